@@ -1,0 +1,75 @@
+version: "2"
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - errorlint
+    - intrange
+    - misspell
+    - modernize
+    - nolintlint
+    - revive
+    - unconvert
+    - usestdlibvars
+    - usetesting
+  exclusions:
+    presets: [std-error-handling]
+  settings:
+    revive:
+      rules:
+        - name: exported
+        - name: package-comments
+        - name: error-return
+        - name: error-naming
+        - name: indent-error-flow
+        - name: receiver-naming
+        - name: unused-parameter
+    # A package imports only what lies downstream of it: see docs/architecture.md.
+    depguard:
+      rules:
+        leaves:
+          list-mode: lax
+          files: ["${base-path}/configs/**", "${base-path}/kvcache/**", "!$test"]
+          deny: [{ pkg: github.com/hotseat/hotseat/, desc: a leaf imports nothing of the project }]
+        gguf:
+          list-mode: lax
+          files: ["${base-path}/gguf/**", "!$test"]
+          allow: [github.com/hotseat/hotseat/gguf]
+          deny: &upstream [{ pkg: github.com/hotseat/hotseat/, desc: that package is not downstream of this one }]
+        kernels:
+          list-mode: lax
+          files: ["${base-path}/kernels/**", "!$test"]
+          allow: [github.com/hotseat/hotseat/gguf, github.com/hotseat/hotseat/kernels]
+          deny: *upstream
+        engine:
+          list-mode: lax
+          files: ["${base-path}/engine/**", "!$test"]
+          allow:
+            - github.com/hotseat/hotseat/gguf
+            - github.com/hotseat/hotseat/kernels
+            - github.com/hotseat/hotseat/kvcache
+            - github.com/hotseat/hotseat/engine
+          deny: *upstream
+        pool:
+          list-mode: lax
+          files: ["${base-path}/pool/**", "!$test"]
+          allow:
+            - github.com/hotseat/hotseat/gguf
+            - github.com/hotseat/hotseat/engine
+            - github.com/hotseat/hotseat/pool
+          deny: *upstream
+        gateway:
+          list-mode: lax
+          files: ["${base-path}/gateway/**", "!$test"]
+          allow:
+            - github.com/hotseat/hotseat/auth
+            - github.com/hotseat/hotseat/engine
+            - github.com/hotseat/hotseat/pool
+            - github.com/hotseat/hotseat/gateway
+          deny: *upstream
+
+formatters:
+  enable: [gofmt]

@@ -1,0 +1,66 @@
+// Package testenv finds what tests need from outside the repository: shared test data, the model hub and other
+// programs. What is missing skips the test on a user's machine and fails it in CI.
+//
+// It sits at the bottom of the import graph so that every package's tests can use it.
+package testenv
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"testing"
+)
+
+// Missing ends a test that cannot run here, giving the reason.
+func Missing(t testing.TB, format string, args ...any) {
+	t.Helper()
+	if os.Getenv("CI") != "" {
+		t.Fatalf(format, args...)
+	}
+	t.Skipf(format, args...)
+}
+
+// Root returns the repository's top folder.
+func Root() string {
+	_, self, _, _ := runtime.Caller(0)
+	return filepath.Join(filepath.Dir(self), "..", "..")
+}
+
+// Shared returns the path of public test data in the folder "shared" beside the repository.
+func Shared(t testing.TB, elem ...string) string {
+	t.Helper()
+	path := filepath.Join(Root(), "..", "shared", filepath.Join(elem...))
+	if _, err := os.Stat(path); err != nil {
+		Missing(t, "needs the shared test data: %v", err)
+	}
+	return path
+}
+
+// Oracle returns the path of a program in the environment that HOTSEAT_TEST_ORACLES names. That environment holds
+// Python with transformers and openai, and llama.cpp; .ci/run installs it.
+func Oracle(t testing.TB, program string) string {
+	t.Helper()
+	dir := os.Getenv("HOTSEAT_TEST_ORACLES")
+	if dir == "" {
+		Missing(t, "needs %s: set HOTSEAT_TEST_ORACLES to the environment that .ci/run installs", program)
+	}
+	path, err := exec.LookPath(filepath.Join(dir, "bin", program))
+	if err != nil {
+		Missing(t, "needs %s: %v", program, err)
+	}
+	return path
+}
+
+// RealModelName is the published model that end-to-end tests run.
+const RealModelName = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+// RealModel returns the folder that HOTSEAT_TEST_MODEL names, which holds the hub's files of [RealModelName].
+func RealModel(t testing.TB) string {
+	t.Helper()
+	dir := os.Getenv("HOTSEAT_TEST_MODEL")
+	if dir == "" {
+		Missing(t, "needs the hub's files of %s: set HOTSEAT_TEST_MODEL to their folder", RealModelName)
+	}
+	return dir
+}
