@@ -1,0 +1,43 @@
+package engine
+
+import "log/slog"
+
+// Options are one model's settings. The zero value of each is its default.
+type Options struct {
+	Context   int // the most tokens that one request may use; default: what the model was trained for
+	MaxTokens int // the reply's limit where a request sets none; default: the end of the context
+	Parallel  int // requests that run at once; default 16
+	Batch     int // the most rows in one step; default 512
+
+	KeyType, ValueType string // how the KV cache is stored: f16 (the default) or f32
+
+	ChatTemplate string // a built-in template's name, or Jinja source; default: the file's own
+	Sampling     Sampling
+	Truncate     bool // as if every request set [Request.Truncate]
+}
+
+// The defaults of [Options].
+const (
+	DefaultParallel = 16
+	DefaultBatch    = 512
+)
+
+// RuntimeOptions are the settings that all models of a [Runtime] share. The zero value of each is its default.
+type RuntimeOptions struct {
+	Threads      int          // workers for decoding
+	BatchThreads int          // workers for reading prompts
+	Memory       Memory       // where KV pages come from; nil is unbounded
+	IdleKV       int64        // the most bytes of idle KV to keep; 0 is [DefaultIdleKV], and a negative number keeps none
+	Logger       *slog.Logger // nil logs nothing
+}
+
+// DefaultIdleKV is the default of [RuntimeOptions.IdleKV].
+const DefaultIdleKV = 1 << 30
+
+// Memory is a budget of bytes. The engine holds no lock while it calls one, so Reserve may make room by closing idle
+// models or with [Runtime.Trim]. Reserve must not wait for a request to end: it returns false, and its owner calls
+// [Runtime.Wake] when memory comes free.
+type Memory interface {
+	Reserve(bytes int64) bool
+	Release(bytes int64)
+}
