@@ -1,0 +1,84 @@
+package pool
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/hotseat/hotseat/engine"
+	"github.com/hotseat/hotseat/pool/internal/system"
+)
+
+// A Source names a model file, or a folder of them, with its settings.
+type Source struct {
+	Path    string   // a GGUF file, or a folder whose .gguf files are served as they come and go
+	ID      string   // the model's name; default: the file's name without .gguf. Not for a folder
+	Aliases []string // more names for it. Not for a folder
+	Options engine.Options
+
+	Pinned  bool // loaded at the start, and never evicted
+	Preload bool // loaded at the start
+	NoMmap  bool // read the weights into private memory
+	Mlock   bool // lock the weights in RAM; if the system refuses, that is a warning
+}
+
+// The defaults of [Config].
+const (
+	DefaultIdleTimeout = 10 * time.Minute
+	DefaultMaxQueue    = 1024
+	DefaultPatience    = 2 * time.Second
+	DefaultMaxWait     = 5 * time.Minute
+)
+
+// Config says what a pool serves and within what limits. The zero value of each field is its default.
+type Config struct {
+	Sources []Source
+	// Discover lists more model files, such as those pulled from a hub. It is called at the start, for each listing
+	// and for each unknown name. Like a folder's, a bad file among them is listed with its error.
+	Discover func() ([]Source, error)
+
+	// Memory is the budget in bytes for weights, scratch, KV and tokenizers. The default is 80% of what the machine
+	// or cgroup allows. A model that is over the default runs alone; one over a budget set here is refused.
+	Memory int64
+	// CacheRAM is the most idle KV to keep, in bytes. The default is 10% of what the machine or cgroup allows;
+	// a negative number keeps none.
+	CacheRAM int64
+	// ModelsMax is the most models loaded at once. By default only Memory limits them.
+	ModelsMax int
+	// IdleTimeout is how long an unused model stays loaded; its tokenizer and cached KV stay twice as long.
+	// A negative duration keeps all of them until the memory is needed.
+	IdleTimeout time.Duration
+
+	// MaxQueue is the most requests that one model holds beyond its slots, whether it is loaded or not.
+	MaxQueue int
+	// Patience is how long a request waits for room before the busy models in its way stop taking new requests.
+	Patience time.Duration
+	// MaxWait is how long a request waits for its model before it gets a [BusyError].
+	MaxWait time.Duration
+
+	Threads, BatchThreads int
+	Logger                *slog.Logger // nil logs nothing
+}
+
+// withDefaults checks c and fills in its zero fields.
+func (c Config) withDefaults() (Config, error) {
+	if c.Memory < 0 || c.ModelsMax < 0 || c.MaxQueue < 0 || c.Patience < 0 || c.MaxWait < 0 {
+		return c, errors.New("the memory budget, models-max and the queue's limits cannot be negative: use 0 for the default")
+	}
+	if c.Memory == 0 || c.CacheRAM == 0 {
+		total, err := system.Memory()
+		if err != nil {
+			return c, fmt.Errorf("find the machine's memory: %w; set --memory and --cache-ram", err)
+		}
+		c.Memory = cmp.Or(c.Memory, total/10*8)
+		c.CacheRAM = cmp.Or(c.CacheRAM, total/10)
+	}
+	c.IdleTimeout = cmp.Or(c.IdleTimeout, DefaultIdleTimeout)
+	c.MaxQueue = cmp.Or(c.MaxQueue, DefaultMaxQueue)
+	c.Patience = cmp.Or(c.Patience, DefaultPatience)
+	c.MaxWait = cmp.Or(c.MaxWait, DefaultMaxWait)
+	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+	return c, nil
+}

@@ -1,0 +1,51 @@
+package pool
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// ErrClosed is the error of a call to a pool that has been closed.
+var ErrClosed = errors.New("the pool is closed")
+
+// A NotFoundError says that no model has a name.
+type NotFoundError struct {
+	Name  string
+	Known []string // the ids of the models that there are
+}
+
+func (e *NotFoundError) Error() string {
+	known := strings.Join(e.Known, ", ")
+	switch {
+	case len(e.Known) == 0:
+		return "there are no models: pull one, or add a .gguf file to the folder being served"
+	case e.Name == "":
+		return "no model was named: use one of " + known
+	default:
+		return fmt.Sprintf("there is no model %.200q: use one of %s", e.Name, known)
+	}
+}
+
+// A BusyError refuses a request that may succeed later: the model's queue is full, the wait for it was too long,
+// or its file is still being written.
+type BusyError struct {
+	ID         string
+	Reason     string
+	RetryAfter time.Duration
+}
+
+func (e *BusyError) Error() string {
+	return fmt.Sprintf("model %q is busy: %s; try again in %v", e.ID, e.Reason, e.RetryAfter)
+}
+
+// A LoadError says why a model cannot be served. A retry cannot cure it.
+type LoadError struct {
+	ID  string
+	Err error
+}
+
+func (e *LoadError) Error() string { return fmt.Sprintf("model %q: %v", e.ID, e.Err) }
+
+func (e *LoadError) Unwrap() error { return e.Err }
