@@ -1,0 +1,7 @@
+//go:build !linux
+
+package mapped
+
+func prefault([]byte) bool { return false }
+
+func preferHugePages([]byte) {}

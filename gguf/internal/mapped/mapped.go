@@ -1,0 +1,178 @@
+// Package mapped gives a file's bytes without putting them on the Go heap, and notices when the file changes.
+package mapped
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"sync"
+)
+
+// ErrChanged reports a file that was truncated or overwritten in place while it was open.
+var ErrChanged = errors.New("the file was truncated or overwritten while in use; replace a model by renaming a new file over it")
+
+// Identity tells one version of one file from all others. Compare identities with ==.
+type Identity struct {
+	Device, Inode uint64
+	Size          int64
+	Modified      int64 // nanoseconds since 1970
+	// Touched is when the inode last changed, where the system records that. Unlike Modified it cannot be set back,
+	// so it tells apart two files that share an inode number, a size and a preserved modification time.
+	Touched int64
+}
+
+// File is an open file and its bytes. Its methods are safe for concurrent use.
+type File struct {
+	file     *os.File
+	identity Identity
+	private  bool
+
+	mu   sync.RWMutex // Close excludes every reader of data
+	data []byte
+}
+
+// Open maps a regular file, read-only and shared. If private is set, it reads the file into memory of its own instead.
+func Open(path string, private bool) (*File, error) {
+	file, err := openShared(path)
+	if err != nil {
+		return nil, err
+	}
+	f := &File{file: file, private: private}
+	if err := f.load(); err != nil {
+		f.Close()
+		return nil, fmt.Errorf("read %s: %w", path, err)
+	}
+	return f, nil
+}
+
+func (f *File) load() (err error) {
+	if f.identity, err = identify(f.file); err != nil || f.identity.Size == 0 {
+		return err
+	}
+	if !f.private {
+		f.data, err = mapFile(f.file, int(f.identity.Size))
+		return err
+	}
+	if f.data, err = allocate(int(f.identity.Size)); err != nil {
+		return err
+	}
+	if _, err = io.ReadFull(f.file, f.data); errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) {
+		return ErrChanged
+	} else if err != nil {
+		return err
+	}
+	return f.compare()
+}
+
+// Identity returns the file's identity when it was opened.
+func (f *File) Identity() Identity { return f.identity }
+
+// Bytes returns the contents. They must not be written, nor read after Close.
+func (f *File) Bytes() []byte {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	return f.data
+}
+
+// Read calls read with the contents, holding off Close meanwhile. A memory fault in it becomes [ErrChanged].
+func (f *File) Read(read func(data []byte) error) error {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	if f.data == nil && f.identity.Size > 0 {
+		return os.ErrClosed
+	}
+	return Guard(func() error { return read(f.data) })
+}
+
+// Guard calls read and turns the fault of touching a mapping past its file's new end into [ErrChanged].
+func Guard(read func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		switch r := recover(); r.(type) {
+		case nil:
+		case interface{ Addr() uintptr }:
+			err = ErrChanged
+		default:
+			panic(r)
+		}
+	}()
+	return read()
+}
+
+// Changed returns [ErrChanged] if the contents may differ from what was opened. A private copy never changes.
+func (f *File) Changed() error {
+	if f.private {
+		return nil
+	}
+	return f.compare()
+}
+
+// compare ignores Touched, which an unlink or a rename moves without altering a byte.
+func (f *File) compare() error {
+	now, err := identify(f.file)
+	if err != nil {
+		return err
+	}
+	if now.Size != f.identity.Size || now.Modified != f.identity.Modified {
+		return ErrChanged
+	}
+	return nil
+}
+
+// populatePiece bounds how long Close, and other threads' changes to the address space, wait for Populate.
+const populatePiece = 4 << 20
+
+// Populate pages the contents in. It gives up when the file is closed or has shrunk.
+func (f *File) Populate() {
+	if f.private {
+		return
+	}
+	for start := 0; start < int(f.identity.Size); start += populatePiece {
+		err := f.Read(func(data []byte) error {
+			piece := data[start:min(start+populatePiece, len(data))]
+			if !prefault(piece) {
+				touch(piece)
+			}
+			return nil
+		})
+		if err != nil {
+			return
+		}
+	}
+}
+
+func touch(data []byte) {
+	var sum byte
+	for i := 0; i < len(data); i += os.Getpagesize() {
+		sum += data[i]
+	}
+	runtime.KeepAlive(sum)
+}
+
+// Lock keeps the contents in RAM until Close.
+func (f *File) Lock() error {
+	return f.Read(func(data []byte) error {
+		if len(data) == 0 {
+			return nil
+		}
+		return lock(data)
+	})
+}
+
+// Close releases the contents and the file. Calling it again does nothing.
+func (f *File) Close() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	var err error
+	if f.data != nil {
+		err = release(f.data, f.private)
+		f.data = nil
+	}
+	if closeErr := f.file.Close(); !errors.Is(closeErr, os.ErrClosed) {
+		err = errors.Join(err, closeErr)
+	}
+	return err
+}
