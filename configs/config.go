@@ -1,0 +1,151 @@
+// Package configs turns defaults, a YAML file, HOTSEAT_* variables and flags into one checked [Config]. Each of those
+// beats the ones before it. The folder also holds example deployments.
+//
+// A setting is declared once, as a tagged field in this file: its flag, its key, its variable, its help and its checks
+// all come from that field. [Setting] explains the tags.
+package configs
+
+import "time"
+
+// Config is what the commands serve and run are told.
+type Config struct {
+	Selection `key:",squash" group:"Models"`
+	Tuning    `key:",squash"` // for the models that have no entry of their own
+	Pool      Pool            `key:",squash" group:"Memory" only:"serve"`
+	Compute   Compute         `key:",squash" group:"Threads and devices"`
+	Server    Server          `key:",squash" group:"Server" only:"serve"`
+	Log       Log             `key:",squash" group:"Log"`
+	AlwaysOn  AlwaysOn        `key:",squash" group:"Always on, and accepted for llama.cpp's scripts"`
+
+	// Models lists the models of Selection and then the file's entries, each with all of its settings.
+	Models []Model `key:"-"`
+	// Files are the files that were read, whose changes call for a reload.
+	Files []string `key:"-"`
+	// Warnings are about things that are likely mistakes but might be meant.
+	Warnings []string `key:"-"`
+}
+
+// Selection names models outside the file's list of entries.
+type Selection struct {
+	Named   []Location `key:"model" short:"m" arg:"MODEL" rival:"hf-repo" help:"A .gguf file, a folder of them, or a hub name."`
+	Hub     []string   `key:"hf-repo" short:"hf,hfr" also:"hf" arg:"OWNER/REPO[:QUANT]" rival:"model" help:"A model on the Hugging Face hub, pulled if need be."`
+	Folders []Path     `key:"models-dir" arg:"DIR" only:"serve" help:"A folder of models, watched for changes."`
+	Aliases []string   `key:"alias" short:"a" also:"aliases" arg:"NAME,..." commas:"true" only:"serve" help:"Names for the one model given. The first is its id."`
+}
+
+// Tuning holds the settings that one model can have for itself.
+type Tuning struct {
+	Chat     `key:",squash" group:"Chat"`
+	Context  `key:",squash" group:"Context and batching"`
+	Weights  `key:",squash" group:"Memory"`
+	Sampling `key:",squash" group:"Sampling (a request's own values win; unset ones come from the model's file)"`
+}
+
+// Chat says how a conversation becomes a prompt.
+type Chat struct {
+	// Template is the text of TemplateFile, when that is set.
+	Template     string `key:"chat-template" arg:"NAME" rival:"chat-template-file" help:"A built-in template (chatml, llama3, gemma, mistral, phi3) or Jinja source, in place of the model's own."`
+	TemplateFile Path   `key:"chat-template-file" arg:"FILE" rival:"chat-template" help:"A file that holds a Jinja template."`
+	SystemPrompt string `key:"system-prompt" short:"sys" arg:"TEXT" only:"run" help:"The system message."`
+}
+
+// Context sizes requests and steps. Zero leaves the choice to the engine.
+type Context struct {
+	ContextSize  int    `key:"ctx-size" short:"c" arg:"N" min:"0" help:"The most tokens that one request may use. By default the model's own, cut to what memory allows."`
+	MaxTokens    int    `key:"n-predict" short:"n" also:"predict" arg:"N" min:"-2" default:"-1" help:"The most tokens in a reply; -1 sets no limit."`
+	ContextShift bool   `key:"context-shift" negated:"no-context-shift" help:"Drop the oldest messages of a chat that outgrows the context, where it would be refused."`
+	KeyType      string `key:"cache-type-k" short:"ctk" arg:"TYPE" help:"The type of cached keys: f16 (the default) or f32."`
+	ValueType    string `key:"cache-type-v" short:"ctv" arg:"TYPE" help:"The type of cached values: f16 (the default) or f32."`
+	Parallel     int    `key:"parallel" short:"np" arg:"N" min:"-1" help:"Requests that a model decodes at once; 16 by default."`
+	Batch        int    `key:"batch-size" short:"b" arg:"N" min:"0" help:"The most tokens in one step."`
+	MicroBatch   int    `key:"ubatch-size" short:"ub" arg:"N" min:"0" help:"The same limit as --batch-size; the smaller of the two holds."`
+}
+
+// Weights says how a model's file is held in memory.
+type Weights struct {
+	Mmap  bool `key:"mmap" also:"use-mmap" negated:"no-mmap" default:"true" help:"Map the file and share its pages, or read it into private memory."`
+	Mlock bool `key:"mlock" also:"use-mlock" help:"Keep the weights from being paged out."`
+}
+
+// Sampling says how tokens are drawn. A nil field was not set.
+type Sampling struct {
+	Temperature      *float64 `key:"temp" also:"temperature" arg:"X" min:"0" help:"Temperature; 0 always takes the likeliest token."`
+	TopK             *int     `key:"top-k" arg:"N" min:"-1" help:"Draw from the N likeliest tokens; 0 keeps all."`
+	TopP             *float64 `key:"top-p" arg:"X" min:"0" max:"1" help:"Draw from the likeliest tokens that add up to this probability."`
+	MinP             *float64 `key:"min-p" arg:"X" min:"0" max:"1" help:"Leave out tokens under this share of the best one's probability."`
+	RepeatPenalty    *float64 `key:"repeat-penalty" arg:"X" min:"0" help:"Penalty on recent tokens; 1 is none."`
+	RepeatLastN      *int     `key:"repeat-last-n" arg:"N" min:"-1" help:"How many recent tokens the penalties look at; -1 is all."`
+	PresencePenalty  *float64 `key:"presence-penalty" arg:"X" help:"Penalty on a token that has appeared; 0 is none."`
+	FrequencyPenalty *float64 `key:"frequency-penalty" arg:"X" help:"Penalty for each time that a token has appeared; 0 is none."`
+	Seed             int64    `key:"seed" short:"s" arg:"N" min:"-1" default:"-1" help:"The random seed; with -1 each request draws its own."`
+}
+
+// Pool bounds what all the models may hold together.
+type Pool struct {
+	Memory      Size          `key:"memory" arg:"SIZE" help:"The budget for weights, KV cache and scratch, such as 8GiB. By default 80% of what the machine or cgroup allows."`
+	CacheRAM    *Mebibytes    `key:"cache-ram" short:"cram" arg:"SIZE" help:"The most idle KV cache to keep; by default 10% of memory. A bare number is MiB, and -1 sets no limit."`
+	ModelsMax   int           `key:"models-max" arg:"N" min:"0" help:"The most models loaded at once; by default as many as fit."`
+	IdleTimeout time.Duration `key:"sleep-idle-seconds" arg:"TIME" help:"Unload a model that has been idle this long, such as 300 or 5m; -1 never does."`
+}
+
+// Compute says what does the arithmetic.
+type Compute struct {
+	Threads        int      `key:"threads" short:"t" arg:"N" min:"-1" max:"1024" help:"Threads for decoding; by default one for each core."`
+	BatchThreads   int      `key:"threads-batch" short:"tb" arg:"N" min:"-1" max:"1024" help:"Threads for reading prompts; by default as --threads."`
+	GPULayers      string   `key:"n-gpu-layers" short:"ngl" also:"gpu-layers" arg:"N" help:"Accepted; every layer runs on the CPU."`
+	Devices        []string `key:"device" short:"dev" arg:"NAME,..." commas:"true" oneof:"cpu,none" help:"The devices to use; CPU is the only one."`
+	OverrideTensor []string `key:"override-tensor" short:"ot" arg:"REGEX=DEVICE" help:"Accepted; every tensor stays on the CPU."`
+	TensorSplit    string   `key:"tensor-split" short:"ts" arg:"N,..." help:"Accepted; every tensor stays on the CPU."`
+	CPUExperts     bool     `key:"cpu-moe" short:"cmoe" help:"Accepted; experts run on the CPU."`
+}
+
+// Server says where the gateway listens and whom it admits.
+type Server struct {
+	Host Host `key:"host" arg:"HOST" default:"127.0.0.1" help:"The address to listen on. A path that ends in .sock is a Unix socket."`
+	Port int  `key:"port" arg:"N" min:"0" max:"65535" default:"8080" help:"The port. With 0 a free one is taken, and the address is printed on standard output."`
+	// APIKeys includes the keys in APIKeyFile.
+	APIKeys      []Key         `key:"api-key" arg:"KEY,..." commas:"true" help:"Keys, one of which every caller must send."`
+	APIKeyFile   Path          `key:"api-key-file" arg:"FILE" help:"A file of keys, one a line."`
+	NoAuth       bool          `key:"no-auth" help:"Admit remote callers with no key."`
+	CORSOrigins  []string      `key:"cors-origin" arg:"ORIGIN,..." commas:"true" help:"Web origins whose pages may call the gateway."`
+	CertFile     Path          `key:"ssl-cert-file" arg:"FILE" help:"Serve HTTPS with this PEM certificate chain."`
+	CertKeyFile  Path          `key:"ssl-key-file" arg:"FILE" help:"The certificate's PEM private key."`
+	ExitWhenIdle time.Duration `key:"exit-when-idle" arg:"TIME" help:"Exit after this long with no request, as under systemd's socket activation."`
+	DrainTimeout time.Duration `key:"shutdown-timeout" arg:"TIME" default:"30s" help:"How long running requests may take to finish after SIGINT or SIGTERM; 0 waits for all."`
+}
+
+// Log says how much is written to standard error.
+type Log struct {
+	Disabled bool `key:"log-disable" help:"Write no log. A failure is still reported."`
+	Verbose  bool `key:"verbose" short:"v" also:"log-verbose" help:"Log details too."`
+}
+
+// AlwaysOn holds llama.cpp's switches for things that cannot be switched off here.
+type AlwaysOn struct {
+	FlashAttention     string `key:"flash-attn" short:"fa" arg:"on|off|auto" bare:"on" oneof:"on,off,auto,true,false,1,0" help:"Flash attention."`
+	ContinuousBatching bool   `key:"cont-batching" short:"cb" help:"Continuous batching."`
+	Jinja              bool   `key:"jinja" help:"Jinja chat templates."`
+	Metrics            bool   `key:"metrics" only:"serve" help:"Timings and counts in every reply."`
+}
+
+// A Model is a file, a folder of files or a hub name, with its settings.
+type Model struct {
+	Entry
+	Tuning
+}
+
+// An Entry holds the keys that only an item of the file's "models" list has.
+type Entry struct {
+	Location Location `key:"model" also:"path"`
+	Hub      string   `key:"hf-repo" also:"hf"` // once loaded, it is in Location
+	Aliases  []string `key:"alias" also:"aliases" commas:"true"`
+	Pinned   bool     `key:"pinned"`  // never unloaded to make room
+	Preload  bool     `key:"preload"` // loaded at the start
+}
+
+// A Location is what a user wrote to name a model. Only a look at the disk tells a relative path from a hub name, so
+// it holds both readings. Name is empty if it must be a path, and Path is empty if it must be a hub name.
+type Location struct {
+	Name string
+	Path Path
+}

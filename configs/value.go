@@ -1,0 +1,155 @@
+package configs
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// A Path names a file. A leading ~ is expanded, and a relative path in the YAML file starts from that file's folder.
+type Path string
+
+// A Host is an address to listen on, or the path of a Unix socket.
+type Host string
+
+// IsSocket reports whether the host is the path of a Unix socket.
+func (h Host) IsSocket() bool { return strings.HasSuffix(string(h), ".sock") }
+
+// A Key is an API key. No message ever quotes one.
+type Key string
+
+// parse turns the texts that one source gave for the setting into a value of its type. Every source comes through here
+// as text, so all accept the same forms, and YAML cannot read the key 0123 or the name 3.10 as a number.
+func (s Setting) parse(texts []string, dir string) (any, error) {
+	if s.typ.Kind() != reflect.Slice {
+		if len(texts) != 1 {
+			return nil, errors.New("takes one value, not a list")
+		}
+		return s.parseItem(texts[0], s.typ, dir)
+	}
+	if s.commas {
+		texts = strings.Split(strings.Join(texts, ","), ",")
+	}
+	list := reflect.MakeSlice(s.typ, 0, len(texts))
+	for _, text := range texts {
+		item, err := s.parseItem(strings.TrimSpace(text), s.typ.Elem(), dir)
+		if err != nil {
+			return nil, err
+		}
+		list = reflect.Append(list, reflect.ValueOf(item))
+	}
+	return list.Interface(), nil
+}
+
+func (s Setting) parseItem(text string, typ reflect.Type, dir string) (any, error) {
+	if typ.Kind() == reflect.Pointer {
+		typ = typ.Elem()
+	}
+	if typ != reflect.TypeFor[string]() {
+		text = strings.TrimSpace(text)
+	}
+	// An empty text may clear a free-form setting. Anywhere else it is an unset shell variable or an unfinished line.
+	if text == "" && s.typ != reflect.TypeFor[string]() {
+		return nil, errors.New("is empty; give it a value or leave it out")
+	}
+	value, err := s.convert(text, typ, dir)
+	switch {
+	case err == nil:
+		return value, nil
+	case typ == reflect.TypeFor[Key]():
+		return nil, err
+	}
+	return nil, fmt.Errorf("%.60q %w", text, err)
+}
+
+func (s Setting) convert(text string, typ reflect.Type, dir string) (any, error) {
+	switch reflect.Zero(typ).Interface().(type) {
+	case bool:
+		return parseSwitch(text)
+	case int, int64:
+		n, err := strconv.ParseInt(text, 10, 64)
+		if err != nil {
+			return nil, errors.New("is not a whole number; write digits alone, such as 4096")
+		}
+		return n, s.checkRange(float64(n))
+	case float64:
+		n, err := parseNumber(text)
+		if err != nil {
+			return nil, err
+		}
+		return n, s.checkRange(n)
+	case Size:
+		return parseSize(text, 1)
+	case Mebibytes:
+		if text == "-1" {
+			return -1, nil
+		}
+		return parseSize(text, 1<<20)
+	case time.Duration:
+		return parseDuration(text)
+	case Path:
+		return resolve(text, dir)
+	case Location:
+		path, err := resolve(text, dir)
+		return Location{Name: text, Path: path}, err
+	case Host:
+		if Host(text).IsSocket() {
+			return resolve(text, dir)
+		}
+		return strings.Trim(text, "[]"), nil
+	case Key:
+		return Key(text), checkKey(text)
+	}
+	if len(s.OneOf) > 0 && !slices.Contains(s.OneOf, strings.ToLower(text)) {
+		return nil, fmt.Errorf("is not available; use one of %s", strings.Join(s.OneOf, ", "))
+	}
+	return text, nil
+}
+
+func (s Setting) checkRange(n float64) error {
+	if low, err := parseNumber(s.min); err == nil && n < low {
+		return fmt.Errorf("is too small; the least is %s", s.min)
+	}
+	if high, err := parseNumber(s.max); err == nil && n > high {
+		return fmt.Errorf("is too large; the most is %s", s.max)
+	}
+	return nil
+}
+
+func parseSwitch(text string) (bool, error) {
+	switch strings.ToLower(text) {
+	case "true", "yes", "on", "1":
+		return true, nil
+	case "false", "no", "off", "0":
+		return false, nil
+	}
+	return false, errors.New("is neither true nor false")
+}
+
+// checkKey refuses a key that no client could send, such as one pasted with curly quotes or a comment after it.
+func checkKey(key string) error {
+	if strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' || r == '"' }) {
+		return errors.New("holds a space, a quotation mark or a character outside ASCII; write the key alone")
+	}
+	return nil
+}
+
+func resolve(path, dir string) (Path, error) {
+	if rest, ok := strings.CutPrefix(path, "~"); ok && (rest == "" || os.IsPathSeparator(rest[0])) {
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return "", fmt.Errorf("starts with ~, but %w; write the path in full", err)
+		}
+		return Path(filepath.Join(home, rest)), nil
+	}
+	if dir == "" || filepath.IsAbs(path) {
+		return Path(path), nil
+	}
+	return Path(filepath.Join(dir, path)), nil
+}
