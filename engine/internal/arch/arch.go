@@ -1,0 +1,102 @@
+// Package arch turns a model file into a program of kernel ops, and a Hugging Face configuration into the contents of
+// such a file.
+//
+// An architecture is one file and one row of [architectures]. Its emit function asks a builder for tensors by name
+// and shape and emits the ops that use them. That function is the only statement of what a model holds: loading runs
+// it over a mapped file, checking over a bare header, and conversion over nothing, to list what it asks for.
+package arch
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/hotseat/hotseat/gguf"
+	"github.com/hotseat/hotseat/kernels"
+)
+
+// architectures is keyed by general.architecture.
+var architectures = map[string]*architecture{
+	"gpt2":  &gpt2,
+	"llama": &llama,
+	"qwen2": &qwen2,
+	"qwen3": &qwen3,
+}
+
+type architecture struct {
+	emit       func(*builder)
+	epsilonKey string // the name of Params.Epsilon in a file
+	// learnedPositions is set where positions are rows of a table. Otherwise they are rotations.
+	learnedPositions bool
+
+	// modelTypes reads config.json, for each value of its model_type that converts to this architecture.
+	modelTypes map[string]configReader
+	checkpoint checkpointLayout
+}
+
+// Info is what a model's header says of its size.
+type Info struct {
+	Name                               string
+	Context, Vocabulary, Layers, Width int
+	// FixedContext means that results past Context would be wrong, not just poor: positions are learned, or Context
+	// has been cut to a sliding attention window.
+	FixedContext bool
+}
+
+// Describe checks from the header alone that the model can run: its hyper-parameters, and the presence, shape and type
+// of every tensor.
+func Describe(h *gguf.Header) (Info, error) {
+	b, err := emitFrom(h, nil)
+	if err != nil {
+		return Info{}, err
+	}
+	info := Info{
+		Name: b.Architecture, Context: b.Context, Vocabulary: b.Vocabulary, Layers: b.Layers, Width: b.Width,
+		FixedContext: architectures[b.Architecture].learnedPositions,
+	}
+	// Up to the window's length, attention over a window is attention over everything.
+	if b.Window > 0 {
+		info.Context, info.FixedContext = min(b.Context, b.Window), true
+	}
+	return info, nil
+}
+
+// Build checks a model as [Describe] does and returns its forward pass. The matrices point into the file's mapping.
+func Build(f *gguf.File) (*kernels.Program, error) {
+	b, err := emitFrom(f.Header, f.Data)
+	if err != nil {
+		return nil, err
+	}
+	return b.Program, nil
+}
+
+// emitFrom runs the header's architecture over its tensors. With no data function, the program holds no weights.
+func emitFrom(h *gguf.Header, data func(gguf.Tensor) []byte) (*builder, error) {
+	p, err := readParams(h)
+	if err != nil {
+		return nil, err
+	}
+	tensors := &fileTensors{header: h, data: data, used: make(map[string]bool, len(h.Tensors))}
+	b := newBuilder(p, tensors)
+	architectures[p.Architecture].emit(b)
+	if b.err != nil {
+		return nil, b.err
+	}
+	for _, t := range h.Tensors {
+		if !tensors.used[t.Name] {
+			return nil, fmt.Errorf("tensor %q has no place in a %s model of %d layers: this variant is not supported, so use another model",
+				t.Name, p.Architecture, p.Layers)
+		}
+	}
+	return b, nil
+}
+
+func lookup(name string) (*architecture, error) {
+	a, ok := architectures[name]
+	if !ok {
+		return nil, fmt.Errorf("architecture %.40q is not supported: use a model of one of %s",
+			name, strings.Join(slices.Sorted(maps.Keys(architectures)), ", "))
+	}
+	return a, nil
+}

@@ -1,0 +1,113 @@
+package arch
+
+import (
+	"cmp"
+	"fmt"
+	"iter"
+	"math"
+	"slices"
+
+	"github.com/hotseat/hotseat/gguf"
+	"github.com/hotseat/hotseat/kernels"
+)
+
+// A builder binds tensors and emits a program. It keeps its first error and goes on with empty weights, so that an
+// architecture reads as a list with no error handling.
+type builder struct {
+	Params
+	*kernels.Program
+	tensors tensorStore
+	err     error
+	layer   int
+
+	// Every layer uses the same buffers.
+	residual, q, k, v, attended, expanded kernels.Buffer
+}
+
+func newBuilder(p Params, tensors tensorStore) *builder {
+	b := &builder{Params: p, Program: new(kernels.Program), tensors: tensors}
+	b.residual = b.NewBuffer(p.Width)
+	b.q, b.k, b.v = b.NewBuffer(b.queryWidth()), b.NewBuffer(b.keyWidth()), b.NewBuffer(b.keyWidth())
+	b.attended = b.NewBuffer(b.queryWidth())
+	b.expanded = b.NewBuffer(p.FeedForward)
+	return b
+}
+
+func (b *builder) queryWidth() int { return b.Heads * b.HeadDim }
+func (b *builder) keyWidth() int   { return b.KVHeads * b.HeadDim }
+
+// blocks yields the prefix of each layer's tensor names.
+func (b *builder) blocks() iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for b.layer = 0; b.layer < b.Layers && b.err == nil; b.layer++ {
+			if !yield(fmt.Sprintf("blk.%d.", b.layer)) {
+				return
+			}
+		}
+	}
+}
+
+func (b *builder) take(name string, shape ...int) (gguf.Type, []byte) {
+	typ, data, err := b.tensors.take(name, shape)
+	b.err = cmp.Or(b.err, err)
+	return typ, data
+}
+
+// vector decodes a one-dimensional tensor to the heap.
+func (b *builder) vector(name string, length int) []float32 {
+	typ, data := b.take(name, length)
+	if data == nil {
+		return nil
+	}
+	values := make([]float32, length)
+	typ.Decode(values, data)
+	if slices.ContainsFunc(values, func(x float32) bool { return !within(float64(x), -math.MaxFloat32, math.MaxFloat32) }) {
+		b.err = cmp.Or(b.err, malformed(fmt.Errorf("tensor %s holds a NaN or an infinity", name)))
+	}
+	return values
+}
+
+func (b *builder) optionalVector(name string, length int) []float32 {
+	if !b.tensors.has(name) {
+		return nil
+	}
+	return b.vector(name, length)
+}
+
+func (b *builder) matrix(name string, rows, cols int) kernels.Matrix {
+	typ, data := b.take(name+".weight", cols, rows)
+	return kernels.Matrix{Type: typ, Rows: rows, Cols: cols, Data: data}
+}
+
+// linear binds a matrix, and its bias if the model has one.
+func (b *builder) linear(name string, rows, cols int) kernels.Linear {
+	return kernels.Linear{Weights: b.matrix(name, rows, cols), Bias: b.optionalVector(name+".bias", rows)}
+}
+
+// biased binds a matrix and a bias that the model must have.
+func (b *builder) biased(name string, rows, cols int) kernels.Linear {
+	return kernels.Linear{Weights: b.matrix(name, rows, cols), Bias: b.vector(name+".bias", rows)}
+}
+
+func (b *builder) rmsNorm(name string, width int) *kernels.Norm {
+	return &kernels.Norm{Weight: b.vector(name+".weight", width), Epsilon: float32(b.Epsilon)}
+}
+
+func (b *builder) layerNorm(name string, width int) *kernels.Norm {
+	norm := b.rmsNorm(name, width)
+	norm.Center, norm.Bias = true, b.vector(name+".bias", width)
+	return norm
+}
+
+// rowsOf returns the part of a linear map that gives count outputs, starting at from.
+func rowsOf(l kernels.Linear, from, count int) kernels.Linear {
+	l.Weights.Rows = count
+	if l.Weights.Data != nil {
+		rowBytes := l.Weights.Type.RowBytes(l.Weights.Cols)
+		l.Weights.Data = l.Weights.Data[from*rowBytes : (from+count)*rowBytes]
+	}
+	if l.Bias != nil {
+		l.Bias = l.Bias[from : from+count]
+	}
+	return l
+}
