@@ -1,0 +1,137 @@
+// Package enginetest writes model files for tests and benchmarks: random weights in real shapes, and scripted models
+// whose reply is known beforehand. Both are ordinary GGUF files of the llama architecture.
+//
+// In their vocabularies the ids 0 to 255 are the bytes, and the last three are the control tokens <|endoftext|>,
+// <|im_start|> and <|im_end|>. The last ends a turn. No token is added to the start of a prompt.
+package enginetest
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/hotseat/hotseat/engine/internal/arch"
+	"github.com/hotseat/hotseat/engine/internal/recipe"
+	"github.com/hotseat/hotseat/gguf"
+)
+
+// A Shape is the size of a model.
+type Shape struct {
+	Width, Layers, Heads, KVHeads, FeedForward, Vocabulary, Context int
+	Tied                                                            bool // the token embedding is the output matrix too
+}
+
+// Tiny is the smallest shape whose rows are whole blocks of every type. The others are those of SmolLM2 135M,
+// Llama 3.2 1B and Llama 3.1 8B.
+var (
+	Tiny      = Shape{Width: 256, Layers: 2, Heads: 4, KVHeads: 2, FeedForward: 256, Vocabulary: 512, Context: 2048}
+	Shape135M = Shape{Width: 576, Layers: 30, Heads: 9, KVHeads: 3, FeedForward: 1536, Vocabulary: 49152, Context: 8192, Tied: true}
+	Shape1B   = Shape{Width: 2048, Layers: 16, Heads: 32, KVHeads: 8, FeedForward: 8192, Vocabulary: 128256, Context: 131072, Tied: true}
+	Shape8B   = Shape{Width: 4096, Layers: 32, Heads: 32, KVHeads: 8, FeedForward: 14336, Vocabulary: 128256, Context: 131072}
+)
+
+// Random describes a model of random weights. Its text is noise that depends on the seed and on the whole prompt. The
+// logits of its control tokens are zero, far below the likeliest, so a reply runs until a limit ends it.
+type Random struct {
+	Shape Shape  // Tiny if zero
+	Quant string // f32, f16, bf16, q8_0 (if empty), q6_k, q4_k_m or q4_0
+	Seed  uint64
+}
+
+// WriteRandom writes a model of random weights. The same options give the same file.
+func WriteRandom(path string, o Random) error {
+	shape := cmp.Or(o.Shape, Tiny)
+	mix, err := recipe.Parse(cmp.Or(o.Quant, "q8_0"))
+	if err != nil {
+		return fmt.Errorf("write a random model: %w", err)
+	}
+	if shape.Vocabulary < fixedTokens {
+		return fmt.Errorf("write a random model: a vocabulary of %d cannot hold the %d bytes and control tokens", shape.Vocabulary, fixedTokens)
+	}
+	params, tensors, err := shape.model()
+	if err != nil {
+		return fmt.Errorf("write a random model: %w", err)
+	}
+
+	rng := rand.New(rand.NewPCG(o.Seed, 0))
+	sources := make([]gguf.TensorSource, len(tensors))
+	for i, typ := range mix.Types(tensors, shape.Layers) {
+		noise := shape.noiseFor(tensors[i])
+		sources[i] = gguf.TensorSource{Name: tensors[i].Name, Type: typ, Shape: tensors[i].Shape, Write: func(w io.Writer) error {
+			return noise.write(w, typ, rng)
+		}}
+	}
+	words, merges := inventWords(shape.Vocabulary - fixedTokens)
+	return gguf.WriteFile(path, slices.Concat(
+		params.Metadata(),
+		[]gguf.Entry{{Key: "general.name", Value: "random weights"}},
+		mix.Metadata(),
+		vocabulary{words: words, merges: merges, splitter: "llama-bpe"}.metadata(),
+	), sources)
+}
+
+func (s Shape) model() (arch.Params, []arch.Tensor, error) {
+	params := arch.Params{
+		Architecture: "llama", Context: s.Context, Vocabulary: s.Vocabulary, Layers: s.Layers, Width: s.Width,
+		FeedForward: s.FeedForward, Heads: s.Heads, KVHeads: s.KVHeads, HeadDim: s.Width / max(s.Heads, 1),
+		Epsilon: 1e-5, RopeBase: 500000,
+	}
+	tensors, err := params.Tensors(func(name string) bool { return name == "output.weight" && !s.Tied })
+	return params, tensors, err
+}
+
+// noise is a matrix of normally distributed values, followed by some rows of zeros.
+type noise struct {
+	rows, zeroRows, cols int
+	mean, deviation      float64
+}
+
+// noiseFor scales a matrix so that it keeps the size of its input, and the output matrix so that logits deviate by 2.
+func (s Shape) noiseFor(t arch.Tensor) noise {
+	if len(t.Shape) == 1 {
+		return noise{rows: 1, cols: t.Shape[0], mean: 1, deviation: 0.1}
+	}
+	n := noise{rows: t.Shape[1], cols: t.Shape[0], deviation: 1 / math.Sqrt(float64(t.Shape[0]))}
+	switch {
+	case t.Name == "output.weight" || t.Name == "token_embd.weight" && s.Tied:
+		n.deviation *= 2
+		n.rows, n.zeroRows = n.rows-len(controlTokens), len(controlTokens)
+	case t.Name == "token_embd.weight":
+		n.deviation = 0.25
+	}
+	return n
+}
+
+// poolValues is about the most values of one matrix that are drawn and encoded. A larger matrix is put together from
+// random pieces of that pool, which is as fast as copying.
+const poolValues = 1 << 17
+
+func (n noise) write(w io.Writer, typ gguf.Type, rng *rand.Rand) error {
+	poolRows := min(n.rows, max(1, poolValues/n.cols))
+	values := make([]float32, poolRows*n.cols)
+	for i := range values {
+		values[i] = float32(n.mean + n.deviation*rng.NormFloat64())
+	}
+	pool := make([]byte, typ.RowBytes(len(values)))
+	typ.Encode(pool, values)
+	if _, err := w.Write(pool); err != nil {
+		return err
+	}
+
+	row := make([]byte, typ.RowBytes(n.cols))
+	piece := typ.RowBytes(max(32, typ.BlockLen()))
+	for range n.rows - poolRows {
+		for at := 0; at < len(row); at += piece {
+			from := rng.IntN(len(pool)/piece) * piece
+			copy(row[at:], pool[from:from+piece])
+		}
+		if _, err := w.Write(row); err != nil {
+			return err
+		}
+	}
+	_, err := w.Write(make([]byte, n.zeroRows*len(row))) // in every type, zero bytes are zero values
+	return err
+}

@@ -1,0 +1,38 @@
+// Randommodel writes a model of random weights in a real shape, for benchmarks:
+//
+//	go run ./engine/enginetest/randommodel -shape 1b -quant q4_k_m 1b-q4_k_m.gguf
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/hotseat/hotseat/engine/enginetest"
+)
+
+func main() {
+	shape := flag.String("shape", "135m", "tiny, 135m, 1b or 8b")
+	quant := flag.String("quant", "q8_0", "f32, f16, bf16, q8_0, q6_k, q4_k_m or q4_0")
+	seed := flag.Uint64("seed", 1, "seed of the weights")
+	flag.Parse()
+	if err := write(flag.Args(), *shape, *quant, *seed); err != nil {
+		fmt.Fprintln(os.Stderr, "randommodel:", err)
+		os.Exit(1)
+	}
+}
+
+func write(paths []string, shapeName, quant string, seed uint64) error {
+	shape, ok := map[string]enginetest.Shape{
+		"tiny": enginetest.Tiny, "135m": enginetest.Shape135M, "1b": enginetest.Shape1B, "8b": enginetest.Shape8B,
+	}[strings.ToLower(shapeName)]
+	switch {
+	case !ok:
+		return fmt.Errorf("there is no shape %q: use tiny, 135m, 1b or 8b", shapeName)
+	case len(paths) != 1:
+		return errors.New("name one file to write, after the flags")
+	}
+	return enginetest.WriteRandom(paths[0], enginetest.Random{Shape: shape, Quant: quant, Seed: seed})
+}
