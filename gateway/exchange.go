@@ -1,0 +1,187 @@
+package gateway
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/hotseat/hotseat/engine"
+	"github.com/hotseat/hotseat/gateway/internal/api"
+	"github.com/hotseat/hotseat/gateway/internal/field"
+	"github.com/hotseat/hotseat/gateway/internal/httpd"
+)
+
+const (
+	// statusClientGone is nginx's status, for the log, of a request whose client left.
+	statusClientGone = 499
+	// maxRetryAfter is the longest wait that OpenAI's clients obey.
+	maxRetryAfter = time.Minute
+)
+
+// An exchange is one request and its reply.
+type exchange struct {
+	*Gateway
+	http    *fasthttp.RequestCtx
+	route   route
+	id      string
+	started time.Time
+
+	ctx       context.Context // ends when the client leaves
+	unwatch   func()
+	streaming bool // the reply outlives the handler, and ends the exchange itself
+
+	// For the log.
+	failure *api.Error
+	model   string
+	finish  *engine.Finish
+}
+
+func (g *Gateway) begin(ctx *fasthttp.RequestCtx, r route) *exchange {
+	x := &exchange{Gateway: g, http: ctx, route: r, id: "req_" + rand.Text(), started: time.Now(), ctx: context.Background(), unwatch: func() {}}
+	ctx.Response.Header.Set("X-Request-Id", x.id)
+	ctx.Response.Header.Set("X-Content-Type-Options", "nosniff")
+	g.guard.shareWithPage(ctx)
+	return x
+}
+
+// handle answers every request that could be read.
+func (g *Gateway) handle(ctx *fasthttp.RequestCtx) {
+	r, rest := g.match(string(ctx.Method()), string(ctx.Path()))
+	x := g.begin(ctx, r)
+	if err := x.recovering(func() error { return x.answer(rest) }); err != nil {
+		x.sendError(err)
+	}
+	if !x.streaming {
+		x.end()
+	}
+}
+
+// refuseUnread answers a request that was too large, too slow or not HTTP.
+func (g *Gateway) refuseUnread(ctx *fasthttp.RequestCtx, status int, message string) {
+	r, _ := g.match("", "")
+	x := g.begin(ctx, r)
+	x.sendError(&api.Error{Status: status, Code: "unreadable_request", Message: message})
+	x.end()
+}
+
+func (x *exchange) answer(rest string) error {
+	if isPreflight(x.http) {
+		return x.guard.answerPreflight(x.http)
+	}
+	if err := x.guard.admit(x.http, x.route.audience); err != nil {
+		return err
+	}
+	call := &api.Call{Pool: x.pool, Rest: rest, Query: func(name string) string { return string(x.http.QueryArgs().Peek(name)) }}
+	if x.route.input == jsonBody {
+		var err error
+		if call.Body, err = readBody(&x.http.Request); err != nil {
+			return err
+		}
+	}
+
+	x.ctx, x.unwatch = httpd.Watch(x.http)
+	reply, err := x.route.handler(x.ctx, call)
+	if err != nil {
+		return err
+	}
+	if job, ok := reply.(*api.Generation); ok {
+		if job.Stream {
+			return x.sendStream(job)
+		}
+		return x.sendWhole(job)
+	}
+	x.sendJSON(reply)
+	return nil
+}
+
+// readBody ignores Content-Type, since curl -d calls JSON a form.
+func readBody(r *fasthttp.Request) (field.Object, error) {
+	if coding := string(r.Header.ContentEncoding()); coding != "" && coding != "identity" {
+		return field.Object{}, &api.Error{
+			Status: http.StatusUnsupportedMediaType, Code: "unreadable_request",
+			Message: fmt.Sprintf("the body has the Content-Encoding %.32q: send it uncompressed", coding),
+		}
+	}
+	return field.Parse(r.Body())
+}
+
+// recovering turns a panic in f, which would end the process, into an error.
+func (x *exchange) recovering(f func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			httpd.LogPanic(x.log.With("id", x.id), cause)
+			err = fmt.Errorf("a fault in the server ended this request: its log has the details under %s", x.id)
+		}
+	}()
+	return f()
+}
+
+func (x *exchange) sendJSON(value any) {
+	x.http.SetContentType("application/json")
+	x.http.Response.SetBodyRaw(append(api.AppendJSON(nil, value), '\n'))
+}
+
+// fail records how the exchange went wrong.
+func (x *exchange) fail(err error) *api.Error {
+	if errors.Is(err, context.Canceled) && x.ctx.Err() != nil {
+		err = context.Cause(x.ctx)
+	}
+	switch {
+	case errors.Is(err, httpd.ErrClientGone):
+		x.failure = &api.Error{Status: statusClientGone, Code: "client_gone", Message: err.Error()}
+	case errors.Is(err, httpd.ErrShutdown):
+		x.failure = api.Unavailable(err.Error() + ": send the request again")
+	default:
+		x.failure = api.Classify(err)
+	}
+	return x.failure
+}
+
+func (x *exchange) sendError(err error) {
+	e, header := x.fail(err), &x.http.Response.Header
+	header.SetStatusCode(e.Status)
+	switch {
+	case e.RetryAfter > 0:
+		header.Set("Retry-After", strconv.Itoa(int(math.Ceil(min(e.RetryAfter, maxRetryAfter).Seconds()))))
+	case e.Status == http.StatusUnauthorized:
+		header.Set("WWW-Authenticate", "Bearer")
+	case e.Status == http.StatusMethodNotAllowed:
+		header.Set("Allow", x.route.method)
+	}
+	x.sendJSON(x.route.errors.Body(e))
+}
+
+// end logs the exchange. Nothing that the client wrote goes into the line, and a refusal's message may quote it.
+func (x *exchange) end() {
+	x.unwatch()
+	level, status := slog.LevelInfo, x.http.Response.StatusCode()
+	if x.failure != nil {
+		status = x.failure.Status
+	}
+	if status == http.StatusInternalServerError {
+		level = slog.LevelError
+	} else if x.route.audience == anyone || x.failure == nil && x.route.method == http.MethodGet {
+		level = slog.LevelDebug // probes and dashboards poll
+	}
+	attrs := []any{"id", x.id, "route", x.route.path, "status", status, "took", time.Since(x.started).Round(100 * time.Microsecond)}
+	if x.model != "" {
+		attrs = append(attrs, "model", x.model)
+	}
+	if f := x.finish; f != nil {
+		attrs = append(attrs, "prompt_tokens", f.PromptTokens, "cached_tokens", f.CachedTokens, "generated_tokens", f.GeneratedTokens)
+	}
+	if level == slog.LevelError {
+		attrs = append(attrs, "error", x.failure.Message)
+	} else if x.failure != nil {
+		attrs = append(attrs, "error", x.failure.Code)
+	}
+	x.log.Log(context.Background(), level, "request", attrs...)
+}

@@ -1,0 +1,91 @@
+// Package gateway serves a [pool.Pool] over HTTP, in OpenAI's and llama-server's dialects.
+//
+// With the zero [Config], only programs on the same machine get in. docs/api.md describes the routes.
+package gateway
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"time"
+
+	"github.com/hotseat/hotseat/gateway/internal/httpd"
+	"github.com/hotseat/hotseat/pool"
+)
+
+// Config says who may use a gateway.
+type Config struct {
+	// APIKeys are the user's keys. If there are any, every caller needs one, whatever RemoteKey and NoAuth say.
+	// Only these open /admin/.
+	APIKeys []string
+	// RemoteKey lets in callers that are not local, while local ones need no key.
+	RemoteKey string
+	// NoAuth lets in every caller without a key, except web pages that CORSOrigins does not admit.
+	NoAuth bool
+	// CORSOrigins are the web pages that may call the gateway, such as "http://localhost:3000", or "*" for all.
+	CORSOrigins []string
+
+	// Reload is what POST /admin/reload does.
+	Reload func() error
+	// Logger gets a line for each request, never with a prompt or a reply. Nil logs nothing.
+	Logger *slog.Logger
+}
+
+// limits are a gateway's bounds and intervals.
+type limits struct {
+	httpd.Limits
+	// headerPatience is how long a stream's headers wait for the request to be accepted or refused. It is within the
+	// minute that proxies wait for a silent server.
+	headerPatience time.Duration
+	pingInterval   time.Duration
+}
+
+func defaultLimits() limits {
+	return limits{
+		Limits: httpd.Limits{
+			HeaderBytes: 32 << 10,
+			BodyBytes:   32 << 20,
+			Read:        2 * time.Minute,
+			Write:       30 * time.Second,
+			Idle:        5 * time.Minute, // longer than clients' and proxies' own, so that they close first
+		},
+		headerPatience: 30 * time.Second,
+		pingInterval:   5 * time.Second,
+	}
+}
+
+// A Gateway answers HTTP requests from the models of a pool.
+type Gateway struct {
+	pool   *pool.Pool
+	reload func() error
+	log    *slog.Logger
+	limits limits
+	guard  guard
+	routes []route
+	server *httpd.Server
+}
+
+// New returns a gateway to the pool, which the caller closes after [Gateway.Shutdown].
+func New(p *pool.Pool, c Config) *Gateway { return newGateway(p, c, defaultLimits()) }
+
+func newGateway(p *pool.Pool, c Config, l limits) *Gateway {
+	g := &Gateway{pool: p, reload: c.Reload, log: c.Logger, limits: l, guard: newGuard(c)}
+	if g.log == nil {
+		g.log = slog.New(slog.DiscardHandler)
+	}
+	g.routes = g.routeTable()
+	g.server = httpd.New(g.handle, g.refuseUnread, l.Limits, g.log)
+	return g
+}
+
+// Serve answers the listener's connections until [Gateway.Shutdown], and then returns nil. It closes the listener.
+// A gateway may serve several listeners at once, TLS ones among them.
+func (g *Gateway) Serve(ln net.Listener) error { return g.server.Serve(ln) }
+
+// Shutdown stops accepting connections and waits for the requests in flight to finish. If ctx ends first, it ends them
+// with an error that says why, and returns ctx's error. A gateway cannot serve again afterwards.
+func (g *Gateway) Shutdown(ctx context.Context) error { return g.server.Shutdown(ctx) }
+
+// IdleSince returns when the last request ended or, before any, when the gateway was made. It returns false while a
+// request is in flight.
+func (g *Gateway) IdleSince() (time.Time, bool) { return g.server.IdleSince() }

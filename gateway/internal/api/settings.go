@@ -1,0 +1,186 @@
+package api
+
+import (
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/hotseat/hotseat/engine"
+	"github.com/hotseat/hotseat/gateway/internal/field"
+)
+
+// The most entries that a request's lists may have.
+const (
+	MaxMessages = 1 << 16 // and the parts or tool calls of one
+	MaxTokenIDs = 1 << 22
+	MaxStops    = 1 << 10
+	MaxBiases   = 1 << 18
+)
+
+// A Lack is a known field that cannot be honoured, unless its value asks for nothing.
+type Lack struct {
+	Field    string
+	Harmless []string // JSON literals
+	Cure     string
+}
+
+// Refuse fails the request if it asks for any of the lacks.
+func Refuse(body field.Object, lacks []Lack) {
+	for _, lack := range lacks {
+		if v := body.Get(lack.Field); v.Given() && !slices.ContainsFunc(lack.Harmless, v.Is) {
+			v.Unsupported(lack.Cure)
+		}
+	}
+}
+
+const (
+	noSuchSampler = "leave it out, and use temperature, top_k, top_p, min_p and the penalties"
+	oneChoice     = "send one request for each choice"
+	noConstraints = "output cannot be constrained, so leave it out and describe the format in the prompt"
+	leaveOut      = "leave it out"
+)
+
+// lackingSettings are the fields that any generating route may be sent.
+var lackingSettings = []Lack{
+	{"n", []string{"1"}, oneChoice},
+	{"n_cmpl", []string{"1"}, oneChoice},
+	{"best_of", []string{"1"}, oneChoice},
+	{"response_format", []string{"{}", `{"type":"text"}`}, noConstraints},
+	{"grammar", []string{`""`}, noConstraints},
+	{"json_schema", nil, noConstraints},
+	{"lora", []string{"[]"}, "adapters cannot be loaded, so merge it into the model"},
+	{"echo", []string{"false"}, "the prompt cannot be returned, so leave it out"},
+	{"typical_p", []string{"1"}, noSuchSampler},
+	{"dynatemp_range", []string{"0"}, noSuchSampler},
+	{"dry_multiplier", []string{"0"}, noSuchSampler},
+	{"xtc_probability", []string{"0"}, noSuchSampler},
+	{"top_n_sigma", []string{"0", "-1"}, noSuchSampler},
+	{"mirostat", []string{"0"}, noSuchSampler},
+	{"n_probs", []string{"0"}, "ask for logprobs"},
+	{"post_sampling_probs", []string{"false"}, "logprobs are the model's own, before sampling, so leave it out"},
+	{"n_indent", []string{"0"}, leaveOut},
+	{"t_max_predict_ms", []string{"0", "-1"}, "limit the reply with max_tokens"},
+}
+
+// ReadSettings reads the fields that say how to generate, in OpenAI's and llama-server's spellings. The engine checks
+// their ranges.
+func ReadSettings(body field.Object) engine.Request {
+	Refuse(body, lackingSettings)
+	return engine.Request{
+		Sampling: engine.Sampling{
+			Temperature:      body.Get("temperature").Float(),
+			TopK:             body.Get("top_k").Int(),
+			TopP:             body.Get("top_p").Float(),
+			MinP:             body.Get("min_p").Float(),
+			RepeatPenalty:    body.Get("repeat_penalty").Float(),
+			RepeatLastN:      body.Get("repeat_last_n").Int(),
+			PresencePenalty:  body.Get("presence_penalty").Float(),
+			FrequencyPenalty: body.Get("frequency_penalty").Float(),
+			Seed:             readSeed(body.Get("seed")),
+			LogitBias:        readBiases(body.Get("logit_bias")),
+		},
+		MaxTokens: readMaxTokens(body.Get("max_completion_tokens", "max_tokens", "n_predict")),
+		Stop:      readStops(body.Get("stop")),
+		IgnoreEOS: body.Get("ignore_eos").Bool(false),
+		NoCache:   !body.Get("cache_prompt").Bool(true),
+		Truncate:  readTruncation(body.Get("truncation")),
+	}
+}
+
+func readSeed(v field.Value) *uint64 {
+	if v.Is("-1") { // llama-server's "random"
+		return nil
+	}
+	return v.Bits()
+}
+
+func readMaxTokens(v field.Value) *int {
+	n := v.Int()
+	if n == nil || *n >= 0 {
+		return n
+	}
+	if *n != -1 { // llama-server's "no limit"
+		v.Want("0 or more")
+	}
+	return nil
+}
+
+func readStops(v field.Value) (stops []string) {
+	switch {
+	case v.IsString():
+		stops = append(stops, v.Text())
+	case v.IsArray():
+		for _, item := range v.Items(MaxStops) {
+			stops = append(stops, item.Text())
+		}
+	case v.Given():
+		v.Want("a string or an array of strings")
+	}
+	return slices.DeleteFunc(stops, func(stop string) bool { return stop == "" })
+}
+
+func readTruncation(v field.Value) bool {
+	if v.Given() && !v.Is(`"auto"`) && !v.Is(`"disabled"`) {
+		v.Fail(`must be "auto" or "disabled"`)
+	}
+	return v.Is(`"auto"`)
+}
+
+// readBiases reads OpenAI's {"id": bias} and llama-server's [[id, bias]].
+func readBiases(v field.Value) map[engine.Token]float64 {
+	if !v.Given() {
+		return nil
+	}
+	biases := map[engine.Token]float64{}
+	if v.IsArray() {
+		for _, item := range v.Items(MaxBiases) {
+			var pair []field.Value
+			for _, half := range item.Items(2) {
+				pair = append(pair, half)
+			}
+			if len(pair) != 2 {
+				item.Fail("must be a pair: [token id, bias]")
+				break
+			}
+			biases[ReadToken(pair[0])] = readBias(pair[1])
+		}
+		return biases
+	}
+	for key, bias := range v.Members(MaxBiases) {
+		id, err := strconv.ParseInt(key, 10, 32)
+		if err != nil {
+			v.Fail("must have token ids for keys: /tokenize gives them")
+		}
+		biases[engine.Token(id)] = readBias(bias)
+	}
+	return biases
+}
+
+func readBias(v field.Value) float64 {
+	if v.Is("false") { // llama-server's "never"
+		return math.Inf(-1)
+	}
+	if bias := v.Float(); bias != nil {
+		return *bias
+	}
+	return 0
+}
+
+// ReadToken reads a token id. Whether the vocabulary has it is for the engine to say.
+func ReadToken(v field.Value) engine.Token {
+	if v.IsNumber() {
+		if id := v.Int(); id != nil {
+			return engine.Token(*id)
+		}
+	}
+	v.Want("a token id")
+	return 0
+}
+
+// ReadTokens reads an array of token ids.
+func ReadTokens(v field.Value) (tokens []engine.Token) {
+	for _, item := range v.Items(MaxTokenIDs) {
+		tokens = append(tokens, ReadToken(item))
+	}
+	return tokens
+}

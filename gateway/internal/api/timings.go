@@ -1,0 +1,51 @@
+package api
+
+import (
+	"time"
+
+	"github.com/hotseat/hotseat/engine"
+)
+
+// Timings is llama-server's account of a reply, with the pool's share added.
+type Timings struct {
+	CacheN              int     `json:"cache_n"`
+	PromptN             int     `json:"prompt_n"`
+	PromptMS            float64 `json:"prompt_ms"`
+	PromptPerTokenMS    float64 `json:"prompt_per_token_ms"`
+	PromptPerSecond     float64 `json:"prompt_per_second"`
+	PredictedN          int     `json:"predicted_n"`
+	PredictedMS         float64 `json:"predicted_ms"`
+	PredictedPerTokenMS float64 `json:"predicted_per_token_ms"`
+	PredictedPerSecond  float64 `json:"predicted_per_second"`
+	DraftN              int     `json:"draft_n"`
+	DraftNAccepted      int     `json:"draft_n_accepted"`
+	QueueMS             float64 `json:"queue_ms"`
+	LoadMS              float64 `json:"load_ms"`
+	DroppedN            int     `json:"dropped_n"`
+}
+
+// Timings accounts for a reply that was made under the lease.
+func (l Lease) Timings(f *engine.Finish) *Timings {
+	t := &Timings{
+		CacheN:      f.CachedTokens,
+		PromptN:     f.PromptTokens - f.CachedTokens,
+		PromptMS:    milliseconds(f.PromptTime),
+		PredictedN:  f.GeneratedTokens,
+		PredictedMS: milliseconds(f.GenerateTime),
+		QueueMS:     milliseconds(l.QueueTime + f.QueueTime),
+		LoadMS:      milliseconds(l.LoadTime),
+		DroppedN:    f.DroppedTokens,
+	}
+	t.PromptPerTokenMS, t.PromptPerSecond = rates(t.PromptN, t.PromptMS)
+	t.PredictedPerTokenMS, t.PredictedPerSecond = rates(t.PredictedN, t.PredictedMS)
+	return t
+}
+
+func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
+
+func rates(tokens int, ms float64) (perTokenMS, perSecond float64) {
+	if tokens == 0 || ms == 0 {
+		return 0, 0
+	}
+	return ms / float64(tokens), 1000 * float64(tokens) / ms
+}

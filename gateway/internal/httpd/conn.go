@@ -1,0 +1,108 @@
+package httpd
+
+import (
+	"context"
+	"io"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/valyala/fasthttp"
+)
+
+const (
+	// writePiece is how much a client must read in each Limits.Write.
+	writePiece = 64 << 10
+	// lingerTime is how long the rest of a refused request is read and dropped.
+	lingerTime = 5 * time.Second
+)
+
+// A conn is a client's connection, with a rolling write deadline and a way to notice that the client has left.
+type conn struct {
+	net.Conn
+	server *Server
+
+	// These belong to the watching goroutine while there is one, and otherwise to fasthttp's.
+	ahead   []byte // pipelined bytes that were read while watching
+	readErr error  // what ended the reading
+	unread  bool   // a request was refused before all of it was read
+}
+
+func connOf(ctx *fasthttp.RequestCtx) *conn { return ctx.Conn().(*conn) }
+
+func (c *conn) Read(p []byte) (int, error) {
+	if len(c.ahead) > 0 {
+		n := copy(p, c.ahead)
+		if c.ahead = c.ahead[n:]; len(c.ahead) == 0 {
+			c.ahead = nil
+		}
+		return n, nil
+	}
+	if c.readErr != nil {
+		return 0, c.readErr
+	}
+	return c.Conn.Read(p)
+}
+
+// Write renews the deadline as the client makes progress: one deadline for a whole reply would cut a long stream.
+func (c *conn) Write(p []byte) (written int, err error) {
+	for piece := range slices.Chunk(p, writePiece) {
+		if err := c.SetWriteDeadline(time.Now().Add(c.server.limits.Write)); err != nil {
+			return written, err
+		}
+		n, err := c.Conn.Write(piece)
+		if written += n; err != nil {
+			return written, err
+		}
+	}
+	return written, nil
+}
+
+// Close first drains a refused request. Closing with bytes unread resets the connection, and the client would see that
+// in place of the refusal.
+func (c *conn) Close() error {
+	if c.unread {
+		if half, ok := c.Conn.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
+			_ = c.SetReadDeadline(time.Now().Add(lingerTime))
+			_, _ = io.Copy(io.Discard, c.Conn)
+		}
+	}
+	return c.Conn.Close()
+}
+
+// Watch returns a context that ends with [ErrClientGone] as soon as the request's client leaves, or with [ErrShutdown].
+// The caller must call stop before the reply is complete.
+//
+// Only a read notices a disconnect before there is something to write, so a goroutine reads, and keeps what it gets for
+// the next request.
+func Watch(request *fasthttp.RequestCtx) (ctx context.Context, stop func()) {
+	c := connOf(request)
+	ctx, cancel := context.WithCancelCause(c.server.requests)
+	var stopping atomic.Bool
+	done := make(chan struct{})
+	_ = c.SetReadDeadline(time.Time{})
+	go func() {
+		defer close(done)
+		for c.readErr == nil {
+			if len(c.ahead) > c.server.limits.HeaderBytes+c.server.limits.BodyBytes {
+				return // a whole request is waiting: leave the rest to TCP's flow control
+			}
+			c.ahead = slices.Grow(c.ahead, 64)
+			n, err := c.Conn.Read(c.ahead[len(c.ahead):cap(c.ahead)])
+			c.ahead = c.ahead[:len(c.ahead)+n]
+			if stopping.Load() && isTimeout(err) {
+				return
+			}
+			c.readErr = err
+		}
+		cancel(ErrClientGone)
+	}()
+	return ctx, sync.OnceFunc(func() {
+		stopping.Store(true)
+		_ = c.SetReadDeadline(time.Unix(1, 0)) // long past, to interrupt the read
+		<-done
+		cancel(nil)
+	})
+}

@@ -1,0 +1,66 @@
+package llama
+
+import (
+	"context"
+	"unicode/utf8"
+
+	"github.com/hotseat/hotseat/engine"
+	"github.com/hotseat/hotseat/gateway/internal/api"
+	"github.com/hotseat/hotseat/gateway/internal/openai"
+)
+
+// Tokenize answers /tokenize.
+func Tokenize(ctx context.Context, c *api.Call) (any, error) {
+	content := c.Body.Get("content").RequiredText()
+	addSpecial, parseSpecial := c.Body.Get("add_special").Bool(false), c.Body.Get("parse_special").Bool(true)
+	withPieces := c.Body.Get("with_pieces").Bool(false)
+	return withModel(ctx, c, func(m *engine.Model) (any, error) {
+		tokens := m.Vocabulary().Tokenize(content, addSpecial, parseSpecial)
+		if withPieces {
+			return map[string]any{"tokens": piecesOf(m.Vocabulary(), tokens)}, nil
+		}
+		if tokens == nil {
+			tokens = []engine.Token{}
+		}
+		return map[string]any{"tokens": tokens}, nil
+	})
+}
+
+type piece struct {
+	ID    engine.Token `json:"id"`
+	Piece any          `json:"piece"` // a string, or the bytes of part of a character
+}
+
+func piecesOf(v *engine.Vocabulary, tokens []engine.Token) []piece {
+	pieces := make([]piece, len(tokens))
+	for i, id := range tokens {
+		if text := v.Piece(id); utf8.ValidString(text) {
+			pieces[i] = piece{id, text}
+		} else {
+			pieces[i] = piece{id, api.ByteValues([]byte(text))}
+		}
+	}
+	return pieces
+}
+
+// Detokenize answers /detokenize.
+func Detokenize(ctx context.Context, c *api.Call) (any, error) {
+	ids := c.Body.Get("tokens")
+	if !ids.IsArray() {
+		ids.Want("an array of token ids")
+	}
+	tokens := api.ReadTokens(ids)
+	return withModel(ctx, c, func(m *engine.Model) (any, error) {
+		content, err := m.Vocabulary().Detokenize(tokens)
+		return map[string]string{"content": content}, err
+	})
+}
+
+// ApplyTemplate answers /apply-template.
+func ApplyTemplate(ctx context.Context, c *api.Call) (any, error) {
+	chat := openai.ReadChat(c.Body)
+	return withModel(ctx, c, func(m *engine.Model) (any, error) {
+		prompt, err := m.Render(*chat)
+		return map[string]string{"prompt": prompt}, err
+	})
+}

@@ -1,0 +1,36 @@
+package gateway
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/hotseat/hotseat/gateway/internal/api"
+	"github.com/hotseat/hotseat/gateway/internal/httpd"
+)
+
+// health says whether any model can be served. Anyone may ask, so the cause, which names files, is left to the log.
+func (g *Gateway) health(context.Context, *api.Call) (any, error) {
+	if err := g.pool.Health(); err != nil {
+		g.log.Warn("unhealthy", "error", err)
+		return nil, api.Unavailable("no model can be served: the server's log and /v1/models say why")
+	}
+	return map[string]string{"status": "ok"}, nil
+}
+
+// ready says whether a load balancer should send new requests here.
+func (g *Gateway) ready(ctx context.Context, c *api.Call) (any, error) {
+	if g.server.Draining() {
+		return nil, httpd.ErrShutdown
+	}
+	return g.health(ctx, c)
+}
+
+func (g *Gateway) reloadConfig(context.Context, *api.Call) (any, error) {
+	if g.reload == nil {
+		return nil, &api.Error{Status: http.StatusNotFound, Code: "unknown_url", Message: "this server has no configuration to reload"}
+	}
+	if err := g.reload(); err != nil {
+		return nil, &api.Error{Status: http.StatusBadRequest, Code: "reload_failed", Message: err.Error()}
+	}
+	return map[string]bool{"success": true}, nil
+}

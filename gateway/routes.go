@@ -1,0 +1,85 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/hotseat/hotseat/gateway/internal/api"
+	"github.com/hotseat/hotseat/gateway/internal/llama"
+	"github.com/hotseat/hotseat/gateway/internal/openai"
+)
+
+// A route is a row of the table. Its path also answers under /v1, and a final * matches the rest, slashes included.
+type route struct {
+	method, path string
+	audience     audience
+	input        input
+	errors       api.ErrorShape
+	handler      api.Handler
+}
+
+type input bool
+
+const (
+	noBody   input = false
+	jsonBody input = true
+)
+
+// routeTable lists every route. The first that matches is taken.
+func (g *Gateway) routeTable() []route {
+	const get, post = http.MethodGet, http.MethodPost
+	return []route{
+		{post, "/chat/completions", users, jsonBody, openai.Errors(), openai.Chat},
+		{post, "/completions", users, jsonBody, openai.Errors(), openai.Completions},
+		{get, "/models", users, noBody, openai.Errors(), openai.Models},
+		{get, "/models/*", users, noBody, openai.Errors(), openai.Model},
+
+		{post, "/tokenize", users, jsonBody, llama.Errors(), llama.Tokenize},
+		{post, "/detokenize", users, jsonBody, llama.Errors(), llama.Detokenize},
+		{post, "/apply-template", users, jsonBody, llama.Errors(), llama.ApplyTemplate},
+		{post, "/models/load", users, jsonBody, llama.Errors(), llama.Load},
+		{post, "/models/unload", users, jsonBody, llama.Errors(), llama.Unload},
+		{get, "/props", users, noBody, llama.Errors(), llama.Props},
+		{get, "/slots", users, noBody, llama.Errors(), llama.Slots},
+
+		{get, "/health", anyone, noBody, llama.Errors(), g.health},
+		{get, "/ready", anyone, noBody, llama.Errors(), g.ready},
+		{post, "/admin/reload", admins, noBody, openai.Errors(), g.reloadConfig},
+	}
+}
+
+// match finds a request's route, and what its * matched. If there is none it makes one that says so.
+func (g *Gateway) match(method, path string) (r route, rest string) {
+	if method == http.MethodHead {
+		method = http.MethodGet
+	}
+	short := strings.TrimSuffix(path, "/")
+	if strings.HasPrefix(short, "/v1/") {
+		short = strings.TrimPrefix(short, "/v1")
+	}
+	fallback := route{audience: users, errors: openai.Errors(), handler: failWith(&api.Error{
+		Status: http.StatusNotFound, Code: "unknown_url",
+		Message: fmt.Sprintf("there is no route %.100q: OpenAI's clients take this server's address and /v1 as their base URL", path),
+	})}
+	for _, r := range g.routes {
+		prefix, wild := strings.CutSuffix(r.path, "*")
+		rest, found := strings.CutPrefix(short, prefix)
+		if !found || rest != "" && !wild {
+			continue
+		}
+		if r.method == method {
+			return r, rest
+		}
+		fallback = route{method: r.method, audience: users, errors: r.errors, handler: failWith(&api.Error{
+			Status: http.StatusMethodNotAllowed, Code: "method_not_allowed",
+			Message: fmt.Sprintf("%s takes %s, not %.16q", r.path, r.method, method),
+		})}
+	}
+	return fallback, ""
+}
+
+func failWith(err error) api.Handler {
+	return func(context.Context, *api.Call) (any, error) { return nil, err }
+}
