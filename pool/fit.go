@@ -1,0 +1,121 @@
+package pool
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/hotseat/hotseat/engine"
+	"github.com/hotseat/hotseat/pool/internal/policy"
+)
+
+const (
+	leastContext = 512  // a default context is not cut below this to fit a budget that the user set
+	aloneContext = 4096 // nor below this to fit the default budget: the model runs alone instead
+)
+
+// A fitting is how a model is served within the budget.
+type fitting struct {
+	cost    policy.Cost
+	context int
+}
+
+// servable returns how e is served in catalog c, or why it is not. It needs p.mu.
+func (p *Pool) servable(e *entry, c *catalog) (fitting, error) {
+	if !e.working() {
+		return fitting{}, cmp.Or(e.err, errStale)
+	}
+	return p.fit(e, e.facts, c)
+}
+
+// fit chooses the context of e's model, so that it can finish a request of that length beside the pinned models.
+func (p *Pool) fit(e *entry, f *facts, c *catalog) (fitting, error) {
+	info, key := f.info, fileKey{f.identity, e.NoMmap}
+	pinned, seats, shared := c.pinnedBeside(e, key)
+	if most := p.config.ModelsMax; most > 0 && seats >= most {
+		return fitting{}, fmt.Errorf("pinned models take all %d places of --models-max; raise it or unpin one", most)
+	}
+	weights := f.identity.Size
+	if shared {
+		weights = 0
+	}
+	room := p.config.Memory - pinned - info.ScratchBytes - f.derived // for weights and KV
+	fitted := func(context int) fitting {
+		return fitting{context: context, cost: policy.Cost{
+			File: key, Weights: f.identity.Size, Scratch: info.ScratchBytes, Derived: f.derived, Context: kvBytes(info, context),
+		}}
+	}
+
+	least := info.Context
+	if e.Options.Context == 0 && p.strict {
+		least = min(least, leastContext)
+	} else if e.Options.Context == 0 {
+		least = min(least, aloneContext)
+	}
+	most := tokensIn(info, room-weights)
+	if most >= least {
+		return fitted(most), nil
+	}
+
+	// Over the default budget, the weights get what the KV leaves, and the system pages them through that.
+	if context := min(least, tokensIn(info, room/2)); !p.strict && context >= min(least, leastContext) {
+		key.private = false
+		alone := fitted(context)
+		alone.cost.Alone, alone.cost.Weights = true, min(weights, room-alone.cost.Context)
+		return alone, nil
+	}
+
+	kv := kvBytes(info, least)
+	need := p.config.Memory - room + weights + kv
+	parts := fmt.Sprintf("weights %s, KV for %d tokens %s, scratch and tokenizer %s",
+		size(weights), least, size(kv), size(info.ScratchBytes+f.derived))
+	cure := fmt.Sprintf("use --memory %dMiB", (need+1<<20-1)>>20)
+	if most > 0 {
+		cure += fmt.Sprintf(" or --ctx-size %d", most)
+	} else {
+		cure += " or a smaller quant"
+	}
+	if pinned > 0 {
+		parts += ", pinned models " + size(pinned)
+		cure += ", or unpin a model"
+	}
+	return fitting{}, fmt.Errorf("needs %s (%s) but the memory budget is %s; %s", size(need), parts, size(p.config.Memory), cure)
+}
+
+// pinnedBeside returns the bytes and the number of the pinned models other than e, and whether one has e's file.
+func (c *catalog) pinnedBeside(e *entry, file fileKey) (bytes int64, count int, shared bool) {
+	files := map[fileKey]bool{}
+	for _, other := range c.pinned {
+		if other == e || !other.working() {
+			continue
+		}
+		f := other.facts
+		if key := (fileKey{f.identity, other.NoMmap}); !files[key] {
+			files[key] = true
+			bytes += f.identity.Size
+		}
+		bytes += f.info.ScratchBytes + f.derived
+		count++
+	}
+	return bytes, count, files[file]
+}
+
+// kvBytes returns the KV of one request of so many tokens.
+func kvBytes(info engine.Info, tokens int) int64 {
+	return int64((tokens+info.PageTokens-1)/info.PageTokens) * info.PageBytes
+}
+
+// tokensIn returns how much of a model's context has its KV fit in so many bytes.
+func tokensIn(info engine.Info, bytes int64) int {
+	return int(min(max(bytes, 0)/info.PageBytes*int64(info.PageTokens), int64(info.Context)))
+}
+
+// size formats bytes for people.
+func size(bytes int64) string {
+	switch {
+	case bytes >= 1<<30:
+		return fmt.Sprintf("%.2f GiB", float64(bytes)/(1<<30))
+	case bytes >= 1<<20:
+		return fmt.Sprintf("%.1f MiB", float64(bytes)/(1<<20))
+	}
+	return fmt.Sprintf("%.0f KiB", float64(bytes)/(1<<10))
+}

@@ -1,0 +1,98 @@
+package pool
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// An origin is where entries come from: a named file, a folder, or Config.Discover.
+type origin struct {
+	list    func() ([]Source, error) // nil for a named file
+	files   []Source                 // the last good listing
+	failure string                   // of the last listing, so that it is logged once
+}
+
+// newOrigins lists the sources for the first time.
+func newOrigins(sources []Source, discover func() ([]Source, error)) ([]*origin, error) {
+	var origins []*origin
+	for _, s := range sources {
+		if s.Path == "" {
+			return nil, fmt.Errorf("model %q has no path: name a .gguf file or a folder", s.ID)
+		}
+		s.Path, s.Aliases = filepath.Clean(s.Path), slices.Clone(s.Aliases)
+		if info, err := os.Stat(s.Path); err != nil || !info.IsDir() {
+			origins = append(origins, &origin{files: []Source{s}})
+			continue
+		}
+		if s.ID != "" || len(s.Aliases) > 0 {
+			return nil, fmt.Errorf("%s is a folder, so it cannot have an alias: give the alias to a file in it", s.Path)
+		}
+		origins = append(origins, &origin{list: func() ([]Source, error) { return listFolder(s) }})
+	}
+	if discover != nil {
+		origins = append(origins, &origin{list: discover})
+	}
+	for _, o := range origins {
+		if err := o.update(); err != nil {
+			return nil, fmt.Errorf("list models: %w", err)
+		}
+	}
+	return origins, nil
+}
+
+// update lists the origin again. If that fails, the last listing stays.
+func (o *origin) update() error {
+	if o.list == nil {
+		return nil
+	}
+	files, err := o.list()
+	if err == nil {
+		o.files = files
+	}
+	return err
+}
+
+// listFolder returns the models directly in a folder, each with the folder's settings. It opens none of them.
+func listFolder(folder Source) ([]Source, error) {
+	children, err := os.ReadDir(folder.Path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	names := make(map[string]bool, len(children))
+	for _, child := range children {
+		names[child.Name()] = true
+	}
+	var files []Source
+	for _, child := range children {
+		// aria2 downloads under the final name, and keeps a control file beside it until the end.
+		if name := child.Name(); !child.IsDir() && isModel(name) && !names[name+".aria2"] {
+			file := folder
+			file.Path = filepath.Join(folder.Path, name)
+			files = append(files, file)
+		}
+	}
+	return files, nil
+}
+
+// isModel reports whether a file's name is a model's: not hidden, not a vision projector, not a partial download.
+func isModel(name string) bool {
+	stem, ok := strings.CutSuffix(strings.ToLower(name), ".gguf")
+	return ok && !strings.HasPrefix(name, ".") && !strings.Contains(stem, "mmproj") &&
+		!slices.Contains([]string{".part", ".partial", ".incomplete", ".tmp"}, filepath.Ext(stem))
+}
+
+// id returns the source's id: the one that it was given, else its file's name without .gguf.
+func (s Source) id() string { return cmp.Or(s.ID, trimGGUF(filepath.Base(s.Path))) }
+
+func trimGGUF(name string) string {
+	if ext := filepath.Ext(name); strings.EqualFold(ext, ".gguf") && ext != name {
+		return name[:len(name)-len(ext)]
+	}
+	return name
+}

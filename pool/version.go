@@ -1,0 +1,235 @@
+package pool
+
+import (
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/hotseat/hotseat/engine"
+	"github.com/hotseat/hotseat/gguf"
+	"github.com/hotseat/hotseat/pool/internal/policy"
+)
+
+// A version is an entry's model for one state of its file and one context length.
+type version struct {
+	policy.Model
+	entry   *entry
+	facts   *facts
+	context int
+
+	blueprint *engine.Blueprint // from the first load until it is forgotten
+	mapping   *mapping          // while resident
+	model     *engine.Model     // while loaded
+	waiters   []*Lease          // oldest first
+	watchers  []chan struct{}   // closed once it has been unloaded
+}
+
+// A fileKey is equal for versions that can share their weights.
+type fileKey struct {
+	gguf.Identity
+	private bool
+}
+
+// A mapping is an open file, shared by the resident versions that use it.
+type mapping struct {
+	users int // under Pool.mu
+
+	opening sync.Mutex
+	file    *gguf.File
+}
+
+// An eviction is what remains to be closed of an unloaded version.
+type eviction struct {
+	id       string
+	model    *engine.Model // nil if the load failed
+	mapping  *mapping      // nil if others still use it
+	bytes    int64
+	watchers []chan struct{}
+}
+
+// current returns the version of e that a new request gets.
+func (p *Pool) current(e *entry) (*version, error) {
+	switch {
+	case p.closed:
+		return nil, ErrClosed
+	case !p.catalog.has(e):
+		return nil, errStale
+	}
+	f, err := p.servable(e, p.catalog)
+	if err != nil {
+		return nil, e.refusal(err)
+	}
+	if v := e.version; v != nil && v.Cost == f.cost && v.context == f.context {
+		return v, nil
+	}
+	p.retire(e.version)
+	e.version = &version{
+		Model: policy.Model{Cost: f.cost, Pinned: e.Pinned, Stays: e.Mlock && p.holds},
+		entry: e, facts: e.facts, context: f.context,
+	}
+	return e.version, nil
+}
+
+// retire lets v, which may be nil, finish its requests and go. Its waiters look for their model again.
+func (p *Pool) retire(v *version) {
+	if v == nil {
+		return
+	}
+	if v.entry.version == v {
+		v.entry.version = nil
+	}
+	v.Leaving, v.Retired, v.Pinned = true, true, false
+	v.answer(errStale)
+	p.prune(v)
+}
+
+// beginLoad charges v and loads it in the background, so that it does not depend on any one request.
+func (p *Pool) beginLoad(v *version) {
+	key := v.File.(fileKey)
+	if p.mappings[key] == nil {
+		p.mappings[key] = &mapping{}
+	}
+	v.mapping = p.mappings[key]
+	v.mapping.users++
+	v.Phase, v.BusySince = policy.Loading, p.now()
+	start, kept := v.BusySince, v.blueprint
+	p.background.Go(func() {
+		p.reap() // the memory that v was promised may still be mapped
+		blueprint, model, err := p.load(v, kept)
+		p.logLoad(v, p.now()-start, err)
+		p.mu.Lock()
+		v.Phase, v.blueprint, v.model = policy.Loaded, blueprint, model
+		p.touch(v)
+		if err == nil {
+			p.loads++
+			v.entry.loadErr = nil
+			p.grant(v, start)
+		} else {
+			if !errors.Is(err, errStale) {
+				v.answer(v.entry.refusal(err))
+				if !passing(err) {
+					v.entry.loadErr = err
+				}
+			}
+			p.retire(v)
+			p.unload(v)
+		}
+		p.settleAndUnlock()
+		p.runtime.Wake()
+	})
+}
+
+// load runs with no lock held. b is what was kept of the last load, or nil.
+func (p *Pool) load(v *version, b *engine.Blueprint) (*engine.Blueprint, *engine.Model, error) {
+	if b == nil {
+		b = v.facts.blueprint.Value()
+	}
+	f, err := p.open(v, b)
+	if err == nil && b == nil {
+		b, err = engine.NewBlueprint(f, v.entry.Options)
+	}
+	var model *engine.Model
+	if err == nil {
+		if b.Info().Context != v.context {
+			b = b.WithContext(v.context)
+		}
+		model, err = p.runtime.Load(b, f)
+	}
+	if err != nil {
+		if now, _ := gguf.Identify(v.entry.Path); now != v.facts.identity {
+			err = errStale
+		}
+		return nil, nil, err
+	}
+	if v.entry.Mlock && !v.Alone {
+		if err := f.Lock(); err != nil {
+			p.log.Warn("serving a model without mlock", "model", v.entry.ID, "error", err)
+		}
+	}
+	return b, model, nil
+}
+
+// open maps v's file, unless another version has.
+func (p *Pool) open(v *version, b *engine.Blueprint) (*gguf.File, error) {
+	m, key := v.mapping, v.File.(fileKey)
+	m.opening.Lock()
+	defer m.opening.Unlock()
+	if m.file != nil {
+		return m.file, nil
+	}
+	options := gguf.OpenOptions{NoMmap: key.private}
+	if b != nil {
+		options.Known = b.Header()
+	}
+	f, err := gguf.OpenWith(v.entry.Path, options)
+	if err != nil {
+		return nil, err
+	}
+	if f.Identity() != key.Identity {
+		f.Close()
+		return nil, errStale
+	}
+	m.file = f
+	return f, nil
+}
+
+func (p *Pool) logLoad(v *version, took time.Duration, err error) {
+	id, info := v.entry.ID, v.facts.info
+	if err != nil {
+		if !errors.Is(err, errStale) {
+			p.log.Error("cannot load a model", "model", id, "error", err)
+		}
+		return
+	}
+	p.log.Info("loaded a model", "model", id, "context", v.context, "took", took.Round(10*time.Microsecond))
+	if v.context < info.Context {
+		p.log.Warn("cut the context to what memory allows", "model", id, "from", info.Context, "to", v.context, "memory", size(p.config.Memory))
+	}
+	if v.Alone {
+		p.log.Warn("the model is over the memory budget: it runs alone, paged from its file", "model", id, "memory", size(p.config.Memory))
+	}
+}
+
+// unload takes v's weights and scratch off the books, and leaves closing them to reap.
+func (p *Pool) unload(v *version) {
+	e := eviction{id: v.entry.ID, model: v.model, bytes: v.Scratch, watchers: v.watchers}
+	if v.mapping.users--; v.mapping.users == 0 {
+		delete(p.mappings, v.File.(fileKey))
+		e.mapping, e.bytes = v.mapping, e.bytes+v.Weights
+	}
+	p.evicted = append(p.evicted, e)
+	p.evictedBytes += e.bytes
+	v.Phase, v.Leaving, v.model, v.mapping, v.watchers = policy.Kept, v.Retired, nil, nil, nil
+	if v.Irreplaceable {
+		p.retire(v)
+	}
+}
+
+// reap closes the evicted models, in order. When it returns, all that were evicted before the call are closed.
+func (p *Pool) reap() {
+	p.reaping.Lock()
+	defer p.reaping.Unlock()
+	p.mu.Lock()
+	evicted := p.evicted
+	p.evicted = nil
+	p.mu.Unlock()
+	for _, e := range evicted {
+		var err error
+		if e.model != nil {
+			err = e.model.Close()
+			p.log.Info("unloaded a model", "model", e.id)
+		}
+		if e.mapping != nil && e.mapping.file != nil {
+			err = errors.Join(err, e.mapping.file.Close())
+		}
+		if err != nil {
+			p.log.Error("cannot close a model", "model", e.id, "error", err)
+		}
+		p.mu.Lock()
+		p.evictedBytes -= e.bytes
+		p.mu.Unlock()
+		for _, watcher := range e.watchers {
+			close(watcher)
+		}
+	}
+}
