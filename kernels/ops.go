@@ -55,7 +55,10 @@ type Norm struct {
 }
 
 // An Op is one stage of a [Program].
-type Op interface{ op() }
+type Op interface {
+	validate(*validator)
+	compile(*Executor) stage
+}
 
 // Embed sets each row to its token's row of Tokens, plus its position's row of Positions if there is one.
 type Embed struct {
@@ -122,10 +125,3 @@ type Attend struct {
 // KeepOutputs drops the rows that want no output, from the batch and from the buffers that are still needed. Its place
 // is after the last RopeStore: from there on nothing reads the other rows.
 type KeepOutputs struct{ Buffers []Buffer }
-
-func (Embed) op()       {}
-func (Project) op()     {}
-func (Expand) op()      {}
-func (RopeStore) op()   {}
-func (Attend) op()      {}
-func (KeepOutputs) op() {}

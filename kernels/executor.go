@@ -1,0 +1,215 @@
+package kernels
+
+import (
+	"errors"
+	"fmt"
+	"runtime/debug"
+
+	"github.com/hotseat/hotseat/gguf"
+	"github.com/hotseat/hotseat/kernels/internal/simd"
+	"github.com/hotseat/hotseat/kernels/internal/team"
+)
+
+// Config sets the limits of an [Executor].
+type Config struct {
+	MaxRows            int       // in a batch
+	MaxLogits          int       // rows of a batch that may ask for logits
+	KeyType, ValueType gguf.Type // F16 or F32
+}
+
+// A Footprint is the memory that a program needs beside its weights.
+type Footprint struct {
+	Scratch int64 // an executor's buffers
+	Page    int64 // one KV page
+}
+
+// ErrFault is the error of a step that could not read its weights.
+var ErrFault = errors.New("the model's file was truncated or became unreadable while in use")
+
+// An Executor runs one program on a [CPU].
+type Executor struct {
+	cpu     *CPU
+	program *Program
+	config  Config
+	stages  []stage
+	caches  []cacheLayout
+
+	pageBytes int
+	tokens    int // in the vocabulary
+	positions int // that have an embedding, or 0 if any will do
+
+	memory  []byte
+	buffers []table
+	shared  sharedScratch
+
+	// The step in progress.
+	rows    []Row
+	pages   [][]Page
+	threads int
+}
+
+// A stage is an op bound to an executor.
+type stage interface{ run() }
+
+// sharedScratch is what stages use while they run and leave to the next. Each states its needs as it is compiled.
+type sharedScratch struct {
+	bufferRows []int // of each buffer
+	liveRows   int   // the most rows that reach the op being compiled
+
+	normalWidth int
+	normal      table // a product's normalised input
+
+	blockBytes [simd.Encodings]int
+	inputs     [simd.Encodings]simd.Input
+
+	angles map[*Rope]*angles
+
+	partialFloats int
+	partials      []float32 // attention's results by segment
+	tiling        queryTiling
+}
+
+// Measure checks a program and returns what it needs, without allocating that.
+func Measure(p *Program, cfg Config) (Footprint, error) {
+	e, err := plan(p, cfg)
+	if err != nil {
+		return Footprint{}, err
+	}
+	var dry arena
+	e.layOut(&dry)
+	return Footprint{Scratch: int64(dry.used), Page: int64(e.pageBytes)}, nil
+}
+
+// Compile checks a program and gives it its buffers. It may be called while another executor steps.
+func (c *CPU) Compile(p *Program, cfg Config) (*Executor, error) {
+	e, err := plan(p, cfg)
+	if err != nil {
+		return nil, err
+	}
+	e.cpu, e.rows = c, make([]Row, 0, cfg.MaxRows)
+	if e.memory, err = allocateArena(e.layOut); err != nil {
+		return nil, err
+	}
+	return e, nil
+}
+
+func plan(p *Program, cfg Config) (*Executor, error) {
+	if err := validate(p, cfg); err != nil {
+		return nil, err
+	}
+	e := &Executor{program: p, config: cfg, buffers: make([]table, len(p.Widths))}
+	e.caches, e.pageBytes = layOutPage(p.Caches, cfg)
+	e.shared = sharedScratch{bufferRows: make([]int, len(p.Widths)), liveRows: cfg.MaxRows, angles: map[*Rope]*angles{}}
+	for _, op := range p.Ops {
+		e.stages = append(e.stages, op.compile(e))
+	}
+	return e, nil
+}
+
+// buffer returns the table of a buffer that the op being compiled uses.
+func (e *Executor) buffer(b Buffer) *table {
+	e.shared.bufferRows[b] = max(e.shared.bufferRows[b], e.shared.liveRows)
+	return &e.buffers[b]
+}
+
+func (e *Executor) layOut(a *arena) {
+	s := &e.shared
+	for b, width := range e.program.Widths {
+		e.buffers[b] = a.table(s.bufferRows[b], width)
+	}
+	s.normal = a.table(e.config.MaxRows, s.normalWidth)
+	for encoding, size := range s.blockBytes {
+		s.inputs[encoding] = simd.Input{Encoding: simd.Encoding(encoding), Blocks: a.bytes(size)}
+	}
+	for _, angles := range s.angles {
+		angles.layOut(a, e.config.MaxRows)
+	}
+	s.partials = a.floats(s.partialFloats)
+}
+
+// Step runs the program over a batch, storing each row's keys and values in its page.
+func (e *Executor) Step(b *Batch) (err error) {
+	if err := e.begin(b); err != nil {
+		return err
+	}
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		e.pages = nil
+		if value := recover(); value != nil {
+			err = stepError(value)
+		}
+	}()
+	for _, s := range e.stages {
+		if len(e.rows) == 0 {
+			break
+		}
+		s.run()
+	}
+	return nil
+}
+
+func (e *Executor) begin(b *Batch) error {
+	if len(b.Rows) > e.config.MaxRows {
+		return fmt.Errorf("step: %d rows, where %d fit", len(b.Rows), e.config.MaxRows)
+	}
+	logits := 0
+	e.threads = e.cpu.threads
+	for i, row := range b.Rows {
+		switch {
+		case row.Token < 0 || int(row.Token) >= e.tokens:
+			return fmt.Errorf("step: token %d is outside a vocabulary of %d", row.Token, e.tokens)
+		case row.Pos < 0 || e.positions > 0 && int(row.Pos) >= e.positions:
+			return fmt.Errorf("step: the model has no position %d", row.Pos)
+		case row.Seq < 0 || int(row.Seq) >= len(b.Pages) || int(row.Pos)/PageTokens >= len(b.Pages[row.Seq]):
+			return fmt.Errorf("step: sequence %d has no page for position %d", row.Seq, row.Pos)
+		case i > 0 && row.Seq == b.Rows[i-1].Seq && row.Pos <= b.Rows[i-1].Pos:
+			return fmt.Errorf("step: the rows of sequence %d are out of order", row.Seq)
+		case row.Logits:
+			logits++
+		default:
+			e.threads = e.cpu.batchThreads
+		}
+	}
+	if logits > e.config.MaxLogits {
+		return fmt.Errorf("step: %d rows ask for logits, where %d may", logits, e.config.MaxLogits)
+	}
+	e.rows, e.pages = append(e.rows[:0], b.Rows...), b.Pages
+	e.shared.tiling.forget()
+	return nil
+}
+
+func stepError(panicked any) error {
+	cause := panicked
+	if p, ok := panicked.(*team.Panic); ok {
+		cause = p.Value
+	} else {
+		panicked = &team.Panic{Value: cause, Stack: debug.Stack()}
+	}
+	if _, ok := cause.(interface{ Addr() uintptr }); ok {
+		return ErrFault
+	}
+	return fmt.Errorf("step: %v", panicked)
+}
+
+func (e *Executor) parallel(job team.Job, tasks int) { e.cpu.team.Run(job, tasks, e.threads) }
+
+// rowsPerTask is how many rows make a task of the ops that treat each row alone. Waking a worker for fewer does not pay.
+const rowsPerTask = 4
+
+func (e *Executor) parallelRows(job team.Job) { e.parallel(job, ceilDiv(len(e.rows), rowsPerTask)) }
+
+// taskRows returns the rows of a task that parallelRows started.
+func (e *Executor) taskRows(task int) (first, end int) {
+	return task * rowsPerTask, min((task+1)*rowsPerTask, len(e.rows))
+}
+
+// Logits returns the logits of the i-th row that asked for them. The caller may change them; the next step does.
+func (e *Executor) Logits(i int) []float32 { return e.buffers[e.program.Logits].row(i) }
+
+// Close frees the executor's buffers.
+func (e *Executor) Close() {
+	if e.memory != nil {
+		Free(e.memory)
+		*e = Executor{}
+	}
+}

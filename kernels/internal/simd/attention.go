@@ -1,0 +1,58 @@
+package simd
+
+import "unsafe"
+
+const (
+	// Strip is the number of columns that [Set.Mix] covers.
+	Strip = 32
+	// MaxHeadDim is the longest key or value.
+	MaxHeadDim = 512
+	// QueryStride is the distance between the queries' rows in Mix's operands. Being constant, it is part of the
+	// instructions; being an odd number of cache lines, it spreads the rows over the cache.
+	QueryStride = MaxHeadDim + 16
+	// MinQueryTile and MaxQueryTile bound every set's QueryTile.
+	MinQueryTile, MaxQueryTile = 4, 12
+)
+
+// mixArgs is what the assembly reads.
+type mixArgs struct {
+	out, factors *float32
+	strip        *byte
+	ahead        *byte
+	depth        int
+	keep         bool
+}
+
+// A Mixture asks for Out[q][i] = the sum over k below Depth, in order, of Factors[q][k] * Strip[k][i].
+//
+// It is both halves of attention. With queries as factors and a page of transposed keys it gives the scores of Strip
+// positions; with probabilities and a page of values it gives Strip elements of the result.
+type Mixture struct {
+	Out, Factors []float32 // a row for each query, QueryStride apart
+	Queries      int
+	Strip        []byte // Depth rows of Strip floats
+	Half         bool   // whether those are 16-bit
+	Depth        int
+	Keep         bool   // add to what Out holds
+	Next         []byte // the strip to prefetch
+}
+
+// Mix computes a mixture.
+func (s *Set) Mix(w *Workspace, m *Mixture) {
+	kernels, size := s.mix[0], 4
+	if m.Half {
+		kernels, size = s.mix[1], 2
+	}
+	if kernels == nil {
+		mix(m.Out, m.Factors, m.Queries, m.Strip, m.Half, m.Depth, m.Keep)
+		return
+	}
+	last := (m.Queries - 1) * QueryStride
+	_, _, _ = m.Out[last+Strip-1], m.Factors[last+m.Depth-1], m.Strip[m.Depth*Strip*size-1]
+	w.mix = mixArgs{&m.Out[0], &m.Factors[0], &m.Strip[0], unsafe.SliceData(m.Next), m.Depth, m.Keep}
+	kernels[m.Queries](&w.mix)
+}
+
+// Softmax replaces x by exp(x - peak), where peak is its largest element, and returns peak and the sum. The length is a
+// multiple of [Strip]; padding it with -Inf changes no bit of the result.
+func (s *Set) Softmax(x []float32) (peak, sum float32) { return s.softmax(x) }

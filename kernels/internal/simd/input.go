@@ -1,0 +1,97 @@
+package simd
+
+import (
+	"unsafe"
+
+	"github.com/hotseat/hotseat/gguf"
+)
+
+// An Encoding is the form in which a type of weights wants the activations that it multiplies.
+type Encoding int
+
+// The encodings.
+const (
+	Float  Encoding = iota
+	Narrow          // 8 bits, with a scale for every 32
+	Wide            // 8 bits, with a scale for every 256
+	encodings
+)
+
+// Encodings is the number of encodings.
+const Encodings = int(encodings)
+
+type narrowBlock struct {
+	values [32]int8
+	scale  float32
+	start  int32 // -128 times the sum: starting from it undoes the 128 that makes weights unsigned
+}
+
+type wideBlock struct {
+	values  [256]int8
+	minus16 [16]int16 // negated sums of 16 values, which the groups' offsets multiply
+	minus32 [8]int16
+	scale   float32
+}
+
+var (
+	blockLens  = [encodings]int{Float: 1, Narrow: 32, Wide: 256}
+	blockSizes = [encodings]int{Narrow: int(unsafe.Sizeof(narrowBlock{})), Wide: int(unsafe.Sizeof(wideBlock{}))}
+)
+
+// EncodingFor returns the encoding that weights of a type multiply, or false if the product cannot read that type.
+func EncodingFor(t gguf.Type) (Encoding, bool) {
+	if f, ok := formats[t]; ok {
+		return f.input, true
+	}
+	return Float, t == gguf.F32 || t == gguf.F16 || t == gguf.BF16
+}
+
+// maxTile is the most tokens in a tile, in any set.
+const maxTile = 8
+
+// Bytes returns the memory that an [Input] needs for its blocks.
+func (e Encoding) Bytes(tokens, cols int) int {
+	return (tokens + maxTile) * (cols / blockLens[e]) * blockSizes[e]
+}
+
+// An Input is the right-hand side of matrix products: a row of Cols activations for each token.
+//
+// Quantised rows are grouped in tiles of a few tokens and interleaved block by block, so that a kernel reads one
+// sequential stream. The last tile may be padded with stale tokens, whose results nobody reads.
+type Input struct {
+	Encoding Encoding
+	Cols     int
+
+	Floats []float32 // for Float
+	Stride int
+
+	Blocks []byte // for the others
+	Tile   int
+}
+
+// Tile returns how many of a batch's tokens to put in a tile.
+func (s *Set) Tile(tokens int) int {
+	if tokens <= s.directTokens {
+		return tokens
+	}
+	best, least := 1, 1<<62
+	for _, tile := range s.tiles {
+		// Loading the weights for a tile costs about as much as a third of a token.
+		if cost := (tokens + tile - 1) / tile * (3*tile + 1); cost <= least {
+			best, least = tile, cost
+		}
+	}
+	return best
+}
+
+// Quantize stores one token's activations in a quantised input.
+func (s *Set) Quantize(in *Input, token int, src []float32) {
+	s.quantize[in.Encoding](in.block(token, 0), src[:in.Cols], in.Tile*blockSizes[in.Encoding])
+}
+
+// block returns the memory from a token's i-th block on.
+func (in *Input) block(token, i int) []byte {
+	inTile := token % in.Tile
+	index := (token-inTile)*(in.Cols/blockLens[in.Encoding]) + i*in.Tile + inTile
+	return in.Blocks[index*blockSizes[in.Encoding]:]
+}

@@ -1,0 +1,180 @@
+package simd
+
+import (
+	"unsafe"
+
+	"github.com/hotseat/hotseat/gguf"
+)
+
+// RowAlign is the number of rows that every set's kernels divide. Other counts work, but their last rows are slow.
+const RowAlign = 32
+
+// A Product asks for Out[t*OutStride+r] = row r of Weights · token First+t of In.
+//
+// Kernels write whole tiles, so Out needs room for [Product.OutLen] floats, OutStride must be at least [OutStride] of
+// Rows, and First must be a multiple of the input's tile.
+type Product struct {
+	Type    gguf.Type
+	Weights []byte
+	Rows    int
+
+	In            *Input
+	First, Tokens int
+
+	Out       []float32
+	OutStride int
+}
+
+// OutStride returns the least stride for the results of so many rows.
+func OutStride(rows int) int {
+	if rows%RowAlign == 0 {
+		return rows
+	}
+	return (rows/RowAlign + 2) * RowAlign
+}
+
+// OutLen returns the room that the results of so many rows and tokens need.
+func OutLen(rows, tokens int) int { return OutStride(rows) * (tokens + maxTile) }
+
+func (p *Product) rowBytes() int { return p.Type.RowBytes(p.In.Cols) }
+
+// quantizedKernels multiply by one quantised type. All of them transpose a vector's worth of rows, so that each lane
+// works on its own row and no sum crosses lanes.
+type quantizedKernels struct {
+	// For a few tokens, direct[tokens] multiplies weights as it unpacks them.
+	direct []func(*productArgs)
+	// For more, unpack fills half of a panel, which tile[tokens] then multiplies by each tile in turn.
+	unpack func(*productArgs)
+	tile   []func(*productArgs)
+	// halfBytes is what one block takes in half of a panel.
+	halfBytes int
+}
+
+// productArgs is what the assembly reads.
+type productArgs struct {
+	weights  *byte
+	rowBytes int
+	blocks   int
+	panel    *byte
+	input    *byte
+	inBytes  int // from one token to the next, if they are floats
+	out      *float32
+	outBytes int
+	keep     int // whether to add to out
+
+	// Kernels prefetch the weights that come next, in file order, and leave ahead where they got to.
+	ahead     uintptr
+	aheadStep int
+}
+
+// A Workspace is one worker's scratch space.
+type Workspace struct {
+	product productArgs
+	mix     mixArgs
+	panel   []byte
+	block   block
+	decoded [256]float32
+}
+
+// PanelBytes is the size of the memory that [NewWorkspace] takes.
+const PanelBytes = 512 << 10
+
+var PanelLimit = 96 << 10
+
+// NewWorkspace makes a workspace around memory that is aligned to a cache line.
+func NewWorkspace(panel []byte) *Workspace { return &Workspace{panel: panel} }
+
+// Multiply computes a product.
+func (s *Set) Multiply(w *Workspace, p *Product) {
+	rowBytes := p.rowBytes()
+	_, _ = p.Weights[p.Rows*rowBytes-1], p.Out[OutLen(p.Rows, p.Tokens)-1]
+	w.product.outBytes = 4 * p.OutStride
+	if p.In.Encoding == Float {
+		s.multiplyDense(w, p, rowBytes)
+		return
+	}
+	switch k := s.quantized[p.Type]; {
+	case k == nil:
+		w.quantizedReference(p)
+	case p.Tokens == p.In.Tile && p.Tokens <= s.directTokens:
+		s.multiplyDirect(&w.product, p, k, rowBytes)
+	default:
+		s.multiplyPanels(w, p, k, rowBytes)
+	}
+}
+
+// aim points a kernel that takes span rows at those from row on, and returns how many it will do. Where fewer are
+// left, all of its lanes get the same row, and the next call overwrites the spare results.
+func (a *productArgs) aim(p *Product, row, span, rowBytes int) (rows int) {
+	a.weights, a.rowBytes, rows = &p.Weights[row*rowBytes], rowBytes, span
+	if row+span > p.Rows {
+		a.rowBytes, rows = 0, 1
+	}
+	a.ahead = uintptr(unsafe.Pointer(a.weights)) + uintptr(rows*rowBytes)
+	return rows
+}
+
+func (s *Set) multiplyDirect(a *productArgs, p *Product, k *quantizedKernels, rowBytes int) {
+	a.blocks, a.input, a.keep = p.In.Cols/blockLens[p.In.Encoding], &p.In.block(p.First, 0)[0], 0
+	for row := 0; row < p.Rows; {
+		a.out = &p.Out[row]
+		row += a.aim(p, row, s.lanes, rowBytes)
+		k.direct[p.Tokens](a)
+	}
+}
+
+func (s *Set) multiplyPanels(w *Workspace, p *Product, k *quantizedKernels, rowBytes int) {
+	a, tile := &w.product, p.In.Tile
+	blocks, blockBytes := p.In.Cols/blockLens[p.In.Encoding], p.Type.BlockBytes()
+	panels := ceilDiv(blocks, max(1, PanelLimit/(2*k.halfBytes)))
+	depth := ceilDiv(blocks, panels)
+	tileBytes := tile * blocks * blockSizes[p.In.Encoding]
+	// Unpacking and each tile have slots to prefetch half of the next rows; together they should cover them once.
+	a.aheadStep = ceilDiv(128, 1+ceilDiv(p.Tokens, tile))
+
+	for row := 0; row < p.Rows; {
+		rows := a.aim(p, row, 2*s.lanes, rowBytes)
+		for first := 0; first < blocks; first += depth {
+			a.blocks, a.keep = min(depth, blocks-first), first
+			for half := range 2 {
+				a.weights = &p.Weights[row*rowBytes+half*s.lanes*a.rowBytes+first*blockBytes]
+				a.panel = &w.panel[half*k.halfBytes]
+				k.unpack(a)
+			}
+			a.panel = &w.panel[0]
+			input := p.In.block(p.First, first)
+			for t, at := 0, 0; t < p.Tokens; t, at = t+tile, at+tileBytes {
+				a.input, a.out = &input[at], &p.Out[t*p.OutStride+row]
+				k.tile[tile](a)
+			}
+		}
+		row += rows
+	}
+}
+
+// denseRows is the number of rows that a kernel for float weights takes.
+const denseRows = 4
+
+func (s *Set) multiplyDense(w *Workspace, p *Product, rowBytes int) {
+	a, kernels := &w.product, s.dense[p.Type]
+	a.blocks, a.inBytes = p.In.Cols/s.lanes, 4*p.In.Stride
+	if kernels == nil || a.blocks == 0 {
+		clear(p.Out[:p.Tokens*p.OutStride])
+		w.denseReference(p, 0)
+		return
+	}
+	for t := 0; t < p.Tokens; t += len(kernels) - 1 {
+		tokens := min(len(kernels)-1, p.Tokens-t)
+		a.input = &View[byte](p.In.Floats[(p.First+t)*p.In.Stride:][:(tokens-1)*p.In.Stride+p.In.Cols])[0]
+		for row := 0; row < p.Rows; {
+			a.out = &p.Out[t*p.OutStride+row]
+			row += a.aim(p, row, denseRows, rowBytes)
+			kernels[tokens](a)
+		}
+	}
+	if done := a.blocks * s.lanes; done < p.In.Cols {
+		w.denseReference(p, done)
+	}
+}
+
+func ceilDiv(a, b int) int { return (a + b - 1) / b }

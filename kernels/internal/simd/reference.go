@@ -1,0 +1,113 @@
+package simd
+
+import (
+	"math"
+
+	"github.com/hotseat/hotseat/gguf"
+)
+
+func reference() *Set {
+	return &Set{
+		Name: "generic", lanes: 1,
+		add: add, scale: scale, blend: blend, moments: moments, normalize: normalize, gate: gate,
+		rotate: rotate, twist: twist, toHalf: toHalf, softmax: softmax,
+		quantize:  [encodings]func([]byte, []float32, int){Narrow: quantizeNarrow, Wide: quantizeWide},
+		QueryTile: MinQueryTile,
+	}
+}
+
+func add(dst, src []float32) {
+	for i := range dst {
+		dst[i] += src[i]
+	}
+}
+
+func scale(dst, src []float32, factor float32) {
+	for i := range dst {
+		dst[i] = src[i] * factor
+	}
+}
+
+func blend(dst, src []float32, keep, take float32) {
+	for i := range dst {
+		dst[i] = dst[i]*keep + src[i]*take
+	}
+}
+
+func moments(x []float32, shift float32) (sum, squares float32) {
+	var s, q float64
+	for _, v := range x {
+		d := float64(v - shift)
+		s += d
+		q += d * d
+	}
+	return float32(s), float32(q)
+}
+
+func normalize(dst, src, weight []float32, shift, factor float32) {
+	for i := range dst {
+		dst[i] = (src[i] - shift) * factor * weight[i]
+	}
+}
+
+func gate(dst, x, up []float32, linear, cubic float32) {
+	for i := range dst {
+		v := x[i]
+		dst[i] = v / (1 + exp(-v*(linear+cubic*v*v))) * up[i]
+	}
+}
+
+// rotate turns each pair (a[i], b[i]) by its angle.
+func rotate(a, b, cos, sin []float32) {
+	for i := range a {
+		a[i], b[i] = a[i]*cos[i]-b[i]*sin[i], b[i]*cos[i]+a[i]*sin[i]
+	}
+}
+
+// twist turns each pair of neighbours. Both of a pair have its cosine; the first has its sine negated.
+func twist(x, cos, sin []float32) {
+	for i := 0; i < len(x); i += 2 {
+		x[i], x[i+1] = x[i]*cos[i]+x[i+1]*sin[i], x[i+1]*cos[i+1]+x[i]*sin[i+1]
+	}
+}
+
+func toHalf(dst []uint16, src []float32) {
+	for i := range dst {
+		dst[i] = gguf.FloatToHalf(src[i])
+	}
+}
+
+func softmax(x []float32) (peak, sum float32) {
+	peak = x[0]
+	for _, v := range x {
+		peak = max(peak, v)
+	}
+	for i, v := range x {
+		x[i] = exp(v - peak)
+		sum += x[i]
+	}
+	return peak, sum
+}
+
+func exp(x float32) float32 { return float32(math.Exp(float64(x))) }
+
+// mix is the reference for [Set.Mix].
+func mix(out, factors []float32, queries int, strip []byte, half bool, depth int, keep bool) {
+	var row [Strip]float32
+	for q := 0; q < queries && !keep; q++ {
+		clear(out[q*QueryStride:][:Strip])
+	}
+	for k := range depth {
+		if half {
+			gguf.F16.Decode(row[:], strip[k*Strip*2:][:Strip*2])
+		} else {
+			copy(row[:], View[float32](strip)[k*Strip:])
+		}
+		for q := range queries {
+			sums, factor := (*[Strip]float32)(out[q*QueryStride:]), factors[q*QueryStride+k]
+			for i := range sums {
+				sums[i] += factor * row[i]
+			}
+		}
+	}
+}

@@ -1,0 +1,78 @@
+// Package simd holds the inner loops: a plain-Go reference for each, and generated assembly that computes the same.
+//
+// Each routine's result for one token depends on that token alone, never on how many tokens or rows a call covers.
+// That is what makes a reply's bits independent of batching and of the number of threads.
+//
+// Read reference.go first. The assembly's source is the generator in ./gen.
+package simd
+
+//go:generate go run ./gen
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unsafe"
+
+	"github.com/hotseat/hotseat/gguf"
+)
+
+// A Set is the routines for one instruction set.
+type Set struct {
+	Name string
+
+	// lanes is the number of floats in a vector. The element-wise routines cover whole vectors, and their wrappers
+	// leave the rest to the reference.
+	lanes     int
+	add       func(dst, src []float32)
+	scale     func(dst, src []float32, factor float32)
+	blend     func(dst, src []float32, keep, take float32)
+	moments   func(x []float32, shift float32) (sum, squares float32)
+	normalize func(dst, src, weight []float32, shift, factor float32)
+	gate      func(dst, x, up []float32, linear, cubic float32)
+	rotate    func(a, b, cos, sin []float32)
+	twist     func(x, cos, sin []float32)
+	toHalf    func(dst []uint16, src []float32)
+	softmax   func(x []float32) (peak, sum float32)
+
+	quantize [encodings]func(dst []byte, src []float32, stride int)
+
+	// Up to directTokens go through the direct kernels; more are cut into tiles of one of these sizes.
+	directTokens int
+	tiles        []int
+	// A type with no entry in these is multiplied by the reference.
+	quantized map[gguf.Type]*quantizedKernels
+	dense     map[gguf.Type][]func(*productArgs) // by number of tokens
+
+	// QueryTile is the most queries that Mix takes.
+	QueryTile int
+	mix       [2][]func(*mixArgs) // for F32 and F16, by number of queries
+}
+
+// ranks orders the instruction sets that HOTSEAT_ISA can name.
+var ranks = map[string]int{"generic": 0, "neon": 1, "avx2": 1, "avx512": 2}
+
+// Available returns the sets that this machine runs, slowest first. The first is always the reference.
+func Available() []*Set {
+	return append([]*Set{reference()}, accelerated()...)
+}
+
+// Select returns the fastest set that this machine runs, or the fastest up to limit if that is not empty.
+func Select(limit string) (*Set, error) {
+	sets := Available()
+	if limit != "" {
+		rank, ok := ranks[strings.ToLower(limit)]
+		if !ok {
+			return nil, fmt.Errorf("unknown instruction set %q: use generic, avx2, avx512 or neon", limit)
+		}
+		sets = slices.DeleteFunc(sets, func(s *Set) bool { return ranks[s.Name] > rank })
+	}
+	return sets[len(sets)-1], nil
+}
+
+// View returns memory's bytes as a slice of another type.
+func View[To, From any](memory []From) []To {
+	var from From
+	var to To
+	return unsafe.Slice((*To)(unsafe.Pointer(unsafe.SliceData(memory))), uintptr(len(memory))*unsafe.Sizeof(from)/unsafe.Sizeof(to))
+}

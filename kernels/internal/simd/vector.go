@@ -1,0 +1,79 @@
+package simd
+
+import "math"
+
+// whole returns how many of n elements fill whole vectors.
+func (s *Set) whole(n int) int { return n &^ (s.lanes - 1) }
+
+// Add adds src to dst.
+func (s *Set) Add(dst, src []float32) {
+	n := s.whole(len(dst))
+	s.add(dst[:n], src[:n])
+	add(dst[n:], src[n:])
+}
+
+// Scale sets dst to src*factor.
+func (s *Set) Scale(dst, src []float32, factor float32) {
+	n := s.whole(len(dst))
+	s.scale(dst[:n], src[:n], factor)
+	scale(dst[n:], src[n:], factor)
+}
+
+// Blend sets dst to dst*keep + src*take.
+func (s *Set) Blend(dst, src []float32, keep, take float32) {
+	n := s.whole(len(dst))
+	s.blend(dst[:n], src[:n], keep, take)
+	blend(dst[n:], src[n:], keep, take)
+}
+
+// meanMoments returns the means of x-shift and of its square.
+func (s *Set) meanMoments(x []float32, shift float32) (mean, meanSquare float32) {
+	n := s.whole(len(x))
+	sum, squares := s.moments(x[:n], shift)
+	restSum, restSquares := moments(x[n:], shift)
+	return (sum + restSum) / float32(len(x)), (squares + restSquares) / float32(len(x))
+}
+
+// Normalize sets dst to src over its root mean square, times weight. With center, it first takes the mean away.
+func (s *Set) Normalize(dst, src, weight []float32, epsilon float32, center bool) {
+	var shift float32
+	if center {
+		shift, _ = s.meanMoments(src, 0)
+	}
+	_, meanSquare := s.meanMoments(src, shift)
+	factor := float32(1 / math.Sqrt(float64(meanSquare+epsilon)))
+	n := s.whole(len(dst))
+	s.normalize(dst[:n], src[:n], weight[:n], shift, factor)
+	normalize(dst[n:], src[n:], weight[n:], shift, factor)
+}
+
+// A Sigmoid is the activation x / (1 + exp(-Linear*x - Cubic*x³)).
+type Sigmoid struct{ Linear, Cubic float32 }
+
+// Gate sets dst to f(x)*up.
+func (s *Set) Gate(dst, x, up []float32, f Sigmoid) {
+	n := s.whole(len(dst))
+	s.gate(dst[:n], x[:n], up[:n], f.Linear, f.Cubic)
+	gate(dst[n:], x[n:], up[n:], f.Linear, f.Cubic)
+}
+
+// Rotate turns each pair (a[i], b[i]) by the angle whose cosine and sine are given.
+func (s *Set) Rotate(a, b, cos, sin []float32) {
+	n := s.whole(len(a))
+	s.rotate(a[:n], b[:n], cos[:n], sin[:n])
+	rotate(a[n:], b[n:], cos[n:], sin[n:])
+}
+
+// Twist turns each pair of neighbours in x. Both of a pair have its cosine; the first has its sine negated.
+func (s *Set) Twist(x, cos, sin []float32) {
+	n := s.whole(len(x))
+	s.twist(x[:n], cos[:n], sin[:n])
+	twist(x[n:], cos[n:], sin[n:])
+}
+
+// ToHalf rounds src to 16-bit floats.
+func (s *Set) ToHalf(dst []uint16, src []float32) {
+	n := s.whole(len(dst))
+	s.toHalf(dst[:n], src[:n])
+	toHalf(dst[n:], src[n:])
+}

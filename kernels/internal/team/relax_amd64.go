@@ -1,0 +1,4 @@
+package team
+
+// relax lends a spinning core's resources to its sibling thread.
+func relax()

@@ -1,0 +1,66 @@
+package kernels
+
+// This file has the stages that bring rows into a step and take them out.
+
+type embedStage struct {
+	Embed
+	e   *Executor
+	out *table
+}
+
+func (op Embed) compile(e *Executor) stage {
+	e.tokens = op.Tokens.Rows
+	if op.Positions != nil {
+		e.positions = op.Positions.Rows
+		e.shared.normalWidth = max(e.shared.normalWidth, op.Positions.Cols)
+	}
+	return &embedStage{op, e, e.buffer(op.Out)}
+}
+
+func (s *embedStage) run() { s.e.parallelRows(s) }
+
+func (s *embedStage) Do(_, task int) {
+	for i, end := s.e.taskRows(task); i < end; i++ {
+		out, row := s.out.row(i), s.e.rows[i]
+		s.Tokens.decodeRow(out, int(row.Token))
+		if s.Positions != nil {
+			position := s.e.shared.normal.row(i)[:len(out)]
+			s.Positions.decodeRow(position, int(row.Pos))
+			s.e.cpu.set.Add(out, position)
+		}
+	}
+}
+
+func (m *Matrix) decodeRow(dst []float32, row int) {
+	size := m.Type.RowBytes(m.Cols)
+	m.Type.Decode(dst, m.Data[row*size:][:size])
+}
+
+type keepStage struct {
+	e      *Executor
+	tables []*table
+}
+
+func (op KeepOutputs) compile(e *Executor) stage {
+	s := &keepStage{e: e}
+	for _, b := range op.Buffers {
+		s.tables = append(s.tables, e.buffer(b))
+	}
+	e.shared.liveRows = min(e.config.MaxLogits, e.config.MaxRows)
+	return s
+}
+
+func (s *keepStage) run() {
+	kept := s.e.rows[:0]
+	for i, row := range s.e.rows {
+		if !row.Logits {
+			continue
+		}
+		for _, t := range s.tables {
+			copy(t.row(len(kept)), t.row(i))
+		}
+		kept = append(kept, row)
+	}
+	s.e.rows = kept
+	s.e.shared.tiling.forget()
+}

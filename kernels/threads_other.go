@@ -1,0 +1,5 @@
+//go:build !linux && !darwin
+
+package kernels
+
+func usableCores() int { return 0 }

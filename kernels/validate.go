@@ -1,0 +1,137 @@
+package kernels
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/hotseat/hotseat/gguf"
+	"github.com/hotseat/hotseat/kernels/internal/simd"
+)
+
+// A validator checks that a program's shapes agree, since assembly checks no bounds. It keeps the first fault.
+type validator struct {
+	*Program
+	err error
+}
+
+func validate(p *Program, cfg Config) error {
+	v := validator{Program: p}
+	v.require(cfg.MaxRows > 0 && cfg.MaxLogits > 0, "a batch must have room for a row and its logits")
+	for _, t := range []gguf.Type{cfg.KeyType, cfg.ValueType} {
+		v.require(t == gguf.F16 || t == gguf.F32, "the KV cache cannot be %v: use f16 or f32", t)
+	}
+	for _, width := range p.Widths {
+		v.require(width > 0, "a buffer has a width of %d", width)
+	}
+	for _, c := range p.Caches {
+		v.require(c.Heads > 0 && c.HeadDim > 0 && c.HeadDim <= simd.MaxHeadDim,
+			"%d KV heads of size %d are not supported: the largest size is %d", c.Heads, c.HeadDim, simd.MaxHeadDim)
+	}
+	v.width(p.Logits)
+	if v.err != nil {
+		return v.err
+	}
+	dropped := false
+	for i, op := range p.Ops {
+		switch op.(type) {
+		case KeepOutputs:
+			dropped = true
+		case RopeStore:
+			v.require(!dropped, "it comes after KeepOutputs")
+		}
+		if op.validate(&v); v.err != nil {
+			return fmt.Errorf("op %d (%T): %w", i, op, v.err)
+		}
+	}
+	if !dropped {
+		return errors.New("the program has no KeepOutputs")
+	}
+	return nil
+}
+
+func (v *validator) require(ok bool, format string, args ...any) {
+	if !ok && v.err == nil {
+		v.err = fmt.Errorf(format, args...)
+	}
+}
+
+func (v *validator) width(b Buffer) int {
+	if b < 0 || int(b) >= len(v.Widths) {
+		v.require(false, "there is no buffer %d", b)
+		return 0
+	}
+	return v.Widths[b]
+}
+
+func (v *validator) cache(c Cache, queries Buffer) KVShape {
+	if c < 0 || int(c) >= len(v.Caches) {
+		v.require(false, "there is no cache %d", c)
+		return KVShape{}
+	}
+	shape := v.Caches[c]
+	v.require(v.width(queries)%(shape.Heads*shape.HeadDim) == 0, "the query heads do not divide among %d KV heads", shape.Heads)
+	return shape
+}
+
+func (v *validator) matrix(m Matrix, cols int) {
+	if _, ok := simd.EncodingFor(m.Type); !ok {
+		v.require(false, "tensor type %v is not supported", m.Type)
+		return
+	}
+	v.require(m.Cols == cols && cols%m.Type.BlockLen() == 0, "rows of %d %v weights cannot meet %d activations", m.Cols, m.Type, cols)
+	v.require(m.Rows > 0 && len(m.Data) == m.Rows*m.Type.RowBytes(m.Cols), "%d bytes are not %d rows of %d %v weights", len(m.Data), m.Rows, m.Cols, m.Type)
+}
+
+func (v *validator) linear(l Linear, in, out Buffer) {
+	v.matrix(l.Weights, v.width(in))
+	v.require(in != out, "it writes the buffer that it reads")
+	v.require(l.Weights.Rows == v.width(out), "%d rows do not fill a buffer of width %d", l.Weights.Rows, v.width(out))
+	v.require(l.Bias == nil || len(l.Bias) == l.Weights.Rows, "a bias of %d does not fit %d rows", len(l.Bias), l.Weights.Rows)
+}
+
+func (v *validator) norm(n *Norm, width int) {
+	v.require(n == nil || len(n.Weight) == width && (n.Bias == nil || len(n.Bias) == width), "a norm does not fit a width of %d", width)
+}
+
+func (op Embed) validate(v *validator) {
+	v.matrix(op.Tokens, v.width(op.Out))
+	if op.Positions != nil {
+		v.matrix(*op.Positions, v.width(op.Out))
+	}
+}
+
+func (op Project) validate(v *validator) {
+	v.norm(op.Norm, v.width(op.In))
+	for _, to := range op.To {
+		v.linear(to.Linear, op.In, to.Out)
+	}
+}
+
+func (op Expand) validate(v *validator) {
+	v.norm(op.Norm, v.width(op.In))
+	v.linear(op.Up, op.In, op.Out)
+	if op.Gate != nil {
+		v.linear(*op.Gate, op.In, op.Out)
+	}
+	v.require(op.Activation >= 0 && int(op.Activation) < len(sigmoids), "there is no activation %d", op.Activation)
+}
+
+func (op RopeStore) validate(v *validator) {
+	shape := v.cache(op.Cache, op.Q)
+	width := shape.Heads * shape.HeadDim
+	v.require(v.width(op.K) == width && v.width(op.V) == width, "keys and values must be %d wide", width)
+	v.norm(op.QNorm, shape.HeadDim)
+	v.norm(op.KNorm, shape.HeadDim)
+	v.require(op.Rope == nil || 2*len(op.Rope.Frequencies) <= shape.HeadDim, "the rotation is wider than a head")
+}
+
+func (op Attend) validate(v *validator) {
+	v.cache(op.Cache, op.Q)
+	v.require(v.width(op.Out) == v.width(op.Q), "the result must be as wide as the queries")
+}
+
+func (op KeepOutputs) validate(v *validator) {
+	for _, b := range op.Buffers {
+		v.width(b)
+	}
+}
