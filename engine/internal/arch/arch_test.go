@@ -1,0 +1,225 @@
+package arch
+
+import (
+	"io"
+	"maps"
+	"math"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/hotseat/hotseat/gguf"
+	"github.com/hotseat/hotseat/kernels"
+)
+
+// These tests are of what is refused. Package oracle tests what the programs compute.
+
+// A draft is a valid model for a test to spoil.
+type draft struct {
+	keys    map[string]any
+	tensors map[string]draftTensor
+}
+
+type draftTensor struct {
+	typ   gguf.Type
+	shape []int
+	fill  float32
+}
+
+func newDraft(t rapid.TB, architecture string) *draft {
+	p := Params{
+		Architecture: architecture, Context: 40, Vocabulary: 5, Layers: 2, Width: 32, FeedForward: 48,
+		Heads: 4, KVHeads: 2, HeadDim: 8, Epsilon: 1e-5, RopeBase: 100,
+	}
+	tensors, err := p.Tensors(func(string) bool { return false })
+	if err != nil {
+		t.Fatal(err)
+	}
+	d := &draft{map[string]any{}, map[string]draftTensor{}}
+	for _, e := range p.Metadata() {
+		d.keys[e.Key] = e.Value
+	}
+	for _, tensor := range tensors {
+		d.tensors[tensor.Name] = draftTensor{gguf.F32, tensor.Shape, 1}
+	}
+	return d
+}
+
+func (d *draft) open(t rapid.TB, dir string) *gguf.File {
+	var entries []gguf.Entry
+	for key, value := range d.keys {
+		entries = append(entries, gguf.Entry{Key: key, Value: value})
+	}
+	var sources []gguf.TensorSource
+	for name, tensor := range d.tensors {
+		sources = append(sources, gguf.TensorSource{Name: name, Type: tensor.typ, Shape: tensor.shape, Write: func(w io.Writer) error {
+			size, _ := tensor.typ.TensorBytes(tensor.shape)
+			data := make([]byte, size)
+			if tensor.typ == gguf.F32 {
+				gguf.F32.Encode(data, slices.Repeat([]float32{tensor.fill}, len(data)/4))
+			}
+			_, err := w.Write(data)
+			return err
+		}})
+	}
+	path := filepath.Join(dir, "model.gguf")
+	if err := gguf.WriteFile(path, entries, sources); err != nil {
+		t.Fatal(err)
+	}
+	f, err := gguf.Open(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return f
+}
+
+func measure(p *kernels.Program) error {
+	_, err := kernels.Measure(p, kernels.Config{MaxRows: 8, MaxLogits: 2, KeyType: gguf.F16, ValueType: gguf.F16})
+	return err
+}
+
+func TestEveryArchitectureBuilds(t *testing.T) {
+	for name := range architectures {
+		t.Run(name, func(t *testing.T) {
+			f := newDraft(t, name).open(t, t.TempDir())
+			defer f.Close()
+			info, err := Describe(f.Header)
+			if want := (Info{name, 40, 5, 2, 32, name == "gpt2"}); err != nil || info != want {
+				t.Errorf("Describe = %+v, %v; want %+v", info, err, want)
+			}
+			p, err := Build(f)
+			if err != nil {
+				t.Fatal(err)
+			}
+			if err := measure(p); err != nil {
+				t.Error(err)
+			}
+			var keeps []int
+			lastStore := 0
+			for i, op := range p.Ops {
+				switch op.(type) {
+				case kernels.RopeStore:
+					lastStore = i
+				case kernels.KeepOutputs:
+					keeps = append(keeps, i)
+				}
+			}
+			if !slices.Equal(keeps, []int{lastStore + 1}) {
+				t.Errorf("KeepOutputs is at %v, and the last RopeStore at %d", keeps, lastStore)
+			}
+		})
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	set := func(key string, value any) func(*draft) { return func(d *draft) { d.keys[key] = value } }
+	put := func(name string, typ gguf.Type, fill float32, shape ...int) func(*draft) {
+		return func(d *draft) { d.tensors[name] = draftTensor{typ, shape, fill} }
+	}
+	q5, err := gguf.ParseType("q5_0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for want, spoil := range map[string]func(*draft){
+		`architecture "mamba\n" is not supported`:        set("general.architecture", "mamba\n"),
+		"general.architecture is missing":                func(d *draft) { delete(d.keys, "general.architecture") },
+		"llama.block_count is missing":                   func(d *draft) { delete(d.keys, "llama.block_count") },
+		"one of 3 parts":                                 set("split.count", uint16(3)),
+		"an adapter, not a model":                        set("general.type", "adapter"),
+		"no weights":                                     func(d *draft) { clear(d.tensors) },
+		"a mixture of experts":                           set("llama.expert_count", uint32(8)),
+		`"yarn" rope scaling`:                            set("llama.rope.scaling.type", "yarn"),
+		"rope attention factor":                          set("llama.rope.scaling.attn_factor", float32(1.2)),
+		"rope over part of a head":                       set("llama.rope.dimension_count", uint32(4)),
+		"keys and values of different sizes":             set("llama.attention.value_length", uint32(16)),
+		"non-causal":                                     set("llama.attention.causal", false),
+		"embedding or reranking":                         set("llama.pooling_type", uint32(3)),
+		"head_count_kv is not a single int":              set("llama.attention.head_count_kv", []int32{2, 1}),
+		"layer count is 4000000000":                      set("llama.block_count", uint32(4e9)),
+		"head count is 0":                                set("llama.attention.head_count", uint32(0)),
+		"cannot share 3 KV heads":                        set("llama.attention.head_count_kv", uint32(3)),
+		"epsilon is NaN":                                 set("llama.attention.layer_norm_rms_epsilon", float32(math.NaN())),
+		"rope base is -1":                                set("llama.rope.freq_base", float32(-1)),
+		"scaling factor is -2":                           set("llama.rope.scaling.factor", float32(-2)),
+		"tokenizer has 2 tokens but the embedding has 5": set("tokenizer.ggml.tokens", []string{"a", "b"}),
+		"blk.2.attn_norm.weight is missing":              set("llama.block_count", uint32(3)),
+		`"blk.0.attn_q_norm.weight" has no place`:        put("blk.0.attn_q_norm.weight", gguf.F32, 1, 8),
+		"blk.1.ffn_up.weight has shape [48 32]":          put("blk.1.ffn_up.weight", gguf.F32, 1, 48, 32),
+		"blk.1.attn_k.bias has shape [32]":               put("blk.1.attn_k.bias", gguf.F32, 1, 32),
+		"blk.1.attn_q.weight has type Q5_0":              put("blk.1.attn_q.weight", q5, 0, 32, 32),
+		"token_embd.weight is missing or not a matrix":   put("token_embd.weight", gguf.F32, 1, 32),
+		"output_norm.weight holds a NaN or an infinity":  put("output_norm.weight", gguf.F32, float32(math.Inf(1)), 32),
+		"factor that is not positive":                    put("rope_freqs.weight", gguf.F32, 0, 4),
+	} {
+		d := newDraft(t, "llama")
+		spoil(d)
+		f := d.open(t, t.TempDir())
+		if _, err := Build(f); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
+			t.Errorf("got %v, want one line with %q", err, want)
+		}
+		f.Close()
+	}
+}
+
+func TestSlidingWindowCapsTheContext(t *testing.T) {
+	for _, c := range []struct {
+		window, context int
+		fixed           bool
+	}{{0, 40, false}, {16, 16, true}, {64, 40, true}} {
+		d := newDraft(t, "llama")
+		d.keys["llama.attention.sliding_window"] = uint32(c.window)
+		f := d.open(t, t.TempDir())
+		if info, err := Describe(f.Header); err != nil || info.Context != c.context || info.FixedContext != c.fixed {
+			t.Errorf("%+v: got %+v, %v", c, info, err)
+		}
+		f.Close()
+	}
+}
+
+func TestLinearScalingKeys(t *testing.T) {
+	for _, c := range []struct {
+		keys map[string]any
+		want float32 // the first frequency
+	}{
+		{map[string]any{"llama.rope.scaling.factor": float32(4)}, 0.25},
+		{map[string]any{"llama.rope.scale_linear": float32(2)}, 0.5},
+		{map[string]any{"llama.rope.scaling.factor": float32(4), "llama.rope.scaling.type": "none"}, 1},
+	} {
+		d := newDraft(t, "llama")
+		maps.Copy(d.keys, c.keys)
+		f := d.open(t, t.TempDir())
+		p, err := Build(f)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := p.Ops[2].(kernels.RopeStore).Rope.Frequencies[0]; got != c.want {
+			t.Errorf("%v: the first frequency is %v, want %v", c.keys, got, c.want)
+		}
+		f.Close()
+	}
+}
+
+func TestAnyMetadataIsRefusedOrRuns(t *testing.T) {
+	dir := t.TempDir()
+	rapid.Check(t, func(t *rapid.T) {
+		d := newDraft(t, rapid.SampledFrom(slices.Sorted(maps.Keys(architectures))).Draw(t, "architecture"))
+		keys := rapid.SampledFrom(slices.Sorted(maps.Keys(d.keys)))
+		values := rapid.OneOf(rapid.Int64().AsAny(), rapid.Int32Range(-1, 64).AsAny(), rapid.Float32().AsAny(), rapid.Bool().AsAny())
+		maps.Copy(d.keys, rapid.MapOfN(keys, values, 1, 3).Draw(t, "changes"))
+		f := d.open(t, dir)
+		defer f.Close()
+		_, describeErr := Describe(f.Header)
+		p, err := Build(f)
+		if (err == nil) != (describeErr == nil) {
+			t.Fatalf("Describe says %v, but Build says %v", describeErr, err)
+		}
+		if err == nil {
+			if err := measure(p); err != nil {
+				t.Fatal(err)
+			}
+		}
+	})
+}
