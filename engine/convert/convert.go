@@ -1,0 +1,138 @@
+// Package convert turns a Hugging Face model folder, with its weights in safetensors files, into a GGUF file that
+// hotseat and llama.cpp both load.
+package convert
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/hotseat/hotseat/engine/internal/arch"
+	"github.com/hotseat/hotseat/engine/internal/recipe"
+	"github.com/hotseat/hotseat/engine/internal/tokenizer"
+	"github.com/hotseat/hotseat/gguf"
+	"github.com/hotseat/hotseat/gguf/safetensors"
+)
+
+const configFile = "config.json"
+
+// Options are the settings of a conversion.
+type Options struct {
+	Type string // f32, f16, bf16, q8_0 (if empty), q6_k, q4_k_m or q4_0
+	Name string // the file's general.name; the folder's name if empty
+	// Progress is told how many bytes of weights have been written. It is called on the caller's goroutine.
+	Progress func(done, total int64)
+}
+
+// Check reports whether a model with this config.json can be converted to the type, so that its weights need not be
+// downloaded to find out.
+func Check(configJSON []byte, typ string) error {
+	if _, err := parseType(typ); err != nil {
+		return err
+	}
+	_, err := arch.NewConversion(withoutBOM(configJSON))
+	return err
+}
+
+// Folder converts the model in dir. It holds a few megabytes of weights at a time and uses every core. The file appears
+// whole or not at all.
+func Folder(ctx context.Context, dir, outfile string, o Options) error {
+	if err := folder(ctx, dir, outfile, o); err != nil {
+		return fmt.Errorf("convert %s: %w", cmp.Or(o.Name, dir), err)
+	}
+	return nil
+}
+
+func folder(ctx context.Context, dir, outfile string, o Options) error {
+	mix, err := parseType(o.Type)
+	if err != nil {
+		return err
+	}
+	if err := checkReplaceable(outfile); err != nil {
+		return err
+	}
+	conversion, err := readConfig(dir)
+	if err != nil {
+		return err
+	}
+	checkpoint, err := openWeights(dir)
+	if err != nil {
+		return err
+	}
+	defer checkpoint.Close()
+	w := &writer{checkpoint: checkpoint, headDim: conversion.HeadDim, progress: o.Progress}
+	tensors, err := w.plan(ctx, conversion, mix)
+	if err != nil {
+		return err
+	}
+	sampling, err := samplingDefaults(dir)
+	if err != nil {
+		return err
+	}
+	vocabulary, err := tokenizer.Convert(dir, conversion.Vocabulary)
+	if err != nil {
+		return err
+	}
+	absolute, err := filepath.Abs(dir)
+	if err != nil {
+		return err
+	}
+	return gguf.WriteFile(outfile, slices.Concat(
+		conversion.Metadata(),
+		[]gguf.Entry{{Key: "general.type", Value: "model"}, {Key: "general.name", Value: cmp.Or(o.Name, filepath.Base(absolute))}},
+		mix.Metadata(), sampling, vocabulary,
+	), tensors)
+}
+
+func parseType(name string) (recipe.Recipe, error) { return recipe.Parse(cmp.Or(name, "q8_0")) }
+
+// checkReplaceable keeps a slip in the output's name from destroying a file, such as the weights themselves.
+func checkReplaceable(outfile string) error {
+	info, err := os.Stat(outfile)
+	switch {
+	case err != nil:
+		return nil // writing reports it
+	case !info.Mode().IsRegular():
+		return fmt.Errorf("%s is not a file: name the GGUF file to write", outfile)
+	case info.Size() > 0 && filepath.Ext(outfile) != ".gguf":
+		f, err := gguf.Open(outfile)
+		if err != nil {
+			return fmt.Errorf("%s exists and is not a GGUF file: name another output, or delete it first", outfile)
+		}
+		return f.Close()
+	}
+	return nil
+}
+
+func readConfig(dir string) (*arch.Conversion, error) {
+	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+		return nil, errors.New("there is no such folder: name the one that holds the model's " + configFile)
+	}
+	config, err := os.ReadFile(filepath.Join(dir, configFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, errors.New("there is no " + configFile + ": name the folder of a whole transformers model")
+	} else if err != nil {
+		return nil, err
+	}
+	return arch.NewConversion(withoutBOM(config))
+}
+
+func openWeights(dir string) (*safetensors.Checkpoint, error) {
+	has := func(pattern string) bool {
+		names, _ := fs.Glob(os.DirFS(dir), pattern) // the patterns are valid
+		return len(names) > 0
+	}
+	if has("pytorch_model*.bin") && !has("*.safetensors") {
+		return nil, errors.New("the weights are pickled .bin files, which only Python reads: " +
+			"use a copy in safetensors, or load the model in transformers and call save_pretrained")
+	}
+	return safetensors.OpenDir(dir)
+}
+
+func withoutBOM(text []byte) []byte { return bytes.TrimPrefix(text, []byte("\ufeff")) }
