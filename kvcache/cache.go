@@ -1,0 +1,121 @@
+// Package kvcache keeps track of which tokens sit in which KV pages. It deals in integers only: its caller owns the
+// pages' memory, computes their contents, and provides the locking.
+//
+// Pages form a tree for each [Scope], in which the path to a page spells the tokens before it. A full page is immutable
+// and shared by every [Sequence] that begins with its path. A partial page has one holder, and others copy it. A page
+// that nobody holds is idle: it can be found again until it is evicted.
+package kvcache
+
+import (
+	"math"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+)
+
+// A Page names a page. Names are small numbers, and come back into use after [Cache.Reclaim].
+type Page int32
+
+// A Scope is the set of sequences that may share pages.
+type Scope struct {
+	Model     string // everything but the tokens that affects a page's bits
+	Tenant    string
+	PageBytes int64
+}
+
+// A Cache is the pages of all sequences, past and present. It is not safe for concurrent use.
+type Cache struct {
+	pageTokens int
+	pages      []*node // by name
+	unnamed    []*node // names that are free
+	dropped    []*node // pages whose memory the caller has yet to reclaim
+	roots      map[Scope]*node
+
+	// idle maps each idle page to when it became so. A sequence holds all of a path and lets go from its end, so a
+	// page is always older than its parent, and the oldest is a leaf.
+	idle                  *simplelru.LRU[*node, int64]
+	totalBytes, idleBytes int64
+}
+
+// New returns an empty cache of pages that hold pageTokens positions.
+func New(pageTokens int) *Cache {
+	idle, _ := simplelru.NewLRU[*node, int64](math.MaxInt, nil) // only a size below one is an error
+	return &Cache{pageTokens: pageTokens, roots: map[Scope]*node{}, idle: idle}
+}
+
+// Bytes returns the size of the pages that sequences hold, and of the idle ones.
+func (c *Cache) Bytes() (held, idle int64) { return c.totalBytes - c.idleBytes, c.idleBytes }
+
+// IdleSince returns when the page that [Cache.Evict] would drop became idle.
+func (c *Cache) IdleSince() (when int64, ok bool) {
+	_, when, ok = c.idle.GetOldest()
+	return when, ok
+}
+
+// Evict drops the page that has been idle longest, and reports whether there was one.
+func (c *Cache) Evict() bool {
+	n, _, ok := c.idle.GetOldest()
+	if ok {
+		c.hold(n)
+		c.drop(n)
+	}
+	return ok
+}
+
+// Reclaim returns a page that has left the cache, so that the caller can free or reuse its memory. Pages leave when
+// they are evicted or discarded, and when they turn out to repeat another.
+func (c *Cache) Reclaim() (Page, bool) {
+	if len(c.dropped) == 0 {
+		return 0, false
+	}
+	n := pop(&c.dropped)
+	c.unnamed = append(c.unnamed, n)
+	return n.page, true
+}
+
+// allocate returns an empty page with one holder.
+func (c *Cache) allocate(scope Scope) *node {
+	if len(c.unnamed) == 0 {
+		n := &node{page: Page(len(c.pages)), tokens: make([]int32, 0, c.pageTokens)}
+		c.pages = append(c.pages, n)
+		c.unnamed = append(c.unnamed, n)
+	}
+	n := pop(&c.unnamed)
+	n.scope, n.holders = scope, 1
+	c.totalBytes += scope.PageBytes
+	return n
+}
+
+func (c *Cache) hold(n *node) {
+	if n.holders == 0 {
+		c.idle.Remove(n)
+		c.idleBytes -= n.scope.PageBytes
+	}
+	n.holders++
+}
+
+func (c *Cache) release(n *node, now int64) {
+	if n.holders--; n.holders == 0 {
+		c.idle.Add(n, now)
+		c.idleBytes += n.scope.PageBytes
+	}
+}
+
+// drop removes a page that has one holder and no children.
+func (c *Cache) drop(n *node) {
+	if parent := n.parent; parent != nil {
+		n.detach()
+		if len(parent.children) == 0 && parent == c.roots[n.scope] {
+			delete(c.roots, n.scope)
+		}
+	}
+	c.totalBytes -= n.scope.PageBytes
+	n.scope, n.holders, n.tokens = Scope{}, 0, n.tokens[:0]
+	c.dropped = append(c.dropped, n)
+}
+
+func pop(stack *[]*node) *node {
+	last := len(*stack) - 1
+	n := (*stack)[last]
+	*stack = (*stack)[:last]
+	return n
+}
