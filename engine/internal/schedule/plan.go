@@ -1,0 +1,89 @@
+// Package schedule decides what the engine computes next: whose turn it is, which rows go into the step, and who gives
+// up pages when there are too few. It is arithmetic on integers, with no clock, I/O or allocation.
+package schedule
+
+// A Demand is what one sequence could compute in the next step.
+type Demand struct {
+	// Rows is at least one. One row is decoding, and more are a prompt.
+	Rows int
+	// Group is the same for prompts that are about to compute the same thing, and 0 for the rest. One of a group
+	// gets rows; the others will find its work in the cache.
+	Group int
+}
+
+// Limits bound a step.
+type Limits struct {
+	Batch int // all rows; at least the number of demands
+	Chunk int // the prompt rows that a waiting reader can bear; at least one
+	// Streaming says that some model is decoding, so that prompts get no more than Chunk.
+	Streaming bool
+}
+
+// Plan sets rows[i] to the number of rows that demands[i] gets. Demands are in order of arrival.
+//
+// Every decoding sequence gets its row. The oldest prompt gets half a chunk, so that none starves, and the rest goes to
+// the shortest first. Once a prompt will end in this step its reader is waiting too, and others that cannot end get
+// only what is left of the chunk.
+func Plan(demands []Demand, limits Limits, rows []int) {
+	room, oldest := limits.Batch, -1
+	for i, d := range demands {
+		rows[i] = 0
+		if d.Rows == 1 {
+			rows[i] = 1
+			room--
+		} else if oldest < 0 {
+			oldest = i
+		}
+	}
+	if oldest < 0 {
+		return
+	}
+	chunk := min(room, limits.Chunk)
+	if limits.Streaming {
+		room = chunk
+	}
+
+	rows[oldest] = min(demands[oldest].Rows, (chunk+1)/2)
+	used, ending := rows[oldest], rows[oldest] == demands[oldest].Rows
+	for {
+		i := shortest(demands, rows)
+		if i < 0 {
+			return
+		}
+		left := demands[i].Rows - rows[i]
+		if used+left > room {
+			if ending {
+				room = max(chunk, used)
+			}
+			rows[i] += room - used
+			return
+		}
+		rows[i] += left
+		used, ending = used+left, true
+	}
+}
+
+// shortest returns the prompt with the fewest rows still to plan, among those that may have more, or -1.
+func shortest(demands []Demand, rows []int) int {
+	best := -1
+	for i, d := range demands {
+		left := d.Rows - rows[i]
+		if left > 0 && (best < 0 || left < demands[best].Rows-rows[best]) && !covered(demands, rows, i) {
+			best = i
+		}
+	}
+	return best
+}
+
+// covered reports whether another of i's group has rows.
+func covered(demands []Demand, rows []int, i int) bool {
+	if demands[i].Group == 0 {
+		return false
+	}
+	for j, d := range demands {
+		if j != i && d.Group == demands[i].Group && rows[j] > 0 {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,179 @@
+package schedule
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+)
+
+func TestPlan(t *testing.T) {
+	idle, streaming := Limits{Batch: 512, Chunk: 32}, Limits{Batch: 512, Chunk: 32, Streaming: true}
+	for _, c := range []struct {
+		name    string
+		demands []Demand
+		limits  Limits
+		want    []int
+	}{
+		{"a prompt alone fills the batch", []Demand{{Rows: 4000}}, idle, []int{512}},
+		{"beside a stream it gets a chunk", []Demand{{Rows: 4000}, {Rows: 1}}, streaming, []int{32, 1}},
+		{"a short prompt ends a short step", []Demand{{Rows: 4000}, {Rows: 10}}, idle, []int{22, 10}},
+		{"a short prompt passes beside a stream", []Demand{{Rows: 4000}, {Rows: 1}, {Rows: 100}}, streaming, []int{16, 1, 16}},
+		{"prompts that fit share a step", []Demand{{Rows: 100}, {Rows: 200}, {Rows: 50}}, idle, []int{100, 200, 50}},
+		{"equal prompts go in order", []Demand{{Rows: 900}, {Rows: 900}}, idle, []int{512, 0}},
+		{"one of a group computes", []Demand{{90, 1}, {80, 1}, {70, 0}}, idle, []int{90, 0, 70}},
+		{"decoding leaves the last row", []Demand{{Rows: 1}, {Rows: 9}}, Limits{2, 32, true}, []int{1, 1}},
+	} {
+		rows := make([]int, len(c.demands))
+		if Plan(c.demands, c.limits, rows); !slices.Equal(rows, c.want) {
+			t.Errorf("%s: got %v, want %v", c.name, rows, c.want)
+		}
+	}
+}
+
+// Short prompts arrive as fast as slots come free, which would starve a long one under shortest-first alone.
+func TestSimulatedLoad(t *testing.T) {
+	type request struct{ prompt, reply, group int }
+	for seed := range uint64(100) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		slots := 1 + random.IntN(16)
+		limits := Limits{Batch: slots + random.IntN(512), Chunk: 1 + random.IntN(64)}
+		var active []*request
+		for step := range 3000 {
+			for len(active) < slots && random.IntN(4) > 0 {
+				length := 1 + random.IntN([]int{20, 20, 20, 3000}[random.IntN(4)])
+				active = append(active, &request{length, 1 + random.IntN(20), random.IntN(3)})
+			}
+			var demands []Demand
+			for _, r := range active {
+				if r.prompt == 1 {
+					r.group = 0
+				}
+				demands = append(demands, Demand{r.prompt, r.group})
+			}
+			limits.Streaming = slices.Contains(demands, Demand{Rows: 1})
+			rows := make([]int, len(demands))
+			Plan(demands, limits, rows)
+
+			decoded, read, unread, groups := 0, 0, 0, map[int]int{}
+			for i, d := range demands {
+				if rows[i] < 0 || rows[i] > d.Rows || d.Rows == 1 && rows[i] != 1 {
+					t.Fatalf("seed %d, step %d: %v got %v", seed, step, demands, rows)
+				}
+				if d.Rows == 1 {
+					decoded++
+					continue
+				}
+				read += rows[i]
+				if d.Group == 0 {
+					unread += d.Rows - rows[i]
+				}
+				if rows[i] > 0 {
+					groups[d.Group]++
+				}
+			}
+			chunk := min(limits.Chunk, limits.Batch-decoded)
+			oldest := slices.IndexFunc(demands, func(d Demand) bool { return d.Rows > 1 })
+			for fault, is := range map[string]bool{
+				"the batch overflows":       decoded+read > limits.Batch,
+				"streams wait too long":     limits.Streaming && read > chunk,
+				"rows are left unused":      unread > 0 && read < chunk,
+				"a group computes twice":    groups[1] > 1 || groups[2] > 1,
+				"the oldest prompt starves": oldest >= 0 && rows[oldest] < min(demands[oldest].Rows, max(chunk/2, 1)),
+			} {
+				if is {
+					t.Fatalf("seed %d, step %d: %s: %v under %+v got %v", seed, step, fault, demands, limits, rows)
+				}
+			}
+
+			for i, r := range active {
+				if r.prompt -= rows[i]; r.prompt == 0 {
+					r.prompt, r.reply = 1, r.reply-1
+				}
+			}
+			active = slices.DeleteFunc(active, func(r *request) bool { return r.reply == 0 })
+		}
+	}
+}
+
+func TestChunksSettleAtAFewDecodingSteps(t *testing.T) {
+	for _, machine := range []struct{ decode, row int64 }{{4000, 1000}, {40000, 7000}, {300000, 9000}} {
+		var p Pace
+		p.Observe(0, 512, 100*512*machine.row) // a first step that waited for the disk
+		p.Observe(1, 0, machine.decode)
+		var took int64
+		for range 30 {
+			rows := p.Chunk(p.Decode)
+			took = machine.decode + int64(rows)*machine.row
+			p.Observe(1, rows, took)
+		}
+		if took < 4*machine.decode || took > 8*machine.decode {
+			t.Errorf("%+v: a step with a chunk takes %d", machine, took)
+		}
+	}
+}
+
+func TestModelsShareTimeEqually(t *testing.T) {
+	costs := []int64{3, 50, 400}
+	shares := []*Share{{Ready: true}, {Ready: true}, {}}
+	run := func(steps int) (spent [3]int64) {
+		for range steps {
+			i := Next(shares)
+			shares[i].Spent += costs[i]
+			spent[i] += costs[i]
+		}
+		return spent
+	}
+	if spent := run(10000); spent[2] != 0 || max(spent[0], spent[1])-min(spent[0], spent[1]) > 50 {
+		t.Errorf("two ready models spent %v", spent)
+	}
+	shares[2].Ready = true // its rest must have earned it nothing
+	if spent := run(10000); slices.Max(spent[:])-slices.Min(spent[:]) > 450 {
+		t.Errorf("three ready models spent %v", spent)
+	}
+	if got := Next([]*Share{{}, {}}); got != -1 {
+		t.Errorf("Next chose %d, which is not ready", got)
+	}
+}
+
+// Each request fits in memory alone, and loses all its work when paused. All must end.
+func TestEveryRequestEndsUnderPressure(t *testing.T) {
+	const memory = 12
+	type request struct{ arrival, need, held int }
+	for seed := range uint64(200) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		var active []*request
+		for i := range 8 {
+			active = append(active, &request{arrival: i, need: 1 + random.IntN(memory)})
+		}
+		for step := 0; len(active) > 0; step++ {
+			if step > 8*memory {
+				t.Fatalf("seed %d: %d requests never end", seed, len(active))
+			}
+			for _, i := range random.Perm(len(active)) {
+				var holders []Holder
+				var owners []*request
+				used := 0
+				for _, r := range active {
+					if used += r.held; r.held > 0 {
+						holders, owners = append(holders, Holder{Arrival: r.arrival}), append(owners, r)
+					}
+				}
+				if r := active[i]; used < memory {
+					r.held++
+				} else if victim := Victim(holders, r.arrival); victim >= 0 {
+					owners[victim].held = 0
+					r.held++
+				}
+			}
+			active = slices.DeleteFunc(active, func(r *request) bool { return r.held == r.need })
+		}
+	}
+}
+
+func TestVictim(t *testing.T) {
+	holders := []Holder{{Arrival: 1}, {Arrival: 2, Stalled: true}, {Arrival: 9}, {Arrival: 5}}
+	got := []int{Victim(holders, 9), Victim(holders[2:], 1), Victim(holders[2:], 9)}
+	if want := []int{1, 0, -1}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want the stalled one, the youngest and none: %v", got, want)
+	}
+}
