@@ -5,7 +5,7 @@ import (
 	"fmt"
 )
 
-// ErrClosed is the error of a request whose model, runtime or stream was closed.
+// ErrClosed is the error of a request whose model or runtime was closed.
 var ErrClosed = errors.New("the model is closed")
 
 // A RequestError is a fault in a request. Field names the part, as OpenAI's and llama-server's APIs spell it.

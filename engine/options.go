@@ -7,7 +7,7 @@ type Options struct {
 	Context   int // the most tokens that one request may use; default: what the model was trained for
 	MaxTokens int // the reply's limit where a request sets none; default: the end of the context
 	Parallel  int // requests that run at once; default 16
-	Batch     int // the most rows in one step; default 512
+	Batch     int // the most rows in one step, if that is not below Parallel; default 512
 
 	KeyType, ValueType string // how the KV cache is stored: f16 (the default) or f32
 

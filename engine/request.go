@@ -16,14 +16,15 @@ type Request struct {
 	Tokens []Token
 
 	Sampling  Sampling
-	MaxTokens *int     // nil leaves it to the model's options, and then to the end of the context
+	MaxTokens *int     // nil leaves it to the model's options, and then to the end of the context; -1 is no limit
 	Stop      []string // strings that end the reply and are left out of it
 	IgnoreEOS bool     // never draw a token that ends the turn
+	Choice    int      // tells apart several replies to one prompt with one seed
 
 	Logprobs    bool // report each generated token's log probability
 	TopLogprobs int  // and those of this many of the likeliest tokens
 
-	// Truncate lets a chat that outgrows the context lose its oldest messages, where it would be refused.
+	// Truncate lets a chat that leaves little or no room for a reply lose its oldest messages.
 	Truncate bool
 	// NoCache computes the whole prompt, whatever earlier requests left in the prefix cache.
 	NoCache bool
@@ -77,8 +78,8 @@ type Sampling struct {
 	RepeatLastN      *int
 	PresencePenalty  *float64
 	FrequencyPenalty *float64
-	Seed             *uint64 // with none, each request draws its own
-	LogitBias        map[Token]float64
+	Seed             *uint64           // with none, each request draws its own
+	LogitBias        map[Token]float64 // from -100 to 100; minus infinity bans a token
 }
 
 // An Event is one piece of a reply. The last event, and only that one, has Finish set.

@@ -1,0 +1,197 @@
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/hotseat/hotseat/engine/internal/arch"
+	"github.com/hotseat/hotseat/engine/internal/chat"
+	"github.com/hotseat/hotseat/engine/internal/sample"
+	"github.com/hotseat/hotseat/engine/internal/tokenizer"
+	"github.com/hotseat/hotseat/gguf"
+	"github.com/hotseat/hotseat/kernels"
+)
+
+// Info describes a model as it is, or would be, served.
+type Info struct {
+	Architecture   string
+	TrainedContext int
+	Context        int // the most tokens that one request may use
+	Vocabulary     int
+	Parallel       int
+
+	WeightBytes  int64 // the file
+	ScratchBytes int64 // the activations of one step
+	PageBytes    int64 // the keys and values of PageTokens positions
+	PageTokens   int
+}
+
+// A Blueprint is all that is known of one version of a model file under one set of options, short of its weights. It
+// holds no mapping, so it can be kept while the model is unloaded, and then makes the next [Runtime.Load] quicker.
+type Blueprint struct {
+	header       *gguf.Header
+	options      Options
+	info         Info
+	fixedContext bool
+	config       kernels.Config
+	sampling     sample.Settings // what a request's own settings go on top of
+	cacheKey     string
+	*derived
+}
+
+// derived is what takes time to build, and so waits for the first load.
+type derived struct {
+	templateSource string
+	template       func() (*chat.Template, error)
+
+	mu         sync.Mutex
+	vocabulary *Vocabulary
+	bytes      atomic.Int64
+}
+
+const (
+	maxParallel = 1 << 10
+	maxBatch    = 1 << 16
+	// scoredRows is how many rows of a step can have logits, where Parallel does not call for more.
+	scoredRows = 32
+)
+
+// NewBlueprint checks that a file can be served with the options, and sizes it. It builds no tables, so it is quick.
+func NewBlueprint(f *gguf.File, o Options) (*Blueprint, error) {
+	described, err := arch.Describe(f.Header)
+	if err == nil {
+		err = tokenizer.Check(f.Header)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", f.Path, err)
+	}
+	b := &Blueprint{header: f.Header, options: o, fixedContext: described.FixedContext, derived: &derived{}}
+	b.info = Info{
+		Architecture: described.Name, TrainedContext: described.Context, Vocabulary: described.Vocabulary,
+		Parallel: cmp.Or(o.Parallel, DefaultParallel), WeightBytes: f.Size(), PageTokens: kernels.PageTokens,
+	}
+	b.setContext(o.Context)
+	if err := cmp.Or(b.configure(), b.chooseSampling(), b.chooseTemplate()); err != nil {
+		return nil, err
+	}
+
+	footprint, err := readFile(f, func(f *gguf.File) (kernels.Footprint, error) {
+		program, err := arch.Build(f)
+		if err != nil {
+			return kernels.Footprint{}, err
+		}
+		return kernels.Measure(program, b.config)
+	})
+	if err != nil {
+		return nil, err
+	}
+	b.info.ScratchBytes, b.info.PageBytes = footprint.Scratch, footprint.Page
+	b.cacheKey = fmt.Sprint(f.Identity(), b.config.KeyType, b.config.ValueType)
+	return b, nil
+}
+
+// Info describes the model.
+func (b *Blueprint) Info() Info { return b.info }
+
+// Header returns the file's header, with which [gguf.OpenWith] can skip parsing.
+func (b *Blueprint) Header() *gguf.Header { return b.header }
+
+// DerivedBytes returns the heap that the tokenizer's tables and the chat template take: none until the first load.
+func (b *Blueprint) DerivedBytes() int64 { return b.bytes.Load() }
+
+// WithContext returns a blueprint that differs only in [Options.Context]. The two share what either derives.
+func (b *Blueprint) WithContext(n int) *Blueprint {
+	other := *b
+	other.setContext(n)
+	return &other
+}
+
+func (b *Blueprint) setContext(n int) {
+	b.options.Context = n
+	if n <= 0 || b.fixedContext && n > b.info.TrainedContext {
+		n = b.info.TrainedContext
+	}
+	b.info.Context = min(n, math.MaxInt32)
+}
+
+func (b *Blueprint) configure() error {
+	o := b.options
+	switch {
+	case o.Context < 0:
+		return fmt.Errorf("the context size is %d: give a positive number, or 0 for the model's own", o.Context)
+	case o.Parallel < 0 || o.Parallel > maxParallel:
+		return fmt.Errorf("the number of parallel requests is %d: give one from 1 to %d", o.Parallel, maxParallel)
+	case o.Batch < 0 || o.Batch > maxBatch:
+		return fmt.Errorf("the batch size is %d: give one from 1 to %d", o.Batch, maxBatch)
+	}
+	keyType, keyErr := cacheType(o.KeyType)
+	valueType, valueErr := cacheType(o.ValueType)
+	rows := max(cmp.Or(o.Batch, DefaultBatch), b.info.Parallel)
+	b.config = kernels.Config{
+		MaxRows: rows, MaxLogits: min(max(b.info.Parallel, scoredRows), rows), KeyType: keyType, ValueType: valueType,
+	}
+	return cmp.Or(keyErr, valueErr)
+}
+
+func cacheType(name string) (gguf.Type, error) {
+	switch strings.ToLower(name) {
+	case "", "f16":
+		return gguf.F16, nil
+	case "f32":
+		return gguf.F32, nil
+	}
+	return 0, fmt.Errorf("the KV cache type %q is not supported: use f16 or f32", name)
+}
+
+// chooseTemplate refuses a bad template of the user's at once. A bad one in the file fails only chats.
+func (b *Blueprint) chooseTemplate() error {
+	chosen := b.options.ChatTemplate
+	source, builtin := chat.Builtin(chosen)
+	switch {
+	case builtin:
+	case chosen == "":
+		source, _ = b.header.Metadata.String("tokenizer.chat_template")
+	case strings.Contains(chosen, "{{") || strings.Contains(chosen, "{%"):
+		source = chosen
+	default:
+		return fmt.Errorf("there is no chat template named %q: give Jinja source or one of %s", chosen, builtinTemplates())
+	}
+	d := b.derived
+	d.templateSource = source
+	d.template = sync.OnceValues(func() (template *chat.Template, err error) {
+		err = catch(func() (err error) {
+			if template, err = chat.Compile(source); err == nil {
+				d.bytes.Add(template.Bytes())
+			}
+			return err
+		})
+		return template, err
+	})
+	if chosen != "" && !builtin {
+		if _, err := d.template(); err != nil {
+			return fmt.Errorf("compile the chat template: %w", err)
+		}
+	}
+	return nil
+}
+
+func builtinTemplates() string { return strings.Join(chat.BuiltinNames(), ", ") }
+
+// loadVocabulary builds the tokenizer's tables, unless an earlier load has.
+func (d *derived) loadVocabulary(f *gguf.File) (*Vocabulary, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.vocabulary == nil {
+		v, err := OpenVocabulary(f)
+		if err != nil {
+			return nil, err
+		}
+		d.vocabulary = v
+		d.bytes.Add(v.tokenizer.Bytes())
+	}
+	return d.vocabulary, nil
+}

@@ -1,0 +1,122 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+	"unicode/utf8"
+
+	"github.com/hotseat/hotseat/engine/internal/reply"
+	"github.com/hotseat/hotseat/engine/internal/sample"
+	"github.com/hotseat/hotseat/engine/internal/tokenizer"
+)
+
+const (
+	// readAhead is how many tokens a reply may be ahead of its reader.
+	readAhead = 64
+
+	maxTopLogprobs = 20
+	maxStops       = 256
+	maxStopBytes   = 1024
+)
+
+// Generate starts a reply. Whatever can be refused is refused here, with a [RequestError] or a [ContextError].
+// Cancelling ctx frees the request's slot within one step. The caller must read the stream or close it.
+func (m *Model) Generate(ctx context.Context, r Request) (*Stream, error) {
+	if err := cmp.Or(m.Err(), checkRequest(&r)); err != nil {
+		return nil, err
+	}
+	settings, err := m.settings(&r)
+	if err != nil {
+		return nil, err
+	}
+	limit := math.MaxInt
+	if r.MaxTokens != nil && *r.MaxTokens >= 0 {
+		limit = *r.MaxTokens
+	} else if r.MaxTokens == nil && m.blueprint.options.MaxTokens > 0 {
+		limit = m.blueprint.options.MaxTokens
+	}
+	tokens, dropped, err := m.prompt(&r, limit)
+	if err != nil {
+		return nil, err
+	}
+
+	g := &generation{
+		settings:  settings,
+		tokenizer: m.vocabulary.tokenizer,
+		limit:     min(limit, m.Info().Context-len(tokens)),
+		scored:    r.Logprobs || r.TopLogprobs > 0,
+		topLen:    min(r.TopLogprobs, m.vocabulary.Len()),
+	}
+	g.tops = make([]sample.Logprob, topSlots*g.topLen)
+	ctx, cancel := context.WithCancel(ctx)
+	s := &sequence{
+		ctx: ctx, consumer: g, results: make(chan result, readAhead), burst: 1,
+		tokens: slices.Grow(tokens, min(g.limit, 4096)), logitsFrom: len(tokens) - 1,
+	}
+	if r.NoCache {
+		s.reuse = reuseOwn
+	}
+	if err := m.submit(s, r.Tenant); err != nil {
+		cancel()
+		return nil, err
+	}
+	return &Stream{
+		runtime: m.runtime, sequence: s, generation: g, cancel: cancel, dropped: dropped,
+		fresh: r.Chat != nil, text: reply.NewText[TokenLogprob](r.Stop),
+	}, nil
+}
+
+func checkRequest(r *Request) error {
+	if len(r.Stop) > maxStops {
+		return &RequestError{"stop", fmt.Sprintf("there are %d stop strings: give at most %d", len(r.Stop), maxStops)}
+	}
+	for i, stop := range r.Stop {
+		if len(stop) > maxStopBytes || !utf8.ValidString(stop) {
+			return &RequestError{"stop", fmt.Sprintf("stop[%d] must be UTF-8 text of at most %d bytes", i, maxStopBytes)}
+		}
+	}
+	if r.MaxTokens != nil && *r.MaxTokens < -1 {
+		return &RequestError{"max_tokens", fmt.Sprintf("max_tokens is %d: give 0 or more, or -1 for no limit", *r.MaxTokens)}
+	}
+	return setWithin(new(int), &r.TopLogprobs, "top_logprobs", 0, maxTopLogprobs)
+}
+
+// A generation is the consumer that draws a token from each row of logits and feeds it back.
+type generation struct {
+	settings  sample.Settings
+	tokenizer *tokenizer.Tokenizer
+	limit     int
+
+	scored bool
+	topLen int
+	tops   []sample.Logprob // a ring of topSlots lists
+
+	drawn result
+}
+
+// topSlots covers the results in the channel, the one with the reader, and the one being drawn.
+const topSlots = readAhead + 2
+
+func (g *generation) take(s *sequence, sampler *sample.Sampler, pos int, logits []float32) (err error) {
+	logits = logits[:g.tokenizer.Len()] // rows past these only pad the weights
+	history := s.tokens[:pos+1]
+	if !g.scored {
+		g.drawn.Token, err = sampler.Draw(&g.settings, logits, history, s.prompt)
+		return err
+	}
+	g.drawn.top = g.tops[pos%topSlots*g.topLen:][:g.topLen]
+	g.drawn.Logprob, err = sampler.DrawScored(&g.settings, logits, history, s.prompt, g.drawn.top)
+	return err
+}
+
+// publish sends one token even for a limit of none, to tell the reader that the prompt has been read.
+func (g *generation) publish(s *sequence, _ int, now time.Duration) (done bool) {
+	g.drawn.at = now
+	s.results <- g.drawn
+	s.tokens = append(s.tokens, g.drawn.Token)
+	return len(s.tokens)-s.prompt >= g.limit || g.tokenizer.EndsTurn(g.drawn.Token)
+}

@@ -1,0 +1,33 @@
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"runtime/debug"
+
+	"github.com/hotseat/hotseat/gguf"
+)
+
+// catch turns a panic in f into an error, and so too the fault of reading a mapping past its file's new end.
+func catch(f func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if r := recover(); r != nil {
+			err = fmt.Errorf("internal error: %v", r)
+		}
+	}()
+	return f()
+}
+
+// readFile runs read, which takes something from the file's mapping. If the file has changed, then that is the error,
+// whatever read made of it.
+func readFile[T any](f *gguf.File, read func(*gguf.File) (T, error)) (value T, err error) {
+	err = catch(func() (err error) {
+		value, err = read(f)
+		return err
+	})
+	if err != nil {
+		err = fmt.Errorf("%s: %w", f.Path, err)
+	}
+	return value, cmp.Or(f.Changed(), err)
+}

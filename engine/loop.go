@@ -1,0 +1,116 @@
+package engine
+
+import (
+	"math"
+	"slices"
+
+	"github.com/hotseat/hotseat/engine/internal/schedule"
+)
+
+// loop takes turns until the runtime closes, and sleeps when there is nothing to compute.
+func (rt *Runtime) loop() {
+	defer close(rt.stopped)
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	for !rt.closed {
+		if !rt.turn() && !rt.closed {
+			rt.unlocked(func() { <-rt.wakeup })
+		}
+	}
+	rt.reap()
+	rt.evictWhile(func(int64) bool { return true })
+}
+
+// turn gives one model one step, and reports whether any had work.
+func (rt *Runtime) turn() bool {
+	rt.reap()
+	rt.evictWhile(func(int64) bool { return rt.idleBytes() > rt.idleKV })
+	rt.survey()
+	m := rt.choose()
+	if m == nil {
+		return false
+	}
+	rt.step.run(m)
+	return true
+}
+
+// reap ends the sequences whose callers have left or whose model cannot go on, and forgets what has ended.
+func (rt *Runtime) reap() {
+	for _, m := range rt.models {
+		for _, s := range m.sequences {
+			switch {
+			case s.ended:
+			case m.err != nil:
+				rt.end(s, m.err)
+			case s.ctx.Err() != nil:
+				rt.end(s, s.ctx.Err())
+			}
+		}
+		m.sequences = slices.DeleteFunc(m.sequences, func(s *sequence) bool { return s.ended })
+	}
+	rt.models = slices.DeleteFunc(rt.models, func(m *Model) bool { return m.closed })
+	if len(rt.models) == 0 {
+		rt.step, rt.shares = step{}, nil
+	}
+}
+
+// survey finds which sequences can run, and gives free slots to those that are queued.
+func (rt *Runtime) survey() {
+	for _, m := range rt.models {
+		for _, s := range m.slots() {
+			if stalled := s.waitsForReader(); stalled != s.stalled {
+				// One that has stalled can be robbed of its pages, and one that has woken can rob others.
+				s.stalled, rt.relieved = stalled, true
+			}
+		}
+	}
+	hungry := false
+	for _, m := range rt.models {
+		for _, s := range m.slots() {
+			s.starved = s.starved && !rt.relieved
+			hungry = hungry || !s.stalled && (s.starved || s.paused)
+		}
+	}
+	rt.relieved = false
+
+	for _, m := range rt.models {
+		m.share.Ready = false
+		for _, s := range m.slots() {
+			// A newcomer would only take the pages that a paused sequence hopes to find again.
+			if !s.admitted && !hungry {
+				s.admitted, s.admittedAt = true, rt.now()
+			}
+			m.share.Ready = m.share.Ready || s.ready() && m.err == nil
+		}
+	}
+}
+
+// choose returns the model whose turn it is, or nil.
+func (rt *Runtime) choose() *Model {
+	// A step of a model that is still being paged in would hold the workers while it waits for the disk.
+	warm := slices.ContainsFunc(rt.models, func(m *Model) bool { return m.share.Ready && m.populated.Load() })
+	rt.shares = rt.shares[:0]
+	for _, m := range rt.models {
+		m.share.Ready = m.share.Ready && (!warm || m.populated.Load())
+		rt.shares = append(rt.shares, &m.share)
+	}
+	if i := schedule.Next(rt.shares); i >= 0 {
+		return rt.models[i]
+	}
+	return nil
+}
+
+// limits bounds m's next step. Prompts are read in chunks that suit the quickest running stream, of whichever model.
+func (rt *Runtime) limits(m *Model) schedule.Limits {
+	gap := int64(math.MaxInt64)
+	for _, other := range rt.models {
+		if slices.ContainsFunc(other.slots(), (*sequence).decoding) {
+			gap = min(gap, other.pace.Decode)
+		}
+	}
+	streaming := gap != math.MaxInt64
+	if !streaming {
+		gap = m.pace.Decode
+	}
+	return schedule.Limits{Batch: m.blueprint.config.MaxRows, Chunk: m.pace.Chunk(gap), Streaming: streaming}
+}

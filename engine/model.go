@@ -1,0 +1,183 @@
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/hotseat/hotseat/engine/internal/arch"
+	"github.com/hotseat/hotseat/engine/internal/schedule"
+	"github.com/hotseat/hotseat/gguf"
+	"github.com/hotseat/hotseat/kernels"
+)
+
+// A Model is a file that is loaded in a [Runtime] and takes requests.
+type Model struct {
+	runtime    *Runtime
+	blueprint  *Blueprint
+	file       *gguf.File
+	vocabulary *Vocabulary
+	executor   executor
+	standalone bool        // the runtime and the file are its own
+	populated  atomic.Bool // the weights have been paged in
+
+	// Guarded by the runtime's lock.
+	sequences []*sequence // in order of arrival
+	share     schedule.Share
+	pace      schedule.Pace
+	stepping  bool
+	closed    bool
+	err       error // why it takes no more requests
+}
+
+// An executor is a model's program, compiled for a device.
+type executor interface {
+	Step(*kernels.Batch) error
+	Logits(i int) []float32
+	Close()
+}
+
+// Open loads one model in a runtime of its own. Closing the model closes the runtime and the file.
+func Open(path string, o Options, r RuntimeOptions) (m *Model, err error) {
+	f, err := gguf.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			f.Close()
+		}
+	}()
+	b, err := NewBlueprint(f, o)
+	if err != nil {
+		return nil, err
+	}
+	rt, err := NewRuntime(r)
+	if err != nil {
+		return nil, err
+	}
+	if m, err = rt.Load(b, f); err != nil {
+		rt.Close()
+		return nil, err
+	}
+	m.standalone = true
+	return m, nil
+}
+
+// Load starts a model from the file that the blueprint describes. The weights are paged in behind it. The caller
+// closes the file, after the model.
+func (rt *Runtime) Load(b *Blueprint, f *gguf.File) (*Model, error) {
+	if f.Identity() != b.header.Identity() {
+		return nil, fmt.Errorf("load %s: the file is not the one that its blueprint was made from; make a new blueprint", f.Path)
+	}
+	m := &Model{runtime: rt, blueprint: b, file: f}
+	var executor *kernels.Executor
+	var vocabularyErr, programErr error
+	var building sync.WaitGroup
+	building.Go(func() { m.vocabulary, vocabularyErr = b.loadVocabulary(f) })
+	go func() {
+		f.Populate() // closing the file stops it
+		m.populated.Store(true)
+	}()
+	executor, programErr = readFile(f, func(f *gguf.File) (*kernels.Executor, error) {
+		program, err := arch.Build(f)
+		if err != nil {
+			return nil, err
+		}
+		return rt.cpu.Compile(program, b.config)
+	})
+	_, templateErr := b.template()
+	building.Wait()
+
+	m.executor = executor
+	err := cmp.Or(programErr, vocabularyErr)
+	if err == nil {
+		err = rt.add(m)
+	}
+	if err != nil {
+		if executor != nil {
+			executor.Close()
+		}
+		return nil, err
+	}
+	if templateErr != nil {
+		rt.log.Warn("the file's chat template does not compile, so chats need --chat-template", "path", f.Path, "error", templateErr)
+	}
+	if b.options.Context > b.info.TrainedContext {
+		rt.log.Warn("the context asked for is longer than the model was trained for", "path", f.Path,
+			"asked", b.options.Context, "trained", b.info.TrainedContext, "using", b.info.Context)
+	}
+	return m, nil
+}
+
+func (rt *Runtime) add(m *Model) error {
+	if pieces, rows := m.vocabulary.Len(), m.blueprint.info.Vocabulary; pieces > rows {
+		return fmt.Errorf("%s: the tokenizer has %d tokens but the weights have %d; convert the model again", m.file.Path, pieces, rows)
+	}
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	if rt.closed {
+		return ErrClosed
+	}
+	rt.models = append(rt.models, m)
+	return nil
+}
+
+// Info describes the model.
+func (m *Model) Info() Info { return m.blueprint.info }
+
+// Runtime returns the runtime that the model is loaded in.
+func (m *Model) Runtime() *Runtime { return m.runtime }
+
+// Vocabulary returns the model's tokenizer, which stays usable after the model is closed.
+func (m *Model) Vocabulary() *Vocabulary { return m.vocabulary }
+
+// ChatTemplate returns the Jinja source of the chat template in use, or "" if there is none.
+func (m *Model) ChatTemplate() string { return m.blueprint.templateSource }
+
+// Err returns why the model takes no more requests, or nil: [gguf.ErrChanged] if its file was truncated or overwritten
+// in place, after which it should be closed and loaded afresh, or [ErrClosed].
+func (m *Model) Err() error {
+	rt := m.runtime
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	if m.err == nil {
+		if m.err = m.file.Changed(); m.err != nil {
+			rt.nudge()
+		}
+	}
+	return m.err
+}
+
+// Close fails the model's requests with [ErrClosed], and waits only for a step of its own that is under way. The file
+// is not read after that. The model's cached prefixes stay in the runtime.
+func (m *Model) Close() error {
+	m.runtime.mu.Lock()
+	m.shut()
+	m.runtime.mu.Unlock()
+	m.runtime.nudge()
+	if !m.standalone {
+		return nil
+	}
+	m.runtime.Close()
+	return m.file.Close()
+}
+
+// shut leaves ending the sequences to the loop, and does not wait for that: the caller may be the loop itself, in
+// [Memory.Reserve].
+func (m *Model) shut() {
+	m.err = cmp.Or(m.err, ErrClosed)
+	for m.stepping {
+		m.runtime.stepEnded.Wait()
+	}
+	if !m.closed {
+		m.closed = true
+		m.executor.Close()
+	}
+}
+
+// slots returns the sequences that have a slot or are next in line for a free one.
+func (m *Model) slots() []*sequence {
+	return m.sequences[:min(len(m.sequences), m.blueprint.info.Parallel)]
+}

@@ -1,0 +1,134 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+
+	"github.com/hotseat/hotseat/engine/internal/sample"
+	"github.com/hotseat/hotseat/gguf"
+)
+
+// defaultSampling returns llama.cpp's defaults.
+func defaultSampling() sample.Settings {
+	return sample.Settings{Temperature: 0.8, TopK: 40, TopP: 0.95, MinP: 0.05, Repeat: 1, RepeatLastN: 64}
+}
+
+// chooseSampling lays the file's settings over the defaults, and the options over those.
+func (b *Blueprint) chooseSampling() error {
+	b.sampling = defaultSampling()
+	// A publisher's setting that is out of range is passed over: the user has no way to mend it.
+	_ = fileSampling(b.header.Metadata).apply(&b.sampling, b.info.Vocabulary)
+	if err := b.options.Sampling.apply(&b.sampling, b.info.Vocabulary); err != nil {
+		return errors.New("sampling options: " + err.Error()) // not a RequestError: no request is at fault
+	}
+	return nil
+}
+
+func fileSampling(m gguf.Metadata) Sampling {
+	const prefix = "general.sampling."
+	return Sampling{
+		Temperature:   optional(m.Float(prefix + "temp")),
+		TopK:          optional(m.Int(prefix + "top_k")),
+		TopP:          optional(m.Float(prefix + "top_p")),
+		MinP:          optional(m.Float(prefix + "min_p")),
+		RepeatPenalty: optional(m.Float(prefix + "penalty_repeat")),
+		RepeatLastN:   optional(m.Int(prefix + "penalty_last_n")),
+	}
+}
+
+func optional[T any](value T, ok bool) *T {
+	if !ok {
+		return nil
+	}
+	return &value
+}
+
+// settings returns how a request's tokens are drawn.
+func (m *Model) settings(r *Request) (sample.Settings, error) {
+	set := m.blueprint.sampling
+	set.Choice = r.Choice
+	if m.blueprint.options.Sampling.Seed == nil {
+		set.Seed = rand.Uint64()
+	}
+	if err := r.Sampling.apply(&set, m.vocabulary.Len()); err != nil {
+		return set, err
+	}
+	if r.IgnoreEOS {
+		set.Biases = set.Biases[:len(set.Biases):len(set.Biases)] // the options' biases are shared
+		for t := range Token(m.vocabulary.Len()) {
+			if m.vocabulary.tokenizer.EndsTurn(t) {
+				set.Biases = append(set.Biases, sample.Bias{Token: t, Value: sample.Ban})
+			}
+		}
+	}
+	if bansAll(set.Biases, m.vocabulary.Len()) {
+		return set, &RequestError{"logit_bias", "logit_bias bans every token: leave at least one"}
+	}
+	return set, nil
+}
+
+func bansAll(biases []sample.Bias, vocabulary int) bool {
+	if len(biases) < vocabulary {
+		return false
+	}
+	banned := map[Token]bool{}
+	for _, b := range biases {
+		if b.Value == sample.Ban {
+			banned[b.Token] = true
+		}
+	}
+	return len(banned) >= vocabulary
+}
+
+// apply copies the fields that are set and in range, and returns a [RequestError] for the first that is out of range.
+func (s Sampling) apply(set *sample.Settings, vocabulary int) error {
+	errs := []error{
+		setWithin(&set.Temperature, s.Temperature, "temperature", 0, 100),
+		setWithin(&set.TopK, s.TopK, "top_k", -1, math.MaxInt32),
+		setWithin(&set.TopP, s.TopP, "top_p", 0, 1),
+		setWithin(&set.MinP, s.MinP, "min_p", 0, 1),
+		setWithin(&set.Repeat, s.RepeatPenalty, "repeat_penalty", 0.01, 100),
+		setWithin(&set.RepeatLastN, s.RepeatLastN, "repeat_last_n", -1, math.MaxInt32),
+		setWithin(&set.Presence, s.PresencePenalty, "presence_penalty", -2, 2),
+		setWithin(&set.Frequency, s.FrequencyPenalty, "frequency_penalty", -2, 2),
+		setBiases(&set.Biases, s.LogitBias, vocabulary),
+	}
+	if s.Seed != nil {
+		set.Seed = *s.Seed
+	}
+	return cmp.Or(errs...)
+}
+
+func setWithin[T int | float64](dst, value *T, field string, low, high T) error {
+	if value == nil {
+		return nil
+	}
+	if *value >= low && *value <= high {
+		*dst = *value
+		return nil
+	}
+	return &RequestError{field, fmt.Sprintf("%s is %v: give a number from %v to %v", field, *value, low, high)}
+}
+
+func setBiases(dst *[]sample.Bias, biases map[Token]float64, vocabulary int) error {
+	if biases == nil {
+		return nil
+	}
+	*dst = make([]sample.Bias, 0, len(biases))
+	for token, bias := range biases {
+		if err := checkTokens("logit_bias", vocabulary, token); err != nil {
+			return err
+		}
+		value := float64(sample.Ban)
+		if !math.IsInf(bias, -1) {
+			if err := setWithin(&value, &bias, "logit_bias", -100, 100); err != nil {
+				return err
+			}
+		}
+		*dst = append(*dst, sample.Bias{Token: token, Value: float32(value)})
+	}
+	return nil
+}

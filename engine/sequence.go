@@ -1,0 +1,167 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/hotseat/hotseat/engine/internal/sample"
+	"github.com/hotseat/hotseat/kvcache"
+)
+
+// A sequence is a request as the loop sees it: tokens to compute, and a consumer for the logits.
+type sequence struct {
+	ctx      context.Context
+	consumer consumer
+	scope    kvcache.Scope
+	reuse    reuse
+	prompt   int // tokens that it arrived with
+
+	// results is closed when the sequence ends. The loop never waits to send: it steps a sequence only if there is
+	// room for burst more, the most that one step can yield.
+	results chan result
+	burst   int
+
+	tokens     []Token
+	logitsFrom int // the first position whose logits the consumer has yet to see
+	kv         *kvcache.Sequence
+	reached    int // the furthest that kv has been, which it is behind after a pause
+
+	arrival  int
+	admitted bool // it has a slot
+	stalled  bool // it waits for its reader
+	starved  bool // it waits for pages
+	paused   bool // it gave up its pages, and has not run since
+	ended    bool
+
+	// These are settled before the first result is sent, and err before results is closed.
+	cached                int
+	arrivedAt, admittedAt time.Duration
+	err                   error
+
+	unwatch func() bool
+}
+
+// reuse is how a sequence deals with the prefix cache.
+type reuse int
+
+const (
+	reuseAll  reuse = iota
+	reuseOwn        // it leaves its work for others, but takes none of theirs
+	reuseNone       // its pages are private
+)
+
+// A consumer is what a sequence does with its logits: draw a token, report them, or ignore them.
+type consumer interface {
+	// take gets the logits of each position in turn. It runs on a worker, with no lock, beside other sequences'.
+	take(s *sequence, sampler *sample.Sampler, pos int, logits []float32) error
+	// publish follows a step that gave take the given number of rows. Under the lock, it sends results and may append
+	// to the tokens. It reports whether the sequence is done.
+	publish(s *sequence, rows int, now time.Duration) (done bool)
+}
+
+// A result is what the loop hands to a reader.
+type result struct {
+	sample.Logprob
+	top []sample.Logprob
+	at  time.Duration
+}
+
+// submit queues a sequence. Its reader nudges the runtime after each result that it receives.
+func (m *Model) submit(s *sequence, tenant string) error {
+	if err := s.ctx.Err(); err != nil {
+		return err
+	}
+	rt := m.runtime
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	if m.err != nil {
+		return m.err
+	}
+	s.scope = kvcache.Scope{Model: m.blueprint.cacheKey, Tenant: tenant, PageBytes: m.blueprint.info.PageBytes}
+	if s.reuse == reuseNone {
+		s.kv = rt.cache.OpenPrivate(s.scope)
+	} else {
+		s.kv = rt.cache.Open(s.scope)
+	}
+	rt.arrivals++
+	s.arrival, s.arrivedAt, s.prompt = rt.arrivals, rt.now(), len(s.tokens)
+	s.unwatch = context.AfterFunc(s.ctx, rt.nudge)
+	m.sequences = append(m.sequences, s)
+	rt.nudge()
+	return nil
+}
+
+// end frees a sequence's slot and leaves its work in the cache.
+func (rt *Runtime) end(s *sequence, err error) {
+	s.kv.Release(int64(rt.now()))
+	s.ended, s.err, rt.relieved = true, err, true
+	s.unwatch()
+	close(s.results)
+}
+
+// fail ends a sequence whose pages are not to be trusted.
+func (rt *Runtime) fail(s *sequence, err error) {
+	s.kv.Discard(int64(rt.now()))
+	rt.end(s, err)
+}
+
+func (s *sequence) waitsForReader() bool {
+	if s.paused && len(s.results) > 0 {
+		return true // getting pages back is too dear to do for one token at a time
+	}
+	return cap(s.results)-len(s.results) < s.burst || s.logitsFrom == len(s.tokens)
+}
+
+func (s *sequence) ready() bool { return s.admitted && !s.stalled && !s.starved && !s.ended }
+
+func (s *sequence) decoding() bool { return s.ready() && len(s.tokens)-s.kv.Len() == 1 }
+
+// reusable returns the tokens that the sequence may find in the cache, and so not compute.
+func (s *sequence) reusable() []Token {
+	switch s.reuse {
+	case reuseAll:
+		return s.tokens[:s.logitsFrom]
+	case reuseOwn:
+		return s.tokens[:min(s.reached, s.logitsFrom)]
+	default:
+		return nil
+	}
+}
+
+// A Slot describes a request that a model is working on or has queued.
+type Slot struct {
+	ID    int    // the request's number within the runtime
+	State string // queued, prefill, decoding, or paused (for its reader or for memory)
+
+	PromptTokens, CachedTokens, GeneratedTokens int
+	Position                                    int // tokens whose keys and values it holds
+}
+
+// Slots lists the model's requests in order of arrival.
+func (m *Model) Slots() []Slot {
+	m.runtime.mu.Lock()
+	defer m.runtime.mu.Unlock()
+	var slots []Slot
+	for _, s := range m.sequences {
+		if !s.ended {
+			slots = append(slots, Slot{
+				ID: s.arrival, State: s.state(), Position: s.kv.Len(),
+				PromptTokens: s.prompt, CachedTokens: s.cached, GeneratedTokens: len(s.tokens) - s.prompt,
+			})
+		}
+	}
+	return slots
+}
+
+func (s *sequence) state() string {
+	switch {
+	case !s.admitted:
+		return "queued"
+	case !s.ready():
+		return "paused"
+	case len(s.tokens) == s.prompt:
+		return "prefill"
+	default:
+		return "decoding"
+	}
+}
