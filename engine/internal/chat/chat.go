@@ -5,7 +5,11 @@ package chat
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
+	"sync"
 	"time"
+
+	"github.com/hotseat/hotseat/engine/internal/jinja"
 )
 
 // A Message is one turn of a conversation.
@@ -50,13 +54,71 @@ type InputError struct {
 func (e *InputError) Error() string { return e.Field + ": " + e.Message }
 
 // A Template is a compiled chat template. It is safe for concurrent use.
-type Template struct{ source string }
+type Template struct {
+	program *jinja.Template
+	bytes   int64
+	habits  func() habits // found at the first rendering, to keep loading quick
+}
 
 // Compile parses a template's Jinja source.
-func Compile(source string) (*Template, error) { return &Template{source}, nil }
+func Compile(source string) (*Template, error) {
+	program, err := jinja.Parse(source)
+	if err != nil {
+		return nil, fmt.Errorf("chat template: %w", err)
+	}
+	t := &Template{program: program, bytes: int64(len(source)) + program.Bytes()}
+	t.habits = sync.OnceValue(t.probe)
+	return t, nil
+}
 
 // Bytes estimates the heap that the template holds.
-func (t *Template) Bytes() int64 { return int64(len(t.source)) }
+func (t *Template) Bytes() int64 { return t.bytes }
 
-// Render renders a conversation.
-func (t *Template) Render(Input) (Prompt, error) { return Prompt{}, errors.ErrUnsupported }
+// Render renders a conversation. The error is an [*InputError] unless the template is at fault.
+func (t *Template) Render(in Input) (Prompt, error) {
+	c, err := newConversation(in)
+	if err != nil {
+		return Prompt{}, err
+	}
+	text, err := t.renderFolding(c)
+	if err != nil {
+		return Prompt{}, t.blame(c, err)
+	}
+	return Prompt{Text: text.String(), Caller: text.Caller()}, nil
+}
+
+func (t *Template) run(c conversation, h habits) (jinja.Text, error) {
+	return t.program.Render(c.variables(h), jinja.Options{Limits: c.limits, Now: c.Now})
+}
+
+// blame decides whose fault a failure is. Templates seldom check what they are given, so one that fails only with the
+// caller's arguments or tools has refused those, though it did not say so.
+func (t *Template) blame(c conversation, err error) error {
+	if raised, ok := errors.AsType[*jinja.Raised](err); ok {
+		return &InputError{"messages", fmt.Sprintf("the model's chat template refuses this conversation: %.500s", raised.Message)}
+	}
+	if overBudget(err) && t.habits().works {
+		return &InputError{"messages", fmt.Sprintf("too much for the model's chat template (%v); send fewer messages or tools", err)}
+	}
+	works := func() bool {
+		_, err := t.renderFolding(c)
+		return err == nil
+	}
+	cannotUse := fmt.Sprintf("the model's chat template cannot use these (%v)", err)
+	if c.args != nil && !overBudget(err) {
+		if c.args = nil; works() {
+			return &InputError{argsField, cannotUse}
+		}
+	}
+	if c.tools != nil && !overBudget(err) {
+		if c.tools = nil; works() {
+			return &InputError{"tools", cannotUse}
+		}
+	}
+	return fmt.Errorf("the chat template is broken: %w; choose another with --chat-template or --chat-template-file", err)
+}
+
+func overBudget(err error) bool {
+	fault, ok := errors.AsType[*jinja.Error](err)
+	return ok && fault.OverBudget
+}

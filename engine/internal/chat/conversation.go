@@ -1,0 +1,177 @@
+package chat
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hotseat/hotseat/engine/internal/jinja"
+)
+
+const (
+	system    = "system"
+	user      = "user"
+	assistant = "assistant"
+	tool      = "tool"
+
+	argsField = "chat_template_kwargs"
+)
+
+// A conversation is an Input that has been checked.
+type conversation struct {
+	Input
+	tools  *jinja.List // nil if there are none
+	args   *jinja.Dict // likewise
+	limits jinja.Limits
+}
+
+func newConversation(in Input) (c conversation, err error) {
+	c = conversation{Input: in, limits: limitsFor(in)}
+	if c.Now.IsZero() {
+		c.Now = time.Now()
+	}
+	if len(in.Messages) == 0 {
+		return c, &InputError{"messages", "give at least one message"}
+	}
+	c.Messages = slices.Clone(in.Messages)
+	for i, m := range in.Messages {
+		switch m.Role {
+		case system, user, assistant, tool:
+		case "developer":
+			c.Messages[i].Role = system
+		default:
+			return c, &InputError{
+				fmt.Sprintf("messages[%d].role", i),
+				fmt.Sprintf("%.40q is not a role; use system, developer, user, assistant or tool", m.Role),
+			}
+		}
+	}
+	if c.tools, err = parseField[*jinja.List]("tools", "an array", in.Tools); err != nil {
+		return c, err
+	}
+	if c.tools != nil && c.tools.Len() == 0 {
+		c.tools = nil
+	}
+	if c.args, err = parseField[*jinja.Dict](argsField, "an object", in.Args); err != nil {
+		return c, err
+	}
+	for _, name := range []string{"messages", "tools", "bos_token", "eos_token"} {
+		if _, ok := c.args.Get(name); ok {
+			return c, &InputError{argsField, fmt.Sprintf("%q cannot be set here; remove it", name)}
+		}
+	}
+	return c, nil
+}
+
+// parseField reads JSON that is absent, null or a T.
+func parseField[T any](field, want string, data []byte) (value T, err error) {
+	if len(bytes.TrimSpace(data)) == 0 {
+		return value, nil
+	}
+	parsed, err := jinja.ParseJSON(data)
+	if err != nil {
+		return value, &InputError{field, "bad JSON: " + err.Error()}
+	}
+	value, ok := parsed.(T)
+	if !ok && parsed != nil {
+		return value, &InputError{field, "must be " + want}
+	}
+	return value, nil
+}
+
+// limitsFor gives a rendering a budget that grows with its input, so that a runaway template is stopped in a moment
+// and a long conversation is not. Several published templates look through all the messages for each message.
+func limitsFor(in Input) jinja.Limits {
+	items, size := len(in.Messages), len(in.Tools)+len(in.Args)
+	for _, m := range in.Messages {
+		size += len(m.Content) + len(m.Name) + len(m.Reasoning) + len(m.ToolCallID)
+		items += len(m.ToolCalls)
+		for _, call := range m.ToolCalls {
+			size += len(call.ID) + len(call.Name) + len(call.Arguments)
+		}
+	}
+	items = min(items, 1<<20)
+	return jinja.Limits{
+		Steps: min(2<<20+32*size+2000*items+16*items*items, 1<<29),
+		Bytes: min(16<<20+128*size+16<<10*items, 1<<30),
+	}
+}
+
+// variables returns what transformers would give the template.
+func (c conversation) variables(h habits) map[string]jinja.Value {
+	messages := make([]jinja.Value, len(c.Messages))
+	for i, m := range c.Messages {
+		messages[i] = m.value(h)
+	}
+	variables := map[string]jinja.Value{
+		"messages":              jinja.NewList(messages...),
+		"bos_token":             jinja.Trusted(c.BOS),
+		"eos_token":             jinja.Trusted(c.EOS),
+		"add_generation_prompt": c.AddGenerationPrompt,
+	}
+	if !h.omitsNone {
+		variables["tools"], variables["documents"] = nil, nil
+	}
+	if c.tools != nil {
+		variables["tools"] = c.tools
+	}
+	maps.Insert(variables, c.args.All)
+	return variables
+}
+
+// object makes a dict of keys and values in turn.
+func object(pairs ...any) *jinja.Dict {
+	d := new(jinja.Dict)
+	for pair := range slices.Chunk(pairs, 2) {
+		d.Set(jinja.Trusted(pair[0].(string)), pair[1])
+	}
+	return d
+}
+
+func (m Message) value(h habits) jinja.Value {
+	var content jinja.Value = jinja.Untrusted(m.Content)
+	if m.Content == "" && len(m.ToolCalls) > 0 && h.nullBesideCalls {
+		content = nil
+	} else if slices.Contains(h.partsFor, m.Role) {
+		content = jinja.NewList(object("type", jinja.Trusted("text"), "text", content))
+	}
+	// The role is one of four, so it is trusted: templates make control tokens of it, as in '<|' + role + '|>'.
+	d := object("role", jinja.Trusted(m.Role), "content", content)
+	for _, field := range [][2]string{{"reasoning_content", m.Reasoning}, {"tool_call_id", m.ToolCallID}, {"name", m.Name}} {
+		if field[1] != "" {
+			d.Set(jinja.Trusted(field[0]), jinja.Untrusted(field[1]))
+		}
+	}
+	var calls []jinja.Value
+	for _, call := range m.ToolCalls {
+		function := object("name", jinja.Untrusted(call.Name), "arguments", call.arguments(h))
+		calls = append(calls, object("id", jinja.Untrusted(call.ID), "type", jinja.Trusted("function"), "function", function))
+	}
+	if calls != nil {
+		d.Set(jinja.Trusted("tool_calls"), jinja.NewList(calls...))
+	}
+	return d
+}
+
+// arguments returns a call's arguments in the form that the template takes. A model may have written arguments that
+// are no JSON object; those are kept as text, inside an object if need be.
+func (call ToolCall) arguments(h habits) jinja.Value {
+	text := call.Arguments
+	if strings.TrimSpace(text) == "" {
+		text = "{}"
+	}
+	if h.arguments == onlyText {
+		return jinja.Untrusted(text)
+	}
+	parsed, _ := jinja.ParseJSON([]byte(text))
+	if d, ok := parsed.(*jinja.Dict); ok {
+		return d
+	}
+	if h.arguments == onlyObject {
+		return object("arguments", jinja.Untrusted(text))
+	}
+	return jinja.Untrusted(text)
+}
