@@ -1,0 +1,155 @@
+package hub
+
+import (
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+var (
+	repoPattern  = regexp.MustCompile(`^\w([\w.-]{0,94}\w)?/\w([\w.-]{0,94}\w)?$`)
+	splitPattern = regexp.MustCompile(`(?i)-\d{5}-of-\d{5}\.gguf$`)
+	// The greedy start makes this find the last quant in a name.
+	quantPattern = regexp.MustCompile(`(?i)^(?:.*[-._/])?((?:[IT]?Q\d|BF16|FP?16|FP?32|MXFP4|NVFP4)(?:_[A-Z0-9]+)*)[.-]`)
+	// Projectors, importance matrices and draft heads are GGUF files too, but not models.
+	companionPattern = regexp.MustCompile(`(?i)mmproj|imatrix|^(mtp|dflash|eagle3|dspark)-`)
+)
+
+// name is a parsed owner/repo[:QUANT].
+type name struct {
+	repo  string
+	quant string // empty for the repository's default
+}
+
+// IsName reports whether s looks like owner/repo[:QUANT] rather than the path of a GGUF file.
+func IsName(s string) bool {
+	_, err := parseName(s)
+	return err == nil && (strings.Contains(s, ":") || !isGGUF(s))
+}
+
+func parseName(s string) (name, error) {
+	repo, quant, hasQuant := strings.Cut(s, ":")
+	if !validRepo(repo) || hasQuant && (quant == "" || !printable(quant)) {
+		return name{}, fmt.Errorf("%.100q is not a hub name; write owner/repo or owner/repo:QUANT", s)
+	}
+	if strings.EqualFold(quant, "latest") {
+		quant = ""
+	}
+	return name{repo, quant}, nil
+}
+
+// validRepo follows the hub's rules, which bar "--" because that stands for the slash in the cache.
+func validRepo(repo string) bool {
+	return repoPattern.MatchString(repo) && !strings.Contains(repo, "--") && !strings.Contains(repo, "..")
+}
+
+func printable(s string) bool {
+	return !strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsPrint(r) })
+}
+
+// shown makes a stranger's text fit for a line on a terminal.
+func shown(s string) string {
+	if printable(s) && len(s) <= 200 {
+		return s
+	}
+	return strconv.Quote(s[:min(len(s), 200)])
+}
+
+func isGGUF(file string) bool { return strings.EqualFold(path.Ext(file), ".gguf") }
+
+func stem(file string) string { return strings.TrimSuffix(file, path.Ext(file)) }
+
+// offer is the sorted paths of a repository's GGUF models.
+type offer []string
+
+func offerOf(files []string) offer {
+	models := slices.DeleteFunc(slices.Clone(files), func(file string) bool {
+		return !isGGUF(file) || companionPattern.MatchString(path.Base(file))
+	})
+	slices.Sort(models)
+	return slices.Compact(models)
+}
+
+// firstChoice is the quant that a name without one means wherever it is on offer.
+const firstChoice = "Q4_K_M"
+
+// choose returns the file that a quant or a file's name means, or "". For no quant it picks as llama.cpp does.
+func (o offer) choose(quant string) string {
+	if quant == "" {
+		for _, preferred := range []string{firstChoice, "Q8_0"} {
+			if file := o.choose(preferred); file != "" {
+				return file
+			}
+		}
+		if len(o) == 0 {
+			return ""
+		}
+		return o[0]
+	}
+	for _, matches := range []func(file, quant string) bool{isNamed, hasQuant, hasWord} {
+		for _, file := range o {
+			if matches(file, quant) {
+				return file
+			}
+		}
+	}
+	return ""
+}
+
+func isNamed(file, name string) bool {
+	return strings.EqualFold(file, name) || strings.EqualFold(stem(file), name)
+}
+
+func hasQuant(file, quant string) bool { return strings.EqualFold(quantOf(file), quant) }
+
+// hasWord finds names such as UD-Q4_K_XL. Whole words keep F16 from matching BF16, and Q4_K from matching Q4_K_M.
+func hasWord(file, word string) bool {
+	separate := strings.NewReplacer(".", "-", "/", "-")
+	return strings.Contains(strings.ToUpper("-"+separate.Replace(file)), strings.ToUpper("-"+separate.Replace(word)+"-"))
+}
+
+func quantOf(file string) string {
+	if match := quantPattern.FindStringSubmatch(file); match != nil {
+		return strings.ToUpper(match[1])
+	}
+	return ""
+}
+
+// label returns what to write after the colon to get a file: its quant if that is enough, or else its name.
+func (o offer) label(file string) string {
+	if quant := quantOf(file); quant != "" && o.choose(quant) == file {
+		return quant
+	}
+	return stem(file)
+}
+
+// String lists the labels of the files that can be pulled.
+func (o offer) String() string {
+	const most = 40
+	var labels []string
+	for _, file := range o {
+		if len(labels) == most {
+			return strings.Join(labels, ", ") + " and more"
+		}
+		if !splitPattern.MatchString(file) {
+			labels = append(labels, shown(o.label(file)))
+		}
+	}
+	return strings.Join(labels, ", ")
+}
+
+// refuse explains why the file that quant chose, if any, cannot be pulled.
+func (o offer) refuse(quant, file string) error {
+	cure := "use another repository, as this one has only split files"
+	if labels := o.String(); labels != "" {
+		cure = "choose one of " + labels
+	}
+	if file == "" {
+		return fmt.Errorf("the repository has no %s file; %s", quant, cure)
+	}
+	return fmt.Errorf("%s is part of a split model, which hotseat cannot load; %s", shown(file), cure)
+}

@@ -1,0 +1,234 @@
+package hub
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/hotseat/hotseat/gguf"
+)
+
+var errOffline = fmt.Errorf("%w on this machine, and HF_HUB_OFFLINE is set; unset it to download the model", ErrNotFound)
+
+// puller is one call of Pull.
+type puller struct {
+	*Client
+	name     name
+	hub      *url.URL
+	progress Progress
+	record   *record
+}
+
+// Pull returns the GGUF file that a name of the form owner/repo[:QUANT] means, downloading and converting whatever is
+// missing. A model that is already here costs no request and no write. An interrupted pull resumes.
+// Progress may be nil.
+func (c *Client) Pull(ctx context.Context, modelName string, progress Progress) (Model, error) {
+	n, err := parseName(modelName)
+	if err != nil {
+		return Model{}, err
+	}
+	p := &puller{name: n, progress: progress}
+	if progress == nil {
+		p.progress = silent{}
+	}
+	var m Model
+	if p.Client, err = c.settled(); err == nil {
+		m, err = p.pull(ctx)
+	}
+	if errors.Is(err, fs.ErrPermission) {
+		err = fmt.Errorf("%w; set HF_HOME and HOTSEAT_HOME to folders that you may write to", err)
+	}
+	if err != nil {
+		return Model{}, fmt.Errorf("pull %s: %w", modelName, err)
+	}
+	return m.named(n.quant == ""), nil
+}
+
+func (p *puller) pull(ctx context.Context) (Model, error) {
+	if m, ok, err := p.lookUp(); ok || err != nil {
+		return m, err
+	}
+	unlock, err := lock(ctx, p.recordLock(p.name.repo), p.progress, "waiting for another pull of "+p.name.repo)
+	if err != nil {
+		return Model{}, err
+	}
+	defer unlock()
+	if m, ok, err := p.lookUp(); ok || err != nil { // the pull that held the lock may have fetched it
+		return m, err
+	}
+	if err := p.checkSettings(); err != nil {
+		return Model{}, err
+	}
+	if l, ok := p.recordedCheckpoint(); ok {
+		return p.obtain(ctx, l)
+	}
+	err = errOffline
+	if !p.Offline {
+		var l listing
+		if l, err = p.list(ctx); err == nil {
+			return p.obtain(ctx, l)
+		} else if !errors.Is(err, ErrUnreachable) {
+			return Model{}, err
+		}
+	}
+	return p.makeDo(ctx, err)
+}
+
+// lookUp finds the model on this machine, if there is no doubt which file the name means.
+func (p *puller) lookUp() (m Model, ok bool, err error) {
+	if p.record, err = readRecord(p.recordDir(p.name.repo)); err != nil {
+		return Model{}, false, err
+	}
+	if m, ok = p.record.model(p.record.find(p.name.quant)); ok {
+		return m, true, nil
+	}
+	m, ok = p.cachedModel(p.name.repo, cmp.Or(p.name.quant, firstChoice))
+	// The record knows better than the cache what its own files are called.
+	ours := slices.ContainsFunc(p.record.Models, func(e *entry) bool { return p.record.file(e) == m.Path })
+	return m, ok && !ours && opens(m.Path), nil
+}
+
+// cachedModel finds a GGUF file that any tool fetched.
+func (c *Client) cachedModel(repo, quant string) (Model, bool) {
+	for _, spelling := range c.spellings(repo) {
+		o, byFile := c.cachedModels(spelling)
+		if m, ok := byFile[o.choose(quant)]; ok {
+			return m, true
+		}
+	}
+	return Model{}, false
+}
+
+// opens stands in for the size and checksum that the cache does not keep.
+func opens(path string) bool {
+	f, err := gguf.Open(path)
+	if err == nil {
+		f.Close()
+	}
+	return err == nil
+}
+
+func (p *puller) checkSettings() (err error) {
+	if p.hub, err = url.Parse(p.Endpoint); err != nil || p.hub.Host == "" || p.hub.Scheme != "https" && p.hub.Scheme != "http" {
+		return errors.New("HF_ENDPOINT is not a web address; set it to one that begins with https://, or unset it")
+	}
+	if !printable(p.Token) {
+		return errors.New("the hub token has a line break or control character in it; set HF_TOKEN to the token alone")
+	}
+	return nil
+}
+
+// makeDo settles, without the hub, for the best that this machine has. Failing that it returns the reason given.
+func (p *puller) makeDo(ctx context.Context, reason error) (Model, error) {
+	if m, ok := p.cachedModel(p.name.repo, p.name.quant); ok && opens(m.Path) {
+		m.Foreign = !p.record.owns(m.Path)
+		return m, nil
+	}
+	for _, spelling := range p.spellings(p.name.repo) {
+		for _, l := range p.snapshots(spelling) {
+			if len(l.offer()) == 0 && p.isWholeCheckpoint(l) {
+				return p.obtain(ctx, l)
+			}
+		}
+	}
+	for _, e := range p.record.Models {
+		if m, ok := p.record.model(e); ok && p.name.quant == "" {
+			return m, nil
+		}
+	}
+	return Model{}, reason
+}
+
+// obtain downloads the GGUF file that the name means, or else converts the repository's safetensors.
+func (p *puller) obtain(ctx context.Context, l listing) (Model, error) {
+	o := l.offer()
+	file := o.choose(p.name.quant)
+	switch {
+	case file != "" && !splitPattern.MatchString(file):
+		e := &entry{Quant: o.label(file), Default: file == o.choose("")}
+		return p.build(l, e, func() error { return p.fetchAll(ctx, l, e, file) })
+	case file == "" && l.hasCheckpoint():
+		e := &entry{Quant: cmp.Or(strings.ToUpper(p.name.quant), defaultConversion), Converted: true, NoGGUF: len(o) == 0}
+		e.Default = e.NoGGUF && e.Quant == defaultConversion
+		return p.build(l, e, func() error { return p.convert(ctx, l, e) })
+	case len(o) > 0:
+		return Model{}, o.refuse(p.name.quant, file)
+	}
+	return Model{}, errors.New("the repository has neither a GGUF model nor config.json and safetensors weights; look for a GGUF version of it on the hub")
+}
+
+// build runs the work that makes an entry's file, and keeps the record true whether or not that succeeds.
+func (p *puller) build(l listing, e *entry, work func() error) (Model, error) {
+	r := p.record
+	e.Repo, e.Folder, e.Commit, e.Bare = l.repo, p.folder(l.repo), l.commit, p.name.quant == ""
+	var former *entry // unfinished, or its file was deleted, or it has become the default
+	if i := slices.IndexFunc(r.Models, func(old *entry) bool { return strings.EqualFold(old.Quant, e.Quant) }); i >= 0 {
+		former = r.Models[i]
+		r.Models = slices.Delete(r.Models, i, i+1)
+	}
+	r.Models = append(r.Models, e)
+
+	err := work()
+	if err != nil {
+		if former == nil && len(e.Files) > 0 && !worthKeeping(e) {
+			_ = r.forget(e) // the error that matters is the first
+		}
+		return Model{}, err
+	}
+	info, err := os.Stat(r.file(e))
+	if err != nil {
+		return Model{}, err
+	}
+	e.Size = info.Size()
+	for _, other := range r.Models {
+		other.Default = other.Default && (other == e || !e.Default)
+	}
+	if former != nil {
+		if err := r.release(former.Folder); err != nil {
+			return Model{}, err
+		}
+	}
+	m, ok := r.model(e)
+	if err := r.save(); err != nil || ok {
+		return m, err
+	}
+	return Model{}, fmt.Errorf("%s is empty; use another repository", r.file(e))
+}
+
+// worthKeeping reports whether a failed pull got any weights, which the next one can build on.
+func worthKeeping(e *entry) bool {
+	return slices.ContainsFunc(e.Files, func(f remoteFile) bool {
+		weights := isGGUF(f.Path) || strings.HasSuffix(f.Path, ".safetensors")
+		return weights && (exists(e.Folder.partial(f)) || exists(e.Folder.snapshot(e.Commit, f.Path)))
+	})
+}
+
+// fetchAll adds files to an entry and fetches them.
+func (p *puller) fetchAll(ctx context.Context, l listing, e *entry, paths ...string) error {
+	start := len(e.Files)
+	for _, path := range paths {
+		f, ok := l.files[path]
+		if !ok {
+			return fmt.Errorf("the repository lacks %s; use another one", shown(path))
+		}
+		if err := checkPath(path); err != nil {
+			return err
+		}
+		e.Files = append(e.Files, f)
+	}
+	if err := p.record.save(); err != nil {
+		return err
+	}
+	for _, f := range e.Files[start:] {
+		if err := p.fetch(ctx, l, f); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,200 @@
+package hub
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	maxAttempts  = 6 // in a row that gain nothing
+	maxRedirects = 10
+	maxRetryWait = 5 * time.Minute // the length of the hub's rate-limit window
+)
+
+// transient is a failure that another attempt may not meet.
+type transient struct {
+	error
+	wait   time.Duration // as the server asked
+	gained bool          // the attempt got further than any before it
+}
+
+func (t *transient) Unwrap() error { return t.error }
+
+// retry repeats attempt, with growing waits, for as long as it fails transiently and gains something now and then.
+func (p *puller) retry(ctx context.Context, attempt func() error) error {
+	for failures := 0; ; failures++ {
+		err := attempt()
+		if err != nil && ctx.Err() != nil {
+			return ctx.Err()
+		}
+		t, ok := errors.AsType[*transient](err)
+		if !ok {
+			return err
+		}
+		if t.gained {
+			failures = 0
+		}
+		if failures == maxAttempts-1 || t.wait > maxRetryWait {
+			return t.error
+		}
+		if err := sleep(ctx, max(t.wait, p.RetryDelay<<failures)); err != nil {
+			return err
+		}
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// get makes one request, for the bytes from offset on, and gives a successful response to read. The request fails
+// if the connection goes silent at any point.
+func (p *puller) get(ctx context.Context, address string, offset int64, read func(*http.Response, io.Reader) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	watchdog := time.AfterFunc(p.StallTimeout, func() { cancel(fmt.Errorf("silent for %v", p.StallTimeout)) })
+	defer watchdog.Stop()
+
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return err
+	}
+	request.Header.Set("User-Agent", "hotseat")
+	if offset > 0 {
+		request.Header.Set("Range", fmt.Sprintf("bytes=%d-", offset))
+	}
+	if p.Token != "" && p.isHub(request.URL) {
+		request.Header.Set("Authorization", "Bearer "+p.Token)
+	}
+	client := http.Client{Transport: p.Transport, CheckRedirect: p.checkRedirect}
+	response, err := client.Do(request)
+	if err != nil {
+		return p.unreachable(err)
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK && (response.StatusCode != http.StatusPartialContent || offset == 0) {
+		return p.refusal(response)
+	}
+	return read(response, &watchedBody{response.Body, watchdog, p})
+}
+
+// watchedBody runs the watchdog only while it waits for the network, so that a slow disk does not count as a stall.
+type watchedBody struct {
+	body     io.Reader
+	watchdog *time.Timer
+	puller   *puller
+}
+
+func (w *watchedBody) Read(b []byte) (int, error) {
+	w.watchdog.Reset(w.puller.StallTimeout)
+	n, err := w.body.Read(b)
+	w.watchdog.Stop()
+	if err != nil && err != io.EOF {
+		err = w.puller.unreachable(err)
+	}
+	return n, err
+}
+
+func (p *puller) isHub(u *url.URL) bool {
+	return u.Scheme == p.hub.Scheme && strings.EqualFold(u.Host, p.hub.Host)
+}
+
+var errRedirect = errors.New("bad redirect")
+
+// checkRedirect drops the token for good once a request has left the hub. net/http alone would pass it on to
+// subdomains and other ports.
+func (p *puller) checkRedirect(next *http.Request, via []*http.Request) error {
+	if len(via) >= maxRedirects {
+		return fmt.Errorf("%w: a loop", errRedirect)
+	}
+	if next.URL.Scheme != "https" && via[len(via)-1].URL.Scheme == "https" {
+		return fmt.Errorf("%w: away from HTTPS", errRedirect)
+	}
+	onHub := p.isHub(next.URL)
+	for _, earlier := range via {
+		onHub = onHub && p.isHub(earlier.URL)
+	}
+	if !onHub {
+		next.Header.Del("Authorization")
+	}
+	return nil
+}
+
+func (p *puller) unreachable(cause error) error {
+	if withURL, ok := errors.AsType[*url.Error](cause); ok {
+		cause = withURL.Err // a download's URL is long, and signed
+	}
+	err := fmt.Errorf("%w at %s: %w; check the network, HTTPS_PROXY and HF_ENDPOINT, and pull again", ErrUnreachable, p.hub.Host, cause)
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](cause); untrusted || errors.Is(cause, errRedirect) {
+		return err
+	}
+	return &transient{error: err}
+}
+
+var errRange = errors.New("the server refused to resume")
+
+// refusal explains a status that is not success.
+func (p *puller) refusal(response *http.Response) error {
+	status, code := response.StatusCode, response.Header.Get("X-Error-Code")
+	message := response.Header.Get("X-Error-Message")
+	answer := fmt.Sprintf("%s answered %d %s", shown(response.Request.URL.Host), status, http.StatusText(status))
+	switch {
+	case status == http.StatusTooManyRequests:
+		return &transient{error: fmt.Errorf("%s; pull again in a few minutes, or set HF_TOKEN for a higher limit", answer), wait: askedWait(response.Header)}
+	case status >= http.StatusInternalServerError || status == http.StatusRequestTimeout:
+		return &transient{error: fmt.Errorf("%w: %s; pull again later", ErrUnreachable, answer), wait: askedWait(response.Header)}
+	case status == http.StatusRequestedRangeNotSatisfiable:
+		return errRange
+	case !p.isHub(response.Request.URL): // a fresh attempt gets a freshly signed link
+		return &transient{error: fmt.Errorf("%s; check that a firewall or proxy allows that host, and pull again", answer)}
+	case code == "GatedRepo":
+		return p.gated()
+	case message == "Invalid credentials in Authorization header":
+		return errors.New("the hub rejected the token; set HF_TOKEN to a valid one, or unset it and run `hf auth logout`")
+	case code == "EntryNotFound" || code == "RevisionNotFound":
+		return fmt.Errorf("%w: the repository lacks its main branch or a file that it lists; pull again later", ErrNotFound)
+	case status == http.StatusUnauthorized || status == http.StatusNotFound:
+		// The hub does not let on which private repositories exist.
+		return fmt.Errorf("%w on the hub; check the spelling, and if the repository is private set HF_TOKEN to a token that may read it", ErrNotFound)
+	case message != "":
+		answer += " (" + shown(message) + ")"
+	}
+	return fmt.Errorf("%s; check the name, and that HF_TOKEN and your network allow this repository", answer)
+}
+
+func (p *puller) gated() error {
+	page := fmt.Sprintf("%s://%s%s/%s", p.hub.Scheme, p.hub.Host, p.hub.Path, p.name.repo)
+	if p.Token == "" {
+		return fmt.Errorf("%w; ask for access at %s, then set HF_TOKEN to your token", ErrGated, page)
+	}
+	return fmt.Errorf("%w and this token has no access; ask for it at %s", ErrGated, page)
+}
+
+var exhaustedPattern = regexp.MustCompile(`;\s*r=0\s*;\s*t=(\d+)`)
+
+// askedWait reads Retry-After, or the RateLimit header that the hub sends instead.
+func askedWait(header http.Header) time.Duration {
+	value := header.Get("Retry-After")
+	if date, err := http.ParseTime(value); err == nil {
+		return time.Until(date)
+	}
+	if match := exhaustedPattern.FindStringSubmatch(header.Get("RateLimit")); value == "" && match != nil {
+		value = match[1]
+	}
+	seconds, _ := strconv.ParseUint(value, 10, 31)
+	return time.Duration(seconds) * time.Second
+}
