@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/hotseat/hotseat/engine"
-	"github.com/hotseat/hotseat/pool/internal/system"
 )
 
 // A Source names a model file, or a folder of them, with its settings.
@@ -63,22 +62,23 @@ type Config struct {
 }
 
 // withDefaults checks c and fills in its zero fields.
-func (c Config) withDefaults() (Config, error) {
+func (c Config) withDefaults(machineMemory func() (int64, error)) (Config, error) {
 	if c.Memory < 0 || c.ModelsMax < 0 || c.MaxQueue < 0 || c.Patience < 0 || c.MaxWait < 0 {
 		return c, errors.New("the memory budget, models-max and the queue's limits cannot be negative: use 0 for the default")
 	}
 	if c.Memory == 0 || c.CacheRAM == 0 {
-		total, err := system.Memory()
+		total, err := machineMemory()
 		if err != nil {
 			return c, fmt.Errorf("find the machine's memory: %w; set --memory and --cache-ram", err)
 		}
 		c.Memory = cmp.Or(c.Memory, total/10*8)
 		c.CacheRAM = cmp.Or(c.CacheRAM, total/10)
 	}
-	c.IdleTimeout = cmp.Or(c.IdleTimeout, DefaultIdleTimeout)
+	const longest = 50 * 365 * 24 * time.Hour // so that deadlines do not overflow
+	c.IdleTimeout = min(cmp.Or(c.IdleTimeout, DefaultIdleTimeout), longest)
 	c.MaxQueue = cmp.Or(c.MaxQueue, DefaultMaxQueue)
-	c.Patience = cmp.Or(c.Patience, DefaultPatience)
-	c.MaxWait = cmp.Or(c.MaxWait, DefaultMaxWait)
+	c.Patience = min(cmp.Or(c.Patience, DefaultPatience), longest)
+	c.MaxWait = min(cmp.Or(c.MaxWait, DefaultMaxWait), longest)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	return c, nil
 }

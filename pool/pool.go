@@ -21,6 +21,7 @@ import (
 
 	"github.com/hotseat/hotseat/engine"
 	"github.com/hotseat/hotseat/pool/internal/policy"
+	"github.com/hotseat/hotseat/pool/internal/system"
 )
 
 // A Pool is a catalog of models and the memory that they share. Its methods are safe for concurrent use.
@@ -60,8 +61,10 @@ type Pool struct {
 
 // New makes a pool, and returns once its pinned and preloaded models are loaded. It fails if a file that a source
 // names cannot be served; a bad file in a folder is only listed with its error.
-func New(c Config) (*Pool, error) {
-	config, err := c.withDefaults()
+func New(c Config) (*Pool, error) { return newPool(c, system.Memory) }
+
+func newPool(c Config, machineMemory func() (int64, error)) (*Pool, error) {
+	config, err := c.withDefaults(machineMemory)
 	if err != nil {
 		return nil, err
 	}
