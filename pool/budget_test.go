@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/hotseat/hotseat/engine"
+	"github.com/hotseat/hotseat/engine/enginetest"
 	"github.com/hotseat/hotseat/pool"
 )
 
@@ -58,10 +59,23 @@ func TestSwapKeepsWhatWasDerived(t *testing.T) {
 	wantEqual(t, "the tokenizer after a swap", acquire(t, p, "a").Model().Vocabulary(), vocabulary)
 }
 
+func TestChargeCoversWhatIsKept(t *testing.T) {
+	m, shape := in(folder(t), "m"), enginetest.Tiny
+	shape.Width, shape.Heads, shape.KVHeads, shape.Vocabulary, shape.Tied = 32, 1, 1, 128256, true
+	must(t, enginetest.WriteRandom(m.Path, enginetest.Random{Shape: shape}))
+	p := open(t, pool.Config{}, m)
+	before := liveHeap()
+	must(t, p.Load(t.Context(), ""))
+	must(t, p.Unload(t.Context(), ""))
+	if kept, charged := liveHeap()-before, p.Status().Used; kept > charged || kept < charged/3 {
+		t.Errorf("an unloaded model keeps %d bytes and is charged %d", kept, charged)
+	}
+}
+
 // halfContext returns a source, and a budget that leaves room for 1024 of its 2048 tokens.
 func halfContext(t *testing.T) (pool.Source, int64) {
 	t.Helper()
-	m := pool.Source{Path: random(t, in(folder(t), "m").Path), Options: small}
+	m := pool.Source{Path: narrow(t, in(folder(t), "m").Path), Options: small}
 	s := status(t, open(t, pool.Config{}, m), "")
 	wantEqual(t, "the model's own context", s.Context, 2048)
 	return m, s.Memory + int64(1024/s.Info.PageTokens)*s.Info.PageBytes
@@ -144,7 +158,7 @@ func TestKVDoesNotDeadlock(t *testing.T) {
 	dir := folder(t)
 	dir.Options.Context = 128
 	for _, name := range []string{"0", "1", "2"} {
-		random(t, in(dir, name).Path)
+		narrow(t, in(dir, name).Path)
 	}
 	s := status(t, open(t, pool.Config{}, dir), "0")
 	budget := 2*s.Memory + int64(128/s.Info.PageTokens)*s.Info.PageBytes

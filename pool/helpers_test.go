@@ -51,6 +51,14 @@ func random(t testing.TB, path string) string {
 	return path
 }
 
+// narrow writes one that is quick enough for long requests.
+func narrow(t testing.TB, path string) string {
+	t.Helper()
+	shape := enginetest.Shape{Width: 64, Layers: 1, Heads: 1, KVHeads: 1, FeedForward: 64, Vocabulary: 512, Context: 2048}
+	must(t, enginetest.WriteRandom(path, enginetest.Random{Shape: shape}))
+	return path
+}
+
 // folder makes a folder of models that each say their own name.
 func folder(t testing.TB, names ...string) pool.Source {
 	t.Helper()

@@ -152,7 +152,7 @@ func (l *Lease) withdraw(unlessLoading bool) bool {
 // verify drops a model that was damaged in a way that a look at its path does not show.
 func (l *Lease) verify() error {
 	p, v := l.pool, l.version
-	if l.model.Err() == nil && v.mapping.file.Changed() == nil {
+	if l.model.Err() == nil {
 		return nil
 	}
 	p.mu.Lock()

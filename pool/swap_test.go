@@ -71,7 +71,7 @@ func TestModelWithNoGoodFileIsEvictedLast(t *testing.T) {
 	p := open(t, pool.Config{ModelsMax: 2}, dir)
 	wantAnswer(t, p, "a", "a")
 	renameOver(t, in(dir, "a").Path, []byte("junk"))
-	for _, name := range []string{"b", "c", "b", "a"} {
+	for _, name := range []string{"a", "b", "c", "b", "a"} {
 		wantAnswer(t, p, name, name)
 	}
 	acquire(t, p, "b")

@@ -1,0 +1,92 @@
+package pool
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+	"weak"
+
+	"github.com/hotseat/hotseat/engine"
+	"github.com/hotseat/hotseat/gguf"
+	"github.com/hotseat/hotseat/pool/internal/system"
+)
+
+// facts are the few numbers that the catalog keeps of a file.
+type facts struct {
+	identity gguf.Identity
+	info     engine.Info
+	derived  int64
+	// blueprint saves a load that follows at once from parsing the header again, and costs a listing nothing.
+	blueprint weak.Pointer[engine.Blueprint]
+}
+
+var (
+	errBeingWritten = errors.New("the file is still being written")
+	errUnfilled     = errors.New("the file has its full size but its weights are blank; finish copying or downloading it")
+)
+
+// stalledAfter is how long after its last write a file that is still open for writing is judged by its contents.
+const stalledAfter = time.Minute
+
+// examine reads a file's header. If the file is to replace a model that works, it is tried by loading it.
+func (p *Pool) examine(s Source, identity gguf.Identity, thorough bool) (*facts, error) {
+	if time.Since(time.Unix(0, identity.Modified)) < stalledAfter && system.OpenForWriting(s.Path) {
+		return nil, fmt.Errorf("%s: %w", s.Path, errBeingWritten)
+	}
+	f, err := gguf.Open(s.Path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	b, err := engine.NewBlueprint(f, s.Options)
+	if err == nil && unfilled(f) {
+		err = errUnfilled
+	}
+	if err == nil && thorough {
+		var trial *engine.Model
+		if trial, err = p.runtime.Load(b, f); err == nil {
+			err = trial.Close()
+		}
+	}
+	if err != nil {
+		if !strings.Contains(err.Error(), s.Path) {
+			err = fmt.Errorf("%s: %w", s.Path, err)
+		}
+		return nil, err
+	}
+	return &facts{identity: f.Identity(), info: b.Info(), derived: derivedBytes(f, s.Options), blueprint: weak.Make(b)}, nil
+}
+
+// derivedBytes bounds the heap that a blueprint will take, which must be charged before its tables are built.
+// A tokenizer's tables are about as large as the part of the file that they come from.
+func derivedBytes(f *gguf.File, o engine.Options) int64 {
+	header := f.Size()
+	for _, t := range f.Tensors {
+		header = min(header, t.Offset)
+	}
+	template, _ := f.Metadata.String("tokenizer.chat_template")
+	const perTensor, perTemplateByte = 256, 16
+	return header*5/4 + int64(perTensor*len(f.Tensors)+perTemplateByte*max(len(template), len(o.ChatTemplate)))
+}
+
+// unfilled reports a file that was allocated whole and then filled only in part: its last norm is all zeros, which
+// would leave no signal in a real model.
+func unfilled(f *gguf.File) bool {
+	var last gguf.Tensor
+	for _, t := range f.Tensors {
+		if strings.HasSuffix(t.Name, "norm.weight") && t.Offset > last.Offset {
+			last = t
+		}
+	}
+	file, err := os.Open(f.Path) // not through the mapping, which faults if the file shrinks
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	weights := make([]byte, min(last.Size, 4096))
+	n, _ := file.ReadAt(weights, last.Offset)
+	return n > 0 && bytes.Count(weights, []byte{0}) == n
+}
