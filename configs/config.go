@@ -125,7 +125,7 @@ type AlwaysOn struct {
 	FlashAttention     string `key:"flash-attn" short:"fa" arg:"on|off|auto" bare:"on" oneof:"on,off,auto,true,false,1,0" help:"Flash attention."`
 	ContinuousBatching bool   `key:"cont-batching" short:"cb" help:"Continuous batching."`
 	Jinja              bool   `key:"jinja" help:"Jinja chat templates."`
-	Metrics            bool   `key:"metrics" only:"serve" help:"Timings and counts in every reply."`
+	Metrics            bool   `key:"metrics" only:"serve" help:"Every reply carries its timings. There is no /metrics route."`
 }
 
 // A Model is a file, a folder of files or a hub name, with its settings.

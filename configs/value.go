@@ -153,3 +153,12 @@ func resolve(path, dir string) (Path, error) {
 	}
 	return Path(filepath.Join(dir, path)), nil
 }
+
+// Locate returns the location of a model named on the command line.
+func Locate(name string) (Location, error) {
+	path, err := resolve(name, "")
+	if err != nil {
+		return Location{}, fmt.Errorf("%s %w", name, err)
+	}
+	return Location{Name: name, Path: path}, nil
+}

@@ -1,0 +1,57 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/hotseat/hotseat/cmd/hotseat/internal/progress"
+	"github.com/hotseat/hotseat/engine/convert"
+	"github.com/hotseat/hotseat/pool/hub"
+)
+
+type convertCommand struct {
+	Dir     string `arg:"" help:"A folder with config.json, the tokenizer's files and safetensors weights."`
+	Outfile string `dash:"o" placeholder:"FILE" help:"The file to write; by default DIR-TYPE.gguf in the current folder."`
+	Outtype string `placeholder:"TYPE" default:"q8_0" help:"f32, f16, bf16, q8_0, q6_k, q4_k_m or q4_0."`
+}
+
+func (convertCommand) Help() string {
+	return `It prints the path of the file, which appears whole or not at all. Example:
+  hotseat convert ./checkpoint --outfile model.gguf --outtype f16`
+}
+
+func (c *convertCommand) Run() error {
+	dir, err := filepath.Abs(c.Dir)
+	if err != nil {
+		return err
+	}
+	if !isFolder(dir) {
+		return fmt.Errorf(`%s is not a folder; name one with config.json in it, or fetch a hub model with "hotseat pull"`, c.Dir)
+	}
+	outfile := cmp.Or(c.Outfile, filepath.Base(dir)+"-"+strings.ToUpper(c.Outtype)+".gguf")
+	if isFolder(outfile) || !isFolder(filepath.Dir(outfile)) {
+		return fmt.Errorf("cannot write %s; --outfile takes the name of a file in a folder that exists", outfile)
+	}
+	ctx, stop := interruptible()
+	defer stop()
+	var bar hub.Bar
+	err = convert.Folder(ctx, dir, outfile, convert.Options{
+		Type: strings.ToLower(c.Outtype),
+		Progress: func(done, total int64) {
+			if bar == nil {
+				bar = progress.Start(os.Stderr, "converting to "+strings.ToUpper(c.Outtype), 0, total)
+			}
+			bar.Set(done)
+		},
+	})
+	if bar != nil {
+		bar.End(err)
+	}
+	if err == nil {
+		fmt.Println(outfile)
+	}
+	return err
+}

@@ -1,0 +1,109 @@
+// Package cmdline makes kong read command lines as llama.cpp's users write them. It adds two struct tags: dash lists a
+// flag's spellings with one dash (-m, -ngl), and bare is the value of a flag that may stand alone (-fa).
+package cmdline
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/hotseat/hotseat/configs"
+)
+
+// Rewrite turns every flag into the form --name=value, which leaves kong nothing to guess: a value may then be a
+// negative number, or a prompt that starts with a dash. It refuses unknown commands and flags.
+func Rewrite(app *kong.Application, args []string) ([]string, error) {
+	if len(args) == 0 {
+		return []string{"--help"}, nil
+	}
+	if args[0] == "help" || args[0] == "-h" || args[0] == "--help" {
+		if len(args) == 1 {
+			return []string{"--help"}, nil
+		}
+		args = []string{args[1], "--help"}
+	}
+	command, err := findCommand(app, args[0])
+	if err != nil {
+		return nil, err
+	}
+	flags := map[string]*kong.Flag{"-h": app.HelpFlag, "--help": app.HelpFlag}
+	for _, flag := range command.Flags {
+		for _, spelling := range spellings(flag) {
+			flags[spelling] = flag
+		}
+	}
+
+	out := []string{command.Name}
+	for rest := args[1:]; len(rest) > 0; {
+		arg := rest[0]
+		if arg == "--" {
+			return append(out, rest...), nil
+		}
+		rest = rest[1:]
+		if len(arg) < 2 || arg[0] != '-' {
+			out = append(out, arg)
+			continue
+		}
+		name, value, joined := strings.Cut(arg, "=")
+		flag := cmp.Or(flags[strings.ReplaceAll(name, "_", "-")], flags["-"+name], flags[name[1:]])
+		switch {
+		case flag == nil:
+			return nil, unknownFlag(command, name, slices.Sorted(maps.Keys(flags)))
+		case joined:
+		case flag.IsBool():
+			value = "true"
+		case flag.Tag.Has("bare") && (len(rest) == 0 || !switchValue.MatchString(rest[0])):
+			value = flag.Tag.Get("bare")
+		case len(rest) == 0 || flags[rest[0]] != nil:
+			return nil, fmt.Errorf("%s needs a value: write %[1]s %s", name, flag.PlaceHolder)
+		default:
+			value, rest = rest[0], rest[1:]
+		}
+		out = append(out, "--"+flag.Name+"="+value)
+	}
+	return out, nil
+}
+
+// switchValue tells the optional value of a flag from an argument that follows it.
+var switchValue = regexp.MustCompile(`^(?i)((on|off|auto|true|false|0|1)(,|$))+$`)
+
+func findCommand(app *kong.Application, name string) (*kong.Node, error) {
+	var names []string
+	for _, command := range app.Children {
+		if command.Name == name || slices.Contains(command.Aliases, name) {
+			return command, nil
+		}
+		names = append(names, command.Name)
+	}
+	if near, ok := configs.Nearest(name, names); ok {
+		return nil, fmt.Errorf("unknown command %q; did you mean %s?", name, near)
+	}
+	return nil, fmt.Errorf("%q is not a command; start with one of %s", name, strings.Join(names, ", "))
+}
+
+func unknownFlag(command *kong.Node, name string, known []string) error {
+	if near, ok := configs.Nearest(name, known); ok {
+		return fmt.Errorf("unknown flag %s; did you mean %s?", name, near)
+	}
+	return fmt.Errorf(`unknown flag %s; "hotseat %s --help" lists the flags`, name, command.Name)
+}
+
+// spellings returns the ways to write a flag, the short ones first.
+func spellings(flag *kong.Flag) []string {
+	var all []string
+	for short := range strings.SplitSeq(flag.Tag.Get("dash"), ",") {
+		if short != "" {
+			all = append(all, "-"+short)
+		}
+	}
+	all = append(all, "--"+flag.Name)
+	for _, alias := range flag.Aliases {
+		all = append(all, "--"+alias)
+	}
+	return all
+}

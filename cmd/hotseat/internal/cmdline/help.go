@@ -1,0 +1,110 @@
+package cmdline
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/alecthomas/kong"
+)
+
+const (
+	helpWidth  = 100
+	helpColumn = 32
+)
+
+// Help is a [kong.HelpPrinter] that shows every spelling of each flag.
+func Help(_ kong.HelpOptions, ctx *kong.Context) error {
+	var b strings.Builder
+	if command := ctx.Selected(); command != nil {
+		commandHelp(&b, command)
+	} else {
+		fmt.Fprintf(&b, "Usage: hotseat COMMAND [flags]\n\n%s\n\nCommands:\n", ctx.Model.Help)
+		for _, command := range ctx.Model.Children {
+			fmt.Fprintf(&b, "  %-12s%s\n", command.Name, command.Help)
+		}
+		b.WriteString("\nRun \"hotseat COMMAND --help\" for a command's flags and examples.\n")
+	}
+	_, err := io.WriteString(ctx.Stdout, b.String())
+	return err
+}
+
+func commandHelp(b *strings.Builder, command *kong.Node) {
+	fmt.Fprintf(b, "Usage: hotseat %s", command.Name)
+	for _, arg := range command.Positional {
+		fmt.Fprintf(b, " %s", argumentName(arg))
+	}
+	if len(command.Flags) > 0 {
+		b.WriteString(" [flags]")
+	}
+	fmt.Fprintf(b, "\n\n%s\n", command.Help)
+	if command.Detail != "" {
+		fmt.Fprintf(b, "\n%s\n", command.Detail)
+	}
+	if len(command.Positional) > 0 {
+		b.WriteString("\nArguments:\n")
+	}
+	for _, arg := range command.Positional {
+		row(b, argumentName(arg), arg.Help)
+	}
+
+	var titles []string
+	for _, flag := range command.Flags {
+		if !slices.Contains(titles, title(flag)) {
+			titles = append(titles, title(flag))
+		}
+	}
+	for _, heading := range titles {
+		fmt.Fprintf(b, "\n%s:\n", heading)
+		for _, flag := range command.Flags {
+			if title(flag) == heading {
+				flagRow(b, flag)
+			}
+		}
+	}
+}
+
+func title(flag *kong.Flag) string {
+	if flag.Group == nil {
+		return "Flags"
+	}
+	return flag.Group.Title
+}
+
+func argumentName(arg *kong.Positional) string {
+	name := strings.ToUpper(arg.Name)
+	if arg.IsCumulative() {
+		name += "..."
+	}
+	if !arg.Required {
+		return "[" + name + "]"
+	}
+	return name
+}
+
+func flagRow(b *strings.Builder, flag *kong.Flag) {
+	usage, help := strings.Join(spellings(flag), ", "), flag.Help
+	if flag.Tag.Has("bare") {
+		usage += " [" + flag.PlaceHolder + "]"
+	} else if !flag.IsBool() {
+		usage += " " + flag.PlaceHolder
+	}
+	if flag.Default != "" {
+		help += " Default: " + flag.Default + "."
+	}
+	row(b, usage, help)
+}
+
+// row writes a term and, in a column beside it, its wrapped explanation.
+func row(b *strings.Builder, term, text string) {
+	line := "  " + term
+	for i, word := range strings.Fields(text) {
+		if i == 0 && len(line) >= helpColumn || len(line)+1+len(word) > helpWidth {
+			b.WriteString(line + "\n")
+			line = ""
+		}
+		line = fmt.Sprintf("%-*s %s", helpColumn, line, word)
+	}
+	b.WriteString(line + "\n")
+}

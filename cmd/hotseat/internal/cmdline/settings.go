@@ -1,0 +1,55 @@
+package cmdline
+
+import (
+	"fmt"
+	"reflect"
+	"strings"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/hotseat/hotseat/configs"
+)
+
+const settingType = "setting"
+
+// Settings returns the flags of the settings that wanted accepts, for a command to embed.
+func Settings(wanted func(configs.Setting) bool) kong.Plugins {
+	var fields []reflect.StructField
+	add := func(s configs.Setting) {
+		typ, tag := reflect.TypeFor[string](), ""
+		if s.IsSwitch() {
+			typ = reflect.TypeFor[bool]()
+		}
+		if s.Default != "" {
+			s.Help += " Default: " + s.Default + "."
+		}
+		for _, pair := range [][2]string{
+			{"name", s.Key}, {"aliases", strings.Join(s.Also, ",")}, {"dash", strings.Join(s.Short, ",")},
+			{"placeholder", s.Argument}, {"bare", s.Bare}, {"help", s.Help}, {"group", s.Group}, {"type", settingType},
+		} {
+			if pair[1] != "" {
+				tag += fmt.Sprintf("%s:%q ", pair[0], pair[1])
+			}
+		}
+		fields = append(fields, reflect.StructField{Name: fmt.Sprint("F", len(fields)), Type: typ, Tag: reflect.StructTag(tag)})
+	}
+	for _, s := range configs.Settings() {
+		if !wanted(s) {
+			continue
+		}
+		add(s)
+		if s.Negated != "" {
+			s.Key, s.Help, s.Also, s.Short, s.Default = s.Negated, "The opposite of --"+s.Key+".", nil, nil, ""
+			add(s)
+		}
+	}
+	return kong.Plugins{reflect.New(reflect.StructOf(fields)).Interface()}
+}
+
+// Collect makes kong append the flags of [Settings] to given, in order and unparsed, for package configs to read.
+func Collect(given *[]configs.Flag) kong.Option {
+	return kong.NamedMapper(settingType, kong.MapperFunc(func(ctx *kong.DecodeContext, _ reflect.Value) error {
+		*given = append(*given, configs.Flag{Name: ctx.Value.Name, Value: fmt.Sprint(ctx.Scan.Pop().Value)})
+		return nil
+	}))
+}

@@ -1,0 +1,136 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/hotseat/hotseat/cmd/hotseat/internal/progress"
+	"github.com/hotseat/hotseat/configs"
+	"github.com/hotseat/hotseat/gguf"
+	"github.com/hotseat/hotseat/pool"
+	"github.com/hotseat/hotseat/pool/hub"
+)
+
+// A locator finds the files of the models that a user names, pulling those that are on the hub.
+type locator struct {
+	hub *hub.Client
+	// downloading, if set, is called whenever a download or conversion begins.
+	downloading func()
+}
+
+func newLocator() *locator { return &locator{hub: hub.FromEnv()} }
+
+// Start makes the locator a [hub.Progress].
+func (l *locator) Start(label string, done, total int64) hub.Bar {
+	if l.downloading != nil {
+		l.downloading()
+	}
+	return progress.Start(os.Stderr, label, done, total)
+}
+
+// locate returns a source with its path and, for a hub model, its id. What exists on disk wins over the hub.
+func (l *locator) locate(ctx context.Context, at configs.Location) (pool.Source, error) {
+	path := string(at.Path)
+	if path != "" {
+		switch _, err := os.Stat(path); {
+		case err != nil && hub.IsName(at.Name):
+		case errors.Is(err, fs.ErrNotExist):
+			return pool.Source{}, fmt.Errorf("%s does not exist; name a .gguf file, a folder of them, or a hub model as owner/repo[:QUANT]", path)
+		default:
+			return pool.Source{Path: path}, nil // whatever else is wrong with it, opening it will say
+		}
+	}
+	m, err := l.hub.Pull(ctx, at.Name, l)
+	return pool.Source{Path: m.Path, ID: m.Name}, err
+}
+
+// file returns the path of the one model that a command's argument names.
+func (l *locator) file(ctx context.Context, name string) (string, error) {
+	at, err := configs.Locate(name)
+	if err != nil {
+		return "", err
+	}
+	source, err := l.locate(ctx, at)
+	return source.Path, err
+}
+
+// source is locate for a model with settings.
+func (l *locator) source(ctx context.Context, m configs.Model) (pool.Source, error) {
+	s, err := l.locate(ctx, m.Location)
+	if err != nil {
+		return s, err
+	}
+	if isCheckpoint(s.Path) {
+		return s, fmt.Errorf(`%s is a Hugging Face checkpoint, not a folder of .gguf files; convert it with "hotseat convert"`, s.Path)
+	}
+	s = tuned(s, m.Tuning)
+	s.Pinned, s.Preload = m.Pinned, m.Preload
+	if len(m.Aliases) > 0 {
+		s.ID, s.Aliases = m.Aliases[0], m.Aliases[1:]
+	}
+	return s, nil
+}
+
+func (l *locator) sources(ctx context.Context, models []configs.Model) ([]pool.Source, error) {
+	sources := make([]pool.Source, len(models))
+	for i, m := range models {
+		var err error
+		if sources[i], err = l.source(ctx, m); err != nil {
+			return nil, err
+		}
+	}
+	// Whoever names one model wants it at once, and wants to hear now if it cannot be loaded.
+	if len(sources) == 1 && !isFolder(sources[0].Path) {
+		sources[0].Preload = true
+	}
+	return sources, nil
+}
+
+// pulled lists the models that have been pulled.
+func (l *locator) pulled(t configs.Tuning) ([]pool.Source, error) {
+	models, err := l.hub.List()
+	sources := make([]pool.Source, len(models))
+	for i, m := range models {
+		sources[i] = tuned(pool.Source{Path: m.Path, ID: m.Name, Aliases: m.Aliases}, t)
+	}
+	return sources, err
+}
+
+func tuned(s pool.Source, t configs.Tuning) pool.Source {
+	s.Options, s.NoMmap, s.Mlock = engineOptions(t), !t.Mmap, t.Mlock
+	return s
+}
+
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+// isCheckpoint reports whether path is a folder with safetensors weights and no GGUF file.
+func isCheckpoint(path string) bool {
+	if !isFolder(path) {
+		return false
+	}
+	entries, _ := os.ReadDir(path)
+	extensions := map[string]bool{}
+	for _, entry := range entries {
+		extensions[strings.ToLower(filepath.Ext(entry.Name()))] = true
+	}
+	return extensions[".safetensors"] && !extensions[".gguf"]
+}
+
+// openFile opens the model file that a command's argument names.
+func openFile(name string) (*gguf.File, error) {
+	ctx, stop := interruptible()
+	defer stop()
+	path, err := newLocator().file(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return gguf.Open(path)
+}

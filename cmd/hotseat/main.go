@@ -1,0 +1,103 @@
+// Hotseat serves GGUF language models behind an OpenAI-compatible gateway, and runs, fetches, converts and measures
+// them. docs/cli.md describes the commands.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/hotseat/hotseat/cmd/hotseat/internal/cmdline"
+	"github.com/hotseat/hotseat/cmd/hotseat/internal/terminal"
+	"github.com/hotseat/hotseat/configs"
+)
+
+type commands struct {
+	Serve      serveCommand      `cmd:"" help:"Serve models over OpenAI's and llama-server's HTTP APIs."`
+	Run        runCommand        `cmd:"" help:"Answer one prompt, or chat in the terminal."`
+	Pull       pullCommand       `cmd:"" help:"Download models from the Hugging Face hub."`
+	Ls         lsCommand         `cmd:"" aliases:"list" help:"List the models that have been pulled."`
+	Rm         rmCommand         `cmd:"" help:"Delete pulled models."`
+	Ps         psCommand         `cmd:"" help:"Show what a running gateway has loaded."`
+	Inspect    inspectCommand    `cmd:"" help:"Describe a model file, and say whether it can be served."`
+	Tokenize   tokenizeCommand   `cmd:"" help:"Turn standard input into a JSON array of token ids."`
+	Convert    convertCommand    `cmd:"" help:"Convert a Hugging Face safetensors folder to GGUF."`
+	Perplexity perplexityCommand `cmd:"" help:"Measure how well a model predicts a text."`
+	Bench      benchCommand      `cmd:"" help:"Measure the speed of reading prompts and of generating."`
+}
+
+// The exit statuses.
+const (
+	exitFailure     = 1
+	exitUsage       = 2
+	exitInterrupted = 130
+)
+
+func main() {
+	command, err := parse(os.Args[1:])
+	if err != nil {
+		fail(exitUsage, err)
+	}
+	if err := command.Run(); errors.Is(err, context.Canceled) {
+		fail(exitInterrupted, errors.New("interrupted"))
+	} else if err != nil {
+		fail(exitFailure, err)
+	}
+}
+
+func parse(args []string) (*kong.Context, error) {
+	var all commands
+	all.Serve.Plugins = cmdline.Settings(settingsOf("serve"))
+	all.Run.Plugins = cmdline.Settings(settingsOf("run"))
+	all.Ps.Plugins = cmdline.Settings(isAddressSetting)
+
+	var given []configs.Flag
+	parser, err := kong.New(&all,
+		kong.Name("hotseat"),
+		kong.Description("Serves GGUF models behind an OpenAI-compatible gateway, loading and swapping them on demand."),
+		kong.Help(cmdline.Help),
+		cmdline.Collect(&given),
+	)
+	if err != nil {
+		return nil, err
+	}
+	if args, err = cmdline.Rewrite(parser.Model, args); err != nil {
+		return nil, err
+	}
+	command, err := parser.Parse(args)
+	if err != nil {
+		return nil, fmt.Errorf(`%w; see "hotseat %s --help"`, err, args[0])
+	}
+	command.Bind(given)
+	return command, nil
+}
+
+// fail reports on one line. An error may quote a stranger's file or server, so it is not trusted with the terminal.
+func fail(status int, err error) {
+	fmt.Fprintln(os.Stderr, "hotseat:", terminal.Line(err.Error()))
+	os.Exit(status)
+}
+
+// interruptible returns a context that the first SIGINT or SIGTERM cancels. The second ends the process at once.
+func interruptible() (ctx context.Context, stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		for range signals {
+			if ctx.Err() != nil {
+				fail(exitInterrupted, errors.New("stopped at once by a second signal"))
+			}
+			cancel()
+		}
+	}()
+	return ctx, func() {
+		signal.Stop(signals)
+		close(signals)
+	}
+}

@@ -1,0 +1,127 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/hotseat/hotseat/cmd/hotseat/internal/perplexity"
+	"github.com/hotseat/hotseat/configs"
+	"github.com/hotseat/hotseat/engine"
+)
+
+type perplexityCommand struct {
+	Model     string `dash:"m" required:"" placeholder:"FILE" help:"A .gguf file or a hub name."`
+	File      string `dash:"f" required:"" placeholder:"TEXT" help:"The text to score."`
+	Against   string `placeholder:"FILE" help:"Another file of the same model, usually F16, to report the KL divergence from."`
+	Context   int    `name:"ctx-size" dash:"c" placeholder:"N" default:"512" help:"The tokens in a chunk, of which the second half is scored."`
+	Chunks    int    `placeholder:"N" help:"Score only the first N chunks."`
+	Threads   int    `dash:"t" placeholder:"N" help:"Threads; by default one for each core."`
+	KeyType   string `name:"cache-type-k" dash:"ctk" placeholder:"TYPE" default:"f16" help:"The type of cached keys."`
+	ValueType string `name:"cache-type-v" dash:"ctv" placeholder:"TYPE" default:"f16" help:"The type of cached values."`
+}
+
+func (perplexityCommand) Help() string {
+	return `The text is cut and scored as llama-perplexity does it, so the figures compare. Example:
+  hotseat perplexity -m model-Q4_K_M.gguf -f wiki.test.raw --against model-F16.gguf`
+}
+
+func (c *perplexityCommand) Run() error {
+	const smallestChunk = 4
+	if c.Context < smallestChunk {
+		return fmt.Errorf("a chunk of %d tokens leaves none to score; give -c %d or more", c.Context, smallestChunk)
+	}
+	text, err := configs.ReadFile(configs.Path(c.File), maxPrompt)
+	if err != nil {
+		return err
+	}
+	ctx, stop := interruptible()
+	defer stop()
+	model, err := c.open(ctx, c.Model, c.KeyType, c.ValueType)
+	if err != nil {
+		return err
+	}
+	defer model.Close()
+	var base perplexity.Model
+	if c.Against != "" {
+		// The base keeps the default cache types, so that -ctk and -ctv can be measured too.
+		m, err := c.open(ctx, c.Against, "", "")
+		if err != nil {
+			return err
+		}
+		defer m.Close()
+		if !sameVocabulary(model.Vocabulary(), m.Vocabulary()) {
+			return fmt.Errorf("%s and %s have different vocabularies; --against takes another file of the same model", c.Model, c.Against)
+		}
+		base = m
+	}
+
+	chunks, err := c.chunks(model.Vocabulary(), strings.TrimSuffix(text, "\n"))
+	if err != nil {
+		return err
+	}
+	var score perplexity.Score
+	for i, chunk := range chunks {
+		if err := score.Add(ctx, chunk, model, base); err != nil {
+			return err
+		}
+		fmt.Fprintf(os.Stderr, "[%d/%d] %.4f\n", i+1, len(chunks), math.Exp(score.Loss.Value()))
+	}
+	return printScore(score)
+}
+
+func (c *perplexityCommand) open(ctx context.Context, name, keyType, valueType string) (*engine.Model, error) {
+	path, err := newLocator().file(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	options := engine.Options{Context: c.Context, KeyType: keyType, ValueType: valueType}
+	return openModel(path, options, c.Threads, newLogger(configs.Log{}, false))
+}
+
+func (c *perplexityCommand) chunks(v *engine.Vocabulary, text string) ([][]engine.Token, error) {
+	tokens := v.Tokenize(text, true, false)
+	if len(tokens) < c.Context {
+		return nil, fmt.Errorf("%s has %d tokens, less than one chunk of %d; use a longer text or a smaller -c", c.File, len(tokens), c.Context)
+	}
+	var first *engine.Token
+	if bos, ok := v.BOS(); ok && slices.Contains(v.Tokenize("", true, false), bos) {
+		first = &bos
+	}
+	chunks := perplexity.Chunks(tokens, c.Context, first)
+	if c.Chunks > 0 {
+		chunks = chunks[:min(c.Chunks, len(chunks))]
+	}
+	return chunks, nil
+}
+
+func sameVocabulary(a, b *engine.Vocabulary) bool {
+	if a.Len() != b.Len() {
+		return false
+	}
+	for token := range engine.Token(a.Len()) {
+		if a.Piece(token) != b.Piece(token) {
+			return false
+		}
+	}
+	return true
+}
+
+func printScore(s perplexity.Score) error {
+	exponential := func(loss perplexity.Mean) string {
+		value := math.Exp(loss.Value())
+		return fmt.Sprintf("%.4f +/- %.5f", value, value*loss.Uncertainty())
+	}
+	rows := [][]any{{"tokens scored", s.Loss.N}, {"perplexity", exponential(s.Loss)}}
+	if s.BaseLoss.N > 0 {
+		rows = append(rows,
+			[]any{"base perplexity", exponential(s.BaseLoss)},
+			[]any{"KL divergence", fmt.Sprintf("%.6f +/- %.6f", s.Divergence.Value(), s.Divergence.Uncertainty())},
+			[]any{"same top token", fmt.Sprintf("%.2f%% +/- %.2f%%", 100*s.SameTop.Value(), 100*s.SameTop.Uncertainty())},
+		)
+	}
+	return printTable(rows)
+}

@@ -1,0 +1,67 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/hotseat/hotseat/cmd/hotseat/internal/terminal"
+	"github.com/hotseat/hotseat/engine"
+)
+
+// streamReply writes a reply as it comes, ending its last line. After an error it returns the text so far.
+func streamReply(ctx context.Context, model *engine.Model, request engine.Request, out io.Writer) (string, engine.Finish, error) {
+	var text strings.Builder
+	var finish engine.Finish
+	stream, err := model.Generate(ctx, request)
+	if err != nil {
+		return "", finish, err
+	}
+	defer stream.Close()
+	out = terminal.Guard(out)
+	defer func() {
+		if text.Len() > 0 && !strings.HasSuffix(text.String(), "\n") {
+			fmt.Fprintln(out)
+		}
+	}()
+	for event, err := range stream.Events() {
+		if err == nil {
+			_, err = io.WriteString(out, event.Text)
+		}
+		if err != nil {
+			return text.String(), finish, err
+		}
+		text.WriteString(event.Text)
+		if event.Finish != nil {
+			finish = *event.Finish
+		}
+	}
+	return text.String(), finish, nil
+}
+
+// report says what the user would otherwise not notice about a reply, and its speed if someone is watching.
+func report(f engine.Finish, request engine.Request, log *slog.Logger, speed bool) {
+	if f.DroppedTokens > 0 {
+		log.Warn(fmt.Sprintf("the oldest messages (%d tokens) no longer fit the context and were dropped; -c makes it larger", f.DroppedTokens))
+	}
+	if f.Reason == engine.OutOfTokens && (request.MaxTokens == nil || f.GeneratedTokens < *request.MaxTokens) {
+		log.Warn("the reply was cut off at the end of the context; -c makes it larger")
+	}
+	if speed {
+		read := f.PromptTokens - f.CachedTokens
+		// The first token comes from reading the prompt, so it is not in the time of generating.
+		fmt.Fprintf(os.Stderr, "[read %d tokens%s; wrote %d%s]\n",
+			read, rate(read, f.PromptTime), f.GeneratedTokens, rate(f.GeneratedTokens-1, f.GenerateTime))
+	}
+}
+
+func rate(tokens int, d time.Duration) string {
+	if tokens <= 0 || d <= 0 {
+		return ""
+	}
+	return fmt.Sprintf(" at %.1f tokens/s", float64(tokens)/d.Seconds())
+}

@@ -1,0 +1,192 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/hotseat/hotseat/cmd/hotseat/internal/listen"
+	"github.com/hotseat/hotseat/cmd/hotseat/internal/remotekey"
+	"github.com/hotseat/hotseat/cmd/hotseat/internal/terminal"
+	"github.com/hotseat/hotseat/configs"
+	"github.com/hotseat/hotseat/gateway"
+	"github.com/hotseat/hotseat/pool"
+	"github.com/hotseat/hotseat/pool/hub"
+)
+
+type serveCommand struct {
+	Models []string `arg:"" name:"model" optional:"" help:"A .gguf file, a folder of them, or a hub name owner/repo[:QUANT]. With none, all that has been pulled is served."`
+	Configured
+	ListDevices bool `help:"List the devices that can run a model, and exit."`
+}
+
+func (serveCommand) Help() string {
+	return `Examples:
+  hotseat serve HuggingFaceTB/SmolLM2-135M-Instruct
+  hotseat serve ~/models --memory 16GiB
+  hotseat serve -m model.gguf -c 8192 -np 4 --host 0.0.0.0 --api-key-file keys.txt`
+}
+
+func (c *serveCommand) Run(given []configs.Flag) error {
+	if c.ListDevices {
+		return listDevices()
+	}
+	from := c.sources(given, c.Models...)
+	config, err := configs.Load(from)
+	if err != nil {
+		return err
+	}
+	ctx, stop := interruptible()
+	defer stop()
+	hangups := make(chan os.Signal, 1) // from now on, since by default SIGHUP ends the process
+	signal.Notify(hangups, syscall.SIGHUP)
+
+	listener, err := listen.Open(config.Server)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	log := newLogger(config.Log, true)
+	logWarnings(log, config)
+
+	models := newServedModels(from, config, log)
+	defer models.close()
+	if err := holdWhileDownloading(listener, func(downloading func()) error { return models.open(ctx, downloading) }); err != nil {
+		return err
+	}
+	go models.reloadOnChange(ctx, hangups)
+
+	access, err := accessRules(config.Server, listener.Local(), hub.Home(), os.Stderr, log)
+	if err != nil {
+		return err
+	}
+	access.Reload = func() error { return models.reload(ctx) }
+	g := gateway.New(models.pool, access)
+	served := make(chan error, 1)
+	go func() { served <- g.Serve(listener) }()
+	announce(config, listener, models.pool, log)
+
+	select {
+	case err := <-served:
+		return err
+	case <-ctx.Done():
+		log.Info("shutting down once the running requests end; a second signal stops at once")
+	case <-idleFor(g, config.Server.ExitWhenIdle):
+		log.Info("exiting, as no request has come", "idle", config.Server.ExitWhenIdle)
+	}
+	return drain(g, config.Server.DrainTimeout)
+}
+
+// holdWhileDownloading runs open, answering 503 from its first download on. A start with no download is quick, and
+// requests do better to wait for it: under socket activation the first one always does.
+func holdWhileDownloading(listener *listen.Listener, open func(downloading func()) error) error {
+	release := func() {}
+	defer func() { release() }()
+	return open(sync.OnceFunc(func() { release = listener.Hold() }))
+}
+
+// accessRules says who gets in. A gateway that other machines can reach is never left open unless the user says so.
+func accessRules(s configs.Server, local bool, home string, notices io.Writer, log *slog.Logger) (gateway.Config, error) {
+	rules := gateway.Config{NoAuth: s.NoAuth, CORSOrigins: s.CORSOrigins, Logger: log}
+	for _, key := range s.APIKeys {
+		rules.APIKeys = append(rules.APIKeys, string(key))
+	}
+	if local || len(rules.APIKeys) > 0 {
+		return rules, nil
+	}
+	if s.NoAuth {
+		log.Warn("with --no-auth, anyone who can reach this address can use the models")
+		return rules, nil
+	}
+	key, made, err := remotekey.Load(home)
+	if err != nil {
+		return rules, err
+	}
+	if made { // not in the log, which may be off
+		fmt.Fprintf(notices, "\nCallers on other machines need this API key. It lasts, and is printed only this once:\n\n  %s\n\n", key)
+	}
+	log.Info("callers on other machines need the key in " + remotekey.Path(home))
+	rules.RemoteKey = key
+	return rules, nil
+}
+
+// announce tells the user, and a parent program that asked for any port, where the gateway is.
+func announce(config *configs.Config, listener *listen.Listener, p *pool.Pool, log *slog.Logger) {
+	url, socket := listener.URL()
+	if config.Server.Port == 0 {
+		fmt.Println(cmp.Or(socket, url))
+	}
+	if config.Log.Disabled {
+		return
+	}
+	models, status := p.Models(), p.Status()
+	log.Info("listening on "+cmp.Or(socket, url), "bound", listener.Addr().String(),
+		"models", len(models), "kernels", status.ISA, "threads", status.Threads)
+	for _, m := range models {
+		if m.Err == nil {
+			fmt.Fprintf(os.Stderr, "\nTry it, or give an OpenAI client the base URL %s/v1:\n\n%s\n\n",
+				url, terminal.Text(example(url, socket, m.ID, len(config.Server.APIKeys) > 0)))
+			return
+		}
+	}
+	log.Warn(`there is no model to serve yet; fetch one with "hotseat pull", or add a .gguf file to a served folder`)
+}
+
+// example returns a request to paste into a shell.
+func example(url, socket, model string, needsKey bool) string {
+	name, _ := json.Marshal(model) // a string always encodes
+	lines := []string{"  curl " + shellQuote(url+"/v1/chat/completions")}
+	if socket != "" {
+		lines = append(lines, "--unix-socket "+shellQuote(socket))
+	}
+	if needsKey {
+		lines = append(lines, `-H "Authorization: Bearer $OPENAI_API_KEY"`)
+	}
+	body := fmt.Sprintf(`{"model": %s, "messages": [{"role": "user", "content": "Hello!"}]}`, name)
+	return strings.Join(append(lines, "-H 'Content-Type: application/json'", "-d "+shellQuote(body)), " \\\n    ")
+}
+
+func shellQuote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
+
+// idleFor returns a channel that closes once no request has been in flight for the limit, if there is one.
+func idleFor(g *gateway.Gateway, limit time.Duration) <-chan struct{} {
+	if limit <= 0 {
+		return nil
+	}
+	idle := make(chan struct{})
+	go func() {
+		defer close(idle)
+		for wait := limit; wait > 0; {
+			time.Sleep(wait)
+			wait = limit
+			if since, ok := g.IdleSince(); ok {
+				wait -= time.Since(since)
+			}
+		}
+	}()
+	return idle
+}
+
+func drain(g *gateway.Gateway, limit time.Duration) error {
+	ctx := context.Background()
+	if limit > 0 {
+		var cancel func()
+		ctx, cancel = context.WithTimeout(ctx, limit)
+		defer cancel()
+	}
+	err := g.Shutdown(ctx)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("requests still running after %v were ended; raise --shutdown-timeout to let them finish", limit)
+	}
+	return err
+}

@@ -1,0 +1,134 @@
+package main
+
+import (
+	"cmp"
+	"log/slog"
+	"math"
+	"os"
+	"runtime"
+	"slices"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/hotseat/hotseat/cmd/hotseat/internal/terminal"
+	"github.com/hotseat/hotseat/configs"
+	"github.com/hotseat/hotseat/engine"
+	"github.com/hotseat/hotseat/pool"
+)
+
+// Configured is embedded by the commands whose flags are settings of package configs.
+type Configured struct {
+	Config string `placeholder:"FILE" env:"HOTSEAT_CONFIG" help:"A YAML file whose keys are the long flags below. Each is also a variable, as HOTSEAT_PORT is for --port. Flags beat variables, which beat the file."`
+	kong.Plugins
+}
+
+// sources returns where the settings come from. Models named as arguments count as --model.
+func (c Configured) sources(given []configs.Flag, models ...string) configs.Sources {
+	given = slices.Clone(given)
+	for _, model := range models {
+		given = append(given, configs.Flag{Name: "model", Value: model})
+	}
+	return configs.Sources{File: c.Config, Environ: os.Environ(), Flags: given}
+}
+
+func settingsOf(command string) func(configs.Setting) bool {
+	return func(s configs.Setting) bool { return s.Only == "" || s.Only == command }
+}
+
+// newLogger returns the log of a server, or the quieter one of a command that someone is watching.
+func newLogger(l configs.Log, server bool) *slog.Logger {
+	level := slog.LevelWarn
+	switch {
+	case l.Disabled:
+		return slog.New(slog.DiscardHandler)
+	case l.Verbose:
+		level = slog.LevelDebug
+	case server:
+		level = slog.LevelInfo
+	}
+	return terminal.NewLogger(os.Stderr, level, server)
+}
+
+const noGPU = "this build has no GPU back end, so the flags for one are ignored and the model runs on the CPU"
+
+func logWarnings(log *slog.Logger, c *configs.Config) {
+	for _, warning := range c.Warnings {
+		log.Warn(warning)
+	}
+	if d := c.Compute; cmp.Or(d.GPULayers, "0") != "0" || len(d.OverrideTensor) > 0 || d.TensorSplit != "" {
+		log.Warn(noGPU)
+	}
+}
+
+func engineOptions(t configs.Tuning) engine.Options {
+	o := engine.Options{
+		Context:      t.ContextSize,
+		MaxTokens:    max(t.MaxTokens, 0),
+		Parallel:     max(t.Parallel, 0),
+		Batch:        min(cmp.Or(t.Batch, t.MicroBatch), cmp.Or(t.MicroBatch, t.Batch)),
+		KeyType:      t.KeyType,
+		ValueType:    t.ValueType,
+		ChatTemplate: t.Template,
+		Truncate:     t.ContextShift,
+		Sampling: engine.Sampling{
+			Temperature: t.Temperature, TopK: t.TopK, TopP: t.TopP, MinP: t.MinP,
+			RepeatPenalty: t.RepeatPenalty, RepeatLastN: t.RepeatLastN,
+			PresencePenalty: t.PresencePenalty, FrequencyPenalty: t.FrequencyPenalty,
+		},
+	}
+	if t.Seed >= 0 {
+		o.Sampling.Seed = new(uint64(t.Seed))
+	}
+	return o
+}
+
+// openPool makes the pool, which loads its pinned and preloaded models.
+func openPool(c *configs.Config, sources []pool.Source, discover func() ([]pool.Source, error), log *slog.Logger) (*pool.Pool, error) {
+	config := pool.Config{
+		Sources: sources, Discover: discover, Logger: log,
+		Memory: int64(c.Pool.Memory), ModelsMax: c.Pool.ModelsMax, IdleTimeout: c.Pool.IdleTimeout,
+		Threads: max(c.Compute.Threads, 0), BatchThreads: max(c.Compute.BatchThreads, 0),
+	}
+	switch limit := c.Pool.CacheRAM; {
+	case limit == nil:
+	case *limit < 0:
+		config.CacheRAM = math.MaxInt64
+	case *limit == 0:
+		config.CacheRAM = -1
+	default:
+		config.CacheRAM = int64(*limit)
+	}
+	p, err := pool.New(config)
+	if err != nil {
+		return nil, err
+	}
+	status := p.Status()
+	adaptTo(status.ISA, max(status.Threads, config.BatchThreads), log)
+	return p, nil
+}
+
+// openModel opens one model for a command that measures it.
+func openModel(path string, o engine.Options, threads int, log *slog.Logger) (*engine.Model, error) {
+	m, err := engine.Open(path, o, engine.RuntimeOptions{Threads: max(threads, 0), Logger: log})
+	if err != nil {
+		return nil, err
+	}
+	adaptTo(m.Runtime().ISA(), m.Runtime().Threads(), log)
+	return m, nil
+}
+
+// adaptTo fits the process to the workers that the engine started.
+func adaptTo(isa string, workers int, log *slog.Logger) {
+	// Go cannot preempt a worker inside a kernel. With processors to spare, the network never waits for a step.
+	const spare = 2
+	if runtime.GOMAXPROCS(0) < workers+spare {
+		runtime.GOMAXPROCS(workers + spare)
+	}
+	if isa == "generic" {
+		cause := "there are no SIMD kernels for this CPU"
+		if os.Getenv("HOTSEAT_ISA") != "" {
+			cause = "HOTSEAT_ISA rules out this CPU's SIMD kernels"
+		}
+		log.Warn(cause + ", so the generic Go kernels run, which are many times slower")
+	}
+}
