@@ -16,6 +16,7 @@ import (
 //
 // Piece i is the token 256+i, which no text is tokenized to: a prompt takes one token for each byte or control token.
 // The scripted token's logit is 50 and all others are 0, so the usual sampling settings leave the reply as it is.
+// Tokenizers know the usual ends of a turn by their spelling, so a piece such as "<|im_end|>" ends the reply.
 type Script struct {
 	Pieces   []string // the reply, token by token. A piece is raw bytes: it may be part of a character, and may repeat
 	Loop     bool     // start again after the last piece, where the turn would end
