@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/hotseat/hotseat/engine/internal/sample"
 	"github.com/hotseat/hotseat/gguf"
@@ -57,7 +58,7 @@ func (m *Model) settings(r *Request) (sample.Settings, error) {
 		return set, err
 	}
 	if r.IgnoreEOS {
-		set.Biases = set.Biases[:len(set.Biases):len(set.Biases)] // the options' biases are shared
+		set.Biases = slices.Clip(set.Biases) // the options' biases are shared
 		for t := range Token(m.vocabulary.Len()) {
 			if m.vocabulary.tokenizer.EndsTurn(t) {
 				set.Biases = append(set.Biases, sample.Bias{Token: t, Value: sample.Ban})

@@ -33,8 +33,10 @@ func (m *Model) truncate(c Chat, maxTokens int) (tokens []Token, dropped int, er
 		return m.encodeChat(shorter)
 	}
 	last := starts[len(starts)-1]
-	if tokens, err = from(last); err != nil {
+	if tokens, err = from(last); err != nil && over {
 		return nil, 0, err
+	} else if err != nil {
+		return whole, 0, nil // the template refuses it cut, and it does fit
 	}
 
 	// sizes[i] estimates the tokens that cuts[i] drops.

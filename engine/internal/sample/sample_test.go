@@ -154,7 +154,8 @@ func TestDrawsFollowTheDistribution(t *testing.T) {
 			chi2, freedom := 0.0, -1.0
 			for token, p := range want {
 				if p > 0 || counts[token] > 0 {
-					chi2 += math.Pow(counts[token]-p*draws, 2) / (p * draws)
+					off := counts[token] - p*draws
+					chi2 += off * off / (p * draws)
 					freedom++
 				}
 			}

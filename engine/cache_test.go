@@ -1,0 +1,105 @@
+package engine
+
+import (
+	"os"
+	"slices"
+	"testing"
+	"time"
+)
+
+func TestPrefixesAreReusedDownToTheToken(t *testing.T) {
+	path := randomFile(t, small, 1)
+	r := newRig(t, RuntimeOptions{})
+	m := r.load(path, Options{})
+	prompt := randomTokens(1, 70)
+	turn := slices.Clone(prompt)
+	for _, l := range r.serve(m, scored(prompt, 10)).Logprobs {
+		turn = append(turn, l.Token)
+	}
+	expect := func(name string, m *Model, request Request, cached int) {
+		t.Helper()
+		before := r.rows
+		got := r.serve(m, request)
+		if computed := r.rows - before; got.Finish.CachedTokens != cached || computed != len(request.Tokens)-cached {
+			t.Errorf("%s: %d cached and %d computed, want %d cached", name, got.Finish.CachedTokens, computed, cached)
+		}
+		sameBits(t, got, alone(t, m.file.Path, m.blueprint.options, request))
+	}
+	again := scored(prompt, 1)
+	expect("the same prompt", m, again, 69)
+	expect("a fork within a page", m, scored(append(prompt[:45:45], 300, 301), 1), 45)
+	expect("the next turn", m, scored(append(turn, 1, 2, 3), 1), 79)
+
+	uncached, foreign := again, again
+	uncached.NoCache, foreign.Tenant = true, "other"
+	expect("NoCache", m, uncached, 0)
+	expect("another tenant", m, foreign, 0)
+	expect("another KV type", r.load(path, Options{ValueType: "f32"}), again, 0)
+
+	m.Close()
+	r.turn()
+	expect("after a swap", r.load(path, Options{}), again, 69)
+	if err := os.Rename(randomFile(t, small, 2), path); err != nil {
+		t.Skipf("this system cannot replace an open file: %v", err)
+	}
+	expect("a new file at the same path", r.load(path, Options{}), again, 0)
+}
+
+func TestSimultaneousRequestsComputeTheirPrefixOnce(t *testing.T) {
+	for _, batch := range []int{512, 50} {
+		r := newRig(t, RuntimeOptions{})
+		m := r.load(randomFile(t, small, 1), Options{Batch: batch})
+		var clients []*client
+		for i := range Token(6) {
+			clients = append(clients, r.start(m, scored(append(randomTokens(1, 230), 300+i, 1, 2), 1)))
+		}
+		if r.finish(clients...); r.rows != 230+6*3 {
+			t.Errorf("batch %d: computed %d rows, want %d", batch, r.rows, 230+6*3)
+		}
+	}
+}
+
+func TestCancellingFreesTheSlotInOneTurnAndKeepsTheWork(t *testing.T) {
+	r := newRig(t, RuntimeOptions{})
+	m := r.load(randomFile(t, small, 1), Options{Parallel: 2, Batch: 20})
+	long := scored(randomTokens(2, 300), 1)
+	clients := []*client{r.start(m, scored([]Token{1}, 50)), r.start(m, long), r.start(m, scored([]Token{2}, 50))}
+	r.turn()
+	r.turn()
+	if got := states(m); !slices.Equal(got, []string{"decoding", "prefill", "queued"}) {
+		t.Fatalf("the slots are %v", got)
+	}
+	done := m.Slots()[1].Position
+	for _, c := range clients {
+		c.Close()
+	}
+	if r.turn() || len(m.Slots()) > 0 {
+		t.Errorf("cancelled requests go on: %v", m.Slots())
+	}
+	if got := r.serve(m, long).Finish.CachedTokens; got != done || done == 0 {
+		t.Errorf("%d tokens were kept of %d", got, done)
+	}
+}
+
+func TestIdlePagesAreBoundedTrimmedAndExpired(t *testing.T) {
+	r := newRig(t, RuntimeOptions{})
+	m := r.load(randomFile(t, small, 1), Options{})
+	page := m.Info().PageBytes
+	r.idleKV = 5 * page
+	expect := func(when string, pages int64) {
+		t.Helper()
+		if _, idle := r.KV(); idle != pages*page || r.budget.used != idle {
+			t.Errorf("%s: %d bytes idle and %d reserved, want %d", when, idle, r.budget.used, pages*page)
+		}
+	}
+	r.serve(m, scored(randomTokens(1, 8*32), 1))
+	r.turn()
+	expect("after a long request", 5)
+	if freed := r.Trim(page + 1); freed != 2*page {
+		t.Errorf("Trim freed %d bytes, want %d", freed, 2*page)
+	}
+	r.Expire(time.Hour)
+	expect("after Trim", 3)
+	r.Expire(0)
+	expect("after Expire", 0)
+}
