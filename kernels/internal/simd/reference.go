@@ -99,7 +99,9 @@ func mix(out, factors []float32, queries int, strip []byte, half bool, depth int
 	}
 	for k := range depth {
 		if half {
-			gguf.F16.Decode(row[:], strip[k*Strip*2:][:Strip*2])
+			for i, h := range View[uint16](strip)[k*Strip:][:Strip] {
+				row[i] = gguf.HalfToFloat(h)
+			}
 		} else {
 			copy(row[:], View[float32](strip)[k*Strip:])
 		}
