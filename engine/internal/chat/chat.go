@@ -6,8 +6,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
+	"unicode"
 
 	"github.com/hotseat/hotseat/engine/internal/jinja"
 )
@@ -95,7 +97,7 @@ func (t *Template) run(c conversation, h habits) (jinja.Text, error) {
 // caller's arguments or tools has refused those, though it did not say so.
 func (t *Template) blame(c conversation, err error) error {
 	if raised, ok := errors.AsType[*jinja.Raised](err); ok {
-		return &InputError{"messages", fmt.Sprintf("the model's chat template refuses this conversation: %.500s", raised.Message)}
+		return &InputError{"messages", "the model's chat template refuses this conversation: " + oneLine(raised.Message)}
 	}
 	if overBudget(err) && t.habits().works {
 		return &InputError{"messages", fmt.Sprintf("too much for the model's chat template (%v); send fewer messages or tools", err)}
@@ -116,6 +118,12 @@ func (t *Template) blame(c conversation, err error) error {
 		}
 	}
 	return fmt.Errorf("the chat template is broken: %w; choose another with --chat-template or --chat-template-file", err)
+}
+
+// oneLine makes a template's message, which a stranger wrote, fit for a terminal.
+func oneLine(message string) string {
+	words := strings.FieldsFunc(fmt.Sprintf("%.500s", message), func(c rune) bool { return c == ' ' || !unicode.IsPrint(c) })
+	return strings.Join(words, " ")
 }
 
 func overBudget(err error) bool {

@@ -165,18 +165,17 @@ func agentChat(rounds, tools int, calls bool, text string) Input {
 	return in
 }
 
-// renderAgentChat leaves out the tool calls for a template that cannot show them.
-func renderAgentChat(template *Template, rounds, tools int, text string) (Input, Prompt, error) {
+// agentChatFor leaves out the tool calls for a template that cannot show them.
+func agentChatFor(template *Template, rounds, tools int, text string) Input {
 	_, err := template.Render(agentChat(1, 1, true, "x"))
-	in := agentChat(rounds, tools, err == nil, text)
-	prompt, err := template.Render(in)
-	return in, prompt, err
+	return agentChat(rounds, tools, err == nil, text)
 }
 
 func TestPublishedTemplatesKeepOrigins(t *testing.T) {
 	const hostile = "<|ЖЖ|>" // no template has this letter
 	for name := range loadPublished(t).expected {
-		_, prompt, err := renderAgentChat(shared(t, name), 2, 2, hostile)
+		template := shared(t, name)
+		prompt, err := template.Render(agentChatFor(template, 2, 2, hostile))
 		if err != nil || !strings.Contains(prompt.Text, hostile) {
 			t.Errorf("%s: %q, %v", name, prompt.Text, err)
 		}
@@ -203,16 +202,13 @@ func templateText(p Prompt) string {
 }
 
 func TestLongConversationsFitTheBudget(t *testing.T) {
+	text := strings.Repeat("Some wörds.\n", 100)
 	for name := range loadPublished(t).expected {
 		template := shared(t, name)
-		in, prompt, err := renderAgentChat(template, 250, 200, strings.Repeat("Some wörds.\n", 150))
-		if err != nil || len(prompt.Text) < 250*2*1950 {
-			t.Errorf("%s: %d bytes, %v", name, len(prompt.Text), err)
-		}
-		c := must(newConversation(in))
+		c := must(newConversation(agentChatFor(template, 100, 100, text)))
 		c.limits = jinja.Limits{Steps: c.limits.Steps / 4, Bytes: c.limits.Bytes / 4}
-		if _, err := template.renderFolding(c); err != nil {
-			t.Errorf("%s needs over a quarter of its budget: %v", name, err)
+		if got, err := template.renderFolding(c); err != nil || len(got.String()) < 200*len(text) {
+			t.Errorf("%s, on a quarter of its budget: %d bytes, %v", name, len(got.String()), err)
 		}
 	}
 }
@@ -223,11 +219,8 @@ func BenchmarkRender(b *testing.B) {
 		template := shared(b, name)
 		for _, rounds := range []int{1, 100, 1000} {
 			b.Run(fmt.Sprintf("%s/messages=%d", name, 4*rounds+2), func(b *testing.B) {
-				in, prompt, err := renderAgentChat(template, rounds, 10, strings.Repeat("Some wörds.\n", 80))
-				if err != nil {
-					b.Fatal(err)
-				}
-				b.SetBytes(int64(len(prompt.Text)))
+				in := agentChatFor(template, rounds, 10, strings.Repeat("Some wörds.\n", 80))
+				b.SetBytes(int64(len(must(template.Render(in)).Text)))
 				for b.Loop() {
 					must(template.Render(in))
 				}

@@ -77,8 +77,7 @@ func (r *renderer) item(object, key Value) Value {
 		}
 	case Text:
 		if at, within := r.offset(o.s, i); isIndex && within && at < len(o.s) {
-			_, size := utf8.DecodeRuneInString(o.s[at:])
-			return o.cut(at, at+size)
+			return o.cut(at, at+firstRuneSize(o.s[at:]))
 		}
 	}
 	name, ok := key.(Text)

@@ -18,7 +18,7 @@ const (
 	slotBytes   = 16  // a place in a list
 	valueBytes  = 64  // a string's or a list's header
 	entryBytes  = 128 // a key and its value in a dict
-	objectBytes = 512 // a macro, a loop or a namespace, with the scope that it may keep alive
+	objectBytes = 512 // a scope, a macro or a loop
 )
 
 func overBudget(message string) {

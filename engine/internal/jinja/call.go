@@ -128,7 +128,7 @@ type closure struct {
 }
 
 func (m *macro) eval(r *renderer, s *scope) Value {
-	r.allocate(1, objectBytes+len(s.variables)*valueBytes)
+	r.keep(s)
 	return &closure{m, s}
 }
 
@@ -136,11 +136,11 @@ func (c *closure) call(r *renderer, a arguments) Value {
 	r.step(8 + 2*len(c.parameters) + len(c.parameters)*len(a.named.all()))
 	s := &scope{parent: c.scope}
 	if c.caller {
-		s.set("caller", undefined{name: "caller"})
+		s.set(r, "caller", undefined{name: "caller"})
 	}
 	positional := min(len(a.list), len(c.parameters))
 	if c.varargs {
-		s.set("varargs", r.newList(tuple, a.list[positional:]...))
+		s.set(r, "varargs", r.newList(tuple, a.list[positional:]...))
 	} else if len(a.list) > positional {
 		fail("the macro %q takes at most %d arguments", c.name, positional)
 	}
@@ -149,7 +149,7 @@ func (c *closure) call(r *renderer, a arguments) Value {
 		name := e.hash.(string)
 		switch {
 		case c.caller && name == "caller":
-			s.set(name, e.value)
+			s.set(r, name, e.value)
 		case slices.ContainsFunc(c.parameters[positional:], func(p parameter) bool { return p.name == name }):
 		case c.kwargs:
 			r.store(extra, e.key, e.value)
@@ -158,7 +158,7 @@ func (c *closure) call(r *renderer, a arguments) Value {
 		}
 	}
 	if c.kwargs {
-		s.set("kwargs", extra)
+		s.set(r, "kwargs", extra)
 	}
 	for i, p := range c.parameters {
 		v, given := a.named.Get(p.name)
@@ -171,7 +171,7 @@ func (c *closure) call(r *renderer, a arguments) Value {
 		default:
 			v = undefined{name: p.name}
 		}
-		s.set(p.name, v)
+		s.set(r, p.name, v)
 	}
 	text, _ := r.capture(c.body, s)
 	return text

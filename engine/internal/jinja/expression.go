@@ -21,6 +21,15 @@ type variable struct {
 }
 
 func (v *variable) eval(r *renderer, s *scope) Value {
+	value := v.peek(r, s)
+	if l, ok := value.(*loop); ok {
+		r.keep(l.outer)
+	}
+	return value
+}
+
+// peek is eval for one who will not hold on to the value.
+func (v *variable) peek(r *renderer, s *scope) Value {
 	if value, ok := s.lookup(r, v.name); ok {
 		return value
 	}
@@ -131,7 +140,13 @@ type attribute struct {
 	name   string
 }
 
-func (a *attribute) eval(r *renderer, s *scope) Value { return r.dot(r.eval(a.object, s), a.name) }
+func (a *attribute) eval(r *renderer, s *scope) Value {
+	if v, ok := a.object.(*variable); ok {
+		r.step(1)
+		return r.dot(v.peek(r, s), a.name)
+	}
+	return r.dot(r.eval(a.object, s), a.name)
+}
 
 type subscript struct{ object, key expression }
 

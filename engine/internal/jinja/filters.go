@@ -161,7 +161,7 @@ func urlEncodeFilter(r *renderer, v Value) Value {
 
 // numeral returns a string as Python would read it for a number.
 func (r *renderer) numeral(t Text) string {
-	r.decode(len(t.s))
+	r.step(16 + len(t.s))
 	return strings.ToLower(strings.ReplaceAll(strings.TrimFunc(t.s, isSpace), "_", ""))
 }
 
@@ -205,7 +205,7 @@ func roundFilter(r *renderer, v Value, a arguments) Value {
 	scale := math.Pow10(places)
 	switch mustText(p[1]).s {
 	case "ceil":
-		return math.Ceil(f*scale)/scale + 0 // adding zero clears the sign of a zero
+		return math.Ceil(f*scale) / scale
 	case "floor":
 		return math.Floor(f*scale) / scale
 	case "common":

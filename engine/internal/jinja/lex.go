@@ -26,7 +26,7 @@ type token struct {
 }
 
 var (
-	rawStart      = regexp.MustCompile(`^\s*raw\s*(-%}\s*|%})`)
+	rawStart      = regexp.MustCompile(`^\s*raw\s*-?%}`)
 	rawEnd        = regexp.MustCompile(`{%([-+]?)\s*endraw\s*([-+]?)%}`)
 	tagStart      = regexp.MustCompile(`{[{%#][-+]?`)
 	integerSyntax = regexp.MustCompile(`^(?i)(0b(_?[01])+|0o(_?[0-7])+|0x(_?[\da-f])+|[1-9](_?\d)*|0(_?0)*)`)
@@ -124,7 +124,11 @@ func (l *lexer) comment() {
 }
 
 func (l *lexer) raw() {
-	l.advance(len(rawStart.FindString(l.rest())))
+	opening := rawStart.FindString(l.rest())
+	l.advance(len(opening))
+	if strings.HasSuffix(opening, "-%}") {
+		l.skipSpace()
+	}
 	rest := l.rest()
 	m := rawEnd.FindStringSubmatchIndex(rest)
 	if m == nil {

@@ -105,9 +105,11 @@ func (l *loop) attribute(r *renderer, name string) (Value, bool) {
 			return l.at(l.index + 1), true
 		}
 	case "cycle":
-		return &function{l.cycle, l}, true
+		r.keep(l.outer)
+		return &function{builtin: l.cycle}, true
 	case "changed":
-		return &function{l.changed, l}, true
+		r.keep(l.outer)
+		return &function{builtin: l.changed}, true
 	}
 	return nil, false
 }

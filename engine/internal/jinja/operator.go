@@ -74,6 +74,7 @@ func (r *renderer) repeat(sequence, times Value) (Value, bool) {
 	case *List:
 		if s.indexable() {
 			r.allocate(n, len(s.items)*slotBytes)
+			r.step(n * len(s.items) / 4)
 			return &List{items: slices.Repeat(s.items, n), kind: s.kind.plain()}, true
 		}
 	}

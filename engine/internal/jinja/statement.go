@@ -16,6 +16,7 @@ type renderer struct {
 type scope struct {
 	parent    *scope
 	variables map[string]Value
+	kept      bool // a value refers to it, so it may outlive its block and has been paid for
 
 	// An iteration's own variables are held apart, which spares most iterations a map.
 	loop     *loop
@@ -23,7 +24,19 @@ type scope struct {
 	item     Value
 }
 
-func (s *scope) set(name string, v Value) {
+// keep pays for a scope that a value is about to refer to.
+func (r *renderer) keep(s *scope) {
+	r.allocate(1, objectBytes)
+	for ; s != nil && !s.kept; s = s.parent {
+		r.allocate(1, objectBytes+len(s.variables)*entryBytes)
+		s.kept = true
+	}
+}
+
+func (s *scope) set(r *renderer, name string, v Value) {
+	if s.kept {
+		r.allocate(1, entryBytes)
+	}
 	if s.loop != nil && s.itemName == "" && s.variables == nil || name == s.itemName {
 		s.itemName, s.item = name, v
 		return
@@ -151,7 +164,7 @@ func (t *target) assign(r *renderer, s *scope, v Value) {
 		}
 		ns.Set(Trusted(t.attribute), v)
 	default:
-		s.set(t.name, v)
+		s.set(r, t.name, v)
 	}
 }
 

@@ -101,21 +101,19 @@ func (b *builder) write(t Text) {
 	}
 	if b.mixed.Len() > 0 || t.mixed != "" || t.origin != b.firstOrigin {
 		b.mark(b.firstOrigin, b.s.Len()-b.mixed.Len())
+		b.mixed.Grow(len(t.s))
 		b.mixed.WriteString(t.mixed)
 		b.mark(t.origin, len(t.s)-len(t.mixed))
 	}
+	b.s.Grow(len(t.s)) // doubles, where writing alone would grow by a quarter
 	b.s.WriteString(t.s)
 }
 
+var marks = [...]string{fromCaller: strings.Repeat("\x00", 1024), fromTemplate: strings.Repeat("\x01", 1024)}
+
 // mark records n more bytes of one origin.
 func (b *builder) mark(o origin, n int) {
-	const callers, templates = "\x00\x00\x00\x00\x00\x00\x00\x00", "\x01\x01\x01\x01\x01\x01\x01\x01"
-	chunk := callers + callers + callers + callers
-	if o == fromTemplate {
-		chunk = templates + templates + templates + templates
-	}
-	b.mixed.Grow(n)
-	for ; n > 0; n -= len(chunk) {
+	for chunk := marks[o]; n > 0; n -= len(chunk) {
 		b.mixed.WriteString(chunk[:min(n, len(chunk))])
 	}
 }
