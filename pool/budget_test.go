@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"sync"
@@ -49,6 +51,20 @@ func TestPinnedAndPreloaded(t *testing.T) {
 	wantError[*pool.LoadError](t, err, "pinned models", "unpin")
 }
 
+func TestPinnedFolder(t *testing.T) {
+	dir := folder(t, "a")
+	dir.Pinned = true
+	p := open(t, pool.Config{ModelsMax: 2}, dir)
+	script(t, in(dir, "b").Path, "b")
+	eventually(t, "a new file is loaded", func() bool { return listed(p, pool.Loaded) == "a b" })
+	script(t, in(dir, "c").Path, "c")
+	wantError[*pool.LoadError](t, p.Load(t.Context(), "c"), "--models-max")
+	wantAnswer(t, p, "a", "a")
+
+	_, err := pool.New(pool.Config{Sources: []pool.Source{dir}, ModelsMax: 2})
+	wantError[*pool.LoadError](t, err, "--models-max")
+}
+
 func TestSwapKeepsWhatWasDerived(t *testing.T) {
 	p := open(t, pool.Config{ModelsMax: 1}, folder(t, "a", "b"))
 	first := acquire(t, p, "a")
@@ -59,11 +75,17 @@ func TestSwapKeepsWhatWasDerived(t *testing.T) {
 	wantEqual(t, "the tokenizer after a swap", acquire(t, p, "a").Model().Vocabulary(), vocabulary)
 }
 
-func TestChargeCoversWhatIsKept(t *testing.T) {
+// wordy returns a model that is little but a vocabulary of 128,256 tokens.
+func wordy(t *testing.T) pool.Source {
+	t.Helper()
 	m, shape := in(folder(t), "m"), enginetest.Tiny
 	shape.Width, shape.Heads, shape.KVHeads, shape.Vocabulary, shape.Tied = 32, 1, 1, 128256, true
 	must(t, enginetest.WriteRandom(m.Path, enginetest.Random{Shape: shape}))
-	p := open(t, pool.Config{}, m)
+	return m
+}
+
+func TestChargeCoversWhatIsKept(t *testing.T) {
+	p := open(t, pool.Config{}, wordy(t))
 	before := liveHeap()
 	must(t, p.Load(t.Context(), ""))
 	must(t, p.Unload(t.Context(), ""))
@@ -199,6 +221,23 @@ func TestEverythingIdleExpires(t *testing.T) {
 	held.Release()
 	eventually(t, "nothing is left", func() bool { return p.Status().Used == 0 && !p.HasDeadline() && mappings(t, dir.Path) == 0 })
 	wantAnswer(t, p, "a", "a")
+}
+
+func TestExpiryGivesMemoryBack(t *testing.T) {
+	held := func() uint64 {
+		var stats runtime.MemStats
+		runtime.ReadMemStats(&stats)
+		return stats.HeapSys - stats.HeapReleased
+	}
+	p := open(t, pool.Config{IdleTimeout: 20 * time.Millisecond}, wordy(t))
+	debug.FreeOSMemory()
+	limit := held() + 2<<20
+	lease := acquire(t, p, "")
+	if held() < limit {
+		t.Fatal("the model is too small to tell")
+	}
+	lease.Release()
+	eventually(t, "the heap is back with the system", func() bool { return held() < limit })
 }
 
 func TestNoIdleTimeout(t *testing.T) {

@@ -172,8 +172,8 @@ func (p *Pool) configure(sources []Source) ([]*entry, error) {
 	return p.install(c), nil
 }
 
-// check refuses a catalog in which a newly named file cannot be served, or a model that works now would not.
-// It leaves the other files unread.
+// check refuses a catalog in which a newly named file cannot be served, the pinned models do not fit, or a model
+// that works now would not. It leaves the other files unread.
 func (p *Pool) check(c *catalog) error {
 	var needed []*entry
 	p.mu.Lock()
@@ -197,6 +197,11 @@ func (p *Pool) check(c *catalog) error {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	for _, e := range c.pinned {
+		if !p.catalog.has(e) && e.working() {
+			e.reserved, needed = true, append(needed, e)
+		}
+	}
 	for _, e := range needed {
 		// A file that has gone bad under unchanged settings is not the new sources' fault.
 		if _, err := p.servable(e, c); err != nil && (e.working() || !p.catalog.has(e)) {

@@ -2,6 +2,7 @@ package pool
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"sync"
 	"syscall"
@@ -24,6 +25,8 @@ type entry struct {
 	facts   *facts        // of the last file that could
 	loadErr error         // why the last load failed
 	version *version
+	// reserved is whether others leave room for it, if pinned. A file that turns up in a pinned folder must first fit.
+	reserved bool
 }
 
 // refresh brings e up to date with its file, which costs one stat unless that has changed. It reports whether the
@@ -35,7 +38,9 @@ func (p *Pool) refresh(e *entry) (exists bool) {
 	if err == nil && identity == e.seen && e.decided {
 		return true
 	}
-	exists = !errors.Is(err, fs.ErrNotExist)
+	if exists = !errors.Is(err, fs.ErrNotExist); !exists {
+		err = fmt.Errorf("%w; check the path", err)
+	}
 
 	p.mu.Lock()
 	replacing := e.loaded()

@@ -85,7 +85,7 @@ func (p *Pool) fit(e *entry, f *facts, c *catalog) (fitting, error) {
 func (c *catalog) pinnedBeside(e *entry, file fileKey) (bytes int64, count int, shared bool) {
 	files := map[fileKey]bool{}
 	for _, other := range c.pinned {
-		if other == e || !other.working() {
+		if other == e || !other.reserved || !other.working() {
 			continue
 		}
 		f := other.facts

@@ -96,6 +96,8 @@ func (p *Pool) start(sources []Source) error {
 	for _, e := range added {
 		if err := p.preload(e); err != nil && e.named {
 			return err
+		} else if err != nil {
+			p.log.Warn("cannot preload a model", "error", err)
 		}
 	}
 	return nil

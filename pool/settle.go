@@ -98,6 +98,9 @@ func (m *kvMemory) Reserve(bytes int64) bool {
 	}
 	used := s.Usage().Bytes()
 	if step.Verb == policy.Grant {
+		if p.kv.Load() == 0 {
+			p.kvExpiry = s.Now + 2*p.config.IdleTimeout
+		}
 		used += p.kv.Add(bytes)
 		p.peak = max(p.peak, used)
 	}

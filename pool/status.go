@@ -47,7 +47,7 @@ type Status struct {
 
 	Loaded, ModelsMax int
 	Active, Queued    int
-	Loads, Evictions  int64 // since the start
+	Loads, Evictions  int64 // since the start; every unloading counts as an eviction
 
 	ISA     string
 	Threads int

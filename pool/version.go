@@ -63,6 +63,7 @@ func (p *Pool) current(e *entry) (*version, error) {
 		return v, nil
 	}
 	p.retire(e.version)
+	e.reserved = true
 	e.version = &version{
 		Model: policy.Model{Cost: f.cost, Pinned: e.Pinned, Stays: e.Mlock && p.holds},
 		entry: e, facts: e.facts, context: f.context,

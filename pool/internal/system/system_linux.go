@@ -20,7 +20,7 @@ func Memory() (int64, error) {
 //
 // The kernel refuses a read lease on such a file (fcntl(2), "Leases"). Only the file's owner may ask for one.
 func OpenForWriting(path string) bool {
-	f, err := os.Open(path)
+	f, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0) // a named pipe would block
 	if err != nil {
 		return false
 	}

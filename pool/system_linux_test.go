@@ -21,6 +21,24 @@ func kilobytes(t testing.TB, field string) int64 {
 	return n
 }
 
+func TestOddFilesInAFolder(t *testing.T) {
+	dir := folder(t, "good")
+	must(t, unix.Mkfifo(in(dir, "pipe").Path, 0o600))
+	must(t, os.Symlink("nowhere", in(dir, "dangling").Path))
+	must(t, os.Symlink("good.gguf", in(dir, "link").Path))
+	must(t, os.WriteFile(in(dir, "empty").Path, nil, 0o600))
+	p := open(t, pool.Config{}, dir)
+	for name, why := range map[string]string{"pipe": "a pipe", "dangling": "check the path", "empty": "empty"} {
+		wantError[*pool.LoadError](t, p.Load(t.Context(), name), why)
+	}
+	wantAnswer(t, p, "link", "good")
+
+	script(t, in(dir, "next").Path, "next")
+	must(t, os.Symlink("next.gguf", in(dir, ".link").Path))
+	must(t, os.Rename(in(dir, ".link").Path, in(dir, "link").Path))
+	wantAnswer(t, p, "link", "next")
+}
+
 // With or without leave to lock memory, the model is served: locked, or with a warning.
 func TestMlock(t *testing.T) {
 	var limit unix.Rlimit
