@@ -232,7 +232,8 @@ func TestExpiryGivesMemoryBack(t *testing.T) {
 	p := open(t, pool.Config{IdleTimeout: 20 * time.Millisecond}, wordy(t))
 	debug.FreeOSMemory()
 	limit := held() + 2<<20
-	lease := acquire(t, p, "")
+	lease, err := p.Acquire(t.Context(), "")
+	must(t, err)
 	if held() < limit {
 		t.Fatal("the model is too small to tell")
 	}

@@ -16,6 +16,7 @@ type catalog struct {
 	names   map[string]*entry // ids and aliases
 	aliases map[*entry][]string
 	pinned  []*entry
+	preload []*entry          // the pinned ones too
 	renamed map[*entry]string // entries whose own id was taken, and that id
 }
 
@@ -69,8 +70,8 @@ func absolute(path string) string {
 }
 
 func (c *catalog) add(s Source, id string, named bool, old *catalog) *entry {
-	aliases := s.Aliases
-	s.ID, s.Aliases = id, nil
+	aliases, preload := s.Aliases, s.Preload
+	s.ID, s.Aliases, s.Preload = id, nil, false
 	e := old.names[id]
 	if e == nil || e.named != named || !reflect.DeepEqual(e.Source, s) {
 		e = &entry{Source: s, named: named}
@@ -83,6 +84,9 @@ func (c *catalog) add(s Source, id string, named bool, old *catalog) *entry {
 	}
 	if e.Pinned {
 		c.pinned = append(c.pinned, e)
+	}
+	if e.Pinned || preload {
+		c.preload = append(c.preload, e)
 	}
 	return e
 }
@@ -153,7 +157,7 @@ func (p *Pool) rescan() *catalog {
 	return c
 }
 
-// configure checks new sources, makes them the catalog, and returns the entries that are new.
+// configure checks new sources, makes them the catalog, and returns the entries to preload.
 func (p *Pool) configure(sources []Source) ([]*entry, error) {
 	p.scanning.Lock()
 	defer p.scanning.Unlock()
@@ -211,8 +215,8 @@ func (p *Pool) check(c *catalog) error {
 	return nil
 }
 
-// install makes c the catalog, and returns the entries that are new. It needs p.scanning.
-func (p *Pool) install(c *catalog) (added []*entry) {
+// install makes c the catalog, and returns the entries that are new to preloading. It needs p.scanning.
+func (p *Pool) install(c *catalog) []*entry {
 	p.mu.Lock()
 	old := p.catalog
 	p.catalog = c
@@ -222,15 +226,11 @@ func (p *Pool) install(c *catalog) (added []*entry) {
 		}
 	}
 	p.settleAndUnlock()
-	for _, e := range c.entries {
-		if old.has(e) {
-			continue
-		}
-		added = append(added, e)
-		if id, ok := c.renamed[e]; ok {
+	for e, id := range c.renamed {
+		if !old.has(e) {
 			p.log.Warn("two models have one name; the second is served under a longer one",
 				"name", id, "first", c.names[id].Path, "second", e.Path, "model", e.ID)
 		}
 	}
-	return added
+	return slices.DeleteFunc(slices.Clone(c.preload), func(e *entry) bool { return slices.Contains(old.preload, e) })
 }

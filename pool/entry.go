@@ -13,7 +13,7 @@ import (
 
 // An entry is one id of the catalog: a path with its settings, and what is known of the file there.
 type entry struct {
-	Source      // without the aliases, which may change while the entry stays
+	Source      // without Aliases and Preload, which may change while the entry stays
 	named  bool // a source names the file itself
 
 	checking sync.Mutex // held while the file is looked at, so that concurrent requests examine it once

@@ -1,7 +1,7 @@
 // Package pool serves many models from a memory budget that holds a few of them.
 //
 // A [Pool] keeps a catalog of files and folders, loads a model when a request names it, and evicts the least recently
-// used ones to make room. A [Lease] keeps a model loaded for the length of a request. Files may be added, removed
+// used ones to make room. A [Lease] keeps a model loaded for the length of a request. Files may be preload, removed
 // and replaced at any time: requests in flight finish on the old weights and new ones get the new.
 //
 // The pool does not poll. It looks at a model's file on each request for it, and at the folders when it is asked
@@ -89,16 +89,16 @@ func newPool(c Config, machineMemory func() (int64, error)) (*Pool, error) {
 }
 
 func (p *Pool) start(sources []Source) error {
-	added, err := p.configure(sources)
+	preload, err := p.configure(sources)
 	if err != nil {
 		return err
 	}
-	for _, e := range added {
-		if err := p.preload(e); err != nil && e.named {
+	for _, e := range preload {
+		err := p.Load(context.Background(), e.ID)
+		if err != nil && e.named {
 			return err
-		} else if err != nil {
-			p.log.Warn("cannot preload a model", "error", err)
 		}
+		p.logPreload(err)
 	}
 	return nil
 }
@@ -106,8 +106,8 @@ func (p *Pool) start(sources []Source) error {
 // Reload replaces the sources. Models whose settings are unchanged stay loaded; the others finish their requests
 // and go. If the new sources cannot be served, it says why and changes nothing.
 func (p *Pool) Reload(sources []Source) error {
-	added, err := p.configure(sources)
-	p.preloadLater(added...)
+	preload, err := p.configure(sources)
+	p.preloadLater(preload...)
 	return err
 }
 
@@ -165,26 +165,21 @@ func (p *Pool) Close() error {
 	return nil
 }
 
-// preload loads e if its settings ask for that.
-func (p *Pool) preload(e *entry) error {
-	if !e.Pinned && !e.Preload {
-		return nil
-	}
-	return p.Load(context.Background(), e.ID)
-}
-
-// preloadLater is preload in the background, where a failure is only logged.
+// preloadLater loads entries in the background, where a failure is only logged.
 func (p *Pool) preloadLater(entries ...*entry) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.closed {
+		return
+	}
 	for _, e := range entries {
-		if !p.closed && (e.Pinned || e.Preload) {
-			p.background.Go(func() {
-				if err := p.preload(e); err != nil && !errors.Is(err, ErrClosed) {
-					p.log.Warn("cannot preload a model", "error", err)
-				}
-			})
-		}
+		p.background.Go(func() { p.logPreload(p.Load(context.Background(), e.ID)) })
+	}
+}
+
+func (p *Pool) logPreload(err error) {
+	if err != nil && !errors.Is(err, ErrClosed) {
+		p.log.Warn("cannot preload a model", "error", err)
 	}
 }
 

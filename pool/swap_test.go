@@ -186,6 +186,17 @@ func TestReloadRepointsNames(t *testing.T) {
 	wantEqual(t, "context", acquire(t, p, "a").Model().Info().Context, 32)
 }
 
+func TestReloadThatChangesOnlyPreloadKeepsTheModel(t *testing.T) {
+	dir := folder(t, "a", "b")
+	a, b := in(dir, "a"), in(dir, "b")
+	a.Preload = true
+	p := open(t, pool.Config{}, a, b)
+	a.Preload, b.Preload = false, true
+	must(t, p.Reload([]pool.Source{a, b}))
+	eventually(t, "both are loaded", func() bool { return listed(p, pool.Loaded) == "a b" })
+	wantEqual(t, "loads", p.Status().Loads, 2)
+}
+
 func TestBadReloadChangesNothing(t *testing.T) {
 	dir := folder(t, "a", "b")
 	p := open(t, pool.Config{ModelsMax: 1}, dir)
