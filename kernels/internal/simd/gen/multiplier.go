@@ -1,0 +1,271 @@
+package main
+
+import (
+	"fmt"
+	"math"
+)
+
+// A multiplier emits the arithmetic for some vectors of rows and some tokens. Its methods are those of a [sink], with an
+// operand for each vector of rows.
+//
+// Each pairing of a vector and a token is a cell with up to three accumulators: inner for a group, outer for a wide
+// block, and the float total. Those that change least often live in memory when registers run short.
+type multiplier struct {
+	*function
+	format          *quantFormat
+	vectors, tokens int
+	cells           []*cell
+
+	quads     int  // in the inner accumulators
+	hasBlock  bool // whether the outer ones hold anything of this block
+	hasOffset bool // whether the inner ones hold offsets
+}
+
+type cell struct {
+	vector, token       int
+	inner, outer, total operand
+}
+
+func newMultiplier(f *function, q *quantFormat, vectors, tokens int) *multiplier {
+	m := &multiplier{function: f, format: q, vectors: vectors, tokens: tokens}
+	roomy := f.avx512() || vectors*tokens <= 2
+	place := func(inRegister bool) operand {
+		if inRegister {
+			return f.vector()
+		}
+		return f.slot()
+	}
+	for token := range tokens {
+		for vector := range vectors {
+			c := &cell{vector: vector, token: token, inner: f.vector(), total: place(roomy && !q.wide())}
+			if q.wide() {
+				c.outer = place(roomy)
+			}
+			m.cells = append(m.cells, c)
+		}
+	}
+	return m
+}
+
+// input addresses a field of a token's block of activations.
+func (m *multiplier) input(token int, field string, offset int) operand {
+	return fmt.Sprintf("(%d*%s__size+%[2]s_%s+%d)(%s)", token, m.blockType(), field, offset, inputReg)
+}
+
+func (m *multiplier) blockType() string {
+	if m.format.wide() {
+		return "wideBlock"
+	}
+	return "narrowBlock"
+}
+
+// loop runs block for each block of the rows, between fetching the totals and storing them.
+func (m *multiplier) loop(block func()) {
+	m.emit("MOVQ", arg("input"), inputReg)
+	m.emit("MOVQ", arg("outBytes"), outBytesReg)
+	zero := m.cells[0].inner
+	m.zero(zero)
+	for _, c := range m.cells {
+		m.move(zero, c.total)
+	}
+	m.emit("CMPQ", arg("keep"), imm(0))
+	m.unless("JEQ", func() { m.eachResult(func(c *cell, result operand) { m.copyVia(c.inner, result, c.total) }) })
+	m.repeat(counterReg, func() {
+		block()
+		m.emit("ADDQ", fmt.Sprintf("$(%d*%s__size)", m.tokens, m.blockType()), inputReg)
+	})
+	m.eachResult(func(c *cell, result operand) { m.copyVia(c.inner, c.total, result) })
+}
+
+func (m *multiplier) eachResult(visit func(c *cell, result operand)) {
+	m.emit("MOVQ", arg("out"), outReg)
+	for _, c := range m.cells {
+		visit(c, at(c.vector*m.vectorBytes(), outReg))
+		if c.vector == m.vectors-1 {
+			m.emit("ADDQ", outBytesReg, outReg)
+		}
+	}
+}
+
+func (m *multiplier) copyVia(spare, from, to operand) {
+	if inMemory(from) && inMemory(to) {
+		m.move(from, spare)
+		from = spare
+	}
+	m.move(from, to)
+}
+
+// inRegisters loads those of the operands that are in memory.
+func (m *multiplier) inRegisters(operands []operand) []operand {
+	return collect(len(operands), func(i int) operand {
+		if inMemory(operands[i]) {
+			return m.load(operands[i])
+		}
+		return operands[i]
+	})
+}
+
+// across visits each cell with a word of its token's block in every lane.
+func (m *multiplier) across(field string, offset int, visit func(c *cell, x operand)) {
+	for token := range m.tokens {
+		x := m.broadcast(m.input(token, field, offset))
+		for _, c := range m.cells[token*m.vectors:][:m.vectors] {
+			visit(c, x)
+		}
+		m.free(x)
+	}
+}
+
+// accumulate sets sum to a op b if it is fresh, and otherwise adds that to it.
+func (m *multiplier) accumulate(sum operand, fresh bool, add, op string, a, b operand) {
+	if fresh && !inMemory(sum) {
+		m.emit(op, a, b, sum)
+		return
+	}
+	term := m.apply(op, a, b)
+	switch {
+	case !inMemory(sum):
+		m.update(sum, add, term)
+	case fresh:
+		m.move(term, sum)
+	default:
+		m.move(m.update(term, add, sum), sum)
+	}
+	m.free(term)
+}
+
+func (m *multiplier) quad(i int, weights []operand) {
+	weights = m.inRegisters(weights)
+	switch {
+	case m.vnni:
+		m.quadVNNI(i, weights)
+	case m.format.bits == 8:
+		m.quadSigned(i, weights)
+	default:
+		m.quadPairs(i, weights)
+	}
+	m.quads++
+	m.free(weights...)
+}
+
+func (m *multiplier) quadVNNI(i int, weights []operand) {
+	if m.quads == 0 {
+		for _, c := range m.cells {
+			if m.format.wide() {
+				m.zero(c.inner)
+			} else {
+				m.emit("VBROADCASTSS", m.input(c.token, "start", 0), c.inner)
+			}
+		}
+	}
+	if m.vectors == 1 {
+		for _, c := range m.cells {
+			m.emit("VPDPBUSD.BCST", m.input(c.token, "values", 4*i), weights[0], c.inner)
+		}
+		return
+	}
+	m.across("values", 4*i, func(c *cell, x operand) { m.emit("VPDPBUSD", x, weights[c.vector], c.inner) })
+}
+
+// quadSigned moves the weights' signs to the activations, since VPMADDUBSW wants one side unsigned and would overflow
+// on bytes offset by 128.
+func (m *multiplier) quadSigned(i int, weights []operand) {
+	magnitudes := collect(m.vectors, func(v int) operand { return m.apply("VPABSB", weights[v]) })
+	ones := m.load(m.pattern(0x00010001))
+	m.across("values", 4*i, func(c *cell, x operand) {
+		pairs := m.apply("VPSIGNB", weights[c.vector], x)
+		m.emit("VPMADDUBSW", pairs, magnitudes[c.vector], pairs)
+		m.accumulate(c.inner, m.quads == 0, "VPADDD", "VPMADDWD", ones, pairs)
+		m.free(pairs)
+	})
+	m.free(append(magnitudes, ones)...)
+}
+
+// quadPairs adds pairs of products in 16 bits, to be widened as late as possible.
+func (m *multiplier) quadPairs(i int, weights []operand) {
+	if m.quads >= m.quadsPerSum(m.format.bits) {
+		panic("the group's sum would overflow")
+	}
+	m.across("values", 4*i, func(c *cell, x operand) {
+		m.accumulate(c.inner, m.quads == 0, "VPADDW", "VPMADDUBSW", x, weights[c.vector])
+	})
+}
+
+func (m *multiplier) endGroup(scales []operand) {
+	scales = m.inRegisters(scales)
+	multiply := "VPMADDWD"
+	if m.vnni {
+		multiply = "VPMULLD"
+	}
+	for _, c := range m.cells {
+		m.accumulate(c.outer, !m.hasBlock, "VPADDD", multiply, scales[c.vector], c.inner)
+	}
+	m.quads, m.hasBlock = 0, true
+	m.free(scales...)
+}
+
+func (m *multiplier) offsets(pair, of int, factors []operand) {
+	factors = m.inRegisters(factors)
+	ownScale := of == 32
+	m.across(fmt.Sprint("minus", of), 4*pair, func(c *cell, x operand) {
+		sum, fresh := c.outer, false
+		if ownScale {
+			sum, fresh = c.inner, !m.hasOffset
+		}
+		if m.vnni && !fresh {
+			m.emit("VPDPWSSD", x, factors[c.vector], sum)
+		} else {
+			m.accumulate(sum, fresh, "VPADDD", "VPMADDWD", x, factors[c.vector])
+		}
+	})
+	m.hasOffset = ownScale
+	m.free(factors...)
+}
+
+func (m *multiplier) endBlock(scales [][]operand) {
+	for v := range scales {
+		scales[v] = m.inRegisters(scales[v])
+	}
+	if !m.format.wide() && !m.vnni && m.format.bits < 8 {
+		// The factor brings the weights to the range of bytes, which start is made for.
+		m.across("start", 0, func(c *cell, start operand) {
+			m.update(m.update(c.inner, "VPMADDWD", m.pattern(0x00010001<<(8-m.format.bits))), "VPADDD", start)
+		})
+	}
+	m.across("scale", 0, func(c *cell, x operand) {
+		scale := scales[c.vector]
+		if !m.format.wide() {
+			m.emit("VCVTDQ2PS", c.inner, c.inner)
+			m.addToTotal(c, m.apply("VMULPS", x, scale[0]), c.inner)
+			return
+		}
+		sum := m.update(m.apply("VCVTDQ2PS", c.outer), "VMULPS", scale[0])
+		if m.hasOffset {
+			m.emit("VCVTDQ2PS", c.inner, c.inner)
+			m.emit("VFMADD231PS", scale[1], c.inner, sum)
+		}
+		m.addToTotal(c, sum, x)
+	})
+	for _, scale := range scales {
+		m.free(scale...)
+	}
+}
+
+// addToTotal adds a*b to a cell's total in one rounding, and frees a.
+func (m *multiplier) addToTotal(c *cell, a, b operand) {
+	if inMemory(c.total) {
+		m.emit("VFMADD213PS", c.total, b, a)
+		m.move(a, c.total)
+	} else {
+		m.emit("VFMADD231PS", a, b, c.total)
+	}
+	m.free(a)
+}
+
+// quadsPerSum returns how many quads of weights with so many bits an inner accumulator can hold.
+func (t *target) quadsPerSum(bits int) int {
+	if t.vnni {
+		return math.MaxInt
+	}
+	return math.MaxInt16 / (2 * 127 * (1<<bits - 1))
+}

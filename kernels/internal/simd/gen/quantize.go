@@ -1,0 +1,72 @@
+package main
+
+import (
+	"fmt"
+	"math"
+)
+
+// quantizers defines the twins of quantizeNarrow and quantizeWide. They are a small part of a step, so every target
+// uses AVX2's.
+func quantizers(u *unit) string {
+	if !u.avx512() {
+		defineQuantizer(u, "quantizeNarrow", "narrowBlock", 32, func(f *function, values operand, _ int) {
+			sum := f.reduce(f.negatedQuadSums(values), "VPADDD")
+			f.emit("VMOVD", xmm(f.update(sum, "VPSLLD", imm(7))), "narrowBlock_start("+outReg+")")
+		})
+		defineQuantizer(u, "quantizeWide", "wideBlock", 256, func(f *function, values operand, run int) {
+			sums := f.negatedQuadSums(values)
+			f.fold(sums, "VPADDD", f.apply("VPSHUFD", imm(0x4E), sums))
+			f.fold(sums, "VPADDD", f.apply("VPSHUFD", imm(0xB1), sums))
+			second := f.apply("VPERM2F128", imm(1), sums, sums)
+			store := func(v operand, field string, i int) {
+				f.emit("VPEXTRW", imm(0), xmm(v), fmt.Sprintf("(wideBlock_%s+%d)(%s)", field, 2*i, outReg))
+			}
+			store(sums, "minus16", 2*run)
+			store(second, "minus16", 2*run+1)
+			store(f.fold(sums, "VPADDD", second), "minus32", run)
+		})
+	}
+	return "quantize: [encodings]func([]byte, []float32, int){Narrow: quantizeNarrowAVX2, Wide: quantizeWideAVX2},\n"
+}
+
+// defineQuantizer writes a quantiser for blocks of a Go type. storeSums gets each run of 32 values as bytes.
+func defineQuantizer(u *unit, name, block string, length int, storeSums func(f *function, values operand, run int)) {
+	u.define(name, "(dst []byte, src []float32, stride int)", 56, func(f *function) {
+		f.emit("MOVQ", "dst_base+0(FP)", outReg)
+		f.emit("MOVQ", "src_base+24(FP)", inputReg)
+		f.emit("MOVQ", "src_len+32(FP)", counterReg)
+		f.emit("SHRQ", imm(int(math.Log2(float64(length)))), counterReg)
+		magnitude, most, order := f.load(f.pattern(1<<31-1)), f.load(f.floats(127)), f.load(f.pattern(0, 4, 1, 5, 2, 6, 3, 7))
+		f.repeat(counterReg, func() {
+			// Compared as integers, NaN is the largest magnitude, so it reaches the scale and is not lost.
+			peak := f.load(f.floats(1e-30))
+			for offset := 0; offset < 4*length; offset += 32 {
+				f.fold(peak, "VPMAXSD", f.apply("VPAND", at(offset, inputReg), magnitude))
+			}
+			inverse := f.apply("VDIVPS", f.reduce(peak, "VPMAXSD"), most)
+			f.emit("VMOVSS", xmm(f.update(peak, "VMULPS", f.floats(1.0/127))), block+"_scale("+outReg+")")
+			for run := range length / 32 {
+				v := collect(4, func(i int) operand {
+					rounded := f.apply("VMULPS", at(128*run+32*i, inputReg), inverse)
+					f.emit("VCVTPS2DQ", rounded, rounded)
+					return rounded
+				})
+				values := f.fold(f.fold(v[0], "VPACKSSDW", v[1]), "VPACKSSWB", f.fold(v[2], "VPACKSSDW", v[3]))
+				f.emit("VPERMD", values, order, values)
+				f.move(values, fmt.Sprintf("(%s_values+%d)(%s)", block, 32*run, outReg))
+				storeSums(f, values, run)
+				f.free(values)
+			}
+			f.emit("ADDQ", imm(4*length), inputReg)
+			f.emit("ADDQ", "stride+48(FP)", outReg)
+		})
+	})
+}
+
+// negatedQuadSums replaces each four signed bytes by minus their sum.
+func (f *function) negatedQuadSums(values operand) operand {
+	ones := f.load(f.bytes(1))
+	f.emit("VPMADDUBSW", values, ones, values)
+	f.free(ones)
+	return f.update(values, "VPMADDWD", f.pattern(math.MaxUint32))
+}

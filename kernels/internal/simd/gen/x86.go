@@ -1,0 +1,191 @@
+package main
+
+// These helpers hide what differs between AVX2 and AVX-512. Those that return a vector leave their inputs alone, and
+// the caller frees the result.
+
+func (t *target) avx512() bool { return t.lanes == 16 }
+
+// bitwise spells VPAND, VPOR and VPXOR for the target.
+func (t *target) bitwise(mnemonic string) string {
+	if t.avx512() {
+		return mnemonic + "D"
+	}
+	return mnemonic
+}
+
+// apply emits an instruction into a new register.
+func (f *function) apply(mnemonic string, operands ...operand) operand {
+	result := f.vector()
+	f.emit(mnemonic, append(operands, result)...)
+	return result
+}
+
+// update emits register = register op other.
+func (f *function) update(register operand, mnemonic string, other operand) operand {
+	f.emit(mnemonic, other, register, register)
+	return register
+}
+
+func (f *function) move(from, to operand)          { f.emit("VMOVUPS", from, to) }
+func (f *function) load(from operand) operand      { return f.apply("VMOVUPS", from) }
+func (f *function) broadcast(from operand) operand { return f.apply("VBROADCASTSS", from) }
+
+func (f *function) zero(registers ...operand) {
+	for _, r := range registers {
+		f.emit(f.bitwise("VPXOR"), xmm(r), xmm(r), xmm(r))
+	}
+}
+
+// half returns the register that holds a vector's worth of 16-bit floats.
+func (f *function) half(register operand) operand {
+	if f.avx512() {
+		return ymm(register)
+	}
+	return xmm(register)
+}
+
+// combine returns a op b for an op that commutes. Either may be in memory, or both.
+func (f *function) combine(mnemonic string, a, b operand) operand {
+	switch {
+	case !inMemory(b):
+		return f.apply(mnemonic, a, b)
+	case !inMemory(a):
+		return f.apply(mnemonic, b, a)
+	}
+	return f.update(f.load(a), mnemonic, b)
+}
+
+// shifted returns each lane moved left by count bits, or right if count is negative.
+func (f *function) shifted(v operand, count int) operand {
+	mnemonic := "VPSLLD"
+	if count < 0 {
+		mnemonic, count = "VPSRLD", -count
+	}
+	if inMemory(v) && !f.avx512() {
+		return f.update(f.load(v), mnemonic, imm(count))
+	}
+	return f.apply(mnemonic, imm(count), v)
+}
+
+// field returns each byte shifted as by [function.shifted], and masked.
+func (f *function) field(v operand, shift int, mask operand) operand {
+	if shift == 0 {
+		return f.combine(f.bitwise("VPAND"), v, mask)
+	}
+	return f.update(f.shifted(v, shift), f.bitwise("VPAND"), mask)
+}
+
+// insertField ors a field of v into a register.
+func (f *function) insertField(register, v operand, shift int, mask operand) operand {
+	if !f.avx512() {
+		return f.fold(register, "VPOR", f.field(v, shift, mask))
+	}
+	if shift != 0 {
+		v = f.shifted(v, shift)
+		defer f.free(v)
+	}
+	f.emit("VPTERNLOGD", imm(0xF8), mask, v, register) // register | v&mask
+	return register
+}
+
+// none is the byte that [function.pick] turns into zero.
+const none = -1
+
+// pick rearranges the bytes of each lane: byte i of the result is byte from[i] of v.
+func (f *function) pick(v operand, from [4]int) operand {
+	control := f.pattern(collect(4, func(lane int) (word uint32) {
+		for i, b := range from {
+			if b == none {
+				word |= 0x80 << (8 * i)
+			} else {
+				word |= uint32(4*lane+b) << (8 * i)
+			}
+		}
+		return word
+	})...)
+	if inMemory(v) {
+		return f.update(f.load(v), "VPSHUFB", control)
+	}
+	return f.apply("VPSHUFB", control, v)
+}
+
+// mask returns a constant with a value in every byte, in a register if there are plenty.
+func (f *function) mask(value byte) operand {
+	if f.avx512() {
+		return f.load(f.bytes(value))
+	}
+	return f.bytes(value)
+}
+
+// hold moves vectors that are needed for a while to the stack, if registers are scarce.
+func (f *function) hold(vectors ...operand) []operand {
+	if f.avx512() {
+		return vectors
+	}
+	return collect(len(vectors), func(i int) operand {
+		slot := f.slot()
+		f.move(vectors[i], slot)
+		f.free(vectors[i])
+		return slot
+	})
+}
+
+// transpose4 transposes the 4×4 matrix of words in each 16-byte part of four vectors, which it consumes.
+func (f *function) transpose4(v []operand) []operand {
+	interleave := func(size string, a, b operand) (low, high operand) {
+		low = f.apply("VPUNPCKL"+size, b, a)
+		return low, f.fold(a, "VPUNPCKH"+size, b)
+	}
+	low01, high01 := interleave("DQ", v[0], v[1])
+	low23, high23 := interleave("DQ", v[2], v[3])
+	w0, w1 := interleave("QDQ", low01, low23)
+	w2, w3 := interleave("QDQ", high01, high23)
+	return []operand{w0, w1, w2, w3}
+}
+
+// reduce combines all lanes of a register with a commutative op, leaving the result in every lane.
+func (f *function) reduce(register operand, mnemonic string) operand {
+	f.reduceParts(register, mnemonic)
+	f.fold(register, mnemonic, f.apply("VPSHUFD", imm(0x4E), register))
+	return f.fold(register, mnemonic, f.apply("VPSHUFD", imm(0xB1), register))
+}
+
+// reduceParts is reduce for the 16-byte parts of a register.
+func (f *function) reduceParts(register operand, mnemonic string) operand {
+	if !f.avx512() {
+		return f.fold(register, mnemonic, f.apply("VPERM2F128", imm(1), register, register))
+	}
+	f.fold(register, mnemonic, f.apply("VSHUFF32X4", imm(0x4E), register, register))
+	return f.fold(register, mnemonic, f.apply("VSHUFF32X4", imm(0xB1), register, register))
+}
+
+// fold is update with an operand that is not needed again.
+func (f *function) fold(register operand, mnemonic string, last operand) operand {
+	f.free(last)
+	return f.update(register, mnemonic, last)
+}
+
+// A rowSet addresses rows that lie a stride apart, with a base register for every four.
+type rowSet struct {
+	bases          []operand
+	stride, triple operand
+}
+
+// setUp fills the registers, given the first base and the stride.
+func (r rowSet) setUp(f *function) rowSet {
+	f.emit("LEAQ", "("+r.stride+")("+r.stride+"*2)", r.triple)
+	for i := 1; i < len(r.bases); i++ {
+		f.emit("LEAQ", "("+r.bases[i-1]+")("+r.stride+"*4)", r.bases[i])
+	}
+	return r
+}
+
+func (r rowSet) at(row, offset int) operand {
+	return at(offset, r.bases[row/4]) + []string{"", "(" + r.stride + "*1)", "(" + r.stride + "*2)", "(" + r.triple + "*1)"}[row%4]
+}
+
+func (r rowSet) advance(f *function, bytes int) {
+	for _, base := range r.bases {
+		f.emit("ADDQ", imm(bytes), base)
+	}
+}

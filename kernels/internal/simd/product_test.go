@@ -1,0 +1,164 @@
+package simd
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/hotseat/hotseat/gguf"
+)
+
+// scaleOffsets says where a block keeps its 16-bit scales.
+var scaleOffsets = map[gguf.Type][]int{gguf.Q8_0: {0}, gguf.Q4_0: {0}, gguf.Q4_K: {0, 2}, gguf.Q6_K: {208}}
+
+var weightTypes = []gguf.Type{gguf.F32, gguf.F16, gguf.BF16, gguf.Q8_0, gguf.Q4_0, gguf.Q4_K, gguf.Q6_K}
+
+// randomWeights draws every bit of a quantised block but its scales, which covers values that no encoder writes.
+func randomWeights(rng *rand.Rand, typ gguf.Type, rows, cols int) []byte {
+	data := make([]byte, rows*typ.RowBytes(cols))
+	if scaleOffsets[typ] == nil {
+		typ.Encode(data, normals(rng, rows*cols, 0.1))
+		return data
+	}
+	for i := range data {
+		data[i] = byte(rng.Uint32())
+	}
+	setScales(typ, data, func() float32 { return float32(rng.NormFloat64() * 1e-4) })
+	return data
+}
+
+func setScales(typ gguf.Type, data []byte, scale func() float32) {
+	for block := range slices.Chunk(data, typ.BlockBytes()) {
+		for _, offset := range scaleOffsets[typ] {
+			binary.LittleEndian.PutUint16(block[offset:], gguf.FloatToHalf(scale()))
+		}
+	}
+}
+
+func newProduct(t testing.TB, s *Set, typ gguf.Type, weights []byte, rows int, tokens [][]float32) *Product {
+	encoding, _ := EncodingFor(typ)
+	cols := len(tokens[0])
+	in := &Input{
+		Encoding: encoding, Cols: cols, Floats: guarded(t, slices.Concat(tokens...), false), Stride: cols,
+		Blocks: guarded(t, make([]byte, encoding.Bytes(len(tokens), cols)), false), Tile: s.Tile(len(tokens)),
+	}
+	for i := 0; i < len(tokens) && encoding != Float; i++ {
+		s.Quantize(in, i, in.Floats[i*cols:])
+	}
+	return &Product{
+		Type: typ, Weights: guarded(t, weights, len(tokens)%2 == 0), Rows: rows, In: in, Tokens: len(tokens),
+		Out: guarded(t, slices.Repeat([]float32{12345}, OutLen(rows, len(tokens))), false), OutStride: OutStride(rows),
+	}
+}
+
+var testWorkspace = NewWorkspace(make([]byte, PanelBytes))
+
+func multiply(t testing.TB, s *Set, typ gguf.Type, weights []byte, rows int, tokens [][]float32) [][]float32 {
+	p := newProduct(t, s, typ, weights, rows, tokens)
+	s.Multiply(testWorkspace, p)
+	results := make([][]float32, len(tokens))
+	for i := range results {
+		results[i] = p.Out[i*p.OutStride:][:rows]
+	}
+	return results
+}
+
+func randomTokens(rng *rand.Rand, count, cols int) (tokens [][]float32) {
+	for range count {
+		tokens = append(tokens, normals(rng, cols, 1))
+	}
+	return tokens
+}
+
+// The oracle here is package gguf's decoder and plain float64 arithmetic. Activations that 8 bits hold exactly leave
+// only rounding as a difference.
+func TestProductMatchesDecodedWeights(t *testing.T) {
+	eachSet(t, func(t *testing.T, s *Set, rng *rand.Rand) {
+		for _, typ := range weightTypes {
+			const rows, cols = 35, 512
+			weights, decoded := randomWeights(rng, typ, rows, cols), make([]float32, rows*cols)
+			typ.Decode(decoded, weights)
+			x := make([]float32, cols)
+			for i := range x {
+				if x[i] = float32(rng.IntN(255)-127) / 64; i%32 == 0 {
+					x[i] = 127.0 / 64
+				}
+			}
+			want := make([]float32, rows)
+			for row := range want {
+				var sum float64
+				for i, v := range x {
+					sum += float64(v) * float64(decoded[row*cols+i])
+				}
+				want[row] = float32(sum)
+			}
+			assertClose(t, typ.String(), multiply(t, s, typ, weights, rows, [][]float32{x})[0], want, 1e-5)
+		}
+	})
+}
+
+func TestProductMatchesReferenceAtAnySize(t *testing.T) {
+	eachSet(t, func(t *testing.T, s *Set, rng *rand.Rand) {
+		for _, typ := range weightTypes {
+			for i, count := range []int{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 25} {
+				rows, cols := []int{1, 32, 47, 64, 3, 16, 69}[i%7], typ.BlockLen()*(1+rng.IntN(700/typ.BlockLen()))
+				if i%7 == 1 {
+					cols += 4096 // more than a panel holds
+				}
+				name := fmt.Sprintf("%v, %d×%d, %d tokens", typ, rows, cols, count)
+				weights, tokens := randomWeights(rng, typ, rows, cols), randomTokens(rng, count, cols)
+				got, want := multiply(t, s, typ, weights, rows, tokens), multiply(t, reference(), typ, weights, rows, tokens)
+				tolerance := 0.0
+				if typ.BlockLen() == 1 {
+					tolerance = 2e-5
+				}
+				assertClose(t, name, slices.Concat(got...), slices.Concat(want...), tolerance)
+
+				one := rng.IntN(count)
+				assertClose(t, name+", one alone", multiply(t, s, typ, weights, rows, tokens[one:][:1])[0], got[one], 0)
+			}
+		}
+	})
+}
+
+// The 16-bit sums of AVX2 have no room to spare: the largest weights times the largest activations must still be exact.
+func TestProductDoesNotOverflow(t *testing.T) {
+	eachSet(t, func(t *testing.T, s *Set, _ *rand.Rand) {
+		for typ := range scaleOffsets {
+			for _, fill := range []byte{0x00, 0x7F, 0x80, 0xFF} {
+				weights := slices.Repeat([]byte{fill}, 32*typ.RowBytes(256))
+				setScales(typ, weights, func() float32 { return 1 })
+				for _, count := range []int{3, 12} {
+					tokens := make([][]float32, count)
+					for i := range tokens {
+						tokens[i] = slices.Repeat([]float32{float32(i%3 - 1)}, 256)
+					}
+					got, want := multiply(t, s, typ, weights, 32, tokens), multiply(t, reference(), typ, weights, 32, tokens)
+					assertClose(t, fmt.Sprintf("%v of %#x", typ, fill), slices.Concat(got...), slices.Concat(want...), 0)
+				}
+			}
+		}
+	})
+}
+
+// BenchmarkProduct reports one core's multiply-adds a second on weights that stay in its caches.
+func BenchmarkProduct(b *testing.B) {
+	const rows, cols = 128, 2048
+	for _, s := range Available()[1:] {
+		for _, typ := range weightTypes {
+			for _, count := range []int{1, 2, 4, 8, 16, 512} {
+				b.Run(fmt.Sprintf("%s/%v/%d", s.Name, typ, count), func(b *testing.B) {
+					rng := rand.New(rand.NewPCG(1, 2))
+					p := newProduct(b, s, typ, randomWeights(rng, typ, rows, cols), rows, randomTokens(rng, count, cols))
+					w := NewWorkspace(guarded(b, make([]byte, PanelBytes), true))
+					for b.Loop() {
+						s.Multiply(w, p)
+					}
+					b.ReportMetric(float64(b.N*rows*cols*count)/float64(b.Elapsed().Nanoseconds()), "GMAC/s")
+				})
+			}
+		}
+	}
+}
