@@ -90,10 +90,21 @@ func (g guard) admitPage(ctx *fasthttp.RequestCtx) error {
 		}
 		return forbidden("another site's web page may not call this server: have it use fetch, and start the server with --cors-origin and the page's origin")
 	}
-	if _, host, _ := strings.Cut(origin, "://"); g.admitsOrigin(origin) || host != "" && strings.EqualFold(host, string(ctx.Host())) {
+	if g.admitsOrigin(origin) || isOwnOrigin(origin, string(ctx.Host())) {
 		return nil
 	}
 	return forbidden(fmt.Sprintf("the web page at %.100q may not call this server: admit it with --cors-origin", origin))
+}
+
+// isOwnOrigin reports whether a page came from the gateway itself. A domain proves nothing: its owner can point it here.
+func isOwnOrigin(origin, host string) bool {
+	_, originHost, _ := strings.Cut(origin, "://")
+	_, err := netip.ParseAddr(hostname(host))
+	return host != "" && strings.EqualFold(originHost, host) && (err == nil || isLocalHost(host))
+}
+
+func hostname(host string) string {
+	return strings.TrimSuffix(strings.ToLower((&url.URL{Host: host}).Hostname()), ".")
 }
 
 func (g guard) admitsOrigin(origin string) bool {
@@ -129,7 +140,7 @@ func isLocalAddr(addr net.Addr) bool {
 }
 
 func isLocalHost(host string) bool {
-	name := strings.TrimSuffix(strings.ToLower((&url.URL{Host: host}).Hostname()), ".")
+	name := hostname(host)
 	if ip, err := netip.ParseAddr(name); err == nil {
 		return ip.Unmap().IsLoopback()
 	}
