@@ -83,7 +83,7 @@ func serveWith(t testing.TB, s setup, sources ...pool.Source) *fixture {
 	t.Helper()
 	f := &fixture{t: t, logs: &logBuffer{}, http: &http.Client{Transport: &http.Transport{}, Timeout: patience}}
 	logger := slog.New(slog.NewTextHandler(f.logs, &slog.HandlerOptions{Level: slog.LevelDebug}))
-	s.pool.Sources, s.pool.Threads, s.pool.Logger, s.config.Logger = sources, 1, logger, logger
+	s.pool.Sources, s.pool.Threads, s.pool.Logger, s.config.Logger = sources, max(s.pool.Threads, 1), logger, logger
 	p, err := pool.New(s.pool)
 	check(t, err)
 	t.Cleanup(func() { check(t, p.Close()) })
