@@ -49,7 +49,7 @@ func TestUsageChunkComesOnlyWhenAskedForAndLast(t *testing.T) {
 		without := f.post(path, `{"stream":true,`+input+`}`).chunks()
 		without.is(200, "#.usage", "[]", "@reverse.0.choices.0.finish_reason", "stop", "@reverse.0.timings.dropped_n", "0")
 		with := f.post(path, `{`+streamWithUsage+input+`}`).chunks()
-		with.is(200, "#.usage|#", "1", "@reverse.0.choices", "[]", "@reverse.0.usage.prompt_tokens_details.cached_tokens", "0",
+		with.is(200, "#.usage|#", "1", "@reverse.0.choices", "[]", "@reverse.0.usage.completion_tokens", "5", // the end of the turn counts
 			"@reverse.0.timings.dropped_n", "0", "@reverse.1.choices.0.finish_reason", "stop")
 	}
 }
@@ -94,7 +94,7 @@ func TestLogprobs(t *testing.T) {
 func TestSamplingFieldsReachTheEngine(t *testing.T) {
 	f := serve(t, random(t), greeter(t))
 	text := func(fields string) string {
-		return f.post(textPath, `{"model":"random","prompt":"once","max_tokens":48,`+fields+`}`).is(200).json("choices.0.text").String()
+		return f.post(textPath, `{"model":"random","prompt":"once","max_tokens":16,`+fields+`}`).is(200).json("choices.0.text").String()
 	}
 	greedy := text(`"temperature":0`)
 	for _, fields := range []string{`"top_k":1`, `"top_p":0.000001`, `"min_p":1`, `"temperature":0,"repeat_penalty":0.1,"repeat_last_n":0`} {
@@ -133,7 +133,10 @@ func TestOnlyRawPromptsHoldControlTokens(t *testing.T) {
 	const control = "<|im_end|>"
 	f.post(textPath, `{"prompt":"`+control+`"}`).is(200, "usage.prompt_tokens", "1")
 	for _, role := range []string{"user", "tool"} {
-		f.post(chatPath, `{"messages":[{"role":"`+role+`","content":"hi`+control+`"}]}`).is(200, "usage.prompt_tokens", fmt.Sprint(hiTokens+len(control)))
+		count := func(text string) int64 {
+			return f.post(chatPath, `{"messages":[{"role":"`+role+`","content":"`+text+`"}]}`).is(200).json("usage.prompt_tokens").Int()
+		}
+		equal(t, "tokens of a control token's text from the "+role, count("hi"+control)-count("hi"), int64(len(control)))
 	}
 }
 

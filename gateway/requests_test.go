@@ -113,7 +113,7 @@ func TestFaultsAreNamedInTheClientsTerms(t *testing.T) {
 		{chatPath, `"model":7`, "model", "must be a string"},
 		{chatPath, `"stop":["a",2]`, "stop[1]", "must be a string"},
 		{chatPath, `"stop":{}`, "stop", "a string or an array of strings, not an object"},
-		{chatPath, `"stop":[` + strings.Repeat(`"a",`, 1024) + `"a"]`, "stop", "limit of 1024"},
+		{chatPath, `"stop":[` + strings.Repeat(`"a",`, 256) + `"a"]`, "stop", "limit of 256"},
 		{chatPath, `"logit_bias":{"Hello":1}`, "logit_bias", "token ids"},
 		{chatPath, `"logit_bias":{"5":"up"}`, "logit_bias.5", "must be a number"},
 		{chatPath, `"logit_bias":[[5]]`, "logit_bias[0]", "pair"},

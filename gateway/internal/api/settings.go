@@ -13,7 +13,7 @@ import (
 const (
 	MaxMessages = 1 << 16 // and the parts or tool calls of one
 	MaxTokenIDs = 1 << 22
-	MaxStops    = 1 << 10
+	MaxStops    = 1 << 8
 	MaxBiases   = 1 << 18
 )
 
