@@ -60,6 +60,9 @@ func (f *file) document() (*yaml.Node, error) {
 	if err != nil {
 		return nil, err
 	}
+	if strings.TrimSpace(text) == "" { // what a failed save leaves; obeying it would drop every model and key
+		return nil, fmt.Errorf("%s is empty; write settings in it, or leave out --config", f.path)
+	}
 	var root *yaml.Node
 	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
 		var document yaml.Node
@@ -67,8 +70,8 @@ func (f *file) document() (*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, fmt.Errorf("%s is not valid YAML (%s); indent with spaces, and quote values that hold : or #",
-				f.path, strings.TrimPrefix(err.Error(), "yaml: "))
+			return nil, fmt.Errorf("%s is not valid YAML (%s); %s",
+				f.path, strings.TrimPrefix(err.Error(), "yaml: "), syntaxAdvice(text))
 		case document.Content[0].ShortTag() == "!!null":
 		case root != nil:
 			return nil, f.errorAt(&document, "a second document starts here; remove the ---")
@@ -76,6 +79,21 @@ func (f *file) document() (*yaml.Node, error) {
 			root = document.Content[0]
 		}
 	}
+}
+
+// syntaxAdvice looks for the faults that the parser's message does not name and an editor does not show.
+func syntaxAdvice(text string) string {
+	for i, line := range strings.Split(text, "\n") {
+		switch line, _, _ = strings.Cut(line, "#"); {
+		case strings.HasPrefix(line, "```"):
+			return fmt.Sprintf("remove the Markdown fence on line %d", i+1)
+		case strings.Contains(line, "\u00a0"):
+			return fmt.Sprintf("line %d has a no-break space, as web pages do: retype its spaces", i+1)
+		case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
+			return fmt.Sprintf("line %d has a tab: indent with spaces", i+1)
+		}
+	}
+	return "check the indentation, and put a value that holds : or \\ in single quotes"
 }
 
 // entry reads an item of the list: a model's name alone, or its keys.

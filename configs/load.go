@@ -113,6 +113,10 @@ func (c *Config) readTemplate(chat *Chat) (err error) {
 	if !strings.Contains(chat.Template, "{{") && !strings.Contains(chat.Template, "{%") {
 		return fmt.Errorf("chat-template-file: %s holds no Jinja template; check that it is the file you meant", chat.TemplateFile)
 	}
+	// Blank lines after the last statement are the editor's, and would end up in every prompt.
+	if trimmed := strings.TrimSpace(chat.Template); strings.HasSuffix(trimmed, "%}") {
+		chat.Template = strings.TrimRight(chat.Template, " \t\n")
+	}
 	if !slices.Contains(c.Files, string(chat.TemplateFile)) {
 		c.Files = append(c.Files, string(chat.TemplateFile))
 	}

@@ -198,11 +198,11 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	} {
 		dir := t.TempDir()
 		write(t, dir, "keys", save("one\n\n# staff\n  two \t\n"))
-		write(t, dir, "t", save("é{{ x }}\n{{ y }}\n"))
+		write(t, dir, "t", save("é{% if x %}\n{% endif %}\n \n\n"))
 		c := load(t, configs.Sources{File: write(t, dir, "c.yaml", save("port: 1\napi-key-file: keys\nchat-template-file: t\n"))})
 		equal(t, name+" port", c.Server.Port, 1)
 		equal(t, name+" keys", c.Server.APIKeys, []configs.Key{"one", "two"})
-		equal(t, name+" template", c.Template, "é{{ x }}\n{{ y }}\n")
+		equal(t, name+" template", c.Template, "é{% if x %}\n{% endif %}")
 	}
 }
 
@@ -228,6 +228,9 @@ func TestMistakesNameTheirPlaceAndCure(t *testing.T) {
 		"port: 1\n---\nport: 2":               "a second document",
 		"port:8080":                           "with a space after the colon",
 		"models:\n\t- a":                      "indent with spaces",
+		"```yaml\nport: 1\n```":               "remove the Markdown fence on line 1",
+		"host:\u00a0a\nport: 1":               "line 1 has a no-break space",
+		"\r\n":                                "c.yaml is empty",
 		"port: 70000":                         `port "70000" is too large; the most is 65535`,
 		"port: [1, 2]":                        "takes one value",
 		"port: {a: b}":                        "takes a plain value",

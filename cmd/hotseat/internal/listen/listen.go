@@ -2,6 +2,7 @@
 package listen
 
 import (
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -28,18 +29,11 @@ type socket interface {
 
 // Open listens on the socket that systemd passed in, if it did, and else where s says.
 func Open(s configs.Server) (*Listener, error) {
-	var tlsConfig *tls.Config
-	if s.CertFile != "" {
-		certificate, err := tls.LoadX509KeyPair(string(s.CertFile), string(s.CertKeyFile))
-		if err != nil {
-			return nil, fmt.Errorf("cannot load the certificate %s with the key %s: %w; give a matching pair of PEM files",
-				s.CertFile, s.CertKeyFile, err)
-		}
-		tlsConfig = &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{"http/1.1"}}
+	tlsConfig, err := loadTLS(s.CertFile, s.CertKeyFile)
+	if err != nil {
+		return nil, err
 	}
-
 	var raw net.Listener
-	var err error
 	switch {
 	case os.Getenv("LISTEN_PID") == strconv.Itoa(os.Getpid()):
 		raw, err = inherited()
@@ -56,6 +50,24 @@ func Open(s configs.Server) (*Listener, error) {
 		l.Listener = tls.NewListener(raw, tlsConfig)
 	}
 	return l, nil
+}
+
+// loadTLS returns nil if there is no certificate.
+func loadTLS(certFile, keyFile configs.Path) (*tls.Config, error) {
+	if certFile == "" {
+		return nil, nil
+	}
+	const limit = 1 << 20
+	chain, err := configs.ReadFile(certFile, limit)
+	key, keyErr := configs.ReadFile(keyFile, limit)
+	if err := cmp.Or(err, keyErr); err != nil {
+		return nil, err
+	}
+	certificate, err := tls.X509KeyPair([]byte(chain), []byte(key))
+	if err != nil {
+		return nil, fmt.Errorf("cannot load the certificate %s with the key %s: %w; give a matching pair of PEM files", certFile, keyFile, err)
+	}
+	return &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{"http/1.1"}}, nil
 }
 
 // inherited takes the socket of sd_listen_fds(3).
