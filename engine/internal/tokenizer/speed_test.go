@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/hotseat/hotseat/gguf"
@@ -78,6 +79,16 @@ func TestEveryPreTokenizerKeepsTheText(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestConcurrentEncoding(t *testing.T) {
+	tok, text := mustLoad(t, sharedPath(t, "falcon")), strings.Join(randomTexts(50), "")
+	want := tok.Encode(text, Options{})
+	var callers sync.WaitGroup
+	for range 4 {
+		callers.Go(func() { wantIDs(t, tok, text, Options{}, want...) })
+	}
+	callers.Wait()
 }
 
 // largeVocabulary has the counts of Llama 3's: 128,256 tokens and 280,000 merges. Its merges are shuffled among

@@ -4,7 +4,6 @@ import (
 	"hash/maphash"
 	"math"
 	"math/bits"
-	"strings"
 
 	"github.com/hotseat/hotseat/gguf"
 )
@@ -62,15 +61,12 @@ func readVocabulary(f *gguf.File, spell spelling, bos, eos int32) (*vocabulary, 
 		return nil, malformed("%s holds %d bytes", keyTokens, size)
 	}
 	v := &vocabulary{flags: all, offsets: make([]uint32, len(all)+1)}
-	var pieces strings.Builder
-	pieces.Grow(size)
-	var piece []byte
+	pieces := make([]byte, 0, size)
 	for id := range all {
-		piece, all[id] = spell(piece[:0], tokens.At(id), all[id])
-		pieces.Write(piece)
-		v.offsets[id+1] = uint32(pieces.Len())
+		pieces, all[id] = spell(pieces, tokens.At(id), all[id])
+		v.offsets[id+1] = uint32(len(pieces))
 	}
-	v.pieces = pieces.String()
+	v.pieces = string(pieces)
 	return v, nil
 }
 

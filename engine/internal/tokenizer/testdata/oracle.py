@@ -10,7 +10,15 @@ from pathlib import Path
 from typing import Any
 
 import sentencepiece
-from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, processors, trainers
+from tokenizers import (
+    AddedToken,
+    Regex,
+    Tokenizer,
+    models,
+    normalizers,
+    processors,
+    trainers,
+)
 from tokenizers import pre_tokenizers as pre
 
 CONTROL = ["<s>", "</s>", "<|im_start|>", "<|im_end|>"]
@@ -122,12 +130,13 @@ def main() -> None:
     tokenizer = Tokenizer.from_file(str(real / "tokenizer.json"))
     record(real, [tokenizer.encode(text).ids for text in texts])
 
-    for name, options in {
+    variants: dict[str, dict[str, Any]] = {
         "proto": {},
         "proto-no-bytes": {"byte_fallback": False, "split_by_whitespace": False, "add_dummy_prefix": False},
         "proto-unigram": {"model_type": "unigram"},
         "proto-nfkc": {"normalization_rule_name": "nfkc"},
-    }.items():
+    }
+    for name, options in variants.items():
         (out / name).mkdir()
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=iter(corpus),
