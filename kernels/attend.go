@@ -16,72 +16,18 @@ const (
 	maxSplitSegments = 256
 )
 
-// A queryTile is a few queries of one sequence that share a KV head, and so read its pages together. Queries are
-// numbered row*group + the head's place in its group.
-type queryTile struct{ first, count int }
-
-// A queryTiling cuts a step's queries into tiles. Layers of the same shape share it.
-type queryTiling struct {
-	group    int // query heads for each KV head; 0 if the tiles are stale
-	tiles    []queryTile
-	segments int // of the longest context
-}
-
-func (t *queryTiling) forget() { t.group = 0 }
-
-func (t *queryTiling) cut(rows []Row, group, size int) {
-	if t.group == group {
-		return
-	}
-	t.group, t.tiles, t.segments = group, t.tiles[:0], 0
-	for start, end := 0, 0; start < len(rows); start = end {
-		for end < len(rows) && rows[end].Seq == rows[start].Seq {
-			end++
-		}
-		for first := start * group; first < end*group; first += size {
-			t.tiles = append(t.tiles, queryTile{first, min(size, end*group-first)})
-		}
-		t.segments = max(t.segments, int(rows[end-1].Pos)/segmentTokens+1)
-	}
-}
-
 // attentionScratch has a row for each query of a tile.
 type attentionScratch struct {
 	queries, scores, mixed, totals table
-	halves                         []uint16
+	keptQueries                    table     // turned back for the pages before a shift
+	cos, sin                       []float32 // of that turn
 }
 
 func (s *attentionScratch) layOut(a *arena) {
-	for _, t := range []*table{&s.queries, &s.scores, &s.mixed, &s.totals} {
+	for _, t := range []*table{&s.queries, &s.scores, &s.mixed, &s.totals, &s.keptQueries} {
 		*t = table{a.floats(simd.MaxQueryTile * simd.QueryStride), simd.QueryStride, simd.QueryStride}
 	}
-	s.halves = simd.View[uint16](a.bytes(2 * simd.MaxHeadDim))
-}
-
-// A partial is attention over part of the context: the values weighted by exp(score - peak), then the peak, and then
-// the sum of those weights.
-type partial []float32
-
-func (p partial) split() (values []float32, peak, sum *float32) {
-	n := len(p) - 2
-	return p[:n], &p[n], &p[n+1]
-}
-
-// merge extends p by the segment that follows it.
-func (p partial) merge(set *simd.Set, next partial) {
-	values, peak, sum := p.split()
-	nextValues, nextPeak, nextSum := next.split()
-	keep, take := float32(1), float32(math.Exp(-math.Abs(float64(*peak-*nextPeak))))
-	if *nextPeak > *peak {
-		keep, take, *peak = take, keep, *nextPeak
-	}
-	set.Blend(values, nextValues, keep, take)
-	*sum = *sum*keep + *nextSum*take
-}
-
-func (p partial) finish(set *simd.Set, out []float32) {
-	values, _, sum := p.split()
-	set.Scale(out, values, 1 / *sum)
+	s.cos, s.sin = a.floats(simd.MaxHeadDim), a.floats(simd.MaxHeadDim)
 }
 
 type attendStage struct {
@@ -141,14 +87,17 @@ func (s *attendStage) Do(worker, task int) {
 
 	var seen [simd.MaxQueryTile]int // how many positions each query sees
 	for i := range tile.count {
-		row, head := s.locate(kvHead, tile.first+i)
-		seen[i] = int(s.e.rows[row].Pos) + 1
-		set.Scale(scratch.queries.row(i)[:dim], s.head(s.q, row, head), s.scale)
+		seen[i] = int(s.e.rows[(tile.first+i)/s.group].Pos) + 1
 	}
-	pages := s.e.pages[s.e.rows[tile.first/s.group].Seq]
+	first := s.e.rows[tile.first/s.group]
+	pages, shift := s.e.pages[first.Seq], s.e.shift(first)
+	s.loadQueries(scratch, &scratch.queries, tile, kvHead, 0)
+	if task%s.splits*segmentPages < shift.KeptPages {
+		s.loadQueries(scratch, &scratch.keptQueries, tile, kvHead, -shift.Dropped)
+	}
 
 	for segment := task % s.splits; segment*segmentTokens < seen[tile.count-1]; segment += s.splits {
-		s.attendSegment(w, pages, kvHead, segment, seen[:tile.count])
+		s.attendSegment(w, pages, shift.KeptPages, kvHead, segment, seen[:tile.count])
 		for i := range tile.count {
 			mixed, total := partial(scratch.mixed.row(i)[:dim+2]), partial(scratch.totals.row(i)[:dim+2])
 			switch row, head := s.locate(kvHead, tile.first+i); {
@@ -167,16 +116,38 @@ func (s *attendStage) Do(worker, task int) {
 	}
 }
 
+// loadQueries copies a tile's queries into a table, moved by some positions and ready to meet the stored keys.
+func (s *attendStage) loadQueries(scratch *attentionScratch, dst *table, tile queryTile, kvHead, move int) {
+	set, c := s.e.cpu.set, s.cache
+	turn := move != 0 && c.rope != nil
+	if turn {
+		c.rope.fill(scratch.cos, scratch.sin, 0, move)
+	}
+	for i := range tile.count {
+		row, head := s.locate(kvHead, tile.first+i)
+		query := dst.row(i)[:c.HeadDim]
+		set.Scale(query, s.head(s.q, row, head), s.scale)
+		if turn {
+			c.rope.turn(set, query, scratch.cos, scratch.sin)
+		}
+		c.spread(query)
+		clear(dst.row(i)[c.HeadDim:c.keyKind.Depth(c.HeadDim)])
+	}
+}
+
 // attendSegment leaves each query's partial over one segment in the worker's mixed table.
-func (s *attendStage) attendSegment(w *worker, pages []Page, kvHead, segment int, seen []int) {
+func (s *attendStage) attendSegment(w *worker, pages []Page, keptPages, kvHead, segment int, seen []int) {
 	set, c, scratch := s.e.cpu.set, s.cache, &w.attention
 	start := segment * segmentTokens
 	tokens := min(seen[len(seen)-1]-start, segmentTokens)
 	pages = pages[segment*segmentPages:]
 	count := ceilDiv(tokens, PageTokens)
 
-	m := simd.Mixture{Queries: len(seen), Factors: scratch.queries.data, Half: c.keyHalf, Depth: c.HeadDim}
+	m := simd.Mixture{Queries: len(seen), Kind: c.keyKind, Depth: c.keyKind.Depth(c.HeadDim)}
 	for i, page := range pages[:count] {
+		if m.Factors = scratch.queries.data; segment*segmentPages+i < keptPages {
+			m.Factors = scratch.keptQueries.data
+		}
 		m.Out, m.Strip, m.Next = scratch.scores.data[i*PageTokens:], c.keys(page, kvHead), c.values(pages[0], kvHead, 0)
 		if i+1 < count {
 			m.Next = c.keys(pages[i+1], kvHead)
@@ -194,7 +165,7 @@ func (s *attendStage) attendSegment(w *worker, pages []Page, kvHead, segment int
 		peaks[i], sums[i] = set.Softmax(scores)
 	}
 
-	m.Half = c.valueHalf
+	m.Kind = c.valueKind
 	for i, page := range pages[:count] {
 		// Slots past the last token hold stale bytes, which even a weight of zero must not meet.
 		m.Factors, m.Depth, m.Keep = scratch.scores.data[i*PageTokens:], min(tokens-i*PageTokens, PageTokens), i > 0

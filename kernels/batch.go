@@ -18,6 +18,14 @@ type Row struct {
 // A Batch is the work of one step: any mix of sequences, each with any number of rows. The rows of one sequence are
 // adjacent and in order of position.
 type Batch struct {
-	Rows  []Row
-	Pages [][]Page // each sequence's page table, covering its last row
+	Rows   []Row
+	Pages  [][]Page // each sequence's page table, covering its last row
+	Shifts []Shift  // each sequence's shift; may be empty if none has shifted
 }
+
+// A Shift says that Dropped tokens were cut out of a sequence after its first KeptPages pages. Rows' positions count
+// only what remains in the page table.
+//
+// No key changes. Later keys stay rotated for where they were, and so are new ones; against the kept pages a query is
+// turned back by Dropped. Only models with rotary positions can shift.
+type Shift struct{ KeptPages, Dropped int }

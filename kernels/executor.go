@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 
 	"github.com/hotseat/hotseat/gguf"
 	"github.com/hotseat/hotseat/kernels/internal/simd"
@@ -14,7 +15,7 @@ import (
 type Config struct {
 	MaxRows            int       // in a batch
 	MaxLogits          int       // rows of a batch that may ask for logits
-	KeyType, ValueType gguf.Type // F16 or F32
+	KeyType, ValueType gguf.Type // F16, F32, Q8_0 or Q4_0
 }
 
 // A Footprint is the memory that a program needs beside its weights.
@@ -45,6 +46,7 @@ type Executor struct {
 	// The step in progress.
 	rows    []Row
 	pages   [][]Page
+	shifts  []Shift
 	threads int
 }
 
@@ -134,7 +136,7 @@ func (e *Executor) Step(b *Batch) (err error) {
 	}
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
-		e.pages = nil
+		e.pages, e.shifts = nil, nil
 		if value := recover(); value != nil {
 			err = stepError(value)
 		}
@@ -151,6 +153,9 @@ func (e *Executor) Step(b *Batch) (err error) {
 func (e *Executor) begin(b *Batch) error {
 	if len(b.Rows) > e.config.MaxRows {
 		return fmt.Errorf("step: %d rows, where %d fit", len(b.Rows), e.config.MaxRows)
+	}
+	if e.positions > 0 && slices.ContainsFunc(b.Shifts, func(s Shift) bool { return s.Dropped != 0 }) {
+		return errors.New("step: a model with learned positions cannot shift its context")
 	}
 	logits := 0
 	e.threads = e.cpu.threads
@@ -173,9 +178,16 @@ func (e *Executor) begin(b *Batch) error {
 	if logits > e.config.MaxLogits {
 		return fmt.Errorf("step: %d rows ask for logits, where %d may", logits, e.config.MaxLogits)
 	}
-	e.rows, e.pages = append(e.rows[:0], b.Rows...), b.Pages
+	e.rows, e.pages, e.shifts = append(e.rows[:0], b.Rows...), b.Pages, b.Shifts
 	e.shared.tiling.forget()
 	return nil
+}
+
+func (e *Executor) shift(row Row) Shift {
+	if int(row.Seq) < len(e.shifts) {
+		return e.shifts[row.Seq]
+	}
+	return Shift{}
 }
 
 func stepError(panicked any) error {

@@ -1,7 +1,8 @@
 package kernels
 
 import (
-	"github.com/hotseat/hotseat/gguf"
+	"math"
+
 	"github.com/hotseat/hotseat/kernels/internal/simd"
 )
 
@@ -14,21 +15,24 @@ var _ [PageTokens]struct{} = [simd.Strip]struct{}{}
 //	values  [HeadDim/Strip][PageTokens][Strip]    with HeadDim rounded up
 type cacheLayout struct {
 	KVShape
-	keyHalf, valueHalf bool
+	keyKind, valueKind simd.StripKind
 	start, headBytes   int
 	keyBytes           int
 	valueStrips        int
 	valueStripBytes    int
+
+	rope *Rope // that its keys were rotated by, if any
 }
 
 func layOutPage(shapes []KVShape, cfg Config) (caches []cacheLayout, pageBytes int) {
+	_, keyKind, _ := simd.StripKindsFor(cfg.KeyType)
+	valueKind, _, _ := simd.StripKindsFor(cfg.ValueType)
 	for _, shape := range shapes {
 		c := cacheLayout{
-			KVShape: shape, start: pageBytes,
-			keyHalf: cfg.KeyType == gguf.F16, valueHalf: cfg.ValueType == gguf.F16,
-			keyBytes:        cfg.KeyType.RowBytes(shape.HeadDim * PageTokens),
+			KVShape: shape, start: pageBytes, keyKind: keyKind, valueKind: valueKind,
+			keyBytes:        keyKind.Bytes(keyKind.Depth(shape.HeadDim)),
 			valueStrips:     ceilDiv(shape.HeadDim, simd.Strip),
-			valueStripBytes: cfg.ValueType.RowBytes(PageTokens * simd.Strip),
+			valueStripBytes: valueKind.Bytes(PageTokens),
 		}
 		c.headBytes = c.keyBytes + c.valueStrips*c.valueStripBytes
 		caches = append(caches, c)
@@ -45,26 +49,29 @@ func (c *cacheLayout) values(page Page, head, strip int) []byte {
 	return page[c.start+head*c.headBytes+c.keyBytes+strip*c.valueStripBytes:][:c.valueStripBytes]
 }
 
-// store writes one head's key and value at a slot of a page. halves is scratch space.
-func (c *cacheLayout) store(set *simd.Set, page Page, head, slot int, key, value []float32, halves []uint16) {
-	if c.keyHalf {
-		set.ToHalf(halves[:len(key)], key)
-		setColumn(simd.View[uint16](c.keys(page, head))[slot:], halves[:len(key)])
-	} else {
-		setColumn(simd.View[float32](c.keys(page, head))[slot:], key)
-	}
+// store writes one head's key, which it may change, and value at a slot of a page.
+func (c *cacheLayout) store(set *simd.Set, w *worker, page Page, head, slot int, key, value []float32) {
+	c.spread(key)
+	set.SetColumn(w.Workspace, c.keyKind, c.keys(page, head), slot, key)
 	for strip := range c.valueStrips {
-		part, dst := value[strip*simd.Strip:min((strip+1)*simd.Strip, len(value))], c.values(page, head, strip)
-		if c.valueHalf {
-			set.ToHalf(simd.View[uint16](dst)[slot*simd.Strip:][:len(part)], part)
-		} else {
-			copy(simd.View[float32](dst)[slot*simd.Strip:], part)
-		}
+		part := value[strip*simd.Strip : min((strip+1)*simd.Strip, len(value))]
+		set.SetRow(w.Workspace, c.valueKind, c.values(page, head, strip), slot, part)
 	}
 }
 
-func setColumn[T any](strip, column []T) {
-	for i, v := range column {
-		strip[i*simd.Strip] = v
+// spread prepares a key or a query for quantised keys. A few channels of a key are far larger than the rest, and would
+// set their block's scale. A Hadamard transform shares them out, and being a rotation of both sides changes no score.
+func (c *cacheLayout) spread(head []float32) {
+	if !c.keyKind.Quantized() {
+		return
+	}
+	size := len(head) & -len(head)
+	for gap := 1; gap < size; gap *= 2 {
+		for rest := head; len(rest) > 0; rest = rest[2*gap:] {
+			a, b := rest[:gap], rest[gap:][:gap]
+			for i := range a {
+				a[i], b[i] = (a[i]+b[i])*(math.Sqrt2/2), (a[i]-b[i])*(math.Sqrt2/2)
+			}
+		}
 	}
 }

@@ -16,12 +16,12 @@ func (a *angles) layOut(mem *arena, rows int) {
 	a.cos, a.sin = mem.table(rows, 2*len(a.Frequencies)), mem.table(rows, 2*len(a.Frequencies))
 }
 
-func (a *angles) compute(row int, pos int32) {
-	cos, sin := a.cos.row(row), a.sin.row(row)
-	for i, frequency := range a.Frequencies {
-		// The angle is rounded to a float32, as it was in training.
-		s, c := math.Sincos(float64(float32(pos) * frequency))
-		if a.Halves {
+// fill computes the cosines and sines for a position, moved on by a shift.
+func (r *Rope) fill(cos, sin []float32, pos int32, shift int) {
+	for i, frequency := range r.Frequencies {
+		// The position's angle is rounded to a float32, as it was in training. A shift can grow too large for that.
+		s, c := math.Sincos(float64(float32(pos)*frequency) + float64(shift)*float64(frequency))
+		if r.Halves {
 			cos[i], sin[i] = float32(c), float32(s)
 		} else {
 			cos[2*i], cos[2*i+1], sin[2*i], sin[2*i+1] = float32(c), float32(c), float32(-s), float32(s)
@@ -29,11 +29,11 @@ func (a *angles) compute(row int, pos int32) {
 	}
 }
 
-func (a *angles) turn(set *simd.Set, row int, head []float32) {
-	if n := len(a.Frequencies); a.Halves {
-		set.Rotate(head[:n], head[n:2*n], a.cos.row(row), a.sin.row(row))
+func (r *Rope) turn(set *simd.Set, head, cos, sin []float32) {
+	if n := len(r.Frequencies); r.Halves {
+		set.Rotate(head[:n], head[n:2*n], cos, sin)
 	} else {
-		set.Twist(head[:2*n], a.cos.row(row), a.sin.row(row))
+		set.Twist(head[:2*n], cos, sin)
 	}
 }
 
@@ -56,6 +56,7 @@ func (op RopeStore) compile(e *Executor) stage {
 			e.shared.angles[op.Rope] = &angles{Rope: op.Rope}
 		}
 		s.angles = e.shared.angles[op.Rope]
+		s.cache.rope = op.Rope
 	}
 	return s
 }
@@ -63,18 +64,18 @@ func (op RopeStore) compile(e *Executor) stage {
 func (s *ropeStage) run() { s.e.parallelRows(s) }
 
 func (s *ropeStage) Do(worker, task int) {
-	halves, dim := s.e.cpu.workers[worker].attention.halves, s.cache.HeadDim
+	w, dim := &s.e.cpu.workers[worker], s.cache.HeadDim
 	for i, end := s.e.taskRows(task); i < end; i++ {
 		row := s.e.rows[i]
 		if s.firstUse {
-			s.angles.compute(i, row.Pos)
+			s.angles.fill(s.angles.cos.row(i), s.angles.sin.row(i), row.Pos, s.e.shift(row).Dropped)
 		}
 		q, k, v := s.q.row(i), s.k.row(i), s.v.row(i)
 		s.position(i, q, s.qNorm)
 		s.position(i, k, s.kNorm)
 		page := s.e.pages[row.Seq][row.Pos/PageTokens]
 		for head := range s.cache.Heads {
-			s.cache.store(s.e.cpu.set, page, head, int(row.Pos%PageTokens), k[head*dim:][:dim], v[head*dim:][:dim], halves)
+			s.cache.store(s.e.cpu.set, w, page, head, int(row.Pos%PageTokens), k[head*dim:][:dim], v[head*dim:][:dim])
 		}
 	}
 }
@@ -86,7 +87,7 @@ func (s *ropeStage) position(row int, heads []float32, norm *Norm) {
 			norm.apply(s.e.cpu.set, heads[:dim], heads[:dim])
 		}
 		if s.angles != nil {
-			s.angles.turn(s.e.cpu.set, row, heads[:dim])
+			s.angles.turn(s.e.cpu.set, heads[:dim], s.angles.cos.row(row), s.angles.sin.row(row))
 		}
 	}
 }

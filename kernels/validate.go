@@ -18,7 +18,8 @@ func validate(p *Program, cfg Config) error {
 	v := validator{Program: p}
 	v.require(cfg.MaxRows > 0 && cfg.MaxLogits > 0, "a batch must have room for a row and its logits")
 	for _, t := range []gguf.Type{cfg.KeyType, cfg.ValueType} {
-		v.require(t == gguf.F16 || t == gguf.F32, "the KV cache cannot be %v: use f16 or f32", t)
+		_, _, ok := simd.StripKindsFor(t)
+		v.require(ok, "the KV cache cannot be %v: use f16, f32, q8_0 or q4_0", t)
 	}
 	for _, width := range p.Widths {
 		v.require(width > 0, "a buffer has a width of %d", width)

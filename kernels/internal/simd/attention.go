@@ -30,25 +30,22 @@ type mixArgs struct {
 type Mixture struct {
 	Out, Factors []float32 // a row for each query, QueryStride apart
 	Queries      int
-	Strip        []byte // Depth rows of Strip floats
-	Half         bool   // whether those are 16-bit
-	Depth        int
+	Strip        []byte // Depth rows of Strip values
+	Kind         StripKind
+	Depth        int    // a multiple of 32 if the columns are quantised
 	Keep         bool   // add to what Out holds
 	Next         []byte // the strip to prefetch
 }
 
 // Mix computes a mixture.
 func (s *Set) Mix(w *Workspace, m *Mixture) {
-	kernels, size := s.mix[0], 4
-	if m.Half {
-		kernels, size = s.mix[1], 2
-	}
+	kernels := s.mix[m.Kind]
 	if kernels == nil {
-		mix(m.Out, m.Factors, m.Queries, m.Strip, m.Half, m.Depth, m.Keep)
+		w.mixReference(m)
 		return
 	}
 	last := (m.Queries - 1) * QueryStride
-	_, _, _ = m.Out[last+Strip-1], m.Factors[last+m.Depth-1], m.Strip[m.Depth*Strip*size-1]
+	_, _, _ = m.Out[last+Strip-1], m.Factors[last+m.Depth-1], m.Strip[m.Kind.Bytes(m.Depth)-1]
 	w.mix = mixArgs{&m.Out[0], &m.Factors[0], &m.Strip[0], unsafe.SliceData(m.Next), m.Depth, m.Keep}
 	kernels[m.Queries](&w.mix)
 }

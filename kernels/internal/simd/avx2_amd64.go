@@ -95,8 +95,8 @@ func newAVX2() *Set {
 			},
 		},
 		QueryTile: 6,
-		mix: [2][]func(*mixArgs){
-			{
+		mix: [stripKinds][]func(*mixArgs){
+			stripF32: {
 				1: mixF32x1AVX2,
 				2: mixF32x2AVX2,
 				3: mixF32x3AVX2,
@@ -104,13 +104,45 @@ func newAVX2() *Set {
 				5: mixF32x5AVX2,
 				6: mixF32x6AVX2,
 			},
-			{
+			stripF16: {
 				1: mixF16x1AVX2,
 				2: mixF16x2AVX2,
 				3: mixF16x3AVX2,
 				4: mixF16x4AVX2,
 				5: mixF16x5AVX2,
 				6: mixF16x6AVX2,
+			},
+			stripQ8Rows: {
+				1: mixQ8Rowsx1AVX2,
+				2: mixQ8Rowsx2AVX2,
+				3: mixQ8Rowsx3AVX2,
+				4: mixQ8Rowsx4AVX2,
+				5: mixQ8Rowsx5AVX2,
+				6: mixQ8Rowsx6AVX2,
+			},
+			stripQ8Columns: {
+				1: mixQ8Columnsx1AVX2,
+				2: mixQ8Columnsx2AVX2,
+				3: mixQ8Columnsx3AVX2,
+				4: mixQ8Columnsx4AVX2,
+				5: mixQ8Columnsx5AVX2,
+				6: mixQ8Columnsx6AVX2,
+			},
+			stripQ4Rows: {
+				1: mixQ4Rowsx1AVX2,
+				2: mixQ4Rowsx2AVX2,
+				3: mixQ4Rowsx3AVX2,
+				4: mixQ4Rowsx4AVX2,
+				5: mixQ4Rowsx5AVX2,
+				6: mixQ4Rowsx6AVX2,
+			},
+			stripQ4Columns: {
+				1: mixQ4Columnsx1AVX2,
+				2: mixQ4Columnsx2AVX2,
+				3: mixQ4Columnsx3AVX2,
+				4: mixQ4Columnsx4AVX2,
+				5: mixQ4Columnsx5AVX2,
+				6: mixQ4Columnsx6AVX2,
 			},
 		},
 	}
@@ -298,3 +330,75 @@ func mixF16x5AVX2(a *mixArgs)
 
 //go:noescape
 func mixF16x6AVX2(a *mixArgs)
+
+//go:noescape
+func mixQ8Rowsx1AVX2(a *mixArgs)
+
+//go:noescape
+func mixQ8Rowsx2AVX2(a *mixArgs)
+
+//go:noescape
+func mixQ8Rowsx3AVX2(a *mixArgs)
+
+//go:noescape
+func mixQ8Rowsx4AVX2(a *mixArgs)
+
+//go:noescape
+func mixQ8Rowsx5AVX2(a *mixArgs)
+
+//go:noescape
+func mixQ8Rowsx6AVX2(a *mixArgs)
+
+//go:noescape
+func mixQ8Columnsx1AVX2(a *mixArgs)
+
+//go:noescape
+func mixQ8Columnsx2AVX2(a *mixArgs)
+
+//go:noescape
+func mixQ8Columnsx3AVX2(a *mixArgs)
+
+//go:noescape
+func mixQ8Columnsx4AVX2(a *mixArgs)
+
+//go:noescape
+func mixQ8Columnsx5AVX2(a *mixArgs)
+
+//go:noescape
+func mixQ8Columnsx6AVX2(a *mixArgs)
+
+//go:noescape
+func mixQ4Rowsx1AVX2(a *mixArgs)
+
+//go:noescape
+func mixQ4Rowsx2AVX2(a *mixArgs)
+
+//go:noescape
+func mixQ4Rowsx3AVX2(a *mixArgs)
+
+//go:noescape
+func mixQ4Rowsx4AVX2(a *mixArgs)
+
+//go:noescape
+func mixQ4Rowsx5AVX2(a *mixArgs)
+
+//go:noescape
+func mixQ4Rowsx6AVX2(a *mixArgs)
+
+//go:noescape
+func mixQ4Columnsx1AVX2(a *mixArgs)
+
+//go:noescape
+func mixQ4Columnsx2AVX2(a *mixArgs)
+
+//go:noescape
+func mixQ4Columnsx3AVX2(a *mixArgs)
+
+//go:noescape
+func mixQ4Columnsx4AVX2(a *mixArgs)
+
+//go:noescape
+func mixQ4Columnsx5AVX2(a *mixArgs)
+
+//go:noescape
+func mixQ4Columnsx6AVX2(a *mixArgs)

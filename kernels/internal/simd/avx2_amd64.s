@@ -656,9 +656,7 @@ l1:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ8_0x1AVX2(SB), $320-8
-	LEAQ 63(SP), R15
-	ANDQ $-64, R15
+TEXT ·directQ8_0x1AVX2(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -695,35 +693,27 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VMOVUPS Y5, 0(R15)
-	VMOVUPS Y6, 32(R15)
-	VMOVUPS Y3, 64(R15)
-	VMOVUPS Y2, 96(R15)
-	VMOVUPS 0(R15), Y2
-	VPABSB Y2, Y3
-	VMOVUPS constant20<>(SB), Y4
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y5
-	VPSIGNB Y2, Y5, Y6
-	VPMADDUBSW Y6, Y3, Y6
-	VPMADDWD Y4, Y6, Y0
-	VMOVUPS 32(R15), Y2
-	VPABSB Y2, Y3
-	VMOVUPS constant20<>(SB), Y4
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y5
-	VPSIGNB Y2, Y5, Y6
-	VPMADDUBSW Y6, Y3, Y6
-	VPMADDWD Y4, Y6, Y7
-	VPADDD Y7, Y0, Y0
+	VPABSB Y5, Y4
+	VMOVUPS constant20<>(SB), Y7
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y8
+	VPSIGNB Y5, Y8, Y9
+	VPMADDUBSW Y9, Y4, Y9
+	VPMADDWD Y7, Y9, Y0
+	VPABSB Y6, Y4
+	VMOVUPS constant20<>(SB), Y5
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y7
+	VPSIGNB Y6, Y7, Y8
+	VPMADDUBSW Y8, Y4, Y8
+	VPMADDWD Y5, Y8, Y9
+	VPADDD Y9, Y0, Y0
 	PREFETCHT0 0(R14)
-	VMOVUPS 64(R15), Y2
-	VPABSB Y2, Y3
-	VMOVUPS constant20<>(SB), Y4
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y5
-	VPSIGNB Y2, Y5, Y6
-	VPMADDUBSW Y6, Y3, Y6
-	VPMADDWD Y4, Y6, Y7
-	VPADDD Y7, Y0, Y0
-	VMOVUPS 96(R15), Y2
+	VPABSB Y3, Y4
+	VMOVUPS constant20<>(SB), Y5
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y6
+	VPSIGNB Y3, Y6, Y7
+	VPMADDUBSW Y7, Y4, Y7
+	VPMADDWD Y5, Y7, Y8
+	VPADDD Y8, Y0, Y0
 	VPABSB Y2, Y3
 	VMOVUPS constant20<>(SB), Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y5
@@ -748,37 +738,29 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VMOVUPS Y5, 128(R15)
-	VMOVUPS Y6, 160(R15)
-	VMOVUPS Y3, 192(R15)
-	VMOVUPS Y2, 224(R15)
-	VMOVUPS 128(R15), Y2
-	VPABSB Y2, Y3
-	VMOVUPS constant20<>(SB), Y4
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y5
-	VPSIGNB Y2, Y5, Y6
-	VPMADDUBSW Y6, Y3, Y6
-	VPMADDWD Y4, Y6, Y7
-	VPADDD Y7, Y0, Y0
+	VPABSB Y5, Y4
+	VMOVUPS constant20<>(SB), Y7
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y8
+	VPSIGNB Y5, Y8, Y9
+	VPMADDUBSW Y9, Y4, Y9
+	VPMADDWD Y7, Y9, Y10
+	VPADDD Y10, Y0, Y0
 	PREFETCHT0 128(R14)
-	VMOVUPS 160(R15), Y2
-	VPABSB Y2, Y3
-	VMOVUPS constant20<>(SB), Y4
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y5
-	VPSIGNB Y2, Y5, Y6
-	VPMADDUBSW Y6, Y3, Y6
-	VPMADDWD Y4, Y6, Y7
-	VPADDD Y7, Y0, Y0
-	VMOVUPS 192(R15), Y2
-	VPABSB Y2, Y3
-	VMOVUPS constant20<>(SB), Y4
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y5
-	VPSIGNB Y2, Y5, Y6
-	VPMADDUBSW Y6, Y3, Y6
-	VPMADDWD Y4, Y6, Y7
-	VPADDD Y7, Y0, Y0
+	VPABSB Y6, Y4
+	VMOVUPS constant20<>(SB), Y5
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y7
+	VPSIGNB Y6, Y7, Y8
+	VPMADDUBSW Y8, Y4, Y8
+	VPMADDWD Y5, Y8, Y9
+	VPADDD Y9, Y0, Y0
+	VPABSB Y3, Y4
+	VMOVUPS constant20<>(SB), Y5
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y6
+	VPSIGNB Y3, Y6, Y7
+	VPMADDUBSW Y7, Y4, Y7
+	VPMADDWD Y5, Y7, Y8
+	VPADDD Y8, Y0, Y0
 	PREFETCHT0 192(R14)
-	VMOVUPS 224(R15), Y2
 	VPABSB Y2, Y3
 	VMOVUPS constant20<>(SB), Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y5
@@ -814,9 +796,7 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ8_0x2AVX2(SB), $320-8
-	LEAQ 63(SP), R15
-	ANDQ $-64, R15
+TEXT ·directQ8_0x2AVX2(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -856,49 +836,41 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 0(R15)
-	VMOVUPS Y8, 32(R15)
-	VMOVUPS Y5, 64(R15)
-	VMOVUPS Y4, 96(R15)
-	VMOVUPS 0(R15), Y4
-	VPABSB Y4, Y5
-	VMOVUPS constant20<>(SB), Y6
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y7
-	VPSIGNB Y4, Y7, Y8
-	VPMADDUBSW Y8, Y5, Y8
-	VPMADDWD Y6, Y8, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+0)(SI), Y7
-	VPSIGNB Y4, Y7, Y8
-	VPMADDUBSW Y8, Y5, Y8
-	VPMADDWD Y6, Y8, Y2
-	VMOVUPS 32(R15), Y4
-	VPABSB Y4, Y5
-	VMOVUPS constant20<>(SB), Y6
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y7
-	VPSIGNB Y4, Y7, Y8
-	VPMADDUBSW Y8, Y5, Y8
-	VPMADDWD Y6, Y8, Y9
-	VPADDD Y9, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Y7
-	VPSIGNB Y4, Y7, Y8
-	VPMADDUBSW Y8, Y5, Y8
-	VPMADDWD Y6, Y8, Y9
-	VPADDD Y9, Y2, Y2
+	VPABSB Y7, Y6
+	VMOVUPS constant20<>(SB), Y9
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y10
+	VPSIGNB Y7, Y10, Y11
+	VPMADDUBSW Y11, Y6, Y11
+	VPMADDWD Y9, Y11, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+0)(SI), Y10
+	VPSIGNB Y7, Y10, Y11
+	VPMADDUBSW Y11, Y6, Y11
+	VPMADDWD Y9, Y11, Y2
+	VPABSB Y8, Y6
+	VMOVUPS constant20<>(SB), Y7
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y9
+	VPSIGNB Y8, Y9, Y10
+	VPMADDUBSW Y10, Y6, Y10
+	VPMADDWD Y7, Y10, Y11
+	VPADDD Y11, Y0, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Y9
+	VPSIGNB Y8, Y9, Y10
+	VPMADDUBSW Y10, Y6, Y10
+	VPMADDWD Y7, Y10, Y11
+	VPADDD Y11, Y2, Y2
 	PREFETCHT0 0(R14)
-	VMOVUPS 64(R15), Y4
-	VPABSB Y4, Y5
-	VMOVUPS constant20<>(SB), Y6
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y7
-	VPSIGNB Y4, Y7, Y8
-	VPMADDUBSW Y8, Y5, Y8
-	VPMADDWD Y6, Y8, Y9
-	VPADDD Y9, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+8)(SI), Y7
-	VPSIGNB Y4, Y7, Y8
-	VPMADDUBSW Y8, Y5, Y8
-	VPMADDWD Y6, Y8, Y9
-	VPADDD Y9, Y2, Y2
-	VMOVUPS 96(R15), Y4
+	VPABSB Y5, Y6
+	VMOVUPS constant20<>(SB), Y7
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y8
+	VPSIGNB Y5, Y8, Y9
+	VPMADDUBSW Y9, Y6, Y9
+	VPMADDWD Y7, Y9, Y10
+	VPADDD Y10, Y0, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+8)(SI), Y8
+	VPSIGNB Y5, Y8, Y9
+	VPMADDUBSW Y9, Y6, Y9
+	VPMADDWD Y7, Y9, Y10
+	VPADDD Y10, Y2, Y2
 	VPABSB Y4, Y5
 	VMOVUPS constant20<>(SB), Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y7
@@ -928,52 +900,44 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 128(R15)
-	VMOVUPS Y8, 160(R15)
-	VMOVUPS Y5, 192(R15)
-	VMOVUPS Y4, 224(R15)
-	VMOVUPS 128(R15), Y4
-	VPABSB Y4, Y5
-	VMOVUPS constant20<>(SB), Y6
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y7
-	VPSIGNB Y4, Y7, Y8
-	VPMADDUBSW Y8, Y5, Y8
-	VPMADDWD Y6, Y8, Y9
-	VPADDD Y9, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Y7
-	VPSIGNB Y4, Y7, Y8
-	VPMADDUBSW Y8, Y5, Y8
-	VPMADDWD Y6, Y8, Y9
-	VPADDD Y9, Y2, Y2
+	VPABSB Y7, Y6
+	VMOVUPS constant20<>(SB), Y9
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y10
+	VPSIGNB Y7, Y10, Y11
+	VPMADDUBSW Y11, Y6, Y11
+	VPMADDWD Y9, Y11, Y12
+	VPADDD Y12, Y0, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Y10
+	VPSIGNB Y7, Y10, Y11
+	VPMADDUBSW Y11, Y6, Y11
+	VPMADDWD Y9, Y11, Y12
+	VPADDD Y12, Y2, Y2
 	PREFETCHT0 128(R14)
-	VMOVUPS 160(R15), Y4
-	VPABSB Y4, Y5
-	VMOVUPS constant20<>(SB), Y6
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y7
-	VPSIGNB Y4, Y7, Y8
-	VPMADDUBSW Y8, Y5, Y8
-	VPMADDWD Y6, Y8, Y9
-	VPADDD Y9, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+20)(SI), Y7
-	VPSIGNB Y4, Y7, Y8
-	VPMADDUBSW Y8, Y5, Y8
-	VPMADDWD Y6, Y8, Y9
-	VPADDD Y9, Y2, Y2
-	VMOVUPS 192(R15), Y4
-	VPABSB Y4, Y5
-	VMOVUPS constant20<>(SB), Y6
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y7
-	VPSIGNB Y4, Y7, Y8
-	VPMADDUBSW Y8, Y5, Y8
-	VPMADDWD Y6, Y8, Y9
-	VPADDD Y9, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+24)(SI), Y7
-	VPSIGNB Y4, Y7, Y8
-	VPMADDUBSW Y8, Y5, Y8
-	VPMADDWD Y6, Y8, Y9
-	VPADDD Y9, Y2, Y2
+	VPABSB Y8, Y6
+	VMOVUPS constant20<>(SB), Y7
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y9
+	VPSIGNB Y8, Y9, Y10
+	VPMADDUBSW Y10, Y6, Y10
+	VPMADDWD Y7, Y10, Y11
+	VPADDD Y11, Y0, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+20)(SI), Y9
+	VPSIGNB Y8, Y9, Y10
+	VPMADDUBSW Y10, Y6, Y10
+	VPMADDWD Y7, Y10, Y11
+	VPADDD Y11, Y2, Y2
+	VPABSB Y5, Y6
+	VMOVUPS constant20<>(SB), Y7
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y8
+	VPSIGNB Y5, Y8, Y9
+	VPMADDUBSW Y9, Y6, Y9
+	VPMADDWD Y7, Y9, Y10
+	VPADDD Y10, Y0, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+24)(SI), Y8
+	VPSIGNB Y5, Y8, Y9
+	VPMADDUBSW Y9, Y6, Y9
+	VPMADDWD Y7, Y9, Y10
+	VPADDD Y10, Y2, Y2
 	PREFETCHT0 192(R14)
-	VMOVUPS 224(R15), Y4
 	VPABSB Y4, Y5
 	VMOVUPS constant20<>(SB), Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y7
@@ -1020,7 +984,7 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ8_0x3AVX2(SB), $416-8
+TEXT ·directQ8_0x3AVX2(SB), $160-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	MOVQ a+0(FP), AX
@@ -1068,63 +1032,55 @@ l2:
 	VPUNPCKHQDQ Y4, Y7, Y7
 	VPUNPCKLQDQ Y5, Y3, Y4
 	VPUNPCKHQDQ Y5, Y3, Y3
-	VMOVUPS Y6, 96(R15)
-	VMOVUPS Y7, 128(R15)
-	VMOVUPS Y4, 160(R15)
-	VMOVUPS Y3, 192(R15)
-	VMOVUPS 96(R15), Y3
-	VPABSB Y3, Y4
-	VMOVUPS constant20<>(SB), Y5
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y6
-	VPSIGNB Y3, Y6, Y7
-	VPMADDUBSW Y7, Y4, Y7
-	VPMADDWD Y5, Y7, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+0)(SI), Y6
-	VPSIGNB Y3, Y6, Y7
-	VPMADDUBSW Y7, Y4, Y7
-	VPMADDWD Y5, Y7, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+0)(SI), Y6
-	VPSIGNB Y3, Y6, Y7
-	VPMADDUBSW Y7, Y4, Y7
-	VPMADDWD Y5, Y7, Y2
-	VMOVUPS 128(R15), Y3
-	VPABSB Y3, Y4
-	VMOVUPS constant20<>(SB), Y5
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y6
-	VPSIGNB Y3, Y6, Y7
-	VPMADDUBSW Y7, Y4, Y7
-	VPMADDWD Y5, Y7, Y8
-	VPADDD Y8, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Y6
-	VPSIGNB Y3, Y6, Y7
-	VPMADDUBSW Y7, Y4, Y7
-	VPMADDWD Y5, Y7, Y8
-	VPADDD Y8, Y1, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+4)(SI), Y6
-	VPSIGNB Y3, Y6, Y7
-	VPMADDUBSW Y7, Y4, Y7
-	VPMADDWD Y5, Y7, Y8
-	VPADDD Y8, Y2, Y2
+	VPABSB Y6, Y5
+	VMOVUPS constant20<>(SB), Y8
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y9
+	VPSIGNB Y6, Y9, Y10
+	VPMADDUBSW Y10, Y5, Y10
+	VPMADDWD Y8, Y10, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+0)(SI), Y9
+	VPSIGNB Y6, Y9, Y10
+	VPMADDUBSW Y10, Y5, Y10
+	VPMADDWD Y8, Y10, Y1
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+0)(SI), Y9
+	VPSIGNB Y6, Y9, Y10
+	VPMADDUBSW Y10, Y5, Y10
+	VPMADDWD Y8, Y10, Y2
+	VPABSB Y7, Y5
+	VMOVUPS constant20<>(SB), Y6
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y8
+	VPSIGNB Y7, Y8, Y9
+	VPMADDUBSW Y9, Y5, Y9
+	VPMADDWD Y6, Y9, Y10
+	VPADDD Y10, Y0, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Y8
+	VPSIGNB Y7, Y8, Y9
+	VPMADDUBSW Y9, Y5, Y9
+	VPMADDWD Y6, Y9, Y10
+	VPADDD Y10, Y1, Y1
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+4)(SI), Y8
+	VPSIGNB Y7, Y8, Y9
+	VPMADDUBSW Y9, Y5, Y9
+	VPMADDWD Y6, Y9, Y10
+	VPADDD Y10, Y2, Y2
 	PREFETCHT0 0(R14)
-	VMOVUPS 160(R15), Y3
-	VPABSB Y3, Y4
-	VMOVUPS constant20<>(SB), Y5
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y6
-	VPSIGNB Y3, Y6, Y7
-	VPMADDUBSW Y7, Y4, Y7
-	VPMADDWD Y5, Y7, Y8
-	VPADDD Y8, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+8)(SI), Y6
-	VPSIGNB Y3, Y6, Y7
-	VPMADDUBSW Y7, Y4, Y7
-	VPMADDWD Y5, Y7, Y8
-	VPADDD Y8, Y1, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+8)(SI), Y6
-	VPSIGNB Y3, Y6, Y7
-	VPMADDUBSW Y7, Y4, Y7
-	VPMADDWD Y5, Y7, Y8
-	VPADDD Y8, Y2, Y2
-	VMOVUPS 192(R15), Y3
+	VPABSB Y4, Y5
+	VMOVUPS constant20<>(SB), Y6
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y7
+	VPSIGNB Y4, Y7, Y8
+	VPMADDUBSW Y8, Y5, Y8
+	VPMADDWD Y6, Y8, Y9
+	VPADDD Y9, Y0, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+8)(SI), Y7
+	VPSIGNB Y4, Y7, Y8
+	VPMADDUBSW Y8, Y5, Y8
+	VPMADDWD Y6, Y8, Y9
+	VPADDD Y9, Y1, Y1
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+8)(SI), Y7
+	VPSIGNB Y4, Y7, Y8
+	VPMADDUBSW Y8, Y5, Y8
+	VPMADDWD Y6, Y8, Y9
+	VPADDD Y9, Y2, Y2
 	VPABSB Y3, Y4
 	VMOVUPS constant20<>(SB), Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y6
@@ -1159,67 +1115,59 @@ l2:
 	VPUNPCKHQDQ Y4, Y7, Y7
 	VPUNPCKLQDQ Y5, Y3, Y4
 	VPUNPCKHQDQ Y5, Y3, Y3
-	VMOVUPS Y6, 224(R15)
-	VMOVUPS Y7, 256(R15)
-	VMOVUPS Y4, 288(R15)
-	VMOVUPS Y3, 320(R15)
-	VMOVUPS 224(R15), Y3
-	VPABSB Y3, Y4
-	VMOVUPS constant20<>(SB), Y5
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y6
-	VPSIGNB Y3, Y6, Y7
-	VPMADDUBSW Y7, Y4, Y7
-	VPMADDWD Y5, Y7, Y8
-	VPADDD Y8, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Y6
-	VPSIGNB Y3, Y6, Y7
-	VPMADDUBSW Y7, Y4, Y7
-	VPMADDWD Y5, Y7, Y8
-	VPADDD Y8, Y1, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+16)(SI), Y6
-	VPSIGNB Y3, Y6, Y7
-	VPMADDUBSW Y7, Y4, Y7
-	VPMADDWD Y5, Y7, Y8
-	VPADDD Y8, Y2, Y2
+	VPABSB Y6, Y5
+	VMOVUPS constant20<>(SB), Y8
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y9
+	VPSIGNB Y6, Y9, Y10
+	VPMADDUBSW Y10, Y5, Y10
+	VPMADDWD Y8, Y10, Y11
+	VPADDD Y11, Y0, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Y9
+	VPSIGNB Y6, Y9, Y10
+	VPMADDUBSW Y10, Y5, Y10
+	VPMADDWD Y8, Y10, Y11
+	VPADDD Y11, Y1, Y1
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+16)(SI), Y9
+	VPSIGNB Y6, Y9, Y10
+	VPMADDUBSW Y10, Y5, Y10
+	VPMADDWD Y8, Y10, Y11
+	VPADDD Y11, Y2, Y2
 	PREFETCHT0 128(R14)
-	VMOVUPS 256(R15), Y3
-	VPABSB Y3, Y4
-	VMOVUPS constant20<>(SB), Y5
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y6
-	VPSIGNB Y3, Y6, Y7
-	VPMADDUBSW Y7, Y4, Y7
-	VPMADDWD Y5, Y7, Y8
-	VPADDD Y8, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+20)(SI), Y6
-	VPSIGNB Y3, Y6, Y7
-	VPMADDUBSW Y7, Y4, Y7
-	VPMADDWD Y5, Y7, Y8
-	VPADDD Y8, Y1, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+20)(SI), Y6
-	VPSIGNB Y3, Y6, Y7
-	VPMADDUBSW Y7, Y4, Y7
-	VPMADDWD Y5, Y7, Y8
-	VPADDD Y8, Y2, Y2
-	VMOVUPS 288(R15), Y3
-	VPABSB Y3, Y4
-	VMOVUPS constant20<>(SB), Y5
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y6
-	VPSIGNB Y3, Y6, Y7
-	VPMADDUBSW Y7, Y4, Y7
-	VPMADDWD Y5, Y7, Y8
-	VPADDD Y8, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+24)(SI), Y6
-	VPSIGNB Y3, Y6, Y7
-	VPMADDUBSW Y7, Y4, Y7
-	VPMADDWD Y5, Y7, Y8
-	VPADDD Y8, Y1, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+24)(SI), Y6
-	VPSIGNB Y3, Y6, Y7
-	VPMADDUBSW Y7, Y4, Y7
-	VPMADDWD Y5, Y7, Y8
-	VPADDD Y8, Y2, Y2
+	VPABSB Y7, Y5
+	VMOVUPS constant20<>(SB), Y6
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y8
+	VPSIGNB Y7, Y8, Y9
+	VPMADDUBSW Y9, Y5, Y9
+	VPMADDWD Y6, Y9, Y10
+	VPADDD Y10, Y0, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+20)(SI), Y8
+	VPSIGNB Y7, Y8, Y9
+	VPMADDUBSW Y9, Y5, Y9
+	VPMADDWD Y6, Y9, Y10
+	VPADDD Y10, Y1, Y1
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+20)(SI), Y8
+	VPSIGNB Y7, Y8, Y9
+	VPMADDUBSW Y9, Y5, Y9
+	VPMADDWD Y6, Y9, Y10
+	VPADDD Y10, Y2, Y2
+	VPABSB Y4, Y5
+	VMOVUPS constant20<>(SB), Y6
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y7
+	VPSIGNB Y4, Y7, Y8
+	VPMADDUBSW Y8, Y5, Y8
+	VPMADDWD Y6, Y8, Y9
+	VPADDD Y9, Y0, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+24)(SI), Y7
+	VPSIGNB Y4, Y7, Y8
+	VPMADDUBSW Y8, Y5, Y8
+	VPMADDWD Y6, Y8, Y9
+	VPADDD Y9, Y1, Y1
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+24)(SI), Y7
+	VPSIGNB Y4, Y7, Y8
+	VPMADDUBSW Y8, Y5, Y8
+	VPMADDWD Y6, Y8, Y9
+	VPADDD Y9, Y2, Y2
 	PREFETCHT0 192(R14)
-	VMOVUPS 320(R15), Y3
 	VPABSB Y3, Y4
 	VMOVUPS constant20<>(SB), Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y6
@@ -1283,7 +1231,7 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ8_0x4AVX2(SB), $448-8
+TEXT ·directQ8_0x4AVX2(SB), $192-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	MOVQ a+0(FP), AX
@@ -1335,77 +1283,69 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 128(R15)
-	VMOVUPS Y8, 160(R15)
-	VMOVUPS Y5, 192(R15)
-	VMOVUPS Y4, 224(R15)
-	VMOVUPS 128(R15), Y4
-	VPABSB Y4, Y5
-	VMOVUPS constant20<>(SB), Y6
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y7
-	VPSIGNB Y4, Y7, Y8
-	VPMADDUBSW Y8, Y5, Y8
-	VPMADDWD Y6, Y8, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+0)(SI), Y7
-	VPSIGNB Y4, Y7, Y8
-	VPMADDUBSW Y8, Y5, Y8
-	VPMADDWD Y6, Y8, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+0)(SI), Y7
-	VPSIGNB Y4, Y7, Y8
-	VPMADDUBSW Y8, Y5, Y8
-	VPMADDWD Y6, Y8, Y2
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+0)(SI), Y7
-	VPSIGNB Y4, Y7, Y8
-	VPMADDUBSW Y8, Y5, Y8
-	VPMADDWD Y6, Y8, Y3
-	VMOVUPS 160(R15), Y4
-	VPABSB Y4, Y5
-	VMOVUPS constant20<>(SB), Y6
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y7
-	VPSIGNB Y4, Y7, Y8
-	VPMADDUBSW Y8, Y5, Y8
-	VPMADDWD Y6, Y8, Y9
-	VPADDD Y9, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Y7
-	VPSIGNB Y4, Y7, Y8
-	VPMADDUBSW Y8, Y5, Y8
-	VPMADDWD Y6, Y8, Y9
-	VPADDD Y9, Y1, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+4)(SI), Y7
-	VPSIGNB Y4, Y7, Y8
-	VPMADDUBSW Y8, Y5, Y8
-	VPMADDWD Y6, Y8, Y9
-	VPADDD Y9, Y2, Y2
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+4)(SI), Y7
-	VPSIGNB Y4, Y7, Y8
-	VPMADDUBSW Y8, Y5, Y8
-	VPMADDWD Y6, Y8, Y9
-	VPADDD Y9, Y3, Y3
+	VPABSB Y7, Y6
+	VMOVUPS constant20<>(SB), Y9
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y10
+	VPSIGNB Y7, Y10, Y11
+	VPMADDUBSW Y11, Y6, Y11
+	VPMADDWD Y9, Y11, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+0)(SI), Y10
+	VPSIGNB Y7, Y10, Y11
+	VPMADDUBSW Y11, Y6, Y11
+	VPMADDWD Y9, Y11, Y1
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+0)(SI), Y10
+	VPSIGNB Y7, Y10, Y11
+	VPMADDUBSW Y11, Y6, Y11
+	VPMADDWD Y9, Y11, Y2
+	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+0)(SI), Y10
+	VPSIGNB Y7, Y10, Y11
+	VPMADDUBSW Y11, Y6, Y11
+	VPMADDWD Y9, Y11, Y3
+	VPABSB Y8, Y6
+	VMOVUPS constant20<>(SB), Y7
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y9
+	VPSIGNB Y8, Y9, Y10
+	VPMADDUBSW Y10, Y6, Y10
+	VPMADDWD Y7, Y10, Y11
+	VPADDD Y11, Y0, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Y9
+	VPSIGNB Y8, Y9, Y10
+	VPMADDUBSW Y10, Y6, Y10
+	VPMADDWD Y7, Y10, Y11
+	VPADDD Y11, Y1, Y1
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+4)(SI), Y9
+	VPSIGNB Y8, Y9, Y10
+	VPMADDUBSW Y10, Y6, Y10
+	VPMADDWD Y7, Y10, Y11
+	VPADDD Y11, Y2, Y2
+	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+4)(SI), Y9
+	VPSIGNB Y8, Y9, Y10
+	VPMADDUBSW Y10, Y6, Y10
+	VPMADDWD Y7, Y10, Y11
+	VPADDD Y11, Y3, Y3
 	PREFETCHT0 0(R14)
-	VMOVUPS 192(R15), Y4
-	VPABSB Y4, Y5
-	VMOVUPS constant20<>(SB), Y6
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y7
-	VPSIGNB Y4, Y7, Y8
-	VPMADDUBSW Y8, Y5, Y8
-	VPMADDWD Y6, Y8, Y9
-	VPADDD Y9, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+8)(SI), Y7
-	VPSIGNB Y4, Y7, Y8
-	VPMADDUBSW Y8, Y5, Y8
-	VPMADDWD Y6, Y8, Y9
-	VPADDD Y9, Y1, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+8)(SI), Y7
-	VPSIGNB Y4, Y7, Y8
-	VPMADDUBSW Y8, Y5, Y8
-	VPMADDWD Y6, Y8, Y9
-	VPADDD Y9, Y2, Y2
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+8)(SI), Y7
-	VPSIGNB Y4, Y7, Y8
-	VPMADDUBSW Y8, Y5, Y8
-	VPMADDWD Y6, Y8, Y9
-	VPADDD Y9, Y3, Y3
-	VMOVUPS 224(R15), Y4
+	VPABSB Y5, Y6
+	VMOVUPS constant20<>(SB), Y7
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y8
+	VPSIGNB Y5, Y8, Y9
+	VPMADDUBSW Y9, Y6, Y9
+	VPMADDWD Y7, Y9, Y10
+	VPADDD Y10, Y0, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+8)(SI), Y8
+	VPSIGNB Y5, Y8, Y9
+	VPMADDUBSW Y9, Y6, Y9
+	VPMADDWD Y7, Y9, Y10
+	VPADDD Y10, Y1, Y1
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+8)(SI), Y8
+	VPSIGNB Y5, Y8, Y9
+	VPMADDUBSW Y9, Y6, Y9
+	VPMADDWD Y7, Y9, Y10
+	VPADDD Y10, Y2, Y2
+	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+8)(SI), Y8
+	VPSIGNB Y5, Y8, Y9
+	VPMADDUBSW Y9, Y6, Y9
+	VPMADDWD Y7, Y9, Y10
+	VPADDD Y10, Y3, Y3
 	VPABSB Y4, Y5
 	VMOVUPS constant20<>(SB), Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y7
@@ -1445,82 +1385,74 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 256(R15)
-	VMOVUPS Y8, 288(R15)
-	VMOVUPS Y5, 320(R15)
-	VMOVUPS Y4, 352(R15)
-	VMOVUPS 256(R15), Y4
-	VPABSB Y4, Y5
-	VMOVUPS constant20<>(SB), Y6
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y7
-	VPSIGNB Y4, Y7, Y8
-	VPMADDUBSW Y8, Y5, Y8
-	VPMADDWD Y6, Y8, Y9
-	VPADDD Y9, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Y7
-	VPSIGNB Y4, Y7, Y8
-	VPMADDUBSW Y8, Y5, Y8
-	VPMADDWD Y6, Y8, Y9
-	VPADDD Y9, Y1, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+16)(SI), Y7
-	VPSIGNB Y4, Y7, Y8
-	VPMADDUBSW Y8, Y5, Y8
-	VPMADDWD Y6, Y8, Y9
-	VPADDD Y9, Y2, Y2
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+16)(SI), Y7
-	VPSIGNB Y4, Y7, Y8
-	VPMADDUBSW Y8, Y5, Y8
-	VPMADDWD Y6, Y8, Y9
-	VPADDD Y9, Y3, Y3
+	VPABSB Y7, Y6
+	VMOVUPS constant20<>(SB), Y9
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y10
+	VPSIGNB Y7, Y10, Y11
+	VPMADDUBSW Y11, Y6, Y11
+	VPMADDWD Y9, Y11, Y12
+	VPADDD Y12, Y0, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Y10
+	VPSIGNB Y7, Y10, Y11
+	VPMADDUBSW Y11, Y6, Y11
+	VPMADDWD Y9, Y11, Y12
+	VPADDD Y12, Y1, Y1
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+16)(SI), Y10
+	VPSIGNB Y7, Y10, Y11
+	VPMADDUBSW Y11, Y6, Y11
+	VPMADDWD Y9, Y11, Y12
+	VPADDD Y12, Y2, Y2
+	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+16)(SI), Y10
+	VPSIGNB Y7, Y10, Y11
+	VPMADDUBSW Y11, Y6, Y11
+	VPMADDWD Y9, Y11, Y12
+	VPADDD Y12, Y3, Y3
 	PREFETCHT0 128(R14)
-	VMOVUPS 288(R15), Y4
-	VPABSB Y4, Y5
-	VMOVUPS constant20<>(SB), Y6
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y7
-	VPSIGNB Y4, Y7, Y8
-	VPMADDUBSW Y8, Y5, Y8
-	VPMADDWD Y6, Y8, Y9
-	VPADDD Y9, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+20)(SI), Y7
-	VPSIGNB Y4, Y7, Y8
-	VPMADDUBSW Y8, Y5, Y8
-	VPMADDWD Y6, Y8, Y9
-	VPADDD Y9, Y1, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+20)(SI), Y7
-	VPSIGNB Y4, Y7, Y8
-	VPMADDUBSW Y8, Y5, Y8
-	VPMADDWD Y6, Y8, Y9
-	VPADDD Y9, Y2, Y2
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+20)(SI), Y7
-	VPSIGNB Y4, Y7, Y8
-	VPMADDUBSW Y8, Y5, Y8
-	VPMADDWD Y6, Y8, Y9
-	VPADDD Y9, Y3, Y3
-	VMOVUPS 320(R15), Y4
-	VPABSB Y4, Y5
-	VMOVUPS constant20<>(SB), Y6
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y7
-	VPSIGNB Y4, Y7, Y8
-	VPMADDUBSW Y8, Y5, Y8
-	VPMADDWD Y6, Y8, Y9
-	VPADDD Y9, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+24)(SI), Y7
-	VPSIGNB Y4, Y7, Y8
-	VPMADDUBSW Y8, Y5, Y8
-	VPMADDWD Y6, Y8, Y9
-	VPADDD Y9, Y1, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+24)(SI), Y7
-	VPSIGNB Y4, Y7, Y8
-	VPMADDUBSW Y8, Y5, Y8
-	VPMADDWD Y6, Y8, Y9
-	VPADDD Y9, Y2, Y2
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+24)(SI), Y7
-	VPSIGNB Y4, Y7, Y8
-	VPMADDUBSW Y8, Y5, Y8
-	VPMADDWD Y6, Y8, Y9
-	VPADDD Y9, Y3, Y3
+	VPABSB Y8, Y6
+	VMOVUPS constant20<>(SB), Y7
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y9
+	VPSIGNB Y8, Y9, Y10
+	VPMADDUBSW Y10, Y6, Y10
+	VPMADDWD Y7, Y10, Y11
+	VPADDD Y11, Y0, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+20)(SI), Y9
+	VPSIGNB Y8, Y9, Y10
+	VPMADDUBSW Y10, Y6, Y10
+	VPMADDWD Y7, Y10, Y11
+	VPADDD Y11, Y1, Y1
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+20)(SI), Y9
+	VPSIGNB Y8, Y9, Y10
+	VPMADDUBSW Y10, Y6, Y10
+	VPMADDWD Y7, Y10, Y11
+	VPADDD Y11, Y2, Y2
+	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+20)(SI), Y9
+	VPSIGNB Y8, Y9, Y10
+	VPMADDUBSW Y10, Y6, Y10
+	VPMADDWD Y7, Y10, Y11
+	VPADDD Y11, Y3, Y3
+	VPABSB Y5, Y6
+	VMOVUPS constant20<>(SB), Y7
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y8
+	VPSIGNB Y5, Y8, Y9
+	VPMADDUBSW Y9, Y6, Y9
+	VPMADDWD Y7, Y9, Y10
+	VPADDD Y10, Y0, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+24)(SI), Y8
+	VPSIGNB Y5, Y8, Y9
+	VPMADDUBSW Y9, Y6, Y9
+	VPMADDWD Y7, Y9, Y10
+	VPADDD Y10, Y1, Y1
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+24)(SI), Y8
+	VPSIGNB Y5, Y8, Y9
+	VPMADDUBSW Y9, Y6, Y9
+	VPMADDWD Y7, Y9, Y10
+	VPADDD Y10, Y2, Y2
+	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+24)(SI), Y8
+	VPSIGNB Y5, Y8, Y9
+	VPMADDUBSW Y9, Y6, Y9
+	VPMADDWD Y7, Y9, Y10
+	VPADDD Y10, Y3, Y3
 	PREFETCHT0 192(R14)
-	VMOVUPS 352(R15), Y4
 	VPABSB Y4, Y5
 	VMOVUPS constant20<>(SB), Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y7
@@ -1597,9 +1529,7 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·unpackQ8_0AVX2(SB), $320-8
-	LEAQ 63(SP), R15
-	ANDQ $-64, R15
+TEXT ·unpackQ8_0AVX2(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -1627,19 +1557,11 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VMOVUPS Y3, 0(R15)
-	VMOVUPS Y4, 32(R15)
-	VMOVUPS Y1, 64(R15)
-	VMOVUPS Y0, 96(R15)
-	VMOVUPS 0(R15), Y0
-	VMOVUPS Y0, 0(BX)
-	VMOVUPS 32(R15), Y0
-	VMOVUPS Y0, 32(BX)
-	VMOVUPS 64(R15), Y0
-	VMOVUPS Y0, 64(BX)
+	VMOVUPS Y3, 0(BX)
+	VMOVUPS Y4, 32(BX)
+	VMOVUPS Y1, 64(BX)
 	PREFETCHT0 0(R14)
 	ADDQ DX, R14
-	VMOVUPS 96(R15), Y0
 	VMOVUPS Y0, 96(BX)
 	VMOVUPS 18(R8), X0
 	VINSERTI128 $1, 18(R9), Y0, Y0
@@ -1657,19 +1579,11 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VMOVUPS Y3, 128(R15)
-	VMOVUPS Y4, 160(R15)
-	VMOVUPS Y1, 192(R15)
-	VMOVUPS Y0, 224(R15)
-	VMOVUPS 128(R15), Y0
-	VMOVUPS Y0, 128(BX)
-	VMOVUPS 160(R15), Y0
-	VMOVUPS Y0, 160(BX)
+	VMOVUPS Y3, 128(BX)
+	VMOVUPS Y4, 160(BX)
 	PREFETCHT0 0(R14)
 	ADDQ DX, R14
-	VMOVUPS 192(R15), Y0
-	VMOVUPS Y0, 192(BX)
-	VMOVUPS 224(R15), Y0
+	VMOVUPS Y1, 192(BX)
 	VMOVUPS Y0, 224(BX)
 	PREFETCHT0 0(R14)
 	ADDQ DX, R14
@@ -2488,9 +2402,7 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ4_0x1AVX2(SB), $192-8
-	LEAQ 63(SP), R15
-	ANDQ $-64, R15
+TEXT ·directQ4_0x1AVX2(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -2527,55 +2439,43 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VMOVUPS Y5, 0(R15)
-	VMOVUPS Y6, 32(R15)
-	VMOVUPS Y3, 64(R15)
-	VMOVUPS Y2, 96(R15)
-	VMOVUPS 0(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
-	VMOVUPS 0(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 32(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
+	VPAND constant21<>(SB), Y5, Y4
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y7
+	VPMADDUBSW Y7, Y4, Y0
+	VPSRLD $4, Y5, Y4
+	VPAND constant21<>(SB), Y4, Y4
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y7
+	VPMADDUBSW Y7, Y4, Y8
+	VPADDW Y8, Y0, Y0
+	VPAND constant21<>(SB), Y6, Y4
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y5
+	VPMADDUBSW Y5, Y4, Y7
+	VPADDW Y7, Y0, Y0
 	PREFETCHT0 0(R14)
-	VMOVUPS 32(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 64(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 64(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
+	VPSRLD $4, Y6, Y4
+	VPAND constant21<>(SB), Y4, Y4
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y5
+	VPMADDUBSW Y5, Y4, Y7
+	VPADDW Y7, Y0, Y0
+	VPAND constant21<>(SB), Y3, Y4
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y5
+	VPMADDUBSW Y5, Y4, Y6
+	VPADDW Y6, Y0, Y0
+	VPSRLD $4, Y3, Y4
+	VPAND constant21<>(SB), Y4, Y4
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y5
+	VPMADDUBSW Y5, Y4, Y6
+	VPADDW Y6, Y0, Y0
 	PREFETCHT0 64(R14)
-	VMOVUPS 96(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 96(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
+	VPAND constant21<>(SB), Y2, Y3
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y4
+	VPMADDUBSW Y4, Y3, Y5
+	VPADDW Y5, Y0, Y0
+	VPSRLD $4, Y2, Y3
+	VPAND constant21<>(SB), Y3, Y3
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y4
+	VPMADDUBSW Y4, Y3, Y5
+	VPADDW Y5, Y0, Y0
 	PREFETCHT0 128(R14)
 	VPXOR X2, X2, X2
 	VPINSRW $0, 0(R8), X2, X2
@@ -2608,9 +2508,7 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ4_0x2AVX2(SB), $192-8
-	LEAQ 63(SP), R15
-	ANDQ $-64, R15
+TEXT ·directQ4_0x2AVX2(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -2650,78 +2548,66 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 0(R15)
-	VMOVUPS Y8, 32(R15)
-	VMOVUPS Y5, 64(R15)
-	VMOVUPS Y4, 96(R15)
-	VMOVUPS 0(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+0)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VMOVUPS 0(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 32(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
+	VPAND constant21<>(SB), Y7, Y6
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+0)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VPSRLD $4, Y7, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VPAND constant21<>(SB), Y8, Y6
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y7
+	VPMADDUBSW Y7, Y6, Y9
+	VPADDW Y9, Y0, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Y7
+	VPMADDUBSW Y7, Y6, Y9
+	VPADDW Y9, Y2, Y2
 	PREFETCHT0 0(R14)
-	VMOVUPS 32(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+20)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 64(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+8)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 64(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+24)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
+	VPSRLD $4, Y8, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y7
+	VPMADDUBSW Y7, Y6, Y9
+	VPADDW Y9, Y0, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+20)(SI), Y7
+	VPMADDUBSW Y7, Y6, Y9
+	VPADDW Y9, Y2, Y2
+	VPAND constant21<>(SB), Y5, Y6
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y7
+	VPMADDUBSW Y7, Y6, Y8
+	VPADDW Y8, Y0, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+8)(SI), Y7
+	VPMADDUBSW Y7, Y6, Y8
+	VPADDW Y8, Y2, Y2
+	VPSRLD $4, Y5, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y7
+	VPMADDUBSW Y7, Y6, Y8
+	VPADDW Y8, Y0, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+24)(SI), Y7
+	VPMADDUBSW Y7, Y6, Y8
+	VPADDW Y8, Y2, Y2
 	PREFETCHT0 64(R14)
-	VMOVUPS 96(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+12)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 96(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+28)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
+	VPAND constant21<>(SB), Y4, Y5
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y6
+	VPMADDUBSW Y6, Y5, Y7
+	VPADDW Y7, Y0, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+12)(SI), Y6
+	VPMADDUBSW Y6, Y5, Y7
+	VPADDW Y7, Y2, Y2
+	VPSRLD $4, Y4, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y6
+	VPMADDUBSW Y6, Y5, Y7
+	VPADDW Y7, Y0, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+28)(SI), Y6
+	VPMADDUBSW Y6, Y5, Y7
+	VPADDW Y7, Y2, Y2
 	PREFETCHT0 128(R14)
 	VPXOR X4, X4, X4
 	VPINSRW $0, 0(R8), X4, X4
@@ -2763,7 +2649,7 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ4_0x3AVX2(SB), $288-8
+TEXT ·directQ4_0x3AVX2(SB), $160-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	MOVQ a+0(FP), AX
@@ -2811,101 +2697,89 @@ l2:
 	VPUNPCKHQDQ Y4, Y7, Y7
 	VPUNPCKLQDQ Y5, Y3, Y4
 	VPUNPCKHQDQ Y5, Y3, Y3
-	VMOVUPS Y6, 96(R15)
-	VMOVUPS Y7, 128(R15)
-	VMOVUPS Y4, 160(R15)
-	VMOVUPS Y3, 192(R15)
-	VMOVUPS 96(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+0)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+0)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
-	VMOVUPS 96(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+16)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 128(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+4)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
+	VPAND constant21<>(SB), Y6, Y5
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y8
+	VPMADDUBSW Y8, Y5, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+0)(SI), Y8
+	VPMADDUBSW Y8, Y5, Y1
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+0)(SI), Y8
+	VPMADDUBSW Y8, Y5, Y2
+	VPSRLD $4, Y6, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y8
+	VPMADDUBSW Y8, Y5, Y9
+	VPADDW Y9, Y0, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Y8
+	VPMADDUBSW Y8, Y5, Y9
+	VPADDW Y9, Y1, Y1
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+16)(SI), Y8
+	VPMADDUBSW Y8, Y5, Y9
+	VPADDW Y9, Y2, Y2
+	VPAND constant21<>(SB), Y7, Y5
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y6
+	VPMADDUBSW Y6, Y5, Y8
+	VPADDW Y8, Y0, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Y6
+	VPMADDUBSW Y6, Y5, Y8
+	VPADDW Y8, Y1, Y1
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+4)(SI), Y6
+	VPMADDUBSW Y6, Y5, Y8
+	VPADDW Y8, Y2, Y2
 	PREFETCHT0 0(R14)
-	VMOVUPS 128(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+20)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+20)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 160(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+8)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+8)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 160(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+24)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+24)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
+	VPSRLD $4, Y7, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y6
+	VPMADDUBSW Y6, Y5, Y8
+	VPADDW Y8, Y0, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+20)(SI), Y6
+	VPMADDUBSW Y6, Y5, Y8
+	VPADDW Y8, Y1, Y1
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+20)(SI), Y6
+	VPMADDUBSW Y6, Y5, Y8
+	VPADDW Y8, Y2, Y2
+	VPAND constant21<>(SB), Y4, Y5
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y6
+	VPMADDUBSW Y6, Y5, Y7
+	VPADDW Y7, Y0, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+8)(SI), Y6
+	VPMADDUBSW Y6, Y5, Y7
+	VPADDW Y7, Y1, Y1
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+8)(SI), Y6
+	VPMADDUBSW Y6, Y5, Y7
+	VPADDW Y7, Y2, Y2
+	VPSRLD $4, Y4, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y6
+	VPMADDUBSW Y6, Y5, Y7
+	VPADDW Y7, Y0, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+24)(SI), Y6
+	VPMADDUBSW Y6, Y5, Y7
+	VPADDW Y7, Y1, Y1
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+24)(SI), Y6
+	VPMADDUBSW Y6, Y5, Y7
+	VPADDW Y7, Y2, Y2
 	PREFETCHT0 64(R14)
-	VMOVUPS 192(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+12)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+12)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 192(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+28)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+28)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
+	VPAND constant21<>(SB), Y3, Y4
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y5
+	VPMADDUBSW Y5, Y4, Y6
+	VPADDW Y6, Y0, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+12)(SI), Y5
+	VPMADDUBSW Y5, Y4, Y6
+	VPADDW Y6, Y1, Y1
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+12)(SI), Y5
+	VPMADDUBSW Y5, Y4, Y6
+	VPADDW Y6, Y2, Y2
+	VPSRLD $4, Y3, Y4
+	VPAND constant21<>(SB), Y4, Y4
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y5
+	VPMADDUBSW Y5, Y4, Y6
+	VPADDW Y6, Y0, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+28)(SI), Y5
+	VPMADDUBSW Y5, Y4, Y6
+	VPADDW Y6, Y1, Y1
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+28)(SI), Y5
+	VPMADDUBSW Y5, Y4, Y6
+	VPADDW Y6, Y2, Y2
 	PREFETCHT0 128(R14)
 	VPXOR X3, X3, X3
 	VPINSRW $0, 0(R8), X3, X3
@@ -2962,7 +2836,7 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ4_0x4AVX2(SB), $320-8
+TEXT ·directQ4_0x4AVX2(SB), $192-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	MOVQ a+0(FP), AX
@@ -3014,124 +2888,112 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 128(R15)
-	VMOVUPS Y8, 160(R15)
-	VMOVUPS Y5, 192(R15)
-	VMOVUPS Y4, 224(R15)
-	VMOVUPS 128(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+0)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+0)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+0)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
-	VMOVUPS 128(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+16)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+16)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 160(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+4)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+4)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
+	VPAND constant21<>(SB), Y7, Y6
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+0)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+0)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+0)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
+	VPSRLD $4, Y7, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+16)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+16)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VPAND constant21<>(SB), Y8, Y6
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y7
+	VPMADDUBSW Y7, Y6, Y9
+	VPADDW Y9, Y0, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Y7
+	VPMADDUBSW Y7, Y6, Y9
+	VPADDW Y9, Y1, Y1
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+4)(SI), Y7
+	VPMADDUBSW Y7, Y6, Y9
+	VPADDW Y9, Y2, Y2
+	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+4)(SI), Y7
+	VPMADDUBSW Y7, Y6, Y9
+	VPADDW Y9, Y3, Y3
 	PREFETCHT0 0(R14)
-	VMOVUPS 160(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+20)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+20)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+20)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 192(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+8)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+8)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+8)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 192(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+24)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+24)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+24)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
+	VPSRLD $4, Y8, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y7
+	VPMADDUBSW Y7, Y6, Y9
+	VPADDW Y9, Y0, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+20)(SI), Y7
+	VPMADDUBSW Y7, Y6, Y9
+	VPADDW Y9, Y1, Y1
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+20)(SI), Y7
+	VPMADDUBSW Y7, Y6, Y9
+	VPADDW Y9, Y2, Y2
+	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+20)(SI), Y7
+	VPMADDUBSW Y7, Y6, Y9
+	VPADDW Y9, Y3, Y3
+	VPAND constant21<>(SB), Y5, Y6
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y7
+	VPMADDUBSW Y7, Y6, Y8
+	VPADDW Y8, Y0, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+8)(SI), Y7
+	VPMADDUBSW Y7, Y6, Y8
+	VPADDW Y8, Y1, Y1
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+8)(SI), Y7
+	VPMADDUBSW Y7, Y6, Y8
+	VPADDW Y8, Y2, Y2
+	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+8)(SI), Y7
+	VPMADDUBSW Y7, Y6, Y8
+	VPADDW Y8, Y3, Y3
+	VPSRLD $4, Y5, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y7
+	VPMADDUBSW Y7, Y6, Y8
+	VPADDW Y8, Y0, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+24)(SI), Y7
+	VPMADDUBSW Y7, Y6, Y8
+	VPADDW Y8, Y1, Y1
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+24)(SI), Y7
+	VPMADDUBSW Y7, Y6, Y8
+	VPADDW Y8, Y2, Y2
+	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+24)(SI), Y7
+	VPMADDUBSW Y7, Y6, Y8
+	VPADDW Y8, Y3, Y3
 	PREFETCHT0 64(R14)
-	VMOVUPS 224(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+12)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+12)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+12)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 224(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+28)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+28)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+28)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
+	VPAND constant21<>(SB), Y4, Y5
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y6
+	VPMADDUBSW Y6, Y5, Y7
+	VPADDW Y7, Y0, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+12)(SI), Y6
+	VPMADDUBSW Y6, Y5, Y7
+	VPADDW Y7, Y1, Y1
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+12)(SI), Y6
+	VPMADDUBSW Y6, Y5, Y7
+	VPADDW Y7, Y2, Y2
+	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+12)(SI), Y6
+	VPMADDUBSW Y6, Y5, Y7
+	VPADDW Y7, Y3, Y3
+	VPSRLD $4, Y4, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y6
+	VPMADDUBSW Y6, Y5, Y7
+	VPADDW Y7, Y0, Y0
+	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+28)(SI), Y6
+	VPMADDUBSW Y6, Y5, Y7
+	VPADDW Y7, Y1, Y1
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+28)(SI), Y6
+	VPMADDUBSW Y6, Y5, Y7
+	VPADDW Y7, Y2, Y2
+	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+28)(SI), Y6
+	VPMADDUBSW Y6, Y5, Y7
+	VPADDW Y7, Y3, Y3
 	PREFETCHT0 128(R14)
 	VPXOR X4, X4, X4
 	VPINSRW $0, 0(R8), X4, X4
@@ -3199,9 +3061,7 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·unpackQ4_0AVX2(SB), $192-8
-	LEAQ 63(SP), R15
-	ANDQ $-64, R15
+TEXT ·unpackQ4_0AVX2(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -3229,40 +3089,28 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VMOVUPS Y3, 0(R15)
-	VMOVUPS Y4, 32(R15)
-	VMOVUPS Y1, 64(R15)
-	VMOVUPS Y0, 96(R15)
-	VMOVUPS 0(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 0(BX)
-	VMOVUPS 0(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 32(BX)
-	VMOVUPS 32(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 64(BX)
-	VMOVUPS 32(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 96(BX)
+	VPAND constant21<>(SB), Y3, Y2
+	VMOVUPS Y2, 0(BX)
+	VPSRLD $4, Y3, Y2
+	VPAND constant21<>(SB), Y2, Y2
+	VMOVUPS Y2, 32(BX)
+	VPAND constant21<>(SB), Y4, Y2
+	VMOVUPS Y2, 64(BX)
+	VPSRLD $4, Y4, Y2
+	VPAND constant21<>(SB), Y2, Y2
+	VMOVUPS Y2, 96(BX)
 	PREFETCHT0 0(R14)
 	ADDQ DX, R14
-	VMOVUPS 64(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 128(BX)
-	VMOVUPS 64(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 160(BX)
-	VMOVUPS 96(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 192(BX)
-	VMOVUPS 96(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 224(BX)
+	VPAND constant21<>(SB), Y1, Y2
+	VMOVUPS Y2, 128(BX)
+	VPSRLD $4, Y1, Y2
+	VPAND constant21<>(SB), Y2, Y2
+	VMOVUPS Y2, 160(BX)
+	VPAND constant21<>(SB), Y0, Y1
+	VMOVUPS Y1, 192(BX)
+	VPSRLD $4, Y0, Y1
+	VPAND constant21<>(SB), Y1, Y1
+	VMOVUPS Y1, 224(BX)
 	PREFETCHT0 0(R14)
 	ADDQ DX, R14
 	VPXOR X0, X0, X0
@@ -3836,7 +3684,7 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ4Kx1AVX2(SB), $1376-8
+TEXT ·directQ4Kx1AVX2(SB), $288-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	MOVQ a+0(FP), AX
@@ -3876,31 +3724,31 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VMOVUPS Y5, 32(R15)
-	VMOVUPS Y6, 64(R15)
-	VMOVUPS Y3, 96(R15)
-	VMOVUPS Y2, 128(R15)
-	VMOVUPS 128(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 64(R15), Y3
-	VPSRLD $2, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VMOVUPS 64(R15), Y3
-	VPAND constant25<>(SB), Y3, Y3
-	VMOVUPS Y3, 160(R15)
-	VMOVUPS Y2, 192(R15)
-	VMOVUPS 128(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 96(R15), Y3
-	VPSRLD $2, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VMOVUPS 96(R15), Y3
-	VPAND constant25<>(SB), Y3, Y3
-	VMOVUPS Y3, 224(R15)
-	VMOVUPS Y2, 256(R15)
+	VPAND constant24<>(SB), Y6, Y4
+	VPAND constant21<>(SB), Y2, Y7
+	VPSRLD $2, Y6, Y8
+	VPAND constant25<>(SB), Y8, Y8
+	VPOR Y8, Y7, Y7
+	VMOVUPS Y4, 32(R15)
+	VMOVUPS Y7, 64(R15)
+	VPAND constant24<>(SB), Y3, Y4
+	VPSRLD $4, Y2, Y7
+	VPAND constant21<>(SB), Y7, Y7
+	VPSRLD $2, Y3, Y8
+	VPAND constant25<>(SB), Y8, Y8
+	VPOR Y8, Y7, Y7
+	VMOVUPS Y4, 96(R15)
+	VMOVUPS Y7, 128(R15)
+	VPSHUFB constant26<>(SB), Y5, Y4
+	VPACKUSDW Y4, Y4, Y4
+	VPERMQ $8, Y4, Y4
+	VCVTPH2PS X4, Y4
+	VPSHUFB constant27<>(SB), Y5, Y7
+	VPACKUSDW Y7, Y7, Y7
+	VPERMQ $8, Y7, Y7
+	VCVTPH2PS X7, Y7
+	VMOVUPS Y4, 160(R15)
+	VMOVUPS Y7, 192(R15)
 	VMOVUPS 16(R8), X2
 	VINSERTI128 $1, 16(R9), Y2, Y2
 	VMOVUPS 16(R8)(R12*1), X3
@@ -3917,127 +3765,103 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VMOVUPS Y5, 288(R15)
-	VMOVUPS Y6, 320(R15)
-	VMOVUPS Y3, 352(R15)
-	VMOVUPS Y2, 384(R15)
-	VMOVUPS 32(R8), X2
-	VINSERTI128 $1, 32(R9), Y2, Y2
-	VMOVUPS 32(R8)(R12*1), X3
-	VINSERTI128 $1, 32(R9)(R12*1), Y3, Y3
-	VMOVUPS 32(R8)(R12*2), X4
-	VINSERTI128 $1, 32(R9)(R12*2), Y4, Y4
-	VMOVUPS 32(R8)(R13*1), X5
-	VINSERTI128 $1, 32(R9)(R13*1), Y5, Y5
-	VPUNPCKLDQ Y3, Y2, Y6
-	VPUNPCKHDQ Y3, Y2, Y2
-	VPUNPCKLDQ Y5, Y4, Y3
-	VPUNPCKHDQ Y5, Y4, Y4
-	VPUNPCKLQDQ Y3, Y6, Y5
-	VPUNPCKHQDQ Y3, Y6, Y6
-	VPUNPCKLQDQ Y4, Y2, Y3
-	VPUNPCKHQDQ Y4, Y2, Y2
-	VMOVUPS Y5, 416(R15)
-	VMOVUPS Y6, 448(R15)
-	VMOVUPS Y3, 480(R15)
-	VMOVUPS Y2, 512(R15)
-	VMOVUPS 288(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
-	VMOVUPS 320(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 352(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 384(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
+	VMOVUPS 32(R8), X4
+	VINSERTI128 $1, 32(R9), Y4, Y4
+	VMOVUPS 32(R8)(R12*1), X7
+	VINSERTI128 $1, 32(R9)(R12*1), Y7, Y7
+	VMOVUPS 32(R8)(R12*2), X8
+	VINSERTI128 $1, 32(R9)(R12*2), Y8, Y8
+	VMOVUPS 32(R8)(R13*1), X9
+	VINSERTI128 $1, 32(R9)(R13*1), Y9, Y9
+	VPUNPCKLDQ Y7, Y4, Y10
+	VPUNPCKHDQ Y7, Y4, Y4
+	VPUNPCKLDQ Y9, Y8, Y7
+	VPUNPCKHDQ Y9, Y8, Y8
+	VPUNPCKLQDQ Y7, Y10, Y9
+	VPUNPCKHQDQ Y7, Y10, Y10
+	VPUNPCKLQDQ Y8, Y4, Y7
+	VPUNPCKHQDQ Y8, Y4, Y4
+	VPAND constant21<>(SB), Y5, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y0
+	VPAND constant21<>(SB), Y6, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VPAND constant21<>(SB), Y3, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VPAND constant21<>(SB), Y2, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
 	PREFETCHT0 0(R14)
-	VMOVUPS 416(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 448(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 480(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 512(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
+	VPAND constant21<>(SB), Y9, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VPAND constant21<>(SB), Y10, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VPAND constant21<>(SB), Y7, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VPAND constant21<>(SB), Y4, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
 	PREFETCHT0 64(R14)
-	VMOVUPS 160(R15), Y2
-	VPSHUFB constant26<>(SB), Y2, Y2
-	VPMADDWD Y2, Y0, Y1
-	VMOVUPS 288(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
-	VMOVUPS 320(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 352(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
+	VMOVUPS 32(R15), Y8
+	VPSHUFB constant28<>(SB), Y8, Y8
+	VPMADDWD Y8, Y0, Y1
+	VPSRLD $4, Y5, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y0
+	VPSRLD $4, Y6, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VPSRLD $4, Y3, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
 	PREFETCHT0 128(R14)
-	VMOVUPS 384(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 416(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 448(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 480(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
+	VPSRLD $4, Y2, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VPSRLD $4, Y9, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VPSRLD $4, Y10, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VPSRLD $4, Y7, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
 	PREFETCHT0 192(R14)
-	VMOVUPS 512(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 160(R15), Y2
-	VPSHUFB constant27<>(SB), Y2, Y2
-	VPMADDWD Y2, Y0, Y3
-	VPADDD Y3, Y1, Y1
+	VPSRLD $4, Y4, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VMOVUPS 32(R15), Y8
+	VPSHUFB constant29<>(SB), Y8, Y8
+	VPMADDWD Y8, Y0, Y11
+	VPADDD Y11, Y1, Y1
 	VMOVUPS 48(R8), X2
 	VINSERTI128 $1, 48(R9), Y2, Y2
 	VMOVUPS 48(R8)(R12*1), X3
@@ -4054,129 +3878,105 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VMOVUPS Y5, 544(R15)
-	VMOVUPS Y6, 576(R15)
-	VMOVUPS Y3, 608(R15)
-	VMOVUPS Y2, 640(R15)
-	VMOVUPS 64(R8), X2
-	VINSERTI128 $1, 64(R9), Y2, Y2
-	VMOVUPS 64(R8)(R12*1), X3
-	VINSERTI128 $1, 64(R9)(R12*1), Y3, Y3
-	VMOVUPS 64(R8)(R12*2), X4
-	VINSERTI128 $1, 64(R9)(R12*2), Y4, Y4
-	VMOVUPS 64(R8)(R13*1), X5
-	VINSERTI128 $1, 64(R9)(R13*1), Y5, Y5
-	VPUNPCKLDQ Y3, Y2, Y6
-	VPUNPCKHDQ Y3, Y2, Y2
-	VPUNPCKLDQ Y5, Y4, Y3
-	VPUNPCKHDQ Y5, Y4, Y4
-	VPUNPCKLQDQ Y3, Y6, Y5
-	VPUNPCKHQDQ Y3, Y6, Y6
-	VPUNPCKLQDQ Y4, Y2, Y3
-	VPUNPCKHQDQ Y4, Y2, Y2
-	VMOVUPS Y5, 672(R15)
-	VMOVUPS Y6, 704(R15)
-	VMOVUPS Y3, 736(R15)
-	VMOVUPS Y2, 768(R15)
-	VMOVUPS 544(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
-	VMOVUPS 576(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
+	VMOVUPS 64(R8), X4
+	VINSERTI128 $1, 64(R9), Y4, Y4
+	VMOVUPS 64(R8)(R12*1), X7
+	VINSERTI128 $1, 64(R9)(R12*1), Y7, Y7
+	VMOVUPS 64(R8)(R12*2), X8
+	VINSERTI128 $1, 64(R9)(R12*2), Y8, Y8
+	VMOVUPS 64(R8)(R13*1), X9
+	VINSERTI128 $1, 64(R9)(R13*1), Y9, Y9
+	VPUNPCKLDQ Y7, Y4, Y10
+	VPUNPCKHDQ Y7, Y4, Y4
+	VPUNPCKLDQ Y9, Y8, Y7
+	VPUNPCKHDQ Y9, Y8, Y8
+	VPUNPCKLQDQ Y7, Y10, Y9
+	VPUNPCKHQDQ Y7, Y10, Y10
+	VPUNPCKLQDQ Y8, Y4, Y7
+	VPUNPCKHQDQ Y8, Y4, Y4
+	VPAND constant21<>(SB), Y5, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y0
+	VPAND constant21<>(SB), Y6, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
 	PREFETCHT0 256(R14)
-	VMOVUPS 608(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 640(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 672(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 704(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
+	VPAND constant21<>(SB), Y3, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VPAND constant21<>(SB), Y2, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VPAND constant21<>(SB), Y9, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VPAND constant21<>(SB), Y10, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
 	PREFETCHT0 320(R14)
-	VMOVUPS 736(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 768(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 160(R15), Y2
-	VPSHUFB constant28<>(SB), Y2, Y2
-	VPMADDWD Y2, Y0, Y3
-	VPADDD Y3, Y1, Y1
-	VMOVUPS 544(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
+	VPAND constant21<>(SB), Y7, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VPAND constant21<>(SB), Y4, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VMOVUPS 32(R15), Y8
+	VPSHUFB constant30<>(SB), Y8, Y8
+	VPMADDWD Y8, Y0, Y11
+	VPADDD Y11, Y1, Y1
+	VPSRLD $4, Y5, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y0
 	PREFETCHT0 384(R14)
-	VMOVUPS 576(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 608(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 640(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 672(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
+	VPSRLD $4, Y6, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VPSRLD $4, Y3, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VPSRLD $4, Y2, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VPSRLD $4, Y9, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
 	PREFETCHT0 448(R14)
-	VMOVUPS 704(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 736(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 768(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
+	VPSRLD $4, Y10, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VPSRLD $4, Y7, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VPSRLD $4, Y4, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
 	PREFETCHT0 512(R14)
-	VMOVUPS 160(R15), Y2
-	VPSHUFB constant29<>(SB), Y2, Y2
-	VPMADDWD Y2, Y0, Y3
-	VPADDD Y3, Y1, Y1
+	VMOVUPS 32(R15), Y8
+	VPSHUFB constant31<>(SB), Y8, Y8
+	VPMADDWD Y8, Y0, Y11
+	VPADDD Y11, Y1, Y1
 	VMOVUPS 80(R8), X2
 	VINSERTI128 $1, 80(R9), Y2, Y2
 	VMOVUPS 80(R8)(R12*1), X3
@@ -4193,128 +3993,104 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VMOVUPS Y5, 800(R15)
-	VMOVUPS Y6, 832(R15)
-	VMOVUPS Y3, 864(R15)
-	VMOVUPS Y2, 896(R15)
-	VMOVUPS 96(R8), X2
-	VINSERTI128 $1, 96(R9), Y2, Y2
-	VMOVUPS 96(R8)(R12*1), X3
-	VINSERTI128 $1, 96(R9)(R12*1), Y3, Y3
-	VMOVUPS 96(R8)(R12*2), X4
-	VINSERTI128 $1, 96(R9)(R12*2), Y4, Y4
-	VMOVUPS 96(R8)(R13*1), X5
-	VINSERTI128 $1, 96(R9)(R13*1), Y5, Y5
-	VPUNPCKLDQ Y3, Y2, Y6
-	VPUNPCKHDQ Y3, Y2, Y2
-	VPUNPCKLDQ Y5, Y4, Y3
-	VPUNPCKHDQ Y5, Y4, Y4
-	VPUNPCKLQDQ Y3, Y6, Y5
-	VPUNPCKHQDQ Y3, Y6, Y6
-	VPUNPCKLQDQ Y4, Y2, Y3
-	VPUNPCKHQDQ Y4, Y2, Y2
-	VMOVUPS Y5, 928(R15)
-	VMOVUPS Y6, 960(R15)
-	VMOVUPS Y3, 992(R15)
-	VMOVUPS Y2, 1024(R15)
-	VMOVUPS 800(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
-	VMOVUPS 832(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 864(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 896(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
+	VMOVUPS 96(R8), X4
+	VINSERTI128 $1, 96(R9), Y4, Y4
+	VMOVUPS 96(R8)(R12*1), X7
+	VINSERTI128 $1, 96(R9)(R12*1), Y7, Y7
+	VMOVUPS 96(R8)(R12*2), X8
+	VINSERTI128 $1, 96(R9)(R12*2), Y8, Y8
+	VMOVUPS 96(R8)(R13*1), X9
+	VINSERTI128 $1, 96(R9)(R13*1), Y9, Y9
+	VPUNPCKLDQ Y7, Y4, Y10
+	VPUNPCKHDQ Y7, Y4, Y4
+	VPUNPCKLDQ Y9, Y8, Y7
+	VPUNPCKHDQ Y9, Y8, Y8
+	VPUNPCKLQDQ Y7, Y10, Y9
+	VPUNPCKHQDQ Y7, Y10, Y10
+	VPUNPCKLQDQ Y8, Y4, Y7
+	VPUNPCKHQDQ Y8, Y4, Y4
+	VPAND constant21<>(SB), Y5, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y0
+	VPAND constant21<>(SB), Y6, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VPAND constant21<>(SB), Y3, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VPAND constant21<>(SB), Y2, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
 	PREFETCHT0 576(R14)
-	VMOVUPS 928(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 960(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 992(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 1024(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
+	VPAND constant21<>(SB), Y9, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VPAND constant21<>(SB), Y10, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VPAND constant21<>(SB), Y7, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VPAND constant21<>(SB), Y4, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
 	PREFETCHT0 640(R14)
-	VMOVUPS 192(R15), Y2
-	VPSHUFB constant26<>(SB), Y2, Y2
-	VPMADDWD Y2, Y0, Y3
-	VPADDD Y3, Y1, Y1
-	VMOVUPS 800(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
-	VMOVUPS 832(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 864(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
+	VMOVUPS 64(R15), Y8
+	VPSHUFB constant28<>(SB), Y8, Y8
+	VPMADDWD Y8, Y0, Y11
+	VPADDD Y11, Y1, Y1
+	VPSRLD $4, Y5, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y0
+	VPSRLD $4, Y6, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VPSRLD $4, Y3, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
 	PREFETCHT0 704(R14)
-	VMOVUPS 896(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 928(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 960(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 992(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
+	VPSRLD $4, Y2, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VPSRLD $4, Y9, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VPSRLD $4, Y10, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VPSRLD $4, Y7, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
 	PREFETCHT0 768(R14)
-	VMOVUPS 1024(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 192(R15), Y2
-	VPSHUFB constant27<>(SB), Y2, Y2
-	VPMADDWD Y2, Y0, Y3
-	VPADDD Y3, Y1, Y1
+	VPSRLD $4, Y4, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VMOVUPS 64(R15), Y8
+	VPSHUFB constant29<>(SB), Y8, Y8
+	VPMADDWD Y8, Y0, Y11
+	VPADDD Y11, Y1, Y1
 	VMOVUPS 112(R8), X2
 	VINSERTI128 $1, 112(R9), Y2, Y2
 	VMOVUPS 112(R8)(R12*1), X3
@@ -4331,158 +4107,126 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VMOVUPS Y5, 1056(R15)
-	VMOVUPS Y6, 1088(R15)
-	VMOVUPS Y3, 1120(R15)
-	VMOVUPS Y2, 1152(R15)
-	VMOVUPS 128(R8), X2
-	VINSERTI128 $1, 128(R9), Y2, Y2
-	VMOVUPS 128(R8)(R12*1), X3
-	VINSERTI128 $1, 128(R9)(R12*1), Y3, Y3
-	VMOVUPS 128(R8)(R12*2), X4
-	VINSERTI128 $1, 128(R9)(R12*2), Y4, Y4
-	VMOVUPS 128(R8)(R13*1), X5
-	VINSERTI128 $1, 128(R9)(R13*1), Y5, Y5
-	VPUNPCKLDQ Y3, Y2, Y6
-	VPUNPCKHDQ Y3, Y2, Y2
-	VPUNPCKLDQ Y5, Y4, Y3
-	VPUNPCKHDQ Y5, Y4, Y4
-	VPUNPCKLQDQ Y3, Y6, Y5
-	VPUNPCKHQDQ Y3, Y6, Y6
-	VPUNPCKLQDQ Y4, Y2, Y3
-	VPUNPCKHQDQ Y4, Y2, Y2
-	VMOVUPS Y5, 1184(R15)
-	VMOVUPS Y6, 1216(R15)
-	VMOVUPS Y3, 1248(R15)
-	VMOVUPS Y2, 1280(R15)
-	VMOVUPS 1056(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
-	VMOVUPS 1088(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
+	VMOVUPS 128(R8), X4
+	VINSERTI128 $1, 128(R9), Y4, Y4
+	VMOVUPS 128(R8)(R12*1), X7
+	VINSERTI128 $1, 128(R9)(R12*1), Y7, Y7
+	VMOVUPS 128(R8)(R12*2), X8
+	VINSERTI128 $1, 128(R9)(R12*2), Y8, Y8
+	VMOVUPS 128(R8)(R13*1), X9
+	VINSERTI128 $1, 128(R9)(R13*1), Y9, Y9
+	VPUNPCKLDQ Y7, Y4, Y10
+	VPUNPCKHDQ Y7, Y4, Y4
+	VPUNPCKLDQ Y9, Y8, Y7
+	VPUNPCKHDQ Y9, Y8, Y8
+	VPUNPCKLQDQ Y7, Y10, Y9
+	VPUNPCKHQDQ Y7, Y10, Y10
+	VPUNPCKLQDQ Y8, Y4, Y7
+	VPUNPCKHQDQ Y8, Y4, Y4
+	VPAND constant21<>(SB), Y5, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y0
+	VPAND constant21<>(SB), Y6, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
 	PREFETCHT0 832(R14)
-	VMOVUPS 1120(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 1152(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 1184(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 1216(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
+	VPAND constant21<>(SB), Y3, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VPAND constant21<>(SB), Y2, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VPAND constant21<>(SB), Y9, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VPAND constant21<>(SB), Y10, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
 	PREFETCHT0 896(R14)
-	VMOVUPS 1248(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 1280(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 192(R15), Y2
-	VPSHUFB constant28<>(SB), Y2, Y2
-	VPMADDWD Y2, Y0, Y3
-	VPADDD Y3, Y1, Y1
-	VMOVUPS 1056(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
+	VPAND constant21<>(SB), Y7, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VPAND constant21<>(SB), Y4, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VMOVUPS 64(R15), Y8
+	VPSHUFB constant30<>(SB), Y8, Y8
+	VPMADDWD Y8, Y0, Y11
+	VPADDD Y11, Y1, Y1
+	VPSRLD $4, Y5, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y0
 	PREFETCHT0 960(R14)
-	VMOVUPS 1088(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 1120(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 1152(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 1184(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
+	VPSRLD $4, Y6, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VPSRLD $4, Y3, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VPSRLD $4, Y2, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VPSRLD $4, Y9, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
 	PREFETCHT0 1024(R14)
-	VMOVUPS 1216(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 1248(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 1280(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
+	VPSRLD $4, Y10, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VPSRLD $4, Y7, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VPSRLD $4, Y4, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
 	PREFETCHT0 1088(R14)
-	VMOVUPS 192(R15), Y2
-	VPSHUFB constant29<>(SB), Y2, Y2
-	VPMADDWD Y2, Y0, Y3
-	VPADDD Y3, Y1, Y1
-	VMOVUPS 224(R15), Y2
-	VPSHUFB constant30<>(SB), Y2, Y2
+	VMOVUPS 64(R15), Y8
+	VPSHUFB constant31<>(SB), Y8, Y8
+	VPMADDWD Y8, Y0, Y11
+	VPADDD Y11, Y1, Y1
+	VMOVUPS 96(R15), Y2
+	VPSHUFB constant32<>(SB), Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Y3
 	VPMADDWD Y3, Y2, Y0
-	VMOVUPS 224(R15), Y2
-	VPSHUFB constant31<>(SB), Y2, Y2
+	VMOVUPS 96(R15), Y2
+	VPSHUFB constant33<>(SB), Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Y3
 	VPMADDWD Y3, Y2, Y4
 	VPADDD Y4, Y0, Y0
-	VMOVUPS 256(R15), Y2
-	VPSHUFB constant30<>(SB), Y2, Y2
+	VMOVUPS 128(R15), Y2
+	VPSHUFB constant32<>(SB), Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Y3
 	VPMADDWD Y3, Y2, Y4
 	VPADDD Y4, Y0, Y0
-	VMOVUPS 256(R15), Y2
-	VPSHUFB constant31<>(SB), Y2, Y2
+	VMOVUPS 128(R15), Y2
+	VPSHUFB constant33<>(SB), Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Y3
 	VPMADDWD Y3, Y2, Y4
 	VPADDD Y4, Y0, Y0
-	VMOVUPS 32(R15), Y2
-	VPSHUFB constant32<>(SB), Y2, Y2
-	VPACKUSDW Y2, Y2, Y2
-	VPERMQ $8, Y2, Y2
-	VCVTPH2PS X2, Y2
-	VMOVUPS 32(R15), Y3
-	VPSHUFB constant33<>(SB), Y3, Y3
-	VPACKUSDW Y3, Y3, Y3
-	VPERMQ $8, Y3, Y3
-	VCVTPH2PS X3, Y3
+	VMOVUPS 160(R15), Y2
+	VMOVUPS 192(R15), Y3
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Y4
 	VCVTDQ2PS Y1, Y5
 	VMULPS Y2, Y5, Y5
@@ -4504,7 +4248,7 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ4Kx2AVX2(SB), $1408-8
+TEXT ·directQ4Kx2AVX2(SB), $576-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	MOVQ a+0(FP), AX
@@ -4548,31 +4292,31 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 64(R15)
-	VMOVUPS Y8, 96(R15)
-	VMOVUPS Y5, 128(R15)
-	VMOVUPS Y4, 160(R15)
-	VMOVUPS 160(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 96(R15), Y5
-	VPSRLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VMOVUPS 96(R15), Y5
-	VPAND constant25<>(SB), Y5, Y5
-	VMOVUPS Y5, 192(R15)
-	VMOVUPS Y4, 224(R15)
-	VMOVUPS 160(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 128(R15), Y5
-	VPSRLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VMOVUPS 128(R15), Y5
-	VPAND constant25<>(SB), Y5, Y5
-	VMOVUPS Y5, 256(R15)
-	VMOVUPS Y4, 288(R15)
+	VPAND constant24<>(SB), Y8, Y6
+	VPAND constant21<>(SB), Y4, Y9
+	VPSRLD $2, Y8, Y10
+	VPAND constant25<>(SB), Y10, Y10
+	VPOR Y10, Y9, Y9
+	VMOVUPS Y6, 64(R15)
+	VMOVUPS Y9, 96(R15)
+	VPAND constant24<>(SB), Y5, Y6
+	VPSRLD $4, Y4, Y9
+	VPAND constant21<>(SB), Y9, Y9
+	VPSRLD $2, Y5, Y10
+	VPAND constant25<>(SB), Y10, Y10
+	VPOR Y10, Y9, Y9
+	VMOVUPS Y6, 128(R15)
+	VMOVUPS Y9, 160(R15)
+	VPSHUFB constant26<>(SB), Y7, Y6
+	VPACKUSDW Y6, Y6, Y6
+	VPERMQ $8, Y6, Y6
+	VCVTPH2PS X6, Y6
+	VPSHUFB constant27<>(SB), Y7, Y9
+	VPACKUSDW Y9, Y9, Y9
+	VPERMQ $8, Y9, Y9
+	VCVTPH2PS X9, Y9
+	VMOVUPS Y6, 192(R15)
+	VMOVUPS Y9, 224(R15)
 	VMOVUPS 16(R8), X4
 	VINSERTI128 $1, 16(R9), Y4, Y4
 	VMOVUPS 16(R8)(R12*1), X5
@@ -4589,176 +4333,158 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 320(R15)
-	VMOVUPS Y8, 352(R15)
-	VMOVUPS Y5, 384(R15)
-	VMOVUPS Y4, 416(R15)
-	VMOVUPS 32(R8), X4
-	VINSERTI128 $1, 32(R9), Y4, Y4
-	VMOVUPS 32(R8)(R12*1), X5
-	VINSERTI128 $1, 32(R9)(R12*1), Y5, Y5
-	VMOVUPS 32(R8)(R12*2), X6
-	VINSERTI128 $1, 32(R9)(R12*2), Y6, Y6
-	VMOVUPS 32(R8)(R13*1), X7
-	VINSERTI128 $1, 32(R9)(R13*1), Y7, Y7
-	VPUNPCKLDQ Y5, Y4, Y8
-	VPUNPCKHDQ Y5, Y4, Y4
-	VPUNPCKLDQ Y7, Y6, Y5
-	VPUNPCKHDQ Y7, Y6, Y6
-	VPUNPCKLQDQ Y5, Y8, Y7
-	VPUNPCKHQDQ Y5, Y8, Y8
-	VPUNPCKLQDQ Y6, Y4, Y5
-	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 448(R15)
-	VMOVUPS Y8, 480(R15)
-	VMOVUPS Y5, 512(R15)
-	VMOVUPS Y4, 544(R15)
-	VMOVUPS 320(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+0)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VMOVUPS 352(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+4)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 384(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+8)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 416(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+12)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
+	VMOVUPS 32(R8), X6
+	VINSERTI128 $1, 32(R9), Y6, Y6
+	VMOVUPS 32(R8)(R12*1), X9
+	VINSERTI128 $1, 32(R9)(R12*1), Y9, Y9
+	VMOVUPS 32(R8)(R12*2), X10
+	VINSERTI128 $1, 32(R9)(R12*2), Y10, Y10
+	VMOVUPS 32(R8)(R13*1), X11
+	VINSERTI128 $1, 32(R9)(R13*1), Y11, Y11
+	VPUNPCKLDQ Y9, Y6, Y12
+	VPUNPCKHDQ Y9, Y6, Y6
+	VPUNPCKLDQ Y11, Y10, Y9
+	VPUNPCKHDQ Y11, Y10, Y10
+	VPUNPCKLQDQ Y9, Y12, Y11
+	VPUNPCKHQDQ Y9, Y12, Y12
+	VPUNPCKLQDQ Y10, Y6, Y9
+	VPUNPCKHQDQ Y10, Y6, Y6
+	VMOVUPS Y6, 256(R15)
+	VMOVUPS Y9, 288(R15)
+	VPAND constant21<>(SB), Y7, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+0)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VPAND constant21<>(SB), Y8, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+4)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VPAND constant21<>(SB), Y5, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+8)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VPAND constant21<>(SB), Y4, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+12)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
 	PREFETCHT0 0(R14)
-	VMOVUPS 448(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+16)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 480(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+20)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 512(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+24)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 544(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+28)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
+	VPAND constant21<>(SB), Y11, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+16)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VPAND constant21<>(SB), Y12, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+20)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VMOVUPS 288(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+24)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VMOVUPS 256(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+28)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
 	PREFETCHT0 64(R14)
-	VMOVUPS 192(R15), Y4
-	VPSHUFB constant26<>(SB), Y4, Y4
-	VPMADDWD Y4, Y0, Y1
-	VPMADDWD Y4, Y2, Y3
-	VMOVUPS 320(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+32)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VMOVUPS 352(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+36)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 384(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+40)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
+	VMOVUPS 64(R15), Y6
+	VPSHUFB constant28<>(SB), Y6, Y6
+	VPMADDWD Y6, Y0, Y1
+	VPMADDWD Y6, Y2, Y3
+	VPSRLD $4, Y7, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+32)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VPSRLD $4, Y8, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+36)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VPSRLD $4, Y5, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+40)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
 	PREFETCHT0 128(R14)
-	VMOVUPS 416(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+44)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 448(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+48)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 480(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+52)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 512(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+56)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
+	VPSRLD $4, Y4, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+44)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VPSRLD $4, Y11, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+48)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VPSRLD $4, Y12, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+52)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VMOVUPS 288(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+56)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
 	PREFETCHT0 192(R14)
-	VMOVUPS 544(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+60)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 192(R15), Y4
-	VPSHUFB constant27<>(SB), Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD Y5, Y1, Y1
-	VPMADDWD Y4, Y2, Y5
-	VPADDD Y5, Y3, Y3
+	VMOVUPS 256(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+60)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VMOVUPS 64(R15), Y6
+	VPSHUFB constant29<>(SB), Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD Y9, Y1, Y1
+	VPMADDWD Y6, Y2, Y9
+	VPADDD Y9, Y3, Y3
 	VMOVUPS 48(R8), X4
 	VINSERTI128 $1, 48(R9), Y4, Y4
 	VMOVUPS 48(R8)(R12*1), X5
@@ -4775,179 +4501,161 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 576(R15)
-	VMOVUPS Y8, 608(R15)
-	VMOVUPS Y5, 640(R15)
-	VMOVUPS Y4, 672(R15)
-	VMOVUPS 64(R8), X4
-	VINSERTI128 $1, 64(R9), Y4, Y4
-	VMOVUPS 64(R8)(R12*1), X5
-	VINSERTI128 $1, 64(R9)(R12*1), Y5, Y5
-	VMOVUPS 64(R8)(R12*2), X6
-	VINSERTI128 $1, 64(R9)(R12*2), Y6, Y6
-	VMOVUPS 64(R8)(R13*1), X7
-	VINSERTI128 $1, 64(R9)(R13*1), Y7, Y7
-	VPUNPCKLDQ Y5, Y4, Y8
-	VPUNPCKHDQ Y5, Y4, Y4
-	VPUNPCKLDQ Y7, Y6, Y5
-	VPUNPCKHDQ Y7, Y6, Y6
-	VPUNPCKLQDQ Y5, Y8, Y7
-	VPUNPCKHQDQ Y5, Y8, Y8
-	VPUNPCKLQDQ Y6, Y4, Y5
-	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 704(R15)
-	VMOVUPS Y8, 736(R15)
-	VMOVUPS Y5, 768(R15)
-	VMOVUPS Y4, 800(R15)
-	VMOVUPS 576(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+64)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VMOVUPS 608(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+68)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
+	VMOVUPS 64(R8), X6
+	VINSERTI128 $1, 64(R9), Y6, Y6
+	VMOVUPS 64(R8)(R12*1), X9
+	VINSERTI128 $1, 64(R9)(R12*1), Y9, Y9
+	VMOVUPS 64(R8)(R12*2), X10
+	VINSERTI128 $1, 64(R9)(R12*2), Y10, Y10
+	VMOVUPS 64(R8)(R13*1), X11
+	VINSERTI128 $1, 64(R9)(R13*1), Y11, Y11
+	VPUNPCKLDQ Y9, Y6, Y12
+	VPUNPCKHDQ Y9, Y6, Y6
+	VPUNPCKLDQ Y11, Y10, Y9
+	VPUNPCKHDQ Y11, Y10, Y10
+	VPUNPCKLQDQ Y9, Y12, Y11
+	VPUNPCKHQDQ Y9, Y12, Y12
+	VPUNPCKLQDQ Y10, Y6, Y9
+	VPUNPCKHQDQ Y10, Y6, Y6
+	VMOVUPS Y6, 320(R15)
+	VMOVUPS Y9, 352(R15)
+	VPAND constant21<>(SB), Y7, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+64)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VPAND constant21<>(SB), Y8, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+68)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
 	PREFETCHT0 256(R14)
-	VMOVUPS 640(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+72)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 672(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+76)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 704(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+80)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 736(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+84)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
+	VPAND constant21<>(SB), Y5, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+72)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VPAND constant21<>(SB), Y4, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+76)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VPAND constant21<>(SB), Y11, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+80)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VPAND constant21<>(SB), Y12, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+84)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
 	PREFETCHT0 320(R14)
-	VMOVUPS 768(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+88)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 800(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+92)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 192(R15), Y4
-	VPSHUFB constant28<>(SB), Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD Y5, Y1, Y1
-	VPMADDWD Y4, Y2, Y5
-	VPADDD Y5, Y3, Y3
-	VMOVUPS 576(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+96)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
+	VMOVUPS 352(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+88)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VMOVUPS 320(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+92)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VMOVUPS 64(R15), Y6
+	VPSHUFB constant30<>(SB), Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD Y9, Y1, Y1
+	VPMADDWD Y6, Y2, Y9
+	VPADDD Y9, Y3, Y3
+	VPSRLD $4, Y7, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+96)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
 	PREFETCHT0 384(R14)
-	VMOVUPS 608(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+100)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 640(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+104)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 672(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+108)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 704(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+112)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
+	VPSRLD $4, Y8, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+100)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VPSRLD $4, Y5, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+104)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VPSRLD $4, Y4, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+108)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VPSRLD $4, Y11, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+112)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
 	PREFETCHT0 448(R14)
-	VMOVUPS 736(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+116)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 768(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+120)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 800(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+124)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
+	VPSRLD $4, Y12, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+116)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VMOVUPS 352(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+120)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VMOVUPS 320(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+124)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
 	PREFETCHT0 512(R14)
-	VMOVUPS 192(R15), Y4
-	VPSHUFB constant29<>(SB), Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD Y5, Y1, Y1
-	VPMADDWD Y4, Y2, Y5
-	VPADDD Y5, Y3, Y3
+	VMOVUPS 64(R15), Y6
+	VPSHUFB constant31<>(SB), Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD Y9, Y1, Y1
+	VPMADDWD Y6, Y2, Y9
+	VPADDD Y9, Y3, Y3
 	VMOVUPS 80(R8), X4
 	VINSERTI128 $1, 80(R9), Y4, Y4
 	VMOVUPS 80(R8)(R12*1), X5
@@ -4964,178 +4672,160 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 832(R15)
-	VMOVUPS Y8, 864(R15)
-	VMOVUPS Y5, 896(R15)
-	VMOVUPS Y4, 928(R15)
-	VMOVUPS 96(R8), X4
-	VINSERTI128 $1, 96(R9), Y4, Y4
-	VMOVUPS 96(R8)(R12*1), X5
-	VINSERTI128 $1, 96(R9)(R12*1), Y5, Y5
-	VMOVUPS 96(R8)(R12*2), X6
-	VINSERTI128 $1, 96(R9)(R12*2), Y6, Y6
-	VMOVUPS 96(R8)(R13*1), X7
-	VINSERTI128 $1, 96(R9)(R13*1), Y7, Y7
-	VPUNPCKLDQ Y5, Y4, Y8
-	VPUNPCKHDQ Y5, Y4, Y4
-	VPUNPCKLDQ Y7, Y6, Y5
-	VPUNPCKHDQ Y7, Y6, Y6
-	VPUNPCKLQDQ Y5, Y8, Y7
-	VPUNPCKHQDQ Y5, Y8, Y8
-	VPUNPCKLQDQ Y6, Y4, Y5
-	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 960(R15)
-	VMOVUPS Y8, 992(R15)
-	VMOVUPS Y5, 1024(R15)
-	VMOVUPS Y4, 1056(R15)
-	VMOVUPS 832(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+128)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VMOVUPS 864(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+132)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 896(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+136)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 928(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+140)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
+	VMOVUPS 96(R8), X6
+	VINSERTI128 $1, 96(R9), Y6, Y6
+	VMOVUPS 96(R8)(R12*1), X9
+	VINSERTI128 $1, 96(R9)(R12*1), Y9, Y9
+	VMOVUPS 96(R8)(R12*2), X10
+	VINSERTI128 $1, 96(R9)(R12*2), Y10, Y10
+	VMOVUPS 96(R8)(R13*1), X11
+	VINSERTI128 $1, 96(R9)(R13*1), Y11, Y11
+	VPUNPCKLDQ Y9, Y6, Y12
+	VPUNPCKHDQ Y9, Y6, Y6
+	VPUNPCKLDQ Y11, Y10, Y9
+	VPUNPCKHDQ Y11, Y10, Y10
+	VPUNPCKLQDQ Y9, Y12, Y11
+	VPUNPCKHQDQ Y9, Y12, Y12
+	VPUNPCKLQDQ Y10, Y6, Y9
+	VPUNPCKHQDQ Y10, Y6, Y6
+	VMOVUPS Y6, 384(R15)
+	VMOVUPS Y9, 416(R15)
+	VPAND constant21<>(SB), Y7, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+128)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VPAND constant21<>(SB), Y8, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+132)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VPAND constant21<>(SB), Y5, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+136)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VPAND constant21<>(SB), Y4, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+140)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
 	PREFETCHT0 576(R14)
-	VMOVUPS 960(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+144)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 992(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+148)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 1024(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+152)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 1056(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+156)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
+	VPAND constant21<>(SB), Y11, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+144)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VPAND constant21<>(SB), Y12, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+148)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VMOVUPS 416(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+152)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VMOVUPS 384(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+156)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
 	PREFETCHT0 640(R14)
-	VMOVUPS 224(R15), Y4
-	VPSHUFB constant26<>(SB), Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD Y5, Y1, Y1
-	VPMADDWD Y4, Y2, Y5
-	VPADDD Y5, Y3, Y3
-	VMOVUPS 832(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+160)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VMOVUPS 864(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+164)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 896(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+168)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
+	VMOVUPS 96(R15), Y6
+	VPSHUFB constant28<>(SB), Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD Y9, Y1, Y1
+	VPMADDWD Y6, Y2, Y9
+	VPADDD Y9, Y3, Y3
+	VPSRLD $4, Y7, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+160)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VPSRLD $4, Y8, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+164)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VPSRLD $4, Y5, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+168)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
 	PREFETCHT0 704(R14)
-	VMOVUPS 928(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+172)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 960(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+176)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 992(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+180)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 1024(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+184)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
+	VPSRLD $4, Y4, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+172)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VPSRLD $4, Y11, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+176)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VPSRLD $4, Y12, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+180)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VMOVUPS 416(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+184)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
 	PREFETCHT0 768(R14)
-	VMOVUPS 1056(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+188)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 224(R15), Y4
-	VPSHUFB constant27<>(SB), Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD Y5, Y1, Y1
-	VPMADDWD Y4, Y2, Y5
-	VPADDD Y5, Y3, Y3
+	VMOVUPS 384(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+188)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VMOVUPS 96(R15), Y6
+	VPSHUFB constant29<>(SB), Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD Y9, Y1, Y1
+	VPMADDWD Y6, Y2, Y9
+	VPADDD Y9, Y3, Y3
 	VMOVUPS 112(R8), X4
 	VINSERTI128 $1, 112(R9), Y4, Y4
 	VMOVUPS 112(R8)(R12*1), X5
@@ -5152,219 +4842,193 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 1088(R15)
-	VMOVUPS Y8, 1120(R15)
-	VMOVUPS Y5, 1152(R15)
-	VMOVUPS Y4, 1184(R15)
-	VMOVUPS 128(R8), X4
-	VINSERTI128 $1, 128(R9), Y4, Y4
-	VMOVUPS 128(R8)(R12*1), X5
-	VINSERTI128 $1, 128(R9)(R12*1), Y5, Y5
-	VMOVUPS 128(R8)(R12*2), X6
-	VINSERTI128 $1, 128(R9)(R12*2), Y6, Y6
-	VMOVUPS 128(R8)(R13*1), X7
-	VINSERTI128 $1, 128(R9)(R13*1), Y7, Y7
-	VPUNPCKLDQ Y5, Y4, Y8
-	VPUNPCKHDQ Y5, Y4, Y4
-	VPUNPCKLDQ Y7, Y6, Y5
-	VPUNPCKHDQ Y7, Y6, Y6
-	VPUNPCKLQDQ Y5, Y8, Y7
-	VPUNPCKHQDQ Y5, Y8, Y8
-	VPUNPCKLQDQ Y6, Y4, Y5
-	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 1216(R15)
-	VMOVUPS Y8, 1248(R15)
-	VMOVUPS Y5, 1280(R15)
-	VMOVUPS Y4, 1312(R15)
-	VMOVUPS 1088(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+192)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VMOVUPS 1120(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+196)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
+	VMOVUPS 128(R8), X6
+	VINSERTI128 $1, 128(R9), Y6, Y6
+	VMOVUPS 128(R8)(R12*1), X9
+	VINSERTI128 $1, 128(R9)(R12*1), Y9, Y9
+	VMOVUPS 128(R8)(R12*2), X10
+	VINSERTI128 $1, 128(R9)(R12*2), Y10, Y10
+	VMOVUPS 128(R8)(R13*1), X11
+	VINSERTI128 $1, 128(R9)(R13*1), Y11, Y11
+	VPUNPCKLDQ Y9, Y6, Y12
+	VPUNPCKHDQ Y9, Y6, Y6
+	VPUNPCKLDQ Y11, Y10, Y9
+	VPUNPCKHDQ Y11, Y10, Y10
+	VPUNPCKLQDQ Y9, Y12, Y11
+	VPUNPCKHQDQ Y9, Y12, Y12
+	VPUNPCKLQDQ Y10, Y6, Y9
+	VPUNPCKHQDQ Y10, Y6, Y6
+	VMOVUPS Y6, 448(R15)
+	VMOVUPS Y9, 480(R15)
+	VPAND constant21<>(SB), Y7, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+192)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VPAND constant21<>(SB), Y8, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+196)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
 	PREFETCHT0 832(R14)
-	VMOVUPS 1152(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+200)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 1184(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+204)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 1216(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+208)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 1248(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+212)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
+	VPAND constant21<>(SB), Y5, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+200)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VPAND constant21<>(SB), Y4, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+204)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VPAND constant21<>(SB), Y11, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+208)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VPAND constant21<>(SB), Y12, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+212)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
 	PREFETCHT0 896(R14)
-	VMOVUPS 1280(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+216)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 1312(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+220)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 224(R15), Y4
-	VPSHUFB constant28<>(SB), Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD Y5, Y1, Y1
-	VPMADDWD Y4, Y2, Y5
-	VPADDD Y5, Y3, Y3
-	VMOVUPS 1088(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+224)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
+	VMOVUPS 480(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+216)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VMOVUPS 448(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+220)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VMOVUPS 96(R15), Y6
+	VPSHUFB constant30<>(SB), Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD Y9, Y1, Y1
+	VPMADDWD Y6, Y2, Y9
+	VPADDD Y9, Y3, Y3
+	VPSRLD $4, Y7, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+224)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
 	PREFETCHT0 960(R14)
-	VMOVUPS 1120(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+228)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 1152(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+232)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 1184(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+236)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 1216(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+240)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
+	VPSRLD $4, Y8, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+228)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VPSRLD $4, Y5, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+232)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VPSRLD $4, Y4, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+236)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VPSRLD $4, Y11, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+240)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
 	PREFETCHT0 1024(R14)
-	VMOVUPS 1248(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+244)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 1280(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+248)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 1312(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+252)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
+	VPSRLD $4, Y12, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+244)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VMOVUPS 480(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+248)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VMOVUPS 448(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+252)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
 	PREFETCHT0 1088(R14)
-	VMOVUPS 224(R15), Y4
-	VPSHUFB constant29<>(SB), Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD Y5, Y1, Y1
-	VPMADDWD Y4, Y2, Y5
-	VPADDD Y5, Y3, Y3
-	VMOVUPS 256(R15), Y4
-	VPSHUFB constant30<>(SB), Y4, Y4
+	VMOVUPS 96(R15), Y6
+	VPSHUFB constant31<>(SB), Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD Y9, Y1, Y1
+	VPMADDWD Y6, Y2, Y9
+	VPADDD Y9, Y3, Y3
+	VMOVUPS 128(R15), Y4
+	VPSHUFB constant32<>(SB), Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Y5
 	VPMADDWD Y5, Y4, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+0)(SI), Y5
 	VPMADDWD Y5, Y4, Y2
-	VMOVUPS 256(R15), Y4
-	VPSHUFB constant31<>(SB), Y4, Y4
+	VMOVUPS 128(R15), Y4
+	VPSHUFB constant33<>(SB), Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y0, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+4)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y2, Y2
-	VMOVUPS 288(R15), Y4
-	VPSHUFB constant30<>(SB), Y4, Y4
+	VMOVUPS 160(R15), Y4
+	VPSHUFB constant32<>(SB), Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y0, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+8)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y2, Y2
-	VMOVUPS 288(R15), Y4
-	VPSHUFB constant31<>(SB), Y4, Y4
+	VMOVUPS 160(R15), Y4
+	VPSHUFB constant33<>(SB), Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y0, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+12)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y2, Y2
-	VMOVUPS 64(R15), Y4
-	VPSHUFB constant32<>(SB), Y4, Y4
-	VPACKUSDW Y4, Y4, Y4
-	VPERMQ $8, Y4, Y4
-	VCVTPH2PS X4, Y4
-	VMOVUPS 64(R15), Y5
-	VPSHUFB constant33<>(SB), Y5, Y5
-	VPACKUSDW Y5, Y5, Y5
-	VPERMQ $8, Y5, Y5
-	VCVTPH2PS X5, Y5
+	VMOVUPS 192(R15), Y4
+	VMOVUPS 224(R15), Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Y6
 	VCVTDQ2PS Y1, Y7
 	VMULPS Y4, Y7, Y7
@@ -5396,7 +5060,7 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ4Kx3AVX2(SB), $1536-8
+TEXT ·directQ4Kx3AVX2(SB), $576-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	MOVQ a+0(FP), AX
@@ -5444,31 +5108,31 @@ l2:
 	VPUNPCKHQDQ Y4, Y7, Y7
 	VPUNPCKLQDQ Y5, Y3, Y4
 	VPUNPCKHQDQ Y5, Y3, Y3
-	VMOVUPS Y6, 192(R15)
-	VMOVUPS Y7, 224(R15)
-	VMOVUPS Y4, 256(R15)
-	VMOVUPS Y3, 288(R15)
-	VMOVUPS 288(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 224(R15), Y4
-	VPSRLD $2, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VMOVUPS 224(R15), Y4
-	VPAND constant25<>(SB), Y4, Y4
-	VMOVUPS Y4, 320(R15)
-	VMOVUPS Y3, 352(R15)
-	VMOVUPS 288(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 256(R15), Y4
-	VPSRLD $2, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VMOVUPS 256(R15), Y4
-	VPAND constant25<>(SB), Y4, Y4
-	VMOVUPS Y4, 384(R15)
-	VMOVUPS Y3, 416(R15)
+	VPAND constant24<>(SB), Y7, Y5
+	VPAND constant21<>(SB), Y3, Y8
+	VPSRLD $2, Y7, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y8, Y8
+	VMOVUPS Y5, 192(R15)
+	VMOVUPS Y8, 224(R15)
+	VPAND constant24<>(SB), Y4, Y5
+	VPSRLD $4, Y3, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VPSRLD $2, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y8, Y8
+	VMOVUPS Y5, 256(R15)
+	VMOVUPS Y8, 288(R15)
+	VPSHUFB constant26<>(SB), Y6, Y5
+	VPACKUSDW Y5, Y5, Y5
+	VPERMQ $8, Y5, Y5
+	VCVTPH2PS X5, Y5
+	VPSHUFB constant27<>(SB), Y6, Y8
+	VPACKUSDW Y8, Y8, Y8
+	VPERMQ $8, Y8, Y8
+	VCVTPH2PS X8, Y8
+	VMOVUPS Y5, 320(R15)
+	VMOVUPS Y8, 352(R15)
 	VMOVUPS 16(R8), X3
 	VINSERTI128 $1, 16(R9), Y3, Y3
 	VMOVUPS 16(R8)(R12*1), X4
@@ -5485,231 +5149,210 @@ l2:
 	VPUNPCKHQDQ Y4, Y7, Y7
 	VPUNPCKLQDQ Y5, Y3, Y4
 	VPUNPCKHQDQ Y5, Y3, Y3
-	VMOVUPS Y6, 448(R15)
-	VMOVUPS Y7, 480(R15)
-	VMOVUPS Y4, 512(R15)
-	VMOVUPS Y3, 544(R15)
-	VMOVUPS 32(R8), X3
-	VINSERTI128 $1, 32(R9), Y3, Y3
-	VMOVUPS 32(R8)(R12*1), X4
-	VINSERTI128 $1, 32(R9)(R12*1), Y4, Y4
-	VMOVUPS 32(R8)(R12*2), X5
-	VINSERTI128 $1, 32(R9)(R12*2), Y5, Y5
-	VMOVUPS 32(R8)(R13*1), X6
-	VINSERTI128 $1, 32(R9)(R13*1), Y6, Y6
-	VPUNPCKLDQ Y4, Y3, Y7
-	VPUNPCKHDQ Y4, Y3, Y3
-	VPUNPCKLDQ Y6, Y5, Y4
-	VPUNPCKHDQ Y6, Y5, Y5
-	VPUNPCKLQDQ Y4, Y7, Y6
-	VPUNPCKHQDQ Y4, Y7, Y7
-	VPUNPCKLQDQ Y5, Y3, Y4
-	VPUNPCKHQDQ Y5, Y3, Y3
-	VMOVUPS Y6, 576(R15)
-	VMOVUPS Y7, 608(R15)
-	VMOVUPS Y4, 640(R15)
-	VMOVUPS Y3, 672(R15)
-	VMOVUPS 448(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+0)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
-	VMOVUPS 480(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+4)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 512(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+8)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 544(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+12)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
+	VMOVUPS 32(R8), X5
+	VINSERTI128 $1, 32(R9), Y5, Y5
+	VMOVUPS 32(R8)(R12*1), X8
+	VINSERTI128 $1, 32(R9)(R12*1), Y8, Y8
+	VMOVUPS 32(R8)(R12*2), X9
+	VINSERTI128 $1, 32(R9)(R12*2), Y9, Y9
+	VMOVUPS 32(R8)(R13*1), X10
+	VINSERTI128 $1, 32(R9)(R13*1), Y10, Y10
+	VPUNPCKLDQ Y8, Y5, Y11
+	VPUNPCKHDQ Y8, Y5, Y5
+	VPUNPCKLDQ Y10, Y9, Y8
+	VPUNPCKHDQ Y10, Y9, Y9
+	VPUNPCKLQDQ Y8, Y11, Y10
+	VPUNPCKHQDQ Y8, Y11, Y11
+	VPUNPCKLQDQ Y9, Y5, Y8
+	VPUNPCKHQDQ Y9, Y5, Y5
+	VMOVUPS Y5, 384(R15)
+	VPAND constant21<>(SB), Y6, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+0)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y2
+	VPAND constant21<>(SB), Y7, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+4)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VPAND constant21<>(SB), Y4, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+8)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VPAND constant21<>(SB), Y3, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+12)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
 	PREFETCHT0 0(R14)
-	VMOVUPS 576(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+16)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 608(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+20)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 640(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+24)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 672(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+28)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+28)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
+	VPAND constant21<>(SB), Y10, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+16)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VPAND constant21<>(SB), Y11, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+20)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VPAND constant21<>(SB), Y8, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+24)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VMOVUPS 384(R15), Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+28)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+28)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
 	PREFETCHT0 64(R14)
-	VMOVUPS 320(R15), Y3
-	VPSHUFB constant26<>(SB), Y3, Y3
-	VPMADDWD Y3, Y0, Y4
-	VMOVUPS Y4, 32(R15)
-	VPMADDWD Y3, Y1, Y4
-	VMOVUPS Y4, 96(R15)
-	VPMADDWD Y3, Y2, Y4
-	VMOVUPS Y4, 160(R15)
-	VMOVUPS 448(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+32)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+32)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
-	VMOVUPS 480(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+36)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+36)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 512(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+40)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+40)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
+	VMOVUPS 192(R15), Y5
+	VPSHUFB constant28<>(SB), Y5, Y5
+	VPMADDWD Y5, Y0, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y5, Y1, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y5, Y2, Y9
+	VMOVUPS Y9, 160(R15)
+	VPSRLD $4, Y6, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+32)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+32)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y2
+	VPSRLD $4, Y7, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+36)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+36)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VPSRLD $4, Y4, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+40)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+40)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
 	PREFETCHT0 128(R14)
-	VMOVUPS 544(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+44)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+44)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 576(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+48)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+48)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 608(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+52)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+52)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 640(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+56)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+56)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
+	VPSRLD $4, Y3, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+44)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+44)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VPSRLD $4, Y10, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+48)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+48)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VPSRLD $4, Y11, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+52)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+52)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VPSRLD $4, Y8, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+56)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+56)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
 	PREFETCHT0 192(R14)
-	VMOVUPS 672(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+60)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+60)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 320(R15), Y3
-	VPSHUFB constant27<>(SB), Y3, Y3
-	VPMADDWD Y3, Y0, Y4
-	VPADDD 32(R15), Y4, Y4
-	VMOVUPS Y4, 32(R15)
-	VPMADDWD Y3, Y1, Y4
-	VPADDD 96(R15), Y4, Y4
-	VMOVUPS Y4, 96(R15)
-	VPMADDWD Y3, Y2, Y4
-	VPADDD 160(R15), Y4, Y4
-	VMOVUPS Y4, 160(R15)
+	VMOVUPS 384(R15), Y5
+	VPSRLD $4, Y5, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+60)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+60)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VMOVUPS 192(R15), Y5
+	VPSHUFB constant29<>(SB), Y5, Y5
+	VPMADDWD Y5, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y5, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y5, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
 	VMOVUPS 48(R8), X3
 	VINSERTI128 $1, 48(R9), Y3, Y3
 	VMOVUPS 48(R8)(R12*1), X4
@@ -5726,235 +5369,214 @@ l2:
 	VPUNPCKHQDQ Y4, Y7, Y7
 	VPUNPCKLQDQ Y5, Y3, Y4
 	VPUNPCKHQDQ Y5, Y3, Y3
-	VMOVUPS Y6, 704(R15)
-	VMOVUPS Y7, 736(R15)
-	VMOVUPS Y4, 768(R15)
-	VMOVUPS Y3, 800(R15)
-	VMOVUPS 64(R8), X3
-	VINSERTI128 $1, 64(R9), Y3, Y3
-	VMOVUPS 64(R8)(R12*1), X4
-	VINSERTI128 $1, 64(R9)(R12*1), Y4, Y4
-	VMOVUPS 64(R8)(R12*2), X5
-	VINSERTI128 $1, 64(R9)(R12*2), Y5, Y5
-	VMOVUPS 64(R8)(R13*1), X6
-	VINSERTI128 $1, 64(R9)(R13*1), Y6, Y6
-	VPUNPCKLDQ Y4, Y3, Y7
-	VPUNPCKHDQ Y4, Y3, Y3
-	VPUNPCKLDQ Y6, Y5, Y4
-	VPUNPCKHDQ Y6, Y5, Y5
-	VPUNPCKLQDQ Y4, Y7, Y6
-	VPUNPCKHQDQ Y4, Y7, Y7
-	VPUNPCKLQDQ Y5, Y3, Y4
-	VPUNPCKHQDQ Y5, Y3, Y3
-	VMOVUPS Y6, 832(R15)
-	VMOVUPS Y7, 864(R15)
-	VMOVUPS Y4, 896(R15)
-	VMOVUPS Y3, 928(R15)
-	VMOVUPS 704(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+64)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+64)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
-	VMOVUPS 736(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+68)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+68)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
+	VMOVUPS 64(R8), X5
+	VINSERTI128 $1, 64(R9), Y5, Y5
+	VMOVUPS 64(R8)(R12*1), X8
+	VINSERTI128 $1, 64(R9)(R12*1), Y8, Y8
+	VMOVUPS 64(R8)(R12*2), X9
+	VINSERTI128 $1, 64(R9)(R12*2), Y9, Y9
+	VMOVUPS 64(R8)(R13*1), X10
+	VINSERTI128 $1, 64(R9)(R13*1), Y10, Y10
+	VPUNPCKLDQ Y8, Y5, Y11
+	VPUNPCKHDQ Y8, Y5, Y5
+	VPUNPCKLDQ Y10, Y9, Y8
+	VPUNPCKHDQ Y10, Y9, Y9
+	VPUNPCKLQDQ Y8, Y11, Y10
+	VPUNPCKHQDQ Y8, Y11, Y11
+	VPUNPCKLQDQ Y9, Y5, Y8
+	VPUNPCKHQDQ Y9, Y5, Y5
+	VMOVUPS Y5, 416(R15)
+	VPAND constant21<>(SB), Y6, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+64)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+64)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y2
+	VPAND constant21<>(SB), Y7, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+68)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+68)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
 	PREFETCHT0 256(R14)
-	VMOVUPS 768(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+72)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+72)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 800(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+76)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+76)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 832(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+80)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+80)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 864(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+84)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+84)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
+	VPAND constant21<>(SB), Y4, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+72)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+72)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VPAND constant21<>(SB), Y3, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+76)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+76)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VPAND constant21<>(SB), Y10, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+80)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+80)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VPAND constant21<>(SB), Y11, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+84)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+84)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
 	PREFETCHT0 320(R14)
-	VMOVUPS 896(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+88)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+88)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 928(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+92)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+92)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 320(R15), Y3
-	VPSHUFB constant28<>(SB), Y3, Y3
-	VPMADDWD Y3, Y0, Y4
-	VPADDD 32(R15), Y4, Y4
-	VMOVUPS Y4, 32(R15)
-	VPMADDWD Y3, Y1, Y4
-	VPADDD 96(R15), Y4, Y4
-	VMOVUPS Y4, 96(R15)
-	VPMADDWD Y3, Y2, Y4
-	VPADDD 160(R15), Y4, Y4
-	VMOVUPS Y4, 160(R15)
-	VMOVUPS 704(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+96)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+96)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
+	VPAND constant21<>(SB), Y8, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+88)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+88)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VMOVUPS 416(R15), Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+92)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+92)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VMOVUPS 192(R15), Y5
+	VPSHUFB constant30<>(SB), Y5, Y5
+	VPMADDWD Y5, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y5, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y5, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPSRLD $4, Y6, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+96)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+96)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y2
 	PREFETCHT0 384(R14)
-	VMOVUPS 736(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+100)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+100)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 768(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+104)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+104)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 800(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+108)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+108)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 832(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+112)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+112)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
+	VPSRLD $4, Y7, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+100)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+100)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VPSRLD $4, Y4, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+104)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+104)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VPSRLD $4, Y3, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+108)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+108)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VPSRLD $4, Y10, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+112)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+112)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
 	PREFETCHT0 448(R14)
-	VMOVUPS 864(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+116)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+116)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 896(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+120)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+120)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 928(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+124)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+124)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
+	VPSRLD $4, Y11, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+116)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+116)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VPSRLD $4, Y8, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+120)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+120)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VMOVUPS 416(R15), Y5
+	VPSRLD $4, Y5, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+124)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+124)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
 	PREFETCHT0 512(R14)
-	VMOVUPS 320(R15), Y3
-	VPSHUFB constant29<>(SB), Y3, Y3
-	VPMADDWD Y3, Y0, Y4
-	VPADDD 32(R15), Y4, Y4
-	VMOVUPS Y4, 32(R15)
-	VPMADDWD Y3, Y1, Y4
-	VPADDD 96(R15), Y4, Y4
-	VMOVUPS Y4, 96(R15)
-	VPMADDWD Y3, Y2, Y4
-	VPADDD 160(R15), Y4, Y4
-	VMOVUPS Y4, 160(R15)
+	VMOVUPS 192(R15), Y5
+	VPSHUFB constant31<>(SB), Y5, Y5
+	VPMADDWD Y5, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y5, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y5, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
 	VMOVUPS 80(R8), X3
 	VINSERTI128 $1, 80(R9), Y3, Y3
 	VMOVUPS 80(R8)(R12*1), X4
@@ -5971,234 +5593,213 @@ l2:
 	VPUNPCKHQDQ Y4, Y7, Y7
 	VPUNPCKLQDQ Y5, Y3, Y4
 	VPUNPCKHQDQ Y5, Y3, Y3
-	VMOVUPS Y6, 960(R15)
-	VMOVUPS Y7, 992(R15)
-	VMOVUPS Y4, 1024(R15)
-	VMOVUPS Y3, 1056(R15)
-	VMOVUPS 96(R8), X3
-	VINSERTI128 $1, 96(R9), Y3, Y3
-	VMOVUPS 96(R8)(R12*1), X4
-	VINSERTI128 $1, 96(R9)(R12*1), Y4, Y4
-	VMOVUPS 96(R8)(R12*2), X5
-	VINSERTI128 $1, 96(R9)(R12*2), Y5, Y5
-	VMOVUPS 96(R8)(R13*1), X6
-	VINSERTI128 $1, 96(R9)(R13*1), Y6, Y6
-	VPUNPCKLDQ Y4, Y3, Y7
-	VPUNPCKHDQ Y4, Y3, Y3
-	VPUNPCKLDQ Y6, Y5, Y4
-	VPUNPCKHDQ Y6, Y5, Y5
-	VPUNPCKLQDQ Y4, Y7, Y6
-	VPUNPCKHQDQ Y4, Y7, Y7
-	VPUNPCKLQDQ Y5, Y3, Y4
-	VPUNPCKHQDQ Y5, Y3, Y3
-	VMOVUPS Y6, 1088(R15)
-	VMOVUPS Y7, 1120(R15)
-	VMOVUPS Y4, 1152(R15)
-	VMOVUPS Y3, 1184(R15)
-	VMOVUPS 960(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+128)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+128)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
-	VMOVUPS 992(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+132)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+132)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 1024(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+136)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+136)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 1056(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+140)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+140)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
+	VMOVUPS 96(R8), X5
+	VINSERTI128 $1, 96(R9), Y5, Y5
+	VMOVUPS 96(R8)(R12*1), X8
+	VINSERTI128 $1, 96(R9)(R12*1), Y8, Y8
+	VMOVUPS 96(R8)(R12*2), X9
+	VINSERTI128 $1, 96(R9)(R12*2), Y9, Y9
+	VMOVUPS 96(R8)(R13*1), X10
+	VINSERTI128 $1, 96(R9)(R13*1), Y10, Y10
+	VPUNPCKLDQ Y8, Y5, Y11
+	VPUNPCKHDQ Y8, Y5, Y5
+	VPUNPCKLDQ Y10, Y9, Y8
+	VPUNPCKHDQ Y10, Y9, Y9
+	VPUNPCKLQDQ Y8, Y11, Y10
+	VPUNPCKHQDQ Y8, Y11, Y11
+	VPUNPCKLQDQ Y9, Y5, Y8
+	VPUNPCKHQDQ Y9, Y5, Y5
+	VMOVUPS Y5, 448(R15)
+	VPAND constant21<>(SB), Y6, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+128)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+128)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y2
+	VPAND constant21<>(SB), Y7, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+132)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+132)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VPAND constant21<>(SB), Y4, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+136)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+136)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VPAND constant21<>(SB), Y3, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+140)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+140)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
 	PREFETCHT0 576(R14)
-	VMOVUPS 1088(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+144)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+144)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 1120(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+148)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+148)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 1152(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+152)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+152)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 1184(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+156)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+156)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
+	VPAND constant21<>(SB), Y10, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+144)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+144)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VPAND constant21<>(SB), Y11, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+148)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+148)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VPAND constant21<>(SB), Y8, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+152)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+152)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VMOVUPS 448(R15), Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+156)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+156)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
 	PREFETCHT0 640(R14)
-	VMOVUPS 352(R15), Y3
-	VPSHUFB constant26<>(SB), Y3, Y3
-	VPMADDWD Y3, Y0, Y4
-	VPADDD 32(R15), Y4, Y4
-	VMOVUPS Y4, 32(R15)
-	VPMADDWD Y3, Y1, Y4
-	VPADDD 96(R15), Y4, Y4
-	VMOVUPS Y4, 96(R15)
-	VPMADDWD Y3, Y2, Y4
-	VPADDD 160(R15), Y4, Y4
-	VMOVUPS Y4, 160(R15)
-	VMOVUPS 960(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+160)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+160)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
-	VMOVUPS 992(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+164)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+164)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 1024(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+168)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+168)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
+	VMOVUPS 224(R15), Y5
+	VPSHUFB constant28<>(SB), Y5, Y5
+	VPMADDWD Y5, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y5, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y5, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPSRLD $4, Y6, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+160)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+160)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y2
+	VPSRLD $4, Y7, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+164)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+164)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VPSRLD $4, Y4, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+168)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+168)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
 	PREFETCHT0 704(R14)
-	VMOVUPS 1056(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+172)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+172)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 1088(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+176)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+176)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 1120(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+180)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+180)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 1152(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+184)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+184)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
+	VPSRLD $4, Y3, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+172)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+172)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VPSRLD $4, Y10, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+176)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+176)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VPSRLD $4, Y11, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+180)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+180)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VPSRLD $4, Y8, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+184)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+184)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
 	PREFETCHT0 768(R14)
-	VMOVUPS 1184(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+188)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+188)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 352(R15), Y3
-	VPSHUFB constant27<>(SB), Y3, Y3
-	VPMADDWD Y3, Y0, Y4
-	VPADDD 32(R15), Y4, Y4
-	VMOVUPS Y4, 32(R15)
-	VPMADDWD Y3, Y1, Y4
-	VPADDD 96(R15), Y4, Y4
-	VMOVUPS Y4, 96(R15)
-	VPMADDWD Y3, Y2, Y4
-	VPADDD 160(R15), Y4, Y4
-	VMOVUPS Y4, 160(R15)
+	VMOVUPS 448(R15), Y5
+	VPSRLD $4, Y5, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+188)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+188)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VMOVUPS 224(R15), Y5
+	VPSHUFB constant29<>(SB), Y5, Y5
+	VPMADDWD Y5, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y5, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y5, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
 	VMOVUPS 112(R8), X3
 	VINSERTI128 $1, 112(R9), Y3, Y3
 	VMOVUPS 112(R8)(R12*1), X4
@@ -6215,245 +5816,224 @@ l2:
 	VPUNPCKHQDQ Y4, Y7, Y7
 	VPUNPCKLQDQ Y5, Y3, Y4
 	VPUNPCKHQDQ Y5, Y3, Y3
-	VMOVUPS Y6, 1216(R15)
-	VMOVUPS Y7, 1248(R15)
-	VMOVUPS Y4, 1280(R15)
-	VMOVUPS Y3, 1312(R15)
-	VMOVUPS 128(R8), X3
-	VINSERTI128 $1, 128(R9), Y3, Y3
-	VMOVUPS 128(R8)(R12*1), X4
-	VINSERTI128 $1, 128(R9)(R12*1), Y4, Y4
-	VMOVUPS 128(R8)(R12*2), X5
-	VINSERTI128 $1, 128(R9)(R12*2), Y5, Y5
-	VMOVUPS 128(R8)(R13*1), X6
-	VINSERTI128 $1, 128(R9)(R13*1), Y6, Y6
-	VPUNPCKLDQ Y4, Y3, Y7
-	VPUNPCKHDQ Y4, Y3, Y3
-	VPUNPCKLDQ Y6, Y5, Y4
-	VPUNPCKHDQ Y6, Y5, Y5
-	VPUNPCKLQDQ Y4, Y7, Y6
-	VPUNPCKHQDQ Y4, Y7, Y7
-	VPUNPCKLQDQ Y5, Y3, Y4
-	VPUNPCKHQDQ Y5, Y3, Y3
-	VMOVUPS Y6, 1344(R15)
-	VMOVUPS Y7, 1376(R15)
-	VMOVUPS Y4, 1408(R15)
-	VMOVUPS Y3, 1440(R15)
-	VMOVUPS 1216(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+192)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+192)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
-	VMOVUPS 1248(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+196)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+196)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
+	VMOVUPS 128(R8), X5
+	VINSERTI128 $1, 128(R9), Y5, Y5
+	VMOVUPS 128(R8)(R12*1), X8
+	VINSERTI128 $1, 128(R9)(R12*1), Y8, Y8
+	VMOVUPS 128(R8)(R12*2), X9
+	VINSERTI128 $1, 128(R9)(R12*2), Y9, Y9
+	VMOVUPS 128(R8)(R13*1), X10
+	VINSERTI128 $1, 128(R9)(R13*1), Y10, Y10
+	VPUNPCKLDQ Y8, Y5, Y11
+	VPUNPCKHDQ Y8, Y5, Y5
+	VPUNPCKLDQ Y10, Y9, Y8
+	VPUNPCKHDQ Y10, Y9, Y9
+	VPUNPCKLQDQ Y8, Y11, Y10
+	VPUNPCKHQDQ Y8, Y11, Y11
+	VPUNPCKLQDQ Y9, Y5, Y8
+	VPUNPCKHQDQ Y9, Y5, Y5
+	VMOVUPS Y5, 480(R15)
+	VPAND constant21<>(SB), Y6, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+192)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+192)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y2
+	VPAND constant21<>(SB), Y7, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+196)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+196)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
 	PREFETCHT0 832(R14)
-	VMOVUPS 1280(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+200)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+200)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 1312(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+204)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+204)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 1344(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+208)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+208)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 1376(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+212)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+212)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
+	VPAND constant21<>(SB), Y4, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+200)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+200)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VPAND constant21<>(SB), Y3, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+204)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+204)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VPAND constant21<>(SB), Y10, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+208)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+208)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VPAND constant21<>(SB), Y11, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+212)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+212)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
 	PREFETCHT0 896(R14)
-	VMOVUPS 1408(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+216)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+216)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 1440(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+220)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+220)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 352(R15), Y3
-	VPSHUFB constant28<>(SB), Y3, Y3
-	VPMADDWD Y3, Y0, Y4
-	VPADDD 32(R15), Y4, Y4
-	VMOVUPS Y4, 32(R15)
-	VPMADDWD Y3, Y1, Y4
-	VPADDD 96(R15), Y4, Y4
-	VMOVUPS Y4, 96(R15)
-	VPMADDWD Y3, Y2, Y4
-	VPADDD 160(R15), Y4, Y4
-	VMOVUPS Y4, 160(R15)
-	VMOVUPS 1216(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+224)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+224)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
+	VPAND constant21<>(SB), Y8, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+216)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+216)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VMOVUPS 480(R15), Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+220)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+220)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VMOVUPS 224(R15), Y5
+	VPSHUFB constant30<>(SB), Y5, Y5
+	VPMADDWD Y5, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y5, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y5, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPSRLD $4, Y6, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+224)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+224)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y2
 	PREFETCHT0 960(R14)
-	VMOVUPS 1248(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+228)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+228)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 1280(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+232)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+232)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 1312(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+236)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+236)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 1344(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+240)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+240)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
+	VPSRLD $4, Y7, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+228)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+228)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VPSRLD $4, Y4, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+232)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+232)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VPSRLD $4, Y3, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+236)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+236)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VPSRLD $4, Y10, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+240)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+240)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
 	PREFETCHT0 1024(R14)
-	VMOVUPS 1376(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+244)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+244)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 1408(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+248)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+248)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 1440(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+252)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+252)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
+	VPSRLD $4, Y11, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+244)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+244)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VPSRLD $4, Y8, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+248)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+248)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VMOVUPS 480(R15), Y5
+	VPSRLD $4, Y5, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+252)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+252)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
 	PREFETCHT0 1088(R14)
-	VMOVUPS 352(R15), Y3
-	VPSHUFB constant29<>(SB), Y3, Y3
-	VPMADDWD Y3, Y0, Y4
-	VPADDD 32(R15), Y4, Y4
-	VMOVUPS Y4, 32(R15)
-	VPMADDWD Y3, Y1, Y4
-	VPADDD 96(R15), Y4, Y4
-	VMOVUPS Y4, 96(R15)
-	VPMADDWD Y3, Y2, Y4
-	VPADDD 160(R15), Y4, Y4
-	VMOVUPS Y4, 160(R15)
-	VMOVUPS 384(R15), Y3
-	VPSHUFB constant30<>(SB), Y3, Y3
+	VMOVUPS 224(R15), Y5
+	VPSHUFB constant31<>(SB), Y5, Y5
+	VPMADDWD Y5, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y5, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y5, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VMOVUPS 256(R15), Y3
+	VPSHUFB constant32<>(SB), Y3, Y3
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Y4
 	VPMADDWD Y4, Y3, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+0)(SI), Y4
 	VPMADDWD Y4, Y3, Y1
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+0)(SI), Y4
 	VPMADDWD Y4, Y3, Y2
-	VMOVUPS 384(R15), Y3
-	VPSHUFB constant31<>(SB), Y3, Y3
+	VMOVUPS 256(R15), Y3
+	VPSHUFB constant33<>(SB), Y3, Y3
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Y4
 	VPMADDWD Y4, Y3, Y5
 	VPADDD Y5, Y0, Y0
@@ -6463,8 +6043,8 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+4)(SI), Y4
 	VPMADDWD Y4, Y3, Y5
 	VPADDD Y5, Y2, Y2
-	VMOVUPS 416(R15), Y3
-	VPSHUFB constant30<>(SB), Y3, Y3
+	VMOVUPS 288(R15), Y3
+	VPSHUFB constant32<>(SB), Y3, Y3
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Y4
 	VPMADDWD Y4, Y3, Y5
 	VPADDD Y5, Y0, Y0
@@ -6474,8 +6054,8 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+8)(SI), Y4
 	VPMADDWD Y4, Y3, Y5
 	VPADDD Y5, Y2, Y2
-	VMOVUPS 416(R15), Y3
-	VPSHUFB constant31<>(SB), Y3, Y3
+	VMOVUPS 288(R15), Y3
+	VPSHUFB constant33<>(SB), Y3, Y3
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Y4
 	VPMADDWD Y4, Y3, Y5
 	VPADDD Y5, Y0, Y0
@@ -6485,16 +6065,8 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+12)(SI), Y4
 	VPMADDWD Y4, Y3, Y5
 	VPADDD Y5, Y2, Y2
-	VMOVUPS 192(R15), Y3
-	VPSHUFB constant32<>(SB), Y3, Y3
-	VPACKUSDW Y3, Y3, Y3
-	VPERMQ $8, Y3, Y3
-	VCVTPH2PS X3, Y3
-	VMOVUPS 192(R15), Y4
-	VPSHUFB constant33<>(SB), Y4, Y4
-	VPACKUSDW Y4, Y4, Y4
-	VPERMQ $8, Y4, Y4
-	VCVTPH2PS X4, Y4
+	VMOVUPS 320(R15), Y3
+	VMOVUPS 352(R15), Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Y5
 	VCVTDQ2PS 32(R15), Y6
 	VMULPS Y3, Y6, Y6
@@ -6536,7 +6108,7 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ4Kx4AVX2(SB), $1600-8
+TEXT ·directQ4Kx4AVX2(SB), $768-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	MOVQ a+0(FP), AX
@@ -6588,31 +6160,31 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 256(R15)
-	VMOVUPS Y8, 288(R15)
-	VMOVUPS Y5, 320(R15)
-	VMOVUPS Y4, 352(R15)
-	VMOVUPS 352(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 288(R15), Y5
-	VPSRLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VMOVUPS 288(R15), Y5
-	VPAND constant25<>(SB), Y5, Y5
-	VMOVUPS Y5, 384(R15)
-	VMOVUPS Y4, 416(R15)
-	VMOVUPS 352(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 320(R15), Y5
-	VPSRLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VMOVUPS 320(R15), Y5
-	VPAND constant25<>(SB), Y5, Y5
-	VMOVUPS Y5, 448(R15)
-	VMOVUPS Y4, 480(R15)
+	VPAND constant24<>(SB), Y8, Y6
+	VPAND constant21<>(SB), Y4, Y9
+	VPSRLD $2, Y8, Y10
+	VPAND constant25<>(SB), Y10, Y10
+	VPOR Y10, Y9, Y9
+	VMOVUPS Y6, 256(R15)
+	VMOVUPS Y9, 288(R15)
+	VPAND constant24<>(SB), Y5, Y6
+	VPSRLD $4, Y4, Y9
+	VPAND constant21<>(SB), Y9, Y9
+	VPSRLD $2, Y5, Y10
+	VPAND constant25<>(SB), Y10, Y10
+	VPOR Y10, Y9, Y9
+	VMOVUPS Y6, 320(R15)
+	VMOVUPS Y9, 352(R15)
+	VPSHUFB constant26<>(SB), Y7, Y6
+	VPACKUSDW Y6, Y6, Y6
+	VPERMQ $8, Y6, Y6
+	VCVTPH2PS X6, Y6
+	VPSHUFB constant27<>(SB), Y7, Y9
+	VPACKUSDW Y9, Y9, Y9
+	VPERMQ $8, Y9, Y9
+	VCVTPH2PS X9, Y9
+	VMOVUPS Y6, 384(R15)
+	VMOVUPS Y9, 416(R15)
 	VMOVUPS 16(R8), X4
 	VINSERTI128 $1, 16(R9), Y4, Y4
 	VMOVUPS 16(R8)(R12*1), X5
@@ -6629,282 +6201,264 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 512(R15)
-	VMOVUPS Y8, 544(R15)
-	VMOVUPS Y5, 576(R15)
-	VMOVUPS Y4, 608(R15)
-	VMOVUPS 32(R8), X4
-	VINSERTI128 $1, 32(R9), Y4, Y4
-	VMOVUPS 32(R8)(R12*1), X5
-	VINSERTI128 $1, 32(R9)(R12*1), Y5, Y5
-	VMOVUPS 32(R8)(R12*2), X6
-	VINSERTI128 $1, 32(R9)(R12*2), Y6, Y6
-	VMOVUPS 32(R8)(R13*1), X7
-	VINSERTI128 $1, 32(R9)(R13*1), Y7, Y7
-	VPUNPCKLDQ Y5, Y4, Y8
-	VPUNPCKHDQ Y5, Y4, Y4
-	VPUNPCKLDQ Y7, Y6, Y5
-	VPUNPCKHDQ Y7, Y6, Y6
-	VPUNPCKLQDQ Y5, Y8, Y7
-	VPUNPCKHQDQ Y5, Y8, Y8
-	VPUNPCKLQDQ Y6, Y4, Y5
-	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 640(R15)
-	VMOVUPS Y8, 672(R15)
-	VMOVUPS Y5, 704(R15)
-	VMOVUPS Y4, 736(R15)
-	VMOVUPS 512(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+0)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+0)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
-	VMOVUPS 544(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+4)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+4)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 576(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+8)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+8)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 608(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+12)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+12)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
+	VMOVUPS 32(R8), X6
+	VINSERTI128 $1, 32(R9), Y6, Y6
+	VMOVUPS 32(R8)(R12*1), X9
+	VINSERTI128 $1, 32(R9)(R12*1), Y9, Y9
+	VMOVUPS 32(R8)(R12*2), X10
+	VINSERTI128 $1, 32(R9)(R12*2), Y10, Y10
+	VMOVUPS 32(R8)(R13*1), X11
+	VINSERTI128 $1, 32(R9)(R13*1), Y11, Y11
+	VPUNPCKLDQ Y9, Y6, Y12
+	VPUNPCKHDQ Y9, Y6, Y6
+	VPUNPCKLDQ Y11, Y10, Y9
+	VPUNPCKHDQ Y11, Y10, Y10
+	VPUNPCKLQDQ Y9, Y12, Y11
+	VPUNPCKHQDQ Y9, Y12, Y12
+	VPUNPCKLQDQ Y10, Y6, Y9
+	VPUNPCKHQDQ Y10, Y6, Y6
+	VMOVUPS Y6, 448(R15)
+	VMOVUPS Y9, 480(R15)
+	VPAND constant21<>(SB), Y7, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+0)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+0)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
+	VPAND constant21<>(SB), Y8, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+4)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+4)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VPAND constant21<>(SB), Y5, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+8)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+8)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VPAND constant21<>(SB), Y4, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+12)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+12)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
 	PREFETCHT0 0(R14)
-	VMOVUPS 640(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+16)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+16)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 672(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+20)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+20)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 704(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+24)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+24)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 736(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+28)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+28)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+28)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
+	VPAND constant21<>(SB), Y11, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+16)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+16)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VPAND constant21<>(SB), Y12, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+20)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+20)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VMOVUPS 480(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+24)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+24)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VMOVUPS 448(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+28)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+28)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+28)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
 	PREFETCHT0 64(R14)
-	VMOVUPS 384(R15), Y4
-	VPSHUFB constant26<>(SB), Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VMOVUPS Y5, 32(R15)
-	VPMADDWD Y4, Y1, Y5
-	VMOVUPS Y5, 96(R15)
-	VPMADDWD Y4, Y2, Y5
-	VMOVUPS Y5, 160(R15)
-	VPMADDWD Y4, Y3, Y5
-	VMOVUPS Y5, 224(R15)
-	VMOVUPS 512(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+32)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+32)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+32)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
-	VMOVUPS 544(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+36)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+36)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+36)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 576(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+40)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+40)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+40)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
+	VMOVUPS 256(R15), Y6
+	VPSHUFB constant28<>(SB), Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y6, Y1, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y6, Y2, Y9
+	VMOVUPS Y9, 160(R15)
+	VPMADDWD Y6, Y3, Y9
+	VMOVUPS Y9, 224(R15)
+	VPSRLD $4, Y7, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+32)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+32)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+32)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
+	VPSRLD $4, Y8, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+36)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+36)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+36)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VPSRLD $4, Y5, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+40)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+40)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+40)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
 	PREFETCHT0 128(R14)
-	VMOVUPS 608(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+44)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+44)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+44)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 640(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+48)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+48)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+48)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 672(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+52)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+52)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+52)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 704(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+56)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+56)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+56)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
+	VPSRLD $4, Y4, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+44)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+44)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+44)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VPSRLD $4, Y11, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+48)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+48)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+48)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VPSRLD $4, Y12, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+52)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+52)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+52)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VMOVUPS 480(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+56)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+56)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+56)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
 	PREFETCHT0 192(R14)
-	VMOVUPS 736(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+60)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+60)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+60)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 384(R15), Y4
-	VPSHUFB constant27<>(SB), Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD 32(R15), Y5, Y5
-	VMOVUPS Y5, 32(R15)
-	VPMADDWD Y4, Y1, Y5
-	VPADDD 96(R15), Y5, Y5
-	VMOVUPS Y5, 96(R15)
-	VPMADDWD Y4, Y2, Y5
-	VPADDD 160(R15), Y5, Y5
-	VMOVUPS Y5, 160(R15)
-	VPMADDWD Y4, Y3, Y5
-	VPADDD 224(R15), Y5, Y5
-	VMOVUPS Y5, 224(R15)
+	VMOVUPS 448(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+60)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+60)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+60)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VMOVUPS 256(R15), Y6
+	VPSHUFB constant29<>(SB), Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y6, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y6, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPMADDWD Y6, Y3, Y9
+	VPADDD 224(R15), Y9, Y9
+	VMOVUPS Y9, 224(R15)
 	VMOVUPS 48(R8), X4
 	VINSERTI128 $1, 48(R9), Y4, Y4
 	VMOVUPS 48(R8)(R12*1), X5
@@ -6921,287 +6475,269 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 768(R15)
-	VMOVUPS Y8, 800(R15)
-	VMOVUPS Y5, 832(R15)
-	VMOVUPS Y4, 864(R15)
-	VMOVUPS 64(R8), X4
-	VINSERTI128 $1, 64(R9), Y4, Y4
-	VMOVUPS 64(R8)(R12*1), X5
-	VINSERTI128 $1, 64(R9)(R12*1), Y5, Y5
-	VMOVUPS 64(R8)(R12*2), X6
-	VINSERTI128 $1, 64(R9)(R12*2), Y6, Y6
-	VMOVUPS 64(R8)(R13*1), X7
-	VINSERTI128 $1, 64(R9)(R13*1), Y7, Y7
-	VPUNPCKLDQ Y5, Y4, Y8
-	VPUNPCKHDQ Y5, Y4, Y4
-	VPUNPCKLDQ Y7, Y6, Y5
-	VPUNPCKHDQ Y7, Y6, Y6
-	VPUNPCKLQDQ Y5, Y8, Y7
-	VPUNPCKHQDQ Y5, Y8, Y8
-	VPUNPCKLQDQ Y6, Y4, Y5
-	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 896(R15)
-	VMOVUPS Y8, 928(R15)
-	VMOVUPS Y5, 960(R15)
-	VMOVUPS Y4, 992(R15)
-	VMOVUPS 768(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+64)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+64)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+64)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
-	VMOVUPS 800(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+68)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+68)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+68)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
+	VMOVUPS 64(R8), X6
+	VINSERTI128 $1, 64(R9), Y6, Y6
+	VMOVUPS 64(R8)(R12*1), X9
+	VINSERTI128 $1, 64(R9)(R12*1), Y9, Y9
+	VMOVUPS 64(R8)(R12*2), X10
+	VINSERTI128 $1, 64(R9)(R12*2), Y10, Y10
+	VMOVUPS 64(R8)(R13*1), X11
+	VINSERTI128 $1, 64(R9)(R13*1), Y11, Y11
+	VPUNPCKLDQ Y9, Y6, Y12
+	VPUNPCKHDQ Y9, Y6, Y6
+	VPUNPCKLDQ Y11, Y10, Y9
+	VPUNPCKHDQ Y11, Y10, Y10
+	VPUNPCKLQDQ Y9, Y12, Y11
+	VPUNPCKHQDQ Y9, Y12, Y12
+	VPUNPCKLQDQ Y10, Y6, Y9
+	VPUNPCKHQDQ Y10, Y6, Y6
+	VMOVUPS Y6, 512(R15)
+	VMOVUPS Y9, 544(R15)
+	VPAND constant21<>(SB), Y7, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+64)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+64)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+64)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
+	VPAND constant21<>(SB), Y8, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+68)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+68)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+68)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
 	PREFETCHT0 256(R14)
-	VMOVUPS 832(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+72)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+72)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+72)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 864(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+76)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+76)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+76)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 896(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+80)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+80)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+80)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 928(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+84)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+84)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+84)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
+	VPAND constant21<>(SB), Y5, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+72)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+72)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+72)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VPAND constant21<>(SB), Y4, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+76)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+76)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+76)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VPAND constant21<>(SB), Y11, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+80)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+80)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+80)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VPAND constant21<>(SB), Y12, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+84)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+84)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+84)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
 	PREFETCHT0 320(R14)
-	VMOVUPS 960(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+88)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+88)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+88)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 992(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+92)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+92)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+92)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 384(R15), Y4
-	VPSHUFB constant28<>(SB), Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD 32(R15), Y5, Y5
-	VMOVUPS Y5, 32(R15)
-	VPMADDWD Y4, Y1, Y5
-	VPADDD 96(R15), Y5, Y5
-	VMOVUPS Y5, 96(R15)
-	VPMADDWD Y4, Y2, Y5
-	VPADDD 160(R15), Y5, Y5
-	VMOVUPS Y5, 160(R15)
-	VPMADDWD Y4, Y3, Y5
-	VPADDD 224(R15), Y5, Y5
-	VMOVUPS Y5, 224(R15)
-	VMOVUPS 768(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+96)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+96)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+96)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
+	VMOVUPS 544(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+88)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+88)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+88)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VMOVUPS 512(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+92)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+92)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+92)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VMOVUPS 256(R15), Y6
+	VPSHUFB constant30<>(SB), Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y6, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y6, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPMADDWD Y6, Y3, Y9
+	VPADDD 224(R15), Y9, Y9
+	VMOVUPS Y9, 224(R15)
+	VPSRLD $4, Y7, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+96)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+96)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+96)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
 	PREFETCHT0 384(R14)
-	VMOVUPS 800(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+100)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+100)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+100)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 832(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+104)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+104)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+104)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 864(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+108)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+108)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+108)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 896(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+112)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+112)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+112)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
+	VPSRLD $4, Y8, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+100)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+100)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+100)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VPSRLD $4, Y5, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+104)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+104)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+104)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VPSRLD $4, Y4, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+108)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+108)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+108)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VPSRLD $4, Y11, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+112)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+112)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+112)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
 	PREFETCHT0 448(R14)
-	VMOVUPS 928(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+116)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+116)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+116)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 960(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+120)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+120)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+120)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 992(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+124)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+124)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+124)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
+	VPSRLD $4, Y12, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+116)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+116)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+116)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VMOVUPS 544(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+120)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+120)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+120)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VMOVUPS 512(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+124)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+124)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+124)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
 	PREFETCHT0 512(R14)
-	VMOVUPS 384(R15), Y4
-	VPSHUFB constant29<>(SB), Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD 32(R15), Y5, Y5
-	VMOVUPS Y5, 32(R15)
-	VPMADDWD Y4, Y1, Y5
-	VPADDD 96(R15), Y5, Y5
-	VMOVUPS Y5, 96(R15)
-	VPMADDWD Y4, Y2, Y5
-	VPADDD 160(R15), Y5, Y5
-	VMOVUPS Y5, 160(R15)
-	VPMADDWD Y4, Y3, Y5
-	VPADDD 224(R15), Y5, Y5
-	VMOVUPS Y5, 224(R15)
+	VMOVUPS 256(R15), Y6
+	VPSHUFB constant31<>(SB), Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y6, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y6, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPMADDWD Y6, Y3, Y9
+	VPADDD 224(R15), Y9, Y9
+	VMOVUPS Y9, 224(R15)
 	VMOVUPS 80(R8), X4
 	VINSERTI128 $1, 80(R9), Y4, Y4
 	VMOVUPS 80(R8)(R12*1), X5
@@ -7218,286 +6754,268 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 1024(R15)
-	VMOVUPS Y8, 1056(R15)
-	VMOVUPS Y5, 1088(R15)
-	VMOVUPS Y4, 1120(R15)
-	VMOVUPS 96(R8), X4
-	VINSERTI128 $1, 96(R9), Y4, Y4
-	VMOVUPS 96(R8)(R12*1), X5
-	VINSERTI128 $1, 96(R9)(R12*1), Y5, Y5
-	VMOVUPS 96(R8)(R12*2), X6
-	VINSERTI128 $1, 96(R9)(R12*2), Y6, Y6
-	VMOVUPS 96(R8)(R13*1), X7
-	VINSERTI128 $1, 96(R9)(R13*1), Y7, Y7
-	VPUNPCKLDQ Y5, Y4, Y8
-	VPUNPCKHDQ Y5, Y4, Y4
-	VPUNPCKLDQ Y7, Y6, Y5
-	VPUNPCKHDQ Y7, Y6, Y6
-	VPUNPCKLQDQ Y5, Y8, Y7
-	VPUNPCKHQDQ Y5, Y8, Y8
-	VPUNPCKLQDQ Y6, Y4, Y5
-	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 1152(R15)
-	VMOVUPS Y8, 1184(R15)
-	VMOVUPS Y5, 1216(R15)
-	VMOVUPS Y4, 1248(R15)
-	VMOVUPS 1024(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+128)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+128)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+128)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
-	VMOVUPS 1056(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+132)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+132)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+132)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 1088(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+136)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+136)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+136)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 1120(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+140)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+140)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+140)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
+	VMOVUPS 96(R8), X6
+	VINSERTI128 $1, 96(R9), Y6, Y6
+	VMOVUPS 96(R8)(R12*1), X9
+	VINSERTI128 $1, 96(R9)(R12*1), Y9, Y9
+	VMOVUPS 96(R8)(R12*2), X10
+	VINSERTI128 $1, 96(R9)(R12*2), Y10, Y10
+	VMOVUPS 96(R8)(R13*1), X11
+	VINSERTI128 $1, 96(R9)(R13*1), Y11, Y11
+	VPUNPCKLDQ Y9, Y6, Y12
+	VPUNPCKHDQ Y9, Y6, Y6
+	VPUNPCKLDQ Y11, Y10, Y9
+	VPUNPCKHDQ Y11, Y10, Y10
+	VPUNPCKLQDQ Y9, Y12, Y11
+	VPUNPCKHQDQ Y9, Y12, Y12
+	VPUNPCKLQDQ Y10, Y6, Y9
+	VPUNPCKHQDQ Y10, Y6, Y6
+	VMOVUPS Y6, 576(R15)
+	VMOVUPS Y9, 608(R15)
+	VPAND constant21<>(SB), Y7, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+128)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+128)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+128)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
+	VPAND constant21<>(SB), Y8, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+132)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+132)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+132)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VPAND constant21<>(SB), Y5, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+136)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+136)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+136)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VPAND constant21<>(SB), Y4, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+140)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+140)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+140)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
 	PREFETCHT0 576(R14)
-	VMOVUPS 1152(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+144)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+144)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+144)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 1184(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+148)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+148)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+148)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 1216(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+152)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+152)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+152)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 1248(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+156)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+156)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+156)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
+	VPAND constant21<>(SB), Y11, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+144)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+144)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+144)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VPAND constant21<>(SB), Y12, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+148)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+148)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+148)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VMOVUPS 608(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+152)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+152)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+152)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VMOVUPS 576(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+156)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+156)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+156)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
 	PREFETCHT0 640(R14)
-	VMOVUPS 416(R15), Y4
-	VPSHUFB constant26<>(SB), Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD 32(R15), Y5, Y5
-	VMOVUPS Y5, 32(R15)
-	VPMADDWD Y4, Y1, Y5
-	VPADDD 96(R15), Y5, Y5
-	VMOVUPS Y5, 96(R15)
-	VPMADDWD Y4, Y2, Y5
-	VPADDD 160(R15), Y5, Y5
-	VMOVUPS Y5, 160(R15)
-	VPMADDWD Y4, Y3, Y5
-	VPADDD 224(R15), Y5, Y5
-	VMOVUPS Y5, 224(R15)
-	VMOVUPS 1024(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+160)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+160)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+160)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
-	VMOVUPS 1056(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+164)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+164)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+164)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 1088(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+168)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+168)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+168)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
+	VMOVUPS 288(R15), Y6
+	VPSHUFB constant28<>(SB), Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y6, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y6, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPMADDWD Y6, Y3, Y9
+	VPADDD 224(R15), Y9, Y9
+	VMOVUPS Y9, 224(R15)
+	VPSRLD $4, Y7, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+160)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+160)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+160)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
+	VPSRLD $4, Y8, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+164)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+164)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+164)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VPSRLD $4, Y5, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+168)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+168)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+168)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
 	PREFETCHT0 704(R14)
-	VMOVUPS 1120(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+172)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+172)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+172)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 1152(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+176)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+176)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+176)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 1184(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+180)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+180)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+180)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 1216(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+184)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+184)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+184)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
+	VPSRLD $4, Y4, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+172)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+172)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+172)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VPSRLD $4, Y11, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+176)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+176)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+176)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VPSRLD $4, Y12, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+180)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+180)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+180)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VMOVUPS 608(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+184)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+184)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+184)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
 	PREFETCHT0 768(R14)
-	VMOVUPS 1248(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+188)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+188)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+188)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 416(R15), Y4
-	VPSHUFB constant27<>(SB), Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD 32(R15), Y5, Y5
-	VMOVUPS Y5, 32(R15)
-	VPMADDWD Y4, Y1, Y5
-	VPADDD 96(R15), Y5, Y5
-	VMOVUPS Y5, 96(R15)
-	VPMADDWD Y4, Y2, Y5
-	VPADDD 160(R15), Y5, Y5
-	VMOVUPS Y5, 160(R15)
-	VPMADDWD Y4, Y3, Y5
-	VPADDD 224(R15), Y5, Y5
-	VMOVUPS Y5, 224(R15)
+	VMOVUPS 576(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+188)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+188)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+188)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VMOVUPS 288(R15), Y6
+	VPSHUFB constant29<>(SB), Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y6, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y6, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPMADDWD Y6, Y3, Y9
+	VPADDD 224(R15), Y9, Y9
+	VMOVUPS Y9, 224(R15)
 	VMOVUPS 112(R8), X4
 	VINSERTI128 $1, 112(R9), Y4, Y4
 	VMOVUPS 112(R8)(R12*1), X5
@@ -7514,289 +7032,271 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 1280(R15)
-	VMOVUPS Y8, 1312(R15)
-	VMOVUPS Y5, 1344(R15)
-	VMOVUPS Y4, 1376(R15)
-	VMOVUPS 128(R8), X4
-	VINSERTI128 $1, 128(R9), Y4, Y4
-	VMOVUPS 128(R8)(R12*1), X5
-	VINSERTI128 $1, 128(R9)(R12*1), Y5, Y5
-	VMOVUPS 128(R8)(R12*2), X6
-	VINSERTI128 $1, 128(R9)(R12*2), Y6, Y6
-	VMOVUPS 128(R8)(R13*1), X7
-	VINSERTI128 $1, 128(R9)(R13*1), Y7, Y7
-	VPUNPCKLDQ Y5, Y4, Y8
-	VPUNPCKHDQ Y5, Y4, Y4
-	VPUNPCKLDQ Y7, Y6, Y5
-	VPUNPCKHDQ Y7, Y6, Y6
-	VPUNPCKLQDQ Y5, Y8, Y7
-	VPUNPCKHQDQ Y5, Y8, Y8
-	VPUNPCKLQDQ Y6, Y4, Y5
-	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 1408(R15)
-	VMOVUPS Y8, 1440(R15)
-	VMOVUPS Y5, 1472(R15)
-	VMOVUPS Y4, 1504(R15)
-	VMOVUPS 1280(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+192)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+192)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+192)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
-	VMOVUPS 1312(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+196)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+196)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+196)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
+	VMOVUPS 128(R8), X6
+	VINSERTI128 $1, 128(R9), Y6, Y6
+	VMOVUPS 128(R8)(R12*1), X9
+	VINSERTI128 $1, 128(R9)(R12*1), Y9, Y9
+	VMOVUPS 128(R8)(R12*2), X10
+	VINSERTI128 $1, 128(R9)(R12*2), Y10, Y10
+	VMOVUPS 128(R8)(R13*1), X11
+	VINSERTI128 $1, 128(R9)(R13*1), Y11, Y11
+	VPUNPCKLDQ Y9, Y6, Y12
+	VPUNPCKHDQ Y9, Y6, Y6
+	VPUNPCKLDQ Y11, Y10, Y9
+	VPUNPCKHDQ Y11, Y10, Y10
+	VPUNPCKLQDQ Y9, Y12, Y11
+	VPUNPCKHQDQ Y9, Y12, Y12
+	VPUNPCKLQDQ Y10, Y6, Y9
+	VPUNPCKHQDQ Y10, Y6, Y6
+	VMOVUPS Y6, 640(R15)
+	VMOVUPS Y9, 672(R15)
+	VPAND constant21<>(SB), Y7, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+192)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+192)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+192)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
+	VPAND constant21<>(SB), Y8, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+196)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+196)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+196)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
 	PREFETCHT0 832(R14)
-	VMOVUPS 1344(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+200)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+200)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+200)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 1376(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+204)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+204)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+204)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 1408(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+208)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+208)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+208)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 1440(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+212)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+212)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+212)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
+	VPAND constant21<>(SB), Y5, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+200)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+200)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+200)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VPAND constant21<>(SB), Y4, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+204)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+204)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+204)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VPAND constant21<>(SB), Y11, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+208)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+208)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+208)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VPAND constant21<>(SB), Y12, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+212)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+212)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+212)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
 	PREFETCHT0 896(R14)
-	VMOVUPS 1472(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+216)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+216)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+216)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 1504(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+220)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+220)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+220)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 416(R15), Y4
-	VPSHUFB constant28<>(SB), Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD 32(R15), Y5, Y5
-	VMOVUPS Y5, 32(R15)
-	VPMADDWD Y4, Y1, Y5
-	VPADDD 96(R15), Y5, Y5
-	VMOVUPS Y5, 96(R15)
-	VPMADDWD Y4, Y2, Y5
-	VPADDD 160(R15), Y5, Y5
-	VMOVUPS Y5, 160(R15)
-	VPMADDWD Y4, Y3, Y5
-	VPADDD 224(R15), Y5, Y5
-	VMOVUPS Y5, 224(R15)
-	VMOVUPS 1280(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+224)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+224)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+224)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
+	VMOVUPS 672(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+216)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+216)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+216)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VMOVUPS 640(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+220)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+220)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+220)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VMOVUPS 288(R15), Y6
+	VPSHUFB constant30<>(SB), Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y6, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y6, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPMADDWD Y6, Y3, Y9
+	VPADDD 224(R15), Y9, Y9
+	VMOVUPS Y9, 224(R15)
+	VPSRLD $4, Y7, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+224)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+224)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+224)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
 	PREFETCHT0 960(R14)
-	VMOVUPS 1312(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+228)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+228)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+228)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 1344(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+232)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+232)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+232)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 1376(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+236)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+236)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+236)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 1408(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+240)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+240)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+240)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
+	VPSRLD $4, Y8, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+228)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+228)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+228)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VPSRLD $4, Y5, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+232)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+232)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+232)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VPSRLD $4, Y4, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+236)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+236)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+236)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VPSRLD $4, Y11, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+240)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+240)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+240)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
 	PREFETCHT0 1024(R14)
-	VMOVUPS 1440(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+244)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+244)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+244)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 1472(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+248)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+248)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+248)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 1504(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+252)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+252)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+252)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
+	VPSRLD $4, Y12, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+244)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+244)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+244)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VMOVUPS 672(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+248)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+248)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+248)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VMOVUPS 640(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+252)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+252)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+252)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
 	PREFETCHT0 1088(R14)
-	VMOVUPS 416(R15), Y4
-	VPSHUFB constant29<>(SB), Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD 32(R15), Y5, Y5
-	VMOVUPS Y5, 32(R15)
-	VPMADDWD Y4, Y1, Y5
-	VPADDD 96(R15), Y5, Y5
-	VMOVUPS Y5, 96(R15)
-	VPMADDWD Y4, Y2, Y5
-	VPADDD 160(R15), Y5, Y5
-	VMOVUPS Y5, 160(R15)
-	VPMADDWD Y4, Y3, Y5
-	VPADDD 224(R15), Y5, Y5
-	VMOVUPS Y5, 224(R15)
-	VMOVUPS 448(R15), Y4
-	VPSHUFB constant30<>(SB), Y4, Y4
+	VMOVUPS 288(R15), Y6
+	VPSHUFB constant31<>(SB), Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y6, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y6, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPMADDWD Y6, Y3, Y9
+	VPADDD 224(R15), Y9, Y9
+	VMOVUPS Y9, 224(R15)
+	VMOVUPS 320(R15), Y4
+	VPSHUFB constant32<>(SB), Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Y5
 	VPMADDWD Y5, Y4, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+0)(SI), Y5
@@ -7805,8 +7305,8 @@ l2:
 	VPMADDWD Y5, Y4, Y2
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+0)(SI), Y5
 	VPMADDWD Y5, Y4, Y3
-	VMOVUPS 448(R15), Y4
-	VPSHUFB constant31<>(SB), Y4, Y4
+	VMOVUPS 320(R15), Y4
+	VPSHUFB constant33<>(SB), Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y0, Y0
@@ -7819,8 +7319,8 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+4)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y3, Y3
-	VMOVUPS 480(R15), Y4
-	VPSHUFB constant30<>(SB), Y4, Y4
+	VMOVUPS 352(R15), Y4
+	VPSHUFB constant32<>(SB), Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y0, Y0
@@ -7833,8 +7333,8 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+8)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y3, Y3
-	VMOVUPS 480(R15), Y4
-	VPSHUFB constant31<>(SB), Y4, Y4
+	VMOVUPS 352(R15), Y4
+	VPSHUFB constant33<>(SB), Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y0, Y0
@@ -7847,16 +7347,8 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+12)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y3, Y3
-	VMOVUPS 256(R15), Y4
-	VPSHUFB constant32<>(SB), Y4, Y4
-	VPACKUSDW Y4, Y4, Y4
-	VPERMQ $8, Y4, Y4
-	VCVTPH2PS X4, Y4
-	VMOVUPS 256(R15), Y5
-	VPSHUFB constant33<>(SB), Y5, Y5
-	VPACKUSDW Y5, Y5, Y5
-	VPERMQ $8, Y5, Y5
-	VCVTPH2PS X5, Y5
+	VMOVUPS 384(R15), Y4
+	VMOVUPS 416(R15), Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Y6
 	VCVTDQ2PS 32(R15), Y7
 	VMULPS Y4, Y7, Y7
@@ -7908,7 +7400,7 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·unpackQ4KAVX2(SB), $1344-8
+TEXT ·unpackQ4KAVX2(SB), $256-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	MOVQ a+0(FP), AX
@@ -7938,31 +7430,31 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VMOVUPS Y3, 0(R15)
-	VMOVUPS Y4, 32(R15)
-	VMOVUPS Y1, 64(R15)
-	VMOVUPS Y0, 96(R15)
-	VMOVUPS 96(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 32(R15), Y1
-	VPSRLD $2, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS 32(R15), Y1
-	VPAND constant25<>(SB), Y1, Y1
-	VMOVUPS Y1, 128(R15)
-	VMOVUPS Y0, 160(R15)
-	VMOVUPS 96(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 64(R15), Y1
-	VPSRLD $2, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS 64(R15), Y1
-	VPAND constant25<>(SB), Y1, Y1
-	VMOVUPS Y1, 192(R15)
-	VMOVUPS Y0, 224(R15)
+	VPAND constant24<>(SB), Y4, Y2
+	VPAND constant21<>(SB), Y0, Y5
+	VPSRLD $2, Y4, Y6
+	VPAND constant25<>(SB), Y6, Y6
+	VPOR Y6, Y5, Y5
+	VMOVUPS Y2, 0(R15)
+	VMOVUPS Y5, 32(R15)
+	VPAND constant24<>(SB), Y1, Y2
+	VPSRLD $4, Y0, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPSRLD $2, Y1, Y6
+	VPAND constant25<>(SB), Y6, Y6
+	VPOR Y6, Y5, Y5
+	VMOVUPS Y2, 64(R15)
+	VMOVUPS Y5, 96(R15)
+	VPSHUFB constant26<>(SB), Y3, Y2
+	VPACKUSDW Y2, Y2, Y2
+	VPERMQ $8, Y2, Y2
+	VCVTPH2PS X2, Y2
+	VPSHUFB constant27<>(SB), Y3, Y5
+	VPACKUSDW Y5, Y5, Y5
+	VPERMQ $8, Y5, Y5
+	VCVTPH2PS X5, Y5
+	VMOVUPS Y2, 128(R15)
+	VMOVUPS Y5, 160(R15)
 	VMOVUPS 16(R8), X0
 	VINSERTI128 $1, 16(R9), Y0, Y0
 	VMOVUPS 16(R8)(R12*1), X1
@@ -7979,96 +7471,72 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VMOVUPS Y3, 256(R15)
-	VMOVUPS Y4, 288(R15)
-	VMOVUPS Y1, 320(R15)
-	VMOVUPS Y0, 352(R15)
-	VMOVUPS 32(R8), X0
-	VINSERTI128 $1, 32(R9), Y0, Y0
-	VMOVUPS 32(R8)(R12*1), X1
-	VINSERTI128 $1, 32(R9)(R12*1), Y1, Y1
-	VMOVUPS 32(R8)(R12*2), X2
-	VINSERTI128 $1, 32(R9)(R12*2), Y2, Y2
-	VMOVUPS 32(R8)(R13*1), X3
-	VINSERTI128 $1, 32(R9)(R13*1), Y3, Y3
-	VPUNPCKLDQ Y1, Y0, Y4
-	VPUNPCKHDQ Y1, Y0, Y0
-	VPUNPCKLDQ Y3, Y2, Y1
-	VPUNPCKHDQ Y3, Y2, Y2
-	VPUNPCKLQDQ Y1, Y4, Y3
-	VPUNPCKHQDQ Y1, Y4, Y4
-	VPUNPCKLQDQ Y2, Y0, Y1
-	VPUNPCKHQDQ Y2, Y0, Y0
-	VMOVUPS Y3, 384(R15)
-	VMOVUPS Y4, 416(R15)
-	VMOVUPS Y1, 448(R15)
-	VMOVUPS Y0, 480(R15)
-	VMOVUPS 256(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 0(BX)
-	VMOVUPS 288(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 32(BX)
-	VMOVUPS 320(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 64(BX)
-	VMOVUPS 352(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 96(BX)
-	VMOVUPS 384(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 128(BX)
-	VMOVUPS 416(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 160(BX)
-	VMOVUPS 448(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 192(BX)
-	VMOVUPS 480(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 224(BX)
+	VMOVUPS 32(R8), X2
+	VINSERTI128 $1, 32(R9), Y2, Y2
+	VMOVUPS 32(R8)(R12*1), X5
+	VINSERTI128 $1, 32(R9)(R12*1), Y5, Y5
+	VMOVUPS 32(R8)(R12*2), X6
+	VINSERTI128 $1, 32(R9)(R12*2), Y6, Y6
+	VMOVUPS 32(R8)(R13*1), X7
+	VINSERTI128 $1, 32(R9)(R13*1), Y7, Y7
+	VPUNPCKLDQ Y5, Y2, Y8
+	VPUNPCKHDQ Y5, Y2, Y2
+	VPUNPCKLDQ Y7, Y6, Y5
+	VPUNPCKHDQ Y7, Y6, Y6
+	VPUNPCKLQDQ Y5, Y8, Y7
+	VPUNPCKHQDQ Y5, Y8, Y8
+	VPUNPCKLQDQ Y6, Y2, Y5
+	VPUNPCKHQDQ Y6, Y2, Y2
+	VPAND constant21<>(SB), Y3, Y6
+	VMOVUPS Y6, 0(BX)
+	VPAND constant21<>(SB), Y4, Y6
+	VMOVUPS Y6, 32(BX)
+	VPAND constant21<>(SB), Y1, Y6
+	VMOVUPS Y6, 64(BX)
+	VPAND constant21<>(SB), Y0, Y6
+	VMOVUPS Y6, 96(BX)
+	VPAND constant21<>(SB), Y7, Y6
+	VMOVUPS Y6, 128(BX)
+	VPAND constant21<>(SB), Y8, Y6
+	VMOVUPS Y6, 160(BX)
+	VPAND constant21<>(SB), Y5, Y6
+	VMOVUPS Y6, 192(BX)
+	VPAND constant21<>(SB), Y2, Y6
+	VMOVUPS Y6, 224(BX)
 	PREFETCHT0 0(R14)
 	ADDQ DX, R14
-	VMOVUPS 128(R15), Y0
-	VPSHUFB constant26<>(SB), Y0, Y0
-	VMOVUPS Y0, 256(BX)
-	VMOVUPS 256(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 288(BX)
-	VMOVUPS 288(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 320(BX)
-	VMOVUPS 320(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 352(BX)
-	VMOVUPS 352(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 384(BX)
-	VMOVUPS 384(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 416(BX)
-	VMOVUPS 416(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 448(BX)
-	VMOVUPS 448(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 480(BX)
+	VMOVUPS 0(R15), Y6
+	VPSHUFB constant28<>(SB), Y6, Y6
+	VMOVUPS Y6, 256(BX)
+	VPSRLD $4, Y3, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VMOVUPS Y6, 288(BX)
+	VPSRLD $4, Y4, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VMOVUPS Y6, 320(BX)
+	VPSRLD $4, Y1, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VMOVUPS Y6, 352(BX)
+	VPSRLD $4, Y0, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VMOVUPS Y6, 384(BX)
+	VPSRLD $4, Y7, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VMOVUPS Y6, 416(BX)
+	VPSRLD $4, Y8, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VMOVUPS Y6, 448(BX)
 	PREFETCHT0 0(R14)
 	ADDQ DX, R14
-	VMOVUPS 480(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 512(BX)
-	VMOVUPS 128(R15), Y0
-	VPSHUFB constant27<>(SB), Y0, Y0
-	VMOVUPS Y0, 544(BX)
+	VPSRLD $4, Y5, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VMOVUPS Y6, 480(BX)
+	VPSRLD $4, Y2, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VMOVUPS Y6, 512(BX)
+	VMOVUPS 0(R15), Y6
+	VPSHUFB constant29<>(SB), Y6, Y6
+	VMOVUPS Y6, 544(BX)
 	VMOVUPS 48(R8), X0
 	VINSERTI128 $1, 48(R9), Y0, Y0
 	VMOVUPS 48(R8)(R12*1), X1
@@ -8085,96 +7553,74 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VMOVUPS Y3, 512(R15)
-	VMOVUPS Y4, 544(R15)
-	VMOVUPS Y1, 576(R15)
-	VMOVUPS Y0, 608(R15)
-	VMOVUPS 64(R8), X0
-	VINSERTI128 $1, 64(R9), Y0, Y0
-	VMOVUPS 64(R8)(R12*1), X1
-	VINSERTI128 $1, 64(R9)(R12*1), Y1, Y1
-	VMOVUPS 64(R8)(R12*2), X2
-	VINSERTI128 $1, 64(R9)(R12*2), Y2, Y2
-	VMOVUPS 64(R8)(R13*1), X3
-	VINSERTI128 $1, 64(R9)(R13*1), Y3, Y3
-	VPUNPCKLDQ Y1, Y0, Y4
-	VPUNPCKHDQ Y1, Y0, Y0
-	VPUNPCKLDQ Y3, Y2, Y1
-	VPUNPCKHDQ Y3, Y2, Y2
-	VPUNPCKLQDQ Y1, Y4, Y3
-	VPUNPCKHQDQ Y1, Y4, Y4
-	VPUNPCKLQDQ Y2, Y0, Y1
-	VPUNPCKHQDQ Y2, Y0, Y0
-	VMOVUPS Y3, 640(R15)
-	VMOVUPS Y4, 672(R15)
-	VMOVUPS Y1, 704(R15)
-	VMOVUPS Y0, 736(R15)
-	VMOVUPS 512(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 576(BX)
-	VMOVUPS 544(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 608(BX)
-	VMOVUPS 576(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 640(BX)
-	VMOVUPS 608(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 672(BX)
-	VMOVUPS 640(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 704(BX)
-	VMOVUPS 672(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 736(BX)
+	VMOVUPS 64(R8), X2
+	VINSERTI128 $1, 64(R9), Y2, Y2
+	VMOVUPS 64(R8)(R12*1), X5
+	VINSERTI128 $1, 64(R9)(R12*1), Y5, Y5
+	VMOVUPS 64(R8)(R12*2), X6
+	VINSERTI128 $1, 64(R9)(R12*2), Y6, Y6
+	VMOVUPS 64(R8)(R13*1), X7
+	VINSERTI128 $1, 64(R9)(R13*1), Y7, Y7
+	VPUNPCKLDQ Y5, Y2, Y8
+	VPUNPCKHDQ Y5, Y2, Y2
+	VPUNPCKLDQ Y7, Y6, Y5
+	VPUNPCKHDQ Y7, Y6, Y6
+	VPUNPCKLQDQ Y5, Y8, Y7
+	VPUNPCKHQDQ Y5, Y8, Y8
+	VPUNPCKLQDQ Y6, Y2, Y5
+	VPUNPCKHQDQ Y6, Y2, Y2
+	VPAND constant21<>(SB), Y3, Y6
+	VMOVUPS Y6, 576(BX)
+	VPAND constant21<>(SB), Y4, Y6
+	VMOVUPS Y6, 608(BX)
+	VPAND constant21<>(SB), Y1, Y6
+	VMOVUPS Y6, 640(BX)
+	VPAND constant21<>(SB), Y0, Y6
+	VMOVUPS Y6, 672(BX)
 	PREFETCHT0 0(R14)
 	ADDQ DX, R14
-	VMOVUPS 704(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 768(BX)
-	VMOVUPS 736(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 800(BX)
-	VMOVUPS 128(R15), Y0
-	VPSHUFB constant28<>(SB), Y0, Y0
-	VMOVUPS Y0, 832(BX)
-	VMOVUPS 512(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 864(BX)
-	VMOVUPS 544(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 896(BX)
-	VMOVUPS 576(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 928(BX)
-	VMOVUPS 608(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 960(BX)
-	VMOVUPS 640(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 992(BX)
+	VPAND constant21<>(SB), Y7, Y6
+	VMOVUPS Y6, 704(BX)
+	VPAND constant21<>(SB), Y8, Y6
+	VMOVUPS Y6, 736(BX)
+	VPAND constant21<>(SB), Y5, Y6
+	VMOVUPS Y6, 768(BX)
+	VPAND constant21<>(SB), Y2, Y6
+	VMOVUPS Y6, 800(BX)
+	VMOVUPS 0(R15), Y6
+	VPSHUFB constant30<>(SB), Y6, Y6
+	VMOVUPS Y6, 832(BX)
+	VPSRLD $4, Y3, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VMOVUPS Y6, 864(BX)
+	VPSRLD $4, Y4, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VMOVUPS Y6, 896(BX)
 	PREFETCHT0 0(R14)
 	ADDQ DX, R14
-	VMOVUPS 672(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 1024(BX)
-	VMOVUPS 704(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 1056(BX)
-	VMOVUPS 736(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 1088(BX)
-	VMOVUPS 128(R15), Y0
-	VPSHUFB constant29<>(SB), Y0, Y0
-	VMOVUPS Y0, 1120(BX)
+	VPSRLD $4, Y1, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VMOVUPS Y6, 928(BX)
+	VPSRLD $4, Y0, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VMOVUPS Y6, 960(BX)
+	VPSRLD $4, Y7, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VMOVUPS Y6, 992(BX)
+	VPSRLD $4, Y8, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VMOVUPS Y6, 1024(BX)
+	VPSRLD $4, Y5, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VMOVUPS Y6, 1056(BX)
+	VPSRLD $4, Y2, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VMOVUPS Y6, 1088(BX)
+	VMOVUPS 0(R15), Y6
+	VPSHUFB constant31<>(SB), Y6, Y6
+	VMOVUPS Y6, 1120(BX)
+	PREFETCHT0 0(R14)
+	ADDQ DX, R14
 	VMOVUPS 80(R8), X0
 	VINSERTI128 $1, 80(R9), Y0, Y0
 	VMOVUPS 80(R8)(R12*1), X1
@@ -8191,96 +7637,72 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VMOVUPS Y3, 768(R15)
-	VMOVUPS Y4, 800(R15)
-	VMOVUPS Y1, 832(R15)
-	VMOVUPS Y0, 864(R15)
-	VMOVUPS 96(R8), X0
-	VINSERTI128 $1, 96(R9), Y0, Y0
-	VMOVUPS 96(R8)(R12*1), X1
-	VINSERTI128 $1, 96(R9)(R12*1), Y1, Y1
-	VMOVUPS 96(R8)(R12*2), X2
-	VINSERTI128 $1, 96(R9)(R12*2), Y2, Y2
-	VMOVUPS 96(R8)(R13*1), X3
-	VINSERTI128 $1, 96(R9)(R13*1), Y3, Y3
-	VPUNPCKLDQ Y1, Y0, Y4
-	VPUNPCKHDQ Y1, Y0, Y0
-	VPUNPCKLDQ Y3, Y2, Y1
-	VPUNPCKHDQ Y3, Y2, Y2
-	VPUNPCKLQDQ Y1, Y4, Y3
-	VPUNPCKHQDQ Y1, Y4, Y4
-	VPUNPCKLQDQ Y2, Y0, Y1
-	VPUNPCKHQDQ Y2, Y0, Y0
-	VMOVUPS Y3, 896(R15)
-	VMOVUPS Y4, 928(R15)
-	VMOVUPS Y1, 960(R15)
-	VMOVUPS Y0, 992(R15)
-	VMOVUPS 768(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 1152(BX)
-	VMOVUPS 800(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 1184(BX)
-	VMOVUPS 832(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 1216(BX)
-	VMOVUPS 864(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 1248(BX)
+	VMOVUPS 96(R8), X2
+	VINSERTI128 $1, 96(R9), Y2, Y2
+	VMOVUPS 96(R8)(R12*1), X5
+	VINSERTI128 $1, 96(R9)(R12*1), Y5, Y5
+	VMOVUPS 96(R8)(R12*2), X6
+	VINSERTI128 $1, 96(R9)(R12*2), Y6, Y6
+	VMOVUPS 96(R8)(R13*1), X7
+	VINSERTI128 $1, 96(R9)(R13*1), Y7, Y7
+	VPUNPCKLDQ Y5, Y2, Y8
+	VPUNPCKHDQ Y5, Y2, Y2
+	VPUNPCKLDQ Y7, Y6, Y5
+	VPUNPCKHDQ Y7, Y6, Y6
+	VPUNPCKLQDQ Y5, Y8, Y7
+	VPUNPCKHQDQ Y5, Y8, Y8
+	VPUNPCKLQDQ Y6, Y2, Y5
+	VPUNPCKHQDQ Y6, Y2, Y2
+	VPAND constant21<>(SB), Y3, Y6
+	VMOVUPS Y6, 1152(BX)
+	VPAND constant21<>(SB), Y4, Y6
+	VMOVUPS Y6, 1184(BX)
+	VPAND constant21<>(SB), Y1, Y6
+	VMOVUPS Y6, 1216(BX)
+	VPAND constant21<>(SB), Y0, Y6
+	VMOVUPS Y6, 1248(BX)
+	VPAND constant21<>(SB), Y7, Y6
+	VMOVUPS Y6, 1280(BX)
+	VPAND constant21<>(SB), Y8, Y6
+	VMOVUPS Y6, 1312(BX)
+	VPAND constant21<>(SB), Y5, Y6
+	VMOVUPS Y6, 1344(BX)
 	PREFETCHT0 0(R14)
 	ADDQ DX, R14
-	VMOVUPS 896(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 1280(BX)
-	VMOVUPS 928(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 1312(BX)
-	VMOVUPS 960(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 1344(BX)
-	VMOVUPS 992(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 1376(BX)
-	VMOVUPS 160(R15), Y0
-	VPSHUFB constant26<>(SB), Y0, Y0
-	VMOVUPS Y0, 1408(BX)
-	VMOVUPS 768(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 1440(BX)
-	VMOVUPS 800(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 1472(BX)
-	VMOVUPS 832(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 1504(BX)
+	VPAND constant21<>(SB), Y2, Y6
+	VMOVUPS Y6, 1376(BX)
+	VMOVUPS 32(R15), Y6
+	VPSHUFB constant28<>(SB), Y6, Y6
+	VMOVUPS Y6, 1408(BX)
+	VPSRLD $4, Y3, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VMOVUPS Y6, 1440(BX)
+	VPSRLD $4, Y4, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VMOVUPS Y6, 1472(BX)
+	VPSRLD $4, Y1, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VMOVUPS Y6, 1504(BX)
+	VPSRLD $4, Y0, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VMOVUPS Y6, 1536(BX)
+	VPSRLD $4, Y7, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VMOVUPS Y6, 1568(BX)
 	PREFETCHT0 0(R14)
 	ADDQ DX, R14
-	VMOVUPS 864(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 1536(BX)
-	VMOVUPS 896(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 1568(BX)
-	VMOVUPS 928(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 1600(BX)
-	VMOVUPS 960(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 1632(BX)
-	VMOVUPS 992(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 1664(BX)
-	VMOVUPS 160(R15), Y0
-	VPSHUFB constant27<>(SB), Y0, Y0
-	VMOVUPS Y0, 1696(BX)
+	VPSRLD $4, Y8, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VMOVUPS Y6, 1600(BX)
+	VPSRLD $4, Y5, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VMOVUPS Y6, 1632(BX)
+	VPSRLD $4, Y2, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VMOVUPS Y6, 1664(BX)
+	VMOVUPS 32(R15), Y6
+	VPSHUFB constant29<>(SB), Y6, Y6
+	VMOVUPS Y6, 1696(BX)
 	VMOVUPS 112(R8), X0
 	VINSERTI128 $1, 112(R9), Y0, Y0
 	VMOVUPS 112(R8)(R12*1), X1
@@ -8297,122 +7719,88 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VMOVUPS Y3, 1024(R15)
-	VMOVUPS Y4, 1056(R15)
-	VMOVUPS Y1, 1088(R15)
-	VMOVUPS Y0, 1120(R15)
-	VMOVUPS 128(R8), X0
-	VINSERTI128 $1, 128(R9), Y0, Y0
-	VMOVUPS 128(R8)(R12*1), X1
-	VINSERTI128 $1, 128(R9)(R12*1), Y1, Y1
-	VMOVUPS 128(R8)(R12*2), X2
-	VINSERTI128 $1, 128(R9)(R12*2), Y2, Y2
-	VMOVUPS 128(R8)(R13*1), X3
-	VINSERTI128 $1, 128(R9)(R13*1), Y3, Y3
-	VPUNPCKLDQ Y1, Y0, Y4
-	VPUNPCKHDQ Y1, Y0, Y0
-	VPUNPCKLDQ Y3, Y2, Y1
-	VPUNPCKHDQ Y3, Y2, Y2
-	VPUNPCKLQDQ Y1, Y4, Y3
-	VPUNPCKHQDQ Y1, Y4, Y4
-	VPUNPCKLQDQ Y2, Y0, Y1
-	VPUNPCKHQDQ Y2, Y0, Y0
-	VMOVUPS Y3, 1152(R15)
-	VMOVUPS Y4, 1184(R15)
-	VMOVUPS Y1, 1216(R15)
-	VMOVUPS Y0, 1248(R15)
-	VMOVUPS 1024(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 1728(BX)
-	VMOVUPS 1056(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 1760(BX)
+	VMOVUPS 128(R8), X2
+	VINSERTI128 $1, 128(R9), Y2, Y2
+	VMOVUPS 128(R8)(R12*1), X5
+	VINSERTI128 $1, 128(R9)(R12*1), Y5, Y5
+	VMOVUPS 128(R8)(R12*2), X6
+	VINSERTI128 $1, 128(R9)(R12*2), Y6, Y6
+	VMOVUPS 128(R8)(R13*1), X7
+	VINSERTI128 $1, 128(R9)(R13*1), Y7, Y7
+	VPUNPCKLDQ Y5, Y2, Y8
+	VPUNPCKHDQ Y5, Y2, Y2
+	VPUNPCKLDQ Y7, Y6, Y5
+	VPUNPCKHDQ Y7, Y6, Y6
+	VPUNPCKLQDQ Y5, Y8, Y7
+	VPUNPCKHQDQ Y5, Y8, Y8
+	VPUNPCKLQDQ Y6, Y2, Y5
+	VPUNPCKHQDQ Y6, Y2, Y2
+	VPAND constant21<>(SB), Y3, Y6
+	VMOVUPS Y6, 1728(BX)
+	VPAND constant21<>(SB), Y4, Y6
+	VMOVUPS Y6, 1760(BX)
+	VPAND constant21<>(SB), Y1, Y6
+	VMOVUPS Y6, 1792(BX)
 	PREFETCHT0 0(R14)
 	ADDQ DX, R14
-	VMOVUPS 1088(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 1792(BX)
-	VMOVUPS 1120(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 1824(BX)
-	VMOVUPS 1152(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 1856(BX)
-	VMOVUPS 1184(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 1888(BX)
-	VMOVUPS 1216(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 1920(BX)
-	VMOVUPS 1248(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 1952(BX)
-	VMOVUPS 160(R15), Y0
-	VPSHUFB constant28<>(SB), Y0, Y0
-	VMOVUPS Y0, 1984(BX)
-	VMOVUPS 1024(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 2016(BX)
+	VPAND constant21<>(SB), Y0, Y6
+	VMOVUPS Y6, 1824(BX)
+	VPAND constant21<>(SB), Y7, Y6
+	VMOVUPS Y6, 1856(BX)
+	VPAND constant21<>(SB), Y8, Y6
+	VMOVUPS Y6, 1888(BX)
+	VPAND constant21<>(SB), Y5, Y6
+	VMOVUPS Y6, 1920(BX)
+	VPAND constant21<>(SB), Y2, Y6
+	VMOVUPS Y6, 1952(BX)
+	VMOVUPS 32(R15), Y6
+	VPSHUFB constant30<>(SB), Y6, Y6
+	VMOVUPS Y6, 1984(BX)
+	VPSRLD $4, Y3, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VMOVUPS Y6, 2016(BX)
 	PREFETCHT0 0(R14)
 	ADDQ DX, R14
-	VMOVUPS 1056(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 2048(BX)
-	VMOVUPS 1088(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 2080(BX)
-	VMOVUPS 1120(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 2112(BX)
-	VMOVUPS 1152(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 2144(BX)
-	VMOVUPS 1184(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 2176(BX)
-	VMOVUPS 1216(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 2208(BX)
-	VMOVUPS 1248(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS Y0, 2240(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
-	VMOVUPS 160(R15), Y0
-	VPSHUFB constant29<>(SB), Y0, Y0
-	VMOVUPS Y0, 2272(BX)
-	VMOVUPS 192(R15), Y0
-	VPSHUFB constant30<>(SB), Y0, Y0
-	VMOVUPS Y0, 2304(BX)
-	VMOVUPS 192(R15), Y0
-	VPSHUFB constant31<>(SB), Y0, Y0
-	VMOVUPS Y0, 2336(BX)
-	VMOVUPS 224(R15), Y0
-	VPSHUFB constant30<>(SB), Y0, Y0
-	VMOVUPS Y0, 2368(BX)
-	VMOVUPS 224(R15), Y0
-	VPSHUFB constant31<>(SB), Y0, Y0
-	VMOVUPS Y0, 2400(BX)
-	VMOVUPS 0(R15), Y0
+	VPSRLD $4, Y4, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VMOVUPS Y6, 2048(BX)
+	VPSRLD $4, Y1, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VMOVUPS Y6, 2080(BX)
+	VPSRLD $4, Y0, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VMOVUPS Y6, 2112(BX)
+	VPSRLD $4, Y7, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VMOVUPS Y6, 2144(BX)
+	VPSRLD $4, Y8, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VMOVUPS Y6, 2176(BX)
+	VPSRLD $4, Y5, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VMOVUPS Y6, 2208(BX)
+	VPSRLD $4, Y2, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VMOVUPS Y6, 2240(BX)
+	VMOVUPS 32(R15), Y6
+	VPSHUFB constant31<>(SB), Y6, Y6
+	VMOVUPS Y6, 2272(BX)
+	VMOVUPS 64(R15), Y0
 	VPSHUFB constant32<>(SB), Y0, Y0
-	VPACKUSDW Y0, Y0, Y0
-	VPERMQ $8, Y0, Y0
-	VCVTPH2PS X0, Y0
-	VMOVUPS 0(R15), Y1
-	VPSHUFB constant33<>(SB), Y1, Y1
-	VPACKUSDW Y1, Y1, Y1
-	VPERMQ $8, Y1, Y1
-	VCVTPH2PS X1, Y1
+	VMOVUPS Y0, 2304(BX)
+	VMOVUPS 64(R15), Y0
+	VPSHUFB constant33<>(SB), Y0, Y0
+	VMOVUPS Y0, 2336(BX)
+	VMOVUPS 96(R15), Y0
+	VPSHUFB constant32<>(SB), Y0, Y0
+	VMOVUPS Y0, 2368(BX)
+	VMOVUPS 96(R15), Y0
+	VPSHUFB constant33<>(SB), Y0, Y0
+	VMOVUPS Y0, 2400(BX)
+	VMOVUPS 128(R15), Y0
 	VMOVUPS Y0, 2432(BX)
-	VMOVUPS Y1, 2464(BX)
+	VMOVUPS 160(R15), Y0
+	VMOVUPS Y0, 2464(BX)
 	ADDQ $144, R8
 	ADDQ $144, R9
 	ADDQ $4992, BX
@@ -11611,7 +10999,7 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ6Kx1AVX2(SB), $1760-8
+TEXT ·directQ6Kx1AVX2(SB), $224-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	MOVQ a+0(FP), AX
@@ -11671,235 +11059,191 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VMOVUPS Y5, 160(R15)
-	VMOVUPS Y6, 192(R15)
-	VMOVUPS Y3, 224(R15)
-	VMOVUPS Y2, 256(R15)
-	VMOVUPS 0(R8), X2
-	VINSERTI128 $1, 0(R9), Y2, Y2
-	VMOVUPS 0(R8)(R12*1), X3
-	VINSERTI128 $1, 0(R9)(R12*1), Y3, Y3
-	VMOVUPS 0(R8)(R12*2), X4
-	VINSERTI128 $1, 0(R9)(R12*2), Y4, Y4
-	VMOVUPS 0(R8)(R13*1), X5
-	VINSERTI128 $1, 0(R9)(R13*1), Y5, Y5
-	VPUNPCKLDQ Y3, Y2, Y6
-	VPUNPCKHDQ Y3, Y2, Y2
-	VPUNPCKLDQ Y5, Y4, Y3
-	VPUNPCKHDQ Y5, Y4, Y4
-	VPUNPCKLQDQ Y3, Y6, Y5
-	VPUNPCKHQDQ Y3, Y6, Y6
-	VPUNPCKLQDQ Y4, Y2, Y3
-	VPUNPCKHQDQ Y4, Y2, Y2
-	VMOVUPS Y5, 288(R15)
-	VMOVUPS Y6, 320(R15)
-	VMOVUPS Y3, 352(R15)
-	VMOVUPS Y2, 384(R15)
-	VMOVUPS 288(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 160(R15), Y3
-	VPSLLD $4, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
-	VMOVUPS 320(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 192(R15), Y3
-	VPSLLD $4, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 32(R15), Y2
-	VPSHUFB constant34<>(SB), Y2, Y2
-	VPSRAW $8, Y2, Y2
-	VPMADDWD Y2, Y0, Y1
-	VMOVUPS 352(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 224(R15), Y3
-	VPSLLD $4, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
+	VMOVUPS 0(R8), X4
+	VINSERTI128 $1, 0(R9), Y4, Y4
+	VMOVUPS 0(R8)(R12*1), X7
+	VINSERTI128 $1, 0(R9)(R12*1), Y7, Y7
+	VMOVUPS 0(R8)(R12*2), X8
+	VINSERTI128 $1, 0(R9)(R12*2), Y8, Y8
+	VMOVUPS 0(R8)(R13*1), X9
+	VINSERTI128 $1, 0(R9)(R13*1), Y9, Y9
+	VPUNPCKLDQ Y7, Y4, Y10
+	VPUNPCKHDQ Y7, Y4, Y4
+	VPUNPCKLDQ Y9, Y8, Y7
+	VPUNPCKHDQ Y9, Y8, Y8
+	VPUNPCKLQDQ Y7, Y10, Y9
+	VPUNPCKHQDQ Y7, Y10, Y10
+	VPUNPCKLQDQ Y8, Y4, Y7
+	VPUNPCKHQDQ Y8, Y4, Y4
+	VPAND constant21<>(SB), Y9, Y8
+	VPSLLD $4, Y5, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y0
+	VPAND constant21<>(SB), Y10, Y8
+	VPSLLD $4, Y6, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VMOVUPS 32(R15), Y8
+	VPSHUFB constant34<>(SB), Y8, Y8
+	VPSRAW $8, Y8, Y8
+	VPMADDWD Y8, Y0, Y1
+	VPAND constant21<>(SB), Y7, Y8
+	VPSLLD $4, Y3, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y0
 	PREFETCHT0 0(R14)
-	VMOVUPS 384(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 256(R15), Y3
-	VPSLLD $4, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 32(R15), Y2
-	VPSHUFB constant34<>(SB), Y2, Y2
-	VPSRAW $8, Y2, Y2
-	VPMADDWD Y2, Y0, Y3
-	VPADDD Y3, Y1, Y1
-	VMOVUPS 288(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 160(R15), Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
+	VPAND constant21<>(SB), Y4, Y8
+	VPSLLD $4, Y2, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VMOVUPS 32(R15), Y8
+	VPSHUFB constant34<>(SB), Y8, Y8
+	VPSRAW $8, Y8, Y8
+	VPMADDWD Y8, Y0, Y11
+	VPADDD Y11, Y1, Y1
+	VPSRLD $4, Y9, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VPAND constant25<>(SB), Y5, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y0
 	PREFETCHT0 64(R14)
-	VMOVUPS 320(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 192(R15), Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 64(R15), Y2
-	VPSHUFB constant34<>(SB), Y2, Y2
-	VPSRAW $8, Y2, Y2
-	VPMADDWD Y2, Y0, Y3
-	VPADDD Y3, Y1, Y1
-	VMOVUPS 352(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 224(R15), Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
-	VMOVUPS 384(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 256(R15), Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
+	VPSRLD $4, Y10, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VPAND constant25<>(SB), Y6, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VMOVUPS 64(R15), Y8
+	VPSHUFB constant34<>(SB), Y8, Y8
+	VPSRAW $8, Y8, Y8
+	VPMADDWD Y8, Y0, Y11
+	VPADDD Y11, Y1, Y1
+	VPSRLD $4, Y7, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VPAND constant25<>(SB), Y3, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y0
+	VPSRLD $4, Y4, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VPAND constant25<>(SB), Y2, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
 	PREFETCHT0 128(R14)
-	VMOVUPS 64(R15), Y2
-	VPSHUFB constant34<>(SB), Y2, Y2
-	VPSRAW $8, Y2, Y2
-	VPMADDWD Y2, Y0, Y3
-	VPADDD Y3, Y1, Y1
-	VMOVUPS 32(R8), X2
-	VINSERTI128 $1, 32(R9), Y2, Y2
-	VMOVUPS 32(R8)(R12*1), X3
-	VINSERTI128 $1, 32(R9)(R12*1), Y3, Y3
-	VMOVUPS 32(R8)(R12*2), X4
-	VINSERTI128 $1, 32(R9)(R12*2), Y4, Y4
-	VMOVUPS 32(R8)(R13*1), X5
-	VINSERTI128 $1, 32(R9)(R13*1), Y5, Y5
-	VPUNPCKLDQ Y3, Y2, Y6
-	VPUNPCKHDQ Y3, Y2, Y2
-	VPUNPCKLDQ Y5, Y4, Y3
-	VPUNPCKHDQ Y5, Y4, Y4
-	VPUNPCKLQDQ Y3, Y6, Y5
-	VPUNPCKHQDQ Y3, Y6, Y6
-	VPUNPCKLQDQ Y4, Y2, Y3
-	VPUNPCKHQDQ Y4, Y2, Y2
-	VMOVUPS Y5, 416(R15)
-	VMOVUPS Y6, 448(R15)
-	VMOVUPS Y3, 480(R15)
-	VMOVUPS Y2, 512(R15)
-	VMOVUPS 416(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 160(R15), Y3
-	VPSLLD $2, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
-	VMOVUPS 448(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 192(R15), Y3
-	VPSLLD $2, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
+	VMOVUPS 64(R15), Y8
+	VPSHUFB constant34<>(SB), Y8, Y8
+	VPSRAW $8, Y8, Y8
+	VPMADDWD Y8, Y0, Y11
+	VPADDD Y11, Y1, Y1
+	VMOVUPS 32(R8), X4
+	VINSERTI128 $1, 32(R9), Y4, Y4
+	VMOVUPS 32(R8)(R12*1), X7
+	VINSERTI128 $1, 32(R9)(R12*1), Y7, Y7
+	VMOVUPS 32(R8)(R12*2), X8
+	VINSERTI128 $1, 32(R9)(R12*2), Y8, Y8
+	VMOVUPS 32(R8)(R13*1), X9
+	VINSERTI128 $1, 32(R9)(R13*1), Y9, Y9
+	VPUNPCKLDQ Y7, Y4, Y10
+	VPUNPCKHDQ Y7, Y4, Y4
+	VPUNPCKLDQ Y9, Y8, Y7
+	VPUNPCKHDQ Y9, Y8, Y8
+	VPUNPCKLQDQ Y7, Y10, Y9
+	VPUNPCKHQDQ Y7, Y10, Y10
+	VPUNPCKLQDQ Y8, Y4, Y7
+	VPUNPCKHQDQ Y8, Y4, Y4
+	VPAND constant21<>(SB), Y9, Y8
+	VPSLLD $2, Y5, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y0
+	VPAND constant21<>(SB), Y10, Y8
+	VPSLLD $2, Y6, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
 	PREFETCHT0 192(R14)
-	VMOVUPS 32(R15), Y2
-	VPSHUFB constant35<>(SB), Y2, Y2
-	VPSRAW $8, Y2, Y2
-	VPMADDWD Y2, Y0, Y3
-	VPADDD Y3, Y1, Y1
-	VMOVUPS 480(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 224(R15), Y3
-	VPSLLD $2, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
-	VMOVUPS 512(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 256(R15), Y3
-	VPSLLD $2, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
+	VMOVUPS 32(R15), Y8
+	VPSHUFB constant35<>(SB), Y8, Y8
+	VPSRAW $8, Y8, Y8
+	VPMADDWD Y8, Y0, Y11
+	VPADDD Y11, Y1, Y1
+	VPAND constant21<>(SB), Y7, Y8
+	VPSLLD $2, Y3, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y0
+	VPAND constant21<>(SB), Y4, Y8
+	VPSLLD $2, Y2, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
 	PREFETCHT0 256(R14)
-	VMOVUPS 32(R15), Y2
-	VPSHUFB constant35<>(SB), Y2, Y2
-	VPSRAW $8, Y2, Y2
-	VPMADDWD Y2, Y0, Y3
-	VPADDD Y3, Y1, Y1
-	VMOVUPS 416(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 160(R15), Y3
-	VPSRLD $2, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
-	VMOVUPS 448(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 192(R15), Y3
-	VPSRLD $2, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 64(R15), Y2
-	VPSHUFB constant35<>(SB), Y2, Y2
-	VPSRAW $8, Y2, Y2
-	VPMADDWD Y2, Y0, Y3
-	VPADDD Y3, Y1, Y1
-	VMOVUPS 480(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 224(R15), Y3
-	VPSRLD $2, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
+	VMOVUPS 32(R15), Y8
+	VPSHUFB constant35<>(SB), Y8, Y8
+	VPSRAW $8, Y8, Y8
+	VPMADDWD Y8, Y0, Y11
+	VPADDD Y11, Y1, Y1
+	VPSRLD $4, Y9, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VPSRLD $2, Y5, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y0
+	VPSRLD $4, Y10, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VPSRLD $2, Y6, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VMOVUPS 64(R15), Y8
+	VPSHUFB constant35<>(SB), Y8, Y8
+	VPSRAW $8, Y8, Y8
+	VPMADDWD Y8, Y0, Y11
+	VPADDD Y11, Y1, Y1
+	VPSRLD $4, Y7, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VPSRLD $2, Y3, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y0
 	PREFETCHT0 320(R14)
-	VMOVUPS 512(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 256(R15), Y3
-	VPSRLD $2, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 64(R15), Y2
-	VPSHUFB constant35<>(SB), Y2, Y2
-	VPSRAW $8, Y2, Y2
-	VPMADDWD Y2, Y0, Y3
-	VPADDD Y3, Y1, Y1
+	VPSRLD $4, Y4, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VPSRLD $2, Y2, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VMOVUPS 64(R15), Y8
+	VPSHUFB constant35<>(SB), Y8, Y8
+	VPSRAW $8, Y8, Y8
+	VPMADDWD Y8, Y0, Y11
+	VPADDD Y11, Y1, Y1
 	VMOVUPS 144(R8), X2
 	VINSERTI128 $1, 144(R9), Y2, Y2
 	VMOVUPS 144(R8)(R12*1), X3
@@ -11916,237 +11260,193 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VMOVUPS Y5, 544(R15)
-	VMOVUPS Y6, 576(R15)
-	VMOVUPS Y3, 608(R15)
-	VMOVUPS Y2, 640(R15)
-	VMOVUPS 16(R8), X2
-	VINSERTI128 $1, 16(R9), Y2, Y2
-	VMOVUPS 16(R8)(R12*1), X3
-	VINSERTI128 $1, 16(R9)(R12*1), Y3, Y3
-	VMOVUPS 16(R8)(R12*2), X4
-	VINSERTI128 $1, 16(R9)(R12*2), Y4, Y4
-	VMOVUPS 16(R8)(R13*1), X5
-	VINSERTI128 $1, 16(R9)(R13*1), Y5, Y5
-	VPUNPCKLDQ Y3, Y2, Y6
-	VPUNPCKHDQ Y3, Y2, Y2
-	VPUNPCKLDQ Y5, Y4, Y3
-	VPUNPCKHDQ Y5, Y4, Y4
-	VPUNPCKLQDQ Y3, Y6, Y5
-	VPUNPCKHQDQ Y3, Y6, Y6
-	VPUNPCKLQDQ Y4, Y2, Y3
-	VPUNPCKHQDQ Y4, Y2, Y2
-	VMOVUPS Y5, 672(R15)
-	VMOVUPS Y6, 704(R15)
-	VMOVUPS Y3, 736(R15)
-	VMOVUPS Y2, 768(R15)
-	VMOVUPS 672(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 544(R15), Y3
-	VPSLLD $4, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
+	VMOVUPS 16(R8), X4
+	VINSERTI128 $1, 16(R9), Y4, Y4
+	VMOVUPS 16(R8)(R12*1), X7
+	VINSERTI128 $1, 16(R9)(R12*1), Y7, Y7
+	VMOVUPS 16(R8)(R12*2), X8
+	VINSERTI128 $1, 16(R9)(R12*2), Y8, Y8
+	VMOVUPS 16(R8)(R13*1), X9
+	VINSERTI128 $1, 16(R9)(R13*1), Y9, Y9
+	VPUNPCKLDQ Y7, Y4, Y10
+	VPUNPCKHDQ Y7, Y4, Y4
+	VPUNPCKLDQ Y9, Y8, Y7
+	VPUNPCKHDQ Y9, Y8, Y8
+	VPUNPCKLQDQ Y7, Y10, Y9
+	VPUNPCKHQDQ Y7, Y10, Y10
+	VPUNPCKLQDQ Y8, Y4, Y7
+	VPUNPCKHQDQ Y8, Y4, Y4
+	VPAND constant21<>(SB), Y9, Y8
+	VPSLLD $4, Y5, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y0
 	PREFETCHT0 384(R14)
-	VMOVUPS 704(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 576(R15), Y3
-	VPSLLD $4, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 32(R15), Y2
-	VPSHUFB constant36<>(SB), Y2, Y2
-	VPSRAW $8, Y2, Y2
-	VPMADDWD Y2, Y0, Y3
-	VPADDD Y3, Y1, Y1
-	VMOVUPS 736(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 608(R15), Y3
-	VPSLLD $4, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
+	VPAND constant21<>(SB), Y10, Y8
+	VPSLLD $4, Y6, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VMOVUPS 32(R15), Y8
+	VPSHUFB constant36<>(SB), Y8, Y8
+	VPSRAW $8, Y8, Y8
+	VPMADDWD Y8, Y0, Y11
+	VPADDD Y11, Y1, Y1
+	VPAND constant21<>(SB), Y7, Y8
+	VPSLLD $4, Y3, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y0
 	PREFETCHT0 448(R14)
-	VMOVUPS 768(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 640(R15), Y3
-	VPSLLD $4, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 32(R15), Y2
-	VPSHUFB constant36<>(SB), Y2, Y2
-	VPSRAW $8, Y2, Y2
-	VPMADDWD Y2, Y0, Y3
-	VPADDD Y3, Y1, Y1
-	VMOVUPS 672(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 544(R15), Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
-	VMOVUPS 704(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 576(R15), Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
+	VPAND constant21<>(SB), Y4, Y8
+	VPSLLD $4, Y2, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VMOVUPS 32(R15), Y8
+	VPSHUFB constant36<>(SB), Y8, Y8
+	VPSRAW $8, Y8, Y8
+	VPMADDWD Y8, Y0, Y11
+	VPADDD Y11, Y1, Y1
+	VPSRLD $4, Y9, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VPAND constant25<>(SB), Y5, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y0
+	VPSRLD $4, Y10, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VPAND constant25<>(SB), Y6, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
 	PREFETCHT0 512(R14)
-	VMOVUPS 64(R15), Y2
-	VPSHUFB constant36<>(SB), Y2, Y2
-	VPSRAW $8, Y2, Y2
-	VPMADDWD Y2, Y0, Y3
-	VPADDD Y3, Y1, Y1
-	VMOVUPS 736(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 608(R15), Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
-	VMOVUPS 768(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 640(R15), Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
+	VMOVUPS 64(R15), Y8
+	VPSHUFB constant36<>(SB), Y8, Y8
+	VPSRAW $8, Y8, Y8
+	VPMADDWD Y8, Y0, Y11
+	VPADDD Y11, Y1, Y1
+	VPSRLD $4, Y7, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VPAND constant25<>(SB), Y3, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y0
+	VPSRLD $4, Y4, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VPAND constant25<>(SB), Y2, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
 	PREFETCHT0 576(R14)
-	VMOVUPS 64(R15), Y2
-	VPSHUFB constant36<>(SB), Y2, Y2
-	VPSRAW $8, Y2, Y2
-	VPMADDWD Y2, Y0, Y3
-	VPADDD Y3, Y1, Y1
-	VMOVUPS 48(R8), X2
-	VINSERTI128 $1, 48(R9), Y2, Y2
-	VMOVUPS 48(R8)(R12*1), X3
-	VINSERTI128 $1, 48(R9)(R12*1), Y3, Y3
-	VMOVUPS 48(R8)(R12*2), X4
-	VINSERTI128 $1, 48(R9)(R12*2), Y4, Y4
-	VMOVUPS 48(R8)(R13*1), X5
-	VINSERTI128 $1, 48(R9)(R13*1), Y5, Y5
-	VPUNPCKLDQ Y3, Y2, Y6
-	VPUNPCKHDQ Y3, Y2, Y2
-	VPUNPCKLDQ Y5, Y4, Y3
-	VPUNPCKHDQ Y5, Y4, Y4
-	VPUNPCKLQDQ Y3, Y6, Y5
-	VPUNPCKHQDQ Y3, Y6, Y6
-	VPUNPCKLQDQ Y4, Y2, Y3
-	VPUNPCKHQDQ Y4, Y2, Y2
-	VMOVUPS Y5, 800(R15)
-	VMOVUPS Y6, 832(R15)
-	VMOVUPS Y3, 864(R15)
-	VMOVUPS Y2, 896(R15)
-	VMOVUPS 800(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 544(R15), Y3
-	VPSLLD $2, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
-	VMOVUPS 832(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 576(R15), Y3
-	VPSLLD $2, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 32(R15), Y2
-	VPSHUFB constant37<>(SB), Y2, Y2
-	VPSRAW $8, Y2, Y2
-	VPMADDWD Y2, Y0, Y3
-	VPADDD Y3, Y1, Y1
-	VMOVUPS 864(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 608(R15), Y3
-	VPSLLD $2, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
+	VMOVUPS 64(R15), Y8
+	VPSHUFB constant36<>(SB), Y8, Y8
+	VPSRAW $8, Y8, Y8
+	VPMADDWD Y8, Y0, Y11
+	VPADDD Y11, Y1, Y1
+	VMOVUPS 48(R8), X4
+	VINSERTI128 $1, 48(R9), Y4, Y4
+	VMOVUPS 48(R8)(R12*1), X7
+	VINSERTI128 $1, 48(R9)(R12*1), Y7, Y7
+	VMOVUPS 48(R8)(R12*2), X8
+	VINSERTI128 $1, 48(R9)(R12*2), Y8, Y8
+	VMOVUPS 48(R8)(R13*1), X9
+	VINSERTI128 $1, 48(R9)(R13*1), Y9, Y9
+	VPUNPCKLDQ Y7, Y4, Y10
+	VPUNPCKHDQ Y7, Y4, Y4
+	VPUNPCKLDQ Y9, Y8, Y7
+	VPUNPCKHDQ Y9, Y8, Y8
+	VPUNPCKLQDQ Y7, Y10, Y9
+	VPUNPCKHQDQ Y7, Y10, Y10
+	VPUNPCKLQDQ Y8, Y4, Y7
+	VPUNPCKHQDQ Y8, Y4, Y4
+	VPAND constant21<>(SB), Y9, Y8
+	VPSLLD $2, Y5, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y0
+	VPAND constant21<>(SB), Y10, Y8
+	VPSLLD $2, Y6, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VMOVUPS 32(R15), Y8
+	VPSHUFB constant37<>(SB), Y8, Y8
+	VPSRAW $8, Y8, Y8
+	VPMADDWD Y8, Y0, Y11
+	VPADDD Y11, Y1, Y1
+	VPAND constant21<>(SB), Y7, Y8
+	VPSLLD $2, Y3, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y0
 	PREFETCHT0 640(R14)
-	VMOVUPS 896(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 640(R15), Y3
-	VPSLLD $2, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 32(R15), Y2
-	VPSHUFB constant37<>(SB), Y2, Y2
-	VPSRAW $8, Y2, Y2
-	VPMADDWD Y2, Y0, Y3
-	VPADDD Y3, Y1, Y1
-	VMOVUPS 800(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 544(R15), Y3
-	VPSRLD $2, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
+	VPAND constant21<>(SB), Y4, Y8
+	VPSLLD $2, Y2, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VMOVUPS 32(R15), Y8
+	VPSHUFB constant37<>(SB), Y8, Y8
+	VPSRAW $8, Y8, Y8
+	VPMADDWD Y8, Y0, Y11
+	VPADDD Y11, Y1, Y1
+	VPSRLD $4, Y9, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VPSRLD $2, Y5, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y0
 	PREFETCHT0 704(R14)
-	VMOVUPS 832(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 576(R15), Y3
-	VPSRLD $2, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 64(R15), Y2
-	VPSHUFB constant37<>(SB), Y2, Y2
-	VPSRAW $8, Y2, Y2
-	VPMADDWD Y2, Y0, Y3
-	VPADDD Y3, Y1, Y1
-	VMOVUPS 864(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 608(R15), Y3
-	VPSRLD $2, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
+	VPSRLD $4, Y10, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VPSRLD $2, Y6, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VMOVUPS 64(R15), Y8
+	VPSHUFB constant37<>(SB), Y8, Y8
+	VPSRAW $8, Y8, Y8
+	VPMADDWD Y8, Y0, Y11
+	VPADDD Y11, Y1, Y1
+	VPSRLD $4, Y7, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VPSRLD $2, Y3, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y0
 	PREFETCHT0 768(R14)
-	VMOVUPS 896(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 640(R15), Y3
-	VPSRLD $2, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 64(R15), Y2
-	VPSHUFB constant37<>(SB), Y2, Y2
-	VPSRAW $8, Y2, Y2
-	VPMADDWD Y2, Y0, Y3
-	VPADDD Y3, Y1, Y1
+	VPSRLD $4, Y4, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VPSRLD $2, Y2, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VMOVUPS 64(R15), Y8
+	VPSHUFB constant37<>(SB), Y8, Y8
+	VPSRAW $8, Y8, Y8
+	VPMADDWD Y8, Y0, Y11
+	VPADDD Y11, Y1, Y1
 	VMOVUPS 160(R8), X2
 	VINSERTI128 $1, 160(R9), Y2, Y2
 	VMOVUPS 160(R8)(R12*1), X3
@@ -12163,237 +11463,193 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VMOVUPS Y5, 928(R15)
-	VMOVUPS Y6, 960(R15)
-	VMOVUPS Y3, 992(R15)
-	VMOVUPS Y2, 1024(R15)
-	VMOVUPS 64(R8), X2
-	VINSERTI128 $1, 64(R9), Y2, Y2
-	VMOVUPS 64(R8)(R12*1), X3
-	VINSERTI128 $1, 64(R9)(R12*1), Y3, Y3
-	VMOVUPS 64(R8)(R12*2), X4
-	VINSERTI128 $1, 64(R9)(R12*2), Y4, Y4
-	VMOVUPS 64(R8)(R13*1), X5
-	VINSERTI128 $1, 64(R9)(R13*1), Y5, Y5
-	VPUNPCKLDQ Y3, Y2, Y6
-	VPUNPCKHDQ Y3, Y2, Y2
-	VPUNPCKLDQ Y5, Y4, Y3
-	VPUNPCKHDQ Y5, Y4, Y4
-	VPUNPCKLQDQ Y3, Y6, Y5
-	VPUNPCKHQDQ Y3, Y6, Y6
-	VPUNPCKLQDQ Y4, Y2, Y3
-	VPUNPCKHQDQ Y4, Y2, Y2
-	VMOVUPS Y5, 1056(R15)
-	VMOVUPS Y6, 1088(R15)
-	VMOVUPS Y3, 1120(R15)
-	VMOVUPS Y2, 1152(R15)
-	VMOVUPS 1056(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 928(R15), Y3
-	VPSLLD $4, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
-	VMOVUPS 1088(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 960(R15), Y3
-	VPSLLD $4, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
+	VMOVUPS 64(R8), X4
+	VINSERTI128 $1, 64(R9), Y4, Y4
+	VMOVUPS 64(R8)(R12*1), X7
+	VINSERTI128 $1, 64(R9)(R12*1), Y7, Y7
+	VMOVUPS 64(R8)(R12*2), X8
+	VINSERTI128 $1, 64(R9)(R12*2), Y8, Y8
+	VMOVUPS 64(R8)(R13*1), X9
+	VINSERTI128 $1, 64(R9)(R13*1), Y9, Y9
+	VPUNPCKLDQ Y7, Y4, Y10
+	VPUNPCKHDQ Y7, Y4, Y4
+	VPUNPCKLDQ Y9, Y8, Y7
+	VPUNPCKHDQ Y9, Y8, Y8
+	VPUNPCKLQDQ Y7, Y10, Y9
+	VPUNPCKHQDQ Y7, Y10, Y10
+	VPUNPCKLQDQ Y8, Y4, Y7
+	VPUNPCKHQDQ Y8, Y4, Y4
+	VPAND constant21<>(SB), Y9, Y8
+	VPSLLD $4, Y5, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y0
+	VPAND constant21<>(SB), Y10, Y8
+	VPSLLD $4, Y6, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
 	PREFETCHT0 832(R14)
-	VMOVUPS 96(R15), Y2
-	VPSHUFB constant34<>(SB), Y2, Y2
-	VPSRAW $8, Y2, Y2
-	VPMADDWD Y2, Y0, Y3
-	VPADDD Y3, Y1, Y1
-	VMOVUPS 1120(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 992(R15), Y3
-	VPSLLD $4, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
-	VMOVUPS 1152(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 1024(R15), Y3
-	VPSLLD $4, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
+	VMOVUPS 96(R15), Y8
+	VPSHUFB constant34<>(SB), Y8, Y8
+	VPSRAW $8, Y8, Y8
+	VPMADDWD Y8, Y0, Y11
+	VPADDD Y11, Y1, Y1
+	VPAND constant21<>(SB), Y7, Y8
+	VPSLLD $4, Y3, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y0
+	VPAND constant21<>(SB), Y4, Y8
+	VPSLLD $4, Y2, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
 	PREFETCHT0 896(R14)
-	VMOVUPS 96(R15), Y2
-	VPSHUFB constant34<>(SB), Y2, Y2
-	VPSRAW $8, Y2, Y2
-	VPMADDWD Y2, Y0, Y3
-	VPADDD Y3, Y1, Y1
-	VMOVUPS 1056(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 928(R15), Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
-	VMOVUPS 1088(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 960(R15), Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
+	VMOVUPS 96(R15), Y8
+	VPSHUFB constant34<>(SB), Y8, Y8
+	VPSRAW $8, Y8, Y8
+	VPMADDWD Y8, Y0, Y11
+	VPADDD Y11, Y1, Y1
+	VPSRLD $4, Y9, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VPAND constant25<>(SB), Y5, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y0
+	VPSRLD $4, Y10, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VPAND constant25<>(SB), Y6, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
 	PREFETCHT0 960(R14)
-	VMOVUPS 128(R15), Y2
-	VPSHUFB constant34<>(SB), Y2, Y2
-	VPSRAW $8, Y2, Y2
-	VPMADDWD Y2, Y0, Y3
-	VPADDD Y3, Y1, Y1
-	VMOVUPS 1120(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 992(R15), Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
-	VMOVUPS 1152(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 1024(R15), Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 128(R15), Y2
-	VPSHUFB constant34<>(SB), Y2, Y2
-	VPSRAW $8, Y2, Y2
-	VPMADDWD Y2, Y0, Y3
-	VPADDD Y3, Y1, Y1
-	VMOVUPS 96(R8), X2
-	VINSERTI128 $1, 96(R9), Y2, Y2
-	VMOVUPS 96(R8)(R12*1), X3
-	VINSERTI128 $1, 96(R9)(R12*1), Y3, Y3
-	VMOVUPS 96(R8)(R12*2), X4
-	VINSERTI128 $1, 96(R9)(R12*2), Y4, Y4
-	VMOVUPS 96(R8)(R13*1), X5
-	VINSERTI128 $1, 96(R9)(R13*1), Y5, Y5
-	VPUNPCKLDQ Y3, Y2, Y6
-	VPUNPCKHDQ Y3, Y2, Y2
-	VPUNPCKLDQ Y5, Y4, Y3
-	VPUNPCKHDQ Y5, Y4, Y4
-	VPUNPCKLQDQ Y3, Y6, Y5
-	VPUNPCKHQDQ Y3, Y6, Y6
-	VPUNPCKLQDQ Y4, Y2, Y3
-	VPUNPCKHQDQ Y4, Y2, Y2
-	VMOVUPS Y5, 1184(R15)
-	VMOVUPS Y6, 1216(R15)
-	VMOVUPS Y3, 1248(R15)
-	VMOVUPS Y2, 1280(R15)
-	VMOVUPS 1184(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 928(R15), Y3
-	VPSLLD $2, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
+	VMOVUPS 128(R15), Y8
+	VPSHUFB constant34<>(SB), Y8, Y8
+	VPSRAW $8, Y8, Y8
+	VPMADDWD Y8, Y0, Y11
+	VPADDD Y11, Y1, Y1
+	VPSRLD $4, Y7, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VPAND constant25<>(SB), Y3, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y0
+	VPSRLD $4, Y4, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VPAND constant25<>(SB), Y2, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VMOVUPS 128(R15), Y8
+	VPSHUFB constant34<>(SB), Y8, Y8
+	VPSRAW $8, Y8, Y8
+	VPMADDWD Y8, Y0, Y11
+	VPADDD Y11, Y1, Y1
+	VMOVUPS 96(R8), X4
+	VINSERTI128 $1, 96(R9), Y4, Y4
+	VMOVUPS 96(R8)(R12*1), X7
+	VINSERTI128 $1, 96(R9)(R12*1), Y7, Y7
+	VMOVUPS 96(R8)(R12*2), X8
+	VINSERTI128 $1, 96(R9)(R12*2), Y8, Y8
+	VMOVUPS 96(R8)(R13*1), X9
+	VINSERTI128 $1, 96(R9)(R13*1), Y9, Y9
+	VPUNPCKLDQ Y7, Y4, Y10
+	VPUNPCKHDQ Y7, Y4, Y4
+	VPUNPCKLDQ Y9, Y8, Y7
+	VPUNPCKHDQ Y9, Y8, Y8
+	VPUNPCKLQDQ Y7, Y10, Y9
+	VPUNPCKHQDQ Y7, Y10, Y10
+	VPUNPCKLQDQ Y8, Y4, Y7
+	VPUNPCKHQDQ Y8, Y4, Y4
+	VPAND constant21<>(SB), Y9, Y8
+	VPSLLD $2, Y5, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y0
 	PREFETCHT0 1024(R14)
-	VMOVUPS 1216(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 960(R15), Y3
-	VPSLLD $2, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 96(R15), Y2
-	VPSHUFB constant35<>(SB), Y2, Y2
-	VPSRAW $8, Y2, Y2
-	VPMADDWD Y2, Y0, Y3
-	VPADDD Y3, Y1, Y1
-	VMOVUPS 1248(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 992(R15), Y3
-	VPSLLD $2, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
+	VPAND constant21<>(SB), Y10, Y8
+	VPSLLD $2, Y6, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VMOVUPS 96(R15), Y8
+	VPSHUFB constant35<>(SB), Y8, Y8
+	VPSRAW $8, Y8, Y8
+	VPMADDWD Y8, Y0, Y11
+	VPADDD Y11, Y1, Y1
+	VPAND constant21<>(SB), Y7, Y8
+	VPSLLD $2, Y3, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y0
 	PREFETCHT0 1088(R14)
-	VMOVUPS 1280(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 1024(R15), Y3
-	VPSLLD $2, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 96(R15), Y2
-	VPSHUFB constant35<>(SB), Y2, Y2
-	VPSRAW $8, Y2, Y2
-	VPMADDWD Y2, Y0, Y3
-	VPADDD Y3, Y1, Y1
-	VMOVUPS 1184(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 928(R15), Y3
-	VPSRLD $2, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
-	VMOVUPS 1216(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 960(R15), Y3
-	VPSRLD $2, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
+	VPAND constant21<>(SB), Y4, Y8
+	VPSLLD $2, Y2, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VMOVUPS 96(R15), Y8
+	VPSHUFB constant35<>(SB), Y8, Y8
+	VPSRAW $8, Y8, Y8
+	VPMADDWD Y8, Y0, Y11
+	VPADDD Y11, Y1, Y1
+	VPSRLD $4, Y9, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VPSRLD $2, Y5, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y0
+	VPSRLD $4, Y10, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VPSRLD $2, Y6, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
 	PREFETCHT0 1152(R14)
-	VMOVUPS 128(R15), Y2
-	VPSHUFB constant35<>(SB), Y2, Y2
-	VPSRAW $8, Y2, Y2
-	VPMADDWD Y2, Y0, Y3
-	VPADDD Y3, Y1, Y1
-	VMOVUPS 1248(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 992(R15), Y3
-	VPSRLD $2, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
-	VMOVUPS 1280(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 1024(R15), Y3
-	VPSRLD $2, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
+	VMOVUPS 128(R15), Y8
+	VPSHUFB constant35<>(SB), Y8, Y8
+	VPSRAW $8, Y8, Y8
+	VPMADDWD Y8, Y0, Y11
+	VPADDD Y11, Y1, Y1
+	VPSRLD $4, Y7, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VPSRLD $2, Y3, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y0
+	VPSRLD $4, Y4, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VPSRLD $2, Y2, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
 	PREFETCHT0 1216(R14)
-	VMOVUPS 128(R15), Y2
-	VPSHUFB constant35<>(SB), Y2, Y2
-	VPSRAW $8, Y2, Y2
-	VPMADDWD Y2, Y0, Y3
-	VPADDD Y3, Y1, Y1
+	VMOVUPS 128(R15), Y8
+	VPSHUFB constant35<>(SB), Y8, Y8
+	VPSRAW $8, Y8, Y8
+	VPMADDWD Y8, Y0, Y11
+	VPADDD Y11, Y1, Y1
 	VMOVUPS 176(R8), X2
 	VINSERTI128 $1, 176(R9), Y2, Y2
 	VMOVUPS 176(R8)(R12*1), X3
@@ -12410,237 +11666,193 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VMOVUPS Y5, 1312(R15)
-	VMOVUPS Y6, 1344(R15)
-	VMOVUPS Y3, 1376(R15)
-	VMOVUPS Y2, 1408(R15)
-	VMOVUPS 80(R8), X2
-	VINSERTI128 $1, 80(R9), Y2, Y2
-	VMOVUPS 80(R8)(R12*1), X3
-	VINSERTI128 $1, 80(R9)(R12*1), Y3, Y3
-	VMOVUPS 80(R8)(R12*2), X4
-	VINSERTI128 $1, 80(R9)(R12*2), Y4, Y4
-	VMOVUPS 80(R8)(R13*1), X5
-	VINSERTI128 $1, 80(R9)(R13*1), Y5, Y5
-	VPUNPCKLDQ Y3, Y2, Y6
-	VPUNPCKHDQ Y3, Y2, Y2
-	VPUNPCKLDQ Y5, Y4, Y3
-	VPUNPCKHDQ Y5, Y4, Y4
-	VPUNPCKLQDQ Y3, Y6, Y5
-	VPUNPCKHQDQ Y3, Y6, Y6
-	VPUNPCKLQDQ Y4, Y2, Y3
-	VPUNPCKHQDQ Y4, Y2, Y2
-	VMOVUPS Y5, 1440(R15)
-	VMOVUPS Y6, 1472(R15)
-	VMOVUPS Y3, 1504(R15)
-	VMOVUPS Y2, 1536(R15)
-	VMOVUPS 1440(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 1312(R15), Y3
-	VPSLLD $4, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
-	VMOVUPS 1472(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 1344(R15), Y3
-	VPSLLD $4, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
+	VMOVUPS 80(R8), X4
+	VINSERTI128 $1, 80(R9), Y4, Y4
+	VMOVUPS 80(R8)(R12*1), X7
+	VINSERTI128 $1, 80(R9)(R12*1), Y7, Y7
+	VMOVUPS 80(R8)(R12*2), X8
+	VINSERTI128 $1, 80(R9)(R12*2), Y8, Y8
+	VMOVUPS 80(R8)(R13*1), X9
+	VINSERTI128 $1, 80(R9)(R13*1), Y9, Y9
+	VPUNPCKLDQ Y7, Y4, Y10
+	VPUNPCKHDQ Y7, Y4, Y4
+	VPUNPCKLDQ Y9, Y8, Y7
+	VPUNPCKHDQ Y9, Y8, Y8
+	VPUNPCKLQDQ Y7, Y10, Y9
+	VPUNPCKHQDQ Y7, Y10, Y10
+	VPUNPCKLQDQ Y8, Y4, Y7
+	VPUNPCKHQDQ Y8, Y4, Y4
+	VPAND constant21<>(SB), Y9, Y8
+	VPSLLD $4, Y5, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y0
+	VPAND constant21<>(SB), Y10, Y8
+	VPSLLD $4, Y6, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
 	PREFETCHT0 1280(R14)
-	VMOVUPS 96(R15), Y2
-	VPSHUFB constant36<>(SB), Y2, Y2
-	VPSRAW $8, Y2, Y2
-	VPMADDWD Y2, Y0, Y3
-	VPADDD Y3, Y1, Y1
-	VMOVUPS 1504(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 1376(R15), Y3
-	VPSLLD $4, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
-	VMOVUPS 1536(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 1408(R15), Y3
-	VPSLLD $4, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 96(R15), Y2
-	VPSHUFB constant36<>(SB), Y2, Y2
-	VPSRAW $8, Y2, Y2
-	VPMADDWD Y2, Y0, Y3
-	VPADDD Y3, Y1, Y1
-	VMOVUPS 1440(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 1312(R15), Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
+	VMOVUPS 96(R15), Y8
+	VPSHUFB constant36<>(SB), Y8, Y8
+	VPSRAW $8, Y8, Y8
+	VPMADDWD Y8, Y0, Y11
+	VPADDD Y11, Y1, Y1
+	VPAND constant21<>(SB), Y7, Y8
+	VPSLLD $4, Y3, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y0
+	VPAND constant21<>(SB), Y4, Y8
+	VPSLLD $4, Y2, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VMOVUPS 96(R15), Y8
+	VPSHUFB constant36<>(SB), Y8, Y8
+	VPSRAW $8, Y8, Y8
+	VPMADDWD Y8, Y0, Y11
+	VPADDD Y11, Y1, Y1
+	VPSRLD $4, Y9, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VPAND constant25<>(SB), Y5, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y0
 	PREFETCHT0 1344(R14)
-	VMOVUPS 1472(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 1344(R15), Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 128(R15), Y2
-	VPSHUFB constant36<>(SB), Y2, Y2
-	VPSRAW $8, Y2, Y2
-	VPMADDWD Y2, Y0, Y3
-	VPADDD Y3, Y1, Y1
-	VMOVUPS 1504(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 1376(R15), Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
+	VPSRLD $4, Y10, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VPAND constant25<>(SB), Y6, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VMOVUPS 128(R15), Y8
+	VPSHUFB constant36<>(SB), Y8, Y8
+	VPSRAW $8, Y8, Y8
+	VPMADDWD Y8, Y0, Y11
+	VPADDD Y11, Y1, Y1
+	VPSRLD $4, Y7, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VPAND constant25<>(SB), Y3, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y0
 	PREFETCHT0 1408(R14)
-	VMOVUPS 1536(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 1408(R15), Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 128(R15), Y2
-	VPSHUFB constant36<>(SB), Y2, Y2
-	VPSRAW $8, Y2, Y2
-	VPMADDWD Y2, Y0, Y3
-	VPADDD Y3, Y1, Y1
-	VMOVUPS 112(R8), X2
-	VINSERTI128 $1, 112(R9), Y2, Y2
-	VMOVUPS 112(R8)(R12*1), X3
-	VINSERTI128 $1, 112(R9)(R12*1), Y3, Y3
-	VMOVUPS 112(R8)(R12*2), X4
-	VINSERTI128 $1, 112(R9)(R12*2), Y4, Y4
-	VMOVUPS 112(R8)(R13*1), X5
-	VINSERTI128 $1, 112(R9)(R13*1), Y5, Y5
-	VPUNPCKLDQ Y3, Y2, Y6
-	VPUNPCKHDQ Y3, Y2, Y2
-	VPUNPCKLDQ Y5, Y4, Y3
-	VPUNPCKHDQ Y5, Y4, Y4
-	VPUNPCKLQDQ Y3, Y6, Y5
-	VPUNPCKHQDQ Y3, Y6, Y6
-	VPUNPCKLQDQ Y4, Y2, Y3
-	VPUNPCKHQDQ Y4, Y2, Y2
-	VMOVUPS Y5, 1568(R15)
-	VMOVUPS Y6, 1600(R15)
-	VMOVUPS Y3, 1632(R15)
-	VMOVUPS Y2, 1664(R15)
-	VMOVUPS 1568(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 1312(R15), Y3
-	VPSLLD $2, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
+	VPSRLD $4, Y4, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VPAND constant25<>(SB), Y2, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VMOVUPS 128(R15), Y8
+	VPSHUFB constant36<>(SB), Y8, Y8
+	VPSRAW $8, Y8, Y8
+	VPMADDWD Y8, Y0, Y11
+	VPADDD Y11, Y1, Y1
+	VMOVUPS 112(R8), X4
+	VINSERTI128 $1, 112(R9), Y4, Y4
+	VMOVUPS 112(R8)(R12*1), X7
+	VINSERTI128 $1, 112(R9)(R12*1), Y7, Y7
+	VMOVUPS 112(R8)(R12*2), X8
+	VINSERTI128 $1, 112(R9)(R12*2), Y8, Y8
+	VMOVUPS 112(R8)(R13*1), X9
+	VINSERTI128 $1, 112(R9)(R13*1), Y9, Y9
+	VPUNPCKLDQ Y7, Y4, Y10
+	VPUNPCKHDQ Y7, Y4, Y4
+	VPUNPCKLDQ Y9, Y8, Y7
+	VPUNPCKHDQ Y9, Y8, Y8
+	VPUNPCKLQDQ Y7, Y10, Y9
+	VPUNPCKHQDQ Y7, Y10, Y10
+	VPUNPCKLQDQ Y8, Y4, Y7
+	VPUNPCKHQDQ Y8, Y4, Y4
+	VPAND constant21<>(SB), Y9, Y8
+	VPSLLD $2, Y5, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y0
 	PREFETCHT0 1472(R14)
-	VMOVUPS 1600(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 1344(R15), Y3
-	VPSLLD $2, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
-	VMOVUPS 96(R15), Y2
-	VPSHUFB constant37<>(SB), Y2, Y2
-	VPSRAW $8, Y2, Y2
-	VPMADDWD Y2, Y0, Y3
-	VPADDD Y3, Y1, Y1
-	VMOVUPS 1632(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 1376(R15), Y3
-	VPSLLD $2, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
-	VMOVUPS 1664(R15), Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 1408(R15), Y3
-	VPSLLD $2, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
+	VPAND constant21<>(SB), Y10, Y8
+	VPSLLD $2, Y6, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
+	VMOVUPS 96(R15), Y8
+	VPSHUFB constant37<>(SB), Y8, Y8
+	VPSRAW $8, Y8, Y8
+	VPMADDWD Y8, Y0, Y11
+	VPADDD Y11, Y1, Y1
+	VPAND constant21<>(SB), Y7, Y8
+	VPSLLD $2, Y3, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y0
+	VPAND constant21<>(SB), Y4, Y8
+	VPSLLD $2, Y2, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
 	PREFETCHT0 1536(R14)
-	VMOVUPS 96(R15), Y2
-	VPSHUFB constant37<>(SB), Y2, Y2
-	VPSRAW $8, Y2, Y2
-	VPMADDWD Y2, Y0, Y3
-	VPADDD Y3, Y1, Y1
-	VMOVUPS 1568(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 1312(R15), Y3
-	VPSRLD $2, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
-	VMOVUPS 1600(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 1344(R15), Y3
-	VPSRLD $2, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
+	VMOVUPS 96(R15), Y8
+	VPSHUFB constant37<>(SB), Y8, Y8
+	VPSRAW $8, Y8, Y8
+	VPMADDWD Y8, Y0, Y11
+	VPADDD Y11, Y1, Y1
+	VPSRLD $4, Y9, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VPSRLD $2, Y5, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y0
+	VPSRLD $4, Y10, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VPSRLD $2, Y6, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
 	PREFETCHT0 1600(R14)
-	VMOVUPS 128(R15), Y2
-	VPSHUFB constant37<>(SB), Y2, Y2
-	VPSRAW $8, Y2, Y2
-	VPMADDWD Y2, Y0, Y3
-	VPADDD Y3, Y1, Y1
-	VMOVUPS 1632(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 1376(R15), Y3
-	VPSRLD $2, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y0
-	VMOVUPS 1664(R15), Y2
-	VPSRLD $4, Y2, Y2
-	VPAND constant21<>(SB), Y2, Y2
-	VMOVUPS 1408(R15), Y3
-	VPSRLD $2, Y3, Y3
-	VPAND constant24<>(SB), Y3, Y3
-	VPOR Y3, Y2, Y2
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y3
-	VPMADDUBSW Y3, Y2, Y4
-	VPADDW Y4, Y0, Y0
+	VMOVUPS 128(R15), Y8
+	VPSHUFB constant37<>(SB), Y8, Y8
+	VPSRAW $8, Y8, Y8
+	VPMADDWD Y8, Y0, Y11
+	VPADDD Y11, Y1, Y1
+	VPSRLD $4, Y7, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VPSRLD $2, Y3, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y0
+	VPSRLD $4, Y4, Y8
+	VPAND constant21<>(SB), Y8, Y8
+	VPSRLD $2, Y2, Y11
+	VPAND constant25<>(SB), Y11, Y11
+	VPOR Y11, Y8, Y8
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y11
+	VPMADDUBSW Y11, Y8, Y12
+	VPADDW Y12, Y0, Y0
 	PREFETCHT0 1664(R14)
-	VMOVUPS 128(R15), Y2
-	VPSHUFB constant37<>(SB), Y2, Y2
-	VPSRAW $8, Y2, Y2
-	VPMADDWD Y2, Y0, Y3
-	VPADDD Y3, Y1, Y1
+	VMOVUPS 128(R15), Y8
+	VPSHUFB constant37<>(SB), Y8, Y8
+	VPSRAW $8, Y8, Y8
+	VPMADDWD Y8, Y0, Y11
+	VPADDD Y11, Y1, Y1
 	VMOVUPS 32(R15), Y2
 	VPSHUFB constant38<>(SB), Y2, Y2
 	VPSRAW $3, Y2, Y2
@@ -12718,7 +11930,7 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ6Kx2AVX2(SB), $1792-8
+TEXT ·directQ6Kx2AVX2(SB), $768-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	MOVQ a+0(FP), AX
@@ -12782,290 +11994,258 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 192(R15)
-	VMOVUPS Y8, 224(R15)
-	VMOVUPS Y5, 256(R15)
-	VMOVUPS Y4, 288(R15)
-	VMOVUPS 0(R8), X4
-	VINSERTI128 $1, 0(R9), Y4, Y4
-	VMOVUPS 0(R8)(R12*1), X5
-	VINSERTI128 $1, 0(R9)(R12*1), Y5, Y5
-	VMOVUPS 0(R8)(R12*2), X6
-	VINSERTI128 $1, 0(R9)(R12*2), Y6, Y6
-	VMOVUPS 0(R8)(R13*1), X7
-	VINSERTI128 $1, 0(R9)(R13*1), Y7, Y7
-	VPUNPCKLDQ Y5, Y4, Y8
-	VPUNPCKHDQ Y5, Y4, Y4
-	VPUNPCKLDQ Y7, Y6, Y5
-	VPUNPCKHDQ Y7, Y6, Y6
-	VPUNPCKLQDQ Y5, Y8, Y7
-	VPUNPCKHQDQ Y5, Y8, Y8
-	VPUNPCKLQDQ Y6, Y4, Y5
-	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 320(R15)
-	VMOVUPS Y8, 352(R15)
-	VMOVUPS Y5, 384(R15)
-	VMOVUPS Y4, 416(R15)
-	VMOVUPS 320(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 192(R15), Y5
-	VPSLLD $4, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+0)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VMOVUPS 352(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 224(R15), Y5
-	VPSLLD $4, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+4)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 64(R15), Y4
-	VPSHUFB constant34<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y1
-	VPMADDWD Y4, Y2, Y3
-	VMOVUPS 384(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 256(R15), Y5
-	VPSLLD $4, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+8)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
+	VMOVUPS 0(R8), X6
+	VINSERTI128 $1, 0(R9), Y6, Y6
+	VMOVUPS 0(R8)(R12*1), X9
+	VINSERTI128 $1, 0(R9)(R12*1), Y9, Y9
+	VMOVUPS 0(R8)(R12*2), X10
+	VINSERTI128 $1, 0(R9)(R12*2), Y10, Y10
+	VMOVUPS 0(R8)(R13*1), X11
+	VINSERTI128 $1, 0(R9)(R13*1), Y11, Y11
+	VPUNPCKLDQ Y9, Y6, Y12
+	VPUNPCKHDQ Y9, Y6, Y6
+	VPUNPCKLDQ Y11, Y10, Y9
+	VPUNPCKHDQ Y11, Y10, Y10
+	VPUNPCKLQDQ Y9, Y12, Y11
+	VPUNPCKHQDQ Y9, Y12, Y12
+	VPUNPCKLQDQ Y10, Y6, Y9
+	VPUNPCKHQDQ Y10, Y6, Y6
+	VMOVUPS Y6, 192(R15)
+	VMOVUPS Y9, 224(R15)
+	VPAND constant21<>(SB), Y11, Y6
+	VPSLLD $4, Y7, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+0)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VPAND constant21<>(SB), Y12, Y6
+	VPSLLD $4, Y8, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+4)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VMOVUPS 64(R15), Y6
+	VPSHUFB constant34<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y1
+	VPMADDWD Y6, Y2, Y3
+	VMOVUPS 224(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSLLD $4, Y5, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+8)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
 	PREFETCHT0 0(R14)
-	VMOVUPS 416(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 288(R15), Y5
-	VPSLLD $4, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+12)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 64(R15), Y4
-	VPSHUFB constant34<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD Y5, Y1, Y1
-	VPMADDWD Y4, Y2, Y5
-	VPADDD Y5, Y3, Y3
-	VMOVUPS 320(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 192(R15), Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+64)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
+	VMOVUPS 192(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSLLD $4, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+12)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VMOVUPS 64(R15), Y6
+	VPSHUFB constant34<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD Y9, Y1, Y1
+	VPMADDWD Y6, Y2, Y9
+	VPADDD Y9, Y3, Y3
+	VPSRLD $4, Y11, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y7, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+64)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
 	PREFETCHT0 64(R14)
-	VMOVUPS 352(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 224(R15), Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+68)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 96(R15), Y4
-	VPSHUFB constant34<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD Y5, Y1, Y1
-	VPMADDWD Y4, Y2, Y5
-	VPADDD Y5, Y3, Y3
-	VMOVUPS 384(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 256(R15), Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+72)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VMOVUPS 416(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 288(R15), Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+76)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
+	VPSRLD $4, Y12, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y8, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+68)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VMOVUPS 96(R15), Y6
+	VPSHUFB constant34<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD Y9, Y1, Y1
+	VPMADDWD Y6, Y2, Y9
+	VPADDD Y9, Y3, Y3
+	VMOVUPS 224(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y5, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+72)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VMOVUPS 192(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y4, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+76)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
 	PREFETCHT0 128(R14)
-	VMOVUPS 96(R15), Y4
-	VPSHUFB constant34<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD Y5, Y1, Y1
-	VPMADDWD Y4, Y2, Y5
-	VPADDD Y5, Y3, Y3
-	VMOVUPS 32(R8), X4
-	VINSERTI128 $1, 32(R9), Y4, Y4
-	VMOVUPS 32(R8)(R12*1), X5
-	VINSERTI128 $1, 32(R9)(R12*1), Y5, Y5
-	VMOVUPS 32(R8)(R12*2), X6
-	VINSERTI128 $1, 32(R9)(R12*2), Y6, Y6
-	VMOVUPS 32(R8)(R13*1), X7
-	VINSERTI128 $1, 32(R9)(R13*1), Y7, Y7
-	VPUNPCKLDQ Y5, Y4, Y8
-	VPUNPCKHDQ Y5, Y4, Y4
-	VPUNPCKLDQ Y7, Y6, Y5
-	VPUNPCKHDQ Y7, Y6, Y6
-	VPUNPCKLQDQ Y5, Y8, Y7
-	VPUNPCKHQDQ Y5, Y8, Y8
-	VPUNPCKLQDQ Y6, Y4, Y5
-	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 448(R15)
-	VMOVUPS Y8, 480(R15)
-	VMOVUPS Y5, 512(R15)
-	VMOVUPS Y4, 544(R15)
-	VMOVUPS 448(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 192(R15), Y5
-	VPSLLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+32)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VMOVUPS 480(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 224(R15), Y5
-	VPSLLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+36)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
+	VMOVUPS 96(R15), Y6
+	VPSHUFB constant34<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD Y9, Y1, Y1
+	VPMADDWD Y6, Y2, Y9
+	VPADDD Y9, Y3, Y3
+	VMOVUPS 32(R8), X6
+	VINSERTI128 $1, 32(R9), Y6, Y6
+	VMOVUPS 32(R8)(R12*1), X9
+	VINSERTI128 $1, 32(R9)(R12*1), Y9, Y9
+	VMOVUPS 32(R8)(R12*2), X10
+	VINSERTI128 $1, 32(R9)(R12*2), Y10, Y10
+	VMOVUPS 32(R8)(R13*1), X11
+	VINSERTI128 $1, 32(R9)(R13*1), Y11, Y11
+	VPUNPCKLDQ Y9, Y6, Y12
+	VPUNPCKHDQ Y9, Y6, Y6
+	VPUNPCKLDQ Y11, Y10, Y9
+	VPUNPCKHDQ Y11, Y10, Y10
+	VPUNPCKLQDQ Y9, Y12, Y11
+	VPUNPCKHQDQ Y9, Y12, Y12
+	VPUNPCKLQDQ Y10, Y6, Y9
+	VPUNPCKHQDQ Y10, Y6, Y6
+	VMOVUPS Y6, 256(R15)
+	VMOVUPS Y9, 288(R15)
+	VPAND constant21<>(SB), Y11, Y6
+	VPSLLD $2, Y7, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+32)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VPAND constant21<>(SB), Y12, Y6
+	VPSLLD $2, Y8, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+36)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
 	PREFETCHT0 192(R14)
-	VMOVUPS 64(R15), Y4
-	VPSHUFB constant35<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD Y5, Y1, Y1
-	VPMADDWD Y4, Y2, Y5
-	VPADDD Y5, Y3, Y3
-	VMOVUPS 512(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 256(R15), Y5
-	VPSLLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+40)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VMOVUPS 544(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 288(R15), Y5
-	VPSLLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+44)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
+	VMOVUPS 64(R15), Y6
+	VPSHUFB constant35<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD Y9, Y1, Y1
+	VPMADDWD Y6, Y2, Y9
+	VPADDD Y9, Y3, Y3
+	VMOVUPS 288(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSLLD $2, Y5, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+40)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VMOVUPS 256(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSLLD $2, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+44)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
 	PREFETCHT0 256(R14)
-	VMOVUPS 64(R15), Y4
-	VPSHUFB constant35<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD Y5, Y1, Y1
-	VPMADDWD Y4, Y2, Y5
-	VPADDD Y5, Y3, Y3
-	VMOVUPS 448(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 192(R15), Y5
-	VPSRLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+96)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VMOVUPS 480(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 224(R15), Y5
-	VPSRLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+100)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 96(R15), Y4
-	VPSHUFB constant35<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD Y5, Y1, Y1
-	VPMADDWD Y4, Y2, Y5
-	VPADDD Y5, Y3, Y3
-	VMOVUPS 512(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 256(R15), Y5
-	VPSRLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+104)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
+	VMOVUPS 64(R15), Y6
+	VPSHUFB constant35<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD Y9, Y1, Y1
+	VPMADDWD Y6, Y2, Y9
+	VPADDD Y9, Y3, Y3
+	VPSRLD $4, Y11, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y7, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+96)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VPSRLD $4, Y12, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y8, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+100)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VMOVUPS 96(R15), Y6
+	VPSHUFB constant35<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD Y9, Y1, Y1
+	VPMADDWD Y6, Y2, Y9
+	VPADDD Y9, Y3, Y3
+	VMOVUPS 288(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y5, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+104)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
 	PREFETCHT0 320(R14)
-	VMOVUPS 544(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 288(R15), Y5
-	VPSRLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+108)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 96(R15), Y4
-	VPSHUFB constant35<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD Y5, Y1, Y1
-	VPMADDWD Y4, Y2, Y5
-	VPADDD Y5, Y3, Y3
+	VMOVUPS 256(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+108)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VMOVUPS 96(R15), Y6
+	VPSHUFB constant35<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD Y9, Y1, Y1
+	VPMADDWD Y6, Y2, Y9
+	VPADDD Y9, Y3, Y3
 	VMOVUPS 144(R8), X4
 	VINSERTI128 $1, 144(R9), Y4, Y4
 	VMOVUPS 144(R8)(R12*1), X5
@@ -13082,293 +12262,261 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 576(R15)
-	VMOVUPS Y8, 608(R15)
-	VMOVUPS Y5, 640(R15)
-	VMOVUPS Y4, 672(R15)
-	VMOVUPS 16(R8), X4
-	VINSERTI128 $1, 16(R9), Y4, Y4
-	VMOVUPS 16(R8)(R12*1), X5
-	VINSERTI128 $1, 16(R9)(R12*1), Y5, Y5
-	VMOVUPS 16(R8)(R12*2), X6
-	VINSERTI128 $1, 16(R9)(R12*2), Y6, Y6
-	VMOVUPS 16(R8)(R13*1), X7
-	VINSERTI128 $1, 16(R9)(R13*1), Y7, Y7
-	VPUNPCKLDQ Y5, Y4, Y8
-	VPUNPCKHDQ Y5, Y4, Y4
-	VPUNPCKLDQ Y7, Y6, Y5
-	VPUNPCKHDQ Y7, Y6, Y6
-	VPUNPCKLQDQ Y5, Y8, Y7
-	VPUNPCKHQDQ Y5, Y8, Y8
-	VPUNPCKLQDQ Y6, Y4, Y5
-	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 704(R15)
-	VMOVUPS Y8, 736(R15)
-	VMOVUPS Y5, 768(R15)
-	VMOVUPS Y4, 800(R15)
-	VMOVUPS 704(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 576(R15), Y5
-	VPSLLD $4, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+16)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
+	VMOVUPS 16(R8), X6
+	VINSERTI128 $1, 16(R9), Y6, Y6
+	VMOVUPS 16(R8)(R12*1), X9
+	VINSERTI128 $1, 16(R9)(R12*1), Y9, Y9
+	VMOVUPS 16(R8)(R12*2), X10
+	VINSERTI128 $1, 16(R9)(R12*2), Y10, Y10
+	VMOVUPS 16(R8)(R13*1), X11
+	VINSERTI128 $1, 16(R9)(R13*1), Y11, Y11
+	VPUNPCKLDQ Y9, Y6, Y12
+	VPUNPCKHDQ Y9, Y6, Y6
+	VPUNPCKLDQ Y11, Y10, Y9
+	VPUNPCKHDQ Y11, Y10, Y10
+	VPUNPCKLQDQ Y9, Y12, Y11
+	VPUNPCKHQDQ Y9, Y12, Y12
+	VPUNPCKLQDQ Y10, Y6, Y9
+	VPUNPCKHQDQ Y10, Y6, Y6
+	VMOVUPS Y6, 320(R15)
+	VMOVUPS Y9, 352(R15)
+	VPAND constant21<>(SB), Y11, Y6
+	VPSLLD $4, Y7, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+16)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
 	PREFETCHT0 384(R14)
-	VMOVUPS 736(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 608(R15), Y5
-	VPSLLD $4, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+20)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 64(R15), Y4
-	VPSHUFB constant36<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD Y5, Y1, Y1
-	VPMADDWD Y4, Y2, Y5
-	VPADDD Y5, Y3, Y3
-	VMOVUPS 768(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 640(R15), Y5
-	VPSLLD $4, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+24)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
+	VPAND constant21<>(SB), Y12, Y6
+	VPSLLD $4, Y8, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+20)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VMOVUPS 64(R15), Y6
+	VPSHUFB constant36<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD Y9, Y1, Y1
+	VPMADDWD Y6, Y2, Y9
+	VPADDD Y9, Y3, Y3
+	VMOVUPS 352(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSLLD $4, Y5, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+24)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
 	PREFETCHT0 448(R14)
-	VMOVUPS 800(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 672(R15), Y5
-	VPSLLD $4, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+28)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 64(R15), Y4
-	VPSHUFB constant36<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD Y5, Y1, Y1
-	VPMADDWD Y4, Y2, Y5
-	VPADDD Y5, Y3, Y3
-	VMOVUPS 704(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 576(R15), Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+80)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VMOVUPS 736(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 608(R15), Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+84)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
+	VMOVUPS 320(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSLLD $4, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+28)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VMOVUPS 64(R15), Y6
+	VPSHUFB constant36<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD Y9, Y1, Y1
+	VPMADDWD Y6, Y2, Y9
+	VPADDD Y9, Y3, Y3
+	VPSRLD $4, Y11, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y7, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+80)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VPSRLD $4, Y12, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y8, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+84)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
 	PREFETCHT0 512(R14)
-	VMOVUPS 96(R15), Y4
-	VPSHUFB constant36<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD Y5, Y1, Y1
-	VPMADDWD Y4, Y2, Y5
-	VPADDD Y5, Y3, Y3
-	VMOVUPS 768(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 640(R15), Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+88)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VMOVUPS 800(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 672(R15), Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+92)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
+	VMOVUPS 96(R15), Y6
+	VPSHUFB constant36<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD Y9, Y1, Y1
+	VPMADDWD Y6, Y2, Y9
+	VPADDD Y9, Y3, Y3
+	VMOVUPS 352(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y5, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+88)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VMOVUPS 320(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y4, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+92)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
 	PREFETCHT0 576(R14)
-	VMOVUPS 96(R15), Y4
-	VPSHUFB constant36<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD Y5, Y1, Y1
-	VPMADDWD Y4, Y2, Y5
-	VPADDD Y5, Y3, Y3
-	VMOVUPS 48(R8), X4
-	VINSERTI128 $1, 48(R9), Y4, Y4
-	VMOVUPS 48(R8)(R12*1), X5
-	VINSERTI128 $1, 48(R9)(R12*1), Y5, Y5
-	VMOVUPS 48(R8)(R12*2), X6
-	VINSERTI128 $1, 48(R9)(R12*2), Y6, Y6
-	VMOVUPS 48(R8)(R13*1), X7
-	VINSERTI128 $1, 48(R9)(R13*1), Y7, Y7
-	VPUNPCKLDQ Y5, Y4, Y8
-	VPUNPCKHDQ Y5, Y4, Y4
-	VPUNPCKLDQ Y7, Y6, Y5
-	VPUNPCKHDQ Y7, Y6, Y6
-	VPUNPCKLQDQ Y5, Y8, Y7
-	VPUNPCKHQDQ Y5, Y8, Y8
-	VPUNPCKLQDQ Y6, Y4, Y5
-	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 832(R15)
-	VMOVUPS Y8, 864(R15)
-	VMOVUPS Y5, 896(R15)
-	VMOVUPS Y4, 928(R15)
-	VMOVUPS 832(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 576(R15), Y5
-	VPSLLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+48)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VMOVUPS 864(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 608(R15), Y5
-	VPSLLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+52)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 64(R15), Y4
-	VPSHUFB constant37<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD Y5, Y1, Y1
-	VPMADDWD Y4, Y2, Y5
-	VPADDD Y5, Y3, Y3
-	VMOVUPS 896(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 640(R15), Y5
-	VPSLLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+56)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
+	VMOVUPS 96(R15), Y6
+	VPSHUFB constant36<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD Y9, Y1, Y1
+	VPMADDWD Y6, Y2, Y9
+	VPADDD Y9, Y3, Y3
+	VMOVUPS 48(R8), X6
+	VINSERTI128 $1, 48(R9), Y6, Y6
+	VMOVUPS 48(R8)(R12*1), X9
+	VINSERTI128 $1, 48(R9)(R12*1), Y9, Y9
+	VMOVUPS 48(R8)(R12*2), X10
+	VINSERTI128 $1, 48(R9)(R12*2), Y10, Y10
+	VMOVUPS 48(R8)(R13*1), X11
+	VINSERTI128 $1, 48(R9)(R13*1), Y11, Y11
+	VPUNPCKLDQ Y9, Y6, Y12
+	VPUNPCKHDQ Y9, Y6, Y6
+	VPUNPCKLDQ Y11, Y10, Y9
+	VPUNPCKHDQ Y11, Y10, Y10
+	VPUNPCKLQDQ Y9, Y12, Y11
+	VPUNPCKHQDQ Y9, Y12, Y12
+	VPUNPCKLQDQ Y10, Y6, Y9
+	VPUNPCKHQDQ Y10, Y6, Y6
+	VMOVUPS Y6, 384(R15)
+	VMOVUPS Y9, 416(R15)
+	VPAND constant21<>(SB), Y11, Y6
+	VPSLLD $2, Y7, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+48)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VPAND constant21<>(SB), Y12, Y6
+	VPSLLD $2, Y8, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+52)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VMOVUPS 64(R15), Y6
+	VPSHUFB constant37<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD Y9, Y1, Y1
+	VPMADDWD Y6, Y2, Y9
+	VPADDD Y9, Y3, Y3
+	VMOVUPS 416(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSLLD $2, Y5, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+56)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
 	PREFETCHT0 640(R14)
-	VMOVUPS 928(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 672(R15), Y5
-	VPSLLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+60)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 64(R15), Y4
-	VPSHUFB constant37<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD Y5, Y1, Y1
-	VPMADDWD Y4, Y2, Y5
-	VPADDD Y5, Y3, Y3
-	VMOVUPS 832(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 576(R15), Y5
-	VPSRLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+112)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
+	VMOVUPS 384(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSLLD $2, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+60)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VMOVUPS 64(R15), Y6
+	VPSHUFB constant37<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD Y9, Y1, Y1
+	VPMADDWD Y6, Y2, Y9
+	VPADDD Y9, Y3, Y3
+	VPSRLD $4, Y11, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y7, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+112)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
 	PREFETCHT0 704(R14)
-	VMOVUPS 864(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 608(R15), Y5
-	VPSRLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+116)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 96(R15), Y4
-	VPSHUFB constant37<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD Y5, Y1, Y1
-	VPMADDWD Y4, Y2, Y5
-	VPADDD Y5, Y3, Y3
-	VMOVUPS 896(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 640(R15), Y5
-	VPSRLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+120)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
+	VPSRLD $4, Y12, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y8, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+116)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VMOVUPS 96(R15), Y6
+	VPSHUFB constant37<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD Y9, Y1, Y1
+	VPMADDWD Y6, Y2, Y9
+	VPADDD Y9, Y3, Y3
+	VMOVUPS 416(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y5, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+120)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
 	PREFETCHT0 768(R14)
-	VMOVUPS 928(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 672(R15), Y5
-	VPSRLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+124)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 96(R15), Y4
-	VPSHUFB constant37<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD Y5, Y1, Y1
-	VPMADDWD Y4, Y2, Y5
-	VPADDD Y5, Y3, Y3
+	VMOVUPS 384(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+124)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VMOVUPS 96(R15), Y6
+	VPSHUFB constant37<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD Y9, Y1, Y1
+	VPMADDWD Y6, Y2, Y9
+	VPADDD Y9, Y3, Y3
 	VMOVUPS 160(R8), X4
 	VINSERTI128 $1, 160(R9), Y4, Y4
 	VMOVUPS 160(R8)(R12*1), X5
@@ -13385,293 +12533,261 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 960(R15)
-	VMOVUPS Y8, 992(R15)
-	VMOVUPS Y5, 1024(R15)
-	VMOVUPS Y4, 1056(R15)
-	VMOVUPS 64(R8), X4
-	VINSERTI128 $1, 64(R9), Y4, Y4
-	VMOVUPS 64(R8)(R12*1), X5
-	VINSERTI128 $1, 64(R9)(R12*1), Y5, Y5
-	VMOVUPS 64(R8)(R12*2), X6
-	VINSERTI128 $1, 64(R9)(R12*2), Y6, Y6
-	VMOVUPS 64(R8)(R13*1), X7
-	VINSERTI128 $1, 64(R9)(R13*1), Y7, Y7
-	VPUNPCKLDQ Y5, Y4, Y8
-	VPUNPCKHDQ Y5, Y4, Y4
-	VPUNPCKLDQ Y7, Y6, Y5
-	VPUNPCKHDQ Y7, Y6, Y6
-	VPUNPCKLQDQ Y5, Y8, Y7
-	VPUNPCKHQDQ Y5, Y8, Y8
-	VPUNPCKLQDQ Y6, Y4, Y5
-	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 1088(R15)
-	VMOVUPS Y8, 1120(R15)
-	VMOVUPS Y5, 1152(R15)
-	VMOVUPS Y4, 1184(R15)
-	VMOVUPS 1088(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 960(R15), Y5
-	VPSLLD $4, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+128)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VMOVUPS 1120(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 992(R15), Y5
-	VPSLLD $4, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+132)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
+	VMOVUPS 64(R8), X6
+	VINSERTI128 $1, 64(R9), Y6, Y6
+	VMOVUPS 64(R8)(R12*1), X9
+	VINSERTI128 $1, 64(R9)(R12*1), Y9, Y9
+	VMOVUPS 64(R8)(R12*2), X10
+	VINSERTI128 $1, 64(R9)(R12*2), Y10, Y10
+	VMOVUPS 64(R8)(R13*1), X11
+	VINSERTI128 $1, 64(R9)(R13*1), Y11, Y11
+	VPUNPCKLDQ Y9, Y6, Y12
+	VPUNPCKHDQ Y9, Y6, Y6
+	VPUNPCKLDQ Y11, Y10, Y9
+	VPUNPCKHDQ Y11, Y10, Y10
+	VPUNPCKLQDQ Y9, Y12, Y11
+	VPUNPCKHQDQ Y9, Y12, Y12
+	VPUNPCKLQDQ Y10, Y6, Y9
+	VPUNPCKHQDQ Y10, Y6, Y6
+	VMOVUPS Y6, 448(R15)
+	VMOVUPS Y9, 480(R15)
+	VPAND constant21<>(SB), Y11, Y6
+	VPSLLD $4, Y7, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+128)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VPAND constant21<>(SB), Y12, Y6
+	VPSLLD $4, Y8, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+132)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
 	PREFETCHT0 832(R14)
-	VMOVUPS 128(R15), Y4
-	VPSHUFB constant34<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD Y5, Y1, Y1
-	VPMADDWD Y4, Y2, Y5
-	VPADDD Y5, Y3, Y3
-	VMOVUPS 1152(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1024(R15), Y5
-	VPSLLD $4, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+136)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VMOVUPS 1184(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1056(R15), Y5
-	VPSLLD $4, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+140)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
+	VMOVUPS 128(R15), Y6
+	VPSHUFB constant34<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD Y9, Y1, Y1
+	VPMADDWD Y6, Y2, Y9
+	VPADDD Y9, Y3, Y3
+	VMOVUPS 480(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSLLD $4, Y5, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+136)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VMOVUPS 448(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSLLD $4, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+140)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
 	PREFETCHT0 896(R14)
-	VMOVUPS 128(R15), Y4
-	VPSHUFB constant34<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD Y5, Y1, Y1
-	VPMADDWD Y4, Y2, Y5
-	VPADDD Y5, Y3, Y3
-	VMOVUPS 1088(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 960(R15), Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+192)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VMOVUPS 1120(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 992(R15), Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+196)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
+	VMOVUPS 128(R15), Y6
+	VPSHUFB constant34<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD Y9, Y1, Y1
+	VPMADDWD Y6, Y2, Y9
+	VPADDD Y9, Y3, Y3
+	VPSRLD $4, Y11, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y7, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+192)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VPSRLD $4, Y12, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y8, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+196)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
 	PREFETCHT0 960(R14)
-	VMOVUPS 160(R15), Y4
-	VPSHUFB constant34<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD Y5, Y1, Y1
-	VPMADDWD Y4, Y2, Y5
-	VPADDD Y5, Y3, Y3
-	VMOVUPS 1152(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1024(R15), Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+200)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VMOVUPS 1184(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1056(R15), Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+204)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 160(R15), Y4
-	VPSHUFB constant34<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD Y5, Y1, Y1
-	VPMADDWD Y4, Y2, Y5
-	VPADDD Y5, Y3, Y3
-	VMOVUPS 96(R8), X4
-	VINSERTI128 $1, 96(R9), Y4, Y4
-	VMOVUPS 96(R8)(R12*1), X5
-	VINSERTI128 $1, 96(R9)(R12*1), Y5, Y5
-	VMOVUPS 96(R8)(R12*2), X6
-	VINSERTI128 $1, 96(R9)(R12*2), Y6, Y6
-	VMOVUPS 96(R8)(R13*1), X7
-	VINSERTI128 $1, 96(R9)(R13*1), Y7, Y7
-	VPUNPCKLDQ Y5, Y4, Y8
-	VPUNPCKHDQ Y5, Y4, Y4
-	VPUNPCKLDQ Y7, Y6, Y5
-	VPUNPCKHDQ Y7, Y6, Y6
-	VPUNPCKLQDQ Y5, Y8, Y7
-	VPUNPCKHQDQ Y5, Y8, Y8
-	VPUNPCKLQDQ Y6, Y4, Y5
-	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 1216(R15)
-	VMOVUPS Y8, 1248(R15)
-	VMOVUPS Y5, 1280(R15)
-	VMOVUPS Y4, 1312(R15)
-	VMOVUPS 1216(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 960(R15), Y5
-	VPSLLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+160)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
+	VMOVUPS 160(R15), Y6
+	VPSHUFB constant34<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD Y9, Y1, Y1
+	VPMADDWD Y6, Y2, Y9
+	VPADDD Y9, Y3, Y3
+	VMOVUPS 480(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y5, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+200)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VMOVUPS 448(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y4, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+204)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VMOVUPS 160(R15), Y6
+	VPSHUFB constant34<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD Y9, Y1, Y1
+	VPMADDWD Y6, Y2, Y9
+	VPADDD Y9, Y3, Y3
+	VMOVUPS 96(R8), X6
+	VINSERTI128 $1, 96(R9), Y6, Y6
+	VMOVUPS 96(R8)(R12*1), X9
+	VINSERTI128 $1, 96(R9)(R12*1), Y9, Y9
+	VMOVUPS 96(R8)(R12*2), X10
+	VINSERTI128 $1, 96(R9)(R12*2), Y10, Y10
+	VMOVUPS 96(R8)(R13*1), X11
+	VINSERTI128 $1, 96(R9)(R13*1), Y11, Y11
+	VPUNPCKLDQ Y9, Y6, Y12
+	VPUNPCKHDQ Y9, Y6, Y6
+	VPUNPCKLDQ Y11, Y10, Y9
+	VPUNPCKHDQ Y11, Y10, Y10
+	VPUNPCKLQDQ Y9, Y12, Y11
+	VPUNPCKHQDQ Y9, Y12, Y12
+	VPUNPCKLQDQ Y10, Y6, Y9
+	VPUNPCKHQDQ Y10, Y6, Y6
+	VMOVUPS Y6, 512(R15)
+	VMOVUPS Y9, 544(R15)
+	VPAND constant21<>(SB), Y11, Y6
+	VPSLLD $2, Y7, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+160)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
 	PREFETCHT0 1024(R14)
-	VMOVUPS 1248(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 992(R15), Y5
-	VPSLLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+164)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 128(R15), Y4
-	VPSHUFB constant35<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD Y5, Y1, Y1
-	VPMADDWD Y4, Y2, Y5
-	VPADDD Y5, Y3, Y3
-	VMOVUPS 1280(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1024(R15), Y5
-	VPSLLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+168)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
+	VPAND constant21<>(SB), Y12, Y6
+	VPSLLD $2, Y8, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+164)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VMOVUPS 128(R15), Y6
+	VPSHUFB constant35<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD Y9, Y1, Y1
+	VPMADDWD Y6, Y2, Y9
+	VPADDD Y9, Y3, Y3
+	VMOVUPS 544(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSLLD $2, Y5, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+168)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
 	PREFETCHT0 1088(R14)
-	VMOVUPS 1312(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1056(R15), Y5
-	VPSLLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+172)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 128(R15), Y4
-	VPSHUFB constant35<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD Y5, Y1, Y1
-	VPMADDWD Y4, Y2, Y5
-	VPADDD Y5, Y3, Y3
-	VMOVUPS 1216(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 960(R15), Y5
-	VPSRLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+224)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VMOVUPS 1248(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 992(R15), Y5
-	VPSRLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+228)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
+	VMOVUPS 512(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSLLD $2, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+172)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VMOVUPS 128(R15), Y6
+	VPSHUFB constant35<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD Y9, Y1, Y1
+	VPMADDWD Y6, Y2, Y9
+	VPADDD Y9, Y3, Y3
+	VPSRLD $4, Y11, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y7, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+224)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VPSRLD $4, Y12, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y8, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+228)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
 	PREFETCHT0 1152(R14)
-	VMOVUPS 160(R15), Y4
-	VPSHUFB constant35<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD Y5, Y1, Y1
-	VPMADDWD Y4, Y2, Y5
-	VPADDD Y5, Y3, Y3
-	VMOVUPS 1280(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1024(R15), Y5
-	VPSRLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+232)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VMOVUPS 1312(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1056(R15), Y5
-	VPSRLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+236)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
+	VMOVUPS 160(R15), Y6
+	VPSHUFB constant35<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD Y9, Y1, Y1
+	VPMADDWD Y6, Y2, Y9
+	VPADDD Y9, Y3, Y3
+	VMOVUPS 544(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y5, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+232)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VMOVUPS 512(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+236)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
 	PREFETCHT0 1216(R14)
-	VMOVUPS 160(R15), Y4
-	VPSHUFB constant35<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD Y5, Y1, Y1
-	VPMADDWD Y4, Y2, Y5
-	VPADDD Y5, Y3, Y3
+	VMOVUPS 160(R15), Y6
+	VPSHUFB constant35<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD Y9, Y1, Y1
+	VPMADDWD Y6, Y2, Y9
+	VPADDD Y9, Y3, Y3
 	VMOVUPS 176(R8), X4
 	VINSERTI128 $1, 176(R9), Y4, Y4
 	VMOVUPS 176(R8)(R12*1), X5
@@ -13688,293 +12804,261 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 1344(R15)
-	VMOVUPS Y8, 1376(R15)
-	VMOVUPS Y5, 1408(R15)
-	VMOVUPS Y4, 1440(R15)
-	VMOVUPS 80(R8), X4
-	VINSERTI128 $1, 80(R9), Y4, Y4
-	VMOVUPS 80(R8)(R12*1), X5
-	VINSERTI128 $1, 80(R9)(R12*1), Y5, Y5
-	VMOVUPS 80(R8)(R12*2), X6
-	VINSERTI128 $1, 80(R9)(R12*2), Y6, Y6
-	VMOVUPS 80(R8)(R13*1), X7
-	VINSERTI128 $1, 80(R9)(R13*1), Y7, Y7
-	VPUNPCKLDQ Y5, Y4, Y8
-	VPUNPCKHDQ Y5, Y4, Y4
-	VPUNPCKLDQ Y7, Y6, Y5
-	VPUNPCKHDQ Y7, Y6, Y6
-	VPUNPCKLQDQ Y5, Y8, Y7
-	VPUNPCKHQDQ Y5, Y8, Y8
-	VPUNPCKLQDQ Y6, Y4, Y5
-	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 1472(R15)
-	VMOVUPS Y8, 1504(R15)
-	VMOVUPS Y5, 1536(R15)
-	VMOVUPS Y4, 1568(R15)
-	VMOVUPS 1472(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1344(R15), Y5
-	VPSLLD $4, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+144)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VMOVUPS 1504(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1376(R15), Y5
-	VPSLLD $4, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+148)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
+	VMOVUPS 80(R8), X6
+	VINSERTI128 $1, 80(R9), Y6, Y6
+	VMOVUPS 80(R8)(R12*1), X9
+	VINSERTI128 $1, 80(R9)(R12*1), Y9, Y9
+	VMOVUPS 80(R8)(R12*2), X10
+	VINSERTI128 $1, 80(R9)(R12*2), Y10, Y10
+	VMOVUPS 80(R8)(R13*1), X11
+	VINSERTI128 $1, 80(R9)(R13*1), Y11, Y11
+	VPUNPCKLDQ Y9, Y6, Y12
+	VPUNPCKHDQ Y9, Y6, Y6
+	VPUNPCKLDQ Y11, Y10, Y9
+	VPUNPCKHDQ Y11, Y10, Y10
+	VPUNPCKLQDQ Y9, Y12, Y11
+	VPUNPCKHQDQ Y9, Y12, Y12
+	VPUNPCKLQDQ Y10, Y6, Y9
+	VPUNPCKHQDQ Y10, Y6, Y6
+	VMOVUPS Y6, 576(R15)
+	VMOVUPS Y9, 608(R15)
+	VPAND constant21<>(SB), Y11, Y6
+	VPSLLD $4, Y7, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+144)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VPAND constant21<>(SB), Y12, Y6
+	VPSLLD $4, Y8, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+148)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
 	PREFETCHT0 1280(R14)
-	VMOVUPS 128(R15), Y4
-	VPSHUFB constant36<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD Y5, Y1, Y1
-	VPMADDWD Y4, Y2, Y5
-	VPADDD Y5, Y3, Y3
-	VMOVUPS 1536(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1408(R15), Y5
-	VPSLLD $4, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+152)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VMOVUPS 1568(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1440(R15), Y5
-	VPSLLD $4, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+156)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 128(R15), Y4
-	VPSHUFB constant36<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD Y5, Y1, Y1
-	VPMADDWD Y4, Y2, Y5
-	VPADDD Y5, Y3, Y3
-	VMOVUPS 1472(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1344(R15), Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+208)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
+	VMOVUPS 128(R15), Y6
+	VPSHUFB constant36<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD Y9, Y1, Y1
+	VPMADDWD Y6, Y2, Y9
+	VPADDD Y9, Y3, Y3
+	VMOVUPS 608(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSLLD $4, Y5, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+152)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VMOVUPS 576(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSLLD $4, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+156)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VMOVUPS 128(R15), Y6
+	VPSHUFB constant36<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD Y9, Y1, Y1
+	VPMADDWD Y6, Y2, Y9
+	VPADDD Y9, Y3, Y3
+	VPSRLD $4, Y11, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y7, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+208)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
 	PREFETCHT0 1344(R14)
-	VMOVUPS 1504(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1376(R15), Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+212)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 160(R15), Y4
-	VPSHUFB constant36<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD Y5, Y1, Y1
-	VPMADDWD Y4, Y2, Y5
-	VPADDD Y5, Y3, Y3
-	VMOVUPS 1536(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1408(R15), Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+216)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
+	VPSRLD $4, Y12, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y8, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+212)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VMOVUPS 160(R15), Y6
+	VPSHUFB constant36<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD Y9, Y1, Y1
+	VPMADDWD Y6, Y2, Y9
+	VPADDD Y9, Y3, Y3
+	VMOVUPS 608(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y5, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+216)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
 	PREFETCHT0 1408(R14)
-	VMOVUPS 1568(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1440(R15), Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+220)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 160(R15), Y4
-	VPSHUFB constant36<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD Y5, Y1, Y1
-	VPMADDWD Y4, Y2, Y5
-	VPADDD Y5, Y3, Y3
-	VMOVUPS 112(R8), X4
-	VINSERTI128 $1, 112(R9), Y4, Y4
-	VMOVUPS 112(R8)(R12*1), X5
-	VINSERTI128 $1, 112(R9)(R12*1), Y5, Y5
-	VMOVUPS 112(R8)(R12*2), X6
-	VINSERTI128 $1, 112(R9)(R12*2), Y6, Y6
-	VMOVUPS 112(R8)(R13*1), X7
-	VINSERTI128 $1, 112(R9)(R13*1), Y7, Y7
-	VPUNPCKLDQ Y5, Y4, Y8
-	VPUNPCKHDQ Y5, Y4, Y4
-	VPUNPCKLDQ Y7, Y6, Y5
-	VPUNPCKHDQ Y7, Y6, Y6
-	VPUNPCKLQDQ Y5, Y8, Y7
-	VPUNPCKHQDQ Y5, Y8, Y8
-	VPUNPCKLQDQ Y6, Y4, Y5
-	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 1600(R15)
-	VMOVUPS Y8, 1632(R15)
-	VMOVUPS Y5, 1664(R15)
-	VMOVUPS Y4, 1696(R15)
-	VMOVUPS 1600(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1344(R15), Y5
-	VPSLLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+176)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
+	VMOVUPS 576(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y4, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+220)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VMOVUPS 160(R15), Y6
+	VPSHUFB constant36<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD Y9, Y1, Y1
+	VPMADDWD Y6, Y2, Y9
+	VPADDD Y9, Y3, Y3
+	VMOVUPS 112(R8), X6
+	VINSERTI128 $1, 112(R9), Y6, Y6
+	VMOVUPS 112(R8)(R12*1), X9
+	VINSERTI128 $1, 112(R9)(R12*1), Y9, Y9
+	VMOVUPS 112(R8)(R12*2), X10
+	VINSERTI128 $1, 112(R9)(R12*2), Y10, Y10
+	VMOVUPS 112(R8)(R13*1), X11
+	VINSERTI128 $1, 112(R9)(R13*1), Y11, Y11
+	VPUNPCKLDQ Y9, Y6, Y12
+	VPUNPCKHDQ Y9, Y6, Y6
+	VPUNPCKLDQ Y11, Y10, Y9
+	VPUNPCKHDQ Y11, Y10, Y10
+	VPUNPCKLQDQ Y9, Y12, Y11
+	VPUNPCKHQDQ Y9, Y12, Y12
+	VPUNPCKLQDQ Y10, Y6, Y9
+	VPUNPCKHQDQ Y10, Y6, Y6
+	VMOVUPS Y6, 640(R15)
+	VMOVUPS Y9, 672(R15)
+	VPAND constant21<>(SB), Y11, Y6
+	VPSLLD $2, Y7, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+176)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
 	PREFETCHT0 1472(R14)
-	VMOVUPS 1632(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1376(R15), Y5
-	VPSLLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+180)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VMOVUPS 128(R15), Y4
-	VPSHUFB constant37<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD Y5, Y1, Y1
-	VPMADDWD Y4, Y2, Y5
-	VPADDD Y5, Y3, Y3
-	VMOVUPS 1664(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1408(R15), Y5
-	VPSLLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+184)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VMOVUPS 1696(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1440(R15), Y5
-	VPSLLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+188)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
+	VPAND constant21<>(SB), Y12, Y6
+	VPSLLD $2, Y8, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+180)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VMOVUPS 128(R15), Y6
+	VPSHUFB constant37<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD Y9, Y1, Y1
+	VPMADDWD Y6, Y2, Y9
+	VPADDD Y9, Y3, Y3
+	VMOVUPS 672(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSLLD $2, Y5, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+184)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VMOVUPS 640(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSLLD $2, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+188)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
 	PREFETCHT0 1536(R14)
-	VMOVUPS 128(R15), Y4
-	VPSHUFB constant37<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD Y5, Y1, Y1
-	VPMADDWD Y4, Y2, Y5
-	VPADDD Y5, Y3, Y3
-	VMOVUPS 1600(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1344(R15), Y5
-	VPSRLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+240)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VMOVUPS 1632(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1376(R15), Y5
-	VPSRLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+244)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
+	VMOVUPS 128(R15), Y6
+	VPSHUFB constant37<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD Y9, Y1, Y1
+	VPMADDWD Y6, Y2, Y9
+	VPADDD Y9, Y3, Y3
+	VPSRLD $4, Y11, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y7, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+240)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VPSRLD $4, Y12, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y8, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+244)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
 	PREFETCHT0 1600(R14)
-	VMOVUPS 160(R15), Y4
-	VPSHUFB constant37<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD Y5, Y1, Y1
-	VPMADDWD Y4, Y2, Y5
-	VPADDD Y5, Y3, Y3
-	VMOVUPS 1664(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1408(R15), Y5
-	VPSRLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+248)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VMOVUPS 1696(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1440(R15), Y5
-	VPSRLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+252)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
+	VMOVUPS 160(R15), Y6
+	VPSHUFB constant37<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD Y9, Y1, Y1
+	VPMADDWD Y6, Y2, Y9
+	VPADDD Y9, Y3, Y3
+	VMOVUPS 672(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y5, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+248)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VMOVUPS 640(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+252)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
 	PREFETCHT0 1664(R14)
-	VMOVUPS 160(R15), Y4
-	VPSHUFB constant37<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD Y5, Y1, Y1
-	VPMADDWD Y4, Y2, Y5
-	VPADDD Y5, Y3, Y3
+	VMOVUPS 160(R15), Y6
+	VPSHUFB constant37<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD Y9, Y1, Y1
+	VPMADDWD Y6, Y2, Y9
+	VPADDD Y9, Y3, Y3
 	VMOVUPS 64(R15), Y4
 	VPSHUFB constant38<>(SB), Y4, Y4
 	VPSRAW $3, Y4, Y4
@@ -14084,7 +13168,7 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ6Kx3AVX2(SB), $1920-8
+TEXT ·directQ6Kx3AVX2(SB), $640-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	MOVQ a+0(FP), AX
@@ -14152,369 +13236,331 @@ l2:
 	VPUNPCKHQDQ Y4, Y7, Y7
 	VPUNPCKLQDQ Y5, Y3, Y4
 	VPUNPCKHQDQ Y5, Y3, Y3
-	VMOVUPS Y6, 320(R15)
-	VMOVUPS Y7, 352(R15)
-	VMOVUPS Y4, 384(R15)
-	VMOVUPS Y3, 416(R15)
-	VMOVUPS 0(R8), X3
-	VINSERTI128 $1, 0(R9), Y3, Y3
-	VMOVUPS 0(R8)(R12*1), X4
-	VINSERTI128 $1, 0(R9)(R12*1), Y4, Y4
-	VMOVUPS 0(R8)(R12*2), X5
-	VINSERTI128 $1, 0(R9)(R12*2), Y5, Y5
-	VMOVUPS 0(R8)(R13*1), X6
-	VINSERTI128 $1, 0(R9)(R13*1), Y6, Y6
-	VPUNPCKLDQ Y4, Y3, Y7
-	VPUNPCKHDQ Y4, Y3, Y3
-	VPUNPCKLDQ Y6, Y5, Y4
-	VPUNPCKHDQ Y6, Y5, Y5
-	VPUNPCKLQDQ Y4, Y7, Y6
-	VPUNPCKHQDQ Y4, Y7, Y7
-	VPUNPCKLQDQ Y5, Y3, Y4
-	VPUNPCKHQDQ Y5, Y3, Y3
-	VMOVUPS Y6, 448(R15)
-	VMOVUPS Y7, 480(R15)
-	VMOVUPS Y4, 512(R15)
-	VMOVUPS Y3, 544(R15)
-	VMOVUPS 448(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 320(R15), Y4
-	VPSLLD $4, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+0)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
-	VMOVUPS 480(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 352(R15), Y4
-	VPSLLD $4, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+4)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 192(R15), Y3
-	VPSHUFB constant34<>(SB), Y3, Y3
-	VPSRAW $8, Y3, Y3
-	VPMADDWD Y3, Y0, Y4
-	VMOVUPS Y4, 32(R15)
-	VPMADDWD Y3, Y1, Y4
-	VMOVUPS Y4, 96(R15)
-	VPMADDWD Y3, Y2, Y4
-	VMOVUPS Y4, 160(R15)
-	VMOVUPS 512(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 384(R15), Y4
-	VPSLLD $4, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+8)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
+	VMOVUPS 0(R8), X5
+	VINSERTI128 $1, 0(R9), Y5, Y5
+	VMOVUPS 0(R8)(R12*1), X8
+	VINSERTI128 $1, 0(R9)(R12*1), Y8, Y8
+	VMOVUPS 0(R8)(R12*2), X9
+	VINSERTI128 $1, 0(R9)(R12*2), Y9, Y9
+	VMOVUPS 0(R8)(R13*1), X10
+	VINSERTI128 $1, 0(R9)(R13*1), Y10, Y10
+	VPUNPCKLDQ Y8, Y5, Y11
+	VPUNPCKHDQ Y8, Y5, Y5
+	VPUNPCKLDQ Y10, Y9, Y8
+	VPUNPCKHDQ Y10, Y9, Y9
+	VPUNPCKLQDQ Y8, Y11, Y10
+	VPUNPCKHQDQ Y8, Y11, Y11
+	VPUNPCKLQDQ Y9, Y5, Y8
+	VPUNPCKHQDQ Y9, Y5, Y5
+	VMOVUPS Y5, 320(R15)
+	VPAND constant21<>(SB), Y10, Y5
+	VPSLLD $4, Y6, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+0)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y2
+	VPAND constant21<>(SB), Y11, Y5
+	VPSLLD $4, Y7, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+4)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VMOVUPS 192(R15), Y5
+	VPSHUFB constant34<>(SB), Y5, Y5
+	VPSRAW $8, Y5, Y5
+	VPMADDWD Y5, Y0, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y5, Y1, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y5, Y2, Y9
+	VMOVUPS Y9, 160(R15)
+	VPAND constant21<>(SB), Y8, Y5
+	VPSLLD $4, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+8)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y2
 	PREFETCHT0 0(R14)
-	VMOVUPS 544(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 416(R15), Y4
-	VPSLLD $4, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+12)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 192(R15), Y3
-	VPSHUFB constant34<>(SB), Y3, Y3
-	VPSRAW $8, Y3, Y3
-	VPMADDWD Y3, Y0, Y4
-	VPADDD 32(R15), Y4, Y4
-	VMOVUPS Y4, 32(R15)
-	VPMADDWD Y3, Y1, Y4
-	VPADDD 96(R15), Y4, Y4
-	VMOVUPS Y4, 96(R15)
-	VPMADDWD Y3, Y2, Y4
-	VPADDD 160(R15), Y4, Y4
-	VMOVUPS Y4, 160(R15)
-	VMOVUPS 448(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 320(R15), Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+64)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+64)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
+	VMOVUPS 320(R15), Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPSLLD $4, Y3, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+12)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VMOVUPS 192(R15), Y5
+	VPSHUFB constant34<>(SB), Y5, Y5
+	VPSRAW $8, Y5, Y5
+	VPMADDWD Y5, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y5, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y5, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPSRLD $4, Y10, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPAND constant25<>(SB), Y6, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+64)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+64)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y2
 	PREFETCHT0 64(R14)
-	VMOVUPS 480(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 352(R15), Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+68)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+68)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 224(R15), Y3
-	VPSHUFB constant34<>(SB), Y3, Y3
-	VPSRAW $8, Y3, Y3
-	VPMADDWD Y3, Y0, Y4
-	VPADDD 32(R15), Y4, Y4
-	VMOVUPS Y4, 32(R15)
-	VPMADDWD Y3, Y1, Y4
-	VPADDD 96(R15), Y4, Y4
-	VMOVUPS Y4, 96(R15)
-	VPMADDWD Y3, Y2, Y4
-	VPADDD 160(R15), Y4, Y4
-	VMOVUPS Y4, 160(R15)
-	VMOVUPS 512(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 384(R15), Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+72)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+72)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
-	VMOVUPS 544(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 416(R15), Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+76)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+76)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
+	VPSRLD $4, Y11, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPAND constant25<>(SB), Y7, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+68)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+68)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VMOVUPS 224(R15), Y5
+	VPSHUFB constant34<>(SB), Y5, Y5
+	VPSRAW $8, Y5, Y5
+	VPMADDWD Y5, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y5, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y5, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPSRLD $4, Y8, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPAND constant25<>(SB), Y4, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+72)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+72)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y2
+	VMOVUPS 320(R15), Y5
+	VPSRLD $4, Y5, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPAND constant25<>(SB), Y3, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+76)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+76)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
 	PREFETCHT0 128(R14)
-	VMOVUPS 224(R15), Y3
-	VPSHUFB constant34<>(SB), Y3, Y3
-	VPSRAW $8, Y3, Y3
-	VPMADDWD Y3, Y0, Y4
-	VPADDD 32(R15), Y4, Y4
-	VMOVUPS Y4, 32(R15)
-	VPMADDWD Y3, Y1, Y4
-	VPADDD 96(R15), Y4, Y4
-	VMOVUPS Y4, 96(R15)
-	VPMADDWD Y3, Y2, Y4
-	VPADDD 160(R15), Y4, Y4
-	VMOVUPS Y4, 160(R15)
-	VMOVUPS 32(R8), X3
-	VINSERTI128 $1, 32(R9), Y3, Y3
-	VMOVUPS 32(R8)(R12*1), X4
-	VINSERTI128 $1, 32(R9)(R12*1), Y4, Y4
-	VMOVUPS 32(R8)(R12*2), X5
-	VINSERTI128 $1, 32(R9)(R12*2), Y5, Y5
-	VMOVUPS 32(R8)(R13*1), X6
-	VINSERTI128 $1, 32(R9)(R13*1), Y6, Y6
-	VPUNPCKLDQ Y4, Y3, Y7
-	VPUNPCKHDQ Y4, Y3, Y3
-	VPUNPCKLDQ Y6, Y5, Y4
-	VPUNPCKHDQ Y6, Y5, Y5
-	VPUNPCKLQDQ Y4, Y7, Y6
-	VPUNPCKHQDQ Y4, Y7, Y7
-	VPUNPCKLQDQ Y5, Y3, Y4
-	VPUNPCKHQDQ Y5, Y3, Y3
-	VMOVUPS Y6, 576(R15)
-	VMOVUPS Y7, 608(R15)
-	VMOVUPS Y4, 640(R15)
-	VMOVUPS Y3, 672(R15)
-	VMOVUPS 576(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 320(R15), Y4
-	VPSLLD $2, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+32)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+32)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
-	VMOVUPS 608(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 352(R15), Y4
-	VPSLLD $2, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+36)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+36)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
+	VMOVUPS 224(R15), Y5
+	VPSHUFB constant34<>(SB), Y5, Y5
+	VPSRAW $8, Y5, Y5
+	VPMADDWD Y5, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y5, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y5, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VMOVUPS 32(R8), X5
+	VINSERTI128 $1, 32(R9), Y5, Y5
+	VMOVUPS 32(R8)(R12*1), X8
+	VINSERTI128 $1, 32(R9)(R12*1), Y8, Y8
+	VMOVUPS 32(R8)(R12*2), X9
+	VINSERTI128 $1, 32(R9)(R12*2), Y9, Y9
+	VMOVUPS 32(R8)(R13*1), X10
+	VINSERTI128 $1, 32(R9)(R13*1), Y10, Y10
+	VPUNPCKLDQ Y8, Y5, Y11
+	VPUNPCKHDQ Y8, Y5, Y5
+	VPUNPCKLDQ Y10, Y9, Y8
+	VPUNPCKHDQ Y10, Y9, Y9
+	VPUNPCKLQDQ Y8, Y11, Y10
+	VPUNPCKHQDQ Y8, Y11, Y11
+	VPUNPCKLQDQ Y9, Y5, Y8
+	VPUNPCKHQDQ Y9, Y5, Y5
+	VMOVUPS Y5, 352(R15)
+	VPAND constant21<>(SB), Y10, Y5
+	VPSLLD $2, Y6, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+32)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+32)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y2
+	VPAND constant21<>(SB), Y11, Y5
+	VPSLLD $2, Y7, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+36)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+36)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
 	PREFETCHT0 192(R14)
-	VMOVUPS 192(R15), Y3
-	VPSHUFB constant35<>(SB), Y3, Y3
-	VPSRAW $8, Y3, Y3
-	VPMADDWD Y3, Y0, Y4
-	VPADDD 32(R15), Y4, Y4
-	VMOVUPS Y4, 32(R15)
-	VPMADDWD Y3, Y1, Y4
-	VPADDD 96(R15), Y4, Y4
-	VMOVUPS Y4, 96(R15)
-	VPMADDWD Y3, Y2, Y4
-	VPADDD 160(R15), Y4, Y4
-	VMOVUPS Y4, 160(R15)
-	VMOVUPS 640(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 384(R15), Y4
-	VPSLLD $2, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+40)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+40)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
-	VMOVUPS 672(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 416(R15), Y4
-	VPSLLD $2, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+44)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+44)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
+	VMOVUPS 192(R15), Y5
+	VPSHUFB constant35<>(SB), Y5, Y5
+	VPSRAW $8, Y5, Y5
+	VPMADDWD Y5, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y5, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y5, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPAND constant21<>(SB), Y8, Y5
+	VPSLLD $2, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+40)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+40)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y2
+	VMOVUPS 352(R15), Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPSLLD $2, Y3, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+44)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+44)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
 	PREFETCHT0 256(R14)
-	VMOVUPS 192(R15), Y3
-	VPSHUFB constant35<>(SB), Y3, Y3
-	VPSRAW $8, Y3, Y3
-	VPMADDWD Y3, Y0, Y4
-	VPADDD 32(R15), Y4, Y4
-	VMOVUPS Y4, 32(R15)
-	VPMADDWD Y3, Y1, Y4
-	VPADDD 96(R15), Y4, Y4
-	VMOVUPS Y4, 96(R15)
-	VPMADDWD Y3, Y2, Y4
-	VPADDD 160(R15), Y4, Y4
-	VMOVUPS Y4, 160(R15)
-	VMOVUPS 576(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 320(R15), Y4
-	VPSRLD $2, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+96)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+96)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
-	VMOVUPS 608(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 352(R15), Y4
-	VPSRLD $2, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+100)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+100)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 224(R15), Y3
-	VPSHUFB constant35<>(SB), Y3, Y3
-	VPSRAW $8, Y3, Y3
-	VPMADDWD Y3, Y0, Y4
-	VPADDD 32(R15), Y4, Y4
-	VMOVUPS Y4, 32(R15)
-	VPMADDWD Y3, Y1, Y4
-	VPADDD 96(R15), Y4, Y4
-	VMOVUPS Y4, 96(R15)
-	VPMADDWD Y3, Y2, Y4
-	VPADDD 160(R15), Y4, Y4
-	VMOVUPS Y4, 160(R15)
-	VMOVUPS 640(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 384(R15), Y4
-	VPSRLD $2, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+104)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+104)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
+	VMOVUPS 192(R15), Y5
+	VPSHUFB constant35<>(SB), Y5, Y5
+	VPSRAW $8, Y5, Y5
+	VPMADDWD Y5, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y5, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y5, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPSRLD $4, Y10, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPSRLD $2, Y6, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+96)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+96)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y2
+	VPSRLD $4, Y11, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPSRLD $2, Y7, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+100)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+100)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VMOVUPS 224(R15), Y5
+	VPSHUFB constant35<>(SB), Y5, Y5
+	VPSRAW $8, Y5, Y5
+	VPMADDWD Y5, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y5, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y5, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPSRLD $4, Y8, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPSRLD $2, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+104)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+104)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y2
 	PREFETCHT0 320(R14)
-	VMOVUPS 672(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 416(R15), Y4
-	VPSRLD $2, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+108)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+108)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 224(R15), Y3
-	VPSHUFB constant35<>(SB), Y3, Y3
-	VPSRAW $8, Y3, Y3
-	VPMADDWD Y3, Y0, Y4
-	VPADDD 32(R15), Y4, Y4
-	VMOVUPS Y4, 32(R15)
-	VPMADDWD Y3, Y1, Y4
-	VPADDD 96(R15), Y4, Y4
-	VMOVUPS Y4, 96(R15)
-	VPMADDWD Y3, Y2, Y4
-	VPADDD 160(R15), Y4, Y4
-	VMOVUPS Y4, 160(R15)
+	VMOVUPS 352(R15), Y5
+	VPSRLD $4, Y5, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPSRLD $2, Y3, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+108)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+108)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VMOVUPS 224(R15), Y5
+	VPSHUFB constant35<>(SB), Y5, Y5
+	VPSRAW $8, Y5, Y5
+	VPMADDWD Y5, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y5, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y5, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
 	VMOVUPS 144(R8), X3
 	VINSERTI128 $1, 144(R9), Y3, Y3
 	VMOVUPS 144(R8)(R12*1), X4
@@ -14531,373 +13577,335 @@ l2:
 	VPUNPCKHQDQ Y4, Y7, Y7
 	VPUNPCKLQDQ Y5, Y3, Y4
 	VPUNPCKHQDQ Y5, Y3, Y3
-	VMOVUPS Y6, 704(R15)
-	VMOVUPS Y7, 736(R15)
-	VMOVUPS Y4, 768(R15)
-	VMOVUPS Y3, 800(R15)
-	VMOVUPS 16(R8), X3
-	VINSERTI128 $1, 16(R9), Y3, Y3
-	VMOVUPS 16(R8)(R12*1), X4
-	VINSERTI128 $1, 16(R9)(R12*1), Y4, Y4
-	VMOVUPS 16(R8)(R12*2), X5
-	VINSERTI128 $1, 16(R9)(R12*2), Y5, Y5
-	VMOVUPS 16(R8)(R13*1), X6
-	VINSERTI128 $1, 16(R9)(R13*1), Y6, Y6
-	VPUNPCKLDQ Y4, Y3, Y7
-	VPUNPCKHDQ Y4, Y3, Y3
-	VPUNPCKLDQ Y6, Y5, Y4
-	VPUNPCKHDQ Y6, Y5, Y5
-	VPUNPCKLQDQ Y4, Y7, Y6
-	VPUNPCKHQDQ Y4, Y7, Y7
-	VPUNPCKLQDQ Y5, Y3, Y4
-	VPUNPCKHQDQ Y5, Y3, Y3
-	VMOVUPS Y6, 832(R15)
-	VMOVUPS Y7, 864(R15)
-	VMOVUPS Y4, 896(R15)
-	VMOVUPS Y3, 928(R15)
-	VMOVUPS 832(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 704(R15), Y4
-	VPSLLD $4, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+16)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
+	VMOVUPS 16(R8), X5
+	VINSERTI128 $1, 16(R9), Y5, Y5
+	VMOVUPS 16(R8)(R12*1), X8
+	VINSERTI128 $1, 16(R9)(R12*1), Y8, Y8
+	VMOVUPS 16(R8)(R12*2), X9
+	VINSERTI128 $1, 16(R9)(R12*2), Y9, Y9
+	VMOVUPS 16(R8)(R13*1), X10
+	VINSERTI128 $1, 16(R9)(R13*1), Y10, Y10
+	VPUNPCKLDQ Y8, Y5, Y11
+	VPUNPCKHDQ Y8, Y5, Y5
+	VPUNPCKLDQ Y10, Y9, Y8
+	VPUNPCKHDQ Y10, Y9, Y9
+	VPUNPCKLQDQ Y8, Y11, Y10
+	VPUNPCKHQDQ Y8, Y11, Y11
+	VPUNPCKLQDQ Y9, Y5, Y8
+	VPUNPCKHQDQ Y9, Y5, Y5
+	VMOVUPS Y5, 384(R15)
+	VPAND constant21<>(SB), Y10, Y5
+	VPSLLD $4, Y6, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+16)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y2
 	PREFETCHT0 384(R14)
-	VMOVUPS 864(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 736(R15), Y4
-	VPSLLD $4, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+20)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 192(R15), Y3
-	VPSHUFB constant36<>(SB), Y3, Y3
-	VPSRAW $8, Y3, Y3
-	VPMADDWD Y3, Y0, Y4
-	VPADDD 32(R15), Y4, Y4
-	VMOVUPS Y4, 32(R15)
-	VPMADDWD Y3, Y1, Y4
-	VPADDD 96(R15), Y4, Y4
-	VMOVUPS Y4, 96(R15)
-	VPMADDWD Y3, Y2, Y4
-	VPADDD 160(R15), Y4, Y4
-	VMOVUPS Y4, 160(R15)
-	VMOVUPS 896(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 768(R15), Y4
-	VPSLLD $4, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+24)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
+	VPAND constant21<>(SB), Y11, Y5
+	VPSLLD $4, Y7, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+20)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VMOVUPS 192(R15), Y5
+	VPSHUFB constant36<>(SB), Y5, Y5
+	VPSRAW $8, Y5, Y5
+	VPMADDWD Y5, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y5, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y5, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPAND constant21<>(SB), Y8, Y5
+	VPSLLD $4, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+24)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y2
 	PREFETCHT0 448(R14)
-	VMOVUPS 928(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 800(R15), Y4
-	VPSLLD $4, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+28)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+28)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 192(R15), Y3
-	VPSHUFB constant36<>(SB), Y3, Y3
-	VPSRAW $8, Y3, Y3
-	VPMADDWD Y3, Y0, Y4
-	VPADDD 32(R15), Y4, Y4
-	VMOVUPS Y4, 32(R15)
-	VPMADDWD Y3, Y1, Y4
-	VPADDD 96(R15), Y4, Y4
-	VMOVUPS Y4, 96(R15)
-	VPMADDWD Y3, Y2, Y4
-	VPADDD 160(R15), Y4, Y4
-	VMOVUPS Y4, 160(R15)
-	VMOVUPS 832(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 704(R15), Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+80)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+80)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
-	VMOVUPS 864(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 736(R15), Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+84)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+84)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
+	VMOVUPS 384(R15), Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPSLLD $4, Y3, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+28)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+28)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VMOVUPS 192(R15), Y5
+	VPSHUFB constant36<>(SB), Y5, Y5
+	VPSRAW $8, Y5, Y5
+	VPMADDWD Y5, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y5, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y5, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPSRLD $4, Y10, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPAND constant25<>(SB), Y6, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+80)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+80)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y2
+	VPSRLD $4, Y11, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPAND constant25<>(SB), Y7, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+84)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+84)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
 	PREFETCHT0 512(R14)
-	VMOVUPS 224(R15), Y3
-	VPSHUFB constant36<>(SB), Y3, Y3
-	VPSRAW $8, Y3, Y3
-	VPMADDWD Y3, Y0, Y4
-	VPADDD 32(R15), Y4, Y4
-	VMOVUPS Y4, 32(R15)
-	VPMADDWD Y3, Y1, Y4
-	VPADDD 96(R15), Y4, Y4
-	VMOVUPS Y4, 96(R15)
-	VPMADDWD Y3, Y2, Y4
-	VPADDD 160(R15), Y4, Y4
-	VMOVUPS Y4, 160(R15)
-	VMOVUPS 896(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 768(R15), Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+88)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+88)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
-	VMOVUPS 928(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 800(R15), Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+92)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+92)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
+	VMOVUPS 224(R15), Y5
+	VPSHUFB constant36<>(SB), Y5, Y5
+	VPSRAW $8, Y5, Y5
+	VPMADDWD Y5, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y5, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y5, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPSRLD $4, Y8, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPAND constant25<>(SB), Y4, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+88)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+88)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y2
+	VMOVUPS 384(R15), Y5
+	VPSRLD $4, Y5, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPAND constant25<>(SB), Y3, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+92)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+92)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
 	PREFETCHT0 576(R14)
-	VMOVUPS 224(R15), Y3
-	VPSHUFB constant36<>(SB), Y3, Y3
-	VPSRAW $8, Y3, Y3
-	VPMADDWD Y3, Y0, Y4
-	VPADDD 32(R15), Y4, Y4
-	VMOVUPS Y4, 32(R15)
-	VPMADDWD Y3, Y1, Y4
-	VPADDD 96(R15), Y4, Y4
-	VMOVUPS Y4, 96(R15)
-	VPMADDWD Y3, Y2, Y4
-	VPADDD 160(R15), Y4, Y4
-	VMOVUPS Y4, 160(R15)
-	VMOVUPS 48(R8), X3
-	VINSERTI128 $1, 48(R9), Y3, Y3
-	VMOVUPS 48(R8)(R12*1), X4
-	VINSERTI128 $1, 48(R9)(R12*1), Y4, Y4
-	VMOVUPS 48(R8)(R12*2), X5
-	VINSERTI128 $1, 48(R9)(R12*2), Y5, Y5
-	VMOVUPS 48(R8)(R13*1), X6
-	VINSERTI128 $1, 48(R9)(R13*1), Y6, Y6
-	VPUNPCKLDQ Y4, Y3, Y7
-	VPUNPCKHDQ Y4, Y3, Y3
-	VPUNPCKLDQ Y6, Y5, Y4
-	VPUNPCKHDQ Y6, Y5, Y5
-	VPUNPCKLQDQ Y4, Y7, Y6
-	VPUNPCKHQDQ Y4, Y7, Y7
-	VPUNPCKLQDQ Y5, Y3, Y4
-	VPUNPCKHQDQ Y5, Y3, Y3
-	VMOVUPS Y6, 960(R15)
-	VMOVUPS Y7, 992(R15)
-	VMOVUPS Y4, 1024(R15)
-	VMOVUPS Y3, 1056(R15)
-	VMOVUPS 960(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 704(R15), Y4
-	VPSLLD $2, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+48)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+48)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
-	VMOVUPS 992(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 736(R15), Y4
-	VPSLLD $2, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+52)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+52)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 192(R15), Y3
-	VPSHUFB constant37<>(SB), Y3, Y3
-	VPSRAW $8, Y3, Y3
-	VPMADDWD Y3, Y0, Y4
-	VPADDD 32(R15), Y4, Y4
-	VMOVUPS Y4, 32(R15)
-	VPMADDWD Y3, Y1, Y4
-	VPADDD 96(R15), Y4, Y4
-	VMOVUPS Y4, 96(R15)
-	VPMADDWD Y3, Y2, Y4
-	VPADDD 160(R15), Y4, Y4
-	VMOVUPS Y4, 160(R15)
-	VMOVUPS 1024(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 768(R15), Y4
-	VPSLLD $2, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+56)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+56)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
+	VMOVUPS 224(R15), Y5
+	VPSHUFB constant36<>(SB), Y5, Y5
+	VPSRAW $8, Y5, Y5
+	VPMADDWD Y5, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y5, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y5, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VMOVUPS 48(R8), X5
+	VINSERTI128 $1, 48(R9), Y5, Y5
+	VMOVUPS 48(R8)(R12*1), X8
+	VINSERTI128 $1, 48(R9)(R12*1), Y8, Y8
+	VMOVUPS 48(R8)(R12*2), X9
+	VINSERTI128 $1, 48(R9)(R12*2), Y9, Y9
+	VMOVUPS 48(R8)(R13*1), X10
+	VINSERTI128 $1, 48(R9)(R13*1), Y10, Y10
+	VPUNPCKLDQ Y8, Y5, Y11
+	VPUNPCKHDQ Y8, Y5, Y5
+	VPUNPCKLDQ Y10, Y9, Y8
+	VPUNPCKHDQ Y10, Y9, Y9
+	VPUNPCKLQDQ Y8, Y11, Y10
+	VPUNPCKHQDQ Y8, Y11, Y11
+	VPUNPCKLQDQ Y9, Y5, Y8
+	VPUNPCKHQDQ Y9, Y5, Y5
+	VMOVUPS Y5, 416(R15)
+	VPAND constant21<>(SB), Y10, Y5
+	VPSLLD $2, Y6, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+48)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+48)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y2
+	VPAND constant21<>(SB), Y11, Y5
+	VPSLLD $2, Y7, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+52)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+52)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VMOVUPS 192(R15), Y5
+	VPSHUFB constant37<>(SB), Y5, Y5
+	VPSRAW $8, Y5, Y5
+	VPMADDWD Y5, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y5, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y5, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPAND constant21<>(SB), Y8, Y5
+	VPSLLD $2, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+56)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+56)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y2
 	PREFETCHT0 640(R14)
-	VMOVUPS 1056(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 800(R15), Y4
-	VPSLLD $2, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+60)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+60)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 192(R15), Y3
-	VPSHUFB constant37<>(SB), Y3, Y3
-	VPSRAW $8, Y3, Y3
-	VPMADDWD Y3, Y0, Y4
-	VPADDD 32(R15), Y4, Y4
-	VMOVUPS Y4, 32(R15)
-	VPMADDWD Y3, Y1, Y4
-	VPADDD 96(R15), Y4, Y4
-	VMOVUPS Y4, 96(R15)
-	VPMADDWD Y3, Y2, Y4
-	VPADDD 160(R15), Y4, Y4
-	VMOVUPS Y4, 160(R15)
-	VMOVUPS 960(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 704(R15), Y4
-	VPSRLD $2, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+112)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+112)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
+	VMOVUPS 416(R15), Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPSLLD $2, Y3, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+60)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+60)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VMOVUPS 192(R15), Y5
+	VPSHUFB constant37<>(SB), Y5, Y5
+	VPSRAW $8, Y5, Y5
+	VPMADDWD Y5, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y5, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y5, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPSRLD $4, Y10, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPSRLD $2, Y6, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+112)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+112)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y2
 	PREFETCHT0 704(R14)
-	VMOVUPS 992(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 736(R15), Y4
-	VPSRLD $2, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+116)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+116)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 224(R15), Y3
-	VPSHUFB constant37<>(SB), Y3, Y3
-	VPSRAW $8, Y3, Y3
-	VPMADDWD Y3, Y0, Y4
-	VPADDD 32(R15), Y4, Y4
-	VMOVUPS Y4, 32(R15)
-	VPMADDWD Y3, Y1, Y4
-	VPADDD 96(R15), Y4, Y4
-	VMOVUPS Y4, 96(R15)
-	VPMADDWD Y3, Y2, Y4
-	VPADDD 160(R15), Y4, Y4
-	VMOVUPS Y4, 160(R15)
-	VMOVUPS 1024(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 768(R15), Y4
-	VPSRLD $2, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+120)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+120)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
+	VPSRLD $4, Y11, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPSRLD $2, Y7, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+116)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+116)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VMOVUPS 224(R15), Y5
+	VPSHUFB constant37<>(SB), Y5, Y5
+	VPSRAW $8, Y5, Y5
+	VPMADDWD Y5, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y5, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y5, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPSRLD $4, Y8, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPSRLD $2, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+120)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+120)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y2
 	PREFETCHT0 768(R14)
-	VMOVUPS 1056(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 800(R15), Y4
-	VPSRLD $2, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+124)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+124)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 224(R15), Y3
-	VPSHUFB constant37<>(SB), Y3, Y3
-	VPSRAW $8, Y3, Y3
-	VPMADDWD Y3, Y0, Y4
-	VPADDD 32(R15), Y4, Y4
-	VMOVUPS Y4, 32(R15)
-	VPMADDWD Y3, Y1, Y4
-	VPADDD 96(R15), Y4, Y4
-	VMOVUPS Y4, 96(R15)
-	VPMADDWD Y3, Y2, Y4
-	VPADDD 160(R15), Y4, Y4
-	VMOVUPS Y4, 160(R15)
+	VMOVUPS 416(R15), Y5
+	VPSRLD $4, Y5, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPSRLD $2, Y3, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+124)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+124)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VMOVUPS 224(R15), Y5
+	VPSHUFB constant37<>(SB), Y5, Y5
+	VPSRAW $8, Y5, Y5
+	VPMADDWD Y5, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y5, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y5, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
 	VMOVUPS 160(R8), X3
 	VINSERTI128 $1, 160(R9), Y3, Y3
 	VMOVUPS 160(R8)(R12*1), X4
@@ -14914,373 +13922,335 @@ l2:
 	VPUNPCKHQDQ Y4, Y7, Y7
 	VPUNPCKLQDQ Y5, Y3, Y4
 	VPUNPCKHQDQ Y5, Y3, Y3
-	VMOVUPS Y6, 1088(R15)
-	VMOVUPS Y7, 1120(R15)
-	VMOVUPS Y4, 1152(R15)
-	VMOVUPS Y3, 1184(R15)
-	VMOVUPS 64(R8), X3
-	VINSERTI128 $1, 64(R9), Y3, Y3
-	VMOVUPS 64(R8)(R12*1), X4
-	VINSERTI128 $1, 64(R9)(R12*1), Y4, Y4
-	VMOVUPS 64(R8)(R12*2), X5
-	VINSERTI128 $1, 64(R9)(R12*2), Y5, Y5
-	VMOVUPS 64(R8)(R13*1), X6
-	VINSERTI128 $1, 64(R9)(R13*1), Y6, Y6
-	VPUNPCKLDQ Y4, Y3, Y7
-	VPUNPCKHDQ Y4, Y3, Y3
-	VPUNPCKLDQ Y6, Y5, Y4
-	VPUNPCKHDQ Y6, Y5, Y5
-	VPUNPCKLQDQ Y4, Y7, Y6
-	VPUNPCKHQDQ Y4, Y7, Y7
-	VPUNPCKLQDQ Y5, Y3, Y4
-	VPUNPCKHQDQ Y5, Y3, Y3
-	VMOVUPS Y6, 1216(R15)
-	VMOVUPS Y7, 1248(R15)
-	VMOVUPS Y4, 1280(R15)
-	VMOVUPS Y3, 1312(R15)
-	VMOVUPS 1216(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 1088(R15), Y4
-	VPSLLD $4, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+128)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+128)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
-	VMOVUPS 1248(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 1120(R15), Y4
-	VPSLLD $4, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+132)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+132)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
+	VMOVUPS 64(R8), X5
+	VINSERTI128 $1, 64(R9), Y5, Y5
+	VMOVUPS 64(R8)(R12*1), X8
+	VINSERTI128 $1, 64(R9)(R12*1), Y8, Y8
+	VMOVUPS 64(R8)(R12*2), X9
+	VINSERTI128 $1, 64(R9)(R12*2), Y9, Y9
+	VMOVUPS 64(R8)(R13*1), X10
+	VINSERTI128 $1, 64(R9)(R13*1), Y10, Y10
+	VPUNPCKLDQ Y8, Y5, Y11
+	VPUNPCKHDQ Y8, Y5, Y5
+	VPUNPCKLDQ Y10, Y9, Y8
+	VPUNPCKHDQ Y10, Y9, Y9
+	VPUNPCKLQDQ Y8, Y11, Y10
+	VPUNPCKHQDQ Y8, Y11, Y11
+	VPUNPCKLQDQ Y9, Y5, Y8
+	VPUNPCKHQDQ Y9, Y5, Y5
+	VMOVUPS Y5, 448(R15)
+	VPAND constant21<>(SB), Y10, Y5
+	VPSLLD $4, Y6, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+128)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+128)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y2
+	VPAND constant21<>(SB), Y11, Y5
+	VPSLLD $4, Y7, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+132)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+132)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
 	PREFETCHT0 832(R14)
-	VMOVUPS 256(R15), Y3
-	VPSHUFB constant34<>(SB), Y3, Y3
-	VPSRAW $8, Y3, Y3
-	VPMADDWD Y3, Y0, Y4
-	VPADDD 32(R15), Y4, Y4
-	VMOVUPS Y4, 32(R15)
-	VPMADDWD Y3, Y1, Y4
-	VPADDD 96(R15), Y4, Y4
-	VMOVUPS Y4, 96(R15)
-	VPMADDWD Y3, Y2, Y4
-	VPADDD 160(R15), Y4, Y4
-	VMOVUPS Y4, 160(R15)
-	VMOVUPS 1280(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 1152(R15), Y4
-	VPSLLD $4, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+136)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+136)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
-	VMOVUPS 1312(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 1184(R15), Y4
-	VPSLLD $4, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+140)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+140)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
+	VMOVUPS 256(R15), Y5
+	VPSHUFB constant34<>(SB), Y5, Y5
+	VPSRAW $8, Y5, Y5
+	VPMADDWD Y5, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y5, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y5, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPAND constant21<>(SB), Y8, Y5
+	VPSLLD $4, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+136)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+136)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y2
+	VMOVUPS 448(R15), Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPSLLD $4, Y3, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+140)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+140)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
 	PREFETCHT0 896(R14)
-	VMOVUPS 256(R15), Y3
-	VPSHUFB constant34<>(SB), Y3, Y3
-	VPSRAW $8, Y3, Y3
-	VPMADDWD Y3, Y0, Y4
-	VPADDD 32(R15), Y4, Y4
-	VMOVUPS Y4, 32(R15)
-	VPMADDWD Y3, Y1, Y4
-	VPADDD 96(R15), Y4, Y4
-	VMOVUPS Y4, 96(R15)
-	VPMADDWD Y3, Y2, Y4
-	VPADDD 160(R15), Y4, Y4
-	VMOVUPS Y4, 160(R15)
-	VMOVUPS 1216(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 1088(R15), Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+192)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+192)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
-	VMOVUPS 1248(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 1120(R15), Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+196)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+196)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
+	VMOVUPS 256(R15), Y5
+	VPSHUFB constant34<>(SB), Y5, Y5
+	VPSRAW $8, Y5, Y5
+	VPMADDWD Y5, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y5, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y5, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPSRLD $4, Y10, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPAND constant25<>(SB), Y6, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+192)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+192)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y2
+	VPSRLD $4, Y11, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPAND constant25<>(SB), Y7, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+196)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+196)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
 	PREFETCHT0 960(R14)
-	VMOVUPS 288(R15), Y3
-	VPSHUFB constant34<>(SB), Y3, Y3
-	VPSRAW $8, Y3, Y3
-	VPMADDWD Y3, Y0, Y4
-	VPADDD 32(R15), Y4, Y4
-	VMOVUPS Y4, 32(R15)
-	VPMADDWD Y3, Y1, Y4
-	VPADDD 96(R15), Y4, Y4
-	VMOVUPS Y4, 96(R15)
-	VPMADDWD Y3, Y2, Y4
-	VPADDD 160(R15), Y4, Y4
-	VMOVUPS Y4, 160(R15)
-	VMOVUPS 1280(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 1152(R15), Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+200)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+200)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
-	VMOVUPS 1312(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 1184(R15), Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+204)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+204)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 288(R15), Y3
-	VPSHUFB constant34<>(SB), Y3, Y3
-	VPSRAW $8, Y3, Y3
-	VPMADDWD Y3, Y0, Y4
-	VPADDD 32(R15), Y4, Y4
-	VMOVUPS Y4, 32(R15)
-	VPMADDWD Y3, Y1, Y4
-	VPADDD 96(R15), Y4, Y4
-	VMOVUPS Y4, 96(R15)
-	VPMADDWD Y3, Y2, Y4
-	VPADDD 160(R15), Y4, Y4
-	VMOVUPS Y4, 160(R15)
-	VMOVUPS 96(R8), X3
-	VINSERTI128 $1, 96(R9), Y3, Y3
-	VMOVUPS 96(R8)(R12*1), X4
-	VINSERTI128 $1, 96(R9)(R12*1), Y4, Y4
-	VMOVUPS 96(R8)(R12*2), X5
-	VINSERTI128 $1, 96(R9)(R12*2), Y5, Y5
-	VMOVUPS 96(R8)(R13*1), X6
-	VINSERTI128 $1, 96(R9)(R13*1), Y6, Y6
-	VPUNPCKLDQ Y4, Y3, Y7
-	VPUNPCKHDQ Y4, Y3, Y3
-	VPUNPCKLDQ Y6, Y5, Y4
-	VPUNPCKHDQ Y6, Y5, Y5
-	VPUNPCKLQDQ Y4, Y7, Y6
-	VPUNPCKHQDQ Y4, Y7, Y7
-	VPUNPCKLQDQ Y5, Y3, Y4
-	VPUNPCKHQDQ Y5, Y3, Y3
-	VMOVUPS Y6, 1344(R15)
-	VMOVUPS Y7, 1376(R15)
-	VMOVUPS Y4, 1408(R15)
-	VMOVUPS Y3, 1440(R15)
-	VMOVUPS 1344(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 1088(R15), Y4
-	VPSLLD $2, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+160)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+160)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
+	VMOVUPS 288(R15), Y5
+	VPSHUFB constant34<>(SB), Y5, Y5
+	VPSRAW $8, Y5, Y5
+	VPMADDWD Y5, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y5, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y5, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPSRLD $4, Y8, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPAND constant25<>(SB), Y4, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+200)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+200)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y2
+	VMOVUPS 448(R15), Y5
+	VPSRLD $4, Y5, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPAND constant25<>(SB), Y3, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+204)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+204)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VMOVUPS 288(R15), Y5
+	VPSHUFB constant34<>(SB), Y5, Y5
+	VPSRAW $8, Y5, Y5
+	VPMADDWD Y5, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y5, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y5, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VMOVUPS 96(R8), X5
+	VINSERTI128 $1, 96(R9), Y5, Y5
+	VMOVUPS 96(R8)(R12*1), X8
+	VINSERTI128 $1, 96(R9)(R12*1), Y8, Y8
+	VMOVUPS 96(R8)(R12*2), X9
+	VINSERTI128 $1, 96(R9)(R12*2), Y9, Y9
+	VMOVUPS 96(R8)(R13*1), X10
+	VINSERTI128 $1, 96(R9)(R13*1), Y10, Y10
+	VPUNPCKLDQ Y8, Y5, Y11
+	VPUNPCKHDQ Y8, Y5, Y5
+	VPUNPCKLDQ Y10, Y9, Y8
+	VPUNPCKHDQ Y10, Y9, Y9
+	VPUNPCKLQDQ Y8, Y11, Y10
+	VPUNPCKHQDQ Y8, Y11, Y11
+	VPUNPCKLQDQ Y9, Y5, Y8
+	VPUNPCKHQDQ Y9, Y5, Y5
+	VMOVUPS Y5, 480(R15)
+	VPAND constant21<>(SB), Y10, Y5
+	VPSLLD $2, Y6, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+160)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+160)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y2
 	PREFETCHT0 1024(R14)
-	VMOVUPS 1376(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 1120(R15), Y4
-	VPSLLD $2, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+164)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+164)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 256(R15), Y3
-	VPSHUFB constant35<>(SB), Y3, Y3
-	VPSRAW $8, Y3, Y3
-	VPMADDWD Y3, Y0, Y4
-	VPADDD 32(R15), Y4, Y4
-	VMOVUPS Y4, 32(R15)
-	VPMADDWD Y3, Y1, Y4
-	VPADDD 96(R15), Y4, Y4
-	VMOVUPS Y4, 96(R15)
-	VPMADDWD Y3, Y2, Y4
-	VPADDD 160(R15), Y4, Y4
-	VMOVUPS Y4, 160(R15)
-	VMOVUPS 1408(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 1152(R15), Y4
-	VPSLLD $2, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+168)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+168)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
+	VPAND constant21<>(SB), Y11, Y5
+	VPSLLD $2, Y7, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+164)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+164)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VMOVUPS 256(R15), Y5
+	VPSHUFB constant35<>(SB), Y5, Y5
+	VPSRAW $8, Y5, Y5
+	VPMADDWD Y5, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y5, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y5, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPAND constant21<>(SB), Y8, Y5
+	VPSLLD $2, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+168)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+168)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y2
 	PREFETCHT0 1088(R14)
-	VMOVUPS 1440(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 1184(R15), Y4
-	VPSLLD $2, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+172)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+172)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 256(R15), Y3
-	VPSHUFB constant35<>(SB), Y3, Y3
-	VPSRAW $8, Y3, Y3
-	VPMADDWD Y3, Y0, Y4
-	VPADDD 32(R15), Y4, Y4
-	VMOVUPS Y4, 32(R15)
-	VPMADDWD Y3, Y1, Y4
-	VPADDD 96(R15), Y4, Y4
-	VMOVUPS Y4, 96(R15)
-	VPMADDWD Y3, Y2, Y4
-	VPADDD 160(R15), Y4, Y4
-	VMOVUPS Y4, 160(R15)
-	VMOVUPS 1344(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 1088(R15), Y4
-	VPSRLD $2, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+224)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+224)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
-	VMOVUPS 1376(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 1120(R15), Y4
-	VPSRLD $2, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+228)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+228)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
+	VMOVUPS 480(R15), Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPSLLD $2, Y3, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+172)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+172)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VMOVUPS 256(R15), Y5
+	VPSHUFB constant35<>(SB), Y5, Y5
+	VPSRAW $8, Y5, Y5
+	VPMADDWD Y5, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y5, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y5, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPSRLD $4, Y10, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPSRLD $2, Y6, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+224)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+224)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y2
+	VPSRLD $4, Y11, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPSRLD $2, Y7, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+228)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+228)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
 	PREFETCHT0 1152(R14)
-	VMOVUPS 288(R15), Y3
-	VPSHUFB constant35<>(SB), Y3, Y3
-	VPSRAW $8, Y3, Y3
-	VPMADDWD Y3, Y0, Y4
-	VPADDD 32(R15), Y4, Y4
-	VMOVUPS Y4, 32(R15)
-	VPMADDWD Y3, Y1, Y4
-	VPADDD 96(R15), Y4, Y4
-	VMOVUPS Y4, 96(R15)
-	VPMADDWD Y3, Y2, Y4
-	VPADDD 160(R15), Y4, Y4
-	VMOVUPS Y4, 160(R15)
-	VMOVUPS 1408(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 1152(R15), Y4
-	VPSRLD $2, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+232)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+232)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
-	VMOVUPS 1440(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 1184(R15), Y4
-	VPSRLD $2, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+236)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+236)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
+	VMOVUPS 288(R15), Y5
+	VPSHUFB constant35<>(SB), Y5, Y5
+	VPSRAW $8, Y5, Y5
+	VPMADDWD Y5, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y5, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y5, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPSRLD $4, Y8, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPSRLD $2, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+232)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+232)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y2
+	VMOVUPS 480(R15), Y5
+	VPSRLD $4, Y5, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPSRLD $2, Y3, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+236)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+236)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
 	PREFETCHT0 1216(R14)
-	VMOVUPS 288(R15), Y3
-	VPSHUFB constant35<>(SB), Y3, Y3
-	VPSRAW $8, Y3, Y3
-	VPMADDWD Y3, Y0, Y4
-	VPADDD 32(R15), Y4, Y4
-	VMOVUPS Y4, 32(R15)
-	VPMADDWD Y3, Y1, Y4
-	VPADDD 96(R15), Y4, Y4
-	VMOVUPS Y4, 96(R15)
-	VPMADDWD Y3, Y2, Y4
-	VPADDD 160(R15), Y4, Y4
-	VMOVUPS Y4, 160(R15)
+	VMOVUPS 288(R15), Y5
+	VPSHUFB constant35<>(SB), Y5, Y5
+	VPSRAW $8, Y5, Y5
+	VPMADDWD Y5, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y5, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y5, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
 	VMOVUPS 176(R8), X3
 	VINSERTI128 $1, 176(R9), Y3, Y3
 	VMOVUPS 176(R8)(R12*1), X4
@@ -15297,373 +14267,335 @@ l2:
 	VPUNPCKHQDQ Y4, Y7, Y7
 	VPUNPCKLQDQ Y5, Y3, Y4
 	VPUNPCKHQDQ Y5, Y3, Y3
-	VMOVUPS Y6, 1472(R15)
-	VMOVUPS Y7, 1504(R15)
-	VMOVUPS Y4, 1536(R15)
-	VMOVUPS Y3, 1568(R15)
-	VMOVUPS 80(R8), X3
-	VINSERTI128 $1, 80(R9), Y3, Y3
-	VMOVUPS 80(R8)(R12*1), X4
-	VINSERTI128 $1, 80(R9)(R12*1), Y4, Y4
-	VMOVUPS 80(R8)(R12*2), X5
-	VINSERTI128 $1, 80(R9)(R12*2), Y5, Y5
-	VMOVUPS 80(R8)(R13*1), X6
-	VINSERTI128 $1, 80(R9)(R13*1), Y6, Y6
-	VPUNPCKLDQ Y4, Y3, Y7
-	VPUNPCKHDQ Y4, Y3, Y3
-	VPUNPCKLDQ Y6, Y5, Y4
-	VPUNPCKHDQ Y6, Y5, Y5
-	VPUNPCKLQDQ Y4, Y7, Y6
-	VPUNPCKHQDQ Y4, Y7, Y7
-	VPUNPCKLQDQ Y5, Y3, Y4
-	VPUNPCKHQDQ Y5, Y3, Y3
-	VMOVUPS Y6, 1600(R15)
-	VMOVUPS Y7, 1632(R15)
-	VMOVUPS Y4, 1664(R15)
-	VMOVUPS Y3, 1696(R15)
-	VMOVUPS 1600(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 1472(R15), Y4
-	VPSLLD $4, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+144)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+144)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
-	VMOVUPS 1632(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 1504(R15), Y4
-	VPSLLD $4, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+148)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+148)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
+	VMOVUPS 80(R8), X5
+	VINSERTI128 $1, 80(R9), Y5, Y5
+	VMOVUPS 80(R8)(R12*1), X8
+	VINSERTI128 $1, 80(R9)(R12*1), Y8, Y8
+	VMOVUPS 80(R8)(R12*2), X9
+	VINSERTI128 $1, 80(R9)(R12*2), Y9, Y9
+	VMOVUPS 80(R8)(R13*1), X10
+	VINSERTI128 $1, 80(R9)(R13*1), Y10, Y10
+	VPUNPCKLDQ Y8, Y5, Y11
+	VPUNPCKHDQ Y8, Y5, Y5
+	VPUNPCKLDQ Y10, Y9, Y8
+	VPUNPCKHDQ Y10, Y9, Y9
+	VPUNPCKLQDQ Y8, Y11, Y10
+	VPUNPCKHQDQ Y8, Y11, Y11
+	VPUNPCKLQDQ Y9, Y5, Y8
+	VPUNPCKHQDQ Y9, Y5, Y5
+	VMOVUPS Y5, 512(R15)
+	VPAND constant21<>(SB), Y10, Y5
+	VPSLLD $4, Y6, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+144)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+144)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y2
+	VPAND constant21<>(SB), Y11, Y5
+	VPSLLD $4, Y7, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+148)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+148)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
 	PREFETCHT0 1280(R14)
-	VMOVUPS 256(R15), Y3
-	VPSHUFB constant36<>(SB), Y3, Y3
-	VPSRAW $8, Y3, Y3
-	VPMADDWD Y3, Y0, Y4
-	VPADDD 32(R15), Y4, Y4
-	VMOVUPS Y4, 32(R15)
-	VPMADDWD Y3, Y1, Y4
-	VPADDD 96(R15), Y4, Y4
-	VMOVUPS Y4, 96(R15)
-	VPMADDWD Y3, Y2, Y4
-	VPADDD 160(R15), Y4, Y4
-	VMOVUPS Y4, 160(R15)
-	VMOVUPS 1664(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 1536(R15), Y4
-	VPSLLD $4, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+152)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+152)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
-	VMOVUPS 1696(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 1568(R15), Y4
-	VPSLLD $4, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+156)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+156)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 256(R15), Y3
-	VPSHUFB constant36<>(SB), Y3, Y3
-	VPSRAW $8, Y3, Y3
-	VPMADDWD Y3, Y0, Y4
-	VPADDD 32(R15), Y4, Y4
-	VMOVUPS Y4, 32(R15)
-	VPMADDWD Y3, Y1, Y4
-	VPADDD 96(R15), Y4, Y4
-	VMOVUPS Y4, 96(R15)
-	VPMADDWD Y3, Y2, Y4
-	VPADDD 160(R15), Y4, Y4
-	VMOVUPS Y4, 160(R15)
-	VMOVUPS 1600(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 1472(R15), Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+208)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+208)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
+	VMOVUPS 256(R15), Y5
+	VPSHUFB constant36<>(SB), Y5, Y5
+	VPSRAW $8, Y5, Y5
+	VPMADDWD Y5, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y5, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y5, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPAND constant21<>(SB), Y8, Y5
+	VPSLLD $4, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+152)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+152)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y2
+	VMOVUPS 512(R15), Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPSLLD $4, Y3, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+156)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+156)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VMOVUPS 256(R15), Y5
+	VPSHUFB constant36<>(SB), Y5, Y5
+	VPSRAW $8, Y5, Y5
+	VPMADDWD Y5, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y5, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y5, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPSRLD $4, Y10, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPAND constant25<>(SB), Y6, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+208)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+208)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y2
 	PREFETCHT0 1344(R14)
-	VMOVUPS 1632(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 1504(R15), Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+212)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+212)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 288(R15), Y3
-	VPSHUFB constant36<>(SB), Y3, Y3
-	VPSRAW $8, Y3, Y3
-	VPMADDWD Y3, Y0, Y4
-	VPADDD 32(R15), Y4, Y4
-	VMOVUPS Y4, 32(R15)
-	VPMADDWD Y3, Y1, Y4
-	VPADDD 96(R15), Y4, Y4
-	VMOVUPS Y4, 96(R15)
-	VPMADDWD Y3, Y2, Y4
-	VPADDD 160(R15), Y4, Y4
-	VMOVUPS Y4, 160(R15)
-	VMOVUPS 1664(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 1536(R15), Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+216)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+216)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
+	VPSRLD $4, Y11, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPAND constant25<>(SB), Y7, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+212)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+212)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VMOVUPS 288(R15), Y5
+	VPSHUFB constant36<>(SB), Y5, Y5
+	VPSRAW $8, Y5, Y5
+	VPMADDWD Y5, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y5, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y5, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPSRLD $4, Y8, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPAND constant25<>(SB), Y4, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+216)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+216)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y2
 	PREFETCHT0 1408(R14)
-	VMOVUPS 1696(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 1568(R15), Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+220)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+220)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 288(R15), Y3
-	VPSHUFB constant36<>(SB), Y3, Y3
-	VPSRAW $8, Y3, Y3
-	VPMADDWD Y3, Y0, Y4
-	VPADDD 32(R15), Y4, Y4
-	VMOVUPS Y4, 32(R15)
-	VPMADDWD Y3, Y1, Y4
-	VPADDD 96(R15), Y4, Y4
-	VMOVUPS Y4, 96(R15)
-	VPMADDWD Y3, Y2, Y4
-	VPADDD 160(R15), Y4, Y4
-	VMOVUPS Y4, 160(R15)
-	VMOVUPS 112(R8), X3
-	VINSERTI128 $1, 112(R9), Y3, Y3
-	VMOVUPS 112(R8)(R12*1), X4
-	VINSERTI128 $1, 112(R9)(R12*1), Y4, Y4
-	VMOVUPS 112(R8)(R12*2), X5
-	VINSERTI128 $1, 112(R9)(R12*2), Y5, Y5
-	VMOVUPS 112(R8)(R13*1), X6
-	VINSERTI128 $1, 112(R9)(R13*1), Y6, Y6
-	VPUNPCKLDQ Y4, Y3, Y7
-	VPUNPCKHDQ Y4, Y3, Y3
-	VPUNPCKLDQ Y6, Y5, Y4
-	VPUNPCKHDQ Y6, Y5, Y5
-	VPUNPCKLQDQ Y4, Y7, Y6
-	VPUNPCKHQDQ Y4, Y7, Y7
-	VPUNPCKLQDQ Y5, Y3, Y4
-	VPUNPCKHQDQ Y5, Y3, Y3
-	VMOVUPS Y6, 1728(R15)
-	VMOVUPS Y7, 1760(R15)
-	VMOVUPS Y4, 1792(R15)
-	VMOVUPS Y3, 1824(R15)
-	VMOVUPS 1728(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 1472(R15), Y4
-	VPSLLD $2, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+176)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+176)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
+	VMOVUPS 512(R15), Y5
+	VPSRLD $4, Y5, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPAND constant25<>(SB), Y3, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+220)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+220)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VMOVUPS 288(R15), Y5
+	VPSHUFB constant36<>(SB), Y5, Y5
+	VPSRAW $8, Y5, Y5
+	VPMADDWD Y5, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y5, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y5, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VMOVUPS 112(R8), X5
+	VINSERTI128 $1, 112(R9), Y5, Y5
+	VMOVUPS 112(R8)(R12*1), X8
+	VINSERTI128 $1, 112(R9)(R12*1), Y8, Y8
+	VMOVUPS 112(R8)(R12*2), X9
+	VINSERTI128 $1, 112(R9)(R12*2), Y9, Y9
+	VMOVUPS 112(R8)(R13*1), X10
+	VINSERTI128 $1, 112(R9)(R13*1), Y10, Y10
+	VPUNPCKLDQ Y8, Y5, Y11
+	VPUNPCKHDQ Y8, Y5, Y5
+	VPUNPCKLDQ Y10, Y9, Y8
+	VPUNPCKHDQ Y10, Y9, Y9
+	VPUNPCKLQDQ Y8, Y11, Y10
+	VPUNPCKHQDQ Y8, Y11, Y11
+	VPUNPCKLQDQ Y9, Y5, Y8
+	VPUNPCKHQDQ Y9, Y5, Y5
+	VMOVUPS Y5, 544(R15)
+	VPAND constant21<>(SB), Y10, Y5
+	VPSLLD $2, Y6, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+176)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+176)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y2
 	PREFETCHT0 1472(R14)
-	VMOVUPS 1760(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 1504(R15), Y4
-	VPSLLD $2, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+180)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+180)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
-	VMOVUPS 256(R15), Y3
-	VPSHUFB constant37<>(SB), Y3, Y3
-	VPSRAW $8, Y3, Y3
-	VPMADDWD Y3, Y0, Y4
-	VPADDD 32(R15), Y4, Y4
-	VMOVUPS Y4, 32(R15)
-	VPMADDWD Y3, Y1, Y4
-	VPADDD 96(R15), Y4, Y4
-	VMOVUPS Y4, 96(R15)
-	VPMADDWD Y3, Y2, Y4
-	VPADDD 160(R15), Y4, Y4
-	VMOVUPS Y4, 160(R15)
-	VMOVUPS 1792(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 1536(R15), Y4
-	VPSLLD $2, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+184)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+184)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
-	VMOVUPS 1824(R15), Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 1568(R15), Y4
-	VPSLLD $2, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+188)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+188)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
+	VPAND constant21<>(SB), Y11, Y5
+	VPSLLD $2, Y7, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+180)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+180)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
+	VMOVUPS 256(R15), Y5
+	VPSHUFB constant37<>(SB), Y5, Y5
+	VPSRAW $8, Y5, Y5
+	VPMADDWD Y5, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y5, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y5, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPAND constant21<>(SB), Y8, Y5
+	VPSLLD $2, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+184)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+184)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y2
+	VMOVUPS 544(R15), Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPSLLD $2, Y3, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+188)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+188)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
 	PREFETCHT0 1536(R14)
-	VMOVUPS 256(R15), Y3
-	VPSHUFB constant37<>(SB), Y3, Y3
-	VPSRAW $8, Y3, Y3
-	VPMADDWD Y3, Y0, Y4
-	VPADDD 32(R15), Y4, Y4
-	VMOVUPS Y4, 32(R15)
-	VPMADDWD Y3, Y1, Y4
-	VPADDD 96(R15), Y4, Y4
-	VMOVUPS Y4, 96(R15)
-	VPMADDWD Y3, Y2, Y4
-	VPADDD 160(R15), Y4, Y4
-	VMOVUPS Y4, 160(R15)
-	VMOVUPS 1728(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 1472(R15), Y4
-	VPSRLD $2, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+240)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+240)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
-	VMOVUPS 1760(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 1504(R15), Y4
-	VPSRLD $2, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+244)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+244)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
+	VMOVUPS 256(R15), Y5
+	VPSHUFB constant37<>(SB), Y5, Y5
+	VPSRAW $8, Y5, Y5
+	VPMADDWD Y5, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y5, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y5, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPSRLD $4, Y10, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPSRLD $2, Y6, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+240)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+240)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y2
+	VPSRLD $4, Y11, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPSRLD $2, Y7, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+244)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+244)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
 	PREFETCHT0 1600(R14)
-	VMOVUPS 288(R15), Y3
-	VPSHUFB constant37<>(SB), Y3, Y3
-	VPSRAW $8, Y3, Y3
-	VPMADDWD Y3, Y0, Y4
-	VPADDD 32(R15), Y4, Y4
-	VMOVUPS Y4, 32(R15)
-	VPMADDWD Y3, Y1, Y4
-	VPADDD 96(R15), Y4, Y4
-	VMOVUPS Y4, 96(R15)
-	VPMADDWD Y3, Y2, Y4
-	VPADDD 160(R15), Y4, Y4
-	VMOVUPS Y4, 160(R15)
-	VMOVUPS 1792(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 1536(R15), Y4
-	VPSRLD $2, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+248)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+248)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y2
-	VMOVUPS 1824(R15), Y3
-	VPSRLD $4, Y3, Y3
-	VPAND constant21<>(SB), Y3, Y3
-	VMOVUPS 1568(R15), Y4
-	VPSRLD $2, Y4, Y4
-	VPAND constant24<>(SB), Y4, Y4
-	VPOR Y4, Y3, Y3
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+252)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+252)(SI), Y4
-	VPMADDUBSW Y4, Y3, Y5
-	VPADDW Y5, Y2, Y2
+	VMOVUPS 288(R15), Y5
+	VPSHUFB constant37<>(SB), Y5, Y5
+	VPSRAW $8, Y5, Y5
+	VPMADDWD Y5, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y5, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y5, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPSRLD $4, Y8, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPSRLD $2, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+248)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+248)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y2
+	VMOVUPS 544(R15), Y5
+	VPSRLD $4, Y5, Y5
+	VPAND constant21<>(SB), Y5, Y5
+	VPSRLD $2, Y3, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y5, Y5
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+252)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+252)(SI), Y9
+	VPMADDUBSW Y9, Y5, Y12
+	VPADDW Y12, Y2, Y2
 	PREFETCHT0 1664(R14)
-	VMOVUPS 288(R15), Y3
-	VPSHUFB constant37<>(SB), Y3, Y3
-	VPSRAW $8, Y3, Y3
-	VPMADDWD Y3, Y0, Y4
-	VPADDD 32(R15), Y4, Y4
-	VMOVUPS Y4, 32(R15)
-	VPMADDWD Y3, Y1, Y4
-	VPADDD 96(R15), Y4, Y4
-	VMOVUPS Y4, 96(R15)
-	VPMADDWD Y3, Y2, Y4
-	VPADDD 160(R15), Y4, Y4
-	VMOVUPS Y4, 160(R15)
+	VMOVUPS 288(R15), Y5
+	VPSHUFB constant37<>(SB), Y5, Y5
+	VPSRAW $8, Y5, Y5
+	VPMADDWD Y5, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y5, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y5, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
 	VMOVUPS 192(R15), Y3
 	VPSHUFB constant38<>(SB), Y3, Y3
 	VPSRAW $3, Y3, Y3
@@ -15829,7 +14761,7 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ6Kx4AVX2(SB), $1984-8
+TEXT ·directQ6Kx4AVX2(SB), $960-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	MOVQ a+0(FP), AX
@@ -15901,432 +14833,400 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 384(R15)
-	VMOVUPS Y8, 416(R15)
-	VMOVUPS Y5, 448(R15)
-	VMOVUPS Y4, 480(R15)
-	VMOVUPS 0(R8), X4
-	VINSERTI128 $1, 0(R9), Y4, Y4
-	VMOVUPS 0(R8)(R12*1), X5
-	VINSERTI128 $1, 0(R9)(R12*1), Y5, Y5
-	VMOVUPS 0(R8)(R12*2), X6
-	VINSERTI128 $1, 0(R9)(R12*2), Y6, Y6
-	VMOVUPS 0(R8)(R13*1), X7
-	VINSERTI128 $1, 0(R9)(R13*1), Y7, Y7
-	VPUNPCKLDQ Y5, Y4, Y8
-	VPUNPCKHDQ Y5, Y4, Y4
-	VPUNPCKLDQ Y7, Y6, Y5
-	VPUNPCKHDQ Y7, Y6, Y6
-	VPUNPCKLQDQ Y5, Y8, Y7
-	VPUNPCKHQDQ Y5, Y8, Y8
-	VPUNPCKLQDQ Y6, Y4, Y5
-	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 512(R15)
-	VMOVUPS Y8, 544(R15)
-	VMOVUPS Y5, 576(R15)
-	VMOVUPS Y4, 608(R15)
-	VMOVUPS 512(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 384(R15), Y5
-	VPSLLD $4, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+0)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+0)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
-	VMOVUPS 544(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 416(R15), Y5
-	VPSLLD $4, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+4)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+4)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 256(R15), Y4
-	VPSHUFB constant34<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VMOVUPS Y5, 32(R15)
-	VPMADDWD Y4, Y1, Y5
-	VMOVUPS Y5, 96(R15)
-	VPMADDWD Y4, Y2, Y5
-	VMOVUPS Y5, 160(R15)
-	VPMADDWD Y4, Y3, Y5
-	VMOVUPS Y5, 224(R15)
-	VMOVUPS 576(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 448(R15), Y5
-	VPSLLD $4, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+8)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+8)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
+	VMOVUPS 0(R8), X6
+	VINSERTI128 $1, 0(R9), Y6, Y6
+	VMOVUPS 0(R8)(R12*1), X9
+	VINSERTI128 $1, 0(R9)(R12*1), Y9, Y9
+	VMOVUPS 0(R8)(R12*2), X10
+	VINSERTI128 $1, 0(R9)(R12*2), Y10, Y10
+	VMOVUPS 0(R8)(R13*1), X11
+	VINSERTI128 $1, 0(R9)(R13*1), Y11, Y11
+	VPUNPCKLDQ Y9, Y6, Y12
+	VPUNPCKHDQ Y9, Y6, Y6
+	VPUNPCKLDQ Y11, Y10, Y9
+	VPUNPCKHDQ Y11, Y10, Y10
+	VPUNPCKLQDQ Y9, Y12, Y11
+	VPUNPCKHQDQ Y9, Y12, Y12
+	VPUNPCKLQDQ Y10, Y6, Y9
+	VPUNPCKHQDQ Y10, Y6, Y6
+	VMOVUPS Y6, 384(R15)
+	VMOVUPS Y9, 416(R15)
+	VPAND constant21<>(SB), Y11, Y6
+	VPSLLD $4, Y7, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+0)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+0)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
+	VPAND constant21<>(SB), Y12, Y6
+	VPSLLD $4, Y8, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+4)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+4)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VMOVUPS 256(R15), Y6
+	VPSHUFB constant34<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y6, Y1, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y6, Y2, Y9
+	VMOVUPS Y9, 160(R15)
+	VPMADDWD Y6, Y3, Y9
+	VMOVUPS Y9, 224(R15)
+	VMOVUPS 416(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSLLD $4, Y5, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+8)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+8)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
 	PREFETCHT0 0(R14)
-	VMOVUPS 608(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 480(R15), Y5
-	VPSLLD $4, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+12)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+12)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 256(R15), Y4
-	VPSHUFB constant34<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD 32(R15), Y5, Y5
-	VMOVUPS Y5, 32(R15)
-	VPMADDWD Y4, Y1, Y5
-	VPADDD 96(R15), Y5, Y5
-	VMOVUPS Y5, 96(R15)
-	VPMADDWD Y4, Y2, Y5
-	VPADDD 160(R15), Y5, Y5
-	VMOVUPS Y5, 160(R15)
-	VPMADDWD Y4, Y3, Y5
-	VPADDD 224(R15), Y5, Y5
-	VMOVUPS Y5, 224(R15)
-	VMOVUPS 512(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 384(R15), Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+64)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+64)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+64)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
+	VMOVUPS 384(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSLLD $4, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+12)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+12)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VMOVUPS 256(R15), Y6
+	VPSHUFB constant34<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y6, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y6, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPMADDWD Y6, Y3, Y9
+	VPADDD 224(R15), Y9, Y9
+	VMOVUPS Y9, 224(R15)
+	VPSRLD $4, Y11, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y7, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+64)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+64)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+64)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
 	PREFETCHT0 64(R14)
-	VMOVUPS 544(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 416(R15), Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+68)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+68)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+68)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 288(R15), Y4
-	VPSHUFB constant34<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD 32(R15), Y5, Y5
-	VMOVUPS Y5, 32(R15)
-	VPMADDWD Y4, Y1, Y5
-	VPADDD 96(R15), Y5, Y5
-	VMOVUPS Y5, 96(R15)
-	VPMADDWD Y4, Y2, Y5
-	VPADDD 160(R15), Y5, Y5
-	VMOVUPS Y5, 160(R15)
-	VPMADDWD Y4, Y3, Y5
-	VPADDD 224(R15), Y5, Y5
-	VMOVUPS Y5, 224(R15)
-	VMOVUPS 576(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 448(R15), Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+72)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+72)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+72)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
-	VMOVUPS 608(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 480(R15), Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+76)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+76)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+76)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
+	VPSRLD $4, Y12, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y8, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+68)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+68)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+68)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VMOVUPS 288(R15), Y6
+	VPSHUFB constant34<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y6, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y6, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPMADDWD Y6, Y3, Y9
+	VPADDD 224(R15), Y9, Y9
+	VMOVUPS Y9, 224(R15)
+	VMOVUPS 416(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y5, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+72)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+72)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+72)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
+	VMOVUPS 384(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y4, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+76)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+76)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+76)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
 	PREFETCHT0 128(R14)
-	VMOVUPS 288(R15), Y4
-	VPSHUFB constant34<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD 32(R15), Y5, Y5
-	VMOVUPS Y5, 32(R15)
-	VPMADDWD Y4, Y1, Y5
-	VPADDD 96(R15), Y5, Y5
-	VMOVUPS Y5, 96(R15)
-	VPMADDWD Y4, Y2, Y5
-	VPADDD 160(R15), Y5, Y5
-	VMOVUPS Y5, 160(R15)
-	VPMADDWD Y4, Y3, Y5
-	VPADDD 224(R15), Y5, Y5
-	VMOVUPS Y5, 224(R15)
-	VMOVUPS 32(R8), X4
-	VINSERTI128 $1, 32(R9), Y4, Y4
-	VMOVUPS 32(R8)(R12*1), X5
-	VINSERTI128 $1, 32(R9)(R12*1), Y5, Y5
-	VMOVUPS 32(R8)(R12*2), X6
-	VINSERTI128 $1, 32(R9)(R12*2), Y6, Y6
-	VMOVUPS 32(R8)(R13*1), X7
-	VINSERTI128 $1, 32(R9)(R13*1), Y7, Y7
-	VPUNPCKLDQ Y5, Y4, Y8
-	VPUNPCKHDQ Y5, Y4, Y4
-	VPUNPCKLDQ Y7, Y6, Y5
-	VPUNPCKHDQ Y7, Y6, Y6
-	VPUNPCKLQDQ Y5, Y8, Y7
-	VPUNPCKHQDQ Y5, Y8, Y8
-	VPUNPCKLQDQ Y6, Y4, Y5
-	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 640(R15)
-	VMOVUPS Y8, 672(R15)
-	VMOVUPS Y5, 704(R15)
-	VMOVUPS Y4, 736(R15)
-	VMOVUPS 640(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 384(R15), Y5
-	VPSLLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+32)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+32)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+32)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
-	VMOVUPS 672(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 416(R15), Y5
-	VPSLLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+36)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+36)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+36)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
+	VMOVUPS 288(R15), Y6
+	VPSHUFB constant34<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y6, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y6, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPMADDWD Y6, Y3, Y9
+	VPADDD 224(R15), Y9, Y9
+	VMOVUPS Y9, 224(R15)
+	VMOVUPS 32(R8), X6
+	VINSERTI128 $1, 32(R9), Y6, Y6
+	VMOVUPS 32(R8)(R12*1), X9
+	VINSERTI128 $1, 32(R9)(R12*1), Y9, Y9
+	VMOVUPS 32(R8)(R12*2), X10
+	VINSERTI128 $1, 32(R9)(R12*2), Y10, Y10
+	VMOVUPS 32(R8)(R13*1), X11
+	VINSERTI128 $1, 32(R9)(R13*1), Y11, Y11
+	VPUNPCKLDQ Y9, Y6, Y12
+	VPUNPCKHDQ Y9, Y6, Y6
+	VPUNPCKLDQ Y11, Y10, Y9
+	VPUNPCKHDQ Y11, Y10, Y10
+	VPUNPCKLQDQ Y9, Y12, Y11
+	VPUNPCKHQDQ Y9, Y12, Y12
+	VPUNPCKLQDQ Y10, Y6, Y9
+	VPUNPCKHQDQ Y10, Y6, Y6
+	VMOVUPS Y6, 448(R15)
+	VMOVUPS Y9, 480(R15)
+	VPAND constant21<>(SB), Y11, Y6
+	VPSLLD $2, Y7, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+32)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+32)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+32)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
+	VPAND constant21<>(SB), Y12, Y6
+	VPSLLD $2, Y8, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+36)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+36)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+36)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
 	PREFETCHT0 192(R14)
-	VMOVUPS 256(R15), Y4
-	VPSHUFB constant35<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD 32(R15), Y5, Y5
-	VMOVUPS Y5, 32(R15)
-	VPMADDWD Y4, Y1, Y5
-	VPADDD 96(R15), Y5, Y5
-	VMOVUPS Y5, 96(R15)
-	VPMADDWD Y4, Y2, Y5
-	VPADDD 160(R15), Y5, Y5
-	VMOVUPS Y5, 160(R15)
-	VPMADDWD Y4, Y3, Y5
-	VPADDD 224(R15), Y5, Y5
-	VMOVUPS Y5, 224(R15)
-	VMOVUPS 704(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 448(R15), Y5
-	VPSLLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+40)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+40)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+40)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
-	VMOVUPS 736(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 480(R15), Y5
-	VPSLLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+44)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+44)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+44)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
+	VMOVUPS 256(R15), Y6
+	VPSHUFB constant35<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y6, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y6, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPMADDWD Y6, Y3, Y9
+	VPADDD 224(R15), Y9, Y9
+	VMOVUPS Y9, 224(R15)
+	VMOVUPS 480(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSLLD $2, Y5, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+40)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+40)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+40)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
+	VMOVUPS 448(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSLLD $2, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+44)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+44)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+44)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
 	PREFETCHT0 256(R14)
-	VMOVUPS 256(R15), Y4
-	VPSHUFB constant35<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD 32(R15), Y5, Y5
-	VMOVUPS Y5, 32(R15)
-	VPMADDWD Y4, Y1, Y5
-	VPADDD 96(R15), Y5, Y5
-	VMOVUPS Y5, 96(R15)
-	VPMADDWD Y4, Y2, Y5
-	VPADDD 160(R15), Y5, Y5
-	VMOVUPS Y5, 160(R15)
-	VPMADDWD Y4, Y3, Y5
-	VPADDD 224(R15), Y5, Y5
-	VMOVUPS Y5, 224(R15)
-	VMOVUPS 640(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 384(R15), Y5
-	VPSRLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+96)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+96)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+96)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
-	VMOVUPS 672(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 416(R15), Y5
-	VPSRLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+100)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+100)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+100)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 288(R15), Y4
-	VPSHUFB constant35<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD 32(R15), Y5, Y5
-	VMOVUPS Y5, 32(R15)
-	VPMADDWD Y4, Y1, Y5
-	VPADDD 96(R15), Y5, Y5
-	VMOVUPS Y5, 96(R15)
-	VPMADDWD Y4, Y2, Y5
-	VPADDD 160(R15), Y5, Y5
-	VMOVUPS Y5, 160(R15)
-	VPMADDWD Y4, Y3, Y5
-	VPADDD 224(R15), Y5, Y5
-	VMOVUPS Y5, 224(R15)
-	VMOVUPS 704(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 448(R15), Y5
-	VPSRLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+104)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+104)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+104)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
+	VMOVUPS 256(R15), Y6
+	VPSHUFB constant35<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y6, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y6, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPMADDWD Y6, Y3, Y9
+	VPADDD 224(R15), Y9, Y9
+	VMOVUPS Y9, 224(R15)
+	VPSRLD $4, Y11, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y7, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+96)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+96)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+96)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
+	VPSRLD $4, Y12, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y8, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+100)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+100)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+100)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VMOVUPS 288(R15), Y6
+	VPSHUFB constant35<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y6, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y6, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPMADDWD Y6, Y3, Y9
+	VPADDD 224(R15), Y9, Y9
+	VMOVUPS Y9, 224(R15)
+	VMOVUPS 480(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y5, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+104)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+104)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+104)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
 	PREFETCHT0 320(R14)
-	VMOVUPS 736(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 480(R15), Y5
-	VPSRLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+108)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+108)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+108)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 288(R15), Y4
-	VPSHUFB constant35<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD 32(R15), Y5, Y5
-	VMOVUPS Y5, 32(R15)
-	VPMADDWD Y4, Y1, Y5
-	VPADDD 96(R15), Y5, Y5
-	VMOVUPS Y5, 96(R15)
-	VPMADDWD Y4, Y2, Y5
-	VPADDD 160(R15), Y5, Y5
-	VMOVUPS Y5, 160(R15)
-	VPMADDWD Y4, Y3, Y5
-	VPADDD 224(R15), Y5, Y5
-	VMOVUPS Y5, 224(R15)
+	VMOVUPS 448(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+108)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+108)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+108)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VMOVUPS 288(R15), Y6
+	VPSHUFB constant35<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y6, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y6, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPMADDWD Y6, Y3, Y9
+	VPADDD 224(R15), Y9, Y9
+	VMOVUPS Y9, 224(R15)
 	VMOVUPS 144(R8), X4
 	VINSERTI128 $1, 144(R9), Y4, Y4
 	VMOVUPS 144(R8)(R12*1), X5
@@ -16343,437 +15243,405 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 768(R15)
-	VMOVUPS Y8, 800(R15)
-	VMOVUPS Y5, 832(R15)
-	VMOVUPS Y4, 864(R15)
-	VMOVUPS 16(R8), X4
-	VINSERTI128 $1, 16(R9), Y4, Y4
-	VMOVUPS 16(R8)(R12*1), X5
-	VINSERTI128 $1, 16(R9)(R12*1), Y5, Y5
-	VMOVUPS 16(R8)(R12*2), X6
-	VINSERTI128 $1, 16(R9)(R12*2), Y6, Y6
-	VMOVUPS 16(R8)(R13*1), X7
-	VINSERTI128 $1, 16(R9)(R13*1), Y7, Y7
-	VPUNPCKLDQ Y5, Y4, Y8
-	VPUNPCKHDQ Y5, Y4, Y4
-	VPUNPCKLDQ Y7, Y6, Y5
-	VPUNPCKHDQ Y7, Y6, Y6
-	VPUNPCKLQDQ Y5, Y8, Y7
-	VPUNPCKHQDQ Y5, Y8, Y8
-	VPUNPCKLQDQ Y6, Y4, Y5
-	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 896(R15)
-	VMOVUPS Y8, 928(R15)
-	VMOVUPS Y5, 960(R15)
-	VMOVUPS Y4, 992(R15)
-	VMOVUPS 896(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 768(R15), Y5
-	VPSLLD $4, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+16)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+16)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
+	VMOVUPS 16(R8), X6
+	VINSERTI128 $1, 16(R9), Y6, Y6
+	VMOVUPS 16(R8)(R12*1), X9
+	VINSERTI128 $1, 16(R9)(R12*1), Y9, Y9
+	VMOVUPS 16(R8)(R12*2), X10
+	VINSERTI128 $1, 16(R9)(R12*2), Y10, Y10
+	VMOVUPS 16(R8)(R13*1), X11
+	VINSERTI128 $1, 16(R9)(R13*1), Y11, Y11
+	VPUNPCKLDQ Y9, Y6, Y12
+	VPUNPCKHDQ Y9, Y6, Y6
+	VPUNPCKLDQ Y11, Y10, Y9
+	VPUNPCKHDQ Y11, Y10, Y10
+	VPUNPCKLQDQ Y9, Y12, Y11
+	VPUNPCKHQDQ Y9, Y12, Y12
+	VPUNPCKLQDQ Y10, Y6, Y9
+	VPUNPCKHQDQ Y10, Y6, Y6
+	VMOVUPS Y6, 512(R15)
+	VMOVUPS Y9, 544(R15)
+	VPAND constant21<>(SB), Y11, Y6
+	VPSLLD $4, Y7, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+16)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+16)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
 	PREFETCHT0 384(R14)
-	VMOVUPS 928(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 800(R15), Y5
-	VPSLLD $4, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+20)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+20)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 256(R15), Y4
-	VPSHUFB constant36<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD 32(R15), Y5, Y5
-	VMOVUPS Y5, 32(R15)
-	VPMADDWD Y4, Y1, Y5
-	VPADDD 96(R15), Y5, Y5
-	VMOVUPS Y5, 96(R15)
-	VPMADDWD Y4, Y2, Y5
-	VPADDD 160(R15), Y5, Y5
-	VMOVUPS Y5, 160(R15)
-	VPMADDWD Y4, Y3, Y5
-	VPADDD 224(R15), Y5, Y5
-	VMOVUPS Y5, 224(R15)
-	VMOVUPS 960(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 832(R15), Y5
-	VPSLLD $4, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+24)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+24)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
+	VPAND constant21<>(SB), Y12, Y6
+	VPSLLD $4, Y8, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+20)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+20)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VMOVUPS 256(R15), Y6
+	VPSHUFB constant36<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y6, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y6, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPMADDWD Y6, Y3, Y9
+	VPADDD 224(R15), Y9, Y9
+	VMOVUPS Y9, 224(R15)
+	VMOVUPS 544(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSLLD $4, Y5, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+24)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+24)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
 	PREFETCHT0 448(R14)
-	VMOVUPS 992(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 864(R15), Y5
-	VPSLLD $4, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+28)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+28)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+28)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 256(R15), Y4
-	VPSHUFB constant36<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD 32(R15), Y5, Y5
-	VMOVUPS Y5, 32(R15)
-	VPMADDWD Y4, Y1, Y5
-	VPADDD 96(R15), Y5, Y5
-	VMOVUPS Y5, 96(R15)
-	VPMADDWD Y4, Y2, Y5
-	VPADDD 160(R15), Y5, Y5
-	VMOVUPS Y5, 160(R15)
-	VPMADDWD Y4, Y3, Y5
-	VPADDD 224(R15), Y5, Y5
-	VMOVUPS Y5, 224(R15)
-	VMOVUPS 896(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 768(R15), Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+80)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+80)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+80)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
-	VMOVUPS 928(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 800(R15), Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+84)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+84)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+84)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
+	VMOVUPS 512(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSLLD $4, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+28)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+28)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+28)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VMOVUPS 256(R15), Y6
+	VPSHUFB constant36<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y6, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y6, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPMADDWD Y6, Y3, Y9
+	VPADDD 224(R15), Y9, Y9
+	VMOVUPS Y9, 224(R15)
+	VPSRLD $4, Y11, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y7, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+80)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+80)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+80)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
+	VPSRLD $4, Y12, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y8, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+84)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+84)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+84)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
 	PREFETCHT0 512(R14)
-	VMOVUPS 288(R15), Y4
-	VPSHUFB constant36<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD 32(R15), Y5, Y5
-	VMOVUPS Y5, 32(R15)
-	VPMADDWD Y4, Y1, Y5
-	VPADDD 96(R15), Y5, Y5
-	VMOVUPS Y5, 96(R15)
-	VPMADDWD Y4, Y2, Y5
-	VPADDD 160(R15), Y5, Y5
-	VMOVUPS Y5, 160(R15)
-	VPMADDWD Y4, Y3, Y5
-	VPADDD 224(R15), Y5, Y5
-	VMOVUPS Y5, 224(R15)
-	VMOVUPS 960(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 832(R15), Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+88)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+88)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+88)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
-	VMOVUPS 992(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 864(R15), Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+92)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+92)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+92)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
+	VMOVUPS 288(R15), Y6
+	VPSHUFB constant36<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y6, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y6, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPMADDWD Y6, Y3, Y9
+	VPADDD 224(R15), Y9, Y9
+	VMOVUPS Y9, 224(R15)
+	VMOVUPS 544(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y5, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+88)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+88)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+88)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
+	VMOVUPS 512(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y4, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+92)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+92)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+92)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
 	PREFETCHT0 576(R14)
-	VMOVUPS 288(R15), Y4
-	VPSHUFB constant36<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD 32(R15), Y5, Y5
-	VMOVUPS Y5, 32(R15)
-	VPMADDWD Y4, Y1, Y5
-	VPADDD 96(R15), Y5, Y5
-	VMOVUPS Y5, 96(R15)
-	VPMADDWD Y4, Y2, Y5
-	VPADDD 160(R15), Y5, Y5
-	VMOVUPS Y5, 160(R15)
-	VPMADDWD Y4, Y3, Y5
-	VPADDD 224(R15), Y5, Y5
-	VMOVUPS Y5, 224(R15)
-	VMOVUPS 48(R8), X4
-	VINSERTI128 $1, 48(R9), Y4, Y4
-	VMOVUPS 48(R8)(R12*1), X5
-	VINSERTI128 $1, 48(R9)(R12*1), Y5, Y5
-	VMOVUPS 48(R8)(R12*2), X6
-	VINSERTI128 $1, 48(R9)(R12*2), Y6, Y6
-	VMOVUPS 48(R8)(R13*1), X7
-	VINSERTI128 $1, 48(R9)(R13*1), Y7, Y7
-	VPUNPCKLDQ Y5, Y4, Y8
-	VPUNPCKHDQ Y5, Y4, Y4
-	VPUNPCKLDQ Y7, Y6, Y5
-	VPUNPCKHDQ Y7, Y6, Y6
-	VPUNPCKLQDQ Y5, Y8, Y7
-	VPUNPCKHQDQ Y5, Y8, Y8
-	VPUNPCKLQDQ Y6, Y4, Y5
-	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 1024(R15)
-	VMOVUPS Y8, 1056(R15)
-	VMOVUPS Y5, 1088(R15)
-	VMOVUPS Y4, 1120(R15)
-	VMOVUPS 1024(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 768(R15), Y5
-	VPSLLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+48)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+48)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+48)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
-	VMOVUPS 1056(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 800(R15), Y5
-	VPSLLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+52)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+52)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+52)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 256(R15), Y4
-	VPSHUFB constant37<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD 32(R15), Y5, Y5
-	VMOVUPS Y5, 32(R15)
-	VPMADDWD Y4, Y1, Y5
-	VPADDD 96(R15), Y5, Y5
-	VMOVUPS Y5, 96(R15)
-	VPMADDWD Y4, Y2, Y5
-	VPADDD 160(R15), Y5, Y5
-	VMOVUPS Y5, 160(R15)
-	VPMADDWD Y4, Y3, Y5
-	VPADDD 224(R15), Y5, Y5
-	VMOVUPS Y5, 224(R15)
-	VMOVUPS 1088(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 832(R15), Y5
-	VPSLLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+56)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+56)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+56)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
+	VMOVUPS 288(R15), Y6
+	VPSHUFB constant36<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y6, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y6, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPMADDWD Y6, Y3, Y9
+	VPADDD 224(R15), Y9, Y9
+	VMOVUPS Y9, 224(R15)
+	VMOVUPS 48(R8), X6
+	VINSERTI128 $1, 48(R9), Y6, Y6
+	VMOVUPS 48(R8)(R12*1), X9
+	VINSERTI128 $1, 48(R9)(R12*1), Y9, Y9
+	VMOVUPS 48(R8)(R12*2), X10
+	VINSERTI128 $1, 48(R9)(R12*2), Y10, Y10
+	VMOVUPS 48(R8)(R13*1), X11
+	VINSERTI128 $1, 48(R9)(R13*1), Y11, Y11
+	VPUNPCKLDQ Y9, Y6, Y12
+	VPUNPCKHDQ Y9, Y6, Y6
+	VPUNPCKLDQ Y11, Y10, Y9
+	VPUNPCKHDQ Y11, Y10, Y10
+	VPUNPCKLQDQ Y9, Y12, Y11
+	VPUNPCKHQDQ Y9, Y12, Y12
+	VPUNPCKLQDQ Y10, Y6, Y9
+	VPUNPCKHQDQ Y10, Y6, Y6
+	VMOVUPS Y6, 576(R15)
+	VMOVUPS Y9, 608(R15)
+	VPAND constant21<>(SB), Y11, Y6
+	VPSLLD $2, Y7, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+48)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+48)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+48)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
+	VPAND constant21<>(SB), Y12, Y6
+	VPSLLD $2, Y8, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+52)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+52)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+52)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VMOVUPS 256(R15), Y6
+	VPSHUFB constant37<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y6, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y6, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPMADDWD Y6, Y3, Y9
+	VPADDD 224(R15), Y9, Y9
+	VMOVUPS Y9, 224(R15)
+	VMOVUPS 608(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSLLD $2, Y5, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+56)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+56)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+56)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
 	PREFETCHT0 640(R14)
-	VMOVUPS 1120(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 864(R15), Y5
-	VPSLLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+60)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+60)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+60)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 256(R15), Y4
-	VPSHUFB constant37<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD 32(R15), Y5, Y5
-	VMOVUPS Y5, 32(R15)
-	VPMADDWD Y4, Y1, Y5
-	VPADDD 96(R15), Y5, Y5
-	VMOVUPS Y5, 96(R15)
-	VPMADDWD Y4, Y2, Y5
-	VPADDD 160(R15), Y5, Y5
-	VMOVUPS Y5, 160(R15)
-	VPMADDWD Y4, Y3, Y5
-	VPADDD 224(R15), Y5, Y5
-	VMOVUPS Y5, 224(R15)
-	VMOVUPS 1024(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 768(R15), Y5
-	VPSRLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+112)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+112)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+112)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
+	VMOVUPS 576(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSLLD $2, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+60)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+60)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+60)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VMOVUPS 256(R15), Y6
+	VPSHUFB constant37<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y6, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y6, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPMADDWD Y6, Y3, Y9
+	VPADDD 224(R15), Y9, Y9
+	VMOVUPS Y9, 224(R15)
+	VPSRLD $4, Y11, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y7, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+112)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+112)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+112)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
 	PREFETCHT0 704(R14)
-	VMOVUPS 1056(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 800(R15), Y5
-	VPSRLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+116)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+116)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+116)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 288(R15), Y4
-	VPSHUFB constant37<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD 32(R15), Y5, Y5
-	VMOVUPS Y5, 32(R15)
-	VPMADDWD Y4, Y1, Y5
-	VPADDD 96(R15), Y5, Y5
-	VMOVUPS Y5, 96(R15)
-	VPMADDWD Y4, Y2, Y5
-	VPADDD 160(R15), Y5, Y5
-	VMOVUPS Y5, 160(R15)
-	VPMADDWD Y4, Y3, Y5
-	VPADDD 224(R15), Y5, Y5
-	VMOVUPS Y5, 224(R15)
-	VMOVUPS 1088(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 832(R15), Y5
-	VPSRLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+120)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+120)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+120)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
+	VPSRLD $4, Y12, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y8, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+116)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+116)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+116)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VMOVUPS 288(R15), Y6
+	VPSHUFB constant37<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y6, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y6, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPMADDWD Y6, Y3, Y9
+	VPADDD 224(R15), Y9, Y9
+	VMOVUPS Y9, 224(R15)
+	VMOVUPS 608(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y5, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+120)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+120)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+120)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
 	PREFETCHT0 768(R14)
-	VMOVUPS 1120(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 864(R15), Y5
-	VPSRLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+124)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+124)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+124)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 288(R15), Y4
-	VPSHUFB constant37<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD 32(R15), Y5, Y5
-	VMOVUPS Y5, 32(R15)
-	VPMADDWD Y4, Y1, Y5
-	VPADDD 96(R15), Y5, Y5
-	VMOVUPS Y5, 96(R15)
-	VPMADDWD Y4, Y2, Y5
-	VPADDD 160(R15), Y5, Y5
-	VMOVUPS Y5, 160(R15)
-	VPMADDWD Y4, Y3, Y5
-	VPADDD 224(R15), Y5, Y5
-	VMOVUPS Y5, 224(R15)
+	VMOVUPS 576(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+124)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+124)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+124)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VMOVUPS 288(R15), Y6
+	VPSHUFB constant37<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y6, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y6, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPMADDWD Y6, Y3, Y9
+	VPADDD 224(R15), Y9, Y9
+	VMOVUPS Y9, 224(R15)
 	VMOVUPS 160(R8), X4
 	VINSERTI128 $1, 160(R9), Y4, Y4
 	VMOVUPS 160(R8)(R12*1), X5
@@ -16790,437 +15658,405 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 1152(R15)
-	VMOVUPS Y8, 1184(R15)
-	VMOVUPS Y5, 1216(R15)
-	VMOVUPS Y4, 1248(R15)
-	VMOVUPS 64(R8), X4
-	VINSERTI128 $1, 64(R9), Y4, Y4
-	VMOVUPS 64(R8)(R12*1), X5
-	VINSERTI128 $1, 64(R9)(R12*1), Y5, Y5
-	VMOVUPS 64(R8)(R12*2), X6
-	VINSERTI128 $1, 64(R9)(R12*2), Y6, Y6
-	VMOVUPS 64(R8)(R13*1), X7
-	VINSERTI128 $1, 64(R9)(R13*1), Y7, Y7
-	VPUNPCKLDQ Y5, Y4, Y8
-	VPUNPCKHDQ Y5, Y4, Y4
-	VPUNPCKLDQ Y7, Y6, Y5
-	VPUNPCKHDQ Y7, Y6, Y6
-	VPUNPCKLQDQ Y5, Y8, Y7
-	VPUNPCKHQDQ Y5, Y8, Y8
-	VPUNPCKLQDQ Y6, Y4, Y5
-	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 1280(R15)
-	VMOVUPS Y8, 1312(R15)
-	VMOVUPS Y5, 1344(R15)
-	VMOVUPS Y4, 1376(R15)
-	VMOVUPS 1280(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1152(R15), Y5
-	VPSLLD $4, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+128)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+128)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+128)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
-	VMOVUPS 1312(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1184(R15), Y5
-	VPSLLD $4, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+132)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+132)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+132)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
+	VMOVUPS 64(R8), X6
+	VINSERTI128 $1, 64(R9), Y6, Y6
+	VMOVUPS 64(R8)(R12*1), X9
+	VINSERTI128 $1, 64(R9)(R12*1), Y9, Y9
+	VMOVUPS 64(R8)(R12*2), X10
+	VINSERTI128 $1, 64(R9)(R12*2), Y10, Y10
+	VMOVUPS 64(R8)(R13*1), X11
+	VINSERTI128 $1, 64(R9)(R13*1), Y11, Y11
+	VPUNPCKLDQ Y9, Y6, Y12
+	VPUNPCKHDQ Y9, Y6, Y6
+	VPUNPCKLDQ Y11, Y10, Y9
+	VPUNPCKHDQ Y11, Y10, Y10
+	VPUNPCKLQDQ Y9, Y12, Y11
+	VPUNPCKHQDQ Y9, Y12, Y12
+	VPUNPCKLQDQ Y10, Y6, Y9
+	VPUNPCKHQDQ Y10, Y6, Y6
+	VMOVUPS Y6, 640(R15)
+	VMOVUPS Y9, 672(R15)
+	VPAND constant21<>(SB), Y11, Y6
+	VPSLLD $4, Y7, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+128)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+128)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+128)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
+	VPAND constant21<>(SB), Y12, Y6
+	VPSLLD $4, Y8, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+132)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+132)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+132)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
 	PREFETCHT0 832(R14)
-	VMOVUPS 320(R15), Y4
-	VPSHUFB constant34<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD 32(R15), Y5, Y5
-	VMOVUPS Y5, 32(R15)
-	VPMADDWD Y4, Y1, Y5
-	VPADDD 96(R15), Y5, Y5
-	VMOVUPS Y5, 96(R15)
-	VPMADDWD Y4, Y2, Y5
-	VPADDD 160(R15), Y5, Y5
-	VMOVUPS Y5, 160(R15)
-	VPMADDWD Y4, Y3, Y5
-	VPADDD 224(R15), Y5, Y5
-	VMOVUPS Y5, 224(R15)
-	VMOVUPS 1344(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1216(R15), Y5
-	VPSLLD $4, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+136)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+136)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+136)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
-	VMOVUPS 1376(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1248(R15), Y5
-	VPSLLD $4, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+140)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+140)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+140)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
+	VMOVUPS 320(R15), Y6
+	VPSHUFB constant34<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y6, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y6, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPMADDWD Y6, Y3, Y9
+	VPADDD 224(R15), Y9, Y9
+	VMOVUPS Y9, 224(R15)
+	VMOVUPS 672(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSLLD $4, Y5, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+136)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+136)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+136)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
+	VMOVUPS 640(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSLLD $4, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+140)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+140)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+140)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
 	PREFETCHT0 896(R14)
-	VMOVUPS 320(R15), Y4
-	VPSHUFB constant34<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD 32(R15), Y5, Y5
-	VMOVUPS Y5, 32(R15)
-	VPMADDWD Y4, Y1, Y5
-	VPADDD 96(R15), Y5, Y5
-	VMOVUPS Y5, 96(R15)
-	VPMADDWD Y4, Y2, Y5
-	VPADDD 160(R15), Y5, Y5
-	VMOVUPS Y5, 160(R15)
-	VPMADDWD Y4, Y3, Y5
-	VPADDD 224(R15), Y5, Y5
-	VMOVUPS Y5, 224(R15)
-	VMOVUPS 1280(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1152(R15), Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+192)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+192)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+192)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
-	VMOVUPS 1312(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1184(R15), Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+196)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+196)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+196)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
+	VMOVUPS 320(R15), Y6
+	VPSHUFB constant34<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y6, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y6, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPMADDWD Y6, Y3, Y9
+	VPADDD 224(R15), Y9, Y9
+	VMOVUPS Y9, 224(R15)
+	VPSRLD $4, Y11, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y7, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+192)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+192)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+192)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
+	VPSRLD $4, Y12, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y8, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+196)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+196)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+196)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
 	PREFETCHT0 960(R14)
-	VMOVUPS 352(R15), Y4
-	VPSHUFB constant34<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD 32(R15), Y5, Y5
-	VMOVUPS Y5, 32(R15)
-	VPMADDWD Y4, Y1, Y5
-	VPADDD 96(R15), Y5, Y5
-	VMOVUPS Y5, 96(R15)
-	VPMADDWD Y4, Y2, Y5
-	VPADDD 160(R15), Y5, Y5
-	VMOVUPS Y5, 160(R15)
-	VPMADDWD Y4, Y3, Y5
-	VPADDD 224(R15), Y5, Y5
-	VMOVUPS Y5, 224(R15)
-	VMOVUPS 1344(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1216(R15), Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+200)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+200)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+200)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
-	VMOVUPS 1376(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1248(R15), Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+204)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+204)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+204)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 352(R15), Y4
-	VPSHUFB constant34<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD 32(R15), Y5, Y5
-	VMOVUPS Y5, 32(R15)
-	VPMADDWD Y4, Y1, Y5
-	VPADDD 96(R15), Y5, Y5
-	VMOVUPS Y5, 96(R15)
-	VPMADDWD Y4, Y2, Y5
-	VPADDD 160(R15), Y5, Y5
-	VMOVUPS Y5, 160(R15)
-	VPMADDWD Y4, Y3, Y5
-	VPADDD 224(R15), Y5, Y5
-	VMOVUPS Y5, 224(R15)
-	VMOVUPS 96(R8), X4
-	VINSERTI128 $1, 96(R9), Y4, Y4
-	VMOVUPS 96(R8)(R12*1), X5
-	VINSERTI128 $1, 96(R9)(R12*1), Y5, Y5
-	VMOVUPS 96(R8)(R12*2), X6
-	VINSERTI128 $1, 96(R9)(R12*2), Y6, Y6
-	VMOVUPS 96(R8)(R13*1), X7
-	VINSERTI128 $1, 96(R9)(R13*1), Y7, Y7
-	VPUNPCKLDQ Y5, Y4, Y8
-	VPUNPCKHDQ Y5, Y4, Y4
-	VPUNPCKLDQ Y7, Y6, Y5
-	VPUNPCKHDQ Y7, Y6, Y6
-	VPUNPCKLQDQ Y5, Y8, Y7
-	VPUNPCKHQDQ Y5, Y8, Y8
-	VPUNPCKLQDQ Y6, Y4, Y5
-	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 1408(R15)
-	VMOVUPS Y8, 1440(R15)
-	VMOVUPS Y5, 1472(R15)
-	VMOVUPS Y4, 1504(R15)
-	VMOVUPS 1408(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1152(R15), Y5
-	VPSLLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+160)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+160)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+160)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
+	VMOVUPS 352(R15), Y6
+	VPSHUFB constant34<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y6, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y6, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPMADDWD Y6, Y3, Y9
+	VPADDD 224(R15), Y9, Y9
+	VMOVUPS Y9, 224(R15)
+	VMOVUPS 672(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y5, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+200)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+200)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+200)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
+	VMOVUPS 640(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y4, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+204)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+204)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+204)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VMOVUPS 352(R15), Y6
+	VPSHUFB constant34<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y6, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y6, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPMADDWD Y6, Y3, Y9
+	VPADDD 224(R15), Y9, Y9
+	VMOVUPS Y9, 224(R15)
+	VMOVUPS 96(R8), X6
+	VINSERTI128 $1, 96(R9), Y6, Y6
+	VMOVUPS 96(R8)(R12*1), X9
+	VINSERTI128 $1, 96(R9)(R12*1), Y9, Y9
+	VMOVUPS 96(R8)(R12*2), X10
+	VINSERTI128 $1, 96(R9)(R12*2), Y10, Y10
+	VMOVUPS 96(R8)(R13*1), X11
+	VINSERTI128 $1, 96(R9)(R13*1), Y11, Y11
+	VPUNPCKLDQ Y9, Y6, Y12
+	VPUNPCKHDQ Y9, Y6, Y6
+	VPUNPCKLDQ Y11, Y10, Y9
+	VPUNPCKHDQ Y11, Y10, Y10
+	VPUNPCKLQDQ Y9, Y12, Y11
+	VPUNPCKHQDQ Y9, Y12, Y12
+	VPUNPCKLQDQ Y10, Y6, Y9
+	VPUNPCKHQDQ Y10, Y6, Y6
+	VMOVUPS Y6, 704(R15)
+	VMOVUPS Y9, 736(R15)
+	VPAND constant21<>(SB), Y11, Y6
+	VPSLLD $2, Y7, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+160)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+160)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+160)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
 	PREFETCHT0 1024(R14)
-	VMOVUPS 1440(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1184(R15), Y5
-	VPSLLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+164)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+164)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+164)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 320(R15), Y4
-	VPSHUFB constant35<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD 32(R15), Y5, Y5
-	VMOVUPS Y5, 32(R15)
-	VPMADDWD Y4, Y1, Y5
-	VPADDD 96(R15), Y5, Y5
-	VMOVUPS Y5, 96(R15)
-	VPMADDWD Y4, Y2, Y5
-	VPADDD 160(R15), Y5, Y5
-	VMOVUPS Y5, 160(R15)
-	VPMADDWD Y4, Y3, Y5
-	VPADDD 224(R15), Y5, Y5
-	VMOVUPS Y5, 224(R15)
-	VMOVUPS 1472(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1216(R15), Y5
-	VPSLLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+168)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+168)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+168)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
+	VPAND constant21<>(SB), Y12, Y6
+	VPSLLD $2, Y8, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+164)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+164)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+164)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VMOVUPS 320(R15), Y6
+	VPSHUFB constant35<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y6, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y6, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPMADDWD Y6, Y3, Y9
+	VPADDD 224(R15), Y9, Y9
+	VMOVUPS Y9, 224(R15)
+	VMOVUPS 736(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSLLD $2, Y5, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+168)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+168)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+168)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
 	PREFETCHT0 1088(R14)
-	VMOVUPS 1504(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1248(R15), Y5
-	VPSLLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+172)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+172)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+172)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 320(R15), Y4
-	VPSHUFB constant35<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD 32(R15), Y5, Y5
-	VMOVUPS Y5, 32(R15)
-	VPMADDWD Y4, Y1, Y5
-	VPADDD 96(R15), Y5, Y5
-	VMOVUPS Y5, 96(R15)
-	VPMADDWD Y4, Y2, Y5
-	VPADDD 160(R15), Y5, Y5
-	VMOVUPS Y5, 160(R15)
-	VPMADDWD Y4, Y3, Y5
-	VPADDD 224(R15), Y5, Y5
-	VMOVUPS Y5, 224(R15)
-	VMOVUPS 1408(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1152(R15), Y5
-	VPSRLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+224)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+224)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+224)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
-	VMOVUPS 1440(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1184(R15), Y5
-	VPSRLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+228)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+228)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+228)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
+	VMOVUPS 704(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSLLD $2, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+172)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+172)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+172)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VMOVUPS 320(R15), Y6
+	VPSHUFB constant35<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y6, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y6, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPMADDWD Y6, Y3, Y9
+	VPADDD 224(R15), Y9, Y9
+	VMOVUPS Y9, 224(R15)
+	VPSRLD $4, Y11, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y7, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+224)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+224)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+224)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
+	VPSRLD $4, Y12, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y8, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+228)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+228)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+228)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
 	PREFETCHT0 1152(R14)
-	VMOVUPS 352(R15), Y4
-	VPSHUFB constant35<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD 32(R15), Y5, Y5
-	VMOVUPS Y5, 32(R15)
-	VPMADDWD Y4, Y1, Y5
-	VPADDD 96(R15), Y5, Y5
-	VMOVUPS Y5, 96(R15)
-	VPMADDWD Y4, Y2, Y5
-	VPADDD 160(R15), Y5, Y5
-	VMOVUPS Y5, 160(R15)
-	VPMADDWD Y4, Y3, Y5
-	VPADDD 224(R15), Y5, Y5
-	VMOVUPS Y5, 224(R15)
-	VMOVUPS 1472(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1216(R15), Y5
-	VPSRLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+232)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+232)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+232)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
-	VMOVUPS 1504(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1248(R15), Y5
-	VPSRLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+236)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+236)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+236)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
+	VMOVUPS 352(R15), Y6
+	VPSHUFB constant35<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y6, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y6, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPMADDWD Y6, Y3, Y9
+	VPADDD 224(R15), Y9, Y9
+	VMOVUPS Y9, 224(R15)
+	VMOVUPS 736(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y5, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+232)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+232)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+232)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
+	VMOVUPS 704(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+236)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+236)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+236)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
 	PREFETCHT0 1216(R14)
-	VMOVUPS 352(R15), Y4
-	VPSHUFB constant35<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD 32(R15), Y5, Y5
-	VMOVUPS Y5, 32(R15)
-	VPMADDWD Y4, Y1, Y5
-	VPADDD 96(R15), Y5, Y5
-	VMOVUPS Y5, 96(R15)
-	VPMADDWD Y4, Y2, Y5
-	VPADDD 160(R15), Y5, Y5
-	VMOVUPS Y5, 160(R15)
-	VPMADDWD Y4, Y3, Y5
-	VPADDD 224(R15), Y5, Y5
-	VMOVUPS Y5, 224(R15)
+	VMOVUPS 352(R15), Y6
+	VPSHUFB constant35<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y6, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y6, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPMADDWD Y6, Y3, Y9
+	VPADDD 224(R15), Y9, Y9
+	VMOVUPS Y9, 224(R15)
 	VMOVUPS 176(R8), X4
 	VINSERTI128 $1, 176(R9), Y4, Y4
 	VMOVUPS 176(R8)(R12*1), X5
@@ -17237,437 +16073,405 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 1536(R15)
-	VMOVUPS Y8, 1568(R15)
-	VMOVUPS Y5, 1600(R15)
-	VMOVUPS Y4, 1632(R15)
-	VMOVUPS 80(R8), X4
-	VINSERTI128 $1, 80(R9), Y4, Y4
-	VMOVUPS 80(R8)(R12*1), X5
-	VINSERTI128 $1, 80(R9)(R12*1), Y5, Y5
-	VMOVUPS 80(R8)(R12*2), X6
-	VINSERTI128 $1, 80(R9)(R12*2), Y6, Y6
-	VMOVUPS 80(R8)(R13*1), X7
-	VINSERTI128 $1, 80(R9)(R13*1), Y7, Y7
-	VPUNPCKLDQ Y5, Y4, Y8
-	VPUNPCKHDQ Y5, Y4, Y4
-	VPUNPCKLDQ Y7, Y6, Y5
-	VPUNPCKHDQ Y7, Y6, Y6
-	VPUNPCKLQDQ Y5, Y8, Y7
-	VPUNPCKHQDQ Y5, Y8, Y8
-	VPUNPCKLQDQ Y6, Y4, Y5
-	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 1664(R15)
-	VMOVUPS Y8, 1696(R15)
-	VMOVUPS Y5, 1728(R15)
-	VMOVUPS Y4, 1760(R15)
-	VMOVUPS 1664(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1536(R15), Y5
-	VPSLLD $4, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+144)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+144)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+144)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
-	VMOVUPS 1696(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1568(R15), Y5
-	VPSLLD $4, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+148)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+148)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+148)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
+	VMOVUPS 80(R8), X6
+	VINSERTI128 $1, 80(R9), Y6, Y6
+	VMOVUPS 80(R8)(R12*1), X9
+	VINSERTI128 $1, 80(R9)(R12*1), Y9, Y9
+	VMOVUPS 80(R8)(R12*2), X10
+	VINSERTI128 $1, 80(R9)(R12*2), Y10, Y10
+	VMOVUPS 80(R8)(R13*1), X11
+	VINSERTI128 $1, 80(R9)(R13*1), Y11, Y11
+	VPUNPCKLDQ Y9, Y6, Y12
+	VPUNPCKHDQ Y9, Y6, Y6
+	VPUNPCKLDQ Y11, Y10, Y9
+	VPUNPCKHDQ Y11, Y10, Y10
+	VPUNPCKLQDQ Y9, Y12, Y11
+	VPUNPCKHQDQ Y9, Y12, Y12
+	VPUNPCKLQDQ Y10, Y6, Y9
+	VPUNPCKHQDQ Y10, Y6, Y6
+	VMOVUPS Y6, 768(R15)
+	VMOVUPS Y9, 800(R15)
+	VPAND constant21<>(SB), Y11, Y6
+	VPSLLD $4, Y7, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+144)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+144)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+144)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
+	VPAND constant21<>(SB), Y12, Y6
+	VPSLLD $4, Y8, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+148)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+148)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+148)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
 	PREFETCHT0 1280(R14)
-	VMOVUPS 320(R15), Y4
-	VPSHUFB constant36<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD 32(R15), Y5, Y5
-	VMOVUPS Y5, 32(R15)
-	VPMADDWD Y4, Y1, Y5
-	VPADDD 96(R15), Y5, Y5
-	VMOVUPS Y5, 96(R15)
-	VPMADDWD Y4, Y2, Y5
-	VPADDD 160(R15), Y5, Y5
-	VMOVUPS Y5, 160(R15)
-	VPMADDWD Y4, Y3, Y5
-	VPADDD 224(R15), Y5, Y5
-	VMOVUPS Y5, 224(R15)
-	VMOVUPS 1728(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1600(R15), Y5
-	VPSLLD $4, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+152)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+152)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+152)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
-	VMOVUPS 1760(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1632(R15), Y5
-	VPSLLD $4, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+156)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+156)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+156)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 320(R15), Y4
-	VPSHUFB constant36<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD 32(R15), Y5, Y5
-	VMOVUPS Y5, 32(R15)
-	VPMADDWD Y4, Y1, Y5
-	VPADDD 96(R15), Y5, Y5
-	VMOVUPS Y5, 96(R15)
-	VPMADDWD Y4, Y2, Y5
-	VPADDD 160(R15), Y5, Y5
-	VMOVUPS Y5, 160(R15)
-	VPMADDWD Y4, Y3, Y5
-	VPADDD 224(R15), Y5, Y5
-	VMOVUPS Y5, 224(R15)
-	VMOVUPS 1664(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1536(R15), Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+208)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+208)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+208)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
+	VMOVUPS 320(R15), Y6
+	VPSHUFB constant36<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y6, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y6, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPMADDWD Y6, Y3, Y9
+	VPADDD 224(R15), Y9, Y9
+	VMOVUPS Y9, 224(R15)
+	VMOVUPS 800(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSLLD $4, Y5, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+152)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+152)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+152)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
+	VMOVUPS 768(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSLLD $4, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+156)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+156)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+156)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VMOVUPS 320(R15), Y6
+	VPSHUFB constant36<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y6, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y6, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPMADDWD Y6, Y3, Y9
+	VPADDD 224(R15), Y9, Y9
+	VMOVUPS Y9, 224(R15)
+	VPSRLD $4, Y11, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y7, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+208)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+208)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+208)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
 	PREFETCHT0 1344(R14)
-	VMOVUPS 1696(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1568(R15), Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+212)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+212)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+212)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 352(R15), Y4
-	VPSHUFB constant36<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD 32(R15), Y5, Y5
-	VMOVUPS Y5, 32(R15)
-	VPMADDWD Y4, Y1, Y5
-	VPADDD 96(R15), Y5, Y5
-	VMOVUPS Y5, 96(R15)
-	VPMADDWD Y4, Y2, Y5
-	VPADDD 160(R15), Y5, Y5
-	VMOVUPS Y5, 160(R15)
-	VPMADDWD Y4, Y3, Y5
-	VPADDD 224(R15), Y5, Y5
-	VMOVUPS Y5, 224(R15)
-	VMOVUPS 1728(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1600(R15), Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+216)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+216)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+216)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
+	VPSRLD $4, Y12, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y8, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+212)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+212)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+212)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VMOVUPS 352(R15), Y6
+	VPSHUFB constant36<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y6, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y6, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPMADDWD Y6, Y3, Y9
+	VPADDD 224(R15), Y9, Y9
+	VMOVUPS Y9, 224(R15)
+	VMOVUPS 800(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y5, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+216)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+216)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+216)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
 	PREFETCHT0 1408(R14)
-	VMOVUPS 1760(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1632(R15), Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+220)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+220)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+220)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 352(R15), Y4
-	VPSHUFB constant36<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD 32(R15), Y5, Y5
-	VMOVUPS Y5, 32(R15)
-	VPMADDWD Y4, Y1, Y5
-	VPADDD 96(R15), Y5, Y5
-	VMOVUPS Y5, 96(R15)
-	VPMADDWD Y4, Y2, Y5
-	VPADDD 160(R15), Y5, Y5
-	VMOVUPS Y5, 160(R15)
-	VPMADDWD Y4, Y3, Y5
-	VPADDD 224(R15), Y5, Y5
-	VMOVUPS Y5, 224(R15)
-	VMOVUPS 112(R8), X4
-	VINSERTI128 $1, 112(R9), Y4, Y4
-	VMOVUPS 112(R8)(R12*1), X5
-	VINSERTI128 $1, 112(R9)(R12*1), Y5, Y5
-	VMOVUPS 112(R8)(R12*2), X6
-	VINSERTI128 $1, 112(R9)(R12*2), Y6, Y6
-	VMOVUPS 112(R8)(R13*1), X7
-	VINSERTI128 $1, 112(R9)(R13*1), Y7, Y7
-	VPUNPCKLDQ Y5, Y4, Y8
-	VPUNPCKHDQ Y5, Y4, Y4
-	VPUNPCKLDQ Y7, Y6, Y5
-	VPUNPCKHDQ Y7, Y6, Y6
-	VPUNPCKLQDQ Y5, Y8, Y7
-	VPUNPCKHQDQ Y5, Y8, Y8
-	VPUNPCKLQDQ Y6, Y4, Y5
-	VPUNPCKHQDQ Y6, Y4, Y4
-	VMOVUPS Y7, 1792(R15)
-	VMOVUPS Y8, 1824(R15)
-	VMOVUPS Y5, 1856(R15)
-	VMOVUPS Y4, 1888(R15)
-	VMOVUPS 1792(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1536(R15), Y5
-	VPSLLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+176)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+176)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+176)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
+	VMOVUPS 768(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y4, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+220)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+220)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+220)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VMOVUPS 352(R15), Y6
+	VPSHUFB constant36<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y6, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y6, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPMADDWD Y6, Y3, Y9
+	VPADDD 224(R15), Y9, Y9
+	VMOVUPS Y9, 224(R15)
+	VMOVUPS 112(R8), X6
+	VINSERTI128 $1, 112(R9), Y6, Y6
+	VMOVUPS 112(R8)(R12*1), X9
+	VINSERTI128 $1, 112(R9)(R12*1), Y9, Y9
+	VMOVUPS 112(R8)(R12*2), X10
+	VINSERTI128 $1, 112(R9)(R12*2), Y10, Y10
+	VMOVUPS 112(R8)(R13*1), X11
+	VINSERTI128 $1, 112(R9)(R13*1), Y11, Y11
+	VPUNPCKLDQ Y9, Y6, Y12
+	VPUNPCKHDQ Y9, Y6, Y6
+	VPUNPCKLDQ Y11, Y10, Y9
+	VPUNPCKHDQ Y11, Y10, Y10
+	VPUNPCKLQDQ Y9, Y12, Y11
+	VPUNPCKHQDQ Y9, Y12, Y12
+	VPUNPCKLQDQ Y10, Y6, Y9
+	VPUNPCKHQDQ Y10, Y6, Y6
+	VMOVUPS Y6, 832(R15)
+	VMOVUPS Y9, 864(R15)
+	VPAND constant21<>(SB), Y11, Y6
+	VPSLLD $2, Y7, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+176)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+176)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+176)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
 	PREFETCHT0 1472(R14)
-	VMOVUPS 1824(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1568(R15), Y5
-	VPSLLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+180)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+180)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+180)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
-	VMOVUPS 320(R15), Y4
-	VPSHUFB constant37<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD 32(R15), Y5, Y5
-	VMOVUPS Y5, 32(R15)
-	VPMADDWD Y4, Y1, Y5
-	VPADDD 96(R15), Y5, Y5
-	VMOVUPS Y5, 96(R15)
-	VPMADDWD Y4, Y2, Y5
-	VPADDD 160(R15), Y5, Y5
-	VMOVUPS Y5, 160(R15)
-	VPMADDWD Y4, Y3, Y5
-	VPADDD 224(R15), Y5, Y5
-	VMOVUPS Y5, 224(R15)
-	VMOVUPS 1856(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1600(R15), Y5
-	VPSLLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+184)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+184)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+184)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
-	VMOVUPS 1888(R15), Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1632(R15), Y5
-	VPSLLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+188)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+188)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+188)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
+	VPAND constant21<>(SB), Y12, Y6
+	VPSLLD $2, Y8, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+180)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+180)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+180)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
+	VMOVUPS 320(R15), Y6
+	VPSHUFB constant37<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y6, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y6, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPMADDWD Y6, Y3, Y9
+	VPADDD 224(R15), Y9, Y9
+	VMOVUPS Y9, 224(R15)
+	VMOVUPS 864(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSLLD $2, Y5, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+184)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+184)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+184)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
+	VMOVUPS 832(R15), Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSLLD $2, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+188)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+188)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+188)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
 	PREFETCHT0 1536(R14)
-	VMOVUPS 320(R15), Y4
-	VPSHUFB constant37<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD 32(R15), Y5, Y5
-	VMOVUPS Y5, 32(R15)
-	VPMADDWD Y4, Y1, Y5
-	VPADDD 96(R15), Y5, Y5
-	VMOVUPS Y5, 96(R15)
-	VPMADDWD Y4, Y2, Y5
-	VPADDD 160(R15), Y5, Y5
-	VMOVUPS Y5, 160(R15)
-	VPMADDWD Y4, Y3, Y5
-	VPADDD 224(R15), Y5, Y5
-	VMOVUPS Y5, 224(R15)
-	VMOVUPS 1792(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1536(R15), Y5
-	VPSRLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+240)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+240)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+240)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
-	VMOVUPS 1824(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1568(R15), Y5
-	VPSRLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+244)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+244)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+244)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
+	VMOVUPS 320(R15), Y6
+	VPSHUFB constant37<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y6, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y6, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPMADDWD Y6, Y3, Y9
+	VPADDD 224(R15), Y9, Y9
+	VMOVUPS Y9, 224(R15)
+	VPSRLD $4, Y11, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y7, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+240)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+240)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+240)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
+	VPSRLD $4, Y12, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y8, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+244)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+244)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+244)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
 	PREFETCHT0 1600(R14)
-	VMOVUPS 352(R15), Y4
-	VPSHUFB constant37<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD 32(R15), Y5, Y5
-	VMOVUPS Y5, 32(R15)
-	VPMADDWD Y4, Y1, Y5
-	VPADDD 96(R15), Y5, Y5
-	VMOVUPS Y5, 96(R15)
-	VPMADDWD Y4, Y2, Y5
-	VPADDD 160(R15), Y5, Y5
-	VMOVUPS Y5, 160(R15)
-	VPMADDWD Y4, Y3, Y5
-	VPADDD 224(R15), Y5, Y5
-	VMOVUPS Y5, 224(R15)
-	VMOVUPS 1856(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1600(R15), Y5
-	VPSRLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+248)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+248)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+248)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y3
-	VMOVUPS 1888(R15), Y4
-	VPSRLD $4, Y4, Y4
-	VPAND constant21<>(SB), Y4, Y4
-	VMOVUPS 1632(R15), Y5
-	VPSRLD $2, Y5, Y5
-	VPAND constant24<>(SB), Y5, Y5
-	VPOR Y5, Y4, Y4
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y0, Y0
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+252)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y1, Y1
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+252)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y2, Y2
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+252)(SI), Y5
-	VPMADDUBSW Y5, Y4, Y6
-	VPADDW Y6, Y3, Y3
+	VMOVUPS 352(R15), Y6
+	VPSHUFB constant37<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y6, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y6, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPMADDWD Y6, Y3, Y9
+	VPADDD 224(R15), Y9, Y9
+	VMOVUPS Y9, 224(R15)
+	VMOVUPS 864(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y5, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+248)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+248)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+248)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y3
+	VMOVUPS 832(R15), Y6
+	VPSRLD $4, Y6, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y0, Y0
+	VBROADCASTSS (1*wideBlock__size+wideBlock_values+252)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y1, Y1
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+252)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y2, Y2
+	VBROADCASTSS (3*wideBlock__size+wideBlock_values+252)(SI), Y9
+	VPMADDUBSW Y9, Y6, Y10
+	VPADDW Y10, Y3, Y3
 	PREFETCHT0 1664(R14)
-	VMOVUPS 352(R15), Y4
-	VPSHUFB constant37<>(SB), Y4, Y4
-	VPSRAW $8, Y4, Y4
-	VPMADDWD Y4, Y0, Y5
-	VPADDD 32(R15), Y5, Y5
-	VMOVUPS Y5, 32(R15)
-	VPMADDWD Y4, Y1, Y5
-	VPADDD 96(R15), Y5, Y5
-	VMOVUPS Y5, 96(R15)
-	VPMADDWD Y4, Y2, Y5
-	VPADDD 160(R15), Y5, Y5
-	VMOVUPS Y5, 160(R15)
-	VPMADDWD Y4, Y3, Y5
-	VPADDD 224(R15), Y5, Y5
-	VMOVUPS Y5, 224(R15)
+	VMOVUPS 352(R15), Y6
+	VPSHUFB constant37<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VPMADDWD Y6, Y0, Y9
+	VPADDD 32(R15), Y9, Y9
+	VMOVUPS Y9, 32(R15)
+	VPMADDWD Y6, Y1, Y9
+	VPADDD 96(R15), Y9, Y9
+	VMOVUPS Y9, 96(R15)
+	VPMADDWD Y6, Y2, Y9
+	VPADDD 160(R15), Y9, Y9
+	VMOVUPS Y9, 160(R15)
+	VPMADDWD Y6, Y3, Y9
+	VPADDD 224(R15), Y9, Y9
+	VMOVUPS Y9, 224(R15)
 	VMOVUPS 256(R15), Y4
 	VPSHUFB constant38<>(SB), Y4, Y4
 	VPSRAW $3, Y4, Y4
@@ -17873,7 +16677,7 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·unpackQ6KAVX2(SB), $1728-8
+TEXT ·unpackQ6KAVX2(SB), $192-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	MOVQ a+0(FP), AX
@@ -17923,204 +16727,164 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VMOVUPS Y3, 128(R15)
-	VMOVUPS Y4, 160(R15)
-	VMOVUPS Y1, 192(R15)
-	VMOVUPS Y0, 224(R15)
-	VMOVUPS 0(R8), X0
-	VINSERTI128 $1, 0(R9), Y0, Y0
-	VMOVUPS 0(R8)(R12*1), X1
-	VINSERTI128 $1, 0(R9)(R12*1), Y1, Y1
-	VMOVUPS 0(R8)(R12*2), X2
-	VINSERTI128 $1, 0(R9)(R12*2), Y2, Y2
-	VMOVUPS 0(R8)(R13*1), X3
-	VINSERTI128 $1, 0(R9)(R13*1), Y3, Y3
-	VPUNPCKLDQ Y1, Y0, Y4
-	VPUNPCKHDQ Y1, Y0, Y0
-	VPUNPCKLDQ Y3, Y2, Y1
-	VPUNPCKHDQ Y3, Y2, Y2
-	VPUNPCKLQDQ Y1, Y4, Y3
-	VPUNPCKHQDQ Y1, Y4, Y4
-	VPUNPCKLQDQ Y2, Y0, Y1
-	VPUNPCKHQDQ Y2, Y0, Y0
-	VMOVUPS Y3, 256(R15)
-	VMOVUPS Y4, 288(R15)
-	VMOVUPS Y1, 320(R15)
-	VMOVUPS Y0, 352(R15)
-	VMOVUPS 256(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 128(R15), Y1
-	VPSLLD $4, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 0(BX)
-	VMOVUPS 288(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 160(R15), Y1
-	VPSLLD $4, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 32(BX)
-	VMOVUPS 0(R15), Y0
-	VPSHUFB constant34<>(SB), Y0, Y0
-	VPSRAW $8, Y0, Y0
-	VMOVUPS Y0, 64(BX)
-	VMOVUPS 320(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 192(R15), Y1
-	VPSLLD $4, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 96(BX)
-	VMOVUPS 352(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 224(R15), Y1
-	VPSLLD $4, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 128(BX)
-	VMOVUPS 0(R15), Y0
-	VPSHUFB constant34<>(SB), Y0, Y0
-	VPSRAW $8, Y0, Y0
-	VMOVUPS Y0, 160(BX)
-	VMOVUPS 256(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 128(R15), Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 192(BX)
+	VMOVUPS 0(R8), X2
+	VINSERTI128 $1, 0(R9), Y2, Y2
+	VMOVUPS 0(R8)(R12*1), X5
+	VINSERTI128 $1, 0(R9)(R12*1), Y5, Y5
+	VMOVUPS 0(R8)(R12*2), X6
+	VINSERTI128 $1, 0(R9)(R12*2), Y6, Y6
+	VMOVUPS 0(R8)(R13*1), X7
+	VINSERTI128 $1, 0(R9)(R13*1), Y7, Y7
+	VPUNPCKLDQ Y5, Y2, Y8
+	VPUNPCKHDQ Y5, Y2, Y2
+	VPUNPCKLDQ Y7, Y6, Y5
+	VPUNPCKHDQ Y7, Y6, Y6
+	VPUNPCKLQDQ Y5, Y8, Y7
+	VPUNPCKHQDQ Y5, Y8, Y8
+	VPUNPCKLQDQ Y6, Y2, Y5
+	VPUNPCKHQDQ Y6, Y2, Y2
+	VPAND constant21<>(SB), Y7, Y6
+	VPSLLD $4, Y3, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 0(BX)
+	VPAND constant21<>(SB), Y8, Y6
+	VPSLLD $4, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 32(BX)
+	VMOVUPS 0(R15), Y6
+	VPSHUFB constant34<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VMOVUPS Y6, 64(BX)
+	VPAND constant21<>(SB), Y5, Y6
+	VPSLLD $4, Y1, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 96(BX)
+	VPAND constant21<>(SB), Y2, Y6
+	VPSLLD $4, Y0, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 128(BX)
 	PREFETCHT0 0(R14)
 	ADDQ DX, R14
-	VMOVUPS 288(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 160(R15), Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 224(BX)
-	VMOVUPS 32(R15), Y0
-	VPSHUFB constant34<>(SB), Y0, Y0
-	VPSRAW $8, Y0, Y0
-	VMOVUPS Y0, 256(BX)
-	VMOVUPS 320(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 192(R15), Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 288(BX)
-	VMOVUPS 352(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 224(R15), Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 320(BX)
-	VMOVUPS 32(R15), Y0
-	VPSHUFB constant34<>(SB), Y0, Y0
-	VPSRAW $8, Y0, Y0
-	VMOVUPS Y0, 352(BX)
-	VMOVUPS 32(R8), X0
-	VINSERTI128 $1, 32(R9), Y0, Y0
-	VMOVUPS 32(R8)(R12*1), X1
-	VINSERTI128 $1, 32(R9)(R12*1), Y1, Y1
-	VMOVUPS 32(R8)(R12*2), X2
-	VINSERTI128 $1, 32(R9)(R12*2), Y2, Y2
-	VMOVUPS 32(R8)(R13*1), X3
-	VINSERTI128 $1, 32(R9)(R13*1), Y3, Y3
-	VPUNPCKLDQ Y1, Y0, Y4
-	VPUNPCKHDQ Y1, Y0, Y0
-	VPUNPCKLDQ Y3, Y2, Y1
-	VPUNPCKHDQ Y3, Y2, Y2
-	VPUNPCKLQDQ Y1, Y4, Y3
-	VPUNPCKHQDQ Y1, Y4, Y4
-	VPUNPCKLQDQ Y2, Y0, Y1
-	VPUNPCKHQDQ Y2, Y0, Y0
-	VMOVUPS Y3, 384(R15)
-	VMOVUPS Y4, 416(R15)
-	VMOVUPS Y1, 448(R15)
-	VMOVUPS Y0, 480(R15)
-	VMOVUPS 384(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 128(R15), Y1
-	VPSLLD $2, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 384(BX)
-	VMOVUPS 416(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 160(R15), Y1
-	VPSLLD $2, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 416(BX)
+	VMOVUPS 0(R15), Y6
+	VPSHUFB constant34<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VMOVUPS Y6, 160(BX)
+	VPSRLD $4, Y7, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y3, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 192(BX)
+	VPSRLD $4, Y8, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y4, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 224(BX)
+	VMOVUPS 32(R15), Y6
+	VPSHUFB constant34<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VMOVUPS Y6, 256(BX)
+	VPSRLD $4, Y5, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y1, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 288(BX)
 	PREFETCHT0 0(R14)
 	ADDQ DX, R14
-	VMOVUPS 0(R15), Y0
-	VPSHUFB constant35<>(SB), Y0, Y0
-	VPSRAW $8, Y0, Y0
-	VMOVUPS Y0, 448(BX)
-	VMOVUPS 448(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 192(R15), Y1
-	VPSLLD $2, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 480(BX)
-	VMOVUPS 480(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 224(R15), Y1
-	VPSLLD $2, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 512(BX)
-	VMOVUPS 0(R15), Y0
-	VPSHUFB constant35<>(SB), Y0, Y0
-	VPSRAW $8, Y0, Y0
-	VMOVUPS Y0, 544(BX)
-	VMOVUPS 384(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 128(R15), Y1
-	VPSRLD $2, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 576(BX)
-	VMOVUPS 416(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 160(R15), Y1
-	VPSRLD $2, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 608(BX)
+	VPSRLD $4, Y2, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y0, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 320(BX)
+	VMOVUPS 32(R15), Y6
+	VPSHUFB constant34<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VMOVUPS Y6, 352(BX)
+	VMOVUPS 32(R8), X2
+	VINSERTI128 $1, 32(R9), Y2, Y2
+	VMOVUPS 32(R8)(R12*1), X5
+	VINSERTI128 $1, 32(R9)(R12*1), Y5, Y5
+	VMOVUPS 32(R8)(R12*2), X6
+	VINSERTI128 $1, 32(R9)(R12*2), Y6, Y6
+	VMOVUPS 32(R8)(R13*1), X7
+	VINSERTI128 $1, 32(R9)(R13*1), Y7, Y7
+	VPUNPCKLDQ Y5, Y2, Y8
+	VPUNPCKHDQ Y5, Y2, Y2
+	VPUNPCKLDQ Y7, Y6, Y5
+	VPUNPCKHDQ Y7, Y6, Y6
+	VPUNPCKLQDQ Y5, Y8, Y7
+	VPUNPCKHQDQ Y5, Y8, Y8
+	VPUNPCKLQDQ Y6, Y2, Y5
+	VPUNPCKHQDQ Y6, Y2, Y2
+	VPAND constant21<>(SB), Y7, Y6
+	VPSLLD $2, Y3, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 384(BX)
+	VPAND constant21<>(SB), Y8, Y6
+	VPSLLD $2, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 416(BX)
 	PREFETCHT0 0(R14)
 	ADDQ DX, R14
-	VMOVUPS 32(R15), Y0
-	VPSHUFB constant35<>(SB), Y0, Y0
-	VPSRAW $8, Y0, Y0
-	VMOVUPS Y0, 640(BX)
-	VMOVUPS 448(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 192(R15), Y1
-	VPSRLD $2, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 672(BX)
-	VMOVUPS 480(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 224(R15), Y1
-	VPSRLD $2, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 704(BX)
-	VMOVUPS 32(R15), Y0
-	VPSHUFB constant35<>(SB), Y0, Y0
-	VPSRAW $8, Y0, Y0
-	VMOVUPS Y0, 736(BX)
+	VMOVUPS 0(R15), Y6
+	VPSHUFB constant35<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VMOVUPS Y6, 448(BX)
+	VPAND constant21<>(SB), Y5, Y6
+	VPSLLD $2, Y1, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 480(BX)
+	VPAND constant21<>(SB), Y2, Y6
+	VPSLLD $2, Y0, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 512(BX)
+	VMOVUPS 0(R15), Y6
+	VPSHUFB constant35<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VMOVUPS Y6, 544(BX)
+	VPSRLD $4, Y7, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y3, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 576(BX)
+	PREFETCHT0 0(R14)
+	ADDQ DX, R14
+	VPSRLD $4, Y8, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 608(BX)
+	VMOVUPS 32(R15), Y6
+	VPSHUFB constant35<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VMOVUPS Y6, 640(BX)
+	VPSRLD $4, Y5, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y1, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 672(BX)
+	VPSRLD $4, Y2, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y0, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 704(BX)
+	PREFETCHT0 0(R14)
+	ADDQ DX, R14
+	VMOVUPS 32(R15), Y6
+	VPSHUFB constant35<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VMOVUPS Y6, 736(BX)
 	VMOVUPS 144(R8), X0
 	VINSERTI128 $1, 144(R9), Y0, Y0
 	VMOVUPS 144(R8)(R12*1), X1
@@ -18137,206 +16901,164 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VMOVUPS Y3, 512(R15)
-	VMOVUPS Y4, 544(R15)
-	VMOVUPS Y1, 576(R15)
-	VMOVUPS Y0, 608(R15)
-	VMOVUPS 16(R8), X0
-	VINSERTI128 $1, 16(R9), Y0, Y0
-	VMOVUPS 16(R8)(R12*1), X1
-	VINSERTI128 $1, 16(R9)(R12*1), Y1, Y1
-	VMOVUPS 16(R8)(R12*2), X2
-	VINSERTI128 $1, 16(R9)(R12*2), Y2, Y2
-	VMOVUPS 16(R8)(R13*1), X3
-	VINSERTI128 $1, 16(R9)(R13*1), Y3, Y3
-	VPUNPCKLDQ Y1, Y0, Y4
-	VPUNPCKHDQ Y1, Y0, Y0
-	VPUNPCKLDQ Y3, Y2, Y1
-	VPUNPCKHDQ Y3, Y2, Y2
-	VPUNPCKLQDQ Y1, Y4, Y3
-	VPUNPCKHQDQ Y1, Y4, Y4
-	VPUNPCKLQDQ Y2, Y0, Y1
-	VPUNPCKHQDQ Y2, Y0, Y0
-	VMOVUPS Y3, 640(R15)
-	VMOVUPS Y4, 672(R15)
-	VMOVUPS Y1, 704(R15)
-	VMOVUPS Y0, 736(R15)
-	VMOVUPS 640(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 512(R15), Y1
-	VPSLLD $4, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 768(BX)
-	VMOVUPS 672(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 544(R15), Y1
-	VPSLLD $4, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 800(BX)
-	VMOVUPS 0(R15), Y0
-	VPSHUFB constant36<>(SB), Y0, Y0
-	VPSRAW $8, Y0, Y0
-	VMOVUPS Y0, 832(BX)
-	VMOVUPS 704(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 576(R15), Y1
-	VPSLLD $4, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 864(BX)
+	VMOVUPS 16(R8), X2
+	VINSERTI128 $1, 16(R9), Y2, Y2
+	VMOVUPS 16(R8)(R12*1), X5
+	VINSERTI128 $1, 16(R9)(R12*1), Y5, Y5
+	VMOVUPS 16(R8)(R12*2), X6
+	VINSERTI128 $1, 16(R9)(R12*2), Y6, Y6
+	VMOVUPS 16(R8)(R13*1), X7
+	VINSERTI128 $1, 16(R9)(R13*1), Y7, Y7
+	VPUNPCKLDQ Y5, Y2, Y8
+	VPUNPCKHDQ Y5, Y2, Y2
+	VPUNPCKLDQ Y7, Y6, Y5
+	VPUNPCKHDQ Y7, Y6, Y6
+	VPUNPCKLQDQ Y5, Y8, Y7
+	VPUNPCKHQDQ Y5, Y8, Y8
+	VPUNPCKLQDQ Y6, Y2, Y5
+	VPUNPCKHQDQ Y6, Y2, Y2
+	VPAND constant21<>(SB), Y7, Y6
+	VPSLLD $4, Y3, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 768(BX)
+	VPAND constant21<>(SB), Y8, Y6
+	VPSLLD $4, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 800(BX)
+	VMOVUPS 0(R15), Y6
+	VPSHUFB constant36<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VMOVUPS Y6, 832(BX)
+	VPAND constant21<>(SB), Y5, Y6
+	VPSLLD $4, Y1, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 864(BX)
 	PREFETCHT0 0(R14)
 	ADDQ DX, R14
-	VMOVUPS 736(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 608(R15), Y1
-	VPSLLD $4, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 896(BX)
-	VMOVUPS 0(R15), Y0
-	VPSHUFB constant36<>(SB), Y0, Y0
-	VPSRAW $8, Y0, Y0
-	VMOVUPS Y0, 928(BX)
-	VMOVUPS 640(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 512(R15), Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 960(BX)
-	VMOVUPS 672(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 544(R15), Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 992(BX)
-	VMOVUPS 32(R15), Y0
-	VPSHUFB constant36<>(SB), Y0, Y0
-	VPSRAW $8, Y0, Y0
-	VMOVUPS Y0, 1024(BX)
-	VMOVUPS 704(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 576(R15), Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 1056(BX)
+	VPAND constant21<>(SB), Y2, Y6
+	VPSLLD $4, Y0, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 896(BX)
+	VMOVUPS 0(R15), Y6
+	VPSHUFB constant36<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VMOVUPS Y6, 928(BX)
+	VPSRLD $4, Y7, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y3, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 960(BX)
+	VPSRLD $4, Y8, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y4, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 992(BX)
 	PREFETCHT0 0(R14)
 	ADDQ DX, R14
-	VMOVUPS 736(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 608(R15), Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 1088(BX)
-	VMOVUPS 32(R15), Y0
-	VPSHUFB constant36<>(SB), Y0, Y0
-	VPSRAW $8, Y0, Y0
-	VMOVUPS Y0, 1120(BX)
-	VMOVUPS 48(R8), X0
-	VINSERTI128 $1, 48(R9), Y0, Y0
-	VMOVUPS 48(R8)(R12*1), X1
-	VINSERTI128 $1, 48(R9)(R12*1), Y1, Y1
-	VMOVUPS 48(R8)(R12*2), X2
-	VINSERTI128 $1, 48(R9)(R12*2), Y2, Y2
-	VMOVUPS 48(R8)(R13*1), X3
-	VINSERTI128 $1, 48(R9)(R13*1), Y3, Y3
-	VPUNPCKLDQ Y1, Y0, Y4
-	VPUNPCKHDQ Y1, Y0, Y0
-	VPUNPCKLDQ Y3, Y2, Y1
-	VPUNPCKHDQ Y3, Y2, Y2
-	VPUNPCKLQDQ Y1, Y4, Y3
-	VPUNPCKHQDQ Y1, Y4, Y4
-	VPUNPCKLQDQ Y2, Y0, Y1
-	VPUNPCKHQDQ Y2, Y0, Y0
-	VMOVUPS Y3, 768(R15)
-	VMOVUPS Y4, 800(R15)
-	VMOVUPS Y1, 832(R15)
-	VMOVUPS Y0, 864(R15)
-	VMOVUPS 768(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 512(R15), Y1
-	VPSLLD $2, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 1152(BX)
-	VMOVUPS 800(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 544(R15), Y1
-	VPSLLD $2, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 1184(BX)
-	VMOVUPS 0(R15), Y0
-	VPSHUFB constant37<>(SB), Y0, Y0
-	VPSRAW $8, Y0, Y0
-	VMOVUPS Y0, 1216(BX)
-	VMOVUPS 832(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 576(R15), Y1
-	VPSLLD $2, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 1248(BX)
-	VMOVUPS 864(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 608(R15), Y1
-	VPSLLD $2, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 1280(BX)
+	VMOVUPS 32(R15), Y6
+	VPSHUFB constant36<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VMOVUPS Y6, 1024(BX)
+	VPSRLD $4, Y5, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y1, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 1056(BX)
+	VPSRLD $4, Y2, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y0, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 1088(BX)
+	VMOVUPS 32(R15), Y6
+	VPSHUFB constant36<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VMOVUPS Y6, 1120(BX)
+	VMOVUPS 48(R8), X2
+	VINSERTI128 $1, 48(R9), Y2, Y2
+	VMOVUPS 48(R8)(R12*1), X5
+	VINSERTI128 $1, 48(R9)(R12*1), Y5, Y5
+	VMOVUPS 48(R8)(R12*2), X6
+	VINSERTI128 $1, 48(R9)(R12*2), Y6, Y6
+	VMOVUPS 48(R8)(R13*1), X7
+	VINSERTI128 $1, 48(R9)(R13*1), Y7, Y7
+	VPUNPCKLDQ Y5, Y2, Y8
+	VPUNPCKHDQ Y5, Y2, Y2
+	VPUNPCKLDQ Y7, Y6, Y5
+	VPUNPCKHDQ Y7, Y6, Y6
+	VPUNPCKLQDQ Y5, Y8, Y7
+	VPUNPCKHQDQ Y5, Y8, Y8
+	VPUNPCKLQDQ Y6, Y2, Y5
+	VPUNPCKHQDQ Y6, Y2, Y2
+	VPAND constant21<>(SB), Y7, Y6
+	VPSLLD $2, Y3, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 1152(BX)
 	PREFETCHT0 0(R14)
 	ADDQ DX, R14
-	VMOVUPS 0(R15), Y0
-	VPSHUFB constant37<>(SB), Y0, Y0
-	VPSRAW $8, Y0, Y0
-	VMOVUPS Y0, 1312(BX)
-	VMOVUPS 768(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 512(R15), Y1
-	VPSRLD $2, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 1344(BX)
-	VMOVUPS 800(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 544(R15), Y1
-	VPSRLD $2, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 1376(BX)
-	VMOVUPS 32(R15), Y0
-	VPSHUFB constant37<>(SB), Y0, Y0
-	VPSRAW $8, Y0, Y0
-	VMOVUPS Y0, 1408(BX)
-	VMOVUPS 832(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 576(R15), Y1
-	VPSRLD $2, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 1440(BX)
-	VMOVUPS 864(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 608(R15), Y1
-	VPSRLD $2, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 1472(BX)
+	VPAND constant21<>(SB), Y8, Y6
+	VPSLLD $2, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 1184(BX)
+	VMOVUPS 0(R15), Y6
+	VPSHUFB constant37<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VMOVUPS Y6, 1216(BX)
+	VPAND constant21<>(SB), Y5, Y6
+	VPSLLD $2, Y1, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 1248(BX)
+	VPAND constant21<>(SB), Y2, Y6
+	VPSLLD $2, Y0, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 1280(BX)
+	VMOVUPS 0(R15), Y6
+	VPSHUFB constant37<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VMOVUPS Y6, 1312(BX)
 	PREFETCHT0 0(R14)
 	ADDQ DX, R14
-	VMOVUPS 32(R15), Y0
-	VPSHUFB constant37<>(SB), Y0, Y0
-	VPSRAW $8, Y0, Y0
-	VMOVUPS Y0, 1504(BX)
+	VPSRLD $4, Y7, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y3, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 1344(BX)
+	VPSRLD $4, Y8, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 1376(BX)
+	VMOVUPS 32(R15), Y6
+	VPSHUFB constant37<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VMOVUPS Y6, 1408(BX)
+	VPSRLD $4, Y5, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y1, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 1440(BX)
+	PREFETCHT0 0(R14)
+	ADDQ DX, R14
+	VPSRLD $4, Y2, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y0, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 1472(BX)
+	VMOVUPS 32(R15), Y6
+	VPSHUFB constant37<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VMOVUPS Y6, 1504(BX)
 	VMOVUPS 160(R8), X0
 	VINSERTI128 $1, 160(R9), Y0, Y0
 	VMOVUPS 160(R8)(R12*1), X1
@@ -18353,204 +17075,162 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VMOVUPS Y3, 896(R15)
-	VMOVUPS Y4, 928(R15)
-	VMOVUPS Y1, 960(R15)
-	VMOVUPS Y0, 992(R15)
-	VMOVUPS 64(R8), X0
-	VINSERTI128 $1, 64(R9), Y0, Y0
-	VMOVUPS 64(R8)(R12*1), X1
-	VINSERTI128 $1, 64(R9)(R12*1), Y1, Y1
-	VMOVUPS 64(R8)(R12*2), X2
-	VINSERTI128 $1, 64(R9)(R12*2), Y2, Y2
-	VMOVUPS 64(R8)(R13*1), X3
-	VINSERTI128 $1, 64(R9)(R13*1), Y3, Y3
-	VPUNPCKLDQ Y1, Y0, Y4
-	VPUNPCKHDQ Y1, Y0, Y0
-	VPUNPCKLDQ Y3, Y2, Y1
-	VPUNPCKHDQ Y3, Y2, Y2
-	VPUNPCKLQDQ Y1, Y4, Y3
-	VPUNPCKHQDQ Y1, Y4, Y4
-	VPUNPCKLQDQ Y2, Y0, Y1
-	VPUNPCKHQDQ Y2, Y0, Y0
-	VMOVUPS Y3, 1024(R15)
-	VMOVUPS Y4, 1056(R15)
-	VMOVUPS Y1, 1088(R15)
-	VMOVUPS Y0, 1120(R15)
-	VMOVUPS 1024(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 896(R15), Y1
-	VPSLLD $4, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 1536(BX)
-	VMOVUPS 1056(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 928(R15), Y1
-	VPSLLD $4, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 1568(BX)
-	VMOVUPS 64(R15), Y0
-	VPSHUFB constant34<>(SB), Y0, Y0
-	VPSRAW $8, Y0, Y0
-	VMOVUPS Y0, 1600(BX)
-	VMOVUPS 1088(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 960(R15), Y1
-	VPSLLD $4, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 1632(BX)
-	VMOVUPS 1120(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 992(R15), Y1
-	VPSLLD $4, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 1664(BX)
-	VMOVUPS 64(R15), Y0
-	VPSHUFB constant34<>(SB), Y0, Y0
-	VPSRAW $8, Y0, Y0
-	VMOVUPS Y0, 1696(BX)
-	VMOVUPS 1024(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 896(R15), Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 1728(BX)
+	VMOVUPS 64(R8), X2
+	VINSERTI128 $1, 64(R9), Y2, Y2
+	VMOVUPS 64(R8)(R12*1), X5
+	VINSERTI128 $1, 64(R9)(R12*1), Y5, Y5
+	VMOVUPS 64(R8)(R12*2), X6
+	VINSERTI128 $1, 64(R9)(R12*2), Y6, Y6
+	VMOVUPS 64(R8)(R13*1), X7
+	VINSERTI128 $1, 64(R9)(R13*1), Y7, Y7
+	VPUNPCKLDQ Y5, Y2, Y8
+	VPUNPCKHDQ Y5, Y2, Y2
+	VPUNPCKLDQ Y7, Y6, Y5
+	VPUNPCKHDQ Y7, Y6, Y6
+	VPUNPCKLQDQ Y5, Y8, Y7
+	VPUNPCKHQDQ Y5, Y8, Y8
+	VPUNPCKLQDQ Y6, Y2, Y5
+	VPUNPCKHQDQ Y6, Y2, Y2
+	VPAND constant21<>(SB), Y7, Y6
+	VPSLLD $4, Y3, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 1536(BX)
+	VPAND constant21<>(SB), Y8, Y6
+	VPSLLD $4, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 1568(BX)
+	VMOVUPS 64(R15), Y6
+	VPSHUFB constant34<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VMOVUPS Y6, 1600(BX)
 	PREFETCHT0 0(R14)
 	ADDQ DX, R14
-	VMOVUPS 1056(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 928(R15), Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 1760(BX)
-	VMOVUPS 96(R15), Y0
-	VPSHUFB constant34<>(SB), Y0, Y0
-	VPSRAW $8, Y0, Y0
-	VMOVUPS Y0, 1792(BX)
-	VMOVUPS 1088(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 960(R15), Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 1824(BX)
-	VMOVUPS 1120(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 992(R15), Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 1856(BX)
-	VMOVUPS 96(R15), Y0
-	VPSHUFB constant34<>(SB), Y0, Y0
-	VPSRAW $8, Y0, Y0
-	VMOVUPS Y0, 1888(BX)
-	VMOVUPS 96(R8), X0
-	VINSERTI128 $1, 96(R9), Y0, Y0
-	VMOVUPS 96(R8)(R12*1), X1
-	VINSERTI128 $1, 96(R9)(R12*1), Y1, Y1
-	VMOVUPS 96(R8)(R12*2), X2
-	VINSERTI128 $1, 96(R9)(R12*2), Y2, Y2
-	VMOVUPS 96(R8)(R13*1), X3
-	VINSERTI128 $1, 96(R9)(R13*1), Y3, Y3
-	VPUNPCKLDQ Y1, Y0, Y4
-	VPUNPCKHDQ Y1, Y0, Y0
-	VPUNPCKLDQ Y3, Y2, Y1
-	VPUNPCKHDQ Y3, Y2, Y2
-	VPUNPCKLQDQ Y1, Y4, Y3
-	VPUNPCKHQDQ Y1, Y4, Y4
-	VPUNPCKLQDQ Y2, Y0, Y1
-	VPUNPCKHQDQ Y2, Y0, Y0
-	VMOVUPS Y3, 1152(R15)
-	VMOVUPS Y4, 1184(R15)
-	VMOVUPS Y1, 1216(R15)
-	VMOVUPS Y0, 1248(R15)
-	VMOVUPS 1152(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 896(R15), Y1
-	VPSLLD $2, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 1920(BX)
-	VMOVUPS 1184(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 928(R15), Y1
-	VPSLLD $2, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 1952(BX)
+	VPAND constant21<>(SB), Y5, Y6
+	VPSLLD $4, Y1, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 1632(BX)
+	VPAND constant21<>(SB), Y2, Y6
+	VPSLLD $4, Y0, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 1664(BX)
+	VMOVUPS 64(R15), Y6
+	VPSHUFB constant34<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VMOVUPS Y6, 1696(BX)
+	VPSRLD $4, Y7, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y3, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 1728(BX)
 	PREFETCHT0 0(R14)
 	ADDQ DX, R14
-	VMOVUPS 64(R15), Y0
-	VPSHUFB constant35<>(SB), Y0, Y0
-	VPSRAW $8, Y0, Y0
-	VMOVUPS Y0, 1984(BX)
-	VMOVUPS 1216(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 960(R15), Y1
-	VPSLLD $2, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 2016(BX)
-	VMOVUPS 1248(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 992(R15), Y1
-	VPSLLD $2, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 2048(BX)
-	VMOVUPS 64(R15), Y0
-	VPSHUFB constant35<>(SB), Y0, Y0
-	VPSRAW $8, Y0, Y0
-	VMOVUPS Y0, 2080(BX)
-	VMOVUPS 1152(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 896(R15), Y1
-	VPSRLD $2, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 2112(BX)
-	VMOVUPS 1184(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 928(R15), Y1
-	VPSRLD $2, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 2144(BX)
+	VPSRLD $4, Y8, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y4, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 1760(BX)
+	VMOVUPS 96(R15), Y6
+	VPSHUFB constant34<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VMOVUPS Y6, 1792(BX)
+	VPSRLD $4, Y5, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y1, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 1824(BX)
+	VPSRLD $4, Y2, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y0, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 1856(BX)
+	VMOVUPS 96(R15), Y6
+	VPSHUFB constant34<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VMOVUPS Y6, 1888(BX)
 	PREFETCHT0 0(R14)
 	ADDQ DX, R14
-	VMOVUPS 96(R15), Y0
-	VPSHUFB constant35<>(SB), Y0, Y0
-	VPSRAW $8, Y0, Y0
-	VMOVUPS Y0, 2176(BX)
-	VMOVUPS 1216(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 960(R15), Y1
-	VPSRLD $2, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 2208(BX)
-	VMOVUPS 1248(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 992(R15), Y1
-	VPSRLD $2, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 2240(BX)
-	VMOVUPS 96(R15), Y0
-	VPSHUFB constant35<>(SB), Y0, Y0
-	VPSRAW $8, Y0, Y0
-	VMOVUPS Y0, 2272(BX)
+	VMOVUPS 96(R8), X2
+	VINSERTI128 $1, 96(R9), Y2, Y2
+	VMOVUPS 96(R8)(R12*1), X5
+	VINSERTI128 $1, 96(R9)(R12*1), Y5, Y5
+	VMOVUPS 96(R8)(R12*2), X6
+	VINSERTI128 $1, 96(R9)(R12*2), Y6, Y6
+	VMOVUPS 96(R8)(R13*1), X7
+	VINSERTI128 $1, 96(R9)(R13*1), Y7, Y7
+	VPUNPCKLDQ Y5, Y2, Y8
+	VPUNPCKHDQ Y5, Y2, Y2
+	VPUNPCKLDQ Y7, Y6, Y5
+	VPUNPCKHDQ Y7, Y6, Y6
+	VPUNPCKLQDQ Y5, Y8, Y7
+	VPUNPCKHQDQ Y5, Y8, Y8
+	VPUNPCKLQDQ Y6, Y2, Y5
+	VPUNPCKHQDQ Y6, Y2, Y2
+	VPAND constant21<>(SB), Y7, Y6
+	VPSLLD $2, Y3, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 1920(BX)
+	VPAND constant21<>(SB), Y8, Y6
+	VPSLLD $2, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 1952(BX)
+	VMOVUPS 64(R15), Y6
+	VPSHUFB constant35<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VMOVUPS Y6, 1984(BX)
+	VPAND constant21<>(SB), Y5, Y6
+	VPSLLD $2, Y1, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 2016(BX)
+	PREFETCHT0 0(R14)
+	ADDQ DX, R14
+	VPAND constant21<>(SB), Y2, Y6
+	VPSLLD $2, Y0, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 2048(BX)
+	VMOVUPS 64(R15), Y6
+	VPSHUFB constant35<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VMOVUPS Y6, 2080(BX)
+	VPSRLD $4, Y7, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y3, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 2112(BX)
+	VPSRLD $4, Y8, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 2144(BX)
+	VMOVUPS 96(R15), Y6
+	VPSHUFB constant35<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VMOVUPS Y6, 2176(BX)
+	VPSRLD $4, Y5, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y1, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 2208(BX)
+	VPSRLD $4, Y2, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y0, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 2240(BX)
+	VMOVUPS 96(R15), Y6
+	VPSHUFB constant35<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VMOVUPS Y6, 2272(BX)
 	VMOVUPS 176(R8), X0
 	VINSERTI128 $1, 176(R9), Y0, Y0
 	VMOVUPS 176(R8)(R12*1), X1
@@ -18567,206 +17247,154 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VMOVUPS Y3, 1280(R15)
-	VMOVUPS Y4, 1312(R15)
-	VMOVUPS Y1, 1344(R15)
-	VMOVUPS Y0, 1376(R15)
-	VMOVUPS 80(R8), X0
-	VINSERTI128 $1, 80(R9), Y0, Y0
-	VMOVUPS 80(R8)(R12*1), X1
-	VINSERTI128 $1, 80(R9)(R12*1), Y1, Y1
-	VMOVUPS 80(R8)(R12*2), X2
-	VINSERTI128 $1, 80(R9)(R12*2), Y2, Y2
-	VMOVUPS 80(R8)(R13*1), X3
-	VINSERTI128 $1, 80(R9)(R13*1), Y3, Y3
-	VPUNPCKLDQ Y1, Y0, Y4
-	VPUNPCKHDQ Y1, Y0, Y0
-	VPUNPCKLDQ Y3, Y2, Y1
-	VPUNPCKHDQ Y3, Y2, Y2
-	VPUNPCKLQDQ Y1, Y4, Y3
-	VPUNPCKHQDQ Y1, Y4, Y4
-	VPUNPCKLQDQ Y2, Y0, Y1
-	VPUNPCKHQDQ Y2, Y0, Y0
-	VMOVUPS Y3, 1408(R15)
-	VMOVUPS Y4, 1440(R15)
-	VMOVUPS Y1, 1472(R15)
-	VMOVUPS Y0, 1504(R15)
-	VMOVUPS 1408(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 1280(R15), Y1
-	VPSLLD $4, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 2304(BX)
-	VMOVUPS 1440(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 1312(R15), Y1
-	VPSLLD $4, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 2336(BX)
-	VMOVUPS 64(R15), Y0
-	VPSHUFB constant36<>(SB), Y0, Y0
-	VPSRAW $8, Y0, Y0
-	VMOVUPS Y0, 2368(BX)
-	VMOVUPS 1472(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 1344(R15), Y1
-	VPSLLD $4, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 2400(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
-	VMOVUPS 1504(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 1376(R15), Y1
-	VPSLLD $4, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 2432(BX)
-	VMOVUPS 64(R15), Y0
-	VPSHUFB constant36<>(SB), Y0, Y0
-	VPSRAW $8, Y0, Y0
-	VMOVUPS Y0, 2464(BX)
-	VMOVUPS 1408(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 1280(R15), Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 2496(BX)
-	VMOVUPS 1440(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 1312(R15), Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 2528(BX)
-	VMOVUPS 96(R15), Y0
-	VPSHUFB constant36<>(SB), Y0, Y0
-	VPSRAW $8, Y0, Y0
-	VMOVUPS Y0, 2560(BX)
-	VMOVUPS 1472(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 1344(R15), Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 2592(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
-	VMOVUPS 1504(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 1376(R15), Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 2624(BX)
-	VMOVUPS 96(R15), Y0
-	VPSHUFB constant36<>(SB), Y0, Y0
-	VPSRAW $8, Y0, Y0
-	VMOVUPS Y0, 2656(BX)
-	VMOVUPS 112(R8), X0
-	VINSERTI128 $1, 112(R9), Y0, Y0
-	VMOVUPS 112(R8)(R12*1), X1
-	VINSERTI128 $1, 112(R9)(R12*1), Y1, Y1
-	VMOVUPS 112(R8)(R12*2), X2
-	VINSERTI128 $1, 112(R9)(R12*2), Y2, Y2
-	VMOVUPS 112(R8)(R13*1), X3
-	VINSERTI128 $1, 112(R9)(R13*1), Y3, Y3
-	VPUNPCKLDQ Y1, Y0, Y4
-	VPUNPCKHDQ Y1, Y0, Y0
-	VPUNPCKLDQ Y3, Y2, Y1
-	VPUNPCKHDQ Y3, Y2, Y2
-	VPUNPCKLQDQ Y1, Y4, Y3
-	VPUNPCKHQDQ Y1, Y4, Y4
-	VPUNPCKLQDQ Y2, Y0, Y1
-	VPUNPCKHQDQ Y2, Y0, Y0
-	VMOVUPS Y3, 1536(R15)
-	VMOVUPS Y4, 1568(R15)
-	VMOVUPS Y1, 1600(R15)
-	VMOVUPS Y0, 1632(R15)
-	VMOVUPS 1536(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 1280(R15), Y1
-	VPSLLD $2, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 2688(BX)
-	VMOVUPS 1568(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 1312(R15), Y1
-	VPSLLD $2, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 2720(BX)
-	VMOVUPS 64(R15), Y0
-	VPSHUFB constant37<>(SB), Y0, Y0
-	VPSRAW $8, Y0, Y0
-	VMOVUPS Y0, 2752(BX)
-	VMOVUPS 1600(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 1344(R15), Y1
-	VPSLLD $2, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 2784(BX)
-	VMOVUPS 1632(R15), Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 1376(R15), Y1
-	VPSLLD $2, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 2816(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
-	VMOVUPS 64(R15), Y0
-	VPSHUFB constant37<>(SB), Y0, Y0
-	VPSRAW $8, Y0, Y0
-	VMOVUPS Y0, 2848(BX)
-	VMOVUPS 1536(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 1280(R15), Y1
-	VPSRLD $2, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 2880(BX)
-	VMOVUPS 1568(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 1312(R15), Y1
-	VPSRLD $2, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 2912(BX)
-	VMOVUPS 96(R15), Y0
-	VPSHUFB constant37<>(SB), Y0, Y0
-	VPSRAW $8, Y0, Y0
-	VMOVUPS Y0, 2944(BX)
-	VMOVUPS 1600(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 1344(R15), Y1
-	VPSRLD $2, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 2976(BX)
-	VMOVUPS 1632(R15), Y0
-	VPSRLD $4, Y0, Y0
-	VPAND constant21<>(SB), Y0, Y0
-	VMOVUPS 1376(R15), Y1
-	VPSRLD $2, Y1, Y1
-	VPAND constant24<>(SB), Y1, Y1
-	VPOR Y1, Y0, Y0
-	VMOVUPS Y0, 3008(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
-	VMOVUPS 96(R15), Y0
-	VPSHUFB constant37<>(SB), Y0, Y0
-	VPSRAW $8, Y0, Y0
-	VMOVUPS Y0, 3040(BX)
+	VMOVUPS 80(R8), X2
+	VINSERTI128 $1, 80(R9), Y2, Y2
+	VMOVUPS 80(R8)(R12*1), X5
+	VINSERTI128 $1, 80(R9)(R12*1), Y5, Y5
+	VMOVUPS 80(R8)(R12*2), X6
+	VINSERTI128 $1, 80(R9)(R12*2), Y6, Y6
+	VMOVUPS 80(R8)(R13*1), X7
+	VINSERTI128 $1, 80(R9)(R13*1), Y7, Y7
+	VPUNPCKLDQ Y5, Y2, Y8
+	VPUNPCKHDQ Y5, Y2, Y2
+	VPUNPCKLDQ Y7, Y6, Y5
+	VPUNPCKHDQ Y7, Y6, Y6
+	VPUNPCKLQDQ Y5, Y8, Y7
+	VPUNPCKHQDQ Y5, Y8, Y8
+	VPUNPCKLQDQ Y6, Y2, Y5
+	VPUNPCKHQDQ Y6, Y2, Y2
+	VPAND constant21<>(SB), Y7, Y6
+	VPSLLD $4, Y3, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 2304(BX)
+	VPAND constant21<>(SB), Y8, Y6
+	VPSLLD $4, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 2336(BX)
+	VMOVUPS 64(R15), Y6
+	VPSHUFB constant36<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VMOVUPS Y6, 2368(BX)
+	VPAND constant21<>(SB), Y5, Y6
+	VPSLLD $4, Y1, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 2400(BX)
+	VPAND constant21<>(SB), Y2, Y6
+	VPSLLD $4, Y0, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 2432(BX)
+	VMOVUPS 64(R15), Y6
+	VPSHUFB constant36<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VMOVUPS Y6, 2464(BX)
+	VPSRLD $4, Y7, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y3, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 2496(BX)
+	VPSRLD $4, Y8, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y4, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 2528(BX)
+	VMOVUPS 96(R15), Y6
+	VPSHUFB constant36<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VMOVUPS Y6, 2560(BX)
+	VPSRLD $4, Y5, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y1, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 2592(BX)
+	VPSRLD $4, Y2, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPAND constant25<>(SB), Y0, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 2624(BX)
+	VMOVUPS 96(R15), Y6
+	VPSHUFB constant36<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VMOVUPS Y6, 2656(BX)
+	VMOVUPS 112(R8), X2
+	VINSERTI128 $1, 112(R9), Y2, Y2
+	VMOVUPS 112(R8)(R12*1), X5
+	VINSERTI128 $1, 112(R9)(R12*1), Y5, Y5
+	VMOVUPS 112(R8)(R12*2), X6
+	VINSERTI128 $1, 112(R9)(R12*2), Y6, Y6
+	VMOVUPS 112(R8)(R13*1), X7
+	VINSERTI128 $1, 112(R9)(R13*1), Y7, Y7
+	VPUNPCKLDQ Y5, Y2, Y8
+	VPUNPCKHDQ Y5, Y2, Y2
+	VPUNPCKLDQ Y7, Y6, Y5
+	VPUNPCKHDQ Y7, Y6, Y6
+	VPUNPCKLQDQ Y5, Y8, Y7
+	VPUNPCKHQDQ Y5, Y8, Y8
+	VPUNPCKLQDQ Y6, Y2, Y5
+	VPUNPCKHQDQ Y6, Y2, Y2
+	VPAND constant21<>(SB), Y7, Y6
+	VPSLLD $2, Y3, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 2688(BX)
+	VPAND constant21<>(SB), Y8, Y6
+	VPSLLD $2, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 2720(BX)
+	VMOVUPS 64(R15), Y6
+	VPSHUFB constant37<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VMOVUPS Y6, 2752(BX)
+	VPAND constant21<>(SB), Y5, Y6
+	VPSLLD $2, Y1, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 2784(BX)
+	VPAND constant21<>(SB), Y2, Y6
+	VPSLLD $2, Y0, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 2816(BX)
+	VMOVUPS 64(R15), Y6
+	VPSHUFB constant37<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VMOVUPS Y6, 2848(BX)
+	VPSRLD $4, Y7, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y3, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 2880(BX)
+	VPSRLD $4, Y8, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y4, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 2912(BX)
+	VMOVUPS 96(R15), Y6
+	VPSHUFB constant37<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VMOVUPS Y6, 2944(BX)
+	VPSRLD $4, Y5, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y1, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 2976(BX)
+	VPSRLD $4, Y2, Y6
+	VPAND constant21<>(SB), Y6, Y6
+	VPSRLD $2, Y0, Y9
+	VPAND constant25<>(SB), Y9, Y9
+	VPOR Y9, Y6, Y6
+	VMOVUPS Y6, 3008(BX)
+	VMOVUPS 96(R15), Y6
+	VPSHUFB constant37<>(SB), Y6, Y6
+	VPSRAW $8, Y6, Y6
+	VMOVUPS Y6, 3040(BX)
 	VMOVUPS 0(R15), Y0
 	VPSHUFB constant38<>(SB), Y0, Y0
 	VPSRAW $3, Y0, Y0
@@ -24936,6 +23564,3241 @@ l4:
 	VZEROUPPER
 	RET
 
+TEXT ·mixQ8Rowsx1AVX2(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), AX
+	MOVQ mixArgs_out(AX), DI
+	MOVQ mixArgs_ahead(AX), R14
+	MOVQ mixArgs_factors(AX), SI
+	MOVQ mixArgs_strip(AX), BX
+	MOVQ mixArgs_depth(AX), CX
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	CMPB mixArgs_keep(AX), $0
+	JEQ l1
+	VMOVUPS (0*const_QueryStride+0)(DI), Y0
+	VMOVUPS (0*const_QueryStride+32)(DI), Y1
+	VMOVUPS (0*const_QueryStride+64)(DI), Y2
+	VMOVUPS (0*const_QueryStride+96)(DI), Y3
+
+l1:
+
+l2:
+	VPBROADCASTW 0(BX), X4
+	VCVTPH2PS X4, Y4
+	VPMOVSXBD 2(BX), Y5
+	VCVTDQ2PS Y5, Y5
+	VMULPS Y4, Y5, Y5
+	VPMOVSXBD 10(BX), Y6
+	VCVTDQ2PS Y6, Y6
+	VMULPS Y4, Y6, Y6
+	VPMOVSXBD 18(BX), Y7
+	VCVTDQ2PS Y7, Y7
+	VMULPS Y4, Y7, Y7
+	VPMOVSXBD 26(BX), Y8
+	VCVTDQ2PS Y8, Y8
+	VMULPS Y4, Y8, Y8
+	VBROADCASTSS (0*const_QueryStride+0)(SI), Y4
+	VFMADD231PS Y4, Y5, Y0
+	VFMADD231PS Y4, Y6, Y1
+	VFMADD231PS Y4, Y7, Y2
+	VFMADD231PS Y4, Y8, Y3
+	PREFETCHT0 0(R14)
+	ADDQ $34, R14
+	ADDQ $34, BX
+	ADDQ $4, SI
+	DECQ CX
+	JNZ l2
+	VMOVUPS Y0, (0*const_QueryStride+0)(DI)
+	VMOVUPS Y1, (0*const_QueryStride+32)(DI)
+	VMOVUPS Y2, (0*const_QueryStride+64)(DI)
+	VMOVUPS Y3, (0*const_QueryStride+96)(DI)
+	VZEROUPPER
+	RET
+
+TEXT ·mixQ8Rowsx2AVX2(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), AX
+	MOVQ mixArgs_out(AX), DI
+	MOVQ mixArgs_ahead(AX), R14
+	MOVQ mixArgs_factors(AX), SI
+	MOVQ mixArgs_strip(AX), BX
+	MOVQ mixArgs_depth(AX), CX
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	VPXOR X4, X4, X4
+	VPXOR X5, X5, X5
+	VPXOR X6, X6, X6
+	VPXOR X7, X7, X7
+	CMPB mixArgs_keep(AX), $0
+	JEQ l1
+	VMOVUPS (0*const_QueryStride+0)(DI), Y0
+	VMOVUPS (0*const_QueryStride+32)(DI), Y1
+	VMOVUPS (0*const_QueryStride+64)(DI), Y2
+	VMOVUPS (0*const_QueryStride+96)(DI), Y3
+	VMOVUPS (4*const_QueryStride+0)(DI), Y4
+	VMOVUPS (4*const_QueryStride+32)(DI), Y5
+	VMOVUPS (4*const_QueryStride+64)(DI), Y6
+	VMOVUPS (4*const_QueryStride+96)(DI), Y7
+
+l1:
+
+l2:
+	VPBROADCASTW 0(BX), X8
+	VCVTPH2PS X8, Y8
+	VPMOVSXBD 2(BX), Y9
+	VCVTDQ2PS Y9, Y9
+	VMULPS Y8, Y9, Y9
+	VPMOVSXBD 10(BX), Y10
+	VCVTDQ2PS Y10, Y10
+	VMULPS Y8, Y10, Y10
+	VPMOVSXBD 18(BX), Y11
+	VCVTDQ2PS Y11, Y11
+	VMULPS Y8, Y11, Y11
+	VPMOVSXBD 26(BX), Y12
+	VCVTDQ2PS Y12, Y12
+	VMULPS Y8, Y12, Y12
+	VBROADCASTSS (0*const_QueryStride+0)(SI), Y8
+	VFMADD231PS Y8, Y9, Y0
+	VFMADD231PS Y8, Y10, Y1
+	VFMADD231PS Y8, Y11, Y2
+	VFMADD231PS Y8, Y12, Y3
+	VBROADCASTSS (4*const_QueryStride+0)(SI), Y8
+	VFMADD231PS Y8, Y9, Y4
+	VFMADD231PS Y8, Y10, Y5
+	VFMADD231PS Y8, Y11, Y6
+	VFMADD231PS Y8, Y12, Y7
+	PREFETCHT0 0(R14)
+	ADDQ $34, R14
+	ADDQ $34, BX
+	ADDQ $4, SI
+	DECQ CX
+	JNZ l2
+	VMOVUPS Y0, (0*const_QueryStride+0)(DI)
+	VMOVUPS Y1, (0*const_QueryStride+32)(DI)
+	VMOVUPS Y2, (0*const_QueryStride+64)(DI)
+	VMOVUPS Y3, (0*const_QueryStride+96)(DI)
+	VMOVUPS Y4, (4*const_QueryStride+0)(DI)
+	VMOVUPS Y5, (4*const_QueryStride+32)(DI)
+	VMOVUPS Y6, (4*const_QueryStride+64)(DI)
+	VMOVUPS Y7, (4*const_QueryStride+96)(DI)
+	VZEROUPPER
+	RET
+
+TEXT ·mixQ8Rowsx3AVX2(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), AX
+	MOVQ mixArgs_out(AX), DI
+	MOVQ mixArgs_ahead(AX), R14
+	MOVQ mixArgs_factors(AX), SI
+	MOVQ mixArgs_strip(AX), BX
+	MOVQ mixArgs_depth(AX), CX
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	VPXOR X4, X4, X4
+	VPXOR X5, X5, X5
+	CMPB mixArgs_keep(AX), $0
+	JEQ l1
+	VMOVUPS (0*const_QueryStride+0)(DI), Y0
+	VMOVUPS (0*const_QueryStride+32)(DI), Y1
+	VMOVUPS (4*const_QueryStride+0)(DI), Y2
+	VMOVUPS (4*const_QueryStride+32)(DI), Y3
+	VMOVUPS (8*const_QueryStride+0)(DI), Y4
+	VMOVUPS (8*const_QueryStride+32)(DI), Y5
+
+l1:
+
+l2:
+	VPBROADCASTW 0(BX), X6
+	VCVTPH2PS X6, Y6
+	VPMOVSXBD 2(BX), Y7
+	VCVTDQ2PS Y7, Y7
+	VMULPS Y6, Y7, Y7
+	VPMOVSXBD 10(BX), Y8
+	VCVTDQ2PS Y8, Y8
+	VMULPS Y6, Y8, Y8
+	VBROADCASTSS (0*const_QueryStride+0)(SI), Y6
+	VFMADD231PS Y6, Y7, Y0
+	VFMADD231PS Y6, Y8, Y1
+	VBROADCASTSS (4*const_QueryStride+0)(SI), Y6
+	VFMADD231PS Y6, Y7, Y2
+	VFMADD231PS Y6, Y8, Y3
+	VBROADCASTSS (8*const_QueryStride+0)(SI), Y6
+	VFMADD231PS Y6, Y7, Y4
+	VFMADD231PS Y6, Y8, Y5
+	PREFETCHT0 0(R14)
+	ADDQ $17, R14
+	ADDQ $34, BX
+	ADDQ $4, SI
+	DECQ CX
+	JNZ l2
+	VMOVUPS Y0, (0*const_QueryStride+0)(DI)
+	VMOVUPS Y1, (0*const_QueryStride+32)(DI)
+	VMOVUPS Y2, (4*const_QueryStride+0)(DI)
+	VMOVUPS Y3, (4*const_QueryStride+32)(DI)
+	VMOVUPS Y4, (8*const_QueryStride+0)(DI)
+	VMOVUPS Y5, (8*const_QueryStride+32)(DI)
+	MOVQ mixArgs_factors(AX), SI
+	MOVQ mixArgs_strip(AX), BX
+	MOVQ mixArgs_depth(AX), CX
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	VPXOR X4, X4, X4
+	VPXOR X5, X5, X5
+	CMPB mixArgs_keep(AX), $0
+	JEQ l3
+	VMOVUPS (0*const_QueryStride+64)(DI), Y0
+	VMOVUPS (0*const_QueryStride+96)(DI), Y1
+	VMOVUPS (4*const_QueryStride+64)(DI), Y2
+	VMOVUPS (4*const_QueryStride+96)(DI), Y3
+	VMOVUPS (8*const_QueryStride+64)(DI), Y4
+	VMOVUPS (8*const_QueryStride+96)(DI), Y5
+
+l3:
+
+l4:
+	VPBROADCASTW 0(BX), X6
+	VCVTPH2PS X6, Y6
+	VPMOVSXBD 18(BX), Y7
+	VCVTDQ2PS Y7, Y7
+	VMULPS Y6, Y7, Y7
+	VPMOVSXBD 26(BX), Y8
+	VCVTDQ2PS Y8, Y8
+	VMULPS Y6, Y8, Y8
+	VBROADCASTSS (0*const_QueryStride+0)(SI), Y6
+	VFMADD231PS Y6, Y7, Y0
+	VFMADD231PS Y6, Y8, Y1
+	VBROADCASTSS (4*const_QueryStride+0)(SI), Y6
+	VFMADD231PS Y6, Y7, Y2
+	VFMADD231PS Y6, Y8, Y3
+	VBROADCASTSS (8*const_QueryStride+0)(SI), Y6
+	VFMADD231PS Y6, Y7, Y4
+	VFMADD231PS Y6, Y8, Y5
+	PREFETCHT0 0(R14)
+	ADDQ $17, R14
+	ADDQ $34, BX
+	ADDQ $4, SI
+	DECQ CX
+	JNZ l4
+	VMOVUPS Y0, (0*const_QueryStride+64)(DI)
+	VMOVUPS Y1, (0*const_QueryStride+96)(DI)
+	VMOVUPS Y2, (4*const_QueryStride+64)(DI)
+	VMOVUPS Y3, (4*const_QueryStride+96)(DI)
+	VMOVUPS Y4, (8*const_QueryStride+64)(DI)
+	VMOVUPS Y5, (8*const_QueryStride+96)(DI)
+	VZEROUPPER
+	RET
+
+TEXT ·mixQ8Rowsx4AVX2(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), AX
+	MOVQ mixArgs_out(AX), DI
+	MOVQ mixArgs_ahead(AX), R14
+	MOVQ mixArgs_factors(AX), SI
+	MOVQ mixArgs_strip(AX), BX
+	MOVQ mixArgs_depth(AX), CX
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	VPXOR X4, X4, X4
+	VPXOR X5, X5, X5
+	VPXOR X6, X6, X6
+	VPXOR X7, X7, X7
+	CMPB mixArgs_keep(AX), $0
+	JEQ l1
+	VMOVUPS (0*const_QueryStride+0)(DI), Y0
+	VMOVUPS (0*const_QueryStride+32)(DI), Y1
+	VMOVUPS (4*const_QueryStride+0)(DI), Y2
+	VMOVUPS (4*const_QueryStride+32)(DI), Y3
+	VMOVUPS (8*const_QueryStride+0)(DI), Y4
+	VMOVUPS (8*const_QueryStride+32)(DI), Y5
+	VMOVUPS (12*const_QueryStride+0)(DI), Y6
+	VMOVUPS (12*const_QueryStride+32)(DI), Y7
+
+l1:
+
+l2:
+	VPBROADCASTW 0(BX), X8
+	VCVTPH2PS X8, Y8
+	VPMOVSXBD 2(BX), Y9
+	VCVTDQ2PS Y9, Y9
+	VMULPS Y8, Y9, Y9
+	VPMOVSXBD 10(BX), Y10
+	VCVTDQ2PS Y10, Y10
+	VMULPS Y8, Y10, Y10
+	VBROADCASTSS (0*const_QueryStride+0)(SI), Y8
+	VFMADD231PS Y8, Y9, Y0
+	VFMADD231PS Y8, Y10, Y1
+	VBROADCASTSS (4*const_QueryStride+0)(SI), Y8
+	VFMADD231PS Y8, Y9, Y2
+	VFMADD231PS Y8, Y10, Y3
+	VBROADCASTSS (8*const_QueryStride+0)(SI), Y8
+	VFMADD231PS Y8, Y9, Y4
+	VFMADD231PS Y8, Y10, Y5
+	VBROADCASTSS (12*const_QueryStride+0)(SI), Y8
+	VFMADD231PS Y8, Y9, Y6
+	VFMADD231PS Y8, Y10, Y7
+	PREFETCHT0 0(R14)
+	ADDQ $17, R14
+	ADDQ $34, BX
+	ADDQ $4, SI
+	DECQ CX
+	JNZ l2
+	VMOVUPS Y0, (0*const_QueryStride+0)(DI)
+	VMOVUPS Y1, (0*const_QueryStride+32)(DI)
+	VMOVUPS Y2, (4*const_QueryStride+0)(DI)
+	VMOVUPS Y3, (4*const_QueryStride+32)(DI)
+	VMOVUPS Y4, (8*const_QueryStride+0)(DI)
+	VMOVUPS Y5, (8*const_QueryStride+32)(DI)
+	VMOVUPS Y6, (12*const_QueryStride+0)(DI)
+	VMOVUPS Y7, (12*const_QueryStride+32)(DI)
+	MOVQ mixArgs_factors(AX), SI
+	MOVQ mixArgs_strip(AX), BX
+	MOVQ mixArgs_depth(AX), CX
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	VPXOR X4, X4, X4
+	VPXOR X5, X5, X5
+	VPXOR X6, X6, X6
+	VPXOR X7, X7, X7
+	CMPB mixArgs_keep(AX), $0
+	JEQ l3
+	VMOVUPS (0*const_QueryStride+64)(DI), Y0
+	VMOVUPS (0*const_QueryStride+96)(DI), Y1
+	VMOVUPS (4*const_QueryStride+64)(DI), Y2
+	VMOVUPS (4*const_QueryStride+96)(DI), Y3
+	VMOVUPS (8*const_QueryStride+64)(DI), Y4
+	VMOVUPS (8*const_QueryStride+96)(DI), Y5
+	VMOVUPS (12*const_QueryStride+64)(DI), Y6
+	VMOVUPS (12*const_QueryStride+96)(DI), Y7
+
+l3:
+
+l4:
+	VPBROADCASTW 0(BX), X8
+	VCVTPH2PS X8, Y8
+	VPMOVSXBD 18(BX), Y9
+	VCVTDQ2PS Y9, Y9
+	VMULPS Y8, Y9, Y9
+	VPMOVSXBD 26(BX), Y10
+	VCVTDQ2PS Y10, Y10
+	VMULPS Y8, Y10, Y10
+	VBROADCASTSS (0*const_QueryStride+0)(SI), Y8
+	VFMADD231PS Y8, Y9, Y0
+	VFMADD231PS Y8, Y10, Y1
+	VBROADCASTSS (4*const_QueryStride+0)(SI), Y8
+	VFMADD231PS Y8, Y9, Y2
+	VFMADD231PS Y8, Y10, Y3
+	VBROADCASTSS (8*const_QueryStride+0)(SI), Y8
+	VFMADD231PS Y8, Y9, Y4
+	VFMADD231PS Y8, Y10, Y5
+	VBROADCASTSS (12*const_QueryStride+0)(SI), Y8
+	VFMADD231PS Y8, Y9, Y6
+	VFMADD231PS Y8, Y10, Y7
+	PREFETCHT0 0(R14)
+	ADDQ $17, R14
+	ADDQ $34, BX
+	ADDQ $4, SI
+	DECQ CX
+	JNZ l4
+	VMOVUPS Y0, (0*const_QueryStride+64)(DI)
+	VMOVUPS Y1, (0*const_QueryStride+96)(DI)
+	VMOVUPS Y2, (4*const_QueryStride+64)(DI)
+	VMOVUPS Y3, (4*const_QueryStride+96)(DI)
+	VMOVUPS Y4, (8*const_QueryStride+64)(DI)
+	VMOVUPS Y5, (8*const_QueryStride+96)(DI)
+	VMOVUPS Y6, (12*const_QueryStride+64)(DI)
+	VMOVUPS Y7, (12*const_QueryStride+96)(DI)
+	VZEROUPPER
+	RET
+
+TEXT ·mixQ8Rowsx5AVX2(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), AX
+	MOVQ mixArgs_out(AX), DI
+	MOVQ mixArgs_ahead(AX), R14
+	MOVQ mixArgs_factors(AX), SI
+	MOVQ mixArgs_strip(AX), BX
+	MOVQ mixArgs_depth(AX), CX
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	VPXOR X4, X4, X4
+	VPXOR X5, X5, X5
+	VPXOR X6, X6, X6
+	VPXOR X7, X7, X7
+	VPXOR X8, X8, X8
+	VPXOR X9, X9, X9
+	CMPB mixArgs_keep(AX), $0
+	JEQ l1
+	VMOVUPS (0*const_QueryStride+0)(DI), Y0
+	VMOVUPS (0*const_QueryStride+32)(DI), Y1
+	VMOVUPS (4*const_QueryStride+0)(DI), Y2
+	VMOVUPS (4*const_QueryStride+32)(DI), Y3
+	VMOVUPS (8*const_QueryStride+0)(DI), Y4
+	VMOVUPS (8*const_QueryStride+32)(DI), Y5
+	VMOVUPS (12*const_QueryStride+0)(DI), Y6
+	VMOVUPS (12*const_QueryStride+32)(DI), Y7
+	VMOVUPS (16*const_QueryStride+0)(DI), Y8
+	VMOVUPS (16*const_QueryStride+32)(DI), Y9
+
+l1:
+
+l2:
+	VPBROADCASTW 0(BX), X10
+	VCVTPH2PS X10, Y10
+	VPMOVSXBD 2(BX), Y11
+	VCVTDQ2PS Y11, Y11
+	VMULPS Y10, Y11, Y11
+	VPMOVSXBD 10(BX), Y12
+	VCVTDQ2PS Y12, Y12
+	VMULPS Y10, Y12, Y12
+	VBROADCASTSS (0*const_QueryStride+0)(SI), Y10
+	VFMADD231PS Y10, Y11, Y0
+	VFMADD231PS Y10, Y12, Y1
+	VBROADCASTSS (4*const_QueryStride+0)(SI), Y10
+	VFMADD231PS Y10, Y11, Y2
+	VFMADD231PS Y10, Y12, Y3
+	VBROADCASTSS (8*const_QueryStride+0)(SI), Y10
+	VFMADD231PS Y10, Y11, Y4
+	VFMADD231PS Y10, Y12, Y5
+	VBROADCASTSS (12*const_QueryStride+0)(SI), Y10
+	VFMADD231PS Y10, Y11, Y6
+	VFMADD231PS Y10, Y12, Y7
+	VBROADCASTSS (16*const_QueryStride+0)(SI), Y10
+	VFMADD231PS Y10, Y11, Y8
+	VFMADD231PS Y10, Y12, Y9
+	PREFETCHT0 0(R14)
+	ADDQ $17, R14
+	ADDQ $34, BX
+	ADDQ $4, SI
+	DECQ CX
+	JNZ l2
+	VMOVUPS Y0, (0*const_QueryStride+0)(DI)
+	VMOVUPS Y1, (0*const_QueryStride+32)(DI)
+	VMOVUPS Y2, (4*const_QueryStride+0)(DI)
+	VMOVUPS Y3, (4*const_QueryStride+32)(DI)
+	VMOVUPS Y4, (8*const_QueryStride+0)(DI)
+	VMOVUPS Y5, (8*const_QueryStride+32)(DI)
+	VMOVUPS Y6, (12*const_QueryStride+0)(DI)
+	VMOVUPS Y7, (12*const_QueryStride+32)(DI)
+	VMOVUPS Y8, (16*const_QueryStride+0)(DI)
+	VMOVUPS Y9, (16*const_QueryStride+32)(DI)
+	MOVQ mixArgs_factors(AX), SI
+	MOVQ mixArgs_strip(AX), BX
+	MOVQ mixArgs_depth(AX), CX
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	VPXOR X4, X4, X4
+	VPXOR X5, X5, X5
+	VPXOR X6, X6, X6
+	VPXOR X7, X7, X7
+	VPXOR X8, X8, X8
+	VPXOR X9, X9, X9
+	CMPB mixArgs_keep(AX), $0
+	JEQ l3
+	VMOVUPS (0*const_QueryStride+64)(DI), Y0
+	VMOVUPS (0*const_QueryStride+96)(DI), Y1
+	VMOVUPS (4*const_QueryStride+64)(DI), Y2
+	VMOVUPS (4*const_QueryStride+96)(DI), Y3
+	VMOVUPS (8*const_QueryStride+64)(DI), Y4
+	VMOVUPS (8*const_QueryStride+96)(DI), Y5
+	VMOVUPS (12*const_QueryStride+64)(DI), Y6
+	VMOVUPS (12*const_QueryStride+96)(DI), Y7
+	VMOVUPS (16*const_QueryStride+64)(DI), Y8
+	VMOVUPS (16*const_QueryStride+96)(DI), Y9
+
+l3:
+
+l4:
+	VPBROADCASTW 0(BX), X10
+	VCVTPH2PS X10, Y10
+	VPMOVSXBD 18(BX), Y11
+	VCVTDQ2PS Y11, Y11
+	VMULPS Y10, Y11, Y11
+	VPMOVSXBD 26(BX), Y12
+	VCVTDQ2PS Y12, Y12
+	VMULPS Y10, Y12, Y12
+	VBROADCASTSS (0*const_QueryStride+0)(SI), Y10
+	VFMADD231PS Y10, Y11, Y0
+	VFMADD231PS Y10, Y12, Y1
+	VBROADCASTSS (4*const_QueryStride+0)(SI), Y10
+	VFMADD231PS Y10, Y11, Y2
+	VFMADD231PS Y10, Y12, Y3
+	VBROADCASTSS (8*const_QueryStride+0)(SI), Y10
+	VFMADD231PS Y10, Y11, Y4
+	VFMADD231PS Y10, Y12, Y5
+	VBROADCASTSS (12*const_QueryStride+0)(SI), Y10
+	VFMADD231PS Y10, Y11, Y6
+	VFMADD231PS Y10, Y12, Y7
+	VBROADCASTSS (16*const_QueryStride+0)(SI), Y10
+	VFMADD231PS Y10, Y11, Y8
+	VFMADD231PS Y10, Y12, Y9
+	PREFETCHT0 0(R14)
+	ADDQ $17, R14
+	ADDQ $34, BX
+	ADDQ $4, SI
+	DECQ CX
+	JNZ l4
+	VMOVUPS Y0, (0*const_QueryStride+64)(DI)
+	VMOVUPS Y1, (0*const_QueryStride+96)(DI)
+	VMOVUPS Y2, (4*const_QueryStride+64)(DI)
+	VMOVUPS Y3, (4*const_QueryStride+96)(DI)
+	VMOVUPS Y4, (8*const_QueryStride+64)(DI)
+	VMOVUPS Y5, (8*const_QueryStride+96)(DI)
+	VMOVUPS Y6, (12*const_QueryStride+64)(DI)
+	VMOVUPS Y7, (12*const_QueryStride+96)(DI)
+	VMOVUPS Y8, (16*const_QueryStride+64)(DI)
+	VMOVUPS Y9, (16*const_QueryStride+96)(DI)
+	VZEROUPPER
+	RET
+
+TEXT ·mixQ8Rowsx6AVX2(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), AX
+	MOVQ mixArgs_out(AX), DI
+	MOVQ mixArgs_ahead(AX), R14
+	MOVQ mixArgs_factors(AX), SI
+	MOVQ mixArgs_strip(AX), BX
+	MOVQ mixArgs_depth(AX), CX
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	VPXOR X4, X4, X4
+	VPXOR X5, X5, X5
+	VPXOR X6, X6, X6
+	VPXOR X7, X7, X7
+	VPXOR X8, X8, X8
+	VPXOR X9, X9, X9
+	VPXOR X10, X10, X10
+	VPXOR X11, X11, X11
+	CMPB mixArgs_keep(AX), $0
+	JEQ l1
+	VMOVUPS (0*const_QueryStride+0)(DI), Y0
+	VMOVUPS (0*const_QueryStride+32)(DI), Y1
+	VMOVUPS (4*const_QueryStride+0)(DI), Y2
+	VMOVUPS (4*const_QueryStride+32)(DI), Y3
+	VMOVUPS (8*const_QueryStride+0)(DI), Y4
+	VMOVUPS (8*const_QueryStride+32)(DI), Y5
+	VMOVUPS (12*const_QueryStride+0)(DI), Y6
+	VMOVUPS (12*const_QueryStride+32)(DI), Y7
+	VMOVUPS (16*const_QueryStride+0)(DI), Y8
+	VMOVUPS (16*const_QueryStride+32)(DI), Y9
+	VMOVUPS (20*const_QueryStride+0)(DI), Y10
+	VMOVUPS (20*const_QueryStride+32)(DI), Y11
+
+l1:
+
+l2:
+	VPBROADCASTW 0(BX), X12
+	VCVTPH2PS X12, Y12
+	VPMOVSXBD 2(BX), Y13
+	VCVTDQ2PS Y13, Y13
+	VMULPS Y12, Y13, Y13
+	VPMOVSXBD 10(BX), Y14
+	VCVTDQ2PS Y14, Y14
+	VMULPS Y12, Y14, Y14
+	VBROADCASTSS (0*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y13, Y0
+	VFMADD231PS Y12, Y14, Y1
+	VBROADCASTSS (4*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y13, Y2
+	VFMADD231PS Y12, Y14, Y3
+	VBROADCASTSS (8*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y13, Y4
+	VFMADD231PS Y12, Y14, Y5
+	VBROADCASTSS (12*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y13, Y6
+	VFMADD231PS Y12, Y14, Y7
+	VBROADCASTSS (16*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y13, Y8
+	VFMADD231PS Y12, Y14, Y9
+	VBROADCASTSS (20*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y13, Y10
+	VFMADD231PS Y12, Y14, Y11
+	PREFETCHT0 0(R14)
+	ADDQ $17, R14
+	ADDQ $34, BX
+	ADDQ $4, SI
+	DECQ CX
+	JNZ l2
+	VMOVUPS Y0, (0*const_QueryStride+0)(DI)
+	VMOVUPS Y1, (0*const_QueryStride+32)(DI)
+	VMOVUPS Y2, (4*const_QueryStride+0)(DI)
+	VMOVUPS Y3, (4*const_QueryStride+32)(DI)
+	VMOVUPS Y4, (8*const_QueryStride+0)(DI)
+	VMOVUPS Y5, (8*const_QueryStride+32)(DI)
+	VMOVUPS Y6, (12*const_QueryStride+0)(DI)
+	VMOVUPS Y7, (12*const_QueryStride+32)(DI)
+	VMOVUPS Y8, (16*const_QueryStride+0)(DI)
+	VMOVUPS Y9, (16*const_QueryStride+32)(DI)
+	VMOVUPS Y10, (20*const_QueryStride+0)(DI)
+	VMOVUPS Y11, (20*const_QueryStride+32)(DI)
+	MOVQ mixArgs_factors(AX), SI
+	MOVQ mixArgs_strip(AX), BX
+	MOVQ mixArgs_depth(AX), CX
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	VPXOR X4, X4, X4
+	VPXOR X5, X5, X5
+	VPXOR X6, X6, X6
+	VPXOR X7, X7, X7
+	VPXOR X8, X8, X8
+	VPXOR X9, X9, X9
+	VPXOR X10, X10, X10
+	VPXOR X11, X11, X11
+	CMPB mixArgs_keep(AX), $0
+	JEQ l3
+	VMOVUPS (0*const_QueryStride+64)(DI), Y0
+	VMOVUPS (0*const_QueryStride+96)(DI), Y1
+	VMOVUPS (4*const_QueryStride+64)(DI), Y2
+	VMOVUPS (4*const_QueryStride+96)(DI), Y3
+	VMOVUPS (8*const_QueryStride+64)(DI), Y4
+	VMOVUPS (8*const_QueryStride+96)(DI), Y5
+	VMOVUPS (12*const_QueryStride+64)(DI), Y6
+	VMOVUPS (12*const_QueryStride+96)(DI), Y7
+	VMOVUPS (16*const_QueryStride+64)(DI), Y8
+	VMOVUPS (16*const_QueryStride+96)(DI), Y9
+	VMOVUPS (20*const_QueryStride+64)(DI), Y10
+	VMOVUPS (20*const_QueryStride+96)(DI), Y11
+
+l3:
+
+l4:
+	VPBROADCASTW 0(BX), X12
+	VCVTPH2PS X12, Y12
+	VPMOVSXBD 18(BX), Y13
+	VCVTDQ2PS Y13, Y13
+	VMULPS Y12, Y13, Y13
+	VPMOVSXBD 26(BX), Y14
+	VCVTDQ2PS Y14, Y14
+	VMULPS Y12, Y14, Y14
+	VBROADCASTSS (0*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y13, Y0
+	VFMADD231PS Y12, Y14, Y1
+	VBROADCASTSS (4*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y13, Y2
+	VFMADD231PS Y12, Y14, Y3
+	VBROADCASTSS (8*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y13, Y4
+	VFMADD231PS Y12, Y14, Y5
+	VBROADCASTSS (12*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y13, Y6
+	VFMADD231PS Y12, Y14, Y7
+	VBROADCASTSS (16*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y13, Y8
+	VFMADD231PS Y12, Y14, Y9
+	VBROADCASTSS (20*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y13, Y10
+	VFMADD231PS Y12, Y14, Y11
+	PREFETCHT0 0(R14)
+	ADDQ $17, R14
+	ADDQ $34, BX
+	ADDQ $4, SI
+	DECQ CX
+	JNZ l4
+	VMOVUPS Y0, (0*const_QueryStride+64)(DI)
+	VMOVUPS Y1, (0*const_QueryStride+96)(DI)
+	VMOVUPS Y2, (4*const_QueryStride+64)(DI)
+	VMOVUPS Y3, (4*const_QueryStride+96)(DI)
+	VMOVUPS Y4, (8*const_QueryStride+64)(DI)
+	VMOVUPS Y5, (8*const_QueryStride+96)(DI)
+	VMOVUPS Y6, (12*const_QueryStride+64)(DI)
+	VMOVUPS Y7, (12*const_QueryStride+96)(DI)
+	VMOVUPS Y8, (16*const_QueryStride+64)(DI)
+	VMOVUPS Y9, (16*const_QueryStride+96)(DI)
+	VMOVUPS Y10, (20*const_QueryStride+64)(DI)
+	VMOVUPS Y11, (20*const_QueryStride+96)(DI)
+	VZEROUPPER
+	RET
+
+TEXT ·mixQ8Columnsx1AVX2(SB), $192-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	MOVQ a+0(FP), AX
+	MOVQ mixArgs_out(AX), DI
+	MOVQ mixArgs_ahead(AX), R14
+	MOVQ mixArgs_factors(AX), SI
+	MOVQ mixArgs_strip(AX), BX
+	MOVQ mixArgs_depth(AX), CX
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	CMPB mixArgs_keep(AX), $0
+	JEQ l1
+	VMOVUPS (0*const_QueryStride+0)(DI), Y0
+	VMOVUPS (0*const_QueryStride+32)(DI), Y1
+	VMOVUPS (0*const_QueryStride+64)(DI), Y2
+	VMOVUPS (0*const_QueryStride+96)(DI), Y3
+
+l1:
+	SHRQ $5, CX
+
+l2:
+	VCVTPH2PS 0(BX), Y4
+	VMOVUPS Y4, 0(R15)
+	VCVTPH2PS 16(BX), Y4
+	VMOVUPS Y4, 32(R15)
+	VCVTPH2PS 32(BX), Y4
+	VMOVUPS Y4, 64(R15)
+	VCVTPH2PS 48(BX), Y4
+	VMOVUPS Y4, 96(R15)
+	ADDQ $64, BX
+	MOVQ $32, DX
+
+l3:
+	VPMOVSXBD 0(BX), Y4
+	VCVTDQ2PS Y4, Y4
+	VMULPS 0(R15), Y4, Y4
+	VPMOVSXBD 8(BX), Y5
+	VCVTDQ2PS Y5, Y5
+	VMULPS 32(R15), Y5, Y5
+	VPMOVSXBD 16(BX), Y6
+	VCVTDQ2PS Y6, Y6
+	VMULPS 64(R15), Y6, Y6
+	VPMOVSXBD 24(BX), Y7
+	VCVTDQ2PS Y7, Y7
+	VMULPS 96(R15), Y7, Y7
+	VBROADCASTSS (0*const_QueryStride+0)(SI), Y8
+	VFMADD231PS Y8, Y4, Y0
+	VFMADD231PS Y8, Y5, Y1
+	VFMADD231PS Y8, Y6, Y2
+	VFMADD231PS Y8, Y7, Y3
+	PREFETCHT0 0(R14)
+	ADDQ $32, R14
+	ADDQ $32, BX
+	ADDQ $4, SI
+	DECQ DX
+	JNZ l3
+	ADDQ $0, SI
+	ADDQ $64, R14
+	DECQ CX
+	JNZ l2
+	VMOVUPS Y0, (0*const_QueryStride+0)(DI)
+	VMOVUPS Y1, (0*const_QueryStride+32)(DI)
+	VMOVUPS Y2, (0*const_QueryStride+64)(DI)
+	VMOVUPS Y3, (0*const_QueryStride+96)(DI)
+	VZEROUPPER
+	RET
+
+TEXT ·mixQ8Columnsx2AVX2(SB), $192-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	MOVQ a+0(FP), AX
+	MOVQ mixArgs_out(AX), DI
+	MOVQ mixArgs_ahead(AX), R14
+	MOVQ mixArgs_factors(AX), SI
+	MOVQ mixArgs_strip(AX), BX
+	MOVQ mixArgs_depth(AX), CX
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	VPXOR X4, X4, X4
+	VPXOR X5, X5, X5
+	VPXOR X6, X6, X6
+	VPXOR X7, X7, X7
+	CMPB mixArgs_keep(AX), $0
+	JEQ l1
+	VMOVUPS (0*const_QueryStride+0)(DI), Y0
+	VMOVUPS (0*const_QueryStride+32)(DI), Y1
+	VMOVUPS (0*const_QueryStride+64)(DI), Y2
+	VMOVUPS (0*const_QueryStride+96)(DI), Y3
+	VMOVUPS (4*const_QueryStride+0)(DI), Y4
+	VMOVUPS (4*const_QueryStride+32)(DI), Y5
+	VMOVUPS (4*const_QueryStride+64)(DI), Y6
+	VMOVUPS (4*const_QueryStride+96)(DI), Y7
+
+l1:
+	SHRQ $5, CX
+
+l2:
+	VCVTPH2PS 0(BX), Y8
+	VMOVUPS Y8, 0(R15)
+	VCVTPH2PS 16(BX), Y8
+	VMOVUPS Y8, 32(R15)
+	VCVTPH2PS 32(BX), Y8
+	VMOVUPS Y8, 64(R15)
+	VCVTPH2PS 48(BX), Y8
+	VMOVUPS Y8, 96(R15)
+	ADDQ $64, BX
+	MOVQ $32, DX
+
+l3:
+	VPMOVSXBD 0(BX), Y8
+	VCVTDQ2PS Y8, Y8
+	VMULPS 0(R15), Y8, Y8
+	VPMOVSXBD 8(BX), Y9
+	VCVTDQ2PS Y9, Y9
+	VMULPS 32(R15), Y9, Y9
+	VPMOVSXBD 16(BX), Y10
+	VCVTDQ2PS Y10, Y10
+	VMULPS 64(R15), Y10, Y10
+	VPMOVSXBD 24(BX), Y11
+	VCVTDQ2PS Y11, Y11
+	VMULPS 96(R15), Y11, Y11
+	VBROADCASTSS (0*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y8, Y0
+	VFMADD231PS Y12, Y9, Y1
+	VFMADD231PS Y12, Y10, Y2
+	VFMADD231PS Y12, Y11, Y3
+	VBROADCASTSS (4*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y8, Y4
+	VFMADD231PS Y12, Y9, Y5
+	VFMADD231PS Y12, Y10, Y6
+	VFMADD231PS Y12, Y11, Y7
+	PREFETCHT0 0(R14)
+	ADDQ $32, R14
+	ADDQ $32, BX
+	ADDQ $4, SI
+	DECQ DX
+	JNZ l3
+	ADDQ $0, SI
+	ADDQ $64, R14
+	DECQ CX
+	JNZ l2
+	VMOVUPS Y0, (0*const_QueryStride+0)(DI)
+	VMOVUPS Y1, (0*const_QueryStride+32)(DI)
+	VMOVUPS Y2, (0*const_QueryStride+64)(DI)
+	VMOVUPS Y3, (0*const_QueryStride+96)(DI)
+	VMOVUPS Y4, (4*const_QueryStride+0)(DI)
+	VMOVUPS Y5, (4*const_QueryStride+32)(DI)
+	VMOVUPS Y6, (4*const_QueryStride+64)(DI)
+	VMOVUPS Y7, (4*const_QueryStride+96)(DI)
+	VZEROUPPER
+	RET
+
+TEXT ·mixQ8Columnsx3AVX2(SB), $192-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	MOVQ a+0(FP), AX
+	MOVQ mixArgs_out(AX), DI
+	MOVQ mixArgs_ahead(AX), R14
+	MOVQ mixArgs_factors(AX), SI
+	MOVQ mixArgs_strip(AX), BX
+	MOVQ mixArgs_depth(AX), CX
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	VPXOR X4, X4, X4
+	VPXOR X5, X5, X5
+	CMPB mixArgs_keep(AX), $0
+	JEQ l1
+	VMOVUPS (0*const_QueryStride+0)(DI), Y0
+	VMOVUPS (0*const_QueryStride+32)(DI), Y1
+	VMOVUPS (4*const_QueryStride+0)(DI), Y2
+	VMOVUPS (4*const_QueryStride+32)(DI), Y3
+	VMOVUPS (8*const_QueryStride+0)(DI), Y4
+	VMOVUPS (8*const_QueryStride+32)(DI), Y5
+
+l1:
+	SHRQ $5, CX
+
+l2:
+	VCVTPH2PS 0(BX), Y6
+	VMOVUPS Y6, 0(R15)
+	VCVTPH2PS 16(BX), Y6
+	VMOVUPS Y6, 32(R15)
+	ADDQ $64, BX
+	MOVQ $32, DX
+
+l3:
+	VPMOVSXBD 0(BX), Y6
+	VCVTDQ2PS Y6, Y6
+	VMULPS 0(R15), Y6, Y6
+	VPMOVSXBD 8(BX), Y7
+	VCVTDQ2PS Y7, Y7
+	VMULPS 32(R15), Y7, Y7
+	VBROADCASTSS (0*const_QueryStride+0)(SI), Y8
+	VFMADD231PS Y8, Y6, Y0
+	VFMADD231PS Y8, Y7, Y1
+	VBROADCASTSS (4*const_QueryStride+0)(SI), Y8
+	VFMADD231PS Y8, Y6, Y2
+	VFMADD231PS Y8, Y7, Y3
+	VBROADCASTSS (8*const_QueryStride+0)(SI), Y8
+	VFMADD231PS Y8, Y6, Y4
+	VFMADD231PS Y8, Y7, Y5
+	PREFETCHT0 0(R14)
+	ADDQ $16, R14
+	ADDQ $32, BX
+	ADDQ $4, SI
+	DECQ DX
+	JNZ l3
+	ADDQ $0, SI
+	ADDQ $32, R14
+	DECQ CX
+	JNZ l2
+	VMOVUPS Y0, (0*const_QueryStride+0)(DI)
+	VMOVUPS Y1, (0*const_QueryStride+32)(DI)
+	VMOVUPS Y2, (4*const_QueryStride+0)(DI)
+	VMOVUPS Y3, (4*const_QueryStride+32)(DI)
+	VMOVUPS Y4, (8*const_QueryStride+0)(DI)
+	VMOVUPS Y5, (8*const_QueryStride+32)(DI)
+	MOVQ mixArgs_factors(AX), SI
+	MOVQ mixArgs_strip(AX), BX
+	MOVQ mixArgs_depth(AX), CX
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	VPXOR X4, X4, X4
+	VPXOR X5, X5, X5
+	CMPB mixArgs_keep(AX), $0
+	JEQ l4
+	VMOVUPS (0*const_QueryStride+64)(DI), Y0
+	VMOVUPS (0*const_QueryStride+96)(DI), Y1
+	VMOVUPS (4*const_QueryStride+64)(DI), Y2
+	VMOVUPS (4*const_QueryStride+96)(DI), Y3
+	VMOVUPS (8*const_QueryStride+64)(DI), Y4
+	VMOVUPS (8*const_QueryStride+96)(DI), Y5
+
+l4:
+	SHRQ $5, CX
+
+l5:
+	VCVTPH2PS 32(BX), Y6
+	VMOVUPS Y6, 64(R15)
+	VCVTPH2PS 48(BX), Y6
+	VMOVUPS Y6, 96(R15)
+	ADDQ $64, BX
+	MOVQ $32, DX
+
+l6:
+	VPMOVSXBD 16(BX), Y6
+	VCVTDQ2PS Y6, Y6
+	VMULPS 64(R15), Y6, Y6
+	VPMOVSXBD 24(BX), Y7
+	VCVTDQ2PS Y7, Y7
+	VMULPS 96(R15), Y7, Y7
+	VBROADCASTSS (0*const_QueryStride+0)(SI), Y8
+	VFMADD231PS Y8, Y6, Y0
+	VFMADD231PS Y8, Y7, Y1
+	VBROADCASTSS (4*const_QueryStride+0)(SI), Y8
+	VFMADD231PS Y8, Y6, Y2
+	VFMADD231PS Y8, Y7, Y3
+	VBROADCASTSS (8*const_QueryStride+0)(SI), Y8
+	VFMADD231PS Y8, Y6, Y4
+	VFMADD231PS Y8, Y7, Y5
+	PREFETCHT0 0(R14)
+	ADDQ $16, R14
+	ADDQ $32, BX
+	ADDQ $4, SI
+	DECQ DX
+	JNZ l6
+	ADDQ $0, SI
+	ADDQ $32, R14
+	DECQ CX
+	JNZ l5
+	VMOVUPS Y0, (0*const_QueryStride+64)(DI)
+	VMOVUPS Y1, (0*const_QueryStride+96)(DI)
+	VMOVUPS Y2, (4*const_QueryStride+64)(DI)
+	VMOVUPS Y3, (4*const_QueryStride+96)(DI)
+	VMOVUPS Y4, (8*const_QueryStride+64)(DI)
+	VMOVUPS Y5, (8*const_QueryStride+96)(DI)
+	VZEROUPPER
+	RET
+
+TEXT ·mixQ8Columnsx4AVX2(SB), $192-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	MOVQ a+0(FP), AX
+	MOVQ mixArgs_out(AX), DI
+	MOVQ mixArgs_ahead(AX), R14
+	MOVQ mixArgs_factors(AX), SI
+	MOVQ mixArgs_strip(AX), BX
+	MOVQ mixArgs_depth(AX), CX
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	VPXOR X4, X4, X4
+	VPXOR X5, X5, X5
+	VPXOR X6, X6, X6
+	VPXOR X7, X7, X7
+	CMPB mixArgs_keep(AX), $0
+	JEQ l1
+	VMOVUPS (0*const_QueryStride+0)(DI), Y0
+	VMOVUPS (0*const_QueryStride+32)(DI), Y1
+	VMOVUPS (4*const_QueryStride+0)(DI), Y2
+	VMOVUPS (4*const_QueryStride+32)(DI), Y3
+	VMOVUPS (8*const_QueryStride+0)(DI), Y4
+	VMOVUPS (8*const_QueryStride+32)(DI), Y5
+	VMOVUPS (12*const_QueryStride+0)(DI), Y6
+	VMOVUPS (12*const_QueryStride+32)(DI), Y7
+
+l1:
+	SHRQ $5, CX
+
+l2:
+	VCVTPH2PS 0(BX), Y8
+	VMOVUPS Y8, 0(R15)
+	VCVTPH2PS 16(BX), Y8
+	VMOVUPS Y8, 32(R15)
+	ADDQ $64, BX
+	MOVQ $32, DX
+
+l3:
+	VPMOVSXBD 0(BX), Y8
+	VCVTDQ2PS Y8, Y8
+	VMULPS 0(R15), Y8, Y8
+	VPMOVSXBD 8(BX), Y9
+	VCVTDQ2PS Y9, Y9
+	VMULPS 32(R15), Y9, Y9
+	VBROADCASTSS (0*const_QueryStride+0)(SI), Y10
+	VFMADD231PS Y10, Y8, Y0
+	VFMADD231PS Y10, Y9, Y1
+	VBROADCASTSS (4*const_QueryStride+0)(SI), Y10
+	VFMADD231PS Y10, Y8, Y2
+	VFMADD231PS Y10, Y9, Y3
+	VBROADCASTSS (8*const_QueryStride+0)(SI), Y10
+	VFMADD231PS Y10, Y8, Y4
+	VFMADD231PS Y10, Y9, Y5
+	VBROADCASTSS (12*const_QueryStride+0)(SI), Y10
+	VFMADD231PS Y10, Y8, Y6
+	VFMADD231PS Y10, Y9, Y7
+	PREFETCHT0 0(R14)
+	ADDQ $16, R14
+	ADDQ $32, BX
+	ADDQ $4, SI
+	DECQ DX
+	JNZ l3
+	ADDQ $0, SI
+	ADDQ $32, R14
+	DECQ CX
+	JNZ l2
+	VMOVUPS Y0, (0*const_QueryStride+0)(DI)
+	VMOVUPS Y1, (0*const_QueryStride+32)(DI)
+	VMOVUPS Y2, (4*const_QueryStride+0)(DI)
+	VMOVUPS Y3, (4*const_QueryStride+32)(DI)
+	VMOVUPS Y4, (8*const_QueryStride+0)(DI)
+	VMOVUPS Y5, (8*const_QueryStride+32)(DI)
+	VMOVUPS Y6, (12*const_QueryStride+0)(DI)
+	VMOVUPS Y7, (12*const_QueryStride+32)(DI)
+	MOVQ mixArgs_factors(AX), SI
+	MOVQ mixArgs_strip(AX), BX
+	MOVQ mixArgs_depth(AX), CX
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	VPXOR X4, X4, X4
+	VPXOR X5, X5, X5
+	VPXOR X6, X6, X6
+	VPXOR X7, X7, X7
+	CMPB mixArgs_keep(AX), $0
+	JEQ l4
+	VMOVUPS (0*const_QueryStride+64)(DI), Y0
+	VMOVUPS (0*const_QueryStride+96)(DI), Y1
+	VMOVUPS (4*const_QueryStride+64)(DI), Y2
+	VMOVUPS (4*const_QueryStride+96)(DI), Y3
+	VMOVUPS (8*const_QueryStride+64)(DI), Y4
+	VMOVUPS (8*const_QueryStride+96)(DI), Y5
+	VMOVUPS (12*const_QueryStride+64)(DI), Y6
+	VMOVUPS (12*const_QueryStride+96)(DI), Y7
+
+l4:
+	SHRQ $5, CX
+
+l5:
+	VCVTPH2PS 32(BX), Y8
+	VMOVUPS Y8, 64(R15)
+	VCVTPH2PS 48(BX), Y8
+	VMOVUPS Y8, 96(R15)
+	ADDQ $64, BX
+	MOVQ $32, DX
+
+l6:
+	VPMOVSXBD 16(BX), Y8
+	VCVTDQ2PS Y8, Y8
+	VMULPS 64(R15), Y8, Y8
+	VPMOVSXBD 24(BX), Y9
+	VCVTDQ2PS Y9, Y9
+	VMULPS 96(R15), Y9, Y9
+	VBROADCASTSS (0*const_QueryStride+0)(SI), Y10
+	VFMADD231PS Y10, Y8, Y0
+	VFMADD231PS Y10, Y9, Y1
+	VBROADCASTSS (4*const_QueryStride+0)(SI), Y10
+	VFMADD231PS Y10, Y8, Y2
+	VFMADD231PS Y10, Y9, Y3
+	VBROADCASTSS (8*const_QueryStride+0)(SI), Y10
+	VFMADD231PS Y10, Y8, Y4
+	VFMADD231PS Y10, Y9, Y5
+	VBROADCASTSS (12*const_QueryStride+0)(SI), Y10
+	VFMADD231PS Y10, Y8, Y6
+	VFMADD231PS Y10, Y9, Y7
+	PREFETCHT0 0(R14)
+	ADDQ $16, R14
+	ADDQ $32, BX
+	ADDQ $4, SI
+	DECQ DX
+	JNZ l6
+	ADDQ $0, SI
+	ADDQ $32, R14
+	DECQ CX
+	JNZ l5
+	VMOVUPS Y0, (0*const_QueryStride+64)(DI)
+	VMOVUPS Y1, (0*const_QueryStride+96)(DI)
+	VMOVUPS Y2, (4*const_QueryStride+64)(DI)
+	VMOVUPS Y3, (4*const_QueryStride+96)(DI)
+	VMOVUPS Y4, (8*const_QueryStride+64)(DI)
+	VMOVUPS Y5, (8*const_QueryStride+96)(DI)
+	VMOVUPS Y6, (12*const_QueryStride+64)(DI)
+	VMOVUPS Y7, (12*const_QueryStride+96)(DI)
+	VZEROUPPER
+	RET
+
+TEXT ·mixQ8Columnsx5AVX2(SB), $192-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	MOVQ a+0(FP), AX
+	MOVQ mixArgs_out(AX), DI
+	MOVQ mixArgs_ahead(AX), R14
+	MOVQ mixArgs_factors(AX), SI
+	MOVQ mixArgs_strip(AX), BX
+	MOVQ mixArgs_depth(AX), CX
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	VPXOR X4, X4, X4
+	VPXOR X5, X5, X5
+	VPXOR X6, X6, X6
+	VPXOR X7, X7, X7
+	VPXOR X8, X8, X8
+	VPXOR X9, X9, X9
+	CMPB mixArgs_keep(AX), $0
+	JEQ l1
+	VMOVUPS (0*const_QueryStride+0)(DI), Y0
+	VMOVUPS (0*const_QueryStride+32)(DI), Y1
+	VMOVUPS (4*const_QueryStride+0)(DI), Y2
+	VMOVUPS (4*const_QueryStride+32)(DI), Y3
+	VMOVUPS (8*const_QueryStride+0)(DI), Y4
+	VMOVUPS (8*const_QueryStride+32)(DI), Y5
+	VMOVUPS (12*const_QueryStride+0)(DI), Y6
+	VMOVUPS (12*const_QueryStride+32)(DI), Y7
+	VMOVUPS (16*const_QueryStride+0)(DI), Y8
+	VMOVUPS (16*const_QueryStride+32)(DI), Y9
+
+l1:
+	SHRQ $5, CX
+
+l2:
+	VCVTPH2PS 0(BX), Y10
+	VMOVUPS Y10, 0(R15)
+	VCVTPH2PS 16(BX), Y10
+	VMOVUPS Y10, 32(R15)
+	ADDQ $64, BX
+	MOVQ $32, DX
+
+l3:
+	VPMOVSXBD 0(BX), Y10
+	VCVTDQ2PS Y10, Y10
+	VMULPS 0(R15), Y10, Y10
+	VPMOVSXBD 8(BX), Y11
+	VCVTDQ2PS Y11, Y11
+	VMULPS 32(R15), Y11, Y11
+	VBROADCASTSS (0*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y10, Y0
+	VFMADD231PS Y12, Y11, Y1
+	VBROADCASTSS (4*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y10, Y2
+	VFMADD231PS Y12, Y11, Y3
+	VBROADCASTSS (8*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y10, Y4
+	VFMADD231PS Y12, Y11, Y5
+	VBROADCASTSS (12*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y10, Y6
+	VFMADD231PS Y12, Y11, Y7
+	VBROADCASTSS (16*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y10, Y8
+	VFMADD231PS Y12, Y11, Y9
+	PREFETCHT0 0(R14)
+	ADDQ $16, R14
+	ADDQ $32, BX
+	ADDQ $4, SI
+	DECQ DX
+	JNZ l3
+	ADDQ $0, SI
+	ADDQ $32, R14
+	DECQ CX
+	JNZ l2
+	VMOVUPS Y0, (0*const_QueryStride+0)(DI)
+	VMOVUPS Y1, (0*const_QueryStride+32)(DI)
+	VMOVUPS Y2, (4*const_QueryStride+0)(DI)
+	VMOVUPS Y3, (4*const_QueryStride+32)(DI)
+	VMOVUPS Y4, (8*const_QueryStride+0)(DI)
+	VMOVUPS Y5, (8*const_QueryStride+32)(DI)
+	VMOVUPS Y6, (12*const_QueryStride+0)(DI)
+	VMOVUPS Y7, (12*const_QueryStride+32)(DI)
+	VMOVUPS Y8, (16*const_QueryStride+0)(DI)
+	VMOVUPS Y9, (16*const_QueryStride+32)(DI)
+	MOVQ mixArgs_factors(AX), SI
+	MOVQ mixArgs_strip(AX), BX
+	MOVQ mixArgs_depth(AX), CX
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	VPXOR X4, X4, X4
+	VPXOR X5, X5, X5
+	VPXOR X6, X6, X6
+	VPXOR X7, X7, X7
+	VPXOR X8, X8, X8
+	VPXOR X9, X9, X9
+	CMPB mixArgs_keep(AX), $0
+	JEQ l4
+	VMOVUPS (0*const_QueryStride+64)(DI), Y0
+	VMOVUPS (0*const_QueryStride+96)(DI), Y1
+	VMOVUPS (4*const_QueryStride+64)(DI), Y2
+	VMOVUPS (4*const_QueryStride+96)(DI), Y3
+	VMOVUPS (8*const_QueryStride+64)(DI), Y4
+	VMOVUPS (8*const_QueryStride+96)(DI), Y5
+	VMOVUPS (12*const_QueryStride+64)(DI), Y6
+	VMOVUPS (12*const_QueryStride+96)(DI), Y7
+	VMOVUPS (16*const_QueryStride+64)(DI), Y8
+	VMOVUPS (16*const_QueryStride+96)(DI), Y9
+
+l4:
+	SHRQ $5, CX
+
+l5:
+	VCVTPH2PS 32(BX), Y10
+	VMOVUPS Y10, 64(R15)
+	VCVTPH2PS 48(BX), Y10
+	VMOVUPS Y10, 96(R15)
+	ADDQ $64, BX
+	MOVQ $32, DX
+
+l6:
+	VPMOVSXBD 16(BX), Y10
+	VCVTDQ2PS Y10, Y10
+	VMULPS 64(R15), Y10, Y10
+	VPMOVSXBD 24(BX), Y11
+	VCVTDQ2PS Y11, Y11
+	VMULPS 96(R15), Y11, Y11
+	VBROADCASTSS (0*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y10, Y0
+	VFMADD231PS Y12, Y11, Y1
+	VBROADCASTSS (4*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y10, Y2
+	VFMADD231PS Y12, Y11, Y3
+	VBROADCASTSS (8*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y10, Y4
+	VFMADD231PS Y12, Y11, Y5
+	VBROADCASTSS (12*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y10, Y6
+	VFMADD231PS Y12, Y11, Y7
+	VBROADCASTSS (16*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y10, Y8
+	VFMADD231PS Y12, Y11, Y9
+	PREFETCHT0 0(R14)
+	ADDQ $16, R14
+	ADDQ $32, BX
+	ADDQ $4, SI
+	DECQ DX
+	JNZ l6
+	ADDQ $0, SI
+	ADDQ $32, R14
+	DECQ CX
+	JNZ l5
+	VMOVUPS Y0, (0*const_QueryStride+64)(DI)
+	VMOVUPS Y1, (0*const_QueryStride+96)(DI)
+	VMOVUPS Y2, (4*const_QueryStride+64)(DI)
+	VMOVUPS Y3, (4*const_QueryStride+96)(DI)
+	VMOVUPS Y4, (8*const_QueryStride+64)(DI)
+	VMOVUPS Y5, (8*const_QueryStride+96)(DI)
+	VMOVUPS Y6, (12*const_QueryStride+64)(DI)
+	VMOVUPS Y7, (12*const_QueryStride+96)(DI)
+	VMOVUPS Y8, (16*const_QueryStride+64)(DI)
+	VMOVUPS Y9, (16*const_QueryStride+96)(DI)
+	VZEROUPPER
+	RET
+
+TEXT ·mixQ8Columnsx6AVX2(SB), $192-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	MOVQ a+0(FP), AX
+	MOVQ mixArgs_out(AX), DI
+	MOVQ mixArgs_ahead(AX), R14
+	MOVQ mixArgs_factors(AX), SI
+	MOVQ mixArgs_strip(AX), BX
+	MOVQ mixArgs_depth(AX), CX
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	VPXOR X4, X4, X4
+	VPXOR X5, X5, X5
+	VPXOR X6, X6, X6
+	VPXOR X7, X7, X7
+	VPXOR X8, X8, X8
+	VPXOR X9, X9, X9
+	VPXOR X10, X10, X10
+	VPXOR X11, X11, X11
+	CMPB mixArgs_keep(AX), $0
+	JEQ l1
+	VMOVUPS (0*const_QueryStride+0)(DI), Y0
+	VMOVUPS (0*const_QueryStride+32)(DI), Y1
+	VMOVUPS (4*const_QueryStride+0)(DI), Y2
+	VMOVUPS (4*const_QueryStride+32)(DI), Y3
+	VMOVUPS (8*const_QueryStride+0)(DI), Y4
+	VMOVUPS (8*const_QueryStride+32)(DI), Y5
+	VMOVUPS (12*const_QueryStride+0)(DI), Y6
+	VMOVUPS (12*const_QueryStride+32)(DI), Y7
+	VMOVUPS (16*const_QueryStride+0)(DI), Y8
+	VMOVUPS (16*const_QueryStride+32)(DI), Y9
+	VMOVUPS (20*const_QueryStride+0)(DI), Y10
+	VMOVUPS (20*const_QueryStride+32)(DI), Y11
+
+l1:
+	SHRQ $5, CX
+
+l2:
+	VCVTPH2PS 0(BX), Y12
+	VMOVUPS Y12, 0(R15)
+	VCVTPH2PS 16(BX), Y12
+	VMOVUPS Y12, 32(R15)
+	ADDQ $64, BX
+	MOVQ $32, DX
+
+l3:
+	VPMOVSXBD 0(BX), Y12
+	VCVTDQ2PS Y12, Y12
+	VMULPS 0(R15), Y12, Y12
+	VPMOVSXBD 8(BX), Y13
+	VCVTDQ2PS Y13, Y13
+	VMULPS 32(R15), Y13, Y13
+	VBROADCASTSS (0*const_QueryStride+0)(SI), Y14
+	VFMADD231PS Y14, Y12, Y0
+	VFMADD231PS Y14, Y13, Y1
+	VBROADCASTSS (4*const_QueryStride+0)(SI), Y14
+	VFMADD231PS Y14, Y12, Y2
+	VFMADD231PS Y14, Y13, Y3
+	VBROADCASTSS (8*const_QueryStride+0)(SI), Y14
+	VFMADD231PS Y14, Y12, Y4
+	VFMADD231PS Y14, Y13, Y5
+	VBROADCASTSS (12*const_QueryStride+0)(SI), Y14
+	VFMADD231PS Y14, Y12, Y6
+	VFMADD231PS Y14, Y13, Y7
+	VBROADCASTSS (16*const_QueryStride+0)(SI), Y14
+	VFMADD231PS Y14, Y12, Y8
+	VFMADD231PS Y14, Y13, Y9
+	VBROADCASTSS (20*const_QueryStride+0)(SI), Y14
+	VFMADD231PS Y14, Y12, Y10
+	VFMADD231PS Y14, Y13, Y11
+	PREFETCHT0 0(R14)
+	ADDQ $16, R14
+	ADDQ $32, BX
+	ADDQ $4, SI
+	DECQ DX
+	JNZ l3
+	ADDQ $0, SI
+	ADDQ $32, R14
+	DECQ CX
+	JNZ l2
+	VMOVUPS Y0, (0*const_QueryStride+0)(DI)
+	VMOVUPS Y1, (0*const_QueryStride+32)(DI)
+	VMOVUPS Y2, (4*const_QueryStride+0)(DI)
+	VMOVUPS Y3, (4*const_QueryStride+32)(DI)
+	VMOVUPS Y4, (8*const_QueryStride+0)(DI)
+	VMOVUPS Y5, (8*const_QueryStride+32)(DI)
+	VMOVUPS Y6, (12*const_QueryStride+0)(DI)
+	VMOVUPS Y7, (12*const_QueryStride+32)(DI)
+	VMOVUPS Y8, (16*const_QueryStride+0)(DI)
+	VMOVUPS Y9, (16*const_QueryStride+32)(DI)
+	VMOVUPS Y10, (20*const_QueryStride+0)(DI)
+	VMOVUPS Y11, (20*const_QueryStride+32)(DI)
+	MOVQ mixArgs_factors(AX), SI
+	MOVQ mixArgs_strip(AX), BX
+	MOVQ mixArgs_depth(AX), CX
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	VPXOR X4, X4, X4
+	VPXOR X5, X5, X5
+	VPXOR X6, X6, X6
+	VPXOR X7, X7, X7
+	VPXOR X8, X8, X8
+	VPXOR X9, X9, X9
+	VPXOR X10, X10, X10
+	VPXOR X11, X11, X11
+	CMPB mixArgs_keep(AX), $0
+	JEQ l4
+	VMOVUPS (0*const_QueryStride+64)(DI), Y0
+	VMOVUPS (0*const_QueryStride+96)(DI), Y1
+	VMOVUPS (4*const_QueryStride+64)(DI), Y2
+	VMOVUPS (4*const_QueryStride+96)(DI), Y3
+	VMOVUPS (8*const_QueryStride+64)(DI), Y4
+	VMOVUPS (8*const_QueryStride+96)(DI), Y5
+	VMOVUPS (12*const_QueryStride+64)(DI), Y6
+	VMOVUPS (12*const_QueryStride+96)(DI), Y7
+	VMOVUPS (16*const_QueryStride+64)(DI), Y8
+	VMOVUPS (16*const_QueryStride+96)(DI), Y9
+	VMOVUPS (20*const_QueryStride+64)(DI), Y10
+	VMOVUPS (20*const_QueryStride+96)(DI), Y11
+
+l4:
+	SHRQ $5, CX
+
+l5:
+	VCVTPH2PS 32(BX), Y12
+	VMOVUPS Y12, 64(R15)
+	VCVTPH2PS 48(BX), Y12
+	VMOVUPS Y12, 96(R15)
+	ADDQ $64, BX
+	MOVQ $32, DX
+
+l6:
+	VPMOVSXBD 16(BX), Y12
+	VCVTDQ2PS Y12, Y12
+	VMULPS 64(R15), Y12, Y12
+	VPMOVSXBD 24(BX), Y13
+	VCVTDQ2PS Y13, Y13
+	VMULPS 96(R15), Y13, Y13
+	VBROADCASTSS (0*const_QueryStride+0)(SI), Y14
+	VFMADD231PS Y14, Y12, Y0
+	VFMADD231PS Y14, Y13, Y1
+	VBROADCASTSS (4*const_QueryStride+0)(SI), Y14
+	VFMADD231PS Y14, Y12, Y2
+	VFMADD231PS Y14, Y13, Y3
+	VBROADCASTSS (8*const_QueryStride+0)(SI), Y14
+	VFMADD231PS Y14, Y12, Y4
+	VFMADD231PS Y14, Y13, Y5
+	VBROADCASTSS (12*const_QueryStride+0)(SI), Y14
+	VFMADD231PS Y14, Y12, Y6
+	VFMADD231PS Y14, Y13, Y7
+	VBROADCASTSS (16*const_QueryStride+0)(SI), Y14
+	VFMADD231PS Y14, Y12, Y8
+	VFMADD231PS Y14, Y13, Y9
+	VBROADCASTSS (20*const_QueryStride+0)(SI), Y14
+	VFMADD231PS Y14, Y12, Y10
+	VFMADD231PS Y14, Y13, Y11
+	PREFETCHT0 0(R14)
+	ADDQ $16, R14
+	ADDQ $32, BX
+	ADDQ $4, SI
+	DECQ DX
+	JNZ l6
+	ADDQ $0, SI
+	ADDQ $32, R14
+	DECQ CX
+	JNZ l5
+	VMOVUPS Y0, (0*const_QueryStride+64)(DI)
+	VMOVUPS Y1, (0*const_QueryStride+96)(DI)
+	VMOVUPS Y2, (4*const_QueryStride+64)(DI)
+	VMOVUPS Y3, (4*const_QueryStride+96)(DI)
+	VMOVUPS Y4, (8*const_QueryStride+64)(DI)
+	VMOVUPS Y5, (8*const_QueryStride+96)(DI)
+	VMOVUPS Y6, (12*const_QueryStride+64)(DI)
+	VMOVUPS Y7, (12*const_QueryStride+96)(DI)
+	VMOVUPS Y8, (16*const_QueryStride+64)(DI)
+	VMOVUPS Y9, (16*const_QueryStride+96)(DI)
+	VMOVUPS Y10, (20*const_QueryStride+64)(DI)
+	VMOVUPS Y11, (20*const_QueryStride+96)(DI)
+	VZEROUPPER
+	RET
+
+TEXT ·mixQ4Rowsx1AVX2(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), AX
+	MOVQ mixArgs_out(AX), DI
+	MOVQ mixArgs_ahead(AX), R14
+	MOVQ mixArgs_factors(AX), SI
+	MOVQ mixArgs_strip(AX), BX
+	MOVQ mixArgs_depth(AX), CX
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	CMPB mixArgs_keep(AX), $0
+	JEQ l1
+	VMOVUPS (0*const_QueryStride+0)(DI), Y0
+	VMOVUPS (0*const_QueryStride+32)(DI), Y1
+	VMOVUPS (0*const_QueryStride+64)(DI), Y2
+	VMOVUPS (0*const_QueryStride+96)(DI), Y3
+
+l1:
+
+l2:
+	VPBROADCASTW 0(BX), X4
+	VCVTPH2PS X4, Y4
+	VPMOVZXBD 2(BX), Y5
+	VPAND constant40<>(SB), Y5, Y5
+	VPSUBD constant41<>(SB), Y5, Y5
+	VCVTDQ2PS Y5, Y5
+	VMULPS Y4, Y5, Y5
+	VPMOVZXBD 10(BX), Y6
+	VPAND constant40<>(SB), Y6, Y6
+	VPSUBD constant41<>(SB), Y6, Y6
+	VCVTDQ2PS Y6, Y6
+	VMULPS Y4, Y6, Y6
+	VPMOVZXBD 2(BX), Y7
+	VPSRLD $4, Y7, Y7
+	VPSUBD constant41<>(SB), Y7, Y7
+	VCVTDQ2PS Y7, Y7
+	VMULPS Y4, Y7, Y7
+	VPMOVZXBD 10(BX), Y8
+	VPSRLD $4, Y8, Y8
+	VPSUBD constant41<>(SB), Y8, Y8
+	VCVTDQ2PS Y8, Y8
+	VMULPS Y4, Y8, Y8
+	VBROADCASTSS (0*const_QueryStride+0)(SI), Y4
+	VFMADD231PS Y4, Y5, Y0
+	VFMADD231PS Y4, Y6, Y1
+	VFMADD231PS Y4, Y7, Y2
+	VFMADD231PS Y4, Y8, Y3
+	PREFETCHT0 0(R14)
+	ADDQ $18, R14
+	ADDQ $18, BX
+	ADDQ $4, SI
+	DECQ CX
+	JNZ l2
+	VMOVUPS Y0, (0*const_QueryStride+0)(DI)
+	VMOVUPS Y1, (0*const_QueryStride+32)(DI)
+	VMOVUPS Y2, (0*const_QueryStride+64)(DI)
+	VMOVUPS Y3, (0*const_QueryStride+96)(DI)
+	VZEROUPPER
+	RET
+
+TEXT ·mixQ4Rowsx2AVX2(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), AX
+	MOVQ mixArgs_out(AX), DI
+	MOVQ mixArgs_ahead(AX), R14
+	MOVQ mixArgs_factors(AX), SI
+	MOVQ mixArgs_strip(AX), BX
+	MOVQ mixArgs_depth(AX), CX
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	VPXOR X4, X4, X4
+	VPXOR X5, X5, X5
+	VPXOR X6, X6, X6
+	VPXOR X7, X7, X7
+	CMPB mixArgs_keep(AX), $0
+	JEQ l1
+	VMOVUPS (0*const_QueryStride+0)(DI), Y0
+	VMOVUPS (0*const_QueryStride+32)(DI), Y1
+	VMOVUPS (0*const_QueryStride+64)(DI), Y2
+	VMOVUPS (0*const_QueryStride+96)(DI), Y3
+	VMOVUPS (4*const_QueryStride+0)(DI), Y4
+	VMOVUPS (4*const_QueryStride+32)(DI), Y5
+	VMOVUPS (4*const_QueryStride+64)(DI), Y6
+	VMOVUPS (4*const_QueryStride+96)(DI), Y7
+
+l1:
+
+l2:
+	VPBROADCASTW 0(BX), X8
+	VCVTPH2PS X8, Y8
+	VPMOVZXBD 2(BX), Y9
+	VPAND constant40<>(SB), Y9, Y9
+	VPSUBD constant41<>(SB), Y9, Y9
+	VCVTDQ2PS Y9, Y9
+	VMULPS Y8, Y9, Y9
+	VPMOVZXBD 10(BX), Y10
+	VPAND constant40<>(SB), Y10, Y10
+	VPSUBD constant41<>(SB), Y10, Y10
+	VCVTDQ2PS Y10, Y10
+	VMULPS Y8, Y10, Y10
+	VPMOVZXBD 2(BX), Y11
+	VPSRLD $4, Y11, Y11
+	VPSUBD constant41<>(SB), Y11, Y11
+	VCVTDQ2PS Y11, Y11
+	VMULPS Y8, Y11, Y11
+	VPMOVZXBD 10(BX), Y12
+	VPSRLD $4, Y12, Y12
+	VPSUBD constant41<>(SB), Y12, Y12
+	VCVTDQ2PS Y12, Y12
+	VMULPS Y8, Y12, Y12
+	VBROADCASTSS (0*const_QueryStride+0)(SI), Y8
+	VFMADD231PS Y8, Y9, Y0
+	VFMADD231PS Y8, Y10, Y1
+	VFMADD231PS Y8, Y11, Y2
+	VFMADD231PS Y8, Y12, Y3
+	VBROADCASTSS (4*const_QueryStride+0)(SI), Y8
+	VFMADD231PS Y8, Y9, Y4
+	VFMADD231PS Y8, Y10, Y5
+	VFMADD231PS Y8, Y11, Y6
+	VFMADD231PS Y8, Y12, Y7
+	PREFETCHT0 0(R14)
+	ADDQ $18, R14
+	ADDQ $18, BX
+	ADDQ $4, SI
+	DECQ CX
+	JNZ l2
+	VMOVUPS Y0, (0*const_QueryStride+0)(DI)
+	VMOVUPS Y1, (0*const_QueryStride+32)(DI)
+	VMOVUPS Y2, (0*const_QueryStride+64)(DI)
+	VMOVUPS Y3, (0*const_QueryStride+96)(DI)
+	VMOVUPS Y4, (4*const_QueryStride+0)(DI)
+	VMOVUPS Y5, (4*const_QueryStride+32)(DI)
+	VMOVUPS Y6, (4*const_QueryStride+64)(DI)
+	VMOVUPS Y7, (4*const_QueryStride+96)(DI)
+	VZEROUPPER
+	RET
+
+TEXT ·mixQ4Rowsx3AVX2(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), AX
+	MOVQ mixArgs_out(AX), DI
+	MOVQ mixArgs_ahead(AX), R14
+	MOVQ mixArgs_factors(AX), SI
+	MOVQ mixArgs_strip(AX), BX
+	MOVQ mixArgs_depth(AX), CX
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	VPXOR X4, X4, X4
+	VPXOR X5, X5, X5
+	CMPB mixArgs_keep(AX), $0
+	JEQ l1
+	VMOVUPS (0*const_QueryStride+0)(DI), Y0
+	VMOVUPS (0*const_QueryStride+32)(DI), Y1
+	VMOVUPS (4*const_QueryStride+0)(DI), Y2
+	VMOVUPS (4*const_QueryStride+32)(DI), Y3
+	VMOVUPS (8*const_QueryStride+0)(DI), Y4
+	VMOVUPS (8*const_QueryStride+32)(DI), Y5
+
+l1:
+
+l2:
+	VPBROADCASTW 0(BX), X6
+	VCVTPH2PS X6, Y6
+	VPMOVZXBD 2(BX), Y7
+	VPAND constant40<>(SB), Y7, Y7
+	VPSUBD constant41<>(SB), Y7, Y7
+	VCVTDQ2PS Y7, Y7
+	VMULPS Y6, Y7, Y7
+	VPMOVZXBD 10(BX), Y8
+	VPAND constant40<>(SB), Y8, Y8
+	VPSUBD constant41<>(SB), Y8, Y8
+	VCVTDQ2PS Y8, Y8
+	VMULPS Y6, Y8, Y8
+	VBROADCASTSS (0*const_QueryStride+0)(SI), Y6
+	VFMADD231PS Y6, Y7, Y0
+	VFMADD231PS Y6, Y8, Y1
+	VBROADCASTSS (4*const_QueryStride+0)(SI), Y6
+	VFMADD231PS Y6, Y7, Y2
+	VFMADD231PS Y6, Y8, Y3
+	VBROADCASTSS (8*const_QueryStride+0)(SI), Y6
+	VFMADD231PS Y6, Y7, Y4
+	VFMADD231PS Y6, Y8, Y5
+	PREFETCHT0 0(R14)
+	ADDQ $9, R14
+	ADDQ $18, BX
+	ADDQ $4, SI
+	DECQ CX
+	JNZ l2
+	VMOVUPS Y0, (0*const_QueryStride+0)(DI)
+	VMOVUPS Y1, (0*const_QueryStride+32)(DI)
+	VMOVUPS Y2, (4*const_QueryStride+0)(DI)
+	VMOVUPS Y3, (4*const_QueryStride+32)(DI)
+	VMOVUPS Y4, (8*const_QueryStride+0)(DI)
+	VMOVUPS Y5, (8*const_QueryStride+32)(DI)
+	MOVQ mixArgs_factors(AX), SI
+	MOVQ mixArgs_strip(AX), BX
+	MOVQ mixArgs_depth(AX), CX
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	VPXOR X4, X4, X4
+	VPXOR X5, X5, X5
+	CMPB mixArgs_keep(AX), $0
+	JEQ l3
+	VMOVUPS (0*const_QueryStride+64)(DI), Y0
+	VMOVUPS (0*const_QueryStride+96)(DI), Y1
+	VMOVUPS (4*const_QueryStride+64)(DI), Y2
+	VMOVUPS (4*const_QueryStride+96)(DI), Y3
+	VMOVUPS (8*const_QueryStride+64)(DI), Y4
+	VMOVUPS (8*const_QueryStride+96)(DI), Y5
+
+l3:
+
+l4:
+	VPBROADCASTW 0(BX), X6
+	VCVTPH2PS X6, Y6
+	VPMOVZXBD 2(BX), Y7
+	VPSRLD $4, Y7, Y7
+	VPSUBD constant41<>(SB), Y7, Y7
+	VCVTDQ2PS Y7, Y7
+	VMULPS Y6, Y7, Y7
+	VPMOVZXBD 10(BX), Y8
+	VPSRLD $4, Y8, Y8
+	VPSUBD constant41<>(SB), Y8, Y8
+	VCVTDQ2PS Y8, Y8
+	VMULPS Y6, Y8, Y8
+	VBROADCASTSS (0*const_QueryStride+0)(SI), Y6
+	VFMADD231PS Y6, Y7, Y0
+	VFMADD231PS Y6, Y8, Y1
+	VBROADCASTSS (4*const_QueryStride+0)(SI), Y6
+	VFMADD231PS Y6, Y7, Y2
+	VFMADD231PS Y6, Y8, Y3
+	VBROADCASTSS (8*const_QueryStride+0)(SI), Y6
+	VFMADD231PS Y6, Y7, Y4
+	VFMADD231PS Y6, Y8, Y5
+	PREFETCHT0 0(R14)
+	ADDQ $9, R14
+	ADDQ $18, BX
+	ADDQ $4, SI
+	DECQ CX
+	JNZ l4
+	VMOVUPS Y0, (0*const_QueryStride+64)(DI)
+	VMOVUPS Y1, (0*const_QueryStride+96)(DI)
+	VMOVUPS Y2, (4*const_QueryStride+64)(DI)
+	VMOVUPS Y3, (4*const_QueryStride+96)(DI)
+	VMOVUPS Y4, (8*const_QueryStride+64)(DI)
+	VMOVUPS Y5, (8*const_QueryStride+96)(DI)
+	VZEROUPPER
+	RET
+
+TEXT ·mixQ4Rowsx4AVX2(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), AX
+	MOVQ mixArgs_out(AX), DI
+	MOVQ mixArgs_ahead(AX), R14
+	MOVQ mixArgs_factors(AX), SI
+	MOVQ mixArgs_strip(AX), BX
+	MOVQ mixArgs_depth(AX), CX
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	VPXOR X4, X4, X4
+	VPXOR X5, X5, X5
+	VPXOR X6, X6, X6
+	VPXOR X7, X7, X7
+	CMPB mixArgs_keep(AX), $0
+	JEQ l1
+	VMOVUPS (0*const_QueryStride+0)(DI), Y0
+	VMOVUPS (0*const_QueryStride+32)(DI), Y1
+	VMOVUPS (4*const_QueryStride+0)(DI), Y2
+	VMOVUPS (4*const_QueryStride+32)(DI), Y3
+	VMOVUPS (8*const_QueryStride+0)(DI), Y4
+	VMOVUPS (8*const_QueryStride+32)(DI), Y5
+	VMOVUPS (12*const_QueryStride+0)(DI), Y6
+	VMOVUPS (12*const_QueryStride+32)(DI), Y7
+
+l1:
+
+l2:
+	VPBROADCASTW 0(BX), X8
+	VCVTPH2PS X8, Y8
+	VPMOVZXBD 2(BX), Y9
+	VPAND constant40<>(SB), Y9, Y9
+	VPSUBD constant41<>(SB), Y9, Y9
+	VCVTDQ2PS Y9, Y9
+	VMULPS Y8, Y9, Y9
+	VPMOVZXBD 10(BX), Y10
+	VPAND constant40<>(SB), Y10, Y10
+	VPSUBD constant41<>(SB), Y10, Y10
+	VCVTDQ2PS Y10, Y10
+	VMULPS Y8, Y10, Y10
+	VBROADCASTSS (0*const_QueryStride+0)(SI), Y8
+	VFMADD231PS Y8, Y9, Y0
+	VFMADD231PS Y8, Y10, Y1
+	VBROADCASTSS (4*const_QueryStride+0)(SI), Y8
+	VFMADD231PS Y8, Y9, Y2
+	VFMADD231PS Y8, Y10, Y3
+	VBROADCASTSS (8*const_QueryStride+0)(SI), Y8
+	VFMADD231PS Y8, Y9, Y4
+	VFMADD231PS Y8, Y10, Y5
+	VBROADCASTSS (12*const_QueryStride+0)(SI), Y8
+	VFMADD231PS Y8, Y9, Y6
+	VFMADD231PS Y8, Y10, Y7
+	PREFETCHT0 0(R14)
+	ADDQ $9, R14
+	ADDQ $18, BX
+	ADDQ $4, SI
+	DECQ CX
+	JNZ l2
+	VMOVUPS Y0, (0*const_QueryStride+0)(DI)
+	VMOVUPS Y1, (0*const_QueryStride+32)(DI)
+	VMOVUPS Y2, (4*const_QueryStride+0)(DI)
+	VMOVUPS Y3, (4*const_QueryStride+32)(DI)
+	VMOVUPS Y4, (8*const_QueryStride+0)(DI)
+	VMOVUPS Y5, (8*const_QueryStride+32)(DI)
+	VMOVUPS Y6, (12*const_QueryStride+0)(DI)
+	VMOVUPS Y7, (12*const_QueryStride+32)(DI)
+	MOVQ mixArgs_factors(AX), SI
+	MOVQ mixArgs_strip(AX), BX
+	MOVQ mixArgs_depth(AX), CX
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	VPXOR X4, X4, X4
+	VPXOR X5, X5, X5
+	VPXOR X6, X6, X6
+	VPXOR X7, X7, X7
+	CMPB mixArgs_keep(AX), $0
+	JEQ l3
+	VMOVUPS (0*const_QueryStride+64)(DI), Y0
+	VMOVUPS (0*const_QueryStride+96)(DI), Y1
+	VMOVUPS (4*const_QueryStride+64)(DI), Y2
+	VMOVUPS (4*const_QueryStride+96)(DI), Y3
+	VMOVUPS (8*const_QueryStride+64)(DI), Y4
+	VMOVUPS (8*const_QueryStride+96)(DI), Y5
+	VMOVUPS (12*const_QueryStride+64)(DI), Y6
+	VMOVUPS (12*const_QueryStride+96)(DI), Y7
+
+l3:
+
+l4:
+	VPBROADCASTW 0(BX), X8
+	VCVTPH2PS X8, Y8
+	VPMOVZXBD 2(BX), Y9
+	VPSRLD $4, Y9, Y9
+	VPSUBD constant41<>(SB), Y9, Y9
+	VCVTDQ2PS Y9, Y9
+	VMULPS Y8, Y9, Y9
+	VPMOVZXBD 10(BX), Y10
+	VPSRLD $4, Y10, Y10
+	VPSUBD constant41<>(SB), Y10, Y10
+	VCVTDQ2PS Y10, Y10
+	VMULPS Y8, Y10, Y10
+	VBROADCASTSS (0*const_QueryStride+0)(SI), Y8
+	VFMADD231PS Y8, Y9, Y0
+	VFMADD231PS Y8, Y10, Y1
+	VBROADCASTSS (4*const_QueryStride+0)(SI), Y8
+	VFMADD231PS Y8, Y9, Y2
+	VFMADD231PS Y8, Y10, Y3
+	VBROADCASTSS (8*const_QueryStride+0)(SI), Y8
+	VFMADD231PS Y8, Y9, Y4
+	VFMADD231PS Y8, Y10, Y5
+	VBROADCASTSS (12*const_QueryStride+0)(SI), Y8
+	VFMADD231PS Y8, Y9, Y6
+	VFMADD231PS Y8, Y10, Y7
+	PREFETCHT0 0(R14)
+	ADDQ $9, R14
+	ADDQ $18, BX
+	ADDQ $4, SI
+	DECQ CX
+	JNZ l4
+	VMOVUPS Y0, (0*const_QueryStride+64)(DI)
+	VMOVUPS Y1, (0*const_QueryStride+96)(DI)
+	VMOVUPS Y2, (4*const_QueryStride+64)(DI)
+	VMOVUPS Y3, (4*const_QueryStride+96)(DI)
+	VMOVUPS Y4, (8*const_QueryStride+64)(DI)
+	VMOVUPS Y5, (8*const_QueryStride+96)(DI)
+	VMOVUPS Y6, (12*const_QueryStride+64)(DI)
+	VMOVUPS Y7, (12*const_QueryStride+96)(DI)
+	VZEROUPPER
+	RET
+
+TEXT ·mixQ4Rowsx5AVX2(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), AX
+	MOVQ mixArgs_out(AX), DI
+	MOVQ mixArgs_ahead(AX), R14
+	MOVQ mixArgs_factors(AX), SI
+	MOVQ mixArgs_strip(AX), BX
+	MOVQ mixArgs_depth(AX), CX
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	VPXOR X4, X4, X4
+	VPXOR X5, X5, X5
+	VPXOR X6, X6, X6
+	VPXOR X7, X7, X7
+	VPXOR X8, X8, X8
+	VPXOR X9, X9, X9
+	CMPB mixArgs_keep(AX), $0
+	JEQ l1
+	VMOVUPS (0*const_QueryStride+0)(DI), Y0
+	VMOVUPS (0*const_QueryStride+32)(DI), Y1
+	VMOVUPS (4*const_QueryStride+0)(DI), Y2
+	VMOVUPS (4*const_QueryStride+32)(DI), Y3
+	VMOVUPS (8*const_QueryStride+0)(DI), Y4
+	VMOVUPS (8*const_QueryStride+32)(DI), Y5
+	VMOVUPS (12*const_QueryStride+0)(DI), Y6
+	VMOVUPS (12*const_QueryStride+32)(DI), Y7
+	VMOVUPS (16*const_QueryStride+0)(DI), Y8
+	VMOVUPS (16*const_QueryStride+32)(DI), Y9
+
+l1:
+
+l2:
+	VPBROADCASTW 0(BX), X10
+	VCVTPH2PS X10, Y10
+	VPMOVZXBD 2(BX), Y11
+	VPAND constant40<>(SB), Y11, Y11
+	VPSUBD constant41<>(SB), Y11, Y11
+	VCVTDQ2PS Y11, Y11
+	VMULPS Y10, Y11, Y11
+	VPMOVZXBD 10(BX), Y12
+	VPAND constant40<>(SB), Y12, Y12
+	VPSUBD constant41<>(SB), Y12, Y12
+	VCVTDQ2PS Y12, Y12
+	VMULPS Y10, Y12, Y12
+	VBROADCASTSS (0*const_QueryStride+0)(SI), Y10
+	VFMADD231PS Y10, Y11, Y0
+	VFMADD231PS Y10, Y12, Y1
+	VBROADCASTSS (4*const_QueryStride+0)(SI), Y10
+	VFMADD231PS Y10, Y11, Y2
+	VFMADD231PS Y10, Y12, Y3
+	VBROADCASTSS (8*const_QueryStride+0)(SI), Y10
+	VFMADD231PS Y10, Y11, Y4
+	VFMADD231PS Y10, Y12, Y5
+	VBROADCASTSS (12*const_QueryStride+0)(SI), Y10
+	VFMADD231PS Y10, Y11, Y6
+	VFMADD231PS Y10, Y12, Y7
+	VBROADCASTSS (16*const_QueryStride+0)(SI), Y10
+	VFMADD231PS Y10, Y11, Y8
+	VFMADD231PS Y10, Y12, Y9
+	PREFETCHT0 0(R14)
+	ADDQ $9, R14
+	ADDQ $18, BX
+	ADDQ $4, SI
+	DECQ CX
+	JNZ l2
+	VMOVUPS Y0, (0*const_QueryStride+0)(DI)
+	VMOVUPS Y1, (0*const_QueryStride+32)(DI)
+	VMOVUPS Y2, (4*const_QueryStride+0)(DI)
+	VMOVUPS Y3, (4*const_QueryStride+32)(DI)
+	VMOVUPS Y4, (8*const_QueryStride+0)(DI)
+	VMOVUPS Y5, (8*const_QueryStride+32)(DI)
+	VMOVUPS Y6, (12*const_QueryStride+0)(DI)
+	VMOVUPS Y7, (12*const_QueryStride+32)(DI)
+	VMOVUPS Y8, (16*const_QueryStride+0)(DI)
+	VMOVUPS Y9, (16*const_QueryStride+32)(DI)
+	MOVQ mixArgs_factors(AX), SI
+	MOVQ mixArgs_strip(AX), BX
+	MOVQ mixArgs_depth(AX), CX
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	VPXOR X4, X4, X4
+	VPXOR X5, X5, X5
+	VPXOR X6, X6, X6
+	VPXOR X7, X7, X7
+	VPXOR X8, X8, X8
+	VPXOR X9, X9, X9
+	CMPB mixArgs_keep(AX), $0
+	JEQ l3
+	VMOVUPS (0*const_QueryStride+64)(DI), Y0
+	VMOVUPS (0*const_QueryStride+96)(DI), Y1
+	VMOVUPS (4*const_QueryStride+64)(DI), Y2
+	VMOVUPS (4*const_QueryStride+96)(DI), Y3
+	VMOVUPS (8*const_QueryStride+64)(DI), Y4
+	VMOVUPS (8*const_QueryStride+96)(DI), Y5
+	VMOVUPS (12*const_QueryStride+64)(DI), Y6
+	VMOVUPS (12*const_QueryStride+96)(DI), Y7
+	VMOVUPS (16*const_QueryStride+64)(DI), Y8
+	VMOVUPS (16*const_QueryStride+96)(DI), Y9
+
+l3:
+
+l4:
+	VPBROADCASTW 0(BX), X10
+	VCVTPH2PS X10, Y10
+	VPMOVZXBD 2(BX), Y11
+	VPSRLD $4, Y11, Y11
+	VPSUBD constant41<>(SB), Y11, Y11
+	VCVTDQ2PS Y11, Y11
+	VMULPS Y10, Y11, Y11
+	VPMOVZXBD 10(BX), Y12
+	VPSRLD $4, Y12, Y12
+	VPSUBD constant41<>(SB), Y12, Y12
+	VCVTDQ2PS Y12, Y12
+	VMULPS Y10, Y12, Y12
+	VBROADCASTSS (0*const_QueryStride+0)(SI), Y10
+	VFMADD231PS Y10, Y11, Y0
+	VFMADD231PS Y10, Y12, Y1
+	VBROADCASTSS (4*const_QueryStride+0)(SI), Y10
+	VFMADD231PS Y10, Y11, Y2
+	VFMADD231PS Y10, Y12, Y3
+	VBROADCASTSS (8*const_QueryStride+0)(SI), Y10
+	VFMADD231PS Y10, Y11, Y4
+	VFMADD231PS Y10, Y12, Y5
+	VBROADCASTSS (12*const_QueryStride+0)(SI), Y10
+	VFMADD231PS Y10, Y11, Y6
+	VFMADD231PS Y10, Y12, Y7
+	VBROADCASTSS (16*const_QueryStride+0)(SI), Y10
+	VFMADD231PS Y10, Y11, Y8
+	VFMADD231PS Y10, Y12, Y9
+	PREFETCHT0 0(R14)
+	ADDQ $9, R14
+	ADDQ $18, BX
+	ADDQ $4, SI
+	DECQ CX
+	JNZ l4
+	VMOVUPS Y0, (0*const_QueryStride+64)(DI)
+	VMOVUPS Y1, (0*const_QueryStride+96)(DI)
+	VMOVUPS Y2, (4*const_QueryStride+64)(DI)
+	VMOVUPS Y3, (4*const_QueryStride+96)(DI)
+	VMOVUPS Y4, (8*const_QueryStride+64)(DI)
+	VMOVUPS Y5, (8*const_QueryStride+96)(DI)
+	VMOVUPS Y6, (12*const_QueryStride+64)(DI)
+	VMOVUPS Y7, (12*const_QueryStride+96)(DI)
+	VMOVUPS Y8, (16*const_QueryStride+64)(DI)
+	VMOVUPS Y9, (16*const_QueryStride+96)(DI)
+	VZEROUPPER
+	RET
+
+TEXT ·mixQ4Rowsx6AVX2(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), AX
+	MOVQ mixArgs_out(AX), DI
+	MOVQ mixArgs_ahead(AX), R14
+	MOVQ mixArgs_factors(AX), SI
+	MOVQ mixArgs_strip(AX), BX
+	MOVQ mixArgs_depth(AX), CX
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	VPXOR X4, X4, X4
+	VPXOR X5, X5, X5
+	VPXOR X6, X6, X6
+	VPXOR X7, X7, X7
+	VPXOR X8, X8, X8
+	VPXOR X9, X9, X9
+	VPXOR X10, X10, X10
+	VPXOR X11, X11, X11
+	CMPB mixArgs_keep(AX), $0
+	JEQ l1
+	VMOVUPS (0*const_QueryStride+0)(DI), Y0
+	VMOVUPS (0*const_QueryStride+32)(DI), Y1
+	VMOVUPS (4*const_QueryStride+0)(DI), Y2
+	VMOVUPS (4*const_QueryStride+32)(DI), Y3
+	VMOVUPS (8*const_QueryStride+0)(DI), Y4
+	VMOVUPS (8*const_QueryStride+32)(DI), Y5
+	VMOVUPS (12*const_QueryStride+0)(DI), Y6
+	VMOVUPS (12*const_QueryStride+32)(DI), Y7
+	VMOVUPS (16*const_QueryStride+0)(DI), Y8
+	VMOVUPS (16*const_QueryStride+32)(DI), Y9
+	VMOVUPS (20*const_QueryStride+0)(DI), Y10
+	VMOVUPS (20*const_QueryStride+32)(DI), Y11
+
+l1:
+
+l2:
+	VPBROADCASTW 0(BX), X12
+	VCVTPH2PS X12, Y12
+	VPMOVZXBD 2(BX), Y13
+	VPAND constant40<>(SB), Y13, Y13
+	VPSUBD constant41<>(SB), Y13, Y13
+	VCVTDQ2PS Y13, Y13
+	VMULPS Y12, Y13, Y13
+	VPMOVZXBD 10(BX), Y14
+	VPAND constant40<>(SB), Y14, Y14
+	VPSUBD constant41<>(SB), Y14, Y14
+	VCVTDQ2PS Y14, Y14
+	VMULPS Y12, Y14, Y14
+	VBROADCASTSS (0*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y13, Y0
+	VFMADD231PS Y12, Y14, Y1
+	VBROADCASTSS (4*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y13, Y2
+	VFMADD231PS Y12, Y14, Y3
+	VBROADCASTSS (8*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y13, Y4
+	VFMADD231PS Y12, Y14, Y5
+	VBROADCASTSS (12*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y13, Y6
+	VFMADD231PS Y12, Y14, Y7
+	VBROADCASTSS (16*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y13, Y8
+	VFMADD231PS Y12, Y14, Y9
+	VBROADCASTSS (20*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y13, Y10
+	VFMADD231PS Y12, Y14, Y11
+	PREFETCHT0 0(R14)
+	ADDQ $9, R14
+	ADDQ $18, BX
+	ADDQ $4, SI
+	DECQ CX
+	JNZ l2
+	VMOVUPS Y0, (0*const_QueryStride+0)(DI)
+	VMOVUPS Y1, (0*const_QueryStride+32)(DI)
+	VMOVUPS Y2, (4*const_QueryStride+0)(DI)
+	VMOVUPS Y3, (4*const_QueryStride+32)(DI)
+	VMOVUPS Y4, (8*const_QueryStride+0)(DI)
+	VMOVUPS Y5, (8*const_QueryStride+32)(DI)
+	VMOVUPS Y6, (12*const_QueryStride+0)(DI)
+	VMOVUPS Y7, (12*const_QueryStride+32)(DI)
+	VMOVUPS Y8, (16*const_QueryStride+0)(DI)
+	VMOVUPS Y9, (16*const_QueryStride+32)(DI)
+	VMOVUPS Y10, (20*const_QueryStride+0)(DI)
+	VMOVUPS Y11, (20*const_QueryStride+32)(DI)
+	MOVQ mixArgs_factors(AX), SI
+	MOVQ mixArgs_strip(AX), BX
+	MOVQ mixArgs_depth(AX), CX
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	VPXOR X4, X4, X4
+	VPXOR X5, X5, X5
+	VPXOR X6, X6, X6
+	VPXOR X7, X7, X7
+	VPXOR X8, X8, X8
+	VPXOR X9, X9, X9
+	VPXOR X10, X10, X10
+	VPXOR X11, X11, X11
+	CMPB mixArgs_keep(AX), $0
+	JEQ l3
+	VMOVUPS (0*const_QueryStride+64)(DI), Y0
+	VMOVUPS (0*const_QueryStride+96)(DI), Y1
+	VMOVUPS (4*const_QueryStride+64)(DI), Y2
+	VMOVUPS (4*const_QueryStride+96)(DI), Y3
+	VMOVUPS (8*const_QueryStride+64)(DI), Y4
+	VMOVUPS (8*const_QueryStride+96)(DI), Y5
+	VMOVUPS (12*const_QueryStride+64)(DI), Y6
+	VMOVUPS (12*const_QueryStride+96)(DI), Y7
+	VMOVUPS (16*const_QueryStride+64)(DI), Y8
+	VMOVUPS (16*const_QueryStride+96)(DI), Y9
+	VMOVUPS (20*const_QueryStride+64)(DI), Y10
+	VMOVUPS (20*const_QueryStride+96)(DI), Y11
+
+l3:
+
+l4:
+	VPBROADCASTW 0(BX), X12
+	VCVTPH2PS X12, Y12
+	VPMOVZXBD 2(BX), Y13
+	VPSRLD $4, Y13, Y13
+	VPSUBD constant41<>(SB), Y13, Y13
+	VCVTDQ2PS Y13, Y13
+	VMULPS Y12, Y13, Y13
+	VPMOVZXBD 10(BX), Y14
+	VPSRLD $4, Y14, Y14
+	VPSUBD constant41<>(SB), Y14, Y14
+	VCVTDQ2PS Y14, Y14
+	VMULPS Y12, Y14, Y14
+	VBROADCASTSS (0*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y13, Y0
+	VFMADD231PS Y12, Y14, Y1
+	VBROADCASTSS (4*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y13, Y2
+	VFMADD231PS Y12, Y14, Y3
+	VBROADCASTSS (8*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y13, Y4
+	VFMADD231PS Y12, Y14, Y5
+	VBROADCASTSS (12*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y13, Y6
+	VFMADD231PS Y12, Y14, Y7
+	VBROADCASTSS (16*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y13, Y8
+	VFMADD231PS Y12, Y14, Y9
+	VBROADCASTSS (20*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y13, Y10
+	VFMADD231PS Y12, Y14, Y11
+	PREFETCHT0 0(R14)
+	ADDQ $9, R14
+	ADDQ $18, BX
+	ADDQ $4, SI
+	DECQ CX
+	JNZ l4
+	VMOVUPS Y0, (0*const_QueryStride+64)(DI)
+	VMOVUPS Y1, (0*const_QueryStride+96)(DI)
+	VMOVUPS Y2, (4*const_QueryStride+64)(DI)
+	VMOVUPS Y3, (4*const_QueryStride+96)(DI)
+	VMOVUPS Y4, (8*const_QueryStride+64)(DI)
+	VMOVUPS Y5, (8*const_QueryStride+96)(DI)
+	VMOVUPS Y6, (12*const_QueryStride+64)(DI)
+	VMOVUPS Y7, (12*const_QueryStride+96)(DI)
+	VMOVUPS Y8, (16*const_QueryStride+64)(DI)
+	VMOVUPS Y9, (16*const_QueryStride+96)(DI)
+	VMOVUPS Y10, (20*const_QueryStride+64)(DI)
+	VMOVUPS Y11, (20*const_QueryStride+96)(DI)
+	VZEROUPPER
+	RET
+
+TEXT ·mixQ4Columnsx1AVX2(SB), $192-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	MOVQ a+0(FP), AX
+	MOVQ mixArgs_out(AX), DI
+	MOVQ mixArgs_ahead(AX), R14
+	MOVQ mixArgs_factors(AX), SI
+	MOVQ mixArgs_strip(AX), BX
+	MOVQ mixArgs_depth(AX), CX
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	CMPB mixArgs_keep(AX), $0
+	JEQ l1
+	VMOVUPS (0*const_QueryStride+0)(DI), Y0
+	VMOVUPS (0*const_QueryStride+32)(DI), Y1
+	VMOVUPS (0*const_QueryStride+64)(DI), Y2
+	VMOVUPS (0*const_QueryStride+96)(DI), Y3
+
+l1:
+	SHRQ $5, CX
+
+l2:
+	VCVTPH2PS 0(BX), Y4
+	VMOVUPS Y4, 0(R15)
+	VCVTPH2PS 16(BX), Y4
+	VMOVUPS Y4, 32(R15)
+	VCVTPH2PS 32(BX), Y4
+	VMOVUPS Y4, 64(R15)
+	VCVTPH2PS 48(BX), Y4
+	VMOVUPS Y4, 96(R15)
+	ADDQ $64, BX
+	MOVQ $16, DX
+
+l3:
+	VPMOVZXBD 0(BX), Y4
+	VPAND constant40<>(SB), Y4, Y4
+	VPSUBD constant41<>(SB), Y4, Y4
+	VCVTDQ2PS Y4, Y4
+	VMULPS 0(R15), Y4, Y4
+	VPMOVZXBD 8(BX), Y5
+	VPAND constant40<>(SB), Y5, Y5
+	VPSUBD constant41<>(SB), Y5, Y5
+	VCVTDQ2PS Y5, Y5
+	VMULPS 32(R15), Y5, Y5
+	VPMOVZXBD 16(BX), Y6
+	VPAND constant40<>(SB), Y6, Y6
+	VPSUBD constant41<>(SB), Y6, Y6
+	VCVTDQ2PS Y6, Y6
+	VMULPS 64(R15), Y6, Y6
+	VPMOVZXBD 24(BX), Y7
+	VPAND constant40<>(SB), Y7, Y7
+	VPSUBD constant41<>(SB), Y7, Y7
+	VCVTDQ2PS Y7, Y7
+	VMULPS 96(R15), Y7, Y7
+	VBROADCASTSS (0*const_QueryStride+0)(SI), Y8
+	VFMADD231PS Y8, Y4, Y0
+	VFMADD231PS Y8, Y5, Y1
+	VFMADD231PS Y8, Y6, Y2
+	VFMADD231PS Y8, Y7, Y3
+	VPMOVZXBD 0(BX), Y4
+	VPSRLD $4, Y4, Y4
+	VPSUBD constant41<>(SB), Y4, Y4
+	VCVTDQ2PS Y4, Y4
+	VMULPS 0(R15), Y4, Y4
+	VPMOVZXBD 8(BX), Y5
+	VPSRLD $4, Y5, Y5
+	VPSUBD constant41<>(SB), Y5, Y5
+	VCVTDQ2PS Y5, Y5
+	VMULPS 32(R15), Y5, Y5
+	VPMOVZXBD 16(BX), Y6
+	VPSRLD $4, Y6, Y6
+	VPSUBD constant41<>(SB), Y6, Y6
+	VCVTDQ2PS Y6, Y6
+	VMULPS 64(R15), Y6, Y6
+	VPMOVZXBD 24(BX), Y7
+	VPSRLD $4, Y7, Y7
+	VPSUBD constant41<>(SB), Y7, Y7
+	VCVTDQ2PS Y7, Y7
+	VMULPS 96(R15), Y7, Y7
+	VBROADCASTSS (0*const_QueryStride+64)(SI), Y8
+	VFMADD231PS Y8, Y4, Y0
+	VFMADD231PS Y8, Y5, Y1
+	VFMADD231PS Y8, Y6, Y2
+	VFMADD231PS Y8, Y7, Y3
+	PREFETCHT0 0(R14)
+	ADDQ $32, R14
+	ADDQ $32, BX
+	ADDQ $4, SI
+	DECQ DX
+	JNZ l3
+	ADDQ $64, SI
+	ADDQ $64, R14
+	DECQ CX
+	JNZ l2
+	VMOVUPS Y0, (0*const_QueryStride+0)(DI)
+	VMOVUPS Y1, (0*const_QueryStride+32)(DI)
+	VMOVUPS Y2, (0*const_QueryStride+64)(DI)
+	VMOVUPS Y3, (0*const_QueryStride+96)(DI)
+	VZEROUPPER
+	RET
+
+TEXT ·mixQ4Columnsx2AVX2(SB), $192-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	MOVQ a+0(FP), AX
+	MOVQ mixArgs_out(AX), DI
+	MOVQ mixArgs_ahead(AX), R14
+	MOVQ mixArgs_factors(AX), SI
+	MOVQ mixArgs_strip(AX), BX
+	MOVQ mixArgs_depth(AX), CX
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	VPXOR X4, X4, X4
+	VPXOR X5, X5, X5
+	VPXOR X6, X6, X6
+	VPXOR X7, X7, X7
+	CMPB mixArgs_keep(AX), $0
+	JEQ l1
+	VMOVUPS (0*const_QueryStride+0)(DI), Y0
+	VMOVUPS (0*const_QueryStride+32)(DI), Y1
+	VMOVUPS (0*const_QueryStride+64)(DI), Y2
+	VMOVUPS (0*const_QueryStride+96)(DI), Y3
+	VMOVUPS (4*const_QueryStride+0)(DI), Y4
+	VMOVUPS (4*const_QueryStride+32)(DI), Y5
+	VMOVUPS (4*const_QueryStride+64)(DI), Y6
+	VMOVUPS (4*const_QueryStride+96)(DI), Y7
+
+l1:
+	SHRQ $5, CX
+
+l2:
+	VCVTPH2PS 0(BX), Y8
+	VMOVUPS Y8, 0(R15)
+	VCVTPH2PS 16(BX), Y8
+	VMOVUPS Y8, 32(R15)
+	VCVTPH2PS 32(BX), Y8
+	VMOVUPS Y8, 64(R15)
+	VCVTPH2PS 48(BX), Y8
+	VMOVUPS Y8, 96(R15)
+	ADDQ $64, BX
+	MOVQ $16, DX
+
+l3:
+	VPMOVZXBD 0(BX), Y8
+	VPAND constant40<>(SB), Y8, Y8
+	VPSUBD constant41<>(SB), Y8, Y8
+	VCVTDQ2PS Y8, Y8
+	VMULPS 0(R15), Y8, Y8
+	VPMOVZXBD 8(BX), Y9
+	VPAND constant40<>(SB), Y9, Y9
+	VPSUBD constant41<>(SB), Y9, Y9
+	VCVTDQ2PS Y9, Y9
+	VMULPS 32(R15), Y9, Y9
+	VPMOVZXBD 16(BX), Y10
+	VPAND constant40<>(SB), Y10, Y10
+	VPSUBD constant41<>(SB), Y10, Y10
+	VCVTDQ2PS Y10, Y10
+	VMULPS 64(R15), Y10, Y10
+	VPMOVZXBD 24(BX), Y11
+	VPAND constant40<>(SB), Y11, Y11
+	VPSUBD constant41<>(SB), Y11, Y11
+	VCVTDQ2PS Y11, Y11
+	VMULPS 96(R15), Y11, Y11
+	VBROADCASTSS (0*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y8, Y0
+	VFMADD231PS Y12, Y9, Y1
+	VFMADD231PS Y12, Y10, Y2
+	VFMADD231PS Y12, Y11, Y3
+	VBROADCASTSS (4*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y8, Y4
+	VFMADD231PS Y12, Y9, Y5
+	VFMADD231PS Y12, Y10, Y6
+	VFMADD231PS Y12, Y11, Y7
+	VPMOVZXBD 0(BX), Y8
+	VPSRLD $4, Y8, Y8
+	VPSUBD constant41<>(SB), Y8, Y8
+	VCVTDQ2PS Y8, Y8
+	VMULPS 0(R15), Y8, Y8
+	VPMOVZXBD 8(BX), Y9
+	VPSRLD $4, Y9, Y9
+	VPSUBD constant41<>(SB), Y9, Y9
+	VCVTDQ2PS Y9, Y9
+	VMULPS 32(R15), Y9, Y9
+	VPMOVZXBD 16(BX), Y10
+	VPSRLD $4, Y10, Y10
+	VPSUBD constant41<>(SB), Y10, Y10
+	VCVTDQ2PS Y10, Y10
+	VMULPS 64(R15), Y10, Y10
+	VPMOVZXBD 24(BX), Y11
+	VPSRLD $4, Y11, Y11
+	VPSUBD constant41<>(SB), Y11, Y11
+	VCVTDQ2PS Y11, Y11
+	VMULPS 96(R15), Y11, Y11
+	VBROADCASTSS (0*const_QueryStride+64)(SI), Y12
+	VFMADD231PS Y12, Y8, Y0
+	VFMADD231PS Y12, Y9, Y1
+	VFMADD231PS Y12, Y10, Y2
+	VFMADD231PS Y12, Y11, Y3
+	VBROADCASTSS (4*const_QueryStride+64)(SI), Y12
+	VFMADD231PS Y12, Y8, Y4
+	VFMADD231PS Y12, Y9, Y5
+	VFMADD231PS Y12, Y10, Y6
+	VFMADD231PS Y12, Y11, Y7
+	PREFETCHT0 0(R14)
+	ADDQ $32, R14
+	ADDQ $32, BX
+	ADDQ $4, SI
+	DECQ DX
+	JNZ l3
+	ADDQ $64, SI
+	ADDQ $64, R14
+	DECQ CX
+	JNZ l2
+	VMOVUPS Y0, (0*const_QueryStride+0)(DI)
+	VMOVUPS Y1, (0*const_QueryStride+32)(DI)
+	VMOVUPS Y2, (0*const_QueryStride+64)(DI)
+	VMOVUPS Y3, (0*const_QueryStride+96)(DI)
+	VMOVUPS Y4, (4*const_QueryStride+0)(DI)
+	VMOVUPS Y5, (4*const_QueryStride+32)(DI)
+	VMOVUPS Y6, (4*const_QueryStride+64)(DI)
+	VMOVUPS Y7, (4*const_QueryStride+96)(DI)
+	VZEROUPPER
+	RET
+
+TEXT ·mixQ4Columnsx3AVX2(SB), $192-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	MOVQ a+0(FP), AX
+	MOVQ mixArgs_out(AX), DI
+	MOVQ mixArgs_ahead(AX), R14
+	MOVQ mixArgs_factors(AX), SI
+	MOVQ mixArgs_strip(AX), BX
+	MOVQ mixArgs_depth(AX), CX
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	VPXOR X4, X4, X4
+	VPXOR X5, X5, X5
+	CMPB mixArgs_keep(AX), $0
+	JEQ l1
+	VMOVUPS (0*const_QueryStride+0)(DI), Y0
+	VMOVUPS (0*const_QueryStride+32)(DI), Y1
+	VMOVUPS (4*const_QueryStride+0)(DI), Y2
+	VMOVUPS (4*const_QueryStride+32)(DI), Y3
+	VMOVUPS (8*const_QueryStride+0)(DI), Y4
+	VMOVUPS (8*const_QueryStride+32)(DI), Y5
+
+l1:
+	SHRQ $5, CX
+
+l2:
+	VCVTPH2PS 0(BX), Y6
+	VMOVUPS Y6, 0(R15)
+	VCVTPH2PS 16(BX), Y6
+	VMOVUPS Y6, 32(R15)
+	ADDQ $64, BX
+	MOVQ $16, DX
+
+l3:
+	VPMOVZXBD 0(BX), Y6
+	VPAND constant40<>(SB), Y6, Y6
+	VPSUBD constant41<>(SB), Y6, Y6
+	VCVTDQ2PS Y6, Y6
+	VMULPS 0(R15), Y6, Y6
+	VPMOVZXBD 8(BX), Y7
+	VPAND constant40<>(SB), Y7, Y7
+	VPSUBD constant41<>(SB), Y7, Y7
+	VCVTDQ2PS Y7, Y7
+	VMULPS 32(R15), Y7, Y7
+	VBROADCASTSS (0*const_QueryStride+0)(SI), Y8
+	VFMADD231PS Y8, Y6, Y0
+	VFMADD231PS Y8, Y7, Y1
+	VBROADCASTSS (4*const_QueryStride+0)(SI), Y8
+	VFMADD231PS Y8, Y6, Y2
+	VFMADD231PS Y8, Y7, Y3
+	VBROADCASTSS (8*const_QueryStride+0)(SI), Y8
+	VFMADD231PS Y8, Y6, Y4
+	VFMADD231PS Y8, Y7, Y5
+	VPMOVZXBD 0(BX), Y6
+	VPSRLD $4, Y6, Y6
+	VPSUBD constant41<>(SB), Y6, Y6
+	VCVTDQ2PS Y6, Y6
+	VMULPS 0(R15), Y6, Y6
+	VPMOVZXBD 8(BX), Y7
+	VPSRLD $4, Y7, Y7
+	VPSUBD constant41<>(SB), Y7, Y7
+	VCVTDQ2PS Y7, Y7
+	VMULPS 32(R15), Y7, Y7
+	VBROADCASTSS (0*const_QueryStride+64)(SI), Y8
+	VFMADD231PS Y8, Y6, Y0
+	VFMADD231PS Y8, Y7, Y1
+	VBROADCASTSS (4*const_QueryStride+64)(SI), Y8
+	VFMADD231PS Y8, Y6, Y2
+	VFMADD231PS Y8, Y7, Y3
+	VBROADCASTSS (8*const_QueryStride+64)(SI), Y8
+	VFMADD231PS Y8, Y6, Y4
+	VFMADD231PS Y8, Y7, Y5
+	PREFETCHT0 0(R14)
+	ADDQ $16, R14
+	ADDQ $32, BX
+	ADDQ $4, SI
+	DECQ DX
+	JNZ l3
+	ADDQ $64, SI
+	ADDQ $32, R14
+	DECQ CX
+	JNZ l2
+	VMOVUPS Y0, (0*const_QueryStride+0)(DI)
+	VMOVUPS Y1, (0*const_QueryStride+32)(DI)
+	VMOVUPS Y2, (4*const_QueryStride+0)(DI)
+	VMOVUPS Y3, (4*const_QueryStride+32)(DI)
+	VMOVUPS Y4, (8*const_QueryStride+0)(DI)
+	VMOVUPS Y5, (8*const_QueryStride+32)(DI)
+	MOVQ mixArgs_factors(AX), SI
+	MOVQ mixArgs_strip(AX), BX
+	MOVQ mixArgs_depth(AX), CX
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	VPXOR X4, X4, X4
+	VPXOR X5, X5, X5
+	CMPB mixArgs_keep(AX), $0
+	JEQ l4
+	VMOVUPS (0*const_QueryStride+64)(DI), Y0
+	VMOVUPS (0*const_QueryStride+96)(DI), Y1
+	VMOVUPS (4*const_QueryStride+64)(DI), Y2
+	VMOVUPS (4*const_QueryStride+96)(DI), Y3
+	VMOVUPS (8*const_QueryStride+64)(DI), Y4
+	VMOVUPS (8*const_QueryStride+96)(DI), Y5
+
+l4:
+	SHRQ $5, CX
+
+l5:
+	VCVTPH2PS 32(BX), Y6
+	VMOVUPS Y6, 64(R15)
+	VCVTPH2PS 48(BX), Y6
+	VMOVUPS Y6, 96(R15)
+	ADDQ $64, BX
+	MOVQ $16, DX
+
+l6:
+	VPMOVZXBD 16(BX), Y6
+	VPAND constant40<>(SB), Y6, Y6
+	VPSUBD constant41<>(SB), Y6, Y6
+	VCVTDQ2PS Y6, Y6
+	VMULPS 64(R15), Y6, Y6
+	VPMOVZXBD 24(BX), Y7
+	VPAND constant40<>(SB), Y7, Y7
+	VPSUBD constant41<>(SB), Y7, Y7
+	VCVTDQ2PS Y7, Y7
+	VMULPS 96(R15), Y7, Y7
+	VBROADCASTSS (0*const_QueryStride+0)(SI), Y8
+	VFMADD231PS Y8, Y6, Y0
+	VFMADD231PS Y8, Y7, Y1
+	VBROADCASTSS (4*const_QueryStride+0)(SI), Y8
+	VFMADD231PS Y8, Y6, Y2
+	VFMADD231PS Y8, Y7, Y3
+	VBROADCASTSS (8*const_QueryStride+0)(SI), Y8
+	VFMADD231PS Y8, Y6, Y4
+	VFMADD231PS Y8, Y7, Y5
+	VPMOVZXBD 16(BX), Y6
+	VPSRLD $4, Y6, Y6
+	VPSUBD constant41<>(SB), Y6, Y6
+	VCVTDQ2PS Y6, Y6
+	VMULPS 64(R15), Y6, Y6
+	VPMOVZXBD 24(BX), Y7
+	VPSRLD $4, Y7, Y7
+	VPSUBD constant41<>(SB), Y7, Y7
+	VCVTDQ2PS Y7, Y7
+	VMULPS 96(R15), Y7, Y7
+	VBROADCASTSS (0*const_QueryStride+64)(SI), Y8
+	VFMADD231PS Y8, Y6, Y0
+	VFMADD231PS Y8, Y7, Y1
+	VBROADCASTSS (4*const_QueryStride+64)(SI), Y8
+	VFMADD231PS Y8, Y6, Y2
+	VFMADD231PS Y8, Y7, Y3
+	VBROADCASTSS (8*const_QueryStride+64)(SI), Y8
+	VFMADD231PS Y8, Y6, Y4
+	VFMADD231PS Y8, Y7, Y5
+	PREFETCHT0 0(R14)
+	ADDQ $16, R14
+	ADDQ $32, BX
+	ADDQ $4, SI
+	DECQ DX
+	JNZ l6
+	ADDQ $64, SI
+	ADDQ $32, R14
+	DECQ CX
+	JNZ l5
+	VMOVUPS Y0, (0*const_QueryStride+64)(DI)
+	VMOVUPS Y1, (0*const_QueryStride+96)(DI)
+	VMOVUPS Y2, (4*const_QueryStride+64)(DI)
+	VMOVUPS Y3, (4*const_QueryStride+96)(DI)
+	VMOVUPS Y4, (8*const_QueryStride+64)(DI)
+	VMOVUPS Y5, (8*const_QueryStride+96)(DI)
+	VZEROUPPER
+	RET
+
+TEXT ·mixQ4Columnsx4AVX2(SB), $192-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	MOVQ a+0(FP), AX
+	MOVQ mixArgs_out(AX), DI
+	MOVQ mixArgs_ahead(AX), R14
+	MOVQ mixArgs_factors(AX), SI
+	MOVQ mixArgs_strip(AX), BX
+	MOVQ mixArgs_depth(AX), CX
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	VPXOR X4, X4, X4
+	VPXOR X5, X5, X5
+	VPXOR X6, X6, X6
+	VPXOR X7, X7, X7
+	CMPB mixArgs_keep(AX), $0
+	JEQ l1
+	VMOVUPS (0*const_QueryStride+0)(DI), Y0
+	VMOVUPS (0*const_QueryStride+32)(DI), Y1
+	VMOVUPS (4*const_QueryStride+0)(DI), Y2
+	VMOVUPS (4*const_QueryStride+32)(DI), Y3
+	VMOVUPS (8*const_QueryStride+0)(DI), Y4
+	VMOVUPS (8*const_QueryStride+32)(DI), Y5
+	VMOVUPS (12*const_QueryStride+0)(DI), Y6
+	VMOVUPS (12*const_QueryStride+32)(DI), Y7
+
+l1:
+	SHRQ $5, CX
+
+l2:
+	VCVTPH2PS 0(BX), Y8
+	VMOVUPS Y8, 0(R15)
+	VCVTPH2PS 16(BX), Y8
+	VMOVUPS Y8, 32(R15)
+	ADDQ $64, BX
+	MOVQ $16, DX
+
+l3:
+	VPMOVZXBD 0(BX), Y8
+	VPAND constant40<>(SB), Y8, Y8
+	VPSUBD constant41<>(SB), Y8, Y8
+	VCVTDQ2PS Y8, Y8
+	VMULPS 0(R15), Y8, Y8
+	VPMOVZXBD 8(BX), Y9
+	VPAND constant40<>(SB), Y9, Y9
+	VPSUBD constant41<>(SB), Y9, Y9
+	VCVTDQ2PS Y9, Y9
+	VMULPS 32(R15), Y9, Y9
+	VBROADCASTSS (0*const_QueryStride+0)(SI), Y10
+	VFMADD231PS Y10, Y8, Y0
+	VFMADD231PS Y10, Y9, Y1
+	VBROADCASTSS (4*const_QueryStride+0)(SI), Y10
+	VFMADD231PS Y10, Y8, Y2
+	VFMADD231PS Y10, Y9, Y3
+	VBROADCASTSS (8*const_QueryStride+0)(SI), Y10
+	VFMADD231PS Y10, Y8, Y4
+	VFMADD231PS Y10, Y9, Y5
+	VBROADCASTSS (12*const_QueryStride+0)(SI), Y10
+	VFMADD231PS Y10, Y8, Y6
+	VFMADD231PS Y10, Y9, Y7
+	VPMOVZXBD 0(BX), Y8
+	VPSRLD $4, Y8, Y8
+	VPSUBD constant41<>(SB), Y8, Y8
+	VCVTDQ2PS Y8, Y8
+	VMULPS 0(R15), Y8, Y8
+	VPMOVZXBD 8(BX), Y9
+	VPSRLD $4, Y9, Y9
+	VPSUBD constant41<>(SB), Y9, Y9
+	VCVTDQ2PS Y9, Y9
+	VMULPS 32(R15), Y9, Y9
+	VBROADCASTSS (0*const_QueryStride+64)(SI), Y10
+	VFMADD231PS Y10, Y8, Y0
+	VFMADD231PS Y10, Y9, Y1
+	VBROADCASTSS (4*const_QueryStride+64)(SI), Y10
+	VFMADD231PS Y10, Y8, Y2
+	VFMADD231PS Y10, Y9, Y3
+	VBROADCASTSS (8*const_QueryStride+64)(SI), Y10
+	VFMADD231PS Y10, Y8, Y4
+	VFMADD231PS Y10, Y9, Y5
+	VBROADCASTSS (12*const_QueryStride+64)(SI), Y10
+	VFMADD231PS Y10, Y8, Y6
+	VFMADD231PS Y10, Y9, Y7
+	PREFETCHT0 0(R14)
+	ADDQ $16, R14
+	ADDQ $32, BX
+	ADDQ $4, SI
+	DECQ DX
+	JNZ l3
+	ADDQ $64, SI
+	ADDQ $32, R14
+	DECQ CX
+	JNZ l2
+	VMOVUPS Y0, (0*const_QueryStride+0)(DI)
+	VMOVUPS Y1, (0*const_QueryStride+32)(DI)
+	VMOVUPS Y2, (4*const_QueryStride+0)(DI)
+	VMOVUPS Y3, (4*const_QueryStride+32)(DI)
+	VMOVUPS Y4, (8*const_QueryStride+0)(DI)
+	VMOVUPS Y5, (8*const_QueryStride+32)(DI)
+	VMOVUPS Y6, (12*const_QueryStride+0)(DI)
+	VMOVUPS Y7, (12*const_QueryStride+32)(DI)
+	MOVQ mixArgs_factors(AX), SI
+	MOVQ mixArgs_strip(AX), BX
+	MOVQ mixArgs_depth(AX), CX
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	VPXOR X4, X4, X4
+	VPXOR X5, X5, X5
+	VPXOR X6, X6, X6
+	VPXOR X7, X7, X7
+	CMPB mixArgs_keep(AX), $0
+	JEQ l4
+	VMOVUPS (0*const_QueryStride+64)(DI), Y0
+	VMOVUPS (0*const_QueryStride+96)(DI), Y1
+	VMOVUPS (4*const_QueryStride+64)(DI), Y2
+	VMOVUPS (4*const_QueryStride+96)(DI), Y3
+	VMOVUPS (8*const_QueryStride+64)(DI), Y4
+	VMOVUPS (8*const_QueryStride+96)(DI), Y5
+	VMOVUPS (12*const_QueryStride+64)(DI), Y6
+	VMOVUPS (12*const_QueryStride+96)(DI), Y7
+
+l4:
+	SHRQ $5, CX
+
+l5:
+	VCVTPH2PS 32(BX), Y8
+	VMOVUPS Y8, 64(R15)
+	VCVTPH2PS 48(BX), Y8
+	VMOVUPS Y8, 96(R15)
+	ADDQ $64, BX
+	MOVQ $16, DX
+
+l6:
+	VPMOVZXBD 16(BX), Y8
+	VPAND constant40<>(SB), Y8, Y8
+	VPSUBD constant41<>(SB), Y8, Y8
+	VCVTDQ2PS Y8, Y8
+	VMULPS 64(R15), Y8, Y8
+	VPMOVZXBD 24(BX), Y9
+	VPAND constant40<>(SB), Y9, Y9
+	VPSUBD constant41<>(SB), Y9, Y9
+	VCVTDQ2PS Y9, Y9
+	VMULPS 96(R15), Y9, Y9
+	VBROADCASTSS (0*const_QueryStride+0)(SI), Y10
+	VFMADD231PS Y10, Y8, Y0
+	VFMADD231PS Y10, Y9, Y1
+	VBROADCASTSS (4*const_QueryStride+0)(SI), Y10
+	VFMADD231PS Y10, Y8, Y2
+	VFMADD231PS Y10, Y9, Y3
+	VBROADCASTSS (8*const_QueryStride+0)(SI), Y10
+	VFMADD231PS Y10, Y8, Y4
+	VFMADD231PS Y10, Y9, Y5
+	VBROADCASTSS (12*const_QueryStride+0)(SI), Y10
+	VFMADD231PS Y10, Y8, Y6
+	VFMADD231PS Y10, Y9, Y7
+	VPMOVZXBD 16(BX), Y8
+	VPSRLD $4, Y8, Y8
+	VPSUBD constant41<>(SB), Y8, Y8
+	VCVTDQ2PS Y8, Y8
+	VMULPS 64(R15), Y8, Y8
+	VPMOVZXBD 24(BX), Y9
+	VPSRLD $4, Y9, Y9
+	VPSUBD constant41<>(SB), Y9, Y9
+	VCVTDQ2PS Y9, Y9
+	VMULPS 96(R15), Y9, Y9
+	VBROADCASTSS (0*const_QueryStride+64)(SI), Y10
+	VFMADD231PS Y10, Y8, Y0
+	VFMADD231PS Y10, Y9, Y1
+	VBROADCASTSS (4*const_QueryStride+64)(SI), Y10
+	VFMADD231PS Y10, Y8, Y2
+	VFMADD231PS Y10, Y9, Y3
+	VBROADCASTSS (8*const_QueryStride+64)(SI), Y10
+	VFMADD231PS Y10, Y8, Y4
+	VFMADD231PS Y10, Y9, Y5
+	VBROADCASTSS (12*const_QueryStride+64)(SI), Y10
+	VFMADD231PS Y10, Y8, Y6
+	VFMADD231PS Y10, Y9, Y7
+	PREFETCHT0 0(R14)
+	ADDQ $16, R14
+	ADDQ $32, BX
+	ADDQ $4, SI
+	DECQ DX
+	JNZ l6
+	ADDQ $64, SI
+	ADDQ $32, R14
+	DECQ CX
+	JNZ l5
+	VMOVUPS Y0, (0*const_QueryStride+64)(DI)
+	VMOVUPS Y1, (0*const_QueryStride+96)(DI)
+	VMOVUPS Y2, (4*const_QueryStride+64)(DI)
+	VMOVUPS Y3, (4*const_QueryStride+96)(DI)
+	VMOVUPS Y4, (8*const_QueryStride+64)(DI)
+	VMOVUPS Y5, (8*const_QueryStride+96)(DI)
+	VMOVUPS Y6, (12*const_QueryStride+64)(DI)
+	VMOVUPS Y7, (12*const_QueryStride+96)(DI)
+	VZEROUPPER
+	RET
+
+TEXT ·mixQ4Columnsx5AVX2(SB), $192-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	MOVQ a+0(FP), AX
+	MOVQ mixArgs_out(AX), DI
+	MOVQ mixArgs_ahead(AX), R14
+	MOVQ mixArgs_factors(AX), SI
+	MOVQ mixArgs_strip(AX), BX
+	MOVQ mixArgs_depth(AX), CX
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	VPXOR X4, X4, X4
+	VPXOR X5, X5, X5
+	VPXOR X6, X6, X6
+	VPXOR X7, X7, X7
+	VPXOR X8, X8, X8
+	VPXOR X9, X9, X9
+	CMPB mixArgs_keep(AX), $0
+	JEQ l1
+	VMOVUPS (0*const_QueryStride+0)(DI), Y0
+	VMOVUPS (0*const_QueryStride+32)(DI), Y1
+	VMOVUPS (4*const_QueryStride+0)(DI), Y2
+	VMOVUPS (4*const_QueryStride+32)(DI), Y3
+	VMOVUPS (8*const_QueryStride+0)(DI), Y4
+	VMOVUPS (8*const_QueryStride+32)(DI), Y5
+	VMOVUPS (12*const_QueryStride+0)(DI), Y6
+	VMOVUPS (12*const_QueryStride+32)(DI), Y7
+	VMOVUPS (16*const_QueryStride+0)(DI), Y8
+	VMOVUPS (16*const_QueryStride+32)(DI), Y9
+
+l1:
+	SHRQ $5, CX
+
+l2:
+	VCVTPH2PS 0(BX), Y10
+	VMOVUPS Y10, 0(R15)
+	VCVTPH2PS 16(BX), Y10
+	VMOVUPS Y10, 32(R15)
+	ADDQ $64, BX
+	MOVQ $16, DX
+
+l3:
+	VPMOVZXBD 0(BX), Y10
+	VPAND constant40<>(SB), Y10, Y10
+	VPSUBD constant41<>(SB), Y10, Y10
+	VCVTDQ2PS Y10, Y10
+	VMULPS 0(R15), Y10, Y10
+	VPMOVZXBD 8(BX), Y11
+	VPAND constant40<>(SB), Y11, Y11
+	VPSUBD constant41<>(SB), Y11, Y11
+	VCVTDQ2PS Y11, Y11
+	VMULPS 32(R15), Y11, Y11
+	VBROADCASTSS (0*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y10, Y0
+	VFMADD231PS Y12, Y11, Y1
+	VBROADCASTSS (4*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y10, Y2
+	VFMADD231PS Y12, Y11, Y3
+	VBROADCASTSS (8*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y10, Y4
+	VFMADD231PS Y12, Y11, Y5
+	VBROADCASTSS (12*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y10, Y6
+	VFMADD231PS Y12, Y11, Y7
+	VBROADCASTSS (16*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y10, Y8
+	VFMADD231PS Y12, Y11, Y9
+	VPMOVZXBD 0(BX), Y10
+	VPSRLD $4, Y10, Y10
+	VPSUBD constant41<>(SB), Y10, Y10
+	VCVTDQ2PS Y10, Y10
+	VMULPS 0(R15), Y10, Y10
+	VPMOVZXBD 8(BX), Y11
+	VPSRLD $4, Y11, Y11
+	VPSUBD constant41<>(SB), Y11, Y11
+	VCVTDQ2PS Y11, Y11
+	VMULPS 32(R15), Y11, Y11
+	VBROADCASTSS (0*const_QueryStride+64)(SI), Y12
+	VFMADD231PS Y12, Y10, Y0
+	VFMADD231PS Y12, Y11, Y1
+	VBROADCASTSS (4*const_QueryStride+64)(SI), Y12
+	VFMADD231PS Y12, Y10, Y2
+	VFMADD231PS Y12, Y11, Y3
+	VBROADCASTSS (8*const_QueryStride+64)(SI), Y12
+	VFMADD231PS Y12, Y10, Y4
+	VFMADD231PS Y12, Y11, Y5
+	VBROADCASTSS (12*const_QueryStride+64)(SI), Y12
+	VFMADD231PS Y12, Y10, Y6
+	VFMADD231PS Y12, Y11, Y7
+	VBROADCASTSS (16*const_QueryStride+64)(SI), Y12
+	VFMADD231PS Y12, Y10, Y8
+	VFMADD231PS Y12, Y11, Y9
+	PREFETCHT0 0(R14)
+	ADDQ $16, R14
+	ADDQ $32, BX
+	ADDQ $4, SI
+	DECQ DX
+	JNZ l3
+	ADDQ $64, SI
+	ADDQ $32, R14
+	DECQ CX
+	JNZ l2
+	VMOVUPS Y0, (0*const_QueryStride+0)(DI)
+	VMOVUPS Y1, (0*const_QueryStride+32)(DI)
+	VMOVUPS Y2, (4*const_QueryStride+0)(DI)
+	VMOVUPS Y3, (4*const_QueryStride+32)(DI)
+	VMOVUPS Y4, (8*const_QueryStride+0)(DI)
+	VMOVUPS Y5, (8*const_QueryStride+32)(DI)
+	VMOVUPS Y6, (12*const_QueryStride+0)(DI)
+	VMOVUPS Y7, (12*const_QueryStride+32)(DI)
+	VMOVUPS Y8, (16*const_QueryStride+0)(DI)
+	VMOVUPS Y9, (16*const_QueryStride+32)(DI)
+	MOVQ mixArgs_factors(AX), SI
+	MOVQ mixArgs_strip(AX), BX
+	MOVQ mixArgs_depth(AX), CX
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	VPXOR X4, X4, X4
+	VPXOR X5, X5, X5
+	VPXOR X6, X6, X6
+	VPXOR X7, X7, X7
+	VPXOR X8, X8, X8
+	VPXOR X9, X9, X9
+	CMPB mixArgs_keep(AX), $0
+	JEQ l4
+	VMOVUPS (0*const_QueryStride+64)(DI), Y0
+	VMOVUPS (0*const_QueryStride+96)(DI), Y1
+	VMOVUPS (4*const_QueryStride+64)(DI), Y2
+	VMOVUPS (4*const_QueryStride+96)(DI), Y3
+	VMOVUPS (8*const_QueryStride+64)(DI), Y4
+	VMOVUPS (8*const_QueryStride+96)(DI), Y5
+	VMOVUPS (12*const_QueryStride+64)(DI), Y6
+	VMOVUPS (12*const_QueryStride+96)(DI), Y7
+	VMOVUPS (16*const_QueryStride+64)(DI), Y8
+	VMOVUPS (16*const_QueryStride+96)(DI), Y9
+
+l4:
+	SHRQ $5, CX
+
+l5:
+	VCVTPH2PS 32(BX), Y10
+	VMOVUPS Y10, 64(R15)
+	VCVTPH2PS 48(BX), Y10
+	VMOVUPS Y10, 96(R15)
+	ADDQ $64, BX
+	MOVQ $16, DX
+
+l6:
+	VPMOVZXBD 16(BX), Y10
+	VPAND constant40<>(SB), Y10, Y10
+	VPSUBD constant41<>(SB), Y10, Y10
+	VCVTDQ2PS Y10, Y10
+	VMULPS 64(R15), Y10, Y10
+	VPMOVZXBD 24(BX), Y11
+	VPAND constant40<>(SB), Y11, Y11
+	VPSUBD constant41<>(SB), Y11, Y11
+	VCVTDQ2PS Y11, Y11
+	VMULPS 96(R15), Y11, Y11
+	VBROADCASTSS (0*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y10, Y0
+	VFMADD231PS Y12, Y11, Y1
+	VBROADCASTSS (4*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y10, Y2
+	VFMADD231PS Y12, Y11, Y3
+	VBROADCASTSS (8*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y10, Y4
+	VFMADD231PS Y12, Y11, Y5
+	VBROADCASTSS (12*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y10, Y6
+	VFMADD231PS Y12, Y11, Y7
+	VBROADCASTSS (16*const_QueryStride+0)(SI), Y12
+	VFMADD231PS Y12, Y10, Y8
+	VFMADD231PS Y12, Y11, Y9
+	VPMOVZXBD 16(BX), Y10
+	VPSRLD $4, Y10, Y10
+	VPSUBD constant41<>(SB), Y10, Y10
+	VCVTDQ2PS Y10, Y10
+	VMULPS 64(R15), Y10, Y10
+	VPMOVZXBD 24(BX), Y11
+	VPSRLD $4, Y11, Y11
+	VPSUBD constant41<>(SB), Y11, Y11
+	VCVTDQ2PS Y11, Y11
+	VMULPS 96(R15), Y11, Y11
+	VBROADCASTSS (0*const_QueryStride+64)(SI), Y12
+	VFMADD231PS Y12, Y10, Y0
+	VFMADD231PS Y12, Y11, Y1
+	VBROADCASTSS (4*const_QueryStride+64)(SI), Y12
+	VFMADD231PS Y12, Y10, Y2
+	VFMADD231PS Y12, Y11, Y3
+	VBROADCASTSS (8*const_QueryStride+64)(SI), Y12
+	VFMADD231PS Y12, Y10, Y4
+	VFMADD231PS Y12, Y11, Y5
+	VBROADCASTSS (12*const_QueryStride+64)(SI), Y12
+	VFMADD231PS Y12, Y10, Y6
+	VFMADD231PS Y12, Y11, Y7
+	VBROADCASTSS (16*const_QueryStride+64)(SI), Y12
+	VFMADD231PS Y12, Y10, Y8
+	VFMADD231PS Y12, Y11, Y9
+	PREFETCHT0 0(R14)
+	ADDQ $16, R14
+	ADDQ $32, BX
+	ADDQ $4, SI
+	DECQ DX
+	JNZ l6
+	ADDQ $64, SI
+	ADDQ $32, R14
+	DECQ CX
+	JNZ l5
+	VMOVUPS Y0, (0*const_QueryStride+64)(DI)
+	VMOVUPS Y1, (0*const_QueryStride+96)(DI)
+	VMOVUPS Y2, (4*const_QueryStride+64)(DI)
+	VMOVUPS Y3, (4*const_QueryStride+96)(DI)
+	VMOVUPS Y4, (8*const_QueryStride+64)(DI)
+	VMOVUPS Y5, (8*const_QueryStride+96)(DI)
+	VMOVUPS Y6, (12*const_QueryStride+64)(DI)
+	VMOVUPS Y7, (12*const_QueryStride+96)(DI)
+	VMOVUPS Y8, (16*const_QueryStride+64)(DI)
+	VMOVUPS Y9, (16*const_QueryStride+96)(DI)
+	VZEROUPPER
+	RET
+
+TEXT ·mixQ4Columnsx6AVX2(SB), $192-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	MOVQ a+0(FP), AX
+	MOVQ mixArgs_out(AX), DI
+	MOVQ mixArgs_ahead(AX), R14
+	MOVQ mixArgs_factors(AX), SI
+	MOVQ mixArgs_strip(AX), BX
+	MOVQ mixArgs_depth(AX), CX
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	VPXOR X4, X4, X4
+	VPXOR X5, X5, X5
+	VPXOR X6, X6, X6
+	VPXOR X7, X7, X7
+	VPXOR X8, X8, X8
+	VPXOR X9, X9, X9
+	VPXOR X10, X10, X10
+	VPXOR X11, X11, X11
+	CMPB mixArgs_keep(AX), $0
+	JEQ l1
+	VMOVUPS (0*const_QueryStride+0)(DI), Y0
+	VMOVUPS (0*const_QueryStride+32)(DI), Y1
+	VMOVUPS (4*const_QueryStride+0)(DI), Y2
+	VMOVUPS (4*const_QueryStride+32)(DI), Y3
+	VMOVUPS (8*const_QueryStride+0)(DI), Y4
+	VMOVUPS (8*const_QueryStride+32)(DI), Y5
+	VMOVUPS (12*const_QueryStride+0)(DI), Y6
+	VMOVUPS (12*const_QueryStride+32)(DI), Y7
+	VMOVUPS (16*const_QueryStride+0)(DI), Y8
+	VMOVUPS (16*const_QueryStride+32)(DI), Y9
+	VMOVUPS (20*const_QueryStride+0)(DI), Y10
+	VMOVUPS (20*const_QueryStride+32)(DI), Y11
+
+l1:
+	SHRQ $5, CX
+
+l2:
+	VCVTPH2PS 0(BX), Y12
+	VMOVUPS Y12, 0(R15)
+	VCVTPH2PS 16(BX), Y12
+	VMOVUPS Y12, 32(R15)
+	ADDQ $64, BX
+	MOVQ $16, DX
+
+l3:
+	VPMOVZXBD 0(BX), Y12
+	VPAND constant40<>(SB), Y12, Y12
+	VPSUBD constant41<>(SB), Y12, Y12
+	VCVTDQ2PS Y12, Y12
+	VMULPS 0(R15), Y12, Y12
+	VPMOVZXBD 8(BX), Y13
+	VPAND constant40<>(SB), Y13, Y13
+	VPSUBD constant41<>(SB), Y13, Y13
+	VCVTDQ2PS Y13, Y13
+	VMULPS 32(R15), Y13, Y13
+	VBROADCASTSS (0*const_QueryStride+0)(SI), Y14
+	VFMADD231PS Y14, Y12, Y0
+	VFMADD231PS Y14, Y13, Y1
+	VBROADCASTSS (4*const_QueryStride+0)(SI), Y14
+	VFMADD231PS Y14, Y12, Y2
+	VFMADD231PS Y14, Y13, Y3
+	VBROADCASTSS (8*const_QueryStride+0)(SI), Y14
+	VFMADD231PS Y14, Y12, Y4
+	VFMADD231PS Y14, Y13, Y5
+	VBROADCASTSS (12*const_QueryStride+0)(SI), Y14
+	VFMADD231PS Y14, Y12, Y6
+	VFMADD231PS Y14, Y13, Y7
+	VBROADCASTSS (16*const_QueryStride+0)(SI), Y14
+	VFMADD231PS Y14, Y12, Y8
+	VFMADD231PS Y14, Y13, Y9
+	VBROADCASTSS (20*const_QueryStride+0)(SI), Y14
+	VFMADD231PS Y14, Y12, Y10
+	VFMADD231PS Y14, Y13, Y11
+	VPMOVZXBD 0(BX), Y12
+	VPSRLD $4, Y12, Y12
+	VPSUBD constant41<>(SB), Y12, Y12
+	VCVTDQ2PS Y12, Y12
+	VMULPS 0(R15), Y12, Y12
+	VPMOVZXBD 8(BX), Y13
+	VPSRLD $4, Y13, Y13
+	VPSUBD constant41<>(SB), Y13, Y13
+	VCVTDQ2PS Y13, Y13
+	VMULPS 32(R15), Y13, Y13
+	VBROADCASTSS (0*const_QueryStride+64)(SI), Y14
+	VFMADD231PS Y14, Y12, Y0
+	VFMADD231PS Y14, Y13, Y1
+	VBROADCASTSS (4*const_QueryStride+64)(SI), Y14
+	VFMADD231PS Y14, Y12, Y2
+	VFMADD231PS Y14, Y13, Y3
+	VBROADCASTSS (8*const_QueryStride+64)(SI), Y14
+	VFMADD231PS Y14, Y12, Y4
+	VFMADD231PS Y14, Y13, Y5
+	VBROADCASTSS (12*const_QueryStride+64)(SI), Y14
+	VFMADD231PS Y14, Y12, Y6
+	VFMADD231PS Y14, Y13, Y7
+	VBROADCASTSS (16*const_QueryStride+64)(SI), Y14
+	VFMADD231PS Y14, Y12, Y8
+	VFMADD231PS Y14, Y13, Y9
+	VBROADCASTSS (20*const_QueryStride+64)(SI), Y14
+	VFMADD231PS Y14, Y12, Y10
+	VFMADD231PS Y14, Y13, Y11
+	PREFETCHT0 0(R14)
+	ADDQ $16, R14
+	ADDQ $32, BX
+	ADDQ $4, SI
+	DECQ DX
+	JNZ l3
+	ADDQ $64, SI
+	ADDQ $32, R14
+	DECQ CX
+	JNZ l2
+	VMOVUPS Y0, (0*const_QueryStride+0)(DI)
+	VMOVUPS Y1, (0*const_QueryStride+32)(DI)
+	VMOVUPS Y2, (4*const_QueryStride+0)(DI)
+	VMOVUPS Y3, (4*const_QueryStride+32)(DI)
+	VMOVUPS Y4, (8*const_QueryStride+0)(DI)
+	VMOVUPS Y5, (8*const_QueryStride+32)(DI)
+	VMOVUPS Y6, (12*const_QueryStride+0)(DI)
+	VMOVUPS Y7, (12*const_QueryStride+32)(DI)
+	VMOVUPS Y8, (16*const_QueryStride+0)(DI)
+	VMOVUPS Y9, (16*const_QueryStride+32)(DI)
+	VMOVUPS Y10, (20*const_QueryStride+0)(DI)
+	VMOVUPS Y11, (20*const_QueryStride+32)(DI)
+	MOVQ mixArgs_factors(AX), SI
+	MOVQ mixArgs_strip(AX), BX
+	MOVQ mixArgs_depth(AX), CX
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	VPXOR X4, X4, X4
+	VPXOR X5, X5, X5
+	VPXOR X6, X6, X6
+	VPXOR X7, X7, X7
+	VPXOR X8, X8, X8
+	VPXOR X9, X9, X9
+	VPXOR X10, X10, X10
+	VPXOR X11, X11, X11
+	CMPB mixArgs_keep(AX), $0
+	JEQ l4
+	VMOVUPS (0*const_QueryStride+64)(DI), Y0
+	VMOVUPS (0*const_QueryStride+96)(DI), Y1
+	VMOVUPS (4*const_QueryStride+64)(DI), Y2
+	VMOVUPS (4*const_QueryStride+96)(DI), Y3
+	VMOVUPS (8*const_QueryStride+64)(DI), Y4
+	VMOVUPS (8*const_QueryStride+96)(DI), Y5
+	VMOVUPS (12*const_QueryStride+64)(DI), Y6
+	VMOVUPS (12*const_QueryStride+96)(DI), Y7
+	VMOVUPS (16*const_QueryStride+64)(DI), Y8
+	VMOVUPS (16*const_QueryStride+96)(DI), Y9
+	VMOVUPS (20*const_QueryStride+64)(DI), Y10
+	VMOVUPS (20*const_QueryStride+96)(DI), Y11
+
+l4:
+	SHRQ $5, CX
+
+l5:
+	VCVTPH2PS 32(BX), Y12
+	VMOVUPS Y12, 64(R15)
+	VCVTPH2PS 48(BX), Y12
+	VMOVUPS Y12, 96(R15)
+	ADDQ $64, BX
+	MOVQ $16, DX
+
+l6:
+	VPMOVZXBD 16(BX), Y12
+	VPAND constant40<>(SB), Y12, Y12
+	VPSUBD constant41<>(SB), Y12, Y12
+	VCVTDQ2PS Y12, Y12
+	VMULPS 64(R15), Y12, Y12
+	VPMOVZXBD 24(BX), Y13
+	VPAND constant40<>(SB), Y13, Y13
+	VPSUBD constant41<>(SB), Y13, Y13
+	VCVTDQ2PS Y13, Y13
+	VMULPS 96(R15), Y13, Y13
+	VBROADCASTSS (0*const_QueryStride+0)(SI), Y14
+	VFMADD231PS Y14, Y12, Y0
+	VFMADD231PS Y14, Y13, Y1
+	VBROADCASTSS (4*const_QueryStride+0)(SI), Y14
+	VFMADD231PS Y14, Y12, Y2
+	VFMADD231PS Y14, Y13, Y3
+	VBROADCASTSS (8*const_QueryStride+0)(SI), Y14
+	VFMADD231PS Y14, Y12, Y4
+	VFMADD231PS Y14, Y13, Y5
+	VBROADCASTSS (12*const_QueryStride+0)(SI), Y14
+	VFMADD231PS Y14, Y12, Y6
+	VFMADD231PS Y14, Y13, Y7
+	VBROADCASTSS (16*const_QueryStride+0)(SI), Y14
+	VFMADD231PS Y14, Y12, Y8
+	VFMADD231PS Y14, Y13, Y9
+	VBROADCASTSS (20*const_QueryStride+0)(SI), Y14
+	VFMADD231PS Y14, Y12, Y10
+	VFMADD231PS Y14, Y13, Y11
+	VPMOVZXBD 16(BX), Y12
+	VPSRLD $4, Y12, Y12
+	VPSUBD constant41<>(SB), Y12, Y12
+	VCVTDQ2PS Y12, Y12
+	VMULPS 64(R15), Y12, Y12
+	VPMOVZXBD 24(BX), Y13
+	VPSRLD $4, Y13, Y13
+	VPSUBD constant41<>(SB), Y13, Y13
+	VCVTDQ2PS Y13, Y13
+	VMULPS 96(R15), Y13, Y13
+	VBROADCASTSS (0*const_QueryStride+64)(SI), Y14
+	VFMADD231PS Y14, Y12, Y0
+	VFMADD231PS Y14, Y13, Y1
+	VBROADCASTSS (4*const_QueryStride+64)(SI), Y14
+	VFMADD231PS Y14, Y12, Y2
+	VFMADD231PS Y14, Y13, Y3
+	VBROADCASTSS (8*const_QueryStride+64)(SI), Y14
+	VFMADD231PS Y14, Y12, Y4
+	VFMADD231PS Y14, Y13, Y5
+	VBROADCASTSS (12*const_QueryStride+64)(SI), Y14
+	VFMADD231PS Y14, Y12, Y6
+	VFMADD231PS Y14, Y13, Y7
+	VBROADCASTSS (16*const_QueryStride+64)(SI), Y14
+	VFMADD231PS Y14, Y12, Y8
+	VFMADD231PS Y14, Y13, Y9
+	VBROADCASTSS (20*const_QueryStride+64)(SI), Y14
+	VFMADD231PS Y14, Y12, Y10
+	VFMADD231PS Y14, Y13, Y11
+	PREFETCHT0 0(R14)
+	ADDQ $16, R14
+	ADDQ $32, BX
+	ADDQ $4, SI
+	DECQ DX
+	JNZ l6
+	ADDQ $64, SI
+	ADDQ $32, R14
+	DECQ CX
+	JNZ l5
+	VMOVUPS Y0, (0*const_QueryStride+64)(DI)
+	VMOVUPS Y1, (0*const_QueryStride+96)(DI)
+	VMOVUPS Y2, (4*const_QueryStride+64)(DI)
+	VMOVUPS Y3, (4*const_QueryStride+96)(DI)
+	VMOVUPS Y4, (8*const_QueryStride+64)(DI)
+	VMOVUPS Y5, (8*const_QueryStride+96)(DI)
+	VMOVUPS Y6, (12*const_QueryStride+64)(DI)
+	VMOVUPS Y7, (12*const_QueryStride+96)(DI)
+	VMOVUPS Y8, (16*const_QueryStride+64)(DI)
+	VMOVUPS Y9, (16*const_QueryStride+96)(DI)
+	VMOVUPS Y10, (20*const_QueryStride+64)(DI)
+	VMOVUPS Y11, (20*const_QueryStride+96)(DI)
+	VZEROUPPER
+	RET
+
 DATA constant0<>+0(SB)/8, $0x8000000080000000
 DATA constant0<>+8(SB)/8, $0x8000000080000000
 DATA constant0<>+16(SB)/8, $0x8000000080000000
@@ -25080,64 +26943,64 @@ DATA constant23<>+16(SB)/8, $0x0010001000100010
 DATA constant23<>+24(SB)/8, $0x0010001000100010
 GLOBL constant23<>(SB), RODATA|NOPTR, $32
 
-DATA constant24<>+0(SB)/8, $0x3030303030303030
-DATA constant24<>+8(SB)/8, $0x3030303030303030
-DATA constant24<>+16(SB)/8, $0x3030303030303030
-DATA constant24<>+24(SB)/8, $0x3030303030303030
+DATA constant24<>+0(SB)/8, $0x3f3f3f3f3f3f3f3f
+DATA constant24<>+8(SB)/8, $0x3f3f3f3f3f3f3f3f
+DATA constant24<>+16(SB)/8, $0x3f3f3f3f3f3f3f3f
+DATA constant24<>+24(SB)/8, $0x3f3f3f3f3f3f3f3f
 GLOBL constant24<>(SB), RODATA|NOPTR, $32
 
-DATA constant25<>+0(SB)/8, $0x3f3f3f3f3f3f3f3f
-DATA constant25<>+8(SB)/8, $0x3f3f3f3f3f3f3f3f
-DATA constant25<>+16(SB)/8, $0x3f3f3f3f3f3f3f3f
-DATA constant25<>+24(SB)/8, $0x3f3f3f3f3f3f3f3f
+DATA constant25<>+0(SB)/8, $0x3030303030303030
+DATA constant25<>+8(SB)/8, $0x3030303030303030
+DATA constant25<>+16(SB)/8, $0x3030303030303030
+DATA constant25<>+24(SB)/8, $0x3030303030303030
 GLOBL constant25<>(SB), RODATA|NOPTR, $32
 
-DATA constant26<>+0(SB)/8, $0x8004800480008000
-DATA constant26<>+8(SB)/8, $0x800c800c80088008
-DATA constant26<>+16(SB)/8, $0x8004800480008000
-DATA constant26<>+24(SB)/8, $0x800c800c80088008
+DATA constant26<>+0(SB)/8, $0x8080050480800100
+DATA constant26<>+8(SB)/8, $0x80800d0c80800908
+DATA constant26<>+16(SB)/8, $0x8080050480800100
+DATA constant26<>+24(SB)/8, $0x80800d0c80800908
 GLOBL constant26<>(SB), RODATA|NOPTR, $32
 
-DATA constant27<>+0(SB)/8, $0x8005800580018001
-DATA constant27<>+8(SB)/8, $0x800d800d80098009
-DATA constant27<>+16(SB)/8, $0x8005800580018001
-DATA constant27<>+24(SB)/8, $0x800d800d80098009
+DATA constant27<>+0(SB)/8, $0x8080070680800302
+DATA constant27<>+8(SB)/8, $0x80800f0e80800b0a
+DATA constant27<>+16(SB)/8, $0x8080070680800302
+DATA constant27<>+24(SB)/8, $0x80800f0e80800b0a
 GLOBL constant27<>(SB), RODATA|NOPTR, $32
 
-DATA constant28<>+0(SB)/8, $0x8006800680028002
-DATA constant28<>+8(SB)/8, $0x800e800e800a800a
-DATA constant28<>+16(SB)/8, $0x8006800680028002
-DATA constant28<>+24(SB)/8, $0x800e800e800a800a
+DATA constant28<>+0(SB)/8, $0x8004800480008000
+DATA constant28<>+8(SB)/8, $0x800c800c80088008
+DATA constant28<>+16(SB)/8, $0x8004800480008000
+DATA constant28<>+24(SB)/8, $0x800c800c80088008
 GLOBL constant28<>(SB), RODATA|NOPTR, $32
 
-DATA constant29<>+0(SB)/8, $0x8007800780038003
-DATA constant29<>+8(SB)/8, $0x800f800f800b800b
-DATA constant29<>+16(SB)/8, $0x8007800780038003
-DATA constant29<>+24(SB)/8, $0x800f800f800b800b
+DATA constant29<>+0(SB)/8, $0x8005800580018001
+DATA constant29<>+8(SB)/8, $0x800d800d80098009
+DATA constant29<>+16(SB)/8, $0x8005800580018001
+DATA constant29<>+24(SB)/8, $0x800d800d80098009
 GLOBL constant29<>(SB), RODATA|NOPTR, $32
 
-DATA constant30<>+0(SB)/8, $0x8005800480018000
-DATA constant30<>+8(SB)/8, $0x800d800c80098008
-DATA constant30<>+16(SB)/8, $0x8005800480018000
-DATA constant30<>+24(SB)/8, $0x800d800c80098008
+DATA constant30<>+0(SB)/8, $0x8006800680028002
+DATA constant30<>+8(SB)/8, $0x800e800e800a800a
+DATA constant30<>+16(SB)/8, $0x8006800680028002
+DATA constant30<>+24(SB)/8, $0x800e800e800a800a
 GLOBL constant30<>(SB), RODATA|NOPTR, $32
 
-DATA constant31<>+0(SB)/8, $0x8007800680038002
-DATA constant31<>+8(SB)/8, $0x800f800e800b800a
-DATA constant31<>+16(SB)/8, $0x8007800680038002
-DATA constant31<>+24(SB)/8, $0x800f800e800b800a
+DATA constant31<>+0(SB)/8, $0x8007800780038003
+DATA constant31<>+8(SB)/8, $0x800f800f800b800b
+DATA constant31<>+16(SB)/8, $0x8007800780038003
+DATA constant31<>+24(SB)/8, $0x800f800f800b800b
 GLOBL constant31<>(SB), RODATA|NOPTR, $32
 
-DATA constant32<>+0(SB)/8, $0x8080050480800100
-DATA constant32<>+8(SB)/8, $0x80800d0c80800908
-DATA constant32<>+16(SB)/8, $0x8080050480800100
-DATA constant32<>+24(SB)/8, $0x80800d0c80800908
+DATA constant32<>+0(SB)/8, $0x8005800480018000
+DATA constant32<>+8(SB)/8, $0x800d800c80098008
+DATA constant32<>+16(SB)/8, $0x8005800480018000
+DATA constant32<>+24(SB)/8, $0x800d800c80098008
 GLOBL constant32<>(SB), RODATA|NOPTR, $32
 
-DATA constant33<>+0(SB)/8, $0x8080070680800302
-DATA constant33<>+8(SB)/8, $0x80800f0e80800b0a
-DATA constant33<>+16(SB)/8, $0x8080070680800302
-DATA constant33<>+24(SB)/8, $0x80800f0e80800b0a
+DATA constant33<>+0(SB)/8, $0x8007800680038002
+DATA constant33<>+8(SB)/8, $0x800f800e800b800a
+DATA constant33<>+16(SB)/8, $0x8007800680038002
+DATA constant33<>+24(SB)/8, $0x800f800e800b800a
 GLOBL constant33<>(SB), RODATA|NOPTR, $32
 
 DATA constant34<>+0(SB)/8, $0x0480048000800080
@@ -25175,3 +27038,15 @@ DATA constant39<>+8(SB)/8, $0x0f800e800b800a80
 DATA constant39<>+16(SB)/8, $0x0780068003800280
 DATA constant39<>+24(SB)/8, $0x0f800e800b800a80
 GLOBL constant39<>(SB), RODATA|NOPTR, $32
+
+DATA constant40<>+0(SB)/8, $0x0000000f0000000f
+DATA constant40<>+8(SB)/8, $0x0000000f0000000f
+DATA constant40<>+16(SB)/8, $0x0000000f0000000f
+DATA constant40<>+24(SB)/8, $0x0000000f0000000f
+GLOBL constant40<>(SB), RODATA|NOPTR, $32
+
+DATA constant41<>+0(SB)/8, $0x0000000800000008
+DATA constant41<>+8(SB)/8, $0x0000000800000008
+DATA constant41<>+16(SB)/8, $0x0000000800000008
+DATA constant41<>+24(SB)/8, $0x0000000800000008
+GLOBL constant41<>(SB), RODATA|NOPTR, $32

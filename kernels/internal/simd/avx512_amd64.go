@@ -18,7 +18,7 @@ func newAVX512() *Set {
 		toHalf:       toHalfAVX512,
 		softmax:      softmaxAVX512,
 		quantize:     [encodings]func([]byte, []float32, int){Narrow: quantizeNarrowAVX2, Wide: quantizeWideAVX2},
-		directTokens: 4, tiles: []int{4, 5, 6},
+		directTokens: 8, tiles: []int{4, 5, 6},
 		quantized: map[gguf.Type]*quantizedKernels{
 			gguf.Q8_0: {
 				direct: []func(*productArgs){
@@ -26,6 +26,10 @@ func newAVX512() *Set {
 					2: directQ8_0x2AVX512,
 					3: directQ8_0x3AVX512,
 					4: directQ8_0x4AVX512,
+					5: directQ8_0x5AVX512,
+					6: directQ8_0x6AVX512,
+					7: directQ8_0x7AVX512,
+					8: directQ8_0x8AVX512,
 				},
 				unpack: unpackQ8_0AVX512,
 				tile: []func(*productArgs){
@@ -41,6 +45,10 @@ func newAVX512() *Set {
 					2: directQ4_0x2AVX512,
 					3: directQ4_0x3AVX512,
 					4: directQ4_0x4AVX512,
+					5: directQ4_0x5AVX512,
+					6: directQ4_0x6AVX512,
+					7: directQ4_0x7AVX512,
+					8: directQ4_0x8AVX512,
 				},
 				unpack: unpackQ4_0AVX512,
 				tile: []func(*productArgs){
@@ -56,6 +64,10 @@ func newAVX512() *Set {
 					2: directQ4Kx2AVX512,
 					3: directQ4Kx3AVX512,
 					4: directQ4Kx4AVX512,
+					5: directQ4Kx5AVX512,
+					6: directQ4Kx6AVX512,
+					7: directQ4Kx7AVX512,
+					8: directQ4Kx8AVX512,
 				},
 				unpack: unpackQ4KAVX512,
 				tile: []func(*productArgs){
@@ -71,6 +83,10 @@ func newAVX512() *Set {
 					2: directQ6Kx2AVX512,
 					3: directQ6Kx3AVX512,
 					4: directQ6Kx4AVX512,
+					5: directQ6Kx5AVX512,
+					6: directQ6Kx6AVX512,
+					7: directQ6Kx7AVX512,
+					8: directQ6Kx8AVX512,
 				},
 				unpack: unpackQ6KAVX512,
 				tile: []func(*productArgs){
@@ -108,8 +124,8 @@ func newAVX512() *Set {
 			},
 		},
 		QueryTile: 12,
-		mix: [2][]func(*mixArgs){
-			{
+		mix: [stripKinds][]func(*mixArgs){
+			stripF32: {
 				1:  mixF32x1AVX512,
 				2:  mixF32x2AVX512,
 				3:  mixF32x3AVX512,
@@ -123,7 +139,7 @@ func newAVX512() *Set {
 				11: mixF32x11AVX512,
 				12: mixF32x12AVX512,
 			},
-			{
+			stripF16: {
 				1:  mixF16x1AVX512,
 				2:  mixF16x2AVX512,
 				3:  mixF16x3AVX512,
@@ -136,6 +152,62 @@ func newAVX512() *Set {
 				10: mixF16x10AVX512,
 				11: mixF16x11AVX512,
 				12: mixF16x12AVX512,
+			},
+			stripQ8Rows: {
+				1:  mixQ8Rowsx1AVX512,
+				2:  mixQ8Rowsx2AVX512,
+				3:  mixQ8Rowsx3AVX512,
+				4:  mixQ8Rowsx4AVX512,
+				5:  mixQ8Rowsx5AVX512,
+				6:  mixQ8Rowsx6AVX512,
+				7:  mixQ8Rowsx7AVX512,
+				8:  mixQ8Rowsx8AVX512,
+				9:  mixQ8Rowsx9AVX512,
+				10: mixQ8Rowsx10AVX512,
+				11: mixQ8Rowsx11AVX512,
+				12: mixQ8Rowsx12AVX512,
+			},
+			stripQ8Columns: {
+				1:  mixQ8Columnsx1AVX512,
+				2:  mixQ8Columnsx2AVX512,
+				3:  mixQ8Columnsx3AVX512,
+				4:  mixQ8Columnsx4AVX512,
+				5:  mixQ8Columnsx5AVX512,
+				6:  mixQ8Columnsx6AVX512,
+				7:  mixQ8Columnsx7AVX512,
+				8:  mixQ8Columnsx8AVX512,
+				9:  mixQ8Columnsx9AVX512,
+				10: mixQ8Columnsx10AVX512,
+				11: mixQ8Columnsx11AVX512,
+				12: mixQ8Columnsx12AVX512,
+			},
+			stripQ4Rows: {
+				1:  mixQ4Rowsx1AVX512,
+				2:  mixQ4Rowsx2AVX512,
+				3:  mixQ4Rowsx3AVX512,
+				4:  mixQ4Rowsx4AVX512,
+				5:  mixQ4Rowsx5AVX512,
+				6:  mixQ4Rowsx6AVX512,
+				7:  mixQ4Rowsx7AVX512,
+				8:  mixQ4Rowsx8AVX512,
+				9:  mixQ4Rowsx9AVX512,
+				10: mixQ4Rowsx10AVX512,
+				11: mixQ4Rowsx11AVX512,
+				12: mixQ4Rowsx12AVX512,
+			},
+			stripQ4Columns: {
+				1:  mixQ4Columnsx1AVX512,
+				2:  mixQ4Columnsx2AVX512,
+				3:  mixQ4Columnsx3AVX512,
+				4:  mixQ4Columnsx4AVX512,
+				5:  mixQ4Columnsx5AVX512,
+				6:  mixQ4Columnsx6AVX512,
+				7:  mixQ4Columnsx7AVX512,
+				8:  mixQ4Columnsx8AVX512,
+				9:  mixQ4Columnsx9AVX512,
+				10: mixQ4Columnsx10AVX512,
+				11: mixQ4Columnsx11AVX512,
+				12: mixQ4Columnsx12AVX512,
 			},
 		},
 	}
@@ -184,6 +256,18 @@ func directQ8_0x3AVX512(a *productArgs)
 func directQ8_0x4AVX512(a *productArgs)
 
 //go:noescape
+func directQ8_0x5AVX512(a *productArgs)
+
+//go:noescape
+func directQ8_0x6AVX512(a *productArgs)
+
+//go:noescape
+func directQ8_0x7AVX512(a *productArgs)
+
+//go:noescape
+func directQ8_0x8AVX512(a *productArgs)
+
+//go:noescape
 func unpackQ8_0AVX512(a *productArgs)
 
 //go:noescape
@@ -206,6 +290,18 @@ func directQ4_0x3AVX512(a *productArgs)
 
 //go:noescape
 func directQ4_0x4AVX512(a *productArgs)
+
+//go:noescape
+func directQ4_0x5AVX512(a *productArgs)
+
+//go:noescape
+func directQ4_0x6AVX512(a *productArgs)
+
+//go:noescape
+func directQ4_0x7AVX512(a *productArgs)
+
+//go:noescape
+func directQ4_0x8AVX512(a *productArgs)
 
 //go:noescape
 func unpackQ4_0AVX512(a *productArgs)
@@ -232,6 +328,18 @@ func directQ4Kx3AVX512(a *productArgs)
 func directQ4Kx4AVX512(a *productArgs)
 
 //go:noescape
+func directQ4Kx5AVX512(a *productArgs)
+
+//go:noescape
+func directQ4Kx6AVX512(a *productArgs)
+
+//go:noescape
+func directQ4Kx7AVX512(a *productArgs)
+
+//go:noescape
+func directQ4Kx8AVX512(a *productArgs)
+
+//go:noescape
 func unpackQ4KAVX512(a *productArgs)
 
 //go:noescape
@@ -254,6 +362,18 @@ func directQ6Kx3AVX512(a *productArgs)
 
 //go:noescape
 func directQ6Kx4AVX512(a *productArgs)
+
+//go:noescape
+func directQ6Kx5AVX512(a *productArgs)
+
+//go:noescape
+func directQ6Kx6AVX512(a *productArgs)
+
+//go:noescape
+func directQ6Kx7AVX512(a *productArgs)
+
+//go:noescape
+func directQ6Kx8AVX512(a *productArgs)
 
 //go:noescape
 func unpackQ6KAVX512(a *productArgs)
@@ -392,3 +512,147 @@ func mixF16x11AVX512(a *mixArgs)
 
 //go:noescape
 func mixF16x12AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ8Rowsx1AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ8Rowsx2AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ8Rowsx3AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ8Rowsx4AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ8Rowsx5AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ8Rowsx6AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ8Rowsx7AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ8Rowsx8AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ8Rowsx9AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ8Rowsx10AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ8Rowsx11AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ8Rowsx12AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ8Columnsx1AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ8Columnsx2AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ8Columnsx3AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ8Columnsx4AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ8Columnsx5AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ8Columnsx6AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ8Columnsx7AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ8Columnsx8AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ8Columnsx9AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ8Columnsx10AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ8Columnsx11AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ8Columnsx12AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ4Rowsx1AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ4Rowsx2AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ4Rowsx3AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ4Rowsx4AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ4Rowsx5AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ4Rowsx6AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ4Rowsx7AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ4Rowsx8AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ4Rowsx9AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ4Rowsx10AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ4Rowsx11AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ4Rowsx12AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ4Columnsx1AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ4Columnsx2AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ4Columnsx3AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ4Columnsx4AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ4Columnsx5AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ4Columnsx6AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ4Columnsx7AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ4Columnsx8AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ4Columnsx9AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ4Columnsx10AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ4Columnsx11AVX512(a *mixArgs)
+
+//go:noescape
+func mixQ4Columnsx12AVX512(a *mixArgs)

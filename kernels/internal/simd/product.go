@@ -74,6 +74,7 @@ type Workspace struct {
 	panel   []byte
 	block   block
 	decoded [256]float32
+	halves  [MaxHeadDim]uint16
 }
 
 // PanelBytes is the size of the memory that [NewWorkspace] takes.

@@ -91,24 +91,17 @@ func softmax(x []float32) (peak, sum float32) {
 
 func exp(x float32) float32 { return float32(math.Exp(float64(x))) }
 
-// mix is the reference for [Set.Mix].
-func mix(out, factors []float32, queries int, strip []byte, half bool, depth int, keep bool) {
-	var row [Strip]float32
-	for q := 0; q < queries && !keep; q++ {
-		clear(out[q*QueryStride:][:Strip])
+func (w *Workspace) mixReference(m *Mixture) {
+	for q := 0; q < m.Queries && !m.Keep; q++ {
+		clear(m.Out[q*QueryStride:][:Strip])
 	}
-	for k := range depth {
-		if half {
-			for i, h := range View[uint16](strip)[k*Strip:][:Strip] {
-				row[i] = gguf.HalfToFloat(h)
-			}
-		} else {
-			copy(row[:], View[float32](strip)[k*Strip:])
-		}
-		for q := range queries {
-			sums, factor := (*[Strip]float32)(out[q*QueryStride:]), factors[q*QueryStride+k]
-			for i := range sums {
-				sums[i] += factor * row[i]
+	row := w.decoded[:Strip]
+	for k := range m.Depth {
+		m.Kind.decodeRow(row, m.Strip, k)
+		for q := range m.Queries {
+			sums, factor := m.Out[q*QueryStride:][:Strip], m.Factors[q*QueryStride+k]
+			for i, v := range row {
+				sums[i] += factor * v
 			}
 		}
 	}

@@ -46,7 +46,7 @@ type Set struct {
 
 	// QueryTile is the most queries that Mix takes.
 	QueryTile int
-	mix       [2][]func(*mixArgs) // for F32 and F16, by number of queries
+	mix       [stripKinds][]func(*mixArgs) // by number of queries
 }
 
 // ranks orders the instruction sets that HOTSEAT_ISA can name.

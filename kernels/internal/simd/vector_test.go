@@ -94,20 +94,45 @@ func TestNaNSurvives(t *testing.T) {
 	})
 }
 
+// randomStrip returns a strip, and the values that package gguf says its rows or columns decode to.
+func randomStrip(s *Set, w *Workspace, rng *rand.Rand, kind StripKind, length int) (strip []byte, values []float32) {
+	typ, depth := stripTypes[kind], kind.Depth(length)
+	strip, values = make([]byte, kind.Bytes(depth)), make([]float32, depth*Strip)
+	roundTrip := func(dst, src []float32) {
+		encoded := make([]byte, typ.RowBytes(len(dst)))
+		typ.Encode(encoded, append(src, make([]float32, len(dst)-len(src))...))
+		typ.Decode(dst, encoded)
+	}
+	if kind.transposed() || !kind.Quantized() && length%2 == 0 {
+		for column := range Strip {
+			x, stored := normals(rng, length, 1), make([]float32, depth)
+			s.SetColumn(w, kind, strip, column, x)
+			roundTrip(stored, x)
+			scatter(values[column:], stored)
+		}
+		return strip, values
+	}
+	for row := range depth {
+		x := normals(rng, Strip-row%3, 1)
+		s.SetRow(w, kind, strip, row, x)
+		roundTrip(values[row*Strip:][:Strip], x)
+	}
+	return strip, values
+}
+
 func TestMixMatchesExactSums(t *testing.T) {
 	eachSet(t, func(t *testing.T, s *Set, rng *rand.Rand) {
 		w := NewWorkspace(nil)
 		for queries := 1; queries <= s.QueryTile; queries++ {
-			for i, depth := range []int{1, 5, 32, 80} {
-				typ := []gguf.Type{gguf.F16, gguf.F32}[(i+queries)%2]
-				strip, values := make([]byte, typ.RowBytes(depth*Strip)), normals(rng, depth*Strip, 1)
-				typ.Encode(strip, values)
-				typ.Decode(values, strip)
+			for kind := range stripKinds {
+				length := []int{1, 5, 32, 80}[rng.IntN(4)]
+				strip, values := randomStrip(s, w, rng, kind, length)
+				depth := kind.Depth(length)
 				m := Mixture{
 					Out:     guarded(t, normals(rng, (queries-1)*QueryStride+Strip, 1), false),
 					Factors: guarded(t, normals(rng, (queries-1)*QueryStride+depth, 1), false),
 					Strip:   guarded(t, strip, false),
-					Queries: queries, Half: typ == gguf.F16, Depth: depth, Keep: rng.IntN(2) == 0,
+					Queries: queries, Kind: kind, Depth: depth, Keep: rng.IntN(2) == 0,
 				}
 				want := slices.Clone(m.Out)
 				for q := range queries {
@@ -123,7 +148,7 @@ func TestMixMatchesExactSums(t *testing.T) {
 					}
 				}
 				s.Mix(w, &m)
-				assertClose(t, fmt.Sprintf("%d queries, %d deep, %v", queries, depth, typ), m.Out, want, 1e-5)
+				assertClose(t, fmt.Sprintf("%d queries, %d deep, kind %d", queries, depth, kind), m.Out, want, 1e-5)
 			}
 		}
 	})

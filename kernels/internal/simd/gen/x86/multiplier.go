@@ -1,20 +1,21 @@
-package main
+package x86
 
 import (
 	"fmt"
-	"math"
+
+	"github.com/hotseat/hotseat/kernels/internal/simd/gen/spec"
 )
 
-// A multiplier emits the arithmetic for some vectors of rows and some tokens. Its methods are those of a [sink], with an
-// operand for each vector of rows.
+// A multiplier is the [spec.Multiplier] for some vectors of rows and some tokens.
 //
 // Each pairing of a vector and a token is a cell with up to three accumulators: inner for a group, outer for a wide
 // block, and the float total. Those that change least often live in memory when registers run short.
 type multiplier struct {
 	*function
-	format          *quantFormat
+	format          *spec.Format
 	vectors, tokens int
 	cells           []*cell
+	ahead           *prefetcher
 
 	quads     int  // in the inner accumulators
 	hasBlock  bool // whether the outer ones hold anything of this block
@@ -26,8 +27,8 @@ type cell struct {
 	inner, outer, total operand
 }
 
-func newMultiplier(f *function, q *quantFormat, vectors, tokens int) *multiplier {
-	m := &multiplier{function: f, format: q, vectors: vectors, tokens: tokens}
+func newMultiplier(f *function, q *spec.Format, vectors, tokens int, ahead *prefetcher) *multiplier {
+	m := &multiplier{function: f, format: q, vectors: vectors, tokens: tokens, ahead: ahead}
 	roomy := f.avx512() || vectors*tokens <= 2
 	place := func(inRegister bool) operand {
 		if inRegister {
@@ -37,8 +38,8 @@ func newMultiplier(f *function, q *quantFormat, vectors, tokens int) *multiplier
 	}
 	for token := range tokens {
 		for vector := range vectors {
-			c := &cell{vector: vector, token: token, inner: f.vector(), total: place(roomy && !q.wide())}
-			if q.wide() {
+			c := &cell{vector: vector, token: token, inner: f.vector(), total: place(roomy && !q.Wide())}
+			if q.Wide() {
 				c.outer = place(roomy)
 			}
 			m.cells = append(m.cells, c)
@@ -53,7 +54,7 @@ func (m *multiplier) input(token int, field string, offset int) operand {
 }
 
 func (m *multiplier) blockType() string {
-	if m.format.wide() {
+	if m.format.Wide() {
 		return "wideBlock"
 	}
 	return "narrowBlock"
@@ -97,12 +98,7 @@ func (m *multiplier) copyVia(spare, from, to operand) {
 
 // inRegisters loads those of the operands that are in memory.
 func (m *multiplier) inRegisters(operands []operand) []operand {
-	return collect(len(operands), func(i int) operand {
-		if inMemory(operands[i]) {
-			return m.load(operands[i])
-		}
-		return operands[i]
-	})
+	return spec.Collect(len(operands), func(i int) operand { return m.inRegister(operands[i]) })
 }
 
 // across visits each cell with a word of its token's block in every lane.
@@ -134,24 +130,25 @@ func (m *multiplier) accumulate(sum operand, fresh bool, add, op string, a, b op
 	m.free(term)
 }
 
-func (m *multiplier) quad(i int, weights []operand) {
+func (m *multiplier) Quad(i int, weights []operand) {
 	weights = m.inRegisters(weights)
 	switch {
 	case m.vnni:
 		m.quadVNNI(i, weights)
-	case m.format.bits == 8:
+	case m.format.Bits == 8:
 		m.quadSigned(i, weights)
 	default:
 		m.quadPairs(i, weights)
 	}
 	m.quads++
+	m.ahead.tick()
 	m.free(weights...)
 }
 
 func (m *multiplier) quadVNNI(i int, weights []operand) {
 	if m.quads == 0 {
 		for _, c := range m.cells {
-			if m.format.wide() {
+			if m.format.Wide() {
 				m.zero(c.inner)
 			} else {
 				m.emit("VBROADCASTSS", m.input(c.token, "start", 0), c.inner)
@@ -170,7 +167,7 @@ func (m *multiplier) quadVNNI(i int, weights []operand) {
 // quadSigned moves the weights' signs to the activations, since VPMADDUBSW wants one side unsigned and would overflow
 // on bytes offset by 128.
 func (m *multiplier) quadSigned(i int, weights []operand) {
-	magnitudes := collect(m.vectors, func(v int) operand { return m.apply("VPABSB", weights[v]) })
+	magnitudes := spec.Collect(m.vectors, func(v int) operand { return m.apply("VPABSB", weights[v]) })
 	ones := m.load(m.pattern(0x00010001))
 	m.across("values", 4*i, func(c *cell, x operand) {
 		pairs := m.apply("VPSIGNB", weights[c.vector], x)
@@ -183,7 +180,7 @@ func (m *multiplier) quadSigned(i int, weights []operand) {
 
 // quadPairs adds pairs of products in 16 bits, to be widened as late as possible.
 func (m *multiplier) quadPairs(i int, weights []operand) {
-	if m.quads >= m.quadsPerSum(m.format.bits) {
+	if m.quads >= m.QuadsPerSum(m.format.Bits) {
 		panic("the group's sum would overflow")
 	}
 	m.across("values", 4*i, func(c *cell, x operand) {
@@ -191,7 +188,7 @@ func (m *multiplier) quadPairs(i int, weights []operand) {
 	})
 }
 
-func (m *multiplier) endGroup(scales []operand) {
+func (m *multiplier) EndGroup(scales []operand) {
 	scales = m.inRegisters(scales)
 	multiply := "VPMADDWD"
 	if m.vnni {
@@ -204,7 +201,7 @@ func (m *multiplier) endGroup(scales []operand) {
 	m.free(scales...)
 }
 
-func (m *multiplier) offsets(pair, of int, factors []operand) {
+func (m *multiplier) Offsets(pair, of int, factors []operand) {
 	factors = m.inRegisters(factors)
 	ownScale := of == 32
 	m.across(fmt.Sprint("minus", of), 4*pair, func(c *cell, x operand) {
@@ -222,19 +219,19 @@ func (m *multiplier) offsets(pair, of int, factors []operand) {
 	m.free(factors...)
 }
 
-func (m *multiplier) endBlock(scales [][]operand) {
+func (m *multiplier) EndBlock(scales [][]operand) {
 	for v := range scales {
 		scales[v] = m.inRegisters(scales[v])
 	}
-	if !m.format.wide() && !m.vnni && m.format.bits < 8 {
+	if !m.format.Wide() && !m.vnni && m.format.Bits < 8 {
 		// The factor brings the weights to the range of bytes, which start is made for.
 		m.across("start", 0, func(c *cell, start operand) {
-			m.update(m.update(c.inner, "VPMADDWD", m.pattern(0x00010001<<(8-m.format.bits))), "VPADDD", start)
+			m.update(m.update(c.inner, "VPMADDWD", m.pattern(0x00010001<<(8-m.format.Bits))), "VPADDD", start)
 		})
 	}
 	m.across("scale", 0, func(c *cell, x operand) {
 		scale := scales[c.vector]
-		if !m.format.wide() {
+		if !m.format.Wide() {
 			m.emit("VCVTDQ2PS", c.inner, c.inner)
 			m.addToTotal(c, m.apply("VMULPS", x, scale[0]), c.inner)
 			return
@@ -260,12 +257,4 @@ func (m *multiplier) addToTotal(c *cell, a, b operand) {
 		m.emit("VFMADD231PS", a, b, c.total)
 	}
 	m.free(a)
-}
-
-// quadsPerSum returns how many quads of weights with so many bits an inner accumulator can hold.
-func (t *target) quadsPerSum(bits int) int {
-	if t.vnni {
-		return math.MaxInt
-	}
-	return math.MaxInt16 / (2 * 127 * (1<<bits - 1))
 }

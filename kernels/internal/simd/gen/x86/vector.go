@@ -1,4 +1,6 @@
-package main
+package x86
+
+import "github.com/hotseat/hotseat/kernels/internal/simd/gen/spec"
 
 // These helpers hide what differs between AVX2 and AVX-512. Those that return a vector leave their inputs alone, and
 // the caller frees the result.
@@ -67,33 +69,12 @@ func (f *function) shifted(v operand, count int) operand {
 	return f.apply(mnemonic, imm(count), v)
 }
 
-// field returns each byte shifted as by [function.shifted], and masked.
-func (f *function) field(v operand, shift int, mask operand) operand {
-	if shift == 0 {
-		return f.combine(f.bitwise("VPAND"), v, mask)
-	}
-	return f.update(f.shifted(v, shift), f.bitwise("VPAND"), mask)
-}
-
-// insertField ors a field of v into a register.
-func (f *function) insertField(register, v operand, shift int, mask operand) operand {
-	if !f.avx512() {
-		return f.fold(register, "VPOR", f.field(v, shift, mask))
-	}
-	if shift != 0 {
-		v = f.shifted(v, shift)
-		defer f.free(v)
-	}
-	f.emit("VPTERNLOGD", imm(0xF8), mask, v, register) // register | v&mask
-	return register
-}
-
 // none is the byte that [function.pick] turns into zero.
 const none = -1
 
 // pick rearranges the bytes of each lane: byte i of the result is byte from[i] of v.
 func (f *function) pick(v operand, from [4]int) operand {
-	control := f.pattern(collect(4, func(lane int) (word uint32) {
+	control := f.pattern(spec.Collect(4, func(lane int) (word uint32) {
 		for i, b := range from {
 			if b == none {
 				word |= 0x80 << (8 * i)
@@ -109,25 +90,23 @@ func (f *function) pick(v operand, from [4]int) operand {
 	return f.apply("VPSHUFB", control, v)
 }
 
-// mask returns a constant with a value in every byte, in a register if there are plenty.
-func (f *function) mask(value byte) operand {
-	if f.avx512() {
-		return f.load(f.bytes(value))
+// spill moves a vector to the stack.
+func (f *function) spill(v operand) operand {
+	if inMemory(v) {
+		return v
 	}
-	return f.bytes(value)
+	slot := f.slot()
+	f.move(v, slot)
+	f.free(v)
+	return slot
 }
 
-// hold moves vectors that are needed for a while to the stack, if registers are scarce.
-func (f *function) hold(vectors ...operand) []operand {
-	if f.avx512() {
-		return vectors
+// inRegister loads a vector if it is in memory.
+func (f *function) inRegister(v operand) operand {
+	if inMemory(v) {
+		return f.load(v)
 	}
-	return collect(len(vectors), func(i int) operand {
-		slot := f.slot()
-		f.move(vectors[i], slot)
-		f.free(vectors[i])
-		return slot
-	})
+	return v
 }
 
 // transpose4 transposes the 4×4 matrix of words in each 16-byte part of four vectors, which it consumes.

@@ -1,8 +1,10 @@
-package main
+package x86
 
 import (
 	"fmt"
 	"math"
+
+	"github.com/hotseat/hotseat/kernels/internal/simd/gen/spec"
 )
 
 // quantizers defines the twins of quantizeNarrow and quantizeWide. They are a small part of a step, so every target
@@ -46,7 +48,7 @@ func defineQuantizer(u *unit, name, block string, length int, storeSums func(f *
 			inverse := f.apply("VDIVPS", f.reduce(peak, "VPMAXSD"), most)
 			f.emit("VMOVSS", xmm(f.update(peak, "VMULPS", f.floats(1.0/127))), block+"_scale("+outReg+")")
 			for run := range length / 32 {
-				v := collect(4, func(i int) operand {
+				v := spec.Collect(4, func(i int) operand {
 					rounded := f.apply("VMULPS", at(128*run+32*i, inputReg), inverse)
 					f.emit("VCVTPS2DQ", rounded, rounded)
 					return rounded

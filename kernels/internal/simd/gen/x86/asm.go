@@ -1,10 +1,12 @@
-package main
+package x86
 
 import (
 	"fmt"
 	"math"
 	"slices"
 	"strings"
+
+	"github.com/hotseat/hotseat/kernels/internal/simd/gen/spec"
 )
 
 // An operand is a register, a memory reference or an immediate, as Go's assembler spells it.
@@ -84,7 +86,16 @@ func (f *function) vector() operand {
 }
 
 func (f *function) vectors(n int) []operand {
-	return collect(n, func(int) operand { return f.vector() })
+	return spec.Collect(n, func(int) operand { return f.vector() })
+}
+
+func (f *function) freeRegisters() (n int) {
+	for _, inUse := range f.inUse {
+		if !inUse {
+			n++
+		}
+	}
+	return n
 }
 
 // free gives registers back, and passes over operands that are in memory.
@@ -116,9 +127,6 @@ func (u *unit) pattern(words ...uint32) operand {
 			fmt.Fprintf(&u.data, "DATA %s+%d(SB)/8, $0x%08x%08x\n", name, 4*i, words[i+1], words[i])
 		}
 		fmt.Fprintf(&u.data, "GLOBL %s(SB), RODATA|NOPTR, $%d\n", name, 4*len(words))
-		if u.constants == nil {
-			u.constants = map[string]operand{}
-		}
 		u.constants[key] = name + "(SB)"
 	}
 	return u.constants[key]

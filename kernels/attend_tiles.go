@@ -1,0 +1,30 @@
+package kernels
+
+// A queryTile is a few queries of one sequence that share a KV head, and so read its pages together. Queries are
+// numbered row*group + the head's place in its group.
+type queryTile struct{ first, count int }
+
+// A queryTiling cuts a step's queries into tiles. Layers of the same shape share it.
+type queryTiling struct {
+	group    int // query heads for each KV head; 0 if the tiles are stale
+	tiles    []queryTile
+	segments int // of the longest context
+}
+
+func (t *queryTiling) forget() { t.group = 0 }
+
+func (t *queryTiling) cut(rows []Row, group, size int) {
+	if t.group == group {
+		return
+	}
+	t.group, t.tiles, t.segments = group, t.tiles[:0], 0
+	for start, end := 0, 0; start < len(rows); start = end {
+		for end < len(rows) && rows[end].Seq == rows[start].Seq {
+			end++
+		}
+		for first := start * group; first < end*group; first += size {
+			t.tiles = append(t.tiles, queryTile{first, min(size, end*group-first)})
+		}
+		t.segments = max(t.segments, int(rows[end-1].Pos)/segmentTokens+1)
+	}
+}

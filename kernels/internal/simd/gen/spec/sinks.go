@@ -1,0 +1,73 @@
+package spec
+
+// A Multiplier emits the arithmetic of a product. It is a [Sink] for several vectors of rows at once.
+type Multiplier interface {
+	Quad(i int, weights []Vector)
+	EndGroup(scales []Vector)
+	Offsets(pair, of int, factors []Vector)
+	EndBlock(scales [][]Vector)
+}
+
+// Direct is the sink that multiplies each piece as it comes.
+type Direct struct{ M Multiplier }
+
+// Quad implements [Sink].
+func (d Direct) Quad(i int, weights Vector) { d.M.Quad(i, []Vector{weights}) }
+
+// EndGroup implements [Sink].
+func (d Direct) EndGroup(scale Vector) { d.M.EndGroup([]Vector{scale}) }
+
+// Offsets implements [Sink].
+func (d Direct) Offsets(pair, of int, factors Vector) { d.M.Offsets(pair, of, []Vector{factors}) }
+
+// EndBlock implements [Sink].
+func (d Direct) EndBlock(scales ...Vector) { d.M.EndBlock([][]Vector{scales}) }
+
+// Panel is the sink that stores a block's pieces one after another, and remembers how to play them back.
+type Panel struct {
+	Store  func(v Vector, piece int) // emits the store, and frees v
+	Pieces int
+
+	script []func(m Multiplier, find func(piece int) []Vector)
+}
+
+// Replay gives a multiplier the stored block. find returns where a piece lies for each vector of rows.
+func (p *Panel) Replay(m Multiplier, find func(piece int) []Vector) {
+	for _, line := range p.script {
+		line(m, find)
+	}
+}
+
+func (p *Panel) store(v Vector) (piece int) {
+	p.Store(v, p.Pieces)
+	p.Pieces++
+	return p.Pieces - 1
+}
+
+func (p *Panel) record(v Vector, play func(m Multiplier, stored []Vector)) {
+	piece := p.store(v)
+	p.script = append(p.script, func(m Multiplier, find func(int) []Vector) { play(m, find(piece)) })
+}
+
+// Quad implements [Sink].
+func (p *Panel) Quad(i int, weights Vector) {
+	p.record(weights, func(m Multiplier, stored []Vector) { m.Quad(i, stored) })
+}
+
+// EndGroup implements [Sink].
+func (p *Panel) EndGroup(scale Vector) { p.record(scale, Multiplier.EndGroup) }
+
+// Offsets implements [Sink].
+func (p *Panel) Offsets(pair, of int, factors Vector) {
+	p.record(factors, func(m Multiplier, stored []Vector) { m.Offsets(pair, of, stored) })
+}
+
+// EndBlock implements [Sink].
+func (p *Panel) EndBlock(scales ...Vector) {
+	pieces := Collect(len(scales), func(i int) int { return p.store(scales[i]) })
+	p.script = append(p.script, func(m Multiplier, find func(int) []Vector) {
+		m.EndBlock(Collect(len(find(0)), func(vector int) []Vector {
+			return Collect(len(pieces), func(i int) Vector { return find(pieces[i])[vector] })
+		}))
+	})
+}

@@ -1,0 +1,23 @@
+package spec
+
+import "github.com/hotseat/hotseat/gguf"
+
+// StripWidth is simd.Strip.
+const StripWidth = 32
+
+// A Strip is a layout that attention's kernels read: see simd.StripKind, whose constants these name.
+type Strip struct {
+	Name       string
+	Type       gguf.Type
+	Transposed bool // whether a quantised block is a column, rather than a row
+}
+
+// Strips lists the layouts.
+var Strips = []Strip{
+	{"stripF32", gguf.F32, false},
+	{"stripF16", gguf.F16, false},
+	{"stripQ8Rows", gguf.Q8_0, false},
+	{"stripQ8Columns", gguf.Q8_0, true},
+	{"stripQ4Rows", gguf.Q4_0, false},
+	{"stripQ4Columns", gguf.Q4_0, true},
+}

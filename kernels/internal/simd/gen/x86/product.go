@@ -1,0 +1,124 @@
+package x86
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/hotseat/hotseat/kernels/internal/simd/gen/spec"
+)
+
+// The general registers of the product kernels.
+const (
+	argsReg     = "AX"
+	counterReg  = "CX"
+	inputReg    = "SI"
+	outReg      = "DI"
+	outBytesReg = "DX"
+	panelReg    = "BX"
+	aheadReg    = "R14"
+)
+
+func arg(field string) operand { return "productArgs_" + field + "(" + argsReg + ")" }
+
+func (u *unit) defineProduct(name string, body func(f *function)) string {
+	return u.define(name, "(a *productArgs)", 8, func(f *function) {
+		f.emit("MOVQ", "a+0(FP)", argsReg)
+		f.emit("MOVQ", arg("blocks"), counterReg)
+		f.emit("MOVQ", arg("ahead"), aheadReg)
+		body(f)
+		f.emit("MOVQ", aheadReg, arg("ahead"))
+	})
+}
+
+func (f *function) weightRows(count int) rowSet {
+	rows := rowSet{bases: []operand{"R8", "R9", "R10", "R11"}[:count/4], stride: "R12", triple: "R13"}
+	f.emit("MOVQ", arg("weights"), rows.bases[0])
+	f.emit("MOVQ", arg("rowBytes"), rows.stride)
+	return rows.setUp(f)
+}
+
+func quantizedProducts(u *unit) string {
+	var table strings.Builder
+	fmt.Fprintf(&table, "directTokens: %d, tiles: %#v,\nquantized: map[gguf.Type]*quantizedKernels{\n", u.directTokens, u.tiles)
+	for _, q := range spec.Formats {
+		direct := spec.ByCount("productArgs", spec.UpTo(u.directTokens), func(n int) string { return directKernel(u, q, n) })
+		unpack, panel := unpackKernel(u, q)
+		tile := spec.ByCount("productArgs", u.tiles, func(n int) string { return tileKernel(u, q, panel, n) })
+		fmt.Fprintf(&table, "gguf.%v: {\ndirect: %s,\nunpack: %s,\ntile: %s,\nhalfBytes: %d,\n},\n", q.Type, direct, unpack, tile, panel.Pieces*u.vectorBytes())
+	}
+	return table.String() + "},\n"
+}
+
+// A prefetcher spreads the prefetches for one block evenly among its quads.
+type prefetcher struct {
+	f                         *function
+	lines, quads, seen, given int
+	step                      operand // from one prefetch to the next, or empty for a cache line
+}
+
+func newPrefetcher(f *function, q *spec.Format, rows int, step operand) *prefetcher {
+	return &prefetcher{f: f, lines: (rows*q.Type.BlockBytes() + 63) / 64, quads: q.Type.BlockLen() / 4, step: step}
+}
+
+func (p *prefetcher) tick() {
+	for p.seen++; p.given < min(p.lines, p.lines*p.seen/p.quads); p.given++ {
+		if p.step == "" {
+			p.f.emit(prefetchOp, at(64*p.given, aheadReg))
+			continue
+		}
+		p.f.emit(prefetchOp, at(0, aheadReg))
+		p.f.emit("ADDQ", p.step, aheadReg)
+	}
+}
+
+var prefetchOp = "PREFETCHT0"
+
+// directKernel multiplies a vector's worth of rows by a few tokens, straight from the file's layout.
+func directKernel(u *unit, q *spec.Format, tokens int) string {
+	return u.defineProduct(fmt.Sprintf("direct%sx%d", q.Name, tokens), func(f *function) {
+		r, m := newReader(f), newMultiplier(f, q, 1, tokens, newPrefetcher(f, q, f.lanes, ""))
+		m.loop(func() {
+			q.Unpack(r, spec.Direct{M: m})
+			r.rows.advance(f, q.Type.BlockBytes())
+			f.emit("ADDQ", imm(f.lanes*q.Type.BlockBytes()), aheadReg)
+		})
+	})
+}
+
+// unpackKernel fills one half of a panel. The halves alternate block by block.
+func unpackKernel(u *unit, q *spec.Format) (name string, panel *spec.Panel) {
+	name = u.defineProduct("unpack"+q.Name, func(f *function) {
+		const stepReg = "DX"
+		r, ahead := newReader(f), newPrefetcher(f, q, f.lanes/2, stepReg)
+		panel = &spec.Panel{Store: func(v operand, piece int) {
+			v = f.inRegister(v)
+			f.move(v, at(piece*f.vectorBytes(), panelReg))
+			f.free(v)
+			ahead.tick()
+		}}
+		f.emit("MOVQ", arg("panel"), panelReg)
+		f.emit("MOVQ", arg("aheadStep"), stepReg)
+		f.repeat(counterReg, func() {
+			q.Unpack(r, panel)
+			r.rows.advance(f, q.Type.BlockBytes())
+			f.emit("ADDQ", imm(2*panel.Pieces*f.vectorBytes()), panelReg)
+		})
+	})
+	return name, panel
+}
+
+// tileKernel multiplies a panel by a tile of tokens.
+func tileKernel(u *unit, q *spec.Format, panel *spec.Panel, tokens int) string {
+	return u.defineProduct(fmt.Sprintf("tile%sx%d", q.Name, tokens), func(f *function) {
+		const stepReg = "R8"
+		f.emit("MOVQ", arg("panel"), panelReg)
+		f.emit("MOVQ", arg("aheadStep"), stepReg)
+		m := newMultiplier(f, q, 2, tokens, newPrefetcher(f, q, f.lanes, stepReg))
+		m.loop(func() {
+			panel.Replay(m, func(piece int) []operand {
+				return spec.Collect(2, func(half int) operand { return at((half*panel.Pieces+piece)*f.vectorBytes(), panelReg) })
+			})
+			f.emit("ADDQ", imm(2*panel.Pieces*f.vectorBytes()), panelReg)
+		})
+	})
+}
