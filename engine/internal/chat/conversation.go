@@ -85,18 +85,19 @@ func parseField[T any](field, want string, data []byte) (value T, err error) {
 // limitsFor gives a rendering a budget that grows with its input, so that a runaway template is stopped in a moment
 // and a long conversation is not. Several published templates look through all the messages for each message.
 func limitsFor(in Input) jinja.Limits {
-	items, size := len(in.Messages), len(in.Tools)+len(in.Args)
+	const jsonWeight = 4 // templates walk JSON value by value, where they only copy text
+	items, size := len(in.Messages), jsonWeight*(len(in.Tools)+len(in.Args))
 	for _, m := range in.Messages {
 		size += len(m.Content) + len(m.Name) + len(m.Reasoning) + len(m.ToolCallID)
 		items += len(m.ToolCalls)
 		for _, call := range m.ToolCalls {
-			size += len(call.ID) + len(call.Name) + len(call.Arguments)
+			size += len(call.ID) + len(call.Name) + jsonWeight*len(call.Arguments)
 		}
 	}
 	items = min(items, 1<<20)
 	return jinja.Limits{
-		Steps: min(2<<20+32*size+2000*items+16*items*items, 1<<29),
-		Bytes: min(16<<20+128*size+16<<10*items, 1<<30),
+		Steps: min(2<<20+16*size+2000*items+16*items*items, 1<<29),
+		Bytes: min(16<<20+96*size+16384*items, 1<<30),
 	}
 }
 

@@ -146,7 +146,7 @@ func floatArithmetic(operator string, a, b float64) float64 {
 	case "/":
 		return a / b
 	case "//":
-		return math.Round((a - floatArithmetic("%", a, b)) / b)
+		return math.Copysign(math.Round((a-floatArithmetic("%", a, b))/b), a/b)
 	case "%":
 		m := math.Mod(a, b)
 		if m != 0 && m < 0 != (b < 0) {

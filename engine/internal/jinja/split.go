@@ -49,7 +49,7 @@ func mustSeparator(v Value) string {
 
 // cutAt finds the first or the last separator in t, or the first or last space if the separator is empty.
 func (r *renderer) cutAt(t Text, separator string, last bool) (before, match, after Text, found bool) {
-	i, size := -1, len(separator)
+	var i int
 	switch {
 	case separator != "" && last:
 		i = r.findLast(t.s, separator)
@@ -63,6 +63,7 @@ func (r *renderer) cutAt(t Text, separator string, last bool) (before, match, af
 	if i < 0 {
 		return Text{}, Text{}, Text{}, false
 	}
+	size := len(separator)
 	if separator == "" {
 		size = firstRuneSize(t.s[i:])
 	}
