@@ -62,7 +62,7 @@ func (e *evaluation) take(_ *sequence, _ *sample.Sampler, pos int, logits []floa
 
 func (e *evaluation) publish(s *sequence, rows int, _ time.Duration) (done bool) {
 	for range rows {
-		s.results <- result{}
+		s.send(result{})
 	}
 	return s.logitsFrom == len(s.tokens)
 }

@@ -116,7 +116,7 @@ func (g *generation) take(s *sequence, sampler *sample.Sampler, pos int, logits 
 // publish sends one token even for a limit of none, to tell the reader that the prompt has been read.
 func (g *generation) publish(s *sequence, _ int, now time.Duration) (done bool) {
 	g.drawn.at = now
-	s.results <- g.drawn
+	s.send(g.drawn)
 	s.tokens = append(s.tokens, g.drawn.Token)
 	return len(s.tokens)-s.prompt >= g.limit || g.tokenizer.EndsTurn(g.drawn.Token)
 }

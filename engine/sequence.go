@@ -1,7 +1,9 @@
 package engine
 
 import (
+	"cmp"
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/hotseat/hotseat/engine/internal/sample"
@@ -20,6 +22,8 @@ type sequence struct {
 	// room for burst more, the most that one step can yield.
 	results chan result
 	burst   int
+	// unread stands in for len(results), which would not order the reader's use of a result before its reuse.
+	unread atomic.Int32
 
 	tokens     []Token
 	logitsFrom int // the first position whose logits the consumer has yet to see
@@ -66,7 +70,7 @@ type result struct {
 	at  time.Duration
 }
 
-// submit queues a sequence. Its reader nudges the runtime after each result that it receives.
+// submit queues a sequence.
 func (m *Model) submit(s *sequence, tenant string) error {
 	if err := s.ctx.Err(); err != nil {
 		return err
@@ -105,11 +109,35 @@ func (rt *Runtime) fail(s *sequence, err error) {
 	rt.end(s, err)
 }
 
+func (s *sequence) send(r result) {
+	s.unread.Add(1)
+	s.results <- r
+}
+
+// receive waits for a sequence's next result, which its reader knows to be coming. The last one is then done with.
+func (rt *Runtime) receive(s *sequence) (result, error) {
+	if err := s.ctx.Err(); err != nil {
+		return result{}, err
+	}
+	select {
+	case <-s.ctx.Done():
+		return result{}, s.ctx.Err()
+	case r, ok := <-s.results:
+		if !ok {
+			return r, cmp.Or(s.err, ErrClosed)
+		}
+		s.unread.Add(-1)
+		rt.nudge() // it may have stalled
+		return r, nil
+	}
+}
+
 func (s *sequence) waitsForReader() bool {
-	if s.paused && len(s.results) > 0 {
+	unread := int(s.unread.Load())
+	if s.paused && unread > 0 {
 		return true // getting pages back is too dear to do for one token at a time
 	}
-	return cap(s.results)-len(s.results) < s.burst || s.logitsFrom == len(s.tokens)
+	return cap(s.results)-unread < s.burst || s.logitsFrom == len(s.tokens)
 }
 
 func (s *sequence) ready() bool { return s.admitted && !s.stalled && !s.starved && !s.ended }

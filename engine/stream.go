@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"iter"
 	"strings"
@@ -73,23 +72,6 @@ func (s *Stream) Collect() (whole Reply, err error) {
 
 // Close cancels the reply if it has not ended. Any goroutine may call it, at any time.
 func (s *Stream) Close() { s.cancel() }
-
-// receive waits for a sequence's next result, which its reader knows to be coming.
-func (rt *Runtime) receive(s *sequence) (result, error) {
-	if err := s.ctx.Err(); err != nil {
-		return result{}, err
-	}
-	select {
-	case <-s.ctx.Done():
-		return result{}, s.ctx.Err()
-	case r, ok := <-s.results:
-		if !ok {
-			return r, cmp.Or(s.err, ErrClosed)
-		}
-		rt.nudge() // it may have stalled
-		return r, nil
-	}
-}
 
 // event turns the next token into as much of the reply as is now certain.
 func (s *Stream) event(r result) (event Event) {

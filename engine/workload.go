@@ -105,7 +105,7 @@ func (d *drill) take(_ *sequence, _ *sample.Sampler, _ int, logits []float32) er
 
 func (d *drill) publish(s *sequence, _ int, now time.Duration) (done bool) {
 	if d.left == 0 {
-		s.results <- result{at: now}
+		s.send(result{at: now})
 	} else {
 		d.left--
 		d.feed(s, 1)
