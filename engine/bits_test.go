@@ -30,7 +30,7 @@ func TestAnyMixGivesTheBitsOfEachRequestAloneAndCold(t *testing.T) {
 	wide.KVHeads = 2 // pages of another size
 	paths := []string{randomFile(t, small, 1), randomFile(t, small, 2), randomFile(t, wide, 3)}
 	var finished, cached, pauses int
-	for seed := range uint64(9) {
+	for seed := range uint64(12) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		r := newRig(t, RuntimeOptions{Threads: 1 + random.IntN(3), IdleKV: []int64{0, 0, 100 << 10, -1}[random.IntN(4)]})
 		options := func() Options {
@@ -99,7 +99,7 @@ func TestAnyMixGivesTheBitsOfEachRequestAloneAndCold(t *testing.T) {
 			t.Fatalf("seed %d: %d bytes are active and %d idle, of %d reserved", seed, active, idle, r.budget.used)
 		}
 	}
-	if finished < 100 || cached < 1000 || pauses < 100 {
+	if finished < 150 || cached < 1000 || pauses < 100 {
 		t.Errorf("the mix is too tame: %d replies, %d cached tokens, %d turns paused", finished, cached, pauses)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/hotseat/hotseat/engine/enginetest"
 	"github.com/hotseat/hotseat/gguf"
@@ -121,6 +122,12 @@ func newRig(t testing.TB, o RuntimeOptions) *rig {
 	r := &rig{t: t, budget: &budget{limit: 1 << 40}}
 	o.Memory, o.Threads = r.budget, max(o.Threads, 1)
 	r.Runtime = must(newRuntime(o))
+	// Chunks and turns go by the clock, so a seeded one makes a run repeatable.
+	ticks, now := rand.New(rand.NewPCG(1, 1)), time.Duration(0)
+	r.now = func() time.Duration {
+		now += time.Duration(100 + ticks.IntN(1000))
+		return now
+	}
 	t.Cleanup(func() {
 		go r.loop()
 		if r.Close(); r.budget.used != 0 {

@@ -19,7 +19,7 @@ type Runtime struct {
 	memory  Memory
 	idleKV  int64
 	log     *slog.Logger
-	born    time.Time
+	now     func() time.Duration // a clock that does not go back
 	wakeup  chan struct{}
 	stopped chan struct{}
 	closing sync.Once
@@ -55,12 +55,13 @@ func newRuntime(o RuntimeOptions) (*Runtime, error) {
 	if err != nil {
 		return nil, err
 	}
+	born := time.Now()
 	rt := &Runtime{
 		cpu:     cpu,
 		memory:  cmp.Or[Memory](o.Memory, unbounded{}),
 		idleKV:  max(cmp.Or(o.IdleKV, DefaultIdleKV), 0),
 		log:     cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
-		born:    time.Now(),
+		now:     func() time.Duration { return time.Since(born) },
 		wakeup:  make(chan struct{}, 1),
 		stopped: make(chan struct{}),
 		cache:   kvcache.New(kernels.PageTokens),
@@ -105,9 +106,6 @@ func (rt *Runtime) nudge() {
 	default:
 	}
 }
-
-// now reads a clock that does not go back.
-func (rt *Runtime) now() time.Duration { return time.Since(rt.born) }
 
 // unlocked runs f without the lock. Sequences may arrive meanwhile and models may close, but only the loop moves a
 // sequence or its pages.
