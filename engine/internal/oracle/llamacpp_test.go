@@ -1,0 +1,55 @@
+package oracle
+
+import (
+	"encoding/binary"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/hotseat/hotseat/engine"
+	"github.com/hotseat/hotseat/engine/enginetest"
+	"github.com/hotseat/hotseat/gguf"
+)
+
+const sampleText = "The lighthouse keeper wrote 1,204 letters between 1871 and 1902, and the sea took all but one.\n\n" +
+	"It's kept in the town's museum, beside a naïve painting of the storm."
+
+// withLlamaCpp returns the logits that the model and llama.cpp give for a text, which they must tokenize alike.
+func withLlamaCpp(t *testing.T, model *engine.Model, path, text string) (ours, theirs []float32) {
+	t.Helper()
+	out := filepath.Join(t.TempDir(), "results.gguf")
+	runOracle(t, "llama-results", "-m", path, "-p", text, "-o", out,
+		"-c", "256", "-ctk", "f32", "-ctv", "f32", "-fa", "off", "-fit", "off", "-t", "1")
+	results, err := gguf.Open(out)
+	check(t, err)
+	defer results.Close()
+	data := func(name string) []byte {
+		tensor, ok := results.Tensor(name)
+		if !ok {
+			t.Fatalf("llama-results wrote no %s", name)
+		}
+		return results.Data(tensor)
+	}
+	want := make([]engine.Token, len(data("tokens"))/4)
+	_, err = binary.Decode(data("tokens"), binary.LittleEndian, want)
+	check(t, err)
+	if got := model.Vocabulary().Tokenize(text, true, false); !slices.Equal(got, want) {
+		t.Fatalf("the tokens are %v, and llama.cpp's are %v", got, want)
+	}
+	return evaluate(t, model, want), floats(data("logits"))
+}
+
+// Each program has its own way of rounding the activations that meet narrower weights, so they are compared as
+// distributions.
+func TestRandomModelsInLlamaCpp(t *testing.T) {
+	for quant, limit := range map[string]float64{
+		"f32": 1e-8, "f16": 1e-5, "bf16": 1e-3, "q8_0": 5e-3, "q6_k": 5e-3, "q4_k_m": 5e-3, "q4_0": 5e-3,
+	} {
+		t.Run(quant, func(t *testing.T) {
+			path := filepath.Join(t.TempDir(), "random.gguf")
+			check(t, enginetest.WriteRandom(path, enginetest.Random{Quant: quant}))
+			got, want := withLlamaCpp(t, open(t, path), path, sampleText)
+			expectClose(t, "KL divergence from llama.cpp", meanDivergence(enginetest.Tiny.Vocabulary), got, want, limit)
+		})
+	}
+}
