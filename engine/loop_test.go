@@ -36,10 +36,11 @@ func TestASlowReaderPausesOnlyItself(t *testing.T) {
 	path := randomFile(t, small, 1)
 	r := newRig(t, RuntimeOptions{})
 	m := r.load(path, Options{})
-	r.budget.limit = 7 * m.Info().PageBytes // too few for both, so the younger needs the slow one's pages
-	slowRequest := scored([]Token{1}, 200)
+	// The slow one takes every page before it stalls, and the other must then get them back.
+	r.budget.limit = 3 * m.Info().PageBytes
+	slowRequest := scored(randomTokens(1, 20), 70)
 	slow := r.start(m, slowRequest)
-	r.serve(m, scored([]Token{2}, 200))
+	r.serve(m, scored([]Token{2}, 90))
 	if got := m.Slots(); r.turn() || len(got) != 1 || got[0].State != "paused" || got[0].GeneratedTokens != readAhead {
 		t.Errorf("the slow request is %+v", got)
 	}

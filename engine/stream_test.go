@@ -2,6 +2,7 @@ package engine
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"math"
 	"slices"
@@ -67,6 +68,24 @@ func TestEvents(t *testing.T) {
 		if got := collect(t, limited, Request{Prompt: "x", MaxTokens: limit}).Finish.GeneratedTokens; got != want {
 			t.Errorf("generated %d tokens under the model's limit, want %d", got, want)
 		}
+	}
+}
+
+func TestOnlyAChatReplyLosesSentencePiecesFirstSpace(t *testing.T) {
+	const normal, control, raw = 1, 3, 6
+	var tokens []string
+	for b := range 256 {
+		tokens = append(tokens, fmt.Sprintf("<0x%02X>", b))
+	}
+	tokens = append(tokens, "▁Hi", "▁you", "<|endoftext|>", "<|im_start|>", "<|im_end|>")
+	m := open(t, withMetadata(t, scriptedFile(t, enginetest.Script{Pieces: []string{"a", "b"}}), map[string]any{
+		"tokenizer.ggml.model": "llama", "tokenizer.ggml.pre": nil, "tokenizer.ggml.merges": nil,
+		"tokenizer.ggml.tokens": tokens, "tokenizer.ggml.scores": make([]float32, len(tokens)),
+		"tokenizer.ggml.token_type": append(slices.Repeat([]int32{raw}, 256), normal, normal, control, control, control),
+	}), Options{})
+	chat, completion := collect(t, m, Request{Chat: say("x")}).Text, collect(t, m, Request{Prompt: "x"}).Text
+	if chat != "Hi you" || completion != " Hi you" {
+		t.Errorf("the chat reply is %q, and the completion %q", chat, completion)
 	}
 }
 
