@@ -71,6 +71,9 @@ func (m *Model) Generate(ctx context.Context, r Request) (*Stream, error) {
 }
 
 func checkRequest(r *Request) error {
+	if r.Format != nil {
+		return &RequestError{"response_format", "structured output is not supported"}
+	}
 	if len(r.Stop) > maxStops {
 		return &RequestError{"stop", fmt.Sprintf("there are %d stop strings: give at most %d", len(r.Stop), maxStops)}
 	}

@@ -21,6 +21,9 @@ type Request struct {
 	IgnoreEOS bool     // never draw a token that ends the turn
 	Choice    int      // tells apart several replies to one prompt with one seed
 
+	// Format constrains the reply. nil leaves it to the model's options.
+	Format *Format
+
 	Logprobs    bool // report each generated token's log probability
 	TopLogprobs int  // and those of this many of the likeliest tokens
 
