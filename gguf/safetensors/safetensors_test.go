@@ -113,7 +113,7 @@ func TestBadFolders(t *testing.T) {
 
 func TestEveryPrefixIsTruncated(t *testing.T) {
 	data := []byte(file("{"+tensorA+"}", 12))
-	for n := range len(data) {
+	for n := range data {
 		if err := parse(data[:n:n], map[string]Tensor{}); !errors.Is(err, gguf.ErrTruncated) {
 			t.Fatalf("%d bytes: %v", n, err)
 		}

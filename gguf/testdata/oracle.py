@@ -6,10 +6,11 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import gguf
 import numpy as np
 
-Type = gguf.GGMLQuantizationType
+import gguf
+
+TYPES = {kind.name: kind for kind in gguf.GGMLQuantizationType}
 
 
 def quantize(values: Any, kind: Any) -> Any:
@@ -20,15 +21,31 @@ def quantize(values: Any, kind: Any) -> Any:
     block, size = gguf.GGML_QUANT_SIZES[kind]
     out = np.zeros(values.size // block * size, np.uint8)
     encode = getattr(library, f"quantize_row_{kind.name.replace('Q', 'q')}_ref")
-    encode(ctypes.c_void_p(values.ctypes.data), ctypes.c_void_p(out.ctypes.data), ctypes.c_int64(values.size))
+    encode(
+        ctypes.c_void_p(values.ctypes.data),
+        ctypes.c_void_p(out.ctypes.data),
+        ctypes.c_int64(values.size),
+    )
     return out
 
 
 def write_sample(path: Path) -> None:
     writer = gguf.GGUFWriter(path, "sample")
     writer.add_custom_alignment(64)
-    for name, value in {"uint8": 200, "int8": -8, "uint16": 60000, "int16": -16, "uint32": 4_000_000_000, "int32": -32,
-                        "uint64": 2**63, "int64": -(2**40), "float32": 0.5, "float64": 0.1, "bool": True, "string": "é\n"}.items():
+    for name, value in {
+        "uint8": 200,
+        "int8": -8,
+        "uint16": 60000,
+        "int16": -16,
+        "uint32": 4_000_000_000,
+        "int32": -32,
+        "uint64": 2**63,
+        "int64": -(2**40),
+        "float32": 0.5,
+        "float64": 0.1,
+        "bool": True,
+        "string": "é\n",
+    }.items():
         getattr(writer, f"add_{name}")(name, value)
     writer.add_array("strings", [f"tok{i}" for i in range(20)])
     writer.add_array("floats", [i / 2 for i in range(20)])
@@ -43,19 +60,33 @@ def write_sample(path: Path) -> None:
 
 def describe(path: Path) -> dict[str, Any]:
     reader = gguf.GGUFReader(path)
-    fields = {key: field.contents() for key, field in reader.fields.items() if not key.startswith("GGUF.")}
-    tensors = [[t.name, t.tensor_type.name, t.shape.tolist(), t.data.tobytes().hex()] for t in reader.tensors]
+    fields = {
+        key: field.contents()
+        for key, field in reader.fields.items()
+        if not key.startswith("GGUF.")
+    }
+    tensors = [
+        [t.name, t.tensor_type.name, t.shape.tolist(), t.data.tobytes().hex()]
+        for t in reader.tensors
+    ]
     return {"Fields": fields, "Tensors": tensors}
 
 
 def main(folder: Path) -> None:
     for path in folder.glob("*.encode"):
-        quantize(np.fromfile(path, np.float32), Type[path.stem]).tofile(path.with_suffix(".encoded"))
+        quantize(np.fromfile(path, np.float32), TYPES[path.stem]).tofile(
+            path.with_suffix(".encoded")
+        )
     for path in folder.glob("*.decode"):
-        gguf.dequantize(np.fromfile(path, np.uint8), Type[path.stem]).tofile(path.with_suffix(".decoded"))
+        gguf.dequantize(np.fromfile(path, np.uint8), TYPES[path.stem]).tofile(
+            path.with_suffix(".decoded")
+        )
     write_sample(folder / "theirs.gguf")
     (folder / "ours.json").write_text(json.dumps(describe(folder / "ours.gguf")))
-    sizes = [{"ID": int(t), "Name": t.name, "Values": n, "Bytes": size} for t, (n, size) in gguf.GGML_QUANT_SIZES.items()]
+    sizes = [
+        {"ID": int(t), "Name": t.name, "Values": n, "Bytes": size}
+        for t, (n, size) in gguf.GGML_QUANT_SIZES.items()
+    ]
     (folder / "types.json").write_text(json.dumps(sizes))
 
 

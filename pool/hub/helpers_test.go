@@ -77,7 +77,12 @@ func (f *fixture) wantFile(name, file string) Model {
 	return m
 }
 
-func (f *fixture) wantRefusal(name string, says ...string) error {
+func (f *fixture) wantRefusal(name string, says ...string) {
+	f.t.Helper()
+	_ = f.refusal(name, says...)
+}
+
+func (f *fixture) refusal(name string, says ...string) error {
 	f.t.Helper()
 	_, err := f.Pull(f.t.Context(), name, nil)
 	wantError(f.t, err, says...)

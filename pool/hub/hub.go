@@ -48,7 +48,7 @@ type Model struct {
 	Foreign  bool // another tool fetched it, so Remove will not delete it
 }
 
-// Progress shows what a pull is doing. A pull runs one task at a time.
+// Progress shows what a pull is doing. A pull runs one task at a time, though a wait may come in the middle of one.
 type Progress interface {
 	// Start begins a task of total bytes, of which done were there already. A total of 0 is a wait.
 	Start(label string, done, total int64) Bar

@@ -197,6 +197,36 @@ func TestBusyHub(t *testing.T) {
 	}
 }
 
+// cancelOnWait notes the first wait's label and ends the pull.
+type cancelOnWait struct {
+	label  string
+	cancel func()
+}
+
+func (c *cancelOnWait) Start(label string, _, _ int64) Bar {
+	c.label = label
+	c.cancel()
+	return silent{}
+}
+
+func TestWaitsAreShownAndCanBeCancelled(t *testing.T) {
+	f := newFixture(t)
+	wantWait := func(label string) {
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		progress := &cancelOnWait{cancel: cancel}
+		if _, err := f.Pull(ctx, ggufRepo, progress); !errors.Is(err, context.Canceled) || progress.label != label {
+			t.Errorf("showed %q and returned %v", progress.label, err)
+		}
+	}
+	f.interrupt(ggufRepo, func() { wantWait("waiting for another pull of " + ggufRepo) })
+	f.hub.Intercept(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+		w.Header().Set("RateLimit", `"api";r=0;t=55`)
+		w.WriteHeader(http.StatusTooManyRequests)
+	})
+	wantWait("the hub asks for a pause; trying again in 55s")
+}
+
 // rewrite alters the bodies of the responses for some paths.
 func (f *fixture) rewrite(inPath, old, replacement string) {
 	f.hub.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
@@ -229,7 +259,7 @@ func TestWrongAnswers(t *testing.T) {
 	f.onStorage(func(_ int, w http.ResponseWriter, r *http.Request, _ http.Handler) {
 		http.Redirect(w, r, r.URL.RequestURI(), http.StatusFound)
 	})
-	if err := f.wantRefusal(ggufRepo, "a loop"); strings.Contains(err.Error(), "signature") {
+	if err := f.refusal(ggufRepo, "a loop"); strings.Contains(err.Error(), "signature") {
 		t.Errorf("the signed link is in %q", err)
 	}
 	f.hub.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
@@ -248,7 +278,7 @@ func TestNoNetwork(t *testing.T) {
 		dials++
 		return nil, &net.OpError{Op: "dial", Err: errors.New("network is unreachable")}
 	}}
-	if err := f.wantRefusal(hfRepo, "check the network"); !errors.Is(err, ErrUnreachable) || dials != 1 {
+	if err := f.refusal(hfRepo, "check the network"); !errors.Is(err, ErrUnreachable) || dials != 1 {
 		t.Errorf("%v after %d attempts", err, dials)
 	}
 	f.wantFile(ggufRepo, "tiny-Q8_0.gguf")

@@ -69,7 +69,7 @@ func TestRealHub(t *testing.T) {
 	if c.Offline {
 		testenv.Missing(t, "needs the hub, and HF_HUB_OFFLINE is set")
 	}
-	p := &puller{name: name{repo: testenv.RealModelName}}
+	p := &puller{name: name{repo: testenv.RealModelName}, progress: silent{}}
 	p.Client, err = c.settled()
 	must(t, errors.Join(err, p.checkSettings()))
 	l, err := p.list(t.Context())

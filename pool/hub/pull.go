@@ -111,7 +111,7 @@ func opens(path string) bool {
 	if err == nil {
 		f.Close()
 	}
-	return err == nil
+	return err == nil || errors.Is(err, gguf.ErrUnsupported) // a new download would not cure that
 }
 
 func (p *puller) checkSettings() (err error) {

@@ -127,7 +127,7 @@ func TestRefusals(t *testing.T) {
 		{hubtest.Repo{Files: ggufFiles(t, "\x1b[2J.gguf")}, "", "not safe", nil},
 	} {
 		f.hub.Add("a/b", c.repo)
-		if err := f.wantRefusal("a/b"+c.quant, c.says); c.kind != nil && !errors.Is(err, c.kind) {
+		if err := f.refusal("a/b"+c.quant, c.says); c.kind != nil && !errors.Is(err, c.kind) {
 			t.Errorf("%v is not %v", err, c.kind)
 		}
 		if len(f.downloads()) > 0 {
@@ -156,7 +156,7 @@ func TestOtherToolsFilesAreUsed(t *testing.T) {
 	f.Offline = true
 	f.wantFile(ggufRepo, "tiny-Q8_0.gguf") // the best there is
 	f.pull(hfRepo)
-	if err := f.wantRefusal(ggufRepo+":BF16", "HF_HUB_OFFLINE"); !errors.Is(err, ErrNotFound) {
+	if err := f.refusal(ggufRepo+":BF16", "HF_HUB_OFFLINE"); !errors.Is(err, ErrNotFound) {
 		t.Errorf("%v is not ErrNotFound", err)
 	}
 	f.wantNoRequests()

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/url"
 	"os"
+	"path"
 	"path/filepath"
 	"strings"
 )
@@ -156,7 +158,7 @@ func (r *record) find(quant string) *entry {
 // file returns the path of an entry's GGUF file.
 func (r *record) file(e *entry) string {
 	if e.Converted {
-		return filepath.Join(r.dir, filepath.Base(e.Repo+"-"+e.Quant+".gguf"))
+		return filepath.Join(r.dir, url.QueryEscape(path.Base(e.Repo)+"-"+e.Quant)+".gguf")
 	}
 	return e.Folder.snapshot(e.Commit, e.Files[0].Path)
 }

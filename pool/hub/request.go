@@ -46,7 +46,14 @@ func (p *puller) retry(ctx context.Context, attempt func() error) error {
 		if failures == maxAttempts-1 || t.wait > maxRetryWait {
 			return t.error
 		}
-		if err := sleep(ctx, max(t.wait, p.RetryDelay<<failures)); err != nil {
+		wait, reason := p.RetryDelay<<failures, "a request to the hub failed"
+		if t.wait > wait {
+			wait, reason = t.wait, "the hub asks for a pause"
+		}
+		bar := p.progress.Start(fmt.Sprintf("%s; trying again in %v", reason, wait.Round(time.Second)), 0, 0)
+		err = sleep(ctx, wait)
+		bar.End(err)
+		if err != nil {
 			return err
 		}
 	}
@@ -103,7 +110,7 @@ func (w *watchedBody) Read(b []byte) (int, error) {
 	w.watchdog.Reset(w.puller.StallTimeout)
 	n, err := w.body.Read(b)
 	w.watchdog.Stop()
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = w.puller.unreachable(err)
 	}
 	return n, err

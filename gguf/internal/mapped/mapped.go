@@ -30,8 +30,9 @@ type File struct {
 	identity Identity
 	private  bool
 
-	mu   sync.RWMutex // Close excludes every reader of data
-	data []byte
+	mu     sync.RWMutex // Close excludes every use of the file and its data
+	data   []byte
+	closed bool
 }
 
 // Open maps a regular file, read-only and shared. If private is set, it reads the file into memory of its own instead.
@@ -81,7 +82,7 @@ func (f *File) Bytes() []byte {
 func (f *File) Read(read func(data []byte) error) error {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
-	if f.data == nil && f.identity.Size > 0 {
+	if f.closed {
 		return os.ErrClosed
 	}
 	return Guard(func() error { return read(f.data) })
@@ -107,7 +108,7 @@ func (f *File) Changed() error {
 	if f.private {
 		return nil
 	}
-	return f.compare()
+	return f.Read(func([]byte) error { return f.compare() })
 }
 
 // compare ignores Touched, which an unlink or a rename moves without altering a byte.
@@ -166,13 +167,14 @@ func (f *File) Lock() error {
 func (f *File) Close() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if f.closed {
+		return nil
+	}
+	f.closed = true
 	var err error
 	if f.data != nil {
 		err = release(f.data, f.private)
 		f.data = nil
 	}
-	if closeErr := f.file.Close(); !errors.Is(closeErr, os.ErrClosed) {
-		err = errors.Join(err, closeErr)
-	}
-	return err
+	return errors.Join(err, f.file.Close())
 }
