@@ -2,8 +2,8 @@ package pool_test
 
 import (
 	"fmt"
-	"os"
 	"testing"
+	"time"
 
 	"github.com/hotseat/hotseat/engine"
 	"github.com/hotseat/hotseat/engine/enginetest"
@@ -28,23 +28,26 @@ func BenchmarkLease(b *testing.B) {
 	}
 }
 
-// BenchmarkSwap measures the wait for a lease when one model of the 1B shape must make way for another whose
-// tables were kept.
+// BenchmarkSwap measures the time to the first token of a fresh 8-token prompt, when one model of the 1B shape must
+// make way for another whose tables were kept. load-ms is the part of that spent getting the lease.
 func BenchmarkSwap(b *testing.B) {
 	dir, names := pool.Source{Path: b.TempDir()}, []string{"a", "b"}
-	must(b, enginetest.WriteRandom(in(dir, "a").Path, enginetest.Random{Shape: enginetest.Shape1B, Quant: "q4_k_m"}))
-	must(b, os.Link(in(dir, "a").Path, in(dir, "b").Path))
-	p := open(b, pool.Config{ModelsMax: 1}, dir)
+	for _, name := range names {
+		must(b, enginetest.WriteRandom(in(dir, name).Path, enginetest.Random{Shape: enginetest.Shape1B, Quant: "q4_k_m"}))
+	}
+	p, err := pool.New(pool.Config{Sources: []pool.Source{dir}, ModelsMax: 1})
+	must(b, err)
+	defer p.Close()
 	for _, name := range names {
 		must(b, p.Load(b.Context(), name))
 	}
+	var loading time.Duration
 	for turn := 0; b.Loop(); turn++ {
-		b.StopTimer()
-		lease := acquire(b, p, names[(turn+1)%2])
-		_, err := lease.Model().Time(b.Context(), engine.Workload{Generate: 1, Streams: 1}) // pages the weights in
+		lease := acquire(b, p, names[turn%2])
+		_, err := generate(b.Context(), lease, engine.Request{Prompt: "8 tokens", MaxTokens: new(1), NoCache: true})
 		must(b, err)
 		lease.Release()
-		b.StartTimer()
-		must(b, p.Load(b.Context(), names[turn%2]))
+		loading += lease.LoadTime()
 	}
+	b.ReportMetric(loading.Seconds()*1000/float64(b.N), "load-ms")
 }

@@ -28,9 +28,29 @@ func TestEvictsTheLeastRecentlyUsed(t *testing.T) {
 				wantEqual(t, "loaded after "+step[0], listed(p, pool.Loaded), step[1])
 			}
 			wantEqual(t, "evictions", p.Status().Evictions, 2)
-			wantEqual(t, "mappings", mappings(t, dir.Path), 2)
+			eventually(t, "only two are mapped", func() bool { return mappings(t, dir.Path) == 2 })
 		})
 	}
+}
+
+func TestVictimIsUnmappedBeforeItsBytesAreUsed(t *testing.T) {
+	dir := folder(t, "a", "b")
+	p := open(t, pool.Config{Memory: roomFor(t, 1, dir)}, dir)
+	for range 50 {
+		for _, name := range []string{"a", "b"} {
+			lease := acquire(t, p, name)
+			wantEqual(t, "mappings", mappings(t, dir.Path), 1)
+			lease.Release()
+		}
+	}
+}
+
+func TestVictimOfModelsMaxIsUnmappedWhileItsSuccessorRuns(t *testing.T) {
+	dir := folder(t, "a", "b")
+	p := open(t, pool.Config{ModelsMax: 1}, dir)
+	wantAnswer(t, p, "a", "a")
+	acquire(t, p, "b")
+	eventually(t, "a is unmapped", func() bool { return mappings(t, in(dir, "a").Path) == 0 })
 }
 
 func TestPinnedAndPreloaded(t *testing.T) {

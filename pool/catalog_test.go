@@ -132,7 +132,8 @@ func TestHealthIsTrueOnlyIfAModelCanAnswer(t *testing.T) {
 	p := open(t, pool.Config{}, dir)
 	wantError[error](t, p.Health(), "no models")
 	renameOver(t, in(dir, "secret").Path, []byte("junk"))
-	if err := wantError[error](t, p.Health(), "no model"); strings.Contains(err.Error(), "secret") {
+	wantError[error](t, p.Health(), "no model")
+	if err := p.Health(); strings.Contains(err.Error(), "secret") {
 		t.Errorf("%q names a model", err)
 	}
 	script(t, in(dir, "a").Path, "a")

@@ -124,7 +124,7 @@ func wantAnswer(t testing.TB, p *pool.Pool, name, want string) {
 }
 
 // wantError checks that err is an E, on one line, that mentions each of parts.
-func wantError[E error](t testing.TB, err error, parts ...string) E {
+func wantError[E error](t testing.TB, err error, parts ...string) {
 	t.Helper()
 	e, ok := errors.AsType[E](err)
 	if !ok || strings.Contains(err.Error(), "\n") {
@@ -135,7 +135,6 @@ func wantError[E error](t testing.TB, err error, parts ...string) E {
 			t.Fatalf("the error %q does not mention %q", err, part)
 		}
 	}
-	return e
 }
 
 func status(t testing.TB, p *pool.Pool, name string) pool.ModelStatus {

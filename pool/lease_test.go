@@ -104,9 +104,7 @@ func TestQueuesAreBounded(t *testing.T) {
 		acquireLater(t, p, "b")
 	}
 	for _, name := range []string{"a", "b"} {
-		if busy := wantError[*pool.BusyError](t, p.Load(t.Context(), name), "3 requests"); busy.RetryAfter < time.Second {
-			t.Errorf("retry after %v", busy.RetryAfter)
-		}
+		wantError[*pool.BusyError](t, p.Load(t.Context(), name), "3 requests", "try again in 1s")
 	}
 	last.Release()
 	last.Release()

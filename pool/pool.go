@@ -52,6 +52,7 @@ type Pool struct {
 	mappings         map[fileKey]*mapping
 	evicted          []eviction // off the books, but not closed yet
 	evictedBytes     int64
+	reapAt           time.Duration // until then, evicted models are left mapped if another is busy
 	timer            *time.Timer
 	lastRelease      time.Duration
 	kvExpiry         time.Duration

@@ -31,17 +31,20 @@ func (p *Pool) settleAndUnlock() {
 	if p.kv.Load() > 0 && p.config.IdleTimeout > 0 {
 		step.Until = min(step.Until, p.kvExpiry)
 	}
-	if p.closed || step.Until == policy.Never {
+	closed, reap := p.closed, len(p.evicted) > 0
+	if reap && !closed && s.Now < p.reapAt && slices.ContainsFunc(s.Models, (*policy.Model).Busy) {
+		reap, step.Until = false, min(step.Until, p.reapAt)
+	}
+	if closed || step.Until == policy.Never {
 		p.timer.Stop()
 	} else {
 		p.timer.Reset(step.Until - s.Now)
 	}
-	closed, evicted := p.closed, len(p.evicted) > 0
-	if evicted && !closed {
+	if reap && !closed {
 		p.background.Go(p.reap)
 	}
 	p.mu.Unlock()
-	if evicted && closed {
+	if reap && closed {
 		p.reap()
 	}
 }
@@ -53,8 +56,7 @@ func (p *Pool) take(step policy.Step, s *policy.State) {
 	case policy.Grant:
 		p.grant(v, policy.Never)
 	case policy.Load:
-		p.beginLoad(v)
-		p.peak = max(p.peak, s.Usage().Bytes()+p.kv.Load())
+		p.beginLoad(v, s)
 	case policy.Refuse:
 		v.answer(errStale) // the pinned models have changed since its context was chosen
 		p.prune(v)
@@ -136,11 +138,11 @@ func (p *Pool) tick() {
 
 // giveBack returns the Go heap's garbage to the system, unless a request would feel the collection.
 func (p *Pool) giveBack() {
-	p.reap()
 	p.mu.Lock()
 	working := slices.ContainsFunc(p.live.Keys(), func(m *policy.Model) bool { return m.Busy() || m.Waiters > 0 })
 	p.mu.Unlock()
 	if !working {
+		p.reap()
 		runtime.GC() // what a sync.Pool holds outlives one collection
 		debug.FreeOSMemory()
 	}

@@ -38,15 +38,6 @@ type mapping struct {
 	file    *gguf.File
 }
 
-// An eviction is what remains to be closed of an unloaded version.
-type eviction struct {
-	id       string
-	model    *engine.Model // nil if the load failed
-	mapping  *mapping      // nil if others still use it
-	bytes    int64
-	watchers []chan struct{}
-}
-
 // current returns the version of e that a new request gets.
 func (p *Pool) current(e *entry) (*version, error) {
 	switch {
@@ -85,7 +76,7 @@ func (p *Pool) retire(v *version) {
 }
 
 // beginLoad charges v and loads it in the background, so that it does not depend on any one request.
-func (p *Pool) beginLoad(v *version) {
+func (p *Pool) beginLoad(v *version, s *policy.State) {
 	key := v.File.(fileKey)
 	if p.mappings[key] == nil {
 		p.mappings[key] = &mapping{}
@@ -93,9 +84,13 @@ func (p *Pool) beginLoad(v *version) {
 	v.mapping = p.mappings[key]
 	v.mapping.users++
 	v.Phase, v.BusySince = policy.Loading, p.now()
-	start, kept := v.BusySince, v.blueprint
+	used := s.Usage().Bytes() + p.kv.Load()
+	p.peak = max(p.peak, used)
+	start, kept, postponed := v.BusySince, v.blueprint, p.postponeReap(used)
 	p.background.Go(func() {
-		p.reap() // the memory that v was promised may still be mapped
+		if !postponed {
+			p.reap() // the memory that v was promised may still be mapped
+		}
 		blueprint, model, err := p.load(v, kept)
 		p.logLoad(v, p.now()-start, err)
 		p.mu.Lock()
@@ -188,49 +183,5 @@ func (p *Pool) logLoad(v *version, took time.Duration, err error) {
 	}
 	if v.Alone {
 		p.log.Warn("the model is over the memory budget: it runs alone, paged from its file", "model", id, "memory", size(p.config.Memory))
-	}
-}
-
-// unload takes v's weights and scratch off the books, and leaves closing them to reap.
-func (p *Pool) unload(v *version) {
-	e := eviction{id: v.entry.ID, model: v.model, bytes: v.Scratch, watchers: v.watchers}
-	if v.mapping.users--; v.mapping.users == 0 {
-		delete(p.mappings, v.File.(fileKey))
-		e.mapping, e.bytes = v.mapping, e.bytes+v.Weights
-	}
-	p.evicted = append(p.evicted, e)
-	p.evictedBytes += e.bytes
-	v.Phase, v.Leaving, v.model, v.mapping, v.watchers = policy.Kept, v.Retired, nil, nil, nil
-	if v.Irreplaceable {
-		p.retire(v)
-	}
-}
-
-// reap closes the evicted models, in order. When it returns, all that were evicted before the call are closed.
-func (p *Pool) reap() {
-	p.reaping.Lock()
-	defer p.reaping.Unlock()
-	p.mu.Lock()
-	evicted := p.evicted
-	p.evicted = nil
-	p.mu.Unlock()
-	for _, e := range evicted {
-		var err error
-		if e.model != nil {
-			err = e.model.Close()
-			p.log.Info("unloaded a model", "model", e.id)
-		}
-		if e.mapping != nil && e.mapping.file != nil {
-			err = errors.Join(err, e.mapping.file.Close())
-		}
-		if err != nil {
-			p.log.Error("cannot close a model", "model", e.id, "error", err)
-		}
-		p.mu.Lock()
-		p.evictedBytes -= e.bytes
-		p.mu.Unlock()
-		for _, watcher := range e.watchers {
-			close(watcher)
-		}
 	}
 }
