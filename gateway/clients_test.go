@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"errors"
+	"net/http"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -68,7 +69,7 @@ func TestGoClientListsModelsAndReadsErrors(t *testing.T) {
 
 	_, err = client.Models.Get(t.Context(), "absent")
 	refusal, ok := errors.AsType[*oai.Error](err)
-	if !ok || refusal.StatusCode != 404 || refusal.Code != "model_not_found" {
+	if !ok || refusal.StatusCode != http.StatusNotFound || refusal.Code != "model_not_found" {
 		t.Errorf("an unknown model gave %v", err)
 	}
 }

@@ -8,11 +8,10 @@ import (
 	"github.com/hotseat/hotseat/gateway/internal/httpd"
 )
 
-// health says whether any model can be served. Anyone may ask, so the cause, which names files, is left to the log.
+// health says whether any model can be served.
 func (g *Gateway) health(context.Context, *api.Call) (any, error) {
 	if err := g.pool.Health(); err != nil {
-		g.log.Warn("unhealthy", "error", err)
-		return nil, api.Unavailable("no model can be served: the server's log and /v1/models say why")
+		return nil, api.Unavailable(err.Error())
 	}
 	return map[string]string{"status": "ok"}, nil
 }

@@ -105,7 +105,8 @@ func TestSamplingFieldsReachTheEngine(t *testing.T) {
 	}
 	equal(t, "one seed", text(`"seed":-5`), text(`"seed":18446744073709551611`))
 	equal(t, "seeds that a float cannot tell apart differ", text(`"seed":9007199254740992`) != text(`"seed":9007199254740993`), true)
-	equal(t, "the seed -1 is random", text(`"seed":-1`) != text(`"seed":-1`), true)
+	drawn := text(`"seed":-1`)
+	equal(t, "the seed -1 is random", text(`"seed":-1`) != drawn, true)
 
 	const greet = `{"model":"greeter","prompt":"x","temperature":0,`
 	f.post(textPath, greet+`"max_tokens":2,"logit_bias":{"65":100}}`).is(200, "choices.0.text", "AA")
