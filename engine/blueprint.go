@@ -50,6 +50,7 @@ type derived struct {
 
 	mu         sync.Mutex
 	vocabulary *Vocabulary
+	grammars   grammars
 	bytes      atomic.Int64
 }
 
@@ -75,7 +76,7 @@ func NewBlueprint(f *gguf.File, o Options) (*Blueprint, error) {
 		Parallel: cmp.Or(o.Parallel, DefaultParallel), WeightBytes: f.Size(), PageTokens: kernels.PageTokens,
 	}
 	b.setContext(o.Context)
-	if err := cmp.Or(b.configure(), b.chooseSampling(), b.chooseTemplate()); err != nil {
+	if err := cmp.Or(b.configure(), b.chooseSampling(), b.chooseTemplate(), b.checkFormat()); err != nil {
 		return nil, err
 	}
 

@@ -51,6 +51,10 @@ func (m *Model) Generate(ctx context.Context, r Request) (*Stream, error) {
 		scored:    r.Logprobs || r.TopLogprobs > 0,
 		topLen:    min(r.TopLogprobs, m.vocabulary.Len()),
 	}
+	if g.constraint, err = m.constraint(&r); err != nil {
+		return nil, err
+	}
+	g.settings.Mask = g.constraint
 	g.tops = make([]sample.Logprob, topSlots*g.topLen)
 	ctx, cancel := context.WithCancel(ctx)
 	s := &sequence{
@@ -71,9 +75,6 @@ func (m *Model) Generate(ctx context.Context, r Request) (*Stream, error) {
 }
 
 func checkRequest(r *Request) error {
-	if r.Format != nil {
-		return &RequestError{"response_format", "structured output is not supported"}
-	}
 	if len(r.Stop) > maxStops {
 		return &RequestError{"stop", fmt.Sprintf("there are %d stop strings: give at most %d", len(r.Stop), maxStops)}
 	}
@@ -94,6 +95,8 @@ type generation struct {
 	tokenizer *tokenizer.Tokenizer
 	limit     int
 
+	constraint constraint // nil if the text is free; it is also the settings' mask
+
 	scored bool
 	topLen int
 	tops   []sample.Logprob // a ring of topSlots lists
@@ -109,11 +112,11 @@ func (g *generation) take(s *sequence, sampler *sample.Sampler, pos int, logits 
 	history := s.tokens[:pos+1]
 	if !g.scored {
 		g.drawn.Token, err = sampler.Draw(&g.settings, logits, history, s.prompt)
-		return err
+		return g.follow(g.drawn.Token, err)
 	}
 	g.drawn.top = g.tops[pos%topSlots*g.topLen:][:g.topLen]
 	g.drawn.Logprob, err = sampler.DrawScored(&g.settings, logits, history, s.prompt, g.drawn.top)
-	return err
+	return g.follow(g.drawn.Token, err)
 }
 
 // publish sends one token even for a limit of none, to tell the reader that the prompt has been read.

@@ -13,7 +13,8 @@ type Options struct {
 
 	ChatTemplate string // a built-in template's name, or Jinja source; default: the file's own
 	Sampling     Sampling
-	Truncate     bool // as if every request set [Request.Truncate]
+	Format       Format // of replies whose request sets none
+	Truncate     bool   // as if every request set [Request.Truncate]
 }
 
 // The defaults of [Options].

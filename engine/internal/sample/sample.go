@@ -28,6 +28,11 @@ type Bias struct {
 	Value float32
 }
 
+// A Masker rules tokens out before all else, by setting their logits to [Ban].
+type Masker interface {
+	Mask(logits []float32) error
+}
+
 // Settings say how a request's tokens are drawn. The caller checks their ranges.
 type Settings struct {
 	Temperature float64 // 0 takes the likeliest token
@@ -38,6 +43,7 @@ type Settings struct {
 	RepeatLastN         int     // -1 is all
 	Presence, Frequency float64 // taken off the logits of the reply's tokens: once, and for each use
 
+	Mask   Masker // may be nil
 	Biases []Bias
 	Seed   uint64
 	Choice int // tells apart several replies with one seed
@@ -52,6 +58,11 @@ type Sampler struct {
 
 // Draw returns the token that follows history, of which the first prompt tokens are the prompt. It overwrites logits.
 func (s *Sampler) Draw(set *Settings, logits []float32, history []int32, prompt int) (int32, error) {
+	if set.Mask != nil {
+		if err := set.Mask.Mask(logits); err != nil {
+			return 0, err
+		}
+	}
 	for _, b := range set.Biases {
 		logits[b.Token] += b.Value
 	}

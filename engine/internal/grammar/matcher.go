@@ -1,0 +1,186 @@
+package grammar
+
+import (
+	"errors"
+	"fmt"
+	"math/bits"
+	"slices"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/hotseat/hotseat/engine/internal/sample"
+)
+
+// ErrTooComplex ends a reply for which one token took more work than is allowed.
+var ErrTooComplex = errors.New("the grammar has too many ways to go on from this point of the reply: make it smaller or less ambiguous")
+
+const (
+	// keptMasks is how many states' tokens a matcher remembers.
+	keptMasks = 64
+	// keptWork is how much a table may grow before a matcher starts a new one. Counting makes ever new terms.
+	keptWork = 1 << 18
+)
+
+// A Matcher follows one reply through a grammar. It is for one goroutine at a time.
+type Matcher struct {
+	walk
+	at      term
+	fresh   bool
+	masks   *simplelru.LRU[*state, tokenSet]
+	renewAt int // the table's work
+}
+
+// Start returns a matcher at the start of the grammar.
+func (g *Grammar) Start(v *Vocabulary) *Matcher {
+	m := &Matcher{walk: walk{Vocabulary: v, table: newTable(g.dead)}, renewAt: keptWork}
+	m.masks, _ = simplelru.NewLRU[*state, tokenSet](keptMasks, nil) // it refuses only a size below 1
+	m.at = m.table.push(g.root, 0, finish)
+	return m
+}
+
+// Fresh says that the next token begins a text, as a chat's reply does, and so reads as its [Tokenizer.FirstPiece].
+func (m *Matcher) Fresh() *Matcher {
+	m.fresh = m.firstDiffers
+	return m
+}
+
+// Done reports whether the text so far is whole, so that the turn may end.
+func (m *Matcher) Done() bool { return m.table.state(m.at).ends }
+
+// Allows reports whether a token may come next.
+func (m *Matcher) Allows(token int32) bool {
+	m.allowWork()
+	return m.after(token) != nothing && m.check() == nil
+}
+
+// Accept moves past a token. One that is not allowed is an error, and changes nothing.
+func (m *Matcher) Accept(token int32) error {
+	m.allowWork()
+	next := m.after(token)
+	if err := m.check(); err != nil {
+		return err
+	}
+	if next == nothing {
+		return fmt.Errorf("the grammar does not allow token %d here", token)
+	}
+	m.at, m.fresh = next, false
+	if m.table.work > m.renewAt {
+		old := m.table
+		m.table = newTable(old.dead)
+		m.at = m.table.adopt(old, m.at, map[term]term{})
+		m.renewAt = 2*m.table.work + keptWork
+		m.masks.Purge()
+	}
+	return m.check()
+}
+
+// Mask sets the logit of every token that may not come next to [sample.Ban].
+func (m *Matcher) Mask(logits []float32) error {
+	m.allowWork()
+	allowed := m.allowed()
+	if err := m.check(); err != nil {
+		return err
+	}
+	var bans [64]float32
+	for i := range bans {
+		bans[i] = sample.Ban
+	}
+	for i, word := range allowed {
+		block := logits[i*64:]
+		if word == 0 {
+			copy(block, bans[:])
+			continue
+		}
+		for word = ^word; word != 0; word &= word - 1 {
+			if at := bits.TrailingZeros64(word); at < len(block) {
+				block[at] = sample.Ban
+			}
+		}
+	}
+	return nil
+}
+
+func (m *Matcher) allowWork() {
+	if m.check() == nil {
+		m.table.limit = m.table.work + maxWork
+	}
+}
+
+// check fails for good once the table has run out of work, for what it remembers is then wrong.
+func (m *Matcher) check() error {
+	if m.table.spent() {
+		return ErrTooComplex
+	}
+	return nil
+}
+
+// after returns what may follow a token.
+func (m *Matcher) after(token int32) term {
+	if token < 0 || int(token) >= m.tokenizer.Len() {
+		return nothing
+	}
+	t, next := m.table, nothing
+	s, isText := t.state(m.at), m.text.has(token)
+	if isText && m.fresh {
+		next = t.read(m.at, m.tokenizer.FirstPiece(token))
+	} else if isText {
+		next = t.read(m.at, m.tokenizer.Piece(token))
+	}
+	for _, w := range s.named {
+		if leaf := t.items[w.head]; leaf.kind == kindToken && leaf.token == token || leaf.kind == kindOtherToken && leaf.token != token && isText {
+			next = t.union(next, w.tail)
+		}
+	}
+	if !isText && m.tokenizer.EndsTurn(token) {
+		if s.ends || t.state(next).ends {
+			return finish
+		}
+		return nothing
+	}
+	return next
+}
+
+// allowed returns the tokens that may come next.
+func (m *Matcher) allowed() tokenSet {
+	s := m.table.state(m.at)
+	if m.fresh { // the trie holds the other pieces
+		set := make(tokenSet, len(m.text))
+		for id := range int32(m.tokenizer.Len()) {
+			if m.after(id) != nothing {
+				set.add(id)
+			}
+		}
+		return set
+	}
+	set, known := m.masks.Get(s)
+	if known {
+		return set
+	}
+	if m.masks.Len() == keptMasks {
+		_, set, _ = m.masks.RemoveOldest()
+	} else {
+		set = make(tokenSet, len(m.text))
+	}
+	m.collect(s, set)
+
+	// The trie has nothing to say of these.
+	doubtful, anyText := slices.Clip(m.endsTurn), false
+	for _, w := range s.named {
+		leaf := m.table.items[w.head]
+		anyText = anyText || leaf.kind == kindOtherToken
+		if leaf.token >= 0 && int(leaf.token) < m.tokenizer.Len() {
+			doubtful = append(doubtful, leaf.token)
+		}
+	}
+	if anyText {
+		copy(set, m.text)
+	}
+	m.table.work += len(doubtful) * len(s.named)
+	for _, id := range doubtful {
+		if set.remove(id); !m.table.spent() && m.after(id) != nothing {
+			set.add(id)
+		}
+	}
+	m.masks.Add(s, set)
+	return set
+}
