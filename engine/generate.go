@@ -75,6 +75,9 @@ func (m *Model) Generate(ctx context.Context, r Request) (*Stream, error) {
 }
 
 func checkRequest(r *Request) error {
+	if c := r.Chat; c != nil && (c.ToolChoice != ToolChoice{} || c.ThinkingBudget != nil || c.Continue) {
+		return &RequestError{"messages", "a tool choice, a thinking budget and continuing a message are not supported"}
+	}
 	if len(r.Stop) > maxStops {
 		return &RequestError{"stop", fmt.Sprintf("there are %d stop strings: give at most %d", len(r.Stop), maxStops)}
 	}

@@ -41,7 +41,34 @@ type Chat struct {
 	Tools    json.RawMessage // a JSON array of tool definitions in OpenAI's shape, as templates expect
 	// TemplateArgs is a JSON object of further variables for the template, such as enable_thinking.
 	TemplateArgs json.RawMessage
+
+	ToolChoice ToolChoice
+	SingleCall bool // the reply makes at most one call
+
+	// Effort is how hard to think: none, minimal, low, medium, high, xhigh or max. Empty leaves it to the template.
+	Effort string
+	// ThinkingBudget is how many tokens of reasoning the model may write before it is made to answer. nil is no limit.
+	ThinkingBudget *int
+
+	// Continue has the reply go on from the end of the last message, which is an assistant's.
+	Continue bool
 }
+
+// A ToolChoice says whether a reply may or must call tools.
+type ToolChoice struct {
+	Mode ToolMode
+	Name string // if set, the reply is one call of this tool, whatever the mode
+}
+
+// A ToolMode is a rule for calling tools.
+type ToolMode int
+
+// The tool modes.
+const (
+	ToolAuto     ToolMode = iota // the model decides
+	ToolNone                     // the model sees the tools, and calls none
+	ToolRequired                 // the reply is one call or more
+)
 
 // A Role says who wrote a message.
 type Role string
@@ -64,7 +91,7 @@ type Message struct {
 	ToolCallID string     // the call that a tool's message answers
 }
 
-// A ToolCall is a call that an assistant made earlier in the chat.
+// A ToolCall is an assistant's call of a tool.
 type ToolCall struct {
 	ID, Name  string
 	Arguments string // JSON text
@@ -85,11 +112,21 @@ type Sampling struct {
 	LogitBias        map[Token]float64 // from -100 to 100; minus infinity bans a token
 }
 
-// An Event is one piece of a reply. The last event, and only that one, has Finish set.
+// An Event is one piece of a reply. At most one of Reasoning, Text and Call is set. The last event, and only that one,
+// has Finish set.
 type Event struct {
-	Text     string         // valid UTF-8; never part of a character or of a stop string
-	Logprobs []TokenLogprob // when asked for: the tokens whose text ends within Text
-	Finish   *Finish
+	Reasoning string // what the model thinks before it answers
+	Call      *CallDelta
+	Text      string         // valid UTF-8; never part of a character or of a stop string
+	Logprobs  []TokenLogprob // when asked for: the tokens whose text ends within Text
+	Finish    *Finish
+}
+
+// A CallDelta is one piece of a tool call. All of a call's pieces come in a row.
+type CallDelta struct {
+	Index     int    // the call's place among the reply's calls
+	ID, Name  string // in the first piece only
+	Arguments string // the pieces join to the JSON text of an object, unless the reply is cut short
 }
 
 // A Logprob is a token's natural log probability under the model, before any sampling setting.
@@ -110,17 +147,20 @@ type FinishReason string
 
 // The finish reasons.
 const (
-	Stopped     FinishReason = "stop"   // the model ended its turn, or wrote a stop string
-	OutOfTokens FinishReason = "length" // MaxTokens, or the end of the context
+	Stopped     FinishReason = "stop"       // the model ended its turn, or wrote a stop string
+	OutOfTokens FinishReason = "length"     // MaxTokens, or the end of the context
+	CalledTools FinishReason = "tool_calls" // the model ended its turn, having called tools
 )
 
 // Finish ends a reply and accounts for it.
 type Finish struct {
-	Reason FinishReason
+	Reason     FinishReason
+	StopString string // the one of Request.Stop that ended the reply, if any did
 
 	PromptTokens    int // including the cached ones
 	CachedTokens    int
 	GeneratedTokens int
+	ReasoningTokens int // of the generated ones
 	DroppedTokens   int // of the prompt, under Request.Truncate
 
 	QueueTime, PromptTime, GenerateTime time.Duration

@@ -26,9 +26,11 @@ type Stream struct {
 
 // A Reply is a stream, collected.
 type Reply struct {
-	Text     string
-	Logprobs []TokenLogprob
-	Finish   Finish
+	Reasoning string
+	Text      string
+	Calls     []ToolCall
+	Logprobs  []TokenLogprob
+	Finish    Finish
 }
 
 // Events yields the reply's events, and ends with the one that has Finish set or with an error. Leaving the loop early
