@@ -40,7 +40,8 @@ func Write(w io.Writer, metadata []Entry, tensors []TensorSource) error {
 	if err != nil {
 		return err
 	}
-	buffer := bufio.NewWriterSize(w, 1<<20)
+	// Writes of a whole huge page let the system cache the file in those, which makes it faster to run.
+	buffer := bufio.NewWriterSize(w, 2<<20)
 	out := &countingWriter{w: buffer}
 	if _, err := out.Write(header); err != nil {
 		return err

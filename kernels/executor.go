@@ -55,8 +55,9 @@ type stage interface{ run() }
 
 // sharedScratch is what stages use while they run and leave to the next. Each states its needs as it is compiled.
 type sharedScratch struct {
-	bufferRows []int // of each buffer
-	liveRows   int   // the most rows that reach the op being compiled
+	bufferRows  []int // of each buffer
+	liveRows    int   // the most rows that reach the op being compiled
+	lastProduct *productStage
 
 	normalWidth int
 	normal      table // a product's normalised input

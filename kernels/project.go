@@ -5,113 +5,133 @@ import (
 	"slices"
 
 	"github.com/hotseat/hotseat/kernels/internal/simd"
+	"github.com/hotseat/hotseat/kernels/internal/team"
 )
 
-// A task of a matrix product covers a patch of the result, no larger than this.
-const (
-	maxTaskRows   = 128
-	maxTaskTokens = 540 // every size of tile divides it
-)
-
-// An operand is a product's input: one buffer, normalised and quantised once for all the matrices that read it.
-type operand struct {
+// A productStage multiplies one operand by some matrices. It serves both [Project] and [Expand].
+type productStage struct {
 	e         *Executor
-	in        *table
-	norm      *Norm
-	encodings []simd.Encoding // other than Float
+	operand   operand
+	targets   []target
+	rows      int           // of all targets
+	following *productStage // whose weights are prefetched as this one ends
+
+	// For the step in progress.
+	grid, followingGrid grid
+	tasks               int
 }
 
-func newOperand(e *Executor, in Buffer, norm *Norm) operand {
-	if norm != nil {
-		e.shared.normalWidth = max(e.shared.normalWidth, len(norm.Weight))
+// A target is a buffer and what fills it: the first factor's result, or that activated and times the second's.
+type target struct {
+	factors  []factor
+	out      *table
+	residual bool
+	sigmoid  *simd.Sigmoid
+}
+
+func newProductStage(e *Executor, in Buffer, norm *Norm) *productStage {
+	s := &productStage{e: e, operand: newOperand(e, in, norm)}
+	if last := e.shared.lastProduct; last != nil {
+		last.following = s
 	}
-	return operand{e: e, in: e.buffer(in), norm: norm}
+	s.following, e.shared.lastProduct = s, s
+	return s
 }
 
-// A factor is a linear map that knows its input.
-type factor struct {
-	Linear
-	input *simd.Input
-}
-
-func (o *operand) feed(l Linear) factor {
-	s := &o.e.shared
-	encoding, _ := simd.EncodingFor(l.Weights.Type)
-	if encoding != simd.Float && !slices.Contains(o.encodings, encoding) {
-		o.encodings = append(o.encodings, encoding)
-		s.blockBytes[encoding] = max(s.blockBytes[encoding], encoding.Bytes(s.liveRows, l.Weights.Cols))
-	}
-	return factor{l, &s.inputs[encoding]}
-}
-
-func (o *operand) prepare() {
-	floats, tile := o.in, o.e.cpu.set.Tile(len(o.e.rows))
-	if o.norm != nil {
-		floats = &o.e.shared.normal
-	}
-	for i := range o.e.shared.inputs {
-		in := &o.e.shared.inputs[i]
-		in.Cols, in.Tile, in.Floats, in.Stride = o.in.width, tile, floats.data, floats.stride
-	}
-	o.e.parallelRows(o)
-}
-
-func (o *operand) Do(_, task int) {
-	set := o.e.cpu.set
-	for i, end := o.e.taskRows(task); i < end; i++ {
-		x := o.in.row(i)
-		if o.norm != nil {
-			normal := o.e.shared.normal.row(i)[:len(x)]
-			o.norm.apply(set, normal, x)
-			x = normal
-		}
-		for _, encoding := range o.encodings {
-			set.Quantize(&o.e.shared.inputs[encoding], i, x)
+func (s *productStage) add(out Buffer, t target, maps ...*Linear) {
+	t.out = s.e.buffer(out)
+	for _, l := range maps {
+		if l != nil {
+			t.factors = append(t.factors, s.operand.feed(*l))
 		}
 	}
+	s.targets, s.rows = append(s.targets, t), s.rows+t.factors[0].Weights.Rows
 }
 
-func (n *Norm) apply(set *simd.Set, dst, src []float32) {
-	set.Normalize(dst, src, n.Weight, n.Epsilon, n.Center)
-	if n.Bias != nil {
-		set.Add(dst, n.Bias)
+func (op Project) compile(e *Executor) stage {
+	s := newProductStage(e, op.In, op.Norm)
+	for _, to := range op.To {
+		s.add(to.Out, target{residual: to.Residual}, &to.Linear)
+	}
+	return s
+}
+
+// GELU's tanh form is x·sigmoid(2z), since 1 + tanh z = 2·sigmoid(2z).
+var sigmoids = [...]simd.Sigmoid{
+	SiLU: {Linear: 1},
+	GELU: {Linear: 2 * math.Sqrt2 / math.SqrtPi, Cubic: 2 * math.Sqrt2 / math.SqrtPi * 0.044715},
+}
+
+// ones stands in for the second factor of a layer with no gate.
+var ones = table{data: slices.Repeat([]float32{1}, maxTaskRows), width: maxTaskRows}
+
+func (op Expand) compile(e *Executor) stage {
+	s := newProductStage(e, op.In, op.Norm)
+	s.add(op.Out, target{sigmoid: &sigmoids[op.Activation]}, op.Gate, &op.Up)
+	return s
+}
+
+func (s *productStage) run() {
+	s.operand.prepare()
+	s.grid, s.followingGrid = s.e.newGrid(s.rows), s.e.newGrid(s.following.rows)
+	s.tasks = s.count(s.grid)
+	s.e.parallel(s, s.tasks)
+}
+
+func (s *productStage) count(g grid) (tasks int) {
+	for i := range s.targets {
+		tasks += g.tasks(s.targets[i].out.width)
+	}
+	return tasks
+}
+
+func (s *productStage) locate(g grid, task int) (*target, patch) {
+	to := &s.targets[0]
+	for i := 1; task >= g.tasks(to.out.width); i++ {
+		task -= g.tasks(to.out.width)
+		to = &s.targets[i]
+	}
+	return to, g.patch(task, to.out.width, len(s.e.rows))
+}
+
+// weightsAfter returns the weights that a worker will read after a task, unless it steals or is robbed.
+func (s *productStage) weightsAfter(worker, task int) []byte {
+	g := s.grid
+	if task++; task == s.tasks || task == team.ShareStart(worker+1, s.tasks, s.e.threads) {
+		s, g = s.following, s.followingGrid
+		tasks := s.count(g)
+		task = min(team.ShareStart(worker, tasks, s.e.threads), tasks-1)
+	}
+	to, p := s.locate(g, task)
+	return to.factors[0].Weights.from(p.row)
+}
+
+func (s *productStage) Do(worker, task int) {
+	set, w := s.e.cpu.set, &s.e.cpu.workers[worker]
+	to, p := s.locate(s.grid, task)
+	results, last := [2]table{1: ones}, len(to.factors)-1
+	for i := range last {
+		results[i] = to.factors[i].multiply(set, w, p, w.results[i], to.factors[i+1].Weights.from(p.row))
+	}
+	results[last] = to.factors[last].multiply(set, w, p, w.results[last], s.weightsAfter(worker, task))
+
+	for t := range p.tokens {
+		switch out := p.in(to.out, t); {
+		case to.sigmoid != nil:
+			set.Gate(out, results[0].row(t), results[1].row(t), *to.sigmoid)
+		case to.residual:
+			set.Add(out, results[0].row(t))
+		default:
+			copy(out, results[0].row(t))
+		}
 	}
 }
 
-// A grid cuts a product's result into patches.
-type grid struct {
-	rows, tokens int // of a patch
-	across       int // patches that cover the tokens
-}
-
-// A patch is some rows of weights times some tokens.
-type patch struct{ row, rows, token, tokens int }
-
-// newGrid returns patches small enough that the workers finish together, and no smaller. Tokens are split last, since
-// each split unpacks the same weights again.
-func (e *Executor) newGrid(rows int) grid {
-	const tasksPerThread = 16
-	tokens, tile := len(e.rows), e.shared.inputs[0].Tile
-	g := grid{rows: min(max(rows/(tasksPerThread*e.threads)/simd.RowAlign, 1)*simd.RowAlign, maxTaskRows)}
-	splits := min(ceilDiv(4*e.threads, ceilDiv(rows, g.rows)), ceilDiv(tokens, 64))
-	g.tokens = min(roundUp(ceilDiv(tokens, splits), tile), maxTaskTokens/tile*tile)
-	g.across = ceilDiv(tokens, g.tokens)
-	return g
-}
-
-func (g grid) tasks(rows int) int { return ceilDiv(rows, g.rows) * g.across }
-
-func (g grid) patch(task, rows, tokens int) patch {
-	row, token := task/g.across*g.rows, task%g.across*g.tokens
-	return patch{row, min(g.rows, rows-row), token, min(g.tokens, tokens-token)}
-}
-
-// multiply computes a patch into memory, with a row for each token.
-func (f *factor) multiply(set *simd.Set, w *worker, p patch, memory []float32) table {
-	m := &f.Weights
+// multiply computes a patch into memory, with a row for each token, while it prefetches the next weights.
+func (f *factor) multiply(set *simd.Set, w *worker, p patch, memory []float32, next []byte) table {
 	result := table{memory, p.rows, simd.OutStride(p.rows)}
 	set.Multiply(w.Workspace, &simd.Product{
-		Type: m.Type, Weights: m.Data[p.row*m.Type.RowBytes(m.Cols):], Rows: p.rows,
+		Type: f.Weights.Type, Weights: f.Weights.from(p.row), Rows: p.rows, Next: next,
 		In: f.input, First: p.token, Tokens: p.tokens,
 		Out: memory, OutStride: result.stride,
 	})
@@ -121,100 +141,5 @@ func (f *factor) multiply(set *simd.Set, w *worker, p patch, memory []float32) t
 	return result
 }
 
-// in returns the part of a table's row that the patch's t-th token fills.
-func (p patch) in(out *table, t int) []float32 { return out.row(p.token + t)[p.row:][:p.rows] }
-
-type projectStage struct {
-	operand operand
-	targets []target
-	rows    int // of all targets
-	grid    grid
-}
-
-type target struct {
-	factor
-	out      *table
-	residual bool
-}
-
-func (op Project) compile(e *Executor) stage {
-	s := &projectStage{operand: newOperand(e, op.In, op.Norm)}
-	for _, to := range op.To {
-		s.targets = append(s.targets, target{s.operand.feed(to.Linear), e.buffer(to.Out), to.Residual})
-		s.rows += to.Weights.Rows
-	}
-	return s
-}
-
-func (s *projectStage) run() {
-	s.operand.prepare()
-	s.grid = s.operand.e.newGrid(s.rows)
-	tasks := 0
-	for i := range s.targets {
-		tasks += s.grid.tasks(s.targets[i].out.width)
-	}
-	s.operand.e.parallel(s, tasks)
-}
-
-func (s *projectStage) Do(worker, task int) {
-	e := s.operand.e
-	to := &s.targets[0]
-	for i := 1; task >= s.grid.tasks(to.out.width); i++ {
-		task -= s.grid.tasks(to.out.width)
-		to = &s.targets[i]
-	}
-	set, w, p := e.cpu.set, &e.cpu.workers[worker], s.grid.patch(task, to.out.width, len(e.rows))
-	result := to.multiply(set, w, p, w.results[0])
-	for t := range p.tokens {
-		if to.residual {
-			set.Add(p.in(to.out, t), result.row(t))
-		} else {
-			copy(p.in(to.out, t), result.row(t))
-		}
-	}
-}
-
-// GELU's tanh form is x·sigmoid(2z), since 1 + tanh z = 2·sigmoid(2z).
-var sigmoids = [...]simd.Sigmoid{
-	SiLU: {Linear: 1},
-	GELU: {Linear: 2 * math.Sqrt2 / math.SqrtPi, Cubic: 2 * math.Sqrt2 / math.SqrtPi * 0.044715},
-}
-
-type expandStage struct {
-	operand   operand
-	activated factor
-	linear    *factor   // multiplies the activated one, in a gated layer
-	ones      []float32 // stands in for it otherwise
-	sigmoid   simd.Sigmoid
-	out       *table
-	grid      grid
-}
-
-func (op Expand) compile(e *Executor) stage {
-	s := &expandStage{operand: newOperand(e, op.In, op.Norm), sigmoid: sigmoids[op.Activation], out: e.buffer(op.Out)}
-	if up := s.operand.feed(op.Up); op.Gate != nil {
-		s.activated, s.linear = s.operand.feed(*op.Gate), &up
-	} else {
-		s.activated, s.ones = up, slices.Repeat([]float32{1}, maxTaskRows)
-	}
-	return s
-}
-
-func (s *expandStage) run() {
-	s.operand.prepare()
-	s.grid = s.operand.e.newGrid(s.out.width)
-	s.operand.e.parallel(s, s.grid.tasks(s.out.width))
-}
-
-func (s *expandStage) Do(worker, task int) {
-	e := s.operand.e
-	set, w, p := e.cpu.set, &e.cpu.workers[worker], s.grid.patch(task, s.out.width, len(e.rows))
-	activated := s.activated.multiply(set, w, p, w.results[0])
-	linear := table{data: s.ones, width: p.rows}
-	if s.linear != nil {
-		linear = s.linear.multiply(set, w, p, w.results[1])
-	}
-	for t := range p.tokens {
-		set.Gate(p.in(s.out, t), activated.row(t), linear.row(t), s.sigmoid)
-	}
-}
+// from returns the weights from a row on.
+func (m *Matrix) from(row int) []byte { return m.Data[row*m.Type.RowBytes(m.Cols):] }

@@ -32,8 +32,7 @@ func (s *embedStage) Do(_, task int) {
 }
 
 func (m *Matrix) decodeRow(dst []float32, row int) {
-	size := m.Type.RowBytes(m.Cols)
-	m.Type.Decode(dst, m.Data[row*size:][:size])
+	m.Type.Decode(dst, m.from(row)[:m.Type.RowBytes(m.Cols)])
 }
 
 type keepStage struct {

@@ -103,6 +103,7 @@ func (op Embed) validate(v *validator) {
 
 func (op Project) validate(v *validator) {
 	v.norm(op.Norm, v.width(op.In))
+	v.require(len(op.To) > 0, "it has no projection")
 	for _, to := range op.To {
 		v.linear(to.Linear, op.In, to.Out)
 	}

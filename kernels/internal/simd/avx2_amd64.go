@@ -32,7 +32,8 @@ func newAVX2() *Set {
 					3: tileQ8_0x3AVX2,
 					4: tileQ8_0x4AVX2,
 				},
-				halfBytes: 288,
+				halfBytes:  288,
+				aheadSlots: 2,
 			},
 			gguf.Q4_0: {
 				direct: []func(*productArgs){
@@ -46,7 +47,8 @@ func newAVX2() *Set {
 					3: tileQ4_0x3AVX2,
 					4: tileQ4_0x4AVX2,
 				},
-				halfBytes: 288,
+				halfBytes:  288,
+				aheadSlots: 1,
 			},
 			gguf.Q4_K: {
 				direct: []func(*productArgs){
@@ -60,7 +62,8 @@ func newAVX2() *Set {
 					3: tileQ4Kx3AVX2,
 					4: tileQ4Kx4AVX2,
 				},
-				halfBytes: 2496,
+				halfBytes:  2496,
+				aheadSlots: 5,
 			},
 			gguf.Q6_K: {
 				direct: []func(*productArgs){
@@ -74,7 +77,8 @@ func newAVX2() *Set {
 					3: tileQ6Kx3AVX2,
 					4: tileQ6Kx4AVX2,
 				},
-				halfBytes: 3360,
+				halfBytes:  3360,
+				aheadSlots: 7,
 			},
 		},
 		dense: map[gguf.Type][]func(*productArgs){

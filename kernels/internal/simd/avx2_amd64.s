@@ -665,16 +665,18 @@ TEXT ·directQ8_0x1AVX2(SB), NOSPLIT, $0-8
 	LEAQ (R12)(R12*2), R13
 	LEAQ (R8)(R12*4), R9
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXOR X0, X0, X0
 	VMOVUPS Y0, Y1
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Y1
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 2(R8), X2
@@ -706,7 +708,6 @@ l2:
 	VPMADDUBSW Y8, Y4, Y8
 	VPMADDWD Y5, Y8, Y9
 	VPADDD Y9, Y0, Y0
-	PREFETCHT0 0(R14)
 	VPABSB Y3, Y4
 	VMOVUPS constant20<>(SB), Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y6
@@ -721,7 +722,10 @@ l2:
 	VPMADDUBSW Y6, Y3, Y6
 	VPMADDWD Y4, Y6, Y7
 	VPADDD Y7, Y0, Y0
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VMOVUPS 18(R8), X2
 	VINSERTI128 $1, 18(R9), Y2, Y2
 	VMOVUPS 18(R8)(R12*1), X3
@@ -745,7 +749,6 @@ l2:
 	VPMADDUBSW Y9, Y4, Y9
 	VPMADDWD Y7, Y9, Y10
 	VPADDD Y10, Y0, Y0
-	PREFETCHT0 128(R14)
 	VPABSB Y6, Y4
 	VMOVUPS constant20<>(SB), Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y7
@@ -760,7 +763,6 @@ l2:
 	VPMADDUBSW Y7, Y4, Y7
 	VPMADDWD Y5, Y7, Y8
 	VPADDD Y8, Y0, Y0
-	PREFETCHT0 192(R14)
 	VPABSB Y2, Y3
 	VMOVUPS constant20<>(SB), Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y5
@@ -768,7 +770,10 @@ l2:
 	VPMADDUBSW Y6, Y3, Y6
 	VPMADDWD Y4, Y6, Y7
 	VPADDD Y7, Y0, Y0
-	PREFETCHT0 256(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VPXOR X2, X2, X2
 	VPINSRW $0, 0(R8), X2, X2
 	VPINSRW $1, 0(R8)(R12*1), X2, X2
@@ -785,11 +790,12 @@ l2:
 	VFMADD231PS Y4, Y0, Y1
 	ADDQ $34, R8
 	ADDQ $34, R9
-	ADDQ $272, R14
+	ADDQ $68, R14
 	ADDQ $(1*narrowBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS Y1, 0(DI)
 	ADDQ DX, DI
 	MOVQ R14, productArgs_ahead(AX)
@@ -805,19 +811,21 @@ TEXT ·directQ8_0x2AVX2(SB), NOSPLIT, $0-8
 	LEAQ (R12)(R12*2), R13
 	LEAQ (R8)(R12*4), R9
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXOR X0, X0, X0
 	VMOVUPS Y0, Y1
 	VMOVUPS Y0, Y3
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Y1
 	ADDQ DX, DI
 	VMOVUPS 0(DI), Y3
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 2(R8), X4
@@ -858,7 +866,6 @@ l2:
 	VPMADDUBSW Y10, Y6, Y10
 	VPMADDWD Y7, Y10, Y11
 	VPADDD Y11, Y2, Y2
-	PREFETCHT0 0(R14)
 	VPABSB Y5, Y6
 	VMOVUPS constant20<>(SB), Y7
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y8
@@ -883,7 +890,10 @@ l2:
 	VPMADDUBSW Y8, Y5, Y8
 	VPMADDWD Y6, Y8, Y9
 	VPADDD Y9, Y2, Y2
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VMOVUPS 18(R8), X4
 	VINSERTI128 $1, 18(R9), Y4, Y4
 	VMOVUPS 18(R8)(R12*1), X5
@@ -912,7 +922,6 @@ l2:
 	VPMADDUBSW Y11, Y6, Y11
 	VPMADDWD Y9, Y11, Y12
 	VPADDD Y12, Y2, Y2
-	PREFETCHT0 128(R14)
 	VPABSB Y8, Y6
 	VMOVUPS constant20<>(SB), Y7
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y9
@@ -937,7 +946,6 @@ l2:
 	VPMADDUBSW Y9, Y6, Y9
 	VPMADDWD Y7, Y9, Y10
 	VPADDD Y10, Y2, Y2
-	PREFETCHT0 192(R14)
 	VPABSB Y4, Y5
 	VMOVUPS constant20<>(SB), Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y7
@@ -950,7 +958,10 @@ l2:
 	VPMADDUBSW Y8, Y5, Y8
 	VPMADDWD Y6, Y8, Y9
 	VPADDD Y9, Y2, Y2
-	PREFETCHT0 256(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VPXOR X4, X4, X4
 	VPINSRW $0, 0(R8), X4, X4
 	VPINSRW $1, 0(R8)(R12*1), X4, X4
@@ -971,11 +982,12 @@ l2:
 	VFMADD231PS Y6, Y2, Y3
 	ADDQ $34, R8
 	ADDQ $34, R9
-	ADDQ $272, R14
+	ADDQ $68, R14
 	ADDQ $(2*narrowBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS Y1, 0(DI)
 	ADDQ DX, DI
 	VMOVUPS Y3, 0(DI)
@@ -995,7 +1007,6 @@ TEXT ·directQ8_0x3AVX2(SB), $160-8
 	LEAQ (R12)(R12*2), R13
 	LEAQ (R8)(R12*4), R9
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXOR X0, X0, X0
 	VMOVUPS Y0, 0(R15)
 	VMOVUPS Y0, 32(R15)
@@ -1003,6 +1014,7 @@ TEXT ·directQ8_0x3AVX2(SB), $160-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Y0
 	VMOVUPS Y0, 0(R15)
 	ADDQ DX, DI
@@ -1014,6 +1026,8 @@ TEXT ·directQ8_0x3AVX2(SB), $160-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 2(R8), X3
@@ -1063,7 +1077,6 @@ l2:
 	VPMADDUBSW Y9, Y5, Y9
 	VPMADDWD Y6, Y9, Y10
 	VPADDD Y10, Y2, Y2
-	PREFETCHT0 0(R14)
 	VPABSB Y4, Y5
 	VMOVUPS constant20<>(SB), Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y7
@@ -1098,7 +1111,10 @@ l2:
 	VPMADDUBSW Y7, Y4, Y7
 	VPMADDWD Y5, Y7, Y8
 	VPADDD Y8, Y2, Y2
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VMOVUPS 18(R8), X3
 	VINSERTI128 $1, 18(R9), Y3, Y3
 	VMOVUPS 18(R8)(R12*1), X4
@@ -1132,7 +1148,6 @@ l2:
 	VPMADDUBSW Y10, Y5, Y10
 	VPMADDWD Y8, Y10, Y11
 	VPADDD Y11, Y2, Y2
-	PREFETCHT0 128(R14)
 	VPABSB Y7, Y5
 	VMOVUPS constant20<>(SB), Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y8
@@ -1167,7 +1182,6 @@ l2:
 	VPMADDUBSW Y8, Y5, Y8
 	VPMADDWD Y6, Y8, Y9
 	VPADDD Y9, Y2, Y2
-	PREFETCHT0 192(R14)
 	VPABSB Y3, Y4
 	VMOVUPS constant20<>(SB), Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y6
@@ -1185,7 +1199,10 @@ l2:
 	VPMADDUBSW Y7, Y4, Y7
 	VPMADDWD Y5, Y7, Y8
 	VPADDD Y8, Y2, Y2
-	PREFETCHT0 256(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VPXOR X3, X3, X3
 	VPINSRW $0, 0(R8), X3, X3
 	VPINSRW $1, 0(R8)(R12*1), X3, X3
@@ -1213,11 +1230,12 @@ l2:
 	VMOVUPS Y5, 64(R15)
 	ADDQ $34, R8
 	ADDQ $34, R9
-	ADDQ $272, R14
+	ADDQ $68, R14
 	ADDQ $(3*narrowBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Y0
 	VMOVUPS Y0, 0(DI)
 	ADDQ DX, DI
@@ -1242,7 +1260,6 @@ TEXT ·directQ8_0x4AVX2(SB), $192-8
 	LEAQ (R12)(R12*2), R13
 	LEAQ (R8)(R12*4), R9
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXOR X0, X0, X0
 	VMOVUPS Y0, 0(R15)
 	VMOVUPS Y0, 32(R15)
@@ -1251,6 +1268,7 @@ TEXT ·directQ8_0x4AVX2(SB), $192-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Y0
 	VMOVUPS Y0, 0(R15)
 	ADDQ DX, DI
@@ -1265,6 +1283,8 @@ TEXT ·directQ8_0x4AVX2(SB), $192-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 2(R8), X4
@@ -1323,7 +1343,6 @@ l2:
 	VPMADDUBSW Y10, Y6, Y10
 	VPMADDWD Y7, Y10, Y11
 	VPADDD Y11, Y3, Y3
-	PREFETCHT0 0(R14)
 	VPABSB Y5, Y6
 	VMOVUPS constant20<>(SB), Y7
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y8
@@ -1368,7 +1387,10 @@ l2:
 	VPMADDUBSW Y8, Y5, Y8
 	VPMADDWD Y6, Y8, Y9
 	VPADDD Y9, Y3, Y3
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VMOVUPS 18(R8), X4
 	VINSERTI128 $1, 18(R9), Y4, Y4
 	VMOVUPS 18(R8)(R12*1), X5
@@ -1407,7 +1429,6 @@ l2:
 	VPMADDUBSW Y11, Y6, Y11
 	VPMADDWD Y9, Y11, Y12
 	VPADDD Y12, Y3, Y3
-	PREFETCHT0 128(R14)
 	VPABSB Y8, Y6
 	VMOVUPS constant20<>(SB), Y7
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y9
@@ -1452,7 +1473,6 @@ l2:
 	VPMADDUBSW Y9, Y6, Y9
 	VPMADDWD Y7, Y9, Y10
 	VPADDD Y10, Y3, Y3
-	PREFETCHT0 192(R14)
 	VPABSB Y4, Y5
 	VMOVUPS constant20<>(SB), Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y7
@@ -1475,7 +1495,10 @@ l2:
 	VPMADDUBSW Y8, Y5, Y8
 	VPMADDWD Y6, Y8, Y9
 	VPADDD Y9, Y3, Y3
-	PREFETCHT0 256(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VPXOR X4, X4, X4
 	VPINSRW $0, 0(R8), X4, X4
 	VPINSRW $1, 0(R8)(R12*1), X4, X4
@@ -1508,11 +1531,12 @@ l2:
 	VMOVUPS Y6, 96(R15)
 	ADDQ $34, R8
 	ADDQ $34, R9
-	ADDQ $272, R14
+	ADDQ $68, R14
 	ADDQ $(4*narrowBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Y0
 	VMOVUPS Y0, 0(DI)
 	ADDQ DX, DI
@@ -1538,7 +1562,9 @@ TEXT ·unpackQ8_0AVX2(SB), NOSPLIT, $0-8
 	LEAQ (R12)(R12*2), R13
 	LEAQ (R8)(R12*4), R9
 	MOVQ productArgs_panel(AX), BX
-	MOVQ productArgs_aheadStep(AX), DX
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
+	MOVQ productArgs_aheadStep(AX), SI
 
 l1:
 	VMOVUPS 2(R8), X0
@@ -1560,8 +1586,6 @@ l1:
 	VMOVUPS Y3, 0(BX)
 	VMOVUPS Y4, 32(BX)
 	VMOVUPS Y1, 64(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VMOVUPS Y0, 96(BX)
 	VMOVUPS 18(R8), X0
 	VINSERTI128 $1, 18(R9), Y0, Y0
@@ -1581,12 +1605,13 @@ l1:
 	VPUNPCKHQDQ Y2, Y0, Y0
 	VMOVUPS Y3, 128(BX)
 	VMOVUPS Y4, 160(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VMOVUPS Y1, 192(BX)
 	VMOVUPS Y0, 224(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ SI, R14
 	VPXOR X0, X0, X0
 	VPINSRW $0, 0(R8), X0, X0
 	VPINSRW $1, 0(R8)(R12*1), X0, X0
@@ -1614,9 +1639,7 @@ TEXT ·tileQ8_0x3AVX2(SB), $256-8
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
 	MOVQ productArgs_panel(AX), BX
-	MOVQ productArgs_aheadStep(AX), R8
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXOR X0, X0, X0
 	VMOVUPS Y0, 0(R15)
 	VMOVUPS Y0, 32(R15)
@@ -1627,6 +1650,7 @@ TEXT ·tileQ8_0x3AVX2(SB), $256-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Y0
 	VMOVUPS Y0, 0(R15)
 	VMOVUPS 32(DI), Y1
@@ -1644,6 +1668,9 @@ TEXT ·tileQ8_0x3AVX2(SB), $256-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
+	MOVQ productArgs_aheadStep(AX), R8
 
 l2:
 	VMOVUPS 0(BX), Y6
@@ -1704,8 +1731,6 @@ l2:
 	VPMADDUBSW Y12, Y9, Y12
 	VPMADDWD Y10, Y12, Y13
 	VPADDD Y13, Y5, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 64(BX), Y6
 	VMOVUPS 352(BX), Y7
 	VPABSB Y6, Y8
@@ -1770,7 +1795,10 @@ l2:
 	VPMADDUBSW Y12, Y9, Y12
 	VPMADDWD Y10, Y12, Y13
 	VPADDD Y13, Y5, Y5
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 128(BX), Y6
 	VMOVUPS 416(BX), Y7
@@ -1804,8 +1832,6 @@ l2:
 	VPMADDUBSW Y12, Y9, Y12
 	VPMADDWD Y10, Y12, Y13
 	VPADDD Y13, Y5, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 160(BX), Y6
 	VMOVUPS 448(BX), Y7
 	VPABSB Y6, Y8
@@ -1870,8 +1896,6 @@ l2:
 	VPMADDUBSW Y12, Y9, Y12
 	VPMADDWD Y10, Y12, Y13
 	VPADDD Y13, Y5, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 224(BX), Y6
 	VMOVUPS 512(BX), Y7
 	VPABSB Y6, Y8
@@ -1904,7 +1928,10 @@ l2:
 	VPMADDUBSW Y12, Y9, Y12
 	VPMADDWD Y10, Y12, Y13
 	VPADDD Y13, Y5, Y5
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 256(BX), Y6
 	VMOVUPS 544(BX), Y7
@@ -1940,6 +1967,7 @@ l2:
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Y0
 	VMOVUPS Y0, 0(DI)
 	VMOVUPS 32(R15), Y1
@@ -1966,9 +1994,7 @@ TEXT ·tileQ8_0x4AVX2(SB), $320-8
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
 	MOVQ productArgs_panel(AX), BX
-	MOVQ productArgs_aheadStep(AX), R8
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXOR X0, X0, X0
 	VMOVUPS Y0, 0(R15)
 	VMOVUPS Y0, 32(R15)
@@ -1981,6 +2007,7 @@ TEXT ·tileQ8_0x4AVX2(SB), $320-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Y0
 	VMOVUPS Y0, 0(R15)
 	VMOVUPS 32(DI), Y1
@@ -2003,6 +2030,9 @@ TEXT ·tileQ8_0x4AVX2(SB), $320-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
+	MOVQ productArgs_aheadStep(AX), R8
 
 l2:
 	VMOVUPS 0(BX), Y8
@@ -2079,8 +2109,6 @@ l2:
 	VPMADDUBSW Y14, Y11, Y14
 	VPMADDWD Y12, Y14, Y15
 	VPADDD Y15, Y7, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 64(BX), Y8
 	VMOVUPS 352(BX), Y9
 	VPABSB Y8, Y10
@@ -2163,7 +2191,10 @@ l2:
 	VPMADDUBSW Y14, Y11, Y14
 	VPMADDWD Y12, Y14, Y15
 	VPADDD Y15, Y7, Y7
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 128(BX), Y8
 	VMOVUPS 416(BX), Y9
@@ -2206,8 +2237,6 @@ l2:
 	VPMADDUBSW Y14, Y11, Y14
 	VPMADDWD Y12, Y14, Y15
 	VPADDD Y15, Y7, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 160(BX), Y8
 	VMOVUPS 448(BX), Y9
 	VPABSB Y8, Y10
@@ -2290,8 +2319,6 @@ l2:
 	VPMADDUBSW Y14, Y11, Y14
 	VPMADDWD Y12, Y14, Y15
 	VPADDD Y15, Y7, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 224(BX), Y8
 	VMOVUPS 512(BX), Y9
 	VPABSB Y8, Y10
@@ -2333,7 +2360,10 @@ l2:
 	VPMADDUBSW Y14, Y11, Y14
 	VPMADDWD Y12, Y14, Y15
 	VPADDD Y15, Y7, Y7
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 256(BX), Y8
 	VMOVUPS 544(BX), Y9
@@ -2378,6 +2408,7 @@ l2:
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Y0
 	VMOVUPS Y0, 0(DI)
 	VMOVUPS 32(R15), Y1
@@ -2411,16 +2442,18 @@ TEXT ·directQ4_0x1AVX2(SB), NOSPLIT, $0-8
 	LEAQ (R12)(R12*2), R13
 	LEAQ (R8)(R12*4), R9
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXOR X0, X0, X0
 	VMOVUPS Y0, Y1
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Y1
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 2(R8), X2
@@ -2451,7 +2484,6 @@ l2:
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y5
 	VPMADDUBSW Y5, Y4, Y7
 	VPADDW Y7, Y0, Y0
-	PREFETCHT0 0(R14)
 	VPSRLD $4, Y6, Y4
 	VPAND constant21<>(SB), Y4, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y5
@@ -2466,7 +2498,6 @@ l2:
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y5
 	VPMADDUBSW Y5, Y4, Y6
 	VPADDW Y6, Y0, Y0
-	PREFETCHT0 64(R14)
 	VPAND constant21<>(SB), Y2, Y3
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y4
 	VPMADDUBSW Y4, Y3, Y5
@@ -2476,7 +2507,10 @@ l2:
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y4
 	VPMADDUBSW Y4, Y3, Y5
 	VPADDW Y5, Y0, Y0
-	PREFETCHT0 128(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VPXOR X2, X2, X2
 	VPINSRW $0, 0(R8), X2, X2
 	VPINSRW $1, 0(R8)(R12*1), X2, X2
@@ -2497,11 +2531,12 @@ l2:
 	VFMADD231PS Y4, Y0, Y1
 	ADDQ $18, R8
 	ADDQ $18, R9
-	ADDQ $144, R14
+	ADDQ $36, R14
 	ADDQ $(1*narrowBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS Y1, 0(DI)
 	ADDQ DX, DI
 	MOVQ R14, productArgs_ahead(AX)
@@ -2517,19 +2552,21 @@ TEXT ·directQ4_0x2AVX2(SB), NOSPLIT, $0-8
 	LEAQ (R12)(R12*2), R13
 	LEAQ (R8)(R12*4), R9
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXOR X0, X0, X0
 	VMOVUPS Y0, Y1
 	VMOVUPS Y0, Y3
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Y1
 	ADDQ DX, DI
 	VMOVUPS 0(DI), Y3
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 2(R8), X4
@@ -2568,7 +2605,6 @@ l2:
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Y7
 	VPMADDUBSW Y7, Y6, Y9
 	VPADDW Y9, Y2, Y2
-	PREFETCHT0 0(R14)
 	VPSRLD $4, Y8, Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y7
@@ -2592,7 +2628,6 @@ l2:
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+24)(SI), Y7
 	VPMADDUBSW Y7, Y6, Y8
 	VPADDW Y8, Y2, Y2
-	PREFETCHT0 64(R14)
 	VPAND constant21<>(SB), Y4, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y6
 	VPMADDUBSW Y6, Y5, Y7
@@ -2608,7 +2643,10 @@ l2:
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+28)(SI), Y6
 	VPMADDUBSW Y6, Y5, Y7
 	VPADDW Y7, Y2, Y2
-	PREFETCHT0 128(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VPXOR X4, X4, X4
 	VPINSRW $0, 0(R8), X4, X4
 	VPINSRW $1, 0(R8)(R12*1), X4, X4
@@ -2636,11 +2674,12 @@ l2:
 	VFMADD231PS Y6, Y2, Y3
 	ADDQ $18, R8
 	ADDQ $18, R9
-	ADDQ $144, R14
+	ADDQ $36, R14
 	ADDQ $(2*narrowBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS Y1, 0(DI)
 	ADDQ DX, DI
 	VMOVUPS Y3, 0(DI)
@@ -2660,7 +2699,6 @@ TEXT ·directQ4_0x3AVX2(SB), $160-8
 	LEAQ (R12)(R12*2), R13
 	LEAQ (R8)(R12*4), R9
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXOR X0, X0, X0
 	VMOVUPS Y0, 0(R15)
 	VMOVUPS Y0, 32(R15)
@@ -2668,6 +2706,7 @@ TEXT ·directQ4_0x3AVX2(SB), $160-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Y0
 	VMOVUPS Y0, 0(R15)
 	ADDQ DX, DI
@@ -2679,6 +2718,8 @@ TEXT ·directQ4_0x3AVX2(SB), $160-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 2(R8), X3
@@ -2725,7 +2766,6 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+4)(SI), Y6
 	VPMADDUBSW Y6, Y5, Y8
 	VPADDW Y8, Y2, Y2
-	PREFETCHT0 0(R14)
 	VPSRLD $4, Y7, Y5
 	VPAND constant21<>(SB), Y5, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y6
@@ -2758,7 +2798,6 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+24)(SI), Y6
 	VPMADDUBSW Y6, Y5, Y7
 	VPADDW Y7, Y2, Y2
-	PREFETCHT0 64(R14)
 	VPAND constant21<>(SB), Y3, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y5
 	VPMADDUBSW Y5, Y4, Y6
@@ -2780,7 +2819,10 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+28)(SI), Y5
 	VPMADDUBSW Y5, Y4, Y6
 	VPADDW Y6, Y2, Y2
-	PREFETCHT0 128(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VPXOR X3, X3, X3
 	VPINSRW $0, 0(R8), X3, X3
 	VPINSRW $1, 0(R8)(R12*1), X3, X3
@@ -2818,11 +2860,12 @@ l2:
 	VMOVUPS Y5, 64(R15)
 	ADDQ $18, R8
 	ADDQ $18, R9
-	ADDQ $144, R14
+	ADDQ $36, R14
 	ADDQ $(3*narrowBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Y0
 	VMOVUPS Y0, 0(DI)
 	ADDQ DX, DI
@@ -2847,7 +2890,6 @@ TEXT ·directQ4_0x4AVX2(SB), $192-8
 	LEAQ (R12)(R12*2), R13
 	LEAQ (R8)(R12*4), R9
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXOR X0, X0, X0
 	VMOVUPS Y0, 0(R15)
 	VMOVUPS Y0, 32(R15)
@@ -2856,6 +2898,7 @@ TEXT ·directQ4_0x4AVX2(SB), $192-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Y0
 	VMOVUPS Y0, 0(R15)
 	ADDQ DX, DI
@@ -2870,6 +2913,8 @@ TEXT ·directQ4_0x4AVX2(SB), $192-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 2(R8), X4
@@ -2924,7 +2969,6 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+4)(SI), Y7
 	VPMADDUBSW Y7, Y6, Y9
 	VPADDW Y9, Y3, Y3
-	PREFETCHT0 0(R14)
 	VPSRLD $4, Y8, Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y7
@@ -2966,7 +3010,6 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+24)(SI), Y7
 	VPMADDUBSW Y7, Y6, Y8
 	VPADDW Y8, Y3, Y3
-	PREFETCHT0 64(R14)
 	VPAND constant21<>(SB), Y4, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y6
 	VPMADDUBSW Y6, Y5, Y7
@@ -2994,7 +3037,10 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+28)(SI), Y6
 	VPMADDUBSW Y6, Y5, Y7
 	VPADDW Y7, Y3, Y3
-	PREFETCHT0 128(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VPXOR X4, X4, X4
 	VPINSRW $0, 0(R8), X4, X4
 	VPINSRW $1, 0(R8)(R12*1), X4, X4
@@ -3040,11 +3086,12 @@ l2:
 	VMOVUPS Y6, 96(R15)
 	ADDQ $18, R8
 	ADDQ $18, R9
-	ADDQ $144, R14
+	ADDQ $36, R14
 	ADDQ $(4*narrowBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Y0
 	VMOVUPS Y0, 0(DI)
 	ADDQ DX, DI
@@ -3070,7 +3117,9 @@ TEXT ·unpackQ4_0AVX2(SB), NOSPLIT, $0-8
 	LEAQ (R12)(R12*2), R13
 	LEAQ (R8)(R12*4), R9
 	MOVQ productArgs_panel(AX), BX
-	MOVQ productArgs_aheadStep(AX), DX
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
+	MOVQ productArgs_aheadStep(AX), SI
 
 l1:
 	VMOVUPS 2(R8), X0
@@ -3099,8 +3148,6 @@ l1:
 	VPSRLD $4, Y4, Y2
 	VPAND constant21<>(SB), Y2, Y2
 	VMOVUPS Y2, 96(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPAND constant21<>(SB), Y1, Y2
 	VMOVUPS Y2, 128(BX)
 	VPSRLD $4, Y1, Y2
@@ -3111,8 +3158,11 @@ l1:
 	VPSRLD $4, Y0, Y1
 	VPAND constant21<>(SB), Y1, Y1
 	VMOVUPS Y1, 224(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ SI, R14
 	VPXOR X0, X0, X0
 	VPINSRW $0, 0(R8), X0, X0
 	VPINSRW $1, 0(R8)(R12*1), X0, X0
@@ -3141,9 +3191,7 @@ TEXT ·tileQ4_0x3AVX2(SB), $256-8
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
 	MOVQ productArgs_panel(AX), BX
-	MOVQ productArgs_aheadStep(AX), R8
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXOR X0, X0, X0
 	VMOVUPS Y0, 0(R15)
 	VMOVUPS Y0, 32(R15)
@@ -3154,6 +3202,7 @@ TEXT ·tileQ4_0x3AVX2(SB), $256-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Y0
 	VMOVUPS Y0, 0(R15)
 	VMOVUPS 32(DI), Y1
@@ -3171,6 +3220,9 @@ TEXT ·tileQ4_0x3AVX2(SB), $256-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
+	MOVQ productArgs_aheadStep(AX), R8
 
 l2:
 	VMOVUPS 0(BX), Y6
@@ -3218,8 +3270,6 @@ l2:
 	VPADDW Y9, Y4, Y4
 	VPMADDUBSW Y8, Y7, Y9
 	VPADDW Y9, Y5, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 96(BX), Y6
 	VMOVUPS 384(BX), Y7
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y8
@@ -3271,8 +3321,6 @@ l2:
 	VPADDW Y9, Y4, Y4
 	VPMADDUBSW Y8, Y7, Y9
 	VPADDW Y9, Y5, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 192(BX), Y6
 	VMOVUPS 480(BX), Y7
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y8
@@ -3307,7 +3355,10 @@ l2:
 	VPADDW Y9, Y4, Y4
 	VPMADDUBSW Y8, Y7, Y9
 	VPADDW Y9, Y5, Y5
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 256(BX), Y6
 	VMOVUPS 544(BX), Y7
@@ -3358,6 +3409,7 @@ l2:
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Y0
 	VMOVUPS Y0, 0(DI)
 	VMOVUPS 32(R15), Y1
@@ -3384,9 +3436,7 @@ TEXT ·tileQ4_0x4AVX2(SB), $320-8
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
 	MOVQ productArgs_panel(AX), BX
-	MOVQ productArgs_aheadStep(AX), R8
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXOR X0, X0, X0
 	VMOVUPS Y0, 0(R15)
 	VMOVUPS Y0, 32(R15)
@@ -3399,6 +3449,7 @@ TEXT ·tileQ4_0x4AVX2(SB), $320-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Y0
 	VMOVUPS Y0, 0(R15)
 	VMOVUPS 32(DI), Y1
@@ -3421,6 +3472,9 @@ TEXT ·tileQ4_0x4AVX2(SB), $320-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
+	MOVQ productArgs_aheadStep(AX), R8
 
 l2:
 	VMOVUPS 0(BX), Y8
@@ -3481,8 +3535,6 @@ l2:
 	VPADDW Y11, Y6, Y6
 	VPMADDUBSW Y10, Y9, Y11
 	VPADDW Y11, Y7, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 96(BX), Y8
 	VMOVUPS 384(BX), Y9
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y10
@@ -3549,8 +3601,6 @@ l2:
 	VPADDW Y11, Y6, Y6
 	VPMADDUBSW Y10, Y9, Y11
 	VPADDW Y11, Y7, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 192(BX), Y8
 	VMOVUPS 480(BX), Y9
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y10
@@ -3595,7 +3645,10 @@ l2:
 	VPADDW Y11, Y6, Y6
 	VPMADDUBSW Y10, Y9, Y11
 	VPADDW Y11, Y7, Y7
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 256(BX), Y8
 	VMOVUPS 544(BX), Y9
@@ -3660,6 +3713,7 @@ l2:
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Y0
 	VMOVUPS Y0, 0(DI)
 	VMOVUPS 32(R15), Y1
@@ -3695,17 +3749,19 @@ TEXT ·directQ4Kx1AVX2(SB), $288-8
 	LEAQ (R12)(R12*2), R13
 	LEAQ (R8)(R12*4), R9
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXOR X0, X0, X0
 	VMOVUPS Y0, 0(R15)
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Y0
 	VMOVUPS Y0, 0(R15)
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 0(R8), X2
@@ -3796,7 +3852,6 @@ l2:
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	PREFETCHT0 0(R14)
 	VPAND constant21<>(SB), Y9, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -3813,7 +3868,6 @@ l2:
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	PREFETCHT0 64(R14)
 	VMOVUPS 32(R15), Y8
 	VPSHUFB constant28<>(SB), Y8, Y8
 	VPMADDWD Y8, Y0, Y1
@@ -3831,7 +3885,6 @@ l2:
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	PREFETCHT0 128(R14)
 	VPSRLD $4, Y2, Y8
 	VPAND constant21<>(SB), Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y11
@@ -3842,6 +3895,10 @@ l2:
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VPSRLD $4, Y10, Y8
 	VPAND constant21<>(SB), Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y11
@@ -3852,7 +3909,6 @@ l2:
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	PREFETCHT0 192(R14)
 	VPSRLD $4, Y4, Y8
 	VPAND constant21<>(SB), Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y11
@@ -3901,7 +3957,6 @@ l2:
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	PREFETCHT0 256(R14)
 	VPAND constant21<>(SB), Y3, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -3918,7 +3973,6 @@ l2:
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	PREFETCHT0 320(R14)
 	VPAND constant21<>(SB), Y7, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -3935,12 +3989,15 @@ l2:
 	VPAND constant21<>(SB), Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
-	PREFETCHT0 384(R14)
 	VPSRLD $4, Y6, Y8
 	VPAND constant21<>(SB), Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VPSRLD $4, Y3, Y8
 	VPAND constant21<>(SB), Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y11
@@ -3956,7 +4013,6 @@ l2:
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	PREFETCHT0 448(R14)
 	VPSRLD $4, Y10, Y8
 	VPAND constant21<>(SB), Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y11
@@ -3972,7 +4028,6 @@ l2:
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	PREFETCHT0 512(R14)
 	VMOVUPS 32(R15), Y8
 	VPSHUFB constant31<>(SB), Y8, Y8
 	VPMADDWD Y8, Y0, Y11
@@ -4024,7 +4079,6 @@ l2:
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	PREFETCHT0 576(R14)
 	VPAND constant21<>(SB), Y9, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -4037,11 +4091,14 @@ l2:
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
+	PREFETCHT1 128(R14)
+	PREFETCHT1 128(R14)(DI*1)
+	PREFETCHT1 128(R14)(DI*2)
+	PREFETCHT1 128(R14)(DX*1)
 	VPAND constant21<>(SB), Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	PREFETCHT0 640(R14)
 	VMOVUPS 64(R15), Y8
 	VPSHUFB constant28<>(SB), Y8, Y8
 	VPMADDWD Y8, Y0, Y11
@@ -4060,7 +4117,6 @@ l2:
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	PREFETCHT0 704(R14)
 	VPSRLD $4, Y2, Y8
 	VPAND constant21<>(SB), Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y11
@@ -4081,7 +4137,6 @@ l2:
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	PREFETCHT0 768(R14)
 	VPSRLD $4, Y4, Y8
 	VPAND constant21<>(SB), Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y11
@@ -4130,7 +4185,6 @@ l2:
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	PREFETCHT0 832(R14)
 	VPAND constant21<>(SB), Y3, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -4139,6 +4193,10 @@ l2:
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
+	PREFETCHT1 192(R14)
+	PREFETCHT1 192(R14)(DI*1)
+	PREFETCHT1 192(R14)(DI*2)
+	PREFETCHT1 192(R14)(DX*1)
 	VPAND constant21<>(SB), Y9, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -4147,7 +4205,6 @@ l2:
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	PREFETCHT0 896(R14)
 	VPAND constant21<>(SB), Y7, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -4164,7 +4221,6 @@ l2:
 	VPAND constant21<>(SB), Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
-	PREFETCHT0 960(R14)
 	VPSRLD $4, Y6, Y8
 	VPAND constant21<>(SB), Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y11
@@ -4185,7 +4241,6 @@ l2:
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	PREFETCHT0 1024(R14)
 	VPSRLD $4, Y10, Y8
 	VPAND constant21<>(SB), Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y11
@@ -4201,7 +4256,10 @@ l2:
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	PREFETCHT0 1088(R14)
+	PREFETCHT1 256(R14)
+	PREFETCHT1 256(R14)(DI*1)
+	PREFETCHT1 256(R14)(DI*2)
+	PREFETCHT1 256(R14)(DX*1)
 	VMOVUPS 64(R15), Y8
 	VPSHUFB constant31<>(SB), Y8, Y8
 	VPMADDWD Y8, Y0, Y11
@@ -4236,11 +4294,12 @@ l2:
 	VMOVUPS Y5, 0(R15)
 	ADDQ $144, R8
 	ADDQ $144, R9
-	ADDQ $1152, R14
+	ADDQ $288, R14
 	ADDQ $(1*wideBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Y0
 	VMOVUPS Y0, 0(DI)
 	ADDQ DX, DI
@@ -4259,13 +4318,13 @@ TEXT ·directQ4Kx2AVX2(SB), $576-8
 	LEAQ (R12)(R12*2), R13
 	LEAQ (R8)(R12*4), R9
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXOR X0, X0, X0
 	VMOVUPS Y0, 0(R15)
 	VMOVUPS Y0, 32(R15)
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Y0
 	VMOVUPS Y0, 0(R15)
 	ADDQ DX, DI
@@ -4274,6 +4333,8 @@ TEXT ·directQ4Kx2AVX2(SB), $576-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 0(R8), X4
@@ -4377,7 +4438,6 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+12)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	PREFETCHT0 0(R14)
 	VPAND constant21<>(SB), Y11, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -4408,7 +4468,6 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+28)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	PREFETCHT0 64(R14)
 	VMOVUPS 64(R15), Y6
 	VPSHUFB constant28<>(SB), Y6, Y6
 	VPMADDWD Y6, Y0, Y1
@@ -4435,7 +4494,6 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+40)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	PREFETCHT0 128(R14)
 	VPSRLD $4, Y4, Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y9
@@ -4452,6 +4510,10 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+48)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VPSRLD $4, Y12, Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y9
@@ -4469,7 +4531,6 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+56)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	PREFETCHT0 192(R14)
 	VMOVUPS 256(R15), Y6
 	VPSRLD $4, Y6, Y6
 	VPAND constant21<>(SB), Y6, Y6
@@ -4531,7 +4592,6 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+68)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	PREFETCHT0 256(R14)
 	VPAND constant21<>(SB), Y5, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -4560,7 +4620,6 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+84)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	PREFETCHT0 320(R14)
 	VMOVUPS 352(R15), Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y9
@@ -4589,7 +4648,6 @@ l2:
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+96)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	PREFETCHT0 384(R14)
 	VPSRLD $4, Y8, Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y9
@@ -4598,6 +4656,10 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+100)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VPSRLD $4, Y5, Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y9
@@ -4622,7 +4684,6 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+112)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	PREFETCHT0 448(R14)
 	VPSRLD $4, Y12, Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y9
@@ -4649,7 +4710,6 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+124)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	PREFETCHT0 512(R14)
 	VMOVUPS 64(R15), Y6
 	VPSHUFB constant31<>(SB), Y6, Y6
 	VPMADDWD Y6, Y0, Y9
@@ -4716,7 +4776,6 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+140)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	PREFETCHT0 576(R14)
 	VPAND constant21<>(SB), Y11, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -4739,6 +4798,10 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+152)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
+	PREFETCHT1 128(R14)
+	PREFETCHT1 128(R14)(DI*1)
+	PREFETCHT1 128(R14)(DI*2)
+	PREFETCHT1 128(R14)(DX*1)
 	VMOVUPS 384(R15), Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y9
@@ -4747,7 +4810,6 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+156)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	PREFETCHT0 640(R14)
 	VMOVUPS 96(R15), Y6
 	VPSHUFB constant28<>(SB), Y6, Y6
 	VPMADDWD Y6, Y0, Y9
@@ -4776,7 +4838,6 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+168)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	PREFETCHT0 704(R14)
 	VPSRLD $4, Y4, Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y9
@@ -4810,7 +4871,6 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+184)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	PREFETCHT0 768(R14)
 	VMOVUPS 384(R15), Y6
 	VPSRLD $4, Y6, Y6
 	VPAND constant21<>(SB), Y6, Y6
@@ -4872,7 +4932,6 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+196)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	PREFETCHT0 832(R14)
 	VPAND constant21<>(SB), Y5, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -4887,6 +4946,10 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+204)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
+	PREFETCHT1 192(R14)
+	PREFETCHT1 192(R14)(DI*1)
+	PREFETCHT1 192(R14)(DI*2)
+	PREFETCHT1 192(R14)(DX*1)
 	VPAND constant21<>(SB), Y11, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -4901,7 +4964,6 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+212)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	PREFETCHT0 896(R14)
 	VMOVUPS 480(R15), Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y9
@@ -4930,7 +4992,6 @@ l2:
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+224)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	PREFETCHT0 960(R14)
 	VPSRLD $4, Y8, Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y9
@@ -4963,7 +5024,6 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+240)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	PREFETCHT0 1024(R14)
 	VPSRLD $4, Y12, Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y9
@@ -4990,7 +5050,10 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+252)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	PREFETCHT0 1088(R14)
+	PREFETCHT1 256(R14)
+	PREFETCHT1 256(R14)(DI*1)
+	PREFETCHT1 256(R14)(DI*2)
+	PREFETCHT1 256(R14)(DX*1)
 	VMOVUPS 96(R15), Y6
 	VPSHUFB constant31<>(SB), Y6, Y6
 	VPMADDWD Y6, Y0, Y9
@@ -5045,11 +5108,12 @@ l2:
 	VMOVUPS Y7, 32(R15)
 	ADDQ $144, R8
 	ADDQ $144, R9
-	ADDQ $1152, R14
+	ADDQ $288, R14
 	ADDQ $(2*wideBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Y0
 	VMOVUPS Y0, 0(DI)
 	ADDQ DX, DI
@@ -5071,7 +5135,6 @@ TEXT ·directQ4Kx3AVX2(SB), $576-8
 	LEAQ (R12)(R12*2), R13
 	LEAQ (R8)(R12*4), R9
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXOR X0, X0, X0
 	VMOVUPS Y0, 0(R15)
 	VMOVUPS Y0, 64(R15)
@@ -5079,6 +5142,7 @@ TEXT ·directQ4Kx3AVX2(SB), $576-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Y0
 	VMOVUPS Y0, 0(R15)
 	ADDQ DX, DI
@@ -5090,6 +5154,8 @@ TEXT ·directQ4Kx3AVX2(SB), $576-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 0(R8), X3
@@ -5203,7 +5269,6 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	PREFETCHT0 0(R14)
 	VPAND constant21<>(SB), Y10, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -5245,7 +5310,6 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+28)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	PREFETCHT0 64(R14)
 	VMOVUPS 192(R15), Y5
 	VPSHUFB constant28<>(SB), Y5, Y5
 	VPMADDWD Y5, Y0, Y9
@@ -5284,7 +5348,6 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+40)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	PREFETCHT0 128(R14)
 	VPSRLD $4, Y3, Y5
 	VPAND constant21<>(SB), Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y9
@@ -5307,6 +5370,10 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+48)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VPSRLD $4, Y11, Y5
 	VPAND constant21<>(SB), Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y9
@@ -5329,7 +5396,6 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+56)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	PREFETCHT0 192(R14)
 	VMOVUPS 384(R15), Y5
 	VPSRLD $4, Y5, Y5
 	VPAND constant21<>(SB), Y5, Y5
@@ -5403,7 +5469,6 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+68)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	PREFETCHT0 256(R14)
 	VPAND constant21<>(SB), Y4, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -5444,7 +5509,6 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+84)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	PREFETCHT0 320(R14)
 	VPAND constant21<>(SB), Y8, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -5485,7 +5549,6 @@ l2:
 	VPMADDUBSW Y9, Y5, Y1
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+96)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y2
-	PREFETCHT0 384(R14)
 	VPSRLD $4, Y7, Y5
 	VPAND constant21<>(SB), Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y9
@@ -5497,6 +5560,10 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+100)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VPSRLD $4, Y4, Y5
 	VPAND constant21<>(SB), Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y9
@@ -5530,7 +5597,6 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+112)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	PREFETCHT0 448(R14)
 	VPSRLD $4, Y11, Y5
 	VPAND constant21<>(SB), Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y9
@@ -5565,7 +5631,6 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+124)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	PREFETCHT0 512(R14)
 	VMOVUPS 192(R15), Y5
 	VPSHUFB constant31<>(SB), Y5, Y5
 	VPMADDWD Y5, Y0, Y9
@@ -5647,7 +5712,6 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+140)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	PREFETCHT0 576(R14)
 	VPAND constant21<>(SB), Y10, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -5678,6 +5742,10 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+152)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
+	PREFETCHT1 128(R14)
+	PREFETCHT1 128(R14)(DI*1)
+	PREFETCHT1 128(R14)(DI*2)
+	PREFETCHT1 128(R14)(DX*1)
 	VMOVUPS 448(R15), Y5
 	VPAND constant21<>(SB), Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y9
@@ -5689,7 +5757,6 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+156)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	PREFETCHT0 640(R14)
 	VMOVUPS 224(R15), Y5
 	VPSHUFB constant28<>(SB), Y5, Y5
 	VPMADDWD Y5, Y0, Y9
@@ -5731,7 +5798,6 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+168)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	PREFETCHT0 704(R14)
 	VPSRLD $4, Y3, Y5
 	VPAND constant21<>(SB), Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y9
@@ -5776,7 +5842,6 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+184)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	PREFETCHT0 768(R14)
 	VMOVUPS 448(R15), Y5
 	VPSRLD $4, Y5, Y5
 	VPAND constant21<>(SB), Y5, Y5
@@ -5850,7 +5915,6 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+196)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	PREFETCHT0 832(R14)
 	VPAND constant21<>(SB), Y4, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -5871,6 +5935,10 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+204)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
+	PREFETCHT1 192(R14)
+	PREFETCHT1 192(R14)(DI*1)
+	PREFETCHT1 192(R14)(DI*2)
+	PREFETCHT1 192(R14)(DX*1)
 	VPAND constant21<>(SB), Y10, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -5891,7 +5959,6 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+212)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	PREFETCHT0 896(R14)
 	VPAND constant21<>(SB), Y8, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -5932,7 +5999,6 @@ l2:
 	VPMADDUBSW Y9, Y5, Y1
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+224)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y2
-	PREFETCHT0 960(R14)
 	VPSRLD $4, Y7, Y5
 	VPAND constant21<>(SB), Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y9
@@ -5977,7 +6043,6 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+240)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	PREFETCHT0 1024(R14)
 	VPSRLD $4, Y11, Y5
 	VPAND constant21<>(SB), Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y9
@@ -6012,7 +6077,10 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+252)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	PREFETCHT0 1088(R14)
+	PREFETCHT1 256(R14)
+	PREFETCHT1 256(R14)(DI*1)
+	PREFETCHT1 256(R14)(DI*2)
+	PREFETCHT1 256(R14)(DX*1)
 	VMOVUPS 224(R15), Y5
 	VPSHUFB constant31<>(SB), Y5, Y5
 	VPMADDWD Y5, Y0, Y9
@@ -6090,11 +6158,12 @@ l2:
 	VMOVUPS Y6, 128(R15)
 	ADDQ $144, R8
 	ADDQ $144, R9
-	ADDQ $1152, R14
+	ADDQ $288, R14
 	ADDQ $(3*wideBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Y0
 	VMOVUPS Y0, 0(DI)
 	ADDQ DX, DI
@@ -6119,7 +6188,6 @@ TEXT ·directQ4Kx4AVX2(SB), $768-8
 	LEAQ (R12)(R12*2), R13
 	LEAQ (R8)(R12*4), R9
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXOR X0, X0, X0
 	VMOVUPS Y0, 0(R15)
 	VMOVUPS Y0, 64(R15)
@@ -6128,6 +6196,7 @@ TEXT ·directQ4Kx4AVX2(SB), $768-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Y0
 	VMOVUPS Y0, 0(R15)
 	ADDQ DX, DI
@@ -6142,6 +6211,8 @@ TEXT ·directQ4Kx4AVX2(SB), $768-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 0(R8), X4
@@ -6267,7 +6338,6 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+12)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	PREFETCHT0 0(R14)
 	VPAND constant21<>(SB), Y11, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -6322,7 +6392,6 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+28)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	PREFETCHT0 64(R14)
 	VMOVUPS 256(R15), Y6
 	VPSHUFB constant28<>(SB), Y6, Y6
 	VPMADDWD Y6, Y0, Y9
@@ -6371,7 +6440,6 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+40)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	PREFETCHT0 128(R14)
 	VPSRLD $4, Y4, Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y9
@@ -6400,6 +6468,10 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+48)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VPSRLD $4, Y12, Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y9
@@ -6429,7 +6501,6 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+56)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	PREFETCHT0 192(R14)
 	VMOVUPS 448(R15), Y6
 	VPSRLD $4, Y6, Y6
 	VPAND constant21<>(SB), Y6, Y6
@@ -6515,7 +6586,6 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+68)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	PREFETCHT0 256(R14)
 	VPAND constant21<>(SB), Y5, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -6568,7 +6638,6 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+84)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	PREFETCHT0 320(R14)
 	VMOVUPS 544(R15), Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y9
@@ -6621,7 +6690,6 @@ l2:
 	VPMADDUBSW Y9, Y6, Y2
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+96)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
-	PREFETCHT0 384(R14)
 	VPSRLD $4, Y8, Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y9
@@ -6636,6 +6704,10 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+100)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VPSRLD $4, Y5, Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y9
@@ -6678,7 +6750,6 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+112)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	PREFETCHT0 448(R14)
 	VPSRLD $4, Y12, Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y9
@@ -6723,7 +6794,6 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+124)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	PREFETCHT0 512(R14)
 	VMOVUPS 256(R15), Y6
 	VPSHUFB constant31<>(SB), Y6, Y6
 	VPMADDWD Y6, Y0, Y9
@@ -6820,7 +6890,6 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+140)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	PREFETCHT0 576(R14)
 	VPAND constant21<>(SB), Y11, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -6861,6 +6930,10 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+152)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
+	PREFETCHT1 128(R14)
+	PREFETCHT1 128(R14)(DI*1)
+	PREFETCHT1 128(R14)(DI*2)
+	PREFETCHT1 128(R14)(DX*1)
 	VMOVUPS 576(R15), Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y9
@@ -6875,7 +6948,6 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+156)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	PREFETCHT0 640(R14)
 	VMOVUPS 288(R15), Y6
 	VPSHUFB constant28<>(SB), Y6, Y6
 	VPMADDWD Y6, Y0, Y9
@@ -6928,7 +7000,6 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+168)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	PREFETCHT0 704(R14)
 	VPSRLD $4, Y4, Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y9
@@ -6986,7 +7057,6 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+184)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	PREFETCHT0 768(R14)
 	VMOVUPS 576(R15), Y6
 	VPSRLD $4, Y6, Y6
 	VPAND constant21<>(SB), Y6, Y6
@@ -7072,7 +7142,6 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+196)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	PREFETCHT0 832(R14)
 	VPAND constant21<>(SB), Y5, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -7099,6 +7168,10 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+204)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
+	PREFETCHT1 192(R14)
+	PREFETCHT1 192(R14)(DI*1)
+	PREFETCHT1 192(R14)(DI*2)
+	PREFETCHT1 192(R14)(DX*1)
 	VPAND constant21<>(SB), Y11, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -7125,7 +7198,6 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+212)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	PREFETCHT0 896(R14)
 	VMOVUPS 672(R15), Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y9
@@ -7178,7 +7250,6 @@ l2:
 	VPMADDUBSW Y9, Y6, Y2
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+224)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
-	PREFETCHT0 960(R14)
 	VPSRLD $4, Y8, Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y9
@@ -7235,7 +7306,6 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+240)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	PREFETCHT0 1024(R14)
 	VPSRLD $4, Y12, Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y9
@@ -7280,7 +7350,10 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+252)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	PREFETCHT0 1088(R14)
+	PREFETCHT1 256(R14)
+	PREFETCHT1 256(R14)(DI*1)
+	PREFETCHT1 256(R14)(DI*2)
+	PREFETCHT1 256(R14)(DX*1)
 	VMOVUPS 288(R15), Y6
 	VPSHUFB constant31<>(SB), Y6, Y6
 	VPMADDWD Y6, Y0, Y9
@@ -7379,11 +7452,12 @@ l2:
 	VMOVUPS Y7, 192(R15)
 	ADDQ $144, R8
 	ADDQ $144, R9
-	ADDQ $1152, R14
+	ADDQ $288, R14
 	ADDQ $(4*wideBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Y0
 	VMOVUPS Y0, 0(DI)
 	ADDQ DX, DI
@@ -7411,7 +7485,9 @@ TEXT ·unpackQ4KAVX2(SB), $256-8
 	LEAQ (R12)(R12*2), R13
 	LEAQ (R8)(R12*4), R9
 	MOVQ productArgs_panel(AX), BX
-	MOVQ productArgs_aheadStep(AX), DX
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
+	MOVQ productArgs_aheadStep(AX), SI
 
 l1:
 	VMOVUPS 0(R8), X0
@@ -7503,8 +7579,6 @@ l1:
 	VMOVUPS Y6, 192(BX)
 	VPAND constant21<>(SB), Y2, Y6
 	VMOVUPS Y6, 224(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VMOVUPS 0(R15), Y6
 	VPSHUFB constant28<>(SB), Y6, Y6
 	VMOVUPS Y6, 256(BX)
@@ -7526,8 +7600,6 @@ l1:
 	VPSRLD $4, Y8, Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VMOVUPS Y6, 448(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPSRLD $4, Y5, Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VMOVUPS Y6, 480(BX)
@@ -7577,8 +7649,11 @@ l1:
 	VMOVUPS Y6, 640(BX)
 	VPAND constant21<>(SB), Y0, Y6
 	VMOVUPS Y6, 672(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ SI, R14
 	VPAND constant21<>(SB), Y7, Y6
 	VMOVUPS Y6, 704(BX)
 	VPAND constant21<>(SB), Y8, Y6
@@ -7596,8 +7671,6 @@ l1:
 	VPSRLD $4, Y4, Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VMOVUPS Y6, 896(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPSRLD $4, Y1, Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VMOVUPS Y6, 928(BX)
@@ -7619,8 +7692,6 @@ l1:
 	VMOVUPS 0(R15), Y6
 	VPSHUFB constant31<>(SB), Y6, Y6
 	VMOVUPS Y6, 1120(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VMOVUPS 80(R8), X0
 	VINSERTI128 $1, 80(R9), Y0, Y0
 	VMOVUPS 80(R8)(R12*1), X1
@@ -7667,8 +7738,11 @@ l1:
 	VMOVUPS Y6, 1312(BX)
 	VPAND constant21<>(SB), Y5, Y6
 	VMOVUPS Y6, 1344(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ SI, R14
 	VPAND constant21<>(SB), Y2, Y6
 	VMOVUPS Y6, 1376(BX)
 	VMOVUPS 32(R15), Y6
@@ -7689,8 +7763,6 @@ l1:
 	VPSRLD $4, Y7, Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VMOVUPS Y6, 1568(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPSRLD $4, Y8, Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VMOVUPS Y6, 1600(BX)
@@ -7741,8 +7813,6 @@ l1:
 	VMOVUPS Y6, 1760(BX)
 	VPAND constant21<>(SB), Y1, Y6
 	VMOVUPS Y6, 1792(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPAND constant21<>(SB), Y0, Y6
 	VMOVUPS Y6, 1824(BX)
 	VPAND constant21<>(SB), Y7, Y6
@@ -7759,8 +7829,11 @@ l1:
 	VPSRLD $4, Y3, Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VMOVUPS Y6, 2016(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ SI, R14
 	VPSRLD $4, Y4, Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VMOVUPS Y6, 2048(BX)
@@ -7817,9 +7890,7 @@ TEXT ·tileQ4Kx3AVX2(SB), $448-8
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
 	MOVQ productArgs_panel(AX), BX
-	MOVQ productArgs_aheadStep(AX), R8
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXOR X0, X0, X0
 	VMOVUPS Y0, 0(R15)
 	VMOVUPS Y0, 64(R15)
@@ -7830,6 +7901,7 @@ TEXT ·tileQ4Kx3AVX2(SB), $448-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Y0
 	VMOVUPS Y0, 0(R15)
 	VMOVUPS 32(DI), Y1
@@ -7847,6 +7919,9 @@ TEXT ·tileQ4Kx3AVX2(SB), $448-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
+	MOVQ productArgs_aheadStep(AX), R8
 
 l2:
 	VMOVUPS 0(BX), Y6
@@ -7911,8 +7986,6 @@ l2:
 	VPADDW Y9, Y4, Y4
 	VPMADDUBSW Y8, Y7, Y9
 	VPADDW Y9, Y5, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 128(BX), Y6
 	VMOVUPS 2624(BX), Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y8
@@ -7981,8 +8054,6 @@ l2:
 	VPADDW Y9, Y4, Y4
 	VPMADDUBSW Y8, Y7, Y9
 	VPADDW Y9, Y5, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 256(BX), Y6
 	VMOVUPS 2752(BX), Y7
 	VPMADDWD Y6, Y0, Y8
@@ -8042,8 +8113,6 @@ l2:
 	VPADDW Y9, Y4, Y4
 	VPMADDUBSW Y8, Y7, Y9
 	VPADDW Y9, Y5, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 384(BX), Y6
 	VMOVUPS 2880(BX), Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y8
@@ -8078,6 +8147,11 @@ l2:
 	VPADDW Y9, Y4, Y4
 	VPMADDUBSW Y8, Y7, Y9
 	VPADDW Y9, Y5, Y5
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ R8, R14
 	VMOVUPS 448(BX), Y6
 	VMOVUPS 2944(BX), Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y8
@@ -8112,8 +8186,6 @@ l2:
 	VPADDW Y9, Y4, Y4
 	VPMADDUBSW Y8, Y7, Y9
 	VPADDW Y9, Y5, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 512(BX), Y6
 	VMOVUPS 3008(BX), Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y8
@@ -8179,8 +8251,6 @@ l2:
 	VPADDW Y9, Y4, Y4
 	VPMADDUBSW Y8, Y7, Y9
 	VPADDW Y9, Y5, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 640(BX), Y6
 	VMOVUPS 3136(BX), Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y8
@@ -8249,8 +8319,6 @@ l2:
 	VPADDW Y9, Y4, Y4
 	VPMADDUBSW Y8, Y7, Y9
 	VPADDW Y9, Y5, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 768(BX), Y6
 	VMOVUPS 3264(BX), Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y8
@@ -8316,8 +8384,6 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+96)(SI), Y8
 	VPMADDUBSW Y8, Y6, Y4
 	VPMADDUBSW Y8, Y7, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 896(BX), Y6
 	VMOVUPS 3392(BX), Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y8
@@ -8335,6 +8401,11 @@ l2:
 	VPADDW Y9, Y4, Y4
 	VPMADDUBSW Y8, Y7, Y9
 	VPADDW Y9, Y5, Y5
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ R8, R14
 	VMOVUPS 928(BX), Y6
 	VMOVUPS 3424(BX), Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y8
@@ -8386,8 +8457,6 @@ l2:
 	VPADDW Y9, Y4, Y4
 	VPMADDUBSW Y8, Y7, Y9
 	VPADDW Y9, Y5, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 1024(BX), Y6
 	VMOVUPS 3520(BX), Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y8
@@ -8439,8 +8508,6 @@ l2:
 	VPADDW Y9, Y4, Y4
 	VPMADDUBSW Y8, Y7, Y9
 	VPADDW Y9, Y5, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 1120(BX), Y6
 	VMOVUPS 3616(BX), Y7
 	VPMADDWD Y6, Y0, Y8
@@ -8523,8 +8590,6 @@ l2:
 	VPADDW Y9, Y4, Y4
 	VPMADDUBSW Y8, Y7, Y9
 	VPADDW Y9, Y5, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 1280(BX), Y6
 	VMOVUPS 3776(BX), Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y8
@@ -8576,6 +8641,11 @@ l2:
 	VPADDW Y9, Y4, Y4
 	VPMADDUBSW Y8, Y7, Y9
 	VPADDW Y9, Y5, Y5
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ R8, R14
 	VMOVUPS 1376(BX), Y6
 	VMOVUPS 3872(BX), Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y8
@@ -8593,8 +8663,6 @@ l2:
 	VPADDW Y9, Y4, Y4
 	VPMADDUBSW Y8, Y7, Y9
 	VPADDW Y9, Y5, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 1408(BX), Y6
 	VMOVUPS 3904(BX), Y7
 	VPMADDWD Y6, Y0, Y8
@@ -8660,8 +8728,6 @@ l2:
 	VPADDW Y9, Y4, Y4
 	VPMADDUBSW Y8, Y7, Y9
 	VPADDW Y9, Y5, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 1536(BX), Y6
 	VMOVUPS 4032(BX), Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y8
@@ -8730,8 +8796,6 @@ l2:
 	VPADDW Y9, Y4, Y4
 	VPMADDUBSW Y8, Y7, Y9
 	VPADDW Y9, Y5, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 1664(BX), Y6
 	VMOVUPS 4160(BX), Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y8
@@ -8797,8 +8861,6 @@ l2:
 	VPADDW Y9, Y4, Y4
 	VPMADDUBSW Y8, Y7, Y9
 	VPADDW Y9, Y5, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 1792(BX), Y6
 	VMOVUPS 4288(BX), Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y8
@@ -8833,6 +8895,11 @@ l2:
 	VPADDW Y9, Y4, Y4
 	VPMADDUBSW Y8, Y7, Y9
 	VPADDW Y9, Y5, Y5
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ R8, R14
 	VMOVUPS 1856(BX), Y6
 	VMOVUPS 4352(BX), Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y8
@@ -8867,8 +8934,6 @@ l2:
 	VPADDW Y9, Y4, Y4
 	VPMADDUBSW Y8, Y7, Y9
 	VPADDW Y9, Y5, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 1920(BX), Y6
 	VMOVUPS 4416(BX), Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y8
@@ -8934,8 +8999,6 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+224)(SI), Y8
 	VPMADDUBSW Y8, Y6, Y4
 	VPMADDUBSW Y8, Y7, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 2048(BX), Y6
 	VMOVUPS 4544(BX), Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y8
@@ -9004,8 +9067,6 @@ l2:
 	VPADDW Y9, Y4, Y4
 	VPMADDUBSW Y8, Y7, Y9
 	VPADDW Y9, Y5, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 2176(BX), Y6
 	VMOVUPS 4672(BX), Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y8
@@ -9057,7 +9118,10 @@ l2:
 	VPADDW Y9, Y4, Y4
 	VPMADDUBSW Y8, Y7, Y9
 	VPADDW Y9, Y5, Y5
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 2272(BX), Y6
 	VMOVUPS 4768(BX), Y7
@@ -9189,6 +9253,7 @@ l2:
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Y0
 	VMOVUPS Y0, 0(DI)
 	VMOVUPS 64(R15), Y1
@@ -9215,9 +9280,7 @@ TEXT ·tileQ4Kx4AVX2(SB), $576-8
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
 	MOVQ productArgs_panel(AX), BX
-	MOVQ productArgs_aheadStep(AX), R8
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXOR X0, X0, X0
 	VMOVUPS Y0, 0(R15)
 	VMOVUPS Y0, 64(R15)
@@ -9230,6 +9293,7 @@ TEXT ·tileQ4Kx4AVX2(SB), $576-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Y0
 	VMOVUPS Y0, 0(R15)
 	VMOVUPS 32(DI), Y1
@@ -9252,6 +9316,9 @@ TEXT ·tileQ4Kx4AVX2(SB), $576-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
+	MOVQ productArgs_aheadStep(AX), R8
 
 l2:
 	VMOVUPS 0(BX), Y8
@@ -9334,8 +9401,6 @@ l2:
 	VPADDW Y11, Y6, Y6
 	VPMADDUBSW Y10, Y9, Y11
 	VPADDW Y11, Y7, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 128(BX), Y8
 	VMOVUPS 2624(BX), Y9
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y10
@@ -9424,8 +9489,6 @@ l2:
 	VPADDW Y11, Y6, Y6
 	VPMADDUBSW Y10, Y9, Y11
 	VPADDW Y11, Y7, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 256(BX), Y8
 	VMOVUPS 2752(BX), Y9
 	VPMADDWD Y8, Y0, Y10
@@ -9502,8 +9565,6 @@ l2:
 	VPADDW Y11, Y6, Y6
 	VPMADDUBSW Y10, Y9, Y11
 	VPADDW Y11, Y7, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 384(BX), Y8
 	VMOVUPS 2880(BX), Y9
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y10
@@ -9548,6 +9609,11 @@ l2:
 	VPADDW Y11, Y6, Y6
 	VPMADDUBSW Y10, Y9, Y11
 	VPADDW Y11, Y7, Y7
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ R8, R14
 	VMOVUPS 448(BX), Y8
 	VMOVUPS 2944(BX), Y9
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y10
@@ -9592,8 +9658,6 @@ l2:
 	VPADDW Y11, Y6, Y6
 	VPMADDUBSW Y10, Y9, Y11
 	VPADDW Y11, Y7, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 512(BX), Y8
 	VMOVUPS 3008(BX), Y9
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y10
@@ -9678,8 +9742,6 @@ l2:
 	VPADDW Y11, Y6, Y6
 	VPMADDUBSW Y10, Y9, Y11
 	VPADDW Y11, Y7, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 640(BX), Y8
 	VMOVUPS 3136(BX), Y9
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y10
@@ -9768,8 +9830,6 @@ l2:
 	VPADDW Y11, Y6, Y6
 	VPMADDUBSW Y10, Y9, Y11
 	VPADDW Y11, Y7, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 768(BX), Y8
 	VMOVUPS 3264(BX), Y9
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y10
@@ -9854,8 +9914,6 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+96)(SI), Y10
 	VPMADDUBSW Y10, Y8, Y6
 	VPMADDUBSW Y10, Y9, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 896(BX), Y8
 	VMOVUPS 3392(BX), Y9
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y10
@@ -9878,6 +9936,11 @@ l2:
 	VPADDW Y11, Y6, Y6
 	VPMADDUBSW Y10, Y9, Y11
 	VPADDW Y11, Y7, Y7
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ R8, R14
 	VMOVUPS 928(BX), Y8
 	VMOVUPS 3424(BX), Y9
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y10
@@ -9944,8 +10007,6 @@ l2:
 	VPADDW Y11, Y6, Y6
 	VPMADDUBSW Y10, Y9, Y11
 	VPADDW Y11, Y7, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 1024(BX), Y8
 	VMOVUPS 3520(BX), Y9
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y10
@@ -10012,8 +10073,6 @@ l2:
 	VPADDW Y11, Y6, Y6
 	VPMADDUBSW Y10, Y9, Y11
 	VPADDW Y11, Y7, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 1120(BX), Y8
 	VMOVUPS 3616(BX), Y9
 	VPMADDWD Y8, Y0, Y10
@@ -10120,8 +10179,6 @@ l2:
 	VPADDW Y11, Y6, Y6
 	VPMADDUBSW Y10, Y9, Y11
 	VPADDW Y11, Y7, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 1280(BX), Y8
 	VMOVUPS 3776(BX), Y9
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y10
@@ -10188,6 +10245,11 @@ l2:
 	VPADDW Y11, Y6, Y6
 	VPMADDUBSW Y10, Y9, Y11
 	VPADDW Y11, Y7, Y7
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ R8, R14
 	VMOVUPS 1376(BX), Y8
 	VMOVUPS 3872(BX), Y9
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y10
@@ -10210,8 +10272,6 @@ l2:
 	VPADDW Y11, Y6, Y6
 	VPMADDUBSW Y10, Y9, Y11
 	VPADDW Y11, Y7, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 1408(BX), Y8
 	VMOVUPS 3904(BX), Y9
 	VPMADDWD Y8, Y0, Y10
@@ -10296,8 +10356,6 @@ l2:
 	VPADDW Y11, Y6, Y6
 	VPMADDUBSW Y10, Y9, Y11
 	VPADDW Y11, Y7, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 1536(BX), Y8
 	VMOVUPS 4032(BX), Y9
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y10
@@ -10386,8 +10444,6 @@ l2:
 	VPADDW Y11, Y6, Y6
 	VPMADDUBSW Y10, Y9, Y11
 	VPADDW Y11, Y7, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 1664(BX), Y8
 	VMOVUPS 4160(BX), Y9
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y10
@@ -10472,8 +10528,6 @@ l2:
 	VPADDW Y11, Y6, Y6
 	VPMADDUBSW Y10, Y9, Y11
 	VPADDW Y11, Y7, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 1792(BX), Y8
 	VMOVUPS 4288(BX), Y9
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y10
@@ -10518,6 +10572,11 @@ l2:
 	VPADDW Y11, Y6, Y6
 	VPMADDUBSW Y10, Y9, Y11
 	VPADDW Y11, Y7, Y7
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ R8, R14
 	VMOVUPS 1856(BX), Y8
 	VMOVUPS 4352(BX), Y9
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y10
@@ -10562,8 +10621,6 @@ l2:
 	VPADDW Y11, Y6, Y6
 	VPMADDUBSW Y10, Y9, Y11
 	VPADDW Y11, Y7, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 1920(BX), Y8
 	VMOVUPS 4416(BX), Y9
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y10
@@ -10648,8 +10705,6 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+224)(SI), Y10
 	VPMADDUBSW Y10, Y8, Y6
 	VPMADDUBSW Y10, Y9, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 2048(BX), Y8
 	VMOVUPS 4544(BX), Y9
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y10
@@ -10738,8 +10793,6 @@ l2:
 	VPADDW Y11, Y6, Y6
 	VPMADDUBSW Y10, Y9, Y11
 	VPADDW Y11, Y7, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 2176(BX), Y8
 	VMOVUPS 4672(BX), Y9
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y10
@@ -10806,7 +10859,10 @@ l2:
 	VPADDW Y11, Y6, Y6
 	VPMADDUBSW Y10, Y9, Y11
 	VPADDW Y11, Y7, Y7
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 2272(BX), Y8
 	VMOVUPS 4768(BX), Y9
@@ -10975,6 +11031,7 @@ l2:
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Y0
 	VMOVUPS Y0, 0(DI)
 	VMOVUPS 64(R15), Y1
@@ -11010,17 +11067,19 @@ TEXT ·directQ6Kx1AVX2(SB), $224-8
 	LEAQ (R12)(R12*2), R13
 	LEAQ (R8)(R12*4), R9
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXOR X0, X0, X0
 	VMOVUPS Y0, 0(R15)
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Y0
 	VMOVUPS Y0, 0(R15)
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 192(R8), X2
@@ -11098,7 +11157,6 @@ l2:
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
-	PREFETCHT0 0(R14)
 	VPAND constant21<>(SB), Y4, Y8
 	VPSLLD $4, Y2, Y11
 	VPAND constant25<>(SB), Y11, Y11
@@ -11117,7 +11175,6 @@ l2:
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
-	PREFETCHT0 64(R14)
 	VPSRLD $4, Y10, Y8
 	VPAND constant21<>(SB), Y8, Y8
 	VPAND constant25<>(SB), Y6, Y11
@@ -11143,7 +11200,6 @@ l2:
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	PREFETCHT0 128(R14)
 	VMOVUPS 64(R15), Y8
 	VPSHUFB constant34<>(SB), Y8, Y8
 	VPSRAW $8, Y8, Y8
@@ -11178,7 +11234,10 @@ l2:
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	PREFETCHT0 192(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VMOVUPS 32(R15), Y8
 	VPSHUFB constant35<>(SB), Y8, Y8
 	VPSRAW $8, Y8, Y8
@@ -11197,7 +11256,6 @@ l2:
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	PREFETCHT0 256(R14)
 	VMOVUPS 32(R15), Y8
 	VPSHUFB constant35<>(SB), Y8, Y8
 	VPSRAW $8, Y8, Y8
@@ -11230,7 +11288,6 @@ l2:
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
-	PREFETCHT0 320(R14)
 	VPSRLD $4, Y4, Y8
 	VPAND constant21<>(SB), Y8, Y8
 	VPSRLD $2, Y2, Y11
@@ -11282,7 +11339,6 @@ l2:
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
-	PREFETCHT0 384(R14)
 	VPAND constant21<>(SB), Y10, Y8
 	VPSLLD $4, Y6, Y11
 	VPAND constant25<>(SB), Y11, Y11
@@ -11301,7 +11357,10 @@ l2:
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
-	PREFETCHT0 448(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VPAND constant21<>(SB), Y4, Y8
 	VPSLLD $4, Y2, Y11
 	VPAND constant25<>(SB), Y11, Y11
@@ -11327,7 +11386,6 @@ l2:
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	PREFETCHT0 512(R14)
 	VMOVUPS 64(R15), Y8
 	VPSHUFB constant36<>(SB), Y8, Y8
 	VPSRAW $8, Y8, Y8
@@ -11346,7 +11404,6 @@ l2:
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	PREFETCHT0 576(R14)
 	VMOVUPS 64(R15), Y8
 	VPSHUFB constant36<>(SB), Y8, Y8
 	VPSRAW $8, Y8, Y8
@@ -11392,7 +11449,6 @@ l2:
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
-	PREFETCHT0 640(R14)
 	VPAND constant21<>(SB), Y4, Y8
 	VPSLLD $2, Y2, Y11
 	VPAND constant25<>(SB), Y11, Y11
@@ -11400,6 +11456,10 @@ l2:
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
+	PREFETCHT1 128(R14)
+	PREFETCHT1 128(R14)(DI*1)
+	PREFETCHT1 128(R14)(DI*2)
+	PREFETCHT1 128(R14)(DX*1)
 	VMOVUPS 32(R15), Y8
 	VPSHUFB constant37<>(SB), Y8, Y8
 	VPSRAW $8, Y8, Y8
@@ -11412,7 +11472,6 @@ l2:
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
-	PREFETCHT0 704(R14)
 	VPSRLD $4, Y10, Y8
 	VPAND constant21<>(SB), Y8, Y8
 	VPSRLD $2, Y6, Y11
@@ -11433,7 +11492,6 @@ l2:
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
-	PREFETCHT0 768(R14)
 	VPSRLD $4, Y4, Y8
 	VPAND constant21<>(SB), Y8, Y8
 	VPSRLD $2, Y2, Y11
@@ -11492,7 +11550,6 @@ l2:
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	PREFETCHT0 832(R14)
 	VMOVUPS 96(R15), Y8
 	VPSHUFB constant34<>(SB), Y8, Y8
 	VPSRAW $8, Y8, Y8
@@ -11511,7 +11568,6 @@ l2:
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	PREFETCHT0 896(R14)
 	VMOVUPS 96(R15), Y8
 	VPSHUFB constant34<>(SB), Y8, Y8
 	VPSRAW $8, Y8, Y8
@@ -11523,6 +11579,10 @@ l2:
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
+	PREFETCHT1 192(R14)
+	PREFETCHT1 192(R14)(DI*1)
+	PREFETCHT1 192(R14)(DI*2)
+	PREFETCHT1 192(R14)(DX*1)
 	VPSRLD $4, Y10, Y8
 	VPAND constant21<>(SB), Y8, Y8
 	VPAND constant25<>(SB), Y6, Y11
@@ -11530,7 +11590,6 @@ l2:
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	PREFETCHT0 960(R14)
 	VMOVUPS 128(R15), Y8
 	VPSHUFB constant34<>(SB), Y8, Y8
 	VPSRAW $8, Y8, Y8
@@ -11576,7 +11635,6 @@ l2:
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
-	PREFETCHT0 1024(R14)
 	VPAND constant21<>(SB), Y10, Y8
 	VPSLLD $2, Y6, Y11
 	VPAND constant25<>(SB), Y11, Y11
@@ -11595,7 +11653,6 @@ l2:
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
-	PREFETCHT0 1088(R14)
 	VPAND constant21<>(SB), Y4, Y8
 	VPSLLD $2, Y2, Y11
 	VPAND constant25<>(SB), Y11, Y11
@@ -11623,7 +11680,10 @@ l2:
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	PREFETCHT0 1152(R14)
+	PREFETCHT1 256(R14)
+	PREFETCHT1 256(R14)(DI*1)
+	PREFETCHT1 256(R14)(DI*2)
+	PREFETCHT1 256(R14)(DX*1)
 	VMOVUPS 128(R15), Y8
 	VPSHUFB constant35<>(SB), Y8, Y8
 	VPSRAW $8, Y8, Y8
@@ -11644,7 +11704,6 @@ l2:
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	PREFETCHT0 1216(R14)
 	VMOVUPS 128(R15), Y8
 	VPSHUFB constant35<>(SB), Y8, Y8
 	VPSRAW $8, Y8, Y8
@@ -11695,7 +11754,6 @@ l2:
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	PREFETCHT0 1280(R14)
 	VMOVUPS 96(R15), Y8
 	VPSHUFB constant36<>(SB), Y8, Y8
 	VPSRAW $8, Y8, Y8
@@ -11725,7 +11783,6 @@ l2:
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
-	PREFETCHT0 1344(R14)
 	VPSRLD $4, Y10, Y8
 	VPAND constant21<>(SB), Y8, Y8
 	VPAND constant25<>(SB), Y6, Y11
@@ -11744,7 +11801,10 @@ l2:
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
-	PREFETCHT0 1408(R14)
+	PREFETCHT1 320(R14)
+	PREFETCHT1 320(R14)(DI*1)
+	PREFETCHT1 320(R14)(DI*2)
+	PREFETCHT1 320(R14)(DX*1)
 	VPSRLD $4, Y4, Y8
 	VPAND constant21<>(SB), Y8, Y8
 	VPAND constant25<>(SB), Y2, Y11
@@ -11779,7 +11839,6 @@ l2:
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
-	PREFETCHT0 1472(R14)
 	VPAND constant21<>(SB), Y10, Y8
 	VPSLLD $2, Y6, Y11
 	VPAND constant25<>(SB), Y11, Y11
@@ -11805,7 +11864,6 @@ l2:
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	PREFETCHT0 1536(R14)
 	VMOVUPS 96(R15), Y8
 	VPSHUFB constant37<>(SB), Y8, Y8
 	VPSRAW $8, Y8, Y8
@@ -11826,7 +11884,6 @@ l2:
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	PREFETCHT0 1600(R14)
 	VMOVUPS 128(R15), Y8
 	VPSHUFB constant37<>(SB), Y8, Y8
 	VPSRAW $8, Y8, Y8
@@ -11847,7 +11904,10 @@ l2:
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	PREFETCHT0 1664(R14)
+	PREFETCHT1 384(R14)
+	PREFETCHT1 384(R14)(DI*1)
+	PREFETCHT1 384(R14)(DI*2)
+	PREFETCHT1 384(R14)(DX*1)
 	VMOVUPS 128(R15), Y8
 	VPSHUFB constant37<>(SB), Y8, Y8
 	VPSRAW $8, Y8, Y8
@@ -11918,11 +11978,12 @@ l2:
 	VMOVUPS Y4, 0(R15)
 	ADDQ $210, R8
 	ADDQ $210, R9
-	ADDQ $1680, R14
+	ADDQ $420, R14
 	ADDQ $(1*wideBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Y0
 	VMOVUPS Y0, 0(DI)
 	ADDQ DX, DI
@@ -11941,13 +12002,13 @@ TEXT ·directQ6Kx2AVX2(SB), $768-8
 	LEAQ (R12)(R12*2), R13
 	LEAQ (R8)(R12*4), R9
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXOR X0, X0, X0
 	VMOVUPS Y0, 0(R15)
 	VMOVUPS Y0, 32(R15)
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Y0
 	VMOVUPS Y0, 0(R15)
 	ADDQ DX, DI
@@ -11956,6 +12017,8 @@ TEXT ·directQ6Kx2AVX2(SB), $768-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 192(R8), X4
@@ -12044,7 +12107,6 @@ l2:
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+8)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	PREFETCHT0 0(R14)
 	VMOVUPS 192(R15), Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VPSLLD $4, Y4, Y9
@@ -12071,7 +12133,6 @@ l2:
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+64)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	PREFETCHT0 64(R14)
 	VPSRLD $4, Y12, Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VPAND constant25<>(SB), Y8, Y9
@@ -12109,7 +12170,6 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+76)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	PREFETCHT0 128(R14)
 	VMOVUPS 96(R15), Y6
 	VPSHUFB constant34<>(SB), Y6, Y6
 	VPSRAW $8, Y6, Y6
@@ -12153,7 +12213,10 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+36)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	PREFETCHT0 192(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VMOVUPS 64(R15), Y6
 	VPSHUFB constant35<>(SB), Y6, Y6
 	VPSRAW $8, Y6, Y6
@@ -12181,7 +12244,6 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+44)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	PREFETCHT0 256(R14)
 	VMOVUPS 64(R15), Y6
 	VPSHUFB constant35<>(SB), Y6, Y6
 	VPSRAW $8, Y6, Y6
@@ -12226,7 +12288,6 @@ l2:
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+104)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	PREFETCHT0 320(R14)
 	VMOVUPS 256(R15), Y6
 	VPSRLD $4, Y6, Y6
 	VPAND constant21<>(SB), Y6, Y6
@@ -12288,7 +12349,6 @@ l2:
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	PREFETCHT0 384(R14)
 	VPAND constant21<>(SB), Y12, Y6
 	VPSLLD $4, Y8, Y9
 	VPAND constant25<>(SB), Y9, Y9
@@ -12315,7 +12375,10 @@ l2:
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+24)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	PREFETCHT0 448(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VMOVUPS 320(R15), Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VPSLLD $4, Y4, Y9
@@ -12352,7 +12415,6 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+84)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	PREFETCHT0 512(R14)
 	VMOVUPS 96(R15), Y6
 	VPSHUFB constant36<>(SB), Y6, Y6
 	VPSRAW $8, Y6, Y6
@@ -12380,7 +12442,6 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+92)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	PREFETCHT0 576(R14)
 	VMOVUPS 96(R15), Y6
 	VPSHUFB constant36<>(SB), Y6, Y6
 	VPSRAW $8, Y6, Y6
@@ -12440,7 +12501,6 @@ l2:
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+56)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	PREFETCHT0 640(R14)
 	VMOVUPS 384(R15), Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VPSLLD $2, Y4, Y9
@@ -12452,6 +12512,10 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+60)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
+	PREFETCHT1 128(R14)
+	PREFETCHT1 128(R14)(DI*1)
+	PREFETCHT1 128(R14)(DI*2)
+	PREFETCHT1 128(R14)(DX*1)
 	VMOVUPS 64(R15), Y6
 	VPSHUFB constant37<>(SB), Y6, Y6
 	VPSRAW $8, Y6, Y6
@@ -12468,7 +12532,6 @@ l2:
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+112)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	PREFETCHT0 704(R14)
 	VPSRLD $4, Y12, Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VPSRLD $2, Y8, Y9
@@ -12497,7 +12560,6 @@ l2:
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+120)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	PREFETCHT0 768(R14)
 	VMOVUPS 384(R15), Y6
 	VPSRLD $4, Y6, Y6
 	VPAND constant21<>(SB), Y6, Y6
@@ -12569,7 +12631,6 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+132)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	PREFETCHT0 832(R14)
 	VMOVUPS 128(R15), Y6
 	VPSHUFB constant34<>(SB), Y6, Y6
 	VPSRAW $8, Y6, Y6
@@ -12597,7 +12658,6 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+140)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	PREFETCHT0 896(R14)
 	VMOVUPS 128(R15), Y6
 	VPSHUFB constant34<>(SB), Y6, Y6
 	VPSRAW $8, Y6, Y6
@@ -12613,6 +12673,10 @@ l2:
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+192)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
+	PREFETCHT1 192(R14)
+	PREFETCHT1 192(R14)(DI*1)
+	PREFETCHT1 192(R14)(DI*2)
+	PREFETCHT1 192(R14)(DX*1)
 	VPSRLD $4, Y12, Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VPAND constant25<>(SB), Y8, Y9
@@ -12623,7 +12687,6 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+196)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	PREFETCHT0 960(R14)
 	VMOVUPS 160(R15), Y6
 	VPSHUFB constant34<>(SB), Y6, Y6
 	VPSRAW $8, Y6, Y6
@@ -12684,7 +12747,6 @@ l2:
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+160)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	PREFETCHT0 1024(R14)
 	VPAND constant21<>(SB), Y12, Y6
 	VPSLLD $2, Y8, Y9
 	VPAND constant25<>(SB), Y9, Y9
@@ -12711,7 +12773,6 @@ l2:
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+168)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	PREFETCHT0 1088(R14)
 	VMOVUPS 512(R15), Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VPSLLD $2, Y4, Y9
@@ -12750,7 +12811,10 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+228)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	PREFETCHT0 1152(R14)
+	PREFETCHT1 256(R14)
+	PREFETCHT1 256(R14)(DI*1)
+	PREFETCHT1 256(R14)(DI*2)
+	PREFETCHT1 256(R14)(DX*1)
 	VMOVUPS 160(R15), Y6
 	VPSHUFB constant35<>(SB), Y6, Y6
 	VPSRAW $8, Y6, Y6
@@ -12780,7 +12844,6 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+236)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	PREFETCHT0 1216(R14)
 	VMOVUPS 160(R15), Y6
 	VPSHUFB constant35<>(SB), Y6, Y6
 	VPSRAW $8, Y6, Y6
@@ -12840,7 +12903,6 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+148)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	PREFETCHT0 1280(R14)
 	VMOVUPS 128(R15), Y6
 	VPSHUFB constant36<>(SB), Y6, Y6
 	VPSRAW $8, Y6, Y6
@@ -12883,7 +12945,6 @@ l2:
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+208)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	PREFETCHT0 1344(R14)
 	VPSRLD $4, Y12, Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VPAND constant25<>(SB), Y8, Y9
@@ -12910,7 +12971,10 @@ l2:
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+216)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	PREFETCHT0 1408(R14)
+	PREFETCHT1 320(R14)
+	PREFETCHT1 320(R14)(DI*1)
+	PREFETCHT1 320(R14)(DI*2)
+	PREFETCHT1 320(R14)(DX*1)
 	VMOVUPS 576(R15), Y6
 	VPSRLD $4, Y6, Y6
 	VPAND constant21<>(SB), Y6, Y6
@@ -12955,7 +13019,6 @@ l2:
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+176)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	PREFETCHT0 1472(R14)
 	VPAND constant21<>(SB), Y12, Y6
 	VPSLLD $2, Y8, Y9
 	VPAND constant25<>(SB), Y9, Y9
@@ -12993,7 +13056,6 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+188)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	PREFETCHT0 1536(R14)
 	VMOVUPS 128(R15), Y6
 	VPSHUFB constant37<>(SB), Y6, Y6
 	VPSRAW $8, Y6, Y6
@@ -13021,7 +13083,6 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+244)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	PREFETCHT0 1600(R14)
 	VMOVUPS 160(R15), Y6
 	VPSHUFB constant37<>(SB), Y6, Y6
 	VPSRAW $8, Y6, Y6
@@ -13051,7 +13112,10 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+252)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	PREFETCHT0 1664(R14)
+	PREFETCHT1 384(R14)
+	PREFETCHT1 384(R14)(DI*1)
+	PREFETCHT1 384(R14)(DI*2)
+	PREFETCHT1 384(R14)(DX*1)
 	VMOVUPS 160(R15), Y6
 	VPSHUFB constant37<>(SB), Y6, Y6
 	VPSRAW $8, Y6, Y6
@@ -13153,11 +13217,12 @@ l2:
 	VMOVUPS Y6, 32(R15)
 	ADDQ $210, R8
 	ADDQ $210, R9
-	ADDQ $1680, R14
+	ADDQ $420, R14
 	ADDQ $(2*wideBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Y0
 	VMOVUPS Y0, 0(DI)
 	ADDQ DX, DI
@@ -13179,7 +13244,6 @@ TEXT ·directQ6Kx3AVX2(SB), $640-8
 	LEAQ (R12)(R12*2), R13
 	LEAQ (R8)(R12*4), R9
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXOR X0, X0, X0
 	VMOVUPS Y0, 0(R15)
 	VMOVUPS Y0, 64(R15)
@@ -13187,6 +13251,7 @@ TEXT ·directQ6Kx3AVX2(SB), $640-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Y0
 	VMOVUPS Y0, 0(R15)
 	ADDQ DX, DI
@@ -13198,6 +13263,8 @@ TEXT ·directQ6Kx3AVX2(SB), $640-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 192(R8), X3
@@ -13295,7 +13362,6 @@ l2:
 	VPMADDUBSW Y9, Y5, Y1
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y2
-	PREFETCHT0 0(R14)
 	VMOVUPS 320(R15), Y5
 	VPAND constant21<>(SB), Y5, Y5
 	VPSLLD $4, Y3, Y9
@@ -13332,7 +13398,6 @@ l2:
 	VPMADDUBSW Y9, Y5, Y1
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+64)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y2
-	PREFETCHT0 64(R14)
 	VPSRLD $4, Y11, Y5
 	VPAND constant21<>(SB), Y5, Y5
 	VPAND constant25<>(SB), Y7, Y9
@@ -13382,7 +13447,6 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+76)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	PREFETCHT0 128(R14)
 	VMOVUPS 224(R15), Y5
 	VPSHUFB constant34<>(SB), Y5, Y5
 	VPSRAW $8, Y5, Y5
@@ -13435,7 +13499,10 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+36)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	PREFETCHT0 192(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VMOVUPS 192(R15), Y5
 	VPSHUFB constant35<>(SB), Y5, Y5
 	VPSRAW $8, Y5, Y5
@@ -13472,7 +13539,6 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+44)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	PREFETCHT0 256(R14)
 	VMOVUPS 192(R15), Y5
 	VPSHUFB constant35<>(SB), Y5, Y5
 	VPSRAW $8, Y5, Y5
@@ -13533,7 +13599,6 @@ l2:
 	VPMADDUBSW Y9, Y5, Y1
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+104)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y2
-	PREFETCHT0 320(R14)
 	VMOVUPS 352(R15), Y5
 	VPSRLD $4, Y5, Y5
 	VPAND constant21<>(SB), Y5, Y5
@@ -13604,7 +13669,6 @@ l2:
 	VPMADDUBSW Y9, Y5, Y1
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y2
-	PREFETCHT0 384(R14)
 	VPAND constant21<>(SB), Y11, Y5
 	VPSLLD $4, Y7, Y9
 	VPAND constant25<>(SB), Y9, Y9
@@ -13640,7 +13704,10 @@ l2:
 	VPMADDUBSW Y9, Y5, Y1
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y2
-	PREFETCHT0 448(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VMOVUPS 384(R15), Y5
 	VPAND constant21<>(SB), Y5, Y5
 	VPSLLD $4, Y3, Y9
@@ -13690,7 +13757,6 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+84)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	PREFETCHT0 512(R14)
 	VMOVUPS 224(R15), Y5
 	VPSHUFB constant36<>(SB), Y5, Y5
 	VPSRAW $8, Y5, Y5
@@ -13727,7 +13793,6 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+92)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	PREFETCHT0 576(R14)
 	VMOVUPS 224(R15), Y5
 	VPSHUFB constant36<>(SB), Y5, Y5
 	VPSRAW $8, Y5, Y5
@@ -13802,7 +13867,6 @@ l2:
 	VPMADDUBSW Y9, Y5, Y1
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+56)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y2
-	PREFETCHT0 640(R14)
 	VMOVUPS 416(R15), Y5
 	VPAND constant21<>(SB), Y5, Y5
 	VPSLLD $2, Y3, Y9
@@ -13817,6 +13881,10 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+60)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
+	PREFETCHT1 128(R14)
+	PREFETCHT1 128(R14)(DI*1)
+	PREFETCHT1 128(R14)(DI*2)
+	PREFETCHT1 128(R14)(DX*1)
 	VMOVUPS 192(R15), Y5
 	VPSHUFB constant37<>(SB), Y5, Y5
 	VPSRAW $8, Y5, Y5
@@ -13840,7 +13908,6 @@ l2:
 	VPMADDUBSW Y9, Y5, Y1
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+112)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y2
-	PREFETCHT0 704(R14)
 	VPSRLD $4, Y11, Y5
 	VPAND constant21<>(SB), Y5, Y5
 	VPSRLD $2, Y7, Y9
@@ -13878,7 +13945,6 @@ l2:
 	VPMADDUBSW Y9, Y5, Y1
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+120)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y2
-	PREFETCHT0 768(R14)
 	VMOVUPS 416(R15), Y5
 	VPSRLD $4, Y5, Y5
 	VPAND constant21<>(SB), Y5, Y5
@@ -13962,7 +14028,6 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+132)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	PREFETCHT0 832(R14)
 	VMOVUPS 256(R15), Y5
 	VPSHUFB constant34<>(SB), Y5, Y5
 	VPSRAW $8, Y5, Y5
@@ -13999,7 +14064,6 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+140)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	PREFETCHT0 896(R14)
 	VMOVUPS 256(R15), Y5
 	VPSHUFB constant34<>(SB), Y5, Y5
 	VPSRAW $8, Y5, Y5
@@ -14022,6 +14086,10 @@ l2:
 	VPMADDUBSW Y9, Y5, Y1
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+192)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y2
+	PREFETCHT1 192(R14)
+	PREFETCHT1 192(R14)(DI*1)
+	PREFETCHT1 192(R14)(DI*2)
+	PREFETCHT1 192(R14)(DX*1)
 	VPSRLD $4, Y11, Y5
 	VPAND constant21<>(SB), Y5, Y5
 	VPAND constant25<>(SB), Y7, Y9
@@ -14035,7 +14103,6 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+196)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	PREFETCHT0 960(R14)
 	VMOVUPS 288(R15), Y5
 	VPSHUFB constant34<>(SB), Y5, Y5
 	VPSRAW $8, Y5, Y5
@@ -14111,7 +14178,6 @@ l2:
 	VPMADDUBSW Y9, Y5, Y1
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+160)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y2
-	PREFETCHT0 1024(R14)
 	VPAND constant21<>(SB), Y11, Y5
 	VPSLLD $2, Y7, Y9
 	VPAND constant25<>(SB), Y9, Y9
@@ -14147,7 +14213,6 @@ l2:
 	VPMADDUBSW Y9, Y5, Y1
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+168)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y2
-	PREFETCHT0 1088(R14)
 	VMOVUPS 480(R15), Y5
 	VPAND constant21<>(SB), Y5, Y5
 	VPSLLD $2, Y3, Y9
@@ -14199,7 +14264,10 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+228)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	PREFETCHT0 1152(R14)
+	PREFETCHT1 256(R14)
+	PREFETCHT1 256(R14)(DI*1)
+	PREFETCHT1 256(R14)(DI*2)
+	PREFETCHT1 256(R14)(DX*1)
 	VMOVUPS 288(R15), Y5
 	VPSHUFB constant35<>(SB), Y5, Y5
 	VPSRAW $8, Y5, Y5
@@ -14238,7 +14306,6 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+236)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	PREFETCHT0 1216(R14)
 	VMOVUPS 288(R15), Y5
 	VPSHUFB constant35<>(SB), Y5, Y5
 	VPSRAW $8, Y5, Y5
@@ -14307,7 +14374,6 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+148)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	PREFETCHT0 1280(R14)
 	VMOVUPS 256(R15), Y5
 	VPSHUFB constant36<>(SB), Y5, Y5
 	VPSRAW $8, Y5, Y5
@@ -14366,7 +14432,6 @@ l2:
 	VPMADDUBSW Y9, Y5, Y1
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+208)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y2
-	PREFETCHT0 1344(R14)
 	VPSRLD $4, Y11, Y5
 	VPAND constant21<>(SB), Y5, Y5
 	VPAND constant25<>(SB), Y7, Y9
@@ -14402,7 +14467,10 @@ l2:
 	VPMADDUBSW Y9, Y5, Y1
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+216)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y2
-	PREFETCHT0 1408(R14)
+	PREFETCHT1 320(R14)
+	PREFETCHT1 320(R14)(DI*1)
+	PREFETCHT1 320(R14)(DI*2)
+	PREFETCHT1 320(R14)(DX*1)
 	VMOVUPS 512(R15), Y5
 	VPSRLD $4, Y5, Y5
 	VPAND constant21<>(SB), Y5, Y5
@@ -14456,7 +14524,6 @@ l2:
 	VPMADDUBSW Y9, Y5, Y1
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+176)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y2
-	PREFETCHT0 1472(R14)
 	VPAND constant21<>(SB), Y11, Y5
 	VPSLLD $2, Y7, Y9
 	VPAND constant25<>(SB), Y9, Y9
@@ -14506,7 +14573,6 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+188)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	PREFETCHT0 1536(R14)
 	VMOVUPS 256(R15), Y5
 	VPSHUFB constant37<>(SB), Y5, Y5
 	VPSRAW $8, Y5, Y5
@@ -14544,7 +14610,6 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+244)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	PREFETCHT0 1600(R14)
 	VMOVUPS 288(R15), Y5
 	VPSHUFB constant37<>(SB), Y5, Y5
 	VPSRAW $8, Y5, Y5
@@ -14583,7 +14648,10 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+252)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	PREFETCHT0 1664(R14)
+	PREFETCHT1 384(R14)
+	PREFETCHT1 384(R14)(DI*1)
+	PREFETCHT1 384(R14)(DI*2)
+	PREFETCHT1 384(R14)(DX*1)
 	VMOVUPS 288(R15), Y5
 	VPSHUFB constant37<>(SB), Y5, Y5
 	VPSRAW $8, Y5, Y5
@@ -14743,11 +14811,12 @@ l2:
 	VMOVUPS Y5, 128(R15)
 	ADDQ $210, R8
 	ADDQ $210, R9
-	ADDQ $1680, R14
+	ADDQ $420, R14
 	ADDQ $(3*wideBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Y0
 	VMOVUPS Y0, 0(DI)
 	ADDQ DX, DI
@@ -14772,7 +14841,6 @@ TEXT ·directQ6Kx4AVX2(SB), $960-8
 	LEAQ (R12)(R12*2), R13
 	LEAQ (R8)(R12*4), R9
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXOR X0, X0, X0
 	VMOVUPS Y0, 0(R15)
 	VMOVUPS Y0, 64(R15)
@@ -14781,6 +14849,7 @@ TEXT ·directQ6Kx4AVX2(SB), $960-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Y0
 	VMOVUPS Y0, 0(R15)
 	ADDQ DX, DI
@@ -14795,6 +14864,8 @@ TEXT ·directQ6Kx4AVX2(SB), $960-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 192(R8), X4
@@ -14903,7 +14974,6 @@ l2:
 	VPMADDUBSW Y9, Y6, Y2
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+8)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
-	PREFETCHT0 0(R14)
 	VMOVUPS 384(R15), Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VPSLLD $4, Y4, Y9
@@ -14948,7 +15018,6 @@ l2:
 	VPMADDUBSW Y9, Y6, Y2
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+64)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
-	PREFETCHT0 64(R14)
 	VPSRLD $4, Y12, Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VPAND constant25<>(SB), Y8, Y9
@@ -15010,7 +15079,6 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+76)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	PREFETCHT0 128(R14)
 	VMOVUPS 288(R15), Y6
 	VPSHUFB constant34<>(SB), Y6, Y6
 	VPSRAW $8, Y6, Y6
@@ -15072,7 +15140,10 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+36)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	PREFETCHT0 192(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VMOVUPS 256(R15), Y6
 	VPSHUFB constant35<>(SB), Y6, Y6
 	VPSRAW $8, Y6, Y6
@@ -15118,7 +15189,6 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+44)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	PREFETCHT0 256(R14)
 	VMOVUPS 256(R15), Y6
 	VPSHUFB constant35<>(SB), Y6, Y6
 	VPSRAW $8, Y6, Y6
@@ -15193,7 +15263,6 @@ l2:
 	VPMADDUBSW Y9, Y6, Y2
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+104)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
-	PREFETCHT0 320(R14)
 	VMOVUPS 448(R15), Y6
 	VPSRLD $4, Y6, Y6
 	VPAND constant21<>(SB), Y6, Y6
@@ -15273,7 +15342,6 @@ l2:
 	VPMADDUBSW Y9, Y6, Y2
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
-	PREFETCHT0 384(R14)
 	VPAND constant21<>(SB), Y12, Y6
 	VPSLLD $4, Y8, Y9
 	VPAND constant25<>(SB), Y9, Y9
@@ -15318,7 +15386,10 @@ l2:
 	VPMADDUBSW Y9, Y6, Y2
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+24)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
-	PREFETCHT0 448(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VMOVUPS 512(R15), Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VPSLLD $4, Y4, Y9
@@ -15379,7 +15450,6 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+84)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	PREFETCHT0 512(R14)
 	VMOVUPS 288(R15), Y6
 	VPSHUFB constant36<>(SB), Y6, Y6
 	VPSRAW $8, Y6, Y6
@@ -15425,7 +15495,6 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+92)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	PREFETCHT0 576(R14)
 	VMOVUPS 288(R15), Y6
 	VPSHUFB constant36<>(SB), Y6, Y6
 	VPSRAW $8, Y6, Y6
@@ -15515,7 +15584,6 @@ l2:
 	VPMADDUBSW Y9, Y6, Y2
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+56)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
-	PREFETCHT0 640(R14)
 	VMOVUPS 576(R15), Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VPSLLD $2, Y4, Y9
@@ -15533,6 +15601,10 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+60)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
+	PREFETCHT1 128(R14)
+	PREFETCHT1 128(R14)(DI*1)
+	PREFETCHT1 128(R14)(DI*2)
+	PREFETCHT1 128(R14)(DX*1)
 	VMOVUPS 256(R15), Y6
 	VPSHUFB constant37<>(SB), Y6, Y6
 	VPSRAW $8, Y6, Y6
@@ -15561,7 +15633,6 @@ l2:
 	VPMADDUBSW Y9, Y6, Y2
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+112)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
-	PREFETCHT0 704(R14)
 	VPSRLD $4, Y12, Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VPSRLD $2, Y8, Y9
@@ -15608,7 +15679,6 @@ l2:
 	VPMADDUBSW Y9, Y6, Y2
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+120)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
-	PREFETCHT0 768(R14)
 	VMOVUPS 576(R15), Y6
 	VPSRLD $4, Y6, Y6
 	VPAND constant21<>(SB), Y6, Y6
@@ -15704,7 +15774,6 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+132)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	PREFETCHT0 832(R14)
 	VMOVUPS 320(R15), Y6
 	VPSHUFB constant34<>(SB), Y6, Y6
 	VPSRAW $8, Y6, Y6
@@ -15750,7 +15819,6 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+140)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	PREFETCHT0 896(R14)
 	VMOVUPS 320(R15), Y6
 	VPSHUFB constant34<>(SB), Y6, Y6
 	VPSRAW $8, Y6, Y6
@@ -15778,6 +15846,10 @@ l2:
 	VPMADDUBSW Y9, Y6, Y2
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+192)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
+	PREFETCHT1 192(R14)
+	PREFETCHT1 192(R14)(DI*1)
+	PREFETCHT1 192(R14)(DI*2)
+	PREFETCHT1 192(R14)(DX*1)
 	VPSRLD $4, Y12, Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VPAND constant25<>(SB), Y8, Y9
@@ -15794,7 +15866,6 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+196)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	PREFETCHT0 960(R14)
 	VMOVUPS 352(R15), Y6
 	VPSHUFB constant34<>(SB), Y6, Y6
 	VPSRAW $8, Y6, Y6
@@ -15885,7 +15956,6 @@ l2:
 	VPMADDUBSW Y9, Y6, Y2
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+160)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
-	PREFETCHT0 1024(R14)
 	VPAND constant21<>(SB), Y12, Y6
 	VPSLLD $2, Y8, Y9
 	VPAND constant25<>(SB), Y9, Y9
@@ -15930,7 +16000,6 @@ l2:
 	VPMADDUBSW Y9, Y6, Y2
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+168)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
-	PREFETCHT0 1088(R14)
 	VMOVUPS 704(R15), Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VPSLLD $2, Y4, Y9
@@ -15993,7 +16062,10 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+228)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	PREFETCHT0 1152(R14)
+	PREFETCHT1 256(R14)
+	PREFETCHT1 256(R14)(DI*1)
+	PREFETCHT1 256(R14)(DI*2)
+	PREFETCHT1 256(R14)(DX*1)
 	VMOVUPS 352(R15), Y6
 	VPSHUFB constant35<>(SB), Y6, Y6
 	VPSRAW $8, Y6, Y6
@@ -16041,7 +16113,6 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+236)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	PREFETCHT0 1216(R14)
 	VMOVUPS 352(R15), Y6
 	VPSHUFB constant35<>(SB), Y6, Y6
 	VPSRAW $8, Y6, Y6
@@ -16119,7 +16190,6 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+148)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	PREFETCHT0 1280(R14)
 	VMOVUPS 320(R15), Y6
 	VPSHUFB constant36<>(SB), Y6, Y6
 	VPSRAW $8, Y6, Y6
@@ -16192,7 +16262,6 @@ l2:
 	VPMADDUBSW Y9, Y6, Y2
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+208)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
-	PREFETCHT0 1344(R14)
 	VPSRLD $4, Y12, Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VPAND constant25<>(SB), Y8, Y9
@@ -16237,7 +16306,10 @@ l2:
 	VPMADDUBSW Y9, Y6, Y2
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+216)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
-	PREFETCHT0 1408(R14)
+	PREFETCHT1 320(R14)
+	PREFETCHT1 320(R14)(DI*1)
+	PREFETCHT1 320(R14)(DI*2)
+	PREFETCHT1 320(R14)(DX*1)
 	VMOVUPS 768(R15), Y6
 	VPSRLD $4, Y6, Y6
 	VPAND constant21<>(SB), Y6, Y6
@@ -16300,7 +16372,6 @@ l2:
 	VPMADDUBSW Y9, Y6, Y2
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+176)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
-	PREFETCHT0 1472(R14)
 	VPAND constant21<>(SB), Y12, Y6
 	VPSLLD $2, Y8, Y9
 	VPAND constant25<>(SB), Y9, Y9
@@ -16362,7 +16433,6 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+188)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	PREFETCHT0 1536(R14)
 	VMOVUPS 320(R15), Y6
 	VPSHUFB constant37<>(SB), Y6, Y6
 	VPSRAW $8, Y6, Y6
@@ -16408,7 +16478,6 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+244)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	PREFETCHT0 1600(R14)
 	VMOVUPS 352(R15), Y6
 	VPSHUFB constant37<>(SB), Y6, Y6
 	VPSRAW $8, Y6, Y6
@@ -16456,7 +16525,10 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+252)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	PREFETCHT0 1664(R14)
+	PREFETCHT1 384(R14)
+	PREFETCHT1 384(R14)(DI*1)
+	PREFETCHT1 384(R14)(DI*2)
+	PREFETCHT1 384(R14)(DX*1)
 	VMOVUPS 352(R15), Y6
 	VPSHUFB constant37<>(SB), Y6, Y6
 	VPSRAW $8, Y6, Y6
@@ -16656,11 +16728,12 @@ l2:
 	VMOVUPS Y6, 192(R15)
 	ADDQ $210, R8
 	ADDQ $210, R9
-	ADDQ $1680, R14
+	ADDQ $420, R14
 	ADDQ $(4*wideBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Y0
 	VMOVUPS Y0, 0(DI)
 	ADDQ DX, DI
@@ -16688,7 +16761,9 @@ TEXT ·unpackQ6KAVX2(SB), $192-8
 	LEAQ (R12)(R12*2), R13
 	LEAQ (R8)(R12*4), R9
 	MOVQ productArgs_panel(AX), BX
-	MOVQ productArgs_aheadStep(AX), DX
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
+	MOVQ productArgs_aheadStep(AX), SI
 
 l1:
 	VMOVUPS 192(R8), X0
@@ -16767,8 +16842,6 @@ l1:
 	VPAND constant25<>(SB), Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 128(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VMOVUPS 0(R15), Y6
 	VPSHUFB constant34<>(SB), Y6, Y6
 	VPSRAW $8, Y6, Y6
@@ -16792,8 +16865,6 @@ l1:
 	VPAND constant25<>(SB), Y1, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 288(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPSRLD $4, Y2, Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VPAND constant25<>(SB), Y0, Y9
@@ -16829,8 +16900,6 @@ l1:
 	VPAND constant25<>(SB), Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 416(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VMOVUPS 0(R15), Y6
 	VPSHUFB constant35<>(SB), Y6, Y6
 	VPSRAW $8, Y6, Y6
@@ -16840,6 +16909,11 @@ l1:
 	VPAND constant25<>(SB), Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 480(BX)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ SI, R14
 	VPAND constant21<>(SB), Y2, Y6
 	VPSLLD $2, Y0, Y9
 	VPAND constant25<>(SB), Y9, Y9
@@ -16855,8 +16929,6 @@ l1:
 	VPAND constant25<>(SB), Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 576(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPSRLD $4, Y8, Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VPSRLD $2, Y4, Y9
@@ -16879,8 +16951,6 @@ l1:
 	VPAND constant25<>(SB), Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 704(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VMOVUPS 32(R15), Y6
 	VPSHUFB constant35<>(SB), Y6, Y6
 	VPSRAW $8, Y6, Y6
@@ -16936,8 +17006,6 @@ l1:
 	VPAND constant25<>(SB), Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 864(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPAND constant21<>(SB), Y2, Y6
 	VPSLLD $4, Y0, Y9
 	VPAND constant25<>(SB), Y9, Y9
@@ -16957,8 +17025,11 @@ l1:
 	VPAND constant25<>(SB), Y4, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 992(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ SI, R14
 	VMOVUPS 32(R15), Y6
 	VPSHUFB constant36<>(SB), Y6, Y6
 	VPSRAW $8, Y6, Y6
@@ -16998,8 +17069,6 @@ l1:
 	VPAND constant25<>(SB), Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1152(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPAND constant21<>(SB), Y8, Y6
 	VPSLLD $2, Y4, Y9
 	VPAND constant25<>(SB), Y9, Y9
@@ -17023,8 +17092,6 @@ l1:
 	VPSHUFB constant37<>(SB), Y6, Y6
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 1312(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPSRLD $4, Y7, Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VPSRLD $2, Y3, Y9
@@ -17047,8 +17114,6 @@ l1:
 	VPAND constant25<>(SB), Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1440(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPSRLD $4, Y2, Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VPSRLD $2, Y0, Y9
@@ -17059,6 +17124,11 @@ l1:
 	VPSHUFB constant37<>(SB), Y6, Y6
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 1504(BX)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ SI, R14
 	VMOVUPS 160(R8), X0
 	VINSERTI128 $1, 160(R9), Y0, Y0
 	VMOVUPS 160(R8)(R12*1), X1
@@ -17105,8 +17175,6 @@ l1:
 	VPSHUFB constant34<>(SB), Y6, Y6
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 1600(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPAND constant21<>(SB), Y5, Y6
 	VPSLLD $4, Y1, Y9
 	VPAND constant25<>(SB), Y9, Y9
@@ -17126,8 +17194,6 @@ l1:
 	VPAND constant25<>(SB), Y3, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1728(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPSRLD $4, Y8, Y6
 	VPAND constant21<>(SB), Y6, Y6
 	VPAND constant25<>(SB), Y4, Y9
@@ -17151,8 +17217,6 @@ l1:
 	VPSHUFB constant34<>(SB), Y6, Y6
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 1888(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VMOVUPS 96(R8), X2
 	VINSERTI128 $1, 96(R9), Y2, Y2
 	VMOVUPS 96(R8)(R12*1), X5
@@ -17188,8 +17252,11 @@ l1:
 	VPAND constant25<>(SB), Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2016(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ SI, R14
 	VPAND constant21<>(SB), Y2, Y6
 	VPSLLD $2, Y0, Y9
 	VPAND constant25<>(SB), Y9, Y9
@@ -17454,9 +17521,7 @@ TEXT ·tileQ6Kx3AVX2(SB), $448-8
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
 	MOVQ productArgs_panel(AX), BX
-	MOVQ productArgs_aheadStep(AX), R8
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXOR X0, X0, X0
 	VMOVUPS Y0, 0(R15)
 	VMOVUPS Y0, 64(R15)
@@ -17467,6 +17532,7 @@ TEXT ·tileQ6Kx3AVX2(SB), $448-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Y0
 	VMOVUPS Y0, 0(R15)
 	VMOVUPS 32(DI), Y1
@@ -17484,6 +17550,9 @@ TEXT ·tileQ6Kx3AVX2(SB), $448-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
+	MOVQ productArgs_aheadStep(AX), R8
 
 l2:
 	VMOVUPS 0(BX), Y6
@@ -17539,8 +17608,6 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Y8
 	VPMADDUBSW Y8, Y6, Y4
 	VPMADDUBSW Y8, Y7, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 128(BX), Y6
 	VMOVUPS 3488(BX), Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y8
@@ -17589,8 +17656,6 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+64)(SI), Y8
 	VPMADDUBSW Y8, Y6, Y4
 	VPMADDUBSW Y8, Y7, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 224(BX), Y6
 	VMOVUPS 3584(BX), Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y8
@@ -17656,8 +17721,6 @@ l2:
 	VPADDW Y9, Y4, Y4
 	VPMADDUBSW Y8, Y7, Y9
 	VPADDW Y9, Y5, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 352(BX), Y6
 	VMOVUPS 3712(BX), Y7
 	VPMADDWD Y6, Y0, Y8
@@ -17706,7 +17769,10 @@ l2:
 	VPADDW Y9, Y4, Y4
 	VPMADDUBSW Y8, Y7, Y9
 	VPADDW Y9, Y5, Y5
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 448(BX), Y6
 	VMOVUPS 3808(BX), Y7
@@ -17756,8 +17822,6 @@ l2:
 	VPADDW Y9, Y4, Y4
 	VPMADDUBSW Y8, Y7, Y9
 	VPADDW Y9, Y5, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 544(BX), Y6
 	VMOVUPS 3904(BX), Y7
 	VPMADDWD Y6, Y0, Y8
@@ -17837,8 +17901,6 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+104)(SI), Y8
 	VPMADDUBSW Y8, Y6, Y4
 	VPMADDUBSW Y8, Y7, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 704(BX), Y6
 	VMOVUPS 4064(BX), Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y8
@@ -17887,8 +17949,6 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Y8
 	VPMADDUBSW Y8, Y6, Y4
 	VPMADDUBSW Y8, Y7, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 800(BX), Y6
 	VMOVUPS 4160(BX), Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y8
@@ -17937,7 +17997,10 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Y8
 	VPMADDUBSW Y8, Y6, Y4
 	VPMADDUBSW Y8, Y7, Y5
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 896(BX), Y6
 	VMOVUPS 4256(BX), Y7
@@ -18004,8 +18067,6 @@ l2:
 	VPADDW Y9, Y4, Y4
 	VPMADDUBSW Y8, Y7, Y9
 	VPADDW Y9, Y5, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 1024(BX), Y6
 	VMOVUPS 4384(BX), Y7
 	VPMADDWD Y6, Y0, Y8
@@ -18054,8 +18115,6 @@ l2:
 	VPADDW Y9, Y4, Y4
 	VPMADDUBSW Y8, Y7, Y9
 	VPADDW Y9, Y5, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 1120(BX), Y6
 	VMOVUPS 4480(BX), Y7
 	VPMADDWD Y6, Y0, Y8
@@ -18135,8 +18194,6 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+56)(SI), Y8
 	VPMADDUBSW Y8, Y6, Y4
 	VPMADDUBSW Y8, Y7, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 1280(BX), Y6
 	VMOVUPS 4640(BX), Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y8
@@ -18154,6 +18211,11 @@ l2:
 	VPADDW Y9, Y4, Y4
 	VPMADDUBSW Y8, Y7, Y9
 	VPADDW Y9, Y5, Y5
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ R8, R14
 	VMOVUPS 1312(BX), Y6
 	VMOVUPS 4672(BX), Y7
 	VPMADDWD Y6, Y0, Y8
@@ -18185,8 +18247,6 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+112)(SI), Y8
 	VPMADDUBSW Y8, Y6, Y4
 	VPMADDUBSW Y8, Y7, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 1376(BX), Y6
 	VMOVUPS 4736(BX), Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y8
@@ -18235,8 +18295,6 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+120)(SI), Y8
 	VPMADDUBSW Y8, Y6, Y4
 	VPMADDUBSW Y8, Y7, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 1472(BX), Y6
 	VMOVUPS 4832(BX), Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y8
@@ -18302,8 +18360,6 @@ l2:
 	VPADDW Y9, Y4, Y4
 	VPMADDUBSW Y8, Y7, Y9
 	VPADDW Y9, Y5, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 1600(BX), Y6
 	VMOVUPS 4960(BX), Y7
 	VPMADDWD Y6, Y0, Y8
@@ -18352,8 +18408,6 @@ l2:
 	VPADDW Y9, Y4, Y4
 	VPMADDUBSW Y8, Y7, Y9
 	VPADDW Y9, Y5, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 1696(BX), Y6
 	VMOVUPS 5056(BX), Y7
 	VPMADDWD Y6, Y0, Y8
@@ -18385,6 +18439,11 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+192)(SI), Y8
 	VPMADDUBSW Y8, Y6, Y4
 	VPMADDUBSW Y8, Y7, Y5
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ R8, R14
 	VMOVUPS 1760(BX), Y6
 	VMOVUPS 5120(BX), Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y8
@@ -18402,8 +18461,6 @@ l2:
 	VPADDW Y9, Y4, Y4
 	VPMADDUBSW Y8, Y7, Y9
 	VPADDW Y9, Y5, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 1792(BX), Y6
 	VMOVUPS 5152(BX), Y7
 	VPMADDWD Y6, Y0, Y8
@@ -18483,8 +18540,6 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+160)(SI), Y8
 	VPMADDUBSW Y8, Y6, Y4
 	VPMADDUBSW Y8, Y7, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 1952(BX), Y6
 	VMOVUPS 5312(BX), Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y8
@@ -18533,8 +18588,6 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+168)(SI), Y8
 	VPMADDUBSW Y8, Y6, Y4
 	VPMADDUBSW Y8, Y7, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 2048(BX), Y6
 	VMOVUPS 5408(BX), Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y8
@@ -18600,7 +18653,10 @@ l2:
 	VPADDW Y9, Y4, Y4
 	VPMADDUBSW Y8, Y7, Y9
 	VPADDW Y9, Y5, Y5
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 2176(BX), Y6
 	VMOVUPS 5536(BX), Y7
@@ -18650,8 +18706,6 @@ l2:
 	VPADDW Y9, Y4, Y4
 	VPMADDUBSW Y8, Y7, Y9
 	VPADDW Y9, Y5, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 2272(BX), Y6
 	VMOVUPS 5632(BX), Y7
 	VPMADDWD Y6, Y0, Y8
@@ -18700,8 +18754,6 @@ l2:
 	VPADDW Y9, Y4, Y4
 	VPMADDUBSW Y8, Y7, Y9
 	VPADDW Y9, Y5, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 2368(BX), Y6
 	VMOVUPS 5728(BX), Y7
 	VPMADDWD Y6, Y0, Y8
@@ -18781,8 +18833,6 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+208)(SI), Y8
 	VPMADDUBSW Y8, Y6, Y4
 	VPMADDUBSW Y8, Y7, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 2528(BX), Y6
 	VMOVUPS 5888(BX), Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y8
@@ -18831,7 +18881,10 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+216)(SI), Y8
 	VPMADDUBSW Y8, Y6, Y4
 	VPMADDUBSW Y8, Y7, Y5
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 2624(BX), Y6
 	VMOVUPS 5984(BX), Y7
@@ -18881,8 +18934,6 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+176)(SI), Y8
 	VPMADDUBSW Y8, Y6, Y4
 	VPMADDUBSW Y8, Y7, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 2720(BX), Y6
 	VMOVUPS 6080(BX), Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y8
@@ -18948,8 +18999,6 @@ l2:
 	VPADDW Y9, Y4, Y4
 	VPMADDUBSW Y8, Y7, Y9
 	VPADDW Y9, Y5, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 2848(BX), Y6
 	VMOVUPS 6208(BX), Y7
 	VPMADDWD Y6, Y0, Y8
@@ -18998,8 +19047,6 @@ l2:
 	VPADDW Y9, Y4, Y4
 	VPMADDUBSW Y8, Y7, Y9
 	VPADDW Y9, Y5, Y5
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 2944(BX), Y6
 	VMOVUPS 6304(BX), Y7
 	VPMADDWD Y6, Y0, Y8
@@ -19048,7 +19095,10 @@ l2:
 	VPADDW Y9, Y4, Y4
 	VPMADDUBSW Y8, Y7, Y9
 	VPADDW Y9, Y5, Y5
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 3040(BX), Y6
 	VMOVUPS 6400(BX), Y7
@@ -19288,6 +19338,7 @@ l2:
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Y0
 	VMOVUPS Y0, 0(DI)
 	VMOVUPS 64(R15), Y1
@@ -19314,9 +19365,7 @@ TEXT ·tileQ6Kx4AVX2(SB), $576-8
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
 	MOVQ productArgs_panel(AX), BX
-	MOVQ productArgs_aheadStep(AX), R8
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXOR X0, X0, X0
 	VMOVUPS Y0, 0(R15)
 	VMOVUPS Y0, 64(R15)
@@ -19329,6 +19378,7 @@ TEXT ·tileQ6Kx4AVX2(SB), $576-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Y0
 	VMOVUPS Y0, 0(R15)
 	VMOVUPS 32(DI), Y1
@@ -19351,6 +19401,9 @@ TEXT ·tileQ6Kx4AVX2(SB), $576-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
+	MOVQ productArgs_aheadStep(AX), R8
 
 l2:
 	VMOVUPS 0(BX), Y8
@@ -19421,8 +19474,6 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+8)(SI), Y10
 	VPMADDUBSW Y10, Y8, Y6
 	VPMADDUBSW Y10, Y9, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 128(BX), Y8
 	VMOVUPS 3488(BX), Y9
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y10
@@ -19485,8 +19536,6 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+64)(SI), Y10
 	VPMADDUBSW Y10, Y8, Y6
 	VPMADDUBSW Y10, Y9, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 224(BX), Y8
 	VMOVUPS 3584(BX), Y9
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y10
@@ -19571,8 +19620,6 @@ l2:
 	VPADDW Y11, Y6, Y6
 	VPMADDUBSW Y10, Y9, Y11
 	VPADDW Y11, Y7, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 352(BX), Y8
 	VMOVUPS 3712(BX), Y9
 	VPMADDWD Y8, Y0, Y10
@@ -19635,7 +19682,10 @@ l2:
 	VPADDW Y11, Y6, Y6
 	VPMADDUBSW Y10, Y9, Y11
 	VPADDW Y11, Y7, Y7
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 448(BX), Y8
 	VMOVUPS 3808(BX), Y9
@@ -19699,8 +19749,6 @@ l2:
 	VPADDW Y11, Y6, Y6
 	VPMADDUBSW Y10, Y9, Y11
 	VPADDW Y11, Y7, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 544(BX), Y8
 	VMOVUPS 3904(BX), Y9
 	VPMADDWD Y8, Y0, Y10
@@ -19803,8 +19851,6 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+104)(SI), Y10
 	VPMADDUBSW Y10, Y8, Y6
 	VPMADDUBSW Y10, Y9, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 704(BX), Y8
 	VMOVUPS 4064(BX), Y9
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y10
@@ -19867,8 +19913,6 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+16)(SI), Y10
 	VPMADDUBSW Y10, Y8, Y6
 	VPMADDUBSW Y10, Y9, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 800(BX), Y8
 	VMOVUPS 4160(BX), Y9
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y10
@@ -19931,7 +19975,10 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+24)(SI), Y10
 	VPMADDUBSW Y10, Y8, Y6
 	VPMADDUBSW Y10, Y9, Y7
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 896(BX), Y8
 	VMOVUPS 4256(BX), Y9
@@ -20017,8 +20064,6 @@ l2:
 	VPADDW Y11, Y6, Y6
 	VPMADDUBSW Y10, Y9, Y11
 	VPADDW Y11, Y7, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 1024(BX), Y8
 	VMOVUPS 4384(BX), Y9
 	VPMADDWD Y8, Y0, Y10
@@ -20081,8 +20126,6 @@ l2:
 	VPADDW Y11, Y6, Y6
 	VPMADDUBSW Y10, Y9, Y11
 	VPADDW Y11, Y7, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 1120(BX), Y8
 	VMOVUPS 4480(BX), Y9
 	VPMADDWD Y8, Y0, Y10
@@ -20185,8 +20228,6 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+56)(SI), Y10
 	VPMADDUBSW Y10, Y8, Y6
 	VPMADDUBSW Y10, Y9, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 1280(BX), Y8
 	VMOVUPS 4640(BX), Y9
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y10
@@ -20209,6 +20250,11 @@ l2:
 	VPADDW Y11, Y6, Y6
 	VPMADDUBSW Y10, Y9, Y11
 	VPADDW Y11, Y7, Y7
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ R8, R14
 	VMOVUPS 1312(BX), Y8
 	VMOVUPS 4672(BX), Y9
 	VPMADDWD Y8, Y0, Y10
@@ -20249,8 +20295,6 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+112)(SI), Y10
 	VPMADDUBSW Y10, Y8, Y6
 	VPMADDUBSW Y10, Y9, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 1376(BX), Y8
 	VMOVUPS 4736(BX), Y9
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y10
@@ -20313,8 +20357,6 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+120)(SI), Y10
 	VPMADDUBSW Y10, Y8, Y6
 	VPMADDUBSW Y10, Y9, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 1472(BX), Y8
 	VMOVUPS 4832(BX), Y9
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y10
@@ -20399,8 +20441,6 @@ l2:
 	VPADDW Y11, Y6, Y6
 	VPMADDUBSW Y10, Y9, Y11
 	VPADDW Y11, Y7, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 1600(BX), Y8
 	VMOVUPS 4960(BX), Y9
 	VPMADDWD Y8, Y0, Y10
@@ -20463,8 +20503,6 @@ l2:
 	VPADDW Y11, Y6, Y6
 	VPMADDUBSW Y10, Y9, Y11
 	VPADDW Y11, Y7, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 1696(BX), Y8
 	VMOVUPS 5056(BX), Y9
 	VPMADDWD Y8, Y0, Y10
@@ -20505,6 +20543,11 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+192)(SI), Y10
 	VPMADDUBSW Y10, Y8, Y6
 	VPMADDUBSW Y10, Y9, Y7
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ R8, R14
 	VMOVUPS 1760(BX), Y8
 	VMOVUPS 5120(BX), Y9
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y10
@@ -20527,8 +20570,6 @@ l2:
 	VPADDW Y11, Y6, Y6
 	VPMADDUBSW Y10, Y9, Y11
 	VPADDW Y11, Y7, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 1792(BX), Y8
 	VMOVUPS 5152(BX), Y9
 	VPMADDWD Y8, Y0, Y10
@@ -20631,8 +20672,6 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+160)(SI), Y10
 	VPMADDUBSW Y10, Y8, Y6
 	VPMADDUBSW Y10, Y9, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 1952(BX), Y8
 	VMOVUPS 5312(BX), Y9
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y10
@@ -20695,8 +20734,6 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+168)(SI), Y10
 	VPMADDUBSW Y10, Y8, Y6
 	VPMADDUBSW Y10, Y9, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 2048(BX), Y8
 	VMOVUPS 5408(BX), Y9
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y10
@@ -20781,7 +20818,10 @@ l2:
 	VPADDW Y11, Y6, Y6
 	VPMADDUBSW Y10, Y9, Y11
 	VPADDW Y11, Y7, Y7
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 2176(BX), Y8
 	VMOVUPS 5536(BX), Y9
@@ -20845,8 +20885,6 @@ l2:
 	VPADDW Y11, Y6, Y6
 	VPMADDUBSW Y10, Y9, Y11
 	VPADDW Y11, Y7, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 2272(BX), Y8
 	VMOVUPS 5632(BX), Y9
 	VPMADDWD Y8, Y0, Y10
@@ -20909,8 +20947,6 @@ l2:
 	VPADDW Y11, Y6, Y6
 	VPMADDUBSW Y10, Y9, Y11
 	VPADDW Y11, Y7, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 2368(BX), Y8
 	VMOVUPS 5728(BX), Y9
 	VPMADDWD Y8, Y0, Y10
@@ -21013,8 +21049,6 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+208)(SI), Y10
 	VPMADDUBSW Y10, Y8, Y6
 	VPMADDUBSW Y10, Y9, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 2528(BX), Y8
 	VMOVUPS 5888(BX), Y9
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y10
@@ -21077,7 +21111,10 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+216)(SI), Y10
 	VPMADDUBSW Y10, Y8, Y6
 	VPMADDUBSW Y10, Y9, Y7
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 2624(BX), Y8
 	VMOVUPS 5984(BX), Y9
@@ -21141,8 +21178,6 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+176)(SI), Y10
 	VPMADDUBSW Y10, Y8, Y6
 	VPMADDUBSW Y10, Y9, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 2720(BX), Y8
 	VMOVUPS 6080(BX), Y9
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y10
@@ -21227,8 +21262,6 @@ l2:
 	VPADDW Y11, Y6, Y6
 	VPMADDUBSW Y10, Y9, Y11
 	VPADDW Y11, Y7, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 2848(BX), Y8
 	VMOVUPS 6208(BX), Y9
 	VPMADDWD Y8, Y0, Y10
@@ -21291,8 +21324,6 @@ l2:
 	VPADDW Y11, Y6, Y6
 	VPMADDUBSW Y10, Y9, Y11
 	VPADDW Y11, Y7, Y7
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
 	VMOVUPS 2944(BX), Y8
 	VMOVUPS 6304(BX), Y9
 	VPMADDWD Y8, Y0, Y10
@@ -21355,7 +21386,10 @@ l2:
 	VPADDW Y11, Y6, Y6
 	VPMADDUBSW Y10, Y9, Y11
 	VPADDW Y11, Y7, Y7
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 3040(BX), Y8
 	VMOVUPS 6400(BX), Y9
@@ -21666,6 +21700,7 @@ l2:
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Y0
 	VMOVUPS Y0, 0(DI)
 	VMOVUPS 64(R15), Y1
@@ -21715,8 +21750,8 @@ l1:
 	VFMADD231PS Y4, Y5, Y2
 	VMOVUPS 0(R8)(R13*1), Y5
 	VFMADD231PS Y4, Y5, Y3
-	PREFETCHT0 0(R14)
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 64(R14)
 	ADDQ $128, R14
 	ADDQ $32, R8
 	ADDQ $32, SI
@@ -21776,8 +21811,8 @@ l1:
 	VMOVUPS 0(R8)(R13*1), Y10
 	VFMADD231PS Y8, Y10, Y3
 	VFMADD231PS Y9, Y10, Y7
-	PREFETCHT0 0(R14)
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 64(R14)
 	ADDQ $128, R14
 	ADDQ $32, R8
 	ADDQ $32, SI
@@ -21861,8 +21896,8 @@ l1:
 	VFMADD231PS Y12, Y15, Y3
 	VFMADD231PS Y13, Y15, Y7
 	VFMADD231PS Y14, Y15, Y11
-	PREFETCHT0 0(R14)
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 64(R14)
 	ADDQ $128, R14
 	ADDQ $32, R8
 	ADDQ $32, SI
@@ -21943,7 +21978,7 @@ l1:
 	VFMADD231PS Y4, Y5, Y2
 	VCVTPH2PS 0(R8)(R13*1), Y5
 	VFMADD231PS Y4, Y5, Y3
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $64, R14
 	ADDQ $16, R8
 	ADDQ $32, SI
@@ -22003,7 +22038,7 @@ l1:
 	VCVTPH2PS 0(R8)(R13*1), Y10
 	VFMADD231PS Y8, Y10, Y3
 	VFMADD231PS Y9, Y10, Y7
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $64, R14
 	ADDQ $16, R8
 	ADDQ $32, SI
@@ -22087,7 +22122,7 @@ l1:
 	VFMADD231PS Y12, Y15, Y3
 	VFMADD231PS Y13, Y15, Y7
 	VFMADD231PS Y14, Y15, Y11
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $64, R14
 	ADDQ $16, R8
 	ADDQ $32, SI
@@ -22172,7 +22207,7 @@ l1:
 	VPMOVZXWD 0(R8)(R13*1), Y5
 	VPSLLD $16, Y5, Y5
 	VFMADD231PS Y4, Y5, Y3
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $64, R14
 	ADDQ $16, R8
 	ADDQ $32, SI
@@ -22236,7 +22271,7 @@ l1:
 	VPSLLD $16, Y10, Y10
 	VFMADD231PS Y8, Y10, Y3
 	VFMADD231PS Y9, Y10, Y7
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $64, R14
 	ADDQ $16, R8
 	ADDQ $32, SI
@@ -22324,7 +22359,7 @@ l1:
 	VFMADD231PS Y12, Y15, Y3
 	VFMADD231PS Y13, Y15, Y7
 	VFMADD231PS Y14, Y15, Y11
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $64, R14
 	ADDQ $16, R8
 	ADDQ $32, SI
@@ -22410,8 +22445,8 @@ l2:
 	VFMADD231PS Y8, Y5, Y1
 	VFMADD231PS Y8, Y6, Y2
 	VFMADD231PS Y8, Y7, Y3
-	PREFETCHT0 0(R14)
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 64(R14)
 	ADDQ $128, R14
 	ADDQ $128, BX
 	ADDQ $4, SI
@@ -22467,8 +22502,8 @@ l2:
 	VFMADD231PS Y12, Y9, Y5
 	VFMADD231PS Y12, Y10, Y6
 	VFMADD231PS Y12, Y11, Y7
-	PREFETCHT0 0(R14)
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 64(R14)
 	ADDQ $128, R14
 	ADDQ $128, BX
 	ADDQ $4, SI
@@ -22521,7 +22556,7 @@ l2:
 	VBROADCASTSS (8*const_QueryStride+0)(SI), Y8
 	VFMADD231PS Y8, Y6, Y4
 	VFMADD231PS Y8, Y7, Y5
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $64, R14
 	ADDQ $128, BX
 	ADDQ $4, SI
@@ -22565,7 +22600,7 @@ l4:
 	VBROADCASTSS (8*const_QueryStride+0)(SI), Y8
 	VFMADD231PS Y8, Y6, Y4
 	VFMADD231PS Y8, Y7, Y5
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $64, R14
 	ADDQ $128, BX
 	ADDQ $4, SI
@@ -22623,7 +22658,7 @@ l2:
 	VBROADCASTSS (12*const_QueryStride+0)(SI), Y10
 	VFMADD231PS Y10, Y8, Y6
 	VFMADD231PS Y10, Y9, Y7
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $64, R14
 	ADDQ $128, BX
 	ADDQ $4, SI
@@ -22676,7 +22711,7 @@ l4:
 	VBROADCASTSS (12*const_QueryStride+0)(SI), Y10
 	VFMADD231PS Y10, Y8, Y6
 	VFMADD231PS Y10, Y9, Y7
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $64, R14
 	ADDQ $128, BX
 	ADDQ $4, SI
@@ -22743,7 +22778,7 @@ l2:
 	VBROADCASTSS (16*const_QueryStride+0)(SI), Y12
 	VFMADD231PS Y12, Y10, Y8
 	VFMADD231PS Y12, Y11, Y9
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $64, R14
 	ADDQ $128, BX
 	ADDQ $4, SI
@@ -22805,7 +22840,7 @@ l4:
 	VBROADCASTSS (16*const_QueryStride+0)(SI), Y12
 	VFMADD231PS Y12, Y10, Y8
 	VFMADD231PS Y12, Y11, Y9
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $64, R14
 	ADDQ $128, BX
 	ADDQ $4, SI
@@ -22881,7 +22916,7 @@ l2:
 	VBROADCASTSS (20*const_QueryStride+0)(SI), Y14
 	VFMADD231PS Y14, Y12, Y10
 	VFMADD231PS Y14, Y13, Y11
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $64, R14
 	ADDQ $128, BX
 	ADDQ $4, SI
@@ -22952,7 +22987,7 @@ l4:
 	VBROADCASTSS (20*const_QueryStride+0)(SI), Y14
 	VFMADD231PS Y14, Y12, Y10
 	VFMADD231PS Y14, Y13, Y11
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $64, R14
 	ADDQ $128, BX
 	ADDQ $4, SI
@@ -23003,7 +23038,7 @@ l2:
 	VFMADD231PS Y8, Y5, Y1
 	VFMADD231PS Y8, Y6, Y2
 	VFMADD231PS Y8, Y7, Y3
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $64, R14
 	ADDQ $64, BX
 	ADDQ $4, SI
@@ -23059,7 +23094,7 @@ l2:
 	VFMADD231PS Y12, Y9, Y5
 	VFMADD231PS Y12, Y10, Y6
 	VFMADD231PS Y12, Y11, Y7
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $64, R14
 	ADDQ $64, BX
 	ADDQ $4, SI
@@ -23112,7 +23147,7 @@ l2:
 	VBROADCASTSS (8*const_QueryStride+0)(SI), Y8
 	VFMADD231PS Y8, Y6, Y4
 	VFMADD231PS Y8, Y7, Y5
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $32, R14
 	ADDQ $64, BX
 	ADDQ $4, SI
@@ -23156,7 +23191,7 @@ l4:
 	VBROADCASTSS (8*const_QueryStride+0)(SI), Y8
 	VFMADD231PS Y8, Y6, Y4
 	VFMADD231PS Y8, Y7, Y5
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $32, R14
 	ADDQ $64, BX
 	ADDQ $4, SI
@@ -23214,7 +23249,7 @@ l2:
 	VBROADCASTSS (12*const_QueryStride+0)(SI), Y10
 	VFMADD231PS Y10, Y8, Y6
 	VFMADD231PS Y10, Y9, Y7
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $32, R14
 	ADDQ $64, BX
 	ADDQ $4, SI
@@ -23267,7 +23302,7 @@ l4:
 	VBROADCASTSS (12*const_QueryStride+0)(SI), Y10
 	VFMADD231PS Y10, Y8, Y6
 	VFMADD231PS Y10, Y9, Y7
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $32, R14
 	ADDQ $64, BX
 	ADDQ $4, SI
@@ -23334,7 +23369,7 @@ l2:
 	VBROADCASTSS (16*const_QueryStride+0)(SI), Y12
 	VFMADD231PS Y12, Y10, Y8
 	VFMADD231PS Y12, Y11, Y9
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $32, R14
 	ADDQ $64, BX
 	ADDQ $4, SI
@@ -23396,7 +23431,7 @@ l4:
 	VBROADCASTSS (16*const_QueryStride+0)(SI), Y12
 	VFMADD231PS Y12, Y10, Y8
 	VFMADD231PS Y12, Y11, Y9
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $32, R14
 	ADDQ $64, BX
 	ADDQ $4, SI
@@ -23472,7 +23507,7 @@ l2:
 	VBROADCASTSS (20*const_QueryStride+0)(SI), Y14
 	VFMADD231PS Y14, Y12, Y10
 	VFMADD231PS Y14, Y13, Y11
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $32, R14
 	ADDQ $64, BX
 	ADDQ $4, SI
@@ -23543,7 +23578,7 @@ l4:
 	VBROADCASTSS (20*const_QueryStride+0)(SI), Y14
 	VFMADD231PS Y14, Y12, Y10
 	VFMADD231PS Y14, Y13, Y11
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $32, R14
 	ADDQ $64, BX
 	ADDQ $4, SI
@@ -23604,7 +23639,7 @@ l2:
 	VFMADD231PS Y4, Y6, Y1
 	VFMADD231PS Y4, Y7, Y2
 	VFMADD231PS Y4, Y8, Y3
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $34, R14
 	ADDQ $34, BX
 	ADDQ $4, SI
@@ -23670,7 +23705,7 @@ l2:
 	VFMADD231PS Y8, Y10, Y5
 	VFMADD231PS Y8, Y11, Y6
 	VFMADD231PS Y8, Y12, Y7
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $34, R14
 	ADDQ $34, BX
 	ADDQ $4, SI
@@ -23729,7 +23764,7 @@ l2:
 	VBROADCASTSS (8*const_QueryStride+0)(SI), Y6
 	VFMADD231PS Y6, Y7, Y4
 	VFMADD231PS Y6, Y8, Y5
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $17, R14
 	ADDQ $34, BX
 	ADDQ $4, SI
@@ -23779,7 +23814,7 @@ l4:
 	VBROADCASTSS (8*const_QueryStride+0)(SI), Y6
 	VFMADD231PS Y6, Y7, Y4
 	VFMADD231PS Y6, Y8, Y5
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $17, R14
 	ADDQ $34, BX
 	ADDQ $4, SI
@@ -23843,7 +23878,7 @@ l2:
 	VBROADCASTSS (12*const_QueryStride+0)(SI), Y8
 	VFMADD231PS Y8, Y9, Y6
 	VFMADD231PS Y8, Y10, Y7
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $17, R14
 	ADDQ $34, BX
 	ADDQ $4, SI
@@ -23902,7 +23937,7 @@ l4:
 	VBROADCASTSS (12*const_QueryStride+0)(SI), Y8
 	VFMADD231PS Y8, Y9, Y6
 	VFMADD231PS Y8, Y10, Y7
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $17, R14
 	ADDQ $34, BX
 	ADDQ $4, SI
@@ -23975,7 +24010,7 @@ l2:
 	VBROADCASTSS (16*const_QueryStride+0)(SI), Y10
 	VFMADD231PS Y10, Y11, Y8
 	VFMADD231PS Y10, Y12, Y9
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $17, R14
 	ADDQ $34, BX
 	ADDQ $4, SI
@@ -24043,7 +24078,7 @@ l4:
 	VBROADCASTSS (16*const_QueryStride+0)(SI), Y10
 	VFMADD231PS Y10, Y11, Y8
 	VFMADD231PS Y10, Y12, Y9
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $17, R14
 	ADDQ $34, BX
 	ADDQ $4, SI
@@ -24125,7 +24160,7 @@ l2:
 	VBROADCASTSS (20*const_QueryStride+0)(SI), Y12
 	VFMADD231PS Y12, Y13, Y10
 	VFMADD231PS Y12, Y14, Y11
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $17, R14
 	ADDQ $34, BX
 	ADDQ $4, SI
@@ -24202,7 +24237,7 @@ l4:
 	VBROADCASTSS (20*const_QueryStride+0)(SI), Y12
 	VFMADD231PS Y12, Y13, Y10
 	VFMADD231PS Y12, Y14, Y11
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $17, R14
 	ADDQ $34, BX
 	ADDQ $4, SI
@@ -24276,7 +24311,7 @@ l3:
 	VFMADD231PS Y8, Y5, Y1
 	VFMADD231PS Y8, Y6, Y2
 	VFMADD231PS Y8, Y7, Y3
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $32, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -24359,7 +24394,7 @@ l3:
 	VFMADD231PS Y12, Y9, Y5
 	VFMADD231PS Y12, Y10, Y6
 	VFMADD231PS Y12, Y11, Y7
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $32, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -24431,7 +24466,7 @@ l3:
 	VBROADCASTSS (8*const_QueryStride+0)(SI), Y8
 	VFMADD231PS Y8, Y6, Y4
 	VFMADD231PS Y8, Y7, Y5
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $16, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -24492,7 +24527,7 @@ l6:
 	VBROADCASTSS (8*const_QueryStride+0)(SI), Y8
 	VFMADD231PS Y8, Y6, Y4
 	VFMADD231PS Y8, Y7, Y5
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $16, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -24569,7 +24604,7 @@ l3:
 	VBROADCASTSS (12*const_QueryStride+0)(SI), Y10
 	VFMADD231PS Y10, Y8, Y6
 	VFMADD231PS Y10, Y9, Y7
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $16, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -24639,7 +24674,7 @@ l6:
 	VBROADCASTSS (12*const_QueryStride+0)(SI), Y10
 	VFMADD231PS Y10, Y8, Y6
 	VFMADD231PS Y10, Y9, Y7
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $16, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -24725,7 +24760,7 @@ l3:
 	VBROADCASTSS (16*const_QueryStride+0)(SI), Y12
 	VFMADD231PS Y12, Y10, Y8
 	VFMADD231PS Y12, Y11, Y9
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $16, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -24804,7 +24839,7 @@ l6:
 	VBROADCASTSS (16*const_QueryStride+0)(SI), Y12
 	VFMADD231PS Y12, Y10, Y8
 	VFMADD231PS Y12, Y11, Y9
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $16, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -24899,7 +24934,7 @@ l3:
 	VBROADCASTSS (20*const_QueryStride+0)(SI), Y14
 	VFMADD231PS Y14, Y12, Y10
 	VFMADD231PS Y14, Y13, Y11
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $16, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -24987,7 +25022,7 @@ l6:
 	VBROADCASTSS (20*const_QueryStride+0)(SI), Y14
 	VFMADD231PS Y14, Y12, Y10
 	VFMADD231PS Y14, Y13, Y11
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $16, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -25060,7 +25095,7 @@ l2:
 	VFMADD231PS Y4, Y6, Y1
 	VFMADD231PS Y4, Y7, Y2
 	VFMADD231PS Y4, Y8, Y3
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $18, R14
 	ADDQ $18, BX
 	ADDQ $4, SI
@@ -25134,7 +25169,7 @@ l2:
 	VFMADD231PS Y8, Y10, Y5
 	VFMADD231PS Y8, Y11, Y6
 	VFMADD231PS Y8, Y12, Y7
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $18, R14
 	ADDQ $18, BX
 	ADDQ $4, SI
@@ -25197,7 +25232,7 @@ l2:
 	VBROADCASTSS (8*const_QueryStride+0)(SI), Y6
 	VFMADD231PS Y6, Y7, Y4
 	VFMADD231PS Y6, Y8, Y5
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $9, R14
 	ADDQ $18, BX
 	ADDQ $4, SI
@@ -25251,7 +25286,7 @@ l4:
 	VBROADCASTSS (8*const_QueryStride+0)(SI), Y6
 	VFMADD231PS Y6, Y7, Y4
 	VFMADD231PS Y6, Y8, Y5
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $9, R14
 	ADDQ $18, BX
 	ADDQ $4, SI
@@ -25319,7 +25354,7 @@ l2:
 	VBROADCASTSS (12*const_QueryStride+0)(SI), Y8
 	VFMADD231PS Y8, Y9, Y6
 	VFMADD231PS Y8, Y10, Y7
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $9, R14
 	ADDQ $18, BX
 	ADDQ $4, SI
@@ -25382,7 +25417,7 @@ l4:
 	VBROADCASTSS (12*const_QueryStride+0)(SI), Y8
 	VFMADD231PS Y8, Y9, Y6
 	VFMADD231PS Y8, Y10, Y7
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $9, R14
 	ADDQ $18, BX
 	ADDQ $4, SI
@@ -25459,7 +25494,7 @@ l2:
 	VBROADCASTSS (16*const_QueryStride+0)(SI), Y10
 	VFMADD231PS Y10, Y11, Y8
 	VFMADD231PS Y10, Y12, Y9
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $9, R14
 	ADDQ $18, BX
 	ADDQ $4, SI
@@ -25531,7 +25566,7 @@ l4:
 	VBROADCASTSS (16*const_QueryStride+0)(SI), Y10
 	VFMADD231PS Y10, Y11, Y8
 	VFMADD231PS Y10, Y12, Y9
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $9, R14
 	ADDQ $18, BX
 	ADDQ $4, SI
@@ -25617,7 +25652,7 @@ l2:
 	VBROADCASTSS (20*const_QueryStride+0)(SI), Y12
 	VFMADD231PS Y12, Y13, Y10
 	VFMADD231PS Y12, Y14, Y11
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $9, R14
 	ADDQ $18, BX
 	ADDQ $4, SI
@@ -25698,7 +25733,7 @@ l4:
 	VBROADCASTSS (20*const_QueryStride+0)(SI), Y12
 	VFMADD231PS Y12, Y13, Y10
 	VFMADD231PS Y12, Y14, Y11
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $9, R14
 	ADDQ $18, BX
 	ADDQ $4, SI
@@ -25805,7 +25840,7 @@ l3:
 	VFMADD231PS Y8, Y5, Y1
 	VFMADD231PS Y8, Y6, Y2
 	VFMADD231PS Y8, Y7, Y3
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $32, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -25926,7 +25961,7 @@ l3:
 	VFMADD231PS Y12, Y9, Y5
 	VFMADD231PS Y12, Y10, Y6
 	VFMADD231PS Y12, Y11, Y7
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $32, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -26021,7 +26056,7 @@ l3:
 	VBROADCASTSS (8*const_QueryStride+64)(SI), Y8
 	VFMADD231PS Y8, Y6, Y4
 	VFMADD231PS Y8, Y7, Y5
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $16, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -26105,7 +26140,7 @@ l6:
 	VBROADCASTSS (8*const_QueryStride+64)(SI), Y8
 	VFMADD231PS Y8, Y6, Y4
 	VFMADD231PS Y8, Y7, Y5
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $16, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -26208,7 +26243,7 @@ l3:
 	VBROADCASTSS (12*const_QueryStride+64)(SI), Y10
 	VFMADD231PS Y10, Y8, Y6
 	VFMADD231PS Y10, Y9, Y7
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $16, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -26304,7 +26339,7 @@ l6:
 	VBROADCASTSS (12*const_QueryStride+64)(SI), Y10
 	VFMADD231PS Y10, Y8, Y6
 	VFMADD231PS Y10, Y9, Y7
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $16, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -26419,7 +26454,7 @@ l3:
 	VBROADCASTSS (16*const_QueryStride+64)(SI), Y12
 	VFMADD231PS Y12, Y10, Y8
 	VFMADD231PS Y12, Y11, Y9
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $16, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -26527,7 +26562,7 @@ l6:
 	VBROADCASTSS (16*const_QueryStride+64)(SI), Y12
 	VFMADD231PS Y12, Y10, Y8
 	VFMADD231PS Y12, Y11, Y9
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $16, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -26654,7 +26689,7 @@ l3:
 	VBROADCASTSS (20*const_QueryStride+64)(SI), Y14
 	VFMADD231PS Y14, Y12, Y10
 	VFMADD231PS Y14, Y13, Y11
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $16, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -26774,7 +26809,7 @@ l6:
 	VBROADCASTSS (20*const_QueryStride+64)(SI), Y14
 	VFMADD231PS Y14, Y12, Y10
 	VFMADD231PS Y14, Y13, Y11
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $16, R14
 	ADDQ $32, BX
 	ADDQ $4, SI

@@ -37,7 +37,8 @@ func newAVX512() *Set {
 					5: tileQ8_0x5AVX512,
 					6: tileQ8_0x6AVX512,
 				},
-				halfBytes: 576,
+				halfBytes:  576,
+				aheadSlots: 3,
 			},
 			gguf.Q4_0: {
 				direct: []func(*productArgs){
@@ -56,7 +57,8 @@ func newAVX512() *Set {
 					5: tileQ4_0x5AVX512,
 					6: tileQ4_0x6AVX512,
 				},
-				halfBytes: 576,
+				halfBytes:  576,
+				aheadSlots: 2,
 			},
 			gguf.Q4_K: {
 				direct: []func(*productArgs){
@@ -75,7 +77,8 @@ func newAVX512() *Set {
 					5: tileQ4Kx5AVX512,
 					6: tileQ4Kx6AVX512,
 				},
-				halfBytes: 4992,
+				halfBytes:  4992,
+				aheadSlots: 9,
 			},
 			gguf.Q6_K: {
 				direct: []func(*productArgs){
@@ -94,7 +97,8 @@ func newAVX512() *Set {
 					5: tileQ6Kx5AVX512,
 					6: tileQ6Kx6AVX512,
 				},
-				halfBytes: 5696,
+				halfBytes:  5696,
+				aheadSlots: 14,
 			},
 		},
 		dense: map[gguf.Type][]func(*productArgs){

@@ -323,16 +323,18 @@ TEXT ·directQ8_0x1AVX512(SB), NOSPLIT, $0-8
 	LEAQ (R9)(R12*4), R10
 	LEAQ (R10)(R12*4), R11
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z1
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 2(R8), Y2
@@ -378,29 +380,32 @@ l2:
 	VPXORD constant13<>(SB), Z8, Z8
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Z0
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+0)(SI), Z8, Z0
-	PREFETCHT0 0(R14)
 	VPXORD constant13<>(SB), Z5, Z5
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z5, Z0
-	PREFETCHT0 64(R14)
 	VPXORD constant13<>(SB), Z6, Z6
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z6, Z0
-	PREFETCHT0 128(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VPXORD constant13<>(SB), Z3, Z3
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z3, Z0
-	PREFETCHT0 192(R14)
 	VPXORD constant13<>(SB), Z9, Z9
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z9, Z0
-	PREFETCHT0 256(R14)
 	VPXORD constant13<>(SB), Z10, Z10
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z10, Z0
-	PREFETCHT0 320(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VPXORD constant13<>(SB), Z7, Z7
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z7, Z0
-	PREFETCHT0 384(R14)
 	VPXORD constant13<>(SB), Z4, Z4
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z4, Z0
-	PREFETCHT0 448(R14)
-	PREFETCHT0 512(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 128(R14)(DI*1)
+	PREFETCHT1 128(R14)(DI*2)
+	PREFETCHT1 128(R14)(DX*1)
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
 	VPINSRW $0, 0(R8), X2, X2
@@ -429,11 +434,12 @@ l2:
 	ADDQ $34, R9
 	ADDQ $34, R10
 	ADDQ $34, R11
-	ADDQ $544, R14
+	ADDQ $136, R14
 	ADDQ $(1*narrowBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS Z1, 0(DI)
 	ADDQ DX, DI
 	MOVQ R14, productArgs_ahead(AX)
@@ -451,19 +457,21 @@ TEXT ·directQ8_0x2AVX512(SB), NOSPLIT, $0-8
 	LEAQ (R9)(R12*4), R10
 	LEAQ (R10)(R12*4), R11
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
 	VMOVUPS Z0, Z3
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z1
 	ADDQ DX, DI
 	VMOVUPS 0(DI), Z3
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 2(R8), Y4
@@ -511,36 +519,39 @@ l2:
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Z2
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+0)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+0)(SI), Z10, Z2
-	PREFETCHT0 0(R14)
 	VPXORD constant13<>(SB), Z7, Z7
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z7, Z2
-	PREFETCHT0 64(R14)
 	VPXORD constant13<>(SB), Z8, Z8
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z8, Z2
-	PREFETCHT0 128(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VPXORD constant13<>(SB), Z5, Z5
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z5, Z2
-	PREFETCHT0 192(R14)
 	VPXORD constant13<>(SB), Z11, Z11
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z11, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z11, Z2
-	PREFETCHT0 256(R14)
 	VPXORD constant13<>(SB), Z12, Z12
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z12, Z2
-	PREFETCHT0 320(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VPXORD constant13<>(SB), Z9, Z9
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z9, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z9, Z2
-	PREFETCHT0 384(R14)
 	VPXORD constant13<>(SB), Z6, Z6
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z6, Z2
-	PREFETCHT0 448(R14)
-	PREFETCHT0 512(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 128(R14)(DI*1)
+	PREFETCHT1 128(R14)(DI*2)
+	PREFETCHT1 128(R14)(DX*1)
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
 	VPINSRW $0, 0(R8), X4, X4
@@ -573,11 +584,12 @@ l2:
 	ADDQ $34, R9
 	ADDQ $34, R10
 	ADDQ $34, R11
-	ADDQ $544, R14
+	ADDQ $136, R14
 	ADDQ $(2*narrowBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS Z1, 0(DI)
 	ADDQ DX, DI
 	VMOVUPS Z3, 0(DI)
@@ -597,7 +609,6 @@ TEXT ·directQ8_0x3AVX512(SB), NOSPLIT, $0-8
 	LEAQ (R9)(R12*4), R10
 	LEAQ (R10)(R12*4), R11
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
 	VMOVUPS Z0, Z3
@@ -605,6 +616,7 @@ TEXT ·directQ8_0x3AVX512(SB), NOSPLIT, $0-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z1
 	ADDQ DX, DI
 	VMOVUPS 0(DI), Z3
@@ -613,6 +625,8 @@ TEXT ·directQ8_0x3AVX512(SB), NOSPLIT, $0-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 2(R8), Y6
@@ -662,43 +676,46 @@ l2:
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+0)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+0)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+0)(SI), Z12, Z4
-	PREFETCHT0 0(R14)
 	VPXORD constant13<>(SB), Z9, Z9
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z9, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z9, Z4
-	PREFETCHT0 64(R14)
 	VPXORD constant13<>(SB), Z10, Z10
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z10, Z4
-	PREFETCHT0 128(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VPXORD constant13<>(SB), Z7, Z7
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z7, Z4
-	PREFETCHT0 192(R14)
 	VPXORD constant13<>(SB), Z13, Z13
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z13, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z13, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z13, Z4
-	PREFETCHT0 256(R14)
 	VPXORD constant13<>(SB), Z14, Z14
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z14, Z4
-	PREFETCHT0 320(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VPXORD constant13<>(SB), Z11, Z11
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z11, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z11, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z11, Z4
-	PREFETCHT0 384(R14)
 	VPXORD constant13<>(SB), Z8, Z8
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z8, Z4
-	PREFETCHT0 448(R14)
-	PREFETCHT0 512(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 128(R14)(DI*1)
+	PREFETCHT1 128(R14)(DI*2)
+	PREFETCHT1 128(R14)(DX*1)
 	VPXORD X6, X6, X6
 	VPXORD X7, X7, X7
 	VPINSRW $0, 0(R8), X6, X6
@@ -735,11 +752,12 @@ l2:
 	ADDQ $34, R9
 	ADDQ $34, R10
 	ADDQ $34, R11
-	ADDQ $544, R14
+	ADDQ $136, R14
 	ADDQ $(3*narrowBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS Z1, 0(DI)
 	ADDQ DX, DI
 	VMOVUPS Z3, 0(DI)
@@ -761,7 +779,6 @@ TEXT ·directQ8_0x4AVX512(SB), NOSPLIT, $0-8
 	LEAQ (R9)(R12*4), R10
 	LEAQ (R10)(R12*4), R11
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
 	VMOVUPS Z0, Z3
@@ -770,6 +787,7 @@ TEXT ·directQ8_0x4AVX512(SB), NOSPLIT, $0-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z1
 	ADDQ DX, DI
 	VMOVUPS 0(DI), Z3
@@ -780,6 +798,8 @@ TEXT ·directQ8_0x4AVX512(SB), NOSPLIT, $0-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 2(R8), Y8
@@ -831,50 +851,53 @@ l2:
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+0)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+0)(SI), Z14, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+0)(SI), Z14, Z6
-	PREFETCHT0 0(R14)
 	VPXORD constant13<>(SB), Z11, Z11
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z11, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z11, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z11, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+4)(SI), Z11, Z6
-	PREFETCHT0 64(R14)
 	VPXORD constant13<>(SB), Z12, Z12
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z12, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z12, Z6
-	PREFETCHT0 128(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VPXORD constant13<>(SB), Z9, Z9
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z9, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z9, Z6
-	PREFETCHT0 192(R14)
 	VPXORD constant13<>(SB), Z15, Z15
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z15, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z15, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z15, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+16)(SI), Z15, Z6
-	PREFETCHT0 256(R14)
 	VPXORD constant13<>(SB), Z16, Z16
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z6
-	PREFETCHT0 320(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VPXORD constant13<>(SB), Z13, Z13
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z13, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z13, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z13, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+24)(SI), Z13, Z6
-	PREFETCHT0 384(R14)
 	VPXORD constant13<>(SB), Z10, Z10
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z10, Z6
-	PREFETCHT0 448(R14)
-	PREFETCHT0 512(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 128(R14)(DI*1)
+	PREFETCHT1 128(R14)(DI*2)
+	PREFETCHT1 128(R14)(DX*1)
 	VPXORD X8, X8, X8
 	VPXORD X9, X9, X9
 	VPINSRW $0, 0(R8), X8, X8
@@ -915,11 +938,12 @@ l2:
 	ADDQ $34, R9
 	ADDQ $34, R10
 	ADDQ $34, R11
-	ADDQ $544, R14
+	ADDQ $136, R14
 	ADDQ $(4*narrowBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS Z1, 0(DI)
 	ADDQ DX, DI
 	VMOVUPS Z3, 0(DI)
@@ -943,7 +967,6 @@ TEXT ·directQ8_0x5AVX512(SB), NOSPLIT, $0-8
 	LEAQ (R9)(R12*4), R10
 	LEAQ (R10)(R12*4), R11
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
 	VMOVUPS Z0, Z3
@@ -953,6 +976,7 @@ TEXT ·directQ8_0x5AVX512(SB), NOSPLIT, $0-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z1
 	ADDQ DX, DI
 	VMOVUPS 0(DI), Z3
@@ -965,6 +989,8 @@ TEXT ·directQ8_0x5AVX512(SB), NOSPLIT, $0-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 2(R8), Y10
@@ -1018,57 +1044,60 @@ l2:
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+0)(SI), Z16, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+0)(SI), Z16, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+0)(SI), Z16, Z8
-	PREFETCHT0 0(R14)
 	VPXORD constant13<>(SB), Z13, Z13
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z13, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z13, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z13, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+4)(SI), Z13, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+4)(SI), Z13, Z8
-	PREFETCHT0 64(R14)
 	VPXORD constant13<>(SB), Z14, Z14
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z14, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z14, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+8)(SI), Z14, Z8
-	PREFETCHT0 128(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VPXORD constant13<>(SB), Z11, Z11
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z11, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z11, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z11, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z11, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z11, Z8
-	PREFETCHT0 192(R14)
 	VPXORD constant13<>(SB), Z17, Z17
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z17, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z17, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z17, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+16)(SI), Z17, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+16)(SI), Z17, Z8
-	PREFETCHT0 256(R14)
 	VPXORD constant13<>(SB), Z18, Z18
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z18, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z18, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z18, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z18, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+20)(SI), Z18, Z8
-	PREFETCHT0 320(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VPXORD constant13<>(SB), Z15, Z15
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z15, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z15, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z15, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+24)(SI), Z15, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+24)(SI), Z15, Z8
-	PREFETCHT0 384(R14)
 	VPXORD constant13<>(SB), Z12, Z12
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z12, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z12, Z8
-	PREFETCHT0 448(R14)
-	PREFETCHT0 512(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 128(R14)(DI*1)
+	PREFETCHT1 128(R14)(DI*2)
+	PREFETCHT1 128(R14)(DX*1)
 	VPXORD X10, X10, X10
 	VPXORD X11, X11, X11
 	VPINSRW $0, 0(R8), X10, X10
@@ -1113,11 +1142,12 @@ l2:
 	ADDQ $34, R9
 	ADDQ $34, R10
 	ADDQ $34, R11
-	ADDQ $544, R14
+	ADDQ $136, R14
 	ADDQ $(5*narrowBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS Z1, 0(DI)
 	ADDQ DX, DI
 	VMOVUPS Z3, 0(DI)
@@ -1143,7 +1173,6 @@ TEXT ·directQ8_0x6AVX512(SB), NOSPLIT, $0-8
 	LEAQ (R9)(R12*4), R10
 	LEAQ (R10)(R12*4), R11
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
 	VMOVUPS Z0, Z3
@@ -1154,6 +1183,7 @@ TEXT ·directQ8_0x6AVX512(SB), NOSPLIT, $0-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z1
 	ADDQ DX, DI
 	VMOVUPS 0(DI), Z3
@@ -1168,6 +1198,8 @@ TEXT ·directQ8_0x6AVX512(SB), NOSPLIT, $0-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 2(R8), Y12
@@ -1223,7 +1255,6 @@ l2:
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+0)(SI), Z18, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+0)(SI), Z18, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+0)(SI), Z18, Z10
-	PREFETCHT0 0(R14)
 	VPXORD constant13<>(SB), Z15, Z15
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z15, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z15, Z2
@@ -1231,7 +1262,6 @@ l2:
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+4)(SI), Z15, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+4)(SI), Z15, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+4)(SI), Z15, Z10
-	PREFETCHT0 64(R14)
 	VPXORD constant13<>(SB), Z16, Z16
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z2
@@ -1239,7 +1269,10 @@ l2:
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z10
-	PREFETCHT0 128(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VPXORD constant13<>(SB), Z13, Z13
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z13, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z13, Z2
@@ -1247,7 +1280,6 @@ l2:
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z13, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z13, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+12)(SI), Z13, Z10
-	PREFETCHT0 192(R14)
 	VPXORD constant13<>(SB), Z19, Z19
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z19, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z19, Z2
@@ -1255,7 +1287,6 @@ l2:
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+16)(SI), Z19, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+16)(SI), Z19, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+16)(SI), Z19, Z10
-	PREFETCHT0 256(R14)
 	VPXORD constant13<>(SB), Z20, Z20
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z2
@@ -1263,7 +1294,10 @@ l2:
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z10
-	PREFETCHT0 320(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VPXORD constant13<>(SB), Z17, Z17
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z17, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z17, Z2
@@ -1271,7 +1305,6 @@ l2:
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+24)(SI), Z17, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+24)(SI), Z17, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+24)(SI), Z17, Z10
-	PREFETCHT0 384(R14)
 	VPXORD constant13<>(SB), Z14, Z14
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z14, Z2
@@ -1279,8 +1312,10 @@ l2:
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z14, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z14, Z10
-	PREFETCHT0 448(R14)
-	PREFETCHT0 512(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 128(R14)(DI*1)
+	PREFETCHT1 128(R14)(DI*2)
+	PREFETCHT1 128(R14)(DX*1)
 	VPXORD X12, X12, X12
 	VPXORD X13, X13, X13
 	VPINSRW $0, 0(R8), X12, X12
@@ -1329,11 +1364,12 @@ l2:
 	ADDQ $34, R9
 	ADDQ $34, R10
 	ADDQ $34, R11
-	ADDQ $544, R14
+	ADDQ $136, R14
 	ADDQ $(6*narrowBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS Z1, 0(DI)
 	ADDQ DX, DI
 	VMOVUPS Z3, 0(DI)
@@ -1361,7 +1397,6 @@ TEXT ·directQ8_0x7AVX512(SB), NOSPLIT, $0-8
 	LEAQ (R9)(R12*4), R10
 	LEAQ (R10)(R12*4), R11
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
 	VMOVUPS Z0, Z3
@@ -1373,6 +1408,7 @@ TEXT ·directQ8_0x7AVX512(SB), NOSPLIT, $0-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z1
 	ADDQ DX, DI
 	VMOVUPS 0(DI), Z3
@@ -1389,6 +1425,8 @@ TEXT ·directQ8_0x7AVX512(SB), NOSPLIT, $0-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 2(R8), Y14
@@ -1446,7 +1484,6 @@ l2:
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+0)(SI), Z20, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+0)(SI), Z20, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+0)(SI), Z20, Z12
-	PREFETCHT0 0(R14)
 	VPXORD constant13<>(SB), Z17, Z17
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z17, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z17, Z2
@@ -1455,7 +1492,6 @@ l2:
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+4)(SI), Z17, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+4)(SI), Z17, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+4)(SI), Z17, Z12
-	PREFETCHT0 64(R14)
 	VPXORD constant13<>(SB), Z18, Z18
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z18, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z18, Z2
@@ -1464,7 +1500,10 @@ l2:
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+8)(SI), Z18, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+8)(SI), Z18, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+8)(SI), Z18, Z12
-	PREFETCHT0 128(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VPXORD constant13<>(SB), Z15, Z15
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z15, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z15, Z2
@@ -1473,7 +1512,6 @@ l2:
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z15, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+12)(SI), Z15, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+12)(SI), Z15, Z12
-	PREFETCHT0 192(R14)
 	VPXORD constant13<>(SB), Z21, Z21
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z21, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z21, Z2
@@ -1482,7 +1520,6 @@ l2:
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+16)(SI), Z21, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+16)(SI), Z21, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+16)(SI), Z21, Z12
-	PREFETCHT0 256(R14)
 	VPXORD constant13<>(SB), Z22, Z22
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z22, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z22, Z2
@@ -1491,7 +1528,10 @@ l2:
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+20)(SI), Z22, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+20)(SI), Z22, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+20)(SI), Z22, Z12
-	PREFETCHT0 320(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VPXORD constant13<>(SB), Z19, Z19
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z19, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z19, Z2
@@ -1500,7 +1540,6 @@ l2:
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+24)(SI), Z19, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+24)(SI), Z19, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+24)(SI), Z19, Z12
-	PREFETCHT0 384(R14)
 	VPXORD constant13<>(SB), Z16, Z16
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z2
@@ -1509,8 +1548,10 @@ l2:
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z12
-	PREFETCHT0 448(R14)
-	PREFETCHT0 512(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 128(R14)(DI*1)
+	PREFETCHT1 128(R14)(DI*2)
+	PREFETCHT1 128(R14)(DX*1)
 	VPXORD X14, X14, X14
 	VPXORD X15, X15, X15
 	VPINSRW $0, 0(R8), X14, X14
@@ -1563,11 +1604,12 @@ l2:
 	ADDQ $34, R9
 	ADDQ $34, R10
 	ADDQ $34, R11
-	ADDQ $544, R14
+	ADDQ $136, R14
 	ADDQ $(7*narrowBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS Z1, 0(DI)
 	ADDQ DX, DI
 	VMOVUPS Z3, 0(DI)
@@ -1599,7 +1641,6 @@ TEXT ·directQ8_0x8AVX512(SB), $192-8
 	LEAQ (R9)(R12*4), R10
 	LEAQ (R10)(R12*4), R11
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
 	VMOVUPS Z0, Z3
@@ -1612,6 +1653,7 @@ TEXT ·directQ8_0x8AVX512(SB), $192-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z1
 	ADDQ DX, DI
 	VMOVUPS 0(DI), Z3
@@ -1630,6 +1672,8 @@ TEXT ·directQ8_0x8AVX512(SB), $192-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 2(R8), Y16
@@ -1691,7 +1735,6 @@ l2:
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+0)(SI), Z22, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+0)(SI), Z22, Z12
 	VPDPBUSD.BCST (7*narrowBlock__size+narrowBlock_values+0)(SI), Z22, Z14
-	PREFETCHT0 0(R14)
 	VPXORD constant13<>(SB), Z19, Z19
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z19, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z19, Z2
@@ -1701,7 +1744,6 @@ l2:
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+4)(SI), Z19, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+4)(SI), Z19, Z12
 	VPDPBUSD.BCST (7*narrowBlock__size+narrowBlock_values+4)(SI), Z19, Z14
-	PREFETCHT0 64(R14)
 	VPXORD constant13<>(SB), Z20, Z20
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z20, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z20, Z2
@@ -1711,7 +1753,10 @@ l2:
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+8)(SI), Z20, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+8)(SI), Z20, Z12
 	VPDPBUSD.BCST (7*narrowBlock__size+narrowBlock_values+8)(SI), Z20, Z14
-	PREFETCHT0 128(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VPXORD constant13<>(SB), Z17, Z17
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z17, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z17, Z2
@@ -1721,7 +1766,6 @@ l2:
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+12)(SI), Z17, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+12)(SI), Z17, Z12
 	VPDPBUSD.BCST (7*narrowBlock__size+narrowBlock_values+12)(SI), Z17, Z14
-	PREFETCHT0 192(R14)
 	VPXORD constant13<>(SB), Z23, Z23
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z23, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z23, Z2
@@ -1731,7 +1775,6 @@ l2:
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+16)(SI), Z23, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+16)(SI), Z23, Z12
 	VPDPBUSD.BCST (7*narrowBlock__size+narrowBlock_values+16)(SI), Z23, Z14
-	PREFETCHT0 256(R14)
 	VPXORD constant13<>(SB), Z24, Z24
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z2
@@ -1741,7 +1784,10 @@ l2:
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z12
 	VPDPBUSD.BCST (7*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z14
-	PREFETCHT0 320(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VMOVUPS 64(R15), Z16
 	VPXORD constant13<>(SB), Z16, Z16
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z16, Z0
@@ -1752,7 +1798,6 @@ l2:
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+24)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+24)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*narrowBlock__size+narrowBlock_values+24)(SI), Z16, Z14
-	PREFETCHT0 384(R14)
 	VMOVUPS 0(R15), Z16
 	VPXORD constant13<>(SB), Z16, Z16
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z0
@@ -1763,8 +1808,10 @@ l2:
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z14
-	PREFETCHT0 448(R14)
-	PREFETCHT0 512(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 128(R14)(DI*1)
+	PREFETCHT1 128(R14)(DI*2)
+	PREFETCHT1 128(R14)(DX*1)
 	VPXORD X16, X16, X16
 	VPXORD X17, X17, X17
 	VPINSRW $0, 0(R8), X16, X16
@@ -1821,11 +1868,12 @@ l2:
 	ADDQ $34, R9
 	ADDQ $34, R10
 	ADDQ $34, R11
-	ADDQ $544, R14
+	ADDQ $136, R14
 	ADDQ $(8*narrowBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS Z1, 0(DI)
 	ADDQ DX, DI
 	VMOVUPS Z3, 0(DI)
@@ -1857,7 +1905,9 @@ TEXT ·unpackQ8_0AVX512(SB), NOSPLIT, $0-8
 	LEAQ (R9)(R12*4), R10
 	LEAQ (R10)(R12*4), R11
 	MOVQ productArgs_panel(AX), BX
-	MOVQ productArgs_aheadStep(AX), DX
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
+	MOVQ productArgs_aheadStep(AX), SI
 
 l1:
 	VMOVUPS 2(R8), Y0
@@ -1904,28 +1954,28 @@ l1:
 	VMOVUPS Z6, 0(BX)
 	VPXORD constant13<>(SB), Z3, Z3
 	VMOVUPS Z3, 64(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPXORD constant13<>(SB), Z4, Z4
 	VMOVUPS Z4, 128(BX)
 	VPXORD constant13<>(SB), Z1, Z1
 	VMOVUPS Z1, 192(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ SI, R14
 	VPXORD constant13<>(SB), Z7, Z7
 	VMOVUPS Z7, 256(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPXORD constant13<>(SB), Z8, Z8
 	VMOVUPS Z8, 320(BX)
 	VPXORD constant13<>(SB), Z5, Z5
 	VMOVUPS Z5, 384(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPXORD constant13<>(SB), Z2, Z2
 	VMOVUPS Z2, 448(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ SI, R14
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
 	VPINSRW $0, 0(R8), X0, X0
@@ -1963,9 +2013,7 @@ TEXT ·tileQ8_0x4AVX512(SB), NOSPLIT, $0-8
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
 	MOVQ productArgs_panel(AX), BX
-	MOVQ productArgs_aheadStep(AX), R8
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
 	VMOVUPS Z0, Z3
@@ -1978,6 +2026,7 @@ TEXT ·tileQ8_0x4AVX512(SB), NOSPLIT, $0-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z1
 	VMOVUPS 64(DI), Z3
 	ADDQ DX, DI
@@ -1992,6 +2041,9 @@ TEXT ·tileQ8_0x4AVX512(SB), NOSPLIT, $0-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
+	MOVQ productArgs_aheadStep(AX), R8
 
 l2:
 	VMOVUPS 0(BX), Z16
@@ -2004,133 +2056,98 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_start+0)(SI), Z10
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_start+0)(SI), Z12
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_start+0)(SI), Z14
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+0)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+0)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+0)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+0)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+0)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+0)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+0)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+0)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+0)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+0)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+0)(SI), Z17, Z14
 	VMOVUPS 64(BX), Z16
 	VMOVUPS 640(BX), Z17
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+4)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+4)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+4)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+4)(SI), Z17, Z14
 	VMOVUPS 128(BX), Z16
 	VMOVUPS 704(BX), Z17
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+8)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+8)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+8)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z17, Z14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 192(BX), Z16
 	VMOVUPS 768(BX), Z17
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+12)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+12)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+12)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z17, Z14
 	VMOVUPS 256(BX), Z16
 	VMOVUPS 832(BX), Z17
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+16)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+16)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+16)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+16)(SI), Z17, Z14
 	VMOVUPS 320(BX), Z16
 	VMOVUPS 896(BX), Z17
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+20)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+20)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+20)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z17, Z14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 384(BX), Z16
 	VMOVUPS 960(BX), Z17
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+24)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+24)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+24)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+24)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+24)(SI), Z17, Z14
 	VMOVUPS 448(BX), Z16
 	VMOVUPS 1024(BX), Z17
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+28)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+28)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+28)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 512(BX), Z16
 	VMOVUPS 1088(BX), Z17
@@ -2167,6 +2184,7 @@ l2:
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS Z1, 0(DI)
 	VMOVUPS Z3, 64(DI)
 	ADDQ DX, DI
@@ -2188,9 +2206,7 @@ TEXT ·tileQ8_0x5AVX512(SB), NOSPLIT, $0-8
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
 	MOVQ productArgs_panel(AX), BX
-	MOVQ productArgs_aheadStep(AX), R8
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
 	VMOVUPS Z0, Z3
@@ -2205,6 +2221,7 @@ TEXT ·tileQ8_0x5AVX512(SB), NOSPLIT, $0-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z1
 	VMOVUPS 64(DI), Z3
 	ADDQ DX, DI
@@ -2222,6 +2239,9 @@ TEXT ·tileQ8_0x5AVX512(SB), NOSPLIT, $0-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
+	MOVQ productArgs_aheadStep(AX), R8
 
 l2:
 	VMOVUPS 0(BX), Z20
@@ -2236,157 +2256,114 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_start+0)(SI), Z14
 	VBROADCASTSS (4*narrowBlock__size+narrowBlock_start+0)(SI), Z16
 	VBROADCASTSS (4*narrowBlock__size+narrowBlock_start+0)(SI), Z18
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+0)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+0)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+0)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+0)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+0)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+0)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+0)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+0)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+0)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+0)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+0)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+0)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+0)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+0)(SI), Z21, Z18
 	VMOVUPS 64(BX), Z20
 	VMOVUPS 640(BX), Z21
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+4)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+4)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+4)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+4)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+4)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+4)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+4)(SI), Z21, Z18
 	VMOVUPS 128(BX), Z20
 	VMOVUPS 704(BX), Z21
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+8)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+8)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+8)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+8)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+8)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+8)(SI), Z21, Z18
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 192(BX), Z20
 	VMOVUPS 768(BX), Z21
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+12)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+12)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+12)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+12)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z21, Z18
 	VMOVUPS 256(BX), Z20
 	VMOVUPS 832(BX), Z21
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+16)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+16)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+16)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+16)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+16)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+16)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+16)(SI), Z21, Z18
 	VMOVUPS 320(BX), Z20
 	VMOVUPS 896(BX), Z21
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+20)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+20)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+20)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+20)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+20)(SI), Z21, Z18
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 384(BX), Z20
 	VMOVUPS 960(BX), Z21
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+24)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+24)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+24)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+24)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+24)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+24)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+24)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+24)(SI), Z21, Z18
 	VMOVUPS 448(BX), Z20
 	VMOVUPS 1024(BX), Z21
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+28)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+28)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+28)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+28)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z21, Z18
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 512(BX), Z20
 	VMOVUPS 1088(BX), Z21
@@ -2430,6 +2407,7 @@ l2:
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS Z1, 0(DI)
 	VMOVUPS Z3, 64(DI)
 	ADDQ DX, DI
@@ -2454,9 +2432,7 @@ TEXT ·tileQ8_0x6AVX512(SB), NOSPLIT, $0-8
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
 	MOVQ productArgs_panel(AX), BX
-	MOVQ productArgs_aheadStep(AX), R8
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
 	VMOVUPS Z0, Z3
@@ -2473,6 +2449,7 @@ TEXT ·tileQ8_0x6AVX512(SB), NOSPLIT, $0-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z1
 	VMOVUPS 64(DI), Z3
 	ADDQ DX, DI
@@ -2493,6 +2470,9 @@ TEXT ·tileQ8_0x6AVX512(SB), NOSPLIT, $0-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
+	MOVQ productArgs_aheadStep(AX), R8
 
 l2:
 	VMOVUPS 0(BX), Z24
@@ -2509,181 +2489,130 @@ l2:
 	VBROADCASTSS (4*narrowBlock__size+narrowBlock_start+0)(SI), Z18
 	VBROADCASTSS (5*narrowBlock__size+narrowBlock_start+0)(SI), Z20
 	VBROADCASTSS (5*narrowBlock__size+narrowBlock_start+0)(SI), Z22
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+0)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+0)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+0)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+0)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*narrowBlock__size+narrowBlock_values+0)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+0)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+0)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+0)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+0)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+0)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+0)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+0)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+0)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+0)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+0)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+0)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+0)(SI), Z25, Z22
 	VMOVUPS 64(BX), Z24
 	VMOVUPS 640(BX), Z25
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+4)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+4)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+4)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*narrowBlock__size+narrowBlock_values+4)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+4)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+4)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+4)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+4)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+4)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+4)(SI), Z25, Z22
 	VMOVUPS 128(BX), Z24
 	VMOVUPS 704(BX), Z25
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+8)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+8)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+8)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+8)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*narrowBlock__size+narrowBlock_values+8)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+8)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+8)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+8)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+8)(SI), Z25, Z22
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 192(BX), Z24
 	VMOVUPS 768(BX), Z25
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+12)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+12)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+12)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+12)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*narrowBlock__size+narrowBlock_values+12)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+12)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+12)(SI), Z25, Z22
 	VMOVUPS 256(BX), Z24
 	VMOVUPS 832(BX), Z25
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+16)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+16)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+16)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*narrowBlock__size+narrowBlock_values+16)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+16)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+16)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+16)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+16)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+16)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+16)(SI), Z25, Z22
 	VMOVUPS 320(BX), Z24
 	VMOVUPS 896(BX), Z25
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+20)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+20)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+20)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+20)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*narrowBlock__size+narrowBlock_values+20)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+20)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+20)(SI), Z25, Z22
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 384(BX), Z24
 	VMOVUPS 960(BX), Z25
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+24)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+24)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+24)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+24)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*narrowBlock__size+narrowBlock_values+24)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+24)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+24)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+24)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+24)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+24)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+24)(SI), Z25, Z22
 	VMOVUPS 448(BX), Z24
 	VMOVUPS 1024(BX), Z25
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+28)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+28)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+28)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+28)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*narrowBlock__size+narrowBlock_values+28)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z25, Z22
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 512(BX), Z24
 	VMOVUPS 1088(BX), Z25
@@ -2734,6 +2663,7 @@ l2:
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS Z1, 0(DI)
 	VMOVUPS Z3, 64(DI)
 	ADDQ DX, DI
@@ -2767,16 +2697,18 @@ TEXT ·directQ4_0x1AVX512(SB), NOSPLIT, $0-8
 	LEAQ (R9)(R12*4), R10
 	LEAQ (R10)(R12*4), R11
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z1
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 2(R8), X2
@@ -2810,26 +2742,29 @@ l2:
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+0)(SI), Z4, Z0
 	VPANDD Z5, Z7, Z4
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z4, Z0
-	PREFETCHT0 0(R14)
 	VPSLLD $4, Z6, Z4
 	VPANDD Z7, Z4, Z4
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z4, Z0
 	VPANDD Z6, Z7, Z4
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z4, Z0
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VPSLLD $4, Z3, Z4
 	VPANDD Z7, Z4, Z4
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z4, Z0
-	PREFETCHT0 128(R14)
 	VPANDD Z3, Z7, Z4
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z4, Z0
 	VPSLLD $4, Z2, Z3
 	VPANDD Z7, Z3, Z3
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z3, Z0
-	PREFETCHT0 192(R14)
 	VPANDD Z2, Z7, Z3
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z3, Z0
-	PREFETCHT0 256(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
 	VPINSRW $0, 0(R8), X2, X2
@@ -2859,11 +2794,12 @@ l2:
 	ADDQ $18, R9
 	ADDQ $18, R10
 	ADDQ $18, R11
-	ADDQ $288, R14
+	ADDQ $72, R14
 	ADDQ $(1*narrowBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS Z1, 0(DI)
 	ADDQ DX, DI
 	MOVQ R14, productArgs_ahead(AX)
@@ -2881,19 +2817,21 @@ TEXT ·directQ4_0x2AVX512(SB), NOSPLIT, $0-8
 	LEAQ (R9)(R12*4), R10
 	LEAQ (R10)(R12*4), R11
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
 	VMOVUPS Z0, Z3
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z1
 	ADDQ DX, DI
 	VMOVUPS 0(DI), Z3
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 2(R8), X4
@@ -2930,7 +2868,6 @@ l2:
 	VPANDD Z7, Z9, Z6
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z6, Z2
-	PREFETCHT0 0(R14)
 	VPSLLD $4, Z8, Z6
 	VPANDD Z9, Z6, Z6
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z6, Z0
@@ -2938,12 +2875,14 @@ l2:
 	VPANDD Z8, Z9, Z6
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z6, Z2
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VPSLLD $4, Z5, Z6
 	VPANDD Z9, Z6, Z6
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z6, Z2
-	PREFETCHT0 128(R14)
 	VPANDD Z5, Z9, Z6
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z6, Z2
@@ -2951,11 +2890,13 @@ l2:
 	VPANDD Z9, Z5, Z5
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z5, Z2
-	PREFETCHT0 192(R14)
 	VPANDD Z4, Z9, Z5
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z5, Z2
-	PREFETCHT0 256(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
 	VPINSRW $0, 0(R8), X4, X4
@@ -2989,11 +2930,12 @@ l2:
 	ADDQ $18, R9
 	ADDQ $18, R10
 	ADDQ $18, R11
-	ADDQ $288, R14
+	ADDQ $72, R14
 	ADDQ $(2*narrowBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS Z1, 0(DI)
 	ADDQ DX, DI
 	VMOVUPS Z3, 0(DI)
@@ -3013,7 +2955,6 @@ TEXT ·directQ4_0x3AVX512(SB), NOSPLIT, $0-8
 	LEAQ (R9)(R12*4), R10
 	LEAQ (R10)(R12*4), R11
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
 	VMOVUPS Z0, Z3
@@ -3021,6 +2962,7 @@ TEXT ·directQ4_0x3AVX512(SB), NOSPLIT, $0-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z1
 	ADDQ DX, DI
 	VMOVUPS 0(DI), Z3
@@ -3029,6 +2971,8 @@ TEXT ·directQ4_0x3AVX512(SB), NOSPLIT, $0-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 2(R8), X6
@@ -3068,7 +3012,6 @@ l2:
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z8, Z4
-	PREFETCHT0 0(R14)
 	VPSLLD $4, Z10, Z8
 	VPANDD Z11, Z8, Z8
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z8, Z0
@@ -3078,13 +3021,15 @@ l2:
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z8, Z4
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VPSLLD $4, Z7, Z8
 	VPANDD Z11, Z8, Z8
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z8, Z4
-	PREFETCHT0 128(R14)
 	VPANDD Z7, Z11, Z8
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z8, Z2
@@ -3094,12 +3039,14 @@ l2:
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z7, Z4
-	PREFETCHT0 192(R14)
 	VPANDD Z6, Z11, Z7
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z7, Z4
-	PREFETCHT0 256(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VPXORD X6, X6, X6
 	VPXORD X7, X7, X7
 	VPINSRW $0, 0(R8), X6, X6
@@ -3137,11 +3084,12 @@ l2:
 	ADDQ $18, R9
 	ADDQ $18, R10
 	ADDQ $18, R11
-	ADDQ $288, R14
+	ADDQ $72, R14
 	ADDQ $(3*narrowBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS Z1, 0(DI)
 	ADDQ DX, DI
 	VMOVUPS Z3, 0(DI)
@@ -3163,7 +3111,6 @@ TEXT ·directQ4_0x4AVX512(SB), NOSPLIT, $0-8
 	LEAQ (R9)(R12*4), R10
 	LEAQ (R10)(R12*4), R11
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
 	VMOVUPS Z0, Z3
@@ -3172,6 +3119,7 @@ TEXT ·directQ4_0x4AVX512(SB), NOSPLIT, $0-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z1
 	ADDQ DX, DI
 	VMOVUPS 0(DI), Z3
@@ -3182,6 +3130,8 @@ TEXT ·directQ4_0x4AVX512(SB), NOSPLIT, $0-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 2(R8), X8
@@ -3224,7 +3174,6 @@ l2:
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+16)(SI), Z10, Z6
-	PREFETCHT0 0(R14)
 	VPSLLD $4, Z12, Z10
 	VPANDD Z13, Z10, Z10
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z10, Z0
@@ -3236,14 +3185,16 @@ l2:
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z10, Z6
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VPSLLD $4, Z9, Z10
 	VPANDD Z13, Z10, Z10
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z10, Z6
-	PREFETCHT0 128(R14)
 	VPANDD Z9, Z13, Z10
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z10, Z2
@@ -3255,13 +3206,15 @@ l2:
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z9, Z6
-	PREFETCHT0 192(R14)
 	VPANDD Z8, Z13, Z9
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z9, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z9, Z6
-	PREFETCHT0 256(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VPXORD X8, X8, X8
 	VPXORD X9, X9, X9
 	VPINSRW $0, 0(R8), X8, X8
@@ -3303,11 +3256,12 @@ l2:
 	ADDQ $18, R9
 	ADDQ $18, R10
 	ADDQ $18, R11
-	ADDQ $288, R14
+	ADDQ $72, R14
 	ADDQ $(4*narrowBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS Z1, 0(DI)
 	ADDQ DX, DI
 	VMOVUPS Z3, 0(DI)
@@ -3331,7 +3285,6 @@ TEXT ·directQ4_0x5AVX512(SB), NOSPLIT, $0-8
 	LEAQ (R9)(R12*4), R10
 	LEAQ (R10)(R12*4), R11
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
 	VMOVUPS Z0, Z3
@@ -3341,6 +3294,7 @@ TEXT ·directQ4_0x5AVX512(SB), NOSPLIT, $0-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z1
 	ADDQ DX, DI
 	VMOVUPS 0(DI), Z3
@@ -3353,6 +3307,8 @@ TEXT ·directQ4_0x5AVX512(SB), NOSPLIT, $0-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 2(R8), X10
@@ -3398,7 +3354,6 @@ l2:
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z12, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+16)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+16)(SI), Z12, Z8
-	PREFETCHT0 0(R14)
 	VPSLLD $4, Z14, Z12
 	VPANDD Z15, Z12, Z12
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z12, Z0
@@ -3412,7 +3367,10 @@ l2:
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z12, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+20)(SI), Z12, Z8
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VPSLLD $4, Z11, Z12
 	VPANDD Z15, Z12, Z12
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z12, Z0
@@ -3420,7 +3378,6 @@ l2:
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z12, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+8)(SI), Z12, Z8
-	PREFETCHT0 128(R14)
 	VPANDD Z11, Z15, Z12
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z12, Z2
@@ -3434,14 +3391,16 @@ l2:
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z11, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z11, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z11, Z8
-	PREFETCHT0 192(R14)
 	VPANDD Z10, Z15, Z11
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z11, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z11, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z11, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z11, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z11, Z8
-	PREFETCHT0 256(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VPXORD X10, X10, X10
 	VPXORD X11, X11, X11
 	VPINSRW $0, 0(R8), X10, X10
@@ -3487,11 +3446,12 @@ l2:
 	ADDQ $18, R9
 	ADDQ $18, R10
 	ADDQ $18, R11
-	ADDQ $288, R14
+	ADDQ $72, R14
 	ADDQ $(5*narrowBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS Z1, 0(DI)
 	ADDQ DX, DI
 	VMOVUPS Z3, 0(DI)
@@ -3517,7 +3477,6 @@ TEXT ·directQ4_0x6AVX512(SB), NOSPLIT, $0-8
 	LEAQ (R9)(R12*4), R10
 	LEAQ (R10)(R12*4), R11
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
 	VMOVUPS Z0, Z3
@@ -3528,6 +3487,7 @@ TEXT ·directQ4_0x6AVX512(SB), NOSPLIT, $0-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z1
 	ADDQ DX, DI
 	VMOVUPS 0(DI), Z3
@@ -3542,6 +3502,8 @@ TEXT ·directQ4_0x6AVX512(SB), NOSPLIT, $0-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 2(R8), X12
@@ -3590,7 +3552,6 @@ l2:
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+16)(SI), Z14, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+16)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+16)(SI), Z14, Z10
-	PREFETCHT0 0(R14)
 	VPSLLD $4, Z16, Z14
 	VPANDD Z17, Z14, Z14
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z14, Z0
@@ -3606,7 +3567,10 @@ l2:
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z14, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+20)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+20)(SI), Z14, Z10
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VPSLLD $4, Z13, Z14
 	VPANDD Z17, Z14, Z14
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z14, Z0
@@ -3615,7 +3579,6 @@ l2:
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z14, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+8)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+8)(SI), Z14, Z10
-	PREFETCHT0 128(R14)
 	VPANDD Z13, Z17, Z14
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z14, Z2
@@ -3631,7 +3594,6 @@ l2:
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z13, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z13, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+12)(SI), Z13, Z10
-	PREFETCHT0 192(R14)
 	VPANDD Z12, Z17, Z13
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z13, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z13, Z2
@@ -3639,7 +3601,10 @@ l2:
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z13, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z13, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z13, Z10
-	PREFETCHT0 256(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VPXORD X12, X12, X12
 	VPXORD X13, X13, X13
 	VPINSRW $0, 0(R8), X12, X12
@@ -3689,11 +3654,12 @@ l2:
 	ADDQ $18, R9
 	ADDQ $18, R10
 	ADDQ $18, R11
-	ADDQ $288, R14
+	ADDQ $72, R14
 	ADDQ $(6*narrowBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS Z1, 0(DI)
 	ADDQ DX, DI
 	VMOVUPS Z3, 0(DI)
@@ -3721,7 +3687,6 @@ TEXT ·directQ4_0x7AVX512(SB), NOSPLIT, $0-8
 	LEAQ (R9)(R12*4), R10
 	LEAQ (R10)(R12*4), R11
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
 	VMOVUPS Z0, Z3
@@ -3733,6 +3698,7 @@ TEXT ·directQ4_0x7AVX512(SB), NOSPLIT, $0-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z1
 	ADDQ DX, DI
 	VMOVUPS 0(DI), Z3
@@ -3749,6 +3715,8 @@ TEXT ·directQ4_0x7AVX512(SB), NOSPLIT, $0-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 2(R8), X14
@@ -3800,7 +3768,6 @@ l2:
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+16)(SI), Z16, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+16)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+16)(SI), Z16, Z12
-	PREFETCHT0 0(R14)
 	VPSLLD $4, Z18, Z16
 	VPANDD Z19, Z16, Z16
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z16, Z0
@@ -3818,7 +3785,10 @@ l2:
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z12
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VPSLLD $4, Z15, Z16
 	VPANDD Z19, Z16, Z16
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z0
@@ -3828,7 +3798,6 @@ l2:
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z12
-	PREFETCHT0 128(R14)
 	VPANDD Z15, Z19, Z16
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z16, Z2
@@ -3846,7 +3815,6 @@ l2:
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z15, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+12)(SI), Z15, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+12)(SI), Z15, Z12
-	PREFETCHT0 192(R14)
 	VPANDD Z14, Z19, Z15
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z15, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z15, Z2
@@ -3855,7 +3823,10 @@ l2:
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z15, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z15, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+28)(SI), Z15, Z12
-	PREFETCHT0 256(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VPXORD X14, X14, X14
 	VPXORD X15, X15, X15
 	VPINSRW $0, 0(R8), X14, X14
@@ -3909,11 +3880,12 @@ l2:
 	ADDQ $18, R9
 	ADDQ $18, R10
 	ADDQ $18, R11
-	ADDQ $288, R14
+	ADDQ $72, R14
 	ADDQ $(7*narrowBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS Z1, 0(DI)
 	ADDQ DX, DI
 	VMOVUPS Z3, 0(DI)
@@ -3943,7 +3915,6 @@ TEXT ·directQ4_0x8AVX512(SB), NOSPLIT, $0-8
 	LEAQ (R9)(R12*4), R10
 	LEAQ (R10)(R12*4), R11
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
 	VMOVUPS Z0, Z3
@@ -3956,6 +3927,7 @@ TEXT ·directQ4_0x8AVX512(SB), NOSPLIT, $0-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z1
 	ADDQ DX, DI
 	VMOVUPS 0(DI), Z3
@@ -3974,6 +3946,8 @@ TEXT ·directQ4_0x8AVX512(SB), NOSPLIT, $0-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 2(R8), X16
@@ -4028,7 +4002,6 @@ l2:
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+16)(SI), Z18, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+16)(SI), Z18, Z12
 	VPDPBUSD.BCST (7*narrowBlock__size+narrowBlock_values+16)(SI), Z18, Z14
-	PREFETCHT0 0(R14)
 	VPSLLD $4, Z20, Z18
 	VPANDD Z21, Z18, Z18
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z18, Z0
@@ -4048,7 +4021,10 @@ l2:
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+20)(SI), Z18, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+20)(SI), Z18, Z12
 	VPDPBUSD.BCST (7*narrowBlock__size+narrowBlock_values+20)(SI), Z18, Z14
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VPSLLD $4, Z17, Z18
 	VPANDD Z21, Z18, Z18
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z18, Z0
@@ -4059,7 +4035,6 @@ l2:
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+8)(SI), Z18, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+8)(SI), Z18, Z12
 	VPDPBUSD.BCST (7*narrowBlock__size+narrowBlock_values+8)(SI), Z18, Z14
-	PREFETCHT0 128(R14)
 	VPANDD Z17, Z21, Z18
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z18, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z18, Z2
@@ -4079,7 +4054,6 @@ l2:
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+12)(SI), Z17, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+12)(SI), Z17, Z12
 	VPDPBUSD.BCST (7*narrowBlock__size+narrowBlock_values+12)(SI), Z17, Z14
-	PREFETCHT0 192(R14)
 	VPANDD Z16, Z21, Z17
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z2
@@ -4089,7 +4063,10 @@ l2:
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z12
 	VPDPBUSD.BCST (7*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z14
-	PREFETCHT0 256(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VPXORD X16, X16, X16
 	VPXORD X17, X17, X17
 	VPINSRW $0, 0(R8), X16, X16
@@ -4147,11 +4124,12 @@ l2:
 	ADDQ $18, R9
 	ADDQ $18, R10
 	ADDQ $18, R11
-	ADDQ $288, R14
+	ADDQ $72, R14
 	ADDQ $(8*narrowBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS Z1, 0(DI)
 	ADDQ DX, DI
 	VMOVUPS Z3, 0(DI)
@@ -4183,7 +4161,9 @@ TEXT ·unpackQ4_0AVX512(SB), NOSPLIT, $0-8
 	LEAQ (R9)(R12*4), R10
 	LEAQ (R10)(R12*4), R11
 	MOVQ productArgs_panel(AX), BX
-	MOVQ productArgs_aheadStep(AX), DX
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
+	MOVQ productArgs_aheadStep(AX), SI
 
 l1:
 	VMOVUPS 2(R8), X0
@@ -4219,8 +4199,6 @@ l1:
 	VPSLLD $4, Z4, Z2
 	VPANDD Z5, Z2, Z2
 	VMOVUPS Z2, 128(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPANDD Z4, Z5, Z2
 	VMOVUPS Z2, 192(BX)
 	VPSLLD $4, Z1, Z2
@@ -4228,15 +4206,16 @@ l1:
 	VMOVUPS Z2, 256(BX)
 	VPANDD Z1, Z5, Z2
 	VMOVUPS Z2, 320(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPSLLD $4, Z0, Z1
 	VPANDD Z5, Z1, Z1
 	VMOVUPS Z1, 384(BX)
 	VPANDD Z0, Z5, Z1
 	VMOVUPS Z1, 448(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ SI, R14
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
 	VPINSRW $0, 0(R8), X0, X0
@@ -4275,9 +4254,7 @@ TEXT ·tileQ4_0x4AVX512(SB), NOSPLIT, $0-8
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
 	MOVQ productArgs_panel(AX), BX
-	MOVQ productArgs_aheadStep(AX), R8
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
 	VMOVUPS Z0, Z3
@@ -4290,6 +4267,7 @@ TEXT ·tileQ4_0x4AVX512(SB), NOSPLIT, $0-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z1
 	VMOVUPS 64(DI), Z3
 	ADDQ DX, DI
@@ -4304,6 +4282,9 @@ TEXT ·tileQ4_0x4AVX512(SB), NOSPLIT, $0-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
+	MOVQ productArgs_aheadStep(AX), R8
 
 l2:
 	VMOVUPS 0(BX), Z16
@@ -4316,125 +4297,93 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_start+0)(SI), Z10
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_start+0)(SI), Z12
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_start+0)(SI), Z14
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+0)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+0)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+0)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+0)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+0)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+0)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+0)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+0)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+0)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+0)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+0)(SI), Z17, Z14
 	VMOVUPS 64(BX), Z16
 	VMOVUPS 640(BX), Z17
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+16)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+16)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+16)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+16)(SI), Z17, Z14
 	VMOVUPS 128(BX), Z16
 	VMOVUPS 704(BX), Z17
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+4)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+4)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+4)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+4)(SI), Z17, Z14
 	VMOVUPS 192(BX), Z16
 	VMOVUPS 768(BX), Z17
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+20)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+20)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+20)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z17, Z14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 256(BX), Z16
 	VMOVUPS 832(BX), Z17
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+8)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+8)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+8)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z17, Z14
 	VMOVUPS 320(BX), Z16
 	VMOVUPS 896(BX), Z17
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+24)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+24)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+24)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+24)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+24)(SI), Z17, Z14
 	VMOVUPS 384(BX), Z16
 	VMOVUPS 960(BX), Z17
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+12)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+12)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+12)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z17, Z14
 	VMOVUPS 448(BX), Z16
 	VMOVUPS 1024(BX), Z17
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+28)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+28)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+28)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 512(BX), Z16
 	VMOVUPS 1088(BX), Z17
@@ -4471,6 +4420,7 @@ l2:
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS Z1, 0(DI)
 	VMOVUPS Z3, 64(DI)
 	ADDQ DX, DI
@@ -4492,9 +4442,7 @@ TEXT ·tileQ4_0x5AVX512(SB), NOSPLIT, $0-8
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
 	MOVQ productArgs_panel(AX), BX
-	MOVQ productArgs_aheadStep(AX), R8
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
 	VMOVUPS Z0, Z3
@@ -4509,6 +4457,7 @@ TEXT ·tileQ4_0x5AVX512(SB), NOSPLIT, $0-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z1
 	VMOVUPS 64(DI), Z3
 	ADDQ DX, DI
@@ -4526,6 +4475,9 @@ TEXT ·tileQ4_0x5AVX512(SB), NOSPLIT, $0-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
+	MOVQ productArgs_aheadStep(AX), R8
 
 l2:
 	VMOVUPS 0(BX), Z20
@@ -4540,149 +4492,109 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_start+0)(SI), Z14
 	VBROADCASTSS (4*narrowBlock__size+narrowBlock_start+0)(SI), Z16
 	VBROADCASTSS (4*narrowBlock__size+narrowBlock_start+0)(SI), Z18
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+0)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+0)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+0)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+0)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+0)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+0)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+0)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+0)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+0)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+0)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+0)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+0)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+0)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+0)(SI), Z21, Z18
 	VMOVUPS 64(BX), Z20
 	VMOVUPS 640(BX), Z21
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+16)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+16)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+16)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+16)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+16)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+16)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+16)(SI), Z21, Z18
 	VMOVUPS 128(BX), Z20
 	VMOVUPS 704(BX), Z21
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+4)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+4)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+4)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+4)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+4)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+4)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+4)(SI), Z21, Z18
 	VMOVUPS 192(BX), Z20
 	VMOVUPS 768(BX), Z21
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+20)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+20)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+20)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+20)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+20)(SI), Z21, Z18
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 256(BX), Z20
 	VMOVUPS 832(BX), Z21
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+8)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+8)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+8)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+8)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+8)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+8)(SI), Z21, Z18
 	VMOVUPS 320(BX), Z20
 	VMOVUPS 896(BX), Z21
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+24)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+24)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+24)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+24)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+24)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+24)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+24)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+24)(SI), Z21, Z18
 	VMOVUPS 384(BX), Z20
 	VMOVUPS 960(BX), Z21
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+12)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+12)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+12)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+12)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z21, Z18
 	VMOVUPS 448(BX), Z20
 	VMOVUPS 1024(BX), Z21
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+28)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+28)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+28)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+28)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z21, Z18
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 512(BX), Z20
 	VMOVUPS 1088(BX), Z21
@@ -4726,6 +4638,7 @@ l2:
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS Z1, 0(DI)
 	VMOVUPS Z3, 64(DI)
 	ADDQ DX, DI
@@ -4750,9 +4663,7 @@ TEXT ·tileQ4_0x6AVX512(SB), NOSPLIT, $0-8
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
 	MOVQ productArgs_panel(AX), BX
-	MOVQ productArgs_aheadStep(AX), R8
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
 	VMOVUPS Z0, Z3
@@ -4769,6 +4680,7 @@ TEXT ·tileQ4_0x6AVX512(SB), NOSPLIT, $0-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z1
 	VMOVUPS 64(DI), Z3
 	ADDQ DX, DI
@@ -4789,6 +4701,9 @@ TEXT ·tileQ4_0x6AVX512(SB), NOSPLIT, $0-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
+	MOVQ productArgs_aheadStep(AX), R8
 
 l2:
 	VMOVUPS 0(BX), Z24
@@ -4805,173 +4720,125 @@ l2:
 	VBROADCASTSS (4*narrowBlock__size+narrowBlock_start+0)(SI), Z18
 	VBROADCASTSS (5*narrowBlock__size+narrowBlock_start+0)(SI), Z20
 	VBROADCASTSS (5*narrowBlock__size+narrowBlock_start+0)(SI), Z22
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+0)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+0)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+0)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+0)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*narrowBlock__size+narrowBlock_values+0)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+0)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+0)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+0)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+0)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+0)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+0)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+0)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+0)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+0)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+0)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+0)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+0)(SI), Z25, Z22
 	VMOVUPS 64(BX), Z24
 	VMOVUPS 640(BX), Z25
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+16)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+16)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+16)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*narrowBlock__size+narrowBlock_values+16)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+16)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+16)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+16)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+16)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+16)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+16)(SI), Z25, Z22
 	VMOVUPS 128(BX), Z24
 	VMOVUPS 704(BX), Z25
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+4)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+4)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+4)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*narrowBlock__size+narrowBlock_values+4)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+4)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+4)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+4)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+4)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+4)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+4)(SI), Z25, Z22
 	VMOVUPS 192(BX), Z24
 	VMOVUPS 768(BX), Z25
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+20)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+20)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+20)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+20)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*narrowBlock__size+narrowBlock_values+20)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+20)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+20)(SI), Z25, Z22
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 256(BX), Z24
 	VMOVUPS 832(BX), Z25
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+8)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+8)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+8)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+8)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*narrowBlock__size+narrowBlock_values+8)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+8)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+8)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+8)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+8)(SI), Z25, Z22
 	VMOVUPS 320(BX), Z24
 	VMOVUPS 896(BX), Z25
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+24)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+24)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+24)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+24)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*narrowBlock__size+narrowBlock_values+24)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+24)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+24)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+24)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+24)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+24)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+24)(SI), Z25, Z22
 	VMOVUPS 384(BX), Z24
 	VMOVUPS 960(BX), Z25
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+12)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+12)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+12)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+12)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*narrowBlock__size+narrowBlock_values+12)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+12)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+12)(SI), Z25, Z22
 	VMOVUPS 448(BX), Z24
 	VMOVUPS 1024(BX), Z25
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+28)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+28)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+28)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+28)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*narrowBlock__size+narrowBlock_values+28)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z25, Z22
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 512(BX), Z24
 	VMOVUPS 1088(BX), Z25
@@ -5022,6 +4889,7 @@ l2:
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS Z1, 0(DI)
 	VMOVUPS Z3, 64(DI)
 	ADDQ DX, DI
@@ -5057,17 +4925,19 @@ TEXT ·directQ4Kx1AVX512(SB), $512-8
 	LEAQ (R9)(R12*4), R10
 	LEAQ (R10)(R12*4), R11
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, 0(R15)
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z0
 	VMOVUPS Z0, 0(R15)
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 0(R8), X2
@@ -5161,22 +5031,22 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z2, Z0
 	VPANDD Z5, Z7, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z2, Z0
-	PREFETCHT0 0(R14)
 	VPANDD Z6, Z7, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z2, Z0
 	VPANDD Z3, Z7, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z2, Z0
-	PREFETCHT0 64(R14)
 	VPANDD Z10, Z7, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z2, Z0
 	VPANDD Z11, Z7, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z2, Z0
-	PREFETCHT0 128(R14)
 	VPANDD Z8, Z7, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z2, Z0
 	VPANDD Z4, Z7, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z2, Z0
-	PREFETCHT0 192(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VMOVUPS 64(R15), Z2
 	VPSHUFB constant21<>(SB), Z2, Z2
 	VPMULLD Z2, Z0, Z1
@@ -5184,32 +5054,31 @@ l2:
 	VPANDD Z7, Z2, Z2
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+32)(SI), Z2, Z0
-	PREFETCHT0 256(R14)
 	VPSRLD $4, Z5, Z2
 	VPANDD Z7, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+36)(SI), Z2, Z0
 	VPSRLD $4, Z6, Z2
 	VPANDD Z7, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+40)(SI), Z2, Z0
-	PREFETCHT0 320(R14)
 	VPSRLD $4, Z3, Z2
 	VPANDD Z7, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z2, Z0
 	VPSRLD $4, Z10, Z2
 	VPANDD Z7, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+48)(SI), Z2, Z0
-	PREFETCHT0 384(R14)
 	VPSRLD $4, Z11, Z2
 	VPANDD Z7, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+52)(SI), Z2, Z0
 	VPSRLD $4, Z8, Z2
 	VPANDD Z7, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+56)(SI), Z2, Z0
-	PREFETCHT0 448(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VPSRLD $4, Z4, Z2
 	VPANDD Z7, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z2, Z0
-	PREFETCHT0 512(R14)
 	VMOVUPS 64(R15), Z2
 	VPSHUFB constant22<>(SB), Z2, Z2
 	VPMULLD Z2, Z0, Z12
@@ -5259,22 +5128,22 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+64)(SI), Z2, Z0
 	VPANDD Z5, Z7, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+68)(SI), Z2, Z0
-	PREFETCHT0 576(R14)
 	VPANDD Z6, Z7, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+72)(SI), Z2, Z0
 	VPANDD Z3, Z7, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+76)(SI), Z2, Z0
-	PREFETCHT0 640(R14)
 	VPANDD Z10, Z7, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+80)(SI), Z2, Z0
 	VPANDD Z11, Z7, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+84)(SI), Z2, Z0
-	PREFETCHT0 704(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 128(R14)(DI*1)
+	PREFETCHT1 128(R14)(DI*2)
+	PREFETCHT1 128(R14)(DX*1)
 	VPANDD Z8, Z7, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z2, Z0
 	VPANDD Z4, Z7, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z2, Z0
-	PREFETCHT0 768(R14)
 	VMOVUPS 64(R15), Z2
 	VPSHUFB constant23<>(SB), Z2, Z2
 	VPMULLD Z2, Z0, Z12
@@ -5283,32 +5152,31 @@ l2:
 	VPANDD Z7, Z2, Z2
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+96)(SI), Z2, Z0
-	PREFETCHT0 832(R14)
 	VPSRLD $4, Z5, Z2
 	VPANDD Z7, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+100)(SI), Z2, Z0
 	VPSRLD $4, Z6, Z2
 	VPANDD Z7, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+104)(SI), Z2, Z0
-	PREFETCHT0 896(R14)
 	VPSRLD $4, Z3, Z2
 	VPANDD Z7, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+108)(SI), Z2, Z0
 	VPSRLD $4, Z10, Z2
 	VPANDD Z7, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+112)(SI), Z2, Z0
-	PREFETCHT0 960(R14)
+	PREFETCHT1 192(R14)
+	PREFETCHT1 192(R14)(DI*1)
+	PREFETCHT1 192(R14)(DI*2)
+	PREFETCHT1 192(R14)(DX*1)
 	VPSRLD $4, Z11, Z2
 	VPANDD Z7, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+116)(SI), Z2, Z0
 	VPSRLD $4, Z8, Z2
 	VPANDD Z7, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+120)(SI), Z2, Z0
-	PREFETCHT0 1024(R14)
 	VPSRLD $4, Z4, Z2
 	VPANDD Z7, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z2, Z0
-	PREFETCHT0 1088(R14)
 	VMOVUPS 64(R15), Z2
 	VPSHUFB constant24<>(SB), Z2, Z2
 	VPMULLD Z2, Z0, Z12
@@ -5358,22 +5226,22 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+128)(SI), Z2, Z0
 	VPANDD Z5, Z7, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+132)(SI), Z2, Z0
-	PREFETCHT0 1152(R14)
 	VPANDD Z6, Z7, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+136)(SI), Z2, Z0
 	VPANDD Z3, Z7, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+140)(SI), Z2, Z0
-	PREFETCHT0 1216(R14)
+	PREFETCHT1 256(R14)
+	PREFETCHT1 256(R14)(DI*1)
+	PREFETCHT1 256(R14)(DI*2)
+	PREFETCHT1 256(R14)(DX*1)
 	VPANDD Z10, Z7, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+144)(SI), Z2, Z0
 	VPANDD Z11, Z7, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+148)(SI), Z2, Z0
-	PREFETCHT0 1280(R14)
 	VPANDD Z8, Z7, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+152)(SI), Z2, Z0
 	VPANDD Z4, Z7, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z2, Z0
-	PREFETCHT0 1344(R14)
 	VMOVUPS 128(R15), Z2
 	VPSHUFB constant21<>(SB), Z2, Z2
 	VPMULLD Z2, Z0, Z12
@@ -5382,32 +5250,31 @@ l2:
 	VPANDD Z7, Z2, Z2
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+160)(SI), Z2, Z0
-	PREFETCHT0 1408(R14)
 	VPSRLD $4, Z5, Z2
 	VPANDD Z7, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+164)(SI), Z2, Z0
 	VPSRLD $4, Z6, Z2
 	VPANDD Z7, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+168)(SI), Z2, Z0
-	PREFETCHT0 1472(R14)
+	PREFETCHT1 320(R14)
+	PREFETCHT1 320(R14)(DI*1)
+	PREFETCHT1 320(R14)(DI*2)
+	PREFETCHT1 320(R14)(DX*1)
 	VPSRLD $4, Z3, Z2
 	VPANDD Z7, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z2, Z0
 	VPSRLD $4, Z10, Z2
 	VPANDD Z7, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+176)(SI), Z2, Z0
-	PREFETCHT0 1536(R14)
 	VPSRLD $4, Z11, Z2
 	VPANDD Z7, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+180)(SI), Z2, Z0
 	VPSRLD $4, Z8, Z2
 	VPANDD Z7, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+184)(SI), Z2, Z0
-	PREFETCHT0 1600(R14)
 	VPSRLD $4, Z4, Z2
 	VPANDD Z7, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z2, Z0
-	PREFETCHT0 1664(R14)
 	VMOVUPS 128(R15), Z2
 	VPSHUFB constant22<>(SB), Z2, Z2
 	VPMULLD Z2, Z0, Z12
@@ -5457,22 +5324,22 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+192)(SI), Z2, Z0
 	VPANDD Z5, Z7, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+196)(SI), Z2, Z0
-	PREFETCHT0 1728(R14)
+	PREFETCHT1 384(R14)
+	PREFETCHT1 384(R14)(DI*1)
+	PREFETCHT1 384(R14)(DI*2)
+	PREFETCHT1 384(R14)(DX*1)
 	VPANDD Z6, Z7, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z2, Z0
 	VPANDD Z3, Z7, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+204)(SI), Z2, Z0
-	PREFETCHT0 1792(R14)
 	VPANDD Z10, Z7, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+208)(SI), Z2, Z0
 	VPANDD Z11, Z7, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+212)(SI), Z2, Z0
-	PREFETCHT0 1856(R14)
 	VPANDD Z8, Z7, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+216)(SI), Z2, Z0
 	VPANDD Z4, Z7, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z2, Z0
-	PREFETCHT0 1920(R14)
 	VMOVUPS 128(R15), Z2
 	VPSHUFB constant23<>(SB), Z2, Z2
 	VPMULLD Z2, Z0, Z12
@@ -5481,32 +5348,35 @@ l2:
 	VPANDD Z7, Z2, Z2
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+224)(SI), Z2, Z0
-	PREFETCHT0 1984(R14)
+	PREFETCHT1 448(R14)
+	PREFETCHT1 448(R14)(DI*1)
+	PREFETCHT1 448(R14)(DI*2)
+	PREFETCHT1 448(R14)(DX*1)
 	VPSRLD $4, Z5, Z2
 	VPANDD Z7, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z2, Z0
 	VPSRLD $4, Z6, Z2
 	VPANDD Z7, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+232)(SI), Z2, Z0
-	PREFETCHT0 2048(R14)
 	VPSRLD $4, Z3, Z2
 	VPANDD Z7, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+236)(SI), Z2, Z0
 	VPSRLD $4, Z10, Z2
 	VPANDD Z7, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+240)(SI), Z2, Z0
-	PREFETCHT0 2112(R14)
 	VPSRLD $4, Z11, Z2
 	VPANDD Z7, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+244)(SI), Z2, Z0
 	VPSRLD $4, Z8, Z2
 	VPANDD Z7, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+248)(SI), Z2, Z0
-	PREFETCHT0 2176(R14)
 	VPSRLD $4, Z4, Z2
 	VPANDD Z7, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z2, Z0
-	PREFETCHT0 2240(R14)
+	PREFETCHT1 512(R14)
+	PREFETCHT1 512(R14)(DI*1)
+	PREFETCHT1 512(R14)(DI*2)
+	PREFETCHT1 512(R14)(DX*1)
 	VMOVUPS 128(R15), Z2
 	VPSHUFB constant24<>(SB), Z2, Z2
 	VPMULLD Z2, Z0, Z12
@@ -5540,11 +5410,12 @@ l2:
 	ADDQ $144, R9
 	ADDQ $144, R10
 	ADDQ $144, R11
-	ADDQ $2304, R14
+	ADDQ $576, R14
 	ADDQ $(1*wideBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Z0
 	VMOVUPS Z0, 0(DI)
 	ADDQ DX, DI
@@ -5565,13 +5436,13 @@ TEXT ·directQ4Kx2AVX512(SB), $576-8
 	LEAQ (R9)(R12*4), R10
 	LEAQ (R10)(R12*4), R11
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, 0(R15)
 	VMOVUPS Z0, 64(R15)
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z0
 	VMOVUPS Z0, 0(R15)
 	ADDQ DX, DI
@@ -5580,6 +5451,8 @@ TEXT ·directQ4Kx2AVX512(SB), $576-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 0(R8), X4
@@ -5676,28 +5549,28 @@ l2:
 	VPANDD Z7, Z9, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z4, Z2
-	PREFETCHT0 0(R14)
 	VPANDD Z8, Z9, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z4, Z2
 	VPANDD Z5, Z9, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z4, Z2
-	PREFETCHT0 64(R14)
 	VPANDD Z12, Z9, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z4, Z2
 	VPANDD Z13, Z9, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z4, Z2
-	PREFETCHT0 128(R14)
 	VPANDD Z10, Z9, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z4, Z2
 	VPANDD Z6, Z9, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z4, Z2
-	PREFETCHT0 192(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VMOVUPS 128(R15), Z4
 	VPSHUFB constant21<>(SB), Z4, Z4
 	VPMULLD Z4, Z0, Z1
@@ -5708,7 +5581,6 @@ l2:
 	VPXORD X2, X2, X2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+32)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+32)(SI), Z4, Z2
-	PREFETCHT0 256(R14)
 	VPSRLD $4, Z7, Z4
 	VPANDD Z9, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+36)(SI), Z4, Z0
@@ -5717,7 +5589,6 @@ l2:
 	VPANDD Z9, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+40)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+40)(SI), Z4, Z2
-	PREFETCHT0 320(R14)
 	VPSRLD $4, Z5, Z4
 	VPANDD Z9, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z4, Z0
@@ -5726,7 +5597,6 @@ l2:
 	VPANDD Z9, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+48)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+48)(SI), Z4, Z2
-	PREFETCHT0 384(R14)
 	VPSRLD $4, Z13, Z4
 	VPANDD Z9, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+52)(SI), Z4, Z0
@@ -5735,12 +5605,14 @@ l2:
 	VPANDD Z9, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+56)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+56)(SI), Z4, Z2
-	PREFETCHT0 448(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VPSRLD $4, Z6, Z4
 	VPANDD Z9, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+60)(SI), Z4, Z2
-	PREFETCHT0 512(R14)
 	VMOVUPS 128(R15), Z4
 	VPSHUFB constant22<>(SB), Z4, Z4
 	VPMULLD Z4, Z0, Z14
@@ -5795,28 +5667,28 @@ l2:
 	VPANDD Z7, Z9, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+68)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+68)(SI), Z4, Z2
-	PREFETCHT0 576(R14)
 	VPANDD Z8, Z9, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+72)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+72)(SI), Z4, Z2
 	VPANDD Z5, Z9, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+76)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+76)(SI), Z4, Z2
-	PREFETCHT0 640(R14)
 	VPANDD Z12, Z9, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+80)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+80)(SI), Z4, Z2
 	VPANDD Z13, Z9, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+84)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+84)(SI), Z4, Z2
-	PREFETCHT0 704(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 128(R14)(DI*1)
+	PREFETCHT1 128(R14)(DI*2)
+	PREFETCHT1 128(R14)(DX*1)
 	VPANDD Z10, Z9, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+88)(SI), Z4, Z2
 	VPANDD Z6, Z9, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z4, Z2
-	PREFETCHT0 768(R14)
 	VMOVUPS 128(R15), Z4
 	VPSHUFB constant23<>(SB), Z4, Z4
 	VPMULLD Z4, Z0, Z14
@@ -5829,7 +5701,6 @@ l2:
 	VPXORD X2, X2, X2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+96)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+96)(SI), Z4, Z2
-	PREFETCHT0 832(R14)
 	VPSRLD $4, Z7, Z4
 	VPANDD Z9, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+100)(SI), Z4, Z0
@@ -5838,7 +5709,6 @@ l2:
 	VPANDD Z9, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+104)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+104)(SI), Z4, Z2
-	PREFETCHT0 896(R14)
 	VPSRLD $4, Z5, Z4
 	VPANDD Z9, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+108)(SI), Z4, Z0
@@ -5847,7 +5717,10 @@ l2:
 	VPANDD Z9, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+112)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+112)(SI), Z4, Z2
-	PREFETCHT0 960(R14)
+	PREFETCHT1 192(R14)
+	PREFETCHT1 192(R14)(DI*1)
+	PREFETCHT1 192(R14)(DI*2)
+	PREFETCHT1 192(R14)(DX*1)
 	VPSRLD $4, Z13, Z4
 	VPANDD Z9, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+116)(SI), Z4, Z0
@@ -5856,12 +5729,10 @@ l2:
 	VPANDD Z9, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+120)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+120)(SI), Z4, Z2
-	PREFETCHT0 1024(R14)
 	VPSRLD $4, Z6, Z4
 	VPANDD Z9, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z4, Z2
-	PREFETCHT0 1088(R14)
 	VMOVUPS 128(R15), Z4
 	VPSHUFB constant24<>(SB), Z4, Z4
 	VPMULLD Z4, Z0, Z14
@@ -5916,28 +5787,28 @@ l2:
 	VPANDD Z7, Z9, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+132)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+132)(SI), Z4, Z2
-	PREFETCHT0 1152(R14)
 	VPANDD Z8, Z9, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+136)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+136)(SI), Z4, Z2
 	VPANDD Z5, Z9, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+140)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+140)(SI), Z4, Z2
-	PREFETCHT0 1216(R14)
+	PREFETCHT1 256(R14)
+	PREFETCHT1 256(R14)(DI*1)
+	PREFETCHT1 256(R14)(DI*2)
+	PREFETCHT1 256(R14)(DX*1)
 	VPANDD Z12, Z9, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+144)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+144)(SI), Z4, Z2
 	VPANDD Z13, Z9, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+148)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+148)(SI), Z4, Z2
-	PREFETCHT0 1280(R14)
 	VPANDD Z10, Z9, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+152)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+152)(SI), Z4, Z2
 	VPANDD Z6, Z9, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z4, Z2
-	PREFETCHT0 1344(R14)
 	VMOVUPS 192(R15), Z4
 	VPSHUFB constant21<>(SB), Z4, Z4
 	VPMULLD Z4, Z0, Z14
@@ -5950,7 +5821,6 @@ l2:
 	VPXORD X2, X2, X2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+160)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+160)(SI), Z4, Z2
-	PREFETCHT0 1408(R14)
 	VPSRLD $4, Z7, Z4
 	VPANDD Z9, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+164)(SI), Z4, Z0
@@ -5959,7 +5829,10 @@ l2:
 	VPANDD Z9, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+168)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+168)(SI), Z4, Z2
-	PREFETCHT0 1472(R14)
+	PREFETCHT1 320(R14)
+	PREFETCHT1 320(R14)(DI*1)
+	PREFETCHT1 320(R14)(DI*2)
+	PREFETCHT1 320(R14)(DX*1)
 	VPSRLD $4, Z5, Z4
 	VPANDD Z9, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z4, Z0
@@ -5968,7 +5841,6 @@ l2:
 	VPANDD Z9, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+176)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+176)(SI), Z4, Z2
-	PREFETCHT0 1536(R14)
 	VPSRLD $4, Z13, Z4
 	VPANDD Z9, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+180)(SI), Z4, Z0
@@ -5977,12 +5849,10 @@ l2:
 	VPANDD Z9, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+184)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+184)(SI), Z4, Z2
-	PREFETCHT0 1600(R14)
 	VPSRLD $4, Z6, Z4
 	VPANDD Z9, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z4, Z2
-	PREFETCHT0 1664(R14)
 	VMOVUPS 192(R15), Z4
 	VPSHUFB constant22<>(SB), Z4, Z4
 	VPMULLD Z4, Z0, Z14
@@ -6037,28 +5907,28 @@ l2:
 	VPANDD Z7, Z9, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+196)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+196)(SI), Z4, Z2
-	PREFETCHT0 1728(R14)
+	PREFETCHT1 384(R14)
+	PREFETCHT1 384(R14)(DI*1)
+	PREFETCHT1 384(R14)(DI*2)
+	PREFETCHT1 384(R14)(DX*1)
 	VPANDD Z8, Z9, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+200)(SI), Z4, Z2
 	VPANDD Z5, Z9, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+204)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+204)(SI), Z4, Z2
-	PREFETCHT0 1792(R14)
 	VPANDD Z12, Z9, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+208)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+208)(SI), Z4, Z2
 	VPANDD Z13, Z9, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+212)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+212)(SI), Z4, Z2
-	PREFETCHT0 1856(R14)
 	VPANDD Z10, Z9, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+216)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+216)(SI), Z4, Z2
 	VPANDD Z6, Z9, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z4, Z2
-	PREFETCHT0 1920(R14)
 	VMOVUPS 192(R15), Z4
 	VPSHUFB constant23<>(SB), Z4, Z4
 	VPMULLD Z4, Z0, Z14
@@ -6071,7 +5941,10 @@ l2:
 	VPXORD X2, X2, X2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+224)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+224)(SI), Z4, Z2
-	PREFETCHT0 1984(R14)
+	PREFETCHT1 448(R14)
+	PREFETCHT1 448(R14)(DI*1)
+	PREFETCHT1 448(R14)(DI*2)
+	PREFETCHT1 448(R14)(DX*1)
 	VPSRLD $4, Z7, Z4
 	VPANDD Z9, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z4, Z0
@@ -6080,7 +5953,6 @@ l2:
 	VPANDD Z9, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+232)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+232)(SI), Z4, Z2
-	PREFETCHT0 2048(R14)
 	VPSRLD $4, Z5, Z4
 	VPANDD Z9, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+236)(SI), Z4, Z0
@@ -6089,7 +5961,6 @@ l2:
 	VPANDD Z9, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+240)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+240)(SI), Z4, Z2
-	PREFETCHT0 2112(R14)
 	VPSRLD $4, Z13, Z4
 	VPANDD Z9, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+244)(SI), Z4, Z0
@@ -6098,12 +5969,14 @@ l2:
 	VPANDD Z9, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+248)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+248)(SI), Z4, Z2
-	PREFETCHT0 2176(R14)
 	VPSRLD $4, Z6, Z4
 	VPANDD Z9, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z4, Z2
-	PREFETCHT0 2240(R14)
+	PREFETCHT1 512(R14)
+	PREFETCHT1 512(R14)(DI*1)
+	PREFETCHT1 512(R14)(DI*2)
+	PREFETCHT1 512(R14)(DX*1)
 	VMOVUPS 192(R15), Z4
 	VPSHUFB constant24<>(SB), Z4, Z4
 	VPMULLD Z4, Z0, Z14
@@ -6154,11 +6027,12 @@ l2:
 	ADDQ $144, R9
 	ADDQ $144, R10
 	ADDQ $144, R11
-	ADDQ $2304, R14
+	ADDQ $576, R14
 	ADDQ $(2*wideBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Z0
 	VMOVUPS Z0, 0(DI)
 	ADDQ DX, DI
@@ -6182,7 +6056,6 @@ TEXT ·directQ4Kx3AVX512(SB), $640-8
 	LEAQ (R9)(R12*4), R10
 	LEAQ (R10)(R12*4), R11
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, 0(R15)
 	VMOVUPS Z0, 64(R15)
@@ -6190,6 +6063,7 @@ TEXT ·directQ4Kx3AVX512(SB), $640-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z0
 	VMOVUPS Z0, 0(R15)
 	ADDQ DX, DI
@@ -6201,6 +6075,8 @@ TEXT ·directQ4Kx3AVX512(SB), $640-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 0(R8), X6
@@ -6300,7 +6176,6 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z6, Z4
-	PREFETCHT0 0(R14)
 	VPANDD Z10, Z11, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z6, Z2
@@ -6309,7 +6184,6 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z6, Z4
-	PREFETCHT0 64(R14)
 	VPANDD Z14, Z11, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z6, Z2
@@ -6318,7 +6192,6 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z6, Z4
-	PREFETCHT0 128(R14)
 	VPANDD Z12, Z11, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z6, Z2
@@ -6327,7 +6200,10 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z6, Z4
-	PREFETCHT0 192(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VMOVUPS 192(R15), Z6
 	VPSHUFB constant21<>(SB), Z6, Z6
 	VPMULLD Z6, Z0, Z1
@@ -6341,7 +6217,6 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+32)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+32)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+32)(SI), Z6, Z4
-	PREFETCHT0 256(R14)
 	VPSRLD $4, Z9, Z6
 	VPANDD Z11, Z6, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+36)(SI), Z6, Z0
@@ -6352,7 +6227,6 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+40)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+40)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+40)(SI), Z6, Z4
-	PREFETCHT0 320(R14)
 	VPSRLD $4, Z7, Z6
 	VPANDD Z11, Z6, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z6, Z0
@@ -6363,7 +6237,6 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+48)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+48)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+48)(SI), Z6, Z4
-	PREFETCHT0 384(R14)
 	VPSRLD $4, Z15, Z6
 	VPANDD Z11, Z6, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+52)(SI), Z6, Z0
@@ -6374,13 +6247,15 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+56)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+56)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+56)(SI), Z6, Z4
-	PREFETCHT0 448(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VPSRLD $4, Z8, Z6
 	VPANDD Z11, Z6, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+60)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+60)(SI), Z6, Z4
-	PREFETCHT0 512(R14)
 	VMOVUPS 192(R15), Z6
 	VPSHUFB constant22<>(SB), Z6, Z6
 	VPMULLD Z6, Z0, Z16
@@ -6440,7 +6315,6 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+68)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+68)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+68)(SI), Z6, Z4
-	PREFETCHT0 576(R14)
 	VPANDD Z10, Z11, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+72)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+72)(SI), Z6, Z2
@@ -6449,7 +6323,6 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+76)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+76)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+76)(SI), Z6, Z4
-	PREFETCHT0 640(R14)
 	VPANDD Z14, Z11, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+80)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+80)(SI), Z6, Z2
@@ -6458,7 +6331,10 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+84)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+84)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+84)(SI), Z6, Z4
-	PREFETCHT0 704(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 128(R14)(DI*1)
+	PREFETCHT1 128(R14)(DI*2)
+	PREFETCHT1 128(R14)(DX*1)
 	VPANDD Z12, Z11, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+88)(SI), Z6, Z2
@@ -6467,7 +6343,6 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+92)(SI), Z6, Z4
-	PREFETCHT0 768(R14)
 	VMOVUPS 192(R15), Z6
 	VPSHUFB constant23<>(SB), Z6, Z6
 	VPMULLD Z6, Z0, Z16
@@ -6484,7 +6359,6 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+96)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+96)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+96)(SI), Z6, Z4
-	PREFETCHT0 832(R14)
 	VPSRLD $4, Z9, Z6
 	VPANDD Z11, Z6, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+100)(SI), Z6, Z0
@@ -6495,7 +6369,6 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+104)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+104)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+104)(SI), Z6, Z4
-	PREFETCHT0 896(R14)
 	VPSRLD $4, Z7, Z6
 	VPANDD Z11, Z6, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+108)(SI), Z6, Z0
@@ -6506,7 +6379,10 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+112)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+112)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+112)(SI), Z6, Z4
-	PREFETCHT0 960(R14)
+	PREFETCHT1 192(R14)
+	PREFETCHT1 192(R14)(DI*1)
+	PREFETCHT1 192(R14)(DI*2)
+	PREFETCHT1 192(R14)(DX*1)
 	VPSRLD $4, Z15, Z6
 	VPANDD Z11, Z6, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+116)(SI), Z6, Z0
@@ -6517,13 +6393,11 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+120)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+120)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+120)(SI), Z6, Z4
-	PREFETCHT0 1024(R14)
 	VPSRLD $4, Z8, Z6
 	VPANDD Z11, Z6, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+124)(SI), Z6, Z4
-	PREFETCHT0 1088(R14)
 	VMOVUPS 192(R15), Z6
 	VPSHUFB constant24<>(SB), Z6, Z6
 	VPMULLD Z6, Z0, Z16
@@ -6583,7 +6457,6 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+132)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+132)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+132)(SI), Z6, Z4
-	PREFETCHT0 1152(R14)
 	VPANDD Z10, Z11, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+136)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+136)(SI), Z6, Z2
@@ -6592,7 +6465,10 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+140)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+140)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+140)(SI), Z6, Z4
-	PREFETCHT0 1216(R14)
+	PREFETCHT1 256(R14)
+	PREFETCHT1 256(R14)(DI*1)
+	PREFETCHT1 256(R14)(DI*2)
+	PREFETCHT1 256(R14)(DX*1)
 	VPANDD Z14, Z11, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+144)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+144)(SI), Z6, Z2
@@ -6601,7 +6477,6 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+148)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+148)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+148)(SI), Z6, Z4
-	PREFETCHT0 1280(R14)
 	VPANDD Z12, Z11, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+152)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+152)(SI), Z6, Z2
@@ -6610,7 +6485,6 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+156)(SI), Z6, Z4
-	PREFETCHT0 1344(R14)
 	VMOVUPS 256(R15), Z6
 	VPSHUFB constant21<>(SB), Z6, Z6
 	VPMULLD Z6, Z0, Z16
@@ -6627,7 +6501,6 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+160)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+160)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+160)(SI), Z6, Z4
-	PREFETCHT0 1408(R14)
 	VPSRLD $4, Z9, Z6
 	VPANDD Z11, Z6, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+164)(SI), Z6, Z0
@@ -6638,7 +6511,10 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+168)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+168)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+168)(SI), Z6, Z4
-	PREFETCHT0 1472(R14)
+	PREFETCHT1 320(R14)
+	PREFETCHT1 320(R14)(DI*1)
+	PREFETCHT1 320(R14)(DI*2)
+	PREFETCHT1 320(R14)(DX*1)
 	VPSRLD $4, Z7, Z6
 	VPANDD Z11, Z6, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z6, Z0
@@ -6649,7 +6525,6 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+176)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+176)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+176)(SI), Z6, Z4
-	PREFETCHT0 1536(R14)
 	VPSRLD $4, Z15, Z6
 	VPANDD Z11, Z6, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+180)(SI), Z6, Z0
@@ -6660,13 +6535,11 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+184)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+184)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+184)(SI), Z6, Z4
-	PREFETCHT0 1600(R14)
 	VPSRLD $4, Z8, Z6
 	VPANDD Z11, Z6, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z6, Z4
-	PREFETCHT0 1664(R14)
 	VMOVUPS 256(R15), Z6
 	VPSHUFB constant22<>(SB), Z6, Z6
 	VPMULLD Z6, Z0, Z16
@@ -6726,7 +6599,10 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+196)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+196)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+196)(SI), Z6, Z4
-	PREFETCHT0 1728(R14)
+	PREFETCHT1 384(R14)
+	PREFETCHT1 384(R14)(DI*1)
+	PREFETCHT1 384(R14)(DI*2)
+	PREFETCHT1 384(R14)(DX*1)
 	VPANDD Z10, Z11, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+200)(SI), Z6, Z2
@@ -6735,7 +6611,6 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+204)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+204)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+204)(SI), Z6, Z4
-	PREFETCHT0 1792(R14)
 	VPANDD Z14, Z11, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+208)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+208)(SI), Z6, Z2
@@ -6744,7 +6619,6 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+212)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+212)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+212)(SI), Z6, Z4
-	PREFETCHT0 1856(R14)
 	VPANDD Z12, Z11, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+216)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+216)(SI), Z6, Z2
@@ -6753,7 +6627,6 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+220)(SI), Z6, Z4
-	PREFETCHT0 1920(R14)
 	VMOVUPS 256(R15), Z6
 	VPSHUFB constant23<>(SB), Z6, Z6
 	VPMULLD Z6, Z0, Z16
@@ -6770,7 +6643,10 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+224)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+224)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+224)(SI), Z6, Z4
-	PREFETCHT0 1984(R14)
+	PREFETCHT1 448(R14)
+	PREFETCHT1 448(R14)(DI*1)
+	PREFETCHT1 448(R14)(DI*2)
+	PREFETCHT1 448(R14)(DX*1)
 	VPSRLD $4, Z9, Z6
 	VPANDD Z11, Z6, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z6, Z0
@@ -6781,7 +6657,6 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+232)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+232)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+232)(SI), Z6, Z4
-	PREFETCHT0 2048(R14)
 	VPSRLD $4, Z7, Z6
 	VPANDD Z11, Z6, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+236)(SI), Z6, Z0
@@ -6792,7 +6667,6 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+240)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+240)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+240)(SI), Z6, Z4
-	PREFETCHT0 2112(R14)
 	VPSRLD $4, Z15, Z6
 	VPANDD Z11, Z6, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+244)(SI), Z6, Z0
@@ -6803,13 +6677,15 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+248)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+248)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+248)(SI), Z6, Z4
-	PREFETCHT0 2176(R14)
 	VPSRLD $4, Z8, Z6
 	VPANDD Z11, Z6, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+252)(SI), Z6, Z4
-	PREFETCHT0 2240(R14)
+	PREFETCHT1 512(R14)
+	PREFETCHT1 512(R14)(DI*1)
+	PREFETCHT1 512(R14)(DI*2)
+	PREFETCHT1 512(R14)(DX*1)
 	VMOVUPS 256(R15), Z6
 	VPSHUFB constant24<>(SB), Z6, Z6
 	VPMULLD Z6, Z0, Z16
@@ -6877,11 +6753,12 @@ l2:
 	ADDQ $144, R9
 	ADDQ $144, R10
 	ADDQ $144, R11
-	ADDQ $2304, R14
+	ADDQ $576, R14
 	ADDQ $(3*wideBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Z0
 	VMOVUPS Z0, 0(DI)
 	ADDQ DX, DI
@@ -6908,7 +6785,6 @@ TEXT ·directQ4Kx4AVX512(SB), $704-8
 	LEAQ (R9)(R12*4), R10
 	LEAQ (R10)(R12*4), R11
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, 0(R15)
 	VMOVUPS Z0, 64(R15)
@@ -6917,6 +6793,7 @@ TEXT ·directQ4Kx4AVX512(SB), $704-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z0
 	VMOVUPS Z0, 0(R15)
 	ADDQ DX, DI
@@ -6931,6 +6808,8 @@ TEXT ·directQ4Kx4AVX512(SB), $704-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 0(R8), X8
@@ -7033,7 +6912,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z8, Z6
-	PREFETCHT0 0(R14)
 	VPANDD Z12, Z13, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z8, Z2
@@ -7044,7 +6922,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z8, Z6
-	PREFETCHT0 64(R14)
 	VPANDD Z16, Z13, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z8, Z2
@@ -7055,7 +6932,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z8, Z6
-	PREFETCHT0 128(R14)
 	VPANDD Z14, Z13, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z8, Z2
@@ -7066,7 +6942,10 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z8, Z6
-	PREFETCHT0 192(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VMOVUPS 256(R15), Z8
 	VPSHUFB constant21<>(SB), Z8, Z8
 	VPMULLD Z8, Z0, Z1
@@ -7083,7 +6962,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+32)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+32)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+32)(SI), Z8, Z6
-	PREFETCHT0 256(R14)
 	VPSRLD $4, Z11, Z8
 	VPANDD Z13, Z8, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+36)(SI), Z8, Z0
@@ -7096,7 +6974,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+40)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+40)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+40)(SI), Z8, Z6
-	PREFETCHT0 320(R14)
 	VPSRLD $4, Z9, Z8
 	VPANDD Z13, Z8, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z8, Z0
@@ -7109,7 +6986,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+48)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+48)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+48)(SI), Z8, Z6
-	PREFETCHT0 384(R14)
 	VPSRLD $4, Z17, Z8
 	VPANDD Z13, Z8, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+52)(SI), Z8, Z0
@@ -7122,14 +6998,16 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+56)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+56)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+56)(SI), Z8, Z6
-	PREFETCHT0 448(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VPSRLD $4, Z10, Z8
 	VPANDD Z13, Z8, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+60)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+60)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+60)(SI), Z8, Z6
-	PREFETCHT0 512(R14)
 	VMOVUPS 256(R15), Z8
 	VPSHUFB constant22<>(SB), Z8, Z8
 	VPMULLD Z8, Z0, Z18
@@ -7194,7 +7072,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+68)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+68)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+68)(SI), Z8, Z6
-	PREFETCHT0 576(R14)
 	VPANDD Z12, Z13, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+72)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+72)(SI), Z8, Z2
@@ -7205,7 +7082,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+76)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+76)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+76)(SI), Z8, Z6
-	PREFETCHT0 640(R14)
 	VPANDD Z16, Z13, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+80)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+80)(SI), Z8, Z2
@@ -7216,7 +7092,10 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+84)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+84)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+84)(SI), Z8, Z6
-	PREFETCHT0 704(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 128(R14)(DI*1)
+	PREFETCHT1 128(R14)(DI*2)
+	PREFETCHT1 128(R14)(DX*1)
 	VPANDD Z14, Z13, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+88)(SI), Z8, Z2
@@ -7227,7 +7106,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+92)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+92)(SI), Z8, Z6
-	PREFETCHT0 768(R14)
 	VMOVUPS 256(R15), Z8
 	VPSHUFB constant23<>(SB), Z8, Z8
 	VPMULLD Z8, Z0, Z18
@@ -7248,7 +7126,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+96)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+96)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+96)(SI), Z8, Z6
-	PREFETCHT0 832(R14)
 	VPSRLD $4, Z11, Z8
 	VPANDD Z13, Z8, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+100)(SI), Z8, Z0
@@ -7261,7 +7138,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+104)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+104)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+104)(SI), Z8, Z6
-	PREFETCHT0 896(R14)
 	VPSRLD $4, Z9, Z8
 	VPANDD Z13, Z8, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+108)(SI), Z8, Z0
@@ -7274,7 +7150,10 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+112)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+112)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+112)(SI), Z8, Z6
-	PREFETCHT0 960(R14)
+	PREFETCHT1 192(R14)
+	PREFETCHT1 192(R14)(DI*1)
+	PREFETCHT1 192(R14)(DI*2)
+	PREFETCHT1 192(R14)(DX*1)
 	VPSRLD $4, Z17, Z8
 	VPANDD Z13, Z8, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+116)(SI), Z8, Z0
@@ -7287,14 +7166,12 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+120)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+120)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+120)(SI), Z8, Z6
-	PREFETCHT0 1024(R14)
 	VPSRLD $4, Z10, Z8
 	VPANDD Z13, Z8, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+124)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+124)(SI), Z8, Z6
-	PREFETCHT0 1088(R14)
 	VMOVUPS 256(R15), Z8
 	VPSHUFB constant24<>(SB), Z8, Z8
 	VPMULLD Z8, Z0, Z18
@@ -7359,7 +7236,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+132)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+132)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+132)(SI), Z8, Z6
-	PREFETCHT0 1152(R14)
 	VPANDD Z12, Z13, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+136)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+136)(SI), Z8, Z2
@@ -7370,7 +7246,10 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+140)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+140)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+140)(SI), Z8, Z6
-	PREFETCHT0 1216(R14)
+	PREFETCHT1 256(R14)
+	PREFETCHT1 256(R14)(DI*1)
+	PREFETCHT1 256(R14)(DI*2)
+	PREFETCHT1 256(R14)(DX*1)
 	VPANDD Z16, Z13, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+144)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+144)(SI), Z8, Z2
@@ -7381,7 +7260,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+148)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+148)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+148)(SI), Z8, Z6
-	PREFETCHT0 1280(R14)
 	VPANDD Z14, Z13, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+152)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+152)(SI), Z8, Z2
@@ -7392,7 +7270,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+156)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+156)(SI), Z8, Z6
-	PREFETCHT0 1344(R14)
 	VMOVUPS 320(R15), Z8
 	VPSHUFB constant21<>(SB), Z8, Z8
 	VPMULLD Z8, Z0, Z18
@@ -7413,7 +7290,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+160)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+160)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+160)(SI), Z8, Z6
-	PREFETCHT0 1408(R14)
 	VPSRLD $4, Z11, Z8
 	VPANDD Z13, Z8, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+164)(SI), Z8, Z0
@@ -7426,7 +7302,10 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+168)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+168)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+168)(SI), Z8, Z6
-	PREFETCHT0 1472(R14)
+	PREFETCHT1 320(R14)
+	PREFETCHT1 320(R14)(DI*1)
+	PREFETCHT1 320(R14)(DI*2)
+	PREFETCHT1 320(R14)(DX*1)
 	VPSRLD $4, Z9, Z8
 	VPANDD Z13, Z8, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z8, Z0
@@ -7439,7 +7318,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+176)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+176)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+176)(SI), Z8, Z6
-	PREFETCHT0 1536(R14)
 	VPSRLD $4, Z17, Z8
 	VPANDD Z13, Z8, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+180)(SI), Z8, Z0
@@ -7452,14 +7330,12 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+184)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+184)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+184)(SI), Z8, Z6
-	PREFETCHT0 1600(R14)
 	VPSRLD $4, Z10, Z8
 	VPANDD Z13, Z8, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+188)(SI), Z8, Z6
-	PREFETCHT0 1664(R14)
 	VMOVUPS 320(R15), Z8
 	VPSHUFB constant22<>(SB), Z8, Z8
 	VPMULLD Z8, Z0, Z18
@@ -7524,7 +7400,10 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+196)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+196)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+196)(SI), Z8, Z6
-	PREFETCHT0 1728(R14)
+	PREFETCHT1 384(R14)
+	PREFETCHT1 384(R14)(DI*1)
+	PREFETCHT1 384(R14)(DI*2)
+	PREFETCHT1 384(R14)(DX*1)
 	VPANDD Z12, Z13, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+200)(SI), Z8, Z2
@@ -7535,7 +7414,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+204)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+204)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+204)(SI), Z8, Z6
-	PREFETCHT0 1792(R14)
 	VPANDD Z16, Z13, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+208)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+208)(SI), Z8, Z2
@@ -7546,7 +7424,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+212)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+212)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+212)(SI), Z8, Z6
-	PREFETCHT0 1856(R14)
 	VPANDD Z14, Z13, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+216)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+216)(SI), Z8, Z2
@@ -7557,7 +7434,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+220)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+220)(SI), Z8, Z6
-	PREFETCHT0 1920(R14)
 	VMOVUPS 320(R15), Z8
 	VPSHUFB constant23<>(SB), Z8, Z8
 	VPMULLD Z8, Z0, Z18
@@ -7578,7 +7454,10 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+224)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+224)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+224)(SI), Z8, Z6
-	PREFETCHT0 1984(R14)
+	PREFETCHT1 448(R14)
+	PREFETCHT1 448(R14)(DI*1)
+	PREFETCHT1 448(R14)(DI*2)
+	PREFETCHT1 448(R14)(DX*1)
 	VPSRLD $4, Z11, Z8
 	VPANDD Z13, Z8, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z8, Z0
@@ -7591,7 +7470,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+232)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+232)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+232)(SI), Z8, Z6
-	PREFETCHT0 2048(R14)
 	VPSRLD $4, Z9, Z8
 	VPANDD Z13, Z8, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+236)(SI), Z8, Z0
@@ -7604,7 +7482,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+240)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+240)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+240)(SI), Z8, Z6
-	PREFETCHT0 2112(R14)
 	VPSRLD $4, Z17, Z8
 	VPANDD Z13, Z8, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+244)(SI), Z8, Z0
@@ -7617,14 +7494,16 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+248)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+248)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+248)(SI), Z8, Z6
-	PREFETCHT0 2176(R14)
 	VPSRLD $4, Z10, Z8
 	VPANDD Z13, Z8, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+252)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+252)(SI), Z8, Z6
-	PREFETCHT0 2240(R14)
+	PREFETCHT1 512(R14)
+	PREFETCHT1 512(R14)(DI*1)
+	PREFETCHT1 512(R14)(DI*2)
+	PREFETCHT1 512(R14)(DX*1)
 	VMOVUPS 320(R15), Z8
 	VPSHUFB constant24<>(SB), Z8, Z8
 	VPMULLD Z8, Z0, Z18
@@ -7709,11 +7588,12 @@ l2:
 	ADDQ $144, R9
 	ADDQ $144, R10
 	ADDQ $144, R11
-	ADDQ $2304, R14
+	ADDQ $576, R14
 	ADDQ $(4*wideBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Z0
 	VMOVUPS Z0, 0(DI)
 	ADDQ DX, DI
@@ -7743,7 +7623,6 @@ TEXT ·directQ4Kx5AVX512(SB), $768-8
 	LEAQ (R9)(R12*4), R10
 	LEAQ (R10)(R12*4), R11
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, 0(R15)
 	VMOVUPS Z0, 64(R15)
@@ -7753,6 +7632,7 @@ TEXT ·directQ4Kx5AVX512(SB), $768-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z0
 	VMOVUPS Z0, 0(R15)
 	ADDQ DX, DI
@@ -7770,6 +7650,8 @@ TEXT ·directQ4Kx5AVX512(SB), $768-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 0(R8), X10
@@ -7875,7 +7757,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+4)(SI), Z10, Z8
-	PREFETCHT0 0(R14)
 	VPANDD Z14, Z15, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z10, Z2
@@ -7888,7 +7769,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z10, Z8
-	PREFETCHT0 64(R14)
 	VPANDD Z18, Z15, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z10, Z2
@@ -7901,7 +7781,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+20)(SI), Z10, Z8
-	PREFETCHT0 128(R14)
 	VPANDD Z16, Z15, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z10, Z2
@@ -7914,7 +7793,10 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z10, Z8
-	PREFETCHT0 192(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VMOVUPS 320(R15), Z10
 	VPSHUFB constant21<>(SB), Z10, Z10
 	VPMULLD Z10, Z0, Z1
@@ -7934,7 +7816,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+32)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+32)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+32)(SI), Z10, Z8
-	PREFETCHT0 256(R14)
 	VPSRLD $4, Z13, Z10
 	VPANDD Z15, Z10, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+36)(SI), Z10, Z0
@@ -7949,7 +7830,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+40)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+40)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+40)(SI), Z10, Z8
-	PREFETCHT0 320(R14)
 	VPSRLD $4, Z11, Z10
 	VPANDD Z15, Z10, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z10, Z0
@@ -7964,7 +7844,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+48)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+48)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+48)(SI), Z10, Z8
-	PREFETCHT0 384(R14)
 	VPSRLD $4, Z19, Z10
 	VPANDD Z15, Z10, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+52)(SI), Z10, Z0
@@ -7979,7 +7858,10 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+56)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+56)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+56)(SI), Z10, Z8
-	PREFETCHT0 448(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VPSRLD $4, Z12, Z10
 	VPANDD Z15, Z10, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z10, Z0
@@ -7987,7 +7869,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+60)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+60)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+60)(SI), Z10, Z8
-	PREFETCHT0 512(R14)
 	VMOVUPS 320(R15), Z10
 	VPSHUFB constant22<>(SB), Z10, Z10
 	VPMULLD Z10, Z0, Z20
@@ -8057,7 +7938,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+68)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+68)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+68)(SI), Z10, Z8
-	PREFETCHT0 576(R14)
 	VPANDD Z14, Z15, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+72)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+72)(SI), Z10, Z2
@@ -8070,7 +7950,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+76)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+76)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+76)(SI), Z10, Z8
-	PREFETCHT0 640(R14)
 	VPANDD Z18, Z15, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+80)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+80)(SI), Z10, Z2
@@ -8083,7 +7962,10 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+84)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+84)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+84)(SI), Z10, Z8
-	PREFETCHT0 704(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 128(R14)(DI*1)
+	PREFETCHT1 128(R14)(DI*2)
+	PREFETCHT1 128(R14)(DX*1)
 	VPANDD Z16, Z15, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+88)(SI), Z10, Z2
@@ -8096,7 +7978,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+92)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+92)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+92)(SI), Z10, Z8
-	PREFETCHT0 768(R14)
 	VMOVUPS 320(R15), Z10
 	VPSHUFB constant23<>(SB), Z10, Z10
 	VPMULLD Z10, Z0, Z20
@@ -8121,7 +8002,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+96)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+96)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+96)(SI), Z10, Z8
-	PREFETCHT0 832(R14)
 	VPSRLD $4, Z13, Z10
 	VPANDD Z15, Z10, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+100)(SI), Z10, Z0
@@ -8136,7 +8016,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+104)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+104)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+104)(SI), Z10, Z8
-	PREFETCHT0 896(R14)
 	VPSRLD $4, Z11, Z10
 	VPANDD Z15, Z10, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+108)(SI), Z10, Z0
@@ -8151,7 +8030,10 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+112)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+112)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+112)(SI), Z10, Z8
-	PREFETCHT0 960(R14)
+	PREFETCHT1 192(R14)
+	PREFETCHT1 192(R14)(DI*1)
+	PREFETCHT1 192(R14)(DI*2)
+	PREFETCHT1 192(R14)(DX*1)
 	VPSRLD $4, Z19, Z10
 	VPANDD Z15, Z10, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+116)(SI), Z10, Z0
@@ -8166,7 +8048,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+120)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+120)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+120)(SI), Z10, Z8
-	PREFETCHT0 1024(R14)
 	VPSRLD $4, Z12, Z10
 	VPANDD Z15, Z10, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z10, Z0
@@ -8174,7 +8055,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+124)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+124)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+124)(SI), Z10, Z8
-	PREFETCHT0 1088(R14)
 	VMOVUPS 320(R15), Z10
 	VPSHUFB constant24<>(SB), Z10, Z10
 	VPMULLD Z10, Z0, Z20
@@ -8244,7 +8124,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+132)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+132)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+132)(SI), Z10, Z8
-	PREFETCHT0 1152(R14)
 	VPANDD Z14, Z15, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+136)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+136)(SI), Z10, Z2
@@ -8257,7 +8136,10 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+140)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+140)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+140)(SI), Z10, Z8
-	PREFETCHT0 1216(R14)
+	PREFETCHT1 256(R14)
+	PREFETCHT1 256(R14)(DI*1)
+	PREFETCHT1 256(R14)(DI*2)
+	PREFETCHT1 256(R14)(DX*1)
 	VPANDD Z18, Z15, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+144)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+144)(SI), Z10, Z2
@@ -8270,7 +8152,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+148)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+148)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+148)(SI), Z10, Z8
-	PREFETCHT0 1280(R14)
 	VPANDD Z16, Z15, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+152)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+152)(SI), Z10, Z2
@@ -8283,7 +8164,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+156)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+156)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+156)(SI), Z10, Z8
-	PREFETCHT0 1344(R14)
 	VMOVUPS 384(R15), Z10
 	VPSHUFB constant21<>(SB), Z10, Z10
 	VPMULLD Z10, Z0, Z20
@@ -8308,7 +8188,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+160)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+160)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+160)(SI), Z10, Z8
-	PREFETCHT0 1408(R14)
 	VPSRLD $4, Z13, Z10
 	VPANDD Z15, Z10, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+164)(SI), Z10, Z0
@@ -8323,7 +8202,10 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+168)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+168)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+168)(SI), Z10, Z8
-	PREFETCHT0 1472(R14)
+	PREFETCHT1 320(R14)
+	PREFETCHT1 320(R14)(DI*1)
+	PREFETCHT1 320(R14)(DI*2)
+	PREFETCHT1 320(R14)(DX*1)
 	VPSRLD $4, Z11, Z10
 	VPANDD Z15, Z10, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z10, Z0
@@ -8338,7 +8220,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+176)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+176)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+176)(SI), Z10, Z8
-	PREFETCHT0 1536(R14)
 	VPSRLD $4, Z19, Z10
 	VPANDD Z15, Z10, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+180)(SI), Z10, Z0
@@ -8353,7 +8234,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+184)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+184)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+184)(SI), Z10, Z8
-	PREFETCHT0 1600(R14)
 	VPSRLD $4, Z12, Z10
 	VPANDD Z15, Z10, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z10, Z0
@@ -8361,7 +8241,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+188)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+188)(SI), Z10, Z8
-	PREFETCHT0 1664(R14)
 	VMOVUPS 384(R15), Z10
 	VPSHUFB constant22<>(SB), Z10, Z10
 	VPMULLD Z10, Z0, Z20
@@ -8431,7 +8310,10 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+196)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+196)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+196)(SI), Z10, Z8
-	PREFETCHT0 1728(R14)
+	PREFETCHT1 384(R14)
+	PREFETCHT1 384(R14)(DI*1)
+	PREFETCHT1 384(R14)(DI*2)
+	PREFETCHT1 384(R14)(DX*1)
 	VPANDD Z14, Z15, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+200)(SI), Z10, Z2
@@ -8444,7 +8326,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+204)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+204)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+204)(SI), Z10, Z8
-	PREFETCHT0 1792(R14)
 	VPANDD Z18, Z15, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+208)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+208)(SI), Z10, Z2
@@ -8457,7 +8338,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+212)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+212)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+212)(SI), Z10, Z8
-	PREFETCHT0 1856(R14)
 	VPANDD Z16, Z15, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+216)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+216)(SI), Z10, Z2
@@ -8470,7 +8350,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+220)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+220)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+220)(SI), Z10, Z8
-	PREFETCHT0 1920(R14)
 	VMOVUPS 384(R15), Z10
 	VPSHUFB constant23<>(SB), Z10, Z10
 	VPMULLD Z10, Z0, Z20
@@ -8495,7 +8374,10 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+224)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+224)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+224)(SI), Z10, Z8
-	PREFETCHT0 1984(R14)
+	PREFETCHT1 448(R14)
+	PREFETCHT1 448(R14)(DI*1)
+	PREFETCHT1 448(R14)(DI*2)
+	PREFETCHT1 448(R14)(DX*1)
 	VPSRLD $4, Z13, Z10
 	VPANDD Z15, Z10, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z10, Z0
@@ -8510,7 +8392,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+232)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+232)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+232)(SI), Z10, Z8
-	PREFETCHT0 2048(R14)
 	VPSRLD $4, Z11, Z10
 	VPANDD Z15, Z10, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+236)(SI), Z10, Z0
@@ -8525,7 +8406,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+240)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+240)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+240)(SI), Z10, Z8
-	PREFETCHT0 2112(R14)
 	VPSRLD $4, Z19, Z10
 	VPANDD Z15, Z10, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+244)(SI), Z10, Z0
@@ -8540,7 +8420,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+248)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+248)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+248)(SI), Z10, Z8
-	PREFETCHT0 2176(R14)
 	VPSRLD $4, Z12, Z10
 	VPANDD Z15, Z10, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z10, Z0
@@ -8548,7 +8427,10 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+252)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+252)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+252)(SI), Z10, Z8
-	PREFETCHT0 2240(R14)
+	PREFETCHT1 512(R14)
+	PREFETCHT1 512(R14)(DI*1)
+	PREFETCHT1 512(R14)(DI*2)
+	PREFETCHT1 512(R14)(DX*1)
 	VMOVUPS 384(R15), Z10
 	VPSHUFB constant24<>(SB), Z10, Z10
 	VPMULLD Z10, Z0, Z20
@@ -8650,11 +8532,12 @@ l2:
 	ADDQ $144, R9
 	ADDQ $144, R10
 	ADDQ $144, R11
-	ADDQ $2304, R14
+	ADDQ $576, R14
 	ADDQ $(5*wideBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Z0
 	VMOVUPS Z0, 0(DI)
 	ADDQ DX, DI
@@ -8687,7 +8570,6 @@ TEXT ·directQ4Kx6AVX512(SB), $832-8
 	LEAQ (R9)(R12*4), R10
 	LEAQ (R10)(R12*4), R11
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, 0(R15)
 	VMOVUPS Z0, 64(R15)
@@ -8698,6 +8580,7 @@ TEXT ·directQ4Kx6AVX512(SB), $832-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z0
 	VMOVUPS Z0, 0(R15)
 	ADDQ DX, DI
@@ -8718,6 +8601,8 @@ TEXT ·directQ4Kx6AVX512(SB), $832-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 0(R8), X12
@@ -8826,7 +8711,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+4)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+4)(SI), Z12, Z10
-	PREFETCHT0 0(R14)
 	VPANDD Z16, Z17, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z12, Z2
@@ -8841,7 +8725,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+12)(SI), Z12, Z10
-	PREFETCHT0 64(R14)
 	VPANDD Z20, Z17, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z12, Z2
@@ -8856,7 +8739,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+20)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+20)(SI), Z12, Z10
-	PREFETCHT0 128(R14)
 	VPANDD Z18, Z17, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z12, Z2
@@ -8871,7 +8753,10 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z12, Z10
-	PREFETCHT0 192(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VMOVUPS 384(R15), Z12
 	VPSHUFB constant21<>(SB), Z12, Z12
 	VPMULLD Z12, Z0, Z1
@@ -8894,7 +8779,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+32)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+32)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+32)(SI), Z12, Z10
-	PREFETCHT0 256(R14)
 	VPSRLD $4, Z15, Z12
 	VPANDD Z17, Z12, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+36)(SI), Z12, Z0
@@ -8911,7 +8795,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+40)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+40)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+40)(SI), Z12, Z10
-	PREFETCHT0 320(R14)
 	VPSRLD $4, Z13, Z12
 	VPANDD Z17, Z12, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z12, Z0
@@ -8928,7 +8811,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+48)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+48)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+48)(SI), Z12, Z10
-	PREFETCHT0 384(R14)
 	VPSRLD $4, Z21, Z12
 	VPANDD Z17, Z12, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+52)(SI), Z12, Z0
@@ -8945,7 +8827,10 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+56)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+56)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+56)(SI), Z12, Z10
-	PREFETCHT0 448(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VPSRLD $4, Z14, Z12
 	VPANDD Z17, Z12, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z12, Z0
@@ -8954,7 +8839,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+60)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+60)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+60)(SI), Z12, Z10
-	PREFETCHT0 512(R14)
 	VMOVUPS 384(R15), Z12
 	VPSHUFB constant22<>(SB), Z12, Z12
 	VPMULLD Z12, Z0, Z22
@@ -9029,7 +8913,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+68)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+68)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+68)(SI), Z12, Z10
-	PREFETCHT0 576(R14)
 	VPANDD Z16, Z17, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+72)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+72)(SI), Z12, Z2
@@ -9044,7 +8927,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+76)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+76)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+76)(SI), Z12, Z10
-	PREFETCHT0 640(R14)
 	VPANDD Z20, Z17, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+80)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+80)(SI), Z12, Z2
@@ -9059,7 +8941,10 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+84)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+84)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+84)(SI), Z12, Z10
-	PREFETCHT0 704(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 128(R14)(DI*1)
+	PREFETCHT1 128(R14)(DI*2)
+	PREFETCHT1 128(R14)(DX*1)
 	VPANDD Z18, Z17, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+88)(SI), Z12, Z2
@@ -9074,7 +8959,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+92)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+92)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+92)(SI), Z12, Z10
-	PREFETCHT0 768(R14)
 	VMOVUPS 384(R15), Z12
 	VPSHUFB constant23<>(SB), Z12, Z12
 	VPMULLD Z12, Z0, Z22
@@ -9103,7 +8987,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+96)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+96)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+96)(SI), Z12, Z10
-	PREFETCHT0 832(R14)
 	VPSRLD $4, Z15, Z12
 	VPANDD Z17, Z12, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+100)(SI), Z12, Z0
@@ -9120,7 +9003,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+104)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+104)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+104)(SI), Z12, Z10
-	PREFETCHT0 896(R14)
 	VPSRLD $4, Z13, Z12
 	VPANDD Z17, Z12, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+108)(SI), Z12, Z0
@@ -9137,7 +9019,10 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+112)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+112)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+112)(SI), Z12, Z10
-	PREFETCHT0 960(R14)
+	PREFETCHT1 192(R14)
+	PREFETCHT1 192(R14)(DI*1)
+	PREFETCHT1 192(R14)(DI*2)
+	PREFETCHT1 192(R14)(DX*1)
 	VPSRLD $4, Z21, Z12
 	VPANDD Z17, Z12, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+116)(SI), Z12, Z0
@@ -9154,7 +9039,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+120)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+120)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+120)(SI), Z12, Z10
-	PREFETCHT0 1024(R14)
 	VPSRLD $4, Z14, Z12
 	VPANDD Z17, Z12, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z12, Z0
@@ -9163,7 +9047,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+124)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+124)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+124)(SI), Z12, Z10
-	PREFETCHT0 1088(R14)
 	VMOVUPS 384(R15), Z12
 	VPSHUFB constant24<>(SB), Z12, Z12
 	VPMULLD Z12, Z0, Z22
@@ -9238,7 +9121,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+132)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+132)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+132)(SI), Z12, Z10
-	PREFETCHT0 1152(R14)
 	VPANDD Z16, Z17, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+136)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+136)(SI), Z12, Z2
@@ -9253,7 +9135,10 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+140)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+140)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+140)(SI), Z12, Z10
-	PREFETCHT0 1216(R14)
+	PREFETCHT1 256(R14)
+	PREFETCHT1 256(R14)(DI*1)
+	PREFETCHT1 256(R14)(DI*2)
+	PREFETCHT1 256(R14)(DX*1)
 	VPANDD Z20, Z17, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+144)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+144)(SI), Z12, Z2
@@ -9268,7 +9153,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+148)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+148)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+148)(SI), Z12, Z10
-	PREFETCHT0 1280(R14)
 	VPANDD Z18, Z17, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+152)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+152)(SI), Z12, Z2
@@ -9283,7 +9167,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+156)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+156)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+156)(SI), Z12, Z10
-	PREFETCHT0 1344(R14)
 	VMOVUPS 448(R15), Z12
 	VPSHUFB constant21<>(SB), Z12, Z12
 	VPMULLD Z12, Z0, Z22
@@ -9312,7 +9195,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+160)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+160)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+160)(SI), Z12, Z10
-	PREFETCHT0 1408(R14)
 	VPSRLD $4, Z15, Z12
 	VPANDD Z17, Z12, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+164)(SI), Z12, Z0
@@ -9329,7 +9211,10 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+168)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+168)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+168)(SI), Z12, Z10
-	PREFETCHT0 1472(R14)
+	PREFETCHT1 320(R14)
+	PREFETCHT1 320(R14)(DI*1)
+	PREFETCHT1 320(R14)(DI*2)
+	PREFETCHT1 320(R14)(DX*1)
 	VPSRLD $4, Z13, Z12
 	VPANDD Z17, Z12, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z12, Z0
@@ -9346,7 +9231,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+176)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+176)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+176)(SI), Z12, Z10
-	PREFETCHT0 1536(R14)
 	VPSRLD $4, Z21, Z12
 	VPANDD Z17, Z12, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+180)(SI), Z12, Z0
@@ -9363,7 +9247,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+184)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+184)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+184)(SI), Z12, Z10
-	PREFETCHT0 1600(R14)
 	VPSRLD $4, Z14, Z12
 	VPANDD Z17, Z12, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z12, Z0
@@ -9372,7 +9255,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+188)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+188)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+188)(SI), Z12, Z10
-	PREFETCHT0 1664(R14)
 	VMOVUPS 448(R15), Z12
 	VPSHUFB constant22<>(SB), Z12, Z12
 	VPMULLD Z12, Z0, Z22
@@ -9447,7 +9329,10 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+196)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+196)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+196)(SI), Z12, Z10
-	PREFETCHT0 1728(R14)
+	PREFETCHT1 384(R14)
+	PREFETCHT1 384(R14)(DI*1)
+	PREFETCHT1 384(R14)(DI*2)
+	PREFETCHT1 384(R14)(DX*1)
 	VPANDD Z16, Z17, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+200)(SI), Z12, Z2
@@ -9462,7 +9347,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+204)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+204)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+204)(SI), Z12, Z10
-	PREFETCHT0 1792(R14)
 	VPANDD Z20, Z17, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+208)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+208)(SI), Z12, Z2
@@ -9477,7 +9361,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+212)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+212)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+212)(SI), Z12, Z10
-	PREFETCHT0 1856(R14)
 	VPANDD Z18, Z17, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+216)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+216)(SI), Z12, Z2
@@ -9492,7 +9375,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+220)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+220)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+220)(SI), Z12, Z10
-	PREFETCHT0 1920(R14)
 	VMOVUPS 448(R15), Z12
 	VPSHUFB constant23<>(SB), Z12, Z12
 	VPMULLD Z12, Z0, Z22
@@ -9521,7 +9403,10 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+224)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+224)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+224)(SI), Z12, Z10
-	PREFETCHT0 1984(R14)
+	PREFETCHT1 448(R14)
+	PREFETCHT1 448(R14)(DI*1)
+	PREFETCHT1 448(R14)(DI*2)
+	PREFETCHT1 448(R14)(DX*1)
 	VPSRLD $4, Z15, Z12
 	VPANDD Z17, Z12, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z12, Z0
@@ -9538,7 +9423,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+232)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+232)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+232)(SI), Z12, Z10
-	PREFETCHT0 2048(R14)
 	VPSRLD $4, Z13, Z12
 	VPANDD Z17, Z12, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+236)(SI), Z12, Z0
@@ -9555,7 +9439,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+240)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+240)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+240)(SI), Z12, Z10
-	PREFETCHT0 2112(R14)
 	VPSRLD $4, Z21, Z12
 	VPANDD Z17, Z12, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+244)(SI), Z12, Z0
@@ -9572,7 +9455,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+248)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+248)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+248)(SI), Z12, Z10
-	PREFETCHT0 2176(R14)
 	VPSRLD $4, Z14, Z12
 	VPANDD Z17, Z12, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z12, Z0
@@ -9581,7 +9463,10 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+252)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+252)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+252)(SI), Z12, Z10
-	PREFETCHT0 2240(R14)
+	PREFETCHT1 512(R14)
+	PREFETCHT1 512(R14)(DI*1)
+	PREFETCHT1 512(R14)(DI*2)
+	PREFETCHT1 512(R14)(DX*1)
 	VMOVUPS 448(R15), Z12
 	VPSHUFB constant24<>(SB), Z12, Z12
 	VPMULLD Z12, Z0, Z22
@@ -9700,11 +9585,12 @@ l2:
 	ADDQ $144, R9
 	ADDQ $144, R10
 	ADDQ $144, R11
-	ADDQ $2304, R14
+	ADDQ $576, R14
 	ADDQ $(6*wideBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Z0
 	VMOVUPS Z0, 0(DI)
 	ADDQ DX, DI
@@ -9740,7 +9626,6 @@ TEXT ·directQ4Kx7AVX512(SB), $1152-8
 	LEAQ (R9)(R12*4), R10
 	LEAQ (R10)(R12*4), R11
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, 0(R15)
 	VMOVUPS Z0, 64(R15)
@@ -9752,6 +9637,7 @@ TEXT ·directQ4Kx7AVX512(SB), $1152-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z0
 	VMOVUPS Z0, 0(R15)
 	ADDQ DX, DI
@@ -9775,6 +9661,8 @@ TEXT ·directQ4Kx7AVX512(SB), $1152-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 0(R8), X14
@@ -9887,7 +9775,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+4)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+4)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+4)(SI), Z14, Z12
-	PREFETCHT0 0(R14)
 	VPANDD Z18, Z19, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z14, Z2
@@ -9904,7 +9791,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+12)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+12)(SI), Z14, Z12
-	PREFETCHT0 64(R14)
 	VPANDD Z22, Z19, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z14, Z2
@@ -9921,7 +9807,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+20)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+20)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+20)(SI), Z14, Z12
-	PREFETCHT0 128(R14)
 	VPANDD Z20, Z19, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z14, Z2
@@ -9938,7 +9823,10 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+28)(SI), Z14, Z12
-	PREFETCHT0 192(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VMOVUPS 448(R15), Z14
 	VPSHUFB constant21<>(SB), Z14, Z14
 	VPMULLD Z14, Z0, Z1
@@ -9964,7 +9852,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+32)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+32)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+32)(SI), Z14, Z12
-	PREFETCHT0 256(R14)
 	VPSRLD $4, Z17, Z14
 	VPANDD Z19, Z14, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+36)(SI), Z14, Z0
@@ -9983,7 +9870,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+40)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+40)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+40)(SI), Z14, Z12
-	PREFETCHT0 320(R14)
 	VPSRLD $4, Z15, Z14
 	VPANDD Z19, Z14, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z14, Z0
@@ -10002,7 +9888,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+48)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+48)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+48)(SI), Z14, Z12
-	PREFETCHT0 384(R14)
 	VPSRLD $4, Z23, Z14
 	VPANDD Z19, Z14, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+52)(SI), Z14, Z0
@@ -10021,7 +9906,10 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+56)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+56)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+56)(SI), Z14, Z12
-	PREFETCHT0 448(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VPSRLD $4, 832(R15), Z14
 	VPANDD Z19, Z14, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z14, Z0
@@ -10031,7 +9919,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+60)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+60)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+60)(SI), Z14, Z12
-	PREFETCHT0 512(R14)
 	VMOVUPS 448(R15), Z14
 	VPSHUFB constant22<>(SB), Z14, Z14
 	VPMULLD Z14, Z0, Z16
@@ -10112,7 +9999,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+68)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+68)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+68)(SI), Z14, Z12
-	PREFETCHT0 576(R14)
 	VPANDD Z18, Z19, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+72)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+72)(SI), Z14, Z2
@@ -10129,7 +10015,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+76)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+76)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+76)(SI), Z14, Z12
-	PREFETCHT0 640(R14)
 	VPANDD Z22, Z19, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+80)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+80)(SI), Z14, Z2
@@ -10146,7 +10031,10 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+84)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+84)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+84)(SI), Z14, Z12
-	PREFETCHT0 704(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 128(R14)(DI*1)
+	PREFETCHT1 128(R14)(DI*2)
+	PREFETCHT1 128(R14)(DX*1)
 	VPANDD Z20, Z19, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+88)(SI), Z14, Z2
@@ -10163,7 +10051,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+92)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+92)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+92)(SI), Z14, Z12
-	PREFETCHT0 768(R14)
 	VMOVUPS 448(R15), Z14
 	VPSHUFB constant23<>(SB), Z14, Z14
 	VPMULLD Z14, Z0, Z16
@@ -10196,7 +10083,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+96)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+96)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+96)(SI), Z14, Z12
-	PREFETCHT0 832(R14)
 	VPSRLD $4, Z17, Z14
 	VPANDD Z19, Z14, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+100)(SI), Z14, Z0
@@ -10215,7 +10101,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+104)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+104)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+104)(SI), Z14, Z12
-	PREFETCHT0 896(R14)
 	VPSRLD $4, Z15, Z14
 	VPANDD Z19, Z14, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+108)(SI), Z14, Z0
@@ -10234,7 +10119,10 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+112)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+112)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+112)(SI), Z14, Z12
-	PREFETCHT0 960(R14)
+	PREFETCHT1 192(R14)
+	PREFETCHT1 192(R14)(DI*1)
+	PREFETCHT1 192(R14)(DI*2)
+	PREFETCHT1 192(R14)(DX*1)
 	VPSRLD $4, Z23, Z14
 	VPANDD Z19, Z14, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+116)(SI), Z14, Z0
@@ -10253,7 +10141,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+120)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+120)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+120)(SI), Z14, Z12
-	PREFETCHT0 1024(R14)
 	VPSRLD $4, 896(R15), Z14
 	VPANDD Z19, Z14, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z14, Z0
@@ -10263,7 +10150,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+124)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+124)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+124)(SI), Z14, Z12
-	PREFETCHT0 1088(R14)
 	VMOVUPS 448(R15), Z14
 	VPSHUFB constant24<>(SB), Z14, Z14
 	VPMULLD Z14, Z0, Z16
@@ -10344,7 +10230,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+132)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+132)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+132)(SI), Z14, Z12
-	PREFETCHT0 1152(R14)
 	VPANDD Z18, Z19, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+136)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+136)(SI), Z14, Z2
@@ -10361,7 +10246,10 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+140)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+140)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+140)(SI), Z14, Z12
-	PREFETCHT0 1216(R14)
+	PREFETCHT1 256(R14)
+	PREFETCHT1 256(R14)(DI*1)
+	PREFETCHT1 256(R14)(DI*2)
+	PREFETCHT1 256(R14)(DX*1)
 	VPANDD Z22, Z19, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+144)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+144)(SI), Z14, Z2
@@ -10378,7 +10266,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+148)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+148)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+148)(SI), Z14, Z12
-	PREFETCHT0 1280(R14)
 	VPANDD Z20, Z19, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+152)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+152)(SI), Z14, Z2
@@ -10395,7 +10282,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+156)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+156)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+156)(SI), Z14, Z12
-	PREFETCHT0 1344(R14)
 	VMOVUPS 512(R15), Z14
 	VPSHUFB constant21<>(SB), Z14, Z14
 	VPMULLD Z14, Z0, Z16
@@ -10428,7 +10314,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+160)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+160)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+160)(SI), Z14, Z12
-	PREFETCHT0 1408(R14)
 	VPSRLD $4, Z17, Z14
 	VPANDD Z19, Z14, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+164)(SI), Z14, Z0
@@ -10447,7 +10332,10 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+168)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+168)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+168)(SI), Z14, Z12
-	PREFETCHT0 1472(R14)
+	PREFETCHT1 320(R14)
+	PREFETCHT1 320(R14)(DI*1)
+	PREFETCHT1 320(R14)(DI*2)
+	PREFETCHT1 320(R14)(DX*1)
 	VPSRLD $4, Z15, Z14
 	VPANDD Z19, Z14, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z14, Z0
@@ -10466,7 +10354,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+176)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+176)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+176)(SI), Z14, Z12
-	PREFETCHT0 1536(R14)
 	VPSRLD $4, Z23, Z14
 	VPANDD Z19, Z14, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+180)(SI), Z14, Z0
@@ -10485,7 +10372,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+184)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+184)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+184)(SI), Z14, Z12
-	PREFETCHT0 1600(R14)
 	VPSRLD $4, 960(R15), Z14
 	VPANDD Z19, Z14, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z14, Z0
@@ -10495,7 +10381,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+188)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+188)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+188)(SI), Z14, Z12
-	PREFETCHT0 1664(R14)
 	VMOVUPS 512(R15), Z14
 	VPSHUFB constant22<>(SB), Z14, Z14
 	VPMULLD Z14, Z0, Z16
@@ -10576,7 +10461,10 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+196)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+196)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+196)(SI), Z14, Z12
-	PREFETCHT0 1728(R14)
+	PREFETCHT1 384(R14)
+	PREFETCHT1 384(R14)(DI*1)
+	PREFETCHT1 384(R14)(DI*2)
+	PREFETCHT1 384(R14)(DX*1)
 	VPANDD Z18, Z19, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+200)(SI), Z14, Z2
@@ -10593,7 +10481,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+204)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+204)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+204)(SI), Z14, Z12
-	PREFETCHT0 1792(R14)
 	VPANDD Z22, Z19, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+208)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+208)(SI), Z14, Z2
@@ -10610,7 +10497,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+212)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+212)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+212)(SI), Z14, Z12
-	PREFETCHT0 1856(R14)
 	VPANDD Z20, Z19, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+216)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+216)(SI), Z14, Z2
@@ -10627,7 +10513,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+220)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+220)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+220)(SI), Z14, Z12
-	PREFETCHT0 1920(R14)
 	VMOVUPS 512(R15), Z14
 	VPSHUFB constant23<>(SB), Z14, Z14
 	VPMULLD Z14, Z0, Z16
@@ -10660,7 +10545,10 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+224)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+224)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+224)(SI), Z14, Z12
-	PREFETCHT0 1984(R14)
+	PREFETCHT1 448(R14)
+	PREFETCHT1 448(R14)(DI*1)
+	PREFETCHT1 448(R14)(DI*2)
+	PREFETCHT1 448(R14)(DX*1)
 	VPSRLD $4, Z17, Z14
 	VPANDD Z19, Z14, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z14, Z0
@@ -10679,7 +10567,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+232)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+232)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+232)(SI), Z14, Z12
-	PREFETCHT0 2048(R14)
 	VPSRLD $4, Z15, Z14
 	VPANDD Z19, Z14, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+236)(SI), Z14, Z0
@@ -10698,7 +10585,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+240)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+240)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+240)(SI), Z14, Z12
-	PREFETCHT0 2112(R14)
 	VPSRLD $4, Z23, Z14
 	VPANDD Z19, Z14, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+244)(SI), Z14, Z0
@@ -10717,7 +10603,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+248)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+248)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+248)(SI), Z14, Z12
-	PREFETCHT0 2176(R14)
 	VPSRLD $4, 1024(R15), Z14
 	VPANDD Z19, Z14, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z14, Z0
@@ -10727,7 +10612,10 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+252)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+252)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+252)(SI), Z14, Z12
-	PREFETCHT0 2240(R14)
+	PREFETCHT1 512(R14)
+	PREFETCHT1 512(R14)(DI*1)
+	PREFETCHT1 512(R14)(DI*2)
+	PREFETCHT1 512(R14)(DX*1)
 	VMOVUPS 512(R15), Z14
 	VPSHUFB constant24<>(SB), Z14, Z14
 	VPMULLD Z14, Z0, Z16
@@ -10863,11 +10751,12 @@ l2:
 	ADDQ $144, R9
 	ADDQ $144, R10
 	ADDQ $144, R11
-	ADDQ $2304, R14
+	ADDQ $576, R14
 	ADDQ $(7*wideBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Z0
 	VMOVUPS Z0, 0(DI)
 	ADDQ DX, DI
@@ -10906,7 +10795,6 @@ TEXT ·directQ4Kx8AVX512(SB), $1728-8
 	LEAQ (R9)(R12*4), R10
 	LEAQ (R10)(R12*4), R11
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, 0(R15)
 	VMOVUPS Z0, 64(R15)
@@ -10919,6 +10807,7 @@ TEXT ·directQ4Kx8AVX512(SB), $1728-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z0
 	VMOVUPS Z0, 0(R15)
 	ADDQ DX, DI
@@ -10945,6 +10834,8 @@ TEXT ·directQ4Kx8AVX512(SB), $1728-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 0(R8), X16
@@ -11062,7 +10953,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+4)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+4)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+4)(SI), Z16, Z14
-	PREFETCHT0 0(R14)
 	VPANDD Z20, Z21, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z16, Z2
@@ -11081,7 +10971,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+12)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+12)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+12)(SI), Z16, Z14
-	PREFETCHT0 64(R14)
 	VPANDD Z24, Z21, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z16, Z2
@@ -11100,7 +10989,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+20)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+20)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+20)(SI), Z16, Z14
-	PREFETCHT0 128(R14)
 	VPANDD 960(R15), Z21, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z16, Z2
@@ -11119,7 +11007,10 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+28)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+28)(SI), Z16, Z14
-	PREFETCHT0 192(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VMOVUPS 512(R15), Z16
 	VPSHUFB constant21<>(SB), Z16, Z16
 	VPMULLD Z16, Z0, Z1
@@ -11148,7 +11039,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+32)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+32)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+32)(SI), Z16, Z14
-	PREFETCHT0 256(R14)
 	VPSRLD $4, Z19, Z16
 	VPANDD Z21, Z16, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+36)(SI), Z16, Z0
@@ -11169,7 +11059,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+40)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+40)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+40)(SI), Z16, Z14
-	PREFETCHT0 320(R14)
 	VPSRLD $4, Z17, Z16
 	VPANDD Z21, Z16, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z16, Z0
@@ -11190,7 +11079,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+48)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+48)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+48)(SI), Z16, Z14
-	PREFETCHT0 384(R14)
 	VPSRLD $4, 1024(R15), Z16
 	VPANDD Z21, Z16, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+52)(SI), Z16, Z0
@@ -11211,7 +11099,10 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+56)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+56)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+56)(SI), Z16, Z14
-	PREFETCHT0 448(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VPSRLD $4, 896(R15), Z16
 	VPANDD Z21, Z16, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z16, Z0
@@ -11222,7 +11113,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+60)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+60)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+60)(SI), Z16, Z14
-	PREFETCHT0 512(R14)
 	VMOVUPS 512(R15), Z16
 	VPSHUFB constant22<>(SB), Z16, Z16
 	VPMULLD Z16, Z0, Z18
@@ -11310,7 +11200,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+68)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+68)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+68)(SI), Z16, Z14
-	PREFETCHT0 576(R14)
 	VPANDD Z20, Z21, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+72)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+72)(SI), Z16, Z2
@@ -11329,7 +11218,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+76)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+76)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+76)(SI), Z16, Z14
-	PREFETCHT0 640(R14)
 	VPANDD Z24, Z21, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+80)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+80)(SI), Z16, Z2
@@ -11348,7 +11236,10 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+84)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+84)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+84)(SI), Z16, Z14
-	PREFETCHT0 704(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 128(R14)(DI*1)
+	PREFETCHT1 128(R14)(DI*2)
+	PREFETCHT1 128(R14)(DX*1)
 	VPANDD 1152(R15), Z21, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+88)(SI), Z16, Z2
@@ -11367,7 +11258,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+92)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+92)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+92)(SI), Z16, Z14
-	PREFETCHT0 768(R14)
 	VMOVUPS 512(R15), Z16
 	VPSHUFB constant23<>(SB), Z16, Z16
 	VPMULLD Z16, Z0, Z18
@@ -11404,7 +11294,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+96)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+96)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+96)(SI), Z16, Z14
-	PREFETCHT0 832(R14)
 	VPSRLD $4, Z19, Z16
 	VPANDD Z21, Z16, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+100)(SI), Z16, Z0
@@ -11425,7 +11314,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+104)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+104)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+104)(SI), Z16, Z14
-	PREFETCHT0 896(R14)
 	VPSRLD $4, Z17, Z16
 	VPANDD Z21, Z16, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+108)(SI), Z16, Z0
@@ -11446,7 +11334,10 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+112)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+112)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+112)(SI), Z16, Z14
-	PREFETCHT0 960(R14)
+	PREFETCHT1 192(R14)
+	PREFETCHT1 192(R14)(DI*1)
+	PREFETCHT1 192(R14)(DI*2)
+	PREFETCHT1 192(R14)(DX*1)
 	VPSRLD $4, 1216(R15), Z16
 	VPANDD Z21, Z16, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+116)(SI), Z16, Z0
@@ -11467,7 +11358,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+120)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+120)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+120)(SI), Z16, Z14
-	PREFETCHT0 1024(R14)
 	VPSRLD $4, 1088(R15), Z16
 	VPANDD Z21, Z16, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z16, Z0
@@ -11478,7 +11368,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+124)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+124)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+124)(SI), Z16, Z14
-	PREFETCHT0 1088(R14)
 	VMOVUPS 512(R15), Z16
 	VPSHUFB constant24<>(SB), Z16, Z16
 	VPMULLD Z16, Z0, Z18
@@ -11566,7 +11455,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+132)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+132)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+132)(SI), Z16, Z14
-	PREFETCHT0 1152(R14)
 	VPANDD Z20, Z21, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+136)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+136)(SI), Z16, Z2
@@ -11585,7 +11473,10 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+140)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+140)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+140)(SI), Z16, Z14
-	PREFETCHT0 1216(R14)
+	PREFETCHT1 256(R14)
+	PREFETCHT1 256(R14)(DI*1)
+	PREFETCHT1 256(R14)(DI*2)
+	PREFETCHT1 256(R14)(DX*1)
 	VPANDD Z24, Z21, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+144)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+144)(SI), Z16, Z2
@@ -11604,7 +11495,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+148)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+148)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+148)(SI), Z16, Z14
-	PREFETCHT0 1280(R14)
 	VPANDD 1344(R15), Z21, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+152)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+152)(SI), Z16, Z2
@@ -11623,7 +11513,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+156)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+156)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+156)(SI), Z16, Z14
-	PREFETCHT0 1344(R14)
 	VMOVUPS 576(R15), Z16
 	VPSHUFB constant21<>(SB), Z16, Z16
 	VPMULLD Z16, Z0, Z18
@@ -11660,7 +11549,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+160)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+160)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+160)(SI), Z16, Z14
-	PREFETCHT0 1408(R14)
 	VPSRLD $4, Z19, Z16
 	VPANDD Z21, Z16, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+164)(SI), Z16, Z0
@@ -11681,7 +11569,10 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+168)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+168)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+168)(SI), Z16, Z14
-	PREFETCHT0 1472(R14)
+	PREFETCHT1 320(R14)
+	PREFETCHT1 320(R14)(DI*1)
+	PREFETCHT1 320(R14)(DI*2)
+	PREFETCHT1 320(R14)(DX*1)
 	VPSRLD $4, Z17, Z16
 	VPANDD Z21, Z16, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z16, Z0
@@ -11702,7 +11593,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+176)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+176)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+176)(SI), Z16, Z14
-	PREFETCHT0 1536(R14)
 	VPSRLD $4, 1408(R15), Z16
 	VPANDD Z21, Z16, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+180)(SI), Z16, Z0
@@ -11723,7 +11613,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+184)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+184)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+184)(SI), Z16, Z14
-	PREFETCHT0 1600(R14)
 	VPSRLD $4, 1280(R15), Z16
 	VPANDD Z21, Z16, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z16, Z0
@@ -11734,7 +11623,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+188)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+188)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+188)(SI), Z16, Z14
-	PREFETCHT0 1664(R14)
 	VMOVUPS 576(R15), Z16
 	VPSHUFB constant22<>(SB), Z16, Z16
 	VPMULLD Z16, Z0, Z18
@@ -11822,7 +11710,10 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+196)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+196)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+196)(SI), Z16, Z14
-	PREFETCHT0 1728(R14)
+	PREFETCHT1 384(R14)
+	PREFETCHT1 384(R14)(DI*1)
+	PREFETCHT1 384(R14)(DI*2)
+	PREFETCHT1 384(R14)(DX*1)
 	VPANDD Z20, Z21, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+200)(SI), Z16, Z2
@@ -11841,7 +11732,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+204)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+204)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+204)(SI), Z16, Z14
-	PREFETCHT0 1792(R14)
 	VPANDD Z24, Z21, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+208)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+208)(SI), Z16, Z2
@@ -11860,7 +11750,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+212)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+212)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+212)(SI), Z16, Z14
-	PREFETCHT0 1856(R14)
 	VPANDD 1536(R15), Z21, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+216)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+216)(SI), Z16, Z2
@@ -11879,7 +11768,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+220)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+220)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+220)(SI), Z16, Z14
-	PREFETCHT0 1920(R14)
 	VMOVUPS 576(R15), Z16
 	VPSHUFB constant23<>(SB), Z16, Z16
 	VPMULLD Z16, Z0, Z18
@@ -11916,7 +11804,10 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+224)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+224)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+224)(SI), Z16, Z14
-	PREFETCHT0 1984(R14)
+	PREFETCHT1 448(R14)
+	PREFETCHT1 448(R14)(DI*1)
+	PREFETCHT1 448(R14)(DI*2)
+	PREFETCHT1 448(R14)(DX*1)
 	VPSRLD $4, Z19, Z16
 	VPANDD Z21, Z16, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z16, Z0
@@ -11937,7 +11828,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+232)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+232)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+232)(SI), Z16, Z14
-	PREFETCHT0 2048(R14)
 	VPSRLD $4, Z17, Z16
 	VPANDD Z21, Z16, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+236)(SI), Z16, Z0
@@ -11958,7 +11848,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+240)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+240)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+240)(SI), Z16, Z14
-	PREFETCHT0 2112(R14)
 	VPSRLD $4, 1600(R15), Z16
 	VPANDD Z21, Z16, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+244)(SI), Z16, Z0
@@ -11979,7 +11868,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+248)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+248)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+248)(SI), Z16, Z14
-	PREFETCHT0 2176(R14)
 	VPSRLD $4, 1472(R15), Z16
 	VPANDD Z21, Z16, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z16, Z0
@@ -11990,7 +11878,10 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+252)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+252)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+252)(SI), Z16, Z14
-	PREFETCHT0 2240(R14)
+	PREFETCHT1 512(R14)
+	PREFETCHT1 512(R14)(DI*1)
+	PREFETCHT1 512(R14)(DI*2)
+	PREFETCHT1 512(R14)(DX*1)
 	VMOVUPS 576(R15), Z16
 	VPSHUFB constant24<>(SB), Z16, Z16
 	VPMULLD Z16, Z0, Z18
@@ -12143,11 +12034,12 @@ l2:
 	ADDQ $144, R9
 	ADDQ $144, R10
 	ADDQ $144, R11
-	ADDQ $2304, R14
+	ADDQ $576, R14
 	ADDQ $(8*wideBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Z0
 	VMOVUPS Z0, 0(DI)
 	ADDQ DX, DI
@@ -12189,7 +12081,9 @@ TEXT ·unpackQ4KAVX512(SB), $448-8
 	LEAQ (R9)(R12*4), R10
 	LEAQ (R10)(R12*4), R11
 	MOVQ productArgs_panel(AX), BX
-	MOVQ productArgs_aheadStep(AX), DX
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
+	MOVQ productArgs_aheadStep(AX), SI
 
 l1:
 	VMOVUPS 0(R8), X0
@@ -12286,8 +12180,6 @@ l1:
 	VMOVUPS Z0, 128(BX)
 	VPANDD Z1, Z5, Z0
 	VMOVUPS Z0, 192(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPANDD Z8, Z5, Z0
 	VMOVUPS Z0, 256(BX)
 	VPANDD Z9, Z5, Z0
@@ -12296,8 +12188,6 @@ l1:
 	VMOVUPS Z0, 384(BX)
 	VPANDD Z2, Z5, Z0
 	VMOVUPS Z0, 448(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VMOVUPS 0(R15), Z0
 	VPSHUFB constant21<>(SB), Z0, Z0
 	VMOVUPS Z0, 512(BX)
@@ -12307,22 +12197,23 @@ l1:
 	VPSRLD $4, Z3, Z0
 	VPANDD Z5, Z0, Z0
 	VMOVUPS Z0, 640(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPSRLD $4, Z4, Z0
 	VPANDD Z5, Z0, Z0
 	VMOVUPS Z0, 704(BX)
 	VPSRLD $4, Z1, Z0
 	VPANDD Z5, Z0, Z0
 	VMOVUPS Z0, 768(BX)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ SI, R14
 	VPSRLD $4, Z8, Z0
 	VPANDD Z5, Z0, Z0
 	VMOVUPS Z0, 832(BX)
 	VPSRLD $4, Z9, Z0
 	VPANDD Z5, Z0, Z0
 	VMOVUPS Z0, 896(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPSRLD $4, Z6, Z0
 	VPANDD Z5, Z0, Z0
 	VMOVUPS Z0, 960(BX)
@@ -12332,8 +12223,6 @@ l1:
 	VMOVUPS 0(R15), Z0
 	VPSHUFB constant22<>(SB), Z0, Z0
 	VMOVUPS Z0, 1088(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VMOVUPS 48(R8), Y0
 	VINSERTI64X4 $1, 48(R9), Z0, Z0
 	VMOVUPS 48(R8)(R12*1), Y1
@@ -12382,18 +12271,19 @@ l1:
 	VMOVUPS Z0, 1280(BX)
 	VPANDD Z1, Z5, Z0
 	VMOVUPS Z0, 1344(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPANDD Z8, Z5, Z0
 	VMOVUPS Z0, 1408(BX)
 	VPANDD Z9, Z5, Z0
 	VMOVUPS Z0, 1472(BX)
 	VPANDD Z6, Z5, Z0
 	VMOVUPS Z0, 1536(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPANDD Z2, Z5, Z0
 	VMOVUPS Z0, 1600(BX)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ SI, R14
 	VMOVUPS 0(R15), Z0
 	VPSHUFB constant23<>(SB), Z0, Z0
 	VMOVUPS Z0, 1664(BX)
@@ -12403,8 +12293,6 @@ l1:
 	VPSRLD $4, Z3, Z0
 	VPANDD Z5, Z0, Z0
 	VMOVUPS Z0, 1792(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPSRLD $4, Z4, Z0
 	VPANDD Z5, Z0, Z0
 	VMOVUPS Z0, 1856(BX)
@@ -12414,8 +12302,6 @@ l1:
 	VPSRLD $4, Z8, Z0
 	VPANDD Z5, Z0, Z0
 	VMOVUPS Z0, 1984(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPSRLD $4, Z9, Z0
 	VPANDD Z5, Z0, Z0
 	VMOVUPS Z0, 2048(BX)
@@ -12428,8 +12314,6 @@ l1:
 	VMOVUPS 0(R15), Z0
 	VPSHUFB constant24<>(SB), Z0, Z0
 	VMOVUPS Z0, 2240(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VMOVUPS 80(R8), Y0
 	VINSERTI64X4 $1, 80(R9), Z0, Z0
 	VMOVUPS 80(R8)(R12*1), Y1
@@ -12476,18 +12360,19 @@ l1:
 	VMOVUPS Z0, 2368(BX)
 	VPANDD Z4, Z5, Z0
 	VMOVUPS Z0, 2432(BX)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ SI, R14
 	VPANDD Z1, Z5, Z0
 	VMOVUPS Z0, 2496(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPANDD Z8, Z5, Z0
 	VMOVUPS Z0, 2560(BX)
 	VPANDD Z9, Z5, Z0
 	VMOVUPS Z0, 2624(BX)
 	VPANDD Z6, Z5, Z0
 	VMOVUPS Z0, 2688(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPANDD Z2, Z5, Z0
 	VMOVUPS Z0, 2752(BX)
 	VMOVUPS 64(R15), Z0
@@ -12499,8 +12384,6 @@ l1:
 	VPSRLD $4, Z3, Z0
 	VPANDD Z5, Z0, Z0
 	VMOVUPS Z0, 2944(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPSRLD $4, Z4, Z0
 	VPANDD Z5, Z0, Z0
 	VMOVUPS Z0, 3008(BX)
@@ -12510,22 +12393,23 @@ l1:
 	VPSRLD $4, Z8, Z0
 	VPANDD Z5, Z0, Z0
 	VMOVUPS Z0, 3136(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPSRLD $4, Z9, Z0
 	VPANDD Z5, Z0, Z0
 	VMOVUPS Z0, 3200(BX)
 	VPSRLD $4, Z6, Z0
 	VPANDD Z5, Z0, Z0
 	VMOVUPS Z0, 3264(BX)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ SI, R14
 	VPSRLD $4, Z2, Z0
 	VPANDD Z5, Z0, Z0
 	VMOVUPS Z0, 3328(BX)
 	VMOVUPS 64(R15), Z0
 	VPSHUFB constant22<>(SB), Z0, Z0
 	VMOVUPS Z0, 3392(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VMOVUPS 112(R8), Y0
 	VINSERTI64X4 $1, 112(R9), Z0, Z0
 	VMOVUPS 112(R8)(R12*1), Y1
@@ -12572,8 +12456,6 @@ l1:
 	VMOVUPS Z0, 3520(BX)
 	VPANDD Z4, Z5, Z0
 	VMOVUPS Z0, 3584(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPANDD Z1, Z5, Z0
 	VMOVUPS Z0, 3648(BX)
 	VPANDD Z8, Z5, Z0
@@ -12582,8 +12464,6 @@ l1:
 	VMOVUPS Z0, 3776(BX)
 	VPANDD Z6, Z5, Z0
 	VMOVUPS Z0, 3840(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPANDD Z2, Z5, Z0
 	VMOVUPS Z0, 3904(BX)
 	VMOVUPS 64(R15), Z0
@@ -12592,8 +12472,11 @@ l1:
 	VPSRLD $4, Z7, Z0
 	VPANDD Z5, Z0, Z0
 	VMOVUPS Z0, 4032(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ SI, R14
 	VPSRLD $4, Z3, Z0
 	VPANDD Z5, Z0, Z0
 	VMOVUPS Z0, 4096(BX)
@@ -12652,9 +12535,7 @@ TEXT ·tileQ4Kx4AVX512(SB), $576-8
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
 	MOVQ productArgs_panel(AX), BX
-	MOVQ productArgs_aheadStep(AX), R8
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, 0(R15)
 	VMOVUPS Z0, 64(R15)
@@ -12667,6 +12548,7 @@ TEXT ·tileQ4Kx4AVX512(SB), $576-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z0
 	VMOVUPS Z0, 0(R15)
 	VMOVUPS 64(DI), Z2
@@ -12689,6 +12571,9 @@ TEXT ·tileQ4Kx4AVX512(SB), $576-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
+	MOVQ productArgs_aheadStep(AX), R8
 
 l2:
 	VMOVUPS 0(BX), Z16
@@ -12701,123 +12586,88 @@ l2:
 	VPXORD X10, X10, X10
 	VPXORD X12, X12, X12
 	VPXORD X14, X14, X14
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+0)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+0)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z17, Z14
 	VMOVUPS 64(BX), Z16
 	VMOVUPS 5056(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+4)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+4)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z17, Z14
 	VMOVUPS 128(BX), Z16
 	VMOVUPS 5120(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+8)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+8)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z17, Z14
 	VMOVUPS 192(BX), Z16
 	VMOVUPS 5184(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+12)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+12)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z17, Z14
 	VMOVUPS 256(BX), Z16
 	VMOVUPS 5248(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+16)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+16)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z17, Z14
 	VMOVUPS 320(BX), Z16
 	VMOVUPS 5312(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+20)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+20)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z17, Z14
 	VMOVUPS 384(BX), Z16
 	VMOVUPS 5376(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+24)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+24)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z17, Z14
 	VMOVUPS 448(BX), Z16
 	VMOVUPS 5440(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+28)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+28)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+28)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z17, Z14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 512(BX), Z16
 	VMOVUPS 5504(BX), Z17
@@ -12839,126 +12689,89 @@ l2:
 	VPXORD X10, X10, X10
 	VPXORD X12, X12, X12
 	VPXORD X14, X14, X14
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+32)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+32)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+32)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+32)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+32)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+32)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+32)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+32)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+32)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+32)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+32)(SI), Z17, Z14
 	VMOVUPS 640(BX), Z16
 	VMOVUPS 5632(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+36)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+36)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+36)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+36)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+36)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+36)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+36)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+36)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+36)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+36)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+36)(SI), Z17, Z14
 	VMOVUPS 704(BX), Z16
 	VMOVUPS 5696(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+40)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+40)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+40)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+40)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+40)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+40)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+40)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+40)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+40)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+40)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+40)(SI), Z17, Z14
 	VMOVUPS 768(BX), Z16
 	VMOVUPS 5760(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+44)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+44)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+44)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+44)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+44)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+44)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+44)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+44)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+44)(SI), Z17, Z14
 	VMOVUPS 832(BX), Z16
 	VMOVUPS 5824(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+48)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+48)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+48)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+48)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+48)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+48)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+48)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+48)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+48)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+48)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+48)(SI), Z17, Z14
 	VMOVUPS 896(BX), Z16
 	VMOVUPS 5888(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+52)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+52)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+52)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+52)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+52)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+52)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+52)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+52)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+52)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+52)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+52)(SI), Z17, Z14
 	VMOVUPS 960(BX), Z16
 	VMOVUPS 5952(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+56)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+56)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+56)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+56)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+56)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+56)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+56)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+56)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+56)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+56)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+56)(SI), Z17, Z14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 1024(BX), Z16
 	VMOVUPS 6016(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+60)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+60)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+60)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+60)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+60)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+60)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+60)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+60)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+60)(SI), Z17, Z14
 	VMOVUPS 1088(BX), Z16
 	VMOVUPS 6080(BX), Z17
 	VPMULLD Z16, Z0, Z18
@@ -12987,124 +12800,89 @@ l2:
 	VPXORD X10, X10, X10
 	VPXORD X12, X12, X12
 	VPXORD X14, X14, X14
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+64)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+64)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+64)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+64)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+64)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+64)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+64)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+64)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+64)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+64)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+64)(SI), Z17, Z14
 	VMOVUPS 1216(BX), Z16
 	VMOVUPS 6208(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+68)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+68)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+68)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+68)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+68)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+68)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+68)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+68)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+68)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+68)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+68)(SI), Z17, Z14
 	VMOVUPS 1280(BX), Z16
 	VMOVUPS 6272(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+72)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+72)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+72)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+72)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+72)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+72)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+72)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+72)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+72)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+72)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+72)(SI), Z17, Z14
 	VMOVUPS 1344(BX), Z16
 	VMOVUPS 6336(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+76)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+76)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+76)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+76)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+76)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+76)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+76)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+76)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+76)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+76)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+76)(SI), Z17, Z14
 	VMOVUPS 1408(BX), Z16
 	VMOVUPS 6400(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+80)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+80)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+80)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+80)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+80)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+80)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+80)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+80)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+80)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+80)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+80)(SI), Z17, Z14
 	VMOVUPS 1472(BX), Z16
 	VMOVUPS 6464(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+84)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+84)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+84)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+84)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+84)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+84)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+84)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+84)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+84)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+84)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+84)(SI), Z17, Z14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 1536(BX), Z16
 	VMOVUPS 6528(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+88)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+88)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+88)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+88)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+88)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+88)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+88)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+88)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+88)(SI), Z17, Z14
 	VMOVUPS 1600(BX), Z16
 	VMOVUPS 6592(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+92)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+92)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+92)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+92)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+92)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+92)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+92)(SI), Z17, Z14
 	VMOVUPS 1664(BX), Z16
 	VMOVUPS 6656(BX), Z17
 	VPMULLD Z16, Z0, Z18
@@ -13133,126 +12911,89 @@ l2:
 	VPXORD X10, X10, X10
 	VPXORD X12, X12, X12
 	VPXORD X14, X14, X14
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+96)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+96)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+96)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+96)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+96)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+96)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+96)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+96)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+96)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+96)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+96)(SI), Z17, Z14
 	VMOVUPS 1792(BX), Z16
 	VMOVUPS 6784(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+100)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+100)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+100)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+100)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+100)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+100)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+100)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+100)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+100)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+100)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+100)(SI), Z17, Z14
 	VMOVUPS 1856(BX), Z16
 	VMOVUPS 6848(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+104)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+104)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+104)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+104)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+104)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+104)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+104)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+104)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+104)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+104)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+104)(SI), Z17, Z14
 	VMOVUPS 1920(BX), Z16
 	VMOVUPS 6912(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+108)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+108)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+108)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+108)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+108)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+108)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+108)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+108)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+108)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+108)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+108)(SI), Z17, Z14
 	VMOVUPS 1984(BX), Z16
 	VMOVUPS 6976(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+112)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+112)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+112)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+112)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+112)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+112)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+112)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+112)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+112)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+112)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+112)(SI), Z17, Z14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 2048(BX), Z16
 	VMOVUPS 7040(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+116)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+116)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+116)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+116)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+116)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+116)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+116)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+116)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+116)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+116)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+116)(SI), Z17, Z14
 	VMOVUPS 2112(BX), Z16
 	VMOVUPS 7104(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+120)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+120)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+120)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+120)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+120)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+120)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+120)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+120)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+120)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+120)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+120)(SI), Z17, Z14
 	VMOVUPS 2176(BX), Z16
 	VMOVUPS 7168(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+124)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+124)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+124)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+124)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+124)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+124)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+124)(SI), Z17, Z14
 	VMOVUPS 2240(BX), Z16
 	VMOVUPS 7232(BX), Z17
 	VPMULLD Z16, Z0, Z18
@@ -13281,124 +13022,89 @@ l2:
 	VPXORD X10, X10, X10
 	VPXORD X12, X12, X12
 	VPXORD X14, X14, X14
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+128)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+128)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+128)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+128)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+128)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+128)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+128)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+128)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+128)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+128)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+128)(SI), Z17, Z14
 	VMOVUPS 2368(BX), Z16
 	VMOVUPS 7360(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+132)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+132)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+132)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+132)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+132)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+132)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+132)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+132)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+132)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+132)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+132)(SI), Z17, Z14
 	VMOVUPS 2432(BX), Z16
 	VMOVUPS 7424(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+136)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+136)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+136)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+136)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+136)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+136)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+136)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+136)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+136)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+136)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+136)(SI), Z17, Z14
 	VMOVUPS 2496(BX), Z16
 	VMOVUPS 7488(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+140)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+140)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+140)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+140)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+140)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+140)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+140)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+140)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+140)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+140)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+140)(SI), Z17, Z14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 2560(BX), Z16
 	VMOVUPS 7552(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+144)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+144)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+144)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+144)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+144)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+144)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+144)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+144)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+144)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+144)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+144)(SI), Z17, Z14
 	VMOVUPS 2624(BX), Z16
 	VMOVUPS 7616(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+148)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+148)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+148)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+148)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+148)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+148)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+148)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+148)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+148)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+148)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+148)(SI), Z17, Z14
 	VMOVUPS 2688(BX), Z16
 	VMOVUPS 7680(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+152)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+152)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+152)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+152)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+152)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+152)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+152)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+152)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+152)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+152)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+152)(SI), Z17, Z14
 	VMOVUPS 2752(BX), Z16
 	VMOVUPS 7744(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+156)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+156)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+156)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+156)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+156)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+156)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+156)(SI), Z17, Z14
 	VMOVUPS 2816(BX), Z16
 	VMOVUPS 7808(BX), Z17
 	VPMULLD Z16, Z0, Z18
@@ -13427,126 +13133,89 @@ l2:
 	VPXORD X10, X10, X10
 	VPXORD X12, X12, X12
 	VPXORD X14, X14, X14
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+160)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+160)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+160)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+160)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+160)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+160)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+160)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+160)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+160)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+160)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+160)(SI), Z17, Z14
 	VMOVUPS 2944(BX), Z16
 	VMOVUPS 7936(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+164)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+164)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+164)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+164)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+164)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+164)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+164)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+164)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+164)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+164)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+164)(SI), Z17, Z14
 	VMOVUPS 3008(BX), Z16
 	VMOVUPS 8000(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+168)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+168)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+168)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+168)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+168)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+168)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+168)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+168)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+168)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+168)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+168)(SI), Z17, Z14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 3072(BX), Z16
 	VMOVUPS 8064(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+172)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+172)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+172)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+172)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+172)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+172)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+172)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+172)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+172)(SI), Z17, Z14
 	VMOVUPS 3136(BX), Z16
 	VMOVUPS 8128(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+176)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+176)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+176)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+176)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+176)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+176)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+176)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+176)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+176)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+176)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+176)(SI), Z17, Z14
 	VMOVUPS 3200(BX), Z16
 	VMOVUPS 8192(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+180)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+180)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+180)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+180)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+180)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+180)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+180)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+180)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+180)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+180)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+180)(SI), Z17, Z14
 	VMOVUPS 3264(BX), Z16
 	VMOVUPS 8256(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+184)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+184)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+184)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+184)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+184)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+184)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+184)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+184)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+184)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+184)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+184)(SI), Z17, Z14
 	VMOVUPS 3328(BX), Z16
 	VMOVUPS 8320(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+188)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+188)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+188)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+188)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+188)(SI), Z17, Z14
 	VMOVUPS 3392(BX), Z16
 	VMOVUPS 8384(BX), Z17
 	VPMULLD Z16, Z0, Z18
@@ -13575,124 +13244,89 @@ l2:
 	VPXORD X10, X10, X10
 	VPXORD X12, X12, X12
 	VPXORD X14, X14, X14
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+192)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+192)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+192)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+192)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+192)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+192)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+192)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+192)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+192)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+192)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+192)(SI), Z17, Z14
 	VMOVUPS 3520(BX), Z16
 	VMOVUPS 8512(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+196)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+196)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+196)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+196)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+196)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+196)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+196)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+196)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+196)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+196)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+196)(SI), Z17, Z14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 3584(BX), Z16
 	VMOVUPS 8576(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+200)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+200)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+200)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+200)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+200)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+200)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+200)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+200)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+200)(SI), Z17, Z14
 	VMOVUPS 3648(BX), Z16
 	VMOVUPS 8640(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+204)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+204)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+204)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+204)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+204)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+204)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+204)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+204)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+204)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+204)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+204)(SI), Z17, Z14
 	VMOVUPS 3712(BX), Z16
 	VMOVUPS 8704(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+208)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+208)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+208)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+208)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+208)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+208)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+208)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+208)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+208)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+208)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+208)(SI), Z17, Z14
 	VMOVUPS 3776(BX), Z16
 	VMOVUPS 8768(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+212)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+212)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+212)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+212)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+212)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+212)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+212)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+212)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+212)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+212)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+212)(SI), Z17, Z14
 	VMOVUPS 3840(BX), Z16
 	VMOVUPS 8832(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+216)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+216)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+216)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+216)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+216)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+216)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+216)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+216)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+216)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+216)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+216)(SI), Z17, Z14
 	VMOVUPS 3904(BX), Z16
 	VMOVUPS 8896(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+220)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+220)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+220)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+220)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+220)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+220)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+220)(SI), Z17, Z14
 	VMOVUPS 3968(BX), Z16
 	VMOVUPS 8960(BX), Z17
 	VPMULLD Z16, Z0, Z18
@@ -13721,125 +13355,93 @@ l2:
 	VPXORD X10, X10, X10
 	VPXORD X12, X12, X12
 	VPXORD X14, X14, X14
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+224)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+224)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+224)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+224)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+224)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+224)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+224)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+224)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+224)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+224)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+224)(SI), Z17, Z14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 4096(BX), Z16
 	VMOVUPS 9088(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+228)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+228)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+228)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+228)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+228)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+228)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+228)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+228)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+228)(SI), Z17, Z14
 	VMOVUPS 4160(BX), Z16
 	VMOVUPS 9152(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+232)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+232)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+232)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+232)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+232)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+232)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+232)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+232)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+232)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+232)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+232)(SI), Z17, Z14
 	VMOVUPS 4224(BX), Z16
 	VMOVUPS 9216(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+236)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+236)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+236)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+236)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+236)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+236)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+236)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+236)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+236)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+236)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+236)(SI), Z17, Z14
 	VMOVUPS 4288(BX), Z16
 	VMOVUPS 9280(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+240)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+240)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+240)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+240)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+240)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+240)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+240)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+240)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+240)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+240)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+240)(SI), Z17, Z14
 	VMOVUPS 4352(BX), Z16
 	VMOVUPS 9344(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+244)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+244)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+244)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+244)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+244)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+244)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+244)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+244)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+244)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+244)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+244)(SI), Z17, Z14
 	VMOVUPS 4416(BX), Z16
 	VMOVUPS 9408(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+248)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+248)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+248)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+248)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+248)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+248)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+248)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+248)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+248)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+248)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+248)(SI), Z17, Z14
 	VMOVUPS 4480(BX), Z16
 	VMOVUPS 9472(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+252)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+252)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+252)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+252)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+252)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+252)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+252)(SI), Z17, Z14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 4544(BX), Z16
 	VMOVUPS 9536(BX), Z17
@@ -13976,6 +13578,7 @@ l2:
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Z0
 	VMOVUPS Z0, 0(DI)
 	VMOVUPS 64(R15), Z2
@@ -14007,9 +13610,7 @@ TEXT ·tileQ4Kx5AVX512(SB), $704-8
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
 	MOVQ productArgs_panel(AX), BX
-	MOVQ productArgs_aheadStep(AX), R8
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, 0(R15)
 	VMOVUPS Z0, 64(R15)
@@ -14024,6 +13625,7 @@ TEXT ·tileQ4Kx5AVX512(SB), $704-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z0
 	VMOVUPS Z0, 0(R15)
 	VMOVUPS 64(DI), Z2
@@ -14051,6 +13653,9 @@ TEXT ·tileQ4Kx5AVX512(SB), $704-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
+	MOVQ productArgs_aheadStep(AX), R8
 
 l2:
 	VMOVUPS 0(BX), Z20
@@ -14065,147 +13670,104 @@ l2:
 	VPXORD X14, X14, X14
 	VPXORD X16, X16, X16
 	VPXORD X18, X18, X18
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+0)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+0)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+0)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+0)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+0)(SI), Z21, Z18
 	VMOVUPS 64(BX), Z20
 	VMOVUPS 5056(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+4)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+4)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+4)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+4)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+4)(SI), Z21, Z18
 	VMOVUPS 128(BX), Z20
 	VMOVUPS 5120(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+8)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+8)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+8)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+8)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+8)(SI), Z21, Z18
 	VMOVUPS 192(BX), Z20
 	VMOVUPS 5184(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+12)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+12)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+12)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z21, Z18
 	VMOVUPS 256(BX), Z20
 	VMOVUPS 5248(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+16)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+16)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+16)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+16)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+16)(SI), Z21, Z18
 	VMOVUPS 320(BX), Z20
 	VMOVUPS 5312(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+20)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+20)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+20)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+20)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+20)(SI), Z21, Z18
 	VMOVUPS 384(BX), Z20
 	VMOVUPS 5376(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+24)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+24)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+24)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+24)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+24)(SI), Z21, Z18
 	VMOVUPS 448(BX), Z20
 	VMOVUPS 5440(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+28)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+28)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+28)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+28)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z21, Z18
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 512(BX), Z20
 	VMOVUPS 5504(BX), Z21
@@ -14231,150 +13793,105 @@ l2:
 	VPXORD X14, X14, X14
 	VPXORD X16, X16, X16
 	VPXORD X18, X18, X18
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+32)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+32)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+32)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+32)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+32)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+32)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+32)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+32)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+32)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+32)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+32)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+32)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+32)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+32)(SI), Z21, Z18
 	VMOVUPS 640(BX), Z20
 	VMOVUPS 5632(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+36)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+36)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+36)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+36)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+36)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+36)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+36)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+36)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+36)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+36)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+36)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+36)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+36)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+36)(SI), Z21, Z18
 	VMOVUPS 704(BX), Z20
 	VMOVUPS 5696(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+40)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+40)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+40)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+40)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+40)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+40)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+40)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+40)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+40)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+40)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+40)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+40)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+40)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+40)(SI), Z21, Z18
 	VMOVUPS 768(BX), Z20
 	VMOVUPS 5760(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+44)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+44)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+44)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+44)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+44)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+44)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+44)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+44)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+44)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+44)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+44)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+44)(SI), Z21, Z18
 	VMOVUPS 832(BX), Z20
 	VMOVUPS 5824(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+48)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+48)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+48)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+48)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+48)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+48)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+48)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+48)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+48)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+48)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+48)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+48)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+48)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+48)(SI), Z21, Z18
 	VMOVUPS 896(BX), Z20
 	VMOVUPS 5888(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+52)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+52)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+52)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+52)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+52)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+52)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+52)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+52)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+52)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+52)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+52)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+52)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+52)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+52)(SI), Z21, Z18
 	VMOVUPS 960(BX), Z20
 	VMOVUPS 5952(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+56)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+56)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+56)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+56)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+56)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+56)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+56)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+56)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+56)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+56)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+56)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+56)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+56)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+56)(SI), Z21, Z18
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 1024(BX), Z20
 	VMOVUPS 6016(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+60)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+60)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+60)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+60)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+60)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+60)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+60)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+60)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+60)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+60)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+60)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+60)(SI), Z21, Z18
 	VMOVUPS 1088(BX), Z20
 	VMOVUPS 6080(BX), Z21
 	VPMULLD Z20, Z0, Z22
@@ -14409,148 +13926,105 @@ l2:
 	VPXORD X14, X14, X14
 	VPXORD X16, X16, X16
 	VPXORD X18, X18, X18
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+64)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+64)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+64)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+64)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+64)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+64)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+64)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+64)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+64)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+64)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+64)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+64)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+64)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+64)(SI), Z21, Z18
 	VMOVUPS 1216(BX), Z20
 	VMOVUPS 6208(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+68)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+68)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+68)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+68)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+68)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+68)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+68)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+68)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+68)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+68)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+68)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+68)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+68)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+68)(SI), Z21, Z18
 	VMOVUPS 1280(BX), Z20
 	VMOVUPS 6272(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+72)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+72)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+72)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+72)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+72)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+72)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+72)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+72)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+72)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+72)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+72)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+72)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+72)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+72)(SI), Z21, Z18
 	VMOVUPS 1344(BX), Z20
 	VMOVUPS 6336(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+76)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+76)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+76)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+76)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+76)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+76)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+76)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+76)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+76)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+76)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+76)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+76)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+76)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+76)(SI), Z21, Z18
 	VMOVUPS 1408(BX), Z20
 	VMOVUPS 6400(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+80)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+80)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+80)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+80)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+80)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+80)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+80)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+80)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+80)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+80)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+80)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+80)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+80)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+80)(SI), Z21, Z18
 	VMOVUPS 1472(BX), Z20
 	VMOVUPS 6464(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+84)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+84)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+84)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+84)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+84)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+84)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+84)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+84)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+84)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+84)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+84)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+84)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+84)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+84)(SI), Z21, Z18
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 1536(BX), Z20
 	VMOVUPS 6528(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+88)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+88)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+88)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+88)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+88)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+88)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+88)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+88)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+88)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+88)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+88)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+88)(SI), Z21, Z18
 	VMOVUPS 1600(BX), Z20
 	VMOVUPS 6592(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+92)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+92)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+92)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+92)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+92)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+92)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+92)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+92)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+92)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+92)(SI), Z21, Z18
 	VMOVUPS 1664(BX), Z20
 	VMOVUPS 6656(BX), Z21
 	VPMULLD Z20, Z0, Z22
@@ -14585,150 +14059,105 @@ l2:
 	VPXORD X14, X14, X14
 	VPXORD X16, X16, X16
 	VPXORD X18, X18, X18
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+96)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+96)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+96)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+96)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+96)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+96)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+96)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+96)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+96)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+96)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+96)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+96)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+96)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+96)(SI), Z21, Z18
 	VMOVUPS 1792(BX), Z20
 	VMOVUPS 6784(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+100)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+100)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+100)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+100)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+100)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+100)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+100)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+100)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+100)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+100)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+100)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+100)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+100)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+100)(SI), Z21, Z18
 	VMOVUPS 1856(BX), Z20
 	VMOVUPS 6848(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+104)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+104)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+104)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+104)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+104)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+104)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+104)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+104)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+104)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+104)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+104)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+104)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+104)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+104)(SI), Z21, Z18
 	VMOVUPS 1920(BX), Z20
 	VMOVUPS 6912(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+108)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+108)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+108)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+108)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+108)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+108)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+108)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+108)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+108)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+108)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+108)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+108)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+108)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+108)(SI), Z21, Z18
 	VMOVUPS 1984(BX), Z20
 	VMOVUPS 6976(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+112)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+112)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+112)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+112)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+112)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+112)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+112)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+112)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+112)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+112)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+112)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+112)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+112)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+112)(SI), Z21, Z18
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 2048(BX), Z20
 	VMOVUPS 7040(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+116)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+116)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+116)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+116)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+116)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+116)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+116)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+116)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+116)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+116)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+116)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+116)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+116)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+116)(SI), Z21, Z18
 	VMOVUPS 2112(BX), Z20
 	VMOVUPS 7104(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+120)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+120)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+120)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+120)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+120)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+120)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+120)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+120)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+120)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+120)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+120)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+120)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+120)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+120)(SI), Z21, Z18
 	VMOVUPS 2176(BX), Z20
 	VMOVUPS 7168(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+124)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+124)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+124)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+124)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+124)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+124)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+124)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+124)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+124)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+124)(SI), Z21, Z18
 	VMOVUPS 2240(BX), Z20
 	VMOVUPS 7232(BX), Z21
 	VPMULLD Z20, Z0, Z22
@@ -14763,148 +14192,105 @@ l2:
 	VPXORD X14, X14, X14
 	VPXORD X16, X16, X16
 	VPXORD X18, X18, X18
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+128)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+128)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+128)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+128)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+128)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+128)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+128)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+128)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+128)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+128)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+128)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+128)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+128)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+128)(SI), Z21, Z18
 	VMOVUPS 2368(BX), Z20
 	VMOVUPS 7360(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+132)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+132)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+132)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+132)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+132)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+132)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+132)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+132)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+132)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+132)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+132)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+132)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+132)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+132)(SI), Z21, Z18
 	VMOVUPS 2432(BX), Z20
 	VMOVUPS 7424(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+136)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+136)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+136)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+136)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+136)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+136)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+136)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+136)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+136)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+136)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+136)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+136)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+136)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+136)(SI), Z21, Z18
 	VMOVUPS 2496(BX), Z20
 	VMOVUPS 7488(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+140)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+140)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+140)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+140)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+140)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+140)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+140)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+140)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+140)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+140)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+140)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+140)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+140)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+140)(SI), Z21, Z18
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 2560(BX), Z20
 	VMOVUPS 7552(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+144)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+144)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+144)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+144)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+144)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+144)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+144)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+144)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+144)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+144)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+144)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+144)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+144)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+144)(SI), Z21, Z18
 	VMOVUPS 2624(BX), Z20
 	VMOVUPS 7616(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+148)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+148)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+148)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+148)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+148)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+148)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+148)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+148)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+148)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+148)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+148)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+148)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+148)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+148)(SI), Z21, Z18
 	VMOVUPS 2688(BX), Z20
 	VMOVUPS 7680(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+152)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+152)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+152)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+152)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+152)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+152)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+152)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+152)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+152)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+152)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+152)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+152)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+152)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+152)(SI), Z21, Z18
 	VMOVUPS 2752(BX), Z20
 	VMOVUPS 7744(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+156)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+156)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+156)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+156)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+156)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+156)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+156)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+156)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+156)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+156)(SI), Z21, Z18
 	VMOVUPS 2816(BX), Z20
 	VMOVUPS 7808(BX), Z21
 	VPMULLD Z20, Z0, Z22
@@ -14939,150 +14325,105 @@ l2:
 	VPXORD X14, X14, X14
 	VPXORD X16, X16, X16
 	VPXORD X18, X18, X18
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+160)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+160)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+160)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+160)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+160)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+160)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+160)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+160)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+160)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+160)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+160)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+160)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+160)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+160)(SI), Z21, Z18
 	VMOVUPS 2944(BX), Z20
 	VMOVUPS 7936(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+164)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+164)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+164)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+164)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+164)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+164)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+164)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+164)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+164)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+164)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+164)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+164)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+164)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+164)(SI), Z21, Z18
 	VMOVUPS 3008(BX), Z20
 	VMOVUPS 8000(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+168)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+168)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+168)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+168)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+168)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+168)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+168)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+168)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+168)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+168)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+168)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+168)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+168)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+168)(SI), Z21, Z18
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 3072(BX), Z20
 	VMOVUPS 8064(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+172)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+172)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+172)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+172)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+172)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+172)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+172)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+172)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+172)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+172)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+172)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+172)(SI), Z21, Z18
 	VMOVUPS 3136(BX), Z20
 	VMOVUPS 8128(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+176)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+176)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+176)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+176)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+176)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+176)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+176)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+176)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+176)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+176)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+176)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+176)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+176)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+176)(SI), Z21, Z18
 	VMOVUPS 3200(BX), Z20
 	VMOVUPS 8192(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+180)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+180)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+180)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+180)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+180)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+180)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+180)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+180)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+180)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+180)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+180)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+180)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+180)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+180)(SI), Z21, Z18
 	VMOVUPS 3264(BX), Z20
 	VMOVUPS 8256(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+184)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+184)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+184)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+184)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+184)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+184)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+184)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+184)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+184)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+184)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+184)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+184)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+184)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+184)(SI), Z21, Z18
 	VMOVUPS 3328(BX), Z20
 	VMOVUPS 8320(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+188)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+188)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+188)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+188)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+188)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+188)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+188)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+188)(SI), Z21, Z18
 	VMOVUPS 3392(BX), Z20
 	VMOVUPS 8384(BX), Z21
 	VPMULLD Z20, Z0, Z22
@@ -15117,148 +14458,105 @@ l2:
 	VPXORD X14, X14, X14
 	VPXORD X16, X16, X16
 	VPXORD X18, X18, X18
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+192)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+192)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+192)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+192)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+192)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+192)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+192)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+192)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+192)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+192)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+192)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+192)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+192)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+192)(SI), Z21, Z18
 	VMOVUPS 3520(BX), Z20
 	VMOVUPS 8512(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+196)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+196)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+196)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+196)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+196)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+196)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+196)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+196)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+196)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+196)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+196)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+196)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+196)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+196)(SI), Z21, Z18
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 3584(BX), Z20
 	VMOVUPS 8576(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+200)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+200)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+200)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+200)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+200)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+200)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+200)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+200)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+200)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+200)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+200)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+200)(SI), Z21, Z18
 	VMOVUPS 3648(BX), Z20
 	VMOVUPS 8640(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+204)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+204)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+204)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+204)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+204)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+204)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+204)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+204)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+204)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+204)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+204)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+204)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+204)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+204)(SI), Z21, Z18
 	VMOVUPS 3712(BX), Z20
 	VMOVUPS 8704(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+208)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+208)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+208)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+208)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+208)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+208)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+208)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+208)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+208)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+208)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+208)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+208)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+208)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+208)(SI), Z21, Z18
 	VMOVUPS 3776(BX), Z20
 	VMOVUPS 8768(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+212)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+212)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+212)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+212)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+212)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+212)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+212)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+212)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+212)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+212)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+212)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+212)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+212)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+212)(SI), Z21, Z18
 	VMOVUPS 3840(BX), Z20
 	VMOVUPS 8832(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+216)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+216)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+216)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+216)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+216)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+216)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+216)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+216)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+216)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+216)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+216)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+216)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+216)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+216)(SI), Z21, Z18
 	VMOVUPS 3904(BX), Z20
 	VMOVUPS 8896(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+220)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+220)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+220)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+220)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+220)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+220)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+220)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+220)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+220)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+220)(SI), Z21, Z18
 	VMOVUPS 3968(BX), Z20
 	VMOVUPS 8960(BX), Z21
 	VPMULLD Z20, Z0, Z22
@@ -15293,149 +14591,109 @@ l2:
 	VPXORD X14, X14, X14
 	VPXORD X16, X16, X16
 	VPXORD X18, X18, X18
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+224)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+224)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+224)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+224)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+224)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+224)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+224)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+224)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+224)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+224)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+224)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+224)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+224)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+224)(SI), Z21, Z18
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 4096(BX), Z20
 	VMOVUPS 9088(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+228)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+228)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+228)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+228)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+228)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+228)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+228)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+228)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+228)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+228)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+228)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+228)(SI), Z21, Z18
 	VMOVUPS 4160(BX), Z20
 	VMOVUPS 9152(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+232)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+232)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+232)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+232)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+232)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+232)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+232)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+232)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+232)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+232)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+232)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+232)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+232)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+232)(SI), Z21, Z18
 	VMOVUPS 4224(BX), Z20
 	VMOVUPS 9216(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+236)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+236)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+236)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+236)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+236)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+236)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+236)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+236)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+236)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+236)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+236)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+236)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+236)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+236)(SI), Z21, Z18
 	VMOVUPS 4288(BX), Z20
 	VMOVUPS 9280(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+240)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+240)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+240)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+240)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+240)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+240)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+240)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+240)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+240)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+240)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+240)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+240)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+240)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+240)(SI), Z21, Z18
 	VMOVUPS 4352(BX), Z20
 	VMOVUPS 9344(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+244)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+244)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+244)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+244)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+244)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+244)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+244)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+244)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+244)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+244)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+244)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+244)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+244)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+244)(SI), Z21, Z18
 	VMOVUPS 4416(BX), Z20
 	VMOVUPS 9408(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+248)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+248)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+248)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+248)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+248)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+248)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+248)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+248)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+248)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+248)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+248)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+248)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+248)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+248)(SI), Z21, Z18
 	VMOVUPS 4480(BX), Z20
 	VMOVUPS 9472(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+252)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+252)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+252)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+252)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+252)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+252)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+252)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+252)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+252)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+252)(SI), Z21, Z18
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 4544(BX), Z20
 	VMOVUPS 9536(BX), Z21
@@ -15601,6 +14859,7 @@ l2:
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Z0
 	VMOVUPS Z0, 0(DI)
 	VMOVUPS 64(R15), Z2
@@ -15637,9 +14896,7 @@ TEXT ·tileQ4Kx6AVX512(SB), $832-8
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
 	MOVQ productArgs_panel(AX), BX
-	MOVQ productArgs_aheadStep(AX), R8
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, 0(R15)
 	VMOVUPS Z0, 64(R15)
@@ -15656,6 +14913,7 @@ TEXT ·tileQ4Kx6AVX512(SB), $832-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z0
 	VMOVUPS Z0, 0(R15)
 	VMOVUPS 64(DI), Z2
@@ -15688,6 +14946,9 @@ TEXT ·tileQ4Kx6AVX512(SB), $832-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
+	MOVQ productArgs_aheadStep(AX), R8
 
 l2:
 	VMOVUPS 0(BX), Z24
@@ -15704,171 +14965,120 @@ l2:
 	VPXORD X18, X18, X18
 	VPXORD X20, X20, X20
 	VPXORD X22, X22, X22
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+0)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+0)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+0)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+0)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+0)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+0)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+0)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+0)(SI), Z25, Z22
 	VMOVUPS 64(BX), Z24
 	VMOVUPS 5056(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+4)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+4)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+4)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+4)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+4)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+4)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+4)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+4)(SI), Z25, Z22
 	VMOVUPS 128(BX), Z24
 	VMOVUPS 5120(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+8)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+8)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+8)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+8)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+8)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+8)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+8)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+8)(SI), Z25, Z22
 	VMOVUPS 192(BX), Z24
 	VMOVUPS 5184(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+12)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+12)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+12)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+12)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+12)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+12)(SI), Z25, Z22
 	VMOVUPS 256(BX), Z24
 	VMOVUPS 5248(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+16)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+16)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+16)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+16)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+16)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+16)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+16)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+16)(SI), Z25, Z22
 	VMOVUPS 320(BX), Z24
 	VMOVUPS 5312(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+20)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+20)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+20)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+20)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+20)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+20)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+20)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+20)(SI), Z25, Z22
 	VMOVUPS 384(BX), Z24
 	VMOVUPS 5376(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+24)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+24)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+24)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+24)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+24)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+24)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+24)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+24)(SI), Z25, Z22
 	VMOVUPS 448(BX), Z24
 	VMOVUPS 5440(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+28)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+28)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+28)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+28)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+28)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z25, Z22
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 512(BX), Z24
 	VMOVUPS 5504(BX), Z25
@@ -15898,174 +15108,121 @@ l2:
 	VPXORD X18, X18, X18
 	VPXORD X20, X20, X20
 	VPXORD X22, X22, X22
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+32)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+32)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+32)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+32)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+32)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+32)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+32)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+32)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+32)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+32)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+32)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+32)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+32)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+32)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+32)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+32)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+32)(SI), Z25, Z22
 	VMOVUPS 640(BX), Z24
 	VMOVUPS 5632(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+36)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+36)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+36)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+36)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+36)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+36)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+36)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+36)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+36)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+36)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+36)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+36)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+36)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+36)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+36)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+36)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+36)(SI), Z25, Z22
 	VMOVUPS 704(BX), Z24
 	VMOVUPS 5696(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+40)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+40)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+40)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+40)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+40)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+40)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+40)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+40)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+40)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+40)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+40)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+40)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+40)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+40)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+40)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+40)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+40)(SI), Z25, Z22
 	VMOVUPS 768(BX), Z24
 	VMOVUPS 5760(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+44)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+44)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+44)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+44)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+44)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+44)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+44)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+44)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+44)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+44)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+44)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+44)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+44)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+44)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+44)(SI), Z25, Z22
 	VMOVUPS 832(BX), Z24
 	VMOVUPS 5824(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+48)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+48)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+48)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+48)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+48)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+48)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+48)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+48)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+48)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+48)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+48)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+48)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+48)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+48)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+48)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+48)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+48)(SI), Z25, Z22
 	VMOVUPS 896(BX), Z24
 	VMOVUPS 5888(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+52)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+52)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+52)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+52)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+52)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+52)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+52)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+52)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+52)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+52)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+52)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+52)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+52)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+52)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+52)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+52)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+52)(SI), Z25, Z22
 	VMOVUPS 960(BX), Z24
 	VMOVUPS 5952(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+56)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+56)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+56)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+56)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+56)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+56)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+56)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+56)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+56)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+56)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+56)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+56)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+56)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+56)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+56)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+56)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+56)(SI), Z25, Z22
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 1024(BX), Z24
 	VMOVUPS 6016(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+60)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+60)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+60)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+60)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+60)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+60)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+60)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+60)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+60)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+60)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+60)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+60)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+60)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+60)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+60)(SI), Z25, Z22
 	VMOVUPS 1088(BX), Z24
 	VMOVUPS 6080(BX), Z25
 	VPMULLD Z24, Z0, Z26
@@ -16106,172 +15263,121 @@ l2:
 	VPXORD X18, X18, X18
 	VPXORD X20, X20, X20
 	VPXORD X22, X22, X22
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+64)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+64)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+64)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+64)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+64)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+64)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+64)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+64)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+64)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+64)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+64)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+64)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+64)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+64)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+64)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+64)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+64)(SI), Z25, Z22
 	VMOVUPS 1216(BX), Z24
 	VMOVUPS 6208(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+68)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+68)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+68)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+68)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+68)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+68)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+68)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+68)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+68)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+68)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+68)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+68)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+68)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+68)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+68)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+68)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+68)(SI), Z25, Z22
 	VMOVUPS 1280(BX), Z24
 	VMOVUPS 6272(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+72)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+72)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+72)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+72)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+72)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+72)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+72)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+72)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+72)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+72)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+72)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+72)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+72)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+72)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+72)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+72)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+72)(SI), Z25, Z22
 	VMOVUPS 1344(BX), Z24
 	VMOVUPS 6336(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+76)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+76)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+76)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+76)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+76)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+76)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+76)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+76)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+76)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+76)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+76)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+76)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+76)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+76)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+76)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+76)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+76)(SI), Z25, Z22
 	VMOVUPS 1408(BX), Z24
 	VMOVUPS 6400(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+80)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+80)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+80)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+80)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+80)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+80)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+80)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+80)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+80)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+80)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+80)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+80)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+80)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+80)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+80)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+80)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+80)(SI), Z25, Z22
 	VMOVUPS 1472(BX), Z24
 	VMOVUPS 6464(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+84)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+84)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+84)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+84)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+84)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+84)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+84)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+84)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+84)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+84)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+84)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+84)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+84)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+84)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+84)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+84)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+84)(SI), Z25, Z22
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 1536(BX), Z24
 	VMOVUPS 6528(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+88)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+88)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+88)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+88)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+88)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+88)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+88)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+88)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+88)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+88)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+88)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+88)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+88)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+88)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+88)(SI), Z25, Z22
 	VMOVUPS 1600(BX), Z24
 	VMOVUPS 6592(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+92)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+92)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+92)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+92)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+92)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+92)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+92)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+92)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+92)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+92)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+92)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+92)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+92)(SI), Z25, Z22
 	VMOVUPS 1664(BX), Z24
 	VMOVUPS 6656(BX), Z25
 	VPMULLD Z24, Z0, Z26
@@ -16312,174 +15418,121 @@ l2:
 	VPXORD X18, X18, X18
 	VPXORD X20, X20, X20
 	VPXORD X22, X22, X22
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+96)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+96)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+96)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+96)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+96)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+96)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+96)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+96)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+96)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+96)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+96)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+96)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+96)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+96)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+96)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+96)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+96)(SI), Z25, Z22
 	VMOVUPS 1792(BX), Z24
 	VMOVUPS 6784(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+100)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+100)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+100)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+100)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+100)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+100)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+100)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+100)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+100)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+100)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+100)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+100)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+100)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+100)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+100)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+100)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+100)(SI), Z25, Z22
 	VMOVUPS 1856(BX), Z24
 	VMOVUPS 6848(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+104)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+104)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+104)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+104)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+104)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+104)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+104)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+104)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+104)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+104)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+104)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+104)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+104)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+104)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+104)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+104)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+104)(SI), Z25, Z22
 	VMOVUPS 1920(BX), Z24
 	VMOVUPS 6912(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+108)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+108)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+108)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+108)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+108)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+108)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+108)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+108)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+108)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+108)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+108)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+108)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+108)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+108)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+108)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+108)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+108)(SI), Z25, Z22
 	VMOVUPS 1984(BX), Z24
 	VMOVUPS 6976(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+112)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+112)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+112)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+112)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+112)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+112)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+112)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+112)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+112)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+112)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+112)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+112)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+112)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+112)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+112)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+112)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+112)(SI), Z25, Z22
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 2048(BX), Z24
 	VMOVUPS 7040(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+116)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+116)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+116)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+116)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+116)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+116)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+116)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+116)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+116)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+116)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+116)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+116)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+116)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+116)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+116)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+116)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+116)(SI), Z25, Z22
 	VMOVUPS 2112(BX), Z24
 	VMOVUPS 7104(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+120)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+120)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+120)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+120)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+120)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+120)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+120)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+120)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+120)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+120)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+120)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+120)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+120)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+120)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+120)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+120)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+120)(SI), Z25, Z22
 	VMOVUPS 2176(BX), Z24
 	VMOVUPS 7168(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+124)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+124)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+124)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+124)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+124)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+124)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+124)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+124)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+124)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+124)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+124)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+124)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+124)(SI), Z25, Z22
 	VMOVUPS 2240(BX), Z24
 	VMOVUPS 7232(BX), Z25
 	VPMULLD Z24, Z0, Z26
@@ -16520,172 +15573,121 @@ l2:
 	VPXORD X18, X18, X18
 	VPXORD X20, X20, X20
 	VPXORD X22, X22, X22
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+128)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+128)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+128)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+128)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+128)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+128)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+128)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+128)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+128)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+128)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+128)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+128)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+128)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+128)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+128)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+128)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+128)(SI), Z25, Z22
 	VMOVUPS 2368(BX), Z24
 	VMOVUPS 7360(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+132)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+132)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+132)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+132)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+132)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+132)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+132)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+132)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+132)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+132)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+132)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+132)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+132)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+132)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+132)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+132)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+132)(SI), Z25, Z22
 	VMOVUPS 2432(BX), Z24
 	VMOVUPS 7424(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+136)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+136)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+136)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+136)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+136)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+136)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+136)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+136)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+136)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+136)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+136)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+136)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+136)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+136)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+136)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+136)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+136)(SI), Z25, Z22
 	VMOVUPS 2496(BX), Z24
 	VMOVUPS 7488(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+140)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+140)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+140)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+140)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+140)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+140)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+140)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+140)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+140)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+140)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+140)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+140)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+140)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+140)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+140)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+140)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+140)(SI), Z25, Z22
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 2560(BX), Z24
 	VMOVUPS 7552(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+144)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+144)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+144)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+144)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+144)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+144)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+144)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+144)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+144)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+144)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+144)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+144)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+144)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+144)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+144)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+144)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+144)(SI), Z25, Z22
 	VMOVUPS 2624(BX), Z24
 	VMOVUPS 7616(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+148)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+148)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+148)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+148)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+148)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+148)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+148)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+148)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+148)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+148)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+148)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+148)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+148)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+148)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+148)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+148)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+148)(SI), Z25, Z22
 	VMOVUPS 2688(BX), Z24
 	VMOVUPS 7680(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+152)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+152)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+152)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+152)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+152)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+152)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+152)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+152)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+152)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+152)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+152)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+152)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+152)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+152)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+152)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+152)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+152)(SI), Z25, Z22
 	VMOVUPS 2752(BX), Z24
 	VMOVUPS 7744(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+156)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+156)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+156)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+156)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+156)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+156)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+156)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+156)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+156)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+156)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+156)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+156)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+156)(SI), Z25, Z22
 	VMOVUPS 2816(BX), Z24
 	VMOVUPS 7808(BX), Z25
 	VPMULLD Z24, Z0, Z26
@@ -16726,174 +15728,121 @@ l2:
 	VPXORD X18, X18, X18
 	VPXORD X20, X20, X20
 	VPXORD X22, X22, X22
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+160)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+160)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+160)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+160)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+160)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+160)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+160)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+160)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+160)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+160)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+160)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+160)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+160)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+160)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+160)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+160)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+160)(SI), Z25, Z22
 	VMOVUPS 2944(BX), Z24
 	VMOVUPS 7936(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+164)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+164)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+164)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+164)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+164)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+164)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+164)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+164)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+164)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+164)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+164)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+164)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+164)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+164)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+164)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+164)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+164)(SI), Z25, Z22
 	VMOVUPS 3008(BX), Z24
 	VMOVUPS 8000(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+168)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+168)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+168)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+168)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+168)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+168)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+168)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+168)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+168)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+168)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+168)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+168)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+168)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+168)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+168)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+168)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+168)(SI), Z25, Z22
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 3072(BX), Z24
 	VMOVUPS 8064(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+172)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+172)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+172)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+172)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+172)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+172)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+172)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+172)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+172)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+172)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+172)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+172)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+172)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+172)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+172)(SI), Z25, Z22
 	VMOVUPS 3136(BX), Z24
 	VMOVUPS 8128(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+176)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+176)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+176)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+176)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+176)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+176)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+176)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+176)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+176)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+176)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+176)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+176)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+176)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+176)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+176)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+176)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+176)(SI), Z25, Z22
 	VMOVUPS 3200(BX), Z24
 	VMOVUPS 8192(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+180)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+180)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+180)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+180)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+180)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+180)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+180)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+180)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+180)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+180)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+180)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+180)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+180)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+180)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+180)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+180)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+180)(SI), Z25, Z22
 	VMOVUPS 3264(BX), Z24
 	VMOVUPS 8256(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+184)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+184)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+184)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+184)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+184)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+184)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+184)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+184)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+184)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+184)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+184)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+184)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+184)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+184)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+184)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+184)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+184)(SI), Z25, Z22
 	VMOVUPS 3328(BX), Z24
 	VMOVUPS 8320(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+188)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+188)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+188)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+188)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+188)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+188)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+188)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+188)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+188)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+188)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+188)(SI), Z25, Z22
 	VMOVUPS 3392(BX), Z24
 	VMOVUPS 8384(BX), Z25
 	VPMULLD Z24, Z0, Z26
@@ -16934,172 +15883,121 @@ l2:
 	VPXORD X18, X18, X18
 	VPXORD X20, X20, X20
 	VPXORD X22, X22, X22
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+192)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+192)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+192)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+192)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+192)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+192)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+192)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+192)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+192)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+192)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+192)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+192)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+192)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+192)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+192)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+192)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+192)(SI), Z25, Z22
 	VMOVUPS 3520(BX), Z24
 	VMOVUPS 8512(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+196)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+196)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+196)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+196)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+196)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+196)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+196)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+196)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+196)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+196)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+196)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+196)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+196)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+196)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+196)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+196)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+196)(SI), Z25, Z22
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 3584(BX), Z24
 	VMOVUPS 8576(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+200)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+200)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+200)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+200)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+200)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+200)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+200)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+200)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+200)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+200)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+200)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+200)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+200)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+200)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+200)(SI), Z25, Z22
 	VMOVUPS 3648(BX), Z24
 	VMOVUPS 8640(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+204)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+204)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+204)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+204)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+204)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+204)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+204)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+204)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+204)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+204)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+204)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+204)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+204)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+204)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+204)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+204)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+204)(SI), Z25, Z22
 	VMOVUPS 3712(BX), Z24
 	VMOVUPS 8704(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+208)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+208)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+208)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+208)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+208)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+208)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+208)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+208)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+208)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+208)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+208)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+208)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+208)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+208)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+208)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+208)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+208)(SI), Z25, Z22
 	VMOVUPS 3776(BX), Z24
 	VMOVUPS 8768(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+212)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+212)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+212)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+212)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+212)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+212)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+212)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+212)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+212)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+212)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+212)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+212)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+212)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+212)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+212)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+212)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+212)(SI), Z25, Z22
 	VMOVUPS 3840(BX), Z24
 	VMOVUPS 8832(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+216)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+216)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+216)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+216)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+216)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+216)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+216)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+216)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+216)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+216)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+216)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+216)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+216)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+216)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+216)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+216)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+216)(SI), Z25, Z22
 	VMOVUPS 3904(BX), Z24
 	VMOVUPS 8896(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+220)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+220)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+220)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+220)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+220)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+220)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+220)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+220)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+220)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+220)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+220)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+220)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+220)(SI), Z25, Z22
 	VMOVUPS 3968(BX), Z24
 	VMOVUPS 8960(BX), Z25
 	VPMULLD Z24, Z0, Z26
@@ -17140,173 +16038,125 @@ l2:
 	VPXORD X18, X18, X18
 	VPXORD X20, X20, X20
 	VPXORD X22, X22, X22
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+224)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+224)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+224)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+224)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+224)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+224)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+224)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+224)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+224)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+224)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+224)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+224)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+224)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+224)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+224)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+224)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+224)(SI), Z25, Z22
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 4096(BX), Z24
 	VMOVUPS 9088(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+228)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+228)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+228)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+228)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+228)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+228)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+228)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+228)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+228)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+228)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+228)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+228)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+228)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+228)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+228)(SI), Z25, Z22
 	VMOVUPS 4160(BX), Z24
 	VMOVUPS 9152(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+232)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+232)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+232)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+232)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+232)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+232)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+232)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+232)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+232)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+232)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+232)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+232)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+232)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+232)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+232)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+232)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+232)(SI), Z25, Z22
 	VMOVUPS 4224(BX), Z24
 	VMOVUPS 9216(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+236)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+236)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+236)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+236)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+236)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+236)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+236)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+236)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+236)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+236)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+236)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+236)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+236)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+236)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+236)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+236)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+236)(SI), Z25, Z22
 	VMOVUPS 4288(BX), Z24
 	VMOVUPS 9280(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+240)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+240)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+240)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+240)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+240)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+240)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+240)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+240)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+240)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+240)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+240)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+240)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+240)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+240)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+240)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+240)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+240)(SI), Z25, Z22
 	VMOVUPS 4352(BX), Z24
 	VMOVUPS 9344(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+244)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+244)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+244)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+244)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+244)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+244)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+244)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+244)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+244)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+244)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+244)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+244)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+244)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+244)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+244)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+244)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+244)(SI), Z25, Z22
 	VMOVUPS 4416(BX), Z24
 	VMOVUPS 9408(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+248)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+248)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+248)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+248)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+248)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+248)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+248)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+248)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+248)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+248)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+248)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+248)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+248)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+248)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+248)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+248)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+248)(SI), Z25, Z22
 	VMOVUPS 4480(BX), Z24
 	VMOVUPS 9472(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+252)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+252)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+252)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+252)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+252)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+252)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+252)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+252)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+252)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+252)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+252)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+252)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+252)(SI), Z25, Z22
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 4544(BX), Z24
 	VMOVUPS 9536(BX), Z25
@@ -17501,6 +16351,7 @@ l2:
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Z0
 	VMOVUPS Z0, 0(DI)
 	VMOVUPS 64(R15), Z2
@@ -17548,17 +16399,19 @@ TEXT ·directQ6Kx1AVX512(SB), $384-8
 	LEAQ (R9)(R12*4), R10
 	LEAQ (R10)(R12*4), R11
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, 0(R15)
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z0
 	VMOVUPS Z0, 0(R15)
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 192(R8), X2
@@ -17679,17 +16532,14 @@ l2:
 	VPSLLD $4, Z5, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z19
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z19, Z0
-	PREFETCHT0 0(R14)
 	VPANDD Z14, Z2, Z19
 	VPSLLD $4, Z6, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z19
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z19, Z0
-	PREFETCHT0 64(R14)
 	VPANDD Z11, Z2, Z19
 	VPSLLD $4, Z3, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z19
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z19, Z0
-	PREFETCHT0 128(R14)
 	VMOVUPS 64(R15), Z19
 	VPSHUFB constant27<>(SB), Z19, Z19
 	VPSRAD $24, Z19, Z19
@@ -17699,7 +16549,10 @@ l2:
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z19
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z19, Z0
-	PREFETCHT0 192(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VPANDD Z18, Z2, Z19
 	VPSLLD $4, Z10, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z19
@@ -17708,12 +16561,10 @@ l2:
 	VPSLLD $4, Z7, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z19
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z19, Z0
-	PREFETCHT0 256(R14)
 	VPANDD Z12, Z2, Z19
 	VPSLLD $4, Z4, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z19
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z19, Z0
-	PREFETCHT0 320(R14)
 	VMOVUPS 64(R15), Z19
 	VPSHUFB constant28<>(SB), Z19, Z19
 	VPSRAD $24, Z19, Z19
@@ -17724,17 +16575,18 @@ l2:
 	VPTERNLOGD $248, constant18<>(SB), Z8, Z19
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+64)(SI), Z19, Z0
-	PREFETCHT0 384(R14)
 	VPSRLD $4, Z13, Z19
 	VPANDD Z2, Z19, Z19
 	VPTERNLOGD $248, constant18<>(SB), Z5, Z19
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+68)(SI), Z19, Z0
-	PREFETCHT0 448(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VPSRLD $4, Z14, Z19
 	VPANDD Z2, Z19, Z19
 	VPTERNLOGD $248, constant18<>(SB), Z6, Z19
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+72)(SI), Z19, Z0
-	PREFETCHT0 512(R14)
 	VPSRLD $4, Z11, Z19
 	VPANDD Z2, Z19, Z19
 	VPTERNLOGD $248, constant18<>(SB), Z3, Z19
@@ -17749,22 +16601,22 @@ l2:
 	VPTERNLOGD $248, constant18<>(SB), Z9, Z19
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+80)(SI), Z19, Z0
-	PREFETCHT0 576(R14)
 	VPSRLD $4, Z18, Z19
 	VPANDD Z2, Z19, Z19
 	VPTERNLOGD $248, constant18<>(SB), Z10, Z19
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+84)(SI), Z19, Z0
-	PREFETCHT0 640(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 128(R14)(DI*1)
+	PREFETCHT1 128(R14)(DI*2)
+	PREFETCHT1 128(R14)(DX*1)
 	VPSRLD $4, Z15, Z19
 	VPANDD Z2, Z19, Z19
 	VPTERNLOGD $248, constant18<>(SB), Z7, Z19
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z19, Z0
-	PREFETCHT0 704(R14)
 	VPSRLD $4, Z12, Z19
 	VPANDD Z2, Z19, Z19
 	VPTERNLOGD $248, constant18<>(SB), Z4, Z19
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z19, Z0
-	PREFETCHT0 768(R14)
 	VMOVUPS 128(R15), Z19
 	VPSHUFB constant28<>(SB), Z19, Z19
 	VPSRAD $24, Z19, Z19
@@ -17815,7 +16667,6 @@ l2:
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z11
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+32)(SI), Z11, Z0
-	PREFETCHT0 832(R14)
 	VPANDD Z14, Z2, Z11
 	VPSLLD $2, Z5, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z11
@@ -17824,12 +16675,14 @@ l2:
 	VPSLLD $2, Z6, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z11
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+40)(SI), Z11, Z0
-	PREFETCHT0 896(R14)
+	PREFETCHT1 192(R14)
+	PREFETCHT1 192(R14)(DI*1)
+	PREFETCHT1 192(R14)(DI*2)
+	PREFETCHT1 192(R14)(DX*1)
 	VPANDD Z12, Z2, Z11
 	VPSLLD $2, Z3, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z11
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z11, Z0
-	PREFETCHT0 960(R14)
 	VMOVUPS 64(R15), Z11
 	VPSHUFB constant29<>(SB), Z11, Z11
 	VPSRAD $24, Z11, Z11
@@ -17840,17 +16693,18 @@ l2:
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z11
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+48)(SI), Z11, Z0
-	PREFETCHT0 1024(R14)
 	VPANDD Z19, Z2, Z11
 	VPSLLD $2, Z10, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z11
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+52)(SI), Z11, Z0
-	PREFETCHT0 1088(R14)
 	VPANDD Z16, Z2, Z11
 	VPSLLD $2, Z7, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z11
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+56)(SI), Z11, Z0
-	PREFETCHT0 1152(R14)
+	PREFETCHT1 256(R14)
+	PREFETCHT1 256(R14)(DI*1)
+	PREFETCHT1 256(R14)(DI*2)
+	PREFETCHT1 256(R14)(DX*1)
 	VPANDD Z13, Z2, Z11
 	VPSLLD $2, Z4, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z11
@@ -17866,25 +16720,25 @@ l2:
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z11
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+96)(SI), Z11, Z0
-	PREFETCHT0 1216(R14)
 	VPSRLD $4, Z14, Z11
 	VPANDD Z2, Z11, Z11
 	VPSRLD $2, Z5, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z11
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+100)(SI), Z11, Z0
-	PREFETCHT0 1280(R14)
 	VPSRLD $4, Z15, Z11
 	VPANDD Z2, Z11, Z11
 	VPSRLD $2, Z6, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z11
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+104)(SI), Z11, Z0
-	PREFETCHT0 1344(R14)
 	VPSRLD $4, Z12, Z11
 	VPANDD Z2, Z11, Z11
 	VPSRLD $2, Z3, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z11
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+108)(SI), Z11, Z0
-	PREFETCHT0 1408(R14)
+	PREFETCHT1 320(R14)
+	PREFETCHT1 320(R14)(DI*1)
+	PREFETCHT1 320(R14)(DI*2)
+	PREFETCHT1 320(R14)(DX*1)
 	VMOVUPS 128(R15), Z11
 	VPSHUFB constant29<>(SB), Z11, Z11
 	VPSRAD $24, Z11, Z11
@@ -17896,7 +16750,6 @@ l2:
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z11
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+112)(SI), Z11, Z0
-	PREFETCHT0 1472(R14)
 	VPSRLD $4, Z19, Z11
 	VPANDD Z2, Z11, Z11
 	VPSRLD $2, Z10, Z20
@@ -17907,13 +16760,15 @@ l2:
 	VPSRLD $2, Z7, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z11
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+120)(SI), Z11, Z0
-	PREFETCHT0 1536(R14)
 	VPSRLD $4, Z13, Z11
 	VPANDD Z2, Z11, Z11
 	VPSRLD $2, Z4, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z11
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z11, Z0
-	PREFETCHT0 1600(R14)
+	PREFETCHT1 384(R14)
+	PREFETCHT1 384(R14)(DI*1)
+	PREFETCHT1 384(R14)(DI*2)
+	PREFETCHT1 384(R14)(DX*1)
 	VMOVUPS 128(R15), Z11
 	VPSHUFB constant30<>(SB), Z11, Z11
 	VPSRAD $24, Z11, Z11
@@ -18004,12 +16859,10 @@ l2:
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z3
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+128)(SI), Z3, Z0
-	PREFETCHT0 1664(R14)
 	VPANDD Z14, Z2, Z3
 	VPSLLD $4, Z6, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+132)(SI), Z3, Z0
-	PREFETCHT0 1728(R14)
 	VPANDD Z15, Z2, Z3
 	VPSLLD $4, Z7, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z3
@@ -18018,7 +16871,6 @@ l2:
 	VPSLLD $4, Z4, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+140)(SI), Z3, Z0
-	PREFETCHT0 1792(R14)
 	VMOVUPS 192(R15), Z3
 	VPSHUFB constant27<>(SB), Z3, Z3
 	VPSRAD $24, Z3, Z3
@@ -18029,22 +16881,22 @@ l2:
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z3
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+144)(SI), Z3, Z0
-	PREFETCHT0 1856(R14)
+	PREFETCHT1 448(R14)
+	PREFETCHT1 448(R14)(DI*1)
+	PREFETCHT1 448(R14)(DI*2)
+	PREFETCHT1 448(R14)(DX*1)
 	VPANDD Z19, Z2, Z3
 	VPSLLD $4, Z11, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+148)(SI), Z3, Z0
-	PREFETCHT0 1920(R14)
 	VPANDD Z16, Z2, Z3
 	VPSLLD $4, Z8, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+152)(SI), Z3, Z0
-	PREFETCHT0 1984(R14)
 	VPANDD Z13, Z2, Z3
 	VPSLLD $4, Z5, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z3, Z0
-	PREFETCHT0 2048(R14)
 	VMOVUPS 192(R15), Z3
 	VPSHUFB constant28<>(SB), Z3, Z3
 	VPSRAD $24, Z3, Z3
@@ -18059,17 +16911,18 @@ l2:
 	VPANDD Z2, Z3, Z3
 	VPTERNLOGD $248, constant18<>(SB), Z6, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+196)(SI), Z3, Z0
-	PREFETCHT0 2112(R14)
+	PREFETCHT1 512(R14)
+	PREFETCHT1 512(R14)(DI*1)
+	PREFETCHT1 512(R14)(DI*2)
+	PREFETCHT1 512(R14)(DX*1)
 	VPSRLD $4, Z15, Z3
 	VPANDD Z2, Z3, Z3
 	VPTERNLOGD $248, constant18<>(SB), Z7, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z3, Z0
-	PREFETCHT0 2176(R14)
 	VPSRLD $4, Z12, Z3
 	VPANDD Z2, Z3, Z3
 	VPTERNLOGD $248, constant18<>(SB), Z4, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+204)(SI), Z3, Z0
-	PREFETCHT0 2240(R14)
 	VMOVUPS 256(R15), Z3
 	VPSHUFB constant27<>(SB), Z3, Z3
 	VPSRAD $24, Z3, Z3
@@ -18080,12 +16933,14 @@ l2:
 	VPTERNLOGD $248, constant18<>(SB), Z10, Z3
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+208)(SI), Z3, Z0
-	PREFETCHT0 2304(R14)
 	VPSRLD $4, Z19, Z3
 	VPANDD Z2, Z3, Z3
 	VPTERNLOGD $248, constant18<>(SB), Z11, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+212)(SI), Z3, Z0
-	PREFETCHT0 2368(R14)
+	PREFETCHT1 576(R14)
+	PREFETCHT1 576(R14)(DI*1)
+	PREFETCHT1 576(R14)(DI*2)
+	PREFETCHT1 576(R14)(DX*1)
 	VPSRLD $4, Z16, Z3
 	VPANDD Z2, Z3, Z3
 	VPTERNLOGD $248, constant18<>(SB), Z8, Z3
@@ -18094,7 +16949,6 @@ l2:
 	VPANDD Z2, Z3, Z3
 	VPTERNLOGD $248, constant18<>(SB), Z5, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z3, Z0
-	PREFETCHT0 2432(R14)
 	VMOVUPS 256(R15), Z3
 	VPSHUFB constant28<>(SB), Z3, Z3
 	VPSRAD $24, Z3, Z3
@@ -18145,22 +16999,22 @@ l2:
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z3
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+160)(SI), Z3, Z0
-	PREFETCHT0 2496(R14)
 	VPANDD Z14, Z2, Z3
 	VPSLLD $2, Z6, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+164)(SI), Z3, Z0
-	PREFETCHT0 2560(R14)
 	VPANDD Z15, Z2, Z3
 	VPSLLD $2, Z7, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+168)(SI), Z3, Z0
-	PREFETCHT0 2624(R14)
+	PREFETCHT1 640(R14)
+	PREFETCHT1 640(R14)(DI*1)
+	PREFETCHT1 640(R14)(DI*2)
+	PREFETCHT1 640(R14)(DX*1)
 	VPANDD Z12, Z2, Z3
 	VPSLLD $2, Z4, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z3, Z0
-	PREFETCHT0 2688(R14)
 	VMOVUPS 192(R15), Z3
 	VPSHUFB constant29<>(SB), Z3, Z3
 	VPSRAD $24, Z3, Z3
@@ -18175,17 +17029,18 @@ l2:
 	VPSLLD $2, Z11, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+180)(SI), Z3, Z0
-	PREFETCHT0 2752(R14)
 	VPANDD Z16, Z2, Z3
 	VPSLLD $2, Z8, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+184)(SI), Z3, Z0
-	PREFETCHT0 2816(R14)
+	PREFETCHT1 704(R14)
+	PREFETCHT1 704(R14)(DI*1)
+	PREFETCHT1 704(R14)(DI*2)
+	PREFETCHT1 704(R14)(DX*1)
 	VPANDD Z13, Z2, Z3
 	VPSLLD $2, Z5, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z3, Z0
-	PREFETCHT0 2880(R14)
 	VMOVUPS 192(R15), Z3
 	VPSHUFB constant30<>(SB), Z3, Z3
 	VPSRAD $24, Z3, Z3
@@ -18197,13 +17052,11 @@ l2:
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z3
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+224)(SI), Z3, Z0
-	PREFETCHT0 2944(R14)
 	VPSRLD $4, Z14, Z3
 	VPANDD Z2, Z3, Z3
 	VPSRLD $2, Z6, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z3, Z0
-	PREFETCHT0 3008(R14)
 	VPSRLD $4, Z15, Z3
 	VPANDD Z2, Z3, Z3
 	VPSRLD $2, Z7, Z20
@@ -18214,7 +17067,10 @@ l2:
 	VPSRLD $2, Z4, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+236)(SI), Z3, Z0
-	PREFETCHT0 3072(R14)
+	PREFETCHT1 768(R14)
+	PREFETCHT1 768(R14)(DI*1)
+	PREFETCHT1 768(R14)(DI*2)
+	PREFETCHT1 768(R14)(DX*1)
 	VMOVUPS 256(R15), Z3
 	VPSHUFB constant29<>(SB), Z3, Z3
 	VPSRAD $24, Z3, Z3
@@ -18226,25 +17082,25 @@ l2:
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z3
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+240)(SI), Z3, Z0
-	PREFETCHT0 3136(R14)
 	VPSRLD $4, Z19, Z3
 	VPANDD Z2, Z3, Z3
 	VPSRLD $2, Z11, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+244)(SI), Z3, Z0
-	PREFETCHT0 3200(R14)
 	VPSRLD $4, Z16, Z3
 	VPANDD Z2, Z3, Z3
 	VPSRLD $2, Z8, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+248)(SI), Z3, Z0
-	PREFETCHT0 3264(R14)
 	VPSRLD $4, Z13, Z3
 	VPANDD Z2, Z3, Z3
 	VPSRLD $2, Z5, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z3, Z0
-	PREFETCHT0 3328(R14)
+	PREFETCHT1 832(R14)
+	PREFETCHT1 832(R14)(DI*1)
+	PREFETCHT1 832(R14)(DI*2)
+	PREFETCHT1 832(R14)(DX*1)
 	VMOVUPS 256(R15), Z3
 	VPSHUFB constant30<>(SB), Z3, Z3
 	VPSRAD $24, Z3, Z3
@@ -18319,11 +17175,12 @@ l2:
 	ADDQ $210, R9
 	ADDQ $210, R10
 	ADDQ $210, R11
-	ADDQ $3360, R14
+	ADDQ $840, R14
 	ADDQ $(1*wideBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Z0
 	VMOVUPS Z0, 0(DI)
 	ADDQ DX, DI
@@ -18344,13 +17201,13 @@ TEXT ·directQ6Kx2AVX512(SB), $448-8
 	LEAQ (R9)(R12*4), R10
 	LEAQ (R10)(R12*4), R11
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, 0(R15)
 	VMOVUPS Z0, 64(R15)
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z0
 	VMOVUPS Z0, 0(R15)
 	ADDQ DX, DI
@@ -18359,6 +17216,8 @@ TEXT ·directQ6Kx2AVX512(SB), $448-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 192(R8), X4
@@ -18482,19 +17341,16 @@ l2:
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z21
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z21, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z21, Z2
-	PREFETCHT0 0(R14)
 	VPANDD Z16, Z4, Z21
 	VPSLLD $4, Z8, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z21
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z21, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z21, Z2
-	PREFETCHT0 64(R14)
 	VPANDD Z13, Z4, Z21
 	VPSLLD $4, Z5, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z21
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z21, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z21, Z2
-	PREFETCHT0 128(R14)
 	VMOVUPS 128(R15), Z21
 	VPSHUFB constant27<>(SB), Z21, Z21
 	VPSRAD $24, Z21, Z21
@@ -18507,7 +17363,10 @@ l2:
 	VPXORD X2, X2, X2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z21, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z21, Z2
-	PREFETCHT0 192(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VPANDD Z20, Z4, Z21
 	VPSLLD $4, Z12, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z21
@@ -18518,13 +17377,11 @@ l2:
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z21
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z21, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z21, Z2
-	PREFETCHT0 256(R14)
 	VPANDD Z14, Z4, Z21
 	VPSLLD $4, Z6, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z21
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z21, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z21, Z2
-	PREFETCHT0 320(R14)
 	VMOVUPS 128(R15), Z21
 	VPSHUFB constant28<>(SB), Z21, Z21
 	VPSRAD $24, Z21, Z21
@@ -18539,19 +17396,20 @@ l2:
 	VPXORD X2, X2, X2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+64)(SI), Z21, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+64)(SI), Z21, Z2
-	PREFETCHT0 384(R14)
 	VPSRLD $4, Z15, Z21
 	VPANDD Z4, Z21, Z21
 	VPTERNLOGD $248, constant18<>(SB), Z7, Z21
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+68)(SI), Z21, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+68)(SI), Z21, Z2
-	PREFETCHT0 448(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VPSRLD $4, Z16, Z21
 	VPANDD Z4, Z21, Z21
 	VPTERNLOGD $248, constant18<>(SB), Z8, Z21
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+72)(SI), Z21, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+72)(SI), Z21, Z2
-	PREFETCHT0 512(R14)
 	VPSRLD $4, Z13, Z21
 	VPANDD Z4, Z21, Z21
 	VPTERNLOGD $248, constant18<>(SB), Z5, Z21
@@ -18571,25 +17429,25 @@ l2:
 	VPXORD X2, X2, X2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+80)(SI), Z21, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+80)(SI), Z21, Z2
-	PREFETCHT0 576(R14)
 	VPSRLD $4, Z20, Z21
 	VPANDD Z4, Z21, Z21
 	VPTERNLOGD $248, constant18<>(SB), Z12, Z21
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+84)(SI), Z21, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+84)(SI), Z21, Z2
-	PREFETCHT0 640(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 128(R14)(DI*1)
+	PREFETCHT1 128(R14)(DI*2)
+	PREFETCHT1 128(R14)(DX*1)
 	VPSRLD $4, Z17, Z21
 	VPANDD Z4, Z21, Z21
 	VPTERNLOGD $248, constant18<>(SB), Z9, Z21
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z21, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+88)(SI), Z21, Z2
-	PREFETCHT0 704(R14)
 	VPSRLD $4, Z14, Z21
 	VPANDD Z4, Z21, Z21
 	VPTERNLOGD $248, constant18<>(SB), Z6, Z21
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z21, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z21, Z2
-	PREFETCHT0 768(R14)
 	VMOVUPS 192(R15), Z21
 	VPSHUFB constant28<>(SB), Z21, Z21
 	VPSRAD $24, Z21, Z21
@@ -18644,7 +17502,6 @@ l2:
 	VPXORD X2, X2, X2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+32)(SI), Z13, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+32)(SI), Z13, Z2
-	PREFETCHT0 832(R14)
 	VPANDD Z16, Z4, Z13
 	VPSLLD $2, Z7, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z13
@@ -18655,13 +17512,15 @@ l2:
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z13
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+40)(SI), Z13, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+40)(SI), Z13, Z2
-	PREFETCHT0 896(R14)
+	PREFETCHT1 192(R14)
+	PREFETCHT1 192(R14)(DI*1)
+	PREFETCHT1 192(R14)(DI*2)
+	PREFETCHT1 192(R14)(DX*1)
 	VPANDD Z14, Z4, Z13
 	VPSLLD $2, Z5, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z13
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z13, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+44)(SI), Z13, Z2
-	PREFETCHT0 960(R14)
 	VMOVUPS 128(R15), Z13
 	VPSHUFB constant29<>(SB), Z13, Z13
 	VPSRAD $24, Z13, Z13
@@ -18676,19 +17535,20 @@ l2:
 	VPXORD X2, X2, X2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+48)(SI), Z13, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+48)(SI), Z13, Z2
-	PREFETCHT0 1024(R14)
 	VPANDD Z21, Z4, Z13
 	VPSLLD $2, Z12, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z13
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+52)(SI), Z13, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+52)(SI), Z13, Z2
-	PREFETCHT0 1088(R14)
 	VPANDD Z18, Z4, Z13
 	VPSLLD $2, Z9, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z13
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+56)(SI), Z13, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+56)(SI), Z13, Z2
-	PREFETCHT0 1152(R14)
+	PREFETCHT1 256(R14)
+	PREFETCHT1 256(R14)(DI*1)
+	PREFETCHT1 256(R14)(DI*2)
+	PREFETCHT1 256(R14)(DX*1)
 	VPANDD Z15, Z4, Z13
 	VPSLLD $2, Z6, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z13
@@ -18709,28 +17569,28 @@ l2:
 	VPXORD X2, X2, X2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+96)(SI), Z13, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+96)(SI), Z13, Z2
-	PREFETCHT0 1216(R14)
 	VPSRLD $4, Z16, Z13
 	VPANDD Z4, Z13, Z13
 	VPSRLD $2, Z7, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z13
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+100)(SI), Z13, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+100)(SI), Z13, Z2
-	PREFETCHT0 1280(R14)
 	VPSRLD $4, Z17, Z13
 	VPANDD Z4, Z13, Z13
 	VPSRLD $2, Z8, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z13
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+104)(SI), Z13, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+104)(SI), Z13, Z2
-	PREFETCHT0 1344(R14)
 	VPSRLD $4, Z14, Z13
 	VPANDD Z4, Z13, Z13
 	VPSRLD $2, Z5, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z13
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+108)(SI), Z13, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+108)(SI), Z13, Z2
-	PREFETCHT0 1408(R14)
+	PREFETCHT1 320(R14)
+	PREFETCHT1 320(R14)(DI*1)
+	PREFETCHT1 320(R14)(DI*2)
+	PREFETCHT1 320(R14)(DX*1)
 	VMOVUPS 192(R15), Z13
 	VPSHUFB constant29<>(SB), Z13, Z13
 	VPSRAD $24, Z13, Z13
@@ -18746,7 +17606,6 @@ l2:
 	VPXORD X2, X2, X2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+112)(SI), Z13, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+112)(SI), Z13, Z2
-	PREFETCHT0 1472(R14)
 	VPSRLD $4, Z21, Z13
 	VPANDD Z4, Z13, Z13
 	VPSRLD $2, Z12, Z22
@@ -18759,14 +17618,16 @@ l2:
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z13
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+120)(SI), Z13, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+120)(SI), Z13, Z2
-	PREFETCHT0 1536(R14)
 	VPSRLD $4, Z15, Z13
 	VPANDD Z4, Z13, Z13
 	VPSRLD $2, Z6, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z13
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z13, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z13, Z2
-	PREFETCHT0 1600(R14)
+	PREFETCHT1 384(R14)
+	PREFETCHT1 384(R14)(DI*1)
+	PREFETCHT1 384(R14)(DI*2)
+	PREFETCHT1 384(R14)(DX*1)
 	VMOVUPS 192(R15), Z13
 	VPSHUFB constant30<>(SB), Z13, Z13
 	VPSRAD $24, Z13, Z13
@@ -18861,13 +17722,11 @@ l2:
 	VPXORD X2, X2, X2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+128)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+128)(SI), Z5, Z2
-	PREFETCHT0 1664(R14)
 	VPANDD Z16, Z4, Z5
 	VPSLLD $4, Z8, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z5
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+132)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+132)(SI), Z5, Z2
-	PREFETCHT0 1728(R14)
 	VPANDD Z17, Z4, Z5
 	VPSLLD $4, Z9, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z5
@@ -18878,7 +17737,6 @@ l2:
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z5
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+140)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+140)(SI), Z5, Z2
-	PREFETCHT0 1792(R14)
 	VMOVUPS 256(R15), Z5
 	VPSHUFB constant27<>(SB), Z5, Z5
 	VPSRAD $24, Z5, Z5
@@ -18893,25 +17751,25 @@ l2:
 	VPXORD X2, X2, X2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+144)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+144)(SI), Z5, Z2
-	PREFETCHT0 1856(R14)
+	PREFETCHT1 448(R14)
+	PREFETCHT1 448(R14)(DI*1)
+	PREFETCHT1 448(R14)(DI*2)
+	PREFETCHT1 448(R14)(DX*1)
 	VPANDD Z21, Z4, Z5
 	VPSLLD $4, Z13, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z5
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+148)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+148)(SI), Z5, Z2
-	PREFETCHT0 1920(R14)
 	VPANDD Z18, Z4, Z5
 	VPSLLD $4, Z10, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z5
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+152)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+152)(SI), Z5, Z2
-	PREFETCHT0 1984(R14)
 	VPANDD Z15, Z4, Z5
 	VPSLLD $4, Z7, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z5
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z5, Z2
-	PREFETCHT0 2048(R14)
 	VMOVUPS 256(R15), Z5
 	VPSHUFB constant28<>(SB), Z5, Z5
 	VPSRAD $24, Z5, Z5
@@ -18931,19 +17789,20 @@ l2:
 	VPTERNLOGD $248, constant18<>(SB), Z8, Z5
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+196)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+196)(SI), Z5, Z2
-	PREFETCHT0 2112(R14)
+	PREFETCHT1 512(R14)
+	PREFETCHT1 512(R14)(DI*1)
+	PREFETCHT1 512(R14)(DI*2)
+	PREFETCHT1 512(R14)(DX*1)
 	VPSRLD $4, Z17, Z5
 	VPANDD Z4, Z5, Z5
 	VPTERNLOGD $248, constant18<>(SB), Z9, Z5
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+200)(SI), Z5, Z2
-	PREFETCHT0 2176(R14)
 	VPSRLD $4, Z14, Z5
 	VPANDD Z4, Z5, Z5
 	VPTERNLOGD $248, constant18<>(SB), Z6, Z5
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+204)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+204)(SI), Z5, Z2
-	PREFETCHT0 2240(R14)
 	VMOVUPS 320(R15), Z5
 	VPSHUFB constant27<>(SB), Z5, Z5
 	VPSRAD $24, Z5, Z5
@@ -18958,13 +17817,15 @@ l2:
 	VPXORD X2, X2, X2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+208)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+208)(SI), Z5, Z2
-	PREFETCHT0 2304(R14)
 	VPSRLD $4, Z21, Z5
 	VPANDD Z4, Z5, Z5
 	VPTERNLOGD $248, constant18<>(SB), Z13, Z5
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+212)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+212)(SI), Z5, Z2
-	PREFETCHT0 2368(R14)
+	PREFETCHT1 576(R14)
+	PREFETCHT1 576(R14)(DI*1)
+	PREFETCHT1 576(R14)(DI*2)
+	PREFETCHT1 576(R14)(DX*1)
 	VPSRLD $4, Z18, Z5
 	VPANDD Z4, Z5, Z5
 	VPTERNLOGD $248, constant18<>(SB), Z10, Z5
@@ -18975,7 +17836,6 @@ l2:
 	VPTERNLOGD $248, constant18<>(SB), Z7, Z5
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z5, Z2
-	PREFETCHT0 2432(R14)
 	VMOVUPS 320(R15), Z5
 	VPSHUFB constant28<>(SB), Z5, Z5
 	VPSRAD $24, Z5, Z5
@@ -19030,25 +17890,25 @@ l2:
 	VPXORD X2, X2, X2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+160)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+160)(SI), Z5, Z2
-	PREFETCHT0 2496(R14)
 	VPANDD Z16, Z4, Z5
 	VPSLLD $2, Z8, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z5
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+164)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+164)(SI), Z5, Z2
-	PREFETCHT0 2560(R14)
 	VPANDD Z17, Z4, Z5
 	VPSLLD $2, Z9, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z5
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+168)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+168)(SI), Z5, Z2
-	PREFETCHT0 2624(R14)
+	PREFETCHT1 640(R14)
+	PREFETCHT1 640(R14)(DI*1)
+	PREFETCHT1 640(R14)(DI*2)
+	PREFETCHT1 640(R14)(DX*1)
 	VPANDD Z14, Z4, Z5
 	VPSLLD $2, Z6, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z5
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+172)(SI), Z5, Z2
-	PREFETCHT0 2688(R14)
 	VMOVUPS 256(R15), Z5
 	VPSHUFB constant29<>(SB), Z5, Z5
 	VPSRAD $24, Z5, Z5
@@ -19068,19 +17928,20 @@ l2:
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z5
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+180)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+180)(SI), Z5, Z2
-	PREFETCHT0 2752(R14)
 	VPANDD Z18, Z4, Z5
 	VPSLLD $2, Z10, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z5
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+184)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+184)(SI), Z5, Z2
-	PREFETCHT0 2816(R14)
+	PREFETCHT1 704(R14)
+	PREFETCHT1 704(R14)(DI*1)
+	PREFETCHT1 704(R14)(DI*2)
+	PREFETCHT1 704(R14)(DX*1)
 	VPANDD Z15, Z4, Z5
 	VPSLLD $2, Z7, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z5
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z5, Z2
-	PREFETCHT0 2880(R14)
 	VMOVUPS 256(R15), Z5
 	VPSHUFB constant30<>(SB), Z5, Z5
 	VPSRAD $24, Z5, Z5
@@ -19096,14 +17957,12 @@ l2:
 	VPXORD X2, X2, X2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+224)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+224)(SI), Z5, Z2
-	PREFETCHT0 2944(R14)
 	VPSRLD $4, Z16, Z5
 	VPANDD Z4, Z5, Z5
 	VPSRLD $2, Z8, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z5
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+228)(SI), Z5, Z2
-	PREFETCHT0 3008(R14)
 	VPSRLD $4, Z17, Z5
 	VPANDD Z4, Z5, Z5
 	VPSRLD $2, Z9, Z22
@@ -19116,7 +17975,10 @@ l2:
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z5
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+236)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+236)(SI), Z5, Z2
-	PREFETCHT0 3072(R14)
+	PREFETCHT1 768(R14)
+	PREFETCHT1 768(R14)(DI*1)
+	PREFETCHT1 768(R14)(DI*2)
+	PREFETCHT1 768(R14)(DX*1)
 	VMOVUPS 320(R15), Z5
 	VPSHUFB constant29<>(SB), Z5, Z5
 	VPSRAD $24, Z5, Z5
@@ -19132,28 +17994,28 @@ l2:
 	VPXORD X2, X2, X2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+240)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+240)(SI), Z5, Z2
-	PREFETCHT0 3136(R14)
 	VPSRLD $4, Z21, Z5
 	VPANDD Z4, Z5, Z5
 	VPSRLD $2, Z13, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z5
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+244)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+244)(SI), Z5, Z2
-	PREFETCHT0 3200(R14)
 	VPSRLD $4, Z18, Z5
 	VPANDD Z4, Z5, Z5
 	VPSRLD $2, Z10, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z5
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+248)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+248)(SI), Z5, Z2
-	PREFETCHT0 3264(R14)
 	VPSRLD $4, Z15, Z5
 	VPANDD Z4, Z5, Z5
 	VPSRLD $2, Z7, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z5
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z5, Z2
-	PREFETCHT0 3328(R14)
+	PREFETCHT1 832(R14)
+	PREFETCHT1 832(R14)(DI*1)
+	PREFETCHT1 832(R14)(DI*2)
+	PREFETCHT1 832(R14)(DX*1)
 	VMOVUPS 320(R15), Z5
 	VPSHUFB constant30<>(SB), Z5, Z5
 	VPSRAD $24, Z5, Z5
@@ -19251,11 +18113,12 @@ l2:
 	ADDQ $210, R9
 	ADDQ $210, R10
 	ADDQ $210, R11
-	ADDQ $3360, R14
+	ADDQ $840, R14
 	ADDQ $(2*wideBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Z0
 	VMOVUPS Z0, 0(DI)
 	ADDQ DX, DI
@@ -19279,7 +18142,6 @@ TEXT ·directQ6Kx3AVX512(SB), $704-8
 	LEAQ (R9)(R12*4), R10
 	LEAQ (R10)(R12*4), R11
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, 0(R15)
 	VMOVUPS Z0, 64(R15)
@@ -19287,6 +18149,7 @@ TEXT ·directQ6Kx3AVX512(SB), $704-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z0
 	VMOVUPS Z0, 0(R15)
 	ADDQ DX, DI
@@ -19298,6 +18161,8 @@ TEXT ·directQ6Kx3AVX512(SB), $704-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 192(R8), X6
@@ -19424,21 +18289,18 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z23, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z23, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z23, Z4
-	PREFETCHT0 0(R14)
 	VPANDD Z18, Z6, Z23
 	VPSLLD $4, Z10, Z24
 	VPTERNLOGD $248, constant18<>(SB), Z24, Z23
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z23, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z23, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z23, Z4
-	PREFETCHT0 64(R14)
 	VPANDD Z15, Z6, Z23
 	VPSLLD $4, Z7, Z24
 	VPTERNLOGD $248, constant18<>(SB), Z24, Z23
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z23, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z23, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z23, Z4
-	PREFETCHT0 128(R14)
 	VMOVUPS 192(R15), Z23
 	VPSHUFB constant27<>(SB), Z23, Z23
 	VPSRAD $24, Z23, Z23
@@ -19454,7 +18316,10 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z23, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z23, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z23, Z4
-	PREFETCHT0 192(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VPANDD Z22, Z6, Z23
 	VPSLLD $4, Z14, Z24
 	VPTERNLOGD $248, constant18<>(SB), Z24, Z23
@@ -19467,14 +18332,12 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z23, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z23, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z23, Z4
-	PREFETCHT0 256(R14)
 	VPANDD Z16, Z6, Z23
 	VPSLLD $4, Z8, Z24
 	VPTERNLOGD $248, constant18<>(SB), Z24, Z23
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z23, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z23, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z23, Z4
-	PREFETCHT0 320(R14)
 	VMOVUPS 192(R15), Z23
 	VPSHUFB constant28<>(SB), Z23, Z23
 	VPSRAD $24, Z23, Z23
@@ -19493,21 +18356,22 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+64)(SI), Z23, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+64)(SI), Z23, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+64)(SI), Z23, Z4
-	PREFETCHT0 384(R14)
 	VPSRLD $4, Z17, Z23
 	VPANDD Z6, Z23, Z23
 	VPTERNLOGD $248, constant18<>(SB), Z9, Z23
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+68)(SI), Z23, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+68)(SI), Z23, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+68)(SI), Z23, Z4
-	PREFETCHT0 448(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VPSRLD $4, Z18, Z23
 	VPANDD Z6, Z23, Z23
 	VPTERNLOGD $248, constant18<>(SB), Z10, Z23
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+72)(SI), Z23, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+72)(SI), Z23, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+72)(SI), Z23, Z4
-	PREFETCHT0 512(R14)
 	VPSRLD $4, Z15, Z23
 	VPANDD Z6, Z23, Z23
 	VPTERNLOGD $248, constant18<>(SB), Z7, Z23
@@ -19532,28 +18396,28 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+80)(SI), Z23, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+80)(SI), Z23, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+80)(SI), Z23, Z4
-	PREFETCHT0 576(R14)
 	VPSRLD $4, Z22, Z23
 	VPANDD Z6, Z23, Z23
 	VPTERNLOGD $248, constant18<>(SB), Z14, Z23
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+84)(SI), Z23, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+84)(SI), Z23, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+84)(SI), Z23, Z4
-	PREFETCHT0 640(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 128(R14)(DI*1)
+	PREFETCHT1 128(R14)(DI*2)
+	PREFETCHT1 128(R14)(DX*1)
 	VPSRLD $4, Z19, Z23
 	VPANDD Z6, Z23, Z23
 	VPTERNLOGD $248, constant18<>(SB), Z11, Z23
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z23, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+88)(SI), Z23, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+88)(SI), Z23, Z4
-	PREFETCHT0 704(R14)
 	VPSRLD $4, Z16, Z23
 	VPANDD Z6, Z23, Z23
 	VPTERNLOGD $248, constant18<>(SB), Z8, Z23
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z23, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z23, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+92)(SI), Z23, Z4
-	PREFETCHT0 768(R14)
 	VMOVUPS 256(R15), Z23
 	VPSHUFB constant28<>(SB), Z23, Z23
 	VPSRAD $24, Z23, Z23
@@ -19613,7 +18477,6 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+32)(SI), Z15, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+32)(SI), Z15, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+32)(SI), Z15, Z4
-	PREFETCHT0 832(R14)
 	VPANDD Z18, Z6, Z15
 	VPSLLD $2, Z9, Z17
 	VPTERNLOGD $248, constant18<>(SB), Z17, Z15
@@ -19626,14 +18489,16 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+40)(SI), Z15, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+40)(SI), Z15, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+40)(SI), Z15, Z4
-	PREFETCHT0 896(R14)
+	PREFETCHT1 192(R14)
+	PREFETCHT1 192(R14)(DI*1)
+	PREFETCHT1 192(R14)(DI*2)
+	PREFETCHT1 192(R14)(DX*1)
 	VPANDD Z16, Z6, Z15
 	VPSLLD $2, Z7, Z17
 	VPTERNLOGD $248, constant18<>(SB), Z17, Z15
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z15, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+44)(SI), Z15, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+44)(SI), Z15, Z4
-	PREFETCHT0 960(R14)
 	VMOVUPS 192(R15), Z15
 	VPSHUFB constant29<>(SB), Z15, Z15
 	VPSRAD $24, Z15, Z15
@@ -19652,21 +18517,22 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+48)(SI), Z15, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+48)(SI), Z15, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+48)(SI), Z15, Z4
-	PREFETCHT0 1024(R14)
 	VPANDD Z23, Z6, Z15
 	VPSLLD $2, Z14, Z17
 	VPTERNLOGD $248, constant18<>(SB), Z17, Z15
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+52)(SI), Z15, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+52)(SI), Z15, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+52)(SI), Z15, Z4
-	PREFETCHT0 1088(R14)
 	VPANDD Z20, Z6, Z15
 	VPSLLD $2, Z11, Z17
 	VPTERNLOGD $248, constant18<>(SB), Z17, Z15
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+56)(SI), Z15, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+56)(SI), Z15, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+56)(SI), Z15, Z4
-	PREFETCHT0 1152(R14)
+	PREFETCHT1 256(R14)
+	PREFETCHT1 256(R14)(DI*1)
+	PREFETCHT1 256(R14)(DI*2)
+	PREFETCHT1 256(R14)(DX*1)
 	VPANDD 448(R15), Z6, Z15
 	VPSLLD $2, Z8, Z17
 	VPTERNLOGD $248, constant18<>(SB), Z17, Z15
@@ -19692,7 +18558,6 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+96)(SI), Z15, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+96)(SI), Z15, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+96)(SI), Z15, Z4
-	PREFETCHT0 1216(R14)
 	VPSRLD $4, Z18, Z15
 	VPANDD Z6, Z15, Z15
 	VPSRLD $2, Z9, Z17
@@ -19700,7 +18565,6 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+100)(SI), Z15, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+100)(SI), Z15, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+100)(SI), Z15, Z4
-	PREFETCHT0 1280(R14)
 	VPSRLD $4, Z19, Z15
 	VPANDD Z6, Z15, Z15
 	VPSRLD $2, Z10, Z17
@@ -19708,7 +18572,6 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+104)(SI), Z15, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+104)(SI), Z15, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+104)(SI), Z15, Z4
-	PREFETCHT0 1344(R14)
 	VPSRLD $4, Z16, Z15
 	VPANDD Z6, Z15, Z15
 	VPSRLD $2, Z7, Z17
@@ -19716,7 +18579,10 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+108)(SI), Z15, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+108)(SI), Z15, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+108)(SI), Z15, Z4
-	PREFETCHT0 1408(R14)
+	PREFETCHT1 320(R14)
+	PREFETCHT1 320(R14)(DI*1)
+	PREFETCHT1 320(R14)(DI*2)
+	PREFETCHT1 320(R14)(DX*1)
 	VMOVUPS 256(R15), Z15
 	VPSHUFB constant29<>(SB), Z15, Z15
 	VPSRAD $24, Z15, Z15
@@ -19736,7 +18602,6 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+112)(SI), Z15, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+112)(SI), Z15, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+112)(SI), Z15, Z4
-	PREFETCHT0 1472(R14)
 	VPSRLD $4, Z23, Z15
 	VPANDD Z6, Z15, Z15
 	VPSRLD $2, Z14, Z17
@@ -19751,7 +18616,6 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+120)(SI), Z15, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+120)(SI), Z15, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+120)(SI), Z15, Z4
-	PREFETCHT0 1536(R14)
 	VPSRLD $4, 448(R15), Z15
 	VPANDD Z6, Z15, Z15
 	VPSRLD $2, Z8, Z17
@@ -19759,7 +18623,10 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z15, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z15, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+124)(SI), Z15, Z4
-	PREFETCHT0 1600(R14)
+	PREFETCHT1 384(R14)
+	PREFETCHT1 384(R14)(DI*1)
+	PREFETCHT1 384(R14)(DI*2)
+	PREFETCHT1 384(R14)(DX*1)
 	VMOVUPS 256(R15), Z15
 	VPSHUFB constant30<>(SB), Z15, Z15
 	VPSRAD $24, Z15, Z15
@@ -19859,14 +18726,12 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+128)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+128)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+128)(SI), Z7, Z4
-	PREFETCHT0 1664(R14)
 	VPANDD Z18, Z6, Z7
 	VPSLLD $4, Z10, Z17
 	VPTERNLOGD $248, constant18<>(SB), Z17, Z7
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+132)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+132)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+132)(SI), Z7, Z4
-	PREFETCHT0 1728(R14)
 	VPANDD Z19, Z6, Z7
 	VPSLLD $4, Z11, Z17
 	VPTERNLOGD $248, constant18<>(SB), Z17, Z7
@@ -19879,7 +18744,6 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+140)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+140)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+140)(SI), Z7, Z4
-	PREFETCHT0 1792(R14)
 	VMOVUPS 320(R15), Z7
 	VPSHUFB constant27<>(SB), Z7, Z7
 	VPSRAD $24, Z7, Z7
@@ -19898,28 +18762,28 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+144)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+144)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+144)(SI), Z7, Z4
-	PREFETCHT0 1856(R14)
+	PREFETCHT1 448(R14)
+	PREFETCHT1 448(R14)(DI*1)
+	PREFETCHT1 448(R14)(DI*2)
+	PREFETCHT1 448(R14)(DX*1)
 	VPANDD Z23, Z6, Z7
 	VPSLLD $4, Z15, Z17
 	VPTERNLOGD $248, constant18<>(SB), Z17, Z7
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+148)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+148)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+148)(SI), Z7, Z4
-	PREFETCHT0 1920(R14)
 	VPANDD Z20, Z6, Z7
 	VPSLLD $4, Z12, Z17
 	VPTERNLOGD $248, constant18<>(SB), Z17, Z7
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+152)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+152)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+152)(SI), Z7, Z4
-	PREFETCHT0 1984(R14)
 	VPANDD 512(R15), Z6, Z7
 	VPSLLD $4, Z9, Z17
 	VPTERNLOGD $248, constant18<>(SB), Z17, Z7
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+156)(SI), Z7, Z4
-	PREFETCHT0 2048(R14)
 	VMOVUPS 320(R15), Z7
 	VPSHUFB constant28<>(SB), Z7, Z7
 	VPSRAD $24, Z7, Z7
@@ -19944,21 +18808,22 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+196)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+196)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+196)(SI), Z7, Z4
-	PREFETCHT0 2112(R14)
+	PREFETCHT1 512(R14)
+	PREFETCHT1 512(R14)(DI*1)
+	PREFETCHT1 512(R14)(DI*2)
+	PREFETCHT1 512(R14)(DX*1)
 	VPSRLD $4, Z19, Z7
 	VPANDD Z6, Z7, Z7
 	VPTERNLOGD $248, constant18<>(SB), Z11, Z7
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+200)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+200)(SI), Z7, Z4
-	PREFETCHT0 2176(R14)
 	VPSRLD $4, Z16, Z7
 	VPANDD Z6, Z7, Z7
 	VPTERNLOGD $248, constant18<>(SB), Z8, Z7
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+204)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+204)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+204)(SI), Z7, Z4
-	PREFETCHT0 2240(R14)
 	VMOVUPS 384(R15), Z7
 	VPSHUFB constant27<>(SB), Z7, Z7
 	VPSRAD $24, Z7, Z7
@@ -19977,14 +18842,16 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+208)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+208)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+208)(SI), Z7, Z4
-	PREFETCHT0 2304(R14)
 	VPSRLD $4, Z23, Z7
 	VPANDD Z6, Z7, Z7
 	VPTERNLOGD $248, constant18<>(SB), Z15, Z7
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+212)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+212)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+212)(SI), Z7, Z4
-	PREFETCHT0 2368(R14)
+	PREFETCHT1 576(R14)
+	PREFETCHT1 576(R14)(DI*1)
+	PREFETCHT1 576(R14)(DI*2)
+	PREFETCHT1 576(R14)(DX*1)
 	VPSRLD $4, Z20, Z7
 	VPANDD Z6, Z7, Z7
 	VPTERNLOGD $248, constant18<>(SB), Z12, Z7
@@ -19997,7 +18864,6 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+220)(SI), Z7, Z4
-	PREFETCHT0 2432(R14)
 	VMOVUPS 384(R15), Z7
 	VPSHUFB constant28<>(SB), Z7, Z7
 	VPSRAD $24, Z7, Z7
@@ -20057,28 +18923,28 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+160)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+160)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+160)(SI), Z7, Z4
-	PREFETCHT0 2496(R14)
 	VPANDD Z18, Z6, Z7
 	VPSLLD $2, Z10, Z17
 	VPTERNLOGD $248, constant18<>(SB), Z17, Z7
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+164)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+164)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+164)(SI), Z7, Z4
-	PREFETCHT0 2560(R14)
 	VPANDD Z19, Z6, Z7
 	VPSLLD $2, Z11, Z17
 	VPTERNLOGD $248, constant18<>(SB), Z17, Z7
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+168)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+168)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+168)(SI), Z7, Z4
-	PREFETCHT0 2624(R14)
+	PREFETCHT1 640(R14)
+	PREFETCHT1 640(R14)(DI*1)
+	PREFETCHT1 640(R14)(DI*2)
+	PREFETCHT1 640(R14)(DX*1)
 	VPANDD Z16, Z6, Z7
 	VPSLLD $2, Z8, Z17
 	VPTERNLOGD $248, constant18<>(SB), Z17, Z7
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+172)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+172)(SI), Z7, Z4
-	PREFETCHT0 2688(R14)
 	VMOVUPS 320(R15), Z7
 	VPSHUFB constant29<>(SB), Z7, Z7
 	VPSRAD $24, Z7, Z7
@@ -20103,21 +18969,22 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+180)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+180)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+180)(SI), Z7, Z4
-	PREFETCHT0 2752(R14)
 	VPANDD Z20, Z6, Z7
 	VPSLLD $2, Z12, Z17
 	VPTERNLOGD $248, constant18<>(SB), Z17, Z7
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+184)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+184)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+184)(SI), Z7, Z4
-	PREFETCHT0 2816(R14)
+	PREFETCHT1 704(R14)
+	PREFETCHT1 704(R14)(DI*1)
+	PREFETCHT1 704(R14)(DI*2)
+	PREFETCHT1 704(R14)(DX*1)
 	VPANDD 576(R15), Z6, Z7
 	VPSLLD $2, Z9, Z17
 	VPTERNLOGD $248, constant18<>(SB), Z17, Z7
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z7, Z4
-	PREFETCHT0 2880(R14)
 	VMOVUPS 320(R15), Z7
 	VPSHUFB constant30<>(SB), Z7, Z7
 	VPSRAD $24, Z7, Z7
@@ -20137,7 +19004,6 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+224)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+224)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+224)(SI), Z7, Z4
-	PREFETCHT0 2944(R14)
 	VPSRLD $4, Z18, Z7
 	VPANDD Z6, Z7, Z7
 	VPSRLD $2, Z10, Z17
@@ -20145,7 +19011,6 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+228)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+228)(SI), Z7, Z4
-	PREFETCHT0 3008(R14)
 	VPSRLD $4, Z19, Z7
 	VPANDD Z6, Z7, Z7
 	VPSRLD $2, Z11, Z17
@@ -20160,7 +19025,10 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+236)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+236)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+236)(SI), Z7, Z4
-	PREFETCHT0 3072(R14)
+	PREFETCHT1 768(R14)
+	PREFETCHT1 768(R14)(DI*1)
+	PREFETCHT1 768(R14)(DI*2)
+	PREFETCHT1 768(R14)(DX*1)
 	VMOVUPS 384(R15), Z7
 	VPSHUFB constant29<>(SB), Z7, Z7
 	VPSRAD $24, Z7, Z7
@@ -20180,7 +19048,6 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+240)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+240)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+240)(SI), Z7, Z4
-	PREFETCHT0 3136(R14)
 	VPSRLD $4, Z23, Z7
 	VPANDD Z6, Z7, Z7
 	VPSRLD $2, Z15, Z17
@@ -20188,7 +19055,6 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+244)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+244)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+244)(SI), Z7, Z4
-	PREFETCHT0 3200(R14)
 	VPSRLD $4, Z20, Z7
 	VPANDD Z6, Z7, Z7
 	VPSRLD $2, Z12, Z17
@@ -20196,7 +19062,6 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+248)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+248)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+248)(SI), Z7, Z4
-	PREFETCHT0 3264(R14)
 	VPSRLD $4, 576(R15), Z7
 	VPANDD Z6, Z7, Z7
 	VPSRLD $2, Z9, Z17
@@ -20204,7 +19069,10 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+252)(SI), Z7, Z4
-	PREFETCHT0 3328(R14)
+	PREFETCHT1 832(R14)
+	PREFETCHT1 832(R14)(DI*1)
+	PREFETCHT1 832(R14)(DI*2)
+	PREFETCHT1 832(R14)(DX*1)
 	VMOVUPS 384(R15), Z7
 	VPSHUFB constant30<>(SB), Z7, Z7
 	VPSRAD $24, Z7, Z7
@@ -20325,11 +19193,12 @@ l2:
 	ADDQ $210, R9
 	ADDQ $210, R10
 	ADDQ $210, R11
-	ADDQ $3360, R14
+	ADDQ $840, R14
 	ADDQ $(3*wideBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Z0
 	VMOVUPS Z0, 0(DI)
 	ADDQ DX, DI
@@ -20356,7 +19225,6 @@ TEXT ·directQ6Kx4AVX512(SB), $1280-8
 	LEAQ (R9)(R12*4), R10
 	LEAQ (R10)(R12*4), R11
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, 0(R15)
 	VMOVUPS Z0, 64(R15)
@@ -20365,6 +19233,7 @@ TEXT ·directQ6Kx4AVX512(SB), $1280-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z0
 	VMOVUPS Z0, 0(R15)
 	ADDQ DX, DI
@@ -20379,6 +19248,8 @@ TEXT ·directQ6Kx4AVX512(SB), $1280-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 192(R8), X8
@@ -20510,7 +19381,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z18, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z18, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z18, Z6
-	PREFETCHT0 0(R14)
 	VPANDD Z20, Z8, Z18
 	VPSLLD $4, Z12, Z21
 	VPTERNLOGD $248, constant18<>(SB), Z21, Z18
@@ -20518,7 +19388,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z18, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z18, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z18, Z6
-	PREFETCHT0 64(R14)
 	VPANDD Z17, Z8, Z18
 	VPSLLD $4, Z9, Z21
 	VPTERNLOGD $248, constant18<>(SB), Z21, Z18
@@ -20526,7 +19395,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z18, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z18, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z18, Z6
-	PREFETCHT0 128(R14)
 	VMOVUPS 256(R15), Z18
 	VPSHUFB constant27<>(SB), Z18, Z18
 	VPSRAD $24, Z18, Z18
@@ -20545,7 +19413,10 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z18, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z18, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z18, Z6
-	PREFETCHT0 192(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VPANDD Z24, Z8, Z18
 	VPSLLD $4, Z16, Z21
 	VPTERNLOGD $248, constant18<>(SB), Z21, Z18
@@ -20560,7 +19431,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z18, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z18, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z18, Z6
-	PREFETCHT0 256(R14)
 	VPANDD 512(R15), Z8, Z18
 	VPSLLD $4, Z10, Z21
 	VPTERNLOGD $248, constant18<>(SB), Z21, Z18
@@ -20568,7 +19438,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z18, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z18, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z18, Z6
-	PREFETCHT0 320(R14)
 	VMOVUPS 256(R15), Z18
 	VPSHUFB constant28<>(SB), Z18, Z18
 	VPSRAD $24, Z18, Z18
@@ -20591,7 +19460,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+64)(SI), Z18, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+64)(SI), Z18, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+64)(SI), Z18, Z6
-	PREFETCHT0 384(R14)
 	VPSRLD $4, Z19, Z18
 	VPANDD Z8, Z18, Z18
 	VPTERNLOGD $248, constant18<>(SB), Z11, Z18
@@ -20599,7 +19467,10 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+68)(SI), Z18, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+68)(SI), Z18, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+68)(SI), Z18, Z6
-	PREFETCHT0 448(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VPSRLD $4, Z20, Z18
 	VPANDD Z8, Z18, Z18
 	VPTERNLOGD $248, constant18<>(SB), Z12, Z18
@@ -20607,7 +19478,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+72)(SI), Z18, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+72)(SI), Z18, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+72)(SI), Z18, Z6
-	PREFETCHT0 512(R14)
 	VPSRLD $4, Z17, Z18
 	VPANDD Z8, Z18, Z18
 	VPTERNLOGD $248, constant18<>(SB), Z9, Z18
@@ -20637,7 +19507,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+80)(SI), Z18, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+80)(SI), Z18, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+80)(SI), Z18, Z6
-	PREFETCHT0 576(R14)
 	VPSRLD $4, Z24, Z18
 	VPANDD Z8, Z18, Z18
 	VPTERNLOGD $248, constant18<>(SB), Z16, Z18
@@ -20645,7 +19514,10 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+84)(SI), Z18, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+84)(SI), Z18, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+84)(SI), Z18, Z6
-	PREFETCHT0 640(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 128(R14)(DI*1)
+	PREFETCHT1 128(R14)(DI*2)
+	PREFETCHT1 128(R14)(DX*1)
 	VPSRLD $4, 576(R15), Z18
 	VPANDD Z8, Z18, Z18
 	VPTERNLOGD $248, constant18<>(SB), Z13, Z18
@@ -20653,7 +19525,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+88)(SI), Z18, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+88)(SI), Z18, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+88)(SI), Z18, Z6
-	PREFETCHT0 704(R14)
 	VPSRLD $4, 512(R15), Z18
 	VPANDD Z8, Z18, Z18
 	VPTERNLOGD $248, constant18<>(SB), Z10, Z18
@@ -20661,7 +19532,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z18, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+92)(SI), Z18, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+92)(SI), Z18, Z6
-	PREFETCHT0 768(R14)
 	VMOVUPS 320(R15), Z18
 	VPSHUFB constant28<>(SB), Z18, Z18
 	VPSRAD $24, Z18, Z18
@@ -20727,7 +19597,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+32)(SI), Z17, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+32)(SI), Z17, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+32)(SI), Z17, Z6
-	PREFETCHT0 832(R14)
 	VPANDD Z20, Z8, Z17
 	VPSLLD $2, Z11, Z19
 	VPTERNLOGD $248, constant18<>(SB), Z19, Z17
@@ -20742,7 +19611,10 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+40)(SI), Z17, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+40)(SI), Z17, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+40)(SI), Z17, Z6
-	PREFETCHT0 896(R14)
+	PREFETCHT1 192(R14)
+	PREFETCHT1 192(R14)(DI*1)
+	PREFETCHT1 192(R14)(DI*2)
+	PREFETCHT1 192(R14)(DX*1)
 	VPANDD Z18, Z8, Z17
 	VPSLLD $2, Z9, Z19
 	VPTERNLOGD $248, constant18<>(SB), Z19, Z17
@@ -20750,7 +19622,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+44)(SI), Z17, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+44)(SI), Z17, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+44)(SI), Z17, Z6
-	PREFETCHT0 960(R14)
 	VMOVUPS 256(R15), Z17
 	VPSHUFB constant29<>(SB), Z17, Z17
 	VPSRAD $24, Z17, Z17
@@ -20773,7 +19644,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+48)(SI), Z17, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+48)(SI), Z17, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+48)(SI), Z17, Z6
-	PREFETCHT0 1024(R14)
 	VPANDD 768(R15), Z8, Z17
 	VPSLLD $2, Z16, Z19
 	VPTERNLOGD $248, constant18<>(SB), Z19, Z17
@@ -20781,7 +19651,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+52)(SI), Z17, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+52)(SI), Z17, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+52)(SI), Z17, Z6
-	PREFETCHT0 1088(R14)
 	VPANDD 704(R15), Z8, Z17
 	VPSLLD $2, Z13, Z19
 	VPTERNLOGD $248, constant18<>(SB), Z19, Z17
@@ -20789,7 +19658,10 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+56)(SI), Z17, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+56)(SI), Z17, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+56)(SI), Z17, Z6
-	PREFETCHT0 1152(R14)
+	PREFETCHT1 256(R14)
+	PREFETCHT1 256(R14)(DI*1)
+	PREFETCHT1 256(R14)(DI*2)
+	PREFETCHT1 256(R14)(DX*1)
 	VPANDD 640(R15), Z8, Z17
 	VPSLLD $2, Z10, Z19
 	VPTERNLOGD $248, constant18<>(SB), Z19, Z17
@@ -20820,7 +19692,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+96)(SI), Z17, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+96)(SI), Z17, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+96)(SI), Z17, Z6
-	PREFETCHT0 1216(R14)
 	VPSRLD $4, Z20, Z17
 	VPANDD Z8, Z17, Z17
 	VPSRLD $2, Z11, Z19
@@ -20829,7 +19700,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+100)(SI), Z17, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+100)(SI), Z17, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+100)(SI), Z17, Z6
-	PREFETCHT0 1280(R14)
 	VPSRLD $4, Z21, Z17
 	VPANDD Z8, Z17, Z17
 	VPSRLD $2, Z12, Z19
@@ -20838,7 +19708,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+104)(SI), Z17, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+104)(SI), Z17, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+104)(SI), Z17, Z6
-	PREFETCHT0 1344(R14)
 	VPSRLD $4, Z18, Z17
 	VPANDD Z8, Z17, Z17
 	VPSRLD $2, Z9, Z19
@@ -20847,7 +19716,10 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+108)(SI), Z17, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+108)(SI), Z17, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+108)(SI), Z17, Z6
-	PREFETCHT0 1408(R14)
+	PREFETCHT1 320(R14)
+	PREFETCHT1 320(R14)(DI*1)
+	PREFETCHT1 320(R14)(DI*2)
+	PREFETCHT1 320(R14)(DX*1)
 	VMOVUPS 320(R15), Z17
 	VPSHUFB constant29<>(SB), Z17, Z17
 	VPSRAD $24, Z17, Z17
@@ -20871,7 +19743,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+112)(SI), Z17, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+112)(SI), Z17, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+112)(SI), Z17, Z6
-	PREFETCHT0 1472(R14)
 	VPSRLD $4, 768(R15), Z17
 	VPANDD Z8, Z17, Z17
 	VPSRLD $2, Z16, Z19
@@ -20888,7 +19759,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+120)(SI), Z17, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+120)(SI), Z17, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+120)(SI), Z17, Z6
-	PREFETCHT0 1536(R14)
 	VPSRLD $4, 640(R15), Z17
 	VPANDD Z8, Z17, Z17
 	VPSRLD $2, Z10, Z19
@@ -20897,7 +19767,10 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z17, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+124)(SI), Z17, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+124)(SI), Z17, Z6
-	PREFETCHT0 1600(R14)
+	PREFETCHT1 384(R14)
+	PREFETCHT1 384(R14)(DI*1)
+	PREFETCHT1 384(R14)(DI*2)
+	PREFETCHT1 384(R14)(DX*1)
 	VMOVUPS 320(R15), Z17
 	VPSHUFB constant30<>(SB), Z17, Z17
 	VPSRAD $24, Z17, Z17
@@ -21003,7 +19876,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+128)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+128)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+128)(SI), Z9, Z6
-	PREFETCHT0 1664(R14)
 	VPANDD Z20, Z8, Z9
 	VPSLLD $4, Z12, Z19
 	VPTERNLOGD $248, constant18<>(SB), Z19, Z9
@@ -21011,7 +19883,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+132)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+132)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+132)(SI), Z9, Z6
-	PREFETCHT0 1728(R14)
 	VPANDD Z21, Z8, Z9
 	VPSLLD $4, Z13, Z19
 	VPTERNLOGD $248, constant18<>(SB), Z19, Z9
@@ -21026,7 +19897,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+140)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+140)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+140)(SI), Z9, Z6
-	PREFETCHT0 1792(R14)
 	VMOVUPS 384(R15), Z9
 	VPSHUFB constant27<>(SB), Z9, Z9
 	VPSRAD $24, Z9, Z9
@@ -21049,7 +19919,10 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+144)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+144)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+144)(SI), Z9, Z6
-	PREFETCHT0 1856(R14)
+	PREFETCHT1 448(R14)
+	PREFETCHT1 448(R14)(DI*1)
+	PREFETCHT1 448(R14)(DI*2)
+	PREFETCHT1 448(R14)(DX*1)
 	VPANDD 960(R15), Z8, Z9
 	VPSLLD $4, Z17, Z19
 	VPTERNLOGD $248, constant18<>(SB), Z19, Z9
@@ -21057,7 +19930,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+148)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+148)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+148)(SI), Z9, Z6
-	PREFETCHT0 1920(R14)
 	VPANDD 896(R15), Z8, Z9
 	VPSLLD $4, Z14, Z19
 	VPTERNLOGD $248, constant18<>(SB), Z19, Z9
@@ -21065,7 +19937,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+152)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+152)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+152)(SI), Z9, Z6
-	PREFETCHT0 1984(R14)
 	VPANDD 832(R15), Z8, Z9
 	VPSLLD $4, Z11, Z19
 	VPTERNLOGD $248, constant18<>(SB), Z19, Z9
@@ -21073,7 +19944,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+156)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+156)(SI), Z9, Z6
-	PREFETCHT0 2048(R14)
 	VMOVUPS 384(R15), Z9
 	VPSHUFB constant28<>(SB), Z9, Z9
 	VPSRAD $24, Z9, Z9
@@ -21103,7 +19973,10 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+196)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+196)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+196)(SI), Z9, Z6
-	PREFETCHT0 2112(R14)
+	PREFETCHT1 512(R14)
+	PREFETCHT1 512(R14)(DI*1)
+	PREFETCHT1 512(R14)(DI*2)
+	PREFETCHT1 512(R14)(DX*1)
 	VPSRLD $4, Z21, Z9
 	VPANDD Z8, Z9, Z9
 	VPTERNLOGD $248, constant18<>(SB), Z13, Z9
@@ -21111,7 +19984,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+200)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+200)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+200)(SI), Z9, Z6
-	PREFETCHT0 2176(R14)
 	VPSRLD $4, Z18, Z9
 	VPANDD Z8, Z9, Z9
 	VPTERNLOGD $248, constant18<>(SB), Z10, Z9
@@ -21119,7 +19991,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+204)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+204)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+204)(SI), Z9, Z6
-	PREFETCHT0 2240(R14)
 	VMOVUPS 448(R15), Z9
 	VPSHUFB constant27<>(SB), Z9, Z9
 	VPSRAD $24, Z9, Z9
@@ -21142,7 +20013,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+208)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+208)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+208)(SI), Z9, Z6
-	PREFETCHT0 2304(R14)
 	VPSRLD $4, 960(R15), Z9
 	VPANDD Z8, Z9, Z9
 	VPTERNLOGD $248, constant18<>(SB), Z17, Z9
@@ -21150,7 +20020,10 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+212)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+212)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+212)(SI), Z9, Z6
-	PREFETCHT0 2368(R14)
+	PREFETCHT1 576(R14)
+	PREFETCHT1 576(R14)(DI*1)
+	PREFETCHT1 576(R14)(DI*2)
+	PREFETCHT1 576(R14)(DX*1)
 	VPSRLD $4, 896(R15), Z9
 	VPANDD Z8, Z9, Z9
 	VPTERNLOGD $248, constant18<>(SB), Z14, Z9
@@ -21165,7 +20038,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+220)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+220)(SI), Z9, Z6
-	PREFETCHT0 2432(R14)
 	VMOVUPS 448(R15), Z9
 	VPSHUFB constant28<>(SB), Z9, Z9
 	VPSRAD $24, Z9, Z9
@@ -21231,7 +20103,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+160)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+160)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+160)(SI), Z9, Z6
-	PREFETCHT0 2496(R14)
 	VPANDD Z20, Z8, Z9
 	VPSLLD $2, Z12, Z19
 	VPTERNLOGD $248, constant18<>(SB), Z19, Z9
@@ -21239,7 +20110,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+164)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+164)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+164)(SI), Z9, Z6
-	PREFETCHT0 2560(R14)
 	VPANDD Z21, Z8, Z9
 	VPSLLD $2, Z13, Z19
 	VPTERNLOGD $248, constant18<>(SB), Z19, Z9
@@ -21247,7 +20117,10 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+168)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+168)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+168)(SI), Z9, Z6
-	PREFETCHT0 2624(R14)
+	PREFETCHT1 640(R14)
+	PREFETCHT1 640(R14)(DI*1)
+	PREFETCHT1 640(R14)(DI*2)
+	PREFETCHT1 640(R14)(DX*1)
 	VPANDD Z18, Z8, Z9
 	VPSLLD $2, Z10, Z19
 	VPTERNLOGD $248, constant18<>(SB), Z19, Z9
@@ -21255,7 +20128,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+172)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+172)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+172)(SI), Z9, Z6
-	PREFETCHT0 2688(R14)
 	VMOVUPS 384(R15), Z9
 	VPSHUFB constant29<>(SB), Z9, Z9
 	VPSRAD $24, Z9, Z9
@@ -21285,7 +20157,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+180)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+180)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+180)(SI), Z9, Z6
-	PREFETCHT0 2752(R14)
 	VPANDD 1088(R15), Z8, Z9
 	VPSLLD $2, Z14, Z19
 	VPTERNLOGD $248, constant18<>(SB), Z19, Z9
@@ -21293,7 +20164,10 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+184)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+184)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+184)(SI), Z9, Z6
-	PREFETCHT0 2816(R14)
+	PREFETCHT1 704(R14)
+	PREFETCHT1 704(R14)(DI*1)
+	PREFETCHT1 704(R14)(DI*2)
+	PREFETCHT1 704(R14)(DX*1)
 	VPANDD 1024(R15), Z8, Z9
 	VPSLLD $2, Z11, Z19
 	VPTERNLOGD $248, constant18<>(SB), Z19, Z9
@@ -21301,7 +20175,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+188)(SI), Z9, Z6
-	PREFETCHT0 2880(R14)
 	VMOVUPS 384(R15), Z9
 	VPSHUFB constant30<>(SB), Z9, Z9
 	VPSRAD $24, Z9, Z9
@@ -21325,7 +20198,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+224)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+224)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+224)(SI), Z9, Z6
-	PREFETCHT0 2944(R14)
 	VPSRLD $4, Z20, Z9
 	VPANDD Z8, Z9, Z9
 	VPSRLD $2, Z12, Z19
@@ -21334,7 +20206,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+228)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+228)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+228)(SI), Z9, Z6
-	PREFETCHT0 3008(R14)
 	VPSRLD $4, Z21, Z9
 	VPANDD Z8, Z9, Z9
 	VPSRLD $2, Z13, Z19
@@ -21351,7 +20222,10 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+236)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+236)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+236)(SI), Z9, Z6
-	PREFETCHT0 3072(R14)
+	PREFETCHT1 768(R14)
+	PREFETCHT1 768(R14)(DI*1)
+	PREFETCHT1 768(R14)(DI*2)
+	PREFETCHT1 768(R14)(DX*1)
 	VMOVUPS 448(R15), Z9
 	VPSHUFB constant29<>(SB), Z9, Z9
 	VPSRAD $24, Z9, Z9
@@ -21375,7 +20249,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+240)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+240)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+240)(SI), Z9, Z6
-	PREFETCHT0 3136(R14)
 	VPSRLD $4, 1152(R15), Z9
 	VPANDD Z8, Z9, Z9
 	VPSRLD $2, Z17, Z19
@@ -21384,7 +20257,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+244)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+244)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+244)(SI), Z9, Z6
-	PREFETCHT0 3200(R14)
 	VPSRLD $4, 1088(R15), Z9
 	VPANDD Z8, Z9, Z9
 	VPSRLD $2, Z14, Z19
@@ -21393,7 +20265,6 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+248)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+248)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+248)(SI), Z9, Z6
-	PREFETCHT0 3264(R14)
 	VPSRLD $4, 1024(R15), Z9
 	VPANDD Z8, Z9, Z9
 	VPSRLD $2, Z11, Z19
@@ -21402,7 +20273,10 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+252)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+252)(SI), Z9, Z6
-	PREFETCHT0 3328(R14)
+	PREFETCHT1 832(R14)
+	PREFETCHT1 832(R14)(DI*1)
+	PREFETCHT1 832(R14)(DI*2)
+	PREFETCHT1 832(R14)(DX*1)
 	VMOVUPS 448(R15), Z9
 	VPSHUFB constant30<>(SB), Z9, Z9
 	VPSRAD $24, Z9, Z9
@@ -21546,11 +20420,12 @@ l2:
 	ADDQ $210, R9
 	ADDQ $210, R10
 	ADDQ $210, R11
-	ADDQ $3360, R14
+	ADDQ $840, R14
 	ADDQ $(4*wideBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Z0
 	VMOVUPS Z0, 0(DI)
 	ADDQ DX, DI
@@ -21580,7 +20455,6 @@ TEXT ·directQ6Kx5AVX512(SB), $1856-8
 	LEAQ (R9)(R12*4), R10
 	LEAQ (R10)(R12*4), R11
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, 0(R15)
 	VMOVUPS Z0, 64(R15)
@@ -21590,6 +20464,7 @@ TEXT ·directQ6Kx5AVX512(SB), $1856-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z0
 	VMOVUPS Z0, 0(R15)
 	ADDQ DX, DI
@@ -21607,6 +20482,8 @@ TEXT ·directQ6Kx5AVX512(SB), $1856-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 192(R8), X10
@@ -21743,7 +20620,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z20, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z20, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+4)(SI), Z20, Z8
-	PREFETCHT0 0(R14)
 	VPANDD Z22, Z10, Z20
 	VPSLLD $4, Z14, Z23
 	VPTERNLOGD $248, constant18<>(SB), Z23, Z20
@@ -21752,7 +20628,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z20, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z20, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+8)(SI), Z20, Z8
-	PREFETCHT0 64(R14)
 	VPANDD Z19, Z10, Z20
 	VPSLLD $4, Z11, Z23
 	VPTERNLOGD $248, constant18<>(SB), Z23, Z20
@@ -21761,7 +20636,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z20, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z20, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z20, Z8
-	PREFETCHT0 128(R14)
 	VMOVUPS 320(R15), Z20
 	VPSHUFB constant27<>(SB), Z20, Z20
 	VPSRAD $24, Z20, Z20
@@ -21783,7 +20657,10 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z20, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z20, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+16)(SI), Z20, Z8
-	PREFETCHT0 192(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VPANDD 704(R15), Z10, Z20
 	VPSLLD $4, Z18, Z23
 	VPTERNLOGD $248, constant18<>(SB), Z23, Z20
@@ -21800,7 +20677,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z20, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z20, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+24)(SI), Z20, Z8
-	PREFETCHT0 256(R14)
 	VPANDD 576(R15), Z10, Z20
 	VPSLLD $4, Z12, Z23
 	VPTERNLOGD $248, constant18<>(SB), Z23, Z20
@@ -21809,7 +20685,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z20, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z20, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z20, Z8
-	PREFETCHT0 320(R14)
 	VMOVUPS 320(R15), Z20
 	VPSHUFB constant28<>(SB), Z20, Z20
 	VPSRAD $24, Z20, Z20
@@ -21836,7 +20711,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+64)(SI), Z20, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+64)(SI), Z20, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+64)(SI), Z20, Z8
-	PREFETCHT0 384(R14)
 	VPSRLD $4, Z21, Z20
 	VPANDD Z10, Z20, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z13, Z20
@@ -21845,7 +20719,10 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+68)(SI), Z20, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+68)(SI), Z20, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+68)(SI), Z20, Z8
-	PREFETCHT0 448(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VPSRLD $4, Z22, Z20
 	VPANDD Z10, Z20, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z14, Z20
@@ -21854,7 +20731,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+72)(SI), Z20, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+72)(SI), Z20, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+72)(SI), Z20, Z8
-	PREFETCHT0 512(R14)
 	VPSRLD $4, Z19, Z20
 	VPANDD Z10, Z20, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z11, Z20
@@ -21889,7 +20765,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+80)(SI), Z20, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+80)(SI), Z20, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+80)(SI), Z20, Z8
-	PREFETCHT0 576(R14)
 	VPSRLD $4, 704(R15), Z20
 	VPANDD Z10, Z20, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z18, Z20
@@ -21898,7 +20773,10 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+84)(SI), Z20, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+84)(SI), Z20, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+84)(SI), Z20, Z8
-	PREFETCHT0 640(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 128(R14)(DI*1)
+	PREFETCHT1 128(R14)(DI*2)
+	PREFETCHT1 128(R14)(DX*1)
 	VPSRLD $4, 640(R15), Z20
 	VPANDD Z10, Z20, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z15, Z20
@@ -21907,7 +20785,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+88)(SI), Z20, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+88)(SI), Z20, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+88)(SI), Z20, Z8
-	PREFETCHT0 704(R14)
 	VPSRLD $4, 576(R15), Z20
 	VPANDD Z10, Z20, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z12, Z20
@@ -21916,7 +20793,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+92)(SI), Z20, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+92)(SI), Z20, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+92)(SI), Z20, Z8
-	PREFETCHT0 768(R14)
 	VMOVUPS 384(R15), Z20
 	VPSHUFB constant28<>(SB), Z20, Z20
 	VPSRAD $24, Z20, Z20
@@ -21988,7 +20864,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+32)(SI), Z19, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+32)(SI), Z19, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+32)(SI), Z19, Z8
-	PREFETCHT0 832(R14)
 	VPANDD Z22, Z10, Z19
 	VPSLLD $2, Z13, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z19
@@ -22005,7 +20880,10 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+40)(SI), Z19, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+40)(SI), Z19, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+40)(SI), Z19, Z8
-	PREFETCHT0 896(R14)
+	PREFETCHT1 192(R14)
+	PREFETCHT1 192(R14)(DI*1)
+	PREFETCHT1 192(R14)(DI*2)
+	PREFETCHT1 192(R14)(DX*1)
 	VPANDD 1088(R15), Z10, Z19
 	VPSLLD $2, Z11, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z19
@@ -22014,7 +20892,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+44)(SI), Z19, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+44)(SI), Z19, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+44)(SI), Z19, Z8
-	PREFETCHT0 960(R14)
 	VMOVUPS 320(R15), Z19
 	VPSHUFB constant29<>(SB), Z19, Z19
 	VPSRAD $24, Z19, Z19
@@ -22041,7 +20918,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+48)(SI), Z19, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+48)(SI), Z19, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+48)(SI), Z19, Z8
-	PREFETCHT0 1024(R14)
 	VPANDD 960(R15), Z10, Z19
 	VPSLLD $2, Z18, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z19
@@ -22050,7 +20926,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+52)(SI), Z19, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+52)(SI), Z19, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+52)(SI), Z19, Z8
-	PREFETCHT0 1088(R14)
 	VPANDD 896(R15), Z10, Z19
 	VPSLLD $2, Z15, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z19
@@ -22059,7 +20934,10 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+56)(SI), Z19, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+56)(SI), Z19, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+56)(SI), Z19, Z8
-	PREFETCHT0 1152(R14)
+	PREFETCHT1 256(R14)
+	PREFETCHT1 256(R14)(DI*1)
+	PREFETCHT1 256(R14)(DI*2)
+	PREFETCHT1 256(R14)(DX*1)
 	VPANDD 832(R15), Z10, Z19
 	VPSLLD $2, Z12, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z19
@@ -22095,7 +20973,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+96)(SI), Z19, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+96)(SI), Z19, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+96)(SI), Z19, Z8
-	PREFETCHT0 1216(R14)
 	VPSRLD $4, Z22, Z19
 	VPANDD Z10, Z19, Z19
 	VPSRLD $2, Z13, Z20
@@ -22105,7 +20982,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+100)(SI), Z19, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+100)(SI), Z19, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+100)(SI), Z19, Z8
-	PREFETCHT0 1280(R14)
 	VPSRLD $4, Z23, Z19
 	VPANDD Z10, Z19, Z19
 	VPSRLD $2, Z14, Z20
@@ -22115,7 +20991,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+104)(SI), Z19, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+104)(SI), Z19, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+104)(SI), Z19, Z8
-	PREFETCHT0 1344(R14)
 	VPSRLD $4, 1088(R15), Z19
 	VPANDD Z10, Z19, Z19
 	VPSRLD $2, Z11, Z20
@@ -22125,7 +21000,10 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+108)(SI), Z19, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+108)(SI), Z19, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+108)(SI), Z19, Z8
-	PREFETCHT0 1408(R14)
+	PREFETCHT1 320(R14)
+	PREFETCHT1 320(R14)(DI*1)
+	PREFETCHT1 320(R14)(DI*2)
+	PREFETCHT1 320(R14)(DX*1)
 	VMOVUPS 384(R15), Z19
 	VPSHUFB constant29<>(SB), Z19, Z19
 	VPSRAD $24, Z19, Z19
@@ -22153,7 +21031,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+112)(SI), Z19, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+112)(SI), Z19, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+112)(SI), Z19, Z8
-	PREFETCHT0 1472(R14)
 	VPSRLD $4, 960(R15), Z19
 	VPANDD Z10, Z19, Z19
 	VPSRLD $2, Z18, Z20
@@ -22172,7 +21049,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+120)(SI), Z19, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+120)(SI), Z19, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+120)(SI), Z19, Z8
-	PREFETCHT0 1536(R14)
 	VPSRLD $4, 832(R15), Z19
 	VPANDD Z10, Z19, Z19
 	VPSRLD $2, Z12, Z20
@@ -22182,7 +21058,10 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+124)(SI), Z19, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+124)(SI), Z19, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+124)(SI), Z19, Z8
-	PREFETCHT0 1600(R14)
+	PREFETCHT1 384(R14)
+	PREFETCHT1 384(R14)(DI*1)
+	PREFETCHT1 384(R14)(DI*2)
+	PREFETCHT1 384(R14)(DX*1)
 	VMOVUPS 384(R15), Z19
 	VPSHUFB constant30<>(SB), Z19, Z19
 	VPSRAD $24, Z19, Z19
@@ -22294,7 +21173,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+128)(SI), Z11, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+128)(SI), Z11, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+128)(SI), Z11, Z8
-	PREFETCHT0 1664(R14)
 	VPANDD Z22, Z10, Z11
 	VPSLLD $4, Z14, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z11
@@ -22303,7 +21181,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+132)(SI), Z11, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+132)(SI), Z11, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+132)(SI), Z11, Z8
-	PREFETCHT0 1728(R14)
 	VPANDD Z23, Z10, Z11
 	VPSLLD $4, Z15, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z11
@@ -22320,7 +21197,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+140)(SI), Z11, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+140)(SI), Z11, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+140)(SI), Z11, Z8
-	PREFETCHT0 1792(R14)
 	VMOVUPS 448(R15), Z11
 	VPSHUFB constant27<>(SB), Z11, Z11
 	VPSRAD $24, Z11, Z11
@@ -22347,7 +21223,10 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+144)(SI), Z11, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+144)(SI), Z11, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+144)(SI), Z11, Z8
-	PREFETCHT0 1856(R14)
+	PREFETCHT1 448(R14)
+	PREFETCHT1 448(R14)(DI*1)
+	PREFETCHT1 448(R14)(DI*2)
+	PREFETCHT1 448(R14)(DX*1)
 	VPANDD 1280(R15), Z10, Z11
 	VPSLLD $4, Z19, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z11
@@ -22356,7 +21235,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+148)(SI), Z11, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+148)(SI), Z11, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+148)(SI), Z11, Z8
-	PREFETCHT0 1920(R14)
 	VPANDD 1216(R15), Z10, Z11
 	VPSLLD $4, Z16, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z11
@@ -22365,7 +21243,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+152)(SI), Z11, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+152)(SI), Z11, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+152)(SI), Z11, Z8
-	PREFETCHT0 1984(R14)
 	VPANDD 1152(R15), Z10, Z11
 	VPSLLD $4, Z13, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z11
@@ -22374,7 +21251,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+156)(SI), Z11, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+156)(SI), Z11, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+156)(SI), Z11, Z8
-	PREFETCHT0 2048(R14)
 	VMOVUPS 448(R15), Z11
 	VPSHUFB constant28<>(SB), Z11, Z11
 	VPSRAD $24, Z11, Z11
@@ -22409,7 +21285,10 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+196)(SI), Z11, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+196)(SI), Z11, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+196)(SI), Z11, Z8
-	PREFETCHT0 2112(R14)
+	PREFETCHT1 512(R14)
+	PREFETCHT1 512(R14)(DI*1)
+	PREFETCHT1 512(R14)(DI*2)
+	PREFETCHT1 512(R14)(DX*1)
 	VPSRLD $4, Z23, Z11
 	VPANDD Z10, Z11, Z11
 	VPTERNLOGD $248, constant18<>(SB), Z15, Z11
@@ -22418,7 +21297,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+200)(SI), Z11, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+200)(SI), Z11, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+200)(SI), Z11, Z8
-	PREFETCHT0 2176(R14)
 	VPSRLD $4, 1408(R15), Z11
 	VPANDD Z10, Z11, Z11
 	VPTERNLOGD $248, constant18<>(SB), Z12, Z11
@@ -22427,7 +21305,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+204)(SI), Z11, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+204)(SI), Z11, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+204)(SI), Z11, Z8
-	PREFETCHT0 2240(R14)
 	VMOVUPS 512(R15), Z11
 	VPSHUFB constant27<>(SB), Z11, Z11
 	VPSRAD $24, Z11, Z11
@@ -22454,7 +21331,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+208)(SI), Z11, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+208)(SI), Z11, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+208)(SI), Z11, Z8
-	PREFETCHT0 2304(R14)
 	VPSRLD $4, 1280(R15), Z11
 	VPANDD Z10, Z11, Z11
 	VPTERNLOGD $248, constant18<>(SB), Z19, Z11
@@ -22463,7 +21339,10 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+212)(SI), Z11, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+212)(SI), Z11, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+212)(SI), Z11, Z8
-	PREFETCHT0 2368(R14)
+	PREFETCHT1 576(R14)
+	PREFETCHT1 576(R14)(DI*1)
+	PREFETCHT1 576(R14)(DI*2)
+	PREFETCHT1 576(R14)(DX*1)
 	VPSRLD $4, 1216(R15), Z11
 	VPANDD Z10, Z11, Z11
 	VPTERNLOGD $248, constant18<>(SB), Z16, Z11
@@ -22480,7 +21359,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+220)(SI), Z11, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+220)(SI), Z11, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+220)(SI), Z11, Z8
-	PREFETCHT0 2432(R14)
 	VMOVUPS 512(R15), Z11
 	VPSHUFB constant28<>(SB), Z11, Z11
 	VPSRAD $24, Z11, Z11
@@ -22552,7 +21430,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+160)(SI), Z11, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+160)(SI), Z11, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+160)(SI), Z11, Z8
-	PREFETCHT0 2496(R14)
 	VPANDD Z22, Z10, Z11
 	VPSLLD $2, Z14, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z11
@@ -22561,7 +21438,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+164)(SI), Z11, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+164)(SI), Z11, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+164)(SI), Z11, Z8
-	PREFETCHT0 2560(R14)
 	VPANDD Z23, Z10, Z11
 	VPSLLD $2, Z15, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z11
@@ -22570,7 +21446,10 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+168)(SI), Z11, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+168)(SI), Z11, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+168)(SI), Z11, Z8
-	PREFETCHT0 2624(R14)
+	PREFETCHT1 640(R14)
+	PREFETCHT1 640(R14)(DI*1)
+	PREFETCHT1 640(R14)(DI*2)
+	PREFETCHT1 640(R14)(DX*1)
 	VPANDD 1728(R15), Z10, Z11
 	VPSLLD $2, Z12, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z11
@@ -22579,7 +21458,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+172)(SI), Z11, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+172)(SI), Z11, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+172)(SI), Z11, Z8
-	PREFETCHT0 2688(R14)
 	VMOVUPS 448(R15), Z11
 	VPSHUFB constant29<>(SB), Z11, Z11
 	VPSRAD $24, Z11, Z11
@@ -22614,7 +21492,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+180)(SI), Z11, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+180)(SI), Z11, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+180)(SI), Z11, Z8
-	PREFETCHT0 2752(R14)
 	VPANDD 1536(R15), Z10, Z11
 	VPSLLD $2, Z16, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z11
@@ -22623,7 +21500,10 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+184)(SI), Z11, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+184)(SI), Z11, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+184)(SI), Z11, Z8
-	PREFETCHT0 2816(R14)
+	PREFETCHT1 704(R14)
+	PREFETCHT1 704(R14)(DI*1)
+	PREFETCHT1 704(R14)(DI*2)
+	PREFETCHT1 704(R14)(DX*1)
 	VPANDD 1472(R15), Z10, Z11
 	VPSLLD $2, Z13, Z20
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z11
@@ -22632,7 +21512,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z11, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+188)(SI), Z11, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+188)(SI), Z11, Z8
-	PREFETCHT0 2880(R14)
 	VMOVUPS 448(R15), Z11
 	VPSHUFB constant30<>(SB), Z11, Z11
 	VPSRAD $24, Z11, Z11
@@ -22660,7 +21539,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+224)(SI), Z11, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+224)(SI), Z11, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+224)(SI), Z11, Z8
-	PREFETCHT0 2944(R14)
 	VPSRLD $4, Z22, Z11
 	VPANDD Z10, Z11, Z11
 	VPSRLD $2, Z14, Z20
@@ -22670,7 +21548,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+228)(SI), Z11, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+228)(SI), Z11, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+228)(SI), Z11, Z8
-	PREFETCHT0 3008(R14)
 	VPSRLD $4, Z23, Z11
 	VPANDD Z10, Z11, Z11
 	VPSRLD $2, Z15, Z20
@@ -22689,7 +21566,10 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+236)(SI), Z11, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+236)(SI), Z11, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+236)(SI), Z11, Z8
-	PREFETCHT0 3072(R14)
+	PREFETCHT1 768(R14)
+	PREFETCHT1 768(R14)(DI*1)
+	PREFETCHT1 768(R14)(DI*2)
+	PREFETCHT1 768(R14)(DX*1)
 	VMOVUPS 512(R15), Z11
 	VPSHUFB constant29<>(SB), Z11, Z11
 	VPSRAD $24, Z11, Z11
@@ -22717,7 +21597,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+240)(SI), Z11, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+240)(SI), Z11, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+240)(SI), Z11, Z8
-	PREFETCHT0 3136(R14)
 	VPSRLD $4, 1600(R15), Z11
 	VPANDD Z10, Z11, Z11
 	VPSRLD $2, Z19, Z20
@@ -22727,7 +21606,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+244)(SI), Z11, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+244)(SI), Z11, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+244)(SI), Z11, Z8
-	PREFETCHT0 3200(R14)
 	VPSRLD $4, 1536(R15), Z11
 	VPANDD Z10, Z11, Z11
 	VPSRLD $2, Z16, Z20
@@ -22737,7 +21615,6 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+248)(SI), Z11, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+248)(SI), Z11, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+248)(SI), Z11, Z8
-	PREFETCHT0 3264(R14)
 	VPSRLD $4, 1472(R15), Z11
 	VPANDD Z10, Z11, Z11
 	VPSRLD $2, Z13, Z20
@@ -22747,7 +21624,10 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+252)(SI), Z11, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+252)(SI), Z11, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+252)(SI), Z11, Z8
-	PREFETCHT0 3328(R14)
+	PREFETCHT1 832(R14)
+	PREFETCHT1 832(R14)(DI*1)
+	PREFETCHT1 832(R14)(DI*2)
+	PREFETCHT1 832(R14)(DX*1)
 	VMOVUPS 512(R15), Z11
 	VPSHUFB constant30<>(SB), Z11, Z11
 	VPSRAD $24, Z11, Z11
@@ -22914,11 +21794,12 @@ l2:
 	ADDQ $210, R9
 	ADDQ $210, R10
 	ADDQ $210, R11
-	ADDQ $3360, R14
+	ADDQ $840, R14
 	ADDQ $(5*wideBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Z0
 	VMOVUPS Z0, 0(DI)
 	ADDQ DX, DI
@@ -22951,7 +21832,6 @@ TEXT ·directQ6Kx6AVX512(SB), $2432-8
 	LEAQ (R9)(R12*4), R10
 	LEAQ (R10)(R12*4), R11
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, 0(R15)
 	VMOVUPS Z0, 64(R15)
@@ -22962,6 +21842,7 @@ TEXT ·directQ6Kx6AVX512(SB), $2432-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z0
 	VMOVUPS Z0, 0(R15)
 	ADDQ DX, DI
@@ -22982,6 +21863,8 @@ TEXT ·directQ6Kx6AVX512(SB), $2432-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 192(R8), X12
@@ -23123,7 +22006,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z21, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+4)(SI), Z21, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+4)(SI), Z21, Z10
-	PREFETCHT0 0(R14)
 	VPANDD 960(R15), Z12, Z21
 	VPSLLD $4, Z16, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z21
@@ -23133,7 +22015,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z21, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+8)(SI), Z21, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+8)(SI), Z21, Z10
-	PREFETCHT0 64(R14)
 	VPANDD 896(R15), Z12, Z21
 	VPSLLD $4, Z13, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z21
@@ -23143,7 +22024,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z21, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z21, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+12)(SI), Z21, Z10
-	PREFETCHT0 128(R14)
 	VMOVUPS 384(R15), Z21
 	VPSHUFB constant27<>(SB), Z21, Z21
 	VPSRAD $24, Z21, Z21
@@ -23168,7 +22048,10 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z21, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+16)(SI), Z21, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+16)(SI), Z21, Z10
-	PREFETCHT0 192(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VPANDD 768(R15), Z12, Z21
 	VPSLLD $4, Z20, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z21
@@ -23187,7 +22070,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z21, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+24)(SI), Z21, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+24)(SI), Z21, Z10
-	PREFETCHT0 256(R14)
 	VPANDD 640(R15), Z12, Z21
 	VPSLLD $4, Z14, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z21
@@ -23197,7 +22079,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z21, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z21, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z21, Z10
-	PREFETCHT0 320(R14)
 	VMOVUPS 384(R15), Z21
 	VPSHUFB constant28<>(SB), Z21, Z21
 	VPSRAD $24, Z21, Z21
@@ -23228,7 +22109,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+64)(SI), Z21, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+64)(SI), Z21, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+64)(SI), Z21, Z10
-	PREFETCHT0 384(R14)
 	VPSRLD $4, Z23, Z21
 	VPANDD Z12, Z21, Z21
 	VPTERNLOGD $248, constant18<>(SB), Z15, Z21
@@ -23238,7 +22118,10 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+68)(SI), Z21, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+68)(SI), Z21, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+68)(SI), Z21, Z10
-	PREFETCHT0 448(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VPSRLD $4, 960(R15), Z21
 	VPANDD Z12, Z21, Z21
 	VPTERNLOGD $248, constant18<>(SB), Z16, Z21
@@ -23248,7 +22131,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+72)(SI), Z21, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+72)(SI), Z21, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+72)(SI), Z21, Z10
-	PREFETCHT0 512(R14)
 	VPSRLD $4, 896(R15), Z21
 	VPANDD Z12, Z21, Z21
 	VPTERNLOGD $248, constant18<>(SB), Z13, Z21
@@ -23288,7 +22170,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+80)(SI), Z21, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+80)(SI), Z21, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+80)(SI), Z21, Z10
-	PREFETCHT0 576(R14)
 	VPSRLD $4, 768(R15), Z21
 	VPANDD Z12, Z21, Z21
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z21
@@ -23298,7 +22179,10 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+84)(SI), Z21, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+84)(SI), Z21, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+84)(SI), Z21, Z10
-	PREFETCHT0 640(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 128(R14)(DI*1)
+	PREFETCHT1 128(R14)(DI*2)
+	PREFETCHT1 128(R14)(DX*1)
 	VPSRLD $4, 704(R15), Z21
 	VPANDD Z12, Z21, Z21
 	VPTERNLOGD $248, constant18<>(SB), Z17, Z21
@@ -23308,7 +22192,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+88)(SI), Z21, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+88)(SI), Z21, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+88)(SI), Z21, Z10
-	PREFETCHT0 704(R14)
 	VPSRLD $4, 640(R15), Z21
 	VPANDD Z12, Z21, Z21
 	VPTERNLOGD $248, constant18<>(SB), Z14, Z21
@@ -23318,7 +22201,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+92)(SI), Z21, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+92)(SI), Z21, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+92)(SI), Z21, Z10
-	PREFETCHT0 768(R14)
 	VMOVUPS 448(R15), Z21
 	VPSHUFB constant28<>(SB), Z21, Z21
 	VPSRAD $24, Z21, Z21
@@ -23396,7 +22278,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+32)(SI), Z21, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+32)(SI), Z21, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+32)(SI), Z21, Z10
-	PREFETCHT0 832(R14)
 	VPANDD 1408(R15), Z12, Z21
 	VPSLLD $2, Z15, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z21
@@ -23415,7 +22296,10 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+40)(SI), Z21, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+40)(SI), Z21, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+40)(SI), Z21, Z10
-	PREFETCHT0 896(R14)
+	PREFETCHT1 192(R14)
+	PREFETCHT1 192(R14)(DI*1)
+	PREFETCHT1 192(R14)(DI*2)
+	PREFETCHT1 192(R14)(DX*1)
 	VPANDD 1280(R15), Z12, Z21
 	VPSLLD $2, Z13, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z21
@@ -23425,7 +22309,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+44)(SI), Z21, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+44)(SI), Z21, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+44)(SI), Z21, Z10
-	PREFETCHT0 960(R14)
 	VMOVUPS 384(R15), Z21
 	VPSHUFB constant29<>(SB), Z21, Z21
 	VPSRAD $24, Z21, Z21
@@ -23456,7 +22339,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+48)(SI), Z21, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+48)(SI), Z21, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+48)(SI), Z21, Z10
-	PREFETCHT0 1024(R14)
 	VPANDD 1152(R15), Z12, Z21
 	VPSLLD $2, Z20, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z21
@@ -23466,7 +22348,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+52)(SI), Z21, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+52)(SI), Z21, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+52)(SI), Z21, Z10
-	PREFETCHT0 1088(R14)
 	VPANDD 1088(R15), Z12, Z21
 	VPSLLD $2, Z17, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z21
@@ -23476,7 +22357,10 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+56)(SI), Z21, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+56)(SI), Z21, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+56)(SI), Z21, Z10
-	PREFETCHT0 1152(R14)
+	PREFETCHT1 256(R14)
+	PREFETCHT1 256(R14)(DI*1)
+	PREFETCHT1 256(R14)(DI*2)
+	PREFETCHT1 256(R14)(DX*1)
 	VPANDD 1024(R15), Z12, Z21
 	VPSLLD $2, Z14, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z21
@@ -23517,7 +22401,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+96)(SI), Z21, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+96)(SI), Z21, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+96)(SI), Z21, Z10
-	PREFETCHT0 1216(R14)
 	VPSRLD $4, 1408(R15), Z21
 	VPANDD Z12, Z21, Z21
 	VPSRLD $2, Z15, Z22
@@ -23528,7 +22411,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+100)(SI), Z21, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+100)(SI), Z21, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+100)(SI), Z21, Z10
-	PREFETCHT0 1280(R14)
 	VPSRLD $4, 1344(R15), Z21
 	VPANDD Z12, Z21, Z21
 	VPSRLD $2, Z16, Z22
@@ -23539,7 +22421,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+104)(SI), Z21, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+104)(SI), Z21, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+104)(SI), Z21, Z10
-	PREFETCHT0 1344(R14)
 	VPSRLD $4, 1280(R15), Z21
 	VPANDD Z12, Z21, Z21
 	VPSRLD $2, Z13, Z22
@@ -23550,7 +22431,10 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+108)(SI), Z21, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+108)(SI), Z21, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+108)(SI), Z21, Z10
-	PREFETCHT0 1408(R14)
+	PREFETCHT1 320(R14)
+	PREFETCHT1 320(R14)(DI*1)
+	PREFETCHT1 320(R14)(DI*2)
+	PREFETCHT1 320(R14)(DX*1)
 	VMOVUPS 448(R15), Z21
 	VPSHUFB constant29<>(SB), Z21, Z21
 	VPSRAD $24, Z21, Z21
@@ -23582,7 +22466,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+112)(SI), Z21, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+112)(SI), Z21, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+112)(SI), Z21, Z10
-	PREFETCHT0 1472(R14)
 	VPSRLD $4, 1152(R15), Z21
 	VPANDD Z12, Z21, Z21
 	VPSRLD $2, Z20, Z22
@@ -23603,7 +22486,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+120)(SI), Z21, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+120)(SI), Z21, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+120)(SI), Z21, Z10
-	PREFETCHT0 1536(R14)
 	VPSRLD $4, 1024(R15), Z21
 	VPANDD Z12, Z21, Z21
 	VPSRLD $2, Z14, Z22
@@ -23614,7 +22496,10 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+124)(SI), Z21, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+124)(SI), Z21, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+124)(SI), Z21, Z10
-	PREFETCHT0 1600(R14)
+	PREFETCHT1 384(R14)
+	PREFETCHT1 384(R14)(DI*1)
+	PREFETCHT1 384(R14)(DI*2)
+	PREFETCHT1 384(R14)(DX*1)
 	VMOVUPS 448(R15), Z21
 	VPSHUFB constant30<>(SB), Z21, Z21
 	VPSRAD $24, Z21, Z21
@@ -23732,7 +22617,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+128)(SI), Z13, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+128)(SI), Z13, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+128)(SI), Z13, Z10
-	PREFETCHT0 1664(R14)
 	VPANDD 1856(R15), Z12, Z13
 	VPSLLD $4, Z16, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z13
@@ -23742,7 +22626,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+132)(SI), Z13, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+132)(SI), Z13, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+132)(SI), Z13, Z10
-	PREFETCHT0 1728(R14)
 	VPANDD 1792(R15), Z12, Z13
 	VPSLLD $4, Z17, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z13
@@ -23761,7 +22644,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+140)(SI), Z13, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+140)(SI), Z13, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+140)(SI), Z13, Z10
-	PREFETCHT0 1792(R14)
 	VMOVUPS 512(R15), Z13
 	VPSHUFB constant27<>(SB), Z13, Z13
 	VPSRAD $24, Z13, Z13
@@ -23792,7 +22674,10 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+144)(SI), Z13, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+144)(SI), Z13, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+144)(SI), Z13, Z10
-	PREFETCHT0 1856(R14)
+	PREFETCHT1 448(R14)
+	PREFETCHT1 448(R14)(DI*1)
+	PREFETCHT1 448(R14)(DI*2)
+	PREFETCHT1 448(R14)(DX*1)
 	VPANDD 1600(R15), Z12, Z13
 	VPSLLD $4, Z21, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z13
@@ -23802,7 +22687,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+148)(SI), Z13, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+148)(SI), Z13, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+148)(SI), Z13, Z10
-	PREFETCHT0 1920(R14)
 	VPANDD 1536(R15), Z12, Z13
 	VPSLLD $4, Z18, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z13
@@ -23812,7 +22696,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+152)(SI), Z13, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+152)(SI), Z13, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+152)(SI), Z13, Z10
-	PREFETCHT0 1984(R14)
 	VPANDD 1472(R15), Z12, Z13
 	VPSLLD $4, Z15, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z13
@@ -23822,7 +22705,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+156)(SI), Z13, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+156)(SI), Z13, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+156)(SI), Z13, Z10
-	PREFETCHT0 2048(R14)
 	VMOVUPS 512(R15), Z13
 	VPSHUFB constant28<>(SB), Z13, Z13
 	VPSRAD $24, Z13, Z13
@@ -23862,7 +22744,10 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+196)(SI), Z13, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+196)(SI), Z13, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+196)(SI), Z13, Z10
-	PREFETCHT0 2112(R14)
+	PREFETCHT1 512(R14)
+	PREFETCHT1 512(R14)(DI*1)
+	PREFETCHT1 512(R14)(DI*2)
+	PREFETCHT1 512(R14)(DX*1)
 	VPSRLD $4, 1792(R15), Z13
 	VPANDD Z12, Z13, Z13
 	VPTERNLOGD $248, constant18<>(SB), Z17, Z13
@@ -23872,7 +22757,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+200)(SI), Z13, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+200)(SI), Z13, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+200)(SI), Z13, Z10
-	PREFETCHT0 2176(R14)
 	VPSRLD $4, 1728(R15), Z13
 	VPANDD Z12, Z13, Z13
 	VPTERNLOGD $248, constant18<>(SB), Z14, Z13
@@ -23882,7 +22766,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+204)(SI), Z13, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+204)(SI), Z13, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+204)(SI), Z13, Z10
-	PREFETCHT0 2240(R14)
 	VMOVUPS 576(R15), Z13
 	VPSHUFB constant27<>(SB), Z13, Z13
 	VPSRAD $24, Z13, Z13
@@ -23913,7 +22796,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+208)(SI), Z13, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+208)(SI), Z13, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+208)(SI), Z13, Z10
-	PREFETCHT0 2304(R14)
 	VPSRLD $4, 1600(R15), Z13
 	VPANDD Z12, Z13, Z13
 	VPTERNLOGD $248, constant18<>(SB), Z21, Z13
@@ -23923,7 +22805,10 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+212)(SI), Z13, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+212)(SI), Z13, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+212)(SI), Z13, Z10
-	PREFETCHT0 2368(R14)
+	PREFETCHT1 576(R14)
+	PREFETCHT1 576(R14)(DI*1)
+	PREFETCHT1 576(R14)(DI*2)
+	PREFETCHT1 576(R14)(DX*1)
 	VPSRLD $4, 1536(R15), Z13
 	VPANDD Z12, Z13, Z13
 	VPTERNLOGD $248, constant18<>(SB), Z18, Z13
@@ -23942,7 +22827,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+220)(SI), Z13, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+220)(SI), Z13, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+220)(SI), Z13, Z10
-	PREFETCHT0 2432(R14)
 	VMOVUPS 576(R15), Z13
 	VPSHUFB constant28<>(SB), Z13, Z13
 	VPSRAD $24, Z13, Z13
@@ -24020,7 +22904,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+160)(SI), Z13, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+160)(SI), Z13, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+160)(SI), Z13, Z10
-	PREFETCHT0 2496(R14)
 	VPANDD 2304(R15), Z12, Z13
 	VPSLLD $2, Z16, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z13
@@ -24030,7 +22913,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+164)(SI), Z13, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+164)(SI), Z13, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+164)(SI), Z13, Z10
-	PREFETCHT0 2560(R14)
 	VPANDD 2240(R15), Z12, Z13
 	VPSLLD $2, Z17, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z13
@@ -24040,7 +22922,10 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+168)(SI), Z13, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+168)(SI), Z13, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+168)(SI), Z13, Z10
-	PREFETCHT0 2624(R14)
+	PREFETCHT1 640(R14)
+	PREFETCHT1 640(R14)(DI*1)
+	PREFETCHT1 640(R14)(DI*2)
+	PREFETCHT1 640(R14)(DX*1)
 	VPANDD 2176(R15), Z12, Z13
 	VPSLLD $2, Z14, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z13
@@ -24050,7 +22935,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+172)(SI), Z13, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+172)(SI), Z13, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+172)(SI), Z13, Z10
-	PREFETCHT0 2688(R14)
 	VMOVUPS 512(R15), Z13
 	VPSHUFB constant29<>(SB), Z13, Z13
 	VPSRAD $24, Z13, Z13
@@ -24090,7 +22974,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+180)(SI), Z13, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+180)(SI), Z13, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+180)(SI), Z13, Z10
-	PREFETCHT0 2752(R14)
 	VPANDD 1984(R15), Z12, Z13
 	VPSLLD $2, Z18, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z13
@@ -24100,7 +22983,10 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+184)(SI), Z13, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+184)(SI), Z13, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+184)(SI), Z13, Z10
-	PREFETCHT0 2816(R14)
+	PREFETCHT1 704(R14)
+	PREFETCHT1 704(R14)(DI*1)
+	PREFETCHT1 704(R14)(DI*2)
+	PREFETCHT1 704(R14)(DX*1)
 	VPANDD 1920(R15), Z12, Z13
 	VPSLLD $2, Z15, Z22
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z13
@@ -24110,7 +22996,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+188)(SI), Z13, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+188)(SI), Z13, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+188)(SI), Z13, Z10
-	PREFETCHT0 2880(R14)
 	VMOVUPS 512(R15), Z13
 	VPSHUFB constant30<>(SB), Z13, Z13
 	VPSRAD $24, Z13, Z13
@@ -24142,7 +23027,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+224)(SI), Z13, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+224)(SI), Z13, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+224)(SI), Z13, Z10
-	PREFETCHT0 2944(R14)
 	VPSRLD $4, 2304(R15), Z13
 	VPANDD Z12, Z13, Z13
 	VPSRLD $2, Z16, Z22
@@ -24153,7 +23037,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+228)(SI), Z13, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+228)(SI), Z13, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+228)(SI), Z13, Z10
-	PREFETCHT0 3008(R14)
 	VPSRLD $4, 2240(R15), Z13
 	VPANDD Z12, Z13, Z13
 	VPSRLD $2, Z17, Z22
@@ -24174,7 +23057,10 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+236)(SI), Z13, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+236)(SI), Z13, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+236)(SI), Z13, Z10
-	PREFETCHT0 3072(R14)
+	PREFETCHT1 768(R14)
+	PREFETCHT1 768(R14)(DI*1)
+	PREFETCHT1 768(R14)(DI*2)
+	PREFETCHT1 768(R14)(DX*1)
 	VMOVUPS 576(R15), Z13
 	VPSHUFB constant29<>(SB), Z13, Z13
 	VPSRAD $24, Z13, Z13
@@ -24206,7 +23092,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+240)(SI), Z13, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+240)(SI), Z13, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+240)(SI), Z13, Z10
-	PREFETCHT0 3136(R14)
 	VPSRLD $4, 2048(R15), Z13
 	VPANDD Z12, Z13, Z13
 	VPSRLD $2, Z21, Z22
@@ -24217,7 +23102,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+244)(SI), Z13, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+244)(SI), Z13, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+244)(SI), Z13, Z10
-	PREFETCHT0 3200(R14)
 	VPSRLD $4, 1984(R15), Z13
 	VPANDD Z12, Z13, Z13
 	VPSRLD $2, Z18, Z22
@@ -24228,7 +23112,6 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+248)(SI), Z13, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+248)(SI), Z13, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+248)(SI), Z13, Z10
-	PREFETCHT0 3264(R14)
 	VPSRLD $4, 1920(R15), Z13
 	VPANDD Z12, Z13, Z13
 	VPSRLD $2, Z15, Z22
@@ -24239,7 +23122,10 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+252)(SI), Z13, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+252)(SI), Z13, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+252)(SI), Z13, Z10
-	PREFETCHT0 3328(R14)
+	PREFETCHT1 832(R14)
+	PREFETCHT1 832(R14)(DI*1)
+	PREFETCHT1 832(R14)(DI*2)
+	PREFETCHT1 832(R14)(DX*1)
 	VMOVUPS 576(R15), Z13
 	VPSHUFB constant30<>(SB), Z13, Z13
 	VPSRAD $24, Z13, Z13
@@ -24429,11 +23315,12 @@ l2:
 	ADDQ $210, R9
 	ADDQ $210, R10
 	ADDQ $210, R11
-	ADDQ $3360, R14
+	ADDQ $840, R14
 	ADDQ $(6*wideBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Z0
 	VMOVUPS Z0, 0(DI)
 	ADDQ DX, DI
@@ -24469,7 +23356,6 @@ TEXT ·directQ6Kx7AVX512(SB), $2880-8
 	LEAQ (R9)(R12*4), R10
 	LEAQ (R10)(R12*4), R11
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, 0(R15)
 	VMOVUPS Z0, 64(R15)
@@ -24481,6 +23367,7 @@ TEXT ·directQ6Kx7AVX512(SB), $2880-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z0
 	VMOVUPS Z0, 0(R15)
 	ADDQ DX, DI
@@ -24504,6 +23391,8 @@ TEXT ·directQ6Kx7AVX512(SB), $2880-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 192(R8), X14
@@ -24650,7 +23539,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+4)(SI), Z23, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+4)(SI), Z23, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+4)(SI), Z23, Z12
-	PREFETCHT0 0(R14)
 	VPANDD 1024(R15), Z14, Z23
 	VPSLLD $4, Z18, Z24
 	VPTERNLOGD $248, constant18<>(SB), Z24, Z23
@@ -24661,7 +23549,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+8)(SI), Z23, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+8)(SI), Z23, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+8)(SI), Z23, Z12
-	PREFETCHT0 64(R14)
 	VPANDD 960(R15), Z14, Z23
 	VPSLLD $4, Z15, Z24
 	VPTERNLOGD $248, constant18<>(SB), Z24, Z23
@@ -24672,7 +23559,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z23, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+12)(SI), Z23, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+12)(SI), Z23, Z12
-	PREFETCHT0 128(R14)
 	VMOVUPS 448(R15), Z23
 	VPSHUFB constant27<>(SB), Z23, Z23
 	VPSRAD $24, Z23, Z23
@@ -24700,7 +23586,10 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+16)(SI), Z23, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+16)(SI), Z23, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+16)(SI), Z23, Z12
-	PREFETCHT0 192(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VPANDD 832(R15), Z14, Z23
 	VPSLLD $4, Z22, Z24
 	VPTERNLOGD $248, constant18<>(SB), Z24, Z23
@@ -24721,7 +23610,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+24)(SI), Z23, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+24)(SI), Z23, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+24)(SI), Z23, Z12
-	PREFETCHT0 256(R14)
 	VPANDD 704(R15), Z14, Z23
 	VPSLLD $4, Z16, Z24
 	VPTERNLOGD $248, constant18<>(SB), Z24, Z23
@@ -24732,7 +23620,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z23, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z23, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+28)(SI), Z23, Z12
-	PREFETCHT0 320(R14)
 	VMOVUPS 448(R15), Z23
 	VPSHUFB constant28<>(SB), Z23, Z23
 	VPSRAD $24, Z23, Z23
@@ -24767,7 +23654,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+64)(SI), Z23, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+64)(SI), Z23, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+64)(SI), Z23, Z12
-	PREFETCHT0 384(R14)
 	VPSRLD $4, 1088(R15), Z23
 	VPANDD Z14, Z23, Z23
 	VPTERNLOGD $248, constant18<>(SB), Z17, Z23
@@ -24778,7 +23664,10 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+68)(SI), Z23, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+68)(SI), Z23, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+68)(SI), Z23, Z12
-	PREFETCHT0 448(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VPSRLD $4, 1024(R15), Z23
 	VPANDD Z14, Z23, Z23
 	VPTERNLOGD $248, constant18<>(SB), Z18, Z23
@@ -24789,7 +23678,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+72)(SI), Z23, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+72)(SI), Z23, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+72)(SI), Z23, Z12
-	PREFETCHT0 512(R14)
 	VPSRLD $4, 960(R15), Z23
 	VPANDD Z14, Z23, Z23
 	VPTERNLOGD $248, constant18<>(SB), Z15, Z23
@@ -24834,7 +23722,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+80)(SI), Z23, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+80)(SI), Z23, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+80)(SI), Z23, Z12
-	PREFETCHT0 576(R14)
 	VPSRLD $4, 832(R15), Z23
 	VPANDD Z14, Z23, Z23
 	VPTERNLOGD $248, constant18<>(SB), Z22, Z23
@@ -24845,7 +23732,10 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+84)(SI), Z23, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+84)(SI), Z23, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+84)(SI), Z23, Z12
-	PREFETCHT0 640(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 128(R14)(DI*1)
+	PREFETCHT1 128(R14)(DI*2)
+	PREFETCHT1 128(R14)(DX*1)
 	VPSRLD $4, 768(R15), Z23
 	VPANDD Z14, Z23, Z23
 	VPTERNLOGD $248, constant18<>(SB), Z19, Z23
@@ -24856,7 +23746,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+88)(SI), Z23, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+88)(SI), Z23, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+88)(SI), Z23, Z12
-	PREFETCHT0 704(R14)
 	VPSRLD $4, 704(R15), Z23
 	VPANDD Z14, Z23, Z23
 	VPTERNLOGD $248, constant18<>(SB), Z16, Z23
@@ -24867,7 +23756,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+92)(SI), Z23, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+92)(SI), Z23, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+92)(SI), Z23, Z12
-	PREFETCHT0 768(R14)
 	VMOVUPS 512(R15), Z23
 	VPSHUFB constant28<>(SB), Z23, Z23
 	VPSRAD $24, Z23, Z23
@@ -24950,7 +23838,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+32)(SI), Z23, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+32)(SI), Z23, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+32)(SI), Z23, Z12
-	PREFETCHT0 832(R14)
 	VPANDD 1600(R15), Z14, Z23
 	VPSLLD $2, Z17, Z24
 	VPTERNLOGD $248, constant18<>(SB), Z24, Z23
@@ -24971,7 +23858,10 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+40)(SI), Z23, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+40)(SI), Z23, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+40)(SI), Z23, Z12
-	PREFETCHT0 896(R14)
+	PREFETCHT1 192(R14)
+	PREFETCHT1 192(R14)(DI*1)
+	PREFETCHT1 192(R14)(DI*2)
+	PREFETCHT1 192(R14)(DX*1)
 	VPANDD 1472(R15), Z14, Z23
 	VPSLLD $2, Z15, Z24
 	VPTERNLOGD $248, constant18<>(SB), Z24, Z23
@@ -24982,7 +23872,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+44)(SI), Z23, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+44)(SI), Z23, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+44)(SI), Z23, Z12
-	PREFETCHT0 960(R14)
 	VMOVUPS 448(R15), Z23
 	VPSHUFB constant29<>(SB), Z23, Z23
 	VPSRAD $24, Z23, Z23
@@ -25017,7 +23906,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+48)(SI), Z23, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+48)(SI), Z23, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+48)(SI), Z23, Z12
-	PREFETCHT0 1024(R14)
 	VPANDD 1344(R15), Z14, Z23
 	VPSLLD $2, Z22, Z24
 	VPTERNLOGD $248, constant18<>(SB), Z24, Z23
@@ -25028,7 +23916,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+52)(SI), Z23, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+52)(SI), Z23, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+52)(SI), Z23, Z12
-	PREFETCHT0 1088(R14)
 	VPANDD 1280(R15), Z14, Z23
 	VPSLLD $2, Z19, Z24
 	VPTERNLOGD $248, constant18<>(SB), Z24, Z23
@@ -25039,7 +23926,10 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+56)(SI), Z23, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+56)(SI), Z23, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+56)(SI), Z23, Z12
-	PREFETCHT0 1152(R14)
+	PREFETCHT1 256(R14)
+	PREFETCHT1 256(R14)(DI*1)
+	PREFETCHT1 256(R14)(DI*2)
+	PREFETCHT1 256(R14)(DX*1)
 	VPANDD 1216(R15), Z14, Z23
 	VPSLLD $2, Z16, Z24
 	VPTERNLOGD $248, constant18<>(SB), Z24, Z23
@@ -25085,7 +23975,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+96)(SI), Z23, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+96)(SI), Z23, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+96)(SI), Z23, Z12
-	PREFETCHT0 1216(R14)
 	VPSRLD $4, 1600(R15), Z23
 	VPANDD Z14, Z23, Z23
 	VPSRLD $2, Z17, Z24
@@ -25097,7 +23986,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+100)(SI), Z23, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+100)(SI), Z23, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+100)(SI), Z23, Z12
-	PREFETCHT0 1280(R14)
 	VPSRLD $4, 1536(R15), Z23
 	VPANDD Z14, Z23, Z23
 	VPSRLD $2, Z18, Z24
@@ -25109,7 +23997,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+104)(SI), Z23, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+104)(SI), Z23, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+104)(SI), Z23, Z12
-	PREFETCHT0 1344(R14)
 	VPSRLD $4, 1472(R15), Z23
 	VPANDD Z14, Z23, Z23
 	VPSRLD $2, Z15, Z24
@@ -25121,7 +24008,10 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+108)(SI), Z23, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+108)(SI), Z23, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+108)(SI), Z23, Z12
-	PREFETCHT0 1408(R14)
+	PREFETCHT1 320(R14)
+	PREFETCHT1 320(R14)(DI*1)
+	PREFETCHT1 320(R14)(DI*2)
+	PREFETCHT1 320(R14)(DX*1)
 	VMOVUPS 512(R15), Z23
 	VPSHUFB constant29<>(SB), Z23, Z23
 	VPSRAD $24, Z23, Z23
@@ -25157,7 +24047,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+112)(SI), Z23, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+112)(SI), Z23, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+112)(SI), Z23, Z12
-	PREFETCHT0 1472(R14)
 	VPSRLD $4, 1344(R15), Z23
 	VPANDD Z14, Z23, Z23
 	VPSRLD $2, Z22, Z24
@@ -25180,7 +24069,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+120)(SI), Z23, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+120)(SI), Z23, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+120)(SI), Z23, Z12
-	PREFETCHT0 1536(R14)
 	VPSRLD $4, 1216(R15), Z23
 	VPANDD Z14, Z23, Z23
 	VPSRLD $2, Z16, Z24
@@ -25192,7 +24080,10 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+124)(SI), Z23, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+124)(SI), Z23, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+124)(SI), Z23, Z12
-	PREFETCHT0 1600(R14)
+	PREFETCHT1 384(R14)
+	PREFETCHT1 384(R14)(DI*1)
+	PREFETCHT1 384(R14)(DI*2)
+	PREFETCHT1 384(R14)(DX*1)
 	VMOVUPS 512(R15), Z23
 	VPSHUFB constant30<>(SB), Z23, Z23
 	VPSRAD $24, Z23, Z23
@@ -25316,7 +24207,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+128)(SI), Z15, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+128)(SI), Z15, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+128)(SI), Z15, Z12
-	PREFETCHT0 1664(R14)
 	VPANDD 2176(R15), Z14, Z15
 	VPSLLD $4, Z18, Z17
 	VPTERNLOGD $248, constant18<>(SB), Z17, Z15
@@ -25327,7 +24217,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+132)(SI), Z15, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+132)(SI), Z15, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+132)(SI), Z15, Z12
-	PREFETCHT0 1728(R14)
 	VPANDD 2112(R15), Z14, Z15
 	VPSLLD $4, Z19, Z17
 	VPTERNLOGD $248, constant18<>(SB), Z17, Z15
@@ -25348,7 +24237,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+140)(SI), Z15, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+140)(SI), Z15, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+140)(SI), Z15, Z12
-	PREFETCHT0 1792(R14)
 	VMOVUPS 576(R15), Z15
 	VPSHUFB constant27<>(SB), Z15, Z15
 	VPSRAD $24, Z15, Z15
@@ -25383,7 +24271,10 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+144)(SI), Z15, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+144)(SI), Z15, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+144)(SI), Z15, Z12
-	PREFETCHT0 1856(R14)
+	PREFETCHT1 448(R14)
+	PREFETCHT1 448(R14)(DI*1)
+	PREFETCHT1 448(R14)(DI*2)
+	PREFETCHT1 448(R14)(DX*1)
 	VPANDD 1920(R15), Z14, Z15
 	VPSLLD $4, Z23, Z17
 	VPTERNLOGD $248, constant18<>(SB), Z17, Z15
@@ -25394,7 +24285,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+148)(SI), Z15, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+148)(SI), Z15, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+148)(SI), Z15, Z12
-	PREFETCHT0 1920(R14)
 	VPANDD 1856(R15), Z14, Z15
 	VPSLLD $4, Z20, Z17
 	VPTERNLOGD $248, constant18<>(SB), Z17, Z15
@@ -25405,7 +24295,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+152)(SI), Z15, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+152)(SI), Z15, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+152)(SI), Z15, Z12
-	PREFETCHT0 1984(R14)
 	VPANDD 1792(R15), Z14, Z15
 	VPSLLD $4, 1728(R15), Z17
 	VPTERNLOGD $248, constant18<>(SB), Z17, Z15
@@ -25416,7 +24305,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+156)(SI), Z15, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+156)(SI), Z15, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+156)(SI), Z15, Z12
-	PREFETCHT0 2048(R14)
 	VMOVUPS 576(R15), Z15
 	VPSHUFB constant28<>(SB), Z15, Z15
 	VPSRAD $24, Z15, Z15
@@ -25461,7 +24349,10 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+196)(SI), Z15, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+196)(SI), Z15, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+196)(SI), Z15, Z12
-	PREFETCHT0 2112(R14)
+	PREFETCHT1 512(R14)
+	PREFETCHT1 512(R14)(DI*1)
+	PREFETCHT1 512(R14)(DI*2)
+	PREFETCHT1 512(R14)(DX*1)
 	VPSRLD $4, 2112(R15), Z15
 	VPANDD Z14, Z15, Z15
 	VPTERNLOGD $248, constant18<>(SB), Z19, Z15
@@ -25472,7 +24363,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+200)(SI), Z15, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+200)(SI), Z15, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+200)(SI), Z15, Z12
-	PREFETCHT0 2176(R14)
 	VPSRLD $4, 2048(R15), Z15
 	VPANDD Z14, Z15, Z15
 	VPTERNLOGD $248, constant18<>(SB), Z16, Z15
@@ -25483,7 +24373,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+204)(SI), Z15, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+204)(SI), Z15, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+204)(SI), Z15, Z12
-	PREFETCHT0 2240(R14)
 	VMOVUPS 640(R15), Z15
 	VPSHUFB constant27<>(SB), Z15, Z15
 	VPSRAD $24, Z15, Z15
@@ -25518,7 +24407,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+208)(SI), Z15, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+208)(SI), Z15, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+208)(SI), Z15, Z12
-	PREFETCHT0 2304(R14)
 	VPSRLD $4, 1920(R15), Z15
 	VPANDD Z14, Z15, Z15
 	VPTERNLOGD $248, constant18<>(SB), Z23, Z15
@@ -25529,7 +24417,10 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+212)(SI), Z15, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+212)(SI), Z15, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+212)(SI), Z15, Z12
-	PREFETCHT0 2368(R14)
+	PREFETCHT1 576(R14)
+	PREFETCHT1 576(R14)(DI*1)
+	PREFETCHT1 576(R14)(DI*2)
+	PREFETCHT1 576(R14)(DX*1)
 	VPSRLD $4, 1856(R15), Z15
 	VPANDD Z14, Z15, Z15
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z15
@@ -25551,7 +24442,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+220)(SI), Z15, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+220)(SI), Z15, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+220)(SI), Z15, Z12
-	PREFETCHT0 2432(R14)
 	VMOVUPS 640(R15), Z15
 	VPSHUFB constant28<>(SB), Z15, Z15
 	VPSRAD $24, Z15, Z15
@@ -25634,7 +24524,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+160)(SI), Z15, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+160)(SI), Z15, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+160)(SI), Z15, Z12
-	PREFETCHT0 2496(R14)
 	VPANDD 2688(R15), Z14, Z15
 	VPSLLD $2, Z18, Z17
 	VPTERNLOGD $248, constant18<>(SB), Z17, Z15
@@ -25645,7 +24534,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+164)(SI), Z15, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+164)(SI), Z15, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+164)(SI), Z15, Z12
-	PREFETCHT0 2560(R14)
 	VPANDD 2624(R15), Z14, Z15
 	VPSLLD $2, Z19, Z17
 	VPTERNLOGD $248, constant18<>(SB), Z17, Z15
@@ -25656,7 +24544,10 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+168)(SI), Z15, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+168)(SI), Z15, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+168)(SI), Z15, Z12
-	PREFETCHT0 2624(R14)
+	PREFETCHT1 640(R14)
+	PREFETCHT1 640(R14)(DI*1)
+	PREFETCHT1 640(R14)(DI*2)
+	PREFETCHT1 640(R14)(DX*1)
 	VPANDD 2560(R15), Z14, Z15
 	VPSLLD $2, Z16, Z17
 	VPTERNLOGD $248, constant18<>(SB), Z17, Z15
@@ -25667,7 +24558,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+172)(SI), Z15, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+172)(SI), Z15, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+172)(SI), Z15, Z12
-	PREFETCHT0 2688(R14)
 	VMOVUPS 576(R15), Z15
 	VPSHUFB constant29<>(SB), Z15, Z15
 	VPSRAD $24, Z15, Z15
@@ -25712,7 +24602,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+180)(SI), Z15, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+180)(SI), Z15, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+180)(SI), Z15, Z12
-	PREFETCHT0 2752(R14)
 	VPANDD 2368(R15), Z14, Z15
 	VPSLLD $2, Z20, Z17
 	VPTERNLOGD $248, constant18<>(SB), Z17, Z15
@@ -25723,7 +24612,10 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+184)(SI), Z15, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+184)(SI), Z15, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+184)(SI), Z15, Z12
-	PREFETCHT0 2816(R14)
+	PREFETCHT1 704(R14)
+	PREFETCHT1 704(R14)(DI*1)
+	PREFETCHT1 704(R14)(DI*2)
+	PREFETCHT1 704(R14)(DX*1)
 	VPANDD 2304(R15), Z14, Z15
 	VPSLLD $2, 1728(R15), Z17
 	VPTERNLOGD $248, constant18<>(SB), Z17, Z15
@@ -25734,7 +24626,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+188)(SI), Z15, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+188)(SI), Z15, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+188)(SI), Z15, Z12
-	PREFETCHT0 2880(R14)
 	VMOVUPS 576(R15), Z15
 	VPSHUFB constant30<>(SB), Z15, Z15
 	VPSRAD $24, Z15, Z15
@@ -25770,7 +24661,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+224)(SI), Z15, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+224)(SI), Z15, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+224)(SI), Z15, Z12
-	PREFETCHT0 2944(R14)
 	VPSRLD $4, 2688(R15), Z15
 	VPANDD Z14, Z15, Z15
 	VPSRLD $2, Z18, Z17
@@ -25782,7 +24672,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+228)(SI), Z15, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+228)(SI), Z15, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+228)(SI), Z15, Z12
-	PREFETCHT0 3008(R14)
 	VPSRLD $4, 2624(R15), Z15
 	VPANDD Z14, Z15, Z15
 	VPSRLD $2, Z19, Z17
@@ -25805,7 +24694,10 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+236)(SI), Z15, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+236)(SI), Z15, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+236)(SI), Z15, Z12
-	PREFETCHT0 3072(R14)
+	PREFETCHT1 768(R14)
+	PREFETCHT1 768(R14)(DI*1)
+	PREFETCHT1 768(R14)(DI*2)
+	PREFETCHT1 768(R14)(DX*1)
 	VMOVUPS 640(R15), Z15
 	VPSHUFB constant29<>(SB), Z15, Z15
 	VPSRAD $24, Z15, Z15
@@ -25841,7 +24733,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+240)(SI), Z15, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+240)(SI), Z15, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+240)(SI), Z15, Z12
-	PREFETCHT0 3136(R14)
 	VPSRLD $4, 2432(R15), Z15
 	VPANDD Z14, Z15, Z15
 	VPSRLD $2, Z23, Z17
@@ -25853,7 +24744,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+244)(SI), Z15, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+244)(SI), Z15, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+244)(SI), Z15, Z12
-	PREFETCHT0 3200(R14)
 	VPSRLD $4, 2368(R15), Z15
 	VPANDD Z14, Z15, Z15
 	VPSRLD $2, Z20, Z17
@@ -25865,7 +24755,6 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+248)(SI), Z15, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+248)(SI), Z15, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+248)(SI), Z15, Z12
-	PREFETCHT0 3264(R14)
 	VPSRLD $4, 2304(R15), Z15
 	VPANDD Z14, Z15, Z15
 	VPSRLD $2, 1728(R15), Z17
@@ -25877,7 +24766,10 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+252)(SI), Z15, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+252)(SI), Z15, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+252)(SI), Z15, Z12
-	PREFETCHT0 3328(R14)
+	PREFETCHT1 832(R14)
+	PREFETCHT1 832(R14)(DI*1)
+	PREFETCHT1 832(R14)(DI*2)
+	PREFETCHT1 832(R14)(DX*1)
 	VMOVUPS 640(R15), Z15
 	VPSHUFB constant30<>(SB), Z15, Z15
 	VPSRAD $24, Z15, Z15
@@ -26090,11 +24982,12 @@ l2:
 	ADDQ $210, R9
 	ADDQ $210, R10
 	ADDQ $210, R11
-	ADDQ $3360, R14
+	ADDQ $840, R14
 	ADDQ $(7*wideBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Z0
 	VMOVUPS Z0, 0(DI)
 	ADDQ DX, DI
@@ -26133,7 +25026,6 @@ TEXT ·directQ6Kx8AVX512(SB), $3200-8
 	LEAQ (R9)(R12*4), R10
 	LEAQ (R10)(R12*4), R11
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, 0(R15)
 	VMOVUPS Z0, 64(R15)
@@ -26146,6 +25038,7 @@ TEXT ·directQ6Kx8AVX512(SB), $3200-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z0
 	VMOVUPS Z0, 0(R15)
 	ADDQ DX, DI
@@ -26172,6 +25065,8 @@ TEXT ·directQ6Kx8AVX512(SB), $3200-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
 
 l2:
 	VMOVUPS 192(R8), X16
@@ -26323,7 +25218,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+4)(SI), Z18, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+4)(SI), Z18, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+4)(SI), Z18, Z14
-	PREFETCHT0 0(R14)
 	VPANDD 1216(R15), Z16, Z18
 	VPSLLD $4, Z20, Z21
 	VPTERNLOGD $248, constant18<>(SB), Z21, Z18
@@ -26335,7 +25229,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+8)(SI), Z18, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+8)(SI), Z18, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+8)(SI), Z18, Z14
-	PREFETCHT0 64(R14)
 	VPANDD 1152(R15), Z16, Z18
 	VPSLLD $4, Z17, Z21
 	VPTERNLOGD $248, constant18<>(SB), Z21, Z18
@@ -26347,7 +25240,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+12)(SI), Z18, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+12)(SI), Z18, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+12)(SI), Z18, Z14
-	PREFETCHT0 128(R14)
 	VMOVUPS 512(R15), Z18
 	VPSHUFB constant27<>(SB), Z18, Z18
 	VPSRAD $24, Z18, Z18
@@ -26378,7 +25270,10 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+16)(SI), Z18, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+16)(SI), Z18, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+16)(SI), Z18, Z14
-	PREFETCHT0 192(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	VPANDD 1024(R15), Z16, Z18
 	VPSLLD $4, Z24, Z21
 	VPTERNLOGD $248, constant18<>(SB), Z21, Z18
@@ -26401,7 +25296,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+24)(SI), Z18, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+24)(SI), Z18, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+24)(SI), Z18, Z14
-	PREFETCHT0 256(R14)
 	VPANDD 896(R15), Z16, Z18
 	VPSLLD $4, 768(R15), Z21
 	VPTERNLOGD $248, constant18<>(SB), Z21, Z18
@@ -26413,7 +25307,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z18, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+28)(SI), Z18, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+28)(SI), Z18, Z14
-	PREFETCHT0 320(R14)
 	VMOVUPS 512(R15), Z18
 	VPSHUFB constant28<>(SB), Z18, Z18
 	VPSRAD $24, Z18, Z18
@@ -26452,7 +25345,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+64)(SI), Z18, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+64)(SI), Z18, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+64)(SI), Z18, Z14
-	PREFETCHT0 384(R14)
 	VPSRLD $4, 1280(R15), Z18
 	VPANDD Z16, Z18, Z18
 	VPTERNLOGD $248, constant18<>(SB), Z19, Z18
@@ -26464,7 +25356,10 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+68)(SI), Z18, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+68)(SI), Z18, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+68)(SI), Z18, Z14
-	PREFETCHT0 448(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 64(R14)(DI*1)
+	PREFETCHT1 64(R14)(DI*2)
+	PREFETCHT1 64(R14)(DX*1)
 	VPSRLD $4, 1216(R15), Z18
 	VPANDD Z16, Z18, Z18
 	VPTERNLOGD $248, constant18<>(SB), Z20, Z18
@@ -26476,7 +25371,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+72)(SI), Z18, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+72)(SI), Z18, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+72)(SI), Z18, Z14
-	PREFETCHT0 512(R14)
 	VPSRLD $4, 1152(R15), Z18
 	VPANDD Z16, Z18, Z18
 	VPTERNLOGD $248, constant18<>(SB), Z17, Z18
@@ -26526,7 +25420,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+80)(SI), Z18, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+80)(SI), Z18, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+80)(SI), Z18, Z14
-	PREFETCHT0 576(R14)
 	VPSRLD $4, 1024(R15), Z18
 	VPANDD Z16, Z18, Z18
 	VPTERNLOGD $248, constant18<>(SB), Z24, Z18
@@ -26538,7 +25431,10 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+84)(SI), Z18, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+84)(SI), Z18, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+84)(SI), Z18, Z14
-	PREFETCHT0 640(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 128(R14)(DI*1)
+	PREFETCHT1 128(R14)(DI*2)
+	PREFETCHT1 128(R14)(DX*1)
 	VPSRLD $4, 960(R15), Z18
 	VPANDD Z16, Z18, Z18
 	VPSLLD $0, 832(R15), Z21
@@ -26551,7 +25447,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+88)(SI), Z18, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+88)(SI), Z18, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+88)(SI), Z18, Z14
-	PREFETCHT0 704(R14)
 	VPSRLD $4, 896(R15), Z18
 	VPANDD Z16, Z18, Z18
 	VPSLLD $0, 768(R15), Z21
@@ -26564,7 +25459,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+92)(SI), Z18, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+92)(SI), Z18, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+92)(SI), Z18, Z14
-	PREFETCHT0 768(R14)
 	VMOVUPS 576(R15), Z18
 	VPSHUFB constant28<>(SB), Z18, Z18
 	VPSRAD $24, Z18, Z18
@@ -26651,7 +25545,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+32)(SI), Z18, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+32)(SI), Z18, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+32)(SI), Z18, Z14
-	PREFETCHT0 832(R14)
 	VPANDD 1792(R15), Z16, Z18
 	VPSLLD $2, Z19, Z21
 	VPTERNLOGD $248, constant18<>(SB), Z21, Z18
@@ -26674,7 +25567,10 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+40)(SI), Z18, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+40)(SI), Z18, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+40)(SI), Z18, Z14
-	PREFETCHT0 896(R14)
+	PREFETCHT1 192(R14)
+	PREFETCHT1 192(R14)(DI*1)
+	PREFETCHT1 192(R14)(DI*2)
+	PREFETCHT1 192(R14)(DX*1)
 	VPANDD 1664(R15), Z16, Z18
 	VPSLLD $2, Z17, Z21
 	VPTERNLOGD $248, constant18<>(SB), Z21, Z18
@@ -26686,7 +25582,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+44)(SI), Z18, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+44)(SI), Z18, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+44)(SI), Z18, Z14
-	PREFETCHT0 960(R14)
 	VMOVUPS 512(R15), Z18
 	VPSHUFB constant29<>(SB), Z18, Z18
 	VPSRAD $24, Z18, Z18
@@ -26725,7 +25620,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+48)(SI), Z18, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+48)(SI), Z18, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+48)(SI), Z18, Z14
-	PREFETCHT0 1024(R14)
 	VPANDD 1536(R15), Z16, Z18
 	VPSLLD $2, Z24, Z21
 	VPTERNLOGD $248, constant18<>(SB), Z21, Z18
@@ -26737,7 +25631,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+52)(SI), Z18, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+52)(SI), Z18, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+52)(SI), Z18, Z14
-	PREFETCHT0 1088(R14)
 	VPANDD 1472(R15), Z16, Z18
 	VPSLLD $2, 832(R15), Z21
 	VPTERNLOGD $248, constant18<>(SB), Z21, Z18
@@ -26749,7 +25642,10 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+56)(SI), Z18, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+56)(SI), Z18, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+56)(SI), Z18, Z14
-	PREFETCHT0 1152(R14)
+	PREFETCHT1 256(R14)
+	PREFETCHT1 256(R14)(DI*1)
+	PREFETCHT1 256(R14)(DI*2)
+	PREFETCHT1 256(R14)(DX*1)
 	VPANDD 1408(R15), Z16, Z18
 	VPSLLD $2, 768(R15), Z21
 	VPTERNLOGD $248, constant18<>(SB), Z21, Z18
@@ -26800,7 +25696,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+96)(SI), Z18, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+96)(SI), Z18, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+96)(SI), Z18, Z14
-	PREFETCHT0 1216(R14)
 	VPSRLD $4, 1792(R15), Z18
 	VPANDD Z16, Z18, Z18
 	VPSRLD $2, Z19, Z21
@@ -26813,7 +25708,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+100)(SI), Z18, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+100)(SI), Z18, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+100)(SI), Z18, Z14
-	PREFETCHT0 1280(R14)
 	VPSRLD $4, 1728(R15), Z18
 	VPANDD Z16, Z18, Z18
 	VPSRLD $2, Z20, Z21
@@ -26826,7 +25720,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+104)(SI), Z18, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+104)(SI), Z18, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+104)(SI), Z18, Z14
-	PREFETCHT0 1344(R14)
 	VPSRLD $4, 1664(R15), Z18
 	VPANDD Z16, Z18, Z18
 	VPSRLD $2, Z17, Z21
@@ -26839,7 +25732,10 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+108)(SI), Z18, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+108)(SI), Z18, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+108)(SI), Z18, Z14
-	PREFETCHT0 1408(R14)
+	PREFETCHT1 320(R14)
+	PREFETCHT1 320(R14)(DI*1)
+	PREFETCHT1 320(R14)(DI*2)
+	PREFETCHT1 320(R14)(DX*1)
 	VMOVUPS 576(R15), Z18
 	VPSHUFB constant29<>(SB), Z18, Z18
 	VPSRAD $24, Z18, Z18
@@ -26879,7 +25775,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+112)(SI), Z18, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+112)(SI), Z18, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+112)(SI), Z18, Z14
-	PREFETCHT0 1472(R14)
 	VPSRLD $4, 1536(R15), Z18
 	VPANDD Z16, Z18, Z18
 	VPSRLD $2, Z24, Z21
@@ -26904,7 +25799,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+120)(SI), Z18, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+120)(SI), Z18, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+120)(SI), Z18, Z14
-	PREFETCHT0 1536(R14)
 	VPSRLD $4, 1408(R15), Z18
 	VPANDD Z16, Z18, Z18
 	VPSRLD $2, 768(R15), Z21
@@ -26917,7 +25811,10 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+124)(SI), Z18, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+124)(SI), Z18, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+124)(SI), Z18, Z14
-	PREFETCHT0 1600(R14)
+	PREFETCHT1 384(R14)
+	PREFETCHT1 384(R14)(DI*1)
+	PREFETCHT1 384(R14)(DI*2)
+	PREFETCHT1 384(R14)(DX*1)
 	VMOVUPS 576(R15), Z18
 	VPSHUFB constant30<>(SB), Z18, Z18
 	VPSRAD $24, Z18, Z18
@@ -27047,7 +25944,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+128)(SI), Z17, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+128)(SI), Z17, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+128)(SI), Z17, Z14
-	PREFETCHT0 1664(R14)
 	VPANDD 2496(R15), Z16, Z17
 	VPSLLD $4, Z20, Z19
 	VPTERNLOGD $248, constant18<>(SB), Z19, Z17
@@ -27059,7 +25955,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+132)(SI), Z17, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+132)(SI), Z17, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+132)(SI), Z17, Z14
-	PREFETCHT0 1728(R14)
 	VPANDD 2432(R15), Z16, Z17
 	VPSLLD $4, Z21, Z19
 	VPTERNLOGD $248, constant18<>(SB), Z19, Z17
@@ -27082,7 +25977,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+140)(SI), Z17, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+140)(SI), Z17, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+140)(SI), Z17, Z14
-	PREFETCHT0 1792(R14)
 	VMOVUPS 640(R15), Z17
 	VPSHUFB constant27<>(SB), Z17, Z17
 	VPSRAD $24, Z17, Z17
@@ -27121,7 +26015,10 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+144)(SI), Z17, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+144)(SI), Z17, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+144)(SI), Z17, Z14
-	PREFETCHT0 1856(R14)
+	PREFETCHT1 448(R14)
+	PREFETCHT1 448(R14)(DI*1)
+	PREFETCHT1 448(R14)(DI*2)
+	PREFETCHT1 448(R14)(DX*1)
 	VPANDD 2240(R15), Z16, Z17
 	VPSLLD $4, 2048(R15), Z19
 	VPTERNLOGD $248, constant18<>(SB), Z19, Z17
@@ -27133,7 +26030,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+148)(SI), Z17, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+148)(SI), Z17, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+148)(SI), Z17, Z14
-	PREFETCHT0 1920(R14)
 	VPANDD 2176(R15), Z16, Z17
 	VPSLLD $4, 1984(R15), Z19
 	VPTERNLOGD $248, constant18<>(SB), Z19, Z17
@@ -27145,7 +26041,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+152)(SI), Z17, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+152)(SI), Z17, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+152)(SI), Z17, Z14
-	PREFETCHT0 1984(R14)
 	VPANDD 2112(R15), Z16, Z17
 	VPSLLD $4, 1920(R15), Z19
 	VPTERNLOGD $248, constant18<>(SB), Z19, Z17
@@ -27157,7 +26052,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+156)(SI), Z17, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+156)(SI), Z17, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+156)(SI), Z17, Z14
-	PREFETCHT0 2048(R14)
 	VMOVUPS 640(R15), Z17
 	VPSHUFB constant28<>(SB), Z17, Z17
 	VPSRAD $24, Z17, Z17
@@ -27207,7 +26101,10 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+196)(SI), Z17, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+196)(SI), Z17, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+196)(SI), Z17, Z14
-	PREFETCHT0 2112(R14)
+	PREFETCHT1 512(R14)
+	PREFETCHT1 512(R14)(DI*1)
+	PREFETCHT1 512(R14)(DI*2)
+	PREFETCHT1 512(R14)(DX*1)
 	VPSRLD $4, 2432(R15), Z17
 	VPANDD Z16, Z17, Z17
 	VPTERNLOGD $248, constant18<>(SB), Z21, Z17
@@ -27219,7 +26116,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+200)(SI), Z17, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+200)(SI), Z17, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+200)(SI), Z17, Z14
-	PREFETCHT0 2176(R14)
 	VPSRLD $4, 2368(R15), Z17
 	VPANDD Z16, Z17, Z17
 	VPTERNLOGD $248, constant18<>(SB), Z18, Z17
@@ -27231,7 +26127,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+204)(SI), Z17, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+204)(SI), Z17, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+204)(SI), Z17, Z14
-	PREFETCHT0 2240(R14)
 	VMOVUPS 704(R15), Z17
 	VPSHUFB constant27<>(SB), Z17, Z17
 	VPSRAD $24, Z17, Z17
@@ -27270,7 +26165,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+208)(SI), Z17, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+208)(SI), Z17, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+208)(SI), Z17, Z14
-	PREFETCHT0 2304(R14)
 	VPSRLD $4, 2240(R15), Z17
 	VPANDD Z16, Z17, Z17
 	VPSLLD $0, 2048(R15), Z19
@@ -27283,7 +26177,10 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+212)(SI), Z17, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+212)(SI), Z17, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+212)(SI), Z17, Z14
-	PREFETCHT0 2368(R14)
+	PREFETCHT1 576(R14)
+	PREFETCHT1 576(R14)(DI*1)
+	PREFETCHT1 576(R14)(DI*2)
+	PREFETCHT1 576(R14)(DX*1)
 	VPSRLD $4, 2176(R15), Z17
 	VPANDD Z16, Z17, Z17
 	VPSLLD $0, 1984(R15), Z19
@@ -27308,7 +26205,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+220)(SI), Z17, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+220)(SI), Z17, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+220)(SI), Z17, Z14
-	PREFETCHT0 2432(R14)
 	VMOVUPS 704(R15), Z17
 	VPSHUFB constant28<>(SB), Z17, Z17
 	VPSRAD $24, Z17, Z17
@@ -27395,7 +26291,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+160)(SI), Z17, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+160)(SI), Z17, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+160)(SI), Z17, Z14
-	PREFETCHT0 2496(R14)
 	VPANDD 3008(R15), Z16, Z17
 	VPSLLD $2, Z20, Z19
 	VPTERNLOGD $248, constant18<>(SB), Z19, Z17
@@ -27407,7 +26302,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+164)(SI), Z17, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+164)(SI), Z17, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+164)(SI), Z17, Z14
-	PREFETCHT0 2560(R14)
 	VPANDD 2944(R15), Z16, Z17
 	VPSLLD $2, Z21, Z19
 	VPTERNLOGD $248, constant18<>(SB), Z19, Z17
@@ -27419,7 +26313,10 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+168)(SI), Z17, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+168)(SI), Z17, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+168)(SI), Z17, Z14
-	PREFETCHT0 2624(R14)
+	PREFETCHT1 640(R14)
+	PREFETCHT1 640(R14)(DI*1)
+	PREFETCHT1 640(R14)(DI*2)
+	PREFETCHT1 640(R14)(DX*1)
 	VPANDD 2880(R15), Z16, Z17
 	VPSLLD $2, Z18, Z19
 	VPTERNLOGD $248, constant18<>(SB), Z19, Z17
@@ -27431,7 +26328,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+172)(SI), Z17, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+172)(SI), Z17, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+172)(SI), Z17, Z14
-	PREFETCHT0 2688(R14)
 	VMOVUPS 640(R15), Z17
 	VPSHUFB constant29<>(SB), Z17, Z17
 	VPSRAD $24, Z17, Z17
@@ -27481,7 +26377,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+180)(SI), Z17, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+180)(SI), Z17, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+180)(SI), Z17, Z14
-	PREFETCHT0 2752(R14)
 	VPANDD 2688(R15), Z16, Z17
 	VPSLLD $2, 1984(R15), Z19
 	VPTERNLOGD $248, constant18<>(SB), Z19, Z17
@@ -27493,7 +26388,10 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+184)(SI), Z17, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+184)(SI), Z17, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+184)(SI), Z17, Z14
-	PREFETCHT0 2816(R14)
+	PREFETCHT1 704(R14)
+	PREFETCHT1 704(R14)(DI*1)
+	PREFETCHT1 704(R14)(DI*2)
+	PREFETCHT1 704(R14)(DX*1)
 	VPANDD 2624(R15), Z16, Z17
 	VPSLLD $2, 1920(R15), Z19
 	VPTERNLOGD $248, constant18<>(SB), Z19, Z17
@@ -27505,7 +26403,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+188)(SI), Z17, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+188)(SI), Z17, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+188)(SI), Z17, Z14
-	PREFETCHT0 2880(R14)
 	VMOVUPS 640(R15), Z17
 	VPSHUFB constant30<>(SB), Z17, Z17
 	VPSRAD $24, Z17, Z17
@@ -27545,7 +26442,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+224)(SI), Z17, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+224)(SI), Z17, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+224)(SI), Z17, Z14
-	PREFETCHT0 2944(R14)
 	VPSRLD $4, 3008(R15), Z17
 	VPANDD Z16, Z17, Z17
 	VPSRLD $2, Z20, Z19
@@ -27558,7 +26454,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+228)(SI), Z17, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+228)(SI), Z17, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+228)(SI), Z17, Z14
-	PREFETCHT0 3008(R14)
 	VPSRLD $4, 2944(R15), Z17
 	VPANDD Z16, Z17, Z17
 	VPSRLD $2, Z21, Z19
@@ -27583,7 +26478,10 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+236)(SI), Z17, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+236)(SI), Z17, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+236)(SI), Z17, Z14
-	PREFETCHT0 3072(R14)
+	PREFETCHT1 768(R14)
+	PREFETCHT1 768(R14)(DI*1)
+	PREFETCHT1 768(R14)(DI*2)
+	PREFETCHT1 768(R14)(DX*1)
 	VMOVUPS 704(R15), Z17
 	VPSHUFB constant29<>(SB), Z17, Z17
 	VPSRAD $24, Z17, Z17
@@ -27623,7 +26521,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+240)(SI), Z17, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+240)(SI), Z17, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+240)(SI), Z17, Z14
-	PREFETCHT0 3136(R14)
 	VPSRLD $4, 2752(R15), Z17
 	VPANDD Z16, Z17, Z17
 	VPSRLD $2, 2048(R15), Z19
@@ -27636,7 +26533,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+244)(SI), Z17, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+244)(SI), Z17, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+244)(SI), Z17, Z14
-	PREFETCHT0 3200(R14)
 	VPSRLD $4, 2688(R15), Z17
 	VPANDD Z16, Z17, Z17
 	VPSRLD $2, 1984(R15), Z19
@@ -27649,7 +26545,6 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+248)(SI), Z17, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+248)(SI), Z17, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+248)(SI), Z17, Z14
-	PREFETCHT0 3264(R14)
 	VPSRLD $4, 2624(R15), Z17
 	VPANDD Z16, Z17, Z17
 	VPSRLD $2, 1920(R15), Z19
@@ -27662,7 +26557,10 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+252)(SI), Z17, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+252)(SI), Z17, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+252)(SI), Z17, Z14
-	PREFETCHT0 3328(R14)
+	PREFETCHT1 832(R14)
+	PREFETCHT1 832(R14)(DI*1)
+	PREFETCHT1 832(R14)(DI*2)
+	PREFETCHT1 832(R14)(DX*1)
 	VMOVUPS 704(R15), Z17
 	VPSHUFB constant30<>(SB), Z17, Z17
 	VPSRAD $24, Z17, Z17
@@ -27898,11 +26796,12 @@ l2:
 	ADDQ $210, R9
 	ADDQ $210, R10
 	ADDQ $210, R11
-	ADDQ $3360, R14
+	ADDQ $840, R14
 	ADDQ $(8*wideBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Z0
 	VMOVUPS Z0, 0(DI)
 	ADDQ DX, DI
@@ -27944,7 +26843,9 @@ TEXT ·unpackQ6KAVX512(SB), $320-8
 	LEAQ (R9)(R12*4), R10
 	LEAQ (R10)(R12*4), R11
 	MOVQ productArgs_panel(AX), BX
-	MOVQ productArgs_aheadStep(AX), DX
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
+	MOVQ productArgs_aheadStep(AX), SI
 
 l1:
 	VMOVUPS 192(R8), X0
@@ -28068,8 +26969,6 @@ l1:
 	VPSLLD $4, Z4, Z18
 	VPTERNLOGD $248, constant18<>(SB), Z18, Z17
 	VMOVUPS Z17, 128(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPANDD Z9, Z0, Z17
 	VPSLLD $4, Z1, Z18
 	VPTERNLOGD $248, constant18<>(SB), Z18, Z17
@@ -28078,8 +26977,6 @@ l1:
 	VPSHUFB constant27<>(SB), Z17, Z17
 	VPSRAD $24, Z17, Z17
 	VMOVUPS Z17, 256(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPANDD Z15, Z0, Z17
 	VPSLLD $4, Z7, Z18
 	VPTERNLOGD $248, constant18<>(SB), Z18, Z17
@@ -28092,8 +26989,6 @@ l1:
 	VPSLLD $4, Z5, Z18
 	VPTERNLOGD $248, constant18<>(SB), Z18, Z17
 	VMOVUPS Z17, 448(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPANDD Z10, Z0, Z17
 	VPSLLD $4, Z2, Z18
 	VPTERNLOGD $248, constant18<>(SB), Z18, Z17
@@ -28102,8 +26997,11 @@ l1:
 	VPSHUFB constant28<>(SB), Z17, Z17
 	VPSRAD $24, Z17, Z17
 	VMOVUPS Z17, 576(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ SI, R14
 	VPSRLD $4, Z14, Z17
 	VPANDD Z0, Z17, Z17
 	VPTERNLOGD $248, constant18<>(SB), Z6, Z17
@@ -28112,8 +27010,6 @@ l1:
 	VPANDD Z0, Z17, Z17
 	VPTERNLOGD $248, constant18<>(SB), Z3, Z17
 	VMOVUPS Z17, 704(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPSRLD $4, Z12, Z17
 	VPANDD Z0, Z17, Z17
 	VPTERNLOGD $248, constant18<>(SB), Z4, Z17
@@ -28126,8 +27022,6 @@ l1:
 	VPSHUFB constant27<>(SB), Z17, Z17
 	VPSRAD $24, Z17, Z17
 	VMOVUPS Z17, 896(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPSRLD $4, Z15, Z17
 	VPANDD Z0, Z17, Z17
 	VPTERNLOGD $248, constant18<>(SB), Z7, Z17
@@ -28136,8 +27030,6 @@ l1:
 	VPANDD Z0, Z17, Z17
 	VPTERNLOGD $248, constant18<>(SB), Z8, Z17
 	VMOVUPS Z17, 1024(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPSRLD $4, Z13, Z17
 	VPANDD Z0, Z17, Z17
 	VPTERNLOGD $248, constant18<>(SB), Z5, Z17
@@ -28146,8 +27038,11 @@ l1:
 	VPANDD Z0, Z17, Z17
 	VPTERNLOGD $248, constant18<>(SB), Z2, Z17
 	VMOVUPS Z17, 1152(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ SI, R14
 	VMOVUPS 64(R15), Z17
 	VPSHUFB constant28<>(SB), Z17, Z17
 	VPSRAD $24, Z17, Z17
@@ -28200,8 +27095,6 @@ l1:
 	VPSLLD $2, Z3, Z18
 	VPTERNLOGD $248, constant18<>(SB), Z18, Z9
 	VMOVUPS Z9, 1344(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPANDD Z13, Z0, Z9
 	VPSLLD $2, Z4, Z18
 	VPTERNLOGD $248, constant18<>(SB), Z18, Z9
@@ -28210,8 +27103,6 @@ l1:
 	VPSLLD $2, Z1, Z18
 	VPTERNLOGD $248, constant18<>(SB), Z18, Z9
 	VMOVUPS Z9, 1472(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VMOVUPS 0(R15), Z9
 	VPSHUFB constant29<>(SB), Z9, Z9
 	VPSRAD $24, Z9, Z9
@@ -28224,18 +27115,19 @@ l1:
 	VPSLLD $2, Z8, Z18
 	VPTERNLOGD $248, constant18<>(SB), Z18, Z9
 	VMOVUPS Z9, 1664(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPANDD Z14, Z0, Z9
 	VPSLLD $2, Z5, Z18
 	VPTERNLOGD $248, constant18<>(SB), Z18, Z9
 	VMOVUPS Z9, 1728(BX)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ SI, R14
 	VPANDD Z11, Z0, Z9
 	VPSLLD $2, Z2, Z18
 	VPTERNLOGD $248, constant18<>(SB), Z18, Z9
 	VMOVUPS Z9, 1792(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VMOVUPS 0(R15), Z9
 	VPSHUFB constant30<>(SB), Z9, Z9
 	VPSRAD $24, Z9, Z9
@@ -28245,8 +27137,6 @@ l1:
 	VPSRLD $2, Z6, Z18
 	VPTERNLOGD $248, constant18<>(SB), Z18, Z9
 	VMOVUPS Z9, 1920(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPSRLD $4, Z12, Z9
 	VPANDD Z0, Z9, Z9
 	VPSRLD $2, Z3, Z18
@@ -28262,8 +27152,6 @@ l1:
 	VPSRLD $2, Z1, Z18
 	VPTERNLOGD $248, constant18<>(SB), Z18, Z9
 	VMOVUPS Z9, 2112(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VMOVUPS 64(R15), Z9
 	VPSHUFB constant29<>(SB), Z9, Z9
 	VPSRAD $24, Z9, Z9
@@ -28273,20 +27161,21 @@ l1:
 	VPSRLD $2, Z7, Z18
 	VPTERNLOGD $248, constant18<>(SB), Z18, Z9
 	VMOVUPS Z9, 2240(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPSRLD $4, Z17, Z9
 	VPANDD Z0, Z9, Z9
 	VPSRLD $2, Z8, Z18
 	VPTERNLOGD $248, constant18<>(SB), Z18, Z9
 	VMOVUPS Z9, 2304(BX)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ SI, R14
 	VPSRLD $4, Z14, Z9
 	VPANDD Z0, Z9, Z9
 	VPSRLD $2, Z5, Z18
 	VPTERNLOGD $248, constant18<>(SB), Z18, Z9
 	VMOVUPS Z9, 2368(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPSRLD $4, Z11, Z9
 	VPANDD Z0, Z9, Z9
 	VPSRLD $2, Z2, Z18
@@ -28380,8 +27269,6 @@ l1:
 	VPSLLD $4, Z7, Z18
 	VPTERNLOGD $248, constant18<>(SB), Z18, Z1
 	VMOVUPS Z1, 2560(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPANDD Z12, Z0, Z1
 	VPSLLD $4, Z4, Z18
 	VPTERNLOGD $248, constant18<>(SB), Z18, Z1
@@ -28390,8 +27277,6 @@ l1:
 	VPSLLD $4, Z5, Z18
 	VPTERNLOGD $248, constant18<>(SB), Z18, Z1
 	VMOVUPS Z1, 2688(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPANDD Z10, Z0, Z1
 	VPSLLD $4, Z2, Z18
 	VPTERNLOGD $248, constant18<>(SB), Z18, Z1
@@ -28404,8 +27289,11 @@ l1:
 	VPSLLD $4, Z8, Z18
 	VPTERNLOGD $248, constant18<>(SB), Z18, Z1
 	VMOVUPS Z1, 2880(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ SI, R14
 	VPANDD Z17, Z0, Z1
 	VPSLLD $4, Z9, Z18
 	VPTERNLOGD $248, constant18<>(SB), Z18, Z1
@@ -28414,8 +27302,6 @@ l1:
 	VPSLLD $4, Z6, Z18
 	VPTERNLOGD $248, constant18<>(SB), Z18, Z1
 	VMOVUPS Z1, 3008(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPANDD Z11, Z0, Z1
 	VPSLLD $4, Z3, Z18
 	VPTERNLOGD $248, constant18<>(SB), Z18, Z1
@@ -28424,8 +27310,6 @@ l1:
 	VPSHUFB constant28<>(SB), Z1, Z1
 	VPSRAD $24, Z1, Z1
 	VMOVUPS Z1, 3136(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPSRLD $4, Z15, Z1
 	VPANDD Z0, Z1, Z1
 	VPTERNLOGD $248, constant18<>(SB), Z7, Z1
@@ -28438,8 +27322,6 @@ l1:
 	VPANDD Z0, Z1, Z1
 	VPTERNLOGD $248, constant18<>(SB), Z5, Z1
 	VMOVUPS Z1, 3328(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPSRLD $4, Z10, Z1
 	VPANDD Z0, Z1, Z1
 	VPTERNLOGD $248, constant18<>(SB), Z2, Z1
@@ -28448,8 +27330,11 @@ l1:
 	VPSHUFB constant27<>(SB), Z1, Z1
 	VPSRAD $24, Z1, Z1
 	VMOVUPS Z1, 3456(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ SI, R14
 	VPSRLD $4, Z16, Z1
 	VPANDD Z0, Z1, Z1
 	VPTERNLOGD $248, constant18<>(SB), Z8, Z1
@@ -28458,8 +27343,6 @@ l1:
 	VPANDD Z0, Z1, Z1
 	VPTERNLOGD $248, constant18<>(SB), Z9, Z1
 	VMOVUPS Z1, 3584(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPSRLD $4, Z14, Z1
 	VPANDD Z0, Z1, Z1
 	VPTERNLOGD $248, constant18<>(SB), Z6, Z1
@@ -28472,8 +27355,6 @@ l1:
 	VPSHUFB constant28<>(SB), Z1, Z1
 	VPSRAD $24, Z1, Z1
 	VMOVUPS Z1, 3776(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VMOVUPS 96(R8), Y1
 	VINSERTI64X4 $1, 96(R9), Z1, Z1
 	VMOVUPS 96(R8)(R12*1), Y10
@@ -28522,8 +27403,6 @@ l1:
 	VPSLLD $2, Z4, Z18
 	VPTERNLOGD $248, constant18<>(SB), Z18, Z1
 	VMOVUPS Z1, 3904(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
 	VPANDD Z13, Z0, Z1
 	VPSLLD $2, Z5, Z18
 	VPTERNLOGD $248, constant18<>(SB), Z18, Z1
@@ -28532,8 +27411,11 @@ l1:
 	VPSLLD $2, Z2, Z18
 	VPTERNLOGD $248, constant18<>(SB), Z18, Z1
 	VMOVUPS Z1, 4032(BX)
-	PREFETCHT0 0(R14)
-	ADDQ DX, R14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ SI, R14
 	VMOVUPS 128(R15), Z1
 	VPSHUFB constant29<>(SB), Z1, Z1
 	VPSRAD $24, Z1, Z1
@@ -28677,9 +27559,7 @@ TEXT ·tileQ6Kx4AVX512(SB), $576-8
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
 	MOVQ productArgs_panel(AX), BX
-	MOVQ productArgs_aheadStep(AX), R8
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, 0(R15)
 	VMOVUPS Z0, 64(R15)
@@ -28692,6 +27572,7 @@ TEXT ·tileQ6Kx4AVX512(SB), $576-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z0
 	VMOVUPS Z0, 0(R15)
 	VMOVUPS 64(DI), Z2
@@ -28714,6 +27595,9 @@ TEXT ·tileQ6Kx4AVX512(SB), $576-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
+	MOVQ productArgs_aheadStep(AX), R8
 
 l2:
 	VMOVUPS 0(BX), Z16
@@ -28726,66 +27610,44 @@ l2:
 	VPXORD X10, X10, X10
 	VPXORD X12, X12, X12
 	VPXORD X14, X14, X14
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+0)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+0)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z17, Z14
 	VMOVUPS 64(BX), Z16
 	VMOVUPS 5760(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+4)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+4)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z17, Z14
 	VMOVUPS 128(BX), Z16
 	VMOVUPS 5824(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+8)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+8)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z17, Z14
 	VMOVUPS 192(BX), Z16
 	VMOVUPS 5888(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+12)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+12)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z17, Z14
 	VMOVUPS 256(BX), Z16
 	VMOVUPS 5952(BX), Z17
 	VPMULLD Z16, Z0, Z1
@@ -28806,66 +27668,49 @@ l2:
 	VPXORD X10, X10, X10
 	VPXORD X12, X12, X12
 	VPXORD X14, X14, X14
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+16)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+16)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z17, Z14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 384(BX), Z16
 	VMOVUPS 6080(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+20)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+20)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z17, Z14
 	VMOVUPS 448(BX), Z16
 	VMOVUPS 6144(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+24)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+24)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z17, Z14
 	VMOVUPS 512(BX), Z16
 	VMOVUPS 6208(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+28)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+28)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+28)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z17, Z14
 	VMOVUPS 576(BX), Z16
 	VMOVUPS 6272(BX), Z17
 	VPMULLD Z16, Z0, Z18
@@ -28894,66 +27739,49 @@ l2:
 	VPXORD X10, X10, X10
 	VPXORD X12, X12, X12
 	VPXORD X14, X14, X14
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+64)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+64)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+64)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+64)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+64)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+64)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+64)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+64)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+64)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+64)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+64)(SI), Z17, Z14
 	VMOVUPS 704(BX), Z16
 	VMOVUPS 6400(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+68)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+68)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+68)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+68)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+68)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+68)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+68)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+68)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+68)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+68)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+68)(SI), Z17, Z14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 768(BX), Z16
 	VMOVUPS 6464(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+72)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+72)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+72)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+72)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+72)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+72)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+72)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+72)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+72)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+72)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+72)(SI), Z17, Z14
 	VMOVUPS 832(BX), Z16
 	VMOVUPS 6528(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+76)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+76)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+76)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+76)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+76)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+76)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+76)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+76)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+76)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+76)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+76)(SI), Z17, Z14
 	VMOVUPS 896(BX), Z16
 	VMOVUPS 6592(BX), Z17
 	VPMULLD Z16, Z0, Z18
@@ -28982,68 +27810,49 @@ l2:
 	VPXORD X10, X10, X10
 	VPXORD X12, X12, X12
 	VPXORD X14, X14, X14
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+80)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+80)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+80)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+80)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+80)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+80)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+80)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+80)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+80)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+80)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+80)(SI), Z17, Z14
 	VMOVUPS 1024(BX), Z16
 	VMOVUPS 6720(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+84)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+84)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+84)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+84)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+84)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+84)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+84)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+84)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+84)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+84)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+84)(SI), Z17, Z14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 1088(BX), Z16
 	VMOVUPS 6784(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+88)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+88)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+88)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+88)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+88)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+88)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+88)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+88)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+88)(SI), Z17, Z14
 	VMOVUPS 1152(BX), Z16
 	VMOVUPS 6848(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+92)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+92)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+92)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+92)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+92)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+92)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+92)(SI), Z17, Z14
 	VMOVUPS 1216(BX), Z16
 	VMOVUPS 6912(BX), Z17
 	VPMULLD Z16, Z0, Z18
@@ -29072,66 +27881,49 @@ l2:
 	VPXORD X10, X10, X10
 	VPXORD X12, X12, X12
 	VPXORD X14, X14, X14
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+32)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+32)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+32)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+32)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+32)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+32)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+32)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+32)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+32)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+32)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+32)(SI), Z17, Z14
 	VMOVUPS 1344(BX), Z16
 	VMOVUPS 7040(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+36)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+36)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+36)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+36)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+36)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+36)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+36)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+36)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+36)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+36)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+36)(SI), Z17, Z14
 	VMOVUPS 1408(BX), Z16
 	VMOVUPS 7104(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+40)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+40)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+40)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+40)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+40)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+40)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+40)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+40)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+40)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+40)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+40)(SI), Z17, Z14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 1472(BX), Z16
 	VMOVUPS 7168(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+44)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+44)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+44)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+44)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+44)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+44)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+44)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+44)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+44)(SI), Z17, Z14
 	VMOVUPS 1536(BX), Z16
 	VMOVUPS 7232(BX), Z17
 	VPMULLD Z16, Z0, Z18
@@ -29160,66 +27952,49 @@ l2:
 	VPXORD X10, X10, X10
 	VPXORD X12, X12, X12
 	VPXORD X14, X14, X14
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+48)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+48)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+48)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+48)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+48)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+48)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+48)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+48)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+48)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+48)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+48)(SI), Z17, Z14
 	VMOVUPS 1664(BX), Z16
 	VMOVUPS 7360(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+52)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+52)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+52)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+52)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+52)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+52)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+52)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+52)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+52)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+52)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+52)(SI), Z17, Z14
 	VMOVUPS 1728(BX), Z16
 	VMOVUPS 7424(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+56)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+56)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+56)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+56)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+56)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+56)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+56)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+56)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+56)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+56)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+56)(SI), Z17, Z14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 1792(BX), Z16
 	VMOVUPS 7488(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+60)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+60)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+60)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+60)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+60)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+60)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+60)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+60)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+60)(SI), Z17, Z14
 	VMOVUPS 1856(BX), Z16
 	VMOVUPS 7552(BX), Z17
 	VPMULLD Z16, Z0, Z18
@@ -29248,67 +28023,48 @@ l2:
 	VPXORD X10, X10, X10
 	VPXORD X12, X12, X12
 	VPXORD X14, X14, X14
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+96)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+96)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+96)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+96)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+96)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+96)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+96)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+96)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+96)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+96)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+96)(SI), Z17, Z14
 	VMOVUPS 1984(BX), Z16
 	VMOVUPS 7680(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+100)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+100)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+100)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+100)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+100)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+100)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+100)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+100)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+100)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+100)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+100)(SI), Z17, Z14
 	VMOVUPS 2048(BX), Z16
 	VMOVUPS 7744(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+104)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+104)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+104)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+104)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+104)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+104)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+104)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+104)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+104)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+104)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+104)(SI), Z17, Z14
 	VMOVUPS 2112(BX), Z16
 	VMOVUPS 7808(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+108)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+108)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+108)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+108)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+108)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+108)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+108)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+108)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+108)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+108)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+108)(SI), Z17, Z14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 2176(BX), Z16
 	VMOVUPS 7872(BX), Z17
@@ -29338,65 +28094,48 @@ l2:
 	VPXORD X10, X10, X10
 	VPXORD X12, X12, X12
 	VPXORD X14, X14, X14
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+112)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+112)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+112)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+112)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+112)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+112)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+112)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+112)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+112)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+112)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+112)(SI), Z17, Z14
 	VMOVUPS 2304(BX), Z16
 	VMOVUPS 8000(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+116)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+116)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+116)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+116)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+116)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+116)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+116)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+116)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+116)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+116)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+116)(SI), Z17, Z14
 	VMOVUPS 2368(BX), Z16
 	VMOVUPS 8064(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+120)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+120)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+120)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+120)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+120)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+120)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+120)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+120)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+120)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+120)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+120)(SI), Z17, Z14
 	VMOVUPS 2432(BX), Z16
 	VMOVUPS 8128(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+124)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+124)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+124)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+124)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+124)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+124)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+124)(SI), Z17, Z14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 2496(BX), Z16
 	VMOVUPS 8192(BX), Z17
@@ -29426,66 +28165,44 @@ l2:
 	VPXORD X10, X10, X10
 	VPXORD X12, X12, X12
 	VPXORD X14, X14, X14
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+128)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+128)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+128)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+128)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+128)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+128)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+128)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+128)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+128)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+128)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+128)(SI), Z17, Z14
 	VMOVUPS 2624(BX), Z16
 	VMOVUPS 8320(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+132)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+132)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+132)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+132)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+132)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+132)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+132)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+132)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+132)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+132)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+132)(SI), Z17, Z14
 	VMOVUPS 2688(BX), Z16
 	VMOVUPS 8384(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+136)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+136)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+136)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+136)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+136)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+136)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+136)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+136)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+136)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+136)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+136)(SI), Z17, Z14
 	VMOVUPS 2752(BX), Z16
 	VMOVUPS 8448(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+140)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+140)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+140)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+140)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+140)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+140)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+140)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+140)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+140)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+140)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+140)(SI), Z17, Z14
 	VMOVUPS 2816(BX), Z16
 	VMOVUPS 8512(BX), Z17
 	VPMULLD Z16, Z0, Z18
@@ -29514,68 +28231,49 @@ l2:
 	VPXORD X10, X10, X10
 	VPXORD X12, X12, X12
 	VPXORD X14, X14, X14
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+144)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+144)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+144)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+144)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+144)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+144)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+144)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+144)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+144)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+144)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+144)(SI), Z17, Z14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 2944(BX), Z16
 	VMOVUPS 8640(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+148)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+148)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+148)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+148)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+148)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+148)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+148)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+148)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+148)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+148)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+148)(SI), Z17, Z14
 	VMOVUPS 3008(BX), Z16
 	VMOVUPS 8704(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+152)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+152)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+152)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+152)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+152)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+152)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+152)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+152)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+152)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+152)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+152)(SI), Z17, Z14
 	VMOVUPS 3072(BX), Z16
 	VMOVUPS 8768(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+156)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+156)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+156)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+156)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+156)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+156)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+156)(SI), Z17, Z14
 	VMOVUPS 3136(BX), Z16
 	VMOVUPS 8832(BX), Z17
 	VPMULLD Z16, Z0, Z18
@@ -29604,66 +28302,49 @@ l2:
 	VPXORD X10, X10, X10
 	VPXORD X12, X12, X12
 	VPXORD X14, X14, X14
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+192)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+192)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+192)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+192)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+192)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+192)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+192)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+192)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+192)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+192)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+192)(SI), Z17, Z14
 	VMOVUPS 3264(BX), Z16
 	VMOVUPS 8960(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+196)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+196)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+196)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+196)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+196)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+196)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+196)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+196)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+196)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+196)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+196)(SI), Z17, Z14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 3328(BX), Z16
 	VMOVUPS 9024(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+200)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+200)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+200)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+200)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+200)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+200)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+200)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+200)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+200)(SI), Z17, Z14
 	VMOVUPS 3392(BX), Z16
 	VMOVUPS 9088(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+204)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+204)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+204)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+204)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+204)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+204)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+204)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+204)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+204)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+204)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+204)(SI), Z17, Z14
 	VMOVUPS 3456(BX), Z16
 	VMOVUPS 9152(BX), Z17
 	VPMULLD Z16, Z0, Z18
@@ -29692,66 +28373,49 @@ l2:
 	VPXORD X10, X10, X10
 	VPXORD X12, X12, X12
 	VPXORD X14, X14, X14
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+208)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+208)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+208)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+208)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+208)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+208)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+208)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+208)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+208)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+208)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+208)(SI), Z17, Z14
 	VMOVUPS 3584(BX), Z16
 	VMOVUPS 9280(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+212)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+212)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+212)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+212)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+212)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+212)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+212)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+212)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+212)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+212)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+212)(SI), Z17, Z14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 3648(BX), Z16
 	VMOVUPS 9344(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+216)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+216)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+216)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+216)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+216)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+216)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+216)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+216)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+216)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+216)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+216)(SI), Z17, Z14
 	VMOVUPS 3712(BX), Z16
 	VMOVUPS 9408(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+220)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+220)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+220)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+220)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+220)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+220)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+220)(SI), Z17, Z14
 	VMOVUPS 3776(BX), Z16
 	VMOVUPS 9472(BX), Z17
 	VPMULLD Z16, Z0, Z18
@@ -29780,68 +28444,49 @@ l2:
 	VPXORD X10, X10, X10
 	VPXORD X12, X12, X12
 	VPXORD X14, X14, X14
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+160)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+160)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+160)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+160)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+160)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+160)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+160)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+160)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+160)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+160)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+160)(SI), Z17, Z14
 	VMOVUPS 3904(BX), Z16
 	VMOVUPS 9600(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+164)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+164)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+164)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+164)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+164)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+164)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+164)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+164)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+164)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+164)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+164)(SI), Z17, Z14
 	VMOVUPS 3968(BX), Z16
 	VMOVUPS 9664(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+168)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+168)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+168)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+168)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+168)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+168)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+168)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+168)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+168)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+168)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+168)(SI), Z17, Z14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 4032(BX), Z16
 	VMOVUPS 9728(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+172)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+172)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+172)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+172)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+172)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+172)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+172)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+172)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+172)(SI), Z17, Z14
 	VMOVUPS 4096(BX), Z16
 	VMOVUPS 9792(BX), Z17
 	VPMULLD Z16, Z0, Z18
@@ -29870,66 +28515,49 @@ l2:
 	VPXORD X10, X10, X10
 	VPXORD X12, X12, X12
 	VPXORD X14, X14, X14
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+176)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+176)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+176)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+176)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+176)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+176)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+176)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+176)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+176)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+176)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+176)(SI), Z17, Z14
 	VMOVUPS 4224(BX), Z16
 	VMOVUPS 9920(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+180)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+180)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+180)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+180)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+180)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+180)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+180)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+180)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+180)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+180)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+180)(SI), Z17, Z14
 	VMOVUPS 4288(BX), Z16
 	VMOVUPS 9984(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+184)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+184)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+184)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+184)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+184)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+184)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+184)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+184)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+184)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+184)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+184)(SI), Z17, Z14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 4352(BX), Z16
 	VMOVUPS 10048(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+188)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+188)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+188)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+188)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+188)(SI), Z17, Z14
 	VMOVUPS 4416(BX), Z16
 	VMOVUPS 10112(BX), Z17
 	VPMULLD Z16, Z0, Z18
@@ -29958,65 +28586,48 @@ l2:
 	VPXORD X10, X10, X10
 	VPXORD X12, X12, X12
 	VPXORD X14, X14, X14
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+224)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+224)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+224)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+224)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+224)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+224)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+224)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+224)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+224)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+224)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+224)(SI), Z17, Z14
 	VMOVUPS 4544(BX), Z16
 	VMOVUPS 10240(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+228)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+228)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+228)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+228)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+228)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+228)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+228)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+228)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+228)(SI), Z17, Z14
 	VMOVUPS 4608(BX), Z16
 	VMOVUPS 10304(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+232)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+232)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+232)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+232)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+232)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+232)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+232)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+232)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+232)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+232)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+232)(SI), Z17, Z14
 	VMOVUPS 4672(BX), Z16
 	VMOVUPS 10368(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+236)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+236)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+236)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+236)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+236)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+236)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+236)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+236)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+236)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+236)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+236)(SI), Z17, Z14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 4736(BX), Z16
 	VMOVUPS 10432(BX), Z17
@@ -30046,67 +28657,48 @@ l2:
 	VPXORD X10, X10, X10
 	VPXORD X12, X12, X12
 	VPXORD X14, X14, X14
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+240)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+240)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+240)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+240)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+240)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+240)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+240)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+240)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+240)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+240)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+240)(SI), Z17, Z14
 	VMOVUPS 4864(BX), Z16
 	VMOVUPS 10560(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+244)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+244)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+244)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+244)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+244)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+244)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+244)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+244)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+244)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+244)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+244)(SI), Z17, Z14
 	VMOVUPS 4928(BX), Z16
 	VMOVUPS 10624(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+248)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+248)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+248)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+248)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+248)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+248)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+248)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+248)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+248)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+248)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+248)(SI), Z17, Z14
 	VMOVUPS 4992(BX), Z16
 	VMOVUPS 10688(BX), Z17
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Z18
-	VPDPBUSD Z18, Z16, Z0
-	VPDPBUSD Z18, Z17, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+252)(SI), Z18
-	VPDPBUSD Z18, Z16, Z4
-	VPDPBUSD Z18, Z17, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+252)(SI), Z18
-	VPDPBUSD Z18, Z16, Z8
-	VPDPBUSD Z18, Z17, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+252)(SI), Z18
-	VPDPBUSD Z18, Z16, Z12
-	VPDPBUSD Z18, Z17, Z14
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z16, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z17, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+252)(SI), Z16, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+252)(SI), Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+252)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+252)(SI), Z17, Z14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 5056(BX), Z16
 	VMOVUPS 10752(BX), Z17
@@ -30281,6 +28873,7 @@ l2:
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Z0
 	VMOVUPS Z0, 0(DI)
 	VMOVUPS 64(R15), Z2
@@ -30312,9 +28905,7 @@ TEXT ·tileQ6Kx5AVX512(SB), $704-8
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
 	MOVQ productArgs_panel(AX), BX
-	MOVQ productArgs_aheadStep(AX), R8
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, 0(R15)
 	VMOVUPS Z0, 64(R15)
@@ -30329,6 +28920,7 @@ TEXT ·tileQ6Kx5AVX512(SB), $704-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z0
 	VMOVUPS Z0, 0(R15)
 	VMOVUPS 64(DI), Z2
@@ -30356,6 +28948,9 @@ TEXT ·tileQ6Kx5AVX512(SB), $704-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
+	MOVQ productArgs_aheadStep(AX), R8
 
 l2:
 	VMOVUPS 0(BX), Z20
@@ -30370,78 +28965,52 @@ l2:
 	VPXORD X14, X14, X14
 	VPXORD X16, X16, X16
 	VPXORD X18, X18, X18
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+0)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+0)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+0)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+0)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+0)(SI), Z21, Z18
 	VMOVUPS 64(BX), Z20
 	VMOVUPS 5760(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+4)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+4)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+4)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+4)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+4)(SI), Z21, Z18
 	VMOVUPS 128(BX), Z20
 	VMOVUPS 5824(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+8)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+8)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+8)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+8)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+8)(SI), Z21, Z18
 	VMOVUPS 192(BX), Z20
 	VMOVUPS 5888(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+12)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+12)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+12)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z21, Z18
 	VMOVUPS 256(BX), Z20
 	VMOVUPS 5952(BX), Z21
 	VPMULLD Z20, Z0, Z1
@@ -30466,78 +29035,57 @@ l2:
 	VPXORD X14, X14, X14
 	VPXORD X16, X16, X16
 	VPXORD X18, X18, X18
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+16)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+16)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+16)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+16)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+16)(SI), Z21, Z18
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 384(BX), Z20
 	VMOVUPS 6080(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+20)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+20)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+20)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+20)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+20)(SI), Z21, Z18
 	VMOVUPS 448(BX), Z20
 	VMOVUPS 6144(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+24)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+24)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+24)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+24)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+24)(SI), Z21, Z18
 	VMOVUPS 512(BX), Z20
 	VMOVUPS 6208(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+28)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+28)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+28)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+28)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z21, Z18
 	VMOVUPS 576(BX), Z20
 	VMOVUPS 6272(BX), Z21
 	VPMULLD Z20, Z0, Z22
@@ -30572,78 +29120,57 @@ l2:
 	VPXORD X14, X14, X14
 	VPXORD X16, X16, X16
 	VPXORD X18, X18, X18
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+64)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+64)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+64)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+64)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+64)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+64)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+64)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+64)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+64)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+64)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+64)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+64)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+64)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+64)(SI), Z21, Z18
 	VMOVUPS 704(BX), Z20
 	VMOVUPS 6400(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+68)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+68)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+68)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+68)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+68)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+68)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+68)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+68)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+68)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+68)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+68)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+68)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+68)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+68)(SI), Z21, Z18
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 768(BX), Z20
 	VMOVUPS 6464(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+72)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+72)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+72)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+72)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+72)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+72)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+72)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+72)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+72)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+72)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+72)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+72)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+72)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+72)(SI), Z21, Z18
 	VMOVUPS 832(BX), Z20
 	VMOVUPS 6528(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+76)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+76)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+76)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+76)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+76)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+76)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+76)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+76)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+76)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+76)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+76)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+76)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+76)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+76)(SI), Z21, Z18
 	VMOVUPS 896(BX), Z20
 	VMOVUPS 6592(BX), Z21
 	VPMULLD Z20, Z0, Z22
@@ -30678,80 +29205,57 @@ l2:
 	VPXORD X14, X14, X14
 	VPXORD X16, X16, X16
 	VPXORD X18, X18, X18
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+80)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+80)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+80)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+80)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+80)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+80)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+80)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+80)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+80)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+80)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+80)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+80)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+80)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+80)(SI), Z21, Z18
 	VMOVUPS 1024(BX), Z20
 	VMOVUPS 6720(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+84)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+84)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+84)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+84)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+84)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+84)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+84)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+84)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+84)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+84)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+84)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+84)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+84)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+84)(SI), Z21, Z18
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 1088(BX), Z20
 	VMOVUPS 6784(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+88)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+88)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+88)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+88)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+88)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+88)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+88)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+88)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+88)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+88)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+88)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+88)(SI), Z21, Z18
 	VMOVUPS 1152(BX), Z20
 	VMOVUPS 6848(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+92)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+92)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+92)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+92)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+92)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+92)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+92)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+92)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+92)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+92)(SI), Z21, Z18
 	VMOVUPS 1216(BX), Z20
 	VMOVUPS 6912(BX), Z21
 	VPMULLD Z20, Z0, Z22
@@ -30786,78 +29290,57 @@ l2:
 	VPXORD X14, X14, X14
 	VPXORD X16, X16, X16
 	VPXORD X18, X18, X18
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+32)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+32)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+32)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+32)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+32)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+32)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+32)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+32)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+32)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+32)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+32)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+32)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+32)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+32)(SI), Z21, Z18
 	VMOVUPS 1344(BX), Z20
 	VMOVUPS 7040(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+36)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+36)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+36)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+36)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+36)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+36)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+36)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+36)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+36)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+36)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+36)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+36)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+36)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+36)(SI), Z21, Z18
 	VMOVUPS 1408(BX), Z20
 	VMOVUPS 7104(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+40)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+40)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+40)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+40)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+40)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+40)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+40)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+40)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+40)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+40)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+40)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+40)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+40)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+40)(SI), Z21, Z18
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 1472(BX), Z20
 	VMOVUPS 7168(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+44)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+44)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+44)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+44)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+44)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+44)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+44)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+44)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+44)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+44)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+44)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+44)(SI), Z21, Z18
 	VMOVUPS 1536(BX), Z20
 	VMOVUPS 7232(BX), Z21
 	VPMULLD Z20, Z0, Z22
@@ -30892,78 +29375,57 @@ l2:
 	VPXORD X14, X14, X14
 	VPXORD X16, X16, X16
 	VPXORD X18, X18, X18
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+48)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+48)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+48)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+48)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+48)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+48)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+48)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+48)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+48)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+48)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+48)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+48)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+48)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+48)(SI), Z21, Z18
 	VMOVUPS 1664(BX), Z20
 	VMOVUPS 7360(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+52)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+52)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+52)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+52)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+52)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+52)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+52)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+52)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+52)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+52)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+52)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+52)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+52)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+52)(SI), Z21, Z18
 	VMOVUPS 1728(BX), Z20
 	VMOVUPS 7424(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+56)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+56)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+56)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+56)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+56)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+56)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+56)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+56)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+56)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+56)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+56)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+56)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+56)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+56)(SI), Z21, Z18
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 1792(BX), Z20
 	VMOVUPS 7488(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+60)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+60)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+60)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+60)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+60)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+60)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+60)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+60)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+60)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+60)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+60)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+60)(SI), Z21, Z18
 	VMOVUPS 1856(BX), Z20
 	VMOVUPS 7552(BX), Z21
 	VPMULLD Z20, Z0, Z22
@@ -30998,79 +29460,56 @@ l2:
 	VPXORD X14, X14, X14
 	VPXORD X16, X16, X16
 	VPXORD X18, X18, X18
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+96)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+96)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+96)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+96)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+96)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+96)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+96)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+96)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+96)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+96)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+96)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+96)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+96)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+96)(SI), Z21, Z18
 	VMOVUPS 1984(BX), Z20
 	VMOVUPS 7680(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+100)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+100)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+100)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+100)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+100)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+100)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+100)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+100)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+100)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+100)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+100)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+100)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+100)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+100)(SI), Z21, Z18
 	VMOVUPS 2048(BX), Z20
 	VMOVUPS 7744(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+104)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+104)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+104)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+104)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+104)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+104)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+104)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+104)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+104)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+104)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+104)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+104)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+104)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+104)(SI), Z21, Z18
 	VMOVUPS 2112(BX), Z20
 	VMOVUPS 7808(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+108)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+108)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+108)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+108)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+108)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+108)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+108)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+108)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+108)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+108)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+108)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+108)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+108)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+108)(SI), Z21, Z18
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 2176(BX), Z20
 	VMOVUPS 7872(BX), Z21
@@ -31106,77 +29545,56 @@ l2:
 	VPXORD X14, X14, X14
 	VPXORD X16, X16, X16
 	VPXORD X18, X18, X18
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+112)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+112)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+112)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+112)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+112)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+112)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+112)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+112)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+112)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+112)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+112)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+112)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+112)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+112)(SI), Z21, Z18
 	VMOVUPS 2304(BX), Z20
 	VMOVUPS 8000(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+116)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+116)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+116)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+116)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+116)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+116)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+116)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+116)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+116)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+116)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+116)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+116)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+116)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+116)(SI), Z21, Z18
 	VMOVUPS 2368(BX), Z20
 	VMOVUPS 8064(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+120)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+120)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+120)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+120)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+120)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+120)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+120)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+120)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+120)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+120)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+120)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+120)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+120)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+120)(SI), Z21, Z18
 	VMOVUPS 2432(BX), Z20
 	VMOVUPS 8128(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+124)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+124)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+124)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+124)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+124)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+124)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+124)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+124)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+124)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+124)(SI), Z21, Z18
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 2496(BX), Z20
 	VMOVUPS 8192(BX), Z21
@@ -31212,78 +29630,52 @@ l2:
 	VPXORD X14, X14, X14
 	VPXORD X16, X16, X16
 	VPXORD X18, X18, X18
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+128)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+128)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+128)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+128)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+128)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+128)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+128)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+128)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+128)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+128)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+128)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+128)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+128)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+128)(SI), Z21, Z18
 	VMOVUPS 2624(BX), Z20
 	VMOVUPS 8320(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+132)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+132)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+132)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+132)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+132)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+132)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+132)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+132)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+132)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+132)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+132)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+132)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+132)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+132)(SI), Z21, Z18
 	VMOVUPS 2688(BX), Z20
 	VMOVUPS 8384(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+136)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+136)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+136)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+136)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+136)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+136)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+136)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+136)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+136)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+136)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+136)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+136)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+136)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+136)(SI), Z21, Z18
 	VMOVUPS 2752(BX), Z20
 	VMOVUPS 8448(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+140)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+140)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+140)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+140)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+140)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+140)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+140)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+140)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+140)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+140)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+140)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+140)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+140)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+140)(SI), Z21, Z18
 	VMOVUPS 2816(BX), Z20
 	VMOVUPS 8512(BX), Z21
 	VPMULLD Z20, Z0, Z22
@@ -31318,80 +29710,57 @@ l2:
 	VPXORD X14, X14, X14
 	VPXORD X16, X16, X16
 	VPXORD X18, X18, X18
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+144)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+144)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+144)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+144)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+144)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+144)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+144)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+144)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+144)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+144)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+144)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+144)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+144)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+144)(SI), Z21, Z18
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 2944(BX), Z20
 	VMOVUPS 8640(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+148)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+148)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+148)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+148)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+148)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+148)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+148)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+148)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+148)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+148)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+148)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+148)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+148)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+148)(SI), Z21, Z18
 	VMOVUPS 3008(BX), Z20
 	VMOVUPS 8704(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+152)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+152)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+152)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+152)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+152)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+152)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+152)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+152)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+152)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+152)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+152)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+152)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+152)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+152)(SI), Z21, Z18
 	VMOVUPS 3072(BX), Z20
 	VMOVUPS 8768(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+156)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+156)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+156)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+156)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+156)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+156)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+156)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+156)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+156)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+156)(SI), Z21, Z18
 	VMOVUPS 3136(BX), Z20
 	VMOVUPS 8832(BX), Z21
 	VPMULLD Z20, Z0, Z22
@@ -31426,78 +29795,57 @@ l2:
 	VPXORD X14, X14, X14
 	VPXORD X16, X16, X16
 	VPXORD X18, X18, X18
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+192)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+192)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+192)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+192)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+192)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+192)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+192)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+192)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+192)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+192)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+192)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+192)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+192)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+192)(SI), Z21, Z18
 	VMOVUPS 3264(BX), Z20
 	VMOVUPS 8960(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+196)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+196)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+196)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+196)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+196)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+196)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+196)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+196)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+196)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+196)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+196)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+196)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+196)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+196)(SI), Z21, Z18
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 3328(BX), Z20
 	VMOVUPS 9024(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+200)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+200)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+200)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+200)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+200)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+200)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+200)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+200)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+200)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+200)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+200)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+200)(SI), Z21, Z18
 	VMOVUPS 3392(BX), Z20
 	VMOVUPS 9088(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+204)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+204)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+204)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+204)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+204)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+204)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+204)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+204)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+204)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+204)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+204)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+204)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+204)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+204)(SI), Z21, Z18
 	VMOVUPS 3456(BX), Z20
 	VMOVUPS 9152(BX), Z21
 	VPMULLD Z20, Z0, Z22
@@ -31532,78 +29880,57 @@ l2:
 	VPXORD X14, X14, X14
 	VPXORD X16, X16, X16
 	VPXORD X18, X18, X18
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+208)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+208)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+208)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+208)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+208)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+208)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+208)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+208)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+208)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+208)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+208)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+208)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+208)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+208)(SI), Z21, Z18
 	VMOVUPS 3584(BX), Z20
 	VMOVUPS 9280(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+212)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+212)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+212)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+212)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+212)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+212)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+212)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+212)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+212)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+212)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+212)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+212)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+212)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+212)(SI), Z21, Z18
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 3648(BX), Z20
 	VMOVUPS 9344(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+216)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+216)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+216)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+216)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+216)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+216)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+216)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+216)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+216)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+216)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+216)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+216)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+216)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+216)(SI), Z21, Z18
 	VMOVUPS 3712(BX), Z20
 	VMOVUPS 9408(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+220)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+220)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+220)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+220)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+220)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+220)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+220)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+220)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+220)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+220)(SI), Z21, Z18
 	VMOVUPS 3776(BX), Z20
 	VMOVUPS 9472(BX), Z21
 	VPMULLD Z20, Z0, Z22
@@ -31638,80 +29965,57 @@ l2:
 	VPXORD X14, X14, X14
 	VPXORD X16, X16, X16
 	VPXORD X18, X18, X18
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+160)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+160)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+160)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+160)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+160)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+160)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+160)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+160)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+160)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+160)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+160)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+160)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+160)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+160)(SI), Z21, Z18
 	VMOVUPS 3904(BX), Z20
 	VMOVUPS 9600(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+164)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+164)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+164)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+164)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+164)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+164)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+164)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+164)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+164)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+164)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+164)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+164)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+164)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+164)(SI), Z21, Z18
 	VMOVUPS 3968(BX), Z20
 	VMOVUPS 9664(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+168)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+168)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+168)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+168)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+168)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+168)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+168)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+168)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+168)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+168)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+168)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+168)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+168)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+168)(SI), Z21, Z18
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 4032(BX), Z20
 	VMOVUPS 9728(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+172)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+172)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+172)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+172)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+172)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+172)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+172)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+172)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+172)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+172)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+172)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+172)(SI), Z21, Z18
 	VMOVUPS 4096(BX), Z20
 	VMOVUPS 9792(BX), Z21
 	VPMULLD Z20, Z0, Z22
@@ -31746,78 +30050,57 @@ l2:
 	VPXORD X14, X14, X14
 	VPXORD X16, X16, X16
 	VPXORD X18, X18, X18
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+176)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+176)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+176)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+176)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+176)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+176)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+176)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+176)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+176)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+176)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+176)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+176)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+176)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+176)(SI), Z21, Z18
 	VMOVUPS 4224(BX), Z20
 	VMOVUPS 9920(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+180)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+180)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+180)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+180)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+180)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+180)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+180)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+180)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+180)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+180)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+180)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+180)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+180)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+180)(SI), Z21, Z18
 	VMOVUPS 4288(BX), Z20
 	VMOVUPS 9984(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+184)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+184)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+184)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+184)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+184)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+184)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+184)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+184)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+184)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+184)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+184)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+184)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+184)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+184)(SI), Z21, Z18
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 4352(BX), Z20
 	VMOVUPS 10048(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+188)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+188)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+188)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+188)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+188)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+188)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+188)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+188)(SI), Z21, Z18
 	VMOVUPS 4416(BX), Z20
 	VMOVUPS 10112(BX), Z21
 	VPMULLD Z20, Z0, Z22
@@ -31852,77 +30135,56 @@ l2:
 	VPXORD X14, X14, X14
 	VPXORD X16, X16, X16
 	VPXORD X18, X18, X18
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+224)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+224)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+224)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+224)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+224)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+224)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+224)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+224)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+224)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+224)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+224)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+224)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+224)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+224)(SI), Z21, Z18
 	VMOVUPS 4544(BX), Z20
 	VMOVUPS 10240(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+228)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+228)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+228)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+228)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+228)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+228)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+228)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+228)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+228)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+228)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+228)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+228)(SI), Z21, Z18
 	VMOVUPS 4608(BX), Z20
 	VMOVUPS 10304(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+232)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+232)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+232)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+232)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+232)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+232)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+232)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+232)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+232)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+232)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+232)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+232)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+232)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+232)(SI), Z21, Z18
 	VMOVUPS 4672(BX), Z20
 	VMOVUPS 10368(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+236)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+236)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+236)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+236)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+236)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+236)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+236)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+236)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+236)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+236)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+236)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+236)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+236)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+236)(SI), Z21, Z18
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 4736(BX), Z20
 	VMOVUPS 10432(BX), Z21
@@ -31958,79 +30220,56 @@ l2:
 	VPXORD X14, X14, X14
 	VPXORD X16, X16, X16
 	VPXORD X18, X18, X18
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+240)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+240)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+240)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+240)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+240)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+240)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+240)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+240)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+240)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+240)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+240)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+240)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+240)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+240)(SI), Z21, Z18
 	VMOVUPS 4864(BX), Z20
 	VMOVUPS 10560(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+244)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+244)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+244)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+244)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+244)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+244)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+244)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+244)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+244)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+244)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+244)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+244)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+244)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+244)(SI), Z21, Z18
 	VMOVUPS 4928(BX), Z20
 	VMOVUPS 10624(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+248)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+248)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+248)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+248)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+248)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+248)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+248)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+248)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+248)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+248)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+248)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+248)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+248)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+248)(SI), Z21, Z18
 	VMOVUPS 4992(BX), Z20
 	VMOVUPS 10688(BX), Z21
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Z22
-	VPDPBUSD Z22, Z20, Z0
-	VPDPBUSD Z22, Z21, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+252)(SI), Z22
-	VPDPBUSD Z22, Z20, Z4
-	VPDPBUSD Z22, Z21, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+252)(SI), Z22
-	VPDPBUSD Z22, Z20, Z8
-	VPDPBUSD Z22, Z21, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+252)(SI), Z22
-	VPDPBUSD Z22, Z20, Z12
-	VPDPBUSD Z22, Z21, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+252)(SI), Z22
-	VPDPBUSD Z22, Z20, Z16
-	VPDPBUSD Z22, Z21, Z18
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z20, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z21, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+252)(SI), Z20, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+252)(SI), Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+252)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+252)(SI), Z21, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+252)(SI), Z20, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+252)(SI), Z21, Z18
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 5056(BX), Z20
 	VMOVUPS 10752(BX), Z21
@@ -32242,6 +30481,7 @@ l2:
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Z0
 	VMOVUPS Z0, 0(DI)
 	VMOVUPS 64(R15), Z2
@@ -32278,9 +30518,7 @@ TEXT ·tileQ6Kx6AVX512(SB), $832-8
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
 	MOVQ productArgs_panel(AX), BX
-	MOVQ productArgs_aheadStep(AX), R8
 	MOVQ productArgs_input(AX), SI
-	MOVQ productArgs_outBytes(AX), DX
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, 0(R15)
 	VMOVUPS Z0, 64(R15)
@@ -32297,6 +30535,7 @@ TEXT ·tileQ6Kx6AVX512(SB), $832-8
 	CMPQ productArgs_keep(AX), $0
 	JEQ l1
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(DI), Z0
 	VMOVUPS Z0, 0(R15)
 	VMOVUPS 64(DI), Z2
@@ -32329,6 +30568,9 @@ TEXT ·tileQ6Kx6AVX512(SB), $832-8
 	ADDQ DX, DI
 
 l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
+	MOVQ productArgs_aheadStep(AX), R8
 
 l2:
 	VMOVUPS 0(BX), Z24
@@ -32345,90 +30587,60 @@ l2:
 	VPXORD X18, X18, X18
 	VPXORD X20, X20, X20
 	VPXORD X22, X22, X22
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+0)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+0)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+0)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+0)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+0)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+0)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+0)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+0)(SI), Z25, Z22
 	VMOVUPS 64(BX), Z24
 	VMOVUPS 5760(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+4)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+4)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+4)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+4)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+4)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+4)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+4)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+4)(SI), Z25, Z22
 	VMOVUPS 128(BX), Z24
 	VMOVUPS 5824(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+8)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+8)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+8)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+8)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+8)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+8)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+8)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+8)(SI), Z25, Z22
 	VMOVUPS 192(BX), Z24
 	VMOVUPS 5888(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+12)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+12)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+12)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+12)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+12)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+12)(SI), Z25, Z22
 	VMOVUPS 256(BX), Z24
 	VMOVUPS 5952(BX), Z25
 	VPMULLD Z24, Z0, Z1
@@ -32457,90 +30669,65 @@ l2:
 	VPXORD X18, X18, X18
 	VPXORD X20, X20, X20
 	VPXORD X22, X22, X22
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+16)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+16)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+16)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+16)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+16)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+16)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+16)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+16)(SI), Z25, Z22
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 384(BX), Z24
 	VMOVUPS 6080(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+20)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+20)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+20)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+20)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+20)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+20)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+20)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+20)(SI), Z25, Z22
 	VMOVUPS 448(BX), Z24
 	VMOVUPS 6144(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+24)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+24)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+24)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+24)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+24)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+24)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+24)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+24)(SI), Z25, Z22
 	VMOVUPS 512(BX), Z24
 	VMOVUPS 6208(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+28)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+28)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+28)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+28)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+28)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z25, Z22
 	VMOVUPS 576(BX), Z24
 	VMOVUPS 6272(BX), Z25
 	VPMULLD Z24, Z0, Z26
@@ -32581,90 +30768,65 @@ l2:
 	VPXORD X18, X18, X18
 	VPXORD X20, X20, X20
 	VPXORD X22, X22, X22
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+64)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+64)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+64)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+64)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+64)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+64)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+64)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+64)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+64)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+64)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+64)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+64)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+64)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+64)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+64)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+64)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+64)(SI), Z25, Z22
 	VMOVUPS 704(BX), Z24
 	VMOVUPS 6400(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+68)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+68)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+68)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+68)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+68)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+68)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+68)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+68)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+68)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+68)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+68)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+68)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+68)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+68)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+68)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+68)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+68)(SI), Z25, Z22
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 768(BX), Z24
 	VMOVUPS 6464(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+72)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+72)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+72)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+72)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+72)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+72)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+72)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+72)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+72)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+72)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+72)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+72)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+72)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+72)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+72)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+72)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+72)(SI), Z25, Z22
 	VMOVUPS 832(BX), Z24
 	VMOVUPS 6528(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+76)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+76)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+76)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+76)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+76)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+76)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+76)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+76)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+76)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+76)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+76)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+76)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+76)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+76)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+76)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+76)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+76)(SI), Z25, Z22
 	VMOVUPS 896(BX), Z24
 	VMOVUPS 6592(BX), Z25
 	VPMULLD Z24, Z0, Z26
@@ -32705,92 +30867,65 @@ l2:
 	VPXORD X18, X18, X18
 	VPXORD X20, X20, X20
 	VPXORD X22, X22, X22
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+80)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+80)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+80)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+80)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+80)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+80)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+80)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+80)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+80)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+80)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+80)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+80)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+80)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+80)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+80)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+80)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+80)(SI), Z25, Z22
 	VMOVUPS 1024(BX), Z24
 	VMOVUPS 6720(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+84)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+84)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+84)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+84)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+84)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+84)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+84)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+84)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+84)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+84)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+84)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+84)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+84)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+84)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+84)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+84)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+84)(SI), Z25, Z22
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 1088(BX), Z24
 	VMOVUPS 6784(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+88)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+88)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+88)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+88)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+88)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+88)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+88)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+88)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+88)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+88)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+88)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+88)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+88)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+88)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+88)(SI), Z25, Z22
 	VMOVUPS 1152(BX), Z24
 	VMOVUPS 6848(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+92)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+92)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+92)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+92)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+92)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+92)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+92)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+92)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+92)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+92)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+92)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+92)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+92)(SI), Z25, Z22
 	VMOVUPS 1216(BX), Z24
 	VMOVUPS 6912(BX), Z25
 	VPMULLD Z24, Z0, Z26
@@ -32831,90 +30966,65 @@ l2:
 	VPXORD X18, X18, X18
 	VPXORD X20, X20, X20
 	VPXORD X22, X22, X22
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+32)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+32)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+32)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+32)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+32)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+32)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+32)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+32)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+32)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+32)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+32)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+32)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+32)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+32)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+32)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+32)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+32)(SI), Z25, Z22
 	VMOVUPS 1344(BX), Z24
 	VMOVUPS 7040(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+36)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+36)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+36)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+36)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+36)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+36)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+36)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+36)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+36)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+36)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+36)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+36)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+36)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+36)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+36)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+36)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+36)(SI), Z25, Z22
 	VMOVUPS 1408(BX), Z24
 	VMOVUPS 7104(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+40)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+40)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+40)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+40)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+40)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+40)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+40)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+40)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+40)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+40)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+40)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+40)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+40)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+40)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+40)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+40)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+40)(SI), Z25, Z22
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 1472(BX), Z24
 	VMOVUPS 7168(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+44)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+44)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+44)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+44)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+44)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+44)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+44)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+44)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+44)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+44)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+44)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+44)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+44)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+44)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+44)(SI), Z25, Z22
 	VMOVUPS 1536(BX), Z24
 	VMOVUPS 7232(BX), Z25
 	VPMULLD Z24, Z0, Z26
@@ -32955,90 +31065,65 @@ l2:
 	VPXORD X18, X18, X18
 	VPXORD X20, X20, X20
 	VPXORD X22, X22, X22
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+48)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+48)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+48)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+48)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+48)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+48)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+48)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+48)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+48)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+48)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+48)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+48)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+48)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+48)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+48)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+48)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+48)(SI), Z25, Z22
 	VMOVUPS 1664(BX), Z24
 	VMOVUPS 7360(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+52)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+52)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+52)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+52)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+52)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+52)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+52)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+52)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+52)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+52)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+52)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+52)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+52)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+52)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+52)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+52)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+52)(SI), Z25, Z22
 	VMOVUPS 1728(BX), Z24
 	VMOVUPS 7424(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+56)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+56)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+56)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+56)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+56)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+56)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+56)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+56)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+56)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+56)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+56)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+56)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+56)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+56)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+56)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+56)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+56)(SI), Z25, Z22
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 1792(BX), Z24
 	VMOVUPS 7488(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+60)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+60)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+60)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+60)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+60)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+60)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+60)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+60)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+60)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+60)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+60)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+60)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+60)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+60)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+60)(SI), Z25, Z22
 	VMOVUPS 1856(BX), Z24
 	VMOVUPS 7552(BX), Z25
 	VPMULLD Z24, Z0, Z26
@@ -33079,91 +31164,64 @@ l2:
 	VPXORD X18, X18, X18
 	VPXORD X20, X20, X20
 	VPXORD X22, X22, X22
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+96)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+96)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+96)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+96)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+96)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+96)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+96)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+96)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+96)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+96)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+96)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+96)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+96)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+96)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+96)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+96)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+96)(SI), Z25, Z22
 	VMOVUPS 1984(BX), Z24
 	VMOVUPS 7680(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+100)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+100)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+100)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+100)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+100)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+100)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+100)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+100)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+100)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+100)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+100)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+100)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+100)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+100)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+100)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+100)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+100)(SI), Z25, Z22
 	VMOVUPS 2048(BX), Z24
 	VMOVUPS 7744(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+104)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+104)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+104)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+104)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+104)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+104)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+104)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+104)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+104)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+104)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+104)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+104)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+104)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+104)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+104)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+104)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+104)(SI), Z25, Z22
 	VMOVUPS 2112(BX), Z24
 	VMOVUPS 7808(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+108)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+108)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+108)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+108)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+108)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+108)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+108)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+108)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+108)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+108)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+108)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+108)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+108)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+108)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+108)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+108)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+108)(SI), Z25, Z22
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 2176(BX), Z24
 	VMOVUPS 7872(BX), Z25
@@ -33205,89 +31263,64 @@ l2:
 	VPXORD X18, X18, X18
 	VPXORD X20, X20, X20
 	VPXORD X22, X22, X22
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+112)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+112)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+112)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+112)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+112)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+112)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+112)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+112)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+112)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+112)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+112)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+112)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+112)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+112)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+112)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+112)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+112)(SI), Z25, Z22
 	VMOVUPS 2304(BX), Z24
 	VMOVUPS 8000(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+116)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+116)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+116)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+116)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+116)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+116)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+116)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+116)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+116)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+116)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+116)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+116)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+116)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+116)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+116)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+116)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+116)(SI), Z25, Z22
 	VMOVUPS 2368(BX), Z24
 	VMOVUPS 8064(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+120)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+120)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+120)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+120)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+120)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+120)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+120)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+120)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+120)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+120)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+120)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+120)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+120)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+120)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+120)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+120)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+120)(SI), Z25, Z22
 	VMOVUPS 2432(BX), Z24
 	VMOVUPS 8128(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+124)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+124)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+124)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+124)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+124)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+124)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+124)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+124)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+124)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+124)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+124)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+124)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+124)(SI), Z25, Z22
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 2496(BX), Z24
 	VMOVUPS 8192(BX), Z25
@@ -33329,90 +31362,60 @@ l2:
 	VPXORD X18, X18, X18
 	VPXORD X20, X20, X20
 	VPXORD X22, X22, X22
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+128)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+128)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+128)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+128)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+128)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+128)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+128)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+128)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+128)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+128)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+128)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+128)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+128)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+128)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+128)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+128)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+128)(SI), Z25, Z22
 	VMOVUPS 2624(BX), Z24
 	VMOVUPS 8320(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+132)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+132)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+132)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+132)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+132)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+132)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+132)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+132)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+132)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+132)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+132)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+132)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+132)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+132)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+132)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+132)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+132)(SI), Z25, Z22
 	VMOVUPS 2688(BX), Z24
 	VMOVUPS 8384(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+136)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+136)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+136)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+136)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+136)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+136)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+136)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+136)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+136)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+136)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+136)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+136)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+136)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+136)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+136)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+136)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+136)(SI), Z25, Z22
 	VMOVUPS 2752(BX), Z24
 	VMOVUPS 8448(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+140)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+140)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+140)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+140)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+140)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+140)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+140)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+140)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+140)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+140)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+140)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+140)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+140)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+140)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+140)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+140)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+140)(SI), Z25, Z22
 	VMOVUPS 2816(BX), Z24
 	VMOVUPS 8512(BX), Z25
 	VPMULLD Z24, Z0, Z26
@@ -33453,92 +31456,65 @@ l2:
 	VPXORD X18, X18, X18
 	VPXORD X20, X20, X20
 	VPXORD X22, X22, X22
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+144)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+144)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+144)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+144)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+144)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+144)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+144)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+144)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+144)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+144)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+144)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+144)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+144)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+144)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+144)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+144)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+144)(SI), Z25, Z22
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 2944(BX), Z24
 	VMOVUPS 8640(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+148)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+148)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+148)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+148)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+148)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+148)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+148)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+148)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+148)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+148)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+148)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+148)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+148)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+148)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+148)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+148)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+148)(SI), Z25, Z22
 	VMOVUPS 3008(BX), Z24
 	VMOVUPS 8704(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+152)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+152)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+152)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+152)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+152)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+152)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+152)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+152)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+152)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+152)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+152)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+152)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+152)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+152)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+152)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+152)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+152)(SI), Z25, Z22
 	VMOVUPS 3072(BX), Z24
 	VMOVUPS 8768(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+156)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+156)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+156)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+156)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+156)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+156)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+156)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+156)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+156)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+156)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+156)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+156)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+156)(SI), Z25, Z22
 	VMOVUPS 3136(BX), Z24
 	VMOVUPS 8832(BX), Z25
 	VPMULLD Z24, Z0, Z26
@@ -33579,90 +31555,65 @@ l2:
 	VPXORD X18, X18, X18
 	VPXORD X20, X20, X20
 	VPXORD X22, X22, X22
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+192)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+192)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+192)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+192)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+192)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+192)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+192)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+192)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+192)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+192)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+192)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+192)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+192)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+192)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+192)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+192)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+192)(SI), Z25, Z22
 	VMOVUPS 3264(BX), Z24
 	VMOVUPS 8960(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+196)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+196)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+196)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+196)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+196)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+196)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+196)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+196)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+196)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+196)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+196)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+196)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+196)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+196)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+196)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+196)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+196)(SI), Z25, Z22
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 3328(BX), Z24
 	VMOVUPS 9024(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+200)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+200)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+200)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+200)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+200)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+200)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+200)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+200)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+200)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+200)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+200)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+200)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+200)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+200)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+200)(SI), Z25, Z22
 	VMOVUPS 3392(BX), Z24
 	VMOVUPS 9088(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+204)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+204)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+204)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+204)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+204)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+204)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+204)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+204)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+204)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+204)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+204)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+204)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+204)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+204)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+204)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+204)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+204)(SI), Z25, Z22
 	VMOVUPS 3456(BX), Z24
 	VMOVUPS 9152(BX), Z25
 	VPMULLD Z24, Z0, Z26
@@ -33703,90 +31654,65 @@ l2:
 	VPXORD X18, X18, X18
 	VPXORD X20, X20, X20
 	VPXORD X22, X22, X22
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+208)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+208)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+208)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+208)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+208)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+208)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+208)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+208)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+208)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+208)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+208)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+208)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+208)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+208)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+208)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+208)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+208)(SI), Z25, Z22
 	VMOVUPS 3584(BX), Z24
 	VMOVUPS 9280(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+212)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+212)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+212)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+212)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+212)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+212)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+212)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+212)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+212)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+212)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+212)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+212)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+212)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+212)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+212)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+212)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+212)(SI), Z25, Z22
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 3648(BX), Z24
 	VMOVUPS 9344(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+216)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+216)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+216)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+216)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+216)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+216)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+216)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+216)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+216)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+216)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+216)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+216)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+216)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+216)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+216)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+216)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+216)(SI), Z25, Z22
 	VMOVUPS 3712(BX), Z24
 	VMOVUPS 9408(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+220)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+220)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+220)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+220)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+220)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+220)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+220)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+220)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+220)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+220)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+220)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+220)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+220)(SI), Z25, Z22
 	VMOVUPS 3776(BX), Z24
 	VMOVUPS 9472(BX), Z25
 	VPMULLD Z24, Z0, Z26
@@ -33827,92 +31753,65 @@ l2:
 	VPXORD X18, X18, X18
 	VPXORD X20, X20, X20
 	VPXORD X22, X22, X22
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+160)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+160)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+160)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+160)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+160)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+160)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+160)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+160)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+160)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+160)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+160)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+160)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+160)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+160)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+160)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+160)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+160)(SI), Z25, Z22
 	VMOVUPS 3904(BX), Z24
 	VMOVUPS 9600(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+164)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+164)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+164)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+164)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+164)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+164)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+164)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+164)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+164)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+164)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+164)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+164)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+164)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+164)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+164)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+164)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+164)(SI), Z25, Z22
 	VMOVUPS 3968(BX), Z24
 	VMOVUPS 9664(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+168)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+168)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+168)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+168)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+168)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+168)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+168)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+168)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+168)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+168)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+168)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+168)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+168)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+168)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+168)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+168)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+168)(SI), Z25, Z22
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 4032(BX), Z24
 	VMOVUPS 9728(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+172)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+172)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+172)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+172)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+172)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+172)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+172)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+172)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+172)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+172)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+172)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+172)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+172)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+172)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+172)(SI), Z25, Z22
 	VMOVUPS 4096(BX), Z24
 	VMOVUPS 9792(BX), Z25
 	VPMULLD Z24, Z0, Z26
@@ -33953,90 +31852,65 @@ l2:
 	VPXORD X18, X18, X18
 	VPXORD X20, X20, X20
 	VPXORD X22, X22, X22
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+176)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+176)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+176)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+176)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+176)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+176)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+176)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+176)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+176)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+176)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+176)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+176)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+176)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+176)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+176)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+176)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+176)(SI), Z25, Z22
 	VMOVUPS 4224(BX), Z24
 	VMOVUPS 9920(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+180)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+180)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+180)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+180)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+180)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+180)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+180)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+180)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+180)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+180)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+180)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+180)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+180)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+180)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+180)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+180)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+180)(SI), Z25, Z22
 	VMOVUPS 4288(BX), Z24
 	VMOVUPS 9984(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+184)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+184)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+184)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+184)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+184)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+184)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+184)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+184)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+184)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+184)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+184)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+184)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+184)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+184)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+184)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+184)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+184)(SI), Z25, Z22
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 4352(BX), Z24
 	VMOVUPS 10048(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+188)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+188)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+188)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+188)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+188)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+188)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+188)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+188)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+188)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+188)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+188)(SI), Z25, Z22
 	VMOVUPS 4416(BX), Z24
 	VMOVUPS 10112(BX), Z25
 	VPMULLD Z24, Z0, Z26
@@ -34077,89 +31951,64 @@ l2:
 	VPXORD X18, X18, X18
 	VPXORD X20, X20, X20
 	VPXORD X22, X22, X22
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+224)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+224)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+224)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+224)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+224)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+224)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+224)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+224)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+224)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+224)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+224)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+224)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+224)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+224)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+224)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+224)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+224)(SI), Z25, Z22
 	VMOVUPS 4544(BX), Z24
 	VMOVUPS 10240(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+228)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+228)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+228)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+228)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+228)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+228)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+228)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+228)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+228)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+228)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+228)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+228)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+228)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+228)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+228)(SI), Z25, Z22
 	VMOVUPS 4608(BX), Z24
 	VMOVUPS 10304(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+232)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+232)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+232)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+232)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+232)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+232)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+232)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+232)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+232)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+232)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+232)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+232)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+232)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+232)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+232)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+232)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+232)(SI), Z25, Z22
 	VMOVUPS 4672(BX), Z24
 	VMOVUPS 10368(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+236)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+236)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+236)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+236)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+236)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+236)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+236)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+236)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+236)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+236)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+236)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+236)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+236)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+236)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+236)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+236)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+236)(SI), Z25, Z22
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 4736(BX), Z24
 	VMOVUPS 10432(BX), Z25
@@ -34201,91 +32050,64 @@ l2:
 	VPXORD X18, X18, X18
 	VPXORD X20, X20, X20
 	VPXORD X22, X22, X22
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+240)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+240)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+240)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+240)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+240)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+240)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+240)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+240)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+240)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+240)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+240)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+240)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+240)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+240)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+240)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+240)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+240)(SI), Z25, Z22
 	VMOVUPS 4864(BX), Z24
 	VMOVUPS 10560(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+244)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+244)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+244)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+244)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+244)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+244)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+244)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+244)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+244)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+244)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+244)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+244)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+244)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+244)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+244)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+244)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+244)(SI), Z25, Z22
 	VMOVUPS 4928(BX), Z24
 	VMOVUPS 10624(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+248)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+248)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+248)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+248)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+248)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
-	ADDQ R8, R14
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+248)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+248)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+248)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+248)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+248)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+248)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+248)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+248)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+248)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+248)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+248)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+248)(SI), Z25, Z22
 	VMOVUPS 4992(BX), Z24
 	VMOVUPS 10688(BX), Z25
-	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Z26
-	VPDPBUSD Z26, Z24, Z0
-	VPDPBUSD Z26, Z25, Z2
-	VBROADCASTSS (1*wideBlock__size+wideBlock_values+252)(SI), Z26
-	VPDPBUSD Z26, Z24, Z4
-	VPDPBUSD Z26, Z25, Z6
-	VBROADCASTSS (2*wideBlock__size+wideBlock_values+252)(SI), Z26
-	VPDPBUSD Z26, Z24, Z8
-	VPDPBUSD Z26, Z25, Z10
-	VBROADCASTSS (3*wideBlock__size+wideBlock_values+252)(SI), Z26
-	VPDPBUSD Z26, Z24, Z12
-	VPDPBUSD Z26, Z25, Z14
-	VBROADCASTSS (4*wideBlock__size+wideBlock_values+252)(SI), Z26
-	VPDPBUSD Z26, Z24, Z16
-	VPDPBUSD Z26, Z25, Z18
-	VBROADCASTSS (5*wideBlock__size+wideBlock_values+252)(SI), Z26
-	VPDPBUSD Z26, Z24, Z20
-	VPDPBUSD Z26, Z25, Z22
-	PREFETCHT0 0(R14)
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z24, Z0
+	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z25, Z6
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+252)(SI), Z24, Z8
+	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+252)(SI), Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+252)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+252)(SI), Z25, Z14
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+252)(SI), Z24, Z16
+	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+252)(SI), Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+252)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+252)(SI), Z25, Z22
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 5056(BX), Z24
 	VMOVUPS 10752(BX), Z25
@@ -34534,6 +32356,7 @@ l2:
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
 	VMOVUPS 0(R15), Z0
 	VMOVUPS Z0, 0(DI)
 	VMOVUPS 64(R15), Z2
@@ -34593,10 +32416,10 @@ l1:
 	VFMADD231PS Z4, Z5, Z2
 	VMOVUPS 0(R8)(R13*1), Z5
 	VFMADD231PS Z4, Z5, Z3
-	PREFETCHT0 0(R14)
-	PREFETCHT0 64(R14)
-	PREFETCHT0 128(R14)
-	PREFETCHT0 192(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 192(R14)
 	ADDQ $256, R14
 	ADDQ $64, R8
 	ADDQ $64, SI
@@ -34658,10 +32481,10 @@ l1:
 	VMOVUPS 0(R8)(R13*1), Z10
 	VFMADD231PS Z8, Z10, Z3
 	VFMADD231PS Z9, Z10, Z7
-	PREFETCHT0 0(R14)
-	PREFETCHT0 64(R14)
-	PREFETCHT0 128(R14)
-	PREFETCHT0 192(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 192(R14)
 	ADDQ $256, R14
 	ADDQ $64, R8
 	ADDQ $64, SI
@@ -34749,10 +32572,10 @@ l1:
 	VFMADD231PS Z12, Z15, Z3
 	VFMADD231PS Z13, Z15, Z7
 	VFMADD231PS Z14, Z15, Z11
-	PREFETCHT0 0(R14)
-	PREFETCHT0 64(R14)
-	PREFETCHT0 128(R14)
-	PREFETCHT0 192(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 192(R14)
 	ADDQ $256, R14
 	ADDQ $64, R8
 	ADDQ $64, SI
@@ -34866,10 +32689,10 @@ l1:
 	VFMADD231PS Z17, Z20, Z7
 	VFMADD231PS Z18, Z20, Z11
 	VFMADD231PS Z19, Z20, Z15
-	PREFETCHT0 0(R14)
-	PREFETCHT0 64(R14)
-	PREFETCHT0 128(R14)
-	PREFETCHT0 192(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 192(R14)
 	ADDQ $256, R14
 	ADDQ $64, R8
 	ADDQ $64, SI
@@ -35010,10 +32833,10 @@ l1:
 	VFMADD231PS Z22, Z25, Z11
 	VFMADD231PS Z23, Z25, Z15
 	VFMADD231PS Z24, Z25, Z19
-	PREFETCHT0 0(R14)
-	PREFETCHT0 64(R14)
-	PREFETCHT0 128(R14)
-	PREFETCHT0 192(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 192(R14)
 	ADDQ $256, R14
 	ADDQ $64, R8
 	ADDQ $64, SI
@@ -35181,10 +33004,10 @@ l1:
 	VFMADD231PS Z27, Z30, Z15
 	VFMADD231PS Z28, Z30, Z19
 	VFMADD231PS Z29, Z30, Z23
-	PREFETCHT0 0(R14)
-	PREFETCHT0 64(R14)
-	PREFETCHT0 128(R14)
-	PREFETCHT0 192(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 192(R14)
 	ADDQ $256, R14
 	ADDQ $64, R8
 	ADDQ $64, SI
@@ -35323,8 +33146,8 @@ l1:
 	VFMADD231PS Z4, Z5, Z2
 	VCVTPH2PS 0(R8)(R13*1), Z5
 	VFMADD231PS Z4, Z5, Z3
-	PREFETCHT0 0(R14)
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 64(R14)
 	ADDQ $128, R14
 	ADDQ $32, R8
 	ADDQ $64, SI
@@ -35386,8 +33209,8 @@ l1:
 	VCVTPH2PS 0(R8)(R13*1), Z10
 	VFMADD231PS Z8, Z10, Z3
 	VFMADD231PS Z9, Z10, Z7
-	PREFETCHT0 0(R14)
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 64(R14)
 	ADDQ $128, R14
 	ADDQ $32, R8
 	ADDQ $64, SI
@@ -35475,8 +33298,8 @@ l1:
 	VFMADD231PS Z12, Z15, Z3
 	VFMADD231PS Z13, Z15, Z7
 	VFMADD231PS Z14, Z15, Z11
-	PREFETCHT0 0(R14)
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 64(R14)
 	ADDQ $128, R14
 	ADDQ $32, R8
 	ADDQ $64, SI
@@ -35590,8 +33413,8 @@ l1:
 	VFMADD231PS Z17, Z20, Z7
 	VFMADD231PS Z18, Z20, Z11
 	VFMADD231PS Z19, Z20, Z15
-	PREFETCHT0 0(R14)
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 64(R14)
 	ADDQ $128, R14
 	ADDQ $32, R8
 	ADDQ $64, SI
@@ -35732,8 +33555,8 @@ l1:
 	VFMADD231PS Z22, Z25, Z11
 	VFMADD231PS Z23, Z25, Z15
 	VFMADD231PS Z24, Z25, Z19
-	PREFETCHT0 0(R14)
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 64(R14)
 	ADDQ $128, R14
 	ADDQ $32, R8
 	ADDQ $64, SI
@@ -35901,8 +33724,8 @@ l1:
 	VFMADD231PS Z27, Z30, Z15
 	VFMADD231PS Z28, Z30, Z19
 	VFMADD231PS Z29, Z30, Z23
-	PREFETCHT0 0(R14)
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 64(R14)
 	ADDQ $128, R14
 	ADDQ $32, R8
 	ADDQ $64, SI
@@ -36045,8 +33868,8 @@ l1:
 	VPMOVZXWD 0(R8)(R13*1), Z5
 	VPSLLD $16, Z5, Z5
 	VFMADD231PS Z4, Z5, Z3
-	PREFETCHT0 0(R14)
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 64(R14)
 	ADDQ $128, R14
 	ADDQ $32, R8
 	ADDQ $64, SI
@@ -36112,8 +33935,8 @@ l1:
 	VPSLLD $16, Z10, Z10
 	VFMADD231PS Z8, Z10, Z3
 	VFMADD231PS Z9, Z10, Z7
-	PREFETCHT0 0(R14)
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 64(R14)
 	ADDQ $128, R14
 	ADDQ $32, R8
 	ADDQ $64, SI
@@ -36205,8 +34028,8 @@ l1:
 	VFMADD231PS Z12, Z15, Z3
 	VFMADD231PS Z13, Z15, Z7
 	VFMADD231PS Z14, Z15, Z11
-	PREFETCHT0 0(R14)
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 64(R14)
 	ADDQ $128, R14
 	ADDQ $32, R8
 	ADDQ $64, SI
@@ -36324,8 +34147,8 @@ l1:
 	VFMADD231PS Z17, Z20, Z7
 	VFMADD231PS Z18, Z20, Z11
 	VFMADD231PS Z19, Z20, Z15
-	PREFETCHT0 0(R14)
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 64(R14)
 	ADDQ $128, R14
 	ADDQ $32, R8
 	ADDQ $64, SI
@@ -36470,8 +34293,8 @@ l1:
 	VFMADD231PS Z22, Z25, Z11
 	VFMADD231PS Z23, Z25, Z15
 	VFMADD231PS Z24, Z25, Z19
-	PREFETCHT0 0(R14)
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 64(R14)
 	ADDQ $128, R14
 	ADDQ $32, R8
 	ADDQ $64, SI
@@ -36643,8 +34466,8 @@ l1:
 	VFMADD231PS Z27, Z30, Z15
 	VFMADD231PS Z28, Z30, Z19
 	VFMADD231PS Z29, Z30, Z23
-	PREFETCHT0 0(R14)
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 64(R14)
 	ADDQ $128, R14
 	ADDQ $32, R8
 	ADDQ $64, SI
@@ -36780,8 +34603,8 @@ l2:
 	VBROADCASTSS (0*const_QueryStride+0)(SI), Z4
 	VFMADD231PS Z4, Z2, Z0
 	VFMADD231PS Z4, Z3, Z1
-	PREFETCHT0 0(R14)
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 64(R14)
 	ADDQ $128, R14
 	ADDQ $128, BX
 	ADDQ $4, SI
@@ -36821,8 +34644,8 @@ l2:
 	VBROADCASTSS (4*const_QueryStride+0)(SI), Z6
 	VFMADD231PS Z6, Z4, Z2
 	VFMADD231PS Z6, Z5, Z3
-	PREFETCHT0 0(R14)
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 64(R14)
 	ADDQ $128, R14
 	ADDQ $128, BX
 	ADDQ $4, SI
@@ -36871,8 +34694,8 @@ l2:
 	VBROADCASTSS (8*const_QueryStride+0)(SI), Z8
 	VFMADD231PS Z8, Z6, Z4
 	VFMADD231PS Z8, Z7, Z5
-	PREFETCHT0 0(R14)
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 64(R14)
 	ADDQ $128, R14
 	ADDQ $128, BX
 	ADDQ $4, SI
@@ -36930,8 +34753,8 @@ l2:
 	VBROADCASTSS (12*const_QueryStride+0)(SI), Z10
 	VFMADD231PS Z10, Z8, Z6
 	VFMADD231PS Z10, Z9, Z7
-	PREFETCHT0 0(R14)
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 64(R14)
 	ADDQ $128, R14
 	ADDQ $128, BX
 	ADDQ $4, SI
@@ -36998,8 +34821,8 @@ l2:
 	VBROADCASTSS (16*const_QueryStride+0)(SI), Z12
 	VFMADD231PS Z12, Z10, Z8
 	VFMADD231PS Z12, Z11, Z9
-	PREFETCHT0 0(R14)
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 64(R14)
 	ADDQ $128, R14
 	ADDQ $128, BX
 	ADDQ $4, SI
@@ -37075,8 +34898,8 @@ l2:
 	VBROADCASTSS (20*const_QueryStride+0)(SI), Z14
 	VFMADD231PS Z14, Z12, Z10
 	VFMADD231PS Z14, Z13, Z11
-	PREFETCHT0 0(R14)
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 64(R14)
 	ADDQ $128, R14
 	ADDQ $128, BX
 	ADDQ $4, SI
@@ -37161,8 +34984,8 @@ l2:
 	VBROADCASTSS (24*const_QueryStride+0)(SI), Z16
 	VFMADD231PS Z16, Z14, Z12
 	VFMADD231PS Z16, Z15, Z13
-	PREFETCHT0 0(R14)
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 64(R14)
 	ADDQ $128, R14
 	ADDQ $128, BX
 	ADDQ $4, SI
@@ -37256,8 +35079,8 @@ l2:
 	VBROADCASTSS (28*const_QueryStride+0)(SI), Z18
 	VFMADD231PS Z18, Z16, Z14
 	VFMADD231PS Z18, Z17, Z15
-	PREFETCHT0 0(R14)
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 64(R14)
 	ADDQ $128, R14
 	ADDQ $128, BX
 	ADDQ $4, SI
@@ -37360,8 +35183,8 @@ l2:
 	VBROADCASTSS (32*const_QueryStride+0)(SI), Z20
 	VFMADD231PS Z20, Z18, Z16
 	VFMADD231PS Z20, Z19, Z17
-	PREFETCHT0 0(R14)
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 64(R14)
 	ADDQ $128, R14
 	ADDQ $128, BX
 	ADDQ $4, SI
@@ -37473,8 +35296,8 @@ l2:
 	VBROADCASTSS (36*const_QueryStride+0)(SI), Z22
 	VFMADD231PS Z22, Z20, Z18
 	VFMADD231PS Z22, Z21, Z19
-	PREFETCHT0 0(R14)
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 64(R14)
 	ADDQ $128, R14
 	ADDQ $128, BX
 	ADDQ $4, SI
@@ -37595,8 +35418,8 @@ l2:
 	VBROADCASTSS (40*const_QueryStride+0)(SI), Z24
 	VFMADD231PS Z24, Z22, Z20
 	VFMADD231PS Z24, Z23, Z21
-	PREFETCHT0 0(R14)
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 64(R14)
 	ADDQ $128, R14
 	ADDQ $128, BX
 	ADDQ $4, SI
@@ -37726,8 +35549,8 @@ l2:
 	VBROADCASTSS (44*const_QueryStride+0)(SI), Z26
 	VFMADD231PS Z26, Z24, Z22
 	VFMADD231PS Z26, Z25, Z23
-	PREFETCHT0 0(R14)
-	PREFETCHT0 64(R14)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 64(R14)
 	ADDQ $128, R14
 	ADDQ $128, BX
 	ADDQ $4, SI
@@ -37782,7 +35605,7 @@ l2:
 	VBROADCASTSS (0*const_QueryStride+0)(SI), Z4
 	VFMADD231PS Z4, Z2, Z0
 	VFMADD231PS Z4, Z3, Z1
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $64, R14
 	ADDQ $64, BX
 	ADDQ $4, SI
@@ -37822,7 +35645,7 @@ l2:
 	VBROADCASTSS (4*const_QueryStride+0)(SI), Z6
 	VFMADD231PS Z6, Z4, Z2
 	VFMADD231PS Z6, Z5, Z3
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $64, R14
 	ADDQ $64, BX
 	ADDQ $4, SI
@@ -37871,7 +35694,7 @@ l2:
 	VBROADCASTSS (8*const_QueryStride+0)(SI), Z8
 	VFMADD231PS Z8, Z6, Z4
 	VFMADD231PS Z8, Z7, Z5
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $64, R14
 	ADDQ $64, BX
 	ADDQ $4, SI
@@ -37929,7 +35752,7 @@ l2:
 	VBROADCASTSS (12*const_QueryStride+0)(SI), Z10
 	VFMADD231PS Z10, Z8, Z6
 	VFMADD231PS Z10, Z9, Z7
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $64, R14
 	ADDQ $64, BX
 	ADDQ $4, SI
@@ -37996,7 +35819,7 @@ l2:
 	VBROADCASTSS (16*const_QueryStride+0)(SI), Z12
 	VFMADD231PS Z12, Z10, Z8
 	VFMADD231PS Z12, Z11, Z9
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $64, R14
 	ADDQ $64, BX
 	ADDQ $4, SI
@@ -38072,7 +35895,7 @@ l2:
 	VBROADCASTSS (20*const_QueryStride+0)(SI), Z14
 	VFMADD231PS Z14, Z12, Z10
 	VFMADD231PS Z14, Z13, Z11
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $64, R14
 	ADDQ $64, BX
 	ADDQ $4, SI
@@ -38157,7 +35980,7 @@ l2:
 	VBROADCASTSS (24*const_QueryStride+0)(SI), Z16
 	VFMADD231PS Z16, Z14, Z12
 	VFMADD231PS Z16, Z15, Z13
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $64, R14
 	ADDQ $64, BX
 	ADDQ $4, SI
@@ -38251,7 +36074,7 @@ l2:
 	VBROADCASTSS (28*const_QueryStride+0)(SI), Z18
 	VFMADD231PS Z18, Z16, Z14
 	VFMADD231PS Z18, Z17, Z15
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $64, R14
 	ADDQ $64, BX
 	ADDQ $4, SI
@@ -38354,7 +36177,7 @@ l2:
 	VBROADCASTSS (32*const_QueryStride+0)(SI), Z20
 	VFMADD231PS Z20, Z18, Z16
 	VFMADD231PS Z20, Z19, Z17
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $64, R14
 	ADDQ $64, BX
 	ADDQ $4, SI
@@ -38466,7 +36289,7 @@ l2:
 	VBROADCASTSS (36*const_QueryStride+0)(SI), Z22
 	VFMADD231PS Z22, Z20, Z18
 	VFMADD231PS Z22, Z21, Z19
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $64, R14
 	ADDQ $64, BX
 	ADDQ $4, SI
@@ -38587,7 +36410,7 @@ l2:
 	VBROADCASTSS (40*const_QueryStride+0)(SI), Z24
 	VFMADD231PS Z24, Z22, Z20
 	VFMADD231PS Z24, Z23, Z21
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $64, R14
 	ADDQ $64, BX
 	ADDQ $4, SI
@@ -38717,7 +36540,7 @@ l2:
 	VBROADCASTSS (44*const_QueryStride+0)(SI), Z26
 	VFMADD231PS Z26, Z24, Z22
 	VFMADD231PS Z26, Z25, Z23
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $64, R14
 	ADDQ $64, BX
 	ADDQ $4, SI
@@ -38778,7 +36601,7 @@ l2:
 	VBROADCASTSS (0*const_QueryStride+0)(SI), Z2
 	VFMADD231PS Z2, Z3, Z0
 	VFMADD231PS Z2, Z4, Z1
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $34, R14
 	ADDQ $34, BX
 	ADDQ $4, SI
@@ -38824,7 +36647,7 @@ l2:
 	VBROADCASTSS (4*const_QueryStride+0)(SI), Z4
 	VFMADD231PS Z4, Z5, Z2
 	VFMADD231PS Z4, Z6, Z3
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $34, R14
 	ADDQ $34, BX
 	ADDQ $4, SI
@@ -38879,7 +36702,7 @@ l2:
 	VBROADCASTSS (8*const_QueryStride+0)(SI), Z6
 	VFMADD231PS Z6, Z7, Z4
 	VFMADD231PS Z6, Z8, Z5
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $34, R14
 	ADDQ $34, BX
 	ADDQ $4, SI
@@ -38943,7 +36766,7 @@ l2:
 	VBROADCASTSS (12*const_QueryStride+0)(SI), Z8
 	VFMADD231PS Z8, Z9, Z6
 	VFMADD231PS Z8, Z10, Z7
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $34, R14
 	ADDQ $34, BX
 	ADDQ $4, SI
@@ -39016,7 +36839,7 @@ l2:
 	VBROADCASTSS (16*const_QueryStride+0)(SI), Z10
 	VFMADD231PS Z10, Z11, Z8
 	VFMADD231PS Z10, Z12, Z9
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $34, R14
 	ADDQ $34, BX
 	ADDQ $4, SI
@@ -39098,7 +36921,7 @@ l2:
 	VBROADCASTSS (20*const_QueryStride+0)(SI), Z12
 	VFMADD231PS Z12, Z13, Z10
 	VFMADD231PS Z12, Z14, Z11
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $34, R14
 	ADDQ $34, BX
 	ADDQ $4, SI
@@ -39189,7 +37012,7 @@ l2:
 	VBROADCASTSS (24*const_QueryStride+0)(SI), Z14
 	VFMADD231PS Z14, Z15, Z12
 	VFMADD231PS Z14, Z16, Z13
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $34, R14
 	ADDQ $34, BX
 	ADDQ $4, SI
@@ -39289,7 +37112,7 @@ l2:
 	VBROADCASTSS (28*const_QueryStride+0)(SI), Z16
 	VFMADD231PS Z16, Z17, Z14
 	VFMADD231PS Z16, Z18, Z15
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $34, R14
 	ADDQ $34, BX
 	ADDQ $4, SI
@@ -39398,7 +37221,7 @@ l2:
 	VBROADCASTSS (32*const_QueryStride+0)(SI), Z18
 	VFMADD231PS Z18, Z19, Z16
 	VFMADD231PS Z18, Z20, Z17
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $34, R14
 	ADDQ $34, BX
 	ADDQ $4, SI
@@ -39516,7 +37339,7 @@ l2:
 	VBROADCASTSS (36*const_QueryStride+0)(SI), Z20
 	VFMADD231PS Z20, Z21, Z18
 	VFMADD231PS Z20, Z22, Z19
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $34, R14
 	ADDQ $34, BX
 	ADDQ $4, SI
@@ -39643,7 +37466,7 @@ l2:
 	VBROADCASTSS (40*const_QueryStride+0)(SI), Z22
 	VFMADD231PS Z22, Z23, Z20
 	VFMADD231PS Z22, Z24, Z21
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $34, R14
 	ADDQ $34, BX
 	ADDQ $4, SI
@@ -39779,7 +37602,7 @@ l2:
 	VBROADCASTSS (44*const_QueryStride+0)(SI), Z24
 	VFMADD231PS Z24, Z25, Z22
 	VFMADD231PS Z24, Z26, Z23
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $34, R14
 	ADDQ $34, BX
 	ADDQ $4, SI
@@ -39849,7 +37672,7 @@ l3:
 	VBROADCASTSS (0*const_QueryStride+0)(SI), Z4
 	VFMADD231PS Z4, Z2, Z0
 	VFMADD231PS Z4, Z3, Z1
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $32, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -39908,7 +37731,7 @@ l3:
 	VBROADCASTSS (4*const_QueryStride+0)(SI), Z6
 	VFMADD231PS Z6, Z4, Z2
 	VFMADD231PS Z6, Z5, Z3
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $32, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -39976,7 +37799,7 @@ l3:
 	VBROADCASTSS (8*const_QueryStride+0)(SI), Z8
 	VFMADD231PS Z8, Z6, Z4
 	VFMADD231PS Z8, Z7, Z5
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $32, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -40053,7 +37876,7 @@ l3:
 	VBROADCASTSS (12*const_QueryStride+0)(SI), Z10
 	VFMADD231PS Z10, Z8, Z6
 	VFMADD231PS Z10, Z9, Z7
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $32, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -40139,7 +37962,7 @@ l3:
 	VBROADCASTSS (16*const_QueryStride+0)(SI), Z12
 	VFMADD231PS Z12, Z10, Z8
 	VFMADD231PS Z12, Z11, Z9
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $32, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -40234,7 +38057,7 @@ l3:
 	VBROADCASTSS (20*const_QueryStride+0)(SI), Z14
 	VFMADD231PS Z14, Z12, Z10
 	VFMADD231PS Z14, Z13, Z11
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $32, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -40338,7 +38161,7 @@ l3:
 	VBROADCASTSS (24*const_QueryStride+0)(SI), Z16
 	VFMADD231PS Z16, Z14, Z12
 	VFMADD231PS Z16, Z15, Z13
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $32, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -40451,7 +38274,7 @@ l3:
 	VBROADCASTSS (28*const_QueryStride+0)(SI), Z18
 	VFMADD231PS Z18, Z16, Z14
 	VFMADD231PS Z18, Z17, Z15
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $32, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -40573,7 +38396,7 @@ l3:
 	VBROADCASTSS (32*const_QueryStride+0)(SI), Z20
 	VFMADD231PS Z20, Z18, Z16
 	VFMADD231PS Z20, Z19, Z17
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $32, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -40704,7 +38527,7 @@ l3:
 	VBROADCASTSS (36*const_QueryStride+0)(SI), Z22
 	VFMADD231PS Z22, Z20, Z18
 	VFMADD231PS Z22, Z21, Z19
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $32, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -40844,7 +38667,7 @@ l3:
 	VBROADCASTSS (40*const_QueryStride+0)(SI), Z24
 	VFMADD231PS Z24, Z22, Z20
 	VFMADD231PS Z24, Z23, Z21
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $32, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -40993,7 +38816,7 @@ l3:
 	VBROADCASTSS (44*const_QueryStride+0)(SI), Z26
 	VFMADD231PS Z26, Z24, Z22
 	VFMADD231PS Z26, Z25, Z23
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $32, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -41062,7 +38885,7 @@ l2:
 	VBROADCASTSS (0*const_QueryStride+0)(SI), Z2
 	VFMADD231PS Z2, Z3, Z0
 	VFMADD231PS Z2, Z4, Z1
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $18, R14
 	ADDQ $18, BX
 	ADDQ $4, SI
@@ -41112,7 +38935,7 @@ l2:
 	VBROADCASTSS (4*const_QueryStride+0)(SI), Z4
 	VFMADD231PS Z4, Z5, Z2
 	VFMADD231PS Z4, Z6, Z3
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $18, R14
 	ADDQ $18, BX
 	ADDQ $4, SI
@@ -41171,7 +38994,7 @@ l2:
 	VBROADCASTSS (8*const_QueryStride+0)(SI), Z6
 	VFMADD231PS Z6, Z7, Z4
 	VFMADD231PS Z6, Z8, Z5
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $18, R14
 	ADDQ $18, BX
 	ADDQ $4, SI
@@ -41239,7 +39062,7 @@ l2:
 	VBROADCASTSS (12*const_QueryStride+0)(SI), Z8
 	VFMADD231PS Z8, Z9, Z6
 	VFMADD231PS Z8, Z10, Z7
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $18, R14
 	ADDQ $18, BX
 	ADDQ $4, SI
@@ -41316,7 +39139,7 @@ l2:
 	VBROADCASTSS (16*const_QueryStride+0)(SI), Z10
 	VFMADD231PS Z10, Z11, Z8
 	VFMADD231PS Z10, Z12, Z9
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $18, R14
 	ADDQ $18, BX
 	ADDQ $4, SI
@@ -41402,7 +39225,7 @@ l2:
 	VBROADCASTSS (20*const_QueryStride+0)(SI), Z12
 	VFMADD231PS Z12, Z13, Z10
 	VFMADD231PS Z12, Z14, Z11
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $18, R14
 	ADDQ $18, BX
 	ADDQ $4, SI
@@ -41497,7 +39320,7 @@ l2:
 	VBROADCASTSS (24*const_QueryStride+0)(SI), Z14
 	VFMADD231PS Z14, Z15, Z12
 	VFMADD231PS Z14, Z16, Z13
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $18, R14
 	ADDQ $18, BX
 	ADDQ $4, SI
@@ -41601,7 +39424,7 @@ l2:
 	VBROADCASTSS (28*const_QueryStride+0)(SI), Z16
 	VFMADD231PS Z16, Z17, Z14
 	VFMADD231PS Z16, Z18, Z15
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $18, R14
 	ADDQ $18, BX
 	ADDQ $4, SI
@@ -41714,7 +39537,7 @@ l2:
 	VBROADCASTSS (32*const_QueryStride+0)(SI), Z18
 	VFMADD231PS Z18, Z19, Z16
 	VFMADD231PS Z18, Z20, Z17
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $18, R14
 	ADDQ $18, BX
 	ADDQ $4, SI
@@ -41836,7 +39659,7 @@ l2:
 	VBROADCASTSS (36*const_QueryStride+0)(SI), Z20
 	VFMADD231PS Z20, Z21, Z18
 	VFMADD231PS Z20, Z22, Z19
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $18, R14
 	ADDQ $18, BX
 	ADDQ $4, SI
@@ -41967,7 +39790,7 @@ l2:
 	VBROADCASTSS (40*const_QueryStride+0)(SI), Z22
 	VFMADD231PS Z22, Z23, Z20
 	VFMADD231PS Z22, Z24, Z21
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $18, R14
 	ADDQ $18, BX
 	ADDQ $4, SI
@@ -42107,7 +39930,7 @@ l2:
 	VBROADCASTSS (44*const_QueryStride+0)(SI), Z24
 	VFMADD231PS Z24, Z25, Z22
 	VFMADD231PS Z24, Z26, Z23
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $18, R14
 	ADDQ $18, BX
 	ADDQ $4, SI
@@ -42194,7 +40017,7 @@ l3:
 	VBROADCASTSS (0*const_QueryStride+64)(SI), Z4
 	VFMADD231PS Z4, Z2, Z0
 	VFMADD231PS Z4, Z3, Z1
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $32, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -42273,7 +40096,7 @@ l3:
 	VBROADCASTSS (4*const_QueryStride+64)(SI), Z6
 	VFMADD231PS Z6, Z4, Z2
 	VFMADD231PS Z6, Z5, Z3
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $32, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -42364,7 +40187,7 @@ l3:
 	VBROADCASTSS (8*const_QueryStride+64)(SI), Z8
 	VFMADD231PS Z8, Z6, Z4
 	VFMADD231PS Z8, Z7, Z5
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $32, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -42467,7 +40290,7 @@ l3:
 	VBROADCASTSS (12*const_QueryStride+64)(SI), Z10
 	VFMADD231PS Z10, Z8, Z6
 	VFMADD231PS Z10, Z9, Z7
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $32, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -42582,7 +40405,7 @@ l3:
 	VBROADCASTSS (16*const_QueryStride+64)(SI), Z12
 	VFMADD231PS Z12, Z10, Z8
 	VFMADD231PS Z12, Z11, Z9
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $32, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -42709,7 +40532,7 @@ l3:
 	VBROADCASTSS (20*const_QueryStride+64)(SI), Z14
 	VFMADD231PS Z14, Z12, Z10
 	VFMADD231PS Z14, Z13, Z11
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $32, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -42848,7 +40671,7 @@ l3:
 	VBROADCASTSS (24*const_QueryStride+64)(SI), Z16
 	VFMADD231PS Z16, Z14, Z12
 	VFMADD231PS Z16, Z15, Z13
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $32, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -42999,7 +40822,7 @@ l3:
 	VBROADCASTSS (28*const_QueryStride+64)(SI), Z18
 	VFMADD231PS Z18, Z16, Z14
 	VFMADD231PS Z18, Z17, Z15
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $32, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -43162,7 +40985,7 @@ l3:
 	VBROADCASTSS (32*const_QueryStride+64)(SI), Z20
 	VFMADD231PS Z20, Z18, Z16
 	VFMADD231PS Z20, Z19, Z17
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $32, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -43337,7 +41160,7 @@ l3:
 	VBROADCASTSS (36*const_QueryStride+64)(SI), Z22
 	VFMADD231PS Z22, Z20, Z18
 	VFMADD231PS Z22, Z21, Z19
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $32, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -43524,7 +41347,7 @@ l3:
 	VBROADCASTSS (40*const_QueryStride+64)(SI), Z24
 	VFMADD231PS Z24, Z22, Z20
 	VFMADD231PS Z24, Z23, Z21
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $32, R14
 	ADDQ $32, BX
 	ADDQ $4, SI
@@ -43723,7 +41546,7 @@ l3:
 	VBROADCASTSS (44*const_QueryStride+64)(SI), Z26
 	VFMADD231PS Z26, Z24, Z22
 	VFMADD231PS Z26, Z25, Z23
-	PREFETCHT0 0(R14)
+	PREFETCHT1 0(R14)
 	ADDQ $32, R14
 	ADDQ $32, BX
 	ADDQ $4, SI

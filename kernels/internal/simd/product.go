@@ -17,6 +17,7 @@ type Product struct {
 	Type    gguf.Type
 	Weights []byte
 	Rows    int
+	Next    []byte // the weights that this worker will most likely read next, to be prefetched
 
 	In            *Input
 	First, Tokens int
@@ -48,6 +49,8 @@ type quantizedKernels struct {
 	tile   []func(*productArgs)
 	// halfBytes is what one block takes in half of a panel.
 	halfBytes int
+	// aheadSlots is how often a tile kernel prefetches for each block. Unpacking a panel does so about as often.
+	aheadSlots int
 }
 
 // productArgs is what the assembly reads.
@@ -62,9 +65,9 @@ type productArgs struct {
 	outBytes int
 	keep     int // whether to add to out
 
-	// Kernels prefetch the weights that come next, in file order, and leave ahead where they got to.
-	ahead     uintptr
-	aheadStep int
+	// Kernels prefetch the weights that come next, in four streams a gap apart, and leave ahead where they got to.
+	ahead               uintptr
+	aheadGap, aheadStep int
 }
 
 // A Workspace is one worker's scratch space.
@@ -77,10 +80,8 @@ type Workspace struct {
 	halves  [MaxHeadDim]uint16
 }
 
-// PanelBytes is the size of the memory that [NewWorkspace] takes.
+// PanelBytes is the size of the memory that [NewWorkspace] takes, and so of the largest panel.
 const PanelBytes = 512 << 10
-
-var PanelLimit = 96 << 10
 
 // NewWorkspace makes a workspace around memory that is aligned to a cache line.
 func NewWorkspace(panel []byte) *Workspace { return &Workspace{panel: panel} }
@@ -111,7 +112,11 @@ func (a *productArgs) aim(p *Product, row, span, rowBytes int) (rows int) {
 	if row+span > p.Rows {
 		a.rowBytes, rows = 0, 1
 	}
-	a.ahead = uintptr(unsafe.Pointer(a.weights)) + uintptr(rows*rowBytes)
+	next := p.Next
+	if row+rows < p.Rows {
+		next = p.Weights[(row+rows)*rowBytes:]
+	}
+	a.ahead, a.aheadGap = uintptr(unsafe.Pointer(unsafe.SliceData(next))), span/4*rowBytes
 	return rows
 }
 
@@ -127,11 +132,11 @@ func (s *Set) multiplyDirect(a *productArgs, p *Product, k *quantizedKernels, ro
 func (s *Set) multiplyPanels(w *Workspace, p *Product, k *quantizedKernels, rowBytes int) {
 	a, tile := &w.product, p.In.Tile
 	blocks, blockBytes := p.In.Cols/blockLens[p.In.Encoding], p.Type.BlockBytes()
-	panels := ceilDiv(blocks, max(1, PanelLimit/(2*k.halfBytes)))
+	panels := ceilDiv(blocks, max(1, s.panelBytes/(2*k.halfBytes)))
 	depth := ceilDiv(blocks, panels)
 	tileBytes := tile * blocks * blockSizes[p.In.Encoding]
-	// Unpacking and each tile have slots to prefetch half of the next rows; together they should cover them once.
-	a.aheadStep = ceilDiv(128, 1+ceilDiv(p.Tokens, tile))
+	// Unpacking and all the tiles together should prefetch the next rows once.
+	a.aheadStep = ceilDiv(2*s.lanes/4*blockBytes, k.aheadSlots*(1+ceilDiv(p.Tokens, tile)))
 
 	for row := 0; row < p.Rows; {
 		rows := a.aim(p, row, 2*s.lanes, rowBytes)

@@ -101,11 +101,12 @@ func TestProductMatchesDecodedWeights(t *testing.T) {
 
 func TestProductMatchesReferenceAtAnySize(t *testing.T) {
 	eachSet(t, func(t *testing.T, s *Set, rng *rand.Rand) {
+		s.panelBytes = 64 << 10
 		for _, typ := range weightTypes {
 			for i, count := range []int{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 25} {
 				rows, cols := []int{1, 32, 47, 64, 3, 16, 69}[i%7], typ.BlockLen()*(1+rng.IntN(700/typ.BlockLen()))
-				if i%7 == 1 {
-					cols += 4096 // more than a panel holds
+				if i%7 == 1 || i%7 == 2 {
+					cols += 4096 // more than the smallest panel holds
 				}
 				name := fmt.Sprintf("%v, %d×%d, %d tokens", typ, rows, cols, count)
 				weights, tokens := randomWeights(rng, typ, rows, cols), randomTokens(rng, count, cols)

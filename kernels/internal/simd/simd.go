@@ -14,6 +14,8 @@ import (
 	"strings"
 	"unsafe"
 
+	"github.com/klauspost/cpuid/v2"
+
 	"github.com/hotseat/hotseat/gguf"
 )
 
@@ -40,6 +42,7 @@ type Set struct {
 	// Up to directTokens go through the direct kernels; more are cut into tiles of one of these sizes.
 	directTokens int
 	tiles        []int
+	panelBytes   int
 	// A type with no entry in these is multiplied by the reference.
 	quantized map[gguf.Type]*quantizedKernels
 	dense     map[gguf.Type][]func(*productArgs) // by number of tokens
@@ -54,7 +57,12 @@ var ranks = map[string]int{"generic": 0, "neon": 1, "avx2": 1, "avx512": 2}
 
 // Available returns the sets that this machine runs, slowest first. The first is always the reference.
 func Available() []*Set {
-	return append([]*Set{reference()}, accelerated()...)
+	sets := append([]*Set{reference()}, accelerated()...)
+	for _, s := range sets {
+		// A panel is read once for every tile, so it must stay in the second-level cache beside the passing tokens.
+		s.panelBytes = min(max(cpuid.CPU.Cache.L2/4, 64<<10), PanelBytes)
+	}
+	return sets
 }
 
 // Select returns the fastest set that this machine runs, or the fastest up to limit if that is not empty.

@@ -87,7 +87,7 @@ func (t *Team) Run(job Job, tasks, size int) {
 	t.size.Store(int32(size))
 	t.pending.Store(int64(tasks))
 	for id := range size {
-		t.workers[id].share.Store(uint64(tasks*(id+1)/size)<<32 | uint64(tasks*id/size))
+		t.workers[id].share.Store(uint64(ShareStart(id+1, tasks, size))<<32 | uint64(ShareStart(id, tasks, size)))
 	}
 	t.announce(size)
 	t.work(0)
@@ -103,6 +103,9 @@ func (t *Team) Run(job Job, tasks, size int) {
 		panic(p)
 	}
 }
+
+// ShareStart returns the task that a worker starts on.
+func ShareStart(worker, tasks, size int) int { return tasks * worker / min(size, tasks) }
 
 func (t *Team) announce(size int) {
 	t.round.Add(1)

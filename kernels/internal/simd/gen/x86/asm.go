@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/hotseat/hotseat/kernels/internal/simd/gen/spec"
@@ -101,11 +102,18 @@ func (f *function) freeRegisters() (n int) {
 // free gives registers back, and passes over operands that are in memory.
 func (f *function) free(operands ...operand) {
 	for _, o := range operands {
-		var i int
-		if _, err := fmt.Sscanf(o[1:], "%d", &i); err == nil && !inMemory(o) {
-			f.inUse[i] = false
+		if !inMemory(o) {
+			f.inUse[number(o)] = false
 		}
 	}
+}
+
+func number(register operand) int {
+	n, err := strconv.Atoi(register[1:])
+	if err != nil {
+		panic("not a vector register: " + register)
+	}
+	return n
 }
 
 // slot takes a vector's worth of spill space.

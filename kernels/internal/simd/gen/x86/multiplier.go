@@ -63,7 +63,6 @@ func (m *multiplier) blockType() string {
 // loop runs block for each block of the rows, between fetching the totals and storing them.
 func (m *multiplier) loop(block func()) {
 	m.emit("MOVQ", arg("input"), inputReg)
-	m.emit("MOVQ", arg("outBytes"), outBytesReg)
 	zero := m.cells[0].inner
 	m.zero(zero)
 	for _, c := range m.cells {
@@ -71,6 +70,7 @@ func (m *multiplier) loop(block func()) {
 	}
 	m.emit("CMPQ", arg("keep"), imm(0))
 	m.unless("JEQ", func() { m.eachResult(func(c *cell, result operand) { m.copyVia(c.inner, result, c.total) }) })
+	m.ahead.setUp()
 	m.repeat(counterReg, func() {
 		block()
 		m.emit("ADDQ", fmt.Sprintf("$(%d*%s__size)", m.tokens, m.blockType()), inputReg)
@@ -80,6 +80,7 @@ func (m *multiplier) loop(block func()) {
 
 func (m *multiplier) eachResult(visit func(c *cell, result operand)) {
 	m.emit("MOVQ", arg("out"), outReg)
+	m.emit("MOVQ", arg("outBytes"), outBytesReg)
 	for _, c := range m.cells {
 		visit(c, at(c.vector*m.vectorBytes(), outReg))
 		if c.vector == m.vectors-1 {
@@ -155,13 +156,14 @@ func (m *multiplier) quadVNNI(i int, weights []operand) {
 			}
 		}
 	}
-	if m.vectors == 1 {
-		for _, c := range m.cells {
-			m.emit("VPDPBUSD.BCST", m.input(c.token, "values", 4*i), weights[0], c.inner)
-		}
+	if !m.avx512() {
+		m.across("values", 4*i, func(c *cell, x operand) { m.dot("VPDPBUSD", x, weights[c.vector], c.inner) })
 		return
 	}
-	m.across("values", 4*i, func(c *cell, x operand) { m.emit("VPDPBUSD", x, weights[c.vector], c.inner) })
+	// On a Zen 4, a separate broadcast takes a turn from the multipliers. One that is part of the instruction does not.
+	for _, c := range m.cells {
+		m.emit("VPDPBUSD.BCST", m.input(c.token, "values", 4*i), weights[c.vector], c.inner)
+	}
 }
 
 // quadSigned moves the weights' signs to the activations, since VPMADDUBSW wants one side unsigned and would overflow
@@ -210,7 +212,7 @@ func (m *multiplier) Offsets(pair, of int, factors []operand) {
 			sum, fresh = c.inner, !m.hasOffset
 		}
 		if m.vnni && !fresh {
-			m.emit("VPDPWSSD", x, factors[c.vector], sum)
+			m.dot("VPDPWSSD", x, factors[c.vector], sum)
 		} else {
 			m.accumulate(sum, fresh, "VPADDD", "VPMADDWD", x, factors[c.vector])
 		}

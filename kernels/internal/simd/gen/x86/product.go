@@ -44,34 +44,55 @@ func quantizedProducts(u *unit) string {
 		direct := spec.ByCount("productArgs", spec.UpTo(u.directTokens), func(n int) string { return directKernel(u, q, n) })
 		unpack, panel := unpackKernel(u, q)
 		tile := spec.ByCount("productArgs", u.tiles, func(n int) string { return tileKernel(u, q, panel, n) })
-		fmt.Fprintf(&table, "gguf.%v: {\ndirect: %s,\nunpack: %s,\ntile: %s,\nhalfBytes: %d,\n},\n", q.Type, direct, unpack, tile, panel.Pieces*u.vectorBytes())
+		slots := newPrefetcher(nil, q, u.lanes, "").slots
+		fmt.Fprintf(&table, "gguf.%v: {\ndirect: %s,\nunpack: %s,\ntile: %s,\nhalfBytes: %d,\naheadSlots: %d,\n},\n", q.Type, direct, unpack, tile, panel.Pieces*u.vectorBytes(), slots)
 	}
 	return table.String() + "},\n"
 }
 
-// A prefetcher spreads the prefetches for one block evenly among its quads.
+// prefetchOp fetches into the second-level cache. Fetching into the first halves the speed of decoding on a Zen 4.
+const prefetchOp = "PREFETCHT1"
+
+// A prefetcher spreads the prefetches for one block evenly among its quads. They go down four streams, a gap apart: one
+// stream stalls at each new page.
 type prefetcher struct {
 	f                         *function
-	lines, quads, seen, given int
-	step                      operand // from one prefetch to the next, or empty for a cache line
+	slots, quads, seen, given int
+	streams                   rowSet
+	step                      operand // from one slot to the next, or empty for a cache line
 }
 
+// newPrefetcher makes a prefetcher with the slots to cover a block of so many rows.
 func newPrefetcher(f *function, q *spec.Format, rows int, step operand) *prefetcher {
-	return &prefetcher{f: f, lines: (rows*q.Type.BlockBytes() + 63) / 64, quads: q.Type.BlockLen() / 4, step: step}
-}
-
-func (p *prefetcher) tick() {
-	for p.seen++; p.given < min(p.lines, p.lines*p.seen/p.quads); p.given++ {
-		if p.step == "" {
-			p.f.emit(prefetchOp, at(64*p.given, aheadReg))
-			continue
-		}
-		p.f.emit(prefetchOp, at(0, aheadReg))
-		p.f.emit("ADDQ", p.step, aheadReg)
+	return &prefetcher{
+		f: f, slots: (rows/4*q.Type.BlockBytes() + 63) / 64, quads: q.Type.BlockLen() / 4, step: step,
+		streams: rowSet{bases: []operand{aheadReg}, stride: outReg, triple: outBytesReg},
 	}
 }
 
-var prefetchOp = "PREFETCHT0"
+// setUp takes over the registers that address the results.
+func (p *prefetcher) setUp() {
+	p.f.emit("MOVQ", arg("aheadGap"), p.streams.stride)
+	p.streams.setUp(p.f)
+	if p.step != "" {
+		p.f.emit("MOVQ", arg("aheadStep"), p.step)
+	}
+}
+
+func (p *prefetcher) tick() {
+	for p.seen++; p.given < min(p.slots, p.slots*p.seen/p.quads); p.given++ {
+		offset := 0
+		if p.step == "" {
+			offset = 64 * p.given
+		}
+		for stream := range 4 {
+			p.f.emit(prefetchOp, p.streams.at(stream, offset))
+		}
+		if p.step != "" {
+			p.f.emit("ADDQ", p.step, aheadReg)
+		}
+	}
+}
 
 // directKernel multiplies a vector's worth of rows by a few tokens, straight from the file's layout.
 func directKernel(u *unit, q *spec.Format, tokens int) string {
@@ -80,7 +101,7 @@ func directKernel(u *unit, q *spec.Format, tokens int) string {
 		m.loop(func() {
 			q.Unpack(r, spec.Direct{M: m})
 			r.rows.advance(f, q.Type.BlockBytes())
-			f.emit("ADDQ", imm(f.lanes*q.Type.BlockBytes()), aheadReg)
+			f.emit("ADDQ", imm(f.lanes/4*q.Type.BlockBytes()), aheadReg)
 		})
 	})
 }
@@ -88,8 +109,7 @@ func directKernel(u *unit, q *spec.Format, tokens int) string {
 // unpackKernel fills one half of a panel. The halves alternate block by block.
 func unpackKernel(u *unit, q *spec.Format) (name string, panel *spec.Panel) {
 	name = u.defineProduct("unpack"+q.Name, func(f *function) {
-		const stepReg = "DX"
-		r, ahead := newReader(f), newPrefetcher(f, q, f.lanes/2, stepReg)
+		r, ahead := newReader(f), newPrefetcher(f, q, f.lanes/2, inputReg)
 		panel = &spec.Panel{Store: func(v operand, piece int) {
 			v = f.inRegister(v)
 			f.move(v, at(piece*f.vectorBytes(), panelReg))
@@ -97,7 +117,7 @@ func unpackKernel(u *unit, q *spec.Format) (name string, panel *spec.Panel) {
 			ahead.tick()
 		}}
 		f.emit("MOVQ", arg("panel"), panelReg)
-		f.emit("MOVQ", arg("aheadStep"), stepReg)
+		ahead.setUp()
 		f.repeat(counterReg, func() {
 			q.Unpack(r, panel)
 			r.rows.advance(f, q.Type.BlockBytes())
@@ -110,10 +130,8 @@ func unpackKernel(u *unit, q *spec.Format) (name string, panel *spec.Panel) {
 // tileKernel multiplies a panel by a tile of tokens.
 func tileKernel(u *unit, q *spec.Format, panel *spec.Panel, tokens int) string {
 	return u.defineProduct(fmt.Sprintf("tile%sx%d", q.Name, tokens), func(f *function) {
-		const stepReg = "R8"
 		f.emit("MOVQ", arg("panel"), panelReg)
-		f.emit("MOVQ", arg("aheadStep"), stepReg)
-		m := newMultiplier(f, q, 2, tokens, newPrefetcher(f, q, f.lanes, stepReg))
+		m := newMultiplier(f, q, 2, tokens, newPrefetcher(f, q, f.lanes, "R8"))
 		m.loop(func() {
 			panel.Replay(m, func(piece int) []operand {
 				return spec.Collect(2, func(half int) operand { return at((half*panel.Pieces+piece)*f.vectorBytes(), panelReg) })

@@ -1,0 +1,72 @@
+package kernels
+
+import (
+	"slices"
+
+	"github.com/hotseat/hotseat/kernels/internal/simd"
+)
+
+// An operand is a product's input: one buffer, normalised and quantised once for all the matrices that read it.
+type operand struct {
+	e         *Executor
+	in        *table
+	norm      *Norm
+	encodings []simd.Encoding // other than Float
+}
+
+func newOperand(e *Executor, in Buffer, norm *Norm) operand {
+	if norm != nil {
+		e.shared.normalWidth = max(e.shared.normalWidth, len(norm.Weight))
+	}
+	return operand{e: e, in: e.buffer(in), norm: norm}
+}
+
+// A factor is a linear map that knows its input.
+type factor struct {
+	Linear
+	input *simd.Input
+}
+
+func (o *operand) feed(l Linear) factor {
+	s := &o.e.shared
+	encoding, _ := simd.EncodingFor(l.Weights.Type)
+	if encoding != simd.Float && !slices.Contains(o.encodings, encoding) {
+		o.encodings = append(o.encodings, encoding)
+		s.blockBytes[encoding] = max(s.blockBytes[encoding], encoding.Bytes(s.liveRows, l.Weights.Cols))
+	}
+	return factor{l, &s.inputs[encoding]}
+}
+
+func (o *operand) prepare() {
+	floats, tile := o.in, o.e.cpu.set.Tile(len(o.e.rows))
+	if o.norm != nil {
+		floats = &o.e.shared.normal
+	}
+	for i := range o.e.shared.inputs {
+		in := &o.e.shared.inputs[i]
+		in.Cols, in.Tile, in.Floats, in.Stride = o.in.width, tile, floats.data, floats.stride
+	}
+	o.e.parallelRows(o)
+}
+
+func (o *operand) Do(_, task int) {
+	set := o.e.cpu.set
+	for i, end := o.e.taskRows(task); i < end; i++ {
+		x := o.in.row(i)
+		if o.norm != nil {
+			normal := o.e.shared.normal.row(i)[:len(x)]
+			o.norm.apply(set, normal, x)
+			x = normal
+		}
+		for _, encoding := range o.encodings {
+			set.Quantize(&o.e.shared.inputs[encoding], i, x)
+		}
+	}
+}
+
+func (n *Norm) apply(set *simd.Set, dst, src []float32) {
+	set.Normalize(dst, src, n.Weight, n.Epsilon, n.Center)
+	if n.Bias != nil {
+		set.Add(dst, n.Bias)
+	}
+}
