@@ -54,8 +54,8 @@ type Context struct {
 	ContextSize  int    `key:"ctx-size" short:"c" arg:"N" min:"0" help:"The most tokens that one request may use. By default the model's own, cut to what memory allows."`
 	MaxTokens    int    `key:"n-predict" short:"n" also:"predict" arg:"N" min:"-2" default:"-1" help:"The most tokens in a reply; -1 sets no limit."`
 	ContextShift bool   `key:"context-shift" negated:"no-context-shift" help:"Drop the oldest messages of a chat that outgrows the context, where it would be refused."`
-	KeyType      string `key:"cache-type-k" short:"ctk" arg:"TYPE" help:"The type of cached keys: f16 (the default) or f32."`
-	ValueType    string `key:"cache-type-v" short:"ctv" arg:"TYPE" help:"The type of cached values: f16 (the default) or f32."`
+	KeyType      string `key:"cache-type-k" short:"ctk" arg:"TYPE" help:"The type of cached keys: f16 (the default), f32, q8_0 or q4_0."`
+	ValueType    string `key:"cache-type-v" short:"ctv" arg:"TYPE" help:"The type of cached values: f16 (the default), f32, q8_0 or q4_0."`
 	Parallel     int    `key:"parallel" short:"np" arg:"N" min:"-1" help:"Requests that a model decodes at once; 16 by default."`
 	Batch        int    `key:"batch-size" short:"b" arg:"N" min:"0" help:"The most tokens in one step."`
 	MicroBatch   int    `key:"ubatch-size" short:"ub" arg:"N" min:"0" help:"The same limit as --batch-size; the smaller of the two holds."`

@@ -139,13 +139,12 @@ func (b *Blueprint) configure() error {
 }
 
 func cacheType(name string) (gguf.Type, error) {
-	switch strings.ToLower(name) {
-	case "", "f16":
-		return gguf.F16, nil
-	case "f32":
-		return gguf.F32, nil
+	for _, t := range []gguf.Type{gguf.F16, gguf.F32, gguf.Q8_0, gguf.Q4_0} {
+		if name == "" || strings.EqualFold(name, t.String()) {
+			return t, nil
+		}
 	}
-	return 0, fmt.Errorf("the KV cache type %q is not supported: use f16 or f32", name)
+	return 0, fmt.Errorf("the KV cache type %q is not supported: use f16, f32, q8_0 or q4_0", name)
 }
 
 // chooseTemplate refuses a bad template of the user's at once. A bad one in the file fails only chats.

@@ -132,7 +132,7 @@ func TestNonFiniteLogitsAreAnError(t *testing.T) {
 func TestBadOptionsNameTheCure(t *testing.T) {
 	path := randomFile(t, small, 1)
 	for want, o := range map[string]Options{
-		"f16 or f32":    {KeyType: "q8_0"},
+		"q8_0 or q4_0":  {KeyType: "q6_k"},
 		"q4_0":          {ValueType: "q4_0"},
 		"chatml":        {ChatTemplate: "chatlm"},
 		"chat template": {ChatTemplate: "{% for %}"},

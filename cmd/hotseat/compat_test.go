@@ -36,10 +36,6 @@ func TestLlamaCppCommandLines(t *testing.T) {
 			if command == "serve" {
 				args = append(args, "--port", "0")
 			}
-			if slices.Contains(args, "q8_0") { // a quantised KV cache is refused by name; the rest of the line must work
-				u.fails(args, "q8_0", "f16")
-				args = append(args, "-ctk", "f16", "-ctv", "f16")
-			}
 
 			var stdout, log string
 			switch {
