@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime/debug"
 	"slices"
+	"time"
 
 	"github.com/hotseat/hotseat/gguf"
 	"github.com/hotseat/hotseat/kernels/internal/simd"
@@ -42,6 +43,7 @@ type Executor struct {
 	memory  []byte
 	buffers []table
 	shared  sharedScratch
+	profile []time.Duration // of each stage, if asked for
 
 	// The step in progress.
 	rows    []Row
@@ -131,23 +133,36 @@ func (e *Executor) layOut(a *arena) {
 }
 
 // Step runs the program over a batch, storing each row's keys and values in its page.
-func (e *Executor) Step(b *Batch) (err error) {
+func (e *Executor) Step(b *Batch) error {
 	if err := e.begin(b); err != nil {
 		return err
 	}
+	err := guard(e.runStages)
+	e.pages, e.shifts = nil, nil
+	return err
+}
+
+func (e *Executor) runStages() {
+	for i := 0; i < len(e.stages) && len(e.rows) > 0; i++ {
+		if e.profile == nil {
+			e.stages[i].run()
+			continue
+		}
+		start := time.Now()
+		e.stages[i].run()
+		e.profile[i] += time.Since(start)
+	}
+}
+
+// guard turns a panic or a memory fault into an error.
+func guard(work func()) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
-		e.pages, e.shifts = nil, nil
 		if value := recover(); value != nil {
 			err = stepError(value)
 		}
 	}()
-	for _, s := range e.stages {
-		if len(e.rows) == 0 {
-			break
-		}
-		s.run()
-	}
+	work()
 	return nil
 }
 

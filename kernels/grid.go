@@ -35,6 +35,3 @@ func (g grid) patch(task, rows, tokens int) patch {
 	row, token := task/g.across*g.rows, task%g.across*g.tokens
 	return patch{row, min(g.rows, rows-row), token, min(g.tokens, tokens-token)}
 }
-
-// in returns the part of a table's row that the patch's t-th token fills.
-func (p patch) in(out *table, t int) []float32 { return out.row(p.token + t)[p.row:][:p.rows] }

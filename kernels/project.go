@@ -63,7 +63,7 @@ var sigmoids = [...]simd.Sigmoid{
 }
 
 // ones stands in for the second factor of a layer with no gate.
-var ones = table{data: slices.Repeat([]float32{1}, maxTaskRows), width: maxTaskRows}
+var ones = slices.Repeat([]float32{1}, 512)
 
 func (op Expand) compile(e *Executor) stage {
 	s := newProductStage(e, op.In, op.Norm)
@@ -109,36 +109,36 @@ func (s *productStage) weightsAfter(worker, task int) []byte {
 func (s *productStage) Do(worker, task int) {
 	set, w := s.e.cpu.set, &s.e.cpu.workers[worker]
 	to, p := s.locate(s.grid, task)
-	results, last := [2]table{1: ones}, len(to.factors)-1
-	for i := range last {
-		results[i] = to.factors[i].multiply(set, w, p, w.results[i], to.factors[i+1].Weights.from(p.row))
+	last := s.weightsAfter(worker, task)
+	next := last
+	if len(to.factors) > 1 {
+		next = to.factors[1].Weights.from(p.row)
 	}
-	results[last] = to.factors[last].multiply(set, w, p, w.results[last], s.weightsAfter(worker, task))
-
-	for t := range p.tokens {
-		switch out := p.in(to.out, t); {
-		case to.sigmoid != nil:
-			set.Gate(out, results[0].row(t), results[1].row(t), *to.sigmoid)
-		case to.residual:
-			set.Add(out, results[0].row(t))
-		default:
-			copy(out, results[0].row(t))
+	result := to.factors[0].multiply(set, w, p, w.results[0], next)
+	switch x := result.Out[:p.tokens*result.OutStride]; {
+	case len(to.factors) > 1:
+		up := to.factors[1].multiply(set, w, p, w.results[1], last)
+		set.Gate(x, x, up.Out, *to.sigmoid)
+	case to.sigmoid != nil:
+		for part := range slices.Chunk(x, len(ones)) {
+			set.Gate(part, part, ones, *to.sigmoid)
 		}
 	}
+	set.Deliver(to.out.data[p.token*to.out.stride+p.row:], to.out.stride, &result, to.residual)
 }
 
-// multiply computes a patch into memory, with a row for each token, while it prefetches the next weights.
-func (f *factor) multiply(set *simd.Set, w *worker, p patch, memory []float32, next []byte) table {
-	result := table{memory, p.rows, simd.OutStride(p.rows)}
-	set.Multiply(w.Workspace, &simd.Product{
+// multiply computes a patch into memory, while it prefetches the next weights.
+func (f *factor) multiply(set *simd.Set, w *worker, p patch, memory []float32, next []byte) simd.Product {
+	product := simd.Product{
 		Type: f.Weights.Type, Weights: f.Weights.from(p.row), Rows: p.rows, Next: next,
 		In: f.input, First: p.token, Tokens: p.tokens,
-		Out: memory, OutStride: result.stride,
-	})
-	for t := 0; t < p.tokens && f.Bias != nil; t++ {
-		set.Add(result.row(t), f.Bias[p.row:])
+		Out: memory, OutStride: simd.OutStride(p.rows),
 	}
-	return result
+	set.Multiply(w.Workspace, &product)
+	for t := 0; t < p.tokens && f.Bias != nil; t++ {
+		set.Add(product.Result(t), f.Bias[p.row:])
+	}
+	return product
 }
 
 // from returns the weights from a row on.

@@ -17,6 +17,7 @@ func newAVX2() *Set {
 		twist:        twistAVX2,
 		toHalf:       toHalfAVX2,
 		softmax:      softmaxAVX2,
+		deliver:      deliverAVX2,
 		quantize:     [encodings]func([]byte, []float32, int){Narrow: quantizeNarrowAVX2, Wide: quantizeWideAVX2},
 		directTokens: 4, tiles: []int{3, 4},
 		quantized: map[gguf.Type]*quantizedKernels{
@@ -81,6 +82,7 @@ func newAVX2() *Set {
 				aheadSlots: 7,
 			},
 		},
+		spin: spinAVX2,
 		dense: map[gguf.Type][]func(*productArgs){
 			gguf.F32: []func(*productArgs){
 				1: denseF32x1AVX2,
@@ -183,6 +185,9 @@ func toHalfAVX2(dst16 []uint16, src []float32)
 func softmaxAVX2(x []float32) (peak, sum float32)
 
 //go:noescape
+func deliverAVX2(dst, src []float32, stride, width int, add bool)
+
+//go:noescape
 func quantizeNarrowAVX2(dst []byte, src []float32, stride int)
 
 //go:noescape
@@ -271,6 +276,9 @@ func tileQ6Kx3AVX2(a *productArgs)
 
 //go:noescape
 func tileQ6Kx4AVX2(a *productArgs)
+
+//go:noescape
+func spinAVX2(rounds int)
 
 //go:noescape
 func denseF32x1AVX2(a *productArgs)

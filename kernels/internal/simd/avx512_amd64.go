@@ -17,6 +17,7 @@ func newAVX512() *Set {
 		twist:        twistAVX512,
 		toHalf:       toHalfAVX512,
 		softmax:      softmaxAVX512,
+		deliver:      deliverAVX512,
 		quantize:     [encodings]func([]byte, []float32, int){Narrow: quantizeNarrowAVX2, Wide: quantizeWideAVX2},
 		directTokens: 8, tiles: []int{4, 5, 6},
 		quantized: map[gguf.Type]*quantizedKernels{
@@ -101,6 +102,7 @@ func newAVX512() *Set {
 				aheadSlots: 14,
 			},
 		},
+		spin: spinAVX512,
 		dense: map[gguf.Type][]func(*productArgs){
 			gguf.F32: []func(*productArgs){
 				1: denseF32x1AVX512,
@@ -248,6 +250,9 @@ func toHalfAVX512(dst16 []uint16, src []float32)
 func softmaxAVX512(x []float32) (peak, sum float32)
 
 //go:noescape
+func deliverAVX512(dst, src []float32, stride, width int, add bool)
+
+//go:noescape
 func directQ8_0x1AVX512(a *productArgs)
 
 //go:noescape
@@ -390,6 +395,9 @@ func tileQ6Kx5AVX512(a *productArgs)
 
 //go:noescape
 func tileQ6Kx6AVX512(a *productArgs)
+
+//go:noescape
+func spinAVX512(rounds int)
 
 //go:noescape
 func denseF32x1AVX512(a *productArgs)
@@ -660,3 +668,32 @@ func mixQ4Columnsx11AVX512(a *mixArgs)
 
 //go:noescape
 func mixQ4Columnsx12AVX512(a *mixArgs)
+
+//go:noescape
+func densePairedBF16x1AVX512(a *productArgs)
+
+//go:noescape
+func densePairedBF16x2AVX512(a *productArgs)
+
+//go:noescape
+func densePairedBF16x3AVX512(a *productArgs)
+
+//go:noescape
+func densePairedBF16x4AVX512(a *productArgs)
+
+//go:noescape
+func densePairedBF16x5AVX512(a *productArgs)
+
+//go:noescape
+func densePairedBF16x6AVX512(a *productArgs)
+
+func pairedBF16Kernels() []func(*productArgs) {
+	return []func(*productArgs){
+		1: densePairedBF16x1AVX512,
+		2: densePairedBF16x2AVX512,
+		3: densePairedBF16x3AVX512,
+		4: densePairedBF16x4AVX512,
+		5: densePairedBF16x5AVX512,
+		6: densePairedBF16x6AVX512,
+	}
+}

@@ -37,6 +37,9 @@ func OutStride(rows int) int {
 // OutLen returns the room that the results of so many rows and tokens need.
 func OutLen(rows, tokens int) int { return OutStride(rows) * (tokens + maxTile) }
 
+// Result returns the t-th token's part of Out.
+func (p *Product) Result(t int) []float32 { return p.Out[t*p.OutStride:][:p.Rows] }
+
 func (p *Product) rowBytes() int { return p.Type.RowBytes(p.In.Cols) }
 
 // quantizedKernels multiply by one quantised type. All of them transpose a vector's worth of rows, so that each lane
@@ -135,13 +138,20 @@ func (s *Set) multiplyPanels(w *Workspace, p *Product, k *quantizedKernels, rowB
 	panels := ceilDiv(blocks, max(1, s.panelBytes/(2*k.halfBytes)))
 	depth := ceilDiv(blocks, panels)
 	tileBytes := tile * blocks * blockSizes[p.In.Encoding]
-	// Unpacking and all the tiles together should prefetch the next rows once.
-	a.aheadStep = ceilDiv(2*s.lanes/4*blockBytes, k.aheadSlots*(1+ceilDiv(p.Tokens, tile)))
+	// The last few tiles prefetch the next rows. Where there are fewer tiles than that, so does unpacking.
+	const fetchingTiles = 4
+	tiles := ceilDiv(p.Tokens, tile)
+	step := ceilDiv(2*s.lanes/4*blockBytes, k.aheadSlots*min(1+tiles, fetchingTiles))
 
 	for row := 0; row < p.Rows; {
 		rows := a.aim(p, row, 2*s.lanes, rowBytes)
+		a.aheadStep = step
 		for first := 0; first < blocks; first += depth {
 			a.blocks, a.keep = min(depth, blocks-first), first
+			ahead, gap := a.ahead, a.aheadGap
+			if tiles >= fetchingTiles {
+				a.ahead, a.aheadGap, a.aheadStep = uintptr(unsafe.Pointer(a)), 0, 0 // idle on a line that is at hand
+			}
 			for half := range 2 {
 				a.weights = &p.Weights[row*rowBytes+half*s.lanes*a.rowBytes+first*blockBytes]
 				a.panel = &w.panel[half*k.halfBytes]
@@ -149,8 +159,11 @@ func (s *Set) multiplyPanels(w *Workspace, p *Product, k *quantizedKernels, rowB
 			}
 			a.panel = &w.panel[0]
 			input := p.In.block(p.First, first)
-			for t, at := 0, 0; t < p.Tokens; t, at = t+tile, at+tileBytes {
-				a.input, a.out = &input[at], &p.Out[t*p.OutStride+row]
+			for i := range tiles {
+				if i == tiles-fetchingTiles {
+					a.ahead, a.aheadGap, a.aheadStep = ahead, gap, step
+				}
+				a.input, a.out = &input[i*tileBytes], &p.Out[i*tile*p.OutStride+row]
 				k.tile[tile](a)
 			}
 		}
@@ -162,8 +175,11 @@ func (s *Set) multiplyPanels(w *Workspace, p *Product, k *quantizedKernels, rowB
 const denseRows = 4
 
 func (s *Set) multiplyDense(w *Workspace, p *Product, rowBytes int) {
-	a, kernels := &w.product, s.dense[p.Type]
-	a.blocks, a.inBytes = p.In.Cols/s.lanes, 4*p.In.Stride
+	a, kernels, step := &w.product, s.dense[p.Type], s.lanes
+	if s.pairsBF16 && p.Type == gguf.BF16 {
+		step *= 2
+	}
+	a.blocks, a.inBytes = p.In.Cols/step, 4*p.In.Stride
 	if kernels == nil || a.blocks == 0 {
 		clear(p.Out[:p.Tokens*p.OutStride])
 		w.denseReference(p, 0)
@@ -178,7 +194,7 @@ func (s *Set) multiplyDense(w *Workspace, p *Product, rowBytes int) {
 			kernels[tokens](a)
 		}
 	}
-	if done := a.blocks * s.lanes; done < p.In.Cols {
+	if done := a.blocks * step; done < p.In.Cols {
 		w.denseReference(p, done)
 	}
 }

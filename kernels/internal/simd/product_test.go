@@ -65,9 +65,13 @@ func multiply(t testing.TB, s *Set, typ gguf.Type, weights []byte, rows int, tok
 	return results
 }
 
+// randomTokens draws values that BF16 holds, since one set rounds to that.
 func randomTokens(rng *rand.Rand, count, cols int) (tokens [][]float32) {
 	for range count {
-		tokens = append(tokens, normals(rng, cols, 1))
+		x, rounded := normals(rng, cols, 1), make([]byte, 2*cols)
+		gguf.BF16.Encode(rounded, x)
+		gguf.BF16.Decode(x, rounded)
+		tokens = append(tokens, x)
 	}
 	return tokens
 }

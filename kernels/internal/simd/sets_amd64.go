@@ -1,14 +1,27 @@
 package simd
 
-import "github.com/klauspost/cpuid/v2"
+import (
+	"github.com/klauspost/cpuid/v2"
+
+	"github.com/hotseat/hotseat/gguf"
+)
 
 func accelerated() (sets []*Set) {
 	if !cpuid.CPU.Supports(cpuid.AVX2, cpuid.FMA3, cpuid.F16C) {
 		return nil
 	}
 	sets = append(sets, newAVX2())
+	if cpuid.CPU.Supports(narrowVNNI) {
+		s, products := newAVX2(), newAVXVNNI()
+		s.Name, s.directTokens, s.tiles, s.quantized, s.spin = products.Name, products.directTokens, products.tiles, products.quantized, products.spin
+		sets = append(sets, s)
+	}
 	if cpuid.CPU.Supports(cpuid.AVX512F, cpuid.AVX512BW, cpuid.AVX512DQ, cpuid.AVX512VL, cpuid.AVX512VNNI) {
-		sets = append(sets, newAVX512())
+		s := newAVX512()
+		if s.pairsBF16 = cpuid.CPU.Supports(cpuid.AVX512BF16); s.pairsBF16 {
+			s.dense[gguf.BF16] = pairedBF16Kernels()
+		}
+		sets = append(sets, s)
 	}
 	return sets
 }

@@ -36,6 +36,7 @@ type Set struct {
 	twist     func(x, cos, sin []float32)
 	toHalf    func(dst []uint16, src []float32)
 	softmax   func(x []float32) (peak, sum float32)
+	deliver   func(dst, src []float32, stride, width int, add bool) // optional; for rows of whole vectors
 
 	quantize [encodings]func(dst []byte, src []float32, stride int)
 
@@ -46,6 +47,11 @@ type Set struct {
 	// A type with no entry in these is multiplied by the reference.
 	quantized map[gguf.Type]*quantizedKernels
 	dense     map[gguf.Type][]func(*productArgs) // by number of tokens
+	// pairsBF16 says that the BF16 kernels round activations to that type too, and take two vectors of them at a time.
+	pairsBF16 bool
+
+	// spin, if set, does nothing but independent 8-bit multiply-adds: spinVectors vectors of them a round.
+	spin func(rounds int)
 
 	// QueryTile is the most queries that Mix takes.
 	QueryTile int
@@ -53,7 +59,7 @@ type Set struct {
 }
 
 // ranks orders the instruction sets that HOTSEAT_ISA can name.
-var ranks = map[string]int{"generic": 0, "neon": 1, "avx2": 1, "avx512": 2}
+var ranks = map[string]int{"generic": 0, "neon": 1, "avx2": 1, "avxvnni": 2, "avx512": 3}
 
 // Available returns the sets that this machine runs, slowest first. The first is always the reference.
 func Available() []*Set {
@@ -71,7 +77,7 @@ func Select(limit string) (*Set, error) {
 	if limit != "" {
 		rank, ok := ranks[strings.ToLower(limit)]
 		if !ok {
-			return nil, fmt.Errorf("unknown instruction set %q: use generic, avx2, avx512 or neon", limit)
+			return nil, fmt.Errorf("unknown instruction set %q: use generic, avx2, avxvnni, avx512 or neon", limit)
 		}
 		sets = slices.DeleteFunc(sets, func(s *Set) bool { return ranks[s.Name] > rank })
 	}

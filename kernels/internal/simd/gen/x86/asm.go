@@ -68,6 +68,15 @@ func (f *function) repeat(counter operand, body func()) {
 	f.emit("JNZ", top)
 }
 
+// while runs body, at least once, until a pointer reaches an end.
+func (f *function) while(pointer, end operand, body func()) {
+	top := f.newLabel()
+	f.place(top)
+	body()
+	f.emit("CMPQ", pointer, end)
+	f.emit("JB", top)
+}
+
 // unless runs body if the last comparison does not take the jump.
 func (f *function) unless(jump string, body func()) {
 	end := f.newLabel()

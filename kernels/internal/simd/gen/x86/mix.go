@@ -135,9 +135,12 @@ func (m *mixer) integers(from operand, highNibble bool) (v operand) {
 func (m *mixer) add(row int, load func(column int) operand) {
 	values := spec.Collect(m.width, func(i int) operand { return load(m.column(i)) })
 	for query := range m.queries {
-		factor := m.broadcast(queryRow(query, 4*row, factorsReg))
+		factor, fma := queryRow(query, 4*row, factorsReg), "VFMADD231PS.BCST"
+		if !m.avx512() {
+			factor, fma = m.broadcast(factor), "VFMADD231PS"
+		}
 		for i, v := range values {
-			m.emit("VFMADD231PS", factor, v, m.sums[query*m.width+i])
+			m.emit(fma, factor, v, m.sums[query*m.width+i])
 		}
 		m.free(factor)
 	}

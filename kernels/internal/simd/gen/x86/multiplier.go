@@ -211,7 +211,7 @@ func (m *multiplier) Offsets(pair, of int, factors []operand) {
 		if ownScale {
 			sum, fresh = c.inner, !m.hasOffset
 		}
-		if m.vnni && !fresh {
+		if m.vnni && !fresh && !inMemory(sum) {
 			m.dot("VPDPWSSD", x, factors[c.vector], sum)
 		} else {
 			m.accumulate(sum, fresh, "VPADDD", "VPMADDWD", x, factors[c.vector])

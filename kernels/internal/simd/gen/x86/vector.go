@@ -1,8 +1,6 @@
 package x86
 
 import (
-	"fmt"
-
 	"github.com/hotseat/hotseat/kernels/internal/simd/gen/spec"
 )
 
@@ -48,19 +46,6 @@ func (f *function) half(register operand) operand {
 		return ymm(register)
 	}
 	return xmm(register)
-}
-
-// dot emits VPDPBUSD or VPDPWSSD on registers. Go's assembler knows only their AVX-512 encodings, so AVX-VNNI's are
-// written out: a three-byte VEX prefix for map 0F38, 256 bits and prefix 66, then the opcode and the operands.
-func (f *function) dot(mnemonic string, signed, other, sum operand) {
-	if f.avx512() {
-		f.emit(mnemonic, signed, other, sum)
-		return
-	}
-	rm, vvvv, reg := number(signed), number(other), number(sum)
-	opcode := map[string]int{"VPDPBUSD": 0x50, "VPDPWSSD": 0x52}[mnemonic]
-	prefix := 0xC4 | (0xE2^reg>>3<<7^rm>>3<<5)<<8 | (^vvvv&15<<3|0x05)<<16
-	f.emit(fmt.Sprintf("LONG $0x%08x; BYTE $0x%02x // {vex} %s", prefix|opcode<<24, 0xC0|reg&7<<3|rm&7, mnemonic), signed, other, sum)
 }
 
 // combine returns a op b for an op that commutes. Either may be in memory, or both.

@@ -2,6 +2,7 @@
 //
 //	asm.go          a function's text, its registers and its constants
 //	vector.go       the vector operations, whatever their width
+//	encode.go       instructions that Go's assembler lacks
 //	reader.go       taking quantised blocks apart
 //	multiplier.go   multiplying the pieces
 //	product.go      the kernels made of those two: direct, unpack and tile
@@ -31,18 +32,53 @@ type target struct {
 	queryTile    int
 }
 
-var targets = []*target{
-	{name: "avx2", suffix: "AVX2", lanes: 8, registers: 16, directTokens: 4, tiles: []int{3, 4}, denseTokens: 3, queryTile: 6},
-	{name: "avx512", suffix: "AVX512", lanes: 16, registers: 32, vnni: true, directTokens: 8, tiles: []int{4, 5, 6}, denseTokens: 6, queryTile: 12},
-}
+var (
+	avx2    = &target{name: "avx2", suffix: "AVX2", lanes: 8, registers: 16, directTokens: 4, tiles: []int{3, 4}, denseTokens: 3, queryTile: 6}
+	avxVNNI = &target{name: "avxvnni", suffix: "AVXVNNI", lanes: 8, registers: 16, vnni: true, directTokens: 4, tiles: []int{4, 5}}
+	avx512  = &target{name: "avx512", suffix: "AVX512", lanes: 16, registers: 32, vnni: true, directTokens: 8, tiles: []int{4, 5, 6}, denseTokens: 6, queryTile: 12}
+)
 
 // Generate returns the files of each target.
-func Generate() (outputs []spec.Output) {
-	for _, t := range targets {
-		u := &unit{target: t, constants: map[string]operand{}}
-		set := fmt.Sprintf("func new%s() *Set {\nreturn &Set{\nName: %q, lanes: %d,\n", t.suffix, t.name, t.lanes) +
-			elementwise(u) + quantizers(u) + quantizedProducts(u) + denseProducts(u) + mixtures(u) + "}\n}\n"
-		outputs = append(outputs, spec.Output{Name: t.name + "_amd64", Go: set + u.declarations.String(), Assembly: u.text.String() + u.data.String()})
+func Generate() []spec.Output {
+	everything := func(u *unit) string {
+		return elementwise(u) + quantizers(u) + quantizedProducts(u) + spin(u) + denseProducts(u) + mixtures(u)
 	}
-	return outputs
+	return []spec.Output{
+		generate(avx2, everything),
+		// Only its integer products differ from AVX2's.
+		generate(avxVNNI, func(u *unit) string {
+			u.text.WriteString(vexMacro)
+			return quantizedProducts(u) + spin(u)
+		}),
+		generate(avx512, func(u *unit) string {
+			fields, pairs := everything(u), pairedBF16Products(u)
+			fmt.Fprintf(&u.declarations, "\nfunc pairedBF16Kernels() []func(*productArgs) {\nreturn %s\n}\n", pairs)
+			return fields
+		}),
+	}
+}
+
+// generate writes a target's routines, and a function that returns a Set with the fields that routines gives.
+func generate(t *target, routines func(u *unit) string) spec.Output {
+	u := &unit{target: t, constants: map[string]operand{}}
+	set := fmt.Sprintf("func new%s() *Set {\nreturn &Set{\nName: %q, lanes: %d,\n%s}\n}\n", t.suffix, t.name, t.lanes, routines(u))
+	return spec.Output{Name: t.name + "_amd64", Go: set + u.declarations.String(), Assembly: u.text.String() + u.data.String()}
+}
+
+// spin defines the loop that measures the peak rate of multiply-adds.
+func spin(u *unit) string {
+	return "spin: " + u.define("spin", "(rounds int)", 8, func(f *function) {
+		sums, ones := f.vectors(12), f.load(f.bytes(1))
+		f.zero(sums...)
+		f.emit("MOVQ", "rounds+0(FP)", counterReg)
+		f.repeat(counterReg, func() {
+			for _, sum := range sums {
+				if f.vnni {
+					f.dot("VPDPBUSD", ones, ones, sum)
+				} else {
+					f.emit("VPMADDUBSW", ones, ones, sum)
+				}
+			}
+		})
+	}) + ",\n"
 }
