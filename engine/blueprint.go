@@ -23,9 +23,11 @@ type Info struct {
 	Context        int // the most tokens that one request may use
 	Vocabulary     int
 	Parallel       int
+	FixedContext   bool // it has learned its positions, so its context cannot grow or shift
 
 	WeightBytes  int64 // the file
 	ScratchBytes int64 // the activations of one step
+	DraftBytes   int64 // the file and the activations of its draft model
 	PageBytes    int64 // the keys and values of PageTokens positions
 	PageTokens   int
 }
@@ -33,13 +35,13 @@ type Info struct {
 // A Blueprint is all that is known of one version of a model file under one set of options, short of its weights. It
 // holds no mapping, so it can be kept while the model is unloaded, and then makes the next [Runtime.Load] quicker.
 type Blueprint struct {
-	header       *gguf.Header
-	options      Options
-	info         Info
-	fixedContext bool
-	config       kernels.Config
-	sampling     sample.Settings // what a request's own settings go on top of
-	cacheKey     string
+	header   *gguf.Header
+	options  Options
+	info     Info
+	config   kernels.Config
+	sampling sample.Settings // what a request's own settings go on top of
+	cacheKey string
+	draft    *Blueprint // of the draft model, or nil
 	*derived
 }
 
@@ -70,10 +72,11 @@ func NewBlueprint(f *gguf.File, o Options) (*Blueprint, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", f.Path, err)
 	}
-	b := &Blueprint{header: f.Header, options: o, fixedContext: described.FixedContext, derived: &derived{}}
+	b := &Blueprint{header: f.Header, options: o, derived: &derived{}}
 	b.info = Info{
 		Architecture: described.Name, TrainedContext: described.Context, Vocabulary: described.Vocabulary,
-		Parallel: cmp.Or(o.Parallel, DefaultParallel), WeightBytes: f.Size(), PageTokens: kernels.PageTokens,
+		FixedContext: described.FixedContext,
+		Parallel:     cmp.Or(o.Parallel, DefaultParallel), WeightBytes: f.Size(), PageTokens: kernels.PageTokens,
 	}
 	b.setContext(o.Context)
 	if err := cmp.Or(b.configure(), b.chooseSampling(), b.chooseTemplate(), b.checkFormat()); err != nil {
@@ -92,6 +95,9 @@ func NewBlueprint(f *gguf.File, o Options) (*Blueprint, error) {
 	}
 	b.info.ScratchBytes, b.info.PageBytes = footprint.Scratch, footprint.Page
 	b.cacheKey = fmt.Sprint(f.Identity(), b.config.KeyType, b.config.ValueType)
+	if err := b.planDraft(f); err != nil {
+		return nil, err
+	}
 	return b, nil
 }
 
@@ -113,7 +119,7 @@ func (b *Blueprint) WithContext(n int) *Blueprint {
 
 func (b *Blueprint) setContext(n int) {
 	b.options.Context = n
-	if n <= 0 || b.fixedContext && n > b.info.TrainedContext {
+	if n <= 0 || b.info.FixedContext && n > b.info.TrainedContext {
 		n = b.info.TrainedContext
 	}
 	b.info.Context = min(n, math.MaxInt32)
@@ -135,7 +141,7 @@ func (b *Blueprint) configure() error {
 	b.config = kernels.Config{
 		MaxRows: rows, MaxLogits: min(max(b.info.Parallel, scoredRows), rows), KeyType: keyType, ValueType: valueType,
 	}
-	return cmp.Or(keyErr, valueErr)
+	return cmp.Or(keyErr, valueErr, o.Speculation.check())
 }
 
 func cacheType(name string) (gguf.Type, error) {

@@ -11,14 +11,16 @@ import (
 
 // Evaluate runs the model over tokens, which may fill the context, and visits the logits of each position from the
 // given one on: those of position i score token i+1. visit runs on the caller's goroutine, and must not keep the slice.
+// With [Options.Truncate] there may be more tokens than the context, which then shifts as it does in a reply.
 // Evaluate neither uses the prefix cache nor adds to it.
 func (m *Model) Evaluate(ctx context.Context, tokens []Token, from int, visit func(pos int, logits []float32)) error {
 	info := m.Info()
 	if from < 0 || from >= len(tokens) {
 		return &RequestError{"tokens", fmt.Sprintf("there is no position %d among %d tokens", from, len(tokens))}
 	}
-	if len(tokens) > info.Context {
-		return &ContextError{Prompt: len(tokens), Context: info.Context}
+	window, err := m.evaluationWindow(len(tokens))
+	if err != nil {
+		return err
 	}
 	if err := checkTokens("tokens", info.Vocabulary, tokens...); err != nil {
 		return err
@@ -31,7 +33,7 @@ func (m *Model) Evaluate(ctx context.Context, tokens []Token, from int, visit fu
 	e := &evaluation{width: info.Vocabulary, ring: make([]float32, (2*burst+1)*info.Vocabulary)}
 	s := &sequence{
 		ctx: ctx, consumer: e, reuse: reuseNone, results: make(chan result, 2*burst), burst: burst,
-		tokens: slices.Clone(tokens), logitsFrom: from,
+		tokens: slices.Clone(tokens), logitsFrom: from, window: window,
 	}
 	if err := m.submit(s, ""); err != nil {
 		return err

@@ -133,7 +133,7 @@ func TestBadOptionsNameTheCure(t *testing.T) {
 	path := randomFile(t, small, 1)
 	for want, o := range map[string]Options{
 		"q8_0 or q4_0":  {KeyType: "q6_k"},
-		"q4_0":          {ValueType: "q4_0"},
+		"q5_1":          {ValueType: "q5_1"},
 		"chatml":        {ChatTemplate: "chatlm"},
 		"chat template": {ChatTemplate: "{% for %}"},
 		"top_p":         {Sampling: Sampling{TopP: new(2.0)}},
@@ -169,7 +169,7 @@ func TestABlueprintKeepsWhatItDerives(t *testing.T) {
 	if second.Info().Context != 5000 || !strings.Contains(log.String(), "asked=5000 trained=1024") {
 		t.Errorf("the context is %d, and the log says %q", second.Info().Context, &log)
 	}
-	if b.fixedContext = true; b.WithContext(5000).Info().Context != small.Context {
+	if b.info.FixedContext = true; b.WithContext(5000).Info().Context != small.Context {
 		t.Error("a context runs past the learned positions")
 	}
 	if _, err := r.Load(b, other); err == nil {

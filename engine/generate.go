@@ -17,6 +17,8 @@ import (
 const (
 	// readAhead is how many tokens a reply may be ahead of its reader.
 	readAhead = 64
+	// usualReply is how many tokens of a reply there is room for before it begins.
+	usualReply = 4096
 
 	maxTopLogprobs = 20
 	maxStops       = 256
@@ -43,11 +45,15 @@ func (m *Model) Generate(ctx context.Context, r Request) (*Stream, error) {
 	if err != nil {
 		return nil, err
 	}
+	window, limit, err := m.replyWindow(&r, tokens, limit)
+	if err != nil {
+		return nil, err
+	}
 
 	g := &generation{
 		settings:  settings,
 		tokenizer: m.vocabulary.tokenizer,
-		limit:     min(limit, m.Info().Context-len(tokens)),
+		limit:     limit,
 		scored:    r.Logprobs || r.TopLogprobs > 0,
 		topLen:    min(r.TopLogprobs, m.vocabulary.Len()),
 	}
@@ -59,11 +65,12 @@ func (m *Model) Generate(ctx context.Context, r Request) (*Stream, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	s := &sequence{
 		ctx: ctx, consumer: g, results: make(chan result, readAhead), burst: 1,
-		tokens: slices.Grow(tokens, min(g.limit, 4096)), logitsFrom: len(tokens) - 1,
+		tokens: slices.Grow(tokens, min(g.limit, usualReply)), logitsFrom: len(tokens) - 1, window: window,
 	}
 	if r.NoCache {
 		s.reuse = reuseOwn
 	}
+	m.speculate(s, g)
 	if err := m.submit(s, r.Tenant); err != nil {
 		cancel()
 		return nil, err
@@ -104,28 +111,32 @@ type generation struct {
 	topLen int
 	tops   []sample.Logprob // a ring of topSlots lists
 
-	drawn result
+	drawn [readAhead]result // by position: the step's tokens, which are several if guesses were right
 }
 
-// topSlots covers the results in the channel, the one with the reader, and the one being drawn.
+// topSlots covers the results in the channel, the one with the reader, and those being drawn.
 const topSlots = readAhead + 2
 
 func (g *generation) take(s *sequence, sampler *sample.Sampler, pos int, logits []float32) (err error) {
 	logits = logits[:g.tokenizer.Len()] // rows past these only pad the weights
-	history := s.tokens[:pos+1]
-	if !g.scored {
-		g.drawn.Token, err = sampler.Draw(&g.settings, logits, history, s.prompt)
-		return g.follow(g.drawn.Token, err)
+	history, drawn := s.guessed()[:pos+1], &g.drawn[pos%readAhead]
+	if g.scored {
+		drawn.top = g.tops[pos%topSlots*g.topLen:][:g.topLen]
+		drawn.Logprob, err = sampler.DrawScored(&g.settings, logits, history, s.prompt, drawn.top)
+	} else {
+		drawn.Token, err = sampler.Draw(&g.settings, logits, history, s.prompt)
 	}
-	g.drawn.top = g.tops[pos%topSlots*g.topLen:][:g.topLen]
-	g.drawn.Logprob, err = sampler.DrawScored(&g.settings, logits, history, s.prompt, g.drawn.top)
-	return g.follow(g.drawn.Token, err)
+	s.check(pos, drawn.Token, g.tokenizer.EndsTurn(drawn.Token))
+	return g.follow(drawn.Token, err)
 }
 
 // publish sends one token even for a limit of none, to tell the reader that the prompt has been read.
-func (g *generation) publish(s *sequence, _ int, now time.Duration) (done bool) {
-	g.drawn.at = now
-	s.send(g.drawn)
-	s.tokens = append(s.tokens, g.drawn.Token)
-	return len(s.tokens)-s.prompt >= g.limit || g.tokenizer.EndsTurn(g.drawn.Token)
+func (g *generation) publish(s *sequence, rows int, now time.Duration) (done bool) {
+	for range rows {
+		drawn := g.drawn[(len(s.tokens)-1)%readAhead]
+		drawn.at, drawn.drafted, drawn.accepted = now, s.drafted, s.accepted
+		s.send(drawn)
+		s.tokens = append(s.tokens, drawn.Token)
+	}
+	return len(s.tokens)-s.prompt >= g.limit || g.tokenizer.EndsTurn(s.tokens[len(s.tokens)-1])
 }

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/hotseat/hotseat/engine/internal/arch"
+	"github.com/hotseat/hotseat/engine/internal/draft"
 	"github.com/hotseat/hotseat/engine/internal/schedule"
 	"github.com/hotseat/hotseat/gguf"
 	"github.com/hotseat/hotseat/kernels"
@@ -19,6 +20,7 @@ type Model struct {
 	file       *gguf.File
 	vocabulary *Vocabulary
 	executor   executor
+	drafter    *drafter    // nil with no draft model
 	standalone bool        // the runtime and the file are its own
 	populated  atomic.Bool // the weights have been paged in
 
@@ -26,6 +28,7 @@ type Model struct {
 	sequences []*sequence // in order of arrival
 	share     schedule.Share
 	pace      schedule.Pace
+	meter     draft.Meter
 	stepping  bool
 	closed    bool
 	err       error // why it takes no more requests
@@ -80,13 +83,9 @@ func (rt *Runtime) Load(b *Blueprint, f *gguf.File) (*Model, error) {
 		f.Populate() // closing the file stops it
 		m.populated.Store(true)
 	}()
-	executor, programErr = readFile(f, func(f *gguf.File) (*kernels.Executor, error) {
-		program, err := arch.Build(f)
-		if err != nil {
-			return nil, err
-		}
-		return rt.cpu.Compile(program, b.config)
-	})
+	if executor, programErr = rt.compile(b, f); programErr == nil {
+		m.drafter, programErr = rt.loadDraft(b)
+	}
 	_, templateErr := b.template()
 	building.Wait()
 
@@ -99,6 +98,7 @@ func (rt *Runtime) Load(b *Blueprint, f *gguf.File) (*Model, error) {
 		if executor != nil {
 			executor.Close()
 		}
+		m.drafter.close()
 		return nil, err
 	}
 	if templateErr != nil {
@@ -109,6 +109,16 @@ func (rt *Runtime) Load(b *Blueprint, f *gguf.File) (*Model, error) {
 			"asked", b.options.Context, "trained", b.info.TrainedContext, "using", b.info.Context)
 	}
 	return m, nil
+}
+
+func (rt *Runtime) compile(b *Blueprint, f *gguf.File) (*kernels.Executor, error) {
+	return readFile(f, func(f *gguf.File) (*kernels.Executor, error) {
+		program, err := arch.Build(f)
+		if err != nil {
+			return nil, err
+		}
+		return rt.cpu.Compile(program, b.config)
+	})
 }
 
 func (rt *Runtime) add(m *Model) error {
@@ -157,6 +167,7 @@ func (m *Model) Close() error {
 	m.shut()
 	m.runtime.mu.Unlock()
 	m.runtime.nudge()
+	m.drafter.close()
 	if !m.standalone {
 		return nil
 	}
@@ -175,6 +186,14 @@ func (m *Model) shut() {
 		m.closed = true
 		m.executor.Close()
 	}
+}
+
+// whileStepping runs f without the lock, and keeps the model from closing until it is done.
+func (m *Model) whileStepping(f func()) {
+	m.stepping = true
+	m.runtime.unlocked(f)
+	m.stepping = false
+	m.runtime.stepEnded.Broadcast()
 }
 
 // slots returns the sequences that have a slot or are next in line for a free one.

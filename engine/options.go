@@ -15,6 +15,10 @@ type Options struct {
 	Sampling     Sampling
 	Format       Format // of replies whose request sets none
 	Truncate     bool   // as if every request set [Request.Truncate]
+	// Keep is how many tokens at the start a shift keeps: 0 is a chat's system prompt, and -1 the whole prompt.
+	Keep int
+
+	Speculation Speculation
 }
 
 // The defaults of [Options].

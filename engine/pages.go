@@ -6,6 +6,7 @@ import (
 
 	"github.com/hotseat/hotseat/engine/internal/schedule"
 	"github.com/hotseat/hotseat/kernels"
+	"github.com/hotseat/hotseat/kvcache"
 )
 
 // KV returns the bytes of the pages that requests hold, and of those that idle in the prefix cache.
@@ -97,24 +98,29 @@ func (rt *Runtime) catchUp(s *sequence) {
 // provide grows a sequence's page table to cover the positions before end, and returns how far it got. A sequence that
 // gets nowhere is left to wait for memory.
 func (rt *Runtime) provide(s *sequence, end int) int {
-	for s.kv.Pages()*kernels.PageTokens < end {
+	for s.kv.Cap() < end {
 		page, err := rt.obtain(s)
 		if err != nil {
-			rt.end(s, err)
+			rt.abandon(s, err)
 			return 0
 		}
 		if page == nil {
-			end = s.kv.Pages() * kernels.PageTokens
+			end = s.kv.Cap()
 			s.starved = end == s.kv.Len()
 			break
 		}
-		if name := s.kv.Grow(); int(name) < len(rt.pages) {
-			rt.pages[name] = page
-		} else {
-			rt.pages = append(rt.pages, page)
-		}
+		rt.back(s.kv.Grow(), page)
 	}
 	return end
+}
+
+// back gives a new page its memory.
+func (rt *Runtime) back(name kvcache.Page, page kernels.Page) {
+	if int(name) < len(rt.pages) {
+		rt.pages[name] = page
+	} else {
+		rt.pages = append(rt.pages, page)
+	}
 }
 
 // obtain finds memory for one more page: from the budget, else from an idle page, else by pausing another sequence.
@@ -153,12 +159,18 @@ func (rt *Runtime) allocate(size int64) (page kernels.Page, err error) {
 }
 
 // pauseFor makes another sequence, of any model, give up its pages, and reports whether there was one that must.
-// They become idle, so it will find again those that are not taken.
+// They become idle, so it will find again those that are not taken. Draft models give theirs up first.
 func (rt *Runtime) pauseFor(s *sequence) bool {
+	if s.optional {
+		return false
+	}
 	var others []*sequence
 	var holders []schedule.Holder
 	for _, m := range rt.models {
 		for _, other := range m.slots() {
+			if rt.dropShadow(other) {
+				return true
+			}
 			if other.kv.Pages() > 0 {
 				others = append(others, other)
 				holders = append(holders, schedule.Holder{Arrival: other.arrival, Stalled: other.stalled})

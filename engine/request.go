@@ -27,7 +27,8 @@ type Request struct {
 	Logprobs    bool // report each generated token's log probability
 	TopLogprobs int  // and those of this many of the likeliest tokens
 
-	// Truncate lets a chat that leaves little or no room for a reply lose its oldest messages.
+	// Truncate lets a chat that leaves little or no room for a reply lose its oldest messages, and lets a reply
+	// that reaches the end of the context go on by shifting it.
 	Truncate bool
 	// NoCache computes the whole prompt, whatever earlier requests left in the prefix cache.
 	NoCache bool
@@ -161,7 +162,9 @@ type Finish struct {
 	CachedTokens    int
 	GeneratedTokens int
 	ReasoningTokens int // of the generated ones
-	DroppedTokens   int // of the prompt, under Request.Truncate
+	DroppedTokens   int // under Request.Truncate: those cut from the prompt, and those that shifts dropped
+
+	Drafted, DraftsAccepted int // the guesses that speculation checked, and those that were right
 
 	QueueTime, PromptTime, GenerateTime time.Duration
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/hotseat/hotseat/engine/internal/sample"
+	"github.com/hotseat/hotseat/engine/internal/schedule"
 	"github.com/hotseat/hotseat/kvcache"
 )
 
@@ -17,6 +18,8 @@ type sequence struct {
 	scope    kvcache.Scope
 	reuse    reuse
 	prompt   int // tokens that it arrived with
+	window   schedule.Window
+	optional bool // it does without pages sooner than pause another
 
 	// results is closed when the sequence ends. The loop never waits to send: it steps a sequence only if there is
 	// room for burst more, the most that one step can yield.
@@ -29,6 +32,7 @@ type sequence struct {
 	logitsFrom int // the first position whose logits the consumer has yet to see
 	kv         *kvcache.Sequence
 	reached    int // the furthest that kv has been, which it is behind after a pause
+	speculation
 
 	arrival  int
 	admitted bool // it has a slot
@@ -68,6 +72,8 @@ type result struct {
 	sample.Logprob
 	top []sample.Logprob
 	at  time.Duration
+
+	drafted, accepted int // the guesses so far
 }
 
 // submit queues a sequence.
@@ -97,6 +103,7 @@ func (m *Model) submit(s *sequence, tenant string) error {
 
 // end frees a sequence's slot and leaves its work in the cache.
 func (rt *Runtime) end(s *sequence, err error) {
+	rt.dropShadow(s)
 	s.kv.Release(int64(rt.now()))
 	s.ended, s.err, rt.relieved = true, err, true
 	s.unwatch()
@@ -107,6 +114,13 @@ func (rt *Runtime) end(s *sequence, err error) {
 func (rt *Runtime) fail(s *sequence, err error) {
 	s.kv.Discard(int64(rt.now()))
 	rt.end(s, err)
+}
+
+// abandon gives up on a sequence for which the system has no memory.
+func (rt *Runtime) abandon(s *sequence, err error) {
+	if !s.optional {
+		rt.end(s, err)
+	}
 }
 
 func (s *sequence) send(r result) {
@@ -146,11 +160,12 @@ func (s *sequence) decoding() bool { return s.ready() && len(s.tokens)-s.kv.Len(
 
 // reusable returns the tokens that the sequence may find in the cache, and so not compute.
 func (s *sequence) reusable() []Token {
+	end := min(s.logitsFrom, s.window.NextShift(0))
 	switch s.reuse {
 	case reuseAll:
-		return s.tokens[:s.logitsFrom]
+		return s.tokens[:end]
 	case reuseOwn:
-		return s.tokens[:min(s.reached, s.logitsFrom)]
+		return s.tokens[:min(s.reached, end)]
 	default:
 		return nil
 	}
@@ -173,7 +188,7 @@ func (m *Model) Slots() []Slot {
 	for _, s := range m.sequences {
 		if !s.ended {
 			slots = append(slots, Slot{
-				ID: s.arrival, State: s.state(), Position: s.kv.Len(),
+				ID: s.arrival, State: s.state(), Position: s.kv.Len() - s.kv.Dropped(),
 				PromptTokens: s.prompt, CachedTokens: s.cached, GeneratedTokens: len(s.tokens) - s.prompt,
 			})
 		}

@@ -4,10 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
+	"github.com/hotseat/hotseat/engine/internal/draft"
 	"github.com/hotseat/hotseat/engine/internal/sample"
 	"github.com/hotseat/hotseat/engine/internal/schedule"
-	"github.com/hotseat/hotseat/kernels"
 )
 
 // A step is one batch, from its plan to its results. Its slices are reused from one step to the next.
@@ -17,11 +18,12 @@ type step struct {
 	ready   []*sequence
 	demands []schedule.Demand
 	granted []int
+	decodes bool // it reads no prompt
+	offers  []draft.Offer
 
 	parts    []part
-	batch    kernels.Batch
-	tables   []kernels.Page // the backing of batch.Pages
-	logits   int            // rows of the batch that want logits
+	batch    batch
+	logits   int // rows of the batch that want logits
 	samplers []sample.Sampler
 }
 
@@ -31,6 +33,8 @@ type part struct {
 	rows       int
 	firstLogit int // its first row among those that want logits
 	logits     int
+	made       int // of its rows, the guesses
+	taken      int // of its logits, those that the consumer took
 	fault      error
 }
 
@@ -43,6 +47,7 @@ func (st *step) run(m *Model) {
 	st.model = m
 	defer st.forget()
 	st.plan()
+	st.guess()
 	st.assemble()
 	if len(st.parts) == 0 || m.err != nil {
 		return
@@ -50,39 +55,54 @@ func (st *step) run(m *Model) {
 
 	var changed, err error
 	start := rt.now()
-	m.stepping = true
-	rt.unlocked(func() {
+	m.whileStepping(func() {
 		err = catch(st.compute)
 		// Only now is it known that the step read the weights that were loaded.
 		changed = m.file.Changed()
 	})
-	m.stepping = false
-	rt.stepEnded.Broadcast()
 	now := rt.now()
 
 	if err = cmp.Or(changed, err); err != nil {
 		rt.log.Error("a step failed", "path", m.file.Path, "requests", len(st.parts), "error", err)
 		m.err = cmp.Or(m.err, changed)
 	}
-	decodeRows := 0
+	decodeRows, guesses := 0, 0
 	for i := range st.parts {
 		p := &st.parts[i]
 		if p.rows == 1 {
 			decodeRows++
 		}
-		if fault := cmp.Or(err, p.fault); fault != nil {
-			rt.fail(p.sequence, fault)
-			continue
-		}
-		p.kv.Commit(p.tokens[:p.kv.Len()+p.rows])
-		p.reached = max(p.reached, p.kv.Len())
-		p.logitsFrom += p.logits
-		if p.logits > 0 && p.consumer.publish(p.sequence, p.logits, now) {
-			rt.end(p.sequence, nil)
+		guesses += p.made
+		if err != nil {
+			rt.fail(p.sequence, err)
+		} else {
+			rt.conclude(p, now)
 		}
 	}
 	m.share.Spent += int64(now - start)
-	m.pace.Observe(decodeRows, len(st.batch.Rows)-decodeRows, int64(now-start))
+	if guesses == 0 {
+		m.pace.Observe(decodeRows, len(st.batch.Rows)-decodeRows, int64(now-start))
+	}
+	if st.decodes {
+		m.meter.Observe(len(st.parts), guesses, float64(now-start))
+	}
+}
+
+// conclude keeps a part's rows, short of wrong guesses, and sends what came of them.
+func (rt *Runtime) conclude(p *part, now time.Duration) {
+	s := p.sequence
+	if p.fault == nil {
+		s.score(p.made)
+		s.kv.Commit(s.guessed()[:s.kv.Len()+p.rows-p.made+s.guesses])
+		s.reached = max(s.reached, s.kv.Len())
+	}
+	s.logitsFrom, s.guesses = s.logitsFrom+p.taken, 0
+	done := p.taken > 0 && s.consumer.publish(s, p.taken, now)
+	if p.fault != nil {
+		rt.fail(s, p.fault)
+	} else if done {
+		rt.end(s, nil)
+	}
 }
 
 // plan lets each sequence take what it can from the cache, and then shares out the rows.
@@ -91,6 +111,9 @@ func (st *step) plan() {
 	for _, s := range m.slots() {
 		if s.ready() {
 			m.runtime.catchUp(s)
+		}
+		if s.ready() {
+			m.runtime.shift(s)
 		}
 	}
 	// Catching up may have paused some.
@@ -102,7 +125,8 @@ func (st *step) plan() {
 	st.demands = st.demands[:0]
 	for i, s := range st.ready {
 		logits := min(s.burst, m.blueprint.config.MaxLogits/len(st.ready))
-		st.demands = append(st.demands, schedule.Demand{Rows: min(len(s.tokens), s.logitsFrom+logits) - s.kv.Len()})
+		end := min(len(s.tokens), s.logitsFrom+logits, s.window.NextShift(s.kv.Len()))
+		st.demands = append(st.demands, schedule.Demand{Rows: end - s.kv.Len()})
 		for j, earlier := range st.ready[:i] {
 			if aboutToRepeat(s, earlier) {
 				st.demands[j].Group = cmp.Or(st.demands[j].Group, j+1)
@@ -126,7 +150,7 @@ func aboutToRepeat(a, b *sequence) bool {
 // one that is paused on the way is not in the batch yet.
 func (st *step) assemble() {
 	rt := st.model.runtime
-	st.batch.Rows, st.logits = st.batch.Rows[:0], 0
+	st.logits = 0
 	for i, s := range st.ready {
 		if st.granted[i] == 0 || !s.ready() {
 			continue
@@ -136,20 +160,11 @@ func (st *step) assemble() {
 		if end <= from {
 			continue
 		}
-		s.paused = false
-		for pos := from; pos < end; pos++ {
-			st.batch.Rows = append(st.batch.Rows, kernels.Row{
-				Seq: int32(len(st.parts)), Pos: int32(pos), Token: s.tokens[pos], Logits: pos >= s.logitsFrom,
-			})
-		}
-		first := len(st.tables)
-		for page := range s.kv.Pages() {
-			st.tables = append(st.tables, rt.pages[s.kv.Page(page)])
-		}
-		st.batch.Pages = append(st.batch.Pages, st.tables[first:])
+		s.paused, s.guesses = false, max(end-len(s.tokens), 0)
+		st.batch.add(rt.pages, s, s.guessed(), from, end)
 
 		logits := max(end-s.logitsFrom, 0)
-		st.parts = append(st.parts, part{sequence: s, rows: end - from, firstLogit: st.logits, logits: logits})
+		st.parts = append(st.parts, part{sequence: s, rows: end - from, firstLogit: st.logits, logits: logits, made: s.guesses})
 		st.logits += logits
 	}
 }
@@ -157,7 +172,7 @@ func (st *step) assemble() {
 // compute runs the batch, and then has each sequence's consumer take its logits.
 func (st *step) compute() error {
 	rt := st.model.runtime
-	if err := st.model.executor.Step(&st.batch); err != nil {
+	if err := st.model.executor.Step(&st.batch.Batch); err != nil {
 		return fmt.Errorf("run %s: %w", st.model.file.Path, err)
 	}
 	if st.samplers == nil {
@@ -175,9 +190,10 @@ func (st *step) compute() error {
 func (st *step) Do(worker, task int) {
 	p := &st.parts[task]
 	p.fault = catch(func() error {
-		for i := range p.logits {
-			logits := st.model.executor.Logits(p.firstLogit + i)
-			if err := p.consumer.take(p.sequence, &st.samplers[worker], p.logitsFrom+i, logits); err != nil {
+		// A consumer that finds a guess wrong drops it, and so ends this loop.
+		for ; p.taken < p.logits-p.made+p.guesses; p.taken++ {
+			logits := st.model.executor.Logits(p.firstLogit + p.taken)
+			if err := p.consumer.take(p.sequence, &st.samplers[worker], p.logitsFrom+p.taken, logits); err != nil {
 				return fmt.Errorf("%s: %w", st.model.file.Path, err)
 			}
 		}
@@ -187,8 +203,13 @@ func (st *step) Do(worker, task int) {
 
 // forget empties the step, so that it keeps no request or model alive.
 func (st *step) forget() {
+	for _, s := range st.ready {
+		if s.guesses = 0; s.shadow != nil {
+			s.shadow.wanted = 0
+		}
+	}
 	clear(st.ready)
 	clear(st.parts)
 	st.model, st.ready, st.parts = nil, st.ready[:0], st.parts[:0]
-	st.tables, st.batch.Pages = st.tables[:0], st.batch.Pages[:0]
+	st.batch.reset()
 }

@@ -96,7 +96,8 @@ func (s *Stream) event(r result) (event Event) {
 		seq := s.sequence
 		event.Finish = &Finish{
 			Reason:       reason,
-			PromptTokens: seq.prompt, CachedTokens: seq.cached, GeneratedTokens: s.generated, DroppedTokens: s.dropped,
+			PromptTokens: seq.prompt, CachedTokens: seq.cached, GeneratedTokens: s.generated,
+			DroppedTokens: s.dropped + seq.window.Dropped(seq.prompt+s.generated-2), Drafted: r.drafted, DraftsAccepted: r.accepted,
 			QueueTime: seq.admittedAt - seq.arrivedAt, PromptTime: s.firstAt - seq.admittedAt, GenerateTime: r.at - s.firstAt,
 		}
 	}

@@ -11,6 +11,7 @@ type Sequence struct {
 	table   []*node
 	length  int
 	written int // the first page that the sequence wrote to
+	cut     int // pages that were taken out of the middle of the table
 }
 
 // Open returns an empty sequence whose work others in the scope can reuse as soon as it is committed.
@@ -67,6 +68,9 @@ func (s *Sequence) Match(tokens []int32) (source Page, gain int) {
 
 // Commit records that the pages now hold all of tokens. Whatever was written past them counts for nothing.
 func (s *Sequence) Commit(tokens []int32) {
+	if s.cut > 0 {
+		s.length = max(s.length, len(tokens))
+	}
 	size := s.cache.pageTokens
 	for s.length < len(tokens) {
 		i := s.length / size
@@ -92,12 +96,12 @@ func (s *Sequence) clear(now int64, dropFrom int) {
 			s.cache.release(n, now)
 		}
 	}
-	s.length, s.written = 0, math.MaxInt
+	s.length, s.written, s.cut = 0, math.MaxInt, 0
 }
 
 // lookUp returns the page that would take the sequence furthest along tokens, and by how many positions.
 func (s *Sequence) lookUp(tokens []int32) (n *node, gain int) {
-	if s.private || len(tokens) <= s.length {
+	if s.private || s.cut > 0 || len(tokens) <= s.length {
 		return nil, 0
 	}
 	size := s.cache.pageTokens

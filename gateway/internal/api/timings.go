@@ -35,6 +35,9 @@ func (l Lease) Timings(f *engine.Finish) *Timings {
 		QueueMS:     milliseconds(l.QueueTime + f.QueueTime),
 		LoadMS:      milliseconds(l.LoadTime),
 		DroppedN:    f.DroppedTokens,
+		DraftN:      f.Drafted,
+
+		DraftNAccepted: f.DraftsAccepted,
 	}
 	t.PromptPerTokenMS, t.PromptPerSecond = rates(t.PromptN, t.PromptMS)
 	t.PredictedPerTokenMS, t.PredictedPerSecond = rates(t.PredictedN, t.PredictedMS)

@@ -1,0 +1,94 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/hotseat/hotseat/gguf"
+)
+
+const (
+	// draftRows bounds a step of a draft model, and so the gap that its catching up makes in a stream.
+	draftRows = 64
+	// maxPadding is how many more tokens one of a pair may have. The sizes of a family pad one vocabulary differently.
+	maxPadding = 256
+)
+
+// planDraft checks and sizes the draft model, if the options name one.
+func (b *Blueprint) planDraft(target *gguf.File) error {
+	o := b.options
+	if o.Speculation.Model == "" {
+		return nil
+	}
+	f, err := gguf.Open(o.Speculation.Model)
+	if err != nil {
+		return fmt.Errorf("open the draft model: %w", err)
+	}
+	defer f.Close()
+	b.draft, err = NewBlueprint(f, Options{Parallel: o.Parallel, Batch: draftRows, KeyType: o.KeyType, ValueType: o.ValueType})
+	if err != nil {
+		return fmt.Errorf("the draft model: %w", err)
+	}
+	if err := compareVocabularies(target, f); err != nil {
+		return fmt.Errorf("%s cannot draft for %s: %w; use a smaller model of the same family", f.Path, target.Path, err)
+	}
+	b.info.DraftBytes = b.draft.info.WeightBytes + b.draft.info.ScratchBytes
+	return nil
+}
+
+func compareVocabularies(target, draft *gguf.File) error {
+	pieces := func(f *gguf.File) (gguf.Strings, error) {
+		tokens, ok := f.Strings("tokenizer.ggml.tokens")
+		if !ok {
+			return tokens, errors.New("it lists no tokens")
+		}
+		return tokens, nil
+	}
+	want, wantErr := readFile(target, pieces)
+	got, gotErr := readFile(draft, pieces)
+	if err := errors.Join(wantErr, gotErr); err != nil {
+		return err
+	}
+	if max(got.Len()-want.Len(), want.Len()-got.Len()) > maxPadding {
+		return fmt.Errorf("it has %d tokens, not %d", got.Len(), want.Len())
+	}
+	for id := range min(got.Len(), want.Len()) {
+		if got.At(id) != want.At(id) {
+			return fmt.Errorf("its token %d is %.40q, not %.40q", id, got.At(id), want.At(id))
+		}
+	}
+	return nil
+}
+
+// loadDraft starts the draft model of a blueprint. It returns nil if there is none.
+func (rt *Runtime) loadDraft(target *Blueprint) (*drafter, error) {
+	b, path := target.draft, target.options.Speculation.Model
+	if b == nil {
+		return nil, nil
+	}
+	f, err := gguf.OpenWith(path, gguf.OpenOptions{Known: b.header})
+	if err != nil {
+		return nil, fmt.Errorf("open the draft model: %w", err)
+	}
+	if f.Identity() != b.header.Identity() {
+		f.Close()
+		return nil, fmt.Errorf("load the draft model %s: %w", path, gguf.ErrChanged)
+	}
+	executor, err := rt.compile(b, f)
+	if err != nil {
+		f.Close()
+		return nil, err
+	}
+	go f.Populate() // closing the file stops it
+	return &drafter{blueprint: b, file: f, executor: executor, size: float64(f.Size()) / float64(target.info.WeightBytes)}, nil
+}
+
+// close frees a drafter, which may be nil.
+func (d *drafter) close() {
+	if d != nil {
+		d.closing.Do(func() {
+			d.executor.Close()
+			d.file.Close()
+		})
+	}
+}

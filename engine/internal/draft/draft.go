@@ -1,0 +1,27 @@
+// Package draft guesses a reply's next tokens, and decides how many guesses are worth checking. It has no clock or I/O,
+// and allocates nothing once a request has begun.
+//
+// Nothing here can change a reply: a guess counts only if it is the token that is then drawn.
+package draft
+
+// An Estimate is a mean of recent samples, which leans on a prior while they are few or old.
+type Estimate struct{ sum, count float64 }
+
+const (
+	priorWeight = 3
+	recall      = 15.0 / 16 // of each observation, at the next
+	idleRecall  = 63.0 / 64 // and at each step that has none
+)
+
+// Add observes count samples with the given sum.
+func (e *Estimate) Add(sum, count float64) {
+	e.sum, e.count = e.sum*recall+sum, e.count*recall+count
+}
+
+// Fade lets the prior regain some weight, so that what was once not worth doing is tried again.
+func (e *Estimate) Fade() { e.sum, e.count = e.sum*idleRecall, e.count*idleRecall }
+
+// Mean returns the estimate.
+func (e Estimate) Mean(prior float64) float64 {
+	return (e.sum + prior*priorWeight) / (e.count + priorWeight)
+}

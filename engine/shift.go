@@ -1,0 +1,108 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/hotseat/hotseat/engine/internal/schedule"
+	"github.com/hotseat/hotseat/kernels"
+)
+
+// replyWindow returns how a request's context shifts, and the limit of its reply given that.
+func (m *Model) replyWindow(r *Request, tokens []Token, limit int) (schedule.Window, int, error) {
+	room := m.Info().Context - len(tokens)
+	if limit <= room || !r.Truncate && !m.blueprint.options.Truncate {
+		return schedule.Window{}, min(limit, room), nil
+	}
+	if m.Info().FixedContext {
+		return schedule.Window{}, 0, &RequestError{"truncation", fmt.Sprintf(
+			"%s: limit the reply to %d tokens, or go without --context-shift and truncation", cannotShift, room)}
+	}
+	keep := m.blueprint.options.Keep
+	if keep < 0 {
+		keep = len(tokens)
+	} else if keep == 0 && r.Chat != nil {
+		keep = m.systemTokens(*r.Chat, tokens)
+	}
+	window := schedule.NewWindow(m.Info().Context, keep, kernels.PageTokens)
+	if window.Stride == 0 {
+		limit = room
+	}
+	return window, min(limit, maxShiftedReply), nil
+}
+
+const (
+	cannotShift = "this model has learned its positions, so its context cannot shift"
+	// maxShiftedReply ends a reply that has no limit and goes round for ever.
+	maxShiftedReply = 1 << 20
+)
+
+// systemTokens returns how many of a chat's tokens come before what its user wrote: the system prompt and the tools,
+// wherever the template puts them. They are those that it has in common with a chat that says something else.
+func (m *Model) systemTokens(c Chat, tokens []Token) int {
+	first := slices.IndexFunc(c.Messages, func(message Message) bool { return message.Role != System })
+	if first < 0 {
+		return len(tokens)
+	}
+	c.Messages, c.Continue = append(c.Messages[:first:first], Message{Role: User, Content: "~"}), false
+	other, _ := m.encodeChat(c) // with no answer, the first page is kept
+	common := 0
+	for common < min(len(tokens), len(other)) && tokens[common] == other[common] {
+		common++
+	}
+	return common
+}
+
+// evaluationWindow returns how the context shifts in [Model.Evaluate] of so many tokens.
+func (m *Model) evaluationWindow(tokens int) (schedule.Window, error) {
+	info, o := m.Info(), m.blueprint.options
+	if tokens <= info.Context {
+		return schedule.Window{}, nil
+	}
+	if o.Truncate && info.FixedContext {
+		return schedule.Window{}, &RequestError{"tokens", fmt.Sprintf("%s: give at most %d tokens", cannotShift, info.Context)}
+	}
+	window := schedule.NewWindow(info.Context, o.Keep, kernels.PageTokens)
+	if !o.Truncate || o.Keep < 0 || window.Stride == 0 {
+		return window, &ContextError{Prompt: tokens, Context: info.Context}
+	}
+	return window, nil
+}
+
+// Unseen returns the range of tokens that shifts have hidden from a position of [Model.Evaluate].
+func (m *Model) Unseen(pos int) (first, end int) {
+	window, err := m.evaluationWindow(pos + 1)
+	if err != nil {
+		return 0, 0
+	}
+	return window.Kept, window.Kept + window.Dropped(pos)
+}
+
+// shift drops the pages that a sequence's next position does not see. The pages after them become its own, by a copy
+// if others use them, and for that it may have to wait.
+func (rt *Runtime) shift(s *sequence) {
+	w := s.window
+	if w.Dropped(s.kv.Len()) == s.kv.Dropped() {
+		return
+	}
+	cut := func() bool {
+		return s.kv.Cut(w.Kept/kernels.PageTokens, (w.Kept+w.Stride)/kernels.PageTokens, int64(rt.now()))
+	}
+	for !cut() {
+		page, err := rt.obtain(s)
+		// The search for memory may have removed those who used the pages.
+		if done := cut(); done || page == nil {
+			if page != nil {
+				rt.free(page)
+			}
+			s.starved = !done
+			if err != nil && !done {
+				rt.abandon(s, err)
+			}
+			return
+		}
+		shared, private := s.kv.Fork(int64(rt.now()))
+		copy(page, rt.pages[shared])
+		rt.back(private, page)
+	}
+}
