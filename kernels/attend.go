@@ -52,7 +52,7 @@ func (op Attend) compile(e *Executor) stage {
 
 func (s *attendStage) run() {
 	e, tiling := s.e, &s.e.shared.tiling
-	tiling.cut(e.rows, s.group, e.cpu.set.QueryTile)
+	tiling.cut(e, s.group)
 	tasks := len(tiling.tiles) * s.cache.Heads
 	s.splits = 1
 	if fits := len(e.rows)*s.heads()*tiling.segments*(s.cache.HeadDim+2) <= len(e.shared.partials); fits && tasks < 8*e.threads {
@@ -87,7 +87,7 @@ func (s *attendStage) Do(worker, task int) {
 
 	var seen [simd.MaxQueryTile]int // how many positions each query sees
 	for i := range tile.count {
-		seen[i] = int(s.e.rows[(tile.first+i)/s.group].Pos) + 1
+		seen[i] = s.e.seen(s.e.rows[(tile.first+i)/s.group])
 	}
 	first := s.e.rows[tile.first/s.group]
 	pages, shift := s.e.pages[first.Seq], s.e.shift(first)
@@ -193,7 +193,7 @@ func (j *mergeJob) Do(_, task int) {
 	row, kvHead := task/s.cache.Heads, task%s.cache.Heads
 	for head := kvHead * s.group; head < (kvHead+1)*s.group; head++ {
 		total := s.stored(row, head, 0)
-		for segment := 1; segment*segmentTokens <= int(s.e.rows[row].Pos); segment++ {
+		for segment := 1; segment*segmentTokens < s.e.seen(s.e.rows[row]); segment++ {
 			total.merge(s.e.cpu.set, s.stored(row, head, segment))
 		}
 		total.finish(s.e.cpu.set, s.head(s.out, row, head))

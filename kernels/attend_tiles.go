@@ -13,10 +13,11 @@ type queryTiling struct {
 
 func (t *queryTiling) forget() { t.group = 0 }
 
-func (t *queryTiling) cut(rows []Row, group, size int) {
+func (t *queryTiling) cut(e *Executor, group int) {
 	if t.group == group {
 		return
 	}
+	rows, size := e.rows, e.cpu.set.QueryTile
 	t.group, t.tiles, t.segments = group, t.tiles[:0], 0
 	for start, end := 0, 0; start < len(rows); start = end {
 		for end < len(rows) && rows[end].Seq == rows[start].Seq {
@@ -25,6 +26,6 @@ func (t *queryTiling) cut(rows []Row, group, size int) {
 		for first := start * group; first < end*group; first += size {
 			t.tiles = append(t.tiles, queryTile{first, min(size, end*group-first)})
 		}
-		t.segments = max(t.segments, int(rows[end-1].Pos)/segmentTokens+1)
+		t.segments = max(t.segments, ceilDiv(e.seen(rows[end-1]), segmentTokens))
 	}
 }

@@ -12,7 +12,8 @@ type Row struct {
 	Seq    int32 // index into Batch.Pages
 	Pos    int32
 	Token  int32
-	Logits bool // whether to compute the next token's logits
+	Type   uint8 // its row of Embed.Types
+	Logits bool  // whether to compute the next token's logits
 }
 
 // A Batch is the work of one step: any mix of sequences, each with any number of rows. The rows of one sequence are

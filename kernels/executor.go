@@ -39,6 +39,7 @@ type Executor struct {
 	pageBytes int
 	tokens    int // in the vocabulary
 	positions int // that have an embedding, or 0 if any will do
+	types     int // of token that have an embedding
 
 	memory  []byte
 	buffers []table
@@ -49,6 +50,7 @@ type Executor struct {
 	rows    []Row
 	pages   [][]Page
 	shifts  []Shift
+	lengths []int32 // of each sequence, if the program is Whole
 	threads int
 }
 
@@ -92,6 +94,9 @@ func (c *CPU) Compile(p *Program, cfg Config) (*Executor, error) {
 		return nil, err
 	}
 	e.cpu, e.rows = c, make([]Row, 0, cfg.MaxRows)
+	if p.Whole {
+		e.lengths = make([]int32, 0, cfg.MaxRows)
+	}
 	if e.memory, err = allocateArena(e.layOut); err != nil {
 		return nil, err
 	}
@@ -181,6 +186,8 @@ func (e *Executor) begin(b *Batch) error {
 			return fmt.Errorf("step: token %d is outside a vocabulary of %d", row.Token, e.tokens)
 		case row.Pos < 0 || e.positions > 0 && int(row.Pos) >= e.positions:
 			return fmt.Errorf("step: the model has no position %d", row.Pos)
+		case e.types > 0 && int(row.Type) >= e.types:
+			return fmt.Errorf("step: the model has no token type %d", row.Type)
 		case row.Seq < 0 || int(row.Seq) >= len(b.Pages) || int(row.Pos)/PageTokens >= len(b.Pages[row.Seq]):
 			return fmt.Errorf("step: sequence %d has no page for position %d", row.Seq, row.Pos)
 		case i > 0 && row.Seq == b.Rows[i-1].Seq && row.Pos <= b.Rows[i-1].Pos:
@@ -196,6 +203,9 @@ func (e *Executor) begin(b *Batch) error {
 	}
 	e.rows, e.pages, e.shifts = append(e.rows[:0], b.Rows...), b.Pages, b.Shifts
 	e.shared.tiling.forget()
+	if e.program.Whole {
+		return e.measureWhole(b)
+	}
 	return nil
 }
 

@@ -7,7 +7,10 @@ type Program struct {
 	Ops    []Op
 	Widths []int     // floats in a row of each buffer
 	Caches []KVShape // one for each attention layer
-	Logits Buffer    // where the last op leaves its result
+	Logits Buffer    // where the last op leaves its result: in an embedding model, a hidden state or a score
+	// Whole makes attention see later positions too, so each sequence must run whole in one step. Nothing is kept from
+	// step to step, and layers may share a cache.
+	Whole bool
 }
 
 // A Buffer names a matrix of activations with one row for each row of the batch.
@@ -60,12 +63,22 @@ type Op interface {
 	compile(*Executor) stage
 }
 
-// Embed sets each row to its token's row of Tokens, plus its position's row of Positions if there is one.
+// Embed sets each row to its token's row of Tokens, plus its rows of Positions and Types where there are any.
 type Embed struct {
 	Out       Buffer
 	Tokens    Matrix
 	Positions *Matrix
+	Types     *Matrix
 }
+
+// Normalize applies a norm to a buffer in place.
+type Normalize struct {
+	Buffer Buffer
+	Norm   *Norm
+}
+
+// Tanh replaces each value of a buffer by its hyperbolic tangent.
+type Tanh struct{ Buffer Buffer }
 
 // Project normalises In, if Norm is set, and applies each projection to it.
 type Project struct {
@@ -86,8 +99,9 @@ type Activation int
 
 // The activations.
 const (
-	SiLU Activation = iota
-	GELU            // the tanh approximation
+	SiLU    Activation = iota
+	GELU               // the tanh approximation
+	ErfGELU            // the form with the error function, to within 3e-4
 )
 
 // Expand is the first half of a feed-forward layer. With x the normalised input, it writes
@@ -115,7 +129,8 @@ type RopeStore struct {
 	Cache        Cache
 }
 
-// Attend is causal attention of Q's heads over the row's sequence. Consecutive query heads share a KV head.
+// Attend is attention of Q's heads over the row's sequence, causal unless the program is Whole. Consecutive query heads
+// share a KV head.
 type Attend struct {
 	Q, Out Buffer
 	Cache  Cache

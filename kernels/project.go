@@ -60,6 +60,8 @@ func (op Project) compile(e *Executor) stage {
 var sigmoids = [...]simd.Sigmoid{
 	SiLU: {Linear: 1},
 	GELU: {Linear: 2 * math.Sqrt2 / math.SqrtPi, Cubic: 2 * math.Sqrt2 / math.SqrtPi * 0.044715},
+
+	ErfGELU: {Linear: 1.60031415, Cubic: 0.06940179}, // fitted for the least largest error
 }
 
 // ones stands in for the second factor of a layer with no gate.

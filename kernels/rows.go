@@ -12,8 +12,11 @@ func (op Embed) compile(e *Executor) stage {
 	e.tokens = op.Tokens.Rows
 	if op.Positions != nil {
 		e.positions = op.Positions.Rows
-		e.shared.normalWidth = max(e.shared.normalWidth, op.Positions.Cols)
 	}
+	if op.Types != nil {
+		e.types = op.Types.Rows
+	}
+	e.shared.normalWidth = max(e.shared.normalWidth, op.Tokens.Cols)
 	return &embedStage{op, e, e.buffer(op.Out)}
 }
 
@@ -23,11 +26,17 @@ func (s *embedStage) Do(_, task int) {
 	for i, end := s.e.taskRows(task); i < end; i++ {
 		out, row := s.out.row(i), s.e.rows[i]
 		s.Tokens.decodeRow(out, int(row.Token))
-		if s.Positions != nil {
-			position := s.e.shared.normal.row(i)[:len(out)]
-			s.Positions.decodeRow(position, int(row.Pos))
-			s.e.cpu.set.Add(out, position)
-		}
+		s.add(i, s.Types, int(row.Type))
+		s.add(i, s.Positions, int(row.Pos))
+	}
+}
+
+// add adds a row of m, which may be nil, to row i of the step.
+func (s *embedStage) add(i int, m *Matrix, row int) {
+	if m != nil {
+		term := s.e.shared.normal.row(i)[:m.Cols]
+		m.decodeRow(term, row)
+		s.e.cpu.set.Add(s.out.row(i), term)
 	}
 }
 

@@ -22,33 +22,46 @@ func newTextbook(p *Program) *textbook {
 
 func (b *textbook) logits(row Row) []float64 {
 	for _, op := range b.program.Ops {
-		switch op := op.(type) {
-		case Embed:
-			b.buffers[op.Out] = plus(make([]float64, op.Tokens.Cols), b.row(op.Tokens, int(row.Token)))
-			if op.Positions != nil {
-				plus(b.buffers[op.Out], b.row(*op.Positions, int(row.Pos)))
-			}
-		case Project:
-			x := normalized(b.buffers[op.In], op.Norm)
-			for _, to := range op.To {
-				y := b.apply(to.Linear, x)
-				if to.Residual {
-					plus(y, b.buffers[to.Out])
-				}
-				b.buffers[to.Out] = y
-			}
-		case Expand:
-			b.buffers[op.Out] = b.expand(op)
-		case RopeStore:
-			dim := b.program.Caches[op.Cache].HeadDim
-			b.buffers[op.Q] = positioned(b.buffers[op.Q], dim, op.QNorm, op.Rope, row.Pos)
-			b.keys[op.Cache] = append(b.keys[op.Cache], positioned(b.buffers[op.K], dim, op.KNorm, op.Rope, row.Pos))
-			b.values[op.Cache] = append(b.values[op.Cache], b.buffers[op.V])
-		case Attend:
-			b.buffers[op.Out] = b.attend(op)
-		}
+		b.run(op, row)
 	}
 	return b.buffers[b.program.Logits]
+}
+
+func (b *textbook) run(op Op, row Row) {
+	switch op := op.(type) {
+	case Embed:
+		b.buffers[op.Out] = plus(make([]float64, op.Tokens.Cols), b.row(op.Tokens, int(row.Token)))
+		if op.Positions != nil {
+			plus(b.buffers[op.Out], b.row(*op.Positions, int(row.Pos)))
+		}
+		if op.Types != nil {
+			plus(b.buffers[op.Out], b.row(*op.Types, int(row.Type)))
+		}
+	case Normalize:
+		b.buffers[op.Buffer] = normalized(b.buffers[op.Buffer], op.Norm)
+	case Tanh:
+		for i, x := range b.buffers[op.Buffer] {
+			b.buffers[op.Buffer][i] = math.Tanh(x)
+		}
+	case Project:
+		x := normalized(b.buffers[op.In], op.Norm)
+		for _, to := range op.To {
+			y := b.apply(to.Linear, x)
+			if to.Residual {
+				plus(y, b.buffers[to.Out])
+			}
+			b.buffers[to.Out] = y
+		}
+	case Expand:
+		b.buffers[op.Out] = b.expand(op)
+	case RopeStore:
+		dim := b.program.Caches[op.Cache].HeadDim
+		b.buffers[op.Q] = positioned(b.buffers[op.Q], dim, op.QNorm, op.Rope, row.Pos)
+		b.keys[op.Cache] = append(b.keys[op.Cache], positioned(b.buffers[op.K], dim, op.KNorm, op.Rope, row.Pos))
+		b.values[op.Cache] = append(b.values[op.Cache], b.buffers[op.V])
+	case Attend:
+		b.buffers[op.Out] = b.attend(op)
+	}
 }
 
 func (b *textbook) row(m Matrix, i int) []float32 {
@@ -69,7 +82,10 @@ func (b *textbook) apply(l Linear, x []float64) []float64 {
 
 func (b *textbook) expand(op Expand) []float64 {
 	activate := func(x float64) float64 { return x / (1 + math.Exp(-x)) }
-	if op.Activation == GELU {
+	switch op.Activation {
+	case ErfGELU:
+		activate = func(x float64) float64 { return x / 2 * (1 + math.Erf(x/math.Sqrt2)) }
+	case GELU:
 		activate = func(x float64) float64 { return x / 2 * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(x+0.044715*x*x*x))) }
 	}
 	x := normalized(b.buffers[op.In], op.Norm)

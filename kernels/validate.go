@@ -96,10 +96,19 @@ func (v *validator) norm(n *Norm, width int) {
 
 func (op Embed) validate(v *validator) {
 	v.matrix(op.Tokens, v.width(op.Out))
-	if op.Positions != nil {
-		v.matrix(*op.Positions, v.width(op.Out))
+	for _, m := range []*Matrix{op.Positions, op.Types} {
+		if m != nil {
+			v.matrix(*m, v.width(op.Out))
+		}
 	}
 }
+
+func (op Normalize) validate(v *validator) {
+	v.require(op.Norm != nil, "it has no norm")
+	v.norm(op.Norm, v.width(op.Buffer))
+}
+
+func (op Tanh) validate(v *validator) { v.width(op.Buffer) }
 
 func (op Project) validate(v *validator) {
 	v.norm(op.Norm, v.width(op.In))

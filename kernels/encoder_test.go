@@ -1,0 +1,132 @@
+package kernels
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/hotseat/hotseat/gguf"
+)
+
+var encoderBlueprint = blueprint{types: []gguf.Type{gguf.F32}, width: 40, heads: 2, kvHeads: 2, dim: 20, ffn: 72, classic: true, kv: gguf.F32}
+
+// encoder is a BERT in small: token types, norms after the layers, and one cache for all of them.
+func encoder() *Program {
+	b, p := &builder{blueprint: encoderBlueprint, rng: rand.New(rand.NewPCG(3, 4))}, &Program{Whole: true}
+	x, q, k, v, mixed := p.NewBuffer(b.width), p.NewBuffer(b.width), p.NewBuffer(b.width), p.NewBuffer(b.width), p.NewBuffer(b.width)
+	hidden, cache := p.NewBuffer(b.ffn), p.NewCache(KVShape{b.kvHeads, b.dim})
+	to := func(out Buffer, cols int) Projection {
+		return Projection{Linear: b.linear(b.width, cols), Out: out, Residual: out == x}
+	}
+	p.Emit(
+		Embed{Out: x, Tokens: b.matrix(testVocabulary, b.width), Positions: new(b.matrix(testContext, b.width)), Types: new(b.matrix(2, b.width))},
+		Normalize{x, b.norm(b.width)},
+	)
+	for layer := range 2 {
+		p.Emit(Project{In: x, To: []Projection{to(q, b.width), to(k, b.width), to(v, b.width)}}, RopeStore{Q: q, K: k, V: v, Cache: cache})
+		if layer == 1 {
+			p.Emit(KeepOutputs{[]Buffer{x, q}})
+		}
+		p.Emit(
+			Attend{Q: q, Out: mixed, Cache: cache, Scale: 0.5},
+			Project{In: mixed, To: []Projection{to(x, b.width)}},
+			Normalize{x, b.norm(b.width)},
+			Expand{In: x, Out: hidden, Up: b.linear(b.ffn, b.width), Activation: ErfGELU},
+			Project{In: hidden, To: []Projection{to(x, b.ffn)}},
+			Normalize{x, b.norm(b.width)},
+		)
+	}
+	p.Emit(Tanh{x})
+	p.Logits = x
+	return p
+}
+
+func typedRows(seq, n int) []Row {
+	rows := randomRows(rand.New(rand.NewPCG(uint64(n), 9)), seq, n)
+	for i := n / 3; i < n; i++ {
+		rows[i].Type = 1
+	}
+	return rows
+}
+
+// whole runs each op over all rows before the next op, so that attention finds the keys of later positions.
+func (b *textbook) whole(rows []Row) (outputs [][]float64) {
+	buffers := make([][][]float64, len(rows))
+	for i := range buffers {
+		buffers[i] = make([][]float64, len(b.program.Widths))
+	}
+	for _, op := range b.program.Ops {
+		if store, ok := op.(RopeStore); ok {
+			b.keys[store.Cache], b.values[store.Cache] = nil, nil
+		}
+		for i, row := range rows {
+			b.buffers = buffers[i]
+			b.run(op, row)
+		}
+	}
+	for _, of := range buffers {
+		outputs = append(outputs, of[b.program.Logits])
+	}
+	return outputs
+}
+
+func TestEncoderMatchesTextbook(t *testing.T) {
+	p := encoder()
+	for _, length := range []int{1, 33, segmentTokens + 9} {
+		rows := typedRows(0, length)
+		want := newTextbook(p).whole(rows)
+		eachISA(t, func(t *testing.T, isa string) {
+			e := compile(t, p, encoderBlueprint.config(), CPUOptions{Threads: 2, ISA: isa})
+			for pos, output := range step(t, e, rows, dirtyPages(e)) {
+				for i, got := range output {
+					// The textbook has the error function itself, so this bounds the fit of ErfGELU.
+					if !(math.Abs(float64(got)-want[pos][i]) <= 2e-3) {
+						t.Fatalf("position %d of %d has %v, want %v", pos, length, got, want[pos][i])
+					}
+				}
+			}
+		})
+	}
+}
+
+// With few rows wanted, threads share a row's segments. With many, each walks them all.
+func TestEncoderBitsDoNotDependOnBatchOrOutputs(t *testing.T) {
+	p := encoder()
+	eachISA(t, func(t *testing.T, isa string) {
+		alone := compile(t, p, encoderBlueprint.config(), CPUOptions{Threads: 1, ISA: isa})
+		together := compile(t, p, encoderBlueprint.config(), CPUOptions{Threads: 5, ISA: isa})
+		for _, every := range []int32{1, 7, testContext} {
+			var rows []Row
+			var pages [][]Page
+			var want [][]float32
+			for seq, length := range []int{5, segmentTokens + 9, 1, 64} {
+				outputs := step(t, alone, typedRows(0, length), dirtyPages(alone))
+				for _, row := range typedRows(seq, length) {
+					if row.Logits = row.Pos%every == 0; row.Logits {
+						want = append(want, outputs[row.Pos])
+					}
+					rows = append(rows, row)
+				}
+				pages = append(pages, dirtyPages(together))
+			}
+			if !slices.EqualFunc(step(t, together, rows, pages...), want, slices.Equal) {
+				t.Errorf("the outputs differ when every %d-th is wanted", every)
+			}
+		}
+	})
+}
+
+func TestEncoderRefusesBadBatches(t *testing.T) {
+	e := compile(t, encoder(), encoderBlueprint.config(), CPUOptions{Threads: 1})
+	for want, rows := range map[string][]Row{
+		"lacks position 0": {{Pos: 1}},
+		"lacks position 1": {{Pos: 0}, {Pos: 2}},
+		"no token type 2":  {{Type: 2}},
+	} {
+		if err := e.Step(&Batch{Rows: rows, Pages: [][]Page{dirtyPages(e)}}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want an error with %q", err, want)
+		}
+	}
+}
