@@ -248,11 +248,7 @@ func (t *table) expand(it item) term {
 		}
 		return t.open(t.push(it.parts[it.at], 0, rest(len(it.parts))))
 	case kindChoice:
-		firsts := make([]term, len(it.parts))
-		for i, part := range it.parts {
-			firsts[i] = t.firstOf(part)
-		}
-		return t.union(firsts...)
+		return t.expandChoice(it.node)
 	case kindRepeat:
 		if it.max == 0 {
 			return finish
@@ -273,6 +269,21 @@ func (t *table) expand(it item) term {
 	default:
 		return t.push(it.node, 0, finish)
 	}
+}
+
+// expandChoice takes nested choices as one. To expand each link of a chain of them would take quadratic time.
+func (t *table) expandChoice(choice Expr) term {
+	var firsts []term
+	seen := map[Expr]bool{}
+	for pending := slices.Clone(choice.parts); len(pending) > 0 && !t.spent(); pending = pending[1:] {
+		t.work++
+		if part := pending[0]; part.kind != kindChoice {
+			firsts = append(firsts, t.firstOf(part))
+		} else if !seen[part] {
+			seen[part], pending = true, append(pending, part.parts...)
+		}
+	}
+	return t.union(firsts...)
 }
 
 // adopt copies a term from another table.

@@ -1,0 +1,93 @@
+package regular
+
+import (
+	"slices"
+
+	"github.com/hotseat/hotseat/engine/internal/grammar"
+)
+
+// Expr returns the automaton's texts that have from least to most characters, or nil if there are none.
+// most may be [grammar.Unbounded]. spell says how one character of a class is written.
+func (d *DFA) Expr(least, most int, spell func(grammar.Class) grammar.Expr, b *Budget) (grammar.Expr, error) {
+	c := &counted{DFA: d, least: least, most: most, excess: [][]int32{d.shortest}}
+	// Each row follows from the one before, so they come round again. Brent's method notices when.
+	for mark := 0; len(c.excess) <= least; {
+		row, work := c.nextRow()
+		if !b.Spend(work) {
+			return nil, ErrTooLarge
+		}
+		if slices.Equal(row, c.excess[mark]) {
+			c.cycle = mark
+			break
+		}
+		if c.excess = append(c.excess, row); len(c.excess) > 2*mark+1 {
+			mark = len(c.excess) - 1
+		}
+	}
+	if !c.canEnd(0, 0) {
+		return nil, nil
+	}
+	for _, class := range d.classes {
+		c.spelled = append(c.spelled, spell(class))
+	}
+	return grammar.Run(c), nil
+}
+
+// A counted is a DFA and a count of its characters. Its state is count × the DFA's states + the DFA's state.
+type counted struct {
+	*DFA
+	least, most int
+	spelled     []grammar.Expr // by class
+
+	// excess[n][state] is by how much the shortest way to the end that has at least n characters is longer than n.
+	// After the last row, the rows repeat from cycle on.
+	excess [][]int32
+	cycle  int
+}
+
+func (c *counted) nextRow() (row []int32, work int) {
+	last := c.excess[len(c.excess)-1]
+	row = slices.Repeat([]int32{never}, len(last))
+	for state, edges := range c.edges {
+		work += 1 + len(edges)/4
+		for _, e := range edges {
+			row[state] = min(row[state], last[e.to])
+		}
+	}
+	return row, work
+}
+
+func (c *counted) canEnd(state int32, count int) bool {
+	missing := max(c.least-count, 0)
+	row := missing
+	if row >= len(c.excess) {
+		row = c.cycle + (row-c.cycle)%(len(c.excess)-c.cycle)
+	}
+	excess := c.excess[row][state]
+	return excess != never && (c.most == grammar.Unbounded || count+missing+int(excess) <= c.most)
+}
+
+func (c *counted) Moves(at int, move func(grammar.Expr, int)) bool {
+	count, state := at/len(c.edges), at%len(c.edges)
+	next := count + 1
+	if c.most == grammar.Unbounded {
+		next = min(next, c.least)
+	}
+	for _, e := range c.edges[state] {
+		if c.canEnd(e.to, next) {
+			move(c.spelled[e.class], next*len(c.edges)+int(e.to))
+		}
+	}
+	return c.shortest[state] == 0 && count >= c.least
+}
+
+func (c *counted) Bytes() int {
+	size := len(c.edges) * (24 + 4*len(c.excess))
+	for _, edges := range c.edges {
+		size += 8 * cap(edges)
+	}
+	for _, class := range c.classes {
+		size += 512 * len(class) // as it is spelled
+	}
+	return size
+}

@@ -1,0 +1,69 @@
+package schema
+
+import (
+	"math/big"
+	"slices"
+	"unicode/utf8"
+)
+
+// accepts reports whether a value of the schema's own, such as one of an enum, meets a node.
+func (c *compiler) accepts(n *node, v *value) bool {
+	meets := func(other *node) bool { return c.accepts(other, v) }
+	return c.acceptsItself(n, v) && c.acceptAll(n.all, v) &&
+		(n.any == nil || slices.ContainsFunc(n.any, meets)) && !slices.ContainsFunc(n.none, meets)
+}
+
+// acceptsItself leaves out the other schemas that the node applies to the same value.
+func (c *compiler) acceptsItself(n *node, v *value) bool {
+	if !c.spend(n.at, 1+len(v.text)/16+len(v.key)/16) || n.types&v.kind == 0 || n.listed && !n.keys[v.identity()] {
+		return false
+	}
+	switch v.kind {
+	case integer, fraction:
+		return c.spend(n.at, 8) && acceptsNumber(n, v.number)
+	case text:
+		c.checkFormat(n)
+		found := func(p *pattern) bool { return c.finds(p, v.text) }
+		missed := func(p *pattern) bool { return !found(p) }
+		return n.length.has(utf8.RuneCountInString(v.text)) && !slices.ContainsFunc(n.match, missed) && !slices.ContainsFunc(n.avoid, found)
+	case array:
+		seen := map[string]bool{}
+		for i, item := range v.items {
+			if !c.spend(n.at, 1) || !c.acceptAll(itemRules([]*node{n}, i), item) || n.unique != nil && seen[item.identity()] {
+				return false
+			}
+			seen[item.identity()] = true
+		}
+		return n.count.has(len(v.items))
+	case object:
+		for _, item := range v.items {
+			if !c.allowsName([]*node{n}, item.name) || !c.acceptAll(c.propertyRules([]*node{n}, item.name), item) {
+				return false
+			}
+		}
+		return c.spend(n.at, len(n.required)) && n.size.has(len(v.items)) &&
+			!slices.ContainsFunc(n.required, func(name string) bool { return v.fields[name] == nil })
+	}
+	return true
+}
+
+func (c *compiler) acceptAll(nodes []*node, v *value) bool {
+	return !slices.ContainsFunc(nodes, func(n *node) bool { return !c.accepts(n, v) })
+}
+
+func acceptsNumber(n *node, x *big.Rat) bool {
+	point := []bound{{Rat: x}}
+	return !crossed(n.lows, point) && !crossed(point, n.highs) && (n.step == nil || new(big.Rat).Quo(x, n.step.number).IsInt())
+}
+
+// crossed reports whether no number is above all the lows and below all the highs.
+func crossed(lows, highs []bound) bool {
+	for _, low := range lows {
+		for _, high := range highs {
+			if order := low.Cmp(high.Rat); order > 0 || order == 0 && (low.exclusive || high.exclusive) {
+				return true
+			}
+		}
+	}
+	return false
+}

@@ -1,0 +1,186 @@
+package schema
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/hotseat/hotseat/engine/internal/grammar"
+)
+
+// maxNamePatterns bounds patternProperties: each subset of them is a kind of property.
+const maxNamePatterns = 4
+
+// A shape is what several nodes together say of an object.
+type shape struct {
+	nodes              []*node
+	names              []string // in the order in which they are written
+	declared, required map[string]bool
+	size               span
+	open               bool // properties of other names may follow those
+}
+
+// propertyRules returns the schemas for the property of a name.
+func (c *compiler) propertyRules(nodes []*node, name string) []*node {
+	return c.rulesFor(nodes, func(n *node) *node { return n.properties[name] }, func(p *pattern) bool { return c.finds(p, name) })
+}
+
+func (c *compiler) rulesFor(nodes []*node, declared func(*node) *node, matches func(*pattern) bool) (rules []*node) {
+	for _, n := range nodes {
+		before := len(rules)
+		if rule := declared(n); c.spend(n.at, 1) && rule != nil {
+			rules = append(rules, rule)
+		}
+		for _, p := range n.patterned {
+			if matches(p.name) {
+				rules = append(rules, p.node)
+			}
+		}
+		if len(rules) == before && n.additional != nil {
+			rules = append(rules, n.additional)
+		}
+	}
+	return rules
+}
+
+func (c *compiler) allowsName(nodes []*node, name string) bool {
+	return !slices.ContainsFunc(nodes, func(n *node) bool {
+		return n.nameRule != nil && !c.accepts(n.nameRule, &value{kind: text, text: name})
+	})
+}
+
+func (c *compiler) shape(nodes []*node) *shape {
+	o := &shape{nodes: nodes, declared: map[string]bool{}, required: map[string]bool{}, size: anyCount}
+	var names, required []string
+	var listed, invited, closed bool
+	for _, n := range nodes {
+		c.spend(n.at, 32*(len(n.names)+len(n.required)))
+		names, required, o.size = append(names, n.names...), append(append(required, n.required...), n.tag...), o.size.and(n.size)
+		listed = listed || n.properties != nil
+		invited = invited || n.additional != nil || n.patterned != nil
+		closed = closed || n.additional != nil && n.additional.types == 0 && n.patterned == nil
+	}
+	for _, name := range required {
+		o.required[name] = true
+	}
+	for _, name := range append(names, required...) {
+		if !o.declared[name] {
+			o.declared[name], o.names = true, append(o.names, name)
+		}
+	}
+	// A schema that lists properties and is silent on others allows them, but its author does not want them.
+	o.open = !closed && (invited || !listed || o.size.least > len(o.names))
+	return o
+}
+
+func (c *compiler) object(nodes []*node, rivals []rival) grammar.Expr {
+	o := c.shape(nodes)
+	for _, r := range rivals {
+		c.shutOut(o, r)
+	}
+	switch {
+	case o.size.empty(), len(o.required) > o.size.most, !o.open && o.size.least > len(o.names):
+		return c.contradiction(nodes, "required, minProperties and maxProperties")
+	case o.size.least > len(o.names)+1:
+		// A grammar cannot keep names that the model invents from repeating, so only one of them counts.
+		n := nodes[slices.IndexFunc(nodes, func(n *node) bool { return n.size.least == o.size.least })]
+		c.refuse(n.at.fields["minProperties"], "it can be at most one more than the properties that the schema names")
+		return grammar.Choice()
+	}
+
+	m := &members{compiler: c, shape: o, other: grammar.Choice(), built: map[[2]int]grammar.Expr{}}
+	for i, name := range o.names {
+		member := grammar.Choice()
+		if c.spend(nodes[0].at, len(name)/8+len(nodes)) && c.allowsName(nodes, name) {
+			member = grammar.Sequence(quoted(name), c.colon, c.instances(c.propertyRules(nodes, name)...))
+		}
+		if m.named = append(m.named, member); o.required[name] {
+			m.optionalFrom = i + 1
+		}
+	}
+	if o.open {
+		m.other = c.otherMember(o)
+	}
+	return c.enclose("{}", m.from(0, 0), m.mayEnd(0, 0))
+}
+
+// otherMember matches a property that the schema does not name.
+func (c *compiler) otherMember(o *shape) grammar.Expr {
+	var patterns []*pattern
+	var nameRules []*node
+	for _, n := range o.nodes {
+		if n.nameRule != nil {
+			nameRules = append(nameRules, n.nameRule)
+		}
+		for _, p := range n.patterned {
+			if patterns = append(patterns, p.name); len(patterns) > maxNamePatterns {
+				c.refuse(p.at.parent, "an object can have at most %d patterns", maxNamePatterns)
+				return grammar.Choice()
+			}
+		}
+	}
+	var ways []grammar.Expr
+	for chosen := range 1 << len(patterns) {
+		at := o.nodes[0].at
+		name := c.newNode(at)
+		name.types, name.bare = text, len(patterns) == 0 && len(o.names) == 0
+		if len(o.names) > 0 {
+			name.avoid = []*pattern{c.words(cmp.Or(at.fields["additionalProperties"], at), o.names)}
+		}
+		for i, p := range patterns {
+			if chosen>>i&1 != 0 {
+				name.match = append(name.match, p)
+			} else {
+				name.avoid = append(name.avoid, p)
+			}
+		}
+		rules := c.rulesFor(o.nodes, func(*node) *node { return nil }, func(p *pattern) bool { return slices.Contains(name.match, p) })
+		if typesOf(rules) != 0 {
+			ways = append(ways, grammar.Sequence(c.instances(append([]*node{name}, nameRules...)...), c.colon, c.instances(rules...)))
+		}
+	}
+	return grammar.Choice(ways...)
+}
+
+// members builds an object's list of properties. A place in it is the index of a name and how many have been written.
+type members struct {
+	*compiler
+	*shape
+	named        []grammar.Expr
+	other        grammar.Expr
+	optionalFrom int // no later name is required
+	built        map[[2]int]grammar.Expr
+}
+
+func (m *members) mayEnd(index, written int) bool {
+	return index >= m.optionalFrom && written >= m.size.least
+}
+
+// from matches one or more properties, from a place on.
+func (m *members) from(index, written int) grammar.Expr {
+	if m.size.most == endless {
+		written = min(written, m.size.least)
+	}
+	if e := m.built[[2]int{index, written}]; e != nil {
+		return e
+	}
+	var e grammar.Expr
+	switch {
+	case written == m.size.most, !m.spend(m.shape.nodes[0].at, 64):
+		return grammar.Choice()
+	case index < len(m.names):
+		more := grammar.Sequence(m.comma, m.from(index+1, written+1))
+		if m.mayEnd(index+1, written+1) {
+			more = grammar.Optional(more)
+		}
+		if e = grammar.Sequence(m.named[index], more); !m.required[m.names[index]] {
+			e = grammar.Choice(e, m.from(index+1, written))
+		}
+	case m.mayEnd(index, written+1):
+		_, most := m.size.beyond(written + 1)
+		e = grammar.Sequence(m.other, grammar.Repeat(grammar.Sequence(m.comma, m.other), 0, most))
+	default:
+		e = grammar.Choice()
+	}
+	m.built[[2]int{index, written}] = e
+	return e
+}
