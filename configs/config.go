@@ -11,7 +11,7 @@ import "time"
 type Config struct {
 	Selection `key:",squash" group:"Models"`
 	Tuning    `key:",squash"` // for the models that have no entry of their own
-	Pool      Pool            `key:",squash" group:"Memory" only:"serve"`
+	Pool      Pool            `key:",squash" group:"Memory"`
 	Compute   Compute         `key:",squash" group:"Threads and devices"`
 	Server    Server          `key:",squash" group:"Server" only:"serve"`
 	Log       Log             `key:",squash" group:"Log"`
@@ -84,8 +84,8 @@ type Sampling struct {
 type Pool struct {
 	Memory      Size          `key:"memory" arg:"SIZE" help:"The budget for weights, KV cache and scratch, such as 8GiB. By default 80% of what the machine or cgroup allows."`
 	CacheRAM    *Mebibytes    `key:"cache-ram" short:"cram" arg:"SIZE" help:"The most idle KV cache to keep; by default 10% of memory. A bare number is MiB, and -1 sets no limit."`
-	ModelsMax   int           `key:"models-max" arg:"N" min:"0" help:"The most models loaded at once; by default as many as fit."`
-	IdleTimeout time.Duration `key:"sleep-idle-seconds" arg:"TIME" help:"Unload a model that has been idle this long, such as 300 or 5m; -1 never does."`
+	ModelsMax   int           `key:"models-max" only:"serve" arg:"N" min:"0" help:"The most models loaded at once; by default as many as fit."`
+	IdleTimeout time.Duration `key:"sleep-idle-seconds" only:"serve" arg:"TIME" help:"Unload a model that has been idle this long, such as 300 or 5m; by default 10m. -1 never does."`
 }
 
 // Compute says what does the arithmetic.

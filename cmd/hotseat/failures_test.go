@@ -132,7 +132,7 @@ func TestMistakesOnTheCommandLine(t *testing.T) {
 		"m.gguf":                                "start with one of serve, run",
 		"serve --port 0 --config c.yaml":        `c.yaml:2: unknown key "ctx-sise"; did you mean "ctx-size"?`,
 		"serve --port 0 --config none.yaml":     "cannot read none.yaml",
-		"serve --port 0 --paralel 2":            "did you mean --parallel?",
+		"serve --port 0 --parallle 2":           "did you mean --parallel?",
 		"serve --port 0 -ngll 2":                "did you mean -ngl?",
 		"serve --port 0 --grammar-file g":       "hotseat serve --help",
 		"serve --port 0 --api-key --no-mmap":    "--api-key needs a value",

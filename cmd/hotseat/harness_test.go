@@ -281,7 +281,7 @@ func (s *server) open(path, body string) (status int, reply io.ReadCloser) {
 	must(s.T, err)
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("Authorization", "Bearer "+s.key)
-	response, err := s.client.Do(request) //nolint:bodyclose // closed when the test ends
+	response, err := s.client.Do(request)
 	if err != nil {
 		s.Fatalf("%v\n%s", err, &s.stderr)
 	}

@@ -204,7 +204,6 @@ func loadForRun(ctx context.Context, config *configs.Config, m configs.Model, lo
 	if isFolder(source.Path) {
 		return nil, nil, fmt.Errorf("%s is a folder, and run takes one model; name a .gguf file in it", source.Path)
 	}
-	source.Pinned = true
 	p, err := openPool(config, []pool.Source{source}, nil, log)
 	if err != nil {
 		return nil, nil, err
