@@ -9,9 +9,10 @@ import (
 type Token = int32
 
 // A Request asks for one reply. Every API dialect, the terminal chat and Go programs all use it.
-// The input is Chat if that is set, else Tokens if there are any, else Prompt.
+// The input is Chat if that is set, else Infill, else Tokens if there are any, else Prompt.
 type Request struct {
 	Chat   *Chat
+	Infill *Infill
 	Prompt string // raw text, in which control tokens are parsed
 	Tokens []Token
 
@@ -26,9 +27,11 @@ type Request struct {
 
 	Logprobs    bool // report each generated token's log probability
 	TopLogprobs int  // and those of this many of the likeliest tokens
+	// PromptLogprobs reports the same of the prompt's tokens, before the reply. The whole prompt is then computed.
+	PromptLogprobs bool
 
-	// Truncate lets a chat that leaves little or no room for a reply lose its oldest messages, and lets a reply
-	// that reaches the end of the context go on by shifting it.
+	// Truncate lets a chat that leaves little or no room for a reply lose its oldest messages, and an infill the
+	// text farthest from its gap. It lets a reply that reaches the end of the context go on by shifting it.
 	Truncate bool
 	// NoCache computes the whole prompt, whatever earlier requests left in the prefix cache.
 	NoCache bool
@@ -54,6 +57,15 @@ type Chat struct {
 	// Continue has the reply go on from the end of the last message, which is an assistant's.
 	Continue bool
 }
+
+// An Infill asks for the text that belongs between two others. None of its text can become a control token.
+type Infill struct {
+	Prefix, Suffix string
+	Extra          []Snippet // from other files, the least relevant first
+}
+
+// A Snippet is a file, or a part of one.
+type Snippet struct{ Name, Text string }
 
 // A ToolChoice says whether a reply may or must call tools.
 type ToolChoice struct {
@@ -121,6 +133,11 @@ type Event struct {
 	Text      string         // valid UTF-8; never part of a character or of a stop string
 	Logprobs  []TokenLogprob // when asked for: the tokens whose text ends within Text
 	Finish    *Finish
+
+	// PromptLogprobs, when asked for, holds the prompt's next tokens. Such events come first and have nothing else.
+	// Nothing predicts the prompt's first token, so its Logprob is 0 and it has no Top. The Bytes join to the
+	// prompt's text, with its control tokens spelled out.
+	PromptLogprobs []TokenLogprob
 }
 
 // A CallDelta is one piece of a tool call. All of a call's pieces come in a row.

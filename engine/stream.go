@@ -31,6 +31,8 @@ type Reply struct {
 	Calls     []ToolCall
 	Logprobs  []TokenLogprob
 	Finish    Finish
+
+	PromptLogprobs []TokenLogprob
 }
 
 // Events yields the reply's events, and ends with the one that has Finish set or with an error. Leaving the loop early
