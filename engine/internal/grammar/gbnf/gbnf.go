@@ -16,6 +16,8 @@ const (
 	maxBytes = 1 << 20
 	maxDepth = 256
 	maxParts = 1 << 17 // elements, and ranges of classes
+	// wideParts is what a range beyond ASCII counts for: it becomes an expression for each form that UTF-8 gives it.
+	wideParts = 32
 )
 
 // Tokens resolves the tokens that a grammar names.
@@ -33,7 +35,7 @@ func Compile(text string, tokens Tokens) (*grammar.Grammar, error) {
 		return nil, errors.New("the grammar is not UTF-8 text: save it as that")
 	}
 	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(text, "\uFEFF"))
-	p := &parser{text: text, tokens: tokens, rules: map[string]*rule{}}
+	p := &parser{text: text, tokens: tokens, rules: map[string]*rule{}, classes: map[string]grammar.Expr{}}
 	for p.skip(true); p.at < len(p.text); p.skip(true) {
 		p.definition()
 	}
@@ -69,6 +71,7 @@ type parser struct {
 	tokens       Tokens
 	rules        map[string]*rule
 	mentioned    []*rule
+	classes      map[string]grammar.Expr // by their text
 	err          error
 }
 
@@ -189,7 +192,7 @@ func (p *parser) count() {
 // element returns nil if none comes next.
 func (p *parser) element() grammar.Expr {
 	p.count()
-	switch {
+	switch start := p.at; {
 	case p.eat(`"`):
 		var text []rune
 		for p.err == nil && !p.eat(`"`) {
@@ -200,9 +203,9 @@ func (p *parser) element() grammar.Expr {
 		}
 		return grammar.Literal(string(text))
 	case p.eat("["):
-		return grammar.Char(p.class())
+		return p.oneOf(p.class(), start)
 	case p.eat("."):
-		return grammar.Char(grammar.Class{}.Not())
+		return p.oneOf(grammar.Class{}.Not(), start)
 	case p.eat("<"):
 		return grammar.Token(p.token())
 	case p.eat("!<"):
@@ -264,6 +267,23 @@ func (p *parser) number() int {
 	return int(n)
 }
 
+// oneOf matches a character of the class whose text has just been read from start on.
+func (p *parser) oneOf(class grammar.Class, start int) grammar.Expr {
+	text := p.text[start:p.at]
+	if p.classes[text] == nil {
+		for _, r := range class {
+			if r.High >= utf8.RuneSelf {
+				p.parts += wideParts
+			}
+		}
+		if p.count(); p.err != nil {
+			return grammar.Choice()
+		}
+		p.classes[text] = grammar.Char(class)
+	}
+	return p.classes[text]
+}
+
 func (p *parser) class() grammar.Class {
 	negated := p.eat("^")
 	var ranges []grammar.Range
@@ -305,7 +325,7 @@ func (p *parser) char(closer string) rune {
 	}
 	digits := p.text[p.at:min(p.at+2<<i, len(p.text))]
 	code, err := strconv.ParseUint(digits, 16, 32)
-	if err != nil || code > utf8.MaxRune {
+	if err != nil || len(digits) < 2<<i || code > utf8.MaxRune {
 		p.expected(fmt.Sprintf("a character's code in %d hexadecimal digits", 2<<i))
 		return 0
 	}

@@ -2,6 +2,7 @@ package schema
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -94,7 +95,8 @@ func (c *compiler) readFormat(n *node, v *value) bool {
 	source, most := format(v.text)
 	if source == "" {
 		// Zod names its own formats beside the pattern that defines them.
-		if v.parent.fields["pattern"] == nil {
+		hasPattern := func(schema *value) bool { return schema.fields["pattern"] != nil }
+		if all := v.parent.fields["allOf"]; !hasPattern(v.parent) && (all == nil || !slices.ContainsFunc(all.items, hasPattern)) {
 			n.unknownFormat = v
 		}
 		return n.unknownFormat != nil
@@ -107,4 +109,14 @@ func (c *compiler) checkFormat(n *node) {
 	if v := n.unknownFormat; v != nil {
 		c.refuse(v, "%.40q is not a format that is known: describe it with a pattern", v.text)
 	}
+}
+
+// withoutImplied returns a pattern, less the look-ahead with which Zod limits a host name's length. The format counts
+// that already, and here it would multiply the states by 253.
+func withoutImplied(pattern *value) string {
+	rest, found := strings.CutPrefix(pattern.text, `^(?=.{1,253}\.?$)`)
+	if f := pattern.parent.fields["format"]; found && f != nil && f.text == "hostname" {
+		return "^" + rest
+	}
+	return pattern.text
 }

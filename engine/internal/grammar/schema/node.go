@@ -193,7 +193,7 @@ func (c *compiler) readScalar(n *node, v *value) bool {
 		c.limit(&n.length, v)
 	case "pattern":
 		if c.is(v, text, "a string") {
-			n.match = append(n.match, c.pattern(v, v.text))
+			n.match = append(n.match, c.pattern(v, withoutImplied(v)))
 		}
 	case "format":
 		return c.readFormat(n, v)

@@ -17,6 +17,7 @@ type shape struct {
 	declared, required map[string]bool
 	size               span
 	open               bool // properties of other names may follow those
+	invited            bool // even ones that match no pattern
 }
 
 // propertyRules returns the schemas for the property of a name.
@@ -51,12 +52,11 @@ func (c *compiler) allowsName(nodes []*node, name string) bool {
 func (c *compiler) shape(nodes []*node) *shape {
 	o := &shape{nodes: nodes, declared: map[string]bool{}, required: map[string]bool{}, size: anyCount}
 	var names, required []string
-	var listed, invited, closed bool
+	var listed, patterned, closed bool
 	for _, n := range nodes {
 		c.spend(n.at, 32*(len(n.names)+len(n.required)))
 		names, required, o.size = append(names, n.names...), append(append(required, n.required...), n.tag...), o.size.and(n.size)
-		listed = listed || n.properties != nil
-		invited = invited || n.additional != nil || n.patterned != nil
+		listed, patterned, o.invited = listed || n.properties != nil, patterned || n.patterned != nil, o.invited || n.additional != nil
 		closed = closed || n.additional != nil && n.additional.types == 0 && n.patterned == nil
 	}
 	for _, name := range required {
@@ -68,7 +68,8 @@ func (c *compiler) shape(nodes []*node) *shape {
 		}
 	}
 	// A schema that lists properties and is silent on others allows them, but its author does not want them.
-	o.open = !closed && (invited || !listed || o.size.least > len(o.names))
+	o.invited = o.invited || !listed && !patterned || o.size.least > len(o.names)
+	o.open = !closed && (o.invited || patterned)
 	return o
 }
 
@@ -120,6 +121,9 @@ func (c *compiler) otherMember(o *shape) grammar.Expr {
 	}
 	var ways []grammar.Expr
 	for chosen := range 1 << len(patterns) {
+		if chosen == 0 && patterns != nil && !o.invited {
+			continue
+		}
 		at := o.nodes[0].at
 		name := c.newNode(at)
 		name.types, name.bare = text, len(patterns) == 0 && len(o.names) == 0
