@@ -10,6 +10,7 @@ import (
 
 	"github.com/hotseat/hotseat/engine/internal/arch"
 	"github.com/hotseat/hotseat/engine/internal/chat"
+	"github.com/hotseat/hotseat/engine/internal/markup"
 	"github.com/hotseat/hotseat/engine/internal/sample"
 	"github.com/hotseat/hotseat/engine/internal/tokenizer"
 	"github.com/hotseat/hotseat/gguf"
@@ -48,7 +49,7 @@ type Blueprint struct {
 // derived is what takes time to build, and so waits for the first load.
 type derived struct {
 	templateSource string
-	template       func() (*chat.Template, error)
+	protocol       func() (*markup.Protocol, error) // the template, compiled
 
 	mu         sync.Mutex
 	vocabulary *Vocabulary
@@ -168,17 +169,19 @@ func (b *Blueprint) chooseTemplate() error {
 	}
 	d := b.derived
 	d.templateSource = source
-	d.template = sync.OnceValues(func() (template *chat.Template, err error) {
-		err = catch(func() (err error) {
-			if template, err = chat.Compile(source); err == nil {
+	d.protocol = sync.OnceValues(func() (protocol *markup.Protocol, err error) {
+		err = catch(func() error {
+			template, err := chat.Compile(source)
+			if err == nil {
+				protocol = markup.Recognize(template, source)
 				d.bytes.Add(template.Bytes())
 			}
 			return err
 		})
-		return template, err
+		return protocol, err
 	})
 	if chosen != "" && !builtin {
-		if _, err := d.template(); err != nil {
+		if _, err := d.protocol(); err != nil {
 			return fmt.Errorf("compile the chat template: %w", err)
 		}
 	}

@@ -32,15 +32,6 @@ type grammars struct {
 	trie  *grammar.Vocabulary
 }
 
-// constraint returns what a request's tokens are held to, or nil.
-func (m *Model) constraint(r *Request) (constraint, error) {
-	g, err := m.format(r)
-	if g == nil {
-		return nil, err
-	}
-	return m.matcher(g, r)
-}
-
 // format returns the grammar of a request's format, or nil if its text is free.
 func (m *Model) format(r *Request) (*grammar.Grammar, error) {
 	f := m.blueprint.options.Format
@@ -63,11 +54,7 @@ func (m *Model) matcher(g *grammar.Grammar, r *Request) (*grammar.Matcher, error
 	case !d.grammars.trie.CanEnd():
 		return nil, &RequestError{"response_format", "this model has no token that ends a reply, so its replies cannot be constrained"}
 	}
-	matcher := g.Start(d.grammars.trie)
-	if r.Chat != nil {
-		matcher.Fresh()
-	}
-	return matcher, nil
+	return g.Start(d.grammars.trie), nil
 }
 
 // compile returns nil for free text.

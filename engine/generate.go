@@ -9,7 +9,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/hotseat/hotseat/engine/internal/reply"
+	"github.com/hotseat/hotseat/engine/internal/markup"
 	"github.com/hotseat/hotseat/engine/internal/sample"
 	"github.com/hotseat/hotseat/engine/internal/tokenizer"
 )
@@ -41,11 +41,11 @@ func (m *Model) Generate(ctx context.Context, r Request) (*Stream, error) {
 	} else if r.MaxTokens == nil && m.blueprint.options.MaxTokens > 0 {
 		limit = m.blueprint.options.MaxTokens
 	}
-	tokens, dropped, err := m.prompt(&r, limit)
+	tokens, dropped, err := m.prompt(ctx, &r, limit)
 	if err != nil {
 		return nil, err
 	}
-	window, limit, err := m.replyWindow(&r, tokens, limit)
+	window, limit, err := m.replyWindow(ctx, &r, tokens, limit)
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +57,8 @@ func (m *Model) Generate(ctx context.Context, r Request) (*Stream, error) {
 		scored:    r.Logprobs || r.TopLogprobs > 0,
 		topLen:    min(r.TopLogprobs, m.vocabulary.Len()),
 	}
-	if g.constraint, err = m.constraint(&r); err != nil {
+	var plan *markup.Plan
+	if plan, g.constraint, err = m.plan(&r, tokens); err != nil {
 		return nil, err
 	}
 	g.settings.Mask = g.constraint
@@ -77,14 +78,11 @@ func (m *Model) Generate(ctx context.Context, r Request) (*Stream, error) {
 	}
 	return &Stream{
 		runtime: m.runtime, sequence: s, generation: g, cancel: cancel, dropped: dropped,
-		fresh: r.Chat != nil, text: reply.NewText[TokenLogprob](r.Stop),
+		fresh: plan != nil && !plan.Continues(), parts: newAssembly(plan, r.Stop),
 	}, nil
 }
 
 func checkRequest(r *Request) error {
-	if c := r.Chat; c != nil && (c.ToolChoice != ToolChoice{} || c.ThinkingBudget != nil || c.Continue) {
-		return &RequestError{"messages", "a tool choice, a thinking budget and continuing a message are not supported"}
-	}
 	if len(r.Stop) > maxStops {
 		return &RequestError{"stop", fmt.Sprintf("there are %d stop strings: give at most %d", len(r.Stop), maxStops)}
 	}

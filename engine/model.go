@@ -86,7 +86,7 @@ func (rt *Runtime) Load(b *Blueprint, f *gguf.File) (*Model, error) {
 	if executor, programErr = rt.compile(b, f); programErr == nil {
 		m.drafter, programErr = rt.loadDraft(b)
 	}
-	_, templateErr := b.template()
+	_, templateErr := b.protocol()
 	building.Wait()
 
 	m.executor = executor

@@ -2,21 +2,23 @@ package engine
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/hotseat/hotseat/engine/internal/chat"
+	"github.com/hotseat/hotseat/engine/internal/markup"
 	"github.com/hotseat/hotseat/engine/internal/tokenizer"
 )
 
 // prompt returns a request's tokens, which leave room for a reply, and how many truncation dropped.
-func (m *Model) prompt(r *Request, maxTokens int) (tokens []Token, dropped int, err error) {
+func (m *Model) prompt(ctx context.Context, r *Request, maxTokens int) (tokens []Token, dropped int, err error) {
 	switch {
 	case r.Chat != nil && (r.Truncate || m.blueprint.options.Truncate):
-		tokens, dropped, err = m.truncate(*r.Chat, maxTokens)
+		tokens, dropped, err = m.truncate(ctx, *r.Chat, maxTokens)
 	case r.Chat != nil:
-		tokens, err = m.encodeChat(*r.Chat)
+		tokens, err = m.encodeChat(ctx, *r.Chat)
 	case len(r.Tokens) > 0:
 		if err = cmp.Or(m.checkLength(len(r.Tokens)), checkTokens("prompt", m.vocabulary.Len(), r.Tokens...)); err == nil {
 			tokens = slices.Clone(r.Tokens)
@@ -31,13 +33,13 @@ func (m *Model) prompt(r *Request, maxTokens int) (tokens []Token, dropped int, 
 }
 
 // Render returns the prompt that the chat template makes of a conversation.
-func (m *Model) Render(c Chat) (string, error) {
-	prompt, err := m.render(c)
+func (m *Model) Render(ctx context.Context, c Chat) (string, error) {
+	prompt, err := m.render(ctx, c)
 	return prompt.Text, err
 }
 
-func (m *Model) render(c Chat) (chat.Prompt, error) {
-	template, err := m.blueprint.template()
+func (m *Model) render(ctx context.Context, c Chat) (chat.Prompt, error) {
+	protocol, err := m.blueprint.protocol()
 	switch {
 	case m.ChatTemplate() == "":
 		return chat.Prompt{}, templateError("this model has no chat template")
@@ -46,27 +48,40 @@ func (m *Model) render(c Chat) (chat.Prompt, error) {
 	case len(c.Messages) == 0:
 		return chat.Prompt{}, &RequestError{"messages", "messages is empty: a chat needs at least one"}
 	}
+	prompt, err := protocol.Render(ctx, m.chatRequest(c))
+	if _, refused := errors.AsType[*chat.InputError](err); err == nil || refused || ctx.Err() != nil {
+		return prompt, cmp.Or(ctx.Err(), asRequestError(err))
+	}
+	return prompt, templateError(fmt.Sprintf("the chat template failed on these messages (%v)", err))
+}
+
+func (m *Model) chatRequest(c Chat) markup.Request {
 	v := m.vocabulary
-	in := chat.Input{
-		Messages: make([]chat.Message, len(c.Messages)), Tools: c.Tools, Args: c.TemplateArgs,
-		BOS: v.special(v.BOS()), EOS: v.special(v.EOS()), AddGenerationPrompt: true,
+	r := markup.Request{
+		Input: chat.Input{
+			Messages: make([]chat.Message, len(c.Messages)), Tools: c.Tools, Args: c.TemplateArgs,
+			BOS: v.special(v.BOS()), EOS: v.special(v.EOS()),
+		},
+		NoCalls: c.ToolChoice.Mode == ToolNone, MustCall: c.ToolChoice.Mode == ToolRequired, Tool: c.ToolChoice.Name,
+		Single: c.SingleCall, Effort: c.Effort, Budget: c.ThinkingBudget, Continue: c.Continue,
 	}
 	for i, message := range c.Messages {
-		in.Messages[i] = chat.Message{
+		r.Messages[i] = chat.Message{
 			Role: string(message.Role), Content: message.Content, Name: message.Name,
 			Reasoning: message.Reasoning, ToolCallID: message.ToolCallID,
 		}
 		for _, call := range message.ToolCalls {
-			in.Messages[i].ToolCalls = append(in.Messages[i].ToolCalls, chat.ToolCall(call))
+			r.Messages[i].ToolCalls = append(r.Messages[i].ToolCalls, chat.ToolCall(call))
 		}
 	}
-	prompt, err := template.Render(in)
+	return r
+}
+
+func asRequestError(err error) error {
 	if refusal, ok := errors.AsType[*chat.InputError](err); ok {
-		return prompt, &RequestError{refusal.Field, refusal.Error()}
-	} else if err != nil {
-		return prompt, templateError(fmt.Sprintf("the chat template failed on these messages (%v)", err))
+		return &RequestError{refusal.Field, refusal.Error()}
 	}
-	return prompt, nil
+	return err
 }
 
 func templateError(cause string) error {
@@ -74,8 +89,8 @@ func templateError(cause string) error {
 }
 
 // encodeChat renders and tokenizes a conversation that fits the context.
-func (m *Model) encodeChat(c Chat) ([]Token, error) {
-	prompt, err := m.render(c)
+func (m *Model) encodeChat(ctx context.Context, c Chat) ([]Token, error) {
+	prompt, err := m.render(ctx, c)
 	if err != nil {
 		// A template gives up on a conversation that is too big for it, and then the size is the thing to report.
 		var texts []string

@@ -27,7 +27,7 @@ func say(texts ...string) *Chat {
 
 func promptOf(t *testing.T, m *Model, r Request) []Token {
 	t.Helper()
-	tokens, _, err := m.prompt(&r, 1)
+	tokens, _, err := m.prompt(t.Context(), &r, 1)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -41,7 +41,7 @@ func TestOnlyRawPromptsAndTemplatesMakeControlTokens(t *testing.T) {
 	c.Messages[1].ToolCalls = []ToolCall{{ID: text, Name: "f", Arguments: `{"a":"` + text + `"}`}}
 	c.Messages = append(c.Messages, Message{Role: Tool, Content: text, ToolCallID: text})
 	tokens := promptOf(t, m, Request{Chat: c})
-	if got := must(m.Vocabulary().Detokenize(tokens)); got != must(m.Render(*c)) || strings.Count(got, text) < 3 {
+	if got := must(m.Vocabulary().Detokenize(tokens)); got != must(m.Render(t.Context(), *c)) || strings.Count(got, text) < 3 {
 		t.Errorf("the prompt reads %q", got)
 	}
 	controls := slices.DeleteFunc(tokens, func(t Token) bool { return t < bos })
@@ -125,7 +125,7 @@ func TestTruncationDropsWholeTurnsAndKeepsTheCacheWarm(t *testing.T) {
 			add(User, "aside")
 			add(Tool, "result")
 		}
-		whole := must(m.Render(c))
+		whole := must(m.Render(t.Context(), c))
 		finish := collect(t, m, Request{Chat: &c, MaxTokens: new(1)}).Finish
 		kept := must(m.Vocabulary().Detokenize(promptOf(t, m, Request{Chat: &c})))
 		rest, ok := strings.CutPrefix(kept, "<|im_start|>rules<|im_end|>")

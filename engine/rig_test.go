@@ -189,10 +189,12 @@ func (c *client) read() {
 		if r, c.err = c.runtime.receive(c.sequence); c.err != nil {
 			return
 		}
-		event := c.event(r)
-		c.reply.Text, c.reply.Logprobs = c.reply.Text+event.Text, append(c.reply.Logprobs, event.Logprobs...)
-		if event.Finish != nil {
-			c.reply.Finish = *event.Finish
+		events, _ := c.events(r)
+		for _, event := range events {
+			c.reply.Text, c.reply.Logprobs = c.reply.Text+event.Text, append(c.reply.Logprobs, event.Logprobs...)
+			if event.Finish != nil {
+				c.reply.Finish = *event.Finish
+			}
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -9,7 +10,7 @@ import (
 )
 
 // replyWindow returns how a request's context shifts, and the limit of its reply given that.
-func (m *Model) replyWindow(r *Request, tokens []Token, limit int) (schedule.Window, int, error) {
+func (m *Model) replyWindow(ctx context.Context, r *Request, tokens []Token, limit int) (schedule.Window, int, error) {
 	room := m.Info().Context - len(tokens)
 	if limit <= room || !r.Truncate && !m.blueprint.options.Truncate {
 		return schedule.Window{}, min(limit, room), nil
@@ -22,7 +23,7 @@ func (m *Model) replyWindow(r *Request, tokens []Token, limit int) (schedule.Win
 	if keep < 0 {
 		keep = len(tokens)
 	} else if keep == 0 && r.Chat != nil {
-		keep = m.systemTokens(*r.Chat, tokens)
+		keep = m.systemTokens(ctx, *r.Chat, tokens)
 	}
 	window := schedule.NewWindow(m.Info().Context, keep, kernels.PageTokens)
 	if window.Stride == 0 {
@@ -39,13 +40,13 @@ const (
 
 // systemTokens returns how many of a chat's tokens come before what its user wrote: the system prompt and the tools,
 // wherever the template puts them. They are those that it has in common with a chat that says something else.
-func (m *Model) systemTokens(c Chat, tokens []Token) int {
+func (m *Model) systemTokens(ctx context.Context, c Chat, tokens []Token) int {
 	first := slices.IndexFunc(c.Messages, func(message Message) bool { return message.Role != System })
 	if first < 0 {
 		return len(tokens)
 	}
 	c.Messages, c.Continue = append(c.Messages[:first:first], Message{Role: User, Content: "~"}), false
-	other, _ := m.encodeChat(c) // with no answer, the first page is kept
+	other, _ := m.encodeChat(ctx, c) // with no answer, the first page is kept
 	common := 0
 	for common < min(len(tokens), len(other)) && tokens[common] == other[common] {
 		common++

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hotseat/hotseat/engine/internal/reply"
 	"github.com/hotseat/hotseat/engine/internal/sample"
 )
 
@@ -19,7 +18,7 @@ type Stream struct {
 	dropped    int
 	fresh      bool // the reply begins a text, where a raw prompt's continues one
 
-	text      *reply.Text[TokenLogprob]
+	parts     *assembly
 	generated int
 	firstAt   time.Duration
 }
@@ -40,19 +39,23 @@ type Reply struct {
 func (s *Stream) Events() iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
 		defer s.Close()
+		defer s.parts.close()
 		for {
 			r, err := s.runtime.receive(s.sequence)
 			if err != nil {
 				yield(Event{}, err)
 				return
 			}
-			event := s.event(r)
-			if event.Finish != nil {
+			events, isLast := s.events(r)
+			if isLast {
 				s.Close() // the loop knows nothing of stop strings
-				yield(event, nil)
-				return
 			}
-			if (event.Text != "" || len(event.Logprobs) > 0) && !yield(event, nil) {
+			for _, event := range events {
+				if !yield(event, nil) {
+					return
+				}
+			}
+			if isLast {
 				return
 			}
 		}
@@ -61,24 +64,35 @@ func (s *Stream) Events() iter.Seq2[Event, error] {
 
 // Collect waits for the whole reply. With an error it returns what came before.
 func (s *Stream) Collect() (whole Reply, err error) {
-	var text strings.Builder
+	var reasoning, text strings.Builder
+	var arguments [][]byte
 	for event, eventErr := range s.Events() {
 		err = eventErr
+		reasoning.WriteString(event.Reasoning)
 		text.WriteString(event.Text)
+		if c := event.Call; c != nil {
+			if c.Index == len(whole.Calls) {
+				whole.Calls, arguments = append(whole.Calls, ToolCall{ID: c.ID, Name: c.Name}), append(arguments, nil)
+			}
+			arguments[c.Index] = append(arguments[c.Index], c.Arguments...)
+		}
 		whole.Logprobs = append(whole.Logprobs, event.Logprobs...)
 		if event.Finish != nil {
 			whole.Finish = *event.Finish
 		}
 	}
-	whole.Text = text.String()
+	whole.Reasoning, whole.Text = reasoning.String(), text.String()
+	for i := range whole.Calls {
+		whole.Calls[i].Arguments = string(arguments[i])
+	}
 	return whole, err
 }
 
 // Close cancels the reply if it has not ended. Any goroutine may call it, at any time.
 func (s *Stream) Close() { s.cancel() }
 
-// event turns the next token into as much of the reply as is now certain.
-func (s *Stream) event(r result) (event Event) {
+// events turns the next token into as much of the reply as is now certain. They are valid until the next call.
+func (s *Stream) events(r result) (events []Event, isLast bool) {
 	g := s.generation
 	if s.generated == 0 {
 		s.firstAt = r.at
@@ -93,45 +107,36 @@ func (s *Stream) event(r result) (event Event) {
 	if reason == "" && s.generated == g.limit {
 		reason = OutOfTokens
 	}
-	event.Text, event.Logprobs = s.text.Take(reason != "")
-	if reason != "" {
-		seq := s.sequence
-		event.Finish = &Finish{
-			Reason:       reason,
-			PromptTokens: seq.prompt, CachedTokens: seq.cached, GeneratedTokens: s.generated,
-			DroppedTokens: s.dropped + seq.window.Dropped(seq.prompt+s.generated-2), Drafted: r.drafted, DraftsAccepted: r.accepted,
-			QueueTime: seq.admittedAt - seq.arrivedAt, PromptTime: s.firstAt - seq.admittedAt, GenerateTime: r.at - s.firstAt,
-		}
+	if reason == "" {
+		return s.parts.take(), false
 	}
-	return event
+	seq := s.sequence
+	return s.parts.end(Finish{
+		Reason:       reason,
+		PromptTokens: seq.prompt, CachedTokens: seq.cached, GeneratedTokens: s.generated,
+		DroppedTokens: s.dropped + seq.window.Dropped(seq.prompt+s.generated-2), Drafted: r.drafted, DraftsAccepted: r.accepted,
+		QueueTime: seq.admittedAt - seq.arrivedAt, PromptTime: s.firstAt - seq.admittedAt, GenerateTime: r.at - s.firstAt,
+	}), true
 }
 
-// write adds a token to the text, and reports whether that completed a stop string.
-func (s *Stream) write(r result) (stopped bool) {
+// write adds a token to the reply, and reports whether that ends it.
+func (s *Stream) write(r result) (ended bool) {
 	t := s.generation.tokenizer
 	piece := t.Piece(r.Token)
 	if s.fresh && s.generated == 1 {
 		piece = t.FirstPiece(r.Token)
 	}
-	if t.IsControl(r.Token) {
-		// It is no part of the text, but a stop string may name it.
-		if s.text.IsStop(piece) {
-			return true
-		}
-		piece = ""
-	}
-	stopped = s.text.Write(piece)
+	var scored *TokenLogprob
 	if s.generation.scored {
-		scored := TokenLogprob{Logprob: s.logprob(r.Logprob)}
+		scored = &TokenLogprob{Logprob: s.logprob(r.Logprob)}
 		if piece != "" {
 			scored.Bytes = []byte(piece)
 		}
 		for _, other := range r.top {
 			scored.Top = append(scored.Top, s.logprob(other))
 		}
-		s.text.Note(scored)
 	}
-	return stopped
+	return s.parts.write(piece, t.IsControl(r.Token), scored)
 }
 
 func (s *Stream) logprob(l sample.Logprob) Logprob {

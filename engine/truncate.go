@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"sort"
@@ -10,10 +11,10 @@ import (
 //
 // The places where it may cut are counted from the conversation's start, a quarter of the context apart. So the next
 // few turns are cut at the same place, and find their beginning in the cache, although nothing is remembered.
-func (m *Model) truncate(c Chat, maxTokens int) (tokens []Token, dropped int, err error) {
+func (m *Model) truncate(ctx context.Context, c Chat, maxTokens int) (tokens []Token, dropped int, err error) {
 	context := m.Info().Context
 	room := context - max(min(maxTokens, context/8), 1)
-	whole, err := m.encodeChat(c)
+	whole, err := m.encodeChat(ctx, c)
 	tooLong, over := errors.AsType[*ContextError](err)
 	if !over && (err != nil || len(whole) <= room) {
 		return whole, 0, err
@@ -30,7 +31,7 @@ func (m *Model) truncate(c Chat, maxTokens int) (tokens []Token, dropped int, er
 	from := func(cut int) ([]Token, error) {
 		shorter := c
 		shorter.Messages = slices.Concat(c.Messages[:first], c.Messages[cut:])
-		return m.encodeChat(shorter)
+		return m.encodeChat(ctx, shorter)
 	}
 	last := starts[len(starts)-1]
 	if tokens, err = from(last); err != nil && over {

@@ -87,7 +87,7 @@ func (c *conversation) answer(ctx context.Context, message string) error {
 	request := c.request
 	request.Chat = &engine.Chat{Messages: slices.Concat(c.request.Chat.Messages, asked)}
 
-	text, finish, err := streamReply(turn, c.model, request, os.Stdout)
+	text, finish, err := streamReply(turn, c.model, request, os.Stdout, os.Stderr)
 	if err == nil || text != "" { // a reply that was stopped stays in the chat as far as it got
 		c.messages = append(asked, engine.Message{Role: engine.Assistant, Content: text})
 	}

@@ -13,8 +13,9 @@ import (
 	"github.com/hotseat/hotseat/engine"
 )
 
-// streamReply writes a reply as it comes, ending its last line. After an error it returns the text so far.
-func streamReply(ctx context.Context, model *engine.Model, request engine.Request, out io.Writer) (string, engine.Finish, error) {
+// streamReply writes a reply as it comes, ending its last line. Reasoning goes aside, so that out has only the answer.
+// After an error it returns the text so far.
+func streamReply(ctx context.Context, model *engine.Model, request engine.Request, out io.Writer, aside *os.File) (string, engine.Finish, error) {
 	var text strings.Builder
 	var finish engine.Finish
 	stream, err := model.Generate(ctx, request)
@@ -28,7 +29,12 @@ func streamReply(ctx context.Context, model *engine.Model, request engine.Reques
 			fmt.Fprintln(out)
 		}
 	}()
+	thoughts := thoughtWriter{file: aside, out: terminal.Guard(aside)}
+	defer thoughts.end()
 	for event, err := range stream.Events() {
+		if thoughts.write(event.Reasoning); event.Text != "" {
+			thoughts.end()
+		}
 		if err == nil {
 			_, err = io.WriteString(out, event.Text)
 		}
@@ -41,6 +47,41 @@ func streamReply(ctx context.Context, model *engine.Model, request engine.Reques
 		}
 	}
 	return text.String(), finish, nil
+}
+
+// A thoughtWriter shows reasoning, faintly on a terminal. A failure to show it is no reason to lose the answer.
+type thoughtWriter struct {
+	file *os.File
+	out  io.Writer
+	open bool
+}
+
+func (w *thoughtWriter) write(text string) {
+	if text == "" {
+		return
+	}
+	if !w.open {
+		w.open = true
+		w.style(faint)
+		fmt.Fprintln(w.file, "[thinking]")
+	}
+	fmt.Fprint(w.out, text)
+}
+
+func (w *thoughtWriter) end() {
+	if w.open {
+		w.open = false
+		w.style(plain)
+		fmt.Fprint(w.file, "\n\n")
+	}
+}
+
+const faint, plain = "\x1b[2m", "\x1b[0m"
+
+func (w *thoughtWriter) style(code string) {
+	if terminal.Is(w.file) && os.Getenv("NO_COLOR") == "" {
+		fmt.Fprint(w.file, code)
+	}
 }
 
 // report says what the user would otherwise not notice about a reply, and its speed if someone is watching.

@@ -92,7 +92,7 @@ func (c *runCommand) Run(given []configs.Flag) error {
 	} else {
 		request.Chat.Messages = append(request.Chat.Messages, engine.Message{Role: engine.User, Content: prompt})
 	}
-	_, finish, err := streamReply(ctx, model, request, os.Stdout)
+	_, finish, err := streamReply(ctx, model, request, os.Stdout, os.Stderr)
 	if err == nil {
 		report(finish, request, log, terminal.Is(os.Stderr) && !config.Log.Disabled)
 	}

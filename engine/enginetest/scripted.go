@@ -14,7 +14,8 @@ import (
 
 // A Script describes a model that gives one reply, whatever the prompt.
 //
-// Piece i is the token 256+i, which no text is tokenized to: a prompt takes one token for each byte or control token.
+// Piece i is the token 256+i. A prompt takes one token for each byte, control token or tag of [Thought], and no other
+// text is tokenized to a piece.
 // The scripted token's logit is 50 and all others are 0, so the usual sampling settings leave the reply as it is.
 // Tokenizers know the usual ends of a turn by their spelling, so a piece such as "<|im_end|>" ends the reply.
 type Script struct {
@@ -22,6 +23,27 @@ type Script struct {
 	Loop     bool     // start again after the last piece, where the turn would end
 	Context  int      // 4096 if zero
 	Template string   // the chat template's Jinja source; ChatML if empty
+	Control  []string // the pieces that are control tokens, which a template can then write too
+
+	// AfterResult, if set, is the reply in place of Pieces when the last message is a tool's result.
+	AfterResult []string
+}
+
+const (
+	think, thought = "<think>", "</think>"
+
+	// resultCue is the byte that ends the prompt when [Script.AfterResult] is due.
+	resultCue = '\v'
+)
+
+// Thought returns the pieces of a block of reasoning. If a budget cuts it short, the script goes on after it.
+func Thought(pieces ...string) []string {
+	return slices.Concat([]string{think, "\n"}, pieces, []string{"\n", thought, "\n\n"})
+}
+
+// Call returns the pieces of a tool call in the format of the default template, given those of its JSON arguments.
+func Call(name string, arguments ...string) []string {
+	return slices.Concat([]string{"<tool_call>", "\n{\"name\": \"", name, `", "arguments": `}, arguments, []string{"}\n", "</tool_call>"})
 }
 
 const (
@@ -38,10 +60,14 @@ func WriteScripted(path string, o Script) error {
 	if err := o.validate(); err != nil {
 		return fmt.Errorf("write a scripted model: %w", err)
 	}
-	heads := len(o.Pieces)/headSize + 1
+	words := vocabulary{words: o.words(), control: o.Control, splitter: "gpt-2", template: o.Template}
+	if len(o.AfterResult) > 0 {
+		words.templateEnd = "{{- '" + string(resultCue) + "' if add_generation_prompt and messages[-1].role == 'tool' }}"
+	}
+	heads := (o.states()-1)/headSize + 1
 	shape := Shape{
 		Width: heads * headSize, Layers: 1, Heads: heads, KVHeads: 1, FeedForward: headSize,
-		Vocabulary: fixedTokens + len(o.Pieces), Context: cmp.Or(o.Context, 4096),
+		Vocabulary: fixedTokens + len(words.words), Context: cmp.Or(o.Context, 4096),
 	}
 	params, tensors, err := shape.model()
 	if err != nil {
@@ -60,15 +86,20 @@ func WriteScripted(path string, o Script) error {
 	return gguf.WriteFile(path, slices.Concat(
 		params.Metadata(),
 		[]gguf.Entry{{Key: "general.name", Value: "scripted"}},
-		vocabulary{words: o.Pieces, splitter: "gpt-2", template: o.Template}.metadata(),
+		words.metadata(),
 	), sources)
 }
 
+func (o Script) words() []string { return slices.Concat(o.Pieces, o.AfterResult) }
+
+// states counts the places in the script: before each piece, and at the end of each reply.
+func (o Script) states() int { return len(o.words()) + 1 + min(len(o.AfterResult), 1) }
+
 func (o Script) validate() error {
-	switch {
-	case len(o.Pieces) > mostPieces:
-		return fmt.Errorf("the script has %d pieces, and the most is %d: use Loop for a long reply", len(o.Pieces), mostPieces)
-	case slices.Contains(o.Pieces, ""):
+	switch words := o.words(); {
+	case len(words) > mostPieces:
+		return fmt.Errorf("the script has %d pieces, and the most is %d: use Loop for a long reply", len(words), mostPieces)
+	case slices.Contains(words, ""):
 		return errors.New("a piece is empty")
 	case o.Loop && len(o.Pieces) == 0:
 		return errors.New("there are no pieces to loop over")
@@ -83,24 +114,38 @@ func (o Script) weights(t arch.Tensor, s Shape) []float32 {
 	}
 	values := make([]float32, t.Shape[0]*t.Shape[1])
 	hot := float32(math.Sqrt(float64(s.Width))) // the value that the norm leaves as it is
+	// A place is the number of pieces said, and one more within the second reply.
+	first, all := len(o.Pieces), len(o.words())
+	placeBefore := func(piece int) int {
+		if piece >= first {
+			return piece + 1
+		}
+		return piece
+	}
 	switch t.Name {
 	case "token_embd.weight":
 		for token := range s.Vocabulary {
-			said := 0
-			if piece := token - firstPiece; piece >= 0 && piece < len(o.Pieces) {
-				said = piece + 1
+			place := 0
+			if piece := token - firstPiece; piece >= 0 && piece < all {
+				place = placeBefore(piece) + 1
+			} else if token == resultCue && all > first {
+				place = first + 1
 			}
-			values[token*s.Width+said] = hot
+			values[token*s.Width+place] = hot
 		}
 	case "output.weight":
-		last := s.Vocabulary - 1
+		draw := func(token, place int) { values[token*s.Width+place] = scriptedLogit / hot }
+		for piece := range all {
+			draw(firstPiece+piece, placeBefore(piece))
+		}
 		if o.Loop {
-			last = firstPiece
+			draw(firstPiece, first)
+		} else {
+			draw(s.Vocabulary-1, first)
 		}
-		for said := range o.Pieces {
-			values[(firstPiece+said)*s.Width+said] = scriptedLogit / hot
+		if all > first {
+			draw(s.Vocabulary-1, all+1)
 		}
-		values[last*s.Width+len(o.Pieces)] = scriptedLogit / hot
 	}
 	return values
 }

@@ -3,6 +3,7 @@ package enginetest
 import (
 	"cmp"
 	"math/rand/v2"
+	"slices"
 	"strings"
 
 	"github.com/hotseat/hotseat/engine/internal/chat"
@@ -17,13 +18,16 @@ const fixedTokens = 256 + len(controlTokens)
 // vocabulary is byte-level BPE: the bytes, then the words, then the control tokens.
 type vocabulary struct {
 	words    []string
+	control  []string // the words that are control tokens
 	merges   [][2]string
 	splitter string // the pre-tokenizer's name
 	template string // ChatML if empty
+
+	templateEnd string // more of its source
 }
 
 func (v vocabulary) metadata() []gguf.Entry {
-	const normal, control = 1, 3
+	const normal, control, added = 1, 3, 4
 	var tokens []string
 	var types []int32
 	add := func(token string, typ int32) { tokens, types = append(tokens, token), append(types, typ) }
@@ -31,7 +35,14 @@ func (v vocabulary) metadata() []gguf.Entry {
 		add(spell(string([]byte{byte(b)})), normal)
 	}
 	for _, word := range v.words {
-		add(spell(word), normal)
+		switch {
+		case slices.Contains(v.control, word):
+			add(word, control)
+		case word == think || word == thought:
+			add(word, added)
+		default:
+			add(spell(word), normal)
+		}
 	}
 	for _, token := range controlTokens {
 		add(token, control)
@@ -50,7 +61,7 @@ func (v vocabulary) metadata() []gguf.Entry {
 		{Key: "tokenizer.ggml.bos_token_id", Value: uint32(len(tokens) - len(controlTokens))},
 		{Key: "tokenizer.ggml.eos_token_id", Value: uint32(len(tokens) - 1)},
 		{Key: "tokenizer.ggml.add_bos_token", Value: false},
-		{Key: "tokenizer.chat_template", Value: cmp.Or(v.template, chatML)},
+		{Key: "tokenizer.chat_template", Value: cmp.Or(v.template, chatML) + v.templateEnd},
 	}
 }
 

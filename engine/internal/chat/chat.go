@@ -3,6 +3,8 @@
 package chat
 
 import (
+	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -40,12 +42,6 @@ type Input struct {
 	Now                 time.Time // for strftime_now; zero means the present
 }
 
-// A Prompt is a rendered conversation.
-type Prompt struct {
-	Text   string
-	Caller [][2]int // the byte ranges of Text that came from the caller: ascending, apart and not empty
-}
-
 // An InputError is the caller's mistake: the input is malformed, or the template refuses the conversation.
 // Every other error of Render means that the template is broken.
 type InputError struct {
@@ -76,21 +72,25 @@ func Compile(source string) (*Template, error) {
 // Bytes estimates the heap that the template holds.
 func (t *Template) Bytes() int64 { return t.bytes }
 
-// Render renders a conversation. The error is an [*InputError] unless the template is at fault.
-func (t *Template) Render(in Input) (Prompt, error) {
+// Render renders a conversation. The error is an [*InputError] or the context's, unless the template is at fault.
+func (t *Template) Render(ctx context.Context, in Input) (Prompt, error) {
 	c, err := newConversation(in)
 	if err != nil {
 		return Prompt{}, err
 	}
+	c.done = ctx.Done()
 	text, err := t.renderFolding(c)
 	if err != nil {
-		return Prompt{}, t.blame(c, err)
+		err = t.blame(c, err)
+	}
+	if err = cmp.Or(ctx.Err(), err); err != nil {
+		return Prompt{}, err
 	}
 	return Prompt{Text: text.String(), Caller: text.Caller()}, nil
 }
 
 func (t *Template) run(c conversation, h habits) (jinja.Text, error) {
-	return t.program.Render(c.variables(h), jinja.Options{Limits: c.limits, Now: c.Now})
+	return t.program.Render(c.variables(h), jinja.Options{Limits: c.limits, Now: c.Now, Done: c.done})
 }
 
 // blame decides whose fault a failure is. Templates seldom check what they are given, so one that fails only with the

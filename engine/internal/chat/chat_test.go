@@ -24,7 +24,7 @@ func eachMessage(body string) *Template {
 
 func wantText(t *testing.T, template *Template, in Input, want string) {
 	t.Helper()
-	if got, err := template.Render(in); err != nil || got.Text != want {
+	if got, err := template.Render(t.Context(), in); err != nil || got.Text != want {
 		t.Errorf("%+v\n got %q, %v\nwant %q", in.Messages, got.Text, err, want)
 	}
 }
@@ -34,7 +34,7 @@ func TestOnlyRolesAndTokensAreTheTemplates(t *testing.T) {
 		{%- for c in m.tool_calls %}{{ c.id }},{{ c.function.name }},{{ c.function.arguments }},{% endfor %}{{ tools }},{{ arg }}{{ eos_token }}`)
 	in := input(Message{"developer", "c", "n", "r", "i", []ToolCall{{"i", "f", `{"k": "v"}`}}})
 	in.Tools, in.Args = []byte(`[{"k": "v"}]`), []byte(`{"arg": "a"}`)
-	if got, want := templateText(must(template.Render(in))), "<s><|system|>§,§,§,§,§,§,§,§,§</s>"; got != want {
+	if got, want := templateText(must(template.Render(t.Context(), in))), "<s><|system|>§,§,§,§,§,§,§,§,§</s>"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 	if in.Messages[0].Role != "developer" {
@@ -73,7 +73,7 @@ func TestSystemMessagesAreFolded(t *testing.T) {
 
 func TestNoPublishedTemplateLosesASystemMessage(t *testing.T) {
 	for name := range loadPublished(t).expected {
-		prompt, err := shared(t, name).Render(input(turns("system:Ж1 system:Ж2 user:Ж3 assistant:Ж4 system:Ж5 user:Ж6")...))
+		prompt, err := shared(t, name).Render(t.Context(), input(turns("system:Ж1 system:Ж2 user:Ж3 assistant:Ж4 system:Ж5 user:Ж6")...))
 		for _, digit := range "123456" {
 			if !strings.Contains(prompt.Text, "Ж"+string(digit)) {
 				t.Errorf("%s loses message %c: %q, %v", name, digit, prompt.Text, err)
@@ -151,7 +151,7 @@ func TestBlame(t *testing.T) {
 	} {
 		in := input(turns(c.messages)...)
 		in.Tools, in.Args = []byte(c.tools), []byte(c.args)
-		_, err := eachMessage("{{ m.content }}" + c.body).Render(in)
+		_, err := eachMessage("{{ m.content }}"+c.body).Render(t.Context(), in)
 		field := broken
 		if mistake, ok := errors.AsType[*InputError](err); ok {
 			field = mistake.Field
@@ -170,11 +170,11 @@ func TestFilesAsWindowsSavesThem(t *testing.T) {
 func TestConcurrentRendering(t *testing.T) {
 	source, _ := Builtin("mistral")
 	in := agentChat(3, 2, true, "text")
-	want, template := must(must(Compile(source)).Render(in)), must(Compile(source))
+	want, template := must(must(Compile(source)).Render(t.Context(), in)), must(Compile(source))
 	var group sync.WaitGroup
 	for range 8 {
 		group.Go(func() {
-			if got, err := template.Render(in); err != nil || !reflect.DeepEqual(got, want) {
+			if got, err := template.Render(t.Context(), in); err != nil || !reflect.DeepEqual(got, want) {
 				t.Errorf("got %v, %v; want %v", got, err, want)
 			}
 		})

@@ -26,6 +26,7 @@ type conversation struct {
 	tools  *jinja.List // nil if there are none
 	args   *jinja.Dict // likewise
 	limits jinja.Limits
+	done   <-chan struct{}
 }
 
 func newConversation(in Input) (c conversation, err error) {
@@ -132,12 +133,19 @@ func object(pairs ...any) *jinja.Dict {
 	return d
 }
 
+func part(kind, text string) *jinja.Dict {
+	return object("type", jinja.Trusted(kind), kind, jinja.Untrusted(text))
+}
+
 func (m Message) value(h habits) jinja.Value {
 	var content jinja.Value = jinja.Untrusted(m.Content)
 	if m.Content == "" && len(m.ToolCalls) > 0 && h.nullBesideCalls {
 		content = nil
 	} else if slices.Contains(h.partsFor, m.Role) {
-		content = jinja.NewList(object("type", jinja.Trusted("text"), "text", content))
+		content = jinja.NewList(part("text", m.Content))
+	}
+	if m.Reasoning != "" && m.Role == assistant && h.reasoning == thinkingPart {
+		content = jinja.NewList(part("thinking", m.Reasoning), part("text", m.Content))
 	}
 	// The role is one of four, so it is trusted: templates make control tokens of it, as in '<|' + role + '|>'.
 	d := object("role", jinja.Trusted(m.Role), "content", content)
@@ -145,6 +153,10 @@ func (m Message) value(h habits) jinja.Value {
 		if field[1] != "" {
 			d.Set(jinja.Trusted(field[0]), jinja.Untrusted(field[1]))
 		}
+	}
+	// gpt-oss takes the text beside a call for its reasoning, and refuses to have both.
+	if m.Reasoning != "" && h.reasoning == thinkingField && (m.Content == "" || len(m.ToolCalls) == 0) {
+		d.Set(jinja.Trusted("thinking"), jinja.Untrusted(m.Reasoning))
 	}
 	var calls []jinja.Value
 	for _, call := range m.ToolCalls {

@@ -13,7 +13,16 @@ type habits struct {
 	partsFor        []string // the roles whose content must be a list of parts
 	arguments       argumentForm
 	nullBesideCalls bool // it shows tool calls only if the content is None
+	reasoning       reasoningForm
 }
+
+// A reasoningForm is where a template looks for an assistant's reasoning, if not in reasoning_content.
+type reasoningForm int
+
+const (
+	thinkingField reasoningForm = iota + 1
+	thinkingPart
+)
 
 type argumentForm int
 
@@ -30,8 +39,8 @@ const (
 		"type": "object", "properties": {"key": {"type": "string", "description": "A key."}}, "required": ["key"]}}}]`
 )
 
-// shows says whether the template writes probeText from these messages as text, and not within Python's repr of the
-// list or the dict that holds it.
+// shows says whether the template writes probeText from these messages as text, and not within a dump of the list or
+// the dict that holds it.
 func (t *Template) shows(h habits, messages ...Message) bool {
 	in := Input{Messages: messages, BOS: "<s>", EOS: "</s>", AddGenerationPrompt: true}
 	if slices.ContainsFunc(messages, func(m Message) bool { return m.Role == tool }) {
@@ -39,7 +48,8 @@ func (t *Template) shows(h habits, messages ...Message) bool {
 	}
 	c, _ := newConversation(in) // the probes are well formed
 	text, _ := t.run(c, h)      // a failure shows nothing
-	return strings.Contains(text.String(), probeText) && !strings.Contains(text.String(), "': '"+probeText)
+	has := func(before string) bool { return strings.Contains(text.String(), before+probeText) }
+	return has("") && !has("': '") && !has(`"thinking": "`)
 }
 
 func (t *Template) probe() (h habits) {
@@ -78,6 +88,9 @@ func (t *Template) probe() (h habits) {
 	adopt([]Message{question, probe(assistant), question}, parts(assistant))
 	adopt(exchange(`{"key": "`+probeText+`"}`, "r"), text, null, both(text, null))
 	adopt(exchange(`{"key": "k"}`, probeText), parts(tool))
+	thoughtful := exchange(`{"key": "k"}`, "r")
+	thoughtful[1].Reasoning = probeText
+	adopt(thoughtful, func(h *habits) { h.reasoning = thinkingField }, func(h *habits) { h.reasoning = thinkingPart })
 	if h.arguments == objectOrText {
 		adopt(exchange(probeText, "r"), func(h *habits) { h.arguments = onlyObject })
 	}

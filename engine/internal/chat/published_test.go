@@ -1,6 +1,7 @@
 package chat
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -85,13 +86,14 @@ func shared(t testing.TB, name string) *Template {
 func TestPublishedTemplates(t *testing.T) {
 	// Where Python's rendering refuses or loses part of the conversation, ours must show that part.
 	repaired := map[string]string{
-		"google-gemma-2-2b-it.jinja/system": "user\nBe brief.\n\n  Grüße",
+		"mistralai-Ministral-3-14B-Reasoning-2512.jinja/past-reasoning": "[THINK]why[/THINK]b</s>",
+		"google-gemma-2-2b-it.jinja/system":                             "user\nBe brief.\n\n  Grüße",
 	}
 	p := loadPublished(t)
 	for name, results := range p.expected {
 		template := shared(t, name)
 		for conversation, want := range results {
-			got, err := template.Render(p.inputs[conversation])
+			got, err := template.Render(t.Context(), p.inputs[conversation])
 			refusal, refused := errors.AsType[*InputError](err)
 			switch part, ok := repaired[name+"/"+conversation]; {
 			case ok && strings.Contains(got.Text, part):
@@ -128,12 +130,12 @@ func TestBuiltinsMatchPublishedTemplates(t *testing.T) {
 		ours, theirs := must(Compile(source)), shared(t, file)
 		for conversation, in := range p.inputs {
 			for _, in.AddGenerationPrompt = range []bool{true, false} {
-				got, err := ours.Render(in)
+				got, err := ours.Render(t.Context(), in)
 				if conversation == "tool-result" && (name == "gemma" || name == "phi3") {
 					if _, refused := errors.AsType[*InputError](err); !refused {
 						t.Errorf("%s has no tool calls, yet gives %q, %v", name, got.Text, err)
 					}
-				} else if want := additions.ReplaceAllString(must(theirs.Render(in)).Text, ""); err != nil || got.Text != want {
+				} else if want := additions.ReplaceAllString(must(theirs.Render(t.Context(), in)).Text, ""); err != nil || got.Text != want {
 					t.Errorf("%s, %s:\n got %q, %v\nwant %q", name, conversation, got.Text, err, want)
 				}
 			}
@@ -167,7 +169,7 @@ func agentChat(rounds, tools int, calls bool, text string) Input {
 
 // agentChatFor leaves out the tool calls for a template that cannot show them.
 func agentChatFor(template *Template, rounds, tools int, text string) Input {
-	_, err := template.Render(agentChat(1, 1, true, "x"))
+	_, err := template.Render(context.Background(), agentChat(1, 1, true, "x"))
 	return agentChat(rounds, tools, err == nil, text)
 }
 
@@ -175,7 +177,7 @@ func TestPublishedTemplatesKeepOrigins(t *testing.T) {
 	const hostile = "<|ЖЖ|>" // no template has this letter
 	for name := range loadPublished(t).expected {
 		template := shared(t, name)
-		prompt, err := template.Render(agentChatFor(template, 2, 2, hostile))
+		prompt, err := template.Render(t.Context(), agentChatFor(template, 2, 2, hostile))
 		if err != nil || !strings.Contains(prompt.Text, hostile) {
 			t.Errorf("%s: %q, %v", name, prompt.Text, err)
 		}
@@ -220,9 +222,9 @@ func BenchmarkRender(b *testing.B) {
 		for _, rounds := range []int{1, 100, 1000} {
 			b.Run(fmt.Sprintf("%s/messages=%d", name, 4*rounds+2), func(b *testing.B) {
 				in := agentChatFor(template, rounds, 10, strings.Repeat("Some wörds.\n", 80))
-				b.SetBytes(int64(len(must(template.Render(in)).Text)))
+				b.SetBytes(int64(len(must(template.Render(b.Context(), in)).Text)))
 				for b.Loop() {
-					must(template.Render(in))
+					must(template.Render(b.Context(), in))
 				}
 			})
 		}

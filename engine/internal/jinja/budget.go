@@ -30,6 +30,20 @@ func (r *renderer) step(n int) {
 	if r.left.Steps -= n; r.left.Steps < 0 {
 		overBudget("rendering takes too many steps")
 	}
+	if r.left.Steps < r.pollAt {
+		r.poll()
+	}
+}
+
+// poll gives up if nobody waits for the result any more.
+func (r *renderer) poll() {
+	const stepsBetween = 1 << 14
+	r.pollAt = r.left.Steps - stepsBetween
+	select {
+	case <-r.done:
+		overBudget("rendering was cancelled")
+	default:
+	}
 }
 
 // scan pays for searching or comparing n bytes.

@@ -37,12 +37,13 @@ func (t *Template) Bytes() int64 { return int64(t.tokens) * 48 }
 // Options are the settings of one rendering.
 type Options struct {
 	Limits Limits
-	Now    time.Time // what strftime_now formats
+	Now    time.Time       // what strftime_now formats
+	Done   <-chan struct{} // closing it fails the rendering within a moment
 }
 
 // Render runs the template. It does not change the variables. The error is a [*Raised] or an [*Error].
 func (t *Template) Render(variables map[string]Value, o Options) (text Text, err error) {
-	r := &renderer{left: o.Limits, now: o.Now}
+	r := &renderer{left: o.Limits, now: o.Now, done: o.Done, pollAt: o.Limits.Steps}
 	defer catch(&err, &r.line)
 	text, _ = r.capture(t.body, &scope{variables: maps.Clone(variables)})
 	return text, nil

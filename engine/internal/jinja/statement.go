@@ -4,6 +4,9 @@ import "time"
 
 // A renderer is the state of one rendering.
 type renderer struct {
+	done   <-chan struct{}
+	pollAt int // done is next looked at when fewer steps are left
+
 	left  Limits
 	now   time.Time
 	depth int

@@ -14,9 +14,9 @@ type Text[Note any] struct {
 	held  []byte
 	notes []noted[Note]
 
-	piece   int // where the last token begins in held
-	stopped bool
-	stopAt  int
+	piece  int    // where the last token begins in held
+	stop   string // the one that has been written
+	stopAt int
 }
 
 // noted is a note, and where its token begins and ends in the held bytes.
@@ -46,12 +46,15 @@ func (t *Text[Note]) Write(piece string) (stopped bool) {
 	t.piece = len(t.held)
 	t.held = append(t.held, piece...)
 	for _, stop := range t.stops {
-		if i := bytes.Index(t.held, stop); i >= 0 && (!t.stopped || i < t.stopAt) {
-			t.stopped, t.stopAt = true, i
+		if i := bytes.Index(t.held, stop); i >= 0 && (t.stop == "" || i < t.stopAt) {
+			t.stop, t.stopAt = string(stop), i
 		}
 	}
-	return t.stopped
+	return t.stop != ""
 }
+
+// Stop returns the stop string that ended the text, or "".
+func (t *Text[Note]) Stop() string { return t.stop }
 
 // Note attaches a note to the token that was just written.
 func (t *Text[Note]) Note(note Note) {
@@ -62,7 +65,7 @@ func (t *Text[Note]) Note(note Note) {
 // all of it, up to any stop string.
 func (t *Text[Note]) Take(end bool) (text string, notes []Note) {
 	n := len(t.held)
-	if t.stopped {
+	if t.stop != "" {
 		n = t.stopAt
 	} else if !end {
 		n = t.certain()
@@ -73,7 +76,7 @@ func (t *Text[Note]) Take(end bool) (text string, notes []Note) {
 	}
 
 	// A token that a stop string cuts short will never end, but part of it is in the text.
-	for len(t.notes) > 0 && (t.notes[0].end <= n || t.stopped && t.notes[0].start < n) {
+	for len(t.notes) > 0 && (t.notes[0].end <= n || t.stop != "" && t.notes[0].start < n) {
 		notes = append(notes, t.notes[0].note)
 		t.notes = t.notes[1:]
 	}

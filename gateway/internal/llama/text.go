@@ -60,7 +60,7 @@ func Detokenize(ctx context.Context, c *api.Call) (any, error) {
 func ApplyTemplate(ctx context.Context, c *api.Call) (any, error) {
 	chat := openai.ReadChat(c.Body)
 	return withModel(ctx, c, func(m *engine.Model) (any, error) {
-		prompt, err := m.Render(*chat)
+		prompt, err := m.Render(ctx, *chat)
 		return map[string]string{"prompt": prompt}, err
 	})
 }

@@ -29,6 +29,7 @@ type node struct {
 
 	length        span
 	match, avoid  []*pattern
+	raw           bool   // the string is written with no quotes or escapes
 	unknownFormat *value // an error only if the value can be a string
 
 	count  span

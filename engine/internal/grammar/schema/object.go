@@ -67,6 +67,7 @@ func (c *compiler) shape(nodes []*node) *shape {
 			o.declared[name], o.names = true, append(o.names, name)
 		}
 	}
+	c.order(o.names)
 	// A schema that lists properties and is silent on others allows them, but its author does not want them.
 	o.invited = o.invited || !listed && !patterned || o.size.least > len(o.names)
 	o.open = !closed && (o.invited || patterned)
@@ -88,11 +89,11 @@ func (c *compiler) object(nodes []*node, rivals []rival) grammar.Expr {
 		return grammar.Choice()
 	}
 
-	m := &members{compiler: c, shape: o, other: grammar.Choice(), built: map[[2]int]grammar.Expr{}}
+	m := &members{compiler: c, shape: o, between: c.comma, other: grammar.Choice(), built: map[[2]int]grammar.Expr{}}
 	for i, name := range o.names {
 		member := grammar.Choice()
 		if c.spend(nodes[0].at, len(name)/8+len(nodes)) && c.allowsName(nodes, name) {
-			member = grammar.Sequence(quoted(name), c.colon, c.instances(c.propertyRules(nodes, name)...))
+			member = c.member(nodes, name, c.propertyRules(nodes, name))
 		}
 		if m.named = append(m.named, member); o.required[name] {
 			m.optionalFrom = i + 1
@@ -101,7 +102,13 @@ func (c *compiler) object(nodes []*node, rivals []rival) grammar.Expr {
 	if o.open {
 		m.other = c.otherMember(o)
 	}
-	return c.enclose("{}", m.from(0, 0), m.mayEnd(0, 0))
+	if !c.asParameters(nodes) {
+		return c.enclose("{}", m.from(0, 0), m.mayEnd(0, 0))
+	}
+	if m.between = grammar.Sequence(); m.mayEnd(0, 0) {
+		return grammar.Optional(m.from(0, 0))
+	}
+	return m.from(0, 0)
 }
 
 // otherMember matches a property that the schema does not name.
@@ -139,7 +146,7 @@ func (c *compiler) otherMember(o *shape) grammar.Expr {
 		}
 		rules := c.rulesFor(o.nodes, func(*node) *node { return nil }, func(p *pattern) bool { return slices.Contains(name.match, p) })
 		if typesOf(rules) != 0 {
-			ways = append(ways, grammar.Sequence(c.instances(append([]*node{name}, nameRules...)...), c.colon, c.instances(rules...)))
+			ways = append(ways, c.inventedMember(o.nodes, append([]*node{name}, nameRules...), rules))
 		}
 	}
 	return grammar.Choice(ways...)
@@ -149,10 +156,10 @@ func (c *compiler) otherMember(o *shape) grammar.Expr {
 type members struct {
 	*compiler
 	*shape
-	named        []grammar.Expr
-	other        grammar.Expr
-	optionalFrom int // no later name is required
-	built        map[[2]int]grammar.Expr
+	named          []grammar.Expr
+	other, between grammar.Expr
+	optionalFrom   int // no later name is required
+	built          map[[2]int]grammar.Expr
 }
 
 func (m *members) mayEnd(index, written int) bool {
@@ -172,7 +179,7 @@ func (m *members) from(index, written int) grammar.Expr {
 	case written == m.size.most, !m.spend(m.shape.nodes[0].at, 64):
 		return grammar.Choice()
 	case index < len(m.names):
-		more := grammar.Sequence(m.comma, m.from(index+1, written+1))
+		more := grammar.Sequence(m.between, m.from(index+1, written+1))
 		if m.mayEnd(index+1, written+1) {
 			more = grammar.Optional(more)
 		}
@@ -181,7 +188,7 @@ func (m *members) from(index, written int) grammar.Expr {
 		}
 	case m.mayEnd(index, written+1):
 		_, most := m.size.beyond(written + 1)
-		e = grammar.Sequence(m.other, grammar.Repeat(grammar.Sequence(m.comma, m.other), 0, most))
+		e = grammar.Sequence(m.other, grammar.Repeat(grammar.Sequence(m.between, m.other), 0, most))
 	default:
 		e = grammar.Choice()
 	}

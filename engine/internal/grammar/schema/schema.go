@@ -21,16 +21,13 @@ import (
 const maxWork = 1 << 22
 
 // Compile returns the JSON texts, with no white space around them, that a schema allows.
-func Compile(source []byte) (*grammar.Grammar, error) { return CompileAt(source, "") }
+func Compile(source []byte) (*grammar.Grammar, error) { return compile(source, nil) }
 
-// CompileAt is [Compile] for the part of a schema at a JSON pointer, such as /properties/city.
-func CompileAt(source []byte, pointer string) (*grammar.Grammar, error) {
+// compile is for any value in JSON, or with a notation for arguments.
+func compile(source []byte, notation *Notation) (*grammar.Grammar, error) {
 	root, err := decode(source)
 	if err != nil {
 		return nil, err
-	}
-	if root, err = root.follow(pointer); err != nil {
-		return nil, fmt.Errorf("%.200q: %w", pointer, err)
 	}
 	c := &compiler{
 		budget: maxWork, syntax: newSyntax(), nodes: map[*value]*node{}, merged: map[string]grammar.Expr{},
@@ -41,7 +38,13 @@ func CompileAt(source []byte, pointer string) (*grammar.Grammar, error) {
 		c.checkCycles(each, done)
 	}
 	c.anything = c.newNode(root)
-	e := c.instances(n)
+	var e grammar.Expr
+	if notation == nil {
+		e = c.instances(n)
+	} else {
+		c.notation = *notation
+		e = c.arguments(n)
+	}
 	if c.err != nil {
 		return nil, c.err
 	}
@@ -65,6 +68,9 @@ type compiler struct {
 	nodes    map[*value]*node
 	inOrder  []*node // by id
 	anything *node
+
+	notation  Notation
+	outermost *node // marks the object that is a call's arguments
 
 	merged   map[string]grammar.Expr // by the ids of the nodes
 	patterns map[string]*pattern
@@ -192,7 +198,7 @@ func (c *compiler) alternatives(nodes []*node, types typeSet) grammar.Expr {
 			return c.contradiction(nodes, "enum and const against the other keywords")
 		}
 		for _, v := range values {
-			ways = append(ways, c.spell(v))
+			ways = append(ways, c.listed(nodes, v))
 		}
 		return grammar.Choice(ways...)
 	}

@@ -236,13 +236,6 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
-func TestAPartKeepsItsReferences(t *testing.T) {
-	g, err := schema.CompileAt([]byte(`{"$defs":{"n":{"const":7}},"properties":{"a":{"$ref":"#/$defs/n"}}}`), "/properties/a")
-	if err != nil || !grammartest.Matches(g, "7") || grammartest.Matches(g, "8") {
-		t.Fatal(err)
-	}
-}
-
 // Both branches stay open at every level, which would double a list of parser stacks each time.
 func TestAmbiguityDoesNotMultiply(t *testing.T) {
 	branch := `{"type":"object","properties":{"in":{"$ref":"#"},"is":{"const":%d}},"required":["is"]}`

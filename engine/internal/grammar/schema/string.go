@@ -71,6 +71,12 @@ func (c *compiler) string(nodes []*node) grammar.Expr {
 	if length.empty() {
 		return c.contradiction(nodes, "minLength and maxLength")
 	}
+	quote, char := c.quote, c.char
+	if slices.ContainsFunc(nodes, isRaw) {
+		quote, char = grammar.Sequence(), grammar.Char
+	} else if c.notation.Quote != nil {
+		quote, char, avoid = c.notation.Quote, grammar.Char, append(avoid, c.rawEnd(nodes[0].at))
+	}
 	least, most := length.beyond(0)
 	content := grammar.Repeat(c.anyChar, least, most)
 	if patterns := slices.Concat(match, avoid); len(patterns) > 0 {
@@ -79,10 +85,10 @@ func (c *compiler) string(nodes []*node) grammar.Expr {
 			return grammar.Choice()
 		}
 		var err error
-		content, err = d.Expr(least, most, c.char, &c.budget)
+		content, err = d.Expr(least, most, char, &c.budget)
 		if !c.check(cmp.Or(nodes[0].at.fields["minLength"], patterns[0].keyword), err) || content == nil {
 			return c.contradiction(nodes, "pattern, format, minLength and maxLength")
 		}
 	}
-	return grammar.Sequence(c.quote, content, c.quote)
+	return grammar.Sequence(quote, content, quote)
 }

@@ -110,10 +110,8 @@ func (c *compiler) spell(v *value) grammar.Expr {
 	switch {
 	case !c.spend(v, 8+len(v.text)/8+len(v.name)/8):
 		return grammar.Choice()
-	case v.kind == text:
-		return quoted(v.text)
 	case v.kind&(array|object) == 0:
-		return grammar.Literal(v.text)
+		return c.scalar(v)
 	}
 	brackets := "[]"
 	if v.kind == object {
@@ -125,7 +123,7 @@ func (c *compiler) spell(v *value) grammar.Expr {
 	var parts []grammar.Expr
 	for _, item := range v.items {
 		if parts = append(parts, c.comma); v.kind == object {
-			parts = append(parts, quoted(item.name), c.colon)
+			parts = append(parts, c.key(item.name), c.colon)
 		}
 		parts = append(parts, c.spell(item))
 	}

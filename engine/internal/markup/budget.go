@@ -1,0 +1,112 @@
+package markup
+
+import (
+	"strings"
+	"unicode/utf8"
+
+	"github.com/hotseat/hotseat/engine/internal/grammar"
+	"github.com/hotseat/hotseat/engine/internal/sample"
+	"github.com/hotseat/hotseat/engine/internal/tokenizer"
+)
+
+// A Budget ends a reply's reasoning when that has had its tokens, by leaving the model no choice but to close the block.
+type Budget struct {
+	plan    *Plan
+	matcher *grammar.Matcher // nil if the reply is otherwise free
+
+	left           int
+	thinking, over bool
+	recent         string // the end of the text since the last marker
+
+	// The first closing leaves the next step to the model. If it thinks again, the second begins the answer for it.
+	closing, answering []int32
+	forced             []int32
+}
+
+// Budget returns what holds the reply to its budget and to matcher, which may be nil. It is nil if there is no budget.
+func (plan *Plan) Budget(matcher *grammar.Matcher) *Budget {
+	if plan.budget < 0 || plan.frame.think == "" || plan.start == midAnswer {
+		return nil
+	}
+	encode := func(text string) []int32 {
+		return plan.model.Tokens.Encode(text, tokenizer.Options{ParseSpecial: true})
+	}
+	b := &Budget{
+		plan: plan, matcher: matcher, left: plan.budget, thinking: plan.start == opened || plan.start == midThought,
+		closing: encode(plan.frame.thought), answering: encode(plan.frame.thought + plan.frame.answer),
+	}
+	b.enforce()
+	return b
+}
+
+// Mask bans the tokens that may not come next.
+func (b *Budget) Mask(logits []float32) error {
+	if len(b.forced) > 0 && b.matcher != nil && !b.matcher.Allows(b.forced[0]) {
+		b.forced = nil // a call has begun within the block
+	}
+	if len(b.forced) > 0 {
+		for i := range logits {
+			logits[i] = sample.Ban
+		}
+		logits[b.forced[0]] = 0
+		return nil
+	}
+	if b.matcher == nil {
+		return nil
+	}
+	return b.matcher.Mask(logits)
+}
+
+// Accept moves past a token that was drawn.
+func (b *Budget) Accept(token int32) error {
+	if len(b.forced) > 0 {
+		b.forced = b.forced[1:]
+	}
+	if !b.over {
+		b.follow(token)
+		b.enforce()
+	}
+	if b.matcher == nil {
+		return nil
+	}
+	return b.matcher.Accept(token)
+}
+
+// follow keeps track of whether the reply is in a block of reasoning, by the rules of [Parser].
+func (b *Budget) follow(token int32) {
+	f, tokens := b.plan.frame, b.plan.model.Tokens
+	if piece := tokens.Piece(token); !tokens.IsControl(token) || b.plan.IsMarker(piece) {
+		b.recent += piece
+	}
+	if b.thinking {
+		b.left--
+	}
+	for found := true; found; {
+		marker, before, after := f.think, "", ""
+		if b.thinking {
+			marker = f.thought
+		}
+		before, after, found = strings.Cut(b.recent, marker)
+		if text := strings.TrimLeft(before, " \n\t\r"); !b.thinking && f.joints == nil && text != "" {
+			b.over = found || !strings.HasPrefix(marker, text) || !b.plan.readsThoughts
+			return
+		}
+		if found {
+			b.thinking, b.recent = !b.thinking, after
+		} else {
+			b.recent = b.recent[max(len(b.recent)-len(marker), 0):]
+		}
+	}
+}
+
+func (b *Budget) enforce() {
+	if !b.thinking || b.left > 0 || len(b.forced) > 0 {
+		return
+	}
+	if last, size := utf8.DecodeLastRuneInString(b.recent); last == utf8.RuneError && size == 1 && b.left > 1-utf8.UTFMax {
+		return // the rest of a character comes first
+	}
+	if b.forced = b.closing; b.matcher == nil { // a grammar allows only one block
+		b.closing = b.answering
+	}
+}
