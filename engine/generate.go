@@ -68,6 +68,9 @@ func (m *Model) Generate(ctx context.Context, r Request) (*Stream, error) {
 		ctx: ctx, consumer: g, results: make(chan result, readAhead), burst: 1,
 		tokens: slices.Grow(tokens, min(g.limit, usualReply)), logitsFrom: len(tokens) - 1, window: window,
 	}
+	if r.PromptLogprobs {
+		s.echo()
+	}
 	if r.NoCache {
 		s.reuse = reuseOwn
 	}
@@ -115,11 +118,16 @@ type generation struct {
 // topSlots covers the results in the channel, the one with the reader, and those being drawn.
 const topSlots = readAhead + 2
 
+func (g *generation) top(pos int) []sample.Logprob { return g.tops[pos%topSlots*g.topLen:][:g.topLen] }
+
 func (g *generation) take(s *sequence, sampler *sample.Sampler, pos int, logits []float32) (err error) {
 	logits = logits[:g.tokenizer.Len()] // rows past these only pad the weights
+	if pos < s.prompt-1 {
+		return g.scorePrompt(s, sampler, pos, logits)
+	}
 	history, drawn := s.guessed()[:pos+1], &g.drawn[pos%readAhead]
 	if g.scored {
-		drawn.top = g.tops[pos%topSlots*g.topLen:][:g.topLen]
+		drawn.top = g.top(pos)
 		drawn.Logprob, err = sampler.DrawScored(&g.settings, logits, history, s.prompt, drawn.top)
 	} else {
 		drawn.Token, err = sampler.Draw(&g.settings, logits, history, s.prompt)
@@ -130,6 +138,9 @@ func (g *generation) take(s *sequence, sampler *sample.Sampler, pos int, logits 
 
 // publish sends one token even for a limit of none, to tell the reader that the prompt has been read.
 func (g *generation) publish(s *sequence, rows int, now time.Duration) (done bool) {
+	if rows = g.publishPrompt(s, rows); rows == 0 {
+		return false
+	}
 	for range rows {
 		drawn := g.drawn[(len(s.tokens)-1)%readAhead]
 		drawn.at, drawn.drafted, drawn.accepted = now, s.drafted, s.accepted

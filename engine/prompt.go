@@ -19,6 +19,8 @@ func (m *Model) prompt(ctx context.Context, r *Request, maxTokens int) (tokens [
 		tokens, dropped, err = m.truncate(ctx, *r.Chat, maxTokens)
 	case r.Chat != nil:
 		tokens, err = m.encodeChat(ctx, *r.Chat)
+	case r.Infill != nil:
+		tokens, dropped, err = m.encodeInfill(r, maxTokens)
 	case len(r.Tokens) > 0:
 		if err = cmp.Or(m.checkLength(len(r.Tokens)), checkTokens("prompt", m.vocabulary.Len(), r.Tokens...)); err == nil {
 			tokens = slices.Clone(r.Tokens)

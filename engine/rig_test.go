@@ -192,6 +192,7 @@ func (c *client) read() {
 		events, _ := c.events(r)
 		for _, event := range events {
 			c.reply.Text, c.reply.Logprobs = c.reply.Text+event.Text, append(c.reply.Logprobs, event.Logprobs...)
+			c.reply.PromptLogprobs = append(c.reply.PromptLogprobs, event.PromptLogprobs...)
 			if event.Finish != nil {
 				c.reply.Finish = *event.Finish
 			}

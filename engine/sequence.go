@@ -73,6 +73,8 @@ type result struct {
 	top []sample.Logprob
 	at  time.Duration
 
+	ofPrompt bool // the token was given, not drawn
+
 	drafted, accepted int // the guesses so far
 }
 

@@ -21,6 +21,7 @@ type Stream struct {
 	parts     *assembly
 	generated int
 	firstAt   time.Duration
+	echoed    []Token // the prompt's token that was reported last, if any
 }
 
 // A Reply is a stream, collected.
@@ -77,6 +78,7 @@ func (s *Stream) Collect() (whole Reply, err error) {
 			arguments[c.Index] = append(arguments[c.Index], c.Arguments...)
 		}
 		whole.Logprobs = append(whole.Logprobs, event.Logprobs...)
+		whole.PromptLogprobs = append(whole.PromptLogprobs, event.PromptLogprobs...)
 		if event.Finish != nil {
 			whole.Finish = *event.Finish
 		}
@@ -93,6 +95,9 @@ func (s *Stream) Close() { s.cancel() }
 
 // events turns the next token into as much of the reply as is now certain. They are valid until the next call.
 func (s *Stream) events(r result) (events []Event, isLast bool) {
+	if r.ofPrompt {
+		return []Event{s.promptEvent(r)}, false
+	}
 	g := s.generation
 	if s.generated == 0 {
 		s.firstAt = r.at

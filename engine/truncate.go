@@ -13,7 +13,7 @@ import (
 // few turns are cut at the same place, and find their beginning in the cache, although nothing is remembered.
 func (m *Model) truncate(ctx context.Context, c Chat, maxTokens int) (tokens []Token, dropped int, err error) {
 	context := m.Info().Context
-	room := context - max(min(maxTokens, context/8), 1)
+	room := promptRoom(context, maxTokens)
 	whole, err := m.encodeChat(ctx, c)
 	tooLong, over := errors.AsType[*ContextError](err)
 	if !over && (err != nil || len(whole) <= room) {
@@ -65,6 +65,9 @@ func (m *Model) truncate(ctx context.Context, c Chat, maxTokens int) (tokens []T
 	}
 	return tokens, len(whole) - len(tokens), nil
 }
+
+// promptRoom returns how long a prompt may be before truncation cuts it.
+func promptRoom(context, maxTokens int) int { return context - max(min(maxTokens, context/8), 1) }
 
 // turnStarts returns where a conversation may be cut: at each message of the user's past the first position, unless
 // it comes between a tool call and its result.

@@ -14,9 +14,26 @@ type Logprob struct {
 // DrawScored is [Sampler.Draw] that also scores the token, and fills top with the likeliest tokens in order. The
 // scores are the model's own, before any setting. top is no longer than logits, which are left as they were.
 func (s *Sampler) DrawScored(set *Settings, logits []float32, history []int32, prompt int, top []Logprob) (Logprob, error) {
-	best, err := s.top(logits, max(len(top), 1))
+	norm, err := s.rank(logits, top)
 	if err != nil {
 		return Logprob{}, err
+	}
+	s.adjusted = append(s.adjusted[:0], logits...)
+	token, err := s.Draw(set, s.adjusted, history, prompt)
+	return Logprob{token, float64(logits[token]) - norm}, err
+}
+
+// Score is [Sampler.DrawScored] for a token that is given.
+func (s *Sampler) Score(logits []float32, token int32, top []Logprob) (Logprob, error) {
+	norm, err := s.rank(logits, top)
+	return Logprob{token, float64(logits[token]) - norm}, err
+}
+
+// rank fills top, and returns what a logit exceeds its log probability by.
+func (s *Sampler) rank(logits []float32, top []Logprob) (norm float64, err error) {
+	best, err := s.top(logits, max(len(top), 1))
+	if err != nil {
+		return 0, err
 	}
 	slices.SortFunc(best, func(a, b candidate) int {
 		if a.before(b) {
@@ -25,13 +42,11 @@ func (s *Sampler) DrawScored(set *Settings, logits []float32, history []int32, p
 		return 1
 	})
 	peak := float64(best[0].Logit)
-	norm := peak + math.Log(sumExp(logits, peak))
+	norm = peak + math.Log(sumExp(logits, peak))
 	for i, c := range best[:min(len(best), len(top))] {
 		top[i] = Logprob{c.Token, float64(c.Logit) - norm}
 	}
-	s.adjusted = append(s.adjusted[:0], logits...)
-	token, err := s.Draw(set, s.adjusted, history, prompt)
-	return Logprob{token, float64(logits[token]) - norm}, err
+	return norm, nil
 }
 
 // sumExp returns the sum of exp(x - peak) over the logits.

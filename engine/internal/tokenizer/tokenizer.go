@@ -57,6 +57,7 @@ type Tokenizer struct {
 	bos, eos       int32
 	addBOS, addEOS bool
 	nfc            bool
+	infill         InfillTokens
 }
 
 // Check reports whether the file's tokenizer is supported, without building any table.
@@ -105,6 +106,7 @@ func Load(f *gguf.File) (*Tokenizer, error) {
 	if t.vocab, err = readVocabulary(f, fam.spell, t.bos, t.eos); err != nil {
 		return nil, err
 	}
+	t.infill = markInfill(m, t.vocab)
 	if t.added, err = newMatcher(t.vocab); err != nil {
 		return nil, err
 	}
