@@ -157,7 +157,7 @@ func TestTimeComputesWhatItIsAskedTo(t *testing.T) {
 		{Depth: 20, Generate: 2, Streams: 3}: {60, 3, 3},
 	} {
 		steps = nil
-		if took, err := m.Time(t.Context(), w); err != nil || took < 0 || !slices.Equal(steps, want) {
+		if took, err := m.Time(t.Context(), w); err != nil || took.Prompt.Time < 0 || took.Generate.Time < 0 || !slices.Equal(steps, want) {
 			t.Errorf("%+v took %v in steps of %v (%v), want %v", w, took, steps, err, want)
 		}
 	}

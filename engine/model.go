@@ -38,6 +38,7 @@ type Model struct {
 type executor interface {
 	Step(*kernels.Batch) error
 	Logits(i int) []float32
+	gauge
 	Close()
 }
 

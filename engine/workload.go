@@ -1,69 +1,128 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/hotseat/hotseat/engine/internal/sample"
+	"github.com/hotseat/hotseat/kernels"
 )
 
 // A Workload is a benchmark in llama-bench's terms. Each stream reads Depth tokens, which are not timed; then it reads
 // Prompt tokens; then it decodes Generate tokens, one at a time.
 type Workload struct {
 	Depth, Prompt, Generate int
-	Streams                 int // at most [Options.Parallel]; 0 is one
+	Streams                 int  // at most [Options.Parallel]; 0 is one
+	Profile                 bool // time each op too
+}
+
+// A Timing is what a workload's two timed phases took.
+type Timing struct{ Prompt, Generate Phase }
+
+// A Phase is zero if it had no tokens.
+type Phase struct {
+	Time time.Duration
+	Ops  []kernels.OpTime // with [Workload.Profile]
+	// The least work that it takes, leaving attention aside, to set against [Model.Limits].
+	ReadBytes, MultiplyAdds float64
+}
+
+// A gauge is the part of an executor that benchmarks use, between steps.
+type gauge interface {
+	Cost() kernels.Cost
+	Limits() (kernels.Limits, error)
+	StartProfile()
+	StopProfile() []kernels.OpTime
+}
+
+// Limits measures how fast the runtime's workers can read the model's weights, and multiply. Requests wait meanwhile.
+func (m *Model) Limits() (limits kernels.Limits, err error) {
+	unusable := m.betweenSteps(func(g gauge) { limits, err = g.Limits() })
+	return limits, cmp.Or(unusable, err)
+}
+
+// betweenSteps runs f while no model computes, unless m takes no more requests.
+func (m *Model) betweenSteps(f func(gauge)) error {
+	rt := m.runtime
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	for slices.ContainsFunc(rt.models, func(other *Model) bool { return other.stepping }) {
+		rt.stepEnded.Wait()
+	}
+	if m.err == nil {
+		f(m.executor)
+	}
+	return m.err
 }
 
 // Time returns how long a workload takes. The tokens are random, nothing is sampled, and the prefix cache is not used.
-func (m *Model) Time(ctx context.Context, w Workload) (time.Duration, error) {
+func (m *Model) Time(ctx context.Context, w Workload) (timing Timing, err error) {
 	if err := m.checkWorkload(w); err != nil {
-		return 0, err
+		return timing, err
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	rt := m.runtime
 
 	streams := make([]*sequence, max(w.Streams, 1))
 	for i := range streams {
 		d := &drill{random: rand.New(rand.NewPCG(uint64(i), 0)), vocabulary: int32(m.Info().Vocabulary)}
 		streams[i] = &sequence{ctx: ctx, consumer: d, reuse: reuseNone, results: make(chan result, 1), burst: 1}
 		if err := m.submit(streams[i], ""); err != nil {
-			return 0, err
+			return timing, err
 		}
 	}
-	// phase sets all streams going in the same step, and waits until the last has finished.
-	phase := func(prompt, generate int) (time.Duration, error) {
-		if prompt == 0 {
-			prompt, generate = 1, generate-1
+	if _, err = m.phase(streams, w.Depth, 1, false); err != nil {
+		return timing, err
+	}
+	if timing.Prompt, err = m.phase(streams, w.Prompt, 1, w.Profile); err != nil {
+		return timing, err
+	}
+	timing.Generate, err = m.phase(streams, 1, w.Generate, w.Profile)
+	return timing, err
+}
+
+// phase has each stream read some tokens, a number of times over. It sets all going in the same step, and waits until
+// the last has finished.
+func (m *Model) phase(streams []*sequence, tokens, times int, profile bool) (p Phase, err error) {
+	if tokens == 0 || times == 0 {
+		return p, nil
+	}
+	rt := m.runtime
+	var start time.Duration
+	err = m.betweenSteps(func(g gauge) {
+		cost := g.Cost()
+		p.ReadBytes = float64(times) * float64(cost.ReadBytes)
+		p.MultiplyAdds = float64(times*len(streams)) * (float64(tokens-1)*float64(cost.QuietMultiplyAdds) + float64(cost.MultiplyAdds))
+		if profile {
+			g.StartProfile()
 		}
-		rt.mu.Lock()
 		for _, s := range streams {
 			d := s.consumer.(*drill)
-			d.feed(s, prompt)
-			d.left = generate
+			d.feed(s, tokens)
+			d.left = times - 1
 		}
-		rt.mu.Unlock()
-		start := rt.now()
-		end := start
-		rt.nudge()
-		for _, s := range streams {
-			r, err := rt.receive(s)
-			if err != nil {
-				return 0, err
-			}
-			end = max(end, r.at)
-		}
-		return end - start, nil
+		start = rt.now()
+	})
+	if err != nil {
+		return p, err
 	}
-	if w.Depth > 0 {
-		if _, err := phase(w.Depth, 0); err != nil {
-			return 0, err
-		}
+	if profile {
+		defer func() { err = cmp.Or(err, m.betweenSteps(func(g gauge) { p.Ops = g.StopProfile() })) }()
 	}
-	return phase(w.Prompt, w.Generate)
+	rt.nudge()
+	for _, s := range streams {
+		r, err := rt.receive(s)
+		if err != nil {
+			return p, err
+		}
+		p.Time = max(p.Time, r.at-start)
+	}
+	return p, nil
 }
 
 func (m *Model) checkWorkload(w Workload) error {

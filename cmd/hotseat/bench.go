@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math"
 	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -26,7 +24,9 @@ type benchCommand struct {
 	Threads     []int    `dash:"t" placeholder:"N,..." default:"0" help:"Threads; 0 is one for each core."`
 	KeyTypes    []string `name:"cache-type-k" dash:"ctk" placeholder:"TYPE,..." default:"f16" help:"The type of cached keys."`
 	ValueTypes  []string `name:"cache-type-v" dash:"ctv" placeholder:"TYPE,..." default:"f16" help:"The type of cached values."`
-	Repetitions int      `dash:"r" placeholder:"N" default:"5" help:"Timed runs of each test, after one to warm up."`
+	AfterPrompt bool     `help:"Generate after each prompt, at its depth, and report both; the context is filled once."`
+	Repetitions int      `dash:"r" placeholder:"N" default:"5" help:"Timed runs of each test, after a short one to warm up."`
+	Profile     bool     `help:"Also report the time spent in each kind of op."`
 	Output      string   `dash:"o" placeholder:"md|json" enum:"md,json" default:"md" help:"A Markdown table, or JSON with llama-bench's field names."`
 	GPULayers   []int    `name:"n-gpu-layers" dash:"ngl" placeholder:"N,..." help:"Accepted; every layer runs on the CPU."`
 	FlashAttn   string   `dash:"fa" bare:"on" placeholder:"on|off|auto" help:"Accepted; flash attention is always on."`
@@ -35,33 +35,6 @@ type benchCommand struct {
 func (benchCommand) Help() string {
 	return `Every combination of the comma lists is run, on random tokens with no sampling, as llama-bench does. Example:
   hotseat bench -m model.gguf -p 512 -n 128 -t 4,8 -d 0,4096`
-}
-
-// A benchResult is one test. The names are llama-bench's, plus test, isa and n_parallel.
-type benchResult struct {
-	CPU        string    `json:"cpu_info"`
-	Backend    string    `json:"backends"`
-	ISA        string    `json:"isa"`
-	File       string    `json:"model_filename"`
-	Type       string    `json:"model_type"`
-	Size       int64     `json:"model_size"`
-	Parameters int64     `json:"model_n_params"`
-	Threads    int       `json:"n_threads"`
-	KeyType    string    `json:"type_k"`
-	ValueType  string    `json:"type_v"`
-	GPULayers  int       `json:"n_gpu_layers"`
-	Streams    int       `json:"n_parallel"`
-	Prompt     int       `json:"n_prompt"`
-	Generate   int       `json:"n_gen"`
-	Depth      int       `json:"n_depth"`
-	Test       string    `json:"test"`
-	Time       time.Time `json:"test_time"`
-	MeanNanos  int64     `json:"avg_ns"`
-	SDNanos    int64     `json:"stddev_ns"`
-	MeanRate   float64   `json:"avg_ts"`
-	SDRate     float64   `json:"stddev_ts"`
-	Nanos      []float64 `json:"samples_ns"`
-	Rates      []float64 `json:"samples_ts"`
 }
 
 func (c *benchCommand) Run() error {
@@ -89,7 +62,7 @@ func (c *benchCommand) Run() error {
 	if c.Output == "json" {
 		return printJSON(results)
 	}
-	return printBenchTable(results)
+	return printBenchReport(results)
 }
 
 func (c *benchCommand) check() error {
@@ -139,12 +112,18 @@ func (c *benchCommand) setups(ctx context.Context) (setups []benchResult, err er
 
 func (c *benchCommand) workloads() (all []engine.Workload) {
 	for _, depth := range c.Depths {
-		for _, n := range c.Prompts {
-			all = append(all, engine.Workload{Depth: depth, Prompt: n, Streams: 1})
+		before := c.Prompts // of each generation
+		if !c.AfterPrompt {
+			before = []int{0}
+			for _, n := range c.Prompts {
+				all = append(all, engine.Workload{Depth: depth, Prompt: n, Streams: 1, Profile: c.Profile})
+			}
 		}
-		for _, n := range c.Generations {
-			for _, streams := range c.Streams {
-				all = append(all, engine.Workload{Depth: depth, Generate: n, Streams: streams})
+		for _, prompt := range before {
+			for _, n := range c.Generations {
+				for _, streams := range c.Streams {
+					all = append(all, engine.Workload{Depth: depth, Prompt: prompt, Generate: n, Streams: streams, Profile: c.Profile})
+				}
 			}
 		}
 	}
@@ -152,10 +131,11 @@ func (c *benchCommand) workloads() (all []engine.Workload) {
 }
 
 func (c *benchCommand) measure(ctx context.Context, setup benchResult, log *slog.Logger) (results []benchResult, err error) {
-	model, err := openModel(setup.File, engine.Options{
-		Context:  slices.Max(c.Depths) + max(slices.Max(c.Prompts), slices.Max(c.Generations)),
-		Parallel: slices.Max(c.Streams), KeyType: setup.KeyType, ValueType: setup.ValueType,
-	}, setup.Threads, log)
+	options := engine.Options{Parallel: slices.Max(c.Streams), KeyType: setup.KeyType, ValueType: setup.ValueType}
+	for _, w := range c.workloads() {
+		options.Context = max(options.Context, w.Depth+w.Prompt+w.Generate)
+	}
+	model, err := openModel(setup.File, options, setup.Threads, log)
 	if err != nil {
 		return nil, err
 	}
@@ -163,67 +143,36 @@ func (c *benchCommand) measure(ctx context.Context, setup benchResult, log *slog
 	setup.ISA, setup.Threads, setup.Size = model.Runtime().ISA(), model.Runtime().Threads(), model.Info().WeightBytes
 
 	for _, w := range c.workloads() {
-		r := setup
-		r.Prompt, r.Generate, r.Depth, r.Streams, r.Test = w.Prompt, w.Generate, w.Depth, w.Streams, testName(w)
-		r.Time = time.Now().UTC().Truncate(time.Second)
-		// The warm-up pages the weights in, for which one step of generating is enough.
-		if _, err := model.Time(ctx, engine.Workload{Prompt: w.Prompt, Generate: min(w.Generate, 1), Streams: w.Streams}); err != nil {
+		// The warm-up pages the weights in, for which one short step is enough.
+		const warmTokens = 16
+		if _, err := model.Time(ctx, engine.Workload{Prompt: min(max(w.Prompt, 1), warmTokens)}); err != nil {
 			return nil, err
 		}
-		for range c.Repetitions {
-			elapsed, err := model.Time(ctx, w)
+		if setup.ReadLimit == 0 {
+			limits, err := model.Limits()
 			if err != nil {
 				return nil, err
 			}
-			r.Nanos = append(r.Nanos, float64(elapsed))
-			r.Rates = append(r.Rates, float64((w.Prompt+w.Generate)*w.Streams)/max(elapsed, 1).Seconds())
+			setup.ReadLimit, setup.MultiplyAddLimit = limits.ReadBytes, limits.MultiplyAdds
 		}
-		mean, deviation := meanAndDeviation(r.Nanos)
-		r.MeanNanos, r.SDNanos = int64(mean), int64(deviation)
-		r.MeanRate, r.SDRate = meanAndDeviation(r.Rates)
-		if terminal.Is(os.Stderr) {
+		setup.Streams, setup.Time = w.Streams, time.Now().UTC().Truncate(time.Second)
+		var prompts, generations []engine.Phase
+		for range c.Repetitions {
+			timing, err := model.Time(ctx, w)
+			if err != nil {
+				return nil, err
+			}
+			prompts, generations = append(prompts, timing.Prompt), append(generations, timing.Generate)
+		}
+		if w.Prompt > 0 {
+			results = append(results, setup.measured(w.Depth, w.Prompt, 0, prompts))
+		}
+		if w.Generate > 0 {
+			results = append(results, setup.measured(w.Depth+w.Prompt, 0, w.Generate, generations))
+		}
+		if r := results[len(results)-1]; terminal.Is(os.Stderr) {
 			fmt.Fprintf(os.Stderr, "%s: %.2f tokens/s\n", r.Test, r.MeanRate)
 		}
-		results = append(results, r)
 	}
 	return results, nil
-}
-
-func testName(w engine.Workload) string {
-	name := fmt.Sprint("pp", w.Prompt)
-	if w.Generate > 0 {
-		name = fmt.Sprint("tg", w.Generate)
-	}
-	if w.Depth > 0 {
-		name += fmt.Sprint(" @ d", w.Depth)
-	}
-	return name
-}
-
-func meanAndDeviation(samples []float64) (mean, deviation float64) {
-	for _, x := range samples {
-		mean += x / float64(len(samples))
-	}
-	for _, x := range samples {
-		deviation += (x - mean) * (x - mean)
-	}
-	return mean, math.Sqrt(deviation / float64(max(1, len(samples)-1)))
-}
-
-func printBenchTable(results []benchResult) error {
-	header := []any{"model", "size", "params", "kernels", "threads", "type_k", "type_v", "streams", "test", "t/s"}
-	rows := [][]any{header, slices.Repeat([]any{"---"}, len(header))}
-	for _, r := range results {
-		rows = append(rows, []any{
-			filepath.Base(r.File), configs.Size(r.Size), count(r.Parameters), r.ISA, r.Threads, r.KeyType, r.ValueType,
-			r.Streams, r.Test, fmt.Sprintf("%.2f ± %.2f", r.MeanRate, r.SDRate),
-		})
-	}
-	for i, row := range rows {
-		for j, cell := range row {
-			row[j] = fmt.Sprint("| ", cell)
-		}
-		rows[i] = append(row, "|")
-	}
-	return printTable(rows)
 }
