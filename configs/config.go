@@ -82,10 +82,12 @@ type Sampling struct {
 
 // Pool bounds what all the models may hold together.
 type Pool struct {
-	Memory      Size          `key:"memory" arg:"SIZE" help:"The budget for weights, KV cache and scratch, such as 8GiB. By default 80% of what the machine or cgroup allows."`
-	CacheRAM    *Mebibytes    `key:"cache-ram" short:"cram" arg:"SIZE" help:"The most idle KV cache to keep; by default 10% of memory. A bare number is MiB, and -1 sets no limit."`
-	ModelsMax   int           `key:"models-max" only:"serve" arg:"N" min:"0" help:"The most models loaded at once; by default as many as fit."`
-	IdleTimeout time.Duration `key:"sleep-idle-seconds" only:"serve" arg:"TIME" help:"Unload a model that has been idle this long, such as 300 or 5m; by default 10m. -1 never does."`
+	Memory       Size          `key:"memory" arg:"SIZE" help:"The budget for weights, KV cache and scratch, such as 8GiB. By default 80% of what the machine or cgroup allows."`
+	CacheRAM     *Mebibytes    `key:"cache-ram" short:"cram" arg:"SIZE" help:"The most idle KV cache to keep; by default 10% of memory. A bare number is MiB, and -1 sets no limit."`
+	CacheDir     Path          `key:"cache-dir" arg:"DIR" help:"Keep the KV cache in this folder too, so that it survives a restart. The files hold prompts and replies."`
+	CacheDirSize Size          `key:"cache-dir-size" arg:"SIZE" help:"The most to keep in --cache-dir; by default, or with 0, 10GiB."`
+	ModelsMax    int           `key:"models-max" only:"serve" arg:"N" min:"0" help:"The most models loaded at once; by default as many as fit."`
+	IdleTimeout  time.Duration `key:"sleep-idle-seconds" only:"serve" arg:"TIME" help:"Unload a model that has been idle this long, such as 300 or 5m; by default 10m. -1 never does."`
 }
 
 // Compute says what does the arithmetic.

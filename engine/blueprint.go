@@ -44,6 +44,9 @@ type Blueprint struct {
 	cacheKey string
 	draft    *Blueprint // of the draft model, or nil
 	*derived
+
+	// pageSettings spells every option that affects the bits of a KV page. It keys the cache, in memory and on disk.
+	pageSettings string
 }
 
 // derived is what takes time to build, and so waits for the first load.
@@ -95,7 +98,8 @@ func NewBlueprint(f *gguf.File, o Options) (*Blueprint, error) {
 		return nil, err
 	}
 	b.info.ScratchBytes, b.info.PageBytes = footprint.Scratch, footprint.Page
-	b.cacheKey = fmt.Sprint(f.Identity(), b.config.KeyType, b.config.ValueType)
+	b.pageSettings = fmt.Sprint(b.config.KeyType, b.config.ValueType)
+	b.cacheKey = fmt.Sprint(f.Identity(), b.pageSettings)
 	if err := b.planDraft(f); err != nil {
 		return nil, err
 	}

@@ -59,6 +59,46 @@ func TestSimultaneousRequestsComputeTheirPrefixOnce(t *testing.T) {
 	}
 }
 
+func TestChoicesShareTheirPrompt(t *testing.T) {
+	path := randomFile(t, small, 1)
+	for _, length := range []int{2, 9, 32, 33, 57, 230} {
+		r := newRig(t, RuntimeOptions{})
+		m := r.load(path, Options{Batch: 50, Parallel: 4})
+		request := scored(randomTokens(1, length), 1)
+		var clients []*client
+		for request.Choice = range 6 {
+			clients = append(clients, r.start(m, request))
+		}
+		if r.finish(clients...); r.rows != length+5 {
+			t.Errorf("a prompt of %d: computed %d rows, want it once and its last token for each other choice", length, r.rows)
+		}
+		sameBits(t, clients[5].reply, alone(t, path, Options{}, request))
+	}
+}
+
+func TestTheLeastRecentlyUsedPagesGoFirst(t *testing.T) {
+	for _, bound := range []string{"idle KV", "memory"} {
+		r := newRig(t, RuntimeOptions{})
+		m := r.load(randomFile(t, small, 1), Options{})
+		// Three conversations of two pages, and the page in which a repeat computes its last token.
+		if room := 7 * m.Info().PageBytes; bound == "memory" {
+			r.budget.limit = room
+		} else {
+			r.idleKV = room
+		}
+		ask := func(conversation uint64) int {
+			return r.serve(m, scored(append([]Token{300 + Token(conversation)}, randomTokens(conversation, 63)...), 1)).Finish.CachedTokens
+		}
+		var cached []int
+		for _, conversation := range []uint64{0, 1, 2, 0, 3, 0, 2, 3, 1} {
+			cached = append(cached, ask(conversation))
+		}
+		if want := []int{0, 0, 0, 63, 0, 63, 63, 63, 0}; !slices.Equal(cached, want) {
+			t.Errorf("bounded by %s: the cached tokens are %v, want %v", bound, cached, want)
+		}
+	}
+}
+
 func TestCancellingFreesTheSlotInOneTurnAndKeepsTheWork(t *testing.T) {
 	r := newRig(t, RuntimeOptions{})
 	m := r.load(randomFile(t, small, 1), Options{Parallel: 2, Batch: 20})

@@ -18,13 +18,15 @@ func (rt *Runtime) loop() {
 		}
 	}
 	rt.reap()
+	rt.flush()
 	rt.evictWhile(func(int64) bool { return true })
 }
 
 // turn gives one model one step, and reports whether any had work.
 func (rt *Runtime) turn() bool {
 	rt.reap()
-	rt.evictWhile(func(int64) bool { return rt.idleBytes() > rt.idleKV })
+	rt.adopt()
+	rt.evictWhile(func(int64) bool { return rt.idleBytes() > rt.idleLimit() })
 	rt.survey()
 	m := rt.choose()
 	if m == nil {
@@ -80,6 +82,8 @@ func (rt *Runtime) survey() {
 			if !s.admitted && !hungry {
 				s.admitted, s.admittedAt = true, rt.now()
 			}
+			rt.beginRestore(s)
+			rt.save(s)
 			m.share.Ready = m.share.Ready || s.ready() && m.err == nil
 		}
 	}

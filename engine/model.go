@@ -24,6 +24,10 @@ type Model struct {
 	standalone bool        // the runtime and the file are its own
 	populated  atomic.Bool // the weights have been paged in
 
+	// For the disk cache, if there is one.
+	fingerprint string
+	erase       func(page kernels.Page, positions int)
+
 	// Guarded by the runtime's lock.
 	sequences []*sequence // in order of arrival
 	share     schedule.Share
@@ -72,6 +76,18 @@ func Open(path string, o Options, r RuntimeOptions) (m *Model, err error) {
 // Load starts a model from the file that the blueprint describes. The weights are paged in behind it. The caller
 // closes the file, after the model.
 func (rt *Runtime) Load(b *Blueprint, f *gguf.File) (*Model, error) {
+	return rt.LoadWith(b, f, LoadOptions{})
+}
+
+// LoadOptions change how [Runtime.LoadWith] starts a model.
+type LoadOptions struct {
+	// OnDemand leaves the weights to be paged in as steps read them. It suits a file that does not fit in RAM, whose
+	// beginning would be gone again before its end had been read.
+	OnDemand bool
+}
+
+// LoadWith is [Runtime.Load] with options.
+func (rt *Runtime) LoadWith(b *Blueprint, f *gguf.File, o LoadOptions) (*Model, error) {
 	if f.Identity() != b.header.Identity() {
 		return nil, fmt.Errorf("load %s: the file is not the one that its blueprint was made from; make a new blueprint", f.Path)
 	}
@@ -81,11 +97,17 @@ func (rt *Runtime) Load(b *Blueprint, f *gguf.File) (*Model, error) {
 	var building sync.WaitGroup
 	building.Go(func() { m.vocabulary, vocabularyErr = b.loadVocabulary(f) })
 	go func() {
-		f.Populate() // closing the file stops it
+		if !o.OnDemand {
+			f.Populate() // closing the file stops it
+		}
 		m.populated.Store(true)
 	}()
 	if executor, programErr = rt.compile(b, f); programErr == nil {
 		m.drafter, programErr = rt.loadDraft(b)
+	}
+	if programErr == nil && rt.spill != nil {
+		m.erase = executor.Eraser().Erase
+		m.fingerprint, programErr = readFile(f, fileFingerprint)
 	}
 	_, templateErr := b.protocol()
 	building.Wait()

@@ -34,7 +34,15 @@ type RuntimeOptions struct {
 	Memory       Memory       // where KV pages come from; nil is unbounded
 	IdleKV       int64        // the most bytes of idle KV to keep; 0 is [DefaultIdleKV], and a negative number keeps none
 	Logger       *slog.Logger // nil logs nothing
+
+	// CacheDir is a folder in which KV pages, and so prompts and replies, outlive the runtime. With none, nothing is
+	// written. A folder that cannot be used is a logged warning.
+	CacheDir     string
+	CacheDirSize int64 // the most bytes to keep there; 0 is [DefaultCacheDirSize]
 }
+
+// DefaultCacheDirSize is the default of [RuntimeOptions.CacheDirSize].
+const DefaultCacheDirSize = 10 << 30
 
 // DefaultIdleKV is the default of [RuntimeOptions.IdleKV].
 const DefaultIdleKV = 1 << 30

@@ -127,7 +127,7 @@ func (rt *Runtime) back(name kvcache.Page, page kernels.Page) {
 // It returns nil if the sequence has to wait.
 func (rt *Runtime) obtain(s *sequence) (kernels.Page, error) {
 	size := s.scope.PageBytes
-	if rt.idleBytes()+size > rt.idleKV {
+	if rt.idleBytes()+size > rt.idleLimit() {
 		rt.cache.Evict() // it would go when the new page fell idle, and its memory is ready for use
 	}
 	for {

@@ -164,10 +164,15 @@ func (r *rig) load(path string, o Options) *Model {
 	return m
 }
 
+// turn takes one, and lets the disk finish what it started, so that a run is repeatable.
 func (r *rig) turn() bool {
 	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.Runtime.turn()
+	worked := r.Runtime.turn() || r.spill != nil && len(r.spill.restores) > 0
+	r.mu.Unlock()
+	if r.spill != nil {
+		r.spill.busy.Wait()
+	}
+	return worked
 }
 
 // A client reads a stream without ever waiting.

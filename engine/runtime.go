@@ -18,6 +18,7 @@ type Runtime struct {
 	cpu     *kernels.CPU
 	memory  Memory
 	idleKV  int64
+	spill   *spill // nil with no disk cache
 	log     *slog.Logger
 	now     func() time.Duration // a clock that does not go back
 	wakeup  chan struct{}
@@ -67,6 +68,7 @@ func newRuntime(o RuntimeOptions) (*Runtime, error) {
 		cache:   kvcache.New(kernels.PageTokens),
 	}
 	rt.stepEnded.L = &rt.mu
+	rt.openSpill(o)
 	return rt, nil
 }
 
@@ -85,6 +87,7 @@ func (rt *Runtime) Wake() {
 }
 
 // Close closes the runtime's models, which fails their requests with [ErrClosed], and frees all pages.
+// It waits up to ten seconds for those that the disk cache has yet to save.
 func (rt *Runtime) Close() {
 	rt.closing.Do(func() {
 		rt.mu.Lock()

@@ -33,6 +33,7 @@ type sequence struct {
 	kv         *kvcache.Sequence
 	reached    int // the furthest that kv has been, which it is behind after a pause
 	speculation
+	trail *trail // nil if it does not use the disk cache
 
 	arrival  int
 	admitted bool // it has a slot
@@ -83,6 +84,7 @@ func (m *Model) submit(s *sequence, tenant string) error {
 	if err := s.ctx.Err(); err != nil {
 		return err
 	}
+	m.lookOnDisk(s, tenant)
 	rt := m.runtime
 	rt.mu.Lock()
 	defer rt.mu.Unlock()
@@ -108,6 +110,7 @@ func (rt *Runtime) end(s *sequence, err error) {
 	rt.dropShadow(s)
 	s.kv.Release(int64(rt.now()))
 	s.ended, s.err, rt.relieved = true, err, true
+	rt.save(s)
 	s.unwatch()
 	close(s.results)
 }
@@ -115,6 +118,7 @@ func (rt *Runtime) end(s *sequence, err error) {
 // fail ends a sequence whose pages are not to be trusted.
 func (rt *Runtime) fail(s *sequence, err error) {
 	s.kv.Discard(int64(rt.now()))
+	s.reached = 0 // so that nothing more is saved
 	rt.end(s, err)
 }
 
@@ -156,7 +160,9 @@ func (s *sequence) waitsForReader() bool {
 	return cap(s.results)-unread < s.burst || s.logitsFrom == len(s.tokens)
 }
 
-func (s *sequence) ready() bool { return s.admitted && !s.stalled && !s.starved && !s.ended }
+func (s *sequence) ready() bool {
+	return s.admitted && !s.stalled && !s.starved && !s.ended && !s.waitsForDisk()
+}
 
 func (s *sequence) decoding() bool { return s.ready() && len(s.tokens)-s.kv.Len() == 1 }
 
@@ -202,7 +208,7 @@ func (s *sequence) state() string {
 	switch {
 	case !s.admitted:
 		return "queued"
-	case !s.ready():
+	case !s.ready() && !s.waitsForDisk():
 		return "paused"
 	case len(s.tokens) == s.prompt:
 		return "prefill"

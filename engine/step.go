@@ -142,7 +142,10 @@ func (st *step) plan() {
 // aboutToRepeat reports whether two sequences would next compute the same thing, which either could leave to the other.
 func aboutToRepeat(a, b *sequence) bool {
 	end := a.kv.Len() + worthWaiting
-	return end <= len(a.reusable()) && end <= len(b.reusable()) && a.kv.Len() == b.kv.Len() &&
+	if len(a.reusable()) == len(b.reusable()) { // the choices of one request, which may be many, share all that they can
+		end = min(end, len(a.reusable()))
+	}
+	return a.kv.Len() < end && end <= len(a.reusable()) && end <= len(b.reusable()) && a.kv.Len() == b.kv.Len() &&
 		a.scope == b.scope && slices.Equal(a.tokens[:end], b.tokens[:end])
 }
 

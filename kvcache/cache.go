@@ -45,6 +45,20 @@ func New(pageTokens int) *Cache {
 // Bytes returns the size of the pages that sequences hold, and of the idle ones.
 func (c *Cache) Bytes() (held, idle int64) { return c.totalBytes - c.idleBytes, c.idleBytes }
 
+// Find returns the page that begins with the most of the last page of tokens, after all that comes before it, and how
+// many tokens that is. It changes nothing, and finds no private page.
+func (c *Cache) Find(scope Scope, tokens []int32) (page Page, common int) {
+	for n := c.roots[scope]; ; tokens = tokens[c.pageTokens:] {
+		n, common = n.closest(tokens[:min(len(tokens), c.pageTokens)])
+		switch {
+		case common > 0 && len(tokens) <= c.pageTokens:
+			return n.page, common
+		case common < c.pageTokens:
+			return 0, 0
+		}
+	}
+}
+
 // IdleSince returns when the page that [Cache.Evict] would drop became idle.
 func (c *Cache) IdleSince() (when int64, ok bool) {
 	_, when, ok = c.idle.GetOldest()

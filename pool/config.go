@@ -44,6 +44,10 @@ type Config struct {
 	// CacheRAM is the most idle KV to keep, in bytes. The default is 10% of what the machine or cgroup allows;
 	// a negative number keeps none.
 	CacheRAM int64
+	// CacheDir is a folder in which KV pages outlive the process. By default nothing is written to disk.
+	CacheDir string
+	// CacheDirSize is the most bytes to keep in CacheDir. The default is [engine.DefaultCacheDirSize].
+	CacheDirSize int64
 	// ModelsMax is the most models loaded at once. By default only Memory limits them.
 	ModelsMax int
 	// IdleTimeout is how long an unused model stays loaded; its tokenizer and cached KV stay twice as long.
@@ -63,8 +67,8 @@ type Config struct {
 
 // withDefaults checks c and fills in its zero fields.
 func (c Config) withDefaults(machineMemory func() (int64, error)) (Config, error) {
-	if c.Memory < 0 || c.ModelsMax < 0 || c.MaxQueue < 0 || c.Patience < 0 || c.MaxWait < 0 {
-		return c, errors.New("the memory budget, models-max and the queue's limits cannot be negative: use 0 for the default")
+	if c.Memory < 0 || c.CacheDirSize < 0 || c.ModelsMax < 0 || c.MaxQueue < 0 || c.Patience < 0 || c.MaxWait < 0 {
+		return c, errors.New("the memory budget, cache-dir-size, models-max and the queue's limits cannot be negative: use 0 for the default")
 	}
 	if c.Memory == 0 || c.CacheRAM == 0 {
 		total, err := machineMemory()

@@ -78,6 +78,7 @@ func newPool(c Config, machineMemory func() (int64, error)) (*Pool, error) {
 	}
 	p.runtime, err = engine.NewRuntime(engine.RuntimeOptions{
 		Threads: c.Threads, BatchThreads: c.BatchThreads, Memory: (*kvMemory)(p), IdleKV: config.CacheRAM, Logger: p.log,
+		CacheDir: c.CacheDir, CacheDirSize: c.CacheDirSize,
 	})
 	if err != nil {
 		return nil, err

@@ -129,7 +129,7 @@ func (p *Pool) load(v *version, b *engine.Blueprint) (*engine.Blueprint, *engine
 		if b.Info().Context != v.context {
 			b = b.WithContext(v.context)
 		}
-		model, err = p.runtime.Load(b, f)
+		model, err = p.runtime.LoadWith(b, f, engine.LoadOptions{OnDemand: v.Alone})
 	}
 	if err != nil {
 		if now, _ := gguf.Identify(v.entry.Path); now != v.facts.identity {

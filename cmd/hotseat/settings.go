@@ -87,6 +87,7 @@ func openPool(c *configs.Config, sources []pool.Source, discover func() ([]pool.
 	config := pool.Config{
 		Sources: sources, Discover: discover, Logger: log,
 		Memory: int64(c.Pool.Memory), ModelsMax: c.Pool.ModelsMax, IdleTimeout: c.Pool.IdleTimeout,
+		CacheDir: string(c.Pool.CacheDir), CacheDirSize: int64(c.Pool.CacheDirSize),
 		Threads: max(c.Compute.Threads, 0), BatchThreads: max(c.Compute.BatchThreads, 0),
 	}
 	switch limit := c.Pool.CacheRAM; {

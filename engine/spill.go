@@ -1,0 +1,203 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hotseat/hotseat/engine/internal/disk"
+	"github.com/hotseat/hotseat/kernels"
+	"github.com/hotseat/hotseat/kvcache"
+)
+
+const (
+	// maxUnsaved is how many requests' pages may wait for the disk. Beyond it, the oldest are left out.
+	maxUnsaved = 1024
+	// diskPatience is how long a request waits for a disk that does not answer, and a closing runtime for all writes.
+	diskPatience = 10 * time.Second
+	// warnEvery spaces out the warnings of a disk that keeps failing.
+	warnEvery = time.Minute
+)
+
+// A spill is the prefix cache's copy on disk. The loop never waits for it: its goroutines take the lock only to find
+// and copy pages. It holds no page that waits to be written, so one whose memory is needed first is simply not saved.
+type spill struct {
+	store    *disk.Store
+	limit    int64
+	kernels  func() (string, error) // stands for the code and the processor that compute pages
+	patience time.Duration
+	busy     sync.WaitGroup
+	overdue  atomic.Int32 // reads that have outlasted the patience; while there are any, no request tries another
+
+	// Guarded by the runtime's lock.
+	unsaved    []*trail
+	lingering  int64 // the sum of the trails'
+	writing    bool
+	restores   []*restore
+	quietUntil time.Duration
+}
+
+// A trail is a sequence's place in the disk cache. It outlives the sequence, until its pages have been saved.
+type trail struct {
+	*disk.Trail
+	erase func(page kernels.Page, positions int)
+
+	// Guarded by the runtime's lock.
+	scope     kvcache.Scope
+	tokens    []Token // to be saved
+	queued    bool
+	lingering int64 // bytes of idle pages that it waits to save, once the sequence has ended
+
+	entries []disk.Entry // that held the prompt when it arrived; nil once they have been dealt with
+	reading bool
+}
+
+// openSpill sets up the disk cache, if one was asked for and can be had.
+func (rt *Runtime) openSpill(o RuntimeOptions) {
+	if o.CacheDir == "" {
+		return
+	}
+	limit := cmp.Or(o.CacheDirSize, DefaultCacheDirSize)
+	store, err := disk.Open(o.CacheDir, limit)
+	if err != nil {
+		rt.log.Warn("going on without the disk cache; give --cache-dir a folder of this user's that can be written", "error", err)
+		return
+	}
+	sp := &spill{store: store, limit: limit, patience: diskPatience}
+	sp.kernels = sync.OnceValues(func() (string, error) { return kernelsFingerprint(rt.cpu.ISA()) })
+	sp.busy.Go(func() { // beside the first load
+		if _, err := sp.kernels(); err != nil {
+			rt.log.Warn("going on without the disk cache, as this program's own file cannot be read", "error", err)
+		}
+	})
+	rt.spill = sp
+}
+
+// idleLimit returns the most idle KV to keep. While memory allows, pages stay until the disk has had them.
+func (rt *Runtime) idleLimit() int64 {
+	if rt.spill == nil {
+		return rt.idleKV
+	}
+	return max(rt.idleKV, rt.idleKV+min(rt.spill.lingering, rt.spill.limit)) // the sum may overflow
+}
+
+// save queues what a sequence has computed, up to its first shift: each page as it fills, so that a killed process
+// loses little, and the partial one at the end.
+func (rt *Runtime) save(s *sequence) {
+	sp, t := rt.spill, s.trail
+	if t == nil {
+		return
+	}
+	end := min(s.reached, len(s.tokens), s.window.NextShift(0))
+	if !s.ended {
+		end -= end % kernels.PageTokens
+	}
+	if end == 0 || !s.ended && end <= len(t.tokens) {
+		return
+	}
+	t.scope, t.tokens = s.scope, s.tokens[:end]
+	if s.ended {
+		t.lingering = int64(end/kernels.PageTokens+1) * s.scope.PageBytes
+		sp.lingering += t.lingering
+	}
+	if !t.queued {
+		if len(sp.unsaved) == maxUnsaved {
+			sp.lingering -= sp.next().lingering
+		}
+		t.queued, sp.unsaved = true, append(sp.unsaved, t)
+	}
+	if !sp.writing {
+		sp.writing = true
+		sp.busy.Go(rt.writeTrails)
+	}
+}
+
+// next takes the oldest trail from the queue, and returns it as it now stands.
+func (sp *spill) next() trail {
+	t := sp.unsaved[0]
+	t.queued, sp.unsaved = false, slices.Delete(sp.unsaved, 0, 1)
+	return *t
+}
+
+// writeTrails saves trails until there are none.
+func (rt *Runtime) writeTrails() {
+	sp := rt.spill
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	for len(sp.unsaved) > 0 {
+		t := sp.next()
+		var err error
+		rt.unlocked(func() { err = rt.write(t) })
+		if err != nil {
+			rt.warnOfDisk("cannot write to the disk cache, so some prompts will be computed again; check the free space and permissions of --cache-dir", err)
+		}
+		if t.lingering > 0 {
+			sp.lingering -= t.lingering
+			rt.nudge() // to evict what is now over the limit
+		}
+	}
+	sp.writing = false
+}
+
+// write saves a trail, a page at a time. It takes pages from the prefix index, where no private one is to be found.
+func (rt *Runtime) write(t trail) error {
+	buffer, err := kernels.Allocate(int(t.scope.PageBytes))
+	if err != nil {
+		return err
+	}
+	defer kernels.Free(buffer)
+	if t.lingering > 0 {
+		t.Rewind() // the pages were in use until now
+	}
+	blank := sync.OnceFunc(func() { clear(buffer) }) // so that its page faults are not taken under the lock
+	written, err := t.Save(t.tokens, func(i int) ([]byte, int) {
+		blank()
+		rt.mu.Lock()
+		page, tokens := rt.cache.Find(t.scope, t.tokens[:min((i+1)*kernels.PageTokens, len(t.tokens))])
+		if tokens > 0 {
+			copy(buffer, rt.pages[page])
+		}
+		rt.mu.Unlock()
+		// The rest holds what the memory held before, of any tenant, or what a step is writing at this moment.
+		t.erase(buffer, tokens)
+		return buffer, tokens
+	})
+	if written > 0 {
+		rt.log.Debug("saved KV pages to disk", "pages", written, "tokens", len(t.tokens))
+	}
+	return err
+}
+
+// warnOfDisk is called with the lock, and lets go of it to log.
+func (rt *Runtime) warnOfDisk(message string, err error) {
+	if now := rt.now(); now >= rt.spill.quietUntil {
+		rt.spill.quietUntil = now + warnEvery
+		rt.unlocked(func() { rt.log.Warn(message, "error", err) })
+	}
+}
+
+// flush waits, within a bound, for the disk's work to end. The loop calls it last, when there can be no more.
+func (rt *Runtime) flush() {
+	if sp := rt.spill; sp != nil {
+		rt.unlocked(func() {
+			select {
+			case <-background(sp.busy.Wait):
+			case <-time.After(sp.patience):
+				rt.log.Warn("stopping with KV pages unsaved, as the disk is too slow", "waited", sp.patience)
+			}
+		})
+		rt.adopt()
+	}
+}
+
+// background starts f, and returns a channel that is closed when it ends.
+func background(f func()) <-chan struct{} {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		f()
+	}()
+	return done
+}

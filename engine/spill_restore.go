@@ -1,0 +1,209 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hotseat/hotseat/engine/internal/disk"
+	"github.com/hotseat/hotseat/kernels"
+	"github.com/hotseat/hotseat/kvcache"
+)
+
+// diskReaders is how many pages of one request are read at once.
+const diskReaders = 8
+
+// waitsForDisk reports whether the sequence has pages to come.
+func (s *sequence) waitsForDisk() bool { return s.trail != nil && s.trail.entries != nil }
+
+// lookOnDisk finds what the disk has of a prompt. It runs on the request's side, before the loop sees the sequence.
+func (m *Model) lookOnDisk(s *sequence, tenant string) {
+	rt, sp, b := m.runtime, m.runtime.spill, m.blueprint
+	if sp == nil || s.reuse == reuseNone {
+		return
+	}
+	code, err := sp.kernels()
+	if err != nil {
+		return
+	}
+	root := disk.Root(code, m.fingerprint, b.pageSettings, tenant)
+	t, tokens := &trail{Trail: sp.store.Trail(root, b.info.PageBytes), erase: m.erase}, s.reusable()
+	if s.trail = t; len(tokens) == 0 || sp.overdue.Load() > 0 {
+		return
+	}
+	var entries []disk.Entry
+	found := background(func() { entries = t.Find(tokens) })
+	select {
+	case <-found:
+		t.entries = entries
+	case <-s.ctx.Done():
+	case <-time.After(sp.patience):
+		rt.shunDisk(found)
+	}
+}
+
+// shunDisk keeps requests from reading the disk until the channel of a read that hangs is closed.
+func (rt *Runtime) shunDisk(until <-chan struct{}) {
+	rt.spill.overdue.Add(1)
+	go func() {
+		rt.log.Warn("the disk cache does not answer, so prompts are computed again until it does", "waited", rt.spill.patience)
+		for range until {
+		}
+		rt.spill.overdue.Add(-1)
+	}()
+}
+
+// A restore is the reading of a sequence's pages. They belong to it until the loop adopts them.
+type restore struct {
+	sequence *sequence
+	scope    kvcache.Scope
+	tokens   []Token // the prefix that it reaches
+	first    int     // page
+	entries  []disk.Entry
+
+	pages []kernels.Page
+	held  []int // how many of the tokens each page turned out to have
+
+	abandoned atomic.Bool // the sequence does not wait for it
+	progress  chan struct{}
+	done      bool // guarded by the runtime's lock
+}
+
+// beginRestore starts to read the pages that the disk has and the memory has not, for a sequence that has a slot.
+func (rt *Runtime) beginRestore(s *sequence) {
+	if !s.admitted || !s.waitsForDisk() || s.trail.reading {
+		return
+	}
+	sp, entries := rt.spill, s.trail.entries
+	last := len(entries) - 1
+	tokens := s.tokens[:last*kernels.PageTokens+entries[last].Tokens]
+	s.kv.Share(s.reusable())
+	_, gain := s.kv.Match(tokens)
+	have := s.kv.Len() + gain
+	if have >= len(tokens) || sp.overdue.Load() > 0 {
+		s.trail.entries = nil
+		return
+	}
+	// Requests with one prefix read it once: the others look again when it has come.
+	if slices.ContainsFunc(sp.restores, func(r *restore) bool {
+		return !r.abandoned.Load() && r.scope == s.scope && have < len(r.tokens) && slices.Equal(r.tokens[:have+1], tokens[:have+1])
+	}) {
+		return
+	}
+	first := s.kv.Len() / kernels.PageTokens
+	r := &restore{sequence: s, scope: s.scope, tokens: tokens, first: first, entries: entries[first:], progress: make(chan struct{}, 1)}
+	s.trail.reading, sp.restores = true, append(sp.restores, r)
+	sp.busy.Go(func() { rt.read(r) })
+	sp.busy.Go(func() { rt.watch(r) })
+}
+
+// read takes what memory is to be had without pausing a request, and fills it.
+func (rt *Runtime) read(r *restore) {
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	for asker := (&sequence{scope: r.scope, optional: true}); len(r.pages) < len(r.entries) && !r.abandoned.Load(); {
+		page, _ := rt.obtain(asker) // the sequence will meet the same error when it computes
+		if page == nil {
+			break
+		}
+		r.pages = append(r.pages, page)
+	}
+	var err error
+	rt.unlocked(func() { err = r.fill() })
+	if err != nil {
+		rt.warnOfDisk("an entry of the disk cache is unusable, so its tokens are computed again", err)
+	}
+	r.done = true
+	close(r.progress)
+	rt.nudge()
+}
+
+// fill reads the pages in parallel. It reads on past a bad entry, so that one pass removes them all.
+func (r *restore) fill() error {
+	r.held = make([]int, len(r.pages))
+	errs := make([]error, len(r.pages))
+	var next atomic.Int64
+	var readers sync.WaitGroup
+	for range min(diskReaders, len(r.pages)) {
+		readers.Go(func() {
+			for i := next.Add(1) - 1; int(i) < len(r.pages) && !r.abandoned.Load(); i = next.Add(1) - 1 {
+				r.held[i], errs[i] = r.entries[i].Read(r.pages[i])
+				select {
+				case r.progress <- struct{}{}:
+				default:
+				}
+			}
+		})
+	}
+	readers.Wait()
+	return cmp.Or(errs...)
+}
+
+// watch abandons a restore if its request leaves, or if the disk stops answering.
+func (rt *Runtime) watch(r *restore) {
+	for {
+		select {
+		case _, reading := <-r.progress:
+			if !reading {
+				return
+			}
+			continue
+		case <-r.sequence.ctx.Done():
+		case <-time.After(rt.spill.patience):
+			rt.shunDisk(r.progress)
+		}
+		r.abandoned.Store(true)
+		rt.nudge()
+		return
+	}
+}
+
+// adopt gives the pages that have been read to their sequences, and frees those that are of no use.
+func (rt *Runtime) adopt() {
+	if rt.spill == nil {
+		return
+	}
+	var spare []kernels.Page
+	rt.spill.restores = slices.DeleteFunc(rt.spill.restores, func(r *restore) bool {
+		s, abandoned := r.sequence, r.abandoned.Load()
+		if r.done || abandoned {
+			s.trail.entries = nil
+		}
+		if !r.done {
+			return false
+		}
+		for i, page := range r.pages {
+			if !abandoned && !s.ended {
+				page = rt.graft(s, r.first+i, page, r.held[i])
+			}
+			if page != nil {
+				spare = append(spare, page)
+			}
+		}
+		rt.relieved = true
+		return true
+	})
+	if len(spare) > 0 {
+		rt.free(spare...)
+	}
+}
+
+// graft makes a page that holds so many tokens the i-th of a sequence, if that takes the sequence further.
+// It returns the memory that is left over, or nil.
+func (rt *Runtime) graft(s *sequence, i int, page kernels.Page, held int) (spare kernels.Page) {
+	start := i * kernels.PageTokens
+	s.kv.Share(s.reusable())
+	if s.kv.Len() < start || s.kv.Len() >= start+held {
+		return page
+	}
+	if i < s.kv.Pages() { // a partial page, which is the sequence's alone
+		name := s.kv.Page(i)
+		spare, rt.pages[name] = rt.pages[name], page
+	} else {
+		rt.back(s.kv.Grow(), page)
+	}
+	s.kv.Commit(s.tokens[:start+held])
+	return spare
+}
