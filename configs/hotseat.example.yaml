@@ -8,6 +8,7 @@ port: 8080
 
 memory: 12GiB            # weights, KV cache and scratch of all the models together
 sleep-idle-seconds: 10m  # unload a model that nobody uses
+# cache-dir: cache       # keep conversations warm across restarts; the files hold prompts and replies
 
 # Settings for every model, unless its entry has its own.
 ctx-size: 8192

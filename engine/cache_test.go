@@ -77,7 +77,8 @@ func TestChoicesShareTheirPrompt(t *testing.T) {
 }
 
 func TestTheLeastRecentlyUsedPagesGoFirst(t *testing.T) {
-	for _, bound := range []string{"idle KV", "memory"} {
+	// The repeats take a page of memory, but leave no more idle. So the oldest conversation loses both pages, or its last.
+	for bound, left := range map[string]int{"memory": 0, "idle KV": 32} {
 		r := newRig(t, RuntimeOptions{})
 		m := r.load(randomFile(t, small, 1), Options{})
 		// Three conversations of two pages, and the page in which a repeat computes its last token.
@@ -93,7 +94,7 @@ func TestTheLeastRecentlyUsedPagesGoFirst(t *testing.T) {
 		for _, conversation := range []uint64{0, 1, 2, 0, 3, 0, 2, 3, 1} {
 			cached = append(cached, ask(conversation))
 		}
-		if want := []int{0, 0, 0, 63, 0, 63, 63, 63, 0}; !slices.Equal(cached, want) {
+		if want := []int{0, 0, 0, 63, 0, 63, 63, 63, left}; !slices.Equal(cached, want) {
 			t.Errorf("bounded by %s: the cached tokens are %v, want %v", bound, cached, want)
 		}
 	}

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/hotseat/hotseat/kernels"
 )
 
 // reopened is the runtime of a new process on a cache folder, with one model loaded.
@@ -136,7 +138,8 @@ func TestOnlyPagesBeforeAShiftAreSaved(t *testing.T) {
 	r, m := reopened(t, dir, path, Options{Context: 128, Truncate: true})
 	reply := r.serve(m, first)
 	r, m = reopened(t, dir, path, Options{})
-	r.wantCached("with a longer context", m, nextTurn(first, reply), 128)
+	// The shift at 128 makes the page that has just filled private.
+	r.wantCached("with a longer context", m, nextTurn(first, reply), 96)
 }
 
 func TestSimultaneousRequestsReadTheirPrefixOnce(t *testing.T) {
@@ -234,7 +237,7 @@ func TestASlowWriteStallsNoStep(t *testing.T) {
 		close(writing)
 		<-proceed
 	})
-	m.erase = func(page []byte, positions int) {
+	m.erase = func(page kernels.Page, positions int) {
 		hang()
 		erase(page, positions)
 	}
