@@ -58,8 +58,8 @@ type Set struct {
 	mix       [stripKinds][]func(*mixArgs) // by number of queries
 }
 
-// ranks orders the instruction sets that HOTSEAT_ISA can name.
-var ranks = map[string]int{"generic": 0, "neon": 1, "avx2": 1, "avxvnni": 2, "avx512": 3}
+// ranks orders the instruction sets that HOTSEAT_ISA can name. Plain "neon" allows all of Arm's.
+var ranks = map[string]int{"generic": 0, "avx2": 1, "avxvnni": 2, "avx512": 3, "neon-basic": 1, "neon-dot": 2, "neon-i8mm": 3, "neon": 3}
 
 // Available returns the sets that this machine runs, slowest first. The first is always the reference.
 func Available() []*Set {
@@ -77,7 +77,7 @@ func Select(limit string) (*Set, error) {
 	if limit != "" {
 		rank, ok := ranks[strings.ToLower(limit)]
 		if !ok {
-			return nil, fmt.Errorf("unknown instruction set %q: use generic, avx2, avxvnni, avx512 or neon", limit)
+			return nil, fmt.Errorf("unknown instruction set %q: use generic, avx2, avxvnni, avx512, neon, neon-basic, neon-dot or neon-i8mm", limit)
 		}
 		sets = slices.DeleteFunc(sets, func(s *Set) bool { return ranks[s.Name] > rank })
 	}

@@ -7,11 +7,12 @@ package main
 import (
 	"log"
 
+	"github.com/hotseat/hotseat/kernels/internal/simd/gen/arm"
 	"github.com/hotseat/hotseat/kernels/internal/simd/gen/x86"
 )
 
 func main() {
-	for _, output := range x86.Generate() {
+	for _, output := range append(x86.Generate(), arm.Generate()...) {
 		if err := output.Write(); err != nil {
 			log.Fatal(err)
 		}

@@ -1,0 +1,4 @@
+package team
+
+// relax pauses a spinning core for some tens of cycles.
+func relax()
