@@ -33,7 +33,7 @@ func newAVX2() *Set {
 					3: tileQ8_0x3AVX2,
 					4: tileQ8_0x4AVX2,
 				},
-				halfBytes:  288,
+				halfBytes:  576,
 				aheadSlots: 2,
 			},
 			gguf.Q4_0: {
@@ -78,7 +78,7 @@ func newAVX2() *Set {
 					3: tileQ6Kx3AVX2,
 					4: tileQ6Kx4AVX2,
 				},
-				halfBytes:  3360,
+				halfBytes:  2592,
 				aheadSlots: 7,
 			},
 		},

@@ -31,6 +31,9 @@ type wideBlock struct {
 	minus16 [16]int16 // negated sums of 16 values, which the groups' offsets multiply
 	minus32 [8]int16
 	scale   float32
+	// centres serve sets that sum a group of 16 in two halves of 16 bits: -32 times the sum of the values that reach each
+	// half, which are the first two of every four, and the last two.
+	centres [16][2]int16
 }
 
 var (

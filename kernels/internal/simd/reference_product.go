@@ -179,6 +179,10 @@ func quantizeWide(dst []byte, src []float32, stride int) {
 		for g := range b.minus16 {
 			b.minus16[g] = negatedSum(b.values[16*g:][:16])
 		}
+		clear(b.centres[:])
+		for i, v := range b.values {
+			b.centres[i/16][i/2%2] -= 32 * int16(v)
+		}
 		for g := range b.minus32 {
 			b.minus32[g] = b.minus16[2*g] + b.minus16[2*g+1]
 		}

@@ -2,7 +2,6 @@ package arm
 
 import (
 	"fmt"
-	"math"
 
 	"github.com/hotseat/hotseat/kernels/internal/simd/gen/spec"
 )
@@ -39,7 +38,7 @@ func (r *reader) withBytes(result operand, op opcode, v operand, value byte) ope
 }
 
 func (r *reader) Span() int                         { return vectorBytes }
-func (r *reader) QuadsPerSum(int) int               { return math.MaxInt }
+func (r *reader) Centres() bool                     { return false }
 func (r *reader) Free(vectors ...operand)           { r.free(vectors...) }
 func (r *reader) SignedBytes(v operand) operand     { return v }
 func (r *reader) NibbleScale(scale operand) operand { return scale }

@@ -71,7 +71,7 @@ func unpackQ6K(r Reader, s Sink) {
 				for i := range low {
 					quad := (128*side+32*quarter+column)/4 + i
 					s.Quad(quad, r.Insert(r.Field(low[i], -4*(quarter/2), 0x0F), high[i], 4-2*quarter, 0x30))
-					if group := quad / 4; (quad+1)%min(4, r.QuadsPerSum(6)) == 0 {
+					if group := quad / 4; quad%4 == 3 {
 						s.EndGroup(r.GroupScale(scales[group/4], group%4, true))
 					}
 				}
@@ -80,7 +80,7 @@ func unpackQ6K(r Reader, s Sink) {
 		}
 		r.Free(high...)
 	}
-	for pair := range 8 {
+	for pair := 0; pair < 8 && !r.Centres(); pair++ {
 		s.Offsets(pair, 16, r.Offsets(scales[pair/2], pair%2*2, true, 5))
 	}
 	s.EndBlock(r.Half(208))

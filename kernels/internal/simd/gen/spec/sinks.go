@@ -38,36 +38,38 @@ func (p *Panel) Replay(m Multiplier, find func(piece int) []Vector) {
 	}
 }
 
-func (p *Panel) store(v Vector) (piece int) {
-	p.Store(v, p.Pieces)
-	p.Pieces++
-	return p.Pieces - 1
-}
-
-func (p *Panel) record(v Vector, play func(m Multiplier, stored []Vector)) {
-	piece := p.store(v)
-	p.script = append(p.script, func(m Multiplier, find func(int) []Vector) { play(m, find(piece)) })
+// Record stores vectors, and remembers to hand them to play: for each of them, where it lies for each vector of rows.
+func (p *Panel) Record(play func(m Multiplier, stored [][]Vector), vectors ...Vector) {
+	first := p.Pieces
+	for _, v := range vectors {
+		p.Store(v, p.Pieces)
+		p.Pieces++
+	}
+	p.script = append(p.script, func(m Multiplier, find func(int) []Vector) {
+		play(m, Collect(len(vectors), func(i int) []Vector { return find(first + i) }))
+	})
 }
 
 // Quad implements [Sink].
 func (p *Panel) Quad(i int, weights Vector) {
-	p.record(weights, func(m Multiplier, stored []Vector) { m.Quad(i, stored) })
+	p.Record(func(m Multiplier, stored [][]Vector) { m.Quad(i, stored[0]) }, weights)
 }
 
 // EndGroup implements [Sink].
-func (p *Panel) EndGroup(scale Vector) { p.record(scale, Multiplier.EndGroup) }
+func (p *Panel) EndGroup(scale Vector) {
+	p.Record(func(m Multiplier, stored [][]Vector) { m.EndGroup(stored[0]) }, scale)
+}
 
 // Offsets implements [Sink].
 func (p *Panel) Offsets(pair, of int, factors Vector) {
-	p.record(factors, func(m Multiplier, stored []Vector) { m.Offsets(pair, of, stored) })
+	p.Record(func(m Multiplier, stored [][]Vector) { m.Offsets(pair, of, stored[0]) }, factors)
 }
 
 // EndBlock implements [Sink].
 func (p *Panel) EndBlock(scales ...Vector) {
-	pieces := Collect(len(scales), func(i int) int { return p.store(scales[i]) })
-	p.script = append(p.script, func(m Multiplier, find func(int) []Vector) {
-		m.EndBlock(Collect(len(find(0)), func(vector int) []Vector {
-			return Collect(len(pieces), func(i int) Vector { return find(pieces[i])[vector] })
+	p.Record(func(m Multiplier, stored [][]Vector) {
+		m.EndBlock(Collect(len(stored[0]), func(vector int) []Vector {
+			return Collect(len(stored), func(i int) Vector { return stored[i][vector] })
 		}))
-	})
+	}, scales...)
 }

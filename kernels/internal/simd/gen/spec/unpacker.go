@@ -46,8 +46,8 @@ type Reader interface {
 	GroupScale(words Vector, b int, signed bool) Vector
 	// Offsets returns bytes b and b+1 of each lane as 16-bit numbers, times 2 to the shift.
 	Offsets(words Vector, b int, signed bool, shift int) Vector
-	// QuadsPerSum returns the most quads of weights with so many bits that a sink can take in one group.
-	QuadsPerSum(bits int) int
+	// Centres says whether the sink itself takes the 32 from 6-bit weights, and so wants no offsets for that.
+	Centres() bool
 
 	// Hold takes vectors that will be needed now and then throughout the block, and returns where they are now.
 	Hold(vectors ...Vector) []Vector
@@ -59,8 +59,7 @@ type Reader interface {
 type Sink interface {
 	// Quad takes weights 4i to 4i+3. A wide block's are unsigned bytes.
 	Quad(i int, weights Vector)
-	// EndGroup takes the integer scale of the quads since the last group, in a wide block. A group that is longer than
-	// QuadsPerSum allows comes in parts.
+	// EndGroup takes the integer scale of the quads since the last group, in a wide block.
 	EndGroup(scale Vector)
 	// Offsets takes the factors for a pair of the activations' negated sums, which are each of 16 or of 32. Those of 32
 	// have a scale of their own; those of 16 are in the units of the weights.

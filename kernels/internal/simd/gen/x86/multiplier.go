@@ -16,8 +16,10 @@ type multiplier struct {
 	vectors, tokens int
 	cells           []*cell
 	ahead           *prefetcher
+	ones            operand // in each 16 bits, once signed bytes have needed them
 
 	quads     int  // in the inner accumulators
+	last      int  // the latest of them
 	hasBlock  bool // whether the outer ones hold anything of this block
 	hasOffset bool // whether the inner ones hold offsets
 }
@@ -141,9 +143,13 @@ func (m *multiplier) Quad(i int, weights []operand) {
 	default:
 		m.quadPairs(i, weights)
 	}
-	m.quads++
+	m.endQuad(i, weights)
+}
+
+func (m *multiplier) endQuad(i int, used []operand) {
+	m.quads, m.last = m.quads+1, i
 	m.ahead.tick()
-	m.free(weights...)
+	m.free(used...)
 }
 
 func (m *multiplier) quadVNNI(i int, weights []operand) {
@@ -166,25 +172,8 @@ func (m *multiplier) quadVNNI(i int, weights []operand) {
 	}
 }
 
-// quadSigned moves the weights' signs to the activations, since VPMADDUBSW wants one side unsigned and would overflow
-// on bytes offset by 128.
-func (m *multiplier) quadSigned(i int, weights []operand) {
-	magnitudes := spec.Collect(m.vectors, func(v int) operand { return m.apply("VPABSB", weights[v]) })
-	ones := m.load(m.pattern(0x00010001))
-	m.across("values", 4*i, func(c *cell, x operand) {
-		pairs := m.apply("VPSIGNB", weights[c.vector], x)
-		m.emit("VPMADDUBSW", pairs, magnitudes[c.vector], pairs)
-		m.accumulate(c.inner, m.quads == 0, "VPADDD", "VPMADDWD", ones, pairs)
-		m.free(pairs)
-	})
-	m.free(append(magnitudes, ones)...)
-}
-
 // quadPairs adds pairs of products in 16 bits, to be widened as late as possible.
 func (m *multiplier) quadPairs(i int, weights []operand) {
-	if m.quads >= m.QuadsPerSum(m.format.Bits) {
-		panic("the group's sum would overflow")
-	}
 	m.across("values", 4*i, func(c *cell, x operand) {
 		m.accumulate(c.inner, m.quads == 0, "VPADDW", "VPMADDUBSW", x, weights[c.vector])
 	})
@@ -195,6 +184,9 @@ func (m *multiplier) EndGroup(scales []operand) {
 	multiply := "VPMADDWD"
 	if m.vnni {
 		multiply = "VPMULLD"
+	}
+	if m.format.Bits == 6 && m.Centres() {
+		m.across("centres", m.last/4*4, func(c *cell, centre operand) { m.update(c.inner, "VPADDW", centre) })
 	}
 	for _, c := range m.cells {
 		m.accumulate(c.outer, !m.hasBlock, "VPADDD", multiply, scales[c.vector], c.inner)

@@ -116,10 +116,14 @@ func unpackKernel(u *unit, q *spec.Format) (name string, panel *spec.Panel) {
 			f.free(v)
 			ahead.tick()
 		}}
+		sink := spec.Sink(panel)
+		if q.Bits == 8 && !f.vnni {
+			sink = &signSplitter{Panel: panel, f: f}
+		}
 		f.emit("MOVQ", arg("panel"), panelReg)
 		ahead.setUp()
 		f.repeat(counterReg, func() {
-			q.Unpack(r, panel)
+			q.Unpack(r, sink)
 			r.rows.advance(f, q.Type.BlockBytes())
 			f.emit("ADDQ", imm(2*panel.Pieces*f.vectorBytes()), panelReg)
 		})

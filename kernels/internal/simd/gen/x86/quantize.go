@@ -12,13 +12,17 @@ import (
 func quantizers(u *unit) string {
 	if !u.avx512() {
 		defineQuantizer(u, "quantizeNarrow", "narrowBlock", 32, func(f *function, values operand, _ int) {
-			sum := f.reduce(f.negatedQuadSums(values), "VPADDD")
+			sum := f.reduce(f.negatedSums(f.pairSums(values)), "VPADDD")
 			f.emit("VMOVD", xmm(f.update(sum, "VPSLLD", imm(7))), "narrowBlock_start("+outReg+")")
 		})
 		defineQuantizer(u, "quantizeWide", "wideBlock", 256, func(f *function, values operand, run int) {
-			sums := f.negatedQuadSums(values)
-			f.fold(sums, "VPADDD", f.apply("VPSHUFD", imm(0x4E), sums))
-			f.fold(sums, "VPADDD", f.apply("VPSHUFD", imm(0xB1), sums))
+			sums := f.pairSums(values)
+			f.fold(sums, "VPADDW", f.apply("VPSHUFD", imm(0x4E), sums))
+			f.fold(sums, "VPADDW", f.apply("VPSHUFD", imm(0xB1), sums))
+			centres := f.update(f.apply("VPMULLW", f.pattern(0xFFE0FFE0), sums), "VPERMQ", imm(0x08)) // times -32
+			f.emit("VMOVQ", xmm(f.update(centres, "VPSHUFD", imm(0x08))), fmt.Sprintf("(wideBlock_centres+%d)(%s)", 8*run, outReg))
+			f.free(centres)
+			f.negatedSums(sums)
 			second := f.apply("VPERM2F128", imm(1), sums, sums)
 			store := func(v operand, field string, i int) {
 				f.emit("VPEXTRW", imm(0), xmm(v), fmt.Sprintf("(wideBlock_%s+%d)(%s)", field, 2*i, outReg))
@@ -65,10 +69,15 @@ func defineQuantizer(u *unit, name, block string, length int, storeSums func(f *
 	})
 }
 
-// negatedQuadSums replaces each four signed bytes by minus their sum.
-func (f *function) negatedQuadSums(values operand) operand {
+// pairSums replaces each two signed bytes by their sum.
+func (f *function) pairSums(values operand) operand {
 	ones := f.load(f.bytes(1))
 	f.emit("VPMADDUBSW", values, ones, values)
 	f.free(ones)
-	return f.update(values, "VPMADDWD", f.pattern(math.MaxUint32))
+	return values
+}
+
+// negatedSums replaces each two 16-bit numbers by minus their sum.
+func (f *function) negatedSums(pairs operand) operand {
+	return f.update(pairs, "VPMADDWD", f.pattern(math.MaxUint32))
 }

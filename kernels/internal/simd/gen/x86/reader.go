@@ -1,8 +1,6 @@
 package x86
 
 import (
-	"math"
-
 	"github.com/hotseat/hotseat/kernels/internal/simd/gen/spec"
 )
 
@@ -179,10 +177,5 @@ func (r *reader) wordPair(words operand, low, high int, signed bool, shift int) 
 	return r.pick(words, [4]int{low, none, high, none})
 }
 
-// QuadsPerSum is bounded without VNNI, where pairs of products are added in 16 bits.
-func (t *target) QuadsPerSum(bits int) int {
-	if t.vnni {
-		return math.MaxInt
-	}
-	return math.MaxInt16 / (2 * 127 * (1<<bits - 1))
-}
+// Centres holds without VNNI, where a group is summed in 16 bits. That wraps around, but is right again once centred.
+func (t *target) Centres() bool { return !t.vnni }

@@ -5,6 +5,7 @@
 //	encode.go       instructions that Go's assembler lacks
 //	reader.go       taking quantised blocks apart
 //	multiplier.go   multiplying the pieces
+//	signs.go        multiplying signed bytes without VNNI
 //	product.go      the kernels made of those two: direct, unpack and tile
 //	dense.go        products with float weights
 //	mix.go          attention's products
