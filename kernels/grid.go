@@ -15,7 +15,14 @@ type grid struct {
 }
 
 // A patch is some rows of weights times some tokens.
-type patch struct{ row, rows, token, tokens int }
+type patch struct {
+	row, rows, token, tokens int
+	spread                   int // see [simd.Product]
+}
+
+// bandPatches is how many patches in a row read on through the same runs. Being odd, it keeps the runs from meeting in
+// one set of a cache.
+const bandPatches = 9
 
 // newGrid returns patches small enough that the workers finish together, and no smaller. Tokens are split last, since
 // each split unpacks the same weights again.
@@ -31,7 +38,13 @@ func (e *Executor) newGrid(rows int) grid {
 
 func (g grid) tasks(rows int) int { return ceilDiv(rows, g.rows) * g.across }
 
-func (g grid) patch(task, rows, tokens int) patch {
-	row, token := task/g.across*g.rows, task%g.across*g.tokens
-	return patch{row, min(g.rows, rows-row), token, min(g.tokens, tokens-token)}
+// patch returns a task's part of a result. Its rows are taken from so many runs, unless it is cut short.
+func (g grid) patch(task, rows, tokens, runs int) patch {
+	down, token := task/g.across, task%g.across*g.tokens
+	p := patch{row: down * g.rows, rows: min(g.rows, rows-down*g.rows), token: token, tokens: min(g.tokens, tokens-token)}
+	if runs > 1 && p.rows == g.rows {
+		first, length := down-down%bandPatches, g.rows/runs
+		p.row, p.spread = first*g.rows+(down-first)*length, min(bandPatches, rows/g.rows-first)*length
+	}
+	return p
 }

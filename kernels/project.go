@@ -93,7 +93,11 @@ func (s *productStage) locate(g grid, task int) (*target, patch) {
 		task -= g.tasks(to.out.width)
 		to = &s.targets[i]
 	}
-	return to, g.patch(task, to.out.width, len(s.e.rows))
+	runs := simd.RowAlign
+	for i := range to.factors {
+		runs = min(runs, s.e.cpu.set.Runs(to.factors[i].Weights.Type, len(s.e.rows)))
+	}
+	return to, g.patch(task, to.out.width, len(s.e.rows), runs)
 }
 
 // weightsAfter returns the weights that a worker will read after a task, unless it steals or is robbed.
@@ -132,13 +136,13 @@ func (s *productStage) Do(worker, task int) {
 // multiply computes a patch into memory, while it prefetches the next weights.
 func (f *factor) multiply(set *simd.Set, w *worker, p patch, memory []float32, next []byte) simd.Product {
 	product := simd.Product{
-		Type: f.Weights.Type, Weights: f.Weights.from(p.row), Rows: p.rows, Next: next,
+		Type: f.Weights.Type, Weights: f.Weights.from(p.row), Rows: p.rows, Spread: p.spread, Next: next,
 		In: f.input, First: p.token, Tokens: p.tokens,
 		Out: memory, OutStride: simd.OutStride(p.rows),
 	}
 	set.Multiply(w.Workspace, &product)
-	for t := 0; t < p.tokens && f.Bias != nil; t++ {
-		set.Add(product.Result(t), f.Bias[p.row:])
+	if f.Bias != nil {
+		set.AddBias(&product, f.Bias[p.row:])
 	}
 	return product
 }

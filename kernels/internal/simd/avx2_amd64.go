@@ -19,7 +19,7 @@ func newAVX2() *Set {
 		softmax:      softmaxAVX2,
 		deliver:      deliverAVX2,
 		quantize:     [encodings]func([]byte, []float32, int){Narrow: quantizeNarrowAVX2, Wide: quantizeWideAVX2},
-		directTokens: 4, tiles: []int{3, 4},
+		directTokens: 4, tiles: []int{3, 4}, spreads: true,
 		quantized: map[gguf.Type]*quantizedKernels{
 			gguf.Q8_0: {
 				direct: []func(*productArgs){
@@ -64,7 +64,7 @@ func newAVX2() *Set {
 					4: tileQ4Kx4AVX2,
 				},
 				halfBytes:  2496,
-				aheadSlots: 5,
+				aheadSlots: 8,
 			},
 			gguf.Q6_K: {
 				direct: []func(*productArgs){
@@ -79,7 +79,7 @@ func newAVX2() *Set {
 					4: tileQ6Kx4AVX2,
 				},
 				halfBytes:  2592,
-				aheadSlots: 7,
+				aheadSlots: 8,
 			},
 		},
 		spin: spinAVX2,

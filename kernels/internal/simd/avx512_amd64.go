@@ -19,7 +19,7 @@ func newAVX512() *Set {
 		softmax:      softmaxAVX512,
 		deliver:      deliverAVX512,
 		quantize:     [encodings]func([]byte, []float32, int){Narrow: quantizeNarrowAVX2, Wide: quantizeWideAVX2},
-		directTokens: 8, tiles: []int{4, 5, 6},
+		directTokens: 8, tiles: []int{4, 5, 6}, spreads: false,
 		quantized: map[gguf.Type]*quantizedKernels{
 			gguf.Q8_0: {
 				direct: []func(*productArgs){

@@ -7,7 +7,7 @@ import "github.com/hotseat/hotseat/gguf"
 func newAVXVNNI() *Set {
 	return &Set{
 		Name: "avxvnni", lanes: 8,
-		directTokens: 4, tiles: []int{4, 5},
+		directTokens: 4, tiles: []int{4, 5}, spreads: false,
 		quantized: map[gguf.Type]*quantizedKernels{
 			gguf.Q8_0: {
 				direct: []func(*productArgs){

@@ -19,6 +19,10 @@ type Product struct {
 	Rows    int
 	Next    []byte // the weights that this worker will most likely read next, to be prefetched
 
+	// Spread, if not 0, is the distance in rows between [Set.Runs] equal runs that the rows are taken from. Their results
+	// take turns in Out, which [Set.AddBias] and [Set.Deliver] allow for.
+	Spread int
+
 	In            *Input
 	First, Tokens int
 
@@ -89,6 +93,14 @@ const PanelBytes = 512 << 10
 // NewWorkspace makes a workspace around memory that is aligned to a cache line.
 func NewWorkspace(panel []byte) *Workspace { return &Workspace{panel: panel} }
 
+// Runs returns how many runs to take a product's rows from, given all of the input's tokens. It divides [RowAlign].
+func (s *Set) Runs(t gguf.Type, tokens int) int {
+	if s.spreads && tokens <= s.directTokens && s.quantized[t] != nil {
+		return s.lanes
+	}
+	return 1
+}
+
 // Multiply computes a product.
 func (s *Set) Multiply(w *Workspace, p *Product) {
 	rowBytes := p.rowBytes()
@@ -125,6 +137,14 @@ func (a *productArgs) aim(p *Product, row, span, rowBytes int) (rows int) {
 
 func (s *Set) multiplyDirect(a *productArgs, p *Product, k *quantizedKernels, rowBytes int) {
 	a.blocks, a.input, a.keep = p.In.Cols/blockLens[p.In.Encoding], &p.In.block(p.First, 0)[0], 0
+	if p.Spread != 0 {
+		_, a.rowBytes = p.Weights[((s.lanes-1)*p.Spread+p.Rows/s.lanes)*rowBytes-1], p.Spread*rowBytes
+		for i := range p.Rows / s.lanes {
+			a.weights, a.out = &p.Weights[i*rowBytes], &p.Out[i*s.lanes]
+			k.direct[p.Tokens](a)
+		}
+		return
+	}
 	for row := 0; row < p.Rows; {
 		a.out = &p.Out[row]
 		row += a.aim(p, row, s.lanes, rowBytes)
@@ -145,7 +165,10 @@ func (s *Set) multiplyPanels(w *Workspace, p *Product, k *quantizedKernels, rowB
 
 	for row := 0; row < p.Rows; {
 		rows := a.aim(p, row, 2*s.lanes, rowBytes)
-		a.aheadStep = step
+		if a.aheadStep = step; s.spreads {
+			a.aheadGap, a.aheadStep = 64, 4*step // there, one stream is faster than four
+		}
+		step := a.aheadStep
 		for first := 0; first < blocks; first += depth {
 			a.blocks, a.keep = min(depth, blocks-first), first
 			ahead, gap := a.ahead, a.aheadGap

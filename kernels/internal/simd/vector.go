@@ -12,21 +12,6 @@ func (s *Set) Add(dst, src []float32) {
 	add(dst[n:], src[n:])
 }
 
-// Deliver copies a product's results, or adds them, to rows of dst that lie a stride apart.
-func (s *Set) Deliver(dst []float32, stride int, p *Product, add bool) {
-	if s.deliver != nil && p.OutStride == p.Rows {
-		s.deliver(dst[:(p.Tokens-1)*stride+p.Rows], p.Out[:p.Tokens*p.Rows], stride, p.Rows, add)
-		return
-	}
-	for t := range p.Tokens {
-		if to, from := dst[t*stride:][:p.Rows], p.Result(t); add {
-			s.Add(to, from)
-		} else {
-			copy(to, from)
-		}
-	}
-}
-
 // Scale sets dst to src*factor.
 func (s *Set) Scale(dst, src []float32, factor float32) {
 	n := s.whole(len(dst))

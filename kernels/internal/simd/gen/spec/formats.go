@@ -4,10 +4,10 @@ import "github.com/hotseat/hotseat/gguf"
 
 // Formats lists the quantised types. A new one is a row and an unpacker here, and the same in simd's reference.
 var Formats = []*Format{
-	{"Q8_0", gguf.Q8_0, 8, unpackQ8_0},
-	{"Q4_0", gguf.Q4_0, 4, unpackQ4_0},
-	{"Q4K", gguf.Q4_K, 4, unpackQ4K},
-	{"Q6K", gguf.Q6_K, 6, unpackQ6K},
+	{"Q8_0", gguf.Q8_0, 8, 32, unpackQ8_0},
+	{"Q4_0", gguf.Q4_0, 4, 32, unpackQ4_0},
+	{"Q4K", gguf.Q4_K, 4, 32, unpackQ4K},
+	{"Q6K", gguf.Q6_K, 6, 16, unpackQ6K},
 }
 
 // Q8_0 is a 16-bit scale and 32 signed bytes.

@@ -38,16 +38,21 @@ func (p *Panel) Replay(m Multiplier, find func(piece int) []Vector) {
 	}
 }
 
+// Reserve sets aside pieces for the caller to store, and remembers to call play. Its find counts from the first of them.
+func (p *Panel) Reserve(pieces int, play func(m Multiplier, find func(piece int) []Vector)) (first int) {
+	first, p.Pieces = p.Pieces, p.Pieces+pieces
+	p.script = append(p.script, func(m Multiplier, find func(int) []Vector) {
+		play(m, func(piece int) []Vector { return find(first + piece) })
+	})
+	return first
+}
+
 // Record stores vectors, and remembers to hand them to play: for each of them, where it lies for each vector of rows.
 func (p *Panel) Record(play func(m Multiplier, stored [][]Vector), vectors ...Vector) {
-	first := p.Pieces
-	for _, v := range vectors {
-		p.Store(v, p.Pieces)
-		p.Pieces++
+	first := p.Reserve(len(vectors), func(m Multiplier, find func(int) []Vector) { play(m, Collect(len(vectors), find)) })
+	for i, v := range vectors {
+		p.Store(v, first+i)
 	}
-	p.script = append(p.script, func(m Multiplier, find func(int) []Vector) {
-		play(m, Collect(len(vectors), func(i int) []Vector { return find(first + i) }))
-	})
 }
 
 // Quad implements [Sink].

@@ -10,6 +10,7 @@ type Format struct {
 	Name   string
 	Type   gguf.Type
 	Bits   int // of a weight
+	Group  int // weights that share a scale
 	Unpack func(r Reader, s Sink)
 }
 

@@ -18,10 +18,11 @@ type multiplier struct {
 	ahead           *prefetcher
 	ones            operand // in each 16 bits, once signed bytes have needed them
 
-	quads     int  // in the inner accumulators
-	last      int  // the latest of them
-	hasBlock  bool // whether the outer ones hold anything of this block
-	hasOffset bool // whether the inner ones hold offsets
+	quads      int     // in the inner accumulators
+	last       int     // the latest of them
+	centresReg operand // points at the input as far as its centres go, which a loop passes more slowly than its values
+	hasBlock   bool    // whether the outer ones hold anything of this block
+	hasOffset  bool    // whether the inner ones hold offsets
 }
 
 type cell struct {
@@ -30,7 +31,7 @@ type cell struct {
 }
 
 func newMultiplier(f *function, q *spec.Format, vectors, tokens int, ahead *prefetcher) *multiplier {
-	m := &multiplier{function: f, format: q, vectors: vectors, tokens: tokens, ahead: ahead}
+	m := &multiplier{function: f, format: q, vectors: vectors, tokens: tokens, ahead: ahead, centresReg: inputReg}
 	roomy := f.avx512() || vectors*tokens <= 2
 	place := func(inRegister bool) operand {
 		if inRegister {
@@ -52,8 +53,14 @@ func newMultiplier(f *function, q *spec.Format, vectors, tokens int, ahead *pref
 
 // input addresses a field of a token's block of activations.
 func (m *multiplier) input(token int, field string, offset int) operand {
-	return fmt.Sprintf("(%d*%s__size+%[2]s_%s+%d)(%s)", token, m.blockType(), field, offset, inputReg)
+	base := inputReg
+	if field == "centres" {
+		base = m.centresReg
+	}
+	return fmt.Sprintf("(%d*%s__size+%[2]s_%s+%d)(%s)", token, m.blockType(), field, offset, base)
 }
+
+func (m *multiplier) centring() bool { return m.format.Bits == 6 && m.Centres() }
 
 func (m *multiplier) blockType() string {
 	if m.format.Wide() {
@@ -185,7 +192,7 @@ func (m *multiplier) EndGroup(scales []operand) {
 	if m.vnni {
 		multiply = "VPMULLD"
 	}
-	if m.format.Bits == 6 && m.Centres() {
+	if m.centring() {
 		m.across("centres", m.last/4*4, func(c *cell, centre operand) { m.update(c.inner, "VPADDW", centre) })
 	}
 	for _, c := range m.cells {

@@ -39,12 +39,12 @@ func (f *function) weightRows(count int) rowSet {
 
 func quantizedProducts(u *unit) string {
 	var table strings.Builder
-	fmt.Fprintf(&table, "directTokens: %d, tiles: %#v,\nquantized: map[gguf.Type]*quantizedKernels{\n", u.directTokens, u.tiles)
+	fmt.Fprintf(&table, "directTokens: %d, tiles: %#v, spreads: %t,\nquantized: map[gguf.Type]*quantizedKernels{\n", u.directTokens, u.tiles, u.spreads)
 	for _, q := range spec.Formats {
 		direct := spec.ByCount("productArgs", spec.UpTo(u.directTokens), func(n int) string { return directKernel(u, q, n) })
 		unpack, panel := unpackKernel(u, q)
 		tile := spec.ByCount("productArgs", u.tiles, func(n int) string { return tileKernel(u, q, panel, n) })
-		slots := newPrefetcher(nil, q, u.lanes, "").slots
+		slots := u.tileSlots(q)
 		fmt.Fprintf(&table, "gguf.%v: {\ndirect: %s,\nunpack: %s,\ntile: %s,\nhalfBytes: %d,\naheadSlots: %d,\n},\n", q.Type, direct, unpack, tile, panel.Pieces*u.vectorBytes(), slots)
 	}
 	return table.String() + "},\n"
@@ -62,10 +62,19 @@ type prefetcher struct {
 	step                      operand // from one slot to the next, or empty for a cache line
 }
 
-// newPrefetcher makes a prefetcher with the slots to cover a block of so many rows.
-func newPrefetcher(f *function, q *spec.Format, rows int, step operand) *prefetcher {
+// slotsFor returns the slots that cover a block of so many rows.
+func slotsFor(q *spec.Format, rows int) int { return (rows/4*q.Type.BlockBytes() + 63) / 64 }
+
+func (t *target) tileSlots(q *spec.Format) int {
+	if q.Wide() && !t.vnni {
+		return rounds
+	}
+	return slotsFor(q, t.lanes)
+}
+
+func newPrefetcher(f *function, q *spec.Format, slots int, step operand) *prefetcher {
 	return &prefetcher{
-		f: f, slots: (rows/4*q.Type.BlockBytes() + 63) / 64, quads: q.Type.BlockLen() / 4, step: step,
+		f: f, slots: slots, quads: q.Type.BlockLen() / 4, step: step,
 		streams: rowSet{bases: []operand{aheadReg}, stride: outReg, triple: outBytesReg},
 	}
 }
@@ -97,11 +106,17 @@ func (p *prefetcher) tick() {
 // directKernel multiplies a vector's worth of rows by a few tokens, straight from the file's layout.
 func directKernel(u *unit, q *spec.Format, tokens int) string {
 	return u.defineProduct(fmt.Sprintf("direct%sx%d", q.Name, tokens), func(f *function) {
-		r, m := newReader(f), newMultiplier(f, q, 1, tokens, newPrefetcher(f, q, f.lanes, ""))
+		slots := slotsFor(q, f.lanes)
+		if f.spreads {
+			slots = 0
+		}
+		r, m := newReader(f), newMultiplier(f, q, 1, tokens, newPrefetcher(f, q, slots, ""))
 		m.loop(func() {
 			q.Unpack(r, spec.Direct{M: m})
 			r.rows.advance(f, q.Type.BlockBytes())
-			f.emit("ADDQ", imm(f.lanes/4*q.Type.BlockBytes()), aheadReg)
+			if slots > 0 {
+				f.emit("ADDQ", imm(f.lanes/4*q.Type.BlockBytes()), aheadReg)
+			}
 		})
 	})
 }
@@ -109,7 +124,7 @@ func directKernel(u *unit, q *spec.Format, tokens int) string {
 // unpackKernel fills one half of a panel. The halves alternate block by block.
 func unpackKernel(u *unit, q *spec.Format) (name string, panel *spec.Panel) {
 	name = u.defineProduct("unpack"+q.Name, func(f *function) {
-		r, ahead := newReader(f), newPrefetcher(f, q, f.lanes/2, inputReg)
+		r, ahead := newReader(f), newPrefetcher(f, q, (f.tileSlots(q)+1)/2, inputReg)
 		panel = &spec.Panel{Store: func(v operand, piece int) {
 			v = f.inRegister(v)
 			f.move(v, at(piece*f.vectorBytes(), panelReg))
@@ -117,7 +132,11 @@ func unpackKernel(u *unit, q *spec.Format) (name string, panel *spec.Panel) {
 			ahead.tick()
 		}}
 		sink := spec.Sink(panel)
-		if q.Bits == 8 && !f.vnni {
+		switch {
+		case f.vnni:
+		case q.Wide():
+			sink = newGroupSorter(panel, q)
+		case q.Bits == 8:
 			sink = &signSplitter{Panel: panel, f: f}
 		}
 		f.emit("MOVQ", arg("panel"), panelReg)
@@ -135,7 +154,7 @@ func unpackKernel(u *unit, q *spec.Format) (name string, panel *spec.Panel) {
 func tileKernel(u *unit, q *spec.Format, panel *spec.Panel, tokens int) string {
 	return u.defineProduct(fmt.Sprintf("tile%sx%d", q.Name, tokens), func(f *function) {
 		f.emit("MOVQ", arg("panel"), panelReg)
-		m := newMultiplier(f, q, 2, tokens, newPrefetcher(f, q, f.lanes, "R8"))
+		m := newMultiplier(f, q, 2, tokens, newPrefetcher(f, q, f.tileSlots(q), "R8"))
 		m.loop(func() {
 			panel.Replay(m, func(piece int) []operand {
 				return spec.Collect(2, func(half int) operand { return at((half*panel.Pieces+piece)*f.vectorBytes(), panelReg) })

@@ -5,6 +5,7 @@
 //	encode.go       instructions that Go's assembler lacks
 //	reader.go       taking quantised blocks apart
 //	multiplier.go   multiplying the pieces
+//	groups.go       looping over a block's groups
 //	signs.go        multiplying signed bytes without VNNI
 //	product.go      the kernels made of those two: direct, unpack and tile
 //	dense.go        products with float weights
@@ -26,6 +27,7 @@ type target struct {
 	lanes     int    // floats in a vector
 	registers int
 	vnni      bool // whether it has VPDPBUSD
+	spreads   bool // see simd.Set
 
 	directTokens int   // the most tokens that a direct kernel takes
 	tiles        []int // the numbers of tokens that tile kernels take
@@ -34,7 +36,7 @@ type target struct {
 }
 
 var (
-	avx2    = &target{name: "avx2", suffix: "AVX2", lanes: 8, registers: 16, directTokens: 4, tiles: []int{3, 4}, denseTokens: 3, queryTile: 6}
+	avx2    = &target{name: "avx2", suffix: "AVX2", lanes: 8, registers: 16, spreads: true, directTokens: 4, tiles: []int{3, 4}, denseTokens: 3, queryTile: 6}
 	avxVNNI = &target{name: "avxvnni", suffix: "AVXVNNI", lanes: 8, registers: 16, vnni: true, directTokens: 4, tiles: []int{4, 5}}
 	avx512  = &target{name: "avx512", suffix: "AVX512", lanes: 16, registers: 32, vnni: true, directTokens: 8, tiles: []int{4, 5, 6}, denseTokens: 6, queryTile: 12}
 )
