@@ -44,8 +44,8 @@ type Set struct {
 	directTokens int
 	tiles        []int
 	panelBytes   int
-	// spreads says that the direct kernels leave prefetching to the hardware, which needs each lane to read on through
-	// rows of its own. On a Zen 3 that is twice as fast as prefetch instructions, which wait in the first-level cache's queue.
+	// spreads says that the direct kernels rely on the hardware's prefetcher, which needs each lane to read on through rows
+	// of its own. On a Zen 3 that reads half as fast again as instructions that prefetch the next rows.
 	spreads bool
 	// A type with no entry in these is multiplied by the reference.
 	quantized map[gguf.Type]*quantizedKernels

@@ -50,71 +50,18 @@ func quantizedProducts(u *unit) string {
 	return table.String() + "},\n"
 }
 
-// prefetchOp fetches into the second-level cache. Fetching into the first halves the speed of decoding on a Zen 4.
-const prefetchOp = "PREFETCHT1"
-
-// A prefetcher spreads the prefetches for one block evenly among its quads. They go down four streams, a gap apart: one
-// stream stalls at each new page.
-type prefetcher struct {
-	f                         *function
-	slots, quads, seen, given int
-	streams                   rowSet
-	step                      operand // from one slot to the next, or empty for a cache line
-}
-
-// slotsFor returns the slots that cover a block of so many rows.
-func slotsFor(q *spec.Format, rows int) int { return (rows/4*q.Type.BlockBytes() + 63) / 64 }
-
-func (t *target) tileSlots(q *spec.Format) int {
-	if q.Wide() && !t.vnni {
-		return rounds
-	}
-	return slotsFor(q, t.lanes)
-}
-
-func newPrefetcher(f *function, q *spec.Format, slots int, step operand) *prefetcher {
-	return &prefetcher{
-		f: f, slots: slots, quads: q.Type.BlockLen() / 4, step: step,
-		streams: rowSet{bases: []operand{aheadReg}, stride: outReg, triple: outBytesReg},
-	}
-}
-
-// setUp takes over the registers that address the results.
-func (p *prefetcher) setUp() {
-	p.f.emit("MOVQ", arg("aheadGap"), p.streams.stride)
-	p.streams.setUp(p.f)
-	if p.step != "" {
-		p.f.emit("MOVQ", arg("aheadStep"), p.step)
-	}
-}
-
-func (p *prefetcher) tick() {
-	for p.seen++; p.given < min(p.slots, p.slots*p.seen/p.quads); p.given++ {
-		offset := 0
-		if p.step == "" {
-			offset = 64 * p.given
-		}
-		for stream := range 4 {
-			p.f.emit(prefetchOp, p.streams.at(stream, offset))
-		}
-		if p.step != "" {
-			p.f.emit("ADDQ", p.step, aheadReg)
-		}
-	}
-}
-
 // directKernel multiplies a vector's worth of rows by a few tokens, straight from the file's layout.
 func directKernel(u *unit, q *spec.Format, tokens int) string {
 	return u.defineProduct(fmt.Sprintf("direct%sx%d", q.Name, tokens), func(f *function) {
-		slots := slotsFor(q, f.lanes)
+		r, ahead := newReader(f), nextRows(f, q, slotsFor(q, f.lanes), "")
 		if f.spreads {
-			slots = 0
+			ahead = ownRows(f, q, r.rows)
 		}
-		r, m := newReader(f), newMultiplier(f, q, 1, tokens, newPrefetcher(f, q, slots, ""))
+		m := newMultiplier(f, q, 1, tokens, ahead)
 		m.loop(func() {
 			q.Unpack(r, spec.Direct{M: m})
 			r.rows.advance(f, q.Type.BlockBytes())
-			if slots > 0 {
+			if !f.spreads {
 				f.emit("ADDQ", imm(f.lanes/4*q.Type.BlockBytes()), aheadReg)
 			}
 		})
@@ -124,7 +71,7 @@ func directKernel(u *unit, q *spec.Format, tokens int) string {
 // unpackKernel fills one half of a panel. The halves alternate block by block.
 func unpackKernel(u *unit, q *spec.Format) (name string, panel *spec.Panel) {
 	name = u.defineProduct("unpack"+q.Name, func(f *function) {
-		r, ahead := newReader(f), newPrefetcher(f, q, (f.tileSlots(q)+1)/2, inputReg)
+		r, ahead := newReader(f), nextRows(f, q, (f.tileSlots(q)+1)/2, inputReg)
 		panel = &spec.Panel{Store: func(v operand, piece int) {
 			v = f.inRegister(v)
 			f.move(v, at(piece*f.vectorBytes(), panelReg))
@@ -154,7 +101,7 @@ func unpackKernel(u *unit, q *spec.Format) (name string, panel *spec.Panel) {
 func tileKernel(u *unit, q *spec.Format, panel *spec.Panel, tokens int) string {
 	return u.defineProduct(fmt.Sprintf("tile%sx%d", q.Name, tokens), func(f *function) {
 		f.emit("MOVQ", arg("panel"), panelReg)
-		m := newMultiplier(f, q, 2, tokens, newPrefetcher(f, q, f.tileSlots(q), "R8"))
+		m := newMultiplier(f, q, 2, tokens, nextRows(f, q, f.tileSlots(q), "R8"))
 		m.loop(func() {
 			panel.Replay(m, func(piece int) []operand {
 				return spec.Collect(2, func(half int) operand { return at((half*panel.Pieces+piece)*f.vectorBytes(), panelReg) })

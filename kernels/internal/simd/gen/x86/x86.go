@@ -8,6 +8,7 @@
 //	groups.go       looping over a block's groups
 //	signs.go        multiplying signed bytes without VNNI
 //	product.go      the kernels made of those two: direct, unpack and tile
+//	prefetch.go     how they fetch ahead
 //	dense.go        products with float weights
 //	mix.go          attention's products
 //	elementwise.go  the small ops

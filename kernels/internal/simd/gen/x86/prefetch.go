@@ -1,0 +1,67 @@
+package x86
+
+import "github.com/hotseat/hotseat/kernels/internal/simd/gen/spec"
+
+// prefetchOp fetches into the second-level cache. Fetching into the first halves the speed of decoding on a Zen 4.
+const prefetchOp = "PREFETCHT1"
+
+// A prefetcher spreads the prefetches for one block evenly among its quads, in slots that each touch every stream.
+type prefetcher struct {
+	f                         *function
+	slots, quads, seen, given int
+	streams                   rowSet
+	op                        string
+	lead                      int     // bytes
+	step                      operand // from one slot to the next, or empty for a cache line
+}
+
+// nextRows prefetches the rows that come next. It goes down four streams, a gap apart: one stream stalls at each new page.
+func nextRows(f *function, q *spec.Format, slots int, step operand) *prefetcher {
+	return &prefetcher{
+		f: f, slots: slots, quads: q.Type.BlockLen() / 4, op: prefetchOp, step: step,
+		streams: rowSet{bases: []operand{aheadReg}, stride: outReg, triple: outBytesReg},
+	}
+}
+
+// ownRows prefetches a little way down the rows being read. That shows the hardware streams that only ascend, whatever
+// order a block is read in.
+func ownRows(f *function, q *spec.Format, rows rowSet) *prefetcher {
+	return &prefetcher{f: f, slots: slotsFor(q, 4), quads: q.Type.BlockLen() / 4, op: "PREFETCHT0", lead: 320, streams: rows}
+}
+
+// slotsFor returns the slots in which four streams cover a block of so many rows.
+func slotsFor(q *spec.Format, rows int) int { return (rows/4*q.Type.BlockBytes() + 63) / 64 }
+
+func (t *target) tileSlots(q *spec.Format) int {
+	if q.Wide() && !t.vnni {
+		return rounds
+	}
+	return slotsFor(q, t.lanes)
+}
+
+// setUp takes over the registers that address the results.
+func (p *prefetcher) setUp() {
+	if p.streams.bases[0] != aheadReg {
+		return
+	}
+	p.f.emit("MOVQ", arg("aheadGap"), p.streams.stride)
+	p.streams.setUp(p.f)
+	if p.step != "" {
+		p.f.emit("MOVQ", arg("aheadStep"), p.step)
+	}
+}
+
+func (p *prefetcher) tick() {
+	for p.seen++; p.given < min(p.slots, p.slots*p.seen/p.quads); p.given++ {
+		offset := p.lead
+		if p.step == "" {
+			offset += 64 * p.given
+		}
+		for stream := range 4 * len(p.streams.bases) {
+			p.f.emit(p.op, p.streams.at(stream, offset))
+		}
+		if p.step != "" {
+			p.f.emit("ADDQ", p.step, aheadReg)
+		}
+	}
+}
