@@ -152,28 +152,41 @@ func (s *Set) multiplyDirect(a *productArgs, p *Product, k *quantizedKernels, ro
 	}
 }
 
+// A lookahead says what kernels prefetch: four streams a gap apart, from a place that moves a step at each slot.
+type lookahead struct {
+	from      uintptr
+	gap, step int
+}
+
+// along returns a lookahead whose four streams make up one, which takes so many slots to pass so many bytes.
+func along(from uintptr, bytes, slots int) lookahead {
+	return lookahead{from, 64, ceilDiv(bytes, slots)}
+}
+
+func (a *productArgs) look(l lookahead) { a.ahead, a.aheadGap, a.aheadStep = l.from, l.gap, l.step }
+
 func (s *Set) multiplyPanels(w *Workspace, p *Product, k *quantizedKernels, rowBytes int) {
 	a, tile := &w.product, p.In.Tile
 	blocks, blockBytes := p.In.Cols/blockLens[p.In.Encoding], p.Type.BlockBytes()
 	panels := ceilDiv(blocks, max(1, s.panelBytes/(2*k.halfBytes)))
 	depth := ceilDiv(blocks, panels)
-	tileBytes := tile * blocks * blockSizes[p.In.Encoding]
-	// The last few tiles prefetch the next rows. Where there are fewer tiles than that, so does unpacking.
-	const fetchingTiles = 4
-	tiles := ceilDiv(p.Tokens, tile)
-	step := ceilDiv(2*s.lanes/4*blockBytes, k.aheadSlots*min(1+tiles, fetchingTiles))
+	tiles, tileBytes := ceilDiv(p.Tokens, tile), tile*blocks*blockSizes[p.In.Encoding]
+	// The last few tiles prefetch the next rows. Where there are fewer tiles than that, so does unpacking. Earlier tiles
+	// prefetch their own input, which may then be larger than the second-level cache.
+	const fetchingTiles, inputLead = 4, 4 << 10
+	slots := k.aheadSlots * min(1+tiles, fetchingTiles)
+	tokens := along(0, tileBytes, blocks*k.aheadSlots)
 
 	for row := 0; row < p.Rows; {
 		rows := a.aim(p, row, 2*s.lanes, rowBytes)
-		if a.aheadStep = step; s.spreads {
-			a.aheadGap, a.aheadStep = 64, 4*step // there, one stream is faster than four
+		weights := lookahead{a.ahead, a.aheadGap, ceilDiv(2*s.lanes/4*blockBytes, slots)}
+		if s.spreads {
+			weights = along(a.ahead, 2*s.lanes*blockBytes, slots)
 		}
-		step := a.aheadStep
 		for first := 0; first < blocks; first += depth {
 			a.blocks, a.keep = min(depth, blocks-first), first
-			ahead, gap := a.ahead, a.aheadGap
-			if tiles >= fetchingTiles {
-				a.ahead, a.aheadGap, a.aheadStep = uintptr(unsafe.Pointer(a)), 0, 0 // idle on a line that is at hand
+			if a.look(weights); tiles >= fetchingTiles {
+				a.look(lookahead{from: uintptr(unsafe.Pointer(a))}) // idle on a line that is at hand
 			}
 			for half := range 2 {
 				a.weights = &p.Weights[row*rowBytes+half*s.lanes*a.rowBytes+first*blockBytes]
@@ -183,12 +196,16 @@ func (s *Set) multiplyPanels(w *Workspace, p *Product, k *quantizedKernels, rowB
 			a.panel = &w.panel[0]
 			input := p.In.block(p.First, first)
 			for i := range tiles {
-				if i == tiles-fetchingTiles {
-					a.ahead, a.aheadGap, a.aheadStep = ahead, gap, step
-				}
 				a.input, a.out = &input[i*tileBytes], &p.Out[i*tile*p.OutStride+row]
+				if i < tiles-fetchingTiles {
+					tokens.from = uintptr(unsafe.Pointer(a.input)) + inputLead
+					a.look(tokens)
+				} else if i == tiles-fetchingTiles {
+					a.look(weights)
+				}
 				k.tile[tile](a)
 			}
+			weights.from = a.ahead
 		}
 		row += rows
 	}
