@@ -35,10 +35,11 @@ type Selection struct {
 
 // Tuning holds the settings that one model can have for itself.
 type Tuning struct {
-	Chat     `key:",squash" group:"Chat"`
-	Context  `key:",squash" group:"Context and batching"`
-	Weights  `key:",squash" group:"Memory"`
-	Sampling `key:",squash" group:"Sampling (a request's own values win; unset ones come from the model's file)"`
+	Chat      `key:",squash" group:"Chat"`
+	Context   `key:",squash" group:"Context and batching"`
+	Retrieval `key:",squash" group:"Embeddings and reranking" only:"serve"`
+	Weights   `key:",squash" group:"Memory"`
+	Sampling  `key:",squash" group:"Sampling (a request's own values win; unset ones come from the model's file)"`
 }
 
 // Chat says how a conversation becomes a prompt.
@@ -59,6 +60,13 @@ type Context struct {
 	Parallel     int    `key:"parallel" short:"np" arg:"N" min:"-1" help:"Requests that a model decodes at once; 16 by default."`
 	Batch        int    `key:"batch-size" short:"b" arg:"N" min:"0" help:"The most tokens in one step."`
 	MicroBatch   int    `key:"ubatch-size" short:"ub" arg:"N" min:"0" help:"The same limit as --batch-size; the smaller of the two holds."`
+}
+
+// Retrieval overrides what a model's file says it is for.
+type Retrieval struct {
+	Embedding bool   `key:"embedding" also:"embeddings" help:"Embed with a model that would generate text. An embedding model needs no flag."`
+	Reranking bool   `key:"reranking" also:"rerank" help:"The same as --pooling rank. A cross-encoder needs no flag."`
+	Pooling   string `key:"pooling" arg:"mean|cls|last|rank" oneof:"mean,cls,last,rank" help:"How a text's hidden states become one vector, in place of the file's own way."`
 }
 
 // Weights says how a model's file is held in memory.

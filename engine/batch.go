@@ -16,6 +16,9 @@ func (b *batch) add(pages []kernels.Page, s *sequence, tokens []Token, from, end
 			Seq: int32(len(b.Pages)), Pos: int32(pos - dropped), Token: tokens[pos], Logits: pos >= s.logitsFrom,
 		})
 	}
+	if s.input != nil {
+		s.input.mark(b.Rows[len(b.Rows)-(end-from):])
+	}
 	first := len(b.tables)
 	for i := range s.kv.Pages() {
 		b.tables = append(b.tables, pages[s.kv.Page(i)])

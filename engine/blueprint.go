@@ -24,7 +24,8 @@ type Info struct {
 	Context        int // the most tokens that one request may use
 	Vocabulary     int
 	Parallel       int
-	FixedContext   bool // it has learned its positions, so its context cannot grow or shift
+	Pooling        string // mean, cls or last if it embeds, rank if it reranks, and empty if it generates
+	FixedContext   bool   // it has learned its positions, so its context cannot grow or shift
 
 	WeightBytes  int64 // the file
 	ScratchBytes int64 // the activations of one step
@@ -36,13 +37,15 @@ type Info struct {
 // A Blueprint is all that is known of one version of a model file under one set of options, short of its weights. It
 // holds no mapping, so it can be kept while the model is unloaded, and then makes the next [Runtime.Load] quicker.
 type Blueprint struct {
-	header   *gguf.Header
-	options  Options
-	info     Info
-	config   kernels.Config
-	sampling sample.Settings // what a request's own settings go on top of
-	cacheKey string
-	draft    *Blueprint // of the draft model, or nil
+	header    *gguf.Header
+	described arch.Info
+	options   Options
+	info      Info
+	config    kernels.Config
+	batch     int             // the rows of a step, unless one input to an encoder has more
+	sampling  sample.Settings // what a request's own settings go on top of
+	cacheKey  string
+	draft     *Blueprint // of the draft model, or nil
 	*derived
 
 	// pageSettings spells every option that affects the bits of a KV page. It keys the cache, in memory and on disk.
@@ -69,18 +72,18 @@ const (
 
 // NewBlueprint checks that a file can be served with the options, and sizes it. It builds no tables, so it is quick.
 func NewBlueprint(f *gguf.File, o Options) (*Blueprint, error) {
-	described, err := arch.Describe(f.Header)
+	described, err := describe(f.Header, o)
 	if err == nil {
 		err = tokenizer.Check(f.Header)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", f.Path, err)
 	}
-	b := &Blueprint{header: f.Header, options: o, derived: &derived{}}
+	b := &Blueprint{header: f.Header, described: described, options: o, derived: &derived{}}
 	b.info = Info{
 		Architecture: described.Name, TrainedContext: described.Context, Vocabulary: described.Vocabulary,
-		FixedContext: described.FixedContext,
-		Parallel:     cmp.Or(o.Parallel, DefaultParallel), WeightBytes: f.Size(), PageTokens: kernels.PageTokens,
+		FixedContext: described.FixedContext, Pooling: described.Pooling.String(),
+		Parallel: cmp.Or(o.Parallel, DefaultParallel), WeightBytes: f.Size(), PageTokens: kernels.PageTokens,
 	}
 	b.setContext(o.Context)
 	if err := cmp.Or(b.configure(), b.chooseSampling(), b.chooseTemplate(), b.checkFormat()); err != nil {
@@ -88,7 +91,7 @@ func NewBlueprint(f *gguf.File, o Options) (*Blueprint, error) {
 	}
 
 	footprint, err := readFile(f, func(f *gguf.File) (kernels.Footprint, error) {
-		program, err := arch.Build(f)
+		program, err := arch.Build(f, described.Pooling)
 		if err != nil {
 			return kernels.Footprint{}, err
 		}
@@ -119,6 +122,9 @@ func (b *Blueprint) DerivedBytes() int64 { return b.bytes.Load() }
 func (b *Blueprint) WithContext(n int) *Blueprint {
 	other := *b
 	other.setContext(n)
+	if b.described.Encoder {
+		other.info.Context = min(other.info.Context, b.config.MaxRows) // an input runs in one step
+	}
 	return &other
 }
 
@@ -146,6 +152,8 @@ func (b *Blueprint) configure() error {
 	b.config = kernels.Config{
 		MaxRows: rows, MaxLogits: min(max(b.info.Parallel, scoredRows), rows), KeyType: keyType, ValueType: valueType,
 	}
+	b.batch = rows
+	b.configurePooling()
 	return cmp.Or(keyErr, valueErr, o.Speculation.check())
 }
 

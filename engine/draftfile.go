@@ -17,7 +17,7 @@ const (
 // planDraft checks and sizes the draft model, if the options name one.
 func (b *Blueprint) planDraft(target *gguf.File) error {
 	o := b.options
-	if o.Speculation.Model == "" {
+	if o.Speculation.Model == "" || b.purpose() != generating {
 		return nil
 	}
 	f, err := gguf.Open(o.Speculation.Model)
@@ -28,6 +28,9 @@ func (b *Blueprint) planDraft(target *gguf.File) error {
 	b.draft, err = NewBlueprint(f, Options{Parallel: o.Parallel, Batch: draftRows, KeyType: o.KeyType, ValueType: o.ValueType})
 	if err != nil {
 		return fmt.Errorf("the draft model: %w", err)
+	}
+	if b.draft.purpose() != generating {
+		return fmt.Errorf("%s cannot draft, since it does not generate text: use a smaller model of the same family", f.Path)
 	}
 	if err := compareVocabularies(target, f); err != nil {
 		return fmt.Errorf("%s cannot draft for %s: %w; use a smaller model of the same family", f.Path, target.Path, err)

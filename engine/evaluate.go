@@ -14,6 +14,9 @@ import (
 // With [Options.Truncate] there may be more tokens than the context, which then shifts as it does in a reply.
 // Evaluate neither uses the prefix cache nor adds to it.
 func (m *Model) Evaluate(ctx context.Context, tokens []Token, from int, visit func(pos int, logits []float32)) error {
+	if err := m.serves(generating); err != nil {
+		return err
+	}
 	info := m.Info()
 	if from < 0 || from >= len(tokens) {
 		return &RequestError{"tokens", fmt.Sprintf("there is no position %d among %d tokens", from, len(tokens))}

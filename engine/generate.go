@@ -28,7 +28,7 @@ const (
 // Generate starts a reply. Whatever can be refused is refused here, with a [RequestError] or a [ContextError].
 // Cancelling ctx frees the request's slot within one step. The caller must read the stream or close it.
 func (m *Model) Generate(ctx context.Context, r Request) (*Stream, error) {
-	if err := cmp.Or(m.Err(), checkRequest(&r)); err != nil {
+	if err := cmp.Or(m.serves(generating), checkRequest(&r)); err != nil {
 		return nil, err
 	}
 	settings, err := m.settings(&r)

@@ -116,5 +116,5 @@ func (rt *Runtime) limits(m *Model) schedule.Limits {
 	if !streaming {
 		gap = m.pace.Decode
 	}
-	return schedule.Limits{Batch: m.blueprint.config.MaxRows, Chunk: m.pace.Chunk(gap), Streaming: streaming}
+	return schedule.Limits{Batch: m.blueprint.batch, Chunk: m.pace.Chunk(gap), Streaming: streaming}
 }

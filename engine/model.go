@@ -136,7 +136,7 @@ func (rt *Runtime) LoadWith(b *Blueprint, f *gguf.File, o LoadOptions) (*Model, 
 
 func (rt *Runtime) compile(b *Blueprint, f *gguf.File) (*kernels.Executor, error) {
 	return readFile(f, func(f *gguf.File) (*kernels.Executor, error) {
-		program, err := arch.Build(f)
+		program, err := arch.Build(f, b.described.Pooling)
 		if err != nil {
 			return nil, err
 		}

@@ -19,6 +19,11 @@ type Options struct {
 	Keep int
 
 	Speculation Speculation
+
+	// Pooling is mean, cls or last to embed, or rank to rerank. The default is the file's own, and a decoder that has
+	// none generates text, unless Embedding makes it embed by its last token.
+	Pooling   string
+	Embedding bool
 }
 
 // The defaults of [Options].

@@ -15,6 +15,7 @@ import (
 type sequence struct {
 	ctx      context.Context
 	consumer consumer
+	input    *pooled // the consumer, if the model embeds or reranks
 	scope    kvcache.Scope
 	reuse    reuse
 	prompt   int // tokens that it arrived with
@@ -85,12 +86,26 @@ func (m *Model) submit(s *sequence, tenant string) error {
 		return err
 	}
 	m.lookOnDisk(s, tenant)
+	return m.submitAll([]*sequence{s}, tenant)
+}
+
+// submitAll queues sequences at once, so that they can share their first step.
+func (m *Model) submitAll(sequences []*sequence, tenant string) error {
 	rt := m.runtime
 	rt.mu.Lock()
 	defer rt.mu.Unlock()
 	if m.err != nil {
 		return m.err
 	}
+	for _, s := range sequences {
+		m.enqueue(s, tenant)
+	}
+	rt.nudge()
+	return nil
+}
+
+func (m *Model) enqueue(s *sequence, tenant string) {
+	rt := m.runtime
 	s.scope = kvcache.Scope{Model: m.blueprint.cacheKey, Tenant: tenant, PageBytes: m.blueprint.info.PageBytes}
 	if s.reuse == reuseNone {
 		s.kv = rt.cache.OpenPrivate(s.scope)
@@ -101,8 +116,6 @@ func (m *Model) submit(s *sequence, tenant string) error {
 	s.arrival, s.arrivedAt, s.prompt = rt.arrivals, rt.now(), len(s.tokens)
 	s.unwatch = context.AfterFunc(s.ctx, rt.nudge)
 	m.sequences = append(m.sequences, s)
-	rt.nudge()
-	return nil
 }
 
 // end frees a sequence's slot and leaves its work in the cache.

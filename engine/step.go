@@ -126,6 +126,9 @@ func (st *step) plan() {
 	for i, s := range st.ready {
 		logits := min(s.burst, m.blueprint.config.MaxLogits/len(st.ready))
 		end := min(len(s.tokens), s.logitsFrom+logits, s.window.NextShift(s.kv.Len()))
+		if s.input != nil {
+			end = len(s.tokens) // all rows have room for an output
+		}
 		st.demands = append(st.demands, schedule.Demand{Rows: end - s.kv.Len()})
 		for j, earlier := range st.ready[:i] {
 			if aboutToRepeat(s, earlier) {
@@ -136,7 +139,11 @@ func (st *step) plan() {
 		}
 	}
 	st.granted = slices.Grow(st.granted[:0], len(st.ready))[:len(st.ready)]
-	schedule.Plan(st.demands, m.runtime.limits(m), st.granted)
+	plan := schedule.Plan
+	if m.blueprint.described.Encoder {
+		plan = schedule.PlanWhole
+	}
+	plan(st.demands, m.runtime.limits(m), st.granted)
 }
 
 // aboutToRepeat reports whether two sequences would next compute the same thing, which either could leave to the other.
@@ -160,6 +167,10 @@ func (st *step) assemble() {
 		}
 		from := s.kv.Len()
 		end := rt.provide(s, from+st.granted[i])
+		if st.model.blueprint.described.Encoder && end < len(s.tokens) {
+			s.starved = true // it runs whole or not at all
+			continue
+		}
 		if end <= from {
 			continue
 		}

@@ -62,7 +62,7 @@ func (m *Model) betweenSteps(f func(gauge)) error {
 
 // Time returns how long a workload takes. The tokens are random, nothing is sampled, and the prefix cache is not used.
 func (m *Model) Time(ctx context.Context, w Workload) (timing Timing, err error) {
-	if err := m.checkWorkload(w); err != nil {
+	if err := cmp.Or(m.serves(generating), m.checkWorkload(w)); err != nil {
 		return timing, err
 	}
 	ctx, cancel := context.WithCancel(ctx)

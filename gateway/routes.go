@@ -9,6 +9,7 @@ import (
 	"github.com/hotseat/hotseat/gateway/internal/api"
 	"github.com/hotseat/hotseat/gateway/internal/llama"
 	"github.com/hotseat/hotseat/gateway/internal/openai"
+	"github.com/hotseat/hotseat/gateway/internal/retrieval"
 )
 
 // A route is a row of the table. Its path also answers under /v1, and a final * matches the rest, slashes included.
@@ -33,9 +34,13 @@ func (g *Gateway) routeTable() []route {
 	return []route{
 		{post, "/chat/completions", users, jsonBody, openai.Errors(), openai.Chat},
 		{post, "/completions", users, jsonBody, openai.Errors(), openai.Completions},
+		{post, "/embeddings", users, jsonBody, openai.Errors(), retrieval.Embeddings},
 		{get, "/models", users, noBody, openai.Errors(), openai.Models},
 		{get, "/models/*", users, noBody, openai.Errors(), openai.Model},
 
+		{post, "/embedding", users, jsonBody, llama.Errors(), retrieval.Embedding},
+		{post, "/rerank", users, jsonBody, llama.Errors(), retrieval.Rerank},
+		{post, "/reranking", users, jsonBody, llama.Errors(), retrieval.Rerank},
 		{post, "/tokenize", users, jsonBody, llama.Errors(), llama.Tokenize},
 		{post, "/detokenize", users, jsonBody, llama.Errors(), llama.Detokenize},
 		{post, "/apply-template", users, jsonBody, llama.Errors(), llama.ApplyTemplate},

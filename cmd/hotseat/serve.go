@@ -135,7 +135,7 @@ func announce(config *configs.Config, listener *listen.Listener, p *pool.Pool, l
 	for _, m := range models {
 		if m.Err == nil {
 			fmt.Fprintf(os.Stderr, "\nTry it, or give an OpenAI client the base URL %s/v1:\n\n%s\n\n",
-				url, terminal.Text(example(url, socket, m.ID, len(config.Server.APIKeys) > 0)))
+				url, terminal.Text(example(url, socket, m, len(config.Server.APIKeys) > 0)))
 			return
 		}
 	}
@@ -143,16 +143,23 @@ func announce(config *configs.Config, listener *listen.Listener, p *pool.Pool, l
 }
 
 // example returns a request to paste into a shell.
-func example(url, socket, model string, needsKey bool) string {
-	name, _ := json.Marshal(model) // a string always encodes
-	lines := []string{"  curl " + shellQuote(url+"/v1/chat/completions")}
+func example(url, socket string, m pool.ModelStatus, needsKey bool) string {
+	route, fields := "/v1/embeddings", `"input": "Hello!"`
+	switch m.Info.Pooling {
+	case "":
+		route, fields = "/v1/chat/completions", `"messages": [{"role": "user", "content": "Hello!"}]`
+	case "rank":
+		route, fields = "/v1/rerank", `"query": "Where is Bern?", "documents": ["Bears eat honey.", "Bern is in Switzerland."]`
+	}
+	name, _ := json.Marshal(m.ID) // a string always encodes
+	lines := []string{"  curl " + shellQuote(url+route)}
 	if socket != "" {
 		lines = append(lines, "--unix-socket "+shellQuote(socket))
 	}
 	if needsKey {
 		lines = append(lines, `-H "Authorization: Bearer $OPENAI_API_KEY"`)
 	}
-	body := fmt.Sprintf(`{"model": %s, "messages": [{"role": "user", "content": "Hello!"}]}`, name)
+	body := fmt.Sprintf(`{"model": %s, %s}`, name, fields)
 	return strings.Join(append(lines, "-H 'Content-Type: application/json'", "-d "+shellQuote(body)), " \\\n    ")
 }
 

@@ -69,12 +69,17 @@ func engineOptions(t configs.Tuning) engine.Options {
 		KeyType:      t.KeyType,
 		ValueType:    t.ValueType,
 		ChatTemplate: t.Template,
+		Embedding:    t.Embedding,
+		Pooling:      t.Pooling,
 		Truncate:     t.ContextShift,
 		Sampling: engine.Sampling{
 			Temperature: t.Temperature, TopK: t.TopK, TopP: t.TopP, MinP: t.MinP,
 			RepeatPenalty: t.RepeatPenalty, RepeatLastN: t.RepeatLastN,
 			PresencePenalty: t.PresencePenalty, FrequencyPenalty: t.FrequencyPenalty,
 		},
+	}
+	if t.Reranking {
+		o.Pooling = "rank"
 	}
 	if t.Seed >= 0 {
 		o.Sampling.Seed = new(uint64(t.Seed))

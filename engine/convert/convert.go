@@ -36,7 +36,24 @@ func Check(configJSON []byte, typ string) error {
 	if _, err := parseType(typ); err != nil {
 		return err
 	}
-	_, err := arch.NewConversion(withoutBOM(configJSON))
+	_, err := arch.NewConversion(withoutBOM(configJSON), arch.NoPooling)
+	return err
+}
+
+// Files returns the paths of all that a conversion may read besides the weights.
+func Files() []string {
+	return append(tokenizer.Files(), modulesFile, poolingFile, transformerFile, promptsFile)
+}
+
+// HasTokenizer reports whether the files for which has is true include a tokenizer.
+func HasTokenizer(has func(path string) bool) bool {
+	return slices.ContainsFunc(tokenizer.Sources(), has)
+}
+
+// CheckFolder is [Check] for a folder that has its [Files], and perhaps no weights yet. It also finds a
+// sentence-transformers module that cannot be converted.
+func CheckFolder(dir string) error {
+	_, _, err := readConfig(dir)
 	return err
 }
 
@@ -57,7 +74,7 @@ func folder(ctx context.Context, dir, outfile string, o Options) error {
 	if err := checkReplaceable(outfile); err != nil {
 		return err
 	}
-	conversion, err := readConfig(dir)
+	conversion, modules, err := readConfig(dir)
 	if err != nil {
 		return err
 	}
@@ -77,6 +94,9 @@ func folder(ctx context.Context, dir, outfile string, o Options) error {
 	}
 	vocabulary, err := tokenizer.Convert(dir, conversion.Vocabulary)
 	if err != nil {
+		return err
+	}
+	if err := modules.checkVocabulary(vocabulary); err != nil {
 		return err
 	}
 	absolute, err := filepath.Abs(dir)
@@ -110,17 +130,26 @@ func checkReplaceable(outfile string) error {
 	return nil
 }
 
-func readConfig(dir string) (*arch.Conversion, error) {
+func readConfig(dir string) (*arch.Conversion, modules, error) {
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
-		return nil, errors.New("there is no such folder: name the one that holds the model's " + configFile)
+		return nil, modules{}, errors.New("there is no such folder: name the one that holds the model's " + configFile)
 	}
 	config, err := os.ReadFile(filepath.Join(dir, configFile))
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, errors.New("there is no " + configFile + ": name the folder of a whole transformers model")
+		return nil, modules{}, errors.New("there is no " + configFile + ": name the folder of a whole transformers model")
 	} else if err != nil {
-		return nil, err
+		return nil, modules{}, err
 	}
-	return arch.NewConversion(withoutBOM(config))
+	m, err := readModules(dir)
+	if err != nil {
+		return nil, m, err
+	}
+	c, err := arch.NewConversion(withoutBOM(config), m.pooling)
+	if err != nil {
+		return nil, m, err
+	}
+	c.InputLength = min(max(m.InputLength, 0), c.Context)
+	return c, m, nil
 }
 
 func openWeights(dir string) (*safetensors.Checkpoint, error) {

@@ -25,7 +25,7 @@ func converted(t *testing.T, c *checkpoint, o convert.Options) *gguf.File {
 	f, err := gguf.Open(path)
 	check(t, err)
 	t.Cleanup(func() { f.Close() })
-	_, err = arch.Build(f)
+	_, err = arch.Build(f, arch.NoPooling)
 	check(t, err)
 	return f
 }
@@ -154,7 +154,7 @@ func TestRefusals(t *testing.T) {
 func TestCheckNeedsNoWeights(t *testing.T) {
 	config := newLlama().files["config.json"]
 	check(t, convert.Check([]byte(config), "Q4_K_M"))
-	if convert.Check([]byte(config), "iq1_s") == nil || convert.Check([]byte(`{"model_type": "bert"}`), "") == nil {
+	if convert.Check([]byte(config), "iq1_s") == nil || convert.Check([]byte(`{"model_type": "t5"}`), "") == nil {
 		t.Error("an unknown type or model passed")
 	}
 }

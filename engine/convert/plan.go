@@ -79,6 +79,7 @@ func (w *writer) bind(rule arch.Rule) (matrix, error) {
 	if rule.Layout != arch.Transposed {
 		slices.Reverse(want) // PyTorch lists the row length last
 	}
+	want[0] += rule.Skip
 	switch {
 	case !m.source.Type.Supported():
 		return m, fmt.Errorf("tensor %s has type %.20q: use a checkpoint in F32, F16 or BF16", rule.Source, m.source.DType)
@@ -86,5 +87,6 @@ func (w *writer) bind(rule arch.Rule) (matrix, error) {
 		return m, fmt.Errorf("tensor %s has shape %v where %s gives %v: use the configuration that belongs to these weights",
 			rule.Source, m.source.Shape, configFile, want)
 	}
+	m.source.Data = m.source.Data[m.source.Type.RowBytes(rule.Skip*m.cols):]
 	return m, nil
 }

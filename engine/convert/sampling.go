@@ -1,25 +1,9 @@
 package convert
 
-import (
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
-
-	"github.com/hotseat/hotseat/gguf"
-)
+import "github.com/hotseat/hotseat/gguf"
 
 // samplingDefaults returns the sampling settings that the model's publisher recommends, as general.sampling keys.
 func samplingDefaults(dir string) ([]gguf.Entry, error) {
-	const name = "generation_config.json"
-	text, err := os.ReadFile(filepath.Join(dir, name))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
 	var config struct {
 		Temperature   *float32 `json:"temperature"`
 		TopK          *int32   `json:"top_k"`
@@ -27,8 +11,8 @@ func samplingDefaults(dir string) ([]gguf.Entry, error) {
 		MinP          *float32 `json:"min_p"`
 		RepeatPenalty *float32 `json:"repetition_penalty"`
 	}
-	if err := json.Unmarshal(withoutBOM(text), &config); err != nil {
-		return nil, fmt.Errorf("%s: %w: correct it, or download it again", name, err)
+	if _, err := readJSON(dir, "generation_config.json", &config); err != nil {
+		return nil, err
 	}
 	entries := appendSetting(nil, "temp", config.Temperature)
 	entries = appendSetting(entries, "top_k", config.TopK)

@@ -1,7 +1,7 @@
 // Package enginetest writes model files for tests and benchmarks: random weights in real shapes, and scripted models
-// whose reply is known beforehand. Both are ordinary GGUF files of the llama architecture.
+// whose reply is known beforehand. Both are ordinary GGUF files of the llama architecture. An [Encoder] is a BERT.
 //
-// In their vocabularies the ids 0 to 255 are the bytes, and the last three are the control tokens <|endoftext|>,
+// In the vocabularies of the first two, the ids 0 to 255 are the bytes, and the last three are the control tokens <|endoftext|>,
 // <|im_start|> and <|im_end|>. The last ends a turn. No token is added to the start of a prompt.
 package enginetest
 
@@ -56,14 +56,7 @@ func WriteRandom(path string, o Random) error {
 		return fmt.Errorf("write a random model: %w", err)
 	}
 
-	rng := rand.New(rand.NewPCG(o.Seed, 0))
-	sources := make([]gguf.TensorSource, len(tensors))
-	for i, typ := range mix.Types(tensors, shape.Layers) {
-		noise := shape.noiseFor(tensors[i])
-		sources[i] = gguf.TensorSource{Name: tensors[i].Name, Type: typ, Shape: tensors[i].Shape, Write: func(w io.Writer) error {
-			return noise.write(w, typ, rng)
-		}}
-	}
+	sources := shape.randomTensors(tensors, mix.Types(tensors, shape.Layers), o.Seed)
 	words, merges := inventWords(shape.Vocabulary - fixedTokens)
 	return gguf.WriteFile(path, slices.Concat(
 		params.Metadata(),
@@ -71,6 +64,17 @@ func WriteRandom(path string, o Random) error {
 		mix.Metadata(),
 		vocabulary{words: words, merges: merges, splitter: "llama-bpe"}.metadata(),
 	), sources)
+}
+
+func (s Shape) randomTensors(tensors []arch.Tensor, types []gguf.Type, seed uint64) []gguf.TensorSource {
+	rng := rand.New(rand.NewPCG(seed, 0))
+	sources := make([]gguf.TensorSource, len(tensors))
+	for i, t := range tensors {
+		sources[i] = gguf.TensorSource{Name: t.Name, Type: types[i], Shape: t.Shape, Write: func(w io.Writer) error {
+			return s.noiseFor(t).write(w, types[i], rng)
+		}}
+	}
+	return sources
 }
 
 func (s Shape) model() (arch.Params, []arch.Tensor, error) {

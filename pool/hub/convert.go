@@ -27,15 +27,12 @@ func (l listing) hasCheckpoint() bool {
 	return l.has(configFile) && (l.has(safetensors.SingleFile) || l.has(safetensors.IndexFile))
 }
 
-// tokenizerFiles returns what the conversion reads besides the configuration and the weights.
-func (l listing) tokenizerFiles() ([]string, error) {
-	files := []string{"tokenizer.json", "tokenizer.model"}
-	if !slices.ContainsFunc(files, l.has) {
+// smallFiles returns what the conversion reads besides the configuration and the weights.
+func (l listing) smallFiles() ([]string, error) {
+	if !convert.HasTokenizer(l.has) {
 		return nil, errors.New("the repository has no tokenizer.json or tokenizer.model; look for a GGUF version of it on the hub")
 	}
-	files = append(files, "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "generation_config.json",
-		"chat_template.jinja", "chat_template.json")
-	return slices.DeleteFunc(files, func(file string) bool { return !l.has(file) }), nil
+	return slices.DeleteFunc(convert.Files(), func(file string) bool { return file == configFile || !l.has(file) }), nil
 }
 
 // recordedCheckpoint finds the safetensors that an earlier pull fetched, so that another quant needs no network.
@@ -61,7 +58,7 @@ func (p *puller) recordedCheckpoint() (listing, bool) {
 // isWholeCheckpoint reports whether a snapshot has enough to convert. Its tokenizer must come with its configuration,
 // which holds the chat template and the special tokens.
 func (p *puller) isWholeCheckpoint(l listing) bool {
-	if _, err := l.tokenizerFiles(); err != nil || !l.hasCheckpoint() || !l.has("tokenizer_config.json") {
+	if _, err := l.smallFiles(); err != nil || !l.hasCheckpoint() || !l.has("tokenizer_config.json") {
 		return false
 	}
 	weights, err := p.weightFiles(l)
@@ -101,7 +98,7 @@ func (p *puller) convert(ctx context.Context, l listing, e *entry) error {
 		}
 		return err
 	}
-	small, err := l.tokenizerFiles()
+	small, err := l.smallFiles()
 	if err != nil {
 		return err
 	}
@@ -109,6 +106,9 @@ func (p *puller) convert(ctx context.Context, l listing, e *entry) error {
 		small = append(small, safetensors.IndexFile)
 	}
 	if err := p.fetchAll(ctx, l, e, small...); err != nil {
+		return err
+	}
+	if err := convert.CheckFolder(dir); err != nil {
 		return err
 	}
 	weights, err := p.weightFiles(l)

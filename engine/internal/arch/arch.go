@@ -18,6 +18,7 @@ import (
 
 // architectures is keyed by general.architecture.
 var architectures = map[string]*architecture{
+	"bert":  &bert,
 	"gpt2":  &gpt2,
 	"llama": &llama,
 	"qwen2": &qwen2,
@@ -29,6 +30,8 @@ type architecture struct {
 	epsilonKey string // the name of Params.Epsilon in a file
 	// learnedPositions is set where positions are rows of a table. Otherwise they are rotations.
 	learnedPositions bool
+	// encoder is set where every token attends to all of its text. Such a model does not generate.
+	encoder bool
 
 	// modelTypes reads config.json, for each value of its model_type that converts to this architecture.
 	modelTypes map[string]configReader
@@ -42,18 +45,24 @@ type Info struct {
 	// FixedContext means that results past Context would be wrong, not just poor: positions are learned, or Context
 	// has been cut to a sliding attention window.
 	FixedContext bool
+
+	Pooling     Pooling // NoPooling if the model generates text
+	Encoder     bool    // a sequence must run whole
+	TokenTypes  int
+	InputLength int // to which the model's publisher cuts texts, or 0
 }
 
 // Describe checks from the header alone that the model can run: its hyper-parameters, and the presence, shape and type
 // of every tensor.
-func Describe(h *gguf.Header) (Info, error) {
-	b, err := emitFrom(h, nil)
+func Describe(h *gguf.Header, asked Pooling) (Info, error) {
+	b, err := emitFrom(h, asked, nil)
 	if err != nil {
 		return Info{}, err
 	}
 	info := Info{
 		Name: b.Architecture, Context: b.Context, Vocabulary: b.Vocabulary, Layers: b.Layers, Width: b.Width,
 		FixedContext: architectures[b.Architecture].learnedPositions,
+		Pooling:      b.Pooling, Encoder: b.Whole, TokenTypes: b.TokenTypes, InputLength: b.InputLength,
 	}
 	// Up to the window's length, attention over a window is attention over everything.
 	if b.Window > 0 {
@@ -63,8 +72,8 @@ func Describe(h *gguf.Header) (Info, error) {
 }
 
 // Build checks a model as [Describe] does and returns its forward pass. The matrices point into the file's mapping.
-func Build(f *gguf.File) (*kernels.Program, error) {
-	b, err := emitFrom(f.Header, f.Data)
+func Build(f *gguf.File, asked Pooling) (*kernels.Program, error) {
+	b, err := emitFrom(f.Header, asked, f.Data)
 	if err != nil {
 		return nil, err
 	}
@@ -72,8 +81,11 @@ func Build(f *gguf.File) (*kernels.Program, error) {
 }
 
 // emitFrom runs the header's architecture over its tensors. With no data function, the program holds no weights.
-func emitFrom(h *gguf.Header, data func(gguf.Tensor) []byte) (*builder, error) {
+func emitFrom(h *gguf.Header, asked Pooling, data func(gguf.Tensor) []byte) (*builder, error) {
 	p, err := readParams(h)
+	if err == nil {
+		err = p.choosePooling(h, asked)
+	}
 	if err != nil {
 		return nil, err
 	}

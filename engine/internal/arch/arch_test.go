@@ -86,11 +86,15 @@ func TestEveryArchitectureBuilds(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := newDraft(t, name).open(t, t.TempDir())
 			defer f.Close()
-			info, err := Describe(f.Header)
-			if want := (Info{name, 40, 5, 2, 32, name == "gpt2"}); err != nil || info != want {
+			info, err := Describe(f.Header, NoPooling)
+			want := Info{Name: name, Context: 40, Vocabulary: 5, Layers: 2, Width: 32, FixedContext: name == "gpt2" || name == "bert"}
+			if name == "bert" {
+				want.Pooling, want.Encoder = Mean, true
+			}
+			if err != nil || info != want {
 				t.Errorf("Describe = %+v, %v; want %+v", info, err, want)
 			}
-			p, err := Build(f)
+			p, err := Build(f, NoPooling)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -136,7 +140,9 @@ func TestRefusals(t *testing.T) {
 		"rope over part of a head":                       set("llama.rope.dimension_count", uint32(4)),
 		"keys and values of different sizes":             set("llama.attention.value_length", uint32(16)),
 		"non-causal":                                     set("llama.attention.causal", false),
-		"embedding or reranking":                         set("llama.pooling_type", uint32(3)),
+		"no classifier":                                  set("llama.pooling_type", uint32(4)),
+		"sees none of the text":                          set("llama.pooling_type", uint32(2)),
+		"pooling type is 5":                              set("llama.pooling_type", uint32(5)),
 		"head_count_kv is not a single int":              set("llama.attention.head_count_kv", []int32{2, 1}),
 		"layer count is 4000000000":                      set("llama.block_count", uint32(4e9)),
 		"head count is 0":                                set("llama.attention.head_count", uint32(0)),
@@ -157,8 +163,41 @@ func TestRefusals(t *testing.T) {
 		d := newDraft(t, "llama")
 		spoil(d)
 		f := d.open(t, t.TempDir())
-		if _, err := Build(f); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
+		if _, err := Build(f, NoPooling); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
 			t.Errorf("got %v, want one line with %q", err, want)
+		}
+		f.Close()
+	}
+}
+
+// The head is as llama.cpp's converter leaves it: no pooling type, and single rows written as vectors.
+func TestChoiceOfPooling(t *testing.T) {
+	for _, c := range []struct {
+		architecture        string
+		head                bool
+		inFile, asked, want Pooling
+		outputs             int
+	}{
+		{"llama", false, NoPooling, NoPooling, NoPooling, 5},
+		{"llama", false, NoPooling, AnyPooling, Last, 32},
+		{"llama", false, Mean, AnyPooling, Mean, 32},
+		{"llama", false, Last, Mean, Mean, 32},
+		{"bert", false, NoPooling, AnyPooling, Mean, 32},
+		{"bert", false, First, NoPooling, First, 32},
+		{"bert", true, NoPooling, NoPooling, Rank, 1},
+		{"bert", true, Rank, First, First, 32},
+	} {
+		d := newDraft(t, c.architecture)
+		d.keys[c.architecture+".pooling_type"] = uint32(c.inFile)
+		if c.head {
+			d.tensors[scoreTensor] = draftTensor{gguf.F32, []int{32}, 1}
+			d.tensors["token_types.weight"] = draftTensor{gguf.F32, []int{32}, 1}
+		}
+		f := d.open(t, t.TempDir())
+		info, _ := Describe(f.Header, c.asked)
+		p, err := Build(f, c.asked)
+		if err != nil || measure(p) != nil || info.Pooling != c.want || p.Widths[p.Logits] != c.outputs {
+			t.Errorf("%+v: got %+v, %v", c, info, err)
 		}
 		f.Close()
 	}
@@ -172,7 +211,7 @@ func TestSlidingWindowCapsTheContext(t *testing.T) {
 		d := newDraft(t, "llama")
 		d.keys["llama.attention.sliding_window"] = uint32(c.window)
 		f := d.open(t, t.TempDir())
-		if info, err := Describe(f.Header); err != nil || info.Context != c.context || info.FixedContext != c.fixed {
+		if info, err := Describe(f.Header, NoPooling); err != nil || info.Context != c.context || info.FixedContext != c.fixed {
 			t.Errorf("%+v: got %+v, %v", c, info, err)
 		}
 		f.Close()
@@ -191,7 +230,7 @@ func TestLinearScalingKeys(t *testing.T) {
 		d := newDraft(t, "llama")
 		maps.Copy(d.keys, c.keys)
 		f := d.open(t, t.TempDir())
-		p, err := Build(f)
+		p, err := Build(f, NoPooling)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -211,8 +250,8 @@ func TestAnyMetadataIsRefusedOrRuns(t *testing.T) {
 		maps.Copy(d.keys, rapid.MapOfN(keys, values, 1, 3).Draw(t, "changes"))
 		f := d.open(t, dir)
 		defer f.Close()
-		_, describeErr := Describe(f.Header)
-		p, err := Build(f)
+		_, describeErr := Describe(f.Header, NoPooling)
+		p, err := Build(f, NoPooling)
 		if (err == nil) != (describeErr == nil) {
 			t.Fatalf("Describe says %v, but Build says %v", describeErr, err)
 		}

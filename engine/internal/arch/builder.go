@@ -25,7 +25,7 @@ type builder struct {
 }
 
 func newBuilder(p Params, tensors tensorStore) *builder {
-	b := &builder{Params: p, Program: new(kernels.Program), tensors: tensors}
+	b := &builder{Params: p, Program: &kernels.Program{Whole: architectures[p.Architecture].encoder}, tensors: tensors}
 	b.residual = b.NewBuffer(p.Width)
 	b.q, b.k, b.v = b.NewBuffer(b.queryWidth()), b.NewBuffer(b.keyWidth()), b.NewBuffer(b.keyWidth())
 	b.attended = b.NewBuffer(b.queryWidth())

@@ -1,6 +1,7 @@
 package arch
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -14,6 +15,7 @@ type Conversion struct {
 	Tied bool // the configuration says that the output matrix is the token embedding
 
 	ropeDivisor func(frequency float64) float64 // nil unless rope scaling differs by frequency
+	checkpoint  *checkpointLayout               // the architecture's, unless the model type has its own
 }
 
 // A Rule says where one tensor of the file comes from: Values if there are any, else the checkpoint's tensor Source.
@@ -22,6 +24,7 @@ type Rule struct {
 	Values []float32
 	Source string
 	Layout Layout
+	Skip   int // rows of the source before those that the file has
 }
 
 // A Layout is the way that a file's tensor differs from its source.
@@ -44,20 +47,26 @@ type configReader func(config []byte) (*Conversion, error)
 type checkpointLayout struct {
 	prefix  string            // of every name but the output's, in checkpoints of more than the bare stack of layers
 	buffers []string          // how the names of constants end, which some versions saved beside the weights
+	heads   []string          // how the names begin of heads that an embedding does without
 	sources map[string]source // by the file's name, without .weight or .bias, and with # for the layer
 }
 
 type source struct {
 	name   string
 	layout Layout
+	skip   int
 }
 
 // NewConversion reads a checkpoint's config.json, and refuses a model that could not run as it does in transformers.
-func NewConversion(config []byte) (*Conversion, error) {
+// The pooling is the one that the checkpoint's other files name, if any.
+func NewConversion(config []byte, pooling Pooling) (*Conversion, error) {
 	var kind struct {
 		ModelType    string         `json:"model_type"`
 		Classes      []string       `json:"architectures"`
 		Quantization map[string]any `json:"quantization_config"`
+		Labels       map[string]any `json:"id2label"`
+		OwnCode      map[string]any `json:"auto_map"`
+		Causal       *bool          `json:"is_causal"`
 	}
 	if err := decodeConfig(config, &kind); err != nil {
 		return nil, err
@@ -69,20 +78,31 @@ func NewConversion(config []byte) (*Conversion, error) {
 	if kind.Quantization != nil {
 		return nil, fmt.Errorf("the checkpoint is already quantised (it has a quantization_config): use the original %s model, or a GGUF file of it", kind.ModelType)
 	}
+	a := architectures[name]
 	for _, class := range kind.Classes {
-		if strings.Contains(class, "Classification") || strings.HasSuffix(class, "QuestionAnswering") {
-			return nil, fmt.Errorf("the checkpoint is a %.60q, which does not generate text: use a causal language model", class)
+		switch {
+		case a.encoder && strings.HasSuffix(class, "ForSequenceClassification") && len(kind.Labels) == 1:
+			pooling = cmp.Or(pooling, Rank)
+		case strings.Contains(class, "Classification") || strings.HasSuffix(class, "QuestionAnswering"):
+			return nil, fmt.Errorf("the checkpoint is a %.60q, which does not generate text, embed it or score it: "+
+				"use a causal language model, an embedding model, or a BERT cross-encoder with one label", class)
 		}
+	}
+	switch {
+	case !a.encoder && kind.Causal != nil && !*kind.Causal:
+		return nil, unsupported("non-causal attention in a decoder")
+	case (a.encoder || pooling != NoPooling) && kind.OwnCode["AutoModel"] != nil:
+		return nil, unsupported("code of its own (auto_map in config.json)")
 	}
 	c, err := read(config)
 	if err != nil {
 		return nil, err
 	}
-	c.Architecture = name
+	c.Architecture, c.Pooling, c.checkpoint = name, pooling, cmp.Or(c.checkpoint, &a.checkpoint)
 	if err := c.validate(); err != nil {
 		return nil, badConfig(err)
 	}
-	return c, nil
+	return c, c.checkPooling()
 }
 
 func findModelType(modelType string) (architecture string, read configReader, err error) {
@@ -112,13 +132,17 @@ func badConfig(cause error) error {
 // Rules returns a rule for each tensor of the file, given the names in the checkpoint. A weight that is missing, or
 // that the file would have no place for, is an error.
 func (c *Conversion) Rules(names []string) ([]Rule, error) {
-	layout := architectures[c.Architecture].checkpoint
+	layout := c.checkpoint
 	unused := make(map[string]string, len(names)) // full names, by the name without the prefix
+	olderNames := strings.NewReplacer("LayerNorm.gamma", "LayerNorm.weight", "LayerNorm.beta", "LayerNorm.bias")
 	for _, name := range names {
-		unused[strings.TrimPrefix(name, layout.prefix)] = name
+		unused[olderNames.Replace(strings.TrimPrefix(name, layout.prefix))] = name
 	}
 	computed := c.computedTensors()
 	tensors, err := c.Tensors(func(name string) bool {
+		if name == "output.weight" && c.Pooling != NoPooling {
+			return false
+		}
 		_, saved := unused[layout.source(name).name]
 		return saved || computed[name] != nil || name == "output.weight" && !c.Tied
 	})
@@ -129,19 +153,25 @@ func (c *Conversion) Rules(names []string) ([]Rule, error) {
 	rules := make([]Rule, len(tensors))
 	for i, t := range tensors {
 		from := layout.source(t.Name)
-		rules[i] = Rule{Tensor: t, Values: computed[t.Name], Source: unused[from.name], Layout: from.layout}
+		rules[i] = Rule{Tensor: t, Values: computed[t.Name], Source: unused[from.name], Layout: from.layout, Skip: from.skip}
 		if rules[i].Values == nil && rules[i].Source == "" {
 			return nil, fmt.Errorf("the checkpoint has no tensor %s, which config.json calls for: download all of the model again", from.name)
 		}
 		delete(unused, from.name)
 	}
-	for _, name := range slices.Sorted(maps.Values(unused)) {
-		if !slices.ContainsFunc(layout.buffers, func(end string) bool { return strings.HasSuffix(name, end) }) {
+	for _, name := range slices.Sorted(maps.Keys(unused)) {
+		if !c.doesWithout(name) {
 			return nil, fmt.Errorf("tensor %.100q has no place in a %s model of %d layers: this variant is not supported, so use another model",
-				name, c.Architecture, c.Layers)
+				unused[name], c.Architecture, c.Layers)
 		}
 	}
 	return rules, nil
+}
+
+func (c *Conversion) doesWithout(tensor string) bool {
+	pools := c.Pooling != NoPooling || architectures[c.Architecture].encoder
+	return slices.ContainsFunc(c.checkpoint.buffers, func(end string) bool { return strings.HasSuffix(tensor, end) }) ||
+		pools && slices.ContainsFunc(c.checkpoint.heads, func(start string) bool { return strings.HasPrefix(tensor, start) })
 }
 
 // computedTensors returns the tensors that come from the configuration.

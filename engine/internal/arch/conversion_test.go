@@ -13,25 +13,31 @@ func config(more string) []byte {
 
 func TestConfigRefusals(t *testing.T) {
 	for more, want := range map[string]string{
-		`"model_type": "mixtral"`:                                       `"mixtral" is not supported: use a model whose config.json has a model_type among gpt2, llama, mistral`,
-		`"quantization_config": {"quant_method": "awq"}`:                "already quantised",
-		`"architectures": ["LlamaForSequenceClassification"]`:           "does not generate text",
-		`"rope_scaling": {"type": "dynamic", "factor": 2}`:              `"dynamic" rope scaling`,
-		`"rope_parameters": {"rope_type": "yarn"}`:                      `"yarn" rope scaling`,
-		`"rope_parameters": {"rope_type": "linear"}`:                    "positive factor",
-		`"rope_parameters": {"rope_type": "llama3", "factor": 8}`:       "low_freq_factor",
-		`"rope_parameters": {"partial_rotary_factor": 0.5}`:             "part of a head",
-		`"partial_rotary_factor": 0.5`:                                  "part of a head",
-		`"hidden_act": "gelu"`:                                          `activation "gelu"`,
-		`"head_dim": 7`:                                                 "even",
-		`"head_dim": 1000000000000`:                                     "head size is 1000000000000",
-		`"num_attention_heads": 0`:                                      "head count is 0",
-		`"hidden_size": "64"`:                                           "hidden_size",
-		`"model_type": "gpt2", "activation_function": "relu"`:           `activation "relu"`,
-		`"model_type": "gpt2", "scale_attn_by_inverse_layer_idx": true`: "attention scale",
+		`"model_type": "mixtral"`:                                                  `"mixtral" is not supported: use a model whose config.json has a model_type among bert, gpt2, llama, mistral`,
+		`"quantization_config": {"quant_method": "awq"}`:                           "already quantised",
+		`"architectures": ["LlamaForSequenceClassification"]`:                      "does not generate text",
+		`"rope_scaling": {"type": "dynamic", "factor": 2}`:                         `"dynamic" rope scaling`,
+		`"rope_parameters": {"rope_type": "yarn"}`:                                 `"yarn" rope scaling`,
+		`"rope_parameters": {"rope_type": "linear"}`:                               "positive factor",
+		`"rope_parameters": {"rope_type": "llama3", "factor": 8}`:                  "low_freq_factor",
+		`"rope_parameters": {"partial_rotary_factor": 0.5}`:                        "part of a head",
+		`"partial_rotary_factor": 0.5`:                                             "part of a head",
+		`"hidden_act": "gelu"`:                                                     `activation "gelu"`,
+		`"head_dim": 7`:                                                            "even",
+		`"head_dim": 1000000000000`:                                                "head size is 1000000000000",
+		`"num_attention_heads": 0`:                                                 "head count is 0",
+		`"hidden_size": "64"`:                                                      "hidden_size",
+		`"model_type": "gpt2", "activation_function": "relu"`:                      `activation "relu"`,
+		`"model_type": "gpt2", "scale_attn_by_inverse_layer_idx": true`:            "attention scale",
+		`"is_causal": false`:                                                       "non-causal",
+		`"model_type": "bert", "position_embedding_type": "alibi"`:                 `"alibi" positions`,
+		`"model_type": "bert", "hidden_act": "relu"`:                               `activation "relu"`,
+		`"model_type": "bert", "auto_map": {"AutoModel": "own.Model"}`:             "code of its own",
+		`"model_type": "bert", "architectures": ["BertForSequenceClassification"]`: "with one label",
+		`"model_type": "roberta", "max_position_embeddings": 2`:                    "context length is 0",
 		``: "config.json: invalid character",
 	} {
-		if _, err := NewConversion(config(more)); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := NewConversion(config(more), NoPooling); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", more, err, want)
 		}
 	}
@@ -48,7 +54,7 @@ func TestWindowOfEachModelType(t *testing.T) {
 		qwen + `"use_sliding_window": true, "max_window_layers": 2`:                                 0,
 		qwen + `"use_sliding_window": true, "layer_types": ["full_attention", "sliding_attention"]`: 9,
 	} {
-		if c, err := NewConversion(config(more)); err != nil || c.Window != want {
+		if c, err := NewConversion(config(more), NoPooling); err != nil || c.Window != want {
 			t.Errorf("%s: got %+v, %v; want a window of %d", more, c, err, want)
 		}
 	}

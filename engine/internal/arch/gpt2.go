@@ -38,6 +38,7 @@ var gpt2 = architecture{
 	checkpoint: checkpointLayout{
 		prefix:  "transformer.",
 		buffers: []string{".attn.bias", ".attn.masked_bias"},
+		heads:   []string{"lm_head."},
 		sources: map[string]source{
 			"token_embd":        {name: "wte"},
 			"position_embd":     {name: "wpe"},

@@ -10,7 +10,7 @@ import (
 
 // The pieces that architectures are made of. Each adds its result to the residual stream.
 
-// attention is a layer of causal self-attention. The head norms and the rope may be nil.
+// attention is a layer of self-attention. The norms and the rope may be nil.
 type attention struct {
 	norm, qNorm, kNorm *kernels.Norm
 	q, k, v, out       kernels.Linear
@@ -19,18 +19,27 @@ type attention struct {
 
 // rotaryAttention binds attention as Llama and its descendants name it.
 func (b *builder) rotaryAttention(blk string, rope *kernels.Rope) attention {
+	norm := b.rmsNorm(blk+"attn_norm", b.Width)
+	a := b.plainAttention(blk)
+	a.norm, a.rope = norm, rope
+	return a
+}
+
+// plainAttention binds only the four matrices.
+func (b *builder) plainAttention(blk string) attention {
 	return attention{
-		norm: b.rmsNorm(blk+"attn_norm", b.Width),
-		q:    b.linear(blk+"attn_q", b.queryWidth(), b.Width),
-		k:    b.linear(blk+"attn_k", b.keyWidth(), b.Width),
-		v:    b.linear(blk+"attn_v", b.keyWidth(), b.Width),
-		out:  b.linear(blk+"attn_output", b.Width, b.queryWidth()),
-		rope: rope,
+		q:   b.linear(blk+"attn_q", b.queryWidth(), b.Width),
+		k:   b.linear(blk+"attn_k", b.keyWidth(), b.Width),
+		v:   b.linear(blk+"attn_v", b.keyWidth(), b.Width),
+		out: b.linear(blk+"attn_output", b.Width, b.queryWidth()),
 	}
 }
 
 func (b *builder) attend(a attention) {
-	cache := b.NewCache(kernels.KVShape{Heads: b.KVHeads, HeadDim: b.HeadDim})
+	var cache kernels.Cache // an encoder is done with a layer's keys before the next, so all use the first
+	if !b.Whole || b.layer == 0 {
+		cache = b.NewCache(kernels.KVShape{Heads: b.KVHeads, HeadDim: b.HeadDim})
+	}
 	b.Emit(
 		kernels.Project{In: b.residual, Norm: a.norm, To: []kernels.Projection{
 			{Linear: a.q, Out: b.q}, {Linear: a.k, Out: b.k}, {Linear: a.v, Out: b.v},
@@ -44,7 +53,7 @@ func (b *builder) attend(a attention) {
 	b.addToResidual(b.attended, a.out)
 }
 
-// feedForward is a dense feed-forward layer. The gate may be nil.
+// feedForward is a dense feed-forward layer. The norm and the gate may be nil.
 type feedForward struct {
 	norm       *kernels.Norm
 	gate       *kernels.Linear
@@ -72,6 +81,10 @@ func (b *builder) addToResidual(in kernels.Buffer, l kernels.Linear) {
 	b.Emit(kernels.Project{In: in, To: []kernels.Projection{{Linear: l, Out: b.residual, Residual: true}}})
 }
 
+func (b *builder) normalize(norm *kernels.Norm) {
+	b.Emit(kernels.Normalize{Buffer: b.residual, Norm: norm})
+}
+
 // embed starts the residual stream, and returns the token embedding. Positions may be nil.
 func (b *builder) embed(positions *kernels.Matrix) kernels.Matrix {
 	tokens := b.matrix("token_embd", b.Vocabulary, b.Width)
@@ -79,11 +92,17 @@ func (b *builder) embed(positions *kernels.Matrix) kernels.Matrix {
 	return tokens
 }
 
-// predict ends the program. A model with no output matrix of its own uses its token embedding.
+// predict ends the program. A model with no output matrix of its own uses its token embedding, and one that
+// pools stops at the hidden state.
 func (b *builder) predict(norm *kernels.Norm, tokens kernels.Matrix) {
 	output := kernels.Linear{Weights: tokens}
 	if b.tensors.has("output.weight") {
 		output = b.linear("output", b.Vocabulary, b.Width)
+	}
+	if b.Pooling != NoPooling {
+		b.normalize(norm)
+		b.Logits = b.residual
+		return
 	}
 	b.Logits = b.NewBuffer(b.Vocabulary)
 	b.Emit(kernels.Project{In: b.residual, Norm: norm, To: []kernels.Projection{{Linear: output, Out: b.Logits}}})

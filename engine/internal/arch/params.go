@@ -19,6 +19,10 @@ type Params struct {
 	Epsilon                                         float64
 	RopeBase                                        float64
 	RopeScale                                       float64 // positions are divided by it; 0 means 1
+
+	Pooling     Pooling
+	TokenTypes  int
+	InputLength int // to which the publisher cuts the texts to embed, or 0
 }
 
 // Keys of the metadata, after the architecture's name and a dot.
@@ -38,6 +42,9 @@ const (
 	ropeBaseKey     = "rope.freq_base"
 	ropeScalingKey  = "rope.scaling.type"
 	ropeScaleKey    = "rope.scaling.factor"
+	causalKey       = "attention.causal"
+	poolingKey      = "pooling_type"
+	inputLengthKey  = "hotseat.input_length"
 )
 
 // validate bounds every size, far above any published model, so that no product of them overflows and nothing
@@ -56,6 +63,9 @@ func (p Params) validate() error {
 		{"KV head count", p.KVHeads, 1, p.Heads},
 		{"head size", p.HeadDim, 2, 1 << 10},
 		{"sliding window", p.Window, 0, math.MaxInt32},
+		{"pooling type", int(p.Pooling), 0, int(Rank)},
+		{"token type count", p.TokenTypes, 0, 1 << 8},
+		{"input length", p.InputLength, 0, math.MaxInt32},
 	} {
 		if size.value < size.least || size.value > size.most {
 			return fmt.Errorf("the %s is %d, outside %d to %d", size.name, size.value, size.least, size.most)
@@ -104,6 +114,16 @@ func (p Params) Metadata() []gguf.Entry {
 		add(ropeDimsKey, uint32(p.HeadDim))
 		add(ropeBaseKey, float32(p.RopeBase))
 	}
+	if a.encoder {
+		add(causalKey, false)
+		entries = append(entries, gguf.Entry{Key: "tokenizer.ggml.token_type_count", Value: uint32(p.TokenTypes)})
+	}
+	if p.Pooling != NoPooling {
+		add(poolingKey, uint32(p.Pooling))
+	}
+	if p.InputLength > 0 {
+		add(inputLengthKey, uint32(p.InputLength))
+	}
 	if p.RopeScale != 0 {
 		add(ropeScalingKey, "linear")
 		add(ropeScaleKey, float32(p.RopeScale))
@@ -144,6 +164,8 @@ func readParams(h *gguf.Header) (Params, error) {
 		Window:       optional(k, m.Int, windowKey, 0),
 		RopeBase:     optional(k, m.Float, ropeBaseKey, 10000),
 		RopeScale:    optional(k, m.Float, ropeScaleKey, optional(k, m.Float, "rope.scale_linear", 0)),
+		Pooling:      Pooling(optional(k, m.Int, poolingKey, 0)),
+		InputLength:  optional(k, m.Int, inputLengthKey, 0),
 	}
 	p.KVHeads = optional(k, m.Int, kvHeadsKey, p.Heads)
 	p.HeadDim = optional(k, m.Int, keyLengthKey, p.Width/max(p.Heads, 1))
@@ -155,6 +177,9 @@ func readParams(h *gguf.Header) (Params, error) {
 		return Params{}, malformed(errors.New("tensor token_embd.weight is missing or not a matrix"))
 	}
 	p.Vocabulary = embedding.Shape[1]
+	if types, ok := h.Tensor("token_types.weight"); ok {
+		p.TokenTypes = int(types.Elements() / int64(max(p.Width, 1)))
+	}
 
 	if feature := unsupportedFeature(k, m, p); feature != "" {
 		return Params{}, unsupported(feature)
@@ -170,6 +195,7 @@ func readParams(h *gguf.Header) (Params, error) {
 
 // unsupportedFeature names what the file asks for that would change its results and that no op does.
 func unsupportedFeature(k *keys, m gguf.Metadata, p Params) string {
+	encoder := architectures[p.Architecture].encoder
 	switch scaling := optional(k, m.String, ropeScalingKey, "none"); {
 	case optional(k, m.Int, "expert_count", 0) > 0:
 		return "a mixture of experts"
@@ -181,10 +207,10 @@ func unsupportedFeature(k *keys, m gguf.Metadata, p Params) string {
 		return "rope over part of a head"
 	case optional(k, m.Int, valueLengthKey, p.HeadDim) != p.HeadDim:
 		return "keys and values of different sizes"
-	case !optional(k, m.Bool, "attention.causal", true):
-		return "non-causal attention"
-	case optional(k, m.Int, "pooling_type", 0) > 0:
-		return "pooling, as an embedding or reranking model does"
+	case !encoder && !optional(k, m.Bool, causalKey, true):
+		return "non-causal attention in a decoder"
+	case encoder && optional(k, m.Bool, causalKey, false):
+		return "causal attention in an encoder"
 	}
 	return ""
 }

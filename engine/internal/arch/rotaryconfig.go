@@ -27,7 +27,7 @@ func rotaryCheckpoint(changes map[string]source) checkpointLayout {
 		"output":            {name: "lm_head"},
 	}
 	maps.Copy(sources, changes)
-	return checkpointLayout{prefix: "model.", buffers: []string{".rotary_emb.inv_freq"}, sources: sources}
+	return checkpointLayout{prefix: "model.", buffers: []string{".rotary_emb.inv_freq"}, heads: []string{"lm_head."}, sources: sources}
 }
 
 // rotaryConfig is the config.json of Llama and its descendants.

@@ -59,7 +59,7 @@ func (r Recipe) Types(tensors []arch.Tensor, layers int) []gguf.Type {
 	types := make([]gguf.Type, len(tensors))
 	for i, t := range tensors {
 		switch {
-		case len(t.Shape) == 1 || t.Name == "position_embd.weight":
+		case len(t.Shape) == 1 || t.Name == "position_embd.weight" || t.Name == "token_types.weight" || strings.HasPrefix(t.Name, "cls."):
 			types[i] = gguf.F32
 		case t.Name == output:
 			types[i] = fitting(r.output, t.Shape[0])

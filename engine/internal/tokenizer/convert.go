@@ -26,7 +26,10 @@ const (
 	fileTemplateJSON  = "chat_template.json"
 )
 
-// Files returns the names of the files that Convert may read. It needs tokenizer.json or tokenizer.model.
+// Sources returns the names of the files of which Convert needs one.
+func Sources() []string { return []string{fileTokenizer, fileSentencePiece} }
+
+// Files returns the names of the files that Convert may read.
 func Files() []string {
 	return []string{
 		fileTokenizer, fileSentencePiece, fileSettings, fileSpecialTokens, fileAddedTokens,
@@ -45,6 +48,7 @@ type draft struct {
 	// What the tokenizer itself names, or "".
 	bos, eos, unknown string
 	addBOS, addEOS    bool
+	separatesTwice    bool
 
 	leftStrip, rightStrip []int32
 }
@@ -183,8 +187,13 @@ func (d *draft) setSpecialTokens(s *settings) {
 			d.set(key, uint32(ids[i]))
 		}
 	}
-	bos := find(cmp.Or(s.BOS, tokenName(d.bos)), slices.Concat(s.generation.BOS, s.model.BOS)...)
-	ends := find(cmp.Or(s.EOS, tokenName(d.eos)), slices.Concat(s.generation.EOS, s.model.EOS)...)
+	// What the tokenizer puts around a text comes first: Qwen3-Embedding's settings name another EOS than it adds.
+	bos := find(cmp.Or(tokenName(d.bos), s.BOS), slices.Concat(s.generation.BOS, s.model.BOS)...)
+	ends := find(tokenName(d.eos), find(s.EOS, slices.Concat(s.generation.EOS, s.model.EOS)...)...)
+	if d.addBOS && d.addEOS {
+		set(ends, keySeparator)
+		d.set(keyAddSeparator, d.separatesTwice)
+	}
 	set(bos, keyBOS)
 	set(ends, keyEOS, keyEOT, keyEOM)
 	if len(ends) > 3 {

@@ -23,6 +23,8 @@ type tokenizerFile struct {
 		Prefix       string `json:"continuing_subword_prefix"`
 		Suffix       string `json:"end_of_word_suffix"`
 		ByteFallback bool   `json:"byte_fallback"`
+		MaxWord      int    `json:"max_input_chars_per_word"`
+		UnknownID    *int   `json:"unk_id"`
 		IgnoreMerges bool   `json:"ignore_merges"`
 	}
 }
@@ -40,7 +42,13 @@ type step struct {
 	AddPrefixSpace                         *bool  `json:"add_prefix_space"`
 	IndividualDigits                       bool   `json:"individual_digits"`
 	PrependScheme                          string `json:"prepend_scheme"`
-	Single                                 []struct{ SpecialToken struct{ ID string } }
+	Single, Pair                           []struct{ SpecialToken struct{ ID string } }
+	CLS, Sep                               [2]any // a token and its id
+	Lowercase                              bool
+	CleanText                              bool   `json:"clean_text"`
+	SplitIdeographs                        bool   `json:"handle_chinese_chars"`
+	StripAccents                           *bool  `json:"strip_accents"`
+	Charsmap                               []byte `json:"precompiled_charsmap"`
 }
 
 // flatten returns the steps that s stands for, in order.
@@ -75,13 +83,32 @@ func unsupported(format string, args ...any) error {
 	return fmt.Errorf("%s is not supported: use a model with a tokenizer that docs/tokenizers.md lists", fmt.Sprintf(format, args...))
 }
 
-func (f *tokenizerFile) draft() (*draft, error) {
-	// The oldest files, GPT-2's among them, name no type.
-	if f.Model.Type != "BPE" && (f.Model.Type != "" || f.Model.Merges == nil) {
-		return nil, unsupported("the tokenizer model %.40q", f.Model.Type)
+// modelType goes by the fields for the oldest files, which name no type.
+func (f *tokenizerFile) modelType() string {
+	switch m := f.Model; {
+	case m.Type != "":
+		return m.Type
+	case m.Merges != nil:
+		return "BPE"
+	case m.MaxWord != 0:
+		return "WordPiece"
+	case m.UnknownID != nil:
+		return "Unigram"
 	}
-	if f.Model.Prefix != "" || f.Model.Suffix != "" {
-		return nil, unsupported("BPE with marks for the parts of a word")
+	return ""
+}
+
+func (f *tokenizerFile) draft() (*draft, error) {
+	switch f.modelType() {
+	case "Unigram":
+		return f.draftUnigram()
+	case "WordPiece":
+	case "BPE":
+		if f.Model.Prefix != "" || f.Model.Suffix != "" {
+			return nil, unsupported("BPE with marks for the parts of a word")
+		}
+	default:
+		return nil, unsupported("the tokenizer model %.40q", f.Model.Type)
 	}
 	var ids map[string]int
 	if err := json.Unmarshal(f.Model.Vocab, &ids); err != nil {
@@ -103,11 +130,9 @@ func (f *tokenizerFile) draft() (*draft, error) {
 	}
 	d.types = slices.Repeat([]int32{typeNormal}, len(d.tokens))
 
-	for _, s := range f.PostProcessor.flatten() {
-		if s.Type == "TemplateProcessing" && len(s.Single) > 0 {
-			d.bos, d.eos = s.Single[0].SpecialToken.ID, s.Single[len(s.Single)-1].SpecialToken.ID
-			d.addBOS, d.addEOS = d.bos != "", d.eos != ""
-		}
+	f.readFrame(d)
+	if f.modelType() == "WordPiece" {
+		return d, f.describeWordPiece(d)
 	}
 	if slices.ContainsFunc(f.PreTokenizer.flatten(), func(s step) bool { return s.Type == "ByteLevel" }) {
 		return d, f.describeByteLevel(d)

@@ -86,7 +86,7 @@ func TestConvertAddsTokensToSentencePiece(t *testing.T) {
 func TestConvertRefusesWhatItCannotMatch(t *testing.T) {
 	const byteLevel = `{"type": "ByteLevel", "add_prefix_space": false}`
 	for _, c := range []struct{ old, replacement, want string }{
-		{`"BPE"`, `"WordPiece"`, `model "WordPiece" is not supported`},
+		{`"BPE"`, `"WordLevel"`, `model "WordLevel" is not supported`},
 		{`"BPE"`, `"BPE", "end_of_word_suffix": "</w>"`, "parts of a word"},
 		{`"normalizer": null`, `"normalizer": {"type": "Lowercase"}`, `normalizer "Lowercase"`},
 		{`"add_prefix_space": false`, `"add_prefix_space": true`, `pre-tokenizer "ByteLevel"`},

@@ -21,6 +21,13 @@ const (
 	keyAddSpace      = "tokenizer.ggml.add_space_prefix"
 	keyPrependScheme = "tokenizer.ggml.metaspace.prepend_scheme"
 	keyNFC           = "tokenizer.ggml.normalizer.nfc"
+	keyCLS           = "tokenizer.ggml.cls_token_id"
+	keySeparator     = "tokenizer.ggml.seperator_token_id" //nolint:misspell // as files have it
+	keyAddSeparator  = "tokenizer.ggml.add_sep_token"
+	keyLowercase     = "tokenizer.ggml.normalizer.lowercase"
+	keyStripAccents  = "tokenizer.ggml.normalizer.strip_accents"
+	keyTidySpaces    = "tokenizer.ggml.remove_extra_whitespaces"
+	keyCharsmap      = "tokenizer.ggml.precompiled_charsmap"
 	keyTemplate      = "tokenizer.chat_template"
 	keyTemplateNames = "tokenizer.chat_templates"
 )
@@ -37,6 +44,8 @@ const (
 const (
 	modelByteLevel     = "gpt2"
 	modelSentencePiece = "llama"
+	modelWordPiece     = "bert"
+	modelUnigram       = "t5"
 )
 
 // Values of keyTypes, which are SentencePiece's too.

@@ -16,7 +16,7 @@ func TestMalformedVocabulariesAreRefused(t *testing.T) {
 		want string
 	}{
 		{map[string]any{keyModel: nil}, "has no tokenizer"},
-		{map[string]any{keyModel: "t5"}, `tokenizer "t5" is not supported`},
+		{map[string]any{keyModel: "rwkv"}, `tokenizer "rwkv" is not supported`},
 		{map[string]any{keyPre: nil}, "does not name its pre-tokenizer"},
 		{map[string]any{keyPre: "default"}, "does not name its pre-tokenizer"},
 		{map[string]any{keyPre: "new\nthing"}, `pre-tokenizer "new\nthing" is not supported`},
@@ -30,6 +30,8 @@ func TestMalformedVocabulariesAreRefused(t *testing.T) {
 		{map[string]any{keyModel: modelSentencePiece, keyScores: []float32{0}}, "256 tokens have 1 scores"},
 		{map[string]any{keyModel: modelSentencePiece, keyScores: nan}, "not a number"},
 		{map[string]any{keyModel: modelSentencePiece, keyPrependScheme: "twice"}, `is "twice"`},
+		{map[string]any{keyModel: modelUnigram, keyScores: nan}, "not a number"},
+		{map[string]any{keyModel: modelUnigram, keyScores: make([]float32, 256), keyCharsmap: []byte{9, 0, 0, 0, 1, 2, 3, 4}}, "cut short"},
 	} {
 		s := newSketch()
 		s.keys = c.keys
@@ -68,9 +70,10 @@ func TestAnyVocabularyEncodesWithinItself(t *testing.T) {
 		id := rapid.Int32Range(-1, int32(n))
 		s.types = rapid.SliceOfN(rapid.Int32Range(0, 7), n, n).Draw(r, "types")
 		s.keys = map[string]any{
-			keyModel:  rapid.SampledFrom([]string{modelByteLevel, modelSentencePiece}).Draw(r, "model"),
+			keyModel:  rapid.SampledFrom([]string{modelByteLevel, modelSentencePiece, modelWordPiece, modelUnigram}).Draw(r, "model"),
 			keyScores: rapid.SliceOfN(rapid.Float32(), n, n).Draw(r, "scores"),
 			keyBOS:    id.Draw(r, "bos"), keyEOS: id.Draw(r, "eos"), keyUnknown: id.Draw(r, "unknown"),
+			keyCharsmap:  append([]byte{16, 0, 0, 0}, rapid.SliceOfN(rapid.Byte(), 16, 40).Draw(r, "charsmap")...),
 			keyLeftStrip: rapid.SliceOf(id).Draw(r, "lstrip"), keyRightStrip: rapid.SliceOf(id).Draw(r, "rstrip"),
 		}
 		tok := s.load(t)

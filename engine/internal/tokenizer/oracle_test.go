@@ -22,7 +22,7 @@ func randomTexts(n int, extra ...string) []string {
 		" ", " ", " ", "  ", "\n", "\n\n", "\r\n", "\r", "\t", "\v", "\u00a0", "\u0085", "\u2003", "\u2028", "\u3000", "\u200d", "\x1c", "\x04",
 		"'s", "'S", "'t", "'re", "'rE", "'ve", "'m", "'LL", "'ll", "'d", "'ſ", "'", "the", "The", "THE", "camelCase", "a", "in", "ǅ", "ʰ",
 		"1", "22", "333", "4567", "²", "½", "Ⅳ", "٣", ".", ",", "!?", "/", "-", "$", "`", "<", "|>", "_", "…", "。", "▁",
-		"é", "e\u0301", "\u0338", "\u212b", "한", "\u1112\u1161\u11ab", "日本", "かな", "Привет", "ไทย", "हिन्दी", "🦙", "❤\ufe0f", "\ufffd",
+		"İ", "Σ", "ｅ", "ﬁ", "##", "é", "e\u0301", "\u0338", "\u212b", "한", "\u1112\u1161\u11ab", "日本", "かな", "Привет", "ไทย", "हिन्दी", "🦙", "❤\ufe0f", "\ufffd",
 		"<s>", "</s>", "<|im_start|>", "<|im_end|>", "<|im_", "<think>", "<tool_call>",
 	}, extra...)
 	blocks := [][2]rune{{1, 0x7F}, {0xA0, 0x24F}, {0x300, 0x34E}, {0x391, 0x4FF}, {0x2000, 0x2064}, {0x3041, 0x30FF}, {0x4E00, 0x9FA5}, {0x1F600, 0x1F640}}
@@ -80,7 +80,8 @@ func TestConvertedTokenizersMatchTheirOracles(t *testing.T) {
 	}{
 		{"real", true}, {"gpt2", true}, {"llama3", true}, {"qwen2", true}, {"phi4", false}, {"tekken", false}, {"gpt4o", false},
 		{"deepseek3", true}, {"spm-legacy", true}, {"spm-first", false}, {"spm-always", false}, {"spm-gemma", true},
-		{"proto", true}, {"proto-no-bytes", false},
+		{"proto", true}, {"proto-no-bytes", false}, {"wordpiece", false}, {"wordpiece-cased", false},
+		{"wordpiece-accents", false}, {"unigram", false}, {"unigram-spaces", false}, {"roberta", false},
 	} {
 		t.Run(style.name, func(t *testing.T) {
 			var want [][]int32
@@ -96,9 +97,16 @@ func TestConvertedTokenizersMatchTheirOracles(t *testing.T) {
 				if len(want[i]) > 1 && tok.addBOS && want[i][1] == tok.bos {
 					want[i] = want[i][1:]
 				}
+				// And likewise a second EOS.
+				if n := len(want[i]); n > 1 && tok.addEOS && want[i][n-2] == tok.eos {
+					want[i] = want[i][:n-1]
+				}
 				if got := tok.Encode(text, o); !slices.Equal(got, want[i]) {
 					t.Fatalf("Encode(%+q)\n got %v\nwant %v", text, got, want[i])
 				}
+			}
+			if tok.addEOS {
+				comparePairs(t, filepath.Join(dir, style.name), tok)
 			}
 			if style.llamaCPP {
 				compareWithLlamaCPP(t, path, tok, texts[:300])
@@ -115,6 +123,21 @@ func TestConvertedTokenizersMatchTheirOracles(t *testing.T) {
 	for size := range len(proto) - 2 {
 		if _, err := draftFromProto(proto[:size], &settings{}); err == nil {
 			t.Fatalf("read a tokenizer.model cut to %d of %d bytes", size, len(proto))
+		}
+	}
+}
+
+func comparePairs(t *testing.T, dir string, tok *Tokenizer) {
+	var pairs []struct {
+		A, B, IDs     []int32
+		Limit, Second int
+	}
+	if err := json.Unmarshal([]byte(readFile(t, filepath.Join(dir, "pairs.json"))), &pairs); err != nil || len(pairs) == 0 {
+		t.Fatalf("%d pairs: %v", len(pairs), err)
+	}
+	for _, want := range pairs {
+		if ids, second := tok.FramePair(want.A, want.B, want.Limit); !slices.Equal(ids, want.IDs) || second != want.Second {
+			t.Fatalf("got %v with the second type from %d, want %+v", ids, second, want)
 		}
 	}
 }

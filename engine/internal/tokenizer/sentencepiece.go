@@ -43,12 +43,9 @@ func checkSentencePiece(m gguf.Metadata) (defaults, error) {
 
 func loadSentencePiece(f *gguf.File, v *vocabulary) (algorithm, error) {
 	s := &sentencePiece{vocab: v, unknown: tokenID(f.Metadata, keyUnknown, 0)}
-	var ok bool
-	if s.scores, ok = f.Floats(keyScores); !ok {
-		return nil, unreadable(f, keyScores, "floats")
-	}
-	if len(s.scores) != len(v.flags) {
-		return nil, malformed("%d tokens have %d scores", len(v.flags), len(s.scores))
+	var err error
+	if s.scores, err = readScores(f, v); err != nil {
+		return nil, err
 	}
 	if s.scheme, _ = f.Metadata.String(keyPrependScheme); !boolOr(f.Metadata, keyAddSpace, true) {
 		s.scheme = prependNever
@@ -62,8 +59,6 @@ func loadSentencePiece(f *gguf.File, v *vocabulary) (algorithm, error) {
 	}
 	for id := range int32(len(v.flags)) {
 		switch piece := v.piece(id); {
-		case math.IsNaN(float64(s.scores[id])):
-			return nil, malformed("the score of token %d is not a number", id)
 		case v.is(id, rawByte):
 			s.bytes[piece[0]] = id
 		case v.is(id, ordinary) && strings.Contains(strings.TrimLeft(piece, " "), " "):
@@ -71,6 +66,22 @@ func loadSentencePiece(f *gguf.File, v *vocabulary) (algorithm, error) {
 		}
 	}
 	return s, nil
+}
+
+func readScores(f *gguf.File, v *vocabulary) ([]float32, error) {
+	scores, ok := f.Floats(keyScores)
+	if !ok {
+		return nil, unreadable(f, keyScores, "floats")
+	}
+	if len(scores) != len(v.flags) {
+		return nil, malformed("%d tokens have %d scores", len(v.flags), len(scores))
+	}
+	for id, score := range scores {
+		if math.IsNaN(float64(score)) {
+			return nil, malformed("the score of token %d is not a number", id)
+		}
+	}
+	return scores, nil
 }
 
 func spellSentencePiece(dst []byte, token string, f flags) ([]byte, flags) {

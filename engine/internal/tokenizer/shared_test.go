@@ -49,7 +49,8 @@ func readFile(t testing.TB, path string) string {
 }
 
 func TestSharedVocabularies(t *testing.T) {
-	for _, name := range sharedNames {
+	const lossy = "bert-bge" // drops case, accents and white space
+	for _, name := range append([]string{lossy}, sharedNames...) {
 		t.Run(name, func(t *testing.T) {
 			path := sharedPath(t, name)
 			tok := mustLoad(t, path)
@@ -63,17 +64,12 @@ func TestSharedVocabularies(t *testing.T) {
 				if got, want := fmt.Sprint(ids), fmt.Sprint(strings.Fields(lines[i])); got != want {
 					t.Errorf("Encode(%q)\n got %s\nwant %s", text, got, want)
 				}
-				if got := tok.Decode(ids, false); got != text {
+				if got := tok.Decode(ids, false); got != text && name != lossy {
 					t.Errorf("Decode gives %q for %q", got, text)
 				}
 			}
 		})
 	}
-}
-
-func TestWordPieceIsRefused(t *testing.T) {
-	_, err := load(t, sharedPath(t, "bert-bge"))
-	wantError(t, err, `tokenizer "bert" is not supported`)
 }
 
 func TestAnyBytesRoundTrip(t *testing.T) {

@@ -40,13 +40,16 @@ type family struct {
 }
 
 type defaults struct {
-	bos, eos int32
-	addBOS   bool
+	bos, eos       int32
+	addBOS, addEOS bool
+	framed         bool // every text lies between this bos and eos, whatever the file's other keys say
 }
 
 var families = map[string]family{
 	modelByteLevel:     {checkByteLevel, spellByteLevel, loadByteLevel},
 	modelSentencePiece: {checkSentencePiece, spellSentencePiece, loadSentencePiece},
+	modelWordPiece:     {checkWordPiece, spellWordPiece, loadWordPiece},
+	modelUnigram:       {checkUnigram, spellSentencePiece, loadUnigram},
 }
 
 // A Tokenizer is immutable, and so safe for concurrent use.
@@ -56,6 +59,7 @@ type Tokenizer struct {
 	algorithm      algorithm
 	bos, eos       int32
 	addBOS, addEOS bool
+	separatesTwice bool // a pair of texts has two of eos between them
 	nfc            bool
 	infill         InfillTokens
 }
@@ -100,8 +104,13 @@ func Load(f *gguf.File) (*Tokenizer, error) {
 		bos:    tokenID(m, keyBOS, d.bos),
 		eos:    tokenID(m, keyEOS, d.eos),
 		addBOS: boolOr(m, keyAddBOS, d.addBOS),
-		addEOS: boolOr(m, keyAddEOS, false),
+		addEOS: boolOr(m, keyAddEOS, d.addEOS),
 		nfc:    boolOr(m, keyNFC, false),
+
+		separatesTwice: !d.framed && boolOr(m, keyAddSeparator, true),
+	}
+	if d.framed {
+		t.bos, t.eos, t.addBOS, t.addEOS = d.bos, d.eos, true, true
 	}
 	if t.vocab, err = readVocabulary(f, fam.spell, t.bos, t.eos); err != nil {
 		return nil, err
@@ -135,6 +144,7 @@ type encoder struct {
 	words, spare []string
 	symbols      []symbol
 	queue        []uint64
+	paths        []path
 	work         int // steps of matching and merging, by which tests bound the growth of time
 }
 

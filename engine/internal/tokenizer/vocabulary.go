@@ -41,6 +41,7 @@ type vocabulary struct {
 	flags   []flags
 	seed    maphash.Seed
 	slots   []uint32 // the ordinary tokens, open-addressed by piece
+	longest int      // of their pieces
 }
 
 // readVocabulary reads and classifies the tokens. The algorithm calls buildIndex.
@@ -91,7 +92,7 @@ func (v *vocabulary) buildIndex() {
 			continue
 		}
 		if slot, tag := v.probe(v.piece(id)); *slot == 0 {
-			*slot = tag | uint32(id+1)
+			*slot, v.longest = tag|uint32(id+1), max(v.longest, len(v.piece(id)))
 		} else {
 			v.flags[id] &^= ordinary
 		}

@@ -94,6 +94,52 @@ def metaspace(corpus: list[str], scheme: str) -> Tokenizer:
     return finish(Tokenizer.from_str(json.dumps(spec)), bos=True)
 
 
+def word_piece(corpus: list[str], **settings: bool) -> Tokenizer:
+    tokenizer = Tokenizer(models.WordPiece(unk_token="[UNK]"))
+    tokenizer.normalizer = normalizers.BertNormalizer(**settings)
+    tokenizer.pre_tokenizer = pre.BertPreTokenizer()
+    special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]"]
+    trainer = trainers.WordPieceTrainer(vocab_size=3000, special_tokens=special, show_progress=False)
+    # GGUF cannot spell a token that continues a word with this mark and more.
+    tokenizer.train_from_iterator([text.replace("▁", " ") for text in corpus], trainer)
+    tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
+    return tokenizer
+
+
+def unigram(folder: Path, *, tidy: bool) -> Tokenizer:
+    """Rebuild a SentencePiece model, with its compiled NFKC rules, as XLM-RoBERTa's tokenizer.json has it."""
+    file = folder / "tokenizer.model"
+    trained = sentencepiece.SentencePieceProcessor(model_file=str(file))
+    vocabulary = [(trained.id_to_piece(i), trained.get_score(i)) for i in range(len(trained)) if not trained.is_byte(i)]
+    tokenizer = Tokenizer(models.Unigram(vocabulary, unk_id=trained.unk_id()))
+    tokenizer.normalizer = normalizers.Precompiled(charsmap(file.read_bytes()))
+    tokenizer.pre_tokenizer = pre.Sequence([pre.WhitespaceSplit(), pre.Metaspace()]) if tidy else pre.Metaspace()
+    tokenizer.add_special_tokens(["<unk>", "<s>", "</s>"])
+    tokenizer.post_processor = processors.TemplateProcessing(
+        single="<s> $A </s>", pair="<s> $A </s> </s> $B </s>", special_tokens=[("<s>", 1), ("</s>", 2)]
+    )
+    return tokenizer
+
+
+def charsmap(model: bytes) -> bytes:
+    """Take the field that follows the normalizer's name, which saves a dependency on protobuf."""
+    rest = model[model.rindex(b"nmt_nfkc\x12") + 9 :]
+    size = sum((byte & 0x7F) << 7 * i for i, byte in enumerate(rest[:3]))
+    return rest[3 : 3 + size]
+
+
+def record_pairs(folder: Path, tokenizer: Tokenizer, texts: list[str]) -> None:
+    pairs = []
+    for i in range(200):
+        limit, a, b = 8 + i % 50, texts[i], texts[-i]
+        tokenizer.no_truncation()
+        bare = [tokenizer.encode(text, add_special_tokens=False).ids for text in (a, b)]
+        tokenizer.enable_truncation(limit)
+        pair = tokenizer.encode(a, b)
+        pairs.append({"A": bare[0], "B": bare[1], "Limit": limit, "IDs": pair.ids, "Second": pair.type_ids.count(0)})
+    (folder / "pairs.json").write_text(json.dumps(pairs))
+
+
 def record(folder: Path, ids: list[list[int]]) -> None:
     (folder / "expected.json").write_text(json.dumps(ids))
 
@@ -133,7 +179,7 @@ def main() -> None:
     variants: dict[str, dict[str, Any]] = {
         "proto": {},
         "proto-no-bytes": {"byte_fallback": False, "split_by_whitespace": False, "add_dummy_prefix": False},
-        "proto-unigram": {"model_type": "unigram"},
+        "proto-unigram": {"model_type": "unigram", "normalization_rule_name": "nmt_nfkc"},
         "proto-nfkc": {"normalization_rule_name": "nfkc"},
     }
     for name, options in variants.items():
@@ -152,6 +198,23 @@ def main() -> None:
         )
         processor = sentencepiece.SentencePieceProcessor(model_file=str(out / name / "tokenizer.model"))
         record(out / name, processor.encode(texts, add_bos=True))
+
+    roberta = byte_level(corpus, [])
+    ids = {token: (token, roberta.token_to_id(token)) for token in CONTROL}
+    roberta.post_processor = processors.RobertaProcessing(ids["</s>"], ids["<s>"])
+    encoders = {
+        "wordpiece": word_piece(corpus),
+        "wordpiece-cased": word_piece(corpus, lowercase=False),
+        "wordpiece-accents": word_piece(corpus, strip_accents=False),
+        "unigram": unigram(out / "proto-unigram", tidy=True),
+        "unigram-spaces": unigram(out / "proto-unigram", tidy=False),
+        "roberta": roberta,
+    }
+    for name, tokenizer in encoders.items():
+        (out / name).mkdir()
+        tokenizer.save(str(out / name / "tokenizer.json"))
+        record(out / name, [tokenizer.encode(text).ids for text in texts])
+        record_pairs(out / name, tokenizer, texts)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,129 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"math"
+	"time"
+
+	"github.com/hotseat/hotseat/engine/internal/arch"
+	"github.com/hotseat/hotseat/engine/internal/sample"
+	"github.com/hotseat/hotseat/gguf"
+	"github.com/hotseat/hotseat/kernels"
+)
+
+// describe checks a model as the options would have it pool.
+func describe(h *gguf.Header, o Options) (arch.Info, error) {
+	pooling, err := arch.ParsePooling(o.Pooling)
+	if err != nil {
+		return arch.Info{}, err
+	}
+	if pooling == arch.NoPooling && o.Embedding {
+		pooling = arch.AnyPooling
+	}
+	return arch.Describe(h, pooling)
+}
+
+// configurePooling lets every row of a step have an output, and an encoder's step hold its longest input. An encoder
+// keeps no keys or values between steps, so it has nothing to gain from rounding them.
+func (b *Blueprint) configurePooling() {
+	c := &b.config
+	if b.described.Encoder {
+		c.MaxRows, c.KeyType, c.ValueType = max(c.MaxRows, b.info.Context), gguf.F32, gguf.F32
+	}
+	if b.purpose() != generating {
+		c.MaxLogits = c.MaxRows
+	}
+}
+
+// A pooled is one input, and the consumer that adds up the outputs of its rows in order.
+type pooled struct {
+	tokens []Token
+	second int  // where the second token type begins
+	first  bool // its one output is of the first row, not the last
+
+	sum  []float64
+	rows int
+}
+
+// pool runs the inputs and returns their number of tokens. It queues only enough to keep the slots full, so that other
+// requests get their turns between them.
+func (m *Model) pool(ctx context.Context, inputs []*pooled) (tokens int, err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var queued []*sequence
+	for len(inputs)+len(queued) > 0 {
+		waiting := len(queued)
+		for ; len(inputs) > 0 && len(queued) < 2*m.Info().Parallel; inputs = inputs[1:] {
+			queued = append(queued, inputs[0].sequence(ctx, m.blueprint.described.Pooling))
+		}
+		if err := m.submitAll(queued[waiting:], ""); err != nil {
+			return 0, err
+		}
+		if _, err := m.runtime.receive(queued[0]); err != nil {
+			return 0, err
+		}
+		tokens, queued = tokens+queued[0].prompt, queued[1:]
+	}
+	return tokens, nil
+}
+
+func (p *pooled) sequence(ctx context.Context, pooling arch.Pooling) *sequence {
+	s := &sequence{ctx: ctx, consumer: p, input: p, reuse: reuseNone, results: make(chan result, 1), burst: 1, tokens: p.tokens}
+	if pooling != arch.Mean {
+		s.logitsFrom = len(p.tokens) - 1
+	}
+	p.first = pooling == arch.First || pooling == arch.Rank
+	return s
+}
+
+// mark completes the input's rows in a batch. Only an encoder has types or pools the first row, so then they are all there.
+func (p *pooled) mark(rows []kernels.Row) {
+	for i := p.second; i < len(rows); i++ {
+		rows[i].Type = 1
+	}
+	if p.first {
+		rows[len(rows)-1].Logits = false
+		rows[0].Logits = true
+	}
+}
+
+func (p *pooled) take(_ *sequence, _ *sample.Sampler, _ int, output []float32) error {
+	for i := range p.sum {
+		p.sum[i] += float64(output[i])
+	}
+	if p.rows++; p.rows > 1 && p.rows < len(p.tokens) {
+		return nil
+	}
+	for _, x := range p.sum {
+		if math.IsNaN(x) || math.IsInf(x, 0) {
+			return errNotFinite
+		}
+	}
+	return nil
+}
+
+var errNotFinite = errors.New("the model's output is NaN or infinite: its file is damaged, so download or convert it again")
+
+func (p *pooled) publish(s *sequence, _ int, _ time.Duration) (done bool) {
+	if done = s.logitsFrom == len(s.tokens); done {
+		s.send(result{})
+	}
+	return done
+}
+
+func (p *pooled) vector(normalized bool) []float32 {
+	divisor := float64(p.rows)
+	if normalized {
+		var squares float64
+		for _, x := range p.sum {
+			squares += x * x
+		}
+		divisor = max(math.Sqrt(squares), math.SmallestNonzeroFloat32)
+	}
+	vector := make([]float32, len(p.sum))
+	for i, x := range p.sum {
+		vector[i] = float32(x / divisor)
+	}
+	return vector
+}

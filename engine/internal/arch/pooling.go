@@ -1,0 +1,94 @@
+package arch
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/hotseat/hotseat/gguf"
+	"github.com/hotseat/hotseat/kernels"
+)
+
+// Pooling is how the hidden states of a text become one result. The numbers are those of a file.
+type Pooling int
+
+// The poolings.
+const (
+	// NoPooling is a model that generates text. As a request, it leaves the choice to the file.
+	NoPooling Pooling = iota
+	Mean
+	First // the state of the class token
+	Last
+	Rank // the classifier's score for the state of the class token
+
+	// AnyPooling is a request for the file's own pooling, and for [Last] if it is a decoder with none.
+	AnyPooling Pooling = -1
+)
+
+var poolingNames = []string{NoPooling: "", Mean: "mean", First: "cls", Last: "last", Rank: "rank"}
+
+// String returns the name that --pooling takes, or "".
+func (p Pooling) String() string { return poolingNames[max(p, NoPooling)] }
+
+// ParsePooling is the inverse of String.
+func ParsePooling(name string) (Pooling, error) {
+	if i := slices.Index(poolingNames, strings.ToLower(name)); i >= 0 {
+		return Pooling(i), nil
+	}
+	return 0, fmt.Errorf("the pooling %.40q is not supported: use mean, cls, last or rank", name)
+}
+
+// scoreTensor is the last matrix of a cross-encoder.
+const scoreTensor = "cls.output.weight"
+
+// choosePooling settles what was asked for against what the file has.
+func (p *Params) choosePooling(h *gguf.Header, asked Pooling) error {
+	_, scores := h.Tensor(scoreTensor)
+	switch encoder := architectures[p.Architecture].encoder; {
+	case asked > NoPooling:
+		p.Pooling = asked
+	case p.Pooling != NoPooling:
+	case encoder && scores:
+		p.Pooling = Rank
+	case encoder:
+		p.Pooling = Mean
+	case asked == AnyPooling:
+		p.Pooling = Last
+	}
+	if p.Pooling == Rank && !scores {
+		return errors.New("the model has no classifier to rerank with: use a cross-encoder, or leave out --reranking and --pooling")
+	}
+	return p.checkPooling()
+}
+
+func (p Params) checkPooling() error {
+	switch {
+	case architectures[p.Architecture].encoder:
+	case p.Pooling == Rank:
+		return unsupported("a decoder to rerank")
+	case p.Pooling == First:
+		return errors.New("cls pooling takes the first token, which in a decoder sees none of the text: use --pooling last or mean")
+	}
+	return nil
+}
+
+// score ends an encoder's program, with the classifier if it is to rank. llama.cpp's converter drops BERT's pooler.
+func (b *builder) score() {
+	b.Logits = b.residual
+	if b.Pooling != Rank && !b.tensors.has(scoreTensor) {
+		return
+	}
+	var ops []kernels.Op
+	pooled := b.residual
+	if b.tensors.has("cls.weight") {
+		pooled = b.attended
+		dense := kernels.Projection{Linear: b.linear("cls", b.queryWidth(), b.Width), Out: pooled}
+		ops = append(ops, kernels.Project{In: b.residual, To: []kernels.Projection{dense}}, kernels.Tanh{Buffer: pooled})
+	}
+	classifier := b.linear("cls.output", 1, b.Widths[pooled])
+	if b.Pooling == Rank {
+		b.Logits = b.NewBuffer(1)
+		b.Emit(append(ops, kernels.Project{In: pooled, To: []kernels.Projection{{Linear: classifier, Out: b.Logits}}})...)
+	}
+}

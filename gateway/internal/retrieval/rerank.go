@@ -1,0 +1,87 @@
+package retrieval
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/hotseat/hotseat/engine"
+	"github.com/hotseat/hotseat/gateway/internal/api"
+	"github.com/hotseat/hotseat/gateway/internal/field"
+)
+
+// A rankedDocument is a result in Jina's and Cohere's shape.
+type rankedDocument struct {
+	Index    int               `json:"index"`
+	Score    float32           `json:"relevance_score"`
+	Document map[string]string `json:"document,omitzero"`
+}
+
+// A rankedText is a result in the shape of Text Embeddings Inference.
+type rankedText struct {
+	Index int     `json:"index"`
+	Score float32 `json:"score"`
+	Text  *string `json:"text,omitzero"`
+}
+
+// Rerank answers /v1/rerank. As in llama-server, the reply's shape follows from the name that the documents came under.
+func Rerank(ctx context.Context, c *api.Call) (any, error) {
+	body := c.Body
+	request := engine.RerankRequest{
+		Query: readText(body.Get("query")), Documents: readTexts(body.Get("documents", "texts")), Truncate: body.Get("truncate").Bool(false),
+	}
+	top, echo := readCount(body.Get("top_n")), body.Get("return_documents", "return_text").Bool(false)
+	model, ranking, err := run(ctx, c, request, (*engine.Model).Rerank)
+	if err != nil {
+		return nil, err
+	}
+
+	var documents []rankedDocument
+	var texts []rankedText
+	for _, i := range best(ranking.Scores, top) {
+		document, text := rankedDocument{Index: i, Score: ranking.Scores[i]}, rankedText{Index: i, Score: ranking.Scores[i]}
+		if echo {
+			document.Document, text.Text = map[string]string{"text": request.Documents[i]}, &request.Documents[i]
+		}
+		documents, texts = append(documents, document), append(texts, text)
+	}
+	if !body.Get("documents").Given() {
+		return texts, nil
+	}
+	return list[rankedDocument]{Object: "list", Model: model, Results: documents, Usage: usage{ranking.Tokens, ranking.Tokens}}, nil
+}
+
+// best returns the indices of the top scores, or of all if top is 0, the highest first.
+func best(scores []float32, top int) []int {
+	order := make([]int, len(scores))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(scores[b], scores[a]) })
+	return order[:min(cmp.Or(top, len(order)), len(order))]
+}
+
+func readTexts(v field.Value) (texts []string) {
+	if !v.IsArray() {
+		v.Want("an array of strings")
+	}
+	for _, item := range v.Items(maxInputs) {
+		texts = append(texts, readText(item))
+	}
+	if len(texts) == 0 {
+		v.Fail("must not be an empty array")
+	}
+	return texts
+}
+
+// readText reads a string, or an object that has one as its text.
+func readText(v field.Value) string {
+	if !v.IsObject() {
+		return v.RequiredText()
+	}
+	object := v.Object()
+	if image := object.Get("image"); image.Given() {
+		image.Unsupported("send only text")
+	}
+	return object.Get("text").RequiredText()
+}
