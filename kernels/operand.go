@@ -38,13 +38,14 @@ func (o *operand) feed(l Linear) factor {
 }
 
 func (o *operand) prepare() {
-	floats, tile := o.in, o.e.cpu.set.Tile(len(o.e.rows))
+	floats := o.in
 	if o.norm != nil {
 		floats = &o.e.shared.normal
 	}
 	for i := range o.e.shared.inputs {
 		in := &o.e.shared.inputs[i]
-		in.Cols, in.Tile, in.Floats, in.Stride = o.in.width, tile, floats.data, floats.stride
+		o.e.cpu.set.Shape(in, len(o.e.rows), o.in.width)
+		in.Floats, in.Stride = floats.data, floats.stride
 	}
 	o.e.parallelRows(o)
 }

@@ -7,18 +7,19 @@ import "github.com/hotseat/hotseat/gguf"
 func newAVX2() *Set {
 	return &Set{
 		Name: "avx2", lanes: 8,
-		add:          addAVX2,
-		scale:        scaleAVX2,
-		blend:        blendAVX2,
-		normalize:    normalizeAVX2,
-		gate:         gateAVX2,
-		moments:      momentsAVX2,
-		rotate:       rotateAVX2,
-		twist:        twistAVX2,
-		toHalf:       toHalfAVX2,
-		softmax:      softmaxAVX2,
-		deliver:      deliverAVX2,
-		quantize:     [encodings]func([]byte, []float32, int){Narrow: quantizeNarrowAVX2, Wide: quantizeWideAVX2},
+		add:       addAVX2,
+		scale:     scaleAVX2,
+		blend:     blendAVX2,
+		normalize: normalizeAVX2,
+		gate:      gateAVX2,
+		moments:   momentsAVX2,
+		rotate:    rotateAVX2,
+		twist:     twistAVX2,
+		toHalf:    toHalfAVX2,
+		softmax:   softmaxAVX2,
+		deliver:   deliverAVX2,
+		narrow:    quantizeNarrowAVX2, wide: quantizeWideAVX2,
+		split:        quantizeSplitAVX2,
 		directTokens: 4, tiles: []int{3, 4}, spreads: true,
 		quantized: map[gguf.Type]*quantizedKernels{
 			gguf.Q8_0: {
@@ -33,7 +34,7 @@ func newAVX2() *Set {
 					3: tileQ8_0x3AVX2,
 					4: tileQ8_0x4AVX2,
 				},
-				halfBytes:  576,
+				halfBytes:  288,
 				aheadSlots: 2,
 			},
 			gguf.Q4_0: {
@@ -192,6 +193,9 @@ func quantizeNarrowAVX2(dst []byte, src []float32, stride int)
 
 //go:noescape
 func quantizeWideAVX2(dst []byte, src []float32, stride int)
+
+//go:noescape
+func quantizeSplitAVX2(dst []byte, src []float32, stride int)
 
 //go:noescape
 func directQ8_0x1AVX2(a *productArgs)

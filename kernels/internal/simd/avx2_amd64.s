@@ -376,7 +376,7 @@ l1:
 	VPACKSSDW Y8, Y7, Y7
 	VPACKSSWB Y7, Y5, Y5
 	VPERMD Y5, Y2, Y5
-	VMOVUPS Y5, (narrowBlock_values+0)(DI)
+	VMOVUPS Y5, narrowBlock_values(DI)
 	VMOVUPS constant18<>(SB), Y6
 	VPMADDUBSW Y5, Y6, Y5
 	VPMADDWD constant19<>(SB), Y5, Y5
@@ -718,6 +718,67 @@ l1:
 	VZEROUPPER
 	RET
 
+TEXT ·quantizeSplitAVX2(SB), NOSPLIT, $0-56
+	MOVQ dst_base+0(FP), DI
+	MOVQ src_base+24(FP), SI
+	MOVQ src_len+32(FP), CX
+	SHRQ $5, CX
+	VMOVUPS constant13<>(SB), Y0
+	VMOVUPS constant14<>(SB), Y1
+	VMOVUPS constant15<>(SB), Y2
+
+l1:
+	VMOVUPS constant16<>(SB), Y3
+	VPAND 0(SI), Y0, Y4
+	VPMAXSD Y4, Y3, Y3
+	VPAND 32(SI), Y0, Y4
+	VPMAXSD Y4, Y3, Y3
+	VPAND 64(SI), Y0, Y4
+	VPMAXSD Y4, Y3, Y3
+	VPAND 96(SI), Y0, Y4
+	VPMAXSD Y4, Y3, Y3
+	VPERM2F128 $1, Y3, Y3, Y4
+	VPMAXSD Y4, Y3, Y3
+	VPSHUFD $78, Y3, Y4
+	VPMAXSD Y4, Y3, Y3
+	VPSHUFD $177, Y3, Y4
+	VPMAXSD Y4, Y3, Y3
+	VDIVPS Y3, Y1, Y4
+	VMULPS constant17<>(SB), Y3, Y3
+	VMOVSS X3, splitBlock_scale(DI)
+	VMULPS 0(SI), Y4, Y5
+	VCVTPS2DQ Y5, Y5
+	VMULPS 32(SI), Y4, Y6
+	VCVTPS2DQ Y6, Y6
+	VMULPS 64(SI), Y4, Y7
+	VCVTPS2DQ Y7, Y7
+	VMULPS 96(SI), Y4, Y8
+	VCVTPS2DQ Y8, Y8
+	VPACKSSDW Y6, Y5, Y5
+	VPACKSSDW Y8, Y7, Y7
+	VPACKSSWB Y7, Y5, Y5
+	VPERMD Y5, Y2, Y5
+	VPXOR X6, X6, X6
+	VPCMPGTB Y5, Y6, Y6
+	VMOVUPS Y6, splitBlock_signs(DI)
+	VPABSB Y5, Y5
+	VMOVUPS Y5, splitBlock_magnitudes(DI)
+	VPMADDUBSW Y6, Y5, Y5
+	VPMADDWD constant19<>(SB), Y5, Y5
+	VPERM2F128 $1, Y5, Y5, Y6
+	VPADDD Y6, Y5, Y5
+	VPSHUFD $78, Y5, Y6
+	VPADDD Y6, Y5, Y5
+	VPSHUFD $177, Y5, Y6
+	VPADDD Y6, Y5, Y5
+	VMOVD X5, splitBlock_start(DI)
+	ADDQ $128, SI
+	ADDQ stride+48(FP), DI
+	DECQ CX
+	JNZ l1
+	VZEROUPPER
+	RET
+
 TEXT ·directQ8_0x1AVX2(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
@@ -755,70 +816,72 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPABSB Y5, Y4
-	VMOVUPS constant21<>(SB), Y7
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y8
-	VPSIGNB Y5, Y8, Y9
-	VPMADDUBSW Y9, Y4, Y9
-	VPMADDWD Y7, Y9, Y0
-	VPABSB Y6, Y4
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y5
-	VPSIGNB Y6, Y5, Y8
-	VPMADDUBSW Y8, Y4, Y8
-	VPMADDWD Y7, Y8, Y8
+	VBROADCASTSS (0*splitBlock__size+splitBlock_start+0)(SI), Y0
+	VMOVUPS constant21<>(SB), Y4
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+0)(SI), Y7
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+0)(SI), Y8
+	VPXOR Y7, Y5, Y9
+	VPMADDUBSW Y9, Y8, Y9
+	VPMADDWD Y4, Y9, Y9
+	VPADDD Y9, Y0, Y0
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+4)(SI), Y5
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+4)(SI), Y7
+	VPXOR Y5, Y6, Y8
+	VPMADDUBSW Y8, Y7, Y8
+	VPMADDWD Y4, Y8, Y8
 	VPADDD Y8, Y0, Y0
-	VPABSB Y3, Y4
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y5
-	VPSIGNB Y3, Y5, Y6
-	VPMADDUBSW Y6, Y4, Y6
-	VPMADDWD Y7, Y6, Y6
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+8)(SI), Y5
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+8)(SI), Y6
+	VPXOR Y5, Y3, Y7
+	VPMADDUBSW Y7, Y6, Y7
+	VPMADDWD Y4, Y7, Y7
+	VPADDD Y7, Y0, Y0
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+12)(SI), Y3
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+12)(SI), Y5
+	VPXOR Y3, Y2, Y6
+	VPMADDUBSW Y6, Y5, Y6
+	VPMADDWD Y4, Y6, Y6
 	VPADDD Y6, Y0, Y0
-	VPABSB Y2, Y3
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y4
-	VPSIGNB Y2, Y4, Y5
-	VPMADDUBSW Y5, Y3, Y5
-	VPMADDWD Y7, Y5, Y5
-	VPADDD Y5, Y0, Y0
 	VMOVUPS 18(R8), X2
 	VINSERTI128 $1, 18(R9), Y2, Y2
 	VMOVUPS 18(R8)(R12*1), X3
 	VINSERTI128 $1, 18(R9)(R12*1), Y3, Y3
-	VMOVUPS 18(R8)(R12*2), X4
-	VINSERTI128 $1, 18(R9)(R12*2), Y4, Y4
-	VMOVUPS 18(R8)(R13*1), X5
-	VINSERTI128 $1, 18(R9)(R13*1), Y5, Y5
-	VPUNPCKLDQ Y3, Y2, Y6
+	VMOVUPS 18(R8)(R12*2), X5
+	VINSERTI128 $1, 18(R9)(R12*2), Y5, Y5
+	VMOVUPS 18(R8)(R13*1), X6
+	VINSERTI128 $1, 18(R9)(R13*1), Y6, Y6
+	VPUNPCKLDQ Y3, Y2, Y7
 	VPUNPCKHDQ Y3, Y2, Y2
-	VPUNPCKLDQ Y5, Y4, Y3
-	VPUNPCKHDQ Y5, Y4, Y4
-	VPUNPCKLQDQ Y3, Y6, Y5
-	VPUNPCKHQDQ Y3, Y6, Y6
-	VPUNPCKLQDQ Y4, Y2, Y3
-	VPUNPCKHQDQ Y4, Y2, Y2
-	VPABSB Y5, Y4
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y8
-	VPSIGNB Y5, Y8, Y9
-	VPMADDUBSW Y9, Y4, Y9
-	VPMADDWD Y7, Y9, Y9
+	VPUNPCKLDQ Y6, Y5, Y3
+	VPUNPCKHDQ Y6, Y5, Y5
+	VPUNPCKLQDQ Y3, Y7, Y6
+	VPUNPCKHQDQ Y3, Y7, Y7
+	VPUNPCKLQDQ Y5, Y2, Y3
+	VPUNPCKHQDQ Y5, Y2, Y2
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+16)(SI), Y5
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+16)(SI), Y8
+	VPXOR Y5, Y6, Y9
+	VPMADDUBSW Y9, Y8, Y9
+	VPMADDWD Y4, Y9, Y9
 	VPADDD Y9, Y0, Y0
-	VPABSB Y6, Y4
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y5
-	VPSIGNB Y6, Y5, Y8
-	VPMADDUBSW Y8, Y4, Y8
-	VPMADDWD Y7, Y8, Y8
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+20)(SI), Y5
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+20)(SI), Y6
+	VPXOR Y5, Y7, Y8
+	VPMADDUBSW Y8, Y6, Y8
+	VPMADDWD Y4, Y8, Y8
 	VPADDD Y8, Y0, Y0
-	VPABSB Y3, Y4
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y5
-	VPSIGNB Y3, Y5, Y6
-	VPMADDUBSW Y6, Y4, Y6
-	VPMADDWD Y7, Y6, Y6
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+24)(SI), Y5
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+24)(SI), Y6
+	VPXOR Y5, Y3, Y7
+	VPMADDUBSW Y7, Y6, Y7
+	VPMADDWD Y4, Y7, Y7
+	VPADDD Y7, Y0, Y0
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+28)(SI), Y3
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+28)(SI), Y5
+	VPXOR Y3, Y2, Y6
+	VPMADDUBSW Y6, Y5, Y6
+	VPMADDWD Y4, Y6, Y6
 	VPADDD Y6, Y0, Y0
-	VPABSB Y2, Y3
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y4
-	VPSIGNB Y2, Y4, Y5
-	VPMADDUBSW Y5, Y3, Y5
-	VPMADDWD Y7, Y5, Y5
-	VPADDD Y5, Y0, Y0
 	PREFETCHT0 320(R8)
 	PREFETCHT0 320(R8)(R12*1)
 	PREFETCHT0 320(R8)(R12*2)
@@ -837,13 +900,13 @@ l2:
 	VPINSRW $6, 0(R9)(R12*2), X2, X2
 	VPINSRW $7, 0(R9)(R13*1), X2, X2
 	VCVTPH2PS X2, Y2
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Y3
+	VBROADCASTSS (0*splitBlock__size+splitBlock_scale+0)(SI), Y3
 	VCVTDQ2PS Y0, Y0
-	VMULPS Y3, Y2, Y4
-	VFMADD231PS Y4, Y0, Y1
+	VMULPS Y3, Y2, Y5
+	VFMADD231PS Y5, Y0, Y1
 	ADDQ $34, R8
 	ADDQ $34, R9
-	ADDQ $(1*narrowBlock__size), SI
+	ADDQ $(1*splitBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
@@ -894,109 +957,121 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPABSB Y7, Y6
-	VMOVUPS constant21<>(SB), Y9
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y10
-	VPSIGNB Y7, Y10, Y11
-	VPMADDUBSW Y11, Y6, Y11
-	VPMADDWD Y9, Y11, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+0)(SI), Y10
-	VPSIGNB Y7, Y10, Y11
-	VPMADDUBSW Y11, Y6, Y11
-	VPMADDWD Y9, Y11, Y2
-	VPABSB Y8, Y6
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y7
-	VPSIGNB Y8, Y7, Y10
-	VPMADDUBSW Y10, Y6, Y10
-	VPMADDWD Y9, Y10, Y10
+	VBROADCASTSS (0*splitBlock__size+splitBlock_start+0)(SI), Y0
+	VBROADCASTSS (1*splitBlock__size+splitBlock_start+0)(SI), Y2
+	VMOVUPS constant21<>(SB), Y6
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+0)(SI), Y9
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+0)(SI), Y10
+	VPXOR Y9, Y7, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y6, Y11, Y11
+	VPADDD Y11, Y0, Y0
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+0)(SI), Y9
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+0)(SI), Y10
+	VPXOR Y9, Y7, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y6, Y11, Y11
+	VPADDD Y11, Y2, Y2
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+4)(SI), Y7
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+4)(SI), Y9
+	VPXOR Y7, Y8, Y10
+	VPMADDUBSW Y10, Y9, Y10
+	VPMADDWD Y6, Y10, Y10
 	VPADDD Y10, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Y7
-	VPSIGNB Y8, Y7, Y10
-	VPMADDUBSW Y10, Y6, Y10
-	VPMADDWD Y9, Y10, Y10
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+4)(SI), Y7
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+4)(SI), Y9
+	VPXOR Y7, Y8, Y10
+	VPMADDUBSW Y10, Y9, Y10
+	VPMADDWD Y6, Y10, Y10
 	VPADDD Y10, Y2, Y2
-	VPABSB Y5, Y6
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y7
-	VPSIGNB Y5, Y7, Y8
-	VPMADDUBSW Y8, Y6, Y8
-	VPMADDWD Y9, Y8, Y8
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+8)(SI), Y7
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+8)(SI), Y8
+	VPXOR Y7, Y5, Y9
+	VPMADDUBSW Y9, Y8, Y9
+	VPMADDWD Y6, Y9, Y9
+	VPADDD Y9, Y0, Y0
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+8)(SI), Y7
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+8)(SI), Y8
+	VPXOR Y7, Y5, Y9
+	VPMADDUBSW Y9, Y8, Y9
+	VPMADDWD Y6, Y9, Y9
+	VPADDD Y9, Y2, Y2
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+12)(SI), Y5
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+12)(SI), Y7
+	VPXOR Y5, Y4, Y8
+	VPMADDUBSW Y8, Y7, Y8
+	VPMADDWD Y6, Y8, Y8
 	VPADDD Y8, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+8)(SI), Y7
-	VPSIGNB Y5, Y7, Y8
-	VPMADDUBSW Y8, Y6, Y8
-	VPMADDWD Y9, Y8, Y8
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+12)(SI), Y5
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+12)(SI), Y7
+	VPXOR Y5, Y4, Y8
+	VPMADDUBSW Y8, Y7, Y8
+	VPMADDWD Y6, Y8, Y8
 	VPADDD Y8, Y2, Y2
-	VPABSB Y4, Y5
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y6
-	VPSIGNB Y4, Y6, Y7
-	VPMADDUBSW Y7, Y5, Y7
-	VPMADDWD Y9, Y7, Y7
-	VPADDD Y7, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+12)(SI), Y6
-	VPSIGNB Y4, Y6, Y7
-	VPMADDUBSW Y7, Y5, Y7
-	VPMADDWD Y9, Y7, Y7
-	VPADDD Y7, Y2, Y2
 	VMOVUPS 18(R8), X4
 	VINSERTI128 $1, 18(R9), Y4, Y4
 	VMOVUPS 18(R8)(R12*1), X5
 	VINSERTI128 $1, 18(R9)(R12*1), Y5, Y5
-	VMOVUPS 18(R8)(R12*2), X6
-	VINSERTI128 $1, 18(R9)(R12*2), Y6, Y6
-	VMOVUPS 18(R8)(R13*1), X7
-	VINSERTI128 $1, 18(R9)(R13*1), Y7, Y7
-	VPUNPCKLDQ Y5, Y4, Y8
+	VMOVUPS 18(R8)(R12*2), X7
+	VINSERTI128 $1, 18(R9)(R12*2), Y7, Y7
+	VMOVUPS 18(R8)(R13*1), X8
+	VINSERTI128 $1, 18(R9)(R13*1), Y8, Y8
+	VPUNPCKLDQ Y5, Y4, Y9
 	VPUNPCKHDQ Y5, Y4, Y4
-	VPUNPCKLDQ Y7, Y6, Y5
-	VPUNPCKHDQ Y7, Y6, Y6
-	VPUNPCKLQDQ Y5, Y8, Y7
-	VPUNPCKHQDQ Y5, Y8, Y8
-	VPUNPCKLQDQ Y6, Y4, Y5
-	VPUNPCKHQDQ Y6, Y4, Y4
-	VPABSB Y7, Y6
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y10
-	VPSIGNB Y7, Y10, Y11
-	VPMADDUBSW Y11, Y6, Y11
-	VPMADDWD Y9, Y11, Y11
+	VPUNPCKLDQ Y8, Y7, Y5
+	VPUNPCKHDQ Y8, Y7, Y7
+	VPUNPCKLQDQ Y5, Y9, Y8
+	VPUNPCKHQDQ Y5, Y9, Y9
+	VPUNPCKLQDQ Y7, Y4, Y5
+	VPUNPCKHQDQ Y7, Y4, Y4
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+16)(SI), Y7
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+16)(SI), Y10
+	VPXOR Y7, Y8, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y6, Y11, Y11
 	VPADDD Y11, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Y10
-	VPSIGNB Y7, Y10, Y11
-	VPMADDUBSW Y11, Y6, Y11
-	VPMADDWD Y9, Y11, Y11
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+16)(SI), Y7
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+16)(SI), Y10
+	VPXOR Y7, Y8, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y6, Y11, Y11
 	VPADDD Y11, Y2, Y2
-	VPABSB Y8, Y6
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y7
-	VPSIGNB Y8, Y7, Y10
-	VPMADDUBSW Y10, Y6, Y10
-	VPMADDWD Y9, Y10, Y10
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+20)(SI), Y7
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+20)(SI), Y8
+	VPXOR Y7, Y9, Y10
+	VPMADDUBSW Y10, Y8, Y10
+	VPMADDWD Y6, Y10, Y10
 	VPADDD Y10, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+20)(SI), Y7
-	VPSIGNB Y8, Y7, Y10
-	VPMADDUBSW Y10, Y6, Y10
-	VPMADDWD Y9, Y10, Y10
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+20)(SI), Y7
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+20)(SI), Y8
+	VPXOR Y7, Y9, Y10
+	VPMADDUBSW Y10, Y8, Y10
+	VPMADDWD Y6, Y10, Y10
 	VPADDD Y10, Y2, Y2
-	VPABSB Y5, Y6
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y7
-	VPSIGNB Y5, Y7, Y8
-	VPMADDUBSW Y8, Y6, Y8
-	VPMADDWD Y9, Y8, Y8
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+24)(SI), Y7
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+24)(SI), Y8
+	VPXOR Y7, Y5, Y9
+	VPMADDUBSW Y9, Y8, Y9
+	VPMADDWD Y6, Y9, Y9
+	VPADDD Y9, Y0, Y0
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+24)(SI), Y7
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+24)(SI), Y8
+	VPXOR Y7, Y5, Y9
+	VPMADDUBSW Y9, Y8, Y9
+	VPMADDWD Y6, Y9, Y9
+	VPADDD Y9, Y2, Y2
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+28)(SI), Y5
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+28)(SI), Y7
+	VPXOR Y5, Y4, Y8
+	VPMADDUBSW Y8, Y7, Y8
+	VPMADDWD Y6, Y8, Y8
 	VPADDD Y8, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+24)(SI), Y7
-	VPSIGNB Y5, Y7, Y8
-	VPMADDUBSW Y8, Y6, Y8
-	VPMADDWD Y9, Y8, Y8
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+28)(SI), Y5
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+28)(SI), Y7
+	VPXOR Y5, Y4, Y8
+	VPMADDUBSW Y8, Y7, Y8
+	VPMADDWD Y6, Y8, Y8
 	VPADDD Y8, Y2, Y2
-	VPABSB Y4, Y5
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y6
-	VPSIGNB Y4, Y6, Y7
-	VPMADDUBSW Y7, Y5, Y7
-	VPMADDWD Y9, Y7, Y7
-	VPADDD Y7, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+28)(SI), Y6
-	VPSIGNB Y4, Y6, Y7
-	VPMADDUBSW Y7, Y5, Y7
-	VPMADDWD Y9, Y7, Y7
-	VPADDD Y7, Y2, Y2
 	PREFETCHT0 320(R8)
 	PREFETCHT0 320(R8)(R12*1)
 	PREFETCHT0 320(R8)(R12*2)
@@ -1015,17 +1090,17 @@ l2:
 	VPINSRW $6, 0(R9)(R12*2), X4, X4
 	VPINSRW $7, 0(R9)(R13*1), X4, X4
 	VCVTPH2PS X4, Y4
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Y5
+	VBROADCASTSS (0*splitBlock__size+splitBlock_scale+0)(SI), Y5
 	VCVTDQ2PS Y0, Y0
-	VMULPS Y5, Y4, Y6
-	VFMADD231PS Y6, Y0, Y1
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_scale+0)(SI), Y5
+	VMULPS Y5, Y4, Y7
+	VFMADD231PS Y7, Y0, Y1
+	VBROADCASTSS (1*splitBlock__size+splitBlock_scale+0)(SI), Y5
 	VCVTDQ2PS Y2, Y2
-	VMULPS Y5, Y4, Y6
-	VFMADD231PS Y6, Y2, Y3
+	VMULPS Y5, Y4, Y7
+	VFMADD231PS Y7, Y2, Y3
 	ADDQ $34, R8
 	ADDQ $34, R9
-	ADDQ $(2*narrowBlock__size), SI
+	ADDQ $(2*splitBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
@@ -1086,148 +1161,170 @@ l2:
 	VPUNPCKHQDQ Y4, Y7, Y7
 	VPUNPCKLQDQ Y5, Y3, Y4
 	VPUNPCKHQDQ Y5, Y3, Y3
-	VPABSB Y6, Y5
-	VMOVUPS constant21<>(SB), Y8
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y9
-	VPSIGNB Y6, Y9, Y10
-	VPMADDUBSW Y10, Y5, Y10
-	VPMADDWD Y8, Y10, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+0)(SI), Y9
-	VPSIGNB Y6, Y9, Y10
-	VPMADDUBSW Y10, Y5, Y10
-	VPMADDWD Y8, Y10, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+0)(SI), Y9
-	VPSIGNB Y6, Y9, Y10
-	VPMADDUBSW Y10, Y5, Y10
-	VPMADDWD Y8, Y10, Y2
-	VPABSB Y7, Y5
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y6
-	VPSIGNB Y7, Y6, Y9
-	VPMADDUBSW Y9, Y5, Y9
-	VPMADDWD Y8, Y9, Y9
+	VBROADCASTSS (0*splitBlock__size+splitBlock_start+0)(SI), Y0
+	VBROADCASTSS (1*splitBlock__size+splitBlock_start+0)(SI), Y1
+	VBROADCASTSS (2*splitBlock__size+splitBlock_start+0)(SI), Y2
+	VMOVUPS constant21<>(SB), Y5
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+0)(SI), Y8
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+0)(SI), Y9
+	VPXOR Y8, Y6, Y10
+	VPMADDUBSW Y10, Y9, Y10
+	VPMADDWD Y5, Y10, Y10
+	VPADDD Y10, Y0, Y0
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+0)(SI), Y8
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+0)(SI), Y9
+	VPXOR Y8, Y6, Y10
+	VPMADDUBSW Y10, Y9, Y10
+	VPMADDWD Y5, Y10, Y10
+	VPADDD Y10, Y1, Y1
+	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+0)(SI), Y8
+	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+0)(SI), Y9
+	VPXOR Y8, Y6, Y10
+	VPMADDUBSW Y10, Y9, Y10
+	VPMADDWD Y5, Y10, Y10
+	VPADDD Y10, Y2, Y2
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+4)(SI), Y6
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+4)(SI), Y8
+	VPXOR Y6, Y7, Y9
+	VPMADDUBSW Y9, Y8, Y9
+	VPMADDWD Y5, Y9, Y9
 	VPADDD Y9, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Y6
-	VPSIGNB Y7, Y6, Y9
-	VPMADDUBSW Y9, Y5, Y9
-	VPMADDWD Y8, Y9, Y9
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+4)(SI), Y6
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+4)(SI), Y8
+	VPXOR Y6, Y7, Y9
+	VPMADDUBSW Y9, Y8, Y9
+	VPMADDWD Y5, Y9, Y9
 	VPADDD Y9, Y1, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+4)(SI), Y6
-	VPSIGNB Y7, Y6, Y9
-	VPMADDUBSW Y9, Y5, Y9
-	VPMADDWD Y8, Y9, Y9
+	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+4)(SI), Y6
+	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+4)(SI), Y8
+	VPXOR Y6, Y7, Y9
+	VPMADDUBSW Y9, Y8, Y9
+	VPMADDWD Y5, Y9, Y9
 	VPADDD Y9, Y2, Y2
-	VPABSB Y4, Y5
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y6
-	VPSIGNB Y4, Y6, Y7
-	VPMADDUBSW Y7, Y5, Y7
-	VPMADDWD Y8, Y7, Y7
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+8)(SI), Y6
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+8)(SI), Y7
+	VPXOR Y6, Y4, Y8
+	VPMADDUBSW Y8, Y7, Y8
+	VPMADDWD Y5, Y8, Y8
+	VPADDD Y8, Y0, Y0
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+8)(SI), Y6
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+8)(SI), Y7
+	VPXOR Y6, Y4, Y8
+	VPMADDUBSW Y8, Y7, Y8
+	VPMADDWD Y5, Y8, Y8
+	VPADDD Y8, Y1, Y1
+	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+8)(SI), Y6
+	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+8)(SI), Y7
+	VPXOR Y6, Y4, Y8
+	VPMADDUBSW Y8, Y7, Y8
+	VPMADDWD Y5, Y8, Y8
+	VPADDD Y8, Y2, Y2
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+12)(SI), Y4
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+12)(SI), Y6
+	VPXOR Y4, Y3, Y7
+	VPMADDUBSW Y7, Y6, Y7
+	VPMADDWD Y5, Y7, Y7
 	VPADDD Y7, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+8)(SI), Y6
-	VPSIGNB Y4, Y6, Y7
-	VPMADDUBSW Y7, Y5, Y7
-	VPMADDWD Y8, Y7, Y7
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+12)(SI), Y4
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+12)(SI), Y6
+	VPXOR Y4, Y3, Y7
+	VPMADDUBSW Y7, Y6, Y7
+	VPMADDWD Y5, Y7, Y7
 	VPADDD Y7, Y1, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+8)(SI), Y6
-	VPSIGNB Y4, Y6, Y7
-	VPMADDUBSW Y7, Y5, Y7
-	VPMADDWD Y8, Y7, Y7
+	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+12)(SI), Y4
+	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+12)(SI), Y6
+	VPXOR Y4, Y3, Y7
+	VPMADDUBSW Y7, Y6, Y7
+	VPMADDWD Y5, Y7, Y7
 	VPADDD Y7, Y2, Y2
-	VPABSB Y3, Y4
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y5
-	VPSIGNB Y3, Y5, Y6
-	VPMADDUBSW Y6, Y4, Y6
-	VPMADDWD Y8, Y6, Y6
-	VPADDD Y6, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+12)(SI), Y5
-	VPSIGNB Y3, Y5, Y6
-	VPMADDUBSW Y6, Y4, Y6
-	VPMADDWD Y8, Y6, Y6
-	VPADDD Y6, Y1, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+12)(SI), Y5
-	VPSIGNB Y3, Y5, Y6
-	VPMADDUBSW Y6, Y4, Y6
-	VPMADDWD Y8, Y6, Y6
-	VPADDD Y6, Y2, Y2
 	VMOVUPS 18(R8), X3
 	VINSERTI128 $1, 18(R9), Y3, Y3
 	VMOVUPS 18(R8)(R12*1), X4
 	VINSERTI128 $1, 18(R9)(R12*1), Y4, Y4
-	VMOVUPS 18(R8)(R12*2), X5
-	VINSERTI128 $1, 18(R9)(R12*2), Y5, Y5
-	VMOVUPS 18(R8)(R13*1), X6
-	VINSERTI128 $1, 18(R9)(R13*1), Y6, Y6
-	VPUNPCKLDQ Y4, Y3, Y7
+	VMOVUPS 18(R8)(R12*2), X6
+	VINSERTI128 $1, 18(R9)(R12*2), Y6, Y6
+	VMOVUPS 18(R8)(R13*1), X7
+	VINSERTI128 $1, 18(R9)(R13*1), Y7, Y7
+	VPUNPCKLDQ Y4, Y3, Y8
 	VPUNPCKHDQ Y4, Y3, Y3
-	VPUNPCKLDQ Y6, Y5, Y4
-	VPUNPCKHDQ Y6, Y5, Y5
-	VPUNPCKLQDQ Y4, Y7, Y6
-	VPUNPCKHQDQ Y4, Y7, Y7
-	VPUNPCKLQDQ Y5, Y3, Y4
-	VPUNPCKHQDQ Y5, Y3, Y3
-	VPABSB Y6, Y5
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y9
-	VPSIGNB Y6, Y9, Y10
-	VPMADDUBSW Y10, Y5, Y10
-	VPMADDWD Y8, Y10, Y10
+	VPUNPCKLDQ Y7, Y6, Y4
+	VPUNPCKHDQ Y7, Y6, Y6
+	VPUNPCKLQDQ Y4, Y8, Y7
+	VPUNPCKHQDQ Y4, Y8, Y8
+	VPUNPCKLQDQ Y6, Y3, Y4
+	VPUNPCKHQDQ Y6, Y3, Y3
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+16)(SI), Y6
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+16)(SI), Y9
+	VPXOR Y6, Y7, Y10
+	VPMADDUBSW Y10, Y9, Y10
+	VPMADDWD Y5, Y10, Y10
 	VPADDD Y10, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Y9
-	VPSIGNB Y6, Y9, Y10
-	VPMADDUBSW Y10, Y5, Y10
-	VPMADDWD Y8, Y10, Y10
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+16)(SI), Y6
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+16)(SI), Y9
+	VPXOR Y6, Y7, Y10
+	VPMADDUBSW Y10, Y9, Y10
+	VPMADDWD Y5, Y10, Y10
 	VPADDD Y10, Y1, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+16)(SI), Y9
-	VPSIGNB Y6, Y9, Y10
-	VPMADDUBSW Y10, Y5, Y10
-	VPMADDWD Y8, Y10, Y10
+	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+16)(SI), Y6
+	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+16)(SI), Y9
+	VPXOR Y6, Y7, Y10
+	VPMADDUBSW Y10, Y9, Y10
+	VPMADDWD Y5, Y10, Y10
 	VPADDD Y10, Y2, Y2
-	VPABSB Y7, Y5
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y6
-	VPSIGNB Y7, Y6, Y9
-	VPMADDUBSW Y9, Y5, Y9
-	VPMADDWD Y8, Y9, Y9
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+20)(SI), Y6
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+20)(SI), Y7
+	VPXOR Y6, Y8, Y9
+	VPMADDUBSW Y9, Y7, Y9
+	VPMADDWD Y5, Y9, Y9
 	VPADDD Y9, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+20)(SI), Y6
-	VPSIGNB Y7, Y6, Y9
-	VPMADDUBSW Y9, Y5, Y9
-	VPMADDWD Y8, Y9, Y9
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+20)(SI), Y6
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+20)(SI), Y7
+	VPXOR Y6, Y8, Y9
+	VPMADDUBSW Y9, Y7, Y9
+	VPMADDWD Y5, Y9, Y9
 	VPADDD Y9, Y1, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+20)(SI), Y6
-	VPSIGNB Y7, Y6, Y9
-	VPMADDUBSW Y9, Y5, Y9
-	VPMADDWD Y8, Y9, Y9
+	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+20)(SI), Y6
+	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+20)(SI), Y7
+	VPXOR Y6, Y8, Y9
+	VPMADDUBSW Y9, Y7, Y9
+	VPMADDWD Y5, Y9, Y9
 	VPADDD Y9, Y2, Y2
-	VPABSB Y4, Y5
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y6
-	VPSIGNB Y4, Y6, Y7
-	VPMADDUBSW Y7, Y5, Y7
-	VPMADDWD Y8, Y7, Y7
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+24)(SI), Y6
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+24)(SI), Y7
+	VPXOR Y6, Y4, Y8
+	VPMADDUBSW Y8, Y7, Y8
+	VPMADDWD Y5, Y8, Y8
+	VPADDD Y8, Y0, Y0
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+24)(SI), Y6
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+24)(SI), Y7
+	VPXOR Y6, Y4, Y8
+	VPMADDUBSW Y8, Y7, Y8
+	VPMADDWD Y5, Y8, Y8
+	VPADDD Y8, Y1, Y1
+	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+24)(SI), Y6
+	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+24)(SI), Y7
+	VPXOR Y6, Y4, Y8
+	VPMADDUBSW Y8, Y7, Y8
+	VPMADDWD Y5, Y8, Y8
+	VPADDD Y8, Y2, Y2
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+28)(SI), Y4
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+28)(SI), Y6
+	VPXOR Y4, Y3, Y7
+	VPMADDUBSW Y7, Y6, Y7
+	VPMADDWD Y5, Y7, Y7
 	VPADDD Y7, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+24)(SI), Y6
-	VPSIGNB Y4, Y6, Y7
-	VPMADDUBSW Y7, Y5, Y7
-	VPMADDWD Y8, Y7, Y7
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+28)(SI), Y4
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+28)(SI), Y6
+	VPXOR Y4, Y3, Y7
+	VPMADDUBSW Y7, Y6, Y7
+	VPMADDWD Y5, Y7, Y7
 	VPADDD Y7, Y1, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+24)(SI), Y6
-	VPSIGNB Y4, Y6, Y7
-	VPMADDUBSW Y7, Y5, Y7
-	VPMADDWD Y8, Y7, Y7
+	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+28)(SI), Y4
+	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+28)(SI), Y6
+	VPXOR Y4, Y3, Y7
+	VPMADDUBSW Y7, Y6, Y7
+	VPMADDWD Y5, Y7, Y7
 	VPADDD Y7, Y2, Y2
-	VPABSB Y3, Y4
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y5
-	VPSIGNB Y3, Y5, Y6
-	VPMADDUBSW Y6, Y4, Y6
-	VPMADDWD Y8, Y6, Y6
-	VPADDD Y6, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+28)(SI), Y5
-	VPSIGNB Y3, Y5, Y6
-	VPMADDUBSW Y6, Y4, Y6
-	VPMADDWD Y8, Y6, Y6
-	VPADDD Y6, Y1, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+28)(SI), Y5
-	VPSIGNB Y3, Y5, Y6
-	VPMADDUBSW Y6, Y4, Y6
-	VPMADDWD Y8, Y6, Y6
-	VPADDD Y6, Y2, Y2
 	PREFETCHT0 320(R8)
 	PREFETCHT0 320(R8)(R12*1)
 	PREFETCHT0 320(R8)(R12*2)
@@ -1246,24 +1343,24 @@ l2:
 	VPINSRW $6, 0(R9)(R12*2), X3, X3
 	VPINSRW $7, 0(R9)(R13*1), X3, X3
 	VCVTPH2PS X3, Y3
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Y4
+	VBROADCASTSS (0*splitBlock__size+splitBlock_scale+0)(SI), Y4
 	VCVTDQ2PS Y0, Y0
-	VMULPS Y4, Y3, Y5
-	VFMADD213PS 0(R15), Y0, Y5
-	VMOVUPS Y5, 0(R15)
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_scale+0)(SI), Y4
+	VMULPS Y4, Y3, Y6
+	VFMADD213PS 0(R15), Y0, Y6
+	VMOVUPS Y6, 0(R15)
+	VBROADCASTSS (1*splitBlock__size+splitBlock_scale+0)(SI), Y4
 	VCVTDQ2PS Y1, Y1
-	VMULPS Y4, Y3, Y5
-	VFMADD213PS 32(R15), Y1, Y5
-	VMOVUPS Y5, 32(R15)
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_scale+0)(SI), Y4
+	VMULPS Y4, Y3, Y6
+	VFMADD213PS 32(R15), Y1, Y6
+	VMOVUPS Y6, 32(R15)
+	VBROADCASTSS (2*splitBlock__size+splitBlock_scale+0)(SI), Y4
 	VCVTDQ2PS Y2, Y2
-	VMULPS Y4, Y3, Y5
-	VFMADD213PS 64(R15), Y2, Y5
-	VMOVUPS Y5, 64(R15)
+	VMULPS Y4, Y3, Y6
+	VFMADD213PS 64(R15), Y2, Y6
+	VMOVUPS Y6, 64(R15)
 	ADDQ $34, R8
 	ADDQ $34, R9
-	ADDQ $(3*narrowBlock__size), SI
+	ADDQ $(3*splitBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
@@ -1333,187 +1430,219 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPABSB Y7, Y6
-	VMOVUPS constant21<>(SB), Y9
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y10
-	VPSIGNB Y7, Y10, Y11
-	VPMADDUBSW Y11, Y6, Y11
-	VPMADDWD Y9, Y11, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+0)(SI), Y10
-	VPSIGNB Y7, Y10, Y11
-	VPMADDUBSW Y11, Y6, Y11
-	VPMADDWD Y9, Y11, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+0)(SI), Y10
-	VPSIGNB Y7, Y10, Y11
-	VPMADDUBSW Y11, Y6, Y11
-	VPMADDWD Y9, Y11, Y2
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+0)(SI), Y10
-	VPSIGNB Y7, Y10, Y11
-	VPMADDUBSW Y11, Y6, Y11
-	VPMADDWD Y9, Y11, Y3
-	VPABSB Y8, Y6
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y7
-	VPSIGNB Y8, Y7, Y10
-	VPMADDUBSW Y10, Y6, Y10
-	VPMADDWD Y9, Y10, Y10
+	VBROADCASTSS (0*splitBlock__size+splitBlock_start+0)(SI), Y0
+	VBROADCASTSS (1*splitBlock__size+splitBlock_start+0)(SI), Y1
+	VBROADCASTSS (2*splitBlock__size+splitBlock_start+0)(SI), Y2
+	VBROADCASTSS (3*splitBlock__size+splitBlock_start+0)(SI), Y3
+	VMOVUPS constant21<>(SB), Y6
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+0)(SI), Y9
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+0)(SI), Y10
+	VPXOR Y9, Y7, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y6, Y11, Y11
+	VPADDD Y11, Y0, Y0
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+0)(SI), Y9
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+0)(SI), Y10
+	VPXOR Y9, Y7, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y6, Y11, Y11
+	VPADDD Y11, Y1, Y1
+	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+0)(SI), Y9
+	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+0)(SI), Y10
+	VPXOR Y9, Y7, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y6, Y11, Y11
+	VPADDD Y11, Y2, Y2
+	VBROADCASTSS (3*splitBlock__size+splitBlock_signs+0)(SI), Y9
+	VBROADCASTSS (3*splitBlock__size+splitBlock_magnitudes+0)(SI), Y10
+	VPXOR Y9, Y7, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y6, Y11, Y11
+	VPADDD Y11, Y3, Y3
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+4)(SI), Y7
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+4)(SI), Y9
+	VPXOR Y7, Y8, Y10
+	VPMADDUBSW Y10, Y9, Y10
+	VPMADDWD Y6, Y10, Y10
 	VPADDD Y10, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Y7
-	VPSIGNB Y8, Y7, Y10
-	VPMADDUBSW Y10, Y6, Y10
-	VPMADDWD Y9, Y10, Y10
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+4)(SI), Y7
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+4)(SI), Y9
+	VPXOR Y7, Y8, Y10
+	VPMADDUBSW Y10, Y9, Y10
+	VPMADDWD Y6, Y10, Y10
 	VPADDD Y10, Y1, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+4)(SI), Y7
-	VPSIGNB Y8, Y7, Y10
-	VPMADDUBSW Y10, Y6, Y10
-	VPMADDWD Y9, Y10, Y10
+	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+4)(SI), Y7
+	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+4)(SI), Y9
+	VPXOR Y7, Y8, Y10
+	VPMADDUBSW Y10, Y9, Y10
+	VPMADDWD Y6, Y10, Y10
 	VPADDD Y10, Y2, Y2
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+4)(SI), Y7
-	VPSIGNB Y8, Y7, Y10
-	VPMADDUBSW Y10, Y6, Y10
-	VPMADDWD Y9, Y10, Y10
+	VBROADCASTSS (3*splitBlock__size+splitBlock_signs+4)(SI), Y7
+	VBROADCASTSS (3*splitBlock__size+splitBlock_magnitudes+4)(SI), Y9
+	VPXOR Y7, Y8, Y10
+	VPMADDUBSW Y10, Y9, Y10
+	VPMADDWD Y6, Y10, Y10
 	VPADDD Y10, Y3, Y3
-	VPABSB Y5, Y6
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y7
-	VPSIGNB Y5, Y7, Y8
-	VPMADDUBSW Y8, Y6, Y8
-	VPMADDWD Y9, Y8, Y8
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+8)(SI), Y7
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+8)(SI), Y8
+	VPXOR Y7, Y5, Y9
+	VPMADDUBSW Y9, Y8, Y9
+	VPMADDWD Y6, Y9, Y9
+	VPADDD Y9, Y0, Y0
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+8)(SI), Y7
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+8)(SI), Y8
+	VPXOR Y7, Y5, Y9
+	VPMADDUBSW Y9, Y8, Y9
+	VPMADDWD Y6, Y9, Y9
+	VPADDD Y9, Y1, Y1
+	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+8)(SI), Y7
+	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+8)(SI), Y8
+	VPXOR Y7, Y5, Y9
+	VPMADDUBSW Y9, Y8, Y9
+	VPMADDWD Y6, Y9, Y9
+	VPADDD Y9, Y2, Y2
+	VBROADCASTSS (3*splitBlock__size+splitBlock_signs+8)(SI), Y7
+	VBROADCASTSS (3*splitBlock__size+splitBlock_magnitudes+8)(SI), Y8
+	VPXOR Y7, Y5, Y9
+	VPMADDUBSW Y9, Y8, Y9
+	VPMADDWD Y6, Y9, Y9
+	VPADDD Y9, Y3, Y3
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+12)(SI), Y5
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+12)(SI), Y7
+	VPXOR Y5, Y4, Y8
+	VPMADDUBSW Y8, Y7, Y8
+	VPMADDWD Y6, Y8, Y8
 	VPADDD Y8, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+8)(SI), Y7
-	VPSIGNB Y5, Y7, Y8
-	VPMADDUBSW Y8, Y6, Y8
-	VPMADDWD Y9, Y8, Y8
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+12)(SI), Y5
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+12)(SI), Y7
+	VPXOR Y5, Y4, Y8
+	VPMADDUBSW Y8, Y7, Y8
+	VPMADDWD Y6, Y8, Y8
 	VPADDD Y8, Y1, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+8)(SI), Y7
-	VPSIGNB Y5, Y7, Y8
-	VPMADDUBSW Y8, Y6, Y8
-	VPMADDWD Y9, Y8, Y8
+	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+12)(SI), Y5
+	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+12)(SI), Y7
+	VPXOR Y5, Y4, Y8
+	VPMADDUBSW Y8, Y7, Y8
+	VPMADDWD Y6, Y8, Y8
 	VPADDD Y8, Y2, Y2
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+8)(SI), Y7
-	VPSIGNB Y5, Y7, Y8
-	VPMADDUBSW Y8, Y6, Y8
-	VPMADDWD Y9, Y8, Y8
+	VBROADCASTSS (3*splitBlock__size+splitBlock_signs+12)(SI), Y5
+	VBROADCASTSS (3*splitBlock__size+splitBlock_magnitudes+12)(SI), Y7
+	VPXOR Y5, Y4, Y8
+	VPMADDUBSW Y8, Y7, Y8
+	VPMADDWD Y6, Y8, Y8
 	VPADDD Y8, Y3, Y3
-	VPABSB Y4, Y5
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y6
-	VPSIGNB Y4, Y6, Y7
-	VPMADDUBSW Y7, Y5, Y7
-	VPMADDWD Y9, Y7, Y7
-	VPADDD Y7, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+12)(SI), Y6
-	VPSIGNB Y4, Y6, Y7
-	VPMADDUBSW Y7, Y5, Y7
-	VPMADDWD Y9, Y7, Y7
-	VPADDD Y7, Y1, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+12)(SI), Y6
-	VPSIGNB Y4, Y6, Y7
-	VPMADDUBSW Y7, Y5, Y7
-	VPMADDWD Y9, Y7, Y7
-	VPADDD Y7, Y2, Y2
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+12)(SI), Y6
-	VPSIGNB Y4, Y6, Y7
-	VPMADDUBSW Y7, Y5, Y7
-	VPMADDWD Y9, Y7, Y7
-	VPADDD Y7, Y3, Y3
 	VMOVUPS 18(R8), X4
 	VINSERTI128 $1, 18(R9), Y4, Y4
 	VMOVUPS 18(R8)(R12*1), X5
 	VINSERTI128 $1, 18(R9)(R12*1), Y5, Y5
-	VMOVUPS 18(R8)(R12*2), X6
-	VINSERTI128 $1, 18(R9)(R12*2), Y6, Y6
-	VMOVUPS 18(R8)(R13*1), X7
-	VINSERTI128 $1, 18(R9)(R13*1), Y7, Y7
-	VPUNPCKLDQ Y5, Y4, Y8
+	VMOVUPS 18(R8)(R12*2), X7
+	VINSERTI128 $1, 18(R9)(R12*2), Y7, Y7
+	VMOVUPS 18(R8)(R13*1), X8
+	VINSERTI128 $1, 18(R9)(R13*1), Y8, Y8
+	VPUNPCKLDQ Y5, Y4, Y9
 	VPUNPCKHDQ Y5, Y4, Y4
-	VPUNPCKLDQ Y7, Y6, Y5
-	VPUNPCKHDQ Y7, Y6, Y6
-	VPUNPCKLQDQ Y5, Y8, Y7
-	VPUNPCKHQDQ Y5, Y8, Y8
-	VPUNPCKLQDQ Y6, Y4, Y5
-	VPUNPCKHQDQ Y6, Y4, Y4
-	VPABSB Y7, Y6
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y10
-	VPSIGNB Y7, Y10, Y11
-	VPMADDUBSW Y11, Y6, Y11
-	VPMADDWD Y9, Y11, Y11
+	VPUNPCKLDQ Y8, Y7, Y5
+	VPUNPCKHDQ Y8, Y7, Y7
+	VPUNPCKLQDQ Y5, Y9, Y8
+	VPUNPCKHQDQ Y5, Y9, Y9
+	VPUNPCKLQDQ Y7, Y4, Y5
+	VPUNPCKHQDQ Y7, Y4, Y4
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+16)(SI), Y7
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+16)(SI), Y10
+	VPXOR Y7, Y8, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y6, Y11, Y11
 	VPADDD Y11, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Y10
-	VPSIGNB Y7, Y10, Y11
-	VPMADDUBSW Y11, Y6, Y11
-	VPMADDWD Y9, Y11, Y11
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+16)(SI), Y7
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+16)(SI), Y10
+	VPXOR Y7, Y8, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y6, Y11, Y11
 	VPADDD Y11, Y1, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+16)(SI), Y10
-	VPSIGNB Y7, Y10, Y11
-	VPMADDUBSW Y11, Y6, Y11
-	VPMADDWD Y9, Y11, Y11
+	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+16)(SI), Y7
+	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+16)(SI), Y10
+	VPXOR Y7, Y8, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y6, Y11, Y11
 	VPADDD Y11, Y2, Y2
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+16)(SI), Y10
-	VPSIGNB Y7, Y10, Y11
-	VPMADDUBSW Y11, Y6, Y11
-	VPMADDWD Y9, Y11, Y11
+	VBROADCASTSS (3*splitBlock__size+splitBlock_signs+16)(SI), Y7
+	VBROADCASTSS (3*splitBlock__size+splitBlock_magnitudes+16)(SI), Y10
+	VPXOR Y7, Y8, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y6, Y11, Y11
 	VPADDD Y11, Y3, Y3
-	VPABSB Y8, Y6
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y7
-	VPSIGNB Y8, Y7, Y10
-	VPMADDUBSW Y10, Y6, Y10
-	VPMADDWD Y9, Y10, Y10
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+20)(SI), Y7
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+20)(SI), Y8
+	VPXOR Y7, Y9, Y10
+	VPMADDUBSW Y10, Y8, Y10
+	VPMADDWD Y6, Y10, Y10
 	VPADDD Y10, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+20)(SI), Y7
-	VPSIGNB Y8, Y7, Y10
-	VPMADDUBSW Y10, Y6, Y10
-	VPMADDWD Y9, Y10, Y10
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+20)(SI), Y7
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+20)(SI), Y8
+	VPXOR Y7, Y9, Y10
+	VPMADDUBSW Y10, Y8, Y10
+	VPMADDWD Y6, Y10, Y10
 	VPADDD Y10, Y1, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+20)(SI), Y7
-	VPSIGNB Y8, Y7, Y10
-	VPMADDUBSW Y10, Y6, Y10
-	VPMADDWD Y9, Y10, Y10
+	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+20)(SI), Y7
+	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+20)(SI), Y8
+	VPXOR Y7, Y9, Y10
+	VPMADDUBSW Y10, Y8, Y10
+	VPMADDWD Y6, Y10, Y10
 	VPADDD Y10, Y2, Y2
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+20)(SI), Y7
-	VPSIGNB Y8, Y7, Y10
-	VPMADDUBSW Y10, Y6, Y10
-	VPMADDWD Y9, Y10, Y10
+	VBROADCASTSS (3*splitBlock__size+splitBlock_signs+20)(SI), Y7
+	VBROADCASTSS (3*splitBlock__size+splitBlock_magnitudes+20)(SI), Y8
+	VPXOR Y7, Y9, Y10
+	VPMADDUBSW Y10, Y8, Y10
+	VPMADDWD Y6, Y10, Y10
 	VPADDD Y10, Y3, Y3
-	VPABSB Y5, Y6
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y7
-	VPSIGNB Y5, Y7, Y8
-	VPMADDUBSW Y8, Y6, Y8
-	VPMADDWD Y9, Y8, Y8
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+24)(SI), Y7
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+24)(SI), Y8
+	VPXOR Y7, Y5, Y9
+	VPMADDUBSW Y9, Y8, Y9
+	VPMADDWD Y6, Y9, Y9
+	VPADDD Y9, Y0, Y0
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+24)(SI), Y7
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+24)(SI), Y8
+	VPXOR Y7, Y5, Y9
+	VPMADDUBSW Y9, Y8, Y9
+	VPMADDWD Y6, Y9, Y9
+	VPADDD Y9, Y1, Y1
+	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+24)(SI), Y7
+	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+24)(SI), Y8
+	VPXOR Y7, Y5, Y9
+	VPMADDUBSW Y9, Y8, Y9
+	VPMADDWD Y6, Y9, Y9
+	VPADDD Y9, Y2, Y2
+	VBROADCASTSS (3*splitBlock__size+splitBlock_signs+24)(SI), Y7
+	VBROADCASTSS (3*splitBlock__size+splitBlock_magnitudes+24)(SI), Y8
+	VPXOR Y7, Y5, Y9
+	VPMADDUBSW Y9, Y8, Y9
+	VPMADDWD Y6, Y9, Y9
+	VPADDD Y9, Y3, Y3
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+28)(SI), Y5
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+28)(SI), Y7
+	VPXOR Y5, Y4, Y8
+	VPMADDUBSW Y8, Y7, Y8
+	VPMADDWD Y6, Y8, Y8
 	VPADDD Y8, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+24)(SI), Y7
-	VPSIGNB Y5, Y7, Y8
-	VPMADDUBSW Y8, Y6, Y8
-	VPMADDWD Y9, Y8, Y8
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+28)(SI), Y5
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+28)(SI), Y7
+	VPXOR Y5, Y4, Y8
+	VPMADDUBSW Y8, Y7, Y8
+	VPMADDWD Y6, Y8, Y8
 	VPADDD Y8, Y1, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+24)(SI), Y7
-	VPSIGNB Y5, Y7, Y8
-	VPMADDUBSW Y8, Y6, Y8
-	VPMADDWD Y9, Y8, Y8
+	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+28)(SI), Y5
+	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+28)(SI), Y7
+	VPXOR Y5, Y4, Y8
+	VPMADDUBSW Y8, Y7, Y8
+	VPMADDWD Y6, Y8, Y8
 	VPADDD Y8, Y2, Y2
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+24)(SI), Y7
-	VPSIGNB Y5, Y7, Y8
-	VPMADDUBSW Y8, Y6, Y8
-	VPMADDWD Y9, Y8, Y8
+	VBROADCASTSS (3*splitBlock__size+splitBlock_signs+28)(SI), Y5
+	VBROADCASTSS (3*splitBlock__size+splitBlock_magnitudes+28)(SI), Y7
+	VPXOR Y5, Y4, Y8
+	VPMADDUBSW Y8, Y7, Y8
+	VPMADDWD Y6, Y8, Y8
 	VPADDD Y8, Y3, Y3
-	VPABSB Y4, Y5
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y6
-	VPSIGNB Y4, Y6, Y7
-	VPMADDUBSW Y7, Y5, Y7
-	VPMADDWD Y9, Y7, Y7
-	VPADDD Y7, Y0, Y0
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+28)(SI), Y6
-	VPSIGNB Y4, Y6, Y7
-	VPMADDUBSW Y7, Y5, Y7
-	VPMADDWD Y9, Y7, Y7
-	VPADDD Y7, Y1, Y1
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+28)(SI), Y6
-	VPSIGNB Y4, Y6, Y7
-	VPMADDUBSW Y7, Y5, Y7
-	VPMADDWD Y9, Y7, Y7
-	VPADDD Y7, Y2, Y2
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+28)(SI), Y6
-	VPSIGNB Y4, Y6, Y7
-	VPMADDUBSW Y7, Y5, Y7
-	VPMADDWD Y9, Y7, Y7
-	VPADDD Y7, Y3, Y3
 	PREFETCHT0 320(R8)
 	PREFETCHT0 320(R8)(R12*1)
 	PREFETCHT0 320(R8)(R12*2)
@@ -1532,29 +1661,29 @@ l2:
 	VPINSRW $6, 0(R9)(R12*2), X4, X4
 	VPINSRW $7, 0(R9)(R13*1), X4, X4
 	VCVTPH2PS X4, Y4
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Y5
+	VBROADCASTSS (0*splitBlock__size+splitBlock_scale+0)(SI), Y5
 	VCVTDQ2PS Y0, Y0
-	VMULPS Y5, Y4, Y6
-	VFMADD213PS 0(R15), Y0, Y6
-	VMOVUPS Y6, 0(R15)
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_scale+0)(SI), Y5
+	VMULPS Y5, Y4, Y7
+	VFMADD213PS 0(R15), Y0, Y7
+	VMOVUPS Y7, 0(R15)
+	VBROADCASTSS (1*splitBlock__size+splitBlock_scale+0)(SI), Y5
 	VCVTDQ2PS Y1, Y1
-	VMULPS Y5, Y4, Y6
-	VFMADD213PS 32(R15), Y1, Y6
-	VMOVUPS Y6, 32(R15)
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_scale+0)(SI), Y5
+	VMULPS Y5, Y4, Y7
+	VFMADD213PS 32(R15), Y1, Y7
+	VMOVUPS Y7, 32(R15)
+	VBROADCASTSS (2*splitBlock__size+splitBlock_scale+0)(SI), Y5
 	VCVTDQ2PS Y2, Y2
-	VMULPS Y5, Y4, Y6
-	VFMADD213PS 64(R15), Y2, Y6
-	VMOVUPS Y6, 64(R15)
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_scale+0)(SI), Y5
+	VMULPS Y5, Y4, Y7
+	VFMADD213PS 64(R15), Y2, Y7
+	VMOVUPS Y7, 64(R15)
+	VBROADCASTSS (3*splitBlock__size+splitBlock_scale+0)(SI), Y5
 	VCVTDQ2PS Y3, Y3
-	VMULPS Y5, Y4, Y6
-	VFMADD213PS 96(R15), Y3, Y6
-	VMOVUPS Y6, 96(R15)
+	VMULPS Y5, Y4, Y7
+	VFMADD213PS 96(R15), Y3, Y7
+	VMOVUPS Y7, 96(R15)
 	ADDQ $34, R8
 	ADDQ $34, R9
-	ADDQ $(4*narrowBlock__size), SI
+	ADDQ $(4*splitBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
@@ -1605,38 +1734,10 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPXOR X2, X2, X2
-	VPCMPGTB Y3, Y2, Y2
-	VPABSB Y3, Y3
-	VPMADDUBSW Y2, Y3, Y5
-	VMOVUPS Y2, 0(BX)
-	VMOVUPS Y3, 32(BX)
-	VPXOR X2, X2, X2
-	VPCMPGTB Y4, Y2, Y2
-	VPABSB Y4, Y4
-	VPMADDUBSW Y2, Y4, Y3
-	VPADDW Y3, Y5, Y5
-	VMOVUPS Y2, 64(BX)
-	VMOVUPS Y4, 96(BX)
-	VPXOR X2, X2, X2
-	VPCMPGTB Y1, Y2, Y2
-	VPABSB Y1, Y1
-	VPMADDUBSW Y2, Y1, Y3
-	VPADDW Y3, Y5, Y5
-	VMOVUPS Y2, 128(BX)
-	VMOVUPS Y1, 160(BX)
-	VPXOR X1, X1, X1
-	VPCMPGTB Y0, Y1, Y1
-	VPABSB Y0, Y0
-	VPMADDUBSW Y1, Y0, Y2
-	VPADDW Y2, Y5, Y5
-	VMOVUPS Y1, 192(BX)
-	VMOVUPS Y0, 224(BX)
-	PREFETCHT1 0(R14)
-	PREFETCHT1 0(R14)(DI*1)
-	PREFETCHT1 0(R14)(DI*2)
-	PREFETCHT1 0(R14)(DX*1)
-	ADDQ SI, R14
+	VMOVUPS Y3, 0(BX)
+	VMOVUPS Y4, 32(BX)
+	VMOVUPS Y1, 64(BX)
+	VMOVUPS Y0, 96(BX)
 	VMOVUPS 18(R8), X0
 	VINSERTI128 $1, 18(R9), Y0, Y0
 	VMOVUPS 18(R8)(R12*1), X1
@@ -1653,34 +1754,15 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPXOR X2, X2, X2
-	VPCMPGTB Y3, Y2, Y2
-	VPABSB Y3, Y3
-	VPMADDUBSW Y2, Y3, Y6
-	VPADDW Y6, Y5, Y5
-	VMOVUPS Y2, 256(BX)
-	VMOVUPS Y3, 288(BX)
-	VPXOR X2, X2, X2
-	VPCMPGTB Y4, Y2, Y2
-	VPABSB Y4, Y4
-	VPMADDUBSW Y2, Y4, Y3
-	VPADDW Y3, Y5, Y5
-	VMOVUPS Y2, 320(BX)
-	VMOVUPS Y4, 352(BX)
-	VPXOR X2, X2, X2
-	VPCMPGTB Y1, Y2, Y2
-	VPABSB Y1, Y1
-	VPMADDUBSW Y2, Y1, Y3
-	VPADDW Y3, Y5, Y5
-	VMOVUPS Y2, 384(BX)
-	VMOVUPS Y1, 416(BX)
-	VPXOR X1, X1, X1
-	VPCMPGTB Y0, Y1, Y1
-	VPABSB Y0, Y0
-	VPMADDUBSW Y1, Y0, Y2
-	VPADDW Y2, Y5, Y5
-	VMOVUPS Y1, 448(BX)
-	VMOVUPS Y0, 480(BX)
+	VMOVUPS Y3, 128(BX)
+	VMOVUPS Y4, 160(BX)
+	VMOVUPS Y1, 192(BX)
+	VMOVUPS Y0, 224(BX)
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ SI, R14
 	VPXOR X0, X0, X0
 	VPINSRW $0, 0(R8), X0, X0
 	VPINSRW $1, 0(R8)(R12*1), X0, X0
@@ -1691,12 +1773,10 @@ l1:
 	VPINSRW $6, 0(R9)(R12*2), X0, X0
 	VPINSRW $7, 0(R9)(R13*1), X0, X0
 	VCVTPH2PS X0, Y0
-	VPMADDWD constant19<>(SB), Y5, Y5
-	VMOVUPS Y5, 512(BX)
-	VMOVUPS Y0, 544(BX)
+	VMOVUPS Y0, 256(BX)
 	ADDQ $34, R8
 	ADDQ $34, R9
-	ADDQ $1152, BX
+	ADDQ $576, BX
 	DECQ CX
 	JNZ l1
 	MOVQ R14, productArgs_ahead(AX)
@@ -1745,295 +1825,309 @@ l1:
 
 l2:
 	VMOVUPS 0(BX), Y6
-	VMOVUPS 576(BX), Y7
-	VMOVUPS 32(BX), Y8
-	VMOVUPS 608(BX), Y9
-	VMOVUPS constant21<>(SB), Y10
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y11
-	VPXOR Y6, Y11, Y12
-	VPMADDUBSW Y12, Y8, Y12
-	VPMADDWD Y10, Y12, Y0
-	VPXOR Y7, Y11, Y12
-	VPMADDUBSW Y12, Y9, Y12
-	VPMADDWD Y10, Y12, Y1
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+0)(SI), Y11
-	VPXOR Y6, Y11, Y12
-	VPMADDUBSW Y12, Y8, Y12
-	VPMADDWD Y10, Y12, Y2
-	VPXOR Y7, Y11, Y12
-	VPMADDUBSW Y12, Y9, Y12
-	VPMADDWD Y10, Y12, Y3
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+0)(SI), Y11
-	VPXOR Y6, Y11, Y12
-	VPMADDUBSW Y12, Y8, Y12
-	VPMADDWD Y10, Y12, Y4
-	VPXOR Y7, Y11, Y12
-	VPMADDUBSW Y12, Y9, Y12
-	VPMADDWD Y10, Y12, Y5
+	VMOVUPS 288(BX), Y7
+	VBROADCASTSS (0*splitBlock__size+splitBlock_start+0)(SI), Y0
+	VBROADCASTSS (0*splitBlock__size+splitBlock_start+0)(SI), Y1
+	VBROADCASTSS (1*splitBlock__size+splitBlock_start+0)(SI), Y2
+	VBROADCASTSS (1*splitBlock__size+splitBlock_start+0)(SI), Y3
+	VBROADCASTSS (2*splitBlock__size+splitBlock_start+0)(SI), Y4
+	VBROADCASTSS (2*splitBlock__size+splitBlock_start+0)(SI), Y5
+	VMOVUPS constant21<>(SB), Y8
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+0)(SI), Y9
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+0)(SI), Y10
+	VPXOR Y9, Y6, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y0, Y0
+	VPXOR Y9, Y7, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y1, Y1
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+0)(SI), Y9
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+0)(SI), Y10
+	VPXOR Y9, Y6, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y2, Y2
+	VPXOR Y9, Y7, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y3, Y3
+	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+0)(SI), Y9
+	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+0)(SI), Y10
+	VPXOR Y9, Y6, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y4, Y4
+	VPXOR Y9, Y7, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y5, Y5
+	VMOVUPS 32(BX), Y6
+	VMOVUPS 320(BX), Y7
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+4)(SI), Y9
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+4)(SI), Y10
+	VPXOR Y9, Y6, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y0, Y0
+	VPXOR Y9, Y7, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y1, Y1
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+4)(SI), Y9
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+4)(SI), Y10
+	VPXOR Y9, Y6, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y2, Y2
+	VPXOR Y9, Y7, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y3, Y3
+	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+4)(SI), Y9
+	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+4)(SI), Y10
+	VPXOR Y9, Y6, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y4, Y4
+	VPXOR Y9, Y7, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y5, Y5
 	VMOVUPS 64(BX), Y6
-	VMOVUPS 640(BX), Y7
-	VMOVUPS 96(BX), Y8
-	VMOVUPS 672(BX), Y9
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y11
-	VPXOR Y6, Y11, Y12
-	VPMADDUBSW Y12, Y8, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y0, Y0
-	VPXOR Y7, Y11, Y12
-	VPMADDUBSW Y12, Y9, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y1, Y1
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Y11
-	VPXOR Y6, Y11, Y12
-	VPMADDUBSW Y12, Y8, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y2, Y2
-	VPXOR Y7, Y11, Y12
-	VPMADDUBSW Y12, Y9, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y3, Y3
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+4)(SI), Y11
-	VPXOR Y6, Y11, Y12
-	VPMADDUBSW Y12, Y8, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y4, Y4
-	VPXOR Y7, Y11, Y12
-	VPMADDUBSW Y12, Y9, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y5, Y5
+	VMOVUPS 352(BX), Y7
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+8)(SI), Y9
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+8)(SI), Y10
+	VPXOR Y9, Y6, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y0, Y0
+	VPXOR Y9, Y7, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y1, Y1
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+8)(SI), Y9
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+8)(SI), Y10
+	VPXOR Y9, Y6, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y2, Y2
+	VPXOR Y9, Y7, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y3, Y3
+	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+8)(SI), Y9
+	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+8)(SI), Y10
+	VPXOR Y9, Y6, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y4, Y4
+	VPXOR Y9, Y7, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y5, Y5
+	VMOVUPS 96(BX), Y6
+	VMOVUPS 384(BX), Y7
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+12)(SI), Y9
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+12)(SI), Y10
+	VPXOR Y9, Y6, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y0, Y0
+	VPXOR Y9, Y7, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y1, Y1
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+12)(SI), Y9
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+12)(SI), Y10
+	VPXOR Y9, Y6, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y2, Y2
+	VPXOR Y9, Y7, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y3, Y3
+	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+12)(SI), Y9
+	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+12)(SI), Y10
+	VPXOR Y9, Y6, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y4, Y4
+	VPXOR Y9, Y7, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y5, Y5
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ R8, R14
 	VMOVUPS 128(BX), Y6
-	VMOVUPS 704(BX), Y7
-	VMOVUPS 160(BX), Y8
-	VMOVUPS 736(BX), Y9
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y11
-	VPXOR Y6, Y11, Y12
-	VPMADDUBSW Y12, Y8, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y0, Y0
-	VPXOR Y7, Y11, Y12
-	VPMADDUBSW Y12, Y9, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y1, Y1
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+8)(SI), Y11
-	VPXOR Y6, Y11, Y12
-	VPMADDUBSW Y12, Y8, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y2, Y2
-	VPXOR Y7, Y11, Y12
-	VPMADDUBSW Y12, Y9, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y3, Y3
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+8)(SI), Y11
-	VPXOR Y6, Y11, Y12
-	VPMADDUBSW Y12, Y8, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y4, Y4
-	VPXOR Y7, Y11, Y12
-	VPMADDUBSW Y12, Y9, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y5, Y5
+	VMOVUPS 416(BX), Y7
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+16)(SI), Y9
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+16)(SI), Y10
+	VPXOR Y9, Y6, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y0, Y0
+	VPXOR Y9, Y7, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y1, Y1
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+16)(SI), Y9
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+16)(SI), Y10
+	VPXOR Y9, Y6, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y2, Y2
+	VPXOR Y9, Y7, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y3, Y3
+	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+16)(SI), Y9
+	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+16)(SI), Y10
+	VPXOR Y9, Y6, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y4, Y4
+	VPXOR Y9, Y7, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y5, Y5
+	VMOVUPS 160(BX), Y6
+	VMOVUPS 448(BX), Y7
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+20)(SI), Y9
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+20)(SI), Y10
+	VPXOR Y9, Y6, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y0, Y0
+	VPXOR Y9, Y7, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y1, Y1
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+20)(SI), Y9
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+20)(SI), Y10
+	VPXOR Y9, Y6, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y2, Y2
+	VPXOR Y9, Y7, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y3, Y3
+	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+20)(SI), Y9
+	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+20)(SI), Y10
+	VPXOR Y9, Y6, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y4, Y4
+	VPXOR Y9, Y7, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y5, Y5
 	VMOVUPS 192(BX), Y6
-	VMOVUPS 768(BX), Y7
-	VMOVUPS 224(BX), Y8
-	VMOVUPS 800(BX), Y9
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y11
-	VPXOR Y6, Y11, Y12
-	VPMADDUBSW Y12, Y8, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y0, Y0
-	VPXOR Y7, Y11, Y12
-	VPMADDUBSW Y12, Y9, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y1, Y1
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+12)(SI), Y11
-	VPXOR Y6, Y11, Y12
-	VPMADDUBSW Y12, Y8, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y2, Y2
-	VPXOR Y7, Y11, Y12
-	VPMADDUBSW Y12, Y9, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y3, Y3
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+12)(SI), Y11
-	VPXOR Y6, Y11, Y12
-	VPMADDUBSW Y12, Y8, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y4, Y4
-	VPXOR Y7, Y11, Y12
-	VPMADDUBSW Y12, Y9, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y5, Y5
+	VMOVUPS 480(BX), Y7
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+24)(SI), Y9
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+24)(SI), Y10
+	VPXOR Y9, Y6, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y0, Y0
+	VPXOR Y9, Y7, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y1, Y1
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+24)(SI), Y9
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+24)(SI), Y10
+	VPXOR Y9, Y6, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y2, Y2
+	VPXOR Y9, Y7, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y3, Y3
+	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+24)(SI), Y9
+	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+24)(SI), Y10
+	VPXOR Y9, Y6, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y4, Y4
+	VPXOR Y9, Y7, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y5, Y5
+	VMOVUPS 224(BX), Y6
+	VMOVUPS 512(BX), Y7
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+28)(SI), Y9
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+28)(SI), Y10
+	VPXOR Y9, Y6, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y0, Y0
+	VPXOR Y9, Y7, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y1, Y1
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+28)(SI), Y9
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+28)(SI), Y10
+	VPXOR Y9, Y6, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y2, Y2
+	VPXOR Y9, Y7, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y3, Y3
+	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+28)(SI), Y9
+	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+28)(SI), Y10
+	VPXOR Y9, Y6, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y4, Y4
+	VPXOR Y9, Y7, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y5, Y5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 256(BX), Y6
-	VMOVUPS 832(BX), Y7
-	VMOVUPS 288(BX), Y8
-	VMOVUPS 864(BX), Y9
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y11
-	VPXOR Y6, Y11, Y12
-	VPMADDUBSW Y12, Y8, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y0, Y0
-	VPXOR Y7, Y11, Y12
-	VPMADDUBSW Y12, Y9, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y1, Y1
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Y11
-	VPXOR Y6, Y11, Y12
-	VPMADDUBSW Y12, Y8, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y2, Y2
-	VPXOR Y7, Y11, Y12
-	VPMADDUBSW Y12, Y9, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y3, Y3
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+16)(SI), Y11
-	VPXOR Y6, Y11, Y12
-	VPMADDUBSW Y12, Y8, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y4, Y4
-	VPXOR Y7, Y11, Y12
-	VPMADDUBSW Y12, Y9, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y5, Y5
-	VMOVUPS 320(BX), Y6
-	VMOVUPS 896(BX), Y7
-	VMOVUPS 352(BX), Y8
-	VMOVUPS 928(BX), Y9
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y11
-	VPXOR Y6, Y11, Y12
-	VPMADDUBSW Y12, Y8, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y0, Y0
-	VPXOR Y7, Y11, Y12
-	VPMADDUBSW Y12, Y9, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y1, Y1
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+20)(SI), Y11
-	VPXOR Y6, Y11, Y12
-	VPMADDUBSW Y12, Y8, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y2, Y2
-	VPXOR Y7, Y11, Y12
-	VPMADDUBSW Y12, Y9, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y3, Y3
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+20)(SI), Y11
-	VPXOR Y6, Y11, Y12
-	VPMADDUBSW Y12, Y8, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y4, Y4
-	VPXOR Y7, Y11, Y12
-	VPMADDUBSW Y12, Y9, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y5, Y5
-	VMOVUPS 384(BX), Y6
-	VMOVUPS 960(BX), Y7
-	VMOVUPS 416(BX), Y8
-	VMOVUPS 992(BX), Y9
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y11
-	VPXOR Y6, Y11, Y12
-	VPMADDUBSW Y12, Y8, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y0, Y0
-	VPXOR Y7, Y11, Y12
-	VPMADDUBSW Y12, Y9, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y1, Y1
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+24)(SI), Y11
-	VPXOR Y6, Y11, Y12
-	VPMADDUBSW Y12, Y8, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y2, Y2
-	VPXOR Y7, Y11, Y12
-	VPMADDUBSW Y12, Y9, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y3, Y3
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+24)(SI), Y11
-	VPXOR Y6, Y11, Y12
-	VPMADDUBSW Y12, Y8, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y4, Y4
-	VPXOR Y7, Y11, Y12
-	VPMADDUBSW Y12, Y9, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y5, Y5
-	VMOVUPS 448(BX), Y6
-	VMOVUPS 1024(BX), Y7
-	VMOVUPS 480(BX), Y8
-	VMOVUPS 1056(BX), Y9
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y11
-	VPXOR Y6, Y11, Y12
-	VPMADDUBSW Y12, Y8, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y0, Y0
-	VPXOR Y7, Y11, Y12
-	VPMADDUBSW Y12, Y9, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y1, Y1
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+28)(SI), Y11
-	VPXOR Y6, Y11, Y12
-	VPMADDUBSW Y12, Y8, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y2, Y2
-	VPXOR Y7, Y11, Y12
-	VPMADDUBSW Y12, Y9, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y3, Y3
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+28)(SI), Y11
-	VPXOR Y6, Y11, Y12
-	VPMADDUBSW Y12, Y8, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y4, Y4
-	VPXOR Y7, Y11, Y12
-	VPMADDUBSW Y12, Y9, Y12
-	VPMADDWD Y10, Y12, Y12
-	VPADDD Y12, Y5, Y5
-	PREFETCHT1 0(R14)
-	PREFETCHT1 0(R14)(DI*1)
-	PREFETCHT1 0(R14)(DI*2)
-	PREFETCHT1 0(R14)(DX*1)
-	ADDQ R8, R14
-	VPADDD 512(BX), Y0, Y0
-	VPADDD 1088(BX), Y1, Y1
-	VPADDD 512(BX), Y2, Y2
-	VPADDD 1088(BX), Y3, Y3
-	VPADDD 512(BX), Y4, Y4
-	VPADDD 1088(BX), Y5, Y5
-	VMOVUPS 544(BX), Y6
-	VMOVUPS 1120(BX), Y7
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Y8
+	VMOVUPS 544(BX), Y7
+	VBROADCASTSS (0*splitBlock__size+splitBlock_scale+0)(SI), Y9
 	VCVTDQ2PS Y0, Y0
-	VMULPS Y8, Y6, Y9
-	VFMADD213PS 0(R15), Y0, Y9
-	VMOVUPS Y9, 0(R15)
+	VMULPS Y9, Y6, Y10
+	VFMADD213PS 0(R15), Y0, Y10
+	VMOVUPS Y10, 0(R15)
 	VCVTDQ2PS Y1, Y1
-	VMULPS Y8, Y7, Y9
-	VFMADD213PS 32(R15), Y1, Y9
-	VMOVUPS Y9, 32(R15)
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_scale+0)(SI), Y8
+	VMULPS Y9, Y7, Y10
+	VFMADD213PS 32(R15), Y1, Y10
+	VMOVUPS Y10, 32(R15)
+	VBROADCASTSS (1*splitBlock__size+splitBlock_scale+0)(SI), Y9
 	VCVTDQ2PS Y2, Y2
-	VMULPS Y8, Y6, Y9
-	VFMADD213PS 64(R15), Y2, Y9
-	VMOVUPS Y9, 64(R15)
+	VMULPS Y9, Y6, Y10
+	VFMADD213PS 64(R15), Y2, Y10
+	VMOVUPS Y10, 64(R15)
 	VCVTDQ2PS Y3, Y3
-	VMULPS Y8, Y7, Y9
-	VFMADD213PS 96(R15), Y3, Y9
-	VMOVUPS Y9, 96(R15)
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_scale+0)(SI), Y8
+	VMULPS Y9, Y7, Y10
+	VFMADD213PS 96(R15), Y3, Y10
+	VMOVUPS Y10, 96(R15)
+	VBROADCASTSS (2*splitBlock__size+splitBlock_scale+0)(SI), Y9
 	VCVTDQ2PS Y4, Y4
-	VMULPS Y8, Y6, Y9
-	VFMADD213PS 128(R15), Y4, Y9
-	VMOVUPS Y9, 128(R15)
+	VMULPS Y9, Y6, Y10
+	VFMADD213PS 128(R15), Y4, Y10
+	VMOVUPS Y10, 128(R15)
 	VCVTDQ2PS Y5, Y5
-	VMULPS Y8, Y7, Y9
-	VFMADD213PS 160(R15), Y5, Y9
-	VMOVUPS Y9, 160(R15)
-	ADDQ $1152, BX
-	ADDQ $(3*narrowBlock__size), SI
+	VMULPS Y9, Y7, Y10
+	VFMADD213PS 160(R15), Y5, Y10
+	VMOVUPS Y10, 160(R15)
+	ADDQ $576, BX
+	ADDQ $(3*splitBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
@@ -2106,376 +2200,400 @@ l1:
 
 l2:
 	VMOVUPS 0(BX), Y8
-	VMOVUPS 576(BX), Y9
-	VMOVUPS 32(BX), Y10
-	VMOVUPS 608(BX), Y11
-	VMOVUPS constant21<>(SB), Y12
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y13
-	VPXOR Y8, Y13, Y14
-	VPMADDUBSW Y14, Y10, Y14
-	VPMADDWD Y12, Y14, Y0
-	VPXOR Y9, Y13, Y14
-	VPMADDUBSW Y14, Y11, Y14
-	VPMADDWD Y12, Y14, Y1
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+0)(SI), Y13
-	VPXOR Y8, Y13, Y14
-	VPMADDUBSW Y14, Y10, Y14
-	VPMADDWD Y12, Y14, Y2
-	VPXOR Y9, Y13, Y14
-	VPMADDUBSW Y14, Y11, Y14
-	VPMADDWD Y12, Y14, Y3
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+0)(SI), Y13
-	VPXOR Y8, Y13, Y14
-	VPMADDUBSW Y14, Y10, Y14
-	VPMADDWD Y12, Y14, Y4
-	VPXOR Y9, Y13, Y14
-	VPMADDUBSW Y14, Y11, Y14
-	VPMADDWD Y12, Y14, Y5
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+0)(SI), Y13
-	VPXOR Y8, Y13, Y14
-	VPMADDUBSW Y14, Y10, Y14
-	VPMADDWD Y12, Y14, Y6
-	VPXOR Y9, Y13, Y14
-	VPMADDUBSW Y14, Y11, Y14
-	VPMADDWD Y12, Y14, Y7
+	VMOVUPS 288(BX), Y9
+	VBROADCASTSS (0*splitBlock__size+splitBlock_start+0)(SI), Y0
+	VBROADCASTSS (0*splitBlock__size+splitBlock_start+0)(SI), Y1
+	VBROADCASTSS (1*splitBlock__size+splitBlock_start+0)(SI), Y2
+	VBROADCASTSS (1*splitBlock__size+splitBlock_start+0)(SI), Y3
+	VBROADCASTSS (2*splitBlock__size+splitBlock_start+0)(SI), Y4
+	VBROADCASTSS (2*splitBlock__size+splitBlock_start+0)(SI), Y5
+	VBROADCASTSS (3*splitBlock__size+splitBlock_start+0)(SI), Y6
+	VBROADCASTSS (3*splitBlock__size+splitBlock_start+0)(SI), Y7
+	VMOVUPS constant21<>(SB), Y10
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+0)(SI), Y11
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+0)(SI), Y12
+	VPXOR Y11, Y8, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y0, Y0
+	VPXOR Y11, Y9, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y1, Y1
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+0)(SI), Y11
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+0)(SI), Y12
+	VPXOR Y11, Y8, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y2, Y2
+	VPXOR Y11, Y9, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y3, Y3
+	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+0)(SI), Y11
+	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+0)(SI), Y12
+	VPXOR Y11, Y8, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y4, Y4
+	VPXOR Y11, Y9, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y5, Y5
+	VBROADCASTSS (3*splitBlock__size+splitBlock_signs+0)(SI), Y11
+	VBROADCASTSS (3*splitBlock__size+splitBlock_magnitudes+0)(SI), Y12
+	VPXOR Y11, Y8, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y6, Y6
+	VPXOR Y11, Y9, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y7, Y7
+	VMOVUPS 32(BX), Y8
+	VMOVUPS 320(BX), Y9
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+4)(SI), Y11
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+4)(SI), Y12
+	VPXOR Y11, Y8, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y0, Y0
+	VPXOR Y11, Y9, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y1, Y1
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+4)(SI), Y11
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+4)(SI), Y12
+	VPXOR Y11, Y8, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y2, Y2
+	VPXOR Y11, Y9, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y3, Y3
+	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+4)(SI), Y11
+	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+4)(SI), Y12
+	VPXOR Y11, Y8, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y4, Y4
+	VPXOR Y11, Y9, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y5, Y5
+	VBROADCASTSS (3*splitBlock__size+splitBlock_signs+4)(SI), Y11
+	VBROADCASTSS (3*splitBlock__size+splitBlock_magnitudes+4)(SI), Y12
+	VPXOR Y11, Y8, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y6, Y6
+	VPXOR Y11, Y9, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y7, Y7
 	VMOVUPS 64(BX), Y8
-	VMOVUPS 640(BX), Y9
-	VMOVUPS 96(BX), Y10
-	VMOVUPS 672(BX), Y11
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y13
-	VPXOR Y8, Y13, Y14
-	VPMADDUBSW Y14, Y10, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y0, Y0
-	VPXOR Y9, Y13, Y14
-	VPMADDUBSW Y14, Y11, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y1, Y1
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Y13
-	VPXOR Y8, Y13, Y14
-	VPMADDUBSW Y14, Y10, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y2, Y2
-	VPXOR Y9, Y13, Y14
-	VPMADDUBSW Y14, Y11, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y3, Y3
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+4)(SI), Y13
-	VPXOR Y8, Y13, Y14
-	VPMADDUBSW Y14, Y10, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y4, Y4
-	VPXOR Y9, Y13, Y14
-	VPMADDUBSW Y14, Y11, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y5, Y5
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+4)(SI), Y13
-	VPXOR Y8, Y13, Y14
-	VPMADDUBSW Y14, Y10, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y6, Y6
-	VPXOR Y9, Y13, Y14
-	VPMADDUBSW Y14, Y11, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y7, Y7
+	VMOVUPS 352(BX), Y9
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+8)(SI), Y11
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+8)(SI), Y12
+	VPXOR Y11, Y8, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y0, Y0
+	VPXOR Y11, Y9, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y1, Y1
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+8)(SI), Y11
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+8)(SI), Y12
+	VPXOR Y11, Y8, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y2, Y2
+	VPXOR Y11, Y9, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y3, Y3
+	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+8)(SI), Y11
+	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+8)(SI), Y12
+	VPXOR Y11, Y8, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y4, Y4
+	VPXOR Y11, Y9, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y5, Y5
+	VBROADCASTSS (3*splitBlock__size+splitBlock_signs+8)(SI), Y11
+	VBROADCASTSS (3*splitBlock__size+splitBlock_magnitudes+8)(SI), Y12
+	VPXOR Y11, Y8, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y6, Y6
+	VPXOR Y11, Y9, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y7, Y7
+	VMOVUPS 96(BX), Y8
+	VMOVUPS 384(BX), Y9
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+12)(SI), Y11
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+12)(SI), Y12
+	VPXOR Y11, Y8, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y0, Y0
+	VPXOR Y11, Y9, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y1, Y1
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+12)(SI), Y11
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+12)(SI), Y12
+	VPXOR Y11, Y8, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y2, Y2
+	VPXOR Y11, Y9, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y3, Y3
+	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+12)(SI), Y11
+	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+12)(SI), Y12
+	VPXOR Y11, Y8, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y4, Y4
+	VPXOR Y11, Y9, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y5, Y5
+	VBROADCASTSS (3*splitBlock__size+splitBlock_signs+12)(SI), Y11
+	VBROADCASTSS (3*splitBlock__size+splitBlock_magnitudes+12)(SI), Y12
+	VPXOR Y11, Y8, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y6, Y6
+	VPXOR Y11, Y9, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y7, Y7
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ R8, R14
 	VMOVUPS 128(BX), Y8
-	VMOVUPS 704(BX), Y9
-	VMOVUPS 160(BX), Y10
-	VMOVUPS 736(BX), Y11
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y13
-	VPXOR Y8, Y13, Y14
-	VPMADDUBSW Y14, Y10, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y0, Y0
-	VPXOR Y9, Y13, Y14
-	VPMADDUBSW Y14, Y11, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y1, Y1
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+8)(SI), Y13
-	VPXOR Y8, Y13, Y14
-	VPMADDUBSW Y14, Y10, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y2, Y2
-	VPXOR Y9, Y13, Y14
-	VPMADDUBSW Y14, Y11, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y3, Y3
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+8)(SI), Y13
-	VPXOR Y8, Y13, Y14
-	VPMADDUBSW Y14, Y10, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y4, Y4
-	VPXOR Y9, Y13, Y14
-	VPMADDUBSW Y14, Y11, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y5, Y5
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+8)(SI), Y13
-	VPXOR Y8, Y13, Y14
-	VPMADDUBSW Y14, Y10, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y6, Y6
-	VPXOR Y9, Y13, Y14
-	VPMADDUBSW Y14, Y11, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y7, Y7
+	VMOVUPS 416(BX), Y9
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+16)(SI), Y11
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+16)(SI), Y12
+	VPXOR Y11, Y8, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y0, Y0
+	VPXOR Y11, Y9, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y1, Y1
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+16)(SI), Y11
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+16)(SI), Y12
+	VPXOR Y11, Y8, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y2, Y2
+	VPXOR Y11, Y9, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y3, Y3
+	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+16)(SI), Y11
+	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+16)(SI), Y12
+	VPXOR Y11, Y8, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y4, Y4
+	VPXOR Y11, Y9, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y5, Y5
+	VBROADCASTSS (3*splitBlock__size+splitBlock_signs+16)(SI), Y11
+	VBROADCASTSS (3*splitBlock__size+splitBlock_magnitudes+16)(SI), Y12
+	VPXOR Y11, Y8, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y6, Y6
+	VPXOR Y11, Y9, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y7, Y7
+	VMOVUPS 160(BX), Y8
+	VMOVUPS 448(BX), Y9
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+20)(SI), Y11
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+20)(SI), Y12
+	VPXOR Y11, Y8, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y0, Y0
+	VPXOR Y11, Y9, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y1, Y1
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+20)(SI), Y11
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+20)(SI), Y12
+	VPXOR Y11, Y8, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y2, Y2
+	VPXOR Y11, Y9, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y3, Y3
+	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+20)(SI), Y11
+	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+20)(SI), Y12
+	VPXOR Y11, Y8, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y4, Y4
+	VPXOR Y11, Y9, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y5, Y5
+	VBROADCASTSS (3*splitBlock__size+splitBlock_signs+20)(SI), Y11
+	VBROADCASTSS (3*splitBlock__size+splitBlock_magnitudes+20)(SI), Y12
+	VPXOR Y11, Y8, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y6, Y6
+	VPXOR Y11, Y9, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y7, Y7
 	VMOVUPS 192(BX), Y8
-	VMOVUPS 768(BX), Y9
-	VMOVUPS 224(BX), Y10
-	VMOVUPS 800(BX), Y11
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y13
-	VPXOR Y8, Y13, Y14
-	VPMADDUBSW Y14, Y10, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y0, Y0
-	VPXOR Y9, Y13, Y14
-	VPMADDUBSW Y14, Y11, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y1, Y1
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+12)(SI), Y13
-	VPXOR Y8, Y13, Y14
-	VPMADDUBSW Y14, Y10, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y2, Y2
-	VPXOR Y9, Y13, Y14
-	VPMADDUBSW Y14, Y11, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y3, Y3
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+12)(SI), Y13
-	VPXOR Y8, Y13, Y14
-	VPMADDUBSW Y14, Y10, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y4, Y4
-	VPXOR Y9, Y13, Y14
-	VPMADDUBSW Y14, Y11, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y5, Y5
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+12)(SI), Y13
-	VPXOR Y8, Y13, Y14
-	VPMADDUBSW Y14, Y10, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y6, Y6
-	VPXOR Y9, Y13, Y14
-	VPMADDUBSW Y14, Y11, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y7, Y7
+	VMOVUPS 480(BX), Y9
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+24)(SI), Y11
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+24)(SI), Y12
+	VPXOR Y11, Y8, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y0, Y0
+	VPXOR Y11, Y9, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y1, Y1
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+24)(SI), Y11
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+24)(SI), Y12
+	VPXOR Y11, Y8, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y2, Y2
+	VPXOR Y11, Y9, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y3, Y3
+	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+24)(SI), Y11
+	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+24)(SI), Y12
+	VPXOR Y11, Y8, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y4, Y4
+	VPXOR Y11, Y9, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y5, Y5
+	VBROADCASTSS (3*splitBlock__size+splitBlock_signs+24)(SI), Y11
+	VBROADCASTSS (3*splitBlock__size+splitBlock_magnitudes+24)(SI), Y12
+	VPXOR Y11, Y8, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y6, Y6
+	VPXOR Y11, Y9, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y7, Y7
+	VMOVUPS 224(BX), Y8
+	VMOVUPS 512(BX), Y9
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+28)(SI), Y11
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+28)(SI), Y12
+	VPXOR Y11, Y8, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y0, Y0
+	VPXOR Y11, Y9, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y1, Y1
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+28)(SI), Y11
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+28)(SI), Y12
+	VPXOR Y11, Y8, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y2, Y2
+	VPXOR Y11, Y9, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y3, Y3
+	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+28)(SI), Y11
+	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+28)(SI), Y12
+	VPXOR Y11, Y8, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y4, Y4
+	VPXOR Y11, Y9, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y5, Y5
+	VBROADCASTSS (3*splitBlock__size+splitBlock_signs+28)(SI), Y11
+	VBROADCASTSS (3*splitBlock__size+splitBlock_magnitudes+28)(SI), Y12
+	VPXOR Y11, Y8, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y6, Y6
+	VPXOR Y11, Y9, Y13
+	VPMADDUBSW Y13, Y12, Y13
+	VPMADDWD Y10, Y13, Y13
+	VPADDD Y13, Y7, Y7
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
 	VMOVUPS 256(BX), Y8
-	VMOVUPS 832(BX), Y9
-	VMOVUPS 288(BX), Y10
-	VMOVUPS 864(BX), Y11
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y13
-	VPXOR Y8, Y13, Y14
-	VPMADDUBSW Y14, Y10, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y0, Y0
-	VPXOR Y9, Y13, Y14
-	VPMADDUBSW Y14, Y11, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y1, Y1
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Y13
-	VPXOR Y8, Y13, Y14
-	VPMADDUBSW Y14, Y10, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y2, Y2
-	VPXOR Y9, Y13, Y14
-	VPMADDUBSW Y14, Y11, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y3, Y3
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+16)(SI), Y13
-	VPXOR Y8, Y13, Y14
-	VPMADDUBSW Y14, Y10, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y4, Y4
-	VPXOR Y9, Y13, Y14
-	VPMADDUBSW Y14, Y11, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y5, Y5
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+16)(SI), Y13
-	VPXOR Y8, Y13, Y14
-	VPMADDUBSW Y14, Y10, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y6, Y6
-	VPXOR Y9, Y13, Y14
-	VPMADDUBSW Y14, Y11, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y7, Y7
-	VMOVUPS 320(BX), Y8
-	VMOVUPS 896(BX), Y9
-	VMOVUPS 352(BX), Y10
-	VMOVUPS 928(BX), Y11
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y13
-	VPXOR Y8, Y13, Y14
-	VPMADDUBSW Y14, Y10, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y0, Y0
-	VPXOR Y9, Y13, Y14
-	VPMADDUBSW Y14, Y11, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y1, Y1
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+20)(SI), Y13
-	VPXOR Y8, Y13, Y14
-	VPMADDUBSW Y14, Y10, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y2, Y2
-	VPXOR Y9, Y13, Y14
-	VPMADDUBSW Y14, Y11, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y3, Y3
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+20)(SI), Y13
-	VPXOR Y8, Y13, Y14
-	VPMADDUBSW Y14, Y10, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y4, Y4
-	VPXOR Y9, Y13, Y14
-	VPMADDUBSW Y14, Y11, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y5, Y5
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+20)(SI), Y13
-	VPXOR Y8, Y13, Y14
-	VPMADDUBSW Y14, Y10, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y6, Y6
-	VPXOR Y9, Y13, Y14
-	VPMADDUBSW Y14, Y11, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y7, Y7
-	VMOVUPS 384(BX), Y8
-	VMOVUPS 960(BX), Y9
-	VMOVUPS 416(BX), Y10
-	VMOVUPS 992(BX), Y11
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y13
-	VPXOR Y8, Y13, Y14
-	VPMADDUBSW Y14, Y10, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y0, Y0
-	VPXOR Y9, Y13, Y14
-	VPMADDUBSW Y14, Y11, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y1, Y1
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+24)(SI), Y13
-	VPXOR Y8, Y13, Y14
-	VPMADDUBSW Y14, Y10, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y2, Y2
-	VPXOR Y9, Y13, Y14
-	VPMADDUBSW Y14, Y11, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y3, Y3
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+24)(SI), Y13
-	VPXOR Y8, Y13, Y14
-	VPMADDUBSW Y14, Y10, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y4, Y4
-	VPXOR Y9, Y13, Y14
-	VPMADDUBSW Y14, Y11, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y5, Y5
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+24)(SI), Y13
-	VPXOR Y8, Y13, Y14
-	VPMADDUBSW Y14, Y10, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y6, Y6
-	VPXOR Y9, Y13, Y14
-	VPMADDUBSW Y14, Y11, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y7, Y7
-	VMOVUPS 448(BX), Y8
-	VMOVUPS 1024(BX), Y9
-	VMOVUPS 480(BX), Y10
-	VMOVUPS 1056(BX), Y11
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y13
-	VPXOR Y8, Y13, Y14
-	VPMADDUBSW Y14, Y10, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y0, Y0
-	VPXOR Y9, Y13, Y14
-	VPMADDUBSW Y14, Y11, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y1, Y1
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+28)(SI), Y13
-	VPXOR Y8, Y13, Y14
-	VPMADDUBSW Y14, Y10, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y2, Y2
-	VPXOR Y9, Y13, Y14
-	VPMADDUBSW Y14, Y11, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y3, Y3
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+28)(SI), Y13
-	VPXOR Y8, Y13, Y14
-	VPMADDUBSW Y14, Y10, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y4, Y4
-	VPXOR Y9, Y13, Y14
-	VPMADDUBSW Y14, Y11, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y5, Y5
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+28)(SI), Y13
-	VPXOR Y8, Y13, Y14
-	VPMADDUBSW Y14, Y10, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y6, Y6
-	VPXOR Y9, Y13, Y14
-	VPMADDUBSW Y14, Y11, Y14
-	VPMADDWD Y12, Y14, Y14
-	VPADDD Y14, Y7, Y7
-	PREFETCHT1 0(R14)
-	PREFETCHT1 0(R14)(DI*1)
-	PREFETCHT1 0(R14)(DI*2)
-	PREFETCHT1 0(R14)(DX*1)
-	ADDQ R8, R14
-	VPADDD 512(BX), Y0, Y0
-	VPADDD 1088(BX), Y1, Y1
-	VPADDD 512(BX), Y2, Y2
-	VPADDD 1088(BX), Y3, Y3
-	VPADDD 512(BX), Y4, Y4
-	VPADDD 1088(BX), Y5, Y5
-	VPADDD 512(BX), Y6, Y6
-	VPADDD 1088(BX), Y7, Y7
-	VMOVUPS 544(BX), Y8
-	VMOVUPS 1120(BX), Y9
-	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Y10
+	VMOVUPS 544(BX), Y9
+	VBROADCASTSS (0*splitBlock__size+splitBlock_scale+0)(SI), Y11
 	VCVTDQ2PS Y0, Y0
-	VMULPS Y10, Y8, Y11
-	VFMADD213PS 0(R15), Y0, Y11
-	VMOVUPS Y11, 0(R15)
+	VMULPS Y11, Y8, Y12
+	VFMADD213PS 0(R15), Y0, Y12
+	VMOVUPS Y12, 0(R15)
 	VCVTDQ2PS Y1, Y1
-	VMULPS Y10, Y9, Y11
-	VFMADD213PS 32(R15), Y1, Y11
-	VMOVUPS Y11, 32(R15)
-	VBROADCASTSS (1*narrowBlock__size+narrowBlock_scale+0)(SI), Y10
+	VMULPS Y11, Y9, Y12
+	VFMADD213PS 32(R15), Y1, Y12
+	VMOVUPS Y12, 32(R15)
+	VBROADCASTSS (1*splitBlock__size+splitBlock_scale+0)(SI), Y11
 	VCVTDQ2PS Y2, Y2
-	VMULPS Y10, Y8, Y11
-	VFMADD213PS 64(R15), Y2, Y11
-	VMOVUPS Y11, 64(R15)
+	VMULPS Y11, Y8, Y12
+	VFMADD213PS 64(R15), Y2, Y12
+	VMOVUPS Y12, 64(R15)
 	VCVTDQ2PS Y3, Y3
-	VMULPS Y10, Y9, Y11
-	VFMADD213PS 96(R15), Y3, Y11
-	VMOVUPS Y11, 96(R15)
-	VBROADCASTSS (2*narrowBlock__size+narrowBlock_scale+0)(SI), Y10
+	VMULPS Y11, Y9, Y12
+	VFMADD213PS 96(R15), Y3, Y12
+	VMOVUPS Y12, 96(R15)
+	VBROADCASTSS (2*splitBlock__size+splitBlock_scale+0)(SI), Y11
 	VCVTDQ2PS Y4, Y4
-	VMULPS Y10, Y8, Y11
-	VFMADD213PS 128(R15), Y4, Y11
-	VMOVUPS Y11, 128(R15)
+	VMULPS Y11, Y8, Y12
+	VFMADD213PS 128(R15), Y4, Y12
+	VMOVUPS Y12, 128(R15)
 	VCVTDQ2PS Y5, Y5
-	VMULPS Y10, Y9, Y11
-	VFMADD213PS 160(R15), Y5, Y11
-	VMOVUPS Y11, 160(R15)
-	VBROADCASTSS (3*narrowBlock__size+narrowBlock_scale+0)(SI), Y10
+	VMULPS Y11, Y9, Y12
+	VFMADD213PS 160(R15), Y5, Y12
+	VMOVUPS Y12, 160(R15)
+	VBROADCASTSS (3*splitBlock__size+splitBlock_scale+0)(SI), Y11
 	VCVTDQ2PS Y6, Y6
-	VMULPS Y10, Y8, Y11
-	VFMADD213PS 192(R15), Y6, Y11
-	VMOVUPS Y11, 192(R15)
+	VMULPS Y11, Y8, Y12
+	VFMADD213PS 192(R15), Y6, Y12
+	VMOVUPS Y12, 192(R15)
 	VCVTDQ2PS Y7, Y7
-	VMULPS Y10, Y9, Y11
-	VFMADD213PS 224(R15), Y7, Y11
-	VMOVUPS Y11, 224(R15)
-	ADDQ $1152, BX
-	ADDQ $(4*narrowBlock__size), SI
+	VMULPS Y11, Y9, Y12
+	VFMADD213PS 224(R15), Y7, Y12
+	VMOVUPS Y12, 224(R15)
+	ADDQ $576, BX
+	ADDQ $(4*splitBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI

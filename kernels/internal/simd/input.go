@@ -13,6 +13,7 @@ type Encoding int
 const (
 	Float  Encoding = iota
 	Narrow          // 8 bits, with a scale for every 32
+	Full            // the same, for weights that use all 8 bits. Some sets store its signs apart
 	Wide            // 8 bits, with a scale for every 256
 	encodings
 )
@@ -26,6 +27,15 @@ type narrowBlock struct {
 	start  int32 // -128 times the sum: starting from it undoes the 128 that makes weights unsigned
 }
 
+// A splitBlock serves AVX2, whose product of bytes wants one side unsigned and would overflow on bytes offset by 128. So
+// the signs move to the weights. An exclusive or does that most cheaply, but gives -w-1 for -w.
+type splitBlock struct {
+	magnitudes [32]uint8
+	signs      [32]int8 // -1 or 0
+	scale      float32
+	start      int32 // the sum of the negative values' magnitudes, which undoes the -1
+}
+
 type wideBlock struct {
 	values  [256]int8
 	minus16 [16]int16 // negated sums of 16 values, which the groups' offsets multiply
@@ -37,8 +47,11 @@ type wideBlock struct {
 }
 
 var (
-	blockLens  = [encodings]int{Float: 1, Narrow: 32, Wide: 256}
-	blockSizes = [encodings]int{Narrow: int(unsafe.Sizeof(narrowBlock{})), Wide: int(unsafe.Sizeof(wideBlock{}))}
+	blockLens = [encodings]int{Float: 1, Narrow: 32, Full: 32, Wide: 256}
+	// blockSizes are the most bytes that any set takes.
+	blockSizes = [encodings]int{
+		Narrow: int(unsafe.Sizeof(narrowBlock{})), Full: int(unsafe.Sizeof(splitBlock{})), Wide: int(unsafe.Sizeof(wideBlock{})),
+	}
 )
 
 // EncodingFor returns the encoding that weights of a type multiply, or false if the product cannot read that type.
@@ -68,12 +81,21 @@ type Input struct {
 	Floats []float32 // for Float
 	Stride int
 
-	Blocks []byte // for the others
-	Tile   int
+	Blocks     []byte // for the others
+	Tile       int
+	blockBytes int
 }
 
-// Tile returns how many of a batch's tokens to put in a tile.
-func (s *Set) Tile(tokens int) int {
+// Shape readies an input for so many tokens of so many columns.
+func (s *Set) Shape(in *Input, tokens, cols int) {
+	in.Cols, in.Tile, in.blockBytes = cols, s.tile(tokens), blockSizes[in.Encoding]
+	if in.Encoding == Full && s.split == nil {
+		in.blockBytes = blockSizes[Narrow]
+	}
+}
+
+// tile returns how many of a batch's tokens to put in a tile.
+func (s *Set) tile(tokens int) int {
 	if tokens <= s.directTokens {
 		return tokens
 	}
@@ -89,12 +111,18 @@ func (s *Set) Tile(tokens int) int {
 
 // Quantize stores one token's activations in a quantised input.
 func (s *Set) Quantize(in *Input, token int, src []float32) {
-	s.quantize[in.Encoding](in.block(token, 0), src[:in.Cols], in.Tile*blockSizes[in.Encoding])
+	quantize := s.narrow
+	if in.Encoding == Wide {
+		quantize = s.wide
+	} else if in.Encoding == Full && s.split != nil {
+		quantize = s.split
+	}
+	quantize(in.block(token, 0), src[:in.Cols], in.Tile*in.blockBytes)
 }
 
 // block returns the memory from a token's i-th block on.
 func (in *Input) block(token, i int) []byte {
 	inTile := token % in.Tile
 	index := (token-inTile)*(in.Cols/blockLens[in.Encoding]) + i*in.Tile + inTile
-	return in.Blocks[index*blockSizes[in.Encoding]:]
+	return in.Blocks[index*in.blockBytes:]
 }

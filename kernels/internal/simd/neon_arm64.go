@@ -17,7 +17,7 @@ func newNEON() *Set {
 		twist:     twistNEON,
 		toHalf:    toHalfNEON,
 		softmax:   softmaxNEON,
-		quantize:  [encodings]func([]byte, []float32, int){Narrow: quantizeNarrowNEON, Wide: quantizeWideNEON},
+		narrow:    quantizeNarrowNEON, wide: quantizeWideNEON,
 		dense: map[gguf.Type][]func(*productArgs){
 			gguf.F32: []func(*productArgs){
 				1: denseF32x1NEON,

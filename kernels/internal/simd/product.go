@@ -170,7 +170,7 @@ func (s *Set) multiplyPanels(w *Workspace, p *Product, k *quantizedKernels, rowB
 	blocks, blockBytes := p.In.Cols/blockLens[p.In.Encoding], p.Type.BlockBytes()
 	panels := ceilDiv(blocks, max(1, s.panelBytes/(2*k.halfBytes)))
 	depth := ceilDiv(blocks, panels)
-	tiles, tileBytes := ceilDiv(p.Tokens, tile), tile*blocks*blockSizes[p.In.Encoding]
+	tiles, tileBytes := ceilDiv(p.Tokens, tile), tile*blocks*p.In.blockBytes
 	// The last few tiles prefetch the next rows. Where there are fewer tiles than that, so does unpacking. Earlier tiles
 	// prefetch their own input, which may then be larger than the second-level cache.
 	const fetchingTiles, inputLead = 4, 4 << 10

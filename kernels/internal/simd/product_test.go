@@ -41,9 +41,10 @@ func newProduct(t testing.TB, s *Set, typ gguf.Type, weights []byte, rows int, t
 	encoding, _ := EncodingFor(typ)
 	cols := len(tokens[0])
 	in := &Input{
-		Encoding: encoding, Cols: cols, Floats: guarded(t, slices.Concat(tokens...), false), Stride: cols,
-		Blocks: guarded(t, make([]byte, encoding.Bytes(len(tokens), cols)), false), Tile: s.Tile(len(tokens)),
+		Encoding: encoding, Floats: guarded(t, slices.Concat(tokens...), false), Stride: cols,
+		Blocks: guarded(t, make([]byte, encoding.Bytes(len(tokens), cols)), false),
 	}
+	s.Shape(in, len(tokens), cols)
 	for i := 0; i < len(tokens) && encoding != Float; i++ {
 		s.Quantize(in, i, in.Floats[i*cols:])
 	}

@@ -11,7 +11,8 @@ func reference() *Set {
 		Name: "generic", lanes: 1,
 		add: add, scale: scale, blend: blend, moments: moments, normalize: normalize, gate: gate,
 		rotate: rotate, twist: twist, toHalf: toHalf, softmax: softmax,
-		quantize:  [encodings]func([]byte, []float32, int){Narrow: quantizeNarrow, Wide: quantizeWide},
+		narrow:    quantizeNarrow,
+		wide:      quantizeWide,
 		QueryTile: MinQueryTile,
 	}
 }

@@ -25,7 +25,7 @@ type format struct {
 }
 
 var formats = map[gguf.Type]format{
-	gguf.Q8_0: {Narrow, unpackQ8_0},
+	gguf.Q8_0: {Full, unpackQ8_0},
 	gguf.Q4_0: {Narrow, unpackQ4_0},
 	gguf.Q4_K: {Wide, unpackQ4K},
 	gguf.Q6_K: {Wide, unpackQ6K},
@@ -112,7 +112,7 @@ func (w *Workspace) quantizedReference(p *Product) {
 			f.unpack(&w.block, p.Weights[row*p.rowBytes()+i*size:][:size])
 			for t := range p.Tokens {
 				sum, x := &p.Out[t*p.OutStride+row], p.In.block(p.First+t, i)
-				if f.input == Narrow {
+				if f.input != Wide {
 					*sum = w.block.addNarrow(*sum, &View[narrowBlock](x)[0])
 				} else {
 					*sum = w.block.addWide(*sum, &View[wideBlock](x)[0])

@@ -14,6 +14,7 @@ func accelerated() (sets []*Set) {
 	if cpuid.CPU.Supports(narrowVNNI) {
 		s, products := newAVX2(), newAVXVNNI()
 		s.Name, s.directTokens, s.tiles, s.quantized, s.spin = products.Name, products.directTokens, products.tiles, products.quantized, products.spin
+		s.spreads, s.split = products.spreads, products.split
 		sets = append(sets, s)
 	}
 	if cpuid.CPU.Supports(cpuid.AVX512F, cpuid.AVX512BW, cpuid.AVX512DQ, cpuid.AVX512VL, cpuid.AVX512VNNI) {

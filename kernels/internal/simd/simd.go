@@ -38,7 +38,8 @@ type Set struct {
 	softmax   func(x []float32) (peak, sum float32)
 	deliver   func(dst, src []float32, stride, width int, add bool) // optional; for rows of whole vectors
 
-	quantize [encodings]func(dst []byte, src []float32, stride int)
+	// These quantise a token into blocks that lie a stride apart. split is optional.
+	narrow, split, wide func(dst []byte, src []float32, stride int)
 
 	// Up to directTokens go through the direct kernels; more are cut into tiles of one of these sizes.
 	directTokens int

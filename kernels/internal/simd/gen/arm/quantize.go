@@ -16,7 +16,7 @@ func quantizers(u *unit) string {
 		})
 		f.store(minus32, "wideBlock_minus32("+outReg+")")
 	})
-	return fmt.Sprintf("quantize: [encodings]func([]byte, []float32, int){Narrow: %s, Wide: %s},\n", narrow, wide)
+	return fmt.Sprintf("narrow: %s, wide: %s,\n", narrow, wide)
 }
 
 // defineQuantizer writes a quantiser for blocks of a Go type. storeSums must call run for each 16 values, which stores

@@ -16,7 +16,7 @@ type multiplier struct {
 	vectors, tokens int
 	cells           []*cell
 	ahead           *prefetcher
-	ones            operand // in each 16 bits, once signed bytes have needed them
+	ones            operand // in each 16 bits, once a split block has needed them
 
 	quads      int     // in the inner accumulators
 	last       int     // the latest of them
@@ -60,11 +60,15 @@ func (m *multiplier) input(token int, field string, offset int) operand {
 	return fmt.Sprintf("(%d*%s__size+%[2]s_%s+%d)(%s)", token, m.blockType(), field, offset, base)
 }
 
+func (m *multiplier) splits() bool   { return m.format.Bits == 8 && !m.vnni }
 func (m *multiplier) centring() bool { return m.format.Bits == 6 && m.Centres() }
 
 func (m *multiplier) blockType() string {
-	if m.format.Wide() {
+	switch {
+	case m.format.Wide():
 		return "wideBlock"
+	case m.splits():
+		return "splitBlock"
 	}
 	return "narrowBlock"
 }
@@ -145,30 +149,31 @@ func (m *multiplier) Quad(i int, weights []operand) {
 	switch {
 	case m.vnni:
 		m.quadVNNI(i, weights)
-	case m.format.Bits == 8:
-		m.quadSigned(i, weights)
+	case m.splits():
+		m.quadSplit(i, weights)
 	default:
 		m.quadPairs(i, weights)
 	}
-	m.endQuad(i, weights)
-}
-
-func (m *multiplier) endQuad(i int, used []operand) {
 	m.quads, m.last = m.quads+1, i
 	m.ahead.tick()
-	m.free(used...)
+	m.free(weights...)
+}
+
+// startSums readies the inner accumulators, ahead of a group's first quad.
+func (m *multiplier) startSums() {
+	for _, c := range m.cells {
+		switch {
+		case m.quads > 0:
+		case m.format.Wide():
+			m.zero(c.inner)
+		default:
+			m.emit("VBROADCASTSS", m.input(c.token, "start", 0), c.inner)
+		}
+	}
 }
 
 func (m *multiplier) quadVNNI(i int, weights []operand) {
-	if m.quads == 0 {
-		for _, c := range m.cells {
-			if m.format.Wide() {
-				m.zero(c.inner)
-			} else {
-				m.emit("VBROADCASTSS", m.input(c.token, "start", 0), c.inner)
-			}
-		}
-	}
+	m.startSums()
 	if !m.avx512() {
 		m.across("values", 4*i, func(c *cell, x operand) { m.dot("VPDPBUSD", x, weights[c.vector], c.inner) })
 		return
@@ -176,6 +181,22 @@ func (m *multiplier) quadVNNI(i int, weights []operand) {
 	// On a Zen 4, a separate broadcast takes a turn from the multipliers. One that is part of the instruction does not.
 	for _, c := range m.cells {
 		m.emit("VPDPBUSD.BCST", m.input(c.token, "values", 4*i), weights[c.vector], c.inner)
+	}
+}
+
+// quadSplit multiplies by a splitBlock. VPSIGNB would need no such block, but takes a turn from the multipliers.
+func (m *multiplier) quadSplit(i int, weights []operand) {
+	if m.startSums(); m.ones == "" {
+		m.ones = m.load(m.pattern(0x00010001))
+	}
+	for token := range m.tokens {
+		signs, magnitudes := m.broadcast(m.input(token, "signs", 4*i)), m.broadcast(m.input(token, "magnitudes", 4*i))
+		for _, c := range m.cells[token*m.vectors:][:m.vectors] {
+			pairs := m.apply("VPXOR", signs, weights[c.vector])
+			m.emit("VPMADDUBSW", pairs, magnitudes, pairs)
+			m.fold(c.inner, "VPADDD", m.update(pairs, "VPMADDWD", m.ones))
+		}
+		m.free(signs, magnitudes)
 	}
 }
 

@@ -79,12 +79,8 @@ func unpackKernel(u *unit, q *spec.Format) (name string, panel *spec.Panel) {
 			ahead.tick()
 		}}
 		sink := spec.Sink(panel)
-		switch {
-		case f.vnni:
-		case q.Wide():
+		if q.Wide() && !f.vnni {
 			sink = newGroupSorter(panel, q)
-		case q.Bits == 8:
-			sink = &signSplitter{Panel: panel, f: f}
 		}
 		f.emit("MOVQ", arg("panel"), panelReg)
 		ahead.setUp()

@@ -12,10 +12,12 @@ import (
 func quantizers(u *unit) string {
 	if !u.avx512() {
 		defineQuantizer(u, "quantizeNarrow", "narrowBlock", 32, func(f *function, values operand, _ int) {
+			f.move(values, "narrowBlock_values("+outReg+")")
 			sum := f.reduce(f.negatedSums(f.pairSums(values)), "VPADDD")
 			f.emit("VMOVD", xmm(f.update(sum, "VPSLLD", imm(7))), "narrowBlock_start("+outReg+")")
 		})
 		defineQuantizer(u, "quantizeWide", "wideBlock", 256, func(f *function, values operand, run int) {
+			f.move(values, fmt.Sprintf("(wideBlock_values+%d)(%s)", 32*run, outReg))
 			sums := f.pairSums(values)
 			f.fold(sums, "VPADDW", f.apply("VPSHUFD", imm(0x4E), sums))
 			f.fold(sums, "VPADDW", f.apply("VPSHUFD", imm(0xB1), sums))
@@ -32,12 +34,26 @@ func quantizers(u *unit) string {
 			store(f.fold(sums, "VPADDD", second), "minus32", run)
 		})
 	}
-	return "quantize: [encodings]func([]byte, []float32, int){Narrow: quantizeNarrowAVX2, Wide: quantizeWideAVX2},\n"
+	fields := "narrow: quantizeNarrowAVX2, wide: quantizeWideAVX2,\n"
+	if !u.vnni {
+		fields += "split: " + defineQuantizer(u, "quantizeSplit", "splitBlock", 32, storeSplit) + ",\n"
+	}
+	return fields
 }
 
-// defineQuantizer writes a quantiser for blocks of a Go type. storeSums gets each run of 32 values as bytes.
-func defineQuantizer(u *unit, name, block string, length int, storeSums func(f *function, values operand, run int)) {
-	u.define(name, "(dst []byte, src []float32, stride int)", 56, func(f *function) {
+func storeSplit(f *function, values operand, _ int) {
+	signs := f.vector()
+	f.zero(signs)
+	f.move(f.update(signs, "VPCMPGTB", values), "splitBlock_signs("+outReg+")")
+	f.emit("VPABSB", values, values)
+	f.move(values, "splitBlock_magnitudes("+outReg+")")
+	sum := f.reduce(f.negatedSums(f.fold(values, "VPMADDUBSW", signs)), "VPADDD")
+	f.emit("VMOVD", xmm(sum), "splitBlock_start("+outReg+")")
+}
+
+// defineQuantizer writes a quantiser for blocks of a Go type. store gets each run of 32 values as bytes.
+func defineQuantizer(u *unit, name, block string, length int, store func(f *function, values operand, run int)) string {
+	return u.define(name, "(dst []byte, src []float32, stride int)", 56, func(f *function) {
 		f.emit("MOVQ", "dst_base+0(FP)", outReg)
 		f.emit("MOVQ", "src_base+24(FP)", inputReg)
 		f.emit("MOVQ", "src_len+32(FP)", counterReg)
@@ -59,8 +75,7 @@ func defineQuantizer(u *unit, name, block string, length int, storeSums func(f *
 				})
 				values := f.fold(f.fold(v[0], "VPACKSSDW", v[1]), "VPACKSSWB", f.fold(v[2], "VPACKSSDW", v[3]))
 				f.emit("VPERMD", values, order, values)
-				f.move(values, fmt.Sprintf("(%s_values+%d)(%s)", block, 32*run, outReg))
-				storeSums(f, values, run)
+				store(f, values, run)
 				f.free(values)
 			}
 			f.emit("ADDQ", imm(4*length), inputReg)

@@ -6,7 +6,6 @@
 //	reader.go       taking quantised blocks apart
 //	multiplier.go   multiplying the pieces
 //	groups.go       looping over a block's groups
-//	signs.go        multiplying signed bytes without VNNI
 //	product.go      the kernels made of those two: direct, unpack and tile
 //	prefetch.go     how they fetch ahead
 //	dense.go        products with float weights
