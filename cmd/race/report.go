@@ -1,0 +1,131 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// writeReport rewrites the page's section for each race that has results.
+func writeReport(path string, runs []run) error {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	page := string(data)
+	for _, r := range races {
+		rows, field := tabulate(r, runs)
+		if len(rows) == 0 {
+			continue
+		}
+		section := table(rows, field) + "\n" + provenance(r, runs) + "\n"
+		if r.name == engineRace.name {
+			chartPath := strings.TrimSuffix(path, filepath.Ext(path)) + ".svg"
+			if err := os.WriteFile(chartPath, []byte(chart(rows)), 0o644); err != nil {
+				return err
+			}
+			section = fmt.Sprintf("![hotseat's speed as a multiple of the best peer's](%s)\n\n%s", filepath.Base(chartPath), section)
+		}
+		if page, err = replaceSection(page, r.name, section); err != nil {
+			return fmt.Errorf("%s: %w", path, err)
+		}
+	}
+	return os.WriteFile(path, []byte(page), 0o644)
+}
+
+func replaceSection(page, name, text string) (string, error) {
+	begin, end := "<!-- race "+name+" -->", "<!-- end "+name+" -->"
+	before, rest, _ := strings.Cut(page, begin)
+	_, after, ok := strings.Cut(rest, end)
+	if !ok {
+		return "", fmt.Errorf("there is no place for a table; add the lines %s and %s", begin, end)
+	}
+	return before + begin + "\n" + text + end + after, nil
+}
+
+func table(rows []*row, field []contestant) string {
+	// With llama.cpp as the only peer, its column would repeat the best peer's.
+	withLlama := slices.Contains(field, llama) && len(field) > 2
+	header := []string{"model", "measure"}
+	for _, c := range field {
+		header = append(header, string(c))
+	}
+	if withLlama {
+		header = append(header, "× "+llama)
+	}
+	header = append(header, "× best peer", "range", "rounds")
+	lines := [][]string{header, append([]string{"---", "---"}, slices.Repeat([]string{"---:"}, len(header)-2)...)}
+	for _, r := range rows {
+		line := []string{r.model, fmt.Sprintf("%s (%s)", r.name, r.unit)}
+		for _, c := range field {
+			line = append(line, r.cell(c))
+		}
+		if withLlama {
+			line = append(line, r.verdict(llama)[0])
+		}
+		lines = append(lines, append(line, r.verdict(r.bestPeer())...))
+	}
+	var text strings.Builder
+	for _, line := range lines {
+		fmt.Fprintf(&text, "| %s |\n", strings.Join(line, " | "))
+	}
+	return text.String()
+}
+
+func (r *row) cell(c contestant) string {
+	if r.values[c] == nil {
+		return ""
+	}
+	text := number(median(slices.Collect(maps.Values(r.values[c]))))
+	if share := r.share(c); share > 0 {
+		text += fmt.Sprintf(" (%.0f%%)", 100*share)
+	}
+	return text
+}
+
+// verdict returns three cells: hotseat's lead over a peer, in bold if it is a loss; its range; and the rounds.
+func (r *row) verdict(peer contestant) []string {
+	ratios := r.advantages(r.values[hotseat], r.values[peer])
+	if len(ratios) == 0 || !r.unit.ranked() {
+		return []string{"", "", ""}
+	}
+	lead, span := fmt.Sprintf("%.2f", median(ratios)), ""
+	if median(ratios) < 1 {
+		lead = "**" + lead + "**"
+	}
+	if len(ratios) > 1 {
+		span = fmt.Sprintf("%.2f–%.2f", slices.Min(ratios), slices.Max(ratios))
+	}
+	return []string{lead, span, strconv.Itoa(len(ratios))}
+}
+
+// number keeps three significant digits, and all of a whole part.
+func number(x float64) string {
+	decimals := 0
+	for limit := 100.0; decimals < 2 && math.Abs(x) < limit; limit /= 10 {
+		decimals++
+	}
+	return strconv.FormatFloat(x, 'f', decimals, 64)
+}
+
+// provenance says where, when and with what a race was run.
+func provenance(r race, runs []run) string {
+	var versions []string
+	var times []time.Time
+	for _, run := range runs {
+		if run.Race == r.name {
+			versions, times = appendNew(versions, run.Contestant.program()+" "+run.Version), append(times, run.Time)
+		}
+	}
+	const layout = "2006-01-02 15:04"
+	first, last := slices.MinFunc(times, time.Time.Compare), slices.MaxFunc(times, time.Time.Compare)
+	return fmt.Sprintf("%s; from %s to %s UTC. Programs: %s.", runs[0].Setup, first.Format(layout), last.Format(layout), strings.Join(versions, "; "))
+}
