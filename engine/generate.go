@@ -58,7 +58,7 @@ func (m *Model) Generate(ctx context.Context, r Request) (*Stream, error) {
 		topLen:    min(r.TopLogprobs, m.vocabulary.Len()),
 	}
 	var plan *markup.Plan
-	if plan, g.constraint, err = m.plan(&r, tokens); err != nil {
+	if plan, g.constraint, err = m.plan(ctx, &r, tokens); err != nil {
 		return nil, err
 	}
 	g.settings.Mask = g.constraint

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"context"
+
 	"github.com/hotseat/hotseat/engine/internal/grammar"
 	"github.com/hotseat/hotseat/engine/internal/markup"
 )
@@ -10,7 +12,7 @@ const openingTokens = 256
 
 // plan returns how a request's reply is marked up, which is nil for a raw prompt, and what its tokens are held to,
 // which is nil if they are free.
-func (m *Model) plan(r *Request, prompt []Token) (*markup.Plan, constraint, error) {
+func (m *Model) plan(ctx context.Context, r *Request, prompt []Token) (*markup.Plan, constraint, error) {
 	format, err := m.format(r)
 	switch {
 	case err != nil, r.Chat == nil && format == nil:
@@ -23,7 +25,7 @@ func (m *Model) plan(r *Request, prompt []Token) (*markup.Plan, constraint, erro
 	protocol, _ := m.blueprint.protocol() // the prompt came from it
 	t := m.vocabulary.tokenizer
 	opening := t.Decode(prompt[max(len(prompt)-openingTokens, 0):], true)
-	plan, err := protocol.Plan(m.chatRequest(*r.Chat), opening, format, markup.Model{Tokens: t, Grammars: &m.blueprint.grammars.cache})
+	plan, err := protocol.Plan(ctx, m.chatRequest(*r.Chat), opening, format, markup.Model{Tokens: t, Grammars: &m.blueprint.grammars.cache})
 	if err != nil {
 		return nil, nil, asRequestError(err)
 	}

@@ -82,6 +82,14 @@ func TestChatSaysWhatItDropsOrCuts(t *testing.T) {
 	contains(t, log, "cut off at the end of the context")
 }
 
+func TestReasoningIsShownApartFromTheAnswer(t *testing.T) {
+	u := newUser(t)
+	u.scripted("m.gguf", append(enginetest.Thought("Let me", " think."), "Yes.")...)
+	stdout, aside := u.pipe("Hi\nAgain\n", words("run m.gguf -i")...)
+	equal(t, "answers", stdout, "Yes.\nYes.\n")
+	equal(t, "blocks of reasoning", strings.Count(aside, "[thinking]\nLet me think.\n\n"), 2)
+}
+
 func TestGenericKernelsAreAnnounced(t *testing.T) {
 	u := newUser(t)
 	u.scripted("m.gguf", "ok")

@@ -99,9 +99,6 @@ func (t *Template) blame(c conversation, err error) error {
 	if raised, ok := errors.AsType[*jinja.Raised](err); ok {
 		return &InputError{"messages", "the model's chat template refuses this conversation: " + oneLine(raised.Message)}
 	}
-	if overBudget(err) && t.habits().works {
-		return &InputError{"messages", fmt.Sprintf("too much for the model's chat template (%v); send fewer messages or tools", err)}
-	}
 	works := func() bool {
 		_, err := t.renderFolding(c)
 		return err == nil
@@ -112,10 +109,13 @@ func (t *Template) blame(c conversation, err error) error {
 			return &InputError{argsField, cannotUse}
 		}
 	}
-	if c.tools != nil && !overBudget(err) {
+	if c.tools != nil { // some recurse without end on a kind of schema
 		if c.tools = nil; works() {
 			return &InputError{"tools", cannotUse}
 		}
+	}
+	if overBudget(err) && t.habits().works {
+		return &InputError{"messages", fmt.Sprintf("too much for the model's chat template (%v); send fewer messages", err)}
 	}
 	return fmt.Errorf("the chat template is broken: %w; choose another with --chat-template or --chat-template-file", err)
 }

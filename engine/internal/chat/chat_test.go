@@ -1,6 +1,7 @@
 package chat
 
 import (
+	"context"
 	"errors"
 	"reflect"
 	"strings"
@@ -145,6 +146,7 @@ func TestBlame(t *testing.T) {
 		{body: `{{ raise_exception('not\n\x1b so') }}`, messages: "system:a user:b", field: "messages", says: ": not so"},
 		{body: `{{ 'a' + (date or '') }}`, messages: "user:a", args: `{"date": 1}`, field: argsField, says: "str + int"},
 		{body: `{{ tools[0].function.name if tools }}`, messages: "user:a", tools: `[1]`, args: `{}`, field: "tools", says: "undefined"},
+		{body: `{% macro f() %}{{ f() }}{% endmacro %}{{ f() if tools }}`, messages: "user:a", tools: `[1]`, field: "tools", says: "deep"},
 		{body: `{{ 'a' * n if n }}`, messages: "user:a", args: `{"n": 1000000000000}`, field: "messages", says: "too much"},
 		{body: "\n{{ a.b }}", messages: "system:a user:b", tools: `[1]`, args: `{}`, field: broken, says: `line 2: "a" is undefined`},
 		{body: `{{ 'a' * 10 ** 12 }}`, messages: "user:a", field: broken, says: "too much memory"},
@@ -159,6 +161,14 @@ func TestBlame(t *testing.T) {
 		if err == nil || field != c.field || !strings.Contains(err.Error(), c.says) {
 			t.Errorf("%.200v: got %v", c, err)
 		}
+	}
+}
+
+func TestACancelledRenderingGivesTheContextsError(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := eachMessage("{{ m.content }}").Render(ctx, input(turns("user:a")...)); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
 	}
 }
 

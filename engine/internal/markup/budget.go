@@ -1,7 +1,7 @@
 package markup
 
 import (
-	"strings"
+	"bytes"
 	"unicode/utf8"
 
 	"github.com/hotseat/hotseat/engine/internal/grammar"
@@ -14,9 +14,11 @@ type Budget struct {
 	plan    *Plan
 	matcher *grammar.Matcher // nil if the reply is otherwise free
 
+	think, thought []byte // the frame's marks
+
 	left           int
 	thinking, over bool
-	recent         string // the end of the text since the last marker
+	recent         []byte // the end of the text since the last marker
 
 	// The first closing leaves the next step to the model. If it thinks again, the second begins the answer for it.
 	closing, answering []int32
@@ -25,13 +27,14 @@ type Budget struct {
 
 // Budget returns what holds the reply to its budget and to matcher, which may be nil. It is nil if there is no budget.
 func (plan *Plan) Budget(matcher *grammar.Matcher) *Budget {
-	if plan.budget < 0 || plan.frame.think == "" || plan.start == midAnswer {
+	if plan.budget < 0 || plan.frame.think == "" || !plan.readsThoughts || plan.start == midAnswer {
 		return nil
 	}
 	encode := func(text string) []int32 {
 		return plan.model.Tokens.Encode(text, tokenizer.Options{ParseSpecial: true})
 	}
 	b := &Budget{
+		think: []byte(plan.frame.think), thought: []byte(plan.frame.thought),
 		plan: plan, matcher: matcher, left: plan.budget, thinking: plan.start == opened || plan.start == midThought,
 		closing: encode(plan.frame.thought), answering: encode(plan.frame.thought + plan.frame.answer),
 	}
@@ -42,7 +45,7 @@ func (plan *Plan) Budget(matcher *grammar.Matcher) *Budget {
 // Mask bans the tokens that may not come next.
 func (b *Budget) Mask(logits []float32) error {
 	if len(b.forced) > 0 && b.matcher != nil && !b.matcher.Allows(b.forced[0]) {
-		b.forced = nil // a call has begun within the block
+		b.forced = nil // the model has spelled the start of the closing in its own way
 	}
 	if len(b.forced) > 0 {
 		for i := range logits {
@@ -74,28 +77,28 @@ func (b *Budget) Accept(token int32) error {
 
 // follow keeps track of whether the reply is in a block of reasoning, by the rules of [Parser].
 func (b *Budget) follow(token int32) {
-	f, tokens := b.plan.frame, b.plan.model.Tokens
+	tokens := b.plan.model.Tokens
 	if piece := tokens.Piece(token); !tokens.IsControl(token) || b.plan.IsMarker(piece) {
-		b.recent += piece
+		b.recent = append(b.recent, piece...)
 	}
 	if b.thinking {
 		b.left--
 	}
-	for found := true; found; {
-		marker, before, after := f.think, "", ""
+	for {
+		marker := b.think
 		if b.thinking {
-			marker = f.thought
+			marker = b.thought
 		}
-		before, after, found = strings.Cut(b.recent, marker)
-		if text := strings.TrimLeft(before, " \n\t\r"); !b.thinking && f.joints == nil && text != "" {
-			b.over = found || !strings.HasPrefix(marker, text) || !b.plan.readsThoughts
+		before, after, found := bytes.Cut(b.recent, marker)
+		if text := bytes.TrimLeft(before, " \n\t\r"); !b.thinking && b.plan.frame.joints == nil && len(text) > 0 {
+			b.over = found || !bytes.HasPrefix(marker, text)
 			return
 		}
-		if found {
-			b.thinking, b.recent = !b.thinking, after
-		} else {
-			b.recent = b.recent[max(len(b.recent)-len(marker), 0):]
+		if !found {
+			b.recent = append(b.recent[:0], b.recent[max(len(b.recent)-len(marker), 0):]...)
+			return
 		}
+		b.thinking, b.recent = !b.thinking, append(b.recent[:0], after...)
 	}
 }
 
@@ -103,10 +106,25 @@ func (b *Budget) enforce() {
 	if !b.thinking || b.left > 0 || len(b.forced) > 0 {
 		return
 	}
-	if last, size := utf8.DecodeLastRuneInString(b.recent); last == utf8.RuneError && size == 1 && b.left > 1-utf8.UTFMax {
+	if last, size := utf8.DecodeLastRune(b.recent); last == utf8.RuneError && size == 1 && b.left > 1-utf8.UTFMax {
 		return // the rest of a character comes first
 	}
-	if b.forced = b.closing; b.matcher == nil { // a grammar allows only one block
+	if b.forced = b.closing[b.begun():]; b.matcher == nil { // a grammar allows only one block
 		b.closing = b.answering
 	}
+}
+
+// begun returns how many tokens of the closing the model has just written by itself.
+func (b *Budget) begun() (count int) {
+	length := 0
+	for i, token := range b.closing {
+		piece := b.plan.model.Tokens.Piece(token)
+		if length+len(piece) >= len(b.thought) || piece != string(b.thought[length:][:len(piece)]) {
+			break
+		}
+		if length += len(piece); bytes.HasSuffix(b.recent, b.thought[:length]) {
+			count = i + 1
+		}
+	}
+	return count
 }

@@ -10,6 +10,7 @@ type pendingCall struct {
 	name      string
 	arguments []byte // JSON text that has not been sent
 	guessing  bool   // the last of that may be taken back
+	overran   bool   // see stringGoesOn
 
 	announced bool // it is a call for good
 	whole     bool // its arguments are all there
@@ -36,7 +37,7 @@ func (p *Parser) readCalls() bool {
 
 // readCall reads what leads to a call, and the call in any spelling. If there is none it does not move.
 func (p *Parser) readCall(lead pattern) bool {
-	start, furthest := p.pos, p.pos
+	start, furthest, cutShort := p.pos, p.pos, false
 	for _, spelling := range p.syntax.calls {
 		p.pos, p.starved, p.call = start, false, pendingCall{}
 		rest := spelling
@@ -54,7 +55,11 @@ func (p *Parser) readCall(lead pattern) bool {
 			p.finishCall(rest)
 			return true
 		}
-		furthest = max(furthest, p.pos)
+		furthest, cutShort = max(furthest, p.pos), cutShort || p.cut && p.starved
+	}
+	if cutShort && p.kind == Text && (!p.syntax.unmarked || p.calls > 0) { // it has no name yet, and its marks are no text
+		p.pos, p.call = len(p.bytes), pendingCall{broken: true}
+		return true
 	}
 	p.pos, p.call = furthest, pendingCall{}
 	p.retreat(start)
@@ -197,7 +202,8 @@ func (p *Parser) readParameters() bool {
 
 // readTyped reads a parameter's value if it is of one of the types, and else does not move.
 func (p *Parser) readTyped(types typeSet) (found bool) {
-	if types&^rawString == 0 || !p.mayGuess() {
+	isQuoted := func() bool { return p.at(`"`) || p.at("'") }
+	if types&^rawString == 0 || !p.mayGuess() || p.afterSpace(isQuoted) {
 		return false
 	}
 	start, written := p.pos, len(p.call.arguments)

@@ -37,7 +37,10 @@ var hermes = callFormat{
 // callFormats is in order of trial.
 var callFormats = []callFormat{{
 	name: "Qwen3-Coder", evidence: []string{"<tool_call>", "<function="}, between: "\n", ends: "<tool_response>",
-	spellings: []string{"<tool_call>\n<function=$name>\n$arguments</function>\n</tool_call>"},
+	spellings: []string{
+		"<tool_call>\n<function=$name>\n$arguments</function>\n</tool_call>",
+		"<function=$name>\n$arguments</function>\n</tool_call>",
+	},
 	parameter: "<parameter=$key>\n$value\n</parameter>\n",
 }, {
 	name: "Seed-OSS", evidence: []string{"<seed:tool_call>"}, between: "\n",

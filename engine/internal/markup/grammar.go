@@ -1,23 +1,19 @@
 package markup
 
 import (
-	"regexp"
+	"cmp"
+	"context"
 	"slices"
 	"strings"
 
 	"github.com/hotseat/hotseat/engine/internal/grammar"
-	"github.com/hotseat/hotseat/engine/internal/grammar/schema"
 )
 
-const (
-	// widestGap bounds the white space in a constrained reply's markup. A model that may pad without end sometimes does.
-	widestGap = 16
-	// hintBytes is how much of the schemas that are not strict is worth compiling for one request.
-	hintBytes = 16 << 10
-)
+// widestGap bounds the white space in a constrained reply's markup. A model that may pad without end sometimes does.
+const widestGap = 16
 
 // constrain sets the plan's grammar, if the request asks for anything that the model might not do by itself.
-func (plan *Plan) constrain(r Request, format *grammar.Grammar, mayThink bool) error {
+func (plan *Plan) constrain(ctx context.Context, r Request, format *grammar.Grammar, mayThink bool) error {
 	mustCall := r.MustCall || r.Tool != ""
 	hasStrict := slices.ContainsFunc(plan.tools, func(t *tool) bool { return t.strict })
 	forbidsCalls := plan.syntax != nil && !plan.readsCalls
@@ -32,7 +28,7 @@ func (plan *Plan) constrain(r Request, format *grammar.Grammar, mayThink bool) e
 	calls, answer := grammar.Choice(), grammar.Choice()
 	if plan.readsCalls {
 		var err error
-		if calls, err = b.calls(r.Tool, mustCall); err != nil {
+		if calls, err = b.calls(ctx, r.Tool, mustCall); err != nil {
 			return err
 		}
 	}
@@ -65,6 +61,8 @@ type builder struct {
 	*Plan
 	space    grammar.Expr
 	literals map[string]grammar.Expr
+
+	hinted, compiled int // bytes of schemas that are not strict, and of all schemas' grammars
 }
 
 func oneOf(chars string) grammar.Expr { return grammar.Char(classOf(chars)) }
@@ -95,10 +93,15 @@ func (b *builder) exact(text string) grammar.Expr {
 // afterThinking puts before an answer whatever reasoning the model may do.
 func (b *builder) afterThinking(answer, calls grammar.Expr, mayThink bool) grammar.Expr {
 	f := b.frame
-	block := grammar.Sequence(grammar.AnyText(f.thought), b.exact(f.thought), b.space, answer)
+	thoughts, unclosed := grammar.AnyText(f.thought), grammar.Choice()
 	if b.readsCalls && !b.syntax.unmarked {
-		block = grammar.Choice(block, grammar.Sequence(grammar.AnyText(append(b.triggers(), f.thought)...), calls))
+		// Waiting for a result would make a call of what was only a draft.
+		thoughts = grammar.AnyText(f.thought, b.syntax.ends)
+		if b.budget < 0 { // which could close the block within a call
+			unclosed = grammar.Sequence(grammar.AnyText(append(b.triggers(), f.thought)...), calls)
+		}
 	}
+	block := grammar.Choice(grammar.Sequence(thoughts, b.exact(f.thought), b.space, answer), unclosed)
 	switch {
 	case b.start == opened || b.start == midThought:
 		return block
@@ -137,26 +140,16 @@ func (b *builder) prose() grammar.Expr {
 	return grammar.Choice(plainStart, grammar.AnyText(`"name"`, b.frame.think))
 }
 
-// calls matches a run of calls, of one tool if only is set. Where a call is forced on a model, a schema that is not
-// strict is enforced too if it can be, since the model may have nothing in mind.
-func (b *builder) calls(only string, forced bool) (grammar.Expr, error) {
+// calls matches a run of calls, of one tool if only is set. forced says that the model has no other way to reply.
+func (b *builder) calls(ctx context.Context, only string, forced bool) (grammar.Expr, error) {
 	var ways []grammar.Expr
-	hints := 0
 	for _, t := range b.tools {
 		if only != "" && t.name != only {
 			continue
 		}
-		var arguments grammar.Expr
-		if hints += len(t.parameters); t.strict || forced && hints <= hintBytes {
-			g, err := b.arguments(t)
-			if err == nil {
-				arguments = g.Expr()
-			} else if t.strict {
-				return nil, refuse(t.field+".parameters", "the tool %s is strict: %v", t.name, err)
-			}
-		}
-		if arguments == nil {
-			arguments = b.anyArguments()
+		arguments, err := b.argumentsOf(t, forced)
+		if err = cmp.Or(ctx.Err(), err); err != nil {
+			return nil, err
 		}
 		for _, spelling := range b.syntax.calls {
 			if spelling.index(nameHole) < spelling.index(argumentsHole) {
@@ -191,7 +184,7 @@ func (b *builder) pattern(p pattern, name string, arguments grammar.Expr) gramma
 		case literal:
 			parts[i] = b.exact(a.text)
 		case gap:
-			if parts[i] = b.space; a.text != "" && i > 0 && p[i-1].kind == nameHole {
+			if parts[i] = b.space; i > 0 && p[i-1].kind == nameHole && isWord(p[i+1].text[0]) {
 				parts[i] = grammar.Repeat(oneOf(" \t\n"), 1, widestGap) // or the name would run on
 			}
 		case nameHole:
@@ -205,60 +198,4 @@ func (b *builder) pattern(p pattern, name string, arguments grammar.Expr) gramma
 		}
 	}
 	return grammar.Sequence(parts...)
-}
-
-// arguments compiles a tool's schema in the format's notation.
-func (b *builder) arguments(t *tool) (*grammar.Grammar, error) {
-	s := b.syntax
-	return b.model.Grammars.Get("arguments of "+s.name, string(t.parameters), func() (*grammar.Grammar, error) {
-		var n schema.Notation
-		if s.quote != "" {
-			n.Quote, n.RawUntil = b.exact(s.quote), s.quote
-		}
-		if s.parameter != "" {
-			n.Parameter, n.RawUntil = b.parameter, s.valueClose
-			n.Avoid = func(key string) string { return lookalikes(t.typesOf(key)) }
-		}
-		return schema.CompileArguments(t.parameters, n)
-	})
-}
-
-func (b *builder) anyArguments() grammar.Expr {
-	const key = "$arguments"
-	if b.literals[key] == nil {
-		if b.syntax.parameter != "" {
-			name := grammar.Repeat(grammar.Char(classOf("<>\n").Not()), 1, longestWord/4)
-			b.literals[key] = grammar.Repeat(b.parameter(name, grammar.AnyText(b.syntax.valueClose)), 0, grammar.Unbounded)
-		} else {
-			g, _ := b.arguments(&tool{parameters: []byte("{}")}) // it has nothing to refuse
-			b.literals[key] = g.Expr()
-		}
-	}
-	return b.literals[key]
-}
-
-func (b *builder) parameter(key, value grammar.Expr) grammar.Expr {
-	s := b.syntax
-	return grammar.Sequence(
-		b.exact(s.keyOpen), key, b.pattern(s.keyClose, "", nil), b.exact(s.pad), value, b.exact(s.pad+s.valueClose), b.space)
-}
-
-// lookalikes returns a regular expression for the raw strings that the parser might read as one of the other types.
-func lookalikes(types typeSet) string {
-	var ways []string
-	for _, way := range []struct {
-		typeSet
-		start string
-	}{
-		{number, `-?\d[\d.eE+-]*\s*$`}, {boolean, `([tT]rue|[fF]alse)\s*$`}, {null, `(null|None)\s*$`},
-		{array, regexp.QuoteMeta("[")}, {object, regexp.QuoteMeta("{")},
-	} {
-		if types&way.typeSet != 0 {
-			ways = append(ways, way.start)
-		}
-	}
-	if ways == nil {
-		return ""
-	}
-	return `^\s*(` + strings.Join(ways, "|") + ")"
 }

@@ -15,8 +15,17 @@ import (
 	"github.com/hotseat/hotseat/engine/internal/chat"
 )
 
+// A listing is a way to show a model its tools. Each is tried if the template fails on the one before.
+type listing int
+
+const (
+	asGiven   listing = iota
+	completed         // with the optional fields that many templates take for granted
+	inOurWords
+)
+
 // fillInTools changes a conversation so that its template neither refuses nor loses any part of the use of tools.
-func (p *Protocol) fillInTools(in *chat.Input, own *ownText) error {
+func (p *Protocol) fillInTools(in *chat.Input, own *ownText, how listing) error {
 	tools, err := parseTools(in.Tools)
 	usesTools := func(m chat.Message) bool { return len(m.ToolCalls) > 0 || m.Role == toolRole }
 	if err != nil || len(tools) == 0 && !slices.ContainsFunc(in.Messages, usesTools) {
@@ -35,7 +44,16 @@ func (p *Protocol) fillInTools(in *chat.Input, own *ownText) error {
 	if !use.showsResults {
 		in.Messages = writeResults(in.Messages, own)
 	}
-	if !use.listsTools && len(tools) > 0 {
+	if use.refusesUser {
+		in.Messages = foldIntoResults(in.Messages)
+	}
+	if use.delaysText {
+		thinkAloud(in.Messages)
+	}
+	if how == completed {
+		in.Tools = complete(tools)
+	}
+	if (!use.listsTools || how == inOurWords) && len(tools) > 0 {
 		if len(in.Messages) == 0 || in.Messages[0].Role != system && in.Messages[0].Role != "developer" {
 			in.Messages = slices.Insert(in.Messages, 0, chat.Message{Role: system})
 		}
@@ -119,6 +137,32 @@ func writeResults(messages []chat.Message, own *ownText) (written []chat.Message
 		}
 	}
 	return written
+}
+
+// foldIntoResults adds what a user says right after a result to that result.
+func foldIntoResults(messages []chat.Message) (folded []chat.Message) {
+	var texts []string
+	for i, m := range messages {
+		if m.Role != user || texts == nil {
+			folded = append(folded, m)
+		}
+		if m.Role == toolRole || texts != nil {
+			texts = append(texts, m.Content)
+		}
+		if texts != nil && (i+1 == len(messages) || messages[i+1].Role != user) {
+			folded[len(folded)-1].Content, texts = joinTexts("\n\n", texts...), nil
+		}
+	}
+	return folded
+}
+
+// thinkAloud makes reasoning of the text beside the calls of the turn that is under way.
+func thinkAloud(messages []chat.Message) {
+	for i := len(messages) - 1; i >= 0 && messages[i].Role != user; i-- {
+		if m := &messages[i]; len(m.ToolCalls) > 0 {
+			m.Reasoning, m.Content = joinTexts("\n\n", m.Reasoning, m.Content), ""
+		}
+	}
 }
 
 // oneCallEach splits a message with several calls into a message for each, followed by its result.

@@ -1,7 +1,6 @@
 package markup
 
 import (
-	"bytes"
 	"iter"
 	"slices"
 )
@@ -119,6 +118,9 @@ func (p *Parser) reply() {
 			p.finished = true
 		case p.mayCall() && (!p.spoke || !p.leading) && p.readCalls():
 			p.trims = true
+		case p.cut && p.inControl() && p.withinMarker():
+			p.pos = len(p.bytes)
+			p.skip()
 		case !p.spoke && p.trims && isSpace(p.peek()):
 			p.pos++
 			p.skip()
@@ -130,6 +132,12 @@ func (p *Parser) reply() {
 		p.sure = p.pos
 	}
 	p.send(p.sure)
+}
+
+// withinMarker reports whether all the rest of the reply is the start of one of the frame's marks.
+func (p *Parser) withinMarker() bool {
+	p.starved = false
+	return !p.at(p.frame.think) && !p.at(p.frame.answer) && !p.atAny(p.frame.joints) && p.starved
 }
 
 // step takes the next byte as prose, and reports whether it is more than white space.
@@ -166,15 +174,6 @@ func (p *Parser) think(trims bool) {
 	p.kind, p.trims = Text, true
 }
 
-// tokensBefore counts the tokens that begin before a byte.
-func (p *Parser) tokensBefore(pos int) int {
-	if pos == 0 {
-		return 0
-	}
-	last, _ := slices.BinarySearchFunc(p.tokens, pos, func(t span, pos int) int { return t.end - pos })
-	return last + 1
-}
-
 // endsInCalls reads calls within reasoning, provided that the model ends its turn with them.
 func (p *Parser) endsInCalls() bool {
 	if !p.mayCall() || p.syntax.unmarked {
@@ -187,7 +186,7 @@ func (p *Parser) endsInCalls() bool {
 	}
 	p.space()
 	isEnd := !p.has(1) && !p.cut || p.at(p.syntax.ends)
-	if !isEnd || p.call.broken || bytes.Contains(p.bytes[start:p.pos], []byte(p.frame.thought)) {
+	if !isEnd || p.call.broken {
 		p.calls = before
 		p.retreat(start)
 		return false

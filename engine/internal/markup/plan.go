@@ -1,6 +1,7 @@
 package markup
 
 import (
+	"context"
 	"crypto/rand"
 	"fmt"
 	"slices"
@@ -83,8 +84,8 @@ type Plan struct {
 }
 
 // Plan prepares for the reply to a request, whose prompt ends with promptEnd. The answer is to be in format, unless that
-// is nil. The error is a [*chat.InputError].
-func (p *Protocol) Plan(r Request, promptEnd string, format *grammar.Grammar, m Model) (*Plan, error) {
+// is nil. The error is a [*chat.InputError] or the context's.
+func (p *Protocol) Plan(ctx context.Context, r Request, promptEnd string, format *grammar.Grammar, m Model) (*Plan, error) {
 	plan := &Plan{model: m, frame: p.frame, start: p.startOf(r, promptEnd), budget: -1}
 	if r.Budget != nil {
 		plan.budget = *r.Budget
@@ -116,7 +117,7 @@ func (p *Protocol) Plan(r Request, promptEnd string, format *grammar.Grammar, m 
 		_, plan.Begun, _ = p.split(r.Messages[len(r.Messages)-1])
 	}
 	plan.findMarkers()
-	return plan, plan.constrain(r, format, mayThink)
+	return plan, plan.constrain(ctx, r, format, mayThink)
 }
 
 func refuse(field, format string, args ...any) error {
@@ -130,6 +131,8 @@ func (p *Protocol) startOf(r Request, promptEnd string) start {
 			return midAnswer
 		case isOpen && thought != "":
 			return midThought
+		case thought != "":
+			return closed
 		}
 	}
 	start, _ := p.frame.endOf(promptEnd)

@@ -22,6 +22,9 @@ type Protocol struct {
 type toolUse struct {
 	syntax                               *syntax
 	listsTools, showsCalls, showsResults bool
+
+	refusesUser bool // a user may not speak right after a result
+	delaysText  bool // the text beside a call is put after its result, and ends the turn
 }
 
 // Recognize finds the protocol of a template, which was compiled from source.
@@ -39,7 +42,7 @@ func Recognize(template *chat.Template, source string) *Protocol {
 const (
 	probeName, probeID = "probe", "probe1234"
 
-	probeListed, probeValue, probeResult = "Listed7", "Value7", "Result7"
+	probeListed, probeValue, probeResult, probeText = "Listed7", "Value7", "Result7", "Text7"
 
 	probeArguments = `{"key":"` + probeValue + `"}`
 	probeTools     = `[{"type": "function", "function": {"name": "probe", "description": "` + probeListed + `", "parameters": {
@@ -64,6 +67,12 @@ func (p *Protocol) findToolUse(source string) toolUse {
 		exchange = render(question, chat.Message{Role: assistant, Content: "a"}, result)
 	}
 	use.showsResults = strings.Contains(exchange, probeResult)
+	if use.showsCalls && use.showsResults {
+		use.refusesUser = render(question, call, result, question) == ""
+		call.Content = probeText
+		_, afterResult, _ := strings.Cut(render(question, call, result), probeResult)
+		use.delaysText = strings.Contains(afterResult, probeText)
+	}
 	for _, f := range callFormats {
 		if slices.ContainsFunc(f.evidence, func(s string) bool { return !strings.Contains(source, s) }) {
 			continue

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
 	"strconv"
@@ -15,14 +16,22 @@ import (
 
 // Render returns a request's prompt. The errors are those of [chat.Template.Render].
 func (p *Protocol) Render(ctx context.Context, r Request) (prompt chat.Prompt, err error) {
-	in := r.Input
-	in.AddGenerationPrompt, in.Messages = true, slices.Clone(in.Messages)
-	if in.Args, err = r.thinkingVariables(); err != nil {
+	if r.Args, err = r.thinkingVariables(); err != nil {
 		return prompt, err
 	}
-	own := newOwnText()
-	if err := p.fillInTools(&in, own); err != nil {
-		return prompt, err
+	for how := asGiven; ; how++ {
+		prompt, err = p.render(ctx, r, how)
+		if refusal, ok := errors.AsType[*chat.InputError](err); !ok || refusal.Field != "tools" || how == inOurWords {
+			return prompt, err
+		}
+	}
+}
+
+func (p *Protocol) render(ctx context.Context, r Request, how listing) (chat.Prompt, error) {
+	in, own := r.Input, newOwnText()
+	in.AddGenerationPrompt, in.Messages = true, slices.Clone(in.Messages)
+	if err := p.fillInTools(&in, own, how); err != nil {
+		return chat.Prompt{}, err
 	}
 	if r.Continue {
 		return p.renderUnfinished(ctx, in, r.Messages[len(r.Messages)-1], own)

@@ -53,6 +53,18 @@ func (s *scanner) at(text string) bool {
 
 func (s *scanner) atAny(texts []string) bool { return slices.ContainsFunc(texts, s.at) }
 
+// tokensBefore counts the tokens that begin before a byte.
+func (s *scanner) tokensBefore(pos int) int {
+	if pos == 0 {
+		return 0
+	}
+	last, _ := slices.BinarySearchFunc(s.tokens, pos, func(t span, pos int) int { return t.end - pos })
+	return last + 1
+}
+
+// inControl reports whether the next byte, which has come, is of a control token.
+func (s *scanner) inControl() bool { return s.tokens[s.tokensBefore(s.pos+1)-1].control }
+
 // accept moves past text, if that comes next.
 func (s *scanner) accept(text string) bool {
 	found := s.at(text)

@@ -65,7 +65,7 @@ func (p *Parser) readMember(depth int) bool {
 		}
 	} else {
 		key := p.run(longestWord, func(b byte) bool { return !strings.ContainsRune(":,{}[]<\"\n", rune(b)) })
-		if len(key) == 0 {
+		if len(key) == 0 || !p.has(1) {
 			return false
 		}
 		p.writeString(strings.TrimSpace(string(key)))
@@ -87,7 +87,7 @@ func (p *Parser) readQuoted(nested bool) bool {
 	isEnd := func() bool { return !nested || !p.has(1) || strings.IndexByte(",]}", p.peek()) >= 0 }
 	p.pos++
 	p.write(`"`)
-	for p.has(1) {
+	for p.stringGoesOn() {
 		b := p.bytes[p.pos]
 		p.pos++
 		switch {
@@ -101,6 +101,15 @@ func (p *Parser) readQuoted(nested bool) bool {
 		}
 	}
 	return false
+}
+
+// stringGoesOn reports whether a string can have another byte. Within reasoning, one that runs past the end of the block
+// is a draft's if another call follows, or if a budget may have forced that end.
+func (p *Parser) stringGoesOn() bool {
+	if p.kind == Reasoning {
+		p.call.overran = p.call.overran || p.at(p.frame.thought)
+	}
+	return p.has(1) && !(p.call.overran && (p.budget >= 0 || p.atAny(p.syntax.triggers)))
 }
 
 // readEscape reads what follows a backslash. One that escapes nothing stands for itself.
@@ -138,10 +147,12 @@ func (p *Parser) readEscape(python bool) {
 // readRaw reads a string that has no escapes, up to and including its end.
 func (p *Parser) readRaw(acceptEnd func() bool) bool {
 	p.write(`"`)
-	for p.has(1) {
-		if acceptEnd() {
+	for p.stringGoesOn() {
+		if p.starved = false; acceptEnd() {
 			p.write(`"`)
 			return true
+		} else if p.cut && p.starved {
+			break // within what may be the end
 		}
 		p.writeByte(p.bytes[p.pos])
 		p.pos++

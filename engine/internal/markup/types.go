@@ -1,0 +1,113 @@
+package markup
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"strings"
+)
+
+// A typeSet is the types that a parameter may have. A string is written there without quotes, so only the schema can
+// tell 42 from "42".
+type typeSet int
+
+const (
+	rawString typeSet = 1 << iota
+	number
+	boolean
+	null
+	array
+	object
+	anyType = object<<1 - 1
+)
+
+var typeNames = map[string]typeSet{
+	"string": rawString, "number": number, "integer": number, "boolean": boolean, "null": null, "array": array, "object": object,
+}
+
+// typeOf returns the type of the JSON value that begins with a byte, and none for a string.
+func typeOf(first byte) typeSet {
+	if first == '-' || isDigit(first) {
+		return number
+	}
+	return map[byte]typeSet{'t': boolean, 'f': boolean, 'n': null, '[': array, '{': object}[first]
+}
+
+// typesOf returns all types that a parameter may have, and perhaps more. The tool may be nil.
+func (t *tool) typesOf(key string) typeSet {
+	if t == nil {
+		return anyType
+	}
+	if t.schema == nil && (json.Unmarshal(t.parameters, &t.schema) != nil || t.schema == nil) {
+		t.schema = map[string]any{}
+	}
+	visits := 256 // references can be circular
+	return t.typesIn(t.schema, &visits, func(schema map[string]any) typeSet {
+		properties, _ := schema["properties"].(map[string]any)
+		property, listed := properties[key]
+		if !listed && schema["patternProperties"] == nil {
+			property = schema["additionalProperties"]
+		}
+		return t.typesIn(property, &visits, statedTypes)
+	})
+}
+
+// typesIn combines what own says of a schema and of those that it refers to or is made of.
+func (t *tool) typesIn(part any, visits *int, own func(schema map[string]any) typeSet) typeSet {
+	schema, _ := part.(map[string]any)
+	if *visits--; *visits < 0 || schema == nil {
+		return anyType
+	}
+	within := func(part any) typeSet { return t.typesIn(part, visits, own) }
+	types := own(schema) & union(schema["anyOf"], within) & union(schema["oneOf"], within)
+	all, _ := schema["allOf"].([]any)
+	for _, part := range all {
+		types &= within(part)
+	}
+	if reference, ok := schema["$ref"].(string); ok {
+		types &= within(t.follow(reference))
+	}
+	if schema["nullable"] == true {
+		types |= null
+	}
+	return types
+}
+
+func statedTypes(schema map[string]any) typeSet {
+	named := func(name any) typeSet { return typeNames[strings.ToLower(fmt.Sprint(name))] }
+	types := union(schema["type"], named) & union(schema["enum"], typeOfValue)
+	if value, given := schema["const"]; given {
+		types &= typeOfValue(value)
+	}
+	return types
+}
+
+// union returns the types of any of a keyword's values, or all if that leaves none.
+func union(keyword any, typesOf func(any) typeSet) (types typeSet) {
+	options, isList := keyword.([]any)
+	if !isList && keyword != nil {
+		options = []any{keyword}
+	}
+	for _, option := range options {
+		types |= typesOf(option)
+	}
+	return cmp.Or(types, anyType)
+}
+
+func typeOfValue(value any) typeSet {
+	if _, ok := value.(string); ok {
+		return rawString
+	}
+	text, _ := json.Marshal(value) // it came from JSON
+	return typeOf(text[0])
+}
+
+// follow returns the part of the schema at a plain reference such as #/$defs/City, or nil.
+func (t *tool) follow(reference string) (part any) {
+	part = map[string]any{"#": t.schema}
+	for name := range strings.SplitSeq(reference, "/") {
+		members, _ := part.(map[string]any)
+		part = members[name]
+	}
+	return part
+}
