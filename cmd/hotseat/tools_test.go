@@ -120,3 +120,38 @@ func TestBench(t *testing.T) {
 	table := u.run(words("bench -m m.gguf -p 4 -n 0 -r 1 -t 1,2 -ctk f16,f32")...)
 	equal(t, "rows", strings.Count(table, "| pp4"), 4)
 }
+
+func TestBenchAfterPromptWithLimitsAndProfile(t *testing.T) {
+	u := newUser(t)
+	u.random("m.gguf", "f32")
+	const command = "bench -m m.gguf -p 24 -n 4 -np 2 -t 1 -r 1 --after-prompt --profile"
+	results := decode[[]struct {
+		Test             string
+		MeanNanos        int64   `json:"avg_ns"`
+		MeanRate         float64 `json:"avg_ts"`
+		ReadLimit        float64 `json:"limit_read_bytes_s"`
+		MultiplyAddLimit float64 `json:"limit_multiply_adds_s"`
+		ReadShare        float64 `json:"share_read"`
+		MultiplyAddShare float64 `json:"share_multiply_adds"`
+		Profile          []struct {
+			MeanNanos int64 `json:"avg_ns"`
+		}
+	}](t, u.run(words(command+" -o json")...))
+	equal(t, "tests", len(results), 2)
+	equal(t, "names", results[0].Test+", "+results[1].Test, "pp24, tg4 @ d24")
+	// The matrices of two layers and of the output, in F32, are read once for each step's two tokens.
+	const weights = 2*(5*256+2*128)*256 + 512*256
+	decoding := results[1]
+	near(t, "bytes a token", decoding.ReadShare*decoding.ReadLimit/decoding.MeanRate, 4*weights/2, 1e-6)
+	if decoding.MultiplyAddLimit > 0 {
+		near(t, "multiply-adds a token", decoding.MultiplyAddShare*decoding.MultiplyAddLimit/decoding.MeanRate, weights, 1e-6)
+	}
+	for _, r := range results {
+		inOps := int64(0)
+		for _, op := range r.Profile {
+			inOps += op.MeanNanos
+		}
+		equal(t, "the ops take a part of the time", inOps > 0 && inOps <= r.MeanNanos, true)
+	}
+	equal(t, "profiles", strings.Count(u.run(words(command)...), "| Attend"), 2)
+}
