@@ -82,6 +82,7 @@ func (m *Model) Generate(ctx context.Context, r Request) (*Stream, error) {
 	return &Stream{
 		runtime: m.runtime, sequence: s, generation: g, cancel: cancel, dropped: dropped,
 		fresh: plan != nil && !plan.Continues(), parts: newAssembly(plan, r.Stop),
+		lines: lineLimit{minIndent: r.MinIndent, time: r.LineTime},
 	}, nil
 }
 

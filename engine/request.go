@@ -22,6 +22,11 @@ type Request struct {
 	IgnoreEOS bool     // never draw a token that ends the turn
 	Choice    int      // tells apart several replies to one prompt with one seed
 
+	// MinIndent ends the reply at a later line that is not blank and has fewer leading spaces or tabs than this.
+	MinIndent int
+	// LineTime, if set, ends the reply at the first newline after it has been generating for this long.
+	LineTime time.Duration
+
 	// Format constrains the reply. nil leaves it to the model's options.
 	Format *Format
 
@@ -166,14 +171,15 @@ type FinishReason string
 // The finish reasons.
 const (
 	Stopped     FinishReason = "stop"       // the model ended its turn, or wrote a stop string
-	OutOfTokens FinishReason = "length"     // MaxTokens, or the end of the context
+	OutOfTokens FinishReason = "length"     // MaxTokens, MinIndent, LineTime, or the end of the context
 	CalledTools FinishReason = "tool_calls" // the model ended its turn, having called tools
 )
 
 // Finish ends a reply and accounts for it.
 type Finish struct {
 	Reason     FinishReason
-	StopString string // the one of Request.Stop that ended the reply, if any did
+	StopString string        // the one of Request.Stop that ended the reply, if any did
+	End        *TokenLogprob // under Request.Logprobs: the token that ended the turn, if one did
 
 	PromptTokens    int // including the cached ones
 	CachedTokens    int

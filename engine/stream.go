@@ -19,6 +19,7 @@ type Stream struct {
 	fresh      bool // the reply begins a text, where a raw prompt's continues one
 
 	parts     *assembly
+	lines     lineLimit
 	generated int
 	firstAt   time.Duration
 	echoed    []Token // the prompt's token that was reported last, if any
@@ -103,10 +104,12 @@ func (s *Stream) events(r result) (events []Event, isLast bool) {
 		s.firstAt = r.at
 	}
 	var reason FinishReason
+	var end *TokenLogprob
 	if s.generated < g.limit {
-		s.generated++
-		if g.tokenizer.EndsTurn(r.Token) || s.write(r) {
-			reason = Stopped
+		if s.generated++; g.tokenizer.EndsTurn(r.Token) {
+			reason, end = Stopped, s.score(r, "")
+		} else {
+			reason = s.write(r)
 		}
 	}
 	if reason == "" && s.generated == g.limit {
@@ -117,31 +120,46 @@ func (s *Stream) events(r result) (events []Event, isLast bool) {
 	}
 	seq := s.sequence
 	return s.parts.end(Finish{
-		Reason:       reason,
+		Reason: reason, End: end,
 		PromptTokens: seq.prompt, CachedTokens: seq.cached, GeneratedTokens: s.generated,
 		DroppedTokens: s.dropped + seq.window.Dropped(seq.prompt+s.generated-2), Drafted: r.drafted, DraftsAccepted: r.accepted,
 		QueueTime: seq.admittedAt - seq.arrivedAt, PromptTime: s.firstAt - seq.admittedAt, GenerateTime: r.at - s.firstAt,
 	}), true
 }
 
-// write adds a token to the reply, and reports whether that ends it.
-func (s *Stream) write(r result) (ended bool) {
+// write adds a token to the reply, and returns why that ends it, if it does.
+func (s *Stream) write(r result) FinishReason {
 	t := s.generation.tokenizer
 	piece := t.Piece(r.Token)
 	if s.fresh && s.generated == 1 {
 		piece = t.FirstPiece(r.Token)
 	}
-	var scored *TokenLogprob
-	if s.generation.scored {
-		scored = &TokenLogprob{Logprob: s.logprob(r.Logprob)}
-		if piece != "" {
-			scored.Bytes = []byte(piece)
-		}
-		for _, other := range r.top {
-			scored.Top = append(scored.Top, s.logprob(other))
-		}
+	control, cut := t.IsControl(r.Token), false
+	if !control {
+		piece, cut = s.lines.admit(piece, r.at-s.firstAt)
 	}
-	return s.parts.write(piece, t.IsControl(r.Token), scored)
+	switch {
+	case s.parts.write(piece, control, s.score(r, piece)):
+		return Stopped
+	case cut:
+		return OutOfTokens
+	}
+	return ""
+}
+
+// score returns nil unless logprobs were asked for. The piece, if any, is the token as it stands in the text.
+func (s *Stream) score(r result, piece string) *TokenLogprob {
+	if !s.generation.scored {
+		return nil
+	}
+	scored := &TokenLogprob{Logprob: s.logprob(r.Logprob)}
+	if piece != "" {
+		scored.Bytes = []byte(piece)
+	}
+	for _, other := range r.top {
+		scored.Top = append(scored.Top, s.logprob(other))
+	}
+	return scored
 }
 
 func (s *Stream) logprob(l sample.Logprob) Logprob {
