@@ -77,7 +77,7 @@ func TestKeepAliveAndPipelining(t *testing.T) {
 	w.receive().is(200, content, greeting)
 	f.awaitSlots("decoding", "queued")
 	// These arrive while the connection is being watched.
-	w.send(greet(`"stream":true,"user":"`+strings.Repeat("x", 100000)+`",`) + greet(`"n":2,`) + greet(`"max_tokens":1,`))
+	w.send(greet(`"stream":true,"user":"`+strings.Repeat("x", 100000)+`",`) + greet(`"n":0,`) + greet(`"max_tokens":1,`))
 	holder.Close()
 	w.receive().is(200, content, "on on ")
 	equal(t, "content", w.receive().chunks().joined(deltas), greeting)

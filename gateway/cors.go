@@ -15,7 +15,7 @@ func (g guard) shareWithPage(ctx *fasthttp.RequestCtx) {
 	reply.Set("Vary", "Origin")
 	if origin := string(ctx.Request.Header.Peek("Origin")); origin != "" && g.admitsOrigin(origin) {
 		reply.Set("Access-Control-Allow-Origin", origin)
-		reply.Set("Access-Control-Expose-Headers", "X-Request-Id, Retry-After")
+		reply.Set("Access-Control-Expose-Headers", "X-Request-Id, Request-Id, Retry-After")
 	}
 }
 

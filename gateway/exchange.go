@@ -13,7 +13,6 @@ import (
 
 	"github.com/valyala/fasthttp"
 
-	"github.com/hotseat/hotseat/engine"
 	"github.com/hotseat/hotseat/gateway/internal/api"
 	"github.com/hotseat/hotseat/gateway/internal/field"
 	"github.com/hotseat/hotseat/gateway/internal/httpd"
@@ -41,12 +40,13 @@ type exchange struct {
 	// For the log.
 	failure *api.Error
 	model   string
-	finish  *engine.Finish
+	total   api.Total
 }
 
 func (g *Gateway) begin(ctx *fasthttp.RequestCtx, r route) *exchange {
 	x := &exchange{Gateway: g, http: ctx, route: r, id: "req_" + rand.Text(), started: time.Now(), ctx: context.Background(), unwatch: func() {}}
 	ctx.Response.Header.Set("X-Request-Id", x.id)
+	ctx.Response.Header.Set("Request-Id", x.id) // where Anthropic's clients look
 	ctx.Response.Header.Set("X-Content-Type-Options", "nosniff")
 	g.guard.shareWithPage(ctx)
 	return x
@@ -66,7 +66,7 @@ func (g *Gateway) handle(ctx *fasthttp.RequestCtx) {
 
 // refuseUnread answers a request that was too large, too slow or not HTTP.
 func (g *Gateway) refuseUnread(ctx *fasthttp.RequestCtx, status int, message string) {
-	r, _ := g.match("", "")
+	r, _ := g.match(string(ctx.Method()), string(ctx.Path()))
 	x := g.begin(ctx, r)
 	x.sendError(&api.Error{Status: status, Code: "unreadable_request", Message: message})
 	x.end()
@@ -118,7 +118,7 @@ func (x *exchange) recovering(f func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			httpd.LogPanic(x.log.With("id", x.id), cause)
-			err = fmt.Errorf("a fault in the server ended this request: its log has the details under %s", x.id)
+			err = errors.New("a panic")
 		}
 	}()
 	return f()
@@ -140,7 +140,9 @@ func (x *exchange) fail(err error) *api.Error {
 	case errors.Is(err, httpd.ErrShutdown):
 		x.failure = api.Unavailable(err.Error() + ": send the request again")
 	default:
-		x.failure = api.Classify(err)
+		if x.failure = api.Classify(err); x.failure.Status == http.StatusInternalServerError {
+			x.failure.Message += ": its log has the details under " + x.id
+		}
 	}
 	return x.failure
 }
@@ -175,11 +177,11 @@ func (x *exchange) end() {
 	if x.model != "" {
 		attrs = append(attrs, "model", x.model)
 	}
-	if f := x.finish; f != nil {
+	if f := x.total; f.Choices > 0 {
 		attrs = append(attrs, "prompt_tokens", f.PromptTokens, "cached_tokens", f.CachedTokens, "generated_tokens", f.GeneratedTokens)
 	}
 	if level == slog.LevelError {
-		attrs = append(attrs, "error", x.failure.Message)
+		attrs = append(attrs, "error", x.failure.Cause)
 	} else if x.failure != nil {
 		attrs = append(attrs, "error", x.failure.Code)
 	}

@@ -12,8 +12,6 @@ import (
 	"testing"
 	"time"
 
-	oai "github.com/openai/openai-go/v3"
-	"github.com/openai/openai-go/v3/option"
 	"github.com/tidwall/gjson"
 
 	"github.com/hotseat/hotseat/engine"
@@ -32,6 +30,18 @@ const (
 	hiTokens   = len("<user\nhi>\n<assistant\n") // one for each byte or control token
 	greeting   = "Hello, world!"
 )
+
+// inputFor returns the field with which a route is told "hi".
+func inputFor(path string) string {
+	switch path {
+	case responsesPath:
+		return `"input":"hi"`
+	case textPath, "/completion":
+		return `"prompt":"hi"`
+	default:
+		return sayHi
+	}
+}
 
 func scripted(t testing.TB, id string, script enginetest.Script) pool.Source {
 	t.Helper()
@@ -123,11 +133,6 @@ func (f *fixture) in(t testing.TB) *fixture {
 	return &sub
 }
 
-func (f *fixture) client() *oai.Client {
-	return new(oai.NewClient(option.WithBaseURL("http://"+f.addr+"/v1"), option.WithAPIKey("unused"),
-		option.WithMaxRetries(0), option.WithHTTPClient(f.http)))
-}
-
 // A response is a reply that has been read to its end.
 type response struct {
 	t      testing.TB
@@ -199,8 +204,13 @@ func (r response) events() (data []string) {
 	r.is(http.StatusOK)
 	equal(r.t, "Content-Type", r.header.Get("Content-Type"), "text/event-stream")
 	for event := range strings.SplitSeq(strings.TrimSuffix(r.body, "\n\n"), "\n\n") {
-		text, ok := strings.CutPrefix(strings.ReplaceAll(event, ping, ""), "data: ")
-		if !ok || strings.Contains(text, "\n") {
+		// An event has a name just if its data has a type, and they are the same.
+		head, text, ok := strings.Cut(strings.ReplaceAll(event, ping, ""), "data: ")
+		name := ""
+		if kind := gjson.Get(text, "type"); kind.Exists() {
+			name = "event: " + kind.Str + "\n"
+		}
+		if !ok || head != name || strings.Contains(text, "\n") || text != "[DONE]" && !gjson.Valid(text) {
 			r.t.Fatalf("%q is not an event of one data line", event)
 		}
 		data = append(data, text)
@@ -214,6 +224,13 @@ func (r response) chunks() response {
 	events := r.events()
 	equal(r.t, "the last event", events[len(events)-1], "[DONE]")
 	r.body = "[" + strings.Join(events[:len(events)-1], ",") + "]"
+	return r
+}
+
+// listed returns a stream that has no [DONE], as a response whose body is an array of its events.
+func (r response) listed() response {
+	r.t.Helper()
+	r.body = "[" + strings.Join(r.events(), ",") + "]"
 	return r
 }
 

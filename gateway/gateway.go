@@ -1,4 +1,4 @@
-// Package gateway serves a [pool.Pool] over HTTP, in OpenAI's and llama-server's dialects.
+// Package gateway serves a [pool.Pool] over HTTP, in OpenAI's, Anthropic's and llama-server's dialects.
 //
 // With the zero [Config], only programs on the same machine get in. docs/api.md describes the routes.
 package gateway

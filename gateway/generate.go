@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"io"
+	"sync"
 	"time"
 
 	"github.com/hotseat/hotseat/engine"
@@ -12,47 +13,86 @@ import (
 
 // A run is a generation's hold on a model.
 type run struct {
+	job        *api.Generation
 	lease      *pool.Lease
-	stream     *engine.Stream
+	streams    []*engine.Stream
 	translator api.Translator
 }
 
-// start leases the model and submits the request. Whatever can be refused is refused here.
-func (r *run) start(x *exchange, job *api.Generation) (err error) {
-	if r.lease, err = x.pool.Acquire(x.ctx, job.Model); err != nil {
+// start leases the model and submits the requests. Whatever can be refused is refused here.
+func (r *run) start(x *exchange) (err error) {
+	if r.lease, err = x.pool.Acquire(x.ctx, r.job.Model); err != nil {
 		return err
 	}
 	x.model = r.lease.ID()
-	if r.stream, err = r.lease.Model().Generate(x.ctx, job.Request); err != nil {
-		return err
+	for _, request := range r.job.Requests {
+		stream, err := r.lease.Model().Generate(x.ctx, request)
+		if err != nil {
+			return err
+		}
+		r.streams = append(r.streams, stream)
 	}
-	r.translator = job.Translate(api.Lease{Model: x.model, QueueTime: r.lease.QueueTime(), LoadTime: r.lease.LoadTime()})
+	r.translator = r.job.Translate(api.Lease{
+		Model: x.model, Vocabulary: r.lease.Model().Vocabulary(), Prompt: r.streams[0].Prompt,
+		QueueTime: r.lease.QueueTime(), LoadTime: r.lease.LoadTime(),
+	})
 	return nil
+}
+
+func (r *run) cancel() {
+	for _, stream := range r.streams {
+		stream.Close()
+	}
 }
 
 // close lets go of whatever start got.
 func (r *run) close() {
-	if r.stream != nil {
-		r.stream.Close()
-	}
+	r.cancel()
 	if r.lease != nil {
 		r.lease.Release()
 	}
-	*r = run{}
+	r.lease, r.streams = nil, nil
+}
+
+// readAll reads the streams side by side, since one that is not read stalls in its slot. The first failure ends all.
+func (r *run) readAll(x *exchange, read func(choice int, stream *engine.Stream) error) (failure error) {
+	var (
+		readers sync.WaitGroup
+		first   sync.Once
+	)
+	readOne := func(choice int) {
+		if err := x.recovering(func() error { return read(choice, r.streams[choice]) }); err != nil {
+			first.Do(func() {
+				failure = err
+				r.cancel()
+			})
+		}
+	}
+	for choice := 1; choice < len(r.streams); choice++ {
+		readers.Go(func() { readOne(choice) })
+	}
+	readOne(0)
+	readers.Wait()
+	return failure
 }
 
 func (x *exchange) sendWhole(job *api.Generation) error {
-	var r run
+	r := run{job: job}
 	defer r.close()
-	if err := r.start(x, job); err != nil {
+	if err := r.start(x); err != nil {
 		return err
 	}
-	reply, err := r.stream.Collect()
-	if err != nil {
+	replies := make([]engine.Reply, len(r.streams))
+	if err := r.readAll(x, func(choice int, stream *engine.Stream) (err error) {
+		replies[choice], err = stream.Collect()
+		return err
+	}); err != nil {
 		return err
 	}
-	x.finish = &reply.Finish
-	x.sendJSON(r.translator.Whole(reply))
+	for choice := range replies {
+		x.total.Add(&job.Requests[choice], &replies[choice].Finish)
+	}
+	x.sendJSON(r.translator.Whole(replies))
 	return nil
 }
 
@@ -60,13 +100,13 @@ func (x *exchange) sendWhole(job *api.Generation) error {
 // for the model makes it send them sooner, since it cannot ping without them.
 func (x *exchange) sendStream(job *api.Generation) error {
 	var (
-		r       run
+		r       = run{job: job}
 		refusal error
 		started = make(chan struct{})
 	)
 	go func() {
 		defer close(started)
-		refusal = x.recovering(func() error { return r.start(x, job) })
+		refusal = x.recovering(func() error { return r.start(x) })
 	}()
 	select {
 	case <-started:
@@ -87,7 +127,7 @@ func (x *exchange) sendStream(job *api.Generation) error {
 		})
 		r.close()
 		if err != nil {
-			_ = events.send(api.AppendEvent(nil, x.route.errors.Event, x.route.errors.Body(x.fail(err)))) // close reports it
+			_ = events.send(x.failureEvent(job, err)) // close reports it
 		}
 		return events.close()
 	}
@@ -105,18 +145,35 @@ func (x *exchange) sendStream(job *api.Generation) error {
 	return nil
 }
 
+func (x *exchange) failureEvent(job *api.Generation, err error) []byte {
+	if job.AppendFailure != nil {
+		return job.AppendFailure(nil, x.fail(err))
+	}
+	return api.AppendEvent(nil, x.route.errors.Event, x.route.errors.Body(x.fail(err)))
+}
+
 // relay sends each of the engine's events with one write, from one buffer.
 func (x *exchange) relay(r *run, events *eventWriter) error {
+	var turn sync.Mutex
 	buffer := make([]byte, 0, 1024)
-	for event, err := range r.stream.Events() {
-		if err != nil {
-			return err
+	send := func(choice int, event engine.Event) error {
+		turn.Lock()
+		defer turn.Unlock()
+		if event.Finish != nil {
+			x.total.Add(&r.job.Requests[choice], event.Finish)
 		}
-		x.finish = event.Finish
-		buffer = r.translator.AppendEvent(buffer[:0], event)
-		if events.send(buffer) != nil {
-			return httpd.ErrClientGone
-		}
+		buffer = r.translator.AppendEvent(buffer[:0], choice, event)
+		return events.send(buffer)
 	}
-	return nil
+	return r.readAll(x, func(choice int, stream *engine.Stream) error {
+		for event, err := range stream.Events() {
+			if err != nil {
+				return err
+			}
+			if send(choice, event) != nil {
+				return httpd.ErrClientGone
+			}
+		}
+		return nil
+	})
 }

@@ -68,26 +68,43 @@ func TestFailureAfterTheHeadersIsAnEvent(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("Windows does not let a mapped file be truncated")
 	}
+	for _, path := range []string{chatPath, messagesPath, responsesPath, "/completion"} {
+		events := failedStream(t, path).listed()
+		events.is(200, `#.error.message|#`, "1")
+		if path == responsesPath {
+			events.is(200, "@reverse.0.type", "response.failed", "@reverse.0.response.error.code", "server_error")
+		} else {
+			equal(t, "the error is last", events.json("@reverse.0.error").IsObject(), true)
+		}
+	}
+}
+
+// failedStream returns a stream whose model's file was cut short under it. The client learns nothing of the file.
+func failedStream(t *testing.T, path string) response {
 	source := endless(t)
 	f := serve(t, source, greeter(t))
-	w := f.dial().send(rawPost(chatPath, `{"model":"endless","stream":true,`+sayHi+`}`))
+	w := f.dial().send(rawPost(path, `{"model":"endless","stream":true,`+inputFor(path)+`}`))
 	w.await("on ")
 	check(t, os.Truncate(source.Path, 0))
-	w.receive().failure().says("model.gguf")
+	reply := w.receive()
+	equal(t, "the reply names the file", strings.Contains(reply.body, "model.gguf"), false)
+	equal(t, "the reply names the request", strings.Contains(reply.body, reply.header.Get("X-Request-Id")), true)
 	w.send(rawPost(chatPath, `{"model":"greeter",`+sayHi+`}`)).receive().is(200, content, greeting)
+	equal(t, "the log has the cause", f.logs.count(`status=500`) == 1 && f.logs.count(source.Path+": the file was truncated") > 0, true)
+	return reply
 }
 
 type faultyTranslator struct{}
 
-func (faultyTranslator) AppendEvent([]byte, engine.Event) []byte { panic("in a stream") }
-func (faultyTranslator) Whole(engine.Reply) any                  { panic("in a reply") }
+func (faultyTranslator) AppendEvent([]byte, int, engine.Event) []byte { panic("in a stream") }
+func (faultyTranslator) Whole([]engine.Reply) any                     { panic("in a reply") }
 
 func TestPanicsEndOnlyTheirRequest(t *testing.T) {
 	faulty := func(_ context.Context, c *api.Call) (any, error) {
 		if c.Rest == "handler" {
 			panic("in a handler")
 		}
-		return &api.Generation{Request: engine.Request{Prompt: "hi"}, Stream: c.Rest != "whole", Translate: func(api.Lease) api.Translator {
+		return &api.Generation{Requests: []engine.Request{{Prompt: "a"}, {Prompt: "b"}}, Stream: c.Rest != "whole", Translate: func(api.Lease) api.Translator {
 			if c.Rest == "start" {
 				panic("at the start")
 			}
@@ -98,9 +115,11 @@ func TestPanicsEndOnlyTheirRequest(t *testing.T) {
 	for _, where := range []string{"handler", "start", "whole"} {
 		reply := f.get("/panic/" + where).is(500)
 		reply.says(reply.header.Get("X-Request-Id"))
+		equal(t, "the reply has the panic's value", strings.Contains(reply.body, "in a "), false)
 	}
+	equal(t, "panics in the log", f.logs.count("recovered from a panic"), 3)
 	f.get("/panic/stream").failure().is(200, "error.type", "server_error")
-	equal(t, "panics in the log", f.logs.count("recovered from a panic"), 4)
+	equal(t, "the stream's panic is in the log", f.logs.count("recovered from a panic") > 3, true)
 	f.post(chatPath, "{"+sayHi+"}").is(200, content, greeting)
 }
 

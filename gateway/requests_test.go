@@ -9,30 +9,32 @@ import (
 )
 
 func TestMessagesReachTheTemplate(t *testing.T) {
-	const template = `{% if tools %}tools={{ tools[0].function.name }};{% endif %}` +
+	const template = `{% if tools %}tools={{ tools[0].function | tojson }};{% endif %}` +
 		`{% if enable_thinking is defined %}think={{ enable_thinking }};{% endif %}` +
 		`{% if reasoning_effort is defined %}effort={{ reasoning_effort }};{% endif %}` +
 		`{% for m in messages %}{{ m.role }}{% if m.name %}({{ m.name }}){% endif %}:{{ m.content or '' }}` +
 		`{% if m.reasoning_content %}~{{ m.reasoning_content }}{% endif %}{% if m.tool_call_id %}@{{ m.tool_call_id }}{% endif %}` +
-		`{% for c in m.tool_calls or [] %}[{{ c.id }} {{ c.function.name }} {{ c.function.arguments.city }}]{% endfor %};{% endfor %}`
+		`{% for c in m.tool_calls or [] %}<tool_call>{{ c.function | tojson }}</tool_call>{% endfor %};{% endfor %}`
+	const call = `<tool_call>{"name": "weather", "arguments": {"city": "Oslo"}}</tool_call>`
+	const shown = `tools={"name": "weather", "description": "", "parameters": {"type": "object", "properties": {}}};`
 	const tools = `"tools":[{"type":"function","function":{"name":"weather"}}],`
 	f := serve(t, scripted(t, "m", enginetest.Script{Pieces: []string{"ok"}, Template: template}))
 	for fields, want := range map[string]string{
 		`"messages":[{"role":"developer","content":"d"},{"role":"user","content":"u","name":"ann"}]`:       "system:d;user(ann):u;",
 		`"messages":[{"role":"user","content":[{"type":"text","text":"a"},{"type":"text","text":"b"}]}]`:   "user:a\nb;",
-		`"messages":[{"role":"user","content":null},{"role":"assistant","reasoning_content":"hm"}]`:        "user:;assistant:~hm;",
+		`"messages":[{"role":"assistant","reasoning_content":"hm"},{"role":"user","content":null}]`:        "assistant:~hm;user:;",
 		`"messages":[{"role":"user","content":"\ud83d\ude00\ud83d\u0041\u0000"}]`:                          "user:😀\ufffdA\x00;",
-		`"messages":[{"role":"assistant","function_call":{"name":"weather","arguments":{"city":"Oslo"}}}]`: "assistant:[ weather Oslo];",
-		`"chat_template_kwargs":{"enable_thinking":true},"reasoning_effort":"none",` + sayHi:               "think=True;user:hi;",
-		`"reasoning_effort":"none",` + sayHi:                                                               "think=False;user:hi;",
-		`"reasoning_effort":"low",` + sayHi:                                                                "effort=low;user:hi;",
+		`"messages":[{"role":"assistant","function_call":{"name":"weather","arguments":{"city":"Oslo"}}}]`: "assistant:" + call + ";",
+		`"chat_template_kwargs":{"enable_thinking":true},"reasoning_effort":"none",` + sayHi:               "think=True;effort=low;user:hi;",
+		`"reasoning_effort":"none",` + sayHi:                                                               "think=False;effort=low;user:hi;",
+		`"reasoning_effort":"high",` + sayHi:                                                               "think=True;effort=high;user:hi;",
 		tools + `"tool_choice":"none","messages":[{"role":"assistant","content":null,"tool_calls":[{"id":"c1","type":"function",` +
-			`"function":{"name":"weather","arguments":"{\"city\":\"Oslo\"}"}}]},{"role":"tool","tool_call_id":"c1","content":"rain"}]`: "assistant:[c1 weather Oslo];tool:rain@c1;",
+			`"function":{"name":"weather","arguments":"{\"city\":\"Oslo\"}"}}]},{"role":"tool","tool_call_id":"c1","content":"rain"}]`: shown + "assistant:" + call + ";tool:rain@c1;",
 	} {
 		f.post("/apply-template", "{"+fields+"}").is(200, "prompt", want)
 		f.post(chatPath, "{"+fields+"}").is(200, "usage.prompt_tokens", fmt.Sprint(len(want)))
 	}
-	f.post("/apply-template", "{"+tools+sayHi+"}").is(200, "prompt", "tools=weather;user:hi;")
+	f.post("/apply-template", "{"+tools+sayHi+"}").is(200, "prompt", shown+"user:hi;")
 }
 
 func TestSystemMessageThatTheTemplateRefusesIsFolded(t *testing.T) {
@@ -73,26 +75,17 @@ func TestWhatCannotBeHonouredIsRefusedByName(t *testing.T) {
 		return `"messages":[{"role":"user","content":[{"type":"text","text":"see"},{"type":"` + kind + `"}]}]`
 	}
 	for _, c := range [][3]string{
-		{chatPath, `"tools":[{"type":"function"}]`, "tools"},
-		{chatPath, `"tools":[{"type":"function"}],"tool_choice":"required"`, "tools"},
-		{chatPath, `"tool_choice":{"type":"function"}`, "tool_choice"},
-		{chatPath, `"functions":[{"name":"f"}]`, "functions"},
-		{chatPath, `"response_format":{"type":"json_object"}`, "response_format"},
-		{chatPath, `"response_format":{"type":"json_schema","json_schema":{}}`, "response_format"},
-		{chatPath, `"json_schema":{}`, "json_schema"},
-		{chatPath, `"grammar":"root ::= \"a\""`, "grammar"},
-		{chatPath, `"n":2`, "n"},
+		{chatPath, `"tools":[{"type":"custom","custom":{"name":"f"}}]`, "tools[0].type"},
+		{chatPath, `"web_search_options":{}`, "web_search_options"},
 		{chatPath, `"lora":[{"id":0,"scale":1}]`, "lora"},
 		{chatPath, `"mirostat":2`, "mirostat"},
 		{chatPath, `"modalities":["text","audio"]`, "modalities"},
-		{chatPath, `"continue_final_message":true`, "continue_final_message"},
+		{chatPath, `"add_generation_prompt":false`, "add_generation_prompt"},
 		{chatPath, part("image_url"), "messages[0].content[1]"},
 		{chatPath, part("input_audio"), "messages[0].content[1]"},
-		{textPath, `"echo":true`, "echo"},
-		{textPath, `"suffix":"}"`, "suffix"},
+		{chatPath, `"echo":true`, "echo"},
 		{textPath, `"best_of":3`, "best_of"},
-		{textPath, `"prompt":["a","b"]`, "prompt"},
-		{textPath, `"prompt":[[1],[2]]`, "prompt"},
+		{textPath, `"n_probs":3`, "n_probs"},
 	} {
 		f.post(c[0], `{"stream":true,"prompt":"hi",`+sayHi+","+c[1]+"}").
 			is(400, "error.param", c[2], "error.code", "unsupported_parameter").says("'" + c[2] + "' is not supported: ")
@@ -123,6 +116,16 @@ func TestFaultsAreNamedInTheClientsTerms(t *testing.T) {
 		{chatPath, `"truncation":true`, "truncation", `"auto"`},
 		{chatPath, `"top_p":7`, "top_p", "top_p"},
 		{chatPath, `"chat_template_kwargs":[]`, "chat_template_kwargs", "must be an object, not an array"},
+		{chatPath, `"n":0`, "n", "from 1 to 128"},
+		{chatPath, `"tools":[{"type":"function"}]`, "tools[0].function.name", "is required"},
+		{chatPath, `"tool_choice":"any"`, "tool_choice", "auto, none or required"},
+		{chatPath, `"tool_choice":{"type":"allowed_tools","allowed_tools":{"tools":[{"function":{"name":"f"}}]}}`, "tool_choice.allowed_tools.tools[0]", "not among"},
+		{chatPath, `"response_format":{"type":"xml"}`, "response_format.type", "must be text,"},
+		{chatPath, `"response_format":{"type":"json_schema","json_schema":{}}`, "response_format.json_schema.schema", "is required"},
+		{chatPath, `"json_schema":{},"grammar":"root ::= \"a\""`, "grammar", "only one"},
+		{chatPath, `"grammar":"root ::= absent"`, "grammar", "absent"},
+		{chatPath, `"reasoning_effort":"lots"`, "reasoning_effort", "none, minimal"},
+		{textPath, `"prompt":["a","a","a","a","a","a","a","a","a"],"n":128`, "n", "the limit is 1024"},
 		{chatPath, `"messages":null`, "messages", "at least one"},
 		{chatPath, `"messages":"hi"`, "messages", "must be an array, not a string"},
 		{chatPath, `"messages":["hi"]`, "messages[0]", "must be an object"},

@@ -6,9 +6,11 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/hotseat/hotseat/gateway/internal/anthropic"
 	"github.com/hotseat/hotseat/gateway/internal/api"
 	"github.com/hotseat/hotseat/gateway/internal/llama"
 	"github.com/hotseat/hotseat/gateway/internal/openai"
+	"github.com/hotseat/hotseat/gateway/internal/responses"
 	"github.com/hotseat/hotseat/gateway/internal/retrieval"
 )
 
@@ -31,12 +33,23 @@ const (
 // routeTable lists every route. The first that matches is taken.
 func (g *Gateway) routeTable() []route {
 	const get, post = http.MethodGet, http.MethodPost
+	otherMedia := failWith(&api.Error{
+		Status: http.StatusBadRequest, Code: "unsupported_parameter", Message: "images and audio are not supported: models here read and write text only",
+	})
 	return []route{
 		{post, "/chat/completions", users, jsonBody, openai.Errors(), openai.Chat},
 		{post, "/completions", users, jsonBody, openai.Errors(), openai.Completions},
 		{post, "/embeddings", users, jsonBody, openai.Errors(), retrieval.Embeddings},
 		{get, "/models", users, noBody, openai.Errors(), openai.Models},
 		{get, "/models/*", users, noBody, openai.Errors(), openai.Model},
+		{post, "/responses", users, jsonBody, responses.Errors(), responses.Create},
+		{post, "/responses/input_tokens", users, jsonBody, responses.Errors(), responses.CountTokens},
+		{get, "/responses/*", users, noBody, responses.Errors(), responses.Stored},
+		{post, "/audio/*", users, noBody, openai.Errors(), otherMedia},
+		{post, "/images/*", users, noBody, openai.Errors(), otherMedia},
+
+		{post, "/messages", users, jsonBody, anthropic.Errors(), anthropic.Messages},
+		{post, "/messages/count_tokens", users, jsonBody, anthropic.Errors(), anthropic.CountTokens},
 
 		{post, "/embedding", users, jsonBody, llama.Errors(), retrieval.Embedding},
 		{post, "/rerank", users, jsonBody, llama.Errors(), retrieval.Rerank},
@@ -44,6 +57,8 @@ func (g *Gateway) routeTable() []route {
 		{post, "/tokenize", users, jsonBody, llama.Errors(), llama.Tokenize},
 		{post, "/detokenize", users, jsonBody, llama.Errors(), llama.Detokenize},
 		{post, "/apply-template", users, jsonBody, llama.Errors(), llama.ApplyTemplate},
+		{post, "/completion", users, jsonBody, llama.Errors(), llama.Completion},
+		{post, "/infill", users, jsonBody, llama.Errors(), llama.Infill},
 		{post, "/models/load", users, jsonBody, llama.Errors(), llama.Load},
 		{post, "/models/unload", users, jsonBody, llama.Errors(), llama.Unload},
 		{get, "/props", users, noBody, llama.Errors(), llama.Props},

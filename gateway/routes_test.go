@@ -27,6 +27,14 @@ func TestRouting(t *testing.T) {
 	f.get("/tokenize").is(405, "error.code", "405").says("POST")
 }
 
+func TestOtherMediaAreRefused(t *testing.T) {
+	f := serve(t, greeter(t))
+	for _, path := range []string{"/v1/audio/transcriptions", "/v1/audio/speech", "/v1/images/generations"} {
+		f.post(path, "not JSON").is(400, "error.code", "unsupported_parameter").says("text only")
+	}
+	f.post("/completion", `{"prompt":{"prompt_string":"x","multimodal_data":["AA=="]}}`).is(400).says("text only")
+}
+
 func TestModelsAreFoundByName(t *testing.T) {
 	hub := saying(t, "owner/repo:Q8_0", "from the hub")
 	hub.Aliases = []string{"gpt-4o"}
@@ -93,9 +101,11 @@ func TestBrokenModelIsNotWorthARetry(t *testing.T) {
 	check(t, os.Chtimes(filepath.Join(folder, "page.gguf"), old, old))
 	f := serve(t, pool.Source{Path: folder})
 
-	f.post(chatPath, `{"stream":true,`+sayHi+`}`).is(400, "error.code", "model_load_failed").says("HTML")
+	refused := f.post(chatPath, `{"stream":true,`+sayHi+`}`).is(400, "error.code", "model_load_failed")
+	refused.says("HTML")
 	listed := f.get("/v1/models").is(200, "data.0.status.failed", "true")
 	equal(t, "the listing has the cause", strings.Contains(listed.json("data.0.status.error").String(), "HTML"), true)
+	equal(t, "a client learns the folder", strings.Contains(refused.body+listed.body, filepath.Base(filepath.Dir(folder))), false)
 	for _, path := range []string{"/health", "/ready"} {
 		unhealthy := f.get(path).is(503, "error.type", "unavailable_error")
 		equal(t, "a public route names no file", strings.Contains(unhealthy.body, "page"), false)

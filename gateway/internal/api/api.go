@@ -22,28 +22,53 @@ type Call struct {
 	Rest  string // what the * of the route's path matched
 }
 
-// A Generation asks the gateway to lease a model, run a request and send its reply.
-type Generation struct {
-	Model   string
-	Request engine.Request
-	Stream  bool
-	// Translate is called once the request has been accepted.
-	Translate func(Lease) Translator
+// WithModel answers with the model that the body names, unless the body has a fault.
+func (c *Call) WithModel(ctx context.Context, answer func(*engine.Model) (any, error)) (any, error) {
+	name := c.Body.Get("model").Text()
+	if err := c.Body.Err(); err != nil {
+		return nil, err
+	}
+	lease, err := c.Pool.Acquire(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	defer lease.Release()
+	return answer(lease.Model())
 }
 
-// A Lease says which model answers a request, and how long it took to get it.
+// Generate returns the generation of the requests that were read from the body, unless the body has a fault.
+func (c *Call) Generate(requests []engine.Request, translate func(Lease) Translator) (*Generation, error) {
+	g := &Generation{Model: c.Body.Get("model").Text(), Requests: requests, Stream: c.Body.Get("stream").Bool(false), Translate: translate}
+	return g, c.Body.Err()
+}
+
+// A Generation asks the gateway to lease a model, run requests side by side and send their replies as one.
+type Generation struct {
+	Model    string
+	Requests []engine.Request // one for each choice
+	Stream   bool
+	// Translate is called once every request has been accepted.
+	Translate func(Lease) Translator
+	// AppendFailure, if set, ends a stream that has failed, in place of the route's [ErrorShape].
+	AppendFailure func(dst []byte, e *Error) []byte
+}
+
+// A Lease says which model answers a generation, and how long it took to get it.
 type Lease struct {
 	Model               string
+	Vocabulary          *engine.Vocabulary
 	QueueTime, LoadTime time.Duration
+	// Prompt counts the tokens of the first choice's prompt, once that choice has had an event.
+	Prompt func() (tokens, cached int)
 }
 
-// A Translator words one reply in a dialect. The gateway calls one of its methods, never both.
+// A Translator words a generation's replies in a dialect. The gateway calls one of its methods, never both.
 type Translator interface {
 	// AppendEvent appends the server-sent events that stand for one of the engine's, with whatever opens the stream
-	// before the first and closes it after the last. It runs for every token.
-	AppendEvent(dst []byte, e engine.Event) []byte
-	// Whole returns the value to send for a collected stream.
-	Whole(engine.Reply) any
+	// before the first and closes it after the last. It runs for every token, and for one choice at a time.
+	AppendEvent(dst []byte, choice int, e engine.Event) []byte
+	// Whole returns the value to send for the collected streams.
+	Whole([]engine.Reply) any
 }
 
 // An ErrorShape words failures in a dialect.

@@ -2,7 +2,10 @@ package api
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
+	"regexp"
+	"strings"
 	"time"
 
 	"github.com/hotseat/hotseat/engine"
@@ -17,6 +20,7 @@ type Error struct {
 	Field      string
 	Message    string
 	RetryAfter time.Duration
+	Cause      error // if another package failed. Its text is for the log
 }
 
 func (e *Error) Error() string { return e.Message }
@@ -27,12 +31,12 @@ func Unavailable(message string) *Error {
 }
 
 // Classify gives an error its status. Clients retry 408, 409, 429 and every 5xx, so what a retry cannot cure gets none
-// of those.
+// of those. The text of an error that it does not know is withheld, as that may hold a path or a panic's value.
 func Classify(err error) *Error {
 	if e, ok := errors.AsType[*Error](err); ok {
 		return e
 	}
-	out := &Error{Status: http.StatusBadRequest, Code: "invalid_value", Message: err.Error()}
+	out := &Error{Status: http.StatusBadRequest, Code: "invalid_value", Message: err.Error(), Cause: err}
 	if e, ok := errors.AsType[*field.Error](err); ok {
 		if out.Field = e.Path; e.Unsupported {
 			out.Code = "unsupported_parameter"
@@ -47,12 +51,24 @@ func Classify(err error) *Error {
 		out.Status, out.Code, out.Field = http.StatusNotFound, "model_not_found", "model"
 	} else if e, ok := errors.AsType[*pool.BusyError](err); ok {
 		out.Status, out.Code, out.RetryAfter = http.StatusServiceUnavailable, "model_busy", max(e.RetryAfter, time.Second)
-	} else if _, ok := errors.AsType[*pool.LoadError](err); ok {
-		out.Status, out.Code, out.Field = http.StatusBadRequest, "model_load_failed", "model"
+	} else if e, ok := errors.AsType[*pool.LoadError](err); ok {
+		out.Code, out.Field, out.Message = "model_load_failed", "model", fmt.Sprintf("model %q: %s", e.ID, LoadFailure(e.Err))
 	} else if errors.Is(err, pool.ErrClosed) || errors.Is(err, engine.ErrClosed) {
-		return Unavailable(out.Message)
+		return Unavailable("the model is closed: send the request again")
 	} else {
-		out.Status, out.Code = http.StatusInternalServerError, "internal_error"
+		out.Status, out.Code, out.Message = http.StatusInternalServerError, "internal_error", "a fault in the server ended this request"
 	}
 	return out
+}
+
+// folders matches the folders in front of a file's name. Those of an absolute path may have spaces in their names.
+var folders = regexp.MustCompile(`(^|[\s"(])(?:(?:[A-Za-z]:)?[/\\](?:[^:;,"/\\]*[/\\])*|(?:[^\s:;,"/\\]+[/\\])+([^\s/\\]+\.gguf))`)
+
+// LoadFailure says why a model cannot be served, without saying where the server keeps its files.
+func LoadFailure(err error) string {
+	text, _, panicked := strings.Cut(err.Error(), "internal error")
+	if panicked {
+		text += "a fault in the server: its log has the details"
+	}
+	return folders.ReplaceAllString(text, "$1$2")
 }

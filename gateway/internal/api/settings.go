@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/hotseat/hotseat/engine"
 	"github.com/hotseat/hotseat/gateway/internal/field"
@@ -15,6 +16,7 @@ const (
 	MaxTokenIDs = 1 << 22
 	MaxStops    = 1 << 8
 	MaxBiases   = 1 << 18
+	MaxTools    = 1 << 12
 )
 
 // A Lack is a known field that cannot be honoured, unless its value asks for nothing.
@@ -33,37 +35,25 @@ func Refuse(body field.Object, lacks []Lack) {
 	}
 }
 
-const (
-	noSuchSampler = "leave it out, and use temperature, top_k, top_p, min_p and the penalties"
-	oneChoice     = "send one request for each choice"
-	noConstraints = "output cannot be constrained, so leave it out and describe the format in the prompt"
-	leaveOut      = "leave it out"
-)
+// TextOnly is the cure for a request that holds or asks for other media.
+const TextOnly = "models here read and write text only, so leave images, audio and files out"
+
+const noSuchSampler = "leave it out, and use temperature, top_k, top_p, min_p and the penalties"
 
 // lackingSettings are the fields that any generating route may be sent.
 var lackingSettings = []Lack{
-	{"n", []string{"1"}, oneChoice},
-	{"n_cmpl", []string{"1"}, oneChoice},
-	{"best_of", []string{"1"}, oneChoice},
-	{"response_format", []string{"{}", `{"type":"text"}`}, noConstraints},
-	{"grammar", []string{`""`}, noConstraints},
-	{"json_schema", nil, noConstraints},
 	{"lora", []string{"[]"}, "adapters cannot be loaded, so merge it into the model"},
-	{"echo", []string{"false"}, "the prompt cannot be returned, so leave it out"},
 	{"typical_p", []string{"1"}, noSuchSampler},
 	{"dynatemp_range", []string{"0"}, noSuchSampler},
 	{"dry_multiplier", []string{"0"}, noSuchSampler},
 	{"xtc_probability", []string{"0"}, noSuchSampler},
 	{"top_n_sigma", []string{"0", "-1"}, noSuchSampler},
 	{"mirostat", []string{"0"}, noSuchSampler},
-	{"n_probs", []string{"0"}, "ask for logprobs"},
 	{"post_sampling_probs", []string{"false"}, "logprobs are the model's own, before sampling, so leave it out"},
-	{"n_indent", []string{"0"}, leaveOut},
-	{"t_max_predict_ms", []string{"0", "-1"}, "limit the reply with max_tokens"},
+	{"image_data", []string{"[]"}, TextOnly},
 }
 
-// ReadSettings reads the fields that say how to generate, in OpenAI's and llama-server's spellings. The engine checks
-// their ranges.
+// ReadSettings reads the fields that say how to generate, in every dialect's spelling. The engine checks their ranges.
 func ReadSettings(body field.Object) engine.Request {
 	Refuse(body, lackingSettings)
 	return engine.Request{
@@ -79,12 +69,24 @@ func ReadSettings(body field.Object) engine.Request {
 			Seed:             readSeed(body.Get("seed")),
 			LogitBias:        readBiases(body.Get("logit_bias")),
 		},
-		MaxTokens: readMaxTokens(body.Get("max_completion_tokens", "max_tokens", "n_predict")),
-		Stop:      readStops(body.Get("stop")),
+		MaxTokens: readMaxTokens(body.Get("max_completion_tokens", "max_output_tokens", "max_tokens", "n_predict")),
+		Stop:      readStops(body.Get("stop", "stop_sequences")),
 		IgnoreEOS: body.Get("ignore_eos").Bool(false),
 		NoCache:   !body.Get("cache_prompt").Bool(true),
 		Truncate:  readTruncation(body.Get("truncation")),
+		Format:    readFormat(body),
+
+		MinIndent: max(Or(body.Get("n_indent").Int(), 0), 0),
+		LineTime:  time.Duration(max(Or(body.Get("t_max_predict_ms").Int(), 0), 0)) * time.Millisecond,
 	}
+}
+
+// Or returns what a field held, or else the fallback.
+func Or[T any](value *T, fallback T) T {
+	if value == nil {
+		return fallback
+	}
+	return *value
 }
 
 func readSeed(v field.Value) *uint64 {

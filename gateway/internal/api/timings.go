@@ -6,6 +6,29 @@ import (
 	"github.com/hotseat/hotseat/engine"
 )
 
+// A Total accounts for the choices of a generation together.
+type Total struct {
+	engine.Finish
+	Choices int // that have finished
+}
+
+// Add counts a choice. A prompt counts once, however many choices it has, and a time is the longest of them.
+func (t *Total) Add(r *engine.Request, f *engine.Finish) {
+	t.Choices++
+	if r.Choice == 0 {
+		t.PromptTokens += f.PromptTokens
+		t.CachedTokens += f.CachedTokens
+		t.DroppedTokens += f.DroppedTokens
+	}
+	t.GeneratedTokens += f.GeneratedTokens
+	t.ReasoningTokens += f.ReasoningTokens
+	t.Drafted += f.Drafted
+	t.DraftsAccepted += f.DraftsAccepted
+	t.QueueTime = max(t.QueueTime, f.QueueTime)
+	t.PromptTime = max(t.PromptTime, f.PromptTime)
+	t.GenerateTime = max(t.GenerateTime, f.GenerateTime)
+}
+
 // Timings is llama-server's account of a reply, with the pool's share added.
 type Timings struct {
 	CacheN              int     `json:"cache_n"`

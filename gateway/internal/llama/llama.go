@@ -2,10 +2,8 @@
 package llama
 
 import (
-	"context"
 	"net/http"
 
-	"github.com/hotseat/hotseat/engine"
 	"github.com/hotseat/hotseat/gateway/internal/api"
 )
 
@@ -31,18 +29,4 @@ func errorType(status int) string {
 	default:
 		return "invalid_request_error"
 	}
-}
-
-// withModel answers with the model that the body names, unless the body has a fault.
-func withModel(ctx context.Context, c *api.Call, answer func(*engine.Model) (any, error)) (any, error) {
-	name := c.Body.Get("model").Text()
-	if err := c.Body.Err(); err != nil {
-		return nil, err
-	}
-	lease, err := c.Pool.Acquire(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	defer lease.Release()
-	return answer(lease.Model())
 }

@@ -14,7 +14,7 @@ func Tokenize(ctx context.Context, c *api.Call) (any, error) {
 	content := c.Body.Get("content").RequiredText()
 	addSpecial, parseSpecial := c.Body.Get("add_special").Bool(false), c.Body.Get("parse_special").Bool(true)
 	withPieces := c.Body.Get("with_pieces").Bool(false)
-	return withModel(ctx, c, func(m *engine.Model) (any, error) {
+	return c.WithModel(ctx, func(m *engine.Model) (any, error) {
 		tokens := m.Vocabulary().Tokenize(content, addSpecial, parseSpecial)
 		if withPieces {
 			return map[string]any{"tokens": piecesOf(m.Vocabulary(), tokens)}, nil
@@ -50,7 +50,7 @@ func Detokenize(ctx context.Context, c *api.Call) (any, error) {
 		ids.Want("an array of token ids")
 	}
 	tokens := api.ReadTokens(ids)
-	return withModel(ctx, c, func(m *engine.Model) (any, error) {
+	return c.WithModel(ctx, func(m *engine.Model) (any, error) {
 		content, err := m.Vocabulary().Detokenize(tokens)
 		return map[string]string{"content": content}, err
 	})
@@ -59,7 +59,7 @@ func Detokenize(ctx context.Context, c *api.Call) (any, error) {
 // ApplyTemplate answers /apply-template.
 func ApplyTemplate(ctx context.Context, c *api.Call) (any, error) {
 	chat := openai.ReadChat(c.Body)
-	return withModel(ctx, c, func(m *engine.Model) (any, error) {
+	return c.WithModel(ctx, func(m *engine.Model) (any, error) {
 		prompt, err := m.Render(ctx, *chat)
 		return map[string]string{"prompt": prompt}, err
 	})

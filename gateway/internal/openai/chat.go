@@ -2,6 +2,7 @@ package openai
 
 import (
 	"context"
+	"strconv"
 
 	"github.com/tidwall/gjson"
 
@@ -9,79 +10,117 @@ import (
 	"github.com/hotseat/hotseat/gateway/internal/api"
 )
 
-const noToolCalls = `the model's tool calls cannot be returned, so leave tools out or set tool_choice to "none"`
+var noProbs = api.Lack{Field: "n_probs", Harmless: []string{"0"}, Cure: "ask for logprobs"}
 
 var lackingInChat = []api.Lack{
-	{Field: "tool_choice", Harmless: []string{`"none"`, `"auto"`}, Cure: noToolCalls},
-	{Field: "function_call", Harmless: []string{`"none"`, `"auto"`}, Cure: noToolCalls},
-	{Field: "modalities", Harmless: []string{`["text"]`, "[]"}, Cure: textOnly},
-	{Field: "audio", Cure: textOnly},
-	{Field: "web_search_options", Cure: "the model cannot search, so leave it out"},
+	{Field: "modalities", Harmless: []string{`["text"]`, "[]"}, Cure: api.TextOnly},
+	{Field: "audio", Cure: api.TextOnly},
+	{Field: "web_search_options", Cure: api.NoBuiltInTools},
 	{Field: "moderation", Cure: "nothing is moderated, so leave it out"},
+	{Field: "echo", Harmless: []string{"false"}, Cure: "only /v1/completions returns its prompt"},
+	noProbs,
 }
 
 // Chat answers /v1/chat/completions.
 func Chat(_ context.Context, c *api.Call) (any, error) {
 	body := c.Body
-	for _, names := range [][2]string{{"tools", "tool_choice"}, {"functions", "function_call"}} {
-		if tools := body.Get(names[0]); tools.Given() && !tools.Is("[]") && !body.Get(names[1]).Is(`"none"`) {
-			tools.Unsupported(noToolCalls)
-		}
-	}
 	api.Refuse(body, lackingInChat)
-
 	request := api.ReadSettings(body)
 	request.Chat = ReadChat(body)
 	request.Logprobs = body.Get("logprobs").Bool(false)
 	top := body.Get("top_logprobs")
-	if request.TopLogprobs = readTopLogprobs(top); request.TopLogprobs > 0 && !request.Logprobs {
+	if request.TopLogprobs = api.ReadTopLogprobs(top); request.TopLogprobs > 0 && !request.Logprobs {
 		top.Fail("needs logprobs to be true")
 	}
-	includeUsage := includesUsage(body)
-	return &api.Generation{
-		Model:   body.Get("model").Text(),
-		Request: request,
-		Stream:  body.Get("stream").Bool(false),
-		Translate: func(lease api.Lease) api.Translator {
-			return &chatReply{reply: newReply(lease, "chatcmpl-", "chat.completion.chunk", includeUsage), logprobs: request.Logprobs}
-		},
-	}, body.Err()
+	r := &chatReply{reply: newReply(body, api.ReadChoices(body, request)), legacy: usesFunctions(body)}
+	return c.Generate(r.requests, func(lease api.Lease) api.Translator {
+		r.accept(lease, "chatcmpl-", "chat.completion.chunk")
+		return r
+	})
 }
 
 type chatReply struct {
 	reply
-	logprobs, begun bool
+	legacy bool // a call is the deprecated function_call
 }
 
-func (r *chatReply) AppendEvent(dst []byte, e engine.Event) []byte {
-	if !r.begun {
+// deltaClosing follows a delta that has no logprobs.
+const deltaClosing = `},"logprobs":null` + chunkClosing
+
+func (r *chatReply) AppendEvent(dst []byte, choice int, e engine.Event) []byte {
+	if r.begins(choice) {
 		// The role waits for the first token, since clients take the first chunk for it when they measure latency.
-		r.begun = true
-		dst = append(dst, r.opening...)
-		dst = append(dst, `{"index":0,"delta":{"role":"assistant","content":""},"logprobs":null,"finish_reason":null}`+chunkClosing...)
+		dst = append(r.appendOpening(dst, choice), `"delta":{"role":"assistant","content":""`+deltaClosing...)
 	}
-	if e.Text != "" || len(e.Logprobs) > 0 {
-		dst = append(append(dst, r.opening...), `{"index":0,"delta":{"content":`...)
-		dst = append(gjson.AppendJSONString(dst, e.Text), `},"logprobs":`...)
-		if r.logprobs {
-			dst = api.AppendJSON(dst, chatLogprobsOf(e.Logprobs))
+	switch kind, text, _ := api.PieceOf(e, api.NoBlock); kind {
+	case api.Reasoning:
+		dst = append(r.appendOpening(dst, choice), `"delta":{"reasoning_content":`...)
+		dst = append(gjson.AppendJSONString(dst, text), deltaClosing...)
+	case api.ToolCall:
+		dst = append(r.appendOpening(dst, choice), `"delta":{`...)
+		dst = append(r.appendCall(dst, e.Call), deltaClosing...)
+	case api.Text:
+		dst = gjson.AppendJSONString(append(r.appendOpening(dst, choice), `"delta":{"content":`...), text)
+		if logprobs := r.logprobs(e.Logprobs); logprobs != nil {
+			dst = append(api.AppendJSON(append(dst, `},"logprobs":`...), logprobs), chunkClosing...)
 		} else {
-			dst = append(dst, "null"...)
+			dst = append(dst, deltaClosing...)
 		}
-		dst = append(dst, `,"finish_reason":null}`+chunkClosing...)
 	}
 	if e.Finish != nil {
-		dst = r.appendEnd(dst, chatChoice{Delta: &struct{}{}, FinishReason: e.Finish.Reason}, e.Finish)
+		dst = r.appendEnd(dst, choice, chatChoice{Index: choice, Delta: &struct{}{}, FinishReason: r.reason(e.Finish)}, e.Finish)
 	}
 	return dst
 }
 
-func (r *chatReply) Whole(whole engine.Reply) any {
-	choice := chatChoice{Message: &chatMessage{Role: engine.Assistant, Content: whole.Text}, FinishReason: whole.Finish.Reason}
-	if r.logprobs {
-		choice.Logprobs = chatLogprobsOf(whole.Logprobs)
+// appendCall appends the member of a delta that holds a piece of a call.
+func (r *chatReply) appendCall(dst []byte, call *engine.CallDelta) []byte {
+	if r.legacy {
+		return appendFunction(append(dst, `"function_call":`...), call)
 	}
-	return r.whole("chat.completion", choice, &whole.Finish)
+	dst = strconv.AppendInt(append(dst, `"tool_calls":[{"index":`...), int64(call.Index), 10)
+	if call.Name != "" {
+		dst = gjson.AppendJSONString(append(dst, `,"type":"function","id":`...), call.ID)
+	}
+	return append(appendFunction(append(dst, `,"function":`...), call), "}]"...)
+}
+
+func appendFunction(dst []byte, call *engine.CallDelta) []byte {
+	dst = append(dst, '{')
+	if call.Name != "" {
+		dst = append(gjson.AppendJSONString(append(dst, `"name":`...), call.Name), ',')
+	}
+	return append(gjson.AppendJSONString(append(dst, `"arguments":`...), call.Arguments), '}')
+}
+
+func (r *chatReply) Whole(replies []engine.Reply) any {
+	return r.whole("chat.completion", replies, func(choice int, whole *engine.Reply) any {
+		m := &chatMessage{Role: engine.Assistant, Reasoning: whole.Reasoning}
+		if whole.Text != "" || len(whole.Calls) == 0 {
+			m.Content = &whole.Text
+		}
+		for _, call := range whole.Calls {
+			m.ToolCalls = append(m.ToolCalls, toolCall{call.ID, "function", function{call.Name, call.Arguments}})
+		}
+		if r.legacy && m.ToolCalls != nil {
+			m.FunctionCall, m.ToolCalls = &m.ToolCalls[0].Function, nil
+		}
+		return chatChoice{Index: choice, Message: m, Logprobs: r.logprobs(whole.Logprobs), FinishReason: r.reason(&whole.Finish)}
+	})
+}
+
+func (r *chatReply) reason(f *engine.Finish) engine.FinishReason {
+	if r.legacy && f.Reason == engine.CalledTools {
+		return "function_call"
+	}
+	return f.Reason
+}
+
+func (r *chatReply) logprobs(tokens []engine.TokenLogprob) *chatLogprobs {
+	if !r.requests[0].Logprobs {
+		return nil
+	}
+	return &chatLogprobs{Content: api.LogprobsOf(tokens)}
 }
 
 type chatChoice struct {
@@ -92,8 +131,27 @@ type chatChoice struct {
 	FinishReason engine.FinishReason `json:"finish_reason"`
 }
 
+type chatLogprobs struct {
+	Content []api.Logprob `json:"content"`
+	Refusal []api.Logprob `json:"refusal"`
+}
+
 type chatMessage struct {
-	Role    engine.Role `json:"role"`
-	Content string      `json:"content"`
-	Refusal *string     `json:"refusal"`
+	Role         engine.Role `json:"role"`
+	Content      *string     `json:"content"`
+	Refusal      *string     `json:"refusal"`
+	Reasoning    string      `json:"reasoning_content,omitzero"`
+	ToolCalls    []toolCall  `json:"tool_calls,omitzero"`
+	FunctionCall *function   `json:"function_call,omitzero"`
+}
+
+type toolCall struct {
+	ID       string   `json:"id"`
+	Type     string   `json:"type"`
+	Function function `json:"function"`
+}
+
+type function struct {
+	Name      string `json:"name"`
+	Arguments string `json:"arguments"`
 }

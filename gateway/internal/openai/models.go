@@ -50,7 +50,7 @@ func modelOf(s pool.ModelStatus) model {
 		Meta: modelMeta{s.Info.Architecture, s.Info.Vocabulary, s.Info.TrainedContext, s.Info.WeightBytes},
 	}
 	if s.Err != nil {
-		m.Status.Failed, m.Status.Error = s.State != pool.Loaded, s.Err.Error()
+		m.Status.Failed, m.Status.Error = s.State != pool.Loaded, api.LoadFailure(s.Err)
 	}
 	return m
 }
@@ -60,7 +60,9 @@ func Models(_ context.Context, c *api.Call) (any, error) {
 	list := struct {
 		Object string  `json:"object"`
 		Data   []model `json:"data"`
-	}{"list", []model{}}
+		// Codex cannot read a list without this. An entry would replace Codex's own instructions to the model.
+		Catalog [0]model `json:"models"`
+	}{Object: "list", Data: []model{}}
 	for _, status := range c.Pool.Models() {
 		list.Data = append(list.Data, modelOf(status))
 	}

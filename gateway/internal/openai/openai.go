@@ -4,6 +4,7 @@ package openai
 import (
 	"crypto/rand"
 	"net/http"
+	"strconv"
 	"time"
 
 	"github.com/hotseat/hotseat/engine"
@@ -53,51 +54,77 @@ type usage struct {
 	PromptDetails    struct {
 		CachedTokens int `json:"cached_tokens"`
 	} `json:"prompt_tokens_details"`
+	CompletionDetails struct {
+		ReasoningTokens int `json:"reasoning_tokens"`
+	} `json:"completion_tokens_details"`
 }
 
 func usageOf(f *engine.Finish) *usage {
 	u := &usage{PromptTokens: f.PromptTokens, CompletionTokens: f.GeneratedTokens, TotalTokens: f.PromptTokens + f.GeneratedTokens}
-	u.PromptDetails.CachedTokens = f.CachedTokens
+	u.PromptDetails.CachedTokens, u.CompletionDetails.ReasoningTokens = f.CachedTokens, f.ReasoningTokens
 	return u
 }
 
 // A reply is what the two kinds of completion have in common.
 type reply struct {
-	lease        api.Lease
-	head         envelope
-	opening      []byte // each chunk's bytes up to its choice, encoded once
+	requests     []engine.Request
 	includeUsage bool
+
+	lease   api.Lease
+	head    envelope
+	opening []byte // each chunk's bytes up to its choice's index, encoded once
+	begun   []bool // by choice
+	total   api.Total
 }
 
-func includesUsage(body field.Object) bool {
-	return body.Get("stream_options").Object().Get("include_usage").Bool(false)
+func newReply(body field.Object, requests []engine.Request) reply {
+	includeUsage := body.Get("stream_options").Object().Get("include_usage").Bool(false)
+	return reply{requests: requests, includeUsage: includeUsage, begun: make([]bool, len(requests))}
 }
 
-func newReply(lease api.Lease, idPrefix, chunkObject string, includeUsage bool) reply {
-	head := envelope{ID: idPrefix + rand.Text(), Object: chunkObject, Created: time.Now().Unix(), Model: lease.Model}
-	opening := api.AppendJSON([]byte("data: "), head)
-	opening = append(opening[:len(opening)-len("}")], `,"choices":[`...)
-	return reply{lease: lease, head: head, opening: opening, includeUsage: includeUsage}
+func (r *reply) accept(lease api.Lease, idPrefix, chunkObject string) {
+	r.lease = lease
+	r.head = envelope{ID: idPrefix + rand.Text(), Object: chunkObject, Created: time.Now().Unix(), Model: lease.Model}
+	r.opening = api.AppendJSON([]byte("data: "), r.head)
+	r.opening = append(r.opening[:len(r.opening)-len("}")], `,"choices":[{"index":`...)
 }
 
-// chunkClosing follows the choice of a chunk that began with a reply's opening.
-const chunkClosing = "]}\n\n"
+// begins reports whether this is the first that it is asked about a choice.
+func (r *reply) begins(choice int) bool {
+	first := !r.begun[choice]
+	r.begun[choice] = true
+	return first
+}
 
-// appendEnd closes a stream: the choice that has the finish reason, the usage if it was asked for, and [DONE]. The
-// timings ride on the last chunk, as llama-server's do.
-func (r *reply) appendEnd(dst []byte, choice any, f *engine.Finish) []byte {
+// appendOpening begins a chunk that does not finish its choice. The choice's own members follow, and then chunkClosing.
+func (r *reply) appendOpening(dst []byte, choice int) []byte {
+	return append(strconv.AppendInt(append(dst, r.opening...), int64(choice), 10), ',')
+}
+
+const chunkClosing = `,"finish_reason":null}]}` + "\n\n"
+
+// appendEnd appends the chunk that has a choice's finish reason. The last choice to finish closes the stream with the
+// usage, if it was asked for, and [DONE]. The timings ride on the last chunk, as llama-server's do.
+func (r *reply) appendEnd(dst []byte, choice int, ending any, f *engine.Finish) []byte {
 	last := r.head
-	last.Choices = []any{choice}
+	last.Choices = []any{ending}
+	if r.total.Add(&r.requests[choice], f); r.total.Choices < len(r.requests) {
+		return api.AppendEvent(dst, "", last)
+	}
 	if r.includeUsage {
 		dst = api.AppendEvent(dst, "", last)
-		last.Choices, last.Usage = []any{}, usageOf(f)
+		last.Choices, last.Usage = []any{}, usageOf(&r.total.Finish)
 	}
-	last.Timings = r.lease.Timings(f)
+	last.Timings = r.lease.Timings(&r.total.Finish)
 	return append(api.AppendEvent(dst, "", last), "data: [DONE]\n\n"...)
 }
 
-func (r *reply) whole(object string, choice any, f *engine.Finish) envelope {
+func (r *reply) whole(object string, replies []engine.Reply, word func(choice int, whole *engine.Reply) any) envelope {
 	whole := r.head
-	whole.Object, whole.Choices, whole.Usage, whole.Timings = object, []any{choice}, usageOf(f), r.lease.Timings(f)
+	for choice := range replies {
+		whole.Choices = append(whole.Choices, word(choice, &replies[choice]))
+		r.total.Add(&r.requests[choice], &replies[choice].Finish)
+	}
+	whole.Object, whole.Usage, whole.Timings = object, usageOf(&r.total.Finish), r.lease.Timings(&r.total.Finish)
 	return whole
 }

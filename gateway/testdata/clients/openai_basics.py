@@ -1,4 +1,4 @@
-"""Drives a gateway, whose model says "Hello €", with OpenAI's official client. Usage: client.py BASE_URL"""
+"""Drives a gateway, whose model says "Hello €", with OpenAI's official client. Usage: openai_basics.py ORIGIN"""
 
 import sys
 
@@ -46,4 +46,4 @@ def main(url: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(sys.argv[1] + "/v1")

@@ -1,0 +1,71 @@
+// Package anthropic speaks Anthropic's Messages API.
+package anthropic
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/hotseat/hotseat/engine"
+	"github.com/hotseat/hotseat/gateway/internal/api"
+)
+
+var lacking = []api.Lack{
+	{Field: "mcp_servers", Harmless: []string{"[]"}, Cure: api.NoBuiltInTools},
+	{Field: "container", Cure: api.NoBuiltInTools},
+}
+
+// Messages answers /v1/messages.
+func Messages(_ context.Context, c *api.Call) (any, error) {
+	api.Refuse(c.Body, lacking)
+	request := api.ReadSettings(c.Body)
+	request.Chat = readChat(c.Body)
+	return c.Generate([]engine.Request{request}, func(lease api.Lease) api.Translator {
+		// Some models think whatever they are told. A client that did not ask expects the answer in the first block.
+		return &reply{lease: lease, showsThinking: request.Chat.Effort != noThinking}
+	})
+}
+
+// CountTokens answers /v1/messages/count_tokens.
+func CountTokens(ctx context.Context, c *api.Call) (any, error) {
+	api.Refuse(c.Body, lacking)
+	chat := readChat(c.Body)
+	return c.WithModel(ctx, func(m *engine.Model) (any, error) {
+		count, err := m.CountTokens(ctx, *chat)
+		return map[string]int{"input_tokens": count}, err
+	})
+}
+
+// Errors returns Anthropic's shape for failures.
+func Errors() api.ErrorShape {
+	return api.ErrorShape{Event: "error", Body: func(e *api.Error) any {
+		message := e.Message
+		if long, ok := errors.AsType[*engine.ContextError](e.Cause); ok {
+			// Agents know an overflow by Anthropic's words for it.
+			message = fmt.Sprintf("prompt is too long: %d tokens > %d maximum (%s)", long.Prompt, long.Context-1, message)
+		}
+		return object{"type": "error", "error": object{"type": errorType(e.Status), "message": message}}
+	}}
+}
+
+func errorType(status int) string {
+	switch status {
+	case http.StatusUnauthorized:
+		return "authentication_error"
+	case http.StatusForbidden:
+		return "permission_error"
+	case http.StatusNotFound:
+		return "not_found_error"
+	case http.StatusRequestEntityTooLarge:
+		return "request_too_large"
+	case http.StatusTooManyRequests:
+		return "rate_limit_error"
+	case http.StatusInternalServerError:
+		return "api_error"
+	case http.StatusServiceUnavailable:
+		return "overloaded_error"
+	default:
+		return "invalid_request_error"
+	}
+}

@@ -1,0 +1,81 @@
+// Package responses speaks OpenAI's Responses API. It stores nothing, so each request holds its whole conversation.
+package responses
+
+import (
+	"context"
+	"net/http"
+	"strings"
+
+	"github.com/hotseat/hotseat/engine"
+	"github.com/hotseat/hotseat/gateway/internal/api"
+	"github.com/hotseat/hotseat/gateway/internal/field"
+	"github.com/hotseat/hotseat/gateway/internal/openai"
+)
+
+const stateless = "this server is stateless and stores no responses, so set store to false and send the whole conversation as input"
+
+var lacking = []api.Lack{
+	{Field: "previous_response_id", Harmless: []string{`""`}, Cure: stateless},
+	{Field: "conversation", Cure: stateless},
+	{Field: "background", Harmless: []string{"false"}, Cure: stateless},
+	{Field: "prompt", Cure: "no prompts are stored here, so send its text as instructions and input"},
+	{Field: "context_management", Harmless: []string{"[]"}, Cure: `shorten the input yourself, or set truncation to "auto"`},
+	{Field: "moderation", Cure: "nothing is moderated, so leave it out"},
+}
+
+// Create answers /v1/responses.
+func Create(_ context.Context, c *api.Call) (any, error) {
+	body := c.Body
+	api.Refuse(body, lacking)
+	request := api.ReadSettings(body)
+	var tools *toolbox
+	request.Chat, tools = readChat(body)
+	included := map[string]bool{}
+	for _, item := range body.Get("include").Items(field.MaxMembers) {
+		included[item.Text()] = true
+	}
+	request.TopLogprobs = api.ReadTopLogprobs(body.Get("top_logprobs"))
+	request.Logprobs = included["message.output_text.logprobs"] || request.TopLogprobs > 0
+
+	r := &reply{response: newResponse(body, &request, tools), tools: tools, sealed: included["reasoning.encrypted_content"]}
+	job, err := c.Generate([]engine.Request{request}, func(lease api.Lease) api.Translator {
+		r.lease, r.response.Model = lease, lease.Model
+		return r
+	})
+	job.AppendFailure = r.appendFailure
+	return job, err
+}
+
+// CountTokens answers /v1/responses/input_tokens.
+func CountTokens(ctx context.Context, c *api.Call) (any, error) {
+	api.Refuse(c.Body, lacking)
+	chat, _ := readChat(c.Body)
+	return c.WithModel(ctx, func(m *engine.Model) (any, error) {
+		count, err := m.CountTokens(ctx, *chat)
+		return map[string]any{"object": "response.input_tokens", "input_tokens": count}, err
+	})
+}
+
+// Stored answers the routes of a stored response.
+func Stored(context.Context, *api.Call) (any, error) {
+	return nil, &api.Error{Status: http.StatusNotFound, Code: "not_found", Message: stateless}
+}
+
+// Errors returns OpenAI's shape for failures, with fields named as they are in this API.
+func Errors() api.ErrorShape {
+	return api.ErrorShape{Body: func(e *api.Error) any { return openai.Errors().Body(renamed(e)) }}
+}
+
+// renamed translates a field that the engine has named as chat completions do.
+func renamed(e *api.Error) *api.Error {
+	out := *e
+	switch {
+	case strings.HasPrefix(e.Field, "messages"):
+		out.Field = "input"
+	case strings.HasPrefix(e.Field, "tools[") && strings.Contains(e.Field, "].function"):
+		out.Field = "tools" // the index counts the members of namespaces
+	case e.Field == "response_format":
+		out.Field = "text.format"
+	}
+	return &out
+}
