@@ -87,9 +87,9 @@ func (c *conversation) answer(ctx context.Context, message string) error {
 	request := c.request
 	request.Chat = &engine.Chat{Messages: slices.Concat(c.request.Chat.Messages, asked)}
 
-	text, finish, err := streamReply(turn, c.model, request, os.Stdout, os.Stderr)
-	if err == nil || text != "" { // a reply that was stopped stays in the chat as far as it got
-		c.messages = append(asked, engine.Message{Role: engine.Assistant, Content: text})
+	reply, finish, err := streamReply(turn, c.model, request, os.Stdout, os.Stderr)
+	if err == nil || reply.Content != "" { // a reply that was stopped stays in the chat as far as it got
+		c.messages = append(asked, reply)
 	}
 	_, tooLong := errors.AsType[*engine.ContextError](err)
 	_, refused := errors.AsType[*engine.RequestError](err)

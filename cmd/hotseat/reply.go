@@ -14,13 +14,16 @@ import (
 )
 
 // streamReply writes a reply as it comes, ending its last line. Reasoning goes aside, so that out has only the answer.
-// After an error it returns the text so far.
-func streamReply(ctx context.Context, model *engine.Model, request engine.Request, out io.Writer, aside *os.File) (string, engine.Finish, error) {
-	var text strings.Builder
+// After an error it returns the message so far.
+func streamReply(ctx context.Context, model *engine.Model, request engine.Request, out io.Writer, aside *os.File) (engine.Message, engine.Finish, error) {
+	var reasoning, text strings.Builder
 	var finish engine.Finish
+	said := func() engine.Message {
+		return engine.Message{Role: engine.Assistant, Reasoning: reasoning.String(), Content: text.String()}
+	}
 	stream, err := model.Generate(ctx, request)
 	if err != nil {
-		return "", finish, err
+		return said(), finish, err
 	}
 	defer stream.Close()
 	out = terminal.Guard(out)
@@ -39,14 +42,15 @@ func streamReply(ctx context.Context, model *engine.Model, request engine.Reques
 			_, err = io.WriteString(out, event.Text)
 		}
 		if err != nil {
-			return text.String(), finish, err
+			return said(), finish, err
 		}
+		reasoning.WriteString(event.Reasoning)
 		text.WriteString(event.Text)
 		if event.Finish != nil {
 			finish = *event.Finish
 		}
 	}
-	return text.String(), finish, nil
+	return said(), finish, nil
 }
 
 // A thoughtWriter shows reasoning, faintly on a terminal. A failure to show it is no reason to lose the answer.

@@ -78,7 +78,7 @@ func (b *builder) anyArguments() grammar.Expr {
 func (b *builder) parameter(key, value grammar.Expr) grammar.Expr {
 	s := b.syntax
 	return grammar.Sequence(
-		b.exact(s.keyOpen), key, b.pattern(s.keyClose, "", nil), b.exact(s.pad), value, b.exact(s.pad+s.valueClose), b.space)
+		b.exact(s.keyOpen), key, b.pattern(s.keyClose, nil, nil), b.exact(s.pad), value, b.exact(s.pad+s.valueClose), b.space)
 }
 
 // lookalikes returns a regular expression for the raw strings that the parser might read as one of the other types.

@@ -1,6 +1,9 @@
 package markup
 
-import "strings"
+import (
+	"encoding/json"
+	"strings"
+)
 
 // longestWord bounds a name, a key or a number.
 const longestWord = 400
@@ -116,10 +119,7 @@ func (p *Parser) read(a atom) bool {
 		if p.syntax.parameter != "" {
 			p.call.whole = p.readParameters()
 		} else {
-			p.call.whole = p.peek() == '{' && p.readValue(0)
-		}
-		if p.call.whole && p.syntax.parameter == "" {
-			p.announce()
+			p.call.whole = p.readObject()
 		}
 		return p.call.whole
 	default:
@@ -172,6 +172,22 @@ func (p *Parser) sendOfCall(kind Kind, text string) {
 	} else {
 		p.ready = append(p.ready, Piece{Kind: kind, Text: text})
 	}
+}
+
+// readObject reads arguments that are an object, or a string that holds one, as in OpenAI's API.
+func (p *Parser) readObject() bool {
+	if p.at(`"{`) {
+		var encoded string
+		if !p.readQuoted(false) || json.Unmarshal(p.call.arguments, &encoded) != nil || !json.Valid([]byte(encoded)) {
+			p.call.arguments = nil
+			return false
+		}
+		p.call.arguments = []byte(encoded)
+	} else if p.peek() != '{' || !p.readValue(0) {
+		return false
+	}
+	p.announce()
+	return true
 }
 
 // readParameters reads arguments that are a row of tags, as a JSON object.

@@ -142,7 +142,8 @@ func (b *builder) prose() grammar.Expr {
 
 // calls matches a run of calls, of one tool if only is set. forced says that the model has no other way to reply.
 func (b *builder) calls(ctx context.Context, only string, forced bool) (grammar.Expr, error) {
-	var ways []grammar.Expr
+	var kinds []grammar.Expr // of arguments, which most tools may share
+	names := map[grammar.Expr][]grammar.Expr{}
 	for _, t := range b.tools {
 		if only != "" && t.name != only {
 			continue
@@ -151,16 +152,28 @@ func (b *builder) calls(ctx context.Context, only string, forced bool) (grammar.
 		if err = cmp.Or(ctx.Err(), err); err != nil {
 			return nil, err
 		}
-		for _, spelling := range b.syntax.calls {
-			if spelling.index(nameHole) < spelling.index(argumentsHole) {
-				ways = append(ways, b.pattern(spelling.fromLiteral(), t.name, arguments))
-			}
+		if names[arguments] == nil {
+			kinds = append(kinds, arguments)
 		}
+		names[arguments] = append(names[arguments], grammar.Literal(t.name))
+	}
+	var ways []grammar.Expr
+	for _, spelling := range b.syntax.calls {
+		spelling = spelling.fromLiteral()
+		name := spelling.index(nameHole)
+		if name > spelling.index(argumentsHole) {
+			continue
+		}
+		tails := make([]grammar.Expr, len(kinds))
+		for i, arguments := range kinds {
+			tails[i] = b.pattern(spelling[name:], grammar.Choice(names[arguments]...), arguments)
+		}
+		ways = append(ways, grammar.Sequence(b.pattern(spelling[:name], nil, nil), grammar.Choice(tails...)))
 	}
 	s, call := b.syntax, grammar.Choice(ways...)
 	parts := []grammar.Expr{call}
 	if s.open != "" {
-		parts = []grammar.Expr{b.pattern(s.opening, "", nil), b.space, call}
+		parts = []grammar.Expr{b.pattern(s.opening, nil, nil), b.space, call}
 	}
 	if !b.single {
 		parts = append(parts, grammar.Repeat(grammar.Sequence(b.spaced(s.joint), call), 0, grammar.Unbounded))
@@ -173,10 +186,10 @@ func (b *builder) spaced(p pattern) grammar.Expr {
 	if p.index(literal) < 0 {
 		return b.space
 	}
-	return grammar.Sequence(b.space, b.pattern(p.fromLiteral(), "", nil), b.space)
+	return grammar.Sequence(b.space, b.pattern(p.fromLiteral(), nil, nil), b.space)
 }
 
-func (b *builder) pattern(p pattern, name string, arguments grammar.Expr) grammar.Expr {
+func (b *builder) pattern(p pattern, name, arguments grammar.Expr) grammar.Expr {
 	const digits, letters = "0123456789", "abcdefghijklmnopqrstuvwxyz"
 	parts := make([]grammar.Expr, len(p))
 	for i, a := range p {
@@ -188,7 +201,7 @@ func (b *builder) pattern(p pattern, name string, arguments grammar.Expr) gramma
 				parts[i] = grammar.Repeat(oneOf(" \t\n"), 1, widestGap) // or the name would run on
 			}
 		case nameHole:
-			parts[i] = grammar.Literal(name)
+			parts[i] = name
 		case idHole:
 			parts[i] = grammar.Repeat(oneOf(digits+letters+strings.ToUpper(letters)), shortID, shortID)
 		case indexHole:

@@ -11,6 +11,9 @@ import (
 	"github.com/hotseat/hotseat/engine/internal/grammar"
 	"github.com/hotseat/hotseat/engine/internal/grammar/grammartest"
 	"github.com/hotseat/hotseat/engine/internal/grammar/schema"
+	"github.com/hotseat/hotseat/engine/internal/tokenizer"
+	"github.com/hotseat/hotseat/gguf"
+	"github.com/hotseat/hotseat/gguf/testenv"
 )
 
 // babble writes a random reply that a plan allows, with a liking for markers and closing marks. It is nil if it does not
@@ -184,6 +187,39 @@ func TestToolsThatAreNotStrictAreNeverRefused(t *testing.T) {
 		if got := s.allows(plan, s.written(`<tool_call>{"name": `+call+"}</tool_call>")); got != want {
 			t.Errorf("the verdict on %s is %v", call, got)
 		}
+	}
+}
+
+// callAmongMany plans a reply that must call one of many strict tools, and masks each token of a call.
+func callAmongMany(t testing.TB) func() {
+	f := must(gguf.Open(testenv.Shared(t, "vocab", "ggml-vocab-starcoder.gguf")))
+	t.Cleanup(func() { f.Close() })
+	tokens := must(tokenizer.Load(f))
+	s, trie, logits := published(t, "gpt-oss"), grammar.NewVocabulary(tokens), make([]float32, tokens.Len())
+	r := ask(strings.ReplaceAll(agentTools(200), `"name": "mcp`, `"strict": true, "name": "mcp`))
+	r.MustCall = true
+	model := Model{tokens, new(grammar.Cache)}
+	call := tokens.Encode(`<|channel|>commentary to=functions.mcp__server__tool199_Ж json<|message|>{"path": "a", "tree": {}}`, tokenizer.Options{})
+	return func() {
+		m := must(s.Plan(t.Context(), r, "", nil, model)).Grammar.Start(trie)
+		for _, id := range call {
+			if err := errors.Join(m.Mask(logits), m.Accept(id)); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if !m.Done() {
+			t.Fatal("the call may not end")
+		}
+	}
+}
+
+func TestHundredsOfStrictToolsWithARealVocabulary(t *testing.T) { callAmongMany(t)() }
+
+func BenchmarkCallAmongManyTools(b *testing.B) {
+	call := callAmongMany(b)
+	call() // compiles the schemas
+	for b.Loop() {
+		call()
 	}
 }
 

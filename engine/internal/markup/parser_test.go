@@ -37,6 +37,7 @@ func TestReplies(t *testing.T) {
 		{"an unknown tool", hermes, `<tool_call>{"name":"new","arguments":{}}</tool_call>`, "¦¦new{}"},
 		{"no arguments", hermes, `<tool_call>{"name": "edit"}</tool_call>`, "¦¦edit{}"},
 		{"the name last", hermes, `<tool_call>{"arguments": {"a": "b"}, "name": "edit"}</tool_call>`, "¦¦" + read},
+		{"arguments in a string", hermes, `<tool_call>{"name": "edit", "arguments": "{\"a\": \"b\"}"}</tool_call>`, "¦¦" + read},
 		{"no closing marks", hermes, `<tool_call>{"name": "edit", "arguments": {"a": "b"}`, "¦¦" + read},
 		{
 			"slips", hermes, `<tool_call>{"name": "edit", "arguments": {'a': 'it\'s \xe9', b: None, "c": "say "hi"!` + "\n" + `\d",}}</tool_call>`,

@@ -56,7 +56,7 @@ func (p pattern) index(kind atomKind) int {
 	return slices.IndexFunc(p, func(a atom) bool { return a.kind == kind })
 }
 
-// from returns the pattern from its first literal on.
+// fromLiteral returns the pattern from its first literal on.
 func (p pattern) fromLiteral() pattern { return p[max(p.index(literal), 0):] }
 
 // A syntax is a callFormat, compiled.
