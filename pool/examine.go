@@ -47,7 +47,7 @@ func (p *Pool) examine(s Source, identity gguf.Identity, thorough bool) (*facts,
 	}
 	if err == nil && thorough {
 		var trial *engine.Model
-		if trial, err = p.runtime.Load(b, f); err == nil {
+		if trial, err = p.runtime.LoadWith(b, f, engine.LoadOptions{OnDemand: true}); err == nil {
 			err = trial.Close()
 		}
 	}
