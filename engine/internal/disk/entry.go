@@ -26,7 +26,7 @@ const (
 
 var (
 	shardName = regexp.MustCompile(`^[0-9a-f]{2}$`)
-	fileName  = regexp.MustCompile(`^[0-9a-f]{32}-(([0-9a-f]{4}){1,32}\.kv|[0-9]+\.tmp)$`)
+	fileName  = regexp.MustCompile(`^[0-9a-f]{32}-(([0-9a-f]{4})+\.kv|[0-9]+\.tmp)$`)
 )
 
 // A Key stands for a scope and the tokens so far. Keys form a chain, with one link for each token.

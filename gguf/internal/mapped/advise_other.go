@@ -5,3 +5,5 @@ package mapped
 func prefault([]byte) bool { return false }
 
 func preferHugePages([]byte) {}
+
+func dropPages([]byte) {}

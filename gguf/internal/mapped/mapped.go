@@ -8,6 +8,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"sync"
 )
 
@@ -178,6 +179,10 @@ func (f *File) Close() error {
 	f.closed = true
 	var err error
 	if f.data != nil {
+		// Unmapping a gigabyte at once would hold up every other mapping, of a model or a KV page, for some 15 ms.
+		for part := range slices.Chunk(f.data, populatePiece) {
+			dropPages(part)
+		}
 		err = release(f.data, f.private)
 		f.data = nil
 	}
