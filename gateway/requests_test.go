@@ -58,7 +58,7 @@ func TestHarmlessFieldsAreAccepted(t *testing.T) {
 		`"n":1.0,"best_of":1,"echo":false,"suffix":"","grammar":"","lora":[ ],"response_format":{ "type": "text" }`,
 		`"tools":[],"tool_choice":"auto","parallel_tool_calls":true,"modalities":["text"],"logprobs":false,"top_logprobs":0`,
 		`"mirostat":0,"typical_p":1,"dry_multiplier":0.0,"max_tokens":-1,"stop":[],"logit_bias":{},"truncation":"disabled"`,
-		`"store":false,"metadata":{"a":"b"},"invented":[{"x":1}],"Stream":"not the field stream"`,
+		`"store":false,"metadata":{"a":"b"},"invented":[{"x":1}],"text":"of another dialect","output_format":1,"Stream":"not the field stream"`,
 	} {
 		f.post(chatPath, "{"+sayHi+","+fields+"}").is(200, content, greeting)
 		f.post(textPath, `{"prompt":"hi",`+fields+"}").is(200, "choices.0.text", greeting)

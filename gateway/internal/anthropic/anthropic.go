@@ -19,7 +19,7 @@ var lacking = []api.Lack{
 // Messages answers /v1/messages.
 func Messages(_ context.Context, c *api.Call) (any, error) {
 	api.Refuse(c.Body, lacking)
-	request := api.ReadSettings(c.Body)
+	request := api.ReadSettings(c.Body, c.Body.Get("output_config").Object().Get("format"), c.Body.Get("output_format"))
 	request.Chat = readChat(c.Body)
 	return c.Generate([]engine.Request{request}, func(lease api.Lease) api.Translator {
 		// Some models think whatever they are told. A client that did not ask expects the answer in the first block.

@@ -5,8 +5,8 @@ import (
 	"github.com/hotseat/hotseat/gateway/internal/field"
 )
 
-// readFormat reads the constraint on a reply, from wherever a dialect has it. It returns nil if there is none.
-func readFormat(body field.Object) *engine.Format {
+// readFormat reads the constraint on a reply, from llama-server's fields and those of a dialect. It returns nil if there is none.
+func readFormat(body field.Object, typed []field.Value) *engine.Format {
 	var chosen *engine.Format
 	choose := func(v field.Value, f engine.Format) {
 		switch {
@@ -17,12 +17,7 @@ func readFormat(body field.Object) *engine.Format {
 			v.Fail("is a second format for the reply: give only one")
 		}
 	}
-	for _, v := range []field.Value{
-		body.Get("response_format"),
-		body.Get("text").Object().Get("format"),
-		body.Get("output_config").Object().Get("format"),
-		body.Get("output_format"),
-	} {
+	for _, v := range append(typed, body.Get("response_format")) {
 		choose(v, readTypedFormat(v.Object()))
 	}
 	schema, grammar := body.Get("json_schema"), body.Get("grammar")

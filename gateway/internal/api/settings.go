@@ -54,7 +54,8 @@ var lackingSettings = []Lack{
 }
 
 // ReadSettings reads the fields that say how to generate, in every dialect's spelling. The engine checks their ranges.
-func ReadSettings(body field.Object) engine.Request {
+// formats are where the dialect has its own counterpart of response_format.
+func ReadSettings(body field.Object, formats ...field.Value) engine.Request {
 	Refuse(body, lackingSettings)
 	return engine.Request{
 		Sampling: engine.Sampling{
@@ -74,7 +75,7 @@ func ReadSettings(body field.Object) engine.Request {
 		IgnoreEOS: body.Get("ignore_eos").Bool(false),
 		NoCache:   !body.Get("cache_prompt").Bool(true),
 		Truncate:  readTruncation(body.Get("truncation")),
-		Format:    readFormat(body),
+		Format:    readFormat(body, formats),
 
 		MinIndent: max(Or(body.Get("n_indent").Int(), 0), 0),
 		LineTime:  time.Duration(max(Or(body.Get("t_max_predict_ms").Int(), 0), 0)) * time.Millisecond,

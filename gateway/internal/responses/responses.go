@@ -27,7 +27,7 @@ var lacking = []api.Lack{
 func Create(_ context.Context, c *api.Call) (any, error) {
 	body := c.Body
 	api.Refuse(body, lacking)
-	request := api.ReadSettings(body)
+	request := api.ReadSettings(body, body.Get("text").Object().Get("format"))
 	var tools *toolbox
 	request.Chat, tools = readChat(body)
 	included := map[string]bool{}

@@ -22,7 +22,9 @@ def main(origin: str) -> None:
 
         greeter = ChatOpenAI(model="greeter", use_responses_api=use_responses_api, **server)
         for method in "json_schema", "function_calling":
-            assert isinstance(greeter.with_structured_output(Forecast, method=method, strict=True).invoke(QUESTION), Forecast)
+            assert isinstance(
+                greeter.with_structured_output(Forecast, method=method, strict=True).invoke(QUESTION), Forecast
+            )
 
     # Left to itself, LangChain sends the ids of OpenAI's tokenizer.
     encoder = OpenAIEmbeddings(model="encoder", check_embedding_ctx_length=False, **server)

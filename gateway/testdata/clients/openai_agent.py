@@ -42,7 +42,9 @@ def run(client: openai.OpenAI) -> None:
     assert respond(after_response(respond(ASKING))).output_text == ANSWER
     parsed = client.chat.completions.parse(model="greeter", messages=ASKING, response_format=Forecast)
     assert isinstance(parsed.choices[0].message.parsed, Forecast)
-    assert isinstance(client.responses.parse(model="greeter", input=QUESTION, text_format=Forecast).output_parsed, Forecast)
+    assert isinstance(
+        client.responses.parse(model="greeter", input=QUESTION, text_format=Forecast).output_parsed, Forecast
+    )
     assert [len(item.embedding) for item in client.embeddings.create(model="encoder", input=CITIES).data] == [WIDTH] * 2
 
 

@@ -8,7 +8,8 @@ import openai
 def ask(client: openai.OpenAI, content: str) -> str | None:
     reply = client.chat.completions.create(model="greeter", messages=[{"role": "user", "content": content}])
     assert reply._request_id
-    return reply.choices[0].message.content
+    text: str | None = reply.choices[0].message.content
+    return text
 
 
 def refusal(client: openai.OpenAI, content: str) -> tuple[int, str | None]:
