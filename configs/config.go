@@ -40,6 +40,7 @@ type Tuning struct {
 	Retrieval `key:",squash" group:"Embeddings and reranking" only:"serve"`
 	Weights   `key:",squash" group:"Memory"`
 	Sampling  `key:",squash" group:"Sampling (a request's own values win; unset ones come from the model's file)"`
+	Format    `key:",squash" group:"Structured output (a request's own format wins)"`
 }
 
 // Chat says how a conversation becomes a prompt.

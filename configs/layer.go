@@ -39,8 +39,8 @@ func merge(target any, sc schema, layers ...layer) error {
 		for _, s := range sc {
 			if value, ok := l[s.Key]; ok {
 				own[s.Key] = value
-				if s.rival != "" {
-					k.Delete(s.rival)
+				for _, rival := range s.rivals {
+					k.Delete(rival)
 				}
 			}
 		}

@@ -1,6 +1,7 @@
 package configs
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -52,7 +53,7 @@ func Load(from Sources) (*Config, error) {
 	if err := merge(c, all, base, f.top, environment, commandLine); err != nil {
 		return nil, err
 	}
-	if err := c.readTemplate(&c.Chat); err != nil {
+	if err := cmp.Or(c.readTemplate(&c.Chat), c.readFormat(&c.Format)); err != nil {
 		return nil, err
 	}
 	if err := c.checkServer(); err != nil {
@@ -70,7 +71,7 @@ func Load(from Sources) (*Config, error) {
 		if err := merge(&m.Tuning, tuning, base, f.top, entry, environment, commandLine); err != nil {
 			return nil, err
 		}
-		if err := c.readTemplate(&m.Chat); err != nil {
+		if err := cmp.Or(c.readTemplate(&m.Chat), c.readFormat(&m.Format)); err != nil {
 			return nil, err
 		}
 		if m.Hub != "" {
@@ -117,10 +118,14 @@ func (c *Config) readTemplate(chat *Chat) (err error) {
 	if trimmed := strings.TrimSpace(chat.Template); strings.HasSuffix(trimmed, "%}") {
 		chat.Template = strings.TrimRight(chat.Template, " \t\n")
 	}
-	if !slices.Contains(c.Files, string(chat.TemplateFile)) {
-		c.Files = append(c.Files, string(chat.TemplateFile))
-	}
+	c.watch(chat.TemplateFile)
 	return nil
+}
+
+func (c *Config) watch(path Path) {
+	if !slices.Contains(c.Files, string(path)) {
+		c.Files = append(c.Files, string(path))
+	}
 }
 
 func (c *Config) checkServer() error {

@@ -209,6 +209,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 func TestMistakesNameTheirPlaceAndCure(t *testing.T) {
 	dir := t.TempDir()
 	write(t, dir, "empty", "\ufeff\r\n# none\n")
+	write(t, dir, "blank", " \n")
 	write(t, dir, "spaced", "ok\nsecret # mine\n")
 	write(t, dir, "huge", strings.Repeat("k\n", 1<<20))
 	for text, want := range map[string]string{
@@ -255,6 +256,8 @@ func TestMistakesNameTheirPlaceAndCure(t *testing.T) {
 		"api-key-file: huge":                  "over the limit of 1.0 MiB",
 		"api-key: k\nno-auth: true":           "keep one",
 		"ssl-cert-file: c":                    "needs both",
+		"grammar-file: blank":                 "is empty",
+		"grammar: a\njson-schema: '{}'":       "keep one",
 		"chat-template-file: empty":           "holds no Jinja template",
 		"alias: caf\xe9":                      "save it as UTF-8",
 	} {

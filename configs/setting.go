@@ -22,9 +22,9 @@ type Setting struct {
 	Only     string   // only, here or on an enclosing field: the one command that has the flag
 
 	typ      reflect.Type
-	min, max string // min, max: the bounds of a number
-	commas   bool   // commas: one value may list several
-	rival    string // rival: a setting for the same thing, which is cleared when a stronger source gives this one
+	min, max string   // min, max: the bounds of a number
+	commas   bool     // commas: one value may list several
+	rivals   []string // rival: settings for the same thing, which are cleared when a stronger source gives this one
 }
 
 // Settings lists every setting in the order of its declaration.
@@ -62,7 +62,7 @@ func declared(t reflect.Type, group, only string) schema {
 				Key: key, Also: list("also"), Short: list("short"), Negated: tag("negated"),
 				Argument: tag("arg"), Bare: tag("bare"), OneOf: list("oneof"), Default: tag("default"),
 				Help: tag("help"), Group: group, Only: only,
-				typ: field.Type, min: tag("min"), max: tag("max"), commas: tag("commas") != "", rival: tag("rival"),
+				typ: field.Type, min: tag("min"), max: tag("max"), commas: tag("commas") != "", rivals: strings.FieldsFunc(tag("rival"), func(r rune) bool { return r == ',' }),
 			})
 		}
 	}

@@ -134,7 +134,7 @@ func TestMistakesOnTheCommandLine(t *testing.T) {
 		"serve --port 0 --config none.yaml":     "cannot read none.yaml",
 		"serve --port 0 --parallle 2":           "did you mean --parallel?",
 		"serve --port 0 -ngll 2":                "did you mean -ngl?",
-		"serve --port 0 --grammar-file g":       "hotseat serve --help",
+		"serve --port 0 --control-vector g":     "hotseat serve --help",
 		"serve --port 0 --api-key --no-mmap":    "--api-key needs a value",
 		"serve --port 0 --api-key=":             "--api-key is empty",
 		"serve --port 0 --api-key-file keys":    "holds no key",
@@ -156,6 +156,9 @@ func TestMistakesOnTheCommandLine(t *testing.T) {
 		"ps --host none.sock":                   "hotseat serve",
 		"rm acme/absent":                        "acme/absent",
 		"inspect \x1b[2J.gguf":                  `\x1b[2J.gguf does not exist`,
+
+		"run m.gguf -p Hi --grammar-file short.txt": "line 1 of the grammar: expected ::=",
+		`run m.gguf -p Hi -j {"if":{}}`:             `cannot enforce "if"`,
 
 		"serve --port 0 --ssl-cert-file keys --ssl-key-file keys": "PEM",
 	} {

@@ -39,6 +39,17 @@ func TestWhatReachesTheModel(t *testing.T) {
 	u.fails(words("run base.gguf -i"), "--chat-template")
 }
 
+func TestFormatSettings(t *testing.T) {
+	u := newUser(t)
+	u.random("m.gguf", "q8_0")
+	u.save("g.gbnf", "\ufeffroot ::= word\r\nword ::= \"héllo\"\r\n")
+	u.save("s.json", "\ufeff{\"const\": 7}\r\n")
+	u.save("c.yaml", "grammar-file: g.gbnf")
+	for flags, want := range map[string]string{"--grammar-file g.gbnf": "héllo", "-jf s.json": "7", `--config c.yaml --json-schema {"const":8}`: "8"} {
+		equal(t, flags, strings.TrimSpace(u.run(words("run m.gguf -p Hi "+flags)...)), want)
+	}
+}
+
 func TestSamplingSettings(t *testing.T) {
 	u := newUser(t)
 	u.random("m.gguf", "q8_0")

@@ -72,6 +72,7 @@ func engineOptions(t configs.Tuning) engine.Options {
 		Embedding:    t.Embedding,
 		Pooling:      t.Pooling,
 		Truncate:     t.ContextShift,
+		Format:       engine.Format{Schema: []byte(t.Schema), Grammar: t.Grammar},
 		Sampling: engine.Sampling{
 			Temperature: t.Temperature, TopK: t.TopK, TopP: t.TopP, MinP: t.MinP,
 			RepeatPenalty: t.RepeatPenalty, RepeatLastN: t.RepeatLastN,
