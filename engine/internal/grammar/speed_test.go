@@ -1,13 +1,16 @@
 package grammar_test
 
 import (
+	"encoding/json"
 	"flag"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/hotseat/hotseat/engine"
 	"github.com/hotseat/hotseat/engine/enginetest"
 	"github.com/hotseat/hotseat/engine/internal/grammar"
 	"github.com/hotseat/hotseat/engine/internal/grammar/schema"
@@ -15,7 +18,10 @@ import (
 	"github.com/hotseat/hotseat/gguf"
 )
 
-var vocabularyFile = flag.String("vocabulary", "", "a GGUF file whose vocabulary the benchmarks use, in place of 128k invented words")
+var (
+	vocabularyFile = flag.String("vocabulary", "", "a GGUF file whose vocabulary the benchmarks use, in place of 128k invented words")
+	givenStep      = flag.Duration("step", 0, "the time of a decoding step, in place of that measured on the 1B shape")
+)
 
 const (
 	prose = `The parcel left the warehouse on Monday, and reached the customer two days later than we had promised. `
@@ -50,9 +56,27 @@ func loadTokenizer(b *testing.B) *tokenizer.Tokenizer {
 	return must(tokenizer.Load(f))
 }
 
-// BenchmarkMask follows whole replies, each with a new matcher, as a request does.
+// decodingStep times a free reply of the 1B shape in Q4_0, its quickest type, on all cores.
+func decodingStep(b *testing.B) time.Duration {
+	if *givenStep > 0 {
+		return *givenStep
+	}
+	path := filepath.Join(b.TempDir(), "1b.gguf")
+	if err := enginetest.WriteRandom(path, enginetest.Random{Shape: enginetest.Shape1B, Quant: "q4_0"}); err != nil {
+		b.Fatal(err)
+	}
+	m := must(engine.Open(path, engine.Options{Speculation: engine.Speculation{NoLookup: true}}, engine.RuntimeOptions{}))
+	defer m.Close()
+	const steps = 64
+	reply := must(must(m.Generate(b.Context(), engine.Request{Prompt: "a", MaxTokens: new(steps + 1), IgnoreEOS: true})).Collect())
+	return reply.Finish.GenerateTime / steps
+}
+
+// BenchmarkMask follows whole replies, each with a new matcher, as a request does. It gives the mean time of a token,
+// also as a share of a decoding step, and the time of the reply's slowest token.
 func BenchmarkMask(b *testing.B) {
-	t := loadTokenizer(b)
+	t, step := loadTokenizer(b), decodingStep(b)
+	b.Log("a decoding step takes", step)
 	v, logits := grammar.NewVocabulary(t), make([]float32, t.Len())
 	long := `"` + strings.Repeat(prose, 4) + `"`
 	for _, c := range []struct{ name, schema, reply string }{
@@ -60,6 +84,7 @@ func BenchmarkMask(b *testing.B) {
 		{"json_object", `{"type":"object"}`, anOrder},
 		{"string", `{"type":"string"}`, long},
 		{"maxLength", `{"type":"string","maxLength":524288}`, long},
+		{"words", `{"type":"string","pattern":"^[\\w ,.]{1,500}$"}`, long},
 		{"pattern", `{"type":"string","pattern":"^[A-Z].*\\. $","maxLength":500}`, long},
 	} {
 		g, tokens := must(schema.Compile([]byte(c.schema))), t.Encode(c.reply, tokenizer.Options{})
@@ -75,15 +100,26 @@ func BenchmarkMask(b *testing.B) {
 					times[i] += time.Since(start)
 				}
 			}
-			b.ReportMetric(b.Elapsed().Seconds()*1e6/float64(b.N*len(tokens)), "µs/token")
+			mean := b.Elapsed().Seconds() / float64(b.N*len(tokens))
+			b.ReportMetric(mean*1e6, "µs/token")
+			b.ReportMetric(100*mean/step.Seconds(), "%step")
 			b.ReportMetric(slices.Max(times).Seconds()*1e6/float64(b.N), "µs/slowest")
 		})
 	}
 }
 
 func BenchmarkCompile(b *testing.B) {
-	for b.Loop() {
-		must(schema.Compile([]byte(order)))
+	var schemas map[string]json.RawMessage
+	if err := json.Unmarshal(must(os.ReadFile("schema/testdata/zod.json")), &schemas); err != nil {
+		b.Fatal(err)
+	}
+	schemas["order"] = []byte(order)
+	for _, name := range []string{"order", "tree", "tagged", "numbers", "times", "email", "url", "ids", "addresses", "hostname"} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				must(schema.Compile(schemas[name]))
+			}
+		})
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/dlclark/regexp2/v2"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/hotseat/hotseat/engine/internal/grammar"
@@ -96,11 +97,23 @@ func Walk(t testing.TB, g *grammar.Grammar, random *rand.Rand, most int) (text s
 	return text, false
 }
 
+// ecmaScript gives the judge look-aheads, which Go's own regular expressions lack.
+type ecmaScript struct{ *regexp2.Regexp }
+
+func (e ecmaScript) MatchString(text string) bool {
+	matches, err := e.Regexp.MatchString(text)
+	return matches && err == nil
+}
+
 // Judge returns a function that validates texts against a schema, formats included.
 func Judge(t testing.TB, schema string) func(text string) error {
 	t.Helper()
 	c := jsonschema.NewCompiler()
 	c.AssertFormat()
+	c.UseRegexpEngine(func(source string) (jsonschema.Regexp, error) {
+		re, err := regexp2.Compile(source, regexp2.ECMAScript)
+		return ecmaScript{re}, err
+	})
 	document, err := jsonschema.UnmarshalJSON(strings.NewReader(schema))
 	err = errors.Join(err, c.AddResource("urn:schema", document))
 	compiled, compileErr := c.Compile("urn:schema")

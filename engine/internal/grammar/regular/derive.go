@@ -17,28 +17,29 @@ func Intersect(match, avoid []*Pattern, b *Budget) (*DFA, error) {
 	for _, p := range avoid {
 		all = append(all, d.not(d.then(p, 0, always)))
 	}
-	alphabet := partition(slices.Concat(match, avoid), b)
+	alphabet, seesWords := partition(slices.Concat(match, avoid), b)
 	type state struct {
-		rest  int32
-		start bool
+		rest          int32
+		start, inWord bool
 	}
-	return Explore(state{d.combine(opAnd, all...), true}, alphabet, func(s state, letter int) (state, bool) {
-		d.position = position{alphabet[letter][0].Low, s.start}
+	return Explore(state{d.combine(opAnd, all...), true, false}, alphabet, func(s state, letter int) (state, bool) {
+		d.position = position{alphabet[letter][0].Low, s.start, s.inWord}
 		rest := d.derive(s.rest)
-		return state{rest: rest}, rest != impossible
+		return state{rest: rest, inWord: seesWords && wordChars.Has(d.char)}, rest != impossible
 	}, func(s state) bool {
-		d.position = position{endOfText, s.start}
+		d.position = position{endOfText, s.start, s.inWord}
 		return d.derive(s.rest) == always
 	}, b)
 }
 
-// partition returns the fewest classes within which the patterns treat all characters alike.
-func partition(patterns []*Pattern, b *Budget) []grammar.Class {
+// partition returns the fewest classes within which the patterns treat all characters alike, and whether they look for
+// the edges of words.
+func partition(patterns []*Pattern, b *Budget) (alphabet []grammar.Class, seesWords bool) {
 	var classes []grammar.Class
 	cuts, seen := []rune{0, 0x110000}, map[string]bool{}
 	for ; len(patterns) > 0 && b.Spend(1+len(patterns[0].class)); patterns = patterns[1:] {
 		p := patterns[0]
-		patterns = append(patterns, p.parts...)
+		patterns, seesWords = append(patterns, p.parts...), seesWords || p.kind == atEdge || p.kind == notAtEdge
 		var bounds []rune
 		var key []byte
 		for _, r := range p.class {
@@ -52,7 +53,6 @@ func partition(patterns []*Pattern, b *Budget) []grammar.Class {
 	slices.Sort(cuts)
 	cuts = slices.Compact(cuts)
 
-	var alphabet []grammar.Class
 	letters, member := map[string]int{}, make([]byte, len(classes))
 	for i := 0; i+1 < len(cuts) && b.Spend(1+len(classes)/4); i++ {
 		piece := grammar.NewClass(grammar.Range{Low: cuts[i], High: cuts[i+1] - 1})
@@ -71,7 +71,7 @@ func partition(patterns []*Pattern, b *Budget) []grammar.Class {
 		}
 		alphabet[letter] = append(alphabet[letter], piece...)
 	}
-	return alphabet
+	return alphabet, seesWords
 }
 
 // A condition is a demand on the whole rest of the text: that a pattern matches and then another condition holds, or a
@@ -100,10 +100,10 @@ type step struct {
 	rest    int32
 }
 
-// A position is the next character, and whether it is the first.
+// A position is the next character, and whether it is the first or follows one of a word.
 type position struct {
-	char  rune
-	start bool
+	char          rune
+	start, inWord bool
 }
 
 const endOfText = -1
@@ -279,6 +279,10 @@ func (d *deriver) skip(p *Pattern, done int) int32 {
 		result = d.derive(d.then(p.parts[0], 0, always))
 	case notAhead:
 		result = d.not(d.derive(d.then(p.parts[0], 0, always)))
+	case atEdge, notAtEdge:
+		if isEdge := d.inWord != p.class.Has(d.char); isEdge == (p.kind == atEdge) {
+			result = always
+		}
 	case atStart, atEnd:
 		if p.kind == atStart && d.start || p.kind == atEnd && d.char == endOfText {
 			result = always

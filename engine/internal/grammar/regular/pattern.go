@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
-	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/hotseat/hotseat/engine/internal/grammar"
@@ -32,6 +30,8 @@ const (
 	notAhead
 	atStart
 	atEnd
+	atEdge // of a word, whose characters are the class
+	notAtEdge
 )
 
 const maxDepth = 100
@@ -51,8 +51,10 @@ func Words(words []string) *Pattern {
 }
 
 // Parse reads an ECMAScript regular expression, as with the u flag. It matches anywhere in a text unless it is anchored.
+// It may begin with (?i), as Python's do.
 func Parse(text string, b *Budget) (*Pattern, error) {
 	p := &parser{rest: text, budget: b}
+	p.anyCase = p.eat("(?i)")
 	pattern := p.alternatives(0)
 	if p.rest != "" {
 		p.fail("it has a ) with no (")
@@ -82,6 +84,8 @@ type parser struct {
 	rest   string
 	budget *Budget
 	err    error
+
+	anyCase bool
 }
 
 func (p *parser) fail(format string, args ...any) {
@@ -119,11 +123,8 @@ func (p *parser) next() rune {
 }
 
 var (
-	countSyntax    = regexp.MustCompile(`^\{(\d+)(,?)(\d*)\}`)
-	groupSyntax    = regexp.MustCompile(`^\?(?::|P?<\w+>)`)
-	codeSyntax     = regexp.MustCompile(`^(?:x([[:xdigit:]]{2})|u([[:xdigit:]]{4})|u\{([[:xdigit:]]{1,6})\})`)
-	lowHalfSyntax  = regexp.MustCompile(`^\\u([dD][c-fC-F][[:xdigit:]]{2})`)
-	propertySyntax = regexp.MustCompile(`^([pP])\{(?:(?:Script|sc|General_Category|gc)=)?(\w+)\}`)
+	countSyntax = regexp.MustCompile(`^\{(\d+)(,?)(\d*)\}`)
+	groupSyntax = regexp.MustCompile(`^\?(?::|P?<\w+>)`)
 )
 
 func (p *parser) alternatives(depth int) *Pattern {
@@ -158,7 +159,15 @@ func (p *parser) atom(depth int) *Pattern {
 	case '[':
 		return &Pattern{class: p.class()}
 	case '\\':
-		class, _ := p.escape()
+		if p.eat("b") {
+			return &Pattern{kind: atEdge, class: wordChars}
+		} else if p.eat("B") {
+			return &Pattern{kind: notAtEdge, class: wordChars}
+		}
+		class, char := p.escape()
+		if char != several {
+			class = p.withCases(class)
+		}
 		return &Pattern{class: class}
 	case '(':
 		return p.group(depth)
@@ -166,7 +175,7 @@ func (p *parser) atom(depth int) *Pattern {
 		p.fail("%c has nothing to repeat", r)
 		fallthrough
 	default:
-		return &Pattern{class: only(r)}
+		return &Pattern{class: p.withCases(only(r))}
 	}
 }
 
@@ -178,7 +187,7 @@ func (p *parser) group(depth int) *Pattern {
 	case p.eat("?!"):
 		group.kind = notAhead
 	case p.take(groupSyntax) == nil && p.eat("?"):
-		p.fail("look-behind and flags, as in %.6q, are not supported", "(?"+p.rest)
+		p.fail("look-behind, and flags other than (?i) at the start, are not supported: it has %.6q", "(?"+p.rest)
 	}
 	inner := p.alternatives(depth + 1)
 	if !p.eat(")") {
@@ -215,126 +224,4 @@ func (p *parser) repeated(atom *Pattern) *Pattern {
 	}
 	p.eat("?") // laziness does not change what matches
 	return &Pattern{kind: repeat, parts: []*Pattern{atom}, least: least, most: most}
-}
-
-func (p *parser) class() grammar.Class {
-	negated := p.eat("^")
-	member := func() (grammar.Class, rune) {
-		switch {
-		case p.eat(`\b`):
-			return only('\b'), '\b'
-		case p.eat(`\`):
-			return p.escape()
-		case strings.HasPrefix(p.rest, "[:"):
-			if name, _, ok := strings.Cut(p.rest[2:min(12, len(p.rest))], ":]"); ok {
-				p.fail("%q is POSIX syntax, which JSON Schema does not have", "[:"+name+":]")
-			}
-		}
-		r := p.next()
-		return only(r), r
-	}
-	var all []grammar.Range
-	for p.spend(1); p.err == nil && !p.eat("]"); p.spend(1) {
-		class, low := member()
-		if low != several && !strings.HasPrefix(p.rest, "-]") && p.eat("-") {
-			switch other, high := member(); {
-			case high == several:
-				class = slices.Concat(class, only('-'), other)
-			case high < low:
-				p.fail("the range %q-%q is backwards", low, high)
-			default:
-				class = grammar.Class{{Low: low, High: high}}
-			}
-		}
-		all = append(all, class...)
-	}
-	if negated {
-		return grammar.NewClass(all...).Not()
-	}
-	return grammar.NewClass(all...)
-}
-
-// several stands for the character of an escape that has more than one.
-const several = -1
-
-// escape reads what follows a backslash.
-func (p *parser) escape() (grammar.Class, rune) {
-	if code := p.take(codeSyntax); code != nil {
-		r := hex(code[1] + code[2] + code[3])
-		if utf16.IsSurrogate(r) && r < 0xDC00 {
-			if low := p.take(lowHalfSyntax); low != nil {
-				r = utf16.DecodeRune(r, hex(low[1]))
-			}
-		}
-		return only(r), r
-	}
-	if property := p.take(propertySyntax); property != nil {
-		class := p.property(property[2])
-		if property[1] == "P" {
-			class = class.Not()
-		}
-		return class, several
-	}
-	r := p.next()
-	if i := strings.IndexRune("dwsDWS", r); i >= 0 {
-		class := ranges([]string{"09", "09AZ__az",
-			"\t\r  \u00A0\u00A0\u1680\u1680\u2000\u200A\u2028\u2029\u202F\u202F\u205F\u205F\u3000\u3000\uFEFF\uFEFF"}[i%3])
-		if unicode.IsUpper(r) {
-			class = class.Not()
-		}
-		return class, several
-	}
-	if i := strings.IndexRune("tnvfr", r); i >= 0 {
-		r = '\t' + rune(i)
-	} else if r == '0' && strings.TrimLeft(p.rest, "0123456789") == p.rest {
-		r = 0
-	} else if r < utf8.RuneSelf && (unicode.IsLetter(r) || unicode.IsDigit(r)) {
-		p.fail(`\%c is not supported`, r)
-	}
-	return only(r), r
-}
-
-func (p *parser) property(name string) grammar.Class {
-	if alias, ok := unicode.CategoryAliases[name]; ok {
-		name = alias
-	}
-	for _, tables := range []map[string]*unicode.RangeTable{unicode.Categories, unicode.Scripts, unicode.Properties} {
-		table := tables[name]
-		if table == nil {
-			continue
-		}
-		var all []grammar.Range
-		add := func(low, high, stride rune) {
-			for ; stride > 1 && low < high; low += stride {
-				all = append(all, grammar.Range{Low: low, High: low})
-			}
-			all = append(all, grammar.Range{Low: low, High: high})
-		}
-		for _, r := range table.R16 {
-			add(rune(r.Lo), rune(r.Hi), rune(r.Stride))
-		}
-		for _, r := range table.R32 {
-			add(rune(r.Lo), rune(r.Hi), rune(r.Stride))
-		}
-		p.spend(2 * len(all))
-		return grammar.NewClass(all...)
-	}
-	p.fail("the Unicode property %.40s is not supported", name)
-	return nil
-}
-
-func hex(digits string) rune {
-	n, _ := strconv.ParseInt(digits, 16, 32) // they have been checked
-	return rune(n)
-}
-
-func only(r rune) grammar.Class { return grammar.NewClass(grammar.Range{Low: r, High: r}) }
-
-// ranges returns the class whose ranges are given by their first and last characters.
-func ranges(pairs string) grammar.Class {
-	var all []grammar.Range
-	for pair := range slices.Chunk([]rune(pairs), 2) {
-		all = append(all, grammar.Range{Low: pair[0], High: pair[1]})
-	}
-	return grammar.NewClass(all...)
 }

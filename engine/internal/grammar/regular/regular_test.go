@@ -22,7 +22,7 @@ func build(source string) (*DFA, error) {
 }
 
 func randomPattern(random *rand.Rand, depth int) string {
-	forms := strings.Fields(`a b a b [^a] . ^ $ [a-b] (?:)`)
+	forms := strings.Fields(`a b a b [^a] . ^ $ \b \B [a-b] (?:)`)
 	if depth > 0 {
 		forms = strings.Fields(`XX XX XXX (X|X) (?:X)* (X)+? (X)? (X){2} (X){1,3} (X){2,} (?=X)X (?!X)X`)
 	}
@@ -37,7 +37,7 @@ func TestPatternsAndLengthsAgreeWithRegexp2(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	texts := []string{""}
 	for i := 0; len(texts[i]) < 4; i++ {
-		texts = append(texts, texts[i]+"a", texts[i]+"b", texts[i]+"c")
+		texts = append(texts, texts[i]+"a", texts[i]+"b", texts[i]+"-")
 	}
 	for i := range 400 {
 		source := fmt.Sprintf([]string{"%s", "^%s$"}[i%2], randomPattern(random, 3))
@@ -76,6 +76,8 @@ func TestSyntax(t *testing.T) {
 		{`^\x41\u00e9\u{1F600}\ud83d\ude00\t\v\r\0\/$`, "Aé😀😀\t\v\r\x00/", "A"},
 		{`^\p{Lu}\P{L}\p{Script=Han}$`, "É1日", "é1日"},
 		{`^(?<year>a{2})x{,}$`, "aax{,}", "aax"},
+		{`(?i)^é\x41[b-c][^d]\W$`, "ÉaCe-", "ÉaCD-"},
+		{`(?i)^[^\p{Lu}][\W]$`, "1-", "1k"},
 		{`^.$`, "😀", "\n"},
 		{`^[^]$|[]`, "\n", ""},
 	} {
@@ -83,7 +85,7 @@ func TestSyntax(t *testing.T) {
 			t.Errorf("%s: %v", c[0], err)
 		}
 	}
-	for _, source := range append(strings.Fields(`( ) [a \ * a** {2} a{2,1} [b-a] \b \1 \k<a> (?<=a) (?i)a \p{Nope} [[:alpha:]] \u12
+	for _, source := range append(strings.Fields(`( ) [a \ * a** {2} a{2,1} [b-a] \A \1 \k<a> (?<=a) (?s)a a(?i) \p{Nope} [[:alpha:]] \u12
 		a{99999999999999999999} (|a){99999999999}`), strings.Repeat("(", 1000)) {
 		if _, err := build(source); err == nil {
 			t.Errorf("%.30s is accepted", source)

@@ -20,8 +20,8 @@ func compile(t testing.TB, source string) *grammar.Grammar {
 	return g
 }
 
-// walk has the judge look at random texts of a grammar, and returns how many there were.
-func walk(t *testing.T, g *grammar.Grammar, source string, random *rand.Rand, tries int) (judged int) {
+// walk has the judge look at random texts of a grammar, and returns them.
+func walk(t *testing.T, g *grammar.Grammar, source string, random *rand.Rand, tries int) (judged []string) {
 	t.Helper()
 	judge := grammartest.Judge(t, source)
 	for range tries {
@@ -29,7 +29,7 @@ func walk(t *testing.T, g *grammar.Grammar, source string, random *rand.Rand, tr
 			if err := judge(text); err != nil {
 				t.Fatalf("%s allows %q: %v", source, text, err)
 			}
-			judged++
+			judged = append(judged, text)
 		}
 	}
 	return judged
@@ -49,6 +49,7 @@ func TestKeywords(t *testing.T) {
 		{`{"type":"string","minLength":2,"maxLength":2}`, `"é😀"  "\ud83d\ude00\n"`, `"😀"  "abc"`},
 		{`{"type":"string","pattern":"^(aaa)*$","minLength":4,"maxLength":8}`, `"aaaaaa"`, `"aaa"  "aaaaaaaaa"`},
 		{`{"type":"string","pattern":"^(?!a)\\w+$"}`, `"ba"`, `"ab"`},
+		{`{"type":"string","pattern":"^(?!^[-+.]*$)[+-]?0*\\d*\\.?\\d*$"}`, `"-.5"  "007"`, `""  "-."  "1e3"`},
 		{`{"type":"string","format":"date"}`, `"2000-02-29"`, `"1900-02-29"  "2023-04-31"`},
 		{`{"type":"string","format":"cuid","pattern":"^c"}`, `"c1"`, `"1"`},
 		{`{"format":"includes","allOf":[{"pattern":"m"},{"pattern":"z$"}]}`, `"amz"`, `"az"`},
@@ -138,7 +139,7 @@ func TestFormatsPassTheJudge(t *testing.T) {
 	random := rand.New(rand.NewPCG(2, 1))
 	for name := range strings.FieldsSeq(`date time date-time duration uuid email hostname ipv4 ipv6 uri iri uri-reference json-pointer relative-json-pointer`) {
 		source := fmt.Sprintf(`{"type":"string","format":%q}`, name)
-		if judged := walk(t, compile(t, source), source, random, 40); judged < 20 {
+		if judged := len(walk(t, compile(t, source), source, random, 40)); judged < 20 {
 			t.Errorf("only %d of %s ended", judged, name)
 		}
 	}
@@ -180,7 +181,7 @@ func TestJumbledSchemasAreEnforcedOrRefused(t *testing.T) {
 		g, err := schema.Compile([]byte(source))
 		switch {
 		case err == nil:
-			judged += walk(t, g, source, random, 4)
+			judged += len(walk(t, g, source, random, 4))
 		case strings.Contains(err.Error(), "no value satisfies"):
 			empty++
 			judge := grammartest.Judge(t, source)
