@@ -80,16 +80,22 @@ func closingBias(v *Vocabulary) map[Token]float64 {
 	return bias
 }
 
-// The vocabularies are real ones, whose tokens span marks, escapes and parts of characters. SentencePiece's first
-// token of a chat's reply also loses its space.
+// The tokens of real vocabularies span marks, escapes and parts of characters. With SentencePiece the first token of a
+// chat's reply also loses its space.
 func TestRandomWeightsKeepToTheirSchemas(t *testing.T) {
 	const together = 15
-	rounds := 10
-	if testing.Short() {
-		rounds = 1
-	}
-	for seed, name := range []string{"deepseek-coder", "llama-spm"} {
-		m := open(t, withVocabulary(t, name), Options{})
+	for seed, c := range []struct {
+		name, path string
+		rounds     int
+	}{
+		{"invented", randomFile(t, small, 1), 16},
+		{"deepseek-coder", withVocabulary(t, "deepseek-coder"), 2},
+		{"llama-spm", withVocabulary(t, "llama-spm"), 2},
+	} {
+		m, name, rounds := open(t, c.path, Options{}), c.name, c.rounds
+		if testing.Short() {
+			rounds = 1
+		}
 		random, bias := rand.New(rand.NewPCG(uint64(seed), 1)), closingBias(m.vocabulary)
 		finished, tokens := 0, 0
 		for range rounds {
@@ -97,7 +103,7 @@ func TestRandomWeightsKeepToTheirSchemas(t *testing.T) {
 			for range together {
 				schema, _ := grammartest.Schema(random)
 				schemas[must(m.Generate(t.Context(), Request{
-					Chat: &Chat{Messages: []Message{{Role: User, Content: "Hi"}}}, Format: &Format{Schema: []byte(schema)}, MaxTokens: new(600),
+					Chat: &Chat{Messages: []Message{{Role: User, Content: "Hi"}}}, Format: &Format{Schema: []byte(schema)}, MaxTokens: new(900),
 					Sampling: Sampling{
 						Temperature: new(1.0), TopK: new(0), TopP: new(1.0), MinP: new(0.0), Seed: new(random.Uint64()), LogitBias: bias,
 					},

@@ -88,5 +88,11 @@ type Automaton interface {
 	Bytes() int
 }
 
+// A Limited automaton counts its moves up to a limit.
+type Limited interface {
+	// Unlimited returns a state of an automaton with no limit, and for how many moves it acts as the given state does.
+	Unlimited(state int) (run Expr, like, moves int)
+}
+
 // Run matches the language of an automaton.
 func Run(a Automaton) Expr { return &node{kind: kindAutomaton, automaton: a} }

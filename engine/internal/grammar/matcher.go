@@ -27,12 +27,13 @@ type Matcher struct {
 	at      term
 	fresh   bool
 	masks   *simplelru.LRU[*state, tokenSet]
+	allowed tokenSet
 	renewAt int // the table's work
 }
 
 // Start returns a matcher at the start of the grammar.
 func (g *Grammar) Start(v *Vocabulary) *Matcher {
-	m := &Matcher{walk: walk{Vocabulary: v, table: newTable(g.dead)}, renewAt: keptWork}
+	m := &Matcher{walk: walk{Vocabulary: v, table: newTable(g.dead)}, allowed: make(tokenSet, len(v.text)), renewAt: keptWork}
 	m.masks, _ = simplelru.NewLRU[*state, tokenSet](keptMasks, nil) // it refuses only a size below 1
 	m.at = m.table.push(g.root, 0, finish)
 	return m
@@ -77,7 +78,7 @@ func (m *Matcher) Accept(token int32) error {
 // Mask sets the logit of every token that may not come next to [sample.Ban].
 func (m *Matcher) Mask(logits []float32) error {
 	m.allowWork()
-	allowed := m.allowed()
+	m.findAllowed()
 	if err := m.check(); err != nil {
 		return err
 	}
@@ -85,7 +86,7 @@ func (m *Matcher) Mask(logits []float32) error {
 	for i := range bans {
 		bans[i] = sample.Ban
 	}
-	for i, word := range allowed {
+	for i, word := range m.allowed {
 		block := logits[i*64:]
 		if word == 0 {
 			copy(block, bans[:])
@@ -140,18 +141,45 @@ func (m *Matcher) after(token int32) term {
 	return next
 }
 
-// allowed returns the tokens that may come next.
-func (m *Matcher) allowed() tokenSet {
-	s := m.table.state(m.at)
+// findAllowed sets m.allowed to the tokens that may come next.
+func (m *Matcher) findAllowed() {
+	t := m.table
 	if m.fresh { // the trie holds the other pieces
-		set := make(tokenSet, len(m.text))
 		for id := range int32(m.tokenizer.Len()) {
-			if m.after(id) != nothing {
-				set.add(id)
-			}
+			m.allowed.put(id, m.after(id) != nothing)
 		}
-		return set
+		return
 	}
+	like := t.uncount(t.open(m.at))
+	copy(m.allowed, m.textTokens(t.state(like.term)))
+	for _, id := range m.long {
+		piece := m.tokenizer.Piece(id)
+		if len(piece) <= like.upTo {
+			break
+		}
+		m.allowed.put(id, t.read(m.at, piece) != nothing)
+	}
+
+	// The trie has nothing to say of these.
+	named, doubtful, anyText := t.state(m.at).named, slices.Clip(m.endsTurn), false
+	for _, w := range named {
+		leaf := t.items[w.head]
+		anyText = anyText || leaf.kind == kindOtherToken
+		if leaf.token >= 0 && int(leaf.token) < m.tokenizer.Len() {
+			doubtful = append(doubtful, leaf.token)
+		}
+	}
+	if anyText {
+		copy(m.allowed, m.text)
+	}
+	t.work += len(doubtful) * len(named)
+	for _, id := range doubtful {
+		m.allowed.put(id, !t.spent() && m.after(id) != nothing)
+	}
+}
+
+// textTokens returns the tokens whose bytes a state allows.
+func (m *Matcher) textTokens(s *state) tokenSet {
 	set, known := m.masks.Get(s)
 	if known {
 		return set
@@ -162,25 +190,6 @@ func (m *Matcher) allowed() tokenSet {
 		set = make(tokenSet, len(m.text))
 	}
 	m.collect(s, set)
-
-	// The trie has nothing to say of these.
-	doubtful, anyText := slices.Clip(m.endsTurn), false
-	for _, w := range s.named {
-		leaf := m.table.items[w.head]
-		anyText = anyText || leaf.kind == kindOtherToken
-		if leaf.token >= 0 && int(leaf.token) < m.tokenizer.Len() {
-			doubtful = append(doubtful, leaf.token)
-		}
-	}
-	if anyText {
-		copy(set, m.text)
-	}
-	m.table.work += len(doubtful) * len(s.named)
-	for _, id := range doubtful {
-		if set.remove(id); !m.table.spent() && m.after(id) != nothing {
-			set.add(id)
-		}
-	}
 	m.masks.Add(s, set)
 	return set
 }

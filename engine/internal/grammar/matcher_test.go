@@ -163,6 +163,30 @@ func TestMasksAgreeWithReadingEachToken(t *testing.T) {
 	}
 }
 
+// Tokens of every length meet limits from every distance.
+func TestMasksAreExactFarFromALimitAndNearIt(t *testing.T) {
+	var words grammartest.Tokenizer
+	for n := 2; n < 50; n++ {
+		run := strings.Repeat("a", n)
+		words = append(words, run, run+`"`, run+`","a`, run+"bcd", strings.Repeat("é", n), strings.Repeat(`","`, n))
+	}
+	v := grammar.NewVocabulary(words)
+	for limits, reply := range map[string]string{
+		`"maxLength":60`:                strings.Repeat("a", 60),
+		`"minLength":40`:                strings.Repeat("é", 41),
+		`"minLength":45,"maxLength":70`: strings.Repeat("a", 70),
+		`"maxLength":0`:                 strings.Repeat(`","`, 39),
+		`"minLength":30,"maxLength":60,"pattern":"^(aaa)*(bcdefghijklmnopq)?$"`: strings.Repeat("a", 60),
+	} {
+		m := must(schema.Compile([]byte(`{"type":"array","maxItems":40,"items":{"type":"string",` + limits + `}}`))).Start(v)
+		for _, b := range []byte(`["` + reply + `"]`) {
+			if !slices.Contains(allowed(t, m, words.Len()), int32(b)) || m.Accept(int32(b)) != nil {
+				t.Fatalf("%s: %q is refused", limits, b)
+			}
+		}
+	}
+}
+
 func TestNamedTokens(t *testing.T) {
 	words := grammartest.Tokenizer{"<control>", " x"}
 	const spelled, spaced = grammartest.FirstWord, grammartest.FirstWord + 1

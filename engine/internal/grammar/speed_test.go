@@ -84,6 +84,7 @@ func BenchmarkMask(b *testing.B) {
 		{"json_object", `{"type":"object"}`, anOrder},
 		{"string", `{"type":"string"}`, long},
 		{"maxLength", `{"type":"string","maxLength":524288}`, long},
+		{"near_maxLength", `{"type":"string","maxLength":103}`, `"` + prose + `"`},
 		{"words", `{"type":"string","pattern":"^[\\w ,.]{1,500}$"}`, long},
 		{"pattern", `{"type":"string","pattern":"^[A-Z].*\\. $","maxLength":500}`, long},
 	} {

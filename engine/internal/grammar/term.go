@@ -32,6 +32,7 @@ type termInfo struct {
 	ways   []way // in order of head
 	ends   bool
 	opened term
+	like   likeness
 	state  *state
 }
 
@@ -47,6 +48,8 @@ type table struct {
 	itemIDs map[item]int32
 	bytes   [256]Expr
 
+	unlimited map[Expr]Expr // by repeat
+
 	terms   []termInfo
 	termIDs map[string]term
 	unions  map[[2]term]term
@@ -59,7 +62,7 @@ type table struct {
 
 func newTable(dead map[Expr]bool) *table {
 	return &table{
-		dead: dead, itemIDs: map[item]int32{}, limit: maxWork,
+		dead: dead, itemIDs: map[item]int32{}, unlimited: map[Expr]Expr{}, limit: maxWork,
 		terms:   []termInfo{nothing: {}, finish: {ends: true}},
 		termIDs: map[string]term{}, unions: map[[2]term]term{}, joins: map[[2]term]term{},
 	}

@@ -22,7 +22,8 @@ type Vocabulary struct {
 	tokenizer    Tokenizer
 	text         tokenSet // the tokens in the trie
 	endsTurn     []int32
-	firstDiffers bool // some token has another piece when it begins a text
+	long         []int32 // the tokens of more than nearLimit bytes, the longest first
+	firstDiffers bool    // some token has another piece when it begins a text
 
 	sorted    []int32  // the tokens in the trie, in order of their bytes
 	branches  []branch // each before those below it; the last is a sentinel
@@ -62,10 +63,14 @@ func NewVocabulary(t Tokenizer) *Vocabulary {
 		} else if !t.IsControl(id) && pieces[id] != "" && len(pieces[id]) <= maxPiece {
 			v.text.add(id)
 			v.sorted = append(v.sorted, id)
+			if len(pieces[id]) > nearLimit {
+				v.long = append(v.long, id)
+			}
 			v.firstDiffers = v.firstDiffers || t.FirstPiece(id) != pieces[id]
 		}
 	}
 	slices.SortFunc(v.sorted, func(a, b int32) int { return cmp.Or(strings.Compare(pieces[a], pieces[b]), int(a-b)) })
+	slices.SortFunc(v.long, func(a, b int32) int { return len(pieces[b]) - len(pieces[a]) })
 	inOrder := make([]string, len(v.sorted))
 	for i, id := range v.sorted {
 		inOrder[i] = pieces[id]
@@ -127,7 +132,7 @@ func (v *Vocabulary) CanEnd() bool { return len(v.endsTurn) > 0 }
 
 // Bytes returns the size of the trie.
 func (v *Vocabulary) Bytes() int {
-	return 8*len(v.text) + 4*len(v.sorted) + len(v.branches)*int(unsafe.Sizeof(branch{})) + len(v.summaries)*int(unsafe.Sizeof(summary{}))
+	return 8*len(v.text) + 4*(len(v.sorted)+len(v.long)) + len(v.branches)*int(unsafe.Sizeof(branch{})) + len(v.summaries)*int(unsafe.Sizeof(summary{}))
 }
 
 type tokenSet []uint64
@@ -135,6 +140,12 @@ type tokenSet []uint64
 func (s tokenSet) add(id int32)      { s[id>>6] |= 1 << (id & 63) }
 func (s tokenSet) remove(id int32)   { s[id>>6] &^= 1 << (id & 63) }
 func (s tokenSet) has(id int32) bool { return s[id>>6]>>(id&63)&1 != 0 }
+
+func (s tokenSet) put(id int32, member bool) {
+	if s.remove(id); member {
+		s.add(id)
+	}
+}
 
 // A walk finds the tokens whose bytes a state allows.
 type walk struct {

@@ -30,6 +30,18 @@ func (d *DFA) Expr(least, most int, spell func(grammar.Class) grammar.Expr, b *B
 	for _, class := range d.classes {
 		c.spelled = append(c.spelled, spell(class))
 	}
+	if most != grammar.Unbounded {
+		unlimited := *c
+		unlimited.most = grammar.Unbounded
+		c.unlimited = grammar.Run(&unlimited)
+		for _, row := range c.excess {
+			for _, excess := range row {
+				if excess != never {
+					c.mostExcess = max(c.mostExcess, int(excess))
+				}
+			}
+		}
+	}
 	return grammar.Run(c), nil
 }
 
@@ -43,6 +55,9 @@ type counted struct {
 	// After the last row, the rows repeat from cycle on.
 	excess [][]int32
 	cycle  int
+
+	unlimited  grammar.Expr // the same with no most
+	mostExcess int
 }
 
 func (c *counted) nextRow() (row []int32, work int) {
@@ -79,6 +94,15 @@ func (c *counted) Moves(at int, move func(grammar.Expr, int)) bool {
 		}
 	}
 	return c.shortest[state] == 0 && count >= c.least
+}
+
+// Unlimited makes it [grammar.Limited]. The limit rules nothing out while there is room for the longest excess.
+func (c *counted) Unlimited(at int) (run grammar.Expr, like, moves int) {
+	count, state := at/len(c.edges), at%len(c.edges)
+	if c.least+c.mostExcess > c.most {
+		return nil, 0, 0
+	}
+	return c.unlimited, min(count, c.least)*len(c.edges) + state, c.most - c.mostExcess - count
 }
 
 func (c *counted) Bytes() int {

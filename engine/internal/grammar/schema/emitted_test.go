@@ -44,11 +44,7 @@ func TestWhatZodEmits(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	texts := enforce(t, emitted, map[string]string{"emoji": "pattern"})
-	if p := os.Getenv("DUMP"); p != "" {
-		b, _ := json.Marshal(texts)
-		os.WriteFile(p, b, 0o600)
-	}
+	enforce(t, emitted, map[string]string{"emoji": "pattern"})
 }
 
 func TestPydanticTakesWhatItsSchemasAllow(t *testing.T) {

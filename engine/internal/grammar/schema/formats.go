@@ -110,13 +110,3 @@ func (c *compiler) checkFormat(n *node) {
 		c.refuse(v, "%.40q is not a format that is known: describe it with a pattern", v.text)
 	}
 }
-
-// withoutImplied returns a pattern, less the look-ahead with which Zod limits a host name's length. The format counts
-// that already, and here it would multiply the states by 253.
-func withoutImplied(pattern *value) string {
-	rest, found := strings.CutPrefix(pattern.text, `^(?=.{1,253}\.?$)`)
-	if f := pattern.parent.fields["format"]; found && f != nil && f.text == "hostname" {
-		return "^" + rest
-	}
-	return pattern.text
-}

@@ -194,7 +194,8 @@ func (c *compiler) readScalar(n *node, v *value) bool {
 		c.limit(&n.length, v)
 	case "pattern":
 		if c.is(v, text, "a string") {
-			n.match = append(n.match, c.pattern(v, withoutImplied(v)))
+			source, length := splitLength(v)
+			n.match, n.length = append(n.match, c.pattern(v, source)), n.length.and(length)
 		}
 	case "format":
 		return c.readFormat(n, v)
@@ -284,9 +285,9 @@ func (c *compiler) limit(s *span, v *value) {
 		n = int(v.number.Num().Int64())
 	}
 	if strings.HasPrefix(v.name, "min") {
-		s.least = n
+		s.least = max(s.least, n) // a pattern or a format may have set either
 	} else {
-		s.most = min(s.most, n) // a format may have set it
+		s.most = min(s.most, n)
 	}
 }
 

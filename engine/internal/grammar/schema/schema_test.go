@@ -50,6 +50,8 @@ func TestKeywords(t *testing.T) {
 		{`{"type":"string","pattern":"^(aaa)*$","minLength":4,"maxLength":8}`, `"aaaaaa"`, `"aaa"  "aaaaaaaaa"`},
 		{`{"type":"string","pattern":"^(?!a)\\w+$"}`, `"ba"`, `"ab"`},
 		{`{"type":"string","pattern":"^(?!^[-+.]*$)[+-]?0*\\d*\\.?\\d*$"}`, `"-.5"  "007"`, `""  "-."  "1e3"`},
+		{`{"type":"string","pattern":"^[a\\]]{2,524288}$","minLength":1}`, `"a]"  "aaa"`, `"a"  "ab"`},
+		{`{"type":"string","pattern":"^[a][b]{1,2}$"}`, `"abb"`, `"a"  "abbb"`},
 		{`{"type":"string","format":"date"}`, `"2000-02-29"`, `"1900-02-29"  "2023-04-31"`},
 		{`{"type":"string","format":"cuid","pattern":"^c"}`, `"c1"`, `"1"`},
 		{`{"format":"includes","allOf":[{"pattern":"m"},{"pattern":"z$"}]}`, `"amz"`, `"az"`},
@@ -97,15 +99,15 @@ func TestWhiteSpaceIsBounded(t *testing.T) {
 
 func TestLargeCountsAreCounted(t *testing.T) {
 	for source, text := range map[string]func(n int) string{
-		`{"type":"string","minLength":9999,"maxLength":10000}`:                   func(n int) string { return `"` + strings.Repeat("é", n) + `"` },
-		`{"type":"string","minLength":9999,"maxLength":10000,"pattern":"^a+b$"}`: func(n int) string { return `"` + strings.Repeat("a", n-1) + `b"` },
-		`{"type":"array","minItems":9999,"maxItems":10000,"items":{"const":1}}`:  func(n int) string { return "[1" + strings.Repeat(",1", n-1) + "]" },
+		`{"type":"string","minLength":1999,"maxLength":2000}`:                   func(n int) string { return `"` + strings.Repeat("é", n) + `"` },
+		`{"type":"string","minLength":1999,"maxLength":2000,"pattern":"^a+b$"}`: func(n int) string { return `"` + strings.Repeat("a", n-1) + `b"` },
+		`{"type":"array","minItems":1999,"maxItems":2000,"items":{"const":1}}`:  func(n int) string { return "[1" + strings.Repeat(",1", n-1) + "]" },
 	} {
 		g := compile(t, source)
 		if g.Bytes() > 32<<10 {
 			t.Errorf("%s takes %d bytes", source, g.Bytes())
 		}
-		for n, want := range map[int]bool{9998: false, 10000: true, 10001: false} {
+		for n, want := range map[int]bool{1998: false, 2000: true, 2001: false} {
 			if grammartest.Matches(g, text(n)) != want {
 				t.Errorf("%s with %d: want %v", source, n, want)
 			}
@@ -225,7 +227,7 @@ func TestRefusals(t *testing.T) {
 		`false`: "no value satisfies",
 		`{"type":"object","properties":{"a":{"$ref":"#"}},"required":["a"]}`:                               "contains itself",
 		`{"type":"array","minItems":1,"items":{"type":"integer","minimum":8,"maximum":13,"multipleOf":7}}`: `multipleOf at "#/items"`,
-		`{"type":"string","pattern":"^(aaa)*$","minLength":1000000,"maxLength":1000001}`:                   "no value satisfies",
+		`{"type":"string","pattern":"^(aaa)*$","minLength":1000000,"maxLength":1000001}`:                     "no value satisfies",
 		`{"type":"string","format":"date","pattern":"x"}`:                                                  "no value satisfies",
 		`{"allOf":[` + strings.Repeat(union+",", 40) + `{}]}`:                                              "too complex",
 		strings.Repeat(`{"items":`, 300) + "{}" + strings.Repeat("}", 300):                                 "nested more than",

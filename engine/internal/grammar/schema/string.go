@@ -3,7 +3,10 @@ package schema
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/hotseat/hotseat/engine/internal/grammar"
 	"github.com/hotseat/hotseat/engine/internal/grammar/regular"
@@ -22,6 +25,24 @@ func (c *compiler) pattern(keyword *value, source string) *pattern {
 		c.check(keyword, err)
 		return p
 	})
+}
+
+var countedClass = regexp.MustCompile(`^(\^(?:\.|\\[dwsDWS]|\[(?:[^\]\\]|\\.)*\]))\{(\d{1,9}),(\d{1,9})\}\$$`)
+
+// splitLength takes out of a pattern a count of the whole text, which would otherwise multiply its states.
+func splitLength(pattern *value) (source string, length span) {
+	if parts := countedClass.FindStringSubmatch(pattern.text); parts != nil {
+		length.least, _ = strconv.Atoi(parts[2])
+		if length.most, _ = strconv.Atoi(parts[3]); !length.empty() {
+			return parts[1] + "*$", length
+		}
+	}
+	if rest, found := strings.CutPrefix(pattern.text, `^(?=.{1,253}\.?$)`); found { // as Zod begins a host name
+		if f := pattern.parent.fields["format"]; f != nil && f.text == "hostname" {
+			return "^" + rest, anyCount // the format has the length
+		}
+	}
+	return pattern.text, anyCount
 }
 
 func (c *compiler) words(keyword *value, words []string) *pattern {
