@@ -88,7 +88,7 @@ func lookalikes(types typeSet) string {
 		typeSet
 		start string
 	}{
-		{number, `-?\d[\d.eE+-]*\s*$`}, {boolean, `([tT]rue|[fF]alse)\s*$`}, {null, `(null|None)\s*$`},
+		{number, `-?\d[\d.eE+-]*\s*$`}, {boolean, `(true|True|false|False)\s*$`}, {null, `(null|None)\s*$`},
 		{array, regexp.QuoteMeta("[")}, {object, regexp.QuoteMeta("{")},
 	} {
 		if types&way.typeSet != 0 {

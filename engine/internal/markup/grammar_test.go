@@ -38,7 +38,7 @@ func (s *subject) babble(t *testing.T, plan *Plan, random *rand.Rand) (ids []int
 			}
 			var allowed []int32
 			for id, logit := range logits {
-				if logit == 0 && !(isSpace(byte(id)) && id < 256 && allowed != nil) {
+				if isPadding := id < 256 && isSpace(byte(id)); logit == 0 && (!isPadding || allowed == nil) {
 					allowed = append(allowed, int32(id))
 				}
 			}

@@ -88,14 +88,10 @@ func (s *syntax) readsProbe(text string) bool {
 	tools, _ := parseTools([]byte(probeTools)) // they are well formed
 	parser := (&Plan{syntax: s, tools: tools, readsCalls: true}).Parser()
 	defer parser.Close()
-	var name, arguments string
+	read := map[Kind]string{}
 	for _, piece := range append(slices.Clone(parser.Write(text, false)), parser.End(false)...) {
-		if piece.Kind == Call {
-			name += piece.Text
-		} else if piece.Kind == Arguments {
-			arguments += piece.Text
-		}
+		read[piece.Kind] += piece.Text
 	}
 	var got struct{ Key string }
-	return name == probeName && json.Unmarshal([]byte(arguments), &got) == nil && got.Key == probeValue
+	return read[Call] == probeName && json.Unmarshal([]byte(read[Arguments]), &got) == nil && got.Key == probeValue
 }

@@ -84,7 +84,7 @@ func (s *subject) spoken(t *testing.T, r Request, m chat.Message) (*Plan, []int3
 		common++
 	}
 	reply := whole[common:]
-	// Some templates end a call's turn only by beginning the next, or end it with a token that gpt-oss does not.
+	// Some templates end a call's turn only by beginning the next, or with a token that does not end gpt-oss's.
 	for last, next := range map[string]string{"]```\n": "<|START_OF_TURN_TOKEN|>", "<|tools_suffix|>": "[", "</tool_call>": "<|end|>"} {
 		end := s.written(last + next)
 		for i := range reply {
@@ -209,7 +209,7 @@ func TestNoTemplateRefusesOrLosesAnyOfAnAgentsConversation(t *testing.T) {
 	before := fmt.Sprint(r)
 	eachPublished(t, func(t *testing.T, s *subject) {
 		prompt := s.prompt(t, r)
-		for _, want := range strings.Fields("rules nulls_ unenforceable_ tool1_ argument1 argument2 argument3 result1 result2 result3 aside") {
+		for want := range strings.FieldsSeq("rules nulls_ unenforceable_ tool1_ argument1 argument2 argument3 result1 result2 result3 aside") {
 			if !strings.Contains(prompt.Text, want) {
 				t.Fatalf("%s is missing from %q", want, prompt.Text)
 			}

@@ -109,7 +109,8 @@ func (p *Parser) stringGoesOn() bool {
 	if p.kind == Reasoning {
 		p.call.overran = p.call.overran || p.at(p.frame.thought)
 	}
-	return p.has(1) && !(p.call.overran && (p.budget >= 0 || p.atAny(p.syntax.triggers)))
+	isDraft := p.call.overran && (p.budget >= 0 || p.atAny(p.syntax.triggers))
+	return !isDraft && p.has(1)
 }
 
 // readEscape reads what follows a backslash. One that escapes nothing stands for itself.
