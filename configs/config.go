@@ -5,7 +5,11 @@
 // all come from that field. [Setting] explains the tags.
 package configs
 
-import "time"
+import (
+	"slices"
+	"strings"
+	"time"
+)
 
 // Config is what the commands serve and run are told.
 type Config struct {
@@ -35,12 +39,13 @@ type Selection struct {
 
 // Tuning holds the settings that one model can have for itself.
 type Tuning struct {
-	Chat      `key:",squash" group:"Chat"`
-	Context   `key:",squash" group:"Context and batching"`
-	Retrieval `key:",squash" group:"Embeddings and reranking" only:"serve"`
-	Weights   `key:",squash" group:"Memory"`
-	Sampling  `key:",squash" group:"Sampling (a request's own values win; unset ones come from the model's file)"`
-	Format    `key:",squash" group:"Structured output (a request's own format wins)"`
+	Chat        `key:",squash" group:"Chat"`
+	Context     `key:",squash" group:"Context and batching"`
+	Speculation `key:",squash" group:"Speculative decoding (it changes the speed of a reply, never its text)"`
+	Retrieval   `key:",squash" group:"Embeddings and reranking" only:"serve"`
+	Weights     `key:",squash" group:"Memory"`
+	Sampling    `key:",squash" group:"Sampling (a request's own values win; unset ones come from the model's file)"`
+	Format      `key:",squash" group:"Structured output (a request's own format wins)"`
 }
 
 // Chat says how a conversation becomes a prompt.
@@ -55,12 +60,27 @@ type Chat struct {
 type Context struct {
 	ContextSize  int    `key:"ctx-size" short:"c" arg:"N" min:"0" help:"The most tokens that one request may use. By default the model's own, cut to what memory allows."`
 	MaxTokens    int    `key:"n-predict" short:"n" also:"predict" arg:"N" min:"-2" default:"-1" help:"The most tokens in a reply; -1 sets no limit."`
-	ContextShift bool   `key:"context-shift" negated:"no-context-shift" help:"Drop the oldest messages of a chat that outgrows the context, where it would be refused."`
+	ContextShift bool   `key:"context-shift" negated:"no-context-shift" help:"Drop the oldest messages of a chat that outgrows the context, and let a reply go on past its end."`
+	Keep         int    `key:"keep" arg:"N" min:"-1" help:"The tokens at the start that a context shift keeps; by default the system prompt, and with -1 the whole prompt."`
 	KeyType      string `key:"cache-type-k" short:"ctk" arg:"TYPE" help:"The type of cached keys: f16 (the default), f32, q8_0 or q4_0."`
 	ValueType    string `key:"cache-type-v" short:"ctv" arg:"TYPE" help:"The type of cached values: f16 (the default), f32, q8_0 or q4_0."`
 	Parallel     int    `key:"parallel" short:"np" arg:"N" min:"-1" help:"Requests that a model decodes at once; 16 by default."`
 	Batch        int    `key:"batch-size" short:"b" arg:"N" min:"0" help:"The most tokens in one step."`
 	MicroBatch   int    `key:"ubatch-size" short:"ub" arg:"N" min:"0" help:"The same limit as --batch-size; the smaller of the two holds."`
+}
+
+// Speculation says where guesses at a reply's next tokens come from.
+type Speculation struct {
+	DraftModel Location `key:"model-draft" short:"md" also:"spec-draft-model" arg:"MODEL" help:"A smaller model with the same vocabulary, to guess with: a .gguf file or a hub name."`
+	Types      []string `key:"spec-type" arg:"TYPE,..." commas:"true" oneof:"none,ngram,draft,ngram-simple,ngram-map-k,ngram-map-k4v,ngram-mod,ngram-cache,draft-simple" help:"Guess from the request's own text (ngram), with the draft model (draft), or not at all (none). By default with all that there is."`
+	MaxGuesses int      `key:"spec-draft-n-max" also:"draft-max" arg:"N" min:"0" default:"15" help:"The most tokens to guess at once; fewer are when they do not pay."`
+}
+
+// Uses reports whether guesses of a kind, ngram or draft, are asked for or left on.
+func (s Speculation) Uses(kind string) bool {
+	return s.MaxGuesses > 0 && (len(s.Types) == 0 || slices.ContainsFunc(s.Types, func(t string) bool {
+		return strings.HasPrefix(strings.ToLower(t), kind)
+	}))
 }
 
 // Retrieval overrides what a model's file says it is for.

@@ -68,10 +68,12 @@ func scored(tokens []Token, maxTokens int) Request {
 	return Request{Tokens: tokens, MaxTokens: &maxTokens, IgnoreEOS: true, TopLogprobs: 2, Sampling: Sampling{Seed: new(uint64(7))}}
 }
 
-// alone serves a request in a new runtime, with one thread and nothing cached.
+// alone serves a request in a new runtime, with one thread, no guesses and nothing cached.
 func alone(t testing.TB, path string, o Options, r Request) Reply {
 	t.Helper()
-	m := must(Open(path, Options{KeyType: o.KeyType, ValueType: o.ValueType}, RuntimeOptions{Threads: 1}))
+	m := must(Open(path, Options{
+		Context: o.Context, Keep: o.Keep, KeyType: o.KeyType, ValueType: o.ValueType, Speculation: Speculation{NoLookup: true},
+	}, RuntimeOptions{Threads: 1}))
 	defer m.Close()
 	return collect(t, m, r)
 }

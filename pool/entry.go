@@ -16,8 +16,9 @@ type entry struct {
 	Source      // without Aliases and Preload, which may change while the entry stays
 	named  bool // a source names the file itself
 
-	checking sync.Mutex // held while the file is looked at, so that concurrent requests examine it once
-	decided  bool       // under checking: the verdict on seen will stand until the file changes
+	checking  sync.Mutex    // held while the file is looked at, so that concurrent requests examine it once
+	decided   bool          // under checking: the verdict on seen will stand until the file changes
+	seenDraft gguf.Identity // under checking: or until its draft model does
 
 	// These are under Pool.mu.
 	seen    gguf.Identity // the file at the last look
@@ -35,9 +36,11 @@ func (p *Pool) refresh(e *entry) (exists bool) {
 	e.checking.Lock()
 	defer e.checking.Unlock()
 	identity, err := gguf.Identify(e.Path)
-	if err == nil && identity == e.seen && e.decided {
+	draft := e.draftIdentity()
+	if err == nil && identity == e.seen && draft == e.seenDraft && e.decided {
 		return true
 	}
+	e.seenDraft = draft
 	if exists = !errors.Is(err, fs.ErrNotExist); !exists {
 		err = fmt.Errorf("%w; check the path", err)
 	}
@@ -77,7 +80,7 @@ func (p *Pool) refresh(e *entry) (exists bool) {
 // a bad file.
 func (p *Pool) adopt(e *entry, identity gguf.Identity, found *facts, err error) error {
 	v := e.version
-	survives := e.loaded() && (v.File.(fileKey).private ||
+	survives := e.loaded() && (v.File.(fileKey).private || identity == v.facts.identity ||
 		identity.Device != v.facts.identity.Device || identity.Inode != v.facts.identity.Inode)
 	if err == nil && survives {
 		_, err = p.fit(e, found, p.catalog)

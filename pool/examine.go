@@ -19,6 +19,7 @@ type facts struct {
 	identity gguf.Identity
 	info     engine.Info
 	derived  int64
+	draft    gguf.Identity // of its draft model, if it has one
 	// blueprint saves a load that follows at once from parsing the header again, and costs a listing nothing.
 	blueprint weak.Pointer[engine.Blueprint]
 }
@@ -36,6 +37,7 @@ func (p *Pool) examine(s Source, identity gguf.Identity, thorough bool) (*facts,
 	if time.Since(time.Unix(0, identity.Modified)) < stalledAfter && system.OpenForWriting(s.Path) {
 		return nil, fmt.Errorf("%s: %w", s.Path, errBeingWritten)
 	}
+	draft := s.draftIdentity()
 	f, err := gguf.Open(s.Path)
 	if err != nil {
 		return nil, err
@@ -57,7 +59,19 @@ func (p *Pool) examine(s Source, identity gguf.Identity, thorough bool) (*facts,
 		}
 		return nil, err
 	}
-	return &facts{identity: f.Identity(), info: b.Info(), derived: derivedBytes(f, s.Options), blueprint: weak.Make(b)}, nil
+	return &facts{identity: f.Identity(), draft: draft, info: b.Info(), derived: derivedBytes(f, s.Options), blueprint: weak.Make(b)}, nil
+}
+
+// own returns the bytes that a loaded model shares with no other. Its draft model is among them: that is loaded, leased
+// and evicted with it.
+func (f *facts) own() int64 { return f.info.ScratchBytes + f.info.DraftBytes }
+
+// draftIdentity is zero if there is no draft model, or its file is missing.
+func (s Source) draftIdentity() (identity gguf.Identity) {
+	if path := s.Options.Speculation.Model; path != "" {
+		identity, _ = gguf.Identify(path) // opening it says what is wrong
+	}
+	return identity
 }
 
 // derivedBytes bounds the heap that a blueprint will take, which must be charged before its tables are built.

@@ -38,10 +38,10 @@ func (p *Pool) fit(e *entry, f *facts, c *catalog) (fitting, error) {
 	if shared {
 		weights = 0
 	}
-	room := p.config.Memory - pinned - info.ScratchBytes - f.derived // for weights and KV
+	room := p.config.Memory - pinned - f.own() - f.derived // for weights and KV
 	fitted := func(context int) fitting {
 		return fitting{context: context, cost: policy.Cost{
-			File: key, Weights: f.identity.Size, Scratch: info.ScratchBytes, Derived: f.derived, Context: kvBytes(info, context),
+			File: key, Weights: f.identity.Size, Scratch: f.own(), Derived: f.derived, Context: kvBytes(info, context),
 		}}
 	}
 
@@ -68,6 +68,9 @@ func (p *Pool) fit(e *entry, f *facts, c *catalog) (fitting, error) {
 	need := p.config.Memory - room + weights + kv
 	parts := fmt.Sprintf("weights %s, KV for %d tokens %s, scratch and tokenizer %s",
 		size(weights), least, size(kv), size(info.ScratchBytes+f.derived))
+	if info.DraftBytes > 0 {
+		parts += ", draft model " + size(info.DraftBytes)
+	}
 	cure := fmt.Sprintf("use --memory %dMiB", (need+1<<20-1)>>20)
 	if most > 0 {
 		cure += fmt.Sprintf(" or --ctx-size %d", most)
@@ -93,7 +96,7 @@ func (c *catalog) pinnedBeside(e *entry, file fileKey) (bytes int64, count int, 
 			files[key] = true
 			bytes += f.identity.Size
 		}
-		bytes += f.info.ScratchBytes + f.derived
+		bytes += f.own() + f.derived
 		count++
 	}
 	return bytes, count, files[file]

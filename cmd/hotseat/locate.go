@@ -68,12 +68,29 @@ func (l *locator) source(ctx context.Context, m configs.Model) (pool.Source, err
 	if isCheckpoint(s.Path) {
 		return s, fmt.Errorf(`%s is a Hugging Face checkpoint, not a folder of .gguf files; convert it with "hotseat convert"`, s.Path)
 	}
-	s = tuned(s, m.Tuning)
+	draft, err := l.draft(ctx, m.Speculation)
+	if err != nil {
+		return s, err
+	}
+	s = tuned(s, m.Tuning, draft)
 	s.Pinned, s.Preload = m.Pinned, m.Preload
 	if len(m.Aliases) > 0 {
 		s.ID, s.Aliases = m.Aliases[0], m.Aliases[1:]
 	}
 	return s, nil
+}
+
+// draft returns the file of the draft model, or "" if none is to be used.
+func (l *locator) draft(ctx context.Context, s configs.Speculation) (string, error) {
+	named := s.DraftModel != configs.Location{}
+	switch {
+	case !s.Uses("draft") || !named && len(s.Types) == 0:
+		return "", nil
+	case !named:
+		return "", errors.New("spec-type asks for a draft model, and there is none; name one with -md")
+	}
+	source, err := l.locate(ctx, s.DraftModel)
+	return source.Path, err
 }
 
 func (l *locator) sources(ctx context.Context, models []configs.Model) ([]pool.Source, error) {
@@ -93,16 +110,20 @@ func (l *locator) sources(ctx context.Context, models []configs.Model) ([]pool.S
 
 // pulled lists the models that have been pulled.
 func (l *locator) pulled(t configs.Tuning) ([]pool.Source, error) {
+	if t.DraftModel != (configs.Location{}) {
+		return nil, errors.New("model-draft is set, and no model is named; name the one that it drafts for")
+	}
 	models, err := l.hub.List()
 	sources := make([]pool.Source, len(models))
 	for i, m := range models {
-		sources[i] = tuned(pool.Source{Path: m.Path, ID: m.Name, Aliases: m.Aliases}, t)
+		sources[i] = tuned(pool.Source{Path: m.Path, ID: m.Name, Aliases: m.Aliases}, t, "")
 	}
 	return sources, err
 }
 
-func tuned(s pool.Source, t configs.Tuning) pool.Source {
+func tuned(s pool.Source, t configs.Tuning, draft string) pool.Source {
 	s.Options, s.NoMmap, s.Mlock = engineOptions(t), !t.Mmap, t.Mlock
+	s.Options.Speculation.Model = draft
 	return s
 }
 

@@ -19,6 +19,7 @@ type perplexityCommand struct {
 	Against   string `placeholder:"FILE" help:"Another file of the same model, usually F16, to report the KL divergence from."`
 	Context   int    `name:"ctx-size" dash:"c" placeholder:"N" default:"512" help:"The tokens in a chunk, of which the second half is scored."`
 	Chunks    int    `placeholder:"N" help:"Score only the first N chunks."`
+	Shift     int    `placeholder:"N" help:"Make each chunk N contexts long, shift the context along it, and score what follows the first shift. The base is then the same windows, each computed afresh."`
 	Threads   int    `dash:"t" placeholder:"N" help:"Threads; by default one for each core."`
 	KeyType   string `name:"cache-type-k" dash:"ctk" placeholder:"TYPE" default:"f16" help:"The type of cached keys."`
 	ValueType string `name:"cache-type-v" dash:"ctv" placeholder:"TYPE" default:"f16" help:"The type of cached values."`
@@ -30,9 +31,12 @@ func (perplexityCommand) Help() string {
 }
 
 func (c *perplexityCommand) Run() error {
-	const smallestChunk = 4
+	const smallestChunk, smallestShifted, maxShift = 4, 96, 1024
 	if c.Context < smallestChunk {
 		return fmt.Errorf("a chunk of %d tokens leaves none to score; give -c %d or more", c.Context, smallestChunk)
+	}
+	if c.Shift != 0 && (c.Shift < 2 || c.Shift > maxShift || c.Context < smallestShifted) {
+		return fmt.Errorf("--shift takes 2 to %d contexts, of %d tokens or more", maxShift, smallestShifted)
 	}
 	text, err := configs.ReadFile(configs.Path(c.File), maxPrompt)
 	if err != nil {
@@ -46,6 +50,7 @@ func (c *perplexityCommand) Run() error {
 	}
 	defer model.Close()
 	var base perplexity.Model
+	from, baseModel := c.Context/2, model
 	if c.Against != "" {
 		// The base keeps the default cache types, so that -ctk and -ctv can be measured too.
 		m, err := c.open(ctx, c.Against, "", "")
@@ -56,7 +61,10 @@ func (c *perplexityCommand) Run() error {
 		if !sameVocabulary(model.Vocabulary(), m.Vocabulary()) {
 			return fmt.Errorf("%s and %s have different vocabularies; --against takes another file of the same model", c.Model, c.Against)
 		}
-		base = m
+		base, baseModel = m, m
+	}
+	if c.Shift > 0 {
+		from, base = c.Context, perplexity.Recomputed{Shifting: baseModel}
 	}
 
 	chunks, err := c.chunks(model.Vocabulary(), strings.TrimSuffix(text, "\n"))
@@ -65,7 +73,7 @@ func (c *perplexityCommand) Run() error {
 	}
 	var score perplexity.Score
 	for i, chunk := range chunks {
-		if err := score.Add(ctx, chunk, model, base); err != nil {
+		if err := score.Add(ctx, chunk, from, model, base); err != nil {
 			return err
 		}
 		fmt.Fprintf(os.Stderr, "[%d/%d] %.4f\n", i+1, len(chunks), math.Exp(score.Loss.Value()))
@@ -78,20 +86,21 @@ func (c *perplexityCommand) open(ctx context.Context, name, keyType, valueType s
 	if err != nil {
 		return nil, err
 	}
-	options := engine.Options{Context: c.Context, KeyType: keyType, ValueType: valueType}
+	options := engine.Options{Context: c.Context, KeyType: keyType, ValueType: valueType, Truncate: c.Shift > 0}
 	return openModel(path, options, c.Threads, newLogger(configs.Log{}, false))
 }
 
 func (c *perplexityCommand) chunks(v *engine.Vocabulary, text string) ([][]engine.Token, error) {
 	tokens := v.Tokenize(text, true, false)
-	if len(tokens) < c.Context {
-		return nil, fmt.Errorf("%s has %d tokens, less than one chunk of %d; use a longer text or a smaller -c", c.File, len(tokens), c.Context)
+	size := c.Context * max(c.Shift, 1)
+	if len(tokens) < size {
+		return nil, fmt.Errorf("%s has %d tokens, less than one chunk of %d; use a longer text or a smaller -c", c.File, len(tokens), size)
 	}
 	var first *engine.Token
 	if bos, ok := v.BOS(); ok && slices.Contains(v.Tokenize("", true, false), bos) {
 		first = &bos
 	}
-	chunks := perplexity.Chunks(tokens, c.Context, first)
+	chunks := perplexity.Chunks(tokens, size, first)
 	if c.Chunks > 0 {
 		chunks = chunks[:min(c.Chunks, len(chunks))]
 	}

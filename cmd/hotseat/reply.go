@@ -91,7 +91,7 @@ func (w *thoughtWriter) style(code string) {
 // report says what the user would otherwise not notice about a reply, and its speed if someone is watching.
 func report(f engine.Finish, request engine.Request, log *slog.Logger, speed bool) {
 	if f.DroppedTokens > 0 {
-		log.Warn(fmt.Sprintf("the oldest messages (%d tokens) no longer fit the context and were dropped; -c makes it larger", f.DroppedTokens))
+		log.Warn(fmt.Sprintf("the oldest %d tokens no longer fit the context and were dropped; -c makes it larger", f.DroppedTokens))
 	}
 	if f.Reason == engine.OutOfTokens && (request.MaxTokens == nil || f.GeneratedTokens < *request.MaxTokens) {
 		log.Warn("the reply was cut off at the end of the context; -c makes it larger")

@@ -101,6 +101,24 @@ func TestReasoningIsShownApartFromTheAnswer(t *testing.T) {
 	equal(t, "blocks of reasoning", strings.Count(aside, "[thinking]\nLet me think.\n\n"), 2)
 }
 
+func TestShiftingAndSpeculationFlags(t *testing.T) {
+	u := newUser(t)
+	u.script("loop.gguf", enginetest.Script{Pieces: []string{"a"}, Loop: true})
+	u.random("other.gguf", "q8_0")
+	const run = "run loop.gguf -no-cnv -p Hi -c 128 --context-shift "
+	for _, flags := range []string{"", "-md loop.gguf --draft-max 4", "-md loop.gguf --spec-type draft-simple,ngram-mod", "-md absent.gguf --spec-type none"} {
+		stdout, log := u.pipe("", words(run+"-n 300 "+flags)...)
+		equal(t, flags, stdout, strings.Repeat("a", 300)+"\n")
+		contains(t, log, "192 tokens", "dropped")
+	}
+	for _, flags := range []string{"-n 300 --keep 100", "-n -2"} {
+		_, log := u.pipe("", words(run+flags)...)
+		contains(t, log, "cut off at the end of the context")
+	}
+	u.fails(words(run+"-md other.gguf"), "other.gguf cannot draft for")
+	u.fails(words(run+"--spec-type draft"), "-md")
+}
+
 func TestGenericKernelsAreAnnounced(t *testing.T) {
 	u := newUser(t)
 	u.scripted("m.gguf", "ok")

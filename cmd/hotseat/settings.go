@@ -73,6 +73,8 @@ func engineOptions(t configs.Tuning) engine.Options {
 		Pooling:      t.Pooling,
 		Truncate:     t.ContextShift,
 		Format:       engine.Format{Schema: []byte(t.Schema), Grammar: t.Grammar},
+		Keep:         t.Keep,
+		Speculation:  engine.Speculation{NoLookup: !t.Uses("ngram"), Most: t.MaxGuesses},
 		Sampling: engine.Sampling{
 			Temperature: t.Temperature, TopK: t.TopK, TopP: t.TopP, MinP: t.MinP,
 			RepeatPenalty: t.RepeatPenalty, RepeatLastN: t.RepeatLastN,
@@ -81,6 +83,9 @@ func engineOptions(t configs.Tuning) engine.Options {
 	}
 	if t.Reranking {
 		o.Pooling = "rank"
+	}
+	if t.MaxTokens == -2 { // llama.cpp's "until the context is full"
+		o.Keep = math.MaxInt
 	}
 	if t.Seed >= 0 {
 		o.Sampling.Seed = new(uint64(t.Seed))

@@ -92,6 +92,16 @@ func TestPerplexityAgainstAnotherFile(t *testing.T) {
 	u.fails(words("perplexity -f text -c 32 -m f32.gguf --against other.gguf"), "different vocabularies")
 }
 
+func TestPerplexityWithShifting(t *testing.T) {
+	u := newUser(t)
+	u.random("m.gguf", "q8_0")
+	u.save("text", strings.Repeat("Some words to score. ", 20))
+	score := u.run(words("perplexity -m m.gguf -f text -c 96 --shift 2 --chunks 1")...)
+	equal(t, "tokens", figure(t, score, `scored +(\d+)`), 95)
+	equal(t, "a recomputed window differs", figure(t, score, `divergence +(\S+)`) > 0, true)
+	u.fails(words("perplexity -m m.gguf -f text -c 64 --shift 2"), "96 tokens or more")
+}
+
 func TestBench(t *testing.T) {
 	u := newUser(t)
 	u.random("m.gguf", "q8_0")

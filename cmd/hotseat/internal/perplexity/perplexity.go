@@ -56,9 +56,8 @@ func Chunks(tokens []engine.Token, size int, bos *engine.Token) [][]engine.Token
 	return chunks
 }
 
-// Add scores the second half of a chunk. The base may be nil.
-func (s *Score) Add(ctx context.Context, chunk []engine.Token, model, base Model) error {
-	from := len(chunk) / 2
+// Add scores what the positions of a chunk predict, from the given one on. The base may be nil.
+func (s *Score) Add(ctx context.Context, chunk []engine.Token, from int, model, base Model) error {
 	input := chunk[:len(chunk)-1] // the last token predicts nothing that is scored
 
 	var baseLogits [][]float32

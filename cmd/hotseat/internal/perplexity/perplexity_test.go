@@ -33,7 +33,7 @@ func TestChunksAreWholeAndStartWithBOS(t *testing.T) {
 
 func TestScoreOfKnownDistributions(t *testing.T) {
 	var s perplexity.Score
-	if err := s.Add(t.Context(), []engine.Token{2, 2, 2, 2, 0, 1}, die{0.5, 0.25, 0.25}, die{0.2, 0.8, 0}); err != nil {
+	if err := s.Add(t.Context(), []engine.Token{2, 2, 2, 2, 0, 1}, 3, die{0.5, 0.25, 0.25}, die{0.2, 0.8, 0}); err != nil {
 		t.Fatal(err)
 	}
 	for name, pair := range map[string][2]float64{
@@ -48,7 +48,7 @@ func TestScoreOfKnownDistributions(t *testing.T) {
 			t.Errorf("%s = %v, want %v", name, pair[0], pair[1])
 		}
 	}
-	if err := s.Add(t.Context(), []engine.Token{0, 0, 0, 0}, die{0.5, math.NaN()}, nil); err == nil {
+	if err := s.Add(t.Context(), []engine.Token{0, 0, 0, 0}, 2, die{0.5, math.NaN()}, nil); err == nil {
 		t.Error("NaN logits were scored")
 	}
 }
