@@ -41,12 +41,17 @@ func TestAnyMixGivesTheBitsOfEachRequestAloneAndCold(t *testing.T) {
 				Speculation: Speculation{NoLookup: random.IntN(4) == 0, Model: append(paths, "", "")[random.IntN(5)], Most: random.IntN(9)},
 			}
 		}
+		if seed%3 > 0 {
+			r.budget.limit = 0
+		}
+		load := func(path string) *Model { // the budget holds one request of full length
+			m := r.load(path, options())
+			r.budget.limit = max(r.budget.limit, int64(m.Info().Context+31)/32*m.Info().PageBytes)
+			return m
+		}
 		var models []*Model
 		for _, path := range paths {
-			models = append(models, r.load(path, options()))
-		}
-		if seed%3 > 0 {
-			r.budget.limit = 6 * must(NewBlueprint(models[2].file, Options{KeyType: "f32", ValueType: "f32"})).Info().PageBytes
+			models = append(models, load(path))
 		}
 
 		type job struct {
@@ -70,7 +75,7 @@ func TestAnyMixGivesTheBitsOfEachRequestAloneAndCold(t *testing.T) {
 					request.Sampling.LogitBias = map[Token]float64{'a': 30, 'b': 27}
 				}
 				if request.Truncate = random.IntN(4) == 0; request.Truncate {
-					*request.MaxTokens += 130
+					*request.MaxTokens += 170
 				}
 				jobs = append(jobs, job{r.start(models[i], request), models[i], request, random.IntN(5) == 0})
 			case action == 6 && len(jobs) > 0:
@@ -79,7 +84,7 @@ func TestAnyMixGivesTheBitsOfEachRequestAloneAndCold(t *testing.T) {
 				r.Trim(random.Int64N(50 << 10))
 			case action == 8 && len(models[i].Slots()) == 0:
 				models[i].Close()
-				models[i] = r.load(paths[i], options())
+				models[i] = load(paths[i])
 			}
 			r.turn()
 			for _, j := range jobs {
@@ -89,7 +94,9 @@ func TestAnyMixGivesTheBitsOfEachRequestAloneAndCold(t *testing.T) {
 						shiftedPauses++
 					}
 				}
-				if !j.lazy && !j.done() {
+				// One that may shift is lazy from then on, so that it loses its pages.
+				lazy := j.lazy || j.request.Truncate && j.sequence.reached > j.model.Info().Context-20
+				if !lazy && !j.done() {
 					j.read()
 					texts = append(texts, slices.Clone(j.sequence.tokens))
 				}

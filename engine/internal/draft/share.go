@@ -75,8 +75,9 @@ func (m *Meter) Costs(streams int) (Costs, bool) {
 	if streams != m.streams || m.age >= maxAge {
 		return Costs{}, false
 	}
-	guess := m.guess.Mean(m.step / float64(max(streams, tile)))
-	return Costs{Step: m.step, Guess: max(guess, m.step/float64(8*max(streams, tile)))}, true
+	// The prior is below the time of a token, so that the likeliest guesses get tried, and timed, under any load.
+	prior := m.step / float64(streams+tile)
+	return Costs{Step: m.step, Guess: max(m.guess.Mean(prior), prior/8)}, true
 }
 
 // Observe accounts for a step that only decoded.
