@@ -75,9 +75,10 @@ func TestAnyMixGivesTheBitsOfEachRequestAloneAndCold(t *testing.T) {
 					request.Sampling.LogitBias = map[Token]float64{'a': 30, 'b': 27}
 				}
 				if request.Truncate = random.IntN(4) == 0; request.Truncate {
-					*request.MaxTokens += 170
+					request.Tokens = append(tokens, randomTokens(seed, models[i].Info().Context-len(tokens)-1-random.IntN(9))...)
+					*request.MaxTokens += 50
 				}
-				jobs = append(jobs, job{r.start(models[i], request), models[i], request, random.IntN(5) == 0})
+				jobs = append(jobs, job{r.start(models[i], request), models[i], request, random.IntN(5) == 0 || request.Truncate})
 			case action == 6 && len(jobs) > 0:
 				jobs[random.IntN(len(jobs))].Close()
 			case action == 7:
@@ -94,9 +95,7 @@ func TestAnyMixGivesTheBitsOfEachRequestAloneAndCold(t *testing.T) {
 						shiftedPauses++
 					}
 				}
-				// One that may shift is lazy from then on, so that it loses its pages.
-				lazy := j.lazy || j.request.Truncate && j.sequence.reached > j.model.Info().Context-20
-				if !lazy && !j.done() {
+				if !j.lazy && !j.done() {
 					j.read()
 					texts = append(texts, slices.Clone(j.sequence.tokens))
 				}
