@@ -7,7 +7,7 @@ import (
 	"sort"
 )
 
-// truncate tokenizes a conversation, without as many of its oldest turns as it takes to leave room for a reply.
+// truncate tokenizes a conversation, without as many of its oldest messages as it takes to leave room for a reply.
 //
 // The places where it may cut are counted from the conversation's start, a quarter of the context apart. So the next
 // few turns are cut at the same place, and find their beginning in the cache, although nothing is remembered.
@@ -24,13 +24,13 @@ func (m *Model) truncate(ctx context.Context, c Chat, maxTokens int) (tokens []T
 	for first < len(c.Messages) && c.Messages[first].Role == System {
 		first++
 	}
-	starts := turnStarts(c.Messages, first)
+	starts := allowedCuts(c.Messages, first)
 	if len(starts) == 0 {
 		return whole, 0, err
 	}
-	from := func(cut int) ([]Token, error) {
+	from := func(at cut) ([]Token, error) {
 		shorter := c
-		shorter.Messages = slices.Concat(c.Messages[:first], c.Messages[cut:])
+		shorter.Messages = slices.Concat(c.Messages[:first], c.Messages[at.question:at.question+1], c.Messages[at.rest:])
 		return m.encodeChat(ctx, shorter)
 	}
 	last := starts[len(starts)-1]
@@ -41,14 +41,18 @@ func (m *Model) truncate(ctx context.Context, c Chat, maxTokens int) (tokens []T
 	}
 
 	// sizes[i] estimates the tokens that cuts[i] drops.
-	var cuts, sizes []int
-	size, next, stride := 0, first, max(context/4, 1)
+	var cuts []cut
+	var sizes []int
+	size, passed, question, next, stride := 0, 0, 0, first, max(context/4, 1)
 	for _, start := range starts {
-		before := size
-		for ; next < start; next++ {
-			size += m.estimate(&c.Messages[next])
+		for ; next < start.rest; next++ {
+			estimate := m.estimate(&c.Messages[next])
+			if passed += estimate; next == start.question {
+				question = estimate
+			}
 		}
-		if size/stride > before/stride || start == last {
+		before := size
+		if size = passed - question; size/stride > before/stride || start == last {
 			cuts, sizes = append(cuts, start), append(sizes, size)
 		}
 	}
@@ -69,25 +73,29 @@ func (m *Model) truncate(ctx context.Context, c Chat, maxTokens int) (tokens []T
 // promptRoom returns how long a prompt may be before truncation cuts it.
 func promptRoom(context, maxTokens int) int { return context - max(min(maxTokens, context/8), 1) }
 
-// turnStarts returns where a conversation may be cut: at each message of the user's past the first position, unless
-// it comes between a tool call and its result.
-func turnStarts(messages []Message, first int) []int {
-	var starts []int
-	resultFollows := false
-	for i := len(messages) - 1; i > first; i-- {
-		switch messages[i].Role {
-		case Tool:
-			resultFollows = true
-		case Assistant:
-			resultFollows = false
-		case User:
-			if !resultFollows {
-				starts = append(starts, i)
+// A cut keeps the user's message that opens a turn, and the messages from rest on.
+type cut struct{ question, rest int }
+
+// allowedCuts lists the ways to shorten a conversation, from the gentlest on. It may lose all that comes before a
+// message of the user's, and then, since an agent's turn can outgrow the context by itself, the calls that were made
+// in answer, each with its results, short of the last.
+func allowedCuts(messages []Message, first int) (cuts []cut) {
+	awaited := make([]bool, len(messages)+1) // a result comes before the assistant speaks again
+	for i, message := range slices.Backward(messages) {
+		awaited[i] = message.Role == Tool || message.Role != Assistant && awaited[i+1]
+	}
+	question := -1
+	for i := first; i < len(messages); i++ {
+		switch role := messages[i].Role; {
+		case role == User && !awaited[i]:
+			if question = i; i > first {
+				cuts = append(cuts, cut{i, i + 1})
 			}
+		case role == Assistant && question >= 0 && messages[i-1].Role == Tool && awaited[i+1]:
+			cuts = append(cuts, cut{question, i})
 		}
 	}
-	slices.Reverse(starts)
-	return starts
+	return cuts
 }
 
 // estimate returns about how many tokens a message takes, whatever its place in a conversation.
