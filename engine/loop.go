@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"math"
 	"slices"
 
 	"github.com/hotseat/hotseat/engine/internal/schedule"
@@ -104,17 +103,14 @@ func (rt *Runtime) choose() *Model {
 	return nil
 }
 
-// limits bounds m's next step. Prompts are read in chunks that suit the quickest running stream, of whichever model.
-func (rt *Runtime) limits(m *Model) schedule.Limits {
-	gap := int64(math.MaxInt64)
+// usualGap returns the time that sizes m's chunks of prompt: that of a token of the quickest running stream, of
+// whichever model, or m's own if none is running.
+func (rt *Runtime) usualGap(m *Model) (gap int64, streaming bool) {
+	gap = m.pace.Decode
 	for _, other := range rt.models {
-		if slices.ContainsFunc(other.slots(), (*sequence).decoding) {
-			gap = min(gap, other.pace.Decode)
+		if slices.ContainsFunc(other.slots(), (*sequence).decoding) && (!streaming || other.pace.Decode < gap) {
+			gap, streaming = other.pace.Decode, true
 		}
 	}
-	streaming := gap != math.MaxInt64
-	if !streaming {
-		gap = m.pace.Decode
-	}
-	return schedule.Limits{Batch: m.blueprint.batch, Chunk: m.pace.Chunk(gap), Streaming: streaming}
+	return gap, streaming
 }

@@ -19,12 +19,12 @@ func TestAShortPromptPassesALongOneAndStreamsKeepFlowing(t *testing.T) {
 	}
 	short := r.start(m, scored(randomTokens(2, 8), 50))
 	for turn := 1; turn <= 5; turn++ {
-		m.pace.Decode, m.pace.Row = 40, 10
+		m.pace.Decode, m.pace.Row, m.pace.Depth = 40, 10, 1000
 		before := long.sequence.kv.Len()
 		r.turn()
-		want := 24
+		want := 32 - 1
 		if turn == 1 {
-			want -= 8
+			want = 32 - 8
 		}
 		if got := long.sequence.kv.Len() - before; len(short.sequence.results) != turn || got != want {
 			t.Fatalf("turn %d: the short request has %d tokens; the long one got %d rows, want %d", turn, len(short.sequence.results), got, want)

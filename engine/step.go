@@ -66,12 +66,9 @@ func (st *step) run(m *Model) {
 		rt.log.Error("a step failed", "path", m.file.Path, "requests", len(st.parts), "error", err)
 		m.err = cmp.Or(m.err, changed)
 	}
-	decodeRows, guesses := 0, 0
+	guesses := 0
 	for i := range st.parts {
 		p := &st.parts[i]
-		if p.rows == 1 {
-			decodeRows++
-		}
 		guesses += p.made
 		if err != nil {
 			rt.fail(p.sequence, err)
@@ -81,7 +78,7 @@ func (st *step) run(m *Model) {
 	}
 	m.share.Spent += int64(now - start)
 	if guesses == 0 {
-		m.pace.Observe(decodeRows, len(st.batch.Rows)-decodeRows, int64(now-start))
+		m.pace.Observe(schedule.Weigh(st.demands, st.granted), int64(now-start))
 	}
 	if st.decodes {
 		m.meter.Observe(len(st.parts), guesses, float64(now-start))
@@ -129,7 +126,7 @@ func (st *step) plan() {
 		if s.input != nil {
 			end = len(s.tokens) // all rows have room for an output
 		}
-		st.demands = append(st.demands, schedule.Demand{Rows: end - s.kv.Len()})
+		st.demands = append(st.demands, schedule.Demand{Rows: end - s.kv.Len(), Depth: s.kv.Len() - s.kv.Dropped()})
 		for j, earlier := range st.ready[:i] {
 			if aboutToRepeat(s, earlier) {
 				st.demands[j].Group = cmp.Or(st.demands[j].Group, j+1)
@@ -143,7 +140,8 @@ func (st *step) plan() {
 	if m.blueprint.described.Encoder {
 		plan = schedule.PlanWhole
 	}
-	plan(st.demands, m.runtime.limits(m), st.granted)
+	gap, streaming := m.runtime.usualGap(m)
+	m.pace.Plan(plan, st.demands, schedule.Limits{Batch: m.blueprint.batch, Streaming: streaming}, gap, st.granted)
 }
 
 // aboutToRepeat reports whether two sequences would next compute the same thing, which either could leave to the other.
@@ -162,11 +160,12 @@ func (st *step) assemble() {
 	rt := st.model.runtime
 	st.logits = 0
 	for i, s := range st.ready {
-		if st.granted[i] == 0 || !s.ready() {
+		planned := st.granted[i]
+		if st.granted[i] = 0; planned == 0 || !s.ready() {
 			continue
 		}
 		from := s.kv.Len()
-		end := rt.provide(s, from+st.granted[i])
+		end := rt.provide(s, from+planned)
 		if st.model.blueprint.described.Encoder && end < len(s.tokens) {
 			s.starved = true // it runs whole or not at all
 			continue
@@ -174,7 +173,7 @@ func (st *step) assemble() {
 		if end <= from {
 			continue
 		}
-		s.paused, s.guesses = false, max(end-len(s.tokens), 0)
+		st.granted[i], s.paused, s.guesses = end-from, false, max(end-len(s.tokens), 0)
 		st.batch.add(rt.pages, s, s.guessed(), from, end)
 
 		logits := max(end-s.logitsFrom, 0)

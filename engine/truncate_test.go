@@ -16,7 +16,7 @@ func TestAnAgentsTurnLosesItsOldestCallsWithTheirResults(t *testing.T) {
 			Message{Role: Assistant, Content: fmt.Sprint("call ", round), ToolCalls: []ToolCall{{ID: "1", Name: "f", Arguments: "{}"}}},
 			Message{Role: Tool, Content: "one result"}, Message{Role: Tool, Content: "another"})
 		request := Request{Chat: &c, MaxTokens: new(1)}
-		finish, whole := collect(t, m, request).Finish, must(m.Render(c))
+		finish, whole := collect(t, m, request).Finish, must(m.Render(t.Context(), c))
 		if finish.PromptTokens+finish.DroppedTokens != len(whole) || finish.PromptTokens < min(len(whole), context/2) {
 			t.Fatalf("round %d: %+v for %d tokens", round, finish, len(whole))
 		}

@@ -1,44 +1,85 @@
 package schedule
 
 const (
-	// stretch is how many decoding steps a chunk of prompt may take. A stream's gaps grow by that factor, and the
-	// prompt loses about one part in that many to the streams.
-	stretch = 6
-	// tile is the unit of chunks. Fewer rows than this take no less time.
-	tile = 8
+	// stretch is how many decoding steps a step with a chunk of prompt may take. A stream's gaps grow by that factor,
+	// and the prompt loses a little over one part in that many, since every step reads the weights again.
+	stretch = 8
+	// tile is what a step's rows are rounded to, since the kernels take them in groups.
+	tile = 4
+	// leastChunk is so few rows that fewer would save little time.
+	leastChunk = 8
 	// untimedChunk serves until both kinds of step have been timed.
-	untimedChunk = 4 * tile
+	untimedChunk = 32
+	// leastHorizon is a depth at which attention may double the time of a row. It is nearer in no model of note.
+	leastHorizon = 1024
 )
 
 // Pace is a model's recent speed, in any unit of time. Zero is not yet known.
 type Pace struct {
 	Decode int64 // of a step that only decodes
 	Row    int64 // of each row of a step that reads a prompt
+	Depth  int   // of those rows
+}
+
+// A Load is what a step computes.
+type Load struct {
+	Streams int // rows that decode
+	Prompt  int // other rows
+	Depth   int // how many positions those attend to, on average
+}
+
+// Weigh returns the load of a plan.
+func Weigh(demands []Demand, rows []int) (l Load) {
+	positions := int64(0)
+	for i, d := range demands {
+		if d.Rows == 1 {
+			l.Streams += rows[i]
+		} else {
+			l.Prompt, positions = l.Prompt+rows[i], positions+int64(rows[i])*int64(d.Depth+rows[i]/2)
+		}
+	}
+	l.Depth = int(positions / int64(max(l.Prompt, 1)))
+	return l
 }
 
 // Observe accounts for a step.
-func (p *Pace) Observe(decodeRows, promptRows int, took int64) {
+func (p *Pace) Observe(l Load, took int64) {
 	switch {
-	case promptRows == 0:
-		p.Decode = blend(p.Decode, took)
-	case promptRows >= tile:
-		p.Row = blend(p.Row, took/int64(decodeRows+promptRows))
+	case l.Prompt == 0 && took > p.Decode:
+		// The last estimate stands for as long as a prompt is read, so one slow step must barely move it.
+		p.Decode = blend(p.Decode, took, 16)
+	case l.Prompt == 0:
+		p.Decode = blend(p.Decode, took, 2)
+	case l.Prompt >= leastChunk:
+		p.Row, p.Depth = blend(p.rowAt(l.Depth), took/int64(l.Streams+l.Prompt), 2), l.Depth
 	}
 }
 
-// Chunk returns how many prompt rows to add to a step while a stream is used to a token every gap.
-func (p *Pace) Chunk(gap int64) int {
-	if gap == 0 || p.Row == 0 {
-		return untimedChunk
+// A Planner is [Plan] or [PlanWhole].
+type Planner func(demands []Demand, limits Limits, rows []int)
+
+// Plan runs a planner with a chunk that suits a stream which is used to a token every gap.
+func (p *Pace) Plan(plan Planner, demands []Demand, limits Limits, gap int64, rows []int) {
+	// The size of a chunk depends on whose rows it holds, which a first plan shows.
+	limits.Chunk = untimedChunk
+	plan(demands, limits, rows)
+	if l := Weigh(demands, rows); l.Prompt > 0 && gap > 0 && p.Row > 0 {
+		// Streams that take most of the time themselves are used to long gaps, even if no step has shown that yet.
+		limits.Chunk = max(int(stretch*gap/p.rowAt(l.Depth))/tile*tile-l.Streams, 2*l.Streams, leastChunk)
+		plan(demands, limits, rows)
 	}
-	return max(int(stretch*gap/p.Row)/tile*tile, tile)
 }
 
-// blend moves an estimate halfway to a sample. A sample counts as at most twice the estimate, since a step that was
-// held up says little about the next.
-func blend(estimate, sample int64) int64 {
+// rowAt returns the most that a row should take at a depth.
+func (p *Pace) rowAt(depth int) int64 {
+	return p.Row * int64(leastHorizon+max(depth, p.Depth)) / int64(leastHorizon+p.Depth)
+}
+
+// blend moves an estimate one part of the way to a sample. A sample counts as at most twice the estimate, since a step
+// that was held up says little about the next.
+func blend(estimate, sample, parts int64) int64 {
 	if estimate == 0 {
 		return max(sample, 1)
 	}
-	return (estimate + min(sample, 2*estimate) + 1) / 2
+	return (estimate*(parts-1) + min(sample, 2*estimate) + parts - 1) / parts
 }

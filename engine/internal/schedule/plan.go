@@ -9,6 +9,8 @@ type Demand struct {
 	// Group is the same for prompts that are about to compute the same thing, and 0 for the rest. One of a group
 	// gets rows; the others will find its work in the cache.
 	Group int
+	// Depth is how many positions the sequence holds.
+	Depth int
 }
 
 // Limits bound a step.

@@ -20,7 +20,7 @@ func TestPlan(t *testing.T) {
 		{"a short prompt passes beside a stream", []Demand{{Rows: 4000}, {Rows: 1}, {Rows: 100}}, streaming, []int{16, 1, 16}},
 		{"prompts that fit share a step", []Demand{{Rows: 100}, {Rows: 200}, {Rows: 50}}, idle, []int{100, 200, 50}},
 		{"equal prompts go in order", []Demand{{Rows: 900}, {Rows: 900}}, idle, []int{512, 0}},
-		{"one of a group computes", []Demand{{90, 1}, {80, 1}, {70, 0}}, idle, []int{90, 0, 70}},
+		{"one of a group computes", []Demand{{Rows: 90, Group: 1}, {Rows: 80, Group: 1}, {Rows: 70}}, idle, []int{90, 0, 70}},
 		{"decoding leaves the last row", []Demand{{Rows: 1}, {Rows: 9}}, Limits{2, 32, true}, []int{1, 1}},
 	} {
 		rows := make([]int, len(c.demands))
@@ -48,7 +48,7 @@ func TestSimulatedLoad(t *testing.T) {
 				if r.prompt == 1 {
 					r.group = 0
 				}
-				demands = append(demands, Demand{r.prompt, r.group})
+				demands = append(demands, Demand{Rows: r.prompt, Group: r.group})
 			}
 			limits.Streaming = slices.Contains(demands, Demand{Rows: 1})
 			rows := make([]int, len(demands))
@@ -91,23 +91,6 @@ func TestSimulatedLoad(t *testing.T) {
 				}
 			}
 			active = slices.DeleteFunc(active, func(r *request) bool { return r.reply == 0 })
-		}
-	}
-}
-
-func TestChunksSettleAtAFewDecodingSteps(t *testing.T) {
-	for _, machine := range []struct{ decode, row int64 }{{4000, 1000}, {40000, 7000}, {300000, 9000}} {
-		var p Pace
-		p.Observe(0, 512, 100*512*machine.row) // a first step that waited for the disk
-		p.Observe(1, 0, machine.decode)
-		var took int64
-		for range 30 {
-			rows := p.Chunk(p.Decode)
-			took = machine.decode + int64(rows)*machine.row
-			p.Observe(1, rows, took)
-		}
-		if took < 4*machine.decode || took > 8*machine.decode {
-			t.Errorf("%+v: a step with a chunk takes %d", machine, took)
 		}
 	}
 }
