@@ -100,10 +100,14 @@ func allowedCuts(messages []Message, first int) (cuts []cut) {
 
 // estimate returns about how many tokens a message takes, whatever its place in a conversation.
 func (m *Model) estimate(message *Message) int {
-	const markup = 4
-	size := markup + len(m.vocabulary.Tokenize(message.Content, false, false))
+	const messageMarkup, callMarkup = 4, 20
+	count := func(text string) int { return len(m.vocabulary.Tokenize(text, false, false)) }
+	size := messageMarkup + count(message.Content)
 	for _, call := range message.ToolCalls {
-		size += markup + len(m.vocabulary.Tokenize(call.Arguments, false, false))
+		size += callMarkup + count(call.Name) + count(call.Arguments)
+	}
+	if len(message.ToolCalls) > 0 {
+		size += count(message.Reasoning) // templates keep it while the calls go on
 	}
 	return size
 }

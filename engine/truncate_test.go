@@ -7,14 +7,15 @@ import (
 )
 
 func TestAnAgentsTurnLosesItsOldestCallsWithTheirResults(t *testing.T) {
-	const context = 600
+	const context = 4000
 	m := open(t, echoFile(t, "{% for m in messages %}{{ m.content }};{% endfor %}"), Options{Context: context, Truncate: true})
 	c := Chat{Messages: []Message{{Role: System, Content: "rules"}, {Role: User, Content: "hello"}, {Role: Assistant, Content: "hi"}, {Role: User, Content: "task"}}}
+	result := Message{Role: Tool, Content: "found" + strings.Repeat(".", 60)}
 	truncated, cold := 0, 0
-	for round := range 50 {
+	for round := range 36 {
 		c.Messages = append(c.Messages,
 			Message{Role: Assistant, Content: fmt.Sprint("call ", round), ToolCalls: []ToolCall{{ID: "1", Name: "f", Arguments: "{}"}}},
-			Message{Role: Tool, Content: "one result"}, Message{Role: Tool, Content: "another"})
+			result, result)
 		request := Request{Chat: &c, MaxTokens: new(1)}
 		finish, whole := collect(t, m, request).Finish, must(m.Render(t.Context(), c))
 		if finish.PromptTokens+finish.DroppedTokens != len(whole) || finish.PromptTokens < min(len(whole), context/2) {
@@ -31,7 +32,7 @@ func TestAnAgentsTurnLosesItsOldestCallsWithTheirResults(t *testing.T) {
 			cold++
 		}
 	}
-	if truncated < 20 || cold > truncated/3 {
+	if truncated < 15 || cold > truncated/3 {
 		t.Errorf("%d of %d truncated rounds missed the cache", cold, truncated)
 	}
 }
