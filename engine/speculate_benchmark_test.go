@@ -19,16 +19,17 @@ const misspelt = `The harbour was quiet when the first boats came back in the mo
 	`it. The boy sat by the window and counted the ships that passed the lighthouse, untill it was too dark to see ` +
 	`them. Then he helped to lay the table, ate his supper, and went up to bed without being asked.`
 
+const (
+	rewrite = "Here is a text:\n\n" + misspelt + "\n\nRepeat the text word for word, with its spelling corrected."
+	prose   = "Write a story about a woman who finds a map in an old book."
+)
+
 // BenchmarkSpeculation has a real model write each reply with and without guesses, in turns, and reports the ratio of
 // the times after the first token.
 func BenchmarkSpeculation(b *testing.B) {
 	if *targetPath == "" {
 		b.Skip("name a model with -args -target FILE [-draft FILE]")
 	}
-	const (
-		rewrite = "Here is a text:\n\n" + misspelt + "\n\nRepeat the text word for word, with its spelling corrected."
-		prose   = "Write a story about a woman who finds a map in an old book."
-	)
 	load := func(b *testing.B, o Speculation) *Model {
 		m := must(Open(*targetPath, Options{Speculation: o}, RuntimeOptions{}))
 		b.Cleanup(func() { m.Close() })
@@ -59,7 +60,12 @@ func BenchmarkSpeculation(b *testing.B) {
 					Chat: &Chat{Messages: []Message{{Role: User, Content: c.prompt}}}, MaxTokens: new(160),
 					Sampling: Sampling{Temperature: &c.temperature, Seed: &seed},
 				}
-				want, got := collect(b, plain, r), collect(b, guessing, r)
+				var want, got Reply
+				if seed%2 == 0 { // so that a machine whose speed drifts favours neither
+					want, got = collect(b, plain, r), collect(b, guessing, r)
+				} else {
+					got, want = collect(b, guessing, r), collect(b, plain, r)
+				}
 				if got.Text != want.Text {
 					b.Fatalf("guesses changed %q to %q", want.Text, got.Text)
 				}
@@ -71,6 +77,7 @@ func BenchmarkSpeculation(b *testing.B) {
 			b.ReportMetric(float64(tokens)/without.Seconds(), "plain-tokens/s")
 			b.ReportMetric(float64(tokens)/with.Seconds(), "tokens/s")
 			b.ReportMetric(without.Seconds()/with.Seconds(), "speed-up")
+			b.ReportMetric(float64(tokens)/float64(b.N), "tokens/op")
 			b.ReportMetric(float64(drafted)/float64(b.N), "guesses/op")
 			b.ReportMetric(float64(accepted)/float64(b.N), "right/op")
 		})
