@@ -31,7 +31,7 @@ func (perplexityCommand) Help() string {
 }
 
 func (c *perplexityCommand) Run() error {
-	const smallestChunk, smallestShifted, maxShift = 4, 96, 1024
+	const smallestChunk, smallestShifted, maxShift = 4, 96, 16
 	if c.Context < smallestChunk {
 		return fmt.Errorf("a chunk of %d tokens leaves none to score; give -c %d or more", c.Context, smallestChunk)
 	}

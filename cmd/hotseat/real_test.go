@@ -1,6 +1,7 @@
 package main_test
 
 import (
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -61,4 +62,25 @@ func TestPerplexityMatchesLlamaCpp(t *testing.T) {
 	}
 	t.Log(figures)
 	equal(t, "BOS changes the figure", figures[0] != figures[1], true)
+}
+
+func TestQuantisedKVAndShiftingKeepTheRealModelsPerplexity(t *testing.T) {
+	u := newUser(t)
+	u.run("convert", testenv.RealModel(t), "--outfile", "m.gguf", "--outtype", "f16")
+	root, err := exec.CommandContext(t.Context(), "go", "env", "GOROOT").Output()
+	must(t, err)
+	book, err := os.ReadFile(filepath.Join(strings.TrimSpace(string(root)), "src", "testdata", "Isaac.Newton-Opticks.txt"))
+	if err != nil {
+		testenv.Missing(t, "this Go comes without its test data: %v", err)
+	}
+	u.save("text", string(book[:8000]))
+	for flags, bound := range map[string]float64{
+		"-c 192 --chunks 3 -ctk q8_0 -ctv q8_0 --against m.gguf": 0.005,
+		"-c 128 --chunks 1 --shift 4":                            0.05,
+	} {
+		score := u.run(words("perplexity -m m.gguf -f text " + flags)...)
+		t.Logf("%s\n%s", flags, score)
+		near(t, flags, figure(t, score, `perplexity +(\S+)`)/figure(t, score, `base perplexity +(\S+)`), 1, bound)
+		equal(t, "the two differ", figure(t, score, `divergence +(\S+)`) > 0, true)
+	}
 }
