@@ -2,8 +2,8 @@ package schedule
 
 const (
 	// stretch is how many decoding steps a step with a chunk of prompt may take. A stream's gaps grow by that factor,
-	// and the prompt loses a little over one part in that many, since every step reads the weights again.
-	stretch = 8
+	// and the prompt loses about a fifth, since every step reads and unpacks the weights again.
+	stretch = 8.5
 	// tile is what a step's rows are rounded to, since the kernels take them in groups.
 	tile = 4
 	// leastChunk is so few rows that fewer would save little time.
@@ -65,7 +65,7 @@ func (p *Pace) Plan(plan Planner, demands []Demand, limits Limits, gap int64, ro
 	plan(demands, limits, rows)
 	if l := Weigh(demands, rows); l.Prompt > 0 && gap > 0 && p.Row > 0 {
 		// Streams that take most of the time themselves are used to long gaps, even if no step has shown that yet.
-		limits.Chunk = max(int(stretch*gap/p.rowAt(l.Depth))/tile*tile-l.Streams, 2*l.Streams, leastChunk)
+		limits.Chunk = max(int(stretch*float64(gap)/float64(p.rowAt(l.Depth)))/tile*tile-l.Streams, 2*l.Streams, leastChunk)
 		plan(demands, limits, rows)
 	}
 }

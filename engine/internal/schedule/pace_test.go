@@ -18,7 +18,7 @@ type machine struct {
 }
 
 var machines = map[string]machine{
-	"a 1B model on two cores":   {decode: 25e3, fixed: 25e3, row: 5e3, horizon: 6600},
+	"a 1B model on two cores":   {decode: 25e3, fixed: 32e3, row: 5e3, horizon: 6600},
 	"a 135M model on two cores": {decode: 6e3, fixed: 5e3, row: 600, horizon: 1400},
 	"an 8B model on many cores": {decode: 90e3, fixed: 90e3, row: 6e3, horizon: 11000},
 }

@@ -1,5 +1,5 @@
 // Package schedule decides what the engine computes next: whose turn it is, which rows go into the step, and who gives
-// up pages when there are too few. It is arithmetic on integers, with no clock, I/O or allocation.
+// up pages when there are too few. It is plain arithmetic, with no clock, I/O or allocation.
 package schedule
 
 // A Demand is what one sequence could compute in the next step.
