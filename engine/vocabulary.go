@@ -65,7 +65,7 @@ func checkTokens(field string, vocabulary int, tokens ...Token) error {
 		if t < 0 || int(t) >= vocabulary {
 			return &RequestError{field, fmt.Sprintf("%s: token id %d is not in this model's vocabulary (0 to %d); "+
 				"ids from another tokenizer, such as the OpenAI ones that LangChain sends, mean something else here: "+
-				"send text, or ids from /tokenize", field, t, vocabulary-1)}
+				"send text (in LangChain, set check_embedding_ctx_length=False), or ids from /tokenize", field, t, vocabulary-1)}
 		}
 	}
 	return nil

@@ -86,6 +86,7 @@ func TestRepliesMatchOpenAIsSpecification(t *testing.T) {
 			conforms("CreateCompletionResponse", strings.Replace(filled(chunk.Raw), `"finish_reason":null`, `"finish_reason":"stop"`, 1))
 		}
 	}
+	conforms("CreateEmbeddingResponse", serve(t, pooler(t, "mean")).post(embeddingsPath, `{"input":["a","b"]}`).is(200).body)
 	conforms("ListModelsResponse", f.get("/v1/models").is(200).body)
 	conforms("Model", f.get("/v1/models/owner/model:Q8_0").is(200).body)
 	conforms("ErrorResponse", f.post(chatPath, `{`).is(400).body)

@@ -100,6 +100,7 @@ func (c *checkpoint) write(t *testing.T) (dir string) {
 	}
 	dir = t.TempDir()
 	for name, content := range files {
+		check(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o777))
 		check(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o666))
 	}
 	return dir

@@ -148,8 +148,10 @@ func readConfig(dir string) (*arch.Conversion, modules, error) {
 	if err != nil {
 		return nil, m, err
 	}
-	c.InputLength = min(max(m.InputLength, 0), c.Context)
-	return c, m, nil
+	if c.Pooling != arch.NoPooling {
+		c.InputLength, err = m.inputLength(dir, c.Context)
+	}
+	return c, m, err
 }
 
 func openWeights(dir string) (*safetensors.Checkpoint, error) {

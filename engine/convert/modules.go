@@ -27,9 +27,9 @@ const (
 
 // modules is what a sentence-transformers folder adds to config.json. It is zero for any other folder.
 type modules struct {
-	pooling     arch.Pooling
-	InputLength int  `json:"max_seq_length"`
-	Lowercase   bool `json:"do_lower_case"`
+	pooling   arch.Pooling
+	MaxLength float64 `json:"max_seq_length"`
+	Lowercase bool    `json:"do_lower_case"`
 }
 
 func readModules(dir string) (m modules, err error) {
@@ -89,6 +89,16 @@ func readPooling(dir string) (arch.Pooling, error) {
 		return 0, fmt.Errorf("%s pools by %.80q, which is not supported: use a model that pools by the mean, the class token or the last token",
 			poolingFile, mode)
 	}
+}
+
+// inputLength returns the length to which sentence-transformers cuts texts. Cross-encoders and newer folders leave that
+// to the tokenizer, which writes 1e30 for no limit.
+func (m modules) inputLength(dir string, context int) (int, error) {
+	var tokenizer struct {
+		MaxLength float64 `json:"model_max_length"`
+	}
+	_, err := readJSON(dir, "tokenizer_config.json", &tokenizer)
+	return int(min(max(cmp.Or(m.MaxLength, tokenizer.MaxLength), 0), float64(context))), err
 }
 
 // checkPrompts refuses a model whose texts would all lack a prefix that its publisher's library adds unasked.

@@ -64,3 +64,13 @@ func RealModel(t testing.TB) string {
 	}
 	return dir
 }
+
+// Model returns the folder, beside [RealModel]'s, in which .ci/run puts the hub's files of another repository.
+func Model(t testing.TB, repository string) string {
+	t.Helper()
+	dir := filepath.Join(RealModel(t), "..", filepath.Base(repository))
+	if _, err := os.Stat(dir); err != nil {
+		Missing(t, "needs the hub's files of %s: %v", repository, err)
+	}
+	return dir
+}

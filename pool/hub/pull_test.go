@@ -84,6 +84,24 @@ func TestPullSafetensors(t *testing.T) {
 	}
 }
 
+func TestPullKeepsAnEmbeddersPooling(t *testing.T) {
+	f, files := newFixture(t), hubtest.Checkpoint(1)
+	files["modules.json"] = []byte(`[{"path": "", "type": "sentence_transformers.models.Transformer"},
+		{"path": "1_Pooling", "type": "sentence_transformers.models.Pooling"}]`)
+	files["1_Pooling/config.json"] = []byte(`{"pooling_mode_lasttoken": true}`)
+	f.hub.Add(hfRepo, hubtest.Repo{Files: files})
+	for _, quant := range []string{"", ":f16"} { // the second from what the first recorded
+		file, err := gguf.Open(f.pull(hfRepo + quant).Path)
+		must(t, err)
+		if pooling, _ := file.Metadata.Int("llama.pooling_type"); pooling != 3 {
+			t.Errorf("%q: the pooling is %d", quant, pooling)
+		}
+		must(t, file.Close())
+	}
+	must(t, errors.Join(f.Remove(hfRepo+":f16"), f.Remove(hfRepo)))
+	f.wantNothingKept()
+}
+
 func TestRepositoryOfBothKinds(t *testing.T) {
 	f := newFixture(t)
 	files := hubtest.Checkpoint(1)
@@ -118,6 +136,7 @@ func TestRefusals(t *testing.T) {
 		{hubtest.Repo{Files: hubtest.Checkpoint(1), Gated: true}, "", "ask for access", ErrGated},
 		{hubtest.Repo{Files: f.files, Private: true}, "", "private set HF_TOKEN", ErrNotFound},
 		{altered("config.json", `{"architectures": ["MambaForCausalLM"], "model_type": "mamba"}`), "", "amba", nil},
+		{altered("modules.json", `[{"type": "sentence_transformers.models.Dense"}]`), "", "models.Dense", nil},
 		{altered("tokenizer.json", ""), "", "no tokenizer.json", nil},
 		{altered("model-00002-of-00002.safetensors", ""), "", "lacks model-00002", nil},
 		{altered(index, `{"weight_map": {"w": "../../../x.safetensors"}}`), "", "outside its folder", nil},

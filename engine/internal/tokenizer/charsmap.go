@@ -24,7 +24,7 @@ const maxReplacementBytes = 64
 // readCharsmap returns nil if the file has none. The array is the trie's size in bytes, the trie and the replacements.
 func readCharsmap(f *gguf.File) (*charsmap, error) {
 	if !slices.Contains(f.Metadata.Keys(), keyCharsmap) {
-		return nil, nil //nolint:nilnil // a nil map changes no text
+		return nil, nil // a nil map changes no text
 	}
 	values, ok := f.Ints(keyCharsmap)
 	if !ok {

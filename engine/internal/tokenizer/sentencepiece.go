@@ -42,7 +42,7 @@ func checkSentencePiece(m gguf.Metadata) (defaults, error) {
 }
 
 func loadSentencePiece(f *gguf.File, v *vocabulary) (algorithm, error) {
-	s := &sentencePiece{vocab: v, unknown: tokenID(f.Metadata, keyUnknown, 0)}
+	s := &sentencePiece{vocab: v, unknown: v.unknownToken(f.Metadata, 0)}
 	var err error
 	if s.scores, err = readScores(f, v); err != nil {
 		return nil, err
@@ -50,8 +50,8 @@ func loadSentencePiece(f *gguf.File, v *vocabulary) (algorithm, error) {
 	if s.scheme, _ = f.Metadata.String(keyPrependScheme); !boolOr(f.Metadata, keyAddSpace, true) {
 		s.scheme = prependNever
 	}
-	if s.unknown != none && (!v.is(s.unknown, hidden) || v.is(s.unknown, endsTurn) || s.unknown == tokenID(f.Metadata, keyBOS, 1)) {
-		s.unknown = none // a strange character must not frame a turn
+	if s.unknown != none && !v.is(s.unknown, hidden) {
+		s.unknown = none // it would be read as the text that it spells
 	}
 	v.buildIndex()
 	for c := range s.bytes {

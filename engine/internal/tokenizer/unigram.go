@@ -40,7 +40,7 @@ func checkUnigram(gguf.Metadata) (defaults, error) {
 
 func loadUnigram(f *gguf.File, v *vocabulary) (algorithm, error) {
 	m := f.Metadata
-	u := &unigram{vocab: v, unknown: tokenID(m, keyUnknown, 2), addSpace: boolOr(m, keyAddSpace, true), tidy: boolOr(m, keyTidySpaces, false)}
+	u := &unigram{vocab: v, unknown: v.unknownToken(m, 2), addSpace: boolOr(m, keyAddSpace, true), tidy: boolOr(m, keyTidySpaces, false)}
 	var err error
 	if u.scores, err = readScores(f, v); err != nil {
 		return nil, err

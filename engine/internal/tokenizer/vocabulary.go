@@ -42,6 +42,7 @@ type vocabulary struct {
 	seed    maphash.Seed
 	slots   []uint32 // the ordinary tokens, open-addressed by piece
 	longest int      // of their pieces
+	bos     int32
 }
 
 // readVocabulary reads and classifies the tokens. The algorithm calls buildIndex.
@@ -61,7 +62,7 @@ func readVocabulary(f *gguf.File, spell spelling, bos, eos int32) (*vocabulary, 
 	if size > math.MaxInt32 {
 		return nil, malformed("%s holds %d bytes", keyTokens, size)
 	}
-	v := &vocabulary{flags: all, offsets: make([]uint32, len(all)+1)}
+	v := &vocabulary{flags: all, offsets: make([]uint32, len(all)+1), bos: bos}
 	pieces := make([]byte, 0, size)
 	for id := range all {
 		pieces, all[id] = spell(pieces, tokens.At(id), all[id])
@@ -69,6 +70,16 @@ func readVocabulary(f *gguf.File, spell spelling, bos, eos int32) (*vocabulary, 
 	}
 	v.pieces = string(pieces)
 	return v, nil
+}
+
+// unknownToken returns the token for what cannot be spelled, or none if the file's would let a strange character frame
+// a text or a turn.
+func (v *vocabulary) unknownToken(m gguf.Metadata, fallback int32) int32 {
+	id := tokenID(m, keyUnknown, fallback)
+	if id == none || id == v.bos || v.is(id, endsTurn) {
+		return none
+	}
+	return id
 }
 
 // unreadable explains why an array could not be read.

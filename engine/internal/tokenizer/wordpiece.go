@@ -27,7 +27,7 @@ func checkWordPiece(m gguf.Metadata) (defaults, error) {
 }
 
 func loadWordPiece(f *gguf.File, v *vocabulary) (algorithm, error) {
-	w := &wordPiece{vocab: v, unknown: tokenID(f.Metadata, keyUnknown, 100), lowercase: boolOr(f.Metadata, keyLowercase, true)}
+	w := &wordPiece{vocab: v, unknown: v.unknownToken(f.Metadata, 100), lowercase: boolOr(f.Metadata, keyLowercase, true)}
 	w.stripAccents = boolOr(f.Metadata, keyStripAccents, w.lowercase)
 	v.buildIndex()
 	return w, nil
