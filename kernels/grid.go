@@ -28,7 +28,12 @@ const bandPatches = 9
 // each split unpacks the same weights again.
 func (e *Executor) newGrid(rows int) grid {
 	const tasksPerThread = 16
-	tokens, tile := len(e.rows), e.shared.inputs[0].Tile
+	tokens, tile := len(e.rows), 1 // which every input's tile divides
+	for i := range e.shared.inputs {
+		for step := tile; tile%e.shared.inputs[i].Tile != 0; {
+			tile += step
+		}
+	}
 	g := grid{rows: min(max(rows/(tasksPerThread*e.threads)/simd.RowAlign, 1)*simd.RowAlign, maxTaskRows)}
 	splits := min(ceilDiv(4*e.threads, ceilDiv(rows, g.rows)), ceilDiv(tokens, 64))
 	g.tokens = min(roundUp(ceilDiv(tokens, splits), tile), maxTaskTokens/tile*tile)

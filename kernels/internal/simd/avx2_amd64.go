@@ -19,7 +19,7 @@ func newAVX2() *Set {
 		softmax:   softmaxAVX2,
 		deliver:   deliverAVX2,
 		narrow:    quantizeNarrowAVX2, wide: quantizeWideAVX2,
-		split:        quantizeSplitAVX2,
+		split: quantizeSplitAVX2, splitTiles: []int{2},
 		directTokens: 4, tiles: []int{3, 4}, spreads: true,
 		quantized: map[gguf.Type]*quantizedKernels{
 			gguf.Q8_0: {
@@ -31,10 +31,9 @@ func newAVX2() *Set {
 				},
 				unpack: unpackQ8_0AVX2,
 				tile: []func(*productArgs){
-					3: tileQ8_0x3AVX2,
-					4: tileQ8_0x4AVX2,
+					2: tileQ8_0x2AVX2,
 				},
-				halfBytes:  288,
+				parts: 4, partBytes: 288,
 				aheadSlots: 2,
 			},
 			gguf.Q4_0: {
@@ -49,7 +48,7 @@ func newAVX2() *Set {
 					3: tileQ4_0x3AVX2,
 					4: tileQ4_0x4AVX2,
 				},
-				halfBytes:  288,
+				parts: 2, partBytes: 288,
 				aheadSlots: 1,
 			},
 			gguf.Q4_K: {
@@ -64,7 +63,7 @@ func newAVX2() *Set {
 					3: tileQ4Kx3AVX2,
 					4: tileQ4Kx4AVX2,
 				},
-				halfBytes:  2496,
+				parts: 2, partBytes: 2496,
 				aheadSlots: 8,
 			},
 			gguf.Q6_K: {
@@ -79,7 +78,7 @@ func newAVX2() *Set {
 					3: tileQ6Kx3AVX2,
 					4: tileQ6Kx4AVX2,
 				},
-				halfBytes:  2592,
+				parts: 2, partBytes: 2592,
 				aheadSlots: 8,
 			},
 		},
@@ -213,10 +212,7 @@ func directQ8_0x4AVX2(a *productArgs)
 func unpackQ8_0AVX2(a *productArgs)
 
 //go:noescape
-func tileQ8_0x3AVX2(a *productArgs)
-
-//go:noescape
-func tileQ8_0x4AVX2(a *productArgs)
+func tileQ8_0x2AVX2(a *productArgs)
 
 //go:noescape
 func directQ4_0x1AVX2(a *productArgs)

@@ -820,25 +820,25 @@ l2:
 	VMOVUPS constant21<>(SB), Y4
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+0)(SI), Y7
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+0)(SI), Y8
-	VPXOR Y7, Y5, Y9
+	VPXOR Y5, Y7, Y9
 	VPMADDUBSW Y9, Y8, Y9
 	VPMADDWD Y4, Y9, Y9
 	VPADDD Y9, Y0, Y0
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+4)(SI), Y5
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+4)(SI), Y7
-	VPXOR Y5, Y6, Y8
+	VPXOR Y6, Y5, Y8
 	VPMADDUBSW Y8, Y7, Y8
 	VPMADDWD Y4, Y8, Y8
 	VPADDD Y8, Y0, Y0
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+8)(SI), Y5
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+8)(SI), Y6
-	VPXOR Y5, Y3, Y7
+	VPXOR Y3, Y5, Y7
 	VPMADDUBSW Y7, Y6, Y7
 	VPMADDWD Y4, Y7, Y7
 	VPADDD Y7, Y0, Y0
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+12)(SI), Y3
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+12)(SI), Y5
-	VPXOR Y3, Y2, Y6
+	VPXOR Y2, Y3, Y6
 	VPMADDUBSW Y6, Y5, Y6
 	VPMADDWD Y4, Y6, Y6
 	VPADDD Y6, Y0, Y0
@@ -860,25 +860,25 @@ l2:
 	VPUNPCKHQDQ Y5, Y2, Y2
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+16)(SI), Y5
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+16)(SI), Y8
-	VPXOR Y5, Y6, Y9
+	VPXOR Y6, Y5, Y9
 	VPMADDUBSW Y9, Y8, Y9
 	VPMADDWD Y4, Y9, Y9
 	VPADDD Y9, Y0, Y0
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+20)(SI), Y5
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+20)(SI), Y6
-	VPXOR Y5, Y7, Y8
+	VPXOR Y7, Y5, Y8
 	VPMADDUBSW Y8, Y6, Y8
 	VPMADDWD Y4, Y8, Y8
 	VPADDD Y8, Y0, Y0
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+24)(SI), Y5
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+24)(SI), Y6
-	VPXOR Y5, Y3, Y7
+	VPXOR Y3, Y5, Y7
 	VPMADDUBSW Y7, Y6, Y7
 	VPMADDWD Y4, Y7, Y7
 	VPADDD Y7, Y0, Y0
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+28)(SI), Y3
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+28)(SI), Y5
-	VPXOR Y3, Y2, Y6
+	VPXOR Y2, Y3, Y6
 	VPMADDUBSW Y6, Y5, Y6
 	VPMADDWD Y4, Y6, Y6
 	VPADDD Y6, Y0, Y0
@@ -962,49 +962,49 @@ l2:
 	VMOVUPS constant21<>(SB), Y6
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+0)(SI), Y9
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+0)(SI), Y10
-	VPXOR Y9, Y7, Y11
+	VPXOR Y7, Y9, Y11
 	VPMADDUBSW Y11, Y10, Y11
 	VPMADDWD Y6, Y11, Y11
 	VPADDD Y11, Y0, Y0
 	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+0)(SI), Y9
 	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+0)(SI), Y10
-	VPXOR Y9, Y7, Y11
+	VPXOR Y7, Y9, Y11
 	VPMADDUBSW Y11, Y10, Y11
 	VPMADDWD Y6, Y11, Y11
 	VPADDD Y11, Y2, Y2
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+4)(SI), Y7
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+4)(SI), Y9
-	VPXOR Y7, Y8, Y10
+	VPXOR Y8, Y7, Y10
 	VPMADDUBSW Y10, Y9, Y10
 	VPMADDWD Y6, Y10, Y10
 	VPADDD Y10, Y0, Y0
 	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+4)(SI), Y7
 	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+4)(SI), Y9
-	VPXOR Y7, Y8, Y10
+	VPXOR Y8, Y7, Y10
 	VPMADDUBSW Y10, Y9, Y10
 	VPMADDWD Y6, Y10, Y10
 	VPADDD Y10, Y2, Y2
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+8)(SI), Y7
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+8)(SI), Y8
-	VPXOR Y7, Y5, Y9
+	VPXOR Y5, Y7, Y9
 	VPMADDUBSW Y9, Y8, Y9
 	VPMADDWD Y6, Y9, Y9
 	VPADDD Y9, Y0, Y0
 	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+8)(SI), Y7
 	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+8)(SI), Y8
-	VPXOR Y7, Y5, Y9
+	VPXOR Y5, Y7, Y9
 	VPMADDUBSW Y9, Y8, Y9
 	VPMADDWD Y6, Y9, Y9
 	VPADDD Y9, Y2, Y2
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+12)(SI), Y5
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+12)(SI), Y7
-	VPXOR Y5, Y4, Y8
+	VPXOR Y4, Y5, Y8
 	VPMADDUBSW Y8, Y7, Y8
 	VPMADDWD Y6, Y8, Y8
 	VPADDD Y8, Y0, Y0
 	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+12)(SI), Y5
 	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+12)(SI), Y7
-	VPXOR Y5, Y4, Y8
+	VPXOR Y4, Y5, Y8
 	VPMADDUBSW Y8, Y7, Y8
 	VPMADDWD Y6, Y8, Y8
 	VPADDD Y8, Y2, Y2
@@ -1026,49 +1026,49 @@ l2:
 	VPUNPCKHQDQ Y7, Y4, Y4
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+16)(SI), Y7
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+16)(SI), Y10
-	VPXOR Y7, Y8, Y11
+	VPXOR Y8, Y7, Y11
 	VPMADDUBSW Y11, Y10, Y11
 	VPMADDWD Y6, Y11, Y11
 	VPADDD Y11, Y0, Y0
 	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+16)(SI), Y7
 	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+16)(SI), Y10
-	VPXOR Y7, Y8, Y11
+	VPXOR Y8, Y7, Y11
 	VPMADDUBSW Y11, Y10, Y11
 	VPMADDWD Y6, Y11, Y11
 	VPADDD Y11, Y2, Y2
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+20)(SI), Y7
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+20)(SI), Y8
-	VPXOR Y7, Y9, Y10
+	VPXOR Y9, Y7, Y10
 	VPMADDUBSW Y10, Y8, Y10
 	VPMADDWD Y6, Y10, Y10
 	VPADDD Y10, Y0, Y0
 	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+20)(SI), Y7
 	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+20)(SI), Y8
-	VPXOR Y7, Y9, Y10
+	VPXOR Y9, Y7, Y10
 	VPMADDUBSW Y10, Y8, Y10
 	VPMADDWD Y6, Y10, Y10
 	VPADDD Y10, Y2, Y2
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+24)(SI), Y7
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+24)(SI), Y8
-	VPXOR Y7, Y5, Y9
+	VPXOR Y5, Y7, Y9
 	VPMADDUBSW Y9, Y8, Y9
 	VPMADDWD Y6, Y9, Y9
 	VPADDD Y9, Y0, Y0
 	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+24)(SI), Y7
 	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+24)(SI), Y8
-	VPXOR Y7, Y5, Y9
+	VPXOR Y5, Y7, Y9
 	VPMADDUBSW Y9, Y8, Y9
 	VPMADDWD Y6, Y9, Y9
 	VPADDD Y9, Y2, Y2
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+28)(SI), Y5
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+28)(SI), Y7
-	VPXOR Y5, Y4, Y8
+	VPXOR Y4, Y5, Y8
 	VPMADDUBSW Y8, Y7, Y8
 	VPMADDWD Y6, Y8, Y8
 	VPADDD Y8, Y0, Y0
 	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+28)(SI), Y5
 	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+28)(SI), Y7
-	VPXOR Y5, Y4, Y8
+	VPXOR Y4, Y5, Y8
 	VPMADDUBSW Y8, Y7, Y8
 	VPMADDWD Y6, Y8, Y8
 	VPADDD Y8, Y2, Y2
@@ -1167,73 +1167,73 @@ l2:
 	VMOVUPS constant21<>(SB), Y5
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+0)(SI), Y8
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+0)(SI), Y9
-	VPXOR Y8, Y6, Y10
+	VPXOR Y6, Y8, Y10
 	VPMADDUBSW Y10, Y9, Y10
 	VPMADDWD Y5, Y10, Y10
 	VPADDD Y10, Y0, Y0
 	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+0)(SI), Y8
 	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+0)(SI), Y9
-	VPXOR Y8, Y6, Y10
+	VPXOR Y6, Y8, Y10
 	VPMADDUBSW Y10, Y9, Y10
 	VPMADDWD Y5, Y10, Y10
 	VPADDD Y10, Y1, Y1
 	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+0)(SI), Y8
 	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+0)(SI), Y9
-	VPXOR Y8, Y6, Y10
+	VPXOR Y6, Y8, Y10
 	VPMADDUBSW Y10, Y9, Y10
 	VPMADDWD Y5, Y10, Y10
 	VPADDD Y10, Y2, Y2
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+4)(SI), Y6
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+4)(SI), Y8
-	VPXOR Y6, Y7, Y9
+	VPXOR Y7, Y6, Y9
 	VPMADDUBSW Y9, Y8, Y9
 	VPMADDWD Y5, Y9, Y9
 	VPADDD Y9, Y0, Y0
 	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+4)(SI), Y6
 	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+4)(SI), Y8
-	VPXOR Y6, Y7, Y9
+	VPXOR Y7, Y6, Y9
 	VPMADDUBSW Y9, Y8, Y9
 	VPMADDWD Y5, Y9, Y9
 	VPADDD Y9, Y1, Y1
 	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+4)(SI), Y6
 	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+4)(SI), Y8
-	VPXOR Y6, Y7, Y9
+	VPXOR Y7, Y6, Y9
 	VPMADDUBSW Y9, Y8, Y9
 	VPMADDWD Y5, Y9, Y9
 	VPADDD Y9, Y2, Y2
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+8)(SI), Y6
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+8)(SI), Y7
-	VPXOR Y6, Y4, Y8
+	VPXOR Y4, Y6, Y8
 	VPMADDUBSW Y8, Y7, Y8
 	VPMADDWD Y5, Y8, Y8
 	VPADDD Y8, Y0, Y0
 	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+8)(SI), Y6
 	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+8)(SI), Y7
-	VPXOR Y6, Y4, Y8
+	VPXOR Y4, Y6, Y8
 	VPMADDUBSW Y8, Y7, Y8
 	VPMADDWD Y5, Y8, Y8
 	VPADDD Y8, Y1, Y1
 	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+8)(SI), Y6
 	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+8)(SI), Y7
-	VPXOR Y6, Y4, Y8
+	VPXOR Y4, Y6, Y8
 	VPMADDUBSW Y8, Y7, Y8
 	VPMADDWD Y5, Y8, Y8
 	VPADDD Y8, Y2, Y2
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+12)(SI), Y4
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+12)(SI), Y6
-	VPXOR Y4, Y3, Y7
+	VPXOR Y3, Y4, Y7
 	VPMADDUBSW Y7, Y6, Y7
 	VPMADDWD Y5, Y7, Y7
 	VPADDD Y7, Y0, Y0
 	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+12)(SI), Y4
 	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+12)(SI), Y6
-	VPXOR Y4, Y3, Y7
+	VPXOR Y3, Y4, Y7
 	VPMADDUBSW Y7, Y6, Y7
 	VPMADDWD Y5, Y7, Y7
 	VPADDD Y7, Y1, Y1
 	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+12)(SI), Y4
 	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+12)(SI), Y6
-	VPXOR Y4, Y3, Y7
+	VPXOR Y3, Y4, Y7
 	VPMADDUBSW Y7, Y6, Y7
 	VPMADDWD Y5, Y7, Y7
 	VPADDD Y7, Y2, Y2
@@ -1255,73 +1255,73 @@ l2:
 	VPUNPCKHQDQ Y6, Y3, Y3
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+16)(SI), Y6
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+16)(SI), Y9
-	VPXOR Y6, Y7, Y10
+	VPXOR Y7, Y6, Y10
 	VPMADDUBSW Y10, Y9, Y10
 	VPMADDWD Y5, Y10, Y10
 	VPADDD Y10, Y0, Y0
 	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+16)(SI), Y6
 	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+16)(SI), Y9
-	VPXOR Y6, Y7, Y10
+	VPXOR Y7, Y6, Y10
 	VPMADDUBSW Y10, Y9, Y10
 	VPMADDWD Y5, Y10, Y10
 	VPADDD Y10, Y1, Y1
 	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+16)(SI), Y6
 	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+16)(SI), Y9
-	VPXOR Y6, Y7, Y10
+	VPXOR Y7, Y6, Y10
 	VPMADDUBSW Y10, Y9, Y10
 	VPMADDWD Y5, Y10, Y10
 	VPADDD Y10, Y2, Y2
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+20)(SI), Y6
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+20)(SI), Y7
-	VPXOR Y6, Y8, Y9
+	VPXOR Y8, Y6, Y9
 	VPMADDUBSW Y9, Y7, Y9
 	VPMADDWD Y5, Y9, Y9
 	VPADDD Y9, Y0, Y0
 	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+20)(SI), Y6
 	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+20)(SI), Y7
-	VPXOR Y6, Y8, Y9
+	VPXOR Y8, Y6, Y9
 	VPMADDUBSW Y9, Y7, Y9
 	VPMADDWD Y5, Y9, Y9
 	VPADDD Y9, Y1, Y1
 	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+20)(SI), Y6
 	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+20)(SI), Y7
-	VPXOR Y6, Y8, Y9
+	VPXOR Y8, Y6, Y9
 	VPMADDUBSW Y9, Y7, Y9
 	VPMADDWD Y5, Y9, Y9
 	VPADDD Y9, Y2, Y2
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+24)(SI), Y6
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+24)(SI), Y7
-	VPXOR Y6, Y4, Y8
+	VPXOR Y4, Y6, Y8
 	VPMADDUBSW Y8, Y7, Y8
 	VPMADDWD Y5, Y8, Y8
 	VPADDD Y8, Y0, Y0
 	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+24)(SI), Y6
 	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+24)(SI), Y7
-	VPXOR Y6, Y4, Y8
+	VPXOR Y4, Y6, Y8
 	VPMADDUBSW Y8, Y7, Y8
 	VPMADDWD Y5, Y8, Y8
 	VPADDD Y8, Y1, Y1
 	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+24)(SI), Y6
 	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+24)(SI), Y7
-	VPXOR Y6, Y4, Y8
+	VPXOR Y4, Y6, Y8
 	VPMADDUBSW Y8, Y7, Y8
 	VPMADDWD Y5, Y8, Y8
 	VPADDD Y8, Y2, Y2
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+28)(SI), Y4
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+28)(SI), Y6
-	VPXOR Y4, Y3, Y7
+	VPXOR Y3, Y4, Y7
 	VPMADDUBSW Y7, Y6, Y7
 	VPMADDWD Y5, Y7, Y7
 	VPADDD Y7, Y0, Y0
 	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+28)(SI), Y4
 	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+28)(SI), Y6
-	VPXOR Y4, Y3, Y7
+	VPXOR Y3, Y4, Y7
 	VPMADDUBSW Y7, Y6, Y7
 	VPMADDWD Y5, Y7, Y7
 	VPADDD Y7, Y1, Y1
 	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+28)(SI), Y4
 	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+28)(SI), Y6
-	VPXOR Y4, Y3, Y7
+	VPXOR Y3, Y4, Y7
 	VPMADDUBSW Y7, Y6, Y7
 	VPMADDWD Y5, Y7, Y7
 	VPADDD Y7, Y2, Y2
@@ -1437,97 +1437,97 @@ l2:
 	VMOVUPS constant21<>(SB), Y6
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+0)(SI), Y9
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+0)(SI), Y10
-	VPXOR Y9, Y7, Y11
+	VPXOR Y7, Y9, Y11
 	VPMADDUBSW Y11, Y10, Y11
 	VPMADDWD Y6, Y11, Y11
 	VPADDD Y11, Y0, Y0
 	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+0)(SI), Y9
 	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+0)(SI), Y10
-	VPXOR Y9, Y7, Y11
+	VPXOR Y7, Y9, Y11
 	VPMADDUBSW Y11, Y10, Y11
 	VPMADDWD Y6, Y11, Y11
 	VPADDD Y11, Y1, Y1
 	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+0)(SI), Y9
 	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+0)(SI), Y10
-	VPXOR Y9, Y7, Y11
+	VPXOR Y7, Y9, Y11
 	VPMADDUBSW Y11, Y10, Y11
 	VPMADDWD Y6, Y11, Y11
 	VPADDD Y11, Y2, Y2
 	VBROADCASTSS (3*splitBlock__size+splitBlock_signs+0)(SI), Y9
 	VBROADCASTSS (3*splitBlock__size+splitBlock_magnitudes+0)(SI), Y10
-	VPXOR Y9, Y7, Y11
+	VPXOR Y7, Y9, Y11
 	VPMADDUBSW Y11, Y10, Y11
 	VPMADDWD Y6, Y11, Y11
 	VPADDD Y11, Y3, Y3
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+4)(SI), Y7
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+4)(SI), Y9
-	VPXOR Y7, Y8, Y10
+	VPXOR Y8, Y7, Y10
 	VPMADDUBSW Y10, Y9, Y10
 	VPMADDWD Y6, Y10, Y10
 	VPADDD Y10, Y0, Y0
 	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+4)(SI), Y7
 	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+4)(SI), Y9
-	VPXOR Y7, Y8, Y10
+	VPXOR Y8, Y7, Y10
 	VPMADDUBSW Y10, Y9, Y10
 	VPMADDWD Y6, Y10, Y10
 	VPADDD Y10, Y1, Y1
 	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+4)(SI), Y7
 	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+4)(SI), Y9
-	VPXOR Y7, Y8, Y10
+	VPXOR Y8, Y7, Y10
 	VPMADDUBSW Y10, Y9, Y10
 	VPMADDWD Y6, Y10, Y10
 	VPADDD Y10, Y2, Y2
 	VBROADCASTSS (3*splitBlock__size+splitBlock_signs+4)(SI), Y7
 	VBROADCASTSS (3*splitBlock__size+splitBlock_magnitudes+4)(SI), Y9
-	VPXOR Y7, Y8, Y10
+	VPXOR Y8, Y7, Y10
 	VPMADDUBSW Y10, Y9, Y10
 	VPMADDWD Y6, Y10, Y10
 	VPADDD Y10, Y3, Y3
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+8)(SI), Y7
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+8)(SI), Y8
-	VPXOR Y7, Y5, Y9
+	VPXOR Y5, Y7, Y9
 	VPMADDUBSW Y9, Y8, Y9
 	VPMADDWD Y6, Y9, Y9
 	VPADDD Y9, Y0, Y0
 	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+8)(SI), Y7
 	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+8)(SI), Y8
-	VPXOR Y7, Y5, Y9
+	VPXOR Y5, Y7, Y9
 	VPMADDUBSW Y9, Y8, Y9
 	VPMADDWD Y6, Y9, Y9
 	VPADDD Y9, Y1, Y1
 	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+8)(SI), Y7
 	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+8)(SI), Y8
-	VPXOR Y7, Y5, Y9
+	VPXOR Y5, Y7, Y9
 	VPMADDUBSW Y9, Y8, Y9
 	VPMADDWD Y6, Y9, Y9
 	VPADDD Y9, Y2, Y2
 	VBROADCASTSS (3*splitBlock__size+splitBlock_signs+8)(SI), Y7
 	VBROADCASTSS (3*splitBlock__size+splitBlock_magnitudes+8)(SI), Y8
-	VPXOR Y7, Y5, Y9
+	VPXOR Y5, Y7, Y9
 	VPMADDUBSW Y9, Y8, Y9
 	VPMADDWD Y6, Y9, Y9
 	VPADDD Y9, Y3, Y3
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+12)(SI), Y5
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+12)(SI), Y7
-	VPXOR Y5, Y4, Y8
+	VPXOR Y4, Y5, Y8
 	VPMADDUBSW Y8, Y7, Y8
 	VPMADDWD Y6, Y8, Y8
 	VPADDD Y8, Y0, Y0
 	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+12)(SI), Y5
 	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+12)(SI), Y7
-	VPXOR Y5, Y4, Y8
+	VPXOR Y4, Y5, Y8
 	VPMADDUBSW Y8, Y7, Y8
 	VPMADDWD Y6, Y8, Y8
 	VPADDD Y8, Y1, Y1
 	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+12)(SI), Y5
 	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+12)(SI), Y7
-	VPXOR Y5, Y4, Y8
+	VPXOR Y4, Y5, Y8
 	VPMADDUBSW Y8, Y7, Y8
 	VPMADDWD Y6, Y8, Y8
 	VPADDD Y8, Y2, Y2
 	VBROADCASTSS (3*splitBlock__size+splitBlock_signs+12)(SI), Y5
 	VBROADCASTSS (3*splitBlock__size+splitBlock_magnitudes+12)(SI), Y7
-	VPXOR Y5, Y4, Y8
+	VPXOR Y4, Y5, Y8
 	VPMADDUBSW Y8, Y7, Y8
 	VPMADDWD Y6, Y8, Y8
 	VPADDD Y8, Y3, Y3
@@ -1549,97 +1549,97 @@ l2:
 	VPUNPCKHQDQ Y7, Y4, Y4
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+16)(SI), Y7
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+16)(SI), Y10
-	VPXOR Y7, Y8, Y11
+	VPXOR Y8, Y7, Y11
 	VPMADDUBSW Y11, Y10, Y11
 	VPMADDWD Y6, Y11, Y11
 	VPADDD Y11, Y0, Y0
 	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+16)(SI), Y7
 	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+16)(SI), Y10
-	VPXOR Y7, Y8, Y11
+	VPXOR Y8, Y7, Y11
 	VPMADDUBSW Y11, Y10, Y11
 	VPMADDWD Y6, Y11, Y11
 	VPADDD Y11, Y1, Y1
 	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+16)(SI), Y7
 	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+16)(SI), Y10
-	VPXOR Y7, Y8, Y11
+	VPXOR Y8, Y7, Y11
 	VPMADDUBSW Y11, Y10, Y11
 	VPMADDWD Y6, Y11, Y11
 	VPADDD Y11, Y2, Y2
 	VBROADCASTSS (3*splitBlock__size+splitBlock_signs+16)(SI), Y7
 	VBROADCASTSS (3*splitBlock__size+splitBlock_magnitudes+16)(SI), Y10
-	VPXOR Y7, Y8, Y11
+	VPXOR Y8, Y7, Y11
 	VPMADDUBSW Y11, Y10, Y11
 	VPMADDWD Y6, Y11, Y11
 	VPADDD Y11, Y3, Y3
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+20)(SI), Y7
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+20)(SI), Y8
-	VPXOR Y7, Y9, Y10
+	VPXOR Y9, Y7, Y10
 	VPMADDUBSW Y10, Y8, Y10
 	VPMADDWD Y6, Y10, Y10
 	VPADDD Y10, Y0, Y0
 	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+20)(SI), Y7
 	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+20)(SI), Y8
-	VPXOR Y7, Y9, Y10
+	VPXOR Y9, Y7, Y10
 	VPMADDUBSW Y10, Y8, Y10
 	VPMADDWD Y6, Y10, Y10
 	VPADDD Y10, Y1, Y1
 	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+20)(SI), Y7
 	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+20)(SI), Y8
-	VPXOR Y7, Y9, Y10
+	VPXOR Y9, Y7, Y10
 	VPMADDUBSW Y10, Y8, Y10
 	VPMADDWD Y6, Y10, Y10
 	VPADDD Y10, Y2, Y2
 	VBROADCASTSS (3*splitBlock__size+splitBlock_signs+20)(SI), Y7
 	VBROADCASTSS (3*splitBlock__size+splitBlock_magnitudes+20)(SI), Y8
-	VPXOR Y7, Y9, Y10
+	VPXOR Y9, Y7, Y10
 	VPMADDUBSW Y10, Y8, Y10
 	VPMADDWD Y6, Y10, Y10
 	VPADDD Y10, Y3, Y3
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+24)(SI), Y7
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+24)(SI), Y8
-	VPXOR Y7, Y5, Y9
+	VPXOR Y5, Y7, Y9
 	VPMADDUBSW Y9, Y8, Y9
 	VPMADDWD Y6, Y9, Y9
 	VPADDD Y9, Y0, Y0
 	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+24)(SI), Y7
 	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+24)(SI), Y8
-	VPXOR Y7, Y5, Y9
+	VPXOR Y5, Y7, Y9
 	VPMADDUBSW Y9, Y8, Y9
 	VPMADDWD Y6, Y9, Y9
 	VPADDD Y9, Y1, Y1
 	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+24)(SI), Y7
 	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+24)(SI), Y8
-	VPXOR Y7, Y5, Y9
+	VPXOR Y5, Y7, Y9
 	VPMADDUBSW Y9, Y8, Y9
 	VPMADDWD Y6, Y9, Y9
 	VPADDD Y9, Y2, Y2
 	VBROADCASTSS (3*splitBlock__size+splitBlock_signs+24)(SI), Y7
 	VBROADCASTSS (3*splitBlock__size+splitBlock_magnitudes+24)(SI), Y8
-	VPXOR Y7, Y5, Y9
+	VPXOR Y5, Y7, Y9
 	VPMADDUBSW Y9, Y8, Y9
 	VPMADDWD Y6, Y9, Y9
 	VPADDD Y9, Y3, Y3
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+28)(SI), Y5
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+28)(SI), Y7
-	VPXOR Y5, Y4, Y8
+	VPXOR Y4, Y5, Y8
 	VPMADDUBSW Y8, Y7, Y8
 	VPMADDWD Y6, Y8, Y8
 	VPADDD Y8, Y0, Y0
 	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+28)(SI), Y5
 	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+28)(SI), Y7
-	VPXOR Y5, Y4, Y8
+	VPXOR Y4, Y5, Y8
 	VPMADDUBSW Y8, Y7, Y8
 	VPMADDWD Y6, Y8, Y8
 	VPADDD Y8, Y1, Y1
 	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+28)(SI), Y5
 	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+28)(SI), Y7
-	VPXOR Y5, Y4, Y8
+	VPXOR Y4, Y5, Y8
 	VPMADDUBSW Y8, Y7, Y8
 	VPMADDWD Y6, Y8, Y8
 	VPADDD Y8, Y2, Y2
 	VBROADCASTSS (3*splitBlock__size+splitBlock_signs+28)(SI), Y5
 	VBROADCASTSS (3*splitBlock__size+splitBlock_magnitudes+28)(SI), Y7
-	VPXOR Y5, Y4, Y8
+	VPXOR Y4, Y5, Y8
 	VPMADDUBSW Y8, Y7, Y8
 	VPMADDWD Y6, Y8, Y8
 	VPADDD Y8, Y3, Y3
@@ -1776,382 +1776,14 @@ l1:
 	VMOVUPS Y0, 256(BX)
 	ADDQ $34, R8
 	ADDQ $34, R9
-	ADDQ $576, BX
+	ADDQ $1152, BX
 	DECQ CX
 	JNZ l1
 	MOVQ R14, productArgs_ahead(AX)
 	VZEROUPPER
 	RET
 
-TEXT ·tileQ8_0x3AVX2(SB), $256-8
-	LEAQ 63(SP), R15
-	ANDQ $-64, R15
-	MOVQ a+0(FP), AX
-	MOVQ productArgs_blocks(AX), CX
-	MOVQ productArgs_ahead(AX), R14
-	MOVQ productArgs_panel(AX), BX
-	MOVQ productArgs_input(AX), SI
-	VPXOR X0, X0, X0
-	VMOVUPS Y0, 0(R15)
-	VMOVUPS Y0, 32(R15)
-	VMOVUPS Y0, 64(R15)
-	VMOVUPS Y0, 96(R15)
-	VMOVUPS Y0, 128(R15)
-	VMOVUPS Y0, 160(R15)
-	CMPQ productArgs_keep(AX), $0
-	JEQ l1
-	MOVQ productArgs_out(AX), DI
-	MOVQ productArgs_outBytes(AX), DX
-	VMOVUPS 0(DI), Y0
-	VMOVUPS Y0, 0(R15)
-	VMOVUPS 32(DI), Y1
-	VMOVUPS Y1, 32(R15)
-	ADDQ DX, DI
-	VMOVUPS 0(DI), Y2
-	VMOVUPS Y2, 64(R15)
-	VMOVUPS 32(DI), Y3
-	VMOVUPS Y3, 96(R15)
-	ADDQ DX, DI
-	VMOVUPS 0(DI), Y4
-	VMOVUPS Y4, 128(R15)
-	VMOVUPS 32(DI), Y5
-	VMOVUPS Y5, 160(R15)
-	ADDQ DX, DI
-
-l1:
-	MOVQ productArgs_aheadGap(AX), DI
-	LEAQ (DI)(DI*2), DX
-	MOVQ productArgs_aheadStep(AX), R8
-
-l2:
-	VMOVUPS 0(BX), Y6
-	VMOVUPS 288(BX), Y7
-	VBROADCASTSS (0*splitBlock__size+splitBlock_start+0)(SI), Y0
-	VBROADCASTSS (0*splitBlock__size+splitBlock_start+0)(SI), Y1
-	VBROADCASTSS (1*splitBlock__size+splitBlock_start+0)(SI), Y2
-	VBROADCASTSS (1*splitBlock__size+splitBlock_start+0)(SI), Y3
-	VBROADCASTSS (2*splitBlock__size+splitBlock_start+0)(SI), Y4
-	VBROADCASTSS (2*splitBlock__size+splitBlock_start+0)(SI), Y5
-	VMOVUPS constant21<>(SB), Y8
-	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+0)(SI), Y9
-	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+0)(SI), Y10
-	VPXOR Y9, Y6, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y0, Y0
-	VPXOR Y9, Y7, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y1, Y1
-	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+0)(SI), Y9
-	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+0)(SI), Y10
-	VPXOR Y9, Y6, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y2, Y2
-	VPXOR Y9, Y7, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y3, Y3
-	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+0)(SI), Y9
-	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+0)(SI), Y10
-	VPXOR Y9, Y6, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y4, Y4
-	VPXOR Y9, Y7, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y5, Y5
-	VMOVUPS 32(BX), Y6
-	VMOVUPS 320(BX), Y7
-	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+4)(SI), Y9
-	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+4)(SI), Y10
-	VPXOR Y9, Y6, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y0, Y0
-	VPXOR Y9, Y7, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y1, Y1
-	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+4)(SI), Y9
-	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+4)(SI), Y10
-	VPXOR Y9, Y6, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y2, Y2
-	VPXOR Y9, Y7, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y3, Y3
-	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+4)(SI), Y9
-	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+4)(SI), Y10
-	VPXOR Y9, Y6, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y4, Y4
-	VPXOR Y9, Y7, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y5, Y5
-	VMOVUPS 64(BX), Y6
-	VMOVUPS 352(BX), Y7
-	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+8)(SI), Y9
-	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+8)(SI), Y10
-	VPXOR Y9, Y6, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y0, Y0
-	VPXOR Y9, Y7, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y1, Y1
-	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+8)(SI), Y9
-	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+8)(SI), Y10
-	VPXOR Y9, Y6, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y2, Y2
-	VPXOR Y9, Y7, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y3, Y3
-	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+8)(SI), Y9
-	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+8)(SI), Y10
-	VPXOR Y9, Y6, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y4, Y4
-	VPXOR Y9, Y7, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y5, Y5
-	VMOVUPS 96(BX), Y6
-	VMOVUPS 384(BX), Y7
-	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+12)(SI), Y9
-	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+12)(SI), Y10
-	VPXOR Y9, Y6, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y0, Y0
-	VPXOR Y9, Y7, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y1, Y1
-	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+12)(SI), Y9
-	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+12)(SI), Y10
-	VPXOR Y9, Y6, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y2, Y2
-	VPXOR Y9, Y7, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y3, Y3
-	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+12)(SI), Y9
-	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+12)(SI), Y10
-	VPXOR Y9, Y6, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y4, Y4
-	VPXOR Y9, Y7, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y5, Y5
-	PREFETCHT1 0(R14)
-	PREFETCHT1 0(R14)(DI*1)
-	PREFETCHT1 0(R14)(DI*2)
-	PREFETCHT1 0(R14)(DX*1)
-	ADDQ R8, R14
-	VMOVUPS 128(BX), Y6
-	VMOVUPS 416(BX), Y7
-	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+16)(SI), Y9
-	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+16)(SI), Y10
-	VPXOR Y9, Y6, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y0, Y0
-	VPXOR Y9, Y7, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y1, Y1
-	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+16)(SI), Y9
-	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+16)(SI), Y10
-	VPXOR Y9, Y6, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y2, Y2
-	VPXOR Y9, Y7, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y3, Y3
-	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+16)(SI), Y9
-	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+16)(SI), Y10
-	VPXOR Y9, Y6, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y4, Y4
-	VPXOR Y9, Y7, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y5, Y5
-	VMOVUPS 160(BX), Y6
-	VMOVUPS 448(BX), Y7
-	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+20)(SI), Y9
-	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+20)(SI), Y10
-	VPXOR Y9, Y6, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y0, Y0
-	VPXOR Y9, Y7, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y1, Y1
-	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+20)(SI), Y9
-	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+20)(SI), Y10
-	VPXOR Y9, Y6, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y2, Y2
-	VPXOR Y9, Y7, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y3, Y3
-	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+20)(SI), Y9
-	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+20)(SI), Y10
-	VPXOR Y9, Y6, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y4, Y4
-	VPXOR Y9, Y7, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y5, Y5
-	VMOVUPS 192(BX), Y6
-	VMOVUPS 480(BX), Y7
-	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+24)(SI), Y9
-	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+24)(SI), Y10
-	VPXOR Y9, Y6, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y0, Y0
-	VPXOR Y9, Y7, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y1, Y1
-	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+24)(SI), Y9
-	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+24)(SI), Y10
-	VPXOR Y9, Y6, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y2, Y2
-	VPXOR Y9, Y7, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y3, Y3
-	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+24)(SI), Y9
-	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+24)(SI), Y10
-	VPXOR Y9, Y6, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y4, Y4
-	VPXOR Y9, Y7, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y5, Y5
-	VMOVUPS 224(BX), Y6
-	VMOVUPS 512(BX), Y7
-	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+28)(SI), Y9
-	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+28)(SI), Y10
-	VPXOR Y9, Y6, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y0, Y0
-	VPXOR Y9, Y7, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y1, Y1
-	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+28)(SI), Y9
-	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+28)(SI), Y10
-	VPXOR Y9, Y6, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y2, Y2
-	VPXOR Y9, Y7, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y3, Y3
-	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+28)(SI), Y9
-	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+28)(SI), Y10
-	VPXOR Y9, Y6, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y4, Y4
-	VPXOR Y9, Y7, Y11
-	VPMADDUBSW Y11, Y10, Y11
-	VPMADDWD Y8, Y11, Y11
-	VPADDD Y11, Y5, Y5
-	PREFETCHT1 0(R14)
-	PREFETCHT1 0(R14)(DI*1)
-	PREFETCHT1 0(R14)(DI*2)
-	PREFETCHT1 0(R14)(DX*1)
-	ADDQ R8, R14
-	VMOVUPS 256(BX), Y6
-	VMOVUPS 544(BX), Y7
-	VBROADCASTSS (0*splitBlock__size+splitBlock_scale+0)(SI), Y9
-	VCVTDQ2PS Y0, Y0
-	VMULPS Y9, Y6, Y10
-	VFMADD213PS 0(R15), Y0, Y10
-	VMOVUPS Y10, 0(R15)
-	VCVTDQ2PS Y1, Y1
-	VMULPS Y9, Y7, Y10
-	VFMADD213PS 32(R15), Y1, Y10
-	VMOVUPS Y10, 32(R15)
-	VBROADCASTSS (1*splitBlock__size+splitBlock_scale+0)(SI), Y9
-	VCVTDQ2PS Y2, Y2
-	VMULPS Y9, Y6, Y10
-	VFMADD213PS 64(R15), Y2, Y10
-	VMOVUPS Y10, 64(R15)
-	VCVTDQ2PS Y3, Y3
-	VMULPS Y9, Y7, Y10
-	VFMADD213PS 96(R15), Y3, Y10
-	VMOVUPS Y10, 96(R15)
-	VBROADCASTSS (2*splitBlock__size+splitBlock_scale+0)(SI), Y9
-	VCVTDQ2PS Y4, Y4
-	VMULPS Y9, Y6, Y10
-	VFMADD213PS 128(R15), Y4, Y10
-	VMOVUPS Y10, 128(R15)
-	VCVTDQ2PS Y5, Y5
-	VMULPS Y9, Y7, Y10
-	VFMADD213PS 160(R15), Y5, Y10
-	VMOVUPS Y10, 160(R15)
-	ADDQ $576, BX
-	ADDQ $(3*splitBlock__size), SI
-	DECQ CX
-	JNZ l2
-	MOVQ productArgs_out(AX), DI
-	MOVQ productArgs_outBytes(AX), DX
-	VMOVUPS 0(R15), Y0
-	VMOVUPS Y0, 0(DI)
-	VMOVUPS 32(R15), Y1
-	VMOVUPS Y1, 32(DI)
-	ADDQ DX, DI
-	VMOVUPS 64(R15), Y2
-	VMOVUPS Y2, 0(DI)
-	VMOVUPS 96(R15), Y3
-	VMOVUPS Y3, 32(DI)
-	ADDQ DX, DI
-	VMOVUPS 128(R15), Y4
-	VMOVUPS Y4, 0(DI)
-	VMOVUPS 160(R15), Y5
-	VMOVUPS Y5, 32(DI)
-	ADDQ DX, DI
-	MOVQ R14, productArgs_ahead(AX)
-	VZEROUPPER
-	RET
-
-TEXT ·tileQ8_0x4AVX2(SB), $320-8
+TEXT ·tileQ8_0x2AVX2(SB), $320-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	MOVQ a+0(FP), AX
@@ -2176,20 +1808,18 @@ TEXT ·tileQ8_0x4AVX2(SB), $320-8
 	VMOVUPS Y0, 0(R15)
 	VMOVUPS 32(DI), Y1
 	VMOVUPS Y1, 32(R15)
-	ADDQ DX, DI
-	VMOVUPS 0(DI), Y2
+	VMOVUPS 64(DI), Y2
 	VMOVUPS Y2, 64(R15)
-	VMOVUPS 32(DI), Y3
+	VMOVUPS 96(DI), Y3
 	VMOVUPS Y3, 96(R15)
 	ADDQ DX, DI
 	VMOVUPS 0(DI), Y4
 	VMOVUPS Y4, 128(R15)
 	VMOVUPS 32(DI), Y5
 	VMOVUPS Y5, 160(R15)
-	ADDQ DX, DI
-	VMOVUPS 0(DI), Y6
+	VMOVUPS 64(DI), Y6
 	VMOVUPS Y6, 192(R15)
-	VMOVUPS 32(DI), Y7
+	VMOVUPS 96(DI), Y7
 	VMOVUPS Y7, 224(R15)
 	ADDQ DX, DI
 
@@ -2199,401 +1829,353 @@ l1:
 	MOVQ productArgs_aheadStep(AX), R8
 
 l2:
-	VMOVUPS 0(BX), Y8
-	VMOVUPS 288(BX), Y9
 	VBROADCASTSS (0*splitBlock__size+splitBlock_start+0)(SI), Y0
 	VBROADCASTSS (0*splitBlock__size+splitBlock_start+0)(SI), Y1
-	VBROADCASTSS (1*splitBlock__size+splitBlock_start+0)(SI), Y2
-	VBROADCASTSS (1*splitBlock__size+splitBlock_start+0)(SI), Y3
-	VBROADCASTSS (2*splitBlock__size+splitBlock_start+0)(SI), Y4
-	VBROADCASTSS (2*splitBlock__size+splitBlock_start+0)(SI), Y5
-	VBROADCASTSS (3*splitBlock__size+splitBlock_start+0)(SI), Y6
-	VBROADCASTSS (3*splitBlock__size+splitBlock_start+0)(SI), Y7
-	VMOVUPS constant21<>(SB), Y10
-	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+0)(SI), Y11
-	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+0)(SI), Y12
-	VPXOR Y11, Y8, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y0, Y0
-	VPXOR Y11, Y9, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y1, Y1
-	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+0)(SI), Y11
-	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+0)(SI), Y12
-	VPXOR Y11, Y8, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y2, Y2
-	VPXOR Y11, Y9, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y3, Y3
-	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+0)(SI), Y11
-	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+0)(SI), Y12
-	VPXOR Y11, Y8, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y4, Y4
-	VPXOR Y11, Y9, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y5, Y5
-	VBROADCASTSS (3*splitBlock__size+splitBlock_signs+0)(SI), Y11
-	VBROADCASTSS (3*splitBlock__size+splitBlock_magnitudes+0)(SI), Y12
-	VPXOR Y11, Y8, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y6, Y6
-	VPXOR Y11, Y9, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y7, Y7
-	VMOVUPS 32(BX), Y8
-	VMOVUPS 320(BX), Y9
-	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+4)(SI), Y11
-	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+4)(SI), Y12
-	VPXOR Y11, Y8, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y0, Y0
-	VPXOR Y11, Y9, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y1, Y1
-	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+4)(SI), Y11
-	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+4)(SI), Y12
-	VPXOR Y11, Y8, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y2, Y2
-	VPXOR Y11, Y9, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y3, Y3
-	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+4)(SI), Y11
-	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+4)(SI), Y12
-	VPXOR Y11, Y8, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y4, Y4
-	VPXOR Y11, Y9, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y5, Y5
-	VBROADCASTSS (3*splitBlock__size+splitBlock_signs+4)(SI), Y11
-	VBROADCASTSS (3*splitBlock__size+splitBlock_magnitudes+4)(SI), Y12
-	VPXOR Y11, Y8, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y6, Y6
-	VPXOR Y11, Y9, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y7, Y7
-	VMOVUPS 64(BX), Y8
-	VMOVUPS 352(BX), Y9
-	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+8)(SI), Y11
-	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+8)(SI), Y12
-	VPXOR Y11, Y8, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y0, Y0
-	VPXOR Y11, Y9, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y1, Y1
-	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+8)(SI), Y11
-	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+8)(SI), Y12
-	VPXOR Y11, Y8, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y2, Y2
-	VPXOR Y11, Y9, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y3, Y3
-	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+8)(SI), Y11
-	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+8)(SI), Y12
-	VPXOR Y11, Y8, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y4, Y4
-	VPXOR Y11, Y9, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y5, Y5
-	VBROADCASTSS (3*splitBlock__size+splitBlock_signs+8)(SI), Y11
-	VBROADCASTSS (3*splitBlock__size+splitBlock_magnitudes+8)(SI), Y12
-	VPXOR Y11, Y8, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y6, Y6
-	VPXOR Y11, Y9, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y7, Y7
-	VMOVUPS 96(BX), Y8
-	VMOVUPS 384(BX), Y9
-	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+12)(SI), Y11
-	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+12)(SI), Y12
-	VPXOR Y11, Y8, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y0, Y0
-	VPXOR Y11, Y9, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y1, Y1
-	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+12)(SI), Y11
-	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+12)(SI), Y12
-	VPXOR Y11, Y8, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y2, Y2
-	VPXOR Y11, Y9, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y3, Y3
-	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+12)(SI), Y11
-	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+12)(SI), Y12
-	VPXOR Y11, Y8, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y4, Y4
-	VPXOR Y11, Y9, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y5, Y5
-	VBROADCASTSS (3*splitBlock__size+splitBlock_signs+12)(SI), Y11
-	VBROADCASTSS (3*splitBlock__size+splitBlock_magnitudes+12)(SI), Y12
-	VPXOR Y11, Y8, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y6, Y6
-	VPXOR Y11, Y9, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y7, Y7
+	VBROADCASTSS (0*splitBlock__size+splitBlock_start+0)(SI), Y2
+	VBROADCASTSS (0*splitBlock__size+splitBlock_start+0)(SI), Y3
+	VBROADCASTSS (1*splitBlock__size+splitBlock_start+0)(SI), Y4
+	VBROADCASTSS (1*splitBlock__size+splitBlock_start+0)(SI), Y5
+	VBROADCASTSS (1*splitBlock__size+splitBlock_start+0)(SI), Y6
+	VBROADCASTSS (1*splitBlock__size+splitBlock_start+0)(SI), Y7
+	VMOVUPS constant21<>(SB), Y8
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+0)(SI), Y9
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+0)(SI), Y10
+	VPXOR 0(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y0, Y0
+	VPXOR 288(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y1, Y1
+	VPXOR 576(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y2, Y2
+	VPXOR 864(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y3, Y3
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+0)(SI), Y9
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+0)(SI), Y10
+	VPXOR 0(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y4, Y4
+	VPXOR 288(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y5, Y5
+	VPXOR 576(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y6, Y6
+	VPXOR 864(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y7, Y7
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+4)(SI), Y9
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+4)(SI), Y10
+	VPXOR 32(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y0, Y0
+	VPXOR 320(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y1, Y1
+	VPXOR 608(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y2, Y2
+	VPXOR 896(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y3, Y3
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+4)(SI), Y9
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+4)(SI), Y10
+	VPXOR 32(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y4, Y4
+	VPXOR 320(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y5, Y5
+	VPXOR 608(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y6, Y6
+	VPXOR 896(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y7, Y7
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+8)(SI), Y9
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+8)(SI), Y10
+	VPXOR 64(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y0, Y0
+	VPXOR 352(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y1, Y1
+	VPXOR 640(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y2, Y2
+	VPXOR 928(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y3, Y3
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+8)(SI), Y9
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+8)(SI), Y10
+	VPXOR 64(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y4, Y4
+	VPXOR 352(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y5, Y5
+	VPXOR 640(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y6, Y6
+	VPXOR 928(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y7, Y7
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+12)(SI), Y9
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+12)(SI), Y10
+	VPXOR 96(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y0, Y0
+	VPXOR 384(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y1, Y1
+	VPXOR 672(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y2, Y2
+	VPXOR 960(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y3, Y3
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+12)(SI), Y9
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+12)(SI), Y10
+	VPXOR 96(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y4, Y4
+	VPXOR 384(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y5, Y5
+	VPXOR 672(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y6, Y6
+	VPXOR 960(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y7, Y7
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
-	VMOVUPS 128(BX), Y8
-	VMOVUPS 416(BX), Y9
-	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+16)(SI), Y11
-	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+16)(SI), Y12
-	VPXOR Y11, Y8, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y0, Y0
-	VPXOR Y11, Y9, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y1, Y1
-	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+16)(SI), Y11
-	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+16)(SI), Y12
-	VPXOR Y11, Y8, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y2, Y2
-	VPXOR Y11, Y9, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y3, Y3
-	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+16)(SI), Y11
-	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+16)(SI), Y12
-	VPXOR Y11, Y8, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y4, Y4
-	VPXOR Y11, Y9, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y5, Y5
-	VBROADCASTSS (3*splitBlock__size+splitBlock_signs+16)(SI), Y11
-	VBROADCASTSS (3*splitBlock__size+splitBlock_magnitudes+16)(SI), Y12
-	VPXOR Y11, Y8, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y6, Y6
-	VPXOR Y11, Y9, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y7, Y7
-	VMOVUPS 160(BX), Y8
-	VMOVUPS 448(BX), Y9
-	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+20)(SI), Y11
-	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+20)(SI), Y12
-	VPXOR Y11, Y8, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y0, Y0
-	VPXOR Y11, Y9, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y1, Y1
-	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+20)(SI), Y11
-	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+20)(SI), Y12
-	VPXOR Y11, Y8, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y2, Y2
-	VPXOR Y11, Y9, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y3, Y3
-	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+20)(SI), Y11
-	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+20)(SI), Y12
-	VPXOR Y11, Y8, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y4, Y4
-	VPXOR Y11, Y9, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y5, Y5
-	VBROADCASTSS (3*splitBlock__size+splitBlock_signs+20)(SI), Y11
-	VBROADCASTSS (3*splitBlock__size+splitBlock_magnitudes+20)(SI), Y12
-	VPXOR Y11, Y8, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y6, Y6
-	VPXOR Y11, Y9, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y7, Y7
-	VMOVUPS 192(BX), Y8
-	VMOVUPS 480(BX), Y9
-	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+24)(SI), Y11
-	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+24)(SI), Y12
-	VPXOR Y11, Y8, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y0, Y0
-	VPXOR Y11, Y9, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y1, Y1
-	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+24)(SI), Y11
-	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+24)(SI), Y12
-	VPXOR Y11, Y8, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y2, Y2
-	VPXOR Y11, Y9, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y3, Y3
-	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+24)(SI), Y11
-	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+24)(SI), Y12
-	VPXOR Y11, Y8, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y4, Y4
-	VPXOR Y11, Y9, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y5, Y5
-	VBROADCASTSS (3*splitBlock__size+splitBlock_signs+24)(SI), Y11
-	VBROADCASTSS (3*splitBlock__size+splitBlock_magnitudes+24)(SI), Y12
-	VPXOR Y11, Y8, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y6, Y6
-	VPXOR Y11, Y9, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y7, Y7
-	VMOVUPS 224(BX), Y8
-	VMOVUPS 512(BX), Y9
-	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+28)(SI), Y11
-	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+28)(SI), Y12
-	VPXOR Y11, Y8, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y0, Y0
-	VPXOR Y11, Y9, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y1, Y1
-	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+28)(SI), Y11
-	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+28)(SI), Y12
-	VPXOR Y11, Y8, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y2, Y2
-	VPXOR Y11, Y9, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y3, Y3
-	VBROADCASTSS (2*splitBlock__size+splitBlock_signs+28)(SI), Y11
-	VBROADCASTSS (2*splitBlock__size+splitBlock_magnitudes+28)(SI), Y12
-	VPXOR Y11, Y8, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y4, Y4
-	VPXOR Y11, Y9, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y5, Y5
-	VBROADCASTSS (3*splitBlock__size+splitBlock_signs+28)(SI), Y11
-	VBROADCASTSS (3*splitBlock__size+splitBlock_magnitudes+28)(SI), Y12
-	VPXOR Y11, Y8, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y6, Y6
-	VPXOR Y11, Y9, Y13
-	VPMADDUBSW Y13, Y12, Y13
-	VPMADDWD Y10, Y13, Y13
-	VPADDD Y13, Y7, Y7
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+16)(SI), Y9
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+16)(SI), Y10
+	VPXOR 128(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y0, Y0
+	VPXOR 416(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y1, Y1
+	VPXOR 704(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y2, Y2
+	VPXOR 992(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y3, Y3
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+16)(SI), Y9
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+16)(SI), Y10
+	VPXOR 128(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y4, Y4
+	VPXOR 416(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y5, Y5
+	VPXOR 704(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y6, Y6
+	VPXOR 992(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y7, Y7
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+20)(SI), Y9
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+20)(SI), Y10
+	VPXOR 160(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y0, Y0
+	VPXOR 448(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y1, Y1
+	VPXOR 736(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y2, Y2
+	VPXOR 1024(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y3, Y3
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+20)(SI), Y9
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+20)(SI), Y10
+	VPXOR 160(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y4, Y4
+	VPXOR 448(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y5, Y5
+	VPXOR 736(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y6, Y6
+	VPXOR 1024(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y7, Y7
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+24)(SI), Y9
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+24)(SI), Y10
+	VPXOR 192(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y0, Y0
+	VPXOR 480(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y1, Y1
+	VPXOR 768(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y2, Y2
+	VPXOR 1056(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y3, Y3
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+24)(SI), Y9
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+24)(SI), Y10
+	VPXOR 192(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y4, Y4
+	VPXOR 480(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y5, Y5
+	VPXOR 768(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y6, Y6
+	VPXOR 1056(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y7, Y7
+	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+28)(SI), Y9
+	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+28)(SI), Y10
+	VPXOR 224(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y0, Y0
+	VPXOR 512(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y1, Y1
+	VPXOR 800(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y2, Y2
+	VPXOR 1088(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y3, Y3
+	VBROADCASTSS (1*splitBlock__size+splitBlock_signs+28)(SI), Y9
+	VBROADCASTSS (1*splitBlock__size+splitBlock_magnitudes+28)(SI), Y10
+	VPXOR 224(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y4, Y4
+	VPXOR 512(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y5, Y5
+	VPXOR 800(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y6, Y6
+	VPXOR 1088(BX), Y9, Y11
+	VPMADDUBSW Y11, Y10, Y11
+	VPMADDWD Y8, Y11, Y11
+	VPADDD Y11, Y7, Y7
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ R8, R14
-	VMOVUPS 256(BX), Y8
-	VMOVUPS 544(BX), Y9
-	VBROADCASTSS (0*splitBlock__size+splitBlock_scale+0)(SI), Y11
+	VMOVUPS 256(BX), Y9
+	VMOVUPS 544(BX), Y10
+	VMOVUPS 832(BX), Y11
+	VMOVUPS 1120(BX), Y12
+	VBROADCASTSS (0*splitBlock__size+splitBlock_scale+0)(SI), Y13
 	VCVTDQ2PS Y0, Y0
-	VMULPS Y11, Y8, Y12
-	VFMADD213PS 0(R15), Y0, Y12
-	VMOVUPS Y12, 0(R15)
+	VMULPS Y13, Y9, Y14
+	VFMADD213PS 0(R15), Y0, Y14
+	VMOVUPS Y14, 0(R15)
 	VCVTDQ2PS Y1, Y1
-	VMULPS Y11, Y9, Y12
-	VFMADD213PS 32(R15), Y1, Y12
-	VMOVUPS Y12, 32(R15)
-	VBROADCASTSS (1*splitBlock__size+splitBlock_scale+0)(SI), Y11
+	VMULPS Y13, Y10, Y14
+	VFMADD213PS 32(R15), Y1, Y14
+	VMOVUPS Y14, 32(R15)
 	VCVTDQ2PS Y2, Y2
-	VMULPS Y11, Y8, Y12
-	VFMADD213PS 64(R15), Y2, Y12
-	VMOVUPS Y12, 64(R15)
+	VMULPS Y13, Y11, Y14
+	VFMADD213PS 64(R15), Y2, Y14
+	VMOVUPS Y14, 64(R15)
 	VCVTDQ2PS Y3, Y3
-	VMULPS Y11, Y9, Y12
-	VFMADD213PS 96(R15), Y3, Y12
-	VMOVUPS Y12, 96(R15)
-	VBROADCASTSS (2*splitBlock__size+splitBlock_scale+0)(SI), Y11
+	VMULPS Y13, Y12, Y14
+	VFMADD213PS 96(R15), Y3, Y14
+	VMOVUPS Y14, 96(R15)
+	VBROADCASTSS (1*splitBlock__size+splitBlock_scale+0)(SI), Y13
 	VCVTDQ2PS Y4, Y4
-	VMULPS Y11, Y8, Y12
-	VFMADD213PS 128(R15), Y4, Y12
-	VMOVUPS Y12, 128(R15)
+	VMULPS Y13, Y9, Y14
+	VFMADD213PS 128(R15), Y4, Y14
+	VMOVUPS Y14, 128(R15)
 	VCVTDQ2PS Y5, Y5
-	VMULPS Y11, Y9, Y12
-	VFMADD213PS 160(R15), Y5, Y12
-	VMOVUPS Y12, 160(R15)
-	VBROADCASTSS (3*splitBlock__size+splitBlock_scale+0)(SI), Y11
+	VMULPS Y13, Y10, Y14
+	VFMADD213PS 160(R15), Y5, Y14
+	VMOVUPS Y14, 160(R15)
 	VCVTDQ2PS Y6, Y6
-	VMULPS Y11, Y8, Y12
-	VFMADD213PS 192(R15), Y6, Y12
-	VMOVUPS Y12, 192(R15)
+	VMULPS Y13, Y11, Y14
+	VFMADD213PS 192(R15), Y6, Y14
+	VMOVUPS Y14, 192(R15)
 	VCVTDQ2PS Y7, Y7
-	VMULPS Y11, Y9, Y12
-	VFMADD213PS 224(R15), Y7, Y12
-	VMOVUPS Y12, 224(R15)
-	ADDQ $576, BX
-	ADDQ $(4*splitBlock__size), SI
+	VMULPS Y13, Y12, Y14
+	VFMADD213PS 224(R15), Y7, Y14
+	VMOVUPS Y14, 224(R15)
+	ADDQ $1152, BX
+	ADDQ $(2*splitBlock__size), SI
 	DECQ CX
 	JNZ l2
 	MOVQ productArgs_out(AX), DI
@@ -2602,21 +2184,19 @@ l2:
 	VMOVUPS Y0, 0(DI)
 	VMOVUPS 32(R15), Y1
 	VMOVUPS Y1, 32(DI)
-	ADDQ DX, DI
 	VMOVUPS 64(R15), Y2
-	VMOVUPS Y2, 0(DI)
+	VMOVUPS Y2, 64(DI)
 	VMOVUPS 96(R15), Y3
-	VMOVUPS Y3, 32(DI)
+	VMOVUPS Y3, 96(DI)
 	ADDQ DX, DI
 	VMOVUPS 128(R15), Y4
 	VMOVUPS Y4, 0(DI)
 	VMOVUPS 160(R15), Y5
 	VMOVUPS Y5, 32(DI)
-	ADDQ DX, DI
 	VMOVUPS 192(R15), Y6
-	VMOVUPS Y6, 0(DI)
+	VMOVUPS Y6, 64(DI)
 	VMOVUPS 224(R15), Y7
-	VMOVUPS Y7, 32(DI)
+	VMOVUPS Y7, 96(DI)
 	ADDQ DX, DI
 	MOVQ R14, productArgs_ahead(AX)
 	VZEROUPPER

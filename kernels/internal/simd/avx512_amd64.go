@@ -38,7 +38,7 @@ func newAVX512() *Set {
 					5: tileQ8_0x5AVX512,
 					6: tileQ8_0x6AVX512,
 				},
-				halfBytes:  576,
+				parts: 2, partBytes: 576,
 				aheadSlots: 3,
 			},
 			gguf.Q4_0: {
@@ -58,7 +58,7 @@ func newAVX512() *Set {
 					5: tileQ4_0x5AVX512,
 					6: tileQ4_0x6AVX512,
 				},
-				halfBytes:  576,
+				parts: 2, partBytes: 576,
 				aheadSlots: 2,
 			},
 			gguf.Q4_K: {
@@ -78,7 +78,7 @@ func newAVX512() *Set {
 					5: tileQ4Kx5AVX512,
 					6: tileQ4Kx6AVX512,
 				},
-				halfBytes:  4992,
+				parts: 2, partBytes: 4992,
 				aheadSlots: 9,
 			},
 			gguf.Q6_K: {
@@ -98,7 +98,7 @@ func newAVX512() *Set {
 					5: tileQ6Kx5AVX512,
 					6: tileQ6Kx6AVX512,
 				},
-				halfBytes:  5696,
+				parts: 2, partBytes: 5696,
 				aheadSlots: 14,
 			},
 		},

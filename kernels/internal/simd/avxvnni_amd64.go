@@ -21,7 +21,7 @@ func newAVXVNNI() *Set {
 					4: tileQ8_0x4AVXVNNI,
 					5: tileQ8_0x5AVXVNNI,
 				},
-				halfBytes:  288,
+				parts: 2, partBytes: 288,
 				aheadSlots: 2,
 			},
 			gguf.Q4_0: {
@@ -36,7 +36,7 @@ func newAVXVNNI() *Set {
 					4: tileQ4_0x4AVXVNNI,
 					5: tileQ4_0x5AVXVNNI,
 				},
-				halfBytes:  288,
+				parts: 2, partBytes: 288,
 				aheadSlots: 1,
 			},
 			gguf.Q4_K: {
@@ -51,7 +51,7 @@ func newAVXVNNI() *Set {
 					4: tileQ4Kx4AVXVNNI,
 					5: tileQ4Kx5AVXVNNI,
 				},
-				halfBytes:  2496,
+				parts: 2, partBytes: 2496,
 				aheadSlots: 5,
 			},
 			gguf.Q6_K: {
@@ -66,7 +66,7 @@ func newAVXVNNI() *Set {
 					4: tileQ6Kx4AVXVNNI,
 					5: tileQ6Kx5AVXVNNI,
 				},
-				halfBytes:  2848,
+				parts: 2, partBytes: 2848,
 				aheadSlots: 7,
 			},
 		},

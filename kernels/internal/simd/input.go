@@ -88,19 +88,22 @@ type Input struct {
 
 // Shape readies an input for so many tokens of so many columns.
 func (s *Set) Shape(in *Input, tokens, cols int) {
-	in.Cols, in.Tile, in.blockBytes = cols, s.tile(tokens), blockSizes[in.Encoding]
-	if in.Encoding == Full && s.split == nil {
-		in.blockBytes = blockSizes[Narrow]
+	tiles, size := s.tiles, blockSizes[in.Encoding]
+	if in.Encoding == Full && s.split != nil {
+		tiles = s.splitTiles
+	} else if in.Encoding == Full {
+		size = blockSizes[Narrow]
 	}
+	in.Cols, in.Tile, in.blockBytes = cols, s.tile(tiles, tokens), size
 }
 
 // tile returns how many of a batch's tokens to put in a tile.
-func (s *Set) tile(tokens int) int {
+func (s *Set) tile(sizes []int, tokens int) int {
 	if tokens <= s.directTokens {
 		return tokens
 	}
 	best, least := 1, 1<<62
-	for _, tile := range s.tiles {
+	for _, tile := range sizes {
 		// Loading the weights for a tile costs about as much as a third of a token.
 		if cost := (tokens + tile - 1) / tile * (3*tile + 1); cost <= least {
 			best, least = tile, cost

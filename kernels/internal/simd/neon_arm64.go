@@ -112,7 +112,7 @@ func newNEONBasic() *Set {
 			tile: []func(*productArgs){
 				2: tileQ8_0x2Basic,
 			},
-			halfBytes:  288,
+			parts: 2, partBytes: 288,
 			aheadSlots: 2,
 		},
 		gguf.Q4_0: {
@@ -124,7 +124,7 @@ func newNEONBasic() *Set {
 			tile: []func(*productArgs){
 				2: tileQ4_0x2Basic,
 			},
-			halfBytes:  288,
+			parts: 2, partBytes: 288,
 			aheadSlots: 1,
 		},
 		gguf.Q4_K: {
@@ -136,7 +136,7 @@ func newNEONBasic() *Set {
 			tile: []func(*productArgs){
 				2: tileQ4Kx2Basic,
 			},
-			halfBytes:  2496,
+			parts: 2, partBytes: 2496,
 			aheadSlots: 5,
 		},
 		gguf.Q6_K: {
@@ -148,7 +148,7 @@ func newNEONBasic() *Set {
 			tile: []func(*productArgs){
 				2: tileQ6Kx2Basic,
 			},
-			halfBytes:  2848,
+			parts: 2, partBytes: 2848,
 			aheadSlots: 7,
 		},
 	}
@@ -176,7 +176,7 @@ func newNEONDot() *Set {
 				3: tileQ8_0x3Dot,
 				4: tileQ8_0x4Dot,
 			},
-			halfBytes:  288,
+			parts: 2, partBytes: 288,
 			aheadSlots: 2,
 		},
 		gguf.Q4_0: {
@@ -195,7 +195,7 @@ func newNEONDot() *Set {
 				3: tileQ4_0x3Dot,
 				4: tileQ4_0x4Dot,
 			},
-			halfBytes:  288,
+			parts: 2, partBytes: 288,
 			aheadSlots: 1,
 		},
 		gguf.Q4_K: {
@@ -214,7 +214,7 @@ func newNEONDot() *Set {
 				3: tileQ4Kx3Dot,
 				4: tileQ4Kx4Dot,
 			},
-			halfBytes:  2496,
+			parts: 2, partBytes: 2496,
 			aheadSlots: 5,
 		},
 		gguf.Q6_K: {
@@ -233,7 +233,7 @@ func newNEONDot() *Set {
 				3: tileQ6Kx3Dot,
 				4: tileQ6Kx4Dot,
 			},
-			halfBytes:  2848,
+			parts: 2, partBytes: 2848,
 			aheadSlots: 7,
 		},
 	}
@@ -259,7 +259,7 @@ func newNEONI8MM() *Set {
 				2: tileQ8_0x2I8MM,
 				4: tileQ8_0x4I8MM,
 			},
-			halfBytes:  288,
+			parts: 2, partBytes: 288,
 			aheadSlots: 2,
 		},
 		gguf.Q4_0: {
@@ -276,7 +276,7 @@ func newNEONI8MM() *Set {
 				2: tileQ4_0x2I8MM,
 				4: tileQ4_0x4I8MM,
 			},
-			halfBytes:  288,
+			parts: 2, partBytes: 288,
 			aheadSlots: 1,
 		},
 		gguf.Q4_K: {
@@ -293,7 +293,7 @@ func newNEONI8MM() *Set {
 				2: tileQ4Kx2I8MM,
 				4: tileQ4Kx4I8MM,
 			},
-			halfBytes:  2496,
+			parts: 2, partBytes: 2496,
 			aheadSlots: 5,
 		},
 		gguf.Q6_K: {
@@ -310,7 +310,7 @@ func newNEONI8MM() *Set {
 				2: tileQ6Kx2I8MM,
 				4: tileQ6Kx4I8MM,
 			},
-			halfBytes:  2848,
+			parts: 2, partBytes: 2848,
 			aheadSlots: 7,
 		},
 	}

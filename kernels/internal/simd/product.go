@@ -51,11 +51,11 @@ func (p *Product) rowBytes() int { return p.Type.RowBytes(p.In.Cols) }
 type quantizedKernels struct {
 	// For a few tokens, direct[tokens] multiplies weights as it unpacks them.
 	direct []func(*productArgs)
-	// For more, unpack fills half of a panel, which tile[tokens] then multiplies by each tile in turn.
+	// For more, unpack fills a part of a panel, which tile[tokens] then multiplies by each tile in turn.
 	unpack func(*productArgs)
 	tile   []func(*productArgs)
-	// halfBytes is what one block takes in half of a panel.
-	halfBytes int
+	// A panel has so many parts, each a vector's worth of rows, in which a block takes partBytes.
+	parts, partBytes int
 	// aheadSlots is how often a tile kernel prefetches for each block. Unpacking a panel does so about as often.
 	aheadSlots int
 }
@@ -166,9 +166,9 @@ func along(from uintptr, bytes, slots int) lookahead {
 func (a *productArgs) look(l lookahead) { a.ahead, a.aheadGap, a.aheadStep = l.from, l.gap, l.step }
 
 func (s *Set) multiplyPanels(w *Workspace, p *Product, k *quantizedKernels, rowBytes int) {
-	a, tile := &w.product, p.In.Tile
+	a, tile, span := &w.product, p.In.Tile, k.parts*s.lanes
 	blocks, blockBytes := p.In.Cols/blockLens[p.In.Encoding], p.Type.BlockBytes()
-	panels := ceilDiv(blocks, max(1, s.panelBytes/(2*k.halfBytes)))
+	panels := ceilDiv(blocks, max(1, s.panelBytes/(k.parts*k.partBytes)))
 	depth := ceilDiv(blocks, panels)
 	tiles, tileBytes := ceilDiv(p.Tokens, tile), tile*blocks*p.In.blockBytes
 	// The last few tiles prefetch the next rows. Where there are fewer tiles than that, so does unpacking. Earlier tiles
@@ -178,19 +178,19 @@ func (s *Set) multiplyPanels(w *Workspace, p *Product, k *quantizedKernels, rowB
 	tokens := along(0, tileBytes, blocks*k.aheadSlots)
 
 	for row := 0; row < p.Rows; {
-		rows := a.aim(p, row, 2*s.lanes, rowBytes)
-		weights := lookahead{a.ahead, a.aheadGap, ceilDiv(2*s.lanes/4*blockBytes, slots)}
+		rows := a.aim(p, row, span, rowBytes)
+		weights := lookahead{a.ahead, a.aheadGap, ceilDiv(span/4*blockBytes, slots)}
 		if s.spreads {
-			weights = along(a.ahead, 2*s.lanes*blockBytes, slots)
+			weights = along(a.ahead, span*blockBytes, slots)
 		}
 		for first := 0; first < blocks; first += depth {
 			a.blocks, a.keep = min(depth, blocks-first), first
 			if a.look(weights); tiles >= fetchingTiles {
 				a.look(lookahead{from: uintptr(unsafe.Pointer(a))}) // idle on a line that is at hand
 			}
-			for half := range 2 {
-				a.weights = &p.Weights[row*rowBytes+half*s.lanes*a.rowBytes+first*blockBytes]
-				a.panel = &w.panel[half*k.halfBytes]
+			for part := range k.parts {
+				a.weights = &p.Weights[row*rowBytes+part*s.lanes*a.rowBytes+first*blockBytes]
+				a.panel = &w.panel[part*k.partBytes]
 				k.unpack(a)
 			}
 			a.panel = &w.panel[0]

@@ -42,9 +42,9 @@ type Set struct {
 	narrow, split, wide func(dst []byte, src []float32, stride int)
 
 	// Up to directTokens go through the direct kernels; more are cut into tiles of one of these sizes.
-	directTokens int
-	tiles        []int
-	panelBytes   int
+	directTokens      int
+	tiles, splitTiles []int
+	panelBytes        int
 	// spreads says that the direct kernels rely on the hardware's prefetcher, which needs each lane to read on through rows
 	// of its own. On a Zen 3 that reads half as fast again as instructions that prefetch the next rows.
 	spreads bool

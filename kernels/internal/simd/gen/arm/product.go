@@ -46,7 +46,7 @@ func quantizedProducts(u *unit, t target) string {
 		direct := spec.ByCount("productArgs", spec.UpTo(t.directTokens), func(n int) string { return directKernel(u, t.direct, q, n) })
 		unpack, panel := unpackKernel(u, t.tile, q)
 		tile := spec.ByCount("productArgs", t.tiles, func(n int) string { return tileKernel(u, t.tile, q, panel, n) })
-		fmt.Fprintf(&table, "gguf.%v: {\ndirect: %s,\nunpack: %s,\ntile: %s,\nhalfBytes: %d,\naheadSlots: %d,\n},\n",
+		fmt.Fprintf(&table, "gguf.%v: {\ndirect: %s,\nunpack: %s,\ntile: %s,\nparts: 2, partBytes: %d,\naheadSlots: %d,\n},\n",
 			q.Type, direct, unpack, tile, setVectors*panel.Pieces*vectorBytes, panelSlots(q))
 	}
 	return fmt.Sprintf("s.directTokens, s.tiles = %d, %#v\ns.quantized = map[gguf.Type]*quantizedKernels{\n%s}\n", t.directTokens, t.tiles, &table)

@@ -60,14 +60,13 @@ func (m *multiplier) input(token int, field string, offset int) operand {
 	return fmt.Sprintf("(%d*%s__size+%[2]s_%s+%d)(%s)", token, m.blockType(), field, offset, base)
 }
 
-func (m *multiplier) splits() bool   { return m.format.Bits == 8 && !m.vnni }
 func (m *multiplier) centring() bool { return m.format.Bits == 6 && m.Centres() }
 
 func (m *multiplier) blockType() string {
 	switch {
 	case m.format.Wide():
 		return "wideBlock"
-	case m.splits():
+	case m.splits(m.format):
 		return "splitBlock"
 	}
 	return "narrowBlock"
@@ -145,11 +144,13 @@ func (m *multiplier) accumulate(sum operand, fresh bool, add, op string, a, b op
 }
 
 func (m *multiplier) Quad(i int, weights []operand) {
-	weights = m.inRegisters(weights)
+	if !m.splits(m.format) {
+		weights = m.inRegisters(weights)
+	}
 	switch {
 	case m.vnni:
 		m.quadVNNI(i, weights)
-	case m.splits():
+	case m.splits(m.format):
 		m.quadSplit(i, weights)
 	default:
 		m.quadPairs(i, weights)
@@ -192,7 +193,7 @@ func (m *multiplier) quadSplit(i int, weights []operand) {
 	for token := range m.tokens {
 		signs, magnitudes := m.broadcast(m.input(token, "signs", 4*i)), m.broadcast(m.input(token, "magnitudes", 4*i))
 		for _, c := range m.cells[token*m.vectors:][:m.vectors] {
-			pairs := m.apply("VPXOR", signs, weights[c.vector])
+			pairs := m.apply("VPXOR", weights[c.vector], signs)
 			m.emit("VPMADDUBSW", pairs, magnitudes, pairs)
 			m.fold(c.inner, "VPADDD", m.update(pairs, "VPMADDWD", m.ones))
 		}

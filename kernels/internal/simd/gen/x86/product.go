@@ -42,12 +42,26 @@ func quantizedProducts(u *unit) string {
 	fmt.Fprintf(&table, "directTokens: %d, tiles: %#v, spreads: %t,\nquantized: map[gguf.Type]*quantizedKernels{\n", u.directTokens, u.tiles, u.spreads)
 	for _, q := range spec.Formats {
 		direct := spec.ByCount("productArgs", spec.UpTo(u.directTokens), func(n int) string { return directKernel(u, q, n) })
-		unpack, panel := unpackKernel(u, q)
-		tile := spec.ByCount("productArgs", u.tiles, func(n int) string { return tileKernel(u, q, panel, n) })
+		parts, tiles := u.tileShape(q)
+		unpack, panel := unpackKernel(u, q, parts)
+		tile := spec.ByCount("productArgs", tiles, func(n int) string { return tileKernel(u, q, panel, parts, n) })
 		slots := u.tileSlots(q)
-		fmt.Fprintf(&table, "gguf.%v: {\ndirect: %s,\nunpack: %s,\ntile: %s,\nhalfBytes: %d,\naheadSlots: %d,\n},\n", q.Type, direct, unpack, tile, panel.Pieces*u.vectorBytes(), slots)
+		fmt.Fprintf(&table, "gguf.%v: {\ndirect: %s,\nunpack: %s,\ntile: %s,\nparts: %d, partBytes: %d,\naheadSlots: %d,\n},\n", q.Type, direct, unpack, tile, parts, panel.Pieces*u.vectorBytes(), slots)
 	}
 	return table.String() + "},\n"
+}
+
+// splitTiles are the tiles for a splitBlock. Its tokens take two broadcasts a quad, so more rows share them.
+var splitTiles = []int{2}
+
+func (t *target) splits(q *spec.Format) bool { return q.Bits == 8 && !t.vnni }
+
+// tileShape returns the vectors of rows in a panel, and the numbers of tokens that tile kernels take.
+func (t *target) tileShape(q *spec.Format) (parts int, tiles []int) {
+	if t.splits(q) {
+		return 4, splitTiles
+	}
+	return 2, t.tiles
 }
 
 // directKernel multiplies a vector's worth of rows by a few tokens, straight from the file's layout.
@@ -68,10 +82,10 @@ func directKernel(u *unit, q *spec.Format, tokens int) string {
 	})
 }
 
-// unpackKernel fills one half of a panel. The halves alternate block by block.
-func unpackKernel(u *unit, q *spec.Format) (name string, panel *spec.Panel) {
+// unpackKernel fills one part of a panel. The parts take turns block by block.
+func unpackKernel(u *unit, q *spec.Format, parts int) (name string, panel *spec.Panel) {
 	name = u.defineProduct("unpack"+q.Name, func(f *function) {
-		r, ahead := newReader(f), nextRows(f, q, (f.tileSlots(q)+1)/2, inputReg)
+		r, ahead := newReader(f), nextRows(f, q, (f.tileSlots(q)+parts-1)/parts, inputReg)
 		panel = &spec.Panel{Store: func(v operand, piece int) {
 			v = f.inRegister(v)
 			f.move(v, at(piece*f.vectorBytes(), panelReg))
@@ -87,22 +101,22 @@ func unpackKernel(u *unit, q *spec.Format) (name string, panel *spec.Panel) {
 		f.repeat(counterReg, func() {
 			q.Unpack(r, sink)
 			r.rows.advance(f, q.Type.BlockBytes())
-			f.emit("ADDQ", imm(2*panel.Pieces*f.vectorBytes()), panelReg)
+			f.emit("ADDQ", imm(parts*panel.Pieces*f.vectorBytes()), panelReg)
 		})
 	})
 	return name, panel
 }
 
 // tileKernel multiplies a panel by a tile of tokens.
-func tileKernel(u *unit, q *spec.Format, panel *spec.Panel, tokens int) string {
+func tileKernel(u *unit, q *spec.Format, panel *spec.Panel, parts, tokens int) string {
 	return u.defineProduct(fmt.Sprintf("tile%sx%d", q.Name, tokens), func(f *function) {
 		f.emit("MOVQ", arg("panel"), panelReg)
-		m := newMultiplier(f, q, 2, tokens, nextRows(f, q, f.tileSlots(q), "R8"))
+		m := newMultiplier(f, q, parts, tokens, nextRows(f, q, f.tileSlots(q), "R8"))
 		m.loop(func() {
 			panel.Replay(m, func(piece int) []operand {
-				return spec.Collect(2, func(half int) operand { return at((half*panel.Pieces+piece)*f.vectorBytes(), panelReg) })
+				return spec.Collect(parts, func(part int) operand { return at((part*panel.Pieces+piece)*f.vectorBytes(), panelReg) })
 			})
-			f.emit("ADDQ", imm(2*panel.Pieces*f.vectorBytes()), panelReg)
+			f.emit("ADDQ", imm(parts*panel.Pieces*f.vectorBytes()), panelReg)
 		})
 	})
 }

@@ -36,7 +36,7 @@ func quantizers(u *unit) string {
 	}
 	fields := "narrow: quantizeNarrowAVX2, wide: quantizeWideAVX2,\n"
 	if !u.vnni {
-		fields += "split: " + defineQuantizer(u, "quantizeSplit", "splitBlock", 32, storeSplit) + ",\n"
+		fields += fmt.Sprintf("split: %s, splitTiles: %#v,\n", defineQuantizer(u, "quantizeSplit", "splitBlock", 32, storeSplit), splitTiles)
 	}
 	return fields
 }
