@@ -196,7 +196,7 @@ func TestChoiceOfPooling(t *testing.T) {
 		f := d.open(t, t.TempDir())
 		info, _ := Describe(f.Header, c.asked)
 		p, err := Build(f, c.asked)
-		if err != nil || measure(p) != nil || info.Pooling != c.want || p.Widths[p.Logits] != c.outputs {
+		if err != nil || measure(p) != nil || info.Pooling != c.want || info.LacksPooler != (c.want == Rank) || p.Widths[p.Logits] != c.outputs {
 			t.Errorf("%+v: got %+v, %v", c, info, err)
 		}
 		f.Close()

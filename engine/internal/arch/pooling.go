@@ -39,8 +39,8 @@ func ParsePooling(name string) (Pooling, error) {
 	return 0, fmt.Errorf("the pooling %.40q is not supported: use mean, cls, last or rank", name)
 }
 
-// scoreTensor is the last matrix of a cross-encoder.
-const scoreTensor = "cls.output.weight"
+// The last two matrices of a cross-encoder.
+const poolerTensor, scoreTensor = "cls.weight", "cls.output.weight"
 
 // choosePooling settles what was asked for against what the file has.
 func (p *Params) choosePooling(h *gguf.Header, asked Pooling) error {
@@ -73,7 +73,7 @@ func (p Params) checkPooling() error {
 	return nil
 }
 
-// score ends an encoder's program, with the classifier if it is to rank. llama.cpp's converter drops BERT's pooler.
+// score ends an encoder's program, with the classifier if it is to rank.
 func (b *builder) score() {
 	b.Logits = b.residual
 	if b.Pooling != Rank && !b.tensors.has(scoreTensor) {
@@ -81,7 +81,7 @@ func (b *builder) score() {
 	}
 	var ops []kernels.Op
 	pooled := b.residual
-	if b.tensors.has("cls.weight") {
+	if b.tensors.has(poolerTensor) {
 		pooled = b.attended
 		dense := kernels.Projection{Linear: b.linear("cls", b.queryWidth(), b.Width), Out: pooled}
 		ops = append(ops, kernels.Project{In: b.residual, To: []kernels.Projection{dense}}, kernels.Tanh{Buffer: pooled})
