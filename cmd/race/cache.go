@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"os"
 	"slices"
 	"time"
@@ -90,6 +91,7 @@ func (v *conversation) secondTurn(ctx context.Context, when string, since time.T
 	if err != nil {
 		return err
 	}
+	log.Printf("%s had %d of %d tokens cached %s", v.contestant, r.cached, r.prompt, when)
 	took := r.chunks[0].Sub(since)
 	v.figures = append(v.figures, timed("second turn "+when, took),
 		figure{Row: "sooner than the first, " + when, Value: float64(v.cold) / float64(took), Unit: factor})

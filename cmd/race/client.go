@@ -69,7 +69,8 @@ type completion struct {
 type reply struct {
 	sent              time.Time
 	chunks            []time.Time
-	prompt, generated int // the prompt includes what was cached
+	prompt, generated int
+	cached            int // of the prompt
 }
 
 func (r reply) firstToken() time.Duration { return r.chunks[0].Sub(r.sent) }
@@ -134,6 +135,7 @@ func (r *reply) read(stream io.Reader, onChunk func()) error {
 		}
 		r.chunks = append(r.chunks, now)
 		r.prompt = cmp.Or(chunk.Timings.Cached+chunk.Timings.Prompt, chunk.Prompt, r.prompt)
+		r.cached = cmp.Or(chunk.Timings.Cached, r.cached)
 		r.generated = cmp.Or(chunk.Timings.Generated, chunk.Generated, r.generated)
 		if onChunk != nil {
 			onChunk()

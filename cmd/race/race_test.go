@@ -154,13 +154,13 @@ func TestParseBatchedBench(t *testing.T) {
 }
 
 func TestReadingStreams(t *testing.T) {
-	for stream, want := range map[string][3]int{
-		"data: {}\n\n: ping\n\ndata: {\"timings\":{\"cache_n\":5,\"prompt_n\":3,\"predicted_n\":2}}\n\ndata: [DONE]\n": {2, 8, 2},
-		"{\"response\":\"a\"}\n{\"prompt_eval_count\":8,\"eval_count\":1}\n":                                           {2, 8, 1},
+	for stream, want := range map[string][4]int{
+		"data: {}\n\n: ping\n\ndata: {\"timings\":{\"cache_n\":5,\"prompt_n\":3,\"predicted_n\":2}}\n\ndata: [DONE]\n": {2, 8, 5, 2},
+		"{\"response\":\"a\"}\n{\"prompt_eval_count\":8,\"eval_count\":1}\n":                                           {2, 8, 0, 1},
 	} {
 		var r reply
 		equal(t, "error", r.read(strings.NewReader(stream), nil), nil)
-		equal(t, "chunks, prompt and reply", [3]int{len(r.chunks), r.prompt, r.generated}, want)
+		equal(t, "chunks, prompt, cached and reply", [4]int{len(r.chunks), r.prompt, r.cached, r.generated}, want)
 	}
 	for _, stream := range []string{"", "data: [DONE]\n", "data: {}\ndata: {\"error\":{}}\n", "{cut"} {
 		if new(reply).read(strings.NewReader(stream), nil) == nil {
