@@ -42,6 +42,6 @@ func WriteEncoder(path string, o Encoder) error {
 		{Key: "tokenizer.ggml.token_type", Value: types},
 		{Key: "tokenizer.ggml.unknown_token_id", Value: uint32(0)},
 		{Key: "tokenizer.ggml.bos_token_id", Value: uint32(1)},
-		{Key: "tokenizer.ggml.seperator_token_id", Value: uint32(2)}, //nolint:misspell // as files have it
+		{Key: "tokenizer.ggml.seperator_token_id", Value: uint32(2)}, // so spelled in files
 	}...), Shape{}.randomTensors(tensors, floats, 0))
 }

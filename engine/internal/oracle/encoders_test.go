@@ -89,9 +89,9 @@ func llamaCppOutputs(t *testing.T, socket, path, pooling string, texts []string)
 		"-c", "512", "-np", "1", "-ctk", "f32", "-ctv", "f32", "-fa", "off", "-fit", "off", "--no-warmup", "-t", "1")
 	server.Stderr = &log
 	check(t, server.Start())
-	exited := make(chan error, 1)
+	exited := make(chan struct{})
 	go func() {
-		exited <- server.Wait()
+		_ = server.Wait() // ProcessState tells how it ended
 		close(exited)
 	}()
 	defer func() {
@@ -106,8 +106,8 @@ func llamaCppOutputs(t *testing.T, socket, path, pooling string, texts []string)
 	check(t, err)
 	for {
 		select {
-		case err := <-exited:
-			t.Fatalf("llama-server: %v\n%s", err, &log)
+		case <-exited:
+			t.Fatalf("llama-server: %v\n%s", server.ProcessState, &log)
 		case <-time.After(50 * time.Millisecond):
 		}
 		if reply, err := client.Post("http://localhost"+route, "application/json", bytes.NewReader(request)); err == nil {

@@ -22,7 +22,7 @@ const (
 	keyPrependScheme = "tokenizer.ggml.metaspace.prepend_scheme"
 	keyNFC           = "tokenizer.ggml.normalizer.nfc"
 	keyCLS           = "tokenizer.ggml.cls_token_id"
-	keySeparator     = "tokenizer.ggml.seperator_token_id" //nolint:misspell // as files have it
+	keySeparator     = "tokenizer.ggml.seperator_token_id" // so spelled in files
 	keyAddSeparator  = "tokenizer.ggml.add_sep_token"
 	keyLowercase     = "tokenizer.ggml.normalizer.lowercase"
 	keyStripAccents  = "tokenizer.ggml.normalizer.strip_accents"

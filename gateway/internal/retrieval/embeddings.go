@@ -4,11 +4,11 @@ package retrieval
 
 import (
 	"context"
+	"encoding/binary"
 
 	"github.com/hotseat/hotseat/engine"
 	"github.com/hotseat/hotseat/gateway/internal/api"
 	"github.com/hotseat/hotseat/gateway/internal/field"
-	"github.com/hotseat/hotseat/gguf"
 )
 
 // maxInputs is OpenAI's limit for one request.
@@ -48,9 +48,7 @@ func Embeddings(ctx context.Context, c *api.Call) (any, error) {
 	for i, vector := range result.Vectors {
 		item := embedding{Object: "embedding", Index: i, Embedding: vector}
 		if packed {
-			littleEndian := make([]byte, gguf.F32.RowBytes(len(vector)))
-			gguf.F32.Encode(littleEndian, vector)
-			item.Embedding = littleEndian // which JSON writes in base64
+			item.Embedding, _ = binary.Append(nil, binary.LittleEndian, vector) // floats always encode; JSON writes bytes in base64
 		}
 		reply.Data = append(reply.Data, item)
 	}
