@@ -11,6 +11,7 @@ var (
 	draftPath  = flag.String("draft", "", "its draft model")
 )
 
+//nolint:misspell // the model is asked to correct it
 const misspelt = `The harbour was quiet when the first boats came back in the morning. Gulls stood in a row on the wall, ` +
 	`waiting for the nets to be emptied, and a boy with a bucket walked slowly along the quay. His grandmother had ` +
 	`told him to bring home three mackerel and not to pay more than he had to. The fishermen knew him well, and they ` +
