@@ -136,12 +136,12 @@ func (st *step) plan() {
 		}
 	}
 	st.granted = slices.Grow(st.granted[:0], len(st.ready))[:len(st.ready)]
-	plan := schedule.Plan
-	if m.blueprint.described.Encoder {
-		plan = schedule.PlanWhole
-	}
 	gap, streaming := m.runtime.usualGap(m)
-	m.pace.Plan(plan, st.demands, schedule.Limits{Batch: m.blueprint.batch, Streaming: streaming}, gap, st.granted)
+	plan, limits := schedule.Plan, schedule.Limits{Batch: m.blueprint.batch, Streaming: streaming, Patience: int64(time.Second)}
+	if m.blueprint.described.Encoder {
+		plan, limits.Patience = schedule.PlanWhole, 0
+	}
+	m.pace.Plan(plan, st.demands, limits, gap, st.granted)
 }
 
 // aboutToRepeat reports whether two sequences would next compute the same thing, which either could leave to the other.

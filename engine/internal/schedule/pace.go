@@ -8,6 +8,8 @@ const (
 	tile = 4
 	// leastChunk is so few rows that fewer would save little time.
 	leastChunk = 8
+	// fullSpeedRows is so many rows that more would gain only a percent or two.
+	fullSpeedRows = 128
 	// untimedChunk serves until both kinds of step have been timed.
 	untimedChunk = 32
 	// leastHorizon is a depth at which attention may double the time of a row. It is nearer in no model of note.
@@ -63,11 +65,19 @@ func (p *Pace) Plan(plan Planner, demands []Demand, limits Limits, gap int64, ro
 	// The size of a chunk depends on whose rows it holds, which a first plan shows.
 	limits.Chunk = untimedChunk
 	plan(demands, limits, rows)
-	if l := Weigh(demands, rows); l.Prompt > 0 && gap > 0 && p.Row > 0 {
-		// Streams that take most of the time themselves are used to long gaps, even if no step has shown that yet.
-		limits.Chunk = max(int(stretch*float64(gap)/float64(p.rowAt(l.Depth)))/tile*tile-l.Streams, 2*l.Streams, leastChunk)
-		plan(demands, limits, rows)
+	l := Weigh(demands, rows)
+	row := p.rowAt(l.Depth)
+	if l.Prompt == 0 || row == 0 {
+		return
 	}
+	if gap > 0 {
+		// Streams that take most of the time themselves are used to long gaps, even if no step has shown that yet.
+		limits.Chunk = max(int(stretch*float64(gap)/float64(row))/tile*tile-l.Streams, 2*l.Streams, leastChunk)
+	}
+	if limits.Patience > 0 {
+		limits.Batch = min(limits.Batch, max(int(limits.Patience/row)/tile*tile, fullSpeedRows, 3*len(demands)))
+	}
+	plan(demands, limits, rows)
 }
 
 // rowAt returns the most that a row should take at a depth.

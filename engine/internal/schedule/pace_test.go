@@ -110,3 +110,12 @@ func TestManyStreamsLeavePromptsTheirShare(t *testing.T) {
 		t.Errorf("the prompt gets %d rows", rows[64])
 	}
 }
+
+func TestAPromptAloneIsReadInStepsThatANewcomerCanWaitFor(t *testing.T) {
+	for row, want := range map[int64]int{0: 512, 1: 512, 4: 200, 50: fullSpeedRows} {
+		pace, rows := Pace{Row: row, Depth: 4000}, []int{0}
+		if pace.Plan(Plan, []Demand{{Rows: 4000}}, Limits{Batch: 512, Patience: 800}, 0, rows); rows[0] != want {
+			t.Errorf("at %d a row, the step has %d rows, want %d", row, rows[0], want)
+		}
+	}
+}

@@ -19,6 +19,8 @@ type Limits struct {
 	Chunk int // the prompt rows that a waiting reader can bear; at least one
 	// Streaming says that some model is decoding, so that prompts get no more than Chunk.
 	Streaming bool
+	// Patience, if not 0, is how long a newcomer should have to wait for a step to end. [Pace.Plan] turns it into rows.
+	Patience int64
 }
 
 // Plan sets rows[i] to the number of rows that demands[i] gets. Demands are in order of arrival.

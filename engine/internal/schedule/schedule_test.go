@@ -21,7 +21,7 @@ func TestPlan(t *testing.T) {
 		{"prompts that fit share a step", []Demand{{Rows: 100}, {Rows: 200}, {Rows: 50}}, idle, []int{100, 200, 50}},
 		{"equal prompts go in order", []Demand{{Rows: 900}, {Rows: 900}}, idle, []int{512, 0}},
 		{"one of a group computes", []Demand{{Rows: 90, Group: 1}, {Rows: 80, Group: 1}, {Rows: 70}}, idle, []int{90, 0, 70}},
-		{"decoding leaves the last row", []Demand{{Rows: 1}, {Rows: 9}}, Limits{2, 32, true}, []int{1, 1}},
+		{"decoding leaves the last row", []Demand{{Rows: 1}, {Rows: 9}}, Limits{Batch: 2, Chunk: 32, Streaming: true}, []int{1, 1}},
 	} {
 		rows := make([]int, len(c.demands))
 		if Plan(c.demands, c.limits, rows); !slices.Equal(rows, c.want) {
