@@ -127,10 +127,6 @@ func (rt *Runtime) LoadWith(b *Blueprint, f *gguf.File, o LoadOptions) (*Model, 
 	if templateErr != nil {
 		rt.log.Warn("the file's chat template does not compile, so chats need --chat-template", "path", f.Path, "error", templateErr)
 	}
-	if b.described.LacksPooler {
-		rt.log.Warn("this cross-encoder was converted without its pooler, so its scores are wrong: convert the checkpoint with hotseat",
-			"path", f.Path)
-	}
 	if b.options.Context > b.info.TrainedContext {
 		rt.log.Warn("the context asked for is longer than the model was trained for", "path", f.Path,
 			"asked", b.options.Context, "trained", b.info.TrainedContext, "using", b.info.Context)

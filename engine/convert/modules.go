@@ -32,6 +32,12 @@ type modules struct {
 	Lowercase bool    `json:"do_lower_case"`
 }
 
+// MayLackModules reports whether a partial copy of a repository could be missing the file that says how its encoder pools.
+func MayLackModules(configJSON []byte, has func(path string) bool) bool {
+	c, err := arch.NewConversion(withoutBOM(configJSON), arch.NoPooling)
+	return err == nil && c.AssumesPooling() && !has(modulesFile)
+}
+
 func readModules(dir string) (m modules, err error) {
 	var list []struct{ Path, Type string }
 	if _, err := readJSON(dir, modulesFile, &list); err != nil || list == nil {

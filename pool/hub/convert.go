@@ -61,6 +61,9 @@ func (p *puller) isWholeCheckpoint(l listing) bool {
 	if _, err := l.smallFiles(); err != nil || !l.hasCheckpoint() || !l.has("tokenizer_config.json") {
 		return false
 	}
+	if config, err := os.ReadFile(p.folder(l.repo).snapshot(l.commit, configFile)); err != nil || convert.MayLackModules(config, l.has) {
+		return false
+	}
 	weights, err := p.weightFiles(l)
 	return err == nil && !slices.ContainsFunc(weights, func(file string) bool { return !l.has(file) })
 }

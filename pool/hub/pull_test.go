@@ -188,6 +188,18 @@ func TestOtherToolsFilesAreUsed(t *testing.T) {
 	f.wantFile(ggufRepo, q4File)
 }
 
+// transformers fetches an embedder without modules.json, and only that file says how it pools.
+func TestAnEncoderWithoutItsModulesIsNotConvertedOffline(t *testing.T) {
+	f := newFixture(t)
+	f.stranger().pull(hfRepo)
+	config := f.folder(hfRepo).snapshot(f.snapshots(hfRepo)[0].commit, configFile)
+	must(t, os.WriteFile(config, []byte(`{"model_type": "bert"}`), 0o600))
+	f.Offline = true
+	if err := f.refusal(hfRepo, "HF_HUB_OFFLINE"); !errors.Is(err, ErrNotFound) {
+		t.Errorf("%v is not ErrNotFound", err)
+	}
+}
+
 func TestDamageIsRepaired(t *testing.T) {
 	f := newFixture(t)
 	must(t, os.Truncate(f.pull(ggufRepo).Path, 100))

@@ -50,8 +50,6 @@ type Info struct {
 	Encoder     bool    // a sequence must run whole
 	TokenTypes  int
 	InputLength int // to which the model's publisher cuts texts, or 0
-	// LacksPooler means that it ranks without the layer before its classifier, which llama.cpp's converter drops from a BERT.
-	LacksPooler bool
 }
 
 // Describe checks from the header alone that the model can run: its hyper-parameters, and the presence, shape and type
@@ -66,7 +64,6 @@ func Describe(h *gguf.Header, asked Pooling) (Info, error) {
 		FixedContext: architectures[b.Architecture].learnedPositions,
 		Pooling:      b.Pooling, Encoder: b.Whole, TokenTypes: b.TokenTypes, InputLength: b.InputLength,
 	}
-	info.LacksPooler = b.Pooling == Rank && !b.tensors.has(poolerTensor)
 	// Up to the window's length, attention over a window is attention over everything.
 	if b.Window > 0 {
 		info.Context, info.FixedContext = min(b.Context, b.Window), true

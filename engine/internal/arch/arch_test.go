@@ -193,10 +193,18 @@ func TestChoiceOfPooling(t *testing.T) {
 			d.tensors[scoreTensor] = draftTensor{gguf.F32, []int{32}, 1}
 			d.tensors["token_types.weight"] = draftTensor{gguf.F32, []int{32}, 1}
 		}
+		if c.want == Rank {
+			f := d.open(t, t.TempDir())
+			if _, err := Describe(f.Header, c.asked); err == nil || !strings.Contains(err.Error(), "lacks its pooler") {
+				t.Errorf("without a pooler: got %v", err)
+			}
+			f.Close()
+			d.tensors[poolerTensor] = draftTensor{gguf.F32, []int{32, 32}, 1}
+		}
 		f := d.open(t, t.TempDir())
 		info, _ := Describe(f.Header, c.asked)
 		p, err := Build(f, c.asked)
-		if err != nil || measure(p) != nil || info.Pooling != c.want || info.LacksPooler != (c.want == Rank) || p.Widths[p.Logits] != c.outputs {
+		if err != nil || measure(p) != nil || info.Pooling != c.want || p.Widths[p.Logits] != c.outputs {
 			t.Errorf("%+v: got %+v, %v", c, info, err)
 		}
 		f.Close()

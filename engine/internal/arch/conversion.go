@@ -105,6 +105,11 @@ func NewConversion(config []byte, pooling Pooling) (*Conversion, error) {
 	return c, c.checkPooling()
 }
 
+// AssumesPooling reports whether the model is an encoder that pools by the mean only because nothing says otherwise.
+func (c *Conversion) AssumesPooling() bool {
+	return architectures[c.Architecture].encoder && c.Pooling == NoPooling
+}
+
 func findModelType(modelType string) (architecture string, read configReader, err error) {
 	var known []string
 	for name, a := range architectures {

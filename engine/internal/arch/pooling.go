@@ -59,6 +59,10 @@ func (p *Params) choosePooling(h *gguf.Header, asked Pooling) error {
 	if p.Pooling == Rank && !scores {
 		return errors.New("the model has no classifier to rerank with: use a cross-encoder, or leave out --reranking and --pooling")
 	}
+	if _, whole := h.Tensor(poolerTensor); p.Pooling == Rank && !whole && architectures[p.Architecture].encoder {
+		return errors.New("the cross-encoder lacks its pooler, which llama.cpp's converter drops, so its scores would be wrong: " +
+			"convert the checkpoint with hotseat")
+	}
 	return p.checkPooling()
 }
 
