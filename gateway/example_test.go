@@ -1,3 +1,7 @@
+//go:build !race
+
+// OpenAI's client takes minutes to compile a second time, for the race detector.
+
 package gateway_test
 
 import (
