@@ -104,18 +104,18 @@ func (g *generator) value(depth int) (schema, instance string) {
 
 // object returns a schema that lacks its last brace, and members that lack both. Its first property is the given one.
 func (g *generator) object(depth int, prefix, properties, members string) (schema, instance string) {
-	required := `"kind"`
+	required := []string{`"kind"`}
 	for i := range 1 + g.IntN(3) {
 		name := fmt.Sprintf(`"%s%d"`, prefix, i)
 		property, one := g.value(depth - 1)
 		properties += "," + name + ":" + property
 		switch g.IntN(4) {
 		case 0, 1:
-			required += "," + name
+			required = append(required, name)
 			fallthrough
 		case 2:
 			members += ", " + name + ": " + one
 		}
 	}
-	return fmt.Sprintf(`{"type":"object","properties":{%s},"required":[%s]`, properties, required), members
+	return fmt.Sprintf(`{"type":"object","properties":{%s},"required":[%s]`, properties, strings.Join(required, ",")), members
 }

@@ -155,7 +155,7 @@ func jumble(random *rand.Rand, depth int) string {
 		return pick(random, `true`, `false`, `{"type":"string"}`, `{"const":1}`, `{"enum":["a",2]}`, `{"type":"integer"}`)
 	}
 	var keywords []string
-	groups := strings.Split(`"type":"object"|"type":"array"|"type":"string"|"type":["integer","null"]|"type":"number"
+	groups := strings.SplitSeq(`"type":"object"|"type":"array"|"type":"string"|"type":["integer","null"]|"type":"number"
 		"enum":[1,"a","ab",null,[1],{"a":1},{}]|"const":"a"|"minimum":2|"multipleOf":2
 		"pattern":"^a"|"minLength":2|"maxLength":1|"minItems":1|"maxItems":1|"uniqueItems":true
 		"items":S|"prefixItems":[S,S]|"items":{"$ref":"#"}
@@ -163,7 +163,7 @@ func jumble(random *rand.Rand, depth int) string {
 		"required":["a"]|"required":["b"]|"minProperties":1|"maxProperties":1|"minProperties":2
 		"additionalProperties":S|"propertyNames":S|"patternProperties":{"^b":S}
 		"anyOf":[S,S]|"allOf":[S,S]|"oneOf":[S,S]|"oneOf":[S,S,S]|"not":S`, "\n")
-	for _, group := range groups {
+	for group := range groups {
 		if random.IntN(3) == 0 {
 			keyword := pick(random, strings.Split(group, "|")...)
 			for strings.Contains(keyword, "S") {
@@ -227,7 +227,7 @@ func TestRefusals(t *testing.T) {
 		`false`: "no value satisfies",
 		`{"type":"object","properties":{"a":{"$ref":"#"}},"required":["a"]}`:                               "contains itself",
 		`{"type":"array","minItems":1,"items":{"type":"integer","minimum":8,"maximum":13,"multipleOf":7}}`: `multipleOf at "#/items"`,
-		`{"type":"string","pattern":"^(aaa)*$","minLength":1000000,"maxLength":1000001}`:                     "no value satisfies",
+		`{"type":"string","pattern":"^(aaa)*$","minLength":1000000,"maxLength":1000001}`:                   "no value satisfies",
 		`{"type":"string","format":"date","pattern":"x"}`:                                                  "no value satisfies",
 		`{"allOf":[` + strings.Repeat(union+",", 40) + `{}]}`:                                              "too complex",
 		strings.Repeat(`{"items":`, 300) + "{}" + strings.Repeat("}", 300):                                 "nested more than",
