@@ -146,7 +146,8 @@ func TestGoClientCallsToolsThroughResponses(t *testing.T) {
 }
 
 func TestGoClientGetsAStructuredAnswerAndEmbeddings(t *testing.T) {
-	client := serveClients(t, Config{}).client()
+	f := serveClients(t, Config{})
+	client := f.client()
 	params := oai.ChatCompletionNewParams{Model: "greeter", Messages: []oai.ChatCompletionMessageParamUnion{oai.UserMessage("hi")}}
 	params.ResponseFormat.OfJSONSchema = &oai.ResponseFormatJSONSchemaParam{
 		JSONSchema: oai.ResponseFormatJSONSchemaJSONSchemaParam{Name: "city", Schema: decoded(t, osloSchema)},
@@ -160,4 +161,6 @@ func TestGoClientGetsAStructuredAnswerAndEmbeddings(t *testing.T) {
 	})
 	check(t, err)
 	equal(t, "the second vector's size", len(vectors.Data[1].Embedding), enginetest.EncoderWidth)
+	plain := f.post(embeddingsPath, `{"model":"encoder","input":"b"}`).is(200).json("data.0.embedding.63")
+	equal(t, "its last number", float32(vectors.Data[1].Embedding[63]), float32(plain.Float()))
 }

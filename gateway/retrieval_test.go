@@ -9,7 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	oai "github.com/openai/openai-go/v3"
 	"github.com/tidwall/gjson"
 
 	"github.com/hotseat/hotseat/engine"
@@ -85,12 +84,6 @@ func TestEmbeddingsInEveryForm(t *testing.T) {
 	sameVector(t, f.post("/embeddings", `{"input":"one"}`).is(200).json("data.0.embedding"), want[0])
 	sameVector(t, f.post("/embedding", `{"content":["one","second"]}`).is(200, "1.index", "1").json("1.embedding.0"), want[1])
 	f.post(embeddingsPath, `{"truncate":true,"input":"`+strings.Repeat("a", 99)+`"}`).is(200, "usage.prompt_tokens", "32")
-
-	reply, err := f.client().Embeddings.New(t.Context(), oai.EmbeddingNewParams{
-		Model: "any", Input: oai.EmbeddingNewParamsInputUnion{OfArrayOfStrings: []string{"one", "second"}},
-	})
-	check(t, err)
-	equal(t, "through OpenAI's client", float32(reply.Data[1].Embedding[63]), want[1][63])
 }
 
 func TestRerankingInBothShapes(t *testing.T) {

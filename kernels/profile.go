@@ -19,10 +19,11 @@ func (e *Executor) StartProfile() { e.profile = make([]time.Duration, len(e.stag
 // StopProfile returns the times since [Executor.StartProfile], in the program's order.
 func (e *Executor) StopProfile() (times []OpTime) {
 	for i, spent := range e.profile {
-		name := strings.TrimPrefix(fmt.Sprintf("%T", e.program.Ops[i]), "kernels.")
+		words := []string{strings.TrimPrefix(fmt.Sprintf("%T", e.program.Ops[i]), "kernels.")}
 		for m := range matrices(e.stages[i]) {
-			name += fmt.Sprintf(" %d×%d %v", m.Rows, m.Cols, m.Type)
+			words = append(words, fmt.Sprintf("%d×%d %v", m.Rows, m.Cols, m.Type))
 		}
+		name := strings.Join(words, " ")
 		if at := slices.IndexFunc(times, func(t OpTime) bool { return t.Op == name }); at >= 0 {
 			times[at].Time += spent
 		} else {

@@ -10,8 +10,12 @@ const (
 	// QueryStride is the distance between the queries' rows in Mix's operands. Being constant, it is part of the
 	// instructions; being an odd number of cache lines, it spreads the rows over the cache.
 	QueryStride = MaxHeadDim + 16
-	// MinQueryTile and MaxQueryTile bound every set's QueryTile.
-	MinQueryTile, MaxQueryTile = 4, 12
+)
+
+// The bounds of every set's QueryTile.
+const (
+	MinQueryTile = 4
+	MaxQueryTile = 12
 )
 
 // mixArgs is what the assembly reads.

@@ -149,6 +149,23 @@ func TestProductDoesNotOverflow(t *testing.T) {
 	})
 }
 
+func TestSplitBlocksHoldTheNarrowOnes(t *testing.T) {
+	eachSet(t, func(t *testing.T, s *Set, rng *rand.Rand) {
+		for i := 0; i < 100 && s.split != nil; i++ {
+			x, narrow, got := normals(rng, 32, 1), make([]narrowBlock, 1), make([]splitBlock, 1)
+			quantizeNarrow(View[byte](narrow), x, 0)
+			want := splitBlock{scale: narrow[0].scale}
+			for j, v := range narrow[0].values {
+				want.magnitudes[j], want.signs[j] = uint8(max(v, -v)), v>>7
+				want.start -= int32(min(v, 0))
+			}
+			if s.split(View[byte](got), x, 0); got[0] != want {
+				t.Fatalf("got %+v, want %+v", got[0], want)
+			}
+		}
+	})
+}
+
 // BenchmarkProduct reports one core's multiply-adds a second on weights that stay in its caches.
 func BenchmarkProduct(b *testing.B) {
 	const rows, cols = 128, 2048

@@ -16,6 +16,7 @@ package arm
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/hotseat/hotseat/kernels/internal/simd/gen/spec"
 )
@@ -58,13 +59,13 @@ var targets = []target{
 // Generate returns one pair of files for all the targets, since they share everything but the quantised products.
 func Generate() []spec.Output {
 	u := &unit{defined: map[string]bool{}}
-	sets := fmt.Sprintf("func newNEON() *Set {\nreturn &Set{\nlanes: %d,\n", setLanes) +
-		elementwise(u) + quantizers(u) + denseProducts(u) + mixtures(u) + "}\n}\n"
+	var sets strings.Builder
+	fmt.Fprintf(&sets, "func newNEON() *Set {\nreturn &Set{\nlanes: %d,\n%s}\n}\n", setLanes, elementwise(u)+quantizers(u)+denseProducts(u)+mixtures(u))
 	for _, t := range targets {
-		sets += fmt.Sprintf("\nfunc newNEON%s() *Set {\ns := newNEON()\ns.Name, s.spin = %q, %s\n%sreturn s\n}\n",
+		fmt.Fprintf(&sets, "\nfunc newNEON%s() *Set {\ns := newNEON()\ns.Name, s.spin = %q, %s\n%sreturn s\n}\n",
 			t.tile, t.name, spin(u, t.tile), quantizedProducts(u, t))
 	}
-	return []spec.Output{{Name: "neon_arm64", Go: sets + u.declarations.String(), Assembly: u.text.String() + u.constantTable()}}
+	return []spec.Output{{Name: "neon_arm64", Go: sets.String() + u.declarations.String(), Assembly: u.text.String() + u.constantTable()}}
 }
 
 // spin defines the loop that measures the peak rate of multiply-adds.
