@@ -60,32 +60,20 @@ def write_sample(path: Path) -> None:
 
 def describe(path: Path) -> dict[str, Any]:
     reader = gguf.GGUFReader(path)
-    fields = {
-        key: field.contents()
-        for key, field in reader.fields.items()
-        if not key.startswith("GGUF.")
-    }
-    tensors = [
-        [t.name, t.tensor_type.name, t.shape.tolist(), t.data.tobytes().hex()]
-        for t in reader.tensors
-    ]
+    fields = {key: field.contents() for key, field in reader.fields.items() if not key.startswith("GGUF.")}
+    tensors = [[t.name, t.tensor_type.name, t.shape.tolist(), t.data.tobytes().hex()] for t in reader.tensors]
     return {"Fields": fields, "Tensors": tensors}
 
 
 def main(folder: Path) -> None:
     for path in folder.glob("*.encode"):
-        quantize(np.fromfile(path, np.float32), TYPES[path.stem]).tofile(
-            path.with_suffix(".encoded")
-        )
+        quantize(np.fromfile(path, np.float32), TYPES[path.stem]).tofile(path.with_suffix(".encoded"))
     for path in folder.glob("*.decode"):
-        gguf.dequantize(np.fromfile(path, np.uint8), TYPES[path.stem]).tofile(
-            path.with_suffix(".decoded")
-        )
+        gguf.dequantize(np.fromfile(path, np.uint8), TYPES[path.stem]).tofile(path.with_suffix(".decoded"))
     write_sample(folder / "theirs.gguf")
     (folder / "ours.json").write_text(json.dumps(describe(folder / "ours.gguf")))
     sizes = [
-        {"ID": int(t), "Name": t.name, "Values": n, "Bytes": size}
-        for t, (n, size) in gguf.GGML_QUANT_SIZES.items()
+        {"ID": int(t), "Name": t.name, "Values": n, "Bytes": size} for t, (n, size) in gguf.GGML_QUANT_SIZES.items()
     ]
     (folder / "types.json").write_text(json.dumps(sizes))
 

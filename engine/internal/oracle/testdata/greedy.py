@@ -21,9 +21,7 @@ def main(folder: str, out: Path, count: int, prompts: list[str]) -> None:
     texts = prompts
     if tokenizer.chat_template:
         chats = [[{"role": "user", "content": prompt}] for prompt in prompts]
-        texts = tokenizer.apply_chat_template(
-            chats, tokenize=False, add_generation_prompt=True
-        )
+        texts = tokenizer.apply_chat_template(chats, tokenize=False, add_generation_prompt=True)
     tokenizer.pad_token = tokenizer.eos_token
     batch = tokenizer(texts, padding=True, padding_side="left", return_tensors="pt")
     generated = model.generate(**batch, max_new_tokens=count, do_sample=False)
@@ -34,9 +32,7 @@ def main(folder: str, out: Path, count: int, prompts: list[str]) -> None:
         reply = generated[i, batch.input_ids.shape[1] :].tolist()
         logits = model(torch.tensor([prompt + reply])).logits[0]
         logits.numpy().tofile(out / f"{i}.f32")
-        replies.append(
-            {"Prompt": prompt, "Reply": reply, "Text": tokenizer.decode(reply)}
-        )
+        replies.append({"Prompt": prompt, "Reply": reply, "Text": tokenizer.decode(reply)})
     (out / "replies.json").write_text(json.dumps(replies))
 
 

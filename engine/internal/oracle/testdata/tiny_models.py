@@ -53,9 +53,7 @@ def make(folder: Path) -> None:
         (folder / "config.json").write_text(written)
     write_tokenizer(folder)
 
-    model = factory.from_pretrained(
-        folder, dtype=torch.float32, attn_implementation="eager"
-    )
+    model = factory.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
     logits = model(torch.tensor([case["Tokens"]])).logits[0]
     logits.numpy().tofile(folder / "logits.f32")
 
