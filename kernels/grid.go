@@ -26,15 +26,17 @@ const bandPatches = 9
 
 // newGrid returns patches small enough that the workers finish together, and no smaller. Tokens are split last, since
 // each split unpacks the same weights again.
-func (e *Executor) newGrid(rows int) grid {
-	const tasksPerThread = 16
+func (e *Executor) newGrid(rows, cols int) grid {
+	// A task of fewer multiply-adds than leastWork spends a noticeable time being handed out.
+	const tasksPerThread, leastTasksPerThread, leastWork = 16, 3, 256 << 10
 	tokens, tile := len(e.rows), 1 // which every input's tile divides
 	for i := range e.shared.inputs {
 		for step := tile; tile%e.shared.inputs[i].Tile != 0; {
 			tile += step
 		}
 	}
-	g := grid{rows: min(max(rows/(tasksPerThread*e.threads)/simd.RowAlign, 1)*simd.RowAlign, maxTaskRows)}
+	wanted := max(rows/(tasksPerThread*e.threads), min(leastWork/(cols*tokens), rows/(leastTasksPerThread*e.threads)))
+	g := grid{rows: min(max(wanted/simd.RowAlign, 1)*simd.RowAlign, maxTaskRows)}
 	splits := min(ceilDiv(4*e.threads, ceilDiv(rows, g.rows)), ceilDiv(tokens, 64))
 	g.tokens = min(roundUp(ceilDiv(tokens, splits), tile), maxTaskTokens/tile*tile)
 	g.across = ceilDiv(tokens, g.tokens)
@@ -43,12 +45,15 @@ func (e *Executor) newGrid(rows int) grid {
 
 func (g grid) tasks(rows int) int { return ceilDiv(rows, g.rows) * g.across }
 
-// patch returns a task's part of a result. Its rows are taken from so many runs, unless it is cut short.
+// patch returns a task's part of a result. Its rows are taken from so many runs, if they are aligned.
 func (g grid) patch(task, rows, tokens, runs int) patch {
 	down, token := task/g.across, task%g.across*g.tokens
 	p := patch{row: down * g.rows, rows: min(g.rows, rows-down*g.rows), token: token, tokens: min(g.tokens, tokens-token)}
-	if runs > 1 && p.rows == g.rows {
-		first, length := down-down%bandPatches, g.rows/runs
+	switch first, length := down-down%bandPatches, p.rows/runs; {
+	case runs == 1 || p.rows%simd.RowAlign != 0:
+	case p.rows < g.rows:
+		p.spread = length
+	default:
 		p.row, p.spread = first*g.rows+(down-first)*length, min(bandPatches, rows/g.rows-first)*length
 	}
 	return p

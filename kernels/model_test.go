@@ -23,7 +23,7 @@ var blueprints = []blueprint{
 	{name: "head norms", types: []gguf.Type{gguf.F32}, width: 48, heads: 4, kvHeads: 2, dim: 80, ffn: 64, pairs: 24, halves: true, headNorms: true, kv: gguf.F32},
 	{name: "classic", types: []gguf.Type{gguf.F16}, width: 40, heads: 2, kvHeads: 2, dim: 20, ffn: 160, classic: true, kv: gguf.F16},
 	{name: "quantised", types: []gguf.Type{gguf.Q4_K, gguf.Q8_0, gguf.Q6_K, gguf.Q4_0, gguf.BF16}, width: 256, heads: 4, kvHeads: 1, dim: 64, ffn: 256, pairs: 32, kv: gguf.F16},
-	{name: "biased bands", types: []gguf.Type{gguf.Q8_0, gguf.Q4_0}, width: 64, heads: 2, kvHeads: 2, dim: 32, ffn: 32 * (bandPatches + 2), classic: true, kv: gguf.F16},
+	{name: "biased bands", types: []gguf.Type{gguf.Q8_0, gguf.Q4_0}, width: 64, heads: 2, kvHeads: 2, dim: 32, ffn: 128*(bandPatches+1) + 32, classic: true, kv: gguf.F16},
 	{name: "8-bit cache", types: []gguf.Type{gguf.F32}, width: 32, heads: 2, kvHeads: 1, dim: 80, ffn: 32, pairs: 40, kv: gguf.Q8_0},
 	{name: "4-bit cache", types: []gguf.Type{gguf.F32}, width: 32, heads: 2, kvHeads: 1, dim: 64, ffn: 32, pairs: 32, halves: true, kv: gguf.Q4_0},
 }

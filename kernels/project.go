@@ -75,10 +75,12 @@ func (op Expand) compile(e *Executor) stage {
 
 func (s *productStage) run() {
 	s.operand.prepare()
-	s.grid, s.followingGrid = s.e.newGrid(s.rows), s.e.newGrid(s.following.rows)
+	s.grid, s.followingGrid = s.newGrid(), s.following.newGrid()
 	s.tasks = s.count(s.grid)
 	s.e.parallel(s, s.tasks)
 }
+
+func (s *productStage) newGrid() grid { return s.e.newGrid(s.rows, s.operand.in.width) }
 
 func (s *productStage) count(g grid) (tasks int) {
 	for i := range s.targets {
@@ -115,10 +117,12 @@ func (s *productStage) weightsAfter(worker, task int) []byte {
 func (s *productStage) Do(worker, task int) {
 	set, w := s.e.cpu.set, &s.e.cpu.workers[worker]
 	to, p := s.locate(s.grid, task)
-	last := s.weightsAfter(worker, task)
-	next := last
-	if len(to.factors) > 1 {
-		next = to.factors[1].Weights.from(p.row)
+	var next, last []byte
+	if p.spread == 0 { // runs need no help to be prefetched
+		last = s.weightsAfter(worker, task)
+		if next = last; len(to.factors) > 1 {
+			next = to.factors[1].Weights.from(p.row)
+		}
 	}
 	result := to.factors[0].multiply(set, w, p, w.results[0], next)
 	switch x := result.Out[:p.tokens*result.OutStride]; {

@@ -7,18 +7,19 @@ import "github.com/hotseat/hotseat/gguf"
 func newAVX2() *Set {
 	return &Set{
 		Name: "avx2", lanes: 8,
-		add:       addAVX2,
-		scale:     scaleAVX2,
-		blend:     blendAVX2,
-		normalize: normalizeAVX2,
-		gate:      gateAVX2,
-		moments:   momentsAVX2,
-		rotate:    rotateAVX2,
-		twist:     twistAVX2,
-		toHalf:    toHalfAVX2,
-		softmax:   softmaxAVX2,
-		deliver:   deliverAVX2,
-		narrow:    quantizeNarrowAVX2, wide: quantizeWideAVX2,
+		add:         addAVX2,
+		scale:       scaleAVX2,
+		blend:       blendAVX2,
+		normalize:   normalizeAVX2,
+		gate:        gateAVX2,
+		moments:     momentsAVX2,
+		rotate:      rotateAVX2,
+		twist:       twistAVX2,
+		toHalf:      toHalfAVX2,
+		softmax:     softmaxAVX2,
+		deliver:     deliverAVX2,
+		deliverRuns: deliverRunsAVX2,
+		narrow:      quantizeNarrowAVX2, wide: quantizeWideAVX2,
 		split: quantizeSplitAVX2, splitTiles: []int{2},
 		directTokens: 4, tiles: []int{3, 4}, spreads: true,
 		quantized: map[gguf.Type]*quantizedKernels{
@@ -186,6 +187,9 @@ func softmaxAVX2(x []float32) (peak, sum float32)
 
 //go:noescape
 func deliverAVX2(dst, src []float32, stride, width int, add bool)
+
+//go:noescape
+func deliverRunsAVX2(dst, src []float32, spread int, add bool)
 
 //go:noescape
 func quantizeNarrowAVX2(dst []byte, src []float32, stride int)

@@ -3,7 +3,9 @@ package simd
 // Deliver copies a product's results, or adds them, to rows of dst that lie a stride apart.
 func (s *Set) Deliver(dst []float32, stride int, p *Product, add bool) {
 	if p.Spread != 0 {
-		s.deliverRuns(dst, stride, p, add)
+		for t := range p.Tokens {
+			s.deliverRuns(dst[t*stride:][:(s.lanes-1)*p.Spread+p.Rows/s.lanes], p.Result(t), p.Spread, add)
+		}
 		return
 	}
 	if s.deliver != nil && p.OutStride == p.Rows {
@@ -15,22 +17,6 @@ func (s *Set) Deliver(dst []float32, stride int, p *Product, add bool) {
 			s.Add(to, from)
 		} else {
 			copy(to, from)
-		}
-	}
-}
-
-func (s *Set) deliverRuns(dst []float32, stride int, p *Product, add bool) {
-	runs, length := s.lanes, p.Rows/s.lanes
-	for t := range p.Tokens {
-		for run := range runs {
-			to, from := dst[t*stride+run*p.Spread:][:length], p.Result(t)[run:]
-			for i := range to {
-				if add {
-					to[i] += from[i*runs]
-				} else {
-					to[i] = from[i*runs]
-				}
-			}
 		}
 	}
 }

@@ -19,8 +19,8 @@ type Product struct {
 	Rows    int
 	Next    []byte // the weights that this worker will most likely read next, to be prefetched
 
-	// Spread, if not 0, is the distance in rows between [Set.Runs] equal runs that the rows are taken from. Their results
-	// take turns in Out, which [Set.AddBias] and [Set.Deliver] allow for.
+	// Spread, if not 0, is the distance in rows between [Set.Runs] equal runs that the rows, a multiple of RowAlign, are taken
+	// from. Their results take turns in Out, which [Set.AddBias] and [Set.Deliver] allow for.
 	Spread int
 
 	In            *Input
@@ -95,7 +95,7 @@ func NewWorkspace(panel []byte) *Workspace { return &Workspace{panel: panel} }
 
 // Runs returns how many runs to take a product's rows from, given all of the input's tokens. It divides [RowAlign].
 func (s *Set) Runs(t gguf.Type, tokens int) int {
-	if s.spreads && tokens <= s.directTokens && s.quantized[t] != nil {
+	if k := s.quantized[t]; s.spreads && k != nil && tokens < len(k.direct) {
 		return s.lanes
 	}
 	return 1
@@ -113,7 +113,7 @@ func (s *Set) Multiply(w *Workspace, p *Product) {
 	switch k := s.quantized[p.Type]; {
 	case k == nil:
 		w.quantizedReference(p)
-	case p.Tokens == p.In.Tile && p.Tokens <= s.directTokens:
+	case p.Tokens == p.In.Tile && p.Tokens < len(k.direct):
 		s.multiplyDirect(&w.product, p, k, rowBytes)
 	default:
 		s.multiplyPanels(w, p, k, rowBytes)

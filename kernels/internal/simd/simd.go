@@ -38,6 +38,8 @@ type Set struct {
 	softmax   func(x []float32) (peak, sum float32)
 	deliver   func(dst, src []float32, stride, width int, add bool) // optional; for rows of whole vectors
 
+	deliverRuns func(dst, src []float32, spread int, add bool) // where the set spreads; for a multiple of RowAlign
+
 	// These quantise a token into blocks that lie a stride apart. split is optional.
 	narrow, split, wide func(dst []byte, src []float32, stride int)
 

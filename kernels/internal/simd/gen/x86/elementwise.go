@@ -103,33 +103,7 @@ func elementwise(u *unit) string {
 			return turned
 		}) + u.defineSweep("toHalf", "dst16 src", "", "", func(s *sweep) {
 		s.each(func() { s.emit("VCVTPS2PH", imm(0), s.load(s.slices["src"]), s.slices["dst16"]) })
-	}) + u.defineSweep("softmax", "x", "", "peak sum", softmax) + "deliver: " + deliver(u) + ",\n"
-}
-
-// deliver copies or adds packed rows to rows that lie apart. In one loop, their cache misses overlap.
-func deliver(u *unit) string {
-	return u.define("deliver", "(dst, src []float32, stride, width int, add bool)", 65, func(f *function) {
-		const rowEnd, end, gap = "R8", "R9", "R10"
-		f.emit("MOVQ", "dst_base+0(FP)", outReg)
-		f.emit("MOVQ", "src_base+24(FP)", inputReg)
-		f.emit("MOVQ", "src_len+32(FP)", end)
-		f.emit("LEAQ", "("+inputReg+")("+end+"*4)", end)
-		f.emit("MOVQ", "stride+48(FP)", gap)
-		f.emit("MOVQ", "width+56(FP)", counterReg)
-		f.emit("SUBQ", counterReg, gap)
-		f.while(inputReg, end, func() {
-			f.emit("LEAQ", "("+inputReg+")("+counterReg+"*4)", rowEnd)
-			f.while(inputReg, rowEnd, func() {
-				v := f.load(at(0, inputReg))
-				f.emit("CMPB", "add+64(FP)", imm(0))
-				f.unless("JEQ", func() { f.update(v, "VADDPS", at(0, outReg)) })
-				f.move(v, at(0, outReg))
-				f.emit("ADDQ", imm(f.vectorBytes()), inputReg)
-				f.emit("ADDQ", imm(f.vectorBytes()), outReg)
-			})
-			f.emit("LEAQ", "("+outReg+")("+gap+"*4)", outReg)
-		})
-	})
+	}) + u.defineSweep("softmax", "x", "", "peak sum", softmax)
 }
 
 func gate(s *sweep) operand {

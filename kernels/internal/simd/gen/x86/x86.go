@@ -11,6 +11,7 @@
 //	dense.go        products with float weights
 //	mix.go          attention's products
 //	elementwise.go  the small ops
+//	deliver.go      moving a product's results to their place
 //	quantize.go     activations to 8 bits
 package x86
 
@@ -44,7 +45,7 @@ var (
 // Generate returns the files of each target.
 func Generate() []spec.Output {
 	everything := func(u *unit) string {
-		return elementwise(u) + quantizers(u) + quantizedProducts(u) + spin(u) + denseProducts(u) + mixtures(u)
+		return elementwise(u) + deliveries(u) + quantizers(u) + quantizedProducts(u) + spin(u) + denseProducts(u) + mixtures(u)
 	}
 	return []spec.Output{
 		generate(avx2, everything),
