@@ -244,21 +244,34 @@ func TestEverythingIdleExpires(t *testing.T) {
 }
 
 func TestExpiryGivesMemoryBack(t *testing.T) {
-	held := func() uint64 {
+	const margin = 2 << 20
+	heap := func() (inUse, held uint64) {
 		var stats runtime.MemStats
 		runtime.ReadMemStats(&stats)
-		return stats.HeapSys - stats.HeapReleased
+		return stats.HeapInuse, stats.HeapSys - stats.HeapReleased
 	}
 	p := open(t, pool.Config{IdleTimeout: 20 * time.Millisecond}, wordy(t))
 	debug.FreeOSMemory()
-	limit := held() + 2<<20
+	before, _ := heap()
+	shrunk := func() bool {
+		inUse, _ := heap()
+		return inUse < before+margin
+	}
 	lease, err := p.Acquire(t.Context(), "")
 	must(t, err)
-	if held() < limit {
+	if shrunk() {
 		t.Fatal("the model is too small to tell")
 	}
 	lease.Release()
-	eventually(t, "the heap is back with the system", func() bool { return held() < limit })
+	eventually(t, "the heap has shrunk", func() bool { return shrunk() && !p.HasDeadline() })
+	must(t, p.Close()) // which waits for the expiry to end
+
+	// Go keeps a varying few megabytes whatever it is told, so the measure is what is still there to be given back.
+	_, held := heap()
+	debug.FreeOSMemory()
+	if _, least := heap(); held >= least+margin {
+		t.Errorf("the heap holds %d bytes, and could hold %d", held, least)
+	}
 }
 
 func TestNoIdleTimeout(t *testing.T) {
