@@ -19,6 +19,9 @@ type EmbedRequest struct {
 	// Truncate cuts a text to the length that its model's publisher does, or else to the context. Without it a text is
 	// read whole, and one longer than the context is refused.
 	Truncate bool
+
+	Tenant string // as in [Request]
+	Weight float64
 }
 
 // An EmbedInput is Tokens, taken as they are, if there are any. Otherwise it is Text, none of which becomes a control
@@ -39,6 +42,9 @@ type RerankRequest struct {
 	Query     string
 	Documents []string
 	Truncate  bool // as in [EmbedRequest]; of the query and a document, the longer is cut first
+
+	Tenant string // as in [Request]
+	Weight float64
 }
 
 // A Ranking has the classifier's logit for each document, in the request's order, and counts the pairs' tokens.

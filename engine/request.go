@@ -42,6 +42,9 @@ type Request struct {
 	NoCache bool
 	// Tenant is an opaque name. Requests share cached prefixes only within one tenant.
 	Tenant string
+	// Weight is the tenant's share of the runtime while others want it too: one of weight 2 is served twice the tokens
+	// of one of weight 1. Zero counts as 1.
+	Weight float64
 }
 
 // A Chat is a conversation for the model's chat template to render.

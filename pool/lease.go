@@ -65,6 +65,11 @@ const (
 // Acquire leases the model with an id or alias, loading it if need be. With one model in the catalog, any name will do.
 // The error is a [*NotFoundError], a [*BusyError], a [*LoadError], [ErrClosed] or that of ctx.
 func (p *Pool) Acquire(ctx context.Context, name string) (*Lease, error) {
+	return p.AcquireFor(ctx, name, "", 1)
+}
+
+// AcquireFor is [Pool.Acquire] for a tenant, with the weight that its [engine.Request] has.
+func (p *Pool) AcquireFor(ctx context.Context, name, tenant string, weight float64) (*Lease, error) {
 	arrived := p.now()
 	for range maxAttempts {
 		if err := ctx.Err(); err != nil {
