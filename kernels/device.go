@@ -37,8 +37,8 @@ type DeviceFootprint struct {
 
 // A DeviceProgram is a compiled [Assignment].
 type DeviceProgram interface {
-	// Crossing returns the host's side of a buffer that is among some leg's In or Out: its rows, with no gaps.
-	Crossing(Buffer) []float32
+	// Crossing returns the host's side of a buffer that is among some leg's In or Out, and the distance between its rows.
+	Crossing(Buffer) (rows []float32, stride int)
 	// Begin starts a step, whose batch has been checked.
 	Begin(*Batch) error
 	// Run runs a leg: over all rows of the batch, and past KeepOutputs over those that it keeps.
