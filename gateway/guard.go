@@ -17,15 +17,6 @@ import (
 	"github.com/hotseat/hotseat/gateway/internal/api"
 )
 
-// An audience is who a route is for.
-type audience int
-
-const (
-	users audience = iota
-	anyone
-	admins
-)
-
 // A guard decides who gets in.
 type guard struct {
 	userKeys, remoteKeys keyring

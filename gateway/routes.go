@@ -23,6 +23,17 @@ type route struct {
 	handler      api.Handler
 }
 
+// An audience is who a route is for. Until keys exist, all but admins take in the local callers.
+type audience int
+
+const (
+	users     audience = iota // keys of the scope user or admin
+	anyone                    // no key is asked for
+	monitors                  // keys of the scope metrics or admin
+	operators                 // keys of the scope admin
+	admins                    // keys of the scope admin, and never a caller without a key
+)
+
 type input bool
 
 const (
@@ -59,8 +70,8 @@ func (g *Gateway) routeTable() []route {
 		{post, "/apply-template", users, jsonBody, llama.Errors(), llama.ApplyTemplate},
 		{post, "/completion", users, jsonBody, llama.Errors(), llama.Completion},
 		{post, "/infill", users, jsonBody, llama.Errors(), llama.Infill},
-		{post, "/models/load", users, jsonBody, llama.Errors(), llama.Load},
-		{post, "/models/unload", users, jsonBody, llama.Errors(), llama.Unload},
+		{post, "/models/load", operators, jsonBody, llama.Errors(), llama.Load},
+		{post, "/models/unload", operators, jsonBody, llama.Errors(), llama.Unload},
 		{get, "/props", users, noBody, llama.Errors(), llama.Props},
 		{get, "/slots", users, noBody, llama.Errors(), llama.Slots},
 
