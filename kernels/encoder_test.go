@@ -22,7 +22,7 @@ func encoder() *Program {
 	}
 	p.Emit(
 		Embed{Out: x, Tokens: b.matrix(testVocabulary, b.width), Positions: new(b.matrix(testContext, b.width)), Types: new(b.matrix(2, b.width))},
-		Normalize{x, b.norm(b.width)},
+		Normalize{In: x, Out: x, Norm: b.norm(b.width)},
 	)
 	for layer := range 2 {
 		p.Emit(Project{In: x, To: []Projection{to(q, b.width), to(k, b.width), to(v, b.width)}}, RopeStore{Q: q, K: k, V: v, Cache: cache})
@@ -32,13 +32,13 @@ func encoder() *Program {
 		p.Emit(
 			Attend{Q: q, Out: mixed, Cache: cache, Scale: 0.5},
 			Project{In: mixed, To: []Projection{to(x, b.width)}},
-			Normalize{x, b.norm(b.width)},
+			Normalize{In: x, Out: x, Norm: b.norm(b.width)},
 			Expand{In: x, Out: hidden, Up: b.linear(b.ffn, b.width), Activation: ErfGELU},
 			Project{In: hidden, To: []Projection{to(x, b.ffn)}},
-			Normalize{x, b.norm(b.width)},
+			Normalize{In: x, Out: x, Norm: b.norm(b.width)},
 		)
 	}
-	p.Emit(Tanh{x})
+	p.Emit(Scale{Buffer: x, Factor: 1, SoftCap: 1})
 	p.Logits = x
 	return p
 }

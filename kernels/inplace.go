@@ -1,31 +1,63 @@
 package kernels
 
-import "math"
+import (
+	"slices"
 
-// An inPlaceStage changes each row of one buffer by itself.
+	"github.com/hotseat/hotseat/kernels/internal/simd"
+)
+
+// An inPlaceStage changes each row of the step by itself.
 type inPlaceStage struct {
 	e      *Executor
-	rows   *table
-	change func(row []float32)
+	change func(set *simd.Set, w *worker, row int)
 }
 
 func (op Normalize) compile(e *Executor) stage {
-	return &inPlaceStage{e, e.buffer(op.Buffer), func(row []float32) { op.Norm.apply(e.cpu.set, row, row) }}
+	in, out := e.buffer(op.In), e.buffer(op.Out)
+	if !op.Residual {
+		return &inPlaceStage{e, func(set *simd.Set, _ *worker, i int) { op.Norm.apply(set, out.row(i), in.row(i)) }}
+	}
+	e.shared.normalWidth = max(e.shared.normalWidth, len(op.Norm.Weight))
+	return &inPlaceStage{e, func(set *simd.Set, _ *worker, i int) {
+		normal := e.shared.normal.row(i)[:in.width]
+		op.Norm.apply(set, normal, in.row(i))
+		set.Add(out.row(i), normal)
+	}}
 }
 
-// Tanh meets one row of each sequence, so it needs no vector routine.
-func (op Tanh) compile(e *Executor) stage {
-	return &inPlaceStage{e, e.buffer(op.Buffer), func(row []float32) {
-		for i, x := range row {
-			row[i] = float32(math.Tanh(float64(x)))
+func (op Scale) compile(e *Executor) stage {
+	rows := e.buffer(op.Buffer)
+	return &inPlaceStage{e, func(set *simd.Set, _ *worker, i int) {
+		x := rows.row(i)
+		if op.Factor != 1 {
+			set.Scale(x, x, op.Factor)
+		}
+		if op.SoftCap != 0 {
+			set.SoftCap(x, op.SoftCap)
+		}
+	}}
+}
+
+func (op Gate) compile(e *Executor) stage {
+	rows, by := e.buffer(op.Buffer), e.buffer(op.By)
+	return &inPlaceStage{e, func(set *simd.Set, w *worker, i int) {
+		x, factors := rows.row(i), w.results[0]
+		for part := range slices.Chunk(by.row(i), len(factors)) {
+			set.Logistic(factors[:len(part)], part, 1, 1, 0)
+			if by.width == 1 {
+				set.Scale(x, x, factors[0])
+				return
+			}
+			set.Weigh(x[:len(part)], factors)
+			x = x[len(part):]
 		}
 	}}
 }
 
 func (s *inPlaceStage) run() { s.e.parallelRows(s) }
 
-func (s *inPlaceStage) Do(_, task int) {
+func (s *inPlaceStage) Do(worker, task int) {
 	for i, end := s.e.taskRows(task); i < end; i++ {
-		s.change(s.rows.row(i))
+		s.change(s.e.cpu.set, &s.e.cpu.workers[worker], i)
 	}
 }

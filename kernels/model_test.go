@@ -50,7 +50,7 @@ func (b *builder) vector(n int, mean, spread float64) []float32 {
 func (b *builder) matrix(rows, cols int) Matrix {
 	t := b.types[b.matrices%len(b.types)]
 	b.matrices++
-	m := Matrix{t, rows, cols, make([]byte, rows*t.RowBytes(cols))}
+	m := Matrix{Type: t, Rows: rows, Cols: cols, Data: make([]byte, rows*t.RowBytes(cols))}
 	t.Encode(m.Data, b.vector(rows*cols, 0, 1/math.Sqrt(float64(cols))))
 	return m
 }

@@ -42,6 +42,7 @@ type Matrix struct {
 	Type       gguf.Type
 	Rows, Cols int
 	Data       []byte
+	Name       string // of its tensor. The parts of a fused tensor share one
 }
 
 // Linear maps x to Weights·x + Bias. Bias may be nil.
@@ -63,22 +64,31 @@ type Op interface {
 	compile(*Executor) stage
 }
 
-// Embed sets each row to its token's row of Tokens, plus its rows of Positions and Types where there are any.
+// Embed sets each row to its token's row of Tokens times Scale, plus its rows of Positions and Types where there are any.
 type Embed struct {
 	Out       Buffer
 	Tokens    Matrix
 	Positions *Matrix
 	Types     *Matrix
+	Scale     float32 // 0 means 1
 }
 
-// Normalize applies a norm to a buffer in place.
+// Normalize writes the norm of In to Out, which may be In, or adds it there if Residual is set.
 type Normalize struct {
-	Buffer Buffer
-	Norm   *Norm
+	In, Out  Buffer
+	Norm     *Norm
+	Residual bool
 }
 
-// Tanh replaces each value of a buffer by its hyperbolic tangent.
-type Tanh struct{ Buffer Buffer }
+// Scale multiplies each value of a buffer by Factor. Then, if SoftCap is not 0, it replaces x by SoftCap·tanh(x/SoftCap).
+type Scale struct {
+	Buffer          Buffer
+	Factor, SoftCap float32
+}
+
+// Gate multiplies each value of Buffer by the sigmoid of the value in its place in By. If By is one wide, that value
+// serves the whole row.
+type Gate struct{ Buffer, By Buffer }
 
 // Project normalises In, if Norm is set, and applies each projection to it.
 type Project struct {
@@ -102,6 +112,9 @@ const (
 	SiLU    Activation = iota
 	GELU               // the tanh approximation
 	ErfGELU            // the form with the error function, to within 3e-4
+	// ClampedSiLU needs a gate, and changes the other factor too. With g = min(gate, 7) and u = up held between -7 and 7,
+	// the product is g·sigmoid(1.702·g)·(u + 1).
+	ClampedSiLU
 )
 
 // Expand is the first half of a feed-forward layer. With x the normalised input, it writes
@@ -114,29 +127,68 @@ type Expand struct {
 	Activation Activation
 }
 
-// Rope rotates pair i of each head by the row's position times Frequencies[i].
-type Rope struct {
-	Frequencies []float32
-	Halves      bool // pair i is elements i and i+len(Frequencies), not 2i and 2i+1
+// Route chooses each row's experts. Scores has a value for each expert, and Out is 2k wide to choose k: it gets the
+// indices of the k highest scores, as floats, and then their k weights. The highest comes first, and of equal scores the
+// lower index. The weights are the softmax of the chosen scores alone, each then times its expert's entry of Scales.
+//
+// A NaN score counts as the highest, so the indices are always valid and distinct, and the weights carry the NaN on.
+type Route struct {
+	Scores, Out Buffer
+	Scales      []float32 // may be nil
 }
 
-// RopeStore normalises each head of Q and K where a norm is set, rotates them in place if Rope is set, and stores K
-// and V at the row's position. Layers that share one *Rope share its sines and cosines.
+// Experts is a feed-forward layer for each of Count experts, of which a row meets those that [Route] wrote to Routes.
+// With x the normalised input, an expert gives Down(Activation(Gate x) * (Up x)). These results, each times its weight,
+// are summed in the order of Routes. The sum is written to Out, which may be In, or added there if Residual is set.
+//
+// Each of the three maps stacks the experts' own: expert e has the e-th of Count equal runs of its rows and of its bias.
+// If Gate is nil it is fused into Up, where the first half of each expert's run is its gate.
+type Experts struct {
+	In, Routes, Out Buffer
+	Norm            *Norm // may be nil
+	Count           int
+	Gate            *Linear
+	Up, Down        Linear
+	Activation      Activation
+	Residual        bool
+}
+
+// Rope rotates pair i of each head by the row's position times Frequencies[i], and multiplies it by Magnitude. Elements
+// past the last pair stay as they are. A query that is turned back for a [Shift] is not multiplied again.
+type Rope struct {
+	Frequencies []float32
+	Halves      bool    // pair i is elements i and i+len(Frequencies), not 2i and 2i+1
+	Magnitude   float32 // 0 means 1
+}
+
+// RopeStore normalises each head of Q, K and V in place where a norm is set, rotates Q and K in place if Rope is set,
+// and stores K and V at the row's position. Layers that share one *Rope share its sines and cosines.
+//
+// A norm's weights are one head long, or as long as its buffer is wide if each head has its own.
 type RopeStore struct {
-	Q, K, V      Buffer
-	QNorm, KNorm *Norm
-	Rope         *Rope
-	Cache        Cache
+	Q, K, V             Buffer
+	QNorm, KNorm, VNorm *Norm
+	Rope                *Rope
+	Cache               Cache
+	// QueriesOnly is for a layer that reads the cache of an earlier one: K and V are ignored, and nothing is stored.
+	QueriesOnly bool
 }
 
 // Attend is attention of Q's heads over the row's sequence, causal unless the program is Whole. Consecutive query heads
-// share a KV head.
+// share a KV head. A score is the product of a query and a key, times Scale.
 type Attend struct {
 	Q, Out Buffer
 	Cache  Cache
 	Scale  float32
+	// Window, if not 0, limits the row at position p to the positions from p-Window+1 to p, counted as in the page table.
+	// A page that lies wholly before the windows of all of its sequence's rows is not touched, and may be nil.
+	Window int
+	// SoftCap, if not 0, replaces each score s by SoftCap·tanh(s/SoftCap).
+	SoftCap float32
+	// Sinks, if set, has a score for each query head, neither scaled nor capped, that joins its softmax with a value of zero.
+	Sinks []float32
 }
 
 // KeepOutputs drops the rows that want no output, from the batch and from the buffers that are still needed. Its place
-// is after the last RopeStore: from there on nothing reads the other rows.
+// is after the last RopeStore that stores: from there on nothing reads the other rows.
 type KeepOutputs struct{ Buffers []Buffer }

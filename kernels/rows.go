@@ -26,6 +26,9 @@ func (s *embedStage) Do(_, task int) {
 	for i, end := s.e.taskRows(task); i < end; i++ {
 		out, row := s.out.row(i), s.e.rows[i]
 		s.Tokens.decodeRow(out, int(row.Token))
+		if s.Scale != 0 {
+			s.e.cpu.set.Scale(out, out, s.Scale)
+		}
 		s.add(i, s.Types, int(row.Type))
 		s.add(i, s.Positions, int(row.Pos))
 	}

@@ -38,19 +38,19 @@ func (b *textbook) run(op Op, row Row) {
 			plus(b.buffers[op.Out], b.row(*op.Types, int(row.Type)))
 		}
 	case Normalize:
-		b.buffers[op.Buffer] = normalized(b.buffers[op.Buffer], op.Norm)
-	case Tanh:
+		b.deliver(op.Out, normalized(b.buffers[op.In], op.Norm), op.Residual)
+	case Scale:
 		for i, x := range b.buffers[op.Buffer] {
-			b.buffers[op.Buffer][i] = math.Tanh(x)
+			b.buffers[op.Buffer][i] = capped(x*float64(op.Factor), op.SoftCap)
+		}
+	case Gate:
+		for i, by := 0, b.buffers[op.By]; i < len(b.buffers[op.Buffer]); i++ {
+			b.buffers[op.Buffer][i] /= 1 + math.Exp(-by[i%len(by)])
 		}
 	case Project:
 		x := normalized(b.buffers[op.In], op.Norm)
 		for _, to := range op.To {
-			y := b.apply(to.Linear, x)
-			if to.Residual {
-				plus(y, b.buffers[to.Out])
-			}
-			b.buffers[to.Out] = y
+			b.deliver(to.Out, b.apply(to.Linear, x), to.Residual)
 		}
 	case Expand:
 		b.buffers[op.Out] = b.expand(op)
@@ -62,6 +62,20 @@ func (b *textbook) run(op Op, row Row) {
 	case Attend:
 		b.buffers[op.Out] = b.attend(op)
 	}
+}
+
+func (b *textbook) deliver(out Buffer, y []float64, residual bool) {
+	if residual {
+		plus(y, b.buffers[out])
+	}
+	b.buffers[out] = y
+}
+
+func capped(x float64, limit float32) float64 {
+	if limit == 0 {
+		return x
+	}
+	return float64(limit) * math.Tanh(x/float64(limit))
 }
 
 func (b *textbook) row(m Matrix, i int) []float32 {

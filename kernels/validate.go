@@ -34,11 +34,11 @@ func validate(p *Program, cfg Config) error {
 	}
 	dropped := false
 	for i, op := range p.Ops {
-		switch op.(type) {
+		switch op := op.(type) {
 		case KeepOutputs:
 			dropped = true
 		case RopeStore:
-			v.require(!dropped, "it comes after KeepOutputs")
+			v.require(!dropped || op.QueriesOnly, "it comes after KeepOutputs")
 		}
 		if op.validate(&v); v.err != nil {
 			return fmt.Errorf("op %d (%T): %w", i, op, v.err)
@@ -105,10 +105,16 @@ func (op Embed) validate(v *validator) {
 
 func (op Normalize) validate(v *validator) {
 	v.require(op.Norm != nil, "it has no norm")
-	v.norm(op.Norm, v.width(op.Buffer))
+	v.norm(op.Norm, v.width(op.In))
+	v.require(v.width(op.Out) == v.width(op.In), "the result must be as wide as the input")
 }
 
-func (op Tanh) validate(v *validator) { v.width(op.Buffer) }
+func (op Scale) validate(v *validator) { v.width(op.Buffer) }
+
+func (op Gate) validate(v *validator) {
+	by := v.width(op.By)
+	v.require(by == v.width(op.Buffer) || by == 1, "a gate of width %d does not fit a buffer of width %d", by, v.width(op.Buffer))
+}
 
 func (op Project) validate(v *validator) {
 	v.norm(op.Norm, v.width(op.In))

@@ -76,7 +76,7 @@ func (b *builder) optionalVector(name string, length int) []float32 {
 
 func (b *builder) matrix(name string, rows, cols int) kernels.Matrix {
 	typ, data := b.take(name+".weight", cols, rows)
-	return kernels.Matrix{Type: typ, Rows: rows, Cols: cols, Data: data}
+	return kernels.Matrix{Type: typ, Rows: rows, Cols: cols, Data: data, Name: name + ".weight"}
 }
 
 // linear binds a matrix, and its bias if the model has one.

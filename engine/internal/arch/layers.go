@@ -82,7 +82,7 @@ func (b *builder) addToResidual(in kernels.Buffer, l kernels.Linear) {
 }
 
 func (b *builder) normalize(norm *kernels.Norm) {
-	b.Emit(kernels.Normalize{Buffer: b.residual, Norm: norm})
+	b.Emit(kernels.Normalize{In: b.residual, Out: b.residual, Norm: norm})
 }
 
 // embed starts the residual stream, and returns the token embedding. Positions may be nil.

@@ -88,7 +88,7 @@ func (b *builder) score() {
 	if b.tensors.has(poolerTensor) {
 		pooled = b.attended
 		dense := kernels.Projection{Linear: b.linear("cls", b.queryWidth(), b.Width), Out: pooled}
-		ops = append(ops, kernels.Project{In: b.residual, To: []kernels.Projection{dense}}, kernels.Tanh{Buffer: pooled})
+		ops = append(ops, kernels.Project{In: b.residual, To: []kernels.Projection{dense}}, kernels.Scale{Buffer: pooled, Factor: 1, SoftCap: 1})
 	}
 	classifier := b.linear("cls.output", 1, b.Widths[pooled])
 	if b.Pooling == Rank {

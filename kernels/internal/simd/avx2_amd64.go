@@ -12,6 +12,8 @@ func newAVX2() *Set {
 		blend:       blendAVX2,
 		normalize:   normalizeAVX2,
 		gate:        gateAVX2,
+		sigmoid:     sigmoidAVX2,
+		clamp:       clampAVX2,
 		moments:     momentsAVX2,
 		rotate:      rotateAVX2,
 		twist:       twistAVX2,
@@ -169,6 +171,12 @@ func normalizeAVX2(dst []float32, src []float32, weight []float32, shift float32
 
 //go:noescape
 func gateAVX2(dst []float32, x []float32, up []float32, linear float32, cubic float32)
+
+//go:noescape
+func sigmoidAVX2(dst []float32, x []float32, inner float32, outer float32, offset float32)
+
+//go:noescape
+func clampAVX2(dst []float32, least float32, most float32, offset float32)
 
 //go:noescape
 func momentsAVX2(x []float32, shift float32) (sum, squares float32)

@@ -135,6 +135,73 @@ l1:
 	VZEROUPPER
 	RET
 
+TEXT ·sigmoidAVX2(SB), NOSPLIT, $0-60
+	MOVQ dst_base+0(FP), R8
+	MOVQ x_base+24(FP), R9
+	VBROADCASTSS inner+48(FP), Y0
+	VBROADCASTSS outer+52(FP), Y1
+	VBROADCASTSS offset+56(FP), Y2
+	XORL AX, AX
+	MOVQ dst_len+8(FP), CX
+	SHRQ $3, CX
+	JEQ l1
+
+l2:
+	VMULPS (R9)(AX*4), Y0, Y3
+	VPXOR constant0<>(SB), Y3, Y3
+	VMOVUPS constant1<>(SB), Y4
+	VMINPS Y3, Y4, Y3
+	VCMPPS $5, constant2<>(SB), Y3, Y5
+	VMOVUPS constant4<>(SB), Y6
+	VFMADD213PS constant3<>(SB), Y3, Y6
+	VSUBPS constant3<>(SB), Y6, Y7
+	VFMSUB132PS constant4<>(SB), Y7, Y3
+	VMOVUPS constant5<>(SB), Y7
+	VFMADD213PS constant6<>(SB), Y3, Y7
+	VFMADD213PS constant7<>(SB), Y3, Y7
+	VFMADD213PS constant8<>(SB), Y3, Y7
+	VFMADD213PS constant9<>(SB), Y3, Y7
+	VFMADD213PS constant10<>(SB), Y3, Y7
+	VFMADD213PS constant11<>(SB), Y3, Y7
+	VPSLLD $23, Y6, Y6
+	VMULPS Y6, Y7, Y3
+	VANDPS Y5, Y3, Y3
+	VADDPS constant11<>(SB), Y3, Y3
+	VDIVPS Y3, Y1, Y3
+	VADDPS Y2, Y3, Y3
+	VMOVUPS Y3, (R8)(AX*4)
+	ADDQ $8, AX
+	DECQ CX
+	JNZ l2
+
+l1:
+	VZEROUPPER
+	RET
+
+TEXT ·clampAVX2(SB), NOSPLIT, $0-36
+	MOVQ dst_base+0(FP), R8
+	VBROADCASTSS least+24(FP), Y0
+	VBROADCASTSS most+28(FP), Y1
+	VBROADCASTSS offset+32(FP), Y2
+	XORL AX, AX
+	MOVQ dst_len+8(FP), CX
+	SHRQ $3, CX
+	JEQ l1
+
+l2:
+	VMOVUPS (R8)(AX*4), Y3
+	VMINPS Y3, Y1, Y3
+	VMAXPS Y3, Y0, Y3
+	VADDPS Y2, Y3, Y3
+	VMOVUPS Y3, (R8)(AX*4)
+	ADDQ $8, AX
+	DECQ CX
+	JNZ l2
+
+l1:
+	VZEROUPPER
+	RET
+
 TEXT ·momentsAVX2(SB), NOSPLIT, $0-40
 	MOVQ x_base+0(FP), R8
 	VBROADCASTSS shift+24(FP), Y0

@@ -12,6 +12,8 @@ func newAVX512() *Set {
 		blend:     blendAVX512,
 		normalize: normalizeAVX512,
 		gate:      gateAVX512,
+		sigmoid:   sigmoidAVX512,
+		clamp:     clampAVX512,
 		moments:   momentsAVX512,
 		rotate:    rotateAVX512,
 		twist:     twistAVX512,
@@ -233,6 +235,12 @@ func normalizeAVX512(dst []float32, src []float32, weight []float32, shift float
 
 //go:noescape
 func gateAVX512(dst []float32, x []float32, up []float32, linear float32, cubic float32)
+
+//go:noescape
+func sigmoidAVX512(dst []float32, x []float32, inner float32, outer float32, offset float32)
+
+//go:noescape
+func clampAVX512(dst []float32, least float32, most float32, offset float32)
 
 //go:noescape
 func momentsAVX512(x []float32, shift float32) (sum, squares float32)

@@ -134,6 +134,72 @@ l1:
 	VZEROUPPER
 	RET
 
+TEXT ·sigmoidAVX512(SB), NOSPLIT, $0-60
+	MOVQ dst_base+0(FP), R8
+	MOVQ x_base+24(FP), R9
+	VBROADCASTSS inner+48(FP), Z0
+	VBROADCASTSS outer+52(FP), Z1
+	VBROADCASTSS offset+56(FP), Z2
+	XORL AX, AX
+	MOVQ dst_len+8(FP), CX
+	SHRQ $4, CX
+	JEQ l1
+
+l2:
+	VMULPS (R9)(AX*4), Z0, Z3
+	VPXORD constant0<>(SB), Z3, Z3
+	VMOVUPS constant1<>(SB), Z4
+	VMINPS Z3, Z4, Z3
+	VCMPPS $5, constant2<>(SB), Z3, K1
+	VMOVUPS constant4<>(SB), Z5
+	VFMADD213PS constant3<>(SB), Z3, Z5
+	VSUBPS constant3<>(SB), Z5, Z6
+	VFMSUB132PS constant4<>(SB), Z6, Z3
+	VMOVUPS constant5<>(SB), Z6
+	VFMADD213PS constant6<>(SB), Z3, Z6
+	VFMADD213PS constant7<>(SB), Z3, Z6
+	VFMADD213PS constant8<>(SB), Z3, Z6
+	VFMADD213PS constant9<>(SB), Z3, Z6
+	VFMADD213PS constant10<>(SB), Z3, Z6
+	VFMADD213PS constant11<>(SB), Z3, Z6
+	VPSLLD $23, Z5, Z5
+	VMULPS.Z Z5, Z6, K1, Z3
+	VADDPS constant11<>(SB), Z3, Z3
+	VDIVPS Z3, Z1, Z3
+	VADDPS Z2, Z3, Z3
+	VMOVUPS Z3, (R8)(AX*4)
+	ADDQ $16, AX
+	DECQ CX
+	JNZ l2
+
+l1:
+	VZEROUPPER
+	RET
+
+TEXT ·clampAVX512(SB), NOSPLIT, $0-36
+	MOVQ dst_base+0(FP), R8
+	VBROADCASTSS least+24(FP), Z0
+	VBROADCASTSS most+28(FP), Z1
+	VBROADCASTSS offset+32(FP), Z2
+	XORL AX, AX
+	MOVQ dst_len+8(FP), CX
+	SHRQ $4, CX
+	JEQ l1
+
+l2:
+	VMOVUPS (R8)(AX*4), Z3
+	VMINPS Z3, Z1, Z3
+	VMAXPS Z3, Z0, Z3
+	VADDPS Z2, Z3, Z3
+	VMOVUPS Z3, (R8)(AX*4)
+	ADDQ $16, AX
+	DECQ CX
+	JNZ l2
+
+l1:
+	VZEROUPPER
+	RET
+
 TEXT ·momentsAVX512(SB), NOSPLIT, $0-40
 	MOVQ x_base+0(FP), R8
 	VBROADCASTSS shift+24(FP), Z0

@@ -12,6 +12,8 @@ func newNEON() *Set {
 		blend:     blendNEON,
 		normalize: normalizeNEON,
 		gate:      gateNEON,
+		sigmoid:   sigmoidNEON,
+		clamp:     clampNEON,
 		moments:   momentsNEON,
 		rotate:    rotateNEON,
 		twist:     twistNEON,
@@ -331,6 +333,12 @@ func normalizeNEON(dst []float32, src []float32, weight []float32, shift float32
 
 //go:noescape
 func gateNEON(dst []float32, x []float32, up []float32, linear float32, cubic float32)
+
+//go:noescape
+func sigmoidNEON(dst []float32, x []float32, inner float32, outer float32, offset float32)
+
+//go:noescape
+func clampNEON(dst []float32, least float32, most float32, offset float32)
 
 //go:noescape
 func momentsNEON(x []float32, shift float32) (sum float32, squares float32)

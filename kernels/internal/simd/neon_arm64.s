@@ -214,6 +214,127 @@ l2:
 l1:
 	RET
 
+TEXT ·sigmoidNEON(SB), NOSPLIT, $0-60
+	MOVD $constants<>(SB), R16
+	FMOVS inner+48(FP), F0
+	WORD $0x4e040400 // dup v0.4s, v0.s[0]
+	FMOVS outer+52(FP), F1
+	WORD $0x4e040421 // dup v1.4s, v1.s[0]
+	FMOVS offset+56(FP), F2
+	WORD $0x4e040442 // dup v2.4s, v2.s[0]
+	MOVD dst_base+0(FP), R8
+	MOVD x_base+24(FP), R9
+	MOVD dst_len+8(FP), R1
+	LSR $3, R1
+	CBZ R1, l1
+
+l2:
+	FMOVQ 0(R9), F3
+	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
+	WORD $0x6ea0f863 // fneg v3.4s, v3.4s
+	FMOVQ 0(R16), F4
+	WORD $0x4ea4f463 // fmin v3.4s, v3.4s, v4.4s
+	FMOVQ 16(R16), F4
+	WORD $0x6ea3e484 // fcmgt v4.4s, v4.4s, v3.4s
+	FMOVQ 48(R16), F5
+	FMOVQ 32(R16), F6
+	WORD $0x4e25cc66 // fmla v6.4s, v3.4s, v5.4s
+	FMOVQ 32(R16), F7
+	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
+	WORD $0x4e25cc67 // fmla v7.4s, v3.4s, v5.4s
+	FMOVQ 64(R16), F3
+	FMOVQ 80(R16), F5
+	WORD $0x4e27cc65 // fmla v5.4s, v3.4s, v7.4s
+	FMOVQ 96(R16), F3
+	WORD $0x4e27cca3 // fmla v3.4s, v5.4s, v7.4s
+	FMOVQ 112(R16), F5
+	WORD $0x4e27cc65 // fmla v5.4s, v3.4s, v7.4s
+	FMOVQ 128(R16), F3
+	WORD $0x4e27cca3 // fmla v3.4s, v5.4s, v7.4s
+	FMOVQ 144(R16), F5
+	WORD $0x4e27cc65 // fmla v5.4s, v3.4s, v7.4s
+	FMOVQ 160(R16), F3
+	WORD $0x4e27cca3 // fmla v3.4s, v5.4s, v7.4s
+	WORD $0x4f3754c6 // shl v6.4s, v6.4s, #23
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	WORD $0x4e641c63 // bic v3.16b, v3.16b, v4.16b
+	FMOVQ 160(R16), F4
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x6e23fc24 // fdiv v4.4s, v1.4s, v3.4s
+	WORD $0x4e22d484 // fadd v4.4s, v4.4s, v2.4s
+	FMOVQ F4, 0(R8)
+	FMOVQ 16(R9), F3
+	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
+	WORD $0x6ea0f863 // fneg v3.4s, v3.4s
+	FMOVQ 0(R16), F4
+	WORD $0x4ea4f463 // fmin v3.4s, v3.4s, v4.4s
+	FMOVQ 16(R16), F4
+	WORD $0x6ea3e484 // fcmgt v4.4s, v4.4s, v3.4s
+	FMOVQ 48(R16), F5
+	FMOVQ 32(R16), F6
+	WORD $0x4e25cc66 // fmla v6.4s, v3.4s, v5.4s
+	FMOVQ 32(R16), F7
+	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
+	WORD $0x4e25cc67 // fmla v7.4s, v3.4s, v5.4s
+	FMOVQ 64(R16), F3
+	FMOVQ 80(R16), F5
+	WORD $0x4e27cc65 // fmla v5.4s, v3.4s, v7.4s
+	FMOVQ 96(R16), F3
+	WORD $0x4e27cca3 // fmla v3.4s, v5.4s, v7.4s
+	FMOVQ 112(R16), F5
+	WORD $0x4e27cc65 // fmla v5.4s, v3.4s, v7.4s
+	FMOVQ 128(R16), F3
+	WORD $0x4e27cca3 // fmla v3.4s, v5.4s, v7.4s
+	FMOVQ 144(R16), F5
+	WORD $0x4e27cc65 // fmla v5.4s, v3.4s, v7.4s
+	FMOVQ 160(R16), F3
+	WORD $0x4e27cca3 // fmla v3.4s, v5.4s, v7.4s
+	WORD $0x4f3754c6 // shl v6.4s, v6.4s, #23
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	WORD $0x4e641c63 // bic v3.16b, v3.16b, v4.16b
+	FMOVQ 160(R16), F4
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x6e23fc24 // fdiv v4.4s, v1.4s, v3.4s
+	WORD $0x4e22d484 // fadd v4.4s, v4.4s, v2.4s
+	FMOVQ F4, 16(R8)
+	ADD $32, R8
+	ADD $32, R9
+	SUB $1, R1
+	CBNZ R1, l2
+
+l1:
+	RET
+
+TEXT ·clampNEON(SB), NOSPLIT, $0-36
+	FMOVS least+24(FP), F0
+	WORD $0x4e040400 // dup v0.4s, v0.s[0]
+	FMOVS most+28(FP), F1
+	WORD $0x4e040421 // dup v1.4s, v1.s[0]
+	FMOVS offset+32(FP), F2
+	WORD $0x4e040442 // dup v2.4s, v2.s[0]
+	MOVD dst_base+0(FP), R8
+	MOVD dst_len+8(FP), R1
+	LSR $3, R1
+	CBZ R1, l1
+
+l2:
+	FMOVQ 0(R8), F3
+	WORD $0x4ea1f463 // fmin v3.4s, v3.4s, v1.4s
+	WORD $0x4e20f463 // fmax v3.4s, v3.4s, v0.4s
+	WORD $0x4e22d463 // fadd v3.4s, v3.4s, v2.4s
+	FMOVQ F3, 0(R8)
+	FMOVQ 16(R8), F3
+	WORD $0x4ea1f463 // fmin v3.4s, v3.4s, v1.4s
+	WORD $0x4e20f463 // fmax v3.4s, v3.4s, v0.4s
+	WORD $0x4e22d463 // fadd v3.4s, v3.4s, v2.4s
+	FMOVQ F3, 16(R8)
+	ADD $32, R8
+	SUB $1, R1
+	CBNZ R1, l2
+
+l1:
+	RET
+
 TEXT ·momentsNEON(SB), NOSPLIT, $0-40
 	FMOVS shift+24(FP), F0
 	WORD $0x4e040400 // dup v0.4s, v0.s[0]

@@ -10,7 +10,7 @@ func reference() *Set {
 	return &Set{
 		Name: "generic", lanes: 1,
 		add: add, scale: scale, blend: blend, moments: moments, normalize: normalize, gate: gate,
-		rotate: rotate, twist: twist, toHalf: toHalf, softmax: softmax,
+		sigmoid: sigmoid, clamp: clamp, rotate: rotate, twist: twist, toHalf: toHalf, softmax: softmax,
 		narrow:    quantizeNarrow,
 		wide:      quantizeWide,
 		QueryTile: MinQueryTile,
@@ -55,6 +55,18 @@ func gate(dst, x, up []float32, linear, cubic float32) {
 	for i := range dst {
 		v := x[i]
 		dst[i] = v / (1 + exp(-v*(linear+cubic*v*v))) * up[i]
+	}
+}
+
+func sigmoid(dst, x []float32, inner, outer, offset float32) {
+	for i := range dst {
+		dst[i] = outer/(1+exp(-inner*x[i])) + offset
+	}
+}
+
+func clamp(dst []float32, least, most, offset float32) {
+	for i, v := range dst {
+		dst[i] = max(min(v, most), least) + offset
 	}
 }
 

@@ -32,6 +32,8 @@ type Set struct {
 	moments   func(x []float32, shift float32) (sum, squares float32)
 	normalize func(dst, src, weight []float32, shift, factor float32)
 	gate      func(dst, x, up []float32, linear, cubic float32)
+	sigmoid   func(dst, x []float32, inner, outer, offset float32)
+	clamp     func(dst []float32, least, most, offset float32)
 	rotate    func(a, b, cos, sin []float32)
 	twist     func(x, cos, sin []float32)
 	toHalf    func(dst []uint16, src []float32)

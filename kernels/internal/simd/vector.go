@@ -57,6 +57,23 @@ func (s *Set) Gate(dst, x, up []float32, f Sigmoid) {
 	gate(dst[n:], x[n:], up[n:], f.Linear, f.Cubic)
 }
 
+// Logistic sets dst to outer/(1 + exp(-inner*x)) + offset.
+func (s *Set) Logistic(dst, x []float32, inner, outer, offset float32) {
+	n := s.whole(len(dst))
+	s.sigmoid(dst[:n], x[:n], inner, outer, offset)
+	sigmoid(dst[n:], x[n:], inner, outer, offset)
+}
+
+// SoftCap replaces x by limit*tanh(x/limit), which is 2·limit·sigmoid(2x/limit) - limit.
+func (s *Set) SoftCap(x []float32, limit float32) { s.Logistic(x, x, 2/limit, 2*limit, -limit) }
+
+// Clamp holds x between two bounds, and then adds offset.
+func (s *Set) Clamp(x []float32, least, most, offset float32) {
+	n := s.whole(len(x))
+	s.clamp(x[:n], least, most, offset)
+	clamp(x[n:], least, most, offset)
+}
+
 // Rotate turns each pair (a[i], b[i]) by the angle whose cosine and sine are given.
 func (s *Set) Rotate(a, b, cos, sin []float32) {
 	n := s.whole(len(a))
@@ -76,4 +93,11 @@ func (s *Set) ToHalf(dst []uint16, src []float32) {
 	n := s.whole(len(dst))
 	s.toHalf(dst[:n], src[:n])
 	toHalf(dst[n:], src[n:])
+}
+
+// Weigh multiplies each value of dst by its weight.
+func (s *Set) Weigh(dst, weight []float32) {
+	n := s.whole(len(dst))
+	s.normalize(dst[:n], dst[:n], weight[:n], 0, 1)
+	normalize(dst[n:], dst[n:], weight[n:], 0, 1)
 }

@@ -19,6 +19,9 @@ func TestElementwiseMatchesReference(t *testing.T) {
 		"LayerNorm": func(s *Set, dst, a, b, _ []float32) { s.Normalize(dst, a, b, 1e-5, true) },
 		"SiLU":      func(s *Set, dst, a, b, _ []float32) { s.Gate(dst, a, b, Sigmoid{Linear: 1}) },
 		"Steep":     func(s *Set, dst, a, b, _ []float32) { s.Gate(dst, a, b, Sigmoid{Linear: 2, Cubic: 5}) },
+		"Logistic":  func(s *Set, dst, a, _, _ []float32) { s.Logistic(dst, a, 40, 3, -1) },
+		"SoftCap":   func(s *Set, dst, _, _, _ []float32) { s.SoftCap(dst, 2) },
+		"Clamp":     func(s *Set, dst, _, _, _ []float32) { s.Clamp(dst, -1, 2, 0.5) },
 		"Rotate":    func(s *Set, dst, a, b, c []float32) { s.Rotate(dst, a, b, c) },
 		"Twist":     func(s *Set, dst, a, b, _ []float32) { s.Twist(dst[:len(dst)&^1], a, b) },
 	}
@@ -83,12 +86,15 @@ func TestNaNSurvives(t *testing.T) {
 			gated := make([]float32, len(x))
 			s.Gate(gated, x, normals(rng, 256, 1), Sigmoid{Linear: 1})
 			_, sum := s.Softmax(slices.Clone(x))
-			results := []float32{gated[at], sum}
+			capped, clamped := slices.Clone(x), slices.Clone(x)
+			s.SoftCap(capped, 2)
+			s.Clamp(clamped, -1, 1, 0)
+			results := []float32{gated[at], sum, capped[at], clamped[at]}
 			for _, typ := range []gguf.Type{gguf.Q8_0, gguf.Q4_K} {
 				results = append(results, multiply(t, s, typ, randomWeights(rng, typ, 1, 256), 1, [][]float32{x})[0][0])
 			}
 			if slices.ContainsFunc(results, func(v float32) bool { return !math.IsNaN(float64(v)) }) {
-				t.Fatalf("NaN at %d: gate, softmax and products gave %v", at, results)
+				t.Fatalf("NaN at %d: gate, softmax, cap, clamp and products gave %v", at, results)
 			}
 		}
 	})

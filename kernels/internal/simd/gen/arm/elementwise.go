@@ -103,6 +103,8 @@ func elementwise(u *unit) string {
 		x := s.apply(fsub, s.of("src"), s.scalars["shift"])
 		return s.update(s.update(x, fmul, s.scalars["factor"]), fmul, s.of("weight"))
 	}) + u.mapTo("gate", "dst x up", "linear cubic", gate) +
+		u.mapTo("sigmoid", "dst x", "inner outer offset", sigmoid) +
+		u.mapTo("clamp", "dst", "least most offset", clamp) +
 		u.defineSweep("moments", "x", "shift", "sum squares", moments) +
 		u.defineSweep("rotate", "a b cos sin", "", "", rotate) +
 		u.mapTo("twist", "dst cos sin", "", func(s *sweep) operand {
@@ -121,6 +123,18 @@ func gate(s *sweep) operand {
 	s.update(s.update(z, fmul, x), fneg)
 	denominator := s.update(s.exp(s.update(z, fmin, s.floats(80))), fadd, s.floats(1))
 	return s.update(s.fold(x, fdiv, denominator), fmul, s.of("up"))
+}
+
+func sigmoid(s *sweep) operand {
+	z := s.update(s.apply(fmul, s.of("x"), s.scalars["inner"]), fneg)
+	denominator := s.update(s.exp(s.update(z, fmin, s.floats(80))), fadd, s.floats(1))
+	defer s.free(denominator)
+	return s.update(s.apply(fdiv, s.scalars["outer"], denominator), fadd, s.scalars["offset"])
+}
+
+func clamp(s *sweep) operand {
+	x := s.apply(fmin, s.of("dst"), s.scalars["most"])
+	return s.update(s.update(x, fmax, s.scalars["least"]), fadd, s.scalars["offset"])
 }
 
 func moments(s *sweep) {

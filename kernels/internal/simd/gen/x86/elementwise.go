@@ -94,6 +94,8 @@ func elementwise(u *unit) string {
 		x := s.update(s.load(s.slices["src"]), "VSUBPS", s.scalars["shift"])
 		return s.update(s.update(x, "VMULPS", s.scalars["factor"]), "VMULPS", s.slices["weight"])
 	}) + u.mapTo("gate", "dst x up", "linear cubic", gate) +
+		u.mapTo("sigmoid", "dst x", "inner outer offset", sigmoid) +
+		u.mapTo("clamp", "dst", "least most offset", clamp) +
 		u.defineSweep("moments", "x", "shift", "sum squares", moments) +
 		u.defineSweep("rotate", "a b cos sin", "", "", rotate) +
 		u.mapTo("twist", "dst cos sin", "", func(s *sweep) operand {
@@ -113,6 +115,20 @@ func gate(s *sweep) operand {
 	s.update(s.update(z, "VMULPS", x), s.bitwise("VPXOR"), s.pattern(1<<31))
 	denominator := s.update(s.exp(s.update(z, "VMINPS", s.floats(80))), "VADDPS", s.floats(1))
 	return s.update(s.update(x, "VDIVPS", denominator), "VMULPS", s.slices["up"])
+}
+
+func sigmoid(s *sweep) operand {
+	z := s.update(s.apply("VMULPS", s.slices["x"], s.scalars["inner"]), s.bitwise("VPXOR"), s.pattern(1<<31))
+	s.emit("VMINPS", z, s.load(s.floats(80)), z) // in this order, a NaN stays
+	s.emit("VDIVPS", s.update(s.exp(z), "VADDPS", s.floats(1)), s.scalars["outer"], z)
+	return s.update(z, "VADDPS", s.scalars["offset"])
+}
+
+func clamp(s *sweep) operand {
+	x := s.load(s.slices["dst"])
+	s.emit("VMINPS", x, s.scalars["most"], x) // in this order, a NaN stays
+	s.emit("VMAXPS", x, s.scalars["least"], x)
+	return s.update(x, "VADDPS", s.scalars["offset"])
 }
 
 func moments(s *sweep) {
