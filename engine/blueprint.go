@@ -100,7 +100,7 @@ func NewBlueprint(f *gguf.File, o Options) (*Blueprint, error) {
 	if err != nil {
 		return nil, err
 	}
-	b.info.ScratchBytes, b.info.PageBytes = footprint.Scratch, footprint.Page
+	b.info.ScratchBytes, b.info.PageBytes = footprint.Scratch, footprint.Pages[kernels.Full]
 	b.pageSettings = fmt.Sprint(b.config.KeyType, b.config.ValueType)
 	b.cacheKey = fmt.Sprint(f.Identity(), b.pageSettings)
 	if err := b.planDraft(f); err != nil {

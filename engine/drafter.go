@@ -20,6 +20,7 @@ type drafter struct {
 	blueprint *Blueprint
 	file      *gguf.File
 	executor  executor
+	kinds     *pageKinds
 	size      float64 // of its weights, as a share of the other's
 	broken    bool
 	closing   sync.Once
@@ -119,6 +120,7 @@ func (d *drafter) prepare(rt *Runtime, s *sequence, room int) int {
 	sh := s.shadow
 	if sh.kv == nil {
 		sh.scope = kvcache.Scope{Model: d.blueprint.cacheKey, Tenant: s.scope.Tenant, PageBytes: d.blueprint.info.PageBytes}
+		sh.kinds = d.kinds
 		sh.kv, sh.window, sh.reuse, sh.optional = rt.cache.Open(sh.scope), s.window, s.reuse, true
 	}
 	sh.tokens, sh.logitsFrom = s.tokens, len(s.tokens)-1

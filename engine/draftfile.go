@@ -83,7 +83,7 @@ func (rt *Runtime) loadDraft(target *Blueprint) (*drafter, error) {
 		return nil, err
 	}
 	go f.Populate() // closing the file stops it
-	return &drafter{blueprint: b, file: f, executor: executor, size: float64(f.Size()) / float64(target.info.WeightBytes)}, nil
+	return &drafter{blueprint: b, file: f, executor: executor, kinds: kindsOf(executor), size: float64(f.Size()) / float64(target.info.WeightBytes)}, nil
 }
 
 // close frees a drafter, which may be nil.

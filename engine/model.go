@@ -24,9 +24,8 @@ type Model struct {
 	standalone bool        // the runtime and the file are its own
 	populated  atomic.Bool // the weights have been paged in
 
-	// For the disk cache, if there is one.
-	fingerprint string
-	erase       func(page kernels.Page, positions int)
+	kinds       *pageKinds
+	fingerprint string // for the disk cache, if there is one
 
 	// Guarded by the runtime's lock.
 	sequences []*sequence // in order of arrival
@@ -103,10 +102,10 @@ func (rt *Runtime) LoadWith(b *Blueprint, f *gguf.File, o LoadOptions) (*Model, 
 		m.populated.Store(true)
 	}()
 	if executor, programErr = rt.compile(b, f); programErr == nil {
+		m.kinds = kindsOf(executor)
 		m.drafter, programErr = rt.loadDraft(b)
 	}
 	if programErr == nil && rt.spill != nil {
-		m.erase = executor.Eraser().Erase
 		m.fingerprint, programErr = readFile(f, fileFingerprint)
 	}
 	_, templateErr := b.protocol()

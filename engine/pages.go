@@ -9,6 +9,17 @@ import (
 	"github.com/hotseat/hotseat/kvcache"
 )
 
+// pageKinds has the maker of each group's pages for one model, or nil for a group that it lacks.
+type pageKinds [kernels.Groups]*kernels.PageKind
+
+func kindsOf(e *kernels.Executor) *pageKinds {
+	var kinds pageKinds
+	for g := range kinds {
+		kinds[g] = e.PageKind(kernels.Group(g))
+	}
+	return &kinds
+}
+
 // KV returns the bytes of the pages that requests hold, and of those that idle in the prefix cache.
 func (rt *Runtime) KV() (active, idle int64) {
 	rt.mu.Lock()
@@ -45,8 +56,8 @@ func (rt *Runtime) idleBytes() int64 {
 func (rt *Runtime) evictWhile(more func(freed int64) bool) (freed int64) {
 	var pages []kernels.Page
 	for {
-		if page := rt.reclaim(); page != nil {
-			pages, freed = append(pages, page), freed+int64(len(page))
+		if page := rt.reclaim(); !page.Absent() {
+			pages, freed = append(pages, page), freed+page.Bytes()
 		} else if !more(freed) || !rt.cache.Evict() {
 			break
 		}
@@ -57,14 +68,14 @@ func (rt *Runtime) evictWhile(more func(freed int64) bool) (freed int64) {
 	return freed
 }
 
-// reclaim returns the memory of a page that the cache has dropped, or nil.
+// reclaim returns the memory of a page that the cache has dropped, if there is one.
 func (rt *Runtime) reclaim() kernels.Page {
 	name, ok := rt.cache.Reclaim()
 	if !ok {
-		return nil
+		return kernels.Page{}
 	}
 	page := rt.pages[name]
-	rt.pages[name] = nil
+	rt.pages[name] = kernels.Page{}
 	return page
 }
 
@@ -72,8 +83,8 @@ func (rt *Runtime) free(pages ...kernels.Page) {
 	rt.unlocked(func() {
 		bytes := int64(0)
 		for _, page := range pages {
-			bytes += int64(len(page))
-			kernels.Free(page)
+			bytes += page.Bytes()
+			page.Free()
 		}
 		rt.memory.Release(bytes)
 	})
@@ -86,7 +97,10 @@ func (rt *Runtime) catchUp(s *sequence) {
 	if _, gain := s.kv.Match(tokens); gain > 0 && rt.provide(s, s.kv.Len()+1) > s.kv.Len() {
 		// Finding a page may have evicted the match.
 		if source, gain := s.kv.Match(tokens); gain > 0 {
-			copy(rt.pages[s.kv.Page(s.kv.Len()/kernels.PageTokens)], rt.pages[source])
+			if err := rt.pages[s.kv.Page(s.kv.Len()/kernels.PageTokens)].CopyFrom(rt.pages[source]); err != nil {
+				rt.abandon(s, err)
+				return
+			}
 			s.kv.Commit(tokens[:s.kv.Len()+gain])
 		}
 	}
@@ -99,12 +113,12 @@ func (rt *Runtime) catchUp(s *sequence) {
 // gets nowhere is left to wait for memory.
 func (rt *Runtime) provide(s *sequence, end int) int {
 	for s.kv.Cap() < end {
-		page, err := rt.obtain(s)
+		page, err := rt.obtain(s, kernels.Full)
 		if err != nil {
 			rt.abandon(s, err)
 			return 0
 		}
-		if page == nil {
+		if page.Absent() {
 			end = s.kv.Cap()
 			s.starved = end == s.kv.Len()
 			break
@@ -124,35 +138,36 @@ func (rt *Runtime) back(name kvcache.Page, page kernels.Page) {
 }
 
 // obtain finds memory for one more page: from the budget, else from an idle page, else by pausing another sequence.
-// It returns nil if the sequence has to wait.
-func (rt *Runtime) obtain(s *sequence) (kernels.Page, error) {
-	size := s.scope.PageBytes
-	if rt.idleBytes()+size > rt.idleLimit() {
+// The page is absent if the sequence has to wait.
+func (rt *Runtime) obtain(s *sequence, g kernels.Group) (kernels.Page, error) {
+	kind := s.kinds[g]
+	if rt.idleBytes()+kind.Bytes() > rt.idleLimit() {
 		rt.cache.Evict() // it would go when the new page fell idle, and its memory is ready for use
 	}
 	for {
-		if page := rt.reclaim(); int64(len(page)) == size {
-			return page, nil
-		} else if page != nil {
-			rt.free(page)
+		if old := rt.reclaim(); !old.Absent() {
+			if page, ok := kind.Recycle(old); ok {
+				return page, nil
+			}
+			rt.free(old)
 			continue
 		}
-		page, err := rt.allocate(size)
-		if page != nil || !rt.cache.Evict() && !rt.pauseFor(s) {
+		page, err := rt.allocate(kind)
+		if !page.Absent() || !rt.cache.Evict() && !rt.pauseFor(s) {
 			return page, err
 		}
 	}
 }
 
-// allocate returns a new page, or nil if the budget has no room for it.
-func (rt *Runtime) allocate(size int64) (page kernels.Page, err error) {
+// allocate returns a new page, which is absent if the budget has no room for it.
+func (rt *Runtime) allocate(kind *kernels.PageKind) (page kernels.Page, err error) {
 	rt.unlocked(func() {
-		if !rt.memory.Reserve(size) {
+		if !rt.memory.Reserve(kind.Bytes()) {
 			return
 		}
-		if page, err = kernels.Allocate(int(size)); err != nil {
-			page, err = nil, fmt.Errorf("allocate a KV page: %w; lower --memory to what the system can give", err)
-			rt.memory.Release(size)
+		if page, err = kind.Allocate(); err != nil {
+			err = fmt.Errorf("allocate a KV page: %w; lower --memory to what the system can give", err)
+			rt.memory.Release(kind.Bytes())
 		}
 	})
 	return page, err

@@ -17,6 +17,7 @@ type sequence struct {
 	consumer consumer
 	input    *pooled // the consumer, if the model embeds or reranks
 	scope    kvcache.Scope
+	kinds    *pageKinds
 	reuse    reuse
 	prompt   int // tokens that it arrived with
 	window   schedule.Window
@@ -107,6 +108,7 @@ func (m *Model) submitAll(sequences []*sequence, tenant string) error {
 func (m *Model) enqueue(s *sequence, tenant string) {
 	rt := m.runtime
 	s.scope = kvcache.Scope{Model: m.blueprint.cacheKey, Tenant: tenant, PageBytes: m.blueprint.info.PageBytes}
+	s.kinds = m.kinds
 	if s.reuse == reuseNone {
 		s.kv = rt.cache.OpenPrivate(s.scope)
 	} else {

@@ -90,10 +90,10 @@ func (rt *Runtime) shift(s *sequence) {
 		return s.kv.Cut(w.Kept/kernels.PageTokens, (w.Kept+w.Stride)/kernels.PageTokens, int64(rt.now()))
 	}
 	for !cut() {
-		page, err := rt.obtain(s)
+		page, err := rt.obtain(s, kernels.Full)
 		// The search for memory may have removed those who used the pages.
-		if done := cut(); done || page == nil {
-			if page != nil {
+		if done := cut(); done || page.Absent() {
+			if !page.Absent() {
 				rt.free(page)
 			}
 			s.starved = !done
@@ -103,7 +103,11 @@ func (rt *Runtime) shift(s *sequence) {
 			return
 		}
 		shared, private := s.kv.Fork(int64(rt.now()))
-		copy(page, rt.pages[shared])
 		rt.back(private, page)
+		if err := page.CopyFrom(rt.pages[shared]); err != nil {
+			s.starved = true
+			rt.abandon(s, err)
+			return
+		}
 	}
 }

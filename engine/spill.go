@@ -28,6 +28,7 @@ type spill struct {
 	limit    int64
 	kernels  func() (string, error) // stands for the code and the processor that compute pages
 	patience time.Duration
+	buffer   func(bytes int) ([]byte, error) // gives memory that [kernels.Free] takes back
 	busy     sync.WaitGroup
 	overdue  atomic.Int32 // reads that have outlasted the patience; while there are any, no request tries another
 
@@ -42,7 +43,6 @@ type spill struct {
 // A trail is a sequence's place in the disk cache. It outlives the sequence, until its pages have been saved.
 type trail struct {
 	*disk.Trail
-	erase func(page kernels.Page, positions int)
 
 	// Guarded by the runtime's lock.
 	scope     kvcache.Scope
@@ -65,7 +65,7 @@ func (rt *Runtime) openSpill(o RuntimeOptions) {
 		rt.log.Warn("going on without the disk cache; give --cache-dir a folder of this user's that can be written", "error", err)
 		return
 	}
-	sp := &spill{store: store, limit: limit, patience: diskPatience}
+	sp := &spill{store: store, limit: limit, patience: diskPatience, buffer: kernels.Allocate}
 	sp.kernels = sync.OnceValues(func() (string, error) { return kernelsFingerprint(rt.cpu.ISA()) })
 	sp.busy.Go(func() { // beside the first load
 		if _, err := sp.kernels(); err != nil {
@@ -143,7 +143,7 @@ func (rt *Runtime) writeTrails() {
 
 // write saves a trail, a page at a time. It takes pages from the prefix index, where no private one is to be found.
 func (rt *Runtime) write(t trail) error {
-	buffer, err := kernels.Allocate(int(t.scope.PageBytes))
+	buffer, err := rt.spill.buffer(int(t.scope.PageBytes))
 	if err != nil {
 		return err
 	}
@@ -156,12 +156,11 @@ func (rt *Runtime) write(t trail) error {
 		blank()
 		rt.mu.Lock()
 		page, tokens := rt.cache.Find(t.scope, t.tokens[:min((i+1)*kernels.PageTokens, len(t.tokens))])
-		if tokens > 0 {
-			copy(buffer, rt.pages[page])
+		// The rest holds what the memory held before, of any tenant, or what a step is writing at this moment.
+		if tokens > 0 && rt.pages[page].Save(buffer, tokens) != nil {
+			tokens = 0
 		}
 		rt.mu.Unlock()
-		// The rest holds what the memory held before, of any tenant, or what a step is writing at this moment.
-		t.erase(buffer, tokens)
 		return buffer, tokens
 	})
 	if written > 0 {

@@ -29,7 +29,7 @@ func (m *Model) lookOnDisk(s *sequence, tenant string) {
 		return
 	}
 	root := disk.Root(code, m.fingerprint, b.pageSettings, tenant)
-	t, tokens := &trail{Trail: sp.store.Trail(root, b.info.PageBytes), erase: m.erase}, s.reusable()
+	t, tokens := &trail{Trail: sp.store.Trail(root, b.info.PageBytes)}, s.reusable()
 	if s.trail = t; len(tokens) == 0 || sp.overdue.Load() > 0 {
 		return
 	}
@@ -103,9 +103,9 @@ func (rt *Runtime) beginRestore(s *sequence) {
 func (rt *Runtime) read(r *restore) {
 	rt.mu.Lock()
 	defer rt.mu.Unlock()
-	for asker := (&sequence{scope: r.scope, optional: true}); len(r.pages) < len(r.entries) && !r.abandoned.Load(); {
-		page, _ := rt.obtain(asker) // the sequence will meet the same error when it computes
-		if page == nil {
+	for asker := (&sequence{kinds: r.sequence.kinds, optional: true}); len(r.pages) < len(r.entries) && !r.abandoned.Load(); {
+		page, _ := rt.obtain(asker, kernels.Full) // the sequence will meet the same error when it computes
+		if page.Absent() {
 			break
 		}
 		r.pages = append(r.pages, page)
@@ -128,8 +128,13 @@ func (r *restore) fill() error {
 	var readers sync.WaitGroup
 	for range min(diskReaders, len(r.pages)) {
 		readers.Go(func() {
+			contents := make([]byte, r.scope.PageBytes)
 			for i := next.Add(1) - 1; int(i) < len(r.pages) && !r.abandoned.Load(); i = next.Add(1) - 1 {
-				r.held[i], errs[i] = r.entries[i].Read(r.pages[i])
+				if r.held[i], errs[i] = r.entries[i].Read(contents); r.held[i] > 0 {
+					if errs[i] = r.pages[i].Restore(contents); errs[i] != nil {
+						r.held[i] = 0
+					}
+				}
 				select {
 				case r.progress <- struct{}{}:
 				default:
@@ -178,7 +183,7 @@ func (rt *Runtime) adopt() {
 			if !abandoned && !s.ended {
 				page = rt.graft(s, r.first+i, page, r.held[i])
 			}
-			if page != nil {
+			if !page.Absent() {
 				spare = append(spare, page)
 			}
 		}
@@ -191,7 +196,7 @@ func (rt *Runtime) adopt() {
 }
 
 // graft makes a page that holds so many tokens the i-th of a sequence, if that takes the sequence further.
-// It returns the memory that is left over, or nil.
+// It returns the memory that is left over, if any.
 func (rt *Runtime) graft(s *sequence, i int, page kernels.Page, held int) (spare kernels.Page) {
 	start := i * kernels.PageTokens
 	s.kv.Share(s.reusable())

@@ -232,14 +232,14 @@ func TestASlowWriteStallsNoStep(t *testing.T) {
 	dir, path := t.TempDir(), randomFile(t, small, 1)
 	m := must(Open(path, Options{}, RuntimeOptions{Threads: 1, CacheDir: dir}))
 	defer m.Close()
-	erase, writing, proceed := m.erase, make(chan struct{}), make(chan struct{})
+	writing, proceed := make(chan struct{}), make(chan struct{})
 	hang := sync.OnceFunc(func() {
 		close(writing)
 		<-proceed
 	})
-	m.erase = func(page kernels.Page, positions int) {
+	m.runtime.spill.buffer = func(bytes int) ([]byte, error) {
 		hang()
-		erase(page, positions)
+		return kernels.Allocate(bytes)
 	}
 	collect(t, m, scored(randomTokens(1, 40), 1))
 	<-writing
@@ -266,7 +266,9 @@ func TestEntriesHoldNothingOfWhatTheirMemoryHeldBefore(t *testing.T) {
 		other.Tenant = "other"
 		r.serve(m, other)
 		for _, page := range r.pages {
-			copy(page, bytes.Repeat([]byte{0x21}, len(page)))
+			if err := page.Restore(bytes.Repeat([]byte{0x21}, int(page.Bytes()))); err != nil {
+				t.Fatal(err)
+			}
 		}
 		r.serve(m, request)
 

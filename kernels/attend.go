@@ -90,7 +90,7 @@ func (s *attendStage) Do(worker, task int) {
 		seen[i] = s.e.seen(s.e.rows[(tile.first+i)/s.group])
 	}
 	first := s.e.rows[tile.first/s.group]
-	pages, shift := s.e.pages[first.Seq], s.e.shift(first)
+	pages, shift := s.e.batch.Tables(s.cache.group)[first.Seq], s.e.shift(first)
 	s.loadQueries(scratch, &scratch.queries, tile, kvHead, 0)
 	if task%s.splits*segmentPages < shift.KeptPages {
 		s.loadQueries(scratch, &scratch.keptQueries, tile, kvHead, -shift.Dropped)

@@ -21,8 +21,8 @@ type Config struct {
 
 // A Footprint is the memory that a program needs beside its weights.
 type Footprint struct {
-	Scratch int64 // an executor's buffers
-	Page    int64 // one KV page
+	Scratch int64         // an executor's buffers
+	Pages   [Groups]int64 // one page of each group, or 0 if it has none
 }
 
 // ErrFault is the error of a step that could not read its weights.
@@ -36,7 +36,7 @@ type Executor struct {
 	stages  []stage
 	caches  []cacheLayout
 
-	pageBytes int
+	pageBytes [Groups]int
 	tokens    int // in the vocabulary
 	positions int // that have an embedding, or 0 if any will do
 	types     int // of token that have an embedding
@@ -48,8 +48,7 @@ type Executor struct {
 
 	// The step in progress.
 	rows    []Row
-	pages   [][]Page
-	shifts  []Shift
+	batch   *Batch
 	lengths []int32 // of each sequence, if the program is Whole
 	threads int
 }
@@ -84,7 +83,11 @@ func Measure(p *Program, cfg Config) (Footprint, error) {
 	}
 	var dry arena
 	e.layOut(&dry)
-	return Footprint{Scratch: int64(dry.used), Page: int64(e.pageBytes)}, nil
+	footprint := Footprint{Scratch: int64(dry.used)}
+	for g, bytes := range e.pageBytes {
+		footprint.Pages[g] = int64(bytes)
+	}
+	return footprint, nil
 }
 
 // Compile checks a program and gives it its buffers. It may be called while another executor steps.
@@ -108,7 +111,7 @@ func plan(p *Program, cfg Config) (*Executor, error) {
 		return nil, err
 	}
 	e := &Executor{program: p, config: cfg, buffers: make([]table, len(p.Widths))}
-	e.caches, e.pageBytes = layOutPage(p.Caches, cfg)
+	e.caches, e.pageBytes = layOutPages(p, cfg)
 	e.shared = sharedScratch{bufferRows: make([]int, len(p.Widths)), liveRows: cfg.MaxRows, angles: map[*Rope]*angles{}}
 	for _, op := range p.Ops {
 		e.stages = append(e.stages, op.compile(e))
@@ -143,7 +146,7 @@ func (e *Executor) Step(b *Batch) error {
 		return err
 	}
 	err := guard(e.runStages)
-	e.pages, e.shifts = nil, nil
+	e.batch = nil
 	return err
 }
 
@@ -201,7 +204,7 @@ func (e *Executor) begin(b *Batch) error {
 	if logits > e.config.MaxLogits {
 		return fmt.Errorf("step: %d rows ask for logits, where %d may", logits, e.config.MaxLogits)
 	}
-	e.rows, e.pages, e.shifts = append(e.rows[:0], b.Rows...), b.Pages, b.Shifts
+	e.rows, e.batch = append(e.rows[:0], b.Rows...), b
 	e.shared.tiling.forget()
 	if e.program.Whole {
 		return e.measureWhole(b)
@@ -210,8 +213,8 @@ func (e *Executor) begin(b *Batch) error {
 }
 
 func (e *Executor) shift(row Row) Shift {
-	if int(row.Seq) < len(e.shifts) {
-		return e.shifts[row.Seq]
+	if int(row.Seq) < len(e.batch.Shifts) {
+		return e.batch.Shifts[row.Seq]
 	}
 	return Shift{}
 }

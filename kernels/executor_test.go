@@ -160,7 +160,7 @@ func TestMeasureGivesWhatCompileTakes(t *testing.T) {
 	}
 	e := compile(t, bp.program(), bp.config(), CPUOptions{Threads: 1})
 	const layers, keyAndValue, halfBytes = 2, 2, 2
-	if want := (Footprint{int64(len(e.memory)), int64(layers * keyAndValue * halfBytes * bp.dim * PageTokens)}); got != want {
+	if want := (Footprint{int64(len(e.memory)), [Groups]int64{int64(layers * keyAndValue * halfBytes * bp.dim * PageTokens)}}); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 }

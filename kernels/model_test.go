@@ -1,6 +1,7 @@
 package kernels
 
 import (
+	"bytes"
 	"math"
 	"math/rand/v2"
 	"testing"
@@ -135,12 +136,13 @@ func compile(t testing.TB, p *Program, cfg Config, o CPUOptions) *Executor {
 func dirtyPages(e *Executor) []Page {
 	pages := make([]Page, ceilDiv(testContext, PageTokens))
 	for i := range pages {
-		pages[i] = make(Page, e.pageBytes)
-		for j := range pages[i] {
-			pages[i][j] = 0xFF
-		}
+		pages[i] = dirtyPage(e, Full)
 	}
 	return pages
+}
+
+func dirtyPage(e *Executor, g Group) Page {
+	return Page{kind: e.PageKind(g), host: bytes.Repeat([]byte{0xFF}, e.pageBytes[g])}
 }
 
 func randomRows(rng *rand.Rand, seq, n int) []Row {

@@ -11,6 +11,8 @@ type Program struct {
 	// Whole makes attention see later positions too, so each sequence must run whole in one step. Nothing is kept from
 	// step to step, and layers may share a cache.
 	Whole bool
+	// Reach, if not 0, makes a cache [Windowed] if every Attend that reads it has a window no wider than this.
+	Reach int
 }
 
 // A Buffer names a matrix of activations with one row for each row of the batch.

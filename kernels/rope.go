@@ -73,7 +73,7 @@ func (s *ropeStage) Do(worker, task int) {
 		q, k, v := s.q.row(i), s.k.row(i), s.v.row(i)
 		s.position(i, q, s.qNorm)
 		s.position(i, k, s.kNorm)
-		page := s.e.pages[row.Seq][row.Pos/PageTokens]
+		page := s.e.batch.Tables(s.cache.group)[row.Seq][row.Pos/PageTokens]
 		for head := range s.cache.Heads {
 			s.cache.store(s.e.cpu.set, w, page, head, int(row.Pos%PageTokens), k[head*dim:][:dim], v[head*dim:][:dim])
 		}
