@@ -1,7 +1,9 @@
 package gguf
 
 import (
+	"cmp"
 	"math"
+	"slices"
 	"strings"
 )
 
@@ -31,7 +33,7 @@ func (f *File) Strings(key string) (Strings, bool) {
 	var blob strings.Builder
 	blob.Grow(textBytes)
 	bounds := make([]uint32, a.Len+1)
-	err := f.contents.Read(func(data []byte) error {
+	err := f.parts[0].Read(func(data []byte) error {
 		rest := data[a.start:a.end]
 		for i := range a.Len {
 			// The lengths were checked when parsing, but the mapping shows any write since.
@@ -77,7 +79,7 @@ func numbers[T any](f *File, key string, usual valueType, fromBits func(uint32) 
 		return nil, false
 	}
 	out := make([]T, a.Len)
-	err := f.contents.Read(func(data []byte) error {
+	err := f.parts[0].Read(func(data []byte) error {
 		r := reader{data: data, pos: a.start}
 		for i := 0; i < len(out) && ok; i++ {
 			if a.element == usual {
@@ -92,4 +94,26 @@ func numbers[T any](f *File, key string, usual valueType, fromBits func(uint32) 
 		return nil, false
 	}
 	return out, true
+}
+
+// A storedArray is an array as a file has it, after the word that says that it is one.
+type storedArray []byte
+
+// Entries copies the metadata, for writing to another file. It leaves out the keys that number a model's parts.
+func (f *File) Entries() ([]Entry, error) {
+	var entries []Entry
+	err := f.parts[0].Read(func(data []byte) error {
+		for _, key := range f.Metadata.keys {
+			value := f.Metadata.values[key]
+			if a, ok := value.(Array); ok {
+				const typeAndLength = 4 + 8
+				value = storedArray(slices.Clone(data[a.start-typeAndLength : a.end]))
+			}
+			if key != splitNumberKey && key != splitCountKey && key != splitTensorsKey {
+				entries = append(entries, Entry{key, value})
+			}
+		}
+		return nil
+	})
+	return entries, cmp.Or(f.Changed(), err)
 }

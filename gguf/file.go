@@ -5,7 +5,9 @@
 package gguf
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"os"
 
 	"github.com/hotseat/hotseat/gguf/internal/mapped"
@@ -14,15 +16,27 @@ import (
 // Identity tells one version of one file from all others. Compare identities with ==.
 type Identity = mapped.Identity
 
-// Identify returns the identity of the file that path now names, following links.
-func Identify(path string) (Identity, error) { return mapped.Identify(path) }
+// Identify returns the identity of the file that path now names, following links. That of a split model covers all
+// of its parts.
+func Identify(path string) (Identity, error) {
+	var whole Identity
+	err := eachPart(path, func(part string) error {
+		identity, err := mapped.Identify(part)
+		whole = joinIdentity(whole, identity)
+		return err
+	})
+	if err != nil {
+		return Identity{}, err
+	}
+	return whole, nil
+}
 
-// File is an open model file. Its methods are safe for concurrent use.
+// File is an open model file, or all the parts of a split one. Its methods are safe for concurrent use.
 type File struct {
 	*Header
 	Path string
 
-	contents *mapped.File
+	parts []*mapped.File // the first has the metadata
 }
 
 // OpenOptions changes how [OpenWith] opens a file.
@@ -33,11 +47,32 @@ type OpenOptions struct {
 	Known *Header
 }
 
-// Open maps a file, read-only and shared, and validates it. It touches only the header.
+// Open maps a file, read-only and shared, and validates it. It touches only the header. Any part of a split
+// model stands for all of them.
 func Open(path string) (*File, error) { return OpenWith(path, OpenOptions{}) }
 
 // OpenWith is [Open] with options.
 func OpenWith(path string, o OpenOptions) (*File, error) {
+	f := &File{Header: o.Known, Path: path}
+	var identity Identity
+	err := eachPart(path, func(part string) error {
+		contents, err := openPart(part, o.NoMmap)
+		if err == nil {
+			f.parts, identity = append(f.parts, contents), joinIdentity(identity, contents.Identity())
+		}
+		return err
+	})
+	if err == nil && (o.Known == nil || o.Known.identity != identity) {
+		err = f.readHeader(identity)
+	}
+	if err != nil {
+		f.Close()
+		return nil, err
+	}
+	return f, nil
+}
+
+func openPart(path string, private bool) (*mapped.File, error) {
 	// Opening a named pipe would block, so look first.
 	switch info, err := os.Stat(path); {
 	case err != nil:
@@ -47,54 +82,96 @@ func OpenWith(path string, o OpenOptions) (*File, error) {
 	case !info.Mode().IsRegular():
 		return nil, fmt.Errorf("%s: %w", path, notGGUF("a pipe or a device", "save the model to disk first"))
 	}
-	contents, err := mapped.Open(path, o.NoMmap)
-	if err != nil {
-		return nil, err
-	}
-	f := &File{Header: o.Known, Path: path, contents: contents}
-	if o.Known != nil && o.Known.identity == contents.Identity() {
-		return f, nil
-	}
-	err = contents.Read(func(data []byte) (err error) {
-		f.Header, err = parse(data)
-		return err
-	})
-	if err != nil {
-		contents.Close()
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	f.identity = contents.Identity()
-	return f, nil
+	return mapped.Open(path, private)
 }
 
-// Data returns a tensor's bytes, in place. They must not be written, nor read after Close.
-func (f *File) Data(t Tensor) []byte {
-	return f.contents.Bytes()[t.Offset : t.Offset+t.Size : t.Offset+t.Size]
-}
-
-// Size returns the file's length in bytes when it was opened.
-func (f *File) Size() int64 { return f.identity.Size }
-
-// Changed returns an [ErrChanged] if the file has been truncated or overwritten in place, at the cost of one fstat.
-// Deleting it or renaming another file over it leaves the open file intact, and nothing alters a NoMmap copy.
-func (f *File) Changed() error {
-	if err := f.contents.Changed(); err != nil {
+func (f *File) readHeader(identity Identity) error {
+	for i, path := range Parts(f.Path) {
+		err := f.parts[i].Read(func(data []byte) error {
+			h, err := parse(data)
+			if err != nil {
+				return err
+			}
+			if err := h.checkPart(i, len(f.parts)); err != nil {
+				return err
+			}
+			if i > 0 {
+				return f.join(h, i)
+			}
+			f.Header, h.identity = h, identity
+			return nil
+		})
+		if err != nil {
+			return fmt.Errorf("%s: %w", path, err)
+		}
+	}
+	if err := f.checkJoined(); err != nil && len(f.parts) > 1 {
 		return fmt.Errorf("%s: %w", f.Path, err)
 	}
 	return nil
 }
 
+// Data returns a tensor's bytes, in place. They must not be written, nor read after Close.
+func (f *File) Data(t Tensor) []byte {
+	return f.parts[t.Part].Bytes()[t.Offset : t.Offset+t.Size : t.Offset+t.Size]
+}
+
+// Source returns a tensor as it is, for writing to another file.
+func (f *File) Source(t Tensor) TensorSource {
+	return TensorSource{Name: t.Name, Type: t.Type, Shape: t.Shape, Write: func(w io.Writer) error {
+		return f.Guard(func() error {
+			_, err := w.Write(f.Data(t))
+			return err
+		})
+	}}
+}
+
+// Size returns the length in bytes of the file, or of all its parts, when it was opened.
+func (f *File) Size() int64 { return f.identity.Size }
+
+// Changed returns an [ErrChanged] if the file has been truncated or overwritten in place, at the cost of one fstat a
+// part. Deleting it or renaming another file over it leaves the open file intact, and nothing alters a NoMmap copy.
+func (f *File) Changed() error {
+	for _, part := range f.parts {
+		if err := part.Changed(); err != nil {
+			return fmt.Errorf("%s: %w", f.Path, err)
+		}
+	}
+	return nil
+}
+
+// Guard calls read, which may use the tensors' data on its own goroutine. If the file is truncated or overwritten
+// meanwhile, the result is [ErrChanged] rather than a crash or mixed data.
+func (f *File) Guard(read func() error) error {
+	err := mapped.Guard(read)
+	if changed := f.Changed(); changed != nil {
+		return changed
+	}
+	return err
+}
+
 // Populate pages the whole file in, which is much cheaper than a fault for every few pages. It is meant to run on a
 // goroutine of its own while the weights are already in use; Close stops it.
-func (f *File) Populate() { f.contents.Populate() }
+func (f *File) Populate() {
+	for _, part := range f.parts {
+		part.Populate()
+	}
+}
 
 // Lock keeps the file in RAM until Close.
 func (f *File) Lock() error {
-	if err := f.contents.Lock(); err != nil {
-		return fmt.Errorf("lock %s in RAM: %w; raise the limit on locked memory (ulimit -l) or leave out --mlock", f.Path, err)
+	for _, part := range f.parts {
+		if err := part.Lock(); err != nil {
+			return fmt.Errorf("lock %s in RAM: %w; raise the limit on locked memory (ulimit -l) or leave out --mlock", f.Path, err)
+		}
 	}
 	return nil
 }
 
 // Close releases the file. The Header stays valid. Calling it again does nothing.
-func (f *File) Close() error { return f.contents.Close() }
+func (f *File) Close() (err error) {
+	for _, part := range f.parts {
+		err = errors.Join(err, part.Close())
+	}
+	return err
+}

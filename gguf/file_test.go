@@ -209,7 +209,7 @@ func TestTruncationUnderTheMapping(t *testing.T) {
 	_, gotStrings := f.Strings("merges")
 	_, gotInts := f.Ints("kinds")
 	f.Populate()
-	err := f.contents.Read(func(data []byte) error {
+	err := f.parts[0].Read(func(data []byte) error {
 		_, err := parse(data)
 		return err
 	})

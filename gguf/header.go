@@ -27,6 +27,7 @@ type Header struct {
 	Version  int
 	Metadata Metadata
 	Tensors  []Tensor
+	Bytes    int64 // that it takes of the file, or of the first part
 
 	byName   map[string]int
 	identity Identity
@@ -37,7 +38,8 @@ type Tensor struct {
 	Name   string
 	Type   Type
 	Shape  []int // Shape[0] is the row length
-	Offset int64 // from the start of the file
+	Part   int   // which of a split model's [Parts] holds it
+	Offset int64 // from the start of that file
 	Size   int64 // in bytes
 }
 
@@ -80,7 +82,8 @@ func parse(data []byte) (*Header, error) {
 	if r.err != nil {
 		return nil, r.err
 	}
-	if err := h.placeTensors(int64(r.pos), int64(len(data))); err != nil {
+	h.Bytes = int64(r.pos)
+	if err := h.placeTensors(h.Bytes, int64(len(data))); err != nil {
 		return nil, err
 	}
 	return h, nil

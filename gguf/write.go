@@ -111,6 +111,9 @@ func appendMetadata(b []byte, metadata []Entry) (_ []byte, alignment int64, err 
 }
 
 func appendValue(b []byte, value any) ([]byte, error) {
+	if a, ok := value.(storedArray); ok {
+		return append(le.AppendUint32(b, uint32(typeArray)), a...), nil
+	}
 	v := reflect.ValueOf(value)
 	kind := v.Kind()
 	if kind == reflect.Slice {

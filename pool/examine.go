@@ -2,9 +2,11 @@ package pool
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 	"weak"
@@ -34,7 +36,7 @@ const stalledAfter = time.Minute
 
 // examine reads a file's header. If the file is to replace a model that works, it is tried by loading it.
 func (p *Pool) examine(s Source, identity gguf.Identity, thorough bool) (*facts, error) {
-	if time.Since(time.Unix(0, identity.Modified)) < stalledAfter && system.OpenForWriting(s.Path) {
+	if time.Since(time.Unix(0, identity.Modified)) < stalledAfter && slices.ContainsFunc(gguf.Parts(s.Path), system.OpenForWriting) {
 		return nil, fmt.Errorf("%s: %w", s.Path, errBeingWritten)
 	}
 	draft := s.draftIdentity()
@@ -77,13 +79,9 @@ func (s Source) draftIdentity() (identity gguf.Identity) {
 // derivedBytes bounds the heap that a blueprint will take, which must be charged before its tables are built.
 // A tokenizer's tables are about as large as the part of the file that they come from.
 func derivedBytes(f *gguf.File, o engine.Options) int64 {
-	header := f.Size()
-	for _, t := range f.Tensors {
-		header = min(header, t.Offset)
-	}
 	template, _ := f.Metadata.String("tokenizer.chat_template")
 	const perTensor, perTemplateByte = 256, 16
-	return header*5/4 + int64(perTensor*len(f.Tensors)+perTemplateByte*max(len(template), len(o.ChatTemplate)))
+	return f.Bytes*5/4 + int64(perTensor*len(f.Tensors)+perTemplateByte*max(len(template), len(o.ChatTemplate)))
 }
 
 // unfilled reports a file that was allocated whole and then filled only in part: its last norm is all zeros, which
@@ -91,11 +89,11 @@ func derivedBytes(f *gguf.File, o engine.Options) int64 {
 func unfilled(f *gguf.File) bool {
 	var last gguf.Tensor
 	for _, t := range f.Tensors {
-		if strings.HasSuffix(t.Name, "norm.weight") && t.Offset > last.Offset {
+		if strings.HasSuffix(t.Name, "norm.weight") && cmp.Or(cmp.Compare(t.Part, last.Part), cmp.Compare(t.Offset, last.Offset)) > 0 {
 			last = t
 		}
 	}
-	file, err := os.Open(f.Path) // not through the mapping, which faults if the file shrinks
+	file, err := os.Open(gguf.Parts(f.Path)[last.Part]) // not through the mapping, which faults if the file shrinks
 	if err != nil {
 		return false
 	}

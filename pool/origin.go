@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/hotseat/hotseat/gguf"
 )
 
 // An origin is where entries come from: a named file, a folder, or Config.Discover.
@@ -68,10 +70,11 @@ func listFolder(folder Source) ([]Source, error) {
 	for _, child := range children {
 		names[child.Name()] = true
 	}
+	// aria2 downloads under the final name, and keeps a control file beside it until the end.
+	downloading := func(name string) bool { return names[name+".aria2"] }
 	var files []Source
 	for _, child := range children {
-		// aria2 downloads under the final name, and keeps a control file beside it until the end.
-		if name := child.Name(); !child.IsDir() && isModel(name) && !names[name+".aria2"] {
+		if name := child.Name(); !child.IsDir() && isModel(name) && !slices.ContainsFunc(gguf.Parts(name), downloading) {
 			file := folder
 			file.Path = filepath.Join(folder.Path, name)
 			files = append(files, file)
@@ -80,15 +83,20 @@ func listFolder(folder Source) ([]Source, error) {
 	return files, nil
 }
 
-// isModel reports whether a file's name is a model's: not hidden, not a vision projector, not a partial download.
+// isModel reports whether a file's name is a model's: not hidden, not a vision projector, not a partial download,
+// and not a later part of a split model.
 func isModel(name string) bool {
 	stem, ok := strings.CutSuffix(strings.ToLower(name), ".gguf")
-	return ok && !strings.HasPrefix(name, ".") && !strings.Contains(stem, "mmproj") &&
+	_, first := gguf.Unsplit(name)
+	return ok && first && !strings.HasPrefix(name, ".") && !strings.Contains(stem, "mmproj") &&
 		!slices.Contains([]string{".part", ".partial", ".incomplete", ".tmp"}, filepath.Ext(stem))
 }
 
-// id returns the source's id: the one that it was given, else its file's name without .gguf.
-func (s Source) id() string { return cmp.Or(s.ID, trimGGUF(filepath.Base(s.Path))) }
+// id returns the source's id: the one that it was given, else its file's name without .gguf or a part's number.
+func (s Source) id() string {
+	name, _ := gguf.Unsplit(filepath.Base(s.Path))
+	return cmp.Or(s.ID, trimGGUF(name))
+}
 
 func trimGGUF(name string) string {
 	if ext := filepath.Ext(name); strings.EqualFold(ext, ".gguf") && ext != name {

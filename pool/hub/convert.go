@@ -97,7 +97,7 @@ func (p *puller) convert(ctx context.Context, l listing, e *entry) error {
 	}
 	if err := convert.Check(config, strings.ToLower(e.Quant)); err != nil {
 		if !e.NoGGUF {
-			return l.offer().refuse(p.name.quant, "")
+			return l.offer().refuse(p.name.quant)
 		}
 		return err
 	}

@@ -8,6 +8,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
+
+	"github.com/hotseat/hotseat/gguf"
 )
 
 // List returns, by name, the models that were pulled and the GGUF models that other tools put in the cache.
@@ -59,13 +62,13 @@ func (c *Client) List() ([]Model, error) {
 	return models, failure
 }
 
-// cachedModels finds a repository's GGUF models in the cache, whoever fetched them, leaving out split ones.
+// cachedModels finds a repository's GGUF models in the cache, whoever fetched them. A split one needs all its parts.
 func (c *Client) cachedModels(repo string) (offer, map[string]Model) {
 	var files []string
 	paths := map[string]string{}
 	for _, l := range c.snapshots(repo) {
 		for _, file := range l.offer() {
-			if paths[file] == "" && !splitPattern.MatchString(file) {
+			if paths[file] == "" && !slices.ContainsFunc(gguf.Parts(file), func(part string) bool { return !l.has(part) }) {
 				files, paths[file] = append(files, file), c.folder(repo).snapshot(l.commit, file)
 			}
 		}
@@ -88,11 +91,11 @@ func (c *Client) spellings(repo string) []string {
 }
 
 func describe(repo, quant, path string, isDefault bool) (Model, bool) {
-	info, err := os.Stat(path)
+	identity, err := gguf.Identify(path)
 	if err != nil {
 		return Model{}, false
 	}
-	m := Model{Name: repo + ":" + quant, Quant: quant, Path: path, Size: info.Size(), Modified: info.ModTime()}
+	m := Model{Name: repo + ":" + quant, Quant: quant, Path: path, Size: identity.Size, Modified: time.Unix(0, identity.Modified)}
 	if isDefault {
 		m.Aliases = []string{repo}
 	}

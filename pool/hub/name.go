@@ -8,11 +8,12 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/hotseat/hotseat/gguf"
 )
 
 var (
-	repoPattern  = regexp.MustCompile(`^\w([\w.-]{0,94}\w)?/\w([\w.-]{0,94}\w)?$`)
-	splitPattern = regexp.MustCompile(`(?i)-\d{5}-of-\d{5}\.gguf$`)
+	repoPattern = regexp.MustCompile(`^\w([\w.-]{0,94}\w)?/\w([\w.-]{0,94}\w)?$`)
 	// The greedy start makes this find the last quant in a name.
 	quantPattern = regexp.MustCompile(`(?i)^(?:.*[-._/])?((?:[IT]?Q\d|BF16|FP?16|FP?32|MXFP4|NVFP4)(?:_[A-Z0-9]+)*)[.-]`)
 	// Projectors, importance matrices and draft heads are GGUF files too, but not models.
@@ -61,14 +62,19 @@ func shown(s string) string {
 
 func isGGUF(file string) bool { return strings.EqualFold(path.Ext(file), ".gguf") }
 
-func stem(file string) string { return strings.TrimSuffix(file, path.Ext(file)) }
+// stem returns a model's path without its ending, or the number of its part.
+func stem(file string) string {
+	whole, _ := gguf.Unsplit(file)
+	return strings.TrimSuffix(whole, path.Ext(whole))
+}
 
-// offer is the sorted paths of a repository's GGUF models.
+// offer is the sorted paths of a repository's GGUF models. A split model goes by its first part.
 type offer []string
 
 func offerOf(files []string) offer {
 	models := slices.DeleteFunc(slices.Clone(files), func(file string) bool {
-		return !isGGUF(file) || companionPattern.MatchString(path.Base(file))
+		_, first := gguf.Unsplit(file)
+		return !isGGUF(file) || !first || companionPattern.MatchString(path.Base(file))
 	})
 	slices.Sort(models)
 	return slices.Compact(models)
@@ -101,7 +107,7 @@ func (o offer) choose(quant string) string {
 }
 
 func isNamed(file, name string) bool {
-	return strings.EqualFold(file, name) || strings.EqualFold(stem(file), name)
+	return strings.EqualFold(file, name) || strings.EqualFold(file, name+".gguf") || strings.EqualFold(stem(file), name)
 }
 
 func hasQuant(file, quant string) bool { return strings.EqualFold(quantOf(file), quant) }
@@ -135,21 +141,12 @@ func (o offer) String() string {
 		if len(labels) == most {
 			return strings.Join(labels, ", ") + " and more"
 		}
-		if !splitPattern.MatchString(file) {
-			labels = append(labels, shown(o.label(file)))
-		}
+		labels = append(labels, shown(o.label(file)))
 	}
 	return strings.Join(labels, ", ")
 }
 
-// refuse explains why the file that quant chose, if any, cannot be pulled.
-func (o offer) refuse(quant, file string) error {
-	cure := "use another repository, as this one has only split files"
-	if labels := o.String(); labels != "" {
-		cure = "choose one of " + labels
-	}
-	if file == "" {
-		return fmt.Errorf("the repository has no %s file; %s", quant, cure)
-	}
-	return fmt.Errorf("%s is part of a split model, which hotseat cannot load; %s", shown(file), cure)
+// refuse explains that no file has a quant.
+func (o offer) refuse(quant string) error {
+	return fmt.Errorf("the repository has no %s file; choose one of %s", quant, o)
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 
@@ -150,15 +149,15 @@ func (p *puller) obtain(ctx context.Context, l listing) (Model, error) {
 	o := l.offer()
 	file := o.choose(p.name.quant)
 	switch {
-	case file != "" && !splitPattern.MatchString(file):
+	case file != "":
 		e := &entry{Quant: o.label(file), Default: file == o.choose("")}
-		return p.build(l, e, func() error { return p.fetchAll(ctx, l, e, file) })
-	case file == "" && l.hasCheckpoint():
+		return p.build(l, e, func() error { return p.fetchAll(ctx, l, e, gguf.Parts(file)...) })
+	case l.hasCheckpoint():
 		e := &entry{Quant: cmp.Or(strings.ToUpper(p.name.quant), defaultConversion), Converted: true, NoGGUF: len(o) == 0}
 		e.Default = e.NoGGUF && e.Quant == defaultConversion
 		return p.build(l, e, func() error { return p.convert(ctx, l, e) })
 	case len(o) > 0:
-		return Model{}, o.refuse(p.name.quant, file)
+		return Model{}, o.refuse(p.name.quant)
 	}
 	return Model{}, errors.New("the repository has neither a GGUF model nor config.json and safetensors weights; look for a GGUF version of it on the hub")
 }
@@ -181,11 +180,11 @@ func (p *puller) build(l listing, e *entry, work func() error) (Model, error) {
 		}
 		return Model{}, err
 	}
-	info, err := os.Stat(r.file(e))
+	identity, err := gguf.Identify(r.file(e))
 	if err != nil {
 		return Model{}, err
 	}
-	e.Size = info.Size()
+	e.Size = identity.Size
 	for _, other := range r.Models {
 		other.Default = other.Default && (other == e || !e.Default)
 	}

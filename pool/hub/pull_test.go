@@ -130,7 +130,7 @@ func TestRefusals(t *testing.T) {
 		kind        error
 	}{
 		{hubtest.Repo{Files: f.files}, ":Q3_K", "no Q3_K file; choose one of BF16, Q4_K_M, Q8_0, F16", nil},
-		{hubtest.Repo{Files: ggufFiles(t, "Q8_0/m-Q8_0-00001-of-00002.gguf", "m-Q2_K.gguf")}, "", "m-Q8_0-00001-of-00002.gguf is part of a split model", nil},
+		{hubtest.Repo{Files: ggufFiles(t, "Q8_0/m-Q8_0-00001-of-00002.gguf", "m-Q2_K.gguf")}, "", "lacks Q8_0/m-Q8_0-00002-of-00002.gguf", nil},
 		{hubtest.Repo{Files: ggufFiles(t, "mmproj.gguf", "pytorch_model.bin")}, "", "neither a GGUF model", nil},
 		{hubtest.Repo{Files: f.files, Gated: true}, "", "ask for access at " + f.hub.URL + "/a/b, then set HF_TOKEN", ErrGated},
 		{hubtest.Repo{Files: hubtest.Checkpoint(1), Gated: true}, "", "ask for access", ErrGated},

@@ -10,7 +10,10 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
+
+	"github.com/hotseat/hotseat/gguf"
 )
 
 const recordVersion = 1
@@ -35,7 +38,7 @@ type entry struct {
 
 	Folder folder       `json:"folder"`
 	Commit string       `json:"commit"`
-	Files  []remoteFile `json:"files"` // the GGUF file, or all that the conversion reads
+	Files  []remoteFile `json:"files"` // the GGUF file or its parts, or all that the conversion reads
 
 	Converted bool  `json:"converted,omitempty"`
 	NoGGUF    bool  `json:"no_gguf,omitempty"` // the repository has none, so any other quant is converted from Files too
@@ -169,6 +172,6 @@ func (r *record) model(e *entry) (Model, bool) {
 		return Model{}, false
 	}
 	m, ok := describe(e.Repo, e.Quant, r.file(e), e.Default)
-	m.Foreign = !e.Converted && !r.owns(m.Path)
+	m.Foreign = !e.Converted && !slices.ContainsFunc(gguf.Parts(m.Path), r.owns)
 	return m.named(e.Bare), ok && m.Size == e.Size
 }

@@ -131,7 +131,6 @@ func TestRefusals(t *testing.T) {
 		`architecture "mamba\n" is not supported`:        set("general.architecture", "mamba\n"),
 		"general.architecture is missing":                func(d *draft) { delete(d.keys, "general.architecture") },
 		"llama.block_count is missing":                   func(d *draft) { delete(d.keys, "llama.block_count") },
-		"one of 3 parts":                                 set("split.count", uint16(3)),
 		"an adapter, not a model":                        set("general.type", "adapter"),
 		"no weights":                                     func(d *draft) { clear(d.tensors) },
 		"a mixture of experts":                           set("llama.expert_count", uint32(8)),

@@ -134,9 +134,6 @@ func (p Params) Metadata() []gguf.Entry {
 // readParams reads and validates a header's hyper-parameters. Absent keys take llama.cpp's defaults.
 func readParams(h *gguf.Header) (Params, error) {
 	m := h.Metadata
-	if parts, _ := m.Int("split.count"); parts > 1 {
-		return Params{}, fmt.Errorf("the file is one of %d parts, and split models are not supported: join them with llama-gguf-split --merge", parts)
-	}
 	if kind, _ := m.String("general.type"); kind == "adapter" || kind == "mmproj" || kind == "imatrix" {
 		return Params{}, fmt.Errorf("the file is an %s, not a model: use the model that it goes with", kind)
 	}
