@@ -107,7 +107,7 @@ func (o offer) choose(quant string) string {
 }
 
 func isNamed(file, name string) bool {
-	return strings.EqualFold(file, name) || strings.EqualFold(file, name+".gguf") || strings.EqualFold(stem(file), name)
+	return strings.EqualFold(file, name) || strings.EqualFold(stem(file), name)
 }
 
 func hasQuant(file, quant string) bool { return strings.EqualFold(quantOf(file), quant) }

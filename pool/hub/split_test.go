@@ -27,7 +27,7 @@ func TestPullSplit(t *testing.T) {
 	f.wantList("a/b=a/b:Q8_0")
 	other := f.stranger()
 	other.wantList("a/b:Q8_0 (foreign)")
-	other.pull("a/b:Q8_0/m-Q8_0.gguf")
+	other.pull("a/b:Q8_0/m-Q8_0")
 	f.wantNoRequests()
 
 	must(t, os.Remove(gguf.Parts(m.Path)[1]))
