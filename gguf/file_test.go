@@ -131,9 +131,9 @@ func TestPublishedFilesOpen(t *testing.T) {
 }
 
 func TestUnsupportedTypeOpens(t *testing.T) {
-	q5k, err := ParseType("Q5_K")
+	ternary, err := ParseType("TQ2_0")
 	must(t, err)
-	if got := open(t, save(t, nil, counting("w", q5k, 256, 2))).Tensors[0]; got.Type.Supported() || got.Size != 2*176 {
+	if got := open(t, save(t, nil, counting("w", ternary, 256, 2))).Tensors[0]; got.Type.Supported() || got.Size != 2*66 {
 		t.Errorf("got %+v", got)
 	}
 }

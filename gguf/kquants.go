@@ -21,16 +21,7 @@ const (
 	q6kBytes  = q6kUnit + 2
 )
 
-// unpackScale returns a Q4_K group's scale and offset. Groups 0 to 3 have the low six bits of bytes 0 to 7; groups 4
-// to 7 have the nibbles of bytes 8 to 11, topped up with the two bits that the others leave.
-func unpackScale(packed []byte, group int) (scale, offset byte) {
-	if group < 4 {
-		return packed[group] & 63, packed[group+4] & 63
-	}
-	return packed[group+4]&15 | packed[group-4]>>6<<4, packed[group+4]>>4 | packed[group]>>6<<4
-}
-
-// packScale is the inverse of unpackScale, on bytes that start as zero.
+// packScale stores a Q4_K group's scale and offset, in bytes that start as zero.
 func packScale(packed []byte, group int, scale, offset byte) {
 	if group < 4 {
 		packed[group] |= scale
@@ -49,34 +40,6 @@ func q4kPlace(group int) (at int, shift uint) { return q4kNibbles + group/2*32, 
 func q6kPlace(group int) (low int, lowShift uint, high int, highShift uint) {
 	half, run, within := group/8, group/2%4, group%2*q6kGroup
 	return half*64 + run%2*32 + within, uint(run / 2 * 4), q6kHigh + half*32 + within, uint(run * 2)
-}
-
-func decodeQ4K(dst []float32, src []byte) {
-	for ; len(dst) > 0; dst, src = dst[superBlock:], src[q4kBytes:] {
-		scaleUnit, offsetUnit := getHalf(src), getHalf(src[2:])
-		for g := range superBlock / q4kGroup {
-			s, o := unpackScale(src[q4kScales:], g)
-			scale, offset := scaleUnit*float32(s), offsetUnit*float32(o)
-			at, shift := q4kPlace(g)
-			for i, q := range src[at : at+q4kGroup] {
-				dst[g*q4kGroup+i] = scale*float32(q>>shift&15) - offset
-			}
-		}
-	}
-}
-
-func decodeQ6K(dst []float32, src []byte) {
-	for ; len(dst) > 0; dst, src = dst[superBlock:], src[q6kBytes:] {
-		unit := getHalf(src[q6kUnit:])
-		for g := range superBlock / q6kGroup {
-			scale := unit * float32(int8(src[q6kScales+g]))
-			low, lowShift, high, highShift := q6kPlace(g)
-			for i := range q6kGroup {
-				q := src[low+i]>>lowShift&15 | src[high+i]>>highShift&3<<4
-				dst[g*q6kGroup+i] = scale * float32(int(q)-32)
-			}
-		}
-	}
 }
 
 func encodeQ4K(dst []byte, src []float32) {

@@ -62,7 +62,7 @@ func encodeInput(t Type) []float32 {
 }
 
 func decodeInput(t Type) []byte {
-	data := make([]byte, t.RowBytes(1<<16))
+	data := make([]byte, t.RowBytes(1<<18)) // enough to meet every entry of a code book
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
 	if t.BlockBytes() == 2 {
 		for i := range 1 << 16 {
@@ -96,6 +96,8 @@ func TestAgainstPython(t *testing.T) {
 	python, dir := testenv.Oracle(t, "python"), t.TempDir()
 	for _, typ := range supportedTypes {
 		must(t, os.WriteFile(filepath.Join(dir, typ.String()+".encode"), encoded(F32, encodeInput(typ)), 0o600))
+	}
+	for _, typ := range SupportedTypes() {
 		must(t, os.WriteFile(filepath.Join(dir, typ.String()+".decode"), decodeInput(typ), 0o600))
 	}
 	must(t, WriteFile(filepath.Join(dir, "ours.gguf"), sampleMetadata, sampleTensors))
@@ -108,13 +110,15 @@ func TestAgainstPython(t *testing.T) {
 		return data
 	}
 
-	for _, typ := range supportedTypes {
+	for _, typ := range SupportedTypes() {
 		t.Run("decode "+typ.String(), func(t *testing.T) {
 			same := func(a, b float32) bool { return a == b || math.IsNaN(float64(a)) && math.IsNaN(float64(b)) }
 			if !slices.EqualFunc(decoded(typ, decodeInput(typ)), decoded(F32, answer(t, typ.String()+".decoded")), same) {
 				t.Error("random blocks decode differently")
 			}
 		})
+	}
+	for _, typ := range supportedTypes {
 		t.Run("encode "+typ.String(), func(t *testing.T) {
 			values := encodeInput(typ)
 			ours, theirs := encoded(typ, values), answer(t, typ.String()+".encoded")

@@ -9,59 +9,77 @@ import (
 // Type is how a tensor's values are stored: in blocks of a fixed number of values and bytes. The ids are ggml's.
 type Type uint32
 
-// The types that can be decoded and encoded.
+// The types that can be decoded, and so run.
 const (
-	F32  Type = 0
-	F16  Type = 1
-	Q4_0 Type = 2
-	Q8_0 Type = 8
-	Q4_K Type = 12
-	Q6_K Type = 14
-	BF16 Type = 30
+	F32     Type = 0
+	F16     Type = 1
+	Q4_0    Type = 2
+	Q4_1    Type = 3
+	Q5_0    Type = 6
+	Q5_1    Type = 7
+	Q8_0    Type = 8
+	Q2_K    Type = 10
+	Q3_K    Type = 11
+	Q4_K    Type = 12
+	Q5_K    Type = 13
+	Q6_K    Type = 14
+	IQ2_XXS Type = 16
+	IQ2_XS  Type = 17
+	IQ3_XXS Type = 18
+	IQ1_S   Type = 19
+	IQ4_NL  Type = 20
+	IQ3_S   Type = 21
+	IQ2_S   Type = 22
+	IQ4_XS  Type = 23
+	IQ1_M   Type = 29
+	BF16    Type = 30
+	MXFP4   Type = 39
 )
 
 type blockType struct {
 	name          string
 	values, bytes int
-	decode        func(dst []float32, src []byte)
+	unpack        func(src []byte) Block          // of a quantised type
+	decode        func(dst []float32, src []byte) // of a float type, or quicker than unpack
 	encode        func(dst []byte, src []float32)
 }
 
 // blockTypes describes every type of ggml's. The gaps are ids that it has retired.
 var blockTypes = [...]blockType{
-	F32:  {"F32", 1, 4, decodeF32, encodeF32},
-	F16:  {"F16", 1, 2, decodeF16, encodeF16},
-	BF16: {"BF16", 1, 2, decodeBF16, encodeBF16},
-	Q4_0: {"Q4_0", smallBlock, q4Bytes, decodeQ4, encodeQ4},
-	Q8_0: {"Q8_0", smallBlock, q8Bytes, decodeQ8, encodeQ8},
-	Q4_K: {"Q4_K", superBlock, q4kBytes, decodeQ4K, encodeQ4K},
-	Q6_K: {"Q6_K", superBlock, q6kBytes, decodeQ6K, encodeQ6K},
+	F32:  {"F32", 1, 4, nil, decodeF32, encodeF32},
+	F16:  {"F16", 1, 2, nil, decodeF16, encodeF16},
+	BF16: {"BF16", 1, 2, nil, decodeBF16, encodeBF16},
+	Q4_0: {"Q4_0", smallBlock, q4Bytes, unpackQ4_0, decodeQ4, encodeQ4},
+	Q8_0: {"Q8_0", smallBlock, q8Bytes, unpackQ8_0, decodeQ8, encodeQ8},
+	Q4_K: {"Q4_K", superBlock, q4kBytes, unpackQ4K, nil, encodeQ4K},
+	Q6_K: {"Q6_K", superBlock, q6kBytes, unpackQ6K, nil, encodeQ6K},
 
-	3:  {name: "Q4_1", values: 32, bytes: 20},
-	6:  {name: "Q5_0", values: 32, bytes: 22},
-	7:  {name: "Q5_1", values: 32, bytes: 24},
+	Q4_1:    {"Q4_1", smallBlock, 20, unpackQ4_1, nil, nil},
+	Q5_0:    {"Q5_0", smallBlock, 22, unpackQ5_0, nil, nil},
+	Q5_1:    {"Q5_1", smallBlock, 24, unpackQ5_1, nil, nil},
+	Q2_K:    {"Q2_K", superBlock, 84, unpackQ2K, nil, nil},
+	Q3_K:    {"Q3_K", superBlock, 110, unpackQ3K, nil, nil},
+	Q5_K:    {"Q5_K", superBlock, 176, unpackQ5K, nil, nil},
+	IQ2_XXS: {"IQ2_XXS", superBlock, 66, unpackIQ2XXS, nil, nil},
+	IQ2_XS:  {"IQ2_XS", superBlock, 74, unpackIQ2XS, nil, nil},
+	IQ3_XXS: {"IQ3_XXS", superBlock, 98, unpackIQ3XXS, nil, nil},
+	IQ1_S:   {"IQ1_S", superBlock, 50, unpackIQ1S, nil, nil},
+	IQ4_NL:  {"IQ4_NL", smallBlock, 18, unpackIQ4NL, nil, nil},
+	IQ3_S:   {"IQ3_S", superBlock, 110, unpackIQ3S, nil, nil},
+	IQ2_S:   {"IQ2_S", superBlock, 82, unpackIQ2S, nil, nil},
+	IQ4_XS:  {"IQ4_XS", superBlock, 136, unpackIQ4XS, nil, nil},
+	IQ1_M:   {"IQ1_M", superBlock, 56, unpackIQ1M, nil, nil},
+	MXFP4:   {"MXFP4", smallBlock, 17, unpackMXFP4, nil, nil},
+
 	9:  {name: "Q8_1", values: 32, bytes: 36},
-	10: {name: "Q2_K", values: 256, bytes: 84},
-	11: {name: "Q3_K", values: 256, bytes: 110},
-	13: {name: "Q5_K", values: 256, bytes: 176},
 	15: {name: "Q8_K", values: 256, bytes: 292},
-	16: {name: "IQ2_XXS", values: 256, bytes: 66},
-	17: {name: "IQ2_XS", values: 256, bytes: 74},
-	18: {name: "IQ3_XXS", values: 256, bytes: 98},
-	19: {name: "IQ1_S", values: 256, bytes: 50},
-	20: {name: "IQ4_NL", values: 32, bytes: 18},
-	21: {name: "IQ3_S", values: 256, bytes: 110},
-	22: {name: "IQ2_S", values: 256, bytes: 82},
-	23: {name: "IQ4_XS", values: 256, bytes: 136},
 	24: {name: "I8", values: 1, bytes: 1},
 	25: {name: "I16", values: 1, bytes: 2},
 	26: {name: "I32", values: 1, bytes: 4},
 	27: {name: "I64", values: 1, bytes: 8},
 	28: {name: "F64", values: 1, bytes: 8},
-	29: {name: "IQ1_M", values: 256, bytes: 56},
 	34: {name: "TQ1_0", values: 256, bytes: 54},
 	35: {name: "TQ2_0", values: 256, bytes: 66},
-	39: {name: "MXFP4", values: 32, bytes: 17},
 	40: {name: "NVFP4", values: 64, bytes: 36},
 	41: {name: "Q1_0", values: 128, bytes: 18},
 	42: {name: "Q2_0", values: 64, bytes: 18},
@@ -75,7 +93,7 @@ func ParseType(name string) (Type, error) {
 		if b.name != "" && strings.EqualFold(b.name, name) {
 			return Type(id), nil
 		}
-		if b.decode != nil {
+		if Type(id).Supported() {
 			supported = append(supported, b.name)
 		}
 	}
@@ -84,8 +102,23 @@ func ParseType(name string) (Type, error) {
 
 func (t Type) known() bool { return int(t) < len(blockTypes) && blockTypes[t].name != "" }
 
-// Supported reports whether Decode and Encode work for the type.
-func (t Type) Supported() bool { return t.known() && blockTypes[t].decode != nil }
+// Supported reports whether Decode works for the type.
+func (t Type) Supported() bool {
+	return t.known() && (blockTypes[t].decode != nil || blockTypes[t].unpack != nil)
+}
+
+// Encodable reports whether Encode works for the type.
+func (t Type) Encodable() bool { return t.known() && blockTypes[t].encode != nil }
+
+// SupportedTypes lists the types that are [Type.Supported], in the order of their ids.
+func SupportedTypes() (types []Type) {
+	for t := range Type(len(blockTypes)) {
+		if t.Supported() {
+			types = append(types, t)
+		}
+	}
+	return types
+}
 
 func (t Type) String() string {
 	if !t.known() {
@@ -127,10 +160,15 @@ func (t Type) TensorBytes(shape []int) (int64, error) {
 
 // Decode fills dst, which must be whole blocks, from the start of src. The type must be supported.
 func (t Type) Decode(dst []float32, src []byte) {
-	blockTypes[t].decode(dst, src[:t.wholeBlocks(len(dst))])
+	src = src[:t.wholeBlocks(len(dst))]
+	if b := &blockTypes[t]; b.decode != nil {
+		b.decode(dst, src)
+	} else {
+		b.decodeBlocks(dst, src)
+	}
 }
 
-// Encode stores src, which must be whole blocks, at the start of dst. The type must be supported.
+// Encode stores src, which must be whole blocks, at the start of dst. The type must be [Type.Encodable].
 func (t Type) Encode(dst []byte, src []float32) {
 	blockTypes[t].encode(dst[:t.wholeBlocks(len(src))], src)
 }

@@ -170,7 +170,7 @@ func TestBadProgramsAreRefused(t *testing.T) {
 	for want, damage := range map[string]func(p *Program, cfg *Config){
 		"bytes are not":     func(p *Program, _ *Config) { weights(p).Data = weights(p).Data[1:] },
 		"cannot meet":       func(p *Program, _ *Config) { weights(p).Cols *= 2 },
-		"Q2_K is not":       func(p *Program, _ *Config) { weights(p).Type, _ = gguf.ParseType("q2_k") },
+		"Q8_K is not":       func(p *Program, _ *Config) { weights(p).Type, _ = gguf.ParseType("q8_k") },
 		"do not fill":       func(p *Program, _ *Config) { p.Widths[p.Logits]++ },
 		"norm does not fit": func(p *Program, _ *Config) { p.Ops[1].(Project).Norm.Weight = nil },
 		"wider than a head": func(p *Program, _ *Config) { p.Ops[2].(RopeStore).Rope.Frequencies = make([]float32, 33) },

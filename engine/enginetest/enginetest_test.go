@@ -47,7 +47,7 @@ func generate(t *testing.T, model *engine.Model, r engine.Request) engine.Reply 
 func TestRandomLogitsHaveTheStatedSpread(t *testing.T) {
 	pooled := enginetest.Tiny // large enough to be put together from pieces
 	pooled.Vocabulary, pooled.FeedForward, pooled.Tied = 1500, 768, true
-	for _, quant := range []string{"f32", "f16", "bf16", "q8_0", "q6_k", "q4_k_m", "q4_0"} {
+	for _, quant := range []string{"f32", "f16", "bf16", "q8_0", "q6_k", "q4_k_m", "q4_0", "pure-iq2_xs", "pure-mxfp4"} {
 		for _, shape := range []enginetest.Shape{enginetest.Tiny, pooled} {
 			model := open(t, written(t, enginetest.WriteRandom, enginetest.Random{Shape: shape, Quant: quant}))
 			var squares float64

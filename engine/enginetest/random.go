@@ -14,7 +14,6 @@ import (
 	"slices"
 
 	"github.com/hotseat/hotseat/engine/internal/arch"
-	"github.com/hotseat/hotseat/engine/internal/recipe"
 	"github.com/hotseat/hotseat/gguf"
 )
 
@@ -37,14 +36,14 @@ var (
 // logits of its control tokens are zero, far below the likeliest, so a reply runs until a limit ends it.
 type Random struct {
 	Shape Shape  // Tiny if zero
-	Quant string // f32, f16, bf16, q8_0 (if empty), q6_k, q4_k_m or q4_0
+	Quant string // a mix such as q4_k_m, q8_0 if empty, or any one type for all matrices, such as pure-iq2_xs
 	Seed  uint64
 }
 
 // WriteRandom writes a model of random weights. The same options give the same file.
 func WriteRandom(path string, o Random) error {
 	shape := cmp.Or(o.Shape, Tiny)
-	mix, err := recipe.Parse(cmp.Or(o.Quant, "q8_0"))
+	mix, err := parseMix(cmp.Or(o.Quant, "q8_0"))
 	if err != nil {
 		return fmt.Errorf("write a random model: %w", err)
 	}
@@ -115,12 +114,7 @@ const poolValues = 1 << 17
 
 func (n noise) write(w io.Writer, typ gguf.Type, rng *rand.Rand) error {
 	poolRows := min(n.rows, max(1, poolValues/n.cols))
-	values := make([]float32, poolRows*n.cols)
-	for i := range values {
-		values[i] = float32(n.mean + n.deviation*rng.NormFloat64())
-	}
-	pool := make([]byte, typ.RowBytes(len(values)))
-	typ.Encode(pool, values)
+	pool := n.draw(rng, typ, poolRows*n.cols)
 	if _, err := w.Write(pool); err != nil {
 		return err
 	}

@@ -15,7 +15,7 @@ import (
 
 func main() {
 	shape := flag.String("shape", "135m", "tiny, 135m, 1b or 8b")
-	quant := flag.String("quant", "q8_0", "f32, f16, bf16, q8_0, q6_k, q4_k_m or q4_0")
+	quant := flag.String("quant", "q8_0", "a mix such as q4_k_m, or one type for all matrices, such as pure-iq2_xs")
 	seed := flag.Uint64("seed", 1, "seed of the weights")
 	flag.Parse()
 	if err := write(flag.Args(), *shape, *quant, *seed); err != nil {

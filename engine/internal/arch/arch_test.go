@@ -123,7 +123,7 @@ func TestRefusals(t *testing.T) {
 	put := func(name string, typ gguf.Type, fill float32, shape ...int) func(*draft) {
 		return func(d *draft) { d.tensors[name] = draftTensor{typ, shape, fill} }
 	}
-	q5, err := gguf.ParseType("q5_0")
+	q8, err := gguf.ParseType("q8_1")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -154,7 +154,7 @@ func TestRefusals(t *testing.T) {
 		`"blk.0.attn_q_norm.weight" has no place`:        put("blk.0.attn_q_norm.weight", gguf.F32, 1, 8),
 		"blk.1.ffn_up.weight has shape [48 32]":          put("blk.1.ffn_up.weight", gguf.F32, 1, 48, 32),
 		"blk.1.attn_k.bias has shape [32]":               put("blk.1.attn_k.bias", gguf.F32, 1, 32),
-		"blk.1.attn_q.weight has type Q5_0":              put("blk.1.attn_q.weight", q5, 0, 32, 32),
+		"blk.1.attn_q.weight has type Q8_1":              put("blk.1.attn_q.weight", q8, 0, 32, 32),
 		"token_embd.weight is missing or not a matrix":   put("token_embd.weight", gguf.F32, 1, 32),
 		"output_norm.weight holds a NaN or an infinity":  put("output_norm.weight", gguf.F32, float32(math.Inf(1)), 32),
 		"factor that is not positive":                    put("rope_freqs.weight", gguf.F32, 0, 4),

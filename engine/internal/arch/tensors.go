@@ -34,7 +34,7 @@ func (f *fileTensors) take(name string, shape []int) (gguf.Type, []byte, error) 
 	case !slices.Equal(t.Shape, shape) && !slices.Equal(slices.Concat(t.Shape, []int{1}), shape): // one row may be a vector
 		return 0, nil, malformed(fmt.Errorf("tensor %s has shape %v where the hyper-parameters give %v", name, t.Shape, shape))
 	case !t.Type.Supported():
-		return 0, nil, fmt.Errorf("tensor %s has type %s, which is not supported: use the model's Q4_K_M, Q6_K, Q4_0, Q8_0 or F16 file", name, t.Type)
+		return 0, nil, fmt.Errorf("tensor %s has type %s, which is not supported: use another of the model's files, such as Q4_K_M or Q8_0", name, t.Type)
 	}
 	f.used[name] = true
 	if f.data == nil {

@@ -42,6 +42,12 @@ func Parse(name string) (Recipe, error) {
 	return Recipe{}, fmt.Errorf("cannot write type %.40q: use one of %s", name, strings.Join(known, ", "))
 }
 
+// Pure returns the recipe that stores every matrix in one type, for tests and benchmarks.
+func Pure(t gguf.Type) Recipe {
+	const guessed = 1024 // llama.cpp's number for a mix with no name
+	return Recipe{name: t.String(), fileType: guessed, body: t, output: t, sensitive: t}
+}
+
 // Metadata returns the keys that name the recipe in a file.
 func (r Recipe) Metadata() []gguf.Entry {
 	return []gguf.Entry{

@@ -56,10 +56,15 @@ var (
 
 // EncodingFor returns the encoding that weights of a type multiply, or false if the product cannot read that type.
 func EncodingFor(t gguf.Type) (Encoding, bool) {
-	if f, ok := formats[t]; ok {
-		return f.input, true
+	switch {
+	case !t.Supported() || t.BlockLen() == 1:
+		return Float, t.Supported()
+	case t.BlockLen() == blockLens[Wide]:
+		return Wide, true
+	case t == gguf.Q8_0:
+		return Full, true
 	}
-	return Float, t == gguf.F32 || t == gguf.F16 || t == gguf.BF16
+	return Narrow, true
 }
 
 // maxTile is the most tokens in a tile, in any set.

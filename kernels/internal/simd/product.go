@@ -82,7 +82,6 @@ type Workspace struct {
 	product productArgs
 	mix     mixArgs
 	panel   []byte
-	block   block
 	decoded [256]float32
 	halves  [MaxHeadDim]uint16
 }
@@ -112,7 +111,7 @@ func (s *Set) Multiply(w *Workspace, p *Product) {
 	}
 	switch k := s.quantized[p.Type]; {
 	case k == nil:
-		w.quantizedReference(p)
+		quantizedReference(p)
 	case p.Tokens == p.In.Tile && p.Tokens < len(k.direct):
 		s.multiplyDirect(&w.product, p, k, rowBytes)
 	default:

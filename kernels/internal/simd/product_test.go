@@ -1,40 +1,19 @@
 package simd
 
 import (
-	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"testing"
 
 	"github.com/hotseat/hotseat/gguf"
+	"github.com/hotseat/hotseat/gguf/gguftest"
 )
 
-// scaleOffsets says where a block keeps its 16-bit scales.
-var scaleOffsets = map[gguf.Type][]int{gguf.Q8_0: {0}, gguf.Q4_0: {0}, gguf.Q4_K: {0, 2}, gguf.Q6_K: {208}}
+var weightTypes = gguf.SupportedTypes()
 
-var weightTypes = []gguf.Type{gguf.F32, gguf.F16, gguf.BF16, gguf.Q8_0, gguf.Q4_0, gguf.Q4_K, gguf.Q6_K}
-
-// randomWeights draws every bit of a quantised block but its scales, which covers values that no encoder writes.
 func randomWeights(rng *rand.Rand, typ gguf.Type, rows, cols int) []byte {
-	data := make([]byte, rows*typ.RowBytes(cols))
-	if scaleOffsets[typ] == nil {
-		typ.Encode(data, normals(rng, rows*cols, 0.1))
-		return data
-	}
-	for i := range data {
-		data[i] = byte(rng.Uint32())
-	}
-	setScales(typ, data, func() float32 { return float32(rng.NormFloat64() * 1e-4) })
-	return data
-}
-
-func setScales(typ gguf.Type, data []byte, scale func() float32) {
-	for block := range slices.Chunk(data, typ.BlockBytes()) {
-		for _, offset := range scaleOffsets[typ] {
-			binary.LittleEndian.PutUint16(block[offset:], gguf.FloatToHalf(scale()))
-		}
-	}
+	return gguftest.Weights(rng, typ, rows*cols, 0.1)
 }
 
 func newProduct(t testing.TB, s *Set, typ gguf.Type, weights []byte, rows int, tokens [][]float32) *Product {
@@ -132,10 +111,13 @@ func TestProductMatchesReferenceAtAnySize(t *testing.T) {
 // The 16-bit sums of AVX2 have no room to spare: the largest weights times the largest activations must still be exact.
 func TestProductDoesNotOverflow(t *testing.T) {
 	eachSet(t, func(t *testing.T, s *Set, _ *rand.Rand) {
-		for typ := range scaleOffsets {
+		for _, typ := range weightTypes {
+			if typ.BlockLen() == 1 {
+				continue
+			}
 			for _, fill := range []byte{0x00, 0x7F, 0x80, 0xFF} {
 				weights := slices.Repeat([]byte{fill}, 32*typ.RowBytes(256))
-				setScales(typ, weights, func() float32 { return 1 })
+				gguftest.SetScales(typ, weights, func() float32 { return 1 })
 				for _, count := range []int{3, 12} {
 					tokens := make([][]float32, count)
 					for i := range tokens {
