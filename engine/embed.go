@@ -71,7 +71,7 @@ func (m *Model) Embed(ctx context.Context, r EmbedRequest) (Embeddings, error) {
 		}
 		inputs[i] = &pooled{tokens: tokens, second: len(tokens), sum: make([]float64, cmp.Or(r.Dimensions, width))}
 	}
-	tokens, err := m.pool(ctx, inputs)
+	tokens, err := m.pool(ctx, inputs, r.Tenant, r.Weight)
 	if err != nil {
 		return Embeddings{}, err
 	}
@@ -103,7 +103,7 @@ func (m *Model) Rerank(ctx context.Context, r RerankRequest) (Ranking, error) {
 		}
 		inputs[i] = &pooled{tokens: tokens, second: second, sum: make([]float64, 1)}
 	}
-	tokens, err := m.pool(ctx, inputs)
+	tokens, err := m.pool(ctx, inputs, r.Tenant, r.Weight)
 	if err != nil {
 		return Ranking{}, err
 	}

@@ -48,16 +48,17 @@ type pooled struct {
 
 // pool runs the inputs and returns their number of tokens. It queues only enough to keep the slots full, so that other
 // requests get their turns between them.
-func (m *Model) pool(ctx context.Context, inputs []*pooled) (tokens int, err error) {
+func (m *Model) pool(ctx context.Context, inputs []*pooled, tenant string, weight float64) (tokens int, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var queued []*sequence
 	for len(inputs)+len(queued) > 0 {
 		waiting := len(queued)
 		for ; len(inputs) > 0 && len(queued) < 2*m.Info().Parallel; inputs = inputs[1:] {
-			queued = append(queued, inputs[0].sequence(ctx, m.blueprint.described.Pooling))
+			s := inputs[0].sequence(ctx, m.blueprint.described.Pooling)
+			s.weight, queued = weight, append(queued, s)
 		}
-		if err := m.submitAll(queued[waiting:], ""); err != nil {
+		if err := m.submitAll(queued[waiting:], tenant); err != nil {
 			return 0, err
 		}
 		if _, err := m.runtime.receive(queued[0]); err != nil {

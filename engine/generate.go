@@ -74,6 +74,7 @@ func (m *Model) Generate(ctx context.Context, r Request) (*Stream, error) {
 	if r.NoCache {
 		s.reuse = reuseOwn
 	}
+	s.weight = r.Weight
 	m.speculate(s, g)
 	if err := m.submit(s, r.Tenant); err != nil {
 		cancel()

@@ -32,6 +32,7 @@ func (rt *Runtime) turn() bool {
 		return false
 	}
 	rt.step.run(m)
+	rt.charge(m)
 	return true
 }
 
@@ -55,35 +56,36 @@ func (rt *Runtime) reap() {
 	}
 }
 
-// survey finds which sequences can run, and gives free slots to those that are queued.
+// survey finds which sequences can run, and gives out the slots.
 func (rt *Runtime) survey() {
 	for _, m := range rt.models {
-		for _, s := range m.slots() {
-			if stalled := s.waitsForReader(); stalled != s.stalled {
+		for _, s := range m.sequences {
+			s.account.requests++
+			if stalled := s.started && s.waitsForReader(); stalled != s.stalled {
 				// One that has stalled can be robbed of its pages, and one that has woken can rob others.
 				s.stalled, rt.relieved = stalled, true
 			}
 		}
 	}
-	hungry := false
+	rt.tenants.settle()
 	for _, m := range rt.models {
 		for _, s := range m.slots() {
 			s.starved = s.starved && !rt.relieved
-			hungry = hungry || !s.stalled && (s.starved || s.paused)
+			// Its tenant's newcomers would only take the pages that a paused sequence hopes to find again.
+			s.account.Barred = s.account.Barred || !s.ended && !s.stalled && (s.starved || s.paused)
 		}
 	}
 	rt.relieved = false
 
 	for _, m := range rt.models {
-		m.share.Ready = false
+		rt.seat(m)
+		m.share.Reset()
 		for _, s := range m.slots() {
-			// A newcomer would only take the pages that a paused sequence hopes to find again.
-			if !s.admitted && !hungry {
-				s.admitted, s.admittedAt = true, rt.now()
-			}
 			rt.beginRestore(s)
 			rt.save(s)
-			m.share.Ready = m.share.Ready || s.ready() && m.err == nil
+			if s.ready() && m.err == nil {
+				m.share.Add(&s.account.Tenant, s.prompt-s.kv.Len(), rt.tenants.standing)
+			}
 		}
 	}
 }

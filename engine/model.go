@@ -29,6 +29,7 @@ type Model struct {
 
 	// Guarded by the runtime's lock.
 	sequences []*sequence // in order of arrival
+	seated    []*sequence
 	share     schedule.Share
 	pace      schedule.Pace
 	meter     draft.Meter
@@ -218,7 +219,5 @@ func (m *Model) whileStepping(f func()) {
 	m.runtime.stepEnded.Broadcast()
 }
 
-// slots returns the sequences that have a slot or are next in line for a free one.
-func (m *Model) slots() []*sequence {
-	return m.sequences[:min(len(m.sequences), m.blueprint.info.Parallel)]
-}
+// slots returns the sequences that had a slot at the last survey, in order of their right to memory.
+func (m *Model) slots() []*sequence { return m.seated }

@@ -182,17 +182,17 @@ func (rt *Runtime) pauseFor(s *sequence) bool {
 	var others []*sequence
 	var holders []schedule.Holder
 	for _, m := range rt.models {
-		for _, other := range m.slots() {
+		for _, other := range m.sequences {
 			if rt.dropShadow(other) {
 				return true
 			}
 			if other.kv.Pages() > 0 {
 				others = append(others, other)
-				holders = append(holders, schedule.Holder{Arrival: other.arrival, Stalled: other.stalled})
+				holders = append(holders, other.holder())
 			}
 		}
 	}
-	i := schedule.Victim(holders, s.arrival)
+	i := schedule.Victim(holders, s.holder())
 	if i < 0 {
 		return false
 	}

@@ -32,12 +32,15 @@ type Runtime struct {
 	models    []*Model
 	cache     *kvcache.Cache
 	pages     []kernels.Page // by kvcache.Page
+	tenants   tenants
+	totals    Totals
 	arrivals  int
 	relieved  bool // pages may be had that could not be when a sequence last starved
 	closed    bool
 
 	// The loop's own, reused so that a step allocates nothing.
 	shares []*schedule.Share
+	claims []schedule.Claim
 	step   step
 }
 

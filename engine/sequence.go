@@ -35,6 +35,7 @@ type sequence struct {
 	kv         *kvcache.Sequence
 	reached    int // the furthest that kv has been, which it is behind after a pause
 	speculation
+	tenancy
 	trail *trail // nil if it does not use the disk cache
 
 	arrival  int
@@ -114,6 +115,7 @@ func (m *Model) enqueue(s *sequence, tenant string) {
 	} else {
 		s.kv = rt.cache.Open(s.scope)
 	}
+	s.account = rt.tenants.join(tenant, s.weight)
 	rt.arrivals++
 	s.arrival, s.arrivedAt, s.prompt = rt.arrivals, rt.now(), len(s.tokens)
 	s.unwatch = context.AfterFunc(s.ctx, rt.nudge)
@@ -197,7 +199,7 @@ func (s *sequence) reusable() []Token {
 // A Slot describes a request that a model is working on or has queued.
 type Slot struct {
 	ID    int    // the request's number within the runtime
-	State string // queued, prefill, decoding, or paused (for its reader or for memory)
+	State string // queued, prefill, decoding, or paused (for its reader, for memory or for another tenant)
 
 	PromptTokens, CachedTokens, GeneratedTokens int
 	Position                                    int // tokens whose keys and values it holds
@@ -221,9 +223,9 @@ func (m *Model) Slots() []Slot {
 
 func (s *sequence) state() string {
 	switch {
-	case !s.admitted:
+	case !s.started:
 		return "queued"
-	case !s.ready() && !s.waitsForDisk():
+	case !s.admitted || !s.ready() && !s.waitsForDisk():
 		return "paused"
 	case len(s.tokens) == s.prompt:
 		return "prefill"

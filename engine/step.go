@@ -126,7 +126,7 @@ func (st *step) plan() {
 		if s.input != nil {
 			end = len(s.tokens) // all rows have room for an output
 		}
-		st.demands = append(st.demands, schedule.Demand{Rows: end - s.kv.Len(), Depth: s.kv.Len() - s.kv.Dropped()})
+		st.demands = append(st.demands, schedule.Demand{Rows: end - s.kv.Len(), Depth: s.kv.Len() - s.kv.Dropped(), Lead: s.account.Lead})
 		for j, earlier := range st.ready[:i] {
 			if aboutToRepeat(s, earlier) {
 				st.demands[j].Group = cmp.Or(st.demands[j].Group, j+1)
@@ -137,7 +137,7 @@ func (st *step) plan() {
 	}
 	st.granted = slices.Grow(st.granted[:0], len(st.ready))[:len(st.ready)]
 	gap, streaming := m.runtime.usualGap(m)
-	plan, limits := schedule.Plan, schedule.Limits{Batch: m.blueprint.batch, Streaming: streaming, Patience: int64(time.Second)}
+	plan, limits := schedule.Plan, schedule.Limits{Batch: m.blueprint.batch, Streaming: streaming, Patience: int64(m.runtime.tenants.patience())}
 	if m.blueprint.described.Encoder {
 		plan, limits.Patience = schedule.PlanWhole, 0
 	}
@@ -154,8 +154,8 @@ func aboutToRepeat(a, b *sequence) bool {
 		a.scope == b.scope && slices.Equal(a.tokens[:end], b.tokens[:end])
 }
 
-// assemble finds pages for the planned rows and writes the batch. It goes from the oldest sequence to the youngest, so
-// one that is paused on the way is not in the batch yet.
+// assemble finds pages for the planned rows and writes the batch. It goes in order of the right to memory, so a
+// sequence that is paused on the way is not in the batch yet.
 func (st *step) assemble() {
 	rt := st.model.runtime
 	st.logits = 0

@@ -1,5 +1,5 @@
-// Package schedule decides what the engine computes next: whose turn it is, which rows go into the step, and who gives
-// up pages when there are too few. It is plain arithmetic, with no clock, I/O or allocation.
+// Package schedule decides what the engine computes next: who has a slot, whose turn it is, which rows go into the step,
+// and who gives up pages when there are too few. It is plain arithmetic, with no clock, I/O or allocation.
 package schedule
 
 // A Demand is what one sequence could compute in the next step.
@@ -11,7 +11,12 @@ type Demand struct {
 	Group int
 	// Depth is how many positions the sequence holds.
 	Depth int
+	// Lead is its tenant's.
+	Lead float64
 }
+
+// delays reports whether d, whose tenant has had its share, should stay out of a step that ends another's prompt.
+func (d Demand) delays(other Demand) bool { return other.Lead < 0 && d.Lead >= 0 }
 
 // Limits bound a step.
 type Limits struct {
@@ -23,11 +28,11 @@ type Limits struct {
 	Patience int64
 }
 
-// Plan sets rows[i] to the number of rows that demands[i] gets. Demands are in order of arrival.
+// Plan sets rows[i] to the number of rows that demands[i] gets. Each tenant's are in order of arrival.
 //
-// Every decoding sequence gets its row. The oldest prompt gets half a chunk, so that none starves, and the rest goes to
-// the shortest first. Once a prompt will end in this step its reader is waiting too, and others that cannot end get
-// only what is left of the chunk.
+// Every decoding sequence gets its row, and prompts go by tenant, the least ahead first. That one's oldest gets half a
+// chunk, so that none starves, and the rest goes to the shortest first. Once a prompt will end in this step its reader
+// is waiting too, and others that cannot end get only what is left of the chunk.
 func Plan(demands []Demand, limits Limits, rows []int) {
 	room, oldest := limits.Batch, -1
 	for i, d := range demands {
@@ -35,7 +40,7 @@ func Plan(demands []Demand, limits Limits, rows []int) {
 		if d.Rows == 1 {
 			rows[i] = 1
 			room--
-		} else if oldest < 0 {
+		} else if oldest < 0 || d.Lead < demands[oldest].Lead {
 			oldest = i
 		}
 	}
@@ -51,7 +56,7 @@ func Plan(demands []Demand, limits Limits, rows []int) {
 	used, ending := rows[oldest], rows[oldest] == demands[oldest].Rows
 	for {
 		i := shortest(demands, rows)
-		if i < 0 {
+		if i < 0 || demands[i].delays(demands[oldest]) {
 			return
 		}
 		left := demands[i].Rows - rows[i]
@@ -67,12 +72,14 @@ func Plan(demands []Demand, limits Limits, rows []int) {
 	}
 }
 
-// shortest returns the prompt with the fewest rows still to plan, among those that may have more, or -1.
+// shortest returns the prompt with the least lead and then the fewest rows still to plan, among those that may have
+// more, or -1.
 func shortest(demands []Demand, rows []int) int {
 	best := -1
 	for i, d := range demands {
 		left := d.Rows - rows[i]
-		if left > 0 && (best < 0 || left < demands[best].Rows-rows[best]) && !covered(demands, rows, i) {
+		before := best < 0 || d.Lead < demands[best].Lead || d.Lead == demands[best].Lead && left < demands[best].Rows-rows[best]
+		if left > 0 && before && !covered(demands, rows, i) {
 			best = i
 		}
 	}

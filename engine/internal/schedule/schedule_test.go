@@ -143,7 +143,7 @@ func TestEveryRequestEndsUnderPressure(t *testing.T) {
 				}
 				if r := active[i]; used < memory {
 					r.held++
-				} else if victim := Victim(holders, r.arrival); victim >= 0 {
+				} else if victim := Victim(holders, Holder{Arrival: r.arrival}); victim >= 0 {
 					owners[victim].held = 0
 					r.held++
 				}
@@ -155,7 +155,7 @@ func TestEveryRequestEndsUnderPressure(t *testing.T) {
 
 func TestVictim(t *testing.T) {
 	holders := []Holder{{Arrival: 1}, {Arrival: 2, Stalled: true}, {Arrival: 9}, {Arrival: 5}}
-	got := []int{Victim(holders, 9), Victim(holders[2:], 1), Victim(holders[2:], 9)}
+	got := []int{Victim(holders, Holder{Arrival: 9}), Victim(holders[2:], Holder{Arrival: 1}), Victim(holders[2:], Holder{Arrival: 9})}
 	if want := []int{1, 0, -1}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want the stalled one, the youngest and none: %v", got, want)
 	}
