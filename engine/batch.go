@@ -29,8 +29,10 @@ func (b *batch) add(pages []kernels.Page, s *sequence, tokens []Token, from, end
 		shift = kernels.Shift{KeptPages: s.window.Kept / kernels.PageTokens, Dropped: dropped}
 	}
 	b.Shifts = append(b.Shifts, shift)
+	b.Mixes = append(b.Mixes, s.mix)
 }
 
 func (b *batch) reset() {
+	b.Mixes = b.Mixes[:0]
 	b.Rows, b.Pages, b.Shifts, b.tables = b.Rows[:0], b.Pages[:0], b.Shifts[:0], b.tables[:0]
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hotseat/hotseat/engine/internal/arch"
 	"github.com/hotseat/hotseat/engine/internal/chat"
+	"github.com/hotseat/hotseat/engine/internal/lora"
 	"github.com/hotseat/hotseat/engine/internal/markup"
 	"github.com/hotseat/hotseat/engine/internal/sample"
 	"github.com/hotseat/hotseat/engine/internal/tokenizer"
@@ -30,6 +31,7 @@ type Info struct {
 	WeightBytes  int64 // the file
 	ScratchBytes int64 // the activations of one step
 	DraftBytes   int64 // the file and the activations of its draft model
+	AdapterBytes int64 // the files of its adapters
 	PageBytes    int64 // the keys and values of PageTokens positions
 	PageTokens   int
 }
@@ -46,6 +48,7 @@ type Blueprint struct {
 	sampling  sample.Settings // what a request's own settings go on top of
 	cacheKey  string
 	draft     *Blueprint // of the draft model, or nil
+	adapters  []plannedAdapter
 	*derived
 
 	// pageSettings spells every option that affects the bits of a KV page. It keys the cache, in memory and on disk.
@@ -72,6 +75,9 @@ const (
 
 // NewBlueprint checks that a file can be served with the options, and sizes it. It builds no tables, so it is quick.
 func NewBlueprint(f *gguf.File, o Options) (*Blueprint, error) {
+	if lora.IsAdapter(f.Header) {
+		return nil, fmt.Errorf("%s is a LoRA adapter, not a model: give it to --lora, beside the model that it was trained on", f.Path)
+	}
 	described, err := describe(f.Header, o)
 	if err == nil {
 		err = tokenizer.Check(f.Header)
@@ -92,6 +98,9 @@ func NewBlueprint(f *gguf.File, o Options) (*Blueprint, error) {
 
 	footprint, err := readFile(f, func(f *gguf.File) (kernels.Footprint, error) {
 		program, err := arch.Build(f, described.Pooling)
+		if err == nil {
+			err = b.planAdapters(program, f)
+		}
 		if err != nil {
 			return kernels.Footprint{}, err
 		}

@@ -77,7 +77,7 @@ func (rt *Runtime) loadDraft(target *Blueprint) (*drafter, error) {
 		f.Close()
 		return nil, fmt.Errorf("load the draft model %s: %w", path, gguf.ErrChanged)
 	}
-	executor, err := rt.compile(b, f)
+	executor, err := rt.compile(b, f, openAdapters{})
 	if err != nil {
 		f.Close()
 		return nil, err

@@ -31,6 +31,10 @@ func (m *Model) Generate(ctx context.Context, r Request) (*Stream, error) {
 	if err := cmp.Or(m.serves(generating), checkRequest(&r)); err != nil {
 		return nil, err
 	}
+	m, err := m.rescaled(r.Adapters)
+	if err != nil {
+		return nil, err
+	}
 	settings, err := m.settings(&r)
 	if err != nil {
 		return nil, err

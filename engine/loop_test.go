@@ -106,7 +106,7 @@ func TestReserveMayCloseModelsAndTrim(t *testing.T) {
 
 func TestAModelBeingPagedInWaitsForOneThatIsWarm(t *testing.T) {
 	r := newRig(t, RuntimeOptions{})
-	cold, warm := &Model{}, &Model{}
+	cold, warm := &Model{instance: &instance{}}, &Model{instance: &instance{}}
 	r.models = []*Model{cold, warm}
 	defer func() { r.models = nil }()
 	warm.populated.Store(true)

@@ -15,11 +15,18 @@ import (
 
 // A Model is a file that is loaded in a [Runtime] and takes requests.
 type Model struct {
+	*instance
+	selection selection
+}
+
+// An instance is all of a model but its choice of adapters.
+type instance struct {
 	runtime    *Runtime
 	blueprint  *Blueprint
 	file       *gguf.File
 	vocabulary *Vocabulary
 	executor   executor
+	adapters   openAdapters
 	drafter    *drafter    // nil with no draft model
 	standalone bool        // the runtime and the file are its own
 	populated  atomic.Bool // the weights have been paged in
@@ -91,7 +98,7 @@ func (rt *Runtime) LoadWith(b *Blueprint, f *gguf.File, o LoadOptions) (*Model, 
 	if f.Identity() != b.header.Identity() {
 		return nil, fmt.Errorf("load %s: the file is not the one that its blueprint was made from; make a new blueprint", f.Path)
 	}
-	m := &Model{runtime: rt, blueprint: b, file: f}
+	m := &Model{instance: &instance{runtime: rt, blueprint: b, file: f}}
 	var executor *kernels.Executor
 	var vocabularyErr, programErr error
 	var building sync.WaitGroup
@@ -102,7 +109,11 @@ func (rt *Runtime) LoadWith(b *Blueprint, f *gguf.File, o LoadOptions) (*Model, 
 		}
 		m.populated.Store(true)
 	}()
-	if executor, programErr = rt.compile(b, f); programErr == nil {
+	if programErr = m.adapters.open(b, rt.spill != nil); programErr == nil {
+		executor, programErr = rt.compile(b, f, m.adapters)
+	}
+	if programErr == nil {
+		m.selection = m.choose(b.options.Adapters)
 		m.kinds = kindsOf(executor)
 		m.drafter, programErr = rt.loadDraft(b)
 	}
@@ -122,6 +133,7 @@ func (rt *Runtime) LoadWith(b *Blueprint, f *gguf.File, o LoadOptions) (*Model, 
 			executor.Close()
 		}
 		m.drafter.close()
+		m.adapters.close()
 		return nil, err
 	}
 	if templateErr != nil {
@@ -134,12 +146,13 @@ func (rt *Runtime) LoadWith(b *Blueprint, f *gguf.File, o LoadOptions) (*Model, 
 	return m, nil
 }
 
-func (rt *Runtime) compile(b *Blueprint, f *gguf.File) (*kernels.Executor, error) {
+func (rt *Runtime) compile(b *Blueprint, f *gguf.File, adapters openAdapters) (*kernels.Executor, error) {
 	return readFile(f, func(f *gguf.File) (*kernels.Executor, error) {
 		program, err := arch.Build(f, b.described.Pooling)
 		if err != nil {
 			return nil, err
 		}
+		adapters.apply(program, f)
 		return rt.cpu.Compile(program, b.config)
 	})
 }
@@ -176,7 +189,7 @@ func (m *Model) Err() error {
 	rt.mu.Lock()
 	defer rt.mu.Unlock()
 	if m.err == nil {
-		if m.err = m.file.Changed(); m.err != nil {
+		if m.err = cmp.Or(m.file.Changed(), m.adapters.changed(m.selection.mix)); m.err != nil {
 			rt.nudge()
 		}
 	}
@@ -208,6 +221,7 @@ func (m *Model) shut() {
 	if !m.closed {
 		m.closed = true
 		m.executor.Close()
+		m.adapters.close()
 	}
 }
 

@@ -20,6 +20,11 @@ type Options struct {
 
 	Speculation Speculation
 
+	// Adapters apply to each request that sets no scales of its own.
+	Adapters []Adapter
+	// SpareAdapters are the paths of more, for [Model.WithAdapters]. One that cannot be applied is an error only there.
+	SpareAdapters []string
+
 	// Pooling is mean, cls or last to embed, or rank to rerank. The default is the file's own, and a decoder that has
 	// none generates text, unless Embedding makes it embed by its last token.
 	Pooling   string

@@ -27,6 +27,9 @@ type Request struct {
 	// LineTime, if set, ends the reply at the first newline after it has been generating for this long.
 	LineTime time.Duration
 
+	// Adapters, unless it is empty, gives the scales of the model's adapters. Those that it leaves out do not apply.
+	Adapters []AdapterScale
+
 	// Format constrains the reply. nil leaves it to the model's options.
 	Format *Format
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hotseat/hotseat/engine/internal/sample"
 	"github.com/hotseat/hotseat/engine/internal/schedule"
+	"github.com/hotseat/hotseat/kernels"
 	"github.com/hotseat/hotseat/kvcache"
 )
 
@@ -18,6 +19,7 @@ type sequence struct {
 	input    *pooled // the consumer, if the model embeds or reranks
 	scope    kvcache.Scope
 	kinds    *pageKinds
+	mix      kernels.Mix // of adapters
 	reuse    reuse
 	prompt   int // tokens that it arrived with
 	window   schedule.Window
@@ -108,8 +110,8 @@ func (m *Model) submitAll(sequences []*sequence, tenant string) error {
 
 func (m *Model) enqueue(s *sequence, tenant string) {
 	rt := m.runtime
-	s.scope = kvcache.Scope{Model: m.blueprint.cacheKey, Tenant: tenant, PageBytes: m.blueprint.info.PageBytes}
-	s.kinds = m.kinds
+	s.scope = kvcache.Scope{Model: m.blueprint.cacheKey + m.selection.cacheKey, Tenant: tenant, PageBytes: m.blueprint.info.PageBytes}
+	s.kinds, s.mix = m.kinds, m.selection.mix
 	if s.reuse == reuseNone {
 		s.kv = rt.cache.OpenPrivate(s.scope)
 	} else {

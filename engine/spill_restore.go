@@ -28,7 +28,7 @@ func (m *Model) lookOnDisk(s *sequence, tenant string) {
 	if err != nil {
 		return
 	}
-	root := disk.Root(code, m.fingerprint, b.pageSettings, tenant)
+	root := disk.Root(code, m.fingerprint+m.selection.fingerprint, b.pageSettings, tenant)
 	t, tokens := &trail{Trail: sp.store.Trail(root, b.info.PageBytes)}, s.reusable()
 	if s.trail = t; len(tokens) == 0 || sp.overdue.Load() > 0 {
 		return

@@ -58,7 +58,7 @@ func (st *step) run(m *Model) {
 	m.whileStepping(func() {
 		err = catch(st.compute)
 		// Only now is it known that the step read the weights that were loaded.
-		changed = m.file.Changed()
+		changed = cmp.Or(m.file.Changed(), m.adapters.changed(st.batch.Mixes...))
 	})
 	now := rt.now()
 

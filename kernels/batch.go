@@ -20,6 +20,7 @@ type Batch struct {
 	Windows [][]Page
 	States  []State // each sequence's, if the program has recurrences
 	Shifts  []Shift // each sequence's shift; may be empty if none has shifted
+	Mixes   []Mix   // each sequence's adapters; may be empty if none has any
 }
 
 // Tables returns each sequence's page table for a cache's group, which is [Full] or [Windowed].

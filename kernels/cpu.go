@@ -33,6 +33,7 @@ type CPU struct {
 type worker struct {
 	*simd.Workspace
 	results   [2][]float32 // of a task's products
+	narrowed  simd.Input   // what an adapter's B multiplies
 	attention attentionScratch
 }
 

@@ -70,6 +70,8 @@ type sharedScratch struct {
 
 	angles map[*Rope]*angles
 
+	updates updateScratch
+
 	partialFloats int
 	partials      []float32 // attention's results by segment
 	tiling        queryTiling
@@ -138,6 +140,7 @@ func (e *Executor) layOut(a *arena) {
 		angles.layOut(a, e.config.MaxRows)
 	}
 	s.partials = a.floats(s.partialFloats)
+	s.updates.layOut(a, e.config.MaxRows)
 }
 
 // Step runs the program over a batch, storing each row's keys and values in its page.

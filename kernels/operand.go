@@ -12,19 +12,21 @@ type operand struct {
 	in        *table
 	norm      *Norm
 	encodings []simd.Encoding // other than Float
+	updater   updater
 }
 
 func newOperand(e *Executor, in Buffer, norm *Norm) operand {
 	if norm != nil {
 		e.shared.normalWidth = max(e.shared.normalWidth, len(norm.Weight))
 	}
-	return operand{e: e, in: e.buffer(in), norm: norm}
+	return operand{e: e, in: e.buffer(in), norm: norm, updater: updater{e: e}}
 }
 
 // A factor is a linear map that knows its input.
 type factor struct {
 	Linear
-	input *simd.Input
+	input   *simd.Input
+	updated *updatedMap // nil if no adapter touches it
 }
 
 func (o *operand) feed(l Linear) factor {
@@ -34,7 +36,7 @@ func (o *operand) feed(l Linear) factor {
 		o.encodings = append(o.encodings, encoding)
 		s.blockBytes[encoding] = max(s.blockBytes[encoding], encoding.Bytes(s.liveRows, l.Weights.Cols))
 	}
-	return factor{l, &s.inputs[encoding]}
+	return factor{l, &s.inputs[encoding], o.updater.add(l)}
 }
 
 func (o *operand) prepare() {
@@ -48,6 +50,7 @@ func (o *operand) prepare() {
 		in.Floats, in.Stride = floats.data, floats.stride
 	}
 	o.e.parallelRows(o)
+	o.updater.run()
 }
 
 func (o *operand) Do(_, task int) {

@@ -51,6 +51,7 @@ type Matrix struct {
 type Linear struct {
 	Weights Matrix
 	Bias    []float32
+	Updates []Update // by adapter, or nil if none touches it. Only the CPU applies them
 }
 
 // Norm is RMS normalisation, or layer normalisation if Center is set. Bias may be nil.
@@ -72,7 +73,8 @@ type Embed struct {
 	Tokens    Matrix
 	Positions *Matrix
 	Types     *Matrix
-	Scale     float32 // 0 means 1
+	Scale     float32  // 0 means 1
+	Updates   []Update // to Tokens, as in a [Linear]
 }
 
 // Normalize writes the norm of In to Out, which may be In, or adds it there if Residual is set.

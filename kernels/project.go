@@ -148,6 +148,9 @@ func (f *factor) multiply(set *simd.Set, w *worker, p patch, memory []float32, n
 	if f.Bias != nil {
 		set.AddBias(&product, f.Bias[p.row:])
 	}
+	if f.updated != nil {
+		f.updated.addTo(set, &product, p.row)
+	}
 	return product
 }
 

@@ -22,10 +22,11 @@ func (op Embed) compile(e *Executor) stage {
 
 func (s *embedStage) run() { s.e.parallelRows(s) }
 
-func (s *embedStage) Do(_, task int) {
+func (s *embedStage) Do(worker, task int) {
 	for i, end := s.e.taskRows(task); i < end; i++ {
 		out, row := s.out.row(i), s.e.rows[i]
 		s.Tokens.decodeRow(out, int(row.Token))
+		s.e.updateEmbedding(worker, s.Updates, i, out)
 		if s.Scale != 0 {
 			s.e.cpu.set.Scale(out, out, s.Scale)
 		}

@@ -85,6 +85,7 @@ func (v *validator) matrix(m Matrix, cols int) {
 
 func (v *validator) linear(l Linear, in, out Buffer) {
 	v.matrix(l.Weights, v.width(in))
+	v.updates(l.Updates, l.Weights.Cols, l.Weights.Rows, false)
 	v.require(in != out, "it writes the buffer that it reads")
 	v.require(l.Weights.Rows == v.width(out), "%d rows do not fill a buffer of width %d", l.Weights.Rows, v.width(out))
 	v.require(l.Bias == nil || len(l.Bias) == l.Weights.Rows, "a bias of %d does not fit %d rows", len(l.Bias), l.Weights.Rows)
@@ -96,6 +97,7 @@ func (v *validator) norm(n *Norm, width int) {
 
 func (op Embed) validate(v *validator) {
 	v.matrix(op.Tokens, v.width(op.Out))
+	v.updates(op.Updates, op.Tokens.Rows, op.Tokens.Cols, true)
 	for _, m := range []*Matrix{op.Positions, op.Types} {
 		if m != nil {
 			v.matrix(*m, v.width(op.Out))
