@@ -31,12 +31,12 @@ func (s *attentionScratch) layOut(a *arena) {
 }
 
 type attendStage struct {
+	Attend
 	e      *Executor
 	q, out *table
 	cache  *cacheLayout
-	scale  float32
 	group  int
-	// The number of tasks that share a tile's context, which is 1 or all of the step's segments.
+	// The number of tasks that share a tile's context, which is 1 or the most segments that a tile touches.
 	splits int
 }
 
@@ -47,7 +47,7 @@ func (op Attend) compile(e *Executor) stage {
 	if tiles := e.config.MaxRows * ceilDiv(heads/c.Heads, simd.MinQueryTile); tiles > cap(shared.tiling.tiles) {
 		shared.tiling.tiles = make([]queryTile, 0, tiles)
 	}
-	return &attendStage{e: e, q: e.buffer(op.Q), out: e.buffer(op.Out), cache: c, scale: op.Scale, group: heads / c.Heads}
+	return &attendStage{Attend: op, e: e, q: e.buffer(op.Q), out: e.buffer(op.Out), cache: c, group: heads / c.Heads}
 }
 
 func (s *attendStage) run() {
@@ -55,8 +55,14 @@ func (s *attendStage) run() {
 	tiling.cut(e, s.group)
 	tasks := len(tiling.tiles) * s.cache.Heads
 	s.splits = 1
-	if fits := len(e.rows)*s.heads()*tiling.segments*(s.cache.HeadDim+2) <= len(e.shared.partials); fits && tasks < 8*e.threads {
-		s.splits = tiling.segments
+	if tasks < 8*e.threads {
+		for _, tile := range tiling.tiles {
+			first, end := s.tileSight(tile).segments()
+			s.splits = max(s.splits, end-first)
+		}
+		if len(e.rows)*s.heads()*s.splits*(s.cache.HeadDim+2) > len(e.shared.partials) {
+			s.splits = 1
+		}
 	}
 	e.parallel(s, tasks*s.splits)
 	if s.splits > 1 {
@@ -65,6 +71,19 @@ func (s *attendStage) run() {
 }
 
 func (s *attendStage) heads() int { return s.cache.Heads * s.group }
+
+func (s *attendStage) sight(row int) sight {
+	end := s.e.seen(s.e.rows[row])
+	if s.Window == 0 {
+		return sight{0, end}
+	}
+	return sight{max(end-s.Window, 0), end}
+}
+
+// tileSight covers the sights of a tile's queries.
+func (s *attendStage) tileSight(tile queryTile) sight {
+	return sight{s.sight(tile.first / s.group).start, s.sight((tile.first + tile.count - 1) / s.group).end}
+}
 
 // locate returns the row and head of a KV head's query.
 func (s *attendStage) locate(kvHead, query int) (row, head int) {
@@ -78,41 +97,45 @@ func (s *attendStage) head(t *table, row, head int) []float32 {
 // stored returns the place of a segment's result while the context is shared.
 func (s *attendStage) stored(row, head, segment int) partial {
 	size := s.cache.HeadDim + 2
-	return s.e.shared.partials[((row*s.heads()+head)*s.splits+segment)*size:][:size]
+	return s.e.shared.partials[((row*s.heads()+head)*s.splits+segment%s.splits)*size:][:size]
 }
 
 func (s *attendStage) Do(worker, task int) {
 	set, w, tiles, dim := s.e.cpu.set, &s.e.cpu.workers[worker], s.e.shared.tiling.tiles, s.cache.HeadDim
 	scratch, tile, kvHead := &w.attention, tiles[task/s.splits%len(tiles)], task/s.splits/len(tiles)
 
-	var seen [simd.MaxQueryTile]int // how many positions each query sees
+	var sights [simd.MaxQueryTile]sight
 	for i := range tile.count {
-		seen[i] = s.e.seen(s.e.rows[(tile.first+i)/s.group])
+		sights[i] = s.sight((tile.first + i) / s.group)
 	}
 	first := s.e.rows[tile.first/s.group]
 	pages, shift := s.e.batch.Tables(s.cache.group)[first.Seq], s.e.shift(first)
+	segment, end := s.tileSight(tile).segments()
+	segment += task % s.splits
 	s.loadQueries(scratch, &scratch.queries, tile, kvHead, 0)
-	if task%s.splits*segmentPages < shift.KeptPages {
+	if segment*segmentPages < shift.KeptPages {
 		s.loadQueries(scratch, &scratch.keptQueries, tile, kvHead, -shift.Dropped)
 	}
 
-	for segment := task % s.splits; segment*segmentTokens < seen[tile.count-1]; segment += s.splits {
-		s.attendSegment(w, pages, shift.KeptPages, kvHead, segment, seen[:tile.count])
+	for ; segment < end; segment += s.splits {
+		s.attendSegment(w, pages, shift.KeptPages, kvHead, segment, sights[:tile.count])
 		for i := range tile.count {
 			mixed, total := partial(scratch.mixed.row(i)[:dim+2]), partial(scratch.totals.row(i)[:dim+2])
-			switch row, head := s.locate(kvHead, tile.first+i); {
+			row, head := s.locate(kvHead, tile.first+i)
+			switch ownFirst, ownEnd := sights[i].segments(); {
+			case segment < ownFirst || segment >= ownEnd:
 			case s.splits > 1:
 				copy(s.stored(row, head, segment), mixed)
-			case segment == 0:
+			case segment == ownFirst:
 				copy(total, mixed)
-			case segment*segmentTokens < seen[i]:
+			default:
 				total.merge(set, mixed)
 			}
 		}
 	}
 	for i := 0; i < tile.count && s.splits == 1; i++ {
 		row, head := s.locate(kvHead, tile.first+i)
-		partial(scratch.totals.row(i)[:dim+2]).finish(set, s.head(s.out, row, head))
+		partial(scratch.totals.row(i)[:dim+2]).finish(set, s.head(s.out, row, head), s.Sinks, head)
 	}
 }
 
@@ -121,12 +144,12 @@ func (s *attendStage) loadQueries(scratch *attentionScratch, dst *table, tile qu
 	set, c := s.e.cpu.set, s.cache
 	turn := move != 0 && c.rope != nil
 	if turn {
-		c.rope.fill(scratch.cos, scratch.sin, 0, move)
+		c.rope.fill(scratch.cos, scratch.sin, 0, move, 1)
 	}
 	for i := range tile.count {
 		row, head := s.locate(kvHead, tile.first+i)
 		query := dst.row(i)[:c.HeadDim]
-		set.Scale(query, s.head(s.q, row, head), s.scale)
+		set.Scale(query, s.head(s.q, row, head), s.Scale)
 		if turn {
 			c.rope.turn(set, query, scratch.cos, scratch.sin)
 		}
@@ -136,16 +159,17 @@ func (s *attendStage) loadQueries(scratch *attentionScratch, dst *table, tile qu
 }
 
 // attendSegment leaves each query's partial over one segment in the worker's mixed table.
-func (s *attendStage) attendSegment(w *worker, pages []Page, keptPages, kvHead, segment int, seen []int) {
+func (s *attendStage) attendSegment(w *worker, pages []Page, keptPages, kvHead, segment int, sights []sight) {
 	set, c, scratch := s.e.cpu.set, s.cache, &w.attention
-	start := segment * segmentTokens
-	tokens := min(seen[len(seen)-1]-start, segmentTokens)
-	pages = pages[segment*segmentPages:]
+	firstPage := max(segment*segmentPages, sights[0].start/PageTokens)
+	start := firstPage * PageTokens
+	tokens := min(sights[len(sights)-1].end, (segment+1)*segmentTokens) - start
+	pages = pages[firstPage:]
 	count := ceilDiv(tokens, PageTokens)
 
-	m := simd.Mixture{Queries: len(seen), Kind: c.keyKind, Depth: c.keyKind.Depth(c.HeadDim)}
+	m := simd.Mixture{Queries: len(sights), Kind: c.keyKind, Depth: c.keyKind.Depth(c.HeadDim)}
 	for i, page := range pages[:count] {
-		if m.Factors = scratch.queries.data; segment*segmentPages+i < keptPages {
+		if m.Factors = scratch.queries.data; firstPage+i < keptPages {
 			m.Factors = scratch.keptQueries.data
 		}
 		m.Out, m.Strip, m.Next = scratch.scores.data[i*PageTokens:], c.keys(page, kvHead), c.values(pages[0], kvHead, 0)
@@ -156,12 +180,15 @@ func (s *attendStage) attendSegment(w *worker, pages []Page, keptPages, kvHead, 
 	}
 
 	var peaks, sums [simd.MaxQueryTile]float32
-	for i := range seen {
+	for i, seen := range sights {
 		scores := scratch.scores.row(i)[:count*PageTokens]
-		// A query that ends before this segment keeps one score, so that its unused result is harmless.
-		for j := max(seen[i]-start, 1); j < len(scores); j++ {
-			scores[j] = float32(math.Inf(-1))
+		if s.SoftCap != 0 {
+			set.SoftCap(scores, s.SoftCap)
 		}
+		// A query that sees nothing of this segment keeps one score, so that its unused result is harmless.
+		from := min(max(seen.start-start, 0), tokens-1)
+		mask(scores[:from])
+		mask(scores[min(max(seen.end-start, from+1), len(scores)):])
 		peaks[i], sums[i] = set.Softmax(scores)
 	}
 
@@ -179,9 +206,15 @@ func (s *attendStage) attendSegment(w *worker, pages []Page, keptPages, kvHead, 
 			set.Mix(w.Workspace, &m)
 		}
 	}
-	for i := range seen {
+	for i := range sights {
 		_, peak, sum := partial(scratch.mixed.row(i)[:c.HeadDim+2]).split()
 		*peak, *sum = peaks[i], sums[i]
+	}
+}
+
+func mask(scores []float32) {
+	for i := range scores {
+		scores[i] = float32(math.Inf(-1))
 	}
 }
 
@@ -191,11 +224,12 @@ type mergeJob attendStage
 func (j *mergeJob) Do(_, task int) {
 	s := (*attendStage)(j)
 	row, kvHead := task/s.cache.Heads, task%s.cache.Heads
+	first, end := s.sight(row).segments()
 	for head := kvHead * s.group; head < (kvHead+1)*s.group; head++ {
-		total := s.stored(row, head, 0)
-		for segment := 1; segment*segmentTokens < s.e.seen(s.e.rows[row]); segment++ {
+		total := s.stored(row, head, first)
+		for segment := first + 1; segment < end; segment++ {
 			total.merge(s.e.cpu.set, s.stored(row, head, segment))
 		}
-		total.finish(s.e.cpu.set, s.head(s.out, row, head))
+		total.finish(s.e.cpu.set, s.head(s.out, row, head), s.Sinks, head)
 	}
 }

@@ -27,7 +27,11 @@ func (p partial) merge(set *simd.Set, next partial) {
 	*sum = *sum*keep + *nextSum*take
 }
 
-func (p partial) finish(set *simd.Set, out []float32) {
-	values, _, sum := p.split()
+// finish writes the result of a head, whose sink takes its share if there are any.
+func (p partial) finish(set *simd.Set, out, sinks []float32, head int) {
+	values, peak, sum := p.split()
+	if sinks != nil {
+		*sum += float32(math.Exp(float64(sinks[head] - *peak)))
+	}
 	set.Scale(out, values, 1 / *sum)
 }

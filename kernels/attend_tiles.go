@@ -4,11 +4,18 @@ package kernels
 // numbered row*group + the head's place in its group.
 type queryTile struct{ first, count int }
 
+// A sight is the positions that a query sees.
+type sight struct{ start, end int }
+
+// segments returns the first segment that a sight touches, and the one after its last.
+func (s sight) segments() (first, end int) {
+	return s.start / segmentTokens, ceilDiv(s.end, segmentTokens)
+}
+
 // A queryTiling cuts a step's queries into tiles. Layers of the same shape share it.
 type queryTiling struct {
-	group    int // query heads for each KV head; 0 if the tiles are stale
-	tiles    []queryTile
-	segments int // of the longest context
+	group int // query heads for each KV head; 0 if the tiles are stale
+	tiles []queryTile
 }
 
 func (t *queryTiling) forget() { t.group = 0 }
@@ -18,7 +25,7 @@ func (t *queryTiling) cut(e *Executor, group int) {
 		return
 	}
 	rows, size := e.rows, e.cpu.set.QueryTile
-	t.group, t.tiles, t.segments = group, t.tiles[:0], 0
+	t.group, t.tiles = group, t.tiles[:0]
 	for start, end := 0, 0; start < len(rows); start = end {
 		for end < len(rows) && rows[end].Seq == rows[start].Seq {
 			end++
@@ -26,6 +33,5 @@ func (t *queryTiling) cut(e *Executor, group int) {
 		for first := start * group; first < end*group; first += size {
 			t.tiles = append(t.tiles, queryTile{first, min(size, end*group-first)})
 		}
-		t.segments = max(t.segments, ceilDiv(e.seen(rows[end-1]), segmentTokens))
 	}
 }

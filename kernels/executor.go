@@ -75,6 +75,8 @@ type sharedScratch struct {
 	partialFloats int
 	partials      []float32 // attention's results by segment
 	tiling        queryTiling
+
+	experts expertScratch
 }
 
 // Measure checks a program and returns what it needs, without allocating that.
@@ -141,6 +143,7 @@ func (e *Executor) layOut(a *arena) {
 	}
 	s.partials = a.floats(s.partialFloats)
 	s.updates.layOut(a, e.config.MaxRows)
+	s.experts.layOut(a)
 }
 
 // Step runs the program over a batch, storing each row's keys and values in its page.

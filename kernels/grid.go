@@ -25,22 +25,24 @@ type patch struct {
 const bandPatches = 9
 
 // newGrid returns patches small enough that the workers finish together, and no smaller. Tokens are split last, since
-// each split unpacks the same weights again.
-func (e *Executor) newGrid(rows, cols int) grid {
+// each split unpacks the same weights again, and at multiples of tile.
+func newGrid(rows, cols, tokens, tile, threads int) grid {
 	// A task of fewer multiply-adds than leastWork spends a noticeable time being handed out.
 	const tasksPerThread, leastTasksPerThread, leastWork = 16, 3, 256 << 10
-	tokens, tile := len(e.rows), 1 // which every input's tile divides
-	for i := range e.shared.inputs {
-		for step := tile; tile%e.shared.inputs[i].Tile != 0; {
-			tile += step
-		}
-	}
-	wanted := max(rows/(tasksPerThread*e.threads), min(leastWork/(cols*tokens), rows/(leastTasksPerThread*e.threads)))
+	wanted := max(rows/(tasksPerThread*threads), min(leastWork/(cols*tokens), rows/(leastTasksPerThread*threads)))
 	g := grid{rows: min(max(wanted/simd.RowAlign, 1)*simd.RowAlign, maxTaskRows)}
-	splits := min(ceilDiv(4*e.threads, ceilDiv(rows, g.rows)), ceilDiv(tokens, 64))
+	splits := min(ceilDiv(4*threads, ceilDiv(rows, g.rows)), ceilDiv(tokens, 64))
 	g.tokens = min(roundUp(ceilDiv(tokens, splits), tile), maxTaskTokens/tile*tile)
 	g.across = ceilDiv(tokens, g.tokens)
 	return g
+}
+
+func commonMultiple(a, b int) int {
+	multiple := a
+	for multiple%b != 0 {
+		multiple += a
+	}
+	return multiple
 }
 
 func (g grid) tasks(rows int) int { return ceilDiv(rows, g.rows) * g.across }

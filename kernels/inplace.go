@@ -1,10 +1,6 @@
 package kernels
 
-import (
-	"slices"
-
-	"github.com/hotseat/hotseat/kernels/internal/simd"
-)
+import "github.com/hotseat/hotseat/kernels/internal/simd"
 
 // An inPlaceStage changes each row of the step by itself.
 type inPlaceStage struct {
@@ -41,15 +37,14 @@ func (op Scale) compile(e *Executor) stage {
 func (op Gate) compile(e *Executor) stage {
 	rows, by := e.buffer(op.Buffer), e.buffer(op.By)
 	return &inPlaceStage{e, func(set *simd.Set, w *worker, i int) {
-		x, factors := rows.row(i), w.results[0]
-		for part := range slices.Chunk(by.row(i), len(factors)) {
-			set.Logistic(factors[:len(part)], part, 1, 1, 0)
-			if by.width == 1 {
+		x, gates := rows.row(i), by.row(i)
+		for at := 0; at < len(gates); at += len(w.results[0]) {
+			factors := w.results[0][:min(len(gates)-at, len(w.results[0]))]
+			if set.Logistic(factors, gates[at:], 1, 1, 0); len(gates) == 1 {
 				set.Scale(x, x, factors[0])
-				return
+			} else {
+				set.Weigh(x[at:][:len(factors)], factors)
 			}
-			set.Weigh(x[:len(part)], factors)
-			x = x[len(part):]
 		}
 	}}
 }

@@ -87,9 +87,16 @@ type spinJob struct {
 
 func (j *spinJob) Do(_, _ int) { j.done.Add(int64(j.set.Spin())) }
 
-// matrices yields the weights that a stage multiplies by.
+// matrices yields the weights that a stage multiplies a row by. Of experts, the first few stand for those chosen.
 func matrices(s stage) iter.Seq[Matrix] {
 	return func(yield func(Matrix) bool) {
+		if experts, ok := s.(*expertsStage); ok {
+			for _, l := range []*Linear{experts.Gate, &experts.Up, &experts.Down} {
+				if l != nil && !yield(l.part(0, l.Weights.Rows/experts.Count*experts.used).Weights) {
+					return
+				}
+			}
+		}
 		if product, ok := s.(*productStage); ok {
 			for _, to := range product.targets {
 				for _, f := range to.factors {

@@ -17,6 +17,8 @@ type blueprint struct {
 	pairs                           int // that rotate
 	halves, headNorms, classic      bool
 	kv                              gguf.Type
+
+	change func(*builder, *Program) // made to the finished program
 }
 
 var blueprints = []blueprint{
@@ -25,6 +27,10 @@ var blueprints = []blueprint{
 	{name: "classic", types: []gguf.Type{gguf.F16}, width: 40, heads: 2, kvHeads: 2, dim: 20, ffn: 160, classic: true, kv: gguf.F16},
 	{name: "quantised", types: []gguf.Type{gguf.Q4_K, gguf.Q8_0, gguf.Q6_K, gguf.Q4_0, gguf.BF16}, width: 256, heads: 4, kvHeads: 1, dim: 64, ffn: 256, pairs: 32, kv: gguf.F16},
 	{name: "biased bands", types: []gguf.Type{gguf.Q8_0, gguf.Q4_0}, width: 64, heads: 2, kvHeads: 2, dim: 32, ffn: 128*(bandPatches+1) + 32, classic: true, kv: gguf.F16},
+	{name: "windows", types: []gguf.Type{gguf.F32}, width: 40, heads: 4, kvHeads: 2, dim: 24, ffn: 48, pairs: 8, kv: gguf.F32, change: withWindows},
+	{name: "experts", types: []gguf.Type{gguf.F32, gguf.F16}, width: 37, heads: 1, kvHeads: 1, dim: 16, ffn: 21, pairs: 8, kv: gguf.F32, change: withExperts(7, 3)},
+	// Rounding could change a choice, so here every expert is chosen. TestExpertsEqualDenseLayers has a few of many.
+	{name: "quantised experts", types: []gguf.Type{gguf.Q8_0, gguf.Q4_0}, width: 64, heads: 1, kvHeads: 1, dim: 32, ffn: 96, pairs: 16, kv: gguf.F16, change: withExperts(2, 2)},
 	{name: "8-bit cache", types: []gguf.Type{gguf.F32}, width: 32, heads: 2, kvHeads: 1, dim: 80, ffn: 32, pairs: 40, kv: gguf.Q8_0},
 	{name: "4-bit cache", types: []gguf.Type{gguf.F32}, width: 32, heads: 2, kvHeads: 1, dim: 64, ffn: 32, pairs: 32, halves: true, kv: gguf.Q4_0},
 }
@@ -110,6 +116,9 @@ func (bp blueprint) program() *Program {
 		)
 	}
 	p.Emit(Project{In: x, Norm: b.norm(b.width), To: []Projection{{Linear: b.linear(testVocabulary, b.width), Out: p.Logits}}})
+	if b.change != nil {
+		b.change(b, p)
+	}
 	return p
 }
 

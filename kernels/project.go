@@ -1,7 +1,6 @@
 package kernels
 
 import (
-	"math"
 	"slices"
 
 	"github.com/hotseat/hotseat/kernels/internal/simd"
@@ -23,10 +22,10 @@ type productStage struct {
 
 // A target is a buffer and what fills it: the first factor's result, or that activated and times the second's.
 type target struct {
-	factors  []factor
-	out      *table
-	residual bool
-	sigmoid  *simd.Sigmoid
+	factors    []factor
+	out        *table
+	residual   bool
+	activation *activation
 }
 
 func newProductStage(e *Executor, in Buffer, norm *Norm) *productStage {
@@ -56,20 +55,9 @@ func (op Project) compile(e *Executor) stage {
 	return s
 }
 
-// GELU's tanh form is x·sigmoid(2z), since 1 + tanh z = 2·sigmoid(2z).
-var sigmoids = [...]simd.Sigmoid{
-	SiLU: {Linear: 1},
-	GELU: {Linear: 2 * math.Sqrt2 / math.SqrtPi, Cubic: 2 * math.Sqrt2 / math.SqrtPi * 0.044715},
-
-	ErfGELU: {Linear: 1.60031415, Cubic: 0.06940179}, // fitted for the least largest error
-}
-
-// ones stands in for the second factor of a layer with no gate.
-var ones = slices.Repeat([]float32{1}, 512)
-
 func (op Expand) compile(e *Executor) stage {
 	s := newProductStage(e, op.In, op.Norm)
-	s.add(op.Out, target{sigmoid: &sigmoids[op.Activation]}, op.Gate, &op.Up)
+	s.add(op.Out, target{activation: &activations[op.Activation]}, op.Gate, &op.Up)
 	return s
 }
 
@@ -80,7 +68,13 @@ func (s *productStage) run() {
 	s.e.parallel(s, s.tasks)
 }
 
-func (s *productStage) newGrid() grid { return s.e.newGrid(s.rows, s.operand.in.width) }
+func (s *productStage) newGrid() grid {
+	tile := 1
+	for i := range s.e.shared.inputs {
+		tile = commonMultiple(tile, s.e.shared.inputs[i].Tile)
+	}
+	return newGrid(s.rows, s.operand.in.width, len(s.e.rows), tile, s.e.threads)
+}
 
 func (s *productStage) count(g grid) (tasks int) {
 	for i := range s.targets {
@@ -115,23 +109,28 @@ func (s *productStage) weightsAfter(worker, task int) []byte {
 }
 
 func (s *productStage) Do(worker, task int) {
-	set, w := s.e.cpu.set, &s.e.cpu.workers[worker]
 	to, p := s.locate(s.grid, task)
-	var next, last []byte
+	var last []byte
 	if p.spread == 0 { // runs need no help to be prefetched
 		last = s.weightsAfter(worker, task)
-		if next = last; len(to.factors) > 1 {
-			next = to.factors[1].Weights.from(p.row)
-		}
+	}
+	to.fill(s.e.cpu.set, &s.e.cpu.workers[worker], p, last)
+}
+
+// fill computes a patch of a target, and at its end prefetches last.
+func (to *target) fill(set *simd.Set, w *worker, p patch, last []byte) {
+	next := last
+	if len(to.factors) > 1 && p.spread == 0 {
+		next = to.factors[1].Weights.from(p.row)
 	}
 	result := to.factors[0].multiply(set, w, p, w.results[0], next)
 	switch x := result.Out[:p.tokens*result.OutStride]; {
 	case len(to.factors) > 1:
 		up := to.factors[1].multiply(set, w, p, w.results[1], last)
-		set.Gate(x, x, up.Out, *to.sigmoid)
-	case to.sigmoid != nil:
+		to.activation.apply(set, x, up.Out[:len(x)])
+	case to.activation != nil:
 		for part := range slices.Chunk(x, len(ones)) {
-			set.Gate(part, part, ones, *to.sigmoid)
+			to.activation.apply(set, part, ones)
 		}
 	}
 	set.Deliver(to.out.data[p.token*to.out.stride+p.row:], to.out.stride, &result, to.residual)

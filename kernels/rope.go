@@ -1,6 +1,7 @@
 package kernels
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/hotseat/hotseat/kernels/internal/simd"
@@ -10,18 +11,19 @@ import (
 type angles struct {
 	*Rope
 	cos, sin table
+	filled   bool // by an op before the one being compiled, for the rows that reach it
 }
 
 func (a *angles) layOut(mem *arena, rows int) {
 	a.cos, a.sin = mem.table(rows, 2*len(a.Frequencies)), mem.table(rows, 2*len(a.Frequencies))
 }
 
-// fill computes the cosines and sines for a position, moved on by a shift.
-func (r *Rope) fill(cos, sin []float32, pos int32, shift int) {
+// fill computes the cosines and sines for a position, moved on by a shift, and multiplies them by size.
+func (r *Rope) fill(cos, sin []float32, pos int32, shift int, size float32) {
 	for i, frequency := range r.Frequencies {
 		// The position's angle is rounded to a float32, as it was in training. A shift can grow too large for that.
 		s, c := math.Sincos(float64(float32(pos)*frequency) + float64(shift)*float64(frequency))
-		if r.Halves {
+		if s, c = s*float64(size), c*float64(size); r.Halves {
 			cos[i], sin[i] = float32(c), float32(s)
 		} else {
 			cos[2*i], cos[2*i+1], sin[2*i], sin[2*i+1] = float32(c), float32(c), float32(-s), float32(s)
@@ -38,24 +40,25 @@ func (r *Rope) turn(set *simd.Set, head, cos, sin []float32) {
 }
 
 type ropeStage struct {
-	e            *Executor
-	q, k, v      *table
-	qNorm, kNorm *Norm
-	angles       *angles
-	firstUse     bool // of the angles in a step, so this stage computes them
-	cache        *cacheLayout
+	e                   *Executor
+	q, k, v             *table // the last two are nil if nothing is stored
+	qNorm, kNorm, vNorm *Norm
+	angles              *angles
+	firstUse            bool // of the angles in a step, so this stage computes them
+	cache               *cacheLayout
 }
 
 func (op RopeStore) compile(e *Executor) stage {
-	s := &ropeStage{
-		e: e, q: e.buffer(op.Q), k: e.buffer(op.K), v: e.buffer(op.V),
-		qNorm: op.QNorm, kNorm: op.KNorm, cache: &e.caches[op.Cache],
+	s := &ropeStage{e: e, q: e.buffer(op.Q), qNorm: op.QNorm, kNorm: op.KNorm, vNorm: op.VNorm, cache: &e.caches[op.Cache]}
+	if !op.QueriesOnly {
+		s.k, s.v = e.buffer(op.K), e.buffer(op.V)
 	}
 	if op.Rope != nil {
-		if s.firstUse = e.shared.angles[op.Rope] == nil; s.firstUse {
+		if e.shared.angles[op.Rope] == nil {
 			e.shared.angles[op.Rope] = &angles{Rope: op.Rope}
 		}
 		s.angles = e.shared.angles[op.Rope]
+		s.firstUse, s.angles.filled = !s.angles.filled, true
 		s.cache.rope = op.Rope
 	}
 	return s
@@ -68,11 +71,14 @@ func (s *ropeStage) Do(worker, task int) {
 	for i, end := s.e.taskRows(task); i < end; i++ {
 		row := s.e.rows[i]
 		if s.firstUse {
-			s.angles.fill(s.angles.cos.row(i), s.angles.sin.row(i), row.Pos, s.e.shift(row).Dropped)
+			s.angles.fill(s.angles.cos.row(i), s.angles.sin.row(i), row.Pos, s.e.shift(row).Dropped, cmp.Or(s.angles.Magnitude, 1))
 		}
-		q, k, v := s.q.row(i), s.k.row(i), s.v.row(i)
-		s.position(i, q, s.qNorm)
-		s.position(i, k, s.kNorm)
+		if s.position(i, s.q.row(i), s.qNorm, s.angles); s.k == nil {
+			continue
+		}
+		k, v := s.k.row(i), s.v.row(i)
+		s.position(i, k, s.kNorm, s.angles)
+		s.position(i, v, s.vNorm, nil)
 		page := s.e.batch.Tables(s.cache.group)[row.Seq][row.Pos/PageTokens]
 		for head := range s.cache.Heads {
 			s.cache.store(s.e.cpu.set, w, page, head, int(row.Pos%PageTokens), k[head*dim:][:dim], v[head*dim:][:dim])
@@ -80,14 +86,25 @@ func (s *ropeStage) Do(worker, task int) {
 	}
 }
 
-// position normalises and rotates each head of a row.
-func (s *ropeStage) position(row int, heads []float32, norm *Norm) {
-	for dim := s.cache.HeadDim; len(heads) > 0; heads = heads[dim:] {
+// position normalises and rotates each head of a row. The norm and the angles may be nil.
+func (s *ropeStage) position(row int, heads []float32, norm *Norm, by *angles) {
+	for at, dim := 0, s.cache.HeadDim; at < len(heads); at += dim {
+		head := heads[at : at+dim]
 		if norm != nil {
-			norm.apply(s.e.cpu.set, heads[:dim], heads[:dim])
+			own := norm.from(at % len(norm.Weight))
+			own.apply(s.e.cpu.set, head, head)
 		}
-		if s.angles != nil {
-			s.angles.turn(s.e.cpu.set, heads[:dim], s.angles.cos.row(row), s.angles.sin.row(row))
+		if by != nil {
+			by.turn(s.e.cpu.set, head, by.cos.row(row), by.sin.row(row))
 		}
 	}
+}
+
+// from returns the norm whose weights start at a place in n's.
+func (n *Norm) from(at int) Norm {
+	part := *n
+	if part.Weight = n.Weight[at:]; n.Bias != nil {
+		part.Bias = n.Bias[at:]
+	}
+	return part
 }

@@ -58,6 +58,9 @@ func (op KeepOutputs) compile(e *Executor) stage {
 	for _, b := range op.Buffers {
 		s.tables = append(s.tables, e.buffer(b))
 	}
+	for _, angles := range e.shared.angles {
+		angles.filled = false
+	}
 	e.shared.liveRows = min(e.config.MaxLogits, e.config.MaxRows)
 	return s
 }

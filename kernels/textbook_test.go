@@ -1,6 +1,7 @@
 package kernels
 
 import (
+	"cmp"
 	"math"
 	"slices"
 )
@@ -31,6 +32,7 @@ func (b *textbook) run(op Op, row Row) {
 	switch op := op.(type) {
 	case Embed:
 		b.buffers[op.Out] = plus(make([]float64, op.Tokens.Cols), b.row(op.Tokens, int(row.Token)))
+		times(b.buffers[op.Out], float64(cmp.Or(op.Scale, 1)))
 		if op.Positions != nil {
 			plus(b.buffers[op.Out], b.row(*op.Positions, int(row.Pos)))
 		}
@@ -54,11 +56,18 @@ func (b *textbook) run(op Op, row Row) {
 		}
 	case Expand:
 		b.buffers[op.Out] = b.expand(op)
+	case Route:
+		b.buffers[op.Out] = b.route(op)
+	case Experts:
+		b.deliver(op.Out, b.experts(op), op.Residual)
 	case RopeStore:
 		dim := b.program.Caches[op.Cache].HeadDim
 		b.buffers[op.Q] = positioned(b.buffers[op.Q], dim, op.QNorm, op.Rope, row.Pos)
+		if op.QueriesOnly {
+			break
+		}
 		b.keys[op.Cache] = append(b.keys[op.Cache], positioned(b.buffers[op.K], dim, op.KNorm, op.Rope, row.Pos))
-		b.values[op.Cache] = append(b.values[op.Cache], b.buffers[op.V])
+		b.values[op.Cache] = append(b.values[op.Cache], positioned(b.buffers[op.V], dim, op.VNorm, nil, 0))
 	case Attend:
 		b.buffers[op.Out] = b.attend(op)
 	}
@@ -111,9 +120,54 @@ func (b *textbook) expand(op Expand) []float64 {
 		return y
 	}
 	for i, g := range b.apply(*op.Gate, x) {
-		y[i] *= activate(g)
+		if op.Activation == ClampedSiLU {
+			g = min(g, 7)
+			y[i] = (max(min(y[i], 7), -7) + 1) * g / (1 + math.Exp(-1.702*g))
+		} else {
+			y[i] *= activate(g)
+		}
 	}
 	return y
+}
+
+func (b *textbook) route(op Route) []float64 {
+	scores := b.buffers[op.Scores]
+	var experts, weights []float64
+	for i := range scores {
+		experts = append(experts, float64(i))
+	}
+	slices.SortStableFunc(experts, func(a, b float64) int { return cmp.Compare(scores[int(b)], scores[int(a)]) })
+	experts = experts[:b.program.Widths[op.Out]/2]
+	var total float64
+	for _, e := range experts {
+		weight := math.Exp(scores[int(e)])
+		if total += weight; op.Scales != nil {
+			weight *= float64(op.Scales[int(e)])
+		}
+		weights = append(weights, weight)
+	}
+	return append(experts, times(weights, 1/total)...)
+}
+
+func (b *textbook) experts(op Experts) []float64 {
+	nth := func(l Linear, i, of int) Linear {
+		size, rows := len(l.Weights.Data)/of, l.Weights.Rows/of
+		if l.Weights.Data, l.Weights.Rows = l.Weights.Data[i*size:][:size], rows; l.Bias != nil {
+			l.Bias = l.Bias[i*rows:][:rows]
+		}
+		return l
+	}
+	routes, sum := b.buffers[op.Routes], make([]float64, b.program.Widths[op.Out])
+	for i, weight := range routes[len(routes)/2:] {
+		e := int(routes[i])
+		gate, up := nth(op.Up, 2*e, 2*op.Count), nth(op.Up, 2*e+1, 2*op.Count)
+		if op.Gate != nil {
+			gate, up = nth(*op.Gate, e, op.Count), nth(op.Up, e, op.Count)
+		}
+		hidden := b.expand(Expand{In: op.In, Norm: op.Norm, Gate: &gate, Up: up, Activation: op.Activation})
+		plus(sum, times(b.apply(nth(op.Down, e, op.Count), hidden), weight))
+	}
+	return sum
 }
 
 func (b *textbook) attend(op Attend) []float64 {
@@ -122,8 +176,14 @@ func (b *textbook) attend(op Attend) []float64 {
 	out := make([]float64, len(q))
 	for head := range heads {
 		from, total := head/(heads/shape.Heads)*dim, 0.0
+		if op.Sinks != nil {
+			total = math.Exp(float64(op.Sinks[head]))
+		}
 		for pos, key := range b.keys[op.Cache] {
-			weight := math.Exp(float64(op.Scale) * dot(q[head*dim:][:dim], key[from:]))
+			if op.Window > 0 && pos < len(b.keys[op.Cache])-op.Window {
+				continue
+			}
+			weight := math.Exp(capped(float64(op.Scale)*dot(q[head*dim:][:dim], key[from:]), op.SoftCap))
 			total += weight
 			for i, v := range b.values[op.Cache][pos][from:][:dim] {
 				out[head*dim+i] += weight * v
@@ -138,13 +198,19 @@ func (b *textbook) attend(op Attend) []float64 {
 
 func positioned(x []float64, dim int, norm *Norm, rope *Rope, pos int32) (out []float64) {
 	for head := range slices.Chunk(x, dim) {
-		head = normalized(head, norm)
+		own := norm
+		if norm != nil && len(norm.Weight) > dim {
+			own = &Norm{Weight: norm.Weight[len(out):], Epsilon: norm.Epsilon, Center: norm.Center}
+		}
+		head = normalized(head, own)
 		for i := 0; rope != nil && i < len(rope.Frequencies); i++ {
 			a, b := 2*i, 2*i+1
 			if rope.Halves {
 				a, b = i, i+len(rope.Frequencies)
 			}
 			sin, cos := math.Sincos(float64(pos) * float64(rope.Frequencies[i]))
+			size := float64(cmp.Or(rope.Magnitude, 1))
+			sin, cos = sin*size, cos*size
 			head[a], head[b] = head[a]*cos-head[b]*sin, head[a]*sin+head[b]*cos
 		}
 		out = append(out, head...)
@@ -173,6 +239,13 @@ func dot[T float32 | float64](a []float64, b []T) (sum float64) {
 		sum += v * float64(b[i])
 	}
 	return sum
+}
+
+func times(x []float64, factor float64) []float64 {
+	for i := range x {
+		x[i] *= factor
+	}
+	return x
 }
 
 func plus[T float32 | float64](sum []float64, term []T) []float64 {

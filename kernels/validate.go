@@ -95,6 +95,13 @@ func (v *validator) norm(n *Norm, width int) {
 	v.require(n == nil || len(n.Weight) == width && (n.Bias == nil || len(n.Bias) == width), "a norm does not fit a width of %d", width)
 }
 
+func (v *validator) headNorm(n *Norm, head, width int) {
+	if n != nil && len(n.Weight) != head {
+		head = width
+	}
+	v.norm(n, head)
+}
+
 func (op Embed) validate(v *validator) {
 	v.matrix(op.Tokens, v.width(op.Out))
 	v.updates(op.Updates, op.Tokens.Rows, op.Tokens.Cols, true)
@@ -132,20 +139,23 @@ func (op Expand) validate(v *validator) {
 	if op.Gate != nil {
 		v.linear(*op.Gate, op.In, op.Out)
 	}
-	v.require(op.Activation >= 0 && int(op.Activation) < len(sigmoids), "there is no activation %d", op.Activation)
+	v.activation(op.Activation, op.Gate != nil)
 }
 
 func (op RopeStore) validate(v *validator) {
 	shape := v.cache(op.Cache, op.Q)
 	width := shape.Heads * shape.HeadDim
-	v.require(v.width(op.K) == width && v.width(op.V) == width, "keys and values must be %d wide", width)
-	v.norm(op.QNorm, shape.HeadDim)
-	v.norm(op.KNorm, shape.HeadDim)
+	v.require(op.QueriesOnly || v.width(op.K) == width && v.width(op.V) == width, "keys and values must be %d wide", width)
+	v.headNorm(op.QNorm, shape.HeadDim, v.width(op.Q))
+	v.headNorm(op.KNorm, shape.HeadDim, width)
+	v.headNorm(op.VNorm, shape.HeadDim, width)
 	v.require(op.Rope == nil || 2*len(op.Rope.Frequencies) <= shape.HeadDim, "the rotation is wider than a head")
 }
 
 func (op Attend) validate(v *validator) {
-	v.cache(op.Cache, op.Q)
+	shape := v.cache(op.Cache, op.Q)
+	v.require(op.Window == 0 || op.Window > 0 && !v.Whole, "it cannot have a window of %d", op.Window)
+	v.require(op.Sinks == nil || len(op.Sinks)*shape.HeadDim == v.width(op.Q), "%d sinks are not one for each query head", len(op.Sinks))
 	v.require(v.width(op.Out) == v.width(op.Q), "the result must be as wide as the queries")
 }
 

@@ -1,0 +1,40 @@
+package kernels
+
+import (
+	"math"
+	"slices"
+
+	"github.com/hotseat/hotseat/kernels/internal/simd"
+)
+
+// An activation is the arithmetic of an [Activation].
+type activation struct {
+	simd.Sigmoid
+	limit float32 // of ClampedSiLU
+}
+
+// GELU's tanh form is x·sigmoid(2z), since 1 + tanh z = 2·sigmoid(2z).
+var activations = [...]activation{
+	SiLU: {Sigmoid: simd.Sigmoid{Linear: 1}},
+	GELU: {Sigmoid: simd.Sigmoid{Linear: 2 * math.Sqrt2 / math.SqrtPi, Cubic: 2 * math.Sqrt2 / math.SqrtPi * 0.044715}},
+
+	ErfGELU:     {Sigmoid: simd.Sigmoid{Linear: 1.60031415, Cubic: 0.06940179}}, // fitted for the least largest error
+	ClampedSiLU: {Sigmoid: simd.Sigmoid{Linear: 1.702}, limit: 7},
+}
+
+// ones stands in for the second factor of a layer with no gate.
+var ones = slices.Repeat([]float32{1}, 512)
+
+// apply replaces x by its activation times up, which it may change.
+func (a *activation) apply(set *simd.Set, x, up []float32) {
+	if a.limit != 0 {
+		set.Clamp(x, -math.MaxFloat32, a.limit, 0)
+		set.Clamp(up, -a.limit, a.limit, 1)
+	}
+	set.Gate(x, x, up, a.Sigmoid)
+}
+
+func (v *validator) activation(a Activation, gated bool) {
+	v.require(a >= 0 && int(a) < len(activations), "there is no activation %d", a)
+	v.require(gated || a != ClampedSiLU, "its activation needs a gate")
+}
