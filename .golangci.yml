@@ -32,7 +32,7 @@ linters:
       rules:
         leaves:
           list-mode: lax
-          files: ["${base-path}/configs/**", "${base-path}/kvcache/**", "!$test"]
+          files: ["${base-path}/configs/**", "${base-path}/kvcache/**", "${base-path}/loadtest/**", "!$test"]
           deny: [{ pkg: github.com/hotseat/hotseat/, desc: a leaf imports nothing of the project }]
         gguf:
           list-mode: lax

@@ -29,6 +29,7 @@ type commands struct {
 	Convert    convertCommand    `cmd:"" help:"Convert a Hugging Face safetensors folder to GGUF."`
 	Perplexity perplexityCommand `cmd:"" help:"Measure how well a model predicts a text."`
 	Bench      benchCommand      `cmd:"" help:"Measure the speed of reading prompts and of generating."`
+	Loadtest   loadtestCommand   `cmd:"" help:"Put load on any OpenAI-compatible server, and report what its clients see."`
 }
 
 // The exit statuses.
