@@ -54,7 +54,8 @@ type Config struct {
 	// A negative duration keeps all of them until the memory is needed.
 	IdleTimeout time.Duration
 
-	// MaxQueue is the most requests that one model holds beyond its slots, whether it is loaded or not.
+	// MaxQueue is the most requests that one model holds beyond its slots, whether it is loaded or not. A tenant
+	// that has less than its share of them gets in even so.
 	MaxQueue int
 	// Patience is how long a request waits for room before the busy models in its way stop taking new requests.
 	Patience time.Duration

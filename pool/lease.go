@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -18,6 +19,7 @@ type Lease struct {
 	version  *version
 	released sync.Once
 
+	tenant  string
 	arrived time.Duration
 	ready   chan struct{} // closed once the fields below are set
 	err     error
@@ -44,6 +46,7 @@ func (l *Lease) Release() {
 		p, v := l.pool, l.version
 		p.mu.Lock()
 		v.Leases--
+		v.tenants.Leave(l.tenant)
 		p.lastRelease = p.now()
 		p.touch(v)
 		idle := !v.Busy()
@@ -79,7 +82,7 @@ func (p *Pool) AcquireFor(ctx context.Context, name, tenant string, weight float
 		if err != nil {
 			return nil, err
 		}
-		l, err := p.enqueue(e, arrived)
+		l, err := p.enqueue(e, arrived, tenant, weight)
 		if err == nil {
 			err = l.await(ctx)
 		}
@@ -93,7 +96,7 @@ func (p *Pool) AcquireFor(ctx context.Context, name, tenant string, weight float
 }
 
 // enqueue adds a waiter to the current version of e.
-func (p *Pool) enqueue(e *entry, arrived time.Duration) (*Lease, error) {
+func (p *Pool) enqueue(e *entry, arrived time.Duration, tenant string, weight float64) (*Lease, error) {
 	p.mu.Lock()
 	defer p.settleAndUnlock()
 	v, err := p.current(e)
@@ -101,10 +104,12 @@ func (p *Pool) enqueue(e *entry, arrived time.Duration) (*Lease, error) {
 		return nil, err
 	}
 	// Leases beyond the slots wait inside the engine, so they count as queued too.
-	if held := v.Leases + v.Waiters; held-v.facts.info.Parallel >= p.config.MaxQueue {
-		return nil, &BusyError{ID: e.ID, Reason: fmt.Sprintf("%d requests are running or queued", held), RetryAfter: retryAfter}
+	places := v.facts.info.Parallel + min(p.config.MaxQueue, math.MaxInt32)
+	if !v.tenants.Enter(tenant, weight, places) {
+		reason := fmt.Sprintf("its queue is full, and you have %d requests running or queued", v.tenants.Held(tenant))
+		return nil, &BusyError{ID: e.ID, Reason: reason, RetryAfter: retryAfter}
 	}
-	l := &Lease{pool: p, version: v, arrived: arrived, ready: make(chan struct{})}
+	l := &Lease{pool: p, version: v, tenant: tenant, arrived: arrived, ready: make(chan struct{})}
 	at := len(v.waiters)
 	for at > 0 && v.waiters[at-1].arrived > arrived { // a request that was sent back keeps its place
 		at--
@@ -150,6 +155,7 @@ func (l *Lease) withdraw(unlessLoading bool) bool {
 		return false
 	}
 	v.setWaiters(slices.Delete(v.waiters, at, at+1))
+	v.tenants.Leave(l.tenant)
 	p.prune(v)
 	return true
 }
@@ -185,7 +191,9 @@ func (p *Pool) grant(v *version, loadStart time.Duration) {
 // answer ends the wait of all of v's waiters.
 func (v *version) answer(err error) {
 	for _, l := range v.waiters {
-		l.err = err
+		if l.err = err; err != nil {
+			v.tenants.Leave(l.tenant)
+		}
 		close(l.ready)
 	}
 	v.setWaiters(nil)

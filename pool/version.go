@@ -21,6 +21,7 @@ type version struct {
 	mapping   *mapping          // while resident
 	model     *engine.Model     // while loaded
 	waiters   []*Lease          // oldest first
+	tenants   policy.Queue      // of its waiters and leases
 	watchers  []chan struct{}   // closed once it has been unloaded
 }
 

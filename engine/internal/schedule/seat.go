@@ -81,8 +81,11 @@ func (c *Claim) seat(seated bool) {
 	}
 }
 
-// leadWith returns how far ahead the tenant counts as, with so many more slots.
-func (t *Tenant) leadWith(more int) float64 { return t.Lead + slotWorth*float64(t.held+more)/t.Weight }
+// leadWith returns how far ahead the tenant counts as, with so many more slots. A large lead counts for more than its
+// size, so that it stays within a few thousand tokens even where slots must be shared far from the weights' ratio.
+func (t *Tenant) leadWith(more int) float64 {
+	return t.Lead*(1+max(t.Lead*t.Weight, 0)/credit) + slotWorth*float64(t.held+more)/t.Weight
+}
 
 func (t *Tenant) share() float64 { return float64(t.held) / t.Weight }
 

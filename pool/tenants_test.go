@@ -1,0 +1,38 @@
+package pool_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/hotseat/hotseat/pool"
+)
+
+func TestAFloodsFullQueueLetsAnotherTenantIn(t *testing.T) {
+	dir := folder(t, "a", "b")
+	dir.Options.Parallel = 1
+	p := open(t, pool.Config{ModelsMax: 1, MaxQueue: 3, Patience: time.Hour}, dir)
+	take := func(tenant string, requests int) {
+		t.Helper()
+		for range requests {
+			lease, err := p.AcquireFor(t.Context(), "a", tenant, 1)
+			if err != nil {
+				t.Fatal(err)
+			}
+			t.Cleanup(lease.Release)
+		}
+		_, err := p.AcquireFor(t.Context(), "a", tenant, 1)
+		wantError[*pool.BusyError](t, err, "queue is full")
+	}
+	take("flood", 4)
+	take("light", 2)
+
+	for range 5 { // those who give up waiting leave their places
+		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Millisecond)
+		if _, err := p.AcquireFor(ctx, "b", "flood", 1); !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("a request for a model with no room ended with %v", err)
+		}
+		cancel()
+	}
+}
