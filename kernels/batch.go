@@ -45,9 +45,9 @@ type Shift struct{ KeptPages, Dropped int }
 // so a wrong guess leaves no trace.
 type State struct {
 	From Page // holds the first Len positions; it may be Page itself, and is not read if Len is 0
-	Len  int
+	Len  int  // at most JournalRows before the first row
 	Page Page // is left holding the first Sure positions
-	Sure int  // from Len to the end of the rows, and at most JournalRows before either end of them
+	Sure int  // from Len to the end of the rows, and at most JournalRows before that
 
 	Journal   Page       // may be absent if the rows begin at Len and end at Sure
 	Snapshots []Snapshot // in order

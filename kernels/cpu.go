@@ -35,6 +35,7 @@ type worker struct {
 	results   [2][]float32 // of a task's products
 	narrowed  simd.Input   // what an adapter's B multiplies
 	attention attentionScratch
+	delta     deltaScratch
 }
 
 // NewCPU starts the workers. They use no processor time until there is a step to run.
@@ -67,6 +68,7 @@ func (c *CPU) layOut(a *arena) {
 			w.results[r] = a.floats(simd.OutLen(maxTaskRows+1, maxTaskTokens))
 		}
 		w.attention.layOut(a)
+		w.delta.layOut(a)
 	}
 }
 

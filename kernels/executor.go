@@ -41,10 +41,11 @@ type Executor struct {
 	positions int // that have an embedding, or 0 if any will do
 	types     int // of token that have an embedding
 
-	memory  []byte
-	buffers []table
-	shared  sharedScratch
-	profile []time.Duration // of each stage, if asked for
+	memory      []byte
+	buffers     []table
+	shared      sharedScratch
+	recurrences recurrences
+	profile     []time.Duration // of each stage, if asked for
 
 	// The step in progress.
 	rows    []Row
@@ -144,6 +145,7 @@ func (e *Executor) layOut(a *arena) {
 	s.partials = a.floats(s.partialFloats)
 	s.updates.layOut(a, e.config.MaxRows)
 	s.experts.layOut(a)
+	e.recurrences.layOut(a)
 }
 
 // Step runs the program over a batch, storing each row's keys and values in its page.
@@ -215,7 +217,7 @@ func (e *Executor) begin(b *Batch) error {
 	if e.program.Whole {
 		return e.measureWhole(b)
 	}
-	return nil
+	return e.recurrences.begin(b)
 }
 
 func (e *Executor) shift(row Row) Shift {

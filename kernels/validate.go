@@ -37,6 +37,8 @@ func validate(p *Program, cfg Config) error {
 		switch op := op.(type) {
 		case KeepOutputs:
 			dropped = true
+		case DeltaRule:
+			v.require(!dropped, "it comes after KeepOutputs")
 		case RopeStore:
 			v.require(!dropped || op.QueriesOnly, "it comes after KeepOutputs")
 		}

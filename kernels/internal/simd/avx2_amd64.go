@@ -154,6 +154,8 @@ func newAVX2() *Set {
 				6: mixQ4Columnsx6AVX2,
 			},
 		},
+		accumulate: accumulateAVX2,
+		delta:      deltaAVX2,
 	}
 }
 
@@ -426,3 +428,9 @@ func mixQ4Columnsx5AVX2(a *mixArgs)
 
 //go:noescape
 func mixQ4Columnsx6AVX2(a *mixArgs)
+
+//go:noescape
+func accumulateAVX2(dst []float32, a []float32, b []float32)
+
+//go:noescape
+func deltaAVX2(a *deltaArgs)

@@ -218,6 +218,8 @@ func newAVX512() *Set {
 				12: mixQ4Columnsx12AVX512,
 			},
 		},
+		accumulate: accumulateAVX512,
+		delta:      deltaAVX512,
 	}
 }
 
@@ -676,6 +678,12 @@ func mixQ4Columnsx11AVX512(a *mixArgs)
 
 //go:noescape
 func mixQ4Columnsx12AVX512(a *mixArgs)
+
+//go:noescape
+func accumulateAVX512(dst []float32, a []float32, b []float32)
+
+//go:noescape
+func deltaAVX512(a *deltaArgs)
 
 //go:noescape
 func densePairedBF16x1AVX512(a *productArgs)

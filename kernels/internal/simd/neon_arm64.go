@@ -97,6 +97,8 @@ func newNEON() *Set {
 				6: mixQ4Columnsx6NEON,
 			},
 		},
+		accumulate: accumulateNEON,
+		delta:      deltaNEON,
 	}
 }
 
@@ -522,6 +524,12 @@ func mixQ4Columnsx5NEON(a *mixArgs)
 
 //go:noescape
 func mixQ4Columnsx6NEON(a *mixArgs)
+
+//go:noescape
+func accumulateNEON(dst []float32, a []float32, b []float32)
+
+//go:noescape
+func deltaNEON(a *deltaArgs)
 
 //go:noescape
 func spinBasic(rounds int)

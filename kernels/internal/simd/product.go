@@ -81,6 +81,7 @@ type productArgs struct {
 type Workspace struct {
 	product productArgs
 	mix     mixArgs
+	delta   deltaArgs
 	panel   []byte
 	decoded [256]float32
 	halves  [MaxHeadDim]uint16

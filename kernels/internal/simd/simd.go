@@ -64,6 +64,10 @@ type Set struct {
 	// QueryTile is the most queries that Mix takes.
 	QueryTile int
 	mix       [stripKinds][]func(*mixArgs) // by number of queries
+
+	// A recurrence's routines, which the reference does without.
+	accumulate func(dst, a, b []float32)
+	delta      func(*deltaArgs)
 }
 
 // ranks orders the instruction sets that HOTSEAT_ISA can name. Plain "neon" allows all of Arm's.

@@ -10,6 +10,7 @@
 //	prefetch.go     how they fetch the next rows
 //	dense.go        products with float weights
 //	mix.go          attention's products
+//	delta.go        the gated delta rule
 //	elementwise.go  the small ops
 //	quantize.go     activations to 8 bits
 package arm
@@ -60,7 +61,7 @@ var targets = []target{
 func Generate() []spec.Output {
 	u := &unit{defined: map[string]bool{}}
 	var sets strings.Builder
-	fmt.Fprintf(&sets, "func newNEON() *Set {\nreturn &Set{\nlanes: %d,\n%s}\n}\n", setLanes, elementwise(u)+quantizers(u)+denseProducts(u)+mixtures(u))
+	fmt.Fprintf(&sets, "func newNEON() *Set {\nreturn &Set{\nlanes: %d,\n%s}\n}\n", setLanes, elementwise(u)+quantizers(u)+denseProducts(u)+mixtures(u)+recurrences(u))
 	for _, t := range targets {
 		fmt.Fprintf(&sets, "\nfunc newNEON%s() *Set {\ns := newNEON()\ns.Name, s.spin = %q, %s\n%sreturn s\n}\n",
 			t.tile, t.name, spin(u, t.tile), quantizedProducts(u, t))

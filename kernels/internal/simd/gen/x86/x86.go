@@ -10,6 +10,7 @@
 //	prefetch.go     how they fetch ahead
 //	dense.go        products with float weights
 //	mix.go          attention's products
+//	delta.go        the gated delta rule
 //	elementwise.go  the small ops
 //	deliver.go      moving a product's results to their place
 //	quantize.go     activations to 8 bits
@@ -45,7 +46,7 @@ var (
 // Generate returns the files of each target.
 func Generate() []spec.Output {
 	everything := func(u *unit) string {
-		return elementwise(u) + deliveries(u) + quantizers(u) + quantizedProducts(u) + spin(u) + denseProducts(u) + mixtures(u)
+		return elementwise(u) + deliveries(u) + quantizers(u) + quantizedProducts(u) + spin(u) + denseProducts(u) + mixtures(u) + recurrences(u)
 	}
 	return []spec.Output{
 		generate(avx2, everything),

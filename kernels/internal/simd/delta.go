@@ -1,0 +1,69 @@
+package simd
+
+// deltaUnroll divides the depth of every [Delta].
+const deltaUnroll = 4
+
+// deltaArgs is what the assembly reads.
+type deltaArgs struct {
+	from, to               *float32
+	query, key, value, out *float32
+	depth                  int
+	decay, strength        float32
+}
+
+// A Delta is one token's step of the gated delta rule, on [Strip] columns of a state S that has a row for each element
+// of a key. The columns do not affect each other.
+//
+//	change = Strength·(Value - Decay·Key·S)
+//	S      = Decay·S + Keyᵀ·change
+//	Out    = Query·S
+type Delta struct {
+	From, To        []float32 // S before and after, which may be the same memory
+	Query, Key      []float32 // a multiple of 4 long
+	Value, Out      []float32
+	Decay, Strength float32
+}
+
+// Delta takes the step.
+func (s *Set) Delta(w *Workspace, d *Delta) {
+	if s.delta == nil {
+		deltaReference(d)
+		return
+	}
+	depth := len(d.Key) &^ (deltaUnroll - 1)
+	_, _, _, _, _ = d.From[depth*Strip-1], d.To[depth*Strip-1], d.Query[depth-1], d.Value[Strip-1], d.Out[Strip-1]
+	w.delta = deltaArgs{&d.From[0], &d.To[0], &d.Query[0], &d.Key[0], &d.Value[0], &d.Out[0], depth, d.Decay, d.Strength}
+	s.delta(&w.delta)
+}
+
+func deltaReference(d *Delta) {
+	var change, out [Strip]float32
+	for row, key := range d.Key {
+		for i, state := range d.From[row*Strip:][:Strip] {
+			change[i] += key * state
+		}
+	}
+	for i, recalled := range change {
+		change[i] = d.Strength * (d.Value[i] - d.Decay*recalled)
+	}
+	for row, key := range d.Key {
+		to := d.To[row*Strip:][:Strip]
+		for i, state := range d.From[row*Strip:][:Strip] {
+			to[i] = d.Decay*state + key*change[i]
+			out[i] += d.Query[row] * to[i]
+		}
+	}
+	copy(d.Out, out[:])
+}
+
+// Accumulate adds the products of a's and b's elements to dst.
+func (s *Set) Accumulate(dst, a, b []float32) {
+	n := 0
+	if s.accumulate != nil {
+		n = s.whole(len(dst))
+		s.accumulate(dst[:n], a[:n], b[:n])
+	}
+	for i := n; i < len(dst); i++ {
+		dst[i] += a[i] * b[i]
+	}
+}
