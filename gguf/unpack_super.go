@@ -3,6 +3,12 @@ package gguf
 // The types of 256 values that store each value's own bits. Groups of 16 or 32 have an integer scale, and some an
 // offset, in units that half-precision numbers give.
 
+const (
+	superBlock = 256
+	q4kBytes   = 144
+	q6kBytes   = 210
+)
+
 // plane ors a field of every value into the block. Packed bytes come in runs of a length. The lowest fields of a run
 // serve as many consecutive values, the next fields the values after them, and so on.
 func (b *Block) plane(packed []byte, run, width, shift int) {

@@ -15,7 +15,7 @@ import (
 type convertCommand struct {
 	Dir     string `arg:"" help:"A folder with config.json, the tokenizer's files and safetensors weights."`
 	Outfile string `dash:"o" placeholder:"FILE" help:"The file to write; by default DIR-TYPE.gguf in the current folder."`
-	Outtype string `placeholder:"TYPE" default:"q8_0" help:"f32, f16, bf16, q8_0, q6_k, q4_k_m or q4_0."`
+	Outtype string `placeholder:"TYPE" default:"q8_0" help:"f32, f16, bf16, q8_0, or another of the types of quantize, such as q4_k_m."`
 }
 
 func (convertCommand) Help() string {

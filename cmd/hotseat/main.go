@@ -27,6 +27,7 @@ type commands struct {
 	Inspect    inspectCommand    `cmd:"" help:"Describe a model file, and say whether it can be served."`
 	Tokenize   tokenizeCommand   `cmd:"" help:"Turn standard input into a JSON array of token ids."`
 	Convert    convertCommand    `cmd:"" help:"Convert a Hugging Face safetensors folder to GGUF."`
+	Quantize   quantizeCommand   `cmd:"" help:"Store a model in fewer bits."`
 	Perplexity perplexityCommand `cmd:"" help:"Measure how well a model predicts a text."`
 	Bench      benchCommand      `cmd:"" help:"Measure the speed of reading prompts and of generating."`
 	Loadtest   loadtestCommand   `cmd:"" help:"Put load on any OpenAI-compatible server, and report what its clients see."`

@@ -1,4 +1,6 @@
 // Package recipe chooses the type of each tensor in a file of a named quantisation, such as Q4_K_M.
+//
+// The choices are llama-quantize's, so that files of one name have one size and speed, whoever made them.
 package recipe
 
 import (
@@ -14,30 +16,62 @@ import (
 type Recipe struct {
 	name     string
 	fileType uint32 // llama.cpp's number for the mix
+	body     gguf.Type
+	raises   []raise
 
-	body      gguf.Type
-	output    gguf.Type // of the matrix that gives the logits
-	sensitive gguf.Type // of the value and down projections, in half of the layers
+	// Calibrated says that there is an importance matrix, with which some mixes spend their bits differently.
+	Calibrated bool
+	// Uniform gives every matrix the recipe's main type.
+	Uniform bool
 }
+
+// A raise gives more bits to the matrices of a role, or to those of them that where picks. The first that fits holds.
+type raise struct {
+	role  role
+	to    gguf.Type
+	where func(place) bool
+}
+
+var (
+	curveRaises = []raise{{values, gguf.Q5_K, fewKeys}, {down, gguf.Q5_K, uncalibratedStart}, mixtralOutput}
+	// In a model of eight experts, attention is so small a part that more bits for it cost little.
+	mixtralOutput = raise{attended, gguf.Q5_K, eightExperts}
+)
 
 var recipes = []Recipe{
-	{"f32", 0, gguf.F32, gguf.F32, gguf.F32},
-	{"f16", 1, gguf.F16, gguf.F16, gguf.F16},
-	{"bf16", 32, gguf.BF16, gguf.BF16, gguf.BF16},
-	{"q8_0", 7, gguf.Q8_0, gguf.Q8_0, gguf.Q8_0},
-	{"q6_k", 18, gguf.Q6_K, gguf.Q6_K, gguf.Q6_K},
-	{"q4_k_m", 15, gguf.Q4_K, gguf.Q6_K, gguf.Q6_K},
-	{"q4_0", 2, gguf.Q4_0, gguf.Q6_K, gguf.Q4_0},
+	{name: "F32", fileType: 0, body: gguf.F32},
+	{name: "F16", fileType: 1, body: gguf.F16},
+	{name: "BF16", fileType: 32, body: gguf.BF16},
+	{name: "Q8_0", fileType: 7, body: gguf.Q8_0},
+	{name: "Q6_K", fileType: 18, body: gguf.Q6_K},
+	{name: "Q5_K_M", fileType: 17, body: gguf.Q5_K, raises: []raise{{values, gguf.Q6_K, sensitive}, {down, gguf.Q6_K, sensitive}}},
+	{name: "Q5_K_S", fileType: 16, body: gguf.Q5_K},
+	{name: "Q5_1", fileType: 9, body: gguf.Q5_1},
+	{name: "Q5_0", fileType: 8, body: gguf.Q5_0, raises: []raise{{down, gguf.Q5_1, calibratedStart}}},
+	{name: "Q4_K_M", fileType: 15, body: gguf.Q4_K, raises: []raise{{values, gguf.Q6_K, sensitive}, {down, gguf.Q6_K, sensitive}, mixtralOutput}},
+	{name: "Q4_K_S", fileType: 14, body: gguf.Q4_K, raises: []raise{{values, gguf.Q5_K, first(4)}, {down, gguf.Q5_K, firstPart(8)}, mixtralOutput}},
+	{name: "Q4_1", fileType: 3, body: gguf.Q4_1},
+	{name: "Q4_0", fileType: 2, body: gguf.Q4_0, raises: []raise{{down, gguf.Q4_1, calibratedStart}}},
+	{name: "IQ4_NL", fileType: 25, body: gguf.IQ4_NL, raises: curveRaises},
+	{name: "IQ4_XS", fileType: 30, body: gguf.IQ4_XS, raises: curveRaises},
+	{name: "Q3_K_L", fileType: 13, body: gguf.Q3_K, raises: []raise{
+		{values, gguf.Q5_K, nil}, {down, gguf.Q5_K, nil}, {attended, gguf.Q3_K, eightExperts}, {attended, gguf.Q5_K, nil},
+	}},
+	{name: "Q3_K_M", fileType: 12, body: gguf.Q3_K, raises: []raise{
+		{values, gguf.Q5_K, first(2)}, {values, gguf.Q4_K, nil}, {down, gguf.Q5_K, firstPart(16)}, {down, gguf.Q4_K, nil},
+		mixtralOutput, {attended, gguf.Q4_K, nil},
+	}},
+	{name: "Q3_K_S", fileType: 11, body: gguf.Q3_K, raises: []raise{mixtralOutput}},
 }
 
-// Parse finds a recipe by its name, in either case.
+// Parse finds a recipe by its name, in either case. Q3_K, Q4_K and Q5_K mean their _M mixes.
 func Parse(name string) (Recipe, error) {
 	var known []string
 	for _, r := range recipes {
-		if strings.EqualFold(name, r.name) {
+		if strings.EqualFold(name, r.name) || strings.EqualFold(name+"_M", r.name) {
 			return r, nil
 		}
-		known = append(known, r.name)
+		known = append(known, strings.ToLower(r.name))
 	}
 	return Recipe{}, fmt.Errorf("cannot write type %.40q: use one of %s", name, strings.Join(known, ", "))
 }
@@ -45,8 +79,11 @@ func Parse(name string) (Recipe, error) {
 // Pure returns the recipe that stores every matrix in one type, for tests and benchmarks.
 func Pure(t gguf.Type) Recipe {
 	const guessed = 1024 // llama.cpp's number for a mix with no name
-	return Recipe{name: t.String(), fileType: guessed, body: t, output: t, sensitive: t}
+	return Recipe{name: t.String(), fileType: guessed, body: t, Uniform: true}
 }
+
+// String returns the recipe's name, in upper case.
+func (r Recipe) String() string { return r.name }
 
 // Metadata returns the keys that name the recipe in a file.
 func (r Recipe) Metadata() []gguf.Entry {
@@ -56,46 +93,58 @@ func (r Recipe) Metadata() []gguf.Entry {
 	}
 }
 
-// Types returns the type of each tensor of a model.
+// Types returns the type of each tensor of a model. Those that are not [Quantizable] are F32.
 func (r Recipe) Types(tensors []arch.Tensor, layers int) []gguf.Type {
-	output := "output.weight"
-	if !slices.ContainsFunc(tensors, func(t arch.Tensor) bool { return t.Name == output }) {
-		output = "token_embd.weight"
-	}
 	types := make([]gguf.Type, len(tensors))
-	for i, t := range tensors {
-		switch {
-		case len(t.Shape) == 1 || t.Name == "position_embd.weight" || t.Name == "token_types.weight" || strings.HasPrefix(t.Name, "cls."):
-			types[i] = gguf.F32
-		case t.Name == output:
-			types[i] = fitting(r.output, t.Shape[0])
-		case isSensitive(t.Name, layers):
-			types[i] = fitting(r.sensitive, t.Shape[0])
-		default:
-			types[i] = fitting(r.body, t.Shape[0])
+	for i, p := range places(tensors, layers, r.Calibrated) {
+		if types[i] = gguf.F32; Quantizable(tensors[i]) {
+			types[i] = Fitting(r.choose(p), tensors[i].Shape[0])
 		}
 	}
 	return types
 }
 
-// isSensitive picks the layers that llama.cpp's Q4_K_M does, so that files of one name have one size and speed: the
-// first and last eighth, and every third between them.
-func isSensitive(tensor string, layers int) bool {
-	var layer int
-	var kind string
-	if _, err := fmt.Sscanf(tensor, "blk.%d.%s", &layer, &kind); err != nil {
-		return false
+func (r Recipe) choose(p place) gguf.Type {
+	switch {
+	case r.Uniform || r.body.BlockLen() == 1 || r.body == gguf.Q8_0:
+		return r.body
+	case p.role == logits:
+		return gguf.Q6_K
+	case (p.role == values || p.role == keys) && eightExperts(p):
+		return gguf.Q8_0
 	}
-	if kind != "attn_v.weight" && kind != "attn_qkv.weight" && kind != "ffn_down.weight" {
-		return false
+	chosen := r.body
+	if i := slices.IndexFunc(r.raises, func(x raise) bool { return x.role == p.role && (x.where == nil || x.where(p)) }); i >= 0 {
+		chosen = r.raises[i].to
 	}
-	first, last := layers/8, 7*layers/8
-	return layer < first || layer >= last || (layer-first)%3 == 2
+	const layers70B = 80
+	if p.role == values && p.layers == layers70B && p.queriesPerKey > 1 && (chosen == gguf.Q3_K || chosen == gguf.Q4_K) {
+		return gguf.Q5_K
+	}
+	return chosen
 }
 
-// fitting falls back to a more precise type where a row is not a whole number of blocks.
-func fitting(want gguf.Type, cols int) gguf.Type {
-	for _, typ := range []gguf.Type{want, gguf.Q8_0} {
+// Quantizable reports whether a tensor is a matrix that recipes apply to. The others are small, and errors in them count
+// for much: norms, biases, routers, convolutions, tables of positions, and the heads of classifiers.
+func Quantizable(t arch.Tensor) bool {
+	delicate := []string{"_norm.", "ffn_gate_inp.", "ssm_conv1d", "position_embd.", "token_types.", "per_layer_model_proj."}
+	return strings.HasSuffix(t.Name, ".weight") && !strings.HasPrefix(t.Name, "cls.") &&
+		slices.ContainsFunc(t.Shape[1:], func(length int) bool { return length > 1 }) &&
+		!slices.ContainsFunc(delicate, func(word string) bool { return strings.Contains(t.Name, word) })
+}
+
+// fallbacks gives, for a type of 256 values, one of 32 that is at least as precise.
+var fallbacks = map[gguf.Type]gguf.Type{
+	gguf.Q3_K: gguf.Q4_0, gguf.IQ4_XS: gguf.IQ4_NL, gguf.Q4_K: gguf.Q5_0, gguf.Q5_K: gguf.Q5_1,
+}
+
+// Fitting falls back to a more precise type where a row is not a whole number of blocks.
+func Fitting(want gguf.Type, cols int) gguf.Type {
+	fallback, ok := fallbacks[want]
+	if !ok {
+		fallback = gguf.Q8_0
+	}
+	for _, typ := range []gguf.Type{want, fallback} {
 		if cols%typ.BlockLen() == 0 {
 			return typ
 		}

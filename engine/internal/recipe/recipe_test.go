@@ -21,7 +21,7 @@ func TestTypes(t *testing.T) {
 		matrix("token_embd", 256), matrix("position_embd", 256), {Name: "output_norm.weight", Shape: []int{256}},
 		matrix("blk.0.attn_q", 512), matrix("blk.0.attn_k", 576), matrix("blk.0.ffn_up", 40), matrix("output", 256),
 	}
-	want := []gguf.Type{gguf.Q4_K, gguf.F32, gguf.F32, gguf.Q4_K, gguf.Q8_0, gguf.F16, gguf.Q6_K}
+	want := []gguf.Type{gguf.Q4_K, gguf.F32, gguf.F32, gguf.Q4_K, gguf.Q5_0, gguf.F16, gguf.Q6_K}
 	if got := r.Types(tensors, 16); !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}

@@ -1,0 +1,183 @@
+package gguf
+
+import (
+	"fmt"
+	"math"
+	"slices"
+)
+
+// A quantizer searches for the blocks of one type that come closest to some weights.
+type quantizer struct {
+	*grid
+	groupLen, blockLen, blockBytes int
+	// Where a block has several groups, each has a whole number in this range as its scale, and as its offset.
+	least, most float32
+	// The tries of [group.fitScale], or of [group.fitLine] if the type has offsets.
+	reaches   []float32
+	overhangs [][2]float32
+	pack      func(dst []byte, r rounding)
+}
+
+// A rounding is a block before it is packed. Value i of group g is unit×scales[g]×level(codes[i]) − offsetUnit×offsets[g].
+type rounding struct {
+	codes            [superBlock]byte
+	scales, offsets  [superBlock / groupLen]int8
+	unit, offsetUnit float32
+}
+
+var (
+	curvedGrid    = newGrid(new(IQ4_NL.Levels())[:])
+	curvedReaches = slices.Concat(spaced(-140, -104, 7), spaced(101, 125, 5))
+	overhangs     = [][2]float32{
+		{0, 0}, {0.35, 0.35}, {-0.3, -0.3}, {0.3, -0.3}, {-0.3, 0.3}, {0.55, 0}, {0, 0.55}, {0, -0.6}, {-0.6, 0}, {0.75, 0.75},
+	}
+
+	q4Quantizer    = &quantizer{evenGrid(-8, 7), smallBlock, smallBlock, q4Bytes, 1, 1, spaced(-8.9, -6.8, 8), nil, packSmall}
+	q41Quantizer   = &quantizer{evenGrid(0, 15), smallBlock, smallBlock, 20, 1, 1, nil, overhangs, packQ4_1}
+	q5Quantizer    = &quantizer{evenGrid(-16, 15), smallBlock, smallBlock, 22, 1, 1, spaced(-16.8, -14.1, 10), nil, packQ5_0}
+	q51Quantizer   = &quantizer{evenGrid(0, 31), smallBlock, smallBlock, 24, 1, 1, nil, overhangs, packQ5_1}
+	iq4Quantizer   = &quantizer{curvedGrid, smallBlock, smallBlock, q4Bytes, 1, 1, curvedReaches, nil, packSmall}
+	q3kQuantizer   = &quantizer{evenGrid(-4, 3), 16, superBlock, 110, -32, 31, append(spaced(-5, -3, 6), 3.2), nil, packQ3K}
+	q4kQuantizer   = &quantizer{evenGrid(0, 15), 32, superBlock, q4kBytes, 0, 63, nil, overhangs, packQ4K}
+	q5kQuantizer   = &quantizer{evenGrid(0, 31), 32, superBlock, 176, 0, 63, nil, overhangs, packQ5K}
+	q6kQuantizer   = &quantizer{evenGrid(-32, 31), 16, superBlock, q6kBytes, -128, 127, spaced(-32.6, -28.7, 14), nil, packQ6K}
+	iq4xsQuantizer = &quantizer{curvedGrid, 32, superBlock, 136, -32, 31, curvedReaches, nil, packIQ4XS}
+
+	quantizers = map[Type]*quantizer{
+		Q4_0: q4Quantizer, Q4_1: q41Quantizer, Q5_0: q5Quantizer, Q5_1: q51Quantizer, IQ4_NL: iq4Quantizer,
+		Q3_K: q3kQuantizer, Q4_K: q4kQuantizer, Q5_K: q5kQuantizer, Q6_K: q6kQuantizer, IQ4_XS: iq4xsQuantizer,
+	}
+)
+
+// Quantizable reports whether Quantize works for the type.
+func (t Type) Quantizable() bool { return quantizers[t] != nil || t.Encodable() }
+
+// Quantize is [Type.Encode] for a model's weights: below 8 bits it takes the time to search for the closest blocks.
+//
+// If importance is not nil, src is whole rows of its length, and it says how much a squared error counts in each column.
+// That is usually the mean square of the activations which the column multiplies.
+func (t Type) Quantize(dst []byte, src, importance []float32) {
+	q := quantizers[t]
+	if q == nil {
+		t.Encode(dst, src)
+		return
+	}
+	if len(importance)%q.blockLen != 0 || importance != nil && len(src)%len(importance) != 0 {
+		panic(fmt.Sprintf("gguf: cannot quantise %d values of %v in rows of %d", len(src), t, len(importance)))
+	}
+	q.quantize(dst[:t.wholeBlocks(len(src))], src, importance)
+}
+
+func encodeQ4K(dst []byte, src []float32) { q4kQuantizer.quantize(dst, src, nil) }
+func encodeQ6K(dst []byte, src []float32) { q6kQuantizer.quantize(dst, src, nil) }
+
+func (q *quantizer) quantize(dst []byte, src, importance []float32) {
+	clear(dst)
+	var weights [superBlock]float32
+	var r rounding
+	for at := 0; at < len(src); at, dst = at+q.blockLen, dst[q.blockBytes:] {
+		block := group{q.grid, src[at:][:q.blockLen], weights[:q.blockLen]}
+		block.weigh()
+		if importance != nil {
+			block.stress(importance[at%len(importance):][:q.blockLen])
+		}
+		if q.groupLen == q.blockLen {
+			q.roundSingle(&r, block)
+		} else {
+			q.roundGroups(&r, block)
+		}
+		q.pack(dst, r)
+	}
+}
+
+// weigh makes large values count for more. They tend to meet large activations, and to be what a row is for.
+func (g group) weigh() {
+	const emphasis = 0.5 // for a value of the usual size
+	var squares float32
+	for _, x := range g.values {
+		squares += x * x
+	}
+	perTypical := emphasis * reciprocal(float32(math.Sqrt(float64(squares)/float64(len(g.values)))))
+	for i, x := range g.values {
+		g.weights[i] = 1 + abs(x)*perTypical
+	}
+}
+
+// stress multiplies the weights by an importance. A column that seems of none still counts for a little, since the text
+// that measured it was only a sample.
+func (g group) stress(importance []float32) {
+	const floor = 1e-5
+	perPeak := reciprocal(extreme(importance))
+	for i, x := range importance {
+		g.weights[i] *= x*perPeak + floor
+	}
+}
+
+func (q *quantizer) fit(g group) line {
+	if q.overhangs == nil {
+		return g.fitScale(q.reaches)
+	}
+	return g.fitLine(q.overhangs, q.groupLen == q.blockLen)
+}
+
+// roundSingle rounds a block that is one group, whose line is stored in halves.
+func (q *quantizer) roundSingle(r *rounding, block group) {
+	l := q.fit(block)
+	r.unit, r.offsetUnit = asHalf(l.scale), asHalf(l.offset)
+	block.round(r.codes[:], line{r.unit, r.offsetUnit})
+}
+
+// roundGroups fits each group freely, takes the units from the greatest scale and offset, and then tries the whole
+// numbers of those units on either side of each fit. The nearest is often not the best.
+func (q *quantizer) roundGroups(r *rounding, block group) {
+	part := func(g int) group {
+		return group{q.grid, block.values[g*q.groupLen:][:q.groupLen], block.weights[g*q.groupLen:][:q.groupLen]}
+	}
+	var scales, offsets [superBlock / groupLen]float32
+	groups := q.blockLen / q.groupLen
+	for g := range groups {
+		l := q.fit(part(g))
+		scales[g], offsets[g] = l.scale, l.offset
+	}
+	widest := extreme([]float32{q.least, q.most})
+	r.unit, r.offsetUnit = unitFor(extreme(scales[:])/widest), unitFor(extreme(offsets[:])/widest)
+
+	for g := range groups {
+		values, least := part(g), float32(math.Inf(1))
+		var best line
+		for scale, last := q.around(scales[g], r.unit); scale <= last; scale++ {
+			wanted := offsets[g] + (scale*r.unit-scales[g])*q.high/2 // so that the middle of the grid stays where it was
+			for offset, last := q.around(wanted, r.offsetUnit); offset <= last; offset++ {
+				l := line{scale * r.unit, offset * r.offsetUnit}
+				if loss := values.loss(l); !(loss >= least) {
+					best, least, r.scales[g], r.offsets[g] = l, loss, int8(scale), int8(offset)
+				}
+			}
+		}
+		values.round(r.codes[g*q.groupLen:], best)
+	}
+}
+
+// around returns the whole numbers of a unit just below and above x, as far as they can be stored.
+func (q *quantizer) around(x, unit float32) (first, last float32) {
+	if unit == 0 {
+		return 0, 0
+	}
+	below := float32(math.Floor(float64(x / unit)))
+	return min(max(below, q.least), q.most), min(max(below+1, q.least), q.most)
+}
+
+const largestHalf = 65504
+
+func asHalf(x float32) float32 {
+	return HalfToFloat(FloatToHalf(min(max(x, -largestHalf), largestHalf)))
+}
+
+// unitFor is asHalf, except that among the smallest halves, which lie far apart, it rounds away from zero. A unit that
+// fell well short would leave the greatest scale out of reach.
+func unitFor(x float32) float32 {
+	if half := asHalf(x); abs(half) >= 0.999*abs(x) {
+		return half
+	}
+	return HalfToFloat(FloatToHalf(x) + 1)
+}

@@ -1,0 +1,121 @@
+package gguf
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/hotseat/hotseat/gguf/testenv"
+)
+
+var searchedTypes = slices.Sorted(maps.Keys(quantizers))
+
+func quantized(t Type, values, importance []float32) []byte {
+	data := slices.Repeat([]byte{0xff}, t.RowBytes(len(values)))
+	t.Quantize(data, values, importance)
+	return data
+}
+
+// sampleImportance spans several powers of ten, as the squares of a real model's activations do.
+func sampleImportance() []float32 {
+	r, importance := rand.New(rand.NewPCG(3, 4)), make([]float32, 8*superBlock)
+	for i := range importance {
+		importance[i] = float32(math.Exp(1.5 * r.NormFloat64()))
+	}
+	return importance
+}
+
+func weightedError(got, want, importance []float32) (sum float64) {
+	for i := range want {
+		weight := 1.0
+		if importance != nil {
+			weight = float64(importance[i%len(importance)])
+		}
+		sum += weight * math.Pow(float64(got[i]-want[i]), 2)
+	}
+	return sum
+}
+
+func TestQuantizeIsAsCloseAsGGML(t *testing.T) {
+	const kinds = 2 // normal and heavy-tailed, between which real weights lie
+	values, importance, dir := sampleWeights()[:kinds*kindLen], sampleImportance(), t.TempDir()
+	must(t, os.WriteFile(filepath.Join(dir, "values"), encoded(F32, values), 0o600))
+	must(t, os.WriteFile(filepath.Join(dir, "importance"), encoded(F32, importance), 0o600))
+	args := []string{"testdata/quantize.py", dir}
+	for _, typ := range searchedTypes {
+		args = append(args, fmt.Sprint(uint32(typ)))
+	}
+	if out, err := exec.Command(testenv.Oracle(t, "python"), args...).CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	for _, typ := range searchedTypes {
+		var ratios []float64
+		for _, c := range []struct {
+			name       string
+			importance []float32
+		}{{"plain", nil}, {"stressed", importance}} {
+			data, err := os.ReadFile(filepath.Join(dir, fmt.Sprintf("%d.%s", typ, c.name)))
+			must(t, err)
+			ours, theirs := decoded(typ, quantized(typ, values, c.importance)), decoded(typ, data)
+			for kind := range kinds {
+				loss := func(got []float32) float64 {
+					return weightedError(got[kind*kindLen:], values[kind*kindLen:][:kindLen], c.importance)
+				}
+				ratio := loss(ours) / loss(theirs)
+				if ratios = append(ratios, ratio); !(ratio <= 1) {
+					t.Errorf("%v, %s, %s: the squared error is %.3f times ggml's", typ, c.name, weightKinds[kind].name, ratio)
+				}
+			}
+		}
+		t.Logf("%v: %.3f", typ, ratios)
+	}
+}
+
+func TestQuantizeTakesAnyFiniteWeights(t *testing.T) {
+	r := rand.New(rand.NewPCG(5, 6))
+	blocks := [][]float32{}
+	for _, size := range []float32{0, 1e-42, 1e-20, 1e-3, 1, -1, largestHalf, -largestHalf} {
+		spread, spike := make([]float32, superBlock), make([]float32, superBlock)
+		for i := range spread {
+			spread[i] = size * (2*r.Float32() - 1)
+		}
+		spike[77] = size
+		blocks = append(blocks, spread, spike, slices.Repeat([]float32{size}, superBlock))
+	}
+	oneColumn := make([]float32, superBlock)
+	oneColumn[77] = 1e30
+	for _, typ := range searchedTypes {
+		for _, values := range blocks {
+			for _, importance := range [][]float32{nil, make([]float32, superBlock), oneColumn} {
+				for i, got := range decoded(typ, quantized(typ, values, importance)) {
+					limit := 0.3*abs(extreme(values)) + 1e-19
+					if importance != nil && importance[i] < importance[77] {
+						limit *= 10 // it may be given up for the column that matters
+					}
+					if !(abs(got-values[i]) <= limit) {
+						t.Fatalf("%v turns %v into %v, beside %v", typ, values[i], got, extreme(values))
+					}
+				}
+			}
+		}
+	}
+}
+
+func BenchmarkQuantize(b *testing.B) {
+	values := sampleWeights()[:kindLen]
+	for _, typ := range searchedTypes {
+		b.Run(typ.String(), func(b *testing.B) {
+			data := make([]byte, typ.RowBytes(len(values)))
+			b.SetBytes(4 * kindLen)
+			for b.Loop() {
+				typ.Quantize(data, values, nil)
+			}
+		})
+	}
+}
