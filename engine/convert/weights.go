@@ -65,7 +65,7 @@ func (c *chunk) convert(m matrix, first, rows int, typ gguf.Type) error {
 	if err := checkRange(c.values, typ); err != nil {
 		return fmt.Errorf("%s %w", m.source.Name, err)
 	}
-	typ.Encode(c.encoded, c.values)
+	typ.Quantize(c.encoded, c.values, nil)
 	return nil
 }
 
