@@ -34,6 +34,11 @@ linters:
           list-mode: lax
           files: ["${base-path}/configs/**", "${base-path}/kvcache/**", "${base-path}/loadtest/**", "!$test"]
           deny: [{ pkg: github.com/hotseat/hotseat/, desc: a leaf imports nothing of the project }]
+        auth:
+          list-mode: lax
+          files: ["${base-path}/auth/**", "!$test"]
+          allow: [github.com/hotseat/hotseat/auth]
+          deny: [{ pkg: github.com/hotseat/hotseat/, desc: auth imports nothing else of the project }]
         gguf:
           list-mode: lax
           files: ["${base-path}/gguf/**", "!$test"]

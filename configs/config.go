@@ -135,8 +135,9 @@ type Server struct {
 	Host Host `key:"host" arg:"HOST" default:"127.0.0.1" help:"The address to listen on. A path that ends in .sock is a Unix socket."`
 	Port int  `key:"port" arg:"N" min:"0" max:"65535" default:"8080" help:"The port. With 0 a free one is taken, and the address is printed on standard output."`
 	// APIKeys includes the keys in APIKeyFile.
-	APIKeys      []Key         `key:"api-key" arg:"KEY,..." commas:"true" help:"Keys, one of which every caller must send."`
+	APIKeys      []Key         `key:"api-key" arg:"KEY,..." commas:"true" help:"Admin keys, beside those of hotseat keys. Every caller must then send a key."`
 	APIKeyFile   Path          `key:"api-key-file" arg:"FILE" help:"A file of keys, one a line."`
+	Database     Database      `key:"database" arg:"URL|FILE" help:"Where tenants, keys and usage are kept: a postgres:// URL, which replicas can share, or a SQLite file. By default hotseat.db in HOTSEAT_HOME."`
 	NoAuth       bool          `key:"no-auth" help:"Admit remote callers with no key."`
 	CORSOrigins  []string      `key:"cors-origin" arg:"ORIGIN,..." commas:"true" help:"Web origins whose pages may call the gateway."`
 	CertFile     Path          `key:"ssl-cert-file" arg:"FILE" help:"Serve HTTPS with this PEM certificate chain."`

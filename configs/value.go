@@ -24,6 +24,9 @@ func (h Host) IsSocket() bool { return strings.HasSuffix(string(h), ".sock") }
 // A Key is an API key. No message ever quotes one.
 type Key string
 
+// A Database is a URL or a path. No message ever quotes one, since it may hold a password.
+type Database string
+
 // parse turns the texts that one source gave for the setting into a value of its type. Every source comes through here
 // as text, so all accept the same forms, and YAML cannot read the key 0123 or the name 3.10 as a number.
 func (s Setting) parse(texts []string, dir string) (any, error) {
@@ -62,7 +65,7 @@ func (s Setting) parseItem(text string, typ reflect.Type, dir string) (any, erro
 	switch {
 	case err == nil:
 		return value, nil
-	case typ == reflect.TypeFor[Key]():
+	case typ == reflect.TypeFor[Key](), typ == reflect.TypeFor[Database]():
 		return nil, err
 	}
 	return nil, fmt.Errorf("%.60q %w", text, err)
@@ -103,6 +106,12 @@ func (s Setting) convert(text string, typ reflect.Type, dir string) (any, error)
 			return resolve(text, dir)
 		}
 		return strings.Trim(text, "[]"), nil
+	case Database:
+		if text == "" || strings.Contains(text, "://") {
+			return Database(text), nil
+		}
+		path, err := resolve(text, dir)
+		return Database(path), err
 	case Key:
 		return Key(text), checkKey(text)
 	}

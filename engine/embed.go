@@ -22,6 +22,7 @@ type EmbedRequest struct {
 
 	Tenant string // as in [Request]
 	Weight float64
+	Meter  Meter
 }
 
 // An EmbedInput is Tokens, taken as they are, if there are any. Otherwise it is Text, none of which becomes a control
@@ -45,6 +46,7 @@ type RerankRequest struct {
 
 	Tenant string // as in [Request]
 	Weight float64
+	Meter  Meter
 }
 
 // A Ranking has the classifier's logit for each document, in the request's order, and counts the pairs' tokens.
@@ -71,7 +73,7 @@ func (m *Model) Embed(ctx context.Context, r EmbedRequest) (Embeddings, error) {
 		}
 		inputs[i] = &pooled{tokens: tokens, second: len(tokens), sum: make([]float64, cmp.Or(r.Dimensions, width))}
 	}
-	tokens, err := m.pool(ctx, inputs, r.Tenant, r.Weight)
+	tokens, err := m.pool(ctx, inputs, r.Tenant, r.Weight, meterOr(r.Meter))
 	if err != nil {
 		return Embeddings{}, err
 	}
@@ -103,7 +105,7 @@ func (m *Model) Rerank(ctx context.Context, r RerankRequest) (Ranking, error) {
 		}
 		inputs[i] = &pooled{tokens: tokens, second: second, sum: make([]float64, 1)}
 	}
-	tokens, err := m.pool(ctx, inputs, r.Tenant, r.Weight)
+	tokens, err := m.pool(ctx, inputs, r.Tenant, r.Weight, meterOr(r.Meter))
 	if err != nil {
 		return Ranking{}, err
 	}

@@ -48,7 +48,13 @@ type pooled struct {
 
 // pool runs the inputs and returns their number of tokens. It queues only enough to keep the slots full, so that other
 // requests get their turns between them.
-func (m *Model) pool(ctx context.Context, inputs []*pooled, tenant string, weight float64) (tokens int, err error) {
+func (m *Model) pool(ctx context.Context, inputs []*pooled, tenant string, weight float64, meter Meter) (tokens int, err error) {
+	for _, input := range inputs {
+		tokens += len(input.tokens)
+	}
+	if err := meter.Admit(tokens); err != nil {
+		return 0, err
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var queued []*sequence
@@ -64,7 +70,8 @@ func (m *Model) pool(ctx context.Context, inputs []*pooled, tenant string, weigh
 		if _, err := m.runtime.receive(queued[0]); err != nil {
 			return 0, err
 		}
-		tokens, queued = tokens+queued[0].prompt, queued[1:]
+		meter.Read(queued[0].prompt, 0)
+		queued = queued[1:]
 	}
 	return tokens, nil
 }

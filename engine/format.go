@@ -38,7 +38,7 @@ func (m *Model) format(r *Request) (*grammar.Grammar, error) {
 	if r.Format != nil {
 		f = *r.Format
 	}
-	return f.compile(&m.blueprint.grammars.cache, namedTokens{m.vocabulary})
+	return f.compile(m.blueprint.grammars.cache.For(r.Tenant), namedTokens{m.vocabulary})
 }
 
 // matcher starts a request's reply on a grammar.
@@ -58,7 +58,7 @@ func (m *Model) matcher(g *grammar.Grammar, r *Request) (*grammar.Matcher, error
 }
 
 // compile returns nil for free text.
-func (f Format) compile(cache *grammar.Cache, tokens gbnf.Tokens) (g *grammar.Grammar, err error) {
+func (f Format) compile(cache grammar.Store, tokens gbnf.Tokens) (g *grammar.Grammar, err error) {
 	field := "response_format"
 	switch hasSchema, hasGrammar := len(f.Schema) > 0, f.Grammar != ""; {
 	case f.JSON && hasSchema, (f.JSON || hasSchema) && hasGrammar:
@@ -77,7 +77,7 @@ func (f Format) compile(cache *grammar.Cache, tokens gbnf.Tokens) (g *grammar.Gr
 	return g, nil
 }
 
-func compileSchema(cache *grammar.Cache, text json.RawMessage) (*grammar.Grammar, error) {
+func compileSchema(cache grammar.Store, text json.RawMessage) (*grammar.Grammar, error) {
 	return cache.Get("schema", string(text), func() (*grammar.Grammar, error) { return schema.Compile(text) })
 }
 

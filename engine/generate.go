@@ -65,6 +65,10 @@ func (m *Model) Generate(ctx context.Context, r Request) (*Stream, error) {
 	if plan, g.constraint, err = m.plan(ctx, &r, tokens); err != nil {
 		return nil, err
 	}
+	meter := meterOr(r.Meter)
+	if err := meter.Admit(len(tokens)); err != nil {
+		return nil, err
+	}
 	g.settings.Mask = g.constraint
 	g.tops = make([]sample.Logprob, topSlots*g.topLen)
 	ctx, cancel := context.WithCancel(ctx)
@@ -87,7 +91,7 @@ func (m *Model) Generate(ctx context.Context, r Request) (*Stream, error) {
 	return &Stream{
 		runtime: m.runtime, sequence: s, generation: g, cancel: cancel, dropped: dropped,
 		fresh: plan != nil && !plan.Continues(), parts: newAssembly(plan, r.Stop),
-		lines: lineLimit{minIndent: r.MinIndent, time: r.LineTime},
+		lines: lineLimit{minIndent: r.MinIndent, time: r.LineTime}, fare: fare{meter: meter},
 	}, nil
 }
 

@@ -48,6 +48,8 @@ type Request struct {
 	// Weight is the tenant's share of the runtime while others want it too: one of weight 2 is served twice the tokens
 	// of one of weight 1. Zero counts as 1.
 	Weight float64
+	// Meter, if set, pays for the request's tokens, and may refuse it or cut it short.
+	Meter Meter
 }
 
 // A Chat is a conversation for the model's chat template to render.

@@ -203,6 +203,8 @@ type Slot struct {
 	ID    int    // the request's number within the runtime
 	State string // queued, prefill, decoding, or paused (for its reader, for memory or for another tenant)
 
+	Tenant string
+
 	PromptTokens, CachedTokens, GeneratedTokens int
 	Position                                    int // tokens whose keys and values it holds
 }
@@ -215,7 +217,7 @@ func (m *Model) Slots() []Slot {
 	for _, s := range m.sequences {
 		if !s.ended {
 			slots = append(slots, Slot{
-				ID: s.arrival, State: s.state(), Position: s.kv.Len() - s.kv.Dropped(),
+				ID: s.arrival, State: s.state(), Tenant: s.scope.Tenant, Position: s.kv.Len() - s.kv.Dropped(),
 				PromptTokens: s.prompt, CachedTokens: s.cached, GeneratedTokens: len(s.tokens) - s.prompt,
 			})
 		}

@@ -18,6 +18,7 @@ type Stream struct {
 	dropped    int
 	fresh      bool // the reply begins a text, where a raw prompt's continues one
 
+	fare
 	parts     *assembly
 	lines     lineLimit
 	generated int
@@ -40,10 +41,14 @@ type Reply struct {
 // closes the stream.
 func (s *Stream) Events() iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
+		defer s.payForPartOfPrompt()
 		defer s.Close()
 		defer s.parts.close()
 		for {
 			r, err := s.runtime.receive(s.sequence)
+			if err == nil {
+				err = s.pay(r)
+			}
 			if err != nil {
 				yield(Event{}, err)
 				return
@@ -105,14 +110,14 @@ func (s *Stream) events(r result) (events []Event, isLast bool) {
 	}
 	var reason FinishReason
 	var end *TokenLogprob
-	if s.generated < g.limit {
+	if s.generated < g.limit && !s.refused {
 		if s.generated++; g.tokenizer.EndsTurn(r.Token) {
 			reason, end = Stopped, s.score(r, "")
 		} else {
 			reason = s.write(r)
 		}
 	}
-	if reason == "" && s.generated == g.limit {
+	if reason == "" && (s.generated == g.limit || s.refused) {
 		reason = OutOfTokens
 	}
 	if reason == "" {

@@ -25,7 +25,7 @@ func (m *Model) plan(ctx context.Context, r *Request, prompt []Token) (*markup.P
 	protocol, _ := m.blueprint.protocol() // the prompt came from it
 	t := m.vocabulary.tokenizer
 	opening := t.Decode(prompt[max(len(prompt)-openingTokens, 0):], true)
-	plan, err := protocol.Plan(ctx, m.chatRequest(*r.Chat), opening, format, markup.Model{Tokens: t, Grammars: &m.blueprint.grammars.cache})
+	plan, err := protocol.Plan(ctx, m.chatRequest(*r.Chat), opening, format, markup.Model{Tokens: t, Grammars: m.blueprint.grammars.cache.For(r.Tenant)})
 	if err != nil {
 		return nil, nil, asRequestError(err)
 	}

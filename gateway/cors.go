@@ -6,6 +6,9 @@ import (
 	"github.com/valyala/fasthttp"
 )
 
+const exposedHeaders = "X-Request-Id, Request-Id, Retry-After, X-Should-Retry, X-Ratelimit-Limit-Requests, X-Ratelimit-Limit-Tokens, " +
+	"X-Ratelimit-Remaining-Requests, X-Ratelimit-Remaining-Tokens, X-Ratelimit-Reset-Requests, X-Ratelimit-Reset-Tokens"
+
 // shareWithPage lets an admitted page read the reply, refusals included.
 func (g guard) shareWithPage(ctx *fasthttp.RequestCtx) {
 	if len(g.origins) == 0 {
@@ -15,7 +18,7 @@ func (g guard) shareWithPage(ctx *fasthttp.RequestCtx) {
 	reply.Set("Vary", "Origin")
 	if origin := string(ctx.Request.Header.Peek("Origin")); origin != "" && g.admitsOrigin(origin) {
 		reply.Set("Access-Control-Allow-Origin", origin)
-		reply.Set("Access-Control-Expose-Headers", "X-Request-Id, Request-Id, Retry-After")
+		reply.Set("Access-Control-Expose-Headers", exposedHeaders)
 	}
 }
 
@@ -30,7 +33,7 @@ func (g guard) answerPreflight(ctx *fasthttp.RequestCtx) error {
 	}
 	reply := &ctx.Response.Header
 	reply.SetStatusCode(http.StatusNoContent)
-	reply.Set("Access-Control-Allow-Methods", "GET, POST")
+	reply.Set("Access-Control-Allow-Methods", "GET, POST, DELETE")
 	reply.SetBytesV("Access-Control-Allow-Headers", ctx.Request.Header.Peek("Access-Control-Request-Headers"))
 	reply.Set("Access-Control-Allow-Private-Network", "true")
 	reply.Set("Access-Control-Max-Age", "600")

@@ -13,6 +13,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/hotseat/hotseat/auth"
 	"github.com/hotseat/hotseat/gateway/internal/api"
 	"github.com/hotseat/hotseat/gateway/internal/field"
 	"github.com/hotseat/hotseat/gateway/internal/httpd"
@@ -32,6 +33,7 @@ type exchange struct {
 	route   route
 	id      string
 	started time.Time
+	view    api.Pool // its Caller is nil until the request is let in, and on routes for anyone
 
 	ctx       context.Context // ends when the client leaves
 	unwatch   func()
@@ -76,18 +78,22 @@ func (x *exchange) answer(rest string) error {
 	if isPreflight(x.http) {
 		return x.guard.answerPreflight(x.http)
 	}
-	if err := x.guard.admit(x.http, x.route.audience); err != nil {
+	caller, keyed, err := x.guard.admit(x.http, x.route.audience)
+	if err != nil {
 		return err
 	}
-	call := &api.Call{Pool: x.pool, Rest: rest, Query: func(name string) string { return string(x.http.QueryArgs().Peek(name)) }}
+	x.view = api.Pool{Pool: x.pool, Caller: caller, Confined: keyed && caller.Scope == auth.User}
+	call := &api.Call{Pool: &x.view, Rest: rest, Query: func(name string) string { return string(x.http.QueryArgs().Peek(name)) }}
 	if x.route.input == jsonBody {
-		var err error
 		if call.Body, err = readBody(&x.http.Request); err != nil {
 			return err
 		}
 	}
 
 	x.ctx, x.unwatch = httpd.Watch(x.http)
+	if err := x.beginTicket(); err != nil {
+		return err
+	}
 	reply, err := x.route.handler(x.ctx, call)
 	if err != nil {
 		return err
@@ -97,6 +103,12 @@ func (x *exchange) answer(rest string) error {
 			return x.sendStream(job)
 		}
 		return x.sendWhole(job)
+	}
+	if file, ok := reply.(*api.Download); ok {
+		x.http.SetContentType(file.Type)
+		x.http.Response.Header.Set("Content-Disposition", "attachment; filename="+file.Name)
+		x.http.Response.SetBodyRaw(file.Body)
+		return nil
 	}
 	x.sendJSON(reply)
 	return nil
@@ -125,6 +137,7 @@ func (x *exchange) recovering(f func() error) (err error) {
 }
 
 func (x *exchange) sendJSON(value any) {
+	x.sendRates()
 	x.http.SetContentType("application/json")
 	x.http.Response.SetBodyRaw(append(api.AppendJSON(nil, value), '\n'))
 }
@@ -150,9 +163,14 @@ func (x *exchange) fail(err error) *api.Error {
 func (x *exchange) sendError(err error) {
 	e, header := x.fail(err), &x.http.Response.Header
 	header.SetStatusCode(e.Status)
+	wait := min(e.RetryAfter, maxRetryAfter)
+	if e.Lasting {
+		wait = e.RetryAfter
+		header.Set("X-Should-Retry", "false") // which OpenAI's and Anthropic's clients obey
+	}
 	switch {
-	case e.RetryAfter > 0:
-		header.Set("Retry-After", strconv.Itoa(int(math.Ceil(min(e.RetryAfter, maxRetryAfter).Seconds()))))
+	case wait > 0:
+		header.Set("Retry-After", strconv.Itoa(int(math.Ceil(wait.Seconds()))))
 	case e.Status == http.StatusUnauthorized:
 		header.Set("WWW-Authenticate", "Bearer")
 	case e.Status == http.StatusMethodNotAllowed:
@@ -164,6 +182,7 @@ func (x *exchange) sendError(err error) {
 // end logs the exchange. Nothing that the client wrote goes into the line, and a refusal's message may quote it.
 func (x *exchange) end() {
 	x.unwatch()
+	x.endTicket()
 	level, status := slog.LevelInfo, x.http.Response.StatusCode()
 	if x.failure != nil {
 		status = x.failure.Status
@@ -174,6 +193,9 @@ func (x *exchange) end() {
 		level = slog.LevelDebug // probes and dashboards poll
 	}
 	attrs := []any{"id", x.id, "route", x.route.path, "status", status, "took", time.Since(x.started).Round(100 * time.Microsecond)}
+	if c := x.view.Caller; c != nil && c.Key != keyless {
+		attrs = append(attrs, "tenant", c.Tenant, "key", c.Key)
+	}
 	if x.model != "" {
 		attrs = append(attrs, "model", x.model)
 	}

@@ -9,17 +9,19 @@ import (
 	"net"
 	"time"
 
+	"github.com/hotseat/hotseat/auth"
 	"github.com/hotseat/hotseat/gateway/internal/httpd"
 	"github.com/hotseat/hotseat/pool"
 )
 
 // Config says who may use a gateway.
 type Config struct {
-	// APIKeys are the user's keys. If there are any, every caller needs one, whatever RemoteKey and NoAuth say.
-	// Only these open /admin/.
+	// Authority has the tenants, their keys and limits, and the ledger. The caller closes it after [Gateway.Shutdown].
+	// With nil there are only APIKeys, and no limits.
+	Authority *auth.Authority
+	// APIKeys are admin keys of the default tenant, beside the stored ones. Once there is a key of either kind, every
+	// caller needs one, whatever NoAuth says.
 	APIKeys []string
-	// RemoteKey lets in callers that are not local, while local ones need no key.
-	RemoteKey string
 	// NoAuth lets in every caller without a key, except web pages that CORSOrigins does not admit.
 	NoAuth bool
 	// CORSOrigins are the web pages that may call the gateway, such as "http://localhost:3000", or "*" for all.

@@ -21,11 +21,12 @@ type run struct {
 
 // start leases the model and submits the requests. Whatever can be refused is refused here.
 func (r *run) start(x *exchange) (err error) {
-	if r.lease, err = x.pool.Acquire(x.ctx, r.job.Model); err != nil {
+	if r.lease, err = x.view.Acquire(x.ctx, r.job.Model); err != nil {
 		return err
 	}
 	x.model = r.lease.ID()
 	for _, request := range r.job.Requests {
+		x.view.Assign(x.ctx, x.model, &request)
 		stream, err := r.lease.Model().Generate(x.ctx, request)
 		if err != nil {
 			return err
@@ -138,6 +139,7 @@ func (x *exchange) sendStream(job *api.Generation) error {
 		x.end()
 	}
 	x.streaming = true
+	x.sendRates()
 	x.http.SetContentType("text/event-stream")
 	x.http.Response.Header.Set("Cache-Control", "no-cache")
 	x.http.Response.Header.Set("X-Accel-Buffering", "no") // or nginx holds events back
@@ -160,7 +162,9 @@ func (x *exchange) relay(r *run, events *eventWriter) error {
 		turn.Lock()
 		defer turn.Unlock()
 		if event.Finish != nil {
-			x.total.Add(&r.job.Requests[choice], event.Finish)
+			if x.total.Add(&r.job.Requests[choice], event.Finish); x.total.Choices == len(r.streams) {
+				x.endTicket()
+			}
 		}
 		buffer = r.translator.AppendEvent(buffer[:0], choice, event)
 		return events.send(buffer)

@@ -4,30 +4,37 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"crypto/subtle"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/hotseat/hotseat/auth"
 	"github.com/hotseat/hotseat/gateway/internal/api"
 )
 
+// keyless stands in the ledger for the key of callers that need none.
+const keyless = "keyless"
+
 // A guard decides who gets in.
 type guard struct {
-	userKeys, remoteKeys keyring
-	noAuth               bool
-	origins              []string
+	authority *auth.Authority
+	givenKeys keyring
+	noAuth    bool
+	origins   []string
 }
 
 func newGuard(c Config) guard {
-	g := guard{userKeys: newKeyring(c.APIKeys...), noAuth: c.NoAuth}
-	if c.RemoteKey != "" {
-		g.remoteKeys = newKeyring(c.RemoteKey)
+	g := guard{authority: c.Authority, givenKeys: newKeyring(c.APIKeys...), noAuth: c.NoAuth}
+	if g.authority == nil {
+		g.authority, _ = auth.Open(auth.Config{}) // only a database can fail
 	}
 	for _, origin := range c.CORSOrigins {
 		g.origins = append(g.origins, strings.ToLower(strings.TrimSuffix(origin, "/")))
@@ -35,19 +42,69 @@ func newGuard(c Config) guard {
 	return g
 }
 
-// admit returns why a request may not use a route, or nil.
-func (g guard) admit(ctx *fasthttp.RequestCtx, to audience) error {
-	header := &ctx.Request.Header
-	switch {
-	case to == anyone || g.userKeys.opens(header):
-		return nil
-	case len(g.userKeys) > 0:
-		return unauthorized("this server needs an API key, and none that it knows was sent")
-	case to == admins:
-		return forbidden("/admin/ needs an API key that the user has set: start the server with --api-key")
-	case g.remoteKeys.opens(header):
-		return nil
+// admit returns who sent a request, unless they may not use the route. keyed is whether every caller needs a key.
+func (g guard) admit(ctx *fasthttp.RequestCtx, to audience) (caller *auth.Caller, keyed bool, err error) {
+	if to == anyone {
+		return nil, false, nil
 	}
+	caller, unidentified := g.identify(&ctx.Request.Header)
+	access, err := g.authority.Access()
+	keyed = access == auth.Keyed || len(g.givenKeys) > 0
+	switch {
+	case err != nil:
+	case keyed && caller != nil:
+		err = checkScope(caller.Scope, to)
+	case keyed && errors.Is(unidentified, auth.ErrUnknownKey):
+		err = unauthorized("this server needs an API key, and none that it knows was sent")
+	case keyed:
+		err = unidentified
+	case to == admins:
+		err = forbidden(`/admin/ needs an admin key: make one with "hotseat keys create --tenant NAME --admin", or start the server with --api-key`)
+	case caller == nil:
+		caller, err = g.authority.Guest(keyless, auth.User), g.admitKeyless(ctx, access)
+	}
+	return caller, keyed, err
+}
+
+// identify returns the owner of the key that a request carries, as OpenAI's or Anthropic's clients send it.
+func (g guard) identify(header *fasthttp.RequestHeader) (*auth.Caller, error) {
+	scheme, bearer, _ := bytes.Cut(header.Peek("Authorization"), []byte(" "))
+	if !bytes.EqualFold(scheme, []byte("Bearer")) {
+		bearer = nil
+	}
+	refusal := auth.ErrUnknownKey
+	for _, key := range [][]byte{bytes.TrimSpace(bearer), bytes.TrimSpace(header.Peek("X-Api-Key"))} {
+		if len(key) == 0 {
+			continue
+		}
+		if i := g.givenKeys.find(key); i >= 0 {
+			return g.authority.Guest("api-key-"+strconv.Itoa(i+1), auth.Admin), nil
+		}
+		caller, err := g.authority.Identify(string(key))
+		if err == nil && (!caller.Automatic || len(g.givenKeys) == 0) { // the given keys replace the one that a server made
+			return caller, nil
+		} else if err != nil && !errors.Is(err, auth.ErrUnknownKey) {
+			refusal = err
+		}
+	}
+	return nil, refusal
+}
+
+func checkScope(scope auth.Scope, to audience) error {
+	switch {
+	case scope == auth.Admin, scope == auth.User && to == users, scope == auth.Metrics && to == monitors:
+		return nil
+	case to == users:
+		return forbidden("this key is only for reading the metrics")
+	case to == monitors:
+		return forbidden("this route needs a key with the scope metrics or admin")
+	default:
+		return forbidden("this route needs a key with the scope admin")
+	}
+}
+
+// admitKeyless decides on a caller of a server whose user has set no key.
+func (g guard) admitKeyless(ctx *fasthttp.RequestCtx, access auth.Access) error {
 	if err := g.admitPage(ctx); err != nil || g.noAuth {
 		return err
 	}
@@ -55,10 +112,10 @@ func (g guard) admit(ctx *fasthttp.RequestCtx, to audience) error {
 	switch {
 	case reason == "":
 		return nil
-	case len(g.remoteKeys) > 0:
+	case access == auth.KeyedRemotely:
 		return unauthorized(reason + ", so it needs the API key that the server printed when it first started")
 	default:
-		return forbidden(reason + ", and with no API key set only local callers get in: call localhost directly, or start the server with --api-key")
+		return forbidden(reason + `, and with no API key set only local callers get in: call localhost directly, make a key with "hotseat keys create", or start the server with --api-key`)
 	}
 }
 
@@ -159,17 +216,11 @@ func newKeyring(keys ...string) keyring {
 	return ring
 }
 
-// opens reports whether the request carries one of the keys, as OpenAI's or Anthropic's clients send it.
-func (k keyring) opens(header *fasthttp.RequestHeader) bool {
-	scheme, bearer, _ := bytes.Cut(header.Peek("Authorization"), []byte(" "))
-	return bytes.EqualFold(scheme, []byte("Bearer")) && k.holds(bearer) || k.holds(header.Peek("X-Api-Key"))
-}
-
-func (k keyring) holds(key []byte) bool {
-	key = bytes.TrimSpace(key)
-	digest, matches := sha256.Sum256(key), 0
+// find returns a key's place in the ring, or -1.
+func (k keyring) find(key []byte) int {
+	digest, found := sha256.Sum256(key), -1
 	for i := range k {
-		matches |= subtle.ConstantTimeCompare(k[i][:], digest[:])
+		found = subtle.ConstantTimeSelect(subtle.ConstantTimeCompare(k[i][:], digest[:]), i, found)
 	}
-	return matches == 1 && len(key) > 0
+	return found
 }

@@ -3,9 +3,27 @@ package gateway
 import (
 	"net"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/hotseat/hotseat/auth"
 )
+
+func newAuthority(t testing.TB) *auth.Authority {
+	t.Helper()
+	authority, err := auth.Open(auth.Config{Database: filepath.Join(t.TempDir(), "hotseat.db")})
+	check(t, err)
+	t.Cleanup(func() { _ = authority.Close() }) // some tests break it
+	return authority
+}
+
+func withRemoteKey(t *testing.T) (authority *auth.Authority, key string) {
+	authority = newAuthority(t)
+	key, err := authority.EnsureRemoteKey(t.Context())
+	check(t, err)
+	return authority, key
+}
 
 func TestWhoGetsIn(t *testing.T) {
 	// These addresses are only what an in-memory connection reports.
@@ -14,11 +32,13 @@ func TestWhoGetsIn(t *testing.T) {
 		remote   = &net.TCPAddr{IP: net.IPv4(192, 0, 2, 7)}
 		source   = greeter(t)
 
+		made, madeKey = withRemoteKey(t)
+
 		open      = Config{}
 		withPage  = Config{CORSOrigins: []string{"https://App.example/"}}
-		remoteKey = Config{RemoteKey: "made"}
+		remoteKey = Config{Authority: made}
 		noAuth    = Config{NoAuth: true}
-		userKeys  = Config{APIKeys: []string{"one", "two"}, RemoteKey: "made", NoAuth: true}
+		userKeys  = Config{APIKeys: []string{"one", "two"}, Authority: made, NoAuth: true}
 	)
 	for _, c := range []struct {
 		name    string
@@ -54,7 +74,7 @@ func TestWhoGetsIn(t *testing.T) {
 		{"every page admitted", Config{CORSOrigins: []string{"*"}}, loopback, "Host: localhost|Origin: https://site.example", 200, ""},
 
 		{"local needs no remote key", remoteKey, loopback, "Host: localhost", 200, ""},
-		{"remote with the key", remoteKey, remote, "Host: box.example|Authorization: Bearer made", 200, ""},
+		{"remote with the key", remoteKey, remote, "Host: box.example|Authorization: Bearer " + madeKey, 200, ""},
 		{"remote without it", remoteKey, remote, "Host: box.example", 401, "Authorization: Bearer"},
 		{"proxied without it", remoteKey, loopback, "Host: localhost|X-Forwarded-Host: x", 401, "proxy"},
 		{"foreign page without it", remoteKey, loopback, "Host: localhost|Origin: https://site.example", 403, "--cors-origin"},
@@ -68,7 +88,7 @@ func TestWhoGetsIn(t *testing.T) {
 		{"x-api-key", userKeys, remote, "Host: box.example|x-api-key: one", 200, ""},
 		{"local needs the user's key", userKeys, loopback, "Host: localhost", 401, "Authorization: Bearer"},
 		{"part of a key", userKeys, loopback, "Host: localhost|Authorization: Bearer on", 401, "API key"},
-		{"remote key once the user has set one", userKeys, remote, "Host: localhost|Authorization: Bearer made", 401, "API key"},
+		{"remote key once the user has set one", userKeys, remote, "Host: localhost|Authorization: Bearer " + madeKey, 401, "API key"},
 		{"empty key", Config{APIKeys: []string{""}}, loopback, "Host: localhost|Authorization: Bearer ", 401, "API key"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -98,12 +118,13 @@ func TestEveryRouteButTheProbesIsGuarded(t *testing.T) {
 }
 
 func TestAdminNeedsAKeyThatTheUserSet(t *testing.T) {
-	for _, config := range []Config{{}, {NoAuth: true}, {RemoteKey: "made"}} {
+	made, madeKey := withRemoteKey(t)
+	for _, config := range []Config{{}, {NoAuth: true}, {Authority: made}} {
 		config.Reload = func() error {
 			t.Error("reloaded")
 			return nil
 		}
-		serveWith(t, setup{config: config}, greeter(t)).post("/admin/reload", "", "Authorization: Bearer made").is(403).says("--api-key")
+		serveWith(t, setup{config: config}, greeter(t)).post("/admin/reload", "", "Authorization: Bearer "+madeKey).is(403).says("--api-key")
 	}
 }
 

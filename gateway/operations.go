@@ -21,6 +21,9 @@ func (g *Gateway) ready(ctx context.Context, c *api.Call) (any, error) {
 	if g.server.Draining() {
 		return nil, httpd.ErrShutdown
 	}
+	if _, err := g.guard.authority.Access(); err != nil {
+		return nil, err
+	}
 	return g.health(ctx, c)
 }
 

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/hotseat/hotseat/gateway/internal/admin"
 	"github.com/hotseat/hotseat/gateway/internal/anthropic"
 	"github.com/hotseat/hotseat/gateway/internal/api"
 	"github.com/hotseat/hotseat/gateway/internal/llama"
@@ -47,6 +48,7 @@ func (g *Gateway) routeTable() []route {
 	otherMedia := failWith(&api.Error{
 		Status: http.StatusBadRequest, Code: "unsupported_parameter", Message: "images and audio are not supported: models here read and write text only",
 	})
+	manage := admin.Routes{Authority: g.guard.authority}
 	return []route{
 		{post, "/chat/completions", users, jsonBody, openai.Errors(), openai.Chat},
 		{post, "/completions", users, jsonBody, openai.Errors(), openai.Completions},
@@ -78,6 +80,14 @@ func (g *Gateway) routeTable() []route {
 		{get, "/health", anyone, noBody, llama.Errors(), g.health},
 		{get, "/ready", anyone, noBody, llama.Errors(), g.ready},
 		{post, "/admin/reload", admins, noBody, openai.Errors(), g.reloadConfig},
+		{get, "/admin/tenants", admins, noBody, openai.Errors(), manage.Tenants},
+		{post, "/admin/tenants", admins, jsonBody, openai.Errors(), manage.SetTenant},
+		{get, "/admin/keys", admins, noBody, openai.Errors(), manage.Keys},
+		{post, "/admin/keys", admins, jsonBody, openai.Errors(), manage.CreateKey},
+		{post, "/admin/keys/*", admins, jsonBody, openai.Errors(), manage.SetKey},
+		{http.MethodDelete, "/admin/keys/*", admins, noBody, openai.Errors(), manage.RevokeKey},
+		{get, "/admin/usage", admins, noBody, openai.Errors(), manage.Usage},
+		{get, "/usage", users, noBody, openai.Errors(), manage.OwnUsage},
 	}
 }
 
@@ -103,7 +113,10 @@ func (g *Gateway) match(method, path string) (r route, rest string) {
 		if r.method == method {
 			return r, rest
 		}
-		fallback = route{method: r.method, audience: users, errors: r.errors, handler: failWith(&api.Error{
+		if fallback.method != "" && fallback.path == r.path {
+			r.method = fallback.method + ", " + r.method
+		}
+		fallback = route{method: r.method, path: r.path, audience: users, errors: r.errors, handler: failWith(&api.Error{
 			Status: http.StatusMethodNotAllowed, Code: "method_not_allowed",
 			Message: fmt.Sprintf("%s takes %s, not %.16q", r.path, r.method, method),
 		})}

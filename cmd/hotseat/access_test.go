@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -34,16 +35,29 @@ func TestOnlyAReachableGatewayWithNoKeysMakesOne(t *testing.T) {
 		{"192.0.2.1", configs.Server{}, true},
 	} {
 		home, local := t.TempDir(), (&listen.Listener{Listener: boundTo{ip: c.ip}}).Local()
+		t.Setenv("HOTSEAT_HOME", home)
 		var printed strings.Builder
 		log := slog.New(slog.NewTextHandler(&printed, nil))
-		first, err1 := accessRules(c.settings, local, home, &printed, log)
-		again, err2 := accessRules(c.settings, local, home, &printed, log)
-		files, _ := os.ReadDir(home)
-		if err1 != nil || err2 != nil || (first.RemoteKey != "") != c.makes || (len(files) > 0) != c.makes || first.NoAuth != c.settings.NoAuth {
-			t.Errorf("%+v gave %+v, %v, %v and the files %v", c, first, err1, err2, files)
-		}
-		if c.makes && (again.RemoteKey != first.RemoteKey || strings.Count(printed.String(), first.RemoteKey) != 1) {
-			t.Errorf("%s: two starts had the keys %q and %q, and printed:\n%s", c.ip, first.RemoteKey, again.RemoteKey, &printed)
+		for range 2 {
+			authority, err := openAuthority(c.settings, log)
+			if err != nil {
+				t.Fatal(err)
+			}
+			rules, err := accessRules(t.Context(), c.settings, local, authority, &printed, log)
+			keys := regexp.MustCompile(`hs-\w+`).FindAllString(printed.String(), -1)
+			files, _ := os.ReadDir(home)
+			if err != nil || len(keys) > 1 || (len(keys) == 1) != c.makes || rules.NoAuth != c.settings.NoAuth ||
+				(len(files) > 0) != (c.makes || c.settings.APIKeys != nil) {
+				t.Errorf("%+v gave %+v, %v and the files %v, and printed:\n%s", c, rules, err, files, &printed)
+			}
+			for _, key := range keys {
+				if _, err := authority.Identify(key); err != nil {
+					t.Errorf("%s: the key that was printed does not open: %v", c.ip, err)
+				}
+			}
+			if err := authority.Close(); err != nil {
+				t.Error(err)
+			}
 		}
 	}
 }

@@ -24,6 +24,7 @@ type commands struct {
 	Ls         lsCommand         `cmd:"" aliases:"list" help:"List the models that have been pulled."`
 	Rm         rmCommand         `cmd:"" help:"Delete pulled models."`
 	Ps         psCommand         `cmd:"" help:"Show what a running gateway has loaded."`
+	Keys       keysCommand       `cmd:"" help:"Manage tenants, their keys and limits, and show their usage."`
 	Inspect    inspectCommand    `cmd:"" help:"Describe a model file, and say whether it can be served."`
 	Tokenize   tokenizeCommand   `cmd:"" help:"Turn standard input into a JSON array of token ids."`
 	Convert    convertCommand    `cmd:"" help:"Convert a Hugging Face safetensors folder to GGUF."`
@@ -56,6 +57,7 @@ func parse(args []string) (*kong.Context, error) {
 	var all commands
 	all.Serve.Plugins = cmdline.Settings(settingsOf("serve"))
 	all.Run.Plugins = cmdline.Settings(settingsOf("run"))
+	all.Keys.Plugins = cmdline.Settings(isDatabaseSetting)
 	all.Ps.Plugins = cmdline.Settings(isAddressSetting)
 
 	var given []configs.Flag

@@ -110,7 +110,7 @@ func (s *servedModels) reload(ctx context.Context) error {
 	}
 	if old := s.started; !reflect.DeepEqual(old.Server, config.Server) || !reflect.DeepEqual(old.Pool, config.Pool) ||
 		!reflect.DeepEqual(old.Compute, config.Compute) || old.Log != config.Log {
-		err = errors.New("reloaded the models, but the changes to keys, address, memory, cache, threads or log are not in force; restart to apply them")
+		err = errors.New("reloaded the models, but the changes to keys, database, address, memory, cache, threads or log are not in force; restart to apply them")
 		s.log.Warn(err.Error())
 		return err
 	}

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -15,13 +14,12 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/hotseat/hotseat/auth"
 	"github.com/hotseat/hotseat/cmd/hotseat/internal/listen"
-	"github.com/hotseat/hotseat/cmd/hotseat/internal/remotekey"
 	"github.com/hotseat/hotseat/cmd/hotseat/internal/terminal"
 	"github.com/hotseat/hotseat/configs"
 	"github.com/hotseat/hotseat/gateway"
 	"github.com/hotseat/hotseat/pool"
-	"github.com/hotseat/hotseat/pool/hub"
 )
 
 type serveCommand struct {
@@ -37,7 +35,7 @@ func (serveCommand) Help() string {
   hotseat serve -m model.gguf -c 8192 -np 4 --host 0.0.0.0 --api-key-file keys.txt`
 }
 
-func (c *serveCommand) Run(given []configs.Flag) error {
+func (c *serveCommand) Run(given []configs.Flag) (err error) {
 	if c.ListDevices {
 		return listDevices()
 	}
@@ -59,6 +57,12 @@ func (c *serveCommand) Run(given []configs.Flag) error {
 	log := newLogger(config.Log, true)
 	logWarnings(log, config)
 
+	authority, err := openAuthority(config.Server, log)
+	if err != nil {
+		return err
+	}
+	defer func() { err = cmp.Or(err, authority.Close()) }()
+
 	models := newServedModels(from, config, log)
 	defer models.close()
 	if err := holdWhileDownloading(listener, func(downloading func()) error { return models.open(ctx, downloading) }); err != nil {
@@ -66,7 +70,7 @@ func (c *serveCommand) Run(given []configs.Flag) error {
 	}
 	go models.reloadOnChange(ctx, hangups)
 
-	access, err := accessRules(config.Server, listener.Local(), hub.Home(), os.Stderr, log)
+	access, err := accessRules(ctx, config.Server, listener.Local(), authority, os.Stderr, log)
 	if err != nil {
 		return err
 	}
@@ -74,7 +78,7 @@ func (c *serveCommand) Run(given []configs.Flag) error {
 	g := gateway.New(models.pool, access)
 	served := make(chan error, 1)
 	go func() { served <- g.Serve(listener) }()
-	announce(config, listener, models.pool, log)
+	announce(config, listener, models.pool, authority, log)
 
 	select {
 	case err := <-served:
@@ -95,33 +99,8 @@ func holdWhileDownloading(listener *listen.Listener, open func(downloading func(
 	return open(sync.OnceFunc(func() { release = listener.Hold() }))
 }
 
-// accessRules says who gets in. A gateway that other machines can reach is never left open unless the user says so.
-func accessRules(s configs.Server, local bool, home string, notices io.Writer, log *slog.Logger) (gateway.Config, error) {
-	rules := gateway.Config{NoAuth: s.NoAuth, CORSOrigins: s.CORSOrigins, Logger: log}
-	for _, key := range s.APIKeys {
-		rules.APIKeys = append(rules.APIKeys, string(key))
-	}
-	if local || len(rules.APIKeys) > 0 {
-		return rules, nil
-	}
-	if s.NoAuth {
-		log.Warn("with --no-auth, anyone who can reach this address can use the models")
-		return rules, nil
-	}
-	key, made, err := remotekey.Load(home)
-	if err != nil {
-		return rules, err
-	}
-	if made { // not in the log, which may be off
-		fmt.Fprintf(notices, "\nCallers on other machines need this API key. It lasts, and is printed only this once:\n\n  %s\n\n", key)
-	}
-	log.Info("callers on other machines need the key in " + remotekey.Path(home))
-	rules.RemoteKey = key
-	return rules, nil
-}
-
 // announce tells the user, and a parent program that asked for any port, where the gateway is.
-func announce(config *configs.Config, listener *listen.Listener, p *pool.Pool, log *slog.Logger) {
+func announce(config *configs.Config, listener *listen.Listener, p *pool.Pool, authority *auth.Authority, log *slog.Logger) {
 	url, socket := listener.URL()
 	if config.Server.Port == 0 {
 		fmt.Println(cmp.Or(socket, url))
@@ -132,10 +111,11 @@ func announce(config *configs.Config, listener *listen.Listener, p *pool.Pool, l
 	models, status := p.Models(), p.Status()
 	log.Info("listening on "+cmp.Or(socket, url), "bound", listener.Addr().String(),
 		"models", len(models), "kernels", status.ISA, "threads", status.Threads)
+	access, _ := authority.Access() // a failure is logged
 	for _, m := range models {
 		if m.Err == nil {
 			fmt.Fprintf(os.Stderr, "\nTry it, or give an OpenAI client the base URL %s/v1:\n\n%s\n\n",
-				url, terminal.Text(example(url, socket, m, len(config.Server.APIKeys) > 0)))
+				url, terminal.Text(example(url, socket, m, access == auth.Keyed || len(config.Server.APIKeys) > 0)))
 			return
 		}
 	}

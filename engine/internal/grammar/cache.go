@@ -2,6 +2,7 @@ package grammar
 
 import (
 	"crypto/sha256"
+	"strconv"
 	"sync"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -45,4 +46,21 @@ func (c *Cache) Get(notation, source string, compile func() (*Grammar, error)) (
 		}
 	}
 	return g, nil
+}
+
+// A Store is a [Cache], or one tenant's part of it.
+type Store interface {
+	Get(notation, source string, compile func() (*Grammar, error)) (*Grammar, error)
+}
+
+// For returns a tenant's part of the cache. Were it shared, a quick reply would tell that another had sent the same schema.
+func (c *Cache) For(tenant string) Store { return part{c, strconv.Quote(tenant)} }
+
+type part struct {
+	cache  *Cache
+	prefix string
+}
+
+func (p part) Get(notation, source string, compile func() (*Grammar, error)) (*Grammar, error) {
+	return p.cache.Get(p.prefix+notation, source, compile)
 }

@@ -41,7 +41,7 @@ type Tokens interface {
 // A Model is what a plan needs of the model that will reply.
 type Model struct {
 	Tokens   Tokens
-	Grammars *grammar.Cache
+	Grammars grammar.Store
 }
 
 // token returns the one token that is spelled so, if there is one.

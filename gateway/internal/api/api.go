@@ -8,15 +8,14 @@ import (
 
 	"github.com/hotseat/hotseat/engine"
 	"github.com/hotseat/hotseat/gateway/internal/field"
-	"github.com/hotseat/hotseat/pool"
 )
 
-// A Handler answers a call with a value to send as JSON, or with a *[Generation].
+// A Handler answers a call with a value to send as JSON, a *[Download] or a *[Generation].
 type Handler func(ctx context.Context, c *Call) (any, error)
 
 // A Call is a request that has been let in.
 type Call struct {
-	Pool  *pool.Pool
+	Pool  *Pool
 	Body  field.Object // of a route that takes one
 	Query func(name string) string
 	Rest  string // what the * of the route's path matched
@@ -40,6 +39,12 @@ func (c *Call) WithModel(ctx context.Context, answer func(*engine.Model) (any, e
 func (c *Call) Generate(requests []engine.Request, translate func(Lease) Translator) (*Generation, error) {
 	g := &Generation{Model: c.Body.Get("model").Text(), Requests: requests, Stream: c.Body.Get("stream").Bool(false), Translate: translate}
 	return g, c.Body.Err()
+}
+
+// A Download is a reply that is a file to save.
+type Download struct {
+	Name, Type string
+	Body       []byte
 }
 
 // A Generation asks the gateway to lease a model, run requests side by side and send their replies as one.

@@ -20,6 +20,7 @@ type Error struct {
 	Field      string
 	Message    string
 	RetryAfter time.Duration
+	Lasting    bool  // though its status is one that clients retry, that would be in vain
 	Cause      error // if another package failed. Its text is for the log
 }
 
@@ -34,6 +35,9 @@ func Unavailable(message string) *Error {
 // of those. The text of an error that it does not know is withheld, as that may hold a path or a panic's value.
 func Classify(err error) *Error {
 	if e, ok := errors.AsType[*Error](err); ok {
+		return e
+	}
+	if e := classifyAuth(err); e != nil {
 		return e
 	}
 	out := &Error{Status: http.StatusBadRequest, Code: "invalid_value", Message: err.Error(), Cause: err}

@@ -22,6 +22,8 @@ func errorType(status int) string {
 		return "permission_error"
 	case http.StatusNotFound:
 		return "not_found_error"
+	case http.StatusTooManyRequests:
+		return "rate_limit_error"
 	case http.StatusServiceUnavailable:
 		return "unavailable_error"
 	case http.StatusInternalServerError:

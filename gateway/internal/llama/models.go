@@ -37,6 +37,9 @@ func Props(ctx context.Context, c *api.Call) (any, error) {
 			"isa": s.ISA, "threads": s.Threads,
 		},
 	}
+	if c.Pool.Confined {
+		delete(props, "pool")
+	}
 	name := c.Query("model")
 	model, err := c.Pool.Resolve(name)
 	if err != nil && name == "" {

@@ -19,6 +19,8 @@ func Errors() api.ErrorShape {
 		switch {
 		case e.Status >= http.StatusInternalServerError:
 			detail.Type = "server_error"
+		case e.Code == "insufficient_quota":
+			detail.Type = e.Code
 		case e.Status == http.StatusTooManyRequests:
 			detail.Type = "rate_limit_error"
 		}

@@ -40,7 +40,7 @@ func Embeddings(ctx context.Context, c *api.Call) (any, error) {
 	if format.Given() && !packed && format.Text() != "float" {
 		format.Fail(`must be "float" or "base64"`)
 	}
-	model, result, err := run(ctx, c, readEmbedRequest(c.Body), (*engine.Model).Embed)
+	model, result, err := embed(ctx, c)
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +57,7 @@ func Embeddings(ctx context.Context, c *api.Call) (any, error) {
 
 // Embedding answers llama-server's /embedding, where each input has a list of vectors.
 func Embedding(ctx context.Context, c *api.Call) (any, error) {
-	_, result, err := run(ctx, c, readEmbedRequest(c.Body), (*engine.Model).Embed)
+	_, result, err := embed(ctx, c)
 	reply := make([]embedding, len(result.Vectors))
 	for i, vector := range result.Vectors {
 		reply[i] = embedding{Index: i, Embedding: [][]float32{vector}}
@@ -65,10 +65,16 @@ func Embedding(ctx context.Context, c *api.Call) (any, error) {
 	return reply, err
 }
 
-// run gives a request to the model that the body names, unless the body has a fault, and returns the model's id too.
-func run[Request, Result any](
-	ctx context.Context, c *api.Call, request Request, method func(*engine.Model, context.Context, Request) (Result, error),
-) (model string, result Result, err error) {
+func embed(ctx context.Context, c *api.Call) (model string, result engine.Embeddings, err error) {
+	r := readEmbedRequest(c.Body)
+	return run(ctx, c, func(m *engine.Model, meter engine.Meter) (engine.Embeddings, error) {
+		r.Tenant, r.Weight, r.Meter = c.Pool.Caller.Tenant, c.Pool.Caller.Weight, meter
+		return m.Embed(ctx, r)
+	})
+}
+
+// run gives work to the model that the body names, unless the body has a fault, and returns the model's id too.
+func run[Result any](ctx context.Context, c *api.Call, work func(*engine.Model, engine.Meter) (Result, error)) (model string, result Result, err error) {
 	name := c.Body.Get("model").Text()
 	if err := c.Body.Err(); err != nil {
 		return "", result, err
@@ -78,7 +84,7 @@ func run[Request, Result any](
 		return "", result, err
 	}
 	defer lease.Release()
-	result, err = method(lease.Model(), ctx, request)
+	result, err = work(lease.Model(), c.Pool.Meter(ctx, lease.ID()))
 	return lease.ID(), result, err
 }
 

@@ -31,7 +31,10 @@ func Rerank(ctx context.Context, c *api.Call) (any, error) {
 		Query: readText(body.Get("query")), Documents: readTexts(body.Get("documents", "texts")), Truncate: body.Get("truncate").Bool(false),
 	}
 	top, echo := readCount(body.Get("top_n")), body.Get("return_documents", "return_text").Bool(false)
-	model, ranking, err := run(ctx, c, request, (*engine.Model).Rerank)
+	model, ranking, err := run(ctx, c, func(m *engine.Model, meter engine.Meter) (engine.Ranking, error) {
+		request.Tenant, request.Weight, request.Meter = c.Pool.Caller.Tenant, c.Pool.Caller.Weight, meter
+		return m.Rerank(ctx, request)
+	})
 	if err != nil {
 		return nil, err
 	}

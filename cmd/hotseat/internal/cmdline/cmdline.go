@@ -25,21 +25,27 @@ func Rewrite(app *kong.Application, args []string) ([]string, error) {
 		if len(args) == 1 {
 			return []string{"--help"}, nil
 		}
-		args = []string{args[1], "--help"}
+		args = append(slices.Clone(args[1:]), "--help")
 	}
-	command, err := findCommand(app, args[0])
-	if err != nil {
-		return nil, err
-	}
-	flags := map[string]*kong.Flag{"-h": app.HelpFlag, "--help": app.HelpFlag}
-	for _, flag := range command.Flags {
-		for _, spelling := range spellings(flag) {
-			flags[spelling] = flag
+	command, flags := app.Node, map[string]*kong.Flag{"-h": app.HelpFlag, "--help": app.HelpFlag}
+	var out []string
+	for len(command.Children) > 0 {
+		if len(args) == 0 || flags[args[0]] == app.HelpFlag {
+			return append(out, "--help"), nil
+		}
+		var err error
+		if command, err = findCommand(command, args[0]); err != nil {
+			return nil, err
+		}
+		out, args = append(out, command.Name), args[1:]
+		for _, flag := range command.Flags {
+			for _, spelling := range spellings(flag) {
+				flags[spelling] = flag
+			}
 		}
 	}
 
-	out := []string{command.Name}
-	for rest := args[1:]; len(rest) > 0; {
+	for rest := args; len(rest) > 0; {
 		arg := rest[0]
 		if arg == "--" {
 			return append(out, rest...), nil
@@ -72,9 +78,9 @@ func Rewrite(app *kong.Application, args []string) ([]string, error) {
 // switchValue tells the optional value of a flag from an argument that follows it.
 var switchValue = regexp.MustCompile(`^(?i)((on|off|auto|true|false|0|1)(,|$))+$`)
 
-func findCommand(app *kong.Application, name string) (*kong.Node, error) {
+func findCommand(parent *kong.Node, name string) (*kong.Node, error) {
 	var names []string
-	for _, command := range app.Children {
+	for _, command := range parent.Children {
 		if command.Name == name || slices.Contains(command.Aliases, name) {
 			return command, nil
 		}
@@ -90,7 +96,7 @@ func unknownFlag(command *kong.Node, name string, known []string) error {
 	if near, ok := configs.Nearest(name, known); ok {
 		return fmt.Errorf("unknown flag %s; did you mean %s?", name, near)
 	}
-	return fmt.Errorf(`unknown flag %s; "hotseat %s --help" lists the flags`, name, command.Name)
+	return fmt.Errorf(`unknown flag %s; "hotseat %s --help" lists the flags`, name, nameOf(command))
 }
 
 // spellings returns the ways to write a flag, the short ones first.

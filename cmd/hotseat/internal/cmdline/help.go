@@ -1,6 +1,7 @@
 package cmdline
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -17,25 +18,29 @@ const (
 // Help is a [kong.HelpPrinter] that shows every spelling of each flag.
 func Help(_ kong.HelpOptions, ctx *kong.Context) error {
 	var b strings.Builder
-	if command := ctx.Selected(); command != nil {
+	if command := cmp.Or(ctx.Selected(), ctx.Model.Node); len(command.Children) == 0 {
 		commandHelp(&b, command)
 	} else {
-		fmt.Fprintf(&b, "Usage: hotseat COMMAND [flags]\n\n%s\n\nCommands:\n", ctx.Model.Help)
-		for _, command := range ctx.Model.Children {
-			fmt.Fprintf(&b, "  %-12s%s\n", command.Name, command.Help)
+		fmt.Fprintf(&b, "Usage: %s COMMAND [flags]\n\n%s\n\nCommands:\n", command.FullPath(), command.Help)
+		for _, child := range command.Children {
+			fmt.Fprintf(&b, "  %-12s%s\n", child.Name, child.Help)
 		}
-		b.WriteString("\nRun \"hotseat COMMAND --help\" for a command's flags and examples.\n")
+		fmt.Fprintf(&b, "\nRun \"%s COMMAND --help\" for a command's flags and examples.\n", command.FullPath())
 	}
 	_, err := io.WriteString(ctx.Stdout, b.String())
 	return err
 }
 
 func commandHelp(b *strings.Builder, command *kong.Node) {
-	fmt.Fprintf(b, "Usage: hotseat %s", command.Name)
+	fmt.Fprintf(b, "Usage: hotseat %s", nameOf(command))
+	flags := command.Flags
+	if group := command.Parent; group.Parent != nil {
+		flags = slices.Concat(flags, group.Flags)
+	}
 	for _, arg := range command.Positional {
 		fmt.Fprintf(b, " %s", argumentName(arg))
 	}
-	if len(command.Flags) > 0 {
+	if len(flags) > 0 {
 		b.WriteString(" [flags]")
 	}
 	fmt.Fprintf(b, "\n\n%s\n", command.Help)
@@ -50,19 +55,27 @@ func commandHelp(b *strings.Builder, command *kong.Node) {
 	}
 
 	var titles []string
-	for _, flag := range command.Flags {
+	for _, flag := range flags {
 		if !slices.Contains(titles, title(flag)) {
 			titles = append(titles, title(flag))
 		}
 	}
 	for _, heading := range titles {
 		fmt.Fprintf(b, "\n%s:\n", heading)
-		for _, flag := range command.Flags {
+		for _, flag := range flags {
 			if title(flag) == heading {
 				flagRow(b, flag)
 			}
 		}
 	}
+}
+
+// nameOf returns the words that name a command, without its aliases.
+func nameOf(command *kong.Node) string {
+	if group := command.Parent; group.Parent != nil {
+		return group.Name + " " + command.Name
+	}
+	return command.Name
 }
 
 func title(flag *kong.Flag) string {

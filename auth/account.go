@@ -1,0 +1,197 @@
+package auth
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/hotseat/hotseat/auth/internal/quota"
+)
+
+const (
+	// reportEvery is how often an account that is in use reports. It bounds the usage that a crash loses.
+	reportEvery = 500 * time.Millisecond
+	// keepFor is how long a subject keeps its stock after it last took any.
+	keepFor = 2 * time.Second
+)
+
+// An account is one tenant's dealings on this server: what it holds of its limits, and the usage not yet in the ledger.
+type account struct {
+	*Authority
+	tenant  string
+	reports convoy
+
+	mu       sync.Mutex
+	subjects map[string]*subject // those in use, by id
+	adopted  *directory          // whose limits they have
+	unsaved  map[entry]*Tally
+	failure  error // of the last report
+	holding  bool  // the database may list something as held here
+	timer    *time.Timer
+	due      time.Time // of the timer; zero if it is not set
+	closed   bool
+}
+
+// A subject is a key, or the tenant as a whole.
+type subject struct {
+	id      string // "" for the tenant
+	gauges  [quota.Meters]gauge
+	spent   quota.Spent // since the last report
+	revoked bool
+	tickets int
+	usedAt  time.Time
+}
+
+// An entry is a row of a tenant's ledger. Its day is that on which it is written.
+type entry struct{ key, model string }
+
+func newAccount(a *Authority, tenant string) *account {
+	return &account{Authority: a, tenant: tenant, subjects: map[string]*subject{}, unsaved: map[entry]*Tally{}}
+}
+
+// enter returns a subject for a new ticket.
+func (a *account) enter(id string) *subject {
+	s := a.subjects[id]
+	if s == nil {
+		s = &subject{id: id}
+		for meter := range s.gauges {
+			s.gauges[meter].meter = quota.Meter(meter)
+		}
+		a.subjects[id] = s
+		a.limit(s, a.directory.Load())
+	}
+	s.tickets++
+	return s
+}
+
+// adopt puts changed limits and revocations in force, for running requests too.
+func (a *account) adopt() {
+	if d := a.directory.Load(); d != a.adopted {
+		a.adopted = d
+		for _, s := range a.subjects {
+			a.limit(s, d)
+		}
+	}
+}
+
+func (a *account) limit(s *subject, d *directory) {
+	var limits Limits
+	if key := d.byID[s.id]; key != nil {
+		limits, s.revoked = key.Limits, key.Revoked != nil
+	} else if tenant := d.tenants[a.tenant]; s.id == "" && tenant != nil {
+		limits = tenant.Limits
+	}
+	for meter, limit := range limits.amounts() {
+		s.gauges[meter].setLimit(limit)
+	}
+}
+
+func (a *account) tally(e entry) *Tally {
+	if a.unsaved[e] == nil {
+		a.unsaved[e] = &Tally{}
+	}
+	return a.unsaved[e]
+}
+
+// reportWithin makes sure that a report begins within the delay.
+func (a *account) reportWithin(delay time.Duration) {
+	due := time.Now().Add(delay)
+	if a.closed || !a.due.IsZero() && !due.Before(a.due) {
+		return
+	}
+	if a.due = due; a.timer == nil {
+		a.timer = time.AfterFunc(delay, a.tick)
+	} else {
+		a.timer.Reset(delay)
+	}
+}
+
+func (a *account) tick() {
+	_, _ = a.current() // so that a revocation reaches a long reply on a server that gets no other request
+	_ = a.report()     // it keeps its failure
+}
+
+// report writes the unsaved usage and renews the stock.
+func (a *account) report() error { return a.reports.join(a.log, a.exchange) }
+
+// reportUnlocked is report for a caller that holds the lock, and will again.
+func (a *account) reportUnlocked() error {
+	a.mu.Unlock()
+	defer a.mu.Lock()
+	return a.report()
+}
+
+func (a *account) exchange() (err error) {
+	a.mu.Lock()
+	r, gauges := a.draft()
+	usage := a.unsaved
+	a.unsaved = map[entry]*Tally{}
+	worthwhile := len(usage)+len(r.Claims) > 0 || a.holding || a.failure != nil
+	a.mu.Unlock()
+
+	var grants []quota.Grant
+	if worthwhile {
+		ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
+		defer cancel()
+		grants, err = a.store.settle(ctx, a.tenant, usage, r)
+	}
+
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.failure = err; err != nil {
+		a.restore(usage, r.Spent)
+	}
+	for i, grant := range grants {
+		gauges[i].receive(r.Claims[i], grant, r.Now)
+	}
+	a.holding = len(r.Claims) > 0 || err != nil
+	a.due = time.Time{}
+	if len(a.subjects)+len(a.unsaved) > 0 || a.holding {
+		a.reportWithin(reportEvery)
+	} else if a.timer != nil {
+		a.timer.Stop()
+	}
+	return err
+}
+
+// draft returns what there is to report, with the gauge of each claim. It forgets the subjects that have gone idle.
+func (a *account) draft() (r quota.Report, gauges []*gauge) {
+	a.adopt()
+	r = quota.Report{Server: a.server, Now: a.now(), Spent: map[string]quota.Spent{}}
+	for id, s := range a.subjects {
+		r.Spent[id], s.spent = s.spent, quota.Spent{}
+		idle := a.closed || r.Now.Sub(s.usedAt) > keepFor
+		if idle && s.tickets == 0 {
+			delete(a.subjects, id)
+			continue
+		}
+		for meter := range s.gauges {
+			if g := &s.gauges[meter]; g.limit > 0 {
+				r.Claims, gauges = append(r.Claims, g.claim(id, idle)), append(gauges, g)
+			}
+		}
+	}
+	return r, gauges
+}
+
+// restore keeps what a failed report had for the next one.
+func (a *account) restore(usage map[entry]*Tally, spent map[string]quota.Spent) {
+	for e, t := range usage {
+		a.tally(e).add(*t)
+	}
+	for id, amount := range spent {
+		if amount != (quota.Spent{}) {
+			s := a.enter(id)
+			s.tickets--
+			s.spent.Requests += amount.Requests
+			s.spent.Tokens += amount.Tokens
+		}
+	}
+}
+
+func (a *account) close() error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.closed = true
+	return a.reportUnlocked()
+}

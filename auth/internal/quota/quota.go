@@ -1,0 +1,202 @@
+// Package quota is the arithmetic by which servers share a tenant's limits. It has no I/O and no clock.
+//
+// A server spends only what it holds. From time to time it reports what it has spent and claims a little more, so what
+// all have spent and hold together never exceeds a limit. What a server holds lapses if it stops reporting.
+package quota
+
+import (
+	"maps"
+	"math"
+	"time"
+)
+
+// A Meter is a thing that can be limited.
+type Meter int
+
+// The meters. The first two are buckets that drain by their limit each minute.
+const (
+	Requests Meter = iota
+	Tokens
+	Concurrency
+	Daily
+	Monthly
+
+	Meters = iota
+)
+
+// String returns the name under which the meter's limit is set.
+func (m Meter) String() string {
+	return [Meters]string{"rpm", "tpm", "concurrency", "daily_tokens", "monthly_tokens"}[m]
+}
+
+// IsBudget reports whether the meter counts the tokens of a day or a month.
+func (m Meter) IsBudget() bool { return m == Daily || m == Monthly }
+
+// Period returns the budget's day or month, in UTC, that now is in.
+func (m Meter) Period(now time.Time) (start, end time.Time) {
+	year, month, day := now.UTC().Date()
+	if m == Monthly {
+		start = time.Date(year, month, 1, 0, 0, 0, 0, time.UTC)
+		return start, start.AddDate(0, 1, 0)
+	}
+	start = time.Date(year, month, day, 0, 0, 0, 0, time.UTC)
+	return start, start.AddDate(0, 0, 1)
+}
+
+const (
+	// Lease is how long a silent server keeps what it holds.
+	Lease = 5 * time.Second
+	// Share divides what is left of a limit, to give the most that one server may keep to spare.
+	Share = 8
+	// forgetAfter keeps a book small. By then a bucket has drained, and a budget can be read from the ledger again.
+	forgetAfter = time.Minute
+)
+
+// Spent is what a subject has used up since a server's last report.
+type Spent struct{ Requests, Tokens int64 }
+
+func (s Spent) on(m Meter) float64 {
+	if m == Requests {
+		return float64(s.Requests)
+	}
+	return float64(s.Tokens)
+}
+
+// A Claim says what a server holds of one limit, and how much more it wants.
+type Claim struct {
+	Subject string // a key, or "" for the tenant as a whole
+	Meter   Meter
+	Limit   int64
+
+	InUse int64 // by running requests
+	Stock int64 // held beyond that
+	Need  int64 // the stock that waiting requests ask for
+	Step  int64 // the stock that it would like to have on top
+}
+
+// A Grant answers a claim.
+type Grant struct {
+	Units     int64 // to add to the stock; negative if the limit no longer covers what is held
+	Free      int64 // what nobody holds
+	Elsewhere int64 // the other servers' stock, which they give back if they do not use it
+}
+
+// A Report is all that a server has to say about a tenant. What it does not claim, it gives back.
+type Report struct {
+	Server string
+	Now    time.Time
+	Spent  map[string]Spent // by subject
+	Claims []Claim
+}
+
+// A Book is the state of one tenant's limits. It is stored as JSON, and the zero value is an empty one.
+type Book struct {
+	At     time.Time         `json:"at"`
+	Levels map[string]*level `json:"levels"` // by nameOf
+	Leases map[string]lease  `json:"leases"` // by server
+}
+
+// A level is what has been spent of a limit.
+type level struct {
+	Meter   Meter     `json:"meter"`
+	Subject string    `json:"subject"`
+	Limit   int64     `json:"limit"`
+	Used    float64   `json:"used"`
+	Claimed time.Time `json:"claimed"`
+}
+
+type lease struct {
+	Until time.Time          `json:"until"`
+	Holds map[string]holding `json:"holds"` // by nameOf
+}
+
+type holding struct {
+	InUse int64 `json:"in_use"`
+	Stock int64 `json:"stock"`
+}
+
+func nameOf(c Claim) string { return c.Meter.String() + " " + c.Subject }
+
+// A Ledger returns the tokens that a subject has used since a day began, with those of the report being settled.
+type Ledger func(subject string, since time.Time) (int64, error)
+
+// Settle enters a report, and answers each of its claims.
+func (b *Book) Settle(r Report, ledger Ledger) ([]Grant, error) {
+	b.advance(r.Now)
+	delete(b.Leases, r.Server)
+	for _, l := range b.Levels {
+		l.Used += r.Spent[l.Subject].on(l.Meter)
+	}
+	grants, holds := make([]Grant, len(r.Claims)), map[string]holding{}
+	for i, c := range r.Claims {
+		used, err := b.used(c, r.Spent[c.Subject], ledger)
+		if err != nil {
+			return nil, err
+		}
+		grants[i] = b.grant(c, used)
+		if h := (holding{c.InUse, max(0, c.Stock+grants[i].Units)}); h != (holding{}) {
+			holds[nameOf(c)] = h
+		}
+	}
+	if len(holds) > 0 {
+		b.Leases[r.Server] = lease{b.At.Add(Lease), holds}
+	}
+	return grants, nil
+}
+
+// advance drains the buckets and drops what has lapsed. The book's time never goes back, though servers' clocks differ.
+func (b *Book) advance(now time.Time) {
+	if b.Levels == nil {
+		b.Levels, b.Leases = map[string]*level{}, map[string]lease{}
+	}
+	if !now.After(b.At) {
+		return
+	}
+	for name, l := range b.Levels {
+		if _, end := l.Meter.Period(b.At); now.Sub(l.Claimed) > forgetAfter || l.Meter.IsBudget() && !now.Before(end) {
+			delete(b.Levels, name)
+		} else if !l.Meter.IsBudget() {
+			l.Used = max(0, l.Used-float64(l.Limit)*now.Sub(b.At).Minutes())
+		}
+	}
+	maps.DeleteFunc(b.Leases, func(_ string, l lease) bool { return now.After(l.Until) })
+	b.At = now.UTC()
+}
+
+func (b *Book) used(c Claim, spent Spent, ledger Ledger) (int64, error) {
+	if c.Meter == Concurrency {
+		return 0, nil
+	}
+	l := b.Levels[nameOf(c)]
+	if l == nil {
+		l = &level{Meter: c.Meter, Subject: c.Subject, Used: spent.on(c.Meter)}
+		if c.Meter.IsBudget() {
+			start, _ := c.Meter.Period(b.At)
+			tokens, err := ledger(c.Subject, start)
+			if err != nil {
+				return 0, err
+			}
+			l.Used = float64(tokens)
+		}
+		b.Levels[nameOf(c)] = l
+	}
+	if l.Limit, l.Claimed = c.Limit, b.At; !c.Meter.IsBudget() {
+		l.Used = min(l.Used, float64(c.Limit)) // a lowered rate leaves no debt
+	}
+	return int64(math.Ceil(l.Used)), nil
+}
+
+func (b *Book) grant(c Claim, used int64) (g Grant) {
+	available := c.Limit - used - c.InUse
+	for _, other := range b.Leases {
+		h := other.Holds[nameOf(c)]
+		available -= h.InUse + h.Stock
+		g.Elsewhere += h.Stock
+	}
+	stock := min(available, max(c.Stock, c.Need+Spare(c.Step, available-c.Need)))
+	g.Units, g.Free = stock-c.Stock, available-stock
+	return g
+}
+
+// Spare returns how much a server may keep that no request waits for. Near the limit it is nothing.
+func Spare(step, available int64) int64 { return max(0, min(step, available/Share)) }

@@ -1,0 +1,214 @@
+package auth
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
+	_ "modernc.org/sqlite" // registers the driver
+)
+
+// storeTimeout is how long a request waits for the database before it is refused.
+const storeTimeout = 5 * time.Second
+
+var errClosed = errors.New("it has been closed")
+
+// A store is a database, which for SQLite may not exist yet. The same statements serve SQLite and PostgreSQL.
+type store struct {
+	name     string          // for messages
+	postgres *pgx.ConnConfig // or else
+	path     string
+
+	mu     sync.Mutex
+	db     *database
+	file   fs.FileInfo // that db has open
+	closed bool
+}
+
+// A database is a store's connections. With SQLite only keys wait for the disk: usage is safe from a crash of the
+// process without that.
+type database struct {
+	keys, usage *sql.DB
+}
+
+func newStore(location string) (*store, error) {
+	scheme, _, isURL := strings.Cut(location, "://")
+	switch {
+	case !isURL:
+		return &store{name: location, path: location}, nil
+	case scheme != "postgres" && scheme != "postgresql":
+		return nil, fmt.Errorf("a database of the kind %.20q is not supported: give a postgres:// URL, or the path of a SQLite file", scheme)
+	}
+	config, err := pgx.ParseConfig(location)
+	if err != nil { // its text may quote part of a password
+		return nil, errors.New("the database's URL is not valid: write postgres://USER:PASSWORD@HOST/NAME, with punctuation in the password percent-encoded")
+	}
+	return &store{name: fmt.Sprintf("%s on %s", config.Database, config.Host), postgres: config}, nil
+}
+
+// An editError is that of a function that the caller passed in.
+type editError struct{ error }
+
+// failed marks an error as the database's, unless it is nil or the caller's.
+func (s *store) failed(err error) error {
+	_, invalid := errors.AsType[*InvalidError](err)
+	if err == nil || invalid || errors.Is(err, ErrNoSuchKey) {
+		return err
+	}
+	if edit, ok := errors.AsType[editError](err); ok {
+		return edit.error
+	}
+	return &StoreError{s.name, err}
+}
+
+// connect returns nil if there is no database and none is to be created.
+func (s *store) connect(ctx context.Context, create bool) (db *database, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.closed:
+		err = errClosed
+	case s.postgres == nil:
+		err = s.connectSQLite(ctx, create)
+	case s.db == nil:
+		err = s.connectPostgres(ctx)
+	}
+	if err != nil {
+		return nil, s.failed(err)
+	}
+	return s.db, nil
+}
+
+func (s *store) connectPostgres(ctx context.Context) error {
+	const connections = 8
+	db := stdlib.OpenDB(*s.postgres, stdlib.OptionAfterConnect(func(ctx context.Context, conn *pgx.Conn) error {
+		// A server that freezes in a transaction must not keep the others from its tenant's row.
+		_, err := conn.Exec(ctx, fmt.Sprintf("SET idle_in_transaction_session_timeout = %d", storeTimeout.Milliseconds()))
+		return err
+	}))
+	db.SetMaxOpenConns(connections)
+	db.SetMaxIdleConns(connections)
+	if err := migrate(ctx, db, migrations, "SELECT pg_advisory_xact_lock(hashtext('hotseat'))"); err != nil {
+		return errors.Join(err, db.Close())
+	}
+	s.db = &database{db, db}
+	return nil
+}
+
+func (s *store) connectSQLite(ctx context.Context, create bool) error {
+	file, err := os.Stat(s.path)
+	if s.db != nil {
+		if err != nil || !os.SameFile(file, s.file) { // a revocation in the new file would go unseen
+			return errors.New("its file was removed or replaced while in use; restart the server")
+		}
+		return nil
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		if !create {
+			return nil
+		}
+		if err = createSQLite(ctx, s.path); err == nil {
+			file, err = os.Stat(s.path)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	db := &database{keys: openSQLite(s.path, "FULL"), usage: openSQLite(s.path, "NORMAL")}
+	db.keys.SetMaxOpenConns(4)
+	db.usage.SetMaxOpenConns(1) // writers queue here, where SQLite would have them sleep and retry
+	if err := migrate(ctx, db.keys, migrations, ""); err != nil {
+		return errors.Join(err, db.close())
+	}
+	s.db, s.file = db, file
+	return nil
+}
+
+func openSQLite(path, synchronous string) *sql.DB {
+	options := url.Values{
+		"mode": {"rw"}, "_txlock": {"immediate"},
+		"_pragma": {fmt.Sprintf("busy_timeout(%d)", storeTimeout.Milliseconds()), "journal_mode(WAL)", "synchronous(" + synchronous + ")"},
+	}
+	db, _ := sql.Open("sqlite", "file:"+url.PathEscape(path)+"?"+options.Encode()) // it fails only for an unknown driver
+	return db
+}
+
+// createSQLite makes the file appear whole and private. Of processes that do so at once, one wins and all use its file.
+func createSQLite(ctx context.Context, path string) error {
+	if path == "" {
+		return &InvalidError{"database", "is not set: set HOTSEAT_HOME, or give --database"}
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	draft, err := os.CreateTemp(filepath.Dir(path), ".hotseat-*.db")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(draft.Name())
+	db := openSQLite(draft.Name(), "FULL")
+	if err := errors.Join(draft.Close(), migrate(ctx, db, migrations, ""), db.Close()); err != nil {
+		return err
+	}
+	if err := os.Link(draft.Name(), path); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return nil
+}
+
+func (s *store) close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed = true; s.db == nil {
+		return nil
+	}
+	return s.failed(s.db.close())
+}
+
+func (db *database) close() error { return errors.Join(db.usage.Close(), db.keys.Close()) }
+
+// transact commits what change does, unless it fails.
+func transact(ctx context.Context, db *sql.DB, change func(*sql.Tx) error) error {
+	tx, err := db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback() //nolint:errcheck // it does nothing after a commit
+	if err := change(tx); err != nil {
+		return err
+	}
+	return tx.Commit()
+}
+
+// A querier is a database or a transaction.
+type querier interface {
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+}
+
+// queryAll returns a value for each row, and never nil without an error.
+func queryAll[T any](ctx context.Context, q querier, scan func(*sql.Rows) (T, error), query string, args ...any) ([]T, error) {
+	rows, err := q.QueryContext(ctx, query, args...)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	all := []T{}
+	for rows.Next() {
+		value, err := scan(rows)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, value)
+	}
+	return all, rows.Err()
+}

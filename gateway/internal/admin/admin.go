@@ -1,0 +1,112 @@
+// Package admin speaks the routes that manage tenants and keys and read the usage ledger.
+package admin
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/hotseat/hotseat/auth"
+	"github.com/hotseat/hotseat/gateway/internal/api"
+	"github.com/hotseat/hotseat/gateway/internal/field"
+)
+
+// Routes has the handlers.
+type Routes struct{ Authority *auth.Authority }
+
+type list[T any] struct {
+	Data []T `json:"data"`
+}
+
+// Tenants answers GET /admin/tenants.
+func (r Routes) Tenants(ctx context.Context, _ *api.Call) (any, error) {
+	tenants, err := r.Authority.Tenants(ctx)
+	return list[auth.Tenant]{tenants}, err
+}
+
+// SetTenant answers POST /admin/tenants.
+func (r Routes) SetTenant(ctx context.Context, c *api.Call) (any, error) {
+	name := c.Body.Get("name").RequiredText()
+	if err := c.Body.Err(); err != nil {
+		return nil, err
+	}
+	return r.Authority.SetTenant(ctx, name, func(t *auth.Tenant) error {
+		form := limitsForm(&t.Limits)
+		form["name"] = func(field.Value) {}
+		form["weight"] = func(v field.Value) { t.Weight = *cmp.Or(v.Float(), new(1.0)) }
+		return form.read(c.Body)
+	})
+}
+
+type key struct {
+	auth.Key
+	Status string `json:"status"`
+	Secret string `json:"key,omitzero"`
+}
+
+func keyOf(k auth.Key) key { return key{Key: k, Status: k.Status(time.Now())} }
+
+// Keys answers GET /admin/keys.
+func (r Routes) Keys(ctx context.Context, c *api.Call) (any, error) {
+	keys, err := r.Authority.Keys(ctx, c.Query("tenant"))
+	reply := list[key]{make([]key, len(keys))}
+	for i, k := range keys {
+		reply.Data[i] = keyOf(k)
+	}
+	return reply, err
+}
+
+// CreateKey answers POST /admin/keys.
+func (r Routes) CreateKey(ctx context.Context, c *api.Call) (any, error) {
+	var (
+		tenant string
+		scope  = auth.User
+		terms  auth.Terms
+	)
+	form := termsForm(&terms)
+	form["tenant"] = func(v field.Value) { tenant = v.Text() }
+	form["scope"] = func(v field.Value) { scope = cmp.Or(auth.Scope(v.Text()), scope) }
+	if err := form.read(c.Body); err != nil {
+		return nil, err
+	}
+	k, secret, err := r.Authority.CreateKey(ctx, tenant, scope, terms)
+	reply := keyOf(k)
+	reply.Secret = secret
+	return reply, err
+}
+
+// SetKey answers POST /admin/keys/ID.
+func (r Routes) SetKey(ctx context.Context, c *api.Call) (any, error) {
+	k, err := r.Authority.SetKey(ctx, c.Rest, func(t *auth.Terms) error { return termsForm(t).read(c.Body) })
+	return keyOf(k), err
+}
+
+// RevokeKey answers DELETE /admin/keys/ID.
+func (r Routes) RevokeKey(ctx context.Context, c *api.Call) (any, error) {
+	k, err := r.Authority.RevokeKey(ctx, c.Rest)
+	return keyOf(k), err
+}
+
+// Usage answers GET /admin/usage.
+func (r Routes) Usage(ctx context.Context, c *api.Call) (any, error) {
+	return r.usage(ctx, c, c.Query("tenant"))
+}
+
+// OwnUsage answers GET /v1/usage.
+func (r Routes) OwnUsage(ctx context.Context, c *api.Call) (any, error) {
+	return r.usage(ctx, c, c.Pool.Caller.Tenant)
+}
+
+func (r Routes) usage(ctx context.Context, c *api.Call, tenant string) (any, error) {
+	format := c.Query("format")
+	if format != "" && format != "json" && format != "csv" {
+		return nil, &auth.InvalidError{Field: "format", Problem: "must be json or csv"}
+	}
+	rows, err := r.Authority.Usage(ctx, auth.Filter{
+		From: c.Query("from"), To: c.Query("to"), Tenant: tenant, Key: c.Query("key"), Model: c.Query("model"),
+	})
+	if format == "csv" {
+		return &api.Download{Name: "usage.csv", Type: "text/csv; charset=utf-8", Body: auth.CSV(rows)}, err
+	}
+	return list[auth.Usage]{rows}, err
+}

@@ -1,0 +1,154 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/hotseat/hotseat/auth"
+	"github.com/hotseat/hotseat/engine"
+	"github.com/hotseat/hotseat/pool"
+)
+
+// A Pool is the pool as one caller sees it: a model that the caller may not use is not there.
+type Pool struct {
+	*pool.Pool
+	Caller *auth.Caller
+	// Confined is whether the work of other tenants and the server's own affairs are hidden from the caller.
+	Confined bool
+	Ticket   *auth.Ticket
+}
+
+// Models lists the models that the caller may use.
+func (p *Pool) Models() []pool.ModelStatus {
+	models := slices.DeleteFunc(p.Pool.Models(), func(m pool.ModelStatus) bool { return !p.allows(m) })
+	for i := range models {
+		p.confine(&models[i])
+	}
+	return models
+}
+
+// Resolve describes a model that the caller may use.
+func (p *Pool) Resolve(name string) (pool.ModelStatus, error) {
+	m, err := p.Pool.Resolve(name)
+	if _, missing := errors.AsType[*pool.NotFoundError](err); !p.Caller.AllowsAll() && (missing || err == nil && !p.allows(m)) {
+		return pool.ModelStatus{}, p.notFound(name)
+	}
+	p.confine(&m)
+	return m, err
+}
+
+// Acquire leases a model that the caller may use, in the tenant's turn.
+func (p *Pool) Acquire(ctx context.Context, name string) (*pool.Lease, error) {
+	if p.Caller.AllowsAll() {
+		return p.AcquireFor(ctx, name, p.Caller.Tenant, p.Caller.Weight)
+	}
+	m, err := p.Resolve(name)
+	if err != nil {
+		return nil, err
+	}
+	lease, err := p.AcquireFor(ctx, m.ID, p.Caller.Tenant, p.Caller.Weight)
+	if _, missing := errors.AsType[*pool.NotFoundError](err); missing {
+		return nil, p.notFound(name)
+	} else if err == nil && lease.ID() != m.ID { // it was removed just now, and a lone model answers to any name
+		lease.Release()
+		return nil, p.notFound(name)
+	}
+	return lease, err
+}
+
+func (p *Pool) allows(m pool.ModelStatus) bool {
+	return p.Caller.Allows(append([]string{m.ID}, m.Aliases...)...)
+}
+
+func (p *Pool) notFound(name string) error {
+	e := &pool.NotFoundError{Name: name}
+	for _, m := range p.Models() {
+		e.Known = append(e.Known, m.ID)
+	}
+	if e.Known == nil {
+		return &Error{Status: http.StatusNotFound, Code: "model_not_found", Field: "model", Message: "this key may use none of the server's models"}
+	}
+	return e
+}
+
+// confine leaves in a model's status only the caller's own work.
+func (p *Pool) confine(m *pool.ModelStatus) {
+	if !p.Confined {
+		return
+	}
+	m.Slots = slices.DeleteFunc(m.Slots, func(s engine.Slot) bool { return s.Tenant != p.Caller.Tenant })
+	for i := range m.Slots {
+		m.Slots[i].ID = i // the runtime's own numbers count everyone's requests
+	}
+	m.Path, m.Active, m.Queued, m.LastUsed = "", len(m.Slots), 0, time.Time{}
+}
+
+// Meter returns what pays for the inputs of a request that generates nothing.
+func (p *Pool) Meter(ctx context.Context, model string) engine.Meter {
+	return &meter{ctx: ctx, ticket: p.Ticket, model: model, paysPrompt: true}
+}
+
+// Assign makes a request the caller's.
+func (p *Pool) Assign(ctx context.Context, model string, r *engine.Request) {
+	r.Tenant, r.Weight = p.Caller.Tenant, p.Caller.Weight
+	if p.Ticket != nil {
+		r.Meter = &meter{ctx: ctx, ticket: p.Ticket, model: model, paysPrompt: r.Choice == 0, prepaid: 1}
+	}
+}
+
+// A meter pays for one choice from the request's ticket. As in [Total], a prompt counts once for all of its choices.
+type meter struct {
+	ctx        context.Context
+	ticket     *auth.Ticket
+	model      string
+	paysPrompt bool
+	prepaid    int // tokens of the reply that are reserved with the prompt, so that a reply that is let in is not empty
+}
+
+func (m *meter) Admit(prompt int) error {
+	if !m.paysPrompt {
+		prompt = 0
+	}
+	return m.ticket.Reserve(m.ctx, m.model, prompt+m.prepaid)
+}
+
+func (m *meter) Read(tokens, cached int) {
+	if m.paysPrompt {
+		m.ticket.Spend(tokens, cached, 0)
+	}
+}
+
+func (m *meter) Next() (bool, error) {
+	if m.prepaid > 0 {
+		m.prepaid--
+	} else if ok, err := m.ticket.Extend(m.ctx); !ok {
+		return false, err
+	}
+	m.ticket.Spend(0, 0, 1)
+	return true, nil
+}
+
+// classifyAuth returns nil for an error that is not one of package auth's.
+func classifyAuth(err error) *Error {
+	out := &Error{Message: err.Error(), Cause: err}
+	if e, ok := errors.AsType[*auth.LimitError](err); ok {
+		out.Status, out.Code, out.RetryAfter = http.StatusTooManyRequests, "rate_limit_exceeded", e.RetryAfter
+		if out.Lasting = e.IsBudget() || e.RetryAfter == 0; e.IsBudget() {
+			out.Code = "insufficient_quota"
+		}
+	} else if e, ok := errors.AsType[*auth.InvalidError](err); ok {
+		out.Status, out.Code, out.Field = http.StatusBadRequest, "invalid_value", e.Field
+	} else if _, ok := errors.AsType[*auth.StoreError](err); ok {
+		return Unavailable("the server cannot use its database of keys and limits: send the request again")
+	} else if errors.Is(err, auth.ErrNoSuchKey) {
+		out.Status, out.Code = http.StatusNotFound, "not_found"
+	} else if errors.Is(err, auth.ErrRevoked) || errors.Is(err, auth.ErrExpired) {
+		out.Status, out.Code = http.StatusUnauthorized, "invalid_api_key"
+	} else {
+		return nil
+	}
+	return out
+}
