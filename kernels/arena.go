@@ -15,7 +15,7 @@ type arena struct {
 func allocateArena(layOut func(*arena)) ([]byte, error) {
 	var dry arena
 	layOut(&dry)
-	memory, err := Allocate(dry.used)
+	memory, err := Allocate(max(dry.used, 1))
 	if err == nil {
 		layOut(&arena{memory: memory})
 	}

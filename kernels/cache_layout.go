@@ -30,11 +30,15 @@ type cacheLayout struct {
 // tokens in a prefix cache, where something that costs nothing would never have to leave.
 const leastPageBytes = 4096
 
-func layOutPages(p *Program, cfg Config) (caches []cacheLayout, pageBytes [Groups]int) {
+// layOutPages leaves empty the layout of a cache that is away on a device.
+func layOutPages(p *Program, cfg Config, away []bool) (caches []cacheLayout, pageBytes [Groups]int) {
 	_, keyKind, _ := simd.StripKindsFor(cfg.KeyType)
 	valueKind, _, _ := simd.StripKindsFor(cfg.ValueType)
 	for i, shape := range p.Caches {
 		group := p.GroupOf(Cache(i))
+		if away[i] {
+			shape.Heads = 0
+		}
 		c := cacheLayout{
 			KVShape: shape, group: group, start: pageBytes[group], keyKind: keyKind, valueKind: valueKind,
 			keyBytes:        keyKind.Bytes(keyKind.Depth(shape.HeadDim)),

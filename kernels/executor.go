@@ -1,6 +1,7 @@
 package kernels
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"runtime/debug"
@@ -17,23 +18,32 @@ type Config struct {
 	MaxRows            int       // in a batch
 	MaxLogits          int       // rows of a batch that may ask for logits
 	KeyType, ValueType gguf.Type // F16, F32, Q8_0 or Q4_0
+	// Place returns the device for an op, or nil for the CPU. It may itself be nil. An op that its device lacks runs on
+	// the CPU, and all ops on one cache run where the first of them does.
+	Place func(op int) Device
 }
 
-// A Footprint is the memory that a program needs beside its weights.
+// A Footprint is the memory that a program needs.
 type Footprint struct {
+	Weights int64         // the matrices that the CPU reads
 	Scratch int64         // an executor's buffers
-	Pages   [Groups]int64 // one page of each group, or 0 if it has none
+	Pages   [Groups]int64 // the host's part of one page of each group
+
+	Devices   []DeviceUse
+	Placement string   // the same only where ops run in the same places, and empty if that is the CPU alone
+	Refusals  []string // why ops run on the CPU that were placed elsewhere
 }
 
 // ErrFault is the error of a step that could not read its weights.
 var ErrFault = errors.New("the model's file was truncated or became unreadable while in use")
 
-// An Executor runs one program on a [CPU].
+// An Executor runs one program on a [CPU], and on any devices that have parts of it.
 type Executor struct {
+	placement
 	cpu     *CPU
 	program *Program
 	config  Config
-	stages  []stage
+	stages  []stage // by op; nil for most of a device's
 	caches  []cacheLayout
 
 	pageBytes [Groups]int
@@ -52,6 +62,8 @@ type Executor struct {
 	batch   *Batch
 	lengths []int32 // of each sequence, if the program is Whole
 	threads int
+	copying copyJob
+	err     error
 }
 
 // A stage is an op bound to an executor.
@@ -92,10 +104,10 @@ func Measure(p *Program, cfg Config) (Footprint, error) {
 	for g, bytes := range e.pageBytes {
 		footprint.Pages[g] = int64(bytes)
 	}
-	return footprint, nil
+	return footprint, e.measureGuests(&footprint)
 }
 
-// Compile checks a program and gives it its buffers. It may be called while another executor steps.
+// Compile checks a program, gives it its buffers and uploads its weights. It may be called while another executor steps.
 func (c *CPU) Compile(p *Program, cfg Config) (*Executor, error) {
 	e, err := plan(p, cfg)
 	if err != nil {
@@ -108,6 +120,10 @@ func (c *CPU) Compile(p *Program, cfg Config) (*Executor, error) {
 	if e.memory, err = allocateArena(e.layOut); err != nil {
 		return nil, err
 	}
+	if err := e.compileGuests(); err != nil {
+		e.Close()
+		return nil, err
+	}
 	return e, nil
 }
 
@@ -115,11 +131,21 @@ func plan(p *Program, cfg Config) (*Executor, error) {
 	if err := validate(p, cfg); err != nil {
 		return nil, err
 	}
-	e := &Executor{program: p, config: cfg, buffers: make([]table, len(p.Widths))}
-	e.caches, e.pageBytes = layOutPages(p, cfg)
+	e := &Executor{placement: place(p, cfg), program: p, config: cfg, buffers: make([]table, len(p.Widths))}
+	e.caches, e.pageBytes = layOutPages(p, cfg, e.awayCaches(p))
 	e.shared = sharedScratch{bufferRows: make([]int, len(p.Widths)), liveRows: cfg.MaxRows, angles: map[*Rope]*angles{}}
-	for _, op := range p.Ops {
-		e.stages = append(e.stages, op.compile(e))
+	e.stages = make([]stage, len(p.Ops))
+	for _, s := range e.segments {
+		for i := s.first; i < s.end; i++ {
+			if embed, ok := p.Ops[i].(Embed); ok {
+				e.noteRanges(embed)
+			}
+			if s.guest == nil {
+				e.stages[i] = p.Ops[i].compile(e)
+			} else if _, keeps := p.Ops[i].(KeepOutputs); keeps {
+				e.stages[i] = KeepOutputs{}.compile(e) // the CPU must still know which rows remain
+			}
+		}
 	}
 	return e, nil
 }
@@ -153,20 +179,41 @@ func (e *Executor) Step(b *Batch) error {
 	if err := e.begin(b); err != nil {
 		return err
 	}
-	err := guard(e.runStages)
+	err := guard(func() { e.err = e.runSegments() })
 	e.batch = nil
-	return err
+	return cmp.Or(err, e.err)
 }
 
-func (e *Executor) runStages() {
-	for i := 0; i < len(e.stages) && len(e.rows) > 0; i++ {
-		if e.profile == nil {
-			e.stages[i].run()
-			continue
+func (e *Executor) runSegments() error {
+	for i := 0; i < len(e.segments) && len(e.rows) > 0; i++ {
+		s := &e.segments[i]
+		e.bringInputs(s)
+		if g := s.guest; g != nil {
+			if s.leg == 0 {
+				if err := g.program.Begin(e.batch); err != nil {
+					return blame(g.device, err)
+				}
+			}
+			if err := g.program.Run(s.leg); err != nil {
+				return blame(g.device, err)
+			}
 		}
-		start := time.Now()
-		e.stages[i].run()
-		e.profile[i] += time.Since(start)
+		e.runStages(s.first, s.end)
+	}
+	return nil
+}
+
+func (e *Executor) runStages(first, end int) {
+	for i := first; i < end && len(e.rows) > 0; i++ {
+		switch {
+		case e.stages[i] == nil:
+		case e.profile == nil:
+			e.stages[i].run()
+		default:
+			start := time.Now()
+			e.stages[i].run()
+			e.profile[i] += time.Since(start)
+		}
 	}
 }
 
@@ -253,11 +300,12 @@ func (e *Executor) taskRows(task int) (first, end int) {
 }
 
 // Logits returns the logits of the i-th row that asked for them. The caller may change them; the next step does.
-func (e *Executor) Logits(i int) []float32 { return e.buffers[e.program.Logits].row(i) }
+func (e *Executor) Logits(i int) []float32 { return e.tableAt(e.result, e.program.Logits).row(i) }
 
 // Close frees the executor's buffers.
 func (e *Executor) Close() {
 	if e.memory != nil {
+		e.closeGuests()
 		Free(e.memory)
 		*e = Executor{}
 	}

@@ -161,8 +161,9 @@ func TestMeasureGivesWhatCompileTakes(t *testing.T) {
 	}
 	e := compile(t, bp.program(), bp.config(), CPUOptions{Threads: 1})
 	const layers, keyAndValue, halfBytes = 2, 2, 2
-	if want := (Footprint{int64(len(e.memory)), [Groups]int64{int64(layers * keyAndValue * halfBytes * bp.dim * PageTokens)}}); got != want {
-		t.Errorf("got %+v, want %+v", got, want)
+	pages := [Groups]int64{int64(layers * keyAndValue * halfBytes * bp.dim * PageTokens)}
+	if got.Scratch != int64(len(e.memory)) || got.Pages != pages {
+		t.Errorf("got %+v, want %d and %v", got, len(e.memory), pages)
 	}
 }
 

@@ -1,7 +1,7 @@
 package kernels
 
 import (
-	"iter"
+	"cmp"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -9,7 +9,7 @@ import (
 	"github.com/hotseat/hotseat/kernels/internal/simd"
 )
 
-// Limits are the most that the team can do in a second. Decoding is bound by the first, and prefill by the second.
+// Limits are the most that a machine can do in a second. Decoding is bound by the first, and prefill by the second.
 type Limits struct {
 	ReadBytes    float64
 	MultiplyAdds float64 // of 8-bit integers; 0 where the instruction set has no such measure
@@ -23,12 +23,25 @@ type Cost struct {
 }
 
 // Cost returns the work in the program's matrix products.
-func (e *Executor) Cost() (cost Cost) {
+func (e *Executor) Cost() Cost {
+	cost := e.cpuCost()
+	for _, g := range e.guests {
+		part := g.program.Cost()
+		cost.ReadBytes += part.ReadBytes
+		cost.MultiplyAdds += part.MultiplyAdds
+		cost.QuietMultiplyAdds += part.QuietMultiplyAdds
+	}
+	return cost
+}
+
+func (e *Executor) cpuCost() (cost Cost) {
 	quiet := true
-	for _, s := range e.stages {
-		_, keeps := s.(*keepStage)
-		quiet = quiet && !keeps
-		for m := range matrices(s) {
+	for i, op := range e.program.Ops {
+		_, keeps := op.(KeepOutputs)
+		if quiet = quiet && !keeps; e.stages[i] == nil {
+			continue
+		}
+		for _, m := range e.program.factors(op) {
 			cost.ReadBytes += int64(len(m.Data))
 			if cost.MultiplyAdds += int64(m.Rows) * int64(m.Cols); quiet {
 				cost.QuietMultiplyAdds = cost.MultiplyAdds
@@ -38,12 +51,35 @@ func (e *Executor) Cost() (cost Cost) {
 	return cost
 }
 
-// Limits measures the machine, between steps, in well under a second for a small model. It reads the program's own
-// weights, since how they are mapped and whether they fit the caches both matter.
-func (e *Executor) Limits() (limits Limits, err error) {
+// Limits measures the machine, between steps, in well under a second for a small model. Places that share a program
+// work in turn, so the limits are those of the whole work in the sum of their times.
+func (e *Executor) Limits() (Limits, error) {
+	var reading, multiplying float64 // seconds
+	add := func(cost Cost, limits Limits, err error) error {
+		reading += float64(cost.ReadBytes) / limits.ReadBytes
+		multiplying += float64(cost.MultiplyAdds) / limits.MultiplyAdds
+		return err
+	}
+	var err error
+	if cost := e.cpuCost(); cost.ReadBytes > 0 {
+		limits, failure := e.cpuLimits()
+		err = add(cost, limits, failure)
+	}
+	for _, g := range e.guests {
+		if cost := g.program.Cost(); cost.ReadBytes > 0 {
+			limits, failure := g.program.Limits()
+			err = cmp.Or(err, add(cost, limits, blame(g.device, failure)))
+		}
+	}
+	total := e.Cost()
+	return Limits{float64(total.ReadBytes) / reading, float64(total.MultiplyAdds) / multiplying}, err
+}
+
+// cpuLimits reads the program's own weights, since how they are mapped and whether they fit the caches both matter.
+func (e *Executor) cpuLimits() (limits Limits, err error) {
 	var read readJob
-	for _, s := range e.stages {
-		for m := range matrices(s) {
+	for _, op := range e.onCPU(e.program) {
+		for _, m := range e.program.factors(op) {
 			read.pieces = slices.AppendSeq(read.pieces, slices.Chunk(m.Data, 1<<20))
 		}
 	}
@@ -87,24 +123,18 @@ type spinJob struct {
 
 func (j *spinJob) Do(_, _ int) { j.done.Add(int64(j.set.Spin())) }
 
-// matrices yields the weights that a stage multiplies a row by. Of experts, the first few stand for those chosen.
-func matrices(s stage) iter.Seq[Matrix] {
-	return func(yield func(Matrix) bool) {
-		if experts, ok := s.(*expertsStage); ok {
-			for _, l := range []*Linear{experts.Gate, &experts.Up, &experts.Down} {
-				if l != nil && !yield(l.part(0, l.Weights.Rows/experts.Count*experts.used).Weights) {
-					return
-				}
-			}
-		}
-		if product, ok := s.(*productStage); ok {
-			for _, to := range product.targets {
-				for _, f := range to.factors {
-					if !yield(f.Weights) {
-						return
-					}
-				}
-			}
+// factors returns the weights that an op multiplies a row by. Of experts, the first few stand for those chosen.
+func (p *Program) factors(op Op) []Matrix {
+	weights := op.flow().weights
+	switch op := op.(type) {
+	case Embed:
+		return nil
+	case Experts:
+		for i := range weights {
+			m := &weights[i]
+			m.Rows = m.Rows / op.Count * (p.Widths[op.Routes] / 2)
+			m.Data = m.Data[:m.Rows*m.Type.RowBytes(m.Cols)]
 		}
 	}
+	return weights
 }

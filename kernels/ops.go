@@ -65,6 +65,7 @@ type Norm struct {
 type Op interface {
 	validate(*validator)
 	compile(*Executor) stage
+	flow() flow
 }
 
 // Embed sets each row to its token's row of Tokens times Scale, plus its rows of Positions and Types where there are any.

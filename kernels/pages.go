@@ -37,82 +37,172 @@ func (p *Program) GroupOf(c Cache) Group {
 
 // A PageKind makes the pages of one group of a program. It outlives its executor, and is safe for concurrent use.
 type PageKind struct {
-	bytes  int
+	bytes  int // on the host
 	set    *simd.Set
 	caches []cacheLayout
-	hollow bool // no layer uses its pages
+	hollow bool // no layer uses the host's part of its pages
+	parts  []partKind
+}
+
+// A partKind makes one device's part of each page.
+type partKind struct {
+	device Device
+	DevicePageKind
 }
 
 // PageKind returns the maker of a group's pages, or nil if the program needs none. Every program needs [Full] ones.
 func (e *Executor) PageKind(g Group) *PageKind {
-	if e.pageBytes[g] == 0 {
-		return nil
-	}
 	k := &PageKind{bytes: e.pageBytes[g], set: e.cpu.set}
 	for _, c := range e.caches {
-		if c.group == g {
+		if c.group == g && c.Heads > 0 {
 			k.caches = append(k.caches, c)
 		}
 	}
 	k.hollow = g == Full && len(k.caches) == 0
+	for _, guest := range e.guests {
+		if part := guest.program.Pages(int(g)); part != nil {
+			k.parts = append(k.parts, partKind{guest.device, part})
+		}
+	}
+	if k.Bytes() == 0 {
+		return nil
+	}
 	return k
 }
 
-// Bytes returns the size of each page.
-func (k *PageKind) Bytes() int64 { return int64(k.bytes) }
+// Bytes returns the size of each page, with all of its parts.
+func (k *PageKind) Bytes() int64 {
+	total := int64(k.bytes)
+	for _, part := range k.parts {
+		total += int64(part.Bytes())
+	}
+	return total
+}
+
+// BytesOn returns the size of each page's part on a device, or on the host if that is nil.
+func (k *PageKind) BytesOn(d Device) int64 {
+	if d == nil {
+		return int64(k.bytes)
+	}
+	for _, part := range k.parts {
+		if part.device == d {
+			return int64(part.Bytes())
+		}
+	}
+	return 0
+}
 
 // Allocate returns a new page, which the caller must [Page.Free].
-func (k *PageKind) Allocate() (Page, error) {
-	host, err := Allocate(k.bytes)
-	if err != nil {
-		return Page{}, err
+func (k *PageKind) Allocate() (page Page, err error) {
+	page.kind = k
+	if k.bytes > 0 {
+		if page.host, err = Allocate(k.bytes); err != nil {
+			return Page{}, err
+		}
 	}
-	return Page{k, host}, nil
+	for _, kind := range k.parts {
+		part, err := kind.Allocate()
+		if err != nil {
+			page.Free()
+			return Page{}, blame(kind.device, err)
+		}
+		page.parts = append(page.parts, part)
+	}
+	return page, nil
 }
 
 // Recycle makes a page of this kind from the memory of one that is no longer wanted, if that has the right size.
 func (k *PageKind) Recycle(old Page) (page Page, ok bool) {
-	if len(old.host) != k.bytes {
+	if len(old.host) != k.bytes || old.kind != k && len(old.parts)+len(k.parts) > 0 {
 		return Page{}, false
 	}
-	return Page{k, old.host}, true
+	return Page{k, old.host, old.parts}, true
 }
 
 // A Page is a handle to the memory that one group keeps for one sequence, in the back end's own layout. It need not be
 // cleared before use. The zero Page is absent.
 type Page struct {
-	kind *PageKind
-	host []byte
+	kind  *PageKind
+	host  []byte
+	parts []DevicePage // as in its kind
 }
 
 // Absent reports whether the page is the zero Page.
 func (p Page) Absent() bool { return p.kind == nil }
 
+// Kind returns the maker of a page that is not absent.
+func (p Page) Kind() *PageKind { return p.kind }
+
 // Bytes returns the page's size, which is also that of its saved form.
-func (p Page) Bytes() int64 { return int64(len(p.host)) }
+func (p Page) Bytes() int64 {
+	if p.Absent() {
+		return 0
+	}
+	return p.kind.Bytes()
+}
+
+// On returns the page's part on a device, or nil if it has none there or is absent.
+func (p Page) On(d Device) DevicePage {
+	for i, part := range p.parts {
+		if p.kind.parts[i].device == d {
+			return part
+		}
+	}
+	return nil
+}
 
 // Free releases the page's memory.
-func (p Page) Free() { Free(p.host) }
+func (p Page) Free() {
+	if p.host != nil {
+		Free(p.host)
+	}
+	for _, part := range p.parts {
+		part.Free()
+	}
+}
 
-// CopyFrom makes the page the same as another of the same program, settings and group.
-func (p Page) CopyFrom(source Page) error { return p.Restore(source.host) }
+// CopyFrom makes the page the same as another of the same program, settings, placement and group.
+func (p Page) CopyFrom(source Page) error {
+	if len(source.host) != len(p.host) || len(source.parts) != len(p.parts) {
+		return fmt.Errorf("fill a page of %d bytes: %d were given", p.Bytes(), source.Bytes())
+	}
+	copy(p.host, source.host)
+	for i, part := range p.parts {
+		if err := part.CopyFrom(source.parts[i]); err != nil {
+			return blame(p.kind.parts[i].device, err)
+		}
+	}
+	return nil
+}
 
 // Save writes the page to dst. Of keys and values it writes only those of the first positions, and zeros for the rest,
 // where the page still has whatever its memory held before.
 func (p Page) Save(dst []byte, positions int) error {
-	if len(dst) != len(p.host) {
-		return fmt.Errorf("save a page of %d bytes: there is room for %d", len(p.host), len(dst))
+	if int64(len(dst)) != p.Bytes() {
+		return fmt.Errorf("save a page of %d bytes: there is room for %d", p.Bytes(), len(dst))
 	}
-	copy(dst, p.host)
-	p.kind.erase(Page{p.kind, dst}, positions)
-	return nil
+	p.kind.erase(Page{kind: p.kind, host: dst[:copy(dst, p.host)]}, positions)
+	return p.eachPart(dst, func(part DevicePage, saved []byte) error { return part.Save(saved, positions) })
 }
 
 // Restore fills the page from what [Page.Save] wrote.
 func (p Page) Restore(src []byte) error {
-	if len(src) != len(p.host) {
-		return fmt.Errorf("fill a page of %d bytes: %d were given", len(p.host), len(src))
+	if int64(len(src)) != p.Bytes() {
+		return fmt.Errorf("fill a page of %d bytes: %d were given", p.Bytes(), len(src))
 	}
 	copy(p.host, src)
+	return p.eachPart(src, DevicePage.Restore)
+}
+
+// eachPart pairs the devices' parts with their pieces of a saved page, which follow the host's.
+func (p Page) eachPart(saved []byte, do func(DevicePage, []byte) error) error {
+	saved = saved[len(p.host):]
+	for i, part := range p.parts {
+		kind := p.kind.parts[i]
+		if err := do(part, saved[:kind.Bytes()]); err != nil {
+			return blame(kind.device, err)
+		}
+		saved = saved[kind.Bytes():]
+	}
 	return nil
 }

@@ -14,13 +14,20 @@ type OpTime struct {
 }
 
 // StartProfile makes the steps that follow time each op.
-func (e *Executor) StartProfile() { e.profile = make([]time.Duration, len(e.stages)) }
+func (e *Executor) StartProfile() { e.setProfile(make([]time.Duration, len(e.stages))) }
+
+func (e *Executor) setProfile(times []time.Duration) {
+	e.profile = times
+	for _, g := range e.guests {
+		g.program.Profile(times)
+	}
+}
 
 // StopProfile returns the times since [Executor.StartProfile], in the program's order.
 func (e *Executor) StopProfile() (times []OpTime) {
 	for i, spent := range e.profile {
-		words := []string{strings.TrimPrefix(fmt.Sprintf("%T", e.program.Ops[i]), "kernels.")}
-		for m := range matrices(e.stages[i]) {
+		words := []string{opName(e.program.Ops[i])}
+		for _, m := range e.program.factors(e.program.Ops[i]) {
 			words = append(words, fmt.Sprintf("%d×%d %v", m.Rows, m.Cols, m.Type))
 		}
 		name := strings.Join(words, " ")
@@ -30,6 +37,6 @@ func (e *Executor) StopProfile() (times []OpTime) {
 			times = append(times, OpTime{name, spent})
 		}
 	}
-	e.profile = nil
+	e.setProfile(nil)
 	return times
 }

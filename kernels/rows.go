@@ -8,7 +8,8 @@ type embedStage struct {
 	out *table
 }
 
-func (op Embed) compile(e *Executor) stage {
+// noteRanges keeps what a batch's rows are checked against.
+func (e *Executor) noteRanges(op Embed) {
 	e.tokens = op.Tokens.Rows
 	if op.Positions != nil {
 		e.positions = op.Positions.Rows
@@ -16,6 +17,9 @@ func (op Embed) compile(e *Executor) stage {
 	if op.Types != nil {
 		e.types = op.Types.Rows
 	}
+}
+
+func (op Embed) compile(e *Executor) stage {
 	e.shared.normalWidth = max(e.shared.normalWidth, op.Tokens.Cols)
 	return &embedStage{op, e, e.buffer(op.Out)}
 }
