@@ -54,6 +54,106 @@ func newAVX2() *Set {
 				parts: 2, partBytes: 288,
 				aheadSlots: 1,
 			},
+			gguf.Q4_1: {
+				direct: []func(*productArgs){
+					1: directQ4_1x1AVX2,
+					2: directQ4_1x2AVX2,
+					3: directQ4_1x3AVX2,
+					4: directQ4_1x4AVX2,
+				},
+				unpack: unpackQ4_1AVX2,
+				tile: []func(*productArgs){
+					3: tileQ4_1x3AVX2,
+					4: tileQ4_1x4AVX2,
+				},
+				parts: 2, partBytes: 320,
+				aheadSlots: 1,
+			},
+			gguf.Q5_0: {
+				direct: []func(*productArgs){
+					1: directQ5_0x1AVX2,
+					2: directQ5_0x2AVX2,
+					3: directQ5_0x3AVX2,
+					4: directQ5_0x4AVX2,
+				},
+				unpack: unpackQ5_0AVX2,
+				tile: []func(*productArgs){
+					3: tileQ5_0x3AVX2,
+					4: tileQ5_0x4AVX2,
+				},
+				parts: 2, partBytes: 288,
+				aheadSlots: 1,
+			},
+			gguf.Q5_1: {
+				direct: []func(*productArgs){
+					1: directQ5_1x1AVX2,
+					2: directQ5_1x2AVX2,
+					3: directQ5_1x3AVX2,
+					4: directQ5_1x4AVX2,
+				},
+				unpack: unpackQ5_1AVX2,
+				tile: []func(*productArgs){
+					3: tileQ5_1x3AVX2,
+					4: tileQ5_1x4AVX2,
+				},
+				parts: 2, partBytes: 320,
+				aheadSlots: 1,
+			},
+			gguf.IQ4_NL: {
+				direct: []func(*productArgs){
+					1: directIQ4NLx1AVX2,
+					2: directIQ4NLx2AVX2,
+					3: directIQ4NLx3AVX2,
+					4: directIQ4NLx4AVX2,
+				},
+				unpack: unpackIQ4NLAVX2,
+				tile: []func(*productArgs){
+					2: tileIQ4NLx2AVX2,
+				},
+				parts: 4, partBytes: 288,
+				aheadSlots: 1,
+			},
+			gguf.MXFP4: {
+				direct: []func(*productArgs){
+					1: directMXFP4x1AVX2,
+					2: directMXFP4x2AVX2,
+					3: directMXFP4x3AVX2,
+					4: directMXFP4x4AVX2,
+				},
+				unpack: unpackMXFP4AVX2,
+				tile: []func(*productArgs){
+					3: tileQ5_0x3AVX2,
+					4: tileQ5_0x4AVX2,
+				},
+				parts: 2, partBytes: 288,
+				aheadSlots: 1,
+			},
+			gguf.Q2_K: {
+				direct: []func(*productArgs){
+					1: directQ2Kx1AVX2,
+					2: directQ2Kx2AVX2,
+				},
+				unpack: unpackQ2KAVX2,
+				tile: []func(*productArgs){
+					3: tileQ2Kx3AVX2,
+					4: tileQ2Kx4AVX2,
+				},
+				parts: 2, partBytes: 2880,
+				aheadSlots: 8,
+			},
+			gguf.Q3_K: {
+				direct: []func(*productArgs){
+					1: directQ3Kx1AVX2,
+					2: directQ3Kx2AVX2,
+				},
+				unpack: unpackQ3KAVX2,
+				tile: []func(*productArgs){
+					3: tileQ3Kx3AVX2,
+					4: tileQ3Kx4AVX2,
+				},
+				parts: 2, partBytes: 2848,
+				aheadSlots: 8,
+			},
 			gguf.Q4_K: {
 				direct: []func(*productArgs){
 					1: directQ4Kx1AVX2,
@@ -69,6 +169,19 @@ func newAVX2() *Set {
 				parts: 2, partBytes: 2496,
 				aheadSlots: 8,
 			},
+			gguf.Q5_K: {
+				direct: []func(*productArgs){
+					1: directQ5Kx1AVX2,
+					2: directQ5Kx2AVX2,
+				},
+				unpack: unpackQ5KAVX2,
+				tile: []func(*productArgs){
+					3: tileQ5Kx3AVX2,
+					4: tileQ5Kx4AVX2,
+				},
+				parts: 2, partBytes: 2752,
+				aheadSlots: 8,
+			},
 			gguf.Q6_K: {
 				direct: []func(*productArgs){
 					1: directQ6Kx1AVX2,
@@ -82,6 +195,117 @@ func newAVX2() *Set {
 					4: tileQ6Kx4AVX2,
 				},
 				parts: 2, partBytes: 2592,
+				aheadSlots: 8,
+			},
+			gguf.IQ4_XS: {
+				direct: []func(*productArgs){
+					1: directIQ4XSx1AVX2,
+					2: directIQ4XSx2AVX2,
+				},
+				unpack: unpackIQ4XSAVX2,
+				tile: []func(*productArgs){
+					3: tileIQ4XSx3AVX2,
+					4: tileIQ4XSx4AVX2,
+				},
+				parts: 2, partBytes: 2336,
+				aheadSlots: 8,
+			},
+			gguf.IQ3_S: {
+				direct: []func(*productArgs){
+					1: directIQ3Sx1AVX2,
+					2: directIQ3Sx2AVX2,
+				},
+				unpack: unpackIQ3SAVX2,
+				tile: []func(*productArgs){
+					3: tileIQ3Sx3AVX2,
+					4: tileIQ3Sx4AVX2,
+				},
+				book:  expandedBook(gguf.IQ3_S, []int8{1, 3, 5, 7, 9, 11, 13, 15}),
+				parts: 2, partBytes: 2720,
+				aheadSlots: 8,
+			},
+			gguf.IQ3_XXS: {
+				direct: []func(*productArgs){
+					1: directIQ3XXSx1AVX2,
+					2: directIQ3XXSx2AVX2,
+				},
+				unpack: unpackIQ3XXSAVX2,
+				tile: []func(*productArgs){
+					3: tileQ6Kx3AVX2,
+					4: tileQ6Kx4AVX2,
+				},
+				book:  expandedBook(gguf.IQ3_XXS, []int8{2, 6, 10, 14, 18, 22, 26, 31}),
+				parts: 2, partBytes: 2592,
+				aheadSlots: 8,
+			},
+			gguf.IQ2_S: {
+				direct: []func(*productArgs){
+					1: directIQ2Sx1AVX2,
+					2: directIQ2Sx2AVX2,
+				},
+				unpack: unpackIQ2SAVX2,
+				tile: []func(*productArgs){
+					3: tileIQ2Sx3AVX2,
+					4: tileIQ2Sx4AVX2,
+				},
+				book:  expandedBook(gguf.IQ2_S, []int8{8, 25, 43}),
+				parts: 2, partBytes: 2848,
+				aheadSlots: 8,
+			},
+			gguf.IQ2_XS: {
+				direct: []func(*productArgs){
+					1: directIQ2XSx1AVX2,
+					2: directIQ2XSx2AVX2,
+				},
+				unpack: unpackIQ2XSAVX2,
+				tile: []func(*productArgs){
+					3: tileIQ2Sx3AVX2,
+					4: tileIQ2Sx4AVX2,
+				},
+				book:  expandedBook(gguf.IQ2_XS, []int8{8, 25, 43}),
+				parts: 2, partBytes: 2848,
+				aheadSlots: 8,
+			},
+			gguf.IQ2_XXS: {
+				direct: []func(*productArgs){
+					1: directIQ2XXSx1AVX2,
+					2: directIQ2XXSx2AVX2,
+				},
+				unpack: unpackIQ2XXSAVX2,
+				tile: []func(*productArgs){
+					3: tileIQ2XXSx3AVX2,
+					4: tileIQ2XXSx4AVX2,
+				},
+				book:  expandedBook(gguf.IQ2_XXS, []int8{8, 25, 43}),
+				parts: 2, partBytes: 2464,
+				aheadSlots: 8,
+			},
+			gguf.IQ1_M: {
+				direct: []func(*productArgs){
+					1: directIQ1Mx1AVX2,
+					2: directIQ1Mx2AVX2,
+				},
+				unpack: unpackIQ1MAVX2,
+				tile: []func(*productArgs){
+					3: tileQ3Kx3AVX2,
+					4: tileQ3Kx4AVX2,
+				},
+				book:  expandedBook(gguf.IQ1_M, []int8{1, 5, 9}),
+				parts: 2, partBytes: 2848,
+				aheadSlots: 8,
+			},
+			gguf.IQ1_S: {
+				direct: []func(*productArgs){
+					1: directIQ1Sx1AVX2,
+					2: directIQ1Sx2AVX2,
+				},
+				unpack: unpackIQ1SAVX2,
+				tile: []func(*productArgs){
+					3: tileIQ1Sx3AVX2,
+					4: tileIQ1Sx4AVX2,
+				},
+				book:  expandedBook(gguf.IQ1_S, []int8{0, 1, 2}),
+				parts: 2, partBytes: 2464,
 				aheadSlots: 8,
 			},
 		},
@@ -250,6 +474,132 @@ func tileQ4_0x3AVX2(a *productArgs)
 func tileQ4_0x4AVX2(a *productArgs)
 
 //go:noescape
+func directQ4_1x1AVX2(a *productArgs)
+
+//go:noescape
+func directQ4_1x2AVX2(a *productArgs)
+
+//go:noescape
+func directQ4_1x3AVX2(a *productArgs)
+
+//go:noescape
+func directQ4_1x4AVX2(a *productArgs)
+
+//go:noescape
+func unpackQ4_1AVX2(a *productArgs)
+
+//go:noescape
+func tileQ4_1x3AVX2(a *productArgs)
+
+//go:noescape
+func tileQ4_1x4AVX2(a *productArgs)
+
+//go:noescape
+func directQ5_0x1AVX2(a *productArgs)
+
+//go:noescape
+func directQ5_0x2AVX2(a *productArgs)
+
+//go:noescape
+func directQ5_0x3AVX2(a *productArgs)
+
+//go:noescape
+func directQ5_0x4AVX2(a *productArgs)
+
+//go:noescape
+func unpackQ5_0AVX2(a *productArgs)
+
+//go:noescape
+func tileQ5_0x3AVX2(a *productArgs)
+
+//go:noescape
+func tileQ5_0x4AVX2(a *productArgs)
+
+//go:noescape
+func directQ5_1x1AVX2(a *productArgs)
+
+//go:noescape
+func directQ5_1x2AVX2(a *productArgs)
+
+//go:noescape
+func directQ5_1x3AVX2(a *productArgs)
+
+//go:noescape
+func directQ5_1x4AVX2(a *productArgs)
+
+//go:noescape
+func unpackQ5_1AVX2(a *productArgs)
+
+//go:noescape
+func tileQ5_1x3AVX2(a *productArgs)
+
+//go:noescape
+func tileQ5_1x4AVX2(a *productArgs)
+
+//go:noescape
+func directIQ4NLx1AVX2(a *productArgs)
+
+//go:noescape
+func directIQ4NLx2AVX2(a *productArgs)
+
+//go:noescape
+func directIQ4NLx3AVX2(a *productArgs)
+
+//go:noescape
+func directIQ4NLx4AVX2(a *productArgs)
+
+//go:noescape
+func unpackIQ4NLAVX2(a *productArgs)
+
+//go:noescape
+func tileIQ4NLx2AVX2(a *productArgs)
+
+//go:noescape
+func directMXFP4x1AVX2(a *productArgs)
+
+//go:noescape
+func directMXFP4x2AVX2(a *productArgs)
+
+//go:noescape
+func directMXFP4x3AVX2(a *productArgs)
+
+//go:noescape
+func directMXFP4x4AVX2(a *productArgs)
+
+//go:noescape
+func unpackMXFP4AVX2(a *productArgs)
+
+//go:noescape
+func directQ2Kx1AVX2(a *productArgs)
+
+//go:noescape
+func directQ2Kx2AVX2(a *productArgs)
+
+//go:noescape
+func unpackQ2KAVX2(a *productArgs)
+
+//go:noescape
+func tileQ2Kx3AVX2(a *productArgs)
+
+//go:noescape
+func tileQ2Kx4AVX2(a *productArgs)
+
+//go:noescape
+func directQ3Kx1AVX2(a *productArgs)
+
+//go:noescape
+func directQ3Kx2AVX2(a *productArgs)
+
+//go:noescape
+func unpackQ3KAVX2(a *productArgs)
+
+//go:noescape
+func tileQ3Kx3AVX2(a *productArgs)
+
+//go:noescape
+func tileQ3Kx4AVX2(a *productArgs)
+
+//go:noescape
 func directQ4Kx1AVX2(a *productArgs)
 
 //go:noescape
@@ -271,6 +621,21 @@ func tileQ4Kx3AVX2(a *productArgs)
 func tileQ4Kx4AVX2(a *productArgs)
 
 //go:noescape
+func directQ5Kx1AVX2(a *productArgs)
+
+//go:noescape
+func directQ5Kx2AVX2(a *productArgs)
+
+//go:noescape
+func unpackQ5KAVX2(a *productArgs)
+
+//go:noescape
+func tileQ5Kx3AVX2(a *productArgs)
+
+//go:noescape
+func tileQ5Kx4AVX2(a *productArgs)
+
+//go:noescape
 func directQ6Kx1AVX2(a *productArgs)
 
 //go:noescape
@@ -290,6 +655,108 @@ func tileQ6Kx3AVX2(a *productArgs)
 
 //go:noescape
 func tileQ6Kx4AVX2(a *productArgs)
+
+//go:noescape
+func directIQ4XSx1AVX2(a *productArgs)
+
+//go:noescape
+func directIQ4XSx2AVX2(a *productArgs)
+
+//go:noescape
+func unpackIQ4XSAVX2(a *productArgs)
+
+//go:noescape
+func tileIQ4XSx3AVX2(a *productArgs)
+
+//go:noescape
+func tileIQ4XSx4AVX2(a *productArgs)
+
+//go:noescape
+func directIQ3Sx1AVX2(a *productArgs)
+
+//go:noescape
+func directIQ3Sx2AVX2(a *productArgs)
+
+//go:noescape
+func unpackIQ3SAVX2(a *productArgs)
+
+//go:noescape
+func tileIQ3Sx3AVX2(a *productArgs)
+
+//go:noescape
+func tileIQ3Sx4AVX2(a *productArgs)
+
+//go:noescape
+func directIQ3XXSx1AVX2(a *productArgs)
+
+//go:noescape
+func directIQ3XXSx2AVX2(a *productArgs)
+
+//go:noescape
+func unpackIQ3XXSAVX2(a *productArgs)
+
+//go:noescape
+func directIQ2Sx1AVX2(a *productArgs)
+
+//go:noescape
+func directIQ2Sx2AVX2(a *productArgs)
+
+//go:noescape
+func unpackIQ2SAVX2(a *productArgs)
+
+//go:noescape
+func tileIQ2Sx3AVX2(a *productArgs)
+
+//go:noescape
+func tileIQ2Sx4AVX2(a *productArgs)
+
+//go:noescape
+func directIQ2XSx1AVX2(a *productArgs)
+
+//go:noescape
+func directIQ2XSx2AVX2(a *productArgs)
+
+//go:noescape
+func unpackIQ2XSAVX2(a *productArgs)
+
+//go:noescape
+func directIQ2XXSx1AVX2(a *productArgs)
+
+//go:noescape
+func directIQ2XXSx2AVX2(a *productArgs)
+
+//go:noescape
+func unpackIQ2XXSAVX2(a *productArgs)
+
+//go:noescape
+func tileIQ2XXSx3AVX2(a *productArgs)
+
+//go:noescape
+func tileIQ2XXSx4AVX2(a *productArgs)
+
+//go:noescape
+func directIQ1Mx1AVX2(a *productArgs)
+
+//go:noescape
+func directIQ1Mx2AVX2(a *productArgs)
+
+//go:noescape
+func unpackIQ1MAVX2(a *productArgs)
+
+//go:noescape
+func directIQ1Sx1AVX2(a *productArgs)
+
+//go:noescape
+func directIQ1Sx2AVX2(a *productArgs)
+
+//go:noescape
+func unpackIQ1SAVX2(a *productArgs)
+
+//go:noescape
+func tileIQ1Sx3AVX2(a *productArgs)
+
+//go:noescape
+func tileIQ1Sx4AVX2(a *productArgs)
 
 //go:noescape
 func spinAVX2(rounds int)

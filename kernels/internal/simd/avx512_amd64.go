@@ -63,6 +63,138 @@ func newAVX512() *Set {
 				parts: 2, partBytes: 576,
 				aheadSlots: 2,
 			},
+			gguf.Q4_1: {
+				direct: []func(*productArgs){
+					1: directQ4_1x1AVX512,
+					2: directQ4_1x2AVX512,
+					3: directQ4_1x3AVX512,
+					4: directQ4_1x4AVX512,
+					5: directQ4_1x5AVX512,
+					6: directQ4_1x6AVX512,
+					7: directQ4_1x7AVX512,
+					8: directQ4_1x8AVX512,
+				},
+				unpack: unpackQ4_1AVX512,
+				tile: []func(*productArgs){
+					4: tileQ4_1x4AVX512,
+					5: tileQ4_1x5AVX512,
+					6: tileQ4_1x6AVX512,
+				},
+				parts: 2, partBytes: 640,
+				aheadSlots: 2,
+			},
+			gguf.Q5_0: {
+				direct: []func(*productArgs){
+					1: directQ5_0x1AVX512,
+					2: directQ5_0x2AVX512,
+					3: directQ5_0x3AVX512,
+					4: directQ5_0x4AVX512,
+					5: directQ5_0x5AVX512,
+					6: directQ5_0x6AVX512,
+					7: directQ5_0x7AVX512,
+					8: directQ5_0x8AVX512,
+				},
+				unpack: unpackQ5_0AVX512,
+				tile: []func(*productArgs){
+					4: tileQ4_0x4AVX512,
+					5: tileQ4_0x5AVX512,
+					6: tileQ4_0x6AVX512,
+				},
+				parts: 2, partBytes: 576,
+				aheadSlots: 2,
+			},
+			gguf.Q5_1: {
+				direct: []func(*productArgs){
+					1: directQ5_1x1AVX512,
+					2: directQ5_1x2AVX512,
+					3: directQ5_1x3AVX512,
+					4: directQ5_1x4AVX512,
+					5: directQ5_1x5AVX512,
+					6: directQ5_1x6AVX512,
+					7: directQ5_1x7AVX512,
+					8: directQ5_1x8AVX512,
+				},
+				unpack: unpackQ5_1AVX512,
+				tile: []func(*productArgs){
+					4: tileQ4_1x4AVX512,
+					5: tileQ4_1x5AVX512,
+					6: tileQ4_1x6AVX512,
+				},
+				parts: 2, partBytes: 640,
+				aheadSlots: 2,
+			},
+			gguf.IQ4_NL: {
+				direct: []func(*productArgs){
+					1: directIQ4NLx1AVX512,
+					2: directIQ4NLx2AVX512,
+					3: directIQ4NLx3AVX512,
+					4: directIQ4NLx4AVX512,
+					5: directIQ4NLx5AVX512,
+					6: directIQ4NLx6AVX512,
+					7: directIQ4NLx7AVX512,
+					8: directIQ4NLx8AVX512,
+				},
+				unpack: unpackIQ4NLAVX512,
+				tile: []func(*productArgs){
+					4: tileQ4_0x4AVX512,
+					5: tileQ4_0x5AVX512,
+					6: tileQ4_0x6AVX512,
+				},
+				parts: 2, partBytes: 576,
+				aheadSlots: 2,
+			},
+			gguf.MXFP4: {
+				direct: []func(*productArgs){
+					1: directMXFP4x1AVX512,
+					2: directMXFP4x2AVX512,
+					3: directMXFP4x3AVX512,
+					4: directMXFP4x4AVX512,
+					5: directMXFP4x5AVX512,
+					6: directMXFP4x6AVX512,
+					7: directMXFP4x7AVX512,
+					8: directMXFP4x8AVX512,
+				},
+				unpack: unpackMXFP4AVX512,
+				tile: []func(*productArgs){
+					4: tileQ4_0x4AVX512,
+					5: tileQ4_0x5AVX512,
+					6: tileQ4_0x6AVX512,
+				},
+				parts: 2, partBytes: 576,
+				aheadSlots: 2,
+			},
+			gguf.Q2_K: {
+				direct: []func(*productArgs){
+					1: directQ2Kx1AVX512,
+					2: directQ2Kx2AVX512,
+					3: directQ2Kx3AVX512,
+					4: directQ2Kx4AVX512,
+				},
+				unpack: unpackQ2KAVX512,
+				tile: []func(*productArgs){
+					4: tileQ2Kx4AVX512,
+					5: tileQ2Kx5AVX512,
+					6: tileQ2Kx6AVX512,
+				},
+				parts: 2, partBytes: 5760,
+				aheadSlots: 8,
+			},
+			gguf.Q3_K: {
+				direct: []func(*productArgs){
+					1: directQ3Kx1AVX512,
+					2: directQ3Kx2AVX512,
+					3: directQ3Kx3AVX512,
+					4: directQ3Kx4AVX512,
+				},
+				unpack: unpackQ3KAVX512,
+				tile: []func(*productArgs){
+					4: tileQ3Kx4AVX512,
+					5: tileQ3Kx5AVX512,
+					6: tileQ3Kx6AVX512,
+				},
+				parts: 2, partBytes: 5696,
+				aheadSlots: 8,
+			},
 			gguf.Q4_K: {
 				direct: []func(*productArgs){
 					1: directQ4Kx1AVX512,
@@ -81,7 +213,23 @@ func newAVX512() *Set {
 					6: tileQ4Kx6AVX512,
 				},
 				parts: 2, partBytes: 4992,
-				aheadSlots: 9,
+				aheadSlots: 8,
+			},
+			gguf.Q5_K: {
+				direct: []func(*productArgs){
+					1: directQ5Kx1AVX512,
+					2: directQ5Kx2AVX512,
+					3: directQ5Kx3AVX512,
+					4: directQ5Kx4AVX512,
+				},
+				unpack: unpackQ5KAVX512,
+				tile: []func(*productArgs){
+					4: tileQ5Kx4AVX512,
+					5: tileQ5Kx5AVX512,
+					6: tileQ5Kx6AVX512,
+				},
+				parts: 2, partBytes: 4992,
+				aheadSlots: 16,
 			},
 			gguf.Q6_K: {
 				direct: []func(*productArgs){
@@ -101,7 +249,142 @@ func newAVX512() *Set {
 					6: tileQ6Kx6AVX512,
 				},
 				parts: 2, partBytes: 5696,
-				aheadSlots: 14,
+				aheadSlots: 16,
+			},
+			gguf.IQ4_XS: {
+				direct: []func(*productArgs){
+					1: directIQ4XSx1AVX512,
+					2: directIQ4XSx2AVX512,
+					3: directIQ4XSx3AVX512,
+					4: directIQ4XSx4AVX512,
+				},
+				unpack: unpackIQ4XSAVX512,
+				tile: []func(*productArgs){
+					4: tileIQ4XSx4AVX512,
+					5: tileIQ4XSx5AVX512,
+					6: tileIQ4XSx6AVX512,
+				},
+				parts: 2, partBytes: 4928,
+				aheadSlots: 8,
+			},
+			gguf.IQ3_S: {
+				direct: []func(*productArgs){
+					1: directIQ3Sx1AVX512,
+					2: directIQ3Sx2AVX512,
+					3: directIQ3Sx3AVX512,
+					4: directIQ3Sx4AVX512,
+				},
+				unpack: unpackIQ3SAVX512,
+				tile: []func(*productArgs){
+					4: tileIQ4XSx4AVX512,
+					5: tileIQ4XSx5AVX512,
+					6: tileIQ4XSx6AVX512,
+				},
+				book:  packedBook(gguf.IQ3_S),
+				parts: 2, partBytes: 4928,
+				aheadSlots: 8,
+			},
+			gguf.IQ3_XXS: {
+				direct: []func(*productArgs){
+					1: directIQ3XXSx1AVX512,
+					2: directIQ3XXSx2AVX512,
+					3: directIQ3XXSx3AVX512,
+					4: directIQ3XXSx4AVX512,
+				},
+				unpack: unpackIQ3XXSAVX512,
+				tile: []func(*productArgs){
+					4: tileIQ4XSx4AVX512,
+					5: tileIQ4XSx5AVX512,
+					6: tileIQ4XSx6AVX512,
+				},
+				book:  packedBook(gguf.IQ3_XXS),
+				parts: 2, partBytes: 4928,
+				aheadSlots: 8,
+			},
+			gguf.IQ2_S: {
+				direct: []func(*productArgs){
+					1: directIQ2Sx1AVX512,
+					2: directIQ2Sx2AVX512,
+					3: directIQ2Sx3AVX512,
+					4: directIQ2Sx4AVX512,
+				},
+				unpack: unpackIQ2SAVX512,
+				tile: []func(*productArgs){
+					4: tileQ3Kx4AVX512,
+					5: tileQ3Kx5AVX512,
+					6: tileQ3Kx6AVX512,
+				},
+				book:  packedBook(gguf.IQ2_S),
+				parts: 2, partBytes: 5696,
+				aheadSlots: 8,
+			},
+			gguf.IQ2_XS: {
+				direct: []func(*productArgs){
+					1: directIQ2XSx1AVX512,
+					2: directIQ2XSx2AVX512,
+					3: directIQ2XSx3AVX512,
+					4: directIQ2XSx4AVX512,
+				},
+				unpack: unpackIQ2XSAVX512,
+				tile: []func(*productArgs){
+					4: tileQ3Kx4AVX512,
+					5: tileQ3Kx5AVX512,
+					6: tileQ3Kx6AVX512,
+				},
+				book:  packedBook(gguf.IQ2_XS),
+				parts: 2, partBytes: 5696,
+				aheadSlots: 8,
+			},
+			gguf.IQ2_XXS: {
+				direct: []func(*productArgs){
+					1: directIQ2XXSx1AVX512,
+					2: directIQ2XXSx2AVX512,
+					3: directIQ2XXSx3AVX512,
+					4: directIQ2XXSx4AVX512,
+				},
+				unpack: unpackIQ2XXSAVX512,
+				tile: []func(*productArgs){
+					4: tileIQ4XSx4AVX512,
+					5: tileIQ4XSx5AVX512,
+					6: tileIQ4XSx6AVX512,
+				},
+				book:  packedBook(gguf.IQ2_XXS),
+				parts: 2, partBytes: 4928,
+				aheadSlots: 8,
+			},
+			gguf.IQ1_M: {
+				direct: []func(*productArgs){
+					1: directIQ1Mx1AVX512,
+					2: directIQ1Mx2AVX512,
+					3: directIQ1Mx3AVX512,
+					4: directIQ1Mx4AVX512,
+				},
+				unpack: unpackIQ1MAVX512,
+				tile: []func(*productArgs){
+					4: tileQ3Kx4AVX512,
+					5: tileQ3Kx5AVX512,
+					6: tileQ3Kx6AVX512,
+				},
+				book:  expandedBook(gguf.IQ1_M, []int8{1, 5, 9}),
+				parts: 2, partBytes: 5696,
+				aheadSlots: 8,
+			},
+			gguf.IQ1_S: {
+				direct: []func(*productArgs){
+					1: directIQ1Sx1AVX512,
+					2: directIQ1Sx2AVX512,
+					3: directIQ1Sx3AVX512,
+					4: directIQ1Sx4AVX512,
+				},
+				unpack: unpackIQ1SAVX512,
+				tile: []func(*productArgs){
+					4: tileIQ4XSx4AVX512,
+					5: tileIQ4XSx5AVX512,
+					6: tileIQ4XSx6AVX512,
+				},
+				book:  expandedBook(gguf.IQ1_S, []int8{0, 1, 2}),
+				parts: 2, partBytes: 4928,
+				aheadSlots: 8,
 			},
 		},
 		spin: spinAVX512,
@@ -335,6 +618,198 @@ func tileQ4_0x5AVX512(a *productArgs)
 func tileQ4_0x6AVX512(a *productArgs)
 
 //go:noescape
+func directQ4_1x1AVX512(a *productArgs)
+
+//go:noescape
+func directQ4_1x2AVX512(a *productArgs)
+
+//go:noescape
+func directQ4_1x3AVX512(a *productArgs)
+
+//go:noescape
+func directQ4_1x4AVX512(a *productArgs)
+
+//go:noescape
+func directQ4_1x5AVX512(a *productArgs)
+
+//go:noescape
+func directQ4_1x6AVX512(a *productArgs)
+
+//go:noescape
+func directQ4_1x7AVX512(a *productArgs)
+
+//go:noescape
+func directQ4_1x8AVX512(a *productArgs)
+
+//go:noescape
+func unpackQ4_1AVX512(a *productArgs)
+
+//go:noescape
+func tileQ4_1x4AVX512(a *productArgs)
+
+//go:noescape
+func tileQ4_1x5AVX512(a *productArgs)
+
+//go:noescape
+func tileQ4_1x6AVX512(a *productArgs)
+
+//go:noescape
+func directQ5_0x1AVX512(a *productArgs)
+
+//go:noescape
+func directQ5_0x2AVX512(a *productArgs)
+
+//go:noescape
+func directQ5_0x3AVX512(a *productArgs)
+
+//go:noescape
+func directQ5_0x4AVX512(a *productArgs)
+
+//go:noescape
+func directQ5_0x5AVX512(a *productArgs)
+
+//go:noescape
+func directQ5_0x6AVX512(a *productArgs)
+
+//go:noescape
+func directQ5_0x7AVX512(a *productArgs)
+
+//go:noescape
+func directQ5_0x8AVX512(a *productArgs)
+
+//go:noescape
+func unpackQ5_0AVX512(a *productArgs)
+
+//go:noescape
+func directQ5_1x1AVX512(a *productArgs)
+
+//go:noescape
+func directQ5_1x2AVX512(a *productArgs)
+
+//go:noescape
+func directQ5_1x3AVX512(a *productArgs)
+
+//go:noescape
+func directQ5_1x4AVX512(a *productArgs)
+
+//go:noescape
+func directQ5_1x5AVX512(a *productArgs)
+
+//go:noescape
+func directQ5_1x6AVX512(a *productArgs)
+
+//go:noescape
+func directQ5_1x7AVX512(a *productArgs)
+
+//go:noescape
+func directQ5_1x8AVX512(a *productArgs)
+
+//go:noescape
+func unpackQ5_1AVX512(a *productArgs)
+
+//go:noescape
+func directIQ4NLx1AVX512(a *productArgs)
+
+//go:noescape
+func directIQ4NLx2AVX512(a *productArgs)
+
+//go:noescape
+func directIQ4NLx3AVX512(a *productArgs)
+
+//go:noescape
+func directIQ4NLx4AVX512(a *productArgs)
+
+//go:noescape
+func directIQ4NLx5AVX512(a *productArgs)
+
+//go:noescape
+func directIQ4NLx6AVX512(a *productArgs)
+
+//go:noescape
+func directIQ4NLx7AVX512(a *productArgs)
+
+//go:noescape
+func directIQ4NLx8AVX512(a *productArgs)
+
+//go:noescape
+func unpackIQ4NLAVX512(a *productArgs)
+
+//go:noescape
+func directMXFP4x1AVX512(a *productArgs)
+
+//go:noescape
+func directMXFP4x2AVX512(a *productArgs)
+
+//go:noescape
+func directMXFP4x3AVX512(a *productArgs)
+
+//go:noescape
+func directMXFP4x4AVX512(a *productArgs)
+
+//go:noescape
+func directMXFP4x5AVX512(a *productArgs)
+
+//go:noescape
+func directMXFP4x6AVX512(a *productArgs)
+
+//go:noescape
+func directMXFP4x7AVX512(a *productArgs)
+
+//go:noescape
+func directMXFP4x8AVX512(a *productArgs)
+
+//go:noescape
+func unpackMXFP4AVX512(a *productArgs)
+
+//go:noescape
+func directQ2Kx1AVX512(a *productArgs)
+
+//go:noescape
+func directQ2Kx2AVX512(a *productArgs)
+
+//go:noescape
+func directQ2Kx3AVX512(a *productArgs)
+
+//go:noescape
+func directQ2Kx4AVX512(a *productArgs)
+
+//go:noescape
+func unpackQ2KAVX512(a *productArgs)
+
+//go:noescape
+func tileQ2Kx4AVX512(a *productArgs)
+
+//go:noescape
+func tileQ2Kx5AVX512(a *productArgs)
+
+//go:noescape
+func tileQ2Kx6AVX512(a *productArgs)
+
+//go:noescape
+func directQ3Kx1AVX512(a *productArgs)
+
+//go:noescape
+func directQ3Kx2AVX512(a *productArgs)
+
+//go:noescape
+func directQ3Kx3AVX512(a *productArgs)
+
+//go:noescape
+func directQ3Kx4AVX512(a *productArgs)
+
+//go:noescape
+func unpackQ3KAVX512(a *productArgs)
+
+//go:noescape
+func tileQ3Kx4AVX512(a *productArgs)
+
+//go:noescape
+func tileQ3Kx5AVX512(a *productArgs)
+
+//go:noescape
+func tileQ3Kx6AVX512(a *productArgs)
+
+//go:noescape
 func directQ4Kx1AVX512(a *productArgs)
 
 //go:noescape
@@ -371,6 +846,30 @@ func tileQ4Kx5AVX512(a *productArgs)
 func tileQ4Kx6AVX512(a *productArgs)
 
 //go:noescape
+func directQ5Kx1AVX512(a *productArgs)
+
+//go:noescape
+func directQ5Kx2AVX512(a *productArgs)
+
+//go:noescape
+func directQ5Kx3AVX512(a *productArgs)
+
+//go:noescape
+func directQ5Kx4AVX512(a *productArgs)
+
+//go:noescape
+func unpackQ5KAVX512(a *productArgs)
+
+//go:noescape
+func tileQ5Kx4AVX512(a *productArgs)
+
+//go:noescape
+func tileQ5Kx5AVX512(a *productArgs)
+
+//go:noescape
+func tileQ5Kx6AVX512(a *productArgs)
+
+//go:noescape
 func directQ6Kx1AVX512(a *productArgs)
 
 //go:noescape
@@ -405,6 +904,135 @@ func tileQ6Kx5AVX512(a *productArgs)
 
 //go:noescape
 func tileQ6Kx6AVX512(a *productArgs)
+
+//go:noescape
+func directIQ4XSx1AVX512(a *productArgs)
+
+//go:noescape
+func directIQ4XSx2AVX512(a *productArgs)
+
+//go:noescape
+func directIQ4XSx3AVX512(a *productArgs)
+
+//go:noescape
+func directIQ4XSx4AVX512(a *productArgs)
+
+//go:noescape
+func unpackIQ4XSAVX512(a *productArgs)
+
+//go:noescape
+func tileIQ4XSx4AVX512(a *productArgs)
+
+//go:noescape
+func tileIQ4XSx5AVX512(a *productArgs)
+
+//go:noescape
+func tileIQ4XSx6AVX512(a *productArgs)
+
+//go:noescape
+func directIQ3Sx1AVX512(a *productArgs)
+
+//go:noescape
+func directIQ3Sx2AVX512(a *productArgs)
+
+//go:noescape
+func directIQ3Sx3AVX512(a *productArgs)
+
+//go:noescape
+func directIQ3Sx4AVX512(a *productArgs)
+
+//go:noescape
+func unpackIQ3SAVX512(a *productArgs)
+
+//go:noescape
+func directIQ3XXSx1AVX512(a *productArgs)
+
+//go:noescape
+func directIQ3XXSx2AVX512(a *productArgs)
+
+//go:noescape
+func directIQ3XXSx3AVX512(a *productArgs)
+
+//go:noescape
+func directIQ3XXSx4AVX512(a *productArgs)
+
+//go:noescape
+func unpackIQ3XXSAVX512(a *productArgs)
+
+//go:noescape
+func directIQ2Sx1AVX512(a *productArgs)
+
+//go:noescape
+func directIQ2Sx2AVX512(a *productArgs)
+
+//go:noescape
+func directIQ2Sx3AVX512(a *productArgs)
+
+//go:noescape
+func directIQ2Sx4AVX512(a *productArgs)
+
+//go:noescape
+func unpackIQ2SAVX512(a *productArgs)
+
+//go:noescape
+func directIQ2XSx1AVX512(a *productArgs)
+
+//go:noescape
+func directIQ2XSx2AVX512(a *productArgs)
+
+//go:noescape
+func directIQ2XSx3AVX512(a *productArgs)
+
+//go:noescape
+func directIQ2XSx4AVX512(a *productArgs)
+
+//go:noescape
+func unpackIQ2XSAVX512(a *productArgs)
+
+//go:noescape
+func directIQ2XXSx1AVX512(a *productArgs)
+
+//go:noescape
+func directIQ2XXSx2AVX512(a *productArgs)
+
+//go:noescape
+func directIQ2XXSx3AVX512(a *productArgs)
+
+//go:noescape
+func directIQ2XXSx4AVX512(a *productArgs)
+
+//go:noescape
+func unpackIQ2XXSAVX512(a *productArgs)
+
+//go:noescape
+func directIQ1Mx1AVX512(a *productArgs)
+
+//go:noescape
+func directIQ1Mx2AVX512(a *productArgs)
+
+//go:noescape
+func directIQ1Mx3AVX512(a *productArgs)
+
+//go:noescape
+func directIQ1Mx4AVX512(a *productArgs)
+
+//go:noescape
+func unpackIQ1MAVX512(a *productArgs)
+
+//go:noescape
+func directIQ1Sx1AVX512(a *productArgs)
+
+//go:noescape
+func directIQ1Sx2AVX512(a *productArgs)
+
+//go:noescape
+func directIQ1Sx3AVX512(a *productArgs)
+
+//go:noescape
+func directIQ1Sx4AVX512(a *productArgs)
+
+//go:noescape
+func unpackIQ1SAVX512(a *productArgs)
 
 //go:noescape
 func spinAVX512(rounds int)

@@ -39,6 +39,107 @@ func newAVXVNNI() *Set {
 				parts: 2, partBytes: 288,
 				aheadSlots: 1,
 			},
+			gguf.Q4_1: {
+				direct: []func(*productArgs){
+					1: directQ4_1x1AVXVNNI,
+					2: directQ4_1x2AVXVNNI,
+					3: directQ4_1x3AVXVNNI,
+					4: directQ4_1x4AVXVNNI,
+				},
+				unpack: unpackQ4_1AVXVNNI,
+				tile: []func(*productArgs){
+					4: tileQ4_1x4AVXVNNI,
+					5: tileQ4_1x5AVXVNNI,
+				},
+				parts: 2, partBytes: 320,
+				aheadSlots: 1,
+			},
+			gguf.Q5_0: {
+				direct: []func(*productArgs){
+					1: directQ5_0x1AVXVNNI,
+					2: directQ5_0x2AVXVNNI,
+					3: directQ5_0x3AVXVNNI,
+					4: directQ5_0x4AVXVNNI,
+				},
+				unpack: unpackQ5_0AVXVNNI,
+				tile: []func(*productArgs){
+					4: tileQ4_0x4AVXVNNI,
+					5: tileQ4_0x5AVXVNNI,
+				},
+				parts: 2, partBytes: 288,
+				aheadSlots: 1,
+			},
+			gguf.Q5_1: {
+				direct: []func(*productArgs){
+					1: directQ5_1x1AVXVNNI,
+					2: directQ5_1x2AVXVNNI,
+					3: directQ5_1x3AVXVNNI,
+					4: directQ5_1x4AVXVNNI,
+				},
+				unpack: unpackQ5_1AVXVNNI,
+				tile: []func(*productArgs){
+					4: tileQ4_1x4AVXVNNI,
+					5: tileQ4_1x5AVXVNNI,
+				},
+				parts: 2, partBytes: 320,
+				aheadSlots: 1,
+			},
+			gguf.IQ4_NL: {
+				direct: []func(*productArgs){
+					1: directIQ4NLx1AVXVNNI,
+					2: directIQ4NLx2AVXVNNI,
+					3: directIQ4NLx3AVXVNNI,
+					4: directIQ4NLx4AVXVNNI,
+				},
+				unpack: unpackIQ4NLAVXVNNI,
+				tile: []func(*productArgs){
+					4: tileQ4_0x4AVXVNNI,
+					5: tileQ4_0x5AVXVNNI,
+				},
+				parts: 2, partBytes: 288,
+				aheadSlots: 1,
+			},
+			gguf.MXFP4: {
+				direct: []func(*productArgs){
+					1: directMXFP4x1AVXVNNI,
+					2: directMXFP4x2AVXVNNI,
+					3: directMXFP4x3AVXVNNI,
+					4: directMXFP4x4AVXVNNI,
+				},
+				unpack: unpackMXFP4AVXVNNI,
+				tile: []func(*productArgs){
+					4: tileQ4_0x4AVXVNNI,
+					5: tileQ4_0x5AVXVNNI,
+				},
+				parts: 2, partBytes: 288,
+				aheadSlots: 1,
+			},
+			gguf.Q2_K: {
+				direct: []func(*productArgs){
+					1: directQ2Kx1AVXVNNI,
+					2: directQ2Kx2AVXVNNI,
+				},
+				unpack: unpackQ2KAVXVNNI,
+				tile: []func(*productArgs){
+					4: tileQ2Kx4AVXVNNI,
+					5: tileQ2Kx5AVXVNNI,
+				},
+				parts: 2, partBytes: 2880,
+				aheadSlots: 8,
+			},
+			gguf.Q3_K: {
+				direct: []func(*productArgs){
+					1: directQ3Kx1AVXVNNI,
+					2: directQ3Kx2AVXVNNI,
+				},
+				unpack: unpackQ3KAVXVNNI,
+				tile: []func(*productArgs){
+					4: tileQ3Kx4AVXVNNI,
+					5: tileQ3Kx5AVXVNNI,
+				},
+				parts: 2, partBytes: 2848,
+				aheadSlots: 8,
+			},
 			gguf.Q4_K: {
 				direct: []func(*productArgs){
 					1: directQ4Kx1AVXVNNI,
@@ -52,7 +153,20 @@ func newAVXVNNI() *Set {
 					5: tileQ4Kx5AVXVNNI,
 				},
 				parts: 2, partBytes: 2496,
-				aheadSlots: 5,
+				aheadSlots: 8,
+			},
+			gguf.Q5_K: {
+				direct: []func(*productArgs){
+					1: directQ5Kx1AVXVNNI,
+					2: directQ5Kx2AVXVNNI,
+				},
+				unpack: unpackQ5KAVXVNNI,
+				tile: []func(*productArgs){
+					4: tileQ4Kx4AVXVNNI,
+					5: tileQ4Kx5AVXVNNI,
+				},
+				parts: 2, partBytes: 2496,
+				aheadSlots: 8,
 			},
 			gguf.Q6_K: {
 				direct: []func(*productArgs){
@@ -63,11 +177,122 @@ func newAVXVNNI() *Set {
 				},
 				unpack: unpackQ6KAVXVNNI,
 				tile: []func(*productArgs){
-					4: tileQ6Kx4AVXVNNI,
-					5: tileQ6Kx5AVXVNNI,
+					4: tileQ3Kx4AVXVNNI,
+					5: tileQ3Kx5AVXVNNI,
 				},
 				parts: 2, partBytes: 2848,
-				aheadSlots: 7,
+				aheadSlots: 8,
+			},
+			gguf.IQ4_XS: {
+				direct: []func(*productArgs){
+					1: directIQ4XSx1AVXVNNI,
+					2: directIQ4XSx2AVXVNNI,
+				},
+				unpack: unpackIQ4XSAVXVNNI,
+				tile: []func(*productArgs){
+					4: tileIQ4XSx4AVXVNNI,
+					5: tileIQ4XSx5AVXVNNI,
+				},
+				parts: 2, partBytes: 2464,
+				aheadSlots: 8,
+			},
+			gguf.IQ3_S: {
+				direct: []func(*productArgs){
+					1: directIQ3Sx1AVXVNNI,
+					2: directIQ3Sx2AVXVNNI,
+				},
+				unpack: unpackIQ3SAVXVNNI,
+				tile: []func(*productArgs){
+					4: tileIQ4XSx4AVXVNNI,
+					5: tileIQ4XSx5AVXVNNI,
+				},
+				book:  expandedBook(gguf.IQ3_S, []int8{1, 3, 5, 7, 9, 11, 13, 15}),
+				parts: 2, partBytes: 2464,
+				aheadSlots: 8,
+			},
+			gguf.IQ3_XXS: {
+				direct: []func(*productArgs){
+					1: directIQ3XXSx1AVXVNNI,
+					2: directIQ3XXSx2AVXVNNI,
+				},
+				unpack: unpackIQ3XXSAVXVNNI,
+				tile: []func(*productArgs){
+					4: tileIQ4XSx4AVXVNNI,
+					5: tileIQ4XSx5AVXVNNI,
+				},
+				book:  expandedBook(gguf.IQ3_XXS, []int8{2, 6, 10, 14, 18, 22, 26, 31}),
+				parts: 2, partBytes: 2464,
+				aheadSlots: 8,
+			},
+			gguf.IQ2_S: {
+				direct: []func(*productArgs){
+					1: directIQ2Sx1AVXVNNI,
+					2: directIQ2Sx2AVXVNNI,
+				},
+				unpack: unpackIQ2SAVXVNNI,
+				tile: []func(*productArgs){
+					4: tileQ3Kx4AVXVNNI,
+					5: tileQ3Kx5AVXVNNI,
+				},
+				book:  expandedBook(gguf.IQ2_S, []int8{8, 25, 43}),
+				parts: 2, partBytes: 2848,
+				aheadSlots: 8,
+			},
+			gguf.IQ2_XS: {
+				direct: []func(*productArgs){
+					1: directIQ2XSx1AVXVNNI,
+					2: directIQ2XSx2AVXVNNI,
+				},
+				unpack: unpackIQ2XSAVXVNNI,
+				tile: []func(*productArgs){
+					4: tileQ3Kx4AVXVNNI,
+					5: tileQ3Kx5AVXVNNI,
+				},
+				book:  expandedBook(gguf.IQ2_XS, []int8{8, 25, 43}),
+				parts: 2, partBytes: 2848,
+				aheadSlots: 8,
+			},
+			gguf.IQ2_XXS: {
+				direct: []func(*productArgs){
+					1: directIQ2XXSx1AVXVNNI,
+					2: directIQ2XXSx2AVXVNNI,
+				},
+				unpack: unpackIQ2XXSAVXVNNI,
+				tile: []func(*productArgs){
+					4: tileIQ4XSx4AVXVNNI,
+					5: tileIQ4XSx5AVXVNNI,
+				},
+				book:  expandedBook(gguf.IQ2_XXS, []int8{8, 25, 43}),
+				parts: 2, partBytes: 2464,
+				aheadSlots: 8,
+			},
+			gguf.IQ1_M: {
+				direct: []func(*productArgs){
+					1: directIQ1Mx1AVXVNNI,
+					2: directIQ1Mx2AVXVNNI,
+				},
+				unpack: unpackIQ1MAVXVNNI,
+				tile: []func(*productArgs){
+					4: tileQ3Kx4AVXVNNI,
+					5: tileQ3Kx5AVXVNNI,
+				},
+				book:  expandedBook(gguf.IQ1_M, []int8{1, 5, 9}),
+				parts: 2, partBytes: 2848,
+				aheadSlots: 8,
+			},
+			gguf.IQ1_S: {
+				direct: []func(*productArgs){
+					1: directIQ1Sx1AVXVNNI,
+					2: directIQ1Sx2AVXVNNI,
+				},
+				unpack: unpackIQ1SAVXVNNI,
+				tile: []func(*productArgs){
+					4: tileIQ4XSx4AVXVNNI,
+					5: tileIQ4XSx5AVXVNNI,
+				},
+				book:  expandedBook(gguf.IQ1_S, []int8{0, 1, 2}),
+				parts: 2, partBytes: 2464,
+				aheadSlots: 8,
 			},
 		},
 		spin: spinAVXVNNI,
@@ -117,6 +342,117 @@ func tileQ4_0x4AVXVNNI(a *productArgs)
 func tileQ4_0x5AVXVNNI(a *productArgs)
 
 //go:noescape
+func directQ4_1x1AVXVNNI(a *productArgs)
+
+//go:noescape
+func directQ4_1x2AVXVNNI(a *productArgs)
+
+//go:noescape
+func directQ4_1x3AVXVNNI(a *productArgs)
+
+//go:noescape
+func directQ4_1x4AVXVNNI(a *productArgs)
+
+//go:noescape
+func unpackQ4_1AVXVNNI(a *productArgs)
+
+//go:noescape
+func tileQ4_1x4AVXVNNI(a *productArgs)
+
+//go:noescape
+func tileQ4_1x5AVXVNNI(a *productArgs)
+
+//go:noescape
+func directQ5_0x1AVXVNNI(a *productArgs)
+
+//go:noescape
+func directQ5_0x2AVXVNNI(a *productArgs)
+
+//go:noescape
+func directQ5_0x3AVXVNNI(a *productArgs)
+
+//go:noescape
+func directQ5_0x4AVXVNNI(a *productArgs)
+
+//go:noescape
+func unpackQ5_0AVXVNNI(a *productArgs)
+
+//go:noescape
+func directQ5_1x1AVXVNNI(a *productArgs)
+
+//go:noescape
+func directQ5_1x2AVXVNNI(a *productArgs)
+
+//go:noescape
+func directQ5_1x3AVXVNNI(a *productArgs)
+
+//go:noescape
+func directQ5_1x4AVXVNNI(a *productArgs)
+
+//go:noescape
+func unpackQ5_1AVXVNNI(a *productArgs)
+
+//go:noescape
+func directIQ4NLx1AVXVNNI(a *productArgs)
+
+//go:noescape
+func directIQ4NLx2AVXVNNI(a *productArgs)
+
+//go:noescape
+func directIQ4NLx3AVXVNNI(a *productArgs)
+
+//go:noescape
+func directIQ4NLx4AVXVNNI(a *productArgs)
+
+//go:noescape
+func unpackIQ4NLAVXVNNI(a *productArgs)
+
+//go:noescape
+func directMXFP4x1AVXVNNI(a *productArgs)
+
+//go:noescape
+func directMXFP4x2AVXVNNI(a *productArgs)
+
+//go:noescape
+func directMXFP4x3AVXVNNI(a *productArgs)
+
+//go:noescape
+func directMXFP4x4AVXVNNI(a *productArgs)
+
+//go:noescape
+func unpackMXFP4AVXVNNI(a *productArgs)
+
+//go:noescape
+func directQ2Kx1AVXVNNI(a *productArgs)
+
+//go:noescape
+func directQ2Kx2AVXVNNI(a *productArgs)
+
+//go:noescape
+func unpackQ2KAVXVNNI(a *productArgs)
+
+//go:noescape
+func tileQ2Kx4AVXVNNI(a *productArgs)
+
+//go:noescape
+func tileQ2Kx5AVXVNNI(a *productArgs)
+
+//go:noescape
+func directQ3Kx1AVXVNNI(a *productArgs)
+
+//go:noescape
+func directQ3Kx2AVXVNNI(a *productArgs)
+
+//go:noescape
+func unpackQ3KAVXVNNI(a *productArgs)
+
+//go:noescape
+func tileQ3Kx4AVXVNNI(a *productArgs)
+
+//go:noescape
+func tileQ3Kx5AVXVNNI(a *productArgs)
+
+//go:noescape
 func directQ4Kx1AVXVNNI(a *productArgs)
 
 //go:noescape
@@ -138,6 +474,15 @@ func tileQ4Kx4AVXVNNI(a *productArgs)
 func tileQ4Kx5AVXVNNI(a *productArgs)
 
 //go:noescape
+func directQ5Kx1AVXVNNI(a *productArgs)
+
+//go:noescape
+func directQ5Kx2AVXVNNI(a *productArgs)
+
+//go:noescape
+func unpackQ5KAVXVNNI(a *productArgs)
+
+//go:noescape
 func directQ6Kx1AVXVNNI(a *productArgs)
 
 //go:noescape
@@ -153,10 +498,82 @@ func directQ6Kx4AVXVNNI(a *productArgs)
 func unpackQ6KAVXVNNI(a *productArgs)
 
 //go:noescape
-func tileQ6Kx4AVXVNNI(a *productArgs)
+func directIQ4XSx1AVXVNNI(a *productArgs)
 
 //go:noescape
-func tileQ6Kx5AVXVNNI(a *productArgs)
+func directIQ4XSx2AVXVNNI(a *productArgs)
+
+//go:noescape
+func unpackIQ4XSAVXVNNI(a *productArgs)
+
+//go:noescape
+func tileIQ4XSx4AVXVNNI(a *productArgs)
+
+//go:noescape
+func tileIQ4XSx5AVXVNNI(a *productArgs)
+
+//go:noescape
+func directIQ3Sx1AVXVNNI(a *productArgs)
+
+//go:noescape
+func directIQ3Sx2AVXVNNI(a *productArgs)
+
+//go:noescape
+func unpackIQ3SAVXVNNI(a *productArgs)
+
+//go:noescape
+func directIQ3XXSx1AVXVNNI(a *productArgs)
+
+//go:noescape
+func directIQ3XXSx2AVXVNNI(a *productArgs)
+
+//go:noescape
+func unpackIQ3XXSAVXVNNI(a *productArgs)
+
+//go:noescape
+func directIQ2Sx1AVXVNNI(a *productArgs)
+
+//go:noescape
+func directIQ2Sx2AVXVNNI(a *productArgs)
+
+//go:noescape
+func unpackIQ2SAVXVNNI(a *productArgs)
+
+//go:noescape
+func directIQ2XSx1AVXVNNI(a *productArgs)
+
+//go:noescape
+func directIQ2XSx2AVXVNNI(a *productArgs)
+
+//go:noescape
+func unpackIQ2XSAVXVNNI(a *productArgs)
+
+//go:noescape
+func directIQ2XXSx1AVXVNNI(a *productArgs)
+
+//go:noescape
+func directIQ2XXSx2AVXVNNI(a *productArgs)
+
+//go:noescape
+func unpackIQ2XXSAVXVNNI(a *productArgs)
+
+//go:noescape
+func directIQ1Mx1AVXVNNI(a *productArgs)
+
+//go:noescape
+func directIQ1Mx2AVXVNNI(a *productArgs)
+
+//go:noescape
+func unpackIQ1MAVXVNNI(a *productArgs)
+
+//go:noescape
+func directIQ1Sx1AVXVNNI(a *productArgs)
+
+//go:noescape
+func directIQ1Sx2AVXVNNI(a *productArgs)
+
+//go:noescape
+func unpackIQ1SAVXVNNI(a *productArgs)
 
 //go:noescape
 func spinAVXVNNI(rounds int)

@@ -61,7 +61,7 @@ func EncodingFor(t gguf.Type) (Encoding, bool) {
 		return Float, t.Supported()
 	case t.BlockLen() == blockLens[Wide]:
 		return Wide, true
-	case t == gguf.Q8_0:
+	case t == gguf.Q8_0 || t == gguf.IQ4_NL:
 		return Full, true
 	}
 	return Narrow, true
@@ -93,20 +93,25 @@ type Input struct {
 
 // Shape readies an input for so many tokens of so many columns.
 func (s *Set) Shape(in *Input, tokens, cols int) {
-	tiles, size := s.tiles, blockSizes[in.Encoding]
-	if in.Encoding == Full && s.split != nil {
-		tiles = s.splitTiles
-	} else if in.Encoding == Full {
-		size = blockSizes[Narrow]
+	in.Cols, in.Tile, in.blockBytes = cols, tokens, blockSizes[in.Encoding]
+	if in.Encoding == Full && s.split == nil {
+		in.blockBytes = blockSizes[Narrow]
 	}
-	in.Cols, in.Tile, in.blockBytes = cols, s.tile(tiles, tokens), size
+	if tokens > s.directTokens {
+		in.Tile = cheapestTile(s.tilesFor(in.Encoding), tokens)
+	}
 }
 
-// tile returns how many of a batch's tokens to put in a tile.
-func (s *Set) tile(sizes []int, tokens int) int {
-	if tokens <= s.directTokens {
-		return tokens
+// tilesFor returns the numbers of tokens that tile kernels take.
+func (s *Set) tilesFor(e Encoding) []int {
+	if e == Full && s.split != nil {
+		return s.splitTiles
 	}
+	return s.tiles
+}
+
+// cheapestTile returns how many of a batch's tokens to put in a tile.
+func cheapestTile(sizes []int, tokens int) int {
 	best, least := 1, 1<<62
 	for _, tile := range sizes {
 		// Loading the weights for a tile costs about as much as a third of a token.

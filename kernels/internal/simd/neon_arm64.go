@@ -131,6 +131,90 @@ func newNEONBasic() *Set {
 			parts: 2, partBytes: 288,
 			aheadSlots: 1,
 		},
+		gguf.Q4_1: {
+			direct: []func(*productArgs){
+				1: directQ4_1x1Basic,
+				2: directQ4_1x2Basic,
+			},
+			unpack: unpackQ4_1Basic,
+			tile: []func(*productArgs){
+				2: tileQ4_1x2Basic,
+			},
+			parts: 2, partBytes: 320,
+			aheadSlots: 1,
+		},
+		gguf.Q5_0: {
+			direct: []func(*productArgs){
+				1: directQ5_0x1Basic,
+				2: directQ5_0x2Basic,
+			},
+			unpack: unpackQ5_0Basic,
+			tile: []func(*productArgs){
+				2: tileQ4_0x2Basic,
+			},
+			parts: 2, partBytes: 288,
+			aheadSlots: 1,
+		},
+		gguf.Q5_1: {
+			direct: []func(*productArgs){
+				1: directQ5_1x1Basic,
+				2: directQ5_1x2Basic,
+			},
+			unpack: unpackQ5_1Basic,
+			tile: []func(*productArgs){
+				2: tileQ4_1x2Basic,
+			},
+			parts: 2, partBytes: 320,
+			aheadSlots: 1,
+		},
+		gguf.IQ4_NL: {
+			direct: []func(*productArgs){
+				1: directIQ4NLx1Basic,
+				2: directIQ4NLx2Basic,
+			},
+			unpack: unpackIQ4NLBasic,
+			tile: []func(*productArgs){
+				2: tileQ4_0x2Basic,
+			},
+			parts: 2, partBytes: 288,
+			aheadSlots: 1,
+		},
+		gguf.MXFP4: {
+			direct: []func(*productArgs){
+				1: directMXFP4x1Basic,
+				2: directMXFP4x2Basic,
+			},
+			unpack: unpackMXFP4Basic,
+			tile: []func(*productArgs){
+				2: tileQ4_0x2Basic,
+			},
+			parts: 2, partBytes: 288,
+			aheadSlots: 1,
+		},
+		gguf.Q2_K: {
+			direct: []func(*productArgs){
+				1: directQ2Kx1Basic,
+				2: directQ2Kx2Basic,
+			},
+			unpack: unpackQ2KBasic,
+			tile: []func(*productArgs){
+				2: tileQ2Kx2Basic,
+			},
+			parts: 2, partBytes: 2880,
+			aheadSlots: 8,
+		},
+		gguf.Q3_K: {
+			direct: []func(*productArgs){
+				1: directQ3Kx1Basic,
+				2: directQ3Kx2Basic,
+			},
+			unpack: unpackQ3KBasic,
+			tile: []func(*productArgs){
+				2: tileQ3Kx2Basic,
+			},
+			parts: 2, partBytes: 2848,
+			aheadSlots: 8,
+		},
 		gguf.Q4_K: {
 			direct: []func(*productArgs){
 				1: directQ4Kx1Basic,
@@ -141,7 +225,19 @@ func newNEONBasic() *Set {
 				2: tileQ4Kx2Basic,
 			},
 			parts: 2, partBytes: 2496,
-			aheadSlots: 5,
+			aheadSlots: 8,
+		},
+		gguf.Q5_K: {
+			direct: []func(*productArgs){
+				1: directQ5Kx1Basic,
+				2: directQ5Kx2Basic,
+			},
+			unpack: unpackQ5KBasic,
+			tile: []func(*productArgs){
+				2: tileQ4Kx2Basic,
+			},
+			parts: 2, partBytes: 2496,
+			aheadSlots: 8,
 		},
 		gguf.Q6_K: {
 			direct: []func(*productArgs){
@@ -150,10 +246,113 @@ func newNEONBasic() *Set {
 			},
 			unpack: unpackQ6KBasic,
 			tile: []func(*productArgs){
-				2: tileQ6Kx2Basic,
+				2: tileQ3Kx2Basic,
 			},
 			parts: 2, partBytes: 2848,
-			aheadSlots: 7,
+			aheadSlots: 8,
+		},
+		gguf.IQ4_XS: {
+			direct: []func(*productArgs){
+				1: directIQ4XSx1Basic,
+				2: directIQ4XSx2Basic,
+			},
+			unpack: unpackIQ4XSBasic,
+			tile: []func(*productArgs){
+				2: tileIQ4XSx2Basic,
+			},
+			parts: 2, partBytes: 2336,
+			aheadSlots: 8,
+		},
+		gguf.IQ3_S: {
+			direct: []func(*productArgs){
+				1: directIQ3Sx1Basic,
+				2: directIQ3Sx2Basic,
+			},
+			unpack: unpackIQ3SBasic,
+			tile: []func(*productArgs){
+				2: tileIQ4XSx2Basic,
+			},
+			book:  expandedBook(gguf.IQ3_S, []int8{1, 3, 5, 7, 9, 11, 13, 15}),
+			parts: 2, partBytes: 2336,
+			aheadSlots: 8,
+		},
+		gguf.IQ3_XXS: {
+			direct: []func(*productArgs){
+				1: directIQ3XXSx1Basic,
+				2: directIQ3XXSx2Basic,
+			},
+			unpack: unpackIQ3XXSBasic,
+			tile: []func(*productArgs){
+				2: tileIQ4XSx2Basic,
+			},
+			book:  expandedBook(gguf.IQ3_XXS, []int8{2, 6, 10, 14, 18, 22, 26, 31}),
+			parts: 2, partBytes: 2336,
+			aheadSlots: 8,
+		},
+		gguf.IQ2_S: {
+			direct: []func(*productArgs){
+				1: directIQ2Sx1Basic,
+				2: directIQ2Sx2Basic,
+			},
+			unpack: unpackIQ2SBasic,
+			tile: []func(*productArgs){
+				2: tileIQ2Sx2Basic,
+			},
+			book:  expandedBook(gguf.IQ2_S, []int8{8, 25, 43}),
+			parts: 2, partBytes: 2592,
+			aheadSlots: 8,
+		},
+		gguf.IQ2_XS: {
+			direct: []func(*productArgs){
+				1: directIQ2XSx1Basic,
+				2: directIQ2XSx2Basic,
+			},
+			unpack: unpackIQ2XSBasic,
+			tile: []func(*productArgs){
+				2: tileIQ2Sx2Basic,
+			},
+			book:  expandedBook(gguf.IQ2_XS, []int8{8, 25, 43}),
+			parts: 2, partBytes: 2592,
+			aheadSlots: 8,
+		},
+		gguf.IQ2_XXS: {
+			direct: []func(*productArgs){
+				1: directIQ2XXSx1Basic,
+				2: directIQ2XXSx2Basic,
+			},
+			unpack: unpackIQ2XXSBasic,
+			tile: []func(*productArgs){
+				2: tileIQ4XSx2Basic,
+			},
+			book:  expandedBook(gguf.IQ2_XXS, []int8{8, 25, 43}),
+			parts: 2, partBytes: 2336,
+			aheadSlots: 8,
+		},
+		gguf.IQ1_M: {
+			direct: []func(*productArgs){
+				1: directIQ1Mx1Basic,
+				2: directIQ1Mx2Basic,
+			},
+			unpack: unpackIQ1MBasic,
+			tile: []func(*productArgs){
+				2: tileQ3Kx2Basic,
+			},
+			book:  expandedBook(gguf.IQ1_M, []int8{1, 5, 9}),
+			parts: 2, partBytes: 2848,
+			aheadSlots: 8,
+		},
+		gguf.IQ1_S: {
+			direct: []func(*productArgs){
+				1: directIQ1Sx1Basic,
+				2: directIQ1Sx2Basic,
+			},
+			unpack: unpackIQ1SBasic,
+			tile: []func(*productArgs){
+				2: tileIQ1Sx2Basic,
+			},
+			book:  expandedBook(gguf.IQ1_S, []int8{0, 1, 2}),
+			parts: 2, partBytes: 2464,
+			aheadSlots: 8,
 		},
 	}
 	return s
@@ -175,7 +374,7 @@ func newNEONDot() *Set {
 				7: directQ8_0x7Dot,
 				8: directQ8_0x8Dot,
 			},
-			unpack: unpackQ8_0Dot,
+			unpack: unpackQ8_0Basic,
 			tile: []func(*productArgs){
 				3: tileQ8_0x3Dot,
 				4: tileQ8_0x4Dot,
@@ -194,13 +393,110 @@ func newNEONDot() *Set {
 				7: directQ4_0x7Dot,
 				8: directQ4_0x8Dot,
 			},
-			unpack: unpackQ4_0Dot,
+			unpack: unpackQ4_0Basic,
 			tile: []func(*productArgs){
 				3: tileQ4_0x3Dot,
 				4: tileQ4_0x4Dot,
 			},
 			parts: 2, partBytes: 288,
 			aheadSlots: 1,
+		},
+		gguf.Q4_1: {
+			direct: []func(*productArgs){
+				1: directQ4_1x1Dot,
+				2: directQ4_1x2Dot,
+			},
+			unpack: unpackQ4_1Basic,
+			tile: []func(*productArgs){
+				3: tileQ4_1x3Dot,
+				4: tileQ4_1x4Dot,
+			},
+			parts: 2, partBytes: 320,
+			aheadSlots: 1,
+		},
+		gguf.Q5_0: {
+			direct: []func(*productArgs){
+				1: directQ5_0x1Dot,
+				2: directQ5_0x2Dot,
+			},
+			unpack: unpackQ5_0Basic,
+			tile: []func(*productArgs){
+				3: tileQ4_0x3Dot,
+				4: tileQ4_0x4Dot,
+			},
+			parts: 2, partBytes: 288,
+			aheadSlots: 1,
+		},
+		gguf.Q5_1: {
+			direct: []func(*productArgs){
+				1: directQ5_1x1Dot,
+				2: directQ5_1x2Dot,
+			},
+			unpack: unpackQ5_1Basic,
+			tile: []func(*productArgs){
+				3: tileQ4_1x3Dot,
+				4: tileQ4_1x4Dot,
+			},
+			parts: 2, partBytes: 320,
+			aheadSlots: 1,
+		},
+		gguf.IQ4_NL: {
+			direct: []func(*productArgs){
+				1: directIQ4NLx1Dot,
+				2: directIQ4NLx2Dot,
+			},
+			unpack: unpackIQ4NLBasic,
+			tile: []func(*productArgs){
+				3: tileQ4_0x3Dot,
+				4: tileQ4_0x4Dot,
+			},
+			parts: 2, partBytes: 288,
+			aheadSlots: 1,
+		},
+		gguf.MXFP4: {
+			direct: []func(*productArgs){
+				1: directMXFP4x1Dot,
+				2: directMXFP4x2Dot,
+				3: directMXFP4x3Dot,
+				4: directMXFP4x4Dot,
+				5: directMXFP4x5Dot,
+				6: directMXFP4x6Dot,
+				7: directMXFP4x7Dot,
+				8: directMXFP4x8Dot,
+			},
+			unpack: unpackMXFP4Basic,
+			tile: []func(*productArgs){
+				3: tileQ4_0x3Dot,
+				4: tileQ4_0x4Dot,
+			},
+			parts: 2, partBytes: 288,
+			aheadSlots: 1,
+		},
+		gguf.Q2_K: {
+			direct: []func(*productArgs){
+				1: directQ2Kx1Dot,
+				2: directQ2Kx2Dot,
+			},
+			unpack: unpackQ2KBasic,
+			tile: []func(*productArgs){
+				3: tileQ2Kx3Dot,
+				4: tileQ2Kx4Dot,
+			},
+			parts: 2, partBytes: 2880,
+			aheadSlots: 8,
+		},
+		gguf.Q3_K: {
+			direct: []func(*productArgs){
+				1: directQ3Kx1Dot,
+				2: directQ3Kx2Dot,
+			},
+			unpack: unpackQ3KBasic,
+			tile: []func(*productArgs){
+				3: tileQ3Kx3Dot,
+				4: tileQ3Kx4Dot,
+			},
+			parts: 2, partBytes: 2848,
+			aheadSlots: 8,
 		},
 		gguf.Q4_K: {
 			direct: []func(*productArgs){
@@ -213,13 +509,26 @@ func newNEONDot() *Set {
 				7: directQ4Kx7Dot,
 				8: directQ4Kx8Dot,
 			},
-			unpack: unpackQ4KDot,
+			unpack: unpackQ4KBasic,
 			tile: []func(*productArgs){
 				3: tileQ4Kx3Dot,
 				4: tileQ4Kx4Dot,
 			},
 			parts: 2, partBytes: 2496,
-			aheadSlots: 5,
+			aheadSlots: 8,
+		},
+		gguf.Q5_K: {
+			direct: []func(*productArgs){
+				1: directQ5Kx1Dot,
+				2: directQ5Kx2Dot,
+			},
+			unpack: unpackQ5KBasic,
+			tile: []func(*productArgs){
+				3: tileQ4Kx3Dot,
+				4: tileQ4Kx4Dot,
+			},
+			parts: 2, partBytes: 2496,
+			aheadSlots: 8,
 		},
 		gguf.Q6_K: {
 			direct: []func(*productArgs){
@@ -232,13 +541,124 @@ func newNEONDot() *Set {
 				7: directQ6Kx7Dot,
 				8: directQ6Kx8Dot,
 			},
-			unpack: unpackQ6KDot,
+			unpack: unpackQ6KBasic,
 			tile: []func(*productArgs){
-				3: tileQ6Kx3Dot,
-				4: tileQ6Kx4Dot,
+				3: tileQ3Kx3Dot,
+				4: tileQ3Kx4Dot,
 			},
 			parts: 2, partBytes: 2848,
-			aheadSlots: 7,
+			aheadSlots: 8,
+		},
+		gguf.IQ4_XS: {
+			direct: []func(*productArgs){
+				1: directIQ4XSx1Dot,
+				2: directIQ4XSx2Dot,
+			},
+			unpack: unpackIQ4XSBasic,
+			tile: []func(*productArgs){
+				3: tileIQ4XSx3Dot,
+				4: tileIQ4XSx4Dot,
+			},
+			parts: 2, partBytes: 2336,
+			aheadSlots: 8,
+		},
+		gguf.IQ3_S: {
+			direct: []func(*productArgs){
+				1: directIQ3Sx1Dot,
+				2: directIQ3Sx2Dot,
+			},
+			unpack: unpackIQ3SBasic,
+			tile: []func(*productArgs){
+				3: tileIQ4XSx3Dot,
+				4: tileIQ4XSx4Dot,
+			},
+			book:  expandedBook(gguf.IQ3_S, []int8{1, 3, 5, 7, 9, 11, 13, 15}),
+			parts: 2, partBytes: 2336,
+			aheadSlots: 8,
+		},
+		gguf.IQ3_XXS: {
+			direct: []func(*productArgs){
+				1: directIQ3XXSx1Dot,
+				2: directIQ3XXSx2Dot,
+			},
+			unpack: unpackIQ3XXSBasic,
+			tile: []func(*productArgs){
+				3: tileIQ4XSx3Dot,
+				4: tileIQ4XSx4Dot,
+			},
+			book:  expandedBook(gguf.IQ3_XXS, []int8{2, 6, 10, 14, 18, 22, 26, 31}),
+			parts: 2, partBytes: 2336,
+			aheadSlots: 8,
+		},
+		gguf.IQ2_S: {
+			direct: []func(*productArgs){
+				1: directIQ2Sx1Dot,
+				2: directIQ2Sx2Dot,
+			},
+			unpack: unpackIQ2SBasic,
+			tile: []func(*productArgs){
+				3: tileIQ2Sx3Dot,
+				4: tileIQ2Sx4Dot,
+			},
+			book:  expandedBook(gguf.IQ2_S, []int8{8, 25, 43}),
+			parts: 2, partBytes: 2592,
+			aheadSlots: 8,
+		},
+		gguf.IQ2_XS: {
+			direct: []func(*productArgs){
+				1: directIQ2XSx1Dot,
+				2: directIQ2XSx2Dot,
+			},
+			unpack: unpackIQ2XSBasic,
+			tile: []func(*productArgs){
+				3: tileIQ2Sx3Dot,
+				4: tileIQ2Sx4Dot,
+			},
+			book:  expandedBook(gguf.IQ2_XS, []int8{8, 25, 43}),
+			parts: 2, partBytes: 2592,
+			aheadSlots: 8,
+		},
+		gguf.IQ2_XXS: {
+			direct: []func(*productArgs){
+				1: directIQ2XXSx1Dot,
+				2: directIQ2XXSx2Dot,
+			},
+			unpack: unpackIQ2XXSBasic,
+			tile: []func(*productArgs){
+				3: tileIQ4XSx3Dot,
+				4: tileIQ4XSx4Dot,
+			},
+			book:  expandedBook(gguf.IQ2_XXS, []int8{8, 25, 43}),
+			parts: 2, partBytes: 2336,
+			aheadSlots: 8,
+		},
+		gguf.IQ1_M: {
+			direct: []func(*productArgs){
+				1: directIQ1Mx1Dot,
+				2: directIQ1Mx2Dot,
+			},
+			unpack: unpackIQ1MBasic,
+			tile: []func(*productArgs){
+				3: tileQ3Kx3Dot,
+				4: tileQ3Kx4Dot,
+			},
+			book:  expandedBook(gguf.IQ1_M, []int8{1, 5, 9}),
+			parts: 2, partBytes: 2848,
+			aheadSlots: 8,
+		},
+		gguf.IQ1_S: {
+			direct: []func(*productArgs){
+				1: directIQ1Sx1Dot,
+				2: directIQ1Sx2Dot,
+			},
+			unpack: unpackIQ1SBasic,
+			tile: []func(*productArgs){
+				3: tileIQ1Sx3Dot,
+				4: tileIQ1Sx4Dot,
+			},
+			book:  expandedBook(gguf.IQ1_S, []int8{0, 1, 2}),
+			parts: 2, partBytes: 2464,
+			aheadSlots: 8,
 		},
 	}
 	return s
@@ -283,6 +703,101 @@ func newNEONI8MM() *Set {
 			parts: 2, partBytes: 288,
 			aheadSlots: 1,
 		},
+		gguf.Q4_1: {
+			direct: []func(*productArgs){
+				1: directQ4_1x1Dot,
+				2: directQ4_1x2Dot,
+			},
+			unpack: unpackQ4_1I8MM,
+			tile: []func(*productArgs){
+				2: tileQ4_1x2I8MM,
+				4: tileQ4_1x4I8MM,
+			},
+			parts: 2, partBytes: 320,
+			aheadSlots: 1,
+		},
+		gguf.Q5_0: {
+			direct: []func(*productArgs){
+				1: directQ5_0x1Dot,
+				2: directQ5_0x2Dot,
+			},
+			unpack: unpackQ5_0I8MM,
+			tile: []func(*productArgs){
+				2: tileQ4_0x2I8MM,
+				4: tileQ4_0x4I8MM,
+			},
+			parts: 2, partBytes: 288,
+			aheadSlots: 1,
+		},
+		gguf.Q5_1: {
+			direct: []func(*productArgs){
+				1: directQ5_1x1Dot,
+				2: directQ5_1x2Dot,
+			},
+			unpack: unpackQ5_1I8MM,
+			tile: []func(*productArgs){
+				2: tileQ4_1x2I8MM,
+				4: tileQ4_1x4I8MM,
+			},
+			parts: 2, partBytes: 320,
+			aheadSlots: 1,
+		},
+		gguf.IQ4_NL: {
+			direct: []func(*productArgs){
+				1: directIQ4NLx1Dot,
+				2: directIQ4NLx2Dot,
+			},
+			unpack: unpackIQ4NLI8MM,
+			tile: []func(*productArgs){
+				2: tileQ4_0x2I8MM,
+				4: tileQ4_0x4I8MM,
+			},
+			parts: 2, partBytes: 288,
+			aheadSlots: 1,
+		},
+		gguf.MXFP4: {
+			direct: []func(*productArgs){
+				1: directMXFP4x1Dot,
+				2: directMXFP4x2Dot,
+				3: directMXFP4x3Dot,
+				4: directMXFP4x4Dot,
+				5: directMXFP4x5Dot,
+				6: directMXFP4x6Dot,
+			},
+			unpack: unpackMXFP4I8MM,
+			tile: []func(*productArgs){
+				2: tileQ4_0x2I8MM,
+				4: tileQ4_0x4I8MM,
+			},
+			parts: 2, partBytes: 288,
+			aheadSlots: 1,
+		},
+		gguf.Q2_K: {
+			direct: []func(*productArgs){
+				1: directQ2Kx1Dot,
+				2: directQ2Kx2Dot,
+			},
+			unpack: unpackQ2KI8MM,
+			tile: []func(*productArgs){
+				2: tileQ2Kx2I8MM,
+				4: tileQ2Kx4I8MM,
+			},
+			parts: 2, partBytes: 2880,
+			aheadSlots: 8,
+		},
+		gguf.Q3_K: {
+			direct: []func(*productArgs){
+				1: directQ3Kx1Dot,
+				2: directQ3Kx2Dot,
+			},
+			unpack: unpackQ3KI8MM,
+			tile: []func(*productArgs){
+				2: tileQ3Kx2I8MM,
+				4: tileQ3Kx4I8MM,
+			},
+			parts: 2, partBytes: 2848,
+			aheadSlots: 8,
+		},
 		gguf.Q4_K: {
 			direct: []func(*productArgs){
 				1: directQ4Kx1Dot,
@@ -298,7 +813,20 @@ func newNEONI8MM() *Set {
 				4: tileQ4Kx4I8MM,
 			},
 			parts: 2, partBytes: 2496,
-			aheadSlots: 5,
+			aheadSlots: 8,
+		},
+		gguf.Q5_K: {
+			direct: []func(*productArgs){
+				1: directQ5Kx1Dot,
+				2: directQ5Kx2Dot,
+			},
+			unpack: unpackQ5KI8MM,
+			tile: []func(*productArgs){
+				2: tileQ4Kx2I8MM,
+				4: tileQ4Kx4I8MM,
+			},
+			parts: 2, partBytes: 2496,
+			aheadSlots: 8,
 		},
 		gguf.Q6_K: {
 			direct: []func(*productArgs){
@@ -311,11 +839,122 @@ func newNEONI8MM() *Set {
 			},
 			unpack: unpackQ6KI8MM,
 			tile: []func(*productArgs){
-				2: tileQ6Kx2I8MM,
-				4: tileQ6Kx4I8MM,
+				2: tileQ3Kx2I8MM,
+				4: tileQ3Kx4I8MM,
 			},
 			parts: 2, partBytes: 2848,
-			aheadSlots: 7,
+			aheadSlots: 8,
+		},
+		gguf.IQ4_XS: {
+			direct: []func(*productArgs){
+				1: directIQ4XSx1Dot,
+				2: directIQ4XSx2Dot,
+			},
+			unpack: unpackIQ4XSI8MM,
+			tile: []func(*productArgs){
+				2: tileIQ4XSx2I8MM,
+				4: tileIQ4XSx4I8MM,
+			},
+			parts: 2, partBytes: 2336,
+			aheadSlots: 8,
+		},
+		gguf.IQ3_S: {
+			direct: []func(*productArgs){
+				1: directIQ3Sx1Dot,
+				2: directIQ3Sx2Dot,
+			},
+			unpack: unpackIQ3SI8MM,
+			tile: []func(*productArgs){
+				2: tileIQ4XSx2I8MM,
+				4: tileIQ4XSx4I8MM,
+			},
+			book:  expandedBook(gguf.IQ3_S, []int8{1, 3, 5, 7, 9, 11, 13, 15}),
+			parts: 2, partBytes: 2336,
+			aheadSlots: 8,
+		},
+		gguf.IQ3_XXS: {
+			direct: []func(*productArgs){
+				1: directIQ3XXSx1Dot,
+				2: directIQ3XXSx2Dot,
+			},
+			unpack: unpackIQ3XXSI8MM,
+			tile: []func(*productArgs){
+				2: tileIQ4XSx2I8MM,
+				4: tileIQ4XSx4I8MM,
+			},
+			book:  expandedBook(gguf.IQ3_XXS, []int8{2, 6, 10, 14, 18, 22, 26, 31}),
+			parts: 2, partBytes: 2336,
+			aheadSlots: 8,
+		},
+		gguf.IQ2_S: {
+			direct: []func(*productArgs){
+				1: directIQ2Sx1Dot,
+				2: directIQ2Sx2Dot,
+			},
+			unpack: unpackIQ2SI8MM,
+			tile: []func(*productArgs){
+				2: tileIQ2Sx2I8MM,
+				4: tileIQ2Sx4I8MM,
+			},
+			book:  expandedBook(gguf.IQ2_S, []int8{8, 25, 43}),
+			parts: 2, partBytes: 2592,
+			aheadSlots: 8,
+		},
+		gguf.IQ2_XS: {
+			direct: []func(*productArgs){
+				1: directIQ2XSx1Dot,
+				2: directIQ2XSx2Dot,
+			},
+			unpack: unpackIQ2XSI8MM,
+			tile: []func(*productArgs){
+				2: tileIQ2Sx2I8MM,
+				4: tileIQ2Sx4I8MM,
+			},
+			book:  expandedBook(gguf.IQ2_XS, []int8{8, 25, 43}),
+			parts: 2, partBytes: 2592,
+			aheadSlots: 8,
+		},
+		gguf.IQ2_XXS: {
+			direct: []func(*productArgs){
+				1: directIQ2XXSx1Dot,
+				2: directIQ2XXSx2Dot,
+			},
+			unpack: unpackIQ2XXSI8MM,
+			tile: []func(*productArgs){
+				2: tileIQ4XSx2I8MM,
+				4: tileIQ4XSx4I8MM,
+			},
+			book:  expandedBook(gguf.IQ2_XXS, []int8{8, 25, 43}),
+			parts: 2, partBytes: 2336,
+			aheadSlots: 8,
+		},
+		gguf.IQ1_M: {
+			direct: []func(*productArgs){
+				1: directIQ1Mx1Dot,
+				2: directIQ1Mx2Dot,
+			},
+			unpack: unpackIQ1MI8MM,
+			tile: []func(*productArgs){
+				2: tileQ3Kx2I8MM,
+				4: tileQ3Kx4I8MM,
+			},
+			book:  expandedBook(gguf.IQ1_M, []int8{1, 5, 9}),
+			parts: 2, partBytes: 2848,
+			aheadSlots: 8,
+		},
+		gguf.IQ1_S: {
+			direct: []func(*productArgs){
+				1: directIQ1Sx1Dot,
+				2: directIQ1Sx2Dot,
+			},
+			unpack: unpackIQ1SI8MM,
+			tile: []func(*productArgs){
+				2: tileIQ1Sx2I8MM,
+				4: tileIQ1Sx4I8MM,
+			},
+			book:  expandedBook(gguf.IQ1_S, []int8{0, 1, 2}),
+			parts: 2, partBytes: 2464,
+			aheadSlots: 8,
 		},
 	}
 	return s
@@ -559,6 +1198,78 @@ func unpackQ4_0Basic(a *productArgs)
 func tileQ4_0x2Basic(a *productArgs)
 
 //go:noescape
+func directQ4_1x1Basic(a *productArgs)
+
+//go:noescape
+func directQ4_1x2Basic(a *productArgs)
+
+//go:noescape
+func unpackQ4_1Basic(a *productArgs)
+
+//go:noescape
+func tileQ4_1x2Basic(a *productArgs)
+
+//go:noescape
+func directQ5_0x1Basic(a *productArgs)
+
+//go:noescape
+func directQ5_0x2Basic(a *productArgs)
+
+//go:noescape
+func unpackQ5_0Basic(a *productArgs)
+
+//go:noescape
+func directQ5_1x1Basic(a *productArgs)
+
+//go:noescape
+func directQ5_1x2Basic(a *productArgs)
+
+//go:noescape
+func unpackQ5_1Basic(a *productArgs)
+
+//go:noescape
+func directIQ4NLx1Basic(a *productArgs)
+
+//go:noescape
+func directIQ4NLx2Basic(a *productArgs)
+
+//go:noescape
+func unpackIQ4NLBasic(a *productArgs)
+
+//go:noescape
+func directMXFP4x1Basic(a *productArgs)
+
+//go:noescape
+func directMXFP4x2Basic(a *productArgs)
+
+//go:noescape
+func unpackMXFP4Basic(a *productArgs)
+
+//go:noescape
+func directQ2Kx1Basic(a *productArgs)
+
+//go:noescape
+func directQ2Kx2Basic(a *productArgs)
+
+//go:noescape
+func unpackQ2KBasic(a *productArgs)
+
+//go:noescape
+func tileQ2Kx2Basic(a *productArgs)
+
+//go:noescape
+func directQ3Kx1Basic(a *productArgs)
+
+//go:noescape
+func directQ3Kx2Basic(a *productArgs)
+
+//go:noescape
+func unpackQ3KBasic(a *productArgs)
+
+//go:noescape
+func tileQ3Kx2Basic(a *productArgs)
+
+//go:noescape
 func directQ4Kx1Basic(a *productArgs)
 
 //go:noescape
@@ -571,6 +1282,15 @@ func unpackQ4KBasic(a *productArgs)
 func tileQ4Kx2Basic(a *productArgs)
 
 //go:noescape
+func directQ5Kx1Basic(a *productArgs)
+
+//go:noescape
+func directQ5Kx2Basic(a *productArgs)
+
+//go:noescape
+func unpackQ5KBasic(a *productArgs)
+
+//go:noescape
 func directQ6Kx1Basic(a *productArgs)
 
 //go:noescape
@@ -580,7 +1300,85 @@ func directQ6Kx2Basic(a *productArgs)
 func unpackQ6KBasic(a *productArgs)
 
 //go:noescape
-func tileQ6Kx2Basic(a *productArgs)
+func directIQ4XSx1Basic(a *productArgs)
+
+//go:noescape
+func directIQ4XSx2Basic(a *productArgs)
+
+//go:noescape
+func unpackIQ4XSBasic(a *productArgs)
+
+//go:noescape
+func tileIQ4XSx2Basic(a *productArgs)
+
+//go:noescape
+func directIQ3Sx1Basic(a *productArgs)
+
+//go:noescape
+func directIQ3Sx2Basic(a *productArgs)
+
+//go:noescape
+func unpackIQ3SBasic(a *productArgs)
+
+//go:noescape
+func directIQ3XXSx1Basic(a *productArgs)
+
+//go:noescape
+func directIQ3XXSx2Basic(a *productArgs)
+
+//go:noescape
+func unpackIQ3XXSBasic(a *productArgs)
+
+//go:noescape
+func directIQ2Sx1Basic(a *productArgs)
+
+//go:noescape
+func directIQ2Sx2Basic(a *productArgs)
+
+//go:noescape
+func unpackIQ2SBasic(a *productArgs)
+
+//go:noescape
+func tileIQ2Sx2Basic(a *productArgs)
+
+//go:noescape
+func directIQ2XSx1Basic(a *productArgs)
+
+//go:noescape
+func directIQ2XSx2Basic(a *productArgs)
+
+//go:noescape
+func unpackIQ2XSBasic(a *productArgs)
+
+//go:noescape
+func directIQ2XXSx1Basic(a *productArgs)
+
+//go:noescape
+func directIQ2XXSx2Basic(a *productArgs)
+
+//go:noescape
+func unpackIQ2XXSBasic(a *productArgs)
+
+//go:noescape
+func directIQ1Mx1Basic(a *productArgs)
+
+//go:noescape
+func directIQ1Mx2Basic(a *productArgs)
+
+//go:noescape
+func unpackIQ1MBasic(a *productArgs)
+
+//go:noescape
+func directIQ1Sx1Basic(a *productArgs)
+
+//go:noescape
+func directIQ1Sx2Basic(a *productArgs)
+
+//go:noescape
+func unpackIQ1SBasic(a *productArgs)
+
+//go:noescape
+func tileIQ1Sx2Basic(a *productArgs)
 
 //go:noescape
 func spinDot(rounds int)
@@ -608,9 +1406,6 @@ func directQ8_0x7Dot(a *productArgs)
 
 //go:noescape
 func directQ8_0x8Dot(a *productArgs)
-
-//go:noescape
-func unpackQ8_0Dot(a *productArgs)
 
 //go:noescape
 func tileQ8_0x3Dot(a *productArgs)
@@ -643,13 +1438,88 @@ func directQ4_0x7Dot(a *productArgs)
 func directQ4_0x8Dot(a *productArgs)
 
 //go:noescape
-func unpackQ4_0Dot(a *productArgs)
-
-//go:noescape
 func tileQ4_0x3Dot(a *productArgs)
 
 //go:noescape
 func tileQ4_0x4Dot(a *productArgs)
+
+//go:noescape
+func directQ4_1x1Dot(a *productArgs)
+
+//go:noescape
+func directQ4_1x2Dot(a *productArgs)
+
+//go:noescape
+func tileQ4_1x3Dot(a *productArgs)
+
+//go:noescape
+func tileQ4_1x4Dot(a *productArgs)
+
+//go:noescape
+func directQ5_0x1Dot(a *productArgs)
+
+//go:noescape
+func directQ5_0x2Dot(a *productArgs)
+
+//go:noescape
+func directQ5_1x1Dot(a *productArgs)
+
+//go:noescape
+func directQ5_1x2Dot(a *productArgs)
+
+//go:noescape
+func directIQ4NLx1Dot(a *productArgs)
+
+//go:noescape
+func directIQ4NLx2Dot(a *productArgs)
+
+//go:noescape
+func directMXFP4x1Dot(a *productArgs)
+
+//go:noescape
+func directMXFP4x2Dot(a *productArgs)
+
+//go:noescape
+func directMXFP4x3Dot(a *productArgs)
+
+//go:noescape
+func directMXFP4x4Dot(a *productArgs)
+
+//go:noescape
+func directMXFP4x5Dot(a *productArgs)
+
+//go:noescape
+func directMXFP4x6Dot(a *productArgs)
+
+//go:noescape
+func directMXFP4x7Dot(a *productArgs)
+
+//go:noescape
+func directMXFP4x8Dot(a *productArgs)
+
+//go:noescape
+func directQ2Kx1Dot(a *productArgs)
+
+//go:noescape
+func directQ2Kx2Dot(a *productArgs)
+
+//go:noescape
+func tileQ2Kx3Dot(a *productArgs)
+
+//go:noescape
+func tileQ2Kx4Dot(a *productArgs)
+
+//go:noescape
+func directQ3Kx1Dot(a *productArgs)
+
+//go:noescape
+func directQ3Kx2Dot(a *productArgs)
+
+//go:noescape
+func tileQ3Kx3Dot(a *productArgs)
+
+//go:noescape
+func tileQ3Kx4Dot(a *productArgs)
 
 //go:noescape
 func directQ4Kx1Dot(a *productArgs)
@@ -676,13 +1546,16 @@ func directQ4Kx7Dot(a *productArgs)
 func directQ4Kx8Dot(a *productArgs)
 
 //go:noescape
-func unpackQ4KDot(a *productArgs)
-
-//go:noescape
 func tileQ4Kx3Dot(a *productArgs)
 
 //go:noescape
 func tileQ4Kx4Dot(a *productArgs)
+
+//go:noescape
+func directQ5Kx1Dot(a *productArgs)
+
+//go:noescape
+func directQ5Kx2Dot(a *productArgs)
 
 //go:noescape
 func directQ6Kx1Dot(a *productArgs)
@@ -709,13 +1582,70 @@ func directQ6Kx7Dot(a *productArgs)
 func directQ6Kx8Dot(a *productArgs)
 
 //go:noescape
-func unpackQ6KDot(a *productArgs)
+func directIQ4XSx1Dot(a *productArgs)
 
 //go:noescape
-func tileQ6Kx3Dot(a *productArgs)
+func directIQ4XSx2Dot(a *productArgs)
 
 //go:noescape
-func tileQ6Kx4Dot(a *productArgs)
+func tileIQ4XSx3Dot(a *productArgs)
+
+//go:noescape
+func tileIQ4XSx4Dot(a *productArgs)
+
+//go:noescape
+func directIQ3Sx1Dot(a *productArgs)
+
+//go:noescape
+func directIQ3Sx2Dot(a *productArgs)
+
+//go:noescape
+func directIQ3XXSx1Dot(a *productArgs)
+
+//go:noescape
+func directIQ3XXSx2Dot(a *productArgs)
+
+//go:noescape
+func directIQ2Sx1Dot(a *productArgs)
+
+//go:noescape
+func directIQ2Sx2Dot(a *productArgs)
+
+//go:noescape
+func tileIQ2Sx3Dot(a *productArgs)
+
+//go:noescape
+func tileIQ2Sx4Dot(a *productArgs)
+
+//go:noescape
+func directIQ2XSx1Dot(a *productArgs)
+
+//go:noescape
+func directIQ2XSx2Dot(a *productArgs)
+
+//go:noescape
+func directIQ2XXSx1Dot(a *productArgs)
+
+//go:noescape
+func directIQ2XXSx2Dot(a *productArgs)
+
+//go:noescape
+func directIQ1Mx1Dot(a *productArgs)
+
+//go:noescape
+func directIQ1Mx2Dot(a *productArgs)
+
+//go:noescape
+func directIQ1Sx1Dot(a *productArgs)
+
+//go:noescape
+func directIQ1Sx2Dot(a *productArgs)
+
+//go:noescape
+func tileIQ1Sx3Dot(a *productArgs)
+
+//go:noescape
+func tileIQ1Sx4Dot(a *productArgs)
 
 //go:noescape
 func spinI8MM(rounds int)
@@ -739,6 +1669,45 @@ func tileQ4_0x2I8MM(a *productArgs)
 func tileQ4_0x4I8MM(a *productArgs)
 
 //go:noescape
+func unpackQ4_1I8MM(a *productArgs)
+
+//go:noescape
+func tileQ4_1x2I8MM(a *productArgs)
+
+//go:noescape
+func tileQ4_1x4I8MM(a *productArgs)
+
+//go:noescape
+func unpackQ5_0I8MM(a *productArgs)
+
+//go:noescape
+func unpackQ5_1I8MM(a *productArgs)
+
+//go:noescape
+func unpackIQ4NLI8MM(a *productArgs)
+
+//go:noescape
+func unpackMXFP4I8MM(a *productArgs)
+
+//go:noescape
+func unpackQ2KI8MM(a *productArgs)
+
+//go:noescape
+func tileQ2Kx2I8MM(a *productArgs)
+
+//go:noescape
+func tileQ2Kx4I8MM(a *productArgs)
+
+//go:noescape
+func unpackQ3KI8MM(a *productArgs)
+
+//go:noescape
+func tileQ3Kx2I8MM(a *productArgs)
+
+//go:noescape
+func tileQ3Kx4I8MM(a *productArgs)
+
+//go:noescape
 func unpackQ4KI8MM(a *productArgs)
 
 //go:noescape
@@ -748,10 +1717,49 @@ func tileQ4Kx2I8MM(a *productArgs)
 func tileQ4Kx4I8MM(a *productArgs)
 
 //go:noescape
+func unpackQ5KI8MM(a *productArgs)
+
+//go:noescape
 func unpackQ6KI8MM(a *productArgs)
 
 //go:noescape
-func tileQ6Kx2I8MM(a *productArgs)
+func unpackIQ4XSI8MM(a *productArgs)
 
 //go:noescape
-func tileQ6Kx4I8MM(a *productArgs)
+func tileIQ4XSx2I8MM(a *productArgs)
+
+//go:noescape
+func tileIQ4XSx4I8MM(a *productArgs)
+
+//go:noescape
+func unpackIQ3SI8MM(a *productArgs)
+
+//go:noescape
+func unpackIQ3XXSI8MM(a *productArgs)
+
+//go:noescape
+func unpackIQ2SI8MM(a *productArgs)
+
+//go:noescape
+func tileIQ2Sx2I8MM(a *productArgs)
+
+//go:noescape
+func tileIQ2Sx4I8MM(a *productArgs)
+
+//go:noescape
+func unpackIQ2XSI8MM(a *productArgs)
+
+//go:noescape
+func unpackIQ2XXSI8MM(a *productArgs)
+
+//go:noescape
+func unpackIQ1MI8MM(a *productArgs)
+
+//go:noescape
+func unpackIQ1SI8MM(a *productArgs)
+
+//go:noescape
+func tileIQ1Sx2I8MM(a *productArgs)
+
+//go:noescape
+func tileIQ1Sx4I8MM(a *productArgs)

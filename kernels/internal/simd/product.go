@@ -54,6 +54,8 @@ type quantizedKernels struct {
 	// For more, unpack fills a part of a panel, which tile[tokens] then multiplies by each tile in turn.
 	unpack func(*productArgs)
 	tile   []func(*productArgs)
+	// book is the type's code book, if it has one, in the form that these kernels read.
+	book []byte
 	// A panel has so many parts, each a vector's worth of rows, in which a block takes partBytes.
 	parts, partBytes int
 	// aheadSlots is how often a tile kernel prefetches for each block. Unpacking a panel does so about as often.
@@ -67,7 +69,8 @@ type productArgs struct {
 	blocks   int
 	panel    *byte
 	input    *byte
-	inBytes  int // from one token to the next, if they are floats
+	inBytes  int // from one token to the next, if they are floats, and otherwise from a token's block to its next
+	book     *byte
 	out      *float32
 	outBytes int
 	keep     int // whether to add to out
@@ -110,12 +113,14 @@ func (s *Set) Multiply(w *Workspace, p *Product) {
 		s.multiplyDense(w, p, rowBytes)
 		return
 	}
-	switch k := s.quantized[p.Type]; {
-	case k == nil:
+	k := s.quantized[p.Type]
+	if k == nil {
 		quantizedReference(p)
-	case p.Tokens == p.In.Tile && p.Tokens < len(k.direct):
+		return
+	}
+	if w.product.book = unsafe.SliceData(k.book); p.Tokens == p.In.Tile && p.Tokens < len(k.direct) {
 		s.multiplyDirect(&w.product, p, k, rowBytes)
-	default:
+	} else {
 		s.multiplyPanels(w, p, k, rowBytes)
 	}
 }
@@ -170,7 +175,14 @@ func (s *Set) multiplyPanels(w *Workspace, p *Product, k *quantizedKernels, rowB
 	blocks, blockBytes := p.In.Cols/blockLens[p.In.Encoding], p.Type.BlockBytes()
 	panels := ceilDiv(blocks, max(1, s.panelBytes/(k.parts*k.partBytes)))
 	depth := ceilDiv(blocks, panels)
-	tiles, tileBytes := ceilDiv(p.Tokens, tile), tile*blocks*p.In.blockBytes
+	a.inBytes = tile * p.In.blockBytes
+	tileBytes := blocks * a.inBytes
+	if tile >= len(k.tile) || k.tile[tile] == nil {
+		// The input is a single tile, for a direct kernel that this type lacks. Tile kernels take it in parts.
+		tile = cheapestTile(s.tilesFor(p.In.Encoding), p.Tokens)
+		tileBytes = tile * p.In.blockBytes
+	}
+	tiles := ceilDiv(p.Tokens, tile)
 	// The last few tiles prefetch the next rows. Where there are fewer tiles than that, so does unpacking. Earlier tiles
 	// prefetch their own input, which may then be larger than the second-level cache.
 	const fetchingTiles, inputLead = 4, 4 << 10

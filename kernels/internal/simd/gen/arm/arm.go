@@ -4,6 +4,7 @@
 //	asm.go          a function's text, its registers and its constants
 //	vector.go       loads, stores and the operations made of several instructions
 //	reader.go       taking quantised blocks apart
+//	lookup.go       loops over a block, and code books
 //	dots.go         the integer products, which are all that differs between the sets
 //	multiplier.go   scaling and adding those
 //	product.go      the kernels made of a reader and a multiplier: direct, unpack and tile
@@ -47,7 +48,7 @@ const (
 type target struct {
 	name         string // of the set, as HOTSEAT_ISA has it
 	direct, tile method
-	directTokens int   // the most tokens that a direct kernel takes
+	directTokens int   // the most tokens that a direct kernel takes, or 2 for a type that is not common
 	tiles        []int // the numbers of tokens that tile kernels take
 }
 
@@ -59,7 +60,7 @@ var targets = []target{
 
 // Generate returns one pair of files for all the targets, since they share everything but the quantised products.
 func Generate() []spec.Output {
-	u := &unit{defined: map[string]bool{}}
+	u := &unit{byBody: map[string]string{}}
 	var sets strings.Builder
 	fmt.Fprintf(&sets, "func newNEON() *Set {\nreturn &Set{\nlanes: %d,\n%s}\n}\n", setLanes, elementwise(u)+quantizers(u)+denseProducts(u)+mixtures(u)+recurrences(u))
 	for _, t := range targets {

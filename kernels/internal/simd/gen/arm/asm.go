@@ -40,7 +40,7 @@ var (
 // A unit collects the assembly file.
 type unit struct {
 	text, declarations strings.Builder
-	defined            map[string]bool
+	byBody             map[string]string // the names of functions
 	constants          [][lanes]uint32
 }
 
@@ -53,15 +53,15 @@ type function struct {
 	usesConstants bool
 }
 
-// define writes a function whose Go signature is given and whose arguments take argBytes, unless it is already written,
-// and returns its name.
+// define writes a function whose Go signature is given and whose arguments take argBytes, and returns its name. If an
+// earlier one is the same, it returns that name instead.
 func (u *unit) define(name, signature string, argBytes int, body func(f *function)) string {
-	if u.defined[name] {
-		return name
-	}
-	u.defined[name] = true
 	f := &function{unit: u}
 	body(f)
+	if same := u.byBody[signature+f.body.String()]; same != "" {
+		return same
+	}
+	u.byBody[signature+f.body.String()] = name
 	fmt.Fprintf(&u.declarations, "\n//go:noescape\nfunc %s%s\n", name, signature)
 	frame := "NOSPLIT, $0"
 	if f.slots > 0 {
@@ -155,10 +155,13 @@ func (f *function) free(operands ...operand) {
 	}
 }
 
-// slot takes a vector's worth of the frame, whose first word is the return address.
-func (f *function) slot() operand {
-	f.slots++
-	return at(f.slots*vectorBytes, "RSP")
+// slot takes a vector's worth of the frame.
+func (f *function) slot() operand { return at(f.reserve(1), "RSP") }
+
+// reserve takes so many vectors' worth, and returns their offset. The frame's first word is the return address.
+func (f *function) reserve(vectors int) int {
+	f.slots += vectors
+	return (f.slots - vectors + 1) * vectorBytes
 }
 
 // constant returns a vector in memory.
@@ -171,7 +174,10 @@ func (f *function) constant(value [lanes]uint32) operand {
 }
 
 func (f *function) floats(value float64) operand {
-	word := math.Float32bits(float32(value))
+	return f.repeated(math.Float32bits(float32(value)))
+}
+
+func (f *function) repeated(word uint32) operand {
 	return f.constant([lanes]uint32{word, word, word, word})
 }
 

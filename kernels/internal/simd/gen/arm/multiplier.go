@@ -41,8 +41,9 @@ func (m *multiplier) cells(item func() operand) [][]operand {
 	return spec.Collect(m.vectors, func(int) []operand { return spec.Collect(m.tokens, func(int) operand { return item() }) })
 }
 
-// loop runs block for each block of the rows, between fetching the totals from outReg and storing them there.
-func (m *multiplier) loop(block func()) {
+// loop runs block for each block of the rows, between fetching the totals from outReg and storing them there. The
+// input moves on by a stride.
+func (m *multiplier) loop(stride operand, block func()) {
 	inputs := tokenRegs[:m.tokens]
 	m.emit("MOVD", arg("input"), inputs[0])
 	m.spread(inputs, "$"+m.blockType()+"__size")
@@ -61,7 +62,7 @@ func (m *multiplier) loop(block func()) {
 
 	m.eachBlock(func() {
 		block()
-		m.advance(fmt.Sprintf("$(%d*%s__size)", m.tokens, m.blockType()), inputs...)
+		m.advance(stride, inputs...)
 	})
 
 	for vector := 0; vector < m.vectors && !m.format.Wide(); vector++ {
@@ -78,6 +79,16 @@ func (m *multiplier) eachResult(visit func(total, result operand)) {
 		}
 		m.advance(strideReg, scratchReg)
 	}
+}
+
+func (m *multiplier) Rounds(body func()) {
+	const roundBytes = 4 * spec.RoundQuads
+	m.blockSums = m.cells(func() operand { return m.into(m.lasting(), zero) })
+	m.ahead.rounds(m.function, func() {
+		body()
+		m.advance(imm(roundBytes), tokenRegs[:m.tokens]...)
+	})
+	m.advance(imm(-spec.Rounds*roundBytes), tokenRegs[:m.tokens]...)
 }
 
 func (m *multiplier) Quad(i int, weights []operand) { m.quads[i] = weights }
@@ -100,21 +111,49 @@ func (m *multiplier) EndGroup(scales []operand) {
 }
 
 func (m *multiplier) EndBlock(scales [][]operand) {
-	if !m.format.Wide() {
+	switch {
+	case m.format.Wide():
+		for vector := range m.vectors {
+			m.swapPairing(m.blockSums[vector])
+			m.endWide(vector, m.inRegisters(scales[vector]))
+		}
+	case m.format.Affine:
+		m.endAffine(scales)
+	default:
 		m.endNarrow(slices.Concat(scales...))
-		return
 	}
-	for vector := range m.vectors {
-		m.swapPairing(m.blockSums[vector])
-		m.endWide(vector, m.inRegisters(scales[vector]))
+}
+
+// tokenWord returns a word of the input in the lanes of the i-th sum: its token's, or twice each of its pair's.
+func (m *multiplier) tokenWord(i int, field string) operand {
+	if m.method != matrix {
+		return m.broadcast(m.input(i, field, 0))
 	}
+	both := m.fold(m.loadWord(m.input(i&^1, field, 0)), zip1(words), m.loadWord(m.input(i|1, field, 0)))
+	return m.update(both, zip1(words), both)
+}
+
+func (m *multiplier) endAffine(scales [][]operand) {
+	m.dots(func(vector, first int, sums []operand) {
+		m.eachScaled(scales[vector][0], len(sums), func(i int, scale operand) { m.update(m.update(sums[i], scvtf), fmul, scale) })
+		m.eachScaled(scales[vector][1], len(sums), func(i int, scale operand) {
+			start := m.update(m.tokenWord(first+i, "start"), scvtf)
+			m.do(fmla, sums[i], start, scale)
+			m.free(start)
+		})
+		for i, sum := range sums {
+			scale := m.tokenWord(first+i, "scale")
+			m.do(fmla, m.totals[vector][first+i], sum, scale)
+			m.free(scale)
+		}
+	})
+	m.free(slices.Concat(scales...)...)
 }
 
 func (m *multiplier) endNarrow(scales []operand) {
 	var pairs []operand // two tokens' scales, each twice
 	for token := 0; token < m.tokens && m.method == matrix; token += 2 {
-		both := m.fold(m.loadWord(m.input(token, "scale", 0)), zip1(words), m.loadWord(m.input(token+1, "scale", 0)))
-		pairs = append(pairs, m.update(both, zip1(words), both))
+		pairs = append(pairs, m.tokenWord(token, "scale"))
 	}
 	m.dots(func(vector, first int, sums []operand) {
 		m.eachScaled(scales[vector], len(sums), func(i int, scale operand) {

@@ -64,7 +64,9 @@ var (
 	and   = binary("and", 0x4E201C00, bytes)
 	bic   = binary("bic", 0x4E601C00, bytes)
 	bit   = binary("bit", 0x6EA01C00, bytes) // D takes N's bits where M's are set
-	sub   = binary("sub", 0x6E208400, bytes)
+	eor   = binary("eor", 0x6E201C00, bytes)
+	cmtst = binary("cmtst", 0x4E208C00, bytes)
+	smax  = binary("smax", 0x4EA06400, words)
 	mul   = binary("mul", 0x4EA09C00, words)
 	mla   = binary("mla", 0x4EA09400, words)
 	rev64 = unary("rev64", 0x4EA00800, words)
@@ -81,6 +83,9 @@ func (op opcode) sized(s shape) opcode {
 func zip1(s shape) opcode { return binary("zip1", 0x4E003800, s).sized(s) }
 func zip2(s shape) opcode { return binary("zip2", 0x4E007800, s).sized(s) }
 func uzp1(s shape) opcode { return binary("uzp1", 0x4E001800, s).sized(s) }
+func uzp2(s shape) opcode { return binary("uzp2", 0x4E005800, s).sized(s) }
+func add(s shape) opcode  { return binary("add", 0x4E208400, s).sized(s) }
+func sub(s shape) opcode  { return binary("sub", 0x6E208400, s).sized(s) }
 func addp(s shape) opcode { return binary("addp", 0x4E20BC00, s).sized(s) }
 func neg(s shape) opcode  { return unary("neg", 0x6E20B800, s).sized(s) }
 

@@ -12,6 +12,7 @@ type prefetcher struct {
 	slots  int
 	fill   func(slot int)
 	passed int
+	steps  bool // whether a slot moves the pointer on
 }
 
 func (p *prefetcher) pass(quads int) {
@@ -20,6 +21,15 @@ func (p *prefetcher) pass(quads int) {
 	for p.passed = min(p.passed+quads, all); slot < p.slots*p.passed/all; slot++ {
 		p.fill(slot)
 	}
+}
+
+// rounds emits a loop over a wide block, with all of the block's prefetches.
+func (p *prefetcher) rounds(f *function, body func()) {
+	if !p.steps {
+		p.pass(spec.Rounds * spec.RoundQuads)
+	}
+	f.rounds(body)
+	p.passed = spec.Rounds * spec.RoundQuads
 }
 
 // linesFor returns the cache lines that so many blocks take.
@@ -34,7 +44,12 @@ func directPrefetcher(f *function, q *spec.Format) *prefetcher {
 
 const streams = 4
 
-func panelSlots(q *spec.Format) int { return linesFor(q, setLanes/streams) }
+func panelSlots(q *spec.Format) int {
+	if q.Wide() {
+		return spec.Rounds
+	}
+	return linesFor(q, setLanes/streams)
+}
 
 // panelPrefetcher goes down the driver's streams at its pace, for a kernel that makes so many passes over a panel's
 // blocks. It stops at the second-level cache, since the panel fills the first.
@@ -45,7 +60,7 @@ func panelPrefetcher(f *function, q *spec.Format, passes int) *prefetcher {
 		f.advance(imm(passes-1), stepReg)
 		f.emit("LSR", imm(log2(passes)), stepReg)
 	}
-	return &prefetcher{format: q, slots: panelSlots(q), fill: func(int) {
+	return &prefetcher{format: q, slots: panelSlots(q), steps: true, fill: func(int) {
 		for stream, from := 0, aheadReg; stream < streams; stream++ {
 			if stream > 0 {
 				f.emit("ADD", gapReg, from, scratchReg)

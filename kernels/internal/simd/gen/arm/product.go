@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/hotseat/hotseat/gguf"
 	"github.com/hotseat/hotseat/kernels/internal/simd/gen/spec"
 )
 
@@ -43,28 +44,34 @@ func (f *function) eachFourRows(body func()) {
 func quantizedProducts(u *unit, t target) string {
 	var table strings.Builder
 	for _, q := range spec.Formats {
-		direct := spec.ByCount("productArgs", spec.UpTo(t.directTokens), func(n int) string { return directKernel(u, t.direct, q, n) })
-		unpack, panel := unpackKernel(u, t.tile, q)
+		tokens := t.directTokens
+		if !q.Common {
+			tokens = 2
+		}
+		direct := spec.ByCount("productArgs", spec.UpTo(tokens), func(n int) string { return directKernel(u, t.direct, q, n) })
+		unpack, panel, book := unpackKernel(u, t.tile, q)
 		tile := spec.ByCount("productArgs", t.tiles, func(n int) string { return tileKernel(u, t.tile, q, panel, n) })
-		fmt.Fprintf(&table, "gguf.%v: {\ndirect: %s,\nunpack: %s,\ntile: %s,\nparts: 2, partBytes: %d,\naheadSlots: %d,\n},\n",
-			q.Type, direct, unpack, tile, setVectors*panel.Pieces*vectorBytes, panelSlots(q))
+		table.WriteString(spec.Kernels{
+			Type: q.Type, Direct: direct, Unpack: unpack, Tile: tile, Book: book,
+			Parts: 2, PartBytes: setVectors * panel.Pieces() * vectorBytes, AheadSlots: panelSlots(q),
+		}.String())
 	}
 	return fmt.Sprintf("s.directTokens, s.tiles = %d, %#v\ns.quantized = map[gguf.Type]*quantizedKernels{\n%s}\n", t.directTokens, t.tiles, &table)
 }
 
 // directKernel multiplies rows by a few tokens, straight from the file's layout.
 func directKernel(u *unit, how method, q *spec.Format, tokens int) string {
-	return u.defineProduct(fmt.Sprintf("direct%sx%d%s", q.Name, tokens, how), func(f *function) {
+	return u.defineProduct(fmt.Sprintf("direct%sx%d%s", q.Name(), tokens, how), func(f *function) {
 		// Taking the 8 from a block's nibbles costs eight instructions, and from its sums two for each token.
-		biased := q.Bits == 4 && tokens < 4
+		biased := q.Type == gguf.Q4_0 && tokens < 4
 		r := newReader(f, q, biased)
-		r.room += tokens // for the sums of a wide block
+		r.room += tokens + 4 // for the sums of a wide block, and for work on them
 		if how == widening {
-			r.room += 4
+			r.room += 3
 		}
 		m := &multiplier{function: f, format: q, method: how, vectors: 1, tokens: tokens, biased: biased, ahead: directPrefetcher(f, q)}
 		f.eachFourRows(func() {
-			m.loop(func() {
+			m.loop(fmt.Sprintf("$(%d*%s__size)", tokens, m.blockType()), func() {
 				q.Unpack(r, spec.Direct{M: m})
 				f.advance(imm(q.Type.BlockBytes()), rowRegs...)
 				f.advance(imm(lanes*q.Type.BlockBytes()), aheadReg)
@@ -75,13 +82,14 @@ func directKernel(u *unit, how method, q *spec.Format, tokens int) string {
 }
 
 // unpackKernel fills one half of a panel, in which the vectors of rows take turns block by block.
-func unpackKernel(u *unit, how method, q *spec.Format) (name string, panel *spec.Panel) {
-	name = u.defineProduct(fmt.Sprint("unpack", q.Name, how), func(f *function) {
+func unpackKernel(u *unit, how method, q *spec.Format) (name string, panel *spec.Panel, book string) {
+	name = u.defineProduct(fmt.Sprint("unpack", q.Name(), how), func(f *function) {
 		r, ahead := newReader(f, q, false), panelPrefetcher(f, q, panelVectors)
-		panel = &spec.Panel{Store: func(v operand, piece int) {
+		panel = &spec.Panel{Format: q, Group: r.Group(), Step: f.stepPanel, Store: func(v operand, piece int) {
 			f.store(v, at(piece*vectorBytes, panelReg))
 			ahead.pass(1)
 		}}
+		panel.Loop = func(body func()) { ahead.rounds(f, body) }
 		sink := spec.Sink(panel)
 		if how == matrix {
 			sink = pairer{panel, f, map[int]operand{}}
@@ -92,24 +100,28 @@ func unpackKernel(u *unit, how method, q *spec.Format) (name string, panel *spec
 			f.eachBlock(func() {
 				q.Unpack(r, sink)
 				f.advance(imm(q.Type.BlockBytes()), rowRegs...)
-				f.advance(imm(panelVectors*panel.Pieces*vectorBytes), panelReg)
+				f.stepPanel(panelVectors * panel.Pieces())
 			})
-			f.advance(imm(panel.Pieces*vectorBytes), outReg)
+			f.advance(imm(panel.Pieces()*vectorBytes), outReg)
 		})
+		book = r.book
 	})
-	return name, panel
+	return name, panel, book
 }
+
+func (f *function) stepPanel(pieces int) { f.advance(imm(pieces*vectorBytes), panelReg) }
 
 // tileKernel multiplies a panel by a tile of tokens.
 func tileKernel(u *unit, how method, q *spec.Format, panel *spec.Panel, tokens int) string {
-	return u.defineProduct(fmt.Sprintf("tile%sx%d%s", q.Name, tokens, how), func(f *function) {
+	return u.defineProduct(fmt.Sprintf("tile%sx%d%s", q.Name(), tokens, how), func(f *function) {
 		f.emit("MOVD", arg("panel"), panelReg)
 		m := &multiplier{function: f, format: q, method: how, vectors: panelVectors, tokens: tokens, ahead: panelPrefetcher(f, q, 1)}
-		m.loop(func() {
+		f.emit("MOVD", arg("inBytes"), weightsReg)
+		m.loop(weightsReg, func() {
 			panel.Replay(m, func(piece int) []operand {
-				return spec.Collect(panelVectors, func(vector int) operand { return at((vector*panel.Pieces+piece)*vectorBytes, panelReg) })
-			})
-			f.advance(imm(panelVectors*panel.Pieces*vectorBytes), panelReg)
+				return spec.Collect(panelVectors, func(vector int) operand { return at((vector*panel.Pieces()+piece)*vectorBytes, panelReg) })
+			}, f.stepPanel)
+			f.stepPanel(panelVectors * panel.Pieces())
 		})
 	})
 }

@@ -2,42 +2,53 @@ package arm
 
 import (
 	"fmt"
+	"math"
 
+	"github.com/hotseat/hotseat/gguf"
 	"github.com/hotseat/hotseat/kernels/internal/simd/gen/spec"
 )
 
 // A reader is the [spec.Reader] for NEON. It reads the four rows that rowRegs point at.
 type reader struct {
 	*function
-	biased bool             // whether Nibbles leaves the 8 for the multiplier to take away
-	room   int              // the registers that Hold must leave free
-	kept   map[byte]operand // registers with a value in every byte
+	format *spec.Format
+	biased bool               // whether Nibbles leaves the 8 for the multiplier to take away
+	room   int                // the registers that Hold must leave free
+	kept   map[uint32]operand // registers with a value in every lane
+	book   string             // the Go expression for the table that Lookup has used
 }
 
 func newReader(f *function, q *spec.Format, biased bool) *reader {
-	r := &reader{function: f, biased: biased, room: 2*8 + 1, kept: map[byte]operand{}} // 32 bytes, a group made of them, its scale
+	r := &reader{function: f, format: q, biased: biased, room: 2*8 + 1, kept: map[uint32]operand{}} // 32 bytes, a group made of them, its scale
 	keep := func(value byte, needed bool) {
-		if needed {
-			r.kept[value] = f.into(f.lasting(), movi(value))
+		if needed && q.Type.Codebook() == nil {
+			r.kept[spec.Bytes(value)] = f.into(f.lasting(), movi(value))
 		}
 	}
-	keep(0x0F, q.Bits < 8)
+	keep(0x03, q.Bits <= 3)
+	keep(0x04, q.Bits == 3)
+	keep(0x0F, q.Bits > 3 && q.Type != gguf.Q8_0)
+	keep(0x10, q.Bits == 5 && q.Type != gguf.MXFP4)
 	keep(0x30, q.Bits == 6)
-	keep(8, q.Bits == 4 && !q.Wide() && !biased)
+	keep(8, q.Type == gguf.Q4_0 && !biased)
 	return r
 }
 
-// withBytes emits result = v op a vector with a value in every byte.
-func (r *reader) withBytes(result operand, op opcode, v operand, value byte) operand {
+// withWord emits result = v op a vector with a value in every lane.
+func (r *reader) withWord(result operand, op opcode, v operand, value uint32) operand {
 	other := r.kept[value]
-	if other == "" {
-		other = r.apply(movi(value))
+	if other == "" && value == spec.Bytes(byte(value)) {
+		other = r.apply(movi(byte(value)))
 		defer r.free(other)
+	} else if other == "" {
+		other = r.repeated(value)
 	}
 	return r.into(result, op, v, other)
 }
 
 func (r *reader) Span() int                         { return vectorBytes }
+func (r *reader) Group() int                        { return r.format.Group }
+func (r *reader) Bias() int                         { return 0 }
 func (r *reader) Centres() bool                     { return false }
 func (r *reader) Free(vectors ...operand)           { r.free(vectors...) }
 func (r *reader) SignedBytes(v operand) operand     { return v }
@@ -58,6 +69,13 @@ func (r *reader) Words(offset, count int) []operand {
 		return append(r.Words(offset, vectorBytes), r.Words(offset+vectorBytes, count-vectorBytes)...)
 	}
 	rows := spec.Collect(lanes, func(row int) operand { return r.load(at(offset, rowRegs[row])) })
+	if count < vectorBytes {
+		first, second := r.interleave(doubles, r.fold(rows[0], zip1(words), rows[1]), r.fold(rows[2], zip1(words), rows[3]))
+		if count == 4 {
+			r.free(second)
+		}
+		return []operand{first, second}[:count/4]
+	}
 	low01, high01 := r.interleave(words, rows[0], rows[1])
 	low23, high23 := r.interleave(words, rows[2], rows[3])
 	w0, w1 := r.interleave(doubles, low01, low23)
@@ -79,31 +97,83 @@ func (r *reader) HalfIn(v operand, first int) operand {
 	return r.update(r.pick(v, func(i int) int { return i/2%lanes*4 + first + i%2 }), fcvtl)
 }
 
-// shifted returns each byte moved left by count bits, or right if count is negative, and the bits that can still be set.
-func (r *reader) shifted(v operand, count int) (result operand, live byte) {
-	if count < 0 {
-		return r.apply(ushr(bytes, -count), v), 0xFF >> -count
-	}
-	return r.apply(shl(bytes, count), v), 0xFF << count
+// PowerIn takes the larger of the normal float's bits and of those that are right for the two subnormal powers.
+func (r *reader) PowerIn(v operand) operand {
+	v = r.Field(v, 23, 0xFF<<23)
+	subnormal := r.update(r.apply(ushr(words, 2), v), add(words), r.repeated(1<<21))
+	return r.fold(r.update(v, sub(words), r.repeated(1<<23)), smax, subnormal)
 }
 
-func (r *reader) Field(v operand, shift int, mask byte) operand {
-	if shift == 0 {
-		return r.withBytes(r.vector(), and, v, mask)
+func (r *reader) Times(into operand, factor float64) operand {
+	if factor == 1 {
+		return into
 	}
-	v, live := r.shifted(v, shift)
-	if live&^mask == 0 {
+	return r.update(into, fmul, r.floats(factor))
+}
+
+// shifted returns each lane moved left by count bits, or right if count is negative, and the bits that can still be
+// set. It moves each byte by itself if the mask cannot tell the difference, which often saves masking.
+func (r *reader) shifted(v operand, count int, mask uint32) (result operand, live uint32) {
+	op, live := shl, spec.Bytes(0xFF<<max(count, 0))
+	if count < 0 {
+		op, count, live = ushr, -count, spec.Bytes(0xFF>>-count)
+	}
+	if mask&^live != 0 {
+		return r.apply(op(words, count), v), math.MaxUint32
+	}
+	return r.apply(op(bytes, count), v), live
+}
+
+func (r *reader) Field(v operand, shift int, mask uint32) operand {
+	if shift == 0 {
+		return r.withWord(r.vector(), and, v, mask)
+	}
+	v, live := r.shifted(v, shift, mask)
+	if live == mask {
 		return v
 	}
-	return r.withBytes(v, and, v, mask)
+	return r.withWord(v, and, v, mask)
 }
 
-func (r *reader) Insert(into, v operand, shift int, mask byte) operand {
+func (r *reader) Insert(into, v operand, shift int, mask uint32) operand {
 	if shift != 0 {
-		v, _ = r.shifted(v, shift)
+		v, _ = r.shifted(v, shift, mask)
 		defer r.free(v)
 	}
-	return r.withBytes(into, bit, v, mask)
+	return r.withWord(into, bit, v, mask)
+}
+
+func (r *reader) Pick(v operand, from [4]int) operand {
+	return r.pick(v, func(i int) int {
+		if from[i%4] == spec.None {
+			return none
+		}
+		return i&^3 + from[i%4]
+	})
+}
+
+func (r *reader) Xor(into, v operand) operand { return r.update(into, eor, v) }
+
+func (r *reader) Add(into operand, n int) operand {
+	if n == 0 {
+		return into
+	}
+	return r.withWord(into, add(bytes), into, spec.Bytes(byte(n)))
+}
+
+func (r *reader) Map(into operand, table [16]byte) operand {
+	return r.into(into, tbl, r.constant(spec.TableWords(table)), into)
+}
+
+// flagged returns all ones in the bytes whose flags are set.
+func (r *reader) flagged(flags operand, first int) operand {
+	return r.apply(cmtst, r.repeated(spec.FlagBits(first)), flags)
+}
+
+func (r *reader) SetWhere(into operand, value byte, flags operand, first int) operand {
+	set := r.flagged(flags, first)
+	defer r.free(set)
+	return r.withWord(into, bit, set, spec.Bytes(value))
 }
 
 func (r *reader) Nibbles(v operand, high bool) operand {
@@ -111,10 +181,10 @@ func (r *reader) Nibbles(v operand, high bool) operand {
 	if high {
 		shift = -4
 	}
-	if v = r.Field(v, shift, 0x0F); r.biased {
+	if v = r.Field(v, shift, spec.Bytes(0x0F)); r.biased {
 		return v
 	}
-	return r.withBytes(v, sub, v, 8)
+	return r.withWord(v, sub(bytes), v, spec.Bytes(8))
 }
 
 // GroupScale returns 32 bits.

@@ -7,6 +7,8 @@ import (
 	"go/format"
 	"os"
 	"strings"
+
+	"github.com/hotseat/hotseat/gguf"
 )
 
 // An Output is one instruction set's assembly, and the Go that declares it and gathers it into a Set.
@@ -35,6 +37,22 @@ func ByCount(args string, counts []int, kernel func(n int) string) string {
 		items = append(items, fmt.Sprintf("%d: %s", n, kernel(n)))
 	}
 	return fmt.Sprintf("[]func(*%s){\n%s,\n}", args, strings.Join(items, ",\n"))
+}
+
+// Kernels is a type's row in the generated table of simd.quantizedKernels. Its strings are Go expressions.
+type Kernels struct {
+	Type                         gguf.Type
+	Direct, Unpack, Tile, Book   string
+	Parts, PartBytes, AheadSlots int
+}
+
+func (k Kernels) String() string {
+	book := ""
+	if k.Book != "" {
+		book = "book: " + k.Book + ",\n"
+	}
+	return fmt.Sprintf("gguf.%v: {\ndirect: %s,\nunpack: %s,\ntile: %s,\n%sparts: %d, partBytes: %d,\naheadSlots: %d,\n},\n",
+		k.Type, k.Direct, k.Unpack, k.Tile, book, k.Parts, k.PartBytes, k.AheadSlots)
 }
 
 // UpTo returns 1 to n.

@@ -2,6 +2,7 @@ package spec
 
 // A Multiplier emits the arithmetic of a product. It is a [Sink] for several vectors of rows at once.
 type Multiplier interface {
+	Rounds(body func())
 	Quad(i int, weights []Vector)
 	EndGroup(scales []Vector)
 	Offsets(pair, of int, factors []Vector)
@@ -10,6 +11,9 @@ type Multiplier interface {
 
 // Direct is the sink that multiplies each piece as it comes.
 type Direct struct{ M Multiplier }
+
+// Rounds implements [Sink].
+func (d Direct) Rounds(body func()) { d.M.Rounds(body) }
 
 // Quad implements [Sink].
 func (d Direct) Quad(i int, weights Vector) { d.M.Quad(i, []Vector{weights}) }
@@ -23,58 +27,85 @@ func (d Direct) Offsets(pair, of int, factors Vector) { d.M.Offsets(pair, of, []
 // EndBlock implements [Sink].
 func (d Direct) EndBlock(scales ...Vector) { d.M.EndBlock([][]Vector{scales}) }
 
-// Panel is the sink that stores a block's pieces one after another, and remembers how to play them back.
+// Panel is the sink that stores a block's pieces: each group's quads and its scale, then the offsets, then the block's
+// scales. The order is the same whatever order they come in, so that types of one shape share their tile kernels.
 type Panel struct {
+	Format *Format
+	Group  int                       // as [Reader.Group] has it
 	Store  func(v Vector, piece int) // emits the store, and frees v
-	Pieces int
+	Step   func(pieces int)          // emits a move of the place that pieces count from
+	Loop   func(body func())         // emits a loop of [Rounds]
 
-	script []func(m Multiplier, find func(piece int) []Vector)
+	last                       int // the latest quad's piece
+	offsets, offsetsOf, scales int
 }
 
-// Replay gives a multiplier the stored block. find returns where a piece lies for each vector of rows.
-func (p *Panel) Replay(m Multiplier, find func(piece int) []Vector) {
-	for _, line := range p.script {
-		line(m, find)
+func (p *Panel) place(quad int) int {
+	if !p.Format.Wide() {
+		return quad
 	}
+	return quad + 4*quad/p.Group
 }
 
-// Reserve sets aside pieces for the caller to store, and remembers to call play. Its find counts from the first of them.
-func (p *Panel) Reserve(pieces int, play func(m Multiplier, find func(piece int) []Vector)) (first int) {
-	first, p.Pieces = p.Pieces, p.Pieces+pieces
-	p.script = append(p.script, func(m Multiplier, find func(int) []Vector) {
-		play(m, func(piece int) []Vector { return find(first + piece) })
+func (p *Panel) firstOffset() int { return p.place(p.Format.Type.BlockLen() / 4) }
+
+// Pieces returns the size of a block, once it has been stored.
+func (p *Panel) Pieces() int { return p.firstOffset() + p.offsets + p.scales }
+
+// Rounds implements [Sink].
+func (p *Panel) Rounds(body func()) { p.walk(p.Loop, p.Step, body) }
+
+func (p *Panel) walk(loop func(func()), step func(pieces int), body func()) {
+	loop(func() {
+		body()
+		step(p.place(RoundQuads))
 	})
-	return first
-}
-
-// Record stores vectors, and remembers to hand them to play: for each of them, where it lies for each vector of rows.
-func (p *Panel) Record(play func(m Multiplier, stored [][]Vector), vectors ...Vector) {
-	first := p.Reserve(len(vectors), func(m Multiplier, find func(int) []Vector) { play(m, Collect(len(vectors), find)) })
-	for i, v := range vectors {
-		p.Store(v, first+i)
-	}
+	step(-p.firstOffset())
 }
 
 // Quad implements [Sink].
 func (p *Panel) Quad(i int, weights Vector) {
-	p.Record(func(m Multiplier, stored [][]Vector) { m.Quad(i, stored[0]) }, weights)
+	p.last = p.place(i)
+	p.Store(weights, p.last)
 }
 
 // EndGroup implements [Sink].
-func (p *Panel) EndGroup(scale Vector) {
-	p.Record(func(m Multiplier, stored [][]Vector) { m.EndGroup(stored[0]) }, scale)
-}
+func (p *Panel) EndGroup(scale Vector) { p.Store(scale, p.last+1) }
 
 // Offsets implements [Sink].
 func (p *Panel) Offsets(pair, of int, factors Vector) {
-	p.Record(func(m Multiplier, stored [][]Vector) { m.Offsets(pair, of, stored[0]) }, factors)
+	p.Store(factors, p.firstOffset()+pair)
+	p.offsets, p.offsetsOf = pair+1, of
 }
 
 // EndBlock implements [Sink].
 func (p *Panel) EndBlock(scales ...Vector) {
-	p.Record(func(m Multiplier, stored [][]Vector) {
-		m.EndBlock(Collect(len(stored[0]), func(vector int) []Vector {
-			return Collect(len(stored), func(i int) Vector { return stored[i][vector] })
-		}))
-	}, scales...)
+	for _, scale := range scales {
+		p.Store(scale, p.Pieces())
+		p.scales++
+	}
+}
+
+// Replay gives a multiplier the stored block. find returns where a piece lies for each vector of rows, and step is as
+// the panel's own. A wide block is a loop: unrolled, it outgrows the cache of decoded instructions, and loses a third of
+// its speed on a core that is shared.
+func (p *Panel) Replay(m Multiplier, find func(piece int) []Vector, step func(pieces int)) {
+	round := func() {
+		for i := range RoundQuads {
+			if m.Quad(i, find(p.place(i))); p.Format.Wide() && 4*(i+1)%p.Group == 0 {
+				m.EndGroup(find(p.place(i) + 1))
+			}
+		}
+	}
+	if p.Format.Wide() {
+		p.walk(m.Rounds, step, round)
+	} else {
+		round()
+	}
+	for pair := range p.offsets {
+		m.Offsets(pair, p.offsetsOf, find(p.firstOffset()+pair))
+	}
+	m.EndBlock(Collect(len(find(0)), func(vector int) []Vector {
+		return Collect(p.scales, func(i int) Vector { return find(p.firstOffset() + p.offsets + i)[vector] })
+	}))
 }

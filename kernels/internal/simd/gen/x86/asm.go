@@ -18,32 +18,45 @@ type unit struct {
 	*target
 	text, data, declarations strings.Builder
 	constants                map[string]operand
+	byBody                   map[string]string // the names of functions
 }
 
 // A function is one routine under construction.
 type function struct {
 	*unit
-	body   strings.Builder
-	inUse  []bool // vector registers
-	frame  int    // bytes of spill space
-	labels int
+	body      strings.Builder
+	inUse     []bool    // vector registers
+	reached   int       // how many of them, from the first, have been used
+	residents []operand // the constants that are kept in the last of them
+	frame     int       // bytes of spill space
+	labels    int
 }
 
 // spillBase points at the frame's spill space, aligned for vectors.
 const spillBase = "R15"
 
-// define writes a function whose Go signature is given and whose arguments take argBytes, and returns its name.
+// define writes a function whose Go signature is given and whose arguments take argBytes, and returns its name. If an
+// earlier one is the same, it returns that name instead.
 func (u *unit) define(name, signature string, argBytes int, body func(f *function)) string {
 	name += u.suffix
 	f := &function{unit: u, inUse: make([]bool, u.registers)}
 	body(f)
+	var text strings.Builder
+	for i, constant := range f.residents {
+		fmt.Fprintf(&text, "\tVMOVUPS %s, %s\n", constant, f.register(f.registers-1-i))
+	}
+	text.WriteString(f.body.String())
+	if same := u.byBody[signature+text.String()]; same != "" {
+		return same
+	}
+	u.byBody[signature+text.String()] = name
 	fmt.Fprintf(&u.declarations, "\n//go:noescape\nfunc %s%s\n", name, signature)
 	if f.frame == 0 {
 		fmt.Fprintf(&u.text, "\nTEXT ·%s(SB), NOSPLIT, $0-%d\n", name, argBytes)
 	} else {
 		fmt.Fprintf(&u.text, "\nTEXT ·%s(SB), $%d-%d\n\tLEAQ 63(SP), %s\n\tANDQ $-64, %[4]s\n", name, f.frame+64, argBytes, spillBase)
 	}
-	u.text.WriteString(f.body.String() + "\tVZEROUPPER\n\tRET\n")
+	u.text.WriteString(text.String() + "\tVZEROUPPER\n\tRET\n")
 	return name
 }
 
@@ -91,8 +104,33 @@ func (f *function) vector() operand {
 	if i < 0 {
 		panic("out of vector registers after:\n" + f.body.String())
 	}
-	f.inUse[i] = true
-	return fmt.Sprintf("%c%d", map[int]rune{8: 'Y', 16: 'Z'}[f.lanes], i)
+	f.inUse[i], f.reached = true, max(f.reached, i+1)
+	return f.register(i)
+}
+
+func (t *target) register(i int) operand {
+	return fmt.Sprintf("%c%d", map[int]rune{8: 'Y', 16: 'Z'}[t.lanes], i)
+}
+
+// kept returns a register that holds a constant throughout the function, or the constant if none can be spared.
+func (f *function) kept(constant operand) operand {
+	i := slices.Index(f.residents, constant)
+	if i < 0 {
+		if i = len(f.residents); !f.avx512() || f.reached >= f.registers-i {
+			return constant
+		}
+		f.residents, f.inUse[f.registers-1-i] = append(f.residents, constant), true
+	}
+	return f.register(f.registers - 1 - i)
+}
+
+// withConstant lends use a constant in a register.
+func (f *function) withConstant(constant operand, use func(register operand)) {
+	if constant = f.kept(constant); inMemory(constant) {
+		constant = f.load(constant)
+		defer f.free(constant)
+	}
+	use(constant)
 }
 
 func (f *function) vectors(n int) []operand {
@@ -126,9 +164,12 @@ func number(register operand) int {
 }
 
 // slot takes a vector's worth of spill space.
-func (f *function) slot() operand {
-	f.frame += f.vectorBytes()
-	return at(f.frame-f.vectorBytes(), spillBase)
+func (f *function) slot() operand { return at(f.reserve(1), spillBase) }
+
+// reserve takes so many vectors' worth, and returns their offset.
+func (f *function) reserve(vectors int) int {
+	f.frame += vectors * f.vectorBytes()
+	return f.frame - vectors*f.vectorBytes()
 }
 
 func (t *target) vectorBytes() int { return 4 * t.lanes }
@@ -150,7 +191,7 @@ func (u *unit) pattern(words ...uint32) operand {
 }
 
 func (u *unit) floats(value float64) operand { return u.pattern(math.Float32bits(float32(value))) }
-func (u *unit) bytes(value byte) operand     { return u.pattern(0x01010101 * uint32(value)) }
+func (u *unit) bytes(value byte) operand     { return u.pattern(spec.Bytes(value)) }
 
 func imm(n int) operand                   { return fmt.Sprintf("$%d", n) }
 func at(offset int, base operand) operand { return fmt.Sprintf("%d(%s)", offset, base) }

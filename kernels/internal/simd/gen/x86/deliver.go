@@ -48,7 +48,7 @@ func deliverRuns(u *unit) string {
 		f.emit("MOVQ", "src_len+32(FP)", counterReg)
 		f.emit("SHRQ", imm(5), counterReg)
 		f.repeat(counterReg, func() {
-			fours := f.transpose4(spec.Collect(4, func(i int) operand { return f.load(at(i*f.vectorBytes(), inputReg)) }))
+			fours := f.transpose4(spec.Collect(4, func(i int) operand { return f.load(at(i*f.vectorBytes(), inputReg)) }), 4)
 			f.emit("CMPB", "add+56(FP)", imm(0))
 			f.unless("JEQ", func() {
 				for run, v := range fours {

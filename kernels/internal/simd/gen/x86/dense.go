@@ -105,7 +105,7 @@ func denseKernel(u *unit, s denseStep, tokens int) string {
 
 // sum4 consumes four vectors and returns their sums in the first four lanes, each added up in the same order.
 func (f *function) sum4(vectors []operand) operand {
-	v := f.transpose4(vectors)
+	v := f.transpose4(vectors, 4)
 	sum := f.update(f.update(v[0], "VADDPS", v[1]), "VADDPS", f.update(v[2], "VADDPS", v[3]))
 	f.free(v[1:]...)
 	return f.reduceParts(sum, "VADDPS")

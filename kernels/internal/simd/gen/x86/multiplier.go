@@ -16,7 +16,7 @@ type multiplier struct {
 	vectors, tokens int
 	cells           []*cell
 	ahead           *prefetcher
-	ones            operand // in each 16 bits, once a split block has needed them
+	ones            operand // in each 16 bits, once pairs have been widened
 
 	quads      int     // in the inner accumulators
 	last       int     // the latest of them
@@ -42,7 +42,7 @@ func newMultiplier(f *function, q *spec.Format, vectors, tokens int, ahead *pref
 	for token := range tokens {
 		for vector := range vectors {
 			c := &cell{vector: vector, token: token, inner: f.vector(), total: place(roomy && !q.Wide())}
-			if q.Wide() {
+			if q.Wide() || f.group(q) < 32 {
 				c.outer = place(roomy)
 			}
 			m.cells = append(m.cells, c)
@@ -60,7 +60,19 @@ func (m *multiplier) input(token int, field string, offset int) operand {
 	return fmt.Sprintf("(%d*%s__size+%[2]s_%s+%d)(%s)", token, m.blockType(), field, offset, base)
 }
 
-func (m *multiplier) centring() bool { return m.format.Bits == 6 && m.Centres() }
+// sumsPairs says whether a group is summed in 16 bits, which AVX2 does where they hold four quads.
+func (t *target) sumsPairs(q *spec.Format) bool { return !t.vnni && q.Bits <= 6 }
+
+// group returns how many weights are summed before they are scaled.
+func (t *target) group(q *spec.Format) int {
+	if t.sumsPairs(q) && q.Bits > 4 {
+		return 16
+	}
+	return q.Group
+}
+
+// centres says whether a group's 16-bit sum wraps around, and is right again only once the bias is taken from it.
+func (t *target) centres(q *spec.Format) bool { return t.sumsPairs(q) && q.Bits == 6 }
 
 func (m *multiplier) blockType() string {
 	switch {
@@ -72,8 +84,9 @@ func (m *multiplier) blockType() string {
 	return "narrowBlock"
 }
 
-// loop runs block for each block of the rows, between fetching the totals and storing them.
-func (m *multiplier) loop(block func()) {
+// loop runs block for each block of the rows, between fetching the totals and storing them. The input moves on by
+// a stride.
+func (m *multiplier) loop(stride operand, block func()) {
 	m.emit("MOVQ", arg("input"), inputReg)
 	zero := m.cells[0].inner
 	m.zero(zero)
@@ -85,7 +98,7 @@ func (m *multiplier) loop(block func()) {
 	m.ahead.setUp()
 	m.repeat(counterReg, func() {
 		block()
-		m.emit("ADDQ", fmt.Sprintf("$(%d*%s__size)", m.tokens, m.blockType()), inputReg)
+		m.emit("ADDQ", stride, inputReg)
 	})
 	m.eachResult(func(c *cell, result operand) { m.copyVia(c.inner, c.total, result) })
 }
@@ -143,6 +156,31 @@ func (m *multiplier) accumulate(sum operand, fresh bool, add, op string, a, b op
 	m.free(term)
 }
 
+func (m *multiplier) Rounds(body func()) {
+	step := func(rounds int) {
+		m.emit("ADDQ", imm(rounds*4*spec.RoundQuads), inputReg)
+		if m.centres(m.format) {
+			m.emit("ADDQ", imm(rounds*spec.RoundQuads), m.centresReg)
+		}
+	}
+	for _, c := range m.cells {
+		m.zero(c.inner)
+		m.move(c.inner, c.outer)
+	}
+	m.hasBlock = true
+	if m.centres(m.format) {
+		if m.centresReg = panelReg; m.ahead.step != "" { // which a direct kernel can spare, as a tile kernel can a row's base
+			m.centresReg = "R9"
+		}
+		m.emit("MOVQ", inputReg, m.centresReg)
+	}
+	m.ahead.rounds(func() {
+		body()
+		step(1)
+	})
+	step(-spec.Rounds)
+}
+
 func (m *multiplier) Quad(i int, weights []operand) {
 	if !m.splits(m.format) {
 		weights = m.inRegisters(weights)
@@ -152,8 +190,10 @@ func (m *multiplier) Quad(i int, weights []operand) {
 		m.quadVNNI(i, weights)
 	case m.splits(m.format):
 		m.quadSplit(i, weights)
-	default:
+	case m.sumsPairs(m.format):
 		m.quadPairs(i, weights)
+	default:
+		m.quadWidened(i, weights)
 	}
 	m.quads, m.last = m.quads+1, i
 	m.ahead.tick()
@@ -165,7 +205,7 @@ func (m *multiplier) startSums() {
 	for _, c := range m.cells {
 		switch {
 		case m.quads > 0:
-		case m.format.Wide():
+		case m.format.Wide() || m.format.Affine:
 			m.zero(c.inner)
 		default:
 			m.emit("VBROADCASTSS", m.input(c.token, "start", 0), c.inner)
@@ -185,11 +225,39 @@ func (m *multiplier) quadVNNI(i int, weights []operand) {
 	}
 }
 
-// quadSplit multiplies by a splitBlock. VPSIGNB would need no such block, but takes a turn from the multipliers.
-func (m *multiplier) quadSplit(i int, weights []operand) {
-	if m.startSums(); m.ones == "" {
+func (m *multiplier) loadOnes() {
+	if m.ones == "" {
 		m.ones = m.load(m.pattern(0x00010001))
 	}
+}
+
+// quadWidened serves weights of which one quad fills 16 bits. Those of 8 bits give their signs to the activations.
+func (m *multiplier) quadWidened(i int, weights []operand) {
+	m.loadOnes()
+	unsigned := weights
+	if m.format.Bits == 8 {
+		unsigned = spec.Collect(len(weights), func(v int) operand { return m.apply("VPABSB", weights[v]) })
+		defer m.free(unsigned...)
+	}
+	m.across("values", 4*i, func(c *cell, x operand) {
+		pairs := m.vector()
+		if m.format.Bits == 8 {
+			m.emit("VPSIGNB", weights[c.vector], x, pairs)
+			x = pairs
+		}
+		m.emit("VPMADDUBSW", x, unsigned[c.vector], pairs)
+		if m.free(pairs); m.quads == 0 {
+			m.emit("VPMADDWD", m.ones, pairs, c.inner)
+		} else {
+			m.update(c.inner, "VPADDD", m.update(pairs, "VPMADDWD", m.ones))
+		}
+	})
+}
+
+// quadSplit multiplies by a splitBlock. VPSIGNB would need no such block, but takes a turn from the multipliers.
+func (m *multiplier) quadSplit(i int, weights []operand) {
+	m.startSums()
+	m.loadOnes()
 	for token := range m.tokens {
 		signs, magnitudes := m.broadcast(m.input(token, "signs", 4*i)), m.broadcast(m.input(token, "magnitudes", 4*i))
 		for _, c := range m.cells[token*m.vectors:][:m.vectors] {
@@ -203,6 +271,12 @@ func (m *multiplier) quadSplit(i int, weights []operand) {
 
 // quadPairs adds pairs of products in 16 bits, to be widened as late as possible.
 func (m *multiplier) quadPairs(i int, weights []operand) {
+	if 4*m.quads == m.group(m.format) { // the second half of a narrow block
+		for _, c := range m.cells {
+			m.accumulate(c.outer, true, "", "VPMADDWD", m.pattern(0x00010001), c.inner)
+		}
+		m.quads, m.hasBlock = 0, true
+	}
 	m.across("values", 4*i, func(c *cell, x operand) {
 		m.accumulate(c.inner, m.quads == 0, "VPADDW", "VPMADDUBSW", x, weights[c.vector])
 	})
@@ -210,11 +284,11 @@ func (m *multiplier) quadPairs(i int, weights []operand) {
 
 func (m *multiplier) EndGroup(scales []operand) {
 	scales = m.inRegisters(scales)
-	multiply := "VPMADDWD"
-	if m.vnni {
-		multiply = "VPMULLD"
+	multiply := "VPMULLD"
+	if m.sumsPairs(m.format) {
+		multiply = "VPMADDWD"
 	}
-	if m.centring() {
+	if m.centres(m.format) {
 		m.across("centres", m.last/4*4, func(c *cell, centre operand) { m.update(c.inner, "VPADDW", centre) })
 	}
 	for _, c := range m.cells {
@@ -226,7 +300,7 @@ func (m *multiplier) EndGroup(scales []operand) {
 
 func (m *multiplier) Offsets(pair, of int, factors []operand) {
 	factors = m.inRegisters(factors)
-	ownScale := of == 32
+	ownScale := m.format.Affine
 	m.across(fmt.Sprint("minus", of), 4*pair, func(c *cell, x operand) {
 		sum, fresh := c.outer, false
 		if ownScale {
@@ -246,32 +320,75 @@ func (m *multiplier) EndBlock(scales [][]operand) {
 	for v := range scales {
 		scales[v] = m.inRegisters(scales[v])
 	}
-	if !m.format.Wide() && !m.vnni && m.format.Bits < 8 {
-		// The factor brings the weights to the range of bytes, which start is made for.
-		m.across("start", 0, func(c *cell, start operand) {
-			m.update(m.update(c.inner, "VPMADDWD", m.pattern(0x00010001<<(8-m.format.Bits))), "VPADDD", start)
-		})
+	switch {
+	case m.format.Wide():
+		m.endWide(scales)
+	case m.format.Affine:
+		m.endAffine(scales)
+	default:
+		m.endNarrow(scales)
 	}
-	m.across("scale", 0, func(c *cell, x operand) {
-		scale := scales[c.vector]
-		if !m.format.Wide() {
-			m.emit("VCVTDQ2PS", c.inner, c.inner)
-			m.addToTotal(c, m.apply("VMULPS", x, scale[0]), c.inner)
-			return
-		}
-		sum := m.update(m.apply("VCVTDQ2PS", c.outer), "VMULPS", scale[0])
-		if m.hasOffset {
-			m.emit("VCVTDQ2PS", c.inner, c.inner)
-			m.emit("VFMADD231PS", scale[1], c.inner, sum)
-		}
-		m.addToTotal(c, sum, x)
-	})
 	for _, scale := range scales {
 		m.free(scale...)
 	}
 }
 
-// addToTotal adds a*b to a cell's total in one rounding, and frees a.
+func (m *multiplier) endWide(scales [][]operand) {
+	m.across("scale", 0, func(c *cell, x operand) {
+		sum := m.update(m.apply("VCVTDQ2PS", c.outer), "VMULPS", scales[c.vector][0])
+		if m.hasOffset {
+			m.emit("VCVTDQ2PS", c.inner, c.inner)
+			m.emit("VFMADD231PS", scales[c.vector][1], c.inner, sum)
+		}
+		m.addToTotal(c, sum, x)
+		m.free(sum)
+	})
+}
+
+// widen turns a narrow block's 16-bit sums into one of 32 bits, times a factor.
+func (m *multiplier) widen(c *cell, factor uint32) operand {
+	if m.update(c.inner, "VPMADDWD", m.pattern(0x00010001*factor)); m.hasBlock {
+		m.update(c.inner, "VPADDD", c.outer)
+	}
+	return c.inner
+}
+
+func (m *multiplier) endNarrow(scales [][]operand) {
+	if m.sumsPairs(m.format) {
+		// The start is made for a bias of 128. Nibbles are brought up to that, and for five bits it is brought down.
+		m.across("start", 0, func(c *cell, start operand) {
+			factor := uint32(16)
+			if m.format.Bits == 5 {
+				if factor = 1; c.vector == 0 {
+					m.update(start, "VPSRAD", imm(3))
+				}
+			}
+			m.update(m.widen(c, factor), "VPADDD", start)
+		})
+	}
+	m.across("scale", 0, func(c *cell, x operand) {
+		m.emit("VCVTDQ2PS", c.inner, c.inner)
+		scale := m.apply("VMULPS", x, scales[c.vector][0])
+		m.addToTotal(c, scale, c.inner)
+		m.free(scale)
+	})
+}
+
+func (m *multiplier) endAffine(scales [][]operand) {
+	m.across("start", 0, func(c *cell, start operand) {
+		if c.vector == 0 {
+			m.emit("VCVTDQ2PS", start, start)
+		}
+		if m.sumsPairs(m.format) {
+			m.widen(c, 1)
+		}
+		m.emit("VCVTDQ2PS", c.inner, c.inner)
+		m.emit("VFMADD231PS", scales[c.vector][1], start, m.update(c.inner, "VMULPS", scales[c.vector][0]))
+	})
+	m.across("scale", 0, func(c *cell, x operand) { m.addToTotal(c, c.inner, x) })
+}
+
+// addToTotal adds a*b to a cell's total in one rounding. It may overwrite a.
 func (m *multiplier) addToTotal(c *cell, a, b operand) {
 	if inMemory(c.total) {
 		m.emit("VFMADD213PS", c.total, b, a)
@@ -279,5 +396,4 @@ func (m *multiplier) addToTotal(c *cell, a, b operand) {
 	} else {
 		m.emit("VFMADD231PS", a, b, c.total)
 	}
-	m.free(a)
 }

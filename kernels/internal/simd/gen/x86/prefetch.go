@@ -32,11 +32,15 @@ func ownRows(f *function, q *spec.Format, rows rowSet) *prefetcher {
 // slotsFor returns the slots in which four streams cover a block of so many rows.
 func slotsFor(q *spec.Format, rows int) int { return (rows/4*q.Type.BlockBytes() + 63) / 64 }
 
+// tileSlots gives a wide block the same in each round: one, or two for the largest blocks.
 func (t *target) tileSlots(q *spec.Format) int {
-	if q.Wide() && !t.vnni {
-		return rounds
+	if !q.Wide() {
+		return slotsFor(q, t.lanes)
 	}
-	return slotsFor(q, t.lanes)
+	if slotsFor(q, t.lanes) > spec.Rounds+1 {
+		return 2 * spec.Rounds
+	}
+	return spec.Rounds
 }
 
 // setUp takes over the registers that address the results.
@@ -52,16 +56,44 @@ func (p *prefetcher) setUp() {
 }
 
 func (p *prefetcher) tick() {
-	for p.seen++; p.given < min(p.slots, p.slots*p.seen/p.quads); p.given++ {
-		offset := p.lead
+	p.seen++
+	p.giveUpTo(min(p.slots, p.slots*p.seen/p.quads))
+}
+
+func (p *prefetcher) giveUpTo(slots int) {
+	for ; p.given < slots; p.given++ {
 		if p.step == "" {
-			offset += 64 * p.given
-		}
-		for stream := range 4 * len(p.streams.bases) {
-			p.f.emit(p.op, p.streams.at(stream, offset))
-		}
-		if p.step != "" {
+			p.touch(p.lead + 64*p.given)
+		} else {
+			p.touch(p.lead)
 			p.f.emit("ADDQ", p.step, aheadReg)
 		}
 	}
+}
+
+func (p *prefetcher) touch(offset int) {
+	for stream := range 4 * len(p.streams.bases) {
+		p.f.emit(p.op, p.streams.at(stream, offset))
+	}
+}
+
+// rounds emits a loop over a wide block, with all of the block's prefetches.
+func (p *prefetcher) rounds(body func()) {
+	switch {
+	case p.step != "" && p.slots%spec.Rounds == 0:
+		p.f.rounds(body)
+	case p.step == "" && p.streams.bases[0] == aheadReg:
+		step := 64 * p.slots / spec.Rounds
+		p.given = p.slots
+		p.f.rounds(func() {
+			p.touch(0)
+			p.f.emit("ADDQ", imm(step), aheadReg)
+			body()
+		})
+		p.f.emit("SUBQ", imm(spec.Rounds*step), aheadReg)
+	default:
+		p.giveUpTo(p.slots)
+		p.f.rounds(body)
+	}
+	p.given = p.slots
 }

@@ -41,12 +41,18 @@ func quantizedProducts(u *unit) string {
 	var table strings.Builder
 	fmt.Fprintf(&table, "directTokens: %d, tiles: %#v, spreads: %t,\nquantized: map[gguf.Type]*quantizedKernels{\n", u.directTokens, u.tiles, u.spreads)
 	for _, q := range spec.Formats {
-		direct := spec.ByCount("productArgs", spec.UpTo(u.directTokens), func(n int) string { return directKernel(u, q, n) })
+		tokens := u.directTokens
+		if q.Wide() && !q.Common {
+			tokens /= 2
+		}
+		direct := spec.ByCount("productArgs", spec.UpTo(tokens), func(n int) string { return directKernel(u, q, n) })
 		parts, tiles := u.tileShape(q)
-		unpack, panel := unpackKernel(u, q, parts)
+		unpack, panel, book := unpackKernel(u, q, parts)
 		tile := spec.ByCount("productArgs", tiles, func(n int) string { return tileKernel(u, q, panel, parts, n) })
-		slots := u.tileSlots(q)
-		fmt.Fprintf(&table, "gguf.%v: {\ndirect: %s,\nunpack: %s,\ntile: %s,\nparts: %d, partBytes: %d,\naheadSlots: %d,\n},\n", q.Type, direct, unpack, tile, parts, panel.Pieces*u.vectorBytes(), slots)
+		table.WriteString(spec.Kernels{
+			Type: q.Type, Direct: direct, Unpack: unpack, Tile: tile, Book: book,
+			Parts: parts, PartBytes: panel.Pieces() * u.vectorBytes(), AheadSlots: u.tileSlots(q),
+		}.String())
 	}
 	return table.String() + "},\n"
 }
@@ -54,7 +60,7 @@ func quantizedProducts(u *unit) string {
 // splitTiles are the tiles for a splitBlock. Its tokens take two broadcasts a quad, so more rows share them.
 var splitTiles = []int{2}
 
-func (t *target) splits(q *spec.Format) bool { return q.Bits == 8 && !t.vnni }
+func (t *target) splits(q *spec.Format) bool { return q.Bits == 8 && !q.Wide() && !t.vnni }
 
 // tileShape returns the vectors of rows in a panel, and the numbers of tokens that tile kernels take.
 func (t *target) tileShape(q *spec.Format) (parts int, tiles []int) {
@@ -66,13 +72,13 @@ func (t *target) tileShape(q *spec.Format) (parts int, tiles []int) {
 
 // directKernel multiplies a vector's worth of rows by a few tokens, straight from the file's layout.
 func directKernel(u *unit, q *spec.Format, tokens int) string {
-	return u.defineProduct(fmt.Sprintf("direct%sx%d", q.Name, tokens), func(f *function) {
-		r, ahead := newReader(f), nextRows(f, q, slotsFor(q, f.lanes), "")
+	return u.defineProduct(fmt.Sprintf("direct%sx%d", q.Name(), tokens), func(f *function) {
+		r, ahead := newReader(f, q), nextRows(f, q, slotsFor(q, f.lanes), "")
 		if f.spreads {
 			ahead = ownRows(f, q, r.rows)
 		}
 		m := newMultiplier(f, q, 1, tokens, ahead)
-		m.loop(func() {
+		m.loop(fmt.Sprintf("$(%d*%s__size)", tokens, m.blockType()), func() {
 			q.Unpack(r, spec.Direct{M: m})
 			r.rows.advance(f, q.Type.BlockBytes())
 			if !f.spreads {
@@ -83,40 +89,37 @@ func directKernel(u *unit, q *spec.Format, tokens int) string {
 }
 
 // unpackKernel fills one part of a panel. The parts take turns block by block.
-func unpackKernel(u *unit, q *spec.Format, parts int) (name string, panel *spec.Panel) {
-	name = u.defineProduct("unpack"+q.Name, func(f *function) {
-		r, ahead := newReader(f), nextRows(f, q, (f.tileSlots(q)+parts-1)/parts, inputReg)
-		panel = &spec.Panel{Store: func(v operand, piece int) {
-			v = f.inRegister(v)
-			f.move(v, at(piece*f.vectorBytes(), panelReg))
-			f.free(v)
+func unpackKernel(u *unit, q *spec.Format, parts int) (name string, panel *spec.Panel, book string) {
+	name = u.defineProduct("unpack"+q.Name(), func(f *function) {
+		r, ahead := newReader(f, q), nextRows(f, q, (f.tileSlots(q)+parts-1)/parts, inputReg)
+		panel = &spec.Panel{Format: q, Group: r.Group(), Step: f.stepPanel, Loop: ahead.rounds, Store: func(v operand, piece int) {
+			f.store(v, at(piece*f.vectorBytes(), panelReg))
 			ahead.tick()
 		}}
-		sink := spec.Sink(panel)
-		if q.Wide() && !f.vnni {
-			sink = newGroupSorter(panel, q)
-		}
 		f.emit("MOVQ", arg("panel"), panelReg)
 		ahead.setUp()
 		f.repeat(counterReg, func() {
-			q.Unpack(r, sink)
+			q.Unpack(r, panel)
 			r.rows.advance(f, q.Type.BlockBytes())
-			f.emit("ADDQ", imm(parts*panel.Pieces*f.vectorBytes()), panelReg)
+			f.stepPanel(parts * panel.Pieces())
 		})
+		book = r.book
 	})
-	return name, panel
+	return name, panel, book
 }
+
+func (f *function) stepPanel(pieces int) { f.emit("ADDQ", imm(pieces*f.vectorBytes()), panelReg) }
 
 // tileKernel multiplies a panel by a tile of tokens.
 func tileKernel(u *unit, q *spec.Format, panel *spec.Panel, parts, tokens int) string {
-	return u.defineProduct(fmt.Sprintf("tile%sx%d", q.Name, tokens), func(f *function) {
+	return u.defineProduct(fmt.Sprintf("tile%sx%d", q.Name(), tokens), func(f *function) {
 		f.emit("MOVQ", arg("panel"), panelReg)
 		m := newMultiplier(f, q, parts, tokens, nextRows(f, q, f.tileSlots(q), "R8"))
-		m.loop(func() {
+		m.loop(arg("inBytes"), func() {
 			panel.Replay(m, func(piece int) []operand {
-				return spec.Collect(parts, func(part int) operand { return at((part*panel.Pieces+piece)*f.vectorBytes(), panelReg) })
-			})
-			f.emit("ADDQ", imm(parts*panel.Pieces*f.vectorBytes()), panelReg)
+				return spec.Collect(parts, func(part int) operand { return at((part*panel.Pieces()+piece)*f.vectorBytes(), panelReg) })
+			}, f.stepPanel)
+			f.stepPanel(parts * panel.Pieces())
 		})
 	})
 }

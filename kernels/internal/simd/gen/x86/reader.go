@@ -1,20 +1,39 @@
 package x86
 
 import (
+	"slices"
+
 	"github.com/hotseat/hotseat/kernels/internal/simd/gen/spec"
 )
 
 // A reader is the [spec.Reader] for x86.
 type reader struct {
 	*function
-	rows  rowSet
-	masks map[byte]operand
+	format *spec.Format
+	rows   rowSet
+	book   string // the Go expression for the table that Lookup has used
 }
 
-func newReader(f *function) *reader { return &reader{f, f.weightRows(f.lanes), map[byte]operand{}} }
+func newReader(f *function, q *spec.Format) *reader {
+	return &reader{function: f, format: q, rows: f.weightRows(f.lanes)}
+}
 
 func (r *reader) Span() int               { return 2 * r.lanes }
+func (r *reader) Group() int              { return r.group(r.format) }
+func (r *reader) Centres() bool           { return r.centres(r.format) }
 func (r *reader) Free(vectors ...operand) { r.free(vectors...) }
+
+// Bias makes weights unsigned, as the products of bytes want one side. A narrow block's start is made for 128. Without
+// VNNI, full bytes would overflow, and stay signed.
+func (r *reader) Bias() int {
+	switch q := r.format; {
+	case r.vnni && !q.Wide():
+		return 128
+	case !r.vnni && q.Bits == 8:
+		return 0
+	}
+	return 1 << (r.format.Bits - 1)
+}
 
 func (r *reader) Hold(vectors ...operand) []operand {
 	return spec.Collect(len(vectors), func(i int) operand { return r.spill(vectors[i]) })
@@ -33,8 +52,8 @@ func (r *reader) Words(offset, bytes int) []operand {
 }
 
 func (r *reader) transposed(offset, bytes int) []operand {
-	if bytes == 16 {
-		return r.transpose4(spec.Collect(4, func(row int) operand { return r.everyFourth(row, offset) }))
+	if bytes <= 16 {
+		return r.transpose4(spec.Collect(4, func(row int) operand { return r.everyFourth(row, offset) }), bytes/4)
 	}
 	twoRows := func(first int) []operand {
 		return r.transpose4(spec.Collect(4, func(i int) operand {
@@ -42,7 +61,7 @@ func (r *reader) transposed(offset, bytes int) []operand {
 			r.move(r.rows.at(first+i, offset), ymm(v))
 			r.emit("VINSERTI64X4", imm(1), r.rows.at(first+i+4, offset), v, v)
 			return v
-		}))
+		}), 4)
 	}
 	low, high := twoRows(0), twoRows(8)
 	for i := range 4 {
@@ -95,26 +114,36 @@ func (r *reader) HalfIn(words operand, first int) operand {
 	return v
 }
 
-// mask returns a constant with a value in every byte. The nibbles' masks are used throughout, and worth a register
-// where there are 32.
-func (r *reader) mask(value byte) operand {
-	if r.masks[value] == "" {
-		r.masks[value] = r.bytes(value)
-		if r.avx512() && (value == 0x0F || value == 0xF0) {
-			r.masks[value] = r.load(r.masks[value])
-		}
-	}
-	return r.masks[value]
+// PowerIn takes the larger of the normal float's bits and of those that are right for the two subnormal powers.
+func (r *reader) PowerIn(words operand) operand {
+	v := r.Field(words, 23, 0xFF<<23)
+	subnormal := r.update(r.shifted(v, -2), "VPADDD", r.pattern(1<<21))
+	return r.fold(r.update(v, "VPSUBD", r.pattern(1<<23)), "VPMAXSD", subnormal)
 }
 
-func (r *reader) Field(words operand, shift int, mask byte) operand {
+func (r *reader) Times(into operand, factor float64) operand {
+	if factor == 1 {
+		return into
+	}
+	return r.update(into, "VMULPS", r.floats(factor))
+}
+
+// mask returns a constant. Those that take the weights themselves apart are worth a register.
+func (r *reader) mask(value uint32) operand {
+	if b := byte(value); value == spec.Bytes(b) && slices.Contains([]byte{0x0F, 0xF0, 0x03, 0x04, 0x10}, b) {
+		return r.kept(r.pattern(value))
+	}
+	return r.pattern(value)
+}
+
+func (r *reader) Field(words operand, shift int, mask uint32) operand {
 	if shift == 0 {
 		return r.combine(r.bitwise("VPAND"), words, r.mask(mask))
 	}
 	return r.update(r.shifted(words, shift), r.bitwise("VPAND"), r.mask(mask))
 }
 
-func (r *reader) Insert(into, words operand, shift int, mask byte) operand {
+func (r *reader) Insert(into, words operand, shift int, mask uint32) operand {
 	if !r.avx512() {
 		return r.fold(into, "VPOR", r.Field(words, shift, mask))
 	}
@@ -126,8 +155,42 @@ func (r *reader) Insert(into, words operand, shift int, mask byte) operand {
 	return into
 }
 
-// SignedBytes offsets them by 128 for VNNI, which wants one side unsigned. VPMADDUBSW would overflow on that, so there
-// they stay signed.
+func (r *reader) Pick(words operand, from [4]int) operand { return r.pick(words, from) }
+func (r *reader) Xor(into, words operand) operand         { return r.update(into, r.bitwise("VPXOR"), words) }
+
+func (r *reader) Add(into operand, n int) operand {
+	if n == 0 {
+		return into
+	}
+	return r.update(into, "VPADDB", r.bytes(byte(n)))
+}
+
+func (r *reader) Map(into operand, table [16]byte) operand {
+	words := spec.TableWords(table)
+	r.withConstant(r.pattern(words[:]...), func(table operand) { r.emit("VPSHUFB", into, table, into) })
+	return into
+}
+
+// flagged is the mask register that marks the bytes whose flags are set.
+const flagged = "K1"
+
+func (r *reader) testFlags(flags operand, first int) {
+	r.emit("VPTESTMB", r.kept(r.pattern(spec.FlagBits(first))), flags, flagged)
+}
+
+func (r *reader) SetWhere(into operand, bit byte, flags operand, first int) operand {
+	if r.avx512() {
+		r.testFlags(flags, first)
+		r.emit("VPADDB", r.kept(r.bytes(bit)), into, flagged, into)
+		return into
+	}
+	value := spec.Bytes(bit)
+	if first == 4 { // the last flag is a negative byte
+		value = value>>8 | uint32(-bit)<<24
+	}
+	return r.fold(into, "VPOR", r.fold(r.load(r.pattern(value)), "VPSIGNB", r.Field(flags, 0, spec.FlagBits(first))))
+}
+
 func (r *reader) SignedBytes(words operand) operand {
 	if r.vnni {
 		return r.update(r.inRegister(words), r.bitwise("VPXOR"), r.bytes(0x80))
@@ -145,17 +208,15 @@ func (r *reader) Nibbles(words operand, high bool) operand {
 	if r.vnni {
 		to = 4
 	}
-	return r.Field(words, to-from, 0x0F<<to)
+	return r.Field(words, to-from, spec.Bytes(0x0F<<to))
 }
 
-func (r *reader) NibbleScale(scale operand) operand {
-	return r.update(scale, "VMULPS", r.floats(1.0/16))
-}
+func (r *reader) NibbleScale(scale operand) operand { return r.Times(scale, 1.0/16) }
 
-// GroupScale returns 32 bits for VNNI, and otherwise 16 bits twice.
+// GroupScale returns 16 bits twice where a group is summed in 16 bits, and otherwise 32.
 func (r *reader) GroupScale(words operand, b int, signed bool) operand {
 	switch {
-	case !r.vnni:
+	case r.sumsPairs(r.format):
 		return r.wordPair(words, b, b, signed, 0)
 	case signed:
 		return r.update(r.pick(words, [4]int{none, none, none, b}), "VPSRAD", imm(24))
@@ -176,6 +237,3 @@ func (r *reader) wordPair(words operand, low, high int, signed bool, shift int) 
 	}
 	return r.pick(words, [4]int{low, none, high, none})
 }
-
-// Centres holds without VNNI, where a group is summed in 16 bits. That wraps around, but is right again once centred.
-func (t *target) Centres() bool { return !t.vnni }

@@ -72,7 +72,7 @@ func (f *function) shifted(v operand, count int) operand {
 }
 
 // none is the byte that [function.pick] turns into zero.
-const none = -1
+const none = spec.None
 
 // pick rearranges the bytes of each lane: byte i of the result is byte from[i] of v.
 func (f *function) pick(v operand, from [4]int) operand {
@@ -103,6 +103,13 @@ func (f *function) spill(v operand) operand {
 	return slot
 }
 
+// store writes a vector to memory and frees it.
+func (f *function) store(v, to operand) {
+	v = f.inRegister(v)
+	f.move(v, to)
+	f.free(v)
+}
+
 // inRegister loads a vector if it is in memory.
 func (f *function) inRegister(v operand) operand {
 	if inMemory(v) {
@@ -111,17 +118,21 @@ func (f *function) inRegister(v operand) operand {
 	return v
 }
 
-// transpose4 transposes the 4×4 matrix of words in each 16-byte part of four vectors, which it consumes.
-func (f *function) transpose4(v []operand) []operand {
-	interleave := func(size string, a, b operand) (low, high operand) {
-		low = f.apply("VPUNPCKL"+size, b, a)
-		return low, f.fold(a, "VPUNPCKH"+size, b)
+// transpose4 transposes the 4×4 matrix of words in each 16-byte part of four vectors, which it consumes. It returns the
+// first 1, 2 or 4 rows.
+func (f *function) transpose4(v []operand, rows int) []operand {
+	interleave := func(size string, a, b operand, both bool) []operand {
+		if !both {
+			return []operand{f.fold(a, "VPUNPCKL"+size, b)}
+		}
+		return []operand{f.apply("VPUNPCKL"+size, b, a), f.fold(a, "VPUNPCKH"+size, b)}
 	}
-	low01, high01 := interleave("DQ", v[0], v[1])
-	low23, high23 := interleave("DQ", v[2], v[3])
-	w0, w1 := interleave("QDQ", low01, low23)
-	w2, w3 := interleave("QDQ", high01, high23)
-	return []operand{w0, w1, w2, w3}
+	first, second := interleave("DQ", v[0], v[1], rows > 2), interleave("DQ", v[2], v[3], rows > 2)
+	var words []operand
+	for i := range first {
+		words = append(words, interleave("QDQ", first[i], second[i], rows > 1)...)
+	}
+	return words
 }
 
 // reduce combines all lanes of a register with a commutative op, leaving the result in every lane.

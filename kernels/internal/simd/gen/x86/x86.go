@@ -4,8 +4,8 @@
 //	vector.go       the vector operations, whatever their width
 //	encode.go       instructions that Go's assembler lacks
 //	reader.go       taking quantised blocks apart
+//	lookup.go       loops over a block, and code books
 //	multiplier.go   multiplying the pieces
-//	groups.go       looping over a block's groups
 //	product.go      the kernels made of those two: direct, unpack and tile
 //	prefetch.go     how they fetch ahead
 //	dense.go        products with float weights
@@ -31,7 +31,7 @@ type target struct {
 	vnni      bool // whether it has VPDPBUSD
 	spreads   bool // see simd.Set
 
-	directTokens int   // the most tokens that a direct kernel takes
+	directTokens int   // the most tokens that a direct kernel takes. Those of wide types that are not common take half as many
 	tiles        []int // the numbers of tokens that tile kernels take
 	denseTokens  int
 	queryTile    int
@@ -65,7 +65,7 @@ func Generate() []spec.Output {
 
 // generate writes a target's routines, and a function that returns a Set with the fields that routines gives.
 func generate(t *target, routines func(u *unit) string) spec.Output {
-	u := &unit{target: t, constants: map[string]operand{}}
+	u := &unit{target: t, constants: map[string]operand{}, byBody: map[string]string{}}
 	set := fmt.Sprintf("func new%s() *Set {\nreturn &Set{\nName: %q, lanes: %d,\n%s}\n}\n", t.suffix, t.name, t.lanes, routines(u))
 	return spec.Output{Name: t.name + "_amd64", Go: set + u.declarations.String(), Assembly: u.text.String() + u.data.String()}
 }
