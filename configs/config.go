@@ -42,6 +42,7 @@ type Tuning struct {
 	Chat        `key:",squash" group:"Chat"`
 	Context     `key:",squash" group:"Context and batching"`
 	Speculation `key:",squash" group:"Speculative decoding (it changes the speed of a reply, never its text)"`
+	Adapters    `key:",squash" group:"LoRA adapters"`
 	Retrieval   `key:",squash" group:"Embeddings and reranking" only:"serve"`
 	Weights     `key:",squash" group:"Memory"`
 	Sampling    `key:",squash" group:"Sampling (a request's own values win; unset ones come from the model's file)"`

@@ -98,6 +98,8 @@ func (s Setting) convert(text string, typ reflect.Type, dir string) (any, error)
 		return parseDuration(text)
 	case Path:
 		return resolve(text, dir)
+	case ScaledPath:
+		return parseScaledPath(text, dir)
 	case Location:
 		path, err := resolve(text, dir)
 		return Location{Name: text, Path: path}, err

@@ -77,7 +77,6 @@ func TestWhatCannotBeHonouredIsRefusedByName(t *testing.T) {
 	for _, c := range [][3]string{
 		{chatPath, `"tools":[{"type":"custom","custom":{"name":"f"}}]`, "tools[0].type"},
 		{chatPath, `"web_search_options":{}`, "web_search_options"},
-		{chatPath, `"lora":[{"id":0,"scale":1}]`, "lora"},
 		{chatPath, `"mirostat":2`, "mirostat"},
 		{chatPath, `"modalities":["text","audio"]`, "modalities"},
 		{chatPath, `"add_generation_prompt":false`, "add_generation_prompt"},

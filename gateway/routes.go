@@ -76,6 +76,7 @@ func (g *Gateway) routeTable() []route {
 		{post, "/models/unload", operators, jsonBody, llama.Errors(), llama.Unload},
 		{get, "/props", users, noBody, llama.Errors(), llama.Props},
 		{get, "/slots", users, noBody, llama.Errors(), llama.Slots},
+		{get, "/lora-adapters", users, noBody, llama.Errors(), llama.Adapters},
 
 		{get, "/health", anyone, noBody, llama.Errors(), g.health},
 		{get, "/ready", anyone, noBody, llama.Errors(), g.ready},

@@ -26,12 +26,8 @@ type catalog struct {
 // in front.
 func newCatalog(origins []*origin, old *catalog) (*catalog, error) {
 	c := &catalog{names: map[string]*entry{}, aliases: map[*entry][]string{}, renamed: map[*entry]string{}}
-	for _, o := range origins {
-		if o.list != nil {
-			continue
-		}
-		s := o.files[0]
-		for _, name := range append([]string{s.id()}, s.Aliases...) {
+	for _, s := range joinVariants(origins) {
+		for _, name := range s.names() {
 			if other := c.names[name]; other != nil {
 				return nil, fmt.Errorf("%s and %s are both named %q: give one another alias", other.Path, s.Path, name)
 			}
@@ -98,21 +94,21 @@ func (c *catalog) match(name string) (*entry, error) {
 	if e := c.names[name]; e != nil {
 		return e, nil
 	}
-	if len(c.entries) == 1 {
+	if len(c.entries) == 1 && c.entries[0].variants == nil {
 		return c.entries[0], nil
 	}
-	var near []*entry
+	var near []string // ids
 	for known, e := range c.names {
-		if strings.EqualFold(known, trimGGUF(name)) && !slices.Contains(near, e) {
-			near = append(near, e)
+		if strings.EqualFold(known, trimGGUF(name)) {
+			near = append(near, e.variant(known).names[0])
 		}
 	}
-	if len(near) == 1 {
-		return near[0], nil
+	if near = slices.Compact(near); len(near) == 1 {
+		return c.names[near[0]], nil
 	}
 	err := &NotFoundError{Name: name}
 	for _, e := range c.entries {
-		err.Known = append(err.Known, e.ID)
+		err.Known = append(err.Known, e.ids()...)
 	}
 	return nil, err
 }
@@ -210,6 +206,9 @@ func (p *Pool) check(c *catalog) error {
 		// A file that has gone bad under unchanged settings is not the new sources' fault.
 		if _, err := p.servable(e, c); err != nil && (e.working() || !p.catalog.has(e)) {
 			return &LoadError{ID: e.ID, Err: err}
+		}
+		if err := e.variantFault(); err != nil && !p.catalog.has(e) {
+			return err
 		}
 	}
 	return nil

@@ -10,7 +10,8 @@ import (
 	"github.com/hotseat/hotseat/engine"
 )
 
-// A Source names a model file, or a folder of them, with its settings.
+// A Source names a model file, or a folder of them, with its settings. Sources of one file that differ only in their
+// names and adapters are loaded as one model, whose slots and steps their requests share.
 type Source struct {
 	Path    string   // a GGUF file, or a folder whose .gguf files are served as they come and go
 	ID      string   // the model's name; default: the file's name without .gguf. Not for a folder
@@ -21,6 +22,8 @@ type Source struct {
 	Preload bool // loaded at the start
 	NoMmap  bool // read the weights into private memory
 	Mlock   bool // lock the weights in RAM; if the system refuses, that is a warning
+
+	variants []variant // of sources that have been joined
 }
 
 // The defaults of [Config].

@@ -16,9 +16,9 @@ type entry struct {
 	Source      // without Aliases and Preload, which may change while the entry stays
 	named  bool // a source names the file itself
 
-	checking  sync.Mutex    // held while the file is looked at, so that concurrent requests examine it once
-	decided   bool          // under checking: the verdict on seen will stand until the file changes
-	seenDraft gguf.Identity // under checking: or until its draft model does
+	checking       sync.Mutex // held while the file is looked at, so that concurrent requests examine it once
+	decided        bool       // under checking: the verdict on seen will stand until the file changes
+	seenCompanions string     // under checking: or until its draft model or an adapter does
 
 	// These are under Pool.mu.
 	seen    gguf.Identity // the file at the last look
@@ -36,11 +36,11 @@ func (p *Pool) refresh(e *entry) (exists bool) {
 	e.checking.Lock()
 	defer e.checking.Unlock()
 	identity, err := gguf.Identify(e.Path)
-	draft := e.draftIdentity()
-	if err == nil && identity == e.seen && draft == e.seenDraft && e.decided {
+	companions := e.companions()
+	if err == nil && identity == e.seen && companions == e.seenCompanions && e.decided {
 		return true
 	}
-	e.seenDraft = draft
+	e.seenCompanions = companions
 	if exists = !errors.Is(err, fs.ErrNotExist); !exists {
 		err = fmt.Errorf("%w; check the path", err)
 	}

@@ -18,10 +18,11 @@ import (
 
 // facts are the few numbers that the catalog keeps of a file.
 type facts struct {
-	identity gguf.Identity
-	info     engine.Info
-	derived  int64
-	draft    gguf.Identity // of its draft model, if it has one
+	identity   gguf.Identity
+	info       engine.Info
+	derived    int64
+	companions string           // the versions of its draft model and adapters
+	faults     map[string]error // of its variants, by id
 	// blueprint saves a load that follows at once from parsing the header again, and costs a listing nothing.
 	blueprint weak.Pointer[engine.Blueprint]
 }
@@ -39,7 +40,7 @@ func (p *Pool) examine(s Source, identity gguf.Identity, thorough bool) (*facts,
 	if time.Since(time.Unix(0, identity.Modified)) < stalledAfter && slices.ContainsFunc(gguf.Parts(s.Path), system.OpenForWriting) {
 		return nil, fmt.Errorf("%s: %w", s.Path, errBeingWritten)
 	}
-	draft := s.draftIdentity()
+	companions := s.companions()
 	f, err := gguf.Open(s.Path)
 	if err != nil {
 		return nil, err
@@ -61,20 +62,15 @@ func (p *Pool) examine(s Source, identity gguf.Identity, thorough bool) (*facts,
 		}
 		return nil, err
 	}
-	return &facts{identity: f.Identity(), draft: draft, info: b.Info(), derived: derivedBytes(f, s.Options), blueprint: weak.Make(b)}, nil
+	return &facts{
+		identity: f.Identity(), companions: companions, faults: s.checkVariants(b),
+		info: b.Info(), derived: derivedBytes(f, s.Options), blueprint: weak.Make(b),
+	}, nil
 }
 
-// own returns the bytes that a loaded model shares with no other. Its draft model is among them: that is loaded, leased
-// and evicted with it.
-func (f *facts) own() int64 { return f.info.ScratchBytes + f.info.DraftBytes }
-
-// draftIdentity is zero if there is no draft model, or its file is missing.
-func (s Source) draftIdentity() (identity gguf.Identity) {
-	if path := s.Options.Speculation.Model; path != "" {
-		identity, _ = gguf.Identify(path) // opening it says what is wrong
-	}
-	return identity
-}
+// own returns the bytes that a loaded model shares with no other. Its draft model and adapters are among them: those are
+// loaded, leased and evicted with it.
+func (f *facts) own() int64 { return f.info.ScratchBytes + f.info.DraftBytes + f.info.AdapterBytes }
 
 // derivedBytes bounds the heap that a blueprint will take, which must be charged before its tables are built.
 // A tokenizer's tables are about as large as the part of the file that they come from.

@@ -71,6 +71,9 @@ func (p *Pool) fit(e *entry, f *facts, c *catalog) (fitting, error) {
 	if info.DraftBytes > 0 {
 		parts += ", draft model " + size(info.DraftBytes)
 	}
+	if info.AdapterBytes > 0 {
+		parts += ", adapters " + size(info.AdapterBytes)
+	}
 	cure := fmt.Sprintf("use --memory %dMiB", (need+1<<20-1)>>20)
 	if most > 0 {
 		cure += fmt.Sprintf(" or --ctx-size %d", most)

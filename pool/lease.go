@@ -17,6 +17,7 @@ import (
 type Lease struct {
 	pool     *Pool
 	version  *version
+	variant  variant
 	released sync.Once
 
 	tenant  string
@@ -32,7 +33,7 @@ type Lease struct {
 func (l *Lease) Model() *engine.Model { return l.model }
 
 // ID returns the model's id, whichever of its names was asked for.
-func (l *Lease) ID() string { return l.version.entry.ID }
+func (l *Lease) ID() string { return l.variant.names[0] }
 
 // QueueTime returns how long the request waited for room.
 func (l *Lease) QueueTime() time.Duration { return l.queueTime }
@@ -84,6 +85,7 @@ func (p *Pool) AcquireFor(ctx context.Context, name, tenant string, weight float
 		}
 		l, err := p.enqueue(e, arrived, tenant, weight)
 		if err == nil {
+			l.variant = e.variant(name)
 			err = l.await(ctx)
 		}
 		if err == nil {
@@ -129,6 +131,9 @@ func (l *Lease) await(ctx context.Context) error {
 		case <-l.ready:
 			if l.err != nil {
 				return l.err
+			}
+			if err := l.adapt(); err != nil {
+				return err
 			}
 			return l.verify()
 		case <-ctx.Done():

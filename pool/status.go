@@ -25,6 +25,11 @@ type ModelStatus struct {
 	State   string // Unloaded, Loading or Loaded
 	Pinned  bool
 
+	Adapters []engine.Adapter
+	// Base, if set, is the id of a model that this one differs from only in its adapters. The two are loaded together
+	// and have the same Slots. The memory and the requests of both are counted under Base alone.
+	Base string
+
 	Info     engine.Info // zero if the file cannot be served
 	Context  int         // as served
 	Size     int64       // of the file
@@ -59,10 +64,14 @@ func (p *Pool) Models() []ModelStatus {
 	for _, e := range entries {
 		p.refresh(e)
 	}
-	models := make([]ModelStatus, len(entries))
-	for i, e := range entries {
-		models[i] = p.describe(e)
+	models := make([]ModelStatus, 0, len(entries))
+	for _, e := range entries {
+		s := p.describe(e)
+		for _, id := range e.ids() {
+			models = append(models, p.describeVariant(e, s, id))
+		}
 	}
+	slices.SortFunc(models, func(a, b ModelStatus) int { return cmp.Compare(a.ID, b.ID) })
 	return models
 }
 
@@ -72,7 +81,7 @@ func (p *Pool) Resolve(name string) (ModelStatus, error) {
 	if err != nil {
 		return ModelStatus{}, err
 	}
-	return p.describe(e), nil
+	return p.describeVariant(e, p.describe(e), name), nil
 }
 
 func (p *Pool) describe(e *entry) ModelStatus {

@@ -133,7 +133,7 @@ func (p *Pool) load(v *version, b *engine.Blueprint) (*engine.Blueprint, *engine
 		model, err = p.runtime.LoadWith(b, f, engine.LoadOptions{OnDemand: v.Alone})
 	}
 	if err != nil {
-		if now, _ := gguf.Identify(v.entry.Path); now != v.facts.identity || v.entry.draftIdentity() != v.facts.draft {
+		if now, _ := gguf.Identify(v.entry.Path); now != v.facts.identity || v.entry.companions() != v.facts.companions {
 			err = errStale
 		}
 		return nil, nil, err

@@ -105,6 +105,13 @@ func (l *locator) sources(ctx context.Context, models []configs.Model) ([]pool.S
 	if len(sources) == 1 && !isFolder(sources[0].Path) {
 		sources[0].Preload = true
 	}
+	for i, m := range models {
+		tunes, err := fineTunes(sources[i], m.Adapters.Folder)
+		if err != nil {
+			return nil, err
+		}
+		sources = append(sources, tunes...)
+	}
 	return sources, nil
 }
 
@@ -112,6 +119,9 @@ func (l *locator) sources(ctx context.Context, models []configs.Model) ([]pool.S
 func (l *locator) pulled(t configs.Tuning) ([]pool.Source, error) {
 	if t.DraftModel != (configs.Location{}) {
 		return nil, errors.New("model-draft is set, and no model is named; name the one that it drafts for")
+	}
+	if t.Adapters.Folder != "" || engineAdapters(t.Adapters) != nil {
+		return nil, errors.New("adapters are set, and no model is named; name the one that they were trained on")
 	}
 	models, err := l.hub.List()
 	sources := make([]pool.Source, len(models))

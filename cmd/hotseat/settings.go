@@ -75,6 +75,7 @@ func engineOptions(t configs.Tuning) engine.Options {
 		Format:       engine.Format{Schema: []byte(t.Schema), Grammar: t.Grammar},
 		Keep:         t.Keep,
 		Speculation:  engine.Speculation{NoLookup: !t.Uses("ngram"), Most: t.MaxGuesses},
+		Adapters:     engineAdapters(t.Adapters),
 		Sampling: engine.Sampling{
 			Temperature: t.Temperature, TopK: t.TopK, TopP: t.TopP, MinP: t.MinP,
 			RepeatPenalty: t.RepeatPenalty, RepeatLastN: t.RepeatLastN,

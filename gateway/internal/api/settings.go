@@ -42,7 +42,6 @@ const noSuchSampler = "leave it out, and use temperature, top_k, top_p, min_p an
 
 // lackingSettings are the fields that any generating route may be sent.
 var lackingSettings = []Lack{
-	{"lora", []string{"[]"}, "adapters cannot be loaded, so merge it into the model"},
 	{"typical_p", []string{"1"}, noSuchSampler},
 	{"dynatemp_range", []string{"0"}, noSuchSampler},
 	{"dry_multiplier", []string{"0"}, noSuchSampler},
@@ -75,6 +74,7 @@ func ReadSettings(body field.Object, formats ...field.Value) engine.Request {
 		IgnoreEOS: body.Get("ignore_eos").Bool(false),
 		NoCache:   !body.Get("cache_prompt").Bool(true),
 		Truncate:  readTruncation(body.Get("truncation")),
+		Adapters:  readAdapters(body.Get("lora")),
 		Format:    readFormat(body, formats),
 
 		MinIndent: max(Or(body.Get("n_indent").Int(), 0), 0),

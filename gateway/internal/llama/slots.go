@@ -38,7 +38,7 @@ func Slots(_ context.Context, c *api.Call) (any, error) {
 		return nil, err
 	} else {
 		for _, model := range c.Pool.Models() {
-			if model.State == pool.Loaded {
+			if model.State == pool.Loaded && model.Base == "" {
 				slots = appendSlots(slots, model)
 			}
 		}
