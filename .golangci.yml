@@ -32,7 +32,7 @@ linters:
       rules:
         leaves:
           list-mode: lax
-          files: ["${base-path}/configs/**", "${base-path}/kvcache/**", "${base-path}/loadtest/**", "!$test"]
+          files: ["${base-path}/configs/**", "${base-path}/kvcache/**", "${base-path}/loadtest/**", "${base-path}/telemetry/**", "!$test"]
           deny: [{ pkg: github.com/hotseat/hotseat/, desc: a leaf imports nothing of the project }]
         auth:
           list-mode: lax
@@ -74,6 +74,7 @@ linters:
             - github.com/hotseat/hotseat/engine
             - github.com/hotseat/hotseat/pool
             - github.com/hotseat/hotseat/gateway
+            - github.com/hotseat/hotseat/telemetry
           deny: *upstream
 
 formatters:
