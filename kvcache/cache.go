@@ -4,6 +4,9 @@
 // Pages form a tree for each [Scope], in which the path to a page spells the tokens before it. A full page is immutable
 // and shared by every [Sequence] that begins with its path. A partial page has one holder, and others copy it. A page
 // that nobody holds is idle: it can be found again until it is evicted.
+//
+// That is all for layers that attend to every position. Those with a sliding window or a recurrence have pages of their
+// own, which hang on the tree's: see window.go and state.go. A prefix is reused as far as every group can resume.
 package kvcache
 
 import (
@@ -20,6 +23,11 @@ type Scope struct {
 	Model     string // everything but the tokens that affects a page's bits
 	Tenant    string
 	PageBytes int64
+
+	// A model may have sliding windows or recurrences, but not both.
+	WindowBytes              int64
+	Reach                    int // how many pages before its own a position's window touches; at least one
+	StateBytes, JournalBytes int64
 }
 
 // A Cache is the pages of all sequences, past and present. It is not safe for concurrent use.
@@ -32,14 +40,18 @@ type Cache struct {
 
 	// idle maps each idle page to when it became so. A sequence holds all of a path and lets go from its end, so a
 	// page is always older than its parent, and the oldest is a leaf.
-	idle                  *simplelru.LRU[*node, int64]
+	idle *simplelru.LRU[*node, int64]
+	// spare is the same for window pages that no sequence is expected to need, which are evicted first.
+	spare *simplelru.LRU[*node, int64]
+
 	totalBytes, idleBytes int64
 }
 
 // New returns an empty cache of pages that hold pageTokens positions.
 func New(pageTokens int) *Cache {
 	idle, _ := simplelru.NewLRU[*node, int64](math.MaxInt, nil) // only a size below one is an error
-	return &Cache{pageTokens: pageTokens, roots: map[Scope]*node{}, idle: idle}
+	spare, _ := simplelru.NewLRU[*node, int64](math.MaxInt, nil)
+	return &Cache{pageTokens: pageTokens, roots: map[Scope]*node{}, idle: idle, spare: spare}
 }
 
 // Bytes returns the size of the pages that sequences hold, and of the idle ones.
@@ -59,20 +71,20 @@ func (c *Cache) Find(scope Scope, tokens []int32) (page Page, common int) {
 	}
 }
 
-// IdleSince returns when the page that [Cache.Evict] would drop became idle.
-func (c *Cache) IdleSince() (when int64, ok bool) {
-	_, when, ok = c.idle.GetOldest()
-	return when, ok
-}
+// Evict drops a spare page or else the one that has been idle longest, with those that hang on it, and reports whether
+// there was one.
+func (c *Cache) Evict() bool { return c.Expire(math.MaxInt64) }
 
-// Evict drops the page that has been idle longest, and reports whether there was one.
-func (c *Cache) Evict() bool {
-	n, _, ok := c.idle.GetOldest()
-	if ok {
-		c.hold(n)
-		c.drop(n)
+// Expire is [Cache.Evict] for the pages that became idle no later than the given time.
+func (c *Cache) Expire(cutoff int64) bool {
+	for _, queue := range [...]*simplelru.LRU[*node, int64]{c.spare, c.idle} {
+		if n, since, ok := queue.GetOldest(); ok && since <= cutoff {
+			c.hold(n)
+			c.drop(n)
+			return true
+		}
 	}
-	return ok
+	return false
 }
 
 // Reclaim returns a page that has left the cache, so that the caller can free or reuse its memory. Pages leave when
@@ -87,44 +99,76 @@ func (c *Cache) Reclaim() (Page, bool) {
 }
 
 // allocate returns an empty page with one holder.
-func (c *Cache) allocate(scope Scope) *node {
+func (c *Cache) allocate(scope Scope, bytes int64) *node {
 	if len(c.unnamed) == 0 {
 		n := &node{page: Page(len(c.pages)), tokens: make([]int32, 0, c.pageTokens)}
 		c.pages = append(c.pages, n)
 		c.unnamed = append(c.unnamed, n)
 	}
 	n := pop(&c.unnamed)
-	n.scope, n.holders = scope, 1
-	c.totalBytes += scope.PageBytes
+	n.scope, n.bytes, n.holders = scope, bytes, 1
+	c.totalBytes += bytes
 	return n
 }
 
 func (c *Cache) hold(n *node) {
 	if n.holders == 0 {
-		c.idle.Remove(n)
-		c.idleBytes -= n.scope.PageBytes
+		c.queue(n).Remove(n)
+		c.idleBytes -= n.bytes
 	}
 	n.holders++
 }
 
 func (c *Cache) release(n *node, now int64) {
 	if n.holders--; n.holders == 0 {
-		c.idle.Add(n, now)
-		c.idleBytes += n.scope.PageBytes
+		c.queue(n).Add(n, now)
+		c.idleBytes += n.bytes
 	}
+}
+
+// queue returns where a page waits while it is idle.
+func (c *Cache) queue(n *node) *simplelru.LRU[*node, int64] {
+	if n.host != nil && n.host.window == n && !n.valued {
+		return c.spare
+	}
+	return c.idle
 }
 
 // drop removes a page that has one holder and no children.
 func (c *Cache) drop(n *node) {
+	c.strip(n)
+	n.unhang()
 	if parent := n.parent; parent != nil {
 		n.detach()
 		if len(parent.children) == 0 && parent == c.roots[n.scope] {
+			c.strip(parent)
 			delete(c.roots, n.scope)
 		}
 	}
-	c.totalBytes -= n.scope.PageBytes
-	n.scope, n.holders, n.tokens = Scope{}, 0, n.tokens[:0]
+	c.totalBytes -= n.bytes
+	n.scope, n.holders, n.tokens, n.valued = Scope{}, 0, n.tokens[:0], false
 	c.dropped = append(c.dropped, n)
+}
+
+// strip drops the idle pages that hang on a node. A window page that is held stays with its holders.
+func (c *Cache) strip(n *node) {
+	if w := n.window; w != nil && w.holders > 0 {
+		w.unhang()
+	} else if w != nil {
+		c.hold(w)
+		c.drop(w)
+	}
+	c.dropSnapshots(n)
+}
+
+// dropSnapshots drops the idle snapshots that hang on a node.
+func (c *Cache) dropSnapshots(n *node) {
+	for i := len(n.snapshots) - 1; i >= 0; i-- {
+		if state := n.snapshots[i]; state.holders == 0 {
+			c.hold(state)
+			c.drop(state)
+		}
+	}
 }
 
 func pop(stack *[]*node) *node {

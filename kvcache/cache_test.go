@@ -9,7 +9,7 @@ import (
 
 const size = 4
 
-var scopes = []Scope{{"a", "", 10}, {"a", "tenant", 10}, {"b", "", 7}}
+var scopes = []Scope{{Model: "a", PageBytes: 10}, {Model: "a", Tenant: "tenant", PageBytes: 10}, {Model: "b", PageBytes: 7}}
 
 // A world is a cache and a model of the memory behind it. A position's content names its scope and its whole prefix,
 // so a page that reaches the wrong sequence shows.
@@ -178,10 +178,9 @@ func TestEvictionTakesTheEndOfTheLeastRecentlyUsed(t *testing.T) {
 	w.serve(scopes[0], a...)
 	w.serve(scopes[0], b...)
 	w.serve(scopes[0], a...)
-	if since, _ := w.cache.IdleSince(); since != 2 {
-		t.Errorf("the oldest page is idle since %d, want 2", since)
+	if w.cache.Expire(1) || !w.cache.Expire(2) {
+		t.Error("the oldest page is not idle since 2")
 	}
-	w.cache.Evict()
 	if gotA, gotB := w.serve(scopes[0], a...), w.serve(scopes[0], b...); gotA != 8 || gotB != 4 {
 		t.Errorf("reused %d and %d, want 8 and 4", gotA, gotB)
 	}

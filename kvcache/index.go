@@ -7,10 +7,29 @@ type node struct {
 	page    Page
 	scope   Scope
 	tokens  []int32 // those computed so far
+	bytes   int64
 	holders int
 
 	parent   *node   // nil while the page cannot be found
 	children []*node // in order of their tokens, which puts the best match for any text beside where it would go
+
+	// The pages of other groups are not in the tree, but hang on a host that is.
+	window    *node
+	snapshots []*node
+	host      *node
+	valued    bool // it is a window page that sequences are expected to go on from
+}
+
+// hang makes n the window page of a host.
+func (n *node) hang(host *node) { n.host, host.window = host, n }
+
+func (n *node) unhang() {
+	if host := n.host; host != nil && host.window == n {
+		host.window = nil
+	} else if host != nil {
+		host.snapshots = slices.DeleteFunc(host.snapshots, func(other *node) bool { return other == n })
+	}
+	n.host = nil
 }
 
 // search returns where among the children the first page with these tokens is, or would be.
@@ -52,11 +71,12 @@ func (n *node) rank() int {
 	return first + slices.Index(n.parent.children[first:], n)
 }
 
-// redundant reports whether a sibling begins with all of the page's tokens.
+// redundant reports whether a sibling begins with all of the page's tokens, and has a window page if it has.
 func (n *node) redundant() bool {
 	siblings, i := n.parent.children, n.rank()
 	covers := func(j int) bool {
-		return j >= 0 && j < len(siblings) && commonPrefix(siblings[j].tokens, n.tokens) == len(n.tokens)
+		return j >= 0 && j < len(siblings) && commonPrefix(siblings[j].tokens, n.tokens) == len(n.tokens) &&
+			(n.window == nil || siblings[j].window != nil)
 	}
 	return covers(i-1) || covers(i+1)
 }
