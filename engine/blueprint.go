@@ -16,6 +16,7 @@ import (
 	"github.com/hotseat/hotseat/engine/internal/tokenizer"
 	"github.com/hotseat/hotseat/gguf"
 	"github.com/hotseat/hotseat/kernels"
+	"github.com/hotseat/hotseat/kvcache"
 )
 
 // Info describes a model as it is, or would be, served.
@@ -26,14 +27,20 @@ type Info struct {
 	Vocabulary     int
 	Parallel       int
 	Pooling        string // mean, cls or last if it embeds, rank if it reranks, and empty if it generates
-	FixedContext   bool   // it has learned its positions, so its context cannot grow or shift
+	FixedContext   bool   // it has learned its positions, so its context cannot grow
+	CannotShift    string // why its context cannot shift, or empty if it can
 
 	WeightBytes  int64 // the file
 	ScratchBytes int64 // the activations of one step
 	DraftBytes   int64 // the file and the activations of its draft model
 	AdapterBytes int64 // the files of its adapters
-	PageBytes    int64 // the keys and values of PageTokens positions
-	PageTokens   int
+
+	// [Info.KVBytes] adds these up for a request.
+	PageTokens  int
+	PageBytes   int64 // the keys and values of PageTokens positions, in the layers that attend to all
+	Window      int   // how many positions the other layers attend to, if there are any
+	WindowBytes int64 // their keys and values of PageTokens positions
+	StateBytes  int64 // what the recurrent layers keep for a request
 }
 
 // A Blueprint is all that is known of one version of a model file under one set of options, short of its weights. It
@@ -47,7 +54,8 @@ type Blueprint struct {
 	batch     int             // the rows of a step, unless one input to an encoder has more
 	sampling  sample.Settings // what a request's own settings go on top of
 	cacheKey  string
-	draft     *Blueprint // of the draft model, or nil
+	scope     kvcache.Scope // the sizes of its pages
+	draft     *Blueprint    // of the draft model, or nil
 	adapters  []plannedAdapter
 	*derived
 
@@ -109,7 +117,8 @@ func NewBlueprint(f *gguf.File, o Options) (*Blueprint, error) {
 	if err != nil {
 		return nil, err
 	}
-	b.info.ScratchBytes, b.info.PageBytes = footprint.Scratch, footprint.Pages[kernels.Full]
+	b.info.ScratchBytes = footprint.Scratch
+	b.sizePages(footprint)
 	b.pageSettings = fmt.Sprint(b.config.KeyType, b.config.ValueType)
 	b.cacheKey = fmt.Sprint(f.Identity(), b.pageSettings)
 	if err := b.planDraft(f); err != nil {

@@ -11,7 +11,6 @@ import (
 	"github.com/hotseat/hotseat/engine/internal/sample"
 	"github.com/hotseat/hotseat/gguf"
 	"github.com/hotseat/hotseat/kernels"
-	"github.com/hotseat/hotseat/kvcache"
 )
 
 // A drafter is a small model that guesses for another, within that one's turn. Whatever goes wrong with it, requests
@@ -65,7 +64,7 @@ func (rt *Runtime) dropShadow(s *sequence) bool {
 	if sh == nil || sh.kv == nil {
 		return false
 	}
-	held := sh.kv.Pages() > 0
+	held := sh.kv.Holds()
 	sh.kv.Release(int64(rt.now()))
 	s.shadow = nil
 	return held
@@ -73,7 +72,8 @@ func (rt *Runtime) dropShadow(s *sequence) bool {
 
 func (d *drafter) canGuess(s *sequence) bool {
 	info := d.blueprint.info
-	return !d.broken && (!info.FixedContext || s.window.Stride == 0 && len(s.tokens)+readAhead <= info.TrainedContext)
+	return !d.broken && (info.CannotShift == "" || s.window.Stride == 0) &&
+		(!info.FixedContext || len(s.tokens)+readAhead <= info.TrainedContext)
 }
 
 // price returns the time of a guess, given that of one of the other model's tokens.
@@ -112,6 +112,11 @@ func (d *drafter) guess(m *Model, ready []*sequence) {
 			s.shadow.kv.Discard(int64(rt.now()))
 			s.shadow, s.guesses = nil, 0
 		}
+		return
+	}
+	for _, s := range d.working {
+		s.shadow.kv.Commit(s.tokens[:min(s.shadow.computed, len(s.tokens))])
+		s.shadow.kv.Settle(int64(rt.now()))
 	}
 }
 
@@ -119,9 +124,8 @@ func (d *drafter) guess(m *Model, ready []*sequence) {
 func (d *drafter) prepare(rt *Runtime, s *sequence, room int) int {
 	sh := s.shadow
 	if sh.kv == nil {
-		sh.scope = kvcache.Scope{Model: d.blueprint.cacheKey, Tenant: s.scope.Tenant, PageBytes: d.blueprint.info.PageBytes}
-		sh.kinds = d.kinds
-		sh.kv, sh.window, sh.reuse, sh.optional = rt.cache.Open(sh.scope), s.window, s.reuse, true
+		sh.kinds, sh.window, sh.marks, sh.reuse, sh.optional = d.kinds, s.window, s.marks, s.reuse, true
+		rt.openPages(&sh.sequence, d.blueprint, d.blueprint.cacheKey, s.scope.Tenant)
 	}
 	sh.tokens, sh.logitsFrom = s.tokens, len(s.tokens)-1
 	rt.catchUp(&sh.sequence)
@@ -138,6 +142,8 @@ func (d *drafter) prepare(rt *Runtime, s *sequence, room int) int {
 	}
 	if sh.computed == from {
 		sh.wanted = 0
+	} else {
+		rt.planState(&sh.sequence, sh.computed)
 	}
 	return sh.computed - from
 }

@@ -83,6 +83,7 @@ func (m *Model) Generate(ctx context.Context, r Request) (*Stream, error) {
 		s.reuse = reuseOwn
 	}
 	s.weight = r.Weight
+	s.marks = m.marks(ctx, r.Chat, tokens)
 	m.speculate(s, g)
 	if err := m.submit(s, r.Tenant); err != nil {
 		cancel()

@@ -39,11 +39,9 @@ func (rt *Runtime) Trim(bytes int64) int64 {
 func (rt *Runtime) Expire(olderThan time.Duration) {
 	rt.mu.Lock()
 	defer rt.mu.Unlock()
-	cutoff := int64(rt.now() - olderThan)
-	rt.evictWhile(func(int64) bool {
-		since, _ := rt.cache.IdleSince()
-		return since <= cutoff
-	})
+	for cutoff := int64(rt.now() - olderThan); rt.cache.Expire(cutoff); {
+	}
+	rt.evictWhile(func(int64) bool { return false })
 }
 
 func (rt *Runtime) idleBytes() int64 {
@@ -90,57 +88,115 @@ func (rt *Runtime) free(pages ...kernels.Page) {
 	})
 }
 
-// catchUp advances a sequence over the tokens that the cache has: whole pages by sharing, and the rest by a copy.
+// catchUp advances a sequence over the tokens that the cache has.
 func (rt *Runtime) catchUp(s *sequence) {
-	tokens := s.reusable()
-	s.kv.Share(tokens)
-	if _, gain := s.kv.Match(tokens); gain > 0 && rt.provide(s, s.kv.Len()+1) > s.kv.Len() {
-		// Finding a page may have evicted the match.
-		if source, gain := s.kv.Match(tokens); gain > 0 {
-			if err := rt.pages[s.kv.Page(s.kv.Len()/kernels.PageTokens)].CopyFrom(rt.pages[source]); err != nil {
-				rt.abandon(s, err)
-				return
-			}
-			s.kv.Commit(tokens[:s.kv.Len()+gain])
-		}
+	if recurrent(s.scope) {
+		rt.resume(s, s.reusable())
+	} else {
+		rt.share(s, s.reusable())
 	}
 	if gained := s.kv.Len() - s.reached; gained > 0 {
 		s.cached, s.reached = s.cached+gained, s.kv.Len()
 	}
 }
 
-// provide grows a sequence's page table to cover the positions before end, and returns how far it got. A sequence that
+// share takes whole pages as they are, and the rest by a copy.
+func (rt *Runtime) share(s *sequence, tokens []Token) {
+	s.kv.Share(tokens)
+	s.kv.Settle(int64(rt.now()))
+	if _, gain := s.kv.Match(tokens); gain == 0 || rt.provide(s, s.kv.Len()+1) <= s.kv.Len() {
+		return
+	}
+	source, gain := s.kv.Match(tokens) // finding a page may have evicted the match
+	i := s.kv.Len() / kernels.PageTokens
+	if gain == 0 || !rt.copyPage(s, s.kv.Page(i), source) {
+		return
+	}
+	if window, ok := s.kv.Window(i); ok {
+		if source, _ = rt.cache.WindowOf(source); !rt.copyPage(s, window, source) {
+			return
+		}
+	}
+	s.kv.Commit(tokens[:s.kv.Len()+gain])
+}
+
+// copyPage fills one of a sequence's pages from another, and reports whether it could. If not, the sequence has failed.
+func (rt *Runtime) copyPage(s *sequence, to, from kvcache.Page) bool {
+	err := rt.pages[to].CopyFrom(rt.pages[from])
+	if err != nil {
+		s.kv.Discard(int64(rt.now()))
+		s.starved = true
+		rt.abandon(s, err)
+	}
+	return err == nil
+}
+
+// provide gives a sequence the pages that the positions before end need, and returns how far it got. A sequence that
 // gets nowhere is left to wait for memory.
 func (rt *Runtime) provide(s *sequence, end int) int {
-	for s.kv.Cap() < end {
-		page, err := rt.obtain(s, kernels.Full)
+	for s.kv.NeedsState() || s.kv.Cap() < end {
+		grown, err := rt.grow(s)
 		if err != nil {
 			rt.abandon(s, err)
 			return 0
 		}
-		if page.Absent() {
+		if !grown {
 			end = s.kv.Cap()
 			s.starved = end == s.kv.Len()
 			break
 		}
-		rt.back(s.kv.Grow(), page)
 	}
-	return end
+	return rt.guessable(s, end)
+}
+
+// grow gives a sequence the state that it lacks, or else room for another page of positions. It reports whether it could.
+func (rt *Runtime) grow(s *sequence) (bool, error) {
+	if s.kv.NeedsState() {
+		state, err := rt.obtain(s, kernels.Recurrent)
+		if !state.Absent() {
+			rt.back(s.kv.AddState(), state)
+		}
+		return !state.Absent(), err
+	}
+	page, err := rt.obtain(s, kernels.Full)
+	if page.Absent() {
+		return false, err
+	}
+	var window kernels.Page
+	if windowed(s.scope) {
+		if window, err = rt.obtain(s, kernels.Windowed); window.Absent() {
+			rt.free(page)
+			return false, err
+		}
+	}
+	rt.back(s.kv.Grow(), page)
+	if name, ok := s.kv.Window(s.kv.Pages() - 1); ok {
+		rt.back(name, window)
+	}
+	return true, nil
 }
 
 // back gives a new page its memory.
 func (rt *Runtime) back(name kvcache.Page, page kernels.Page) {
-	if int(name) < len(rt.pages) {
-		rt.pages[name] = page
-	} else {
-		rt.pages = append(rt.pages, page)
+	for int(name) >= len(rt.pages) {
+		rt.pages = append(rt.pages, kernels.Page{})
 	}
+	rt.pages[name] = page
 }
 
 // obtain finds memory for one more page: from the budget, else from an idle page, else by pausing another sequence.
 // The page is absent if the sequence has to wait.
 func (rt *Runtime) obtain(s *sequence, g kernels.Group) (kernels.Page, error) {
-	kind := s.kinds[g]
+	return rt.obtainOr(s.kinds[g], func() bool { return rt.pauseFor(s) })
+}
+
+// obtainSpare is obtain for a page that its sequence can do without. Nobody is paused for it.
+func (rt *Runtime) obtainSpare(kind *kernels.PageKind) kernels.Page {
+	page, _ := rt.obtainOr(kind, func() bool { return false }) // a page that is needed will meet the same error
+	return page
+}
+
+func (rt *Runtime) obtainOr(kind *kernels.PageKind, makeRoom func() bool) (kernels.Page, error) {
 	if rt.idleBytes()+kind.Bytes() > rt.idleLimit() {
 		rt.cache.Evict() // it would go when the new page fell idle, and its memory is ready for use
 	}
@@ -153,7 +209,7 @@ func (rt *Runtime) obtain(s *sequence, g kernels.Group) (kernels.Page, error) {
 			continue
 		}
 		page, err := rt.allocate(kind)
-		if !page.Absent() || !rt.cache.Evict() && !rt.pauseFor(s) {
+		if !page.Absent() || !rt.cache.Evict() && !makeRoom() {
 			return page, err
 		}
 	}
@@ -186,7 +242,7 @@ func (rt *Runtime) pauseFor(s *sequence) bool {
 			if rt.dropShadow(other) {
 				return true
 			}
-			if other.kv.Pages() > 0 {
+			if other.kv.Holds() {
 				others = append(others, other)
 				holders = append(holders, other.holder())
 			}

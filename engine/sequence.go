@@ -23,7 +23,8 @@ type sequence struct {
 	reuse    reuse
 	prompt   int // tokens that it arrived with
 	window   schedule.Window
-	optional bool // it does without pages sooner than pause another
+	marks    []int // the lengths from which later requests are likely to go on
+	optional bool  // it does without pages sooner than pause another
 
 	// results is closed when the sequence ends. The loop never waits to send: it steps a sequence only if there is
 	// room for burst more, the most that one step can yield.
@@ -110,13 +111,8 @@ func (m *Model) submitAll(sequences []*sequence, tenant string) error {
 
 func (m *Model) enqueue(s *sequence, tenant string) {
 	rt := m.runtime
-	s.scope = kvcache.Scope{Model: m.blueprint.cacheKey + m.selection.cacheKey, Tenant: tenant, PageBytes: m.blueprint.info.PageBytes}
 	s.kinds, s.mix = m.kinds, m.selection.mix
-	if s.reuse == reuseNone {
-		s.kv = rt.cache.OpenPrivate(s.scope)
-	} else {
-		s.kv = rt.cache.Open(s.scope)
-	}
+	rt.openPages(s, m.blueprint, m.blueprint.cacheKey+m.selection.cacheKey, tenant)
 	s.account = rt.tenants.join(tenant, s.weight)
 	rt.arrivals++
 	s.arrival, s.arrivedAt, s.prompt = rt.arrivals, rt.now(), len(s.tokens)

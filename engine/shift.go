@@ -15,15 +15,15 @@ func (m *Model) replyWindow(ctx context.Context, r *Request, tokens []Token, lim
 	if limit <= room || !r.Truncate && !m.blueprint.options.Truncate {
 		return schedule.Window{}, min(limit, room), nil
 	}
-	if m.Info().FixedContext {
+	if reason := m.Info().CannotShift; reason != "" {
 		return schedule.Window{}, 0, &RequestError{"truncation", fmt.Sprintf(
-			"%s: limit the reply to %d tokens, or go without --context-shift and truncation", cannotShift, room)}
+			"%s: limit the reply to %d tokens, or go without --context-shift and truncation", reason, room)}
 	}
 	keep := m.blueprint.options.Keep
 	if keep < 0 {
 		keep = len(tokens)
 	} else if keep == 0 && r.Chat != nil {
-		keep = m.systemTokens(ctx, *r.Chat, tokens)
+		keep, _ = m.frame(ctx, *r.Chat, tokens)
 	}
 	window := schedule.NewWindow(m.Info().Context, keep, kernels.PageTokens)
 	if window.Stride == 0 {
@@ -32,26 +32,23 @@ func (m *Model) replyWindow(ctx context.Context, r *Request, tokens []Token, lim
 	return window, min(limit, maxShiftedReply), nil
 }
 
-const (
-	cannotShift = "this model has learned its positions, so its context cannot shift"
-	// maxShiftedReply ends a reply that has no limit and goes round for ever.
-	maxShiftedReply = 1 << 20
-)
+// maxShiftedReply ends a reply that has no limit and goes round for ever.
+const maxShiftedReply = 1 << 20
 
-// systemTokens returns how many of a chat's tokens come before what its user wrote: the system prompt and the tools,
-// wherever the template puts them. They are those that it has in common with a chat that says something else.
-func (m *Model) systemTokens(ctx context.Context, c Chat, tokens []Token) int {
+// frame returns how many of a chat's tokens come before what its user wrote, and how many after its last message's
+// text. The first are the system prompt and the tools, wherever the template puts them. Both are those that it has in
+// common with a chat that says something else.
+func (m *Model) frame(ctx context.Context, c Chat, tokens []Token) (head, tail int) {
 	first := slices.IndexFunc(c.Messages, func(message Message) bool { return message.Role != System })
 	if first < 0 {
-		return len(tokens)
+		return len(tokens), 0
 	}
 	c.Messages, c.Continue = append(c.Messages[:first:first], Message{Role: User, Content: "~"}), false
-	other, _ := m.encodeChat(ctx, c) // with no answer, the first page is kept
-	common := 0
-	for common < min(len(tokens), len(other)) && tokens[common] == other[common] {
-		common++
+	other, _ := m.encodeChat(ctx, c) // with no answer, a shift keeps the first page
+	for tail < min(len(tokens), len(other)) && tokens[len(tokens)-1-tail] == other[len(other)-1-tail] {
+		tail++
 	}
-	return common
+	return commonPrefix(tokens, other), tail
 }
 
 // evaluationWindow returns how the context shifts in [Model.Evaluate] of so many tokens.
@@ -60,8 +57,8 @@ func (m *Model) evaluationWindow(tokens int) (schedule.Window, error) {
 	if tokens <= info.Context {
 		return schedule.Window{}, nil
 	}
-	if o.Truncate && info.FixedContext {
-		return schedule.Window{}, &RequestError{"tokens", fmt.Sprintf("%s: give at most %d tokens", cannotShift, info.Context)}
+	if o.Truncate && info.CannotShift != "" {
+		return schedule.Window{}, &RequestError{"tokens", fmt.Sprintf("%s: give at most %d tokens", info.CannotShift, info.Context)}
 	}
 	window := schedule.NewWindow(info.Context, o.Keep, kernels.PageTokens)
 	if !o.Truncate || o.Keep < 0 || window.Stride == 0 {
@@ -104,9 +101,7 @@ func (rt *Runtime) shift(s *sequence) {
 		}
 		shared, private := s.kv.Fork(int64(rt.now()))
 		rt.back(private, page)
-		if err := page.CopyFrom(rt.pages[shared]); err != nil {
-			s.starved = true
-			rt.abandon(s, err)
+		if !rt.copyPage(s, private, shared) {
 			return
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/hotseat/hotseat/engine/internal/draft"
+	"github.com/hotseat/hotseat/kernels"
 )
 
 // Speculation says where guesses at a reply's next tokens come from. A step checks them beside the token that is
@@ -111,6 +112,9 @@ func (m *Model) offer(s *sequence, tokenTime float64) (o draft.Offer) {
 	if o.Guesser != nil {
 		o.Most = min(cmp.Or(m.blueprint.options.Speculation.Most, DefaultGuesses),
 			s.last-pos-1, s.window.NextShift(pos)-pos-1, cap(s.results)-int(s.unread.Load())-1)
+		if recurrent(s.scope) || o.Guesser == draft.Guesser(s.shadow) && recurrent(m.drafter.blueprint.scope) {
+			o.Most = min(o.Most, kernels.JournalRows)
+		}
 	}
 	return o
 }

@@ -43,14 +43,16 @@ type spill struct {
 // A trail is a sequence's place in the disk cache. It outlives the sequence, until its pages have been saved.
 type trail struct {
 	*disk.Trail
+	side *disk.Trail // of the window pages or the states, if the model has any
 
 	// Guarded by the runtime's lock.
 	scope     kvcache.Scope
 	tokens    []Token // to be saved
+	marks     []int   // at which to save the side's pages
 	queued    bool
 	lingering int64 // bytes of idle pages that it waits to save, once the sequence has ended
 
-	entries []disk.Entry // that held the prompt when it arrived; nil once they have been dealt with
+	found   *finding // when the prompt arrived; nil once that has been dealt with
 	reading bool
 }
 
@@ -98,8 +100,8 @@ func (rt *Runtime) save(s *sequence) {
 		return
 	}
 	t.scope, t.tokens = s.scope, s.tokens[:end]
-	if s.ended {
-		t.lingering = int64(end/kernels.PageTokens+1) * s.scope.PageBytes
+	if sideBytes := t.noteMarks(s); s.ended {
+		t.lingering = int64(end/kernels.PageTokens+1)*s.scope.PageBytes + sideBytes
 		sp.lingering += t.lingering
 	}
 	if !t.queued {
@@ -143,30 +145,48 @@ func (rt *Runtime) writeTrails() {
 
 // write saves a trail, a page at a time. It takes pages from the prefix index, where no private one is to be found.
 func (rt *Runtime) write(t trail) error {
-	buffer, err := rt.spill.buffer(int(t.scope.PageBytes))
+	if t.lingering > 0 {
+		t.Rewind() // the pages were in use until now
+	}
+	err := rt.withBuffer(t.scope.PageBytes, func(fetch fetcher) error {
+		written, err := t.Save(t.tokens, fetch(func(i int) (kvcache.Page, int) {
+			return rt.cache.Find(t.scope, t.tokens[:min((i+1)*kernels.PageTokens, len(t.tokens))])
+		}))
+		if written > 0 {
+			rt.log.Debug("saved KV pages to disk", "pages", written, "tokens", len(t.tokens))
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return rt.writeMarks(t)
+}
+
+// A fetcher makes a [disk.Fetch] of a function that finds, under the lock, the i-th page and how many tokens it has.
+type fetcher func(find func(i int) (page kvcache.Page, tokens int)) disk.Fetch
+
+// withBuffer lends save the means to copy pages of one size out of the cache.
+func (rt *Runtime) withBuffer(pageBytes int64, save func(fetcher) error) error {
+	buffer, err := rt.spill.buffer(int(pageBytes))
 	if err != nil {
 		return err
 	}
 	defer kernels.Free(buffer)
-	if t.lingering > 0 {
-		t.Rewind() // the pages were in use until now
-	}
 	blank := sync.OnceFunc(func() { clear(buffer) }) // so that its page faults are not taken under the lock
-	written, err := t.Save(t.tokens, func(i int) ([]byte, int) {
-		blank()
-		rt.mu.Lock()
-		page, tokens := rt.cache.Find(t.scope, t.tokens[:min((i+1)*kernels.PageTokens, len(t.tokens))])
-		// The rest holds what the memory held before, of any tenant, or what a step is writing at this moment.
-		if tokens > 0 && rt.pages[page].Save(buffer, tokens) != nil {
-			tokens = 0
+	return save(func(find func(int) (kvcache.Page, int)) disk.Fetch {
+		return func(i int) ([]byte, int) {
+			blank()
+			rt.mu.Lock()
+			defer rt.mu.Unlock()
+			// Past those tokens, a page holds what its memory held before, of any tenant, or what a step is writing now.
+			page, tokens := find(i)
+			if tokens > 0 && rt.pages[page].Save(buffer, min(tokens, kernels.PageTokens)) != nil {
+				tokens = 0
+			}
+			return buffer, tokens
 		}
-		rt.mu.Unlock()
-		return buffer, tokens
 	})
-	if written > 0 {
-		rt.log.Debug("saved KV pages to disk", "pages", written, "tokens", len(t.tokens))
-	}
-	return err
 }
 
 // warnOfDisk is called with the lock, and lets go of it to log.

@@ -16,7 +16,7 @@ import (
 const diskReaders = 8
 
 // waitsForDisk reports whether the sequence has pages to come.
-func (s *sequence) waitsForDisk() bool { return s.trail != nil && s.trail.entries != nil }
+func (s *sequence) waitsForDisk() bool { return s.trail != nil && s.trail.found != nil }
 
 // lookOnDisk finds what the disk has of a prompt. It runs on the request's side, before the loop sees the sequence.
 func (m *Model) lookOnDisk(s *sequence, tenant string) {
@@ -30,17 +30,20 @@ func (m *Model) lookOnDisk(s *sequence, tenant string) {
 	}
 	root := disk.Root(code, m.fingerprint+m.selection.fingerprint, b.pageSettings, tenant)
 	t, tokens := &trail{Trail: sp.store.Trail(root, b.info.PageBytes)}, s.reusable()
+	if _, bytes := sideOf(b.scope); bytes > 0 {
+		t.side = sp.store.Trail(disk.Root(string(root[:]), "side"), bytes)
+	}
 	if s.trail = t; len(tokens) == 0 || sp.overdue.Load() > 0 {
 		return
 	}
-	var entries []disk.Entry
-	found := background(func() { entries = t.Find(tokens) })
+	var found *finding
+	done := background(func() { found = t.find(b.scope, tokens) })
 	select {
-	case <-found:
-		t.entries = entries
+	case <-done:
+		t.found = found
 	case <-s.ctx.Done():
 	case <-time.After(sp.patience):
-		rt.shunDisk(found)
+		rt.shunDisk(done)
 	}
 }
 
@@ -60,8 +63,10 @@ type restore struct {
 	sequence *sequence
 	scope    kvcache.Scope
 	tokens   []Token // the prefix that it reaches
-	first    int     // page
-	entries  []disk.Entry
+
+	entries          []disk.Entry // of the full group, and then of the side's
+	full             int          // how many are the former
+	first, sideFirst int          // the page that each begins with
 
 	pages []kernels.Page
 	held  []int // how many of the tokens each page turned out to have
@@ -76,14 +81,14 @@ func (rt *Runtime) beginRestore(s *sequence) {
 	if !s.admitted || !s.waitsForDisk() || s.trail.reading {
 		return
 	}
-	sp, entries := rt.spill, s.trail.entries
-	last := len(entries) - 1
-	tokens := s.tokens[:last*kernels.PageTokens+entries[last].Tokens]
+	sp, found, now := rt.spill, s.trail.found, int64(rt.now())
+	tokens := s.tokens[:found.length]
 	s.kv.Share(s.reusable())
 	_, gain := s.kv.Match(tokens)
-	have := s.kv.Len() + gain
+	have := max(s.kv.Len()+gain, s.kv.Claim(s.reusable(), now))
+	s.kv.Unclaim(now)
 	if have >= len(tokens) || sp.overdue.Load() > 0 {
-		s.trail.entries = nil
+		s.trail.found = nil
 		return
 	}
 	// Requests with one prefix read it once: the others look again when it has come.
@@ -93,7 +98,16 @@ func (rt *Runtime) beginRestore(s *sequence) {
 		return
 	}
 	first := s.kv.Len() / kernels.PageTokens
-	r := &restore{sequence: s, scope: s.scope, tokens: tokens, first: first, entries: entries[first:], progress: make(chan struct{}, 1)}
+	if found.side != nil { // the memory may have full pages that are of no use without the side's
+		im := rt.cache.OpenImport(s.scope)
+		im.Share(tokens)
+		first = im.Len() / kernels.PageTokens
+		im.Release(now)
+	}
+	r := &restore{
+		sequence: s, scope: s.scope, tokens: tokens, progress: make(chan struct{}, 1),
+		entries: slices.Concat(found.entries[first:], found.side), full: len(found.entries) - first, first: first, sideFirst: found.sideFirst,
+	}
 	s.trail.reading, sp.restores = true, append(sp.restores, r)
 	sp.busy.Go(func() { rt.read(r) })
 	sp.busy.Go(func() { rt.watch(r) })
@@ -103,8 +117,11 @@ func (rt *Runtime) beginRestore(s *sequence) {
 func (rt *Runtime) read(r *restore) {
 	rt.mu.Lock()
 	defer rt.mu.Unlock()
-	for asker := (&sequence{kinds: r.sequence.kinds, optional: true}); len(r.pages) < len(r.entries) && !r.abandoned.Load(); {
-		page, _ := rt.obtain(asker, kernels.Full) // the sequence will meet the same error when it computes
+	for group := kernels.Full; len(r.pages) < len(r.entries) && !r.abandoned.Load(); {
+		if len(r.pages) == r.full {
+			group, _ = sideOf(r.scope)
+		}
+		page := rt.obtainSpare(r.sequence.kinds[group])
 		if page.Absent() {
 			break
 		}
@@ -128,8 +145,10 @@ func (r *restore) fill() error {
 	var readers sync.WaitGroup
 	for range min(diskReaders, len(r.pages)) {
 		readers.Go(func() {
-			contents := make([]byte, r.scope.PageBytes)
+			var contents []byte
 			for i := next.Add(1) - 1; int(i) < len(r.pages) && !r.abandoned.Load(); i = next.Add(1) - 1 {
+				size := int(r.pages[i].Bytes())
+				contents = slices.Grow(contents[:0], size)[:size]
 				if r.held[i], errs[i] = r.entries[i].Read(contents); r.held[i] > 0 {
 					if errs[i] = r.pages[i].Restore(contents); errs[i] != nil {
 						r.held[i] = 0
@@ -174,17 +193,22 @@ func (rt *Runtime) adopt() {
 	rt.spill.restores = slices.DeleteFunc(rt.spill.restores, func(r *restore) bool {
 		s, abandoned := r.sequence, r.abandoned.Load()
 		if r.done || abandoned {
-			s.trail.entries = nil
+			s.trail.found = nil
 		}
 		if !r.done {
 			return false
 		}
-		for i, page := range r.pages {
-			if !abandoned && !s.ended {
-				page = rt.graft(s, r.first+i, page, r.held[i])
-			}
-			if !page.Absent() {
-				spare = append(spare, page)
+		switch {
+		case abandoned || s.ended:
+			spare = append(spare, r.pages...)
+		case s.trail.side != nil:
+			spare = append(spare, rt.importAll(r)...)
+		default:
+			for i, page := range r.pages {
+				s.kv.Share(s.reusable())
+				if page = rt.graft(s.kv, s.tokens, r.first+i, page, r.held[i]); !page.Absent() {
+					spare = append(spare, page)
+				}
 			}
 		}
 		rt.relieved = true
@@ -197,18 +221,18 @@ func (rt *Runtime) adopt() {
 
 // graft makes a page that holds so many tokens the i-th of a sequence, if that takes the sequence further.
 // It returns the memory that is left over, if any.
-func (rt *Runtime) graft(s *sequence, i int, page kernels.Page, held int) (spare kernels.Page) {
+func (rt *Runtime) graft(kv *kvcache.Sequence, tokens []Token, i int, page kernels.Page, held int) (spare kernels.Page) {
 	start := i * kernels.PageTokens
-	s.kv.Share(s.reusable())
-	if s.kv.Len() < start || s.kv.Len() >= start+held {
+	end := min(start+held, len(tokens))
+	if kv.Len() < start || kv.Len() >= end {
 		return page
 	}
-	if i < s.kv.Pages() { // a partial page, which is the sequence's alone
-		name := s.kv.Page(i)
+	if i < kv.Pages() { // a partial page, which is the sequence's alone
+		name := kv.Page(i)
 		spare, rt.pages[name] = rt.pages[name], page
 	} else {
-		rt.back(s.kv.Grow(), page)
+		rt.back(kv.Grow(), page)
 	}
-	s.kv.Commit(s.tokens[:start+held])
+	kv.Commit(tokens[:end])
 	return spare
 }

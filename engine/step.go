@@ -91,6 +91,7 @@ func (rt *Runtime) conclude(p *part, now time.Duration) {
 	if p.fault == nil {
 		s.score(p.made)
 		s.kv.Commit(s.guessed()[:s.kv.Len()+p.rows-p.made+s.guesses])
+		s.kv.Settle(int64(now))
 		s.reached = max(s.reached, s.kv.Len())
 	}
 	s.logitsFrom, s.guesses = s.logitsFrom+p.taken, 0
@@ -115,7 +116,7 @@ func (st *step) plan() {
 	}
 	// Catching up may have paused some.
 	for _, s := range m.slots() {
-		if s.ready() {
+		if s.ready() && !slices.ContainsFunc(st.ready, func(leader *sequence) bool { return follows(s, leader) }) {
 			st.ready = append(st.ready, s)
 		}
 	}
@@ -151,7 +152,7 @@ func aboutToRepeat(a, b *sequence) bool {
 		end = min(end, len(a.reusable()))
 	}
 	return a.kv.Len() < end && end <= len(a.reusable()) && end <= len(b.reusable()) && a.kv.Len() == b.kv.Len() &&
-		a.scope == b.scope && slices.Equal(a.tokens[:end], b.tokens[:end])
+		a.scope == b.scope && !recurrent(a.scope) && slices.Equal(a.tokens[:end], b.tokens[:end])
 }
 
 // assemble finds pages for the planned rows and writes the batch. It goes in order of the right to memory, so a
@@ -174,6 +175,7 @@ func (st *step) assemble() {
 			continue
 		}
 		st.granted[i], s.paused, s.guesses = end-from, false, max(end-len(s.tokens), 0)
+		rt.planState(s, end)
 		st.batch.add(rt.pages, s, s.guessed(), from, end)
 
 		logits := max(end-s.logitsFrom, 0)

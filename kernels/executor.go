@@ -28,6 +28,7 @@ type Footprint struct {
 	Weights int64         // the matrices that the CPU reads
 	Scratch int64         // an executor's buffers
 	Pages   [Groups]int64 // the host's part of one page of each group
+	Window  int           // the most positions that a layer sees of the Windowed ones
 
 	Devices   []DeviceUse
 	Placement string   // the same only where ops run in the same places, and empty if that is the CPU alone
@@ -100,7 +101,7 @@ func Measure(p *Program, cfg Config) (Footprint, error) {
 	}
 	var dry arena
 	e.layOut(&dry)
-	footprint := Footprint{Scratch: int64(dry.used)}
+	footprint := Footprint{Window: e.program.Reach, Scratch: int64(dry.used)}
 	for g, bytes := range e.pageBytes {
 		footprint.Pages[g] = int64(bytes)
 	}

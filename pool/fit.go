@@ -3,6 +3,7 @@ package pool
 import (
 	"cmp"
 	"fmt"
+	"sort"
 
 	"github.com/hotseat/hotseat/engine"
 	"github.com/hotseat/hotseat/pool/internal/policy"
@@ -41,7 +42,7 @@ func (p *Pool) fit(e *entry, f *facts, c *catalog) (fitting, error) {
 	room := p.config.Memory - pinned - f.own() - f.derived // for weights and KV
 	fitted := func(context int) fitting {
 		return fitting{context: context, cost: policy.Cost{
-			File: key, Weights: f.identity.Size, Scratch: f.own(), Derived: f.derived, Context: kvBytes(info, context),
+			File: key, Weights: f.identity.Size, Scratch: f.own(), Derived: f.derived, Context: info.KVBytes(context),
 		}}
 	}
 
@@ -64,7 +65,7 @@ func (p *Pool) fit(e *entry, f *facts, c *catalog) (fitting, error) {
 		return alone, nil
 	}
 
-	kv := kvBytes(info, least)
+	kv := info.KVBytes(least)
 	need := p.config.Memory - room + weights + kv
 	parts := fmt.Sprintf("weights %s, KV for %d tokens %s, scratch and tokenizer %s",
 		size(weights), least, size(kv), size(info.ScratchBytes+f.derived))
@@ -105,14 +106,9 @@ func (c *catalog) pinnedBeside(e *entry, file fileKey) (bytes int64, count int, 
 	return bytes, count, files[file]
 }
 
-// kvBytes returns the KV of one request of so many tokens.
-func kvBytes(info engine.Info, tokens int) int64 {
-	return int64((tokens+info.PageTokens-1)/info.PageTokens) * info.PageBytes
-}
-
 // tokensIn returns how much of a model's context has its KV fit in so many bytes.
 func tokensIn(info engine.Info, bytes int64) int {
-	return int(min(max(bytes, 0)/info.PageBytes*int64(info.PageTokens), int64(info.Context)))
+	return sort.Search(info.Context, func(tokens int) bool { return info.KVBytes(tokens+1) > bytes })
 }
 
 // size formats bytes for people.

@@ -33,7 +33,7 @@ func chat(model *engine.Model, request engine.Request, first string, log *slog.L
 	if model.ChatTemplate() == "" {
 		return errors.New("this model has no chat template; name one with --chat-template, or give it text to continue with -p")
 	}
-	request.Truncate = !model.Info().FixedContext
+	request.Truncate = model.Info().CannotShift == ""
 	c := &conversation{model: model, request: request, log: log, watched: terminal.Is(os.Stdin) && terminal.Is(os.Stderr)}
 	ctx, read := context.Background(), lineReader(os.Stdin)
 	if c.watched {

@@ -90,10 +90,9 @@ func (c *inspectCommand) inspect(f *gguf.File) inspection {
 		return in
 	}
 	info := blueprint.Info()
-	pages := (info.Context + info.PageTokens - 1) / info.PageTokens
 	m := memoryNeeded{
 		Context: info.Context, Weights: configs.Size(info.WeightBytes),
-		KV: configs.Size(int64(pages) * info.PageBytes), Scratch: configs.Size(info.ScratchBytes),
+		KV: configs.Size(info.KVBytes(info.Context)), Scratch: configs.Size(info.ScratchBytes),
 	}
 	m.Total = m.Weights + m.KV + m.Scratch
 	in.Supported, in.Memory = true, &m

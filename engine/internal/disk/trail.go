@@ -11,7 +11,8 @@ type Trail struct {
 	root      Key
 	pageBytes int64
 
-	saved int // full pages
+	first int // the page that it begins with
+	saved int // the end of the full pages
 	next  Key // that follows them
 	began time.Time
 }
@@ -46,14 +47,21 @@ func (t *Trail) Rewind() { t.saved = 0 }
 // Save goes on from where the last one ended: it stores the pages of tokens that are missing, and marks the rest as
 // used. It ends where fetch falls short, and returns the number of files that it wrote.
 func (t *Trail) Save(tokens []int32, fetch Fetch) (written int, err error) {
-	s := t.store
 	if t.saved == 0 {
 		t.next, t.began = t.root, time.Now()
 	}
-	// More would only evict the trail's own pages.
-	fit := (s.limit - s.limit/sweepShare) / (int64(headerBytes) + t.pageBytes)
+	return t.save(tokens, fetch)
+}
+
+// fit returns how many of the trail's pages the store has room for. More would only evict its own.
+func (t *Trail) fit() int64 {
+	return (t.store.limit - t.store.limit/sweepShare) / (int64(headerBytes) + t.pageBytes)
+}
+
+func (t *Trail) save(tokens []int32, fetch Fetch) (written int, err error) {
+	s := t.store
 	for _, p := range paginate(t.next, tokens[t.saved*pageTokens:]) {
-		if int64(t.saved) >= fit {
+		if int64(t.saved-t.first) >= t.fit() {
 			break
 		}
 		// A page is of no use without those before it, so it counts as a little older than they are.
