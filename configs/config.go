@@ -41,6 +41,7 @@ type Selection struct {
 type Tuning struct {
 	Chat        `key:",squash" group:"Chat"`
 	Context     `key:",squash" group:"Context and batching"`
+	Rope        `key:",squash" group:"Rope (unset ones come from the model's file)"`
 	Speculation `key:",squash" group:"Speculative decoding (it changes the speed of a reply, never its text)"`
 	Adapters    `key:",squash" group:"LoRA adapters"`
 	Retrieval   `key:",squash" group:"Embeddings and reranking" only:"serve"`
@@ -68,6 +69,19 @@ type Context struct {
 	Parallel     int    `key:"parallel" short:"np" arg:"N" min:"-1" help:"Requests that a model decodes at once; 16 by default."`
 	Batch        int    `key:"batch-size" short:"b" arg:"N" min:"0" help:"The most tokens in one step."`
 	MicroBatch   int    `key:"ubatch-size" short:"ub" arg:"N" min:"0" help:"The same limit as --batch-size; the smaller of the two holds."`
+}
+
+// Rope stretches a model's context. As in llama.cpp, -1 leaves a setting of YaRN as it is.
+type Rope struct {
+	RopeScaling   string   `key:"rope-scaling" arg:"none|linear|yarn" oneof:"none,linear,yarn" help:"How positions are scaled; linear unless the file says otherwise."`
+	RopeScale     float64  `key:"rope-scale" arg:"X" min:"0" rival:"rope-freq-scale" help:"How many times longer the context becomes."`
+	RopeFreqScale float64  `key:"rope-freq-scale" arg:"X" min:"0" rival:"rope-scale" help:"The inverse of --rope-scale."`
+	RopeBase      float64  `key:"rope-freq-base" arg:"X" min:"0" help:"The base of the frequencies."`
+	YarnContext   int      `key:"yarn-orig-ctx" arg:"N" min:"0" help:"The context before scaling; by default the one it was trained for."`
+	YarnSpared    *float64 `key:"yarn-ext-factor" arg:"X" min:"-1" max:"1" help:"How far YaRN spares high frequencies, from 0, which is linear scaling, to 1."`
+	YarnMagnitude float64  `key:"yarn-attn-factor" arg:"X" min:"-1" help:"A further factor for queries and keys."`
+	YarnFast      float64  `key:"yarn-beta-fast" arg:"X" min:"-1" help:"YaRN spares a frequency that turns this often in the original context; 32 by default."`
+	YarnSlow      float64  `key:"yarn-beta-slow" arg:"X" min:"-1" help:"YaRN fully scales a frequency that turns no more often than this; 1 by default."`
 }
 
 // Speculation says where guesses at a reply's next tokens come from.

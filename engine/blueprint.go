@@ -105,7 +105,7 @@ func NewBlueprint(f *gguf.File, o Options) (*Blueprint, error) {
 	}
 
 	footprint, err := readFile(f, func(f *gguf.File) (kernels.Footprint, error) {
-		program, err := arch.Build(f, described.Pooling)
+		program, err := arch.Build(f, described.Options)
 		if err == nil {
 			err = b.planAdapters(program, f)
 		}
@@ -119,7 +119,7 @@ func NewBlueprint(f *gguf.File, o Options) (*Blueprint, error) {
 	}
 	b.info.ScratchBytes = footprint.Scratch
 	b.sizePages(footprint)
-	b.pageSettings = fmt.Sprint(b.config.KeyType, b.config.ValueType)
+	b.pageSettings = fmt.Sprint(b.config.KeyType, b.config.ValueType, o.Rope, described.Longest, footprint.Pages)
 	b.cacheKey = fmt.Sprint(f.Identity(), b.pageSettings)
 	if err := b.planDraft(f); err != nil {
 		return nil, err
@@ -151,7 +151,7 @@ func (b *Blueprint) setContext(n int) {
 	if n <= 0 || b.info.FixedContext && n > b.info.TrainedContext {
 		n = b.info.TrainedContext
 	}
-	b.info.Context = min(n, math.MaxInt32)
+	b.info.Context = min(n, cmp.Or(b.described.Longest, math.MaxInt32))
 }
 
 func (b *Blueprint) configure() error {

@@ -21,7 +21,7 @@ func describe(h *gguf.Header, o Options) (arch.Info, error) {
 	if pooling == arch.NoPooling && o.Embedding {
 		pooling = arch.AnyPooling
 	}
-	return arch.Describe(h, pooling)
+	return arch.Describe(h, arch.Options{Pooling: pooling, Context: o.Context, Rope: arch.Rope(o.Rope)})
 }
 
 // configurePooling lets every row of a step have an output, and an encoder's step hold its longest input. An encoder

@@ -148,7 +148,7 @@ func (rt *Runtime) LoadWith(b *Blueprint, f *gguf.File, o LoadOptions) (*Model, 
 
 func (rt *Runtime) compile(b *Blueprint, f *gguf.File, adapters openAdapters) (*kernels.Executor, error) {
 	return readFile(f, func(f *gguf.File) (*kernels.Executor, error) {
-		program, err := arch.Build(f, b.described.Pooling)
+		program, err := arch.Build(f, b.described.Options)
 		if err != nil {
 			return nil, err
 		}

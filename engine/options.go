@@ -19,6 +19,7 @@ type Options struct {
 	Keep int
 
 	Speculation Speculation
+	Rope        Rope
 
 	// Adapters apply to each request that sets no scales of its own.
 	Adapters []Adapter
@@ -29,6 +30,18 @@ type Options struct {
 	// none generates text, unless Embedding makes it embed by its last token.
 	Pooling   string
 	Embedding bool
+}
+
+// Rope overrides a file's settings of its rotary positions, as to stretch its context. A zero leaves the file's own.
+type Rope struct {
+	Scaling string  // none, linear or yarn
+	Scale   float64 // how many times longer the context becomes
+	Base    float64 // of the frequencies
+
+	OriginalContext    int     // before scaling
+	Magnitude          float64 // multiplies queries and keys, on top of what the scaling does
+	BetaFast, BetaSlow float64 // the turns within the original context between which YaRN's ramp lies
+	Unspared           float64 // from 0, for YaRN as published, to 1, which makes it linear scaling
 }
 
 // The defaults of [Options].

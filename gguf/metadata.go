@@ -74,6 +74,22 @@ func (m Metadata) Len(key string) int {
 	return a.Len
 }
 
+// maxList is the length of the longest list: there are some with a value for each layer.
+const maxList = 1024
+
+// List returns the elements of a short array of numbers or booleans, which needs no more than the header.
+func (m Metadata) List(key string) ([]any, bool) {
+	a, ok := m.values[key].(Array)
+	if !ok || a.short == "" {
+		return nil, false
+	}
+	r, list := reader{data: []byte(a.short)}, make([]any, a.Len)
+	for i := range list {
+		list[i] = r.value(key, a.element)
+	}
+	return list, r.err == nil
+}
+
 func toInt(value any) (int, bool) {
 	switch v := value.(type) {
 	case uint8:
@@ -118,6 +134,7 @@ type Array struct {
 
 	element    valueType
 	start, end int
+	short      string // a copy of its bytes, if it is a list
 }
 
 // Element names the type of the elements, as Go does.

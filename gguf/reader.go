@@ -138,7 +138,9 @@ func (r *reader) array(key string) Array {
 	} else {
 		r.take(uint64(rest * size))
 	}
-	a.end = r.pos
+	if a.end = r.pos; r.err == nil && element != typeString && a.Len <= maxList {
+		a.short = string(r.data[a.start:a.end])
+	}
 	return a
 }
 

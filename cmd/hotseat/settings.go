@@ -60,6 +60,20 @@ func logWarnings(log *slog.Logger, c *configs.Config) {
 	}
 }
 
+func ropeOptions(r configs.Rope) engine.Rope {
+	o := engine.Rope{
+		Scaling: r.RopeScaling, Scale: r.RopeScale, Base: r.RopeBase, OriginalContext: r.YarnContext,
+		Magnitude: max(r.YarnMagnitude, 0), BetaFast: max(r.YarnFast, 0), BetaSlow: max(r.YarnSlow, 0),
+	}
+	if r.RopeFreqScale > 0 {
+		o.Scale = 1 / r.RopeFreqScale
+	}
+	if r.YarnSpared != nil && *r.YarnSpared >= 0 {
+		o.Unspared = 1 - *r.YarnSpared
+	}
+	return o
+}
+
 func engineOptions(t configs.Tuning) engine.Options {
 	o := engine.Options{
 		Context:      t.ContextSize,
@@ -76,6 +90,7 @@ func engineOptions(t configs.Tuning) engine.Options {
 		Keep:         t.Keep,
 		Speculation:  engine.Speculation{NoLookup: !t.Uses("ngram"), Most: t.MaxGuesses},
 		Adapters:     engineAdapters(t.Adapters),
+		Rope:         ropeOptions(t.Rope),
 		Sampling: engine.Sampling{
 			Temperature: t.Temperature, TopK: t.TopK, TopP: t.TopP, MinP: t.MinP,
 			RepeatPenalty: t.RepeatPenalty, RepeatLastN: t.RepeatLastN,

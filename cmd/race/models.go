@@ -19,15 +19,11 @@ type model struct {
 	bytes      int64
 }
 
-var shapes = map[string]enginetest.Shape{
-	"tiny": enginetest.Tiny, "135m": enginetest.Shape135M, "1b": enginetest.Shape1B, "8b": enginetest.Shape8B,
-}
-
 func (m *meet) model(name string) (model, error) {
 	path := filepath.Join(m.Folder, name+".gguf")
 	prefix, quant, _ := strings.Cut(name, "-")
 	_, err := os.Stat(path)
-	if shape, ok := shapes[prefix]; ok && os.IsNotExist(err) {
+	if shape, ok := enginetest.Shapes[prefix]; ok && os.IsNotExist(err) {
 		log.Print("writing ", path)
 		if err := os.MkdirAll(m.Folder, 0o755); err != nil {
 			return model{}, err
@@ -46,7 +42,7 @@ func (m *meet) model(name string) (model, error) {
 // other returns the model that takes a model's place in a swap.
 func (m *meet) other(model model) (model, error) {
 	shape, _, _ := strings.Cut(model.name, "-")
-	if _, known := shapes[shape]; !known || model.large() {
+	if _, known := enginetest.Shapes[shape]; !known || model.large() {
 		shape = "1b"
 	}
 	if model.name == shape+"-q4_0" {

@@ -25,7 +25,7 @@ func converted(t *testing.T, c *checkpoint, o convert.Options) *gguf.File {
 	f, err := gguf.Open(path)
 	check(t, err)
 	t.Cleanup(func() { f.Close() })
-	_, err = arch.Build(f, arch.NoPooling)
+	_, err = arch.Build(f, arch.Options{})
 	check(t, err)
 	return f
 }

@@ -3,14 +3,12 @@ package convert
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"io"
 	"slices"
 
 	"github.com/hotseat/hotseat/engine/internal/arch"
 	"github.com/hotseat/hotseat/engine/internal/recipe"
 	"github.com/hotseat/hotseat/gguf"
-	"github.com/hotseat/hotseat/gguf/safetensors"
 )
 
 // plan checks every tensor of the checkpoint against the configuration, and returns the file's tensors, ready to write.
@@ -30,13 +28,21 @@ func (w *writer) plan(ctx context.Context, c *arch.Conversion, mix recipe.Recipe
 	}
 	sources := make([]gguf.TensorSource, len(rules))
 	for i, typ := range mix.Types(tensors, c.Layers) {
-		m, err := w.bind(rules[i])
+		matrices, err := w.bind(&rules[i])
 		if err != nil {
 			return nil, err
 		}
-		w.total += int64(typ.RowBytes(m.rows * m.cols))
+		if rules[i].Scales != "" && typ != gguf.F32 {
+			typ = gguf.MXFP4 // it was trained so: another type would be larger, or worse
+		}
+		w.total += int64(len(matrices)) * int64(typ.RowBytes(matrices[0].rows*matrices[0].cols))
 		sources[i] = gguf.TensorSource{Name: rules[i].Name, Type: typ, Shape: rules[i].Shape, Write: func(out io.Writer) error {
-			return w.write(ctx, out, m, typ)
+			for _, m := range matrices {
+				if err := w.write(ctx, out, m, typ); err != nil {
+					return err
+				}
+			}
+			return nil
 		}}
 	}
 	return sources, nil
@@ -52,8 +58,8 @@ func (w *writer) withoutCopiedOutput(rules []arch.Rule) ([]arch.Rule, error) {
 	if at < 0 || find("output.bias") >= 0 {
 		return rules, nil
 	}
-	output, _ := w.checkpoint.Tensor(rules[at].Source)
-	embedding, _ := w.checkpoint.Tensor(rules[find("token_embd.weight")].Source)
+	output, _ := w.checkpoint.Tensor(rules[at].Sources[0])
+	embedding, _ := w.checkpoint.Tensor(rules[find("token_embd.weight")].Sources[0])
 	err := w.checkpoint.Guard(func() error {
 		if bytes.Equal(output.Data, embedding.Data) {
 			rules = slices.Delete(rules, at, at+1)
@@ -61,32 +67,4 @@ func (w *writer) withoutCopiedOutput(rules []arch.Rule) ([]arch.Rule, error) {
 		return nil
 	})
 	return rules, err
-}
-
-// bind finds a rule's values.
-func (w *writer) bind(rule arch.Rule) (matrix, error) {
-	m := matrix{rows: rule.Shape[0], cols: 1, layout: rule.Layout, headDim: w.headDim}
-	if len(rule.Shape) == 2 {
-		m.rows, m.cols = rule.Shape[1], rule.Shape[0]
-	}
-	if rule.Values != nil {
-		m.source = safetensors.Tensor{Name: rule.Name, Type: gguf.F32, Data: make([]byte, gguf.F32.RowBytes(len(rule.Values)))}
-		gguf.F32.Encode(m.source.Data, rule.Values)
-		return m, nil
-	}
-	m.source, _ = w.checkpoint.Tensor(rule.Source)
-	want := slices.Clone(rule.Shape)
-	if rule.Layout != arch.Transposed {
-		slices.Reverse(want) // PyTorch lists the row length last
-	}
-	want[0] += rule.Skip
-	switch {
-	case !m.source.Type.Supported():
-		return m, fmt.Errorf("tensor %s has type %.20q: use a checkpoint in F32, F16 or BF16", rule.Source, m.source.DType)
-	case !slices.Equal(m.source.Shape, want):
-		return m, fmt.Errorf("tensor %s has shape %v where %s gives %v: use the configuration that belongs to these weights",
-			rule.Source, m.source.Shape, configFile, want)
-	}
-	m.source.Data = m.source.Data[m.source.Type.RowBytes(rule.Skip*m.cols):]
-	return m, nil
 }

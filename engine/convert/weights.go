@@ -10,45 +10,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/hotseat/hotseat/engine/internal/arch"
 	"github.com/hotseat/hotseat/gguf"
 	"github.com/hotseat/hotseat/gguf/safetensors"
 )
-
-// A matrix is a checkpoint's tensor as the file will order it. A vector is a matrix of one column.
-type matrix struct {
-	source     safetensors.Tensor
-	rows, cols int
-	layout     arch.Layout
-	headDim    int
-}
-
-// read decodes whole rows into dst, starting with row first.
-func (m matrix) read(dst []float32, first int) {
-	count := len(dst) / m.cols
-	if m.layout == arch.Transposed {
-		column := make([]float32, count)
-		for c := range m.cols {
-			m.decode(column, c*m.rows+first)
-			for r, x := range column {
-				dst[r*m.cols+c] = x
-			}
-		}
-		return
-	}
-	for r := range count {
-		row := first + r
-		if m.layout == arch.Interleaved {
-			i := row % m.headDim
-			row += i%2*(m.headDim/2) + i/2 - i
-		}
-		m.decode(dst[r*m.cols:][:m.cols], row*m.cols)
-	}
-}
-
-func (m matrix) decode(dst []float32, element int) {
-	m.source.Type.Decode(dst, m.source.Data[m.source.Type.RowBytes(element):])
-}
 
 // chunkValues is about how many weights one goroutine converts at a time.
 const chunkValues = 1 << 18
@@ -65,7 +29,11 @@ func (c *chunk) convert(m matrix, first, rows int, typ gguf.Type) error {
 	if err := checkRange(c.values, typ); err != nil {
 		return fmt.Errorf("%s %w", m.source.Name, err)
 	}
-	typ.Quantize(c.encoded, c.values, nil)
+	if m.scales != nil && typ == gguf.MXFP4 {
+		m.repack(c.encoded, first, rows)
+	} else {
+		typ.Quantize(c.encoded, c.values, nil)
+	}
 	return nil
 }
 
@@ -75,7 +43,7 @@ func resized[T any](s []T, length int) []T { return slices.Grow(s[:0], length)[:
 func checkRange(values []float32, typ gguf.Type) error {
 	const largestF16, largestBF16 = 65504, 0x1.fep127
 	limit := float32(largestF16)
-	if typ == gguf.F32 || typ == gguf.BF16 {
+	if typ == gguf.F32 || typ == gguf.BF16 || typ == gguf.MXFP4 {
 		limit = largestBF16
 	}
 	for _, x := range values {

@@ -1,5 +1,5 @@
 // Package enginetest writes model files for tests and benchmarks: random weights in real shapes, and scripted models
-// whose reply is known beforehand. Both are ordinary GGUF files of the llama architecture. An [Encoder] is a BERT.
+// whose reply is known beforehand. Both are ordinary GGUF files of the llama or qwen3moe architecture. An [Encoder] is a BERT.
 //
 // In the vocabularies of the first two, the ids 0 to 255 are the bytes, and the last three are the control tokens <|endoftext|>,
 // <|im_start|> and <|im_end|>. The last ends a turn. No token is added to the start of a prompt.
@@ -21,6 +21,10 @@ import (
 type Shape struct {
 	Width, Layers, Heads, KVHeads, FeedForward, Vocabulary, Context int
 	Tied                                                            bool // the token embedding is the output matrix too
+
+	HeadDim int // Width over Heads if 0
+	// With experts, the model is a qwen3moe and FeedForward is the width of each.
+	Experts, UsedExperts int
 }
 
 // Tiny is the smallest shape whose rows are whole blocks of every type. The others are those of SmolLM2 135M,
@@ -31,6 +35,16 @@ var (
 	Shape1B   = Shape{Width: 2048, Layers: 16, Heads: 32, KVHeads: 8, FeedForward: 8192, Vocabulary: 128256, Context: 131072, Tied: true}
 	Shape8B   = Shape{Width: 4096, Layers: 32, Heads: 32, KVHeads: 8, FeedForward: 14336, Vocabulary: 128256, Context: 131072}
 )
+
+// TinyExperts is Tiny with experts. ShapeExperts is an eighth of Qwen3 30B-A3B: its layers, and an eighth as many of them
+// and of its tokens.
+var (
+	TinyExperts  = Shape{Width: 256, Layers: 2, Heads: 4, KVHeads: 2, FeedForward: 256, Vocabulary: 512, Context: 2048, Experts: 8, UsedExperts: 3}
+	ShapeExperts = Shape{Width: 2048, Layers: 6, Heads: 32, KVHeads: 4, HeadDim: 128, FeedForward: 768, Vocabulary: 18992, Context: 40960, Experts: 128, UsedExperts: 8}
+)
+
+// Shapes names the shapes for commands.
+var Shapes = map[string]Shape{"tiny": Tiny, "135m": Shape135M, "1b": Shape1B, "8b": Shape8B, "moe": ShapeExperts}
 
 // Random describes a model of random weights. Its text is noise that depends on the seed and on the whole prompt. The
 // logits of its control tokens are zero, far below the likeliest, so a reply runs until a limit ends it.
@@ -79,8 +93,11 @@ func (s Shape) randomTensors(tensors []arch.Tensor, types []gguf.Type, seed uint
 func (s Shape) model() (arch.Params, []arch.Tensor, error) {
 	params := arch.Params{
 		Architecture: "llama", Context: s.Context, Vocabulary: s.Vocabulary, Layers: s.Layers, Width: s.Width,
-		FeedForward: s.FeedForward, Heads: s.Heads, KVHeads: s.KVHeads, HeadDim: s.Width / max(s.Heads, 1),
+		FeedForward: s.FeedForward, Heads: s.Heads, KVHeads: s.KVHeads, HeadDim: cmp.Or(s.HeadDim, s.Width/max(s.Heads, 1)),
 		Epsilon: 1e-5, RopeBase: 500000,
+	}
+	if s.Experts > 0 {
+		params.Architecture, params.Experts, params.UsedExperts, params.ExpertWidth = "qwen3moe", s.Experts, s.UsedExperts, s.FeedForward
 	}
 	tensors, err := params.Tensors(func(name string) bool { return name == "output.weight" && !s.Tied })
 	return params, tensors, err
@@ -99,6 +116,8 @@ func (s Shape) noiseFor(t arch.Tensor) noise {
 	}
 	n := noise{rows: t.Shape[1], cols: t.Shape[0], deviation: 1 / math.Sqrt(float64(t.Shape[0]))}
 	switch {
+	case len(t.Shape) == 3:
+		n.rows *= t.Shape[2]
 	case t.Name == "output.weight" || t.Name == "token_embd.weight" && s.Tied:
 		n.deviation *= 2
 		n.rows, n.zeroRows = n.rows-len(controlTokens), len(controlTokens)

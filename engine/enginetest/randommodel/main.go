@@ -7,14 +7,18 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/hotseat/hotseat/engine/enginetest"
 )
 
+var shapeNames = strings.Join(slices.Sorted(maps.Keys(enginetest.Shapes)), ", ")
+
 func main() {
-	shape := flag.String("shape", "135m", "tiny, 135m, 1b or 8b")
+	shape := flag.String("shape", "135m", shapeNames)
 	quant := flag.String("quant", "q8_0", "a mix such as q4_k_m, or one type for all matrices, such as pure-iq2_xs")
 	seed := flag.Uint64("seed", 1, "seed of the weights")
 	flag.Parse()
@@ -25,12 +29,10 @@ func main() {
 }
 
 func write(paths []string, shapeName, quant string, seed uint64) error {
-	shape, ok := map[string]enginetest.Shape{
-		"tiny": enginetest.Tiny, "135m": enginetest.Shape135M, "1b": enginetest.Shape1B, "8b": enginetest.Shape8B,
-	}[strings.ToLower(shapeName)]
+	shape, ok := enginetest.Shapes[strings.ToLower(shapeName)]
 	switch {
 	case !ok:
-		return fmt.Errorf("there is no shape %q: use tiny, 135m, 1b or 8b", shapeName)
+		return fmt.Errorf("there is no shape %q: use one of %s", shapeName, shapeNames)
 	case len(paths) != 1:
 		return errors.New("name one file to write, after the flags")
 	}

@@ -7,6 +7,7 @@
 package arch
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -18,11 +19,18 @@ import (
 
 // architectures is keyed by general.architecture.
 var architectures = map[string]*architecture{
-	"bert":  &bert,
-	"gpt2":  &gpt2,
-	"llama": &llama,
-	"qwen2": &qwen2,
-	"qwen3": &qwen3,
+	"bert":      &bert,
+	"cohere2":   &cohere2,
+	"command-r": &commandR,
+	"gemma2":    &gemma2,
+	"gemma3":    &gemma3,
+	"gpt-oss":   &gptOSS,
+	"gpt2":      &gpt2,
+	"llama":     &llama,
+	"phi3":      &phi3,
+	"qwen2":     &qwen2,
+	"qwen3":     &qwen3,
+	"qwen3moe":  &qwen3moe,
 }
 
 type architecture struct {
@@ -32,19 +40,25 @@ type architecture struct {
 	learnedPositions bool
 	// encoder is set where every token attends to all of its text. Such a model does not generate.
 	encoder bool
+	// period is how many layers go to one without a window, unless a file says. With 0, a window is in all.
+	period int
+	// defaults stand for the keys that a file leaves out, of those in [Params.numbers].
+	defaults Params
 
 	// modelTypes reads config.json, for each value of its model_type that converts to this architecture.
 	modelTypes map[string]configReader
 	checkpoint checkpointLayout
+	packed     string // the quant_method of its published checkpoints, if they have one
 }
 
 // Info is what a model's header says of its size.
 type Info struct {
 	Name                               string
 	Context, Vocabulary, Layers, Width int
-	// FixedContext means that results past Context would be wrong, not just poor: positions are learned, or Context
-	// has been cut to a sliding attention window.
+	// FixedContext means that results past Context would be wrong, not just poor: positions are learned.
 	FixedContext bool
+	Longest      int     // if not 0, the program was built for no longer a context than this
+	Options      Options // that build it
 
 	Pooling     Pooling // NoPooling if the model generates text
 	Encoder     bool    // a sequence must run whole
@@ -54,25 +68,21 @@ type Info struct {
 
 // Describe checks from the header alone that the model can run: its hyper-parameters, and the presence, shape and type
 // of every tensor.
-func Describe(h *gguf.Header, asked Pooling) (Info, error) {
+func Describe(h *gguf.Header, asked Options) (Info, error) {
 	b, err := emitFrom(h, asked, nil)
 	if err != nil {
 		return Info{}, err
 	}
-	info := Info{
+	asked.Pooling = b.Pooling
+	return Info{
 		Name: b.Architecture, Context: b.Context, Vocabulary: b.Vocabulary, Layers: b.Layers, Width: b.Width,
-		FixedContext: architectures[b.Architecture].learnedPositions,
-		Pooling:      b.Pooling, Encoder: b.Whole, TokenTypes: b.TokenTypes, InputLength: b.InputLength,
-	}
-	// Up to the window's length, attention over a window is attention over everything.
-	if b.Window > 0 {
-		info.Context, info.FixedContext = min(b.Context, b.Window), true
-	}
-	return info, nil
+		FixedContext: architectures[b.Architecture].learnedPositions, Longest: b.longest, Options: asked,
+		Pooling: b.Pooling, Encoder: b.Whole, TokenTypes: b.TokenTypes, InputLength: b.InputLength,
+	}, nil
 }
 
 // Build checks a model as [Describe] does and returns its forward pass. The matrices point into the file's mapping.
-func Build(f *gguf.File, asked Pooling) (*kernels.Program, error) {
+func Build(f *gguf.File, asked Options) (*kernels.Program, error) {
 	b, err := emitFrom(f.Header, asked, f.Data)
 	if err != nil {
 		return nil, err
@@ -81,16 +91,21 @@ func Build(f *gguf.File, asked Pooling) (*kernels.Program, error) {
 }
 
 // emitFrom runs the header's architecture over its tensors. With no data function, the program holds no weights.
-func emitFrom(h *gguf.Header, asked Pooling, data func(gguf.Tensor) []byte) (*builder, error) {
+func emitFrom(h *gguf.Header, asked Options, data func(gguf.Tensor) []byte) (*builder, error) {
 	p, err := readParams(h)
 	if err == nil {
-		err = p.choosePooling(h, asked)
+		err = cmp.Or(p.choosePooling(h, asked.Pooling), p.override(asked.Rope))
 	}
 	if err != nil {
 		return nil, err
 	}
+	if p.Yarn.On {
+		p.OriginalContext = p.originalContext()
+		p.Context = max(p.Context, int(min(float64(p.OriginalContext)*p.RopeScale, maxContext)))
+	}
 	tensors := &fileTensors{header: h, data: data, used: make(map[string]bool, len(h.Tensors))}
 	b := newBuilder(p, tensors)
+	b.served = asked.Context
 	architectures[p.Architecture].emit(b)
 	if b.err != nil {
 		return nil, b.err

@@ -32,7 +32,10 @@ type draftTensor struct {
 func newDraft(t rapid.TB, architecture string) *draft {
 	p := Params{
 		Architecture: architecture, Context: 40, Vocabulary: 5, Layers: 2, Width: 32, FeedForward: 48,
-		Heads: 4, KVHeads: 2, HeadDim: 8, Epsilon: 1e-5, RopeBase: 100,
+		Heads: 4, KVHeads: 2, HeadDim: 8, Epsilon: 1e-5, RopeBase: 100, LocalRopeBase: 10,
+	}
+	if strings.HasSuffix(architecture, "moe") || architecture == "gpt-oss" {
+		p.Experts, p.UsedExperts = 3, 2
 	}
 	tensors, err := p.Tensors(func(string) bool { return false })
 	if err != nil {
@@ -86,15 +89,15 @@ func TestEveryArchitectureBuilds(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := newDraft(t, name).open(t, t.TempDir())
 			defer f.Close()
-			info, err := Describe(f.Header, NoPooling)
+			info, err := Describe(f.Header, Options{})
 			want := Info{Name: name, Context: 40, Vocabulary: 5, Layers: 2, Width: 32, FixedContext: name == "gpt2" || name == "bert"}
 			if name == "bert" {
-				want.Pooling, want.Encoder = Mean, true
+				want.Pooling, want.Options.Pooling, want.Encoder = Mean, Mean, true
 			}
 			if err != nil || info != want {
 				t.Errorf("Describe = %+v, %v; want %+v", info, err, want)
 			}
-			p, err := Build(f, NoPooling)
+			p, err := Build(f, Options{})
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -133,10 +136,18 @@ func TestRefusals(t *testing.T) {
 		"llama.block_count is missing":                   func(d *draft) { delete(d.keys, "llama.block_count") },
 		"an adapter, not a model":                        set("general.type", "adapter"),
 		"no weights":                                     func(d *draft) { clear(d.tensors) },
-		"a mixture of experts":                           set("llama.expert_count", uint32(8)),
-		`"yarn" rope scaling`:                            set("llama.rope.scaling.type", "yarn"),
-		"rope attention factor":                          set("llama.rope.scaling.attn_factor", float32(1.2)),
-		"rope over part of a head":                       set("llama.rope.dimension_count", uint32(4)),
+		"count of used experts is 0":                     set("llama.expert_count", uint32(8)),
+		"another function than softmax":                  set("llama.expert_gating_func", uint32(2)),
+		"do not add up to 1":                             set("llama.expert_weights_scale", float32(2.5)),
+		"groups of experts":                              set("llama.expert_group_count", uint32(4)),
+		`"dynamic" rope scaling`:                         set("llama.rope.scaling.type", "dynamic"),
+		"multiplier of its own":                          set("llama.rope.scaling.yarn_log_multiplier", float32(0.1)),
+		"rope attention factor is -1":                    set("llama.rope.scaling.attn_factor", float32(-1)),
+		"rotated part of a head is 10":                   set("llama.rope.dimension_count", uint32(10)),
+		"3 elements of a head rotate":                    set("llama.rope.dimension_count", uint32(3)),
+		"pattern of windows has 3 layers":                set("llama.attention.sliding_window_pattern", []bool{true, false, true}),
+		"cap on logits is -1":                            set("llama.final_logit_softcapping", float32(-1)),
+		"rope_factors_short.weight is missing":           put("rope_factors_long.weight", gguf.F32, 1, 4),
 		"keys and values of different sizes":             set("llama.attention.value_length", uint32(16)),
 		"non-causal":                                     set("llama.attention.causal", false),
 		"no classifier":                                  set("llama.pooling_type", uint32(4)),
@@ -162,7 +173,7 @@ func TestRefusals(t *testing.T) {
 		d := newDraft(t, "llama")
 		spoil(d)
 		f := d.open(t, t.TempDir())
-		if _, err := Build(f, NoPooling); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
+		if _, err := Build(f, Options{}); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
 			t.Errorf("got %v, want one line with %q", err, want)
 		}
 		f.Close()
@@ -194,15 +205,15 @@ func TestChoiceOfPooling(t *testing.T) {
 		}
 		if c.want == Rank {
 			f := d.open(t, t.TempDir())
-			if _, err := Describe(f.Header, c.asked); err == nil || !strings.Contains(err.Error(), "lacks its pooler") {
+			if _, err := Describe(f.Header, Options{Pooling: c.asked}); err == nil || !strings.Contains(err.Error(), "lacks its pooler") {
 				t.Errorf("without a pooler: got %v", err)
 			}
 			f.Close()
 			d.tensors[poolerTensor] = draftTensor{gguf.F32, []int{32, 32}, 1}
 		}
 		f := d.open(t, t.TempDir())
-		info, _ := Describe(f.Header, c.asked)
-		p, err := Build(f, c.asked)
+		info, _ := Describe(f.Header, Options{Pooling: c.asked})
+		p, err := Build(f, Options{Pooling: c.asked})
 		if err != nil || measure(p) != nil || info.Pooling != c.want || p.Widths[p.Logits] != c.outputs {
 			t.Errorf("%+v: got %+v, %v", c, info, err)
 		}
@@ -210,16 +221,57 @@ func TestChoiceOfPooling(t *testing.T) {
 	}
 }
 
-func TestSlidingWindowCapsTheContext(t *testing.T) {
+func TestWindowOfEachLayer(t *testing.T) {
+	const window, pattern = "attention.sliding_window", "attention.sliding_window_pattern"
 	for _, c := range []struct {
-		window, context int
-		fixed           bool
-	}{{0, 40, false}, {16, 16, true}, {64, 40, true}} {
-		d := newDraft(t, "llama")
-		d.keys["llama.attention.sliding_window"] = uint32(c.window)
+		architecture string
+		keys         map[string]any
+		context      int
+		want         []int
+	}{
+		{"llama", map[string]any{window: uint32(16)}, 0, []int{16, 16}},
+		{"llama", map[string]any{window: uint32(40)}, 0, []int{0, 0}},
+		{"llama", map[string]any{window: uint32(40)}, 41, []int{40, 40}},
+		{"gemma2", map[string]any{window: uint32(16)}, 0, []int{16, 0}},
+		{"gemma3", map[string]any{window: uint32(16), pattern: uint32(2)}, 0, []int{16, 0}},
+		{"gemma3", map[string]any{window: uint32(16), pattern: []bool{false, true}}, 0, []int{0, 16}},
+		{"gemma3", map[string]any{window: uint32(16), pattern: []int32{0, 1}}, 0, []int{0, 16}},
+	} {
+		d := newDraft(t, c.architecture)
+		for key, value := range c.keys {
+			d.keys[c.architecture+"."+key] = value
+		}
 		f := d.open(t, t.TempDir())
-		if info, err := Describe(f.Header, NoPooling); err != nil || info.Context != c.context || info.FixedContext != c.fixed {
-			t.Errorf("%+v: got %+v, %v", c, info, err)
+		p, err := Build(f, Options{Context: c.context})
+		if err != nil {
+			t.Fatal(err)
+		}
+		var got []int
+		for _, op := range p.Ops {
+			if attend, ok := op.(kernels.Attend); ok {
+				got = append(got, attend.Window)
+			}
+		}
+		if !slices.Equal(got, c.want) {
+			t.Errorf("%+v: the windows are %v", c, got)
+		}
+		f.Close()
+	}
+}
+
+func TestBadRopeSettingsAreRefused(t *testing.T) {
+	for want, c := range map[string]struct {
+		architecture string
+		rope         Rope
+	}{
+		"has no rope":            {"gpt2", Rope{Scale: 2}},
+		`no rope scaling "ntk"`:  {"llama", Rope{Scaling: "ntk"}},
+		"correct the rope and Y": {"llama", Rope{Base: 0.5}},
+		"factor is NaN":          {"llama", Rope{Scale: math.NaN()}},
+	} {
+		f := newDraft(t, c.architecture).open(t, t.TempDir())
+		if _, err := Describe(f.Header, Options{Rope: c.rope}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
 		}
 		f.Close()
 	}
@@ -237,7 +289,7 @@ func TestLinearScalingKeys(t *testing.T) {
 		d := newDraft(t, "llama")
 		maps.Copy(d.keys, c.keys)
 		f := d.open(t, t.TempDir())
-		p, err := Build(f, NoPooling)
+		p, err := Build(f, Options{})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -257,8 +309,8 @@ func TestAnyMetadataIsRefusedOrRuns(t *testing.T) {
 		maps.Copy(d.keys, rapid.MapOfN(keys, values, 1, 3).Draw(t, "changes"))
 		f := d.open(t, dir)
 		defer f.Close()
-		_, describeErr := Describe(f.Header, NoPooling)
-		p, err := Build(f, NoPooling)
+		_, describeErr := Describe(f.Header, Options{})
+		p, err := Build(f, Options{})
 		if (err == nil) != (describeErr == nil) {
 			t.Fatalf("Describe says %v, but Build says %v", describeErr, err)
 		}

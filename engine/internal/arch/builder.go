@@ -19,18 +19,37 @@ type builder struct {
 	tensors tensorStore
 	err     error
 	layer   int
+	period  int // the architecture's
+	served  int // the context that was asked for, or 0
+	longest int // the context past which the program is wrong, or 0
 
 	// Every layer uses the same buffers.
 	residual, q, k, v, attended, expanded kernels.Buffer
+	others                                map[bufferKey]kernels.Buffer
+}
+
+type bufferKey struct {
+	use   string
+	width int
 }
 
 func newBuilder(p Params, tensors tensorStore) *builder {
-	b := &builder{Params: p, Program: &kernels.Program{Whole: architectures[p.Architecture].encoder}, tensors: tensors}
+	b := &builder{Params: p, Program: &kernels.Program{Whole: architectures[p.Architecture].encoder}, tensors: tensors, others: map[bufferKey]kernels.Buffer{}}
+	b.period = architectures[p.Architecture].period
 	b.residual = b.NewBuffer(p.Width)
 	b.q, b.k, b.v = b.NewBuffer(b.queryWidth()), b.NewBuffer(b.keyWidth()), b.NewBuffer(b.keyWidth())
 	b.attended = b.NewBuffer(b.queryWidth())
 	b.expanded = b.NewBuffer(p.FeedForward)
 	return b
+}
+
+// buffer returns the one that all layers have for some use.
+func (b *builder) buffer(use string, width int) kernels.Buffer {
+	key := bufferKey{use, width}
+	if _, ok := b.others[key]; !ok {
+		b.others[key] = b.NewBuffer(width)
+	}
+	return b.others[key]
 }
 
 func (b *builder) queryWidth() int { return b.Heads * b.HeadDim }
@@ -53,13 +72,13 @@ func (b *builder) take(name string, shape ...int) (gguf.Type, []byte) {
 	return typ, data
 }
 
-// vector decodes a one-dimensional tensor to the heap.
-func (b *builder) vector(name string, length int) []float32 {
-	typ, data := b.take(name, length)
+// vector decodes a small tensor to the heap, one row after another.
+func (b *builder) vector(name string, shape ...int) []float32 {
+	typ, data := b.take(name, shape...)
 	if data == nil {
 		return nil
 	}
-	values := make([]float32, length)
+	values := make([]float32, len(data)/typ.BlockBytes()*typ.BlockLen())
 	typ.Decode(values, data)
 	if slices.ContainsFunc(values, func(x float32) bool { return !within(float64(x), -math.MaxFloat32, math.MaxFloat32) }) {
 		b.err = cmp.Or(b.err, malformed(fmt.Errorf("tensor %s holds a NaN or an infinity", name)))
@@ -89,13 +108,20 @@ func (b *builder) biased(name string, rows, cols int) kernels.Linear {
 	return kernels.Linear{Weights: b.matrix(name, rows, cols), Bias: b.vector(name+".bias", rows)}
 }
 
-func (b *builder) rmsNorm(name string, width int) *kernels.Norm {
-	return &kernels.Norm{Weight: b.vector(name+".weight", width), Epsilon: float32(b.Epsilon)}
+func (b *builder) rmsNorm(name string, shape ...int) *kernels.Norm {
+	return &kernels.Norm{Weight: b.vector(name+".weight", shape...), Epsilon: float32(b.Epsilon)}
+}
+
+// centredNorm is a layer norm with no bias.
+func (b *builder) centredNorm(name string, shape ...int) *kernels.Norm {
+	norm := b.rmsNorm(name, shape...)
+	norm.Center = true
+	return norm
 }
 
 func (b *builder) layerNorm(name string, width int) *kernels.Norm {
-	norm := b.rmsNorm(name, width)
-	norm.Center, norm.Bias = true, b.vector(name+".bias", width)
+	norm := b.centredNorm(name, width)
+	norm.Bias = b.vector(name+".bias", width)
 	return norm
 }
 

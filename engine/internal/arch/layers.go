@@ -2,7 +2,6 @@ package arch
 
 import (
 	"cmp"
-	"errors"
 	"math"
 
 	"github.com/hotseat/hotseat/kernels"
@@ -15,6 +14,9 @@ type attention struct {
 	norm, qNorm, kNorm *kernels.Norm
 	q, k, v, out       kernels.Linear
 	rope               *kernels.Rope
+	postNorm           *kernels.Norm // of its result
+	scale              float64       // of its scores, if not the model's
+	sinks              []float32
 }
 
 // rotaryAttention binds attention as Llama and its descendants name it.
@@ -25,17 +27,33 @@ func (b *builder) rotaryAttention(blk string, rope *kernels.Rope) attention {
 	return a
 }
 
-// plainAttention binds only the four matrices.
-func (b *builder) plainAttention(blk string) attention {
-	return attention{
-		q:   b.linear(blk+"attn_q", b.queryWidth(), b.Width),
-		k:   b.linear(blk+"attn_k", b.keyWidth(), b.Width),
-		v:   b.linear(blk+"attn_v", b.keyWidth(), b.Width),
-		out: b.linear(blk+"attn_output", b.Width, b.queryWidth()),
+// normedAttention also binds a norm for the heads of Q, and one for those of K.
+func (b *builder) normedAttention(blk string, rope *kernels.Rope) attention {
+	a := b.rotaryAttention(blk, rope)
+	a.qNorm, a.kNorm = b.rmsNorm(blk+"attn_q_norm", b.HeadDim), b.rmsNorm(blk+"attn_k_norm", b.HeadDim)
+	return a
+}
+
+// plainAttention binds only the four matrices, of which the first three may be one tensor.
+func (b *builder) plainAttention(blk string) (a attention) {
+	queries, keys := b.queryWidth(), b.keyWidth()
+	if b.tensors.has(blk + "attn_qkv.weight") {
+		qkv := b.linear(blk+"attn_qkv", queries+2*keys, b.Width)
+		a.q, a.k, a.v = rowsOf(qkv, 0, queries), rowsOf(qkv, queries, keys), rowsOf(qkv, queries+keys, keys)
+	} else {
+		a.q, a.k, a.v = b.linear(blk+"attn_q", queries, b.Width), b.linear(blk+"attn_k", keys, b.Width), b.linear(blk+"attn_v", keys, b.Width)
 	}
+	a.out = b.linear(blk+"attn_output", b.Width, queries)
+	return a
 }
 
 func (b *builder) attend(a attention) {
+	b.mix(a)
+	b.addNormalized(b.attended, a.out, a.postNorm)
+}
+
+// mix is attention short of its last projection. It leaves its result in b.attended.
+func (b *builder) mix(a attention) {
 	var cache kernels.Cache // an encoder is done with a layer's keys before the next, so all use the first
 	if !b.Whole || b.layer == 0 {
 		cache = b.NewCache(kernels.KVShape{Heads: b.KVHeads, HeadDim: b.HeadDim})
@@ -49,22 +67,44 @@ func (b *builder) attend(a attention) {
 	if b.layer == b.Layers-1 {
 		b.Emit(kernels.KeepOutputs{Buffers: []kernels.Buffer{b.residual, b.q}})
 	}
-	b.Emit(kernels.Attend{Q: b.q, Out: b.attended, Cache: cache, Scale: float32(1 / math.Sqrt(float64(b.HeadDim)))})
-	b.addToResidual(b.attended, a.out)
+	b.Emit(kernels.Attend{
+		Q: b.q, Out: b.attended, Cache: cache, Window: b.window(), SoftCap: float32(b.AttentionCap), Sinks: a.sinks,
+		Scale: float32(cmp.Or(a.scale, b.AttentionScale, 1/math.Sqrt(float64(b.HeadDim)))),
+	})
 }
 
-// feedForward is a dense feed-forward layer. The norm and the gate may be nil.
+// slides reports whether a layer has the window.
+func (b *builder) slides(layer int) bool {
+	if b.Sliding != nil {
+		return b.Window > 0 && b.Sliding[layer]
+	}
+	return b.Window > 0 && inPeriod(layer, b.period)
+}
+
+// window returns the current layer's, or 0 if it has none that a context could outgrow.
+func (b *builder) window() int {
+	if !b.slides(b.layer) || b.Window >= max(b.Context, b.served) {
+		return 0
+	}
+	return b.Window
+}
+
+// feedForward is a dense feed-forward layer. The norms and the gate may be nil.
 type feedForward struct {
-	norm       *kernels.Norm
-	gate       *kernels.Linear
-	up, down   kernels.Linear
-	activation kernels.Activation
+	norm, postNorm *kernels.Norm
+	gate           *kernels.Linear
+	up, down       kernels.Linear
+	activation     kernels.Activation
 }
 
 // swiGLU binds the gated feed-forward layer of Llama and its descendants.
 func (b *builder) swiGLU(blk string) feedForward {
+	return b.gated(blk, b.rmsNorm(blk+"ffn_norm", b.Width))
+}
+
+func (b *builder) gated(blk string, norm *kernels.Norm) feedForward {
 	return feedForward{
-		norm:       b.rmsNorm(blk+"ffn_norm", b.Width),
+		norm:       norm,
 		gate:       new(b.linear(blk+"ffn_gate", b.FeedForward, b.Width)),
 		up:         b.linear(blk+"ffn_up", b.FeedForward, b.Width),
 		down:       b.linear(blk+"ffn_down", b.Width, b.FeedForward),
@@ -73,12 +113,29 @@ func (b *builder) swiGLU(blk string) feedForward {
 }
 
 func (b *builder) feed(f feedForward) {
+	b.expand(f)
+	b.addNormalized(b.expanded, f.down, f.postNorm)
+}
+
+func (b *builder) expand(f feedForward) {
 	b.Emit(kernels.Expand{In: b.residual, Out: b.expanded, Norm: f.norm, Gate: f.gate, Up: f.up, Activation: f.activation})
-	b.addToResidual(b.expanded, f.down)
 }
 
 func (b *builder) addToResidual(in kernels.Buffer, l kernels.Linear) {
 	b.Emit(kernels.Project{In: in, To: []kernels.Projection{{Linear: l, Out: b.residual, Residual: true}}})
+}
+
+// addNormalized is addToResidual with a norm, which may be nil, on what is added.
+func (b *builder) addNormalized(in kernels.Buffer, l kernels.Linear, norm *kernels.Norm) {
+	if norm == nil {
+		b.addToResidual(in, l)
+		return
+	}
+	branch := b.buffer("branch", b.Width)
+	b.Emit(
+		kernels.Project{In: in, To: []kernels.Projection{{Linear: l, Out: branch}}},
+		kernels.Normalize{In: branch, Out: b.residual, Norm: norm, Residual: true},
+	)
 }
 
 func (b *builder) normalize(norm *kernels.Norm) {
@@ -86,9 +143,11 @@ func (b *builder) normalize(norm *kernels.Norm) {
 }
 
 // embed starts the residual stream, and returns the token embedding. Positions may be nil.
-func (b *builder) embed(positions *kernels.Matrix) kernels.Matrix {
+func (b *builder) embed(positions *kernels.Matrix) kernels.Matrix { return b.embedScaled(positions, 0) }
+
+func (b *builder) embedScaled(positions *kernels.Matrix, scale float64) kernels.Matrix {
 	tokens := b.matrix("token_embd", b.Vocabulary, b.Width)
-	b.Emit(kernels.Embed{Out: b.residual, Tokens: tokens, Positions: positions})
+	b.Emit(kernels.Embed{Out: b.residual, Tokens: tokens, Positions: positions, Scale: float32(scale)})
 	return tokens
 }
 
@@ -106,36 +165,7 @@ func (b *builder) predict(norm *kernels.Norm, tokens kernels.Matrix) {
 	}
 	b.Logits = b.NewBuffer(b.Vocabulary)
 	b.Emit(kernels.Project{In: b.residual, Norm: norm, To: []kernels.Projection{{Linear: output, Out: b.Logits}}})
-}
-
-// pairing says which two elements of a head rotate together.
-type pairing bool
-
-const (
-	neighbours pairing = false
-	halves     pairing = true
-)
-
-// ropeDivisorsTensor holds a divisor for each frequency. It is how files carry Llama 3's rope scaling.
-const ropeDivisorsTensor = "rope_freqs.weight"
-
-func (b *builder) rope(pairs pairing) *kernels.Rope {
-	frequencies := make([]float32, b.HeadDim/2)
-	divisors := b.optionalVector(ropeDivisorsTensor, len(frequencies))
-	for i := range frequencies {
-		frequency := b.ropeFrequency(i) / cmp.Or(b.RopeScale, 1)
-		if divisors != nil {
-			if divisors[i] < 1e-6 {
-				b.err = cmp.Or(b.err, malformed(errors.New("tensor "+ropeDivisorsTensor+" holds a factor that is not positive")))
-			}
-			frequency /= float64(divisors[i])
-		}
-		frequencies[i] = float32(frequency)
+	if b.LogitScale != 0 || b.LogitCap != 0 {
+		b.Emit(kernels.Scale{Buffer: b.Logits, Factor: float32(cmp.Or(b.LogitScale, 1)), SoftCap: float32(b.LogitCap)})
 	}
-	return &kernels.Rope{Frequencies: frequencies, Halves: pairs == halves}
-}
-
-// ropeFrequency is the angle that a pair turns for each position, before any scaling.
-func (p Params) ropeFrequency(pair int) float64 {
-	return math.Pow(p.RopeBase, -2*float64(pair)/float64(p.HeadDim))
 }

@@ -1,6 +1,6 @@
 package arch
 
-// llama is Llama 2 and 3, Mistral and SmolLM.
+// llama is Llama 2 and 3, Mistral and SmolLM. With experts it is Mixtral.
 var llama = architecture{
 	epsilonKey: rmsEpsilonKey,
 	emit: func(b *builder) {
@@ -8,7 +8,11 @@ var llama = architecture{
 		rope := b.rope(neighbours)
 		for blk := range b.blocks() {
 			b.attend(b.rotaryAttention(blk, rope))
-			b.feed(b.swiGLU(blk))
+			if b.Experts > 0 {
+				b.consult(b.experts(blk, b.rmsNorm(blk+"ffn_norm", b.Width)))
+			} else {
+				b.feed(b.swiGLU(blk))
+			}
 		}
 		b.predict(b.rmsNorm("output_norm", b.Width), tokens)
 	},
@@ -16,10 +20,11 @@ var llama = architecture{
 	modelTypes: map[string]configReader{
 		"llama":   rotaryConfig{Context: 2048}.reader(neverSlides),
 		"mistral": rotaryConfig{Context: 131072, KVHeads: 8, Window: 4096}.reader(alwaysSlides),
+		"mixtral": rotaryConfig{Context: 131072, KVHeads: 8, Epsilon: 1e-5, RopeBase: 1e6, Experts: 8, UsedExperts: 2}.reader(alwaysSlides),
 	},
 	// transformers rotates the halves of a head, and files of this architecture rotate neighbours.
-	checkpoint: rotaryCheckpoint(map[string]source{
+	checkpoint: rotaryCheckpoint(withExperts(map[string]source{
 		"blk.#.attn_q": {name: "layers.#.self_attn.q_proj", layout: Interleaved},
 		"blk.#.attn_k": {name: "layers.#.self_attn.k_proj", layout: Interleaved},
-	}),
+	}, "block_sparse_moe", "w1", "w3", "w2")),
 }

@@ -7,10 +7,7 @@ var qwen3 = architecture{
 		tokens := b.embed(nil)
 		rope := b.rope(halves)
 		for blk := range b.blocks() {
-			a := b.rotaryAttention(blk, rope)
-			a.qNorm = b.rmsNorm(blk+"attn_q_norm", b.HeadDim)
-			a.kNorm = b.rmsNorm(blk+"attn_k_norm", b.HeadDim)
-			b.attend(a)
+			b.attend(b.normedAttention(blk, rope))
 			b.feed(b.swiGLU(blk))
 		}
 		b.predict(b.rmsNorm("output_norm", b.Width), tokens)
@@ -19,8 +16,5 @@ var qwen3 = architecture{
 	modelTypes: map[string]configReader{
 		"qwen3": rotaryConfig{Context: 32768, KVHeads: 32, HeadDim: 128, Window: 4096, FullLayers: 28}.reader(slidesIfAsked),
 	},
-	checkpoint: rotaryCheckpoint(map[string]source{
-		"blk.#.attn_q_norm": {name: "layers.#.self_attn.q_norm"},
-		"blk.#.attn_k_norm": {name: "layers.#.self_attn.k_norm"},
-	}),
+	checkpoint: rotaryCheckpoint(nil),
 }

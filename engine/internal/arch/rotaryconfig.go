@@ -3,10 +3,8 @@ package arch
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 )
 
@@ -18,6 +16,8 @@ func rotaryCheckpoint(changes map[string]source) checkpointLayout {
 		"blk.#.attn_q":      {name: "layers.#.self_attn.q_proj"},
 		"blk.#.attn_k":      {name: "layers.#.self_attn.k_proj"},
 		"blk.#.attn_v":      {name: "layers.#.self_attn.v_proj"},
+		"blk.#.attn_q_norm": {name: "layers.#.self_attn.q_norm"},
+		"blk.#.attn_k_norm": {name: "layers.#.self_attn.k_norm"},
 		"blk.#.attn_output": {name: "layers.#.self_attn.o_proj"},
 		"blk.#.ffn_norm":    {name: "layers.#.post_attention_layernorm"},
 		"blk.#.ffn_gate":    {name: "layers.#.mlp.gate_proj"},
@@ -42,29 +42,31 @@ type rotaryConfig struct {
 	HeadDim     nullable `json:"head_dim"`
 	Epsilon     float64  `json:"rms_norm_eps"`
 	Activation  string   `json:"hidden_act"`
+	GELU        string   `json:"hidden_activation"` // in its place, for a model type that has a default for this
 	Tied        bool     `json:"tie_word_embeddings"`
 
 	Window     nullable `json:"sliding_window"`
 	UseWindow  bool     `json:"use_sliding_window"`
 	FullLayers int      `json:"max_window_layers"`
+	Period     int      `json:"sliding_window_pattern"`
 	LayerTypes []string `json:"layer_types"`
 
-	// transformers 5 has all of these in rope_parameters.
-	RopeBase       float64     `json:"rope_theta"`
-	RopeFraction   float64     `json:"partial_rotary_factor"`
-	RopeScaling    *ropeConfig `json:"rope_scaling"`
-	RopeParameters *ropeConfig `json:"rope_parameters"`
-}
+	Experts      int `json:"num_experts"`
+	NewerExperts int `json:"num_local_experts"`
+	UsedExperts  int `json:"num_experts_per_tok"`
+	ExpertWidth  int `json:"moe_intermediate_size"`
 
-type ropeConfig struct {
-	Type            string  `json:"rope_type"`
-	OlderType       string  `json:"type"`
-	Base            float64 `json:"rope_theta"`
-	Fraction        float64 `json:"partial_rotary_factor"`
-	Factor          float64 `json:"factor"`
-	LowFactor       float64 `json:"low_freq_factor"`
-	HighFactor      float64 `json:"high_freq_factor"`
-	OriginalContext float64 `json:"original_max_position_embeddings"`
+	// transformers 5 has all of these in rope_parameters.
+	RopeBase        float64     `json:"rope_theta"`
+	LocalRopeBase   float64     `json:"rope_local_base_freq"`
+	OriginalContext int         `json:"original_max_position_embeddings"`
+	RopeFraction    float64     `json:"partial_rotary_factor"`
+	RopeScaling     *ropeConfig `json:"rope_scaling"`
+	RopeParameters  *ropeConfig `json:"rope_parameters"`
+
+	defaultRope ropeConfig
+	partialRope bool              // the model type can rotate part of a head
+	ropeAliases map[string]string // its other names for kinds of scaling
 }
 
 // nullable is a size that null sets to zero, where an absent key leaves the default.
@@ -75,73 +77,98 @@ func (n *nullable) UnmarshalJSON(text []byte) error {
 	return json.Unmarshal(text, (*int)(n))
 }
 
-// Model types differ in when sliding_window applies.
-func neverSlides(rotaryConfig) bool  { return false }
-func alwaysSlides(rotaryConfig) bool { return true }
-func slidesIfAsked(c rotaryConfig) bool {
-	if c.LayerTypes != nil {
-		return c.UseWindow && slices.Contains(c.LayerTypes, "sliding_attention")
+// fraction is as nullable.
+type fraction float64
+
+func (f *fraction) UnmarshalJSON(text []byte) error {
+	*f = 0
+	return json.Unmarshal(text, (*float64)(f))
+}
+
+// A slidingRule says whether sliding_window applies to a layer, in which model types differ.
+type slidingRule func(c rotaryConfig, layer int) bool
+
+func neverSlides(rotaryConfig, int) bool  { return false }
+func alwaysSlides(rotaryConfig, int) bool { return true }
+
+func slidesIfAsked(c rotaryConfig, layer int) bool {
+	return c.UseWindow && c.listedAsSliding(layer, layer >= c.FullLayers)
+}
+
+func slidesByPeriod(c rotaryConfig, layer int) bool {
+	return c.listedAsSliding(layer, inPeriod(layer, c.Period))
+}
+
+func (c rotaryConfig) listedAsSliding(layer int, unlisted bool) bool {
+	if layer < len(c.LayerTypes) {
+		return c.LayerTypes[layer] == "sliding_attention"
 	}
-	return c.UseWindow && c.FullLayers < c.Layers
+	return unlisted
 }
 
 // reader returns the reader of a model type that has c for its defaults.
-func (c rotaryConfig) reader(slides func(rotaryConfig) bool) configReader {
-	c.Epsilon, c.Activation, c.RopeBase, c.RopeFraction = 1e-6, "silu", 10000, 1
+func (c rotaryConfig) reader(slides slidingRule) configReader {
+	c.Epsilon, c.Activation, c.RopeBase, c.RopeFraction = cmp.Or(c.Epsilon, 1e-6), "silu", cmp.Or(c.RopeBase, 10000), cmp.Or(c.RopeFraction, 1)
 	return func(config []byte) (*Conversion, error) {
-		c := c
-		if err := decodeConfig(config, &c); err != nil {
+		read := c
+		if err := decodeConfig(config, &read); err != nil {
 			return nil, err
 		}
-		if !slides(c) {
-			c.Window = 0
+		// As in transformers, a model type ignores the keys of features that it does not have.
+		if c.Experts == 0 {
+			read.Experts, read.NewerExperts, read.UsedExperts, read.ExpertWidth = 0, 0, 0, 0
 		}
-		return c.conversion()
+		if c.LocalRopeBase == 0 {
+			read.LocalRopeBase = 0
+		}
+		if c.GELU == "" && read.Activation != "silu" && read.Activation != "swish" {
+			return nil, unsupported(fmt.Sprintf("the activation %.40q", read.Activation))
+		} else if c.GELU != "" && read.GELU != c.GELU && read.GELU != "gelu_new" {
+			return nil, unsupported(fmt.Sprintf("the activation %.40q", read.GELU))
+		}
+		return read.conversion(slides)
 	}
 }
 
-func (c rotaryConfig) conversion() (*Conversion, error) {
-	rope := cmp.Or(c.RopeScaling, c.RopeParameters, new(ropeConfig))
-	switch {
-	case c.Activation != "silu" && c.Activation != "swish":
-		return nil, unsupported(fmt.Sprintf("the activation %.40q", c.Activation))
-	case cmp.Or(rope.Fraction, c.RopeFraction) != 1:
-		return nil, unsupported("rope over part of a head")
-	}
-	conversion := &Conversion{Tied: c.Tied, Params: Params{
+func (c rotaryConfig) conversion(slides slidingRule) (*Conversion, error) {
+	to := &Conversion{Tied: c.Tied, Params: Params{
 		Context: c.Context, Vocabulary: c.Vocabulary, Layers: c.Layers, Width: c.Width, FeedForward: c.FeedForward,
 		Heads: c.Heads, KVHeads: cmp.Or(int(c.KVHeads), c.Heads), HeadDim: cmp.Or(int(c.HeadDim), c.Width/max(c.Heads, 1)),
-		Window: int(c.Window), Epsilon: c.Epsilon, RopeBase: cmp.Or(rope.Base, c.RopeBase),
+		Epsilon: c.Epsilon, Experts: cmp.Or(c.NewerExperts, c.Experts), UsedExperts: c.UsedExperts, ExpertWidth: c.ExpertWidth,
 	}}
-	switch scaling := cmp.Or(rope.Type, rope.OlderType, "default"); scaling {
-	case "default":
-	case "linear":
-		if rope.Factor <= 0 {
-			return nil, badConfig(errors.New("linear rope scaling needs a positive factor"))
-		}
-		conversion.RopeScale = rope.Factor
-	case "llama3":
-		if rope.Factor < 1 || rope.LowFactor <= 0 || rope.HighFactor < rope.LowFactor {
-			return nil, badConfig(errors.New("llama3 rope scaling needs factor >= 1 and 0 < low_freq_factor <= high_freq_factor"))
-		}
-		conversion.ropeDivisor = func(frequency float64) float64 {
-			return rope.llama3Divisor(frequency * cmp.Or(rope.OriginalContext, float64(c.Context)) / (2 * math.Pi))
-		}
-	default:
-		return nil, unsupported(fmt.Sprintf("%.40q rope scaling", scaling))
+	for layer := range min(c.Layers, maxLayers) {
+		to.Sliding = append(to.Sliding, slides(c, layer))
 	}
-	return conversion, nil
+	if slices.Contains(to.Sliding, true) {
+		to.Window = int(c.Window)
+	}
+	return to, c.readRope(to)
 }
 
-// llama3Divisor slows a pair by Factor if it makes few turns within the original context, not at all if it makes many,
-// and by a blend in between.
-func (r *ropeConfig) llama3Divisor(turns float64) float64 {
-	switch {
-	case turns >= r.HighFactor:
-		return 1
-	case turns <= r.LowFactor:
-		return r.Factor
+// extended returns a reader that also reads the keys of T, which has its defaults, and lets finish act on them.
+func extended[T any](read configReader, defaults T, finish func(T, *Conversion) error) configReader {
+	return func(config []byte) (*Conversion, error) {
+		to, err := read(config)
+		if err != nil {
+			return nil, err
+		}
+		keys := defaults
+		if err := decodeConfig(config, &keys); err != nil {
+			return nil, err
+		}
+		return to, finish(keys, to)
 	}
-	kept := (turns - r.LowFactor) / (r.HighFactor - r.LowFactor)
-	return 1 / (kept + (1-kept)/r.Factor)
+}
+
+// textOf returns the reader of a multimodal model whose text_config is for read.
+func textOf(read configReader) configReader {
+	return func(config []byte) (*Conversion, error) {
+		outer := struct {
+			Text json.RawMessage `json:"text_config"`
+		}{[]byte("{}")}
+		if err := decodeConfig(config, &outer); err != nil {
+			return nil, err
+		}
+		return read(outer.Text)
+	}
 }

@@ -1,0 +1,22 @@
+package arch
+
+// cohere2 is Command R7B and Command A: Command R with a window in three layers of four, and no rope in the fourth.
+var cohere2 = architecture{
+	epsilonKey: layerEpsilonKey,
+	period:     4,
+	emit: func(b *builder) {
+		tokens := b.embed(nil)
+		rope := b.rope(neighbours)
+		for blk := range b.blocks() {
+			if b.slides(b.layer) {
+				b.cohereLayer(blk, rope)
+			} else {
+				b.cohereLayer(blk, nil)
+			}
+		}
+		b.predict(b.centredNorm("output_norm", b.Width), tokens)
+	},
+
+	modelTypes: map[string]configReader{"cohere2": cohereReader(rotaryConfig{Window: 4096, Period: 4}, slidesByPeriod)},
+	checkpoint: rotaryCheckpoint(nil),
+}

@@ -1,0 +1,81 @@
+package arch
+
+import (
+	"cmp"
+	"errors"
+	"math"
+
+	"github.com/hotseat/hotseat/kernels"
+)
+
+// gemma2 normalises the result of each block as well as its input, has a window in every other layer, and caps both
+// attention's scores and the logits.
+var gemma2 = architecture{
+	epsilonKey: rmsEpsilonKey,
+	period:     2,
+	defaults:   Params{Window: 4096, AttentionCap: 50, LogitCap: 30},
+	emit: func(b *builder) {
+		tokens := b.embedScaled(nil, math.Sqrt(float64(b.Width)))
+		rope := b.rope(halves)
+		for blk := range b.blocks() {
+			b.gemmaLayer(blk, b.rotaryAttention(blk, rope), 46)
+		}
+		b.predict(b.rmsNorm("output_norm", b.Width), tokens)
+	},
+
+	modelTypes: map[string]configReader{"gemma2": gemmaReader(rotaryConfig{Context: 8192, Period: 2}, gemmaConfig{AttentionCap: 50, LogitCap: 30})},
+	checkpoint: gemmaCheckpoint(),
+}
+
+// gemmaLayer emits a layer of Gemma 2 or 3. The 27B models scale scores by the width for each head, not by the head's
+// size. llama.cpp's converter does not record that, so they are known by their number of layers.
+func (b *builder) gemmaLayer(blk string, a attention, layersOf27B int) {
+	if b.Layers == layersOf27B {
+		a.scale = cmp.Or(b.AttentionScale, 1/math.Sqrt(float64(b.Width)/float64(b.Heads)))
+	}
+	a.postNorm = b.rmsNorm(blk+"post_attention_norm", b.Width)
+	b.attend(a)
+	f := b.swiGLU(blk)
+	f.activation, f.postNorm = kernels.GELU, b.rmsNorm(blk+"post_ffw_norm", b.Width)
+	b.feed(f)
+}
+
+// gemmaCheckpoint has norms whose weights are kept as their distance from 1.
+func gemmaCheckpoint() checkpointLayout {
+	sources := map[string]source{"output_norm": {name: "norm", change: plusOne}}
+	for ours, theirs := range map[string]string{
+		"attn_norm": "input_layernorm", "post_attention_norm": "post_attention_layernorm",
+		"ffn_norm": "pre_feedforward_layernorm", "post_ffw_norm": "post_feedforward_layernorm",
+		"attn_q_norm": "self_attn.q_norm", "attn_k_norm": "self_attn.k_norm",
+	} {
+		sources["blk.#."+ours] = source{name: "layers.#." + theirs, change: plusOne}
+	}
+	return rotaryCheckpoint(sources)
+}
+
+func plusOne(x float32) float32 { return x + 1 }
+
+// gemmaConfig is what the config.json of Gemma 2 and 3 has beyond Llama's.
+type gemmaConfig struct {
+	ScoreDivisor float64  `json:"query_pre_attn_scalar"` // squared
+	AttentionCap fraction `json:"attn_logit_softcapping"`
+	LogitCap     fraction `json:"final_logit_softcapping"`
+	BothWays     bool     `json:"use_bidirectional_attention"`
+}
+
+// gemmaReader adds the defaults that Gemma 2 and 3 share.
+func gemmaReader(c rotaryConfig, g gemmaConfig) configReader {
+	c.Vocabulary, c.Heads, c.KVHeads, c.HeadDim = cmp.Or(c.Vocabulary, 256000), 8, 4, 256
+	c.Layers, c.Width, c.FeedForward, c.Window, c.Tied, c.GELU = 26, 2304, 9216, 4096, true, "gelu_pytorch_tanh"
+	g.ScoreDivisor = 256
+	return extended(c.reader(slidesByPeriod), g, func(g gemmaConfig, to *Conversion) error {
+		switch {
+		case g.BothWays:
+			return unsupported("non-causal attention in a decoder")
+		case g.ScoreDivisor <= 0:
+			return badConfig(errors.New("query_pre_attn_scalar must be positive"))
+		}
+		to.AttentionScale, to.AttentionCap, to.LogitCap = 1/math.Sqrt(g.ScoreDivisor), float64(g.AttentionCap), float64(g.LogitCap)
+		return nil
+	})
+}

@@ -1,0 +1,32 @@
+package arch
+
+// phi3 is Phi-3, 3.5 and 4: Llama with Q, K and V in one matrix, and the gate in one with the up projection.
+var phi3 = architecture{
+	epsilonKey: rmsEpsilonKey,
+	emit: func(b *builder) {
+		tokens := b.embed(nil)
+		rope := b.rope(halves)
+		for blk := range b.blocks() {
+			b.attend(b.rotaryAttention(blk, rope))
+			norm, both := b.rmsNorm(blk+"ffn_norm", b.Width), b.linear(blk+"ffn_up", 2*b.FeedForward, b.Width)
+			b.feed(feedForward{
+				norm: norm,
+				gate: new(rowsOf(both, 0, b.FeedForward)),
+				up:   rowsOf(both, b.FeedForward, b.FeedForward),
+				down: b.linear(blk+"ffn_down", b.Width, b.FeedForward),
+			})
+		}
+		b.predict(b.rmsNorm("output_norm", b.Width), tokens)
+	},
+
+	modelTypes: map[string]configReader{
+		"phi3": rotaryConfig{
+			Context: 4096, OriginalContext: 4096, Epsilon: 1e-5, partialRope: true,
+			ropeAliases: map[string]string{"su": "longrope", "yarn": "longrope"},
+		}.reader(alwaysSlides),
+	},
+	checkpoint: rotaryCheckpoint(map[string]source{
+		"blk.#.attn_qkv": {name: "layers.#.self_attn.qkv_proj"},
+		"blk.#.ffn_up":   {name: "layers.#.mlp.gate_up_proj"},
+	}),
+}
