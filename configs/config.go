@@ -161,10 +161,13 @@ type Server struct {
 	DrainTimeout time.Duration `key:"shutdown-timeout" arg:"TIME" default:"30s" help:"How long running requests may take to finish after SIGINT or SIGTERM; 0 waits for all."`
 }
 
-// Log says how much is written to standard error.
+// Log says how much is written to standard error, and to traces.
 type Log struct {
 	Disabled bool `key:"log-disable" help:"Write no log. A failure is still reported."`
 	Verbose  bool `key:"verbose" short:"v" also:"log-verbose" help:"Log details too."`
+
+	Format       string `key:"log-format" arg:"text|json" oneof:"text,json" help:"Write the log as text, the default, or as a JSON object a line."`
+	TraceContent bool   `key:"trace-content" only:"serve" help:"Put prompts and replies in the traces that the OTEL_* variables have sent."`
 }
 
 // AlwaysOn holds llama.cpp's switches for things that cannot be switched off here.
@@ -172,7 +175,7 @@ type AlwaysOn struct {
 	FlashAttention     string `key:"flash-attn" short:"fa" arg:"on|off|auto" bare:"on" oneof:"on,off,auto,true,false,1,0" help:"Flash attention."`
 	ContinuousBatching bool   `key:"cont-batching" short:"cb" help:"Continuous batching."`
 	Jinja              bool   `key:"jinja" help:"Jinja chat templates."`
-	Metrics            bool   `key:"metrics" only:"serve" help:"Every reply carries its timings. There is no /metrics route."`
+	Metrics            bool   `key:"metrics" only:"serve" help:"Prometheus metrics at /metrics."`
 }
 
 // A Model is a file, a folder of files or a hub name, with its settings.

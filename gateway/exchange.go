@@ -43,6 +43,7 @@ type exchange struct {
 	failure *api.Error
 	model   string
 	total   api.Total
+	observation
 }
 
 func (g *Gateway) begin(ctx *fasthttp.RequestCtx, r route) *exchange {
@@ -51,6 +52,7 @@ func (g *Gateway) begin(ctx *fasthttp.RequestCtx, r route) *exchange {
 	ctx.Response.Header.Set("Request-Id", x.id) // where Anthropic's clients look
 	ctx.Response.Header.Set("X-Content-Type-Options", "nosniff")
 	g.guard.shareWithPage(ctx)
+	x.beginObservation()
 	return x
 }
 
@@ -99,6 +101,7 @@ func (x *exchange) answer(rest string) error {
 		return err
 	}
 	if job, ok := reply.(*api.Generation); ok {
+		x.noteJob(job)
 		if job.Stream {
 			return x.sendStream(job)
 		}
@@ -106,7 +109,9 @@ func (x *exchange) answer(rest string) error {
 	}
 	if file, ok := reply.(*api.Download); ok {
 		x.http.SetContentType(file.Type)
-		x.http.Response.Header.Set("Content-Disposition", "attachment; filename="+file.Name)
+		if file.Name != "" {
+			x.http.Response.Header.Set("Content-Disposition", "attachment; filename="+file.Name)
+		}
 		x.http.Response.SetBodyRaw(file.Body)
 		return nil
 	}
@@ -187,6 +192,7 @@ func (x *exchange) end() {
 	if x.failure != nil {
 		status = x.failure.Status
 	}
+	x.report(status)
 	if status == http.StatusInternalServerError {
 		level = slog.LevelError
 	} else if x.route.audience == anyone || x.failure == nil && x.route.method == http.MethodGet {
@@ -196,10 +202,13 @@ func (x *exchange) end() {
 	if c := x.view.Caller; c != nil && c.Key != keyless {
 		attrs = append(attrs, "tenant", c.Tenant, "key", c.Key)
 	}
-	if x.model != "" {
-		attrs = append(attrs, "model", x.model)
+	if id := x.trace.ID(); id != "" {
+		attrs = append(attrs, "trace_id", id)
 	}
-	if f := x.total; f.Choices > 0 {
+	if x.record.Model != "" {
+		attrs = append(attrs, "model", x.record.Model)
+	}
+	if f := x.record.Usage; f.PromptTokens > 0 {
 		attrs = append(attrs, "prompt_tokens", f.PromptTokens, "cached_tokens", f.CachedTokens, "generated_tokens", f.GeneratedTokens)
 	}
 	if level == slog.LevelError {

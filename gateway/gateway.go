@@ -12,6 +12,7 @@ import (
 	"github.com/hotseat/hotseat/auth"
 	"github.com/hotseat/hotseat/gateway/internal/httpd"
 	"github.com/hotseat/hotseat/pool"
+	"github.com/hotseat/hotseat/telemetry"
 )
 
 // Config says who may use a gateway.
@@ -31,6 +32,9 @@ type Config struct {
 	Reload func() error
 	// Logger gets a line for each request, never with a prompt or a reply. Nil logs nothing.
 	Logger *slog.Logger
+	// Telemetry records this gateway's requests, and no other's. The caller shuts it down after [Gateway.Shutdown].
+	// With nil there are only the metrics at /metrics.
+	Telemetry *telemetry.Telemetry
 }
 
 // limits are a gateway's bounds and intervals.
@@ -65,6 +69,10 @@ type Gateway struct {
 	guard  guard
 	routes []route
 	server *httpd.Server
+
+	born      time.Time
+	telemetry *telemetry.Telemetry
+	recent    history
 }
 
 // New returns a gateway to the pool, which the caller closes after [Gateway.Shutdown].
@@ -75,6 +83,10 @@ func newGateway(p *pool.Pool, c Config, l limits) *Gateway {
 	if g.log == nil {
 		g.log = slog.New(slog.DiscardHandler)
 	}
+	if g.born, g.telemetry = time.Now(), c.Telemetry; g.telemetry == nil {
+		g.telemetry = telemetry.New()
+	}
+	g.telemetry.Watch(g.state)
 	g.routes = g.routeTable()
 	g.server = httpd.New(g.handle, g.refuseUnread, l.Limits, g.log)
 	return g

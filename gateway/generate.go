@@ -25,6 +25,7 @@ func (r *run) start(x *exchange) (err error) {
 		return err
 	}
 	x.model = r.lease.ID()
+	defer func() { x.view.Work.Submitted = time.Now() }()
 	for _, request := range r.job.Requests {
 		x.view.Assign(x.ctx, x.model, &request)
 		stream, err := r.lease.Model().Generate(x.ctx, request)
@@ -83,6 +84,7 @@ func (x *exchange) sendWhole(job *api.Generation) error {
 	if err := r.start(x); err != nil {
 		return err
 	}
+	defer x.noteStreams(r.streams)
 	replies := make([]engine.Reply, len(r.streams))
 	if err := r.readAll(x, func(choice int, stream *engine.Stream) (err error) {
 		replies[choice], err = stream.Collect()
@@ -92,6 +94,7 @@ func (x *exchange) sendWhole(job *api.Generation) error {
 	}
 	for choice := range replies {
 		x.total.Add(&job.Requests[choice], &replies[choice].Finish)
+		x.noteReply(choice, &replies[choice])
 	}
 	x.sendJSON(r.translator.Whole(replies))
 	return nil
@@ -156,11 +159,13 @@ func (x *exchange) failureEvent(job *api.Generation, err error) []byte {
 
 // relay sends each of the engine's events with one write, from one buffer.
 func (x *exchange) relay(r *run, events *eventWriter) error {
+	defer x.noteStreams(r.streams)
 	var turn sync.Mutex
 	buffer := make([]byte, 0, 1024)
 	send := func(choice int, event engine.Event) error {
 		turn.Lock()
 		defer turn.Unlock()
+		x.noteEvent(choice, &event)
 		if event.Finish != nil {
 			if x.total.Add(&r.job.Requests[choice], event.Finish); x.total.Choices == len(r.streams) {
 				x.endTicket()

@@ -80,6 +80,9 @@ func (g *Gateway) routeTable() []route {
 
 		{get, "/health", anyone, noBody, llama.Errors(), g.health},
 		{get, "/ready", anyone, noBody, llama.Errors(), g.ready},
+		{get, "/metrics", monitors, noBody, openai.Errors(), g.showMetrics},
+		{get, "/admin/status", admins, noBody, openai.Errors(), g.showStatus},
+		{get, "/admin/requests", admins, noBody, openai.Errors(), g.listRequests},
 		{post, "/admin/reload", admins, noBody, openai.Errors(), g.reloadConfig},
 		{get, "/admin/tenants", admins, noBody, openai.Errors(), manage.Tenants},
 		{post, "/admin/tenants", admins, jsonBody, openai.Errors(), manage.SetTenant},

@@ -49,6 +49,9 @@ type ModelStatus struct {
 type Status struct {
 	Budget, Used, Peak            int64
 	Weights, Scratch, Derived, KV int64 // the parts of Used; Derived is headers, tokenizers and templates
+	IdleKV                        int64 // the part of KV that only the prefix cache holds
+
+	engine.Totals
 
 	Loaded, ModelsMax int
 	Active, Queued    int
@@ -129,7 +132,7 @@ func (p *Pool) Status() Status {
 	u, kv := state.Usage(), state.ActiveKV+state.IdleKV
 	s := Status{
 		Budget: p.config.Memory, Used: u.Bytes() + kv, Peak: p.peak,
-		Weights: u.Weights, Scratch: u.Scratch, Derived: u.Derived, KV: kv,
+		Weights: u.Weights, Scratch: u.Scratch, Derived: u.Derived, KV: kv, IdleKV: state.IdleKV, Totals: p.runtime.Totals(),
 		ModelsMax: p.config.ModelsMax, Loads: p.loads, Evictions: p.evictions,
 		ISA: p.runtime.ISA(), Threads: p.runtime.Threads(),
 	}

@@ -63,6 +63,12 @@ func (c *serveCommand) Run(given []configs.Flag) (err error) {
 	}
 	defer func() { err = cmp.Or(err, authority.Close()) }()
 
+	recorder, flush, err := openTelemetry(ctx, config.Log, log)
+	if err != nil {
+		return err
+	}
+	defer flush()
+
 	models := newServedModels(from, config, log)
 	defer models.close()
 	if err := holdWhileDownloading(listener, func(downloading func()) error { return models.open(ctx, downloading) }); err != nil {
@@ -75,6 +81,7 @@ func (c *serveCommand) Run(given []configs.Flag) (err error) {
 		return err
 	}
 	access.Reload = func() error { return models.reload(ctx) }
+	access.Telemetry = recorder
 	g := gateway.New(models.pool, access)
 	served := make(chan error, 1)
 	go func() { served <- g.Serve(listener) }()

@@ -7,6 +7,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"strings"
 
 	"github.com/alecthomas/kong"
 
@@ -45,6 +46,9 @@ func newLogger(l configs.Log, server bool) *slog.Logger {
 		level = slog.LevelDebug
 	case server:
 		level = slog.LevelInfo
+	}
+	if strings.EqualFold(l.Format, "json") {
+		return newJSONLogger(level)
 	}
 	return terminal.NewLogger(os.Stderr, level, server)
 }

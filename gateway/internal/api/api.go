@@ -41,7 +41,7 @@ func (c *Call) Generate(requests []engine.Request, translate func(Lease) Transla
 	return g, c.Body.Err()
 }
 
-// A Download is a reply that is a file to save.
+// A Download is a reply that is a file to save, or with no name one to show.
 type Download struct {
 	Name, Type string
 	Body       []byte

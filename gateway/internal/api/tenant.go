@@ -19,6 +19,7 @@ type Pool struct {
 	// Confined is whether the work of other tenants and the server's own affairs are hidden from the caller.
 	Confined bool
 	Ticket   *auth.Ticket
+	Work     Work
 }
 
 // Models lists the models that the caller may use.
@@ -40,8 +41,7 @@ func (p *Pool) Resolve(name string) (pool.ModelStatus, error) {
 	return m, err
 }
 
-// Acquire leases a model that the caller may use, in the tenant's turn.
-func (p *Pool) Acquire(ctx context.Context, name string) (*pool.Lease, error) {
+func (p *Pool) acquire(ctx context.Context, name string) (*pool.Lease, error) {
 	if p.Caller.AllowsAll() {
 		return p.AcquireFor(ctx, name, p.Caller.Tenant, p.Caller.Weight)
 	}
@@ -88,27 +88,27 @@ func (p *Pool) confine(m *pool.ModelStatus) {
 
 // Meter returns what pays for the inputs of a request that generates nothing.
 func (p *Pool) Meter(ctx context.Context, model string) engine.Meter {
-	return &meter{ctx: ctx, ticket: p.Ticket, model: model, paysPrompt: true}
+	return &meter{ctx: ctx, ticket: p.Ticket, work: &p.Work, model: model, paysPrompt: true}
 }
 
 // Assign makes a request the caller's.
 func (p *Pool) Assign(ctx context.Context, model string, r *engine.Request) {
 	r.Tenant, r.Weight = p.Caller.Tenant, p.Caller.Weight
-	if p.Ticket != nil {
-		r.Meter = &meter{ctx: ctx, ticket: p.Ticket, model: model, paysPrompt: r.Choice == 0, prepaid: 1}
-	}
+	r.Meter = &meter{ctx: ctx, ticket: p.Ticket, work: &p.Work, model: model, paysPrompt: r.Choice == 0, prepaid: 1}
 }
 
 // A meter pays for one choice from the request's ticket. As in [Total], a prompt counts once for all of its choices.
 type meter struct {
 	ctx        context.Context
 	ticket     *auth.Ticket
+	work       *Work
 	model      string
 	paysPrompt bool
 	prepaid    int // tokens of the reply that are reserved with the prompt, so that a reply that is let in is not empty
 }
 
 func (m *meter) Admit(prompt int) error {
+	m.work.Submitted = time.Now()
 	if !m.paysPrompt {
 		prompt = 0
 	}
@@ -118,6 +118,7 @@ func (m *meter) Admit(prompt int) error {
 func (m *meter) Read(tokens, cached int) {
 	if m.paysPrompt {
 		m.ticket.Spend(tokens, cached, 0)
+		m.work.read(tokens, cached)
 	}
 }
 
@@ -128,6 +129,7 @@ func (m *meter) Next() (bool, error) {
 		return false, err
 	}
 	m.ticket.Spend(0, 0, 1)
+	m.work.generate()
 	return true, nil
 }
 

@@ -52,11 +52,11 @@ func (l Lease) Timings(f *engine.Finish) *Timings {
 	t := &Timings{
 		CacheN:      f.CachedTokens,
 		PromptN:     f.PromptTokens - f.CachedTokens,
-		PromptMS:    milliseconds(f.PromptTime),
+		PromptMS:    Milliseconds(f.PromptTime),
 		PredictedN:  f.GeneratedTokens,
-		PredictedMS: milliseconds(f.GenerateTime),
-		QueueMS:     milliseconds(l.QueueTime + f.QueueTime),
-		LoadMS:      milliseconds(l.LoadTime),
+		PredictedMS: Milliseconds(f.GenerateTime),
+		QueueMS:     Milliseconds(l.QueueTime + f.QueueTime),
+		LoadMS:      Milliseconds(l.LoadTime),
 		DroppedN:    f.DroppedTokens,
 		DraftN:      f.Drafted,
 
@@ -67,7 +67,8 @@ func (l Lease) Timings(f *engine.Finish) *Timings {
 	return t
 }
 
-func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
+// Milliseconds returns a time as replies give it.
+func Milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
 
 func rates(tokens int, ms float64) (perTokenMS, perSecond float64) {
 	if tokens == 0 || ms == 0 {
