@@ -2,6 +2,7 @@ package arm
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/hotseat/hotseat/kernels/internal/simd/gen/spec"
 )
@@ -31,45 +32,43 @@ func (r *reader) Column() spec.Column {
 	}
 }
 
+// Lookup puts each row's entry into its lane, straight from the book. An entry of two quads takes two lanes, of one of
+// two vectors.
 func (r *reader) Lookup(levels []int8, _ bool, indices func() []operand) func(quad int) operand {
 	const columnBytes = spec.Rounds * vectorBytes
-	e := spec.Entries{Type: r.format.Type}
-	start, size := r.reserve((1+e.Regions())*e.Columns()*spec.Rounds), e.Columns()*columnBytes
+	start := r.reserve(r.format.IndexColumns() * spec.Rounds)
 	r.rounds(func() {
 		for i, pair := range indices() {
 			r.store(pair, at(start+i*columnBytes, columnsReg))
 		}
 	})
-
-	r.book = e.Book(levels)
+	r.book = r.format.ExpandedBook(levels)
 	r.emit("MOVD", arg("book"), bookReg)
-	r.emit("ADD", imm(start), "RSP", columnsReg)
-	r.emit("MOVD", imm(size/vectorBytes), roundsReg)
-	r.repeat(roundsReg, func() {
-		move, pair := map[int]string{4: "MOVWU", 8: "MOVD"}[e.Len()], []operand{scratchReg, scratch2Reg}
-		for offset := 0; offset < vectorBytes; offset += 4 { // two at a time, for the cores that run in order
-			for i, entry := range pair {
-				r.emit("MOVHU", at(offset+2*i, columnsReg), entry)
-			}
-			for _, entry := range pair {
-				r.emit(move, fmt.Sprintf("(%s)(%s<<%d)", bookReg, entry, log2(e.Len())), entry)
-			}
-			for i, entry := range pair {
-				region, place := e.Place(offset + 2*i)
-				r.emit(move, entry, at((1+region)*size+place, columnsReg))
-			}
-		}
-		r.advance(imm(vectorBytes), columnsReg)
-	})
 
+	quads := r.format.Type.Codebook().Len / 4
+	size, perVector := []shape{words, doubles}[quads-1], lanes/quads
+	var found []operand
 	return func(quad int) operand {
-		column, region := e.Find(quad)
-		first := start + (1+region)*size + column*columnBytes
-		v := r.load(at(first, columnsReg))
-		if e.Len() == 8 {
-			r.update(v, []opcode{uzp1(words), uzp2(words)}[quad%2], at(first+size, columnsReg))
+		if entry := quad / quads; quad%quads == 0 {
+			found = spec.Collect(quads, func(int) operand { return r.vector() })
+			for row := range lanes {
+				v, index := found[row/perVector], []operand{scratchReg, scratch2Reg}[row%2]
+				r.emit("MOVHU", at(start+entry/2*columnBytes+4*row+entry%2*2, columnsReg), index)
+				r.emit("ADD", fmt.Sprint(index, "<<", log2(4*quads)), bookReg, index)
+				if letter := strings.ToUpper(size.letter()); row%perVector == 0 {
+					r.emit("FMOV"+letter, at(0, index), v)
+				} else {
+					r.emit("VLD1", "("+index+")", fmt.Sprintf("V%d.%s[%d]", number(v), letter, row%perVector))
+				}
+			}
 		}
-		return v
+		switch {
+		case quads == 1:
+			return found[0]
+		case quad%2 == 0:
+			return r.apply(uzp1(words), found...)
+		}
+		return r.fold(found[0], uzp2(words), found[1])
 	}
 }
 

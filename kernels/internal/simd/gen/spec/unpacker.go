@@ -1,6 +1,10 @@
 package spec
 
-import "github.com/hotseat/hotseat/gguf"
+import (
+	"fmt"
+
+	"github.com/hotseat/hotseat/gguf"
+)
 
 // A Format describes a quantised type to the kernel builders.
 //
@@ -17,6 +21,14 @@ type Format struct {
 
 // Wide says whether a block is 256 weights in groups with integer scales, rather than 32 weights.
 func (f *Format) Wide() bool { return f.Type.BlockLen() == 256 }
+
+// IndexColumns returns the number of vectors that a round's indices into the code book take, two to a lane.
+func (f *Format) IndexColumns() int { return 4 * RoundQuads / f.Type.Codebook().Len / 2 }
+
+// ExpandedBook returns the Go expression for the code book with a byte for each value.
+func (f *Format) ExpandedBook(levels []int8) string {
+	return fmt.Sprintf("expandedBook(gguf.%v, %#v)", f.Type, levels)
+}
 
 // A loop over a wide block has so many rounds of so many quads.
 const (

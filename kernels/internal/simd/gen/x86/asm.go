@@ -41,23 +41,38 @@ func (u *unit) define(name, signature string, argBytes int, body func(f *functio
 	name += u.suffix
 	f := &function{unit: u, inUse: make([]bool, u.registers)}
 	body(f)
-	var text strings.Builder
+	var loads strings.Builder
 	for i, constant := range f.residents {
-		fmt.Fprintf(&text, "\tVMOVUPS %s, %s\n", constant, f.register(f.registers-1-i))
+		fmt.Fprintf(&loads, "\tVMOVUPS %s, %s\n", constant, f.register(f.registers-1-i))
 	}
-	text.WriteString(f.body.String())
-	if same := u.byBody[signature+text.String()]; same != "" {
+	text := strings.ReplaceAll(loadResidents+f.body.String(), loadResidents, loads.String())
+	if same := u.byBody[signature+text]; same != "" {
 		return same
 	}
-	u.byBody[signature+text.String()] = name
+	u.byBody[signature+text] = name
 	fmt.Fprintf(&u.declarations, "\n//go:noescape\nfunc %s%s\n", name, signature)
 	if f.frame == 0 {
 		fmt.Fprintf(&u.text, "\nTEXT ·%s(SB), NOSPLIT, $0-%d\n", name, argBytes)
 	} else {
 		fmt.Fprintf(&u.text, "\nTEXT ·%s(SB), $%d-%d\n\tLEAQ 63(SP), %s\n\tANDQ $-64, %[4]s\n", name, f.frame+64, argBytes, spillBase)
 	}
-	u.text.WriteString(text.String() + "\tVZEROUPPER\n\tRET\n")
+	u.text.WriteString(text + "\tVZEROUPPER\n\tRET\n")
 	return name
+}
+
+// loadResidents stands for the loads of a function's kept constants, until all of them are known.
+const loadResidents = "\tRESIDENTS\n"
+
+// call calls a subroutine, which is written once, has no frame, and may change any vector register.
+func (f *function) call(name string, body func(f *function)) {
+	if f.byBody[name] == "" {
+		f.byBody[name] = name
+		callee := &function{unit: f.unit, inUse: make([]bool, f.registers)}
+		body(callee)
+		fmt.Fprintf(&f.text, "\nTEXT %s<>(SB), NOSPLIT, $0\n%s\tRET\n", name, &callee.body)
+	}
+	f.emit("CALL", name+"<>(SB)")
+	f.body.WriteString(loadResidents)
 }
 
 // emit writes an instruction. Go's assembler puts the destination last, and so a memory operand first.

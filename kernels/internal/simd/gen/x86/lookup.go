@@ -6,141 +6,167 @@ import (
 	"github.com/hotseat/hotseat/kernels/internal/simd/gen/spec"
 )
 
-// rounds emits a loop over a wide block. Its counter is the offset into columns from their ends.
-func (f *function) rounds(body func()) {
-	f.borrowing([]operand{counterReg}, func() {
-		f.emit("MOVQ", imm(-spec.Rounds*f.vectorBytes()), counterReg)
-		top := f.newLabel()
-		f.place(top)
-		body()
-		f.emit("ADDQ", imm(f.vectorBytes()), counterReg)
-		f.emit("JNZ", top)
-	})
-}
+// Neither way to read a code book uses the gather instructions. They are slower on AMD's chips, and far slower on those
+// of Intel's that have the fix for Downfall.
 
-// borrowing lets body change general registers.
-func (f *function) borrowing(registers []operand, body func()) {
-	saved := f.reserve(1)
-	for i, register := range registers {
-		f.emit("MOVQ", register, at(saved+8*i, spillBase))
-	}
-	body()
-	for i, register := range registers {
-		f.emit("MOVQ", at(saved+8*i, spillBase), register)
-	}
-}
-
-// current returns the round's vector of the column at an offset in the frame.
-func (f *function) current(column int) operand {
-	return at(column+spec.Rounds*f.vectorBytes(), spillBase) + "(" + counterReg + "*1)"
-}
-
-func (r *reader) Column() spec.Column {
-	start := r.reserve(spec.Rounds)
-	return spec.Column{
-		Set:     func(round int, v operand) { r.store(v, at(start+round*r.vectorBytes(), spillBase)) },
-		Current: r.current(start),
-	}
-}
-
-// mostPermuted is the size of the largest code book that AVX-512 searches faster than general registers index it.
-const mostPermuted = 1024
+// The general registers of a lookup. With 8 lanes, the rows leave the first two free.
+const (
+	bookReg    = "R10"
+	bookEndReg = "R11"
+	firstReg   = "R8"
+	lastReg    = "R9"
+)
 
 func (r *reader) Lookup(levels []int8, magnitudes bool, indices func() []operand) func(quad int) operand {
-	if magnitudes && r.avx512() {
+	book := r.format.Type.Codebook()
+	start := r.reserve(r.format.IndexColumns() * spec.Rounds)
+	column := func(i int) int { return start + i*spec.Rounds*r.vectorBytes() }
+	r.rounds(func() {
+		for i, pair := range indices() {
+			r.store(pair, r.current(column(i)))
+		}
+	})
+	if !r.avx512() {
+		r.book = r.format.ExpandedBook(levels)
+		r.emit("MOVQ", arg("book"), bookReg)
+		return r.blender(column)
+	}
+
+	r.book = fmt.Sprintf("packedBook(gguf.%v)", r.format.Type)
+	r.borrowing([]operand{bookReg, bookEndReg, firstReg, lastReg, counterReg}, func() {
+		r.emit("MOVQ", arg("book"), bookReg)
+		r.emit("LEAQ", at(2*len(book.Entries), bookReg), bookEndReg)
+		r.emit("LEAQ", at(start, spillBase), firstReg)
+		r.emit("LEAQ", at(column(r.format.IndexColumns()), spillBase), lastReg)
+		r.call("search", searchBook)
+	})
+	if magnitudes {
 		levels = spec.Collect(len(levels), func(i int) int8 { return levels[i] + int8(r.Bias()) })
 	}
-	e := spec.Entries{Type: r.format.Type}
-	permutes := r.avx512() && len(e.Type.Codebook().Entries) <= mostPermuted
-	start := r.reserve(e.Columns() * spec.Rounds)
-	column := func(i int) int { return start + i*spec.Rounds*r.vectorBytes() }
-	r.borrowing([]operand{bookReg, "R9", "R10", "R11"}, func() {
-		r.emit("MOVQ", arg("book"), bookReg)
-		r.rounds(func() {
-			pairs := indices()
-			if permutes {
-				r.permute(pairs)
+	return r.expander(levels, column)
+}
+
+// blender returns a function that broadcasts each row's entry from an expanded book and blends it into its lane. An entry
+// of two quads takes two lanes, of one of two vectors. A load of indices serves two entries.
+func (r *reader) blender(column func(int) int) func(quad int) operand {
+	entryLen := r.format.Type.Codebook().Len
+	quads := entryLen / 4
+	var found [2][2]operand // by entry and vector
+	fetch := func(from int) {
+		pair := [2]operand{argsReg, bookEndReg}
+		for row := range r.lanes {
+			r.emit("MOVL", r.current(from+4*row), pair[1])
+			r.emit("MOVWLZX", pair[1], pair[0])
+			r.emit("SHRL", imm(16), pair[1])
+			vector, lane, broadcast := 0, row, "VPBROADCASTD"
+			if quads == 2 {
+				vector, lane, broadcast = row/2%2, row&4+row%2*2, "VPBROADCASTQ"
 			}
-			for i, pair := range pairs {
-				r.store(pair, r.current(column(i)))
+			for i, index := range pair {
+				v := r.apply(broadcast, fmt.Sprintf("(%s)(%s*%d)", bookReg, index, entryLen))
+				if into := &found[i][vector]; lane == 0 {
+					*into = v
+				} else {
+					r.emit("VPBLENDD", imm((1<<quads-1)<<lane), v, *into, *into)
+					r.free(v)
+				}
 			}
-		})
-		if !permutes {
-			start = r.index(e, start)
 		}
-	})
-	if permutes {
-		r.book = fmt.Sprintf("packedBook(gguf.%v)", e.Type)
-		return r.expander(e, levels, column)
 	}
-	r.book = e.Book(levels)
 	return func(quad int) operand {
-		c, region := e.Find(quad)
-		v := r.load(r.current(column(c + region*e.Columns())))
-		if e.Len() == 8 {
-			r.emit("VSHUFPS", imm(0x88+0x55*(quad%2)), r.current(column(c+(region+1)*e.Columns())), v, v)
+		if quad%(2*quads) == 0 {
+			fetch(column(quad / quads / 2))
 		}
-		return v
+		if quad == spec.RoundQuads-1 {
+			r.emit("MOVQ", "a+0(FP)", argsReg)
+		}
+		v := found[quad/quads%2]
+		switch {
+		case quads == 1:
+			return v[0]
+		case quad%2 == 0:
+			return r.apply("VSHUFPS", imm(0x88), v[1], v[0])
+		}
+		r.emit("VSHUFPS", imm(0xDD), v[1], v[0], v[0])
+		r.free(v[1])
+		return v[0]
 	}
 }
 
-const bookReg = "R8"
+// searchBook replaces the 16-bit indices from firstReg to lastReg by their entries of a packed book. It passes the whole
+// book by a batch of them. Each permutation serves the indices that fall in its chunk, and leaves the others as they are.
+func searchBook(f *function) {
+	const batch = 8 // enough to hide a permutation's latency
+	index := func(i int) operand { return at(i*f.vectorBytes(), firstReg) }
+	// Each of planes starts as the indices, and has its own 128 bytes of each chunk.
+	pass := func(size string, chunks []operand, planes ...[]operand) {
+		number := f.vector()
+		f.zero(number)
+		f.emit("MOVQ", bookReg, counterReg)
+		f.while(counterReg, bookEndReg, func() {
+			tables := spec.Collect(2*len(planes), func(i int) operand { return f.load(at(i*f.vectorBytes(), counterReg)) })
+			for i, chunk := range chunks {
+				f.emit("VPCMPEQ"+size, number, chunk, flagged)
+				for p, plane := range planes {
+					f.emit("VPERMI2"+size, tables[2*p+1], tables[2*p], flagged, plane[i])
+				}
+			}
+			f.free(tables...)
+			f.update(number, "VPSUB"+size, f.bytes(0xFF))
+			f.emit("ADDQ", imm(len(tables)*f.vectorBytes()), counterReg)
+		})
+		f.free(append(chunks, number)...)
+	}
 
-// index looks up the columns at an offset in the frame, and returns the offset of the first region. It beats the gather
-// instructions, which are microcode on AMD's chips and on those of Intel's that have the fix for Downfall.
-func (r *reader) index(e spec.Entries, indices int) (regions int) {
-	const pointer, end, entry, step = "R9", "R10", "R11", 32
-	size := e.Columns() * spec.Rounds * r.vectorBytes()
-	regions = r.reserve(e.Regions() * e.Columns() * spec.Rounds)
-	move := map[int]string{4: "MOVL", 8: "MOVQ"}[e.Len()]
-	r.emit("LEAQ", at(indices, spillBase), pointer)
-	r.emit("LEAQ", at(indices+size, spillBase), end)
-	r.while(pointer, end, func() {
-		for offset := 0; offset < step; offset += 2 {
-			region, place := e.Place(offset)
-			r.emit("MOVWLZX", at(offset, pointer), entry)
-			r.emit(move, fmt.Sprintf("(%s)(%s*%d)", bookReg, entry, e.Len()), entry)
-			r.emit(move, entry, at(regions-indices+region*size+place, pointer))
-		}
-		r.emit("ADDQ", imm(step), pointer)
+	f.emit("CMPB", "·permutesBytes(SB)", imm(0))
+	f.unless("JNE", func() {
+		f.while(firstReg, lastReg, func() {
+			entries := spec.Collect(batch, func(i int) operand { return f.load(index(i)) })
+			pass("W", spec.Collect(batch, func(i int) operand { return f.apply("VPSRLW", imm(6), entries[i]) }), entries)
+			for i, v := range entries {
+				f.store(v, index(i))
+			}
+			f.emit("ADDQ", imm(batch*f.vectorBytes()), firstReg)
+		})
+		f.emit("RET")
 	})
-	return regions
-}
 
-// permute replaces 16-bit indices by their entries of a packed book. Each permutation serves the indices that fall in
-// its 64 entries, and leaves the others as they are.
-func (r *reader) permute(indices []operand) {
-	const chunkLen = 64
-	chunks := spec.Collect(len(indices), func(i int) operand { return r.apply("VPSRLW", imm(6), indices[i]) })
-	for chunk := range len(r.format.Type.Codebook().Entries) / chunkLen {
-		low, high := r.load(at(2*chunk*chunkLen, bookReg)), r.load(at((2*chunk+1)*chunkLen, bookReg))
-		number := r.load(r.pattern(0x00010001 * uint32(chunk)))
-		for i, v := range indices {
-			r.emit("VPCMPEQW", number, chunks[i], flagged)
-			r.emit("VPERMI2W", high, low, flagged, v)
+	// With VBMI, a permutation serves twice the indices from twice the entries, for one of their bytes.
+	f.while(firstReg, lastReg, func() {
+		narrowed := func(mnemonic string, by operand) []operand {
+			return spec.Collect(batch, func(i int) operand {
+				return f.fold(f.update(f.load(index(2*i)), mnemonic, by), "VPACKUSWB", f.update(f.load(index(2*i+1)), mnemonic, by))
+			})
 		}
-		r.free(low, high, number)
-	}
-	r.free(chunks...)
+		chunks, low := narrowed("VPSRLW", imm(7)), narrowed("VPANDD", f.pattern(0x007F007F))
+		high := spec.Collect(batch, func(i int) operand { return f.load(low[i]) })
+		pass("B", chunks, low, high)
+		for i := range batch {
+			f.store(f.apply("VPUNPCKLBW", high[i], low[i]), index(2*i))
+			f.store(f.fold(low[i], "VPUNPCKHBW", high[i]), index(2*i+1))
+		}
+		f.emit("ADDQ", imm(2*batch*f.vectorBytes()), firstReg)
+	})
 }
 
 // expander returns a function that turns packed entries into quads. An entry's nibbles go to a byte each, and hold a
 // code of each of its quads.
-func (r *reader) expander(e spec.Entries, levels []int8, column func(int) int) func(quad int) operand {
+func (r *reader) expander(levels []int8, column func(int) int) func(quad int) operand {
 	var nibbles operand
+	entryLen := r.format.Type.Codebook().Len
 	return func(quad int) operand {
-		entry, part := 4*quad/e.Len(), quad%(e.Len()/4)
+		entry, part := 4*quad/entryLen, quad%(entryLen/4)
 		if b := entry % 2 * 2; part == 0 {
 			nibbles = r.update(r.pick(r.current(column(entry/2)), [4]int{b, b + 1, b, b + 1}), "VPSRLVW", r.kept(r.pattern(4<<16)))
-			if e.Len() == 8 { // VPSHUFB passes over bits 4 to 6, and a 3-bit code leaves bit 7 clear
+			if entryLen == 8 { // VPSHUFB passes over bits 4 to 6, and a 3-bit code leaves bit 7 clear
 				r.update(nibbles, "VPANDD", r.mask(spec.Bytes(0x0F)))
 			}
 		}
 		var table [16]byte
 		for i := range table {
-			table[i] = byte(levels[min(i>>(2*part)&(1<<(16/e.Len())-1), len(levels)-1)])
+			table[i] = byte(levels[min(i>>(2*part)&(1<<(16/entryLen)-1), len(levels)-1)])
 		}
-		if part+1 < e.Len()/4 {
+		if part+1 < entryLen/4 {
 			return r.Map(r.load(nibbles), table)
 		}
 		return r.Map(nibbles, table)

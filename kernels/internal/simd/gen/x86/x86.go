@@ -4,7 +4,8 @@
 //	vector.go       the vector operations, whatever their width
 //	encode.go       instructions that Go's assembler lacks
 //	reader.go       taking quantised blocks apart
-//	lookup.go       loops over a block, and code books
+//	rounds.go       loops over a block
+//	lookup.go       reading code books
 //	multiplier.go   multiplying the pieces
 //	product.go      the kernels made of those two: direct, unpack and tile
 //	prefetch.go     how they fetch ahead

@@ -1,0 +1,12 @@
+package simd
+
+import "testing"
+
+func TestProductWithoutBytePermutations(t *testing.T) {
+	if !permutesBytes {
+		t.Skip("without VBMI, the other tests search code books this way")
+	}
+	permutesBytes = false
+	defer func() { permutesBytes = true }()
+	TestProductMatchesDecodedWeights(t)
+}
