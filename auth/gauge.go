@@ -28,8 +28,6 @@ const (
 	tokenStep, requestStep = 2048, 8
 )
 
-func (g *gauge) countsTokens() bool { return g.meter != quota.Requests && g.meter != quota.Concurrency }
-
 func (g *gauge) setLimit(limit int64) {
 	if limit != g.limit {
 		g.limit, g.stock, g.free, g.elsewhere, g.grantedAt = limit, 0, 0, 0, time.Time{}
@@ -57,7 +55,7 @@ func (g *gauge) left() int64 { return max(0, g.stock+g.free+g.elsewhere) }
 // runsLow reports whether more is worth fetching before a request has to wait for it.
 func (g *gauge) runsLow() bool {
 	spare, least := quota.Spare(g.step, g.free+g.stock), int64(2)
-	if g.countsTokens() {
+	if g.meter.CountsTokens() {
 		least = leastTokens
 	}
 	return spare >= least && g.stock < spare/2
@@ -70,7 +68,7 @@ func (g *gauge) hoards() bool { return g.stock-g.awaited > max(0, g.free+g.stock
 // requests could spend what another server has been granted.
 func (g *gauge) claim(subject string, idle bool) quota.Claim {
 	least := int64(requestStep)
-	if g.countsTokens() {
+	if g.meter.CountsTokens() {
 		least = tokenStep
 	}
 	if g.step, g.taken = max(least, 4*g.taken, g.step*3/4), 0; idle {

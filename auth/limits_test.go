@@ -96,6 +96,7 @@ func TestAReplyWaitsForTheNextMinutesTokens(t *testing.T) {
 		r.check(errors.Join(err, ticket.Reserve(r.Context(), "m", 3)))
 		defer ticket.End(false)
 		ticket.Spend(3, 0, 0)
+		r.total(a)
 		ctx, cancel := context.WithTimeout(r.Context(), 50*time.Millisecond)
 		defer cancel()
 		_, err = ticket.Extend(ctx)

@@ -258,7 +258,7 @@ func (t *Ticket) await(need amounts, sign int64) {
 	for _, s := range t.subjects {
 		for meter, n := range need {
 			g := &s.gauges[meter]
-			if n > 0 && g.countsTokens() {
+			if n > 0 && g.meter.CountsTokens() {
 				n = max(n, leastTokens)
 			}
 			g.awaited += sign * n

@@ -277,6 +277,11 @@ func (s *server) open(path, body string) (status int, reply io.ReadCloser) {
 	if body != "" {
 		method = http.MethodPost
 	}
+	return s.send(method, path, body)
+}
+
+func (s *server) send(method, path, body string) (status int, reply io.ReadCloser) {
+	s.Helper()
 	request, err := http.NewRequest(method, s.url+path, strings.NewReader(body))
 	must(s.T, err)
 	request.Header.Set("Content-Type", "application/json")

@@ -29,6 +29,9 @@ func (m Meter) String() string {
 	return [Meters]string{"rpm", "tpm", "concurrency", "daily_tokens", "monthly_tokens"}[m]
 }
 
+// CountsTokens reports whether the meter counts tokens, and not requests.
+func (m Meter) CountsTokens() bool { return m != Requests && m != Concurrency }
+
 // IsBudget reports whether the meter counts the tokens of a day or a month.
 func (m Meter) IsBudget() bool { return m == Daily || m == Monthly }
 
@@ -134,7 +137,12 @@ func (b *Book) Settle(r Report, ledger Ledger) ([]Grant, error) {
 			return nil, err
 		}
 		grants[i] = b.grant(c, used)
-		if h := (holding{c.InUse, max(0, c.Stock+grants[i].Units)}); h != (holding{}) {
+		h := holding{c.InUse, max(0, c.Stock+grants[i].Units)}
+		if !c.Meter.CountsTokens() { // what is needed will be taken whole, so no other server should wait for it
+			taken := min(c.Need, h.Stock)
+			h = holding{h.InUse + taken, h.Stock - taken}
+		}
+		if h != (holding{}) {
 			holds[nameOf(c)] = h
 		}
 	}

@@ -23,6 +23,7 @@ const (
 type conn struct {
 	net.Conn
 	server *Server
+	hungUp atomic.Bool // it is being closed
 
 	// These belong to the watching goroutine while there is one, and otherwise to fasthttp's.
 	ahead   []byte // pipelined bytes that were read while watching

@@ -72,6 +72,11 @@ func New(handle fasthttp.RequestHandler, refuse func(ctx *fasthttp.RequestCtx, s
 	s.requests, s.abort = context.WithCancelCause(context.Background())
 	s.http = fasthttp.Server{
 		Handler: func(ctx *fasthttp.RequestCtx) {
+			// A request that crossed a shutdown's hang-up is not begun, so that a proxy can send it elsewhere.
+			if c := connOf(ctx); c.hungUp.Load() {
+				_ = c.Conn.Close()
+				return
+			}
 			// Setting any deadline stops fasthttp from holding this reply back until a pipelined request is answered too.
 			_ = ctx.SetWriteDeadline(time.Time{})
 			handle(ctx)
@@ -195,6 +200,7 @@ func (s *Server) setState(c *conn, state fasthttp.ConnState) {
 
 // hangUp closes a connection in the background, since closing a TLS connection may wait for its peer.
 func (s *Server) hangUp(c *conn) {
+	c.hungUp.Store(true)
 	s.running.Go(func() { _ = c.Conn.Close() })
 }
 
