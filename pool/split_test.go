@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/hotseat/hotseat/engine"
 	"github.com/hotseat/hotseat/gguf"
 	"github.com/hotseat/hotseat/gguf/testenv"
 	"github.com/hotseat/hotseat/pool"
@@ -26,18 +25,9 @@ func TestSplitModel(t *testing.T) {
 	}
 	p := open(t, pool.Config{}, pool.Source{Path: dir, Options: small})
 	wantEqual(t, "models", listed(p, ""), "bare merged parts whole")
-	score := func(name string) float64 {
-		lease := acquire(t, p, name)
-		defer lease.Release()
-		reply, err := generate(t.Context(), lease, engine.Request{
-			Prompt: "Who?", MaxTokens: new(4), Logprobs: true, Sampling: engine.Sampling{Temperature: new(0.0)},
-		})
-		must(t, err)
-		return reply.Logprobs[3].Logprob.Logprob
-	}
-	want := score("whole")
+	want := signature(t, p, "whole")
 	for _, name := range []string{"bare", "merged", "parts"} {
-		wantEqual(t, name, score(name), want)
+		wantEqual(t, name, signature(t, p, name), want)
 		if size := status(t, p, name).Size; size < status(t, p, "whole").Size {
 			t.Errorf("%s is charged only %d bytes", name, size)
 		}
@@ -49,5 +39,5 @@ func TestSplitModel(t *testing.T) {
 	_, err := p.Acquire(t.Context(), "parts")
 	wantError[*pool.LoadError](t, err, "parts-00003-of-00003.gguf, is missing")
 	must(t, os.Rename(last+".away", last))
-	wantEqual(t, "with the part back", score("parts"), want)
+	wantEqual(t, "with the part back", signature(t, p, "parts"), want)
 }
