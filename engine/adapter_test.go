@@ -109,12 +109,13 @@ func TestAdaptersKeyTheDiskCache(t *testing.T) {
 func TestAnAdapterOverwrittenInUseFailsItsRequests(t *testing.T) {
 	path := randomFile(t, small, 1)
 	a := adapterFile(t, path, 8, 1)
-	m := open(t, path, Options{Adapters: []Adapter{{a, 1}}})
+	r := newRig(t, RuntimeOptions{})
+	c := r.start(r.load(path, Options{Adapters: []Adapter{{a, 1}}}), scored(randomTokens(1, 9), 2))
 	if err := os.Truncate(a, 0); err != nil {
 		t.Skip("this system does not let a mapped file be truncated")
 	}
-	if _, err := must(m.Generate(t.Context(), scored(randomTokens(1, 9), 2))).Collect(); !errors.Is(err, gguf.ErrChanged) {
-		t.Errorf("got %v", err)
+	if r.finish(c); !errors.Is(c.err, gguf.ErrChanged) {
+		t.Errorf("got %v", c.err)
 	}
 }
 

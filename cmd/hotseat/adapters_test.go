@@ -1,4 +1,4 @@
-package main
+package main_test
 
 import (
 	"fmt"
@@ -18,7 +18,7 @@ func TestAdapters(t *testing.T) {
 	for i, name := range []string{"a.gguf", "b.gguf", "tunes/sql.gguf"} {
 		must(t, enginetest.WriteAdapter(u.path(name), u.path("base.gguf"), 4, uint64(i)))
 	}
-	run := func(flags string) string { return u.run(words("run base.gguf --raw -p Who --temp 0 -n 12 " + flags)...) }
+	run := func(flags string) string { return u.run(words("run base.gguf -p Who --temp 0 -n 12 " + flags)...) }
 	if base := run(""); run("--lora a.gguf") == base || run("--lora-scaled a.gguf:0") != base {
 		t.Error("run ignores an adapter, or its scale")
 	}

@@ -1,4 +1,4 @@
-package main
+package main_test
 
 import (
 	"os"
@@ -15,10 +15,10 @@ func TestQuantize(t *testing.T) {
 	}
 	stdout, stderr := u.pipe("", words("quantize m-f16.gguf q4_k")...)
 	equal(t, "the output", stdout, "m-Q4_K_M.gguf\n")
-	contains(t, stderr, "bits a weight", "100%")
+	contains(t, stderr, "bits a weight", "quantising to")
 	u.run(words("quantize m-f16.gguf named.gguf Q4_K_M 3")...)
 	equal(t, "the bytes on three threads", u.read("named.gguf") == u.read("m-Q4_K_M.gguf"), true)
-	u.run(words("run named.gguf --raw -p Who -n 2")...)
+	u.run(words("run named.gguf -p Who -n 2")...)
 
 	u.fails(words("quantize m-f16.gguf out.gguf"), `cannot write type "out.gguf"`, "q4_k_m")
 	u.fails(words("quantize m-f16.gguf m-f16.gguf q4_0"), "is an input")
