@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -9,7 +11,9 @@ import (
 
 	"github.com/hotseat/hotseat/configs"
 	"github.com/hotseat/hotseat/engine"
+	"github.com/hotseat/hotseat/engine/convert"
 	"github.com/hotseat/hotseat/pool"
+	"github.com/hotseat/hotseat/pool/hub"
 )
 
 func engineAdapters(a configs.Adapters) (adapters []engine.Adapter) {
@@ -53,4 +57,27 @@ func fineTunes(base pool.Source, folder configs.Path) (tunes []pool.Source, err 
 		tunes = append(tunes, tune)
 	}
 	return tunes, nil
+}
+
+// baseConfig returns the config.json of the model that a PEFT adapter was trained on. Unless base names that model's
+// folder or repository, the adapter's own word is taken.
+func baseConfig(ctx context.Context, adapter, base string) ([]byte, error) {
+	named, err := convert.AdapterBase(adapter)
+	if err != nil {
+		return nil, err
+	}
+	const cure = "give --base the folder with its config.json, or its name on the hub"
+	switch base = cmp.Or(base, named); {
+	case isFolder(base):
+		const largest = 16 << 20
+		text, err := configs.ReadFile(configs.Path(filepath.Join(base, "config.json")), largest)
+		return []byte(text), err
+	case !hub.IsName(base):
+		return nil, fmt.Errorf("cannot find the base model %.200q; %s", base, cure)
+	}
+	config, err := hub.FromEnv().Config(ctx, base)
+	if err != nil {
+		return nil, fmt.Errorf("%w; or %s", err, cure)
+	}
+	return config, nil
 }

@@ -13,9 +13,10 @@ import (
 )
 
 type convertCommand struct {
-	Dir     string `arg:"" help:"A folder with config.json, the tokenizer's files and safetensors weights."`
+	Dir     string `arg:"" help:"A folder with config.json, the tokenizer's files and safetensors weights, or with a LoRA adapter that PEFT saved."`
 	Outfile string `dash:"o" placeholder:"FILE" help:"The file to write; by default DIR-TYPE.gguf in the current folder."`
-	Outtype string `placeholder:"TYPE" default:"q8_0" help:"f32, f16, bf16, q8_0, or another of the types of quantize, such as q4_k_m."`
+	Outtype string `placeholder:"TYPE" help:"f32, f16, bf16, q8_0 (the default), or another of the types of quantize, such as q4_k_m. For an adapter f32, f16 (the default) or bf16."`
+	Base    string `aliases:"base-model-id" placeholder:"MODEL" help:"For an adapter, the folder or hub name of the model that it was trained on. By default the one that it names."`
 }
 
 func (convertCommand) Help() string {
@@ -31,6 +32,14 @@ func (c *convertCommand) Run() error {
 	if !isFolder(dir) {
 		return fmt.Errorf(`%s is not a folder; name one with config.json in it, or fetch a hub model with "hotseat pull"`, c.Dir)
 	}
+	isAdapter := convert.IsAdapter(dir)
+	if c.Base != "" && !isAdapter {
+		return fmt.Errorf("--base is for adapters, and %s has no adapter_config.json", c.Dir)
+	}
+	if isAdapter {
+		c.Outtype = cmp.Or(c.Outtype, "f16")
+	}
+	c.Outtype = cmp.Or(c.Outtype, "q8_0")
 	outfile := cmp.Or(c.Outfile, filepath.Base(dir)+"-"+strings.ToUpper(c.Outtype)+".gguf")
 	if isFolder(outfile) || !isFolder(filepath.Dir(outfile)) {
 		return fmt.Errorf("cannot write %s; --outfile takes the name of a file in a folder that exists", outfile)
@@ -38,7 +47,7 @@ func (c *convertCommand) Run() error {
 	ctx, stop := interruptible()
 	defer stop()
 	var bar hub.Bar
-	err = convert.Folder(ctx, dir, outfile, convert.Options{
+	options := convert.Options{
 		Type: strings.ToLower(c.Outtype),
 		Progress: func(done, total int64) {
 			if bar == nil {
@@ -46,7 +55,15 @@ func (c *convertCommand) Run() error {
 			}
 			bar.Set(done)
 		},
-	})
+	}
+	if isAdapter {
+		var config []byte
+		if config, err = baseConfig(ctx, dir, c.Base); err == nil {
+			err = convert.Adapter(ctx, dir, config, outfile, options)
+		}
+	} else {
+		err = convert.Folder(ctx, dir, outfile, options)
+	}
 	if bar != nil {
 		bar.End(err)
 	}

@@ -14,6 +14,7 @@ import (
 	"slices"
 
 	"github.com/hotseat/hotseat/engine/internal/arch"
+	"github.com/hotseat/hotseat/engine/internal/encode"
 	"github.com/hotseat/hotseat/engine/internal/recipe"
 	"github.com/hotseat/hotseat/engine/internal/tokenizer"
 	"github.com/hotseat/hotseat/gguf"
@@ -24,7 +25,7 @@ const configFile = "config.json"
 
 // Options are the settings of a conversion.
 type Options struct {
-	Type string // f32, f16, bf16, q8_0 (if empty), q6_k, q4_k_m or q4_0
+	Type string // f32, f16, bf16, q8_0 (if empty), or another mix that package quantize writes, such as q4_k_m
 	Name string // the file's general.name; the folder's name if empty
 	// Progress is told how many bytes of weights have been written. It is called on the caller's goroutine.
 	Progress func(done, total int64)
@@ -71,7 +72,7 @@ func folder(ctx context.Context, dir, outfile string, o Options) error {
 	if err != nil {
 		return err
 	}
-	if err := checkReplaceable(outfile); err != nil {
+	if err := encode.CheckReplaceable(outfile); err != nil {
 		return err
 	}
 	conversion, modules, err := readConfig(dir)
@@ -83,7 +84,7 @@ func folder(ctx context.Context, dir, outfile string, o Options) error {
 		return err
 	}
 	defer checkpoint.Close()
-	w := &writer{checkpoint: checkpoint, headDim: conversion.HeadDim, progress: o.Progress}
+	w := &writer{checkpoint: checkpoint, headDim: conversion.HeadDim, out: encode.NewWriter(0, o.Progress)}
 	tensors, err := w.plan(ctx, conversion, mix)
 	if err != nil {
 		return err
@@ -111,24 +112,6 @@ func folder(ctx context.Context, dir, outfile string, o Options) error {
 }
 
 func parseType(name string) (recipe.Recipe, error) { return recipe.Parse(cmp.Or(name, "q8_0")) }
-
-// checkReplaceable keeps a slip in the output's name from destroying a file, such as the weights themselves.
-func checkReplaceable(outfile string) error {
-	info, err := os.Stat(outfile)
-	switch {
-	case err != nil:
-		return nil // writing reports it
-	case !info.Mode().IsRegular():
-		return fmt.Errorf("%s is not a file: name the GGUF file to write", outfile)
-	case info.Size() > 0 && filepath.Ext(outfile) != ".gguf":
-		f, err := gguf.Open(outfile)
-		if err != nil {
-			return fmt.Errorf("%s exists and is not a GGUF file: name another output, or delete it first", outfile)
-		}
-		return f.Close()
-	}
-	return nil
-}
 
 func readConfig(dir string) (*arch.Conversion, modules, error) {
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {

@@ -128,20 +128,20 @@ func TestRefusals(t *testing.T) {
 		return func(c *checkpoint) { c.files["config.json"] = strings.Replace(c.files["config.json"], old, text, 1) }
 	}
 	for want, spoil := range map[string]func(*checkpoint){
-		"no config.json":                       func(c *checkpoint) { delete(c.files, "config.json") },
-		`model type "t5" is not supported`:     replace("llama", "t5"),
-		"no tensor lm_head.weight":             replace("true", "false"),
-		"pickled .bin files":                   func(c *checkpoint) { clear(c.tensors); c.files["pytorch_model.bin"] = "PK" },
-		"model.safetensors":                    func(c *checkpoint) { clear(c.tensors) },
-		"tokenizer.json":                       func(c *checkpoint) { delete(c.files, "tokenizer.json") },
-		"generation_config.json":               func(c *checkpoint) { c.files["generation_config.json"] = `{"top_p": "high"}` },
-		"no tensor layers.0.mlp.up_proj":       func(c *checkpoint) { delete(c.tensors, up) },
-		`"score.weight" has no place`:          func(c *checkpoint) { c.add("score.weight", 2, 256) },
-		up + " has shape [256 40]":             func(c *checkpoint) { c.add(up, 256, 40) },
-		up + ` has type "I32"`:                 func(c *checkpoint) { c.tensors[up].dtype = "I32" },
-		up + " holds the weight NaN":           func(c *checkpoint) { c.tensors[up].values[999] = float32(math.NaN()) },
-		up + " holds the weight -Inf":          func(c *checkpoint) { c.tensors[up].values[0] = float32(math.Inf(-1)) },
-		"70000, too large for F16: convert to": func(c *checkpoint) { c.tensors[up].values[5] = 70000 },
+		"no config.json":                           func(c *checkpoint) { delete(c.files, "config.json") },
+		`model type "t5" is not supported`:         replace("llama", "t5"),
+		"no tensor lm_head.weight":                 replace("true", "false"),
+		"pickled .bin files":                       func(c *checkpoint) { clear(c.tensors); c.files["pytorch_model.bin"] = "PK" },
+		"model.safetensors":                        func(c *checkpoint) { clear(c.tensors) },
+		"tokenizer.json":                           func(c *checkpoint) { delete(c.files, "tokenizer.json") },
+		"generation_config.json":                   func(c *checkpoint) { c.files["generation_config.json"] = `{"top_p": "high"}` },
+		"no tensor layers.0.mlp.up_proj":           func(c *checkpoint) { delete(c.tensors, up) },
+		`"score.weight" has no place`:              func(c *checkpoint) { c.add("score.weight", 2, 256) },
+		up + " has shape [256 40]":                 func(c *checkpoint) { c.add(up, 256, 40) },
+		up + ` has type "I32"`:                     func(c *checkpoint) { c.tensors[up].dtype = "I32" },
+		`ffn_up.weight": it holds the weight NaN`:  func(c *checkpoint) { c.tensors[up].values[999] = float32(math.NaN()) },
+		`ffn_up.weight": it holds the weight -Inf`: func(c *checkpoint) { c.tensors[up].values[0] = float32(math.Inf(-1)) },
+		"70000, too large for F16: convert to":     func(c *checkpoint) { c.tensors[up].values[5] = 70000 },
 	} {
 		c := newLlama()
 		spoil(c)

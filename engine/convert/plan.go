@@ -3,7 +3,6 @@ package convert
 import (
 	"bytes"
 	"context"
-	"io"
 	"slices"
 
 	"github.com/hotseat/hotseat/engine/internal/arch"
@@ -35,15 +34,7 @@ func (w *writer) plan(ctx context.Context, c *arch.Conversion, mix recipe.Recipe
 		if rules[i].Scales != "" && typ != gguf.F32 {
 			typ = gguf.MXFP4 // it was trained so: another type would be larger, or worse
 		}
-		w.total += int64(len(matrices)) * int64(typ.RowBytes(matrices[0].rows*matrices[0].cols))
-		sources[i] = gguf.TensorSource{Name: rules[i].Name, Type: typ, Shape: rules[i].Shape, Write: func(out io.Writer) error {
-			for _, m := range matrices {
-				if err := w.write(ctx, out, m, typ); err != nil {
-					return err
-				}
-			}
-			return nil
-		}}
+		sources[i] = w.tensor(ctx, matrices, typ)
 	}
 	return sources, nil
 }

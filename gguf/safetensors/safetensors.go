@@ -53,6 +53,16 @@ func OpenDir(dir string) (*Checkpoint, error) {
 	return c, nil
 }
 
+// OpenFile maps and validates the weights in one file.
+func OpenFile(path string) (*Checkpoint, error) {
+	c := &Checkpoint{tensors: map[string]Tensor{}}
+	if err := c.add(path); err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
 // Shards returns the names of the files that an index refers to, sorted. None leads out of the index's folder.
 func Shards(indexJSON []byte) ([]string, error) {
 	_, shards, err := parseIndex(indexJSON)
