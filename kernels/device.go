@@ -47,7 +47,6 @@ type DeviceProgram interface {
 	Pages(group int) DevicePageKind
 	// Profile makes the steps that follow add each op's time to its element of times. Nil stops that.
 	Profile(times []time.Duration)
-	Cost() Cost
 	Limits() (Limits, error)
 	Close()
 }

@@ -23,28 +23,24 @@ type Cost struct {
 }
 
 // Cost returns the work in the program's matrix products.
-func (e *Executor) Cost() Cost {
-	cost := e.cpuCost()
-	for _, g := range e.guests {
-		part := g.program.Cost()
-		cost.ReadBytes += part.ReadBytes
-		cost.MultiplyAdds += part.MultiplyAdds
-		cost.QuietMultiplyAdds += part.QuietMultiplyAdds
-	}
-	return cost
-}
+func (e *Executor) Cost() Cost { return e.costWhere(func(*guest) bool { return true }) }
 
-func (e *Executor) cpuCost() (cost Cost) {
+// costAt returns the work of one place.
+func (e *Executor) costAt(g *guest) Cost { return e.costWhere(func(other *guest) bool { return other == g }) }
+
+func (e *Executor) costWhere(counts func(*guest) bool) (cost Cost) {
 	quiet := true
-	for i, op := range e.program.Ops {
-		_, keeps := op.(KeepOutputs)
-		if quiet = quiet && !keeps; e.stages[i] == nil {
-			continue
-		}
-		for _, m := range e.program.factors(op) {
-			cost.ReadBytes += int64(len(m.Data))
-			if cost.MultiplyAdds += int64(m.Rows) * int64(m.Cols); quiet {
-				cost.QuietMultiplyAdds = cost.MultiplyAdds
+	for _, s := range e.segments {
+		for _, op := range e.program.Ops[s.first:s.end] {
+			_, keeps := op.(KeepOutputs)
+			if quiet = quiet && !keeps; !counts(s.guest) {
+				continue
+			}
+			for _, m := range e.program.factors(op) {
+				cost.ReadBytes += int64(len(m.Data))
+				if cost.MultiplyAdds += int64(m.Rows) * int64(m.Cols); quiet {
+					cost.QuietMultiplyAdds = cost.MultiplyAdds
+				}
 			}
 		}
 	}
@@ -61,12 +57,12 @@ func (e *Executor) Limits() (Limits, error) {
 		return err
 	}
 	var err error
-	if cost := e.cpuCost(); cost.ReadBytes > 0 {
+	if cost := e.costAt(nil); cost.ReadBytes > 0 {
 		limits, failure := e.cpuLimits()
 		err = add(cost, limits, failure)
 	}
 	for _, g := range e.guests {
-		if cost := g.program.Cost(); cost.ReadBytes > 0 {
+		if cost := e.costAt(g); cost.ReadBytes > 0 {
 			limits, failure := g.program.Limits()
 			err = cmp.Or(err, add(cost, limits, blame(g.device, failure)))
 		}

@@ -1,0 +1,208 @@
+package gpu
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/hotseat/hotseat/gguf"
+	"github.com/hotseat/hotseat/kernels"
+	"github.com/hotseat/hotseat/kernels/gpu/internal/shader"
+	"github.com/hotseat/hotseat/kernels/gpu/internal/trial"
+)
+
+// How far a result may be from the CPU's with exact weights, relative to its length.
+const (
+	floats = 2e-5 // where all is in 32-bit floats
+	halfs  = 3e-3 // where matrix units take 16-bit floats
+	bytes8 = 2e-2 // where activations are quantised to 8 bits
+)
+
+type conformance struct {
+	name  string
+	bound float64
+	trial.Trial
+}
+
+func TestConformance(t *testing.T) {
+	cpu := newCPU(t)
+	onEachDevice(t, func(t *testing.T, d *Device) {
+		for _, c := range slices.Concat(typeCases(d), productCases(), rowCases(), attentionCases(d), expertCases()) {
+			t.Run(c.name, func(t *testing.T) {
+				worst, err := c.Run(cpu, onTrial{d})
+				if t.Logf("%.1e", worst); err != nil || worst > c.bound {
+					t.Errorf("the worst row is %.1e away, where %.0e is allowed; error: %v", worst, c.bound, err)
+				}
+			})
+		}
+	})
+}
+
+// ragged has prompts, single tokens, rows with no result, and steps with none.
+var ragged = [][]trial.Part{
+	{{Rows: 70, Outputs: 70}},
+	{{Rows: 1, Outputs: 1}},
+	{{Rows: 2, Outputs: 2}, {Sequence: 1, Rows: 21, Outputs: 1}},
+	{{Sequence: 2, Rows: 190}},
+	{{Rows: 1, Outputs: 1}, {Sequence: 1, Rows: 1, Outputs: 1}, {Sequence: 2, Rows: 1, Outputs: 1}},
+	{{Sequence: 2, Rows: 40, Outputs: 9}},
+}
+
+func typeCases(d *Device) (cases []conformance) {
+	for _, t := range shader.Types {
+		steps, width := trial.Rows(1, 9, 50, 131), 1280
+		if d.info.Software { // on which the wider tiles, which unpack as the narrow one does, are left to productCases
+			steps, width = trial.Rows(1, 9), 512
+		}
+		if t.BlockLen() <= 32 {
+			width += 32 // an odd number of pieces
+		}
+		cases = append(cases, conformance{t.String(), bytes8, trial.Trial{Model: trial.Products(width, 256), Types: []gguf.Type{t}, Steps: steps}})
+	}
+	return cases
+}
+
+func productCases() (cases []conformance) {
+	// Three matrices of two types and odd heights share an input that is long enough to be split.
+	projections := func(layerNorm bool, result int) trial.Model {
+		return func(b *trial.Builder) {
+			op := kernels.Project{In: b.Input(1024), Norm: b.Norm(1024, layerNorm)}
+			for _, rows := range []int{131, 7, 66, 1, 5} {
+				op.To = append(op.To, kernels.Projection{Linear: b.Linear(rows, 1024, layerNorm), Out: b.Input(rows), Residual: rows == 1})
+			}
+			b.Emit(op)
+			b.Result(op.To[result].Out)
+		}
+	}
+	steps := trial.Rows(1, 2, 20, 50, 140)
+	for _, result := range []int{0, 2, 4} {
+		cases = append(cases, conformance{fmt.Sprint("projection ", result), halfs, trial.Trial{Model: projections(result == 2, result), Steps: steps}})
+	}
+	mixed := []gguf.Type{gguf.F16, gguf.BF16}
+	cases = append(cases, conformance{"mixed projections", halfs, trial.Trial{Model: projections(false, 2), Types: mixed, Steps: steps[:3]}})
+
+	for activation := kernels.SiLU; activation <= kernels.ClampedSiLU; activation++ {
+		expansion := func(gated bool) trial.Model {
+			return func(b *trial.Builder) {
+				op := kernels.Expand{In: b.Input(96), Out: b.NewBuffer(75), Up: b.Linear(75, 96, true), Activation: activation}
+				if gated {
+					op.Gate = new(b.Linear(75, 96, true))
+				}
+				b.Emit(kernels.Scale{Buffer: op.In, Factor: 4}, op) // large enough to be clamped
+				b.Result(op.Out)
+			}
+		}
+		cases = append(cases,
+			conformance{fmt.Sprint("gate ", activation), halfs, trial.Trial{Model: expansion(true), Steps: trial.Rows(1, 20)}},
+			conformance{fmt.Sprint("mixed gate ", activation), halfs, trial.Trial{Model: expansion(true), Types: mixed, Steps: trial.Rows(1, 20)}})
+		if activation != kernels.ClampedSiLU {
+			cases = append(cases, conformance{fmt.Sprint("activation ", activation), halfs, trial.Trial{Model: expansion(false), Steps: trial.Rows(1, 20)}})
+		}
+	}
+
+	beyondHalves := func(b *trial.Builder) {
+		in, out := b.Input(64), b.NewBuffer(40)
+		b.Emit(kernels.Scale{Buffer: in, Factor: 1e9}, kernels.Project{In: in, To: []kernels.Projection{{Linear: b.Linear(40, 64, false), Out: out}}})
+		b.Result(out)
+	}
+	return append(cases,
+		conformance{"huge activations", halfs, trial.Trial{Model: beyondHalves, Steps: trial.Rows(1, 20)}},
+		conformance{"wider than shared memory", halfs, trial.Trial{Model: trial.Products(32, 60000/32*32), Steps: trial.Rows(1)}},
+		conformance{"in legs", halfs, trial.Trial{Model: trial.Products(64, 96), Steps: ragged, Place: func(op int) bool { return op%2 == 0 }}},
+		conformance{"in the other legs", halfs, trial.Trial{Model: trial.Products(64, 96), Steps: ragged, Place: func(op int) bool { return op%2 == 1 }}})
+}
+
+func rowCases() (cases []conformance) {
+	add := func(name string, bound float64, op func(b *trial.Builder, x kernels.Buffer) kernels.Op) {
+		cases = append(cases, conformance{name, bound, trial.Trial{Steps: ragged[1:3], Model: func(b *trial.Builder) {
+			x := b.Input(333)
+			b.Emit(op(b, x))
+			b.Result(x)
+		}}})
+	}
+	add("norm", floats, func(b *trial.Builder, x kernels.Buffer) kernels.Op {
+		return kernels.Normalize{In: x, Out: x, Norm: b.Norm(333, true)}
+	})
+	add("post-norm", floats, func(b *trial.Builder, x kernels.Buffer) kernels.Op {
+		return kernels.Normalize{In: b.Input(333), Out: x, Norm: b.Norm(333, false), Residual: true}
+	})
+	add("soft cap", floats, func(_ *trial.Builder, x kernels.Buffer) kernels.Op {
+		return kernels.Scale{Buffer: x, Factor: 3, SoftCap: 5}
+	})
+	add("gate", floats, func(b *trial.Builder, x kernels.Buffer) kernels.Op { return kernels.Gate{Buffer: x, By: b.Input(333)} })
+	add("one gate", floats, func(b *trial.Builder, x kernels.Buffer) kernels.Op { return kernels.Gate{Buffer: x, By: b.Input(1)} })
+	add("activate", floats, func(b *trial.Builder, x kernels.Buffer) kernels.Op {
+		return kernels.Activate{Buffer: x, By: b.Input(333), Activation: kernels.GELU}
+	})
+	add("extract", floats, func(b *trial.Builder, x kernels.Buffer) kernels.Op {
+		return kernels.Extract{In: b.Input(500), Out: x, Offset: 5, Run: 37, Stride: 50}
+	})
+	return append(cases, conformance{"positions and types", floats, trial.Trial{Steps: ragged[:3], Model: func(b *trial.Builder) {
+		x := b.NewBuffer(64)
+		b.Emit(kernels.Embed{Out: x, Tokens: b.Matrix(trial.Vocabulary, 64), Positions: new(b.Matrix(trial.Positions, 64)), Types: new(b.Matrix(2, 64))})
+		b.Result(x)
+	}}})
+}
+
+func attentionCases(d *Device) (cases []conformance) {
+	type change = func(b *trial.Builder, store *kernels.RopeStore, attend *kernels.Attend)
+	add := func(name string, bound float64, key, value gguf.Type, steps [][]trial.Part, heads, kvHeads, dim int, c change) {
+		if d.lacksHeads(kernels.KVShape{HeadDim: dim}, kernels.Config{}) == nil {
+			cases = append(cases, conformance{name, bound, trial.Trial{Model: trial.Attention(heads, kvHeads, dim, c), KeyType: key, ValueType: value, Steps: steps}})
+		}
+	}
+	const f16 = gguf.F16
+	shifting := slices.Concat(ragged, [][]trial.Part{
+		{{Sequence: 2, Rows: 1, Outputs: 1, DropPages: 2}, {Rows: 1, Outputs: 1}},
+		{{Sequence: 2, Rows: 30, Outputs: 30, DropPages: 1}},
+	})
+	for _, dim := range []int{18, 64, 80, 128, 256, 512} {
+		add(fmt.Sprint("heads of ", dim), halfs, f16, f16, shifting, 6, 2, dim, nil)
+	}
+	add("many to a KV head", halfs, f16, f16, ragged[:3], 19, 1, 32, nil)
+	add("32-bit cache", halfs, gguf.F32, gguf.F32, shifting, 2, 2, 40, nil)
+	// Each side rounds its own blocks, and a tie may fall either way.
+	add("8-bit cache", bytes8, gguf.Q8_0, gguf.Q8_0, shifting, 2, 1, 80, nil)
+	add("4-bit values", 4*bytes8, gguf.Q8_0, gguf.Q4_0, shifting, 2, 1, 64, nil)
+	add("4-bit keys", 4*bytes8, gguf.Q4_0, f16, shifting, 2, 1, 64, nil)
+	add("head norms", halfs, f16, f16, shifting, 4, 2, 48, func(b *trial.Builder, store *kernels.RopeStore, _ *kernels.Attend) {
+		store.QNorm, store.KNorm, store.VNorm = b.Norm(4*48, true), b.Norm(48, false), b.Norm(2*48, false)
+		store.Rope = b.Rope(16, true)
+		store.Rope.Magnitude = 1.2
+	})
+	add("window, cap and sinks", halfs, f16, f16, shifting, 4, 2, 32, func(b *trial.Builder, _ *kernels.RopeStore, attend *kernels.Attend) {
+		b.Reach, attend.Window, attend.SoftCap, attend.Sinks = 170, 170, 3, b.Vector(4, 2)
+	})
+	add("narrow window", halfs, f16, f16, ragged, 1, 1, 32, func(_ *trial.Builder, _ *kernels.RopeStore, attend *kernels.Attend) { attend.Window = 5 })
+	add("kept rows of a shared cache", halfs, f16, f16, shifting, 4, 2, 32, func(b *trial.Builder, store *kernels.RopeStore, attend *kernels.Attend) {
+		attend.Q = b.Input(4 * 32)
+		b.Emit(*store, kernels.KeepOutputs{Buffers: []kernels.Buffer{attend.Q}})
+		store.Q, store.QueriesOnly = attend.Q, true
+	})
+	whole := [][]trial.Part{{{Rows: 150, Outputs: 150}, {Sequence: 1, Rows: 3, Outputs: 1}}}
+	add("whole", halfs, f16, f16, whole, 2, 2, 32, func(b *trial.Builder, store *kernels.RopeStore, _ *kernels.Attend) { b.Whole, store.Rope = true, nil })
+	return cases
+}
+
+func expertCases() (cases []conformance) {
+	add := func(name string, count, used int, types []gguf.Type, fused bool) {
+		const width, hidden = 64, 96
+		cases = append(cases, conformance{name, halfs, trial.Trial{Types: types, Steps: trial.Rows(1, 2, 9, 70), Model: func(b *trial.Builder) {
+			x, routes := b.Input(width), b.NewBuffer(2*used)
+			b.Emit(kernels.Route{Scores: b.Input(count), Out: routes, Scales: b.Vector(count, 1)})
+			op := kernels.Experts{In: x, Routes: routes, Out: x, Norm: b.Norm(width, false), Count: count, Residual: fused}
+			if fused {
+				op.Up = b.Linear(2*count*hidden, width, true)
+			} else {
+				op.Gate, op.Up = new(b.Linear(count*hidden, width, true)), b.Linear(count*hidden, width, false)
+			}
+			op.Down = b.Linear(count*width, hidden, true)
+			b.Emit(op)
+			b.Result(x)
+		}}})
+	}
+	add("a few experts", 3, 2, nil, false)
+	add("many experts, fused", 37, 9, nil, true)
+	add("experts of mixed types", 9, 1, []gguf.Type{gguf.F16, gguf.BF16}, false)
+	return cases
+}

@@ -1,0 +1,54 @@
+package gpu
+
+import (
+	"os"
+	"slices"
+	"testing"
+
+	"github.com/hotseat/hotseat/gguf/testenv"
+	"github.com/hotseat/hotseat/kernels"
+	"github.com/hotseat/hotseat/kernels/gpu/gputest"
+)
+
+// onEachDevice runs a test with each form of the kernels on each GPU. Only where there is none does it use a software device.
+func onEachDevice(t *testing.T, test func(*testing.T, *Device)) {
+	for _, info := range testDevices(t) {
+		for _, target := range info.Targets {
+			t.Run(info.Name+"_"+string(target), func(t *testing.T) {
+				card, err := openDriver(info.Name)
+				if err != nil {
+					t.Fatal(err)
+				}
+				d, err := newDevice(card, target)
+				if err != nil {
+					t.Fatal(err)
+				}
+				t.Cleanup(d.Close)
+				test(t, d)
+			})
+		}
+	}
+}
+
+func testDevices(t testing.TB) []Info {
+	if os.Getenv("HOTSEAT_TEST_GPU_TOOLS") != "" {
+		gputest.Lavapipe(t)
+	}
+	all, err := List()
+	if len(all) == 0 {
+		testenv.Missing(t, "needs a GPU, or Mesa's lavapipe: %v", err)
+	}
+	if hardware := slices.DeleteFunc(slices.Clone(all), func(i Info) bool { return i.Software }); len(hardware) > 0 {
+		return hardware
+	}
+	return all[:1]
+}
+
+func newCPU(t testing.TB) *kernels.CPU {
+	cpu, err := kernels.NewCPU(kernels.CPUOptions{Threads: 1})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(cpu.Close)
+	return cpu
+}

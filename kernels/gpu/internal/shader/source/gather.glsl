@@ -1,0 +1,15 @@
+// Adds up the partials of a product whose columns were split, in order, and delivers them.
+
+#include "tile_results.glsl"
+
+void run() {
+    awaitInputs();
+    uint token = (group.x * THREADS + thread) / HALF_QUADS, offset = thread % HALF_QUADS * 4;
+    if (token >= args.tokens) return;
+    vec4 near = vec4(0.0f), far = vec4(0.0f);
+    for (uint split = 0; split < args.splits; split++) {
+        near += quadAt(partialAt(split, token, offset));
+        far += quadAt(partialAt(split, token, BAND_ROWS / 2 + offset));
+    }
+    deliverScaled(bandOf(group.y, BAND_ROWS), 0, token, offset, near, far);
+}

@@ -1,0 +1,49 @@
+// Heads and their place in a page.
+//
+// A subgroup works on one head at a time, as floats in shared memory, padded with zeros to the stored width. In a page,
+// each head has a strip of keys and one of values. A strip is the values of all positions, and if those are quantised,
+// then a 16-bit scale for each 32 of them.
+
+uint valueBytes(uint bits) { return PAGE_TOKENS * args.cache.stored * bits / 8; }
+uint stripBytes(uint bits) { return valueBytes(bits) + (bits <= 8 ? args.cache.stored * 2 : 0); }
+uint keysOf(uint head) { return args.cache.start + head * (stripBytes(args.cache.keyBits) + stripBytes(args.cache.valueBits)); }
+uint valuesOf(uint head) { return keysOf(head) + stripBytes(args.cache.keyBits); }
+
+Address loadAddress(Address at) {
+    uvec2 words = load64(at);
+    return Address(words.y) << 32 | Address(words.x);
+}
+
+void loadHead(uint at, uint from) {
+    for (uint i = lane; i < args.cache.stored; i += LANES) share(at + 4 * i, i < args.cache.width ? floatAt(from + i) : 0.0f);
+    laneBarrier();
+}
+
+// rotate turns a head by some positions, which may be negative.
+void rotate(uint at, int positions, float magnitude) {
+    for (uint pair = lane; pair < args.rope.pairs; pair += LANES) {
+        // A frequency is a 64-bit fraction of a turn, so whole turns drop out exactly, however far the position.
+        Address phase = loadAddress(addressOf(args.rope.frequencies + 2 * pair)) * Address(positions);
+        float angle = float(int(uint(phase >> 32))) * (6.28318531f / 4294967296.0f);
+        float c = cos(angle) * magnitude, s = sin(angle) * magnitude;
+        uint first = at + 4 * (args.rope.gap == 1 ? 2 * pair : pair), second = first + 4 * args.rope.gap;
+        float x = sharedFloat(first), y = sharedFloat(second);
+        share(first, x * c - y * s);
+        share(second, x * s + y * c);
+    }
+    laneBarrier();
+}
+
+// spread is the Hadamard transform that the CPU too gives to quantised keys and their queries.
+void spread(uint at) {
+    if (args.cache.keyBits > 8) return;
+    for (uint gap = 1; args.cache.width % (2 * gap) == 0; gap *= 2) {
+        for (uint pair = lane; pair < args.cache.width / 2; pair += LANES) {
+            uint first = at + 4 * (2 * pair - (pair & gap - 1)), second = first + 4 * gap;
+            float x = sharedFloat(first), y = sharedFloat(second);
+            share(first, (x + y) * 0.70710678f);
+            share(second, (x - y) * 0.70710678f);
+        }
+        laneBarrier();
+    }
+}

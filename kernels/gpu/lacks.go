@@ -1,0 +1,84 @@
+package gpu
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/hotseat/hotseat/kernels"
+	"github.com/hotseat/hotseat/kernels/gpu/internal/shader"
+)
+
+// maxGrid is the most workgroups along one side of a grid that every device allows.
+const maxGrid = 1<<16 - 1
+
+var errAdapted = errors.New("LoRA adapters are applied by the CPU")
+
+// Lacks returns why the device cannot run an op of a valid program, or nil if it can.
+func (d *Device) Lacks(p *kernels.Program, cfg kernels.Config, op kernels.Op) error {
+	if cfg.MaxRows > maxGrid {
+		return fmt.Errorf("a GPU takes batches of at most %d rows", maxGrid)
+	}
+	switch op := op.(type) {
+	case kernels.Embed:
+		if op.Updates != nil {
+			return errAdapted
+		}
+		return cmp.Or(lacksMatrix(&op.Tokens), lacksMatrix(op.Positions), lacksMatrix(op.Types))
+	case kernels.Project:
+		for _, to := range op.To {
+			if err := lacksLinear(&to.Linear); err != nil {
+				return err
+			}
+		}
+	case kernels.Expand:
+		return cmp.Or(lacksLinear(op.Gate), lacksLinear(&op.Up))
+	case kernels.Experts:
+		if visits := cfg.MaxRows * p.Widths[op.Routes] / 2; visits > maxGrid {
+			return fmt.Errorf("a batch could visit %d experts, where a GPU takes %d", visits, maxGrid)
+		}
+		return cmp.Or(lacksLinear(op.Gate), lacksLinear(&op.Up), lacksLinear(&op.Down))
+	case kernels.RopeStore:
+		return d.lacksHeads(p.Caches[op.Cache], cfg)
+	case kernels.Attend:
+		shape := p.Caches[op.Cache]
+		if queries := cfg.MaxRows * p.Widths[op.Q] / shape.HeadDim / shape.Heads; cfg.MaxRows+queries/shader.TileQueries[0] > maxGrid/4 {
+			return fmt.Errorf("a batch of %d rows could make more jobs than a GPU takes", cfg.MaxRows)
+		}
+		return d.lacksHeads(p.Caches[op.Cache], cfg)
+	case kernels.Normalize, kernels.Scale, kernels.Gate, kernels.Activate, kernels.Extract, kernels.Route, kernels.KeepOutputs:
+	default:
+		return errors.New("it has no GPU kernel")
+	}
+	return nil
+}
+
+func lacksLinear(l *kernels.Linear) error {
+	switch {
+	case l == nil:
+		return nil
+	case l.Updates != nil:
+		return errAdapted
+	}
+	return lacksMatrix(&l.Weights)
+}
+
+func lacksMatrix(m *kernels.Matrix) error {
+	switch {
+	case m == nil:
+	case !slices.Contains(shader.Types, m.Type):
+		return fmt.Errorf("%v has no GPU kernel", m.Type)
+	case m.Cols%shader.PieceWeights != 0:
+		return fmt.Errorf("a width of %d is no multiple of %d", m.Cols, shader.PieceWeights)
+	}
+	return nil
+}
+
+func (d *Device) lacksHeads(shape kernels.KVShape, cfg kernels.Config) error {
+	stored := int(cacheOf(shape, cfg).Stored)
+	if stored > shader.MaxHeadWidth || !d.fits(d.attendVariant(stored, 1)) {
+		return fmt.Errorf("heads of size %d do not fit its shared memory", shape.HeadDim)
+	}
+	return nil
+}

@@ -1,0 +1,75 @@
+package gpu
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/hotseat/hotseat/kernels"
+	"github.com/hotseat/hotseat/kernels/gpu/internal/shader"
+)
+
+func (l *lowering) store(op kernels.RopeStore) {
+	c, shape := l.caches[op.Cache], l.Program.Caches[op.Cache]
+	args := shader.Storing{
+		Rows: l.rowTable(), Pages: l.step.rowPages[c.group].address(l.step), Cache: c.Cache, Rope: l.scratch.rope(op.Rope),
+		Queries: l.buffer(op.Q), QueryHeads: uint32(l.width(op.Q) / shape.HeadDim), QueryNorm: l.norm(op.QNorm, shape.HeadDim),
+	}
+	if op.Rope != nil {
+		args.Magnitude = cmp.Or(op.Rope.Magnitude, 1)
+	}
+	if !op.QueriesOnly {
+		args.Keys, args.Values, args.KeyHeads = l.buffer(op.K), l.buffer(op.V), uint32(shape.Heads)
+		args.KeyNorm, args.ValueNorm = l.norm(op.KNorm, shape.HeadDim), l.norm(op.VNorm, shape.HeadDim)
+	}
+	v := l.device.variant(shader.Kernel{Source: shader.Store}, int(c.Stored))
+	launch(l, v, args, l.subgroups(int(args.QueryHeads+2*args.KeyHeads)), l.rows)
+}
+
+// attendVariant returns the kernel for heads of a width, where a sequence has up to so many queries.
+func (d *Device) attendVariant(stored, queries int) variant {
+	k := shader.Kernel{Source: shader.Attend, Width: atLeast(shader.HeadWidths, stored)}
+	return d.largestFitting(k, shader.TileQueries, queries)
+}
+
+// largestFitting returns a kernel with the least batch that holds a count, or failing that the largest that fits.
+func (d *Device) largestFitting(k shader.Kernel, batches []int, count int) (v variant) {
+	for _, k.Batch = range batches {
+		next := d.variant(k, 0)
+		if v.Batch >= count && v.Batch > 0 || !d.fits(next) && v.Batch > 0 {
+			break
+		}
+		v = next
+	}
+	return v
+}
+
+// atLeast returns the first of some ascending sizes that holds a count, or the last.
+func atLeast(sizes []int, count int) int {
+	i, _ := slices.BinarySearch(sizes, count)
+	return sizes[min(i, len(sizes)-1)]
+}
+
+func (l *lowering) attend(op kernels.Attend) {
+	c, shape := l.caches[op.Cache], l.Program.Caches[op.Cache]
+	v := view{
+		group: c.group, heads: shape.Heads, sharing: l.width(op.Q) / shape.HeadDim / shape.Heads,
+		stored: int(c.Stored), window: op.Window, kept: l.kept(),
+	}
+	w := &work{tileQueries: l.rows * v.sharing, merges: true}
+	if !l.step.rehearsal {
+		w = &l.step.work[slices.Index(l.views, v)]
+	} else if !slices.Contains(l.views, v) {
+		l.views = append(l.views, v)
+	}
+	args := shader.Attention{
+		Rows: l.rowTable(), Jobs: w.jobs.address(l.step), Pages: l.step.pages.address(l.step),
+		From: l.buffer(op.Q), To: l.buffer(op.Out), Sinks: l.scratch.floats(op.Sinks),
+		Partials: l.scratch.reserve(partials, l.device.mostPartials(v, l.capacity)*v.heads*(v.stored+4)),
+		Sharing:  uint32(v.sharing), Window: uint32(op.Window), Scale: op.Scale, SoftCap: op.SoftCap,
+		Rope: l.scratch.rope(c.rope), Cache: c.Cache,
+	}
+	launch(l, l.device.attendVariant(v.stored, w.tileQueries), args, v.heads, len(w.jobs.items))
+	if w.merges {
+		launch(l, l.plain(shader.Merge), args, v.heads, len(w.jobs.items))
+	}
+}

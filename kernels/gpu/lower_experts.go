@@ -1,0 +1,90 @@
+package gpu
+
+import (
+	"github.com/hotseat/hotseat/kernels"
+	"github.com/hotseat/hotseat/kernels/gpu/internal/shader"
+)
+
+const (
+	hiddenRows   temporary = "hidden rows"
+	expertRows   temporary = "expert rows"
+	visitOrder   temporary = "order"
+	visitSources temporary = "sources"
+	visitTiles   temporary = "tiles"
+)
+
+// visits are the pairs of a token and an expert in a step. A few are each a vector's product. Many are sorted by
+// expert, and make tiles.
+type visits struct {
+	experts, used  int
+	routes, hidden shader.Place
+
+	sorted                bool
+	order, sources, tiles shader.Place
+	tileTokens, tileCount int
+}
+
+func (l *lowering) route(op kernels.Route) {
+	launch(l, l.plain(shader.Route), shader.Routing{
+		From: l.buffer(op.Scores), Routes: l.buffer(op.Out), Scales: l.scratch.floats(op.Scales),
+		Tokens: uint32(l.rows), Count: uint32(l.width(op.Scores)), Used: uint32(l.width(op.Out) / 2),
+	}, l.subgroups(l.rows))
+}
+
+func (l *lowering) experts(op kernels.Experts) {
+	used, width, hidden := l.width(op.Routes)/2, l.width(op.Out), op.Down.Weights.Cols
+	count, capacity := l.rows*used, l.capacity*used
+	v := &visits{experts: op.Count, used: used, routes: l.buffer(op.Routes), hidden: l.scratch.reserve(hiddenRows, capacity*hidden)}
+	routing := shader.Routing{Routes: v.routes, Tokens: uint32(l.rows), Used: uint32(used)}
+	if v.sorted = l.rows > l.device.tuning.vectorTokens && 2*count > op.Count || !l.fitVectors(op.Gate, &op.Up, &op.Down); v.sorted {
+		l.sort(v, routing, op.Up)
+	}
+
+	in := l.operand(op.In, op.Norm)
+	in.rows, in.capacity, in.visits, in.sharing, in.sources = count, capacity, v, used, v.sources
+	if op.Gate != nil {
+		l.expand(in, v.hidden, op.Gate, op.Up, op.Activation)
+	} else {
+		l.expandFused(in, op.Up, op.Activation)
+	}
+
+	results := l.scratch.reserve(expertRows, capacity*strideOf(width))
+	middle := &operand{from: v.hidden, columns: hidden, rows: count, capacity: capacity, visits: v, sharing: 1}
+	l.multiply(middle, op.Down.Weights.Type, shader.Product{First: l.target(middle, op.Down, results)}, false)
+
+	routing.From, routing.To, routing.Order = results, l.buffer(op.Out), v.order
+	routing.Width, routing.Residual = uint32(strideOf(width)), shader.When(op.Residual)
+	launch(l, l.plain(shader.Combine), routing, ceilDiv(width, 4*shader.Threads), l.rows)
+}
+
+func (l *lowering) fitVectors(maps ...*kernels.Linear) bool {
+	for _, m := range maps {
+		if m != nil && !l.device.fits(l.device.variant(shader.Kernel{Source: shader.Vector, Type: m.Weights.Type}, m.Weights.Cols)) {
+			return false
+		}
+	}
+	return true
+}
+
+func (l *lowering) sort(v *visits, routing shader.Routing, up kernels.Linear) {
+	count, capacity := l.rows*v.used, l.capacity*v.used
+	// Experts are unevenly popular, so a tile has room for half as many again as the mean.
+	v.tileTokens = l.tileVariant(up.Weights.Type, count*3/2/v.experts).Batch
+	v.tileCount = count/v.tileTokens + v.experts
+	v.order, v.sources = l.scratch.reserve(visitOrder, capacity), l.scratch.reserve(visitSources, capacity)
+	v.tiles = l.scratch.reserve(visitTiles, 4*(capacity/shader.TileTokens[0]+v.experts))
+	routing.Order, routing.Sources, routing.Tiles, routing.TileTokens = v.order, v.sources, v.tiles, uint32(v.tileTokens)
+	launch(l, l.plain(shader.Sort), routing, v.experts)
+}
+
+// expandFused is expand for a stack in which the first half of each expert's rows is its gate.
+func (l *lowering) expandFused(in *operand, both kernels.Linear, activation kernels.Activation) {
+	gate := l.target(in, both, in.visits.hidden)
+	gate.Rows /= 2
+	up := gate
+	up.Weights += shader.Address(int(gate.Rows) * both.Weights.Type.RowBytes(both.Weights.Cols))
+	if both.Bias != nil {
+		up.Bias += shader.Place(gate.Rows)
+	}
+	l.multiply(in, both.Weights.Type, shader.Product{First: gate, Second: up, Delivery: shader.GateByFirst, Activation: activations[activation]}, false)
+}

@@ -1,0 +1,140 @@
+package gpu
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+	"unsafe"
+
+	"github.com/hotseat/hotseat/kernels"
+	"github.com/hotseat/hotseat/kernels/gpu/internal/driver"
+	"github.com/hotseat/hotseat/kernels/gpu/internal/shader"
+)
+
+// shapesKept is how many shapes of step keep their recordings. Making one again costs about as much as a step.
+const shapesKept = 192
+
+// A program is an assignment on a device.
+type program struct {
+	kernels.Assignment
+	device  *Device
+	owner   kernels.Device // as the executor knows it
+	keepsAt int            // the index of KeepOutputs
+
+	weights   weights
+	scratch   scratch
+	caches    map[kernels.Cache]*cache
+	pageKinds [kernels.Groups]pageKind
+	crossings map[kernels.Buffer]*crossing
+	views     []view
+	needed    map[variant]bool
+
+	step       step
+	recordings map[string]*recording // by the step's shape and the leg
+	steps      int                   // so far
+	profile    []time.Duration
+}
+
+type recording struct {
+	driver.Recording
+	ops      []int // of each command
+	lastStep int
+}
+
+func (p *program) Crossing(b kernels.Buffer) (rows []float32, stride int) {
+	c := p.crossings[b]
+	return unsafe.Slice((*float32)(unsafe.Pointer(unsafe.SliceData(c.memory.Bytes()))), c.bytes/4), strideOf(p.Program.Widths[b])
+}
+
+func (p *program) Pages(group int) kernels.DevicePageKind {
+	if p.pageKinds[group].bytes == 0 {
+		return nil
+	}
+	kind := p.pageKinds[group] // a copy, so that pages do not keep the program alive
+	return &kind
+}
+
+func (p *program) Profile(times []time.Duration) { p.profile = times }
+
+func (p *program) Begin(b *kernels.Batch) error {
+	p.steps++
+	p.step.describe(p, b)
+	if p.step.table.capacity() < p.step.bytes {
+		p.forget() // they have the old table's address
+		if err := p.step.table.grow(p.device.card, p.step.bytes); err != nil {
+			return fmt.Errorf("%s: %w", p.device.Name(), err)
+		}
+	}
+	p.step.write()
+	return nil
+}
+
+func (p *program) Run(leg int) error {
+	r, err := p.recording(leg)
+	if err == nil {
+		err = r.Run()
+	}
+	if err == nil && p.profile != nil {
+		var times []time.Duration
+		times, err = r.Times()
+		for i, spent := range times {
+			p.profile[r.ops[i]] += spent
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", p.device.Name(), err)
+	}
+	return nil
+}
+
+func (p *program) recording(leg int) (*recording, error) {
+	key := p.step.key(leg, int(shader.When(p.profile != nil)))
+	r := p.recordings[string(key)]
+	if r == nil {
+		if len(p.recordings) >= shapesKept*len(p.Legs) {
+			p.forgetOldest()
+		}
+		var err error
+		if r, err = p.lower(leg, &p.step).record(p.profile != nil); err != nil {
+			return nil, err
+		}
+		p.recordings[string(key)] = r
+	}
+	r.lastStep = p.steps
+	return r, nil
+}
+
+func (p *program) forgetOldest() {
+	oldest := slices.MinFunc(slices.Collect(maps.Keys(p.recordings)), func(a, b string) int {
+		return cmp.Compare(p.recordings[a].lastStep, p.recordings[b].lastStep)
+	})
+	p.recordings[oldest].Free()
+	delete(p.recordings, oldest)
+}
+
+func (p *program) forget() {
+	for _, r := range p.recordings {
+		r.Free()
+	}
+	clear(p.recordings)
+}
+
+func (p *program) Close() {
+	p.forget()
+	p.step.table.free()
+	p.weights.free()
+	free(&p.scratch.memory)
+	for _, c := range p.crossings {
+		free(&c.memory)
+	}
+}
+
+// free frees memory, if there is any.
+func free(memory *driver.Memory) {
+	if *memory != nil {
+		(*memory).Free()
+		*memory = nil
+	}
+}

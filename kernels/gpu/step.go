@@ -1,0 +1,197 @@
+package gpu
+
+import (
+	"encoding/binary"
+	"math/bits"
+	"slices"
+
+	"github.com/hotseat/hotseat/kernels"
+	"github.com/hotseat/hotseat/kernels/gpu/internal/driver"
+	"github.com/hotseat/hotseat/kernels/gpu/internal/shader"
+)
+
+// A step is a batch as kernels see it: a table that is copied to the device, and a shape that decides their launches.
+// Steps of one shape differ only in the table's contents, and so share a recording. Its slices are reused.
+type step struct {
+	rows, outputs int
+	rehearsal     bool // it has no table
+
+	// The table's parts.
+	all, kept list[shader.Row]
+	rowPages  [kernels.Groups]list[uint64] // the page that each row is stored in
+	work      []work                       // for each of the program's views
+	pages     list[uint64]
+
+	sequences []sequence
+	bytes     int
+	table     table
+	shape     []byte
+}
+
+// A list is a part of the table.
+type list[T any] struct {
+	items  []T
+	offset int
+}
+
+// place puts a list at the end of the table, with room for some items.
+func (l *list[T]) place(s *step, room int) {
+	l.items = slices.Grow(l.items, room-len(l.items))
+	l.offset, s.bytes = s.bytes, s.bytes+roundUp(len(bytesOf(l.items[:room])), 16)
+}
+
+func (l *list[T]) write(s *step) { copy(s.table.host.Bytes()[l.offset:], bytesOf(l.items)) }
+
+func (l *list[T]) address(s *step) shader.Address {
+	if s.rehearsal {
+		return 0
+	}
+	return shader.Address(s.table.device.Address()) + shader.Address(l.offset)
+}
+
+// A sequence is neighbouring rows of one of the batch's.
+type sequence struct {
+	index     int
+	all, kept span
+	shift     kernels.Shift
+	firstPage [kernels.Groups]int // where its page 0 is in the list of pages, or would be
+}
+
+// A span is first..end.
+type span struct{ first, end int }
+
+func (s span) len() int { return s.end - s.first }
+
+func (s *step) describe(p *program, b *kernels.Batch) {
+	s.listRows(b, p.Program.Whole)
+	s.pages.items = s.pages.items[:0]
+	for group := range p.pageKinds {
+		if s.rowPages[group].items = s.rowPages[group].items[:0]; p.pageKinds[group].bytes > 0 {
+			s.listPages(p.owner, b, kernels.Group(group))
+		}
+	}
+	s.work = slices.Grow(s.work[:0], len(p.views))[:len(p.views)]
+	for i, v := range p.views {
+		s.work[i].plan(p.device, v, s)
+	}
+
+	s.bytes = 0
+	s.all.place(s, s.rows)
+	s.kept.place(s, s.outputs)
+	for group := range s.rowPages {
+		s.rowPages[group].place(s, len(s.rowPages[group].items))
+	}
+	s.shape = appendInts(s.shape[:0], s.rows, s.outputs)
+	for i := range s.work {
+		w := &s.work[i]
+		w.jobs.place(s, len(w.jobs.items))
+		s.shape = appendInts(s.shape, len(w.jobs.items), w.tileQueries, int(shader.When(w.merges)))
+	}
+	s.pages.place(s, 512<<bits.Len(uint(len(s.pages.items)/512)))
+	s.shape = appendInts(s.shape, s.bytes)
+}
+
+func (s *step) listRows(b *kernels.Batch, whole bool) {
+	all, kept := s.all.items[:0], s.kept.items[:0]
+	s.sequences = s.sequences[:0]
+	for rest := b.Rows; len(rest) > 0; {
+		count := 1
+		for count < len(rest) && rest[count].Seq == rest[0].Seq {
+			count++
+		}
+		seq := sequence{index: int(rest[0].Seq), all: span{len(all), len(all) + count}, kept: span{first: len(kept)}}
+		if seq.index < len(b.Shifts) {
+			seq.shift = b.Shifts[seq.index]
+		}
+		for _, row := range rest[:count] {
+			position := uint32(row.Pos)
+			r := shader.Row{
+				Token: uint32(row.Token), Type: uint32(row.Type), Position: position,
+				Turn: position + uint32(seq.shift.Dropped), Seen: position + 1, Source: uint32(len(all)),
+			}
+			if whole {
+				r.Seen = uint32(count)
+			}
+			if all = append(all, r); row.Logits {
+				kept = append(kept, r)
+			}
+		}
+		seq.kept.end = len(kept)
+		s.sequences, rest = append(s.sequences, seq), rest[count:]
+	}
+	s.all.items, s.kept.items, s.rows, s.outputs = all, kept, len(all), len(kept)
+}
+
+// listPages lists each sequence's pages of a group. Those that its window has left behind have no address.
+func (s *step) listPages(d kernels.Device, b *kernels.Batch, group kernels.Group) {
+	for i := range s.sequences {
+		seq := &s.sequences[i]
+		rows := s.all.items[seq.all.first:seq.all.end]
+		seq.firstPage[group] = len(s.pages.items)
+		for _, page := range b.Tables(group)[seq.index][:rows[len(rows)-1].Position/kernels.PageTokens+1] {
+			var address uint64
+			if !page.Absent() {
+				address = page.On(d).Address()
+			}
+			s.pages.items = append(s.pages.items, address)
+		}
+		for _, row := range rows {
+			s.rowPages[group].items = append(s.rowPages[group].items, s.pages.items[seq.firstPage[group]+int(row.Position)/kernels.PageTokens])
+		}
+	}
+}
+
+func (s *step) write() {
+	s.all.write(s)
+	s.kept.write(s)
+	for group := range s.rowPages {
+		s.rowPages[group].write(s)
+	}
+	for i := range s.work {
+		s.work[i].jobs.write(s)
+	}
+	s.pages.write(s)
+}
+
+// key returns the step's shape and some more numbers. It is good until the next call.
+func (s *step) key(more ...int) []byte {
+	s.shape = slices.Grow(s.shape, 4*len(more))
+	return appendInts(s.shape, more...)
+}
+
+func appendInts(dst []byte, values ...int) []byte {
+	for _, value := range values {
+		dst = binary.LittleEndian.AppendUint32(dst, uint32(value))
+	}
+	return dst
+}
+
+// A table is the memory for a step's, on both sides.
+type table struct{ host, device driver.Memory }
+
+func (t *table) capacity() int {
+	if t.device == nil {
+		return 0
+	}
+	return len(t.host.Bytes())
+}
+
+func (t *table) grow(card driver.Device, bytes int) error {
+	t.free()
+	bytes = max(4*bytes, 256<<10)
+	host, err := card.AllocateHost(bytes)
+	if err != nil {
+		return err
+	}
+	t.host = host
+	device, err := card.Allocate(bytes)
+	if err == nil {
+		t.device = device
+	}
+	return err
+}
+
+func (t *table) free() {
+	free(&t.host)
+	free(&t.device)
+}
