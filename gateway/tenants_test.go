@@ -32,6 +32,10 @@ func serveKeyed(t testing.TB, sources ...pool.Source) keyed {
 
 func bearer(secret string) string { return "Authorization: Bearer " + secret }
 
+func withHeader(request, header string) string {
+	return strings.Replace(request, "\r\n", "\r\n"+header+"\r\n", 1)
+}
+
 // key makes a key with further fields, and returns its header and its id.
 func (k keyed) key(tenant string, fields ...string) (header, id string) {
 	k.t.Helper()
@@ -42,7 +46,7 @@ func (k keyed) key(tenant string, fields ...string) (header, id string) {
 // occupyAs starts an endless stream, which lasts until the wire is closed.
 func (k keyed) occupyAs(header string) *wire {
 	request := rawPost(chatPath, `{"model":"endless","stream":true,`+sayHi+`}`)
-	w := k.dial().send(strings.Replace(request, "\r\n", "\r\n"+header+"\r\n", 1))
+	w := k.dial().send(withHeader(request, header))
 	w.await(`"on "`)
 	return w
 }
@@ -166,7 +170,7 @@ func TestRefusalsSayWhenToComeBack(t *testing.T) {
 
 	key, _ = k.key("d", `"concurrency":1`)
 	for range 20 { // each on a new connection, as soon as the one before has its last event
-		k.dial().send(strings.Replace(rawPost(chatPath, body), "\r\n", "\r\n"+key+"\r\n", 1)).await("[DONE]")
+		k.dial().send(withHeader(rawPost(chatPath, body), key)).await("[DONE]")
 	}
 	k.occupyAs(key)
 	k.post(chatPath, body, key).is(429).says("at once")
@@ -220,7 +224,7 @@ func TestCancelledRequestsPayForTheWorkDone(t *testing.T) {
 	k := serveKeyed(t, endless(t))
 	key, _ := k.key("acme")
 	running := k.occupyAs(key)
-	queued := k.dial().send(strings.Replace(rawPost(textPath, `{"prompt":"never read"}`), "\r\n", "\r\n"+key+"\r\n", 1))
+	queued := k.dial().send(withHeader(rawPost(textPath, `{"prompt":"never read"}`), key))
 	eventually(t, "the second request", func() bool { return k.total().Requests == 2 })
 	queued.Close()
 	eventually(t, "its cancellation", func() bool { return k.total().Cancelled == 1 })

@@ -29,7 +29,7 @@ type Source struct {
 // The defaults of [Config].
 const (
 	DefaultIdleTimeout = 10 * time.Minute
-	DefaultMaxQueue    = 1024
+	DefaultMaxQueue    = 4096
 	DefaultPatience    = 2 * time.Second
 	DefaultMaxWait     = 5 * time.Minute
 )
