@@ -16,7 +16,7 @@ import (
 )
 
 type options struct {
-	Races []string `arg:"" enum:"engine,http,swap,cache,embed,report" help:"Some of engine, http, swap, cache and embed; or report, which only writes the page."`
+	Races []string `arg:"" enum:"engine,http,swap,cache,embed,load,report" help:"Some of engine, http, swap, cache, embed and load; or report, which only writes the page."`
 
 	Hotseat string `type:"existingfile" placeholder:"FILE" help:"The hotseat program."`
 	Llama   string `type:"existingdir" placeholder:"DIR" help:"The folder of llama.cpp's llama-batched-bench and llama-server."`

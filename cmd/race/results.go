@@ -51,6 +51,7 @@ type unit string
 
 const (
 	tokenRate    unit = "tokens/s"
+	requestRate  unit = "requests/s"
 	milliseconds unit = "ms"
 	mebibytes    unit = "MiB"
 	// Contestants are not ranked by these.
@@ -60,7 +61,7 @@ const (
 
 // advantage returns how many times better a is than b.
 func (u unit) advantage(a, b float64) float64 {
-	if u == tokenRate {
+	if u == tokenRate || u == requestRate {
 		return a / b
 	}
 	return b / a
