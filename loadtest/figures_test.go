@@ -169,6 +169,12 @@ func TestFailuresAreCountedByKindAndLeftOutOfTheTimes(t *testing.T) {
 		{streamError, "out of memory", func(c *call) { c.say("a"); c.event(`{"error":{"message":"out of memory"}}`); c.event("[DONE]") }},
 		{cutShort, "no finish_reason", func(c *call) { c.say("a") }},
 		{cutShort, "EOF", func(c *call) { c.say("a"); panic(http.ErrAbortHandler) }},
+		{cutShort, "EOF", func(c *call) {
+			c.say("a")
+			_, _ = io.WriteString(c, `data: {"choi`)
+			c.ResponseWriter.(http.Flusher).Flush()
+			panic(http.ErrAbortHandler)
+		}},
 		{timedOut, "5s", func(*call) { time.Sleep(time.Minute) }},
 		{timedOut, "5s", func(c *call) { c.say("a"); time.Sleep(time.Minute) }},
 	} {

@@ -127,8 +127,8 @@ func curves(l Latency, sweeps [][]pageRun) lineChart {
 		}
 		all = append(all, s)
 	}
-	return newLineChart(capitalised(l.Name)+" against throughput", "p90 at each load; lower right is better", all, 240,
-		func(x float64) string { return fmt.Sprintf("%g/s", x) },
+	return newLineChart(capitalised(l.Name)+" against throughput", "p90, by output tokens a second", all, 240,
+		func(x float64) string { return fmt.Sprintf("%g", x) },
 		func(y float64) string {
 			if y >= 1000 {
 				return fmt.Sprintf("%.4g s", y/1000)

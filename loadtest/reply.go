@@ -60,6 +60,9 @@ func (r *reply) read(body io.Reader, received *atomic.Int64) error {
 			_, _ = io.Copy(io.Discard, body)
 			return nil
 		case data[0] != '{' || !gjson.ValidBytes(data):
+			if err := lines.Err(); err != nil { // the connection failed within the event
+				return err
+			}
 			return &failure{badReply, fmt.Sprintf("an event is not a JSON object: %.100q", data)}
 		}
 		event := gjson.ParseBytes(data)
