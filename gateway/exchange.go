@@ -112,6 +112,9 @@ func (x *exchange) answer(rest string) error {
 		if file.Name != "" {
 			x.http.Response.Header.Set("Content-Disposition", "attachment; filename="+file.Name)
 		}
+		if file.Policy != "" {
+			x.http.Response.Header.Set("Content-Security-Policy", file.Policy)
+		}
 		x.http.Response.SetBodyRaw(file.Body)
 		return nil
 	}

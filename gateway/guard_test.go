@@ -105,6 +105,9 @@ func TestEveryRouteButTheProbesIsGuarded(t *testing.T) {
 	keyed := serveWith(t, setup{config: Config{APIKeys: []string{"k"}}}, greeter(t))
 	open := serve(t, greeter(t))
 	for _, r := range keyed.routes {
+		if r.path == "/" || r.path == "/console/*" { // the console's files, which have a test of their own
+			continue
+		}
 		withKeys, fromPage := 401, 403
 		if r.path == "/health" || r.path == "/ready" {
 			withKeys, fromPage = 200, 200

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -9,6 +10,7 @@ import (
 	"github.com/hotseat/hotseat/gateway/internal/admin"
 	"github.com/hotseat/hotseat/gateway/internal/anthropic"
 	"github.com/hotseat/hotseat/gateway/internal/api"
+	"github.com/hotseat/hotseat/gateway/internal/console"
 	"github.com/hotseat/hotseat/gateway/internal/llama"
 	"github.com/hotseat/hotseat/gateway/internal/openai"
 	"github.com/hotseat/hotseat/gateway/internal/responses"
@@ -92,6 +94,11 @@ func (g *Gateway) routeTable() []route {
 		{http.MethodDelete, "/admin/keys/*", admins, noBody, openai.Errors(), manage.RevokeKey},
 		{get, "/admin/usage", admins, noBody, openai.Errors(), manage.Usage},
 		{get, "/usage", users, noBody, openai.Errors(), manage.OwnUsage},
+
+		{get, "/", anyone, noBody, openai.Errors(), console.Page},
+		{get, "/console/status", operators, noBody, openai.Errors(), g.showStatus},
+		{get, "/console/requests", operators, noBody, openai.Errors(), g.listRequests},
+		{get, "/console/*", anyone, noBody, openai.Errors(), console.File},
 	}
 }
 
@@ -100,7 +107,7 @@ func (g *Gateway) match(method, path string) (r route, rest string) {
 	if method == http.MethodHead {
 		method = http.MethodGet
 	}
-	short := strings.TrimSuffix(path, "/")
+	short := cmp.Or(strings.TrimSuffix(path, "/"), "/")
 	if strings.HasPrefix(short, "/v1/") {
 		short = strings.TrimPrefix(short, "/v1")
 	}

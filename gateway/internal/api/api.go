@@ -45,6 +45,7 @@ func (c *Call) Generate(requests []engine.Request, translate func(Lease) Transla
 type Download struct {
 	Name, Type string
 	Body       []byte
+	Policy     string // the Content-Security-Policy of what a browser shows or runs
 }
 
 // A Generation asks the gateway to lease a model, run requests side by side and send their replies as one.
