@@ -72,12 +72,15 @@ func TestEveryRouteWithEveryKindOfKey(t *testing.T) {
 			keyless, forMonitor = passes, passes
 		case r.path == "/metrics":
 			forUser, forMonitor = 403, passes
-		case strings.HasPrefix(r.path, "/admin/"), r.path == "/models/load", r.path == "/models/unload",
+		case strings.HasPrefix(r.path, "/admin/"), strings.HasPrefix(r.path, "/console/"), r.path == "/models/load", r.path == "/models/unload",
 			r.path == "/lora-adapters" && r.method == http.MethodPost:
 			forUser = 403
 		}
 		callers := map[string]int{"X-Key: none": keyless, bearer("hs-UNKNOWN"): keyless, revoked: keyless, expired: keyless, user: forUser, monitor: forMonitor}
 		for _, prefix := range []string{"", "/v1"} {
+			if prefix+r.path == "/v1/" { // the API's base is not the console
+				continue
+			}
 			path := prefix + strings.Replace(r.path, "*", victimID, 1) + "?tenant=private-tenant&key=" + victimID
 			for header, want := range callers {
 				reply := k.do(r.method, path, `{"model":"greeter","tenant":"private-tenant",`+sayHi+`}`, header)
@@ -97,7 +100,7 @@ func TestEveryRouteWithEveryKindOfKey(t *testing.T) {
 }
 
 func isPublic(path string) bool {
-	return slices.Contains([]string{"/health", "/ready", "/", ""}, path) || strings.HasPrefix(path, "/console/")
+	return slices.Contains([]string{"/health", "/ready", "/", "/console/*"}, path)
 }
 
 func TestTenantsAreIsolated(t *testing.T) {
