@@ -112,7 +112,7 @@ func (x *mix) newOptions() Options {
 func (x *mix) load(i int) {
 	x.models[i] = x.rig.load(x.paths[i], x.options[i])
 	info := x.models[i].Info()
-	x.rig.budget.limit = max(x.rig.budget.limit, int64(info.Context+31)/32*info.PageBytes)
+	x.rig.budget.limit = max(x.rig.budget.limit, info.KVBytes(info.Context))
 }
 
 func (x *mix) start(i int, request Request, lazy bool) *client {
@@ -125,7 +125,7 @@ func (x *mix) start(i int, request Request, lazy bool) *client {
 func (x *mix) act() {
 	switch i, action := x.IntN(len(x.models)), x.IntN(60); {
 	case action < 6:
-		request := x.newRequest(x.options[i].Context)
+		request := x.newRequest(x.models[i].Info())
 		x.start(i, request, x.IntN(5) == 0 || request.Truncate)
 	case action == 6 && len(x.jobs) > 0:
 		x.jobs[x.IntN(len(x.jobs))].Close()
@@ -143,7 +143,7 @@ func (x *mix) act() {
 }
 
 // newRequest begins like an earlier prompt or reply.
-func (x *mix) newRequest(context int) Request {
+func (x *mix) newRequest(info Info) Request {
 	base := x.texts[x.IntN(len(x.texts))]
 	tokens := slices.Concat(base[:x.IntN(min(len(base), 110))+1], randomTokens(x.Uint64(), x.IntN(2)*x.IntN(30)))
 	request := scored(tokens, 1+x.IntN(1+x.IntN(90)))
@@ -153,8 +153,8 @@ func (x *mix) newRequest(context int) Request {
 	} else { // a reply that repeats itself
 		request.Sampling.LogitBias = map[Token]float64{'a': 30, 'b': 27}
 	}
-	if request.Truncate = x.IntN(4) == 0; request.Truncate {
-		request.Tokens = slices.Concat(tokens, randomTokens(1, context-len(tokens)-1-x.IntN(9)))
+	if request.Truncate = x.IntN(4) == 0 && info.CannotShift == ""; request.Truncate {
+		request.Tokens = slices.Concat(tokens, randomTokens(1, info.Context-len(tokens)-1-x.IntN(9)))
 		*request.MaxTokens += 50
 	}
 	return request

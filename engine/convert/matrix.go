@@ -86,7 +86,8 @@ func (w *writer) source(name, scalesName string, want []int) (safetensors.Tensor
 }
 
 func checkShape(t safetensors.Tensor, want []int) error {
-	if !slices.Equal(t.Shape, want) {
+	// A convolution that keeps its channels apart has a size of 1 between them and its taps.
+	if !slices.Equal(t.Shape, want) && !(len(want) == 2 && slices.Equal(t.Shape, []int{want[0], 1, want[1]})) {
 		return fmt.Errorf("tensor %s has shape %v where %s gives %v: use the configuration that belongs to these weights",
 			t.Name, t.Shape, configFile, want)
 	}
@@ -95,6 +96,9 @@ func checkShape(t safetensors.Tensor, want []int) error {
 
 // sourceRow returns which of the source's outputs a row is.
 func (m matrix) sourceRow(row int) int {
+	if m.Rows != nil {
+		row = m.Rows(row)
+	}
 	if m.Layout == arch.Interleaved {
 		i := row % m.headDim
 		row += i%2*(m.headDim/2) + i/2 - i
@@ -126,6 +130,14 @@ func (m matrix) read(dst []float32, first int) {
 			m.decode(column, c*m.sourceRows+from)
 			for r := range count {
 				dst[r*m.cols+c] = column[m.sourceRow(first+r)-from]
+			}
+		}
+	case m.Columns != nil:
+		row := make([]float32, m.cols)
+		for r := range count {
+			m.decode(row, m.sourceRow(first+r)*m.cols)
+			for c := range m.cols {
+				dst[r*m.cols+c] = row[m.Columns(c)]
 			}
 		}
 	default:

@@ -1,5 +1,5 @@
 // Package enginetest writes model files for tests and benchmarks: random weights in real shapes, and scripted models
-// whose reply is known beforehand. Both are ordinary GGUF files of the llama or qwen3moe architecture. An [Encoder] is a BERT.
+// whose reply is known beforehand. Both are ordinary GGUF files of the llama, qwen3moe or qwen35 architecture. An [Encoder] is a BERT.
 //
 // In the vocabularies of the first two, the ids 0 to 255 are the bytes, and the last three are the control tokens <|endoftext|>,
 // <|im_start|> and <|im_end|>. The last ends a turn. No token is added to the start of a prompt.
@@ -12,6 +12,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
 
 	"github.com/hotseat/hotseat/engine/internal/arch"
 	"github.com/hotseat/hotseat/gguf"
@@ -25,6 +26,9 @@ type Shape struct {
 	HeadDim int // Width over Heads if 0
 	// With experts, the model is a qwen3moe and FeedForward is the width of each.
 	Experts, UsedExperts int
+	// With a window or a recurrence, the last layer of each period has neither. If that is 0, all layers have it.
+	Window, Period int
+	Recurrence     Recurrence
 }
 
 // Tiny is the smallest shape whose rows are whole blocks of every type. The others are those of SmolLM2 135M,
@@ -44,7 +48,7 @@ var (
 )
 
 // Shapes names the shapes for commands.
-var Shapes = map[string]Shape{"tiny": Tiny, "135m": Shape135M, "1b": Shape1B, "8b": Shape8B, "moe": ShapeExperts}
+var Shapes = map[string]Shape{"tiny": Tiny, "135m": Shape135M, "1b": Shape1B, "8b": Shape8B, "moe": ShapeExperts, "hybrid": ShapeHybrid}
 
 // Random describes a model of random weights. Its text is noise that depends on the seed and on the whole prompt. The
 // logits of its control tokens are zero, far below the likeliest, so a reply runs until a limit ends it.
@@ -99,6 +103,7 @@ func (s Shape) model() (arch.Params, []arch.Tensor, error) {
 	if s.Experts > 0 {
 		params.Architecture, params.Experts, params.UsedExperts, params.ExpertWidth = "qwen3moe", s.Experts, s.UsedExperts, s.FeedForward
 	}
+	s.vary(&params)
 	tensors, err := params.Tensors(func(name string) bool { return name == "output.weight" && !s.Tied })
 	return params, tensors, err
 }
@@ -111,6 +116,9 @@ type noise struct {
 
 // noiseFor scales a matrix so that it keeps the size of its input, and the output matrix so that logits deviate by 2.
 func (s Shape) noiseFor(t arch.Tensor) noise {
+	if strings.HasSuffix(t.Name, ".ssm_a") { // the rates at which recurrent heads forget
+		return noise{rows: 1, cols: t.Shape[0], mean: -0.03, deviation: 0.003}
+	}
 	if len(t.Shape) == 1 {
 		return noise{rows: 1, cols: t.Shape[0], mean: 1, deviation: 0.1}
 	}

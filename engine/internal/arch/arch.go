@@ -24,12 +24,15 @@ var architectures = map[string]*architecture{
 	"command-r": &commandR,
 	"gemma2":    &gemma2,
 	"gemma3":    &gemma3,
+	"gemma4":    &gemma4,
 	"gpt-oss":   &gptOSS,
 	"gpt2":      &gpt2,
 	"llama":     &llama,
 	"phi3":      &phi3,
 	"qwen2":     &qwen2,
 	"qwen3":     &qwen3,
+	"qwen35":    &qwen35,
+	"qwen35moe": &qwen35moe,
 	"qwen3moe":  &qwen3moe,
 }
 
@@ -44,6 +47,7 @@ type architecture struct {
 	period int
 	// defaults stand for the keys that a file leaves out, of those in [Params.numbers].
 	defaults Params
+	own      *ownKeys // may be nil
 
 	// modelTypes reads config.json, for each value of its model_type that converts to this architecture.
 	modelTypes map[string]configReader
@@ -110,8 +114,9 @@ func emitFrom(h *gguf.Header, asked Options, data func(gguf.Tensor) []byte) (*bu
 	if b.err != nil {
 		return nil, b.err
 	}
+	b.groupWindows()
 	for _, t := range h.Tensors {
-		if !tensors.used[t.Name] {
+		if !tensors.used[t.Name] && !p.inDraftLayer(t.Name) {
 			return nil, fmt.Errorf("tensor %q has no place in a %s model of %d layers: this variant is not supported, so use another model",
 				t.Name, p.Architecture, p.Layers)
 		}

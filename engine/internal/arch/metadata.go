@@ -118,7 +118,7 @@ func (p Params) Metadata() []gguf.Entry {
 	} else if p.RopeScale != 0 {
 		add(ropeScalingKey, "linear")
 	}
-	return entries
+	return p.setOwnKeys(entries)
 }
 
 // readParams reads and validates a header's hyper-parameters. Absent keys take llama.cpp's defaults.
@@ -154,11 +154,14 @@ func readParams(h *gguf.Header) (Params, error) {
 			*field = optional(k, m.Float, n.key, *field)
 		}
 	}
-	if p.FeedForward = optional(k, m.Int, feedForwardKey, p.ExpertWidth); p.FeedForward == 0 {
+	if a.own != nil {
+		a.own.read(k, m, &p)
+	}
+	if p.FeedForward = optional(k, m.Int, feedForwardKey, cmp.Or(p.FeedForward, p.ExpertWidth)); p.FeedForward == 0 {
 		p.FeedForward = required(k, m.Int, feedForwardKey)
 	}
 	p.Sliding = readPattern(k, m, p.Layers)
-	p.KVHeads = optional(k, m.Int, kvHeadsKey, p.Heads)
+	p.KVHeads = optional(k, m.Int, kvHeadsKey, cmp.Or(p.KVHeads, p.Heads))
 	p.HeadDim = optional(k, m.Int, keyLengthKey, p.Width/max(p.Heads, 1))
 	switch optional(k, m.String, ropeScalingKey, "") {
 	case "none", "longrope":

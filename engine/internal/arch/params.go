@@ -30,6 +30,10 @@ type Params struct {
 	OriginalContext int     // before it was stretched; 0 means Context
 	Yarn            Yarn
 
+	Hybrid
+	Uneven
+	DraftLayers int // that follow the others in a file, to guess at later tokens. They are not used
+
 	Pooling     Pooling
 	TokenTypes  int
 	InputLength int // to which the publisher cuts the texts to embed, or 0
@@ -105,6 +109,8 @@ func (p Params) validate() error {
 		return fmt.Errorf("the rope base of the layers with a window is %g, outside 1 to 1e30", p.LocalRopeBase)
 	case p.Sliding != nil && len(p.Sliding) != p.Layers:
 		return fmt.Errorf("the pattern of windows has %d layers, and the model %d", len(p.Sliding), p.Layers)
+	case architectures[p.Architecture].own != nil:
+		return architectures[p.Architecture].own.check(p)
 	}
 	return nil
 }

@@ -19,6 +19,8 @@ type Rule struct {
 	Part    Part
 	Skip    int                   // rows of the source before those that the file has
 	Change  func(float32) float32 // of each value; may be nil
+	// Rows and Columns, if not nil, give the source's index for each of the file's.
+	Rows, Columns func(int) int
 }
 
 // A Layout is the way that a file's tensor differs from its source.
@@ -56,13 +58,14 @@ type checkpointLayout struct {
 }
 
 type source struct {
-	name   string // with * for the expert, if each has a tensor of its own
-	bare   bool   // the weight's name has no ending, and the bias's is _bias
-	layout Layout
-	part   Part
-	skip   int
-	change func(float32) float32
-	or     *source // for a checkpoint that has no tensor of this name
+	name          string // with * for the expert, if each has a tensor of its own
+	bare          bool   // the weight's name has no ending, and the bias's is _bias
+	layout        Layout
+	part          Part
+	skip          int
+	change        func(float32) float32
+	rows, columns func(int) int
+	or            *source // for a checkpoint that has no tensor of this name
 }
 
 // besides returns the layout of a checkpoint that may hold other models beside the one for text.
@@ -129,7 +132,7 @@ func (c *Conversion) rule(t Tensor, saved map[string]string) (Rule, []string) {
 		return Rule{Tensor: t, Values: values}, nil
 	}
 	from, _ := c.checkpoint.find(t.Name, saved)
-	r := Rule{Tensor: t, Layout: from.layout, Part: from.part, Skip: from.skip, Change: from.change}
+	r := Rule{Tensor: t, Layout: from.layout, Part: from.part, Skip: from.skip, Change: from.change, Rows: from.rows, Columns: from.columns}
 	if strings.HasSuffix(t.Name, "_exps.weight") || strings.HasSuffix(t.Name, "_exps.bias") {
 		r.Experts = c.Experts
 	}

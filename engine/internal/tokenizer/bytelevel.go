@@ -62,18 +62,21 @@ func loadByteLevel(f *gguf.File, v *vocabulary) (algorithm, error) {
 	for c := range b.bytes {
 		b.bytes[c] = v.lookup(string([]byte{byte(c)}))
 	}
-	b.fileMerges(merges)
+	b.fileMerges(merges, appendBytes)
 	return b, nil
 }
 
+// A partReader appends the bytes of one part of a merge, and returns what follows that part.
+type partReader func(dst []byte, merge string) (text []byte, rest string)
+
 // fileMerges leaves out a merge that is malformed, repeats an earlier one or makes no ordinary token.
-func (b *byteLevel) fileMerges(merges gguf.Strings) {
+func (b *byteLevel) fileMerges(merges gguf.Strings, read partReader) {
 	n := merges.Len()
 	b.first, b.next, b.split = make([]uint32, len(b.vocab.flags)), make([]uint32, n), make([]uint16, n)
 	var resolving sync.WaitGroup
 	share := max(n/runtime.GOMAXPROCS(0)+1, 1<<14)
 	for from := 0; from < n; from += share {
-		resolving.Go(func() { b.resolve(merges, from, min(from+share, n)) })
+		resolving.Go(func() { b.resolve(merges, read, from, min(from+share, n)) })
 	}
 	resolving.Wait()
 	for rank, made := range b.next {
@@ -84,18 +87,18 @@ func (b *byteLevel) fileMerges(merges gguf.Strings) {
 }
 
 // resolve fills b.split for a range of ranks, and leaves in b.next 1 + the token that each merge makes.
-func (b *byteLevel) resolve(merges gguf.Strings, from, to int) {
+func (b *byteLevel) resolve(merges gguf.Strings, read partReader, from, to int) {
 	v := b.vocab
 	var piece []byte
 	last := none
 	for rank := from; rank < to; rank++ {
 		var rest string
-		piece, rest = appendBytes(piece[:0], merges.At(rank))
+		piece, rest = read(piece[:0], merges.At(rank))
 		split := len(piece)
 		if !strings.HasPrefix(rest, " ") || split > math.MaxUint16 {
 			continue
 		}
-		if piece, rest = appendBytes(piece, rest[1:]); rest != "" {
+		if piece, rest = read(piece, rest[1:]); rest != "" {
 			continue
 		}
 		// Merges mostly come in the order of their tokens, which saves the cache misses of a lookup.

@@ -24,6 +24,7 @@ const (
 type sentencePiece struct {
 	vocab      *vocabulary
 	scores     []float32
+	merges     *byteLevel // in place of the scores, for Gemma 4
 	bytes      [256]int32 // the fallback token of each byte, or none
 	unknown    int32
 	scheme     string
@@ -42,12 +43,18 @@ func checkSentencePiece(m gguf.Metadata) (defaults, error) {
 }
 
 func loadSentencePiece(f *gguf.File, v *vocabulary) (algorithm, error) {
-	s := &sentencePiece{vocab: v, unknown: v.unknownToken(f.Metadata, 0)}
-	var err error
-	if s.scores, err = readScores(f, v); err != nil {
+	scores, err := readScores(f, v)
+	if err != nil {
 		return nil, err
 	}
-	if s.scheme, _ = f.Metadata.String(keyPrependScheme); !boolOr(f.Metadata, keyAddSpace, true) {
+	s := newSentencePiece(f.Metadata, v)
+	s.scores = scores
+	return s, nil
+}
+
+func newSentencePiece(m gguf.Metadata, v *vocabulary) *sentencePiece {
+	s := &sentencePiece{vocab: v, unknown: v.unknownToken(m, 0)}
+	if s.scheme, _ = m.String(keyPrependScheme); !boolOr(m, keyAddSpace, true) {
 		s.scheme = prependNever
 	}
 	if s.unknown != none && !v.is(s.unknown, hidden) {
@@ -65,7 +72,7 @@ func loadSentencePiece(f *gguf.File, v *vocabulary) (algorithm, error) {
 			s.spansWords = true
 		}
 	}
-	return s, nil
+	return s
 }
 
 func readScores(f *gguf.File, v *vocabulary) ([]float32, error) {
@@ -131,7 +138,10 @@ func (s *sentencePiece) unit(text string) (int, int32) {
 	return size, s.vocab.lookup(text[:size])
 }
 
-func (s *sentencePiece) join(pair string, _ int) (int32, uint32) {
+func (s *sentencePiece) join(pair string, split int) (int32, uint32) {
+	if s.merges != nil {
+		return s.merges.join(pair, split)
+	}
 	id := s.vocab.lookup(pair)
 	if id == none {
 		return none, noRank
@@ -160,4 +170,9 @@ func (s *sentencePiece) fallback(ids []int32, unit string) []int32 {
 	return ids
 }
 
-func (s *sentencePiece) heapBytes() int64 { return int64(4 * len(s.scores)) }
+func (s *sentencePiece) heapBytes() int64 {
+	if s.merges != nil {
+		return s.merges.heapBytes()
+	}
+	return int64(4 * len(s.scores))
+}

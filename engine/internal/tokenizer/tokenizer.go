@@ -48,6 +48,7 @@ type defaults struct {
 var families = map[string]family{
 	modelByteLevel:     {checkByteLevel, spellByteLevel, loadByteLevel},
 	modelSentencePiece: {checkSentencePiece, spellSentencePiece, loadSentencePiece},
+	modelGemma4:        {checkGemma4, spellSentencePiece, loadGemma4},
 	modelWordPiece:     {checkWordPiece, spellWordPiece, loadWordPiece},
 	modelUnigram:       {checkUnigram, spellSentencePiece, loadUnigram},
 }

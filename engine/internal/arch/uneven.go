@@ -1,0 +1,91 @@
+package arch
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/hotseat/hotseat/gguf"
+	"github.com/hotseat/hotseat/kernels"
+)
+
+// The pieces of architectures whose layers are not all alike.
+
+// ownKeys deal with the hyper-parameters that only one family has.
+type ownKeys struct {
+	read  func(*keys, gguf.Metadata, *Params) // before the sizes that may differ by layer
+	write func(p Params, set func(key string, value any))
+	check func(Params) error
+}
+
+// setOwnKeys adds to a file's keys those that only its family has, which take the place of any of the same name.
+func (p Params) setOwnKeys(entries []gguf.Entry) []gguf.Entry {
+	if own := architectures[p.Architecture].own; own != nil {
+		own.write(p, func(key string, value any) {
+			key = p.Architecture + "." + key
+			entries = append(slices.DeleteFunc(entries, func(e gguf.Entry) bool { return e.Key == key }), gguf.Entry{Key: key, Value: value})
+		})
+	}
+	return entries
+}
+
+// inDraftLayer reports whether a tensor belongs to one of the layers that only guess at later tokens.
+func (p Params) inDraftLayer(tensor string) bool {
+	rest, ok := strings.CutPrefix(tensor, "blk.")
+	number, _, _ := strings.Cut(rest, ".")
+	layer, err := strconv.Atoi(number)
+	return ok && err == nil && layer >= p.Layers && layer-p.Layers < p.DraftLayers
+}
+
+// An input is a matrix that reads the residual stream, and the buffer that it fills.
+type input struct {
+	name string
+	to   kernels.Buffer
+}
+
+// inputs binds a layer's matrices, which a file may have as the rows of one fused tensor.
+func (b *builder) inputs(blk, fused string, all ...input) (to []kernels.Projection) {
+	if !b.tensors.has(blk + fused + ".weight") {
+		for _, in := range all {
+			to = append(to, kernels.Projection{Linear: b.linear(blk+in.name, b.Widths[in.to], b.Width), Out: in.to})
+		}
+		return to
+	}
+	rows, from := 0, 0
+	for _, in := range all {
+		rows += b.Widths[in.to]
+	}
+	whole := b.linear(blk+fused, rows, b.Width)
+	for _, in := range all {
+		to = append(to, kernels.Projection{Linear: rowsOf(whole, from, b.Widths[in.to]), Out: in.to})
+		from += b.Widths[in.to]
+	}
+	return to
+}
+
+// keepOutputsAfter drops the rows that want no output, if this is the last layer that remembers anything of them.
+func (b *builder) keepOutputsAfter(last int, needed ...kernels.Buffer) {
+	if b.layer == last {
+		b.Emit(kernels.KeepOutputs{Buffers: append(needed, b.residual)})
+	}
+}
+
+// groupWindows gives the layers with a window pages of their own, which a sequence lets go of as it passes them.
+func (b *builder) groupWindows() {
+	for _, op := range b.Ops {
+		if attend, ok := op.(kernels.Attend); ok {
+			b.Reach = max(b.Reach, attend.Window)
+		}
+	}
+}
+
+// tiedOutside returns the reader of a multimodal model that may tie its embeddings outside of its text_config.
+func tiedOutside(read configReader) configReader {
+	type outer struct {
+		Tied bool `json:"tie_word_embeddings"`
+	}
+	return extended(read, outer{}, func(o outer, to *Conversion) error {
+		to.Tied = to.Tied || o.Tied
+		return nil
+	})
+}

@@ -1,0 +1,31 @@
+package tokenizer
+
+import (
+	"strings"
+
+	"github.com/hotseat/hotseat/gguf"
+)
+
+// Gemma 4's files spell their tokens as SentencePiece does, but rank merges by a list, as byte-level BPE does.
+const modelGemma4 = "gemma4"
+
+func checkGemma4(gguf.Metadata) (defaults, error) {
+	return defaults{bos: none, eos: none, addBOS: true}, nil
+}
+
+func loadGemma4(f *gguf.File, v *vocabulary) (algorithm, error) {
+	merges, ok := f.Strings(keyMerges)
+	if !ok {
+		return nil, unreadable(f, keyMerges, "strings")
+	}
+	s := newSentencePiece(f.Metadata, v)
+	s.scheme, s.merges = prependNever, &byteLevel{vocab: v}
+	s.merges.fileMerges(merges, appendSpaced)
+	return s, nil
+}
+
+// appendSpaced appends the text of a merge's first part, and returns what follows that part.
+func appendSpaced(dst []byte, merge string) (text []byte, rest string) {
+	part, _, _ := strings.Cut(merge, " ")
+	return append(dst, strings.ReplaceAll(part, metaspace, " ")...), merge[len(part):]
+}
