@@ -37,6 +37,13 @@ func newDraft(t rapid.TB, architecture string) *draft {
 	if strings.HasSuffix(architecture, "moe") || architecture == "gpt-oss" {
 		p.Experts, p.UsedExperts = 3, 2
 	}
+	switch architecture {
+	case "qwen35", "qwen35moe":
+		p.Hybrid = Hybrid{Recurrent: []bool{true, false}, Delta: Delta{KeyHeads: 1, ValueHeads: 2, KeyDim: 32, ValueDim: 32, Taps: 4}}
+	case "gemma4":
+		p.Window, p.Sliding = 9, []bool{true, false}
+		p.Uneven = Uneven{LayerKVHeads: []int{2, 1}, LayerFeedForward: []int{48, 64}, LocalHeadDim: 4, LayerInput: 8}
+	}
 	tensors, err := p.Tensors(func(string) bool { return false })
 	if err != nil {
 		t.Fatal(err)
