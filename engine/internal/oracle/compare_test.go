@@ -39,7 +39,13 @@ func converted(t *testing.T, dir, typ string) string {
 // open keeps keys and values at F32, as the oracles are told to.
 func open(t *testing.T, path string) *engine.Model {
 	t.Helper()
-	model, err := engine.Open(path, engine.Options{KeyType: "f32", ValueType: "f32"}, engine.RuntimeOptions{})
+	return openWith(t, path, engine.Options{})
+}
+
+func openWith(t *testing.T, path string, o engine.Options) *engine.Model {
+	t.Helper()
+	o.KeyType, o.ValueType = "f32", "f32"
+	model, err := engine.Open(path, o, engine.RuntimeOptions{})
 	check(t, err)
 	t.Cleanup(func() { check(t, model.Close()) })
 	return model

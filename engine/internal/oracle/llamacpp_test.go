@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/hotseat/hotseat/engine"
@@ -15,11 +16,12 @@ const sampleText = "The lighthouse keeper wrote 1,204 letters between 1871 and 1
 	"It's kept in the town's museum, beside a naïve painting of the storm."
 
 // withLlamaCpp returns the logits that the model and llama.cpp give for a text, which they must tokenize alike.
-func withLlamaCpp(t *testing.T, model *engine.Model, path, text string) (ours, theirs []float32) {
+func withLlamaCpp(t *testing.T, model *engine.Model, path, text string, flags ...string) (ours, theirs []float32) {
 	t.Helper()
 	out := filepath.Join(t.TempDir(), "results.gguf")
-	runOracle(t, "llama-results", "-m", path, "-p", text, "-o", out,
-		"-c", "256", "-ctk", "f32", "-ctv", "f32", "-fa", "off", "-fit", "off", "-t", "1")
+	runOracle(t, "llama-results", append([]string{
+		"-m", path, "-p", text, "-o", out, "-c", "256", "-ctk", "f32", "-ctv", "f32", "-fa", "off", "-fit", "off", "-t", "1",
+	}, flags...)...)
 	results, err := gguf.Open(out)
 	check(t, err)
 	defer results.Close()
@@ -51,5 +53,23 @@ func TestRandomModelsInLlamaCpp(t *testing.T) {
 			got, want := withLlamaCpp(t, open(t, path), path, sampleText)
 			expectClose(t, "KL divergence from llama.cpp", meanDivergence(enginetest.Tiny.Vocabulary), got, want, limit)
 		})
+	}
+}
+
+func TestRopeFlagsInLlamaCpp(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "random.gguf")
+	check(t, enginetest.WriteRandom(path, enginetest.Random{Quant: "f32"}))
+	const yarn = "--rope-scaling yarn --rope-scale 4 --yarn-orig-ctx 64"
+	for flags, rope := range map[string]engine.Rope{
+		"--rope-scale 3 --rope-freq-base 900 --yarn-attn-factor 1.2": {Scale: 3, Base: 900, Magnitude: 1.2},
+		"--rope-scaling none --rope-scale 3":                         {Scaling: "none", Scale: 3},
+		yarn:                                                         {Scaling: "yarn", Scale: 4, OriginalContext: 64},
+		yarn + " --yarn-ext-factor 0":                                {Scaling: "yarn", Scale: 4, OriginalContext: 64, Unspared: 1},
+		yarn + " --yarn-beta-fast 4 --yarn-beta-slow 0.1 --yarn-ext-factor 0.75": {
+			Scaling: "yarn", Scale: 4, OriginalContext: 64, BetaFast: 4, BetaSlow: 0.1, Unspared: 0.25,
+		},
+	} {
+		got, want := withLlamaCpp(t, openWith(t, path, engine.Options{Rope: rope}), path, sampleText, strings.Fields(flags)...)
+		expectClose(t, flags, largestError, got, want, 1e-3)
 	}
 }

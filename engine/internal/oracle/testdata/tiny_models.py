@@ -11,9 +11,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import sentencepiece
 import torch
+from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import AutoConfig, AutoModelForCausalLM
+from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
 
 def randomise(model: torch.nn.Module) -> None:
@@ -21,8 +24,10 @@ def randomise(model: torch.nn.Module) -> None:
     for name, parameter in model.named_parameters():
         if name.endswith(".bias"):
             parameter.normal_(0, 0.3)
+        elif name.endswith("gate_up_proj_bias"):
+            parameter.normal_(0, 4)  # gpt-oss clamps at 7
         elif parameter.dim() == 1:
-            parameter.uniform_(0.5, 1.5)
+            parameter += torch.rand_like(parameter) - 0.5  # Gemma's norms start from 0
         else:
             parameter.normal_(0, 0.15)
 
@@ -37,23 +42,66 @@ def write_tokenizer(folder: Path) -> None:
     tokenizer.add_special_tokens(["<|endoftext|>"])
     tokenizer.save(str(folder / "tokenizer.json"))
     settings = {"bos_token": "<|endoftext|>", "eos_token": "<|endoftext|>"}
+    settings["tokenizer_class"] = "GPT2Tokenizer"
     (folder / "tokenizer_config.json").write_text(json.dumps(settings))
+
+
+def write_sentencepiece(folder: Path) -> None:
+    with (folder / "tokenizer.model").open("wb") as out:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(["the heath that hath the heat"]),
+            model_writer=out,
+            model_type="bpe",
+            vocab_size=268,
+            byte_fallback=True,
+            add_dummy_prefix=False,
+            remove_extra_whitespaces=False,
+            normalization_rule_name="identity",
+            minloglevel=2,
+        )
+    (folder / "tokenizer_config.json").write_text('{"add_bos_token": true}')
+
+
+def pack_experts(folder: Path, model: torch.nn.Module) -> None:
+    """Put random MXFP4 in place of the saved experts, and its values in the model's."""
+    path = folder / "model.safetensors"
+    saved = load_file(path)
+    for name, parameter in model.named_parameters():
+        if name.endswith(("experts.gate_up_proj", "experts.down_proj")):
+            experts, columns, rows = parameter.shape
+            shape = (experts, rows, columns // 32)
+            blocks = torch.randint(0, 256, (*shape, 16), dtype=torch.uint8)
+            scales = torch.randint(121, 125, shape, dtype=torch.uint8)
+            parameter.copy_(convert_moe_packed_tensors(blocks, scales, dtype=torch.float32))
+            del saved[name]
+            saved |= {name + "_blocks": blocks, name + "_scales": scales}
+    save_file(saved, path)
+    config = json.loads((folder / "config.json").read_text())
+    config["quantization_config"] = {"quant_method": "mxfp4"}
+    (folder / "config.json").write_text(json.dumps(config))
 
 
 def make(folder: Path) -> None:
     case = json.loads((folder / "case.json").read_text())
-    written = (folder / "config.json").read_text()
+    written = json.loads((folder / "config.json").read_text())
     torch.manual_seed(1)
     factory: Any = AutoModelForCausalLM  # its from_config has no annotations
     model = factory.from_config(AutoConfig.from_pretrained(folder))
     randomise(model)
     model.to(getattr(torch, case["DType"]))
-    model.save_pretrained(folder, max_shard_size="100KB" if case["Sharded"] else "1GB")
+    model.save_pretrained(
+        folder,
+        max_shard_size="100KB" if case["Sharded"] else "1GB",
+        save_original_format=not case["AsInMemory"],
+    )
     if not case["Resaved"]:
-        (folder / "config.json").write_text(written)
-    write_tokenizer(folder)
+        written["architectures"] = [type(model).__name__]
+        (folder / "config.json").write_text(json.dumps(written))
 
     model = factory.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
+    if case["Packed"]:
+        pack_experts(folder, model)
+    (write_sentencepiece if case["SentencePiece"] else write_tokenizer)(folder)
     logits = model(torch.tensor([case["Tokens"]])).logits[0]
     logits.numpy().tofile(folder / "logits.f32")
 
