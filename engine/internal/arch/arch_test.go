@@ -148,6 +148,7 @@ func TestRefusals(t *testing.T) {
 		"do not add up to 1":                             set("llama.expert_weights_scale", float32(2.5)),
 		"groups of experts":                              set("llama.expert_group_count", uint32(4)),
 		`"dynamic" rope scaling`:                         set("llama.rope.scaling.type", "dynamic"),
+		"rope_factors_long.weight is missing":            set("llama.rope.scaling.type", "longrope"),
 		"multiplier of its own":                          set("llama.rope.scaling.yarn_log_multiplier", float32(0.1)),
 		"rope attention factor is -1":                    set("llama.rope.scaling.attn_factor", float32(-1)),
 		"rotated part of a head is 10":                   set("llama.rope.dimension_count", uint32(10)),

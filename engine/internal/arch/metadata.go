@@ -164,7 +164,12 @@ func readParams(h *gguf.Header) (Params, error) {
 	p.KVHeads = optional(k, m.Int, kvHeadsKey, cmp.Or(p.KVHeads, p.Heads))
 	p.HeadDim = optional(k, m.Int, keyLengthKey, p.Width/max(p.Heads, 1))
 	switch optional(k, m.String, ropeScalingKey, "") {
-	case "none", "longrope":
+	case "none":
+		p.RopeScale = 0
+	case "longrope":
+		if _, ok := h.Tensor(longRopeTensor); !ok {
+			return Params{}, malformed(errors.New("tensor " + longRopeTensor + " is missing"))
+		}
 		p.RopeScale = 0
 	case "yarn":
 		p.Yarn.On = true

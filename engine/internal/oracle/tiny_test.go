@@ -1,6 +1,7 @@
 package oracle
 
 import (
+	"cmp"
 	"encoding/json"
 	"math/rand/v2"
 	"os"
@@ -37,7 +38,8 @@ type tinyCase struct {
 	// llama.cpp is compared over so many positions, if not 0, or not at all, if negative. It ignores some settings, and
 	// its converter leaves out the same ones and a few more.
 	llamaCppAgrees int
-	geluTable      bool // llama.cpp looks GELU up in a table of F16
+	// llama.cpp looks GELU up in a table of F16, and so differs by up to this much. The error grows with depth.
+	geluTable float64
 
 	Resaved        bool // config.json is as transformers writes it today, not as given here
 	AsInMemory     bool // the tensors have the names and stacks that transformers holds them in, not the published ones
@@ -82,7 +84,7 @@ var tinyCases = []tinyCase{
 		config: `"model_type": "qwen2", "num_key_value_heads": 2, "sliding_window": 16, "max_window_layers": 1, "rope_theta": 1e6, ` + rotarySizes},
 	{name: "qwen3", TheirConverter: noFlags, context: 512, DType: "bfloat16", Resaved: true,
 		config: `"model_type": "qwen3", "num_key_value_heads": 2, "tie_word_embeddings": true, ` + rotarySizes},
-	{name: "gpt2", geluTable: true, context: 384, DType: "float32", Resaved: true,
+	{name: "gpt2", geluTable: 1e-2, context: 384, DType: "float32", Resaved: true,
 		config: `"model_type": "gpt2", "vocab_size": 272, "n_embd": 64, "n_head": 4, "n_layer": 3, "n_positions": 384,
 			"bos_token_id": 259, "eos_token_id": 259`},
 }
@@ -142,15 +144,11 @@ func (c tinyCase) compareWithLlamaCpp(t *testing.T, model *engine.Model, path st
 	if c.llamaCppAgrees < 0 {
 		return
 	}
-	limit := 1e-3
-	if c.geluTable {
-		limit = 1e-2
-	}
 	got, want := withLlamaCpp(t, model, path, sampleText)
 	if n := c.llamaCppAgrees * tinyVocabulary; n > 0 {
 		got, want = got[:n], want[:n]
 	}
-	expectClose(t, "largest error against llama.cpp", largestError, got, want, limit)
+	expectClose(t, "largest error against llama.cpp", largestError, got, want, cmp.Or(c.geluTable, 1e-3))
 }
 
 func (c tinyCase) checkTheirFile(t *testing.T, dir string, tokens []engine.Token, want []float32) {
