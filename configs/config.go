@@ -46,6 +46,7 @@ type Tuning struct {
 	Adapters    `key:",squash" group:"LoRA adapters"`
 	Retrieval   `key:",squash" group:"Embeddings and reranking" only:"serve"`
 	Weights     `key:",squash" group:"Memory"`
+	Offload     `key:",squash" group:"Threads and devices"`
 	Sampling    `key:",squash" group:"Sampling (a request's own values win; unset ones come from the model's file)"`
 	Format      `key:",squash" group:"Structured output (a request's own format wins)"`
 }
@@ -136,13 +137,9 @@ type Pool struct {
 
 // Compute says what does the arithmetic.
 type Compute struct {
-	Threads        int      `key:"threads" short:"t" arg:"N" min:"-1" max:"1024" help:"Threads for decoding; by default one for each core."`
-	BatchThreads   int      `key:"threads-batch" short:"tb" arg:"N" min:"-1" max:"1024" help:"Threads for reading prompts; by default as --threads."`
-	GPULayers      string   `key:"n-gpu-layers" short:"ngl" also:"gpu-layers" arg:"N" help:"Accepted; every layer runs on the CPU."`
-	Devices        []string `key:"device" short:"dev" arg:"NAME,..." commas:"true" oneof:"cpu,none" help:"The devices to use; CPU is the only one."`
-	OverrideTensor []string `key:"override-tensor" short:"ot" arg:"REGEX=DEVICE" help:"Accepted; every tensor stays on the CPU."`
-	TensorSplit    string   `key:"tensor-split" short:"ts" arg:"N,..." help:"Accepted; every tensor stays on the CPU."`
-	CPUExperts     bool     `key:"cpu-moe" short:"cmoe" help:"Accepted; experts run on the CPU."`
+	Threads      int  `key:"threads" short:"t" arg:"N" min:"-1" max:"1024" help:"Threads for decoding; by default one for each core."`
+	BatchThreads int  `key:"threads-batch" short:"tb" arg:"N" min:"-1" max:"1024" help:"Threads for reading prompts; by default as --threads."`
+	DeviceMemory Size `key:"device-memory" arg:"SIZE" help:"The most to take of each GPU's memory; by default nearly all that is free."`
 }
 
 // Server says where the gateway listens and whom it admits.

@@ -1,6 +1,7 @@
 package configs
 
 import (
+	"encoding"
 	"errors"
 	"fmt"
 	"os"
@@ -72,6 +73,10 @@ func (s Setting) parseItem(text string, typ reflect.Type, dir string) (any, erro
 }
 
 func (s Setting) convert(text string, typ reflect.Type, dir string) (any, error) {
+	if value, ok := reflect.New(typ).Interface().(encoding.TextUnmarshaler); ok {
+		err := value.UnmarshalText([]byte(text))
+		return reflect.ValueOf(value).Elem().Interface(), err
+	}
 	switch reflect.Zero(typ).Interface().(type) {
 	case bool:
 		return parseSwitch(text)

@@ -30,10 +30,13 @@ type Info struct {
 	FixedContext   bool   // it has learned its positions, so its context cannot grow
 	CannotShift    string // why its context cannot shift, or empty if it can
 
-	WeightBytes  int64 // the file
-	ScratchBytes int64 // the activations of one step
-	DraftBytes   int64 // the file and the activations of its draft model
-	AdapterBytes int64 // the files of its adapters
+	Placement *Placement // on devices, whose memory none of the sizes below counts
+
+	WeightBytes   int64 // the file
+	ResidentBytes int64 // how much of it steps read from the host's memory
+	ScratchBytes  int64 // the activations of one step
+	DraftBytes    int64 // the file and the activations of its draft model
+	AdapterBytes  int64 // the files of its adapters
 
 	// [Info.KVBytes] adds these up for a request.
 	PageTokens  int
@@ -82,7 +85,10 @@ const (
 )
 
 // NewBlueprint checks that a file can be served with the options, and sizes it. It builds no tables, so it is quick.
-func NewBlueprint(f *gguf.File, o Options) (*Blueprint, error) {
+// The model will run on the CPU: see [Runtime.Plan].
+func NewBlueprint(f *gguf.File, o Options) (*Blueprint, error) { return newBlueprint(f, o, site{}) }
+
+func newBlueprint(f *gguf.File, o Options, s site) (*Blueprint, error) {
 	if lora.IsAdapter(f.Header) {
 		return nil, fmt.Errorf("%s is a LoRA adapter, not a model: give it to --lora, beside the model that it was trained on", f.Path)
 	}
@@ -112,18 +118,19 @@ func NewBlueprint(f *gguf.File, o Options) (*Blueprint, error) {
 		if err != nil {
 			return kernels.Footprint{}, err
 		}
-		return kernels.Measure(program, b.config)
+		return b.place(program, s)
 	})
 	if err != nil {
 		return nil, err
 	}
 	b.info.ScratchBytes = footprint.Scratch
 	b.sizePages(footprint)
-	b.pageSettings = fmt.Sprint(b.config.KeyType, b.config.ValueType, o.Rope, described.Longest, footprint.Pages)
+	b.pageSettings = fmt.Sprint(b.config.KeyType, b.config.ValueType, o.Rope, described.Longest, footprint.Pages, b.info.Placement.Key)
 	b.cacheKey = fmt.Sprint(f.Identity(), b.pageSettings)
-	if err := b.planDraft(f); err != nil {
+	if err := b.planDraft(f, s); err != nil {
 		return nil, err
 	}
+	b.fitDevices(s)
 	return b, nil
 }
 

@@ -15,7 +15,7 @@ const (
 )
 
 // planDraft checks and sizes the draft model, if the options name one.
-func (b *Blueprint) planDraft(target *gguf.File) error {
+func (b *Blueprint) planDraft(target *gguf.File, s site) error {
 	o := b.options
 	if o.Speculation.Model == "" || b.purpose() != generating {
 		return nil
@@ -25,7 +25,8 @@ func (b *Blueprint) planDraft(target *gguf.File) error {
 		return fmt.Errorf("open the draft model: %w", err)
 	}
 	defer f.Close()
-	b.draft, err = NewBlueprint(f, Options{Parallel: o.Parallel, Batch: draftRows, KeyType: o.KeyType, ValueType: o.ValueType})
+	left, offload := b.draftSite(s)
+	b.draft, err = newBlueprint(f, Options{Parallel: o.Parallel, Batch: draftRows, KeyType: o.KeyType, ValueType: o.ValueType, Offload: offload}, left)
 	if err != nil {
 		return fmt.Errorf("the draft model: %w", err)
 	}
@@ -35,7 +36,7 @@ func (b *Blueprint) planDraft(target *gguf.File) error {
 	if err := compareVocabularies(target, f); err != nil {
 		return fmt.Errorf("%s cannot draft for %s: %w; use a smaller model of the same family", f.Path, target.Path, err)
 	}
-	b.info.DraftBytes = b.draft.info.WeightBytes + b.draft.info.ScratchBytes
+	b.info.DraftBytes = b.draft.info.ResidentBytes + b.draft.info.ScratchBytes
 	return nil
 }
 
@@ -84,6 +85,13 @@ func (rt *Runtime) loadDraft(target *Blueprint) (*drafter, error) {
 	}
 	go f.Populate() // closing the file stops it
 	return &drafter{blueprint: b, file: f, executor: executor, kinds: kindsOf(executor), size: float64(f.Size()) / float64(target.info.WeightBytes)}, nil
+}
+
+// closeExecutor frees the part of a drafter, which may be nil, that must go before the runtime's devices do.
+func (d *drafter) closeExecutor() {
+	if d != nil {
+		d.executor.Close()
+	}
 }
 
 // close frees a drafter, which may be nil.

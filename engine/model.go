@@ -64,15 +64,11 @@ func Open(path string, o Options, r RuntimeOptions) (m *Model, err error) {
 			f.Close()
 		}
 	}()
-	b, err := NewBlueprint(f, o)
-	if err != nil {
-		return nil, err
-	}
 	rt, err := NewRuntime(r)
 	if err != nil {
 		return nil, err
 	}
-	if m, err = rt.Load(b, f); err != nil {
+	if m, err = rt.planAndLoad(f, o); err != nil {
 		rt.Close()
 		return nil, err
 	}
@@ -100,6 +96,7 @@ func (rt *Runtime) LoadWith(b *Blueprint, f *gguf.File, o LoadOptions) (*Model, 
 	}
 	m := &Model{instance: &instance{runtime: rt, blueprint: b, file: f}}
 	var executor *kernels.Executor
+	rt.occupy(b.info.Placement)
 	var vocabularyErr, programErr error
 	var building sync.WaitGroup
 	building.Go(func() { m.vocabulary, vocabularyErr = b.loadVocabulary(f) })
@@ -134,7 +131,11 @@ func (rt *Runtime) LoadWith(b *Blueprint, f *gguf.File, o LoadOptions) (*Model, 
 		}
 		m.drafter.close()
 		m.adapters.close()
-		return nil, err
+		b.info.Placement.vacate()
+		return nil, rt.devices.Note(err)
+	}
+	for _, warning := range b.info.Placement.warnings {
+		rt.log.Warn(warning, "path", f.Path)
 	}
 	if templateErr != nil {
 		rt.log.Warn("the file's chat template does not compile, so chats need --chat-template", "path", f.Path, "error", templateErr)
@@ -153,7 +154,7 @@ func (rt *Runtime) compile(b *Blueprint, f *gguf.File, adapters openAdapters) (*
 			return nil, err
 		}
 		adapters.apply(program, f)
-		return rt.cpu.Compile(program, b.config)
+		return rt.cpu.Compile(program, b.configFor(program))
 	})
 }
 
@@ -183,13 +184,13 @@ func (m *Model) Vocabulary() *Vocabulary { return m.vocabulary }
 func (m *Model) ChatTemplate() string { return m.blueprint.templateSource }
 
 // Err returns why the model takes no more requests, or nil: [gguf.ErrChanged] if its file was truncated or overwritten
-// in place, after which it should be closed and loaded afresh, or [ErrClosed].
+// in place, after which it should be closed and loaded afresh, [ErrDevice], or [ErrClosed].
 func (m *Model) Err() error {
 	rt := m.runtime
 	rt.mu.Lock()
 	defer rt.mu.Unlock()
 	if m.err == nil {
-		if m.err = cmp.Or(m.file.Changed(), m.adapters.changed(m.selection.mix)); m.err != nil {
+		if m.err = cmp.Or(m.file.Changed(), m.adapters.changed(m.selection.mix), m.blueprint.info.Placement.Err()); m.err != nil {
 			rt.nudge()
 		}
 	}
@@ -222,6 +223,8 @@ func (m *Model) shut() {
 		m.closed = true
 		m.executor.Close()
 		m.adapters.close()
+		m.drafter.closeExecutor()
+		m.blueprint.info.Placement.vacate()
 	}
 }
 

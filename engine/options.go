@@ -20,6 +20,7 @@ type Options struct {
 
 	Speculation Speculation
 	Rope        Rope
+	Offload     Offload
 
 	// Adapters apply to each request that sets no scales of its own.
 	Adapters []Adapter
@@ -62,6 +63,13 @@ type RuntimeOptions struct {
 	// written. A folder that cannot be used is a logged warning.
 	CacheDir     string
 	CacheDirSize int64 // the most bytes to keep there; 0 is [DefaultCacheDirSize]
+
+	// Hardware is [GPUs] to use the machine's. With none, everything runs on the CPU.
+	Hardware     Hardware
+	DeviceMemory int64 // the most bytes to take of each device; by default nearly all that are free
+	// MakeRoom is to a device what [Memory.Reserve] is to the host, for a page that is already counted in its KV. By
+	// default a page fits if that leaves the device within its capacity.
+	MakeRoom func(*Device) bool
 }
 
 // DefaultCacheDirSize is the default of [RuntimeOptions.CacheDirSize].

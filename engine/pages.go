@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/hotseat/hotseat/engine/internal/schedule"
@@ -20,7 +19,7 @@ func kindsOf(e *kernels.Executor) *pageKinds {
 	return &kinds
 }
 
-// KV returns the bytes of the pages that requests hold, and of those that idle in the prefix cache.
+// KV returns the host's bytes of the pages that requests hold, and of those that idle in the prefix cache.
 func (rt *Runtime) KV() (active, idle int64) {
 	rt.mu.Lock()
 	defer rt.mu.Unlock()
@@ -55,7 +54,7 @@ func (rt *Runtime) evictWhile(more func(freed int64) bool) (freed int64) {
 	var pages []kernels.Page
 	for {
 		if page := rt.reclaim(); !page.Absent() {
-			pages, freed = append(pages, page), freed+page.Bytes()
+			pages, freed = append(pages, page), freed+page.Kind().BytesOn(nil)
 		} else if !more(freed) || !rt.cache.Evict() {
 			break
 		}
@@ -79,12 +78,10 @@ func (rt *Runtime) reclaim() kernels.Page {
 
 func (rt *Runtime) free(pages ...kernels.Page) {
 	rt.unlocked(func() {
-		bytes := int64(0)
 		for _, page := range pages {
-			bytes += page.Bytes()
 			page.Free()
+			rt.releasePage(page.Kind())
 		}
-		rt.memory.Release(bytes)
 	})
 }
 
@@ -197,7 +194,7 @@ func (rt *Runtime) obtainSpare(kind *kernels.PageKind) kernels.Page {
 }
 
 func (rt *Runtime) obtainOr(kind *kernels.PageKind, makeRoom func() bool) (kernels.Page, error) {
-	if rt.idleBytes()+kind.Bytes() > rt.idleLimit() {
+	if rt.idleBytes()+kind.BytesOn(nil) > rt.idleLimit() {
 		rt.cache.Evict() // it would go when the new page fell idle, and its memory is ready for use
 	}
 	for {
@@ -218,12 +215,12 @@ func (rt *Runtime) obtainOr(kind *kernels.PageKind, makeRoom func() bool) (kerne
 // allocate returns a new page, which is absent if the budget has no room for it.
 func (rt *Runtime) allocate(kind *kernels.PageKind) (page kernels.Page, err error) {
 	rt.unlocked(func() {
-		if !rt.memory.Reserve(kind.Bytes()) {
+		if !rt.reservePage(kind) {
 			return
 		}
 		if page, err = kind.Allocate(); err != nil {
-			err = fmt.Errorf("allocate a KV page: %w; lower --memory to what the system can give", err)
-			rt.memory.Release(kind.Bytes())
+			rt.releasePage(kind)
+			err = rt.pageError(err)
 		}
 	})
 	return page, err

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hotseat/hotseat/engine/internal/devices"
 	"github.com/hotseat/hotseat/engine/internal/schedule"
 	"github.com/hotseat/hotseat/kernels"
 	"github.com/hotseat/hotseat/kvcache"
@@ -15,15 +16,17 @@ import (
 // A Runtime holds what models share: one team of workers, on which they take turns, and the KV pages, whose cached
 // prefixes outlive the model that computed them.
 type Runtime struct {
-	cpu     *kernels.CPU
-	memory  Memory
-	idleKV  int64
-	spill   *spill // nil with no disk cache
-	log     *slog.Logger
-	now     func() time.Duration // a clock that does not go back
-	wakeup  chan struct{}
-	stopped chan struct{}
-	closing sync.Once
+	cpu      *kernels.CPU
+	devices  *devices.Set
+	memory   Memory
+	makeRoom func(*Device) bool
+	idleKV   int64
+	spill    *spill // nil with no disk cache
+	log      *slog.Logger
+	now      func() time.Duration // a clock that does not go back
+	wakeup   chan struct{}
+	stopped  chan struct{}
+	closing  sync.Once
 
 	// mu guards what follows, and the changing parts of every Model and sequence. The loop holds it except while it
 	// sleeps, computes or calls Memory.
@@ -71,6 +74,10 @@ func newRuntime(o RuntimeOptions) (*Runtime, error) {
 		cache:   kvcache.New(kernels.PageTokens),
 	}
 	rt.stepEnded.L = &rt.mu
+	rt.devices = devices.NewSet(cmp.Or[Hardware](o.Hardware, devices.None{}), o.DeviceMemory, rt.log)
+	if rt.makeRoom = o.MakeRoom; o.MakeRoom == nil {
+		rt.makeRoom = func(d *Device) bool { return excess(d) <= 0 }
+	}
 	rt.openSpill(o)
 	return rt, nil
 }
@@ -102,6 +109,7 @@ func (rt *Runtime) Close() {
 		rt.nudge()
 		<-rt.stopped
 		rt.cpu.Close()
+		rt.devices.Close()
 	})
 }
 

@@ -43,7 +43,8 @@ type spill struct {
 // A trail is a sequence's place in the disk cache. It outlives the sequence, until its pages have been saved.
 type trail struct {
 	*disk.Trail
-	side *disk.Trail // of the window pages or the states, if the model has any
+	side  *disk.Trail // of the window pages or the states, if the model has any
+	kinds *pageKinds
 
 	// Guarded by the runtime's lock.
 	scope     kvcache.Scope
@@ -148,7 +149,7 @@ func (rt *Runtime) write(t trail) error {
 	if t.lingering > 0 {
 		t.Rewind() // the pages were in use until now
 	}
-	err := rt.withBuffer(t.scope.PageBytes, func(fetch fetcher) error {
+	err := rt.withBuffer(t.kinds[kernels.Full].Bytes(), func(fetch fetcher) error {
 		written, err := t.Save(t.tokens, fetch(func(i int) (kvcache.Page, int) {
 			return rt.cache.Find(t.scope, t.tokens[:min((i+1)*kernels.PageTokens, len(t.tokens))])
 		}))

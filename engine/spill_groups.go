@@ -66,8 +66,8 @@ func (rt *Runtime) writeMarks(t trail) error {
 	if len(t.marks) == 0 {
 		return nil
 	}
-	_, bytes := sideOf(t.scope)
-	return rt.withBuffer(bytes, func(fetch fetcher) (err error) {
+	group, _ := sideOf(t.scope)
+	return rt.withBuffer(t.kinds[group].Bytes(), func(fetch fetcher) (err error) {
 		for _, mark := range t.marks {
 			tokens := t.tokens[:mark]
 			if recurrent(t.scope) {

@@ -29,9 +29,9 @@ func (m *Model) lookOnDisk(s *sequence, tenant string) {
 		return
 	}
 	root := disk.Root(code, m.fingerprint+m.selection.fingerprint, b.pageSettings, tenant)
-	t, tokens := &trail{Trail: sp.store.Trail(root, b.info.PageBytes)}, s.reusable()
-	if _, bytes := sideOf(b.scope); bytes > 0 {
-		t.side = sp.store.Trail(disk.Root(string(root[:]), "side"), bytes)
+	t, tokens := &trail{Trail: sp.store.Trail(root, m.kinds[kernels.Full].Bytes()), kinds: m.kinds}, s.reusable()
+	if group, bytes := sideOf(b.scope); bytes > 0 {
+		t.side = sp.store.Trail(disk.Root(string(root[:]), "side"), m.kinds[group].Bytes())
 	}
 	if s.trail = t; len(tokens) == 0 || sp.overdue.Load() > 0 {
 		return

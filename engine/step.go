@@ -56,7 +56,7 @@ func (st *step) run(m *Model) {
 	var changed, err error
 	start := rt.now()
 	m.whileStepping(func() {
-		err = catch(st.compute)
+		err = rt.devices.Note(catch(st.compute))
 		// Only now is it known that the step read the weights that were loaded.
 		changed = cmp.Or(m.file.Changed(), m.adapters.changed(st.batch.Mixes...))
 	})
@@ -64,7 +64,7 @@ func (st *step) run(m *Model) {
 
 	if err = cmp.Or(changed, err); err != nil {
 		rt.log.Error("a step failed", "path", m.file.Path, "requests", len(st.parts), "error", err)
-		m.err = cmp.Or(m.err, changed)
+		m.err = cmp.Or(m.err, changed, m.blueprint.info.Placement.Err())
 	}
 	guesses := 0
 	for i := range st.parts {

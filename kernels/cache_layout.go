@@ -26,7 +26,7 @@ type cacheLayout struct {
 	rope *Rope // that its keys were rotated by, if any
 }
 
-// leastPageBytes is the size of a Full page in a program that has no layer for it. Such a page still stands for its
+// leastPageBytes is the host's part of a page for which the CPU has no layer. Such a page still stands for its
 // tokens in a prefix cache, where something that costs nothing would never have to leave.
 const leastPageBytes = 4096
 
@@ -50,6 +50,9 @@ func layOutPages(p *Program, cfg Config, away []bool) (caches []cacheLayout, pag
 		pageBytes[group] += shape.Heads * c.headBytes
 	}
 	pageBytes[Full] = cmp.Or(pageBytes[Full], leastPageBytes)
+	for _, c := range caches {
+		pageBytes[c.group] = cmp.Or(pageBytes[c.group], leastPageBytes)
+	}
 	return caches, pageBytes
 }
 

@@ -193,7 +193,7 @@ func (p *Pool) check(c *catalog) error {
 		return ErrClosed
 	}
 	for _, e := range slices.Concat(c.pinned, needed) {
-		p.refresh(e)
+		p.refreshIn(e, c)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()

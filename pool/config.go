@@ -65,14 +65,19 @@ type Config struct {
 	// MaxWait is how long a request waits for its model before it gets a [BusyError].
 	MaxWait time.Duration
 
+	// Hardware is [engine.GPUs] to use the machine's. Each device's memory is a budget of its own: by default nearly all
+	// that is free, and at most DeviceMemory bytes if that is set.
+	Hardware     engine.Hardware
+	DeviceMemory int64
+
 	Threads, BatchThreads int
 	Logger                *slog.Logger // nil logs nothing
 }
 
 // withDefaults checks c and fills in its zero fields.
 func (c Config) withDefaults(machineMemory func() (int64, error)) (Config, error) {
-	if c.Memory < 0 || c.CacheDirSize < 0 || c.ModelsMax < 0 || c.MaxQueue < 0 || c.Patience < 0 || c.MaxWait < 0 {
-		return c, errors.New("the memory budget, cache-dir-size, models-max and the queue's limits cannot be negative: use 0 for the default")
+	if c.Memory < 0 || c.DeviceMemory < 0 || c.CacheDirSize < 0 || c.ModelsMax < 0 || c.MaxQueue < 0 || c.Patience < 0 || c.MaxWait < 0 {
+		return c, errors.New("the memory budgets, cache-dir-size, models-max and the queue's limits cannot be negative: use 0 for the default")
 	}
 	if c.Memory == 0 || c.CacheRAM == 0 {
 		total, err := machineMemory()

@@ -19,6 +19,7 @@ type entry struct {
 	checking       sync.Mutex // held while the file is looked at, so that concurrent requests examine it once
 	decided        bool       // under checking: the verdict on seen will stand until the file changes
 	seenCompanions string     // under checking: or until its draft model or an adapter does
+	seenOutlook    outlook    // under checking: or what the devices have for it
 
 	// These are under Pool.mu.
 	seen    gguf.Identity // the file at the last look
@@ -32,32 +33,40 @@ type entry struct {
 
 // refresh brings e up to date with its file, which costs one stat unless that has changed. It reports whether the
 // file exists.
-func (p *Pool) refresh(e *entry) (exists bool) {
+func (p *Pool) refresh(e *entry) (exists bool) { return p.refreshIn(e, nil) }
+
+// refreshIn is refresh for a catalog that is yet to be the pool's.
+func (p *Pool) refreshIn(e *entry, c *catalog) (exists bool) {
 	e.checking.Lock()
 	defer e.checking.Unlock()
 	identity, err := gguf.Identify(e.Path)
-	companions := e.companions()
-	if err == nil && identity == e.seen && companions == e.seenCompanions && e.decided {
+	companions, outlook := e.companions(), p.outlookOf(e, c)
+	unchanged := err == nil && identity == e.seen && companions == e.seenCompanions && e.decided
+	if unchanged && outlook.equal(e.seenOutlook) {
 		return true
 	}
-	e.seenCompanions = companions
+	e.seenCompanions, e.seenOutlook = companions, outlook
 	if exists = !errors.Is(err, fs.ErrNotExist); !exists {
 		err = fmt.Errorf("%w; check the path", err)
 	}
 
 	p.mu.Lock()
-	replacing := e.loaded()
+	replacing := e.loaded() && !unchanged
 	p.mu.Unlock()
 	var found *facts
 	if err == nil {
-		found, err = p.examine(e.Source, identity, replacing)
+		found, err = p.examine(e.Source, identity, outlook.taken, replacing)
 	}
 	var errno syscall.Errno // such as a lack of permission, which can end with the file unchanged
 	e.decided = !errors.Is(err, errBeingWritten) && !errors.As(err, &errno)
 
 	p.mu.Lock()
 	former := e.err
-	err = p.adopt(e, identity, found, err)
+	if unchanged && err == nil && e.err == nil && found.info.Placement.Key == e.facts.info.Placement.Key && e.loaded() {
+		e.facts = found // it runs where it did, so it can stay
+	} else {
+		err = p.adopt(e, identity, found, err)
+	}
 	kept := e.loaded()
 	p.settleAndUnlock()
 

@@ -22,7 +22,7 @@ type eviction struct {
 // unload takes v's weights and scratch off the books, and leaves closing them to reap.
 func (p *Pool) unload(v *version) {
 	e := eviction{id: v.entry.ID, model: v.model, bytes: v.Scratch, watchers: v.watchers}
-	e.urgent = len(v.watchers) > 0 || v.entry.NoMmap || v.entry.Mlock
+	e.urgent = len(v.watchers) > 0 || v.entry.NoMmap || v.entry.Mlock || len(v.Devices) > 0
 	if v.mapping.users--; v.mapping.users == 0 {
 		delete(p.mappings, v.File.(fileKey))
 		e.mapping, e.bytes = v.mapping, e.bytes+v.Weights

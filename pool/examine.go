@@ -21,6 +21,7 @@ type facts struct {
 	identity   gguf.Identity
 	info       engine.Info
 	derived    int64
+	taken      engine.Taken     // for which it was placed
 	companions string           // the versions of its draft model and adapters
 	faults     map[string]error // of its variants, by id
 	// blueprint saves a load that follows at once from parsing the header again, and costs a listing nothing.
@@ -36,7 +37,7 @@ var (
 const stalledAfter = time.Minute
 
 // examine reads a file's header. If the file is to replace a model that works, it is tried by loading it.
-func (p *Pool) examine(s Source, identity gguf.Identity, thorough bool) (*facts, error) {
+func (p *Pool) examine(s Source, identity gguf.Identity, taken engine.Taken, thorough bool) (*facts, error) {
 	if time.Since(time.Unix(0, identity.Modified)) < stalledAfter && slices.ContainsFunc(gguf.Parts(s.Path), system.OpenForWriting) {
 		return nil, fmt.Errorf("%s: %w", s.Path, errBeingWritten)
 	}
@@ -46,15 +47,12 @@ func (p *Pool) examine(s Source, identity gguf.Identity, thorough bool) (*facts,
 		return nil, err
 	}
 	defer f.Close()
-	b, err := engine.NewBlueprint(f, s.Options)
+	b, err := p.runtime.Plan(f, s.Options, taken)
 	if err == nil && unfilled(f) {
 		err = errUnfilled
 	}
 	if err == nil && thorough {
-		var trial *engine.Model
-		if trial, err = p.runtime.LoadWith(b, f, engine.LoadOptions{OnDemand: true}); err == nil {
-			err = trial.Close()
-		}
+		err = p.tryLoading(b, f, s.Options)
 	}
 	if err != nil {
 		if !strings.Contains(err.Error(), s.Path) {
@@ -64,8 +62,30 @@ func (p *Pool) examine(s Source, identity gguf.Identity, thorough bool) (*facts,
 	}
 	return &facts{
 		identity: f.Identity(), companions: companions, faults: s.checkVariants(b),
-		info: b.Info(), derived: derivedBytes(f, s.Options), blueprint: weak.Make(b),
+		taken: taken, info: b.Info(), derived: derivedBytes(f, s.Options), blueprint: weak.Make(b),
 	}, nil
+}
+
+// tryLoading loads a model and closes it. It keeps off the devices, whose budgets have no room for a trial.
+func (p *Pool) tryLoading(b *engine.Blueprint, f *gguf.File, o engine.Options) (err error) {
+	if len(b.Info().Placement.Shares) > 0 {
+		if b, err = engine.NewBlueprint(f, o); err != nil {
+			return err
+		}
+	}
+	trial, err := p.runtime.LoadWith(b, f, engine.LoadOptions{OnDemand: true})
+	if err != nil {
+		return err
+	}
+	return trial.Close()
+}
+
+// weights returns what a model's file takes of the host's memory.
+func (f *facts) weights(s Source) int64 {
+	if s.NoMmap || s.Mlock || len(f.info.Placement.Shares) == 0 {
+		return max(f.identity.Size, f.info.ResidentBytes)
+	}
+	return f.info.ResidentBytes
 }
 
 // own returns the bytes that a loaded model shares with no other. Its draft model and adapters are among them: those are

@@ -35,14 +35,18 @@ func (p *Pool) fit(e *entry, f *facts, c *catalog) (fitting, error) {
 	if most := p.config.ModelsMax; most > 0 && seats >= most {
 		return fitting{}, fmt.Errorf("pinned models take all %d places of --models-max; raise it or unpin one", most)
 	}
-	weights := f.identity.Size
+	var err error
+	if info.Context, err = c.deviceContext(e, info); err != nil {
+		return fitting{}, err
+	}
+	weights := f.weights(e.Source)
 	if shared {
 		weights = 0
 	}
 	room := p.config.Memory - pinned - f.own() - f.derived // for weights and KV
 	fitted := func(context int) fitting {
 		return fitting{context: context, cost: policy.Cost{
-			File: key, Weights: f.identity.Size, Scratch: f.own(), Derived: f.derived, Context: info.KVBytes(context),
+			File: key, Weights: f.weights(e.Source), Scratch: f.own(), Derived: f.derived, Context: info.KVBytes(context),
 		}}
 	}
 
@@ -98,7 +102,7 @@ func (c *catalog) pinnedBeside(e *entry, file fileKey) (bytes int64, count int, 
 		f := other.facts
 		if key := (fileKey{f.identity, other.NoMmap}); !files[key] {
 			files[key] = true
-			bytes += f.identity.Size
+			bytes += f.weights(other.Source)
 		}
 		bytes += f.own() + f.derived
 		count++

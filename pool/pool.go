@@ -78,7 +78,7 @@ func newPool(c Config, machineMemory func() (int64, error)) (*Pool, error) {
 	}
 	p.runtime, err = engine.NewRuntime(engine.RuntimeOptions{
 		Threads: c.Threads, BatchThreads: c.BatchThreads, Memory: (*kvMemory)(p), IdleKV: config.CacheRAM, Logger: p.log,
-		CacheDir: c.CacheDir, CacheDirSize: c.CacheDirSize,
+		CacheDir: c.CacheDir, CacheDirSize: c.CacheDirSize, Hardware: c.Hardware, DeviceMemory: c.DeviceMemory, MakeRoom: p.makeRoomOn,
 	})
 	if err != nil {
 		return nil, err

@@ -10,15 +10,20 @@ import (
 
 // state returns the policy's view of the pool. Like most of this file, it needs p.mu.
 func (p *Pool) state() *policy.State {
-	_, idle := p.runtime.KV()
-	reserved := p.kv.Load()
-	idle = min(idle, reserved)
+	active, idle := p.hostKV()
 	return &policy.State{
 		Limits: policy.Limits{
 			Budget: p.config.Memory, ModelsMax: p.config.ModelsMax, Patience: p.config.Patience, IdleTimeout: p.config.IdleTimeout,
 		},
-		Now: p.now(), Models: p.live.Keys(), ActiveKV: reserved - idle, IdleKV: idle,
+		Now: p.now(), Models: p.live.Keys(), ActiveKV: active, IdleKV: idle, Devices: p.deviceStates(),
 	}
+}
+
+func (p *Pool) hostKV() (active, idle int64) {
+	_, idle = p.runtime.KV()
+	reserved := p.kv.Load()
+	idle = min(idle, reserved)
+	return reserved - idle, idle
 }
 
 // settleAndUnlock takes the policy's steps until it has none. Every change to the state ends with it.
@@ -67,6 +72,10 @@ func (p *Pool) take(step policy.Step, s *policy.State) {
 		v.Phase, v.blueprint = policy.Absent, nil
 		p.prune(v)
 	case policy.Trim:
+		if step.Device != nil {
+			p.trimDevice(step, s)
+			break
+		}
 		p.runtime.Trim(step.Bytes)
 		s.ActiveKV, s.IdleKV = p.kv.Load(), 0 // either that was enough, or no more is idle
 	}

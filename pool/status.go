@@ -59,6 +59,7 @@ type Status struct {
 
 	ISA     string
 	Threads int
+	Devices []DeviceStatus
 }
 
 // Models lists the catalog, by id. It reads the header of each file that it has not seen before, and loads nothing.
@@ -134,7 +135,7 @@ func (p *Pool) Status() Status {
 		Budget: p.config.Memory, Used: u.Bytes() + kv, Peak: p.peak,
 		Weights: u.Weights, Scratch: u.Scratch, Derived: u.Derived, KV: kv, IdleKV: state.IdleKV, Totals: p.runtime.Totals(),
 		ModelsMax: p.config.ModelsMax, Loads: p.loads, Evictions: p.evictions,
-		ISA: p.runtime.ISA(), Threads: p.runtime.Threads(),
+		ISA: p.runtime.ISA(), Threads: p.runtime.Threads(), Devices: p.deviceStatuses(),
 	}
 	for _, m := range state.Models {
 		s.Active += m.Leases

@@ -57,7 +57,7 @@ func (p *Pool) current(e *entry) (*version, error) {
 	p.retire(e.version)
 	e.reserved = true
 	e.version = &version{
-		Model: policy.Model{Cost: f.cost, Pinned: e.Pinned, Stays: e.Mlock && p.holds},
+		Model: policy.Model{Cost: f.cost, Devices: deviceCosts(e.facts.info, f.context), Pinned: e.Pinned, Stays: e.Mlock && p.holds},
 		entry: e, facts: e.facts, context: f.context,
 	}
 	return e.version, nil
@@ -123,17 +123,20 @@ func (p *Pool) load(v *version, b *engine.Blueprint) (*engine.Blueprint, *engine
 	}
 	f, err := p.open(v, b)
 	if err == nil && b == nil {
-		b, err = engine.NewBlueprint(f, v.entry.Options)
+		b, err = p.runtime.Plan(f, v.entry.Options, v.facts.taken)
+	}
+	if err == nil && b.Info().Placement.Key != v.facts.info.Placement.Key {
+		err = errStale
 	}
 	var model *engine.Model
 	if err == nil {
 		if b.Info().Context != v.context {
 			b = b.WithContext(v.context)
 		}
-		model, err = p.runtime.LoadWith(b, f, engine.LoadOptions{OnDemand: v.Alone})
+		model, err = p.runtime.LoadWith(b, f, engine.LoadOptions{OnDemand: v.Alone || f.Size() > p.config.Memory})
 	}
 	if err != nil {
-		if now, _ := gguf.Identify(v.entry.Path); now != v.facts.identity || v.entry.companions() != v.facts.companions {
+		if now, _ := gguf.Identify(v.entry.Path); errors.Is(err, engine.ErrDevice) || now != v.facts.identity || v.entry.companions() != v.facts.companions {
 			err = errStale
 		}
 		return nil, nil, err
@@ -178,7 +181,7 @@ func (p *Pool) logLoad(v *version, took time.Duration, err error) {
 		}
 		return
 	}
-	p.log.Info("loaded a model", "model", id, "context", v.context, "took", took.Round(10*time.Microsecond))
+	p.log.Info("loaded a model", "model", id, "context", v.context, "on", info.Placement.String(), "took", took.Round(10*time.Microsecond))
 	if v.context < info.Context {
 		p.log.Warn("cut the context to what memory allows", "model", id, "from", info.Context, "to", v.context, "memory", size(p.config.Memory))
 	}

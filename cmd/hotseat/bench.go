@@ -16,20 +16,22 @@ import (
 )
 
 type benchCommand struct {
-	Models      []string `name:"model" dash:"m" required:"" placeholder:"FILE,..." help:"A .gguf file or a hub name."`
-	Prompts     []int    `name:"n-prompt" dash:"p" placeholder:"N,..." default:"512" help:"Prompt lengths to time; 0 times none."`
-	Generations []int    `name:"n-gen" dash:"n" placeholder:"N,..." default:"128" help:"Reply lengths to time; 0 times none."`
-	Depths      []int    `name:"n-depth" dash:"d" placeholder:"N,..." default:"0" help:"Tokens already in the context, which are not timed."`
-	Streams     []int    `name:"parallel" dash:"np" placeholder:"N,..." default:"1" help:"Replies to decode at once; their total is reported."`
-	Threads     []int    `dash:"t" placeholder:"N,..." default:"0" help:"Threads; 0 is one for each core."`
-	KeyTypes    []string `name:"cache-type-k" dash:"ctk" placeholder:"TYPE,..." default:"f16" help:"The type of cached keys."`
-	ValueTypes  []string `name:"cache-type-v" dash:"ctv" placeholder:"TYPE,..." default:"f16" help:"The type of cached values."`
-	AfterPrompt bool     `help:"Generate after each prompt, at its depth, and report both; the context is filled once."`
-	Repetitions int      `dash:"r" placeholder:"N" default:"5" help:"Timed runs of each test, after a short one to warm up."`
-	Profile     bool     `help:"Also report the time spent in each kind of op."`
-	Output      string   `dash:"o" placeholder:"md|json" enum:"md,json" default:"md" help:"A Markdown table, or JSON with llama-bench's field names."`
-	GPULayers   []int    `name:"n-gpu-layers" dash:"ngl" placeholder:"N,..." help:"Accepted; every layer runs on the CPU."`
-	FlashAttn   string   `dash:"fa" bare:"on" placeholder:"on|off|auto" help:"Accepted; flash attention is always on."`
+	Models      []string         `name:"model" dash:"m" required:"" placeholder:"FILE,..." help:"A .gguf file or a hub name."`
+	Prompts     []int            `name:"n-prompt" dash:"p" placeholder:"N,..." default:"512" help:"Prompt lengths to time; 0 times none."`
+	Generations []int            `name:"n-gen" dash:"n" placeholder:"N,..." default:"128" help:"Reply lengths to time; 0 times none."`
+	Depths      []int            `name:"n-depth" dash:"d" placeholder:"N,..." default:"0" help:"Tokens already in the context, which are not timed."`
+	Streams     []int            `name:"parallel" dash:"np" placeholder:"N,..." default:"1" help:"Replies to decode at once; their total is reported."`
+	Threads     []int            `dash:"t" placeholder:"N,..." default:"0" help:"Threads; 0 is one for each core."`
+	KeyTypes    []string         `name:"cache-type-k" dash:"ctk" placeholder:"TYPE,..." default:"f16" help:"The type of cached keys."`
+	ValueTypes  []string         `name:"cache-type-v" dash:"ctv" placeholder:"TYPE,..." default:"f16" help:"The type of cached values."`
+	AfterPrompt bool             `help:"Generate after each prompt, at its depth, and report both; the context is filled once."`
+	Repetitions int              `dash:"r" placeholder:"N" default:"5" help:"Timed runs of each test, after a short one to warm up."`
+	Profile     bool             `help:"Also report the time spent in each kind of op."`
+	Output      string           `dash:"o" placeholder:"md|json" enum:"md,json" default:"md" help:"A Markdown table, or JSON with llama-bench's field names."`
+	Batches     []int            `name:"batch-size" aliases:"ubatch-size" dash:"b,ub" placeholder:"N,..." default:"512" help:"The most tokens in one step."`
+	GPULayers   []configs.Layers `name:"n-gpu-layers" dash:"ngl" placeholder:"N,..." default:"auto" help:"Layers on the GPUs; auto is as many as fit."`
+	DeviceFlags
+	FlashAttn string `dash:"fa" bare:"on" placeholder:"on|off|auto" help:"Accepted; flash attention is always on."`
 }
 
 func (benchCommand) Help() string {
@@ -42,9 +44,6 @@ func (c *benchCommand) Run() error {
 		return err
 	}
 	log := newLogger(configs.Log{}, false)
-	if slices.ContainsFunc(c.GPULayers, func(n int) bool { return n != 0 }) {
-		log.Warn(noGPU)
-	}
 	ctx, stop := interruptible()
 	defer stop()
 	setups, err := c.setups(ctx)
@@ -74,12 +73,13 @@ func (c *benchCommand) check() error {
 	}{
 		{"-p", c.Prompts, 0, mostTokens}, {"-n", c.Generations, 0, mostTokens}, {"-d", c.Depths, 0, mostTokens},
 		{"-np", c.Streams, 1, 1024}, {"-t", c.Threads, 0, 1024}, {"-r", []int{c.Repetitions}, 1, 1 << 20},
+		{"-b", c.Batches, 1, 1 << 16},
 	} {
 		if len(limit.values) == 0 || slices.Min(limit.values) < limit.low || slices.Max(limit.values) > limit.high {
 			return fmt.Errorf("%s is out of range; give numbers from %d to %d", limit.flag, limit.low, limit.high)
 		}
 	}
-	if len(c.workloads()) == 0 || len(c.Models)*len(c.KeyTypes)*len(c.ValueTypes) == 0 {
+	if len(c.workloads()) == 0 || len(c.Models)*len(c.KeyTypes)*len(c.ValueTypes)*len(c.GPULayers) == 0 {
 		return errors.New("there is nothing to time; give a model, and -p or -n above 0")
 	}
 	return nil
@@ -88,7 +88,7 @@ func (c *benchCommand) check() error {
 // setups returns a result, not yet measured, for each way to open a model.
 func (c *benchCommand) setups(ctx context.Context) (setups []benchResult, err error) {
 	for _, name := range c.Models {
-		r := benchResult{CPU: cpuName(), Backend: "CPU"}
+		r := benchResult{CPU: cpuName()}
 		if r.File, err = newLocator().file(ctx, name); err != nil {
 			return nil, err
 		}
@@ -102,12 +102,23 @@ func (c *benchCommand) setups(ctx context.Context) (setups []benchResult, err er
 		for _, r.KeyType = range c.KeyTypes {
 			for _, r.ValueType = range c.ValueTypes {
 				for _, r.Threads = range c.Threads {
-					setups = append(setups, r)
+					setups = append(setups, c.placements(r)...)
 				}
 			}
 		}
 	}
 	return setups, nil
+}
+
+// placements returns a setup with each batch size and number of layers.
+func (c *benchCommand) placements(r benchResult) (setups []benchResult) {
+	for _, r.Batch = range c.Batches {
+		for _, layers := range c.GPULayers {
+			r.GPULayers = int(layers)
+			setups = append(setups, r)
+		}
+	}
+	return setups
 }
 
 func (c *benchCommand) workloads() (all []engine.Workload) {
@@ -131,7 +142,10 @@ func (c *benchCommand) workloads() (all []engine.Workload) {
 }
 
 func (c *benchCommand) measure(ctx context.Context, setup benchResult, log *slog.Logger) (results []benchResult, err error) {
-	options := engine.Options{Parallel: slices.Max(c.Streams), KeyType: setup.KeyType, ValueType: setup.ValueType}
+	options := engine.Options{
+		Parallel: slices.Max(c.Streams), Batch: setup.Batch, KeyType: setup.KeyType, ValueType: setup.ValueType,
+		Offload: c.offload(configs.Layers(setup.GPULayers)),
+	}
 	for _, w := range c.workloads() {
 		options.Context = max(options.Context, w.Depth+w.Prompt+w.Generate)
 	}
@@ -141,11 +155,16 @@ func (c *benchCommand) measure(ctx context.Context, setup benchResult, log *slog
 	}
 	defer model.Close()
 	setup.ISA, setup.Threads, setup.Size = model.Runtime().ISA(), model.Runtime().Threads(), model.Info().WeightBytes
+	setup.placed(model.Info().Placement)
 
 	for _, w := range c.workloads() {
-		// The warm-up pages the weights in, for which one short step is enough.
+		// The warm-up pages the weights in, for which one short step is enough. A GPU records each shape of step.
 		const warmTokens = 16
-		if _, err := model.Time(ctx, engine.Workload{Prompt: min(max(w.Prompt, 1), warmTokens)}); err != nil {
+		warmUp := engine.Workload{Prompt: min(max(w.Prompt, 1), warmTokens)}
+		if setup.GPU != "" {
+			warmUp = w
+		}
+		if _, err := model.Time(ctx, warmUp); err != nil {
 			return nil, err
 		}
 		if setup.ReadLimit == 0 {

@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/hotseat/hotseat/cmd/hotseat/internal/terminal"
@@ -15,6 +17,8 @@ import (
 // A benchResult is one test. The names are llama-bench's, plus test, isa, n_parallel and the last group.
 type benchResult struct {
 	CPU        string    `json:"cpu_info"`
+	GPU        string    `json:"gpu_info"`
+	Devices    string    `json:"devices"`
 	Backend    string    `json:"backends"`
 	ISA        string    `json:"isa"`
 	File       string    `json:"model_filename"`
@@ -22,6 +26,7 @@ type benchResult struct {
 	Size       int64     `json:"model_size"`
 	Parameters int64     `json:"model_n_params"`
 	Threads    int       `json:"n_threads"`
+	Batch      int       `json:"n_batch"`
 	KeyType    string    `json:"type_k"`
 	ValueType  string    `json:"type_v"`
 	GPULayers  int       `json:"n_gpu_layers"`
@@ -48,6 +53,30 @@ type benchResult struct {
 type benchOp struct {
 	Op        string `json:"op"`
 	MeanNanos int64  `json:"avg_ns"`
+}
+
+// placed notes where the model runs.
+func (r *benchResult) placed(p *engine.Placement) {
+	var names, descriptions, backends, kernels []string
+	for _, share := range p.Shares {
+		d := share.Device
+		names, descriptions = append(names, d.Name()), append(descriptions, d.Info().Description)
+		backends, kernels = append(backends, strings.TrimRight(d.Name(), "0123456789")), append(kernels, d.Kernels())
+	}
+	r.GPULayers, r.Devices, r.GPU = p.Layers, cmp.Or(strings.Join(names, ","), "none"), strings.Join(descriptions, ", ")
+	r.Backend = cmp.Or(strings.Join(slices.Compact(backends), ","), "CPU")
+	if p.Layers < p.OfLayers {
+		kernels = append(kernels, r.ISA)
+	}
+	r.ISA = strings.Join(slices.Compact(kernels), "+")
+}
+
+// where names the devices and their layers, or is "CPU".
+func (r benchResult) where() string {
+	if r.GPU == "" {
+		return "CPU"
+	}
+	return fmt.Sprintf("%s, ngl %d", r.Devices, r.GPULayers)
 }
 
 // measured completes a result from the runs of one test.
@@ -99,16 +128,16 @@ func (r benchResult) nearestLimit() string {
 }
 
 func printBenchReport(results []benchResult) error {
-	rows := [][]any{{"model", "size", "params", "kernels", "threads", "type_k", "type_v", "streams", "test", "t/s", "share of limit"}}
+	rows := [][]any{{"model", "size", "params", "device", "kernels", "threads", "batch", "type_k", "type_v", "streams", "test", "t/s", "share of limit"}}
 	var limits []string
 	for _, r := range results {
 		name := filepath.Base(r.File)
 		rows = append(rows, []any{
-			name, configs.Size(r.Size), count(r.Parameters), r.ISA, r.Threads, r.KeyType, r.ValueType,
+			name, configs.Size(r.Size), count(r.Parameters), r.where(), r.ISA, r.Threads, r.Batch, r.KeyType, r.ValueType,
 			r.Streams, r.Test, fmt.Sprintf("%.2f ± %.2f", r.MeanRate, r.SDRate), r.nearestLimit(),
 		})
-		limits = append(limits, fmt.Sprintf("Limits for %s, threads %d: %.1f GB/s read, %.0f G multiply-adds/s",
-			name, r.Threads, r.ReadLimit/1e9, r.MultiplyAddLimit/1e9))
+		limits = append(limits, fmt.Sprintf("Limits for %s on %s, threads %d: %.1f GB/s read, %.0f G multiply-adds/s",
+			name, r.where(), r.Threads, r.ReadLimit/1e9, r.MultiplyAddLimit/1e9))
 	}
 	if err := printMarkdown(rows); err != nil {
 		return err

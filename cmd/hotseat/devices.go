@@ -8,6 +8,8 @@ import (
 
 	"github.com/klauspost/cpuid/v2"
 
+	"github.com/hotseat/hotseat/cmd/hotseat/internal/terminal"
+	"github.com/hotseat/hotseat/configs"
 	"github.com/hotseat/hotseat/engine"
 )
 
@@ -20,6 +22,57 @@ func listDevices() error {
 		return err
 	}
 	defer rt.Close()
-	_, err = fmt.Printf("Available devices:\n  CPU: %s (%d threads, %s kernels)\n", cpuName(), rt.Threads(), rt.ISA())
+	lines := []string{"Available devices:", fmt.Sprintf("  CPU: %s (%d threads, %s kernels)", cpuName(), rt.Threads(), rt.ISA())}
+	infos, missing := engine.GPUs{}.List(true)
+	for _, info := range infos {
+		note := ""
+		if info.Software {
+			note = "; software, so used only when named"
+		}
+		lines = append(lines, fmt.Sprintf("  %s: %s (%v, %s%s)", info.Name, info.Description, configs.Size(info.Memory), info.Driver, note))
+	}
+	if missing != nil {
+		lines = append(lines, "Not available:")
+		for reason := range strings.SplitSeq(missing.Error(), "\n") {
+			lines = append(lines, "  "+reason)
+		}
+	}
+	_, err = fmt.Println(terminal.Text(strings.Join(lines, "\n")))
 	return err
+}
+
+// DeviceFlags are those of [configs.Offload] for the commands that measure, but for the number of layers.
+type DeviceFlags struct {
+	Devices      []configs.Device    `name:"device" dash:"dev" env:"HOTSEAT_DEVICE" placeholder:"NAME,..." help:"The GPUs to use together, or none. By default every card that works."`
+	Split        []float64           `name:"tensor-split" dash:"ts" placeholder:"N,..." help:"Each GPU's share of the layers."`
+	Overrides    []configs.Overrides `name:"override-tensor" dash:"ot" sep:"none" placeholder:"REGEX=DEVICE,..." help:"Send the tensors whose names match to a device, or to CPU."`
+	CPUExperts   bool                `name:"cpu-moe" dash:"cmoe" help:"Keep the experts on the CPU."`
+	ExpertLayers int                 `name:"n-cpu-moe" dash:"ncmoe" placeholder:"N" help:"The same, for the first N layers only."`
+}
+
+func (f DeviceFlags) offload(layers configs.Layers) engine.Offload {
+	return engineOffload(configs.Offload{
+		Devices: f.Devices, Layers: layers, Split: f.Split, Overrides: f.Overrides, CPUExperts: f.CPUExperts, ExpertLayers: f.ExpertLayers,
+	})
+}
+
+func engineOffload(c configs.Offload) engine.Offload {
+	o := engine.Offload{Split: c.Split}
+	for _, name := range c.Devices {
+		o.Devices = append(o.Devices, string(name))
+	}
+	if c.Layers != configs.AutoLayers {
+		o.Layers = new(int(c.Layers))
+	}
+	for _, overrides := range c.Overrides {
+		for _, override := range overrides.List {
+			o.Overrides = append(o.Overrides, engine.Override{Pattern: override.Pattern, Device: string(override.Device)})
+		}
+	}
+	if c.CPUExperts {
+		o.Overrides = append(o.Overrides, engine.ExpertsOnCPU(-1))
+	} else if c.ExpertLayers > 0 {
+		o.Overrides = append(o.Overrides, engine.ExpertsOnCPU(c.ExpertLayers))
+	}
+	return o
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -14,15 +15,18 @@ import (
 )
 
 type perplexityCommand struct {
-	Model     string `dash:"m" required:"" placeholder:"FILE" help:"A .gguf file or a hub name."`
-	File      string `dash:"f" required:"" placeholder:"TEXT" help:"The text to score."`
-	Against   string `placeholder:"FILE" help:"Another file of the same model, usually F16, to report the KL divergence from."`
-	Context   int    `name:"ctx-size" dash:"c" placeholder:"N" default:"512" help:"The tokens in a chunk, of which the second half is scored."`
-	Chunks    int    `placeholder:"N" help:"Score only the first N chunks."`
-	Shift     int    `placeholder:"N" help:"Make each chunk N contexts long, shift the context along it, and score what follows the first shift. The base is then the same windows, each computed afresh."`
-	Threads   int    `dash:"t" placeholder:"N" help:"Threads; by default one for each core."`
-	KeyType   string `name:"cache-type-k" dash:"ctk" placeholder:"TYPE" default:"f16" help:"The type of cached keys."`
-	ValueType string `name:"cache-type-v" dash:"ctv" placeholder:"TYPE" default:"f16" help:"The type of cached values."`
+	Model     string         `dash:"m" required:"" placeholder:"FILE" help:"A .gguf file or a hub name."`
+	File      string         `dash:"f" required:"" placeholder:"TEXT" help:"The text to score."`
+	Against   string         `placeholder:"FILE" help:"Another file of the same model, usually F16, to report the KL divergence from."`
+	Context   int            `name:"ctx-size" dash:"c" placeholder:"N" default:"512" help:"The tokens in a chunk, of which the second half is scored."`
+	Chunks    int            `placeholder:"N" help:"Score only the first N chunks."`
+	Shift     int            `placeholder:"N" help:"Make each chunk N contexts long, shift the context along it, and score what follows the first shift. The base is then the same windows, each computed afresh."`
+	Threads   int            `dash:"t" placeholder:"N" help:"Threads; by default one for each core."`
+	KeyType   string         `name:"cache-type-k" dash:"ctk" placeholder:"TYPE" default:"f16" help:"The type of cached keys."`
+	ValueType string         `name:"cache-type-v" dash:"ctv" placeholder:"TYPE" default:"f16" help:"The type of cached values."`
+	Layers    configs.Layers `name:"n-gpu-layers" dash:"ngl" placeholder:"N|auto|all" default:"auto" help:"How many layers run on the GPUs; auto is as many as fit."`
+	DeviceFlags
+	AgainstCPU bool `name:"against-cpu" help:"Run the base on the CPU, to report how far the GPUs are from it. Without --against, the base is the same file."`
 }
 
 func (perplexityCommand) Help() string {
@@ -44,16 +48,20 @@ func (c *perplexityCommand) Run() error {
 	}
 	ctx, stop := interruptible()
 	defer stop()
-	model, err := c.open(ctx, c.Model, c.KeyType, c.ValueType)
+	model, err := c.open(ctx, c.Model, engine.Options{KeyType: c.KeyType, ValueType: c.ValueType, Offload: c.offload(c.Layers)})
 	if err != nil {
 		return err
 	}
 	defer model.Close()
 	var base perplexity.Model
 	from, baseModel := c.Context/2, model
-	if c.Against != "" {
+	if c.Against != "" || c.AgainstCPU {
 		// The base keeps the default cache types, so that -ctk and -ctv can be measured too.
-		m, err := c.open(ctx, c.Against, "", "")
+		options := engine.Options{Offload: c.offload(c.Layers)}
+		if c.AgainstCPU {
+			options.Offload = engine.Offload{Devices: []string{"none"}}
+		}
+		m, err := c.open(ctx, cmp.Or(c.Against, c.Model), options)
 		if err != nil {
 			return err
 		}
@@ -81,12 +89,12 @@ func (c *perplexityCommand) Run() error {
 	return printScore(score)
 }
 
-func (c *perplexityCommand) open(ctx context.Context, name, keyType, valueType string) (*engine.Model, error) {
+func (c *perplexityCommand) open(ctx context.Context, name string, options engine.Options) (*engine.Model, error) {
 	path, err := newLocator().file(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	options := engine.Options{Context: c.Context, KeyType: keyType, ValueType: valueType, Truncate: c.Shift > 0}
+	options.Context, options.Truncate = c.Context, c.Shift > 0
 	return openModel(path, options, c.Threads, newLogger(configs.Log{}, false))
 }
 

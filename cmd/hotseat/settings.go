@@ -53,14 +53,9 @@ func newLogger(l configs.Log, server bool) *slog.Logger {
 	return terminal.NewLogger(os.Stderr, level, server)
 }
 
-const noGPU = "this build has no GPU back end, so the flags for one are ignored and the model runs on the CPU"
-
 func logWarnings(log *slog.Logger, c *configs.Config) {
 	for _, warning := range c.Warnings {
 		log.Warn(warning)
-	}
-	if d := c.Compute; cmp.Or(d.GPULayers, "0") != "0" || len(d.OverrideTensor) > 0 || d.TensorSplit != "" {
-		log.Warn(noGPU)
 	}
 }
 
@@ -91,6 +86,7 @@ func engineOptions(t configs.Tuning) engine.Options {
 		Pooling:      t.Pooling,
 		Truncate:     t.ContextShift,
 		Format:       engine.Format{Schema: []byte(t.Schema), Grammar: t.Grammar},
+		Offload:      engineOffload(t.Offload),
 		Keep:         t.Keep,
 		Speculation:  engine.Speculation{NoLookup: !t.Uses("ngram"), Most: t.MaxGuesses},
 		Adapters:     engineAdapters(t.Adapters),
@@ -120,6 +116,7 @@ func openPool(c *configs.Config, sources []pool.Source, discover func() ([]pool.
 		Memory: int64(c.Pool.Memory), ModelsMax: c.Pool.ModelsMax, IdleTimeout: c.Pool.IdleTimeout,
 		CacheDir: string(c.Pool.CacheDir), CacheDirSize: int64(c.Pool.CacheDirSize),
 		Threads: max(c.Compute.Threads, 0), BatchThreads: max(c.Compute.BatchThreads, 0),
+		Hardware: engine.GPUs{}, DeviceMemory: int64(c.Compute.DeviceMemory),
 	}
 	switch limit := c.Pool.CacheRAM; {
 	case limit == nil:
@@ -141,7 +138,7 @@ func openPool(c *configs.Config, sources []pool.Source, discover func() ([]pool.
 
 // openModel opens one model for a command that measures it.
 func openModel(path string, o engine.Options, threads int, log *slog.Logger) (*engine.Model, error) {
-	m, err := engine.Open(path, o, engine.RuntimeOptions{Threads: max(threads, 0), Logger: log})
+	m, err := engine.Open(path, o, engine.RuntimeOptions{Threads: max(threads, 0), Logger: log, Hardware: engine.GPUs{}})
 	if err != nil {
 		return nil, err
 	}

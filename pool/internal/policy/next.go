@@ -17,15 +17,16 @@ const (
 	Refuse             // turn its waiters away: it does not fit beside the pinned models
 	Unload             // drop its weights and scratch
 	Forget             // drop what was kept of it
-	Trim               // free Step.Bytes of idle KV
+	Trim               // free Step.Bytes of idle KV, on Step.Device if that is set
 )
 
 // A Step is one thing for the pool to do.
 type Step struct {
-	Verb  Verb
-	Model *Model
-	Bytes int64
-	Until time.Duration
+	Verb   Verb
+	Model  *Model
+	Bytes  int64
+	Device *Device
+	Until  time.Duration
 }
 
 // recheckKV is how often a load that waits for running requests' KV looks again: pages go idle without notice.
@@ -73,7 +74,12 @@ func (s *State) admit() Step {
 		case fits && m.Phase == Loaded:
 			return Step{Verb: Grant, Model: m}
 		case fits && s.usage(with(busy, m)).Bytes()+s.ActiveKV <= s.Budget:
-			return s.load(m)
+			if step := s.clearDevices(m); step.Verb == Grant {
+				return s.load(m)
+			} else if step.Verb != Refuse {
+				return step
+			}
+			fallthrough
 		case fits:
 			until = min(until, s.Now+recheckKV)
 		}

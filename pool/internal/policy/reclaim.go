@@ -44,10 +44,12 @@ func (s *State) reclaim(short int64, spare *Model) Step {
 }
 
 // victim returns the least recently used model that can be unloaded, or nil.
-func (s *State) victim() (last *Model) {
+func (s *State) victim() *Model { return s.victimAmong(resident) }
+
+func (s *State) victimAmong(g group) (last *Model) {
 	for _, m := range s.Models {
 		switch {
-		case m.Phase != Loaded || m.Busy() || m.Pinned:
+		case m.Phase != Loaded || m.Busy() || m.Pinned || !g(m):
 		case !m.Irreplaceable:
 			return m
 		case last == nil:

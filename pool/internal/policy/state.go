@@ -40,7 +40,8 @@ type Cost struct {
 // A Model is one version of one model. Its times are on the clock of [State.Now].
 type Model struct {
 	Cost
-	Phase Phase
+	Devices []DeviceCost
+	Phase   Phase
 
 	Pinned        bool // never evicted
 	Stays         bool // not unloaded for being idle
@@ -74,6 +75,7 @@ type State struct {
 	Now              time.Duration
 	Models           []*Model // least recently used first
 	ActiveKV, IdleKV int64
+	Devices          []Device
 }
 
 // A Usage is the memory of a group of models.
@@ -152,5 +154,5 @@ func (s *State) seated(u Usage) bool {
 // fits reports whether all of g may be busy at once.
 func (s *State) fits(g group) bool {
 	u := s.usage(g)
-	return s.seated(u) && u.Bytes()+u.context <= s.Budget
+	return s.seated(u) && u.Bytes()+u.context <= s.Budget && s.fitsDevices(g)
 }

@@ -1,0 +1,90 @@
+package configs
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// Offload says which parts of a model run on GPUs.
+type Offload struct {
+	Devices      []Device    `key:"device" short:"dev" arg:"NAME,..." commas:"true" help:"The GPUs to use, as --list-devices names them, or none. By default every card that works."`
+	Layers       Layers      `key:"n-gpu-layers" short:"ngl" also:"gpu-layers" arg:"N|auto|all" default:"auto" help:"How many layers run on the GPUs; auto is as many as fit."`
+	Split        []float64   `key:"tensor-split" short:"ts" arg:"N,..." commas:"true" min:"0" help:"Each GPU's share of those layers, such as 3,1; by default its share of the memory."`
+	Overrides    []Overrides `key:"override-tensor" short:"ot" arg:"REGEX=DEVICE,..." help:"Send the tensors whose names match to a device, or to CPU. The first match decides."`
+	CPUExperts   bool        `key:"cpu-moe" short:"cmoe" help:"Keep the experts on the CPU, and the rest of each layer on the GPUs."`
+	ExpertLayers int         `key:"n-cpu-moe" short:"ncmoe" arg:"N" min:"0" help:"The same, for the first N layers only."`
+}
+
+// A Device is the name of a GPU, or none or CPU.
+type Device string
+
+var deviceName = regexp.MustCompile(`^(?i)(none|cpu|(cuda|vulkan)\d{1,3})$`)
+
+// UnmarshalText checks the form of the name, but not that the machine has such a device.
+func (d *Device) UnmarshalText(text []byte) error {
+	if *d = Device(text); !deviceName.Match(text) {
+		return errors.New("is not a device; write one such as CUDA0 or Vulkan1, or none")
+	}
+	return nil
+}
+
+// Layers is a number of layers, or one of two constants.
+type Layers int
+
+// The values of Layers that are words. As in llama.cpp, they may be written -1 and -2.
+const (
+	AutoLayers Layers = -1
+	AllLayers  Layers = math.MaxInt32
+)
+
+// UnmarshalText reads a number, auto or all.
+func (l *Layers) UnmarshalText(text []byte) error {
+	switch word := strings.ToLower(string(text)); word {
+	case "auto", "-1":
+		*l = AutoLayers
+	case "all", "-2":
+		*l = AllLayers
+	default:
+		n, err := strconv.ParseUint(word, 10, 31)
+		if err != nil {
+			return errors.New("is not a number of layers; write one such as 20, or auto or all")
+		}
+		*l = Layers(n)
+	}
+	return nil
+}
+
+// Overrides is written REGEX=DEVICE, with commas between several.
+type Overrides struct{ List []Override }
+
+// An Override sends the tensors whose names match a regular expression to a device.
+type Override struct {
+	Pattern string
+	Device  Device
+}
+
+// UnmarshalText splits at the first comma after each device, since a pattern may hold commas of its own.
+func (o *Overrides) UnmarshalText(text []byte) error {
+	o.List = nil
+	for rest := string(text); rest != "" || o.List == nil; {
+		pattern, after, found := strings.Cut(rest, "=")
+		if pattern = strings.TrimSpace(pattern); !found || pattern == "" {
+			return errors.New("is not REGEX=DEVICE; write one such as exps=CPU")
+		}
+		if _, err := regexp.Compile(pattern); err != nil {
+			return fmt.Errorf("has a bad pattern: %w", err)
+		}
+		var name string
+		name, rest, _ = strings.Cut(after, ",")
+		override := Override{Pattern: pattern}
+		if err := override.Device.UnmarshalText([]byte(strings.TrimSpace(name))); err != nil {
+			return fmt.Errorf("names %.40q, which %w", name, err)
+		}
+		o.List = append(o.List, override)
+	}
+	return nil
+}
