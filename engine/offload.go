@@ -62,8 +62,8 @@ func (o Offload) resolve(set *devices.Set) (resolved kernels.Offload, warning st
 			return resolved, "", err
 		}
 	}
-	if wanted := o.Layers != nil && *o.Layers > 0 || len(o.Split) > 0; wanted && len(chosen) == 0 && len(o.Devices) == 0 && !o.noLayers() {
-		warning = "no GPU can be used, so the model runs on the CPU"
+	if wanted := o.Layers != nil && *o.Layers > 0 || len(o.Split) > 0; wanted && len(chosen) == 0 && !o.noLayers() {
+		warning = "there is no GPU to use, so the model runs on the CPU"
 	}
 	for _, override := range o.Overrides {
 		var to kernels.Override

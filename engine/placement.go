@@ -133,8 +133,7 @@ func (b *Blueprint) adopt(f *kernels.Footprint, s site) {
 		d := s.set.Of(use.Device)
 		b.info.Placement.Key += d.Fingerprint()
 		if f.Scratch += use.Pinned; d.Info().Unified {
-			b.info.ResidentBytes += use.Weights
-			f.Scratch += use.Scratch
+			f.Scratch += use.Weights + use.Scratch // which no other model shares, unless the device can import the mapping
 		}
 	}
 }

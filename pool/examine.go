@@ -82,8 +82,8 @@ func (p *Pool) tryLoading(b *engine.Blueprint, f *gguf.File, o engine.Options) (
 
 // weights returns what a model's file takes of the host's memory.
 func (f *facts) weights(s Source) int64 {
-	if s.NoMmap || s.Mlock || len(f.info.Placement.Shares) == 0 {
-		return max(f.identity.Size, f.info.ResidentBytes)
+	if s.NoMmap || s.Mlock {
+		return f.identity.Size
 	}
 	return f.info.ResidentBytes
 }

@@ -59,6 +59,7 @@ func newUser(t *testing.T) *user {
 		return strings.HasPrefix(pair, "HOTSEAT_") || strings.HasPrefix(pair, "HF_") || strings.HasPrefix(pair, "HUGGING")
 	})
 	env = append(env, "HOTSEAT_HOME="+filepath.Join(dir, "state"), "HF_HOME="+filepath.Join(dir, "hf"), "HF_HUB_OFFLINE=1")
+	env = append(env, "HOTSEAT_DEVICE=none") // many tests compare bits
 	return &user{T: t, dir: dir, env: env, program: binary}
 }
 

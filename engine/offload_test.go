@@ -1,0 +1,188 @@
+package engine
+
+import (
+	"math"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/hotseat/hotseat/engine/enginetest"
+	"github.com/hotseat/hotseat/gguf"
+	"github.com/hotseat/hotseat/kernels/gpu/gputest"
+)
+
+// mostDivergence bounds the mean KL divergence of a model on a GPU from the same on the CPU, in nats. docs/gpu.md states it.
+const mostDivergence = 0.002
+
+// A gpuBench is a runtime with lavapipe's two devices, shared between tests since each device checks itself when it opens.
+type gpuBench struct {
+	*Runtime
+	cacheDir string
+}
+
+func TestOnLavapipe(t *testing.T) {
+	if testing.Short() {
+		t.Skip("compiles shaders")
+	}
+	gputest.Lavapipe(t)
+	b := gpuBench{cacheDir: t.TempDir()}
+	b.Runtime = must(NewRuntime(RuntimeOptions{Threads: 1, Hardware: GPUs{}, CacheDir: b.cacheDir}))
+	defer b.Close()
+	t.Run("placements", b.testPlacements)
+	t.Run("prefixes", b.testPrefixes)
+	t.Run("shifts", b.testShifts)
+	t.Run("guesses", b.testGuesses)
+}
+
+var wholly = Offload{Devices: []string{"Vulkan0"}}
+
+func (b gpuBench) load(t *testing.T, path string, o Options) *Model {
+	t.Helper()
+	f := must(gguf.Open(path))
+	t.Cleanup(func() { f.Close() })
+	o.Batch, o.Parallel = 48, 4
+	m := must(b.Load(must(b.Plan(f, o, nil)), f))
+	t.Cleanup(func() { m.Close() })
+	return m
+}
+
+func logSoftmax(logits []float32) (logs []float64) {
+	var sum float64
+	for _, logit := range logits {
+		sum += math.Exp(float64(logit))
+	}
+	for _, logit := range logits {
+		logs = append(logs, float64(logit)-math.Log(sum))
+	}
+	return logs
+}
+
+// distributions returns the log-probabilities at each position from one on.
+func distributions(t *testing.T, m *Model, tokens []Token, from int) (rows [][]float64) {
+	if err := m.Evaluate(t.Context(), tokens, from, func(_ int, logits []float32) { rows = append(rows, logSoftmax(logits)) }); err != nil {
+		t.Error(err)
+	}
+	return rows
+}
+
+func wantNear(t *testing.T, what string, got, want [][]float64) {
+	t.Helper()
+	var mean float64
+	for pos := range got {
+		for token, log := range want[pos] {
+			mean += math.Exp(log) * (log - got[pos][token]) / float64(len(want))
+		}
+	}
+	if t.Logf("%s: KL divergence %.2g", what, mean); len(got) != len(want) || !(mean <= mostDivergence) {
+		t.Errorf("%s: %d of %d positions, with a divergence above %v", what, len(got), len(want), mostDivergence)
+	}
+}
+
+// wantLikely checks a reply's log-probabilities against those that the CPU gives the same tokens.
+func wantLikely(t *testing.T, cpu *Model, r Request, reply Reply) {
+	t.Helper()
+	tokens := slices.Clone(r.Tokens)
+	for _, l := range reply.Logprobs {
+		tokens = append(tokens, l.Token)
+	}
+	want := distributions(t, cpu, tokens[:len(tokens)-1], len(r.Tokens)-1)
+	for i, l := range reply.Logprobs {
+		if !(math.Abs(float64(l.Logprob)-want[i][l.Token]) < 0.15) {
+			t.Errorf("token %d has the log-probability %v, and on the CPU %v", i, l.Logprob, want[i][l.Token])
+		}
+	}
+}
+
+func (b gpuBench) testPlacements(t *testing.T) {
+	shape := small
+	shape.Layers = 4
+	dense, mixed := randomFile(t, shape, 1), filepath.Join(t.TempDir(), "experts.gguf")
+	shape.Layers, shape.Experts, shape.UsedExperts = 2, 4, 4 // with all chosen, rounding cannot change the choice
+	if err := enginetest.WriteRandom(mixed, enginetest.Random{Shape: shape}); err != nil {
+		t.Fatal(err)
+	}
+	one, two := wholly.Devices, []string{"Vulkan0", "Vulkan1"}
+	for _, c := range []struct {
+		name, path string
+		offload    Offload
+		want       string
+		onCPU      bool // some weights are
+	}{
+		{"whole", dense, wholly, "6 of 6 layers on Vulkan0", false},
+		{"partial", dense, Offload{Devices: one, Layers: new(3)}, "3 of 6 layers on Vulkan0", true},
+		{"two devices", dense, Offload{Devices: two, Split: []float64{1, 1}}, "6 of 6 layers on Vulkan0, Vulkan1", false},
+		{"by tensor", dense, Offload{Layers: new(0), Overrides: []Override{{`blk\.[12]\.attn`, "Vulkan0"}}}, "some tensors on Vulkan0", true},
+		{"experts", mixed, wholly, "4 of 4 layers on Vulkan0", false},
+		{"experts on the CPU", mixed, Offload{Devices: one, Overrides: []Override{ExpertsOnCPU(-1)}}, "4 of 4 layers on Vulkan0", true},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			m, cpu := b.load(t, c.path, Options{Offload: c.offload}), b.load(t, c.path, Options{})
+			p := m.Info().Placement
+			onCPU := m.Info().ResidentBytes > 0
+			if p.String() != c.want || onCPU != c.onCPU || p.warnings != nil {
+				t.Fatalf("it runs with %v, and weights on the CPU is %v: %q", p, onCPU, p.warnings)
+			}
+			texts := [][]Token{randomTokens(1, 70), randomTokens(2, 33), randomTokens(3, 9)}
+			wantNear(t, "alone", distributions(t, m, texts[0], 30), distributions(t, cpu, texts[0], 30))
+			var together sync.WaitGroup
+			got := make([][][]float64, len(texts))
+			_ = m.betweenSteps(func(gauge) { // so that all three are waiting when the next step is planned
+				for i, text := range texts {
+					together.Go(func() { got[i] = distributions(t, m, text, len(text)/2) })
+				}
+				time.Sleep(10 * time.Millisecond)
+			})
+			together.Wait()
+			var want [][]float64
+			for _, text := range texts {
+				want = append(want, distributions(t, cpu, text, len(text)/2)...)
+			}
+			wantNear(t, "batched", slices.Concat(got...), want)
+			request := scored(texts[2], 4)
+			wantLikely(t, cpu, request, collect(t, m, request))
+		})
+	}
+}
+
+func (b gpuBench) testPrefixes(t *testing.T) {
+	path, first := randomFile(t, small, 2), scored(randomTokens(1, 70), 1)
+	m, cpu := b.load(t, path, Options{Offload: Offload{Devices: wholly.Devices, Layers: new(2)}}), b.load(t, path, Options{})
+	wantCached := func(r Request, cached int) {
+		t.Helper()
+		reply := collect(t, m, r)
+		if wantLikely(t, cpu, r, reply); reply.Finish.CachedTokens != cached {
+			t.Errorf("%d tokens were cached, want %d", reply.Finish.CachedTokens, cached)
+		}
+	}
+	before := len(entryPaths(b.cacheDir))
+	wantCached(first, 0)
+	for start := time.Now(); len(entryPaths(b.cacheDir)) < before+3; time.Sleep(time.Millisecond) {
+		if time.Since(start) > time.Minute {
+			t.Fatal("the pages did not reach the disk")
+		}
+	}
+	wantCached(scored(append(first.Tokens[:45:45], 300, 301), 2), 45) // a shared page, and a copied one
+	if b.Trim(math.MaxInt64); b.Devices()[0].KV.Load() != 0 {
+		t.Fatalf("%d bytes of pages remain on the device", b.Devices()[0].KV.Load())
+	}
+	wantCached(scored(first.Tokens, 2), 69)
+}
+
+func (b gpuBench) testShifts(t *testing.T) {
+	path, o, tokens := randomFile(t, small, 3), Options{Context: 100, Keep: 32, Truncate: true}, randomTokens(1, 150)
+	want := distributions(t, b.load(t, path, o), tokens, 100)
+	o.Offload = wholly
+	wantNear(t, "past two shifts", distributions(t, b.load(t, path, o), tokens, 100), want)
+}
+
+func (b gpuBench) testGuesses(t *testing.T) {
+	path, request := randomFile(t, small, 4), scored(randomTokens(1, 5), 16)
+	m := b.load(t, path, Options{Offload: wholly, Speculation: Speculation{NoLookup: true, Model: path}})
+	reply := collect(t, m, request)
+	if draft := m.blueprint.draft.info.Placement; reply.Finish.DraftsAccepted == 0 || draft.Layers != draft.OfLayers {
+		t.Errorf("a draft with %v gave %+v", draft, reply.Finish)
+	}
+	wantLikely(t, b.load(t, path, Options{}), request, reply)
+}
