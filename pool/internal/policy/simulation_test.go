@@ -48,6 +48,35 @@ func newWorld(seed uint64) *world {
 	return w
 }
 
+// moveToDevice puts all weights and KV on a device with the host's budget, and lifts the host's.
+func (w *world) moveToDevice() {
+	w.Devices, w.Budget = []Device{{Name: "card", Budget: w.Budget}}, 1<<40
+	for _, m := range w.Models {
+		w.place(m)
+	}
+}
+
+func (w *world) place(m *Model) {
+	for _, d := range w.Devices {
+		m.Devices = []DeviceCost{{Name: d.Name, Fixed: m.Weights + m.Scratch, Context: m.Context}}
+	}
+}
+
+// state is what the policy is shown, with so much KV that is yet to be granted.
+func (w *world) state(wanted int64) *State {
+	for i := range w.Devices {
+		w.Devices[i].KV, w.Devices[i].Trimmed = w.ActiveKV+w.IdleKV+wanted, w.IdleKV == 0
+	}
+	return &w.State
+}
+
+func (w *world) makeRoom(bytes int64) Step {
+	if w.Devices != nil {
+		return MakeRoomOn(w.state(bytes), "card")
+	}
+	return MakeRoom(&w.State, bytes)
+}
+
 func (w *world) newModel(pinned bool) *Model {
 	w.files++
 	m := &Model{Pinned: pinned, Cost: Cost{
@@ -59,6 +88,7 @@ func (w *world) newModel(pinned bool) *Model {
 		m.File, m.Weights = twin.File, twin.Weights
 	}
 	w.Models, w.everPinned[m] = append(w.Models, m), pinned
+	w.place(m)
 	return m
 }
 
@@ -127,7 +157,7 @@ func (w *world) disturb() {
 func (w *world) grow(r *request) {
 	want := min(5*page, r.model.Context-r.kv)
 	for want > 0 && w.err == nil {
-		switch step := MakeRoom(&w.State, want); step.Verb {
+		switch step := w.makeRoom(want); step.Verb {
 		case Grant:
 			r.kv += want
 			w.ActiveKV += want
@@ -197,7 +227,7 @@ func (w *world) settle() {
 			r.model.Waiters++
 			r.model.WaitingSince = r.since
 		}
-		step := Next(&w.State)
+		step := Next(w.state(0))
 		if w.wake = step.Until; step.Verb == Wait {
 			w.require(step.Until > w.Now, "asked to be woken in the past")
 			return
@@ -238,6 +268,7 @@ func (w *world) take(step Step) {
 // audit checks the limits, with none of the policy's own arithmetic.
 func (w *world) audit() {
 	used, mapped := w.ActiveKV+w.IdleKV, map[any]bool{}
+	onDevice := used
 	var seats, unpinned, alone int
 	for _, m := range w.Models {
 		if m.Phase != Absent {
@@ -246,7 +277,7 @@ func (w *world) audit() {
 		if m.Phase != Loading && m.Phase != Loaded {
 			continue
 		}
-		used += m.Scratch
+		used, onDevice = used+m.Scratch, onDevice+m.Weights+m.Scratch
 		if !mapped[m.File] {
 			mapped[m.File] = true
 			used += m.Weights
@@ -262,6 +293,9 @@ func (w *world) audit() {
 		}
 	}
 	w.require(used <= w.Budget, "%d bytes are used of %d", used, w.Budget)
+	for _, d := range w.Devices {
+		w.require(onDevice <= d.Budget, "%d bytes of the device are used of %d", onDevice, d.Budget)
+	}
 	w.require(w.ModelsMax == 0 || seats <= w.ModelsMax, "%d models are loaded of %d", seats, w.ModelsMax)
 	w.require(alone == 0 || unpinned == 1, "a model that must run alone has company")
 
@@ -279,6 +313,9 @@ func TestSimulationHoldsTheInvariants(t *testing.T) {
 	var longest time.Duration
 	for seed := range uint64(150) {
 		w := newWorld(seed)
+		if seed%4 == 1 {
+			w.moveToDevice()
+		}
 		w.run(30 * time.Second)
 		if w.err != nil {
 			t.Fatalf("seed %d: %v", seed, w.err)
