@@ -89,8 +89,8 @@ func wantLikely(t *testing.T, cpu *Model, r Request, reply Reply) {
 	}
 	want := distributions(t, cpu, tokens[:len(tokens)-1], len(r.Tokens)-1)
 	for i, l := range reply.Logprobs {
-		if !(math.Abs(float64(l.Logprob)-want[i][l.Token]) < 0.15) {
-			t.Errorf("token %d has the log-probability %v, and on the CPU %v", i, l.Logprob, want[i][l.Token])
+		if !(math.Abs(l.Logprob.Logprob-want[i][l.Token]) < 0.15) {
+			t.Errorf("token %d has the log-probability %v, and on the CPU %v", i, l.Logprob.Logprob, want[i][l.Token])
 		}
 	}
 }

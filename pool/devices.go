@@ -55,6 +55,16 @@ func takenBy(entries []*entry, except *entry, withKV bool) (taken engine.Taken) 
 	return taken
 }
 
+// move gives e a new placement of the file that it has. A model that runs in those very places stays loaded.
+func (p *Pool) move(e *entry, placed *facts) {
+	if e.loaded() && placed.info.Placement.Key == e.facts.info.Placement.Key {
+		e.version.Irreplaceable = false
+	} else {
+		p.retire(e.version)
+	}
+	e.facts, e.err, e.loadErr = placed, nil, nil
+}
+
 // deviceContext returns the longest context whose KV fits the model's devices beside the pinned models.
 func (c *catalog) deviceContext(e *entry, info engine.Info) (int, error) {
 	if len(info.Placement.Shares) == 0 {

@@ -62,8 +62,8 @@ func (p *Pool) refreshIn(e *entry, c *catalog) (exists bool) {
 
 	p.mu.Lock()
 	former := e.err
-	if unchanged && err == nil && e.err == nil && found.info.Placement.Key == e.facts.info.Placement.Key && e.loaded() {
-		e.facts = found // it runs where it did, so it can stay
+	if unchanged && err == nil {
+		p.move(e, found)
 	} else {
 		err = p.adopt(e, identity, found, err)
 	}
