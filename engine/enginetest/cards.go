@@ -150,7 +150,6 @@ func (p *cardProgram) Pages(group int) kernels.DevicePageKind {
 
 func (*cardProgram) Begin(*kernels.Batch) error      { return nil }
 func (*cardProgram) Profile([]time.Duration)         {}
-func (*cardProgram) Cost() kernels.Cost              { return kernels.Cost{} }
 func (*cardProgram) Limits() (kernels.Limits, error) { return kernels.Limits{}, errors.ErrUnsupported }
 func (p *cardProgram) Close()                        { _ = p.card.Take(-p.footprint.Weights) }
 
