@@ -10,7 +10,7 @@ import (
 )
 
 // chart draws hotseat's lead over the best peer as a bar for each row. A bar that ends before the line at 1 is a loss.
-func chart(rows []*row) string {
+func chart(rows []*row, setup string) string {
 	const (
 		width, left, right = 760, 270, 190
 		top, pitch, gap    = 52, 17, 10
@@ -28,6 +28,7 @@ func chart(rows []*row) string {
 		fmt.Fprintf(&body, "<text x=\"%.0f\" y=\"%d\" %s>%s</text>\n", x, y, attributes, html.EscapeString(content))
 	}
 	text(10, 22, `font-size="15" font-weight="bold"`, "hotseat's speed as a multiple of the best peer's")
+	text(width-10, 22, `text-anchor="end" fill="#444"`, setup)
 	y := top - gap
 	for i, r := range rows {
 		if i == 0 || r.model != rows[i-1].model {

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"debug/buildinfo"
@@ -13,6 +14,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/klauspost/cpuid/v2"
 
 	"github.com/hotseat/hotseat/engine/enginetest"
 )
@@ -55,7 +58,9 @@ func (m *meet) survey(ctx context.Context) error {
 		return err
 	}
 	m.Threads = tests[0].Threads
-	m.setup = fmt.Sprintf("%s, %s, %d threads", tests[0].CPU, tests[0].ISA, m.Threads)
+	// Virtual machines give processors of different generations one name.
+	machine := cmp.Or(m.Machine, fmt.Sprintf("%s (family %d, model %d)", tests[0].CPU, cpuid.CPU.Family, cpuid.CPU.Model))
+	m.setup = fmt.Sprintf("%s, %s, %d threads", machine, tests[0].ISA, m.Threads)
 	if m.Trial {
 		m.setup += ", trial sizes"
 	}

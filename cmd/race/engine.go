@@ -31,6 +31,7 @@ var engineRace = race{
 type pass struct {
 	prompt, steps int
 	streams       []int
+	fixed         bool // whether the steps are the same for models of all sizes
 }
 
 // rates are the tokens a second of one number of streams.
@@ -44,10 +45,12 @@ func (p pass) measure(ctx context.Context, m *meet, c contestant, model model) (
 	if p.prompt > 0 {
 		prompt = m.size(p.prompt)
 	}
-	if p.steps > 0 {
+	if p.fixed {
+		steps = m.size(p.steps)
+	} else if p.steps > 0 {
 		steps = m.size(model.steps(p.steps))
 	}
-	all, err := m.benchmark(ctx, c, model, pass{prompt, steps, p.streams})
+	all, err := m.benchmark(ctx, c, model, pass{prompt: prompt, steps: steps, streams: p.streams})
 	if err != nil {
 		return nil, err
 	}
@@ -138,7 +141,7 @@ func parseBatchedBench(out string, p pass) (all []rates, err error) {
 // screen keeps the peer that is best at the short prefill, and the best at one stream if it leads that one by more
 // than the margin. Until there are results to go by, it keeps all.
 func screen(m *meet, model model, field []contestant) []contestant {
-	rows, _ := tabulate(race{name: "engine"}, m.results.runs)
+	rows, _ := tabulate(race{name: "engine"}, runsOn(m.setup, m.results.runs))
 	find := func(heat string) *row {
 		if i := slices.IndexFunc(rows, func(r *row) bool { return r.model == model.name && r.heat == heat }); i >= 0 {
 			return rows[i]

@@ -17,7 +17,7 @@ func stream(ctx context.Context, m *meet, c contestant, target model) ([]figure,
 	const row, prompt = "decode, one stream", 8
 	steps := m.size(target.steps(64))
 	if c != hotseat {
-		all, err := m.benchmark(ctx, c, target, pass{prompt, steps, []int{1}})
+		all, err := m.benchmark(ctx, c, target, pass{prompt: prompt, steps: steps, streams: []int{1}})
 		if err != nil {
 			return nil, err
 		}

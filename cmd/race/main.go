@@ -16,7 +16,7 @@ import (
 )
 
 type options struct {
-	Races []string `arg:"" enum:"engine,http,swap,cache,embed,load,report" help:"Some of engine, http, swap, cache, embed and load; or report, which only writes the page."`
+	Races []string `arg:"" enum:"engine,types,http,swap,cache,embed,load,report" help:"Some of engine, types, http, swap, cache, embed and load; or report, which only writes the page."`
 
 	Hotseat string `type:"existingfile" placeholder:"FILE" help:"The hotseat program."`
 	Llama   string `type:"existingdir" placeholder:"DIR" help:"The folder of llama.cpp's llama-batched-bench and llama-server."`
@@ -34,6 +34,9 @@ type options struct {
 	Redo    []string `placeholder:"CONTESTANT" help:"Measure these again, or all, where there are results already."`
 	Trial   bool     `help:"Use tiny sizes, to check that a race runs."`
 
+	Machine string `placeholder:"NAME" help:"What to call this machine in the results; by default its processor's name, family and model."`
+	Method  string `placeholder:"TEXT" help:"A sentence to print under the tables, such as how the peers were built."`
+	Chart   string `placeholder:"TEXT" help:"Draw the chart for the setup whose name has this text; by default the latest in the engine race."`
 	Results string `type:"path" default:"docs/performance.jsonl" help:"The raw results, which are appended to and resumed from."`
 	Page    string `type:"path" default:"docs/performance.md" help:"The page whose marked sections are rewritten. The chart goes beside it."`
 }
@@ -59,5 +62,5 @@ func (o options) run(ctx context.Context) error {
 		err = o.compete(ctx, results)
 	}
 	// What was measured before a failure or an interrupt is still reported.
-	return errors.Join(err, writeReport(o.Page, results.runs))
+	return errors.Join(err, writeReport(o.Page, o.Chart, results.runs))
 }

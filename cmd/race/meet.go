@@ -23,7 +23,7 @@ type race struct {
 }
 
 // The swap race is last, since it disturbs the page cache.
-var races = []race{engineRace, httpRace, cacheRace, embedRace, loadRace, swapRace}
+var races = []race{engineRace, typesRace, httpRace, cacheRace, embedRace, loadRace, swapRace}
 
 // A heat is what each contestant does in its turn. It yields some rows of a table.
 type heat struct {
@@ -64,9 +64,6 @@ func (o options) compete(ctx context.Context, results *results) (err error) {
 	if err := m.survey(ctx); err != nil {
 		return err
 	}
-	if len(results.runs) > 0 && results.runs[0].Setup != m.setup {
-		return fmt.Errorf("%s is from %q, and this is %q; give another --results", o.Results, results.runs[0].Setup, m.setup)
-	}
 	for _, r := range races {
 		if slices.Contains(o.Races, r.name) {
 			if err := m.hold(ctx, r); err != nil {
@@ -102,7 +99,7 @@ func (m *meet) hold(ctx context.Context, r race) error {
 			for _, h := range heats {
 				if round <= m.rounds(h, model) {
 					more = true
-					m.takeTurns(ctx, key{Race: r.name, Model: model.name, Heat: h.name, Round: round}, h, model, field)
+					m.takeTurns(ctx, key{Setup: m.setup, Race: r.name, Model: model.name, Heat: h.name, Round: round}, h, model, field)
 				}
 			}
 		}
@@ -133,7 +130,7 @@ func (m *meet) takeTurns(ctx context.Context, k key, h heat, model model, field 
 		start := time.Now()
 		figures, err := h.measure(ctx, m, c, model)
 		if err == nil {
-			err = m.results.add(run{key: k, Time: start.UTC(), Setup: m.setup, Version: m.versions[c.program()], Figures: figures})
+			err = m.results.add(run{key: k, Time: start.UTC(), Method: m.Method, Version: m.versions[c.program()], Figures: figures})
 		}
 		if err == nil {
 			log.Printf("%v (%.0f s): %v", k, time.Since(start).Seconds(), figures)

@@ -10,9 +10,13 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/hotseat/hotseat/engine/enginetest"
 )
 
 func equal[T any](t *testing.T, what string, got, want T) {
@@ -33,7 +37,7 @@ func must[T any](value T, err error) T {
 func series(heat string, c contestant, u unit, values ...float64) (runs []run) {
 	for i, value := range values {
 		runs = append(runs, run{
-			key: key{"engine", "m", heat, i + 1, c}, Setup: "a CPU", Version: "v1", Figures: []figure{{Row: heat, Value: value, Unit: u}},
+			key: key{"a CPU", "engine", "m", heat, i + 1, c}, Version: "v1", Figures: []figure{{Row: heat, Value: value, Unit: u}},
 		})
 	}
 	return runs
@@ -65,7 +69,7 @@ func TestScreening(t *testing.T) {
 		{0.05, 32, []contestant{hotseat, ik, llama}},
 		{-1, 20, field},
 	} {
-		m := &meet{options: options{Screen: c.margin}, results: &results{runs: slices.Concat(
+		m := &meet{options: options{Screen: c.margin}, setup: "a CPU", results: &results{runs: slices.Concat(
 			series("prefill", hotseat, tokenRate, 200), series("prefill", llama, tokenRate, 80), series("prefill", ik, tokenRate, 130),
 			series("decode", hotseat, tokenRate, 40), series("decode", llama, tokenRate, c.llamaDecodes), series("decode", ik, tokenRate, 30),
 		)}}
@@ -111,12 +115,12 @@ func TestReportRewritesOnlyItsSections(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "page.md")
 	const before, after = "Prose.\n<!-- race engine -->\n", "<!-- end engine -->\n<!-- race swap -->\nkept\n<!-- end swap -->\n"
 	runs := slices.Concat(series("prefill", hotseat, tokenRate, 10), series("prefill", "llama.cpp <&>", tokenRate, 20))
-	if err := errors.Join(os.WriteFile(path, []byte(before+"stale\n"+after), 0o600), writeReport(path, runs), writeReport(path, runs)); err != nil {
+	if err := errors.Join(os.WriteFile(path, []byte(before+"stale\n"+after), 0o600), writeReport(path, "", runs), writeReport(path, "", runs)); err != nil {
 		t.Fatal(err)
 	}
 	page := string(must(os.ReadFile(path)))
 	if !strings.HasPrefix(page, before) || !strings.HasSuffix(page, after) || strings.Contains(page, "stale") ||
-		strings.Count(page, "**0.50**") != 1 || !strings.Contains(page, "(page.svg)") || !strings.Contains(page, "a CPU;") {
+		strings.Count(page, "**0.50**") != 1 || !strings.Contains(page, "(page.svg)") || !strings.Contains(page, "**a CPU**") {
 		t.Errorf("the page is\n%s", page)
 	}
 	var svg struct {
@@ -128,6 +132,35 @@ func TestReportRewritesOnlyItsSections(t *testing.T) {
 	}
 	if _, err := replaceSection("Prose.", "engine", ""); err == nil {
 		t.Error("a page with no marks was accepted")
+	}
+}
+
+func TestSetupsStandSideBySide(t *testing.T) {
+	dir := t.TempDir()
+	all := must(loadResults(filepath.Join(dir, "results")))
+	for i, setup := range []string{"old", "new"} {
+		for _, r := range slices.Concat(series("prefill", hotseat, tokenRate, float64(20+10*i)), series("prefill", llama, tokenRate, 10)) {
+			r.Setup, r.Method, r.Time = setup, "Built for "+setup+".", time.Unix(int64(i), 0)
+			equal(t, "error", all.add(r), nil)
+		}
+	}
+	path := filepath.Join(dir, "page.md")
+	equal(t, "error", os.WriteFile(path, []byte("<!-- race engine --><!-- end engine -->"), 0o600), nil)
+	for charted, want := range map[string]string{"": "3.00×", "old": "2.00×"} {
+		equal(t, "error", writeReport(path, charted, must(loadResults(all.path)).runs), nil)
+		equal(t, "the chart has "+want, strings.Contains(string(must(os.ReadFile(filepath.Join(dir, "page.svg")))), want), true)
+		equal(t, "the page", regexp.MustCompile(`\*\*\w+\*\*|[23]\.00|Built.*`).FindAllString(string(must(os.ReadFile(path))), -1),
+			[]string{"**new**", "3.00", "Built for new.", "**old**", "2.00", "Built for old."})
+	}
+	equal(t, "an unknown setup is refused", writeReport(path, "other", all.runs) != nil, true)
+}
+
+func TestRandomModelsHaveShapes(t *testing.T) {
+	for _, name := range slices.Concat(engineRace.models, typesRace.models) {
+		shape, _, _ := strings.Cut(name, "-")
+		if _, ok := enginetest.Shapes[shape]; !ok {
+			t.Errorf("%s has no shape", name)
+		}
 	}
 }
 
@@ -147,8 +180,8 @@ func TestParseBatchedBench(t *testing.T) {
 |     1 |     12 |    4 |     52 |    0.100 |    40.00 |    1.000 |    48.00 |    1.100 |    47.27 |
 |     1 |     12 |   16 |    208 |    0.200 |    80.00 |    2.000 |    96.00 |    2.200 |    94.55 |
 `
-	equal(t, "rates", must(parseBatchedBench(out, pass{1, 12, []int{4, 16}})), []rates{{40, 48, 0}, {80, 96, 0}})
-	if _, err := parseBatchedBench(out, pass{1, 12, []int{4, 8}}); err == nil {
+	equal(t, "rates", must(parseBatchedBench(out, pass{prompt: 1, steps: 12, streams: []int{4, 16}})), []rates{{40, 48, 0}, {80, 96, 0}})
+	if _, err := parseBatchedBench(out, pass{prompt: 1, steps: 12, streams: []int{4, 8}}); err == nil {
 		t.Error("a skipped test went unnoticed")
 	}
 }

@@ -14,31 +14,49 @@ import (
 	"time"
 )
 
-// writeReport rewrites the page's section for each race that has results.
-func writeReport(path string, runs []run) error {
+// writeReport rewrites the page's section for each race that has results, with a table for each setup. The chart is of
+// the latest setup in the engine race whose name holds a text.
+func writeReport(path, charted string, runs []run) error {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return err
 	}
 	page := string(data)
 	for _, r := range races {
-		rows, field := tabulate(r, runs)
-		if len(rows) == 0 {
+		own := slices.DeleteFunc(slices.Clone(runs), func(run run) bool { return run.Race != r.name })
+		setups := latestFirst(own)
+		if len(setups) == 0 {
 			continue
 		}
-		section := table(rows, field) + "\n" + provenance(r, runs) + "\n"
+		var parts []string
 		if r.name == engineRace.name {
+			i := slices.IndexFunc(setups, func(setup string) bool { return strings.Contains(setup, charted) })
+			if i < 0 {
+				return fmt.Errorf("the engine race has no setup with %q to draw; it has %q", charted, setups)
+			}
+			rows, _ := tabulate(r, runsOn(setups[i], own))
 			chartPath := strings.TrimSuffix(path, filepath.Ext(path)) + ".svg"
-			if err := os.WriteFile(chartPath, []byte(chart(rows)), 0o644); err != nil {
+			if err := os.WriteFile(chartPath, []byte(chart(rows, setups[i])), 0o644); err != nil {
 				return err
 			}
-			section = fmt.Sprintf("![hotseat's speed as a multiple of the best peer's](%s)\n\n%s", filepath.Base(chartPath), section)
+			parts = append(parts, fmt.Sprintf("![hotseat's speed as a multiple of the best peer's](%s)\n", filepath.Base(chartPath)))
 		}
-		if page, err = replaceSection(page, r.name, section); err != nil {
+		for _, setup := range setups {
+			parts = append(parts, "**"+setup+"**\n", table(tabulate(r, runsOn(setup, own))), provenance(runsOn(setup, own))+"\n")
+		}
+		if page, err = replaceSection(page, r.name, strings.Join(parts, "\n")); err != nil {
 			return fmt.Errorf("%s: %w", path, err)
 		}
 	}
 	return os.WriteFile(path, []byte(page), 0o644)
+}
+
+// latestFirst returns the setups of runs, by the time of their last.
+func latestFirst(runs []run) (setups []string) {
+	for _, r := range slices.SortedStableFunc(slices.Values(runs), func(a, b run) int { return b.Time.Compare(a.Time) }) {
+		setups = appendNew(setups, r.Setup)
+	}
+	return setups
 }
 
 func replaceSection(page, name, text string) (string, error) {
@@ -116,16 +134,17 @@ func number(x float64) string {
 	return strconv.FormatFloat(x, 'f', decimals, 64)
 }
 
-// provenance says where, when and with what a race was run.
-func provenance(r race, runs []run) string {
-	var versions []string
+// provenance says when, with what and how runs were made.
+func provenance(runs []run) string {
+	var versions, methods []string
 	var times []time.Time
 	for _, run := range runs {
-		if run.Race == r.name {
-			versions, times = appendNew(versions, run.Contestant.program()+" "+run.Version), append(times, run.Time)
+		versions, times = appendNew(versions, run.Contestant.program()+" "+run.Version), append(times, run.Time)
+		if run.Method != "" {
+			methods = appendNew(methods, " "+run.Method)
 		}
 	}
 	const layout = "2006-01-02 15:04"
 	first, last := slices.MinFunc(times, time.Time.Compare), slices.MaxFunc(times, time.Time.Compare)
-	return fmt.Sprintf("%s; from %s to %s UTC. Programs: %s.", runs[0].Setup, first.Format(layout), last.Format(layout), strings.Join(versions, "; "))
+	return fmt.Sprintf("From %s to %s UTC. Programs: %s.%s", first.Format(layout), last.Format(layout), strings.Join(versions, "; "), strings.Join(methods, ""))
 }

@@ -16,6 +16,7 @@ import (
 
 // A key names one contestant's turn.
 type key struct {
+	Setup      string     `json:"setup"` // the machine, instruction set and number of threads
 	Race       string     `json:"race"`
 	Model      string     `json:"model"`
 	Heat       string     `json:"heat"`
@@ -31,9 +32,14 @@ func (k key) String() string {
 type run struct {
 	key
 	Time    time.Time `json:"time"`
-	Setup   string    `json:"setup"`
+	Method  string    `json:"method,omitempty"`
 	Version string    `json:"version"`
 	Figures []figure  `json:"figures"`
+}
+
+// runsOn returns the runs of one setup.
+func runsOn(setup string, runs []run) []run {
+	return slices.DeleteFunc(slices.Clone(runs), func(r run) bool { return r.Setup != setup })
 }
 
 // A figure is one cell of a table, in one round.

@@ -47,8 +47,13 @@ var (
 	ShapeExperts = Shape{Width: 2048, Layers: 6, Heads: 32, KVHeads: 4, HeadDim: 128, FeedForward: 768, Vocabulary: 18992, Context: 40960, Experts: 128, UsedExperts: 8}
 )
 
+// ShapeSlice is six layers of Shape1B and a small vocabulary: quick to run, and in any type too large for the caches.
+var ShapeSlice = Shape{Width: 2048, Layers: 6, Heads: 32, KVHeads: 8, FeedForward: 8192, Vocabulary: 8192, Context: 131072, Tied: true}
+
 // Shapes names the shapes for commands.
-var Shapes = map[string]Shape{"tiny": Tiny, "135m": Shape135M, "1b": Shape1B, "8b": Shape8B, "moe": ShapeExperts, "hybrid": ShapeHybrid}
+var Shapes = map[string]Shape{
+	"tiny": Tiny, "135m": Shape135M, "1b": Shape1B, "8b": Shape8B, "slice": ShapeSlice, "moe": ShapeExperts, "hybrid": ShapeHybrid,
+}
 
 // Random describes a model of random weights. Its text is noise that depends on the seed and on the whole prompt. The
 // logits of its control tokens are zero, far below the likeliest, so a reply runs until a limit ends it.
