@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"sync"
 )
 
 // CSV returns rows of the ledger as a file for a spreadsheet, in which every name stays text.
@@ -17,11 +18,11 @@ func CSV(rows []Usage) []byte {
 }
 
 // notText matches what a spreadsheet may take for a formula, or for a number, a date or a time.
-var notText = regexp.MustCompile(`^[^\pL\pN]|^\d[\d\s.,:/%eE+-]*$`)
+var notText = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[^\pL\pN]|^\d[\d\s.,:/%eE+-]*$`) })
 
 // textCell always quotes, which encoding/csv cannot: some spreadsheets also split at a semicolon.
 func textCell(name string) string {
-	if notText.MatchString(name) {
+	if notText().MatchString(name) {
 		name = "'" + name
 	}
 	return `"` + strings.ReplaceAll(name, `"`, `""`) + `"`

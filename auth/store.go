@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -28,6 +29,9 @@ type store struct {
 	name     string          // for messages
 	postgres *pgx.ConnConfig // or else
 	path     string
+
+	// listing has lists take turns, so that a tenant who keeps asking for its usage leaves connections for the rest.
+	listing sync.Mutex
 
 	mu     sync.Mutex
 	db     *database
@@ -113,7 +117,7 @@ func (s *store) connectSQLite(ctx context.Context, create bool) error {
 		}
 		return nil
 	}
-	if errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		if !create {
 			return nil
 		}

@@ -96,6 +96,8 @@ func list[T any](ctx context.Context, s *store, scan func(*sql.Rows) (T, error),
 	if db == nil {
 		return []T{}, err
 	}
+	s.listing.Lock()
+	defer s.listing.Unlock()
 	all, err := queryAll(ctx, db.keys, scan, query, args...)
 	return all, s.failed(err)
 }

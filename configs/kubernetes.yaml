@@ -2,6 +2,7 @@
 #   kubectl create secret generic hotseat --from-literal=database=postgres://USER:PASSWORD@HOST/NAME
 #   kubectl apply -f configs/kubernetes.yaml
 #   kubectl exec deployment/hotseat -- hotseat keys create --tenant ops --admin
+# On an empty database the first pod makes a key and prints it in its log. Revoke it once there are others.
 
 apiVersion: apps/v1
 kind: Deployment

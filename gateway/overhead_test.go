@@ -111,14 +111,14 @@ func percentileMS(times []time.Duration, percent int) float64 {
 	return times[(len(times)*percent+99)/100-1].Seconds() * 1000
 }
 
-// BenchmarkOpenStreams holds 2,000 streams open, first with a slot for each and then with the default of 16, where the
-// rest wait and get pings. It fails unless every one is alive once all are open. The memory includes the clients'.
+// BenchmarkOpenStreams holds 2,000 streams open, with the most slots that a model can have and then with the
+// default. The rest wait and get pings. It fails unless every one is alive once all are open. The memory includes the clients'.
 func BenchmarkOpenStreams(b *testing.B) {
 	const streams = 2000
 	for _, c := range []struct {
 		name  string
 		slots int
-	}{{"generating", streams}, {"queued", 0}} {
+	}{{"generating", 1024}, {"queued", 0}} {
 		b.Run(c.name, func(b *testing.B) {
 			source := scripted(b, "endless", enginetest.Script{Pieces: []string{"on "}, Loop: true, Context: 1 << 18})
 			source.Options.Parallel = c.slots

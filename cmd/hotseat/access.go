@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log/slog"
 	"path/filepath"
 
@@ -18,7 +20,11 @@ func openAuthority(s configs.Server, log *slog.Logger) (*auth.Authority, error) 
 	if home := hub.Home(); database == "" && home != "" {
 		database = filepath.Join(home, "hotseat.db")
 	}
-	return auth.Open(auth.Config{Database: database, Logger: log})
+	authority, err := auth.Open(auth.Config{Database: database, Logger: log})
+	if errors.Is(err, fs.ErrPermission) {
+		err = fmt.Errorf("%w; run as the user who owns it, or set HOTSEAT_HOME or --database", err)
+	}
+	return authority, err
 }
 
 // accessRules says who gets in. A gateway that other machines can reach is never left open unless the user says so.
