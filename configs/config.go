@@ -167,6 +167,9 @@ type Log struct {
 	TraceContent bool   `key:"trace-content" only:"serve" help:"Put prompts and replies in the traces that the OTEL_* variables have sent."`
 }
 
+// JSON reports whether the log is for a program to read.
+func (l Log) JSON() bool { return strings.EqualFold(l.Format, "json") }
+
 // AlwaysOn holds llama.cpp's switches for things that cannot be switched off here.
 type AlwaysOn struct {
 	FlashAttention     string `key:"flash-attn" short:"fa" arg:"on|off|auto" bare:"on" oneof:"on,off,auto,true,false,1,0" help:"Flash attention."`

@@ -120,7 +120,9 @@ func announce(config *configs.Config, listener *listen.Listener, p *pool.Pool, a
 		"models", len(models), "kernels", status.ISA, "threads", status.Threads)
 	access, _ := authority.Access() // a failure is logged
 	for _, m := range models {
-		if m.Err == nil {
+		if m.Err == nil && config.Log.JSON() {
+			return
+		} else if m.Err == nil {
 			fmt.Fprintf(os.Stderr, "\nTry it, or give an OpenAI client the base URL %s/v1:\n\n%s\n\n",
 				url, terminal.Text(example(url, socket, m, access == auth.Keyed || len(config.Server.APIKeys) > 0)))
 			return

@@ -7,7 +7,6 @@ import (
 	"os"
 	"runtime"
 	"slices"
-	"strings"
 
 	"github.com/alecthomas/kong"
 
@@ -47,7 +46,7 @@ func newLogger(l configs.Log, server bool) *slog.Logger {
 	case server:
 		level = slog.LevelInfo
 	}
-	if strings.EqualFold(l.Format, "json") {
+	if l.JSON() {
 		return newJSONLogger(level)
 	}
 	return terminal.NewLogger(os.Stderr, level, server)
