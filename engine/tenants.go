@@ -115,7 +115,7 @@ func (rt *Runtime) seat(m *Model) {
 		c := rt.claims[i]
 		switch {
 		case c.Seated && !s.started:
-			s.started, s.admittedAt = true, rt.now()
+			s.started, s.admittedAt, s.stalled = true, rt.now(), s.waitsForReader()
 		case c.Seated && !s.admitted:
 			s.firm, s.starved = s.firm || s.paused, false
 		case s.admitted && !c.Seated:

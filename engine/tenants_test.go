@@ -49,8 +49,11 @@ type user struct {
 	counted int // of the request's tokens
 }
 
-func newTown(t *testing.T, seed uint64) *town {
-	w := &town{rig: newRig(t, RuntimeOptions{IdleKV: -1}), random: rand.New(rand.NewPCG(seed, 2)), path: randomFile(t, small, 1)}
+func newTown(t *testing.T) *town {
+	if testing.Short() {
+		t.Skip("a long simulation on one goroutine")
+	}
+	w := &town{rig: newRig(t, RuntimeOptions{IdleKV: -1}), random: rand.New(rand.NewPCG(1, 2)), path: randomFile(t, small, 1)}
 	w.now = func() time.Duration { return w.clock }
 	return w
 }
@@ -145,7 +148,7 @@ func TestAFloodAtMostTriplesALightTenantsWaitForItsFirstToken(t *testing.T) {
 	for machine, speed := range speeds {
 		for name, flood := range floods {
 			t.Run(machine+"/"+name, func(t *testing.T) {
-				w := newTown(t, 1)
+				w := newTown(t)
 				m := w.model(speed, flood.slots)
 				if flood.pages > 0 {
 					w.budget.limit = flood.pages * m.Info().PageBytes
@@ -193,7 +196,7 @@ func TestSaturatingTenantsShareTokensByWeight(t *testing.T) {
 	} {
 		for _, weight := range []float64{1, 3, 0.125} {
 			t.Run(fmt.Sprintf("%s/%v to 1", name, weight), func(t *testing.T) {
-				w := newTown(t, 1)
+				w := newTown(t)
 				c.a.model = w.model(c.models[0], c.slots)
 				if c.b.model = c.a.model; len(c.models) > 1 {
 					c.b.model = w.model(c.models[1], c.slots)
@@ -244,7 +247,7 @@ func TestAReplyThatGivesUpItsSlotKeepsItsPagesAndItsBits(t *testing.T) {
 }
 
 func TestTenantsWhoseRequestsFitOnlyOneAtATimeDoNotThrash(t *testing.T) {
-	w := newTown(t, 1)
+	w := newTown(t)
 	m := w.model(speeds["135M on two cores"], 1)
 	w.budget.limit = 32 * m.Info().PageBytes
 	rows := 0
