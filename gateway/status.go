@@ -72,6 +72,9 @@ func (g *Gateway) status() serverStatus {
 		if m.Err != nil {
 			row.Error = api.LoadFailure(m.Err)
 		}
+		if m.Base != "" {
+			m.Slots = nil // they are counted there
+		}
 		for _, slot := range m.Slots {
 			if slot.State == "queued" {
 				row.Queued++

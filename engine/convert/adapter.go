@@ -118,7 +118,8 @@ func (w *writer) planAdapter(ctx context.Context, base *arch.Conversion, config 
 	return tensors, nil
 }
 
-// halves turns the rule for a matrix into those for its update. What reorders the matrix's outputs reorders B's rows.
+// halves turns the rule for a matrix into those for its update. What reorders the matrix's outputs reorders B's rows,
+// and what reorders its inputs reorders A's columns.
 func (w *writer) halves(rule arch.Rule, p pair, config peftConfig) ([]arch.Rule, error) {
 	module := strings.TrimSuffix(rule.Sources[0], ".weight")
 	saved, _ := w.checkpoint.Tensor(p.a)
@@ -126,9 +127,9 @@ func (w *writer) halves(rule arch.Rule, p pair, config peftConfig) ([]arch.Rule,
 		return nil, fmt.Errorf("the update to %.100q is incomplete: download the adapter again", module)
 	}
 	rank, cols, rows := saved.Shape[0], rule.Shape[0], rule.Shape[1]
-	a := arch.Rule{Tensor: arch.Tensor{Name: rule.Name + lora.SuffixA, Shape: []int{cols, rank}}, Sources: []string{p.a}}
+	a := arch.Rule{Tensor: arch.Tensor{Name: rule.Name + lora.SuffixA, Shape: []int{cols, rank}}, Sources: []string{p.a}, Columns: rule.Columns}
 	b := rule
-	b.Name, b.Shape, b.Sources = rule.Name+lora.SuffixB, []int{rank, rows}, []string{p.b}
+	b.Name, b.Shape, b.Sources, b.Columns = rule.Name+lora.SuffixB, []int{rank, rows}, []string{p.b}, nil
 	if b.Layout == arch.Transposed { // PEFT's halves lie one way, however the matrix does
 		b.Layout = arch.Plain
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -82,6 +83,9 @@ func (p *Pool) confine(m *pool.ModelStatus) {
 	m.Slots = slices.DeleteFunc(m.Slots, func(s engine.Slot) bool { return s.Tenant != p.Caller.Tenant })
 	for i := range m.Slots {
 		m.Slots[i].ID = i // the runtime's own numbers count everyone's requests
+	}
+	for i := range m.Adapters {
+		m.Adapters[i].Path = filepath.Base(m.Adapters[i].Path) // enough to tell which id is which
 	}
 	m.Path, m.Active, m.Queued, m.LastUsed = "", len(m.Slots), 0, time.Time{}
 }

@@ -1,6 +1,7 @@
 package llama
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -37,8 +38,10 @@ func Slots(_ context.Context, c *api.Call) (any, error) {
 	} else if name != "" {
 		return nil, err
 	} else {
+		shown := map[string]bool{} // models that differ only in their adapters have the same slots
 		for _, model := range c.Pool.Models() {
-			if model.State == pool.Loaded && model.Base == "" {
+			if base := cmp.Or(model.Base, model.ID); model.State == pool.Loaded && !shown[base] {
+				shown[base] = true
 				slots = appendSlots(slots, model)
 			}
 		}
