@@ -23,7 +23,7 @@ type blueprint struct {
 
 var blueprints = []blueprint{
 	{name: "odd floats", types: []gguf.Type{gguf.F32, gguf.F16}, width: 37, heads: 7, kvHeads: 1, dim: 18, ffn: 51, pairs: 9, kv: gguf.F32},
-	{name: "head norms", types: []gguf.Type{gguf.F32}, width: 48, heads: 4, kvHeads: 2, dim: 80, ffn: 64, pairs: 24, halves: true, headNorms: true, kv: gguf.F32},
+	{name: "head norms", types: []gguf.Type{gguf.F32}, width: 48, heads: 4, kvHeads: 2, dim: 80, ffn: 64, pairs: 24, halves: true, headNorms: true, kv: gguf.F32, change: withMagnitude},
 	{name: "classic", types: []gguf.Type{gguf.F16}, width: 40, heads: 2, kvHeads: 2, dim: 20, ffn: 160, classic: true, kv: gguf.F16},
 	{name: "quantised", types: []gguf.Type{gguf.Q4_K, gguf.Q8_0, gguf.Q6_K, gguf.Q4_0, gguf.BF16}, width: 256, heads: 4, kvHeads: 1, dim: 64, ffn: 256, pairs: 32, kv: gguf.F16},
 	{name: "biased bands", types: []gguf.Type{gguf.Q8_0, gguf.Q4_0}, width: 64, heads: 2, kvHeads: 2, dim: 32, ffn: 128*(bandPatches+1) + 32, classic: true, kv: gguf.F16},

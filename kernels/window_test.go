@@ -37,6 +37,8 @@ func withWindows(b *builder, p *Program) {
 	p.Emit(Scale{Buffer: p.Logits, Factor: 1.5, SoftCap: 3})
 }
 
+func withMagnitude(_ *builder, p *Program) { p.Ops[2].(RopeStore).Rope.Magnitude = 0.8 }
+
 func named(name string) blueprint {
 	return blueprints[slices.IndexFunc(blueprints, func(bp blueprint) bool { return bp.name == name })]
 }

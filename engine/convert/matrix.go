@@ -87,7 +87,7 @@ func (w *writer) source(name, scalesName string, want []int) (safetensors.Tensor
 
 func checkShape(t safetensors.Tensor, want []int) error {
 	// A convolution that keeps its channels apart has a size of 1 between them and its taps.
-	if !slices.Equal(t.Shape, want) && !(len(want) == 2 && slices.Equal(t.Shape, []int{want[0], 1, want[1]})) {
+	if !slices.Equal(t.Shape, want) && (len(want) != 2 || !slices.Equal(t.Shape, []int{want[0], 1, want[1]})) {
 		return fmt.Errorf("tensor %s has shape %v where %s gives %v: use the configuration that belongs to these weights",
 			t.Name, t.Shape, configFile, want)
 	}
