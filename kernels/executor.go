@@ -133,6 +133,7 @@ func plan(p *Program, cfg Config) (*Executor, error) {
 		return nil, err
 	}
 	e := &Executor{placement: place(p, cfg), program: p, config: cfg, buffers: make([]table, len(p.Widths))}
+	e.recurrences.expect(p, cfg)
 	e.caches, e.pageBytes = layOutPages(p, cfg, e.awayCaches(p))
 	e.shared = sharedScratch{bufferRows: make([]int, len(p.Widths)), liveRows: cfg.MaxRows, angles: map[*Rope]*angles{}}
 	e.stages = make([]stage, len(p.Ops))

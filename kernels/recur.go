@@ -56,7 +56,7 @@ func (op DeltaRule) compile(e *Executor) stage {
 	}
 	e.pageBytes[Recurrent] += 4 * op.ValueHeads * s.stateLen()
 	e.pageBytes[Journal] += 4 * op.ValueHeads * JournalRows * s.entryLen()
-	e.recurrences.add(s)
+	e.recurrences.stages = append(e.recurrences.stages, s)
 	return s
 }
 

@@ -12,9 +12,10 @@ type recurrences struct {
 	sequences []extent // the rows of each in the step
 }
 
-func (r *recurrences) add(s *deltaStage) {
-	if r.stages = append(r.stages, s); r.sequences == nil {
-		r.sequences = make([]extent, 0, s.e.config.MaxRows)
+// expect makes room for a step's sequences if the program has a recurrence, whether the CPU runs it or a device.
+func (r *recurrences) expect(p *Program, cfg Config) {
+	if slices.ContainsFunc(p.Ops, func(op Op) bool { _, recurs := op.(DeltaRule); return recurs }) {
+		r.sequences = make([]extent, 0, cfg.MaxRows)
 	}
 }
 
@@ -26,7 +27,7 @@ func (r *recurrences) layOut(a *arena) {
 
 // begin finds each sequence's rows in a batch, and checks that they go on from its state.
 func (r *recurrences) begin(b *Batch) error {
-	if len(r.stages) == 0 {
+	if r.sequences == nil {
 		return nil
 	}
 	if slices.ContainsFunc(b.Shifts, func(s Shift) bool { return s.Dropped != 0 }) {

@@ -26,7 +26,7 @@ func (d *Device) checkType(t gguf.Type) error {
 			steps = steps[:2]
 		}
 		if err := d.check(trial.Trial{Model: trial.Products(256, 256), Types: []gguf.Type{t}, Steps: steps}); err != nil {
-			return fmt.Errorf("%s (%s) failed its self-check of %v: %w", d.Name(), d.info.Driver, t, err)
+			return fmt.Errorf("the self-check of %v failed with %s: %w", t, d.info.Driver, err)
 		}
 		return nil
 	}))

@@ -55,7 +55,7 @@ func (d *Device) compile(a kernels.Assignment, owner kernels.Device, check func(
 	}
 	if err := loading.Wait(); err != nil {
 		p.Close()
-		return nil, fmt.Errorf("load onto %s: %w", d.Name(), err)
+		return nil, err
 	}
 	return p, nil
 }
@@ -64,17 +64,20 @@ func (d *Device) compile(a kernels.Assignment, owner kernels.Device, check func(
 func (d *Device) rehearse(a kernels.Assignment) (*program, error) {
 	p := &program{
 		Assignment: a, device: d, caches: map[kernels.Cache]*cache{}, crossings: map[kernels.Buffer]*crossing{},
-		needed: map[variant]bool{}, recordings: map[string]*recording{},
+		states: map[int]stateStarts{}, needed: map[variant]bool{}, recordings: map[string]*recording{},
 		weights: weights{byData: map[extent[byte]]*matrix{}}, scratch: scratch{byName: map[any]*region{}},
 		keepsAt: slices.IndexFunc(a.Program.Ops, func(op kernels.Op) bool { _, keeps := op.(kernels.KeepOutputs); return keeps }),
 	}
 	for _, leg := range a.Legs {
-		for _, op := range a.Program.Ops[leg.First:leg.End] {
+		for i, op := range a.Program.Ops[leg.First:leg.End] {
 			if err := d.Lacks(a.Program, a.Config, op); err != nil {
-				return nil, fmt.Errorf("%s cannot run %T: %w", d.Name(), op, err)
+				return nil, fmt.Errorf("cannot run %T: %w", op, err)
 			}
-			if store, ok := op.(kernels.RopeStore); ok {
-				p.hold(store)
+			switch op := op.(type) {
+			case kernels.RopeStore:
+				p.hold(op)
+			case kernels.DeltaRule:
+				p.holdState(leg.First+i, op)
 			}
 		}
 	}
@@ -103,8 +106,7 @@ func (p *program) hold(op kernels.RopeStore) {
 	c := p.caches[op.Cache]
 	if c == nil {
 		c = &cache{group: p.Program.GroupOf(op.Cache)}
-		kind := &p.pageKinds[c.group]
-		kind.device, c.Cache = p.device, kind.add(p.Program.Caches[op.Cache], p.Config)
+		c.Cache = p.pageKinds[c.group].add(p.Program.Caches[op.Cache], p.Config)
 		p.caches[op.Cache] = c
 	}
 	c.rope = cmp.Or(op.Rope, c.rope)

@@ -27,7 +27,7 @@ type conformance struct {
 func TestConformance(t *testing.T) {
 	cpu := newCPU(t)
 	onEachDevice(t, func(t *testing.T, d *Device) {
-		for _, c := range slices.Concat(typeCases(d), productCases(), rowCases(), attentionCases(d), expertCases()) {
+		for _, c := range slices.Concat(typeCases(d), productCases(), rowCases(), attentionCases(d), expertCases(), recurrenceCases()) {
 			t.Run(c.name, func(t *testing.T) {
 				worst, err := c.Run(cpu, onTrial{d})
 				if t.Logf("%.1e", worst); err != nil || worst > c.bound {
@@ -204,5 +204,28 @@ func expertCases() (cases []conformance) {
 	add("a few experts", 3, 2, nil, false)
 	add("many experts, fused", 37, 9, nil, true)
 	add("experts of mixed types", 9, 1, []gguf.Type{gguf.F16, gguf.BF16}, false)
+	return cases
+}
+
+func recurrenceCases() (cases []conformance) {
+	guessing := slices.Concat(ragged, [][]trial.Part{
+		{{Rows: 6, Outputs: 6, Guesses: 3}, {Sequence: 3, Rows: 2, Outputs: 2, Guesses: 1}},
+		{{Rows: 16, Outputs: 16, Guesses: 15}, {Sequence: 3, Rows: 1, Outputs: 1}},
+		{{Rows: 1, Outputs: 1}, {Sequence: 3, Rows: 1, Outputs: 1}},
+	})
+	for _, shape := range []kernels.DeltaRule{{KeyHeads: 1, ValueHeads: 1, KeyDim: 128, ValueDim: 32}, {KeyHeads: 3, ValueHeads: 6, KeyDim: 32, ValueDim: 64}} {
+		cases = append(cases, conformance{fmt.Sprint("delta rule ", shape.KeyDim), 10 * floats, trial.Trial{Steps: guessing, Model: func(b *trial.Builder) {
+			values := shape.ValueHeads * shape.ValueDim
+			channels, op := 2*shape.KeyHeads*shape.KeyDim+values, shape
+			op.QKV, op.Alpha, op.Beta, op.Gate = b.Input(channels), b.Input(op.ValueHeads), b.Input(op.ValueHeads), b.Input(values)
+			op.Rate, op.Bias, op.Norm = b.Vector(op.ValueHeads, -1), b.Vector(op.ValueHeads, -3), b.Norm(op.ValueDim, false)
+			for range 2 { // layers, the first gating the second
+				op.Filters, op.Out = b.Vector(4*channels, 0.3), b.NewBuffer(values)
+				b.Emit(op)
+				op.Gate = op.Out
+			}
+			b.Result(op.Out)
+		}}})
+	}
 	return cases
 }

@@ -47,6 +47,10 @@ func (d *Device) Lacks(p *kernels.Program, cfg kernels.Config, op kernels.Op) er
 			return fmt.Errorf("a batch of %d rows could make more jobs than a GPU takes", cfg.MaxRows)
 		}
 		return d.lacksHeads(p.Caches[op.Cache], cfg)
+	case kernels.DeltaRule:
+		if op.KeyDim > shader.MaxKeyWidth || mostEntries(cfg) > maxGrid {
+			return fmt.Errorf("a GPU takes recurrent keys up to a size of %d, in steps of up to %d positions", shader.MaxKeyWidth, maxGrid)
+		}
 	case kernels.Normalize, kernels.Scale, kernels.Gate, kernels.Activate, kernels.Extract, kernels.Route, kernels.KeepOutputs:
 	default:
 		return errors.New("it has no GPU kernel")

@@ -94,6 +94,8 @@ func (l *lowering) lowerOp(op kernels.Op) {
 		l.store(op)
 	case kernels.Attend:
 		l.attend(op)
+	case kernels.DeltaRule:
+		l.recur(op)
 	case kernels.KeepOutputs:
 		l.keep(op)
 	}

@@ -104,7 +104,9 @@ func (l *lowering) multiply(o *operand, t gguf.Type, args shader.Product, indepe
 }
 
 func (l *lowering) multiplyTiles(o *operand, t gguf.Type, args shader.Product) {
-	args.From, args.Norm = l.scratch.reserve(halves, o.capacity*o.columns/2), l.scratch.reserve(scales, o.capacity)
+	const overrun = shader.StepWeights * 128 // a tile reads all of its tokens, whether or not they exist
+	args.From = l.scratch.reserve(halves, (o.capacity*roundUp(o.columns, shader.StepWeights)+overrun)/2)
+	args.Norm = l.scratch.reserve(scales, o.capacity)
 	if !o.prepared {
 		launch(l, l.plain(shader.Prepare), shader.Preparation{
 			From: o.from, Sources: o.sources, To: args.From, Scales: args.Norm, Columns: args.Columns, Norm: o.norm.Weights, Epsilon: o.norm.Epsilon,

@@ -23,7 +23,7 @@ func cacheOf(shape kernels.KVShape, cfg kernels.Config) shader.Cache {
 // A pageKind lays out a device's part of the pages of one cache group.
 type pageKind struct {
 	device *Device
-	// A page is arrays with an element for each position, end to end. These are the sizes of their elements.
+	// A page of keys and values is arrays with an element for each position, end to end. These are their elements' sizes.
 	elements []int
 	bytes    int
 }
@@ -51,7 +51,7 @@ func (k *pageKind) Bytes() int { return k.bytes }
 func (k *pageKind) Allocate() (kernels.DevicePage, error) {
 	from, offset, err := k.device.slabs.take(k.bytes)
 	if err != nil {
-		return nil, fmt.Errorf("allocate a KV page on %s: %w", k.device.Name(), err)
+		return nil, fmt.Errorf("allocate a KV page: %w", err)
 	}
 	return &page{kind: k, slab: from, offset: offset, address: from.memory.Address() + uint64(offset)}, nil
 }

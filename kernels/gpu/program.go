@@ -27,6 +27,7 @@ type program struct {
 	scratch   scratch
 	caches    map[kernels.Cache]*cache
 	pageKinds [kernels.Groups]pageKind
+	states    map[int]stateStarts // by op
 	crossings map[kernels.Buffer]*crossing
 	views     []view
 	needed    map[variant]bool
@@ -53,6 +54,7 @@ func (p *program) Pages(group int) kernels.DevicePageKind {
 		return nil
 	}
 	kind := p.pageKinds[group] // a copy, so that pages do not keep the program alive
+	kind.device = p.device
 	return &kind
 }
 
@@ -61,10 +63,13 @@ func (p *program) Profile(times []time.Duration) { p.profile = times }
 func (p *program) Begin(b *kernels.Batch) error {
 	p.steps++
 	p.step.describe(p, b)
+	if entries := len(p.step.entries.items); entries > mostEntries(p.Config) {
+		return fmt.Errorf("a step takes recurrences through %d positions, where %d fit", entries, mostEntries(p.Config))
+	}
 	if p.step.table.capacity() < p.step.bytes {
 		p.forget() // they have the old table's address
 		if err := p.step.table.grow(p.device.card, p.step.bytes); err != nil {
-			return fmt.Errorf("%s: %w", p.device.Name(), err)
+			return err
 		}
 	}
 	p.step.write()
@@ -83,10 +88,7 @@ func (p *program) Run(leg int) error {
 			p.profile[r.ops[i]] += spent
 		}
 	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", p.device.Name(), err)
-	}
-	return nil
+	return err
 }
 
 func (p *program) recording(leg int) (*recording, error) {

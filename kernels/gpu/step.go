@@ -18,15 +18,21 @@ type step struct {
 
 	// The table's parts.
 	all, kept list[shader.Row]
-	rowPages  [kernels.Groups]list[uint64] // the page that each row is stored in
-	work      []work                       // for each of the program's views
-	pages     list[uint64]
+	rowPages  [attentionGroups]list[shader.Address] // the page that each row is stored in
+	work      []work                                // for each of the program's views
+	pages     list[shader.Address]
+	courses   list[shader.Course] // of each sequence, if there are recurrences
+	keeps     list[shader.Keep]
+	entries   list[uint32]
 
 	sequences []sequence
 	bytes     int
 	table     table
 	shape     []byte
 }
+
+// attentionGroups are the first of the cache groups: Full and Windowed.
+const attentionGroups = kernels.Windowed + 1
 
 // A list is a part of the table.
 type list[T any] struct {
@@ -54,7 +60,7 @@ type sequence struct {
 	index     int
 	all, kept span
 	shift     kernels.Shift
-	firstPage [kernels.Groups]int // where its page 0 is in the list of pages, or would be
+	firstPage [attentionGroups]int // where its page 0 is in the list of pages, or would be
 }
 
 // A span is first..end.
@@ -65,10 +71,13 @@ func (s span) len() int { return s.end - s.first }
 func (s *step) describe(p *program, b *kernels.Batch) {
 	s.listRows(b, p.Program.Whole)
 	s.pages.items = s.pages.items[:0]
-	for group := range p.pageKinds {
+	for group := range attentionGroups {
 		if s.rowPages[group].items = s.rowPages[group].items[:0]; p.pageKinds[group].bytes > 0 {
-			s.listPages(p.owner, b, kernels.Group(group))
+			s.listPages(p.owner, b, group)
 		}
+	}
+	if len(p.states) > 0 {
+		s.listCourses(p.owner, b)
 	}
 	s.work = slices.Grow(s.work[:0], len(p.views))[:len(p.views)]
 	for i, v := range p.views {
@@ -81,7 +90,10 @@ func (s *step) describe(p *program, b *kernels.Batch) {
 	for group := range s.rowPages {
 		s.rowPages[group].place(s, len(s.rowPages[group].items))
 	}
-	s.shape = appendInts(s.shape[:0], s.rows, s.outputs)
+	s.courses.place(s, len(s.courses.items))
+	s.entries.place(s, len(s.entries.items))
+	s.keeps.place(s, roundUp(len(s.keeps.items), 64))
+	s.shape = appendInts(s.shape[:0], s.rows, s.outputs, len(s.courses.items), len(s.entries.items), s.bytes)
 	for i := range s.work {
 		w := &s.work[i]
 		w.jobs.place(s, len(w.jobs.items))
@@ -129,16 +141,19 @@ func (s *step) listPages(d kernels.Device, b *kernels.Batch, group kernels.Group
 		rows := s.all.items[seq.all.first:seq.all.end]
 		seq.firstPage[group] = len(s.pages.items)
 		for _, page := range b.Tables(group)[seq.index][:rows[len(rows)-1].Position/kernels.PageTokens+1] {
-			var address uint64
-			if !page.Absent() {
-				address = page.On(d).Address()
-			}
-			s.pages.items = append(s.pages.items, address)
+			s.pages.items = append(s.pages.items, addressOn(d, page))
 		}
 		for _, row := range rows {
 			s.rowPages[group].items = append(s.rowPages[group].items, s.pages.items[seq.firstPage[group]+int(row.Position)/kernels.PageTokens])
 		}
 	}
+}
+
+func addressOn(d kernels.Device, page kernels.Page) shader.Address {
+	if page.Absent() {
+		return 0
+	}
+	return shader.Address(page.On(d).Address())
 }
 
 func (s *step) write() {
@@ -151,6 +166,9 @@ func (s *step) write() {
 		s.work[i].jobs.write(s)
 	}
 	s.pages.write(s)
+	s.courses.write(s)
+	s.entries.write(s)
+	s.keeps.write(s)
 }
 
 // key returns the step's shape and some more numbers. It is good until the next call.

@@ -102,11 +102,11 @@ const (
 
 // Normalization is for [Normalize].
 type Normalization struct {
-	Scratch  Address
-	From, To Place
-	Width    uint32
-	Norm     Norm
-	Residual Flag
+	Scratch        Address
+	From, To, Gate Place
+	Width          uint32 // of what one norm covers
+	Norm           Norm
+	Residual       Flag
 }
 
 // Change is for [Elements].
@@ -170,6 +170,17 @@ type Attention struct {
 	Cache                      Cache
 }
 
+// Recurrence is for [Convolve], [Remember] and [Recur].
+type Recurrence struct {
+	Scratch, Courses, Keeps                          Address
+	Entries                                          Address // the sequence of each
+	From, Alpha, Beta, Mixed, To                     Place
+	Filters, Rates, Biases                           Place
+	Epsilon                                          float32
+	KeyHeads, ValueHeads, KeyWidth, ValueWidth, Taps uint32
+	StateStart, JournalStart                         uint32 // of the layer's part of a page
+}
+
 // Probe is for [Read] and [Peak].
 type Probe struct {
 	Scratch, From Address
@@ -193,4 +204,17 @@ type Job struct {
 	Turn                int32  // for its queries
 	Partial             uint32 // of its first query
 	Parts               uint32 // in the first of the jobs that have these queries, how many they are; otherwise 0
+}
+
+// A Course is what a step does with one sequence's recurrences: see recurrence.glsl.
+type Course struct {
+	From, Journal                          Address
+	Start, FirstRowAt, End, Sure           uint32 // positions
+	FirstRow, FirstEntry, FirstKeep, Keeps uint32
+}
+
+// A Keep is a page that is to hold a state as it is before a position.
+type Keep struct {
+	Page        Address
+	Position, _ uint32
 }

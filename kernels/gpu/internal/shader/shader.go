@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/hotseat/hotseat/gguf"
+	"github.com/hotseat/hotseat/kernels"
 	"github.com/hotseat/hotseat/kernels/gpu/internal/driver"
 )
 
@@ -32,6 +33,9 @@ const (
 	Store     Source = "store"
 	Attend    Source = "attend"
 	Merge     Source = "merge"
+	Convolve  Source = "convolve"
+	Remember  Source = "remember"
+	Recur     Source = "recur"
 	Read      Source = "read"
 	Peak      Source = "peak"
 )
@@ -41,6 +45,7 @@ var arguments = map[Source]any{
 	Embed: Embedding{}, Vector: Product{}, Prepare: Preparation{}, Tile: Product{}, Gather: Product{},
 	Normalize: Normalization{}, Elements: Change{}, Route: Routing{}, Sort: Routing{}, Combine: Routing{},
 	Store: Storing{}, Attend: Attention{}, Merge: Attention{}, Read: Probe{}, Peak: Probe{},
+	Convolve: Recurrence{}, Remember: Recurrence{}, Recur: Recurrence{},
 }
 
 // Sizes that the kernels and their callers share.
@@ -50,10 +55,8 @@ const (
 	BandRows     = 128 // of a tile
 	StepWeights  = 64  // of each row, that a tile multiplies at a time
 	ReadQuads    = 8   // that a thread of Read loads
-	pageTokens   = 32
-
-	// Stored heads may be no wider than this.
-	MaxHeadWidth = 512
+	MaxHeadWidth = 512 // in attention
+	MaxKeyWidth  = 128 // in a recurrence
 )
 
 // The variants that are compiled, each in ascending order.
@@ -88,7 +91,7 @@ func All() (all []Kernel) {
 			all = append(all, Kernel{Source: Attend, Batch: queries, Width: width})
 		}
 	}
-	for _, s := range []Source{Prepare, Gather, Normalize, Elements, Route, Sort, Combine, Store, Merge, Read} {
+	for _, s := range []Source{Prepare, Gather, Normalize, Elements, Route, Sort, Combine, Store, Merge, Convolve, Remember, Recur, Read} {
 		all = append(all, Kernel{Source: s})
 	}
 	return append(all, Kernel{Source: Peak, Batch: slices.Max(TileTokens)}, Kernel{Source: Peak, Batch: TileTokens[1]})
@@ -126,7 +129,7 @@ func (k Kernel) SharedBytes(target driver.Target, lanes, columns int) int {
 		}
 		return (BandRows + k.Batch) * 144
 	case Attend:
-		return (k.Batch+2*pageTokens)*(2*k.Width+16) + 512 + k.Batch*(4*pageTokens+16+4)
+		return (k.Batch+2*kernels.PageTokens)*(2*k.Width+16) + 512 + k.Batch*(4*kernels.PageTokens+16+4)
 	case Store:
 		return Threads / lanes * 4 * columns
 	default:

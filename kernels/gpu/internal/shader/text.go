@@ -9,6 +9,7 @@ import (
 	"strings"
 	"unsafe"
 
+	"github.com/hotseat/hotseat/kernels"
 	"github.com/hotseat/hotseat/kernels/gpu/internal/driver"
 )
 
@@ -61,7 +62,8 @@ type definition struct {
 
 func (k Kernel) definitions(target driver.Target) []definition {
 	all := []definition{
-		{"THREADS", Threads}, {"RESIDENT", k.resident()}, {"BAND_ROWS", BandRows}, {"READ_QUADS", ReadQuads}, {"PAGE_TOKENS", pageTokens},
+		{"THREADS", Threads}, {"RESIDENT", k.resident()}, {"BAND_ROWS", BandRows}, {"READ_QUADS", ReadQuads},
+		{"PAGE_TOKENS", kernels.PageTokens}, {"JOURNAL_ROWS", kernels.JournalRows}, {"MAX_KEY_WIDTH", MaxKeyWidth},
 		{"MATRICES", When(target == driver.VulkanMatrix)}, {"HOPPER", When(target == driver.SM90A)},
 		{"TOKENS", k.Batch}, {"QUERIES", k.Batch}, {"WIDTH", k.Width},
 		{"SILU", SiLU}, {"GELU", GELU}, {"ERF_GELU", ErfGELU}, {"CLAMPED_SILU", ClampedSiLU},

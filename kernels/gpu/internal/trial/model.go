@@ -23,6 +23,18 @@ type Builder struct {
 // A Model emits ops, and sets the program's Logits.
 type Model func(*Builder)
 
+// Build returns a model's program, with matrices of some types in turn, or of F16.
+func Build(model Model, types ...gguf.Type) *kernels.Program { return build(model, types, false) }
+
+func build(model Model, types []gguf.Type, exact bool) *kernels.Program {
+	if types == nil {
+		types = []gguf.Type{gguf.F16}
+	}
+	b := &Builder{types: types, exact: exact, rng: rand.New(rand.NewPCG(1, 2))}
+	model(b)
+	return &b.Program
+}
+
 // The sizes of a trial's tables of embeddings.
 const (
 	Vocabulary = 53

@@ -61,11 +61,7 @@ func (t Trial) Run(cpu *kernels.CPU, device kernels.Device) (worst float64, err 
 }
 
 func (t Trial) run(cpu *kernels.CPU, device kernels.Device) (results [][]float32, err error) {
-	b := &Builder{types: t.Types, exact: device == nil, rng: rand.New(rand.NewPCG(1, 2))}
-	if b.types == nil {
-		b.types = []gguf.Type{gguf.F16}
-	}
-	t.Model(b)
+	p := build(t.Model, t.Types, device == nil)
 	cfg := kernels.Config{MaxLogits: 1, KeyType: t.KeyType, ValueType: t.ValueType}
 	for _, step := range t.Steps {
 		rows, outputs := 0, 0
@@ -74,9 +70,9 @@ func (t Trial) run(cpu *kernels.CPU, device kernels.Device) (results [][]float32
 		}
 		cfg.MaxRows, cfg.MaxLogits = max(cfg.MaxRows, rows), max(cfg.MaxLogits, outputs)
 	}
-	for i, op := range b.Ops {
+	for i, op := range p.Ops {
 		if device != nil && (t.Place == nil || t.Place(i)) {
-			err = cmp.Or(err, device.Lacks(&b.Program, cfg, op))
+			err = cmp.Or(err, device.Lacks(p, cfg, op))
 		}
 	}
 	if err != nil {
@@ -88,7 +84,7 @@ func (t Trial) run(cpu *kernels.CPU, device kernels.Device) (results [][]float32
 		}
 		return nil
 	}
-	e, err := cpu.Compile(&b.Program, cfg)
+	e, err := cpu.Compile(p, cfg)
 	if err != nil {
 		return nil, err
 	}

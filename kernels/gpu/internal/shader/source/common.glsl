@@ -16,6 +16,11 @@ void put(uint place, uint value) { store32(addressOf(place), value); }
 void put(uint place, float value) { put(place, floatBitsToUint(value)); }
 void put(uint place, vec4 value) { store128(addressOf(place), floatBitsToUint(value)); }
 
+Address loadAddress(Address at) {
+    uvec2 words = load64(at);
+    return Address(words.y) << 32 | Address(words.x);
+}
+
 float sharedFloat(uint at) { return uintBitsToFloat(shared32(at)); }
 vec4 sharedQuad(uint at) { return uintBitsToFloat(shared128(at)); }
 void share(uint at, float value) { share32(at, floatBitsToUint(value)); }

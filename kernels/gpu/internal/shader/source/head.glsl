@@ -9,11 +9,6 @@ uint stripBytes(uint bits) { return valueBytes(bits) + (bits <= 8 ? args.cache.s
 uint keysOf(uint head) { return args.cache.start + head * (stripBytes(args.cache.keyBits) + stripBytes(args.cache.valueBits)); }
 uint valuesOf(uint head) { return keysOf(head) + stripBytes(args.cache.keyBits); }
 
-Address loadAddress(Address at) {
-    uvec2 words = load64(at);
-    return Address(words.y) << 32 | Address(words.x);
-}
-
 void loadHead(uint at, uint from) {
     for (uint i = lane; i < args.cache.stored; i += LANES) share(at + 4 * i, i < args.cache.width ? floatAt(from + i) : 0.0f);
     laneBarrier();

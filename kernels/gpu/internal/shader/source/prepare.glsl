@@ -1,5 +1,6 @@
 // Turns each row into the 16-bit floats that tile.glsl multiplies, with a scale that keeps them in range. The scale
-// also carries the factor of an RMS norm.
+// also carries the factor of an RMS norm. The result is in windows of 64 columns, each with all rows, and the last is
+// filled with zeros.
 
 vec4 weighted(vec4 x, uint column) { return args.norm == 0 ? x : x * quadAt(args.norm + column); }
 
@@ -15,8 +16,9 @@ void run() {
     }
     squares = groupAdd(squares, 0);
     float scale = uintBitsToFloat(groupMax(peak, REDUCTION_BYTES)) * (1.0f / 1024.0f), factor = 1.0f / max(scale, 1e-30f);
-    for (uint column = thread * 4; column < args.columns; column += THREADS * 4) {
-        store64(addressOf(args.to + (row * args.columns + column) / 2), halvesOf(weighted(quadAt(from + column), column) * factor));
+    for (uint column = thread * 4; column < ceilDiv(args.columns, 64) * 64; column += THREADS * 4) {
+        vec4 x = column < args.columns ? weighted(quadAt(from + column), column) * factor : vec4(0.0f);
+        store64(addressOf(args.to + (column / 64 * groups.x + row) * 32 + column % 64 / 2), halvesOf(x));
     }
     if (args.norm != 0) scale *= inversesqrt(squares / float(args.columns) + args.epsilon);
     if (thread == 0) put(args.scales + row, scale);

@@ -12,29 +12,27 @@
 #define PREFETCH_STEPS 12
 #define THREAD_TOKENS (TOKENS * 8 / THREADS)
 
-Address weightRow;
-uint tokenRows[THREAD_TOKENS];
+Address weightRow, tokenRow;
 Packed weights;
 uvec4 activations[THREAD_TOKENS];
 
-// A row with an odd number of pieces ends with its last one twice, the second time against zeros.
-uint pieceOf(uint step, uint which) { return min(2 * step + which, pieces - 1); }
-
 void prefetchStep(uint step) { prefetch(weightRow + min(step * rowBytes(512) / 8, rowBytes(args.columns) - 1)); }
 
+// A row with an odd number of pieces ends with its last one twice, the second time against zeros. Tokens past the
+// tile's last are whatever follows them: they spoil only sums that nobody reads.
 void fetchStep(uint step) {
-    weights = fetchPiece(weightRow, pieceOf(step, thread % 2));
-    uint which = thread / 4 % 2, column = columnOf(pieceOf(step, which), thread / 2 % 2) + thread % 2 * 8;
-    UNROLL for (uint i = 0; i < THREAD_TOKENS; i++) {
-        activations[i] = 2 * step + which < pieces ? load128(addressOf(tokenRows[i] + column / 2)) : uvec4(0);
-    }
+    weights = fetchPiece(weightRow, min(2 * step + thread % 2, pieces - 1));
+    uint column = columnOf(2 * step + thread / 4 % 2, thread / 2 % 2);
+    Address at = tokenRow + (column / 64 * args.tokens * 128 + column % 64 * 2);
+    UNROLL for (uint i = 0; i < THREAD_TOKENS; i++) activations[i] = load128(at + i * THREADS * 16);
 }
 
 void stageStep(uint step, uint stage) {
     UNROLL for (uint i = 0; i < 4; i++) {
-        share128(stagedAt(stage, thread / 2, thread % 2 * 4 + i), weightHalves(weights, 2 * step + thread % 2, i / 2, i % 2));
+        share128(stage + stagedAt(thread / 2, thread % 2 * 4 + i), weightHalves(weights, 2 * step + thread % 2, i / 2, i % 2));
     }
-    UNROLL for (uint i = 0; i < THREAD_TOKENS; i++) share128(stagedAt(stage, BAND_ROWS + thread / 8 + i * THREADS / 8, thread % 8), activations[i]);
+    uint at = stage + stagedAt(thread / 8, thread % 8);
+    UNROLL for (uint i = 0; i < THREAD_TOKENS; i++) share128(at + (BAND_ROWS + i * THREADS / 8) * LINE_BYTES, activations[i]);
 }
 
 void run() {
@@ -48,9 +46,7 @@ void run() {
     Band band = bandOf(group.y, BAND_ROWS);
     uint row = thread / 2 % (BAND_ROWS / 2);
     weightRow = thread < BAND_ROWS ? rowAddress(band.near, expert, band.nearRow + row) : rowAddress(band.far, expert, band.farRow + row);
-    UNROLL for (uint i = 0; i < THREAD_TOKENS; i++) {
-        tokenRows[i] = args.from + (first + min(thread / 8 + i * THREADS / 8, count - 1)) * (args.columns / 2);
-    }
+    tokenRow = addressOf(args.from + (first + thread / 8) * 32 + thread % 2 * 4);
 
     uint steps = ceilDiv(pieces, 2), step = steps * group.z / args.splits, end = steps * (group.z + 1) / args.splits;
     for (uint i = thread % 2; i < PREFETCH_STEPS; i += 2) prefetchStep(step + i);
@@ -59,11 +55,12 @@ void run() {
     fetchStep(step);
     for (uint stage = 0; step < end; step++) {
         stageStep(step, stage);
-        fetchStep(min(step + 1, end - 1));
-        if (step % 2 == thread % 2) prefetchStep(min(step + PREFETCH_STEPS, end));
         publishStage();
+        fetchStep(min(step + 1, end - 1));
+        if (step % 2 == 0) prefetchStep(min(step + thread % 2 + PREFETCH_STEPS, end));
+        barrier();
         multiplyStage(stage);
-        stage = stage + 1 == STAGES ? 0 : stage + 1;
+        stage = stage == (STAGES - 1) * STAGE_BYTES ? 0 : stage + STAGE_BYTES;
     }
     finishStages();
 

@@ -10,7 +10,7 @@
 
 Sums sums[TOKEN_FRAGMENTS * ROW_FRAGMENTS];
 
-uint stagedAt(uint stage, uint line, uint quad) { return line * LINE_BYTES + quad * 16; }
+uint stagedAt(uint line, uint quad) { return line * LINE_BYTES + quad * 16; }
 uint tokenOf(uint fragment) { return (fragment * 2 + subgroup % 2) * FRAGMENT; }
 uint weightRowOf(uint fragment) { return (subgroup / 2 * ROW_FRAGMENTS + fragment) * FRAGMENT; }
 
@@ -18,15 +18,16 @@ void clearSums() {
     UNROLL for (uint i = 0; i < TOKEN_FRAGMENTS * ROW_FRAGMENTS; i++) sums[i] = noSums();
 }
 
-void publishStage() { barrier(); }
+// publishStage comes between writing a stage and the barrier before it is multiplied.
+void publishStage() {}
 
 // multiplyStage returns once the next stage may be written.
 void multiplyStage(uint stage) {
     UNROLL for (uint quad = 0; quad < 8; quad += FRAGMENT / 8) {
         Right weights[ROW_FRAGMENTS];
-        UNROLL for (uint r = 0; r < ROW_FRAGMENTS; r++) weights[r] = loadColumns(stagedAt(stage, weightRowOf(r), quad), LINE_BYTES);
+        UNROLL for (uint r = 0; r < ROW_FRAGMENTS; r++) weights[r] = loadColumns(stage + stagedAt(weightRowOf(r), quad), LINE_BYTES);
         UNROLL for (uint t = 0; t < TOKEN_FRAGMENTS; t++) {
-            Left tokens = loadLeft(stagedAt(stage, BAND_ROWS + tokenOf(t), quad), LINE_BYTES);
+            Left tokens = loadLeft(stage + stagedAt(BAND_ROWS + tokenOf(t), quad), LINE_BYTES);
             UNROLL for (uint r = 0; r < ROW_FRAGMENTS; r++) sums[t * ROW_FRAGMENTS + r] = multiplyAdd(tokens, weights[r], sums[t * ROW_FRAGMENTS + r]);
         }
     }

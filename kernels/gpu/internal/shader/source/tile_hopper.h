@@ -3,11 +3,12 @@
 // Each half of the workgroup has 64 rows of weights, and all tokens.
 
 #define STAGES 3
+#define LINE_BYTES 128
 
 float sums[TOKENS / 2];
 
-// Lines are 128 bytes, in the swizzled order that wgmma reads.
-uint stagedAt(uint stage, uint line, uint quad) { return (stage * (BAND_ROWS + TOKENS) + line) * 128 + (quad ^ line % 8) * 16; }
+// A line's quads are in the swizzled order that wgmma reads.
+uint stagedAt(uint line, uint quad) { return line * LINE_BYTES + (quad ^ line % 8) * 16; }
 
 Address describe(uint at) {
     const Address swizzled128 = 1ull << 62, eightLinesApart = 64ull << 32, unusedStride = 1ull << 16;
@@ -18,10 +19,7 @@ void clearSums() {
     UNROLL for (float &sum : sums) sum = 0;
 }
 
-void publishStage() {
-    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
-    barrier();
-}
+void publishStage() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 #define SUMS4(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
 #define SUMS16(i) SUMS4(i), SUMS4(i + 4), SUMS4(i + 8), SUMS4(i + 12)
@@ -36,7 +34,8 @@ void publishStage() {
 
 // A stage is free again two calls later: by then each half has waited for it, and passed a barrier.
 void multiplyStage(uint stage) {
-    Address weights = describe(stagedAt(stage, thread / 128 * 64, 0)), tokens = describe(stagedAt(stage, BAND_ROWS, 0));
+    uint half = __shfl_sync(~0u, thread / 128, 0); // which tells the compiler that a warp agrees on it
+    Address weights = describe(stage + half * 64 * LINE_BYTES), tokens = describe(stage + BAND_ROWS * LINE_BYTES);
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
     UNROLL for (uint quad = 0; quad < 8; quad += 2, weights += 2, tokens += 2) {
 #if TOKENS == 32

@@ -1,5 +1,6 @@
 // Picks the way to multiply a tile's stages.
 
+#define STAGE_BYTES ((BAND_ROWS + TOKENS) * LINE_BYTES)
 #define PASS_TOKENS 32
 #define SUMS_BYTES (BAND_ROWS * 4 + 16)
 

@@ -39,6 +39,7 @@ typedef Four<float> vec4;
 // The standard library's names for these would compute in doubles, or precisely and slowly.
 #define abs fabsf
 #define exp __expf
+#define log __logf
 #define sin __sinf
 #define cos __cosf
 #define inversesqrt rsqrtf

@@ -1,0 +1,37 @@
+// Mixes an entry's inputs, with a subgroup to each head of queries, keys and values. The grid is heads and entries.
+
+#include "recurrence.glsl"
+
+float softplus(float x) {
+    float small = exp(-abs(x));
+    return max(x, 0.0f) + (small < 0.02f ? small * (1.0f - small * (0.5f - small * (1.0f / 3.0f))) : log(1.0f + small));
+}
+
+void run() {
+    uint entry = group.y, head = group.x * SUBGROUPS + subgroup, valueHead = head - 2 * args.keyHeads;
+    Course course = courseOf(load32(args.entries + 4 * entry));
+    awaitInputs();
+    if (head >= 2 * args.keyHeads + args.valueHeads) return;
+    bool value = head >= 2 * args.keyHeads;
+    uint position = course.start + entry - course.firstEntry, mixed = mixedOf(entry);
+    uint first = value ? 2 * keyChannels + valueHead * args.valueWidth : head * args.keyWidth, end = first + (value ? args.valueWidth : args.keyWidth);
+
+    float squares = 0.0f;
+    for (uint channel = first + lane; channel < end; channel += LANES) {
+        float x = 0.0f;
+        for (uint tap = 0; tap < args.taps; tap++) {
+            x += inputOf(course, position, args.taps - 1 - tap, channel) * floatAt(args.filters + channel * args.taps + tap);
+        }
+        x *= sigmoid(x);
+        squares += x * x;
+        put(mixed + channel, x);
+    }
+    if (!value) {
+        float factor = inversesqrt((subgroupAdd(squares) + args.epsilon) * float(head < args.keyHeads ? args.keyWidth : 1));
+        for (uint channel = first + lane; channel < end; channel += LANES) put(mixed + channel, floatAt(mixed + channel) * factor);
+    } else if (lane == 0) {
+        uint alpha = channels + valueHead, beta = alpha + args.valueHeads;
+        put(mixed + alpha, exp(floatAt(args.rates + valueHead) * softplus(inputOf(course, position, 0, alpha) + floatAt(args.biases + valueHead))));
+        put(mixed + beta, sigmoid(inputOf(course, position, 0, beta)));
+    }
+}
