@@ -114,6 +114,7 @@ func (b *Blueprint) try(program *kernels.Program, s site, layers int) (f kernels
 		pages := append(use.Pages, make([]int64, kernels.Groups)...)
 		share := DeviceShare{Device: s.set.Of(use.Device), Bytes: use.Weights + use.Scratch, pages: Info{
 			PageTokens: kernels.PageTokens, PageBytes: pages[kernels.Full], Window: f.Window, WindowBytes: pages[kernels.Windowed],
+			StateBytes: pages[kernels.Recurrent] + pages[kernels.Journal],
 		}}
 		p.Shares = append(p.Shares, share)
 		if kv, room := share.KVBytes(p.LeastContext), s.room(share.Device); share.Bytes+kv > room && lack == nil {

@@ -149,6 +149,9 @@ func plan(p *Program, cfg Config) (*Executor, error) {
 			}
 		}
 	}
+	if e.recurrences.sequences != nil && len(e.recurrences.stages) == 0 {
+		e.pageBytes[Recurrent], e.pageBytes[Journal] = leastPageBytes, leastPageBytes
+	}
 	return e, nil
 }
 

@@ -58,7 +58,7 @@ func (e *Executor) PageKind(g Group) *PageKind {
 			k.caches = append(k.caches, c)
 		}
 	}
-	k.hollow = (g == Full || g == Windowed) && len(k.caches) == 0
+	k.hollow = len(k.caches) == 0 && (g < Recurrent || len(e.recurrences.stages) == 0)
 	for _, guest := range e.guests {
 		if part := guest.program.Pages(int(g)); part != nil {
 			k.parts = append(k.parts, partKind{guest.device, part})
