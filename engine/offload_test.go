@@ -17,21 +17,19 @@ import (
 const mostDivergence = 0.002
 
 // A gpuBench is a runtime with lavapipe's two devices, shared between tests since each device checks itself when it opens.
-type gpuBench struct {
-	*Runtime
-	cacheDir string
-}
+type gpuBench struct{ *Runtime }
 
 func TestOnLavapipe(t *testing.T) {
 	if testing.Short() {
 		t.Skip("compiles shaders")
 	}
 	gputest.Lavapipe(t)
-	b := gpuBench{cacheDir: t.TempDir()}
-	b.Runtime = must(NewRuntime(RuntimeOptions{Threads: 1, Hardware: GPUs{}, CacheDir: b.cacheDir}))
+	b := gpuBench{must(NewRuntime(RuntimeOptions{Threads: 1, Hardware: GPUs{}, CacheDir: t.TempDir()}))}
 	defer b.Close()
 	t.Run("placements", b.testPlacements)
 	t.Run("prefixes", b.testPrefixes)
+	t.Run("encoders", b.testEncoders)
+	t.Run("adapters", b.testAdapters)
 	t.Run("shifts", b.testShifts)
 	t.Run("guesses", b.testGuesses)
 }
@@ -147,27 +145,73 @@ func (b gpuBench) testPlacements(t *testing.T) {
 }
 
 func (b gpuBench) testPrefixes(t *testing.T) {
-	path, first := randomFile(t, small, 2), scored(randomTokens(1, 70), 1)
-	m, cpu := b.load(t, path, Options{Offload: Offload{Devices: wholly.Devices, Layers: new(2)}}), b.load(t, path, Options{})
-	wantCached := func(r Request, cached int) {
-		t.Helper()
-		reply := collect(t, m, r)
-		if wantLikely(t, cpu, r, reply); reply.Finish.CachedTokens != cached {
-			t.Errorf("%d tokens were cached, want %d", reply.Finish.CachedTokens, cached)
+	for _, c := range []struct {
+		name   string
+		shape  enginetest.Shape
+		layers int
+		forked int // tokens that a prompt which parts at 45 finds
+	}{
+		{"attention in two places", small, 2, 45},
+		{"windows", smallWindows, 99, 45},
+		{"recurrences on the CPU", smallHybrid, 99, 0},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			path, first := randomFile(t, c.shape, 2), scored(randomTokens(1, 70), 1)
+			m, cpu := b.load(t, path, Options{Offload: Offload{Devices: wholly.Devices, Layers: &c.layers}}), b.load(t, path, Options{})
+			wantCached := func(r Request, cached int) {
+				t.Helper()
+				reply := collect(t, m, r)
+				if wantLikely(t, cpu, r, reply); reply.Finish.CachedTokens != cached {
+					t.Errorf("%d tokens were cached, want %d", reply.Finish.CachedTokens, cached)
+				}
+			}
+			wantCached(first, 0)
+			b.awaitDisk()
+			wantCached(scored(append(first.Tokens[:45:45], 300, 301), 2), c.forked) // a shared page, and a copied one
+			b.awaitDisk()
+			if b.Trim(math.MaxInt64); b.Devices()[0].KV.Load() != 0 {
+				t.Fatalf("%d bytes of pages remain on the device", b.Devices()[0].KV.Load())
+			}
+			wantCached(scored(first.Tokens, 2), 69)
+		})
+	}
+}
+
+// awaitDisk returns once the pages of the requests that have ended are saved.
+func (b gpuBench) awaitDisk() {
+	for lingering := int64(1); lingering > 0; time.Sleep(time.Millisecond) {
+		b.mu.Lock()
+		lingering = b.spill.lingering
+		b.mu.Unlock()
+	}
+}
+
+func (b gpuBench) testEncoders(t *testing.T) {
+	path, texts := encoderFile(t, enginetest.Encoder{}), embedRequest(spelled(1, 20), spelled(2, 5))
+	want := must(b.load(t, path, Options{}).Embed(t.Context(), texts)).Vectors
+	for _, layers := range []int{2, 99} {
+		m := b.load(t, path, Options{Offload: Offload{Devices: wholly.Devices, Layers: &layers}})
+		for i, got := range must(m.Embed(t.Context(), texts)).Vectors {
+			var cosine float32
+			for j := range got {
+				cosine += got[j] * want[i][j]
+			}
+			if !(cosine > 0.9999) {
+				t.Errorf("with %v, text %d has a cosine of %v to the CPU's", m.Info().Placement, i, cosine)
+			}
 		}
 	}
-	before := len(entryPaths(b.cacheDir))
-	wantCached(first, 0)
-	for start := time.Now(); len(entryPaths(b.cacheDir)) < before+3; time.Sleep(time.Millisecond) {
-		if time.Since(start) > time.Minute {
-			t.Fatal("the pages did not reach the disk")
-		}
+}
+
+func (b gpuBench) testAdapters(t *testing.T) {
+	path, tokens := randomFile(t, small, 5), randomTokens(1, 20)
+	o := Options{Adapters: []Adapter{{adapterFile(t, path, 4, 1), 1}}}
+	want := distributions(t, b.load(t, path, o), tokens, 0)
+	o.Offload = wholly
+	m := b.load(t, path, o)
+	if wantNear(t, "adapted", distributions(t, m, tokens, 0), want); m.Info().Placement.warnings == nil {
+		t.Error("the log does not say that adapted matrices run on the CPU")
 	}
-	wantCached(scored(append(first.Tokens[:45:45], 300, 301), 2), 45) // a shared page, and a copied one
-	if b.Trim(math.MaxInt64); b.Devices()[0].KV.Load() != 0 {
-		t.Fatalf("%d bytes of pages remain on the device", b.Devices()[0].KV.Load())
-	}
-	wantCached(scored(first.Tokens, 2), 69)
 }
 
 func (b gpuBench) testShifts(t *testing.T) {

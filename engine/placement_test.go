@@ -10,6 +10,7 @@ import (
 
 	"github.com/hotseat/hotseat/engine/enginetest"
 	"github.com/hotseat/hotseat/gguf"
+	"github.com/hotseat/hotseat/kernels"
 )
 
 func TestWhereModelsArePlaced(t *testing.T) {
@@ -108,6 +109,19 @@ func TestRequestsShareADevicesKV(t *testing.T) {
 	}
 	if m.Info().Placement.Layers != 4 || card.Overruns.Load() != 0 {
 		t.Errorf("with %v, the card was overdrawn %d times", m.Info().Placement, card.Overruns.Load())
+	}
+}
+
+func TestAStepInSeveralPlacesAllocatesNothing(t *testing.T) {
+	cards := enginetest.Cards{enginetest.NewCard("CUDA0", 80), enginetest.NewCard("CUDA1", 80)}
+	m := must(Open(randomFile(t, small, 1), Options{Offload: Offload{Layers: new(2)}}, RuntimeOptions{Threads: 1, Hardware: cards}))
+	defer m.Close()
+	page := must(m.kinds[kernels.Full].Allocate())
+	defer page.Free()
+	batch := &kernels.Batch{Rows: []kernels.Row{{}, {Pos: 1, Logits: true}}, Pages: [][]kernels.Page{{page}}}
+	var err error
+	if allocations := testing.AllocsPerRun(10, func() { err = m.executor.Step(batch) }); allocations > 0 || err != nil || len(m.Info().Placement.Shares) != 2 {
+		t.Errorf("a step with %v allocates %v times: %v", m.Info().Placement, allocations, err)
 	}
 }
 

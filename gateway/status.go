@@ -13,14 +13,15 @@ import (
 // These are the reply of GET /admin/status.
 type (
 	serverStatus struct {
-		UptimeMS float64       `json:"uptime_ms"`
-		Kernels  string        `json:"kernels"`
-		Threads  int           `json:"threads"`
-		Running  int           `json:"running"`
-		Queued   int           `json:"queued"`
-		Memory   memoryStatus  `json:"memory"`
-		Totals   totalsStatus  `json:"totals"`
-		Models   []modelStatus `json:"models"`
+		UptimeMS float64        `json:"uptime_ms"`
+		Kernels  string         `json:"kernels"`
+		Threads  int            `json:"threads"`
+		Running  int            `json:"running"`
+		Queued   int            `json:"queued"`
+		Memory   memoryStatus   `json:"memory"`
+		Devices  []deviceStatus `json:"devices,omitzero"`
+		Totals   totalsStatus   `json:"totals"`
+		Models   []modelStatus  `json:"models"`
 	}
 	memoryStatus struct {
 		Budget  int64 `json:"budget"`
@@ -31,6 +32,14 @@ type (
 		Derived int64 `json:"derived"`
 		KV      int64 `json:"kv"`
 		IdleKV  int64 `json:"kv_idle"`
+	}
+	deviceStatus struct {
+		Name        string `json:"name"`
+		Description string `json:"description"`
+		Budget      int64  `json:"budget"`
+		Models      int64  `json:"models"`
+		KV          int64  `json:"kv"`
+		Failed      bool   `json:"failed"`
 	}
 	totalsStatus struct {
 		Requests        int64 `json:"requests"`
@@ -67,6 +76,9 @@ func (g *Gateway) status() serverStatus {
 		Models: make([]modelStatus, len(models)),
 	}
 	s.Totals.Requests, s.Totals.Errors = g.recent.counts()
+	for _, d := range p.Devices {
+		s.Devices = append(s.Devices, deviceStatus{d.Name, d.Description, d.Budget, d.Loaded, d.KV, d.Err != nil})
+	}
 	for i, m := range models {
 		row := modelStatus{ID: m.ID, State: m.State, Pinned: m.Pinned, Memory: m.Memory, Context: m.Context, Slots: m.Info.Parallel, Queued: m.Queued}
 		if m.Err != nil {
@@ -96,6 +108,9 @@ func (g *Gateway) state() telemetry.State {
 	state := telemetry.State{
 		Budget: m.Budget, Weights: m.Weights, Scratch: m.Scratch, Derived: m.Derived, ActiveKV: m.KV - m.IdleKV, IdleKV: m.IdleKV,
 		Loads: s.Totals.Loads, Evictions: s.Totals.Evictions, Preemptions: s.Totals.Preemptions,
+	}
+	for _, d := range s.Devices {
+		state.Devices = append(state.Devices, telemetry.DeviceState{Name: d.Name, Budget: d.Budget, Models: d.Models, KV: d.KV})
 	}
 	for _, model := range s.Models {
 		if model.State != pool.Unloaded || model.Running+model.Queued > 0 {

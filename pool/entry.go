@@ -51,7 +51,8 @@ func (p *Pool) refreshIn(e *entry, c *catalog) (exists bool) {
 	}
 
 	p.mu.Lock()
-	replacing := e.loaded() && !unchanged
+	wasLoaded := e.loaded()
+	replacing := wasLoaded && !unchanged
 	p.mu.Unlock()
 	var found *facts
 	if err == nil {
@@ -76,6 +77,8 @@ func (p *Pool) refreshIn(e *entry, c *catalog) (exists bool) {
 		if e.Pinned {
 			p.preloadLater(e)
 		}
+	case err == nil && wasLoaded && !kept && e.Pinned && c == nil: // it has moved
+		p.preloadLater(e)
 	case err == nil || former != nil && former.Error() == err.Error() || !exists && !e.named:
 	case kept:
 		p.log.Warn("cannot serve a model's new file; the loaded one stays", "model", e.ID, "error", err)

@@ -14,6 +14,13 @@ type State struct {
 	Weights, Scratch, Derived, ActiveKV, IdleKV int64
 	Loads, Evictions, Preemptions               int64
 	Models                                      []ModelState // those that are loaded or waited for
+	Devices                                     []DeviceState
+}
+
+// A DeviceState is the memory of one GPU.
+type DeviceState struct {
+	Name               string
+	Budget, Models, KV int64
 }
 
 // A ModelState is one model's part of a [State].
@@ -33,20 +40,28 @@ func (t *Telemetry) Watch(read func() State) {
 		return must(m.meter.Int64ObservableCounter(name, metric.WithDescription(help)))
 	}
 	var (
-		budget      = gauge("hotseat.memory.budget", "By", "The memory that models and their KV may take.")
-		used        = gauge("hotseat.memory.used", "By", "The part of the budget that is taken, by what it holds.")
-		loaded      = gauge("hotseat.models.loaded", "{model}", "Models that are loaded.")
-		running     = gauge("hotseat.requests.running", "{request}", "Requests that have begun.")
-		queued      = gauge("hotseat.requests.queued", "{request}", "Requests that wait for a slot or for their model.")
-		loads       = counter("hotseat.model.loads", "Times that a model was loaded.")
-		evictions   = counter("hotseat.model.evictions", "Times that a model was unloaded.")
-		preemptions = counter("hotseat.preemptions", "Times that a request gave its slot to another tenant's.")
+		budget       = gauge("hotseat.memory.budget", "By", "The memory that models and their KV may take.")
+		used         = gauge("hotseat.memory.used", "By", "The part of the budget that is taken, by what it holds.")
+		deviceBudget = gauge("hotseat.device.memory.budget", "By", "The memory of a GPU that models and their KV may take.")
+		deviceUsed   = gauge("hotseat.device.memory.used", "By", "The part of a GPU's budget that is taken, by what it holds.")
+		loaded       = gauge("hotseat.models.loaded", "{model}", "Models that are loaded.")
+		running      = gauge("hotseat.requests.running", "{request}", "Requests that have begun.")
+		queued       = gauge("hotseat.requests.queued", "{request}", "Requests that wait for a slot or for their model.")
+		loads        = counter("hotseat.model.loads", "Times that a model was loaded.")
+		evictions    = counter("hotseat.model.evictions", "Times that a model was unloaded.")
+		preemptions  = counter("hotseat.preemptions", "Times that a request gave its slot to another tenant's.")
 	)
 	must(m.meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
 		s := read()
 		o.ObserveInt64(budget, s.Budget)
 		for kind, bytes := range map[string]int64{"weights": s.Weights, "scratch": s.Scratch, "derived": s.Derived, "kv": s.ActiveKV, "kv_idle": s.IdleKV} {
 			o.ObserveInt64(used, bytes, labels(attribute.String("kind", kind)))
+		}
+		for _, d := range s.Devices {
+			name := attribute.String("device", d.Name)
+			o.ObserveInt64(deviceBudget, d.Budget, labels(name))
+			o.ObserveInt64(deviceUsed, d.Models, labels(name, attribute.String("kind", "models")))
+			o.ObserveInt64(deviceUsed, d.KV, labels(name, attribute.String("kind", "kv")))
 		}
 		o.ObserveInt64(loads, s.Loads)
 		o.ObserveInt64(evictions, s.Evictions)
@@ -66,5 +81,5 @@ func (t *Telemetry) Watch(read func() State) {
 			o.ObserveInt64(queued, int64(model.Queued), labels(semconv.GenAIRequestModel(label)))
 		}
 		return nil
-	}, budget, used, loaded, running, queued, loads, evictions, preemptions))
+	}, budget, used, deviceBudget, deviceUsed, loaded, running, queued, loads, evictions, preemptions))
 }

@@ -39,6 +39,7 @@ type listedModel struct {
 
 	Context        int `json:"context_length"`
 	Memory         configs.Size
+	Placement      string
 	Active, Queued int
 	Pinned         bool
 	LastUsed       int64 `json:"last_used"`
@@ -53,7 +54,7 @@ func (c *psCommand) Run(given []configs.Flag) error {
 	if err != nil {
 		return err
 	}
-	rows := [][]any{{"MODEL", "STATE", "MEMORY", "CONTEXT", "ACTIVE", "QUEUED", "IDLE"}}
+	rows := [][]any{{"MODEL", "STATE", "MEMORY", "CONTEXT", "ACTIVE", "QUEUED", "IDLE", "RUNS ON"}}
 	for _, m := range models {
 		if m.Status.Value == pool.Unloaded && m.Queued == 0 && !c.All {
 			continue
@@ -65,7 +66,7 @@ func (c *psCommand) Run(given []configs.Flag) error {
 		if m.LastUsed > 0 && m.Active == 0 {
 			idle = max(0, time.Since(time.Unix(m.LastUsed, 0))).Truncate(time.Second).String()
 		}
-		row := []any{m.ID, state, m.Memory, m.Context, m.Active, m.Queued, idle}
+		row := []any{m.ID, state, m.Memory, m.Context, m.Active, m.Queued, idle, m.Placement}
 		if m.Status.Error != "" {
 			row = append(row, m.Status.Error)
 		}

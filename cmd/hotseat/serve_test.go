@@ -44,6 +44,7 @@ func TestFoldersLoadOnDemandAndPsShowsThem(t *testing.T) {
 	rows := strings.Split(strings.TrimSpace(u.run("ps")), "\n")
 	equal(t, "rows", len(rows), 2)
 	equal(t, "row", strings.Join(words(rows[1])[:2], " "), "b loaded")
+	contains(t, rows[1], "CPU")
 	equal(t, "rows with -a", strings.Count(u.run("ps", "-a", "--url", s.url+"/v1"), "\n"), 4)
 }
 

@@ -59,6 +59,9 @@ func Classify(err error) *Error {
 		out.Code, out.Field, out.Message = "model_load_failed", "model", fmt.Sprintf("model %q: %s", e.ID, LoadFailure(e.Err))
 	} else if errors.Is(err, pool.ErrClosed) || errors.Is(err, engine.ErrClosed) {
 		return Unavailable("the model is closed: send the request again")
+	} else if errors.Is(err, engine.ErrDevice) {
+		out = Unavailable("a GPU failed: send the request again")
+		out.Cause = err
 	} else {
 		out.Status, out.Code, out.Message = http.StatusInternalServerError, "internal_error", "a fault in the server ended this request"
 	}

@@ -18,6 +18,7 @@ type model struct {
 	ContextLength int         `json:"context_length"`
 	Size          int64       `json:"size"`
 	Memory        int64       `json:"memory"`
+	Placement     string      `json:"placement"`
 	Active        int         `json:"active"`
 	Queued        int         `json:"queued"`
 	Pinned        bool        `json:"pinned"`
@@ -44,7 +45,7 @@ func modelOf(s pool.ModelStatus) model {
 		Aliases:       append([]string{}, s.Aliases...),
 		Status:        modelStatus{Value: s.State},
 		ContextLength: s.Context,
-		Size:          s.Size, Memory: s.Memory,
+		Size:          s.Size, Memory: s.Memory, Placement: s.Info.Placement.String(),
 		Active: s.Active, Queued: s.Queued,
 		Pinned: s.Pinned, LastUsed: max(s.LastUsed.Unix(), 0),
 		Meta: modelMeta{s.Info.Architecture, s.Info.Vocabulary, s.Info.TrainedContext, s.Info.WeightBytes},
