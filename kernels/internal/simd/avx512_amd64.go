@@ -310,9 +310,9 @@ func newAVX512() *Set {
 				},
 				unpack: unpackIQ2SAVX512,
 				tile: []func(*productArgs){
-					4: tileQ3Kx4AVX512,
-					5: tileQ3Kx5AVX512,
-					6: tileQ3Kx6AVX512,
+					4: tileIQ2Sx4AVX512,
+					5: tileIQ2Sx5AVX512,
+					6: tileIQ2Sx6AVX512,
 				},
 				book:  packedBook(gguf.IQ2_S),
 				parts: 2, partBytes: 5696,
@@ -327,9 +327,9 @@ func newAVX512() *Set {
 				},
 				unpack: unpackIQ2XSAVX512,
 				tile: []func(*productArgs){
-					4: tileQ3Kx4AVX512,
-					5: tileQ3Kx5AVX512,
-					6: tileQ3Kx6AVX512,
+					4: tileIQ2Sx4AVX512,
+					5: tileIQ2Sx5AVX512,
+					6: tileIQ2Sx6AVX512,
 				},
 				book:  packedBook(gguf.IQ2_XS),
 				parts: 2, partBytes: 5696,
@@ -378,9 +378,9 @@ func newAVX512() *Set {
 				},
 				unpack: unpackIQ1SAVX512,
 				tile: []func(*productArgs){
-					4: tileIQ4XSx4AVX512,
-					5: tileIQ4XSx5AVX512,
-					6: tileIQ4XSx6AVX512,
+					4: tileIQ1Sx4AVX512,
+					5: tileIQ1Sx5AVX512,
+					6: tileIQ1Sx6AVX512,
 				},
 				book:  packedBook(gguf.IQ1_S),
 				parts: 2, partBytes: 4928,
@@ -975,6 +975,15 @@ func directIQ2Sx4AVX512(a *productArgs)
 func unpackIQ2SAVX512(a *productArgs)
 
 //go:noescape
+func tileIQ2Sx4AVX512(a *productArgs)
+
+//go:noescape
+func tileIQ2Sx5AVX512(a *productArgs)
+
+//go:noescape
+func tileIQ2Sx6AVX512(a *productArgs)
+
+//go:noescape
 func directIQ2XSx1AVX512(a *productArgs)
 
 //go:noescape
@@ -1033,6 +1042,15 @@ func directIQ1Sx4AVX512(a *productArgs)
 
 //go:noescape
 func unpackIQ1SAVX512(a *productArgs)
+
+//go:noescape
+func tileIQ1Sx4AVX512(a *productArgs)
+
+//go:noescape
+func tileIQ1Sx5AVX512(a *productArgs)
+
+//go:noescape
+func tileIQ1Sx6AVX512(a *productArgs)
 
 //go:noescape
 func spinAVX512(rounds int)

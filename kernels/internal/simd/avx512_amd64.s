@@ -2152,32 +2152,38 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_start+0)(SI), Z10
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_start+0)(SI), Z12
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_start+0)(SI), Z14
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+0)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+0)(SI), Z17, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+0)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+0)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+0)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+0)(SI), Z17, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+0)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+0)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+0)(SI), Z17, Z14
 	VMOVUPS 64(BX), Z16
 	VMOVUPS 640(BX), Z17
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z17, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z17, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+4)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+4)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+4)(SI), Z17, Z14
 	VMOVUPS 128(BX), Z16
 	VMOVUPS 704(BX), Z17
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z17, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z17, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+8)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z17, Z14
 	PREFETCHT1 0(R14)
@@ -2187,32 +2193,38 @@ l2:
 	ADDQ R8, R14
 	VMOVUPS 192(BX), Z16
 	VMOVUPS 768(BX), Z17
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z17, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z17, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+12)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z17, Z14
 	VMOVUPS 256(BX), Z16
 	VMOVUPS 832(BX), Z17
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z17, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z17, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+16)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+16)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+16)(SI), Z17, Z14
 	VMOVUPS 320(BX), Z16
 	VMOVUPS 896(BX), Z17
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z17, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z17, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+20)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z17, Z14
 	PREFETCHT1 0(R14)
@@ -2222,22 +2234,26 @@ l2:
 	ADDQ R8, R14
 	VMOVUPS 384(BX), Z16
 	VMOVUPS 960(BX), Z17
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z17, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z17, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+24)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+24)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+24)(SI), Z17, Z14
 	VMOVUPS 448(BX), Z16
 	VMOVUPS 1024(BX), Z17
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+28)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z14
 	PREFETCHT1 0(R14)
@@ -2352,40 +2368,49 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_start+0)(SI), Z14
 	VBROADCASTSS (4*narrowBlock__size+narrowBlock_start+0)(SI), Z16
 	VBROADCASTSS (4*narrowBlock__size+narrowBlock_start+0)(SI), Z18
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+0)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+0)(SI), Z21, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+0)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+0)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+0)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+0)(SI), Z21, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+0)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+0)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+0)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+0)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+0)(SI), Z21, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+0)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 64(BX), Z20
 	VMOVUPS 640(BX), Z21
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z21, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z21, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+4)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+4)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+4)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+4)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+4)(SI), Z21, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+4)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 128(BX), Z20
 	VMOVUPS 704(BX), Z21
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z21, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z21, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+8)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+8)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+8)(SI), Z21, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+8)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
@@ -2393,40 +2418,49 @@ l2:
 	ADDQ R8, R14
 	VMOVUPS 192(BX), Z20
 	VMOVUPS 768(BX), Z21
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z21, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z21, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+12)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z21, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+12)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 256(BX), Z20
 	VMOVUPS 832(BX), Z21
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z21, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z21, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+16)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+16)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+16)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+16)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+16)(SI), Z21, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+16)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 320(BX), Z20
 	VMOVUPS 896(BX), Z21
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z21, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z21, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+20)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+20)(SI), Z21, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+20)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
@@ -2434,28 +2468,34 @@ l2:
 	ADDQ R8, R14
 	VMOVUPS 384(BX), Z20
 	VMOVUPS 960(BX), Z21
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z21, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z21, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+24)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+24)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+24)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+24)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+24)(SI), Z21, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+24)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 448(BX), Z20
 	VMOVUPS 1024(BX), Z21
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z21, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z21, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+28)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z21, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+28)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
@@ -2585,44 +2625,53 @@ l2:
 	VBROADCASTSS (4*narrowBlock__size+narrowBlock_start+0)(SI), Z18
 	VBROADCASTSS (5*narrowBlock__size+narrowBlock_start+0)(SI), Z20
 	VBROADCASTSS (5*narrowBlock__size+narrowBlock_start+0)(SI), Z22
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+0)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+0)(SI), Z25, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+0)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+0)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+0)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+0)(SI), Z25, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+0)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+0)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+0)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+0)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+0)(SI), Z25, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+0)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+0)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+0)(SI), Z25, Z22
 	VMOVUPS 64(BX), Z24
 	VMOVUPS 640(BX), Z25
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z25, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z25, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+4)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+4)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+4)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+4)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+4)(SI), Z25, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+4)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+4)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+4)(SI), Z25, Z22
 	VMOVUPS 128(BX), Z24
 	VMOVUPS 704(BX), Z25
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z25, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z25, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+8)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+8)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+8)(SI), Z25, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+8)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+8)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+8)(SI), Z25, Z22
 	PREFETCHT1 0(R14)
@@ -2632,44 +2681,53 @@ l2:
 	ADDQ R8, R14
 	VMOVUPS 192(BX), Z24
 	VMOVUPS 768(BX), Z25
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z25, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z25, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+12)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z25, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+12)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+12)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+12)(SI), Z25, Z22
 	VMOVUPS 256(BX), Z24
 	VMOVUPS 832(BX), Z25
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z25, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z25, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+16)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+16)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+16)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+16)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+16)(SI), Z25, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+16)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+16)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+16)(SI), Z25, Z22
 	VMOVUPS 320(BX), Z24
 	VMOVUPS 896(BX), Z25
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z25, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z25, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+20)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+20)(SI), Z25, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+20)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+20)(SI), Z25, Z22
 	PREFETCHT1 0(R14)
@@ -2679,30 +2737,36 @@ l2:
 	ADDQ R8, R14
 	VMOVUPS 384(BX), Z24
 	VMOVUPS 960(BX), Z25
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z25, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z25, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+24)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+24)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+24)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+24)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+24)(SI), Z25, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+24)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+24)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+24)(SI), Z25, Z22
 	VMOVUPS 448(BX), Z24
 	VMOVUPS 1024(BX), Z25
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z25, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z25, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+28)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z25, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+28)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z25, Z22
 	PREFETCHT1 0(R14)
@@ -4393,42 +4457,50 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_start+0)(SI), Z10
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_start+0)(SI), Z12
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_start+0)(SI), Z14
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+0)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+0)(SI), Z17, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+0)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+0)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+0)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+0)(SI), Z17, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+0)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+0)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+0)(SI), Z17, Z14
 	VMOVUPS 64(BX), Z16
 	VMOVUPS 640(BX), Z17
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z17, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z17, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+4)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+4)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+4)(SI), Z17, Z14
 	VMOVUPS 128(BX), Z16
 	VMOVUPS 704(BX), Z17
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z17, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z17, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+8)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z17, Z14
 	VMOVUPS 192(BX), Z16
 	VMOVUPS 768(BX), Z17
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z17, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z17, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+12)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z17, Z14
 	PREFETCHT1 0(R14)
@@ -4438,42 +4510,50 @@ l2:
 	ADDQ R8, R14
 	VMOVUPS 256(BX), Z16
 	VMOVUPS 832(BX), Z17
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z17, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z17, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+16)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+16)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+16)(SI), Z17, Z14
 	VMOVUPS 320(BX), Z16
 	VMOVUPS 896(BX), Z17
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z17, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z17, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+20)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z17, Z14
 	VMOVUPS 384(BX), Z16
 	VMOVUPS 960(BX), Z17
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z17, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z17, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+24)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+24)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+24)(SI), Z17, Z14
 	VMOVUPS 448(BX), Z16
 	VMOVUPS 1024(BX), Z17
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+28)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z14
 	PREFETCHT1 0(R14)
@@ -4588,52 +4668,64 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_start+0)(SI), Z14
 	VBROADCASTSS (4*narrowBlock__size+narrowBlock_start+0)(SI), Z16
 	VBROADCASTSS (4*narrowBlock__size+narrowBlock_start+0)(SI), Z18
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+0)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+0)(SI), Z21, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+0)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+0)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+0)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+0)(SI), Z21, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+0)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+0)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+0)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+0)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+0)(SI), Z21, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+0)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 64(BX), Z20
 	VMOVUPS 640(BX), Z21
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z21, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z21, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+4)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+4)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+4)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+4)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+4)(SI), Z21, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+4)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 128(BX), Z20
 	VMOVUPS 704(BX), Z21
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z21, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z21, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+8)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+8)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+8)(SI), Z21, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+8)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 192(BX), Z20
 	VMOVUPS 768(BX), Z21
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z21, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z21, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+12)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z21, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+12)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
@@ -4641,52 +4733,64 @@ l2:
 	ADDQ R8, R14
 	VMOVUPS 256(BX), Z20
 	VMOVUPS 832(BX), Z21
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z21, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z21, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+16)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+16)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+16)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+16)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+16)(SI), Z21, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+16)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 320(BX), Z20
 	VMOVUPS 896(BX), Z21
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z21, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z21, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+20)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+20)(SI), Z21, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+20)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 384(BX), Z20
 	VMOVUPS 960(BX), Z21
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z21, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z21, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+24)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+24)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+24)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+24)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+24)(SI), Z21, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+24)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 448(BX), Z20
 	VMOVUPS 1024(BX), Z21
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z21, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z21, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+28)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z21, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+28)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
@@ -4816,58 +4920,70 @@ l2:
 	VBROADCASTSS (4*narrowBlock__size+narrowBlock_start+0)(SI), Z18
 	VBROADCASTSS (5*narrowBlock__size+narrowBlock_start+0)(SI), Z20
 	VBROADCASTSS (5*narrowBlock__size+narrowBlock_start+0)(SI), Z22
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+0)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+0)(SI), Z25, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+0)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+0)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+0)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+0)(SI), Z25, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+0)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+0)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+0)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+0)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+0)(SI), Z25, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+0)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+0)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+0)(SI), Z25, Z22
 	VMOVUPS 64(BX), Z24
 	VMOVUPS 640(BX), Z25
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z25, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z25, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+4)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+4)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+4)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+4)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+4)(SI), Z25, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+4)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+4)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+4)(SI), Z25, Z22
 	VMOVUPS 128(BX), Z24
 	VMOVUPS 704(BX), Z25
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z25, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z25, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+8)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+8)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+8)(SI), Z25, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+8)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+8)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+8)(SI), Z25, Z22
 	VMOVUPS 192(BX), Z24
 	VMOVUPS 768(BX), Z25
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z25, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z25, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+12)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z25, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+12)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+12)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+12)(SI), Z25, Z22
 	PREFETCHT1 0(R14)
@@ -4877,58 +4993,70 @@ l2:
 	ADDQ R8, R14
 	VMOVUPS 256(BX), Z24
 	VMOVUPS 832(BX), Z25
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z25, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z25, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+16)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+16)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+16)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+16)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+16)(SI), Z25, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+16)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+16)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+16)(SI), Z25, Z22
 	VMOVUPS 320(BX), Z24
 	VMOVUPS 896(BX), Z25
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z25, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z25, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+20)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+20)(SI), Z25, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+20)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+20)(SI), Z25, Z22
 	VMOVUPS 384(BX), Z24
 	VMOVUPS 960(BX), Z25
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z25, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z25, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+24)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+24)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+24)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+24)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+24)(SI), Z25, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+24)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+24)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+24)(SI), Z25, Z22
 	VMOVUPS 448(BX), Z24
 	VMOVUPS 1024(BX), Z25
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z25, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z25, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+28)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z25, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+28)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z25, Z22
 	PREFETCHT1 0(R14)
@@ -6773,42 +6901,50 @@ l2:
 	VPXORD X10, X10, X10
 	VPXORD X12, X12, X12
 	VPXORD X14, X14, X14
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+0)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+0)(SI), Z17, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+0)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+0)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+0)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+0)(SI), Z17, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+0)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+0)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+0)(SI), Z17, Z14
 	VMOVUPS 64(BX), Z16
 	VMOVUPS 704(BX), Z17
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z17, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z17, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+4)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+4)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+4)(SI), Z17, Z14
 	VMOVUPS 128(BX), Z16
 	VMOVUPS 768(BX), Z17
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z17, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z17, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+8)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z17, Z14
 	VMOVUPS 192(BX), Z16
 	VMOVUPS 832(BX), Z17
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z17, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z17, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+12)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z17, Z14
 	PREFETCHT1 0(R14)
@@ -6818,42 +6954,50 @@ l2:
 	ADDQ R8, R14
 	VMOVUPS 256(BX), Z16
 	VMOVUPS 896(BX), Z17
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z17, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z17, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+16)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+16)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+16)(SI), Z17, Z14
 	VMOVUPS 320(BX), Z16
 	VMOVUPS 960(BX), Z17
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z17, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z17, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+20)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z17, Z14
 	VMOVUPS 384(BX), Z16
 	VMOVUPS 1024(BX), Z17
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z17, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z17, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+24)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+24)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+24)(SI), Z17, Z14
 	VMOVUPS 448(BX), Z16
 	VMOVUPS 1088(BX), Z17
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+28)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z14
 	PREFETCHT1 0(R14)
@@ -6986,52 +7130,64 @@ l2:
 	VPXORD X14, X14, X14
 	VPXORD X16, X16, X16
 	VPXORD X18, X18, X18
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+0)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+0)(SI), Z21, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+0)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+0)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+0)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+0)(SI), Z21, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+0)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+0)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+0)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+0)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+0)(SI), Z21, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+0)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 64(BX), Z20
 	VMOVUPS 704(BX), Z21
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z21, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z21, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+4)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+4)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+4)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+4)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+4)(SI), Z21, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+4)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 128(BX), Z20
 	VMOVUPS 768(BX), Z21
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z21, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z21, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+8)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+8)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+8)(SI), Z21, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+8)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 192(BX), Z20
 	VMOVUPS 832(BX), Z21
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z21, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z21, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+12)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z21, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+12)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
@@ -7039,52 +7195,64 @@ l2:
 	ADDQ R8, R14
 	VMOVUPS 256(BX), Z20
 	VMOVUPS 896(BX), Z21
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z21, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z21, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+16)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+16)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+16)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+16)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+16)(SI), Z21, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+16)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 320(BX), Z20
 	VMOVUPS 960(BX), Z21
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z21, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z21, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+20)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+20)(SI), Z21, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+20)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 384(BX), Z20
 	VMOVUPS 1024(BX), Z21
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z21, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z21, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+24)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+24)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+24)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+24)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+24)(SI), Z21, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+24)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 448(BX), Z20
 	VMOVUPS 1088(BX), Z21
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z21, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z21, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+28)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z21, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+28)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
@@ -7236,58 +7404,70 @@ l2:
 	VPXORD X18, X18, X18
 	VPXORD X20, X20, X20
 	VPXORD X22, X22, X22
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+0)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+0)(SI), Z25, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+0)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+0)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+0)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+0)(SI), Z25, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+0)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+0)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+0)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+0)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+0)(SI), Z25, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+0)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+0)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+0)(SI), Z25, Z22
 	VMOVUPS 64(BX), Z24
 	VMOVUPS 704(BX), Z25
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z25, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z25, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+4)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+4)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+4)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+4)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+4)(SI), Z25, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+4)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+4)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+4)(SI), Z25, Z22
 	VMOVUPS 128(BX), Z24
 	VMOVUPS 768(BX), Z25
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z25, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z25, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+8)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+8)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+8)(SI), Z25, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+8)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+8)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+8)(SI), Z25, Z22
 	VMOVUPS 192(BX), Z24
 	VMOVUPS 832(BX), Z25
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z25, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z25, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+12)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z25, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+12)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+12)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+12)(SI), Z25, Z22
 	PREFETCHT1 0(R14)
@@ -7297,58 +7477,70 @@ l2:
 	ADDQ R8, R14
 	VMOVUPS 256(BX), Z24
 	VMOVUPS 896(BX), Z25
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z25, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z25, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+16)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+16)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+16)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+16)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+16)(SI), Z25, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+16)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+16)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+16)(SI), Z25, Z22
 	VMOVUPS 320(BX), Z24
 	VMOVUPS 960(BX), Z25
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z25, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z25, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+20)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+20)(SI), Z25, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+20)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+20)(SI), Z25, Z22
 	VMOVUPS 384(BX), Z24
 	VMOVUPS 1024(BX), Z25
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z25, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z25, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+24)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+24)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+24)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+24)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+24)(SI), Z25, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+24)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+24)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+24)(SI), Z25, Z22
 	VMOVUPS 448(BX), Z24
 	VMOVUPS 1088(BX), Z25
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z25, Z2
+	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z25, Z10
+	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+28)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z25, Z18
+	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+28)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z25, Z22
 	PREFETCHT1 0(R14)
@@ -14687,7 +14879,7 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z2, Z0
 	VMOVUPS 64(R15), Z2
 	VPSHUFB constant34<>(SB), Z2, Z2
-	VPMULLD Z2, Z0, Z1
+	VPMADDWD Z2, Z0, Z1
 	VPANDD Z9, Z30, Z2
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z2, Z0
@@ -14699,8 +14891,7 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z2, Z0
 	VMOVUPS 64(R15), Z2
 	VPSHUFB constant35<>(SB), Z2, Z2
-	VPMULLD Z2, Z0, Z11
-	VPADDD Z11, Z1, Z1
+	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $2, Z8, Z2
 	VPANDD Z30, Z2, Z2
 	VPXORD X0, X0, X0
@@ -14720,8 +14911,7 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z2, Z0
 	VMOVUPS 64(R15), Z2
 	VPSHUFB constant36<>(SB), Z2, Z2
-	VPMULLD Z2, Z0, Z11
-	VPADDD Z11, Z1, Z1
+	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $2, Z9, Z2
 	VPANDD Z30, Z2, Z2
 	VPXORD X0, X0, X0
@@ -14737,8 +14927,7 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z2, Z0
 	VMOVUPS 64(R15), Z2
 	VPSHUFB constant37<>(SB), Z2, Z2
-	VPMULLD Z2, Z0, Z11
-	VPADDD Z11, Z1, Z1
+	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $4, Z8, Z2
 	VPANDD Z30, Z2, Z2
 	VPXORD X0, X0, X0
@@ -14754,8 +14943,7 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+76)(SI), Z2, Z0
 	VMOVUPS 192(R15), Z2
 	VPSHUFB constant34<>(SB), Z2, Z2
-	VPMULLD Z2, Z0, Z11
-	VPADDD Z11, Z1, Z1
+	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $4, Z9, Z2
 	VPANDD Z30, Z2, Z2
 	VPXORD X0, X0, X0
@@ -14775,8 +14963,7 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z2, Z0
 	VMOVUPS 192(R15), Z2
 	VPSHUFB constant35<>(SB), Z2, Z2
-	VPMULLD Z2, Z0, Z11
-	VPADDD Z11, Z1, Z1
+	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $6, Z8, Z2
 	VPANDD Z30, Z2, Z2
 	VPXORD X0, X0, X0
@@ -14792,8 +14979,7 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+108)(SI), Z2, Z0
 	VMOVUPS 192(R15), Z2
 	VPSHUFB constant36<>(SB), Z2, Z2
-	VPMULLD Z2, Z0, Z11
-	VPADDD Z11, Z1, Z1
+	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $6, Z9, Z2
 	VPANDD Z30, Z2, Z2
 	VPXORD X0, X0, X0
@@ -14813,8 +14999,7 @@ l2:
 	PREFETCHT1 128(R14)(DX*1)
 	VMOVUPS 192(R15), Z2
 	VPSHUFB constant37<>(SB), Z2, Z2
-	VPMULLD Z2, Z0, Z11
-	VPADDD Z11, Z1, Z1
+	VPDPWSSD Z2, Z0, Z1
 	VMOVUPS 48(R8), Y2
 	VINSERTI64X4 $1, 48(R9), Z2, Z2
 	VMOVUPS 48(R8)(R12*1), Y3
@@ -14866,8 +15051,7 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+140)(SI), Z2, Z0
 	VMOVUPS 320(R15), Z2
 	VPSHUFB constant34<>(SB), Z2, Z2
-	VPMULLD Z2, Z0, Z11
-	VPADDD Z11, Z1, Z1
+	VPDPWSSD Z2, Z0, Z1
 	VPANDD Z9, Z30, Z2
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+144)(SI), Z2, Z0
@@ -14879,8 +15063,7 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z2, Z0
 	VMOVUPS 320(R15), Z2
 	VPSHUFB constant35<>(SB), Z2, Z2
-	VPMULLD Z2, Z0, Z11
-	VPADDD Z11, Z1, Z1
+	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $2, Z8, Z2
 	VPANDD Z30, Z2, Z2
 	VPXORD X0, X0, X0
@@ -14900,8 +15083,7 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z2, Z0
 	VMOVUPS 320(R15), Z2
 	VPSHUFB constant36<>(SB), Z2, Z2
-	VPMULLD Z2, Z0, Z11
-	VPADDD Z11, Z1, Z1
+	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $2, Z9, Z2
 	VPANDD Z30, Z2, Z2
 	VPXORD X0, X0, X0
@@ -14917,8 +15099,7 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z2, Z0
 	VMOVUPS 320(R15), Z2
 	VPSHUFB constant37<>(SB), Z2, Z2
-	VPMULLD Z2, Z0, Z11
-	VPADDD Z11, Z1, Z1
+	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $4, Z8, Z2
 	VPANDD Z30, Z2, Z2
 	VPXORD X0, X0, X0
@@ -14934,8 +15115,7 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+204)(SI), Z2, Z0
 	VMOVUPS 448(R15), Z2
 	VPSHUFB constant34<>(SB), Z2, Z2
-	VPMULLD Z2, Z0, Z11
-	VPADDD Z11, Z1, Z1
+	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $4, Z9, Z2
 	VPANDD Z30, Z2, Z2
 	VPXORD X0, X0, X0
@@ -14955,8 +15135,7 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z2, Z0
 	VMOVUPS 448(R15), Z2
 	VPSHUFB constant35<>(SB), Z2, Z2
-	VPMULLD Z2, Z0, Z11
-	VPADDD Z11, Z1, Z1
+	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $6, Z8, Z2
 	VPANDD Z30, Z2, Z2
 	VPXORD X0, X0, X0
@@ -14972,8 +15151,7 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+236)(SI), Z2, Z0
 	VMOVUPS 448(R15), Z2
 	VPSHUFB constant36<>(SB), Z2, Z2
-	VPMULLD Z2, Z0, Z11
-	VPADDD Z11, Z1, Z1
+	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $6, Z9, Z2
 	VPANDD Z30, Z2, Z2
 	VPXORD X0, X0, X0
@@ -14993,8 +15171,7 @@ l2:
 	PREFETCHT1 320(R14)(DX*1)
 	VMOVUPS 448(R15), Z2
 	VPSHUFB constant37<>(SB), Z2, Z2
-	VPMULLD Z2, Z0, Z11
-	VPADDD Z11, Z1, Z1
+	VPDPWSSD Z2, Z0, Z1
 	VMOVUPS 128(R15), Z2
 	VPSHUFB constant38<>(SB), Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Z3
@@ -15215,8 +15392,8 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z4, Z2
 	VMOVUPS 128(R15), Z4
 	VPSHUFB constant34<>(SB), Z4, Z4
-	VPMULLD Z4, Z0, Z1
-	VPMULLD Z4, Z2, Z3
+	VPMADDWD Z4, Z0, Z1
+	VPMADDWD Z4, Z2, Z3
 	VPANDD Z11, Z30, Z4
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
@@ -15233,10 +15410,8 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z4, Z2
 	VMOVUPS 128(R15), Z4
 	VPSHUFB constant35<>(SB), Z4, Z4
-	VPMULLD Z4, Z0, Z13
-	VPADDD Z13, Z1, Z1
-	VPMULLD Z4, Z2, Z13
-	VPADDD Z13, Z3, Z3
+	VPDPWSSD Z4, Z0, Z1
+	VPDPWSSD Z4, Z2, Z3
 	VPSRLD $2, Z10, Z4
 	VPANDD Z30, Z4, Z4
 	VPXORD X0, X0, X0
@@ -15261,10 +15436,8 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+44)(SI), Z4, Z2
 	VMOVUPS 128(R15), Z4
 	VPSHUFB constant36<>(SB), Z4, Z4
-	VPMULLD Z4, Z0, Z13
-	VPADDD Z13, Z1, Z1
-	VPMULLD Z4, Z2, Z13
-	VPADDD Z13, Z3, Z3
+	VPDPWSSD Z4, Z0, Z1
+	VPDPWSSD Z4, Z2, Z3
 	VPSRLD $2, Z11, Z4
 	VPANDD Z30, Z4, Z4
 	VPXORD X0, X0, X0
@@ -15285,10 +15458,8 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+60)(SI), Z4, Z2
 	VMOVUPS 128(R15), Z4
 	VPSHUFB constant37<>(SB), Z4, Z4
-	VPMULLD Z4, Z0, Z13
-	VPADDD Z13, Z1, Z1
-	VPMULLD Z4, Z2, Z13
-	VPADDD Z13, Z3, Z3
+	VPDPWSSD Z4, Z0, Z1
+	VPDPWSSD Z4, Z2, Z3
 	VPSRLD $4, Z10, Z4
 	VPANDD Z30, Z4, Z4
 	VPXORD X0, X0, X0
@@ -15309,10 +15480,8 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+76)(SI), Z4, Z2
 	VMOVUPS 256(R15), Z4
 	VPSHUFB constant34<>(SB), Z4, Z4
-	VPMULLD Z4, Z0, Z13
-	VPADDD Z13, Z1, Z1
-	VPMULLD Z4, Z2, Z13
-	VPADDD Z13, Z3, Z3
+	VPDPWSSD Z4, Z0, Z1
+	VPDPWSSD Z4, Z2, Z3
 	VPSRLD $4, Z11, Z4
 	VPANDD Z30, Z4, Z4
 	VPXORD X0, X0, X0
@@ -15337,10 +15506,8 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z4, Z2
 	VMOVUPS 256(R15), Z4
 	VPSHUFB constant35<>(SB), Z4, Z4
-	VPMULLD Z4, Z0, Z13
-	VPADDD Z13, Z1, Z1
-	VPMULLD Z4, Z2, Z13
-	VPADDD Z13, Z3, Z3
+	VPDPWSSD Z4, Z0, Z1
+	VPDPWSSD Z4, Z2, Z3
 	VPSRLD $6, Z10, Z4
 	VPANDD Z30, Z4, Z4
 	VPXORD X0, X0, X0
@@ -15361,10 +15528,8 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+108)(SI), Z4, Z2
 	VMOVUPS 256(R15), Z4
 	VPSHUFB constant36<>(SB), Z4, Z4
-	VPMULLD Z4, Z0, Z13
-	VPADDD Z13, Z1, Z1
-	VPMULLD Z4, Z2, Z13
-	VPADDD Z13, Z3, Z3
+	VPDPWSSD Z4, Z0, Z1
+	VPDPWSSD Z4, Z2, Z3
 	VPSRLD $6, Z11, Z4
 	VPANDD Z30, Z4, Z4
 	VPXORD X0, X0, X0
@@ -15389,10 +15554,8 @@ l2:
 	PREFETCHT1 128(R14)(DX*1)
 	VMOVUPS 256(R15), Z4
 	VPSHUFB constant37<>(SB), Z4, Z4
-	VPMULLD Z4, Z0, Z13
-	VPADDD Z13, Z1, Z1
-	VPMULLD Z4, Z2, Z13
-	VPADDD Z13, Z3, Z3
+	VPDPWSSD Z4, Z0, Z1
+	VPDPWSSD Z4, Z2, Z3
 	VMOVUPS 48(R8), Y4
 	VINSERTI64X4 $1, 48(R9), Z4, Z4
 	VMOVUPS 48(R8)(R12*1), Y5
@@ -15449,10 +15612,8 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+140)(SI), Z4, Z2
 	VMOVUPS 384(R15), Z4
 	VPSHUFB constant34<>(SB), Z4, Z4
-	VPMULLD Z4, Z0, Z13
-	VPADDD Z13, Z1, Z1
-	VPMULLD Z4, Z2, Z13
-	VPADDD Z13, Z3, Z3
+	VPDPWSSD Z4, Z0, Z1
+	VPDPWSSD Z4, Z2, Z3
 	VPANDD Z11, Z30, Z4
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
@@ -15469,10 +15630,8 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z4, Z2
 	VMOVUPS 384(R15), Z4
 	VPSHUFB constant35<>(SB), Z4, Z4
-	VPMULLD Z4, Z0, Z13
-	VPADDD Z13, Z1, Z1
-	VPMULLD Z4, Z2, Z13
-	VPADDD Z13, Z3, Z3
+	VPDPWSSD Z4, Z0, Z1
+	VPDPWSSD Z4, Z2, Z3
 	VPSRLD $2, Z10, Z4
 	VPANDD Z30, Z4, Z4
 	VPXORD X0, X0, X0
@@ -15497,10 +15656,8 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+172)(SI), Z4, Z2
 	VMOVUPS 384(R15), Z4
 	VPSHUFB constant36<>(SB), Z4, Z4
-	VPMULLD Z4, Z0, Z13
-	VPADDD Z13, Z1, Z1
-	VPMULLD Z4, Z2, Z13
-	VPADDD Z13, Z3, Z3
+	VPDPWSSD Z4, Z0, Z1
+	VPDPWSSD Z4, Z2, Z3
 	VPSRLD $2, Z11, Z4
 	VPANDD Z30, Z4, Z4
 	VPXORD X0, X0, X0
@@ -15521,10 +15678,8 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z4, Z2
 	VMOVUPS 384(R15), Z4
 	VPSHUFB constant37<>(SB), Z4, Z4
-	VPMULLD Z4, Z0, Z13
-	VPADDD Z13, Z1, Z1
-	VPMULLD Z4, Z2, Z13
-	VPADDD Z13, Z3, Z3
+	VPDPWSSD Z4, Z0, Z1
+	VPDPWSSD Z4, Z2, Z3
 	VPSRLD $4, Z10, Z4
 	VPANDD Z30, Z4, Z4
 	VPXORD X0, X0, X0
@@ -15545,10 +15700,8 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+204)(SI), Z4, Z2
 	VMOVUPS 512(R15), Z4
 	VPSHUFB constant34<>(SB), Z4, Z4
-	VPMULLD Z4, Z0, Z13
-	VPADDD Z13, Z1, Z1
-	VPMULLD Z4, Z2, Z13
-	VPADDD Z13, Z3, Z3
+	VPDPWSSD Z4, Z0, Z1
+	VPDPWSSD Z4, Z2, Z3
 	VPSRLD $4, Z11, Z4
 	VPANDD Z30, Z4, Z4
 	VPXORD X0, X0, X0
@@ -15573,10 +15726,8 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z4, Z2
 	VMOVUPS 512(R15), Z4
 	VPSHUFB constant35<>(SB), Z4, Z4
-	VPMULLD Z4, Z0, Z13
-	VPADDD Z13, Z1, Z1
-	VPMULLD Z4, Z2, Z13
-	VPADDD Z13, Z3, Z3
+	VPDPWSSD Z4, Z0, Z1
+	VPDPWSSD Z4, Z2, Z3
 	VPSRLD $6, Z10, Z4
 	VPANDD Z30, Z4, Z4
 	VPXORD X0, X0, X0
@@ -15597,10 +15748,8 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+236)(SI), Z4, Z2
 	VMOVUPS 512(R15), Z4
 	VPSHUFB constant36<>(SB), Z4, Z4
-	VPMULLD Z4, Z0, Z13
-	VPADDD Z13, Z1, Z1
-	VPMULLD Z4, Z2, Z13
-	VPADDD Z13, Z3, Z3
+	VPDPWSSD Z4, Z0, Z1
+	VPDPWSSD Z4, Z2, Z3
 	VPSRLD $6, Z11, Z4
 	VPANDD Z30, Z4, Z4
 	VPXORD X0, X0, X0
@@ -15625,10 +15774,8 @@ l2:
 	PREFETCHT1 320(R14)(DX*1)
 	VMOVUPS 512(R15), Z4
 	VPSHUFB constant37<>(SB), Z4, Z4
-	VPMULLD Z4, Z0, Z13
-	VPADDD Z13, Z1, Z1
-	VPMULLD Z4, Z2, Z13
-	VPADDD Z13, Z3, Z3
+	VPDPWSSD Z4, Z0, Z1
+	VPDPWSSD Z4, Z2, Z3
 	VMOVUPS 192(R15), Z4
 	VPSHUFB constant38<>(SB), Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Z5
@@ -15884,9 +16031,9 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z6, Z4
 	VMOVUPS 192(R15), Z6
 	VPSHUFB constant34<>(SB), Z6, Z6
-	VPMULLD Z6, Z0, Z1
-	VPMULLD Z6, Z2, Z3
-	VPMULLD Z6, Z4, Z5
+	VPMADDWD Z6, Z0, Z1
+	VPMADDWD Z6, Z2, Z3
+	VPMADDWD Z6, Z4, Z5
 	VPANDD Z13, Z30, Z6
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
@@ -15908,12 +16055,9 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z6, Z4
 	VMOVUPS 192(R15), Z6
 	VPSHUFB constant35<>(SB), Z6, Z6
-	VPMULLD Z6, Z0, Z15
-	VPADDD Z15, Z1, Z1
-	VPMULLD Z6, Z2, Z15
-	VPADDD Z15, Z3, Z3
-	VPMULLD Z6, Z4, Z15
-	VPADDD Z15, Z5, Z5
+	VPDPWSSD Z6, Z0, Z1
+	VPDPWSSD Z6, Z2, Z3
+	VPDPWSSD Z6, Z4, Z5
 	VPSRLD $2, Z12, Z6
 	VPANDD Z30, Z6, Z6
 	VPXORD X0, X0, X0
@@ -15943,12 +16087,9 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+44)(SI), Z6, Z4
 	VMOVUPS 192(R15), Z6
 	VPSHUFB constant36<>(SB), Z6, Z6
-	VPMULLD Z6, Z0, Z15
-	VPADDD Z15, Z1, Z1
-	VPMULLD Z6, Z2, Z15
-	VPADDD Z15, Z3, Z3
-	VPMULLD Z6, Z4, Z15
-	VPADDD Z15, Z5, Z5
+	VPDPWSSD Z6, Z0, Z1
+	VPDPWSSD Z6, Z2, Z3
+	VPDPWSSD Z6, Z4, Z5
 	VPSRLD $2, Z13, Z6
 	VPANDD Z30, Z6, Z6
 	VPXORD X0, X0, X0
@@ -15974,12 +16115,9 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+60)(SI), Z6, Z4
 	VMOVUPS 192(R15), Z6
 	VPSHUFB constant37<>(SB), Z6, Z6
-	VPMULLD Z6, Z0, Z15
-	VPADDD Z15, Z1, Z1
-	VPMULLD Z6, Z2, Z15
-	VPADDD Z15, Z3, Z3
-	VPMULLD Z6, Z4, Z15
-	VPADDD Z15, Z5, Z5
+	VPDPWSSD Z6, Z0, Z1
+	VPDPWSSD Z6, Z2, Z3
+	VPDPWSSD Z6, Z4, Z5
 	VPSRLD $4, Z12, Z6
 	VPANDD Z30, Z6, Z6
 	VPXORD X0, X0, X0
@@ -16005,12 +16143,9 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+76)(SI), Z6, Z4
 	VMOVUPS 320(R15), Z6
 	VPSHUFB constant34<>(SB), Z6, Z6
-	VPMULLD Z6, Z0, Z15
-	VPADDD Z15, Z1, Z1
-	VPMULLD Z6, Z2, Z15
-	VPADDD Z15, Z3, Z3
-	VPMULLD Z6, Z4, Z15
-	VPADDD Z15, Z5, Z5
+	VPDPWSSD Z6, Z0, Z1
+	VPDPWSSD Z6, Z2, Z3
+	VPDPWSSD Z6, Z4, Z5
 	VPSRLD $4, Z13, Z6
 	VPANDD Z30, Z6, Z6
 	VPXORD X0, X0, X0
@@ -16040,12 +16175,9 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+92)(SI), Z6, Z4
 	VMOVUPS 320(R15), Z6
 	VPSHUFB constant35<>(SB), Z6, Z6
-	VPMULLD Z6, Z0, Z15
-	VPADDD Z15, Z1, Z1
-	VPMULLD Z6, Z2, Z15
-	VPADDD Z15, Z3, Z3
-	VPMULLD Z6, Z4, Z15
-	VPADDD Z15, Z5, Z5
+	VPDPWSSD Z6, Z0, Z1
+	VPDPWSSD Z6, Z2, Z3
+	VPDPWSSD Z6, Z4, Z5
 	VPSRLD $6, Z12, Z6
 	VPANDD Z30, Z6, Z6
 	VPXORD X0, X0, X0
@@ -16071,12 +16203,9 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+108)(SI), Z6, Z4
 	VMOVUPS 320(R15), Z6
 	VPSHUFB constant36<>(SB), Z6, Z6
-	VPMULLD Z6, Z0, Z15
-	VPADDD Z15, Z1, Z1
-	VPMULLD Z6, Z2, Z15
-	VPADDD Z15, Z3, Z3
-	VPMULLD Z6, Z4, Z15
-	VPADDD Z15, Z5, Z5
+	VPDPWSSD Z6, Z0, Z1
+	VPDPWSSD Z6, Z2, Z3
+	VPDPWSSD Z6, Z4, Z5
 	VPSRLD $6, Z13, Z6
 	VPANDD Z30, Z6, Z6
 	VPXORD X0, X0, X0
@@ -16106,12 +16235,9 @@ l2:
 	PREFETCHT1 128(R14)(DX*1)
 	VMOVUPS 320(R15), Z6
 	VPSHUFB constant37<>(SB), Z6, Z6
-	VPMULLD Z6, Z0, Z15
-	VPADDD Z15, Z1, Z1
-	VPMULLD Z6, Z2, Z15
-	VPADDD Z15, Z3, Z3
-	VPMULLD Z6, Z4, Z15
-	VPADDD Z15, Z5, Z5
+	VPDPWSSD Z6, Z0, Z1
+	VPDPWSSD Z6, Z2, Z3
+	VPDPWSSD Z6, Z4, Z5
 	VMOVUPS 48(R8), Y6
 	VINSERTI64X4 $1, 48(R9), Z6, Z6
 	VMOVUPS 48(R8)(R12*1), Y7
@@ -16173,12 +16299,9 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+140)(SI), Z6, Z4
 	VMOVUPS 448(R15), Z6
 	VPSHUFB constant34<>(SB), Z6, Z6
-	VPMULLD Z6, Z0, Z15
-	VPADDD Z15, Z1, Z1
-	VPMULLD Z6, Z2, Z15
-	VPADDD Z15, Z3, Z3
-	VPMULLD Z6, Z4, Z15
-	VPADDD Z15, Z5, Z5
+	VPDPWSSD Z6, Z0, Z1
+	VPDPWSSD Z6, Z2, Z3
+	VPDPWSSD Z6, Z4, Z5
 	VPANDD Z13, Z30, Z6
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
@@ -16200,12 +16323,9 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+156)(SI), Z6, Z4
 	VMOVUPS 448(R15), Z6
 	VPSHUFB constant35<>(SB), Z6, Z6
-	VPMULLD Z6, Z0, Z15
-	VPADDD Z15, Z1, Z1
-	VPMULLD Z6, Z2, Z15
-	VPADDD Z15, Z3, Z3
-	VPMULLD Z6, Z4, Z15
-	VPADDD Z15, Z5, Z5
+	VPDPWSSD Z6, Z0, Z1
+	VPDPWSSD Z6, Z2, Z3
+	VPDPWSSD Z6, Z4, Z5
 	VPSRLD $2, Z12, Z6
 	VPANDD Z30, Z6, Z6
 	VPXORD X0, X0, X0
@@ -16235,12 +16355,9 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+172)(SI), Z6, Z4
 	VMOVUPS 448(R15), Z6
 	VPSHUFB constant36<>(SB), Z6, Z6
-	VPMULLD Z6, Z0, Z15
-	VPADDD Z15, Z1, Z1
-	VPMULLD Z6, Z2, Z15
-	VPADDD Z15, Z3, Z3
-	VPMULLD Z6, Z4, Z15
-	VPADDD Z15, Z5, Z5
+	VPDPWSSD Z6, Z0, Z1
+	VPDPWSSD Z6, Z2, Z3
+	VPDPWSSD Z6, Z4, Z5
 	VPSRLD $2, Z13, Z6
 	VPANDD Z30, Z6, Z6
 	VPXORD X0, X0, X0
@@ -16266,12 +16383,9 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z6, Z4
 	VMOVUPS 448(R15), Z6
 	VPSHUFB constant37<>(SB), Z6, Z6
-	VPMULLD Z6, Z0, Z15
-	VPADDD Z15, Z1, Z1
-	VPMULLD Z6, Z2, Z15
-	VPADDD Z15, Z3, Z3
-	VPMULLD Z6, Z4, Z15
-	VPADDD Z15, Z5, Z5
+	VPDPWSSD Z6, Z0, Z1
+	VPDPWSSD Z6, Z2, Z3
+	VPDPWSSD Z6, Z4, Z5
 	VPSRLD $4, Z12, Z6
 	VPANDD Z30, Z6, Z6
 	VPXORD X0, X0, X0
@@ -16297,12 +16411,9 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+204)(SI), Z6, Z4
 	VMOVUPS 576(R15), Z6
 	VPSHUFB constant34<>(SB), Z6, Z6
-	VPMULLD Z6, Z0, Z15
-	VPADDD Z15, Z1, Z1
-	VPMULLD Z6, Z2, Z15
-	VPADDD Z15, Z3, Z3
-	VPMULLD Z6, Z4, Z15
-	VPADDD Z15, Z5, Z5
+	VPDPWSSD Z6, Z0, Z1
+	VPDPWSSD Z6, Z2, Z3
+	VPDPWSSD Z6, Z4, Z5
 	VPSRLD $4, Z13, Z6
 	VPANDD Z30, Z6, Z6
 	VPXORD X0, X0, X0
@@ -16332,12 +16443,9 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+220)(SI), Z6, Z4
 	VMOVUPS 576(R15), Z6
 	VPSHUFB constant35<>(SB), Z6, Z6
-	VPMULLD Z6, Z0, Z15
-	VPADDD Z15, Z1, Z1
-	VPMULLD Z6, Z2, Z15
-	VPADDD Z15, Z3, Z3
-	VPMULLD Z6, Z4, Z15
-	VPADDD Z15, Z5, Z5
+	VPDPWSSD Z6, Z0, Z1
+	VPDPWSSD Z6, Z2, Z3
+	VPDPWSSD Z6, Z4, Z5
 	VPSRLD $6, Z12, Z6
 	VPANDD Z30, Z6, Z6
 	VPXORD X0, X0, X0
@@ -16363,12 +16471,9 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+236)(SI), Z6, Z4
 	VMOVUPS 576(R15), Z6
 	VPSHUFB constant36<>(SB), Z6, Z6
-	VPMULLD Z6, Z0, Z15
-	VPADDD Z15, Z1, Z1
-	VPMULLD Z6, Z2, Z15
-	VPADDD Z15, Z3, Z3
-	VPMULLD Z6, Z4, Z15
-	VPADDD Z15, Z5, Z5
+	VPDPWSSD Z6, Z0, Z1
+	VPDPWSSD Z6, Z2, Z3
+	VPDPWSSD Z6, Z4, Z5
 	VPSRLD $6, Z13, Z6
 	VPANDD Z30, Z6, Z6
 	VPXORD X0, X0, X0
@@ -16398,12 +16503,9 @@ l2:
 	PREFETCHT1 320(R14)(DX*1)
 	VMOVUPS 576(R15), Z6
 	VPSHUFB constant37<>(SB), Z6, Z6
-	VPMULLD Z6, Z0, Z15
-	VPADDD Z15, Z1, Z1
-	VPMULLD Z6, Z2, Z15
-	VPADDD Z15, Z3, Z3
-	VPMULLD Z6, Z4, Z15
-	VPADDD Z15, Z5, Z5
+	VPDPWSSD Z6, Z0, Z1
+	VPDPWSSD Z6, Z2, Z3
+	VPDPWSSD Z6, Z4, Z5
 	VMOVUPS 256(R15), Z6
 	VPSHUFB constant38<>(SB), Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Z7
@@ -16694,10 +16796,10 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z8, Z6
 	VMOVUPS 256(R15), Z8
 	VPSHUFB constant34<>(SB), Z8, Z8
-	VPMULLD Z8, Z0, Z1
-	VPMULLD Z8, Z2, Z3
-	VPMULLD Z8, Z4, Z5
-	VPMULLD Z8, Z6, Z7
+	VPMADDWD Z8, Z0, Z1
+	VPMADDWD Z8, Z2, Z3
+	VPMADDWD Z8, Z4, Z5
+	VPMADDWD Z8, Z6, Z7
 	VPANDD Z15, Z30, Z8
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
@@ -16724,14 +16826,10 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z8, Z6
 	VMOVUPS 256(R15), Z8
 	VPSHUFB constant35<>(SB), Z8, Z8
-	VPMULLD Z8, Z0, Z17
-	VPADDD Z17, Z1, Z1
-	VPMULLD Z8, Z2, Z17
-	VPADDD Z17, Z3, Z3
-	VPMULLD Z8, Z4, Z17
-	VPADDD Z17, Z5, Z5
-	VPMULLD Z8, Z6, Z17
-	VPADDD Z17, Z7, Z7
+	VPDPWSSD Z8, Z0, Z1
+	VPDPWSSD Z8, Z2, Z3
+	VPDPWSSD Z8, Z4, Z5
+	VPDPWSSD Z8, Z6, Z7
 	VPSRLD $2, Z14, Z8
 	VPANDD Z30, Z8, Z8
 	VPXORD X0, X0, X0
@@ -16766,14 +16864,10 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+44)(SI), Z8, Z6
 	VMOVUPS 256(R15), Z8
 	VPSHUFB constant36<>(SB), Z8, Z8
-	VPMULLD Z8, Z0, Z17
-	VPADDD Z17, Z1, Z1
-	VPMULLD Z8, Z2, Z17
-	VPADDD Z17, Z3, Z3
-	VPMULLD Z8, Z4, Z17
-	VPADDD Z17, Z5, Z5
-	VPMULLD Z8, Z6, Z17
-	VPADDD Z17, Z7, Z7
+	VPDPWSSD Z8, Z0, Z1
+	VPDPWSSD Z8, Z2, Z3
+	VPDPWSSD Z8, Z4, Z5
+	VPDPWSSD Z8, Z6, Z7
 	VPSRLD $2, Z15, Z8
 	VPANDD Z30, Z8, Z8
 	VPXORD X0, X0, X0
@@ -16804,14 +16898,10 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+60)(SI), Z8, Z6
 	VMOVUPS 256(R15), Z8
 	VPSHUFB constant37<>(SB), Z8, Z8
-	VPMULLD Z8, Z0, Z17
-	VPADDD Z17, Z1, Z1
-	VPMULLD Z8, Z2, Z17
-	VPADDD Z17, Z3, Z3
-	VPMULLD Z8, Z4, Z17
-	VPADDD Z17, Z5, Z5
-	VPMULLD Z8, Z6, Z17
-	VPADDD Z17, Z7, Z7
+	VPDPWSSD Z8, Z0, Z1
+	VPDPWSSD Z8, Z2, Z3
+	VPDPWSSD Z8, Z4, Z5
+	VPDPWSSD Z8, Z6, Z7
 	VPSRLD $4, Z14, Z8
 	VPANDD Z30, Z8, Z8
 	VPXORD X0, X0, X0
@@ -16842,14 +16932,10 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+76)(SI), Z8, Z6
 	VMOVUPS 384(R15), Z8
 	VPSHUFB constant34<>(SB), Z8, Z8
-	VPMULLD Z8, Z0, Z17
-	VPADDD Z17, Z1, Z1
-	VPMULLD Z8, Z2, Z17
-	VPADDD Z17, Z3, Z3
-	VPMULLD Z8, Z4, Z17
-	VPADDD Z17, Z5, Z5
-	VPMULLD Z8, Z6, Z17
-	VPADDD Z17, Z7, Z7
+	VPDPWSSD Z8, Z0, Z1
+	VPDPWSSD Z8, Z2, Z3
+	VPDPWSSD Z8, Z4, Z5
+	VPDPWSSD Z8, Z6, Z7
 	VPSRLD $4, Z15, Z8
 	VPANDD Z30, Z8, Z8
 	VPXORD X0, X0, X0
@@ -16884,14 +16970,10 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+92)(SI), Z8, Z6
 	VMOVUPS 384(R15), Z8
 	VPSHUFB constant35<>(SB), Z8, Z8
-	VPMULLD Z8, Z0, Z17
-	VPADDD Z17, Z1, Z1
-	VPMULLD Z8, Z2, Z17
-	VPADDD Z17, Z3, Z3
-	VPMULLD Z8, Z4, Z17
-	VPADDD Z17, Z5, Z5
-	VPMULLD Z8, Z6, Z17
-	VPADDD Z17, Z7, Z7
+	VPDPWSSD Z8, Z0, Z1
+	VPDPWSSD Z8, Z2, Z3
+	VPDPWSSD Z8, Z4, Z5
+	VPDPWSSD Z8, Z6, Z7
 	VPSRLD $6, Z14, Z8
 	VPANDD Z30, Z8, Z8
 	VPXORD X0, X0, X0
@@ -16922,14 +17004,10 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+108)(SI), Z8, Z6
 	VMOVUPS 384(R15), Z8
 	VPSHUFB constant36<>(SB), Z8, Z8
-	VPMULLD Z8, Z0, Z17
-	VPADDD Z17, Z1, Z1
-	VPMULLD Z8, Z2, Z17
-	VPADDD Z17, Z3, Z3
-	VPMULLD Z8, Z4, Z17
-	VPADDD Z17, Z5, Z5
-	VPMULLD Z8, Z6, Z17
-	VPADDD Z17, Z7, Z7
+	VPDPWSSD Z8, Z0, Z1
+	VPDPWSSD Z8, Z2, Z3
+	VPDPWSSD Z8, Z4, Z5
+	VPDPWSSD Z8, Z6, Z7
 	VPSRLD $6, Z15, Z8
 	VPANDD Z30, Z8, Z8
 	VPXORD X0, X0, X0
@@ -16964,14 +17042,10 @@ l2:
 	PREFETCHT1 128(R14)(DX*1)
 	VMOVUPS 384(R15), Z8
 	VPSHUFB constant37<>(SB), Z8, Z8
-	VPMULLD Z8, Z0, Z17
-	VPADDD Z17, Z1, Z1
-	VPMULLD Z8, Z2, Z17
-	VPADDD Z17, Z3, Z3
-	VPMULLD Z8, Z4, Z17
-	VPADDD Z17, Z5, Z5
-	VPMULLD Z8, Z6, Z17
-	VPADDD Z17, Z7, Z7
+	VPDPWSSD Z8, Z0, Z1
+	VPDPWSSD Z8, Z2, Z3
+	VPDPWSSD Z8, Z4, Z5
+	VPDPWSSD Z8, Z6, Z7
 	VMOVUPS 48(R8), Y8
 	VINSERTI64X4 $1, 48(R9), Z8, Z8
 	VMOVUPS 48(R8)(R12*1), Y9
@@ -17038,14 +17112,10 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+140)(SI), Z8, Z6
 	VMOVUPS 512(R15), Z8
 	VPSHUFB constant34<>(SB), Z8, Z8
-	VPMULLD Z8, Z0, Z17
-	VPADDD Z17, Z1, Z1
-	VPMULLD Z8, Z2, Z17
-	VPADDD Z17, Z3, Z3
-	VPMULLD Z8, Z4, Z17
-	VPADDD Z17, Z5, Z5
-	VPMULLD Z8, Z6, Z17
-	VPADDD Z17, Z7, Z7
+	VPDPWSSD Z8, Z0, Z1
+	VPDPWSSD Z8, Z2, Z3
+	VPDPWSSD Z8, Z4, Z5
+	VPDPWSSD Z8, Z6, Z7
 	VPANDD Z15, Z30, Z8
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
@@ -17072,14 +17142,10 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+156)(SI), Z8, Z6
 	VMOVUPS 512(R15), Z8
 	VPSHUFB constant35<>(SB), Z8, Z8
-	VPMULLD Z8, Z0, Z17
-	VPADDD Z17, Z1, Z1
-	VPMULLD Z8, Z2, Z17
-	VPADDD Z17, Z3, Z3
-	VPMULLD Z8, Z4, Z17
-	VPADDD Z17, Z5, Z5
-	VPMULLD Z8, Z6, Z17
-	VPADDD Z17, Z7, Z7
+	VPDPWSSD Z8, Z0, Z1
+	VPDPWSSD Z8, Z2, Z3
+	VPDPWSSD Z8, Z4, Z5
+	VPDPWSSD Z8, Z6, Z7
 	VPSRLD $2, Z14, Z8
 	VPANDD Z30, Z8, Z8
 	VPXORD X0, X0, X0
@@ -17114,14 +17180,10 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+172)(SI), Z8, Z6
 	VMOVUPS 512(R15), Z8
 	VPSHUFB constant36<>(SB), Z8, Z8
-	VPMULLD Z8, Z0, Z17
-	VPADDD Z17, Z1, Z1
-	VPMULLD Z8, Z2, Z17
-	VPADDD Z17, Z3, Z3
-	VPMULLD Z8, Z4, Z17
-	VPADDD Z17, Z5, Z5
-	VPMULLD Z8, Z6, Z17
-	VPADDD Z17, Z7, Z7
+	VPDPWSSD Z8, Z0, Z1
+	VPDPWSSD Z8, Z2, Z3
+	VPDPWSSD Z8, Z4, Z5
+	VPDPWSSD Z8, Z6, Z7
 	VPSRLD $2, Z15, Z8
 	VPANDD Z30, Z8, Z8
 	VPXORD X0, X0, X0
@@ -17152,14 +17214,10 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+188)(SI), Z8, Z6
 	VMOVUPS 512(R15), Z8
 	VPSHUFB constant37<>(SB), Z8, Z8
-	VPMULLD Z8, Z0, Z17
-	VPADDD Z17, Z1, Z1
-	VPMULLD Z8, Z2, Z17
-	VPADDD Z17, Z3, Z3
-	VPMULLD Z8, Z4, Z17
-	VPADDD Z17, Z5, Z5
-	VPMULLD Z8, Z6, Z17
-	VPADDD Z17, Z7, Z7
+	VPDPWSSD Z8, Z0, Z1
+	VPDPWSSD Z8, Z2, Z3
+	VPDPWSSD Z8, Z4, Z5
+	VPDPWSSD Z8, Z6, Z7
 	VPSRLD $4, Z14, Z8
 	VPANDD Z30, Z8, Z8
 	VPXORD X0, X0, X0
@@ -17190,14 +17248,10 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+204)(SI), Z8, Z6
 	VMOVUPS 640(R15), Z8
 	VPSHUFB constant34<>(SB), Z8, Z8
-	VPMULLD Z8, Z0, Z17
-	VPADDD Z17, Z1, Z1
-	VPMULLD Z8, Z2, Z17
-	VPADDD Z17, Z3, Z3
-	VPMULLD Z8, Z4, Z17
-	VPADDD Z17, Z5, Z5
-	VPMULLD Z8, Z6, Z17
-	VPADDD Z17, Z7, Z7
+	VPDPWSSD Z8, Z0, Z1
+	VPDPWSSD Z8, Z2, Z3
+	VPDPWSSD Z8, Z4, Z5
+	VPDPWSSD Z8, Z6, Z7
 	VPSRLD $4, Z15, Z8
 	VPANDD Z30, Z8, Z8
 	VPXORD X0, X0, X0
@@ -17232,14 +17286,10 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+220)(SI), Z8, Z6
 	VMOVUPS 640(R15), Z8
 	VPSHUFB constant35<>(SB), Z8, Z8
-	VPMULLD Z8, Z0, Z17
-	VPADDD Z17, Z1, Z1
-	VPMULLD Z8, Z2, Z17
-	VPADDD Z17, Z3, Z3
-	VPMULLD Z8, Z4, Z17
-	VPADDD Z17, Z5, Z5
-	VPMULLD Z8, Z6, Z17
-	VPADDD Z17, Z7, Z7
+	VPDPWSSD Z8, Z0, Z1
+	VPDPWSSD Z8, Z2, Z3
+	VPDPWSSD Z8, Z4, Z5
+	VPDPWSSD Z8, Z6, Z7
 	VPSRLD $6, Z14, Z8
 	VPANDD Z30, Z8, Z8
 	VPXORD X0, X0, X0
@@ -17270,14 +17320,10 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+236)(SI), Z8, Z6
 	VMOVUPS 640(R15), Z8
 	VPSHUFB constant36<>(SB), Z8, Z8
-	VPMULLD Z8, Z0, Z17
-	VPADDD Z17, Z1, Z1
-	VPMULLD Z8, Z2, Z17
-	VPADDD Z17, Z3, Z3
-	VPMULLD Z8, Z4, Z17
-	VPADDD Z17, Z5, Z5
-	VPMULLD Z8, Z6, Z17
-	VPADDD Z17, Z7, Z7
+	VPDPWSSD Z8, Z0, Z1
+	VPDPWSSD Z8, Z2, Z3
+	VPDPWSSD Z8, Z4, Z5
+	VPDPWSSD Z8, Z6, Z7
 	VPSRLD $6, Z15, Z8
 	VPANDD Z30, Z8, Z8
 	VPXORD X0, X0, X0
@@ -17312,14 +17358,10 @@ l2:
 	PREFETCHT1 320(R14)(DX*1)
 	VMOVUPS 640(R15), Z8
 	VPSHUFB constant37<>(SB), Z8, Z8
-	VPMULLD Z8, Z0, Z17
-	VPADDD Z17, Z1, Z1
-	VPMULLD Z8, Z2, Z17
-	VPADDD Z17, Z3, Z3
-	VPMULLD Z8, Z4, Z17
-	VPADDD Z17, Z5, Z5
-	VPMULLD Z8, Z6, Z17
-	VPADDD Z17, Z7, Z7
+	VPDPWSSD Z8, Z0, Z1
+	VPDPWSSD Z8, Z2, Z3
+	VPDPWSSD Z8, Z4, Z5
+	VPDPWSSD Z8, Z6, Z7
 	VMOVUPS 320(R15), Z8
 	VPSHUFB constant38<>(SB), Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Z9
@@ -18017,62 +18059,62 @@ l3:
 	VPXORD X10, X10, X10
 	VPXORD X12, X12, X12
 	VPXORD X14, X14, X14
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z17, Z14
 	VMOVUPS 64(BX), Z16
 	VMOVUPS 5824(BX), Z17
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z17, Z14
 	VMOVUPS 128(BX), Z16
 	VMOVUPS 5888(BX), Z17
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z17, Z14
 	VMOVUPS 192(BX), Z16
 	VMOVUPS 5952(BX), Z17
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z17, Z14
 	VMOVUPS 256(BX), Z16
 	VMOVUPS 6016(BX), Z17
-	VPMULLD Z16, Z0, Z18
-	VPADDD Z18, Z1, Z1
-	VPMULLD Z17, Z2, Z18
-	VPADDD Z18, Z3, Z3
-	VPMULLD Z16, Z4, Z18
-	VPADDD Z18, Z5, Z5
-	VPMULLD Z17, Z6, Z18
-	VPADDD Z18, Z7, Z7
-	VPMULLD Z16, Z8, Z18
-	VPADDD Z18, Z9, Z9
-	VPMULLD Z17, Z10, Z18
-	VPADDD Z18, Z11, Z11
-	VPMULLD Z16, Z12, Z18
-	VPADDD Z18, Z13, Z13
-	VPMULLD Z17, Z14, Z18
-	VPADDD Z18, Z15, Z15
+	VPDPWSSD Z16, Z0, Z1
+	VPDPWSSD Z17, Z2, Z3
+	VPDPWSSD Z16, Z4, Z5
+	VPDPWSSD Z17, Z6, Z7
+	VPDPWSSD Z16, Z8, Z9
+	VPDPWSSD Z17, Z10, Z11
+	VPDPWSSD Z16, Z12, Z13
+	VPDPWSSD Z17, Z14, Z15
 	VMOVUPS 320(BX), Z16
 	VMOVUPS 6080(BX), Z17
 	VPXORD X0, X0, X0
@@ -18083,42 +18125,50 @@ l3:
 	VPXORD X10, X10, X10
 	VPXORD X12, X12, X12
 	VPXORD X14, X14, X14
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z17, Z14
 	VMOVUPS 384(BX), Z16
 	VMOVUPS 6144(BX), Z17
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z17, Z14
 	VMOVUPS 448(BX), Z16
 	VMOVUPS 6208(BX), Z17
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z17, Z14
 	VMOVUPS 512(BX), Z16
 	VMOVUPS 6272(BX), Z17
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+28)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z17, Z14
 	PREFETCHT1 0(R14)
@@ -18128,22 +18178,14 @@ l3:
 	ADDQ R8, R14
 	VMOVUPS 576(BX), Z16
 	VMOVUPS 6336(BX), Z17
-	VPMULLD Z16, Z0, Z18
-	VPADDD Z18, Z1, Z1
-	VPMULLD Z17, Z2, Z18
-	VPADDD Z18, Z3, Z3
-	VPMULLD Z16, Z4, Z18
-	VPADDD Z18, Z5, Z5
-	VPMULLD Z17, Z6, Z18
-	VPADDD Z18, Z7, Z7
-	VPMULLD Z16, Z8, Z18
-	VPADDD Z18, Z9, Z9
-	VPMULLD Z17, Z10, Z18
-	VPADDD Z18, Z11, Z11
-	VPMULLD Z16, Z12, Z18
-	VPADDD Z18, Z13, Z13
-	VPMULLD Z17, Z14, Z18
-	VPADDD Z18, Z15, Z15
+	VPDPWSSD Z16, Z0, Z1
+	VPDPWSSD Z17, Z2, Z3
+	VPDPWSSD Z16, Z4, Z5
+	VPDPWSSD Z17, Z6, Z7
+	VPDPWSSD Z16, Z8, Z9
+	VPDPWSSD Z17, Z10, Z11
+	VPDPWSSD Z16, Z12, Z13
+	VPDPWSSD Z17, Z14, Z15
 	ADDQ $640, BX
 	ADDQ $32, SI
 	ADDQ $64, CX
@@ -18440,74 +18482,76 @@ l3:
 	VPXORD X14, X14, X14
 	VPXORD X16, X16, X16
 	VPXORD X18, X18, X18
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+0)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+0)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+0)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 64(BX), Z20
 	VMOVUPS 5824(BX), Z21
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+4)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+4)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+4)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 128(BX), Z20
 	VMOVUPS 5888(BX), Z21
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+8)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+8)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+8)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 192(BX), Z20
 	VMOVUPS 5952(BX), Z21
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+12)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 256(BX), Z20
 	VMOVUPS 6016(BX), Z21
-	VPMULLD Z20, Z0, Z22
-	VPADDD Z22, Z1, Z1
-	VPMULLD Z21, Z2, Z22
-	VPADDD Z22, Z3, Z3
-	VPMULLD Z20, Z4, Z22
-	VPADDD Z22, Z5, Z5
-	VPMULLD Z21, Z6, Z22
-	VPADDD Z22, Z7, Z7
-	VPMULLD Z20, Z8, Z22
-	VPADDD Z22, Z9, Z9
-	VPMULLD Z21, Z10, Z22
-	VPADDD Z22, Z11, Z11
-	VPMULLD Z20, Z12, Z22
-	VPADDD Z22, Z13, Z13
-	VPMULLD Z21, Z14, Z22
-	VPADDD Z22, Z15, Z15
-	VPMULLD Z20, Z16, Z22
-	VPADDD Z22, Z17, Z17
-	VPMULLD Z21, Z18, Z22
-	VPADDD Z22, Z19, Z19
+	VPDPWSSD Z20, Z0, Z1
+	VPDPWSSD Z21, Z2, Z3
+	VPDPWSSD Z20, Z4, Z5
+	VPDPWSSD Z21, Z6, Z7
+	VPDPWSSD Z20, Z8, Z9
+	VPDPWSSD Z21, Z10, Z11
+	VPDPWSSD Z20, Z12, Z13
+	VPDPWSSD Z21, Z14, Z15
+	VPDPWSSD Z20, Z16, Z17
+	VPDPWSSD Z21, Z18, Z19
 	VMOVUPS 320(BX), Z20
 	VMOVUPS 6080(BX), Z21
 	VPXORD X0, X0, X0
@@ -18520,52 +18564,64 @@ l3:
 	VPXORD X14, X14, X14
 	VPXORD X16, X16, X16
 	VPXORD X18, X18, X18
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+16)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+16)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+16)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 384(BX), Z20
 	VMOVUPS 6144(BX), Z21
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+20)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+20)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+20)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 448(BX), Z20
 	VMOVUPS 6208(BX), Z21
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+24)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+24)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+24)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 512(BX), Z20
 	VMOVUPS 6272(BX), Z21
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+28)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+28)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
@@ -18573,26 +18629,16 @@ l3:
 	ADDQ R8, R14
 	VMOVUPS 576(BX), Z20
 	VMOVUPS 6336(BX), Z21
-	VPMULLD Z20, Z0, Z22
-	VPADDD Z22, Z1, Z1
-	VPMULLD Z21, Z2, Z22
-	VPADDD Z22, Z3, Z3
-	VPMULLD Z20, Z4, Z22
-	VPADDD Z22, Z5, Z5
-	VPMULLD Z21, Z6, Z22
-	VPADDD Z22, Z7, Z7
-	VPMULLD Z20, Z8, Z22
-	VPADDD Z22, Z9, Z9
-	VPMULLD Z21, Z10, Z22
-	VPADDD Z22, Z11, Z11
-	VPMULLD Z20, Z12, Z22
-	VPADDD Z22, Z13, Z13
-	VPMULLD Z21, Z14, Z22
-	VPADDD Z22, Z15, Z15
-	VPMULLD Z20, Z16, Z22
-	VPADDD Z22, Z17, Z17
-	VPMULLD Z21, Z18, Z22
-	VPADDD Z22, Z19, Z19
+	VPDPWSSD Z20, Z0, Z1
+	VPDPWSSD Z21, Z2, Z3
+	VPDPWSSD Z20, Z4, Z5
+	VPDPWSSD Z21, Z6, Z7
+	VPDPWSSD Z20, Z8, Z9
+	VPDPWSSD Z21, Z10, Z11
+	VPDPWSSD Z20, Z12, Z13
+	VPDPWSSD Z21, Z14, Z15
+	VPDPWSSD Z20, Z16, Z17
+	VPDPWSSD Z21, Z18, Z19
 	ADDQ $640, BX
 	ADDQ $32, SI
 	ADDQ $64, CX
@@ -18944,86 +18990,86 @@ l3:
 	VPXORD X18, X18, X18
 	VPXORD X20, X20, X20
 	VPXORD X22, X22, X22
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+0)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+0)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+0)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+0)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+0)(SI), Z25, Z22
 	VMOVUPS 64(BX), Z24
 	VMOVUPS 5824(BX), Z25
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+4)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+4)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+4)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+4)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+4)(SI), Z25, Z22
 	VMOVUPS 128(BX), Z24
 	VMOVUPS 5888(BX), Z25
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+8)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+8)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+8)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+8)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+8)(SI), Z25, Z22
 	VMOVUPS 192(BX), Z24
 	VMOVUPS 5952(BX), Z25
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+12)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+12)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+12)(SI), Z25, Z22
 	VMOVUPS 256(BX), Z24
 	VMOVUPS 6016(BX), Z25
-	VPMULLD Z24, Z0, Z26
-	VPADDD Z26, Z1, Z1
-	VPMULLD Z25, Z2, Z26
-	VPADDD Z26, Z3, Z3
-	VPMULLD Z24, Z4, Z26
-	VPADDD Z26, Z5, Z5
-	VPMULLD Z25, Z6, Z26
-	VPADDD Z26, Z7, Z7
-	VPMULLD Z24, Z8, Z26
-	VPADDD Z26, Z9, Z9
-	VPMULLD Z25, Z10, Z26
-	VPADDD Z26, Z11, Z11
-	VPMULLD Z24, Z12, Z26
-	VPADDD Z26, Z13, Z13
-	VPMULLD Z25, Z14, Z26
-	VPADDD Z26, Z15, Z15
-	VPMULLD Z24, Z16, Z26
-	VPADDD Z26, Z17, Z17
-	VPMULLD Z25, Z18, Z26
-	VPADDD Z26, Z19, Z19
-	VPMULLD Z24, Z20, Z26
-	VPADDD Z26, Z21, Z21
-	VPMULLD Z25, Z22, Z26
-	VPADDD Z26, Z23, Z23
+	VPDPWSSD Z24, Z0, Z1
+	VPDPWSSD Z25, Z2, Z3
+	VPDPWSSD Z24, Z4, Z5
+	VPDPWSSD Z25, Z6, Z7
+	VPDPWSSD Z24, Z8, Z9
+	VPDPWSSD Z25, Z10, Z11
+	VPDPWSSD Z24, Z12, Z13
+	VPDPWSSD Z25, Z14, Z15
+	VPDPWSSD Z24, Z16, Z17
+	VPDPWSSD Z25, Z18, Z19
+	VPDPWSSD Z24, Z20, Z21
+	VPDPWSSD Z25, Z22, Z23
 	VMOVUPS 320(BX), Z24
 	VMOVUPS 6080(BX), Z25
 	VPXORD X0, X0, X0
@@ -19038,58 +19084,70 @@ l3:
 	VPXORD X18, X18, X18
 	VPXORD X20, X20, X20
 	VPXORD X22, X22, X22
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+16)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+16)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+16)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+16)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+16)(SI), Z25, Z22
 	VMOVUPS 384(BX), Z24
 	VMOVUPS 6144(BX), Z25
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+20)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+20)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+20)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+20)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+20)(SI), Z25, Z22
 	VMOVUPS 448(BX), Z24
 	VMOVUPS 6208(BX), Z25
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+24)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+24)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+24)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+24)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+24)(SI), Z25, Z22
 	VMOVUPS 512(BX), Z24
 	VMOVUPS 6272(BX), Z25
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+28)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+28)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z25, Z22
 	PREFETCHT1 0(R14)
@@ -19099,30 +19157,18 @@ l3:
 	ADDQ R8, R14
 	VMOVUPS 576(BX), Z24
 	VMOVUPS 6336(BX), Z25
-	VPMULLD Z24, Z0, Z26
-	VPADDD Z26, Z1, Z1
-	VPMULLD Z25, Z2, Z26
-	VPADDD Z26, Z3, Z3
-	VPMULLD Z24, Z4, Z26
-	VPADDD Z26, Z5, Z5
-	VPMULLD Z25, Z6, Z26
-	VPADDD Z26, Z7, Z7
-	VPMULLD Z24, Z8, Z26
-	VPADDD Z26, Z9, Z9
-	VPMULLD Z25, Z10, Z26
-	VPADDD Z26, Z11, Z11
-	VPMULLD Z24, Z12, Z26
-	VPADDD Z26, Z13, Z13
-	VPMULLD Z25, Z14, Z26
-	VPADDD Z26, Z15, Z15
-	VPMULLD Z24, Z16, Z26
-	VPADDD Z26, Z17, Z17
-	VPMULLD Z25, Z18, Z26
-	VPADDD Z26, Z19, Z19
-	VPMULLD Z24, Z20, Z26
-	VPADDD Z26, Z21, Z21
-	VPMULLD Z25, Z22, Z26
-	VPADDD Z26, Z23, Z23
+	VPDPWSSD Z24, Z0, Z1
+	VPDPWSSD Z25, Z2, Z3
+	VPDPWSSD Z24, Z4, Z5
+	VPDPWSSD Z25, Z6, Z7
+	VPDPWSSD Z24, Z8, Z9
+	VPDPWSSD Z25, Z10, Z11
+	VPDPWSSD Z24, Z12, Z13
+	VPDPWSSD Z25, Z14, Z15
+	VPDPWSSD Z24, Z16, Z17
+	VPDPWSSD Z25, Z18, Z19
+	VPDPWSSD Z24, Z20, Z21
+	VPDPWSSD Z25, Z22, Z23
 	ADDQ $640, BX
 	ADDQ $32, SI
 	ADDQ $64, CX
@@ -19587,8 +19633,8 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z2, Z0
 	VMOVUPS 64(R15), Z2
 	VPSHUFB constant43<>(SB), Z2, Z2
-	VPSRAD $24, Z2, Z2
-	VPMULLD Z2, Z0, Z1
+	VPSRAW $8, Z2, Z2
+	VPMADDWD Z2, Z0, Z1
 	VPANDD Z17, Z30, Z2
 	VPSLLD $2, Z9, Z19
 	VPTERNLOGD $248, Z29, Z19, Z2
@@ -19608,9 +19654,8 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z2, Z0
 	VMOVUPS 64(R15), Z2
 	VPSHUFB constant44<>(SB), Z2, Z2
-	VPSRAD $24, Z2, Z2
-	VPMULLD Z2, Z0, Z19
-	VPADDD Z19, Z1, Z1
+	VPSRAW $8, Z2, Z2
+	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $2, Z16, Z2
 	VPANDD Z30, Z2, Z2
 	VPSLLD $1, Z8, Z19
@@ -19638,9 +19683,8 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z2, Z0
 	VMOVUPS 64(R15), Z2
 	VPSHUFB constant45<>(SB), Z2, Z2
-	VPSRAD $24, Z2, Z2
-	VPMULLD Z2, Z0, Z19
-	VPADDD Z19, Z1, Z1
+	VPSRAW $8, Z2, Z2
+	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $2, Z17, Z2
 	VPANDD Z30, Z2, Z2
 	VPSLLD $1, Z9, Z19
@@ -19664,9 +19708,8 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z2, Z0
 	VMOVUPS 64(R15), Z2
 	VPSHUFB constant46<>(SB), Z2, Z2
-	VPSRAD $24, Z2, Z2
-	VPMULLD Z2, Z0, Z19
-	VPADDD Z19, Z1, Z1
+	VPSRAW $8, Z2, Z2
+	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $4, Z16, Z2
 	VPANDD Z30, Z2, Z2
 	VPTERNLOGD $248, Z29, Z8, Z2
@@ -19690,9 +19733,8 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+76)(SI), Z2, Z0
 	VMOVUPS 128(R15), Z2
 	VPSHUFB constant43<>(SB), Z2, Z2
-	VPSRAD $24, Z2, Z2
-	VPMULLD Z2, Z0, Z19
-	VPADDD Z19, Z1, Z1
+	VPSRAW $8, Z2, Z2
+	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $4, Z17, Z2
 	VPANDD Z30, Z2, Z2
 	VPTERNLOGD $248, Z29, Z9, Z2
@@ -19712,9 +19754,8 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z2, Z0
 	VMOVUPS 128(R15), Z2
 	VPSHUFB constant44<>(SB), Z2, Z2
-	VPSRAD $24, Z2, Z2
-	VPMULLD Z2, Z0, Z19
-	VPADDD Z19, Z1, Z1
+	VPSRAW $8, Z2, Z2
+	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $6, Z16, Z2
 	VPANDD Z30, Z2, Z2
 	VPSRLD $1, Z8, Z19
@@ -19742,9 +19783,8 @@ l2:
 	PREFETCHT1 128(R14)(DX*1)
 	VMOVUPS 128(R15), Z2
 	VPSHUFB constant45<>(SB), Z2, Z2
-	VPSRAD $24, Z2, Z2
-	VPMULLD Z2, Z0, Z19
-	VPADDD Z19, Z1, Z1
+	VPSRAW $8, Z2, Z2
+	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $6, Z17, Z2
 	VPANDD Z30, Z2, Z2
 	VPSRLD $1, Z9, Z19
@@ -19768,9 +19808,8 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z2, Z0
 	VMOVUPS 128(R15), Z2
 	VPSHUFB constant46<>(SB), Z2, Z2
-	VPSRAD $24, Z2, Z2
-	VPMULLD Z2, Z0, Z19
-	VPADDD Z19, Z1, Z1
+	VPSRAW $8, Z2, Z2
+	VPDPWSSD Z2, Z0, Z1
 	VMOVUPS 64(R8), Y2
 	VINSERTI64X4 $1, 64(R9), Z2, Z2
 	VMOVUPS 64(R8)(R12*1), Y11
@@ -19830,9 +19869,8 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+140)(SI), Z2, Z0
 	VMOVUPS 192(R15), Z2
 	VPSHUFB constant43<>(SB), Z2, Z2
-	VPSRAD $24, Z2, Z2
-	VPMULLD Z2, Z0, Z19
-	VPADDD Z19, Z1, Z1
+	VPSRAW $8, Z2, Z2
+	VPDPWSSD Z2, Z0, Z1
 	VPANDD Z17, Z30, Z2
 	VPSRLD $2, Z9, Z19
 	VPTERNLOGD $248, Z29, Z19, Z2
@@ -19856,9 +19894,8 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z2, Z0
 	VMOVUPS 192(R15), Z2
 	VPSHUFB constant44<>(SB), Z2, Z2
-	VPSRAD $24, Z2, Z2
-	VPMULLD Z2, Z0, Z19
-	VPADDD Z19, Z1, Z1
+	VPSRAW $8, Z2, Z2
+	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $2, Z16, Z2
 	VPANDD Z30, Z2, Z2
 	VPSRLD $3, Z8, Z19
@@ -19882,9 +19919,8 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z2, Z0
 	VMOVUPS 192(R15), Z2
 	VPSHUFB constant45<>(SB), Z2, Z2
-	VPSRAD $24, Z2, Z2
-	VPMULLD Z2, Z0, Z19
-	VPADDD Z19, Z1, Z1
+	VPSRAW $8, Z2, Z2
+	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $2, Z17, Z2
 	VPANDD Z30, Z2, Z2
 	VPSRLD $3, Z9, Z19
@@ -19912,9 +19948,8 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z2, Z0
 	VMOVUPS 192(R15), Z2
 	VPSHUFB constant46<>(SB), Z2, Z2
-	VPSRAD $24, Z2, Z2
-	VPMULLD Z2, Z0, Z19
-	VPADDD Z19, Z1, Z1
+	VPSRAW $8, Z2, Z2
+	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $4, Z16, Z2
 	VPANDD Z30, Z2, Z2
 	VPSRLD $4, Z8, Z19
@@ -19938,9 +19973,8 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+204)(SI), Z2, Z0
 	VMOVUPS 256(R15), Z2
 	VPSHUFB constant43<>(SB), Z2, Z2
-	VPSRAD $24, Z2, Z2
-	VPMULLD Z2, Z0, Z19
-	VPADDD Z19, Z1, Z1
+	VPSRAW $8, Z2, Z2
+	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $4, Z17, Z2
 	VPANDD Z30, Z2, Z2
 	VPSRLD $4, Z9, Z19
@@ -19968,9 +20002,8 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z2, Z0
 	VMOVUPS 256(R15), Z2
 	VPSHUFB constant44<>(SB), Z2, Z2
-	VPSRAD $24, Z2, Z2
-	VPMULLD Z2, Z0, Z19
-	VPADDD Z19, Z1, Z1
+	VPSRAW $8, Z2, Z2
+	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $6, Z16, Z2
 	VPANDD Z30, Z2, Z2
 	VPSRLD $5, Z8, Z19
@@ -19994,9 +20027,8 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+236)(SI), Z2, Z0
 	VMOVUPS 256(R15), Z2
 	VPSHUFB constant45<>(SB), Z2, Z2
-	VPSRAD $24, Z2, Z2
-	VPMULLD Z2, Z0, Z19
-	VPADDD Z19, Z1, Z1
+	VPSRAW $8, Z2, Z2
+	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $6, Z17, Z2
 	VPANDD Z30, Z2, Z2
 	VPSRLD $5, Z9, Z19
@@ -20024,9 +20056,8 @@ l2:
 	PREFETCHT1 384(R14)(DX*1)
 	VMOVUPS 256(R15), Z2
 	VPSHUFB constant46<>(SB), Z2, Z2
-	VPSRAD $24, Z2, Z2
-	VPMULLD Z2, Z0, Z19
-	VPADDD Z19, Z1, Z1
+	VPSRAW $8, Z2, Z2
+	VPDPWSSD Z2, Z0, Z1
 	VMOVUPS 64(R15), Z2
 	VPSHUFB constant47<>(SB), Z2, Z2
 	VPSRAW $6, Z2, Z2
@@ -20293,9 +20324,9 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z4, Z2
 	VMOVUPS 128(R15), Z4
 	VPSHUFB constant43<>(SB), Z4, Z4
-	VPSRAD $24, Z4, Z4
-	VPMULLD Z4, Z0, Z1
-	VPMULLD Z4, Z2, Z3
+	VPSRAW $8, Z4, Z4
+	VPMADDWD Z4, Z0, Z1
+	VPMADDWD Z4, Z2, Z3
 	VPANDD Z19, Z30, Z4
 	VPSLLD $2, Z11, Z21
 	VPTERNLOGD $248, Z29, Z21, Z4
@@ -20320,11 +20351,9 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z4, Z2
 	VMOVUPS 128(R15), Z4
 	VPSHUFB constant44<>(SB), Z4, Z4
-	VPSRAD $24, Z4, Z4
-	VPMULLD Z4, Z0, Z21
-	VPADDD Z21, Z1, Z1
-	VPMULLD Z4, Z2, Z21
-	VPADDD Z21, Z3, Z3
+	VPSRAW $8, Z4, Z4
+	VPDPWSSD Z4, Z0, Z1
+	VPDPWSSD Z4, Z2, Z3
 	VPSRLD $2, Z18, Z4
 	VPANDD Z30, Z4, Z4
 	VPSLLD $1, Z10, Z21
@@ -20357,11 +20386,9 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+44)(SI), Z4, Z2
 	VMOVUPS 128(R15), Z4
 	VPSHUFB constant45<>(SB), Z4, Z4
-	VPSRAD $24, Z4, Z4
-	VPMULLD Z4, Z0, Z21
-	VPADDD Z21, Z1, Z1
-	VPMULLD Z4, Z2, Z21
-	VPADDD Z21, Z3, Z3
+	VPSRAW $8, Z4, Z4
+	VPDPWSSD Z4, Z0, Z1
+	VPDPWSSD Z4, Z2, Z3
 	VPSRLD $2, Z19, Z4
 	VPANDD Z30, Z4, Z4
 	VPSLLD $1, Z11, Z21
@@ -20390,11 +20417,9 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+60)(SI), Z4, Z2
 	VMOVUPS 128(R15), Z4
 	VPSHUFB constant46<>(SB), Z4, Z4
-	VPSRAD $24, Z4, Z4
-	VPMULLD Z4, Z0, Z21
-	VPADDD Z21, Z1, Z1
-	VPMULLD Z4, Z2, Z21
-	VPADDD Z21, Z3, Z3
+	VPSRAW $8, Z4, Z4
+	VPDPWSSD Z4, Z0, Z1
+	VPDPWSSD Z4, Z2, Z3
 	VPSRLD $4, Z18, Z4
 	VPANDD Z30, Z4, Z4
 	VPTERNLOGD $248, Z29, Z10, Z4
@@ -20423,11 +20448,9 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+76)(SI), Z4, Z2
 	VMOVUPS 192(R15), Z4
 	VPSHUFB constant43<>(SB), Z4, Z4
-	VPSRAD $24, Z4, Z4
-	VPMULLD Z4, Z0, Z21
-	VPADDD Z21, Z1, Z1
-	VPMULLD Z4, Z2, Z21
-	VPADDD Z21, Z3, Z3
+	VPSRAW $8, Z4, Z4
+	VPDPWSSD Z4, Z0, Z1
+	VPDPWSSD Z4, Z2, Z3
 	VPSRLD $4, Z19, Z4
 	VPANDD Z30, Z4, Z4
 	VPTERNLOGD $248, Z29, Z11, Z4
@@ -20452,11 +20475,9 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z4, Z2
 	VMOVUPS 192(R15), Z4
 	VPSHUFB constant44<>(SB), Z4, Z4
-	VPSRAD $24, Z4, Z4
-	VPMULLD Z4, Z0, Z21
-	VPADDD Z21, Z1, Z1
-	VPMULLD Z4, Z2, Z21
-	VPADDD Z21, Z3, Z3
+	VPSRAW $8, Z4, Z4
+	VPDPWSSD Z4, Z0, Z1
+	VPDPWSSD Z4, Z2, Z3
 	VPSRLD $6, Z18, Z4
 	VPANDD Z30, Z4, Z4
 	VPSRLD $1, Z10, Z21
@@ -20489,11 +20510,9 @@ l2:
 	PREFETCHT1 128(R14)(DX*1)
 	VMOVUPS 192(R15), Z4
 	VPSHUFB constant45<>(SB), Z4, Z4
-	VPSRAD $24, Z4, Z4
-	VPMULLD Z4, Z0, Z21
-	VPADDD Z21, Z1, Z1
-	VPMULLD Z4, Z2, Z21
-	VPADDD Z21, Z3, Z3
+	VPSRAW $8, Z4, Z4
+	VPDPWSSD Z4, Z0, Z1
+	VPDPWSSD Z4, Z2, Z3
 	VPSRLD $6, Z19, Z4
 	VPANDD Z30, Z4, Z4
 	VPSRLD $1, Z11, Z21
@@ -20522,11 +20541,9 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z4, Z2
 	VMOVUPS 192(R15), Z4
 	VPSHUFB constant46<>(SB), Z4, Z4
-	VPSRAD $24, Z4, Z4
-	VPMULLD Z4, Z0, Z21
-	VPADDD Z21, Z1, Z1
-	VPMULLD Z4, Z2, Z21
-	VPADDD Z21, Z3, Z3
+	VPSRAW $8, Z4, Z4
+	VPDPWSSD Z4, Z0, Z1
+	VPDPWSSD Z4, Z2, Z3
 	VMOVUPS 64(R8), Y4
 	VINSERTI64X4 $1, 64(R9), Z4, Z4
 	VMOVUPS 64(R8)(R12*1), Y13
@@ -20592,11 +20609,9 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+140)(SI), Z4, Z2
 	VMOVUPS 256(R15), Z4
 	VPSHUFB constant43<>(SB), Z4, Z4
-	VPSRAD $24, Z4, Z4
-	VPMULLD Z4, Z0, Z14
-	VPADDD Z14, Z1, Z1
-	VPMULLD Z4, Z2, Z14
-	VPADDD Z14, Z3, Z3
+	VPSRAW $8, Z4, Z4
+	VPDPWSSD Z4, Z0, Z1
+	VPDPWSSD Z4, Z2, Z3
 	VPANDD Z19, Z30, Z4
 	VPSRLD $2, Z11, Z14
 	VPTERNLOGD $248, Z29, Z14, Z4
@@ -20625,11 +20640,9 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z4, Z2
 	VMOVUPS 256(R15), Z4
 	VPSHUFB constant44<>(SB), Z4, Z4
-	VPSRAD $24, Z4, Z4
-	VPMULLD Z4, Z0, Z14
-	VPADDD Z14, Z1, Z1
-	VPMULLD Z4, Z2, Z14
-	VPADDD Z14, Z3, Z3
+	VPSRAW $8, Z4, Z4
+	VPDPWSSD Z4, Z0, Z1
+	VPDPWSSD Z4, Z2, Z3
 	VPSRLD $2, Z18, Z4
 	VPANDD Z30, Z4, Z4
 	VPSRLD $3, Z10, Z14
@@ -20658,11 +20671,9 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+172)(SI), Z4, Z2
 	VMOVUPS 256(R15), Z4
 	VPSHUFB constant45<>(SB), Z4, Z4
-	VPSRAD $24, Z4, Z4
-	VPMULLD Z4, Z0, Z14
-	VPADDD Z14, Z1, Z1
-	VPMULLD Z4, Z2, Z14
-	VPADDD Z14, Z3, Z3
+	VPSRAW $8, Z4, Z4
+	VPDPWSSD Z4, Z0, Z1
+	VPDPWSSD Z4, Z2, Z3
 	VPSRLD $2, Z19, Z4
 	VPANDD Z30, Z4, Z4
 	VPSRLD $3, Z11, Z14
@@ -20695,11 +20706,9 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z4, Z2
 	VMOVUPS 256(R15), Z4
 	VPSHUFB constant46<>(SB), Z4, Z4
-	VPSRAD $24, Z4, Z4
-	VPMULLD Z4, Z0, Z14
-	VPADDD Z14, Z1, Z1
-	VPMULLD Z4, Z2, Z14
-	VPADDD Z14, Z3, Z3
+	VPSRAW $8, Z4, Z4
+	VPDPWSSD Z4, Z0, Z1
+	VPDPWSSD Z4, Z2, Z3
 	VPSRLD $4, Z18, Z4
 	VPANDD Z30, Z4, Z4
 	VPSRLD $4, Z10, Z14
@@ -20728,11 +20737,9 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+204)(SI), Z4, Z2
 	VMOVUPS 320(R15), Z4
 	VPSHUFB constant43<>(SB), Z4, Z4
-	VPSRAD $24, Z4, Z4
-	VPMULLD Z4, Z0, Z14
-	VPADDD Z14, Z1, Z1
-	VPMULLD Z4, Z2, Z14
-	VPADDD Z14, Z3, Z3
+	VPSRAW $8, Z4, Z4
+	VPDPWSSD Z4, Z0, Z1
+	VPDPWSSD Z4, Z2, Z3
 	VPSRLD $4, Z19, Z4
 	VPANDD Z30, Z4, Z4
 	VPSRLD $4, Z11, Z14
@@ -20765,11 +20772,9 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z4, Z2
 	VMOVUPS 320(R15), Z4
 	VPSHUFB constant44<>(SB), Z4, Z4
-	VPSRAD $24, Z4, Z4
-	VPMULLD Z4, Z0, Z14
-	VPADDD Z14, Z1, Z1
-	VPMULLD Z4, Z2, Z14
-	VPADDD Z14, Z3, Z3
+	VPSRAW $8, Z4, Z4
+	VPDPWSSD Z4, Z0, Z1
+	VPDPWSSD Z4, Z2, Z3
 	VPSRLD $6, Z18, Z4
 	VPANDD Z30, Z4, Z4
 	VPSRLD $5, Z10, Z14
@@ -20798,11 +20803,9 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+236)(SI), Z4, Z2
 	VMOVUPS 320(R15), Z4
 	VPSHUFB constant45<>(SB), Z4, Z4
-	VPSRAD $24, Z4, Z4
-	VPMULLD Z4, Z0, Z14
-	VPADDD Z14, Z1, Z1
-	VPMULLD Z4, Z2, Z14
-	VPADDD Z14, Z3, Z3
+	VPSRAW $8, Z4, Z4
+	VPDPWSSD Z4, Z0, Z1
+	VPDPWSSD Z4, Z2, Z3
 	VPSRLD $6, Z19, Z4
 	VPANDD Z30, Z4, Z4
 	VPSRLD $5, Z11, Z14
@@ -20835,11 +20838,9 @@ l2:
 	PREFETCHT1 384(R14)(DX*1)
 	VMOVUPS 320(R15), Z4
 	VPSHUFB constant46<>(SB), Z4, Z4
-	VPSRAD $24, Z4, Z4
-	VPMULLD Z4, Z0, Z14
-	VPADDD Z14, Z1, Z1
-	VPMULLD Z4, Z2, Z14
-	VPADDD Z14, Z3, Z3
+	VPSRAW $8, Z4, Z4
+	VPDPWSSD Z4, Z0, Z1
+	VPDPWSSD Z4, Z2, Z3
 	VMOVUPS 128(R15), Z4
 	VPSHUFB constant47<>(SB), Z4, Z4
 	VPSRAW $6, Z4, Z4
@@ -21140,10 +21141,10 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z6, Z4
 	VMOVUPS 192(R15), Z6
 	VPSHUFB constant43<>(SB), Z6, Z6
-	VPSRAD $24, Z6, Z6
-	VPMULLD Z6, Z0, Z1
-	VPMULLD Z6, Z2, Z3
-	VPMULLD Z6, Z4, Z5
+	VPSRAW $8, Z6, Z6
+	VPMADDWD Z6, Z0, Z1
+	VPMADDWD Z6, Z2, Z3
+	VPMADDWD Z6, Z4, Z5
 	VPANDD Z21, Z30, Z6
 	VPSLLD $2, Z13, Z16
 	VPTERNLOGD $248, Z29, Z16, Z6
@@ -21173,13 +21174,10 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z6, Z4
 	VMOVUPS 192(R15), Z6
 	VPSHUFB constant44<>(SB), Z6, Z6
-	VPSRAD $24, Z6, Z6
-	VPMULLD Z6, Z0, Z16
-	VPADDD Z16, Z1, Z1
-	VPMULLD Z6, Z2, Z16
-	VPADDD Z16, Z3, Z3
-	VPMULLD Z6, Z4, Z16
-	VPADDD Z16, Z5, Z5
+	VPSRAW $8, Z6, Z6
+	VPDPWSSD Z6, Z0, Z1
+	VPDPWSSD Z6, Z2, Z3
+	VPDPWSSD Z6, Z4, Z5
 	VPSRLD $2, Z20, Z6
 	VPANDD Z30, Z6, Z6
 	VPSLLD $1, Z12, Z16
@@ -21217,13 +21215,10 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+44)(SI), Z6, Z4
 	VMOVUPS 192(R15), Z6
 	VPSHUFB constant45<>(SB), Z6, Z6
-	VPSRAD $24, Z6, Z6
-	VPMULLD Z6, Z0, Z16
-	VPADDD Z16, Z1, Z1
-	VPMULLD Z6, Z2, Z16
-	VPADDD Z16, Z3, Z3
-	VPMULLD Z6, Z4, Z16
-	VPADDD Z16, Z5, Z5
+	VPSRAW $8, Z6, Z6
+	VPDPWSSD Z6, Z0, Z1
+	VPDPWSSD Z6, Z2, Z3
+	VPDPWSSD Z6, Z4, Z5
 	VPSRLD $2, Z21, Z6
 	VPANDD Z30, Z6, Z6
 	VPSLLD $1, Z13, Z16
@@ -21257,13 +21252,10 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+60)(SI), Z6, Z4
 	VMOVUPS 192(R15), Z6
 	VPSHUFB constant46<>(SB), Z6, Z6
-	VPSRAD $24, Z6, Z6
-	VPMULLD Z6, Z0, Z16
-	VPADDD Z16, Z1, Z1
-	VPMULLD Z6, Z2, Z16
-	VPADDD Z16, Z3, Z3
-	VPMULLD Z6, Z4, Z16
-	VPADDD Z16, Z5, Z5
+	VPSRAW $8, Z6, Z6
+	VPDPWSSD Z6, Z0, Z1
+	VPDPWSSD Z6, Z2, Z3
+	VPDPWSSD Z6, Z4, Z5
 	VPSRLD $4, Z20, Z6
 	VPANDD Z30, Z6, Z6
 	VPTERNLOGD $248, Z29, Z12, Z6
@@ -21297,13 +21289,10 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+76)(SI), Z6, Z4
 	VMOVUPS 256(R15), Z6
 	VPSHUFB constant43<>(SB), Z6, Z6
-	VPSRAD $24, Z6, Z6
-	VPMULLD Z6, Z0, Z16
-	VPADDD Z16, Z1, Z1
-	VPMULLD Z6, Z2, Z16
-	VPADDD Z16, Z3, Z3
-	VPMULLD Z6, Z4, Z16
-	VPADDD Z16, Z5, Z5
+	VPSRAW $8, Z6, Z6
+	VPDPWSSD Z6, Z0, Z1
+	VPDPWSSD Z6, Z2, Z3
+	VPDPWSSD Z6, Z4, Z5
 	VPSRLD $4, Z21, Z6
 	VPANDD Z30, Z6, Z6
 	VPTERNLOGD $248, Z29, Z13, Z6
@@ -21333,13 +21322,10 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+92)(SI), Z6, Z4
 	VMOVUPS 256(R15), Z6
 	VPSHUFB constant44<>(SB), Z6, Z6
-	VPSRAD $24, Z6, Z6
-	VPMULLD Z6, Z0, Z16
-	VPADDD Z16, Z1, Z1
-	VPMULLD Z6, Z2, Z16
-	VPADDD Z16, Z3, Z3
-	VPMULLD Z6, Z4, Z16
-	VPADDD Z16, Z5, Z5
+	VPSRAW $8, Z6, Z6
+	VPDPWSSD Z6, Z0, Z1
+	VPDPWSSD Z6, Z2, Z3
+	VPDPWSSD Z6, Z4, Z5
 	VPSRLD $6, Z20, Z6
 	VPANDD Z30, Z6, Z6
 	VPSRLD $1, Z12, Z16
@@ -21377,13 +21363,10 @@ l2:
 	PREFETCHT1 128(R14)(DX*1)
 	VMOVUPS 256(R15), Z6
 	VPSHUFB constant45<>(SB), Z6, Z6
-	VPSRAD $24, Z6, Z6
-	VPMULLD Z6, Z0, Z16
-	VPADDD Z16, Z1, Z1
-	VPMULLD Z6, Z2, Z16
-	VPADDD Z16, Z3, Z3
-	VPMULLD Z6, Z4, Z16
-	VPADDD Z16, Z5, Z5
+	VPSRAW $8, Z6, Z6
+	VPDPWSSD Z6, Z0, Z1
+	VPDPWSSD Z6, Z2, Z3
+	VPDPWSSD Z6, Z4, Z5
 	VPSRLD $6, Z21, Z6
 	VPANDD Z30, Z6, Z6
 	VPSRLD $1, Z13, Z16
@@ -21417,13 +21400,10 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+124)(SI), Z6, Z4
 	VMOVUPS 256(R15), Z6
 	VPSHUFB constant46<>(SB), Z6, Z6
-	VPSRAD $24, Z6, Z6
-	VPMULLD Z6, Z0, Z16
-	VPADDD Z16, Z1, Z1
-	VPMULLD Z6, Z2, Z16
-	VPADDD Z16, Z3, Z3
-	VPMULLD Z6, Z4, Z16
-	VPADDD Z16, Z5, Z5
+	VPSRAW $8, Z6, Z6
+	VPDPWSSD Z6, Z0, Z1
+	VPDPWSSD Z6, Z2, Z3
+	VPDPWSSD Z6, Z4, Z5
 	VMOVUPS 64(R8), Y6
 	VINSERTI64X4 $1, 64(R9), Z6, Z6
 	VMOVUPS 64(R8)(R12*1), Y15
@@ -21496,13 +21476,10 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+140)(SI), Z6, Z4
 	VMOVUPS 320(R15), Z6
 	VPSHUFB constant43<>(SB), Z6, Z6
-	VPSRAD $24, Z6, Z6
-	VPMULLD Z6, Z0, Z16
-	VPADDD Z16, Z1, Z1
-	VPMULLD Z6, Z2, Z16
-	VPADDD Z16, Z3, Z3
-	VPMULLD Z6, Z4, Z16
-	VPADDD Z16, Z5, Z5
+	VPSRAW $8, Z6, Z6
+	VPDPWSSD Z6, Z0, Z1
+	VPDPWSSD Z6, Z2, Z3
+	VPDPWSSD Z6, Z4, Z5
 	VPANDD Z21, Z30, Z6
 	VPSRLD $2, Z13, Z16
 	VPTERNLOGD $248, Z29, Z16, Z6
@@ -21536,13 +21513,10 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+156)(SI), Z6, Z4
 	VMOVUPS 320(R15), Z6
 	VPSHUFB constant44<>(SB), Z6, Z6
-	VPSRAD $24, Z6, Z6
-	VPMULLD Z6, Z0, Z16
-	VPADDD Z16, Z1, Z1
-	VPMULLD Z6, Z2, Z16
-	VPADDD Z16, Z3, Z3
-	VPMULLD Z6, Z4, Z16
-	VPADDD Z16, Z5, Z5
+	VPSRAW $8, Z6, Z6
+	VPDPWSSD Z6, Z0, Z1
+	VPDPWSSD Z6, Z2, Z3
+	VPDPWSSD Z6, Z4, Z5
 	VPSRLD $2, Z20, Z6
 	VPANDD Z30, Z6, Z6
 	VPSRLD $3, Z12, Z16
@@ -21576,13 +21550,10 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+172)(SI), Z6, Z4
 	VMOVUPS 320(R15), Z6
 	VPSHUFB constant45<>(SB), Z6, Z6
-	VPSRAD $24, Z6, Z6
-	VPMULLD Z6, Z0, Z16
-	VPADDD Z16, Z1, Z1
-	VPMULLD Z6, Z2, Z16
-	VPADDD Z16, Z3, Z3
-	VPMULLD Z6, Z4, Z16
-	VPADDD Z16, Z5, Z5
+	VPSRAW $8, Z6, Z6
+	VPDPWSSD Z6, Z0, Z1
+	VPDPWSSD Z6, Z2, Z3
+	VPDPWSSD Z6, Z4, Z5
 	VPSRLD $2, Z21, Z6
 	VPANDD Z30, Z6, Z6
 	VPSRLD $3, Z13, Z16
@@ -21620,13 +21591,10 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z6, Z4
 	VMOVUPS 320(R15), Z6
 	VPSHUFB constant46<>(SB), Z6, Z6
-	VPSRAD $24, Z6, Z6
-	VPMULLD Z6, Z0, Z16
-	VPADDD Z16, Z1, Z1
-	VPMULLD Z6, Z2, Z16
-	VPADDD Z16, Z3, Z3
-	VPMULLD Z6, Z4, Z16
-	VPADDD Z16, Z5, Z5
+	VPSRAW $8, Z6, Z6
+	VPDPWSSD Z6, Z0, Z1
+	VPDPWSSD Z6, Z2, Z3
+	VPDPWSSD Z6, Z4, Z5
 	VPSRLD $4, Z20, Z6
 	VPANDD Z30, Z6, Z6
 	VPSRLD $4, Z12, Z16
@@ -21660,13 +21628,10 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+204)(SI), Z6, Z4
 	VMOVUPS 384(R15), Z6
 	VPSHUFB constant43<>(SB), Z6, Z6
-	VPSRAD $24, Z6, Z6
-	VPMULLD Z6, Z0, Z16
-	VPADDD Z16, Z1, Z1
-	VPMULLD Z6, Z2, Z16
-	VPADDD Z16, Z3, Z3
-	VPMULLD Z6, Z4, Z16
-	VPADDD Z16, Z5, Z5
+	VPSRAW $8, Z6, Z6
+	VPDPWSSD Z6, Z0, Z1
+	VPDPWSSD Z6, Z2, Z3
+	VPDPWSSD Z6, Z4, Z5
 	VPSRLD $4, Z21, Z6
 	VPANDD Z30, Z6, Z6
 	VPSRLD $4, Z13, Z16
@@ -21704,13 +21669,10 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+220)(SI), Z6, Z4
 	VMOVUPS 384(R15), Z6
 	VPSHUFB constant44<>(SB), Z6, Z6
-	VPSRAD $24, Z6, Z6
-	VPMULLD Z6, Z0, Z16
-	VPADDD Z16, Z1, Z1
-	VPMULLD Z6, Z2, Z16
-	VPADDD Z16, Z3, Z3
-	VPMULLD Z6, Z4, Z16
-	VPADDD Z16, Z5, Z5
+	VPSRAW $8, Z6, Z6
+	VPDPWSSD Z6, Z0, Z1
+	VPDPWSSD Z6, Z2, Z3
+	VPDPWSSD Z6, Z4, Z5
 	VPSRLD $6, Z20, Z6
 	VPANDD Z30, Z6, Z6
 	VPSRLD $5, Z12, Z16
@@ -21744,13 +21706,10 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+236)(SI), Z6, Z4
 	VMOVUPS 384(R15), Z6
 	VPSHUFB constant45<>(SB), Z6, Z6
-	VPSRAD $24, Z6, Z6
-	VPMULLD Z6, Z0, Z16
-	VPADDD Z16, Z1, Z1
-	VPMULLD Z6, Z2, Z16
-	VPADDD Z16, Z3, Z3
-	VPMULLD Z6, Z4, Z16
-	VPADDD Z16, Z5, Z5
+	VPSRAW $8, Z6, Z6
+	VPDPWSSD Z6, Z0, Z1
+	VPDPWSSD Z6, Z2, Z3
+	VPDPWSSD Z6, Z4, Z5
 	VPSRLD $6, Z21, Z6
 	VPANDD Z30, Z6, Z6
 	VPSRLD $5, Z13, Z16
@@ -21788,13 +21747,10 @@ l2:
 	PREFETCHT1 384(R14)(DX*1)
 	VMOVUPS 384(R15), Z6
 	VPSHUFB constant46<>(SB), Z6, Z6
-	VPSRAD $24, Z6, Z6
-	VPMULLD Z6, Z0, Z16
-	VPADDD Z16, Z1, Z1
-	VPMULLD Z6, Z2, Z16
-	VPADDD Z16, Z3, Z3
-	VPMULLD Z6, Z4, Z16
-	VPADDD Z16, Z5, Z5
+	VPSRAW $8, Z6, Z6
+	VPDPWSSD Z6, Z0, Z1
+	VPDPWSSD Z6, Z2, Z3
+	VPDPWSSD Z6, Z4, Z5
 	VMOVUPS 192(R15), Z6
 	VPSHUFB constant47<>(SB), Z6, Z6
 	VPSRAW $6, Z6, Z6
@@ -22130,11 +22086,11 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z8, Z6
 	VMOVUPS 256(R15), Z8
 	VPSHUFB constant43<>(SB), Z8, Z8
-	VPSRAD $24, Z8, Z8
-	VPMULLD Z8, Z0, Z1
-	VPMULLD Z8, Z2, Z3
-	VPMULLD Z8, Z4, Z5
-	VPMULLD Z8, Z6, Z7
+	VPSRAW $8, Z8, Z8
+	VPMADDWD Z8, Z0, Z1
+	VPMADDWD Z8, Z2, Z3
+	VPMADDWD Z8, Z4, Z5
+	VPMADDWD Z8, Z6, Z7
 	VPANDD Z23, Z30, Z8
 	VPSLLD $2, Z15, Z18
 	VPTERNLOGD $248, Z29, Z18, Z8
@@ -22169,15 +22125,11 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z8, Z6
 	VMOVUPS 256(R15), Z8
 	VPSHUFB constant44<>(SB), Z8, Z8
-	VPSRAD $24, Z8, Z8
-	VPMULLD Z8, Z0, Z18
-	VPADDD Z18, Z1, Z1
-	VPMULLD Z8, Z2, Z18
-	VPADDD Z18, Z3, Z3
-	VPMULLD Z8, Z4, Z18
-	VPADDD Z18, Z5, Z5
-	VPMULLD Z8, Z6, Z18
-	VPADDD Z18, Z7, Z7
+	VPSRAW $8, Z8, Z8
+	VPDPWSSD Z8, Z0, Z1
+	VPDPWSSD Z8, Z2, Z3
+	VPDPWSSD Z8, Z4, Z5
+	VPDPWSSD Z8, Z6, Z7
 	VPSRLD $2, Z22, Z8
 	VPANDD Z30, Z8, Z8
 	VPSLLD $1, Z14, Z18
@@ -22220,15 +22172,11 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+44)(SI), Z8, Z6
 	VMOVUPS 256(R15), Z8
 	VPSHUFB constant45<>(SB), Z8, Z8
-	VPSRAD $24, Z8, Z8
-	VPMULLD Z8, Z0, Z18
-	VPADDD Z18, Z1, Z1
-	VPMULLD Z8, Z2, Z18
-	VPADDD Z18, Z3, Z3
-	VPMULLD Z8, Z4, Z18
-	VPADDD Z18, Z5, Z5
-	VPMULLD Z8, Z6, Z18
-	VPADDD Z18, Z7, Z7
+	VPSRAW $8, Z8, Z8
+	VPDPWSSD Z8, Z0, Z1
+	VPDPWSSD Z8, Z2, Z3
+	VPDPWSSD Z8, Z4, Z5
+	VPDPWSSD Z8, Z6, Z7
 	VPSRLD $2, Z23, Z8
 	VPANDD Z30, Z8, Z8
 	VPSLLD $1, Z15, Z18
@@ -22267,15 +22215,11 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+60)(SI), Z8, Z6
 	VMOVUPS 256(R15), Z8
 	VPSHUFB constant46<>(SB), Z8, Z8
-	VPSRAD $24, Z8, Z8
-	VPMULLD Z8, Z0, Z18
-	VPADDD Z18, Z1, Z1
-	VPMULLD Z8, Z2, Z18
-	VPADDD Z18, Z3, Z3
-	VPMULLD Z8, Z4, Z18
-	VPADDD Z18, Z5, Z5
-	VPMULLD Z8, Z6, Z18
-	VPADDD Z18, Z7, Z7
+	VPSRAW $8, Z8, Z8
+	VPDPWSSD Z8, Z0, Z1
+	VPDPWSSD Z8, Z2, Z3
+	VPDPWSSD Z8, Z4, Z5
+	VPDPWSSD Z8, Z6, Z7
 	VPSRLD $4, Z22, Z8
 	VPANDD Z30, Z8, Z8
 	VPTERNLOGD $248, Z29, Z14, Z8
@@ -22314,15 +22258,11 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+76)(SI), Z8, Z6
 	VMOVUPS 320(R15), Z8
 	VPSHUFB constant43<>(SB), Z8, Z8
-	VPSRAD $24, Z8, Z8
-	VPMULLD Z8, Z0, Z18
-	VPADDD Z18, Z1, Z1
-	VPMULLD Z8, Z2, Z18
-	VPADDD Z18, Z3, Z3
-	VPMULLD Z8, Z4, Z18
-	VPADDD Z18, Z5, Z5
-	VPMULLD Z8, Z6, Z18
-	VPADDD Z18, Z7, Z7
+	VPSRAW $8, Z8, Z8
+	VPDPWSSD Z8, Z0, Z1
+	VPDPWSSD Z8, Z2, Z3
+	VPDPWSSD Z8, Z4, Z5
+	VPDPWSSD Z8, Z6, Z7
 	VPSRLD $4, Z23, Z8
 	VPANDD Z30, Z8, Z8
 	VPTERNLOGD $248, Z29, Z15, Z8
@@ -22357,15 +22297,11 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+92)(SI), Z8, Z6
 	VMOVUPS 320(R15), Z8
 	VPSHUFB constant44<>(SB), Z8, Z8
-	VPSRAD $24, Z8, Z8
-	VPMULLD Z8, Z0, Z18
-	VPADDD Z18, Z1, Z1
-	VPMULLD Z8, Z2, Z18
-	VPADDD Z18, Z3, Z3
-	VPMULLD Z8, Z4, Z18
-	VPADDD Z18, Z5, Z5
-	VPMULLD Z8, Z6, Z18
-	VPADDD Z18, Z7, Z7
+	VPSRAW $8, Z8, Z8
+	VPDPWSSD Z8, Z0, Z1
+	VPDPWSSD Z8, Z2, Z3
+	VPDPWSSD Z8, Z4, Z5
+	VPDPWSSD Z8, Z6, Z7
 	VPSRLD $6, Z22, Z8
 	VPANDD Z30, Z8, Z8
 	VPSRLD $1, Z14, Z18
@@ -22408,15 +22344,11 @@ l2:
 	PREFETCHT1 128(R14)(DX*1)
 	VMOVUPS 320(R15), Z8
 	VPSHUFB constant45<>(SB), Z8, Z8
-	VPSRAD $24, Z8, Z8
-	VPMULLD Z8, Z0, Z18
-	VPADDD Z18, Z1, Z1
-	VPMULLD Z8, Z2, Z18
-	VPADDD Z18, Z3, Z3
-	VPMULLD Z8, Z4, Z18
-	VPADDD Z18, Z5, Z5
-	VPMULLD Z8, Z6, Z18
-	VPADDD Z18, Z7, Z7
+	VPSRAW $8, Z8, Z8
+	VPDPWSSD Z8, Z0, Z1
+	VPDPWSSD Z8, Z2, Z3
+	VPDPWSSD Z8, Z4, Z5
+	VPDPWSSD Z8, Z6, Z7
 	VPSRLD $6, Z23, Z8
 	VPANDD Z30, Z8, Z8
 	VPSRLD $1, Z15, Z18
@@ -22455,15 +22387,11 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+124)(SI), Z8, Z6
 	VMOVUPS 320(R15), Z8
 	VPSHUFB constant46<>(SB), Z8, Z8
-	VPSRAD $24, Z8, Z8
-	VPMULLD Z8, Z0, Z18
-	VPADDD Z18, Z1, Z1
-	VPMULLD Z8, Z2, Z18
-	VPADDD Z18, Z3, Z3
-	VPMULLD Z8, Z4, Z18
-	VPADDD Z18, Z5, Z5
-	VPMULLD Z8, Z6, Z18
-	VPADDD Z18, Z7, Z7
+	VPSRAW $8, Z8, Z8
+	VPDPWSSD Z8, Z0, Z1
+	VPDPWSSD Z8, Z2, Z3
+	VPDPWSSD Z8, Z4, Z5
+	VPDPWSSD Z8, Z6, Z7
 	VMOVUPS 64(R8), Y8
 	VINSERTI64X4 $1, 64(R9), Z8, Z8
 	VMOVUPS 64(R8)(R12*1), Y17
@@ -22543,15 +22471,11 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+140)(SI), Z8, Z6
 	VMOVUPS 384(R15), Z8
 	VPSHUFB constant43<>(SB), Z8, Z8
-	VPSRAD $24, Z8, Z8
-	VPMULLD Z8, Z0, Z17
-	VPADDD Z17, Z1, Z1
-	VPMULLD Z8, Z2, Z17
-	VPADDD Z17, Z3, Z3
-	VPMULLD Z8, Z4, Z17
-	VPADDD Z17, Z5, Z5
-	VPMULLD Z8, Z6, Z17
-	VPADDD Z17, Z7, Z7
+	VPSRAW $8, Z8, Z8
+	VPDPWSSD Z8, Z0, Z1
+	VPDPWSSD Z8, Z2, Z3
+	VPDPWSSD Z8, Z4, Z5
+	VPDPWSSD Z8, Z6, Z7
 	VPANDD 896(R15), Z30, Z8
 	VPSRLD $2, Z15, Z17
 	VPTERNLOGD $248, Z29, Z17, Z8
@@ -22590,15 +22514,11 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+156)(SI), Z8, Z6
 	VMOVUPS 384(R15), Z8
 	VPSHUFB constant44<>(SB), Z8, Z8
-	VPSRAD $24, Z8, Z8
-	VPMULLD Z8, Z0, Z17
-	VPADDD Z17, Z1, Z1
-	VPMULLD Z8, Z2, Z17
-	VPADDD Z17, Z3, Z3
-	VPMULLD Z8, Z4, Z17
-	VPADDD Z17, Z5, Z5
-	VPMULLD Z8, Z6, Z17
-	VPADDD Z17, Z7, Z7
+	VPSRAW $8, Z8, Z8
+	VPDPWSSD Z8, Z0, Z1
+	VPDPWSSD Z8, Z2, Z3
+	VPDPWSSD Z8, Z4, Z5
+	VPDPWSSD Z8, Z6, Z7
 	VPSRLD $2, Z22, Z8
 	VPANDD Z30, Z8, Z8
 	VPSRLD $3, Z14, Z17
@@ -22637,15 +22557,11 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+172)(SI), Z8, Z6
 	VMOVUPS 384(R15), Z8
 	VPSHUFB constant45<>(SB), Z8, Z8
-	VPSRAD $24, Z8, Z8
-	VPMULLD Z8, Z0, Z17
-	VPADDD Z17, Z1, Z1
-	VPMULLD Z8, Z2, Z17
-	VPADDD Z17, Z3, Z3
-	VPMULLD Z8, Z4, Z17
-	VPADDD Z17, Z5, Z5
-	VPMULLD Z8, Z6, Z17
-	VPADDD Z17, Z7, Z7
+	VPSRAW $8, Z8, Z8
+	VPDPWSSD Z8, Z0, Z1
+	VPDPWSSD Z8, Z2, Z3
+	VPDPWSSD Z8, Z4, Z5
+	VPDPWSSD Z8, Z6, Z7
 	VPSRLD $2, 896(R15), Z8
 	VPANDD Z30, Z8, Z8
 	VPSRLD $3, Z15, Z17
@@ -22688,15 +22604,11 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+188)(SI), Z8, Z6
 	VMOVUPS 384(R15), Z8
 	VPSHUFB constant46<>(SB), Z8, Z8
-	VPSRAD $24, Z8, Z8
-	VPMULLD Z8, Z0, Z17
-	VPADDD Z17, Z1, Z1
-	VPMULLD Z8, Z2, Z17
-	VPADDD Z17, Z3, Z3
-	VPMULLD Z8, Z4, Z17
-	VPADDD Z17, Z5, Z5
-	VPMULLD Z8, Z6, Z17
-	VPADDD Z17, Z7, Z7
+	VPSRAW $8, Z8, Z8
+	VPDPWSSD Z8, Z0, Z1
+	VPDPWSSD Z8, Z2, Z3
+	VPDPWSSD Z8, Z4, Z5
+	VPDPWSSD Z8, Z6, Z7
 	VPSRLD $4, Z22, Z8
 	VPANDD Z30, Z8, Z8
 	VPSRLD $4, Z14, Z17
@@ -22735,15 +22647,11 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+204)(SI), Z8, Z6
 	VMOVUPS 448(R15), Z8
 	VPSHUFB constant43<>(SB), Z8, Z8
-	VPSRAD $24, Z8, Z8
-	VPMULLD Z8, Z0, Z17
-	VPADDD Z17, Z1, Z1
-	VPMULLD Z8, Z2, Z17
-	VPADDD Z17, Z3, Z3
-	VPMULLD Z8, Z4, Z17
-	VPADDD Z17, Z5, Z5
-	VPMULLD Z8, Z6, Z17
-	VPADDD Z17, Z7, Z7
+	VPSRAW $8, Z8, Z8
+	VPDPWSSD Z8, Z0, Z1
+	VPDPWSSD Z8, Z2, Z3
+	VPDPWSSD Z8, Z4, Z5
+	VPDPWSSD Z8, Z6, Z7
 	VPSRLD $4, 896(R15), Z8
 	VPANDD Z30, Z8, Z8
 	VPSRLD $4, Z15, Z17
@@ -22786,15 +22694,11 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+220)(SI), Z8, Z6
 	VMOVUPS 448(R15), Z8
 	VPSHUFB constant44<>(SB), Z8, Z8
-	VPSRAD $24, Z8, Z8
-	VPMULLD Z8, Z0, Z17
-	VPADDD Z17, Z1, Z1
-	VPMULLD Z8, Z2, Z17
-	VPADDD Z17, Z3, Z3
-	VPMULLD Z8, Z4, Z17
-	VPADDD Z17, Z5, Z5
-	VPMULLD Z8, Z6, Z17
-	VPADDD Z17, Z7, Z7
+	VPSRAW $8, Z8, Z8
+	VPDPWSSD Z8, Z0, Z1
+	VPDPWSSD Z8, Z2, Z3
+	VPDPWSSD Z8, Z4, Z5
+	VPDPWSSD Z8, Z6, Z7
 	VPSRLD $6, Z22, Z8
 	VPANDD Z30, Z8, Z8
 	VPSRLD $5, Z14, Z17
@@ -22833,15 +22737,11 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+236)(SI), Z8, Z6
 	VMOVUPS 448(R15), Z8
 	VPSHUFB constant45<>(SB), Z8, Z8
-	VPSRAD $24, Z8, Z8
-	VPMULLD Z8, Z0, Z17
-	VPADDD Z17, Z1, Z1
-	VPMULLD Z8, Z2, Z17
-	VPADDD Z17, Z3, Z3
-	VPMULLD Z8, Z4, Z17
-	VPADDD Z17, Z5, Z5
-	VPMULLD Z8, Z6, Z17
-	VPADDD Z17, Z7, Z7
+	VPSRAW $8, Z8, Z8
+	VPDPWSSD Z8, Z0, Z1
+	VPDPWSSD Z8, Z2, Z3
+	VPDPWSSD Z8, Z4, Z5
+	VPDPWSSD Z8, Z6, Z7
 	VPSRLD $6, 896(R15), Z8
 	VPANDD Z30, Z8, Z8
 	VPSRLD $5, Z15, Z17
@@ -22884,15 +22784,11 @@ l2:
 	PREFETCHT1 384(R14)(DX*1)
 	VMOVUPS 448(R15), Z8
 	VPSHUFB constant46<>(SB), Z8, Z8
-	VPSRAD $24, Z8, Z8
-	VPMULLD Z8, Z0, Z17
-	VPADDD Z17, Z1, Z1
-	VPMULLD Z8, Z2, Z17
-	VPADDD Z17, Z3, Z3
-	VPMULLD Z8, Z4, Z17
-	VPADDD Z17, Z5, Z5
-	VPMULLD Z8, Z6, Z17
-	VPADDD Z17, Z7, Z7
+	VPSRAW $8, Z8, Z8
+	VPDPWSSD Z8, Z0, Z1
+	VPDPWSSD Z8, Z2, Z3
+	VPDPWSSD Z8, Z4, Z5
+	VPDPWSSD Z8, Z6, Z7
 	VMOVUPS 256(R15), Z8
 	VPSHUFB constant47<>(SB), Z8, Z8
 	VPSRAW $6, Z8, Z8
@@ -23211,7 +23107,7 @@ l1:
 	VMOVUPS Z0, 192(BX)
 	VMOVUPS 0(R15), Z0
 	VPSHUFB constant43<>(SB), Z0, Z0
-	VPSRAD $24, Z0, Z0
+	VPSRAW $8, Z0, Z0
 	VMOVUPS Z0, 256(BX)
 	VPANDD Z15, Z30, Z0
 	VPSLLD $2, Z7, Z17
@@ -23231,7 +23127,7 @@ l1:
 	VMOVUPS Z0, 512(BX)
 	VMOVUPS 0(R15), Z0
 	VPSHUFB constant44<>(SB), Z0, Z0
-	VPSRAD $24, Z0, Z0
+	VPSRAW $8, Z0, Z0
 	VMOVUPS Z0, 576(BX)
 	VPSRLD $2, Z14, Z0
 	VPANDD Z30, Z0, Z0
@@ -23255,7 +23151,7 @@ l1:
 	VMOVUPS Z0, 832(BX)
 	VMOVUPS 0(R15), Z0
 	VPSHUFB constant45<>(SB), Z0, Z0
-	VPSRAD $24, Z0, Z0
+	VPSRAW $8, Z0, Z0
 	VMOVUPS Z0, 896(BX)
 	VPSRLD $2, Z15, Z0
 	VPANDD Z30, Z0, Z0
@@ -23284,7 +23180,7 @@ l1:
 	VMOVUPS Z0, 1152(BX)
 	VMOVUPS 0(R15), Z0
 	VPSHUFB constant46<>(SB), Z0, Z0
-	VPSRAD $24, Z0, Z0
+	VPSRAW $8, Z0, Z0
 	VMOVUPS Z0, 1216(BX)
 	VPSRLD $4, Z14, Z0
 	VPANDD Z30, Z0, Z0
@@ -23304,7 +23200,7 @@ l1:
 	VMOVUPS Z0, 1472(BX)
 	VMOVUPS 64(R15), Z0
 	VPSHUFB constant43<>(SB), Z0, Z0
-	VPSRAD $24, Z0, Z0
+	VPSRAW $8, Z0, Z0
 	VMOVUPS Z0, 1536(BX)
 	VPSRLD $4, Z15, Z0
 	VPANDD Z30, Z0, Z0
@@ -23324,7 +23220,7 @@ l1:
 	VMOVUPS Z0, 1792(BX)
 	VMOVUPS 64(R15), Z0
 	VPSHUFB constant44<>(SB), Z0, Z0
-	VPSRAD $24, Z0, Z0
+	VPSRAW $8, Z0, Z0
 	VMOVUPS Z0, 1856(BX)
 	VPSRLD $6, Z14, Z0
 	VPANDD Z30, Z0, Z0
@@ -23353,7 +23249,7 @@ l1:
 	VMOVUPS Z0, 2112(BX)
 	VMOVUPS 64(R15), Z0
 	VPSHUFB constant45<>(SB), Z0, Z0
-	VPSRAD $24, Z0, Z0
+	VPSRAW $8, Z0, Z0
 	VMOVUPS Z0, 2176(BX)
 	VPSRLD $6, Z15, Z0
 	VPANDD Z30, Z0, Z0
@@ -23377,7 +23273,7 @@ l1:
 	VMOVUPS Z0, 2432(BX)
 	VMOVUPS 64(R15), Z0
 	VPSHUFB constant46<>(SB), Z0, Z0
-	VPSRAD $24, Z0, Z0
+	VPSRAW $8, Z0, Z0
 	VMOVUPS Z0, 2496(BX)
 	VMOVUPS 64(R8), Y0
 	VINSERTI64X4 $1, 64(R9), Z0, Z0
@@ -23437,7 +23333,7 @@ l1:
 	VMOVUPS Z0, 2752(BX)
 	VMOVUPS 128(R15), Z0
 	VPSHUFB constant43<>(SB), Z0, Z0
-	VPSRAD $24, Z0, Z0
+	VPSRAW $8, Z0, Z0
 	VMOVUPS Z0, 2816(BX)
 	VPANDD Z15, Z30, Z0
 	VPSRLD $2, Z7, Z17
@@ -23462,7 +23358,7 @@ l1:
 	VMOVUPS Z0, 3072(BX)
 	VMOVUPS 128(R15), Z0
 	VPSHUFB constant44<>(SB), Z0, Z0
-	VPSRAD $24, Z0, Z0
+	VPSRAW $8, Z0, Z0
 	VMOVUPS Z0, 3136(BX)
 	VPSRLD $2, Z14, Z0
 	VPANDD Z30, Z0, Z0
@@ -23486,7 +23382,7 @@ l1:
 	VMOVUPS Z0, 3392(BX)
 	VMOVUPS 128(R15), Z0
 	VPSHUFB constant45<>(SB), Z0, Z0
-	VPSRAD $24, Z0, Z0
+	VPSRAW $8, Z0, Z0
 	VMOVUPS Z0, 3456(BX)
 	VPSRLD $2, Z15, Z0
 	VPANDD Z30, Z0, Z0
@@ -23510,7 +23406,7 @@ l1:
 	VMOVUPS Z0, 3712(BX)
 	VMOVUPS 128(R15), Z0
 	VPSHUFB constant46<>(SB), Z0, Z0
-	VPSRAD $24, Z0, Z0
+	VPSRAW $8, Z0, Z0
 	VMOVUPS Z0, 3776(BX)
 	VPSRLD $4, Z14, Z0
 	VPANDD Z30, Z0, Z0
@@ -23539,7 +23435,7 @@ l1:
 	ADDQ SI, R14
 	VMOVUPS 192(R15), Z0
 	VPSHUFB constant43<>(SB), Z0, Z0
-	VPSRAD $24, Z0, Z0
+	VPSRAW $8, Z0, Z0
 	VMOVUPS Z0, 4096(BX)
 	VPSRLD $4, Z15, Z0
 	VPANDD Z30, Z0, Z0
@@ -23563,7 +23459,7 @@ l1:
 	VMOVUPS Z0, 4352(BX)
 	VMOVUPS 192(R15), Z0
 	VPSHUFB constant44<>(SB), Z0, Z0
-	VPSRAD $24, Z0, Z0
+	VPSRAW $8, Z0, Z0
 	VMOVUPS Z0, 4416(BX)
 	VPSRLD $6, Z14, Z0
 	VPANDD Z30, Z0, Z0
@@ -23587,7 +23483,7 @@ l1:
 	VMOVUPS Z0, 4672(BX)
 	VMOVUPS 192(R15), Z0
 	VPSHUFB constant45<>(SB), Z0, Z0
-	VPSRAD $24, Z0, Z0
+	VPSRAW $8, Z0, Z0
 	VMOVUPS Z0, 4736(BX)
 	VPSRLD $6, Z15, Z0
 	VPANDD Z30, Z0, Z0
@@ -23611,7 +23507,7 @@ l1:
 	VMOVUPS Z0, 4992(BX)
 	VMOVUPS 192(R15), Z0
 	VPSHUFB constant46<>(SB), Z0, Z0
-	VPSRAD $24, Z0, Z0
+	VPSRAW $8, Z0, Z0
 	VMOVUPS Z0, 5056(BX)
 	VMOVUPS 0(R15), Z0
 	VPSHUFB constant47<>(SB), Z0, Z0
@@ -23755,62 +23651,62 @@ l3:
 	VPXORD X10, X10, X10
 	VPXORD X12, X12, X12
 	VPXORD X14, X14, X14
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z17, Z14
 	VMOVUPS 64(BX), Z16
 	VMOVUPS 5760(BX), Z17
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z17, Z14
 	VMOVUPS 128(BX), Z16
 	VMOVUPS 5824(BX), Z17
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z17, Z14
 	VMOVUPS 192(BX), Z16
 	VMOVUPS 5888(BX), Z17
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z17, Z14
 	VMOVUPS 256(BX), Z16
 	VMOVUPS 5952(BX), Z17
-	VPMULLD Z16, Z0, Z18
-	VPADDD Z18, Z1, Z1
-	VPMULLD Z17, Z2, Z18
-	VPADDD Z18, Z3, Z3
-	VPMULLD Z16, Z4, Z18
-	VPADDD Z18, Z5, Z5
-	VPMULLD Z17, Z6, Z18
-	VPADDD Z18, Z7, Z7
-	VPMULLD Z16, Z8, Z18
-	VPADDD Z18, Z9, Z9
-	VPMULLD Z17, Z10, Z18
-	VPADDD Z18, Z11, Z11
-	VPMULLD Z16, Z12, Z18
-	VPADDD Z18, Z13, Z13
-	VPMULLD Z17, Z14, Z18
-	VPADDD Z18, Z15, Z15
+	VPDPWSSD Z16, Z0, Z1
+	VPDPWSSD Z17, Z2, Z3
+	VPDPWSSD Z16, Z4, Z5
+	VPDPWSSD Z17, Z6, Z7
+	VPDPWSSD Z16, Z8, Z9
+	VPDPWSSD Z17, Z10, Z11
+	VPDPWSSD Z16, Z12, Z13
+	VPDPWSSD Z17, Z14, Z15
 	VMOVUPS 320(BX), Z16
 	VMOVUPS 6016(BX), Z17
 	VPXORD X0, X0, X0
@@ -23821,42 +23717,50 @@ l3:
 	VPXORD X10, X10, X10
 	VPXORD X12, X12, X12
 	VPXORD X14, X14, X14
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z17, Z14
 	VMOVUPS 384(BX), Z16
 	VMOVUPS 6080(BX), Z17
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z17, Z14
 	VMOVUPS 448(BX), Z16
 	VMOVUPS 6144(BX), Z17
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z17, Z14
 	VMOVUPS 512(BX), Z16
 	VMOVUPS 6208(BX), Z17
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+28)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z17, Z14
 	PREFETCHT1 0(R14)
@@ -23866,22 +23770,14 @@ l3:
 	ADDQ R8, R14
 	VMOVUPS 576(BX), Z16
 	VMOVUPS 6272(BX), Z17
-	VPMULLD Z16, Z0, Z18
-	VPADDD Z18, Z1, Z1
-	VPMULLD Z17, Z2, Z18
-	VPADDD Z18, Z3, Z3
-	VPMULLD Z16, Z4, Z18
-	VPADDD Z18, Z5, Z5
-	VPMULLD Z17, Z6, Z18
-	VPADDD Z18, Z7, Z7
-	VPMULLD Z16, Z8, Z18
-	VPADDD Z18, Z9, Z9
-	VPMULLD Z17, Z10, Z18
-	VPADDD Z18, Z11, Z11
-	VPMULLD Z16, Z12, Z18
-	VPADDD Z18, Z13, Z13
-	VPMULLD Z17, Z14, Z18
-	VPADDD Z18, Z15, Z15
+	VPDPWSSD Z16, Z0, Z1
+	VPDPWSSD Z17, Z2, Z3
+	VPDPWSSD Z16, Z4, Z5
+	VPDPWSSD Z17, Z6, Z7
+	VPDPWSSD Z16, Z8, Z9
+	VPDPWSSD Z17, Z10, Z11
+	VPDPWSSD Z16, Z12, Z13
+	VPDPWSSD Z17, Z14, Z15
 	ADDQ $640, BX
 	ADDQ $32, SI
 	ADDQ $64, CX
@@ -24160,74 +24056,76 @@ l3:
 	VPXORD X14, X14, X14
 	VPXORD X16, X16, X16
 	VPXORD X18, X18, X18
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+0)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+0)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+0)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 64(BX), Z20
 	VMOVUPS 5760(BX), Z21
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+4)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+4)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+4)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 128(BX), Z20
 	VMOVUPS 5824(BX), Z21
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+8)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+8)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+8)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 192(BX), Z20
 	VMOVUPS 5888(BX), Z21
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+12)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 256(BX), Z20
 	VMOVUPS 5952(BX), Z21
-	VPMULLD Z20, Z0, Z22
-	VPADDD Z22, Z1, Z1
-	VPMULLD Z21, Z2, Z22
-	VPADDD Z22, Z3, Z3
-	VPMULLD Z20, Z4, Z22
-	VPADDD Z22, Z5, Z5
-	VPMULLD Z21, Z6, Z22
-	VPADDD Z22, Z7, Z7
-	VPMULLD Z20, Z8, Z22
-	VPADDD Z22, Z9, Z9
-	VPMULLD Z21, Z10, Z22
-	VPADDD Z22, Z11, Z11
-	VPMULLD Z20, Z12, Z22
-	VPADDD Z22, Z13, Z13
-	VPMULLD Z21, Z14, Z22
-	VPADDD Z22, Z15, Z15
-	VPMULLD Z20, Z16, Z22
-	VPADDD Z22, Z17, Z17
-	VPMULLD Z21, Z18, Z22
-	VPADDD Z22, Z19, Z19
+	VPDPWSSD Z20, Z0, Z1
+	VPDPWSSD Z21, Z2, Z3
+	VPDPWSSD Z20, Z4, Z5
+	VPDPWSSD Z21, Z6, Z7
+	VPDPWSSD Z20, Z8, Z9
+	VPDPWSSD Z21, Z10, Z11
+	VPDPWSSD Z20, Z12, Z13
+	VPDPWSSD Z21, Z14, Z15
+	VPDPWSSD Z20, Z16, Z17
+	VPDPWSSD Z21, Z18, Z19
 	VMOVUPS 320(BX), Z20
 	VMOVUPS 6016(BX), Z21
 	VPXORD X0, X0, X0
@@ -24240,52 +24138,64 @@ l3:
 	VPXORD X14, X14, X14
 	VPXORD X16, X16, X16
 	VPXORD X18, X18, X18
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+16)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+16)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+16)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 384(BX), Z20
 	VMOVUPS 6080(BX), Z21
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+20)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+20)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+20)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 448(BX), Z20
 	VMOVUPS 6144(BX), Z21
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+24)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+24)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+24)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 512(BX), Z20
 	VMOVUPS 6208(BX), Z21
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+28)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+28)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
@@ -24293,26 +24203,16 @@ l3:
 	ADDQ R8, R14
 	VMOVUPS 576(BX), Z20
 	VMOVUPS 6272(BX), Z21
-	VPMULLD Z20, Z0, Z22
-	VPADDD Z22, Z1, Z1
-	VPMULLD Z21, Z2, Z22
-	VPADDD Z22, Z3, Z3
-	VPMULLD Z20, Z4, Z22
-	VPADDD Z22, Z5, Z5
-	VPMULLD Z21, Z6, Z22
-	VPADDD Z22, Z7, Z7
-	VPMULLD Z20, Z8, Z22
-	VPADDD Z22, Z9, Z9
-	VPMULLD Z21, Z10, Z22
-	VPADDD Z22, Z11, Z11
-	VPMULLD Z20, Z12, Z22
-	VPADDD Z22, Z13, Z13
-	VPMULLD Z21, Z14, Z22
-	VPADDD Z22, Z15, Z15
-	VPMULLD Z20, Z16, Z22
-	VPADDD Z22, Z17, Z17
-	VPMULLD Z21, Z18, Z22
-	VPADDD Z22, Z19, Z19
+	VPDPWSSD Z20, Z0, Z1
+	VPDPWSSD Z21, Z2, Z3
+	VPDPWSSD Z20, Z4, Z5
+	VPDPWSSD Z21, Z6, Z7
+	VPDPWSSD Z20, Z8, Z9
+	VPDPWSSD Z21, Z10, Z11
+	VPDPWSSD Z20, Z12, Z13
+	VPDPWSSD Z21, Z14, Z15
+	VPDPWSSD Z20, Z16, Z17
+	VPDPWSSD Z21, Z18, Z19
 	ADDQ $640, BX
 	ADDQ $32, SI
 	ADDQ $64, CX
@@ -24642,86 +24542,86 @@ l3:
 	VPXORD X18, X18, X18
 	VPXORD X20, X20, X20
 	VPXORD X22, X22, X22
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+0)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+0)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+0)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+0)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+0)(SI), Z25, Z22
 	VMOVUPS 64(BX), Z24
 	VMOVUPS 5760(BX), Z25
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+4)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+4)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+4)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+4)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+4)(SI), Z25, Z22
 	VMOVUPS 128(BX), Z24
 	VMOVUPS 5824(BX), Z25
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+8)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+8)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+8)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+8)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+8)(SI), Z25, Z22
 	VMOVUPS 192(BX), Z24
 	VMOVUPS 5888(BX), Z25
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+12)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+12)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+12)(SI), Z25, Z22
 	VMOVUPS 256(BX), Z24
 	VMOVUPS 5952(BX), Z25
-	VPMULLD Z24, Z0, Z26
-	VPADDD Z26, Z1, Z1
-	VPMULLD Z25, Z2, Z26
-	VPADDD Z26, Z3, Z3
-	VPMULLD Z24, Z4, Z26
-	VPADDD Z26, Z5, Z5
-	VPMULLD Z25, Z6, Z26
-	VPADDD Z26, Z7, Z7
-	VPMULLD Z24, Z8, Z26
-	VPADDD Z26, Z9, Z9
-	VPMULLD Z25, Z10, Z26
-	VPADDD Z26, Z11, Z11
-	VPMULLD Z24, Z12, Z26
-	VPADDD Z26, Z13, Z13
-	VPMULLD Z25, Z14, Z26
-	VPADDD Z26, Z15, Z15
-	VPMULLD Z24, Z16, Z26
-	VPADDD Z26, Z17, Z17
-	VPMULLD Z25, Z18, Z26
-	VPADDD Z26, Z19, Z19
-	VPMULLD Z24, Z20, Z26
-	VPADDD Z26, Z21, Z21
-	VPMULLD Z25, Z22, Z26
-	VPADDD Z26, Z23, Z23
+	VPDPWSSD Z24, Z0, Z1
+	VPDPWSSD Z25, Z2, Z3
+	VPDPWSSD Z24, Z4, Z5
+	VPDPWSSD Z25, Z6, Z7
+	VPDPWSSD Z24, Z8, Z9
+	VPDPWSSD Z25, Z10, Z11
+	VPDPWSSD Z24, Z12, Z13
+	VPDPWSSD Z25, Z14, Z15
+	VPDPWSSD Z24, Z16, Z17
+	VPDPWSSD Z25, Z18, Z19
+	VPDPWSSD Z24, Z20, Z21
+	VPDPWSSD Z25, Z22, Z23
 	VMOVUPS 320(BX), Z24
 	VMOVUPS 6016(BX), Z25
 	VPXORD X0, X0, X0
@@ -24736,58 +24636,70 @@ l3:
 	VPXORD X18, X18, X18
 	VPXORD X20, X20, X20
 	VPXORD X22, X22, X22
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+16)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+16)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+16)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+16)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+16)(SI), Z25, Z22
 	VMOVUPS 384(BX), Z24
 	VMOVUPS 6080(BX), Z25
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+20)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+20)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+20)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+20)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+20)(SI), Z25, Z22
 	VMOVUPS 448(BX), Z24
 	VMOVUPS 6144(BX), Z25
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+24)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+24)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+24)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+24)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+24)(SI), Z25, Z22
 	VMOVUPS 512(BX), Z24
 	VMOVUPS 6208(BX), Z25
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+28)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+28)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z25, Z22
 	PREFETCHT1 0(R14)
@@ -24797,30 +24709,18 @@ l3:
 	ADDQ R8, R14
 	VMOVUPS 576(BX), Z24
 	VMOVUPS 6272(BX), Z25
-	VPMULLD Z24, Z0, Z26
-	VPADDD Z26, Z1, Z1
-	VPMULLD Z25, Z2, Z26
-	VPADDD Z26, Z3, Z3
-	VPMULLD Z24, Z4, Z26
-	VPADDD Z26, Z5, Z5
-	VPMULLD Z25, Z6, Z26
-	VPADDD Z26, Z7, Z7
-	VPMULLD Z24, Z8, Z26
-	VPADDD Z26, Z9, Z9
-	VPMULLD Z25, Z10, Z26
-	VPADDD Z26, Z11, Z11
-	VPMULLD Z24, Z12, Z26
-	VPADDD Z26, Z13, Z13
-	VPMULLD Z25, Z14, Z26
-	VPADDD Z26, Z15, Z15
-	VPMULLD Z24, Z16, Z26
-	VPADDD Z26, Z17, Z17
-	VPMULLD Z25, Z18, Z26
-	VPADDD Z26, Z19, Z19
-	VPMULLD Z24, Z20, Z26
-	VPADDD Z26, Z21, Z21
-	VPMULLD Z25, Z22, Z26
-	VPADDD Z26, Z23, Z23
+	VPDPWSSD Z24, Z0, Z1
+	VPDPWSSD Z25, Z2, Z3
+	VPDPWSSD Z24, Z4, Z5
+	VPDPWSSD Z25, Z6, Z7
+	VPDPWSSD Z24, Z8, Z9
+	VPDPWSSD Z25, Z10, Z11
+	VPDPWSSD Z24, Z12, Z13
+	VPDPWSSD Z25, Z14, Z15
+	VPDPWSSD Z24, Z16, Z17
+	VPDPWSSD Z25, Z18, Z19
+	VPDPWSSD Z24, Z20, Z21
+	VPDPWSSD Z25, Z22, Z23
 	ADDQ $640, BX
 	ADDQ $32, SI
 	ADDQ $64, CX
@@ -32773,82 +32673,98 @@ l3:
 	VPXORD X10, X10, X10
 	VPXORD X12, X12, X12
 	VPXORD X14, X14, X14
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z17, Z14
 	VMOVUPS 64(BX), Z16
 	VMOVUPS 5056(BX), Z17
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z17, Z14
 	VMOVUPS 128(BX), Z16
 	VMOVUPS 5120(BX), Z17
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z17, Z14
 	VMOVUPS 192(BX), Z16
 	VMOVUPS 5184(BX), Z17
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z17, Z14
 	VMOVUPS 256(BX), Z16
 	VMOVUPS 5248(BX), Z17
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z17, Z14
 	VMOVUPS 320(BX), Z16
 	VMOVUPS 5312(BX), Z17
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z17, Z14
 	VMOVUPS 384(BX), Z16
 	VMOVUPS 5376(BX), Z17
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z17, Z14
 	VMOVUPS 448(BX), Z16
 	VMOVUPS 5440(BX), Z17
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+28)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z17, Z14
 	PREFETCHT1 0(R14)
@@ -33114,100 +33030,124 @@ l3:
 	VPXORD X14, X14, X14
 	VPXORD X16, X16, X16
 	VPXORD X18, X18, X18
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+0)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+0)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+0)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 64(BX), Z20
 	VMOVUPS 5056(BX), Z21
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+4)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+4)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+4)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 128(BX), Z20
 	VMOVUPS 5120(BX), Z21
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+8)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+8)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+8)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 192(BX), Z20
 	VMOVUPS 5184(BX), Z21
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+12)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 256(BX), Z20
 	VMOVUPS 5248(BX), Z21
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+16)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+16)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+16)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 320(BX), Z20
 	VMOVUPS 5312(BX), Z21
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+20)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+20)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+20)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 384(BX), Z20
 	VMOVUPS 5376(BX), Z21
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+24)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+24)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+24)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 448(BX), Z20
 	VMOVUPS 5440(BX), Z21
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+28)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+28)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
@@ -33518,114 +33458,138 @@ l3:
 	VPXORD X18, X18, X18
 	VPXORD X20, X20, X20
 	VPXORD X22, X22, X22
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+0)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+0)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+0)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+0)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+0)(SI), Z25, Z22
 	VMOVUPS 64(BX), Z24
 	VMOVUPS 5056(BX), Z25
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+4)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+4)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+4)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+4)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+4)(SI), Z25, Z22
 	VMOVUPS 128(BX), Z24
 	VMOVUPS 5120(BX), Z25
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+8)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+8)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+8)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+8)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+8)(SI), Z25, Z22
 	VMOVUPS 192(BX), Z24
 	VMOVUPS 5184(BX), Z25
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+12)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+12)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+12)(SI), Z25, Z22
 	VMOVUPS 256(BX), Z24
 	VMOVUPS 5248(BX), Z25
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+16)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+16)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+16)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+16)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+16)(SI), Z25, Z22
 	VMOVUPS 320(BX), Z24
 	VMOVUPS 5312(BX), Z25
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+20)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+20)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+20)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+20)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+20)(SI), Z25, Z22
 	VMOVUPS 384(BX), Z24
 	VMOVUPS 5376(BX), Z25
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+24)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+24)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+24)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+24)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+24)(SI), Z25, Z22
 	VMOVUPS 448(BX), Z24
 	VMOVUPS 5440(BX), Z25
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+28)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+28)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z25, Z22
 	PREFETCHT1 0(R14)
@@ -38076,42 +38040,50 @@ l3:
 	VPXORD X10, X10, X10
 	VPXORD X12, X12, X12
 	VPXORD X14, X14, X14
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z17, Z14
 	VMOVUPS 64(BX), Z16
 	VMOVUPS 5056(BX), Z17
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z17, Z14
 	VMOVUPS 128(BX), Z16
 	VMOVUPS 5120(BX), Z17
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z17, Z14
 	VMOVUPS 192(BX), Z16
 	VMOVUPS 5184(BX), Z17
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z17, Z14
 	PREFETCHT1 0(R14)
@@ -38121,42 +38093,50 @@ l3:
 	ADDQ R8, R14
 	VMOVUPS 256(BX), Z16
 	VMOVUPS 5248(BX), Z17
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z17, Z14
 	VMOVUPS 320(BX), Z16
 	VMOVUPS 5312(BX), Z17
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z17, Z14
 	VMOVUPS 384(BX), Z16
 	VMOVUPS 5376(BX), Z17
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z17, Z14
 	VMOVUPS 448(BX), Z16
 	VMOVUPS 5440(BX), Z17
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+28)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z17, Z14
 	PREFETCHT1 0(R14)
@@ -38422,52 +38402,64 @@ l3:
 	VPXORD X14, X14, X14
 	VPXORD X16, X16, X16
 	VPXORD X18, X18, X18
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+0)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+0)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+0)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 64(BX), Z20
 	VMOVUPS 5056(BX), Z21
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+4)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+4)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+4)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 128(BX), Z20
 	VMOVUPS 5120(BX), Z21
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+8)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+8)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+8)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 192(BX), Z20
 	VMOVUPS 5184(BX), Z21
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+12)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
@@ -38475,52 +38467,64 @@ l3:
 	ADDQ R8, R14
 	VMOVUPS 256(BX), Z20
 	VMOVUPS 5248(BX), Z21
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+16)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+16)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+16)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 320(BX), Z20
 	VMOVUPS 5312(BX), Z21
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+20)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+20)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+20)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 384(BX), Z20
 	VMOVUPS 5376(BX), Z21
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+24)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+24)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+24)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 448(BX), Z20
 	VMOVUPS 5440(BX), Z21
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+28)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+28)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
@@ -38831,58 +38835,70 @@ l3:
 	VPXORD X18, X18, X18
 	VPXORD X20, X20, X20
 	VPXORD X22, X22, X22
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+0)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+0)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+0)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+0)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+0)(SI), Z25, Z22
 	VMOVUPS 64(BX), Z24
 	VMOVUPS 5056(BX), Z25
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+4)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+4)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+4)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+4)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+4)(SI), Z25, Z22
 	VMOVUPS 128(BX), Z24
 	VMOVUPS 5120(BX), Z25
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+8)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+8)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+8)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+8)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+8)(SI), Z25, Z22
 	VMOVUPS 192(BX), Z24
 	VMOVUPS 5184(BX), Z25
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+12)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+12)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+12)(SI), Z25, Z22
 	PREFETCHT1 0(R14)
@@ -38892,58 +38908,70 @@ l3:
 	ADDQ R8, R14
 	VMOVUPS 256(BX), Z24
 	VMOVUPS 5248(BX), Z25
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+16)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+16)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+16)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+16)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+16)(SI), Z25, Z22
 	VMOVUPS 320(BX), Z24
 	VMOVUPS 5312(BX), Z25
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+20)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+20)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+20)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+20)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+20)(SI), Z25, Z22
 	VMOVUPS 384(BX), Z24
 	VMOVUPS 5376(BX), Z25
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+24)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+24)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+24)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+24)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+24)(SI), Z25, Z22
 	VMOVUPS 448(BX), Z24
 	VMOVUPS 5440(BX), Z25
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+28)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+28)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z25, Z22
 	PREFETCHT1 0(R14)
@@ -39341,7 +39369,7 @@ l2:
 	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z2, Z0
 	VMOVUPS 64(R15), Z2
-	VPSHUFB constant43<>(SB), Z2, Z2
+	VPSHUFB constant50<>(SB), Z2, Z2
 	VPSRAD $24, Z2, Z2
 	VPMULLD Z2, Z0, Z1
 	VPANDD Z17, Z31, Z2
@@ -39366,7 +39394,7 @@ l2:
 	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z2, Z0
 	VMOVUPS 64(R15), Z2
-	VPSHUFB constant44<>(SB), Z2, Z2
+	VPSHUFB constant51<>(SB), Z2, Z2
 	VPSRAD $24, Z2, Z2
 	VPMULLD Z2, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -39392,7 +39420,7 @@ l2:
 	VPTERNLOGD $248, constant40<>(SB), Z3, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+76)(SI), Z2, Z0
 	VMOVUPS 128(R15), Z2
-	VPSHUFB constant43<>(SB), Z2, Z2
+	VPSHUFB constant50<>(SB), Z2, Z2
 	VPSRAD $24, Z2, Z2
 	VPMULLD Z2, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -39418,7 +39446,7 @@ l2:
 	VPTERNLOGD $248, constant40<>(SB), Z4, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z2, Z0
 	VMOVUPS 128(R15), Z2
-	VPSHUFB constant44<>(SB), Z2, Z2
+	VPSHUFB constant51<>(SB), Z2, Z2
 	VPSRAD $24, Z2, Z2
 	VPMULLD Z2, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -39484,7 +39512,7 @@ l2:
 	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z2, Z0
 	VMOVUPS 64(R15), Z2
-	VPSHUFB constant45<>(SB), Z2, Z2
+	VPSHUFB constant52<>(SB), Z2, Z2
 	VPSRAD $24, Z2, Z2
 	VPMULLD Z2, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -39510,7 +39538,7 @@ l2:
 	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z2, Z0
 	VMOVUPS 64(R15), Z2
-	VPSHUFB constant46<>(SB), Z2, Z2
+	VPSHUFB constant53<>(SB), Z2, Z2
 	VPSRAD $24, Z2, Z2
 	VPMULLD Z2, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -39540,7 +39568,7 @@ l2:
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
 	VMOVUPS 128(R15), Z2
-	VPSHUFB constant45<>(SB), Z2, Z2
+	VPSHUFB constant52<>(SB), Z2, Z2
 	VPSRAD $24, Z2, Z2
 	VPMULLD Z2, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -39570,7 +39598,7 @@ l2:
 	PREFETCHT1 384(R14)(DI*2)
 	PREFETCHT1 384(R14)(DX*1)
 	VMOVUPS 128(R15), Z2
-	VPSHUFB constant46<>(SB), Z2, Z2
+	VPSHUFB constant53<>(SB), Z2, Z2
 	VPSRAD $24, Z2, Z2
 	VPMULLD Z2, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -39672,7 +39700,7 @@ l2:
 	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+140)(SI), Z2, Z0
 	VMOVUPS 192(R15), Z2
-	VPSHUFB constant43<>(SB), Z2, Z2
+	VPSHUFB constant50<>(SB), Z2, Z2
 	VPSRAD $24, Z2, Z2
 	VPMULLD Z2, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -39698,7 +39726,7 @@ l2:
 	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z2, Z0
 	VMOVUPS 192(R15), Z2
-	VPSHUFB constant44<>(SB), Z2, Z2
+	VPSHUFB constant51<>(SB), Z2, Z2
 	VPSRAD $24, Z2, Z2
 	VPMULLD Z2, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -39724,7 +39752,7 @@ l2:
 	VPTERNLOGD $248, constant40<>(SB), Z3, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+204)(SI), Z2, Z0
 	VMOVUPS 256(R15), Z2
-	VPSHUFB constant43<>(SB), Z2, Z2
+	VPSHUFB constant50<>(SB), Z2, Z2
 	VPSRAD $24, Z2, Z2
 	VPMULLD Z2, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -39750,7 +39778,7 @@ l2:
 	VPTERNLOGD $248, constant40<>(SB), Z4, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z2, Z0
 	VMOVUPS 256(R15), Z2
-	VPSHUFB constant44<>(SB), Z2, Z2
+	VPSHUFB constant51<>(SB), Z2, Z2
 	VPSRAD $24, Z2, Z2
 	VPMULLD Z2, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -39816,7 +39844,7 @@ l2:
 	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z2, Z0
 	VMOVUPS 192(R15), Z2
-	VPSHUFB constant45<>(SB), Z2, Z2
+	VPSHUFB constant52<>(SB), Z2, Z2
 	VPSRAD $24, Z2, Z2
 	VPMULLD Z2, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -39842,7 +39870,7 @@ l2:
 	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z2, Z0
 	VMOVUPS 192(R15), Z2
-	VPSHUFB constant46<>(SB), Z2, Z2
+	VPSHUFB constant53<>(SB), Z2, Z2
 	VPSRAD $24, Z2, Z2
 	VPMULLD Z2, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -39872,7 +39900,7 @@ l2:
 	PREFETCHT1 768(R14)(DI*2)
 	PREFETCHT1 768(R14)(DX*1)
 	VMOVUPS 256(R15), Z2
-	VPSHUFB constant45<>(SB), Z2, Z2
+	VPSHUFB constant52<>(SB), Z2, Z2
 	VPSRAD $24, Z2, Z2
 	VPMULLD Z2, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -39902,7 +39930,7 @@ l2:
 	PREFETCHT1 832(R14)(DI*2)
 	PREFETCHT1 832(R14)(DX*1)
 	VMOVUPS 256(R15), Z2
-	VPSHUFB constant46<>(SB), Z2, Z2
+	VPSHUFB constant53<>(SB), Z2, Z2
 	VPSRAD $24, Z2, Z2
 	VPMULLD Z2, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -40152,7 +40180,7 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z4, Z2
 	VMOVUPS 128(R15), Z4
-	VPSHUFB constant43<>(SB), Z4, Z4
+	VPSHUFB constant50<>(SB), Z4, Z4
 	VPSRAD $24, Z4, Z4
 	VPMULLD Z4, Z0, Z1
 	VPMULLD Z4, Z2, Z3
@@ -40183,7 +40211,7 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z4, Z2
 	VMOVUPS 128(R15), Z4
-	VPSHUFB constant44<>(SB), Z4, Z4
+	VPSHUFB constant51<>(SB), Z4, Z4
 	VPSRAD $24, Z4, Z4
 	VPMULLD Z4, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -40216,7 +40244,7 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+76)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+76)(SI), Z4, Z2
 	VMOVUPS 192(R15), Z4
-	VPSHUFB constant43<>(SB), Z4, Z4
+	VPSHUFB constant50<>(SB), Z4, Z4
 	VPSRAD $24, Z4, Z4
 	VPMULLD Z4, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -40249,7 +40277,7 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z4, Z2
 	VMOVUPS 192(R15), Z4
-	VPSHUFB constant44<>(SB), Z4, Z4
+	VPSHUFB constant51<>(SB), Z4, Z4
 	VPSRAD $24, Z4, Z4
 	VPMULLD Z4, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -40322,7 +40350,7 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+44)(SI), Z4, Z2
 	VMOVUPS 128(R15), Z4
-	VPSHUFB constant45<>(SB), Z4, Z4
+	VPSHUFB constant52<>(SB), Z4, Z4
 	VPSRAD $24, Z4, Z4
 	VPMULLD Z4, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -40355,7 +40383,7 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+60)(SI), Z4, Z2
 	VMOVUPS 128(R15), Z4
-	VPSHUFB constant46<>(SB), Z4, Z4
+	VPSHUFB constant53<>(SB), Z4, Z4
 	VPSRAD $24, Z4, Z4
 	VPMULLD Z4, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -40392,7 +40420,7 @@ l2:
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
 	VMOVUPS 192(R15), Z4
-	VPSHUFB constant45<>(SB), Z4, Z4
+	VPSHUFB constant52<>(SB), Z4, Z4
 	VPSRAD $24, Z4, Z4
 	VPMULLD Z4, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -40429,7 +40457,7 @@ l2:
 	PREFETCHT1 384(R14)(DI*2)
 	PREFETCHT1 384(R14)(DX*1)
 	VMOVUPS 192(R15), Z4
-	VPSHUFB constant46<>(SB), Z4, Z4
+	VPSHUFB constant53<>(SB), Z4, Z4
 	VPSRAD $24, Z4, Z4
 	VPMULLD Z4, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -40538,7 +40566,7 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+140)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+140)(SI), Z4, Z2
 	VMOVUPS 256(R15), Z4
-	VPSHUFB constant43<>(SB), Z4, Z4
+	VPSHUFB constant50<>(SB), Z4, Z4
 	VPSRAD $24, Z4, Z4
 	VPMULLD Z4, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -40571,7 +40599,7 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z4, Z2
 	VMOVUPS 256(R15), Z4
-	VPSHUFB constant44<>(SB), Z4, Z4
+	VPSHUFB constant51<>(SB), Z4, Z4
 	VPSRAD $24, Z4, Z4
 	VPMULLD Z4, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -40604,7 +40632,7 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+204)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+204)(SI), Z4, Z2
 	VMOVUPS 320(R15), Z4
-	VPSHUFB constant43<>(SB), Z4, Z4
+	VPSHUFB constant50<>(SB), Z4, Z4
 	VPSRAD $24, Z4, Z4
 	VPMULLD Z4, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -40637,7 +40665,7 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z4, Z2
 	VMOVUPS 320(R15), Z4
-	VPSHUFB constant44<>(SB), Z4, Z4
+	VPSHUFB constant51<>(SB), Z4, Z4
 	VPSRAD $24, Z4, Z4
 	VPMULLD Z4, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -40710,7 +40738,7 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+172)(SI), Z4, Z2
 	VMOVUPS 256(R15), Z4
-	VPSHUFB constant45<>(SB), Z4, Z4
+	VPSHUFB constant52<>(SB), Z4, Z4
 	VPSRAD $24, Z4, Z4
 	VPMULLD Z4, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -40743,7 +40771,7 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z4, Z2
 	VMOVUPS 256(R15), Z4
-	VPSHUFB constant46<>(SB), Z4, Z4
+	VPSHUFB constant53<>(SB), Z4, Z4
 	VPSRAD $24, Z4, Z4
 	VPMULLD Z4, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -40780,7 +40808,7 @@ l2:
 	PREFETCHT1 768(R14)(DI*2)
 	PREFETCHT1 768(R14)(DX*1)
 	VMOVUPS 320(R15), Z4
-	VPSHUFB constant45<>(SB), Z4, Z4
+	VPSHUFB constant52<>(SB), Z4, Z4
 	VPSRAD $24, Z4, Z4
 	VPMULLD Z4, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -40817,7 +40845,7 @@ l2:
 	PREFETCHT1 832(R14)(DI*2)
 	PREFETCHT1 832(R14)(DX*1)
 	VMOVUPS 320(R15), Z4
-	VPSHUFB constant46<>(SB), Z4, Z4
+	VPSHUFB constant53<>(SB), Z4, Z4
 	VPSRAD $24, Z4, Z4
 	VPMULLD Z4, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -41102,7 +41130,7 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z6, Z4
 	VMOVUPS 192(R15), Z6
-	VPSHUFB constant43<>(SB), Z6, Z6
+	VPSHUFB constant50<>(SB), Z6, Z6
 	VPSRAD $24, Z6, Z6
 	VPMULLD Z6, Z0, Z1
 	VPMULLD Z6, Z2, Z3
@@ -41139,7 +41167,7 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z6, Z4
 	VMOVUPS 192(R15), Z6
-	VPSHUFB constant44<>(SB), Z6, Z6
+	VPSHUFB constant51<>(SB), Z6, Z6
 	VPSRAD $24, Z6, Z6
 	VPMULLD Z6, Z0, Z23
 	VPADDD Z23, Z1, Z1
@@ -41179,7 +41207,7 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+76)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+76)(SI), Z6, Z4
 	VMOVUPS 256(R15), Z6
-	VPSHUFB constant43<>(SB), Z6, Z6
+	VPSHUFB constant50<>(SB), Z6, Z6
 	VPSRAD $24, Z6, Z6
 	VPMULLD Z6, Z0, Z23
 	VPADDD Z23, Z1, Z1
@@ -41219,7 +41247,7 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+92)(SI), Z6, Z4
 	VMOVUPS 256(R15), Z6
-	VPSHUFB constant44<>(SB), Z6, Z6
+	VPSHUFB constant51<>(SB), Z6, Z6
 	VPSRAD $24, Z6, Z6
 	VPMULLD Z6, Z0, Z23
 	VPADDD Z23, Z1, Z1
@@ -41300,7 +41328,7 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+44)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+44)(SI), Z6, Z4
 	VMOVUPS 192(R15), Z6
-	VPSHUFB constant45<>(SB), Z6, Z6
+	VPSHUFB constant52<>(SB), Z6, Z6
 	VPSRAD $24, Z6, Z6
 	VPMULLD Z6, Z0, Z16
 	VPADDD Z16, Z1, Z1
@@ -41340,7 +41368,7 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+60)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+60)(SI), Z6, Z4
 	VMOVUPS 192(R15), Z6
-	VPSHUFB constant46<>(SB), Z6, Z6
+	VPSHUFB constant53<>(SB), Z6, Z6
 	VPSRAD $24, Z6, Z6
 	VPMULLD Z6, Z0, Z16
 	VPADDD Z16, Z1, Z1
@@ -41384,7 +41412,7 @@ l2:
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
 	VMOVUPS 256(R15), Z6
-	VPSHUFB constant45<>(SB), Z6, Z6
+	VPSHUFB constant52<>(SB), Z6, Z6
 	VPSRAD $24, Z6, Z6
 	VPMULLD Z6, Z0, Z16
 	VPADDD Z16, Z1, Z1
@@ -41428,7 +41456,7 @@ l2:
 	PREFETCHT1 384(R14)(DI*2)
 	PREFETCHT1 384(R14)(DX*1)
 	VMOVUPS 256(R15), Z6
-	VPSHUFB constant46<>(SB), Z6, Z6
+	VPSHUFB constant53<>(SB), Z6, Z6
 	VPSRAD $24, Z6, Z6
 	VPMULLD Z6, Z0, Z16
 	VPADDD Z16, Z1, Z1
@@ -41545,7 +41573,7 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+140)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+140)(SI), Z6, Z4
 	VMOVUPS 320(R15), Z6
-	VPSHUFB constant43<>(SB), Z6, Z6
+	VPSHUFB constant50<>(SB), Z6, Z6
 	VPSRAD $24, Z6, Z6
 	VPMULLD Z6, Z0, Z16
 	VPADDD Z16, Z1, Z1
@@ -41585,7 +41613,7 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+156)(SI), Z6, Z4
 	VMOVUPS 320(R15), Z6
-	VPSHUFB constant44<>(SB), Z6, Z6
+	VPSHUFB constant51<>(SB), Z6, Z6
 	VPSRAD $24, Z6, Z6
 	VPMULLD Z6, Z0, Z16
 	VPADDD Z16, Z1, Z1
@@ -41625,7 +41653,7 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+204)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+204)(SI), Z6, Z4
 	VMOVUPS 384(R15), Z6
-	VPSHUFB constant43<>(SB), Z6, Z6
+	VPSHUFB constant50<>(SB), Z6, Z6
 	VPSRAD $24, Z6, Z6
 	VPMULLD Z6, Z0, Z16
 	VPADDD Z16, Z1, Z1
@@ -41665,7 +41693,7 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+220)(SI), Z6, Z4
 	VMOVUPS 384(R15), Z6
-	VPSHUFB constant44<>(SB), Z6, Z6
+	VPSHUFB constant51<>(SB), Z6, Z6
 	VPSRAD $24, Z6, Z6
 	VPMULLD Z6, Z0, Z16
 	VPADDD Z16, Z1, Z1
@@ -41746,7 +41774,7 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+172)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+172)(SI), Z6, Z4
 	VMOVUPS 320(R15), Z6
-	VPSHUFB constant45<>(SB), Z6, Z6
+	VPSHUFB constant52<>(SB), Z6, Z6
 	VPSRAD $24, Z6, Z6
 	VPMULLD Z6, Z0, Z16
 	VPADDD Z16, Z1, Z1
@@ -41786,7 +41814,7 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z6, Z4
 	VMOVUPS 320(R15), Z6
-	VPSHUFB constant46<>(SB), Z6, Z6
+	VPSHUFB constant53<>(SB), Z6, Z6
 	VPSRAD $24, Z6, Z6
 	VPMULLD Z6, Z0, Z16
 	VPADDD Z16, Z1, Z1
@@ -41830,7 +41858,7 @@ l2:
 	PREFETCHT1 768(R14)(DI*2)
 	PREFETCHT1 768(R14)(DX*1)
 	VMOVUPS 384(R15), Z6
-	VPSHUFB constant45<>(SB), Z6, Z6
+	VPSHUFB constant52<>(SB), Z6, Z6
 	VPSRAD $24, Z6, Z6
 	VPMULLD Z6, Z0, Z16
 	VPADDD Z16, Z1, Z1
@@ -41874,7 +41902,7 @@ l2:
 	PREFETCHT1 832(R14)(DI*2)
 	PREFETCHT1 832(R14)(DX*1)
 	VMOVUPS 384(R15), Z6
-	VPSHUFB constant46<>(SB), Z6, Z6
+	VPSHUFB constant53<>(SB), Z6, Z6
 	VPSRAD $24, Z6, Z6
 	VPMULLD Z6, Z0, Z16
 	VPADDD Z16, Z1, Z1
@@ -42196,7 +42224,7 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z8, Z6
 	VMOVUPS 256(R15), Z8
-	VPSHUFB constant43<>(SB), Z8, Z8
+	VPSHUFB constant50<>(SB), Z8, Z8
 	VPSRAD $24, Z8, Z8
 	VPMULLD Z8, Z0, Z1
 	VPMULLD Z8, Z2, Z3
@@ -42239,7 +42267,7 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z8, Z6
 	VMOVUPS 256(R15), Z8
-	VPSHUFB constant44<>(SB), Z8, Z8
+	VPSHUFB constant51<>(SB), Z8, Z8
 	VPSRAD $24, Z8, Z8
 	VPMULLD Z8, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -42286,7 +42314,7 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+76)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+76)(SI), Z8, Z6
 	VMOVUPS 320(R15), Z8
-	VPSHUFB constant43<>(SB), Z8, Z8
+	VPSHUFB constant50<>(SB), Z8, Z8
 	VPSRAD $24, Z8, Z8
 	VPMULLD Z8, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -42333,7 +42361,7 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+92)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+92)(SI), Z8, Z6
 	VMOVUPS 320(R15), Z8
-	VPSHUFB constant44<>(SB), Z8, Z8
+	VPSHUFB constant51<>(SB), Z8, Z8
 	VPSRAD $24, Z8, Z8
 	VPMULLD Z8, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -42423,7 +42451,7 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+44)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+44)(SI), Z8, Z6
 	VMOVUPS 256(R15), Z8
-	VPSHUFB constant45<>(SB), Z8, Z8
+	VPSHUFB constant52<>(SB), Z8, Z8
 	VPSRAD $24, Z8, Z8
 	VPMULLD Z8, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -42470,7 +42498,7 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+60)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+60)(SI), Z8, Z6
 	VMOVUPS 256(R15), Z8
-	VPSHUFB constant46<>(SB), Z8, Z8
+	VPSHUFB constant53<>(SB), Z8, Z8
 	VPSRAD $24, Z8, Z8
 	VPMULLD Z8, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -42521,7 +42549,7 @@ l2:
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
 	VMOVUPS 320(R15), Z8
-	VPSHUFB constant45<>(SB), Z8, Z8
+	VPSHUFB constant52<>(SB), Z8, Z8
 	VPSRAD $24, Z8, Z8
 	VPMULLD Z8, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -42572,7 +42600,7 @@ l2:
 	PREFETCHT1 384(R14)(DI*2)
 	PREFETCHT1 384(R14)(DX*1)
 	VMOVUPS 320(R15), Z8
-	VPSHUFB constant46<>(SB), Z8, Z8
+	VPSHUFB constant53<>(SB), Z8, Z8
 	VPSRAD $24, Z8, Z8
 	VPMULLD Z8, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -42698,7 +42726,7 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+140)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+140)(SI), Z8, Z6
 	VMOVUPS 384(R15), Z8
-	VPSHUFB constant43<>(SB), Z8, Z8
+	VPSHUFB constant50<>(SB), Z8, Z8
 	VPSRAD $24, Z8, Z8
 	VPMULLD Z8, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -42745,7 +42773,7 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+156)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+156)(SI), Z8, Z6
 	VMOVUPS 384(R15), Z8
-	VPSHUFB constant44<>(SB), Z8, Z8
+	VPSHUFB constant51<>(SB), Z8, Z8
 	VPSRAD $24, Z8, Z8
 	VPMULLD Z8, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -42792,7 +42820,7 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+204)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+204)(SI), Z8, Z6
 	VMOVUPS 448(R15), Z8
-	VPSHUFB constant43<>(SB), Z8, Z8
+	VPSHUFB constant50<>(SB), Z8, Z8
 	VPSRAD $24, Z8, Z8
 	VPMULLD Z8, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -42839,7 +42867,7 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+220)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+220)(SI), Z8, Z6
 	VMOVUPS 448(R15), Z8
-	VPSHUFB constant44<>(SB), Z8, Z8
+	VPSHUFB constant51<>(SB), Z8, Z8
 	VPSRAD $24, Z8, Z8
 	VPMULLD Z8, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -42929,7 +42957,7 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+172)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+172)(SI), Z8, Z6
 	VMOVUPS 384(R15), Z8
-	VPSHUFB constant45<>(SB), Z8, Z8
+	VPSHUFB constant52<>(SB), Z8, Z8
 	VPSRAD $24, Z8, Z8
 	VPMULLD Z8, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -42976,7 +43004,7 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+188)(SI), Z8, Z6
 	VMOVUPS 384(R15), Z8
-	VPSHUFB constant46<>(SB), Z8, Z8
+	VPSHUFB constant53<>(SB), Z8, Z8
 	VPSRAD $24, Z8, Z8
 	VPMULLD Z8, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -43027,7 +43055,7 @@ l2:
 	PREFETCHT1 768(R14)(DI*2)
 	PREFETCHT1 768(R14)(DX*1)
 	VMOVUPS 448(R15), Z8
-	VPSHUFB constant45<>(SB), Z8, Z8
+	VPSHUFB constant52<>(SB), Z8, Z8
 	VPSRAD $24, Z8, Z8
 	VPMULLD Z8, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -43078,7 +43106,7 @@ l2:
 	PREFETCHT1 832(R14)(DI*2)
 	PREFETCHT1 832(R14)(DX*1)
 	VMOVUPS 448(R15), Z8
-	VPSHUFB constant46<>(SB), Z8, Z8
+	VPSHUFB constant53<>(SB), Z8, Z8
 	VPSRAD $24, Z8, Z8
 	VPMULLD Z8, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -43437,7 +43465,7 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z10, Z8
 	VMOVUPS 320(R15), Z10
-	VPSHUFB constant43<>(SB), Z10, Z10
+	VPSHUFB constant50<>(SB), Z10, Z10
 	VPSRAD $24, Z10, Z10
 	VPMULLD Z10, Z0, Z1
 	VPMULLD Z10, Z2, Z3
@@ -43486,7 +43514,7 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z10, Z8
 	VMOVUPS 320(R15), Z10
-	VPSHUFB constant44<>(SB), Z10, Z10
+	VPSHUFB constant51<>(SB), Z10, Z10
 	VPSRAD $24, Z10, Z10
 	VPMULLD Z10, Z0, Z20
 	VPADDD Z20, Z1, Z1
@@ -43540,7 +43568,7 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+76)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+76)(SI), Z10, Z8
 	VMOVUPS 384(R15), Z10
-	VPSHUFB constant43<>(SB), Z10, Z10
+	VPSHUFB constant50<>(SB), Z10, Z10
 	VPSRAD $24, Z10, Z10
 	VPMULLD Z10, Z0, Z20
 	VPADDD Z20, Z1, Z1
@@ -43594,7 +43622,7 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+92)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+92)(SI), Z10, Z8
 	VMOVUPS 384(R15), Z10
-	VPSHUFB constant44<>(SB), Z10, Z10
+	VPSHUFB constant51<>(SB), Z10, Z10
 	VPSRAD $24, Z10, Z10
 	VPMULLD Z10, Z0, Z20
 	VPADDD Z20, Z1, Z1
@@ -43693,7 +43721,7 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+44)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+44)(SI), Z10, Z8
 	VMOVUPS 320(R15), Z10
-	VPSHUFB constant45<>(SB), Z10, Z10
+	VPSHUFB constant52<>(SB), Z10, Z10
 	VPSRAD $24, Z10, Z10
 	VPMULLD Z10, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -43747,7 +43775,7 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+60)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+60)(SI), Z10, Z8
 	VMOVUPS 320(R15), Z10
-	VPSHUFB constant46<>(SB), Z10, Z10
+	VPSHUFB constant53<>(SB), Z10, Z10
 	VPSRAD $24, Z10, Z10
 	VPMULLD Z10, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -43805,7 +43833,7 @@ l2:
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
 	VMOVUPS 384(R15), Z10
-	VPSHUFB constant45<>(SB), Z10, Z10
+	VPSHUFB constant52<>(SB), Z10, Z10
 	VPSRAD $24, Z10, Z10
 	VPMULLD Z10, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -43863,7 +43891,7 @@ l2:
 	PREFETCHT1 384(R14)(DI*2)
 	PREFETCHT1 384(R14)(DX*1)
 	VMOVUPS 384(R15), Z10
-	VPSHUFB constant46<>(SB), Z10, Z10
+	VPSHUFB constant53<>(SB), Z10, Z10
 	VPSRAD $24, Z10, Z10
 	VPMULLD Z10, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -43998,7 +44026,7 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+140)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+140)(SI), Z10, Z8
 	VMOVUPS 448(R15), Z10
-	VPSHUFB constant43<>(SB), Z10, Z10
+	VPSHUFB constant50<>(SB), Z10, Z10
 	VPSRAD $24, Z10, Z10
 	VPMULLD Z10, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -44052,7 +44080,7 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+156)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+156)(SI), Z10, Z8
 	VMOVUPS 448(R15), Z10
-	VPSHUFB constant44<>(SB), Z10, Z10
+	VPSHUFB constant51<>(SB), Z10, Z10
 	VPSRAD $24, Z10, Z10
 	VPMULLD Z10, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -44106,7 +44134,7 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+204)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+204)(SI), Z10, Z8
 	VMOVUPS 512(R15), Z10
-	VPSHUFB constant43<>(SB), Z10, Z10
+	VPSHUFB constant50<>(SB), Z10, Z10
 	VPSRAD $24, Z10, Z10
 	VPMULLD Z10, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -44160,7 +44188,7 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+220)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+220)(SI), Z10, Z8
 	VMOVUPS 512(R15), Z10
-	VPSHUFB constant44<>(SB), Z10, Z10
+	VPSHUFB constant51<>(SB), Z10, Z10
 	VPSRAD $24, Z10, Z10
 	VPMULLD Z10, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -44259,7 +44287,7 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+172)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+172)(SI), Z10, Z8
 	VMOVUPS 448(R15), Z10
-	VPSHUFB constant45<>(SB), Z10, Z10
+	VPSHUFB constant52<>(SB), Z10, Z10
 	VPSRAD $24, Z10, Z10
 	VPMULLD Z10, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -44313,7 +44341,7 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+188)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+188)(SI), Z10, Z8
 	VMOVUPS 448(R15), Z10
-	VPSHUFB constant46<>(SB), Z10, Z10
+	VPSHUFB constant53<>(SB), Z10, Z10
 	VPSRAD $24, Z10, Z10
 	VPMULLD Z10, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -44371,7 +44399,7 @@ l2:
 	PREFETCHT1 768(R14)(DI*2)
 	PREFETCHT1 768(R14)(DX*1)
 	VMOVUPS 512(R15), Z10
-	VPSHUFB constant45<>(SB), Z10, Z10
+	VPSHUFB constant52<>(SB), Z10, Z10
 	VPSRAD $24, Z10, Z10
 	VPMULLD Z10, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -44429,7 +44457,7 @@ l2:
 	PREFETCHT1 832(R14)(DI*2)
 	PREFETCHT1 832(R14)(DX*1)
 	VMOVUPS 512(R15), Z10
-	VPSHUFB constant46<>(SB), Z10, Z10
+	VPSHUFB constant53<>(SB), Z10, Z10
 	VPSRAD $24, Z10, Z10
 	VPMULLD Z10, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -44825,7 +44853,7 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+12)(SI), Z12, Z10
 	VMOVUPS 384(R15), Z12
-	VPSHUFB constant43<>(SB), Z12, Z12
+	VPSHUFB constant50<>(SB), Z12, Z12
 	VPSRAD $24, Z12, Z12
 	VPMULLD Z12, Z0, Z1
 	VPMULLD Z12, Z2, Z3
@@ -44880,7 +44908,7 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z12, Z10
 	VMOVUPS 384(R15), Z12
-	VPSHUFB constant44<>(SB), Z12, Z12
+	VPSHUFB constant51<>(SB), Z12, Z12
 	VPSRAD $24, Z12, Z12
 	VPMULLD Z12, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -44941,7 +44969,7 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+76)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+76)(SI), Z12, Z10
 	VMOVUPS 448(R15), Z12
-	VPSHUFB constant43<>(SB), Z12, Z12
+	VPSHUFB constant50<>(SB), Z12, Z12
 	VPSRAD $24, Z12, Z12
 	VPMULLD Z12, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -45002,7 +45030,7 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+92)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+92)(SI), Z12, Z10
 	VMOVUPS 448(R15), Z12
-	VPSHUFB constant44<>(SB), Z12, Z12
+	VPSHUFB constant51<>(SB), Z12, Z12
 	VPSRAD $24, Z12, Z12
 	VPMULLD Z12, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -45110,7 +45138,7 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+44)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+44)(SI), Z12, Z10
 	VMOVUPS 384(R15), Z12
-	VPSHUFB constant45<>(SB), Z12, Z12
+	VPSHUFB constant52<>(SB), Z12, Z12
 	VPSRAD $24, Z12, Z12
 	VPMULLD Z12, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -45171,7 +45199,7 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+60)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+60)(SI), Z12, Z10
 	VMOVUPS 384(R15), Z12
-	VPSHUFB constant46<>(SB), Z12, Z12
+	VPSHUFB constant53<>(SB), Z12, Z12
 	VPSRAD $24, Z12, Z12
 	VPMULLD Z12, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -45236,7 +45264,7 @@ l2:
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
 	VMOVUPS 448(R15), Z12
-	VPSHUFB constant45<>(SB), Z12, Z12
+	VPSHUFB constant52<>(SB), Z12, Z12
 	VPSRAD $24, Z12, Z12
 	VPMULLD Z12, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -45301,7 +45329,7 @@ l2:
 	PREFETCHT1 384(R14)(DI*2)
 	PREFETCHT1 384(R14)(DX*1)
 	VMOVUPS 448(R15), Z12
-	VPSHUFB constant46<>(SB), Z12, Z12
+	VPSHUFB constant53<>(SB), Z12, Z12
 	VPSRAD $24, Z12, Z12
 	VPMULLD Z12, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -45445,7 +45473,7 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+140)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+140)(SI), Z12, Z10
 	VMOVUPS 512(R15), Z12
-	VPSHUFB constant43<>(SB), Z12, Z12
+	VPSHUFB constant50<>(SB), Z12, Z12
 	VPSRAD $24, Z12, Z12
 	VPMULLD Z12, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -45506,7 +45534,7 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+156)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+156)(SI), Z12, Z10
 	VMOVUPS 512(R15), Z12
-	VPSHUFB constant44<>(SB), Z12, Z12
+	VPSHUFB constant51<>(SB), Z12, Z12
 	VPSRAD $24, Z12, Z12
 	VPMULLD Z12, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -45567,7 +45595,7 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+204)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+204)(SI), Z12, Z10
 	VMOVUPS 576(R15), Z12
-	VPSHUFB constant43<>(SB), Z12, Z12
+	VPSHUFB constant50<>(SB), Z12, Z12
 	VPSRAD $24, Z12, Z12
 	VPMULLD Z12, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -45628,7 +45656,7 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+220)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+220)(SI), Z12, Z10
 	VMOVUPS 576(R15), Z12
-	VPSHUFB constant44<>(SB), Z12, Z12
+	VPSHUFB constant51<>(SB), Z12, Z12
 	VPSRAD $24, Z12, Z12
 	VPMULLD Z12, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -45736,7 +45764,7 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+172)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+172)(SI), Z12, Z10
 	VMOVUPS 512(R15), Z12
-	VPSHUFB constant45<>(SB), Z12, Z12
+	VPSHUFB constant52<>(SB), Z12, Z12
 	VPSRAD $24, Z12, Z12
 	VPMULLD Z12, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -45797,7 +45825,7 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+188)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+188)(SI), Z12, Z10
 	VMOVUPS 512(R15), Z12
-	VPSHUFB constant46<>(SB), Z12, Z12
+	VPSHUFB constant53<>(SB), Z12, Z12
 	VPSRAD $24, Z12, Z12
 	VPMULLD Z12, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -45862,7 +45890,7 @@ l2:
 	PREFETCHT1 768(R14)(DI*2)
 	PREFETCHT1 768(R14)(DX*1)
 	VMOVUPS 576(R15), Z12
-	VPSHUFB constant45<>(SB), Z12, Z12
+	VPSHUFB constant52<>(SB), Z12, Z12
 	VPSRAD $24, Z12, Z12
 	VPMULLD Z12, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -45927,7 +45955,7 @@ l2:
 	PREFETCHT1 832(R14)(DI*2)
 	PREFETCHT1 832(R14)(DX*1)
 	VMOVUPS 576(R15), Z12
-	VPSHUFB constant46<>(SB), Z12, Z12
+	VPSHUFB constant53<>(SB), Z12, Z12
 	VPSRAD $24, Z12, Z12
 	VPMULLD Z12, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -46360,7 +46388,7 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+12)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+12)(SI), Z14, Z12
 	VMOVUPS 448(R15), Z14
-	VPSHUFB constant43<>(SB), Z14, Z14
+	VPSHUFB constant50<>(SB), Z14, Z14
 	VPSRAD $24, Z14, Z14
 	VPMULLD Z14, Z0, Z1
 	VPMULLD Z14, Z2, Z3
@@ -46421,7 +46449,7 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+28)(SI), Z14, Z12
 	VMOVUPS 448(R15), Z14
-	VPSHUFB constant44<>(SB), Z14, Z14
+	VPSHUFB constant51<>(SB), Z14, Z14
 	VPSRAD $24, Z14, Z14
 	VPMULLD Z14, Z0, Z23
 	VPADDD Z23, Z1, Z1
@@ -46489,7 +46517,7 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+76)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+76)(SI), Z14, Z12
 	VMOVUPS 512(R15), Z14
-	VPSHUFB constant43<>(SB), Z14, Z14
+	VPSHUFB constant50<>(SB), Z14, Z14
 	VPSRAD $24, Z14, Z14
 	VPMULLD Z14, Z0, Z23
 	VPADDD Z23, Z1, Z1
@@ -46557,7 +46585,7 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+92)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+92)(SI), Z14, Z12
 	VMOVUPS 512(R15), Z14
-	VPSHUFB constant44<>(SB), Z14, Z14
+	VPSHUFB constant51<>(SB), Z14, Z14
 	VPSRAD $24, Z14, Z14
 	VPMULLD Z14, Z0, Z23
 	VPADDD Z23, Z1, Z1
@@ -46673,7 +46701,7 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+44)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+44)(SI), Z14, Z12
 	VMOVUPS 448(R15), Z14
-	VPSHUFB constant45<>(SB), Z14, Z14
+	VPSHUFB constant52<>(SB), Z14, Z14
 	VPSRAD $24, Z14, Z14
 	VPMULLD Z14, Z0, Z23
 	VPADDD Z23, Z1, Z1
@@ -46741,7 +46769,7 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+60)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+60)(SI), Z14, Z12
 	VMOVUPS 448(R15), Z14
-	VPSHUFB constant46<>(SB), Z14, Z14
+	VPSHUFB constant53<>(SB), Z14, Z14
 	VPSRAD $24, Z14, Z14
 	VPMULLD Z14, Z0, Z23
 	VPADDD Z23, Z1, Z1
@@ -46813,7 +46841,7 @@ l2:
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
 	VMOVUPS 512(R15), Z14
-	VPSHUFB constant45<>(SB), Z14, Z14
+	VPSHUFB constant52<>(SB), Z14, Z14
 	VPSRAD $24, Z14, Z14
 	VPMULLD Z14, Z0, Z23
 	VPADDD Z23, Z1, Z1
@@ -46885,7 +46913,7 @@ l2:
 	PREFETCHT1 384(R14)(DI*2)
 	PREFETCHT1 384(R14)(DX*1)
 	VMOVUPS 512(R15), Z14
-	VPSHUFB constant46<>(SB), Z14, Z14
+	VPSHUFB constant53<>(SB), Z14, Z14
 	VPSRAD $24, Z14, Z14
 	VPMULLD Z14, Z0, Z23
 	VPADDD Z23, Z1, Z1
@@ -47038,7 +47066,7 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+140)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+140)(SI), Z14, Z12
 	VMOVUPS 576(R15), Z14
-	VPSHUFB constant43<>(SB), Z14, Z14
+	VPSHUFB constant50<>(SB), Z14, Z14
 	VPSRAD $24, Z14, Z14
 	VPMULLD Z14, Z0, Z16
 	VPADDD Z16, Z1, Z1
@@ -47106,7 +47134,7 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+156)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+156)(SI), Z14, Z12
 	VMOVUPS 576(R15), Z14
-	VPSHUFB constant44<>(SB), Z14, Z14
+	VPSHUFB constant51<>(SB), Z14, Z14
 	VPSRAD $24, Z14, Z14
 	VPMULLD Z14, Z0, Z16
 	VPADDD Z16, Z1, Z1
@@ -47174,7 +47202,7 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+204)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+204)(SI), Z14, Z12
 	VMOVUPS 640(R15), Z14
-	VPSHUFB constant43<>(SB), Z14, Z14
+	VPSHUFB constant50<>(SB), Z14, Z14
 	VPSRAD $24, Z14, Z14
 	VPMULLD Z14, Z0, Z16
 	VPADDD Z16, Z1, Z1
@@ -47243,7 +47271,7 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+220)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+220)(SI), Z14, Z12
 	VMOVUPS 640(R15), Z14
-	VPSHUFB constant44<>(SB), Z14, Z14
+	VPSHUFB constant51<>(SB), Z14, Z14
 	VPSRAD $24, Z14, Z14
 	VPMULLD Z14, Z0, Z16
 	VPADDD Z16, Z1, Z1
@@ -47359,7 +47387,7 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+172)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+172)(SI), Z14, Z12
 	VMOVUPS 576(R15), Z14
-	VPSHUFB constant45<>(SB), Z14, Z14
+	VPSHUFB constant52<>(SB), Z14, Z14
 	VPSRAD $24, Z14, Z14
 	VPMULLD Z14, Z0, Z16
 	VPADDD Z16, Z1, Z1
@@ -47427,7 +47455,7 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+188)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+188)(SI), Z14, Z12
 	VMOVUPS 576(R15), Z14
-	VPSHUFB constant46<>(SB), Z14, Z14
+	VPSHUFB constant53<>(SB), Z14, Z14
 	VPSRAD $24, Z14, Z14
 	VPMULLD Z14, Z0, Z16
 	VPADDD Z16, Z1, Z1
@@ -47499,7 +47527,7 @@ l2:
 	PREFETCHT1 768(R14)(DI*2)
 	PREFETCHT1 768(R14)(DX*1)
 	VMOVUPS 640(R15), Z14
-	VPSHUFB constant45<>(SB), Z14, Z14
+	VPSHUFB constant52<>(SB), Z14, Z14
 	VPSRAD $24, Z14, Z14
 	VPMULLD Z14, Z0, Z16
 	VPADDD Z16, Z1, Z1
@@ -47571,7 +47599,7 @@ l2:
 	PREFETCHT1 832(R14)(DI*2)
 	PREFETCHT1 832(R14)(DX*1)
 	VMOVUPS 640(R15), Z14
-	VPSHUFB constant46<>(SB), Z14, Z14
+	VPSHUFB constant53<>(SB), Z14, Z14
 	VPSRAD $24, Z14, Z14
 	VPMULLD Z14, Z0, Z16
 	VPADDD Z16, Z1, Z1
@@ -48041,7 +48069,7 @@ l2:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+12)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+12)(SI), Z16, Z14
 	VMOVUPS 512(R15), Z16
-	VPSHUFB constant43<>(SB), Z16, Z16
+	VPSHUFB constant50<>(SB), Z16, Z16
 	VPSRAD $24, Z16, Z16
 	VPMULLD Z16, Z0, Z1
 	VPMULLD Z16, Z2, Z3
@@ -48108,7 +48136,7 @@ l2:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+28)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+28)(SI), Z16, Z14
 	VMOVUPS 512(R15), Z16
-	VPSHUFB constant44<>(SB), Z16, Z16
+	VPSHUFB constant51<>(SB), Z16, Z16
 	VPSRAD $24, Z16, Z16
 	VPMULLD Z16, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -48183,7 +48211,7 @@ l2:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+76)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+76)(SI), Z16, Z14
 	VMOVUPS 576(R15), Z16
-	VPSHUFB constant43<>(SB), Z16, Z16
+	VPSHUFB constant50<>(SB), Z16, Z16
 	VPSRAD $24, Z16, Z16
 	VPMULLD Z16, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -48260,7 +48288,7 @@ l2:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+92)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+92)(SI), Z16, Z14
 	VMOVUPS 576(R15), Z16
-	VPSHUFB constant44<>(SB), Z16, Z16
+	VPSHUFB constant51<>(SB), Z16, Z16
 	VPSRAD $24, Z16, Z16
 	VPMULLD Z16, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -48383,7 +48411,7 @@ l2:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+44)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+44)(SI), Z16, Z14
 	VMOVUPS 512(R15), Z16
-	VPSHUFB constant45<>(SB), Z16, Z16
+	VPSHUFB constant52<>(SB), Z16, Z16
 	VPSRAD $24, Z16, Z16
 	VPMULLD Z16, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -48458,7 +48486,7 @@ l2:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+60)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+60)(SI), Z16, Z14
 	VMOVUPS 512(R15), Z16
-	VPSHUFB constant46<>(SB), Z16, Z16
+	VPSHUFB constant53<>(SB), Z16, Z16
 	VPSRAD $24, Z16, Z16
 	VPMULLD Z16, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -48537,7 +48565,7 @@ l2:
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
 	VMOVUPS 576(R15), Z16
-	VPSHUFB constant45<>(SB), Z16, Z16
+	VPSHUFB constant52<>(SB), Z16, Z16
 	VPSRAD $24, Z16, Z16
 	VPMULLD Z16, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -48616,7 +48644,7 @@ l2:
 	PREFETCHT1 384(R14)(DI*2)
 	PREFETCHT1 384(R14)(DX*1)
 	VMOVUPS 576(R15), Z16
-	VPSHUFB constant46<>(SB), Z16, Z16
+	VPSHUFB constant53<>(SB), Z16, Z16
 	VPSRAD $24, Z16, Z16
 	VPMULLD Z16, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -48778,7 +48806,7 @@ l2:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+140)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+140)(SI), Z16, Z14
 	VMOVUPS 640(R15), Z16
-	VPSHUFB constant43<>(SB), Z16, Z16
+	VPSHUFB constant50<>(SB), Z16, Z16
 	VPSRAD $24, Z16, Z16
 	VPMULLD Z16, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -48853,7 +48881,7 @@ l2:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+156)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+156)(SI), Z16, Z14
 	VMOVUPS 640(R15), Z16
-	VPSHUFB constant44<>(SB), Z16, Z16
+	VPSHUFB constant51<>(SB), Z16, Z16
 	VPSRAD $24, Z16, Z16
 	VPMULLD Z16, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -48928,7 +48956,7 @@ l2:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+204)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+204)(SI), Z16, Z14
 	VMOVUPS 704(R15), Z16
-	VPSHUFB constant43<>(SB), Z16, Z16
+	VPSHUFB constant50<>(SB), Z16, Z16
 	VPSRAD $24, Z16, Z16
 	VPMULLD Z16, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -49006,7 +49034,7 @@ l2:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+220)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+220)(SI), Z16, Z14
 	VMOVUPS 704(R15), Z16
-	VPSHUFB constant44<>(SB), Z16, Z16
+	VPSHUFB constant51<>(SB), Z16, Z16
 	VPSRAD $24, Z16, Z16
 	VPMULLD Z16, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -49129,7 +49157,7 @@ l2:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+172)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+172)(SI), Z16, Z14
 	VMOVUPS 640(R15), Z16
-	VPSHUFB constant45<>(SB), Z16, Z16
+	VPSHUFB constant52<>(SB), Z16, Z16
 	VPSRAD $24, Z16, Z16
 	VPMULLD Z16, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -49204,7 +49232,7 @@ l2:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+188)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+188)(SI), Z16, Z14
 	VMOVUPS 640(R15), Z16
-	VPSHUFB constant46<>(SB), Z16, Z16
+	VPSHUFB constant53<>(SB), Z16, Z16
 	VPSRAD $24, Z16, Z16
 	VPMULLD Z16, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -49283,7 +49311,7 @@ l2:
 	PREFETCHT1 768(R14)(DI*2)
 	PREFETCHT1 768(R14)(DX*1)
 	VMOVUPS 704(R15), Z16
-	VPSHUFB constant45<>(SB), Z16, Z16
+	VPSHUFB constant52<>(SB), Z16, Z16
 	VPSRAD $24, Z16, Z16
 	VPMULLD Z16, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -49362,7 +49390,7 @@ l2:
 	PREFETCHT1 832(R14)(DI*2)
 	PREFETCHT1 832(R14)(DX*1)
 	VMOVUPS 704(R15), Z16
-	VPSHUFB constant46<>(SB), Z16, Z16
+	VPSHUFB constant53<>(SB), Z16, Z16
 	VPSRAD $24, Z16, Z16
 	VPMULLD Z16, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -49774,7 +49802,7 @@ l1:
 	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
 	VMOVUPS Z0, 192(BX)
 	VMOVUPS 0(R15), Z0
-	VPSHUFB constant43<>(SB), Z0, Z0
+	VPSHUFB constant50<>(SB), Z0, Z0
 	VPSRAD $24, Z0, Z0
 	VMOVUPS Z0, 256(BX)
 	VPANDD Z15, Z31, Z0
@@ -49799,7 +49827,7 @@ l1:
 	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
 	VMOVUPS Z0, 512(BX)
 	VMOVUPS 0(R15), Z0
-	VPSHUFB constant44<>(SB), Z0, Z0
+	VPSHUFB constant51<>(SB), Z0, Z0
 	VPSRAD $24, Z0, Z0
 	VMOVUPS Z0, 576(BX)
 	VPSRLD $4, Z14, Z0
@@ -49819,7 +49847,7 @@ l1:
 	VPTERNLOGD $248, constant40<>(SB), Z1, Z0
 	VMOVUPS Z0, 1472(BX)
 	VMOVUPS 64(R15), Z0
-	VPSHUFB constant43<>(SB), Z0, Z0
+	VPSHUFB constant50<>(SB), Z0, Z0
 	VPSRAD $24, Z0, Z0
 	VMOVUPS Z0, 1536(BX)
 	VPSRLD $4, Z15, Z0
@@ -49844,7 +49872,7 @@ l1:
 	VPTERNLOGD $248, constant40<>(SB), Z2, Z0
 	VMOVUPS Z0, 1792(BX)
 	VMOVUPS 64(R15), Z0
-	VPSHUFB constant44<>(SB), Z0, Z0
+	VPSHUFB constant51<>(SB), Z0, Z0
 	VPSRAD $24, Z0, Z0
 	VMOVUPS Z0, 1856(BX)
 	VMOVUPS 32(R8), Y0
@@ -49909,7 +49937,7 @@ l1:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
 	VMOVUPS 0(R15), Z0
-	VPSHUFB constant45<>(SB), Z0, Z0
+	VPSHUFB constant52<>(SB), Z0, Z0
 	VPSRAD $24, Z0, Z0
 	VMOVUPS Z0, 896(BX)
 	VPANDD Z15, Z31, Z0
@@ -49929,7 +49957,7 @@ l1:
 	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
 	VMOVUPS Z0, 1152(BX)
 	VMOVUPS 0(R15), Z0
-	VPSHUFB constant46<>(SB), Z0, Z0
+	VPSHUFB constant53<>(SB), Z0, Z0
 	VPSRAD $24, Z0, Z0
 	VMOVUPS Z0, 1216(BX)
 	VPSRLD $4, Z14, Z0
@@ -49958,7 +49986,7 @@ l1:
 	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
 	VMOVUPS Z0, 2112(BX)
 	VMOVUPS 64(R15), Z0
-	VPSHUFB constant45<>(SB), Z0, Z0
+	VPSHUFB constant52<>(SB), Z0, Z0
 	VPSRAD $24, Z0, Z0
 	VMOVUPS Z0, 2176(BX)
 	VPSRLD $4, Z15, Z0
@@ -49982,7 +50010,7 @@ l1:
 	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
 	VMOVUPS Z0, 2432(BX)
 	VMOVUPS 64(R15), Z0
-	VPSHUFB constant46<>(SB), Z0, Z0
+	VPSHUFB constant53<>(SB), Z0, Z0
 	VPSRAD $24, Z0, Z0
 	VMOVUPS Z0, 2496(BX)
 	PREFETCHT1 0(R14)
@@ -50087,7 +50115,7 @@ l1:
 	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
 	VMOVUPS Z0, 2752(BX)
 	VMOVUPS 128(R15), Z0
-	VPSHUFB constant43<>(SB), Z0, Z0
+	VPSHUFB constant50<>(SB), Z0, Z0
 	VPSRAD $24, Z0, Z0
 	VMOVUPS Z0, 2816(BX)
 	VPANDD Z15, Z31, Z0
@@ -50112,7 +50140,7 @@ l1:
 	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
 	VMOVUPS Z0, 3072(BX)
 	VMOVUPS 128(R15), Z0
-	VPSHUFB constant44<>(SB), Z0, Z0
+	VPSHUFB constant51<>(SB), Z0, Z0
 	VPSRAD $24, Z0, Z0
 	VMOVUPS Z0, 3136(BX)
 	VPSRLD $4, Z14, Z0
@@ -50132,7 +50160,7 @@ l1:
 	VPTERNLOGD $248, constant40<>(SB), Z1, Z0
 	VMOVUPS Z0, 4032(BX)
 	VMOVUPS 192(R15), Z0
-	VPSHUFB constant43<>(SB), Z0, Z0
+	VPSHUFB constant50<>(SB), Z0, Z0
 	VPSRAD $24, Z0, Z0
 	VMOVUPS Z0, 4096(BX)
 	VPSRLD $4, Z15, Z0
@@ -50157,7 +50185,7 @@ l1:
 	VPTERNLOGD $248, constant40<>(SB), Z2, Z0
 	VMOVUPS Z0, 4352(BX)
 	VMOVUPS 192(R15), Z0
-	VPSHUFB constant44<>(SB), Z0, Z0
+	VPSHUFB constant51<>(SB), Z0, Z0
 	VPSRAD $24, Z0, Z0
 	VMOVUPS Z0, 4416(BX)
 	VMOVUPS 96(R8), Y0
@@ -50222,7 +50250,7 @@ l1:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
 	VMOVUPS 128(R15), Z0
-	VPSHUFB constant45<>(SB), Z0, Z0
+	VPSHUFB constant52<>(SB), Z0, Z0
 	VPSRAD $24, Z0, Z0
 	VMOVUPS Z0, 3456(BX)
 	VPANDD Z15, Z31, Z0
@@ -50242,7 +50270,7 @@ l1:
 	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
 	VMOVUPS Z0, 3712(BX)
 	VMOVUPS 128(R15), Z0
-	VPSHUFB constant46<>(SB), Z0, Z0
+	VPSHUFB constant53<>(SB), Z0, Z0
 	VPSRAD $24, Z0, Z0
 	VMOVUPS Z0, 3776(BX)
 	VPSRLD $4, Z14, Z0
@@ -50266,7 +50294,7 @@ l1:
 	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
 	VMOVUPS Z0, 4672(BX)
 	VMOVUPS 192(R15), Z0
-	VPSHUFB constant45<>(SB), Z0, Z0
+	VPSHUFB constant52<>(SB), Z0, Z0
 	VPSRAD $24, Z0, Z0
 	VMOVUPS Z0, 4736(BX)
 	VPSRLD $4, Z15, Z0
@@ -50290,7 +50318,7 @@ l1:
 	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
 	VMOVUPS Z0, 4992(BX)
 	VMOVUPS 192(R15), Z0
-	VPSHUFB constant46<>(SB), Z0, Z0
+	VPSHUFB constant53<>(SB), Z0, Z0
 	VPSRAD $24, Z0, Z0
 	VMOVUPS Z0, 5056(BX)
 	VMOVUPS 0(R15), Z0
@@ -50435,42 +50463,50 @@ l3:
 	VPXORD X10, X10, X10
 	VPXORD X12, X12, X12
 	VPXORD X14, X14, X14
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z17, Z14
 	VMOVUPS 64(BX), Z16
 	VMOVUPS 5760(BX), Z17
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z17, Z14
 	VMOVUPS 128(BX), Z16
 	VMOVUPS 5824(BX), Z17
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z17, Z14
 	VMOVUPS 192(BX), Z16
 	VMOVUPS 5888(BX), Z17
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z17, Z14
 	PREFETCHT1 0(R14)
@@ -50506,42 +50542,50 @@ l3:
 	VPXORD X10, X10, X10
 	VPXORD X12, X12, X12
 	VPXORD X14, X14, X14
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z17, Z14
 	VMOVUPS 384(BX), Z16
 	VMOVUPS 6080(BX), Z17
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z17, Z14
 	VMOVUPS 448(BX), Z16
 	VMOVUPS 6144(BX), Z17
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z17, Z14
 	VMOVUPS 512(BX), Z16
 	VMOVUPS 6208(BX), Z17
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+28)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z17, Z14
 	PREFETCHT1 0(R14)
@@ -50845,52 +50889,64 @@ l3:
 	VPXORD X14, X14, X14
 	VPXORD X16, X16, X16
 	VPXORD X18, X18, X18
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+0)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+0)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+0)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 64(BX), Z20
 	VMOVUPS 5760(BX), Z21
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+4)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+4)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+4)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 128(BX), Z20
 	VMOVUPS 5824(BX), Z21
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+8)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+8)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+8)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 192(BX), Z20
 	VMOVUPS 5888(BX), Z21
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+12)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
@@ -50930,52 +50986,64 @@ l3:
 	VPXORD X14, X14, X14
 	VPXORD X16, X16, X16
 	VPXORD X18, X18, X18
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+16)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+16)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+16)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 384(BX), Z20
 	VMOVUPS 6080(BX), Z21
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+20)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+20)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+20)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 448(BX), Z20
 	VMOVUPS 6144(BX), Z21
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+24)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+24)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+24)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 512(BX), Z20
 	VMOVUPS 6208(BX), Z21
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+28)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+28)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
@@ -51332,58 +51400,70 @@ l3:
 	VPXORD X18, X18, X18
 	VPXORD X20, X20, X20
 	VPXORD X22, X22, X22
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+0)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+0)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+0)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+0)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+0)(SI), Z25, Z22
 	VMOVUPS 64(BX), Z24
 	VMOVUPS 5760(BX), Z25
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+4)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+4)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+4)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+4)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+4)(SI), Z25, Z22
 	VMOVUPS 128(BX), Z24
 	VMOVUPS 5824(BX), Z25
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+8)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+8)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+8)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+8)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+8)(SI), Z25, Z22
 	VMOVUPS 192(BX), Z24
 	VMOVUPS 5888(BX), Z25
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+12)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+12)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+12)(SI), Z25, Z22
 	PREFETCHT1 0(R14)
@@ -51431,58 +51511,70 @@ l3:
 	VPXORD X18, X18, X18
 	VPXORD X20, X20, X20
 	VPXORD X22, X22, X22
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+16)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+16)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+16)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+16)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+16)(SI), Z25, Z22
 	VMOVUPS 384(BX), Z24
 	VMOVUPS 6080(BX), Z25
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+20)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+20)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+20)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+20)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+20)(SI), Z25, Z22
 	VMOVUPS 448(BX), Z24
 	VMOVUPS 6144(BX), Z25
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+24)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+24)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+24)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+24)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+24)(SI), Z25, Z22
 	VMOVUPS 512(BX), Z24
 	VMOVUPS 6208(BX), Z25
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+28)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+28)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z25, Z22
 	PREFETCHT1 0(R14)
@@ -51829,31 +51921,31 @@ l2:
 	VPUNPCKLDQ Z5, Z4, Z4
 	VPUNPCKLQDQ Z4, Z2, Z3
 	VPUNPCKHQDQ Z4, Z2, Z2
-	VPSHUFB constant50<>(SB), Z2, Z4
-	VPANDD constant51<>(SB), Z4, Z5
+	VPSHUFB constant54<>(SB), Z2, Z4
+	VPANDD constant55<>(SB), Z4, Z5
 	VPSRLD $4, Z4, Z6
-	VPTERNLOGD $248, constant52<>(SB), Z6, Z5
+	VPTERNLOGD $248, constant56<>(SB), Z6, Z5
 	VPSRLD $12, Z3, Z4
-	VPTERNLOGD $248, constant53<>(SB), Z4, Z5
+	VPTERNLOGD $248, constant57<>(SB), Z4, Z5
 	VPSRLD $6, Z3, Z4
-	VPTERNLOGD $248, constant54<>(SB), Z4, Z5
-	VPTERNLOGD $248, constant55<>(SB), Z3, Z5
+	VPTERNLOGD $248, constant58<>(SB), Z4, Z5
+	VPTERNLOGD $248, constant59<>(SB), Z3, Z5
 	VPSLLD $6, Z3, Z4
-	VPTERNLOGD $248, constant56<>(SB), Z4, Z5
+	VPTERNLOGD $248, constant60<>(SB), Z4, Z5
 	VPADDB constant41<>(SB), Z5, Z5
 	VMOVUPS Z5, 64(R15)
-	VPSHUFB constant57<>(SB), Z2, Z4
-	VPANDD constant51<>(SB), Z4, Z5
+	VPSHUFB constant61<>(SB), Z2, Z4
+	VPANDD constant55<>(SB), Z4, Z5
 	VPSRLD $4, Z4, Z6
-	VPTERNLOGD $248, constant52<>(SB), Z6, Z5
+	VPTERNLOGD $248, constant56<>(SB), Z6, Z5
 	VPSRLD $20, Z3, Z4
-	VPTERNLOGD $248, constant53<>(SB), Z4, Z5
+	VPTERNLOGD $248, constant57<>(SB), Z4, Z5
 	VPSRLD $14, Z3, Z4
-	VPTERNLOGD $248, constant54<>(SB), Z4, Z5
+	VPTERNLOGD $248, constant58<>(SB), Z4, Z5
 	VPSRLD $8, Z3, Z4
-	VPTERNLOGD $248, constant55<>(SB), Z4, Z5
+	VPTERNLOGD $248, constant59<>(SB), Z4, Z5
 	VPSRLD $2, Z3, Z4
-	VPTERNLOGD $248, constant56<>(SB), Z4, Z5
+	VPTERNLOGD $248, constant60<>(SB), Z4, Z5
 	VPADDB constant41<>(SB), Z5, Z5
 	VMOVUPS Z5, 128(R15)
 	VPSHUFB constant17<>(SB), Z3, Z4
@@ -51918,7 +52010,7 @@ l2:
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
 	VMOVUPS 64(R15), Z3
-	VPSHUFB constant43<>(SB), Z3, Z3
+	VPSHUFB constant50<>(SB), Z3, Z3
 	VPSRAD $24, Z3, Z3
 	VPMULLD Z3, Z0, Z1
 	VMOVUPS 24(R8), X2
@@ -51979,7 +52071,7 @@ l2:
 	VPSHUFB Z3, Z30, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z3, Z0
 	VMOVUPS 64(R15), Z3
-	VPSHUFB constant44<>(SB), Z3, Z3
+	VPSHUFB constant51<>(SB), Z3, Z3
 	VPSRAD $24, Z3, Z3
 	VPMULLD Z3, Z0, Z4
 	VPADDD Z4, Z1, Z1
@@ -52041,7 +52133,7 @@ l2:
 	VPSHUFB Z3, Z30, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z3, Z0
 	VMOVUPS 64(R15), Z3
-	VPSHUFB constant45<>(SB), Z3, Z3
+	VPSHUFB constant52<>(SB), Z3, Z3
 	VPSRAD $24, Z3, Z3
 	VPMULLD Z3, Z0, Z4
 	VPADDD Z4, Z1, Z1
@@ -52103,7 +52195,7 @@ l2:
 	VPSHUFB Z3, Z30, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z3, Z0
 	VMOVUPS 64(R15), Z3
-	VPSHUFB constant46<>(SB), Z3, Z3
+	VPSHUFB constant53<>(SB), Z3, Z3
 	VPSRAD $24, Z3, Z3
 	VPMULLD Z3, Z0, Z4
 	VPADDD Z4, Z1, Z1
@@ -52165,7 +52257,7 @@ l2:
 	VPSHUFB Z3, Z30, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z3, Z0
 	VMOVUPS 128(R15), Z3
-	VPSHUFB constant43<>(SB), Z3, Z3
+	VPSHUFB constant50<>(SB), Z3, Z3
 	VPSRAD $24, Z3, Z3
 	VPMULLD Z3, Z0, Z4
 	VPADDD Z4, Z1, Z1
@@ -52227,7 +52319,7 @@ l2:
 	VPSHUFB Z3, Z30, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z3, Z0
 	VMOVUPS 128(R15), Z3
-	VPSHUFB constant44<>(SB), Z3, Z3
+	VPSHUFB constant51<>(SB), Z3, Z3
 	VPSRAD $24, Z3, Z3
 	VPMULLD Z3, Z0, Z4
 	VPADDD Z4, Z1, Z1
@@ -52289,7 +52381,7 @@ l2:
 	VPSHUFB Z3, Z30, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z3, Z0
 	VMOVUPS 128(R15), Z3
-	VPSHUFB constant45<>(SB), Z3, Z3
+	VPSHUFB constant52<>(SB), Z3, Z3
 	VPSRAD $24, Z3, Z3
 	VPMULLD Z3, Z0, Z4
 	VPADDD Z4, Z1, Z1
@@ -52355,7 +52447,7 @@ l2:
 	PREFETCHT1 512(R14)(DI*2)
 	PREFETCHT1 512(R14)(DX*1)
 	VMOVUPS 128(R15), Z3
-	VPSHUFB constant46<>(SB), Z3, Z3
+	VPSHUFB constant53<>(SB), Z3, Z3
 	VPSRAD $24, Z3, Z3
 	VPMULLD Z3, Z0, Z4
 	VPADDD Z4, Z1, Z1
@@ -52456,31 +52548,31 @@ l2:
 	VPUNPCKLDQ Z7, Z6, Z6
 	VPUNPCKLQDQ Z6, Z4, Z5
 	VPUNPCKHQDQ Z6, Z4, Z4
-	VPSHUFB constant50<>(SB), Z4, Z6
-	VPANDD constant51<>(SB), Z6, Z7
+	VPSHUFB constant54<>(SB), Z4, Z6
+	VPANDD constant55<>(SB), Z6, Z7
 	VPSRLD $4, Z6, Z8
-	VPTERNLOGD $248, constant52<>(SB), Z8, Z7
+	VPTERNLOGD $248, constant56<>(SB), Z8, Z7
 	VPSRLD $12, Z5, Z6
-	VPTERNLOGD $248, constant53<>(SB), Z6, Z7
+	VPTERNLOGD $248, constant57<>(SB), Z6, Z7
 	VPSRLD $6, Z5, Z6
-	VPTERNLOGD $248, constant54<>(SB), Z6, Z7
-	VPTERNLOGD $248, constant55<>(SB), Z5, Z7
+	VPTERNLOGD $248, constant58<>(SB), Z6, Z7
+	VPTERNLOGD $248, constant59<>(SB), Z5, Z7
 	VPSLLD $6, Z5, Z6
-	VPTERNLOGD $248, constant56<>(SB), Z6, Z7
+	VPTERNLOGD $248, constant60<>(SB), Z6, Z7
 	VPADDB constant41<>(SB), Z7, Z7
 	VMOVUPS Z7, 128(R15)
-	VPSHUFB constant57<>(SB), Z4, Z6
-	VPANDD constant51<>(SB), Z6, Z7
+	VPSHUFB constant61<>(SB), Z4, Z6
+	VPANDD constant55<>(SB), Z6, Z7
 	VPSRLD $4, Z6, Z8
-	VPTERNLOGD $248, constant52<>(SB), Z8, Z7
+	VPTERNLOGD $248, constant56<>(SB), Z8, Z7
 	VPSRLD $20, Z5, Z6
-	VPTERNLOGD $248, constant53<>(SB), Z6, Z7
+	VPTERNLOGD $248, constant57<>(SB), Z6, Z7
 	VPSRLD $14, Z5, Z6
-	VPTERNLOGD $248, constant54<>(SB), Z6, Z7
+	VPTERNLOGD $248, constant58<>(SB), Z6, Z7
 	VPSRLD $8, Z5, Z6
-	VPTERNLOGD $248, constant55<>(SB), Z6, Z7
+	VPTERNLOGD $248, constant59<>(SB), Z6, Z7
 	VPSRLD $2, Z5, Z6
-	VPTERNLOGD $248, constant56<>(SB), Z6, Z7
+	VPTERNLOGD $248, constant60<>(SB), Z6, Z7
 	VPADDB constant41<>(SB), Z7, Z7
 	VMOVUPS Z7, 192(R15)
 	VPSHUFB constant17<>(SB), Z5, Z6
@@ -52554,7 +52646,7 @@ l2:
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
 	VMOVUPS 128(R15), Z5
-	VPSHUFB constant43<>(SB), Z5, Z5
+	VPSHUFB constant50<>(SB), Z5, Z5
 	VPSRAD $24, Z5, Z5
 	VPMULLD Z5, Z0, Z1
 	VPMULLD Z5, Z2, Z3
@@ -52625,7 +52717,7 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+60)(SI), Z5, Z2
 	VMOVUPS 128(R15), Z5
-	VPSHUFB constant44<>(SB), Z5, Z5
+	VPSHUFB constant51<>(SB), Z5, Z5
 	VPSRAD $24, Z5, Z5
 	VPMULLD Z5, Z0, Z6
 	VPADDD Z6, Z1, Z1
@@ -52698,7 +52790,7 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z5, Z2
 	VMOVUPS 128(R15), Z5
-	VPSHUFB constant45<>(SB), Z5, Z5
+	VPSHUFB constant52<>(SB), Z5, Z5
 	VPSRAD $24, Z5, Z5
 	VPMULLD Z5, Z0, Z6
 	VPADDD Z6, Z1, Z1
@@ -52771,7 +52863,7 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z5, Z2
 	VMOVUPS 128(R15), Z5
-	VPSHUFB constant46<>(SB), Z5, Z5
+	VPSHUFB constant53<>(SB), Z5, Z5
 	VPSRAD $24, Z5, Z5
 	VPMULLD Z5, Z0, Z6
 	VPADDD Z6, Z1, Z1
@@ -52844,7 +52936,7 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z5, Z2
 	VMOVUPS 192(R15), Z5
-	VPSHUFB constant43<>(SB), Z5, Z5
+	VPSHUFB constant50<>(SB), Z5, Z5
 	VPSRAD $24, Z5, Z5
 	VPMULLD Z5, Z0, Z6
 	VPADDD Z6, Z1, Z1
@@ -52917,7 +53009,7 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z5, Z2
 	VMOVUPS 192(R15), Z5
-	VPSHUFB constant44<>(SB), Z5, Z5
+	VPSHUFB constant51<>(SB), Z5, Z5
 	VPSRAD $24, Z5, Z5
 	VPMULLD Z5, Z0, Z6
 	VPADDD Z6, Z1, Z1
@@ -52990,7 +53082,7 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z5, Z2
 	VMOVUPS 192(R15), Z5
-	VPSHUFB constant45<>(SB), Z5, Z5
+	VPSHUFB constant52<>(SB), Z5, Z5
 	VPSRAD $24, Z5, Z5
 	VPMULLD Z5, Z0, Z6
 	VPADDD Z6, Z1, Z1
@@ -53067,7 +53159,7 @@ l2:
 	PREFETCHT1 512(R14)(DI*2)
 	PREFETCHT1 512(R14)(DX*1)
 	VMOVUPS 192(R15), Z5
-	VPSHUFB constant46<>(SB), Z5, Z5
+	VPSHUFB constant53<>(SB), Z5, Z5
 	VPSRAD $24, Z5, Z5
 	VPMULLD Z5, Z0, Z6
 	VPADDD Z6, Z1, Z1
@@ -53190,31 +53282,31 @@ l2:
 	VPUNPCKLDQ Z9, Z8, Z8
 	VPUNPCKLQDQ Z8, Z6, Z7
 	VPUNPCKHQDQ Z8, Z6, Z6
-	VPSHUFB constant50<>(SB), Z6, Z8
-	VPANDD constant51<>(SB), Z8, Z9
+	VPSHUFB constant54<>(SB), Z6, Z8
+	VPANDD constant55<>(SB), Z8, Z9
 	VPSRLD $4, Z8, Z10
-	VPTERNLOGD $248, constant52<>(SB), Z10, Z9
+	VPTERNLOGD $248, constant56<>(SB), Z10, Z9
 	VPSRLD $12, Z7, Z8
-	VPTERNLOGD $248, constant53<>(SB), Z8, Z9
+	VPTERNLOGD $248, constant57<>(SB), Z8, Z9
 	VPSRLD $6, Z7, Z8
-	VPTERNLOGD $248, constant54<>(SB), Z8, Z9
-	VPTERNLOGD $248, constant55<>(SB), Z7, Z9
+	VPTERNLOGD $248, constant58<>(SB), Z8, Z9
+	VPTERNLOGD $248, constant59<>(SB), Z7, Z9
 	VPSLLD $6, Z7, Z8
-	VPTERNLOGD $248, constant56<>(SB), Z8, Z9
+	VPTERNLOGD $248, constant60<>(SB), Z8, Z9
 	VPADDB constant41<>(SB), Z9, Z9
 	VMOVUPS Z9, 192(R15)
-	VPSHUFB constant57<>(SB), Z6, Z8
-	VPANDD constant51<>(SB), Z8, Z9
+	VPSHUFB constant61<>(SB), Z6, Z8
+	VPANDD constant55<>(SB), Z8, Z9
 	VPSRLD $4, Z8, Z10
-	VPTERNLOGD $248, constant52<>(SB), Z10, Z9
+	VPTERNLOGD $248, constant56<>(SB), Z10, Z9
 	VPSRLD $20, Z7, Z8
-	VPTERNLOGD $248, constant53<>(SB), Z8, Z9
+	VPTERNLOGD $248, constant57<>(SB), Z8, Z9
 	VPSRLD $14, Z7, Z8
-	VPTERNLOGD $248, constant54<>(SB), Z8, Z9
+	VPTERNLOGD $248, constant58<>(SB), Z8, Z9
 	VPSRLD $8, Z7, Z8
-	VPTERNLOGD $248, constant55<>(SB), Z8, Z9
+	VPTERNLOGD $248, constant59<>(SB), Z8, Z9
 	VPSRLD $2, Z7, Z8
-	VPTERNLOGD $248, constant56<>(SB), Z8, Z9
+	VPTERNLOGD $248, constant60<>(SB), Z8, Z9
 	VPADDB constant41<>(SB), Z9, Z9
 	VMOVUPS Z9, 256(R15)
 	VPSHUFB constant17<>(SB), Z7, Z8
@@ -53297,7 +53389,7 @@ l2:
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
 	VMOVUPS 192(R15), Z7
-	VPSHUFB constant43<>(SB), Z7, Z7
+	VPSHUFB constant50<>(SB), Z7, Z7
 	VPSRAD $24, Z7, Z7
 	VPMULLD Z7, Z0, Z1
 	VPMULLD Z7, Z2, Z3
@@ -53378,7 +53470,7 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+60)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+60)(SI), Z7, Z4
 	VMOVUPS 192(R15), Z7
-	VPSHUFB constant44<>(SB), Z7, Z7
+	VPSHUFB constant51<>(SB), Z7, Z7
 	VPSRAD $24, Z7, Z7
 	VPMULLD Z7, Z0, Z8
 	VPADDD Z8, Z1, Z1
@@ -53462,7 +53554,7 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+92)(SI), Z7, Z4
 	VMOVUPS 192(R15), Z7
-	VPSHUFB constant45<>(SB), Z7, Z7
+	VPSHUFB constant52<>(SB), Z7, Z7
 	VPSRAD $24, Z7, Z7
 	VPMULLD Z7, Z0, Z8
 	VPADDD Z8, Z1, Z1
@@ -53546,7 +53638,7 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+124)(SI), Z7, Z4
 	VMOVUPS 192(R15), Z7
-	VPSHUFB constant46<>(SB), Z7, Z7
+	VPSHUFB constant53<>(SB), Z7, Z7
 	VPSRAD $24, Z7, Z7
 	VPMULLD Z7, Z0, Z8
 	VPADDD Z8, Z1, Z1
@@ -53630,7 +53722,7 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+156)(SI), Z7, Z4
 	VMOVUPS 256(R15), Z7
-	VPSHUFB constant43<>(SB), Z7, Z7
+	VPSHUFB constant50<>(SB), Z7, Z7
 	VPSRAD $24, Z7, Z7
 	VPMULLD Z7, Z0, Z8
 	VPADDD Z8, Z1, Z1
@@ -53714,7 +53806,7 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z7, Z4
 	VMOVUPS 256(R15), Z7
-	VPSHUFB constant44<>(SB), Z7, Z7
+	VPSHUFB constant51<>(SB), Z7, Z7
 	VPSRAD $24, Z7, Z7
 	VPMULLD Z7, Z0, Z8
 	VPADDD Z8, Z1, Z1
@@ -53798,7 +53890,7 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+220)(SI), Z7, Z4
 	VMOVUPS 256(R15), Z7
-	VPSHUFB constant45<>(SB), Z7, Z7
+	VPSHUFB constant52<>(SB), Z7, Z7
 	VPSRAD $24, Z7, Z7
 	VPMULLD Z7, Z0, Z8
 	VPADDD Z8, Z1, Z1
@@ -53886,7 +53978,7 @@ l2:
 	PREFETCHT1 512(R14)(DI*2)
 	PREFETCHT1 512(R14)(DX*1)
 	VMOVUPS 256(R15), Z7
-	VPSHUFB constant46<>(SB), Z7, Z7
+	VPSHUFB constant53<>(SB), Z7, Z7
 	VPSRAD $24, Z7, Z7
 	VPMULLD Z7, Z0, Z8
 	VPADDD Z8, Z1, Z1
@@ -54031,31 +54123,31 @@ l2:
 	VPUNPCKLDQ Z11, Z10, Z10
 	VPUNPCKLQDQ Z10, Z8, Z9
 	VPUNPCKHQDQ Z10, Z8, Z8
-	VPSHUFB constant50<>(SB), Z8, Z10
-	VPANDD constant51<>(SB), Z10, Z11
+	VPSHUFB constant54<>(SB), Z8, Z10
+	VPANDD constant55<>(SB), Z10, Z11
 	VPSRLD $4, Z10, Z12
-	VPTERNLOGD $248, constant52<>(SB), Z12, Z11
+	VPTERNLOGD $248, constant56<>(SB), Z12, Z11
 	VPSRLD $12, Z9, Z10
-	VPTERNLOGD $248, constant53<>(SB), Z10, Z11
+	VPTERNLOGD $248, constant57<>(SB), Z10, Z11
 	VPSRLD $6, Z9, Z10
-	VPTERNLOGD $248, constant54<>(SB), Z10, Z11
-	VPTERNLOGD $248, constant55<>(SB), Z9, Z11
+	VPTERNLOGD $248, constant58<>(SB), Z10, Z11
+	VPTERNLOGD $248, constant59<>(SB), Z9, Z11
 	VPSLLD $6, Z9, Z10
-	VPTERNLOGD $248, constant56<>(SB), Z10, Z11
+	VPTERNLOGD $248, constant60<>(SB), Z10, Z11
 	VPADDB constant41<>(SB), Z11, Z11
 	VMOVUPS Z11, 256(R15)
-	VPSHUFB constant57<>(SB), Z8, Z10
-	VPANDD constant51<>(SB), Z10, Z11
+	VPSHUFB constant61<>(SB), Z8, Z10
+	VPANDD constant55<>(SB), Z10, Z11
 	VPSRLD $4, Z10, Z12
-	VPTERNLOGD $248, constant52<>(SB), Z12, Z11
+	VPTERNLOGD $248, constant56<>(SB), Z12, Z11
 	VPSRLD $20, Z9, Z10
-	VPTERNLOGD $248, constant53<>(SB), Z10, Z11
+	VPTERNLOGD $248, constant57<>(SB), Z10, Z11
 	VPSRLD $14, Z9, Z10
-	VPTERNLOGD $248, constant54<>(SB), Z10, Z11
+	VPTERNLOGD $248, constant58<>(SB), Z10, Z11
 	VPSRLD $8, Z9, Z10
-	VPTERNLOGD $248, constant55<>(SB), Z10, Z11
+	VPTERNLOGD $248, constant59<>(SB), Z10, Z11
 	VPSRLD $2, Z9, Z10
-	VPTERNLOGD $248, constant56<>(SB), Z10, Z11
+	VPTERNLOGD $248, constant60<>(SB), Z10, Z11
 	VPADDB constant41<>(SB), Z11, Z11
 	VMOVUPS Z11, 320(R15)
 	VPSHUFB constant17<>(SB), Z9, Z10
@@ -54147,7 +54239,7 @@ l2:
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
 	VMOVUPS 256(R15), Z9
-	VPSHUFB constant43<>(SB), Z9, Z9
+	VPSHUFB constant50<>(SB), Z9, Z9
 	VPSRAD $24, Z9, Z9
 	VPMULLD Z9, Z0, Z1
 	VPMULLD Z9, Z2, Z3
@@ -54238,7 +54330,7 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+60)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+60)(SI), Z9, Z6
 	VMOVUPS 256(R15), Z9
-	VPSHUFB constant44<>(SB), Z9, Z9
+	VPSHUFB constant51<>(SB), Z9, Z9
 	VPSRAD $24, Z9, Z9
 	VPMULLD Z9, Z0, Z10
 	VPADDD Z10, Z1, Z1
@@ -54333,7 +54425,7 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+92)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+92)(SI), Z9, Z6
 	VMOVUPS 256(R15), Z9
-	VPSHUFB constant45<>(SB), Z9, Z9
+	VPSHUFB constant52<>(SB), Z9, Z9
 	VPSRAD $24, Z9, Z9
 	VPMULLD Z9, Z0, Z10
 	VPADDD Z10, Z1, Z1
@@ -54428,7 +54520,7 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+124)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+124)(SI), Z9, Z6
 	VMOVUPS 256(R15), Z9
-	VPSHUFB constant46<>(SB), Z9, Z9
+	VPSHUFB constant53<>(SB), Z9, Z9
 	VPSRAD $24, Z9, Z9
 	VPMULLD Z9, Z0, Z10
 	VPADDD Z10, Z1, Z1
@@ -54523,7 +54615,7 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+156)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+156)(SI), Z9, Z6
 	VMOVUPS 320(R15), Z9
-	VPSHUFB constant43<>(SB), Z9, Z9
+	VPSHUFB constant50<>(SB), Z9, Z9
 	VPSRAD $24, Z9, Z9
 	VPMULLD Z9, Z0, Z10
 	VPADDD Z10, Z1, Z1
@@ -54618,7 +54710,7 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+188)(SI), Z9, Z6
 	VMOVUPS 320(R15), Z9
-	VPSHUFB constant44<>(SB), Z9, Z9
+	VPSHUFB constant51<>(SB), Z9, Z9
 	VPSRAD $24, Z9, Z9
 	VPMULLD Z9, Z0, Z10
 	VPADDD Z10, Z1, Z1
@@ -54713,7 +54805,7 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+220)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+220)(SI), Z9, Z6
 	VMOVUPS 320(R15), Z9
-	VPSHUFB constant45<>(SB), Z9, Z9
+	VPSHUFB constant52<>(SB), Z9, Z9
 	VPSRAD $24, Z9, Z9
 	VPMULLD Z9, Z0, Z10
 	VPADDD Z10, Z1, Z1
@@ -54812,7 +54904,7 @@ l2:
 	PREFETCHT1 512(R14)(DI*2)
 	PREFETCHT1 512(R14)(DX*1)
 	VMOVUPS 320(R15), Z9
-	VPSHUFB constant46<>(SB), Z9, Z9
+	VPSHUFB constant53<>(SB), Z9, Z9
 	VPSRAD $24, Z9, Z9
 	VPMULLD Z9, Z0, Z10
 	VPADDD Z10, Z1, Z1
@@ -54953,31 +55045,31 @@ l1:
 	VPUNPCKLDQ Z3, Z2, Z2
 	VPUNPCKLQDQ Z2, Z0, Z1
 	VPUNPCKHQDQ Z2, Z0, Z0
-	VPSHUFB constant50<>(SB), Z0, Z2
-	VPANDD constant51<>(SB), Z2, Z3
+	VPSHUFB constant54<>(SB), Z0, Z2
+	VPANDD constant55<>(SB), Z2, Z3
 	VPSRLD $4, Z2, Z4
-	VPTERNLOGD $248, constant52<>(SB), Z4, Z3
+	VPTERNLOGD $248, constant56<>(SB), Z4, Z3
 	VPSRLD $12, Z1, Z2
-	VPTERNLOGD $248, constant53<>(SB), Z2, Z3
+	VPTERNLOGD $248, constant57<>(SB), Z2, Z3
 	VPSRLD $6, Z1, Z2
-	VPTERNLOGD $248, constant54<>(SB), Z2, Z3
-	VPTERNLOGD $248, constant55<>(SB), Z1, Z3
+	VPTERNLOGD $248, constant58<>(SB), Z2, Z3
+	VPTERNLOGD $248, constant59<>(SB), Z1, Z3
 	VPSLLD $6, Z1, Z2
-	VPTERNLOGD $248, constant56<>(SB), Z2, Z3
+	VPTERNLOGD $248, constant60<>(SB), Z2, Z3
 	VPADDB constant41<>(SB), Z3, Z3
 	VMOVUPS Z3, 0(R15)
-	VPSHUFB constant57<>(SB), Z0, Z2
-	VPANDD constant51<>(SB), Z2, Z3
+	VPSHUFB constant61<>(SB), Z0, Z2
+	VPANDD constant55<>(SB), Z2, Z3
 	VPSRLD $4, Z2, Z4
-	VPTERNLOGD $248, constant52<>(SB), Z4, Z3
+	VPTERNLOGD $248, constant56<>(SB), Z4, Z3
 	VPSRLD $20, Z1, Z2
-	VPTERNLOGD $248, constant53<>(SB), Z2, Z3
+	VPTERNLOGD $248, constant57<>(SB), Z2, Z3
 	VPSRLD $14, Z1, Z2
-	VPTERNLOGD $248, constant54<>(SB), Z2, Z3
+	VPTERNLOGD $248, constant58<>(SB), Z2, Z3
 	VPSRLD $8, Z1, Z2
-	VPTERNLOGD $248, constant55<>(SB), Z2, Z3
+	VPTERNLOGD $248, constant59<>(SB), Z2, Z3
 	VPSRLD $2, Z1, Z2
-	VPTERNLOGD $248, constant56<>(SB), Z2, Z3
+	VPTERNLOGD $248, constant60<>(SB), Z2, Z3
 	VPADDB constant41<>(SB), Z3, Z3
 	VMOVUPS Z3, 64(R15)
 	VPSHUFB constant17<>(SB), Z1, Z2
@@ -55037,7 +55129,7 @@ l1:
 	VPSHUFB Z1, Z30, Z1
 	VMOVUPS Z1, 448(BX)
 	VMOVUPS 0(R15), Z1
-	VPSHUFB constant43<>(SB), Z1, Z1
+	VPSHUFB constant50<>(SB), Z1, Z1
 	VPSRAD $24, Z1, Z1
 	VMOVUPS Z1, 512(BX)
 	VMOVUPS 24(R8), X0
@@ -55098,7 +55190,7 @@ l1:
 	VPSHUFB Z1, Z30, Z1
 	VMOVUPS Z1, 1024(BX)
 	VMOVUPS 0(R15), Z1
-	VPSHUFB constant44<>(SB), Z1, Z1
+	VPSHUFB constant51<>(SB), Z1, Z1
 	VPSRAD $24, Z1, Z1
 	VMOVUPS Z1, 1088(BX)
 	VMOVUPS 40(R8), X0
@@ -55154,7 +55246,7 @@ l1:
 	VPSHUFB Z1, Z30, Z1
 	VMOVUPS Z1, 1600(BX)
 	VMOVUPS 0(R15), Z1
-	VPSHUFB constant45<>(SB), Z1, Z1
+	VPSHUFB constant52<>(SB), Z1, Z1
 	VPSRAD $24, Z1, Z1
 	VMOVUPS Z1, 1664(BX)
 	VMOVUPS 56(R8), X0
@@ -55215,7 +55307,7 @@ l1:
 	VPSHUFB Z1, Z30, Z1
 	VMOVUPS Z1, 2176(BX)
 	VMOVUPS 0(R15), Z1
-	VPSHUFB constant46<>(SB), Z1, Z1
+	VPSHUFB constant53<>(SB), Z1, Z1
 	VPSRAD $24, Z1, Z1
 	VMOVUPS Z1, 2240(BX)
 	VMOVUPS 72(R8), X0
@@ -55271,7 +55363,7 @@ l1:
 	VPSHUFB Z1, Z30, Z1
 	VMOVUPS Z1, 2752(BX)
 	VMOVUPS 64(R15), Z1
-	VPSHUFB constant43<>(SB), Z1, Z1
+	VPSHUFB constant50<>(SB), Z1, Z1
 	VPSRAD $24, Z1, Z1
 	VMOVUPS Z1, 2816(BX)
 	VMOVUPS 88(R8), X0
@@ -55332,7 +55424,7 @@ l1:
 	VPSHUFB Z1, Z30, Z1
 	VMOVUPS Z1, 3328(BX)
 	VMOVUPS 64(R15), Z1
-	VPSHUFB constant44<>(SB), Z1, Z1
+	VPSHUFB constant51<>(SB), Z1, Z1
 	VPSRAD $24, Z1, Z1
 	VMOVUPS Z1, 3392(BX)
 	VMOVUPS 104(R8), X0
@@ -55388,7 +55480,7 @@ l1:
 	VPSHUFB Z1, Z30, Z1
 	VMOVUPS Z1, 3904(BX)
 	VMOVUPS 64(R15), Z1
-	VPSHUFB constant45<>(SB), Z1, Z1
+	VPSHUFB constant52<>(SB), Z1, Z1
 	VPSRAD $24, Z1, Z1
 	VMOVUPS Z1, 3968(BX)
 	VMOVUPS 120(R8), X0
@@ -55449,7 +55541,7 @@ l1:
 	VPSHUFB Z1, Z30, Z1
 	VMOVUPS Z1, 4480(BX)
 	VMOVUPS 64(R15), Z1
-	VPSHUFB constant46<>(SB), Z1, Z1
+	VPSHUFB constant53<>(SB), Z1, Z1
 	VPSRAD $24, Z1, Z1
 	VMOVUPS Z1, 4544(BX)
 	VMOVUPS 0(R15), Z0
@@ -55559,82 +55651,98 @@ l3:
 	VPXORD X10, X10, X10
 	VPXORD X12, X12, X12
 	VPXORD X14, X14, X14
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z17, Z14
 	VMOVUPS 64(BX), Z16
 	VMOVUPS 4992(BX), Z17
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z17, Z14
 	VMOVUPS 128(BX), Z16
 	VMOVUPS 5056(BX), Z17
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z17, Z14
 	VMOVUPS 192(BX), Z16
 	VMOVUPS 5120(BX), Z17
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z17, Z14
 	VMOVUPS 256(BX), Z16
 	VMOVUPS 5184(BX), Z17
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z17, Z14
 	VMOVUPS 320(BX), Z16
 	VMOVUPS 5248(BX), Z17
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z17, Z14
 	VMOVUPS 384(BX), Z16
 	VMOVUPS 5312(BX), Z17
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z17, Z14
 	VMOVUPS 448(BX), Z16
 	VMOVUPS 5376(BX), Z17
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z16, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z17, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z16, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z17, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z16, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z17, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+28)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z17, Z14
 	PREFETCHT1 0(R14)
@@ -55882,100 +55990,124 @@ l3:
 	VPXORD X14, X14, X14
 	VPXORD X16, X16, X16
 	VPXORD X18, X18, X18
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+0)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+0)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+0)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 64(BX), Z20
 	VMOVUPS 4992(BX), Z21
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+4)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+4)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+4)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 128(BX), Z20
 	VMOVUPS 5056(BX), Z21
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+8)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+8)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+8)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 192(BX), Z20
 	VMOVUPS 5120(BX), Z21
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+12)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 256(BX), Z20
 	VMOVUPS 5184(BX), Z21
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+16)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+16)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+16)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 320(BX), Z20
 	VMOVUPS 5248(BX), Z21
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+20)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+20)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+20)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 384(BX), Z20
 	VMOVUPS 5312(BX), Z21
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+24)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+24)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+24)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	VMOVUPS 448(BX), Z20
 	VMOVUPS 5376(BX), Z21
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z20, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z21, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z20, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z21, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z20, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z21, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+28)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z20, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z21, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z20, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z21, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+28)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
@@ -56264,114 +56396,138 @@ l3:
 	VPXORD X18, X18, X18
 	VPXORD X20, X20, X20
 	VPXORD X22, X22, X22
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+0)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+0)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+0)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+0)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+0)(SI), Z25, Z22
 	VMOVUPS 64(BX), Z24
 	VMOVUPS 4992(BX), Z25
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+4)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+4)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+4)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+4)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+4)(SI), Z25, Z22
 	VMOVUPS 128(BX), Z24
 	VMOVUPS 5056(BX), Z25
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+8)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+8)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+8)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+8)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+8)(SI), Z25, Z22
 	VMOVUPS 192(BX), Z24
 	VMOVUPS 5120(BX), Z25
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+12)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+12)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+12)(SI), Z25, Z22
 	VMOVUPS 256(BX), Z24
 	VMOVUPS 5184(BX), Z25
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+16)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+16)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+16)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+16)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+16)(SI), Z25, Z22
 	VMOVUPS 320(BX), Z24
 	VMOVUPS 5248(BX), Z25
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+20)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+20)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+20)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+20)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+20)(SI), Z25, Z22
 	VMOVUPS 384(BX), Z24
 	VMOVUPS 5312(BX), Z25
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+24)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+24)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+24)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+24)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+24)(SI), Z25, Z22
 	VMOVUPS 448(BX), Z24
 	VMOVUPS 5376(BX), Z25
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z24, Z0
-	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z25, Z2
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z24, Z4
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z25, Z6
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z24, Z8
-	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z25, Z10
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+28)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z24, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z25, Z14
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z24, Z16
-	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z25, Z18
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+28)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z25, Z22
 	PREFETCHT1 0(R14)
@@ -56631,7 +56787,7 @@ l3:
 	VPERMI2W Z18, Z17, K1, Z6
 	VPCMPEQW Z16, Z15, K1
 	VPERMI2W Z18, Z17, K1, Z7
-	VPSUBW constant64<>(SB), Z16, Z16
+	VPSUBW constant68<>(SB), Z16, Z16
 	ADDQ $128, CX
 	CMPQ CX, R11
 	JB l3
@@ -56692,44 +56848,44 @@ l4:
 	VPSRLW $7, Z8, Z8
 	VPACKUSWB Z8, Z7, Z7
 	VMOVUPS 0(R8), Z8
-	VPANDD constant65<>(SB), Z8, Z8
+	VPANDD constant69<>(SB), Z8, Z8
 	VMOVUPS 64(R8), Z9
-	VPANDD constant65<>(SB), Z9, Z9
+	VPANDD constant69<>(SB), Z9, Z9
 	VPACKUSWB Z9, Z8, Z8
 	VMOVUPS 128(R8), Z9
-	VPANDD constant65<>(SB), Z9, Z9
+	VPANDD constant69<>(SB), Z9, Z9
 	VMOVUPS 192(R8), Z10
-	VPANDD constant65<>(SB), Z10, Z10
+	VPANDD constant69<>(SB), Z10, Z10
 	VPACKUSWB Z10, Z9, Z9
 	VMOVUPS 256(R8), Z10
-	VPANDD constant65<>(SB), Z10, Z10
+	VPANDD constant69<>(SB), Z10, Z10
 	VMOVUPS 320(R8), Z11
-	VPANDD constant65<>(SB), Z11, Z11
+	VPANDD constant69<>(SB), Z11, Z11
 	VPACKUSWB Z11, Z10, Z10
 	VMOVUPS 384(R8), Z11
-	VPANDD constant65<>(SB), Z11, Z11
+	VPANDD constant69<>(SB), Z11, Z11
 	VMOVUPS 448(R8), Z12
-	VPANDD constant65<>(SB), Z12, Z12
+	VPANDD constant69<>(SB), Z12, Z12
 	VPACKUSWB Z12, Z11, Z11
 	VMOVUPS 512(R8), Z12
-	VPANDD constant65<>(SB), Z12, Z12
+	VPANDD constant69<>(SB), Z12, Z12
 	VMOVUPS 576(R8), Z13
-	VPANDD constant65<>(SB), Z13, Z13
+	VPANDD constant69<>(SB), Z13, Z13
 	VPACKUSWB Z13, Z12, Z12
 	VMOVUPS 640(R8), Z13
-	VPANDD constant65<>(SB), Z13, Z13
+	VPANDD constant69<>(SB), Z13, Z13
 	VMOVUPS 704(R8), Z14
-	VPANDD constant65<>(SB), Z14, Z14
+	VPANDD constant69<>(SB), Z14, Z14
 	VPACKUSWB Z14, Z13, Z13
 	VMOVUPS 768(R8), Z14
-	VPANDD constant65<>(SB), Z14, Z14
+	VPANDD constant69<>(SB), Z14, Z14
 	VMOVUPS 832(R8), Z15
-	VPANDD constant65<>(SB), Z15, Z15
+	VPANDD constant69<>(SB), Z15, Z15
 	VPACKUSWB Z15, Z14, Z14
 	VMOVUPS 896(R8), Z15
-	VPANDD constant65<>(SB), Z15, Z15
+	VPANDD constant69<>(SB), Z15, Z15
 	VMOVUPS 960(R8), Z16
-	VPANDD constant65<>(SB), Z16, Z16
+	VPANDD constant69<>(SB), Z16, Z16
 	VPACKUSWB Z16, Z15, Z15
 	VMOVUPS Z8, Z16
 	VMOVUPS Z9, Z17
@@ -56771,7 +56927,7 @@ l5:
 	VPCMPEQB Z24, Z7, K1
 	VPERMI2B Z26, Z25, K1, Z15
 	VPERMI2B Z28, Z27, K1, Z23
-	VPSUBB constant64<>(SB), Z24, Z24
+	VPSUBB constant68<>(SB), Z24, Z24
 	ADDQ $256, CX
 	CMPQ CX, R11
 	JB l5
@@ -56815,10 +56971,10 @@ l5:
 TEXT ·directIQ3Sx1AVX512(SB), $5056-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant67<>(SB), Z31
-	VMOVUPS constant68<>(SB), Z30
+	VMOVUPS constant71<>(SB), Z31
+	VMOVUPS constant72<>(SB), Z30
 	VMOVUPS constant21<>(SB), Z29
-	VMOVUPS constant69<>(SB), Z28
+	VMOVUPS constant73<>(SB), Z28
 	VMOVUPS constant24<>(SB), Z27
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
@@ -56961,27 +57117,27 @@ l2:
 	VPUNPCKLDQ Z5, Z4, Z4
 	VPUNPCKLQDQ Z4, Z2, Z3
 	VPUNPCKHQDQ Z4, Z2, Z2
-	VPANDD constant58<>(SB), Z3, Z4
+	VPANDD constant62<>(SB), Z3, Z4
 	VMOVUPS Z4, 1088(R15)
 	VPSRLD $8, Z3, Z4
-	VPANDD constant58<>(SB), Z4, Z4
+	VPANDD constant62<>(SB), Z4, Z4
 	VMOVUPS Z4, 1152(R15)
 	VPSRLD $16, Z3, Z4
-	VPANDD constant58<>(SB), Z4, Z4
+	VPANDD constant62<>(SB), Z4, Z4
 	VMOVUPS Z4, 1216(R15)
 	VPSRLD $24, Z3, Z4
-	VPANDD constant58<>(SB), Z4, Z4
+	VPANDD constant62<>(SB), Z4, Z4
 	VMOVUPS Z4, 1280(R15)
-	VPANDD constant58<>(SB), Z2, Z4
+	VPANDD constant62<>(SB), Z2, Z4
 	VMOVUPS Z4, 1344(R15)
 	VPSRLD $8, Z2, Z4
-	VPANDD constant58<>(SB), Z4, Z4
+	VPANDD constant62<>(SB), Z4, Z4
 	VMOVUPS Z4, 1408(R15)
 	VPSRLD $16, Z2, Z4
-	VPANDD constant58<>(SB), Z4, Z4
+	VPANDD constant62<>(SB), Z4, Z4
 	VMOVUPS Z4, 1472(R15)
 	VPSRLD $24, Z2, Z4
-	VPANDD constant58<>(SB), Z4, Z4
+	VPANDD constant62<>(SB), Z4, Z4
 	VMOVUPS Z4, 1536(R15)
 	VMOVUPS 74(R8), Y2
 	VINSERTI64X4 $1, 74(R9), Z2, Z2
@@ -57055,19 +57211,19 @@ l2:
 	VPUNPCKHQDQ Z3, Z6, Z6
 	VPUNPCKLQDQ Z4, Z2, Z3
 	VPUNPCKHQDQ Z4, Z2, Z2
-	VPSHUFB constant50<>(SB), Z2, Z3
+	VPSHUFB constant54<>(SB), Z2, Z3
 	VPSLLD $1, Z3, Z4
-	VPANDD constant59<>(SB), Z4, Z4
+	VPANDD constant63<>(SB), Z4, Z4
 	VPSRLD $3, Z3, Z5
-	VPTERNLOGD $248, constant60<>(SB), Z5, Z4
-	VPADDB constant61<>(SB), Z4, Z4
+	VPTERNLOGD $248, constant64<>(SB), Z5, Z4
+	VPADDB constant65<>(SB), Z4, Z4
 	VMOVUPS Z4, 2112(R15)
-	VPSHUFB constant57<>(SB), Z2, Z3
+	VPSHUFB constant61<>(SB), Z2, Z3
 	VPSLLD $1, Z3, Z4
-	VPANDD constant59<>(SB), Z4, Z4
+	VPANDD constant63<>(SB), Z4, Z4
 	VPSRLD $3, Z3, Z5
-	VPTERNLOGD $248, constant60<>(SB), Z5, Z4
-	VPADDB constant61<>(SB), Z4, Z4
+	VPTERNLOGD $248, constant64<>(SB), Z5, Z4
+	VPADDB constant65<>(SB), Z4, Z4
 	VMOVUPS Z4, 2176(R15)
 	MOVQ CX, 4288(R15)
 	MOVQ $-512, CX
@@ -57082,16 +57238,16 @@ l3:
 	VMOVUPS 1088(R15)(CX*1), Z5
 	VPSHUFB constant39<>(SB), Z5, Z5
 	VPSLLD $15, 1600(R15)(CX*1), Z6
-	VPANDD constant62<>(SB), Z6, Z6
+	VPANDD constant66<>(SB), Z6, Z6
 	VPXORD 1600(R15)(CX*1), Z6, Z6
 	VPSLLD $8, Z6, Z7
-	VPTERNLOGD $248, constant63<>(SB), Z7, Z2
+	VPTERNLOGD $248, constant67<>(SB), Z7, Z2
 	VPSLLD $6, Z6, Z7
-	VPTERNLOGD $248, constant63<>(SB), Z7, Z3
+	VPTERNLOGD $248, constant67<>(SB), Z7, Z3
 	VPSLLD $4, Z6, Z7
-	VPTERNLOGD $248, constant63<>(SB), Z7, Z4
+	VPTERNLOGD $248, constant67<>(SB), Z7, Z4
 	VPSLLD $2, Z6, Z7
-	VPTERNLOGD $248, constant63<>(SB), Z7, Z5
+	VPTERNLOGD $248, constant67<>(SB), Z7, Z5
 	VMOVUPS Z2, 2752(R15)(CX*1)
 	VMOVUPS Z3, 3264(R15)(CX*1)
 	VMOVUPS Z4, 3776(R15)(CX*1)
@@ -57109,10 +57265,10 @@ l3:
 	LEAQ 2240(R15), R8
 	LEAQ 4288(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant67<>(SB), Z31
-	VMOVUPS constant68<>(SB), Z30
+	VMOVUPS constant71<>(SB), Z31
+	VMOVUPS constant72<>(SB), Z30
 	VMOVUPS constant21<>(SB), Z29
-	VMOVUPS constant69<>(SB), Z28
+	VMOVUPS constant73<>(SB), Z28
 	VMOVUPS constant24<>(SB), Z27
 	MOVQ 4352(R15), R10
 	MOVQ 4360(R15), R11
@@ -57157,7 +57313,7 @@ l4:
 	VMOVUPS 2112(R15)(CX*1), Z2
 	VPSHUFB constant26<>(SB), Z2, Z2
 	VMOVUPS 2752(R15)(CX*1), Z3
-	VPSHUFB constant66<>(SB), Z3, Z3
+	VPSHUFB constant70<>(SB), Z3, Z3
 	VPSRLVW Z31, Z3, Z3
 	VPSHUFB Z3, Z30, Z3
 	VPTESTMB Z29, Z2, K1
@@ -57165,7 +57321,7 @@ l4:
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z3, Z0
 	VMOVUPS 2752(R15)(CX*1), Z3
-	VPSHUFB constant70<>(SB), Z3, Z3
+	VPSHUFB constant74<>(SB), Z3, Z3
 	VPSRLVW Z31, Z3, Z3
 	VPSHUFB Z3, Z30, Z3
 	VPTESTMB Z27, Z2, K1
@@ -57174,14 +57330,14 @@ l4:
 	VMOVUPS 2112(R15)(CX*1), Z2
 	VPSHUFB constant27<>(SB), Z2, Z2
 	VMOVUPS 3264(R15)(CX*1), Z3
-	VPSHUFB constant66<>(SB), Z3, Z3
+	VPSHUFB constant70<>(SB), Z3, Z3
 	VPSRLVW Z31, Z3, Z3
 	VPSHUFB Z3, Z30, Z3
 	VPTESTMB Z29, Z2, K1
 	VPSUBB Z3, Z28, K1, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z3, Z0
 	VMOVUPS 3264(R15)(CX*1), Z3
-	VPSHUFB constant70<>(SB), Z3, Z3
+	VPSHUFB constant74<>(SB), Z3, Z3
 	VPSRLVW Z31, Z3, Z3
 	VPSHUFB Z3, Z30, Z3
 	VPTESTMB Z27, Z2, K1
@@ -57190,14 +57346,14 @@ l4:
 	VMOVUPS 2112(R15)(CX*1), Z2
 	VPSHUFB constant20<>(SB), Z2, Z2
 	VMOVUPS 3776(R15)(CX*1), Z3
-	VPSHUFB constant66<>(SB), Z3, Z3
+	VPSHUFB constant70<>(SB), Z3, Z3
 	VPSRLVW Z31, Z3, Z3
 	VPSHUFB Z3, Z30, Z3
 	VPTESTMB Z29, Z2, K1
 	VPSUBB Z3, Z28, K1, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z3, Z0
 	VMOVUPS 3776(R15)(CX*1), Z3
-	VPSHUFB constant70<>(SB), Z3, Z3
+	VPSHUFB constant74<>(SB), Z3, Z3
 	VPSRLVW Z31, Z3, Z3
 	VPSHUFB Z3, Z30, Z3
 	VPTESTMB Z27, Z2, K1
@@ -57206,14 +57362,14 @@ l4:
 	VMOVUPS 2112(R15)(CX*1), Z2
 	VPSHUFB constant25<>(SB), Z2, Z2
 	VMOVUPS 4288(R15)(CX*1), Z3
-	VPSHUFB constant66<>(SB), Z3, Z3
+	VPSHUFB constant70<>(SB), Z3, Z3
 	VPSRLVW Z31, Z3, Z3
 	VPSHUFB Z3, Z30, Z3
 	VPTESTMB Z29, Z2, K1
 	VPSUBB Z3, Z28, K1, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z3, Z0
 	VMOVUPS 4288(R15)(CX*1), Z3
-	VPSHUFB constant70<>(SB), Z3, Z3
+	VPSHUFB constant74<>(SB), Z3, Z3
 	VPSRLVW Z31, Z3, Z3
 	VPSHUFB Z3, Z30, Z3
 	VPTESTMB Z27, Z2, K1
@@ -57293,10 +57449,10 @@ l4:
 TEXT ·directIQ3Sx2AVX512(SB), $5120-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant67<>(SB), Z31
-	VMOVUPS constant68<>(SB), Z30
+	VMOVUPS constant71<>(SB), Z31
+	VMOVUPS constant72<>(SB), Z30
 	VMOVUPS constant21<>(SB), Z29
-	VMOVUPS constant69<>(SB), Z28
+	VMOVUPS constant73<>(SB), Z28
 	VMOVUPS constant24<>(SB), Z27
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
@@ -57443,27 +57599,27 @@ l2:
 	VPUNPCKLDQ Z7, Z6, Z6
 	VPUNPCKLQDQ Z6, Z4, Z5
 	VPUNPCKHQDQ Z6, Z4, Z4
-	VPANDD constant58<>(SB), Z5, Z6
+	VPANDD constant62<>(SB), Z5, Z6
 	VMOVUPS Z6, 1152(R15)
 	VPSRLD $8, Z5, Z6
-	VPANDD constant58<>(SB), Z6, Z6
+	VPANDD constant62<>(SB), Z6, Z6
 	VMOVUPS Z6, 1216(R15)
 	VPSRLD $16, Z5, Z6
-	VPANDD constant58<>(SB), Z6, Z6
+	VPANDD constant62<>(SB), Z6, Z6
 	VMOVUPS Z6, 1280(R15)
 	VPSRLD $24, Z5, Z6
-	VPANDD constant58<>(SB), Z6, Z6
+	VPANDD constant62<>(SB), Z6, Z6
 	VMOVUPS Z6, 1344(R15)
-	VPANDD constant58<>(SB), Z4, Z6
+	VPANDD constant62<>(SB), Z4, Z6
 	VMOVUPS Z6, 1408(R15)
 	VPSRLD $8, Z4, Z6
-	VPANDD constant58<>(SB), Z6, Z6
+	VPANDD constant62<>(SB), Z6, Z6
 	VMOVUPS Z6, 1472(R15)
 	VPSRLD $16, Z4, Z6
-	VPANDD constant58<>(SB), Z6, Z6
+	VPANDD constant62<>(SB), Z6, Z6
 	VMOVUPS Z6, 1536(R15)
 	VPSRLD $24, Z4, Z6
-	VPANDD constant58<>(SB), Z6, Z6
+	VPANDD constant62<>(SB), Z6, Z6
 	VMOVUPS Z6, 1600(R15)
 	VMOVUPS 74(R8), Y4
 	VINSERTI64X4 $1, 74(R9), Z4, Z4
@@ -57537,19 +57693,19 @@ l2:
 	VPUNPCKHQDQ Z5, Z8, Z8
 	VPUNPCKLQDQ Z6, Z4, Z5
 	VPUNPCKHQDQ Z6, Z4, Z4
-	VPSHUFB constant50<>(SB), Z4, Z5
+	VPSHUFB constant54<>(SB), Z4, Z5
 	VPSLLD $1, Z5, Z6
-	VPANDD constant59<>(SB), Z6, Z6
+	VPANDD constant63<>(SB), Z6, Z6
 	VPSRLD $3, Z5, Z7
-	VPTERNLOGD $248, constant60<>(SB), Z7, Z6
-	VPADDB constant61<>(SB), Z6, Z6
+	VPTERNLOGD $248, constant64<>(SB), Z7, Z6
+	VPADDB constant65<>(SB), Z6, Z6
 	VMOVUPS Z6, 2176(R15)
-	VPSHUFB constant57<>(SB), Z4, Z5
+	VPSHUFB constant61<>(SB), Z4, Z5
 	VPSLLD $1, Z5, Z6
-	VPANDD constant59<>(SB), Z6, Z6
+	VPANDD constant63<>(SB), Z6, Z6
 	VPSRLD $3, Z5, Z7
-	VPTERNLOGD $248, constant60<>(SB), Z7, Z6
-	VPADDB constant61<>(SB), Z6, Z6
+	VPTERNLOGD $248, constant64<>(SB), Z7, Z6
+	VPADDB constant65<>(SB), Z6, Z6
 	VMOVUPS Z6, 2240(R15)
 	MOVQ CX, 4352(R15)
 	MOVQ $-512, CX
@@ -57564,16 +57720,16 @@ l3:
 	VMOVUPS 1152(R15)(CX*1), Z7
 	VPSHUFB constant39<>(SB), Z7, Z7
 	VPSLLD $15, 1664(R15)(CX*1), Z8
-	VPANDD constant62<>(SB), Z8, Z8
+	VPANDD constant66<>(SB), Z8, Z8
 	VPXORD 1664(R15)(CX*1), Z8, Z8
 	VPSLLD $8, Z8, Z9
-	VPTERNLOGD $248, constant63<>(SB), Z9, Z4
+	VPTERNLOGD $248, constant67<>(SB), Z9, Z4
 	VPSLLD $6, Z8, Z9
-	VPTERNLOGD $248, constant63<>(SB), Z9, Z5
+	VPTERNLOGD $248, constant67<>(SB), Z9, Z5
 	VPSLLD $4, Z8, Z9
-	VPTERNLOGD $248, constant63<>(SB), Z9, Z6
+	VPTERNLOGD $248, constant67<>(SB), Z9, Z6
 	VPSLLD $2, Z8, Z9
-	VPTERNLOGD $248, constant63<>(SB), Z9, Z7
+	VPTERNLOGD $248, constant67<>(SB), Z9, Z7
 	VMOVUPS Z4, 2816(R15)(CX*1)
 	VMOVUPS Z5, 3328(R15)(CX*1)
 	VMOVUPS Z6, 3840(R15)(CX*1)
@@ -57591,10 +57747,10 @@ l3:
 	LEAQ 2304(R15), R8
 	LEAQ 4352(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant67<>(SB), Z31
-	VMOVUPS constant68<>(SB), Z30
+	VMOVUPS constant71<>(SB), Z31
+	VMOVUPS constant72<>(SB), Z30
 	VMOVUPS constant21<>(SB), Z29
-	VMOVUPS constant69<>(SB), Z28
+	VMOVUPS constant73<>(SB), Z28
 	VMOVUPS constant24<>(SB), Z27
 	MOVQ 4416(R15), R10
 	MOVQ 4424(R15), R11
@@ -57641,7 +57797,7 @@ l4:
 	VMOVUPS 2176(R15)(CX*1), Z4
 	VPSHUFB constant26<>(SB), Z4, Z4
 	VMOVUPS 2816(R15)(CX*1), Z5
-	VPSHUFB constant66<>(SB), Z5, Z5
+	VPSHUFB constant70<>(SB), Z5, Z5
 	VPSRLVW Z31, Z5, Z5
 	VPSHUFB Z5, Z30, Z5
 	VPTESTMB Z29, Z4, K1
@@ -57651,7 +57807,7 @@ l4:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z5, Z2
 	VMOVUPS 2816(R15)(CX*1), Z5
-	VPSHUFB constant70<>(SB), Z5, Z5
+	VPSHUFB constant74<>(SB), Z5, Z5
 	VPSRLVW Z31, Z5, Z5
 	VPSHUFB Z5, Z30, Z5
 	VPTESTMB Z27, Z4, K1
@@ -57661,7 +57817,7 @@ l4:
 	VMOVUPS 2176(R15)(CX*1), Z4
 	VPSHUFB constant27<>(SB), Z4, Z4
 	VMOVUPS 3328(R15)(CX*1), Z5
-	VPSHUFB constant66<>(SB), Z5, Z5
+	VPSHUFB constant70<>(SB), Z5, Z5
 	VPSRLVW Z31, Z5, Z5
 	VPSHUFB Z5, Z30, Z5
 	VPTESTMB Z29, Z4, K1
@@ -57669,7 +57825,7 @@ l4:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z5, Z2
 	VMOVUPS 3328(R15)(CX*1), Z5
-	VPSHUFB constant70<>(SB), Z5, Z5
+	VPSHUFB constant74<>(SB), Z5, Z5
 	VPSRLVW Z31, Z5, Z5
 	VPSHUFB Z5, Z30, Z5
 	VPTESTMB Z27, Z4, K1
@@ -57679,7 +57835,7 @@ l4:
 	VMOVUPS 2176(R15)(CX*1), Z4
 	VPSHUFB constant20<>(SB), Z4, Z4
 	VMOVUPS 3840(R15)(CX*1), Z5
-	VPSHUFB constant66<>(SB), Z5, Z5
+	VPSHUFB constant70<>(SB), Z5, Z5
 	VPSRLVW Z31, Z5, Z5
 	VPSHUFB Z5, Z30, Z5
 	VPTESTMB Z29, Z4, K1
@@ -57687,7 +57843,7 @@ l4:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z5, Z2
 	VMOVUPS 3840(R15)(CX*1), Z5
-	VPSHUFB constant70<>(SB), Z5, Z5
+	VPSHUFB constant74<>(SB), Z5, Z5
 	VPSRLVW Z31, Z5, Z5
 	VPSHUFB Z5, Z30, Z5
 	VPTESTMB Z27, Z4, K1
@@ -57697,7 +57853,7 @@ l4:
 	VMOVUPS 2176(R15)(CX*1), Z4
 	VPSHUFB constant25<>(SB), Z4, Z4
 	VMOVUPS 4352(R15)(CX*1), Z5
-	VPSHUFB constant66<>(SB), Z5, Z5
+	VPSHUFB constant70<>(SB), Z5, Z5
 	VPSRLVW Z31, Z5, Z5
 	VPSHUFB Z5, Z30, Z5
 	VPTESTMB Z29, Z4, K1
@@ -57705,7 +57861,7 @@ l4:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z5, Z2
 	VMOVUPS 4352(R15)(CX*1), Z5
-	VPSHUFB constant70<>(SB), Z5, Z5
+	VPSHUFB constant74<>(SB), Z5, Z5
 	VPSRLVW Z31, Z5, Z5
 	VPSHUFB Z5, Z30, Z5
 	VPTESTMB Z27, Z4, K1
@@ -57804,10 +57960,10 @@ l4:
 TEXT ·directIQ3Sx3AVX512(SB), $5184-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant67<>(SB), Z31
-	VMOVUPS constant68<>(SB), Z30
+	VMOVUPS constant71<>(SB), Z31
+	VMOVUPS constant72<>(SB), Z30
 	VMOVUPS constant21<>(SB), Z29
-	VMOVUPS constant69<>(SB), Z28
+	VMOVUPS constant73<>(SB), Z28
 	VMOVUPS constant24<>(SB), Z27
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
@@ -57958,27 +58114,27 @@ l2:
 	VPUNPCKLDQ Z9, Z8, Z8
 	VPUNPCKLQDQ Z8, Z6, Z7
 	VPUNPCKHQDQ Z8, Z6, Z6
-	VPANDD constant58<>(SB), Z7, Z8
+	VPANDD constant62<>(SB), Z7, Z8
 	VMOVUPS Z8, 1216(R15)
 	VPSRLD $8, Z7, Z8
-	VPANDD constant58<>(SB), Z8, Z8
+	VPANDD constant62<>(SB), Z8, Z8
 	VMOVUPS Z8, 1280(R15)
 	VPSRLD $16, Z7, Z8
-	VPANDD constant58<>(SB), Z8, Z8
+	VPANDD constant62<>(SB), Z8, Z8
 	VMOVUPS Z8, 1344(R15)
 	VPSRLD $24, Z7, Z8
-	VPANDD constant58<>(SB), Z8, Z8
+	VPANDD constant62<>(SB), Z8, Z8
 	VMOVUPS Z8, 1408(R15)
-	VPANDD constant58<>(SB), Z6, Z8
+	VPANDD constant62<>(SB), Z6, Z8
 	VMOVUPS Z8, 1472(R15)
 	VPSRLD $8, Z6, Z8
-	VPANDD constant58<>(SB), Z8, Z8
+	VPANDD constant62<>(SB), Z8, Z8
 	VMOVUPS Z8, 1536(R15)
 	VPSRLD $16, Z6, Z8
-	VPANDD constant58<>(SB), Z8, Z8
+	VPANDD constant62<>(SB), Z8, Z8
 	VMOVUPS Z8, 1600(R15)
 	VPSRLD $24, Z6, Z8
-	VPANDD constant58<>(SB), Z8, Z8
+	VPANDD constant62<>(SB), Z8, Z8
 	VMOVUPS Z8, 1664(R15)
 	VMOVUPS 74(R8), Y6
 	VINSERTI64X4 $1, 74(R9), Z6, Z6
@@ -58052,19 +58208,19 @@ l2:
 	VPUNPCKHQDQ Z7, Z10, Z10
 	VPUNPCKLQDQ Z8, Z6, Z7
 	VPUNPCKHQDQ Z8, Z6, Z6
-	VPSHUFB constant50<>(SB), Z6, Z7
+	VPSHUFB constant54<>(SB), Z6, Z7
 	VPSLLD $1, Z7, Z8
-	VPANDD constant59<>(SB), Z8, Z8
+	VPANDD constant63<>(SB), Z8, Z8
 	VPSRLD $3, Z7, Z9
-	VPTERNLOGD $248, constant60<>(SB), Z9, Z8
-	VPADDB constant61<>(SB), Z8, Z8
+	VPTERNLOGD $248, constant64<>(SB), Z9, Z8
+	VPADDB constant65<>(SB), Z8, Z8
 	VMOVUPS Z8, 2240(R15)
-	VPSHUFB constant57<>(SB), Z6, Z7
+	VPSHUFB constant61<>(SB), Z6, Z7
 	VPSLLD $1, Z7, Z8
-	VPANDD constant59<>(SB), Z8, Z8
+	VPANDD constant63<>(SB), Z8, Z8
 	VPSRLD $3, Z7, Z9
-	VPTERNLOGD $248, constant60<>(SB), Z9, Z8
-	VPADDB constant61<>(SB), Z8, Z8
+	VPTERNLOGD $248, constant64<>(SB), Z9, Z8
+	VPADDB constant65<>(SB), Z8, Z8
 	VMOVUPS Z8, 2304(R15)
 	MOVQ CX, 4416(R15)
 	MOVQ $-512, CX
@@ -58079,16 +58235,16 @@ l3:
 	VMOVUPS 1216(R15)(CX*1), Z9
 	VPSHUFB constant39<>(SB), Z9, Z9
 	VPSLLD $15, 1728(R15)(CX*1), Z10
-	VPANDD constant62<>(SB), Z10, Z10
+	VPANDD constant66<>(SB), Z10, Z10
 	VPXORD 1728(R15)(CX*1), Z10, Z10
 	VPSLLD $8, Z10, Z11
-	VPTERNLOGD $248, constant63<>(SB), Z11, Z6
+	VPTERNLOGD $248, constant67<>(SB), Z11, Z6
 	VPSLLD $6, Z10, Z11
-	VPTERNLOGD $248, constant63<>(SB), Z11, Z7
+	VPTERNLOGD $248, constant67<>(SB), Z11, Z7
 	VPSLLD $4, Z10, Z11
-	VPTERNLOGD $248, constant63<>(SB), Z11, Z8
+	VPTERNLOGD $248, constant67<>(SB), Z11, Z8
 	VPSLLD $2, Z10, Z11
-	VPTERNLOGD $248, constant63<>(SB), Z11, Z9
+	VPTERNLOGD $248, constant67<>(SB), Z11, Z9
 	VMOVUPS Z6, 2880(R15)(CX*1)
 	VMOVUPS Z7, 3392(R15)(CX*1)
 	VMOVUPS Z8, 3904(R15)(CX*1)
@@ -58106,10 +58262,10 @@ l3:
 	LEAQ 2368(R15), R8
 	LEAQ 4416(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant67<>(SB), Z31
-	VMOVUPS constant68<>(SB), Z30
+	VMOVUPS constant71<>(SB), Z31
+	VMOVUPS constant72<>(SB), Z30
 	VMOVUPS constant21<>(SB), Z29
-	VMOVUPS constant69<>(SB), Z28
+	VMOVUPS constant73<>(SB), Z28
 	VMOVUPS constant24<>(SB), Z27
 	MOVQ 4480(R15), R10
 	MOVQ 4488(R15), R11
@@ -58158,7 +58314,7 @@ l4:
 	VMOVUPS 2240(R15)(CX*1), Z6
 	VPSHUFB constant26<>(SB), Z6, Z6
 	VMOVUPS 2880(R15)(CX*1), Z7
-	VPSHUFB constant66<>(SB), Z7, Z7
+	VPSHUFB constant70<>(SB), Z7, Z7
 	VPSRLVW Z31, Z7, Z7
 	VPSHUFB Z7, Z30, Z7
 	VPTESTMB Z29, Z6, K1
@@ -58170,7 +58326,7 @@ l4:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z7, Z4
 	VMOVUPS 2880(R15)(CX*1), Z7
-	VPSHUFB constant70<>(SB), Z7, Z7
+	VPSHUFB constant74<>(SB), Z7, Z7
 	VPSRLVW Z31, Z7, Z7
 	VPSHUFB Z7, Z30, Z7
 	VPTESTMB Z27, Z6, K1
@@ -58181,7 +58337,7 @@ l4:
 	VMOVUPS 2240(R15)(CX*1), Z6
 	VPSHUFB constant27<>(SB), Z6, Z6
 	VMOVUPS 3392(R15)(CX*1), Z7
-	VPSHUFB constant66<>(SB), Z7, Z7
+	VPSHUFB constant70<>(SB), Z7, Z7
 	VPSRLVW Z31, Z7, Z7
 	VPSHUFB Z7, Z30, Z7
 	VPTESTMB Z29, Z6, K1
@@ -58190,7 +58346,7 @@ l4:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z7, Z4
 	VMOVUPS 3392(R15)(CX*1), Z7
-	VPSHUFB constant70<>(SB), Z7, Z7
+	VPSHUFB constant74<>(SB), Z7, Z7
 	VPSRLVW Z31, Z7, Z7
 	VPSHUFB Z7, Z30, Z7
 	VPTESTMB Z27, Z6, K1
@@ -58201,7 +58357,7 @@ l4:
 	VMOVUPS 2240(R15)(CX*1), Z6
 	VPSHUFB constant20<>(SB), Z6, Z6
 	VMOVUPS 3904(R15)(CX*1), Z7
-	VPSHUFB constant66<>(SB), Z7, Z7
+	VPSHUFB constant70<>(SB), Z7, Z7
 	VPSRLVW Z31, Z7, Z7
 	VPSHUFB Z7, Z30, Z7
 	VPTESTMB Z29, Z6, K1
@@ -58210,7 +58366,7 @@ l4:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z7, Z4
 	VMOVUPS 3904(R15)(CX*1), Z7
-	VPSHUFB constant70<>(SB), Z7, Z7
+	VPSHUFB constant74<>(SB), Z7, Z7
 	VPSRLVW Z31, Z7, Z7
 	VPSHUFB Z7, Z30, Z7
 	VPTESTMB Z27, Z6, K1
@@ -58221,7 +58377,7 @@ l4:
 	VMOVUPS 2240(R15)(CX*1), Z6
 	VPSHUFB constant25<>(SB), Z6, Z6
 	VMOVUPS 4416(R15)(CX*1), Z7
-	VPSHUFB constant66<>(SB), Z7, Z7
+	VPSHUFB constant70<>(SB), Z7, Z7
 	VPSRLVW Z31, Z7, Z7
 	VPSHUFB Z7, Z30, Z7
 	VPTESTMB Z29, Z6, K1
@@ -58230,7 +58386,7 @@ l4:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z7, Z4
 	VMOVUPS 4416(R15)(CX*1), Z7
-	VPSHUFB constant70<>(SB), Z7, Z7
+	VPSHUFB constant74<>(SB), Z7, Z7
 	VPSRLVW Z31, Z7, Z7
 	VPSHUFB Z7, Z30, Z7
 	VPTESTMB Z27, Z6, K1
@@ -58348,10 +58504,10 @@ l4:
 TEXT ·directIQ3Sx4AVX512(SB), $5248-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant67<>(SB), Z31
-	VMOVUPS constant68<>(SB), Z30
+	VMOVUPS constant71<>(SB), Z31
+	VMOVUPS constant72<>(SB), Z30
 	VMOVUPS constant21<>(SB), Z29
-	VMOVUPS constant69<>(SB), Z28
+	VMOVUPS constant73<>(SB), Z28
 	VMOVUPS constant24<>(SB), Z27
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
@@ -58506,27 +58662,27 @@ l2:
 	VPUNPCKLDQ Z11, Z10, Z10
 	VPUNPCKLQDQ Z10, Z8, Z9
 	VPUNPCKHQDQ Z10, Z8, Z8
-	VPANDD constant58<>(SB), Z9, Z10
+	VPANDD constant62<>(SB), Z9, Z10
 	VMOVUPS Z10, 1280(R15)
 	VPSRLD $8, Z9, Z10
-	VPANDD constant58<>(SB), Z10, Z10
+	VPANDD constant62<>(SB), Z10, Z10
 	VMOVUPS Z10, 1344(R15)
 	VPSRLD $16, Z9, Z10
-	VPANDD constant58<>(SB), Z10, Z10
+	VPANDD constant62<>(SB), Z10, Z10
 	VMOVUPS Z10, 1408(R15)
 	VPSRLD $24, Z9, Z10
-	VPANDD constant58<>(SB), Z10, Z10
+	VPANDD constant62<>(SB), Z10, Z10
 	VMOVUPS Z10, 1472(R15)
-	VPANDD constant58<>(SB), Z8, Z10
+	VPANDD constant62<>(SB), Z8, Z10
 	VMOVUPS Z10, 1536(R15)
 	VPSRLD $8, Z8, Z10
-	VPANDD constant58<>(SB), Z10, Z10
+	VPANDD constant62<>(SB), Z10, Z10
 	VMOVUPS Z10, 1600(R15)
 	VPSRLD $16, Z8, Z10
-	VPANDD constant58<>(SB), Z10, Z10
+	VPANDD constant62<>(SB), Z10, Z10
 	VMOVUPS Z10, 1664(R15)
 	VPSRLD $24, Z8, Z10
-	VPANDD constant58<>(SB), Z10, Z10
+	VPANDD constant62<>(SB), Z10, Z10
 	VMOVUPS Z10, 1728(R15)
 	VMOVUPS 74(R8), Y8
 	VINSERTI64X4 $1, 74(R9), Z8, Z8
@@ -58600,19 +58756,19 @@ l2:
 	VPUNPCKHQDQ Z9, Z12, Z12
 	VPUNPCKLQDQ Z10, Z8, Z9
 	VPUNPCKHQDQ Z10, Z8, Z8
-	VPSHUFB constant50<>(SB), Z8, Z9
+	VPSHUFB constant54<>(SB), Z8, Z9
 	VPSLLD $1, Z9, Z10
-	VPANDD constant59<>(SB), Z10, Z10
+	VPANDD constant63<>(SB), Z10, Z10
 	VPSRLD $3, Z9, Z11
-	VPTERNLOGD $248, constant60<>(SB), Z11, Z10
-	VPADDB constant61<>(SB), Z10, Z10
+	VPTERNLOGD $248, constant64<>(SB), Z11, Z10
+	VPADDB constant65<>(SB), Z10, Z10
 	VMOVUPS Z10, 2304(R15)
-	VPSHUFB constant57<>(SB), Z8, Z9
+	VPSHUFB constant61<>(SB), Z8, Z9
 	VPSLLD $1, Z9, Z10
-	VPANDD constant59<>(SB), Z10, Z10
+	VPANDD constant63<>(SB), Z10, Z10
 	VPSRLD $3, Z9, Z11
-	VPTERNLOGD $248, constant60<>(SB), Z11, Z10
-	VPADDB constant61<>(SB), Z10, Z10
+	VPTERNLOGD $248, constant64<>(SB), Z11, Z10
+	VPADDB constant65<>(SB), Z10, Z10
 	VMOVUPS Z10, 2368(R15)
 	MOVQ CX, 4480(R15)
 	MOVQ $-512, CX
@@ -58627,16 +58783,16 @@ l3:
 	VMOVUPS 1280(R15)(CX*1), Z11
 	VPSHUFB constant39<>(SB), Z11, Z11
 	VPSLLD $15, 1792(R15)(CX*1), Z12
-	VPANDD constant62<>(SB), Z12, Z12
+	VPANDD constant66<>(SB), Z12, Z12
 	VPXORD 1792(R15)(CX*1), Z12, Z12
 	VPSLLD $8, Z12, Z13
-	VPTERNLOGD $248, constant63<>(SB), Z13, Z8
+	VPTERNLOGD $248, constant67<>(SB), Z13, Z8
 	VPSLLD $6, Z12, Z13
-	VPTERNLOGD $248, constant63<>(SB), Z13, Z9
+	VPTERNLOGD $248, constant67<>(SB), Z13, Z9
 	VPSLLD $4, Z12, Z13
-	VPTERNLOGD $248, constant63<>(SB), Z13, Z10
+	VPTERNLOGD $248, constant67<>(SB), Z13, Z10
 	VPSLLD $2, Z12, Z13
-	VPTERNLOGD $248, constant63<>(SB), Z13, Z11
+	VPTERNLOGD $248, constant67<>(SB), Z13, Z11
 	VMOVUPS Z8, 2944(R15)(CX*1)
 	VMOVUPS Z9, 3456(R15)(CX*1)
 	VMOVUPS Z10, 3968(R15)(CX*1)
@@ -58654,10 +58810,10 @@ l3:
 	LEAQ 2432(R15), R8
 	LEAQ 4480(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant67<>(SB), Z31
-	VMOVUPS constant68<>(SB), Z30
+	VMOVUPS constant71<>(SB), Z31
+	VMOVUPS constant72<>(SB), Z30
 	VMOVUPS constant21<>(SB), Z29
-	VMOVUPS constant69<>(SB), Z28
+	VMOVUPS constant73<>(SB), Z28
 	VMOVUPS constant24<>(SB), Z27
 	MOVQ 4544(R15), R10
 	MOVQ 4552(R15), R11
@@ -58708,7 +58864,7 @@ l4:
 	VMOVUPS 2304(R15)(CX*1), Z8
 	VPSHUFB constant26<>(SB), Z8, Z8
 	VMOVUPS 2944(R15)(CX*1), Z9
-	VPSHUFB constant66<>(SB), Z9, Z9
+	VPSHUFB constant70<>(SB), Z9, Z9
 	VPSRLVW Z31, Z9, Z9
 	VPSHUFB Z9, Z30, Z9
 	VPTESTMB Z29, Z8, K1
@@ -58722,7 +58878,7 @@ l4:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z9, Z6
 	VMOVUPS 2944(R15)(CX*1), Z9
-	VPSHUFB constant70<>(SB), Z9, Z9
+	VPSHUFB constant74<>(SB), Z9, Z9
 	VPSRLVW Z31, Z9, Z9
 	VPSHUFB Z9, Z30, Z9
 	VPTESTMB Z27, Z8, K1
@@ -58734,7 +58890,7 @@ l4:
 	VMOVUPS 2304(R15)(CX*1), Z8
 	VPSHUFB constant27<>(SB), Z8, Z8
 	VMOVUPS 3456(R15)(CX*1), Z9
-	VPSHUFB constant66<>(SB), Z9, Z9
+	VPSHUFB constant70<>(SB), Z9, Z9
 	VPSRLVW Z31, Z9, Z9
 	VPSHUFB Z9, Z30, Z9
 	VPTESTMB Z29, Z8, K1
@@ -58744,7 +58900,7 @@ l4:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z9, Z6
 	VMOVUPS 3456(R15)(CX*1), Z9
-	VPSHUFB constant70<>(SB), Z9, Z9
+	VPSHUFB constant74<>(SB), Z9, Z9
 	VPSRLVW Z31, Z9, Z9
 	VPSHUFB Z9, Z30, Z9
 	VPTESTMB Z27, Z8, K1
@@ -58756,7 +58912,7 @@ l4:
 	VMOVUPS 2304(R15)(CX*1), Z8
 	VPSHUFB constant20<>(SB), Z8, Z8
 	VMOVUPS 3968(R15)(CX*1), Z9
-	VPSHUFB constant66<>(SB), Z9, Z9
+	VPSHUFB constant70<>(SB), Z9, Z9
 	VPSRLVW Z31, Z9, Z9
 	VPSHUFB Z9, Z30, Z9
 	VPTESTMB Z29, Z8, K1
@@ -58766,7 +58922,7 @@ l4:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z9, Z6
 	VMOVUPS 3968(R15)(CX*1), Z9
-	VPSHUFB constant70<>(SB), Z9, Z9
+	VPSHUFB constant74<>(SB), Z9, Z9
 	VPSRLVW Z31, Z9, Z9
 	VPSHUFB Z9, Z30, Z9
 	VPTESTMB Z27, Z8, K1
@@ -58778,7 +58934,7 @@ l4:
 	VMOVUPS 2304(R15)(CX*1), Z8
 	VPSHUFB constant25<>(SB), Z8, Z8
 	VMOVUPS 4480(R15)(CX*1), Z9
-	VPSHUFB constant66<>(SB), Z9, Z9
+	VPSHUFB constant70<>(SB), Z9, Z9
 	VPSRLVW Z31, Z9, Z9
 	VPSHUFB Z9, Z30, Z9
 	VPTESTMB Z29, Z8, K1
@@ -58788,7 +58944,7 @@ l4:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z9, Z6
 	VMOVUPS 4480(R15)(CX*1), Z9
-	VPSHUFB constant70<>(SB), Z9, Z9
+	VPSHUFB constant74<>(SB), Z9, Z9
 	VPSRLVW Z31, Z9, Z9
 	VPSHUFB Z9, Z30, Z9
 	VPTESTMB Z27, Z8, K1
@@ -58925,10 +59081,10 @@ l4:
 TEXT ·unpackIQ3SAVX512(SB), $4992-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant67<>(SB), Z31
-	VMOVUPS constant68<>(SB), Z30
+	VMOVUPS constant71<>(SB), Z31
+	VMOVUPS constant72<>(SB), Z30
 	VMOVUPS constant21<>(SB), Z29
-	VMOVUPS constant69<>(SB), Z28
+	VMOVUPS constant73<>(SB), Z28
 	VMOVUPS constant24<>(SB), Z27
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
@@ -59061,27 +59217,27 @@ l1:
 	VPUNPCKLDQ Z3, Z2, Z2
 	VPUNPCKLQDQ Z2, Z0, Z1
 	VPUNPCKHQDQ Z2, Z0, Z0
-	VPANDD constant58<>(SB), Z1, Z2
+	VPANDD constant62<>(SB), Z1, Z2
 	VMOVUPS Z2, 1024(R15)
 	VPSRLD $8, Z1, Z2
-	VPANDD constant58<>(SB), Z2, Z2
+	VPANDD constant62<>(SB), Z2, Z2
 	VMOVUPS Z2, 1088(R15)
 	VPSRLD $16, Z1, Z2
-	VPANDD constant58<>(SB), Z2, Z2
+	VPANDD constant62<>(SB), Z2, Z2
 	VMOVUPS Z2, 1152(R15)
 	VPSRLD $24, Z1, Z2
-	VPANDD constant58<>(SB), Z2, Z2
+	VPANDD constant62<>(SB), Z2, Z2
 	VMOVUPS Z2, 1216(R15)
-	VPANDD constant58<>(SB), Z0, Z2
+	VPANDD constant62<>(SB), Z0, Z2
 	VMOVUPS Z2, 1280(R15)
 	VPSRLD $8, Z0, Z2
-	VPANDD constant58<>(SB), Z2, Z2
+	VPANDD constant62<>(SB), Z2, Z2
 	VMOVUPS Z2, 1344(R15)
 	VPSRLD $16, Z0, Z2
-	VPANDD constant58<>(SB), Z2, Z2
+	VPANDD constant62<>(SB), Z2, Z2
 	VMOVUPS Z2, 1408(R15)
 	VPSRLD $24, Z0, Z2
-	VPANDD constant58<>(SB), Z2, Z2
+	VPANDD constant62<>(SB), Z2, Z2
 	VMOVUPS Z2, 1472(R15)
 	VMOVUPS 74(R8), Y0
 	VINSERTI64X4 $1, 74(R9), Z0, Z0
@@ -59155,19 +59311,19 @@ l1:
 	VPUNPCKHQDQ Z1, Z4, Z4
 	VPUNPCKLQDQ Z2, Z0, Z1
 	VPUNPCKHQDQ Z2, Z0, Z0
-	VPSHUFB constant50<>(SB), Z0, Z1
+	VPSHUFB constant54<>(SB), Z0, Z1
 	VPSLLD $1, Z1, Z2
-	VPANDD constant59<>(SB), Z2, Z2
+	VPANDD constant63<>(SB), Z2, Z2
 	VPSRLD $3, Z1, Z3
-	VPTERNLOGD $248, constant60<>(SB), Z3, Z2
-	VPADDB constant61<>(SB), Z2, Z2
+	VPTERNLOGD $248, constant64<>(SB), Z3, Z2
+	VPADDB constant65<>(SB), Z2, Z2
 	VMOVUPS Z2, 2048(R15)
-	VPSHUFB constant57<>(SB), Z0, Z1
+	VPSHUFB constant61<>(SB), Z0, Z1
 	VPSLLD $1, Z1, Z2
-	VPANDD constant59<>(SB), Z2, Z2
+	VPANDD constant63<>(SB), Z2, Z2
 	VPSRLD $3, Z1, Z3
-	VPTERNLOGD $248, constant60<>(SB), Z3, Z2
-	VPADDB constant61<>(SB), Z2, Z2
+	VPTERNLOGD $248, constant64<>(SB), Z3, Z2
+	VPADDB constant65<>(SB), Z2, Z2
 	VMOVUPS Z2, 2112(R15)
 	MOVQ CX, 4224(R15)
 	MOVQ $-512, CX
@@ -59182,16 +59338,16 @@ l2:
 	VMOVUPS 1024(R15)(CX*1), Z3
 	VPSHUFB constant39<>(SB), Z3, Z3
 	VPSLLD $15, 1536(R15)(CX*1), Z4
-	VPANDD constant62<>(SB), Z4, Z4
+	VPANDD constant66<>(SB), Z4, Z4
 	VPXORD 1536(R15)(CX*1), Z4, Z4
 	VPSLLD $8, Z4, Z5
-	VPTERNLOGD $248, constant63<>(SB), Z5, Z0
+	VPTERNLOGD $248, constant67<>(SB), Z5, Z0
 	VPSLLD $6, Z4, Z5
-	VPTERNLOGD $248, constant63<>(SB), Z5, Z1
+	VPTERNLOGD $248, constant67<>(SB), Z5, Z1
 	VPSLLD $4, Z4, Z5
-	VPTERNLOGD $248, constant63<>(SB), Z5, Z2
+	VPTERNLOGD $248, constant67<>(SB), Z5, Z2
 	VPSLLD $2, Z4, Z5
-	VPTERNLOGD $248, constant63<>(SB), Z5, Z3
+	VPTERNLOGD $248, constant67<>(SB), Z5, Z3
 	VMOVUPS Z0, 2688(R15)(CX*1)
 	VMOVUPS Z1, 3200(R15)(CX*1)
 	VMOVUPS Z2, 3712(R15)(CX*1)
@@ -59209,10 +59365,10 @@ l2:
 	LEAQ 2176(R15), R8
 	LEAQ 4224(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant67<>(SB), Z31
-	VMOVUPS constant68<>(SB), Z30
+	VMOVUPS constant71<>(SB), Z31
+	VMOVUPS constant72<>(SB), Z30
 	VMOVUPS constant21<>(SB), Z29
-	VMOVUPS constant69<>(SB), Z28
+	VMOVUPS constant73<>(SB), Z28
 	VMOVUPS constant24<>(SB), Z27
 	MOVQ 4288(R15), R10
 	MOVQ 4296(R15), R11
@@ -59270,14 +59426,14 @@ l3:
 	VMOVUPS 2048(R15)(CX*1), Z0
 	VPSHUFB constant26<>(SB), Z0, Z0
 	VMOVUPS 2688(R15)(CX*1), Z1
-	VPSHUFB constant66<>(SB), Z1, Z1
+	VPSHUFB constant70<>(SB), Z1, Z1
 	VPSRLVW Z31, Z1, Z1
 	VPSHUFB Z1, Z30, Z1
 	VPTESTMB Z29, Z0, K1
 	VPSUBB Z1, Z28, K1, Z1
 	VMOVUPS Z1, 0(BX)
 	VMOVUPS 2688(R15)(CX*1), Z1
-	VPSHUFB constant70<>(SB), Z1, Z1
+	VPSHUFB constant74<>(SB), Z1, Z1
 	VPSRLVW Z31, Z1, Z1
 	VPSHUFB Z1, Z30, Z1
 	VPTESTMB Z27, Z0, K1
@@ -59286,14 +59442,14 @@ l3:
 	VMOVUPS 2048(R15)(CX*1), Z0
 	VPSHUFB constant27<>(SB), Z0, Z0
 	VMOVUPS 3200(R15)(CX*1), Z1
-	VPSHUFB constant66<>(SB), Z1, Z1
+	VPSHUFB constant70<>(SB), Z1, Z1
 	VPSRLVW Z31, Z1, Z1
 	VPSHUFB Z1, Z30, Z1
 	VPTESTMB Z29, Z0, K1
 	VPSUBB Z1, Z28, K1, Z1
 	VMOVUPS Z1, 128(BX)
 	VMOVUPS 3200(R15)(CX*1), Z1
-	VPSHUFB constant70<>(SB), Z1, Z1
+	VPSHUFB constant74<>(SB), Z1, Z1
 	VPSRLVW Z31, Z1, Z1
 	VPSHUFB Z1, Z30, Z1
 	VPTESTMB Z27, Z0, K1
@@ -59302,14 +59458,14 @@ l3:
 	VMOVUPS 2048(R15)(CX*1), Z0
 	VPSHUFB constant20<>(SB), Z0, Z0
 	VMOVUPS 3712(R15)(CX*1), Z1
-	VPSHUFB constant66<>(SB), Z1, Z1
+	VPSHUFB constant70<>(SB), Z1, Z1
 	VPSRLVW Z31, Z1, Z1
 	VPSHUFB Z1, Z30, Z1
 	VPTESTMB Z29, Z0, K1
 	VPSUBB Z1, Z28, K1, Z1
 	VMOVUPS Z1, 256(BX)
 	VMOVUPS 3712(R15)(CX*1), Z1
-	VPSHUFB constant70<>(SB), Z1, Z1
+	VPSHUFB constant74<>(SB), Z1, Z1
 	VPSRLVW Z31, Z1, Z1
 	VPSHUFB Z1, Z30, Z1
 	VPTESTMB Z27, Z0, K1
@@ -59318,14 +59474,14 @@ l3:
 	VMOVUPS 2048(R15)(CX*1), Z0
 	VPSHUFB constant25<>(SB), Z0, Z0
 	VMOVUPS 4224(R15)(CX*1), Z1
-	VPSHUFB constant66<>(SB), Z1, Z1
+	VPSHUFB constant70<>(SB), Z1, Z1
 	VPSRLVW Z31, Z1, Z1
 	VPSHUFB Z1, Z30, Z1
 	VPTESTMB Z29, Z0, K1
 	VPSUBB Z1, Z28, K1, Z1
 	VMOVUPS Z1, 384(BX)
 	VMOVUPS 4224(R15)(CX*1), Z1
-	VPSHUFB constant70<>(SB), Z1, Z1
+	VPSHUFB constant74<>(SB), Z1, Z1
 	VPSRLVW Z31, Z1, Z1
 	VPSHUFB Z1, Z30, Z1
 	VPTESTMB Z27, Z0, K1
@@ -59390,11 +59546,11 @@ TEXT ·directIQ3XXSx1AVX512(SB), $4544-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant79<>(SB), Z30
-	VMOVUPS constant67<>(SB), Z29
-	VMOVUPS constant80<>(SB), Z28
+	VMOVUPS constant83<>(SB), Z30
+	VMOVUPS constant71<>(SB), Z29
+	VMOVUPS constant84<>(SB), Z28
 	VMOVUPS constant21<>(SB), Z27
-	VMOVUPS constant81<>(SB), Z26
+	VMOVUPS constant85<>(SB), Z26
 	VMOVUPS constant24<>(SB), Z25
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
@@ -59558,31 +59714,31 @@ l2:
 	VSHUFI32X4 $136, Z4, Z2, Z3
 	VSHUFI32X4 $221, Z4, Z2, Z4
 	VPSRLD $27, Z8, Z2
-	VPANDD constant71<>(SB), Z2, Z2
+	VPANDD constant75<>(SB), Z2, Z2
 	VMOVUPS Z8, 1088(R15)
 	VPSRLD $19, Z5, Z8
-	VPTERNLOGD $248, constant72<>(SB), Z8, Z2
+	VPTERNLOGD $248, constant76<>(SB), Z8, Z2
 	VMOVUPS Z5, 1152(R15)
 	VPSRLD $11, Z6, Z5
-	VPTERNLOGD $248, constant73<>(SB), Z5, Z2
+	VPTERNLOGD $248, constant77<>(SB), Z5, Z2
 	VMOVUPS Z6, 1216(R15)
 	VPSRLD $3, Z3, Z5
-	VPTERNLOGD $248, constant74<>(SB), Z5, Z2
-	VPADDB constant61<>(SB), Z2, Z2
+	VPTERNLOGD $248, constant78<>(SB), Z5, Z2
+	VPADDB constant65<>(SB), Z2, Z2
 	VMOVUPS Z2, 1600(R15)
 	VMOVUPS Z3, 1280(R15)
 	VPSRLD $27, Z9, Z2
-	VPANDD constant71<>(SB), Z2, Z2
+	VPANDD constant75<>(SB), Z2, Z2
 	VMOVUPS Z9, 1344(R15)
 	VPSRLD $19, Z10, Z3
-	VPTERNLOGD $248, constant72<>(SB), Z3, Z2
+	VPTERNLOGD $248, constant76<>(SB), Z3, Z2
 	VMOVUPS Z10, 1408(R15)
 	VPSRLD $11, Z7, Z3
-	VPTERNLOGD $248, constant73<>(SB), Z3, Z2
+	VPTERNLOGD $248, constant77<>(SB), Z3, Z2
 	VMOVUPS Z7, 1472(R15)
 	VPSRLD $3, Z4, Z3
-	VPTERNLOGD $248, constant74<>(SB), Z3, Z2
-	VPADDB constant61<>(SB), Z2, Z2
+	VPTERNLOGD $248, constant78<>(SB), Z3, Z2
+	VPADDB constant65<>(SB), Z2, Z2
 	VMOVUPS Z2, 1664(R15)
 	VMOVUPS Z4, 1536(R15)
 	MOVQ CX, 3776(R15)
@@ -59615,11 +59771,11 @@ l3:
 	LEAQ 3776(R15), R9
 	CALL search<>(SB)
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant79<>(SB), Z30
-	VMOVUPS constant67<>(SB), Z29
-	VMOVUPS constant80<>(SB), Z28
+	VMOVUPS constant83<>(SB), Z30
+	VMOVUPS constant71<>(SB), Z29
+	VMOVUPS constant84<>(SB), Z28
 	VMOVUPS constant21<>(SB), Z27
-	VMOVUPS constant81<>(SB), Z26
+	VMOVUPS constant85<>(SB), Z26
 	VMOVUPS constant24<>(SB), Z25
 	MOVQ 3840(R15), R10
 	MOVQ 3848(R15), R11
@@ -59662,13 +59818,13 @@ l4:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ $56, R14
 	VMOVUPS 1600(R15)(CX*1), Z2
-	VPANDD constant75<>(SB), Z2, Z2
+	VPANDD constant79<>(SB), Z2, Z2
 	VPSLLD $1, 1600(R15)(CX*1), Z3
-	VPTERNLOGD $248, constant76<>(SB), Z3, Z2
+	VPTERNLOGD $248, constant80<>(SB), Z3, Z2
 	VPSLLD $2, 1600(R15)(CX*1), Z3
-	VPTERNLOGD $248, constant77<>(SB), Z3, Z2
+	VPTERNLOGD $248, constant81<>(SB), Z3, Z2
 	VPSLLD $3, 1600(R15)(CX*1), Z3
-	VPTERNLOGD $248, constant78<>(SB), Z3, Z2
+	VPTERNLOGD $248, constant82<>(SB), Z3, Z2
 	VPANDD Z2, Z31, Z3
 	VPSRLD $4, Z2, Z4
 	VPANDD Z31, Z4, Z4
@@ -59677,7 +59833,7 @@ l4:
 	VPXORD Z4, Z2, Z2
 	VPSHUFB constant26<>(SB), Z2, Z3
 	VMOVUPS 2240(R15)(CX*1), Z4
-	VPSHUFB constant66<>(SB), Z4, Z4
+	VPSHUFB constant70<>(SB), Z4, Z4
 	VPSRLVW Z29, Z4, Z4
 	VPSHUFB Z4, Z28, Z4
 	VPTESTMB Z27, Z3, K1
@@ -59685,7 +59841,7 @@ l4:
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z4, Z0
 	VMOVUPS 2240(R15)(CX*1), Z4
-	VPSHUFB constant70<>(SB), Z4, Z4
+	VPSHUFB constant74<>(SB), Z4, Z4
 	VPSRLVW Z29, Z4, Z4
 	VPSHUFB Z4, Z28, Z4
 	VPTESTMB Z25, Z3, K1
@@ -59693,14 +59849,14 @@ l4:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z4, Z0
 	VPSHUFB constant27<>(SB), Z2, Z3
 	VMOVUPS 2752(R15)(CX*1), Z4
-	VPSHUFB constant66<>(SB), Z4, Z4
+	VPSHUFB constant70<>(SB), Z4, Z4
 	VPSRLVW Z29, Z4, Z4
 	VPSHUFB Z4, Z28, Z4
 	VPTESTMB Z27, Z3, K1
 	VPSUBB Z4, Z26, K1, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z4, Z0
 	VMOVUPS 2752(R15)(CX*1), Z4
-	VPSHUFB constant70<>(SB), Z4, Z4
+	VPSHUFB constant74<>(SB), Z4, Z4
 	VPSRLVW Z29, Z4, Z4
 	VPSHUFB Z4, Z28, Z4
 	VPTESTMB Z25, Z3, K1
@@ -59708,14 +59864,14 @@ l4:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z4, Z0
 	VPSHUFB constant20<>(SB), Z2, Z3
 	VMOVUPS 3264(R15)(CX*1), Z4
-	VPSHUFB constant66<>(SB), Z4, Z4
+	VPSHUFB constant70<>(SB), Z4, Z4
 	VPSRLVW Z29, Z4, Z4
 	VPSHUFB Z4, Z28, Z4
 	VPTESTMB Z27, Z3, K1
 	VPSUBB Z4, Z26, K1, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z4, Z0
 	VMOVUPS 3264(R15)(CX*1), Z4
-	VPSHUFB constant70<>(SB), Z4, Z4
+	VPSHUFB constant74<>(SB), Z4, Z4
 	VPSRLVW Z29, Z4, Z4
 	VPSHUFB Z4, Z28, Z4
 	VPTESTMB Z25, Z3, K1
@@ -59723,14 +59879,14 @@ l4:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z4, Z0
 	VPSHUFB constant25<>(SB), Z2, Z3
 	VMOVUPS 3776(R15)(CX*1), Z4
-	VPSHUFB constant66<>(SB), Z4, Z4
+	VPSHUFB constant70<>(SB), Z4, Z4
 	VPSRLVW Z29, Z4, Z4
 	VPSHUFB Z4, Z28, Z4
 	VPTESTMB Z27, Z3, K1
 	VPSUBB Z4, Z26, K1, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z4, Z0
 	VMOVUPS 3776(R15)(CX*1), Z4
-	VPSHUFB constant70<>(SB), Z4, Z4
+	VPSHUFB constant74<>(SB), Z4, Z4
 	VPSRLVW Z29, Z4, Z4
 	VPSHUFB Z4, Z28, Z4
 	VPTESTMB Z25, Z3, K1
@@ -59785,7 +59941,7 @@ l4:
 	VPINSRW $7, 0(R11)(R13*1), X3, X3
 	VINSERTI32X4 $1, X3, Y2, Y2
 	VCVTPH2PS Y2, Z2
-	VMULPS constant82<>(SB), Z2, Z2
+	VMULPS constant86<>(SB), Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z3
 	VCVTDQ2PS Z1, Z4
 	VMULPS Z2, Z4, Z4
@@ -59812,11 +59968,11 @@ TEXT ·directIQ3XXSx2AVX512(SB), $4608-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant79<>(SB), Z30
-	VMOVUPS constant67<>(SB), Z29
-	VMOVUPS constant80<>(SB), Z28
+	VMOVUPS constant83<>(SB), Z30
+	VMOVUPS constant71<>(SB), Z29
+	VMOVUPS constant84<>(SB), Z28
 	VMOVUPS constant21<>(SB), Z27
-	VMOVUPS constant81<>(SB), Z26
+	VMOVUPS constant85<>(SB), Z26
 	VMOVUPS constant24<>(SB), Z25
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
@@ -59984,31 +60140,31 @@ l2:
 	VSHUFI32X4 $136, Z6, Z4, Z5
 	VSHUFI32X4 $221, Z6, Z4, Z6
 	VPSRLD $27, Z10, Z4
-	VPANDD constant71<>(SB), Z4, Z4
+	VPANDD constant75<>(SB), Z4, Z4
 	VMOVUPS Z10, 1152(R15)
 	VPSRLD $19, Z7, Z10
-	VPTERNLOGD $248, constant72<>(SB), Z10, Z4
+	VPTERNLOGD $248, constant76<>(SB), Z10, Z4
 	VMOVUPS Z7, 1216(R15)
 	VPSRLD $11, Z8, Z7
-	VPTERNLOGD $248, constant73<>(SB), Z7, Z4
+	VPTERNLOGD $248, constant77<>(SB), Z7, Z4
 	VMOVUPS Z8, 1280(R15)
 	VPSRLD $3, Z5, Z7
-	VPTERNLOGD $248, constant74<>(SB), Z7, Z4
-	VPADDB constant61<>(SB), Z4, Z4
+	VPTERNLOGD $248, constant78<>(SB), Z7, Z4
+	VPADDB constant65<>(SB), Z4, Z4
 	VMOVUPS Z4, 1664(R15)
 	VMOVUPS Z5, 1344(R15)
 	VPSRLD $27, Z11, Z4
-	VPANDD constant71<>(SB), Z4, Z4
+	VPANDD constant75<>(SB), Z4, Z4
 	VMOVUPS Z11, 1408(R15)
 	VPSRLD $19, Z12, Z5
-	VPTERNLOGD $248, constant72<>(SB), Z5, Z4
+	VPTERNLOGD $248, constant76<>(SB), Z5, Z4
 	VMOVUPS Z12, 1472(R15)
 	VPSRLD $11, Z9, Z5
-	VPTERNLOGD $248, constant73<>(SB), Z5, Z4
+	VPTERNLOGD $248, constant77<>(SB), Z5, Z4
 	VMOVUPS Z9, 1536(R15)
 	VPSRLD $3, Z6, Z5
-	VPTERNLOGD $248, constant74<>(SB), Z5, Z4
-	VPADDB constant61<>(SB), Z4, Z4
+	VPTERNLOGD $248, constant78<>(SB), Z5, Z4
+	VPADDB constant65<>(SB), Z4, Z4
 	VMOVUPS Z4, 1728(R15)
 	VMOVUPS Z6, 1600(R15)
 	MOVQ CX, 3840(R15)
@@ -60041,11 +60197,11 @@ l3:
 	LEAQ 3840(R15), R9
 	CALL search<>(SB)
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant79<>(SB), Z30
-	VMOVUPS constant67<>(SB), Z29
-	VMOVUPS constant80<>(SB), Z28
+	VMOVUPS constant83<>(SB), Z30
+	VMOVUPS constant71<>(SB), Z29
+	VMOVUPS constant84<>(SB), Z28
 	VMOVUPS constant21<>(SB), Z27
-	VMOVUPS constant81<>(SB), Z26
+	VMOVUPS constant85<>(SB), Z26
 	VMOVUPS constant24<>(SB), Z25
 	MOVQ 3904(R15), R10
 	MOVQ 3912(R15), R11
@@ -60090,13 +60246,13 @@ l4:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ $56, R14
 	VMOVUPS 1664(R15)(CX*1), Z4
-	VPANDD constant75<>(SB), Z4, Z4
+	VPANDD constant79<>(SB), Z4, Z4
 	VPSLLD $1, 1664(R15)(CX*1), Z5
-	VPTERNLOGD $248, constant76<>(SB), Z5, Z4
+	VPTERNLOGD $248, constant80<>(SB), Z5, Z4
 	VPSLLD $2, 1664(R15)(CX*1), Z5
-	VPTERNLOGD $248, constant77<>(SB), Z5, Z4
+	VPTERNLOGD $248, constant81<>(SB), Z5, Z4
 	VPSLLD $3, 1664(R15)(CX*1), Z5
-	VPTERNLOGD $248, constant78<>(SB), Z5, Z4
+	VPTERNLOGD $248, constant82<>(SB), Z5, Z4
 	VPANDD Z4, Z31, Z5
 	VPSRLD $4, Z4, Z6
 	VPANDD Z31, Z6, Z6
@@ -60105,7 +60261,7 @@ l4:
 	VPXORD Z6, Z4, Z4
 	VPSHUFB constant26<>(SB), Z4, Z5
 	VMOVUPS 2304(R15)(CX*1), Z6
-	VPSHUFB constant66<>(SB), Z6, Z6
+	VPSHUFB constant70<>(SB), Z6, Z6
 	VPSRLVW Z29, Z6, Z6
 	VPSHUFB Z6, Z28, Z6
 	VPTESTMB Z27, Z5, K1
@@ -60115,7 +60271,7 @@ l4:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z6, Z2
 	VMOVUPS 2304(R15)(CX*1), Z6
-	VPSHUFB constant70<>(SB), Z6, Z6
+	VPSHUFB constant74<>(SB), Z6, Z6
 	VPSRLVW Z29, Z6, Z6
 	VPSHUFB Z6, Z28, Z6
 	VPTESTMB Z25, Z5, K1
@@ -60124,7 +60280,7 @@ l4:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z6, Z2
 	VPSHUFB constant27<>(SB), Z4, Z5
 	VMOVUPS 2816(R15)(CX*1), Z6
-	VPSHUFB constant66<>(SB), Z6, Z6
+	VPSHUFB constant70<>(SB), Z6, Z6
 	VPSRLVW Z29, Z6, Z6
 	VPSHUFB Z6, Z28, Z6
 	VPTESTMB Z27, Z5, K1
@@ -60132,7 +60288,7 @@ l4:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z6, Z2
 	VMOVUPS 2816(R15)(CX*1), Z6
-	VPSHUFB constant70<>(SB), Z6, Z6
+	VPSHUFB constant74<>(SB), Z6, Z6
 	VPSRLVW Z29, Z6, Z6
 	VPSHUFB Z6, Z28, Z6
 	VPTESTMB Z25, Z5, K1
@@ -60141,7 +60297,7 @@ l4:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z6, Z2
 	VPSHUFB constant20<>(SB), Z4, Z5
 	VMOVUPS 3328(R15)(CX*1), Z6
-	VPSHUFB constant66<>(SB), Z6, Z6
+	VPSHUFB constant70<>(SB), Z6, Z6
 	VPSRLVW Z29, Z6, Z6
 	VPSHUFB Z6, Z28, Z6
 	VPTESTMB Z27, Z5, K1
@@ -60149,7 +60305,7 @@ l4:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z6, Z2
 	VMOVUPS 3328(R15)(CX*1), Z6
-	VPSHUFB constant70<>(SB), Z6, Z6
+	VPSHUFB constant74<>(SB), Z6, Z6
 	VPSRLVW Z29, Z6, Z6
 	VPSHUFB Z6, Z28, Z6
 	VPTESTMB Z25, Z5, K1
@@ -60158,7 +60314,7 @@ l4:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z6, Z2
 	VPSHUFB constant25<>(SB), Z4, Z5
 	VMOVUPS 3840(R15)(CX*1), Z6
-	VPSHUFB constant66<>(SB), Z6, Z6
+	VPSHUFB constant70<>(SB), Z6, Z6
 	VPSRLVW Z29, Z6, Z6
 	VPSHUFB Z6, Z28, Z6
 	VPTESTMB Z27, Z5, K1
@@ -60166,7 +60322,7 @@ l4:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z6, Z2
 	VMOVUPS 3840(R15)(CX*1), Z6
-	VPSHUFB constant70<>(SB), Z6, Z6
+	VPSHUFB constant74<>(SB), Z6, Z6
 	VPSRLVW Z29, Z6, Z6
 	VPSHUFB Z6, Z28, Z6
 	VPTESTMB Z25, Z5, K1
@@ -60232,7 +60388,7 @@ l4:
 	VPINSRW $7, 0(R11)(R13*1), X5, X5
 	VINSERTI32X4 $1, X5, Y4, Y4
 	VCVTPH2PS Y4, Z4
-	VMULPS constant82<>(SB), Z4, Z4
+	VMULPS constant86<>(SB), Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z5
 	VCVTDQ2PS Z1, Z6
 	VMULPS Z4, Z6, Z6
@@ -60267,11 +60423,11 @@ TEXT ·directIQ3XXSx3AVX512(SB), $4672-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant79<>(SB), Z30
-	VMOVUPS constant67<>(SB), Z29
-	VMOVUPS constant80<>(SB), Z28
+	VMOVUPS constant83<>(SB), Z30
+	VMOVUPS constant71<>(SB), Z29
+	VMOVUPS constant84<>(SB), Z28
 	VMOVUPS constant21<>(SB), Z27
-	VMOVUPS constant81<>(SB), Z26
+	VMOVUPS constant85<>(SB), Z26
 	VMOVUPS constant24<>(SB), Z25
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
@@ -60443,31 +60599,31 @@ l2:
 	VSHUFI32X4 $136, Z8, Z6, Z7
 	VSHUFI32X4 $221, Z8, Z6, Z8
 	VPSRLD $27, Z12, Z6
-	VPANDD constant71<>(SB), Z6, Z6
+	VPANDD constant75<>(SB), Z6, Z6
 	VMOVUPS Z12, 1216(R15)
 	VPSRLD $19, Z9, Z12
-	VPTERNLOGD $248, constant72<>(SB), Z12, Z6
+	VPTERNLOGD $248, constant76<>(SB), Z12, Z6
 	VMOVUPS Z9, 1280(R15)
 	VPSRLD $11, Z10, Z9
-	VPTERNLOGD $248, constant73<>(SB), Z9, Z6
+	VPTERNLOGD $248, constant77<>(SB), Z9, Z6
 	VMOVUPS Z10, 1344(R15)
 	VPSRLD $3, Z7, Z9
-	VPTERNLOGD $248, constant74<>(SB), Z9, Z6
-	VPADDB constant61<>(SB), Z6, Z6
+	VPTERNLOGD $248, constant78<>(SB), Z9, Z6
+	VPADDB constant65<>(SB), Z6, Z6
 	VMOVUPS Z6, 1728(R15)
 	VMOVUPS Z7, 1408(R15)
 	VPSRLD $27, Z13, Z6
-	VPANDD constant71<>(SB), Z6, Z6
+	VPANDD constant75<>(SB), Z6, Z6
 	VMOVUPS Z13, 1472(R15)
 	VPSRLD $19, Z14, Z7
-	VPTERNLOGD $248, constant72<>(SB), Z7, Z6
+	VPTERNLOGD $248, constant76<>(SB), Z7, Z6
 	VMOVUPS Z14, 1536(R15)
 	VPSRLD $11, Z11, Z7
-	VPTERNLOGD $248, constant73<>(SB), Z7, Z6
+	VPTERNLOGD $248, constant77<>(SB), Z7, Z6
 	VMOVUPS Z11, 1600(R15)
 	VPSRLD $3, Z8, Z7
-	VPTERNLOGD $248, constant74<>(SB), Z7, Z6
-	VPADDB constant61<>(SB), Z6, Z6
+	VPTERNLOGD $248, constant78<>(SB), Z7, Z6
+	VPADDB constant65<>(SB), Z6, Z6
 	VMOVUPS Z6, 1792(R15)
 	VMOVUPS Z8, 1664(R15)
 	MOVQ CX, 3904(R15)
@@ -60500,11 +60656,11 @@ l3:
 	LEAQ 3904(R15), R9
 	CALL search<>(SB)
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant79<>(SB), Z30
-	VMOVUPS constant67<>(SB), Z29
-	VMOVUPS constant80<>(SB), Z28
+	VMOVUPS constant83<>(SB), Z30
+	VMOVUPS constant71<>(SB), Z29
+	VMOVUPS constant84<>(SB), Z28
 	VMOVUPS constant21<>(SB), Z27
-	VMOVUPS constant81<>(SB), Z26
+	VMOVUPS constant85<>(SB), Z26
 	VMOVUPS constant24<>(SB), Z25
 	MOVQ 3968(R15), R10
 	MOVQ 3976(R15), R11
@@ -60551,13 +60707,13 @@ l4:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ $56, R14
 	VMOVUPS 1728(R15)(CX*1), Z6
-	VPANDD constant75<>(SB), Z6, Z6
+	VPANDD constant79<>(SB), Z6, Z6
 	VPSLLD $1, 1728(R15)(CX*1), Z7
-	VPTERNLOGD $248, constant76<>(SB), Z7, Z6
+	VPTERNLOGD $248, constant80<>(SB), Z7, Z6
 	VPSLLD $2, 1728(R15)(CX*1), Z7
-	VPTERNLOGD $248, constant77<>(SB), Z7, Z6
+	VPTERNLOGD $248, constant81<>(SB), Z7, Z6
 	VPSLLD $3, 1728(R15)(CX*1), Z7
-	VPTERNLOGD $248, constant78<>(SB), Z7, Z6
+	VPTERNLOGD $248, constant82<>(SB), Z7, Z6
 	VPANDD Z6, Z31, Z7
 	VPSRLD $4, Z6, Z8
 	VPANDD Z31, Z8, Z8
@@ -60566,7 +60722,7 @@ l4:
 	VPXORD Z8, Z6, Z6
 	VPSHUFB constant26<>(SB), Z6, Z7
 	VMOVUPS 2368(R15)(CX*1), Z8
-	VPSHUFB constant66<>(SB), Z8, Z8
+	VPSHUFB constant70<>(SB), Z8, Z8
 	VPSRLVW Z29, Z8, Z8
 	VPSHUFB Z8, Z28, Z8
 	VPTESTMB Z27, Z7, K1
@@ -60578,7 +60734,7 @@ l4:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z8, Z4
 	VMOVUPS 2368(R15)(CX*1), Z8
-	VPSHUFB constant70<>(SB), Z8, Z8
+	VPSHUFB constant74<>(SB), Z8, Z8
 	VPSRLVW Z29, Z8, Z8
 	VPSHUFB Z8, Z28, Z8
 	VPTESTMB Z25, Z7, K1
@@ -60588,7 +60744,7 @@ l4:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z8, Z4
 	VPSHUFB constant27<>(SB), Z6, Z7
 	VMOVUPS 2880(R15)(CX*1), Z8
-	VPSHUFB constant66<>(SB), Z8, Z8
+	VPSHUFB constant70<>(SB), Z8, Z8
 	VPSRLVW Z29, Z8, Z8
 	VPSHUFB Z8, Z28, Z8
 	VPTESTMB Z27, Z7, K1
@@ -60597,7 +60753,7 @@ l4:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z8, Z4
 	VMOVUPS 2880(R15)(CX*1), Z8
-	VPSHUFB constant70<>(SB), Z8, Z8
+	VPSHUFB constant74<>(SB), Z8, Z8
 	VPSRLVW Z29, Z8, Z8
 	VPSHUFB Z8, Z28, Z8
 	VPTESTMB Z25, Z7, K1
@@ -60607,7 +60763,7 @@ l4:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z8, Z4
 	VPSHUFB constant20<>(SB), Z6, Z7
 	VMOVUPS 3392(R15)(CX*1), Z8
-	VPSHUFB constant66<>(SB), Z8, Z8
+	VPSHUFB constant70<>(SB), Z8, Z8
 	VPSRLVW Z29, Z8, Z8
 	VPSHUFB Z8, Z28, Z8
 	VPTESTMB Z27, Z7, K1
@@ -60616,7 +60772,7 @@ l4:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z8, Z4
 	VMOVUPS 3392(R15)(CX*1), Z8
-	VPSHUFB constant70<>(SB), Z8, Z8
+	VPSHUFB constant74<>(SB), Z8, Z8
 	VPSRLVW Z29, Z8, Z8
 	VPSHUFB Z8, Z28, Z8
 	VPTESTMB Z25, Z7, K1
@@ -60626,7 +60782,7 @@ l4:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z8, Z4
 	VPSHUFB constant25<>(SB), Z6, Z7
 	VMOVUPS 3904(R15)(CX*1), Z8
-	VPSHUFB constant66<>(SB), Z8, Z8
+	VPSHUFB constant70<>(SB), Z8, Z8
 	VPSRLVW Z29, Z8, Z8
 	VPSHUFB Z8, Z28, Z8
 	VPTESTMB Z27, Z7, K1
@@ -60635,7 +60791,7 @@ l4:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z8, Z4
 	VMOVUPS 3904(R15)(CX*1), Z8
-	VPSHUFB constant70<>(SB), Z8, Z8
+	VPSHUFB constant74<>(SB), Z8, Z8
 	VPSRLVW Z29, Z8, Z8
 	VPSHUFB Z8, Z28, Z8
 	VPTESTMB Z25, Z7, K1
@@ -60712,7 +60868,7 @@ l4:
 	VPINSRW $7, 0(R11)(R13*1), X7, X7
 	VINSERTI32X4 $1, X7, Y6, Y6
 	VCVTPH2PS Y6, Z6
-	VMULPS constant82<>(SB), Z6, Z6
+	VMULPS constant86<>(SB), Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z7
 	VCVTDQ2PS Z1, Z8
 	VMULPS Z6, Z8, Z8
@@ -60755,11 +60911,11 @@ TEXT ·directIQ3XXSx4AVX512(SB), $4736-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant79<>(SB), Z30
-	VMOVUPS constant67<>(SB), Z29
-	VMOVUPS constant80<>(SB), Z28
+	VMOVUPS constant83<>(SB), Z30
+	VMOVUPS constant71<>(SB), Z29
+	VMOVUPS constant84<>(SB), Z28
 	VMOVUPS constant21<>(SB), Z27
-	VMOVUPS constant81<>(SB), Z26
+	VMOVUPS constant85<>(SB), Z26
 	VMOVUPS constant24<>(SB), Z25
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
@@ -60935,31 +61091,31 @@ l2:
 	VSHUFI32X4 $136, Z10, Z8, Z9
 	VSHUFI32X4 $221, Z10, Z8, Z10
 	VPSRLD $27, Z14, Z8
-	VPANDD constant71<>(SB), Z8, Z8
+	VPANDD constant75<>(SB), Z8, Z8
 	VMOVUPS Z14, 1280(R15)
 	VPSRLD $19, Z11, Z14
-	VPTERNLOGD $248, constant72<>(SB), Z14, Z8
+	VPTERNLOGD $248, constant76<>(SB), Z14, Z8
 	VMOVUPS Z11, 1344(R15)
 	VPSRLD $11, Z12, Z11
-	VPTERNLOGD $248, constant73<>(SB), Z11, Z8
+	VPTERNLOGD $248, constant77<>(SB), Z11, Z8
 	VMOVUPS Z12, 1408(R15)
 	VPSRLD $3, Z9, Z11
-	VPTERNLOGD $248, constant74<>(SB), Z11, Z8
-	VPADDB constant61<>(SB), Z8, Z8
+	VPTERNLOGD $248, constant78<>(SB), Z11, Z8
+	VPADDB constant65<>(SB), Z8, Z8
 	VMOVUPS Z8, 1792(R15)
 	VMOVUPS Z9, 1472(R15)
 	VPSRLD $27, Z15, Z8
-	VPANDD constant71<>(SB), Z8, Z8
+	VPANDD constant75<>(SB), Z8, Z8
 	VMOVUPS Z15, 1536(R15)
 	VPSRLD $19, Z16, Z9
-	VPTERNLOGD $248, constant72<>(SB), Z9, Z8
+	VPTERNLOGD $248, constant76<>(SB), Z9, Z8
 	VMOVUPS Z16, 1600(R15)
 	VPSRLD $11, Z13, Z9
-	VPTERNLOGD $248, constant73<>(SB), Z9, Z8
+	VPTERNLOGD $248, constant77<>(SB), Z9, Z8
 	VMOVUPS Z13, 1664(R15)
 	VPSRLD $3, Z10, Z9
-	VPTERNLOGD $248, constant74<>(SB), Z9, Z8
-	VPADDB constant61<>(SB), Z8, Z8
+	VPTERNLOGD $248, constant78<>(SB), Z9, Z8
+	VPADDB constant65<>(SB), Z8, Z8
 	VMOVUPS Z8, 1856(R15)
 	VMOVUPS Z10, 1728(R15)
 	MOVQ CX, 3968(R15)
@@ -60992,11 +61148,11 @@ l3:
 	LEAQ 3968(R15), R9
 	CALL search<>(SB)
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant79<>(SB), Z30
-	VMOVUPS constant67<>(SB), Z29
-	VMOVUPS constant80<>(SB), Z28
+	VMOVUPS constant83<>(SB), Z30
+	VMOVUPS constant71<>(SB), Z29
+	VMOVUPS constant84<>(SB), Z28
 	VMOVUPS constant21<>(SB), Z27
-	VMOVUPS constant81<>(SB), Z26
+	VMOVUPS constant85<>(SB), Z26
 	VMOVUPS constant24<>(SB), Z25
 	MOVQ 4032(R15), R10
 	MOVQ 4040(R15), R11
@@ -61045,13 +61201,13 @@ l4:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ $56, R14
 	VMOVUPS 1792(R15)(CX*1), Z8
-	VPANDD constant75<>(SB), Z8, Z8
+	VPANDD constant79<>(SB), Z8, Z8
 	VPSLLD $1, 1792(R15)(CX*1), Z9
-	VPTERNLOGD $248, constant76<>(SB), Z9, Z8
+	VPTERNLOGD $248, constant80<>(SB), Z9, Z8
 	VPSLLD $2, 1792(R15)(CX*1), Z9
-	VPTERNLOGD $248, constant77<>(SB), Z9, Z8
+	VPTERNLOGD $248, constant81<>(SB), Z9, Z8
 	VPSLLD $3, 1792(R15)(CX*1), Z9
-	VPTERNLOGD $248, constant78<>(SB), Z9, Z8
+	VPTERNLOGD $248, constant82<>(SB), Z9, Z8
 	VPANDD Z8, Z31, Z9
 	VPSRLD $4, Z8, Z10
 	VPANDD Z31, Z10, Z10
@@ -61060,7 +61216,7 @@ l4:
 	VPXORD Z10, Z8, Z8
 	VPSHUFB constant26<>(SB), Z8, Z9
 	VMOVUPS 2432(R15)(CX*1), Z10
-	VPSHUFB constant66<>(SB), Z10, Z10
+	VPSHUFB constant70<>(SB), Z10, Z10
 	VPSRLVW Z29, Z10, Z10
 	VPSHUFB Z10, Z28, Z10
 	VPTESTMB Z27, Z9, K1
@@ -61074,7 +61230,7 @@ l4:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z10, Z6
 	VMOVUPS 2432(R15)(CX*1), Z10
-	VPSHUFB constant70<>(SB), Z10, Z10
+	VPSHUFB constant74<>(SB), Z10, Z10
 	VPSRLVW Z29, Z10, Z10
 	VPSHUFB Z10, Z28, Z10
 	VPTESTMB Z25, Z9, K1
@@ -61085,7 +61241,7 @@ l4:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z10, Z6
 	VPSHUFB constant27<>(SB), Z8, Z9
 	VMOVUPS 2944(R15)(CX*1), Z10
-	VPSHUFB constant66<>(SB), Z10, Z10
+	VPSHUFB constant70<>(SB), Z10, Z10
 	VPSRLVW Z29, Z10, Z10
 	VPSHUFB Z10, Z28, Z10
 	VPTESTMB Z27, Z9, K1
@@ -61095,7 +61251,7 @@ l4:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z10, Z6
 	VMOVUPS 2944(R15)(CX*1), Z10
-	VPSHUFB constant70<>(SB), Z10, Z10
+	VPSHUFB constant74<>(SB), Z10, Z10
 	VPSRLVW Z29, Z10, Z10
 	VPSHUFB Z10, Z28, Z10
 	VPTESTMB Z25, Z9, K1
@@ -61106,7 +61262,7 @@ l4:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z10, Z6
 	VPSHUFB constant20<>(SB), Z8, Z9
 	VMOVUPS 3456(R15)(CX*1), Z10
-	VPSHUFB constant66<>(SB), Z10, Z10
+	VPSHUFB constant70<>(SB), Z10, Z10
 	VPSRLVW Z29, Z10, Z10
 	VPSHUFB Z10, Z28, Z10
 	VPTESTMB Z27, Z9, K1
@@ -61116,7 +61272,7 @@ l4:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z10, Z6
 	VMOVUPS 3456(R15)(CX*1), Z10
-	VPSHUFB constant70<>(SB), Z10, Z10
+	VPSHUFB constant74<>(SB), Z10, Z10
 	VPSRLVW Z29, Z10, Z10
 	VPSHUFB Z10, Z28, Z10
 	VPTESTMB Z25, Z9, K1
@@ -61127,7 +61283,7 @@ l4:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z10, Z6
 	VPSHUFB constant25<>(SB), Z8, Z9
 	VMOVUPS 3968(R15)(CX*1), Z10
-	VPSHUFB constant66<>(SB), Z10, Z10
+	VPSHUFB constant70<>(SB), Z10, Z10
 	VPSRLVW Z29, Z10, Z10
 	VPSHUFB Z10, Z28, Z10
 	VPTESTMB Z27, Z9, K1
@@ -61137,7 +61293,7 @@ l4:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z10, Z6
 	VMOVUPS 3968(R15)(CX*1), Z10
-	VPSHUFB constant70<>(SB), Z10, Z10
+	VPSHUFB constant74<>(SB), Z10, Z10
 	VPSRLVW Z29, Z10, Z10
 	VPSHUFB Z10, Z28, Z10
 	VPTESTMB Z25, Z9, K1
@@ -61225,7 +61381,7 @@ l4:
 	VPINSRW $7, 0(R11)(R13*1), X9, X9
 	VINSERTI32X4 $1, X9, Y8, Y8
 	VCVTPH2PS Y8, Z8
-	VMULPS constant82<>(SB), Z8, Z8
+	VMULPS constant86<>(SB), Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z9
 	VCVTDQ2PS Z1, Z10
 	VMULPS Z8, Z10, Z10
@@ -61276,11 +61432,11 @@ TEXT ·unpackIQ3XXSAVX512(SB), $4480-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant79<>(SB), Z30
-	VMOVUPS constant67<>(SB), Z29
-	VMOVUPS constant80<>(SB), Z28
+	VMOVUPS constant83<>(SB), Z30
+	VMOVUPS constant71<>(SB), Z29
+	VMOVUPS constant84<>(SB), Z28
 	VMOVUPS constant21<>(SB), Z27
-	VMOVUPS constant81<>(SB), Z26
+	VMOVUPS constant85<>(SB), Z26
 	VMOVUPS constant24<>(SB), Z25
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
@@ -61434,31 +61590,31 @@ l1:
 	VSHUFI32X4 $136, Z2, Z0, Z1
 	VSHUFI32X4 $221, Z2, Z0, Z2
 	VPSRLD $27, Z6, Z0
-	VPANDD constant71<>(SB), Z0, Z0
+	VPANDD constant75<>(SB), Z0, Z0
 	VMOVUPS Z6, 1024(R15)
 	VPSRLD $19, Z3, Z6
-	VPTERNLOGD $248, constant72<>(SB), Z6, Z0
+	VPTERNLOGD $248, constant76<>(SB), Z6, Z0
 	VMOVUPS Z3, 1088(R15)
 	VPSRLD $11, Z4, Z3
-	VPTERNLOGD $248, constant73<>(SB), Z3, Z0
+	VPTERNLOGD $248, constant77<>(SB), Z3, Z0
 	VMOVUPS Z4, 1152(R15)
 	VPSRLD $3, Z1, Z3
-	VPTERNLOGD $248, constant74<>(SB), Z3, Z0
-	VPADDB constant61<>(SB), Z0, Z0
+	VPTERNLOGD $248, constant78<>(SB), Z3, Z0
+	VPADDB constant65<>(SB), Z0, Z0
 	VMOVUPS Z0, 1536(R15)
 	VMOVUPS Z1, 1216(R15)
 	VPSRLD $27, Z7, Z0
-	VPANDD constant71<>(SB), Z0, Z0
+	VPANDD constant75<>(SB), Z0, Z0
 	VMOVUPS Z7, 1280(R15)
 	VPSRLD $19, Z8, Z1
-	VPTERNLOGD $248, constant72<>(SB), Z1, Z0
+	VPTERNLOGD $248, constant76<>(SB), Z1, Z0
 	VMOVUPS Z8, 1344(R15)
 	VPSRLD $11, Z5, Z1
-	VPTERNLOGD $248, constant73<>(SB), Z1, Z0
+	VPTERNLOGD $248, constant77<>(SB), Z1, Z0
 	VMOVUPS Z5, 1408(R15)
 	VPSRLD $3, Z2, Z1
-	VPTERNLOGD $248, constant74<>(SB), Z1, Z0
-	VPADDB constant61<>(SB), Z0, Z0
+	VPTERNLOGD $248, constant78<>(SB), Z1, Z0
+	VPADDB constant65<>(SB), Z0, Z0
 	VMOVUPS Z0, 1600(R15)
 	VMOVUPS Z2, 1472(R15)
 	MOVQ CX, 3712(R15)
@@ -61491,11 +61647,11 @@ l2:
 	LEAQ 3712(R15), R9
 	CALL search<>(SB)
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant79<>(SB), Z30
-	VMOVUPS constant67<>(SB), Z29
-	VMOVUPS constant80<>(SB), Z28
+	VMOVUPS constant83<>(SB), Z30
+	VMOVUPS constant71<>(SB), Z29
+	VMOVUPS constant84<>(SB), Z28
 	VMOVUPS constant21<>(SB), Z27
-	VMOVUPS constant81<>(SB), Z26
+	VMOVUPS constant85<>(SB), Z26
 	VMOVUPS constant24<>(SB), Z25
 	MOVQ 3776(R15), R10
 	MOVQ 3784(R15), R11
@@ -61551,13 +61707,13 @@ l2:
 
 l3:
 	VMOVUPS 1536(R15)(CX*1), Z0
-	VPANDD constant75<>(SB), Z0, Z0
+	VPANDD constant79<>(SB), Z0, Z0
 	VPSLLD $1, 1536(R15)(CX*1), Z1
-	VPTERNLOGD $248, constant76<>(SB), Z1, Z0
+	VPTERNLOGD $248, constant80<>(SB), Z1, Z0
 	VPSLLD $2, 1536(R15)(CX*1), Z1
-	VPTERNLOGD $248, constant77<>(SB), Z1, Z0
+	VPTERNLOGD $248, constant81<>(SB), Z1, Z0
 	VPSLLD $3, 1536(R15)(CX*1), Z1
-	VPTERNLOGD $248, constant78<>(SB), Z1, Z0
+	VPTERNLOGD $248, constant82<>(SB), Z1, Z0
 	VPANDD Z0, Z31, Z1
 	VPSRLD $4, Z0, Z2
 	VPANDD Z31, Z2, Z2
@@ -61566,14 +61722,14 @@ l3:
 	VPXORD Z2, Z0, Z0
 	VPSHUFB constant26<>(SB), Z0, Z1
 	VMOVUPS 2176(R15)(CX*1), Z2
-	VPSHUFB constant66<>(SB), Z2, Z2
+	VPSHUFB constant70<>(SB), Z2, Z2
 	VPSRLVW Z29, Z2, Z2
 	VPSHUFB Z2, Z28, Z2
 	VPTESTMB Z27, Z1, K1
 	VPSUBB Z2, Z26, K1, Z2
 	VMOVUPS Z2, 0(BX)
 	VMOVUPS 2176(R15)(CX*1), Z2
-	VPSHUFB constant70<>(SB), Z2, Z2
+	VPSHUFB constant74<>(SB), Z2, Z2
 	VPSRLVW Z29, Z2, Z2
 	VPSHUFB Z2, Z28, Z2
 	VPTESTMB Z25, Z1, K1
@@ -61581,14 +61737,14 @@ l3:
 	VMOVUPS Z2, 64(BX)
 	VPSHUFB constant27<>(SB), Z0, Z1
 	VMOVUPS 2688(R15)(CX*1), Z2
-	VPSHUFB constant66<>(SB), Z2, Z2
+	VPSHUFB constant70<>(SB), Z2, Z2
 	VPSRLVW Z29, Z2, Z2
 	VPSHUFB Z2, Z28, Z2
 	VPTESTMB Z27, Z1, K1
 	VPSUBB Z2, Z26, K1, Z2
 	VMOVUPS Z2, 128(BX)
 	VMOVUPS 2688(R15)(CX*1), Z2
-	VPSHUFB constant70<>(SB), Z2, Z2
+	VPSHUFB constant74<>(SB), Z2, Z2
 	VPSRLVW Z29, Z2, Z2
 	VPSHUFB Z2, Z28, Z2
 	VPTESTMB Z25, Z1, K1
@@ -61596,14 +61752,14 @@ l3:
 	VMOVUPS Z2, 192(BX)
 	VPSHUFB constant20<>(SB), Z0, Z1
 	VMOVUPS 3200(R15)(CX*1), Z2
-	VPSHUFB constant66<>(SB), Z2, Z2
+	VPSHUFB constant70<>(SB), Z2, Z2
 	VPSRLVW Z29, Z2, Z2
 	VPSHUFB Z2, Z28, Z2
 	VPTESTMB Z27, Z1, K1
 	VPSUBB Z2, Z26, K1, Z2
 	VMOVUPS Z2, 256(BX)
 	VMOVUPS 3200(R15)(CX*1), Z2
-	VPSHUFB constant70<>(SB), Z2, Z2
+	VPSHUFB constant74<>(SB), Z2, Z2
 	VPSRLVW Z29, Z2, Z2
 	VPSHUFB Z2, Z28, Z2
 	VPTESTMB Z25, Z1, K1
@@ -61611,14 +61767,14 @@ l3:
 	VMOVUPS Z2, 320(BX)
 	VPSHUFB constant25<>(SB), Z0, Z1
 	VMOVUPS 3712(R15)(CX*1), Z2
-	VPSHUFB constant66<>(SB), Z2, Z2
+	VPSHUFB constant70<>(SB), Z2, Z2
 	VPSRLVW Z29, Z2, Z2
 	VPSHUFB Z2, Z28, Z2
 	VPTESTMB Z27, Z1, K1
 	VPSUBB Z2, Z26, K1, Z2
 	VMOVUPS Z2, 384(BX)
 	VMOVUPS 3712(R15)(CX*1), Z2
-	VPSHUFB constant70<>(SB), Z2, Z2
+	VPSHUFB constant74<>(SB), Z2, Z2
 	VPSRLVW Z29, Z2, Z2
 	VPSHUFB Z2, Z28, Z2
 	VPTESTMB Z25, Z1, K1
@@ -61667,7 +61823,7 @@ l3:
 	VPINSRW $7, 0(R11)(R13*1), X1, X1
 	VINSERTI32X4 $1, X1, Y0, Y0
 	VCVTPH2PS Y0, Z0
-	VMULPS constant82<>(SB), Z0, Z0
+	VMULPS constant86<>(SB), Z0, Z0
 	VMOVUPS Z0, 4864(BX)
 	ADDQ $98, R8
 	ADDQ $98, R9
@@ -61683,12 +61839,12 @@ l3:
 TEXT ·directIQ2Sx1AVX512(SB), $4160-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant67<>(SB), Z31
+	VMOVUPS constant71<>(SB), Z31
 	VMOVUPS constant16<>(SB), Z30
-	VMOVUPS constant84<>(SB), Z29
+	VMOVUPS constant88<>(SB), Z29
 	VMOVUPS constant21<>(SB), Z28
 	VMOVUPS constant13<>(SB), Z27
-	VMOVUPS constant85<>(SB), Z26
+	VMOVUPS constant89<>(SB), Z26
 	VMOVUPS constant24<>(SB), Z25
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
@@ -61835,55 +61991,55 @@ l2:
 	VPUNPCKHQDQ Z3, Z6, Z6
 	VPUNPCKLQDQ Z4, Z2, Z3
 	VPUNPCKHQDQ Z4, Z2, Z2
-	VPANDD constant58<>(SB), Z5, Z4
+	VPANDD constant62<>(SB), Z5, Z4
 	VMOVUPS Z4, 1088(R15)
 	VPSRLD $8, Z5, Z4
-	VPANDD constant58<>(SB), Z4, Z4
+	VPANDD constant62<>(SB), Z4, Z4
 	VMOVUPS Z4, 1152(R15)
 	VPSRLD $16, Z5, Z4
-	VPANDD constant58<>(SB), Z4, Z4
+	VPANDD constant62<>(SB), Z4, Z4
 	VMOVUPS Z4, 1216(R15)
 	VPSRLD $24, Z5, Z4
-	VPANDD constant58<>(SB), Z4, Z4
+	VPANDD constant62<>(SB), Z4, Z4
 	VMOVUPS Z4, 1280(R15)
-	VPANDD constant58<>(SB), Z6, Z4
+	VPANDD constant62<>(SB), Z6, Z4
 	VMOVUPS Z4, 1344(R15)
 	VPSRLD $8, Z6, Z4
-	VPANDD constant58<>(SB), Z4, Z4
+	VPANDD constant62<>(SB), Z4, Z4
 	VMOVUPS Z4, 1408(R15)
 	VPSRLD $16, Z6, Z4
-	VPANDD constant58<>(SB), Z4, Z4
+	VPANDD constant62<>(SB), Z4, Z4
 	VMOVUPS Z4, 1472(R15)
 	VPSRLD $24, Z6, Z4
-	VPANDD constant58<>(SB), Z4, Z4
+	VPANDD constant62<>(SB), Z4, Z4
 	VMOVUPS Z4, 1536(R15)
-	VPSHUFB constant50<>(SB), Z3, Z4
+	VPSHUFB constant54<>(SB), Z3, Z4
 	VPSLLD $1, Z4, Z5
-	VPANDD constant59<>(SB), Z5, Z5
+	VPANDD constant63<>(SB), Z5, Z5
 	VPSRLD $3, Z4, Z6
-	VPTERNLOGD $248, constant60<>(SB), Z6, Z5
-	VPADDB constant61<>(SB), Z5, Z5
+	VPTERNLOGD $248, constant64<>(SB), Z6, Z5
+	VPADDB constant65<>(SB), Z5, Z5
 	VMOVUPS Z5, 1600(R15)
-	VPSHUFB constant57<>(SB), Z3, Z4
+	VPSHUFB constant61<>(SB), Z3, Z4
 	VPSLLD $1, Z4, Z5
-	VPANDD constant59<>(SB), Z5, Z5
+	VPANDD constant63<>(SB), Z5, Z5
 	VPSRLD $3, Z4, Z6
-	VPTERNLOGD $248, constant60<>(SB), Z6, Z5
-	VPADDB constant61<>(SB), Z5, Z5
+	VPTERNLOGD $248, constant64<>(SB), Z6, Z5
+	VPADDB constant65<>(SB), Z5, Z5
 	VMOVUPS Z5, 1664(R15)
-	VPSHUFB constant50<>(SB), Z2, Z4
+	VPSHUFB constant54<>(SB), Z2, Z4
 	VPSLLD $1, Z4, Z5
-	VPANDD constant59<>(SB), Z5, Z5
+	VPANDD constant63<>(SB), Z5, Z5
 	VPSRLD $3, Z4, Z6
-	VPTERNLOGD $248, constant60<>(SB), Z6, Z5
-	VPADDB constant61<>(SB), Z5, Z5
+	VPTERNLOGD $248, constant64<>(SB), Z6, Z5
+	VPADDB constant65<>(SB), Z5, Z5
 	VMOVUPS Z5, 1728(R15)
-	VPSHUFB constant57<>(SB), Z2, Z4
+	VPSHUFB constant61<>(SB), Z2, Z4
 	VPSLLD $1, Z4, Z5
-	VPANDD constant59<>(SB), Z5, Z5
+	VPANDD constant63<>(SB), Z5, Z5
 	VPSRLD $3, Z4, Z6
-	VPTERNLOGD $248, constant60<>(SB), Z6, Z5
-	VPADDB constant61<>(SB), Z5, Z5
+	VPTERNLOGD $248, constant64<>(SB), Z6, Z5
+	VPADDB constant65<>(SB), Z5, Z5
 	VMOVUPS Z5, 1792(R15)
 	MOVQ CX, 2880(R15)
 	MOVQ $-512, CX
@@ -61894,12 +62050,12 @@ l3:
 	VMOVUPS 576(R15)(CX*1), Z3
 	VPSHUFB constant39<>(SB), Z3, Z3
 	VPSLLD $14, 1600(R15)(CX*1), Z4
-	VPANDD constant62<>(SB), Z4, Z4
+	VPANDD constant66<>(SB), Z4, Z4
 	VPXORD 1600(R15)(CX*1), Z4, Z4
 	VPSLLD $8, Z4, Z5
-	VPTERNLOGD $248, constant83<>(SB), Z5, Z2
+	VPTERNLOGD $248, constant87<>(SB), Z5, Z2
 	VPSLLD $4, Z4, Z5
-	VPTERNLOGD $248, constant83<>(SB), Z5, Z3
+	VPTERNLOGD $248, constant87<>(SB), Z5, Z3
 	VMOVUPS Z2, 2368(R15)(CX*1)
 	VMOVUPS Z3, 2880(R15)(CX*1)
 	ADDQ $64, CX
@@ -61915,12 +62071,12 @@ l3:
 	LEAQ 1856(R15), R8
 	LEAQ 2880(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant67<>(SB), Z31
+	VMOVUPS constant71<>(SB), Z31
 	VMOVUPS constant16<>(SB), Z30
-	VMOVUPS constant84<>(SB), Z29
+	VMOVUPS constant88<>(SB), Z29
 	VMOVUPS constant21<>(SB), Z28
 	VMOVUPS constant13<>(SB), Z27
-	VMOVUPS constant85<>(SB), Z26
+	VMOVUPS constant89<>(SB), Z26
 	VMOVUPS constant24<>(SB), Z25
 	MOVQ 2944(R15), R10
 	MOVQ 2952(R15), R11
@@ -61989,7 +62145,7 @@ l4:
 	VMOVUPS 1088(R15)(CX*1), Z2
 	VPSHUFB constant26<>(SB), Z2, Z2
 	VMOVUPS 2368(R15)(CX*1), Z3
-	VPSHUFB constant66<>(SB), Z3, Z3
+	VPSHUFB constant70<>(SB), Z3, Z3
 	VPSRLVW Z31, Z3, Z3
 	VPANDD Z30, Z3, Z3
 	VMOVUPS Z3, Z4
@@ -62005,7 +62161,7 @@ l4:
 	VMOVUPS 1088(R15)(CX*1), Z2
 	VPSHUFB constant27<>(SB), Z2, Z2
 	VMOVUPS 2368(R15)(CX*1), Z3
-	VPSHUFB constant70<>(SB), Z3, Z3
+	VPSHUFB constant74<>(SB), Z3, Z3
 	VPSRLVW Z31, Z3, Z3
 	VPANDD Z30, Z3, Z3
 	VMOVUPS Z3, Z4
@@ -62023,7 +62179,7 @@ l4:
 	VMOVUPS 1088(R15)(CX*1), Z2
 	VPSHUFB constant20<>(SB), Z2, Z2
 	VMOVUPS 2880(R15)(CX*1), Z3
-	VPSHUFB constant66<>(SB), Z3, Z3
+	VPSHUFB constant70<>(SB), Z3, Z3
 	VPSRLVW Z31, Z3, Z3
 	VPANDD Z30, Z3, Z3
 	VMOVUPS Z3, Z4
@@ -62039,7 +62195,7 @@ l4:
 	VMOVUPS 1088(R15)(CX*1), Z2
 	VPSHUFB constant25<>(SB), Z2, Z2
 	VMOVUPS 2880(R15)(CX*1), Z3
-	VPSHUFB constant70<>(SB), Z3, Z3
+	VPSHUFB constant74<>(SB), Z3, Z3
 	VPSRLVW Z31, Z3, Z3
 	VPANDD Z30, Z3, Z3
 	VMOVUPS Z3, Z4
@@ -62120,7 +62276,7 @@ l4:
 	VPINSRW $7, 0(R11)(R13*1), X3, X3
 	VINSERTI32X4 $1, X3, Y2, Y2
 	VCVTPH2PS Y2, Z2
-	VMULPS constant86<>(SB), Z2, Z2
+	VMULPS constant90<>(SB), Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z3
 	VCVTDQ2PS Z1, Z4
 	VMULPS Z2, Z4, Z4
@@ -62146,12 +62302,12 @@ l4:
 TEXT ·directIQ2Sx2AVX512(SB), $4224-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant67<>(SB), Z31
+	VMOVUPS constant71<>(SB), Z31
 	VMOVUPS constant16<>(SB), Z30
-	VMOVUPS constant84<>(SB), Z29
+	VMOVUPS constant88<>(SB), Z29
 	VMOVUPS constant21<>(SB), Z28
 	VMOVUPS constant13<>(SB), Z27
-	VMOVUPS constant85<>(SB), Z26
+	VMOVUPS constant89<>(SB), Z26
 	VMOVUPS constant24<>(SB), Z25
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
@@ -62302,55 +62458,55 @@ l2:
 	VPUNPCKHQDQ Z5, Z8, Z8
 	VPUNPCKLQDQ Z6, Z4, Z5
 	VPUNPCKHQDQ Z6, Z4, Z4
-	VPANDD constant58<>(SB), Z7, Z6
+	VPANDD constant62<>(SB), Z7, Z6
 	VMOVUPS Z6, 1152(R15)
 	VPSRLD $8, Z7, Z6
-	VPANDD constant58<>(SB), Z6, Z6
+	VPANDD constant62<>(SB), Z6, Z6
 	VMOVUPS Z6, 1216(R15)
 	VPSRLD $16, Z7, Z6
-	VPANDD constant58<>(SB), Z6, Z6
+	VPANDD constant62<>(SB), Z6, Z6
 	VMOVUPS Z6, 1280(R15)
 	VPSRLD $24, Z7, Z6
-	VPANDD constant58<>(SB), Z6, Z6
+	VPANDD constant62<>(SB), Z6, Z6
 	VMOVUPS Z6, 1344(R15)
-	VPANDD constant58<>(SB), Z8, Z6
+	VPANDD constant62<>(SB), Z8, Z6
 	VMOVUPS Z6, 1408(R15)
 	VPSRLD $8, Z8, Z6
-	VPANDD constant58<>(SB), Z6, Z6
+	VPANDD constant62<>(SB), Z6, Z6
 	VMOVUPS Z6, 1472(R15)
 	VPSRLD $16, Z8, Z6
-	VPANDD constant58<>(SB), Z6, Z6
+	VPANDD constant62<>(SB), Z6, Z6
 	VMOVUPS Z6, 1536(R15)
 	VPSRLD $24, Z8, Z6
-	VPANDD constant58<>(SB), Z6, Z6
+	VPANDD constant62<>(SB), Z6, Z6
 	VMOVUPS Z6, 1600(R15)
-	VPSHUFB constant50<>(SB), Z5, Z6
+	VPSHUFB constant54<>(SB), Z5, Z6
 	VPSLLD $1, Z6, Z7
-	VPANDD constant59<>(SB), Z7, Z7
+	VPANDD constant63<>(SB), Z7, Z7
 	VPSRLD $3, Z6, Z8
-	VPTERNLOGD $248, constant60<>(SB), Z8, Z7
-	VPADDB constant61<>(SB), Z7, Z7
+	VPTERNLOGD $248, constant64<>(SB), Z8, Z7
+	VPADDB constant65<>(SB), Z7, Z7
 	VMOVUPS Z7, 1664(R15)
-	VPSHUFB constant57<>(SB), Z5, Z6
+	VPSHUFB constant61<>(SB), Z5, Z6
 	VPSLLD $1, Z6, Z7
-	VPANDD constant59<>(SB), Z7, Z7
+	VPANDD constant63<>(SB), Z7, Z7
 	VPSRLD $3, Z6, Z8
-	VPTERNLOGD $248, constant60<>(SB), Z8, Z7
-	VPADDB constant61<>(SB), Z7, Z7
+	VPTERNLOGD $248, constant64<>(SB), Z8, Z7
+	VPADDB constant65<>(SB), Z7, Z7
 	VMOVUPS Z7, 1728(R15)
-	VPSHUFB constant50<>(SB), Z4, Z6
+	VPSHUFB constant54<>(SB), Z4, Z6
 	VPSLLD $1, Z6, Z7
-	VPANDD constant59<>(SB), Z7, Z7
+	VPANDD constant63<>(SB), Z7, Z7
 	VPSRLD $3, Z6, Z8
-	VPTERNLOGD $248, constant60<>(SB), Z8, Z7
-	VPADDB constant61<>(SB), Z7, Z7
+	VPTERNLOGD $248, constant64<>(SB), Z8, Z7
+	VPADDB constant65<>(SB), Z7, Z7
 	VMOVUPS Z7, 1792(R15)
-	VPSHUFB constant57<>(SB), Z4, Z6
+	VPSHUFB constant61<>(SB), Z4, Z6
 	VPSLLD $1, Z6, Z7
-	VPANDD constant59<>(SB), Z7, Z7
+	VPANDD constant63<>(SB), Z7, Z7
 	VPSRLD $3, Z6, Z8
-	VPTERNLOGD $248, constant60<>(SB), Z8, Z7
-	VPADDB constant61<>(SB), Z7, Z7
+	VPTERNLOGD $248, constant64<>(SB), Z8, Z7
+	VPADDB constant65<>(SB), Z7, Z7
 	VMOVUPS Z7, 1856(R15)
 	MOVQ CX, 2944(R15)
 	MOVQ $-512, CX
@@ -62361,12 +62517,12 @@ l3:
 	VMOVUPS 640(R15)(CX*1), Z5
 	VPSHUFB constant39<>(SB), Z5, Z5
 	VPSLLD $14, 1664(R15)(CX*1), Z6
-	VPANDD constant62<>(SB), Z6, Z6
+	VPANDD constant66<>(SB), Z6, Z6
 	VPXORD 1664(R15)(CX*1), Z6, Z6
 	VPSLLD $8, Z6, Z7
-	VPTERNLOGD $248, constant83<>(SB), Z7, Z4
+	VPTERNLOGD $248, constant87<>(SB), Z7, Z4
 	VPSLLD $4, Z6, Z7
-	VPTERNLOGD $248, constant83<>(SB), Z7, Z5
+	VPTERNLOGD $248, constant87<>(SB), Z7, Z5
 	VMOVUPS Z4, 2432(R15)(CX*1)
 	VMOVUPS Z5, 2944(R15)(CX*1)
 	ADDQ $64, CX
@@ -62382,12 +62538,12 @@ l3:
 	LEAQ 1920(R15), R8
 	LEAQ 2944(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant67<>(SB), Z31
+	VMOVUPS constant71<>(SB), Z31
 	VMOVUPS constant16<>(SB), Z30
-	VMOVUPS constant84<>(SB), Z29
+	VMOVUPS constant88<>(SB), Z29
 	VMOVUPS constant21<>(SB), Z28
 	VMOVUPS constant13<>(SB), Z27
-	VMOVUPS constant85<>(SB), Z26
+	VMOVUPS constant89<>(SB), Z26
 	VMOVUPS constant24<>(SB), Z25
 	MOVQ 3008(R15), R10
 	MOVQ 3016(R15), R11
@@ -62458,7 +62614,7 @@ l4:
 	VMOVUPS 1152(R15)(CX*1), Z4
 	VPSHUFB constant26<>(SB), Z4, Z4
 	VMOVUPS 2432(R15)(CX*1), Z5
-	VPSHUFB constant66<>(SB), Z5, Z5
+	VPSHUFB constant70<>(SB), Z5, Z5
 	VPSRLVW Z31, Z5, Z5
 	VPANDD Z30, Z5, Z5
 	VMOVUPS Z5, Z6
@@ -62477,7 +62633,7 @@ l4:
 	VMOVUPS 1152(R15)(CX*1), Z4
 	VPSHUFB constant27<>(SB), Z4, Z4
 	VMOVUPS 2432(R15)(CX*1), Z5
-	VPSHUFB constant70<>(SB), Z5, Z5
+	VPSHUFB constant74<>(SB), Z5, Z5
 	VPSRLVW Z31, Z5, Z5
 	VPANDD Z30, Z5, Z5
 	VMOVUPS Z5, Z6
@@ -62499,7 +62655,7 @@ l4:
 	VMOVUPS 1152(R15)(CX*1), Z4
 	VPSHUFB constant20<>(SB), Z4, Z4
 	VMOVUPS 2944(R15)(CX*1), Z5
-	VPSHUFB constant66<>(SB), Z5, Z5
+	VPSHUFB constant70<>(SB), Z5, Z5
 	VPSRLVW Z31, Z5, Z5
 	VPANDD Z30, Z5, Z5
 	VMOVUPS Z5, Z6
@@ -62518,7 +62674,7 @@ l4:
 	VMOVUPS 1152(R15)(CX*1), Z4
 	VPSHUFB constant25<>(SB), Z4, Z4
 	VMOVUPS 2944(R15)(CX*1), Z5
-	VPSHUFB constant70<>(SB), Z5, Z5
+	VPSHUFB constant74<>(SB), Z5, Z5
 	VPSRLVW Z31, Z5, Z5
 	VPANDD Z30, Z5, Z5
 	VMOVUPS Z5, Z6
@@ -62619,7 +62775,7 @@ l4:
 	VPINSRW $7, 0(R11)(R13*1), X5, X5
 	VINSERTI32X4 $1, X5, Y4, Y4
 	VCVTPH2PS Y4, Z4
-	VMULPS constant86<>(SB), Z4, Z4
+	VMULPS constant90<>(SB), Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z5
 	VCVTDQ2PS Z1, Z6
 	VMULPS Z4, Z6, Z6
@@ -62653,12 +62809,12 @@ l4:
 TEXT ·directIQ2Sx3AVX512(SB), $4288-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant67<>(SB), Z31
+	VMOVUPS constant71<>(SB), Z31
 	VMOVUPS constant16<>(SB), Z30
-	VMOVUPS constant84<>(SB), Z29
+	VMOVUPS constant88<>(SB), Z29
 	VMOVUPS constant21<>(SB), Z28
 	VMOVUPS constant13<>(SB), Z27
-	VMOVUPS constant85<>(SB), Z26
+	VMOVUPS constant89<>(SB), Z26
 	VMOVUPS constant24<>(SB), Z25
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
@@ -62813,55 +62969,55 @@ l2:
 	VPUNPCKHQDQ Z7, Z10, Z10
 	VPUNPCKLQDQ Z8, Z6, Z7
 	VPUNPCKHQDQ Z8, Z6, Z6
-	VPANDD constant58<>(SB), Z9, Z8
+	VPANDD constant62<>(SB), Z9, Z8
 	VMOVUPS Z8, 1216(R15)
 	VPSRLD $8, Z9, Z8
-	VPANDD constant58<>(SB), Z8, Z8
+	VPANDD constant62<>(SB), Z8, Z8
 	VMOVUPS Z8, 1280(R15)
 	VPSRLD $16, Z9, Z8
-	VPANDD constant58<>(SB), Z8, Z8
+	VPANDD constant62<>(SB), Z8, Z8
 	VMOVUPS Z8, 1344(R15)
 	VPSRLD $24, Z9, Z8
-	VPANDD constant58<>(SB), Z8, Z8
+	VPANDD constant62<>(SB), Z8, Z8
 	VMOVUPS Z8, 1408(R15)
-	VPANDD constant58<>(SB), Z10, Z8
+	VPANDD constant62<>(SB), Z10, Z8
 	VMOVUPS Z8, 1472(R15)
 	VPSRLD $8, Z10, Z8
-	VPANDD constant58<>(SB), Z8, Z8
+	VPANDD constant62<>(SB), Z8, Z8
 	VMOVUPS Z8, 1536(R15)
 	VPSRLD $16, Z10, Z8
-	VPANDD constant58<>(SB), Z8, Z8
+	VPANDD constant62<>(SB), Z8, Z8
 	VMOVUPS Z8, 1600(R15)
 	VPSRLD $24, Z10, Z8
-	VPANDD constant58<>(SB), Z8, Z8
+	VPANDD constant62<>(SB), Z8, Z8
 	VMOVUPS Z8, 1664(R15)
-	VPSHUFB constant50<>(SB), Z7, Z8
+	VPSHUFB constant54<>(SB), Z7, Z8
 	VPSLLD $1, Z8, Z9
-	VPANDD constant59<>(SB), Z9, Z9
+	VPANDD constant63<>(SB), Z9, Z9
 	VPSRLD $3, Z8, Z10
-	VPTERNLOGD $248, constant60<>(SB), Z10, Z9
-	VPADDB constant61<>(SB), Z9, Z9
+	VPTERNLOGD $248, constant64<>(SB), Z10, Z9
+	VPADDB constant65<>(SB), Z9, Z9
 	VMOVUPS Z9, 1728(R15)
-	VPSHUFB constant57<>(SB), Z7, Z8
+	VPSHUFB constant61<>(SB), Z7, Z8
 	VPSLLD $1, Z8, Z9
-	VPANDD constant59<>(SB), Z9, Z9
+	VPANDD constant63<>(SB), Z9, Z9
 	VPSRLD $3, Z8, Z10
-	VPTERNLOGD $248, constant60<>(SB), Z10, Z9
-	VPADDB constant61<>(SB), Z9, Z9
+	VPTERNLOGD $248, constant64<>(SB), Z10, Z9
+	VPADDB constant65<>(SB), Z9, Z9
 	VMOVUPS Z9, 1792(R15)
-	VPSHUFB constant50<>(SB), Z6, Z8
+	VPSHUFB constant54<>(SB), Z6, Z8
 	VPSLLD $1, Z8, Z9
-	VPANDD constant59<>(SB), Z9, Z9
+	VPANDD constant63<>(SB), Z9, Z9
 	VPSRLD $3, Z8, Z10
-	VPTERNLOGD $248, constant60<>(SB), Z10, Z9
-	VPADDB constant61<>(SB), Z9, Z9
+	VPTERNLOGD $248, constant64<>(SB), Z10, Z9
+	VPADDB constant65<>(SB), Z9, Z9
 	VMOVUPS Z9, 1856(R15)
-	VPSHUFB constant57<>(SB), Z6, Z8
+	VPSHUFB constant61<>(SB), Z6, Z8
 	VPSLLD $1, Z8, Z9
-	VPANDD constant59<>(SB), Z9, Z9
+	VPANDD constant63<>(SB), Z9, Z9
 	VPSRLD $3, Z8, Z10
-	VPTERNLOGD $248, constant60<>(SB), Z10, Z9
-	VPADDB constant61<>(SB), Z9, Z9
+	VPTERNLOGD $248, constant64<>(SB), Z10, Z9
+	VPADDB constant65<>(SB), Z9, Z9
 	VMOVUPS Z9, 1920(R15)
 	MOVQ CX, 3008(R15)
 	MOVQ $-512, CX
@@ -62872,12 +63028,12 @@ l3:
 	VMOVUPS 704(R15)(CX*1), Z7
 	VPSHUFB constant39<>(SB), Z7, Z7
 	VPSLLD $14, 1728(R15)(CX*1), Z8
-	VPANDD constant62<>(SB), Z8, Z8
+	VPANDD constant66<>(SB), Z8, Z8
 	VPXORD 1728(R15)(CX*1), Z8, Z8
 	VPSLLD $8, Z8, Z9
-	VPTERNLOGD $248, constant83<>(SB), Z9, Z6
+	VPTERNLOGD $248, constant87<>(SB), Z9, Z6
 	VPSLLD $4, Z8, Z9
-	VPTERNLOGD $248, constant83<>(SB), Z9, Z7
+	VPTERNLOGD $248, constant87<>(SB), Z9, Z7
 	VMOVUPS Z6, 2496(R15)(CX*1)
 	VMOVUPS Z7, 3008(R15)(CX*1)
 	ADDQ $64, CX
@@ -62893,12 +63049,12 @@ l3:
 	LEAQ 1984(R15), R8
 	LEAQ 3008(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant67<>(SB), Z31
+	VMOVUPS constant71<>(SB), Z31
 	VMOVUPS constant16<>(SB), Z30
-	VMOVUPS constant84<>(SB), Z29
+	VMOVUPS constant88<>(SB), Z29
 	VMOVUPS constant21<>(SB), Z28
 	VMOVUPS constant13<>(SB), Z27
-	VMOVUPS constant85<>(SB), Z26
+	VMOVUPS constant89<>(SB), Z26
 	VMOVUPS constant24<>(SB), Z25
 	MOVQ 3072(R15), R10
 	MOVQ 3080(R15), R11
@@ -62971,7 +63127,7 @@ l4:
 	VMOVUPS 1216(R15)(CX*1), Z6
 	VPSHUFB constant26<>(SB), Z6, Z6
 	VMOVUPS 2496(R15)(CX*1), Z7
-	VPSHUFB constant66<>(SB), Z7, Z7
+	VPSHUFB constant70<>(SB), Z7, Z7
 	VPSRLVW Z31, Z7, Z7
 	VPANDD Z30, Z7, Z7
 	VMOVUPS Z7, Z8
@@ -62993,7 +63149,7 @@ l4:
 	VMOVUPS 1216(R15)(CX*1), Z6
 	VPSHUFB constant27<>(SB), Z6, Z6
 	VMOVUPS 2496(R15)(CX*1), Z7
-	VPSHUFB constant70<>(SB), Z7, Z7
+	VPSHUFB constant74<>(SB), Z7, Z7
 	VPSRLVW Z31, Z7, Z7
 	VPANDD Z30, Z7, Z7
 	VMOVUPS Z7, Z8
@@ -63019,7 +63175,7 @@ l4:
 	VMOVUPS 1216(R15)(CX*1), Z6
 	VPSHUFB constant20<>(SB), Z6, Z6
 	VMOVUPS 3008(R15)(CX*1), Z7
-	VPSHUFB constant66<>(SB), Z7, Z7
+	VPSHUFB constant70<>(SB), Z7, Z7
 	VPSRLVW Z31, Z7, Z7
 	VPANDD Z30, Z7, Z7
 	VMOVUPS Z7, Z8
@@ -63041,7 +63197,7 @@ l4:
 	VMOVUPS 1216(R15)(CX*1), Z6
 	VPSHUFB constant25<>(SB), Z6, Z6
 	VMOVUPS 3008(R15)(CX*1), Z7
-	VPSHUFB constant70<>(SB), Z7, Z7
+	VPSHUFB constant74<>(SB), Z7, Z7
 	VPSRLVW Z31, Z7, Z7
 	VPANDD Z30, Z7, Z7
 	VMOVUPS Z7, Z8
@@ -63162,7 +63318,7 @@ l4:
 	VPINSRW $7, 0(R11)(R13*1), X7, X7
 	VINSERTI32X4 $1, X7, Y6, Y6
 	VCVTPH2PS Y6, Z6
-	VMULPS constant86<>(SB), Z6, Z6
+	VMULPS constant90<>(SB), Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z7
 	VCVTDQ2PS Z1, Z8
 	VMULPS Z6, Z8, Z8
@@ -63204,12 +63360,12 @@ l4:
 TEXT ·directIQ2Sx4AVX512(SB), $4352-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant67<>(SB), Z31
+	VMOVUPS constant71<>(SB), Z31
 	VMOVUPS constant16<>(SB), Z30
-	VMOVUPS constant84<>(SB), Z29
+	VMOVUPS constant88<>(SB), Z29
 	VMOVUPS constant21<>(SB), Z28
 	VMOVUPS constant13<>(SB), Z27
-	VMOVUPS constant85<>(SB), Z26
+	VMOVUPS constant89<>(SB), Z26
 	VMOVUPS constant24<>(SB), Z25
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
@@ -63368,55 +63524,55 @@ l2:
 	VPUNPCKHQDQ Z9, Z12, Z12
 	VPUNPCKLQDQ Z10, Z8, Z9
 	VPUNPCKHQDQ Z10, Z8, Z8
-	VPANDD constant58<>(SB), Z11, Z10
+	VPANDD constant62<>(SB), Z11, Z10
 	VMOVUPS Z10, 1280(R15)
 	VPSRLD $8, Z11, Z10
-	VPANDD constant58<>(SB), Z10, Z10
+	VPANDD constant62<>(SB), Z10, Z10
 	VMOVUPS Z10, 1344(R15)
 	VPSRLD $16, Z11, Z10
-	VPANDD constant58<>(SB), Z10, Z10
+	VPANDD constant62<>(SB), Z10, Z10
 	VMOVUPS Z10, 1408(R15)
 	VPSRLD $24, Z11, Z10
-	VPANDD constant58<>(SB), Z10, Z10
+	VPANDD constant62<>(SB), Z10, Z10
 	VMOVUPS Z10, 1472(R15)
-	VPANDD constant58<>(SB), Z12, Z10
+	VPANDD constant62<>(SB), Z12, Z10
 	VMOVUPS Z10, 1536(R15)
 	VPSRLD $8, Z12, Z10
-	VPANDD constant58<>(SB), Z10, Z10
+	VPANDD constant62<>(SB), Z10, Z10
 	VMOVUPS Z10, 1600(R15)
 	VPSRLD $16, Z12, Z10
-	VPANDD constant58<>(SB), Z10, Z10
+	VPANDD constant62<>(SB), Z10, Z10
 	VMOVUPS Z10, 1664(R15)
 	VPSRLD $24, Z12, Z10
-	VPANDD constant58<>(SB), Z10, Z10
+	VPANDD constant62<>(SB), Z10, Z10
 	VMOVUPS Z10, 1728(R15)
-	VPSHUFB constant50<>(SB), Z9, Z10
+	VPSHUFB constant54<>(SB), Z9, Z10
 	VPSLLD $1, Z10, Z11
-	VPANDD constant59<>(SB), Z11, Z11
+	VPANDD constant63<>(SB), Z11, Z11
 	VPSRLD $3, Z10, Z12
-	VPTERNLOGD $248, constant60<>(SB), Z12, Z11
-	VPADDB constant61<>(SB), Z11, Z11
+	VPTERNLOGD $248, constant64<>(SB), Z12, Z11
+	VPADDB constant65<>(SB), Z11, Z11
 	VMOVUPS Z11, 1792(R15)
-	VPSHUFB constant57<>(SB), Z9, Z10
+	VPSHUFB constant61<>(SB), Z9, Z10
 	VPSLLD $1, Z10, Z11
-	VPANDD constant59<>(SB), Z11, Z11
+	VPANDD constant63<>(SB), Z11, Z11
 	VPSRLD $3, Z10, Z12
-	VPTERNLOGD $248, constant60<>(SB), Z12, Z11
-	VPADDB constant61<>(SB), Z11, Z11
+	VPTERNLOGD $248, constant64<>(SB), Z12, Z11
+	VPADDB constant65<>(SB), Z11, Z11
 	VMOVUPS Z11, 1856(R15)
-	VPSHUFB constant50<>(SB), Z8, Z10
+	VPSHUFB constant54<>(SB), Z8, Z10
 	VPSLLD $1, Z10, Z11
-	VPANDD constant59<>(SB), Z11, Z11
+	VPANDD constant63<>(SB), Z11, Z11
 	VPSRLD $3, Z10, Z12
-	VPTERNLOGD $248, constant60<>(SB), Z12, Z11
-	VPADDB constant61<>(SB), Z11, Z11
+	VPTERNLOGD $248, constant64<>(SB), Z12, Z11
+	VPADDB constant65<>(SB), Z11, Z11
 	VMOVUPS Z11, 1920(R15)
-	VPSHUFB constant57<>(SB), Z8, Z10
+	VPSHUFB constant61<>(SB), Z8, Z10
 	VPSLLD $1, Z10, Z11
-	VPANDD constant59<>(SB), Z11, Z11
+	VPANDD constant63<>(SB), Z11, Z11
 	VPSRLD $3, Z10, Z12
-	VPTERNLOGD $248, constant60<>(SB), Z12, Z11
-	VPADDB constant61<>(SB), Z11, Z11
+	VPTERNLOGD $248, constant64<>(SB), Z12, Z11
+	VPADDB constant65<>(SB), Z11, Z11
 	VMOVUPS Z11, 1984(R15)
 	MOVQ CX, 3072(R15)
 	MOVQ $-512, CX
@@ -63427,12 +63583,12 @@ l3:
 	VMOVUPS 768(R15)(CX*1), Z9
 	VPSHUFB constant39<>(SB), Z9, Z9
 	VPSLLD $14, 1792(R15)(CX*1), Z10
-	VPANDD constant62<>(SB), Z10, Z10
+	VPANDD constant66<>(SB), Z10, Z10
 	VPXORD 1792(R15)(CX*1), Z10, Z10
 	VPSLLD $8, Z10, Z11
-	VPTERNLOGD $248, constant83<>(SB), Z11, Z8
+	VPTERNLOGD $248, constant87<>(SB), Z11, Z8
 	VPSLLD $4, Z10, Z11
-	VPTERNLOGD $248, constant83<>(SB), Z11, Z9
+	VPTERNLOGD $248, constant87<>(SB), Z11, Z9
 	VMOVUPS Z8, 2560(R15)(CX*1)
 	VMOVUPS Z9, 3072(R15)(CX*1)
 	ADDQ $64, CX
@@ -63448,12 +63604,12 @@ l3:
 	LEAQ 2048(R15), R8
 	LEAQ 3072(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant67<>(SB), Z31
+	VMOVUPS constant71<>(SB), Z31
 	VMOVUPS constant16<>(SB), Z30
-	VMOVUPS constant84<>(SB), Z29
+	VMOVUPS constant88<>(SB), Z29
 	VMOVUPS constant21<>(SB), Z28
 	VMOVUPS constant13<>(SB), Z27
-	VMOVUPS constant85<>(SB), Z26
+	VMOVUPS constant89<>(SB), Z26
 	VMOVUPS constant24<>(SB), Z25
 	MOVQ 3136(R15), R10
 	MOVQ 3144(R15), R11
@@ -63528,7 +63684,7 @@ l4:
 	VMOVUPS 1280(R15)(CX*1), Z8
 	VPSHUFB constant26<>(SB), Z8, Z8
 	VMOVUPS 2560(R15)(CX*1), Z9
-	VPSHUFB constant66<>(SB), Z9, Z9
+	VPSHUFB constant70<>(SB), Z9, Z9
 	VPSRLVW Z31, Z9, Z9
 	VPANDD Z30, Z9, Z9
 	VMOVUPS Z9, Z10
@@ -63553,7 +63709,7 @@ l4:
 	VMOVUPS 1280(R15)(CX*1), Z8
 	VPSHUFB constant27<>(SB), Z8, Z8
 	VMOVUPS 2560(R15)(CX*1), Z9
-	VPSHUFB constant70<>(SB), Z9, Z9
+	VPSHUFB constant74<>(SB), Z9, Z9
 	VPSRLVW Z31, Z9, Z9
 	VPANDD Z30, Z9, Z9
 	VMOVUPS Z9, Z10
@@ -63583,7 +63739,7 @@ l4:
 	VMOVUPS 1280(R15)(CX*1), Z8
 	VPSHUFB constant20<>(SB), Z8, Z8
 	VMOVUPS 3072(R15)(CX*1), Z9
-	VPSHUFB constant66<>(SB), Z9, Z9
+	VPSHUFB constant70<>(SB), Z9, Z9
 	VPSRLVW Z31, Z9, Z9
 	VPANDD Z30, Z9, Z9
 	VMOVUPS Z9, Z10
@@ -63608,7 +63764,7 @@ l4:
 	VMOVUPS 1280(R15)(CX*1), Z8
 	VPSHUFB constant25<>(SB), Z8, Z8
 	VMOVUPS 3072(R15)(CX*1), Z9
-	VPSHUFB constant70<>(SB), Z9, Z9
+	VPSHUFB constant74<>(SB), Z9, Z9
 	VPSRLVW Z31, Z9, Z9
 	VPANDD Z30, Z9, Z9
 	VMOVUPS Z9, Z10
@@ -63749,7 +63905,7 @@ l4:
 	VPINSRW $7, 0(R11)(R13*1), X9, X9
 	VINSERTI32X4 $1, X9, Y8, Y8
 	VCVTPH2PS Y8, Z8
-	VMULPS constant86<>(SB), Z8, Z8
+	VMULPS constant90<>(SB), Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z9
 	VCVTDQ2PS Z1, Z10
 	VMULPS Z8, Z10, Z10
@@ -63799,12 +63955,12 @@ l4:
 TEXT ·unpackIQ2SAVX512(SB), $4096-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant67<>(SB), Z31
+	VMOVUPS constant71<>(SB), Z31
 	VMOVUPS constant16<>(SB), Z30
-	VMOVUPS constant84<>(SB), Z29
+	VMOVUPS constant88<>(SB), Z29
 	VMOVUPS constant21<>(SB), Z28
 	VMOVUPS constant13<>(SB), Z27
-	VMOVUPS constant85<>(SB), Z26
+	VMOVUPS constant89<>(SB), Z26
 	VMOVUPS constant24<>(SB), Z25
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
@@ -63941,55 +64097,55 @@ l1:
 	VPUNPCKHQDQ Z1, Z4, Z4
 	VPUNPCKLQDQ Z2, Z0, Z1
 	VPUNPCKHQDQ Z2, Z0, Z0
-	VPANDD constant58<>(SB), Z3, Z2
+	VPANDD constant62<>(SB), Z3, Z2
 	VMOVUPS Z2, 1024(R15)
 	VPSRLD $8, Z3, Z2
-	VPANDD constant58<>(SB), Z2, Z2
+	VPANDD constant62<>(SB), Z2, Z2
 	VMOVUPS Z2, 1088(R15)
 	VPSRLD $16, Z3, Z2
-	VPANDD constant58<>(SB), Z2, Z2
+	VPANDD constant62<>(SB), Z2, Z2
 	VMOVUPS Z2, 1152(R15)
 	VPSRLD $24, Z3, Z2
-	VPANDD constant58<>(SB), Z2, Z2
+	VPANDD constant62<>(SB), Z2, Z2
 	VMOVUPS Z2, 1216(R15)
-	VPANDD constant58<>(SB), Z4, Z2
+	VPANDD constant62<>(SB), Z4, Z2
 	VMOVUPS Z2, 1280(R15)
 	VPSRLD $8, Z4, Z2
-	VPANDD constant58<>(SB), Z2, Z2
+	VPANDD constant62<>(SB), Z2, Z2
 	VMOVUPS Z2, 1344(R15)
 	VPSRLD $16, Z4, Z2
-	VPANDD constant58<>(SB), Z2, Z2
+	VPANDD constant62<>(SB), Z2, Z2
 	VMOVUPS Z2, 1408(R15)
 	VPSRLD $24, Z4, Z2
-	VPANDD constant58<>(SB), Z2, Z2
+	VPANDD constant62<>(SB), Z2, Z2
 	VMOVUPS Z2, 1472(R15)
-	VPSHUFB constant50<>(SB), Z1, Z2
+	VPSHUFB constant54<>(SB), Z1, Z2
 	VPSLLD $1, Z2, Z3
-	VPANDD constant59<>(SB), Z3, Z3
+	VPANDD constant63<>(SB), Z3, Z3
 	VPSRLD $3, Z2, Z4
-	VPTERNLOGD $248, constant60<>(SB), Z4, Z3
-	VPADDB constant61<>(SB), Z3, Z3
+	VPTERNLOGD $248, constant64<>(SB), Z4, Z3
+	VPADDB constant65<>(SB), Z3, Z3
 	VMOVUPS Z3, 1536(R15)
-	VPSHUFB constant57<>(SB), Z1, Z2
+	VPSHUFB constant61<>(SB), Z1, Z2
 	VPSLLD $1, Z2, Z3
-	VPANDD constant59<>(SB), Z3, Z3
+	VPANDD constant63<>(SB), Z3, Z3
 	VPSRLD $3, Z2, Z4
-	VPTERNLOGD $248, constant60<>(SB), Z4, Z3
-	VPADDB constant61<>(SB), Z3, Z3
+	VPTERNLOGD $248, constant64<>(SB), Z4, Z3
+	VPADDB constant65<>(SB), Z3, Z3
 	VMOVUPS Z3, 1600(R15)
-	VPSHUFB constant50<>(SB), Z0, Z2
+	VPSHUFB constant54<>(SB), Z0, Z2
 	VPSLLD $1, Z2, Z3
-	VPANDD constant59<>(SB), Z3, Z3
+	VPANDD constant63<>(SB), Z3, Z3
 	VPSRLD $3, Z2, Z4
-	VPTERNLOGD $248, constant60<>(SB), Z4, Z3
-	VPADDB constant61<>(SB), Z3, Z3
+	VPTERNLOGD $248, constant64<>(SB), Z4, Z3
+	VPADDB constant65<>(SB), Z3, Z3
 	VMOVUPS Z3, 1664(R15)
-	VPSHUFB constant57<>(SB), Z0, Z2
+	VPSHUFB constant61<>(SB), Z0, Z2
 	VPSLLD $1, Z2, Z3
-	VPANDD constant59<>(SB), Z3, Z3
+	VPANDD constant63<>(SB), Z3, Z3
 	VPSRLD $3, Z2, Z4
-	VPTERNLOGD $248, constant60<>(SB), Z4, Z3
-	VPADDB constant61<>(SB), Z3, Z3
+	VPTERNLOGD $248, constant64<>(SB), Z4, Z3
+	VPADDB constant65<>(SB), Z3, Z3
 	VMOVUPS Z3, 1728(R15)
 	MOVQ CX, 2816(R15)
 	MOVQ $-512, CX
@@ -64000,12 +64156,12 @@ l2:
 	VMOVUPS 512(R15)(CX*1), Z1
 	VPSHUFB constant39<>(SB), Z1, Z1
 	VPSLLD $14, 1536(R15)(CX*1), Z2
-	VPANDD constant62<>(SB), Z2, Z2
+	VPANDD constant66<>(SB), Z2, Z2
 	VPXORD 1536(R15)(CX*1), Z2, Z2
 	VPSLLD $8, Z2, Z3
-	VPTERNLOGD $248, constant83<>(SB), Z3, Z0
+	VPTERNLOGD $248, constant87<>(SB), Z3, Z0
 	VPSLLD $4, Z2, Z3
-	VPTERNLOGD $248, constant83<>(SB), Z3, Z1
+	VPTERNLOGD $248, constant87<>(SB), Z3, Z1
 	VMOVUPS Z0, 2304(R15)(CX*1)
 	VMOVUPS Z1, 2816(R15)(CX*1)
 	ADDQ $64, CX
@@ -64021,12 +64177,12 @@ l2:
 	LEAQ 1792(R15), R8
 	LEAQ 2816(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant67<>(SB), Z31
+	VMOVUPS constant71<>(SB), Z31
 	VMOVUPS constant16<>(SB), Z30
-	VMOVUPS constant84<>(SB), Z29
+	VMOVUPS constant88<>(SB), Z29
 	VMOVUPS constant21<>(SB), Z28
 	VMOVUPS constant13<>(SB), Z27
-	VMOVUPS constant85<>(SB), Z26
+	VMOVUPS constant89<>(SB), Z26
 	VMOVUPS constant24<>(SB), Z25
 	MOVQ 2880(R15), R10
 	MOVQ 2888(R15), R11
@@ -64108,7 +64264,7 @@ l3:
 	VMOVUPS 1024(R15)(CX*1), Z0
 	VPSHUFB constant26<>(SB), Z0, Z0
 	VMOVUPS 2304(R15)(CX*1), Z1
-	VPSHUFB constant66<>(SB), Z1, Z1
+	VPSHUFB constant70<>(SB), Z1, Z1
 	VPSRLVW Z31, Z1, Z1
 	VPANDD Z30, Z1, Z1
 	VMOVUPS Z1, Z2
@@ -64123,7 +64279,7 @@ l3:
 	VMOVUPS 1024(R15)(CX*1), Z0
 	VPSHUFB constant27<>(SB), Z0, Z0
 	VMOVUPS 2304(R15)(CX*1), Z1
-	VPSHUFB constant70<>(SB), Z1, Z1
+	VPSHUFB constant74<>(SB), Z1, Z1
 	VPSRLVW Z31, Z1, Z1
 	VPANDD Z30, Z1, Z1
 	VMOVUPS Z1, Z2
@@ -64140,7 +64296,7 @@ l3:
 	VMOVUPS 1024(R15)(CX*1), Z0
 	VPSHUFB constant20<>(SB), Z0, Z0
 	VMOVUPS 2816(R15)(CX*1), Z1
-	VPSHUFB constant66<>(SB), Z1, Z1
+	VPSHUFB constant70<>(SB), Z1, Z1
 	VPSRLVW Z31, Z1, Z1
 	VPANDD Z30, Z1, Z1
 	VMOVUPS Z1, Z2
@@ -64155,7 +64311,7 @@ l3:
 	VMOVUPS 1024(R15)(CX*1), Z0
 	VPSHUFB constant25<>(SB), Z0, Z0
 	VMOVUPS 2816(R15)(CX*1), Z1
-	VPSHUFB constant70<>(SB), Z1, Z1
+	VPSHUFB constant74<>(SB), Z1, Z1
 	VPSRLVW Z31, Z1, Z1
 	VPANDD Z30, Z1, Z1
 	VMOVUPS Z1, Z2
@@ -64226,7 +64382,7 @@ l3:
 	VPINSRW $7, 0(R11)(R13*1), X1, X1
 	VINSERTI32X4 $1, X1, Y0, Y0
 	VCVTPH2PS Y0, Z0
-	VMULPS constant86<>(SB), Z0, Z0
+	VMULPS constant90<>(SB), Z0, Z0
 	VMOVUPS Z0, 5632(BX)
 	ADDQ $82, R8
 	ADDQ $82, R9
@@ -64239,16 +64395,1487 @@ l3:
 	VZEROUPPER
 	RET
 
+TEXT ·tileIQ2Sx4AVX512(SB), $640-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	MOVQ a+0(FP), AX
+	MOVQ productArgs_blocks(AX), CX
+	MOVQ productArgs_ahead(AX), R14
+	MOVQ productArgs_panel(AX), BX
+	MOVQ productArgs_input(AX), SI
+	VPXORD X0, X0, X0
+	VMOVUPS Z0, 0(R15)
+	VMOVUPS Z0, 64(R15)
+	VMOVUPS Z0, 128(R15)
+	VMOVUPS Z0, 192(R15)
+	VMOVUPS Z0, 256(R15)
+	VMOVUPS Z0, 320(R15)
+	VMOVUPS Z0, 384(R15)
+	VMOVUPS Z0, 448(R15)
+	CMPQ productArgs_keep(AX), $0
+	JEQ l1
+	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
+	VMOVUPS 0(DI), Z0
+	VMOVUPS Z0, 0(R15)
+	VMOVUPS 64(DI), Z2
+	VMOVUPS Z2, 64(R15)
+	ADDQ DX, DI
+	VMOVUPS 0(DI), Z4
+	VMOVUPS Z4, 128(R15)
+	VMOVUPS 64(DI), Z6
+	VMOVUPS Z6, 192(R15)
+	ADDQ DX, DI
+	VMOVUPS 0(DI), Z8
+	VMOVUPS Z8, 256(R15)
+	VMOVUPS 64(DI), Z10
+	VMOVUPS Z10, 320(R15)
+	ADDQ DX, DI
+	VMOVUPS 0(DI), Z12
+	VMOVUPS Z12, 384(R15)
+	VMOVUPS 64(DI), Z14
+	VMOVUPS Z14, 448(R15)
+	ADDQ DX, DI
+
+l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
+	MOVQ productArgs_aheadStep(AX), R8
+
+l2:
+	VPXORD X0, X0, X0
+	VMOVUPS Z0, Z1
+	VPXORD X2, X2, X2
+	VMOVUPS Z2, Z3
+	VPXORD X4, X4, X4
+	VMOVUPS Z4, Z5
+	VPXORD X6, X6, X6
+	VMOVUPS Z6, Z7
+	VPXORD X8, X8, X8
+	VMOVUPS Z8, Z9
+	VPXORD X10, X10, X10
+	VMOVUPS Z10, Z11
+	VPXORD X12, X12, X12
+	VMOVUPS Z12, Z13
+	VPXORD X14, X14, X14
+	VMOVUPS Z14, Z15
+	MOVQ CX, 512(R15)
+	MOVQ $-512, CX
+
+l3:
+	VMOVUPS 0(BX), Z16
+	VMOVUPS 5696(BX), Z17
+	VPXORD X0, X0, X0
+	VPXORD X2, X2, X2
+	VPXORD X4, X4, X4
+	VPXORD X6, X6, X6
+	VPXORD X8, X8, X8
+	VPXORD X10, X10, X10
+	VPXORD X12, X12, X12
+	VPXORD X14, X14, X14
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z17, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z17, Z14
+	VMOVUPS 64(BX), Z16
+	VMOVUPS 5760(BX), Z17
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z17, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z17, Z14
+	VMOVUPS 128(BX), Z16
+	VMOVUPS 5824(BX), Z17
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z17, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z17, Z14
+	VMOVUPS 192(BX), Z16
+	VMOVUPS 5888(BX), Z17
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z17, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z17, Z14
+	VMOVUPS 256(BX), Z16
+	VMOVUPS 5952(BX), Z17
+	VPMULLD Z16, Z0, Z18
+	VPADDD Z18, Z1, Z1
+	VPMULLD Z17, Z2, Z18
+	VPADDD Z18, Z3, Z3
+	VPMULLD Z16, Z4, Z18
+	VPADDD Z18, Z5, Z5
+	VPMULLD Z17, Z6, Z18
+	VPADDD Z18, Z7, Z7
+	VPMULLD Z16, Z8, Z18
+	VPADDD Z18, Z9, Z9
+	VPMULLD Z17, Z10, Z18
+	VPADDD Z18, Z11, Z11
+	VPMULLD Z16, Z12, Z18
+	VPADDD Z18, Z13, Z13
+	VPMULLD Z17, Z14, Z18
+	VPADDD Z18, Z15, Z15
+	VMOVUPS 320(BX), Z16
+	VMOVUPS 6016(BX), Z17
+	VPXORD X0, X0, X0
+	VPXORD X2, X2, X2
+	VPXORD X4, X4, X4
+	VPXORD X6, X6, X6
+	VPXORD X8, X8, X8
+	VPXORD X10, X10, X10
+	VPXORD X12, X12, X12
+	VPXORD X14, X14, X14
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z17, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z17, Z14
+	VMOVUPS 384(BX), Z16
+	VMOVUPS 6080(BX), Z17
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z17, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z17, Z14
+	VMOVUPS 448(BX), Z16
+	VMOVUPS 6144(BX), Z17
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z17, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z17, Z14
+	VMOVUPS 512(BX), Z16
+	VMOVUPS 6208(BX), Z17
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z17, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+28)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z17, Z14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ R8, R14
+	VMOVUPS 576(BX), Z16
+	VMOVUPS 6272(BX), Z17
+	VPMULLD Z16, Z0, Z18
+	VPADDD Z18, Z1, Z1
+	VPMULLD Z17, Z2, Z18
+	VPADDD Z18, Z3, Z3
+	VPMULLD Z16, Z4, Z18
+	VPADDD Z18, Z5, Z5
+	VPMULLD Z17, Z6, Z18
+	VPADDD Z18, Z7, Z7
+	VPMULLD Z16, Z8, Z18
+	VPADDD Z18, Z9, Z9
+	VPMULLD Z17, Z10, Z18
+	VPADDD Z18, Z11, Z11
+	VPMULLD Z16, Z12, Z18
+	VPADDD Z18, Z13, Z13
+	VPMULLD Z17, Z14, Z18
+	VPADDD Z18, Z15, Z15
+	ADDQ $640, BX
+	ADDQ $32, SI
+	ADDQ $64, CX
+	JNZ l3
+	MOVQ 512(R15), CX
+	ADDQ $-256, SI
+	ADDQ $-5120, BX
+	VMOVUPS 5120(BX), Z16
+	VMOVUPS 10816(BX), Z17
+	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Z18
+	VPDPWSSD Z18, Z16, Z1
+	VPDPWSSD Z18, Z17, Z3
+	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+0)(SI), Z18
+	VPDPWSSD Z18, Z16, Z5
+	VPDPWSSD Z18, Z17, Z7
+	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+0)(SI), Z18
+	VPDPWSSD Z18, Z16, Z9
+	VPDPWSSD Z18, Z17, Z11
+	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+0)(SI), Z18
+	VPDPWSSD Z18, Z16, Z13
+	VPDPWSSD Z18, Z17, Z15
+	VMOVUPS 5184(BX), Z16
+	VMOVUPS 10880(BX), Z17
+	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Z18
+	VPDPWSSD Z18, Z16, Z1
+	VPDPWSSD Z18, Z17, Z3
+	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+4)(SI), Z18
+	VPDPWSSD Z18, Z16, Z5
+	VPDPWSSD Z18, Z17, Z7
+	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+4)(SI), Z18
+	VPDPWSSD Z18, Z16, Z9
+	VPDPWSSD Z18, Z17, Z11
+	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+4)(SI), Z18
+	VPDPWSSD Z18, Z16, Z13
+	VPDPWSSD Z18, Z17, Z15
+	VMOVUPS 5248(BX), Z16
+	VMOVUPS 10944(BX), Z17
+	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Z18
+	VPDPWSSD Z18, Z16, Z1
+	VPDPWSSD Z18, Z17, Z3
+	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+8)(SI), Z18
+	VPDPWSSD Z18, Z16, Z5
+	VPDPWSSD Z18, Z17, Z7
+	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+8)(SI), Z18
+	VPDPWSSD Z18, Z16, Z9
+	VPDPWSSD Z18, Z17, Z11
+	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+8)(SI), Z18
+	VPDPWSSD Z18, Z16, Z13
+	VPDPWSSD Z18, Z17, Z15
+	VMOVUPS 5312(BX), Z16
+	VMOVUPS 11008(BX), Z17
+	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Z18
+	VPDPWSSD Z18, Z16, Z1
+	VPDPWSSD Z18, Z17, Z3
+	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+12)(SI), Z18
+	VPDPWSSD Z18, Z16, Z5
+	VPDPWSSD Z18, Z17, Z7
+	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+12)(SI), Z18
+	VPDPWSSD Z18, Z16, Z9
+	VPDPWSSD Z18, Z17, Z11
+	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+12)(SI), Z18
+	VPDPWSSD Z18, Z16, Z13
+	VPDPWSSD Z18, Z17, Z15
+	VMOVUPS 5376(BX), Z16
+	VMOVUPS 11072(BX), Z17
+	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Z18
+	VPDPWSSD Z18, Z16, Z1
+	VPDPWSSD Z18, Z17, Z3
+	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+16)(SI), Z18
+	VPDPWSSD Z18, Z16, Z5
+	VPDPWSSD Z18, Z17, Z7
+	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+16)(SI), Z18
+	VPDPWSSD Z18, Z16, Z9
+	VPDPWSSD Z18, Z17, Z11
+	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+16)(SI), Z18
+	VPDPWSSD Z18, Z16, Z13
+	VPDPWSSD Z18, Z17, Z15
+	VMOVUPS 5440(BX), Z16
+	VMOVUPS 11136(BX), Z17
+	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Z18
+	VPDPWSSD Z18, Z16, Z1
+	VPDPWSSD Z18, Z17, Z3
+	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+20)(SI), Z18
+	VPDPWSSD Z18, Z16, Z5
+	VPDPWSSD Z18, Z17, Z7
+	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+20)(SI), Z18
+	VPDPWSSD Z18, Z16, Z9
+	VPDPWSSD Z18, Z17, Z11
+	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+20)(SI), Z18
+	VPDPWSSD Z18, Z16, Z13
+	VPDPWSSD Z18, Z17, Z15
+	VMOVUPS 5504(BX), Z16
+	VMOVUPS 11200(BX), Z17
+	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Z18
+	VPDPWSSD Z18, Z16, Z1
+	VPDPWSSD Z18, Z17, Z3
+	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+24)(SI), Z18
+	VPDPWSSD Z18, Z16, Z5
+	VPDPWSSD Z18, Z17, Z7
+	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+24)(SI), Z18
+	VPDPWSSD Z18, Z16, Z9
+	VPDPWSSD Z18, Z17, Z11
+	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+24)(SI), Z18
+	VPDPWSSD Z18, Z16, Z13
+	VPDPWSSD Z18, Z17, Z15
+	VMOVUPS 5568(BX), Z16
+	VMOVUPS 11264(BX), Z17
+	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Z18
+	VPDPWSSD Z18, Z16, Z1
+	VPDPWSSD Z18, Z17, Z3
+	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+28)(SI), Z18
+	VPDPWSSD Z18, Z16, Z5
+	VPDPWSSD Z18, Z17, Z7
+	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+28)(SI), Z18
+	VPDPWSSD Z18, Z16, Z9
+	VPDPWSSD Z18, Z17, Z11
+	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+28)(SI), Z18
+	VPDPWSSD Z18, Z16, Z13
+	VPDPWSSD Z18, Z17, Z15
+	VMOVUPS 5632(BX), Z16
+	VMOVUPS 11328(BX), Z17
+	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z18
+	VCVTDQ2PS Z1, Z19
+	VMULPS Z16, Z19, Z19
+	VFMADD213PS 0(R15), Z18, Z19
+	VMOVUPS Z19, 0(R15)
+	VCVTDQ2PS Z3, Z19
+	VMULPS Z17, Z19, Z19
+	VFMADD213PS 64(R15), Z18, Z19
+	VMOVUPS Z19, 64(R15)
+	VBROADCASTSS (1*wideBlock__size+wideBlock_scale+0)(SI), Z18
+	VCVTDQ2PS Z5, Z19
+	VMULPS Z16, Z19, Z19
+	VFMADD213PS 128(R15), Z18, Z19
+	VMOVUPS Z19, 128(R15)
+	VCVTDQ2PS Z7, Z19
+	VMULPS Z17, Z19, Z19
+	VFMADD213PS 192(R15), Z18, Z19
+	VMOVUPS Z19, 192(R15)
+	VBROADCASTSS (2*wideBlock__size+wideBlock_scale+0)(SI), Z18
+	VCVTDQ2PS Z9, Z19
+	VMULPS Z16, Z19, Z19
+	VFMADD213PS 256(R15), Z18, Z19
+	VMOVUPS Z19, 256(R15)
+	VCVTDQ2PS Z11, Z19
+	VMULPS Z17, Z19, Z19
+	VFMADD213PS 320(R15), Z18, Z19
+	VMOVUPS Z19, 320(R15)
+	VBROADCASTSS (3*wideBlock__size+wideBlock_scale+0)(SI), Z18
+	VCVTDQ2PS Z13, Z19
+	VMULPS Z16, Z19, Z19
+	VFMADD213PS 384(R15), Z18, Z19
+	VMOVUPS Z19, 384(R15)
+	VCVTDQ2PS Z15, Z19
+	VMULPS Z17, Z19, Z19
+	VFMADD213PS 448(R15), Z18, Z19
+	VMOVUPS Z19, 448(R15)
+	ADDQ $11392, BX
+	ADDQ productArgs_inBytes(AX), SI
+	DECQ CX
+	JNZ l2
+	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
+	VMOVUPS 0(R15), Z0
+	VMOVUPS Z0, 0(DI)
+	VMOVUPS 64(R15), Z2
+	VMOVUPS Z2, 64(DI)
+	ADDQ DX, DI
+	VMOVUPS 128(R15), Z4
+	VMOVUPS Z4, 0(DI)
+	VMOVUPS 192(R15), Z6
+	VMOVUPS Z6, 64(DI)
+	ADDQ DX, DI
+	VMOVUPS 256(R15), Z8
+	VMOVUPS Z8, 0(DI)
+	VMOVUPS 320(R15), Z10
+	VMOVUPS Z10, 64(DI)
+	ADDQ DX, DI
+	VMOVUPS 384(R15), Z12
+	VMOVUPS Z12, 0(DI)
+	VMOVUPS 448(R15), Z14
+	VMOVUPS Z14, 64(DI)
+	ADDQ DX, DI
+	MOVQ R14, productArgs_ahead(AX)
+	VZEROUPPER
+	RET
+
+TEXT ·tileIQ2Sx5AVX512(SB), $768-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	MOVQ a+0(FP), AX
+	MOVQ productArgs_blocks(AX), CX
+	MOVQ productArgs_ahead(AX), R14
+	MOVQ productArgs_panel(AX), BX
+	MOVQ productArgs_input(AX), SI
+	VPXORD X0, X0, X0
+	VMOVUPS Z0, 0(R15)
+	VMOVUPS Z0, 64(R15)
+	VMOVUPS Z0, 128(R15)
+	VMOVUPS Z0, 192(R15)
+	VMOVUPS Z0, 256(R15)
+	VMOVUPS Z0, 320(R15)
+	VMOVUPS Z0, 384(R15)
+	VMOVUPS Z0, 448(R15)
+	VMOVUPS Z0, 512(R15)
+	VMOVUPS Z0, 576(R15)
+	CMPQ productArgs_keep(AX), $0
+	JEQ l1
+	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
+	VMOVUPS 0(DI), Z0
+	VMOVUPS Z0, 0(R15)
+	VMOVUPS 64(DI), Z2
+	VMOVUPS Z2, 64(R15)
+	ADDQ DX, DI
+	VMOVUPS 0(DI), Z4
+	VMOVUPS Z4, 128(R15)
+	VMOVUPS 64(DI), Z6
+	VMOVUPS Z6, 192(R15)
+	ADDQ DX, DI
+	VMOVUPS 0(DI), Z8
+	VMOVUPS Z8, 256(R15)
+	VMOVUPS 64(DI), Z10
+	VMOVUPS Z10, 320(R15)
+	ADDQ DX, DI
+	VMOVUPS 0(DI), Z12
+	VMOVUPS Z12, 384(R15)
+	VMOVUPS 64(DI), Z14
+	VMOVUPS Z14, 448(R15)
+	ADDQ DX, DI
+	VMOVUPS 0(DI), Z16
+	VMOVUPS Z16, 512(R15)
+	VMOVUPS 64(DI), Z18
+	VMOVUPS Z18, 576(R15)
+	ADDQ DX, DI
+
+l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
+	MOVQ productArgs_aheadStep(AX), R8
+
+l2:
+	VPXORD X0, X0, X0
+	VMOVUPS Z0, Z1
+	VPXORD X2, X2, X2
+	VMOVUPS Z2, Z3
+	VPXORD X4, X4, X4
+	VMOVUPS Z4, Z5
+	VPXORD X6, X6, X6
+	VMOVUPS Z6, Z7
+	VPXORD X8, X8, X8
+	VMOVUPS Z8, Z9
+	VPXORD X10, X10, X10
+	VMOVUPS Z10, Z11
+	VPXORD X12, X12, X12
+	VMOVUPS Z12, Z13
+	VPXORD X14, X14, X14
+	VMOVUPS Z14, Z15
+	VPXORD X16, X16, X16
+	VMOVUPS Z16, Z17
+	VPXORD X18, X18, X18
+	VMOVUPS Z18, Z19
+	MOVQ CX, 640(R15)
+	MOVQ $-512, CX
+
+l3:
+	VMOVUPS 0(BX), Z20
+	VMOVUPS 5696(BX), Z21
+	VPXORD X0, X0, X0
+	VPXORD X2, X2, X2
+	VPXORD X4, X4, X4
+	VPXORD X6, X6, X6
+	VPXORD X8, X8, X8
+	VPXORD X10, X10, X10
+	VPXORD X12, X12, X12
+	VPXORD X14, X14, X14
+	VPXORD X16, X16, X16
+	VPXORD X18, X18, X18
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z21, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z21, Z14
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+0)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
+	VMOVUPS 64(BX), Z20
+	VMOVUPS 5760(BX), Z21
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z21, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z21, Z14
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+4)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
+	VMOVUPS 128(BX), Z20
+	VMOVUPS 5824(BX), Z21
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z21, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z21, Z14
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+8)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
+	VMOVUPS 192(BX), Z20
+	VMOVUPS 5888(BX), Z21
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z21, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z21, Z14
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+12)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
+	VMOVUPS 256(BX), Z20
+	VMOVUPS 5952(BX), Z21
+	VPMULLD Z20, Z0, Z22
+	VPADDD Z22, Z1, Z1
+	VPMULLD Z21, Z2, Z22
+	VPADDD Z22, Z3, Z3
+	VPMULLD Z20, Z4, Z22
+	VPADDD Z22, Z5, Z5
+	VPMULLD Z21, Z6, Z22
+	VPADDD Z22, Z7, Z7
+	VPMULLD Z20, Z8, Z22
+	VPADDD Z22, Z9, Z9
+	VPMULLD Z21, Z10, Z22
+	VPADDD Z22, Z11, Z11
+	VPMULLD Z20, Z12, Z22
+	VPADDD Z22, Z13, Z13
+	VPMULLD Z21, Z14, Z22
+	VPADDD Z22, Z15, Z15
+	VPMULLD Z20, Z16, Z22
+	VPADDD Z22, Z17, Z17
+	VPMULLD Z21, Z18, Z22
+	VPADDD Z22, Z19, Z19
+	VMOVUPS 320(BX), Z20
+	VMOVUPS 6016(BX), Z21
+	VPXORD X0, X0, X0
+	VPXORD X2, X2, X2
+	VPXORD X4, X4, X4
+	VPXORD X6, X6, X6
+	VPXORD X8, X8, X8
+	VPXORD X10, X10, X10
+	VPXORD X12, X12, X12
+	VPXORD X14, X14, X14
+	VPXORD X16, X16, X16
+	VPXORD X18, X18, X18
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z21, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z21, Z14
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+16)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
+	VMOVUPS 384(BX), Z20
+	VMOVUPS 6080(BX), Z21
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z21, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z21, Z14
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+20)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
+	VMOVUPS 448(BX), Z20
+	VMOVUPS 6144(BX), Z21
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z21, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z21, Z14
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+24)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
+	VMOVUPS 512(BX), Z20
+	VMOVUPS 6208(BX), Z21
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z21, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+28)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z21, Z14
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+28)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ R8, R14
+	VMOVUPS 576(BX), Z20
+	VMOVUPS 6272(BX), Z21
+	VPMULLD Z20, Z0, Z22
+	VPADDD Z22, Z1, Z1
+	VPMULLD Z21, Z2, Z22
+	VPADDD Z22, Z3, Z3
+	VPMULLD Z20, Z4, Z22
+	VPADDD Z22, Z5, Z5
+	VPMULLD Z21, Z6, Z22
+	VPADDD Z22, Z7, Z7
+	VPMULLD Z20, Z8, Z22
+	VPADDD Z22, Z9, Z9
+	VPMULLD Z21, Z10, Z22
+	VPADDD Z22, Z11, Z11
+	VPMULLD Z20, Z12, Z22
+	VPADDD Z22, Z13, Z13
+	VPMULLD Z21, Z14, Z22
+	VPADDD Z22, Z15, Z15
+	VPMULLD Z20, Z16, Z22
+	VPADDD Z22, Z17, Z17
+	VPMULLD Z21, Z18, Z22
+	VPADDD Z22, Z19, Z19
+	ADDQ $640, BX
+	ADDQ $32, SI
+	ADDQ $64, CX
+	JNZ l3
+	MOVQ 640(R15), CX
+	ADDQ $-256, SI
+	ADDQ $-5120, BX
+	VMOVUPS 5120(BX), Z20
+	VMOVUPS 10816(BX), Z21
+	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Z22
+	VPDPWSSD Z22, Z20, Z1
+	VPDPWSSD Z22, Z21, Z3
+	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+0)(SI), Z22
+	VPDPWSSD Z22, Z20, Z5
+	VPDPWSSD Z22, Z21, Z7
+	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+0)(SI), Z22
+	VPDPWSSD Z22, Z20, Z9
+	VPDPWSSD Z22, Z21, Z11
+	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+0)(SI), Z22
+	VPDPWSSD Z22, Z20, Z13
+	VPDPWSSD Z22, Z21, Z15
+	VBROADCASTSS (4*wideBlock__size+wideBlock_minus16+0)(SI), Z22
+	VPDPWSSD Z22, Z20, Z17
+	VPDPWSSD Z22, Z21, Z19
+	VMOVUPS 5184(BX), Z20
+	VMOVUPS 10880(BX), Z21
+	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Z22
+	VPDPWSSD Z22, Z20, Z1
+	VPDPWSSD Z22, Z21, Z3
+	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+4)(SI), Z22
+	VPDPWSSD Z22, Z20, Z5
+	VPDPWSSD Z22, Z21, Z7
+	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+4)(SI), Z22
+	VPDPWSSD Z22, Z20, Z9
+	VPDPWSSD Z22, Z21, Z11
+	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+4)(SI), Z22
+	VPDPWSSD Z22, Z20, Z13
+	VPDPWSSD Z22, Z21, Z15
+	VBROADCASTSS (4*wideBlock__size+wideBlock_minus16+4)(SI), Z22
+	VPDPWSSD Z22, Z20, Z17
+	VPDPWSSD Z22, Z21, Z19
+	VMOVUPS 5248(BX), Z20
+	VMOVUPS 10944(BX), Z21
+	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Z22
+	VPDPWSSD Z22, Z20, Z1
+	VPDPWSSD Z22, Z21, Z3
+	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+8)(SI), Z22
+	VPDPWSSD Z22, Z20, Z5
+	VPDPWSSD Z22, Z21, Z7
+	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+8)(SI), Z22
+	VPDPWSSD Z22, Z20, Z9
+	VPDPWSSD Z22, Z21, Z11
+	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+8)(SI), Z22
+	VPDPWSSD Z22, Z20, Z13
+	VPDPWSSD Z22, Z21, Z15
+	VBROADCASTSS (4*wideBlock__size+wideBlock_minus16+8)(SI), Z22
+	VPDPWSSD Z22, Z20, Z17
+	VPDPWSSD Z22, Z21, Z19
+	VMOVUPS 5312(BX), Z20
+	VMOVUPS 11008(BX), Z21
+	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Z22
+	VPDPWSSD Z22, Z20, Z1
+	VPDPWSSD Z22, Z21, Z3
+	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+12)(SI), Z22
+	VPDPWSSD Z22, Z20, Z5
+	VPDPWSSD Z22, Z21, Z7
+	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+12)(SI), Z22
+	VPDPWSSD Z22, Z20, Z9
+	VPDPWSSD Z22, Z21, Z11
+	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+12)(SI), Z22
+	VPDPWSSD Z22, Z20, Z13
+	VPDPWSSD Z22, Z21, Z15
+	VBROADCASTSS (4*wideBlock__size+wideBlock_minus16+12)(SI), Z22
+	VPDPWSSD Z22, Z20, Z17
+	VPDPWSSD Z22, Z21, Z19
+	VMOVUPS 5376(BX), Z20
+	VMOVUPS 11072(BX), Z21
+	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Z22
+	VPDPWSSD Z22, Z20, Z1
+	VPDPWSSD Z22, Z21, Z3
+	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+16)(SI), Z22
+	VPDPWSSD Z22, Z20, Z5
+	VPDPWSSD Z22, Z21, Z7
+	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+16)(SI), Z22
+	VPDPWSSD Z22, Z20, Z9
+	VPDPWSSD Z22, Z21, Z11
+	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+16)(SI), Z22
+	VPDPWSSD Z22, Z20, Z13
+	VPDPWSSD Z22, Z21, Z15
+	VBROADCASTSS (4*wideBlock__size+wideBlock_minus16+16)(SI), Z22
+	VPDPWSSD Z22, Z20, Z17
+	VPDPWSSD Z22, Z21, Z19
+	VMOVUPS 5440(BX), Z20
+	VMOVUPS 11136(BX), Z21
+	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Z22
+	VPDPWSSD Z22, Z20, Z1
+	VPDPWSSD Z22, Z21, Z3
+	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+20)(SI), Z22
+	VPDPWSSD Z22, Z20, Z5
+	VPDPWSSD Z22, Z21, Z7
+	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+20)(SI), Z22
+	VPDPWSSD Z22, Z20, Z9
+	VPDPWSSD Z22, Z21, Z11
+	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+20)(SI), Z22
+	VPDPWSSD Z22, Z20, Z13
+	VPDPWSSD Z22, Z21, Z15
+	VBROADCASTSS (4*wideBlock__size+wideBlock_minus16+20)(SI), Z22
+	VPDPWSSD Z22, Z20, Z17
+	VPDPWSSD Z22, Z21, Z19
+	VMOVUPS 5504(BX), Z20
+	VMOVUPS 11200(BX), Z21
+	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Z22
+	VPDPWSSD Z22, Z20, Z1
+	VPDPWSSD Z22, Z21, Z3
+	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+24)(SI), Z22
+	VPDPWSSD Z22, Z20, Z5
+	VPDPWSSD Z22, Z21, Z7
+	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+24)(SI), Z22
+	VPDPWSSD Z22, Z20, Z9
+	VPDPWSSD Z22, Z21, Z11
+	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+24)(SI), Z22
+	VPDPWSSD Z22, Z20, Z13
+	VPDPWSSD Z22, Z21, Z15
+	VBROADCASTSS (4*wideBlock__size+wideBlock_minus16+24)(SI), Z22
+	VPDPWSSD Z22, Z20, Z17
+	VPDPWSSD Z22, Z21, Z19
+	VMOVUPS 5568(BX), Z20
+	VMOVUPS 11264(BX), Z21
+	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Z22
+	VPDPWSSD Z22, Z20, Z1
+	VPDPWSSD Z22, Z21, Z3
+	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+28)(SI), Z22
+	VPDPWSSD Z22, Z20, Z5
+	VPDPWSSD Z22, Z21, Z7
+	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+28)(SI), Z22
+	VPDPWSSD Z22, Z20, Z9
+	VPDPWSSD Z22, Z21, Z11
+	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+28)(SI), Z22
+	VPDPWSSD Z22, Z20, Z13
+	VPDPWSSD Z22, Z21, Z15
+	VBROADCASTSS (4*wideBlock__size+wideBlock_minus16+28)(SI), Z22
+	VPDPWSSD Z22, Z20, Z17
+	VPDPWSSD Z22, Z21, Z19
+	VMOVUPS 5632(BX), Z20
+	VMOVUPS 11328(BX), Z21
+	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z22
+	VCVTDQ2PS Z1, Z23
+	VMULPS Z20, Z23, Z23
+	VFMADD213PS 0(R15), Z22, Z23
+	VMOVUPS Z23, 0(R15)
+	VCVTDQ2PS Z3, Z23
+	VMULPS Z21, Z23, Z23
+	VFMADD213PS 64(R15), Z22, Z23
+	VMOVUPS Z23, 64(R15)
+	VBROADCASTSS (1*wideBlock__size+wideBlock_scale+0)(SI), Z22
+	VCVTDQ2PS Z5, Z23
+	VMULPS Z20, Z23, Z23
+	VFMADD213PS 128(R15), Z22, Z23
+	VMOVUPS Z23, 128(R15)
+	VCVTDQ2PS Z7, Z23
+	VMULPS Z21, Z23, Z23
+	VFMADD213PS 192(R15), Z22, Z23
+	VMOVUPS Z23, 192(R15)
+	VBROADCASTSS (2*wideBlock__size+wideBlock_scale+0)(SI), Z22
+	VCVTDQ2PS Z9, Z23
+	VMULPS Z20, Z23, Z23
+	VFMADD213PS 256(R15), Z22, Z23
+	VMOVUPS Z23, 256(R15)
+	VCVTDQ2PS Z11, Z23
+	VMULPS Z21, Z23, Z23
+	VFMADD213PS 320(R15), Z22, Z23
+	VMOVUPS Z23, 320(R15)
+	VBROADCASTSS (3*wideBlock__size+wideBlock_scale+0)(SI), Z22
+	VCVTDQ2PS Z13, Z23
+	VMULPS Z20, Z23, Z23
+	VFMADD213PS 384(R15), Z22, Z23
+	VMOVUPS Z23, 384(R15)
+	VCVTDQ2PS Z15, Z23
+	VMULPS Z21, Z23, Z23
+	VFMADD213PS 448(R15), Z22, Z23
+	VMOVUPS Z23, 448(R15)
+	VBROADCASTSS (4*wideBlock__size+wideBlock_scale+0)(SI), Z22
+	VCVTDQ2PS Z17, Z23
+	VMULPS Z20, Z23, Z23
+	VFMADD213PS 512(R15), Z22, Z23
+	VMOVUPS Z23, 512(R15)
+	VCVTDQ2PS Z19, Z23
+	VMULPS Z21, Z23, Z23
+	VFMADD213PS 576(R15), Z22, Z23
+	VMOVUPS Z23, 576(R15)
+	ADDQ $11392, BX
+	ADDQ productArgs_inBytes(AX), SI
+	DECQ CX
+	JNZ l2
+	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
+	VMOVUPS 0(R15), Z0
+	VMOVUPS Z0, 0(DI)
+	VMOVUPS 64(R15), Z2
+	VMOVUPS Z2, 64(DI)
+	ADDQ DX, DI
+	VMOVUPS 128(R15), Z4
+	VMOVUPS Z4, 0(DI)
+	VMOVUPS 192(R15), Z6
+	VMOVUPS Z6, 64(DI)
+	ADDQ DX, DI
+	VMOVUPS 256(R15), Z8
+	VMOVUPS Z8, 0(DI)
+	VMOVUPS 320(R15), Z10
+	VMOVUPS Z10, 64(DI)
+	ADDQ DX, DI
+	VMOVUPS 384(R15), Z12
+	VMOVUPS Z12, 0(DI)
+	VMOVUPS 448(R15), Z14
+	VMOVUPS Z14, 64(DI)
+	ADDQ DX, DI
+	VMOVUPS 512(R15), Z16
+	VMOVUPS Z16, 0(DI)
+	VMOVUPS 576(R15), Z18
+	VMOVUPS Z18, 64(DI)
+	ADDQ DX, DI
+	MOVQ R14, productArgs_ahead(AX)
+	VZEROUPPER
+	RET
+
+TEXT ·tileIQ2Sx6AVX512(SB), $896-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	MOVQ a+0(FP), AX
+	MOVQ productArgs_blocks(AX), CX
+	MOVQ productArgs_ahead(AX), R14
+	MOVQ productArgs_panel(AX), BX
+	MOVQ productArgs_input(AX), SI
+	VPXORD X0, X0, X0
+	VMOVUPS Z0, 0(R15)
+	VMOVUPS Z0, 64(R15)
+	VMOVUPS Z0, 128(R15)
+	VMOVUPS Z0, 192(R15)
+	VMOVUPS Z0, 256(R15)
+	VMOVUPS Z0, 320(R15)
+	VMOVUPS Z0, 384(R15)
+	VMOVUPS Z0, 448(R15)
+	VMOVUPS Z0, 512(R15)
+	VMOVUPS Z0, 576(R15)
+	VMOVUPS Z0, 640(R15)
+	VMOVUPS Z0, 704(R15)
+	CMPQ productArgs_keep(AX), $0
+	JEQ l1
+	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
+	VMOVUPS 0(DI), Z0
+	VMOVUPS Z0, 0(R15)
+	VMOVUPS 64(DI), Z2
+	VMOVUPS Z2, 64(R15)
+	ADDQ DX, DI
+	VMOVUPS 0(DI), Z4
+	VMOVUPS Z4, 128(R15)
+	VMOVUPS 64(DI), Z6
+	VMOVUPS Z6, 192(R15)
+	ADDQ DX, DI
+	VMOVUPS 0(DI), Z8
+	VMOVUPS Z8, 256(R15)
+	VMOVUPS 64(DI), Z10
+	VMOVUPS Z10, 320(R15)
+	ADDQ DX, DI
+	VMOVUPS 0(DI), Z12
+	VMOVUPS Z12, 384(R15)
+	VMOVUPS 64(DI), Z14
+	VMOVUPS Z14, 448(R15)
+	ADDQ DX, DI
+	VMOVUPS 0(DI), Z16
+	VMOVUPS Z16, 512(R15)
+	VMOVUPS 64(DI), Z18
+	VMOVUPS Z18, 576(R15)
+	ADDQ DX, DI
+	VMOVUPS 0(DI), Z20
+	VMOVUPS Z20, 640(R15)
+	VMOVUPS 64(DI), Z22
+	VMOVUPS Z22, 704(R15)
+	ADDQ DX, DI
+
+l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
+	MOVQ productArgs_aheadStep(AX), R8
+
+l2:
+	VPXORD X0, X0, X0
+	VMOVUPS Z0, Z1
+	VPXORD X2, X2, X2
+	VMOVUPS Z2, Z3
+	VPXORD X4, X4, X4
+	VMOVUPS Z4, Z5
+	VPXORD X6, X6, X6
+	VMOVUPS Z6, Z7
+	VPXORD X8, X8, X8
+	VMOVUPS Z8, Z9
+	VPXORD X10, X10, X10
+	VMOVUPS Z10, Z11
+	VPXORD X12, X12, X12
+	VMOVUPS Z12, Z13
+	VPXORD X14, X14, X14
+	VMOVUPS Z14, Z15
+	VPXORD X16, X16, X16
+	VMOVUPS Z16, Z17
+	VPXORD X18, X18, X18
+	VMOVUPS Z18, Z19
+	VPXORD X20, X20, X20
+	VMOVUPS Z20, Z21
+	VPXORD X22, X22, X22
+	VMOVUPS Z22, Z23
+	MOVQ CX, 768(R15)
+	MOVQ $-512, CX
+
+l3:
+	VMOVUPS 0(BX), Z24
+	VMOVUPS 5696(BX), Z25
+	VPXORD X0, X0, X0
+	VPXORD X2, X2, X2
+	VPXORD X4, X4, X4
+	VPXORD X6, X6, X6
+	VPXORD X8, X8, X8
+	VPXORD X10, X10, X10
+	VPXORD X12, X12, X12
+	VPXORD X14, X14, X14
+	VPXORD X16, X16, X16
+	VPXORD X18, X18, X18
+	VPXORD X20, X20, X20
+	VPXORD X22, X22, X22
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z25, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z25, Z14
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+0)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+0)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+0)(SI), Z25, Z22
+	VMOVUPS 64(BX), Z24
+	VMOVUPS 5760(BX), Z25
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z25, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z25, Z14
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+4)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+4)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+4)(SI), Z25, Z22
+	VMOVUPS 128(BX), Z24
+	VMOVUPS 5824(BX), Z25
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z25, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z25, Z14
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+8)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+8)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+8)(SI), Z25, Z22
+	VMOVUPS 192(BX), Z24
+	VMOVUPS 5888(BX), Z25
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z25, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z25, Z14
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+12)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+12)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+12)(SI), Z25, Z22
+	VMOVUPS 256(BX), Z24
+	VMOVUPS 5952(BX), Z25
+	VPMULLD Z24, Z0, Z26
+	VPADDD Z26, Z1, Z1
+	VPMULLD Z25, Z2, Z26
+	VPADDD Z26, Z3, Z3
+	VPMULLD Z24, Z4, Z26
+	VPADDD Z26, Z5, Z5
+	VPMULLD Z25, Z6, Z26
+	VPADDD Z26, Z7, Z7
+	VPMULLD Z24, Z8, Z26
+	VPADDD Z26, Z9, Z9
+	VPMULLD Z25, Z10, Z26
+	VPADDD Z26, Z11, Z11
+	VPMULLD Z24, Z12, Z26
+	VPADDD Z26, Z13, Z13
+	VPMULLD Z25, Z14, Z26
+	VPADDD Z26, Z15, Z15
+	VPMULLD Z24, Z16, Z26
+	VPADDD Z26, Z17, Z17
+	VPMULLD Z25, Z18, Z26
+	VPADDD Z26, Z19, Z19
+	VPMULLD Z24, Z20, Z26
+	VPADDD Z26, Z21, Z21
+	VPMULLD Z25, Z22, Z26
+	VPADDD Z26, Z23, Z23
+	VMOVUPS 320(BX), Z24
+	VMOVUPS 6016(BX), Z25
+	VPXORD X0, X0, X0
+	VPXORD X2, X2, X2
+	VPXORD X4, X4, X4
+	VPXORD X6, X6, X6
+	VPXORD X8, X8, X8
+	VPXORD X10, X10, X10
+	VPXORD X12, X12, X12
+	VPXORD X14, X14, X14
+	VPXORD X16, X16, X16
+	VPXORD X18, X18, X18
+	VPXORD X20, X20, X20
+	VPXORD X22, X22, X22
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z25, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z25, Z14
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+16)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+16)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+16)(SI), Z25, Z22
+	VMOVUPS 384(BX), Z24
+	VMOVUPS 6080(BX), Z25
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z25, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z25, Z14
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+20)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+20)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+20)(SI), Z25, Z22
+	VMOVUPS 448(BX), Z24
+	VMOVUPS 6144(BX), Z25
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z25, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z25, Z14
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+24)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+24)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+24)(SI), Z25, Z22
+	VMOVUPS 512(BX), Z24
+	VMOVUPS 6208(BX), Z25
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z25, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+28)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z25, Z14
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+28)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z25, Z22
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ R8, R14
+	VMOVUPS 576(BX), Z24
+	VMOVUPS 6272(BX), Z25
+	VPMULLD Z24, Z0, Z26
+	VPADDD Z26, Z1, Z1
+	VPMULLD Z25, Z2, Z26
+	VPADDD Z26, Z3, Z3
+	VPMULLD Z24, Z4, Z26
+	VPADDD Z26, Z5, Z5
+	VPMULLD Z25, Z6, Z26
+	VPADDD Z26, Z7, Z7
+	VPMULLD Z24, Z8, Z26
+	VPADDD Z26, Z9, Z9
+	VPMULLD Z25, Z10, Z26
+	VPADDD Z26, Z11, Z11
+	VPMULLD Z24, Z12, Z26
+	VPADDD Z26, Z13, Z13
+	VPMULLD Z25, Z14, Z26
+	VPADDD Z26, Z15, Z15
+	VPMULLD Z24, Z16, Z26
+	VPADDD Z26, Z17, Z17
+	VPMULLD Z25, Z18, Z26
+	VPADDD Z26, Z19, Z19
+	VPMULLD Z24, Z20, Z26
+	VPADDD Z26, Z21, Z21
+	VPMULLD Z25, Z22, Z26
+	VPADDD Z26, Z23, Z23
+	ADDQ $640, BX
+	ADDQ $32, SI
+	ADDQ $64, CX
+	JNZ l3
+	MOVQ 768(R15), CX
+	ADDQ $-256, SI
+	ADDQ $-5120, BX
+	VMOVUPS 5120(BX), Z24
+	VMOVUPS 10816(BX), Z25
+	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Z26
+	VPDPWSSD Z26, Z24, Z1
+	VPDPWSSD Z26, Z25, Z3
+	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+0)(SI), Z26
+	VPDPWSSD Z26, Z24, Z5
+	VPDPWSSD Z26, Z25, Z7
+	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+0)(SI), Z26
+	VPDPWSSD Z26, Z24, Z9
+	VPDPWSSD Z26, Z25, Z11
+	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+0)(SI), Z26
+	VPDPWSSD Z26, Z24, Z13
+	VPDPWSSD Z26, Z25, Z15
+	VBROADCASTSS (4*wideBlock__size+wideBlock_minus16+0)(SI), Z26
+	VPDPWSSD Z26, Z24, Z17
+	VPDPWSSD Z26, Z25, Z19
+	VBROADCASTSS (5*wideBlock__size+wideBlock_minus16+0)(SI), Z26
+	VPDPWSSD Z26, Z24, Z21
+	VPDPWSSD Z26, Z25, Z23
+	VMOVUPS 5184(BX), Z24
+	VMOVUPS 10880(BX), Z25
+	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Z26
+	VPDPWSSD Z26, Z24, Z1
+	VPDPWSSD Z26, Z25, Z3
+	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+4)(SI), Z26
+	VPDPWSSD Z26, Z24, Z5
+	VPDPWSSD Z26, Z25, Z7
+	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+4)(SI), Z26
+	VPDPWSSD Z26, Z24, Z9
+	VPDPWSSD Z26, Z25, Z11
+	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+4)(SI), Z26
+	VPDPWSSD Z26, Z24, Z13
+	VPDPWSSD Z26, Z25, Z15
+	VBROADCASTSS (4*wideBlock__size+wideBlock_minus16+4)(SI), Z26
+	VPDPWSSD Z26, Z24, Z17
+	VPDPWSSD Z26, Z25, Z19
+	VBROADCASTSS (5*wideBlock__size+wideBlock_minus16+4)(SI), Z26
+	VPDPWSSD Z26, Z24, Z21
+	VPDPWSSD Z26, Z25, Z23
+	VMOVUPS 5248(BX), Z24
+	VMOVUPS 10944(BX), Z25
+	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Z26
+	VPDPWSSD Z26, Z24, Z1
+	VPDPWSSD Z26, Z25, Z3
+	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+8)(SI), Z26
+	VPDPWSSD Z26, Z24, Z5
+	VPDPWSSD Z26, Z25, Z7
+	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+8)(SI), Z26
+	VPDPWSSD Z26, Z24, Z9
+	VPDPWSSD Z26, Z25, Z11
+	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+8)(SI), Z26
+	VPDPWSSD Z26, Z24, Z13
+	VPDPWSSD Z26, Z25, Z15
+	VBROADCASTSS (4*wideBlock__size+wideBlock_minus16+8)(SI), Z26
+	VPDPWSSD Z26, Z24, Z17
+	VPDPWSSD Z26, Z25, Z19
+	VBROADCASTSS (5*wideBlock__size+wideBlock_minus16+8)(SI), Z26
+	VPDPWSSD Z26, Z24, Z21
+	VPDPWSSD Z26, Z25, Z23
+	VMOVUPS 5312(BX), Z24
+	VMOVUPS 11008(BX), Z25
+	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Z26
+	VPDPWSSD Z26, Z24, Z1
+	VPDPWSSD Z26, Z25, Z3
+	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+12)(SI), Z26
+	VPDPWSSD Z26, Z24, Z5
+	VPDPWSSD Z26, Z25, Z7
+	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+12)(SI), Z26
+	VPDPWSSD Z26, Z24, Z9
+	VPDPWSSD Z26, Z25, Z11
+	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+12)(SI), Z26
+	VPDPWSSD Z26, Z24, Z13
+	VPDPWSSD Z26, Z25, Z15
+	VBROADCASTSS (4*wideBlock__size+wideBlock_minus16+12)(SI), Z26
+	VPDPWSSD Z26, Z24, Z17
+	VPDPWSSD Z26, Z25, Z19
+	VBROADCASTSS (5*wideBlock__size+wideBlock_minus16+12)(SI), Z26
+	VPDPWSSD Z26, Z24, Z21
+	VPDPWSSD Z26, Z25, Z23
+	VMOVUPS 5376(BX), Z24
+	VMOVUPS 11072(BX), Z25
+	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Z26
+	VPDPWSSD Z26, Z24, Z1
+	VPDPWSSD Z26, Z25, Z3
+	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+16)(SI), Z26
+	VPDPWSSD Z26, Z24, Z5
+	VPDPWSSD Z26, Z25, Z7
+	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+16)(SI), Z26
+	VPDPWSSD Z26, Z24, Z9
+	VPDPWSSD Z26, Z25, Z11
+	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+16)(SI), Z26
+	VPDPWSSD Z26, Z24, Z13
+	VPDPWSSD Z26, Z25, Z15
+	VBROADCASTSS (4*wideBlock__size+wideBlock_minus16+16)(SI), Z26
+	VPDPWSSD Z26, Z24, Z17
+	VPDPWSSD Z26, Z25, Z19
+	VBROADCASTSS (5*wideBlock__size+wideBlock_minus16+16)(SI), Z26
+	VPDPWSSD Z26, Z24, Z21
+	VPDPWSSD Z26, Z25, Z23
+	VMOVUPS 5440(BX), Z24
+	VMOVUPS 11136(BX), Z25
+	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Z26
+	VPDPWSSD Z26, Z24, Z1
+	VPDPWSSD Z26, Z25, Z3
+	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+20)(SI), Z26
+	VPDPWSSD Z26, Z24, Z5
+	VPDPWSSD Z26, Z25, Z7
+	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+20)(SI), Z26
+	VPDPWSSD Z26, Z24, Z9
+	VPDPWSSD Z26, Z25, Z11
+	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+20)(SI), Z26
+	VPDPWSSD Z26, Z24, Z13
+	VPDPWSSD Z26, Z25, Z15
+	VBROADCASTSS (4*wideBlock__size+wideBlock_minus16+20)(SI), Z26
+	VPDPWSSD Z26, Z24, Z17
+	VPDPWSSD Z26, Z25, Z19
+	VBROADCASTSS (5*wideBlock__size+wideBlock_minus16+20)(SI), Z26
+	VPDPWSSD Z26, Z24, Z21
+	VPDPWSSD Z26, Z25, Z23
+	VMOVUPS 5504(BX), Z24
+	VMOVUPS 11200(BX), Z25
+	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Z26
+	VPDPWSSD Z26, Z24, Z1
+	VPDPWSSD Z26, Z25, Z3
+	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+24)(SI), Z26
+	VPDPWSSD Z26, Z24, Z5
+	VPDPWSSD Z26, Z25, Z7
+	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+24)(SI), Z26
+	VPDPWSSD Z26, Z24, Z9
+	VPDPWSSD Z26, Z25, Z11
+	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+24)(SI), Z26
+	VPDPWSSD Z26, Z24, Z13
+	VPDPWSSD Z26, Z25, Z15
+	VBROADCASTSS (4*wideBlock__size+wideBlock_minus16+24)(SI), Z26
+	VPDPWSSD Z26, Z24, Z17
+	VPDPWSSD Z26, Z25, Z19
+	VBROADCASTSS (5*wideBlock__size+wideBlock_minus16+24)(SI), Z26
+	VPDPWSSD Z26, Z24, Z21
+	VPDPWSSD Z26, Z25, Z23
+	VMOVUPS 5568(BX), Z24
+	VMOVUPS 11264(BX), Z25
+	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Z26
+	VPDPWSSD Z26, Z24, Z1
+	VPDPWSSD Z26, Z25, Z3
+	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+28)(SI), Z26
+	VPDPWSSD Z26, Z24, Z5
+	VPDPWSSD Z26, Z25, Z7
+	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+28)(SI), Z26
+	VPDPWSSD Z26, Z24, Z9
+	VPDPWSSD Z26, Z25, Z11
+	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+28)(SI), Z26
+	VPDPWSSD Z26, Z24, Z13
+	VPDPWSSD Z26, Z25, Z15
+	VBROADCASTSS (4*wideBlock__size+wideBlock_minus16+28)(SI), Z26
+	VPDPWSSD Z26, Z24, Z17
+	VPDPWSSD Z26, Z25, Z19
+	VBROADCASTSS (5*wideBlock__size+wideBlock_minus16+28)(SI), Z26
+	VPDPWSSD Z26, Z24, Z21
+	VPDPWSSD Z26, Z25, Z23
+	VMOVUPS 5632(BX), Z24
+	VMOVUPS 11328(BX), Z25
+	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z26
+	VCVTDQ2PS Z1, Z27
+	VMULPS Z24, Z27, Z27
+	VFMADD213PS 0(R15), Z26, Z27
+	VMOVUPS Z27, 0(R15)
+	VCVTDQ2PS Z3, Z27
+	VMULPS Z25, Z27, Z27
+	VFMADD213PS 64(R15), Z26, Z27
+	VMOVUPS Z27, 64(R15)
+	VBROADCASTSS (1*wideBlock__size+wideBlock_scale+0)(SI), Z26
+	VCVTDQ2PS Z5, Z27
+	VMULPS Z24, Z27, Z27
+	VFMADD213PS 128(R15), Z26, Z27
+	VMOVUPS Z27, 128(R15)
+	VCVTDQ2PS Z7, Z27
+	VMULPS Z25, Z27, Z27
+	VFMADD213PS 192(R15), Z26, Z27
+	VMOVUPS Z27, 192(R15)
+	VBROADCASTSS (2*wideBlock__size+wideBlock_scale+0)(SI), Z26
+	VCVTDQ2PS Z9, Z27
+	VMULPS Z24, Z27, Z27
+	VFMADD213PS 256(R15), Z26, Z27
+	VMOVUPS Z27, 256(R15)
+	VCVTDQ2PS Z11, Z27
+	VMULPS Z25, Z27, Z27
+	VFMADD213PS 320(R15), Z26, Z27
+	VMOVUPS Z27, 320(R15)
+	VBROADCASTSS (3*wideBlock__size+wideBlock_scale+0)(SI), Z26
+	VCVTDQ2PS Z13, Z27
+	VMULPS Z24, Z27, Z27
+	VFMADD213PS 384(R15), Z26, Z27
+	VMOVUPS Z27, 384(R15)
+	VCVTDQ2PS Z15, Z27
+	VMULPS Z25, Z27, Z27
+	VFMADD213PS 448(R15), Z26, Z27
+	VMOVUPS Z27, 448(R15)
+	VBROADCASTSS (4*wideBlock__size+wideBlock_scale+0)(SI), Z26
+	VCVTDQ2PS Z17, Z27
+	VMULPS Z24, Z27, Z27
+	VFMADD213PS 512(R15), Z26, Z27
+	VMOVUPS Z27, 512(R15)
+	VCVTDQ2PS Z19, Z27
+	VMULPS Z25, Z27, Z27
+	VFMADD213PS 576(R15), Z26, Z27
+	VMOVUPS Z27, 576(R15)
+	VBROADCASTSS (5*wideBlock__size+wideBlock_scale+0)(SI), Z26
+	VCVTDQ2PS Z21, Z27
+	VMULPS Z24, Z27, Z27
+	VFMADD213PS 640(R15), Z26, Z27
+	VMOVUPS Z27, 640(R15)
+	VCVTDQ2PS Z23, Z27
+	VMULPS Z25, Z27, Z27
+	VFMADD213PS 704(R15), Z26, Z27
+	VMOVUPS Z27, 704(R15)
+	ADDQ $11392, BX
+	ADDQ productArgs_inBytes(AX), SI
+	DECQ CX
+	JNZ l2
+	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
+	VMOVUPS 0(R15), Z0
+	VMOVUPS Z0, 0(DI)
+	VMOVUPS 64(R15), Z2
+	VMOVUPS Z2, 64(DI)
+	ADDQ DX, DI
+	VMOVUPS 128(R15), Z4
+	VMOVUPS Z4, 0(DI)
+	VMOVUPS 192(R15), Z6
+	VMOVUPS Z6, 64(DI)
+	ADDQ DX, DI
+	VMOVUPS 256(R15), Z8
+	VMOVUPS Z8, 0(DI)
+	VMOVUPS 320(R15), Z10
+	VMOVUPS Z10, 64(DI)
+	ADDQ DX, DI
+	VMOVUPS 384(R15), Z12
+	VMOVUPS Z12, 0(DI)
+	VMOVUPS 448(R15), Z14
+	VMOVUPS Z14, 64(DI)
+	ADDQ DX, DI
+	VMOVUPS 512(R15), Z16
+	VMOVUPS Z16, 0(DI)
+	VMOVUPS 576(R15), Z18
+	VMOVUPS Z18, 64(DI)
+	ADDQ DX, DI
+	VMOVUPS 640(R15), Z20
+	VMOVUPS Z20, 0(DI)
+	VMOVUPS 704(R15), Z22
+	VMOVUPS Z22, 64(DI)
+	ADDQ DX, DI
+	MOVQ R14, productArgs_ahead(AX)
+	VZEROUPPER
+	RET
+
 TEXT ·directIQ2XSx1AVX512(SB), $3648-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant79<>(SB), Z30
-	VMOVUPS constant67<>(SB), Z29
-	VMOVUPS constant84<>(SB), Z28
+	VMOVUPS constant83<>(SB), Z30
+	VMOVUPS constant71<>(SB), Z29
+	VMOVUPS constant88<>(SB), Z28
 	VMOVUPS constant21<>(SB), Z27
 	VMOVUPS constant13<>(SB), Z26
-	VMOVUPS constant85<>(SB), Z25
+	VMOVUPS constant89<>(SB), Z25
 	VMOVUPS constant24<>(SB), Z24
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
@@ -64395,42 +66022,42 @@ l2:
 	VPUNPCKHQDQ Z3, Z6, Z6
 	VPUNPCKLQDQ Z4, Z2, Z3
 	VPUNPCKHQDQ Z4, Z2, Z2
-	VPSHUFB constant50<>(SB), Z3, Z4
+	VPSHUFB constant54<>(SB), Z3, Z4
 	VPSLLD $1, Z4, Z5
-	VPANDD constant59<>(SB), Z5, Z5
+	VPANDD constant63<>(SB), Z5, Z5
 	VPSRLD $3, Z4, Z6
-	VPTERNLOGD $248, constant60<>(SB), Z6, Z5
-	VPADDB constant61<>(SB), Z5, Z5
+	VPTERNLOGD $248, constant64<>(SB), Z6, Z5
+	VPADDB constant65<>(SB), Z5, Z5
 	VMOVUPS Z5, 1088(R15)
-	VPSHUFB constant57<>(SB), Z3, Z4
+	VPSHUFB constant61<>(SB), Z3, Z4
 	VPSLLD $1, Z4, Z5
-	VPANDD constant59<>(SB), Z5, Z5
+	VPANDD constant63<>(SB), Z5, Z5
 	VPSRLD $3, Z4, Z6
-	VPTERNLOGD $248, constant60<>(SB), Z6, Z5
-	VPADDB constant61<>(SB), Z5, Z5
+	VPTERNLOGD $248, constant64<>(SB), Z6, Z5
+	VPADDB constant65<>(SB), Z5, Z5
 	VMOVUPS Z5, 1152(R15)
-	VPSHUFB constant50<>(SB), Z2, Z4
+	VPSHUFB constant54<>(SB), Z2, Z4
 	VPSLLD $1, Z4, Z5
-	VPANDD constant59<>(SB), Z5, Z5
+	VPANDD constant63<>(SB), Z5, Z5
 	VPSRLD $3, Z4, Z6
-	VPTERNLOGD $248, constant60<>(SB), Z6, Z5
-	VPADDB constant61<>(SB), Z5, Z5
+	VPTERNLOGD $248, constant64<>(SB), Z6, Z5
+	VPADDB constant65<>(SB), Z5, Z5
 	VMOVUPS Z5, 1216(R15)
-	VPSHUFB constant57<>(SB), Z2, Z4
+	VPSHUFB constant61<>(SB), Z2, Z4
 	VPSLLD $1, Z4, Z5
-	VPANDD constant59<>(SB), Z5, Z5
+	VPANDD constant63<>(SB), Z5, Z5
 	VPSRLD $3, Z4, Z6
-	VPTERNLOGD $248, constant60<>(SB), Z6, Z5
-	VPADDB constant61<>(SB), Z5, Z5
+	VPTERNLOGD $248, constant64<>(SB), Z6, Z5
+	VPADDB constant65<>(SB), Z5, Z5
 	VMOVUPS Z5, 1280(R15)
 	MOVQ CX, 2368(R15)
 	MOVQ $-512, CX
 
 l3:
 	VMOVUPS 576(R15)(CX*1), Z2
-	VPANDD constant87<>(SB), Z2, Z2
+	VPANDD constant91<>(SB), Z2, Z2
 	VMOVUPS 1088(R15)(CX*1), Z3
-	VPANDD constant87<>(SB), Z3, Z3
+	VPANDD constant91<>(SB), Z3, Z3
 	VMOVUPS Z2, 1856(R15)(CX*1)
 	VMOVUPS Z3, 2368(R15)(CX*1)
 	ADDQ $64, CX
@@ -64447,12 +66074,12 @@ l3:
 	LEAQ 2368(R15), R9
 	CALL search<>(SB)
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant79<>(SB), Z30
-	VMOVUPS constant67<>(SB), Z29
-	VMOVUPS constant84<>(SB), Z28
+	VMOVUPS constant83<>(SB), Z30
+	VMOVUPS constant71<>(SB), Z29
+	VMOVUPS constant88<>(SB), Z28
 	VMOVUPS constant21<>(SB), Z27
 	VMOVUPS constant13<>(SB), Z26
-	VMOVUPS constant85<>(SB), Z25
+	VMOVUPS constant89<>(SB), Z25
 	VMOVUPS constant24<>(SB), Z24
 	MOVQ 2432(R15), R10
 	MOVQ 2440(R15), R11
@@ -64519,12 +66146,12 @@ l4:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ $40, R14
 	VMOVUPS 1088(R15)(CX*1), Z2
-	VPSHUFB constant88<>(SB), Z2, Z2
+	VPSHUFB constant92<>(SB), Z2, Z2
 	VMOVUPS 576(R15)(CX*1), Z3
-	VPSHUFB constant89<>(SB), Z3, Z3
+	VPSHUFB constant93<>(SB), Z3, Z3
 	VPXORD Z2, Z3, Z3
 	VPSRLD $1, Z3, Z2
-	VPANDD constant90<>(SB), Z2, Z2
+	VPANDD constant94<>(SB), Z2, Z2
 	VPANDD Z2, Z31, Z4
 	VPSRLD $4, Z2, Z5
 	VPANDD Z31, Z5, Z5
@@ -64533,7 +66160,7 @@ l4:
 	VPXORD Z5, Z2, Z2
 	VPSHUFB constant26<>(SB), Z2, Z3
 	VMOVUPS 1856(R15)(CX*1), Z4
-	VPSHUFB constant66<>(SB), Z4, Z4
+	VPSHUFB constant70<>(SB), Z4, Z4
 	VPSRLVW Z29, Z4, Z4
 	VPANDD Z31, Z4, Z4
 	VMOVUPS Z4, Z5
@@ -64548,7 +66175,7 @@ l4:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z4, Z0
 	VPSHUFB constant27<>(SB), Z2, Z3
 	VMOVUPS 1856(R15)(CX*1), Z4
-	VPSHUFB constant70<>(SB), Z4, Z4
+	VPSHUFB constant74<>(SB), Z4, Z4
 	VPSRLVW Z29, Z4, Z4
 	VPANDD Z31, Z4, Z4
 	VMOVUPS Z4, Z5
@@ -64565,7 +66192,7 @@ l4:
 	VPADDD Z4, Z1, Z1
 	VPSHUFB constant20<>(SB), Z2, Z3
 	VMOVUPS 2368(R15)(CX*1), Z4
-	VPSHUFB constant66<>(SB), Z4, Z4
+	VPSHUFB constant70<>(SB), Z4, Z4
 	VPSRLVW Z29, Z4, Z4
 	VPANDD Z31, Z4, Z4
 	VMOVUPS Z4, Z5
@@ -64580,7 +66207,7 @@ l4:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z4, Z0
 	VPSHUFB constant25<>(SB), Z2, Z3
 	VMOVUPS 2368(R15)(CX*1), Z4
-	VPSHUFB constant70<>(SB), Z4, Z4
+	VPSHUFB constant74<>(SB), Z4, Z4
 	VPSRLVW Z29, Z4, Z4
 	VPANDD Z31, Z4, Z4
 	VMOVUPS Z4, Z5
@@ -64661,7 +66288,7 @@ l4:
 	VPINSRW $7, 0(R11)(R13*1), X3, X3
 	VINSERTI32X4 $1, X3, Y2, Y2
 	VCVTPH2PS Y2, Z2
-	VMULPS constant86<>(SB), Z2, Z2
+	VMULPS constant90<>(SB), Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z3
 	VCVTDQ2PS Z1, Z4
 	VMULPS Z2, Z4, Z4
@@ -64688,12 +66315,12 @@ TEXT ·directIQ2XSx2AVX512(SB), $3712-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant79<>(SB), Z30
-	VMOVUPS constant67<>(SB), Z29
-	VMOVUPS constant84<>(SB), Z28
+	VMOVUPS constant83<>(SB), Z30
+	VMOVUPS constant71<>(SB), Z29
+	VMOVUPS constant88<>(SB), Z28
 	VMOVUPS constant21<>(SB), Z27
 	VMOVUPS constant13<>(SB), Z26
-	VMOVUPS constant85<>(SB), Z25
+	VMOVUPS constant89<>(SB), Z25
 	VMOVUPS constant24<>(SB), Z24
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
@@ -64844,42 +66471,42 @@ l2:
 	VPUNPCKHQDQ Z5, Z8, Z8
 	VPUNPCKLQDQ Z6, Z4, Z5
 	VPUNPCKHQDQ Z6, Z4, Z4
-	VPSHUFB constant50<>(SB), Z5, Z6
+	VPSHUFB constant54<>(SB), Z5, Z6
 	VPSLLD $1, Z6, Z7
-	VPANDD constant59<>(SB), Z7, Z7
+	VPANDD constant63<>(SB), Z7, Z7
 	VPSRLD $3, Z6, Z8
-	VPTERNLOGD $248, constant60<>(SB), Z8, Z7
-	VPADDB constant61<>(SB), Z7, Z7
+	VPTERNLOGD $248, constant64<>(SB), Z8, Z7
+	VPADDB constant65<>(SB), Z7, Z7
 	VMOVUPS Z7, 1152(R15)
-	VPSHUFB constant57<>(SB), Z5, Z6
+	VPSHUFB constant61<>(SB), Z5, Z6
 	VPSLLD $1, Z6, Z7
-	VPANDD constant59<>(SB), Z7, Z7
+	VPANDD constant63<>(SB), Z7, Z7
 	VPSRLD $3, Z6, Z8
-	VPTERNLOGD $248, constant60<>(SB), Z8, Z7
-	VPADDB constant61<>(SB), Z7, Z7
+	VPTERNLOGD $248, constant64<>(SB), Z8, Z7
+	VPADDB constant65<>(SB), Z7, Z7
 	VMOVUPS Z7, 1216(R15)
-	VPSHUFB constant50<>(SB), Z4, Z6
+	VPSHUFB constant54<>(SB), Z4, Z6
 	VPSLLD $1, Z6, Z7
-	VPANDD constant59<>(SB), Z7, Z7
+	VPANDD constant63<>(SB), Z7, Z7
 	VPSRLD $3, Z6, Z8
-	VPTERNLOGD $248, constant60<>(SB), Z8, Z7
-	VPADDB constant61<>(SB), Z7, Z7
+	VPTERNLOGD $248, constant64<>(SB), Z8, Z7
+	VPADDB constant65<>(SB), Z7, Z7
 	VMOVUPS Z7, 1280(R15)
-	VPSHUFB constant57<>(SB), Z4, Z6
+	VPSHUFB constant61<>(SB), Z4, Z6
 	VPSLLD $1, Z6, Z7
-	VPANDD constant59<>(SB), Z7, Z7
+	VPANDD constant63<>(SB), Z7, Z7
 	VPSRLD $3, Z6, Z8
-	VPTERNLOGD $248, constant60<>(SB), Z8, Z7
-	VPADDB constant61<>(SB), Z7, Z7
+	VPTERNLOGD $248, constant64<>(SB), Z8, Z7
+	VPADDB constant65<>(SB), Z7, Z7
 	VMOVUPS Z7, 1344(R15)
 	MOVQ CX, 2432(R15)
 	MOVQ $-512, CX
 
 l3:
 	VMOVUPS 640(R15)(CX*1), Z4
-	VPANDD constant87<>(SB), Z4, Z4
+	VPANDD constant91<>(SB), Z4, Z4
 	VMOVUPS 1152(R15)(CX*1), Z5
-	VPANDD constant87<>(SB), Z5, Z5
+	VPANDD constant91<>(SB), Z5, Z5
 	VMOVUPS Z4, 1920(R15)(CX*1)
 	VMOVUPS Z5, 2432(R15)(CX*1)
 	ADDQ $64, CX
@@ -64896,12 +66523,12 @@ l3:
 	LEAQ 2432(R15), R9
 	CALL search<>(SB)
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant79<>(SB), Z30
-	VMOVUPS constant67<>(SB), Z29
-	VMOVUPS constant84<>(SB), Z28
+	VMOVUPS constant83<>(SB), Z30
+	VMOVUPS constant71<>(SB), Z29
+	VMOVUPS constant88<>(SB), Z28
 	VMOVUPS constant21<>(SB), Z27
 	VMOVUPS constant13<>(SB), Z26
-	VMOVUPS constant85<>(SB), Z25
+	VMOVUPS constant89<>(SB), Z25
 	VMOVUPS constant24<>(SB), Z24
 	MOVQ 2496(R15), R10
 	MOVQ 2504(R15), R11
@@ -64970,12 +66597,12 @@ l4:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ $40, R14
 	VMOVUPS 1152(R15)(CX*1), Z4
-	VPSHUFB constant88<>(SB), Z4, Z4
+	VPSHUFB constant92<>(SB), Z4, Z4
 	VMOVUPS 640(R15)(CX*1), Z5
-	VPSHUFB constant89<>(SB), Z5, Z5
+	VPSHUFB constant93<>(SB), Z5, Z5
 	VPXORD Z4, Z5, Z5
 	VPSRLD $1, Z5, Z4
-	VPANDD constant90<>(SB), Z4, Z4
+	VPANDD constant94<>(SB), Z4, Z4
 	VPANDD Z4, Z31, Z6
 	VPSRLD $4, Z4, Z7
 	VPANDD Z31, Z7, Z7
@@ -64984,7 +66611,7 @@ l4:
 	VPXORD Z7, Z4, Z4
 	VPSHUFB constant26<>(SB), Z4, Z5
 	VMOVUPS 1920(R15)(CX*1), Z6
-	VPSHUFB constant66<>(SB), Z6, Z6
+	VPSHUFB constant70<>(SB), Z6, Z6
 	VPSRLVW Z29, Z6, Z6
 	VPANDD Z31, Z6, Z6
 	VMOVUPS Z6, Z7
@@ -65002,7 +66629,7 @@ l4:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z6, Z2
 	VPSHUFB constant27<>(SB), Z4, Z5
 	VMOVUPS 1920(R15)(CX*1), Z6
-	VPSHUFB constant70<>(SB), Z6, Z6
+	VPSHUFB constant74<>(SB), Z6, Z6
 	VPSRLVW Z29, Z6, Z6
 	VPANDD Z31, Z6, Z6
 	VMOVUPS Z6, Z7
@@ -65023,7 +66650,7 @@ l4:
 	VPADDD Z6, Z3, Z3
 	VPSHUFB constant20<>(SB), Z4, Z5
 	VMOVUPS 2432(R15)(CX*1), Z6
-	VPSHUFB constant66<>(SB), Z6, Z6
+	VPSHUFB constant70<>(SB), Z6, Z6
 	VPSRLVW Z29, Z6, Z6
 	VPANDD Z31, Z6, Z6
 	VMOVUPS Z6, Z7
@@ -65041,7 +66668,7 @@ l4:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z6, Z2
 	VPSHUFB constant25<>(SB), Z4, Z5
 	VMOVUPS 2432(R15)(CX*1), Z6
-	VPSHUFB constant70<>(SB), Z6, Z6
+	VPSHUFB constant74<>(SB), Z6, Z6
 	VPSRLVW Z29, Z6, Z6
 	VPANDD Z31, Z6, Z6
 	VMOVUPS Z6, Z7
@@ -65142,7 +66769,7 @@ l4:
 	VPINSRW $7, 0(R11)(R13*1), X5, X5
 	VINSERTI32X4 $1, X5, Y4, Y4
 	VCVTPH2PS Y4, Z4
-	VMULPS constant86<>(SB), Z4, Z4
+	VMULPS constant90<>(SB), Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z5
 	VCVTDQ2PS Z1, Z6
 	VMULPS Z4, Z6, Z6
@@ -65177,12 +66804,12 @@ TEXT ·directIQ2XSx3AVX512(SB), $3776-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant79<>(SB), Z30
-	VMOVUPS constant67<>(SB), Z29
-	VMOVUPS constant84<>(SB), Z28
+	VMOVUPS constant83<>(SB), Z30
+	VMOVUPS constant71<>(SB), Z29
+	VMOVUPS constant88<>(SB), Z28
 	VMOVUPS constant21<>(SB), Z27
 	VMOVUPS constant13<>(SB), Z26
-	VMOVUPS constant85<>(SB), Z25
+	VMOVUPS constant89<>(SB), Z25
 	VMOVUPS constant24<>(SB), Z24
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
@@ -65337,42 +66964,42 @@ l2:
 	VPUNPCKHQDQ Z7, Z10, Z10
 	VPUNPCKLQDQ Z8, Z6, Z7
 	VPUNPCKHQDQ Z8, Z6, Z6
-	VPSHUFB constant50<>(SB), Z7, Z8
+	VPSHUFB constant54<>(SB), Z7, Z8
 	VPSLLD $1, Z8, Z9
-	VPANDD constant59<>(SB), Z9, Z9
+	VPANDD constant63<>(SB), Z9, Z9
 	VPSRLD $3, Z8, Z10
-	VPTERNLOGD $248, constant60<>(SB), Z10, Z9
-	VPADDB constant61<>(SB), Z9, Z9
+	VPTERNLOGD $248, constant64<>(SB), Z10, Z9
+	VPADDB constant65<>(SB), Z9, Z9
 	VMOVUPS Z9, 1216(R15)
-	VPSHUFB constant57<>(SB), Z7, Z8
+	VPSHUFB constant61<>(SB), Z7, Z8
 	VPSLLD $1, Z8, Z9
-	VPANDD constant59<>(SB), Z9, Z9
+	VPANDD constant63<>(SB), Z9, Z9
 	VPSRLD $3, Z8, Z10
-	VPTERNLOGD $248, constant60<>(SB), Z10, Z9
-	VPADDB constant61<>(SB), Z9, Z9
+	VPTERNLOGD $248, constant64<>(SB), Z10, Z9
+	VPADDB constant65<>(SB), Z9, Z9
 	VMOVUPS Z9, 1280(R15)
-	VPSHUFB constant50<>(SB), Z6, Z8
+	VPSHUFB constant54<>(SB), Z6, Z8
 	VPSLLD $1, Z8, Z9
-	VPANDD constant59<>(SB), Z9, Z9
+	VPANDD constant63<>(SB), Z9, Z9
 	VPSRLD $3, Z8, Z10
-	VPTERNLOGD $248, constant60<>(SB), Z10, Z9
-	VPADDB constant61<>(SB), Z9, Z9
+	VPTERNLOGD $248, constant64<>(SB), Z10, Z9
+	VPADDB constant65<>(SB), Z9, Z9
 	VMOVUPS Z9, 1344(R15)
-	VPSHUFB constant57<>(SB), Z6, Z8
+	VPSHUFB constant61<>(SB), Z6, Z8
 	VPSLLD $1, Z8, Z9
-	VPANDD constant59<>(SB), Z9, Z9
+	VPANDD constant63<>(SB), Z9, Z9
 	VPSRLD $3, Z8, Z10
-	VPTERNLOGD $248, constant60<>(SB), Z10, Z9
-	VPADDB constant61<>(SB), Z9, Z9
+	VPTERNLOGD $248, constant64<>(SB), Z10, Z9
+	VPADDB constant65<>(SB), Z9, Z9
 	VMOVUPS Z9, 1408(R15)
 	MOVQ CX, 2496(R15)
 	MOVQ $-512, CX
 
 l3:
 	VMOVUPS 704(R15)(CX*1), Z6
-	VPANDD constant87<>(SB), Z6, Z6
+	VPANDD constant91<>(SB), Z6, Z6
 	VMOVUPS 1216(R15)(CX*1), Z7
-	VPANDD constant87<>(SB), Z7, Z7
+	VPANDD constant91<>(SB), Z7, Z7
 	VMOVUPS Z6, 1984(R15)(CX*1)
 	VMOVUPS Z7, 2496(R15)(CX*1)
 	ADDQ $64, CX
@@ -65389,12 +67016,12 @@ l3:
 	LEAQ 2496(R15), R9
 	CALL search<>(SB)
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant79<>(SB), Z30
-	VMOVUPS constant67<>(SB), Z29
-	VMOVUPS constant84<>(SB), Z28
+	VMOVUPS constant83<>(SB), Z30
+	VMOVUPS constant71<>(SB), Z29
+	VMOVUPS constant88<>(SB), Z28
 	VMOVUPS constant21<>(SB), Z27
 	VMOVUPS constant13<>(SB), Z26
-	VMOVUPS constant85<>(SB), Z25
+	VMOVUPS constant89<>(SB), Z25
 	VMOVUPS constant24<>(SB), Z24
 	MOVQ 2560(R15), R10
 	MOVQ 2568(R15), R11
@@ -65465,12 +67092,12 @@ l4:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ $40, R14
 	VMOVUPS 1216(R15)(CX*1), Z6
-	VPSHUFB constant88<>(SB), Z6, Z6
+	VPSHUFB constant92<>(SB), Z6, Z6
 	VMOVUPS 704(R15)(CX*1), Z7
-	VPSHUFB constant89<>(SB), Z7, Z7
+	VPSHUFB constant93<>(SB), Z7, Z7
 	VPXORD Z6, Z7, Z7
 	VPSRLD $1, Z7, Z6
-	VPANDD constant90<>(SB), Z6, Z6
+	VPANDD constant94<>(SB), Z6, Z6
 	VPANDD Z6, Z31, Z8
 	VPSRLD $4, Z6, Z9
 	VPANDD Z31, Z9, Z9
@@ -65479,7 +67106,7 @@ l4:
 	VPXORD Z9, Z6, Z6
 	VPSHUFB constant26<>(SB), Z6, Z7
 	VMOVUPS 1984(R15)(CX*1), Z8
-	VPSHUFB constant66<>(SB), Z8, Z8
+	VPSHUFB constant70<>(SB), Z8, Z8
 	VPSRLVW Z29, Z8, Z8
 	VPANDD Z31, Z8, Z8
 	VMOVUPS Z8, Z9
@@ -65500,7 +67127,7 @@ l4:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z8, Z4
 	VPSHUFB constant27<>(SB), Z6, Z7
 	VMOVUPS 1984(R15)(CX*1), Z8
-	VPSHUFB constant70<>(SB), Z8, Z8
+	VPSHUFB constant74<>(SB), Z8, Z8
 	VPSRLVW Z29, Z8, Z8
 	VPANDD Z31, Z8, Z8
 	VMOVUPS Z8, Z9
@@ -65525,7 +67152,7 @@ l4:
 	VPADDD Z8, Z5, Z5
 	VPSHUFB constant20<>(SB), Z6, Z7
 	VMOVUPS 2496(R15)(CX*1), Z8
-	VPSHUFB constant66<>(SB), Z8, Z8
+	VPSHUFB constant70<>(SB), Z8, Z8
 	VPSRLVW Z29, Z8, Z8
 	VPANDD Z31, Z8, Z8
 	VMOVUPS Z8, Z9
@@ -65546,7 +67173,7 @@ l4:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z8, Z4
 	VPSHUFB constant25<>(SB), Z6, Z7
 	VMOVUPS 2496(R15)(CX*1), Z8
-	VPSHUFB constant70<>(SB), Z8, Z8
+	VPSHUFB constant74<>(SB), Z8, Z8
 	VPSRLVW Z29, Z8, Z8
 	VPANDD Z31, Z8, Z8
 	VMOVUPS Z8, Z9
@@ -65667,7 +67294,7 @@ l4:
 	VPINSRW $7, 0(R11)(R13*1), X7, X7
 	VINSERTI32X4 $1, X7, Y6, Y6
 	VCVTPH2PS Y6, Z6
-	VMULPS constant86<>(SB), Z6, Z6
+	VMULPS constant90<>(SB), Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z7
 	VCVTDQ2PS Z1, Z8
 	VMULPS Z6, Z8, Z8
@@ -65710,12 +67337,12 @@ TEXT ·directIQ2XSx4AVX512(SB), $3840-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant79<>(SB), Z30
-	VMOVUPS constant67<>(SB), Z29
-	VMOVUPS constant84<>(SB), Z28
+	VMOVUPS constant83<>(SB), Z30
+	VMOVUPS constant71<>(SB), Z29
+	VMOVUPS constant88<>(SB), Z28
 	VMOVUPS constant21<>(SB), Z27
 	VMOVUPS constant13<>(SB), Z26
-	VMOVUPS constant85<>(SB), Z25
+	VMOVUPS constant89<>(SB), Z25
 	VMOVUPS constant24<>(SB), Z24
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
@@ -65874,42 +67501,42 @@ l2:
 	VPUNPCKHQDQ Z9, Z12, Z12
 	VPUNPCKLQDQ Z10, Z8, Z9
 	VPUNPCKHQDQ Z10, Z8, Z8
-	VPSHUFB constant50<>(SB), Z9, Z10
+	VPSHUFB constant54<>(SB), Z9, Z10
 	VPSLLD $1, Z10, Z11
-	VPANDD constant59<>(SB), Z11, Z11
+	VPANDD constant63<>(SB), Z11, Z11
 	VPSRLD $3, Z10, Z12
-	VPTERNLOGD $248, constant60<>(SB), Z12, Z11
-	VPADDB constant61<>(SB), Z11, Z11
+	VPTERNLOGD $248, constant64<>(SB), Z12, Z11
+	VPADDB constant65<>(SB), Z11, Z11
 	VMOVUPS Z11, 1280(R15)
-	VPSHUFB constant57<>(SB), Z9, Z10
+	VPSHUFB constant61<>(SB), Z9, Z10
 	VPSLLD $1, Z10, Z11
-	VPANDD constant59<>(SB), Z11, Z11
+	VPANDD constant63<>(SB), Z11, Z11
 	VPSRLD $3, Z10, Z12
-	VPTERNLOGD $248, constant60<>(SB), Z12, Z11
-	VPADDB constant61<>(SB), Z11, Z11
+	VPTERNLOGD $248, constant64<>(SB), Z12, Z11
+	VPADDB constant65<>(SB), Z11, Z11
 	VMOVUPS Z11, 1344(R15)
-	VPSHUFB constant50<>(SB), Z8, Z10
+	VPSHUFB constant54<>(SB), Z8, Z10
 	VPSLLD $1, Z10, Z11
-	VPANDD constant59<>(SB), Z11, Z11
+	VPANDD constant63<>(SB), Z11, Z11
 	VPSRLD $3, Z10, Z12
-	VPTERNLOGD $248, constant60<>(SB), Z12, Z11
-	VPADDB constant61<>(SB), Z11, Z11
+	VPTERNLOGD $248, constant64<>(SB), Z12, Z11
+	VPADDB constant65<>(SB), Z11, Z11
 	VMOVUPS Z11, 1408(R15)
-	VPSHUFB constant57<>(SB), Z8, Z10
+	VPSHUFB constant61<>(SB), Z8, Z10
 	VPSLLD $1, Z10, Z11
-	VPANDD constant59<>(SB), Z11, Z11
+	VPANDD constant63<>(SB), Z11, Z11
 	VPSRLD $3, Z10, Z12
-	VPTERNLOGD $248, constant60<>(SB), Z12, Z11
-	VPADDB constant61<>(SB), Z11, Z11
+	VPTERNLOGD $248, constant64<>(SB), Z12, Z11
+	VPADDB constant65<>(SB), Z11, Z11
 	VMOVUPS Z11, 1472(R15)
 	MOVQ CX, 2560(R15)
 	MOVQ $-512, CX
 
 l3:
 	VMOVUPS 768(R15)(CX*1), Z8
-	VPANDD constant87<>(SB), Z8, Z8
+	VPANDD constant91<>(SB), Z8, Z8
 	VMOVUPS 1280(R15)(CX*1), Z9
-	VPANDD constant87<>(SB), Z9, Z9
+	VPANDD constant91<>(SB), Z9, Z9
 	VMOVUPS Z8, 2048(R15)(CX*1)
 	VMOVUPS Z9, 2560(R15)(CX*1)
 	ADDQ $64, CX
@@ -65926,12 +67553,12 @@ l3:
 	LEAQ 2560(R15), R9
 	CALL search<>(SB)
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant79<>(SB), Z30
-	VMOVUPS constant67<>(SB), Z29
-	VMOVUPS constant84<>(SB), Z28
+	VMOVUPS constant83<>(SB), Z30
+	VMOVUPS constant71<>(SB), Z29
+	VMOVUPS constant88<>(SB), Z28
 	VMOVUPS constant21<>(SB), Z27
 	VMOVUPS constant13<>(SB), Z26
-	VMOVUPS constant85<>(SB), Z25
+	VMOVUPS constant89<>(SB), Z25
 	VMOVUPS constant24<>(SB), Z24
 	MOVQ 2624(R15), R10
 	MOVQ 2632(R15), R11
@@ -66004,12 +67631,12 @@ l4:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ $40, R14
 	VMOVUPS 1280(R15)(CX*1), Z8
-	VPSHUFB constant88<>(SB), Z8, Z8
+	VPSHUFB constant92<>(SB), Z8, Z8
 	VMOVUPS 768(R15)(CX*1), Z9
-	VPSHUFB constant89<>(SB), Z9, Z9
+	VPSHUFB constant93<>(SB), Z9, Z9
 	VPXORD Z8, Z9, Z9
 	VPSRLD $1, Z9, Z8
-	VPANDD constant90<>(SB), Z8, Z8
+	VPANDD constant94<>(SB), Z8, Z8
 	VPANDD Z8, Z31, Z10
 	VPSRLD $4, Z8, Z11
 	VPANDD Z31, Z11, Z11
@@ -66018,7 +67645,7 @@ l4:
 	VPXORD Z11, Z8, Z8
 	VPSHUFB constant26<>(SB), Z8, Z9
 	VMOVUPS 2048(R15)(CX*1), Z10
-	VPSHUFB constant66<>(SB), Z10, Z10
+	VPSHUFB constant70<>(SB), Z10, Z10
 	VPSRLVW Z29, Z10, Z10
 	VPANDD Z31, Z10, Z10
 	VMOVUPS Z10, Z11
@@ -66042,7 +67669,7 @@ l4:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z10, Z6
 	VPSHUFB constant27<>(SB), Z8, Z9
 	VMOVUPS 2048(R15)(CX*1), Z10
-	VPSHUFB constant70<>(SB), Z10, Z10
+	VPSHUFB constant74<>(SB), Z10, Z10
 	VPSRLVW Z29, Z10, Z10
 	VPANDD Z31, Z10, Z10
 	VMOVUPS Z10, Z11
@@ -66071,7 +67698,7 @@ l4:
 	VPADDD Z10, Z7, Z7
 	VPSHUFB constant20<>(SB), Z8, Z9
 	VMOVUPS 2560(R15)(CX*1), Z10
-	VPSHUFB constant66<>(SB), Z10, Z10
+	VPSHUFB constant70<>(SB), Z10, Z10
 	VPSRLVW Z29, Z10, Z10
 	VPANDD Z31, Z10, Z10
 	VMOVUPS Z10, Z11
@@ -66095,7 +67722,7 @@ l4:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z10, Z6
 	VPSHUFB constant25<>(SB), Z8, Z9
 	VMOVUPS 2560(R15)(CX*1), Z10
-	VPSHUFB constant70<>(SB), Z10, Z10
+	VPSHUFB constant74<>(SB), Z10, Z10
 	VPSRLVW Z29, Z10, Z10
 	VPANDD Z31, Z10, Z10
 	VMOVUPS Z10, Z11
@@ -66236,7 +67863,7 @@ l4:
 	VPINSRW $7, 0(R11)(R13*1), X9, X9
 	VINSERTI32X4 $1, X9, Y8, Y8
 	VCVTPH2PS Y8, Z8
-	VMULPS constant86<>(SB), Z8, Z8
+	VMULPS constant90<>(SB), Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z9
 	VCVTDQ2PS Z1, Z10
 	VMULPS Z8, Z10, Z10
@@ -66287,12 +67914,12 @@ TEXT ·unpackIQ2XSAVX512(SB), $3584-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant79<>(SB), Z30
-	VMOVUPS constant67<>(SB), Z29
-	VMOVUPS constant84<>(SB), Z28
+	VMOVUPS constant83<>(SB), Z30
+	VMOVUPS constant71<>(SB), Z29
+	VMOVUPS constant88<>(SB), Z28
 	VMOVUPS constant21<>(SB), Z27
 	VMOVUPS constant13<>(SB), Z26
-	VMOVUPS constant85<>(SB), Z25
+	VMOVUPS constant89<>(SB), Z25
 	VMOVUPS constant24<>(SB), Z24
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
@@ -66429,42 +68056,42 @@ l1:
 	VPUNPCKHQDQ Z1, Z4, Z4
 	VPUNPCKLQDQ Z2, Z0, Z1
 	VPUNPCKHQDQ Z2, Z0, Z0
-	VPSHUFB constant50<>(SB), Z1, Z2
+	VPSHUFB constant54<>(SB), Z1, Z2
 	VPSLLD $1, Z2, Z3
-	VPANDD constant59<>(SB), Z3, Z3
+	VPANDD constant63<>(SB), Z3, Z3
 	VPSRLD $3, Z2, Z4
-	VPTERNLOGD $248, constant60<>(SB), Z4, Z3
-	VPADDB constant61<>(SB), Z3, Z3
+	VPTERNLOGD $248, constant64<>(SB), Z4, Z3
+	VPADDB constant65<>(SB), Z3, Z3
 	VMOVUPS Z3, 1024(R15)
-	VPSHUFB constant57<>(SB), Z1, Z2
+	VPSHUFB constant61<>(SB), Z1, Z2
 	VPSLLD $1, Z2, Z3
-	VPANDD constant59<>(SB), Z3, Z3
+	VPANDD constant63<>(SB), Z3, Z3
 	VPSRLD $3, Z2, Z4
-	VPTERNLOGD $248, constant60<>(SB), Z4, Z3
-	VPADDB constant61<>(SB), Z3, Z3
+	VPTERNLOGD $248, constant64<>(SB), Z4, Z3
+	VPADDB constant65<>(SB), Z3, Z3
 	VMOVUPS Z3, 1088(R15)
-	VPSHUFB constant50<>(SB), Z0, Z2
+	VPSHUFB constant54<>(SB), Z0, Z2
 	VPSLLD $1, Z2, Z3
-	VPANDD constant59<>(SB), Z3, Z3
+	VPANDD constant63<>(SB), Z3, Z3
 	VPSRLD $3, Z2, Z4
-	VPTERNLOGD $248, constant60<>(SB), Z4, Z3
-	VPADDB constant61<>(SB), Z3, Z3
+	VPTERNLOGD $248, constant64<>(SB), Z4, Z3
+	VPADDB constant65<>(SB), Z3, Z3
 	VMOVUPS Z3, 1152(R15)
-	VPSHUFB constant57<>(SB), Z0, Z2
+	VPSHUFB constant61<>(SB), Z0, Z2
 	VPSLLD $1, Z2, Z3
-	VPANDD constant59<>(SB), Z3, Z3
+	VPANDD constant63<>(SB), Z3, Z3
 	VPSRLD $3, Z2, Z4
-	VPTERNLOGD $248, constant60<>(SB), Z4, Z3
-	VPADDB constant61<>(SB), Z3, Z3
+	VPTERNLOGD $248, constant64<>(SB), Z4, Z3
+	VPADDB constant65<>(SB), Z3, Z3
 	VMOVUPS Z3, 1216(R15)
 	MOVQ CX, 2304(R15)
 	MOVQ $-512, CX
 
 l2:
 	VMOVUPS 512(R15)(CX*1), Z0
-	VPANDD constant87<>(SB), Z0, Z0
+	VPANDD constant91<>(SB), Z0, Z0
 	VMOVUPS 1024(R15)(CX*1), Z1
-	VPANDD constant87<>(SB), Z1, Z1
+	VPANDD constant91<>(SB), Z1, Z1
 	VMOVUPS Z0, 1792(R15)(CX*1)
 	VMOVUPS Z1, 2304(R15)(CX*1)
 	ADDQ $64, CX
@@ -66481,12 +68108,12 @@ l2:
 	LEAQ 2304(R15), R9
 	CALL search<>(SB)
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant79<>(SB), Z30
-	VMOVUPS constant67<>(SB), Z29
-	VMOVUPS constant84<>(SB), Z28
+	VMOVUPS constant83<>(SB), Z30
+	VMOVUPS constant71<>(SB), Z29
+	VMOVUPS constant88<>(SB), Z28
 	VMOVUPS constant21<>(SB), Z27
 	VMOVUPS constant13<>(SB), Z26
-	VMOVUPS constant85<>(SB), Z25
+	VMOVUPS constant89<>(SB), Z25
 	VMOVUPS constant24<>(SB), Z24
 	MOVQ 2368(R15), R10
 	MOVQ 2376(R15), R11
@@ -66566,12 +68193,12 @@ l2:
 
 l3:
 	VMOVUPS 1024(R15)(CX*1), Z0
-	VPSHUFB constant88<>(SB), Z0, Z0
+	VPSHUFB constant92<>(SB), Z0, Z0
 	VMOVUPS 512(R15)(CX*1), Z1
-	VPSHUFB constant89<>(SB), Z1, Z1
+	VPSHUFB constant93<>(SB), Z1, Z1
 	VPXORD Z0, Z1, Z1
 	VPSRLD $1, Z1, Z0
-	VPANDD constant90<>(SB), Z0, Z0
+	VPANDD constant94<>(SB), Z0, Z0
 	VPANDD Z0, Z31, Z2
 	VPSRLD $4, Z0, Z3
 	VPANDD Z31, Z3, Z3
@@ -66580,7 +68207,7 @@ l3:
 	VPXORD Z3, Z0, Z0
 	VPSHUFB constant26<>(SB), Z0, Z1
 	VMOVUPS 1792(R15)(CX*1), Z2
-	VPSHUFB constant66<>(SB), Z2, Z2
+	VPSHUFB constant70<>(SB), Z2, Z2
 	VPSRLVW Z29, Z2, Z2
 	VPANDD Z31, Z2, Z2
 	VMOVUPS Z2, Z3
@@ -66594,7 +68221,7 @@ l3:
 	VMOVUPS Z2, 64(BX)
 	VPSHUFB constant27<>(SB), Z0, Z1
 	VMOVUPS 1792(R15)(CX*1), Z2
-	VPSHUFB constant70<>(SB), Z2, Z2
+	VPSHUFB constant74<>(SB), Z2, Z2
 	VPSRLVW Z29, Z2, Z2
 	VPANDD Z31, Z2, Z2
 	VMOVUPS Z2, Z3
@@ -66610,7 +68237,7 @@ l3:
 	VMOVUPS Z1, 256(BX)
 	VPSHUFB constant20<>(SB), Z0, Z1
 	VMOVUPS 2304(R15)(CX*1), Z2
-	VPSHUFB constant66<>(SB), Z2, Z2
+	VPSHUFB constant70<>(SB), Z2, Z2
 	VPSRLVW Z29, Z2, Z2
 	VPANDD Z31, Z2, Z2
 	VMOVUPS Z2, Z3
@@ -66624,7 +68251,7 @@ l3:
 	VMOVUPS Z2, 384(BX)
 	VPSHUFB constant25<>(SB), Z0, Z1
 	VMOVUPS 2304(R15)(CX*1), Z2
-	VPSHUFB constant70<>(SB), Z2, Z2
+	VPSHUFB constant74<>(SB), Z2, Z2
 	VPSRLVW Z29, Z2, Z2
 	VPANDD Z31, Z2, Z2
 	VMOVUPS Z2, Z3
@@ -66695,7 +68322,7 @@ l3:
 	VPINSRW $7, 0(R11)(R13*1), X1, X1
 	VINSERTI32X4 $1, X1, Y0, Y0
 	VCVTPH2PS Y0, Z0
-	VMULPS constant86<>(SB), Z0, Z0
+	VMULPS constant90<>(SB), Z0, Z0
 	VMOVUPS Z0, 5632(BX)
 	ADDQ $74, R8
 	ADDQ $74, R9
@@ -66712,12 +68339,12 @@ TEXT ·directIQ2XXSx1AVX512(SB), $3008-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant79<>(SB), Z30
-	VMOVUPS constant67<>(SB), Z29
-	VMOVUPS constant84<>(SB), Z28
+	VMOVUPS constant83<>(SB), Z30
+	VMOVUPS constant71<>(SB), Z29
+	VMOVUPS constant88<>(SB), Z28
 	VMOVUPS constant21<>(SB), Z27
 	VMOVUPS constant13<>(SB), Z26
-	VMOVUPS constant85<>(SB), Z25
+	VMOVUPS constant89<>(SB), Z25
 	VMOVUPS constant24<>(SB), Z24
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
@@ -66786,20 +68413,20 @@ l2:
 	VSHUFI32X4 $221, Z4, Z2, Z4
 	VMOVUPS Z8, 64(R15)
 	VPSRLD $27, Z5, Z2
-	VPANDD constant71<>(SB), Z2, Z2
+	VPANDD constant75<>(SB), Z2, Z2
 	VMOVUPS Z5, 576(R15)
 	VMOVUPS Z6, 128(R15)
 	VPSRLD $19, Z3, Z5
-	VPTERNLOGD $248, constant72<>(SB), Z5, Z2
+	VPTERNLOGD $248, constant76<>(SB), Z5, Z2
 	VMOVUPS Z3, 640(R15)
 	VMOVUPS Z9, 192(R15)
 	VPSRLD $11, Z10, Z3
-	VPTERNLOGD $248, constant73<>(SB), Z3, Z2
+	VPTERNLOGD $248, constant77<>(SB), Z3, Z2
 	VMOVUPS Z10, 704(R15)
 	VMOVUPS Z7, 256(R15)
 	VPSRLD $3, Z4, Z3
-	VPTERNLOGD $248, constant74<>(SB), Z3, Z2
-	VPADDB constant61<>(SB), Z2, Z2
+	VPTERNLOGD $248, constant78<>(SB), Z3, Z2
+	VPADDB constant65<>(SB), Z2, Z2
 	VMOVUPS Z2, 1088(R15)
 	VMOVUPS Z4, 768(R15)
 	VMOVUPS 34(R8), Y2
@@ -66844,20 +68471,20 @@ l2:
 	VSHUFI32X4 $221, Z4, Z2, Z4
 	VMOVUPS Z8, 320(R15)
 	VPSRLD $27, Z5, Z2
-	VPANDD constant71<>(SB), Z2, Z2
+	VPANDD constant75<>(SB), Z2, Z2
 	VMOVUPS Z5, 832(R15)
 	VMOVUPS Z6, 384(R15)
 	VPSRLD $19, Z3, Z5
-	VPTERNLOGD $248, constant72<>(SB), Z5, Z2
+	VPTERNLOGD $248, constant76<>(SB), Z5, Z2
 	VMOVUPS Z3, 896(R15)
 	VMOVUPS Z9, 448(R15)
 	VPSRLD $11, Z10, Z3
-	VPTERNLOGD $248, constant73<>(SB), Z3, Z2
+	VPTERNLOGD $248, constant77<>(SB), Z3, Z2
 	VMOVUPS Z10, 960(R15)
 	VMOVUPS Z7, 512(R15)
 	VPSRLD $3, Z4, Z3
-	VPTERNLOGD $248, constant74<>(SB), Z3, Z2
-	VPADDB constant61<>(SB), Z2, Z2
+	VPTERNLOGD $248, constant78<>(SB), Z3, Z2
+	VPADDB constant65<>(SB), Z2, Z2
 	VMOVUPS Z2, 1152(R15)
 	VMOVUPS Z4, 1024(R15)
 	MOVQ CX, 2240(R15)
@@ -66884,12 +68511,12 @@ l3:
 	LEAQ 2240(R15), R9
 	CALL search<>(SB)
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant79<>(SB), Z30
-	VMOVUPS constant67<>(SB), Z29
-	VMOVUPS constant84<>(SB), Z28
+	VMOVUPS constant83<>(SB), Z30
+	VMOVUPS constant71<>(SB), Z29
+	VMOVUPS constant88<>(SB), Z28
 	VMOVUPS constant21<>(SB), Z27
 	VMOVUPS constant13<>(SB), Z26
-	VMOVUPS constant85<>(SB), Z25
+	VMOVUPS constant89<>(SB), Z25
 	VMOVUPS constant24<>(SB), Z24
 	MOVQ 2304(R15), R10
 	MOVQ 2312(R15), R11
@@ -66932,13 +68559,13 @@ l4:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ $40, R14
 	VMOVUPS 1088(R15)(CX*1), Z2
-	VPANDD constant75<>(SB), Z2, Z2
+	VPANDD constant79<>(SB), Z2, Z2
 	VPSLLD $1, 1088(R15)(CX*1), Z3
-	VPTERNLOGD $248, constant76<>(SB), Z3, Z2
+	VPTERNLOGD $248, constant80<>(SB), Z3, Z2
 	VPSLLD $2, 1088(R15)(CX*1), Z3
-	VPTERNLOGD $248, constant77<>(SB), Z3, Z2
+	VPTERNLOGD $248, constant81<>(SB), Z3, Z2
 	VPSLLD $3, 1088(R15)(CX*1), Z3
-	VPTERNLOGD $248, constant78<>(SB), Z3, Z2
+	VPTERNLOGD $248, constant82<>(SB), Z3, Z2
 	VPANDD Z2, Z31, Z3
 	VPSRLD $4, Z2, Z4
 	VPANDD Z31, Z4, Z4
@@ -66947,7 +68574,7 @@ l4:
 	VPXORD Z4, Z2, Z2
 	VPSHUFB constant26<>(SB), Z2, Z3
 	VMOVUPS 1728(R15)(CX*1), Z4
-	VPSHUFB constant66<>(SB), Z4, Z4
+	VPSHUFB constant70<>(SB), Z4, Z4
 	VPSRLVW Z29, Z4, Z4
 	VPANDD Z31, Z4, Z4
 	VMOVUPS Z4, Z5
@@ -66962,7 +68589,7 @@ l4:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z4, Z0
 	VPSHUFB constant27<>(SB), Z2, Z3
 	VMOVUPS 1728(R15)(CX*1), Z4
-	VPSHUFB constant70<>(SB), Z4, Z4
+	VPSHUFB constant74<>(SB), Z4, Z4
 	VPSRLVW Z29, Z4, Z4
 	VPANDD Z31, Z4, Z4
 	VMOVUPS Z4, Z5
@@ -66976,7 +68603,7 @@ l4:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z4, Z0
 	VPSHUFB constant20<>(SB), Z2, Z3
 	VMOVUPS 2240(R15)(CX*1), Z4
-	VPSHUFB constant66<>(SB), Z4, Z4
+	VPSHUFB constant70<>(SB), Z4, Z4
 	VPSRLVW Z29, Z4, Z4
 	VPANDD Z31, Z4, Z4
 	VMOVUPS Z4, Z5
@@ -66990,7 +68617,7 @@ l4:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z4, Z0
 	VPSHUFB constant25<>(SB), Z2, Z3
 	VMOVUPS 2240(R15)(CX*1), Z4
-	VPSHUFB constant70<>(SB), Z4, Z4
+	VPSHUFB constant74<>(SB), Z4, Z4
 	VPSRLVW Z29, Z4, Z4
 	VPANDD Z31, Z4, Z4
 	VMOVUPS Z4, Z5
@@ -67051,7 +68678,7 @@ l4:
 	VPINSRW $7, 0(R11)(R13*1), X3, X3
 	VINSERTI32X4 $1, X3, Y2, Y2
 	VCVTPH2PS Y2, Z2
-	VMULPS constant86<>(SB), Z2, Z2
+	VMULPS constant90<>(SB), Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z3
 	VCVTDQ2PS Z1, Z4
 	VMULPS Z2, Z4, Z4
@@ -67078,12 +68705,12 @@ TEXT ·directIQ2XXSx2AVX512(SB), $3072-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant79<>(SB), Z30
-	VMOVUPS constant67<>(SB), Z29
-	VMOVUPS constant84<>(SB), Z28
+	VMOVUPS constant83<>(SB), Z30
+	VMOVUPS constant71<>(SB), Z29
+	VMOVUPS constant88<>(SB), Z28
 	VMOVUPS constant21<>(SB), Z27
 	VMOVUPS constant13<>(SB), Z26
-	VMOVUPS constant85<>(SB), Z25
+	VMOVUPS constant89<>(SB), Z25
 	VMOVUPS constant24<>(SB), Z24
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
@@ -67156,20 +68783,20 @@ l2:
 	VSHUFI32X4 $221, Z6, Z4, Z6
 	VMOVUPS Z10, 128(R15)
 	VPSRLD $27, Z7, Z4
-	VPANDD constant71<>(SB), Z4, Z4
+	VPANDD constant75<>(SB), Z4, Z4
 	VMOVUPS Z7, 640(R15)
 	VMOVUPS Z8, 192(R15)
 	VPSRLD $19, Z5, Z7
-	VPTERNLOGD $248, constant72<>(SB), Z7, Z4
+	VPTERNLOGD $248, constant76<>(SB), Z7, Z4
 	VMOVUPS Z5, 704(R15)
 	VMOVUPS Z11, 256(R15)
 	VPSRLD $11, Z12, Z5
-	VPTERNLOGD $248, constant73<>(SB), Z5, Z4
+	VPTERNLOGD $248, constant77<>(SB), Z5, Z4
 	VMOVUPS Z12, 768(R15)
 	VMOVUPS Z9, 320(R15)
 	VPSRLD $3, Z6, Z5
-	VPTERNLOGD $248, constant74<>(SB), Z5, Z4
-	VPADDB constant61<>(SB), Z4, Z4
+	VPTERNLOGD $248, constant78<>(SB), Z5, Z4
+	VPADDB constant65<>(SB), Z4, Z4
 	VMOVUPS Z4, 1152(R15)
 	VMOVUPS Z6, 832(R15)
 	VMOVUPS 34(R8), Y4
@@ -67214,20 +68841,20 @@ l2:
 	VSHUFI32X4 $221, Z6, Z4, Z6
 	VMOVUPS Z10, 384(R15)
 	VPSRLD $27, Z7, Z4
-	VPANDD constant71<>(SB), Z4, Z4
+	VPANDD constant75<>(SB), Z4, Z4
 	VMOVUPS Z7, 896(R15)
 	VMOVUPS Z8, 448(R15)
 	VPSRLD $19, Z5, Z7
-	VPTERNLOGD $248, constant72<>(SB), Z7, Z4
+	VPTERNLOGD $248, constant76<>(SB), Z7, Z4
 	VMOVUPS Z5, 960(R15)
 	VMOVUPS Z11, 512(R15)
 	VPSRLD $11, Z12, Z5
-	VPTERNLOGD $248, constant73<>(SB), Z5, Z4
+	VPTERNLOGD $248, constant77<>(SB), Z5, Z4
 	VMOVUPS Z12, 1024(R15)
 	VMOVUPS Z9, 576(R15)
 	VPSRLD $3, Z6, Z5
-	VPTERNLOGD $248, constant74<>(SB), Z5, Z4
-	VPADDB constant61<>(SB), Z4, Z4
+	VPTERNLOGD $248, constant78<>(SB), Z5, Z4
+	VPADDB constant65<>(SB), Z4, Z4
 	VMOVUPS Z4, 1216(R15)
 	VMOVUPS Z6, 1088(R15)
 	MOVQ CX, 2304(R15)
@@ -67254,12 +68881,12 @@ l3:
 	LEAQ 2304(R15), R9
 	CALL search<>(SB)
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant79<>(SB), Z30
-	VMOVUPS constant67<>(SB), Z29
-	VMOVUPS constant84<>(SB), Z28
+	VMOVUPS constant83<>(SB), Z30
+	VMOVUPS constant71<>(SB), Z29
+	VMOVUPS constant88<>(SB), Z28
 	VMOVUPS constant21<>(SB), Z27
 	VMOVUPS constant13<>(SB), Z26
-	VMOVUPS constant85<>(SB), Z25
+	VMOVUPS constant89<>(SB), Z25
 	VMOVUPS constant24<>(SB), Z24
 	MOVQ 2368(R15), R10
 	MOVQ 2376(R15), R11
@@ -67304,13 +68931,13 @@ l4:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ $40, R14
 	VMOVUPS 1152(R15)(CX*1), Z4
-	VPANDD constant75<>(SB), Z4, Z4
+	VPANDD constant79<>(SB), Z4, Z4
 	VPSLLD $1, 1152(R15)(CX*1), Z5
-	VPTERNLOGD $248, constant76<>(SB), Z5, Z4
+	VPTERNLOGD $248, constant80<>(SB), Z5, Z4
 	VPSLLD $2, 1152(R15)(CX*1), Z5
-	VPTERNLOGD $248, constant77<>(SB), Z5, Z4
+	VPTERNLOGD $248, constant81<>(SB), Z5, Z4
 	VPSLLD $3, 1152(R15)(CX*1), Z5
-	VPTERNLOGD $248, constant78<>(SB), Z5, Z4
+	VPTERNLOGD $248, constant82<>(SB), Z5, Z4
 	VPANDD Z4, Z31, Z5
 	VPSRLD $4, Z4, Z6
 	VPANDD Z31, Z6, Z6
@@ -67319,7 +68946,7 @@ l4:
 	VPXORD Z6, Z4, Z4
 	VPSHUFB constant26<>(SB), Z4, Z5
 	VMOVUPS 1792(R15)(CX*1), Z6
-	VPSHUFB constant66<>(SB), Z6, Z6
+	VPSHUFB constant70<>(SB), Z6, Z6
 	VPSRLVW Z29, Z6, Z6
 	VPANDD Z31, Z6, Z6
 	VMOVUPS Z6, Z7
@@ -67337,7 +68964,7 @@ l4:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z6, Z2
 	VPSHUFB constant27<>(SB), Z4, Z5
 	VMOVUPS 1792(R15)(CX*1), Z6
-	VPSHUFB constant70<>(SB), Z6, Z6
+	VPSHUFB constant74<>(SB), Z6, Z6
 	VPSRLVW Z29, Z6, Z6
 	VPANDD Z31, Z6, Z6
 	VMOVUPS Z6, Z7
@@ -67353,7 +68980,7 @@ l4:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z6, Z2
 	VPSHUFB constant20<>(SB), Z4, Z5
 	VMOVUPS 2304(R15)(CX*1), Z6
-	VPSHUFB constant66<>(SB), Z6, Z6
+	VPSHUFB constant70<>(SB), Z6, Z6
 	VPSRLVW Z29, Z6, Z6
 	VPANDD Z31, Z6, Z6
 	VMOVUPS Z6, Z7
@@ -67369,7 +68996,7 @@ l4:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z6, Z2
 	VPSHUFB constant25<>(SB), Z4, Z5
 	VMOVUPS 2304(R15)(CX*1), Z6
-	VPSHUFB constant70<>(SB), Z6, Z6
+	VPSHUFB constant74<>(SB), Z6, Z6
 	VPSRLVW Z29, Z6, Z6
 	VPANDD Z31, Z6, Z6
 	VMOVUPS Z6, Z7
@@ -67442,7 +69069,7 @@ l4:
 	VPINSRW $7, 0(R11)(R13*1), X5, X5
 	VINSERTI32X4 $1, X5, Y4, Y4
 	VCVTPH2PS Y4, Z4
-	VMULPS constant86<>(SB), Z4, Z4
+	VMULPS constant90<>(SB), Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z5
 	VCVTDQ2PS Z1, Z6
 	VMULPS Z4, Z6, Z6
@@ -67477,12 +69104,12 @@ TEXT ·directIQ2XXSx3AVX512(SB), $3136-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant79<>(SB), Z30
-	VMOVUPS constant67<>(SB), Z29
-	VMOVUPS constant84<>(SB), Z28
+	VMOVUPS constant83<>(SB), Z30
+	VMOVUPS constant71<>(SB), Z29
+	VMOVUPS constant88<>(SB), Z28
 	VMOVUPS constant21<>(SB), Z27
 	VMOVUPS constant13<>(SB), Z26
-	VMOVUPS constant85<>(SB), Z25
+	VMOVUPS constant89<>(SB), Z25
 	VMOVUPS constant24<>(SB), Z24
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
@@ -67559,20 +69186,20 @@ l2:
 	VSHUFI32X4 $221, Z8, Z6, Z8
 	VMOVUPS Z12, 192(R15)
 	VPSRLD $27, Z9, Z6
-	VPANDD constant71<>(SB), Z6, Z6
+	VPANDD constant75<>(SB), Z6, Z6
 	VMOVUPS Z9, 704(R15)
 	VMOVUPS Z10, 256(R15)
 	VPSRLD $19, Z7, Z9
-	VPTERNLOGD $248, constant72<>(SB), Z9, Z6
+	VPTERNLOGD $248, constant76<>(SB), Z9, Z6
 	VMOVUPS Z7, 768(R15)
 	VMOVUPS Z13, 320(R15)
 	VPSRLD $11, Z14, Z7
-	VPTERNLOGD $248, constant73<>(SB), Z7, Z6
+	VPTERNLOGD $248, constant77<>(SB), Z7, Z6
 	VMOVUPS Z14, 832(R15)
 	VMOVUPS Z11, 384(R15)
 	VPSRLD $3, Z8, Z7
-	VPTERNLOGD $248, constant74<>(SB), Z7, Z6
-	VPADDB constant61<>(SB), Z6, Z6
+	VPTERNLOGD $248, constant78<>(SB), Z7, Z6
+	VPADDB constant65<>(SB), Z6, Z6
 	VMOVUPS Z6, 1216(R15)
 	VMOVUPS Z8, 896(R15)
 	VMOVUPS 34(R8), Y6
@@ -67617,20 +69244,20 @@ l2:
 	VSHUFI32X4 $221, Z8, Z6, Z8
 	VMOVUPS Z12, 448(R15)
 	VPSRLD $27, Z9, Z6
-	VPANDD constant71<>(SB), Z6, Z6
+	VPANDD constant75<>(SB), Z6, Z6
 	VMOVUPS Z9, 960(R15)
 	VMOVUPS Z10, 512(R15)
 	VPSRLD $19, Z7, Z9
-	VPTERNLOGD $248, constant72<>(SB), Z9, Z6
+	VPTERNLOGD $248, constant76<>(SB), Z9, Z6
 	VMOVUPS Z7, 1024(R15)
 	VMOVUPS Z13, 576(R15)
 	VPSRLD $11, Z14, Z7
-	VPTERNLOGD $248, constant73<>(SB), Z7, Z6
+	VPTERNLOGD $248, constant77<>(SB), Z7, Z6
 	VMOVUPS Z14, 1088(R15)
 	VMOVUPS Z11, 640(R15)
 	VPSRLD $3, Z8, Z7
-	VPTERNLOGD $248, constant74<>(SB), Z7, Z6
-	VPADDB constant61<>(SB), Z6, Z6
+	VPTERNLOGD $248, constant78<>(SB), Z7, Z6
+	VPADDB constant65<>(SB), Z6, Z6
 	VMOVUPS Z6, 1280(R15)
 	VMOVUPS Z8, 1152(R15)
 	MOVQ CX, 2368(R15)
@@ -67657,12 +69284,12 @@ l3:
 	LEAQ 2368(R15), R9
 	CALL search<>(SB)
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant79<>(SB), Z30
-	VMOVUPS constant67<>(SB), Z29
-	VMOVUPS constant84<>(SB), Z28
+	VMOVUPS constant83<>(SB), Z30
+	VMOVUPS constant71<>(SB), Z29
+	VMOVUPS constant88<>(SB), Z28
 	VMOVUPS constant21<>(SB), Z27
 	VMOVUPS constant13<>(SB), Z26
-	VMOVUPS constant85<>(SB), Z25
+	VMOVUPS constant89<>(SB), Z25
 	VMOVUPS constant24<>(SB), Z24
 	MOVQ 2432(R15), R10
 	MOVQ 2440(R15), R11
@@ -67709,13 +69336,13 @@ l4:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ $40, R14
 	VMOVUPS 1216(R15)(CX*1), Z6
-	VPANDD constant75<>(SB), Z6, Z6
+	VPANDD constant79<>(SB), Z6, Z6
 	VPSLLD $1, 1216(R15)(CX*1), Z7
-	VPTERNLOGD $248, constant76<>(SB), Z7, Z6
+	VPTERNLOGD $248, constant80<>(SB), Z7, Z6
 	VPSLLD $2, 1216(R15)(CX*1), Z7
-	VPTERNLOGD $248, constant77<>(SB), Z7, Z6
+	VPTERNLOGD $248, constant81<>(SB), Z7, Z6
 	VPSLLD $3, 1216(R15)(CX*1), Z7
-	VPTERNLOGD $248, constant78<>(SB), Z7, Z6
+	VPTERNLOGD $248, constant82<>(SB), Z7, Z6
 	VPANDD Z6, Z31, Z7
 	VPSRLD $4, Z6, Z8
 	VPANDD Z31, Z8, Z8
@@ -67724,7 +69351,7 @@ l4:
 	VPXORD Z8, Z6, Z6
 	VPSHUFB constant26<>(SB), Z6, Z7
 	VMOVUPS 1856(R15)(CX*1), Z8
-	VPSHUFB constant66<>(SB), Z8, Z8
+	VPSHUFB constant70<>(SB), Z8, Z8
 	VPSRLVW Z29, Z8, Z8
 	VPANDD Z31, Z8, Z8
 	VMOVUPS Z8, Z9
@@ -67745,7 +69372,7 @@ l4:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z8, Z4
 	VPSHUFB constant27<>(SB), Z6, Z7
 	VMOVUPS 1856(R15)(CX*1), Z8
-	VPSHUFB constant70<>(SB), Z8, Z8
+	VPSHUFB constant74<>(SB), Z8, Z8
 	VPSRLVW Z29, Z8, Z8
 	VPANDD Z31, Z8, Z8
 	VMOVUPS Z8, Z9
@@ -67763,7 +69390,7 @@ l4:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z8, Z4
 	VPSHUFB constant20<>(SB), Z6, Z7
 	VMOVUPS 2368(R15)(CX*1), Z8
-	VPSHUFB constant66<>(SB), Z8, Z8
+	VPSHUFB constant70<>(SB), Z8, Z8
 	VPSRLVW Z29, Z8, Z8
 	VPANDD Z31, Z8, Z8
 	VMOVUPS Z8, Z9
@@ -67781,7 +69408,7 @@ l4:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z8, Z4
 	VPSHUFB constant25<>(SB), Z6, Z7
 	VMOVUPS 2368(R15)(CX*1), Z8
-	VPSHUFB constant70<>(SB), Z8, Z8
+	VPSHUFB constant74<>(SB), Z8, Z8
 	VPSRLVW Z29, Z8, Z8
 	VPANDD Z31, Z8, Z8
 	VMOVUPS Z8, Z9
@@ -67866,7 +69493,7 @@ l4:
 	VPINSRW $7, 0(R11)(R13*1), X7, X7
 	VINSERTI32X4 $1, X7, Y6, Y6
 	VCVTPH2PS Y6, Z6
-	VMULPS constant86<>(SB), Z6, Z6
+	VMULPS constant90<>(SB), Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z7
 	VCVTDQ2PS Z1, Z8
 	VMULPS Z6, Z8, Z8
@@ -67909,12 +69536,12 @@ TEXT ·directIQ2XXSx4AVX512(SB), $3200-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant79<>(SB), Z30
-	VMOVUPS constant67<>(SB), Z29
-	VMOVUPS constant84<>(SB), Z28
+	VMOVUPS constant83<>(SB), Z30
+	VMOVUPS constant71<>(SB), Z29
+	VMOVUPS constant88<>(SB), Z28
 	VMOVUPS constant21<>(SB), Z27
 	VMOVUPS constant13<>(SB), Z26
-	VMOVUPS constant85<>(SB), Z25
+	VMOVUPS constant89<>(SB), Z25
 	VMOVUPS constant24<>(SB), Z24
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
@@ -67995,20 +69622,20 @@ l2:
 	VSHUFI32X4 $221, Z10, Z8, Z10
 	VMOVUPS Z14, 256(R15)
 	VPSRLD $27, Z11, Z8
-	VPANDD constant71<>(SB), Z8, Z8
+	VPANDD constant75<>(SB), Z8, Z8
 	VMOVUPS Z11, 768(R15)
 	VMOVUPS Z12, 320(R15)
 	VPSRLD $19, Z9, Z11
-	VPTERNLOGD $248, constant72<>(SB), Z11, Z8
+	VPTERNLOGD $248, constant76<>(SB), Z11, Z8
 	VMOVUPS Z9, 832(R15)
 	VMOVUPS Z15, 384(R15)
 	VPSRLD $11, Z16, Z9
-	VPTERNLOGD $248, constant73<>(SB), Z9, Z8
+	VPTERNLOGD $248, constant77<>(SB), Z9, Z8
 	VMOVUPS Z16, 896(R15)
 	VMOVUPS Z13, 448(R15)
 	VPSRLD $3, Z10, Z9
-	VPTERNLOGD $248, constant74<>(SB), Z9, Z8
-	VPADDB constant61<>(SB), Z8, Z8
+	VPTERNLOGD $248, constant78<>(SB), Z9, Z8
+	VPADDB constant65<>(SB), Z8, Z8
 	VMOVUPS Z8, 1280(R15)
 	VMOVUPS Z10, 960(R15)
 	VMOVUPS 34(R8), Y8
@@ -68053,20 +69680,20 @@ l2:
 	VSHUFI32X4 $221, Z10, Z8, Z10
 	VMOVUPS Z14, 512(R15)
 	VPSRLD $27, Z11, Z8
-	VPANDD constant71<>(SB), Z8, Z8
+	VPANDD constant75<>(SB), Z8, Z8
 	VMOVUPS Z11, 1024(R15)
 	VMOVUPS Z12, 576(R15)
 	VPSRLD $19, Z9, Z11
-	VPTERNLOGD $248, constant72<>(SB), Z11, Z8
+	VPTERNLOGD $248, constant76<>(SB), Z11, Z8
 	VMOVUPS Z9, 1088(R15)
 	VMOVUPS Z15, 640(R15)
 	VPSRLD $11, Z16, Z9
-	VPTERNLOGD $248, constant73<>(SB), Z9, Z8
+	VPTERNLOGD $248, constant77<>(SB), Z9, Z8
 	VMOVUPS Z16, 1152(R15)
 	VMOVUPS Z13, 704(R15)
 	VPSRLD $3, Z10, Z9
-	VPTERNLOGD $248, constant74<>(SB), Z9, Z8
-	VPADDB constant61<>(SB), Z8, Z8
+	VPTERNLOGD $248, constant78<>(SB), Z9, Z8
+	VPADDB constant65<>(SB), Z8, Z8
 	VMOVUPS Z8, 1344(R15)
 	VMOVUPS Z10, 1216(R15)
 	MOVQ CX, 2432(R15)
@@ -68093,12 +69720,12 @@ l3:
 	LEAQ 2432(R15), R9
 	CALL search<>(SB)
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant79<>(SB), Z30
-	VMOVUPS constant67<>(SB), Z29
-	VMOVUPS constant84<>(SB), Z28
+	VMOVUPS constant83<>(SB), Z30
+	VMOVUPS constant71<>(SB), Z29
+	VMOVUPS constant88<>(SB), Z28
 	VMOVUPS constant21<>(SB), Z27
 	VMOVUPS constant13<>(SB), Z26
-	VMOVUPS constant85<>(SB), Z25
+	VMOVUPS constant89<>(SB), Z25
 	VMOVUPS constant24<>(SB), Z24
 	MOVQ 2496(R15), R10
 	MOVQ 2504(R15), R11
@@ -68147,13 +69774,13 @@ l4:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ $40, R14
 	VMOVUPS 1280(R15)(CX*1), Z8
-	VPANDD constant75<>(SB), Z8, Z8
+	VPANDD constant79<>(SB), Z8, Z8
 	VPSLLD $1, 1280(R15)(CX*1), Z9
-	VPTERNLOGD $248, constant76<>(SB), Z9, Z8
+	VPTERNLOGD $248, constant80<>(SB), Z9, Z8
 	VPSLLD $2, 1280(R15)(CX*1), Z9
-	VPTERNLOGD $248, constant77<>(SB), Z9, Z8
+	VPTERNLOGD $248, constant81<>(SB), Z9, Z8
 	VPSLLD $3, 1280(R15)(CX*1), Z9
-	VPTERNLOGD $248, constant78<>(SB), Z9, Z8
+	VPTERNLOGD $248, constant82<>(SB), Z9, Z8
 	VPANDD Z8, Z31, Z9
 	VPSRLD $4, Z8, Z10
 	VPANDD Z31, Z10, Z10
@@ -68162,7 +69789,7 @@ l4:
 	VPXORD Z10, Z8, Z8
 	VPSHUFB constant26<>(SB), Z8, Z9
 	VMOVUPS 1920(R15)(CX*1), Z10
-	VPSHUFB constant66<>(SB), Z10, Z10
+	VPSHUFB constant70<>(SB), Z10, Z10
 	VPSRLVW Z29, Z10, Z10
 	VPANDD Z31, Z10, Z10
 	VMOVUPS Z10, Z11
@@ -68186,7 +69813,7 @@ l4:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z10, Z6
 	VPSHUFB constant27<>(SB), Z8, Z9
 	VMOVUPS 1920(R15)(CX*1), Z10
-	VPSHUFB constant70<>(SB), Z10, Z10
+	VPSHUFB constant74<>(SB), Z10, Z10
 	VPSRLVW Z29, Z10, Z10
 	VPANDD Z31, Z10, Z10
 	VMOVUPS Z10, Z11
@@ -68206,7 +69833,7 @@ l4:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z10, Z6
 	VPSHUFB constant20<>(SB), Z8, Z9
 	VMOVUPS 2432(R15)(CX*1), Z10
-	VPSHUFB constant66<>(SB), Z10, Z10
+	VPSHUFB constant70<>(SB), Z10, Z10
 	VPSRLVW Z29, Z10, Z10
 	VPANDD Z31, Z10, Z10
 	VMOVUPS Z10, Z11
@@ -68226,7 +69853,7 @@ l4:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z10, Z6
 	VPSHUFB constant25<>(SB), Z8, Z9
 	VMOVUPS 2432(R15)(CX*1), Z10
-	VPSHUFB constant70<>(SB), Z10, Z10
+	VPSHUFB constant74<>(SB), Z10, Z10
 	VPSRLVW Z29, Z10, Z10
 	VPANDD Z31, Z10, Z10
 	VMOVUPS Z10, Z11
@@ -68323,7 +69950,7 @@ l4:
 	VPINSRW $7, 0(R11)(R13*1), X9, X9
 	VINSERTI32X4 $1, X9, Y8, Y8
 	VCVTPH2PS Y8, Z8
-	VMULPS constant86<>(SB), Z8, Z8
+	VMULPS constant90<>(SB), Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z9
 	VCVTDQ2PS Z1, Z10
 	VMULPS Z8, Z10, Z10
@@ -68374,12 +70001,12 @@ TEXT ·unpackIQ2XXSAVX512(SB), $2944-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant79<>(SB), Z30
-	VMOVUPS constant67<>(SB), Z29
-	VMOVUPS constant84<>(SB), Z28
+	VMOVUPS constant83<>(SB), Z30
+	VMOVUPS constant71<>(SB), Z29
+	VMOVUPS constant88<>(SB), Z28
 	VMOVUPS constant21<>(SB), Z27
 	VMOVUPS constant13<>(SB), Z26
-	VMOVUPS constant85<>(SB), Z25
+	VMOVUPS constant89<>(SB), Z25
 	VMOVUPS constant24<>(SB), Z24
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
@@ -68438,20 +70065,20 @@ l1:
 	VSHUFI32X4 $221, Z2, Z0, Z2
 	VMOVUPS Z6, 0(R15)
 	VPSRLD $27, Z3, Z0
-	VPANDD constant71<>(SB), Z0, Z0
+	VPANDD constant75<>(SB), Z0, Z0
 	VMOVUPS Z3, 512(R15)
 	VMOVUPS Z4, 64(R15)
 	VPSRLD $19, Z1, Z3
-	VPTERNLOGD $248, constant72<>(SB), Z3, Z0
+	VPTERNLOGD $248, constant76<>(SB), Z3, Z0
 	VMOVUPS Z1, 576(R15)
 	VMOVUPS Z7, 128(R15)
 	VPSRLD $11, Z8, Z1
-	VPTERNLOGD $248, constant73<>(SB), Z1, Z0
+	VPTERNLOGD $248, constant77<>(SB), Z1, Z0
 	VMOVUPS Z8, 640(R15)
 	VMOVUPS Z5, 192(R15)
 	VPSRLD $3, Z2, Z1
-	VPTERNLOGD $248, constant74<>(SB), Z1, Z0
-	VPADDB constant61<>(SB), Z0, Z0
+	VPTERNLOGD $248, constant78<>(SB), Z1, Z0
+	VPADDB constant65<>(SB), Z0, Z0
 	VMOVUPS Z0, 1024(R15)
 	VMOVUPS Z2, 704(R15)
 	VMOVUPS 34(R8), Y0
@@ -68496,20 +70123,20 @@ l1:
 	VSHUFI32X4 $221, Z2, Z0, Z2
 	VMOVUPS Z6, 256(R15)
 	VPSRLD $27, Z3, Z0
-	VPANDD constant71<>(SB), Z0, Z0
+	VPANDD constant75<>(SB), Z0, Z0
 	VMOVUPS Z3, 768(R15)
 	VMOVUPS Z4, 320(R15)
 	VPSRLD $19, Z1, Z3
-	VPTERNLOGD $248, constant72<>(SB), Z3, Z0
+	VPTERNLOGD $248, constant76<>(SB), Z3, Z0
 	VMOVUPS Z1, 832(R15)
 	VMOVUPS Z7, 384(R15)
 	VPSRLD $11, Z8, Z1
-	VPTERNLOGD $248, constant73<>(SB), Z1, Z0
+	VPTERNLOGD $248, constant77<>(SB), Z1, Z0
 	VMOVUPS Z8, 896(R15)
 	VMOVUPS Z5, 448(R15)
 	VPSRLD $3, Z2, Z1
-	VPTERNLOGD $248, constant74<>(SB), Z1, Z0
-	VPADDB constant61<>(SB), Z0, Z0
+	VPTERNLOGD $248, constant78<>(SB), Z1, Z0
+	VPADDB constant65<>(SB), Z0, Z0
 	VMOVUPS Z0, 1088(R15)
 	VMOVUPS Z2, 960(R15)
 	MOVQ CX, 2176(R15)
@@ -68536,12 +70163,12 @@ l2:
 	LEAQ 2176(R15), R9
 	CALL search<>(SB)
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant79<>(SB), Z30
-	VMOVUPS constant67<>(SB), Z29
-	VMOVUPS constant84<>(SB), Z28
+	VMOVUPS constant83<>(SB), Z30
+	VMOVUPS constant71<>(SB), Z29
+	VMOVUPS constant88<>(SB), Z28
 	VMOVUPS constant21<>(SB), Z27
 	VMOVUPS constant13<>(SB), Z26
-	VMOVUPS constant85<>(SB), Z25
+	VMOVUPS constant89<>(SB), Z25
 	VMOVUPS constant24<>(SB), Z24
 	MOVQ 2240(R15), R10
 	MOVQ 2248(R15), R11
@@ -68597,13 +70224,13 @@ l2:
 
 l3:
 	VMOVUPS 1024(R15)(CX*1), Z0
-	VPANDD constant75<>(SB), Z0, Z0
+	VPANDD constant79<>(SB), Z0, Z0
 	VPSLLD $1, 1024(R15)(CX*1), Z1
-	VPTERNLOGD $248, constant76<>(SB), Z1, Z0
+	VPTERNLOGD $248, constant80<>(SB), Z1, Z0
 	VPSLLD $2, 1024(R15)(CX*1), Z1
-	VPTERNLOGD $248, constant77<>(SB), Z1, Z0
+	VPTERNLOGD $248, constant81<>(SB), Z1, Z0
 	VPSLLD $3, 1024(R15)(CX*1), Z1
-	VPTERNLOGD $248, constant78<>(SB), Z1, Z0
+	VPTERNLOGD $248, constant82<>(SB), Z1, Z0
 	VPANDD Z0, Z31, Z1
 	VPSRLD $4, Z0, Z2
 	VPANDD Z31, Z2, Z2
@@ -68612,7 +70239,7 @@ l3:
 	VPXORD Z2, Z0, Z0
 	VPSHUFB constant26<>(SB), Z0, Z1
 	VMOVUPS 1664(R15)(CX*1), Z2
-	VPSHUFB constant66<>(SB), Z2, Z2
+	VPSHUFB constant70<>(SB), Z2, Z2
 	VPSRLVW Z29, Z2, Z2
 	VPANDD Z31, Z2, Z2
 	VMOVUPS Z2, Z3
@@ -68626,7 +70253,7 @@ l3:
 	VMOVUPS Z2, 64(BX)
 	VPSHUFB constant27<>(SB), Z0, Z1
 	VMOVUPS 1664(R15)(CX*1), Z2
-	VPSHUFB constant70<>(SB), Z2, Z2
+	VPSHUFB constant74<>(SB), Z2, Z2
 	VPSRLVW Z29, Z2, Z2
 	VPANDD Z31, Z2, Z2
 	VMOVUPS Z2, Z3
@@ -68640,7 +70267,7 @@ l3:
 	VMOVUPS Z2, 192(BX)
 	VPSHUFB constant20<>(SB), Z0, Z1
 	VMOVUPS 2176(R15)(CX*1), Z2
-	VPSHUFB constant66<>(SB), Z2, Z2
+	VPSHUFB constant70<>(SB), Z2, Z2
 	VPSRLVW Z29, Z2, Z2
 	VPANDD Z31, Z2, Z2
 	VMOVUPS Z2, Z3
@@ -68654,7 +70281,7 @@ l3:
 	VMOVUPS Z2, 320(BX)
 	VPSHUFB constant25<>(SB), Z0, Z1
 	VMOVUPS 2176(R15)(CX*1), Z2
-	VPSHUFB constant70<>(SB), Z2, Z2
+	VPSHUFB constant74<>(SB), Z2, Z2
 	VPSRLVW Z29, Z2, Z2
 	VPANDD Z31, Z2, Z2
 	VMOVUPS Z2, Z3
@@ -68709,7 +70336,7 @@ l3:
 	VPINSRW $7, 0(R11)(R13*1), X1, X1
 	VINSERTI32X4 $1, X1, Y0, Y0
 	VCVTPH2PS Y0, Z0
-	VMULPS constant86<>(SB), Z0, Z0
+	VMULPS constant90<>(SB), Z0, Z0
 	VMOVUPS Z0, 4864(BX)
 	ADDQ $66, R8
 	ADDQ $66, R9
@@ -68726,11 +70353,11 @@ TEXT ·directIQ1Mx1AVX512(SB), $3968-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant97<>(SB), Z30
-	VMOVUPS constant98<>(SB), Z29
-	VMOVUPS constant67<>(SB), Z28
-	VMOVUPS constant103<>(SB), Z27
-	VMOVUPS constant104<>(SB), Z26
+	VMOVUPS constant101<>(SB), Z30
+	VMOVUPS constant102<>(SB), Z29
+	VMOVUPS constant71<>(SB), Z28
+	VMOVUPS constant107<>(SB), Z27
+	VMOVUPS constant108<>(SB), Z26
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -68828,25 +70455,25 @@ l2:
 	VPUNPCKHQDQ Z3, Z6, Z6
 	VPUNPCKLQDQ Z4, Z2, Z3
 	VPUNPCKHQDQ Z4, Z2, Z2
-	VPANDD constant91<>(SB), Z5, Z4
+	VPANDD constant95<>(SB), Z5, Z4
 	VMOVUPS Z4, 576(R15)
 	VPSRLD $16, Z5, Z4
-	VPANDD constant91<>(SB), Z4, Z4
+	VPANDD constant95<>(SB), Z4, Z4
 	VMOVUPS Z4, 640(R15)
-	VPANDD constant91<>(SB), Z6, Z4
+	VPANDD constant95<>(SB), Z6, Z4
 	VMOVUPS Z4, 704(R15)
 	VPSRLD $16, Z6, Z4
-	VPANDD constant91<>(SB), Z4, Z4
+	VPANDD constant95<>(SB), Z4, Z4
 	VMOVUPS Z4, 768(R15)
-	VPANDD constant91<>(SB), Z3, Z4
+	VPANDD constant95<>(SB), Z3, Z4
 	VMOVUPS Z4, 832(R15)
 	VPSRLD $16, Z3, Z4
-	VPANDD constant91<>(SB), Z4, Z4
+	VPANDD constant95<>(SB), Z4, Z4
 	VMOVUPS Z4, 896(R15)
-	VPANDD constant91<>(SB), Z2, Z4
+	VPANDD constant95<>(SB), Z2, Z4
 	VMOVUPS Z4, 960(R15)
 	VPSRLD $16, Z2, Z4
-	VPANDD constant91<>(SB), Z4, Z4
+	VPANDD constant95<>(SB), Z4, Z4
 	VMOVUPS Z4, 1024(R15)
 	VMOVUPS 40(R8), X2
 	VINSERTI32X4 $1, 40(R9), Y2, Y2
@@ -68873,67 +70500,67 @@ l2:
 	VPUNPCKLQDQ Z4, Z2, Z3
 	VPUNPCKHQDQ Z4, Z2, Z2
 	VPSRLD $12, Z3, Z4
-	VPANDD constant92<>(SB), Z4, Z4
-	VPANDD constant93<>(SB), Z3, Z5
+	VPANDD constant96<>(SB), Z4, Z4
+	VPANDD constant97<>(SB), Z3, Z5
 	VPSLLD $5, Z3, Z6
-	VPTERNLOGD $248, constant94<>(SB), Z6, Z5
+	VPTERNLOGD $248, constant98<>(SB), Z6, Z5
 	VPSLLD $10, Z3, Z6
-	VPTERNLOGD $248, constant95<>(SB), Z6, Z5
+	VPTERNLOGD $248, constant99<>(SB), Z6, Z5
 	VPSLLD $15, Z3, Z6
-	VPTERNLOGD $248, constant96<>(SB), Z6, Z5
+	VPTERNLOGD $248, constant100<>(SB), Z6, Z5
 	VPANDD Z5, Z31, Z6
 	VPSHUFB Z6, Z30, Z6
 	VMOVUPS Z6, 1088(R15)
 	VPSHUFB Z5, Z29, Z5
 	VMOVUPS Z5, 1152(R15)
 	VPSRLD $16, Z3, Z5
-	VPANDD constant93<>(SB), Z5, Z5
+	VPANDD constant97<>(SB), Z5, Z5
 	VPSRLD $11, Z3, Z6
-	VPTERNLOGD $248, constant94<>(SB), Z6, Z5
+	VPTERNLOGD $248, constant98<>(SB), Z6, Z5
 	VPSRLD $6, Z3, Z6
-	VPTERNLOGD $248, constant95<>(SB), Z6, Z5
+	VPTERNLOGD $248, constant99<>(SB), Z6, Z5
 	VPSRLD $1, Z3, Z6
-	VPTERNLOGD $248, constant96<>(SB), Z6, Z5
+	VPTERNLOGD $248, constant100<>(SB), Z6, Z5
 	VPANDD Z5, Z31, Z6
 	VPSHUFB Z6, Z30, Z6
 	VMOVUPS Z6, 1216(R15)
 	VPSHUFB Z5, Z29, Z5
 	VMOVUPS Z5, 1280(R15)
 	VPSRLD $24, Z3, Z5
-	VPTERNLOGD $248, constant99<>(SB), Z5, Z4
-	VPANDD constant93<>(SB), Z2, Z5
+	VPTERNLOGD $248, constant103<>(SB), Z5, Z4
+	VPANDD constant97<>(SB), Z2, Z5
 	VPSLLD $5, Z2, Z6
-	VPTERNLOGD $248, constant94<>(SB), Z6, Z5
+	VPTERNLOGD $248, constant98<>(SB), Z6, Z5
 	VPSLLD $10, Z2, Z6
-	VPTERNLOGD $248, constant95<>(SB), Z6, Z5
+	VPTERNLOGD $248, constant99<>(SB), Z6, Z5
 	VPSLLD $15, Z2, Z6
-	VPTERNLOGD $248, constant96<>(SB), Z6, Z5
+	VPTERNLOGD $248, constant100<>(SB), Z6, Z5
 	VPANDD Z5, Z31, Z6
 	VPSHUFB Z6, Z30, Z6
 	VMOVUPS Z6, 1344(R15)
 	VPSHUFB Z5, Z29, Z5
 	VMOVUPS Z5, 1408(R15)
 	VPSRLD $4, Z2, Z5
-	VPTERNLOGD $248, constant100<>(SB), Z5, Z4
+	VPTERNLOGD $248, constant104<>(SB), Z5, Z4
 	VPSRLD $16, Z2, Z5
-	VPANDD constant93<>(SB), Z5, Z5
+	VPANDD constant97<>(SB), Z5, Z5
 	VPSRLD $11, Z2, Z6
-	VPTERNLOGD $248, constant94<>(SB), Z6, Z5
+	VPTERNLOGD $248, constant98<>(SB), Z6, Z5
 	VPSRLD $6, Z2, Z6
-	VPTERNLOGD $248, constant95<>(SB), Z6, Z5
+	VPTERNLOGD $248, constant99<>(SB), Z6, Z5
 	VPSRLD $1, Z2, Z6
-	VPTERNLOGD $248, constant96<>(SB), Z6, Z5
+	VPTERNLOGD $248, constant100<>(SB), Z6, Z5
 	VPANDD Z5, Z31, Z6
 	VPSHUFB Z6, Z30, Z6
 	VMOVUPS Z6, 1472(R15)
 	VPSHUFB Z5, Z29, Z5
 	VMOVUPS Z5, 1536(R15)
 	VPSRLD $16, Z2, Z5
-	VPTERNLOGD $248, constant101<>(SB), Z5, Z4
+	VPTERNLOGD $248, constant105<>(SB), Z5, Z4
 	VPSHUFB constant17<>(SB), Z4, Z5
 	VPMOVDW Z5, Y5
 	VCVTPH2PS Y5, Z5
-	VMULPS constant86<>(SB), Z5, Z5
+	VMULPS constant90<>(SB), Z5, Z5
 	VMOVUPS Z5, 1600(R15)
 	MOVQ CX, 2688(R15)
 	MOVQ $-512, CX
@@ -68944,11 +70571,11 @@ l3:
 	VMOVUPS 576(R15)(CX*1), Z3
 	VPSHUFB constant39<>(SB), Z3, Z3
 	VPSLLD $12, 1088(R15)(CX*1), Z4
-	VPANDD constant62<>(SB), Z4, Z4
+	VPANDD constant66<>(SB), Z4, Z4
 	VPXORD 1088(R15)(CX*1), Z4, Z4
 	VPSLLD $8, Z4, Z5
-	VPTERNLOGD $248, constant102<>(SB), Z5, Z2
-	VPTERNLOGD $248, constant102<>(SB), Z4, Z3
+	VPTERNLOGD $248, constant106<>(SB), Z5, Z2
+	VPTERNLOGD $248, constant106<>(SB), Z4, Z3
 	VMOVUPS Z2, 2176(R15)(CX*1)
 	VMOVUPS Z3, 2688(R15)(CX*1)
 	ADDQ $64, CX
@@ -68965,11 +70592,11 @@ l3:
 	LEAQ 2688(R15), R9
 	CALL search<>(SB)
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant97<>(SB), Z30
-	VMOVUPS constant98<>(SB), Z29
-	VMOVUPS constant67<>(SB), Z28
-	VMOVUPS constant103<>(SB), Z27
-	VMOVUPS constant104<>(SB), Z26
+	VMOVUPS constant101<>(SB), Z30
+	VMOVUPS constant102<>(SB), Z29
+	VMOVUPS constant71<>(SB), Z28
+	VMOVUPS constant107<>(SB), Z27
+	VMOVUPS constant108<>(SB), Z26
 	MOVQ 2752(R15), R10
 	MOVQ 2760(R15), R11
 	MOVQ 2768(R15), R8
@@ -69037,9 +70664,9 @@ l4:
 	VMOVUPS 1088(R15)(CX*1), Z2
 	VPSHUFB constant26<>(SB), Z2, Z2
 	VPSRLD $3, Z2, Z3
-	VPANDD constant61<>(SB), Z3, Z3
+	VPANDD constant65<>(SB), Z3, Z3
 	VMOVUPS 2176(R15)(CX*1), Z2
-	VPSHUFB constant66<>(SB), Z2, Z2
+	VPSHUFB constant70<>(SB), Z2, Z2
 	VPSRLVW Z28, Z2, Z2
 	VPANDD Z31, Z2, Z2
 	VMOVUPS Z2, Z4
@@ -69053,9 +70680,9 @@ l4:
 	VMOVUPS 1088(R15)(CX*1), Z2
 	VPSHUFB constant26<>(SB), Z2, Z2
 	VPSRLD $7, Z2, Z3
-	VPANDD constant61<>(SB), Z3, Z3
+	VPANDD constant65<>(SB), Z3, Z3
 	VMOVUPS 2176(R15)(CX*1), Z2
-	VPSHUFB constant70<>(SB), Z2, Z2
+	VPSHUFB constant74<>(SB), Z2, Z2
 	VPSRLVW Z28, Z2, Z2
 	VPANDD Z31, Z2, Z2
 	VMOVUPS Z2, Z4
@@ -69066,14 +70693,13 @@ l4:
 	VPXORD Z3, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z2, Z0
 	VMOVUPS 3328(R15)(CX*1), Z2
-	VPMULLD Z2, Z0, Z3
-	VPADDD Z3, Z1, Z1
+	VPDPWSSD Z2, Z0, Z1
 	VMOVUPS 1088(R15)(CX*1), Z2
 	VPSHUFB constant27<>(SB), Z2, Z2
 	VPSRLD $3, Z2, Z3
-	VPANDD constant61<>(SB), Z3, Z3
+	VPANDD constant65<>(SB), Z3, Z3
 	VMOVUPS 2688(R15)(CX*1), Z2
-	VPSHUFB constant66<>(SB), Z2, Z2
+	VPSHUFB constant70<>(SB), Z2, Z2
 	VPSRLVW Z28, Z2, Z2
 	VPANDD Z31, Z2, Z2
 	VMOVUPS Z2, Z4
@@ -69087,9 +70713,9 @@ l4:
 	VMOVUPS 1088(R15)(CX*1), Z2
 	VPSHUFB constant27<>(SB), Z2, Z2
 	VPSRLD $7, Z2, Z3
-	VPANDD constant61<>(SB), Z3, Z3
+	VPANDD constant65<>(SB), Z3, Z3
 	VMOVUPS 2688(R15)(CX*1), Z2
-	VPSHUFB constant70<>(SB), Z2, Z2
+	VPSHUFB constant74<>(SB), Z2, Z2
 	VPSRLVW Z28, Z2, Z2
 	VPANDD Z31, Z2, Z2
 	VMOVUPS Z2, Z4
@@ -69100,8 +70726,7 @@ l4:
 	VPXORD Z3, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z2, Z0
 	VMOVUPS 3840(R15)(CX*1), Z2
-	VPMULLD Z2, Z0, Z3
-	VPADDD Z3, Z1, Z1
+	VPDPWSSD Z2, Z0, Z1
 	ADDQ $32, SI
 	ADDQ $64, CX
 	JNZ l4
@@ -69167,11 +70792,11 @@ TEXT ·directIQ1Mx2AVX512(SB), $4032-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant97<>(SB), Z30
-	VMOVUPS constant98<>(SB), Z29
-	VMOVUPS constant67<>(SB), Z28
-	VMOVUPS constant103<>(SB), Z27
-	VMOVUPS constant104<>(SB), Z26
+	VMOVUPS constant101<>(SB), Z30
+	VMOVUPS constant102<>(SB), Z29
+	VMOVUPS constant71<>(SB), Z28
+	VMOVUPS constant107<>(SB), Z27
+	VMOVUPS constant108<>(SB), Z26
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -69273,25 +70898,25 @@ l2:
 	VPUNPCKHQDQ Z5, Z8, Z8
 	VPUNPCKLQDQ Z6, Z4, Z5
 	VPUNPCKHQDQ Z6, Z4, Z4
-	VPANDD constant91<>(SB), Z7, Z6
+	VPANDD constant95<>(SB), Z7, Z6
 	VMOVUPS Z6, 640(R15)
 	VPSRLD $16, Z7, Z6
-	VPANDD constant91<>(SB), Z6, Z6
+	VPANDD constant95<>(SB), Z6, Z6
 	VMOVUPS Z6, 704(R15)
-	VPANDD constant91<>(SB), Z8, Z6
+	VPANDD constant95<>(SB), Z8, Z6
 	VMOVUPS Z6, 768(R15)
 	VPSRLD $16, Z8, Z6
-	VPANDD constant91<>(SB), Z6, Z6
+	VPANDD constant95<>(SB), Z6, Z6
 	VMOVUPS Z6, 832(R15)
-	VPANDD constant91<>(SB), Z5, Z6
+	VPANDD constant95<>(SB), Z5, Z6
 	VMOVUPS Z6, 896(R15)
 	VPSRLD $16, Z5, Z6
-	VPANDD constant91<>(SB), Z6, Z6
+	VPANDD constant95<>(SB), Z6, Z6
 	VMOVUPS Z6, 960(R15)
-	VPANDD constant91<>(SB), Z4, Z6
+	VPANDD constant95<>(SB), Z4, Z6
 	VMOVUPS Z6, 1024(R15)
 	VPSRLD $16, Z4, Z6
-	VPANDD constant91<>(SB), Z6, Z6
+	VPANDD constant95<>(SB), Z6, Z6
 	VMOVUPS Z6, 1088(R15)
 	VMOVUPS 40(R8), X4
 	VINSERTI32X4 $1, 40(R9), Y4, Y4
@@ -69318,67 +70943,67 @@ l2:
 	VPUNPCKLQDQ Z6, Z4, Z5
 	VPUNPCKHQDQ Z6, Z4, Z4
 	VPSRLD $12, Z5, Z6
-	VPANDD constant92<>(SB), Z6, Z6
-	VPANDD constant93<>(SB), Z5, Z7
+	VPANDD constant96<>(SB), Z6, Z6
+	VPANDD constant97<>(SB), Z5, Z7
 	VPSLLD $5, Z5, Z8
-	VPTERNLOGD $248, constant94<>(SB), Z8, Z7
+	VPTERNLOGD $248, constant98<>(SB), Z8, Z7
 	VPSLLD $10, Z5, Z8
-	VPTERNLOGD $248, constant95<>(SB), Z8, Z7
+	VPTERNLOGD $248, constant99<>(SB), Z8, Z7
 	VPSLLD $15, Z5, Z8
-	VPTERNLOGD $248, constant96<>(SB), Z8, Z7
+	VPTERNLOGD $248, constant100<>(SB), Z8, Z7
 	VPANDD Z7, Z31, Z8
 	VPSHUFB Z8, Z30, Z8
 	VMOVUPS Z8, 1152(R15)
 	VPSHUFB Z7, Z29, Z7
 	VMOVUPS Z7, 1216(R15)
 	VPSRLD $16, Z5, Z7
-	VPANDD constant93<>(SB), Z7, Z7
+	VPANDD constant97<>(SB), Z7, Z7
 	VPSRLD $11, Z5, Z8
-	VPTERNLOGD $248, constant94<>(SB), Z8, Z7
+	VPTERNLOGD $248, constant98<>(SB), Z8, Z7
 	VPSRLD $6, Z5, Z8
-	VPTERNLOGD $248, constant95<>(SB), Z8, Z7
+	VPTERNLOGD $248, constant99<>(SB), Z8, Z7
 	VPSRLD $1, Z5, Z8
-	VPTERNLOGD $248, constant96<>(SB), Z8, Z7
+	VPTERNLOGD $248, constant100<>(SB), Z8, Z7
 	VPANDD Z7, Z31, Z8
 	VPSHUFB Z8, Z30, Z8
 	VMOVUPS Z8, 1280(R15)
 	VPSHUFB Z7, Z29, Z7
 	VMOVUPS Z7, 1344(R15)
 	VPSRLD $24, Z5, Z7
-	VPTERNLOGD $248, constant99<>(SB), Z7, Z6
-	VPANDD constant93<>(SB), Z4, Z7
+	VPTERNLOGD $248, constant103<>(SB), Z7, Z6
+	VPANDD constant97<>(SB), Z4, Z7
 	VPSLLD $5, Z4, Z8
-	VPTERNLOGD $248, constant94<>(SB), Z8, Z7
+	VPTERNLOGD $248, constant98<>(SB), Z8, Z7
 	VPSLLD $10, Z4, Z8
-	VPTERNLOGD $248, constant95<>(SB), Z8, Z7
+	VPTERNLOGD $248, constant99<>(SB), Z8, Z7
 	VPSLLD $15, Z4, Z8
-	VPTERNLOGD $248, constant96<>(SB), Z8, Z7
+	VPTERNLOGD $248, constant100<>(SB), Z8, Z7
 	VPANDD Z7, Z31, Z8
 	VPSHUFB Z8, Z30, Z8
 	VMOVUPS Z8, 1408(R15)
 	VPSHUFB Z7, Z29, Z7
 	VMOVUPS Z7, 1472(R15)
 	VPSRLD $4, Z4, Z7
-	VPTERNLOGD $248, constant100<>(SB), Z7, Z6
+	VPTERNLOGD $248, constant104<>(SB), Z7, Z6
 	VPSRLD $16, Z4, Z7
-	VPANDD constant93<>(SB), Z7, Z7
+	VPANDD constant97<>(SB), Z7, Z7
 	VPSRLD $11, Z4, Z8
-	VPTERNLOGD $248, constant94<>(SB), Z8, Z7
+	VPTERNLOGD $248, constant98<>(SB), Z8, Z7
 	VPSRLD $6, Z4, Z8
-	VPTERNLOGD $248, constant95<>(SB), Z8, Z7
+	VPTERNLOGD $248, constant99<>(SB), Z8, Z7
 	VPSRLD $1, Z4, Z8
-	VPTERNLOGD $248, constant96<>(SB), Z8, Z7
+	VPTERNLOGD $248, constant100<>(SB), Z8, Z7
 	VPANDD Z7, Z31, Z8
 	VPSHUFB Z8, Z30, Z8
 	VMOVUPS Z8, 1536(R15)
 	VPSHUFB Z7, Z29, Z7
 	VMOVUPS Z7, 1600(R15)
 	VPSRLD $16, Z4, Z7
-	VPTERNLOGD $248, constant101<>(SB), Z7, Z6
+	VPTERNLOGD $248, constant105<>(SB), Z7, Z6
 	VPSHUFB constant17<>(SB), Z6, Z7
 	VPMOVDW Z7, Y7
 	VCVTPH2PS Y7, Z7
-	VMULPS constant86<>(SB), Z7, Z7
+	VMULPS constant90<>(SB), Z7, Z7
 	VMOVUPS Z7, 1664(R15)
 	MOVQ CX, 2752(R15)
 	MOVQ $-512, CX
@@ -69389,11 +71014,11 @@ l3:
 	VMOVUPS 640(R15)(CX*1), Z5
 	VPSHUFB constant39<>(SB), Z5, Z5
 	VPSLLD $12, 1152(R15)(CX*1), Z6
-	VPANDD constant62<>(SB), Z6, Z6
+	VPANDD constant66<>(SB), Z6, Z6
 	VPXORD 1152(R15)(CX*1), Z6, Z6
 	VPSLLD $8, Z6, Z7
-	VPTERNLOGD $248, constant102<>(SB), Z7, Z4
-	VPTERNLOGD $248, constant102<>(SB), Z6, Z5
+	VPTERNLOGD $248, constant106<>(SB), Z7, Z4
+	VPTERNLOGD $248, constant106<>(SB), Z6, Z5
 	VMOVUPS Z4, 2240(R15)(CX*1)
 	VMOVUPS Z5, 2752(R15)(CX*1)
 	ADDQ $64, CX
@@ -69410,11 +71035,11 @@ l3:
 	LEAQ 2752(R15), R9
 	CALL search<>(SB)
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant97<>(SB), Z30
-	VMOVUPS constant98<>(SB), Z29
-	VMOVUPS constant67<>(SB), Z28
-	VMOVUPS constant103<>(SB), Z27
-	VMOVUPS constant104<>(SB), Z26
+	VMOVUPS constant101<>(SB), Z30
+	VMOVUPS constant102<>(SB), Z29
+	VMOVUPS constant71<>(SB), Z28
+	VMOVUPS constant107<>(SB), Z27
+	VMOVUPS constant108<>(SB), Z26
 	MOVQ 2816(R15), R10
 	MOVQ 2824(R15), R11
 	MOVQ 2832(R15), R8
@@ -69484,9 +71109,9 @@ l4:
 	VMOVUPS 1152(R15)(CX*1), Z4
 	VPSHUFB constant26<>(SB), Z4, Z4
 	VPSRLD $3, Z4, Z5
-	VPANDD constant61<>(SB), Z5, Z5
+	VPANDD constant65<>(SB), Z5, Z5
 	VMOVUPS 2240(R15)(CX*1), Z4
-	VPSHUFB constant66<>(SB), Z4, Z4
+	VPSHUFB constant70<>(SB), Z4, Z4
 	VPSRLVW Z28, Z4, Z4
 	VPANDD Z31, Z4, Z4
 	VMOVUPS Z4, Z6
@@ -69503,9 +71128,9 @@ l4:
 	VMOVUPS 1152(R15)(CX*1), Z4
 	VPSHUFB constant26<>(SB), Z4, Z4
 	VPSRLD $7, Z4, Z5
-	VPANDD constant61<>(SB), Z5, Z5
+	VPANDD constant65<>(SB), Z5, Z5
 	VMOVUPS 2240(R15)(CX*1), Z4
-	VPSHUFB constant70<>(SB), Z4, Z4
+	VPSHUFB constant74<>(SB), Z4, Z4
 	VPSRLVW Z28, Z4, Z4
 	VPANDD Z31, Z4, Z4
 	VMOVUPS Z4, Z6
@@ -69518,16 +71143,14 @@ l4:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z4, Z2
 	VMOVUPS 3392(R15)(CX*1), Z4
-	VPMULLD Z4, Z0, Z5
-	VPADDD Z5, Z1, Z1
-	VPMULLD Z4, Z2, Z5
-	VPADDD Z5, Z3, Z3
+	VPDPWSSD Z4, Z0, Z1
+	VPDPWSSD Z4, Z2, Z3
 	VMOVUPS 1152(R15)(CX*1), Z4
 	VPSHUFB constant27<>(SB), Z4, Z4
 	VPSRLD $3, Z4, Z5
-	VPANDD constant61<>(SB), Z5, Z5
+	VPANDD constant65<>(SB), Z5, Z5
 	VMOVUPS 2752(R15)(CX*1), Z4
-	VPSHUFB constant66<>(SB), Z4, Z4
+	VPSHUFB constant70<>(SB), Z4, Z4
 	VPSRLVW Z28, Z4, Z4
 	VPANDD Z31, Z4, Z4
 	VMOVUPS Z4, Z6
@@ -69544,9 +71167,9 @@ l4:
 	VMOVUPS 1152(R15)(CX*1), Z4
 	VPSHUFB constant27<>(SB), Z4, Z4
 	VPSRLD $7, Z4, Z5
-	VPANDD constant61<>(SB), Z5, Z5
+	VPANDD constant65<>(SB), Z5, Z5
 	VMOVUPS 2752(R15)(CX*1), Z4
-	VPSHUFB constant70<>(SB), Z4, Z4
+	VPSHUFB constant74<>(SB), Z4, Z4
 	VPSRLVW Z28, Z4, Z4
 	VPANDD Z31, Z4, Z4
 	VMOVUPS Z4, Z6
@@ -69559,10 +71182,8 @@ l4:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z4, Z2
 	VMOVUPS 3904(R15)(CX*1), Z4
-	VPMULLD Z4, Z0, Z5
-	VPADDD Z5, Z1, Z1
-	VPMULLD Z4, Z2, Z5
-	VPADDD Z5, Z3, Z3
+	VPDPWSSD Z4, Z0, Z1
+	VPDPWSSD Z4, Z2, Z3
 	ADDQ $32, SI
 	ADDQ $64, CX
 	JNZ l4
@@ -69652,11 +71273,11 @@ TEXT ·directIQ1Mx3AVX512(SB), $4096-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant97<>(SB), Z30
-	VMOVUPS constant98<>(SB), Z29
-	VMOVUPS constant67<>(SB), Z28
-	VMOVUPS constant103<>(SB), Z27
-	VMOVUPS constant104<>(SB), Z26
+	VMOVUPS constant101<>(SB), Z30
+	VMOVUPS constant102<>(SB), Z29
+	VMOVUPS constant71<>(SB), Z28
+	VMOVUPS constant107<>(SB), Z27
+	VMOVUPS constant108<>(SB), Z26
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -69762,25 +71383,25 @@ l2:
 	VPUNPCKHQDQ Z7, Z10, Z10
 	VPUNPCKLQDQ Z8, Z6, Z7
 	VPUNPCKHQDQ Z8, Z6, Z6
-	VPANDD constant91<>(SB), Z9, Z8
+	VPANDD constant95<>(SB), Z9, Z8
 	VMOVUPS Z8, 704(R15)
 	VPSRLD $16, Z9, Z8
-	VPANDD constant91<>(SB), Z8, Z8
+	VPANDD constant95<>(SB), Z8, Z8
 	VMOVUPS Z8, 768(R15)
-	VPANDD constant91<>(SB), Z10, Z8
+	VPANDD constant95<>(SB), Z10, Z8
 	VMOVUPS Z8, 832(R15)
 	VPSRLD $16, Z10, Z8
-	VPANDD constant91<>(SB), Z8, Z8
+	VPANDD constant95<>(SB), Z8, Z8
 	VMOVUPS Z8, 896(R15)
-	VPANDD constant91<>(SB), Z7, Z8
+	VPANDD constant95<>(SB), Z7, Z8
 	VMOVUPS Z8, 960(R15)
 	VPSRLD $16, Z7, Z8
-	VPANDD constant91<>(SB), Z8, Z8
+	VPANDD constant95<>(SB), Z8, Z8
 	VMOVUPS Z8, 1024(R15)
-	VPANDD constant91<>(SB), Z6, Z8
+	VPANDD constant95<>(SB), Z6, Z8
 	VMOVUPS Z8, 1088(R15)
 	VPSRLD $16, Z6, Z8
-	VPANDD constant91<>(SB), Z8, Z8
+	VPANDD constant95<>(SB), Z8, Z8
 	VMOVUPS Z8, 1152(R15)
 	VMOVUPS 40(R8), X6
 	VINSERTI32X4 $1, 40(R9), Y6, Y6
@@ -69807,67 +71428,67 @@ l2:
 	VPUNPCKLQDQ Z8, Z6, Z7
 	VPUNPCKHQDQ Z8, Z6, Z6
 	VPSRLD $12, Z7, Z8
-	VPANDD constant92<>(SB), Z8, Z8
-	VPANDD constant93<>(SB), Z7, Z9
+	VPANDD constant96<>(SB), Z8, Z8
+	VPANDD constant97<>(SB), Z7, Z9
 	VPSLLD $5, Z7, Z10
-	VPTERNLOGD $248, constant94<>(SB), Z10, Z9
+	VPTERNLOGD $248, constant98<>(SB), Z10, Z9
 	VPSLLD $10, Z7, Z10
-	VPTERNLOGD $248, constant95<>(SB), Z10, Z9
+	VPTERNLOGD $248, constant99<>(SB), Z10, Z9
 	VPSLLD $15, Z7, Z10
-	VPTERNLOGD $248, constant96<>(SB), Z10, Z9
+	VPTERNLOGD $248, constant100<>(SB), Z10, Z9
 	VPANDD Z9, Z31, Z10
 	VPSHUFB Z10, Z30, Z10
 	VMOVUPS Z10, 1216(R15)
 	VPSHUFB Z9, Z29, Z9
 	VMOVUPS Z9, 1280(R15)
 	VPSRLD $16, Z7, Z9
-	VPANDD constant93<>(SB), Z9, Z9
+	VPANDD constant97<>(SB), Z9, Z9
 	VPSRLD $11, Z7, Z10
-	VPTERNLOGD $248, constant94<>(SB), Z10, Z9
+	VPTERNLOGD $248, constant98<>(SB), Z10, Z9
 	VPSRLD $6, Z7, Z10
-	VPTERNLOGD $248, constant95<>(SB), Z10, Z9
+	VPTERNLOGD $248, constant99<>(SB), Z10, Z9
 	VPSRLD $1, Z7, Z10
-	VPTERNLOGD $248, constant96<>(SB), Z10, Z9
+	VPTERNLOGD $248, constant100<>(SB), Z10, Z9
 	VPANDD Z9, Z31, Z10
 	VPSHUFB Z10, Z30, Z10
 	VMOVUPS Z10, 1344(R15)
 	VPSHUFB Z9, Z29, Z9
 	VMOVUPS Z9, 1408(R15)
 	VPSRLD $24, Z7, Z9
-	VPTERNLOGD $248, constant99<>(SB), Z9, Z8
-	VPANDD constant93<>(SB), Z6, Z9
+	VPTERNLOGD $248, constant103<>(SB), Z9, Z8
+	VPANDD constant97<>(SB), Z6, Z9
 	VPSLLD $5, Z6, Z10
-	VPTERNLOGD $248, constant94<>(SB), Z10, Z9
+	VPTERNLOGD $248, constant98<>(SB), Z10, Z9
 	VPSLLD $10, Z6, Z10
-	VPTERNLOGD $248, constant95<>(SB), Z10, Z9
+	VPTERNLOGD $248, constant99<>(SB), Z10, Z9
 	VPSLLD $15, Z6, Z10
-	VPTERNLOGD $248, constant96<>(SB), Z10, Z9
+	VPTERNLOGD $248, constant100<>(SB), Z10, Z9
 	VPANDD Z9, Z31, Z10
 	VPSHUFB Z10, Z30, Z10
 	VMOVUPS Z10, 1472(R15)
 	VPSHUFB Z9, Z29, Z9
 	VMOVUPS Z9, 1536(R15)
 	VPSRLD $4, Z6, Z9
-	VPTERNLOGD $248, constant100<>(SB), Z9, Z8
+	VPTERNLOGD $248, constant104<>(SB), Z9, Z8
 	VPSRLD $16, Z6, Z9
-	VPANDD constant93<>(SB), Z9, Z9
+	VPANDD constant97<>(SB), Z9, Z9
 	VPSRLD $11, Z6, Z10
-	VPTERNLOGD $248, constant94<>(SB), Z10, Z9
+	VPTERNLOGD $248, constant98<>(SB), Z10, Z9
 	VPSRLD $6, Z6, Z10
-	VPTERNLOGD $248, constant95<>(SB), Z10, Z9
+	VPTERNLOGD $248, constant99<>(SB), Z10, Z9
 	VPSRLD $1, Z6, Z10
-	VPTERNLOGD $248, constant96<>(SB), Z10, Z9
+	VPTERNLOGD $248, constant100<>(SB), Z10, Z9
 	VPANDD Z9, Z31, Z10
 	VPSHUFB Z10, Z30, Z10
 	VMOVUPS Z10, 1600(R15)
 	VPSHUFB Z9, Z29, Z9
 	VMOVUPS Z9, 1664(R15)
 	VPSRLD $16, Z6, Z9
-	VPTERNLOGD $248, constant101<>(SB), Z9, Z8
+	VPTERNLOGD $248, constant105<>(SB), Z9, Z8
 	VPSHUFB constant17<>(SB), Z8, Z9
 	VPMOVDW Z9, Y9
 	VCVTPH2PS Y9, Z9
-	VMULPS constant86<>(SB), Z9, Z9
+	VMULPS constant90<>(SB), Z9, Z9
 	VMOVUPS Z9, 1728(R15)
 	MOVQ CX, 2816(R15)
 	MOVQ $-512, CX
@@ -69878,11 +71499,11 @@ l3:
 	VMOVUPS 704(R15)(CX*1), Z7
 	VPSHUFB constant39<>(SB), Z7, Z7
 	VPSLLD $12, 1216(R15)(CX*1), Z8
-	VPANDD constant62<>(SB), Z8, Z8
+	VPANDD constant66<>(SB), Z8, Z8
 	VPXORD 1216(R15)(CX*1), Z8, Z8
 	VPSLLD $8, Z8, Z9
-	VPTERNLOGD $248, constant102<>(SB), Z9, Z6
-	VPTERNLOGD $248, constant102<>(SB), Z8, Z7
+	VPTERNLOGD $248, constant106<>(SB), Z9, Z6
+	VPTERNLOGD $248, constant106<>(SB), Z8, Z7
 	VMOVUPS Z6, 2304(R15)(CX*1)
 	VMOVUPS Z7, 2816(R15)(CX*1)
 	ADDQ $64, CX
@@ -69899,11 +71520,11 @@ l3:
 	LEAQ 2816(R15), R9
 	CALL search<>(SB)
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant97<>(SB), Z30
-	VMOVUPS constant98<>(SB), Z29
-	VMOVUPS constant67<>(SB), Z28
-	VMOVUPS constant103<>(SB), Z27
-	VMOVUPS constant104<>(SB), Z26
+	VMOVUPS constant101<>(SB), Z30
+	VMOVUPS constant102<>(SB), Z29
+	VMOVUPS constant71<>(SB), Z28
+	VMOVUPS constant107<>(SB), Z27
+	VMOVUPS constant108<>(SB), Z26
 	MOVQ 2880(R15), R10
 	MOVQ 2888(R15), R11
 	MOVQ 2896(R15), R8
@@ -69975,9 +71596,9 @@ l4:
 	VMOVUPS 1216(R15)(CX*1), Z6
 	VPSHUFB constant26<>(SB), Z6, Z6
 	VPSRLD $3, Z6, Z7
-	VPANDD constant61<>(SB), Z7, Z7
+	VPANDD constant65<>(SB), Z7, Z7
 	VMOVUPS 2304(R15)(CX*1), Z6
-	VPSHUFB constant66<>(SB), Z6, Z6
+	VPSHUFB constant70<>(SB), Z6, Z6
 	VPSRLVW Z28, Z6, Z6
 	VPANDD Z31, Z6, Z6
 	VMOVUPS Z6, Z8
@@ -69997,9 +71618,9 @@ l4:
 	VMOVUPS 1216(R15)(CX*1), Z6
 	VPSHUFB constant26<>(SB), Z6, Z6
 	VPSRLD $7, Z6, Z7
-	VPANDD constant61<>(SB), Z7, Z7
+	VPANDD constant65<>(SB), Z7, Z7
 	VMOVUPS 2304(R15)(CX*1), Z6
-	VPSHUFB constant70<>(SB), Z6, Z6
+	VPSHUFB constant74<>(SB), Z6, Z6
 	VPSRLVW Z28, Z6, Z6
 	VPANDD Z31, Z6, Z6
 	VMOVUPS Z6, Z8
@@ -70014,18 +71635,15 @@ l4:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z6, Z4
 	VMOVUPS 3456(R15)(CX*1), Z6
-	VPMULLD Z6, Z0, Z7
-	VPADDD Z7, Z1, Z1
-	VPMULLD Z6, Z2, Z7
-	VPADDD Z7, Z3, Z3
-	VPMULLD Z6, Z4, Z7
-	VPADDD Z7, Z5, Z5
+	VPDPWSSD Z6, Z0, Z1
+	VPDPWSSD Z6, Z2, Z3
+	VPDPWSSD Z6, Z4, Z5
 	VMOVUPS 1216(R15)(CX*1), Z6
 	VPSHUFB constant27<>(SB), Z6, Z6
 	VPSRLD $3, Z6, Z7
-	VPANDD constant61<>(SB), Z7, Z7
+	VPANDD constant65<>(SB), Z7, Z7
 	VMOVUPS 2816(R15)(CX*1), Z6
-	VPSHUFB constant66<>(SB), Z6, Z6
+	VPSHUFB constant70<>(SB), Z6, Z6
 	VPSRLVW Z28, Z6, Z6
 	VPANDD Z31, Z6, Z6
 	VMOVUPS Z6, Z8
@@ -70045,9 +71663,9 @@ l4:
 	VMOVUPS 1216(R15)(CX*1), Z6
 	VPSHUFB constant27<>(SB), Z6, Z6
 	VPSRLD $7, Z6, Z7
-	VPANDD constant61<>(SB), Z7, Z7
+	VPANDD constant65<>(SB), Z7, Z7
 	VMOVUPS 2816(R15)(CX*1), Z6
-	VPSHUFB constant70<>(SB), Z6, Z6
+	VPSHUFB constant74<>(SB), Z6, Z6
 	VPSRLVW Z28, Z6, Z6
 	VPANDD Z31, Z6, Z6
 	VMOVUPS Z6, Z8
@@ -70062,12 +71680,9 @@ l4:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z6, Z4
 	VMOVUPS 3968(R15)(CX*1), Z6
-	VPMULLD Z6, Z0, Z7
-	VPADDD Z7, Z1, Z1
-	VPMULLD Z6, Z2, Z7
-	VPADDD Z7, Z3, Z3
-	VPMULLD Z6, Z4, Z7
-	VPADDD Z7, Z5, Z5
+	VPDPWSSD Z6, Z0, Z1
+	VPDPWSSD Z6, Z2, Z3
+	VPDPWSSD Z6, Z4, Z5
 	ADDQ $32, SI
 	ADDQ $64, CX
 	JNZ l4
@@ -70181,11 +71796,11 @@ TEXT ·directIQ1Mx4AVX512(SB), $4160-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant97<>(SB), Z30
-	VMOVUPS constant98<>(SB), Z29
-	VMOVUPS constant67<>(SB), Z28
-	VMOVUPS constant103<>(SB), Z27
-	VMOVUPS constant104<>(SB), Z26
+	VMOVUPS constant101<>(SB), Z30
+	VMOVUPS constant102<>(SB), Z29
+	VMOVUPS constant71<>(SB), Z28
+	VMOVUPS constant107<>(SB), Z27
+	VMOVUPS constant108<>(SB), Z26
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -70295,25 +71910,25 @@ l2:
 	VPUNPCKHQDQ Z9, Z12, Z12
 	VPUNPCKLQDQ Z10, Z8, Z9
 	VPUNPCKHQDQ Z10, Z8, Z8
-	VPANDD constant91<>(SB), Z11, Z10
+	VPANDD constant95<>(SB), Z11, Z10
 	VMOVUPS Z10, 768(R15)
 	VPSRLD $16, Z11, Z10
-	VPANDD constant91<>(SB), Z10, Z10
+	VPANDD constant95<>(SB), Z10, Z10
 	VMOVUPS Z10, 832(R15)
-	VPANDD constant91<>(SB), Z12, Z10
+	VPANDD constant95<>(SB), Z12, Z10
 	VMOVUPS Z10, 896(R15)
 	VPSRLD $16, Z12, Z10
-	VPANDD constant91<>(SB), Z10, Z10
+	VPANDD constant95<>(SB), Z10, Z10
 	VMOVUPS Z10, 960(R15)
-	VPANDD constant91<>(SB), Z9, Z10
+	VPANDD constant95<>(SB), Z9, Z10
 	VMOVUPS Z10, 1024(R15)
 	VPSRLD $16, Z9, Z10
-	VPANDD constant91<>(SB), Z10, Z10
+	VPANDD constant95<>(SB), Z10, Z10
 	VMOVUPS Z10, 1088(R15)
-	VPANDD constant91<>(SB), Z8, Z10
+	VPANDD constant95<>(SB), Z8, Z10
 	VMOVUPS Z10, 1152(R15)
 	VPSRLD $16, Z8, Z10
-	VPANDD constant91<>(SB), Z10, Z10
+	VPANDD constant95<>(SB), Z10, Z10
 	VMOVUPS Z10, 1216(R15)
 	VMOVUPS 40(R8), X8
 	VINSERTI32X4 $1, 40(R9), Y8, Y8
@@ -70340,67 +71955,67 @@ l2:
 	VPUNPCKLQDQ Z10, Z8, Z9
 	VPUNPCKHQDQ Z10, Z8, Z8
 	VPSRLD $12, Z9, Z10
-	VPANDD constant92<>(SB), Z10, Z10
-	VPANDD constant93<>(SB), Z9, Z11
+	VPANDD constant96<>(SB), Z10, Z10
+	VPANDD constant97<>(SB), Z9, Z11
 	VPSLLD $5, Z9, Z12
-	VPTERNLOGD $248, constant94<>(SB), Z12, Z11
+	VPTERNLOGD $248, constant98<>(SB), Z12, Z11
 	VPSLLD $10, Z9, Z12
-	VPTERNLOGD $248, constant95<>(SB), Z12, Z11
+	VPTERNLOGD $248, constant99<>(SB), Z12, Z11
 	VPSLLD $15, Z9, Z12
-	VPTERNLOGD $248, constant96<>(SB), Z12, Z11
+	VPTERNLOGD $248, constant100<>(SB), Z12, Z11
 	VPANDD Z11, Z31, Z12
 	VPSHUFB Z12, Z30, Z12
 	VMOVUPS Z12, 1280(R15)
 	VPSHUFB Z11, Z29, Z11
 	VMOVUPS Z11, 1344(R15)
 	VPSRLD $16, Z9, Z11
-	VPANDD constant93<>(SB), Z11, Z11
+	VPANDD constant97<>(SB), Z11, Z11
 	VPSRLD $11, Z9, Z12
-	VPTERNLOGD $248, constant94<>(SB), Z12, Z11
+	VPTERNLOGD $248, constant98<>(SB), Z12, Z11
 	VPSRLD $6, Z9, Z12
-	VPTERNLOGD $248, constant95<>(SB), Z12, Z11
+	VPTERNLOGD $248, constant99<>(SB), Z12, Z11
 	VPSRLD $1, Z9, Z12
-	VPTERNLOGD $248, constant96<>(SB), Z12, Z11
+	VPTERNLOGD $248, constant100<>(SB), Z12, Z11
 	VPANDD Z11, Z31, Z12
 	VPSHUFB Z12, Z30, Z12
 	VMOVUPS Z12, 1408(R15)
 	VPSHUFB Z11, Z29, Z11
 	VMOVUPS Z11, 1472(R15)
 	VPSRLD $24, Z9, Z11
-	VPTERNLOGD $248, constant99<>(SB), Z11, Z10
-	VPANDD constant93<>(SB), Z8, Z11
+	VPTERNLOGD $248, constant103<>(SB), Z11, Z10
+	VPANDD constant97<>(SB), Z8, Z11
 	VPSLLD $5, Z8, Z12
-	VPTERNLOGD $248, constant94<>(SB), Z12, Z11
+	VPTERNLOGD $248, constant98<>(SB), Z12, Z11
 	VPSLLD $10, Z8, Z12
-	VPTERNLOGD $248, constant95<>(SB), Z12, Z11
+	VPTERNLOGD $248, constant99<>(SB), Z12, Z11
 	VPSLLD $15, Z8, Z12
-	VPTERNLOGD $248, constant96<>(SB), Z12, Z11
+	VPTERNLOGD $248, constant100<>(SB), Z12, Z11
 	VPANDD Z11, Z31, Z12
 	VPSHUFB Z12, Z30, Z12
 	VMOVUPS Z12, 1536(R15)
 	VPSHUFB Z11, Z29, Z11
 	VMOVUPS Z11, 1600(R15)
 	VPSRLD $4, Z8, Z11
-	VPTERNLOGD $248, constant100<>(SB), Z11, Z10
+	VPTERNLOGD $248, constant104<>(SB), Z11, Z10
 	VPSRLD $16, Z8, Z11
-	VPANDD constant93<>(SB), Z11, Z11
+	VPANDD constant97<>(SB), Z11, Z11
 	VPSRLD $11, Z8, Z12
-	VPTERNLOGD $248, constant94<>(SB), Z12, Z11
+	VPTERNLOGD $248, constant98<>(SB), Z12, Z11
 	VPSRLD $6, Z8, Z12
-	VPTERNLOGD $248, constant95<>(SB), Z12, Z11
+	VPTERNLOGD $248, constant99<>(SB), Z12, Z11
 	VPSRLD $1, Z8, Z12
-	VPTERNLOGD $248, constant96<>(SB), Z12, Z11
+	VPTERNLOGD $248, constant100<>(SB), Z12, Z11
 	VPANDD Z11, Z31, Z12
 	VPSHUFB Z12, Z30, Z12
 	VMOVUPS Z12, 1664(R15)
 	VPSHUFB Z11, Z29, Z11
 	VMOVUPS Z11, 1728(R15)
 	VPSRLD $16, Z8, Z11
-	VPTERNLOGD $248, constant101<>(SB), Z11, Z10
+	VPTERNLOGD $248, constant105<>(SB), Z11, Z10
 	VPSHUFB constant17<>(SB), Z10, Z11
 	VPMOVDW Z11, Y11
 	VCVTPH2PS Y11, Z11
-	VMULPS constant86<>(SB), Z11, Z11
+	VMULPS constant90<>(SB), Z11, Z11
 	VMOVUPS Z11, 1792(R15)
 	MOVQ CX, 2880(R15)
 	MOVQ $-512, CX
@@ -70411,11 +72026,11 @@ l3:
 	VMOVUPS 768(R15)(CX*1), Z9
 	VPSHUFB constant39<>(SB), Z9, Z9
 	VPSLLD $12, 1280(R15)(CX*1), Z10
-	VPANDD constant62<>(SB), Z10, Z10
+	VPANDD constant66<>(SB), Z10, Z10
 	VPXORD 1280(R15)(CX*1), Z10, Z10
 	VPSLLD $8, Z10, Z11
-	VPTERNLOGD $248, constant102<>(SB), Z11, Z8
-	VPTERNLOGD $248, constant102<>(SB), Z10, Z9
+	VPTERNLOGD $248, constant106<>(SB), Z11, Z8
+	VPTERNLOGD $248, constant106<>(SB), Z10, Z9
 	VMOVUPS Z8, 2368(R15)(CX*1)
 	VMOVUPS Z9, 2880(R15)(CX*1)
 	ADDQ $64, CX
@@ -70432,11 +72047,11 @@ l3:
 	LEAQ 2880(R15), R9
 	CALL search<>(SB)
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant97<>(SB), Z30
-	VMOVUPS constant98<>(SB), Z29
-	VMOVUPS constant67<>(SB), Z28
-	VMOVUPS constant103<>(SB), Z27
-	VMOVUPS constant104<>(SB), Z26
+	VMOVUPS constant101<>(SB), Z30
+	VMOVUPS constant102<>(SB), Z29
+	VMOVUPS constant71<>(SB), Z28
+	VMOVUPS constant107<>(SB), Z27
+	VMOVUPS constant108<>(SB), Z26
 	MOVQ 2944(R15), R10
 	MOVQ 2952(R15), R11
 	MOVQ 2960(R15), R8
@@ -70510,9 +72125,9 @@ l4:
 	VMOVUPS 1280(R15)(CX*1), Z8
 	VPSHUFB constant26<>(SB), Z8, Z8
 	VPSRLD $3, Z8, Z9
-	VPANDD constant61<>(SB), Z9, Z9
+	VPANDD constant65<>(SB), Z9, Z9
 	VMOVUPS 2368(R15)(CX*1), Z8
-	VPSHUFB constant66<>(SB), Z8, Z8
+	VPSHUFB constant70<>(SB), Z8, Z8
 	VPSRLVW Z28, Z8, Z8
 	VPANDD Z31, Z8, Z8
 	VMOVUPS Z8, Z10
@@ -70535,9 +72150,9 @@ l4:
 	VMOVUPS 1280(R15)(CX*1), Z8
 	VPSHUFB constant26<>(SB), Z8, Z8
 	VPSRLD $7, Z8, Z9
-	VPANDD constant61<>(SB), Z9, Z9
+	VPANDD constant65<>(SB), Z9, Z9
 	VMOVUPS 2368(R15)(CX*1), Z8
-	VPSHUFB constant70<>(SB), Z8, Z8
+	VPSHUFB constant74<>(SB), Z8, Z8
 	VPSRLVW Z28, Z8, Z8
 	VPANDD Z31, Z8, Z8
 	VMOVUPS Z8, Z10
@@ -70554,20 +72169,16 @@ l4:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z8, Z6
 	VMOVUPS 3520(R15)(CX*1), Z8
-	VPMULLD Z8, Z0, Z9
-	VPADDD Z9, Z1, Z1
-	VPMULLD Z8, Z2, Z9
-	VPADDD Z9, Z3, Z3
-	VPMULLD Z8, Z4, Z9
-	VPADDD Z9, Z5, Z5
-	VPMULLD Z8, Z6, Z9
-	VPADDD Z9, Z7, Z7
+	VPDPWSSD Z8, Z0, Z1
+	VPDPWSSD Z8, Z2, Z3
+	VPDPWSSD Z8, Z4, Z5
+	VPDPWSSD Z8, Z6, Z7
 	VMOVUPS 1280(R15)(CX*1), Z8
 	VPSHUFB constant27<>(SB), Z8, Z8
 	VPSRLD $3, Z8, Z9
-	VPANDD constant61<>(SB), Z9, Z9
+	VPANDD constant65<>(SB), Z9, Z9
 	VMOVUPS 2880(R15)(CX*1), Z8
-	VPSHUFB constant66<>(SB), Z8, Z8
+	VPSHUFB constant70<>(SB), Z8, Z8
 	VPSRLVW Z28, Z8, Z8
 	VPANDD Z31, Z8, Z8
 	VMOVUPS Z8, Z10
@@ -70590,9 +72201,9 @@ l4:
 	VMOVUPS 1280(R15)(CX*1), Z8
 	VPSHUFB constant27<>(SB), Z8, Z8
 	VPSRLD $7, Z8, Z9
-	VPANDD constant61<>(SB), Z9, Z9
+	VPANDD constant65<>(SB), Z9, Z9
 	VMOVUPS 2880(R15)(CX*1), Z8
-	VPSHUFB constant70<>(SB), Z8, Z8
+	VPSHUFB constant74<>(SB), Z8, Z8
 	VPSRLVW Z28, Z8, Z8
 	VPANDD Z31, Z8, Z8
 	VMOVUPS Z8, Z10
@@ -70609,14 +72220,10 @@ l4:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z8, Z6
 	VMOVUPS 4032(R15)(CX*1), Z8
-	VPMULLD Z8, Z0, Z9
-	VPADDD Z9, Z1, Z1
-	VPMULLD Z8, Z2, Z9
-	VPADDD Z9, Z3, Z3
-	VPMULLD Z8, Z4, Z9
-	VPADDD Z9, Z5, Z5
-	VPMULLD Z8, Z6, Z9
-	VPADDD Z9, Z7, Z7
+	VPDPWSSD Z8, Z0, Z1
+	VPDPWSSD Z8, Z2, Z3
+	VPDPWSSD Z8, Z4, Z5
+	VPDPWSSD Z8, Z6, Z7
 	ADDQ $32, SI
 	ADDQ $64, CX
 	JNZ l4
@@ -70754,11 +72361,11 @@ TEXT ·unpackIQ1MAVX512(SB), $3904-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant97<>(SB), Z30
-	VMOVUPS constant98<>(SB), Z29
-	VMOVUPS constant67<>(SB), Z28
-	VMOVUPS constant103<>(SB), Z27
-	VMOVUPS constant104<>(SB), Z26
+	VMOVUPS constant101<>(SB), Z30
+	VMOVUPS constant102<>(SB), Z29
+	VMOVUPS constant71<>(SB), Z28
+	VMOVUPS constant107<>(SB), Z27
+	VMOVUPS constant108<>(SB), Z26
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -70846,25 +72453,25 @@ l1:
 	VPUNPCKHQDQ Z1, Z4, Z4
 	VPUNPCKLQDQ Z2, Z0, Z1
 	VPUNPCKHQDQ Z2, Z0, Z0
-	VPANDD constant91<>(SB), Z3, Z2
+	VPANDD constant95<>(SB), Z3, Z2
 	VMOVUPS Z2, 512(R15)
 	VPSRLD $16, Z3, Z2
-	VPANDD constant91<>(SB), Z2, Z2
+	VPANDD constant95<>(SB), Z2, Z2
 	VMOVUPS Z2, 576(R15)
-	VPANDD constant91<>(SB), Z4, Z2
+	VPANDD constant95<>(SB), Z4, Z2
 	VMOVUPS Z2, 640(R15)
 	VPSRLD $16, Z4, Z2
-	VPANDD constant91<>(SB), Z2, Z2
+	VPANDD constant95<>(SB), Z2, Z2
 	VMOVUPS Z2, 704(R15)
-	VPANDD constant91<>(SB), Z1, Z2
+	VPANDD constant95<>(SB), Z1, Z2
 	VMOVUPS Z2, 768(R15)
 	VPSRLD $16, Z1, Z2
-	VPANDD constant91<>(SB), Z2, Z2
+	VPANDD constant95<>(SB), Z2, Z2
 	VMOVUPS Z2, 832(R15)
-	VPANDD constant91<>(SB), Z0, Z2
+	VPANDD constant95<>(SB), Z0, Z2
 	VMOVUPS Z2, 896(R15)
 	VPSRLD $16, Z0, Z2
-	VPANDD constant91<>(SB), Z2, Z2
+	VPANDD constant95<>(SB), Z2, Z2
 	VMOVUPS Z2, 960(R15)
 	VMOVUPS 40(R8), X0
 	VINSERTI32X4 $1, 40(R9), Y0, Y0
@@ -70891,67 +72498,67 @@ l1:
 	VPUNPCKLQDQ Z2, Z0, Z1
 	VPUNPCKHQDQ Z2, Z0, Z0
 	VPSRLD $12, Z1, Z2
-	VPANDD constant92<>(SB), Z2, Z2
-	VPANDD constant93<>(SB), Z1, Z3
+	VPANDD constant96<>(SB), Z2, Z2
+	VPANDD constant97<>(SB), Z1, Z3
 	VPSLLD $5, Z1, Z4
-	VPTERNLOGD $248, constant94<>(SB), Z4, Z3
+	VPTERNLOGD $248, constant98<>(SB), Z4, Z3
 	VPSLLD $10, Z1, Z4
-	VPTERNLOGD $248, constant95<>(SB), Z4, Z3
+	VPTERNLOGD $248, constant99<>(SB), Z4, Z3
 	VPSLLD $15, Z1, Z4
-	VPTERNLOGD $248, constant96<>(SB), Z4, Z3
+	VPTERNLOGD $248, constant100<>(SB), Z4, Z3
 	VPANDD Z3, Z31, Z4
 	VPSHUFB Z4, Z30, Z4
 	VMOVUPS Z4, 1024(R15)
 	VPSHUFB Z3, Z29, Z3
 	VMOVUPS Z3, 1088(R15)
 	VPSRLD $16, Z1, Z3
-	VPANDD constant93<>(SB), Z3, Z3
+	VPANDD constant97<>(SB), Z3, Z3
 	VPSRLD $11, Z1, Z4
-	VPTERNLOGD $248, constant94<>(SB), Z4, Z3
+	VPTERNLOGD $248, constant98<>(SB), Z4, Z3
 	VPSRLD $6, Z1, Z4
-	VPTERNLOGD $248, constant95<>(SB), Z4, Z3
+	VPTERNLOGD $248, constant99<>(SB), Z4, Z3
 	VPSRLD $1, Z1, Z4
-	VPTERNLOGD $248, constant96<>(SB), Z4, Z3
+	VPTERNLOGD $248, constant100<>(SB), Z4, Z3
 	VPANDD Z3, Z31, Z4
 	VPSHUFB Z4, Z30, Z4
 	VMOVUPS Z4, 1152(R15)
 	VPSHUFB Z3, Z29, Z3
 	VMOVUPS Z3, 1216(R15)
 	VPSRLD $24, Z1, Z3
-	VPTERNLOGD $248, constant99<>(SB), Z3, Z2
-	VPANDD constant93<>(SB), Z0, Z3
+	VPTERNLOGD $248, constant103<>(SB), Z3, Z2
+	VPANDD constant97<>(SB), Z0, Z3
 	VPSLLD $5, Z0, Z4
-	VPTERNLOGD $248, constant94<>(SB), Z4, Z3
+	VPTERNLOGD $248, constant98<>(SB), Z4, Z3
 	VPSLLD $10, Z0, Z4
-	VPTERNLOGD $248, constant95<>(SB), Z4, Z3
+	VPTERNLOGD $248, constant99<>(SB), Z4, Z3
 	VPSLLD $15, Z0, Z4
-	VPTERNLOGD $248, constant96<>(SB), Z4, Z3
+	VPTERNLOGD $248, constant100<>(SB), Z4, Z3
 	VPANDD Z3, Z31, Z4
 	VPSHUFB Z4, Z30, Z4
 	VMOVUPS Z4, 1280(R15)
 	VPSHUFB Z3, Z29, Z3
 	VMOVUPS Z3, 1344(R15)
 	VPSRLD $4, Z0, Z3
-	VPTERNLOGD $248, constant100<>(SB), Z3, Z2
+	VPTERNLOGD $248, constant104<>(SB), Z3, Z2
 	VPSRLD $16, Z0, Z3
-	VPANDD constant93<>(SB), Z3, Z3
+	VPANDD constant97<>(SB), Z3, Z3
 	VPSRLD $11, Z0, Z4
-	VPTERNLOGD $248, constant94<>(SB), Z4, Z3
+	VPTERNLOGD $248, constant98<>(SB), Z4, Z3
 	VPSRLD $6, Z0, Z4
-	VPTERNLOGD $248, constant95<>(SB), Z4, Z3
+	VPTERNLOGD $248, constant99<>(SB), Z4, Z3
 	VPSRLD $1, Z0, Z4
-	VPTERNLOGD $248, constant96<>(SB), Z4, Z3
+	VPTERNLOGD $248, constant100<>(SB), Z4, Z3
 	VPANDD Z3, Z31, Z4
 	VPSHUFB Z4, Z30, Z4
 	VMOVUPS Z4, 1408(R15)
 	VPSHUFB Z3, Z29, Z3
 	VMOVUPS Z3, 1472(R15)
 	VPSRLD $16, Z0, Z3
-	VPTERNLOGD $248, constant101<>(SB), Z3, Z2
+	VPTERNLOGD $248, constant105<>(SB), Z3, Z2
 	VPSHUFB constant17<>(SB), Z2, Z3
 	VPMOVDW Z3, Y3
 	VCVTPH2PS Y3, Z3
-	VMULPS constant86<>(SB), Z3, Z3
+	VMULPS constant90<>(SB), Z3, Z3
 	VMOVUPS Z3, 1536(R15)
 	MOVQ CX, 2624(R15)
 	MOVQ $-512, CX
@@ -70962,11 +72569,11 @@ l2:
 	VMOVUPS 512(R15)(CX*1), Z1
 	VPSHUFB constant39<>(SB), Z1, Z1
 	VPSLLD $12, 1024(R15)(CX*1), Z2
-	VPANDD constant62<>(SB), Z2, Z2
+	VPANDD constant66<>(SB), Z2, Z2
 	VPXORD 1024(R15)(CX*1), Z2, Z2
 	VPSLLD $8, Z2, Z3
-	VPTERNLOGD $248, constant102<>(SB), Z3, Z0
-	VPTERNLOGD $248, constant102<>(SB), Z2, Z1
+	VPTERNLOGD $248, constant106<>(SB), Z3, Z0
+	VPTERNLOGD $248, constant106<>(SB), Z2, Z1
 	VMOVUPS Z0, 2112(R15)(CX*1)
 	VMOVUPS Z1, 2624(R15)(CX*1)
 	ADDQ $64, CX
@@ -70983,11 +72590,11 @@ l2:
 	LEAQ 2624(R15), R9
 	CALL search<>(SB)
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant97<>(SB), Z30
-	VMOVUPS constant98<>(SB), Z29
-	VMOVUPS constant67<>(SB), Z28
-	VMOVUPS constant103<>(SB), Z27
-	VMOVUPS constant104<>(SB), Z26
+	VMOVUPS constant101<>(SB), Z30
+	VMOVUPS constant102<>(SB), Z29
+	VMOVUPS constant71<>(SB), Z28
+	VMOVUPS constant107<>(SB), Z27
+	VMOVUPS constant108<>(SB), Z26
 	MOVQ 2688(R15), R10
 	MOVQ 2696(R15), R11
 	MOVQ 2704(R15), R8
@@ -71068,9 +72675,9 @@ l3:
 	VMOVUPS 1024(R15)(CX*1), Z0
 	VPSHUFB constant26<>(SB), Z0, Z0
 	VPSRLD $3, Z0, Z1
-	VPANDD constant61<>(SB), Z1, Z1
+	VPANDD constant65<>(SB), Z1, Z1
 	VMOVUPS 2112(R15)(CX*1), Z0
-	VPSHUFB constant66<>(SB), Z0, Z0
+	VPSHUFB constant70<>(SB), Z0, Z0
 	VPSRLVW Z28, Z0, Z0
 	VPANDD Z31, Z0, Z0
 	VMOVUPS Z0, Z2
@@ -71083,9 +72690,9 @@ l3:
 	VMOVUPS 1024(R15)(CX*1), Z0
 	VPSHUFB constant26<>(SB), Z0, Z0
 	VPSRLD $7, Z0, Z1
-	VPANDD constant61<>(SB), Z1, Z1
+	VPANDD constant65<>(SB), Z1, Z1
 	VMOVUPS 2112(R15)(CX*1), Z0
-	VPSHUFB constant70<>(SB), Z0, Z0
+	VPSHUFB constant74<>(SB), Z0, Z0
 	VPSRLVW Z28, Z0, Z0
 	VPANDD Z31, Z0, Z0
 	VMOVUPS Z0, Z2
@@ -71100,9 +72707,9 @@ l3:
 	VMOVUPS 1024(R15)(CX*1), Z0
 	VPSHUFB constant27<>(SB), Z0, Z0
 	VPSRLD $3, Z0, Z1
-	VPANDD constant61<>(SB), Z1, Z1
+	VPANDD constant65<>(SB), Z1, Z1
 	VMOVUPS 2624(R15)(CX*1), Z0
-	VPSHUFB constant66<>(SB), Z0, Z0
+	VPSHUFB constant70<>(SB), Z0, Z0
 	VPSRLVW Z28, Z0, Z0
 	VPANDD Z31, Z0, Z0
 	VMOVUPS Z0, Z2
@@ -71115,9 +72722,9 @@ l3:
 	VMOVUPS 1024(R15)(CX*1), Z0
 	VPSHUFB constant27<>(SB), Z0, Z0
 	VPSRLD $7, Z0, Z1
-	VPANDD constant61<>(SB), Z1, Z1
+	VPANDD constant65<>(SB), Z1, Z1
 	VMOVUPS 2624(R15)(CX*1), Z0
-	VPSHUFB constant70<>(SB), Z0, Z0
+	VPSHUFB constant74<>(SB), Z0, Z0
 	VPSRLVW Z28, Z0, Z0
 	VPANDD Z31, Z0, Z0
 	VMOVUPS Z0, Z2
@@ -71175,11 +72782,11 @@ TEXT ·directIQ1Sx1AVX512(SB), $3136-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant105<>(SB), Z30
-	VMOVUPS constant106<>(SB), Z29
-	VMOVUPS constant67<>(SB), Z28
-	VMOVUPS constant107<>(SB), Z27
-	VMOVUPS constant108<>(SB), Z26
+	VMOVUPS constant109<>(SB), Z30
+	VMOVUPS constant110<>(SB), Z29
+	VMOVUPS constant71<>(SB), Z28
+	VMOVUPS constant111<>(SB), Z27
+	VMOVUPS constant112<>(SB), Z26
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -71277,8 +72884,8 @@ l2:
 	VPUNPCKHQDQ Z3, Z6, Z6
 	VPUNPCKLQDQ Z4, Z2, Z3
 	VPUNPCKHQDQ Z4, Z2, Z2
-	VPSHUFB constant88<>(SB), Z6, Z4
-	VPSHUFB constant89<>(SB), Z5, Z7
+	VPSHUFB constant92<>(SB), Z6, Z4
+	VPSHUFB constant93<>(SB), Z5, Z7
 	VPXORD Z4, Z7, Z7
 	VPSRLD $4, Z7, Z4
 	VPANDD Z31, Z4, Z4
@@ -71288,8 +72895,8 @@ l2:
 	VPANDD Z31, Z4, Z4
 	VPSHUFB Z4, Z29, Z4
 	VMOVUPS Z4, 640(R15)
-	VPSHUFB constant88<>(SB), Z2, Z4
-	VPSHUFB constant89<>(SB), Z3, Z7
+	VPSHUFB constant92<>(SB), Z2, Z4
+	VPSHUFB constant93<>(SB), Z3, Z7
 	VPXORD Z4, Z7, Z7
 	VPSRLD $4, Z7, Z4
 	VPANDD Z31, Z4, Z4
@@ -71299,25 +72906,25 @@ l2:
 	VPANDD Z31, Z4, Z4
 	VPSHUFB Z4, Z29, Z4
 	VMOVUPS Z4, 768(R15)
-	VPANDD constant91<>(SB), Z5, Z4
+	VPANDD constant95<>(SB), Z5, Z4
 	VMOVUPS Z4, 832(R15)
 	VPSRLD $16, Z5, Z4
-	VPANDD constant91<>(SB), Z4, Z4
+	VPANDD constant95<>(SB), Z4, Z4
 	VMOVUPS Z4, 896(R15)
-	VPANDD constant91<>(SB), Z6, Z4
+	VPANDD constant95<>(SB), Z6, Z4
 	VMOVUPS Z4, 960(R15)
 	VPSRLD $16, Z6, Z4
-	VPANDD constant91<>(SB), Z4, Z4
+	VPANDD constant95<>(SB), Z4, Z4
 	VMOVUPS Z4, 1024(R15)
-	VPANDD constant91<>(SB), Z3, Z4
+	VPANDD constant95<>(SB), Z3, Z4
 	VMOVUPS Z4, 1088(R15)
 	VPSRLD $16, Z3, Z4
-	VPANDD constant91<>(SB), Z4, Z4
+	VPANDD constant95<>(SB), Z4, Z4
 	VMOVUPS Z4, 1152(R15)
-	VPANDD constant91<>(SB), Z2, Z4
+	VPANDD constant95<>(SB), Z2, Z4
 	VMOVUPS Z4, 1216(R15)
 	VPSRLD $16, Z2, Z4
-	VPANDD constant91<>(SB), Z4, Z4
+	VPANDD constant95<>(SB), Z4, Z4
 	VMOVUPS Z4, 1280(R15)
 	MOVQ CX, 2368(R15)
 	MOVQ $-512, CX
@@ -71328,12 +72935,12 @@ l3:
 	VMOVUPS 576(R15)(CX*1), Z3
 	VPSHUFB constant39<>(SB), Z3, Z3
 	VPSLLD $13, 1344(R15)(CX*1), Z4
-	VPANDD constant62<>(SB), Z4, Z4
+	VPANDD constant66<>(SB), Z4, Z4
 	VPXORD 1344(R15)(CX*1), Z4, Z4
 	VPSLLD $8, Z4, Z5
-	VPTERNLOGD $248, constant102<>(SB), Z5, Z2
+	VPTERNLOGD $248, constant106<>(SB), Z5, Z2
 	VPSLLD $2, Z4, Z5
-	VPTERNLOGD $248, constant102<>(SB), Z5, Z3
+	VPTERNLOGD $248, constant106<>(SB), Z5, Z3
 	VMOVUPS Z2, 1856(R15)(CX*1)
 	VMOVUPS Z3, 2368(R15)(CX*1)
 	ADDQ $64, CX
@@ -71350,11 +72957,11 @@ l3:
 	LEAQ 2368(R15), R9
 	CALL search<>(SB)
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant105<>(SB), Z30
-	VMOVUPS constant106<>(SB), Z29
-	VMOVUPS constant67<>(SB), Z28
-	VMOVUPS constant107<>(SB), Z27
-	VMOVUPS constant108<>(SB), Z26
+	VMOVUPS constant109<>(SB), Z30
+	VMOVUPS constant110<>(SB), Z29
+	VMOVUPS constant71<>(SB), Z28
+	VMOVUPS constant111<>(SB), Z27
+	VMOVUPS constant112<>(SB), Z26
 	MOVQ 2432(R15), R10
 	MOVQ 2440(R15), R11
 	MOVQ 2448(R15), R8
@@ -71396,7 +73003,7 @@ l4:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ $32, R14
 	VMOVUPS 1856(R15)(CX*1), Z2
-	VPSHUFB constant66<>(SB), Z2, Z2
+	VPSHUFB constant70<>(SB), Z2, Z2
 	VPSRLVW Z28, Z2, Z2
 	VPANDD Z31, Z2, Z2
 	VMOVUPS Z2, Z3
@@ -71406,7 +73013,7 @@ l4:
 	VPSHUFB Z2, Z26, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z2, Z0
 	VMOVUPS 1856(R15)(CX*1), Z2
-	VPSHUFB constant70<>(SB), Z2, Z2
+	VPSHUFB constant74<>(SB), Z2, Z2
 	VPSRLVW Z28, Z2, Z2
 	VPANDD Z31, Z2, Z2
 	VMOVUPS Z2, Z3
@@ -71415,7 +73022,7 @@ l4:
 	VPSHUFB Z2, Z26, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z2, Z0
 	VMOVUPS 2368(R15)(CX*1), Z2
-	VPSHUFB constant66<>(SB), Z2, Z2
+	VPSHUFB constant70<>(SB), Z2, Z2
 	VPSRLVW Z28, Z2, Z2
 	VPANDD Z31, Z2, Z2
 	VMOVUPS Z2, Z3
@@ -71424,7 +73031,7 @@ l4:
 	VPSHUFB Z2, Z26, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z2, Z0
 	VMOVUPS 2368(R15)(CX*1), Z2
-	VPSHUFB constant70<>(SB), Z2, Z2
+	VPSHUFB constant74<>(SB), Z2, Z2
 	VPSRLVW Z28, Z2, Z2
 	VPANDD Z31, Z2, Z2
 	VMOVUPS Z2, Z3
@@ -71433,8 +73040,7 @@ l4:
 	VPSHUFB Z2, Z26, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z2, Z0
 	VMOVUPS 3008(R15)(CX*1), Z2
-	VPMULLD Z2, Z0, Z3
-	VPADDD Z3, Z1, Z1
+	VPDPWSSD Z2, Z0, Z1
 	ADDQ $32, SI
 	ADDQ $64, CX
 	JNZ l4
@@ -71477,7 +73083,7 @@ l4:
 	VPINSRW $7, 0(R11)(R13*1), X3, X3
 	VINSERTI32X4 $1, X3, Y2, Y2
 	VCVTPH2PS Y2, Z2
-	VMULPS constant86<>(SB), Z2, Z2
+	VMULPS constant90<>(SB), Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z3
 	VCVTDQ2PS Z1, Z4
 	VMULPS Z2, Z4, Z4
@@ -71504,11 +73110,11 @@ TEXT ·directIQ1Sx2AVX512(SB), $3200-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant105<>(SB), Z30
-	VMOVUPS constant106<>(SB), Z29
-	VMOVUPS constant67<>(SB), Z28
-	VMOVUPS constant107<>(SB), Z27
-	VMOVUPS constant108<>(SB), Z26
+	VMOVUPS constant109<>(SB), Z30
+	VMOVUPS constant110<>(SB), Z29
+	VMOVUPS constant71<>(SB), Z28
+	VMOVUPS constant111<>(SB), Z27
+	VMOVUPS constant112<>(SB), Z26
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -71610,8 +73216,8 @@ l2:
 	VPUNPCKHQDQ Z5, Z8, Z8
 	VPUNPCKLQDQ Z6, Z4, Z5
 	VPUNPCKHQDQ Z6, Z4, Z4
-	VPSHUFB constant88<>(SB), Z8, Z6
-	VPSHUFB constant89<>(SB), Z7, Z9
+	VPSHUFB constant92<>(SB), Z8, Z6
+	VPSHUFB constant93<>(SB), Z7, Z9
 	VPXORD Z6, Z9, Z9
 	VPSRLD $4, Z9, Z6
 	VPANDD Z31, Z6, Z6
@@ -71621,8 +73227,8 @@ l2:
 	VPANDD Z31, Z6, Z6
 	VPSHUFB Z6, Z29, Z6
 	VMOVUPS Z6, 704(R15)
-	VPSHUFB constant88<>(SB), Z4, Z6
-	VPSHUFB constant89<>(SB), Z5, Z9
+	VPSHUFB constant92<>(SB), Z4, Z6
+	VPSHUFB constant93<>(SB), Z5, Z9
 	VPXORD Z6, Z9, Z9
 	VPSRLD $4, Z9, Z6
 	VPANDD Z31, Z6, Z6
@@ -71632,25 +73238,25 @@ l2:
 	VPANDD Z31, Z6, Z6
 	VPSHUFB Z6, Z29, Z6
 	VMOVUPS Z6, 832(R15)
-	VPANDD constant91<>(SB), Z7, Z6
+	VPANDD constant95<>(SB), Z7, Z6
 	VMOVUPS Z6, 896(R15)
 	VPSRLD $16, Z7, Z6
-	VPANDD constant91<>(SB), Z6, Z6
+	VPANDD constant95<>(SB), Z6, Z6
 	VMOVUPS Z6, 960(R15)
-	VPANDD constant91<>(SB), Z8, Z6
+	VPANDD constant95<>(SB), Z8, Z6
 	VMOVUPS Z6, 1024(R15)
 	VPSRLD $16, Z8, Z6
-	VPANDD constant91<>(SB), Z6, Z6
+	VPANDD constant95<>(SB), Z6, Z6
 	VMOVUPS Z6, 1088(R15)
-	VPANDD constant91<>(SB), Z5, Z6
+	VPANDD constant95<>(SB), Z5, Z6
 	VMOVUPS Z6, 1152(R15)
 	VPSRLD $16, Z5, Z6
-	VPANDD constant91<>(SB), Z6, Z6
+	VPANDD constant95<>(SB), Z6, Z6
 	VMOVUPS Z6, 1216(R15)
-	VPANDD constant91<>(SB), Z4, Z6
+	VPANDD constant95<>(SB), Z4, Z6
 	VMOVUPS Z6, 1280(R15)
 	VPSRLD $16, Z4, Z6
-	VPANDD constant91<>(SB), Z6, Z6
+	VPANDD constant95<>(SB), Z6, Z6
 	VMOVUPS Z6, 1344(R15)
 	MOVQ CX, 2432(R15)
 	MOVQ $-512, CX
@@ -71661,12 +73267,12 @@ l3:
 	VMOVUPS 640(R15)(CX*1), Z5
 	VPSHUFB constant39<>(SB), Z5, Z5
 	VPSLLD $13, 1408(R15)(CX*1), Z6
-	VPANDD constant62<>(SB), Z6, Z6
+	VPANDD constant66<>(SB), Z6, Z6
 	VPXORD 1408(R15)(CX*1), Z6, Z6
 	VPSLLD $8, Z6, Z7
-	VPTERNLOGD $248, constant102<>(SB), Z7, Z4
+	VPTERNLOGD $248, constant106<>(SB), Z7, Z4
 	VPSLLD $2, Z6, Z7
-	VPTERNLOGD $248, constant102<>(SB), Z7, Z5
+	VPTERNLOGD $248, constant106<>(SB), Z7, Z5
 	VMOVUPS Z4, 1920(R15)(CX*1)
 	VMOVUPS Z5, 2432(R15)(CX*1)
 	ADDQ $64, CX
@@ -71683,11 +73289,11 @@ l3:
 	LEAQ 2432(R15), R9
 	CALL search<>(SB)
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant105<>(SB), Z30
-	VMOVUPS constant106<>(SB), Z29
-	VMOVUPS constant67<>(SB), Z28
-	VMOVUPS constant107<>(SB), Z27
-	VMOVUPS constant108<>(SB), Z26
+	VMOVUPS constant109<>(SB), Z30
+	VMOVUPS constant110<>(SB), Z29
+	VMOVUPS constant71<>(SB), Z28
+	VMOVUPS constant111<>(SB), Z27
+	VMOVUPS constant112<>(SB), Z26
 	MOVQ 2496(R15), R10
 	MOVQ 2504(R15), R11
 	MOVQ 2512(R15), R8
@@ -71731,7 +73337,7 @@ l4:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ $32, R14
 	VMOVUPS 1920(R15)(CX*1), Z4
-	VPSHUFB constant66<>(SB), Z4, Z4
+	VPSHUFB constant70<>(SB), Z4, Z4
 	VPSRLVW Z28, Z4, Z4
 	VPANDD Z31, Z4, Z4
 	VMOVUPS Z4, Z5
@@ -71744,7 +73350,7 @@ l4:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z4, Z2
 	VMOVUPS 1920(R15)(CX*1), Z4
-	VPSHUFB constant70<>(SB), Z4, Z4
+	VPSHUFB constant74<>(SB), Z4, Z4
 	VPSRLVW Z28, Z4, Z4
 	VPANDD Z31, Z4, Z4
 	VMOVUPS Z4, Z5
@@ -71755,7 +73361,7 @@ l4:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z4, Z2
 	VMOVUPS 2432(R15)(CX*1), Z4
-	VPSHUFB constant66<>(SB), Z4, Z4
+	VPSHUFB constant70<>(SB), Z4, Z4
 	VPSRLVW Z28, Z4, Z4
 	VPANDD Z31, Z4, Z4
 	VMOVUPS Z4, Z5
@@ -71766,7 +73372,7 @@ l4:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z4, Z2
 	VMOVUPS 2432(R15)(CX*1), Z4
-	VPSHUFB constant70<>(SB), Z4, Z4
+	VPSHUFB constant74<>(SB), Z4, Z4
 	VPSRLVW Z28, Z4, Z4
 	VPANDD Z31, Z4, Z4
 	VMOVUPS Z4, Z5
@@ -71777,10 +73383,8 @@ l4:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z4, Z2
 	VMOVUPS 3072(R15)(CX*1), Z4
-	VPMULLD Z4, Z0, Z5
-	VPADDD Z5, Z1, Z1
-	VPMULLD Z4, Z2, Z5
-	VPADDD Z5, Z3, Z3
+	VPDPWSSD Z4, Z0, Z1
+	VPDPWSSD Z4, Z2, Z3
 	ADDQ $32, SI
 	ADDQ $64, CX
 	JNZ l4
@@ -71831,7 +73435,7 @@ l4:
 	VPINSRW $7, 0(R11)(R13*1), X5, X5
 	VINSERTI32X4 $1, X5, Y4, Y4
 	VCVTPH2PS Y4, Z4
-	VMULPS constant86<>(SB), Z4, Z4
+	VMULPS constant90<>(SB), Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z5
 	VCVTDQ2PS Z1, Z6
 	VMULPS Z4, Z6, Z6
@@ -71866,11 +73470,11 @@ TEXT ·directIQ1Sx3AVX512(SB), $3264-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant105<>(SB), Z30
-	VMOVUPS constant106<>(SB), Z29
-	VMOVUPS constant67<>(SB), Z28
-	VMOVUPS constant107<>(SB), Z27
-	VMOVUPS constant108<>(SB), Z26
+	VMOVUPS constant109<>(SB), Z30
+	VMOVUPS constant110<>(SB), Z29
+	VMOVUPS constant71<>(SB), Z28
+	VMOVUPS constant111<>(SB), Z27
+	VMOVUPS constant112<>(SB), Z26
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -71976,8 +73580,8 @@ l2:
 	VPUNPCKHQDQ Z7, Z10, Z10
 	VPUNPCKLQDQ Z8, Z6, Z7
 	VPUNPCKHQDQ Z8, Z6, Z6
-	VPSHUFB constant88<>(SB), Z10, Z8
-	VPSHUFB constant89<>(SB), Z9, Z11
+	VPSHUFB constant92<>(SB), Z10, Z8
+	VPSHUFB constant93<>(SB), Z9, Z11
 	VPXORD Z8, Z11, Z11
 	VPSRLD $4, Z11, Z8
 	VPANDD Z31, Z8, Z8
@@ -71987,8 +73591,8 @@ l2:
 	VPANDD Z31, Z8, Z8
 	VPSHUFB Z8, Z29, Z8
 	VMOVUPS Z8, 768(R15)
-	VPSHUFB constant88<>(SB), Z6, Z8
-	VPSHUFB constant89<>(SB), Z7, Z11
+	VPSHUFB constant92<>(SB), Z6, Z8
+	VPSHUFB constant93<>(SB), Z7, Z11
 	VPXORD Z8, Z11, Z11
 	VPSRLD $4, Z11, Z8
 	VPANDD Z31, Z8, Z8
@@ -71998,25 +73602,25 @@ l2:
 	VPANDD Z31, Z8, Z8
 	VPSHUFB Z8, Z29, Z8
 	VMOVUPS Z8, 896(R15)
-	VPANDD constant91<>(SB), Z9, Z8
+	VPANDD constant95<>(SB), Z9, Z8
 	VMOVUPS Z8, 960(R15)
 	VPSRLD $16, Z9, Z8
-	VPANDD constant91<>(SB), Z8, Z8
+	VPANDD constant95<>(SB), Z8, Z8
 	VMOVUPS Z8, 1024(R15)
-	VPANDD constant91<>(SB), Z10, Z8
+	VPANDD constant95<>(SB), Z10, Z8
 	VMOVUPS Z8, 1088(R15)
 	VPSRLD $16, Z10, Z8
-	VPANDD constant91<>(SB), Z8, Z8
+	VPANDD constant95<>(SB), Z8, Z8
 	VMOVUPS Z8, 1152(R15)
-	VPANDD constant91<>(SB), Z7, Z8
+	VPANDD constant95<>(SB), Z7, Z8
 	VMOVUPS Z8, 1216(R15)
 	VPSRLD $16, Z7, Z8
-	VPANDD constant91<>(SB), Z8, Z8
+	VPANDD constant95<>(SB), Z8, Z8
 	VMOVUPS Z8, 1280(R15)
-	VPANDD constant91<>(SB), Z6, Z8
+	VPANDD constant95<>(SB), Z6, Z8
 	VMOVUPS Z8, 1344(R15)
 	VPSRLD $16, Z6, Z8
-	VPANDD constant91<>(SB), Z8, Z8
+	VPANDD constant95<>(SB), Z8, Z8
 	VMOVUPS Z8, 1408(R15)
 	MOVQ CX, 2496(R15)
 	MOVQ $-512, CX
@@ -72027,12 +73631,12 @@ l3:
 	VMOVUPS 704(R15)(CX*1), Z7
 	VPSHUFB constant39<>(SB), Z7, Z7
 	VPSLLD $13, 1472(R15)(CX*1), Z8
-	VPANDD constant62<>(SB), Z8, Z8
+	VPANDD constant66<>(SB), Z8, Z8
 	VPXORD 1472(R15)(CX*1), Z8, Z8
 	VPSLLD $8, Z8, Z9
-	VPTERNLOGD $248, constant102<>(SB), Z9, Z6
+	VPTERNLOGD $248, constant106<>(SB), Z9, Z6
 	VPSLLD $2, Z8, Z9
-	VPTERNLOGD $248, constant102<>(SB), Z9, Z7
+	VPTERNLOGD $248, constant106<>(SB), Z9, Z7
 	VMOVUPS Z6, 1984(R15)(CX*1)
 	VMOVUPS Z7, 2496(R15)(CX*1)
 	ADDQ $64, CX
@@ -72049,11 +73653,11 @@ l3:
 	LEAQ 2496(R15), R9
 	CALL search<>(SB)
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant105<>(SB), Z30
-	VMOVUPS constant106<>(SB), Z29
-	VMOVUPS constant67<>(SB), Z28
-	VMOVUPS constant107<>(SB), Z27
-	VMOVUPS constant108<>(SB), Z26
+	VMOVUPS constant109<>(SB), Z30
+	VMOVUPS constant110<>(SB), Z29
+	VMOVUPS constant71<>(SB), Z28
+	VMOVUPS constant111<>(SB), Z27
+	VMOVUPS constant112<>(SB), Z26
 	MOVQ 2560(R15), R10
 	MOVQ 2568(R15), R11
 	MOVQ 2576(R15), R8
@@ -72099,7 +73703,7 @@ l4:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ $32, R14
 	VMOVUPS 1984(R15)(CX*1), Z6
-	VPSHUFB constant66<>(SB), Z6, Z6
+	VPSHUFB constant70<>(SB), Z6, Z6
 	VPSRLVW Z28, Z6, Z6
 	VPANDD Z31, Z6, Z6
 	VMOVUPS Z6, Z7
@@ -72115,7 +73719,7 @@ l4:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z6, Z4
 	VMOVUPS 1984(R15)(CX*1), Z6
-	VPSHUFB constant70<>(SB), Z6, Z6
+	VPSHUFB constant74<>(SB), Z6, Z6
 	VPSRLVW Z28, Z6, Z6
 	VPANDD Z31, Z6, Z6
 	VMOVUPS Z6, Z7
@@ -72128,7 +73732,7 @@ l4:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z6, Z4
 	VMOVUPS 2496(R15)(CX*1), Z6
-	VPSHUFB constant66<>(SB), Z6, Z6
+	VPSHUFB constant70<>(SB), Z6, Z6
 	VPSRLVW Z28, Z6, Z6
 	VPANDD Z31, Z6, Z6
 	VMOVUPS Z6, Z7
@@ -72141,7 +73745,7 @@ l4:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z6, Z4
 	VMOVUPS 2496(R15)(CX*1), Z6
-	VPSHUFB constant70<>(SB), Z6, Z6
+	VPSHUFB constant74<>(SB), Z6, Z6
 	VPSRLVW Z28, Z6, Z6
 	VPANDD Z31, Z6, Z6
 	VMOVUPS Z6, Z7
@@ -72154,12 +73758,9 @@ l4:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z6, Z4
 	VMOVUPS 3136(R15)(CX*1), Z6
-	VPMULLD Z6, Z0, Z7
-	VPADDD Z7, Z1, Z1
-	VPMULLD Z6, Z2, Z7
-	VPADDD Z7, Z3, Z3
-	VPMULLD Z6, Z4, Z7
-	VPADDD Z7, Z5, Z5
+	VPDPWSSD Z6, Z0, Z1
+	VPDPWSSD Z6, Z2, Z3
+	VPDPWSSD Z6, Z4, Z5
 	ADDQ $32, SI
 	ADDQ $64, CX
 	JNZ l4
@@ -72218,7 +73819,7 @@ l4:
 	VPINSRW $7, 0(R11)(R13*1), X7, X7
 	VINSERTI32X4 $1, X7, Y6, Y6
 	VCVTPH2PS Y6, Z6
-	VMULPS constant86<>(SB), Z6, Z6
+	VMULPS constant90<>(SB), Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z7
 	VCVTDQ2PS Z1, Z8
 	VMULPS Z6, Z8, Z8
@@ -72261,11 +73862,11 @@ TEXT ·directIQ1Sx4AVX512(SB), $3328-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant105<>(SB), Z30
-	VMOVUPS constant106<>(SB), Z29
-	VMOVUPS constant67<>(SB), Z28
-	VMOVUPS constant107<>(SB), Z27
-	VMOVUPS constant108<>(SB), Z26
+	VMOVUPS constant109<>(SB), Z30
+	VMOVUPS constant110<>(SB), Z29
+	VMOVUPS constant71<>(SB), Z28
+	VMOVUPS constant111<>(SB), Z27
+	VMOVUPS constant112<>(SB), Z26
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -72375,8 +73976,8 @@ l2:
 	VPUNPCKHQDQ Z9, Z12, Z12
 	VPUNPCKLQDQ Z10, Z8, Z9
 	VPUNPCKHQDQ Z10, Z8, Z8
-	VPSHUFB constant88<>(SB), Z12, Z10
-	VPSHUFB constant89<>(SB), Z11, Z13
+	VPSHUFB constant92<>(SB), Z12, Z10
+	VPSHUFB constant93<>(SB), Z11, Z13
 	VPXORD Z10, Z13, Z13
 	VPSRLD $4, Z13, Z10
 	VPANDD Z31, Z10, Z10
@@ -72386,8 +73987,8 @@ l2:
 	VPANDD Z31, Z10, Z10
 	VPSHUFB Z10, Z29, Z10
 	VMOVUPS Z10, 832(R15)
-	VPSHUFB constant88<>(SB), Z8, Z10
-	VPSHUFB constant89<>(SB), Z9, Z13
+	VPSHUFB constant92<>(SB), Z8, Z10
+	VPSHUFB constant93<>(SB), Z9, Z13
 	VPXORD Z10, Z13, Z13
 	VPSRLD $4, Z13, Z10
 	VPANDD Z31, Z10, Z10
@@ -72397,25 +73998,25 @@ l2:
 	VPANDD Z31, Z10, Z10
 	VPSHUFB Z10, Z29, Z10
 	VMOVUPS Z10, 960(R15)
-	VPANDD constant91<>(SB), Z11, Z10
+	VPANDD constant95<>(SB), Z11, Z10
 	VMOVUPS Z10, 1024(R15)
 	VPSRLD $16, Z11, Z10
-	VPANDD constant91<>(SB), Z10, Z10
+	VPANDD constant95<>(SB), Z10, Z10
 	VMOVUPS Z10, 1088(R15)
-	VPANDD constant91<>(SB), Z12, Z10
+	VPANDD constant95<>(SB), Z12, Z10
 	VMOVUPS Z10, 1152(R15)
 	VPSRLD $16, Z12, Z10
-	VPANDD constant91<>(SB), Z10, Z10
+	VPANDD constant95<>(SB), Z10, Z10
 	VMOVUPS Z10, 1216(R15)
-	VPANDD constant91<>(SB), Z9, Z10
+	VPANDD constant95<>(SB), Z9, Z10
 	VMOVUPS Z10, 1280(R15)
 	VPSRLD $16, Z9, Z10
-	VPANDD constant91<>(SB), Z10, Z10
+	VPANDD constant95<>(SB), Z10, Z10
 	VMOVUPS Z10, 1344(R15)
-	VPANDD constant91<>(SB), Z8, Z10
+	VPANDD constant95<>(SB), Z8, Z10
 	VMOVUPS Z10, 1408(R15)
 	VPSRLD $16, Z8, Z10
-	VPANDD constant91<>(SB), Z10, Z10
+	VPANDD constant95<>(SB), Z10, Z10
 	VMOVUPS Z10, 1472(R15)
 	MOVQ CX, 2560(R15)
 	MOVQ $-512, CX
@@ -72426,12 +74027,12 @@ l3:
 	VMOVUPS 768(R15)(CX*1), Z9
 	VPSHUFB constant39<>(SB), Z9, Z9
 	VPSLLD $13, 1536(R15)(CX*1), Z10
-	VPANDD constant62<>(SB), Z10, Z10
+	VPANDD constant66<>(SB), Z10, Z10
 	VPXORD 1536(R15)(CX*1), Z10, Z10
 	VPSLLD $8, Z10, Z11
-	VPTERNLOGD $248, constant102<>(SB), Z11, Z8
+	VPTERNLOGD $248, constant106<>(SB), Z11, Z8
 	VPSLLD $2, Z10, Z11
-	VPTERNLOGD $248, constant102<>(SB), Z11, Z9
+	VPTERNLOGD $248, constant106<>(SB), Z11, Z9
 	VMOVUPS Z8, 2048(R15)(CX*1)
 	VMOVUPS Z9, 2560(R15)(CX*1)
 	ADDQ $64, CX
@@ -72448,11 +74049,11 @@ l3:
 	LEAQ 2560(R15), R9
 	CALL search<>(SB)
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant105<>(SB), Z30
-	VMOVUPS constant106<>(SB), Z29
-	VMOVUPS constant67<>(SB), Z28
-	VMOVUPS constant107<>(SB), Z27
-	VMOVUPS constant108<>(SB), Z26
+	VMOVUPS constant109<>(SB), Z30
+	VMOVUPS constant110<>(SB), Z29
+	VMOVUPS constant71<>(SB), Z28
+	VMOVUPS constant111<>(SB), Z27
+	VMOVUPS constant112<>(SB), Z26
 	MOVQ 2624(R15), R10
 	MOVQ 2632(R15), R11
 	MOVQ 2640(R15), R8
@@ -72500,7 +74101,7 @@ l4:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ $32, R14
 	VMOVUPS 2048(R15)(CX*1), Z8
-	VPSHUFB constant66<>(SB), Z8, Z8
+	VPSHUFB constant70<>(SB), Z8, Z8
 	VPSRLVW Z28, Z8, Z8
 	VPANDD Z31, Z8, Z8
 	VMOVUPS Z8, Z9
@@ -72519,7 +74120,7 @@ l4:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z8, Z6
 	VMOVUPS 2048(R15)(CX*1), Z8
-	VPSHUFB constant70<>(SB), Z8, Z8
+	VPSHUFB constant74<>(SB), Z8, Z8
 	VPSRLVW Z28, Z8, Z8
 	VPANDD Z31, Z8, Z8
 	VMOVUPS Z8, Z9
@@ -72534,7 +74135,7 @@ l4:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z8, Z6
 	VMOVUPS 2560(R15)(CX*1), Z8
-	VPSHUFB constant66<>(SB), Z8, Z8
+	VPSHUFB constant70<>(SB), Z8, Z8
 	VPSRLVW Z28, Z8, Z8
 	VPANDD Z31, Z8, Z8
 	VMOVUPS Z8, Z9
@@ -72549,7 +74150,7 @@ l4:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z8, Z6
 	VMOVUPS 2560(R15)(CX*1), Z8
-	VPSHUFB constant70<>(SB), Z8, Z8
+	VPSHUFB constant74<>(SB), Z8, Z8
 	VPSRLVW Z28, Z8, Z8
 	VPANDD Z31, Z8, Z8
 	VMOVUPS Z8, Z9
@@ -72564,14 +74165,10 @@ l4:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z8, Z6
 	VMOVUPS 3200(R15)(CX*1), Z8
-	VPMULLD Z8, Z0, Z9
-	VPADDD Z9, Z1, Z1
-	VPMULLD Z8, Z2, Z9
-	VPADDD Z9, Z3, Z3
-	VPMULLD Z8, Z4, Z9
-	VPADDD Z9, Z5, Z5
-	VPMULLD Z8, Z6, Z9
-	VPADDD Z9, Z7, Z7
+	VPDPWSSD Z8, Z0, Z1
+	VPDPWSSD Z8, Z2, Z3
+	VPDPWSSD Z8, Z4, Z5
+	VPDPWSSD Z8, Z6, Z7
 	ADDQ $32, SI
 	ADDQ $64, CX
 	JNZ l4
@@ -72638,7 +74235,7 @@ l4:
 	VPINSRW $7, 0(R11)(R13*1), X9, X9
 	VINSERTI32X4 $1, X9, Y8, Y8
 	VCVTPH2PS Y8, Z8
-	VMULPS constant86<>(SB), Z8, Z8
+	VMULPS constant90<>(SB), Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z9
 	VCVTDQ2PS Z1, Z10
 	VMULPS Z8, Z10, Z10
@@ -72689,11 +74286,11 @@ TEXT ·unpackIQ1SAVX512(SB), $3072-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant105<>(SB), Z30
-	VMOVUPS constant106<>(SB), Z29
-	VMOVUPS constant67<>(SB), Z28
-	VMOVUPS constant107<>(SB), Z27
-	VMOVUPS constant108<>(SB), Z26
+	VMOVUPS constant109<>(SB), Z30
+	VMOVUPS constant110<>(SB), Z29
+	VMOVUPS constant71<>(SB), Z28
+	VMOVUPS constant111<>(SB), Z27
+	VMOVUPS constant112<>(SB), Z26
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -72781,8 +74378,8 @@ l1:
 	VPUNPCKHQDQ Z1, Z4, Z4
 	VPUNPCKLQDQ Z2, Z0, Z1
 	VPUNPCKHQDQ Z2, Z0, Z0
-	VPSHUFB constant88<>(SB), Z4, Z2
-	VPSHUFB constant89<>(SB), Z3, Z5
+	VPSHUFB constant92<>(SB), Z4, Z2
+	VPSHUFB constant93<>(SB), Z3, Z5
 	VPXORD Z2, Z5, Z5
 	VPSRLD $4, Z5, Z2
 	VPANDD Z31, Z2, Z2
@@ -72792,8 +74389,8 @@ l1:
 	VPANDD Z31, Z2, Z2
 	VPSHUFB Z2, Z29, Z2
 	VMOVUPS Z2, 576(R15)
-	VPSHUFB constant88<>(SB), Z0, Z2
-	VPSHUFB constant89<>(SB), Z1, Z5
+	VPSHUFB constant92<>(SB), Z0, Z2
+	VPSHUFB constant93<>(SB), Z1, Z5
 	VPXORD Z2, Z5, Z5
 	VPSRLD $4, Z5, Z2
 	VPANDD Z31, Z2, Z2
@@ -72803,25 +74400,25 @@ l1:
 	VPANDD Z31, Z2, Z2
 	VPSHUFB Z2, Z29, Z2
 	VMOVUPS Z2, 704(R15)
-	VPANDD constant91<>(SB), Z3, Z2
+	VPANDD constant95<>(SB), Z3, Z2
 	VMOVUPS Z2, 768(R15)
 	VPSRLD $16, Z3, Z2
-	VPANDD constant91<>(SB), Z2, Z2
+	VPANDD constant95<>(SB), Z2, Z2
 	VMOVUPS Z2, 832(R15)
-	VPANDD constant91<>(SB), Z4, Z2
+	VPANDD constant95<>(SB), Z4, Z2
 	VMOVUPS Z2, 896(R15)
 	VPSRLD $16, Z4, Z2
-	VPANDD constant91<>(SB), Z2, Z2
+	VPANDD constant95<>(SB), Z2, Z2
 	VMOVUPS Z2, 960(R15)
-	VPANDD constant91<>(SB), Z1, Z2
+	VPANDD constant95<>(SB), Z1, Z2
 	VMOVUPS Z2, 1024(R15)
 	VPSRLD $16, Z1, Z2
-	VPANDD constant91<>(SB), Z2, Z2
+	VPANDD constant95<>(SB), Z2, Z2
 	VMOVUPS Z2, 1088(R15)
-	VPANDD constant91<>(SB), Z0, Z2
+	VPANDD constant95<>(SB), Z0, Z2
 	VMOVUPS Z2, 1152(R15)
 	VPSRLD $16, Z0, Z2
-	VPANDD constant91<>(SB), Z2, Z2
+	VPANDD constant95<>(SB), Z2, Z2
 	VMOVUPS Z2, 1216(R15)
 	MOVQ CX, 2304(R15)
 	MOVQ $-512, CX
@@ -72832,12 +74429,12 @@ l2:
 	VMOVUPS 512(R15)(CX*1), Z1
 	VPSHUFB constant39<>(SB), Z1, Z1
 	VPSLLD $13, 1280(R15)(CX*1), Z2
-	VPANDD constant62<>(SB), Z2, Z2
+	VPANDD constant66<>(SB), Z2, Z2
 	VPXORD 1280(R15)(CX*1), Z2, Z2
 	VPSLLD $8, Z2, Z3
-	VPTERNLOGD $248, constant102<>(SB), Z3, Z0
+	VPTERNLOGD $248, constant106<>(SB), Z3, Z0
 	VPSLLD $2, Z2, Z3
-	VPTERNLOGD $248, constant102<>(SB), Z3, Z1
+	VPTERNLOGD $248, constant106<>(SB), Z3, Z1
 	VMOVUPS Z0, 1792(R15)(CX*1)
 	VMOVUPS Z1, 2304(R15)(CX*1)
 	ADDQ $64, CX
@@ -72854,11 +74451,11 @@ l2:
 	LEAQ 2304(R15), R9
 	CALL search<>(SB)
 	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant105<>(SB), Z30
-	VMOVUPS constant106<>(SB), Z29
-	VMOVUPS constant67<>(SB), Z28
-	VMOVUPS constant107<>(SB), Z27
-	VMOVUPS constant108<>(SB), Z26
+	VMOVUPS constant109<>(SB), Z30
+	VMOVUPS constant110<>(SB), Z29
+	VMOVUPS constant71<>(SB), Z28
+	VMOVUPS constant111<>(SB), Z27
+	VMOVUPS constant112<>(SB), Z26
 	MOVQ 2368(R15), R10
 	MOVQ 2376(R15), R11
 	MOVQ 2384(R15), R8
@@ -72913,7 +74510,7 @@ l2:
 
 l3:
 	VMOVUPS 1792(R15)(CX*1), Z0
-	VPSHUFB constant66<>(SB), Z0, Z0
+	VPSHUFB constant70<>(SB), Z0, Z0
 	VPSRLVW Z28, Z0, Z0
 	VPANDD Z31, Z0, Z0
 	VMOVUPS Z0, Z1
@@ -72922,7 +74519,7 @@ l3:
 	VPSHUFB Z0, Z26, Z0
 	VMOVUPS Z0, 64(BX)
 	VMOVUPS 1792(R15)(CX*1), Z0
-	VPSHUFB constant70<>(SB), Z0, Z0
+	VPSHUFB constant74<>(SB), Z0, Z0
 	VPSRLVW Z28, Z0, Z0
 	VPANDD Z31, Z0, Z0
 	VMOVUPS Z0, Z1
@@ -72931,7 +74528,7 @@ l3:
 	VPSHUFB Z0, Z26, Z0
 	VMOVUPS Z0, 192(BX)
 	VMOVUPS 2304(R15)(CX*1), Z0
-	VPSHUFB constant66<>(SB), Z0, Z0
+	VPSHUFB constant70<>(SB), Z0, Z0
 	VPSRLVW Z28, Z0, Z0
 	VPANDD Z31, Z0, Z0
 	VMOVUPS Z0, Z1
@@ -72940,7 +74537,7 @@ l3:
 	VPSHUFB Z0, Z26, Z0
 	VMOVUPS Z0, 320(BX)
 	VMOVUPS 2304(R15)(CX*1), Z0
-	VPSHUFB constant70<>(SB), Z0, Z0
+	VPSHUFB constant74<>(SB), Z0, Z0
 	VPSRLVW Z28, Z0, Z0
 	VPANDD Z31, Z0, Z0
 	VMOVUPS Z0, Z1
@@ -72987,7 +74584,7 @@ l3:
 	VPINSRW $7, 0(R11)(R13*1), X1, X1
 	VINSERTI32X4 $1, X1, Y0, Y0
 	VCVTPH2PS Y0, Z0
-	VMULPS constant86<>(SB), Z0, Z0
+	VMULPS constant90<>(SB), Z0, Z0
 	VMOVUPS Z0, 4864(BX)
 	ADDQ $50, R8
 	ADDQ $50, R9
@@ -73000,8 +74597,1149 @@ l3:
 	VZEROUPPER
 	RET
 
+TEXT ·tileIQ1Sx4AVX512(SB), $640-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	MOVQ a+0(FP), AX
+	MOVQ productArgs_blocks(AX), CX
+	MOVQ productArgs_ahead(AX), R14
+	MOVQ productArgs_panel(AX), BX
+	MOVQ productArgs_input(AX), SI
+	VPXORD X0, X0, X0
+	VMOVUPS Z0, 0(R15)
+	VMOVUPS Z0, 64(R15)
+	VMOVUPS Z0, 128(R15)
+	VMOVUPS Z0, 192(R15)
+	VMOVUPS Z0, 256(R15)
+	VMOVUPS Z0, 320(R15)
+	VMOVUPS Z0, 384(R15)
+	VMOVUPS Z0, 448(R15)
+	CMPQ productArgs_keep(AX), $0
+	JEQ l1
+	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
+	VMOVUPS 0(DI), Z0
+	VMOVUPS Z0, 0(R15)
+	VMOVUPS 64(DI), Z2
+	VMOVUPS Z2, 64(R15)
+	ADDQ DX, DI
+	VMOVUPS 0(DI), Z4
+	VMOVUPS Z4, 128(R15)
+	VMOVUPS 64(DI), Z6
+	VMOVUPS Z6, 192(R15)
+	ADDQ DX, DI
+	VMOVUPS 0(DI), Z8
+	VMOVUPS Z8, 256(R15)
+	VMOVUPS 64(DI), Z10
+	VMOVUPS Z10, 320(R15)
+	ADDQ DX, DI
+	VMOVUPS 0(DI), Z12
+	VMOVUPS Z12, 384(R15)
+	VMOVUPS 64(DI), Z14
+	VMOVUPS Z14, 448(R15)
+	ADDQ DX, DI
+
+l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
+	MOVQ productArgs_aheadStep(AX), R8
+
+l2:
+	VPXORD X0, X0, X0
+	VMOVUPS Z0, Z1
+	VPXORD X2, X2, X2
+	VMOVUPS Z2, Z3
+	VPXORD X4, X4, X4
+	VMOVUPS Z4, Z5
+	VPXORD X6, X6, X6
+	VMOVUPS Z6, Z7
+	VPXORD X8, X8, X8
+	VMOVUPS Z8, Z9
+	VPXORD X10, X10, X10
+	VMOVUPS Z10, Z11
+	VPXORD X12, X12, X12
+	VMOVUPS Z12, Z13
+	VPXORD X14, X14, X14
+	VMOVUPS Z14, Z15
+	MOVQ CX, 512(R15)
+	MOVQ $-512, CX
+
+l3:
+	VMOVUPS 0(BX), Z16
+	VMOVUPS 4928(BX), Z17
+	VPXORD X0, X0, X0
+	VPXORD X2, X2, X2
+	VPXORD X4, X4, X4
+	VPXORD X6, X6, X6
+	VPXORD X8, X8, X8
+	VPXORD X10, X10, X10
+	VPXORD X12, X12, X12
+	VPXORD X14, X14, X14
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z17, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z17, Z14
+	VMOVUPS 64(BX), Z16
+	VMOVUPS 4992(BX), Z17
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z17, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z17, Z14
+	VMOVUPS 128(BX), Z16
+	VMOVUPS 5056(BX), Z17
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z17, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z17, Z14
+	VMOVUPS 192(BX), Z16
+	VMOVUPS 5120(BX), Z17
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z17, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z17, Z14
+	VMOVUPS 256(BX), Z16
+	VMOVUPS 5184(BX), Z17
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z17, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z17, Z14
+	VMOVUPS 320(BX), Z16
+	VMOVUPS 5248(BX), Z17
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z17, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z17, Z14
+	VMOVUPS 384(BX), Z16
+	VMOVUPS 5312(BX), Z17
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z17, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z17, Z14
+	VMOVUPS 448(BX), Z16
+	VMOVUPS 5376(BX), Z17
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Z18
+	VPDPBUSD Z18, Z16, Z0
+	VPDPBUSD Z18, Z17, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z16, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z17, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+28)(SI), Z18
+	VPDPBUSD Z18, Z16, Z8
+	VPDPBUSD Z18, Z17, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z16, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z17, Z14
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ R8, R14
+	VMOVUPS 512(BX), Z16
+	VMOVUPS 5440(BX), Z17
+	VPDPWSSD Z16, Z0, Z1
+	VPDPWSSD Z17, Z2, Z3
+	VPDPWSSD Z16, Z4, Z5
+	VPDPWSSD Z17, Z6, Z7
+	VPDPWSSD Z16, Z8, Z9
+	VPDPWSSD Z17, Z10, Z11
+	VPDPWSSD Z16, Z12, Z13
+	VPDPWSSD Z17, Z14, Z15
+	ADDQ $576, BX
+	ADDQ $32, SI
+	ADDQ $64, CX
+	JNZ l3
+	MOVQ 512(R15), CX
+	ADDQ $-256, SI
+	ADDQ $-4608, BX
+	VMOVUPS 4608(BX), Z16
+	VMOVUPS 9536(BX), Z17
+	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Z18
+	VPDPWSSD Z18, Z16, Z1
+	VPDPWSSD Z18, Z17, Z3
+	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+0)(SI), Z18
+	VPDPWSSD Z18, Z16, Z5
+	VPDPWSSD Z18, Z17, Z7
+	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+0)(SI), Z18
+	VPDPWSSD Z18, Z16, Z9
+	VPDPWSSD Z18, Z17, Z11
+	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+0)(SI), Z18
+	VPDPWSSD Z18, Z16, Z13
+	VPDPWSSD Z18, Z17, Z15
+	VMOVUPS 4672(BX), Z16
+	VMOVUPS 9600(BX), Z17
+	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Z18
+	VPDPWSSD Z18, Z16, Z1
+	VPDPWSSD Z18, Z17, Z3
+	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+4)(SI), Z18
+	VPDPWSSD Z18, Z16, Z5
+	VPDPWSSD Z18, Z17, Z7
+	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+4)(SI), Z18
+	VPDPWSSD Z18, Z16, Z9
+	VPDPWSSD Z18, Z17, Z11
+	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+4)(SI), Z18
+	VPDPWSSD Z18, Z16, Z13
+	VPDPWSSD Z18, Z17, Z15
+	VMOVUPS 4736(BX), Z16
+	VMOVUPS 9664(BX), Z17
+	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Z18
+	VPDPWSSD Z18, Z16, Z1
+	VPDPWSSD Z18, Z17, Z3
+	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+8)(SI), Z18
+	VPDPWSSD Z18, Z16, Z5
+	VPDPWSSD Z18, Z17, Z7
+	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+8)(SI), Z18
+	VPDPWSSD Z18, Z16, Z9
+	VPDPWSSD Z18, Z17, Z11
+	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+8)(SI), Z18
+	VPDPWSSD Z18, Z16, Z13
+	VPDPWSSD Z18, Z17, Z15
+	VMOVUPS 4800(BX), Z16
+	VMOVUPS 9728(BX), Z17
+	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Z18
+	VPDPWSSD Z18, Z16, Z1
+	VPDPWSSD Z18, Z17, Z3
+	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+12)(SI), Z18
+	VPDPWSSD Z18, Z16, Z5
+	VPDPWSSD Z18, Z17, Z7
+	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+12)(SI), Z18
+	VPDPWSSD Z18, Z16, Z9
+	VPDPWSSD Z18, Z17, Z11
+	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+12)(SI), Z18
+	VPDPWSSD Z18, Z16, Z13
+	VPDPWSSD Z18, Z17, Z15
+	VMOVUPS 4864(BX), Z16
+	VMOVUPS 9792(BX), Z17
+	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z18
+	VCVTDQ2PS Z1, Z19
+	VMULPS Z16, Z19, Z19
+	VFMADD213PS 0(R15), Z18, Z19
+	VMOVUPS Z19, 0(R15)
+	VCVTDQ2PS Z3, Z19
+	VMULPS Z17, Z19, Z19
+	VFMADD213PS 64(R15), Z18, Z19
+	VMOVUPS Z19, 64(R15)
+	VBROADCASTSS (1*wideBlock__size+wideBlock_scale+0)(SI), Z18
+	VCVTDQ2PS Z5, Z19
+	VMULPS Z16, Z19, Z19
+	VFMADD213PS 128(R15), Z18, Z19
+	VMOVUPS Z19, 128(R15)
+	VCVTDQ2PS Z7, Z19
+	VMULPS Z17, Z19, Z19
+	VFMADD213PS 192(R15), Z18, Z19
+	VMOVUPS Z19, 192(R15)
+	VBROADCASTSS (2*wideBlock__size+wideBlock_scale+0)(SI), Z18
+	VCVTDQ2PS Z9, Z19
+	VMULPS Z16, Z19, Z19
+	VFMADD213PS 256(R15), Z18, Z19
+	VMOVUPS Z19, 256(R15)
+	VCVTDQ2PS Z11, Z19
+	VMULPS Z17, Z19, Z19
+	VFMADD213PS 320(R15), Z18, Z19
+	VMOVUPS Z19, 320(R15)
+	VBROADCASTSS (3*wideBlock__size+wideBlock_scale+0)(SI), Z18
+	VCVTDQ2PS Z13, Z19
+	VMULPS Z16, Z19, Z19
+	VFMADD213PS 384(R15), Z18, Z19
+	VMOVUPS Z19, 384(R15)
+	VCVTDQ2PS Z15, Z19
+	VMULPS Z17, Z19, Z19
+	VFMADD213PS 448(R15), Z18, Z19
+	VMOVUPS Z19, 448(R15)
+	ADDQ $9856, BX
+	ADDQ productArgs_inBytes(AX), SI
+	DECQ CX
+	JNZ l2
+	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
+	VMOVUPS 0(R15), Z0
+	VMOVUPS Z0, 0(DI)
+	VMOVUPS 64(R15), Z2
+	VMOVUPS Z2, 64(DI)
+	ADDQ DX, DI
+	VMOVUPS 128(R15), Z4
+	VMOVUPS Z4, 0(DI)
+	VMOVUPS 192(R15), Z6
+	VMOVUPS Z6, 64(DI)
+	ADDQ DX, DI
+	VMOVUPS 256(R15), Z8
+	VMOVUPS Z8, 0(DI)
+	VMOVUPS 320(R15), Z10
+	VMOVUPS Z10, 64(DI)
+	ADDQ DX, DI
+	VMOVUPS 384(R15), Z12
+	VMOVUPS Z12, 0(DI)
+	VMOVUPS 448(R15), Z14
+	VMOVUPS Z14, 64(DI)
+	ADDQ DX, DI
+	MOVQ R14, productArgs_ahead(AX)
+	VZEROUPPER
+	RET
+
+TEXT ·tileIQ1Sx5AVX512(SB), $768-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	MOVQ a+0(FP), AX
+	MOVQ productArgs_blocks(AX), CX
+	MOVQ productArgs_ahead(AX), R14
+	MOVQ productArgs_panel(AX), BX
+	MOVQ productArgs_input(AX), SI
+	VPXORD X0, X0, X0
+	VMOVUPS Z0, 0(R15)
+	VMOVUPS Z0, 64(R15)
+	VMOVUPS Z0, 128(R15)
+	VMOVUPS Z0, 192(R15)
+	VMOVUPS Z0, 256(R15)
+	VMOVUPS Z0, 320(R15)
+	VMOVUPS Z0, 384(R15)
+	VMOVUPS Z0, 448(R15)
+	VMOVUPS Z0, 512(R15)
+	VMOVUPS Z0, 576(R15)
+	CMPQ productArgs_keep(AX), $0
+	JEQ l1
+	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
+	VMOVUPS 0(DI), Z0
+	VMOVUPS Z0, 0(R15)
+	VMOVUPS 64(DI), Z2
+	VMOVUPS Z2, 64(R15)
+	ADDQ DX, DI
+	VMOVUPS 0(DI), Z4
+	VMOVUPS Z4, 128(R15)
+	VMOVUPS 64(DI), Z6
+	VMOVUPS Z6, 192(R15)
+	ADDQ DX, DI
+	VMOVUPS 0(DI), Z8
+	VMOVUPS Z8, 256(R15)
+	VMOVUPS 64(DI), Z10
+	VMOVUPS Z10, 320(R15)
+	ADDQ DX, DI
+	VMOVUPS 0(DI), Z12
+	VMOVUPS Z12, 384(R15)
+	VMOVUPS 64(DI), Z14
+	VMOVUPS Z14, 448(R15)
+	ADDQ DX, DI
+	VMOVUPS 0(DI), Z16
+	VMOVUPS Z16, 512(R15)
+	VMOVUPS 64(DI), Z18
+	VMOVUPS Z18, 576(R15)
+	ADDQ DX, DI
+
+l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
+	MOVQ productArgs_aheadStep(AX), R8
+
+l2:
+	VPXORD X0, X0, X0
+	VMOVUPS Z0, Z1
+	VPXORD X2, X2, X2
+	VMOVUPS Z2, Z3
+	VPXORD X4, X4, X4
+	VMOVUPS Z4, Z5
+	VPXORD X6, X6, X6
+	VMOVUPS Z6, Z7
+	VPXORD X8, X8, X8
+	VMOVUPS Z8, Z9
+	VPXORD X10, X10, X10
+	VMOVUPS Z10, Z11
+	VPXORD X12, X12, X12
+	VMOVUPS Z12, Z13
+	VPXORD X14, X14, X14
+	VMOVUPS Z14, Z15
+	VPXORD X16, X16, X16
+	VMOVUPS Z16, Z17
+	VPXORD X18, X18, X18
+	VMOVUPS Z18, Z19
+	MOVQ CX, 640(R15)
+	MOVQ $-512, CX
+
+l3:
+	VMOVUPS 0(BX), Z20
+	VMOVUPS 4928(BX), Z21
+	VPXORD X0, X0, X0
+	VPXORD X2, X2, X2
+	VPXORD X4, X4, X4
+	VPXORD X6, X6, X6
+	VPXORD X8, X8, X8
+	VPXORD X10, X10, X10
+	VPXORD X12, X12, X12
+	VPXORD X14, X14, X14
+	VPXORD X16, X16, X16
+	VPXORD X18, X18, X18
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z21, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z21, Z14
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+0)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
+	VMOVUPS 64(BX), Z20
+	VMOVUPS 4992(BX), Z21
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z21, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z21, Z14
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+4)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
+	VMOVUPS 128(BX), Z20
+	VMOVUPS 5056(BX), Z21
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z21, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z21, Z14
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+8)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
+	VMOVUPS 192(BX), Z20
+	VMOVUPS 5120(BX), Z21
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z21, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z21, Z14
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+12)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
+	VMOVUPS 256(BX), Z20
+	VMOVUPS 5184(BX), Z21
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z21, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z21, Z14
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+16)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
+	VMOVUPS 320(BX), Z20
+	VMOVUPS 5248(BX), Z21
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z21, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z21, Z14
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+20)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
+	VMOVUPS 384(BX), Z20
+	VMOVUPS 5312(BX), Z21
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z21, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z21, Z14
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+24)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
+	VMOVUPS 448(BX), Z20
+	VMOVUPS 5376(BX), Z21
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Z22
+	VPDPBUSD Z22, Z20, Z0
+	VPDPBUSD Z22, Z21, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z20, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z21, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+28)(SI), Z22
+	VPDPBUSD Z22, Z20, Z8
+	VPDPBUSD Z22, Z21, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z20, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z21, Z14
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+28)(SI), Z22
+	VPDPBUSD Z22, Z20, Z16
+	VPDPBUSD Z22, Z21, Z18
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ R8, R14
+	VMOVUPS 512(BX), Z20
+	VMOVUPS 5440(BX), Z21
+	VPDPWSSD Z20, Z0, Z1
+	VPDPWSSD Z21, Z2, Z3
+	VPDPWSSD Z20, Z4, Z5
+	VPDPWSSD Z21, Z6, Z7
+	VPDPWSSD Z20, Z8, Z9
+	VPDPWSSD Z21, Z10, Z11
+	VPDPWSSD Z20, Z12, Z13
+	VPDPWSSD Z21, Z14, Z15
+	VPDPWSSD Z20, Z16, Z17
+	VPDPWSSD Z21, Z18, Z19
+	ADDQ $576, BX
+	ADDQ $32, SI
+	ADDQ $64, CX
+	JNZ l3
+	MOVQ 640(R15), CX
+	ADDQ $-256, SI
+	ADDQ $-4608, BX
+	VMOVUPS 4608(BX), Z20
+	VMOVUPS 9536(BX), Z21
+	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Z22
+	VPDPWSSD Z22, Z20, Z1
+	VPDPWSSD Z22, Z21, Z3
+	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+0)(SI), Z22
+	VPDPWSSD Z22, Z20, Z5
+	VPDPWSSD Z22, Z21, Z7
+	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+0)(SI), Z22
+	VPDPWSSD Z22, Z20, Z9
+	VPDPWSSD Z22, Z21, Z11
+	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+0)(SI), Z22
+	VPDPWSSD Z22, Z20, Z13
+	VPDPWSSD Z22, Z21, Z15
+	VBROADCASTSS (4*wideBlock__size+wideBlock_minus32+0)(SI), Z22
+	VPDPWSSD Z22, Z20, Z17
+	VPDPWSSD Z22, Z21, Z19
+	VMOVUPS 4672(BX), Z20
+	VMOVUPS 9600(BX), Z21
+	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Z22
+	VPDPWSSD Z22, Z20, Z1
+	VPDPWSSD Z22, Z21, Z3
+	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+4)(SI), Z22
+	VPDPWSSD Z22, Z20, Z5
+	VPDPWSSD Z22, Z21, Z7
+	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+4)(SI), Z22
+	VPDPWSSD Z22, Z20, Z9
+	VPDPWSSD Z22, Z21, Z11
+	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+4)(SI), Z22
+	VPDPWSSD Z22, Z20, Z13
+	VPDPWSSD Z22, Z21, Z15
+	VBROADCASTSS (4*wideBlock__size+wideBlock_minus32+4)(SI), Z22
+	VPDPWSSD Z22, Z20, Z17
+	VPDPWSSD Z22, Z21, Z19
+	VMOVUPS 4736(BX), Z20
+	VMOVUPS 9664(BX), Z21
+	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Z22
+	VPDPWSSD Z22, Z20, Z1
+	VPDPWSSD Z22, Z21, Z3
+	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+8)(SI), Z22
+	VPDPWSSD Z22, Z20, Z5
+	VPDPWSSD Z22, Z21, Z7
+	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+8)(SI), Z22
+	VPDPWSSD Z22, Z20, Z9
+	VPDPWSSD Z22, Z21, Z11
+	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+8)(SI), Z22
+	VPDPWSSD Z22, Z20, Z13
+	VPDPWSSD Z22, Z21, Z15
+	VBROADCASTSS (4*wideBlock__size+wideBlock_minus32+8)(SI), Z22
+	VPDPWSSD Z22, Z20, Z17
+	VPDPWSSD Z22, Z21, Z19
+	VMOVUPS 4800(BX), Z20
+	VMOVUPS 9728(BX), Z21
+	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Z22
+	VPDPWSSD Z22, Z20, Z1
+	VPDPWSSD Z22, Z21, Z3
+	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+12)(SI), Z22
+	VPDPWSSD Z22, Z20, Z5
+	VPDPWSSD Z22, Z21, Z7
+	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+12)(SI), Z22
+	VPDPWSSD Z22, Z20, Z9
+	VPDPWSSD Z22, Z21, Z11
+	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+12)(SI), Z22
+	VPDPWSSD Z22, Z20, Z13
+	VPDPWSSD Z22, Z21, Z15
+	VBROADCASTSS (4*wideBlock__size+wideBlock_minus32+12)(SI), Z22
+	VPDPWSSD Z22, Z20, Z17
+	VPDPWSSD Z22, Z21, Z19
+	VMOVUPS 4864(BX), Z20
+	VMOVUPS 9792(BX), Z21
+	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z22
+	VCVTDQ2PS Z1, Z23
+	VMULPS Z20, Z23, Z23
+	VFMADD213PS 0(R15), Z22, Z23
+	VMOVUPS Z23, 0(R15)
+	VCVTDQ2PS Z3, Z23
+	VMULPS Z21, Z23, Z23
+	VFMADD213PS 64(R15), Z22, Z23
+	VMOVUPS Z23, 64(R15)
+	VBROADCASTSS (1*wideBlock__size+wideBlock_scale+0)(SI), Z22
+	VCVTDQ2PS Z5, Z23
+	VMULPS Z20, Z23, Z23
+	VFMADD213PS 128(R15), Z22, Z23
+	VMOVUPS Z23, 128(R15)
+	VCVTDQ2PS Z7, Z23
+	VMULPS Z21, Z23, Z23
+	VFMADD213PS 192(R15), Z22, Z23
+	VMOVUPS Z23, 192(R15)
+	VBROADCASTSS (2*wideBlock__size+wideBlock_scale+0)(SI), Z22
+	VCVTDQ2PS Z9, Z23
+	VMULPS Z20, Z23, Z23
+	VFMADD213PS 256(R15), Z22, Z23
+	VMOVUPS Z23, 256(R15)
+	VCVTDQ2PS Z11, Z23
+	VMULPS Z21, Z23, Z23
+	VFMADD213PS 320(R15), Z22, Z23
+	VMOVUPS Z23, 320(R15)
+	VBROADCASTSS (3*wideBlock__size+wideBlock_scale+0)(SI), Z22
+	VCVTDQ2PS Z13, Z23
+	VMULPS Z20, Z23, Z23
+	VFMADD213PS 384(R15), Z22, Z23
+	VMOVUPS Z23, 384(R15)
+	VCVTDQ2PS Z15, Z23
+	VMULPS Z21, Z23, Z23
+	VFMADD213PS 448(R15), Z22, Z23
+	VMOVUPS Z23, 448(R15)
+	VBROADCASTSS (4*wideBlock__size+wideBlock_scale+0)(SI), Z22
+	VCVTDQ2PS Z17, Z23
+	VMULPS Z20, Z23, Z23
+	VFMADD213PS 512(R15), Z22, Z23
+	VMOVUPS Z23, 512(R15)
+	VCVTDQ2PS Z19, Z23
+	VMULPS Z21, Z23, Z23
+	VFMADD213PS 576(R15), Z22, Z23
+	VMOVUPS Z23, 576(R15)
+	ADDQ $9856, BX
+	ADDQ productArgs_inBytes(AX), SI
+	DECQ CX
+	JNZ l2
+	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
+	VMOVUPS 0(R15), Z0
+	VMOVUPS Z0, 0(DI)
+	VMOVUPS 64(R15), Z2
+	VMOVUPS Z2, 64(DI)
+	ADDQ DX, DI
+	VMOVUPS 128(R15), Z4
+	VMOVUPS Z4, 0(DI)
+	VMOVUPS 192(R15), Z6
+	VMOVUPS Z6, 64(DI)
+	ADDQ DX, DI
+	VMOVUPS 256(R15), Z8
+	VMOVUPS Z8, 0(DI)
+	VMOVUPS 320(R15), Z10
+	VMOVUPS Z10, 64(DI)
+	ADDQ DX, DI
+	VMOVUPS 384(R15), Z12
+	VMOVUPS Z12, 0(DI)
+	VMOVUPS 448(R15), Z14
+	VMOVUPS Z14, 64(DI)
+	ADDQ DX, DI
+	VMOVUPS 512(R15), Z16
+	VMOVUPS Z16, 0(DI)
+	VMOVUPS 576(R15), Z18
+	VMOVUPS Z18, 64(DI)
+	ADDQ DX, DI
+	MOVQ R14, productArgs_ahead(AX)
+	VZEROUPPER
+	RET
+
+TEXT ·tileIQ1Sx6AVX512(SB), $896-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	MOVQ a+0(FP), AX
+	MOVQ productArgs_blocks(AX), CX
+	MOVQ productArgs_ahead(AX), R14
+	MOVQ productArgs_panel(AX), BX
+	MOVQ productArgs_input(AX), SI
+	VPXORD X0, X0, X0
+	VMOVUPS Z0, 0(R15)
+	VMOVUPS Z0, 64(R15)
+	VMOVUPS Z0, 128(R15)
+	VMOVUPS Z0, 192(R15)
+	VMOVUPS Z0, 256(R15)
+	VMOVUPS Z0, 320(R15)
+	VMOVUPS Z0, 384(R15)
+	VMOVUPS Z0, 448(R15)
+	VMOVUPS Z0, 512(R15)
+	VMOVUPS Z0, 576(R15)
+	VMOVUPS Z0, 640(R15)
+	VMOVUPS Z0, 704(R15)
+	CMPQ productArgs_keep(AX), $0
+	JEQ l1
+	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
+	VMOVUPS 0(DI), Z0
+	VMOVUPS Z0, 0(R15)
+	VMOVUPS 64(DI), Z2
+	VMOVUPS Z2, 64(R15)
+	ADDQ DX, DI
+	VMOVUPS 0(DI), Z4
+	VMOVUPS Z4, 128(R15)
+	VMOVUPS 64(DI), Z6
+	VMOVUPS Z6, 192(R15)
+	ADDQ DX, DI
+	VMOVUPS 0(DI), Z8
+	VMOVUPS Z8, 256(R15)
+	VMOVUPS 64(DI), Z10
+	VMOVUPS Z10, 320(R15)
+	ADDQ DX, DI
+	VMOVUPS 0(DI), Z12
+	VMOVUPS Z12, 384(R15)
+	VMOVUPS 64(DI), Z14
+	VMOVUPS Z14, 448(R15)
+	ADDQ DX, DI
+	VMOVUPS 0(DI), Z16
+	VMOVUPS Z16, 512(R15)
+	VMOVUPS 64(DI), Z18
+	VMOVUPS Z18, 576(R15)
+	ADDQ DX, DI
+	VMOVUPS 0(DI), Z20
+	VMOVUPS Z20, 640(R15)
+	VMOVUPS 64(DI), Z22
+	VMOVUPS Z22, 704(R15)
+	ADDQ DX, DI
+
+l1:
+	MOVQ productArgs_aheadGap(AX), DI
+	LEAQ (DI)(DI*2), DX
+	MOVQ productArgs_aheadStep(AX), R8
+
+l2:
+	VPXORD X0, X0, X0
+	VMOVUPS Z0, Z1
+	VPXORD X2, X2, X2
+	VMOVUPS Z2, Z3
+	VPXORD X4, X4, X4
+	VMOVUPS Z4, Z5
+	VPXORD X6, X6, X6
+	VMOVUPS Z6, Z7
+	VPXORD X8, X8, X8
+	VMOVUPS Z8, Z9
+	VPXORD X10, X10, X10
+	VMOVUPS Z10, Z11
+	VPXORD X12, X12, X12
+	VMOVUPS Z12, Z13
+	VPXORD X14, X14, X14
+	VMOVUPS Z14, Z15
+	VPXORD X16, X16, X16
+	VMOVUPS Z16, Z17
+	VPXORD X18, X18, X18
+	VMOVUPS Z18, Z19
+	VPXORD X20, X20, X20
+	VMOVUPS Z20, Z21
+	VPXORD X22, X22, X22
+	VMOVUPS Z22, Z23
+	MOVQ CX, 768(R15)
+	MOVQ $-512, CX
+
+l3:
+	VMOVUPS 0(BX), Z24
+	VMOVUPS 4928(BX), Z25
+	VPXORD X0, X0, X0
+	VPXORD X2, X2, X2
+	VPXORD X4, X4, X4
+	VPXORD X6, X6, X6
+	VPXORD X8, X8, X8
+	VPXORD X10, X10, X10
+	VPXORD X12, X12, X12
+	VPXORD X14, X14, X14
+	VPXORD X16, X16, X16
+	VPXORD X18, X18, X18
+	VPXORD X20, X20, X20
+	VPXORD X22, X22, X22
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z25, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z25, Z14
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+0)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+0)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+0)(SI), Z25, Z22
+	VMOVUPS 64(BX), Z24
+	VMOVUPS 4992(BX), Z25
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z25, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z25, Z14
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+4)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+4)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+4)(SI), Z25, Z22
+	VMOVUPS 128(BX), Z24
+	VMOVUPS 5056(BX), Z25
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z25, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z25, Z14
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+8)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+8)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+8)(SI), Z25, Z22
+	VMOVUPS 192(BX), Z24
+	VMOVUPS 5120(BX), Z25
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z25, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z25, Z14
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+12)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+12)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+12)(SI), Z25, Z22
+	VMOVUPS 256(BX), Z24
+	VMOVUPS 5184(BX), Z25
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z25, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z25, Z14
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+16)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+16)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+16)(SI), Z25, Z22
+	VMOVUPS 320(BX), Z24
+	VMOVUPS 5248(BX), Z25
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z25, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z25, Z14
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+20)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+20)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+20)(SI), Z25, Z22
+	VMOVUPS 384(BX), Z24
+	VMOVUPS 5312(BX), Z25
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z25, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z25, Z14
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+24)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+24)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+24)(SI), Z25, Z22
+	VMOVUPS 448(BX), Z24
+	VMOVUPS 5376(BX), Z25
+	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Z26
+	VPDPBUSD Z26, Z24, Z0
+	VPDPBUSD Z26, Z25, Z2
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z24, Z4
+	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z25, Z6
+	VBROADCASTSS (2*wideBlock__size+wideBlock_values+28)(SI), Z26
+	VPDPBUSD Z26, Z24, Z8
+	VPDPBUSD Z26, Z25, Z10
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z24, Z12
+	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z25, Z14
+	VBROADCASTSS (4*wideBlock__size+wideBlock_values+28)(SI), Z26
+	VPDPBUSD Z26, Z24, Z16
+	VPDPBUSD Z26, Z25, Z18
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z24, Z20
+	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z25, Z22
+	PREFETCHT1 0(R14)
+	PREFETCHT1 0(R14)(DI*1)
+	PREFETCHT1 0(R14)(DI*2)
+	PREFETCHT1 0(R14)(DX*1)
+	ADDQ R8, R14
+	VMOVUPS 512(BX), Z24
+	VMOVUPS 5440(BX), Z25
+	VPDPWSSD Z24, Z0, Z1
+	VPDPWSSD Z25, Z2, Z3
+	VPDPWSSD Z24, Z4, Z5
+	VPDPWSSD Z25, Z6, Z7
+	VPDPWSSD Z24, Z8, Z9
+	VPDPWSSD Z25, Z10, Z11
+	VPDPWSSD Z24, Z12, Z13
+	VPDPWSSD Z25, Z14, Z15
+	VPDPWSSD Z24, Z16, Z17
+	VPDPWSSD Z25, Z18, Z19
+	VPDPWSSD Z24, Z20, Z21
+	VPDPWSSD Z25, Z22, Z23
+	ADDQ $576, BX
+	ADDQ $32, SI
+	ADDQ $64, CX
+	JNZ l3
+	MOVQ 768(R15), CX
+	ADDQ $-256, SI
+	ADDQ $-4608, BX
+	VMOVUPS 4608(BX), Z24
+	VMOVUPS 9536(BX), Z25
+	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Z26
+	VPDPWSSD Z26, Z24, Z1
+	VPDPWSSD Z26, Z25, Z3
+	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+0)(SI), Z26
+	VPDPWSSD Z26, Z24, Z5
+	VPDPWSSD Z26, Z25, Z7
+	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+0)(SI), Z26
+	VPDPWSSD Z26, Z24, Z9
+	VPDPWSSD Z26, Z25, Z11
+	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+0)(SI), Z26
+	VPDPWSSD Z26, Z24, Z13
+	VPDPWSSD Z26, Z25, Z15
+	VBROADCASTSS (4*wideBlock__size+wideBlock_minus32+0)(SI), Z26
+	VPDPWSSD Z26, Z24, Z17
+	VPDPWSSD Z26, Z25, Z19
+	VBROADCASTSS (5*wideBlock__size+wideBlock_minus32+0)(SI), Z26
+	VPDPWSSD Z26, Z24, Z21
+	VPDPWSSD Z26, Z25, Z23
+	VMOVUPS 4672(BX), Z24
+	VMOVUPS 9600(BX), Z25
+	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Z26
+	VPDPWSSD Z26, Z24, Z1
+	VPDPWSSD Z26, Z25, Z3
+	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+4)(SI), Z26
+	VPDPWSSD Z26, Z24, Z5
+	VPDPWSSD Z26, Z25, Z7
+	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+4)(SI), Z26
+	VPDPWSSD Z26, Z24, Z9
+	VPDPWSSD Z26, Z25, Z11
+	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+4)(SI), Z26
+	VPDPWSSD Z26, Z24, Z13
+	VPDPWSSD Z26, Z25, Z15
+	VBROADCASTSS (4*wideBlock__size+wideBlock_minus32+4)(SI), Z26
+	VPDPWSSD Z26, Z24, Z17
+	VPDPWSSD Z26, Z25, Z19
+	VBROADCASTSS (5*wideBlock__size+wideBlock_minus32+4)(SI), Z26
+	VPDPWSSD Z26, Z24, Z21
+	VPDPWSSD Z26, Z25, Z23
+	VMOVUPS 4736(BX), Z24
+	VMOVUPS 9664(BX), Z25
+	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Z26
+	VPDPWSSD Z26, Z24, Z1
+	VPDPWSSD Z26, Z25, Z3
+	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+8)(SI), Z26
+	VPDPWSSD Z26, Z24, Z5
+	VPDPWSSD Z26, Z25, Z7
+	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+8)(SI), Z26
+	VPDPWSSD Z26, Z24, Z9
+	VPDPWSSD Z26, Z25, Z11
+	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+8)(SI), Z26
+	VPDPWSSD Z26, Z24, Z13
+	VPDPWSSD Z26, Z25, Z15
+	VBROADCASTSS (4*wideBlock__size+wideBlock_minus32+8)(SI), Z26
+	VPDPWSSD Z26, Z24, Z17
+	VPDPWSSD Z26, Z25, Z19
+	VBROADCASTSS (5*wideBlock__size+wideBlock_minus32+8)(SI), Z26
+	VPDPWSSD Z26, Z24, Z21
+	VPDPWSSD Z26, Z25, Z23
+	VMOVUPS 4800(BX), Z24
+	VMOVUPS 9728(BX), Z25
+	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Z26
+	VPDPWSSD Z26, Z24, Z1
+	VPDPWSSD Z26, Z25, Z3
+	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+12)(SI), Z26
+	VPDPWSSD Z26, Z24, Z5
+	VPDPWSSD Z26, Z25, Z7
+	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+12)(SI), Z26
+	VPDPWSSD Z26, Z24, Z9
+	VPDPWSSD Z26, Z25, Z11
+	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+12)(SI), Z26
+	VPDPWSSD Z26, Z24, Z13
+	VPDPWSSD Z26, Z25, Z15
+	VBROADCASTSS (4*wideBlock__size+wideBlock_minus32+12)(SI), Z26
+	VPDPWSSD Z26, Z24, Z17
+	VPDPWSSD Z26, Z25, Z19
+	VBROADCASTSS (5*wideBlock__size+wideBlock_minus32+12)(SI), Z26
+	VPDPWSSD Z26, Z24, Z21
+	VPDPWSSD Z26, Z25, Z23
+	VMOVUPS 4864(BX), Z24
+	VMOVUPS 9792(BX), Z25
+	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z26
+	VCVTDQ2PS Z1, Z27
+	VMULPS Z24, Z27, Z27
+	VFMADD213PS 0(R15), Z26, Z27
+	VMOVUPS Z27, 0(R15)
+	VCVTDQ2PS Z3, Z27
+	VMULPS Z25, Z27, Z27
+	VFMADD213PS 64(R15), Z26, Z27
+	VMOVUPS Z27, 64(R15)
+	VBROADCASTSS (1*wideBlock__size+wideBlock_scale+0)(SI), Z26
+	VCVTDQ2PS Z5, Z27
+	VMULPS Z24, Z27, Z27
+	VFMADD213PS 128(R15), Z26, Z27
+	VMOVUPS Z27, 128(R15)
+	VCVTDQ2PS Z7, Z27
+	VMULPS Z25, Z27, Z27
+	VFMADD213PS 192(R15), Z26, Z27
+	VMOVUPS Z27, 192(R15)
+	VBROADCASTSS (2*wideBlock__size+wideBlock_scale+0)(SI), Z26
+	VCVTDQ2PS Z9, Z27
+	VMULPS Z24, Z27, Z27
+	VFMADD213PS 256(R15), Z26, Z27
+	VMOVUPS Z27, 256(R15)
+	VCVTDQ2PS Z11, Z27
+	VMULPS Z25, Z27, Z27
+	VFMADD213PS 320(R15), Z26, Z27
+	VMOVUPS Z27, 320(R15)
+	VBROADCASTSS (3*wideBlock__size+wideBlock_scale+0)(SI), Z26
+	VCVTDQ2PS Z13, Z27
+	VMULPS Z24, Z27, Z27
+	VFMADD213PS 384(R15), Z26, Z27
+	VMOVUPS Z27, 384(R15)
+	VCVTDQ2PS Z15, Z27
+	VMULPS Z25, Z27, Z27
+	VFMADD213PS 448(R15), Z26, Z27
+	VMOVUPS Z27, 448(R15)
+	VBROADCASTSS (4*wideBlock__size+wideBlock_scale+0)(SI), Z26
+	VCVTDQ2PS Z17, Z27
+	VMULPS Z24, Z27, Z27
+	VFMADD213PS 512(R15), Z26, Z27
+	VMOVUPS Z27, 512(R15)
+	VCVTDQ2PS Z19, Z27
+	VMULPS Z25, Z27, Z27
+	VFMADD213PS 576(R15), Z26, Z27
+	VMOVUPS Z27, 576(R15)
+	VBROADCASTSS (5*wideBlock__size+wideBlock_scale+0)(SI), Z26
+	VCVTDQ2PS Z21, Z27
+	VMULPS Z24, Z27, Z27
+	VFMADD213PS 640(R15), Z26, Z27
+	VMOVUPS Z27, 640(R15)
+	VCVTDQ2PS Z23, Z27
+	VMULPS Z25, Z27, Z27
+	VFMADD213PS 704(R15), Z26, Z27
+	VMOVUPS Z27, 704(R15)
+	ADDQ $9856, BX
+	ADDQ productArgs_inBytes(AX), SI
+	DECQ CX
+	JNZ l2
+	MOVQ productArgs_out(AX), DI
+	MOVQ productArgs_outBytes(AX), DX
+	VMOVUPS 0(R15), Z0
+	VMOVUPS Z0, 0(DI)
+	VMOVUPS 64(R15), Z2
+	VMOVUPS Z2, 64(DI)
+	ADDQ DX, DI
+	VMOVUPS 128(R15), Z4
+	VMOVUPS Z4, 0(DI)
+	VMOVUPS 192(R15), Z6
+	VMOVUPS Z6, 64(DI)
+	ADDQ DX, DI
+	VMOVUPS 256(R15), Z8
+	VMOVUPS Z8, 0(DI)
+	VMOVUPS 320(R15), Z10
+	VMOVUPS Z10, 64(DI)
+	ADDQ DX, DI
+	VMOVUPS 384(R15), Z12
+	VMOVUPS Z12, 0(DI)
+	VMOVUPS 448(R15), Z14
+	VMOVUPS Z14, 64(DI)
+	ADDQ DX, DI
+	VMOVUPS 512(R15), Z16
+	VMOVUPS Z16, 0(DI)
+	VMOVUPS 576(R15), Z18
+	VMOVUPS Z18, 64(DI)
+	ADDQ DX, DI
+	VMOVUPS 640(R15), Z20
+	VMOVUPS Z20, 0(DI)
+	VMOVUPS 704(R15), Z22
+	VMOVUPS Z22, 64(DI)
+	ADDQ DX, DI
+	MOVQ R14, productArgs_ahead(AX)
+	VZEROUPPER
+	RET
+
 TEXT ·spinAVX512(SB), NOSPLIT, $0-8
-	VMOVUPS constant61<>(SB), Z12
+	VMOVUPS constant65<>(SB), Z12
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
 	VPXORD X2, X2, X2
@@ -79204,13 +81942,13 @@ l2:
 	VPBROADCASTW 0(BX), Y2
 	VCVTPH2PS Y2, Z2
 	VPMOVZXBD 2(BX), Z3
-	VPANDD constant92<>(SB), Z3, Z3
-	VPSUBD constant109<>(SB), Z3, Z3
+	VPANDD constant96<>(SB), Z3, Z3
+	VPSUBD constant113<>(SB), Z3, Z3
 	VCVTDQ2PS Z3, Z3
 	VMULPS Z2, Z3, Z3
 	VPMOVZXBD 2(BX), Z4
 	VPSRLD $4, Z4, Z4
-	VPSUBD constant109<>(SB), Z4, Z4
+	VPSUBD constant113<>(SB), Z4, Z4
 	VCVTDQ2PS Z4, Z4
 	VMULPS Z2, Z4, Z4
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z3, Z0
@@ -79250,13 +81988,13 @@ l2:
 	VPBROADCASTW 0(BX), Y4
 	VCVTPH2PS Y4, Z4
 	VPMOVZXBD 2(BX), Z5
-	VPANDD constant92<>(SB), Z5, Z5
-	VPSUBD constant109<>(SB), Z5, Z5
+	VPANDD constant96<>(SB), Z5, Z5
+	VPSUBD constant113<>(SB), Z5, Z5
 	VCVTDQ2PS Z5, Z5
 	VMULPS Z4, Z5, Z5
 	VPMOVZXBD 2(BX), Z6
 	VPSRLD $4, Z6, Z6
-	VPSUBD constant109<>(SB), Z6, Z6
+	VPSUBD constant113<>(SB), Z6, Z6
 	VCVTDQ2PS Z6, Z6
 	VMULPS Z4, Z6, Z6
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z5, Z0
@@ -79304,13 +82042,13 @@ l2:
 	VPBROADCASTW 0(BX), Y6
 	VCVTPH2PS Y6, Z6
 	VPMOVZXBD 2(BX), Z7
-	VPANDD constant92<>(SB), Z7, Z7
-	VPSUBD constant109<>(SB), Z7, Z7
+	VPANDD constant96<>(SB), Z7, Z7
+	VPSUBD constant113<>(SB), Z7, Z7
 	VCVTDQ2PS Z7, Z7
 	VMULPS Z6, Z7, Z7
 	VPMOVZXBD 2(BX), Z8
 	VPSRLD $4, Z8, Z8
-	VPSUBD constant109<>(SB), Z8, Z8
+	VPSUBD constant113<>(SB), Z8, Z8
 	VCVTDQ2PS Z8, Z8
 	VMULPS Z6, Z8, Z8
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z7, Z0
@@ -79366,13 +82104,13 @@ l2:
 	VPBROADCASTW 0(BX), Y8
 	VCVTPH2PS Y8, Z8
 	VPMOVZXBD 2(BX), Z9
-	VPANDD constant92<>(SB), Z9, Z9
-	VPSUBD constant109<>(SB), Z9, Z9
+	VPANDD constant96<>(SB), Z9, Z9
+	VPSUBD constant113<>(SB), Z9, Z9
 	VCVTDQ2PS Z9, Z9
 	VMULPS Z8, Z9, Z9
 	VPMOVZXBD 2(BX), Z10
 	VPSRLD $4, Z10, Z10
-	VPSUBD constant109<>(SB), Z10, Z10
+	VPSUBD constant113<>(SB), Z10, Z10
 	VCVTDQ2PS Z10, Z10
 	VMULPS Z8, Z10, Z10
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z9, Z0
@@ -79436,13 +82174,13 @@ l2:
 	VPBROADCASTW 0(BX), Y10
 	VCVTPH2PS Y10, Z10
 	VPMOVZXBD 2(BX), Z11
-	VPANDD constant92<>(SB), Z11, Z11
-	VPSUBD constant109<>(SB), Z11, Z11
+	VPANDD constant96<>(SB), Z11, Z11
+	VPSUBD constant113<>(SB), Z11, Z11
 	VCVTDQ2PS Z11, Z11
 	VMULPS Z10, Z11, Z11
 	VPMOVZXBD 2(BX), Z12
 	VPSRLD $4, Z12, Z12
-	VPSUBD constant109<>(SB), Z12, Z12
+	VPSUBD constant113<>(SB), Z12, Z12
 	VCVTDQ2PS Z12, Z12
 	VMULPS Z10, Z12, Z12
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z11, Z0
@@ -79514,13 +82252,13 @@ l2:
 	VPBROADCASTW 0(BX), Y12
 	VCVTPH2PS Y12, Z12
 	VPMOVZXBD 2(BX), Z13
-	VPANDD constant92<>(SB), Z13, Z13
-	VPSUBD constant109<>(SB), Z13, Z13
+	VPANDD constant96<>(SB), Z13, Z13
+	VPSUBD constant113<>(SB), Z13, Z13
 	VCVTDQ2PS Z13, Z13
 	VMULPS Z12, Z13, Z13
 	VPMOVZXBD 2(BX), Z14
 	VPSRLD $4, Z14, Z14
-	VPSUBD constant109<>(SB), Z14, Z14
+	VPSUBD constant113<>(SB), Z14, Z14
 	VCVTDQ2PS Z14, Z14
 	VMULPS Z12, Z14, Z14
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z13, Z0
@@ -79600,13 +82338,13 @@ l2:
 	VPBROADCASTW 0(BX), Y14
 	VCVTPH2PS Y14, Z14
 	VPMOVZXBD 2(BX), Z15
-	VPANDD constant92<>(SB), Z15, Z15
-	VPSUBD constant109<>(SB), Z15, Z15
+	VPANDD constant96<>(SB), Z15, Z15
+	VPSUBD constant113<>(SB), Z15, Z15
 	VCVTDQ2PS Z15, Z15
 	VMULPS Z14, Z15, Z15
 	VPMOVZXBD 2(BX), Z16
 	VPSRLD $4, Z16, Z16
-	VPSUBD constant109<>(SB), Z16, Z16
+	VPSUBD constant113<>(SB), Z16, Z16
 	VCVTDQ2PS Z16, Z16
 	VMULPS Z14, Z16, Z16
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z15, Z0
@@ -79694,13 +82432,13 @@ l2:
 	VPBROADCASTW 0(BX), Y16
 	VCVTPH2PS Y16, Z16
 	VPMOVZXBD 2(BX), Z17
-	VPANDD constant92<>(SB), Z17, Z17
-	VPSUBD constant109<>(SB), Z17, Z17
+	VPANDD constant96<>(SB), Z17, Z17
+	VPSUBD constant113<>(SB), Z17, Z17
 	VCVTDQ2PS Z17, Z17
 	VMULPS Z16, Z17, Z17
 	VPMOVZXBD 2(BX), Z18
 	VPSRLD $4, Z18, Z18
-	VPSUBD constant109<>(SB), Z18, Z18
+	VPSUBD constant113<>(SB), Z18, Z18
 	VCVTDQ2PS Z18, Z18
 	VMULPS Z16, Z18, Z18
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z17, Z0
@@ -79796,13 +82534,13 @@ l2:
 	VPBROADCASTW 0(BX), Y18
 	VCVTPH2PS Y18, Z18
 	VPMOVZXBD 2(BX), Z19
-	VPANDD constant92<>(SB), Z19, Z19
-	VPSUBD constant109<>(SB), Z19, Z19
+	VPANDD constant96<>(SB), Z19, Z19
+	VPSUBD constant113<>(SB), Z19, Z19
 	VCVTDQ2PS Z19, Z19
 	VMULPS Z18, Z19, Z19
 	VPMOVZXBD 2(BX), Z20
 	VPSRLD $4, Z20, Z20
-	VPSUBD constant109<>(SB), Z20, Z20
+	VPSUBD constant113<>(SB), Z20, Z20
 	VCVTDQ2PS Z20, Z20
 	VMULPS Z18, Z20, Z20
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z19, Z0
@@ -79906,13 +82644,13 @@ l2:
 	VPBROADCASTW 0(BX), Y20
 	VCVTPH2PS Y20, Z20
 	VPMOVZXBD 2(BX), Z21
-	VPANDD constant92<>(SB), Z21, Z21
-	VPSUBD constant109<>(SB), Z21, Z21
+	VPANDD constant96<>(SB), Z21, Z21
+	VPSUBD constant113<>(SB), Z21, Z21
 	VCVTDQ2PS Z21, Z21
 	VMULPS Z20, Z21, Z21
 	VPMOVZXBD 2(BX), Z22
 	VPSRLD $4, Z22, Z22
-	VPSUBD constant109<>(SB), Z22, Z22
+	VPSUBD constant113<>(SB), Z22, Z22
 	VCVTDQ2PS Z22, Z22
 	VMULPS Z20, Z22, Z22
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z21, Z0
@@ -80024,13 +82762,13 @@ l2:
 	VPBROADCASTW 0(BX), Y22
 	VCVTPH2PS Y22, Z22
 	VPMOVZXBD 2(BX), Z23
-	VPANDD constant92<>(SB), Z23, Z23
-	VPSUBD constant109<>(SB), Z23, Z23
+	VPANDD constant96<>(SB), Z23, Z23
+	VPSUBD constant113<>(SB), Z23, Z23
 	VCVTDQ2PS Z23, Z23
 	VMULPS Z22, Z23, Z23
 	VPMOVZXBD 2(BX), Z24
 	VPSRLD $4, Z24, Z24
-	VPSUBD constant109<>(SB), Z24, Z24
+	VPSUBD constant113<>(SB), Z24, Z24
 	VCVTDQ2PS Z24, Z24
 	VMULPS Z22, Z24, Z24
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z23, Z0
@@ -80150,13 +82888,13 @@ l2:
 	VPBROADCASTW 0(BX), Y24
 	VCVTPH2PS Y24, Z24
 	VPMOVZXBD 2(BX), Z25
-	VPANDD constant92<>(SB), Z25, Z25
-	VPSUBD constant109<>(SB), Z25, Z25
+	VPANDD constant96<>(SB), Z25, Z25
+	VPSUBD constant113<>(SB), Z25, Z25
 	VCVTDQ2PS Z25, Z25
 	VMULPS Z24, Z25, Z25
 	VPMOVZXBD 2(BX), Z26
 	VPSRLD $4, Z26, Z26
-	VPSUBD constant109<>(SB), Z26, Z26
+	VPSUBD constant113<>(SB), Z26, Z26
 	VCVTDQ2PS Z26, Z26
 	VMULPS Z24, Z26, Z26
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z25, Z0
@@ -80245,25 +82983,25 @@ l2:
 
 l3:
 	VPMOVZXBD 0(BX), Z2
-	VPANDD constant92<>(SB), Z2, Z2
-	VPSUBD constant109<>(SB), Z2, Z2
+	VPANDD constant96<>(SB), Z2, Z2
+	VPSUBD constant113<>(SB), Z2, Z2
 	VCVTDQ2PS Z2, Z2
 	VMULPS 0(R15), Z2, Z2
 	VPMOVZXBD 16(BX), Z3
-	VPANDD constant92<>(SB), Z3, Z3
-	VPSUBD constant109<>(SB), Z3, Z3
+	VPANDD constant96<>(SB), Z3, Z3
+	VPSUBD constant113<>(SB), Z3, Z3
 	VCVTDQ2PS Z3, Z3
 	VMULPS 64(R15), Z3, Z3
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z2, Z0
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z3, Z1
 	VPMOVZXBD 0(BX), Z2
 	VPSRLD $4, Z2, Z2
-	VPSUBD constant109<>(SB), Z2, Z2
+	VPSUBD constant113<>(SB), Z2, Z2
 	VCVTDQ2PS Z2, Z2
 	VMULPS 0(R15), Z2, Z2
 	VPMOVZXBD 16(BX), Z3
 	VPSRLD $4, Z3, Z3
-	VPSUBD constant109<>(SB), Z3, Z3
+	VPSUBD constant113<>(SB), Z3, Z3
 	VCVTDQ2PS Z3, Z3
 	VMULPS 64(R15), Z3, Z3
 	VFMADD231PS.BCST (0*const_QueryStride+64)(SI), Z2, Z0
@@ -80316,13 +83054,13 @@ l2:
 
 l3:
 	VPMOVZXBD 0(BX), Z4
-	VPANDD constant92<>(SB), Z4, Z4
-	VPSUBD constant109<>(SB), Z4, Z4
+	VPANDD constant96<>(SB), Z4, Z4
+	VPSUBD constant113<>(SB), Z4, Z4
 	VCVTDQ2PS Z4, Z4
 	VMULPS 0(R15), Z4, Z4
 	VPMOVZXBD 16(BX), Z5
-	VPANDD constant92<>(SB), Z5, Z5
-	VPSUBD constant109<>(SB), Z5, Z5
+	VPANDD constant96<>(SB), Z5, Z5
+	VPSUBD constant113<>(SB), Z5, Z5
 	VCVTDQ2PS Z5, Z5
 	VMULPS 64(R15), Z5, Z5
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z4, Z0
@@ -80331,12 +83069,12 @@ l3:
 	VFMADD231PS.BCST (4*const_QueryStride+0)(SI), Z5, Z3
 	VPMOVZXBD 0(BX), Z4
 	VPSRLD $4, Z4, Z4
-	VPSUBD constant109<>(SB), Z4, Z4
+	VPSUBD constant113<>(SB), Z4, Z4
 	VCVTDQ2PS Z4, Z4
 	VMULPS 0(R15), Z4, Z4
 	VPMOVZXBD 16(BX), Z5
 	VPSRLD $4, Z5, Z5
-	VPSUBD constant109<>(SB), Z5, Z5
+	VPSUBD constant113<>(SB), Z5, Z5
 	VCVTDQ2PS Z5, Z5
 	VMULPS 64(R15), Z5, Z5
 	VFMADD231PS.BCST (0*const_QueryStride+64)(SI), Z4, Z0
@@ -80397,13 +83135,13 @@ l2:
 
 l3:
 	VPMOVZXBD 0(BX), Z6
-	VPANDD constant92<>(SB), Z6, Z6
-	VPSUBD constant109<>(SB), Z6, Z6
+	VPANDD constant96<>(SB), Z6, Z6
+	VPSUBD constant113<>(SB), Z6, Z6
 	VCVTDQ2PS Z6, Z6
 	VMULPS 0(R15), Z6, Z6
 	VPMOVZXBD 16(BX), Z7
-	VPANDD constant92<>(SB), Z7, Z7
-	VPSUBD constant109<>(SB), Z7, Z7
+	VPANDD constant96<>(SB), Z7, Z7
+	VPSUBD constant113<>(SB), Z7, Z7
 	VCVTDQ2PS Z7, Z7
 	VMULPS 64(R15), Z7, Z7
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z6, Z0
@@ -80414,12 +83152,12 @@ l3:
 	VFMADD231PS.BCST (8*const_QueryStride+0)(SI), Z7, Z5
 	VPMOVZXBD 0(BX), Z6
 	VPSRLD $4, Z6, Z6
-	VPSUBD constant109<>(SB), Z6, Z6
+	VPSUBD constant113<>(SB), Z6, Z6
 	VCVTDQ2PS Z6, Z6
 	VMULPS 0(R15), Z6, Z6
 	VPMOVZXBD 16(BX), Z7
 	VPSRLD $4, Z7, Z7
-	VPSUBD constant109<>(SB), Z7, Z7
+	VPSUBD constant113<>(SB), Z7, Z7
 	VCVTDQ2PS Z7, Z7
 	VMULPS 64(R15), Z7, Z7
 	VFMADD231PS.BCST (0*const_QueryStride+64)(SI), Z6, Z0
@@ -80488,13 +83226,13 @@ l2:
 
 l3:
 	VPMOVZXBD 0(BX), Z8
-	VPANDD constant92<>(SB), Z8, Z8
-	VPSUBD constant109<>(SB), Z8, Z8
+	VPANDD constant96<>(SB), Z8, Z8
+	VPSUBD constant113<>(SB), Z8, Z8
 	VCVTDQ2PS Z8, Z8
 	VMULPS 0(R15), Z8, Z8
 	VPMOVZXBD 16(BX), Z9
-	VPANDD constant92<>(SB), Z9, Z9
-	VPSUBD constant109<>(SB), Z9, Z9
+	VPANDD constant96<>(SB), Z9, Z9
+	VPSUBD constant113<>(SB), Z9, Z9
 	VCVTDQ2PS Z9, Z9
 	VMULPS 64(R15), Z9, Z9
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z8, Z0
@@ -80507,12 +83245,12 @@ l3:
 	VFMADD231PS.BCST (12*const_QueryStride+0)(SI), Z9, Z7
 	VPMOVZXBD 0(BX), Z8
 	VPSRLD $4, Z8, Z8
-	VPSUBD constant109<>(SB), Z8, Z8
+	VPSUBD constant113<>(SB), Z8, Z8
 	VCVTDQ2PS Z8, Z8
 	VMULPS 0(R15), Z8, Z8
 	VPMOVZXBD 16(BX), Z9
 	VPSRLD $4, Z9, Z9
-	VPSUBD constant109<>(SB), Z9, Z9
+	VPSUBD constant113<>(SB), Z9, Z9
 	VCVTDQ2PS Z9, Z9
 	VMULPS 64(R15), Z9, Z9
 	VFMADD231PS.BCST (0*const_QueryStride+64)(SI), Z8, Z0
@@ -80589,13 +83327,13 @@ l2:
 
 l3:
 	VPMOVZXBD 0(BX), Z10
-	VPANDD constant92<>(SB), Z10, Z10
-	VPSUBD constant109<>(SB), Z10, Z10
+	VPANDD constant96<>(SB), Z10, Z10
+	VPSUBD constant113<>(SB), Z10, Z10
 	VCVTDQ2PS Z10, Z10
 	VMULPS 0(R15), Z10, Z10
 	VPMOVZXBD 16(BX), Z11
-	VPANDD constant92<>(SB), Z11, Z11
-	VPSUBD constant109<>(SB), Z11, Z11
+	VPANDD constant96<>(SB), Z11, Z11
+	VPSUBD constant113<>(SB), Z11, Z11
 	VCVTDQ2PS Z11, Z11
 	VMULPS 64(R15), Z11, Z11
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z10, Z0
@@ -80610,12 +83348,12 @@ l3:
 	VFMADD231PS.BCST (16*const_QueryStride+0)(SI), Z11, Z9
 	VPMOVZXBD 0(BX), Z10
 	VPSRLD $4, Z10, Z10
-	VPSUBD constant109<>(SB), Z10, Z10
+	VPSUBD constant113<>(SB), Z10, Z10
 	VCVTDQ2PS Z10, Z10
 	VMULPS 0(R15), Z10, Z10
 	VPMOVZXBD 16(BX), Z11
 	VPSRLD $4, Z11, Z11
-	VPSUBD constant109<>(SB), Z11, Z11
+	VPSUBD constant113<>(SB), Z11, Z11
 	VCVTDQ2PS Z11, Z11
 	VMULPS 64(R15), Z11, Z11
 	VFMADD231PS.BCST (0*const_QueryStride+64)(SI), Z10, Z0
@@ -80700,13 +83438,13 @@ l2:
 
 l3:
 	VPMOVZXBD 0(BX), Z12
-	VPANDD constant92<>(SB), Z12, Z12
-	VPSUBD constant109<>(SB), Z12, Z12
+	VPANDD constant96<>(SB), Z12, Z12
+	VPSUBD constant113<>(SB), Z12, Z12
 	VCVTDQ2PS Z12, Z12
 	VMULPS 0(R15), Z12, Z12
 	VPMOVZXBD 16(BX), Z13
-	VPANDD constant92<>(SB), Z13, Z13
-	VPSUBD constant109<>(SB), Z13, Z13
+	VPANDD constant96<>(SB), Z13, Z13
+	VPSUBD constant113<>(SB), Z13, Z13
 	VCVTDQ2PS Z13, Z13
 	VMULPS 64(R15), Z13, Z13
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z12, Z0
@@ -80723,12 +83461,12 @@ l3:
 	VFMADD231PS.BCST (20*const_QueryStride+0)(SI), Z13, Z11
 	VPMOVZXBD 0(BX), Z12
 	VPSRLD $4, Z12, Z12
-	VPSUBD constant109<>(SB), Z12, Z12
+	VPSUBD constant113<>(SB), Z12, Z12
 	VCVTDQ2PS Z12, Z12
 	VMULPS 0(R15), Z12, Z12
 	VPMOVZXBD 16(BX), Z13
 	VPSRLD $4, Z13, Z13
-	VPSUBD constant109<>(SB), Z13, Z13
+	VPSUBD constant113<>(SB), Z13, Z13
 	VCVTDQ2PS Z13, Z13
 	VMULPS 64(R15), Z13, Z13
 	VFMADD231PS.BCST (0*const_QueryStride+64)(SI), Z12, Z0
@@ -80821,13 +83559,13 @@ l2:
 
 l3:
 	VPMOVZXBD 0(BX), Z14
-	VPANDD constant92<>(SB), Z14, Z14
-	VPSUBD constant109<>(SB), Z14, Z14
+	VPANDD constant96<>(SB), Z14, Z14
+	VPSUBD constant113<>(SB), Z14, Z14
 	VCVTDQ2PS Z14, Z14
 	VMULPS 0(R15), Z14, Z14
 	VPMOVZXBD 16(BX), Z15
-	VPANDD constant92<>(SB), Z15, Z15
-	VPSUBD constant109<>(SB), Z15, Z15
+	VPANDD constant96<>(SB), Z15, Z15
+	VPSUBD constant113<>(SB), Z15, Z15
 	VCVTDQ2PS Z15, Z15
 	VMULPS 64(R15), Z15, Z15
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z14, Z0
@@ -80846,12 +83584,12 @@ l3:
 	VFMADD231PS.BCST (24*const_QueryStride+0)(SI), Z15, Z13
 	VPMOVZXBD 0(BX), Z14
 	VPSRLD $4, Z14, Z14
-	VPSUBD constant109<>(SB), Z14, Z14
+	VPSUBD constant113<>(SB), Z14, Z14
 	VCVTDQ2PS Z14, Z14
 	VMULPS 0(R15), Z14, Z14
 	VPMOVZXBD 16(BX), Z15
 	VPSRLD $4, Z15, Z15
-	VPSUBD constant109<>(SB), Z15, Z15
+	VPSUBD constant113<>(SB), Z15, Z15
 	VCVTDQ2PS Z15, Z15
 	VMULPS 64(R15), Z15, Z15
 	VFMADD231PS.BCST (0*const_QueryStride+64)(SI), Z14, Z0
@@ -80952,13 +83690,13 @@ l2:
 
 l3:
 	VPMOVZXBD 0(BX), Z16
-	VPANDD constant92<>(SB), Z16, Z16
-	VPSUBD constant109<>(SB), Z16, Z16
+	VPANDD constant96<>(SB), Z16, Z16
+	VPSUBD constant113<>(SB), Z16, Z16
 	VCVTDQ2PS Z16, Z16
 	VMULPS 0(R15), Z16, Z16
 	VPMOVZXBD 16(BX), Z17
-	VPANDD constant92<>(SB), Z17, Z17
-	VPSUBD constant109<>(SB), Z17, Z17
+	VPANDD constant96<>(SB), Z17, Z17
+	VPSUBD constant113<>(SB), Z17, Z17
 	VCVTDQ2PS Z17, Z17
 	VMULPS 64(R15), Z17, Z17
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z16, Z0
@@ -80979,12 +83717,12 @@ l3:
 	VFMADD231PS.BCST (28*const_QueryStride+0)(SI), Z17, Z15
 	VPMOVZXBD 0(BX), Z16
 	VPSRLD $4, Z16, Z16
-	VPSUBD constant109<>(SB), Z16, Z16
+	VPSUBD constant113<>(SB), Z16, Z16
 	VCVTDQ2PS Z16, Z16
 	VMULPS 0(R15), Z16, Z16
 	VPMOVZXBD 16(BX), Z17
 	VPSRLD $4, Z17, Z17
-	VPSUBD constant109<>(SB), Z17, Z17
+	VPSUBD constant113<>(SB), Z17, Z17
 	VCVTDQ2PS Z17, Z17
 	VMULPS 64(R15), Z17, Z17
 	VFMADD231PS.BCST (0*const_QueryStride+64)(SI), Z16, Z0
@@ -81093,13 +83831,13 @@ l2:
 
 l3:
 	VPMOVZXBD 0(BX), Z18
-	VPANDD constant92<>(SB), Z18, Z18
-	VPSUBD constant109<>(SB), Z18, Z18
+	VPANDD constant96<>(SB), Z18, Z18
+	VPSUBD constant113<>(SB), Z18, Z18
 	VCVTDQ2PS Z18, Z18
 	VMULPS 0(R15), Z18, Z18
 	VPMOVZXBD 16(BX), Z19
-	VPANDD constant92<>(SB), Z19, Z19
-	VPSUBD constant109<>(SB), Z19, Z19
+	VPANDD constant96<>(SB), Z19, Z19
+	VPSUBD constant113<>(SB), Z19, Z19
 	VCVTDQ2PS Z19, Z19
 	VMULPS 64(R15), Z19, Z19
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z18, Z0
@@ -81122,12 +83860,12 @@ l3:
 	VFMADD231PS.BCST (32*const_QueryStride+0)(SI), Z19, Z17
 	VPMOVZXBD 0(BX), Z18
 	VPSRLD $4, Z18, Z18
-	VPSUBD constant109<>(SB), Z18, Z18
+	VPSUBD constant113<>(SB), Z18, Z18
 	VCVTDQ2PS Z18, Z18
 	VMULPS 0(R15), Z18, Z18
 	VPMOVZXBD 16(BX), Z19
 	VPSRLD $4, Z19, Z19
-	VPSUBD constant109<>(SB), Z19, Z19
+	VPSUBD constant113<>(SB), Z19, Z19
 	VCVTDQ2PS Z19, Z19
 	VMULPS 64(R15), Z19, Z19
 	VFMADD231PS.BCST (0*const_QueryStride+64)(SI), Z18, Z0
@@ -81244,13 +83982,13 @@ l2:
 
 l3:
 	VPMOVZXBD 0(BX), Z20
-	VPANDD constant92<>(SB), Z20, Z20
-	VPSUBD constant109<>(SB), Z20, Z20
+	VPANDD constant96<>(SB), Z20, Z20
+	VPSUBD constant113<>(SB), Z20, Z20
 	VCVTDQ2PS Z20, Z20
 	VMULPS 0(R15), Z20, Z20
 	VPMOVZXBD 16(BX), Z21
-	VPANDD constant92<>(SB), Z21, Z21
-	VPSUBD constant109<>(SB), Z21, Z21
+	VPANDD constant96<>(SB), Z21, Z21
+	VPSUBD constant113<>(SB), Z21, Z21
 	VCVTDQ2PS Z21, Z21
 	VMULPS 64(R15), Z21, Z21
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z20, Z0
@@ -81275,12 +84013,12 @@ l3:
 	VFMADD231PS.BCST (36*const_QueryStride+0)(SI), Z21, Z19
 	VPMOVZXBD 0(BX), Z20
 	VPSRLD $4, Z20, Z20
-	VPSUBD constant109<>(SB), Z20, Z20
+	VPSUBD constant113<>(SB), Z20, Z20
 	VCVTDQ2PS Z20, Z20
 	VMULPS 0(R15), Z20, Z20
 	VPMOVZXBD 16(BX), Z21
 	VPSRLD $4, Z21, Z21
-	VPSUBD constant109<>(SB), Z21, Z21
+	VPSUBD constant113<>(SB), Z21, Z21
 	VCVTDQ2PS Z21, Z21
 	VMULPS 64(R15), Z21, Z21
 	VFMADD231PS.BCST (0*const_QueryStride+64)(SI), Z20, Z0
@@ -81405,13 +84143,13 @@ l2:
 
 l3:
 	VPMOVZXBD 0(BX), Z22
-	VPANDD constant92<>(SB), Z22, Z22
-	VPSUBD constant109<>(SB), Z22, Z22
+	VPANDD constant96<>(SB), Z22, Z22
+	VPSUBD constant113<>(SB), Z22, Z22
 	VCVTDQ2PS Z22, Z22
 	VMULPS 0(R15), Z22, Z22
 	VPMOVZXBD 16(BX), Z23
-	VPANDD constant92<>(SB), Z23, Z23
-	VPSUBD constant109<>(SB), Z23, Z23
+	VPANDD constant96<>(SB), Z23, Z23
+	VPSUBD constant113<>(SB), Z23, Z23
 	VCVTDQ2PS Z23, Z23
 	VMULPS 64(R15), Z23, Z23
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z22, Z0
@@ -81438,12 +84176,12 @@ l3:
 	VFMADD231PS.BCST (40*const_QueryStride+0)(SI), Z23, Z21
 	VPMOVZXBD 0(BX), Z22
 	VPSRLD $4, Z22, Z22
-	VPSUBD constant109<>(SB), Z22, Z22
+	VPSUBD constant113<>(SB), Z22, Z22
 	VCVTDQ2PS Z22, Z22
 	VMULPS 0(R15), Z22, Z22
 	VPMOVZXBD 16(BX), Z23
 	VPSRLD $4, Z23, Z23
-	VPSUBD constant109<>(SB), Z23, Z23
+	VPSUBD constant113<>(SB), Z23, Z23
 	VCVTDQ2PS Z23, Z23
 	VMULPS 64(R15), Z23, Z23
 	VFMADD231PS.BCST (0*const_QueryStride+64)(SI), Z22, Z0
@@ -81576,13 +84314,13 @@ l2:
 
 l3:
 	VPMOVZXBD 0(BX), Z24
-	VPANDD constant92<>(SB), Z24, Z24
-	VPSUBD constant109<>(SB), Z24, Z24
+	VPANDD constant96<>(SB), Z24, Z24
+	VPSUBD constant113<>(SB), Z24, Z24
 	VCVTDQ2PS Z24, Z24
 	VMULPS 0(R15), Z24, Z24
 	VPMOVZXBD 16(BX), Z25
-	VPANDD constant92<>(SB), Z25, Z25
-	VPSUBD constant109<>(SB), Z25, Z25
+	VPANDD constant96<>(SB), Z25, Z25
+	VPSUBD constant113<>(SB), Z25, Z25
 	VCVTDQ2PS Z25, Z25
 	VMULPS 64(R15), Z25, Z25
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z24, Z0
@@ -81611,12 +84349,12 @@ l3:
 	VFMADD231PS.BCST (44*const_QueryStride+0)(SI), Z25, Z23
 	VPMOVZXBD 0(BX), Z24
 	VPSRLD $4, Z24, Z24
-	VPSUBD constant109<>(SB), Z24, Z24
+	VPSUBD constant113<>(SB), Z24, Z24
 	VCVTDQ2PS Z24, Z24
 	VMULPS 0(R15), Z24, Z24
 	VPMOVZXBD 16(BX), Z25
 	VPSRLD $4, Z25, Z25
-	VPSUBD constant109<>(SB), Z25, Z25
+	VPSUBD constant113<>(SB), Z25, Z25
 	VCVTDQ2PS Z25, Z25
 	VMULPS 64(R15), Z25, Z25
 	VFMADD231PS.BCST (0*const_QueryStride+64)(SI), Z24, Z0
@@ -83027,44 +85765,44 @@ DATA constant42<>+48(SB)/8, $0x0404040404040404
 DATA constant42<>+56(SB)/8, $0x0404040404040404
 GLOBL constant42<>(SB), RODATA|NOPTR, $64
 
-DATA constant43<>+0(SB)/8, $0x0480808000808080
-DATA constant43<>+8(SB)/8, $0x0c80808008808080
-DATA constant43<>+16(SB)/8, $0x0480808000808080
-DATA constant43<>+24(SB)/8, $0x0c80808008808080
-DATA constant43<>+32(SB)/8, $0x0480808000808080
-DATA constant43<>+40(SB)/8, $0x0c80808008808080
-DATA constant43<>+48(SB)/8, $0x0480808000808080
-DATA constant43<>+56(SB)/8, $0x0c80808008808080
+DATA constant43<>+0(SB)/8, $0x8080048080800080
+DATA constant43<>+8(SB)/8, $0x80800c8080800880
+DATA constant43<>+16(SB)/8, $0x8080048080800080
+DATA constant43<>+24(SB)/8, $0x80800c8080800880
+DATA constant43<>+32(SB)/8, $0x8080048080800080
+DATA constant43<>+40(SB)/8, $0x80800c8080800880
+DATA constant43<>+48(SB)/8, $0x8080048080800080
+DATA constant43<>+56(SB)/8, $0x80800c8080800880
 GLOBL constant43<>(SB), RODATA|NOPTR, $64
 
-DATA constant44<>+0(SB)/8, $0x0580808001808080
-DATA constant44<>+8(SB)/8, $0x0d80808009808080
-DATA constant44<>+16(SB)/8, $0x0580808001808080
-DATA constant44<>+24(SB)/8, $0x0d80808009808080
-DATA constant44<>+32(SB)/8, $0x0580808001808080
-DATA constant44<>+40(SB)/8, $0x0d80808009808080
-DATA constant44<>+48(SB)/8, $0x0580808001808080
-DATA constant44<>+56(SB)/8, $0x0d80808009808080
+DATA constant44<>+0(SB)/8, $0x8080058080800180
+DATA constant44<>+8(SB)/8, $0x80800d8080800980
+DATA constant44<>+16(SB)/8, $0x8080058080800180
+DATA constant44<>+24(SB)/8, $0x80800d8080800980
+DATA constant44<>+32(SB)/8, $0x8080058080800180
+DATA constant44<>+40(SB)/8, $0x80800d8080800980
+DATA constant44<>+48(SB)/8, $0x8080058080800180
+DATA constant44<>+56(SB)/8, $0x80800d8080800980
 GLOBL constant44<>(SB), RODATA|NOPTR, $64
 
-DATA constant45<>+0(SB)/8, $0x0680808002808080
-DATA constant45<>+8(SB)/8, $0x0e8080800a808080
-DATA constant45<>+16(SB)/8, $0x0680808002808080
-DATA constant45<>+24(SB)/8, $0x0e8080800a808080
-DATA constant45<>+32(SB)/8, $0x0680808002808080
-DATA constant45<>+40(SB)/8, $0x0e8080800a808080
-DATA constant45<>+48(SB)/8, $0x0680808002808080
-DATA constant45<>+56(SB)/8, $0x0e8080800a808080
+DATA constant45<>+0(SB)/8, $0x8080068080800280
+DATA constant45<>+8(SB)/8, $0x80800e8080800a80
+DATA constant45<>+16(SB)/8, $0x8080068080800280
+DATA constant45<>+24(SB)/8, $0x80800e8080800a80
+DATA constant45<>+32(SB)/8, $0x8080068080800280
+DATA constant45<>+40(SB)/8, $0x80800e8080800a80
+DATA constant45<>+48(SB)/8, $0x8080068080800280
+DATA constant45<>+56(SB)/8, $0x80800e8080800a80
 GLOBL constant45<>(SB), RODATA|NOPTR, $64
 
-DATA constant46<>+0(SB)/8, $0x0780808003808080
-DATA constant46<>+8(SB)/8, $0x0f8080800b808080
-DATA constant46<>+16(SB)/8, $0x0780808003808080
-DATA constant46<>+24(SB)/8, $0x0f8080800b808080
-DATA constant46<>+32(SB)/8, $0x0780808003808080
-DATA constant46<>+40(SB)/8, $0x0f8080800b808080
-DATA constant46<>+48(SB)/8, $0x0780808003808080
-DATA constant46<>+56(SB)/8, $0x0f8080800b808080
+DATA constant46<>+0(SB)/8, $0x8080078080800380
+DATA constant46<>+8(SB)/8, $0x80800f8080800b80
+DATA constant46<>+16(SB)/8, $0x8080078080800380
+DATA constant46<>+24(SB)/8, $0x80800f8080800b80
+DATA constant46<>+32(SB)/8, $0x8080078080800380
+DATA constant46<>+40(SB)/8, $0x80800f8080800b80
+DATA constant46<>+48(SB)/8, $0x8080078080800380
+DATA constant46<>+56(SB)/8, $0x80800f8080800b80
 GLOBL constant46<>(SB), RODATA|NOPTR, $64
 
 DATA constant47<>+0(SB)/8, $0x0580048001800080
@@ -83097,602 +85835,642 @@ DATA constant49<>+48(SB)/8, $0x3f3f3f3f3f3f3f3f
 DATA constant49<>+56(SB)/8, $0x3f3f3f3f3f3f3f3f
 GLOBL constant49<>(SB), RODATA|NOPTR, $64
 
-DATA constant50<>+0(SB)/8, $0x0505040401010000
-DATA constant50<>+8(SB)/8, $0x0d0d0c0c09090808
-DATA constant50<>+16(SB)/8, $0x0505040401010000
-DATA constant50<>+24(SB)/8, $0x0d0d0c0c09090808
-DATA constant50<>+32(SB)/8, $0x0505040401010000
-DATA constant50<>+40(SB)/8, $0x0d0d0c0c09090808
-DATA constant50<>+48(SB)/8, $0x0505040401010000
-DATA constant50<>+56(SB)/8, $0x0d0d0c0c09090808
+DATA constant50<>+0(SB)/8, $0x0480808000808080
+DATA constant50<>+8(SB)/8, $0x0c80808008808080
+DATA constant50<>+16(SB)/8, $0x0480808000808080
+DATA constant50<>+24(SB)/8, $0x0c80808008808080
+DATA constant50<>+32(SB)/8, $0x0480808000808080
+DATA constant50<>+40(SB)/8, $0x0c80808008808080
+DATA constant50<>+48(SB)/8, $0x0480808000808080
+DATA constant50<>+56(SB)/8, $0x0c80808008808080
 GLOBL constant50<>(SB), RODATA|NOPTR, $64
 
-DATA constant51<>+0(SB)/8, $0x000f000f000f000f
-DATA constant51<>+8(SB)/8, $0x000f000f000f000f
-DATA constant51<>+16(SB)/8, $0x000f000f000f000f
-DATA constant51<>+24(SB)/8, $0x000f000f000f000f
-DATA constant51<>+32(SB)/8, $0x000f000f000f000f
-DATA constant51<>+40(SB)/8, $0x000f000f000f000f
-DATA constant51<>+48(SB)/8, $0x000f000f000f000f
-DATA constant51<>+56(SB)/8, $0x000f000f000f000f
+DATA constant51<>+0(SB)/8, $0x0580808001808080
+DATA constant51<>+8(SB)/8, $0x0d80808009808080
+DATA constant51<>+16(SB)/8, $0x0580808001808080
+DATA constant51<>+24(SB)/8, $0x0d80808009808080
+DATA constant51<>+32(SB)/8, $0x0580808001808080
+DATA constant51<>+40(SB)/8, $0x0d80808009808080
+DATA constant51<>+48(SB)/8, $0x0580808001808080
+DATA constant51<>+56(SB)/8, $0x0d80808009808080
 GLOBL constant51<>(SB), RODATA|NOPTR, $64
 
-DATA constant52<>+0(SB)/8, $0x0f000f000f000f00
-DATA constant52<>+8(SB)/8, $0x0f000f000f000f00
-DATA constant52<>+16(SB)/8, $0x0f000f000f000f00
-DATA constant52<>+24(SB)/8, $0x0f000f000f000f00
-DATA constant52<>+32(SB)/8, $0x0f000f000f000f00
-DATA constant52<>+40(SB)/8, $0x0f000f000f000f00
-DATA constant52<>+48(SB)/8, $0x0f000f000f000f00
-DATA constant52<>+56(SB)/8, $0x0f000f000f000f00
+DATA constant52<>+0(SB)/8, $0x0680808002808080
+DATA constant52<>+8(SB)/8, $0x0e8080800a808080
+DATA constant52<>+16(SB)/8, $0x0680808002808080
+DATA constant52<>+24(SB)/8, $0x0e8080800a808080
+DATA constant52<>+32(SB)/8, $0x0680808002808080
+DATA constant52<>+40(SB)/8, $0x0e8080800a808080
+DATA constant52<>+48(SB)/8, $0x0680808002808080
+DATA constant52<>+56(SB)/8, $0x0e8080800a808080
 GLOBL constant52<>(SB), RODATA|NOPTR, $64
 
-DATA constant53<>+0(SB)/8, $0x0000003000000030
-DATA constant53<>+8(SB)/8, $0x0000003000000030
-DATA constant53<>+16(SB)/8, $0x0000003000000030
-DATA constant53<>+24(SB)/8, $0x0000003000000030
-DATA constant53<>+32(SB)/8, $0x0000003000000030
-DATA constant53<>+40(SB)/8, $0x0000003000000030
-DATA constant53<>+48(SB)/8, $0x0000003000000030
-DATA constant53<>+56(SB)/8, $0x0000003000000030
+DATA constant53<>+0(SB)/8, $0x0780808003808080
+DATA constant53<>+8(SB)/8, $0x0f8080800b808080
+DATA constant53<>+16(SB)/8, $0x0780808003808080
+DATA constant53<>+24(SB)/8, $0x0f8080800b808080
+DATA constant53<>+32(SB)/8, $0x0780808003808080
+DATA constant53<>+40(SB)/8, $0x0f8080800b808080
+DATA constant53<>+48(SB)/8, $0x0780808003808080
+DATA constant53<>+56(SB)/8, $0x0f8080800b808080
 GLOBL constant53<>(SB), RODATA|NOPTR, $64
 
-DATA constant54<>+0(SB)/8, $0x0000300000003000
-DATA constant54<>+8(SB)/8, $0x0000300000003000
-DATA constant54<>+16(SB)/8, $0x0000300000003000
-DATA constant54<>+24(SB)/8, $0x0000300000003000
-DATA constant54<>+32(SB)/8, $0x0000300000003000
-DATA constant54<>+40(SB)/8, $0x0000300000003000
-DATA constant54<>+48(SB)/8, $0x0000300000003000
-DATA constant54<>+56(SB)/8, $0x0000300000003000
+DATA constant54<>+0(SB)/8, $0x0505040401010000
+DATA constant54<>+8(SB)/8, $0x0d0d0c0c09090808
+DATA constant54<>+16(SB)/8, $0x0505040401010000
+DATA constant54<>+24(SB)/8, $0x0d0d0c0c09090808
+DATA constant54<>+32(SB)/8, $0x0505040401010000
+DATA constant54<>+40(SB)/8, $0x0d0d0c0c09090808
+DATA constant54<>+48(SB)/8, $0x0505040401010000
+DATA constant54<>+56(SB)/8, $0x0d0d0c0c09090808
 GLOBL constant54<>(SB), RODATA|NOPTR, $64
 
-DATA constant55<>+0(SB)/8, $0x0030000000300000
-DATA constant55<>+8(SB)/8, $0x0030000000300000
-DATA constant55<>+16(SB)/8, $0x0030000000300000
-DATA constant55<>+24(SB)/8, $0x0030000000300000
-DATA constant55<>+32(SB)/8, $0x0030000000300000
-DATA constant55<>+40(SB)/8, $0x0030000000300000
-DATA constant55<>+48(SB)/8, $0x0030000000300000
-DATA constant55<>+56(SB)/8, $0x0030000000300000
+DATA constant55<>+0(SB)/8, $0x000f000f000f000f
+DATA constant55<>+8(SB)/8, $0x000f000f000f000f
+DATA constant55<>+16(SB)/8, $0x000f000f000f000f
+DATA constant55<>+24(SB)/8, $0x000f000f000f000f
+DATA constant55<>+32(SB)/8, $0x000f000f000f000f
+DATA constant55<>+40(SB)/8, $0x000f000f000f000f
+DATA constant55<>+48(SB)/8, $0x000f000f000f000f
+DATA constant55<>+56(SB)/8, $0x000f000f000f000f
 GLOBL constant55<>(SB), RODATA|NOPTR, $64
 
-DATA constant56<>+0(SB)/8, $0x3000000030000000
-DATA constant56<>+8(SB)/8, $0x3000000030000000
-DATA constant56<>+16(SB)/8, $0x3000000030000000
-DATA constant56<>+24(SB)/8, $0x3000000030000000
-DATA constant56<>+32(SB)/8, $0x3000000030000000
-DATA constant56<>+40(SB)/8, $0x3000000030000000
-DATA constant56<>+48(SB)/8, $0x3000000030000000
-DATA constant56<>+56(SB)/8, $0x3000000030000000
+DATA constant56<>+0(SB)/8, $0x0f000f000f000f00
+DATA constant56<>+8(SB)/8, $0x0f000f000f000f00
+DATA constant56<>+16(SB)/8, $0x0f000f000f000f00
+DATA constant56<>+24(SB)/8, $0x0f000f000f000f00
+DATA constant56<>+32(SB)/8, $0x0f000f000f000f00
+DATA constant56<>+40(SB)/8, $0x0f000f000f000f00
+DATA constant56<>+48(SB)/8, $0x0f000f000f000f00
+DATA constant56<>+56(SB)/8, $0x0f000f000f000f00
 GLOBL constant56<>(SB), RODATA|NOPTR, $64
 
-DATA constant57<>+0(SB)/8, $0x0707060603030202
-DATA constant57<>+8(SB)/8, $0x0f0f0e0e0b0b0a0a
-DATA constant57<>+16(SB)/8, $0x0707060603030202
-DATA constant57<>+24(SB)/8, $0x0f0f0e0e0b0b0a0a
-DATA constant57<>+32(SB)/8, $0x0707060603030202
-DATA constant57<>+40(SB)/8, $0x0f0f0e0e0b0b0a0a
-DATA constant57<>+48(SB)/8, $0x0707060603030202
-DATA constant57<>+56(SB)/8, $0x0f0f0e0e0b0b0a0a
+DATA constant57<>+0(SB)/8, $0x0000003000000030
+DATA constant57<>+8(SB)/8, $0x0000003000000030
+DATA constant57<>+16(SB)/8, $0x0000003000000030
+DATA constant57<>+24(SB)/8, $0x0000003000000030
+DATA constant57<>+32(SB)/8, $0x0000003000000030
+DATA constant57<>+40(SB)/8, $0x0000003000000030
+DATA constant57<>+48(SB)/8, $0x0000003000000030
+DATA constant57<>+56(SB)/8, $0x0000003000000030
 GLOBL constant57<>(SB), RODATA|NOPTR, $64
 
-DATA constant58<>+0(SB)/8, $0x000000ff000000ff
-DATA constant58<>+8(SB)/8, $0x000000ff000000ff
-DATA constant58<>+16(SB)/8, $0x000000ff000000ff
-DATA constant58<>+24(SB)/8, $0x000000ff000000ff
-DATA constant58<>+32(SB)/8, $0x000000ff000000ff
-DATA constant58<>+40(SB)/8, $0x000000ff000000ff
-DATA constant58<>+48(SB)/8, $0x000000ff000000ff
-DATA constant58<>+56(SB)/8, $0x000000ff000000ff
+DATA constant58<>+0(SB)/8, $0x0000300000003000
+DATA constant58<>+8(SB)/8, $0x0000300000003000
+DATA constant58<>+16(SB)/8, $0x0000300000003000
+DATA constant58<>+24(SB)/8, $0x0000300000003000
+DATA constant58<>+32(SB)/8, $0x0000300000003000
+DATA constant58<>+40(SB)/8, $0x0000300000003000
+DATA constant58<>+48(SB)/8, $0x0000300000003000
+DATA constant58<>+56(SB)/8, $0x0000300000003000
 GLOBL constant58<>(SB), RODATA|NOPTR, $64
 
-DATA constant59<>+0(SB)/8, $0x001e001e001e001e
-DATA constant59<>+8(SB)/8, $0x001e001e001e001e
-DATA constant59<>+16(SB)/8, $0x001e001e001e001e
-DATA constant59<>+24(SB)/8, $0x001e001e001e001e
-DATA constant59<>+32(SB)/8, $0x001e001e001e001e
-DATA constant59<>+40(SB)/8, $0x001e001e001e001e
-DATA constant59<>+48(SB)/8, $0x001e001e001e001e
-DATA constant59<>+56(SB)/8, $0x001e001e001e001e
+DATA constant59<>+0(SB)/8, $0x0030000000300000
+DATA constant59<>+8(SB)/8, $0x0030000000300000
+DATA constant59<>+16(SB)/8, $0x0030000000300000
+DATA constant59<>+24(SB)/8, $0x0030000000300000
+DATA constant59<>+32(SB)/8, $0x0030000000300000
+DATA constant59<>+40(SB)/8, $0x0030000000300000
+DATA constant59<>+48(SB)/8, $0x0030000000300000
+DATA constant59<>+56(SB)/8, $0x0030000000300000
 GLOBL constant59<>(SB), RODATA|NOPTR, $64
 
-DATA constant60<>+0(SB)/8, $0x1e001e001e001e00
-DATA constant60<>+8(SB)/8, $0x1e001e001e001e00
-DATA constant60<>+16(SB)/8, $0x1e001e001e001e00
-DATA constant60<>+24(SB)/8, $0x1e001e001e001e00
-DATA constant60<>+32(SB)/8, $0x1e001e001e001e00
-DATA constant60<>+40(SB)/8, $0x1e001e001e001e00
-DATA constant60<>+48(SB)/8, $0x1e001e001e001e00
-DATA constant60<>+56(SB)/8, $0x1e001e001e001e00
+DATA constant60<>+0(SB)/8, $0x3000000030000000
+DATA constant60<>+8(SB)/8, $0x3000000030000000
+DATA constant60<>+16(SB)/8, $0x3000000030000000
+DATA constant60<>+24(SB)/8, $0x3000000030000000
+DATA constant60<>+32(SB)/8, $0x3000000030000000
+DATA constant60<>+40(SB)/8, $0x3000000030000000
+DATA constant60<>+48(SB)/8, $0x3000000030000000
+DATA constant60<>+56(SB)/8, $0x3000000030000000
 GLOBL constant60<>(SB), RODATA|NOPTR, $64
 
-DATA constant61<>+0(SB)/8, $0x0101010101010101
-DATA constant61<>+8(SB)/8, $0x0101010101010101
-DATA constant61<>+16(SB)/8, $0x0101010101010101
-DATA constant61<>+24(SB)/8, $0x0101010101010101
-DATA constant61<>+32(SB)/8, $0x0101010101010101
-DATA constant61<>+40(SB)/8, $0x0101010101010101
-DATA constant61<>+48(SB)/8, $0x0101010101010101
-DATA constant61<>+56(SB)/8, $0x0101010101010101
+DATA constant61<>+0(SB)/8, $0x0707060603030202
+DATA constant61<>+8(SB)/8, $0x0f0f0e0e0b0b0a0a
+DATA constant61<>+16(SB)/8, $0x0707060603030202
+DATA constant61<>+24(SB)/8, $0x0f0f0e0e0b0b0a0a
+DATA constant61<>+32(SB)/8, $0x0707060603030202
+DATA constant61<>+40(SB)/8, $0x0f0f0e0e0b0b0a0a
+DATA constant61<>+48(SB)/8, $0x0707060603030202
+DATA constant61<>+56(SB)/8, $0x0f0f0e0e0b0b0a0a
 GLOBL constant61<>(SB), RODATA|NOPTR, $64
 
-DATA constant62<>+0(SB)/8, $0xffff0000ffff0000
-DATA constant62<>+8(SB)/8, $0xffff0000ffff0000
-DATA constant62<>+16(SB)/8, $0xffff0000ffff0000
-DATA constant62<>+24(SB)/8, $0xffff0000ffff0000
-DATA constant62<>+32(SB)/8, $0xffff0000ffff0000
-DATA constant62<>+40(SB)/8, $0xffff0000ffff0000
-DATA constant62<>+48(SB)/8, $0xffff0000ffff0000
-DATA constant62<>+56(SB)/8, $0xffff0000ffff0000
+DATA constant62<>+0(SB)/8, $0x000000ff000000ff
+DATA constant62<>+8(SB)/8, $0x000000ff000000ff
+DATA constant62<>+16(SB)/8, $0x000000ff000000ff
+DATA constant62<>+24(SB)/8, $0x000000ff000000ff
+DATA constant62<>+32(SB)/8, $0x000000ff000000ff
+DATA constant62<>+40(SB)/8, $0x000000ff000000ff
+DATA constant62<>+48(SB)/8, $0x000000ff000000ff
+DATA constant62<>+56(SB)/8, $0x000000ff000000ff
 GLOBL constant62<>(SB), RODATA|NOPTR, $64
 
-DATA constant63<>+0(SB)/8, $0x0100010001000100
-DATA constant63<>+8(SB)/8, $0x0100010001000100
-DATA constant63<>+16(SB)/8, $0x0100010001000100
-DATA constant63<>+24(SB)/8, $0x0100010001000100
-DATA constant63<>+32(SB)/8, $0x0100010001000100
-DATA constant63<>+40(SB)/8, $0x0100010001000100
-DATA constant63<>+48(SB)/8, $0x0100010001000100
-DATA constant63<>+56(SB)/8, $0x0100010001000100
+DATA constant63<>+0(SB)/8, $0x001e001e001e001e
+DATA constant63<>+8(SB)/8, $0x001e001e001e001e
+DATA constant63<>+16(SB)/8, $0x001e001e001e001e
+DATA constant63<>+24(SB)/8, $0x001e001e001e001e
+DATA constant63<>+32(SB)/8, $0x001e001e001e001e
+DATA constant63<>+40(SB)/8, $0x001e001e001e001e
+DATA constant63<>+48(SB)/8, $0x001e001e001e001e
+DATA constant63<>+56(SB)/8, $0x001e001e001e001e
 GLOBL constant63<>(SB), RODATA|NOPTR, $64
 
-DATA constant64<>+0(SB)/8, $0xffffffffffffffff
-DATA constant64<>+8(SB)/8, $0xffffffffffffffff
-DATA constant64<>+16(SB)/8, $0xffffffffffffffff
-DATA constant64<>+24(SB)/8, $0xffffffffffffffff
-DATA constant64<>+32(SB)/8, $0xffffffffffffffff
-DATA constant64<>+40(SB)/8, $0xffffffffffffffff
-DATA constant64<>+48(SB)/8, $0xffffffffffffffff
-DATA constant64<>+56(SB)/8, $0xffffffffffffffff
+DATA constant64<>+0(SB)/8, $0x1e001e001e001e00
+DATA constant64<>+8(SB)/8, $0x1e001e001e001e00
+DATA constant64<>+16(SB)/8, $0x1e001e001e001e00
+DATA constant64<>+24(SB)/8, $0x1e001e001e001e00
+DATA constant64<>+32(SB)/8, $0x1e001e001e001e00
+DATA constant64<>+40(SB)/8, $0x1e001e001e001e00
+DATA constant64<>+48(SB)/8, $0x1e001e001e001e00
+DATA constant64<>+56(SB)/8, $0x1e001e001e001e00
 GLOBL constant64<>(SB), RODATA|NOPTR, $64
 
-DATA constant65<>+0(SB)/8, $0x007f007f007f007f
-DATA constant65<>+8(SB)/8, $0x007f007f007f007f
-DATA constant65<>+16(SB)/8, $0x007f007f007f007f
-DATA constant65<>+24(SB)/8, $0x007f007f007f007f
-DATA constant65<>+32(SB)/8, $0x007f007f007f007f
-DATA constant65<>+40(SB)/8, $0x007f007f007f007f
-DATA constant65<>+48(SB)/8, $0x007f007f007f007f
-DATA constant65<>+56(SB)/8, $0x007f007f007f007f
+DATA constant65<>+0(SB)/8, $0x0101010101010101
+DATA constant65<>+8(SB)/8, $0x0101010101010101
+DATA constant65<>+16(SB)/8, $0x0101010101010101
+DATA constant65<>+24(SB)/8, $0x0101010101010101
+DATA constant65<>+32(SB)/8, $0x0101010101010101
+DATA constant65<>+40(SB)/8, $0x0101010101010101
+DATA constant65<>+48(SB)/8, $0x0101010101010101
+DATA constant65<>+56(SB)/8, $0x0101010101010101
 GLOBL constant65<>(SB), RODATA|NOPTR, $64
 
-DATA constant66<>+0(SB)/8, $0x0504050401000100
-DATA constant66<>+8(SB)/8, $0x0d0c0d0c09080908
-DATA constant66<>+16(SB)/8, $0x0504050401000100
-DATA constant66<>+24(SB)/8, $0x0d0c0d0c09080908
-DATA constant66<>+32(SB)/8, $0x0504050401000100
-DATA constant66<>+40(SB)/8, $0x0d0c0d0c09080908
-DATA constant66<>+48(SB)/8, $0x0504050401000100
-DATA constant66<>+56(SB)/8, $0x0d0c0d0c09080908
+DATA constant66<>+0(SB)/8, $0xffff0000ffff0000
+DATA constant66<>+8(SB)/8, $0xffff0000ffff0000
+DATA constant66<>+16(SB)/8, $0xffff0000ffff0000
+DATA constant66<>+24(SB)/8, $0xffff0000ffff0000
+DATA constant66<>+32(SB)/8, $0xffff0000ffff0000
+DATA constant66<>+40(SB)/8, $0xffff0000ffff0000
+DATA constant66<>+48(SB)/8, $0xffff0000ffff0000
+DATA constant66<>+56(SB)/8, $0xffff0000ffff0000
 GLOBL constant66<>(SB), RODATA|NOPTR, $64
 
-DATA constant67<>+0(SB)/8, $0x0004000000040000
-DATA constant67<>+8(SB)/8, $0x0004000000040000
-DATA constant67<>+16(SB)/8, $0x0004000000040000
-DATA constant67<>+24(SB)/8, $0x0004000000040000
-DATA constant67<>+32(SB)/8, $0x0004000000040000
-DATA constant67<>+40(SB)/8, $0x0004000000040000
-DATA constant67<>+48(SB)/8, $0x0004000000040000
-DATA constant67<>+56(SB)/8, $0x0004000000040000
+DATA constant67<>+0(SB)/8, $0x0100010001000100
+DATA constant67<>+8(SB)/8, $0x0100010001000100
+DATA constant67<>+16(SB)/8, $0x0100010001000100
+DATA constant67<>+24(SB)/8, $0x0100010001000100
+DATA constant67<>+32(SB)/8, $0x0100010001000100
+DATA constant67<>+40(SB)/8, $0x0100010001000100
+DATA constant67<>+48(SB)/8, $0x0100010001000100
+DATA constant67<>+56(SB)/8, $0x0100010001000100
 GLOBL constant67<>(SB), RODATA|NOPTR, $64
 
-DATA constant68<>+0(SB)/8, $0x1f1d1b1917151311
-DATA constant68<>+8(SB)/8, $0x1f1f1f1f1f1f1f1f
-DATA constant68<>+16(SB)/8, $0x1f1d1b1917151311
-DATA constant68<>+24(SB)/8, $0x1f1f1f1f1f1f1f1f
-DATA constant68<>+32(SB)/8, $0x1f1d1b1917151311
-DATA constant68<>+40(SB)/8, $0x1f1f1f1f1f1f1f1f
-DATA constant68<>+48(SB)/8, $0x1f1d1b1917151311
-DATA constant68<>+56(SB)/8, $0x1f1f1f1f1f1f1f1f
+DATA constant68<>+0(SB)/8, $0xffffffffffffffff
+DATA constant68<>+8(SB)/8, $0xffffffffffffffff
+DATA constant68<>+16(SB)/8, $0xffffffffffffffff
+DATA constant68<>+24(SB)/8, $0xffffffffffffffff
+DATA constant68<>+32(SB)/8, $0xffffffffffffffff
+DATA constant68<>+40(SB)/8, $0xffffffffffffffff
+DATA constant68<>+48(SB)/8, $0xffffffffffffffff
+DATA constant68<>+56(SB)/8, $0xffffffffffffffff
 GLOBL constant68<>(SB), RODATA|NOPTR, $64
 
-DATA constant69<>+0(SB)/8, $0x2020202020202020
-DATA constant69<>+8(SB)/8, $0x2020202020202020
-DATA constant69<>+16(SB)/8, $0x2020202020202020
-DATA constant69<>+24(SB)/8, $0x2020202020202020
-DATA constant69<>+32(SB)/8, $0x2020202020202020
-DATA constant69<>+40(SB)/8, $0x2020202020202020
-DATA constant69<>+48(SB)/8, $0x2020202020202020
-DATA constant69<>+56(SB)/8, $0x2020202020202020
+DATA constant69<>+0(SB)/8, $0x007f007f007f007f
+DATA constant69<>+8(SB)/8, $0x007f007f007f007f
+DATA constant69<>+16(SB)/8, $0x007f007f007f007f
+DATA constant69<>+24(SB)/8, $0x007f007f007f007f
+DATA constant69<>+32(SB)/8, $0x007f007f007f007f
+DATA constant69<>+40(SB)/8, $0x007f007f007f007f
+DATA constant69<>+48(SB)/8, $0x007f007f007f007f
+DATA constant69<>+56(SB)/8, $0x007f007f007f007f
 GLOBL constant69<>(SB), RODATA|NOPTR, $64
 
-DATA constant70<>+0(SB)/8, $0x0706070603020302
-DATA constant70<>+8(SB)/8, $0x0f0e0f0e0b0a0b0a
-DATA constant70<>+16(SB)/8, $0x0706070603020302
-DATA constant70<>+24(SB)/8, $0x0f0e0f0e0b0a0b0a
-DATA constant70<>+32(SB)/8, $0x0706070603020302
-DATA constant70<>+40(SB)/8, $0x0f0e0f0e0b0a0b0a
-DATA constant70<>+48(SB)/8, $0x0706070603020302
-DATA constant70<>+56(SB)/8, $0x0f0e0f0e0b0a0b0a
+DATA constant70<>+0(SB)/8, $0x0504050401000100
+DATA constant70<>+8(SB)/8, $0x0d0c0d0c09080908
+DATA constant70<>+16(SB)/8, $0x0504050401000100
+DATA constant70<>+24(SB)/8, $0x0d0c0d0c09080908
+DATA constant70<>+32(SB)/8, $0x0504050401000100
+DATA constant70<>+40(SB)/8, $0x0d0c0d0c09080908
+DATA constant70<>+48(SB)/8, $0x0504050401000100
+DATA constant70<>+56(SB)/8, $0x0d0c0d0c09080908
 GLOBL constant70<>(SB), RODATA|NOPTR, $64
 
-DATA constant71<>+0(SB)/8, $0x0000001e0000001e
-DATA constant71<>+8(SB)/8, $0x0000001e0000001e
-DATA constant71<>+16(SB)/8, $0x0000001e0000001e
-DATA constant71<>+24(SB)/8, $0x0000001e0000001e
-DATA constant71<>+32(SB)/8, $0x0000001e0000001e
-DATA constant71<>+40(SB)/8, $0x0000001e0000001e
-DATA constant71<>+48(SB)/8, $0x0000001e0000001e
-DATA constant71<>+56(SB)/8, $0x0000001e0000001e
+DATA constant71<>+0(SB)/8, $0x0004000000040000
+DATA constant71<>+8(SB)/8, $0x0004000000040000
+DATA constant71<>+16(SB)/8, $0x0004000000040000
+DATA constant71<>+24(SB)/8, $0x0004000000040000
+DATA constant71<>+32(SB)/8, $0x0004000000040000
+DATA constant71<>+40(SB)/8, $0x0004000000040000
+DATA constant71<>+48(SB)/8, $0x0004000000040000
+DATA constant71<>+56(SB)/8, $0x0004000000040000
 GLOBL constant71<>(SB), RODATA|NOPTR, $64
 
-DATA constant72<>+0(SB)/8, $0x00001e0000001e00
-DATA constant72<>+8(SB)/8, $0x00001e0000001e00
-DATA constant72<>+16(SB)/8, $0x00001e0000001e00
-DATA constant72<>+24(SB)/8, $0x00001e0000001e00
-DATA constant72<>+32(SB)/8, $0x00001e0000001e00
-DATA constant72<>+40(SB)/8, $0x00001e0000001e00
-DATA constant72<>+48(SB)/8, $0x00001e0000001e00
-DATA constant72<>+56(SB)/8, $0x00001e0000001e00
+DATA constant72<>+0(SB)/8, $0x1f1d1b1917151311
+DATA constant72<>+8(SB)/8, $0x1f1f1f1f1f1f1f1f
+DATA constant72<>+16(SB)/8, $0x1f1d1b1917151311
+DATA constant72<>+24(SB)/8, $0x1f1f1f1f1f1f1f1f
+DATA constant72<>+32(SB)/8, $0x1f1d1b1917151311
+DATA constant72<>+40(SB)/8, $0x1f1f1f1f1f1f1f1f
+DATA constant72<>+48(SB)/8, $0x1f1d1b1917151311
+DATA constant72<>+56(SB)/8, $0x1f1f1f1f1f1f1f1f
 GLOBL constant72<>(SB), RODATA|NOPTR, $64
 
-DATA constant73<>+0(SB)/8, $0x001e0000001e0000
-DATA constant73<>+8(SB)/8, $0x001e0000001e0000
-DATA constant73<>+16(SB)/8, $0x001e0000001e0000
-DATA constant73<>+24(SB)/8, $0x001e0000001e0000
-DATA constant73<>+32(SB)/8, $0x001e0000001e0000
-DATA constant73<>+40(SB)/8, $0x001e0000001e0000
-DATA constant73<>+48(SB)/8, $0x001e0000001e0000
-DATA constant73<>+56(SB)/8, $0x001e0000001e0000
+DATA constant73<>+0(SB)/8, $0x2020202020202020
+DATA constant73<>+8(SB)/8, $0x2020202020202020
+DATA constant73<>+16(SB)/8, $0x2020202020202020
+DATA constant73<>+24(SB)/8, $0x2020202020202020
+DATA constant73<>+32(SB)/8, $0x2020202020202020
+DATA constant73<>+40(SB)/8, $0x2020202020202020
+DATA constant73<>+48(SB)/8, $0x2020202020202020
+DATA constant73<>+56(SB)/8, $0x2020202020202020
 GLOBL constant73<>(SB), RODATA|NOPTR, $64
 
-DATA constant74<>+0(SB)/8, $0x1e0000001e000000
-DATA constant74<>+8(SB)/8, $0x1e0000001e000000
-DATA constant74<>+16(SB)/8, $0x1e0000001e000000
-DATA constant74<>+24(SB)/8, $0x1e0000001e000000
-DATA constant74<>+32(SB)/8, $0x1e0000001e000000
-DATA constant74<>+40(SB)/8, $0x1e0000001e000000
-DATA constant74<>+48(SB)/8, $0x1e0000001e000000
-DATA constant74<>+56(SB)/8, $0x1e0000001e000000
+DATA constant74<>+0(SB)/8, $0x0706070603020302
+DATA constant74<>+8(SB)/8, $0x0f0e0f0e0b0a0b0a
+DATA constant74<>+16(SB)/8, $0x0706070603020302
+DATA constant74<>+24(SB)/8, $0x0f0e0f0e0b0a0b0a
+DATA constant74<>+32(SB)/8, $0x0706070603020302
+DATA constant74<>+40(SB)/8, $0x0f0e0f0e0b0a0b0a
+DATA constant74<>+48(SB)/8, $0x0706070603020302
+DATA constant74<>+56(SB)/8, $0x0f0e0f0e0b0a0b0a
 GLOBL constant74<>(SB), RODATA|NOPTR, $64
 
-DATA constant75<>+0(SB)/8, $0x0000007f0000007f
-DATA constant75<>+8(SB)/8, $0x0000007f0000007f
-DATA constant75<>+16(SB)/8, $0x0000007f0000007f
-DATA constant75<>+24(SB)/8, $0x0000007f0000007f
-DATA constant75<>+32(SB)/8, $0x0000007f0000007f
-DATA constant75<>+40(SB)/8, $0x0000007f0000007f
-DATA constant75<>+48(SB)/8, $0x0000007f0000007f
-DATA constant75<>+56(SB)/8, $0x0000007f0000007f
+DATA constant75<>+0(SB)/8, $0x0000001e0000001e
+DATA constant75<>+8(SB)/8, $0x0000001e0000001e
+DATA constant75<>+16(SB)/8, $0x0000001e0000001e
+DATA constant75<>+24(SB)/8, $0x0000001e0000001e
+DATA constant75<>+32(SB)/8, $0x0000001e0000001e
+DATA constant75<>+40(SB)/8, $0x0000001e0000001e
+DATA constant75<>+48(SB)/8, $0x0000001e0000001e
+DATA constant75<>+56(SB)/8, $0x0000001e0000001e
 GLOBL constant75<>(SB), RODATA|NOPTR, $64
 
-DATA constant76<>+0(SB)/8, $0x00007f0000007f00
-DATA constant76<>+8(SB)/8, $0x00007f0000007f00
-DATA constant76<>+16(SB)/8, $0x00007f0000007f00
-DATA constant76<>+24(SB)/8, $0x00007f0000007f00
-DATA constant76<>+32(SB)/8, $0x00007f0000007f00
-DATA constant76<>+40(SB)/8, $0x00007f0000007f00
-DATA constant76<>+48(SB)/8, $0x00007f0000007f00
-DATA constant76<>+56(SB)/8, $0x00007f0000007f00
+DATA constant76<>+0(SB)/8, $0x00001e0000001e00
+DATA constant76<>+8(SB)/8, $0x00001e0000001e00
+DATA constant76<>+16(SB)/8, $0x00001e0000001e00
+DATA constant76<>+24(SB)/8, $0x00001e0000001e00
+DATA constant76<>+32(SB)/8, $0x00001e0000001e00
+DATA constant76<>+40(SB)/8, $0x00001e0000001e00
+DATA constant76<>+48(SB)/8, $0x00001e0000001e00
+DATA constant76<>+56(SB)/8, $0x00001e0000001e00
 GLOBL constant76<>(SB), RODATA|NOPTR, $64
 
-DATA constant77<>+0(SB)/8, $0x007f0000007f0000
-DATA constant77<>+8(SB)/8, $0x007f0000007f0000
-DATA constant77<>+16(SB)/8, $0x007f0000007f0000
-DATA constant77<>+24(SB)/8, $0x007f0000007f0000
-DATA constant77<>+32(SB)/8, $0x007f0000007f0000
-DATA constant77<>+40(SB)/8, $0x007f0000007f0000
-DATA constant77<>+48(SB)/8, $0x007f0000007f0000
-DATA constant77<>+56(SB)/8, $0x007f0000007f0000
+DATA constant77<>+0(SB)/8, $0x001e0000001e0000
+DATA constant77<>+8(SB)/8, $0x001e0000001e0000
+DATA constant77<>+16(SB)/8, $0x001e0000001e0000
+DATA constant77<>+24(SB)/8, $0x001e0000001e0000
+DATA constant77<>+32(SB)/8, $0x001e0000001e0000
+DATA constant77<>+40(SB)/8, $0x001e0000001e0000
+DATA constant77<>+48(SB)/8, $0x001e0000001e0000
+DATA constant77<>+56(SB)/8, $0x001e0000001e0000
 GLOBL constant77<>(SB), RODATA|NOPTR, $64
 
-DATA constant78<>+0(SB)/8, $0x7f0000007f000000
-DATA constant78<>+8(SB)/8, $0x7f0000007f000000
-DATA constant78<>+16(SB)/8, $0x7f0000007f000000
-DATA constant78<>+24(SB)/8, $0x7f0000007f000000
-DATA constant78<>+32(SB)/8, $0x7f0000007f000000
-DATA constant78<>+40(SB)/8, $0x7f0000007f000000
-DATA constant78<>+48(SB)/8, $0x7f0000007f000000
-DATA constant78<>+56(SB)/8, $0x7f0000007f000000
+DATA constant78<>+0(SB)/8, $0x1e0000001e000000
+DATA constant78<>+8(SB)/8, $0x1e0000001e000000
+DATA constant78<>+16(SB)/8, $0x1e0000001e000000
+DATA constant78<>+24(SB)/8, $0x1e0000001e000000
+DATA constant78<>+32(SB)/8, $0x1e0000001e000000
+DATA constant78<>+40(SB)/8, $0x1e0000001e000000
+DATA constant78<>+48(SB)/8, $0x1e0000001e000000
+DATA constant78<>+56(SB)/8, $0x1e0000001e000000
 GLOBL constant78<>(SB), RODATA|NOPTR, $64
 
-DATA constant79<>+0(SB)/8, $0x8000008000808000
-DATA constant79<>+8(SB)/8, $0x0080800080000080
-DATA constant79<>+16(SB)/8, $0x8000008000808000
-DATA constant79<>+24(SB)/8, $0x0080800080000080
-DATA constant79<>+32(SB)/8, $0x8000008000808000
-DATA constant79<>+40(SB)/8, $0x0080800080000080
-DATA constant79<>+48(SB)/8, $0x8000008000808000
-DATA constant79<>+56(SB)/8, $0x0080800080000080
+DATA constant79<>+0(SB)/8, $0x0000007f0000007f
+DATA constant79<>+8(SB)/8, $0x0000007f0000007f
+DATA constant79<>+16(SB)/8, $0x0000007f0000007f
+DATA constant79<>+24(SB)/8, $0x0000007f0000007f
+DATA constant79<>+32(SB)/8, $0x0000007f0000007f
+DATA constant79<>+40(SB)/8, $0x0000007f0000007f
+DATA constant79<>+48(SB)/8, $0x0000007f0000007f
+DATA constant79<>+56(SB)/8, $0x0000007f0000007f
 GLOBL constant79<>(SB), RODATA|NOPTR, $64
 
-DATA constant80<>+0(SB)/8, $0x3f3a36322e2a2622
-DATA constant80<>+8(SB)/8, $0x3f3f3f3f3f3f3f3f
-DATA constant80<>+16(SB)/8, $0x3f3a36322e2a2622
-DATA constant80<>+24(SB)/8, $0x3f3f3f3f3f3f3f3f
-DATA constant80<>+32(SB)/8, $0x3f3a36322e2a2622
-DATA constant80<>+40(SB)/8, $0x3f3f3f3f3f3f3f3f
-DATA constant80<>+48(SB)/8, $0x3f3a36322e2a2622
-DATA constant80<>+56(SB)/8, $0x3f3f3f3f3f3f3f3f
+DATA constant80<>+0(SB)/8, $0x00007f0000007f00
+DATA constant80<>+8(SB)/8, $0x00007f0000007f00
+DATA constant80<>+16(SB)/8, $0x00007f0000007f00
+DATA constant80<>+24(SB)/8, $0x00007f0000007f00
+DATA constant80<>+32(SB)/8, $0x00007f0000007f00
+DATA constant80<>+40(SB)/8, $0x00007f0000007f00
+DATA constant80<>+48(SB)/8, $0x00007f0000007f00
+DATA constant80<>+56(SB)/8, $0x00007f0000007f00
 GLOBL constant80<>(SB), RODATA|NOPTR, $64
 
-DATA constant81<>+0(SB)/8, $0x4040404040404040
-DATA constant81<>+8(SB)/8, $0x4040404040404040
-DATA constant81<>+16(SB)/8, $0x4040404040404040
-DATA constant81<>+24(SB)/8, $0x4040404040404040
-DATA constant81<>+32(SB)/8, $0x4040404040404040
-DATA constant81<>+40(SB)/8, $0x4040404040404040
-DATA constant81<>+48(SB)/8, $0x4040404040404040
-DATA constant81<>+56(SB)/8, $0x4040404040404040
+DATA constant81<>+0(SB)/8, $0x007f0000007f0000
+DATA constant81<>+8(SB)/8, $0x007f0000007f0000
+DATA constant81<>+16(SB)/8, $0x007f0000007f0000
+DATA constant81<>+24(SB)/8, $0x007f0000007f0000
+DATA constant81<>+32(SB)/8, $0x007f0000007f0000
+DATA constant81<>+40(SB)/8, $0x007f0000007f0000
+DATA constant81<>+48(SB)/8, $0x007f0000007f0000
+DATA constant81<>+56(SB)/8, $0x007f0000007f0000
 GLOBL constant81<>(SB), RODATA|NOPTR, $64
 
-DATA constant82<>+0(SB)/8, $0x3f0000003f000000
-DATA constant82<>+8(SB)/8, $0x3f0000003f000000
-DATA constant82<>+16(SB)/8, $0x3f0000003f000000
-DATA constant82<>+24(SB)/8, $0x3f0000003f000000
-DATA constant82<>+32(SB)/8, $0x3f0000003f000000
-DATA constant82<>+40(SB)/8, $0x3f0000003f000000
-DATA constant82<>+48(SB)/8, $0x3f0000003f000000
-DATA constant82<>+56(SB)/8, $0x3f0000003f000000
+DATA constant82<>+0(SB)/8, $0x7f0000007f000000
+DATA constant82<>+8(SB)/8, $0x7f0000007f000000
+DATA constant82<>+16(SB)/8, $0x7f0000007f000000
+DATA constant82<>+24(SB)/8, $0x7f0000007f000000
+DATA constant82<>+32(SB)/8, $0x7f0000007f000000
+DATA constant82<>+40(SB)/8, $0x7f0000007f000000
+DATA constant82<>+48(SB)/8, $0x7f0000007f000000
+DATA constant82<>+56(SB)/8, $0x7f0000007f000000
 GLOBL constant82<>(SB), RODATA|NOPTR, $64
 
-DATA constant83<>+0(SB)/8, $0x0300030003000300
-DATA constant83<>+8(SB)/8, $0x0300030003000300
-DATA constant83<>+16(SB)/8, $0x0300030003000300
-DATA constant83<>+24(SB)/8, $0x0300030003000300
-DATA constant83<>+32(SB)/8, $0x0300030003000300
-DATA constant83<>+40(SB)/8, $0x0300030003000300
-DATA constant83<>+48(SB)/8, $0x0300030003000300
-DATA constant83<>+56(SB)/8, $0x0300030003000300
+DATA constant83<>+0(SB)/8, $0x8000008000808000
+DATA constant83<>+8(SB)/8, $0x0080800080000080
+DATA constant83<>+16(SB)/8, $0x8000008000808000
+DATA constant83<>+24(SB)/8, $0x0080800080000080
+DATA constant83<>+32(SB)/8, $0x8000008000808000
+DATA constant83<>+40(SB)/8, $0x0080800080000080
+DATA constant83<>+48(SB)/8, $0x8000008000808000
+DATA constant83<>+56(SB)/8, $0x0080800080000080
 GLOBL constant83<>(SB), RODATA|NOPTR, $64
 
-DATA constant84<>+0(SB)/8, $0x6b6b59486b6b5948
-DATA constant84<>+8(SB)/8, $0x6b6b59486b6b5948
-DATA constant84<>+16(SB)/8, $0x6b6b59486b6b5948
-DATA constant84<>+24(SB)/8, $0x6b6b59486b6b5948
-DATA constant84<>+32(SB)/8, $0x6b6b59486b6b5948
-DATA constant84<>+40(SB)/8, $0x6b6b59486b6b5948
-DATA constant84<>+48(SB)/8, $0x6b6b59486b6b5948
-DATA constant84<>+56(SB)/8, $0x6b6b59486b6b5948
+DATA constant84<>+0(SB)/8, $0x3f3a36322e2a2622
+DATA constant84<>+8(SB)/8, $0x3f3f3f3f3f3f3f3f
+DATA constant84<>+16(SB)/8, $0x3f3a36322e2a2622
+DATA constant84<>+24(SB)/8, $0x3f3f3f3f3f3f3f3f
+DATA constant84<>+32(SB)/8, $0x3f3a36322e2a2622
+DATA constant84<>+40(SB)/8, $0x3f3f3f3f3f3f3f3f
+DATA constant84<>+48(SB)/8, $0x3f3a36322e2a2622
+DATA constant84<>+56(SB)/8, $0x3f3f3f3f3f3f3f3f
 GLOBL constant84<>(SB), RODATA|NOPTR, $64
 
-DATA constant85<>+0(SB)/8, $0x5959595948484848
-DATA constant85<>+8(SB)/8, $0x6b6b6b6b6b6b6b6b
-DATA constant85<>+16(SB)/8, $0x5959595948484848
-DATA constant85<>+24(SB)/8, $0x6b6b6b6b6b6b6b6b
-DATA constant85<>+32(SB)/8, $0x5959595948484848
-DATA constant85<>+40(SB)/8, $0x6b6b6b6b6b6b6b6b
-DATA constant85<>+48(SB)/8, $0x5959595948484848
-DATA constant85<>+56(SB)/8, $0x6b6b6b6b6b6b6b6b
+DATA constant85<>+0(SB)/8, $0x4040404040404040
+DATA constant85<>+8(SB)/8, $0x4040404040404040
+DATA constant85<>+16(SB)/8, $0x4040404040404040
+DATA constant85<>+24(SB)/8, $0x4040404040404040
+DATA constant85<>+32(SB)/8, $0x4040404040404040
+DATA constant85<>+40(SB)/8, $0x4040404040404040
+DATA constant85<>+48(SB)/8, $0x4040404040404040
+DATA constant85<>+56(SB)/8, $0x4040404040404040
 GLOBL constant85<>(SB), RODATA|NOPTR, $64
 
-DATA constant86<>+0(SB)/8, $0x3e0000003e000000
-DATA constant86<>+8(SB)/8, $0x3e0000003e000000
-DATA constant86<>+16(SB)/8, $0x3e0000003e000000
-DATA constant86<>+24(SB)/8, $0x3e0000003e000000
-DATA constant86<>+32(SB)/8, $0x3e0000003e000000
-DATA constant86<>+40(SB)/8, $0x3e0000003e000000
-DATA constant86<>+48(SB)/8, $0x3e0000003e000000
-DATA constant86<>+56(SB)/8, $0x3e0000003e000000
+DATA constant86<>+0(SB)/8, $0x3f0000003f000000
+DATA constant86<>+8(SB)/8, $0x3f0000003f000000
+DATA constant86<>+16(SB)/8, $0x3f0000003f000000
+DATA constant86<>+24(SB)/8, $0x3f0000003f000000
+DATA constant86<>+32(SB)/8, $0x3f0000003f000000
+DATA constant86<>+40(SB)/8, $0x3f0000003f000000
+DATA constant86<>+48(SB)/8, $0x3f0000003f000000
+DATA constant86<>+56(SB)/8, $0x3f0000003f000000
 GLOBL constant86<>(SB), RODATA|NOPTR, $64
 
-DATA constant87<>+0(SB)/8, $0x01ff01ff01ff01ff
-DATA constant87<>+8(SB)/8, $0x01ff01ff01ff01ff
-DATA constant87<>+16(SB)/8, $0x01ff01ff01ff01ff
-DATA constant87<>+24(SB)/8, $0x01ff01ff01ff01ff
-DATA constant87<>+32(SB)/8, $0x01ff01ff01ff01ff
-DATA constant87<>+40(SB)/8, $0x01ff01ff01ff01ff
-DATA constant87<>+48(SB)/8, $0x01ff01ff01ff01ff
-DATA constant87<>+56(SB)/8, $0x01ff01ff01ff01ff
+DATA constant87<>+0(SB)/8, $0x0300030003000300
+DATA constant87<>+8(SB)/8, $0x0300030003000300
+DATA constant87<>+16(SB)/8, $0x0300030003000300
+DATA constant87<>+24(SB)/8, $0x0300030003000300
+DATA constant87<>+32(SB)/8, $0x0300030003000300
+DATA constant87<>+40(SB)/8, $0x0300030003000300
+DATA constant87<>+48(SB)/8, $0x0300030003000300
+DATA constant87<>+56(SB)/8, $0x0300030003000300
 GLOBL constant87<>(SB), RODATA|NOPTR, $64
 
-DATA constant88<>+0(SB)/8, $0x0705808003018080
-DATA constant88<>+8(SB)/8, $0x0f0d80800b098080
-DATA constant88<>+16(SB)/8, $0x0705808003018080
-DATA constant88<>+24(SB)/8, $0x0f0d80800b098080
-DATA constant88<>+32(SB)/8, $0x0705808003018080
-DATA constant88<>+40(SB)/8, $0x0f0d80800b098080
-DATA constant88<>+48(SB)/8, $0x0705808003018080
-DATA constant88<>+56(SB)/8, $0x0f0d80800b098080
+DATA constant88<>+0(SB)/8, $0x6b6b59486b6b5948
+DATA constant88<>+8(SB)/8, $0x6b6b59486b6b5948
+DATA constant88<>+16(SB)/8, $0x6b6b59486b6b5948
+DATA constant88<>+24(SB)/8, $0x6b6b59486b6b5948
+DATA constant88<>+32(SB)/8, $0x6b6b59486b6b5948
+DATA constant88<>+40(SB)/8, $0x6b6b59486b6b5948
+DATA constant88<>+48(SB)/8, $0x6b6b59486b6b5948
+DATA constant88<>+56(SB)/8, $0x6b6b59486b6b5948
 GLOBL constant88<>(SB), RODATA|NOPTR, $64
 
-DATA constant89<>+0(SB)/8, $0x8080070580800301
-DATA constant89<>+8(SB)/8, $0x80800f0d80800b09
-DATA constant89<>+16(SB)/8, $0x8080070580800301
-DATA constant89<>+24(SB)/8, $0x80800f0d80800b09
-DATA constant89<>+32(SB)/8, $0x8080070580800301
-DATA constant89<>+40(SB)/8, $0x80800f0d80800b09
-DATA constant89<>+48(SB)/8, $0x8080070580800301
-DATA constant89<>+56(SB)/8, $0x80800f0d80800b09
+DATA constant89<>+0(SB)/8, $0x5959595948484848
+DATA constant89<>+8(SB)/8, $0x6b6b6b6b6b6b6b6b
+DATA constant89<>+16(SB)/8, $0x5959595948484848
+DATA constant89<>+24(SB)/8, $0x6b6b6b6b6b6b6b6b
+DATA constant89<>+32(SB)/8, $0x5959595948484848
+DATA constant89<>+40(SB)/8, $0x6b6b6b6b6b6b6b6b
+DATA constant89<>+48(SB)/8, $0x5959595948484848
+DATA constant89<>+56(SB)/8, $0x6b6b6b6b6b6b6b6b
 GLOBL constant89<>(SB), RODATA|NOPTR, $64
 
-DATA constant90<>+0(SB)/8, $0x7f7f7f7f7f7f7f7f
-DATA constant90<>+8(SB)/8, $0x7f7f7f7f7f7f7f7f
-DATA constant90<>+16(SB)/8, $0x7f7f7f7f7f7f7f7f
-DATA constant90<>+24(SB)/8, $0x7f7f7f7f7f7f7f7f
-DATA constant90<>+32(SB)/8, $0x7f7f7f7f7f7f7f7f
-DATA constant90<>+40(SB)/8, $0x7f7f7f7f7f7f7f7f
-DATA constant90<>+48(SB)/8, $0x7f7f7f7f7f7f7f7f
-DATA constant90<>+56(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA constant90<>+0(SB)/8, $0x3e0000003e000000
+DATA constant90<>+8(SB)/8, $0x3e0000003e000000
+DATA constant90<>+16(SB)/8, $0x3e0000003e000000
+DATA constant90<>+24(SB)/8, $0x3e0000003e000000
+DATA constant90<>+32(SB)/8, $0x3e0000003e000000
+DATA constant90<>+40(SB)/8, $0x3e0000003e000000
+DATA constant90<>+48(SB)/8, $0x3e0000003e000000
+DATA constant90<>+56(SB)/8, $0x3e0000003e000000
 GLOBL constant90<>(SB), RODATA|NOPTR, $64
 
-DATA constant91<>+0(SB)/8, $0x0000ffff0000ffff
-DATA constant91<>+8(SB)/8, $0x0000ffff0000ffff
-DATA constant91<>+16(SB)/8, $0x0000ffff0000ffff
-DATA constant91<>+24(SB)/8, $0x0000ffff0000ffff
-DATA constant91<>+32(SB)/8, $0x0000ffff0000ffff
-DATA constant91<>+40(SB)/8, $0x0000ffff0000ffff
-DATA constant91<>+48(SB)/8, $0x0000ffff0000ffff
-DATA constant91<>+56(SB)/8, $0x0000ffff0000ffff
+DATA constant91<>+0(SB)/8, $0x01ff01ff01ff01ff
+DATA constant91<>+8(SB)/8, $0x01ff01ff01ff01ff
+DATA constant91<>+16(SB)/8, $0x01ff01ff01ff01ff
+DATA constant91<>+24(SB)/8, $0x01ff01ff01ff01ff
+DATA constant91<>+32(SB)/8, $0x01ff01ff01ff01ff
+DATA constant91<>+40(SB)/8, $0x01ff01ff01ff01ff
+DATA constant91<>+48(SB)/8, $0x01ff01ff01ff01ff
+DATA constant91<>+56(SB)/8, $0x01ff01ff01ff01ff
 GLOBL constant91<>(SB), RODATA|NOPTR, $64
 
-DATA constant92<>+0(SB)/8, $0x0000000f0000000f
-DATA constant92<>+8(SB)/8, $0x0000000f0000000f
-DATA constant92<>+16(SB)/8, $0x0000000f0000000f
-DATA constant92<>+24(SB)/8, $0x0000000f0000000f
-DATA constant92<>+32(SB)/8, $0x0000000f0000000f
-DATA constant92<>+40(SB)/8, $0x0000000f0000000f
-DATA constant92<>+48(SB)/8, $0x0000000f0000000f
-DATA constant92<>+56(SB)/8, $0x0000000f0000000f
+DATA constant92<>+0(SB)/8, $0x0705808003018080
+DATA constant92<>+8(SB)/8, $0x0f0d80800b098080
+DATA constant92<>+16(SB)/8, $0x0705808003018080
+DATA constant92<>+24(SB)/8, $0x0f0d80800b098080
+DATA constant92<>+32(SB)/8, $0x0705808003018080
+DATA constant92<>+40(SB)/8, $0x0f0d80800b098080
+DATA constant92<>+48(SB)/8, $0x0705808003018080
+DATA constant92<>+56(SB)/8, $0x0f0d80800b098080
 GLOBL constant92<>(SB), RODATA|NOPTR, $64
 
-DATA constant93<>+0(SB)/8, $0x0000000700000007
-DATA constant93<>+8(SB)/8, $0x0000000700000007
-DATA constant93<>+16(SB)/8, $0x0000000700000007
-DATA constant93<>+24(SB)/8, $0x0000000700000007
-DATA constant93<>+32(SB)/8, $0x0000000700000007
-DATA constant93<>+40(SB)/8, $0x0000000700000007
-DATA constant93<>+48(SB)/8, $0x0000000700000007
-DATA constant93<>+56(SB)/8, $0x0000000700000007
+DATA constant93<>+0(SB)/8, $0x8080070580800301
+DATA constant93<>+8(SB)/8, $0x80800f0d80800b09
+DATA constant93<>+16(SB)/8, $0x8080070580800301
+DATA constant93<>+24(SB)/8, $0x80800f0d80800b09
+DATA constant93<>+32(SB)/8, $0x8080070580800301
+DATA constant93<>+40(SB)/8, $0x80800f0d80800b09
+DATA constant93<>+48(SB)/8, $0x8080070580800301
+DATA constant93<>+56(SB)/8, $0x80800f0d80800b09
 GLOBL constant93<>(SB), RODATA|NOPTR, $64
 
-DATA constant94<>+0(SB)/8, $0x0000070000000700
-DATA constant94<>+8(SB)/8, $0x0000070000000700
-DATA constant94<>+16(SB)/8, $0x0000070000000700
-DATA constant94<>+24(SB)/8, $0x0000070000000700
-DATA constant94<>+32(SB)/8, $0x0000070000000700
-DATA constant94<>+40(SB)/8, $0x0000070000000700
-DATA constant94<>+48(SB)/8, $0x0000070000000700
-DATA constant94<>+56(SB)/8, $0x0000070000000700
+DATA constant94<>+0(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA constant94<>+8(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA constant94<>+16(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA constant94<>+24(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA constant94<>+32(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA constant94<>+40(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA constant94<>+48(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA constant94<>+56(SB)/8, $0x7f7f7f7f7f7f7f7f
 GLOBL constant94<>(SB), RODATA|NOPTR, $64
 
-DATA constant95<>+0(SB)/8, $0x0007000000070000
-DATA constant95<>+8(SB)/8, $0x0007000000070000
-DATA constant95<>+16(SB)/8, $0x0007000000070000
-DATA constant95<>+24(SB)/8, $0x0007000000070000
-DATA constant95<>+32(SB)/8, $0x0007000000070000
-DATA constant95<>+40(SB)/8, $0x0007000000070000
-DATA constant95<>+48(SB)/8, $0x0007000000070000
-DATA constant95<>+56(SB)/8, $0x0007000000070000
+DATA constant95<>+0(SB)/8, $0x0000ffff0000ffff
+DATA constant95<>+8(SB)/8, $0x0000ffff0000ffff
+DATA constant95<>+16(SB)/8, $0x0000ffff0000ffff
+DATA constant95<>+24(SB)/8, $0x0000ffff0000ffff
+DATA constant95<>+32(SB)/8, $0x0000ffff0000ffff
+DATA constant95<>+40(SB)/8, $0x0000ffff0000ffff
+DATA constant95<>+48(SB)/8, $0x0000ffff0000ffff
+DATA constant95<>+56(SB)/8, $0x0000ffff0000ffff
 GLOBL constant95<>(SB), RODATA|NOPTR, $64
 
-DATA constant96<>+0(SB)/8, $0x0700000007000000
-DATA constant96<>+8(SB)/8, $0x0700000007000000
-DATA constant96<>+16(SB)/8, $0x0700000007000000
-DATA constant96<>+24(SB)/8, $0x0700000007000000
-DATA constant96<>+32(SB)/8, $0x0700000007000000
-DATA constant96<>+40(SB)/8, $0x0700000007000000
-DATA constant96<>+48(SB)/8, $0x0700000007000000
-DATA constant96<>+56(SB)/8, $0x0700000007000000
+DATA constant96<>+0(SB)/8, $0x0000000f0000000f
+DATA constant96<>+8(SB)/8, $0x0000000f0000000f
+DATA constant96<>+16(SB)/8, $0x0000000f0000000f
+DATA constant96<>+24(SB)/8, $0x0000000f0000000f
+DATA constant96<>+32(SB)/8, $0x0000000f0000000f
+DATA constant96<>+40(SB)/8, $0x0000000f0000000f
+DATA constant96<>+48(SB)/8, $0x0000000f0000000f
+DATA constant96<>+56(SB)/8, $0x0000000f0000000f
 GLOBL constant96<>(SB), RODATA|NOPTR, $64
 
-DATA constant97<>+0(SB)/8, $0x877563513f2d1b09
-DATA constant97<>+8(SB)/8, $0x1705f3e1cfbdab99
-DATA constant97<>+16(SB)/8, $0x877563513f2d1b09
-DATA constant97<>+24(SB)/8, $0x1705f3e1cfbdab99
-DATA constant97<>+32(SB)/8, $0x877563513f2d1b09
-DATA constant97<>+40(SB)/8, $0x1705f3e1cfbdab99
-DATA constant97<>+48(SB)/8, $0x877563513f2d1b09
-DATA constant97<>+56(SB)/8, $0x1705f3e1cfbdab99
+DATA constant97<>+0(SB)/8, $0x0000000700000007
+DATA constant97<>+8(SB)/8, $0x0000000700000007
+DATA constant97<>+16(SB)/8, $0x0000000700000007
+DATA constant97<>+24(SB)/8, $0x0000000700000007
+DATA constant97<>+32(SB)/8, $0x0000000700000007
+DATA constant97<>+40(SB)/8, $0x0000000700000007
+DATA constant97<>+48(SB)/8, $0x0000000700000007
+DATA constant97<>+56(SB)/8, $0x0000000700000007
 GLOBL constant97<>(SB), RODATA|NOPTR, $64
 
-DATA constant98<>+0(SB)/8, $0x1e1a16120e0a0602
-DATA constant98<>+8(SB)/8, $0x3e3a36322e2a2622
-DATA constant98<>+16(SB)/8, $0x1e1a16120e0a0602
-DATA constant98<>+24(SB)/8, $0x3e3a36322e2a2622
-DATA constant98<>+32(SB)/8, $0x1e1a16120e0a0602
-DATA constant98<>+40(SB)/8, $0x3e3a36322e2a2622
-DATA constant98<>+48(SB)/8, $0x1e1a16120e0a0602
-DATA constant98<>+56(SB)/8, $0x3e3a36322e2a2622
+DATA constant98<>+0(SB)/8, $0x0000070000000700
+DATA constant98<>+8(SB)/8, $0x0000070000000700
+DATA constant98<>+16(SB)/8, $0x0000070000000700
+DATA constant98<>+24(SB)/8, $0x0000070000000700
+DATA constant98<>+32(SB)/8, $0x0000070000000700
+DATA constant98<>+40(SB)/8, $0x0000070000000700
+DATA constant98<>+48(SB)/8, $0x0000070000000700
+DATA constant98<>+56(SB)/8, $0x0000070000000700
 GLOBL constant98<>(SB), RODATA|NOPTR, $64
 
-DATA constant99<>+0(SB)/8, $0x000000f0000000f0
-DATA constant99<>+8(SB)/8, $0x000000f0000000f0
-DATA constant99<>+16(SB)/8, $0x000000f0000000f0
-DATA constant99<>+24(SB)/8, $0x000000f0000000f0
-DATA constant99<>+32(SB)/8, $0x000000f0000000f0
-DATA constant99<>+40(SB)/8, $0x000000f0000000f0
-DATA constant99<>+48(SB)/8, $0x000000f0000000f0
-DATA constant99<>+56(SB)/8, $0x000000f0000000f0
+DATA constant99<>+0(SB)/8, $0x0007000000070000
+DATA constant99<>+8(SB)/8, $0x0007000000070000
+DATA constant99<>+16(SB)/8, $0x0007000000070000
+DATA constant99<>+24(SB)/8, $0x0007000000070000
+DATA constant99<>+32(SB)/8, $0x0007000000070000
+DATA constant99<>+40(SB)/8, $0x0007000000070000
+DATA constant99<>+48(SB)/8, $0x0007000000070000
+DATA constant99<>+56(SB)/8, $0x0007000000070000
 GLOBL constant99<>(SB), RODATA|NOPTR, $64
 
-DATA constant100<>+0(SB)/8, $0x00000f0000000f00
-DATA constant100<>+8(SB)/8, $0x00000f0000000f00
-DATA constant100<>+16(SB)/8, $0x00000f0000000f00
-DATA constant100<>+24(SB)/8, $0x00000f0000000f00
-DATA constant100<>+32(SB)/8, $0x00000f0000000f00
-DATA constant100<>+40(SB)/8, $0x00000f0000000f00
-DATA constant100<>+48(SB)/8, $0x00000f0000000f00
-DATA constant100<>+56(SB)/8, $0x00000f0000000f00
+DATA constant100<>+0(SB)/8, $0x0700000007000000
+DATA constant100<>+8(SB)/8, $0x0700000007000000
+DATA constant100<>+16(SB)/8, $0x0700000007000000
+DATA constant100<>+24(SB)/8, $0x0700000007000000
+DATA constant100<>+32(SB)/8, $0x0700000007000000
+DATA constant100<>+40(SB)/8, $0x0700000007000000
+DATA constant100<>+48(SB)/8, $0x0700000007000000
+DATA constant100<>+56(SB)/8, $0x0700000007000000
 GLOBL constant100<>(SB), RODATA|NOPTR, $64
 
-DATA constant101<>+0(SB)/8, $0x0000f0000000f000
-DATA constant101<>+8(SB)/8, $0x0000f0000000f000
-DATA constant101<>+16(SB)/8, $0x0000f0000000f000
-DATA constant101<>+24(SB)/8, $0x0000f0000000f000
-DATA constant101<>+32(SB)/8, $0x0000f0000000f000
-DATA constant101<>+40(SB)/8, $0x0000f0000000f000
-DATA constant101<>+48(SB)/8, $0x0000f0000000f000
-DATA constant101<>+56(SB)/8, $0x0000f0000000f000
+DATA constant101<>+0(SB)/8, $0x877563513f2d1b09
+DATA constant101<>+8(SB)/8, $0x1705f3e1cfbdab99
+DATA constant101<>+16(SB)/8, $0x877563513f2d1b09
+DATA constant101<>+24(SB)/8, $0x1705f3e1cfbdab99
+DATA constant101<>+32(SB)/8, $0x877563513f2d1b09
+DATA constant101<>+40(SB)/8, $0x1705f3e1cfbdab99
+DATA constant101<>+48(SB)/8, $0x877563513f2d1b09
+DATA constant101<>+56(SB)/8, $0x1705f3e1cfbdab99
 GLOBL constant101<>(SB), RODATA|NOPTR, $64
 
-DATA constant102<>+0(SB)/8, $0x0700070007000700
-DATA constant102<>+8(SB)/8, $0x0700070007000700
-DATA constant102<>+16(SB)/8, $0x0700070007000700
-DATA constant102<>+24(SB)/8, $0x0700070007000700
-DATA constant102<>+32(SB)/8, $0x0700070007000700
-DATA constant102<>+40(SB)/8, $0x0700070007000700
-DATA constant102<>+48(SB)/8, $0x0700070007000700
-DATA constant102<>+56(SB)/8, $0x0700070007000700
+DATA constant102<>+0(SB)/8, $0x1e1a16120e0a0602
+DATA constant102<>+8(SB)/8, $0x3e3a36322e2a2622
+DATA constant102<>+16(SB)/8, $0x1e1a16120e0a0602
+DATA constant102<>+24(SB)/8, $0x3e3a36322e2a2622
+DATA constant102<>+32(SB)/8, $0x1e1a16120e0a0602
+DATA constant102<>+40(SB)/8, $0x3e3a36322e2a2622
+DATA constant102<>+48(SB)/8, $0x1e1a16120e0a0602
+DATA constant102<>+56(SB)/8, $0x3e3a36322e2a2622
 GLOBL constant102<>(SB), RODATA|NOPTR, $64
 
-DATA constant103<>+0(SB)/8, $0x0909050109090501
-DATA constant103<>+8(SB)/8, $0x0909050109090501
-DATA constant103<>+16(SB)/8, $0x0909050109090501
-DATA constant103<>+24(SB)/8, $0x0909050109090501
-DATA constant103<>+32(SB)/8, $0x0909050109090501
-DATA constant103<>+40(SB)/8, $0x0909050109090501
-DATA constant103<>+48(SB)/8, $0x0909050109090501
-DATA constant103<>+56(SB)/8, $0x0909050109090501
+DATA constant103<>+0(SB)/8, $0x000000f0000000f0
+DATA constant103<>+8(SB)/8, $0x000000f0000000f0
+DATA constant103<>+16(SB)/8, $0x000000f0000000f0
+DATA constant103<>+24(SB)/8, $0x000000f0000000f0
+DATA constant103<>+32(SB)/8, $0x000000f0000000f0
+DATA constant103<>+40(SB)/8, $0x000000f0000000f0
+DATA constant103<>+48(SB)/8, $0x000000f0000000f0
+DATA constant103<>+56(SB)/8, $0x000000f0000000f0
 GLOBL constant103<>(SB), RODATA|NOPTR, $64
 
-DATA constant104<>+0(SB)/8, $0x0505050501010101
-DATA constant104<>+8(SB)/8, $0x0909090909090909
-DATA constant104<>+16(SB)/8, $0x0505050501010101
-DATA constant104<>+24(SB)/8, $0x0909090909090909
-DATA constant104<>+32(SB)/8, $0x0505050501010101
-DATA constant104<>+40(SB)/8, $0x0909090909090909
-DATA constant104<>+48(SB)/8, $0x0505050501010101
-DATA constant104<>+56(SB)/8, $0x0909090909090909
+DATA constant104<>+0(SB)/8, $0x00000f0000000f00
+DATA constant104<>+8(SB)/8, $0x00000f0000000f00
+DATA constant104<>+16(SB)/8, $0x00000f0000000f00
+DATA constant104<>+24(SB)/8, $0x00000f0000000f00
+DATA constant104<>+32(SB)/8, $0x00000f0000000f00
+DATA constant104<>+40(SB)/8, $0x00000f0000000f00
+DATA constant104<>+48(SB)/8, $0x00000f0000000f00
+DATA constant104<>+56(SB)/8, $0x00000f0000000f00
 GLOBL constant104<>(SB), RODATA|NOPTR, $64
 
-DATA constant105<>+0(SB)/8, $0x7868584838281808
-DATA constant105<>+8(SB)/8, $0x7868584838281808
-DATA constant105<>+16(SB)/8, $0x7868584838281808
-DATA constant105<>+24(SB)/8, $0x7868584838281808
-DATA constant105<>+32(SB)/8, $0x7868584838281808
-DATA constant105<>+40(SB)/8, $0x7868584838281808
-DATA constant105<>+48(SB)/8, $0x7868584838281808
-DATA constant105<>+56(SB)/8, $0x7868584838281808
+DATA constant105<>+0(SB)/8, $0x0000f0000000f000
+DATA constant105<>+8(SB)/8, $0x0000f0000000f000
+DATA constant105<>+16(SB)/8, $0x0000f0000000f000
+DATA constant105<>+24(SB)/8, $0x0000f0000000f000
+DATA constant105<>+32(SB)/8, $0x0000f0000000f000
+DATA constant105<>+40(SB)/8, $0x0000f0000000f000
+DATA constant105<>+48(SB)/8, $0x0000f0000000f000
+DATA constant105<>+56(SB)/8, $0x0000f0000000f000
 GLOBL constant105<>(SB), RODATA|NOPTR, $64
 
-DATA constant106<>+0(SB)/8, $0x695b4d3f31231507
-DATA constant106<>+8(SB)/8, $0x877563513f2d1b09
-DATA constant106<>+16(SB)/8, $0x695b4d3f31231507
-DATA constant106<>+24(SB)/8, $0x877563513f2d1b09
-DATA constant106<>+32(SB)/8, $0x695b4d3f31231507
-DATA constant106<>+40(SB)/8, $0x877563513f2d1b09
-DATA constant106<>+48(SB)/8, $0x695b4d3f31231507
-DATA constant106<>+56(SB)/8, $0x877563513f2d1b09
+DATA constant106<>+0(SB)/8, $0x0700070007000700
+DATA constant106<>+8(SB)/8, $0x0700070007000700
+DATA constant106<>+16(SB)/8, $0x0700070007000700
+DATA constant106<>+24(SB)/8, $0x0700070007000700
+DATA constant106<>+32(SB)/8, $0x0700070007000700
+DATA constant106<>+40(SB)/8, $0x0700070007000700
+DATA constant106<>+48(SB)/8, $0x0700070007000700
+DATA constant106<>+56(SB)/8, $0x0700070007000700
 GLOBL constant106<>(SB), RODATA|NOPTR, $64
 
-DATA constant107<>+0(SB)/8, $0x0202010002020100
-DATA constant107<>+8(SB)/8, $0x0202010002020100
-DATA constant107<>+16(SB)/8, $0x0202010002020100
-DATA constant107<>+24(SB)/8, $0x0202010002020100
-DATA constant107<>+32(SB)/8, $0x0202010002020100
-DATA constant107<>+40(SB)/8, $0x0202010002020100
-DATA constant107<>+48(SB)/8, $0x0202010002020100
-DATA constant107<>+56(SB)/8, $0x0202010002020100
+DATA constant107<>+0(SB)/8, $0x0909050109090501
+DATA constant107<>+8(SB)/8, $0x0909050109090501
+DATA constant107<>+16(SB)/8, $0x0909050109090501
+DATA constant107<>+24(SB)/8, $0x0909050109090501
+DATA constant107<>+32(SB)/8, $0x0909050109090501
+DATA constant107<>+40(SB)/8, $0x0909050109090501
+DATA constant107<>+48(SB)/8, $0x0909050109090501
+DATA constant107<>+56(SB)/8, $0x0909050109090501
 GLOBL constant107<>(SB), RODATA|NOPTR, $64
 
-DATA constant108<>+0(SB)/8, $0x0101010100000000
-DATA constant108<>+8(SB)/8, $0x0202020202020202
-DATA constant108<>+16(SB)/8, $0x0101010100000000
-DATA constant108<>+24(SB)/8, $0x0202020202020202
-DATA constant108<>+32(SB)/8, $0x0101010100000000
-DATA constant108<>+40(SB)/8, $0x0202020202020202
-DATA constant108<>+48(SB)/8, $0x0101010100000000
-DATA constant108<>+56(SB)/8, $0x0202020202020202
+DATA constant108<>+0(SB)/8, $0x0505050501010101
+DATA constant108<>+8(SB)/8, $0x0909090909090909
+DATA constant108<>+16(SB)/8, $0x0505050501010101
+DATA constant108<>+24(SB)/8, $0x0909090909090909
+DATA constant108<>+32(SB)/8, $0x0505050501010101
+DATA constant108<>+40(SB)/8, $0x0909090909090909
+DATA constant108<>+48(SB)/8, $0x0505050501010101
+DATA constant108<>+56(SB)/8, $0x0909090909090909
 GLOBL constant108<>(SB), RODATA|NOPTR, $64
 
-DATA constant109<>+0(SB)/8, $0x0000000800000008
-DATA constant109<>+8(SB)/8, $0x0000000800000008
-DATA constant109<>+16(SB)/8, $0x0000000800000008
-DATA constant109<>+24(SB)/8, $0x0000000800000008
-DATA constant109<>+32(SB)/8, $0x0000000800000008
-DATA constant109<>+40(SB)/8, $0x0000000800000008
-DATA constant109<>+48(SB)/8, $0x0000000800000008
-DATA constant109<>+56(SB)/8, $0x0000000800000008
+DATA constant109<>+0(SB)/8, $0x7868584838281808
+DATA constant109<>+8(SB)/8, $0x7868584838281808
+DATA constant109<>+16(SB)/8, $0x7868584838281808
+DATA constant109<>+24(SB)/8, $0x7868584838281808
+DATA constant109<>+32(SB)/8, $0x7868584838281808
+DATA constant109<>+40(SB)/8, $0x7868584838281808
+DATA constant109<>+48(SB)/8, $0x7868584838281808
+DATA constant109<>+56(SB)/8, $0x7868584838281808
 GLOBL constant109<>(SB), RODATA|NOPTR, $64
+
+DATA constant110<>+0(SB)/8, $0x695b4d3f31231507
+DATA constant110<>+8(SB)/8, $0x877563513f2d1b09
+DATA constant110<>+16(SB)/8, $0x695b4d3f31231507
+DATA constant110<>+24(SB)/8, $0x877563513f2d1b09
+DATA constant110<>+32(SB)/8, $0x695b4d3f31231507
+DATA constant110<>+40(SB)/8, $0x877563513f2d1b09
+DATA constant110<>+48(SB)/8, $0x695b4d3f31231507
+DATA constant110<>+56(SB)/8, $0x877563513f2d1b09
+GLOBL constant110<>(SB), RODATA|NOPTR, $64
+
+DATA constant111<>+0(SB)/8, $0x0202010002020100
+DATA constant111<>+8(SB)/8, $0x0202010002020100
+DATA constant111<>+16(SB)/8, $0x0202010002020100
+DATA constant111<>+24(SB)/8, $0x0202010002020100
+DATA constant111<>+32(SB)/8, $0x0202010002020100
+DATA constant111<>+40(SB)/8, $0x0202010002020100
+DATA constant111<>+48(SB)/8, $0x0202010002020100
+DATA constant111<>+56(SB)/8, $0x0202010002020100
+GLOBL constant111<>(SB), RODATA|NOPTR, $64
+
+DATA constant112<>+0(SB)/8, $0x0101010100000000
+DATA constant112<>+8(SB)/8, $0x0202020202020202
+DATA constant112<>+16(SB)/8, $0x0101010100000000
+DATA constant112<>+24(SB)/8, $0x0202020202020202
+DATA constant112<>+32(SB)/8, $0x0101010100000000
+DATA constant112<>+40(SB)/8, $0x0202020202020202
+DATA constant112<>+48(SB)/8, $0x0101010100000000
+DATA constant112<>+56(SB)/8, $0x0202020202020202
+GLOBL constant112<>(SB), RODATA|NOPTR, $64
+
+DATA constant113<>+0(SB)/8, $0x0000000800000008
+DATA constant113<>+8(SB)/8, $0x0000000800000008
+DATA constant113<>+16(SB)/8, $0x0000000800000008
+DATA constant113<>+24(SB)/8, $0x0000000800000008
+DATA constant113<>+32(SB)/8, $0x0000000800000008
+DATA constant113<>+40(SB)/8, $0x0000000800000008
+DATA constant113<>+48(SB)/8, $0x0000000800000008
+DATA constant113<>+56(SB)/8, $0x0000000800000008
+GLOBL constant113<>(SB), RODATA|NOPTR, $64

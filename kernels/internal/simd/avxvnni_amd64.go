@@ -177,8 +177,8 @@ func newAVXVNNI() *Set {
 				},
 				unpack: unpackQ6KAVXVNNI,
 				tile: []func(*productArgs){
-					4: tileQ3Kx4AVXVNNI,
-					5: tileQ3Kx5AVXVNNI,
+					4: tileQ6Kx4AVXVNNI,
+					5: tileQ6Kx5AVXVNNI,
 				},
 				parts: 2, partBytes: 2848,
 				aheadSlots: 8,
@@ -231,8 +231,8 @@ func newAVXVNNI() *Set {
 				},
 				unpack: unpackIQ2SAVXVNNI,
 				tile: []func(*productArgs){
-					4: tileQ3Kx4AVXVNNI,
-					5: tileQ3Kx5AVXVNNI,
+					4: tileQ6Kx4AVXVNNI,
+					5: tileQ6Kx5AVXVNNI,
 				},
 				book:  expandedBook(gguf.IQ2_S, []int8{8, 25, 43}),
 				parts: 2, partBytes: 2848,
@@ -245,8 +245,8 @@ func newAVXVNNI() *Set {
 				},
 				unpack: unpackIQ2XSAVXVNNI,
 				tile: []func(*productArgs){
-					4: tileQ3Kx4AVXVNNI,
-					5: tileQ3Kx5AVXVNNI,
+					4: tileQ6Kx4AVXVNNI,
+					5: tileQ6Kx5AVXVNNI,
 				},
 				book:  expandedBook(gguf.IQ2_XS, []int8{8, 25, 43}),
 				parts: 2, partBytes: 2848,
@@ -287,8 +287,8 @@ func newAVXVNNI() *Set {
 				},
 				unpack: unpackIQ1SAVXVNNI,
 				tile: []func(*productArgs){
-					4: tileIQ4XSx4AVXVNNI,
-					5: tileIQ4XSx5AVXVNNI,
+					4: tileIQ1Sx4AVXVNNI,
+					5: tileIQ1Sx5AVXVNNI,
 				},
 				book:  expandedBook(gguf.IQ1_S, []int8{0, 1, 2}),
 				parts: 2, partBytes: 2464,
@@ -498,6 +498,12 @@ func directQ6Kx4AVXVNNI(a *productArgs)
 func unpackQ6KAVXVNNI(a *productArgs)
 
 //go:noescape
+func tileQ6Kx4AVXVNNI(a *productArgs)
+
+//go:noescape
+func tileQ6Kx5AVXVNNI(a *productArgs)
+
+//go:noescape
 func directIQ4XSx1AVXVNNI(a *productArgs)
 
 //go:noescape
@@ -574,6 +580,12 @@ func directIQ1Sx2AVXVNNI(a *productArgs)
 
 //go:noescape
 func unpackIQ1SAVXVNNI(a *productArgs)
+
+//go:noescape
+func tileIQ1Sx4AVXVNNI(a *productArgs)
+
+//go:noescape
+func tileIQ1Sx5AVXVNNI(a *productArgs)
 
 //go:noescape
 func spinAVXVNNI(rounds int)

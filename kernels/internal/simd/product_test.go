@@ -2,6 +2,7 @@ package simd
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -85,12 +86,12 @@ func TestProductMatchesDecodedWeights(t *testing.T) {
 
 func TestProductMatchesReferenceAtAnySize(t *testing.T) {
 	eachSet(t, func(t *testing.T, s *Set, rng *rand.Rand) {
-		s.panelBytes = 64 << 10
+		s.panelBytes = 16 << 10
 		for _, typ := range weightTypes {
 			for i, count := range []int{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 25} {
 				rows, cols := []int{1, 32, 47, 64, 3, 16, 69}[i%7], typ.BlockLen()*(1+rng.IntN(700/typ.BlockLen()))
 				if i%7 == 1 || i%7 == 2 {
-					cols += 4096 // more than the smallest panel holds
+					cols += 1024 // more than that panel holds
 				}
 				name := fmt.Sprintf("%v, %d×%d, %d tokens", typ, rows, cols, count)
 				weights, tokens := randomWeights(rng, typ, rows, cols), randomTokens(rng, count, cols)
@@ -126,6 +127,20 @@ func TestProductDoesNotOverflow(t *testing.T) {
 					got, want := multiply(t, s, typ, weights, 32, tokens), multiply(t, reference(), typ, weights, 32, tokens)
 					assertClose(t, fmt.Sprintf("%v of %#x", typ, fill), slices.Concat(got...), slices.Concat(want...), 0)
 				}
+			}
+		}
+	})
+}
+
+// MXFP4's smallest scales are subnormal floats, and its largest has the bits of an infinity's exponent.
+func TestProductWithExtremePowers(t *testing.T) {
+	eachSet(t, func(t *testing.T, s *Set, _ *rand.Rand) {
+		for _, exponent := range []int{0, 1, 2, 3, 127, 254, 255} {
+			block := append([]byte{byte(exponent)}, slices.Repeat([]byte{0x11}, 16)...)
+			unit := math.Ldexp(1, (128-exponent)/2)
+			got := multiply(t, s, gguf.MXFP4, block, 1, [][]float32{slices.Repeat([]float32{float32(unit)}, 32)})[0][0]
+			if want := math.Ldexp(32*unit, exponent-128); !(math.Abs(float64(got)/want-1) < 1e-6) {
+				t.Errorf("exponent %d: got %g, want %g", exponent, got, want)
 			}
 		}
 	})

@@ -63,6 +63,9 @@ func (m *multiplier) input(token int, field string, offset int) operand {
 // sumsPairs says whether a group is summed in 16 bits, which AVX2 does where they hold four quads.
 func (t *target) sumsPairs(q *spec.Format) bool { return !t.vnni && q.Bits <= 6 }
 
+// shortSums says whether a group's 32-bit sum fits its low half, which is cheaper to scale.
+func (t *target) shortSums(q *spec.Format) bool { return t.vnni && (1<<q.Bits-1)*127*q.Group < 1<<15 }
+
 // group returns how many weights are summed before they are scaled.
 func (t *target) group(q *spec.Format) int {
 	if t.sumsPairs(q) && q.Bits > 4 {
@@ -156,6 +159,15 @@ func (m *multiplier) accumulate(sum operand, fresh bool, add, op string, a, b op
 	m.free(term)
 }
 
+// addPairs is accumulate for the sums of pairs of 16-bit products.
+func (m *multiplier) addPairs(sum operand, fresh bool, a, b operand) {
+	if m.vnni && !fresh && !inMemory(sum) {
+		m.dot("VPDPWSSD", a, b, sum)
+	} else {
+		m.accumulate(sum, fresh, "VPADDD", "VPMADDWD", a, b)
+	}
+}
+
 func (m *multiplier) Rounds(body func()) {
 	step := func(rounds int) {
 		m.emit("ADDQ", imm(rounds*4*spec.RoundQuads), inputReg)
@@ -215,13 +227,21 @@ func (m *multiplier) startSums() {
 
 func (m *multiplier) quadVNNI(i int, weights []operand) {
 	m.startSums()
-	if !m.avx512() {
-		m.across("values", 4*i, func(c *cell, x operand) { m.dot("VPDPBUSD", x, weights[c.vector], c.inner) })
-		return
-	}
-	// On a Zen 4, a separate broadcast takes a turn from the multipliers. One that is part of the instruction does not.
-	for _, c := range m.cells {
-		m.emit("VPDPBUSD.BCST", m.input(c.token, "values", 4*i), weights[c.vector], c.inner)
+	for token := range m.tokens {
+		x, cells := m.input(token, "values", 4*i), m.cells[token*m.vectors:][:m.vectors]
+		// On a Zen 4, a separate broadcast takes a turn from the multipliers. One that is part of the instruction does not,
+		// but is a load for every product, and a Zen 5 has no more loads than multipliers. So tiles have some of each.
+		if m.avx512() && (m.vectors == 1 || token%2 == 1) {
+			for _, c := range cells {
+				m.emit("VPDPBUSD.BCST", x, weights[c.vector], c.inner)
+			}
+			continue
+		}
+		x = m.broadcast(x)
+		for _, c := range cells {
+			m.dot("VPDPBUSD", x, weights[c.vector], c.inner)
+		}
+		m.free(x)
 	}
 }
 
@@ -284,15 +304,15 @@ func (m *multiplier) quadPairs(i int, weights []operand) {
 
 func (m *multiplier) EndGroup(scales []operand) {
 	scales = m.inRegisters(scales)
-	multiply := "VPMULLD"
-	if m.sumsPairs(m.format) {
-		multiply = "VPMADDWD"
-	}
 	if m.centres(m.format) {
 		m.across("centres", m.last/4*4, func(c *cell, centre operand) { m.update(c.inner, "VPADDW", centre) })
 	}
 	for _, c := range m.cells {
-		m.accumulate(c.outer, !m.hasBlock, "VPADDD", multiply, scales[c.vector], c.inner)
+		if m.sumsPairs(m.format) || m.shortSums(m.format) {
+			m.addPairs(c.outer, !m.hasBlock, scales[c.vector], c.inner)
+		} else {
+			m.accumulate(c.outer, !m.hasBlock, "VPADDD", "VPMULLD", scales[c.vector], c.inner)
+		}
 	}
 	m.quads, m.hasBlock = 0, true
 	m.free(scales...)
@@ -306,11 +326,7 @@ func (m *multiplier) Offsets(pair, of int, factors []operand) {
 		if ownScale {
 			sum, fresh = c.inner, !m.hasOffset
 		}
-		if m.vnni && !fresh && !inMemory(sum) {
-			m.dot("VPDPWSSD", x, factors[c.vector], sum)
-		} else {
-			m.accumulate(sum, fresh, "VPADDD", "VPMADDWD", x, factors[c.vector])
-		}
+		m.addPairs(sum, fresh, x, factors[c.vector])
 	})
 	m.hasOffset = ownScale
 	m.free(factors...)

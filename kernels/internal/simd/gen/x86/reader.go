@@ -213,11 +213,13 @@ func (r *reader) Nibbles(words operand, high bool) operand {
 
 func (r *reader) NibbleScale(scale operand) operand { return r.Times(scale, 1.0/16) }
 
-// GroupScale returns 16 bits twice where a group is summed in 16 bits, and otherwise 32.
+// GroupScale returns 16 bits twice where a group is summed in 16 bits, once where its sum fits them, and otherwise 32.
 func (r *reader) GroupScale(words operand, b int, signed bool) operand {
 	switch {
 	case r.sumsPairs(r.format):
 		return r.wordPair(words, b, b, signed, 0)
+	case r.shortSums(r.format):
+		return r.wordPair(words, b, none, signed, 0)
 	case signed:
 		return r.update(r.pick(words, [4]int{none, none, none, b}), "VPSRAD", imm(24))
 	}
