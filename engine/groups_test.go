@@ -229,3 +229,20 @@ func TestARecurrenceRefusesToShift(t *testing.T) {
 		t.Errorf("a reply that fits ended with %+v", f)
 	}
 }
+
+func TestWindowsAndRecurrencesAllocateNothing(t *testing.T) {
+	withExperts := smallHybrid
+	withExperts.Experts, withExperts.UsedExperts = 4, 2
+	for _, shape := range []enginetest.Shape{smallWindows, withExperts} {
+		r, _ := timedRig(t, 100)
+		c := r.start(r.load(randomFile(t, shape, 1), Options{Speculation: Speculation{Most: 1}}), repetitive(1, 200))
+		for c.sequence.kv.Len() <= 4*kernels.PageTokens {
+			r.turn()
+			c.read()
+		}
+		before := c.sequence.accepted
+		if allocations := testing.AllocsPerRun(12, func() { r.turn() }); allocations != 0 || c.sequence.accepted < before+6 {
+			t.Errorf("%+v: %v allocations in a turn, with %d right guesses", shape, allocations, c.sequence.accepted-before)
+		}
+	}
+}

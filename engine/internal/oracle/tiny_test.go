@@ -45,6 +45,7 @@ type tinyCase struct {
 	AsInMemory     bool // the tensors have the names and stacks that transformers holds them in, not the published ones
 	Sharded        bool
 	Packed         bool // the experts are in MXFP4
+	SpacedMerges   bool // the tokenizer is of Gemma 4's kind
 	SentencePiece  bool
 	TheirConverter []string // flags for llama.cpp's converter; nil if its file would lose a setting
 	DType          string
@@ -95,7 +96,7 @@ func TestArchitectures(t *testing.T) {
 	for i := range tokens {
 		tokens[i] = rng.Int32N(tinyVocabulary)
 	}
-	root, cases := t.TempDir(), slices.Concat(tinyCases, windowCases, expertCases)
+	root, cases := t.TempDir(), slices.Concat(tinyCases, windowCases, expertCases, hybridCases)
 	for _, c := range cases {
 		c.Tokens = tokens
 		description, err := json.Marshal(c)
@@ -121,6 +122,7 @@ func TestArchitectures(t *testing.T) {
 				t.Errorf("the context is %d, want %d", got, c.context)
 			}
 			expectClose(t, "largest error against transformers", largestError, evaluate(t, model, tokens), want, 1e-3)
+			checkQuietRows(t, model, tokens[:2*tinyWindow])
 			c.compareWithLlamaCpp(t, model, path)
 			if c.Packed {
 				checkPacked(t, dir, tokens, want)

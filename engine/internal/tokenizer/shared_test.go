@@ -51,24 +51,27 @@ func readFile(t testing.TB, path string) string {
 func TestSharedVocabularies(t *testing.T) {
 	const lossy = "bert-bge" // drops case, accents and white space
 	for _, name := range append([]string{lossy}, sharedNames...) {
-		t.Run(name, func(t *testing.T) {
-			path := sharedPath(t, name)
-			tok := mustLoad(t, path)
-			texts := strings.Split(readFile(t, path+".inp"), "\n__ggml_vocab_test__\n")
-			lines := strings.Split(readFile(t, path+".out"), "\n")
-			if len(texts) != len(lines) || len(texts) < 40 {
-				t.Fatalf("%d texts and %d answers", len(texts), len(lines))
-			}
-			for i, text := range texts {
-				ids := tok.Encode(text, Options{})
-				if got, want := fmt.Sprint(ids), fmt.Sprint(strings.Fields(lines[i])); got != want {
-					t.Errorf("Encode(%q)\n got %s\nwant %s", text, got, want)
-				}
-				if got := tok.Decode(ids, false); got != text && name != lossy {
-					t.Errorf("Decode gives %q for %q", got, text)
-				}
-			}
-		})
+		t.Run(name, func(t *testing.T) { checkVocabulary(t, sharedPath(t, name), name == lossy) })
+	}
+}
+
+// checkVocabulary compares a vocabulary's tokens with those in the files beside it.
+func checkVocabulary(t *testing.T, path string, lossy bool) {
+	const separator = "\n__ggml_vocab_test__\n"
+	tok := mustLoad(t, path)
+	texts := strings.Split(strings.TrimSuffix(readFile(t, path+".inp"), separator), separator)
+	lines := strings.Split(strings.TrimSuffix(readFile(t, path+".out"), "\n"), "\n")
+	if len(texts) != len(lines) || len(texts) < 40 {
+		t.Fatalf("%d texts and %d answers", len(texts), len(lines))
+	}
+	for i, text := range texts {
+		ids := tok.Encode(text, Options{})
+		if got, want := fmt.Sprint(ids), fmt.Sprint(strings.Fields(lines[i])); got != want {
+			t.Errorf("Encode(%q)\n got %s\nwant %s", text, got, want)
+		}
+		if got := tok.Decode(ids, false); got != text && !lossy {
+			t.Errorf("Decode gives %q for %q", got, text)
+		}
 	}
 }
 

@@ -14,8 +14,8 @@ from typing import Any
 import sentencepiece
 import torch
 from safetensors.torch import load_file, save_file
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers
-from transformers import AutoConfig, AutoModelForCausalLM
+from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
 
@@ -26,10 +26,17 @@ def randomise(model: torch.nn.Module) -> None:
             parameter.normal_(0, 0.3)
         elif name.endswith("gate_up_proj_bias"):
             parameter.normal_(0, 4)  # gpt-oss clamps at 7
+        elif name.endswith("q_norm.weight") and "Gemma4" in type(model).__name__:
+            parameter.uniform_(0.1, 0.3)  # these stand in for the scale of its scores
+        elif name.endswith("A_log"):
+            parameter.uniform_(-5, 0)  # so that some recurrent heads remember for long
         elif parameter.dim() == 1:
             parameter += torch.rand_like(parameter) - 0.5  # Gemma's norms start from 0
         else:
             parameter.normal_(0, 0.15)
+    for name, buffer in model.named_buffers():
+        if name.endswith("layer_scalar"):
+            buffer.uniform_(0.5, 1.5)
 
 
 def write_tokenizer(folder: Path) -> None:
@@ -62,6 +69,35 @@ def write_sentencepiece(folder: Path) -> None:
     (folder / "tokenizer_config.json").write_text('{"add_bos_token": true}')
 
 
+def write_spaced_merges(folder: Path) -> None:
+    special = ["<pad>", "<eos>", "<bos>", "<unk>", "<mask>"]
+    merges = [("t", "h"), ("th", "e"), ("▁", "the")]
+    tokens = special + [f"<0x{byte:02X}>" for byte in range(256)] + list("▁thea\nin")
+    tokens += [left + right for left, right in merges]
+    vocabulary = {t: i for i, t in enumerate(tokens)}
+    tokenizer = Tokenizer(models.BPE(vocabulary, merges, unk_token="<unk>", byte_fallback=True))
+    tokenizer.normalizer = normalizers.Replace(" ", "▁")
+    tokenizer.decoder = decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback()])
+    tokenizer.add_special_tokens(special)
+    tokenizer.save(str(folder / "tokenizer.json"))
+    settings = {"tokenizer_class": "GemmaTokenizer", "add_bos_token": True, "bos_token": "<bos>"}
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings))
+
+
+def add_draft_layer(folder: Path) -> None:
+    """Save a copy of the last layer as Qwen 3.5's layer of guesses, which transformers lacks."""
+    path = folder / "model.safetensors"
+    saved = load_file(path)
+    last = "model.language_model.layers.3."
+    for name in [name for name in saved if name.startswith(last)]:
+        saved[name.replace(last, "mtp.layers.0.")] = saved[name].clone()
+    width = len(saved[last + "input_layernorm.weight"])
+    saved["mtp.fc.weight"] = torch.ones(width, 2 * width)
+    for name in ["norm", "pre_fc_norm_embedding", "pre_fc_norm_hidden"]:
+        saved[f"mtp.{name}.weight"] = torch.ones(width)
+    save_file(saved, path)
+
+
 def pack_experts(folder: Path, model: torch.nn.Module) -> None:
     """Put random MXFP4 in place of the saved experts, and its values in the model's."""
     path = folder / "model.safetensors"
@@ -86,6 +122,8 @@ def make(folder: Path) -> None:
     written = json.loads((folder / "config.json").read_text())
     torch.manual_seed(1)
     factory: Any = AutoModelForCausalLM  # its from_config has no annotations
+    if "vision_config" in written:
+        factory = AutoModelForImageTextToText
     model = factory.from_config(AutoConfig.from_pretrained(folder))
     randomise(model)
     model.to(getattr(torch, case["DType"]))
@@ -101,7 +139,12 @@ def make(folder: Path) -> None:
     model = factory.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
     if case["Packed"]:
         pack_experts(folder, model)
-    (write_sentencepiece if case["SentencePiece"] else write_tokenizer)(folder)
+    if "mtp_num_hidden_layers" in written.get("text_config", {}):
+        add_draft_layer(folder)
+    if case["SpacedMerges"]:
+        write_spaced_merges(folder)
+    else:
+        (write_sentencepiece if case["SentencePiece"] else write_tokenizer)(folder)
     logits = model(torch.tensor([case["Tokens"]])).logits[0]
     logits.numpy().tofile(folder / "logits.f32")
 
