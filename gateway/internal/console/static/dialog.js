@@ -5,6 +5,8 @@ import { byId, element, find, messageOf, valuesOf } from "./dom.js";
 const dialog = find("dialog", HTMLDialogElement);
 const form = find("dialog form", HTMLFormElement);
 
+export const isAsking = () => dialog.open;
+
 /**
  * Shows the dialog until it is cancelled or accept succeeds.
  * @template T

@@ -1,7 +1,7 @@
 // Keys and tenants, with their limits.
 
 import { call, list } from "./api.js";
-import { ask, field } from "./dialog.js";
+import { ask, field, isAsking } from "./dialog.js";
 import { badge, byId, element, fillTable, onPress, quiet, rowButton } from "./dom.js";
 import { compact, day } from "./format.js";
 
@@ -29,6 +29,7 @@ let tenants = [];
 export const keys = { roles: ["admin"], everyMs: 5000, refresh };
 
 async function refresh() {
+  if (isAsking()) return; // the focus will go back to the button that opened the dialog
   [allKeys, tenants] = await Promise.all([list("admin/keys"), list("admin/tenants")]);
   const activeFirst = allKeys.toReversed().sort((a, b) => Number(b.status === "active") - Number(a.status === "active"));
   fillTable("key-table", keyColumns, activeFirst, "No key has been made. Those given with --api-key are not listed.");

@@ -102,7 +102,7 @@ signIn.addEventListener("submit", async (event) => {
   }
 });
 
-if (savedKey()) byId("account").textContent = "Forget the key";
+if (savedKey()) byId("account").textContent = "Sign out";
 byId("account").addEventListener("click", () => (savedKey() ? useKey("") : location.assign("#sign-in")));
 
 const theme = find("#theme", HTMLSelectElement);

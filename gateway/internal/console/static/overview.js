@@ -20,6 +20,8 @@ import { bytes, compact, count, duration } from "./format.js";
 
 /** How many readings the tiles draw. */
 const SPAN = 60;
+/** How many readings a rate is taken over. Prompts are read in bursts, which one second would exaggerate. */
+const WINDOW = 3;
 
 /**
  * @param {(s: Status) => number} total
@@ -45,7 +47,7 @@ export const overview = {
     const operator = role !== "user";
     find(".tiles", HTMLElement).hidden = byId("memory").hidden = !operator;
     /** @type {[Model[], Status | undefined]} */
-    const [models, status] = await Promise.all([list("v1/models"), operator ? (await read("console/status")).json() : undefined]);
+    const [models, status] = await Promise.all([list("v1/models"), operator ? read("console/status").then((r) => r.json()) : undefined]);
     if (status) {
       drawTiles(status);
       drawMemory(status.memory);
@@ -59,9 +61,9 @@ export const overview = {
 function drawTiles(status) {
   // After a restart, or a while on another page, the old readings no longer lead up to this one.
   const gap = status.uptime_ms - (readings.at(-1)?.uptime_ms ?? 0);
-  readings = gap < 0 || gap > 10e3 ? [status] : [...readings, status].slice(-SPAN - 1);
+  readings = gap < 0 || gap > 10e3 ? [status] : [...readings, status].slice(-SPAN - WINDOW);
   for (const tile of TILES) {
-    const values = readings.map((now, i) => tile.of(now, readings[i - 1] ?? now)).slice(readings.length > 1 ? 1 : 0);
+    const values = readings.map((now, i) => tile.of(now, readings[Math.max(i - WINDOW, 0)] ?? now)).slice(-SPAN);
     const figure = [element("b", {}, count(values.at(-1) ?? 0)), element("small", {}, tile.unit)];
     byId(tile.id).replaceChildren(find(`#${tile.id} figcaption`, HTMLElement), ...figure, sparkline(values, SPAN, tile.colour));
   }

@@ -55,8 +55,8 @@ const tokens = (c) => c.prompt_tokens + c.generated_tokens;
 const parts = (c) =>
   [
     { name: "generated", colour: "orange", value: c.generated_tokens },
-    { name: "prompt", colour: "blue", value: c.prompt_tokens - c.cached_tokens },
-    { name: "cached", colour: "pale-blue", value: c.cached_tokens },
+    { name: "uncached prompt", colour: "blue", value: c.prompt_tokens - c.cached_tokens },
+    { name: "cached prompt", colour: "pale-blue", value: c.cached_tokens },
   ].map((part) => ({ ...part, text: compact(part.value) }));
 
 /** @type {Record<string, (e: Entry) => string>} */

@@ -70,7 +70,7 @@ test("the playground keeps a conversation, and shows markup as text", async (t) 
 
 test("a reply streams, shows in the live figures, and stops", async (t) => {
   const page = await visit(t, `${OPEN}/#playground`);
-  await page.getByLabel("Most tokens").fill("");
+  await page.getByLabel("Max tokens").fill("");
   await say(page, "endless", "Talk.");
   await sees(page, "article[aria-busy]", "on on on");
   await page.getByRole("link", { name: "Overview" }).click();
@@ -172,7 +172,7 @@ test("an admin makes a key, its user is limited and counted, and revoking it loc
   await sees(admin, "#key-table tr", "revoked");
   await sees(user, "#sign-in", "The server refused");
 
-  await press(admin, "button", "Forget the key");
+  await press(admin, "button", "Sign out");
   await sees(admin, "#sign-in", "needs an API key");
   assert.equal(await admin.evaluate(() => JSON.stringify([sessionStorage, localStorage, document.cookie])), '[{},{},""]');
 });
