@@ -26,7 +26,9 @@ type Cost struct {
 func (e *Executor) Cost() Cost { return e.costWhere(func(*guest) bool { return true }) }
 
 // costAt returns the work of one place.
-func (e *Executor) costAt(g *guest) Cost { return e.costWhere(func(other *guest) bool { return other == g }) }
+func (e *Executor) costAt(g *guest) Cost {
+	return e.costWhere(func(other *guest) bool { return other == g })
+}
 
 func (e *Executor) costWhere(counts func(*guest) bool) (cost Cost) {
 	quiet := true
