@@ -23,6 +23,9 @@ type Job interface {
 // spinTime outlasts the sampling between two steps, so that workers stay awake throughout a reply.
 const spinTime = 500 * time.Microsecond
 
+// yieldSpins take a few microseconds. A worker that has waited so long offers its core to threads that have work.
+const yieldSpins = 256
+
 // A Team is the goroutine that calls [Team.Run], which is worker 0, and its helpers.
 type Team struct {
 	workers []worker
@@ -92,9 +95,12 @@ func (t *Team) Run(job Job, tasks, size int) {
 	t.announce(size)
 	t.work(0)
 	for spins := 1; t.pending.Load() != 0; spins++ {
-		relax()
+		// The last task's worker may be waiting for this core, or for this thread.
+		if relax(); spins%yieldSpins == 0 {
+			yieldCore()
+		}
 		if spins%4096 == 0 {
-			runtime.Gosched() // the last task's worker may be waiting for this thread
+			runtime.Gosched()
 		}
 	}
 	t.job = nil
@@ -139,9 +145,10 @@ func (t *Team) await(id int, seen uint64) uint64 {
 			}
 			seen = round
 		}
-		relax()
-		switch {
-		case spins%256 != 0:
+		if relax(); spins%yieldSpins != 0 {
+			continue
+		}
+		switch yieldCore(); {
 		case since.IsZero():
 			since = time.Now()
 		case time.Since(since) > spinTime:

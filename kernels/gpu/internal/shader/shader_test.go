@@ -1,7 +1,6 @@
 package shader
 
 import (
-	"bytes"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -52,24 +51,28 @@ func tool(t *testing.T, name string) string {
 	return path
 }
 
+// oneModule joins an archive's PTX, since starting the assembler takes longer than a kernel does.
+func oneModule(archive Archive) string {
+	const entry = ".visible .entry"
+	var fullestHeader string // not all declare the shared memory
+	var bodies strings.Builder
+	for name, kernel := range archive {
+		header, body, _ := strings.Cut(string(kernel.Binary), entry)
+		if len(header) > len(fullestHeader) {
+			fullestHeader = header
+		}
+		bodies.WriteString(entry + strings.NewReplacer("run(", name+"(", "run_param", name+"_param").Replace(body))
+	}
+	return fullestHeader + bodies.String()
+}
+
 func TestEveryKernelAssemblesForEveryCard(t *testing.T) {
 	ptxas := tool(t, "ptxas")
 	for card, target := range map[string]driver.Target{"sm_75": driver.SM75, "sm_80": driver.SM80, "sm_86": driver.SM80, "sm_89": driver.SM80, "sm_90a": driver.SM90A} {
 		t.Run(card, func(t *testing.T) {
 			t.Parallel()
-			// One module has all kernels, since starting the assembler takes longer than a kernel does.
-			var module bytes.Buffer
-			for name, kernel := range unpack(t, target) {
-				header, body, _ := strings.Cut(string(kernel.Binary), ".visible .entry")
-				if module.Len() == 0 || len(header) > strings.Index(module.String(), ".visible .entry") {
-					rest := module.String()[max(strings.Index(module.String(), ".visible .entry"), 0):]
-					module.Reset()
-					module.WriteString(header + rest)
-				}
-				module.WriteString(".visible .entry" + strings.ReplaceAll(strings.Replace(body, "run(", name+"(", 1), "run_param", name+"_param"))
-			}
 			path := filepath.Join(t.TempDir(), "all.ptx")
-			if err := os.WriteFile(path, module.Bytes(), 0o644); err != nil {
+			if err := os.WriteFile(path, []byte(oneModule(unpack(t, target))), 0o644); err != nil {
 				t.Fatal(err)
 			}
 			if out, err := exec.Command(ptxas, "--opt-level=0", "--gpu-name", card, path, "-o", os.DevNull).CombinedOutput(); err != nil {
