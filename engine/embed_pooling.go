@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"math"
 	"time"
 
@@ -105,13 +104,11 @@ func (p *pooled) take(_ *sequence, _ *sample.Sampler, _ int, output []float32) e
 	}
 	for _, x := range p.sum {
 		if math.IsNaN(x) || math.IsInf(x, 0) {
-			return errNotFinite
+			return sample.ErrNotFinite
 		}
 	}
 	return nil
 }
-
-var errNotFinite = errors.New("the model's output is NaN or infinite: its file is damaged, so download or convert it again")
 
 func (p *pooled) publish(s *sequence, _ int, _ time.Duration) (done bool) {
 	if done = s.logitsFrom == len(s.tokens); done {

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/hotseat/hotseat/engine/enginetest"
+	"github.com/hotseat/hotseat/engine/internal/sample"
 	"github.com/hotseat/hotseat/gguf"
 	"github.com/hotseat/hotseat/kernels"
 )
@@ -230,7 +231,7 @@ func TestADamagedEncoderGivesNoVector(t *testing.T) {
 	if err := os.WriteFile(path, []byte(damaged), 0o666); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := open(t, path, Options{}).Embed(t.Context(), embedRequest("abc")); !errors.Is(err, errNotFinite) {
+	if _, err := open(t, path, Options{}).Embed(t.Context(), embedRequest("abc")); !errors.Is(err, sample.ErrNotFinite) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -55,11 +55,12 @@ func encodeQ4(dst []byte, src []float32) {
 	}
 }
 
-// extreme returns the first value of the greatest magnitude.
+// extreme returns the first value of the greatest magnitude. Compared by its bits NaN is greatest, so it reaches a
+// block's scale and is not lost.
 func extreme(values []float32) float32 {
 	best := values[0]
 	for _, x := range values {
-		if abs(x) > abs(best) {
+		if math.Float32bits(x)<<1 > math.Float32bits(best)<<1 {
 			best = x
 		}
 	}

@@ -28,11 +28,17 @@ var ones = slices.Repeat([]float32{1}, 512)
 // apply replaces x by its activation times up, which it may change.
 func (a *activation) apply(set *simd.Set, x, up []float32) {
 	if a.limit != 0 {
+		spoilInfinities(set, x)
+		spoilInfinities(set, up)
 		set.Clamp(x, -math.MaxFloat32, a.limit, 0)
 		set.Clamp(up, -a.limit, a.limit, 1)
 	}
 	set.Gate(x, x, up, a.Sigmoid)
 }
+
+// spoilInfinities makes NaN of them, and leaves all else as it is. It comes before a function that has limits, where a
+// damaged weight would otherwise give a plausible number and so never be noticed.
+func spoilInfinities(set *simd.Set, x []float32) { set.Blend(x, x, 1, 0) }
 
 func (v *validator) activation(a Activation, gated bool) {
 	v.require(a >= 0 && int(a) < len(activations), "there is no activation %d", a)

@@ -183,6 +183,7 @@ func (s *attendStage) attendSegment(w *worker, pages []Page, keptPages, kvHead, 
 	for i, seen := range sights {
 		scores := scratch.scores.row(i)[:count*PageTokens]
 		if s.SoftCap != 0 {
+			spoilInfinities(set, scores)
 			set.SoftCap(scores, s.SoftCap)
 		}
 		// A query that sees nothing of this segment keeps one score, so that its unused result is harmless.

@@ -29,6 +29,7 @@ func (op Scale) compile(e *Executor) stage {
 			set.Scale(x, x, op.Factor)
 		}
 		if op.SoftCap != 0 {
+			spoilInfinities(set, x)
 			set.SoftCap(x, op.SoftCap)
 		}
 	}}
@@ -38,6 +39,7 @@ func (op Gate) compile(e *Executor) stage {
 	rows, by := e.buffer(op.Buffer), e.buffer(op.By)
 	return &inPlaceStage{e, func(set *simd.Set, w *worker, i int) {
 		x, gates := rows.row(i), by.row(i)
+		spoilInfinities(set, gates)
 		for at := 0; at < len(gates); at += len(w.results[0]) {
 			factors := w.results[0][:min(len(gates)-at, len(w.results[0]))]
 			if set.Logistic(factors, gates[at:], 1, 1, 0); len(gates) == 1 {

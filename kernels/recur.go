@@ -173,6 +173,7 @@ func (s *deltaStage) gather(scratch *deltaScratch, i, head int, state *State, po
 			filled = append(filled, s.qkv.row(row)[source.first:][:source.count]...)
 		}
 		alpha, beta := float64(s.alpha.row(row)[head]+s.Bias[head]), float64(s.beta.row(row)[head])
+		beta += 0 * (alpha + beta) // as in spoilInfinities
 		entry[s.inputLen], entry[s.inputLen+1] = decay(float64(s.Rate[head]), alpha), float32(1/(1+math.Exp(-beta)))
 		if pos >= state.Sure {
 			copy(s.entry(state.Journal, head, pos), entry)

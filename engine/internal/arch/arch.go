@@ -124,11 +124,14 @@ func emitFrom(h *gguf.Header, asked Options, data func(gguf.Tensor) []byte) (*bu
 	return b, nil
 }
 
+// Names returns the supported values of general.architecture, in order.
+func Names() []string { return slices.Sorted(maps.Keys(architectures)) }
+
 func lookup(name string) (*architecture, error) {
 	a, ok := architectures[name]
 	if !ok {
 		return nil, fmt.Errorf("architecture %.40q is not supported: use a model of one of %s",
-			name, strings.Join(slices.Sorted(maps.Keys(architectures)), ", "))
+			name, strings.Join(Names(), ", "))
 	}
 	return a, nil
 }

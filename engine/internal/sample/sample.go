@@ -12,7 +12,7 @@ import (
 
 // The errors of a draw.
 var (
-	ErrNotFinite = errors.New("the model computed logits that are not finite: its file may be damaged")
+	ErrNotFinite = errors.New("the model's output is NaN or infinite: its file is probably damaged, so download or convert it again")
 	ErrAllBanned = errors.New("every token is banned")
 )
 

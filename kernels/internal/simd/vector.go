@@ -41,7 +41,8 @@ func (s *Set) Normalize(dst, src, weight []float32, epsilon float32, center bool
 		shift, _ = s.meanMoments(src, 0)
 	}
 	_, meanSquare := s.meanMoments(src, shift)
-	factor := float32(1 / math.Sqrt(float64(meanSquare+epsilon)))
+	// If the squares overflow, the result must be NaN. Zeros would pass for a model's output.
+	factor := float32(1/math.Sqrt(float64(meanSquare+epsilon))) + 0*meanSquare
 	n := s.whole(len(dst))
 	s.normalize(dst[:n], src[:n], weight[:n], shift, factor)
 	normalize(dst[n:], src[n:], weight[n:], shift, factor)
