@@ -188,6 +188,21 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
+func TestAnEncoderCannotClaimAVastContext(t *testing.T) {
+	for want, keys := range map[string]map[string]any{
+		"context length is 65537":   {"bert.context_length": uint32(maxEncoderContext + 1)},
+		"YaRN on learned positions": {"bert.rope.scaling.type": "yarn", "bert.rope.scaling.factor": float32(1e5)},
+	} {
+		d := newDraft(t, "bert")
+		maps.Copy(d.keys, keys)
+		f := d.open(t, t.TempDir())
+		if _, err := Describe(f.Header, Options{}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+		f.Close()
+	}
+}
+
 // The head is as llama.cpp's converter leaves it: no pooling type, and single rows written as vectors.
 func TestChoiceOfPooling(t *testing.T) {
 	for _, c := range []struct {

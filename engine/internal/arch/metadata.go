@@ -226,6 +226,8 @@ func unsupportedFeature(k *keys, m gguf.Metadata, p Params) string {
 		return fmt.Sprintf("%.40q rope scaling", scaling)
 	case optional(k, m.Float, "rope.scaling.yarn_log_multiplier", 0) != 0:
 		return "YaRN with a multiplier of its own"
+	case architectures[p.Architecture].learnedPositions && p.Yarn.On:
+		return "YaRN on learned positions"
 	case encoder && p.Window > 0:
 		return "a window in an encoder"
 	case optional(k, m.Int, valueLengthKey, p.HeadDim) != p.HeadDim:

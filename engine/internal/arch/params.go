@@ -46,16 +46,22 @@ const (
 	maxContext = 1 << 24
 	maxLayers  = 1 << 10
 	maxHeadDim = 1 << 10
+
+	maxEncoderContext = 1 << 16 // it runs in one step, whose buffers have a row for each position
 )
 
 // validate bounds every size, far above any published model, so that no product of them overflows and nothing
 // allocated from them is large.
 func (p Params) validate() error {
+	longest := maxContext
+	if architectures[p.Architecture].encoder {
+		longest = maxEncoderContext
+	}
 	for _, size := range []struct {
 		name               string
 		value, least, most int
 	}{
-		{"context length", p.Context, 1, maxContext},
+		{"context length", p.Context, 1, longest},
 		{"vocabulary size", p.Vocabulary, 1, 1 << 21},
 		{"layer count", p.Layers, 1, maxLayers},
 		{"embedding length", p.Width, 1, 1 << 16},
