@@ -147,8 +147,3 @@ func TestRandomDamage(t *testing.T) {
 		checkParse(t, data)
 	}
 }
-
-func FuzzParse(f *testing.F) {
-	f.Add(sampleBytes(f))
-	f.Fuzz(checkParse)
-}

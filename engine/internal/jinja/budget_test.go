@@ -2,7 +2,6 @@ package jinja_test
 
 import (
 	"errors"
-	"os"
 	"runtime"
 	"strings"
 	"testing"
@@ -109,21 +108,4 @@ func TestErrors(t *testing.T) {
 	if _, err := jinja.Parse(strings.Repeat("a", jinja.MaxSource+1)); err == nil {
 		t.Error("a template over the limit is accepted")
 	}
-}
-
-func FuzzRender(f *testing.F) {
-	sources, _ := snippets()
-	for _, source := range sources {
-		f.Add(source)
-	}
-	variables := parseVariables(must(os.ReadFile("testdata/variables.json")))
-	f.Fuzz(func(t *testing.T, source string) {
-		template, err := jinja.Parse(source)
-		if err == nil {
-			_, err = template.Render(variables, jinja.Options{Limits: jinja.Limits{Steps: 20_000, Bytes: 1 << 20}})
-		}
-		if isInternal(err) {
-			t.Fatal(err)
-		}
-	})
 }

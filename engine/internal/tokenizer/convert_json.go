@@ -52,16 +52,17 @@ type step struct {
 }
 
 // flatten returns the steps that s stands for, in order.
-func (s *step) flatten() []step {
+func (s *step) flatten() []step { return s.appendTo(nil) }
+
+func (s *step) appendTo(steps []step) []step {
 	if s == nil {
-		return nil
+		return steps
 	}
 	if s.Type != "Sequence" {
-		return []step{*s}
+		return append(steps, *s)
 	}
-	var steps []step
 	for _, inner := range slices.Concat(s.Normalizers, s.Pretokenizers, s.Processors) {
-		steps = append(steps, inner.flatten()...)
+		steps = inner.appendTo(steps)
 	}
 	return steps
 }

@@ -108,7 +108,17 @@ func (e ecmaScript) MatchString(text string) bool {
 // Judge returns a function that validates texts against a schema, formats included.
 func Judge(t testing.TB, schema string) func(text string) error {
 	t.Helper()
+	judge, err := NewJudge(schema)
+	if err != nil {
+		t.Fatalf("%s: %v", schema, err)
+	}
+	return judge
+}
+
+// NewJudge is [Judge] for a schema that may not be valid. It follows no reference out of the schema.
+func NewJudge(schema string) (func(text string) error, error) {
 	c := jsonschema.NewCompiler()
+	c.UseLoader(jsonschema.SchemeURLLoader{})
 	c.AssertFormat()
 	c.UseRegexpEngine(func(source string) (jsonschema.Regexp, error) {
 		re, err := regexp2.Compile(source, regexp2.ECMAScript)
@@ -118,7 +128,7 @@ func Judge(t testing.TB, schema string) func(text string) error {
 	err = errors.Join(err, c.AddResource("urn:schema", document))
 	compiled, compileErr := c.Compile("urn:schema")
 	if err := errors.Join(err, compileErr); err != nil {
-		t.Fatalf("%s: %v", schema, err)
+		return nil, err
 	}
 	return func(text string) error {
 		if strings.ToValidUTF8(text, "") != text {
@@ -129,5 +139,5 @@ func Judge(t testing.TB, schema string) func(text string) error {
 			return err
 		}
 		return compiled.Validate(instance)
-	}
+	}, nil
 }

@@ -1,0 +1,101 @@
+//go:build unix
+
+package engine
+
+import (
+	"errors"
+	"math/rand/v2"
+	"path/filepath"
+	"reflect"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/hotseat/hotseat/engine/internal/arch"
+	"github.com/hotseat/hotseat/engine/internal/sample"
+	"github.com/hotseat/hotseat/kernels"
+)
+
+// FuzzModel draws a model of any architecture and perhaps an adapter, and damages them. A sound model must load. One
+// that loads must run without reading outside any tensor, and give the same bits however its rows are batched.
+func FuzzModel(f *testing.F) {
+	random := rand.New(rand.NewPCG(1, 1))
+	noise := func(n int) []byte { return each(n, func() byte { return byte(random.Uint32()) }) }
+	for i := range arch.Names() {
+		for _, damaged := range []int{0, 0, 0, 0, 5, 5} {
+			f.Add(uint8(i), noise(160), noise(8), noise(damaged))
+		}
+	}
+	dir := f.TempDir()
+	f.Fuzz(func(t *testing.T, family uint8, form, serving, harm []byte) {
+		choices, settings, damages := tape(form), tape(serving), tape(harm)
+		architecture := arch.Names()[int(family)%len(arch.Names())]
+		model := drawModel(t, &choices, drawParams(&choices, architecture))
+		files := []*mutant{model}
+		if settings.below(3) == 1 {
+			files = append(files, model.drawAdapter(&choices, architecture))
+		}
+		for i := 0; i < 4 && len(damages) > 0; i++ {
+			oneOf(&damages, files...).damage(&damages, architecture)
+		}
+		path, o := model.save(t, filepath.Join(dir, "model.gguf")), Options{Parallel: 1}
+		if len(files) > 1 {
+			o.Adapters = []Adapter{{files[1].save(t, filepath.Join(dir, "adapter.gguf")), 1}}
+		}
+		o.KeyType, o.ValueType = oneOf(&settings, cacheTypes...), oneOf(&settings, cacheTypes...)
+		t.Setenv("HOTSEAT_ISA", oneOf(&settings, append(instructionSets[runtime.GOARCH], "generic")...))
+
+		plain, err := Open(path, o, RuntimeOptions{Threads: 1})
+		if err != nil {
+			if len(harm) == 0 || strings.Contains(err.Error(), "internal error") || strings.Contains(err.Error(), "\n") {
+				t.Fatalf("%s: %v", architecture, err)
+			}
+			return
+		}
+		defer plain.Close()
+		o.Batch = oneOf(&settings, 3, 2, 9, 33)
+		enclosed := open(t, path, o)
+		recompile(enclosed, func(p *kernels.Program) { (&fence{atStart: settings.below(4) == 1}).enclose(reflect.ValueOf(p)) })
+
+		length := oneOf(&settings, 5, 1, 34)
+		want, wantErr := exercise(t, plain, length)
+		got, err := exercise(t, enclosed, length)
+		for _, err := range []error{wantErr, err} {
+			_, tooLong := errors.AsType[*ContextError](err)
+			if err != nil && !tooLong && (len(harm) == 0 || !errors.Is(err, sample.ErrNotFinite)) {
+				t.Fatalf("%s: %v", architecture, err)
+			}
+		}
+		if err == nil && wantErr == nil && !reflect.DeepEqual(got, want) {
+			t.Fatalf("%s: in batches of %d it gives\n%v, and else\n%v", architecture, o.Batch, got, want)
+		}
+	})
+}
+
+var (
+	cacheTypes      = []string{"f16", "f32", "q8_0", "q4_0"}
+	instructionSets = map[string][]string{"amd64": {"", "avx2", "avxvnni"}, "arm64": {"", "neon-basic"}}
+)
+
+// recompile gives an idle model a changed program.
+func recompile(m *Model, change func(*kernels.Program)) {
+	program := must(arch.Build(m.file, m.blueprint.described.Options))
+	m.adapters.apply(program, m.file)
+	change(program)
+	m.runtime.mu.Lock()
+	defer m.runtime.mu.Unlock()
+	m.executor.Close()
+	m.executor = must(m.runtime.cpu.Compile(program, m.blueprint.configFor(program)))
+}
+
+func TestTheFenceCatchesAReadPastTheWeights(t *testing.T) {
+	m := open(t, randomFile(t, small, 1), Options{})
+	recompile(m, func(p *kernels.Program) {
+		weights := &p.Ops[1].(kernels.Project).To[0].Weights
+		whole := len(weights.Data)
+		weights.Data = (&fence{}).place(weights.Data[:whole-1])[:whole]
+	})
+	if _, err := exercise(t, m, 5); !errors.Is(err, kernels.ErrFault) {
+		t.Errorf("got %v", err)
+	}
+}
