@@ -85,7 +85,13 @@ func sample(t *testing.T, s configs.Setting, dir string) string {
 		return s.OneOf[0]
 	case s.Argument == "SIZE":
 		return "1G"
-	case s.Argument == "FILE" || s.Argument == "DIR" || s.Argument == "MODEL":
+	case s.Key == "device":
+		return "CUDA0"
+	case s.Key == "override-tensor":
+		return "exps=CPU"
+	case s.Argument == "FILE:SCALE,...":
+		return write(t, dir, "file", "") + ":0.5"
+	case strings.Contains(s.Argument, "FILE") || s.Argument == "DIR" || s.Argument == "MODEL":
 		return write(t, dir, "file", "{{x}}")
 	}
 	return "1"
