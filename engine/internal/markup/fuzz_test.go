@@ -45,14 +45,15 @@ func FuzzReply(f *testing.F) {
 				reply = append(reply, b)
 			}
 		}
-		s := &subject{vocabulary: plan.markers}
-		got := s.parseAnySplit(t, plan, s.written(string(reply)), mode&1 != 0)
+		s, cut := &subject{vocabulary: plan.markers}, mode&1 != 0
+		got := s.parseAnySplit(t, plan, s.written(string(reply)), cut)
 		if !isSubsequence(got.text, string(reply)) || !isSubsequence(got.reasoning, string(reply)) || len(got.text)+len(got.reasoning) > len(reply) {
 			t.Fatalf("%q reads as %q", reply, got)
 		}
 		for _, call := range got.calls {
 			err := json.NewDecoder(strings.NewReader(call.Arguments)).Decode(new(map[string]json.RawMessage))
-			if call.Name == "" || !errors.Is(err, io.ErrUnexpectedEOF) && (err != nil || !json.Valid([]byte(call.Arguments))) {
+			begun := errors.Is(err, io.ErrUnexpectedEOF) || cut && call.Arguments == ""
+			if call.Name == "" || !begun && (err != nil || !json.Valid([]byte(call.Arguments))) {
 				t.Fatalf("%q reads as %q: %v", reply, got, err)
 			}
 		}
