@@ -133,6 +133,7 @@ type Pool struct {
 	CacheDirSize Size          `key:"cache-dir-size" arg:"SIZE" help:"The most to keep in --cache-dir; by default, or with 0, 10GiB."`
 	ModelsMax    int           `key:"models-max" only:"serve" arg:"N" min:"0" help:"The most models loaded at once; by default as many as fit."`
 	IdleTimeout  time.Duration `key:"sleep-idle-seconds" only:"serve" arg:"TIME" help:"Unload a model that has been idle this long, such as 300 or 5m; by default 10m. -1 never does."`
+	QueueTimeout time.Duration `key:"queue-timeout" only:"serve" arg:"TIME" help:"Refuse a request that has waited this long for memory and a slot; by default 5m. -1 never does."`
 }
 
 // Compute says what does the arithmetic.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/hotseat/hotseat/engine/internal/arch"
 )
@@ -23,6 +24,8 @@ type EmbedRequest struct {
 	Tenant string // as in [Request]
 	Weight float64
 	Meter  Meter
+	// Deadline, if set, refuses the request with [ErrBusy] if its first input has no slot by then.
+	Deadline time.Time
 }
 
 // An EmbedInput is Tokens, taken as they are, if there are any. Otherwise it is Text, none of which becomes a control
@@ -44,9 +47,10 @@ type RerankRequest struct {
 	Documents []string
 	Truncate  bool // as in [EmbedRequest]; of the query and a document, the longer is cut first
 
-	Tenant string // as in [Request]
-	Weight float64
-	Meter  Meter
+	Tenant   string // as in [Request]
+	Weight   float64
+	Meter    Meter
+	Deadline time.Time // as in [EmbedRequest]
 }
 
 // A Ranking has the classifier's logit for each document, in the request's order, and counts the pairs' tokens.
@@ -73,7 +77,7 @@ func (m *Model) Embed(ctx context.Context, r EmbedRequest) (Embeddings, error) {
 		}
 		inputs[i] = &pooled{tokens: tokens, second: len(tokens), sum: make([]float64, cmp.Or(r.Dimensions, width))}
 	}
-	tokens, err := m.pool(ctx, inputs, r.Tenant, r.Weight, meterOr(r.Meter))
+	tokens, err := m.pool(ctx, inputs, r.Tenant, r.Weight, meterOr(r.Meter), r.Deadline)
 	if err != nil {
 		return Embeddings{}, err
 	}
@@ -105,7 +109,7 @@ func (m *Model) Rerank(ctx context.Context, r RerankRequest) (Ranking, error) {
 		}
 		inputs[i] = &pooled{tokens: tokens, second: second, sum: make([]float64, 1)}
 	}
-	tokens, err := m.pool(ctx, inputs, r.Tenant, r.Weight, meterOr(r.Meter))
+	tokens, err := m.pool(ctx, inputs, r.Tenant, r.Weight, meterOr(r.Meter), r.Deadline)
 	if err != nil {
 		return Ranking{}, err
 	}

@@ -47,7 +47,7 @@ type pooled struct {
 
 // pool runs the inputs and returns their number of tokens. It queues only enough to keep the slots full, so that other
 // requests get their turns between them.
-func (m *Model) pool(ctx context.Context, inputs []*pooled, tenant string, weight float64, meter Meter) (tokens int, err error) {
+func (m *Model) pool(ctx context.Context, inputs []*pooled, tenant string, weight float64, meter Meter, deadline time.Time) (tokens int, err error) {
 	for _, input := range inputs {
 		tokens += len(input.tokens)
 	}
@@ -66,6 +66,10 @@ func (m *Model) pool(ctx context.Context, inputs []*pooled, tenant string, weigh
 		if err := m.submitAll(queued[waiting:], tenant); err != nil {
 			return 0, err
 		}
+		if err := m.runtime.awaitSlot(queued[0], deadline); err != nil {
+			return 0, err
+		}
+		deadline = time.Time{} // work that has begun is finished
 		if _, err := m.runtime.receive(queued[0]); err != nil {
 			return 0, err
 		}

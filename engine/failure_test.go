@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -43,6 +45,51 @@ func TestAFailedStepFailsOnlyItsRequests(t *testing.T) {
 	}
 }
 
+// A faultyConsumer panics on a worker or in the loop.
+type faultyConsumer struct {
+	consumer
+	onWorker bool
+}
+
+func (c faultyConsumer) take(s *sequence, sampler *sample.Sampler, pos int, logits []float32) error {
+	if c.onWorker {
+		panic("broken")
+	}
+	return c.consumer.take(s, sampler, pos, logits)
+}
+
+func (faultyConsumer) publish(*sequence, int, time.Duration) bool { panic("broken") }
+
+func TestAPanicAroundAStepSparesTheOthers(t *testing.T) {
+	path := randomFile(t, small, 1)
+	request := scored(randomTokens(1, 70), 5)
+	want := alone(t, path, Options{}, request)
+	for name, c := range map[string]struct {
+		slots  int // with two, the bystander is in the same step
+		damage func(*rig, *sequence)
+	}{
+		"drawing a token": {2, func(_ *rig, s *sequence) { s.consumer = faultyConsumer{s.consumer, true} }},
+		"sending a token": {2, func(_ *rig, s *sequence) { s.consumer = faultyConsumer{s.consumer, false} }},
+		"planning":        {1, func(_ *rig, s *sequence) { s.logitsFrom = -1 }},
+		"finding a page": {1, func(r *rig, _ *sequence) {
+			r.budget.onReserve = func() {
+				r.budget.onReserve = nil
+				panic("broken")
+			}
+		}},
+	} {
+		r := newRig(t, RuntimeOptions{Threads: 2})
+		m := r.load(path, Options{Parallel: c.slots})
+		victim, bystander := r.start(m, scored(randomTokens(2, 9), 5)), r.start(m, request)
+		c.damage(r, victim.sequence)
+		r.finish(victim, bystander)
+		if !regexp.MustCompile(`internal error at (failure_test|sequence)\.go:\d+`).MatchString(fmt.Sprint(victim.err)) || m.Err() != nil {
+			t.Errorf("%s: the request ended with %v, and the model with %v", name, victim.err, m.Err())
+		}
+		sameBits(t, bystander.reply, want)
+	}
+}
+
 func overwrite(path string, offset int64, data []byte) error {
 	f, err := os.OpenFile(path, os.O_WRONLY, 0)
 	if err != nil {
@@ -69,7 +116,7 @@ func TestAFileThatChangesInAStepYieldsNothingFromIt(t *testing.T) {
 		"truncated":   func(path string) error { return os.Truncate(path, 0) },
 		"overwritten": func(path string) error { return overwrite(path, must(os.Stat(path)).Size()-5000, make([]byte, 5000)) },
 	} {
-		r := newRig(t, RuntimeOptions{})
+		r := newRig(t, RuntimeOptions{Threads: 2}) // a fault may come on any worker
 		path := age(t, randomFile(t, small, 1))
 		m, other := r.load(path, Options{Parallel: 1}), r.load(randomFile(t, small, 2), Options{})
 		request := scored([]Token{1, 2}, 10)

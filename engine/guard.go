@@ -3,7 +3,10 @@ package engine
 import (
 	"cmp"
 	"fmt"
+	"path"
+	"runtime"
 	"runtime/debug"
+	"strings"
 
 	"github.com/hotseat/hotseat/gguf"
 )
@@ -13,10 +16,21 @@ func catch(f func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if r := recover(); r != nil {
-			err = fmt.Errorf("internal error: %v", r)
+			err = fmt.Errorf("internal error at %s: %v", panicSite(), r)
 		}
 	}()
 	return f()
+}
+
+// panicSite returns the line that panicked, to the deferred function that has recovered.
+func panicSite() string {
+	var callers [16]uintptr
+	frames := runtime.CallersFrames(callers[:runtime.Callers(3, callers[:])])
+	for {
+		if frame, more := frames.Next(); !more || !strings.HasPrefix(frame.Function, "runtime.") {
+			return fmt.Sprintf("%s:%d", path.Base(frame.File), frame.Line)
+		}
+	}
 }
 
 // readFile runs read, which takes something from the file's mapping. If the file has changed, then that is the error,

@@ -79,6 +79,7 @@ func (rt *Runtime) survey() {
 
 	for _, m := range rt.models {
 		rt.seat(m)
+		rt.shed(m)
 		m.share.Reset()
 		for _, s := range m.slots() {
 			rt.beginRestore(s)

@@ -231,9 +231,11 @@ func (m *Model) shut() {
 // whileStepping runs f without the lock, and keeps the model from closing until it is done.
 func (m *Model) whileStepping(f func()) {
 	m.stepping = true
+	defer func() {
+		m.stepping = false
+		m.runtime.stepEnded.Broadcast()
+	}()
 	m.runtime.unlocked(f)
-	m.stepping = false
-	m.runtime.stepEnded.Broadcast()
 }
 
 // slots returns the sequences that had a slot at the last survey, in order of their right to memory.

@@ -50,11 +50,40 @@ func (m *Model) render(ctx context.Context, c Chat) (chat.Prompt, error) {
 	case len(c.Messages) == 0:
 		return chat.Prompt{}, &RequestError{"messages", "messages is empty: a chat needs at least one"}
 	}
+	if err := checkChat(&c); err != nil {
+		return chat.Prompt{}, err
+	}
 	prompt, err := protocol.Render(ctx, m.chatRequest(c))
 	if _, refused := errors.AsType[*chat.InputError](err); err == nil || refused || ctx.Err() != nil {
 		return prompt, cmp.Or(ctx.Err(), asRequestError(err))
 	}
 	return prompt, templateError(fmt.Sprintf("the chat template failed on these messages (%v)", err))
+}
+
+// checkChat bounds what a template is given as values, which take many times the memory of their text.
+func checkChat(c *Chat) error {
+	const maxItems, maxJSON = 1 << 16, 8 << 20
+	items, arguments := len(c.Messages), 0
+	for i := range c.Messages {
+		for _, call := range c.Messages[i].ToolCalls {
+			items, arguments = items+1, arguments+len(call.Arguments)
+		}
+	}
+	if items > maxItems {
+		return &RequestError{"messages", fmt.Sprintf("there are %d messages, tool calls and results, and the limit is %d: leave out the oldest", items, maxItems)}
+	}
+	size := arguments + len(c.Tools) + len(c.TemplateArgs)
+	if size <= maxJSON {
+		return nil
+	}
+	largest := "messages"
+	if len(c.Tools) > max(arguments, len(c.TemplateArgs)) {
+		largest = "tools"
+	} else if len(c.TemplateArgs) > arguments {
+		largest = "chat_template_kwargs"
+	}
+	return &RequestError{largest, fmt.Sprintf(
+		"the tools, the calls' arguments and chat_template_kwargs have %d bytes together, and the limit is %d: shorten the %s", size, maxJSON, largest)}
 }
 
 func (m *Model) chatRequest(c Chat) markup.Request {

@@ -39,6 +39,7 @@ type sequence struct {
 	reached    int // the furthest that kv has been, which it is behind after a pause
 	speculation
 	tenancy
+	queueing
 	trail *trail // nil if it does not use the disk cache
 
 	arrival  int
@@ -116,7 +117,7 @@ func (m *Model) enqueue(s *sequence, tenant string) {
 	s.account = rt.tenants.join(tenant, s.weight)
 	rt.arrivals++
 	s.arrival, s.arrivedAt, s.prompt = rt.arrivals, rt.now(), len(s.tokens)
-	s.unwatch = context.AfterFunc(s.ctx, rt.nudge)
+	s.unwatch, s.dequeued = context.AfterFunc(s.ctx, rt.nudge), make(chan struct{})
 	m.sequences = append(m.sequences, s)
 }
 
@@ -128,6 +129,9 @@ func (rt *Runtime) end(s *sequence, err error) {
 	rt.save(s)
 	s.unwatch()
 	close(s.results)
+	if !s.started {
+		close(s.dequeued)
+	}
 }
 
 // fail ends a sequence whose pages are not to be trusted.

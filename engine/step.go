@@ -43,14 +43,35 @@ const worthWaiting = 16
 
 // run gives the model one step. It is called with the lock, which it lets go of while it computes.
 func (st *step) run(m *Model) {
-	rt := m.runtime
 	st.model = m
 	defer st.forget()
+	if err := catch(st.perform); err != nil {
+		st.abort(err)
+	}
+}
+
+// abort follows a panic outside the computation. It fails the sequences that the step had taken up, or if it had not
+// got that far, all that it might have.
+func (st *step) abort(err error) {
+	m, victims := st.model, st.ready
+	if len(victims) == 0 {
+		victims = m.slots()
+	}
+	m.runtime.log.Error("a step failed", "path", m.file.Path, "requests", len(victims), "error", err)
+	for _, s := range victims {
+		if !s.ended {
+			m.runtime.fail(s, err)
+		}
+	}
+}
+
+func (st *step) perform() error {
+	m, rt := st.model, st.model.runtime
 	st.plan()
 	st.guess()
 	st.assemble()
 	if len(st.parts) == 0 || m.err != nil {
-		return
+		return nil
 	}
 
 	var changed, err error
@@ -83,6 +104,7 @@ func (st *step) run(m *Model) {
 	if st.decodes {
 		m.meter.Observe(len(st.parts), guesses, float64(now-start))
 	}
+	return nil
 }
 
 // conclude keeps a part's rows, short of wrong guesses, and sends what came of them.
@@ -95,9 +117,13 @@ func (rt *Runtime) conclude(p *part, now time.Duration) {
 		s.reached = max(s.reached, s.kv.Len())
 	}
 	s.logitsFrom, s.guesses = s.logitsFrom+p.taken, 0
-	done := p.taken > 0 && s.consumer.publish(s, p.taken, now)
-	if p.fault != nil {
-		rt.fail(s, p.fault)
+	var done bool
+	unpublished := catch(func() error {
+		done = p.taken > 0 && s.consumer.publish(s, p.taken, now)
+		return nil
+	})
+	if err := cmp.Or(p.fault, unpublished); err != nil {
+		rt.fail(s, err)
 	} else if done {
 		rt.end(s, nil)
 	}

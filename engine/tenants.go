@@ -116,6 +116,7 @@ func (rt *Runtime) seat(m *Model) {
 		switch {
 		case c.Seated && !s.started:
 			s.started, s.admittedAt, s.stalled = true, rt.now(), s.waitsForReader()
+			close(s.dequeued)
 		case c.Seated && !s.admitted:
 			s.firm, s.starved = s.firm || s.paused, false
 		case s.admitted && !c.Seated:

@@ -61,8 +61,10 @@ type Config struct {
 	// that has less than its share of them gets in even so.
 	MaxQueue int
 	// Patience is how long a request waits for room before the busy models in its way stop taking new requests.
+	// The default is at most a quarter of MaxWait.
 	Patience time.Duration
-	// MaxWait is how long a request waits for its model before it gets a [BusyError].
+	// MaxWait is how long a request waits for room and then for a slot, before it is refused: see [Lease.Deadline]. The
+	// time that its model takes to load is not counted. A negative duration is no limit.
 	MaxWait time.Duration
 
 	// Hardware is [engine.GPUs] to use the machine's. Each device's memory is a budget of its own: by default nearly all
@@ -76,7 +78,7 @@ type Config struct {
 
 // withDefaults checks c and fills in its zero fields.
 func (c Config) withDefaults(machineMemory func() (int64, error)) (Config, error) {
-	if c.Memory < 0 || c.DeviceMemory < 0 || c.CacheDirSize < 0 || c.ModelsMax < 0 || c.MaxQueue < 0 || c.Patience < 0 || c.MaxWait < 0 {
+	if c.Memory < 0 || c.DeviceMemory < 0 || c.CacheDirSize < 0 || c.ModelsMax < 0 || c.MaxQueue < 0 || c.Patience < 0 {
 		return c, errors.New("the memory budgets, cache-dir-size, models-max and the queue's limits cannot be negative: use 0 for the default")
 	}
 	if c.Memory == 0 || c.CacheRAM == 0 {
@@ -90,8 +92,10 @@ func (c Config) withDefaults(machineMemory func() (int64, error)) (Config, error
 	const longest = 50 * 365 * 24 * time.Hour // so that deadlines do not overflow
 	c.IdleTimeout = min(cmp.Or(c.IdleTimeout, DefaultIdleTimeout), longest)
 	c.MaxQueue = cmp.Or(c.MaxQueue, DefaultMaxQueue)
-	c.Patience = min(cmp.Or(c.Patience, DefaultPatience), longest)
-	c.MaxWait = min(cmp.Or(c.MaxWait, DefaultMaxWait), longest)
+	if c.MaxWait = min(cmp.Or(c.MaxWait, DefaultMaxWait), longest); c.MaxWait < 0 {
+		c.MaxWait = longest
+	}
+	c.Patience = min(cmp.Or(c.Patience, min(DefaultPatience, c.MaxWait/4)), longest)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	return c, nil
 }

@@ -41,6 +41,25 @@ func (l *Lease) QueueTime() time.Duration { return l.queueTime }
 // LoadTime returns how long the request waited for the model to load.
 func (l *Lease) LoadTime() time.Duration { return l.loadTime }
 
+// Deadline returns when the request will have waited for [Config.MaxWait], for [engine.Stream.AwaitSlot] and the like.
+func (l *Lease) Deadline() time.Time {
+	return time.Now().Add(l.arrived + l.loadTime + l.pool.config.MaxWait - l.pool.now())
+}
+
+// Explain makes a [BusyError] of the [engine.ErrBusy] of a request that met its deadline. It returns other errors as they are.
+func (l *Lease) Explain(err error) error {
+	if !errors.Is(err, engine.ErrBusy) {
+		return err
+	}
+	return l.overdue("its slots")
+}
+
+func (l *Lease) overdue(held string) error {
+	wait := l.pool.config.MaxWait
+	reason := fmt.Sprintf("other requests have held %s for the --queue-timeout of %v", held, wait)
+	return &BusyError{ID: l.ID(), Reason: reason, RetryAfter: min(max(wait, retryAfter), 10*retryAfter)}
+}
+
 // Release gives the lease back. Calling it again does nothing.
 func (l *Lease) Release() {
 	l.released.Do(func() {
@@ -108,7 +127,7 @@ func (p *Pool) enqueue(e *entry, arrived time.Duration, tenant string, weight fl
 	// Leases beyond the slots wait inside the engine, so they count as queued too.
 	places := v.facts.info.Parallel + min(p.config.MaxQueue, math.MaxInt32)
 	if !v.tenants.Enter(tenant, weight, places) {
-		reason := fmt.Sprintf("its queue is full, and you have %d requests running or queued", v.tenants.Held(tenant))
+		reason := fmt.Sprintf("its queue is full, at the limit of %d, and you have %d requests running or queued", p.config.MaxQueue, v.tenants.Held(tenant))
 		return nil, &BusyError{ID: e.ID, Reason: reason, RetryAfter: retryAfter}
 	}
 	l := &Lease{pool: p, version: v, tenant: tenant, arrived: arrived, ready: make(chan struct{})}
@@ -123,7 +142,7 @@ func (p *Pool) enqueue(e *entry, arrived time.Duration, tenant string, weight fl
 
 // await waits until the lease is granted.
 func (l *Lease) await(ctx context.Context) error {
-	p, v := l.pool, l.version
+	p := l.pool
 	limit := time.NewTimer(l.arrived + p.config.MaxWait - p.now())
 	defer limit.Stop()
 	for {
@@ -143,8 +162,7 @@ func (l *Lease) await(ctx context.Context) error {
 			return ctx.Err()
 		case <-limit.C:
 			if l.withdraw(true) {
-				reason := fmt.Sprintf("other requests have held the memory for %v", p.config.MaxWait)
-				return &BusyError{ID: v.entry.ID, Reason: reason, RetryAfter: 10 * retryAfter}
+				return l.overdue("the memory")
 			}
 		}
 	}

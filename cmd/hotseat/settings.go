@@ -112,7 +112,7 @@ func engineOptions(t configs.Tuning) engine.Options {
 func openPool(c *configs.Config, sources []pool.Source, discover func() ([]pool.Source, error), log *slog.Logger) (*pool.Pool, error) {
 	config := pool.Config{
 		Sources: sources, Discover: discover, Logger: log,
-		Memory: int64(c.Pool.Memory), ModelsMax: c.Pool.ModelsMax, IdleTimeout: c.Pool.IdleTimeout,
+		Memory: int64(c.Pool.Memory), ModelsMax: c.Pool.ModelsMax, IdleTimeout: c.Pool.IdleTimeout, MaxWait: c.Pool.QueueTimeout,
 		CacheDir: string(c.Pool.CacheDir), CacheDirSize: int64(c.Pool.CacheDirSize),
 		Threads: max(c.Compute.Threads, 0), BatchThreads: max(c.Compute.BatchThreads, 0),
 		Hardware: engine.GPUs{}, DeviceMemory: int64(c.Compute.DeviceMemory),
