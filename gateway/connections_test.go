@@ -134,7 +134,7 @@ func TestStalledReaderLosesItsSlot(t *testing.T) {
 
 func TestStreamOutlastsEveryTimeout(t *testing.T) {
 	const timeout = 400 * time.Millisecond
-	f := serveWith(t, setup{tweak: func(l *limits) { l.Read, l.Write, l.Idle = timeout, timeout, timeout }}, endless(t))
+	f := serveWith(t, setup{tweak: func(l *limits) { l.Read, l.Write, l.Idle, l.headerPatience = timeout, timeout, timeout, 0 }}, endless(t))
 	holder := f.occupy()
 	w := f.dial().send(rawPost(chatPath, `{"stream":true,"max_tokens":2,`+sayHi+`}`))
 	w.await("\r\n\r\n")

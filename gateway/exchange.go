@@ -69,10 +69,10 @@ func (g *Gateway) handle(ctx *fasthttp.RequestCtx) {
 }
 
 // refuseUnread answers a request that was too large, too slow or not HTTP.
-func (g *Gateway) refuseUnread(ctx *fasthttp.RequestCtx, status int, message string) {
+func (g *Gateway) refuseUnread(ctx *fasthttp.RequestCtx, refusal *httpd.Refusal) {
 	r, _ := g.match(string(ctx.Method()), string(ctx.Path()))
 	x := g.begin(ctx, r)
-	x.sendError(&api.Error{Status: status, Code: "unreadable_request", Message: message})
+	x.sendError(refusal)
 	x.end()
 }
 
@@ -86,8 +86,15 @@ func (x *exchange) answer(rest string) error {
 	}
 	x.view = api.Pool{Pool: x.pool, Caller: caller, Confined: keyed && caller.Scope == auth.User}
 	call := &api.Call{Pool: &x.view, Rest: rest, Query: func(name string) string { return string(x.http.QueryArgs().Peek(name)) }}
+	var body []byte
+	if x.route.audience != anyone {
+		if body, err = httpd.Accept(x.http); err != nil {
+			return err
+		}
+	}
+	size := len(body)
 	if x.route.input == jsonBody {
-		if call.Body, err = readBody(&x.http.Request); err != nil {
+		if call.Body, err = parseBody(&x.http.Request.Header, body); err != nil {
 			return err
 		}
 	}
@@ -102,6 +109,9 @@ func (x *exchange) answer(rest string) error {
 	}
 	if job, ok := reply.(*api.Generation); ok {
 		x.noteJob(job)
+		if err := httpd.Hold(x.http, copiedBytes(job, size)); err != nil {
+			return err
+		}
 		if job.Stream {
 			return x.sendStream(job)
 		}
@@ -122,15 +132,15 @@ func (x *exchange) answer(rest string) error {
 	return nil
 }
 
-// readBody ignores Content-Type, since curl -d calls JSON a form.
-func readBody(r *fasthttp.Request) (field.Object, error) {
-	if coding := string(r.Header.ContentEncoding()); coding != "" && coding != "identity" {
+// parseBody ignores Content-Type, since curl -d calls JSON a form.
+func parseBody(header *fasthttp.RequestHeader, body []byte) (field.Object, error) {
+	if coding := string(header.ContentEncoding()); coding != "" && coding != "identity" {
 		return field.Object{}, &api.Error{
 			Status: http.StatusUnsupportedMediaType, Code: "unreadable_request",
 			Message: fmt.Sprintf("the body has the Content-Encoding %.32q: send it uncompressed", coding),
 		}
 	}
-	return field.Parse(r.Body())
+	return field.Parse(body)
 }
 
 // recovering turns a panic in f, which would end the process, into an error.
@@ -155,7 +165,11 @@ func (x *exchange) fail(err error) *api.Error {
 	if errors.Is(err, context.Canceled) && x.ctx.Err() != nil {
 		err = context.Cause(x.ctx)
 	}
-	switch {
+	switch refusal, refused := errors.AsType[*httpd.Refusal](err); {
+	case refused && refusal.Status == http.StatusServiceUnavailable:
+		x.failure = api.Unavailable(refusal.Message)
+	case refused:
+		x.failure = &api.Error{Status: refusal.Status, Code: "unreadable_request", Message: refusal.Message}
 	case errors.Is(err, httpd.ErrClientGone):
 		x.failure = &api.Error{Status: statusClientGone, Code: "client_gone", Message: err.Error()}
 	case errors.Is(err, httpd.ErrShutdown):

@@ -51,6 +51,9 @@ func defaultLimits() limits {
 		Limits: httpd.Limits{
 			HeaderBytes: 32 << 10,
 			BodyBytes:   32 << 20,
+			HeldBytes:   512 << 20,
+			Requests:    8192,
+			SpareConns:  8192,
 			Read:        2 * time.Minute,
 			Write:       30 * time.Second,
 			Idle:        5 * time.Minute, // longer than clients' and proxies' own, so that they close first

@@ -19,8 +19,21 @@ type run struct {
 	translator api.Translator
 }
 
-// start leases the model and submits the requests. Whatever can be refused is refused here.
-func (r *run) start(x *exchange) (err error) {
+// start returns once the first request has a slot. Whatever can be refused is refused here. The other choices then wait
+// for as long as it takes, so that no work is wasted.
+func (r *run) start(x *exchange) error {
+	if err := r.submit(x); err != nil {
+		return err
+	}
+	err := r.streams[0].AwaitSlot(r.lease.Deadline())
+	if err != nil {
+		x.noteStreams(r.streams)
+	}
+	return r.lease.Explain(err)
+}
+
+// submit leases the model and queues the requests.
+func (r *run) submit(x *exchange) (err error) {
 	if r.lease, err = x.view.Acquire(x.ctx, r.job.Model); err != nil {
 		return err
 	}
@@ -39,6 +52,22 @@ func (r *run) start(x *exchange) (err error) {
 		QueueTime: r.lease.QueueTime(), LoadTime: r.lease.LoadTime(),
 	})
 	return nil
+}
+
+// copiedBytes estimates what a generation takes beyond its body: each further choice has buffers of its own, and its
+// own copy of all that it shares with another.
+func copiedBytes(job *api.Generation, body int) (bytes int) {
+	const buffers, perToken, perBias = 96 << 10, 4, 16
+	for i := 1; i < len(job.Requests); i++ {
+		r := &job.Requests[i]
+		bytes += buffers + len(r.Prompt) + perToken*len(r.Tokens) + perBias*len(r.Sampling.LogitBias)
+		if r.Chat != nil || r.Infill != nil && r.Choice > 0 {
+			bytes += body
+		} else if r.Infill != nil {
+			bytes += len(r.Infill.Suffix)
+		}
+	}
+	return bytes
 }
 
 func (r *run) cancel() {
@@ -100,8 +129,8 @@ func (x *exchange) sendWhole(job *api.Generation) error {
 	return nil
 }
 
-// sendStream holds the headers back until the request is accepted, so that a refusal has its status. Only a long wait
-// for the model makes it send them sooner, since it cannot ping without them.
+// sendStream holds the headers back until the request has a slot, so that a refusal has its status. Only a long wait
+// makes it send them sooner, since it cannot ping without them.
 func (x *exchange) sendStream(job *api.Generation) error {
 	var (
 		r       = run{job: job}

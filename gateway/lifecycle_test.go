@@ -147,15 +147,20 @@ func TestShutdownLetsRequestsFinish(t *testing.T) {
 }
 
 func TestShutdownPastItsDeadlineSaysWhy(t *testing.T) {
-	f := serve(t, endless(t))
+	source := endless(t)
+	source.Options.Parallel = 2
+	f := serve(t, source)
 	whole := f.occupy()
 	streamed := f.dial().send(rawPost(chatPath, `{"stream":true,`+sayHi+`}`))
-	f.awaitSlots("decoding", "queued")
+	streamed.await("on ")
+	queued := f.dial().send(rawPost(chatPath, `{"stream":true,`+sayHi+`}`))
+	eventually(t, "the third to queue", func() bool { return f.pool.Status().Active == 3 })
 	expired, cancel := context.WithCancel(t.Context())
 	cancel()
 	equal(t, "Shutdown", errors.Is(f.Shutdown(expired), context.Canceled), true)
 	equal(t, "Retry-After", whole.receive().is(503).header.Get("Retry-After"), "1")
 	streamed.receive().failure().says("shutting down")
+	queued.await("shutting down") // as a 503, or as an event if it got a slot that the others had just left
 }
 
 func TestIdleSince(t *testing.T) {

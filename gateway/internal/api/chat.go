@@ -108,7 +108,7 @@ type Function struct {
 // ReadFunction reads a tool's definition, whose schema is in the named field.
 func ReadFunction(o field.Object, schema string) Function {
 	f := Function{
-		Name: o.Get("name").RequiredText(), Description: o.Get("description").Text(),
+		Name: o.Get("name").ShortText(MaxName), Description: o.Get("description").Text(),
 		Parameters: o.Get(schema).Object().Raw(), Strict: o.Get("strict").Bool(false),
 	}
 	if f.Parameters == nil {

@@ -19,6 +19,9 @@ const (
 	MaxTools    = 1 << 12
 )
 
+// MaxName is the most bytes in the name of a tool or a namespace, or in a path to a field.
+const MaxName = 400
+
 // A Lack is a known field that cannot be honoured, unless its value asks for nothing.
 type Lack struct {
 	Field    string

@@ -54,6 +54,9 @@ func Parse(body []byte) (Object, error) {
 		return Object{}, &Error{Message: "the body is not UTF-8: send JSON in that encoding"}
 	case !json.Valid(body):
 		err := json.Unmarshal(body, new(json.RawMessage))
+		if strings.Contains(err.Error(), "max depth") {
+			return Object{}, &Error{Message: "the body is nested to a depth past the limit of 10000"} // which is package json's
+		}
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 			err = fmt.Errorf("%w at byte %d", err, syntax.Offset)
 		}
@@ -165,6 +168,16 @@ func (v Value) RequiredText() string {
 		v.Want("a string")
 	}
 	return v.Text()
+}
+
+// ShortText returns a string that must be given, of at most limit bytes.
+func (v Value) ShortText(limit int) string {
+	text := v.RequiredText()
+	if len(text) > limit {
+		v.Fail("has %d bytes, and the limit is %d", len(text), limit)
+		return ""
+	}
+	return text
 }
 
 // Bool returns a boolean, or the fallback.

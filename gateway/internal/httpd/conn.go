@@ -1,6 +1,7 @@
 package httpd
 
 import (
+	"container/list"
 	"context"
 	"io"
 	"net"
@@ -15,6 +16,8 @@ import (
 const (
 	// writePiece is how much a client must read in each Limits.Write.
 	writePiece = 64 << 10
+	// aheadBytes is how much of the next requests is read while watching for a client to leave.
+	aheadBytes = 256 << 10
 	// lingerTime is how long the rest of a refused request is read and dropped.
 	lingerTime = 5 * time.Second
 )
@@ -29,6 +32,19 @@ type conn struct {
 	ahead   []byte // pipelined bytes that were read while watching
 	readErr error  // what ended the reading
 	unread  bool   // a request was refused before all of it was read
+
+	pace pace // the writer's
+
+	// The server's lock guards these.
+	spare    *list.Element
+	accepted bool
+	held     int
+}
+
+// A pace is how much of the current piece a client has read, and how long it has kept the server waiting for that.
+type pace struct {
+	sent   int
+	waited time.Duration
 }
 
 func connOf(ctx *fasthttp.RequestCtx) *conn { return ctx.Conn().(*conn) }
@@ -47,15 +63,20 @@ func (c *conn) Read(p []byte) (int, error) {
 	return c.Conn.Read(p)
 }
 
-// Write renews the deadline as the client makes progress: one deadline for a whole reply would cut a long stream.
+// Write renews the deadline as the client makes progress: one deadline for a whole reply would cut a long stream,
+// and one for each write would let a client keep its slot by taking an event now and then.
 func (c *conn) Write(p []byte) (written int, err error) {
-	for piece := range slices.Chunk(p, writePiece) {
-		if err := c.SetWriteDeadline(time.Now().Add(c.server.limits.Write)); err != nil {
+	for written < len(p) {
+		start := time.Now()
+		if err := c.SetWriteDeadline(start.Add(c.server.limits.Write - c.pace.waited)); err != nil {
 			return written, err
 		}
-		n, err := c.Conn.Write(piece)
+		n, err := c.Conn.Write(p[written:min(len(p), written+writePiece-c.pace.sent)])
 		if written += n; err != nil {
 			return written, err
+		}
+		if c.pace = (pace{c.pace.sent + n, c.pace.waited + time.Since(start)}); c.pace.sent == writePiece {
+			c.pace = pace{}
 		}
 	}
 	return written, nil
@@ -65,6 +86,9 @@ func (c *conn) Write(p []byte) (written int, err error) {
 // in place of the refusal.
 func (c *conn) Close() error {
 	if c.unread {
+		c.server.mu.Lock()
+		c.server.release(c, true)
+		c.server.mu.Unlock()
 		if half, ok := c.Conn.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
 			_ = c.SetReadDeadline(time.Now().Add(lingerTime))
 			_, _ = io.Copy(io.Discard, c.Conn)
@@ -87,8 +111,8 @@ func Watch(request *fasthttp.RequestCtx) (ctx context.Context, stop func()) {
 	go func() {
 		defer close(done)
 		for c.readErr == nil {
-			if len(c.ahead) > c.server.limits.HeaderBytes+c.server.limits.BodyBytes {
-				return // a whole request is waiting: leave the rest to TCP's flow control
+			if len(c.ahead) > aheadBytes {
+				return // leave the rest to TCP's flow control
 			}
 			c.ahead = slices.Grow(c.ahead, 64)
 			n, err := c.Conn.Read(c.ahead[len(c.ahead):cap(c.ahead)])

@@ -6,6 +6,7 @@
 package httpd
 
 import (
+	"container/list"
 	"context"
 	"errors"
 	"fmt"
@@ -18,15 +19,6 @@ import (
 
 	"github.com/valyala/fasthttp"
 )
-
-// Limits bound what one client can take.
-type Limits struct {
-	HeaderBytes, BodyBytes int
-
-	Read  time.Duration // to send one whole request
-	Write time.Duration // to accept each piece of a reply
-	Idle  time.Duration // between requests on a connection
-}
 
 // Why a request's context ends.
 var (
@@ -58,10 +50,15 @@ type Server struct {
 	active    int // connections inside a request
 	idleSince time.Time
 	draining  bool
+
+	spare    list.List // of the connections that have no accepted request, the oldest first
+	accepted int
+	held     int // bytes
 }
 
 // New returns a server that calls handle for each request, and refuse to word the reply to one that could not be read.
-func New(handle fasthttp.RequestHandler, refuse func(ctx *fasthttp.RequestCtx, status int, message string), limits Limits, log *slog.Logger) *Server {
+// A request's body is not read until handle calls [Accept].
+func New(handle fasthttp.RequestHandler, refuse func(*fasthttp.RequestCtx, *Refusal), limits Limits, log *slog.Logger) *Server {
 	s := &Server{
 		limits:    limits,
 		log:       log,
@@ -73,26 +70,27 @@ func New(handle fasthttp.RequestHandler, refuse func(ctx *fasthttp.RequestCtx, s
 	s.http = fasthttp.Server{
 		Handler: func(ctx *fasthttp.RequestCtx) {
 			// A request that crossed a shutdown's hang-up is not begun, so that a proxy can send it elsewhere.
-			if c := connOf(ctx); c.hungUp.Load() {
+			c := connOf(ctx)
+			if c.hungUp.Load() {
 				_ = c.Conn.Close()
 				return
 			}
 			// Setting any deadline stops fasthttp from holding this reply back until a pipelined request is answered too.
 			_ = ctx.SetWriteDeadline(time.Time{})
+			c.unread, c.pace = hasBody(ctx), pace{}
 			handle(ctx)
-			ctx.Request.ReleaseBody(keptBodyBytes)
-			if s.Draining() {
+			if c.unread || s.Draining() {
 				ctx.SetConnectionClose()
 			}
 		},
 		ErrorHandler: func(ctx *fasthttp.RequestCtx, err error) {
 			connOf(ctx).unread = true
-			status, message := limits.explain(err)
-			refuse(ctx, status, message)
+			refuse(ctx, limits.explain(err))
 		},
 		ConnState:                    func(c net.Conn, state fasthttp.ConnState) { s.setState(c.(*conn), state) },
 		ReadBufferSize:               limits.HeaderBytes,
-		MaxRequestBodySize:           limits.BodyBytes,
+		StreamRequestBody:            true,
+		MaxRequestBodySize:           1, // what it reads of a streamed body before the handler is called
 		ReadTimeout:                  limits.Read,
 		IdleTimeout:                  limits.Idle,
 		Logger:                       slog.NewLogLogger(log.Handler(), slog.LevelDebug),
@@ -103,29 +101,6 @@ func New(handle fasthttp.RequestHandler, refuse func(ctx *fasthttp.RequestCtx, s
 		NoDefaultContentType:         true,
 	}
 	return s
-}
-
-// keptBodyBytes is the largest request buffer that a connection keeps for its next request.
-const keptBodyBytes = 64 << 10
-
-func (l Limits) explain(err error) (status int, message string) {
-	if _, ok := errors.AsType[*fasthttp.ErrSmallBuffer](err); ok {
-		return fasthttp.StatusRequestHeaderFieldsTooLarge,
-			fmt.Sprintf("the request's headers are over the limit of %d bytes: send fewer or shorter ones", l.HeaderBytes)
-	}
-	if errors.Is(err, fasthttp.ErrBodyTooLarge) {
-		return fasthttp.StatusRequestEntityTooLarge,
-			fmt.Sprintf("the request's body is over the limit of %d bytes: send a shorter one", l.BodyBytes)
-	}
-	if isTimeout(err) {
-		return fasthttp.StatusRequestTimeout, fmt.Sprintf("the request did not arrive within the limit of %v: send it again", l.Read)
-	}
-	return fasthttp.StatusBadRequest, "the request is not valid HTTP/1.1: check that the client's URL has the scheme (http or https) that this server speaks"
-}
-
-func isTimeout(err error) bool {
-	netErr, ok := errors.AsType[net.Error](err)
-	return ok && netErr.Timeout()
 }
 
 // Serve accepts connections until [Server.Shutdown], and then returns nil. It closes the listener.
@@ -188,6 +163,9 @@ func (s *Server) setState(c *conn, state fasthttp.ConnState) {
 		s.idleSince = time.Now()
 	}
 	s.conns[c] = state
+	if state != fasthttp.StateActive {
+		s.release(c, state != fasthttp.StateClosed)
+	}
 	switch {
 	case state == fasthttp.StateActive:
 		s.active++

@@ -10,8 +10,10 @@ import (
 
 	"github.com/hotseat/hotseat/engine"
 	"github.com/hotseat/hotseat/gateway/internal/api"
-	"github.com/hotseat/hotseat/gateway/internal/field"
 )
+
+// maxResponseFields is more than a result has. Each is a search through every choice's.
+const maxResponseFields = 64
 
 // Completion answers /completion.
 func Completion(_ context.Context, c *api.Call) (any, error) {
@@ -40,8 +42,8 @@ func complete(c *api.Call, prompts ...engine.Request) (any, error) {
 	for i := range r.requests {
 		r.requests[i].Logprobs, r.requests[i].TopLogprobs = r.tokens || top > 0, top // they are what has the ids
 	}
-	for _, path := range body.Get("response_fields").Items(field.MaxMembers) {
-		r.fields = append(r.fields, path.Text())
+	for _, path := range body.Get("response_fields").Items(maxResponseFields) {
+		r.fields = append(r.fields, path.ShortText(api.MaxName))
 	}
 	return c.Generate(r.requests, func(lease api.Lease) api.Translator {
 		r.lease = lease

@@ -9,14 +9,23 @@ import (
 	"github.com/hotseat/hotseat/gateway/internal/openai"
 )
 
+// These replies can be many times the size of their requests.
+const (
+	maxText   = 8 << 20 // bytes to tokenize or detokenize: two million tokens of prose
+	maxPieces = 1 << 20
+)
+
 // Tokenize answers /tokenize.
 func Tokenize(ctx context.Context, c *api.Call) (any, error) {
-	content := c.Body.Get("content").RequiredText()
+	content := c.Body.Get("content").ShortText(maxText)
 	addSpecial, parseSpecial := c.Body.Get("add_special").Bool(false), c.Body.Get("parse_special").Bool(true)
 	withPieces := c.Body.Get("with_pieces").Bool(false)
 	return c.WithModel(ctx, func(m *engine.Model) (any, error) {
 		tokens := m.Vocabulary().Tokenize(content, addSpecial, parseSpecial)
-		if withPieces {
+		if withPieces && len(tokens) > maxPieces {
+			c.Body.Get("with_pieces").Fail("asks for %d pieces, and the limit is %d", len(tokens), maxPieces)
+			return nil, c.Body.Err()
+		} else if withPieces {
 			return map[string]any{"tokens": piecesOf(m.Vocabulary(), tokens)}, nil
 		}
 		if tokens == nil {
@@ -51,6 +60,14 @@ func Detokenize(ctx context.Context, c *api.Call) (any, error) {
 	}
 	tokens := api.ReadTokens(ids)
 	return c.WithModel(ctx, func(m *engine.Model) (any, error) {
+		size := 0
+		for _, id := range tokens {
+			size += len(m.Vocabulary().Piece(id))
+		}
+		if size > maxText {
+			ids.Fail("makes %d bytes of text, and the limit is %d", size, maxText)
+			return nil, ids.Err()
+		}
 		content, err := m.Vocabulary().Detokenize(tokens)
 		return map[string]string{"content": content}, err
 	})

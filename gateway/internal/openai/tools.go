@@ -57,10 +57,13 @@ func ReadToolMode(v field.Value) engine.ToolMode {
 
 // ReadAllowedTools reads {"mode": ..., "tools": ...}, and returns just the functions that it names.
 func ReadAllowedTools(o field.Object, all []api.Function, nameOf func(field.Object) string) (engine.ToolMode, []api.Function) {
-	allowed := map[string]bool{}
+	allowed := make(map[string]bool, len(all))
+	for _, f := range all {
+		allowed[f.Name] = false
+	}
 	for _, item := range o.Get("tools").Items(api.MaxTools) {
 		name := nameOf(item.Object())
-		if !slices.ContainsFunc(all, func(f api.Function) bool { return f.Name == name }) {
+		if _, known := allowed[name]; !known {
 			item.Fail("names %.80q, which is not among the tools", name)
 		}
 		allowed[name] = true

@@ -51,7 +51,7 @@ func (t *toolbox) addAll(tools field.Value) {
 			t.add(o, "", "")
 			t.listed = append(t.listed, item.Raw())
 		case "namespace":
-			namespace, about := o.Get("name").RequiredText(), o.Get("description").Text()
+			namespace, about := o.Get("name").ShortText(api.MaxName), o.Get("description").Text()
 			for _, member := range o.Get("tools").Items(api.MaxTools) {
 				t.add(member.Object(), namespace, about)
 				about = "" // once is enough, and it may be long

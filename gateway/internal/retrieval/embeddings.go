@@ -9,6 +9,7 @@ import (
 	"github.com/hotseat/hotseat/engine"
 	"github.com/hotseat/hotseat/gateway/internal/api"
 	"github.com/hotseat/hotseat/gateway/internal/field"
+	"github.com/hotseat/hotseat/pool"
 )
 
 // maxInputs is OpenAI's limit for one request.
@@ -67,14 +68,14 @@ func Embedding(ctx context.Context, c *api.Call) (any, error) {
 
 func embed(ctx context.Context, c *api.Call) (model string, result engine.Embeddings, err error) {
 	r := readEmbedRequest(c.Body)
-	return run(ctx, c, func(m *engine.Model, meter engine.Meter) (engine.Embeddings, error) {
-		r.Tenant, r.Weight, r.Meter = c.Pool.Caller.Tenant, c.Pool.Caller.Weight, meter
-		return m.Embed(ctx, r)
+	return run(ctx, c, func(lease *pool.Lease, meter engine.Meter) (engine.Embeddings, error) {
+		r.Tenant, r.Weight, r.Meter, r.Deadline = c.Pool.Caller.Tenant, c.Pool.Caller.Weight, meter, lease.Deadline()
+		return lease.Model().Embed(ctx, r)
 	})
 }
 
 // run gives work to the model that the body names, unless the body has a fault, and returns the model's id too.
-func run[Result any](ctx context.Context, c *api.Call, work func(*engine.Model, engine.Meter) (Result, error)) (model string, result Result, err error) {
+func run[Result any](ctx context.Context, c *api.Call, work func(*pool.Lease, engine.Meter) (Result, error)) (model string, result Result, err error) {
 	name := c.Body.Get("model").Text()
 	if err := c.Body.Err(); err != nil {
 		return "", result, err
@@ -84,8 +85,8 @@ func run[Result any](ctx context.Context, c *api.Call, work func(*engine.Model, 
 		return "", result, err
 	}
 	defer lease.Release()
-	result, err = work(lease.Model(), c.Pool.Meter(ctx, lease.ID()))
-	return lease.ID(), result, err
+	result, err = work(lease, c.Pool.Meter(ctx, lease.ID()))
+	return lease.ID(), result, lease.Explain(err)
 }
 
 func readEmbedRequest(body field.Object) engine.EmbedRequest {

@@ -8,6 +8,7 @@ import (
 	"github.com/hotseat/hotseat/engine"
 	"github.com/hotseat/hotseat/gateway/internal/api"
 	"github.com/hotseat/hotseat/gateway/internal/field"
+	"github.com/hotseat/hotseat/pool"
 )
 
 // A rankedDocument is a result in Jina's and Cohere's shape.
@@ -31,9 +32,9 @@ func Rerank(ctx context.Context, c *api.Call) (any, error) {
 		Query: readText(body.Get("query")), Documents: readTexts(body.Get("documents", "texts")), Truncate: body.Get("truncate").Bool(false),
 	}
 	top, echo := readCount(body.Get("top_n")), body.Get("return_documents", "return_text").Bool(false)
-	model, ranking, err := run(ctx, c, func(m *engine.Model, meter engine.Meter) (engine.Ranking, error) {
-		request.Tenant, request.Weight, request.Meter = c.Pool.Caller.Tenant, c.Pool.Caller.Weight, meter
-		return m.Rerank(ctx, request)
+	model, ranking, err := run(ctx, c, func(lease *pool.Lease, meter engine.Meter) (engine.Ranking, error) {
+		request.Tenant, request.Weight, request.Meter, request.Deadline = c.Pool.Caller.Tenant, c.Pool.Caller.Weight, meter, lease.Deadline()
+		return lease.Model().Rerank(ctx, request)
 	})
 	if err != nil {
 		return nil, err
