@@ -33,11 +33,17 @@ def step(streams: int, rows: int, depth: int) -> Callable[[], torch.Tensor]:
     def run() -> torch.Tensor:
         x = EMBEDDING[tokens]
         for (qkv, out, gate_up, down), (keys, values) in zip(WEIGHTS, caches, strict=True):
-            heads = functional.linear(functional.rms_norm(x, (WIDTH,), NORM), qkv).view(streams, rows, -1, HEAD).transpose(1, 2)
+            heads = (
+                functional.linear(functional.rms_norm(x, (WIDTH,), NORM), qkv)
+                .view(streams, rows, -1, HEAD)
+                .transpose(1, 2)
+            )
             turning = heads[:, :-KV_HEADS]
             turned = torch.addcmul(turning * cos, turning.roll(HEAD // 2, -1), sin)
             keys[:, :, depth:], values[:, :, depth:] = turned[:, HEADS:], heads[:, -KV_HEADS:]
-            mixed = functional.scaled_dot_product_attention(turned[:, :HEADS], keys, values, is_causal=rows > 1, enable_gqa=True)
+            mixed = functional.scaled_dot_product_attention(
+                turned[:, :HEADS], keys, values, is_causal=rows > 1, enable_gqa=True
+            )
             x = x + functional.linear(mixed.transpose(1, 2).flatten(2), out)
             gate, up = functional.linear(functional.rms_norm(x, (WIDTH,), NORM), gate_up).chunk(2, -1)
             x = x + functional.linear(functional.silu(gate) * up, down)
@@ -64,7 +70,12 @@ def seconds(work: Callable[[], torch.Tensor]) -> float:
 
 def main() -> None:
     print(torch.cuda.get_device_name(), "PyTorch", torch.__version__)
-    for name, streams, rows, depth in [("tg128", 1, 1, 64), ("tg128x64", 64, 1, 64), ("pp512", 1, 512, 0), ("tg128@4096", 1, 1, 4160)]:
+    for name, streams, rows, depth in [
+        ("tg128", 1, 1, 64),
+        ("tg128x64", 64, 1, 64),
+        ("pp512", 1, 512, 0),
+        ("tg128@4096", 1, 1, 4160),
+    ]:
         print(f"{name}: {streams * rows / seconds(step(streams, rows, depth)):.0f} tokens/s")
     square = random(8192, 8192)
     print(f"matrix product: {2 * 8192**3 / seconds(lambda: square @ square) / 1e12:.0f} TFLOP/s")
