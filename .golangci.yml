@@ -33,7 +33,8 @@ linters:
         leaves:
           list-mode: lax
           files: ["${base-path}/configs/**", "${base-path}/kvcache/**", "${base-path}/loadtest/**", "${base-path}/telemetry/**", "!$test"]
-          deny: [{ pkg: github.com/hotseat/hotseat/, desc: a leaf imports nothing of the project }]
+          allow: [github.com/hotseat/hotseat/internal]
+          deny: [{ pkg: github.com/hotseat/hotseat/, desc: a leaf imports nothing of the project but its plumbing }]
         auth:
           list-mode: lax
           files: ["${base-path}/auth/**", "!$test"]
@@ -42,7 +43,7 @@ linters:
         gguf:
           list-mode: lax
           files: ["${base-path}/gguf/**", "!$test"]
-          allow: [github.com/hotseat/hotseat/gguf]
+          allow: [github.com/hotseat/hotseat/gguf, github.com/hotseat/hotseat/internal]
           deny: &upstream [{ pkg: github.com/hotseat/hotseat/, desc: that package is not downstream of this one }]
         kernels:
           list-mode: lax
@@ -53,6 +54,7 @@ linters:
           list-mode: lax
           files: ["${base-path}/engine/**", "!$test"]
           allow:
+            - github.com/hotseat/hotseat/internal
             - github.com/hotseat/hotseat/gguf
             - github.com/hotseat/hotseat/kernels
             - github.com/hotseat/hotseat/kvcache
@@ -62,6 +64,7 @@ linters:
           list-mode: lax
           files: ["${base-path}/pool/**", "!$test"]
           allow:
+            - github.com/hotseat/hotseat/internal
             - github.com/hotseat/hotseat/gguf
             - github.com/hotseat/hotseat/engine
             - github.com/hotseat/hotseat/pool

@@ -131,7 +131,7 @@ func (c *Config) watch(path Path) {
 func (c *Config) checkServer() error {
 	s := &c.Server
 	if s.APIKeyFile != "" {
-		keys, err := readKeys(s.APIKeyFile)
+		keys, err := ReadKeys(s.APIKeyFile)
 		if err != nil {
 			return fmt.Errorf("api-key-file: %w", err)
 		}

@@ -1,47 +1,46 @@
 package configs
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"strings"
-	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/hotseat/hotseat/internal/userfile"
 )
 
 // maxSettingsFile bounds the YAML, key and template files, so that a model named in their place is refused at once.
 const maxSettingsFile Size = 1 << 20
 
-// ReadFile reads a text file as [ReadText] does.
+// ReadFile reads a text file as [ReadText] does. Its path may start with ~.
 func ReadFile(path Path, limit Size) (string, error) {
-	f, err := os.Open(string(path))
-	if err != nil {
-		return "", unreadable(string(path), err)
+	name := string(path)
+	if err := Expand(&name); err != nil {
+		return "", err
 	}
-	defer f.Close()
-	return ReadText(f, string(path), limit)
-}
-
-// ReadText reads text as people save it: a byte-order mark is obeyed and dropped, and CRLF becomes LF. Errors call the
-// source name.
-func ReadText(r io.Reader, name string, limit Size) (string, error) {
-	data, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
+	f, err := os.Open(name)
 	if err != nil {
 		return "", unreadable(name, err)
 	}
-	if Size(len(data)) > limit {
+	defer f.Close()
+	return ReadText(f, name, limit)
+}
+
+// ReadText reads text as people save it: see [userfile.Read]. Errors call the source name.
+func ReadText(r io.Reader, name string, limit Size) (string, error) {
+	limited := &io.LimitedReader{R: r, N: int64(limit) + 1}
+	switch text, err := userfile.Read(limited); {
+	case limited.N == 0:
 		return "", fmt.Errorf("%s is over the limit of %v; check that it is the file you meant", name, limit)
+	case errors.Is(err, userfile.ErrNotText):
+		return "", fmt.Errorf("%s: %w", name, err)
+	case err != nil:
+		return "", unreadable(name, err)
+	default:
+		return string(text), nil
 	}
-	data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil || !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 {
-		return "", fmt.Errorf("%s is not UTF-8 text; save it as UTF-8", name)
-	}
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), nil
 }
 
 func unreadable(name string, err error) error {
@@ -51,8 +50,8 @@ func unreadable(name string, err error) error {
 	return fmt.Errorf("cannot read %s: %w; check the path and its permissions", name, err)
 }
 
-// readKeys reads one key a line, skipping blank lines and comments.
-func readKeys(path Path) ([]Key, error) {
+// ReadKeys reads one key a line, skipping blank lines and comments.
+func ReadKeys(path Path) ([]Key, error) {
 	text, err := ReadFile(path, maxSettingsFile)
 	if err != nil {
 		return nil, err

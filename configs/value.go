@@ -4,13 +4,14 @@ import (
 	"encoding"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/hotseat/hotseat/internal/userfile"
 )
 
 // A Path names a file. A leading ~ is expanded, and a relative path in the YAML file starts from that file's folder.
@@ -157,24 +158,28 @@ func checkKey(key string) error {
 }
 
 func resolve(path, dir string) (Path, error) {
-	if rest, ok := strings.CutPrefix(path, "~"); ok && (rest == "" || os.IsPathSeparator(rest[0])) {
-		home, err := os.UserHomeDir()
-		if err != nil {
-			return "", fmt.Errorf("starts with ~, but %w; write the path in full", err)
-		}
-		return Path(filepath.Join(home, rest)), nil
-	}
-	if dir == "" || filepath.IsAbs(path) {
-		return Path(path), nil
+	path, err := userfile.Expand(path)
+	if err != nil || dir == "" || filepath.IsAbs(path) {
+		return Path(path), err
 	}
 	return Path(filepath.Join(dir, path)), nil
 }
 
+// Expand replaces the leading ~ of paths that are given on the command line and are not settings.
+func Expand(paths ...*string) error {
+	for _, path := range paths {
+		expanded, err := userfile.Expand(*path)
+		if err != nil {
+			return fmt.Errorf("%s %w", *path, err)
+		}
+		*path = expanded
+	}
+	return nil
+}
+
 // Locate returns the location of a model named on the command line.
 func Locate(name string) (Location, error) {
-	path, err := resolve(name, "")
-	if err != nil {
-		return Location{}, fmt.Errorf("%s %w", name, err)
-	}
-	return Location{Name: name, Path: path}, nil
+	path := name
+	err := Expand(&path)
+	return Location{Name: name, Path: Path(path)}, err
 }

@@ -2,14 +2,12 @@ package gguf
 
 import (
 	"bufio"
-	"crypto/rand"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"reflect"
+
+	"github.com/hotseat/hotseat/internal/wholefile"
 )
 
 // Entry is one metadata key to write. Value is a string, a bool, a number of a fixed size, or a slice of one of those.
@@ -66,25 +64,7 @@ func Write(w io.Writer, metadata []Entry, tensors []TensorSource) error {
 
 // WriteFile is [Write] to a file, which appears whole or not at all. Whoever has the old file open keeps it.
 func WriteFile(path string, metadata []Entry, tensors []TensorSource) error {
-	// Unlike os.CreateTemp, this leaves the permissions to the umask.
-	temporary := filepath.Join(filepath.Dir(path), "."+rand.Text()+".partial")
-	file, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-	if err != nil {
-		return fmt.Errorf("write %s: %w", path, errors.Unwrap(err))
-	}
-	defer os.Remove(temporary)
-	defer file.Close()
-	err = Write(file, metadata, tensors)
-	if err == nil {
-		err = file.Sync()
-	}
-	if err == nil {
-		err = file.Close()
-	}
-	if err == nil {
-		err = os.Rename(temporary, path)
-	}
-	if err != nil {
+	if err := wholefile.Write(path, func(w io.Writer) error { return Write(w, metadata, tensors) }); err != nil {
 		return fmt.Errorf("write %s: %w", path, err)
 	}
 	return nil

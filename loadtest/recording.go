@@ -1,7 +1,6 @@
 package loadtest
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"encoding/json"
@@ -11,8 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/hotseat/hotseat/internal/userfile"
 )
 
 // A Recording is requests to send again.
@@ -33,33 +31,28 @@ func (r Recording) NamesModels() bool {
 	return len(r) > 0 && !slices.ContainsFunc(r, func(line Recorded) bool { return line.Body["model"] == nil })
 }
 
-const longestLine = 64 << 20
-
 // ReadRecording reads JSON Lines. A line is a request's body, or holds one under "body" as in OpenAI's batch files.
 // Beside that it may have a "tenant", and "at", its time of arrival in seconds from any origin.
 func ReadRecording(r io.Reader) (Recording, error) {
+	text, err := userfile.Read(r)
+	if err != nil {
+		return nil, err
+	}
 	var recording Recording
-	lines := bufio.NewScanner(withoutBOM(r))
-	lines.Buffer(nil, longestLine)
-	for n := 1; lines.Scan(); n++ {
-		if len(bytes.TrimSpace(lines.Bytes())) == 0 {
+	for i, text := range bytes.Split(text, []byte("\n")) {
+		if len(bytes.TrimSpace(text)) == 0 {
 			continue
 		}
-		line, err := readRecorded(lines.Bytes())
+		line, err := readRecorded(text)
 		if err == nil && len(recording) > 0 && recording.Timed() != (line.At != nil) {
 			err = errors.New(`either every line has "at", or none`)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("line %d: %w", n, err)
+			return nil, fmt.Errorf("line %d: %w", i+1, err)
 		}
 		recording = append(recording, line)
 	}
-	switch err := lines.Err(); {
-	case errors.Is(err, bufio.ErrTooLong):
-		return nil, fmt.Errorf("a line is longer than %d MiB", longestLine>>20)
-	case err != nil:
-		return nil, err
-	case len(recording) == 0:
+	if len(recording) == 0 {
 		return nil, errors.New("it holds no request")
 	}
 	if recording.Timed() {
@@ -70,11 +63,6 @@ func ReadRecording(r io.Reader) (Recording, error) {
 		}
 	}
 	return recording, nil
-}
-
-// withoutBOM reads text as Windows programs save it: after a byte order mark, and perhaps in UTF-16.
-func withoutBOM(r io.Reader) io.Reader {
-	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
 }
 
 func readRecorded(text []byte) (line Recorded, err error) {

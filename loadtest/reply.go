@@ -12,6 +12,8 @@ import (
 	"github.com/tidwall/gjson"
 )
 
+const longestLine = 64 << 20
+
 // A reply is what became of one request.
 type reply struct {
 	tenant, model    string

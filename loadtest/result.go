@@ -7,6 +7,8 @@ import (
 	"io"
 	"strconv"
 	"time"
+
+	"github.com/hotseat/hotseat/internal/userfile"
 )
 
 // A Result is what a run measured.
@@ -160,7 +162,11 @@ func (r Report) WriteJSON(w io.Writer) error {
 // ReadReport reads a report's JSON.
 func ReadReport(r io.Reader) (Report, error) {
 	var file reportFile
-	if err := json.NewDecoder(withoutBOM(r)).Decode(&file); err != nil {
+	text, err := userfile.Read(r)
+	if err == nil {
+		err = json.Unmarshal(text, &file)
+	}
+	if err != nil {
 		return Report{}, fmt.Errorf("it is not the JSON of a load test: %w", err)
 	}
 	if file.Version > reportVersion {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/hotseat/hotseat/cmd/hotseat/internal/terminal"
 	"github.com/hotseat/hotseat/engine"
+	"github.com/hotseat/hotseat/internal/userfile"
 )
 
 const chatHelp = `Ctrl-C stops a reply, /clear forgets the chat, and /exit or Ctrl-D leaves. End a line with \ to go on.`
@@ -113,7 +114,11 @@ func lineReader(r io.Reader) func() (string, error) {
 	lines.Buffer(nil, int(maxPrompt))
 	return func() (string, error) {
 		if lines.Scan() {
-			return strings.TrimPrefix(lines.Text(), "\ufeff"), nil
+			line, err := userfile.Decode(lines.Bytes()) // one at a time, as the next may wait for the reply
+			if err != nil {
+				return "", errors.New("standard input is not UTF-8 text; save it as UTF-8")
+			}
+			return string(line), nil
 		}
 		if err := lines.Err(); err != nil {
 			return "", fmt.Errorf("cannot read standard input: %w", err)

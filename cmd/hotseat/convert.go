@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/hotseat/hotseat/cmd/hotseat/internal/progress"
+	"github.com/hotseat/hotseat/configs"
 	"github.com/hotseat/hotseat/engine/convert"
 	"github.com/hotseat/hotseat/pool/hub"
 )
@@ -25,6 +26,9 @@ func (convertCommand) Help() string {
 }
 
 func (c *convertCommand) Run() error {
+	if err := configs.Expand(&c.Dir, &c.Outfile, &c.Base); err != nil {
+		return err
+	}
 	dir, err := filepath.Abs(c.Dir)
 	if err != nil {
 		return err

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/hotseat/hotseat/cmd/hotseat/internal/terminal"
+	"github.com/hotseat/hotseat/configs"
 	"github.com/hotseat/hotseat/loadtest"
 )
 
@@ -61,6 +62,9 @@ func (loadtestCommand) Help() string {
 }
 
 func (c *loadtestCommand) Run() error {
+	if err := configs.Expand(&c.JSON, &c.HTML); err != nil {
+		return err
+	}
 	ctx, stop := interruptible()
 	defer stop()
 	report, err := c.earlierRuns()
@@ -104,6 +108,9 @@ func (c *loadtestCommand) earlierRuns() (all loadtest.Report, err error) {
 }
 
 func readFileWith[T any](path string, read func(io.Reader) (T, error)) (value T, err error) {
+	if err := configs.Expand(&path); err != nil {
+		return value, err
+	}
 	f, err := os.Open(path)
 	if err != nil {
 		return value, err

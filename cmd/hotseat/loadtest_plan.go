@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -9,7 +8,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -17,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hotseat/hotseat/configs"
 	"github.com/hotseat/hotseat/loadtest"
 )
 
@@ -155,15 +154,14 @@ func keyOrFile(text string) (string, error) {
 	if !isFile {
 		return strings.TrimSpace(text), nil
 	}
-	data, err := os.ReadFile(path)
+	keys, err := configs.ReadKeys(configs.Path(path))
 	if err != nil {
 		return "", err
 	}
-	keys := strings.Fields(string(bytes.TrimPrefix(data, []byte("\uFEFF"))))
 	if len(keys) != 1 {
-		return "", fmt.Errorf("%s must hold one key and nothing else", path)
+		return "", fmt.Errorf("%s holds several keys; give a file with one", path)
 	}
-	return keys[0], nil
+	return string(keys[0]), nil
 }
 
 var headerForm = regexp.MustCompile(`^([\w-]+):\s*([^\r\n]*)$`)

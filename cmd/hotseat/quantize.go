@@ -119,7 +119,8 @@ func (c *quantizeCommand) options() (outfile string, o quantize.Options, err err
 		}
 		o.Overrides = append(o.Overrides, override)
 	}
-	return outfile, o, nil
+	err = configs.Expand(&outfile, &o.Imatrix)
+	return outfile, o, err
 }
 
 // summarize shows what the mix comes to, since narrow rows can make that far from what its name suggests.

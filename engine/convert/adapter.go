@@ -40,7 +40,7 @@ func adapter(ctx context.Context, dir string, baseConfig []byte, outfile string,
 	if err != nil {
 		return err
 	}
-	base, err := arch.NewConversion(withoutBOM(baseConfig), arch.NoPooling)
+	base, err := newConversion(baseConfig, arch.NoPooling)
 	if err != nil {
 		return fmt.Errorf("the base model: %w", err)
 	}

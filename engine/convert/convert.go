@@ -3,7 +3,6 @@
 package convert
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -19,6 +18,7 @@ import (
 	"github.com/hotseat/hotseat/engine/internal/tokenizer"
 	"github.com/hotseat/hotseat/gguf"
 	"github.com/hotseat/hotseat/gguf/safetensors"
+	"github.com/hotseat/hotseat/internal/userfile"
 )
 
 const configFile = "config.json"
@@ -37,7 +37,7 @@ func Check(configJSON []byte, typ string) error {
 	if _, err := parseType(typ); err != nil {
 		return err
 	}
-	_, err := arch.NewConversion(withoutBOM(configJSON), arch.NoPooling)
+	_, err := newConversion(configJSON, arch.NoPooling)
 	return err
 }
 
@@ -127,7 +127,7 @@ func readConfig(dir string) (*arch.Conversion, modules, error) {
 	if err != nil {
 		return nil, m, err
 	}
-	c, err := arch.NewConversion(withoutBOM(config), m.pooling)
+	c, err := newConversion(config, m.pooling)
 	if err != nil {
 		return nil, m, err
 	}
@@ -149,4 +149,10 @@ func openWeights(dir string) (*safetensors.Checkpoint, error) {
 	return safetensors.OpenDir(dir)
 }
 
-func withoutBOM(text []byte) []byte { return bytes.TrimPrefix(text, []byte("\ufeff")) }
+func newConversion(configJSON []byte, pooling arch.Pooling) (*arch.Conversion, error) {
+	config, err := userfile.Decode(configJSON)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", configFile, err)
+	}
+	return arch.NewConversion(config, pooling)
+}

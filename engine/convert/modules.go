@@ -7,13 +7,13 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/hotseat/hotseat/engine/internal/arch"
 	"github.com/hotseat/hotseat/gguf"
+	"github.com/hotseat/hotseat/internal/userfile"
 )
 
 // The files in which sentence-transformers says what follows the transformer.
@@ -34,7 +34,7 @@ type modules struct {
 
 // MayLackModules reports whether a partial copy of a repository could be missing the file that says how its encoder pools.
 func MayLackModules(configJSON []byte, has func(path string) bool) bool {
-	c, err := arch.NewConversion(withoutBOM(configJSON), arch.NoPooling)
+	c, err := newConversion(configJSON, arch.NoPooling)
 	return err == nil && c.AssumesPooling() && !has(modulesFile)
 }
 
@@ -132,13 +132,13 @@ func (m modules) checkVocabulary(keys []gguf.Entry) error {
 
 // readJSON leaves into as it is if there is no such file.
 func readJSON(dir, name string, into any) (found bool, err error) {
-	text, err := os.ReadFile(filepath.Join(dir, filepath.FromSlash(name)))
+	text, err := userfile.ReadFile(filepath.Join(dir, filepath.FromSlash(name)))
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	} else if err != nil {
 		return false, err
 	}
-	if err := json.Unmarshal(withoutBOM(text), into); err != nil {
+	if err := json.Unmarshal(text, into); err != nil {
 		return false, fmt.Errorf("%s: %w: correct it, or download it again", name, err)
 	}
 	return true, nil

@@ -10,6 +10,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/hotseat/hotseat/internal/userfile"
 )
 
 const (
@@ -51,11 +53,11 @@ func AdapterBase(dir string) (string, error) {
 
 func readPEFT(dir string) (peftConfig, error) {
 	c, path := peftConfig{Rank: 8, Alpha: 8}, filepath.Join(dir, adapterConfigFile)
-	text, err := os.ReadFile(path)
+	text, err := userfile.ReadFile(path)
 	if err != nil {
 		return c, err
 	}
-	if err := json.Unmarshal(withoutBOM(text), &c); err != nil {
+	if err := json.Unmarshal(text, &c); err != nil {
 		return c, fmt.Errorf("%s: %w: correct it, or download it again", path, err)
 	}
 	// These ways of starting move a part of the base model's weights into the adapter.

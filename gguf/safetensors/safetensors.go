@@ -14,6 +14,7 @@ import (
 
 	"github.com/hotseat/hotseat/gguf"
 	"github.com/hotseat/hotseat/gguf/internal/mapped"
+	"github.com/hotseat/hotseat/internal/userfile"
 )
 
 // A folder holds either the one weights file or an index of shards.
@@ -73,7 +74,10 @@ func parseIndex(indexJSON []byte) (shardOf map[string]string, shards []string, e
 	var index struct {
 		WeightMap map[string]string `json:"weight_map"`
 	}
-	if err := json.Unmarshal([]byte(strings.TrimPrefix(string(indexJSON), "\uFEFF")), &index); err != nil {
+	if indexJSON, err = userfile.Decode(indexJSON); err == nil {
+		err = json.Unmarshal(indexJSON, &index)
+	}
+	if err != nil {
 		return nil, nil, fmt.Errorf("the index of shards is damaged (%w); download it again", err)
 	}
 	if len(index.WeightMap) == 0 {

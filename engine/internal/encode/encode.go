@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -158,7 +159,7 @@ func CheckReplaceable(outfile string) error {
 		return nil // writing reports it
 	case !info.Mode().IsRegular():
 		return fmt.Errorf("%s is not a file: name the GGUF file to write", outfile)
-	case info.Size() > 0 && filepath.Ext(outfile) != ".gguf":
+	case info.Size() > 0 && !strings.EqualFold(filepath.Ext(outfile), ".gguf"):
 		f, err := gguf.Open(outfile)
 		if err != nil {
 			return fmt.Errorf("%s exists and is not a GGUF file: name another output, or delete it first", outfile)

@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/hotseat/hotseat/gguf"
+	"github.com/hotseat/hotseat/internal/userfile"
 )
 
 const (
@@ -205,13 +206,13 @@ func (d *draft) setSpecialTokens(s *settings) {
 	d.set(keyAddEOS, len(ends) > 0 && *cmp.Or(s.AddEOS, &d.addEOS))
 }
 
-// readText returns a file's text without a byte order mark, or nil if there is no such file.
+// readText returns a file's text, or nil if there is no such file.
 func readText(dir, name string) ([]byte, error) {
-	text, err := os.ReadFile(filepath.Join(dir, name))
+	text, err := userfile.ReadFile(filepath.Join(dir, name))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
-	return bytes.TrimPrefix(text, []byte("\ufeff")), err
+	return text, err
 }
 
 func readJSON(dir, name string, into any) (found bool, err error) {

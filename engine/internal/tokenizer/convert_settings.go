@@ -60,7 +60,7 @@ func readSettings(dir string) (*settings, error) {
 	maps.Copy(all, s.ChatTemplate)
 	source, err := readText(dir, fileTemplate)
 	if len(source) > 0 {
-		all[defaultTemplate] = strings.ReplaceAll(string(source), "\r\n", "\n")
+		all[defaultTemplate] = string(source)
 	}
 	s.ChatTemplate = all
 	return &s, err
