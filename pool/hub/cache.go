@@ -44,12 +44,12 @@ func (d folder) lock(f remoteFile) string {
 }
 
 // main returns the commit of the main branch, if its snapshot is there.
-func (d folder) main() string {
-	commit, _ := os.ReadFile(d.ref())
+func (d folder) main() (string, error) {
+	commit, err := os.ReadFile(d.ref())
 	if !commitPattern.Match(commit) || !exists(d.snapshot(string(commit), "")) {
-		return ""
+		return "", unlessMissing(err)
 	}
-	return string(commit)
+	return string(commit), nil
 }
 
 // cachedRepos names the repositories in the cache. Like the other readers of the cache, it passes over what it cannot
@@ -69,18 +69,21 @@ func (c *Client) cachedRepos() []string {
 // snapshots lists what the cache has of a repository, commit by commit: the main branch first, then the newest.
 func (c *Client) snapshots(repo string) []listing {
 	d := c.folder(repo)
-	main := d.main()
+	main, _ := d.main() // it only sets the order
 	var listings []listing
 	age := map[string]int64{}
 	commits, _ := os.ReadDir(d.join("snapshots"))
 	for _, commit := range commits {
 		l := listing{repo: repo, commit: commit.Name(), files: map[string]remoteFile{}}
-		_ = fs.WalkDir(os.DirFS(d.snapshot(l.commit, "")), ".", func(path string, _ fs.DirEntry, _ error) error {
+		err := fs.WalkDir(os.DirFS(d.snapshot(l.commit, "")), ".", func(path string, _ fs.DirEntry, err error) error {
 			if info, err := os.Stat(d.snapshot(l.commit, path)); err == nil && info.Mode().IsRegular() && checkPath(path) == nil {
 				l.files[path] = remoteFile{Path: path, Size: info.Size()}
 			}
-			return nil
+			return err
 		})
+		if err != nil {
+			continue // half a listing could pass for a checkpoint that has no template or pooling
+		}
 		if info, err := commit.Info(); err == nil && l.commit != main {
 			age[l.commit] = 1<<62 - info.ModTime().UnixNano()
 		}
@@ -95,7 +98,10 @@ func (p *puller) fetch(ctx context.Context, l listing, f remoteFile) error {
 	d := p.folder(l.repo)
 	link, blob := d.snapshot(l.commit, f.Path), d.blob(f)
 	if hasSize(link, f.Size) {
-		return nil
+		if exists(d.ref()) || !p.record.owns(link) {
+			return nil
+		}
+		return p.pointMain(ctx, d, l.commit) // the last pull ended just before this
 	}
 	if err := p.checkChecksum(f); err != nil {
 		return err
@@ -129,10 +135,11 @@ func (p *puller) fetch(ctx context.Context, l listing, f remoteFile) error {
 			return err
 		}
 	}
-	return p.pointMain(d, l.commit)
+	return p.pointMain(ctx, d, l.commit)
 }
 
-// link puts a blob in a snapshot. Where there are no symbolic links, as by default on Windows, a blob of ours moves.
+// link puts a blob in a snapshot. Where there are no symbolic links, as by default on Windows, it makes a hard one.
+// Where there are neither, a blob of ours moves.
 func (p *puller) link(blob, link string) error {
 	target, err := filepath.Rel(filepath.Dir(link), blob)
 	if err != nil {
@@ -141,13 +148,12 @@ func (p *puller) link(blob, link string) error {
 	if err := os.MkdirAll(filepath.Dir(link), 0o777); err != nil {
 		return err
 	}
-	temporary := blob + ".hotseat.link"
+	temporary := blob + ".link" + partialSuffix
 	os.Remove(temporary)
 	if os.Symlink(target, temporary) != nil {
-		if p.record.owns(blob) {
+		if err := os.Link(blob, temporary); err != nil && p.record.owns(blob) {
 			return p.record.place(blob, link)
-		}
-		if err := os.Link(blob, temporary); err != nil {
+		} else if err != nil {
 			return err
 		}
 	}
@@ -156,15 +162,21 @@ func (p *puller) link(blob, link string) error {
 
 // pointMain lets other tools find a snapshot offline. It leaves alone a reference of theirs, because the snapshot
 // that it names may hold files that this one lacks.
-func (p *puller) pointMain(d folder, commit string) error {
-	if main := d.main(); main == commit || main != "" && !p.record.owns(d.ref()) {
-		return nil
+func (p *puller) pointMain(ctx context.Context, d folder, commit string) error {
+	if main, err := d.main(); err != nil || main == commit || main != "" && !p.record.owns(d.ref()) {
+		return err
 	}
-	temporary, err := writeBeside(d.ref(), []byte(commit))
+	// It is drafted among the blobs, since other tools take any file in "refs" for a branch.
+	draft := remoteFile{Checksum: "main"}
+	unlock, err := lock(ctx, d.lock(draft), silent{}, "")
 	if err != nil {
 		return err
 	}
-	return p.record.place(temporary, d.ref())
+	defer unlock()
+	if err := cmp.Or(os.MkdirAll(filepath.Dir(d.ref()), 0o777), writeFile(d.partial(draft), []byte(commit))); err != nil {
+		return err
+	}
+	return p.record.place(d.partial(draft), d.ref())
 }
 
 func exists(path string) bool {

@@ -124,15 +124,7 @@ func (p *puller) convert(ctx context.Context, l listing, e *entry) error {
 	return p.writeConverted(ctx, dir, e)
 }
 
-// workDir holds a conversion until it is complete, so that what a killed one leaves is easy to clear.
-func (r *record) workDir() string { return filepath.Join(r.dir, "converting") }
-
 func (p *puller) writeConverted(ctx context.Context, dir string, e *entry) error {
-	work := p.record.workDir()
-	if err := errors.Join(os.RemoveAll(work), os.MkdirAll(work, 0o777)); err != nil {
-		return err
-	}
-	defer os.RemoveAll(work)
 	var bar Bar
 	show := func(done, total int64) {
 		if bar == nil {
@@ -140,13 +132,9 @@ func (p *puller) writeConverted(ctx context.Context, dir string, e *entry) error
 		}
 		bar.Set(done)
 	}
-	converted := filepath.Join(work, filepath.Base(p.record.file(e)))
-	err := convert.Folder(ctx, dir, converted, convert.Options{Type: strings.ToLower(e.Quant), Name: e.Repo, Progress: show})
+	err := convert.Folder(ctx, dir, p.record.file(e), convert.Options{Type: strings.ToLower(e.Quant), Name: e.Repo, Progress: show})
 	if bar != nil {
 		bar.End(err)
 	}
-	if err != nil {
-		return err
-	}
-	return os.Rename(converted, p.record.file(e))
+	return err
 }

@@ -15,6 +15,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/hotseat/hotseat/internal/userfile"
 )
 
 // The defaults of a [Client].
@@ -86,8 +88,8 @@ func FromEnv() *Client {
 	}
 	token := strings.TrimSpace(cmp.Or(os.Getenv("HF_TOKEN"), os.Getenv("HUGGING_FACE_HUB_TOKEN")))
 	if token == "" {
-		saved, _ := os.ReadFile(cmp.Or(envPath("HF_TOKEN_PATH"), under(hfHome, "token"))) // most people have none
-		token = strings.TrimSpace(strings.TrimPrefix(string(saved), "\uFEFF"))
+		saved, _ := userfile.ReadFile(cmp.Or(envPath("HF_TOKEN_PATH"), under(hfHome, "token"))) // most people have none
+		token = strings.TrimSpace(string(saved))
 	}
 	stallSeconds, _ := strconv.ParseUint(os.Getenv("HF_HUB_DOWNLOAD_TIMEOUT"), 10, 31)
 	return &Client{
@@ -115,10 +117,7 @@ func Home() string {
 
 // envPath reads a path from a variable and expands "~", which service files and .env files leave as it is.
 func envPath(variable string) string {
-	path := os.Getenv(variable)
-	if path == "~" || strings.HasPrefix(filepath.ToSlash(path), "~/") {
-		return underUser(path[1:])
-	}
+	path, _ := userfile.Expand(os.Getenv(variable)) // with no home folder it is as good as unset
 	return path
 }
 

@@ -221,8 +221,7 @@ func TestWaitsAreShownAndCanBeCancelled(t *testing.T) {
 	}
 	f.interrupt(ggufRepo, func() { wantWait("waiting for another pull of " + ggufRepo) })
 	f.hub.Intercept(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
-		w.Header().Set("RateLimit", `"api";r=0;t=55`)
-		w.WriteHeader(http.StatusTooManyRequests)
+		hubtest.Throttle(w, 55)
 	})
 	wantWait("the hub asks for a pause; trying again in 55s")
 }

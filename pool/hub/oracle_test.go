@@ -1,17 +1,22 @@
 package hub
 
 import (
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/hotseat/hotseat/gguf"
 	"github.com/hotseat/hotseat/gguf/testenv"
+	"github.com/hotseat/hotseat/pool/hub/hubtest"
 )
 
 // python runs huggingface_hub on the fixture's hub and cache.
@@ -56,6 +61,65 @@ print(cache.warnings, sorted((r.repo_id, r.nb_files, list(r.refs)) for r in cach
 	if got != "[] [('Acme/Tiny', 5, ['main']), ('Acme/Tiny-GGUF', 1, ['main'])]" {
 		t.Errorf("after removing ours, Python finds %s", got)
 	}
+}
+
+// The mock's refusals and faults must mean to the official client what they mean to ours.
+func TestHuggingfaceHubReadsTheMockAsWeDo(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.hub.Add("a/gated", hubtest.Repo{Files: f.files, Gated: true})
+	f.hub.Add("a/private", hubtest.Repo{Files: f.files, Private: true})
+	var downloads atomic.Int32
+	f.hub.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if strings.Contains(r.URL.Path, "a/busy") {
+			hubtest.Throttle(w, 55)
+			return
+		}
+		if r.Method == http.MethodGet && strings.HasPrefix(r.URL.Path, "/lfs/") {
+			if r.Header.Del("Range"); downloads.Add(1) == 1 {
+				sendPiece(w, r, next)
+				panic(http.ErrAbortHandler)
+			}
+		}
+		next.ServeHTTP(w, r)
+	})
+	got := f.python(`
+import hashlib, re, time, huggingface_hub.constants, huggingface_hub.errors, huggingface_hub.utils
+time.sleep = lambda seconds: None
+hf.constants.DOWNLOAD_CHUNK_SIZE = 100
+api = hf.utils._http.REPO_API_REGEX  # it knows the hub's routes only under HTTPS
+hf.utils._http.REPO_API_REGEX = re.compile(api.pattern.replace("https:", "http:"), api.flags)
+def refusal(call, *args, **options):
+    try:
+        call(*args, **options)
+    except hf.errors.HfHubHTTPError as e:
+        limit = hf.utils.parse_ratelimit_headers(e.response.headers)
+        print(type(e).__name__, e.response.status_code, limit and (limit.reset_in_seconds, limit.window_seconds))
+repo, file, token = "Acme/Tiny-GGUF", "tiny-Q4_K_M.gguf", "` + hubtest.Token + `"
+print(hashlib.sha256(open(hf.hf_hub_download(repo, file), "rb").read()).hexdigest())
+print([type(item).__name__ for item in hf.list_repo_tree(repo)].count("RepoFolder"), hf.list_repo_files(repo)[-1])
+print(hf.model_info(repo.lower(), revision="main").id, len(hf.list_repo_files("a/private", token=token)))
+refusal(hf.model_info, "a/private", revision="main")
+refusal(hf.model_info, "a/absent", revision="main", token=token)
+refusal(hf.model_info, repo, revision="main", token="expired")
+refusal(hf.model_info, repo, revision="other")
+refusal(hf.model_info, "a/busy", revision="main")
+refusal(hf.hf_hub_download, "a/gated", file)
+refusal(hf.hf_hub_download, repo, "absent.gguf")`)
+	want := fmt.Sprintf(`%x
+1 x y#/tiny.f16.GGUF
+Acme/Tiny-GGUF 5
+RepositoryNotFoundError 401 None
+RepositoryNotFoundError 404 None
+HfHubHTTPError 401 None
+RevisionNotFoundError 404 None
+HfHubHTTPError 429 (55, 300)
+GatedRepoError 401 None
+RemoteEntryNotFoundError 404 None`, sha256.Sum256(f.files[q4File]))
+	if got != want {
+		t.Errorf("Python printed\n%s\nwant\n%s", got, want)
+	}
+	f.wantDownloads("", "bytes=1000-")
 }
 
 // To stay cheap, this starts from a download of the weights that lacks only its last megabyte.

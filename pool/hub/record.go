@@ -1,10 +1,10 @@
 package hub
 
 import (
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net/url"
 	"os"
@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/hotseat/hotseat/gguf"
+	"github.com/hotseat/hotseat/internal/wholefile"
 )
 
 const recordVersion = 1
@@ -87,34 +88,21 @@ func (r *record) save() error {
 	if err != nil {
 		return err
 	}
-	temporary, err := writeBeside(r.path(), data)
-	if err != nil {
-		return err
-	}
-	defer os.Remove(temporary)
-	return os.Rename(temporary, r.path())
+	return writeFile(r.path(), data)
 }
 
-// writeBeside writes a temporary file, ready to be renamed to path.
-func writeBeside(path string, data []byte) (temporary string, err error) {
+func writeFile(path string, data []byte) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
-		return "", err
+		return err
 	}
-	temporary = path + "." + rand.Text() + ".tmp"
-	file, err := os.Create(temporary)
+	err := wholefile.Write(path, func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	})
 	if err != nil {
-		return "", err
+		return fmt.Errorf("write %s: %w", path, err)
 	}
-	if _, err = file.Write(data); err == nil {
-		err = file.Sync()
-	}
-	if closeErr := file.Close(); err == nil {
-		err = closeErr
-	}
-	if err != nil {
-		os.Remove(temporary)
-	}
-	return temporary, err
+	return nil
 }
 
 // place renames a finished file into the cache. It records the file as ours first, so a crash cannot orphan it.
@@ -130,7 +118,7 @@ func (r *record) place(from, to string) error {
 	if err := r.save(); err != nil {
 		return err
 	}
-	return os.Rename(from, to)
+	return wholefile.Rename(from, to)
 }
 
 func (r *record) owns(path string) bool {

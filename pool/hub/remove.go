@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/hotseat/hotseat/internal/wholefile"
 )
 
 // Remove deletes a model, or what an unfinished pull of it left. It deletes only files that hotseat fetched or
@@ -82,7 +84,7 @@ func foreign(m Model) error {
 func (r *record) forget(e *entry) error {
 	r.Models = slices.DeleteFunc(r.Models, func(other *entry) bool { return other == e })
 	if e.Converted {
-		if err := errors.Join(removeFile(r.file(e)), os.RemoveAll(r.workDir())); err != nil {
+		if err := removeFile(r.file(e)); err != nil {
 			return err
 		}
 	}
@@ -92,6 +94,7 @@ func (r *record) forget(e *entry) error {
 	if len(r.Models) > 0 {
 		return r.save()
 	}
+	wholefile.Sweep(r.dir)
 	err := removeFile(r.path())
 	os.Remove(r.dir) // stays if the user put something there
 	return err
@@ -120,17 +123,24 @@ func (r *record) release(d folder) error {
 	}
 	for _, link := range links {
 		for dir := filepath.Dir(link); len(dir) > len(d.join("snapshots")); dir = filepath.Dir(dir) {
-			os.Remove(dir) // only if empty
+			if err := removeFile(dir); err != nil && !errors.Is(err, fs.ErrExist) { // which means not empty
+				return err
+			}
 		}
 	}
-	linked := d.linkedBlobs()
+	linked, err := d.linkedBlobs()
+	if err != nil {
+		return err
+	}
 	if err := r.discard(slices.DeleteFunc(blobs, func(blob string) bool { return linked[filepath.Base(blob)] })); err != nil {
 		return err
 	}
 	if err := d.discardPartials(needed); err != nil {
 		return err
 	}
-	if d.main() == "" {
+	if main, err := d.main(); err != nil {
+		return err
+	} else if main == "" {
 		if err := r.discard([]string{d.ref()}); err != nil {
 			return err
 		}
@@ -159,15 +169,17 @@ func (r *record) discard(paths []string) error {
 
 // discardPartials deletes unfinished downloads, except those that a hotseat with another home is writing.
 func (d folder) discardPartials(neededBlobs map[string]bool) error {
+	wholefile.Sweep(d.join("blobs"))
 	names, _ := fs.Glob(os.DirFS(d.join("blobs")), "*"+partialSuffix) // the pattern is valid
 	for _, name := range names {
-		f := remoteFile{Checksum: strings.TrimSuffix(name, partialSuffix)}
+		var f remoteFile
+		f.Checksum, _, _ = strings.Cut(name, ".")
 		if neededBlobs[d.blob(f)] {
 			continue
 		}
 		unlock, err := tryLock(d.lock(f))
 		if unlock != nil {
-			err = removeFile(d.partial(f))
+			err = removeFile(d.join("blobs", name))
 			unlock()
 		}
 		if err != nil {
@@ -177,21 +189,24 @@ func (d folder) discardPartials(neededBlobs map[string]bool) error {
 	return nil
 }
 
-// linkedBlobs returns the names of the blobs that any tool's snapshots point to.
-func (d folder) linkedBlobs() map[string]bool {
+// linkedBlobs returns the names of the blobs that any tool's snapshots point to. What it cannot read may point to any.
+func (d folder) linkedBlobs() (map[string]bool, error) {
 	linked := map[string]bool{}
-	_ = filepath.WalkDir(d.join("snapshots"), func(path string, _ fs.DirEntry, _ error) error {
-		if target, err := os.Readlink(path); err == nil {
+	return linked, filepath.WalkDir(d.join("snapshots"), func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type() == fs.ModeSymlink {
+			var target string
+			target, err = os.Readlink(path)
 			linked[filepath.Base(target)] = true
 		}
-		return nil
+		return unlessMissing(err)
 	})
-	return linked
 }
 
-func removeFile(path string) error {
-	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
+func removeFile(path string) error { return unlessMissing(os.Remove(path)) }
+
+func unlessMissing(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
 	}
-	return nil
+	return err
 }

@@ -164,6 +164,13 @@ func refuse(w http.ResponseWriter, status int, code, message string) {
 	http.Error(w, message, status)
 }
 
+// Throttle answers as the hub does when the caller's requests are used up for so many seconds more.
+func Throttle(w http.ResponseWriter, seconds int) {
+	w.Header().Set("RateLimit", fmt.Sprintf(`"api";r=0;t=%d`, seconds))
+	w.Header().Set("RateLimit-Policy", `"fixed window";"api";q=500;w=300`)
+	w.WriteHeader(http.StatusTooManyRequests)
+}
+
 func (h *Hub) withRepo(serve func(http.ResponseWriter, *http.Request, Repo)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		asked, name := r.PathValue("owner")+"/"+r.PathValue("repo"), ""
@@ -196,17 +203,35 @@ func serveInfo(w http.ResponseWriter, r *http.Request, repo Repo) {
 	_ = json.NewEncoder(w).Encode(map[string]any{"id": r.PathValue("owner") + "/" + r.PathValue("repo"), "sha": repo.Commit()})
 }
 
+// tree lists a repository's files and folders, or only those at its top.
+func (r Repo) tree(recursive bool) []string {
+	var paths []string
+	for file := range r.Files {
+		for ; file != "." && file != "/"; file = path.Dir(file) {
+			if recursive || path.Dir(file) == "." {
+				paths = append(paths, file)
+			}
+		}
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths)
+}
+
 func serveTree(w http.ResponseWriter, r *http.Request, repo Repo) {
-	files := slices.Sorted(maps.Keys(repo.Files))
-	cursor, _ := strconv.Atoi(r.URL.Query().Get("cursor"))
+	query := r.URL.Query()
+	files := repo.tree(strings.EqualFold(query.Get("recursive"), "true"))
+	cursor, _ := strconv.Atoi(query.Get("cursor"))
 	if cursor+pageSize < len(files) {
-		w.Header().Set("Link", fmt.Sprintf(`<http://%s%s?recursive=true&cursor=%d>; rel="next"`, r.Host, r.URL.Path, cursor+pageSize))
+		query.Set("cursor", strconv.Itoa(cursor+pageSize))
+		w.Header().Set("Link", fmt.Sprintf(`<http://%s%s?%s>; rel="next"`, r.Host, r.URL.Path, query.Encode()))
 	}
 	page := []map[string]any{}
 	for _, file := range files[min(cursor, len(files)):min(cursor+pageSize, len(files))] {
-		data := repo.Files[file]
+		data, isFile := repo.Files[file]
 		item := map[string]any{"type": "file", "path": file, "size": len(data), "oid": gitHash(data)}
-		if inLFS(file) {
+		if !isFile {
+			item["type"] = "directory"
+		} else if inLFS(file) {
 			oid := lfsHash(data)
 			item["oid"] = gitHash([]byte(oid)) // of the pointer, not of the contents
 			if repo.Gated && !authorized(r) {
