@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -121,8 +122,9 @@ func (s *store) connectSQLite(ctx context.Context, create bool) error {
 		if !create {
 			return nil
 		}
-		if err = createSQLite(ctx, s.path); err == nil {
-			file, err = os.Stat(s.path)
+		failure := createSQLite(ctx, s.path) // which does not matter if another process has succeeded
+		if file, err = os.Stat(s.path); err != nil {
+			err = cmp.Or(failure, err)
 		}
 	}
 	if err != nil {
@@ -135,6 +137,7 @@ func (s *store) connectSQLite(ctx context.Context, create bool) error {
 		return errors.Join(err, db.close())
 	}
 	s.db, s.file = db, file
+	removeDrafts(s.path)
 	return nil
 }
 
@@ -148,6 +151,8 @@ func openSQLite(path, synchronous string) *sql.DB {
 }
 
 // createSQLite makes the file appear whole and private. Of processes that do so at once, one wins and all use its file.
+// The draft only chooses the write-ahead log, which SQLite lets no process wait for. It gets no tables: they would be
+// copied from its log as it closes, and SQLite does not report a failure of that.
 func createSQLite(ctx context.Context, path string) error {
 	if path == "" {
 		return &InvalidError{"database", "is not set: set HOTSEAT_HOME, or give --database"}
@@ -155,19 +160,31 @@ func createSQLite(ctx context.Context, path string) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	draft, err := os.CreateTemp(filepath.Dir(path), ".hotseat-*.db")
+	draft, err := os.CreateTemp(filepath.Dir(path), draftPrefix(path))
 	if err != nil {
 		return err
 	}
 	defer os.Remove(draft.Name())
 	db := openSQLite(draft.Name(), "FULL")
-	if err := errors.Join(draft.Close(), migrate(ctx, db, migrations, ""), db.Close()); err != nil {
+	if err := errors.Join(draft.Close(), db.PingContext(ctx), db.Close()); err != nil {
 		return err
 	}
 	if err := os.Link(draft.Name(), path); !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	return nil
+}
+
+func draftPrefix(path string) string { return "." + filepath.Base(path) + ".draft-" }
+
+// removeDrafts clears what killed processes left of making a database that now exists.
+func removeDrafts(path string) {
+	entries, _ := os.ReadDir(filepath.Dir(path))
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), draftPrefix(path)) {
+			os.Remove(filepath.Join(filepath.Dir(path), entry.Name()))
+		}
+	}
 }
 
 func (s *store) close() error {
