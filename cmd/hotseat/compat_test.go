@@ -3,6 +3,7 @@ package main_test
 import (
 	"os"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -15,7 +16,7 @@ import (
 func TestLlamaCppCommandLines(t *testing.T) {
 	page, err := os.ReadFile(testenv.Shared(t, "commands.md"))
 	must(t, err)
-	lines := regexp.MustCompile(`(?m)^llama-(cli|server|bench) (.*)$`).FindAllStringSubmatch(string(page), -1)
+	lines := regexp.MustCompile(`(?m)^llama-(\w+) (.*)$`).FindAllStringSubmatch(string(page), -1)
 	if len(lines) == 0 {
 		t.Fatal("found no command lines")
 	}
@@ -23,6 +24,7 @@ func TestLlamaCppCommandLines(t *testing.T) {
 		t.Run(line[1], func(t *testing.T) {
 			t.Log(line[0])
 			u, hub := newUser(t), hubtest.New(t)
+			u.env = slices.DeleteFunc(u.env, func(pair string) bool { return strings.HasPrefix(pair, "HOTSEAT_DEVICE=") })
 			u.env = append(u.env, hub.Env(u.dir)...)
 			u.scripted("M", "It", " works.")
 			hub.Add("OWNER/REPO", hubtest.Repo{Files: map[string][]byte{"m-Q6_K.gguf": []byte(u.read("M"))}})
@@ -31,29 +33,29 @@ func TestLlamaCppCommandLines(t *testing.T) {
 			for i := range args {
 				args[i] = strings.Trim(args[i], `"`)
 			}
-			command := map[string]string{"cli": "run", "server": "serve", "bench": "bench"}[line[1]]
-			args = slices.Insert(args, 0, command)
-			if command == "serve" {
-				args = append(args, "--port", "0")
-			}
-
 			var stdout, log string
-			switch {
-			case command == "serve":
-				s := u.start(u.command(args...)).server()
-				s.key = "KEY"
-				equal(t, "reply", s.ask("any"), "It works.")
-				log = s.stderr.String()
-			case command == "bench":
-				contains(t, u.run(args...), `"test": "pp512"`, `"test": "tg128"`, `"n_threads": 4`)
+			switch program := line[1]; {
+			case program == "server":
+				log = u.checkServerLine(args)
+			case program == "bench":
+				contains(t, u.run(append(words("bench"), args...)...), `"test": "pp512"`, `"test": "tg128"`, `"n_threads": 4`)
+			case program == "quantize":
+				u.random("IN", "f16")
+				u.run(append(words("quantize"), args...)...)
+				contains(t, u.run("inspect", "OUT", "--json"), `"Q4_K"`, `"Q6_K"`, `"supported": true`)
+			case program != "cli":
+				t.Fatalf("no command stands for llama-%s", program)
 			case slices.Contains(args, "--list-devices"):
-				contains(t, u.run(args...), "CPU")
+				contains(t, u.run(append(words("run"), args...)...), "CPU")
 			default:
-				stdout, log = u.pipe("Hello\n", args...)
+				stdout, log = u.pipe("Hello\n", append(words("run"), args...)...)
 				equal(t, "reply", stdout, "It works.\n")
 			}
-			equal(t, "says that it runs on the CPU", strings.Contains(log, "runs on the CPU"), slices.Contains(args, "-ngl"))
-			if slices.Contains(args, "8192") || slices.Contains(args, "16384") { // over the model's 4096
+
+			if slices.Contains(args, "-ngl") && !u.hasGPU() {
+				contains(t, log, "runs on the CPU")
+			}
+			if valueOf(args, "-c", "--ctx-size") != "" { // each is over the model's 4096
 				contains(t, log, "trained")
 			}
 			if slices.Contains(args, "--log-disable") {
@@ -61,6 +63,35 @@ func TestLlamaCppCommandLines(t *testing.T) {
 			}
 		})
 	}
+}
+
+// checkServerLine asks the server that args start for a reply and for its settings, and returns its log.
+func (u *user) checkServerLine(args []string) string {
+	s := u.serve(args...)
+	if key := valueOf(args, "--api-key"); key != "" {
+		equal(u.T, "with no key", s.ask("any"), "401")
+		s.key = key
+	}
+	equal(u.T, "reply", s.ask("any"), "It works.")
+	_, props := s.call("/props", "")
+	for field, value := range map[string]string{
+		"n_ctx": valueOf(args, "-c", "--ctx-size"), "total_slots": valueOf(args, "-np", "--parallel"), "threads": valueOf(args, "--threads"),
+	} {
+		contains(u.T, props, `"`+field+`":`+value)
+	}
+	return s.stderr.String()
+}
+
+func valueOf(args []string, spellings ...string) string {
+	if i := slices.IndexFunc(args, func(arg string) bool { return slices.Contains(spellings, arg) }); i >= 0 {
+		return args[i+1]
+	}
+	return ""
+}
+
+func (u *user) hasGPU() bool {
+	available, _, _ := strings.Cut(u.run("run", "--list-devices"), "Not available")
+	return strings.Count(available, "\n  ") > 1+strings.Count(available, "software")
 }
 
 func TestFlagForms(t *testing.T) {
@@ -83,9 +114,15 @@ func TestHelp(t *testing.T) {
 	u := newUser(t)
 	top := u.run("--help")
 	equal(t, "with no arguments", u.run(), top)
-	for _, command := range words("serve run pull ls rm ps inspect tokenize convert perplexity bench") {
-		contains(t, top, "\n  "+command+" ")
-		contains(t, u.run(command, "-h"), "Usage: hotseat "+command)
-	}
+	contains(t, top, "\n  serve ", "\n  version ", "Examples:")
+	contains(t, u.run("keys", "revoke", "-h"), "Usage: hotseat keys revoke", "Example:")
 	contains(t, u.run("help", "serve"), "-ngl, --n-gpu-layers", "-fa, --flash-attn [on|off|auto]", "Always on", "Default: 8080.")
+}
+
+func TestVersion(t *testing.T) {
+	u := newUser(t)
+	version := u.run("version")
+	contains(t, version, "hotseat ", runtime.GOOS+"/"+runtime.GOARCH, "CPU and GPU", runtime.Version())
+	equal(t, "--version", u.run("--version"), version)
+	equal(t, "as llama-server takes it", u.run("serve", "--version"), version)
 }

@@ -22,6 +22,12 @@ type inspectCommand struct {
 	ValueType string `name:"cache-type-v" dash:"ctv" placeholder:"TYPE" default:"f16" help:"The type of cached values."`
 }
 
+func (inspectCommand) Help() string {
+	return `Examples:
+  hotseat inspect model.gguf -c 8192 -ctk q8_0 -ctv q8_0
+  hotseat inspect model.gguf --json`
+}
+
 type inspection struct {
 	Path         string               `json:"path"`
 	Size         configs.Size         `json:"size"`

@@ -25,6 +25,12 @@ type keysCommand struct {
 	Configured
 }
 
+func (keysCommand) Help() string {
+	return `Examples:
+  hotseat keys create --tenant acme --rpm 60
+  hotseat keys list`
+}
+
 func isDatabaseSetting(s configs.Setting) bool { return s.Key == "database" }
 
 // with opens the database that serve would, given the same --config, variables or flags.
@@ -126,6 +132,11 @@ type listKeysCommand struct {
 	JSON   bool   `name:"json" help:"Print JSON."`
 }
 
+func (listKeysCommand) Help() string {
+	return `Example:
+  hotseat keys list --tenant acme --json`
+}
+
 func (c *listKeysCommand) Run(keys *keysCommand, given []configs.Flag) error {
 	return keys.with(given, func(ctx context.Context, authority *auth.Authority) error {
 		all, err := authority.Keys(ctx, c.Tenant)
@@ -159,6 +170,11 @@ type setKeyCommand struct {
 	TermFlags
 }
 
+func (setKeyCommand) Help() string {
+	return `Example:
+  hotseat keys set key_4mzq7w2xk3ab --rpm 120 --expires never`
+}
+
 func (c *setKeyCommand) Run(keys *keysCommand, given []configs.Flag) error {
 	return keys.with(given, func(ctx context.Context, authority *auth.Authority) error {
 		key, err := authority.SetKey(ctx, c.ID, c.apply)
@@ -171,6 +187,11 @@ func (c *setKeyCommand) Run(keys *keysCommand, given []configs.Flag) error {
 
 type revokeKeyCommand struct {
 	IDs []string `arg:"" name:"id" help:"A key's id, or the key itself."`
+}
+
+func (revokeKeyCommand) Help() string {
+	return `Example:
+  hotseat keys revoke key_4mzq7w2xk3ab`
 }
 
 func (c *revokeKeyCommand) Run(keys *keysCommand, given []configs.Flag) error {
@@ -266,6 +287,11 @@ type usageCommand struct {
 	Model  string `placeholder:"ID" help:"Only of this model."`
 	JSON   bool   `name:"json" xor:"format" help:"Print JSON."`
 	CSV    bool   `name:"csv" xor:"format" help:"Print CSV, for a spreadsheet."`
+}
+
+func (usageCommand) Help() string {
+	return `Example:
+  hotseat keys usage --tenant acme --from 2026-03-01 --csv`
 }
 
 func (c *usageCommand) Run(keys *keysCommand, given []configs.Flag) error {

@@ -13,6 +13,11 @@ type lsCommand struct {
 	JSON bool `name:"json" help:"Print JSON, with each model's path."`
 }
 
+func (lsCommand) Help() string {
+	return `GGUF models that other tools put in the Hugging Face cache are listed too. Example:
+  hotseat ls --json`
+}
+
 func (c *lsCommand) Run() error {
 	models, err := hub.FromEnv().List()
 	if err != nil {

@@ -18,7 +18,7 @@ import (
 )
 
 type commands struct {
-	Serve      serveCommand      `cmd:"" help:"Serve models over OpenAI's and llama-server's HTTP APIs."`
+	Serve      serveCommand      `cmd:"" help:"Serve models over OpenAI's, Anthropic's and llama-server's HTTP APIs."`
 	Run        runCommand        `cmd:"" help:"Answer one prompt, or chat in the terminal."`
 	Pull       pullCommand       `cmd:"" help:"Download models from the Hugging Face hub."`
 	Ls         lsCommand         `cmd:"" aliases:"list" help:"List the models that have been pulled."`
@@ -32,7 +32,13 @@ type commands struct {
 	Perplexity perplexityCommand `cmd:"" help:"Measure how well a model predicts a text."`
 	Bench      benchCommand      `cmd:"" help:"Measure the speed of reading prompts and of generating."`
 	Loadtest   loadtestCommand   `cmd:"" help:"Put load on any OpenAI-compatible server, and report what its clients see."`
+	Completion completionCommand `cmd:"" help:"Print a shell's completion script."`
+	Version    versionCommand    `cmd:"" help:"Print the version."`
 }
+
+const examples = `Examples:
+  hotseat run HuggingFaceTB/SmolLM2-135M-Instruct
+  hotseat serve ~/models --memory 16GiB`
 
 // The exit statuses.
 const (
@@ -42,6 +48,12 @@ const (
 )
 
 func main() {
+	if len(os.Args) > 1 && os.Args[1] == cmdline.CompleteCommand {
+		if err := complete(os.Args[2:]); err != nil {
+			fail(exitFailure, err)
+		}
+		return
+	}
 	command, err := parse(os.Args[1:])
 	if err != nil {
 		fail(exitUsage, err)
@@ -53,20 +65,29 @@ func main() {
 	}
 }
 
-func parse(args []string) (*kong.Context, error) {
+// newParser returns a parser that appends the flags of package configs to given.
+func newParser(given *[]configs.Flag) (*kong.Kong, error) {
 	var all commands
 	all.Serve.Plugins = cmdline.Settings(settingsOf("serve"))
 	all.Run.Plugins = cmdline.Settings(settingsOf("run"))
 	all.Keys.Plugins = cmdline.Settings(isDatabaseSetting)
 	all.Ps.Plugins = cmdline.Settings(isAddressSetting)
 
-	var given []configs.Flag
 	parser, err := kong.New(&all,
 		kong.Name("hotseat"),
 		kong.Description("Serves GGUF models behind an OpenAI-compatible gateway, loading and swapping them on demand."),
 		kong.Help(cmdline.Help),
-		cmdline.Collect(&given),
+		cmdline.Collect(given),
 	)
+	if err == nil {
+		parser.Model.Detail = examples
+	}
+	return parser, err
+}
+
+func parse(args []string) (*kong.Context, error) {
+	var given []configs.Flag
+	parser, err := newParser(&given)
 	if err != nil {
 		return nil, err
 	}

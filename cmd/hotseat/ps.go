@@ -25,7 +25,11 @@ type psCommand struct {
 }
 
 func (psCommand) Help() string {
-	return `It finds the gateway as serve would: give it the same --config, variables or flags.`
+	return `It finds the gateway as serve would: give it the same --config, variables or flags.
+
+Examples:
+  hotseat ps
+  hotseat ps --all --url http://localhost:8081 --api-key-file keys.txt`
 }
 
 func isAddressSetting(s configs.Setting) bool {

@@ -8,7 +8,12 @@ import (
 )
 
 type rmCommand struct {
-	Names []string `arg:"" name:"name" help:"A name from \"hotseat ls\". Only files that hotseat itself fetched or converted are deleted."`
+	Names []string `arg:"" name:"name" pulled:"" help:"A name from \"hotseat ls\". Only files that hotseat itself fetched or converted are deleted."`
+}
+
+func (rmCommand) Help() string {
+	return `Example:
+  hotseat rm HuggingFaceTB/SmolLM2-135M-Instruct:F16`
 }
 
 func (c *rmCommand) Run() error {

@@ -27,7 +27,10 @@ func Rewrite(app *kong.Application, args []string) ([]string, error) {
 		}
 		args = append(slices.Clone(args[1:]), "--help")
 	}
-	command, flags := app.Node, map[string]*kong.Flag{"-h": app.HelpFlag, "--help": app.HelpFlag}
+	if i := slices.Index(args, "--version"); i == 0 || i == 1 && len(args) == 2 { // as in llama-server --version
+		return []string{"version"}, nil
+	}
+	command, flags := app.Node, helpFlags(app)
 	var out []string
 	for len(command.Children) > 0 {
 		if len(args) == 0 || flags[args[0]] == app.HelpFlag {
@@ -38,11 +41,7 @@ func Rewrite(app *kong.Application, args []string) ([]string, error) {
 			return nil, err
 		}
 		out, args = append(out, command.Name), args[1:]
-		for _, flag := range command.Flags {
-			for _, spelling := range spellings(flag) {
-				flags[spelling] = flag
-			}
-		}
+		addFlags(flags, command)
 	}
 
 	for rest := args; len(rest) > 0; {
@@ -73,6 +72,19 @@ func Rewrite(app *kong.Application, args []string) ([]string, error) {
 		out = append(out, "--"+flag.Name+"="+value)
 	}
 	return out, nil
+}
+
+// helpFlags starts a table of flags by their spellings.
+func helpFlags(app *kong.Application) map[string]*kong.Flag {
+	return map[string]*kong.Flag{"-h": app.HelpFlag, "--help": app.HelpFlag}
+}
+
+func addFlags(flags map[string]*kong.Flag, command *kong.Node) {
+	for _, flag := range command.Flags {
+		for _, spelling := range spellings(flag) {
+			flags[spelling] = flag
+		}
+	}
 }
 
 // switchValue tells the optional value of a flag from an argument that follows it.

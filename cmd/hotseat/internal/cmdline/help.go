@@ -25,6 +25,9 @@ func Help(_ kong.HelpOptions, ctx *kong.Context) error {
 		for _, child := range command.Children {
 			fmt.Fprintf(&b, "  %-12s%s\n", child.Name, child.Help)
 		}
+		if command.Detail != "" {
+			fmt.Fprintf(&b, "\n%s\n", command.Detail)
+		}
 		fmt.Fprintf(&b, "\nRun \"%s COMMAND --help\" for a command's flags and examples.\n", command.FullPath())
 	}
 	_, err := io.WriteString(ctx.Stdout, b.String())
