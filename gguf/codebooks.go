@@ -1,7 +1,7 @@
 package gguf
 
 // These tables are constants of the IQ formats, which Iwan Kawrakow designed for ggml. They are taken as data from its
-// gguf Python package (MIT licence, copyright the ggml authors). [Codebook] says how an entry is packed.
+// gguf Python package (under the MIT licence in LICENSE-codebooks). [Codebook] says how an entry is packed.
 
 var entriesIQ2XXS = [256]uint16{
 	0x0000, 0x0002, 0x0005, 0x0008, 0x000a, 0x0011, 0x0014, 0x0020, 0x0022, 0x0028, 0x002a, 0x0041, 0x0044, 0x0050, 0x0058, 0x0061,

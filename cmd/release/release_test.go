@@ -1,0 +1,51 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// The archives themselves are tried by TestReleaseArchives in cmd/hotseat.
+
+func TestLicences(t *testing.T) {
+	dir := t.TempDir()
+	for name, text := range map[string]string{
+		"go/LICENSE": "Go's terms", "go/src/cmd/LICENSE": "the compiler's terms",
+		"a/LICENSE": "common terms", "a/NOTICE.txt": "a's notice", "a/part/LICENSE-3RD-PARTY.md": "a part's terms",
+		"a/testdata/LICENSE": "a test's terms", "a/LICENSE.go": "code",
+		"b/COPYING": "common terms", "ours/plain/x.go": "code", "ours/tables/LICENSE-data": "the data's terms", "bare/x.go": "code",
+	} {
+		path := filepath.Join(dir, name)
+		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+			t.Fatal(err)
+		}
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	from := func(name string) listedPackage {
+		return listedPackage{Module: &module{Path: name, Version: "v1", Dir: filepath.Join(dir, name)}}
+	}
+	ours := func(name string) listedPackage {
+		return listedPackage{ImportPath: name, Dir: filepath.Join(dir, name), Module: &module{Main: true}}
+	}
+	packages := []listedPackage{{Root: filepath.Join(dir, "go")}, from("a"), from("b"), from("a"), ours("ours/plain"), ours("ours/tables")}
+
+	got, err := licences(packages)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for text, want := range map[string]int{
+		"Go's terms": 1, "common terms": 1, "a@v1: LICENSE\nb@v1: COPYING\n": 1, "a's notice": 1, "a part's terms": 1, "the data's terms": 1,
+		"the compiler's terms": 0, "a test's terms": 0, "code": 0,
+	} {
+		if n := strings.Count(string(got), text); n != want {
+			t.Errorf("%q comes %d times, want %d, in:\n%s", text, n, want, got)
+		}
+	}
+	if _, err := licences(append(packages, from("bare"))); err == nil || !strings.Contains(err.Error(), "bare@v1 has no licence") {
+		t.Errorf("a module with no licence gave the error %v", err)
+	}
+}
