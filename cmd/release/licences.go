@@ -45,6 +45,7 @@ func worksOf(packages []listedPackage) []work {
 	var works []work
 	for _, p := range packages {
 		switch {
+		case strings.HasPrefix(p.ImportPath, "vendor/"): // a part of Go, whose Root is wrongly that of a module
 		case p.Module == nil:
 			works = append(works, work{name: "Go", dir: p.Root})
 		case p.Module.Main:

@@ -32,6 +32,7 @@ func TestLicences(t *testing.T) {
 		return listedPackage{ImportPath: name, Dir: filepath.Join(dir, name), Module: &module{Main: true}}
 	}
 	packages := []listedPackage{{Root: filepath.Join(dir, "go")}, from("a"), from("b"), from("a"), ours("ours/plain"), ours("ours/tables")}
+	packages = append(packages, listedPackage{ImportPath: "vendor/b", Root: filepath.Join(dir, "b")})
 
 	got, err := licences(packages)
 	if err != nil {
@@ -39,7 +40,7 @@ func TestLicences(t *testing.T) {
 	}
 	for text, want := range map[string]int{
 		"Go's terms": 1, "common terms": 1, "a@v1: LICENSE\nb@v1: COPYING\n": 1, "a's notice": 1, "a part's terms": 1, "the data's terms": 1,
-		"the compiler's terms": 0, "a test's terms": 0, "code": 0,
+		"the compiler's terms": 0, "a test's terms": 0, "code": 0, "Go: COPYING": 0,
 	} {
 		if n := strings.Count(string(got), text); n != want {
 			t.Errorf("%q comes %d times, want %d, in:\n%s", text, n, want, got)
