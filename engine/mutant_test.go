@@ -63,6 +63,9 @@ func drawParams(t *tape, architecture string) arch.Params {
 		Pooling: oneOf(t, arch.NoPooling, arch.NoPooling, arch.NoPooling, arch.Mean, arch.Last),
 	}
 	p.Heads, p.RopeDims, p.Sliding = p.KVHeads*oneOf(t, 2, 1, 3, 9), oneOf(t, p.HeadDim&^1, 2), each(p.Layers, t.flag)
+	if p.Heads*p.HeadDim*p.Width > 1<<15 { // a fuzzer takes a slow input for one that hangs
+		p.Heads, p.KVHeads = 1, 1
+	}
 	if t.flag() || strings.HasSuffix(architecture, "moe") || architecture == "gpt-oss" {
 		p.Experts, p.ExpertWidth = oneOf(t, 2, 1, 5), size()
 		p.UsedExperts = p.Experts - t.below(p.Experts)
