@@ -52,7 +52,7 @@ func (b *builder) gemma4Attention(blk string, kind *attentionKind, live []kernel
 	// A layer that stores nothing may still have the weights for it, and one without a window may use its keys as values.
 	if !b.tensors.has(blk + "attn_qkv.weight") {
 		inputs = slices.DeleteFunc(inputs, func(in input) bool {
-			return !b.tensors.has(blk+in.name+".weight") && (in.to == k && !stores || in.to == v && !(stores && b.slides(b.layer)))
+			return !b.tensors.has(blk+in.name+".weight") && (in.to == k && !stores || in.to == v && (!stores || !b.slides(b.layer)))
 		})
 	}
 	project := kernels.Project{In: b.residual, Norm: b.rmsNorm(blk+"attn_norm", b.Width), To: b.inputs(blk, "attn_qkv", inputs...)}

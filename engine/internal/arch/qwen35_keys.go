@@ -113,7 +113,7 @@ func (c qwen35Config) finish(to *Conversion) error {
 			to.Recurrent = append(to.Recurrent, inPeriod(layer, c.Interval))
 		}
 	}
-	to.checkpoint = new(c.Delta.checkpoint())
+	to.checkpoint = new(c.checkpoint())
 	return nil
 }
 

@@ -36,7 +36,7 @@ func FuzzCompile(f *testing.F) {
 			return
 		}
 		text, ended := grammartest.Follow(t, g, seed, 30)
-		if namesTokens := strings.Contains(source, "<"); ended && !namesTokens && !(utf8.ValidString(text) && grammartest.Matches(g, text)) {
+		if namesTokens := strings.Contains(source, "<"); ended && !namesTokens && (!utf8.ValidString(text) || !grammartest.Matches(g, text)) {
 			t.Fatalf("it leads to %q", text)
 		}
 	})
