@@ -1,6 +1,7 @@
 package configs
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -33,6 +34,12 @@ func (c *Config) readFormat(f *Format) (err error) {
 	}
 	if strings.TrimSpace(*text) == "" {
 		return fmt.Errorf("%s: %s is empty; check that it is the file you meant", key, path)
+	}
+	if f.SchemaFile != "" {
+		if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(*text), new(json.RawMessage))); ok {
+			line := 1 + strings.Count((*text)[:syntax.Offset], "\n")
+			return fmt.Errorf("%s: %s:%d: %w; write plain JSON, with no comment, Markdown fence or trailing comma", key, path, line, syntax)
+		}
 	}
 	c.watch(path)
 	return nil

@@ -85,6 +85,8 @@ func sample(t *testing.T, s configs.Setting, dir string) string {
 		return s.OneOf[0]
 	case s.Argument == "SIZE":
 		return "1G"
+	case s.Key == "json-schema-file":
+		return write(t, dir, "file", "{}")
 	case s.Key == "device":
 		return "CUDA0"
 	case s.Key == "override-tensor":
@@ -216,6 +218,7 @@ func TestMistakesNameTheirPlaceAndCure(t *testing.T) {
 	dir := t.TempDir()
 	write(t, dir, "empty", "\ufeff\r\n# none\n")
 	write(t, dir, "blank", " \n")
+	write(t, dir, "comma", "{\n\"const\": 1,\n}\n")
 	write(t, dir, "spaced", "ok\nsecret # mine\n")
 	write(t, dir, "huge", strings.Repeat("k\n", 1<<20))
 	for text, want := range map[string]string{
@@ -267,6 +270,7 @@ func TestMistakesNameTheirPlaceAndCure(t *testing.T) {
 		"api-key-file: huge":                  "over the limit of 1.0 MiB",
 		"api-key: k\nno-auth: true":           "keep one",
 		"ssl-cert-file: c":                    "needs both",
+		"json-schema-file: comma":             "comma:3: invalid character",
 		"grammar-file: blank":                 "is empty",
 		"grammar: a\njson-schema: '{}'":       "keep one",
 		"chat-template-file: empty":           "holds no Jinja template",

@@ -69,7 +69,7 @@ func readRecorded(text []byte) (line Recorded, err error) {
 	// Values stay as they were written, since the order of a schema's properties and a seed's last digits both matter.
 	var fields map[string]json.RawMessage
 	if err := json.Unmarshal(text, &fields); err != nil {
-		return line, fmt.Errorf("it is not one JSON object: %w", err)
+		return line, fmt.Errorf("it is not one JSON object (%w); write one request a line, with no array around them", err)
 	}
 	if raw := fields["tenant"]; raw != nil && json.Unmarshal(raw, &line.Tenant) != nil {
 		return line, errors.New(`"tenant" must be a string`)

@@ -81,7 +81,7 @@ func (c *runCommand) Run(given []configs.Flag) error {
 	}
 	if interactive {
 		stop() // in a chat Ctrl-C stops only the reply
-		return chat(model, request, prompt, log)
+		return chat(model, request, c.asMessage(prompt), log)
 	}
 
 	if c.isRaw(model, prompt) {
@@ -90,7 +90,7 @@ func (c *runCommand) Run(given []configs.Flag) error {
 		}
 		request.Chat, request.Prompt = nil, prompt
 	} else {
-		request.Chat.Messages = append(request.Chat.Messages, engine.Message{Role: engine.User, Content: prompt})
+		request.Chat.Messages = append(request.Chat.Messages, engine.Message{Role: engine.User, Content: c.asMessage(prompt)})
 	}
 	_, finish, err := streamReply(ctx, model, request, os.Stdout, os.Stderr)
 	if err == nil {
@@ -145,6 +145,14 @@ func (c *runCommand) readPrompt(interactive bool) (prompt string, err error) {
 		err = errors.New("the prompt is empty; give one with -p, -f or standard input, or chat with -i")
 	}
 	return prompt, err
+}
+
+// asMessage drops the blank lines that end a file, which are the editor's. In raw text they may be part of a format.
+func (c *runCommand) asMessage(prompt string) string {
+	if c.Prompt != nil {
+		return prompt
+	}
+	return strings.TrimRight(prompt, " \t\n")
 }
 
 // isRaw reports whether the prompt is text to continue. One that holds control tokens has been formatted by hand.

@@ -12,7 +12,7 @@ func TestWhatReachesTheModel(t *testing.T) {
 	u := newUser(t)
 	u.random("m.gguf", "f32")
 	u.rewrite("m.gguf", "base.gguf", "", "tokenizer.chat_template")
-	u.save("prompt.txt", "\ufeffone\r\ntwo\r\n")
+	u.save("prompt.txt", "\ufeffone\r\ntwo\r\n\r\n \r\n")
 	u.save("t.jinja", "\ufeff{{ messages[0].content }}\r\n!")
 	reply := func(stdin string, args ...string) string {
 		stdout, _ := u.pipe(stdin, append(words("run --temp 0 -n 8"), args...)...)
@@ -28,6 +28,7 @@ func TestWhatReachesTheModel(t *testing.T) {
 	equal(t, "-p", reply("ignored", "m.gguf", "-p", `one\ntwo`), asChat)
 	equal(t, "-f", reply("", "m.gguf", "-f", "prompt.txt"), asChat)
 	equal(t, "standard input", reply("one\ntwo\n", "m.gguf"), asChat)
+	equal(t, "raw text keeps its blank lines", reply("one\n\n\n", "m.gguf", "-no-cnv"), raw("one\n\n"))
 	equal(t, "control tokens", reply("", "m.gguf", "-p", message), asChat)
 	equal(t, "no template", reply("", "base.gguf", "-p", `one\ntwo`), asText)
 	equal(t, "template file", reply("", "base.gguf", "-p", "a", "--chat-template-file", "t.jinja"), raw("a\n!"))

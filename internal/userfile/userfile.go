@@ -20,17 +20,18 @@ import (
 var ErrNotText = errors.New("is not UTF-8 text; save it as UTF-8")
 
 // Read returns text as UTF-8: a byte-order mark is obeyed and dropped, and every line ends in LF. It stops at the first
-// byte that is not text, so a model named in a text file's place is refused at once.
+// byte that is not UTF-8, so a model named in a text file's place is refused at once.
 func Read(r io.Reader) ([]byte, error) {
 	text, err := io.ReadAll(transform.NewReader(r, transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator)))
-	if nul := bytes.IndexByte(text, 0); nul >= 0 {
-		text, err = text[:nul], encoding.ErrInvalidUTF8
-	}
 	if bytes.ContainsRune(text, '\r') {
 		text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
 	}
-	if errors.Is(err, encoding.ErrInvalidUTF8) {
-		return nil, fmt.Errorf("line %d %w", 1+bytes.Count(text, []byte("\n")), ErrNotText)
+	before, _, hasNUL := bytes.Cut(text, []byte{0})
+	switch line := 1 + bytes.Count(before, []byte("\n")); {
+	case hasNUL:
+		return nil, fmt.Errorf("line %d has a NUL byte, so it %w", line, ErrNotText)
+	case errors.Is(err, encoding.ErrInvalidUTF8):
+		return nil, fmt.Errorf("line %d %w", line, ErrNotText)
 	}
 	return text, err
 }

@@ -32,7 +32,7 @@ func TestEveryWayOfSavingReadsTheSame(t *testing.T) {
 
 func TestWhatIsNotTextIsRefusedByLine(t *testing.T) {
 	for saved, line := range map[string]string{
-		"one\r\ncaf\xe9\r\n": "line 2 ", "a\nb\ncut \xe8\xaa": "line 3 ", "\uFEFFcaf\xe9": "line 1 ", "n\x00o\x00\n\x00": "line 1 ",
+		"one\r\ncaf\xe9\r\n": "line 2 ", "a\nb\ncut \xe8\xaa": "line 3 ", "\uFEFFcaf\xe9": "line 1 ", "n\x00o\x00\n\x00": "line 1 has a NUL",
 	} {
 		if _, err := Decode([]byte(saved)); !errors.Is(err, ErrNotText) || !strings.HasPrefix(err.Error(), line) {
 			t.Errorf("%q: %v", saved, err)
