@@ -62,7 +62,7 @@ func (m *Model) render(ctx context.Context, c Chat) (chat.Prompt, error) {
 
 // checkChat bounds what a template is given as values, which take many times the memory of their text.
 func checkChat(c *Chat) error {
-	const maxItems, maxJSON = 1 << 16, 8 << 20
+	const maxItems, maxJSON = 1 << 16, 4 << 20
 	items, arguments := len(c.Messages), 0
 	for i := range c.Messages {
 		for _, call := range c.Messages[i].ToolCalls {

@@ -86,6 +86,7 @@ func TestPastALimitARequestIsRefusedCheaplyAndByName(t *testing.T) {
 			t.Errorf("%s with %.60s: status %d, for %d MiB and %v", path, fields, reply.status, spent.bytes>>20, spent.cpu)
 		}
 		reply.says(phrase)
+		equal(t, "the refusal names the model's file", strings.Contains(reply.body, ".gguf"), false)
 	}
 	text := func(bytes int) string { return `"` + strings.Repeat("x", bytes) + `"` }
 
@@ -118,16 +119,22 @@ func TestPastALimitARequestIsRefusedCheaplyAndByName(t *testing.T) {
 		}
 		refuses(d.path, list(times(1<<16+1, `{"role":"user"}`)), 400, "limit of 65536")
 		refuses(d.path, list(times(22000, fmt.Sprintf(d.call, "{}"))), 400, "limit is 65536")
-		refuses(d.path, list(fmt.Sprintf(d.call, text(8<<20+1))), 400, "limit is 8388608")
+		refuses(d.path, list(fmt.Sprintf(d.call, text(4<<20+1))), 400, "limit is 4194304")
 		refuses(d.path, list(`{"role":"user","content":`+text(4<<20)+"}"), 400, "context holds 4096")
 		refuses(d.path, tools(4097, "f#", "{}"), 400, "limit of 4096")
 		refuses(d.path, tools(1, strings.Repeat("f", 401), "{}"), 400, "limit is 400")
 		refuses(d.path, tools(1, "f", nested(201)), 400, "200 deep")
 		refuses(d.path, hi+`"chat_template_kwargs":`+nested(151), 400, "150 deep")
-		refuses(d.path, tools(1, "f", `{"enum":[`+strings.Repeat("[],", 3<<20)+"0]}"), 400, "limit is 8388608")
+		refuses(d.path, tools(1, "f", `{"enum":[`+strings.Repeat("[],", 3<<19)+"0]}"), 400, "limit is 4194304")
 	}
 	refuses(responsesPath, `"input":"hi","tools":[{"type":"namespace","name":`+text(1<<20)+`,"tools":[`+times(4096, `{"type":"function","name":"f#"}`)+"]}]",
 		400, "limit is 400")
+	// These are just within the limits on size, and in the shapes that cost the most.
+	refuses(chatPath, `"messages":[`+times(1<<16, `{"role":"user","content":"a"}`)+"]", 400, "context holds 4096")
+	refuses(chatPath, `"chat_template_kwargs":{"a":[`+strings.Repeat("[],", 4<<20/3-10)+`0]},"messages":[{"role":"user","content":`+text(4096)+"}]",
+		400, "context holds 4096")
+	refuses(chatPath, sayHi+`,"json_schema":{"properties":{`+times(60000, `"p#":{}`)+"}}", 400, "too complex")
+	refuses(chatPath, sayHi+`,"json_schema":{"enum":[`+times(90000, `"v#"`)+"]}", 400, "too many ways")
 	for _, path := range []string{textPath, "/completion"} {
 		refuses(path, `"prompt":"hi","n":129`, 400, "from 1 to 128")
 		refuses(path, `"prompt":[`+times(1025, `"hi"`)+"]", 400, "limit of 1024")

@@ -48,7 +48,7 @@ func Classify(err error) *Error {
 			out.Code = "invalid_json"
 		}
 	} else if e, ok := errors.AsType[*engine.RequestError](err); ok {
-		out.Field = e.Field
+		out.Field, out.Message = e.Field, e.Message // what wraps it may name the model's file
 	} else if _, ok := errors.AsType[*engine.ContextError](err); ok {
 		out.Code = "context_length_exceeded"
 	} else if _, ok := errors.AsType[*pool.NotFoundError](err); ok {
