@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/hotseat/hotseat/gguf/testenv"
+	"github.com/hotseat/hotseat/pool/hub/hubtest"
 )
 
 var emulate = flag.Bool("emulate", false, "also run the linux-arm64 archives under qemu-user, and windows-amd64's under Wine")
@@ -95,17 +96,20 @@ func (u *user) emulate(platform string) bool {
 	return true
 }
 
-// doTheMainJob serves two models in turn, to a caller with a stored key.
+// doTheMainJob pulls a model, and serves it in turn with a file to a caller with a stored key.
 func (u *user) doTheMainJob() {
 	u.scripted("models/one.gguf", "It", " works.")
-	u.scripted("models/two.gguf", "So", " does this.")
+	u.scripted("source.gguf", "So", " does this.")
+	hub := hubtest.New(u.T)
+	u.env = append(u.env, hub.Env(u.dir)...)
+	hub.Add("acme/two", hubtest.Repo{Files: map[string][]byte{"two-Q8_0.gguf": []byte(u.read("source.gguf"))}})
 	key := strings.TrimSpace(u.run("keys", "create", "--tenant", "acme"))
-	s := u.serve("models", "--models-max", "1", "--cache-dir", "cache")
+	s := u.serve("models", "acme/two", "--models-max", "1", "--cache-dir", "cache")
 	equal(u.T, "with no key", s.ask("one"), "401")
 	s.key = key
 	equal(u.T, "the first model", s.ask("one"), "It works.")
-	equal(u.T, "the second", s.ask("two"), "So does this.")
-	equal(u.T, "the models", s.models(), "one=unloaded two=loaded")
+	equal(u.T, "the second", s.ask("acme/two"), "So does this.")
+	contains(u.T, s.models(), "one=unloaded", "acme/two=loaded")
 	_, page := s.call("/", "")
 	contains(u.T, page, "<title>")
 }

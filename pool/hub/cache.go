@@ -150,7 +150,7 @@ func (p *puller) link(blob, link string) error {
 	}
 	temporary := blob + ".link" + partialSuffix
 	os.Remove(temporary)
-	if os.Symlink(target, temporary) != nil {
+	if os.Symlink(target, temporary) != nil || !exists(temporary) { // Wine reports success, and makes none
 		if err := os.Link(blob, temporary); err != nil && p.record.owns(blob) {
 			return p.record.place(blob, link)
 		} else if err != nil {
