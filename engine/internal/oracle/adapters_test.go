@@ -33,6 +33,8 @@ var adapterCases = []struct {
 		`"r": 4, "target_modules": ["embed_tokens", "o_proj", "gate_proj"]`, false},
 	{"attention beside experts", `"model_type": "mixtral", "num_key_value_heads": 2, "num_local_experts": 4, ` + rotarySizes,
 		`"r": 4, "target_modules": ["q_proj", "v_proj"]`, true},
+	{"reordered heads of a recurrence", qwen35 + `"model_type": "qwen3_5_text"`, allLinear, false},
+	{"shared keys", gemma4Small, allLinear, false},
 	{"transposed matrices", `"model_type": "gpt2", "vocab_size": 272, "n_embd": 64, "n_head": 4, "n_layer": 2, "n_positions": 256,
 		"bos_token_id": 259, "eos_token_id": 259`, allLinear + `, "fan_in_fan_out": true`, false},
 }
