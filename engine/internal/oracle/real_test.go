@@ -68,15 +68,18 @@ func TestRealModelInLlamaCpp(t *testing.T) {
 	expectClose(t, "f32: largest error against llama.cpp", largestError, exact, theirs, 1e-3)
 
 	divergence := meanDivergence(model.Info().Vocabulary)
-	for _, c := range []struct {
-		typ       string
-		gap, loss float64 // the most that it may diverge from llama.cpp, and from f32
-	}{{"q8_0", 0.01, 0.01}, {"q4_k_m", 0.02, 0.05}} {
-		t.Run(c.typ, func(t *testing.T) {
-			path := converted(t, dir, c.typ)
-			ours, theirs := withLlamaCpp(t, open(t, path), path, sampleText)
-			expectClose(t, "KL divergence from llama.cpp", divergence, ours, theirs, c.gap)
-			expectClose(t, "KL divergence from f32", divergence, ours, exact, c.loss)
-		})
+	measure := func(t *testing.T, typ string, gap, loss float64) {
+		path := converted(t, dir, typ)
+		ours, theirs := withLlamaCpp(t, open(t, path), path, sampleText)
+		expectClose(t, "KL divergence from llama.cpp", divergence, ours, theirs, gap)
+		expectClose(t, "KL divergence from f32", divergence, ours, exact, loss)
 	}
+	t.Run("q8_0", func(t *testing.T) { measure(t, "q8_0", 0.01, 0.01) })
+	t.Run("q4_k_m", func(t *testing.T) {
+		theirPath := filepath.Join(t.TempDir(), "theirs.gguf")
+		runOracle(t, "llama-quantize", path, theirPath, "q4_k_m", "1")
+		theirLoss := divergence(evaluate(t, open(t, theirPath), model.Vocabulary().Tokenize(sampleText, true, false)), exact)
+		t.Logf("KL divergence of llama-quantize's file from f32: %.2g", theirLoss)
+		measure(t, "q4_k_m", 0.02, 1.02*theirLoss)
+	})
 }
