@@ -165,6 +165,7 @@ func TestListingKeepsLittle(t *testing.T) {
 
 func liveHeap() int64 {
 	runtime.GC()
+	runtime.GC() // which empties sync.Pools
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
 	return int64(stats.HeapAlloc)
