@@ -51,7 +51,7 @@ func TestSoak(t *testing.T) {
 	s, rounds := &soak{user: newUser(t), shape: enginetest.Tiny, length: time.Second}, 1
 	if judged {
 		// Heavy enough that the server, and not the harness beside it, is what saturates a core.
-		s.shape.Width, s.shape.Heads, s.shape.FeedForward, s.shape.Layers = 512, 8, 1024, 4
+		s.shape.Width, s.shape.Heads, s.shape.FeedForward, s.shape.Layers = 512, 8, 1024, 6
 		s.length = time.Minute / time.Duration(len(soakLoads))
 		rounds = max(int(*soakFor/time.Minute), 2)
 	}
@@ -66,14 +66,16 @@ func TestSoak(t *testing.T) {
 	for round := range rounds {
 		var sustainable, resident float64
 		for _, load := range soakLoads {
+			cpu := s.metric("process_cpu_seconds_total")
 			result := s.run(math.Ceil(10*load*sustainable)/10, !judged || load == 0 || load >= 1)
+			cpu = (s.metric("process_cpu_seconds_total") - cpu) / float64(result.Requests-result.Failed)
 			if load == 0 {
 				sustainable = max(result.RequestRate, 1)
 			}
 			goodput[load] += result.Goodput / float64(rounds)
 			resident = max(resident, s.metric("process_resident_memory_bytes")/(1<<20))
-			t.Logf("round %d, %-17s goodput %5.1f/s, %4d refused, first token %v, %.0f MiB",
-				round+1, result.Load(), result.Goodput, result.Failed, result.FirstToken, resident)
+			t.Logf("round %d, %-17s served %5.1f/s for %.0f ms of CPU each, good %5.1f/s, %4d refused, first token %v, %.0f MiB",
+				round+1, result.Load(), result.RequestRate, 1000*cpu, result.Goodput, result.Failed, result.FirstToken, resident)
 		}
 		memory = append(memory, resident)
 	}
@@ -109,7 +111,7 @@ func (s *soak) start() {
 		key := u.run("keys", "create", "--tenant", name, "--rpm", "1000000")
 		s.tenants = append(s.tenants, loadtest.Tenant{Name: name, Key: strings.TrimSpace(key), Share: i + 1})
 	}
-	cmd := u.command(words(fmt.Sprintf("serve --config soak.yaml --port 0 --threads 1 --cache-ram 32MiB --api-key sesame --log-format json "+
+	cmd := u.command(words(fmt.Sprintf("serve --config soak.yaml --port 0 --threads 1 --cache-ram 96MiB --api-key sesame --log-format json "+
 		"--parallel %d --queue-timeout %v", soakSlots, soakQueueTimeout))...)
 	cmd.Cancel = func() error { return nil } // it must outlast the harness's patience
 	p := u.start(cmd)
