@@ -55,7 +55,7 @@ func TestBudgetsCountEarlierUseAndStartAgain(t *testing.T) {
 		r.check(a.Close())
 
 		a = r.server()
-		r.refused(a, secret, 1)
+		_ = r.refused(a, secret, 1)
 		r.skip(12 * time.Hour)
 		r.equal("the rest of the month", r.served(a, secret, 10, 1000), 40)
 		r.equal("the wait", r.refused(a, secret, 1).RetryAfter.Round(time.Hour), 16*24*time.Hour)
@@ -81,7 +81,7 @@ func TestServersShareARate(t *testing.T) {
 		r.served(a, other, 1, 1)
 		r.skip(30 * time.Second)
 		r.served(b, secret, 1, 1)
-		r.refused(b, secret, 1)
+		_ = r.refused(b, secret, 1)
 	})
 }
 
@@ -116,8 +116,8 @@ func TestServersShareConcurrency(t *testing.T) {
 		for i := range 6 {
 			ticket, err := r.begin(servers[i%2], secret)
 			r.check(err)
-			r.refused(servers[0], secret, 1)
-			r.refused(servers[1], secret, 1)
+			_ = r.refused(servers[0], secret, 1)
+			_ = r.refused(servers[1], secret, 1)
 			if ticket.End(false); servers[0].store.postgres == nil {
 				r.total(servers[i%2]) // only replicas hand a place back at once
 			}
@@ -125,7 +125,7 @@ func TestServersShareConcurrency(t *testing.T) {
 
 		_, err := r.begin(servers[0], secret)
 		r.check(errors.Join(err, servers[0].store.close())) // it dies with the place
-		r.refused(servers[1], secret, 1)
+		_ = r.refused(servers[1], secret, 1)
 		r.skip(quota.Lease)
 		r.served(servers[1], secret, 1, 1)
 	})

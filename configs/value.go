@@ -74,7 +74,7 @@ func (s Setting) parseItem(text string, typ reflect.Type, dir string) (any, erro
 }
 
 func (s Setting) convert(text string, typ reflect.Type, dir string) (any, error) {
-	if value, ok := reflect.New(typ).Interface().(encoding.TextUnmarshaler); ok {
+	if value, ok := reflect.TypeAssert[encoding.TextUnmarshaler](reflect.New(typ)); ok {
 		err := value.UnmarshalText([]byte(text))
 		return reflect.ValueOf(value).Elem().Interface(), err
 	}

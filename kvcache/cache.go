@@ -11,6 +11,7 @@ package kvcache
 
 import (
 	"math"
+	"slices"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 )
@@ -163,8 +164,8 @@ func (c *Cache) strip(n *node) {
 
 // dropSnapshots drops the idle snapshots that hang on a node.
 func (c *Cache) dropSnapshots(n *node) {
-	for i := len(n.snapshots) - 1; i >= 0; i-- {
-		if state := n.snapshots[i]; state.holders == 0 {
+	for _, state := range slices.Backward(n.snapshots) {
+		if state.holders == 0 {
 			c.hold(state)
 			c.drop(state)
 		}

@@ -163,7 +163,10 @@ func TestFailuresAreCountedByKindAndLeftOutOfTheTimes(t *testing.T) {
 		{"http_429", "slow down", refuse(429, `{"error":{"message":"slow down"}}`)},
 		{"http_401", "[key] is wrong", refuse(401, `{"error":"secret is wrong"}`)},
 		{"http_502", "<html>", refuse(502, "<html>")},
-		{"http_307", "307", func(c *call) { c.Header().Set("Location", "/v1/chat/completions"); c.WriteHeader(307) }},
+		{"http_307", "307", func(c *call) {
+			c.Header().Set("Location", "/v1/chat/completions")
+			c.WriteHeader(http.StatusTemporaryRedirect)
+		}},
 		{badReply, "not a stream", refuse(200, "{}")},
 		{badReply, "not a JSON object", func(c *call) { c.event(`{"choi`) }},
 		{streamError, "out of memory", func(c *call) { c.say("a"); c.event(`{"error":{"message":"out of memory"}}`); c.event("[DONE]") }},

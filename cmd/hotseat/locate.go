@@ -106,7 +106,7 @@ func (l *locator) sources(ctx context.Context, models []configs.Model) ([]pool.S
 		sources[0].Preload = true
 	}
 	for i, m := range models {
-		tunes, err := fineTunes(sources[i], m.Adapters.Folder)
+		tunes, err := fineTunes(sources[i], m.Folder)
 		if err != nil {
 			return nil, err
 		}
@@ -120,7 +120,7 @@ func (l *locator) pulled(t configs.Tuning) ([]pool.Source, error) {
 	if t.DraftModel != (configs.Location{}) {
 		return nil, errors.New("model-draft is set, and no model is named; name the one that it drafts for")
 	}
-	if t.Adapters.Folder != "" || engineAdapters(t.Adapters) != nil {
+	if t.Folder != "" || engineAdapters(t.Adapters) != nil {
 		return nil, errors.New("adapters are set, and no model is named; name the one that they were trained on")
 	}
 	models, err := l.hub.List()

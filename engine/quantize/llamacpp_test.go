@@ -92,7 +92,7 @@ func TestMixesAreLlamaQuantizes(t *testing.T) {
 				options.Imatrix = saveBytes(t, dat("blk.0.attn_q.weight", slices.Repeat([]float32{1}, 256)))
 				flags = []string{"--imatrix", options.Imatrix}
 			}
-			for _, options.Type = range strings.Fields(cmp.Or(o.only, mixes)) {
+			for options.Type = range strings.FieldsSeq(cmp.Or(o.only, mixes)) {
 				llama(t, "llama-quantize", append(flags, in, out, options.Type, "1")...)
 				job, err := Plan(in, options)
 				check(t, err)

@@ -16,7 +16,8 @@ import (
 
 // The names in an adapter's file.
 const (
-	SuffixA, SuffixB = ".lora_a", ".lora_b"
+	SuffixA = ".lora_a"
+	SuffixB = ".lora_b"
 
 	// Embedding is the tensor whose A has a row for each token.
 	Embedding = "token_embd.weight"

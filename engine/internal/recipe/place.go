@@ -93,7 +93,7 @@ func queriesPerKey(tensors []arch.Tensor) int {
 	for _, t := range tensors {
 		shapes[t.Name] = t.Shape
 	}
-	for layer := range len(tensors) {
+	for layer := range tensors { // there are fewer layers than tensors
 		shape := func(kind string) []int { return shapes[fmt.Sprintf("blk.%d.attn_%s.weight", layer, kind)] }
 		switch out, k, qkv := shape("output"), shape("k"), shape("qkv"); {
 		case out == nil:

@@ -101,16 +101,16 @@ func All() (all []Kernel) {
 func (k Kernel) Typed() bool { return k.Source == Embed || k.Source == Vector || k.Source == Tile }
 
 func (k Kernel) String() string {
-	name := string(k.Source)
+	parts := []string{string(k.Source)}
 	if k.Typed() {
-		name += "_" + strings.ToLower(k.Type.String())
+		parts = append(parts, strings.ToLower(k.Type.String()))
 	}
 	for _, size := range []int{k.Batch, k.Width} {
 		if size > 0 {
-			name += fmt.Sprint("_", size)
+			parts = append(parts, fmt.Sprint(size))
 		}
 	}
-	return name
+	return strings.Join(parts, "_")
 }
 
 // SharedBytes returns the shared memory that a kernel lays out on a device. Vector's grows with the matrix's columns,

@@ -46,7 +46,7 @@ type vkDebugUtilsMessengerCreateInfoEXT struct {
 }
 
 type vkDebugUtilsMessengerCallbackDataEXT struct {
-	link
+	_        link
 	_        [3]uint64
 	pMessage *byte
 	_        [6]uint64
@@ -122,7 +122,7 @@ type vkCooperativeMatrixPropertiesKHR struct {
 	link
 	MSize, NSize, KSize             uint32
 	AType, BType, CType, ResultType uint32
-	saturatingAccumulation, scope   uint32
+	_, scope                        uint32
 }
 
 type vkPhysicalDeviceFeatures2 struct {
