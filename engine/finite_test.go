@@ -34,8 +34,19 @@ func exercise(t *testing.T, m *Model, length int) (result any, err error) {
 	return reply.Logprobs, err
 }
 
+// A loader opens a model for the length of a test.
+type loader func(t *testing.T, path string, o Options) (*Model, error)
+
+func onCPU(t *testing.T, path string, o Options) (*Model, error) {
+	m, err := Open(path, o, RuntimeOptions{Threads: 1})
+	if err == nil {
+		t.Cleanup(func() { m.Close() })
+	}
+	return m, err
+}
+
 // wantRefusal sets the first weight of a tensor, or of each of its experts, and expects loading or running to fail.
-func wantRefusal(t *testing.T, model *mutant, tensor int, weight float32, o Options) {
+func (load loader) wantRefusal(t *testing.T, model *mutant, tensor int, weight float32, o Options) {
 	t.Helper()
 	spoiled := &mutant{model.keys, slices.Clone(model.tensors)}
 	target := &spoiled.tensors[tensor]
@@ -45,9 +56,8 @@ func wantRefusal(t *testing.T, model *mutant, tensor int, weight float32, o Opti
 			gguf.F32.Encode(part, []float32{weight})
 		}
 	}
-	m, err := Open(spoiled.save(t, filepath.Join(t.TempDir(), "model.gguf")), o, RuntimeOptions{Threads: 1})
+	m, err := load(t, spoiled.save(t, filepath.Join(t.TempDir(), "model.gguf")), o)
 	if err == nil {
-		defer m.Close()
 		_, err = exercise(t, m, 20)
 	}
 	if !errors.Is(err, sample.ErrNotFinite) && !strings.Contains(fmt.Sprint(err), "holds a NaN or an infinity") {
@@ -62,9 +72,15 @@ func plainModel(t *testing.T, architecture string) *mutant {
 	return drawModel(t, new(tape), p)
 }
 
-// Caps, clamps, sigmoids and rounding could each make a number of an infinity or a NaN.
 func TestOneWeightThatIsNotFiniteIsAnError(t *testing.T) {
-	for _, architecture := range arch.Names() {
+	loader(onCPU).testNotFinite(t, arch.Names()...)
+}
+
+func TestAnOverflowIsAnError(t *testing.T) { loader(onCPU).testOverflow(t) }
+
+// Caps, clamps, sigmoids and rounding could each make a number of an infinity or a NaN.
+func (load loader) testNotFinite(t *testing.T, architectures ...string) {
+	for _, architecture := range architectures {
 		t.Run(architecture, func(t *testing.T) {
 			model, tried := plainModel(t, architecture), map[string]bool{}
 			for i, tensor := range model.tensors {
@@ -73,18 +89,18 @@ func TestOneWeightThatIsNotFiniteIsAnError(t *testing.T) {
 					continue
 				}
 				tried[kind] = true
-				wantRefusal(t, model, i, float32(math.Inf(1-i%2*2)), Options{Parallel: 1, Batch: 32})
-				wantRefusal(t, model, i, float32(math.NaN()), Options{Parallel: 1, Batch: 32, KeyType: "q4_0", ValueType: "q8_0"})
+				load.wantRefusal(t, model, i, float32(math.Inf(1-i%2*2)), Options{Parallel: 1, Batch: 32})
+				load.wantRefusal(t, model, i, float32(math.NaN()), Options{Parallel: 1, Batch: 32, KeyType: "q4_0", ValueType: "q8_0"})
 			}
 		})
 	}
 }
 
 // The squares of such activations are infinite. A norm that divided by that would leave logits that are all zero.
-func TestAnOverflowIsAnError(t *testing.T) {
+func (load loader) testOverflow(t *testing.T) {
 	model := plainModel(t, "llama")
 	last := slices.IndexFunc(model.tensors, func(t mutantTensor) bool { return t.Name == "blk.1.ffn_down.weight" })
 	for _, o := range []Options{{}, {Embedding: true}} {
-		wantRefusal(t, model, last, 1e35, o)
+		load.wantRefusal(t, model, last, 1e35, o)
 	}
 }

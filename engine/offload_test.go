@@ -32,18 +32,34 @@ func TestOnLavapipe(t *testing.T) {
 	t.Run("adapters", b.testAdapters)
 	t.Run("shifts", b.testShifts)
 	t.Run("guesses", b.testGuesses)
+
+	onDevice := loader(func(t *testing.T, path string, o Options) (*Model, error) {
+		o.Offload = wholly
+		return b.tryToLoad(t, path, o)
+	})
+	t.Run("weights that are not finite", func(t *testing.T) { onDevice.testNotFinite(t, "gemma2", "gpt-oss", "qwen35") })
+	t.Run("overflow", onDevice.testOverflow)
 }
 
 var wholly = Offload{Devices: []string{"Vulkan0"}}
 
 func (b gpuBench) load(t *testing.T, path string, o Options) *Model {
-	t.Helper()
+	return must(b.tryToLoad(t, path, o))
+}
+
+func (b gpuBench) tryToLoad(t *testing.T, path string, o Options) (*Model, error) {
 	f := must(gguf.Open(path))
 	t.Cleanup(func() { f.Close() })
 	o.Batch, o.Parallel = 48, 4
-	m := must(b.Load(must(b.Plan(f, o, nil)), f))
-	t.Cleanup(func() { m.Close() })
-	return m
+	blueprint, err := b.Plan(f, o, nil)
+	if err != nil {
+		return nil, err
+	}
+	m, err := b.Load(blueprint, f)
+	if err == nil {
+		t.Cleanup(func() { m.Close() })
+	}
+	return m, err
 }
 
 func logSoftmax(logits []float32) (logs []float64) {
@@ -153,7 +169,7 @@ func (b gpuBench) testPrefixes(t *testing.T) {
 	}{
 		{"attention in two places", small, 2, 45},
 		{"windows", smallWindows, 99, 45},
-		{"recurrences on the CPU", smallHybrid, 99, 0},
+		{"recurrences", smallHybrid, 99, 0},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			path, first := randomFile(t, c.shape, 2), scored(randomTokens(1, 70), 1)

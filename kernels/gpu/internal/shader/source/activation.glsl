@@ -14,6 +14,6 @@ float activate(float x) {
 
 float gate(float by, float x) {
     if (args.activation != CLAMPED_SILU) return activate(by) * x;
-    by = min(by, 7.0f);
-    return by * sigmoid(1.702f * by) * (clamp(x, -7.0f, 7.0f) + 1.0f);
+    float capped = min(by, 7.0f);
+    return honest(by + x, capped * sigmoid(1.702f * capped) * (clamp(x, -7.0f, 7.0f) + 1.0f));
 }

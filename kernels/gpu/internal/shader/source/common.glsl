@@ -46,6 +46,12 @@ uint bytesOf(vec4 v) {
     return bytes;
 }
 
+bool isNumber(float x) { return (floatBitsToUint(x) & 0x7f800000u) != 0x7f800000u; }
+
+// honest returns a bounded function's result, or NaN if that would make a number of an input that is not one.
+float honest(float from, float result) { return isNumber(from) ? result : uintBitsToFloat(0x7fc00000u); }
+
+float normFactor(float square) { return honest(square, inversesqrt(square)); }
 float sigmoid(float x) { return 1.0f / (1.0f + exp(min(-x, 80.0f))); }
 
 // softCap squeezes x to within a limit.
@@ -53,7 +59,7 @@ float softCap(float x, float limit) {
     // The difference of exponentials loses its digits near 0, where the series serves.
     float u = x / limit, square = u * u;
     if (square < 0.01f) return x * (1.0f - square * (1.0f / 3.0f - square * (2.0f / 15.0f)));
-    return limit * (2.0f * sigmoid(2.0f * u) - 1.0f);
+    return honest(x, limit * (2.0f * sigmoid(2.0f * u) - 1.0f));
 }
 
 // A reduction over the workgroup takes this much shared memory, and is a barrier.

@@ -27,11 +27,12 @@ void run() {
         put(mixed + channel, x);
     }
     if (!value) {
-        float factor = inversesqrt((subgroupAdd(squares) + args.epsilon) * float(head < args.keyHeads ? args.keyWidth : 1));
+        float factor = normFactor((subgroupAdd(squares) + args.epsilon) * float(head < args.keyHeads ? args.keyWidth : 1));
         for (uint channel = first + lane; channel < end; channel += LANES) put(mixed + channel, floatAt(mixed + channel) * factor);
     } else if (lane == 0) {
         uint alpha = channels + valueHead, beta = alpha + args.valueHeads;
-        put(mixed + alpha, exp(floatAt(args.rates + valueHead) * softplus(inputOf(course, position, 0, alpha) + floatAt(args.biases + valueHead))));
-        put(mixed + beta, sigmoid(inputOf(course, position, 0, beta)));
+        float decay = inputOf(course, position, 0, alpha), strength = inputOf(course, position, 0, beta);
+        put(mixed + alpha, exp(floatAt(args.rates + valueHead) * softplus(decay + floatAt(args.biases + valueHead))));
+        put(mixed + beta, honest(decay + strength, sigmoid(strength)));
     }
 }

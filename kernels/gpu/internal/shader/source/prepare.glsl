@@ -20,6 +20,6 @@ void run() {
         vec4 x = column < args.columns ? weighted(quadAt(from + column), column) * factor : vec4(0.0f);
         store64(addressOf(args.to + (column / 64 * groups.x + row) * 32 + column % 64 / 2), halvesOf(x));
     }
-    if (args.norm != 0) scale *= inversesqrt(squares / float(args.columns) + args.epsilon);
+    if (args.norm != 0) scale *= normFactor(squares / float(args.columns) + args.epsilon);
     if (thread == 0) put(args.scales + row, scale);
 }

@@ -21,7 +21,7 @@ float extreme(uint block) {
     float found = 0.0f;
     UNROLL for (uint i = 0; i < 32; i++) {
         float x = sharedFloat(block + 4 * i);
-        if (abs(x) > abs(found)) found = x;
+        if (!isNumber(x) || isNumber(found) && abs(x) > abs(found)) found = x;
     }
     return found;
 }

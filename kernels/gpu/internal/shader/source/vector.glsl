@@ -79,7 +79,7 @@ float stage(uint token) {
         stageRun(piece, side, turn, x[0], x[1], x[2], x[3]);
     }
     squares = groupAdd(squares, 0);
-    return args.norm == 0 ? 1.0f : inversesqrt(squares / float(args.columns) + args.epsilon);
+    return args.norm == 0 ? 1.0f : normFactor(squares / float(args.columns) + args.epsilon);
 }
 
 void prefetchBand(uint index, uint expert) {
