@@ -11,7 +11,7 @@ import (
 
 // hold marks a draft as in use until it is closed or the process dies. Where locks fail, sweeps cannot take them either.
 func hold(draft *os.File) {
-	for errors.Is(unix.Flock(int(draft.Fd()), unix.LOCK_EX), unix.EINTR) {
+	for errors.Is(unix.Flock(int(draft.Fd()), unix.LOCK_SH), unix.EINTR) {
 		continue
 	}
 }
@@ -27,7 +27,19 @@ func removeUnheld(path string) {
 	}
 }
 
-func renameOpen(draft *os.File, path string) error { return os.Rename(draft.Name(), path) }
+// renameOpen first hands the hold to a reader: a server takes a file that is open for writing to be unfinished.
+func renameOpen(draft *os.File, path string) error {
+	reader, err := os.Open(draft.Name())
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	hold(reader)
+	if err := draft.Close(); err != nil {
+		return err
+	}
+	return os.Rename(draft.Name(), path)
+}
 
 // syncDir passes over folders that may not be read, and file systems that cannot do it.
 func syncDir(path string) error {

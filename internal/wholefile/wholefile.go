@@ -58,7 +58,7 @@ func Sweep(dir string) {
 func newDraft(dir string) (*os.File, error) {
 	for {
 		// Unlike os.CreateTemp, this leaves the permissions to the umask.
-		draft, err := os.OpenFile(filepath.Join(dir, ".hotseat-"+rand.Text()+".partial"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+		draft, err := os.OpenFile(filepath.Join(dir, ".hotseat-"+rand.Text()+".partial"), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666)
 		if err != nil {
 			return nil, err
 		}
