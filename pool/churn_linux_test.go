@@ -103,13 +103,17 @@ func TestChurnThroughTheGateway(t *testing.T) {
 	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: churnClients}, Timeout: time.Minute}
 	url := "http://" + listener.Addr().String() + "/v1/chat/completions"
 
+	requests := int64(churnRequests)
+	if testing.Short() {
+		requests /= 5
+	}
 	var asked atomic.Int64
 	var clients sync.WaitGroup
 	progress := make(chan struct{}) // every 50 requests
 	for seed := range uint64(churnClients) {
 		clients.Go(func() {
 			rng := rand.New(rand.NewPCG(seed, 0))
-			for n := asked.Add(1); n <= churnRequests && !t.Failed(); n = asked.Add(1) {
+			for n := asked.Add(1); n <= requests && !t.Failed(); n = asked.Add(1) {
 				if n%50 == 0 {
 					progress <- struct{}{}
 				}
@@ -134,7 +138,7 @@ func TestChurnThroughTheGateway(t *testing.T) {
 	}
 	s := p.Status()
 	t.Logf("%d replacements and reloads, %d loads, a peak of %d bytes of %d", c.moves.Load(), s.Loads, s.Peak, budget)
-	if s.Peak > budget || s.Evictions < churnRequests/20 {
+	if s.Peak > budget || s.Evictions < requests/20 {
 		t.Errorf("got %+v, want many evictions and the budget kept", s)
 	}
 	eventually(t, "the kernel counts three mappings at most", func() bool { return mappings(t, c.dir.Path) <= 3 })
