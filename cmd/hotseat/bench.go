@@ -158,7 +158,7 @@ func (c *benchCommand) measure(ctx context.Context, setup benchResult, log *slog
 	setup.placed(model.Info().Placement)
 
 	for _, w := range c.workloads() {
-		// The warm-up pages the weights in, for which one short step is enough. A GPU records each shape of step.
+		// One short step warms a CPU up. A GPU records each shape of step.
 		const warmTokens = 16
 		warmUp := engine.Workload{Prompt: min(max(w.Prompt, 1), warmTokens)}
 		if setup.GPU != "" {
