@@ -480,28 +480,61 @@ l2:
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z5, Z0
 	VPXORD constant13<>(SB), Z6, Z6
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z6, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPXORD constant13<>(SB), Z3, Z3
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z3, Z0
 	VPXORD constant13<>(SB), Z9, Z9
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z9, Z0
 	VPXORD constant13<>(SB), Z10, Z10
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z10, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPXORD constant13<>(SB), Z7, Z7
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z7, Z0
 	VPXORD constant13<>(SB), Z4, Z4
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z4, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 128(R14)
+	PREFETCHT0 128(R14)(DI*1)
+	PREFETCHT0 128(R14)(DI*2)
+	PREFETCHT0 128(R14)(DX*1)
+
+l8:
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
 	VPINSRW $0, 0(R8), X2, X2
@@ -621,10 +654,21 @@ l2:
 	VPXORD constant13<>(SB), Z8, Z8
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z8, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPXORD constant13<>(SB), Z5, Z5
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z5, Z2
@@ -634,20 +678,42 @@ l2:
 	VPXORD constant13<>(SB), Z12, Z12
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z12, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPXORD constant13<>(SB), Z9, Z9
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z9, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z9, Z2
 	VPXORD constant13<>(SB), Z6, Z6
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z6, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 128(R14)
+	PREFETCHT0 128(R14)(DI*1)
+	PREFETCHT0 128(R14)(DI*2)
+	PREFETCHT0 128(R14)(DX*1)
+
+l8:
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
 	VPINSRW $0, 0(R8), X4, X4
@@ -780,10 +846,21 @@ l2:
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z10, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPXORD constant13<>(SB), Z7, Z7
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z7, Z2
@@ -796,10 +873,21 @@ l2:
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z14, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPXORD constant13<>(SB), Z11, Z11
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z11, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z11, Z2
@@ -808,10 +896,21 @@ l2:
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z8, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 128(R14)
+	PREFETCHT0 128(R14)(DI*1)
+	PREFETCHT0 128(R14)(DI*2)
+	PREFETCHT0 128(R14)(DX*1)
+
+l8:
 	VPXORD X6, X6, X6
 	VPXORD X7, X7, X7
 	VPINSRW $0, 0(R8), X6, X6
@@ -957,10 +1056,21 @@ l2:
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z12, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z12, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPXORD constant13<>(SB), Z9, Z9
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z9, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z9, Z2
@@ -976,10 +1086,21 @@ l2:
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPXORD constant13<>(SB), Z13, Z13
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z13, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z13, Z2
@@ -990,10 +1111,21 @@ l2:
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z10, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 128(R14)
+	PREFETCHT0 128(R14)(DI*1)
+	PREFETCHT0 128(R14)(DI*2)
+	PREFETCHT0 128(R14)(DX*1)
+
+l8:
 	VPXORD X8, X8, X8
 	VPXORD X9, X9, X9
 	VPINSRW $0, 0(R8), X8, X8
@@ -1152,10 +1284,21 @@ l2:
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z14, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z14, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+8)(SI), Z14, Z8
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPXORD constant13<>(SB), Z11, Z11
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z11, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z11, Z2
@@ -1174,10 +1317,21 @@ l2:
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z18, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z18, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+20)(SI), Z18, Z8
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPXORD constant13<>(SB), Z15, Z15
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z15, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z15, Z2
@@ -1190,10 +1344,21 @@ l2:
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z12, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z12, Z8
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 128(R14)
+	PREFETCHT0 128(R14)(DI*1)
+	PREFETCHT0 128(R14)(DI*2)
+	PREFETCHT0 128(R14)(DX*1)
+
+l8:
 	VPXORD X10, X10, X10
 	VPXORD X11, X11, X11
 	VPINSRW $0, 0(R8), X10, X10
@@ -1365,10 +1530,21 @@ l2:
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z10
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPXORD constant13<>(SB), Z13, Z13
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z13, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z13, Z2
@@ -1390,10 +1566,21 @@ l2:
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z10
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPXORD constant13<>(SB), Z17, Z17
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z17, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z17, Z2
@@ -1408,10 +1595,21 @@ l2:
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z14, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z14, Z10
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 128(R14)
+	PREFETCHT0 128(R14)(DI*1)
+	PREFETCHT0 128(R14)(DI*2)
+	PREFETCHT0 128(R14)(DX*1)
+
+l8:
 	VPXORD X12, X12, X12
 	VPXORD X13, X13, X13
 	VPINSRW $0, 0(R8), X12, X12
@@ -1596,10 +1794,21 @@ l2:
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+8)(SI), Z18, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+8)(SI), Z18, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+8)(SI), Z18, Z12
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPXORD constant13<>(SB), Z15, Z15
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z15, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z15, Z2
@@ -1624,10 +1833,21 @@ l2:
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+20)(SI), Z22, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+20)(SI), Z22, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+20)(SI), Z22, Z12
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPXORD constant13<>(SB), Z19, Z19
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z19, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z19, Z2
@@ -1644,10 +1864,21 @@ l2:
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z12
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 128(R14)
+	PREFETCHT0 128(R14)(DI*1)
+	PREFETCHT0 128(R14)(DI*2)
+	PREFETCHT0 128(R14)(DX*1)
+
+l8:
 	VPXORD X14, X14, X14
 	VPXORD X15, X15, X15
 	VPINSRW $0, 0(R8), X14, X14
@@ -1849,10 +2080,21 @@ l2:
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+8)(SI), Z20, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+8)(SI), Z20, Z12
 	VPDPBUSD.BCST (7*narrowBlock__size+narrowBlock_values+8)(SI), Z20, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPXORD constant13<>(SB), Z17, Z17
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z17, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z17, Z2
@@ -1880,10 +2122,21 @@ l2:
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z12
 	VPDPBUSD.BCST (7*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VMOVUPS 64(R15), Z16
 	VPXORD constant13<>(SB), Z16, Z16
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z16, Z0
@@ -1904,10 +2157,21 @@ l2:
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 128(R14)
+	PREFETCHT0 128(R14)(DI*1)
+	PREFETCHT0 128(R14)(DI*2)
+	PREFETCHT0 128(R14)(DX*1)
+
+l8:
 	VPXORD X16, X16, X16
 	VPXORD X17, X17, X17
 	VPINSRW $0, 0(R8), X16, X16
@@ -2054,10 +2318,21 @@ l1:
 	VMOVUPS Z4, 128(BX)
 	VPXORD constant13<>(SB), Z1, Z1
 	VMOVUPS Z1, 192(BX)
+	CMPB productArgs_near(AX), $0
+	JNE l2
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l2:
+	JEQ l3
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l3:
 	ADDQ SI, R14
 	VPXORD constant13<>(SB), Z7, Z7
 	VMOVUPS Z7, 256(BX)
@@ -2067,10 +2342,21 @@ l1:
 	VMOVUPS Z5, 384(BX)
 	VPXORD constant13<>(SB), Z2, Z2
 	VMOVUPS Z2, 448(BX)
+	CMPB productArgs_near(AX), $0
+	JNE l4
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l4:
+	JEQ l5
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l5:
 	ADDQ SI, R14
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
@@ -2186,10 +2472,21 @@ l2:
 	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+8)(SI), Z17, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	ADDQ R8, R14
 	VMOVUPS 192(BX), Z16
 	VMOVUPS 768(BX), Z17
@@ -2227,10 +2524,21 @@ l2:
 	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z17, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ R8, R14
 	VMOVUPS 384(BX), Z16
 	VMOVUPS 960(BX), Z17
@@ -2256,10 +2564,21 @@ l2:
 	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l8:
 	ADDQ R8, R14
 	VMOVUPS 512(BX), Z16
 	VMOVUPS 1088(BX), Z17
@@ -2411,10 +2730,21 @@ l2:
 	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+8)(SI), Z22
 	VPDPBUSD Z22, Z20, Z16
 	VPDPBUSD Z22, Z21, Z18
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	ADDQ R8, R14
 	VMOVUPS 192(BX), Z20
 	VMOVUPS 768(BX), Z21
@@ -2461,10 +2791,21 @@ l2:
 	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+20)(SI), Z22
 	VPDPBUSD Z22, Z20, Z16
 	VPDPBUSD Z22, Z21, Z18
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ R8, R14
 	VMOVUPS 384(BX), Z20
 	VMOVUPS 960(BX), Z21
@@ -2496,10 +2837,21 @@ l2:
 	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+28)(SI), Z22
 	VPDPBUSD Z22, Z20, Z16
 	VPDPBUSD Z22, Z21, Z18
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l8:
 	ADDQ R8, R14
 	VMOVUPS 512(BX), Z20
 	VMOVUPS 1088(BX), Z21
@@ -2674,10 +3026,21 @@ l2:
 	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+8)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+8)(SI), Z25, Z22
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	ADDQ R8, R14
 	VMOVUPS 192(BX), Z24
 	VMOVUPS 768(BX), Z25
@@ -2730,10 +3093,21 @@ l2:
 	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+20)(SI), Z25, Z22
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ R8, R14
 	VMOVUPS 384(BX), Z24
 	VMOVUPS 960(BX), Z25
@@ -2769,10 +3143,21 @@ l2:
 	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z25, Z22
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l8:
 	ADDQ R8, R14
 	VMOVUPS 512(BX), Z24
 	VMOVUPS 1088(BX), Z25
@@ -2907,10 +3292,21 @@ l2:
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z4, Z0
 	VPANDD Z6, Z31, Z4
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z4, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSLLD $4, Z3, Z4
 	VPANDD Z31, Z4, Z4
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z4, Z0
@@ -2921,10 +3317,21 @@ l2:
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z3, Z0
 	VPANDD Z2, Z31, Z3
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z3, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
 	VPINSRW $0, 0(R8), X2, X2
@@ -3035,10 +3442,21 @@ l2:
 	VPANDD Z8, Z31, Z6
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z6, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSLLD $4, Z5, Z6
 	VPANDD Z31, Z6, Z6
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z6, Z0
@@ -3053,10 +3471,21 @@ l2:
 	VPANDD Z4, Z31, Z5
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z5, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
 	VPINSRW $0, 0(R8), X4, X4
@@ -3181,10 +3610,21 @@ l2:
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z8, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSLLD $4, Z7, Z8
 	VPANDD Z31, Z8, Z8
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z8, Z0
@@ -3203,10 +3643,21 @@ l2:
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z7, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPXORD X6, X6, X6
 	VPXORD X7, X7, X7
 	VPINSRW $0, 0(R8), X6, X6
@@ -3345,10 +3796,21 @@ l2:
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z10, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSLLD $4, Z9, Z10
 	VPANDD Z31, Z10, Z10
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z10, Z0
@@ -3371,10 +3833,21 @@ l2:
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z9, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPXORD X8, X8, X8
 	VPXORD X9, X9, X9
 	VPINSRW $0, 0(R8), X8, X8
@@ -3527,10 +4000,21 @@ l2:
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z12, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+20)(SI), Z12, Z8
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSLLD $4, Z11, Z12
 	VPANDD Z31, Z12, Z12
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z12, Z0
@@ -3557,10 +4041,21 @@ l2:
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z11, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z11, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z11, Z8
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPXORD X10, X10, X10
 	VPXORD X11, X11, X11
 	VPINSRW $0, 0(R8), X10, X10
@@ -3727,10 +4222,21 @@ l2:
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z14, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+20)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+20)(SI), Z14, Z10
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSLLD $4, Z13, Z14
 	VPANDD Z31, Z14, Z14
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z14, Z0
@@ -3761,10 +4267,21 @@ l2:
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z13, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z13, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z13, Z10
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPXORD X12, X12, X12
 	VPXORD X13, X13, X13
 	VPINSRW $0, 0(R8), X12, X12
@@ -3945,10 +4462,21 @@ l2:
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z12
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSLLD $4, Z15, Z16
 	VPANDD Z31, Z16, Z16
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z0
@@ -3983,10 +4511,21 @@ l2:
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z15, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z15, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+28)(SI), Z15, Z12
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPXORD X14, X14, X14
 	VPXORD X15, X15, X15
 	VPINSRW $0, 0(R8), X14, X14
@@ -4181,10 +4720,21 @@ l2:
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+20)(SI), Z18, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+20)(SI), Z18, Z12
 	VPDPBUSD.BCST (7*narrowBlock__size+narrowBlock_values+20)(SI), Z18, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSLLD $4, Z17, Z18
 	VPANDD Z31, Z18, Z18
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z18, Z0
@@ -4223,10 +4773,21 @@ l2:
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z12
 	VPDPBUSD.BCST (7*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPXORD X16, X16, X16
 	VPXORD X17, X17, X17
 	VPINSRW $0, 0(R8), X16, X16
@@ -4371,10 +4932,21 @@ l1:
 	VMOVUPS Z1, 192(BX)
 	VPANDD Z0, Z31, Z1
 	VMOVUPS Z1, 448(BX)
+	CMPB productArgs_near(AX), $0
+	JNE l2
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l2:
+	JEQ l3
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l3:
 	ADDQ SI, R14
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
@@ -4503,10 +5075,21 @@ l2:
 	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z17, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	ADDQ R8, R14
 	VMOVUPS 256(BX), Z16
 	VMOVUPS 832(BX), Z17
@@ -4556,10 +5139,21 @@ l2:
 	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ R8, R14
 	VMOVUPS 512(BX), Z16
 	VMOVUPS 1088(BX), Z17
@@ -4726,10 +5320,21 @@ l2:
 	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+12)(SI), Z22
 	VPDPBUSD Z22, Z20, Z16
 	VPDPBUSD Z22, Z21, Z18
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	ADDQ R8, R14
 	VMOVUPS 256(BX), Z20
 	VMOVUPS 832(BX), Z21
@@ -4791,10 +5396,21 @@ l2:
 	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+28)(SI), Z22
 	VPDPBUSD Z22, Z20, Z16
 	VPDPBUSD Z22, Z21, Z18
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ R8, R14
 	VMOVUPS 512(BX), Z20
 	VMOVUPS 1088(BX), Z21
@@ -4986,10 +5602,21 @@ l2:
 	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+12)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+12)(SI), Z25, Z22
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	ADDQ R8, R14
 	VMOVUPS 256(BX), Z24
 	VMOVUPS 832(BX), Z25
@@ -5059,10 +5686,21 @@ l2:
 	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z25, Z22
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ R8, R14
 	VMOVUPS 512(BX), Z24
 	VMOVUPS 1088(BX), Z25
@@ -5195,10 +5833,21 @@ l2:
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z4, Z0
 	VPANDD Z2, Z31, Z4
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z4, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $4, Z5, Z4
 	VPANDD Z31, Z4, Z4
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z4, Z0
@@ -5211,10 +5860,21 @@ l2:
 	VPSRLD $4, Z2, Z3
 	VPANDD Z31, Z3, Z3
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z3, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VMOVUPS 0(R8), X2
 	VINSERTI32X4 $1, 0(R9), Y2, Y2
 	VINSERTI32X4 $2, 0(R10), Z2, Z2
@@ -5331,10 +5991,21 @@ l2:
 	VPANDD Z4, Z31, Z6
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z6, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $4, Z7, Z6
 	VPANDD Z31, Z6, Z6
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z6, Z0
@@ -5351,10 +6022,21 @@ l2:
 	VPANDD Z31, Z5, Z5
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z5, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VMOVUPS 0(R8), X4
 	VINSERTI32X4 $1, 0(R9), Y4, Y4
 	VINSERTI32X4 $2, 0(R10), Z4, Z4
@@ -5488,10 +6170,21 @@ l2:
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z8, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $4, Z9, Z8
 	VPANDD Z31, Z8, Z8
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z8, Z0
@@ -5512,10 +6205,21 @@ l2:
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z7, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VMOVUPS 0(R8), X6
 	VINSERTI32X4 $1, 0(R9), Y6, Y6
 	VINSERTI32X4 $2, 0(R10), Z6, Z6
@@ -5666,10 +6370,21 @@ l2:
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z10, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $4, Z11, Z10
 	VPANDD Z31, Z10, Z10
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z10, Z0
@@ -5694,10 +6409,21 @@ l2:
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z9, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VMOVUPS 0(R8), X8
 	VINSERTI32X4 $1, 0(R9), Y8, Y8
 	VINSERTI32X4 $2, 0(R10), Z8, Z8
@@ -5865,10 +6591,21 @@ l2:
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z12, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z12, Z8
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $4, Z13, Z12
 	VPANDD Z31, Z12, Z12
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z12, Z0
@@ -5897,10 +6634,21 @@ l2:
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z11, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z11, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z11, Z8
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VMOVUPS 0(R8), X10
 	VINSERTI32X4 $1, 0(R9), Y10, Y10
 	VINSERTI32X4 $2, 0(R10), Z10, Z10
@@ -6085,10 +6833,21 @@ l2:
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z14, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+12)(SI), Z14, Z10
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $4, Z15, Z14
 	VPANDD Z31, Z14, Z14
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z14, Z0
@@ -6121,10 +6880,21 @@ l2:
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z13, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z13, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z13, Z10
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VMOVUPS 0(R8), X12
 	VINSERTI32X4 $1, 0(R9), Y12, Y12
 	VINSERTI32X4 $2, 0(R10), Z12, Z12
@@ -6326,10 +7096,21 @@ l2:
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z16, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+12)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+12)(SI), Z16, Z12
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $4, Z17, Z16
 	VPANDD Z31, Z16, Z16
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z16, Z0
@@ -6366,10 +7147,21 @@ l2:
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z15, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z15, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+28)(SI), Z15, Z12
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VMOVUPS 0(R8), X14
 	VINSERTI32X4 $1, 0(R9), Y14, Y14
 	VINSERTI32X4 $2, 0(R10), Z14, Z14
@@ -6588,10 +7380,21 @@ l2:
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+12)(SI), Z18, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+12)(SI), Z18, Z12
 	VPDPBUSD.BCST (7*narrowBlock__size+narrowBlock_values+12)(SI), Z18, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $4, Z19, Z18
 	VPANDD Z31, Z18, Z18
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z18, Z0
@@ -6632,10 +7435,21 @@ l2:
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z12
 	VPDPBUSD.BCST (7*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VMOVUPS 0(R8), X16
 	VINSERTI32X4 $1, 0(R9), Y16, Y16
 	VINSERTI32X4 $2, 0(R10), Z16, Z16
@@ -6809,10 +7623,21 @@ l1:
 	VPSRLD $4, Z0, Z1
 	VPANDD Z31, Z1, Z1
 	VMOVUPS Z1, 448(BX)
+	CMPB productArgs_near(AX), $0
+	JNE l2
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l2:
+	JEQ l3
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l3:
 	ADDQ SI, R14
 	VMOVUPS 0(R8), X0
 	VINSERTI32X4 $1, 0(R9), Y0, Y0
@@ -6947,10 +7772,21 @@ l2:
 	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z17, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	ADDQ R8, R14
 	VMOVUPS 256(BX), Z16
 	VMOVUPS 896(BX), Z17
@@ -7000,10 +7836,21 @@ l2:
 	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ R8, R14
 	VMOVUPS 512(BX), Z16
 	VMOVUPS 576(BX), Z17
@@ -7188,10 +8035,21 @@ l2:
 	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+12)(SI), Z22
 	VPDPBUSD Z22, Z20, Z16
 	VPDPBUSD Z22, Z21, Z18
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	ADDQ R8, R14
 	VMOVUPS 256(BX), Z20
 	VMOVUPS 896(BX), Z21
@@ -7253,10 +8111,21 @@ l2:
 	VBROADCASTSS (4*narrowBlock__size+narrowBlock_values+28)(SI), Z22
 	VPDPBUSD Z22, Z20, Z16
 	VPDPBUSD Z22, Z21, Z18
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ R8, R14
 	VMOVUPS 512(BX), Z20
 	VMOVUPS 576(BX), Z21
@@ -7470,10 +8339,21 @@ l2:
 	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+12)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+12)(SI), Z25, Z22
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	ADDQ R8, R14
 	VMOVUPS 256(BX), Z24
 	VMOVUPS 896(BX), Z25
@@ -7543,10 +8423,21 @@ l2:
 	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z25, Z22
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ R8, R14
 	VMOVUPS 512(BX), Z24
 	VMOVUPS 576(BX), Z25
@@ -7742,10 +8633,21 @@ l2:
 	VPADDB Z29, Z6, K1, Z6
 	VPADDB constant23<>(SB), Z6, Z6
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z6, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $4, Z7, Z6
 	VPANDD Z31, Z6, Z6
 	VPSHUFB constant26<>(SB), Z2, Z9
@@ -7772,10 +8674,21 @@ l2:
 	VPADDB Z29, Z5, K1, Z5
 	VPADDB constant23<>(SB), Z5, Z5
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z5, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSHUFB constant17<>(SB), Z3, Z2
 	VPMOVDW Z2, Y2
 	VCVTPH2PS Y2, Z2
@@ -7903,10 +8816,21 @@ l2:
 	VPADDB constant23<>(SB), Z8, Z8
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z8, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $4, Z9, Z8
 	VPANDD Z31, Z8, Z8
 	VPSHUFB constant26<>(SB), Z4, Z11
@@ -7937,10 +8861,21 @@ l2:
 	VPADDB constant23<>(SB), Z7, Z7
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z7, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSHUFB constant17<>(SB), Z5, Z4
 	VPMOVDW Z4, Y4
 	VCVTPH2PS Y4, Z4
@@ -8082,10 +9017,21 @@ l2:
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z10, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $4, Z11, Z10
 	VPANDD Z31, Z10, Z10
 	VPSHUFB constant26<>(SB), Z6, Z13
@@ -8120,10 +9066,21 @@ l2:
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z9, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z9, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSHUFB constant17<>(SB), Z7, Z6
 	VPMOVDW Z6, Y6
 	VCVTPH2PS Y6, Z6
@@ -8279,10 +9236,21 @@ l2:
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z12, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z12, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $4, Z13, Z12
 	VPANDD Z31, Z12, Z12
 	VPSHUFB constant26<>(SB), Z8, Z15
@@ -8321,10 +9289,21 @@ l2:
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z11, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z11, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z11, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSHUFB constant17<>(SB), Z9, Z8
 	VPMOVDW Z8, Y8
 	VCVTPH2PS Y8, Z8
@@ -8494,10 +9473,21 @@ l2:
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z14, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z14, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z14, Z8
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $4, Z15, Z14
 	VPANDD Z31, Z14, Z14
 	VPSHUFB constant26<>(SB), Z10, Z17
@@ -8540,10 +9530,21 @@ l2:
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z13, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z13, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z13, Z8
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSHUFB constant17<>(SB), Z11, Z10
 	VPMOVDW Z10, Y10
 	VCVTPH2PS Y10, Z10
@@ -8727,10 +9728,21 @@ l2:
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z16, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z16, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+12)(SI), Z16, Z10
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $4, Z17, Z16
 	VPANDD Z31, Z16, Z16
 	VPSHUFB constant26<>(SB), Z12, Z19
@@ -8777,10 +9789,21 @@ l2:
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z15, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z15, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z15, Z10
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSHUFB constant17<>(SB), Z13, Z12
 	VPMOVDW Z12, Y12
 	VCVTPH2PS Y12, Z12
@@ -8978,10 +10001,21 @@ l2:
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z18, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+12)(SI), Z18, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+12)(SI), Z18, Z12
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $4, Z19, Z18
 	VPANDD Z31, Z18, Z18
 	VPSHUFB constant26<>(SB), Z14, Z21
@@ -9032,10 +10066,21 @@ l2:
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z12
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSHUFB constant17<>(SB), Z15, Z14
 	VPMOVDW Z14, Y14
 	VCVTPH2PS Y14, Z14
@@ -9247,10 +10292,21 @@ l2:
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+12)(SI), Z20, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+12)(SI), Z20, Z12
 	VPDPBUSD.BCST (7*narrowBlock__size+narrowBlock_values+12)(SI), Z20, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $4, Z21, Z20
 	VPANDD Z31, Z20, Z20
 	VPSHUFB constant26<>(SB), Z16, Z23
@@ -9305,10 +10361,21 @@ l2:
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z19, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+28)(SI), Z19, Z12
 	VPDPBUSD.BCST (7*narrowBlock__size+narrowBlock_values+28)(SI), Z19, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSHUFB constant17<>(SB), Z17, Z16
 	VPMOVDW Z16, Y16
 	VCVTPH2PS Y16, Z16
@@ -9486,10 +10553,21 @@ l1:
 	VPADDB Z29, Z3, K1, Z3
 	VPADDB constant23<>(SB), Z3, Z3
 	VMOVUPS Z3, 448(BX)
+	CMPB productArgs_near(AX), $0
+	JNE l2
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l2:
+	JEQ l3
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l3:
 	ADDQ SI, R14
 	VPSHUFB constant17<>(SB), Z1, Z0
 	VPMOVDW Z0, Y0
@@ -9598,10 +10676,21 @@ l2:
 	VPTESTMB Z28, Z9, K1
 	VPADDB Z29, Z6, K1, Z6
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z6, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $4, Z7, Z6
 	VPANDD Z31, Z6, Z6
 	VPSHUFB constant20<>(SB), Z2, Z9
@@ -9624,10 +10713,21 @@ l2:
 	VPTESTMB Z28, Z7, K1
 	VPADDB Z29, Z5, K1, Z5
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z5, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSHUFB constant17<>(SB), Z3, Z2
 	VPMOVDW Z2, Y2
 	VCVTPH2PS Y2, Z2
@@ -9758,10 +10858,21 @@ l2:
 	VPADDB Z29, Z8, K1, Z8
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z8, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $4, Z9, Z8
 	VPANDD Z31, Z8, Z8
 	VPSHUFB constant20<>(SB), Z4, Z11
@@ -9788,10 +10899,21 @@ l2:
 	VPADDB Z29, Z7, K1, Z7
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z7, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSHUFB constant17<>(SB), Z5, Z4
 	VPMOVDW Z4, Y4
 	VCVTPH2PS Y4, Z4
@@ -9939,10 +11061,21 @@ l2:
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z10, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $4, Z11, Z10
 	VPANDD Z31, Z10, Z10
 	VPSHUFB constant20<>(SB), Z6, Z13
@@ -9973,10 +11106,21 @@ l2:
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z9, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z9, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSHUFB constant17<>(SB), Z7, Z6
 	VPMOVDW Z6, Y6
 	VCVTPH2PS Y6, Z6
@@ -10141,10 +11285,21 @@ l2:
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z12, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z12, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $4, Z13, Z12
 	VPANDD Z31, Z12, Z12
 	VPSHUFB constant20<>(SB), Z8, Z15
@@ -10179,10 +11334,21 @@ l2:
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z11, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z11, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z11, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSHUFB constant17<>(SB), Z9, Z8
 	VPMOVDW Z8, Y8
 	VCVTPH2PS Y8, Z8
@@ -10364,10 +11530,21 @@ l2:
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z14, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z14, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z14, Z8
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $4, Z15, Z14
 	VPANDD Z31, Z14, Z14
 	VPSHUFB constant20<>(SB), Z10, Z17
@@ -10406,10 +11583,21 @@ l2:
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z13, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z13, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z13, Z8
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSHUFB constant17<>(SB), Z11, Z10
 	VPMOVDW Z10, Y10
 	VCVTPH2PS Y10, Z10
@@ -10608,10 +11796,21 @@ l2:
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z16, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z16, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+12)(SI), Z16, Z10
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $4, Z17, Z16
 	VPANDD Z31, Z16, Z16
 	VPSHUFB constant20<>(SB), Z12, Z19
@@ -10654,10 +11853,21 @@ l2:
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z15, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z15, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z15, Z10
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSHUFB constant17<>(SB), Z13, Z12
 	VPMOVDW Z12, Y12
 	VCVTPH2PS Y12, Z12
@@ -10873,10 +12083,21 @@ l2:
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z18, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+12)(SI), Z18, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+12)(SI), Z18, Z12
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $4, Z19, Z18
 	VPANDD Z31, Z18, Z18
 	VPSHUFB constant20<>(SB), Z14, Z21
@@ -10923,10 +12144,21 @@ l2:
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z12
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSHUFB constant17<>(SB), Z15, Z14
 	VPMOVDW Z14, Y14
 	VCVTPH2PS Y14, Z14
@@ -11159,10 +12391,21 @@ l2:
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+12)(SI), Z20, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+12)(SI), Z20, Z12
 	VPDPBUSD.BCST (7*narrowBlock__size+narrowBlock_values+12)(SI), Z20, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $4, Z21, Z20
 	VPANDD Z31, Z20, Z20
 	VPSHUFB constant20<>(SB), Z16, Z23
@@ -11213,10 +12456,21 @@ l2:
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z19, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+28)(SI), Z19, Z12
 	VPDPBUSD.BCST (7*narrowBlock__size+narrowBlock_values+28)(SI), Z19, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSHUFB constant17<>(SB), Z17, Z16
 	VPMOVDW Z16, Y16
 	VCVTPH2PS Y16, Z16
@@ -11414,10 +12668,21 @@ l1:
 	VPTESTMB Z28, Z5, K1
 	VPADDB Z29, Z3, K1, Z3
 	VMOVUPS Z3, 448(BX)
+	CMPB productArgs_near(AX), $0
+	JNE l2
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l2:
+	JEQ l3
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l3:
 	ADDQ SI, R14
 	VPSHUFB constant17<>(SB), Z1, Z0
 	VPMOVDW Z0, Y0
@@ -11503,10 +12768,21 @@ l2:
 	VPANDD Z2, Z31, Z4
 	VPSHUFB Z4, Z30, Z4
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z4, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $4, Z5, Z4
 	VPANDD Z31, Z4, Z4
 	VPSHUFB Z4, Z30, Z4
@@ -11523,10 +12799,21 @@ l2:
 	VPANDD Z31, Z3, Z3
 	VPSHUFB Z3, Z30, Z3
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z3, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
 	VPINSRW $0, 0(R8), X2, X2
@@ -11639,10 +12926,21 @@ l2:
 	VPSHUFB Z6, Z30, Z6
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z6, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $4, Z7, Z6
 	VPANDD Z31, Z6, Z6
 	VPSHUFB Z6, Z30, Z6
@@ -11663,10 +12961,21 @@ l2:
 	VPSHUFB Z5, Z30, Z5
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z5, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
 	VPINSRW $0, 0(R8), X4, X4
@@ -11793,10 +13102,21 @@ l2:
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z8, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $4, Z9, Z8
 	VPANDD Z31, Z8, Z8
 	VPSHUFB Z8, Z30, Z8
@@ -11821,10 +13141,21 @@ l2:
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z7, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPXORD X6, X6, X6
 	VPXORD X7, X7, X7
 	VPINSRW $0, 0(R8), X6, X6
@@ -11965,10 +13296,21 @@ l2:
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z10, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $4, Z11, Z10
 	VPANDD Z31, Z10, Z10
 	VPSHUFB Z10, Z30, Z10
@@ -11997,10 +13339,21 @@ l2:
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z9, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPXORD X8, X8, X8
 	VPXORD X9, X9, X9
 	VPINSRW $0, 0(R8), X8, X8
@@ -12155,10 +13508,21 @@ l2:
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z12, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z12, Z8
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $4, Z13, Z12
 	VPANDD Z31, Z12, Z12
 	VPSHUFB Z12, Z30, Z12
@@ -12191,10 +13555,21 @@ l2:
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z11, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z11, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z11, Z8
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPXORD X10, X10, X10
 	VPXORD X11, X11, X11
 	VPINSRW $0, 0(R8), X10, X10
@@ -12363,10 +13738,21 @@ l2:
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z14, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+12)(SI), Z14, Z10
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $4, Z15, Z14
 	VPANDD Z31, Z14, Z14
 	VPSHUFB Z14, Z30, Z14
@@ -12403,10 +13789,21 @@ l2:
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z13, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z13, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z13, Z10
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPXORD X12, X12, X12
 	VPXORD X13, X13, X13
 	VPINSRW $0, 0(R8), X12, X12
@@ -12589,10 +13986,21 @@ l2:
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z16, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+12)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+12)(SI), Z16, Z12
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $4, Z17, Z16
 	VPANDD Z31, Z16, Z16
 	VPSHUFB Z16, Z30, Z16
@@ -12633,10 +14041,21 @@ l2:
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z15, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z15, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+28)(SI), Z15, Z12
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPXORD X14, X14, X14
 	VPXORD X15, X15, X15
 	VPINSRW $0, 0(R8), X14, X14
@@ -12833,10 +14252,21 @@ l2:
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+12)(SI), Z18, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+12)(SI), Z18, Z12
 	VPDPBUSD.BCST (7*narrowBlock__size+narrowBlock_values+12)(SI), Z18, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $4, Z19, Z18
 	VPANDD Z31, Z18, Z18
 	VPSHUFB Z18, Z30, Z18
@@ -12881,10 +14311,21 @@ l2:
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z12
 	VPDPBUSD.BCST (7*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPXORD X16, X16, X16
 	VPXORD X17, X17, X17
 	VPINSRW $0, 0(R8), X16, X16
@@ -13037,10 +14478,21 @@ l1:
 	VPANDD Z31, Z1, Z1
 	VPSHUFB Z1, Z30, Z1
 	VMOVUPS Z1, 448(BX)
+	CMPB productArgs_near(AX), $0
+	JNE l2
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l2:
+	JEQ l3
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l3:
 	ADDQ SI, R14
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
@@ -13138,10 +14590,21 @@ l2:
 	VPANDD Z2, Z31, Z4
 	VPSHUFB Z4, Z30, Z4
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z4, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $4, Z5, Z4
 	VPANDD Z31, Z4, Z4
 	VPSHUFB Z4, Z30, Z4
@@ -13158,10 +14621,21 @@ l2:
 	VPANDD Z31, Z3, Z3
 	VPSHUFB Z3, Z30, Z3
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z3, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VMOVUPS 0(R8), X2
 	VINSERTI32X4 $1, 0(R9), Y2, Y2
 	VINSERTI32X4 $2, 0(R10), Z2, Z2
@@ -13279,10 +14753,21 @@ l2:
 	VPSHUFB Z6, Z30, Z6
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z6, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $4, Z7, Z6
 	VPANDD Z31, Z6, Z6
 	VPSHUFB Z6, Z30, Z6
@@ -13303,10 +14788,21 @@ l2:
 	VPSHUFB Z5, Z30, Z5
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z5, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VMOVUPS 0(R8), X4
 	VINSERTI32X4 $1, 0(R9), Y4, Y4
 	VINSERTI32X4 $2, 0(R10), Z4, Z4
@@ -13438,10 +14934,21 @@ l2:
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z8, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $4, Z9, Z8
 	VPANDD Z31, Z8, Z8
 	VPSHUFB Z8, Z30, Z8
@@ -13466,10 +14973,21 @@ l2:
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z7, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VMOVUPS 0(R8), X6
 	VINSERTI32X4 $1, 0(R9), Y6, Y6
 	VINSERTI32X4 $2, 0(R10), Z6, Z6
@@ -13615,10 +15133,21 @@ l2:
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z10, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $4, Z11, Z10
 	VPANDD Z31, Z10, Z10
 	VPSHUFB Z10, Z30, Z10
@@ -13647,10 +15176,21 @@ l2:
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z9, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VMOVUPS 0(R8), X8
 	VINSERTI32X4 $1, 0(R9), Y8, Y8
 	VINSERTI32X4 $2, 0(R10), Z8, Z8
@@ -13810,10 +15350,21 @@ l2:
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z12, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z12, Z8
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $4, Z13, Z12
 	VPANDD Z31, Z12, Z12
 	VPSHUFB Z12, Z30, Z12
@@ -13846,10 +15397,21 @@ l2:
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z11, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z11, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z11, Z8
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VMOVUPS 0(R8), X10
 	VINSERTI32X4 $1, 0(R9), Y10, Y10
 	VINSERTI32X4 $2, 0(R10), Z10, Z10
@@ -14023,10 +15585,21 @@ l2:
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z14, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+12)(SI), Z14, Z10
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $4, Z15, Z14
 	VPANDD Z31, Z14, Z14
 	VPSHUFB Z14, Z30, Z14
@@ -14063,10 +15636,21 @@ l2:
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+28)(SI), Z13, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z13, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z13, Z10
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VMOVUPS 0(R8), X12
 	VINSERTI32X4 $1, 0(R9), Y12, Y12
 	VINSERTI32X4 $2, 0(R10), Z12, Z12
@@ -14254,10 +15838,21 @@ l2:
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z16, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+12)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+12)(SI), Z16, Z12
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $4, Z17, Z16
 	VPANDD Z31, Z16, Z16
 	VPSHUFB Z16, Z30, Z16
@@ -14298,10 +15893,21 @@ l2:
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+28)(SI), Z15, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z15, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+28)(SI), Z15, Z12
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VMOVUPS 0(R8), X14
 	VINSERTI32X4 $1, 0(R9), Y14, Y14
 	VINSERTI32X4 $2, 0(R10), Z14, Z14
@@ -14503,10 +16109,21 @@ l2:
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+12)(SI), Z18, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+12)(SI), Z18, Z12
 	VPDPBUSD.BCST (7*narrowBlock__size+narrowBlock_values+12)(SI), Z18, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $4, Z19, Z18
 	VPANDD Z31, Z18, Z18
 	VPSHUFB Z18, Z30, Z18
@@ -14551,10 +16168,21 @@ l2:
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z12
 	VPDPBUSD.BCST (7*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VMOVUPS 0(R8), X16
 	VINSERTI32X4 $1, 0(R9), Y16, Y16
 	VINSERTI32X4 $2, 0(R10), Z16, Z16
@@ -14712,10 +16340,21 @@ l1:
 	VPANDD Z31, Z1, Z1
 	VPSHUFB Z1, Z30, Z1
 	VMOVUPS Z1, 448(BX)
+	CMPB productArgs_near(AX), $0
+	JNE l2
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l2:
+	JEQ l3
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l3:
 	ADDQ SI, R14
 	VMOVUPS 0(R8), X0
 	VINSERTI32X4 $1, 0(R9), Y0, Y0
@@ -14902,10 +16541,21 @@ l2:
 	VPSRLD $2, Z6, Z2
 	VPANDD Z30, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+40)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $2, Z3, Z2
 	VPANDD Z30, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z2, Z0
@@ -14951,10 +16601,21 @@ l2:
 	VPSRLD $4, Z10, Z2
 	VPANDD Z30, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+84)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSRLD $4, Z7, Z2
 	VPANDD Z30, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z2, Z0
@@ -14993,10 +16654,21 @@ l2:
 	VPSRLD $6, Z4, Z2
 	VPANDD Z30, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 128(R14)
+	PREFETCHT0 128(R14)(DI*1)
+	PREFETCHT0 128(R14)(DI*2)
+	PREFETCHT0 128(R14)(DX*1)
+
+l8:
 	VMOVUPS 192(R15), Z2
 	VPSHUFB constant37<>(SB), Z2, Z2
 	VPDPWSSD Z2, Z0, Z1
@@ -15074,10 +16746,21 @@ l2:
 	VPSRLD $2, Z6, Z2
 	VPANDD Z30, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+168)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l9
 	PREFETCHT1 192(R14)
 	PREFETCHT1 192(R14)(DI*1)
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
+
+l9:
+	JEQ l10
+	PREFETCHT0 192(R14)
+	PREFETCHT0 192(R14)(DI*1)
+	PREFETCHT0 192(R14)(DI*2)
+	PREFETCHT0 192(R14)(DX*1)
+
+l10:
 	VPSRLD $2, Z3, Z2
 	VPANDD Z30, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z2, Z0
@@ -15123,10 +16806,21 @@ l2:
 	VPSRLD $4, Z10, Z2
 	VPANDD Z30, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+212)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l11
 	PREFETCHT1 256(R14)
 	PREFETCHT1 256(R14)(DI*1)
 	PREFETCHT1 256(R14)(DI*2)
 	PREFETCHT1 256(R14)(DX*1)
+
+l11:
+	JEQ l12
+	PREFETCHT0 256(R14)
+	PREFETCHT0 256(R14)(DI*1)
+	PREFETCHT0 256(R14)(DI*2)
+	PREFETCHT0 256(R14)(DX*1)
+
+l12:
 	VPSRLD $4, Z7, Z2
 	VPANDD Z30, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+216)(SI), Z2, Z0
@@ -15165,10 +16859,21 @@ l2:
 	VPSRLD $6, Z4, Z2
 	VPANDD Z30, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l13
 	PREFETCHT1 320(R14)
 	PREFETCHT1 320(R14)(DI*1)
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
+
+l13:
+	JEQ l14
+	PREFETCHT0 320(R14)
+	PREFETCHT0 320(R14)(DI*1)
+	PREFETCHT0 320(R14)(DI*2)
+	PREFETCHT0 320(R14)(DX*1)
+
+l14:
 	VMOVUPS 448(R15), Z2
 	VPSHUFB constant37<>(SB), Z2, Z2
 	VPDPWSSD Z2, Z0, Z1
@@ -15426,10 +17131,21 @@ l2:
 	VPANDD Z30, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+40)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+40)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $2, Z5, Z4
 	VPANDD Z30, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z4, Z0
@@ -15492,10 +17208,21 @@ l2:
 	VPANDD Z30, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+84)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+84)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSRLD $4, Z9, Z4
 	VPANDD Z30, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z4, Z0
@@ -15548,10 +17275,21 @@ l2:
 	VPANDD Z30, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 128(R14)
+	PREFETCHT0 128(R14)(DI*1)
+	PREFETCHT0 128(R14)(DI*2)
+	PREFETCHT0 128(R14)(DX*1)
+
+l8:
 	VMOVUPS 256(R15), Z4
 	VPSHUFB constant37<>(SB), Z4, Z4
 	VPDPWSSD Z4, Z0, Z1
@@ -15646,10 +17384,21 @@ l2:
 	VPANDD Z30, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+168)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+168)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l9
 	PREFETCHT1 192(R14)
 	PREFETCHT1 192(R14)(DI*1)
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
+
+l9:
+	JEQ l10
+	PREFETCHT0 192(R14)
+	PREFETCHT0 192(R14)(DI*1)
+	PREFETCHT0 192(R14)(DI*2)
+	PREFETCHT0 192(R14)(DX*1)
+
+l10:
 	VPSRLD $2, Z5, Z4
 	VPANDD Z30, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z4, Z0
@@ -15712,10 +17461,21 @@ l2:
 	VPANDD Z30, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+212)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+212)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l11
 	PREFETCHT1 256(R14)
 	PREFETCHT1 256(R14)(DI*1)
 	PREFETCHT1 256(R14)(DI*2)
 	PREFETCHT1 256(R14)(DX*1)
+
+l11:
+	JEQ l12
+	PREFETCHT0 256(R14)
+	PREFETCHT0 256(R14)(DI*1)
+	PREFETCHT0 256(R14)(DI*2)
+	PREFETCHT0 256(R14)(DX*1)
+
+l12:
 	VPSRLD $4, Z9, Z4
 	VPANDD Z30, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+216)(SI), Z4, Z0
@@ -15768,10 +17528,21 @@ l2:
 	VPANDD Z30, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l13
 	PREFETCHT1 320(R14)
 	PREFETCHT1 320(R14)(DI*1)
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
+
+l13:
+	JEQ l14
+	PREFETCHT0 320(R14)
+	PREFETCHT0 320(R14)(DI*1)
+	PREFETCHT0 320(R14)(DI*2)
+	PREFETCHT0 320(R14)(DX*1)
+
+l14:
 	VMOVUPS 512(R15), Z4
 	VPSHUFB constant37<>(SB), Z4, Z4
 	VPDPWSSD Z4, Z0, Z1
@@ -16076,10 +17847,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+40)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+40)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+40)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $2, Z7, Z6
 	VPANDD Z30, Z6, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z6, Z0
@@ -16159,10 +17941,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+84)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+84)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+84)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSRLD $4, Z11, Z6
 	VPANDD Z30, Z6, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z6, Z0
@@ -16229,10 +18022,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+124)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 128(R14)
+	PREFETCHT0 128(R14)(DI*1)
+	PREFETCHT0 128(R14)(DI*2)
+	PREFETCHT0 128(R14)(DX*1)
+
+l8:
 	VMOVUPS 320(R15), Z6
 	VPSHUFB constant37<>(SB), Z6, Z6
 	VPDPWSSD Z6, Z0, Z1
@@ -16344,10 +18148,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+168)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+168)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+168)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l9
 	PREFETCHT1 192(R14)
 	PREFETCHT1 192(R14)(DI*1)
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
+
+l9:
+	JEQ l10
+	PREFETCHT0 192(R14)
+	PREFETCHT0 192(R14)(DI*1)
+	PREFETCHT0 192(R14)(DI*2)
+	PREFETCHT0 192(R14)(DX*1)
+
+l10:
 	VPSRLD $2, Z7, Z6
 	VPANDD Z30, Z6, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z6, Z0
@@ -16427,10 +18242,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+212)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+212)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+212)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l11
 	PREFETCHT1 256(R14)
 	PREFETCHT1 256(R14)(DI*1)
 	PREFETCHT1 256(R14)(DI*2)
 	PREFETCHT1 256(R14)(DX*1)
+
+l11:
+	JEQ l12
+	PREFETCHT0 256(R14)
+	PREFETCHT0 256(R14)(DI*1)
+	PREFETCHT0 256(R14)(DI*2)
+	PREFETCHT0 256(R14)(DX*1)
+
+l12:
 	VPSRLD $4, Z11, Z6
 	VPANDD Z30, Z6, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+216)(SI), Z6, Z0
@@ -16497,10 +18323,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+252)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l13
 	PREFETCHT1 320(R14)
 	PREFETCHT1 320(R14)(DI*1)
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
+
+l13:
+	JEQ l14
+	PREFETCHT0 320(R14)
+	PREFETCHT0 320(R14)(DI*1)
+	PREFETCHT0 320(R14)(DI*2)
+	PREFETCHT0 320(R14)(DX*1)
+
+l14:
 	VMOVUPS 576(R15), Z6
 	VPSHUFB constant37<>(SB), Z6, Z6
 	VPDPWSSD Z6, Z0, Z1
@@ -16852,10 +18689,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+40)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+40)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+40)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $2, Z9, Z8
 	VPANDD Z30, Z8, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z8, Z0
@@ -16952,10 +18800,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+84)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+84)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+84)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSRLD $4, Z13, Z8
 	VPANDD Z30, Z8, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z8, Z0
@@ -17036,10 +18895,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+124)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+124)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 128(R14)
+	PREFETCHT0 128(R14)(DI*1)
+	PREFETCHT0 128(R14)(DI*2)
+	PREFETCHT0 128(R14)(DX*1)
+
+l8:
 	VMOVUPS 384(R15), Z8
 	VPSHUFB constant37<>(SB), Z8, Z8
 	VPDPWSSD Z8, Z0, Z1
@@ -17168,10 +19038,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+168)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+168)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+168)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l9
 	PREFETCHT1 192(R14)
 	PREFETCHT1 192(R14)(DI*1)
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
+
+l9:
+	JEQ l10
+	PREFETCHT0 192(R14)
+	PREFETCHT0 192(R14)(DI*1)
+	PREFETCHT0 192(R14)(DI*2)
+	PREFETCHT0 192(R14)(DX*1)
+
+l10:
 	VPSRLD $2, Z9, Z8
 	VPANDD Z30, Z8, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z8, Z0
@@ -17268,10 +19149,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+212)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+212)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+212)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l11
 	PREFETCHT1 256(R14)
 	PREFETCHT1 256(R14)(DI*1)
 	PREFETCHT1 256(R14)(DI*2)
 	PREFETCHT1 256(R14)(DX*1)
+
+l11:
+	JEQ l12
+	PREFETCHT0 256(R14)
+	PREFETCHT0 256(R14)(DI*1)
+	PREFETCHT0 256(R14)(DI*2)
+	PREFETCHT0 256(R14)(DX*1)
+
+l12:
 	VPSRLD $4, Z13, Z8
 	VPANDD Z30, Z8, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+216)(SI), Z8, Z0
@@ -17352,10 +19244,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+252)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+252)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l13
 	PREFETCHT1 320(R14)
 	PREFETCHT1 320(R14)(DI*1)
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
+
+l13:
+	JEQ l14
+	PREFETCHT0 320(R14)
+	PREFETCHT0 320(R14)(DI*1)
+	PREFETCHT0 320(R14)(DI*2)
+	PREFETCHT0 320(R14)(DX*1)
+
+l14:
 	VMOVUPS 640(R15), Z8
 	VPSHUFB constant37<>(SB), Z8, Z8
 	VPDPWSSD Z8, Z0, Z1
@@ -17670,10 +19573,21 @@ l1:
 	VPSRLD $2, Z7, Z0
 	VPANDD Z30, Z0, Z0
 	VMOVUPS Z0, 960(BX)
+	CMPB productArgs_near(AX), $0
+	JNE l2
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l2:
+	JEQ l3
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l3:
 	ADDQ SI, R14
 	VPSRLD $2, Z8, Z0
 	VPANDD Z30, Z0, Z0
@@ -17723,10 +19637,21 @@ l1:
 	VPSRLD $6, Z3, Z0
 	VPANDD Z30, Z0, Z0
 	VMOVUPS Z0, 1984(BX)
+	CMPB productArgs_near(AX), $0
+	JNE l4
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l4:
+	JEQ l5
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l5:
 	ADDQ SI, R14
 	VPSRLD $6, Z4, Z0
 	VPANDD Z30, Z0, Z0
@@ -17809,10 +19734,21 @@ l1:
 	VMOVUPS Z0, 2944(BX)
 	VPANDD Z5, Z30, Z0
 	VMOVUPS Z0, 3008(BX)
+	CMPB productArgs_near(AX), $0
+	JNE l6
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l6:
+	JEQ l7
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l7:
 	ADDQ SI, R14
 	VPANDD Z2, Z30, Z0
 	VMOVUPS Z0, 3072(BX)
@@ -17861,10 +19797,21 @@ l1:
 	VPSRLD $4, Z1, Z0
 	VPANDD Z30, Z0, Z0
 	VMOVUPS Z0, 4032(BX)
+	CMPB productArgs_near(AX), $0
+	JNE l8
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l8:
+	JEQ l9
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l9:
 	ADDQ SI, R14
 	VMOVUPS 384(R15), Z0
 	VPSHUFB constant34<>(SB), Z0, Z0
@@ -18171,10 +20118,21 @@ l3:
 	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z17, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l4
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l4:
+	JEQ l5
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l5:
 	ADDQ R8, R14
 	VMOVUPS 576(BX), Z16
 	VMOVUPS 6336(BX), Z17
@@ -18622,10 +20580,21 @@ l3:
 	VBROADCASTSS (4*wideBlock__size+wideBlock_values+28)(SI), Z22
 	VPDPBUSD Z22, Z20, Z16
 	VPDPBUSD Z22, Z21, Z18
+	CMPB productArgs_near(AX), $0
+	JNE l4
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l4:
+	JEQ l5
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l5:
 	ADDQ R8, R14
 	VMOVUPS 576(BX), Z20
 	VMOVUPS 6336(BX), Z21
@@ -19150,10 +21119,21 @@ l3:
 	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z25, Z22
+	CMPB productArgs_near(AX), $0
+	JNE l4
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l4:
+	JEQ l5
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l5:
 	ADDQ R8, R14
 	VMOVUPS 576(BX), Z24
 	VMOVUPS 6336(BX), Z25
@@ -19667,10 +21647,21 @@ l2:
 	VPSLLD $1, Z5, Z19
 	VPTERNLOGD $248, Z29, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+36)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $2, Z14, Z2
 	VPANDD Z30, Z2, Z2
 	VPSLLD $1, Z6, Z19
@@ -19723,10 +21714,21 @@ l2:
 	VPANDD Z30, Z2, Z2
 	VPTERNLOGD $248, Z29, Z6, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+72)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSRLD $4, Z11, Z2
 	VPANDD Z30, Z2, Z2
 	VPTERNLOGD $248, Z29, Z3, Z2
@@ -19777,10 +21779,21 @@ l2:
 	VPSRLD $1, Z3, Z19
 	VPTERNLOGD $248, Z29, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+108)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 128(R14)
+	PREFETCHT0 128(R14)(DI*1)
+	PREFETCHT0 128(R14)(DI*2)
+	PREFETCHT0 128(R14)(DX*1)
+
+l8:
 	VMOVUPS 128(R15), Z2
 	VPSHUFB constant45<>(SB), Z2, Z2
 	VPSRAW $8, Z2, Z2
@@ -19876,10 +21889,21 @@ l2:
 	VPTERNLOGD $248, Z29, Z19, Z2
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+144)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l9
 	PREFETCHT1 192(R14)
 	PREFETCHT1 192(R14)(DI*1)
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
+
+l9:
+	JEQ l10
+	PREFETCHT0 192(R14)
+	PREFETCHT0 192(R14)(DI*1)
+	PREFETCHT0 192(R14)(DI*2)
+	PREFETCHT0 192(R14)(DX*1)
+
+l10:
 	VPANDD Z18, Z30, Z2
 	VPSRLD $2, Z10, Z19
 	VPTERNLOGD $248, Z29, Z19, Z2
@@ -19932,10 +21956,21 @@ l2:
 	VPSRLD $3, Z10, Z19
 	VPTERNLOGD $248, Z29, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+180)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l11
 	PREFETCHT1 256(R14)
 	PREFETCHT1 256(R14)(DI*1)
 	PREFETCHT1 256(R14)(DI*2)
 	PREFETCHT1 256(R14)(DX*1)
+
+l11:
+	JEQ l12
+	PREFETCHT0 256(R14)
+	PREFETCHT0 256(R14)(DI*1)
+	PREFETCHT0 256(R14)(DI*2)
+	PREFETCHT0 256(R14)(DX*1)
+
+l12:
 	VPSRLD $2, Z15, Z2
 	VPANDD Z30, Z2, Z2
 	VPSRLD $3, Z7, Z19
@@ -19991,10 +22026,21 @@ l2:
 	VPSRLD $4, Z7, Z19
 	VPTERNLOGD $248, Z29, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+216)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l13
 	PREFETCHT1 320(R14)
 	PREFETCHT1 320(R14)(DI*1)
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
+
+l13:
+	JEQ l14
+	PREFETCHT0 320(R14)
+	PREFETCHT0 320(R14)(DI*1)
+	PREFETCHT0 320(R14)(DI*2)
+	PREFETCHT0 320(R14)(DX*1)
+
+l14:
 	VPSRLD $4, Z12, Z2
 	VPANDD Z30, Z2, Z2
 	VPSRLD $4, Z4, Z19
@@ -20050,10 +22096,21 @@ l2:
 	VPSRLD $5, Z4, Z19
 	VPTERNLOGD $248, Z29, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l15
 	PREFETCHT1 384(R14)
 	PREFETCHT1 384(R14)(DI*1)
 	PREFETCHT1 384(R14)(DI*2)
 	PREFETCHT1 384(R14)(DX*1)
+
+l15:
+	JEQ l16
+	PREFETCHT0 384(R14)
+	PREFETCHT0 384(R14)(DI*1)
+	PREFETCHT0 384(R14)(DI*2)
+	PREFETCHT0 384(R14)(DX*1)
+
+l16:
 	VMOVUPS 256(R15), Z2
 	VPSHUFB constant46<>(SB), Z2, Z2
 	VPSRAW $8, Z2, Z2
@@ -20368,10 +22425,21 @@ l2:
 	VPTERNLOGD $248, Z29, Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+36)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+36)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $2, Z16, Z4
 	VPANDD Z30, Z4, Z4
 	VPSLLD $1, Z8, Z21
@@ -20437,10 +22505,21 @@ l2:
 	VPTERNLOGD $248, Z29, Z8, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+72)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+72)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSRLD $4, Z13, Z4
 	VPANDD Z30, Z4, Z4
 	VPTERNLOGD $248, Z29, Z5, Z4
@@ -20504,10 +22583,21 @@ l2:
 	VPTERNLOGD $248, Z29, Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+108)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+108)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 128(R14)
+	PREFETCHT0 128(R14)(DI*1)
+	PREFETCHT0 128(R14)(DI*2)
+	PREFETCHT0 128(R14)(DX*1)
+
+l8:
 	VMOVUPS 192(R15), Z4
 	VPSHUFB constant45<>(SB), Z4, Z4
 	VPSRAW $8, Z4, Z4
@@ -20619,10 +22709,21 @@ l2:
 	VPXORD X2, X2, X2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+144)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+144)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l9
 	PREFETCHT1 192(R14)
 	PREFETCHT1 192(R14)(DI*1)
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
+
+l9:
+	JEQ l10
+	PREFETCHT0 192(R14)
+	PREFETCHT0 192(R14)(DI*1)
+	PREFETCHT0 192(R14)(DI*2)
+	PREFETCHT0 192(R14)(DX*1)
+
+l10:
 	VPANDD Z20, Z30, Z4
 	VPSRLD $2, Z12, Z14
 	VPTERNLOGD $248, Z29, Z14, Z4
@@ -20688,10 +22789,21 @@ l2:
 	VPTERNLOGD $248, Z29, Z14, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+180)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+180)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l11
 	PREFETCHT1 256(R14)
 	PREFETCHT1 256(R14)(DI*1)
 	PREFETCHT1 256(R14)(DI*2)
 	PREFETCHT1 256(R14)(DX*1)
+
+l11:
+	JEQ l12
+	PREFETCHT0 256(R14)
+	PREFETCHT0 256(R14)(DI*1)
+	PREFETCHT0 256(R14)(DI*2)
+	PREFETCHT0 256(R14)(DX*1)
+
+l12:
 	VPSRLD $2, Z17, Z4
 	VPANDD Z30, Z4, Z4
 	VPSRLD $3, Z9, Z14
@@ -20760,10 +22872,21 @@ l2:
 	VPTERNLOGD $248, Z29, Z14, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+216)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+216)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l13
 	PREFETCHT1 320(R14)
 	PREFETCHT1 320(R14)(DI*1)
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
+
+l13:
+	JEQ l14
+	PREFETCHT0 320(R14)
+	PREFETCHT0 320(R14)(DI*1)
+	PREFETCHT0 320(R14)(DI*2)
+	PREFETCHT0 320(R14)(DX*1)
+
+l14:
 	VPSRLD $4, 384(R15), Z4
 	VPANDD Z30, Z4, Z4
 	VPSRLD $4, Z6, Z14
@@ -20832,10 +22955,21 @@ l2:
 	VPTERNLOGD $248, Z29, Z14, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l15
 	PREFETCHT1 384(R14)
 	PREFETCHT1 384(R14)(DI*1)
 	PREFETCHT1 384(R14)(DI*2)
 	PREFETCHT1 384(R14)(DX*1)
+
+l15:
+	JEQ l16
+	PREFETCHT0 384(R14)
+	PREFETCHT0 384(R14)(DI*1)
+	PREFETCHT0 384(R14)(DI*2)
+	PREFETCHT0 384(R14)(DX*1)
+
+l16:
 	VMOVUPS 320(R15), Z4
 	VPSHUFB constant46<>(SB), Z4, Z4
 	VPSRAW $8, Z4, Z4
@@ -21195,10 +23329,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+36)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+36)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+36)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $2, Z18, Z6
 	VPANDD Z30, Z6, Z6
 	VPSLLD $1, Z10, Z16
@@ -21277,10 +23422,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+72)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+72)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+72)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSRLD $4, Z15, Z6
 	VPANDD Z30, Z6, Z6
 	VPTERNLOGD $248, Z29, Z7, Z6
@@ -21357,10 +23513,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+108)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+108)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+108)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 128(R14)
+	PREFETCHT0 128(R14)(DI*1)
+	PREFETCHT0 128(R14)(DI*2)
+	PREFETCHT0 128(R14)(DX*1)
+
+l8:
 	VMOVUPS 256(R15), Z6
 	VPSHUFB constant45<>(SB), Z6, Z6
 	VPSRAW $8, Z6, Z6
@@ -21489,10 +23656,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+144)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+144)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+144)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l9
 	PREFETCHT1 192(R14)
 	PREFETCHT1 192(R14)(DI*1)
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
+
+l9:
+	JEQ l10
+	PREFETCHT0 192(R14)
+	PREFETCHT0 192(R14)(DI*1)
+	PREFETCHT0 192(R14)(DI*2)
+	PREFETCHT0 192(R14)(DX*1)
+
+l10:
 	VPANDD 640(R15), Z30, Z6
 	VPSRLD $2, Z14, Z16
 	VPTERNLOGD $248, Z29, Z16, Z6
@@ -21571,10 +23749,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+180)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+180)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+180)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l11
 	PREFETCHT1 256(R14)
 	PREFETCHT1 256(R14)(DI*1)
 	PREFETCHT1 256(R14)(DI*2)
 	PREFETCHT1 256(R14)(DX*1)
+
+l11:
+	JEQ l12
+	PREFETCHT0 256(R14)
+	PREFETCHT0 256(R14)(DI*1)
+	PREFETCHT0 256(R14)(DI*2)
+	PREFETCHT0 256(R14)(DX*1)
+
+l12:
 	VPSRLD $2, 576(R15), Z6
 	VPANDD Z30, Z6, Z6
 	VPSRLD $3, Z11, Z16
@@ -21656,10 +23845,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+216)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+216)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+216)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l13
 	PREFETCHT1 320(R14)
 	PREFETCHT1 320(R14)(DI*1)
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
+
+l13:
+	JEQ l14
+	PREFETCHT0 320(R14)
+	PREFETCHT0 320(R14)(DI*1)
+	PREFETCHT0 320(R14)(DI*2)
+	PREFETCHT0 320(R14)(DX*1)
+
+l14:
 	VPSRLD $4, 512(R15), Z6
 	VPANDD Z30, Z6, Z6
 	VPSRLD $4, Z8, Z16
@@ -21741,10 +23941,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+252)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l15
 	PREFETCHT1 384(R14)
 	PREFETCHT1 384(R14)(DI*1)
 	PREFETCHT1 384(R14)(DI*2)
 	PREFETCHT1 384(R14)(DX*1)
+
+l15:
+	JEQ l16
+	PREFETCHT0 384(R14)
+	PREFETCHT0 384(R14)(DI*1)
+	PREFETCHT0 384(R14)(DI*2)
+	PREFETCHT0 384(R14)(DX*1)
+
+l16:
 	VMOVUPS 384(R15), Z6
 	VPSHUFB constant46<>(SB), Z6, Z6
 	VPSRAW $8, Z6, Z6
@@ -22150,10 +24361,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+36)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+36)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+36)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPSRLD $2, Z20, Z8
 	VPANDD Z30, Z8, Z8
 	VPSLLD $1, Z12, Z18
@@ -22245,10 +24467,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+72)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+72)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+72)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSRLD $4, Z17, Z8
 	VPANDD Z30, Z8, Z8
 	VPTERNLOGD $248, Z29, Z9, Z8
@@ -22338,10 +24571,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+108)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+108)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+108)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 128(R14)
+	PREFETCHT0 128(R14)(DI*1)
+	PREFETCHT0 128(R14)(DI*2)
+	PREFETCHT0 128(R14)(DX*1)
+
+l8:
 	VMOVUPS 320(R15), Z8
 	VPSHUFB constant45<>(SB), Z8, Z8
 	VPSRAW $8, Z8, Z8
@@ -22487,10 +24731,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+144)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+144)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+144)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l9
 	PREFETCHT1 192(R14)
 	PREFETCHT1 192(R14)(DI*1)
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
+
+l9:
+	JEQ l10
+	PREFETCHT0 192(R14)
+	PREFETCHT0 192(R14)(DI*1)
+	PREFETCHT0 192(R14)(DI*2)
+	PREFETCHT0 192(R14)(DX*1)
+
+l10:
 	VPANDD 832(R15), Z30, Z8
 	VPSRLD $2, Z16, Z17
 	VPTERNLOGD $248, Z29, Z17, Z8
@@ -22582,10 +24837,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+180)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+180)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+180)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l11
 	PREFETCHT1 256(R14)
 	PREFETCHT1 256(R14)(DI*1)
 	PREFETCHT1 256(R14)(DI*2)
 	PREFETCHT1 256(R14)(DX*1)
+
+l11:
+	JEQ l12
+	PREFETCHT0 256(R14)
+	PREFETCHT0 256(R14)(DI*1)
+	PREFETCHT0 256(R14)(DI*2)
+	PREFETCHT0 256(R14)(DX*1)
+
+l12:
 	VPSRLD $2, 768(R15), Z8
 	VPANDD Z30, Z8, Z8
 	VPSRLD $3, Z13, Z17
@@ -22680,10 +24946,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+216)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+216)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+216)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l13
 	PREFETCHT1 320(R14)
 	PREFETCHT1 320(R14)(DI*1)
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
+
+l13:
+	JEQ l14
+	PREFETCHT0 320(R14)
+	PREFETCHT0 320(R14)(DI*1)
+	PREFETCHT0 320(R14)(DI*2)
+	PREFETCHT0 320(R14)(DX*1)
+
+l14:
 	VPSRLD $4, 704(R15), Z8
 	VPANDD Z30, Z8, Z8
 	VPSRLD $4, Z10, Z17
@@ -22778,10 +25055,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+252)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+252)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l15
 	PREFETCHT1 384(R14)
 	PREFETCHT1 384(R14)(DI*1)
 	PREFETCHT1 384(R14)(DI*2)
 	PREFETCHT1 384(R14)(DX*1)
+
+l15:
+	JEQ l16
+	PREFETCHT0 384(R14)
+	PREFETCHT0 384(R14)(DI*1)
+	PREFETCHT0 384(R14)(DI*2)
+	PREFETCHT0 384(R14)(DX*1)
+
+l16:
 	VMOVUPS 448(R15), Z8
 	VPSHUFB constant46<>(SB), Z8, Z8
 	VPSRAW $8, Z8, Z8
@@ -23158,10 +25446,21 @@ l1:
 	VPSLLD $1, Z7, Z17
 	VPTERNLOGD $248, Z29, Z17, Z0
 	VMOVUPS Z0, 960(BX)
+	CMPB productArgs_near(AX), $0
+	JNE l2
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l2:
+	JEQ l3
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l3:
 	ADDQ SI, R14
 	VPSRLD $2, Z16, Z0
 	VPANDD Z30, Z0, Z0
@@ -23232,10 +25531,21 @@ l1:
 	VPSRLD $1, Z3, Z17
 	VPTERNLOGD $248, Z29, Z17, Z0
 	VMOVUPS Z0, 1984(BX)
+	CMPB productArgs_near(AX), $0
+	JNE l4
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l4:
+	JEQ l5
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l5:
 	ADDQ SI, R14
 	VPSRLD $6, Z12, Z0
 	VPANDD Z30, Z0, Z0
@@ -23347,10 +25657,21 @@ l1:
 	VPSRLD $2, Z5, Z17
 	VPTERNLOGD $248, Z29, Z17, Z0
 	VMOVUPS Z0, 3008(BX)
+	CMPB productArgs_near(AX), $0
+	JNE l6
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l6:
+	JEQ l7
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l7:
 	ADDQ SI, R14
 	VPANDD Z10, Z30, Z0
 	VPSRLD $2, Z2, Z17
@@ -23428,10 +25749,21 @@ l1:
 	VPSRLD $4, Z1, Z17
 	VPTERNLOGD $248, Z29, Z17, Z0
 	VMOVUPS Z0, 4032(BX)
+	CMPB productArgs_near(AX), $0
+	JNE l8
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l8:
+	JEQ l9
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l9:
 	ADDQ SI, R14
 	VMOVUPS 192(R15), Z0
 	VPSHUFB constant43<>(SB), Z0, Z0
@@ -23763,10 +26095,21 @@ l3:
 	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z17, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l4
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l4:
+	JEQ l5
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l5:
 	ADDQ R8, R14
 	VMOVUPS 576(BX), Z16
 	VMOVUPS 6272(BX), Z17
@@ -24196,10 +26539,21 @@ l3:
 	VBROADCASTSS (4*wideBlock__size+wideBlock_values+28)(SI), Z22
 	VPDPBUSD Z22, Z20, Z16
 	VPDPBUSD Z22, Z21, Z18
+	CMPB productArgs_near(AX), $0
+	JNE l4
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l4:
+	JEQ l5
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l5:
 	ADDQ R8, R14
 	VMOVUPS 576(BX), Z20
 	VMOVUPS 6272(BX), Z21
@@ -24702,10 +27056,21 @@ l3:
 	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z25, Z22
+	CMPB productArgs_near(AX), $0
+	JNE l4
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l4:
+	JEQ l5
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l5:
 	ADDQ R8, R14
 	VMOVUPS 576(BX), Z24
 	VMOVUPS 6272(BX), Z25
@@ -25115,10 +27480,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z2, Z0
 	VPANDD Z4, Z31, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VMOVUPS 64(R15), Z2
 	VPSHUFB constant34<>(SB), Z2, Z2
 	VPMULLD Z2, Z0, Z1
@@ -25144,10 +27520,21 @@ l2:
 	VPSRLD $4, Z7, Z2
 	VPANDD Z31, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+56)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSRLD $4, Z4, Z2
 	VPANDD Z31, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z2, Z0
@@ -25208,10 +27595,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+80)(SI), Z2, Z0
 	VPANDD Z10, Z31, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+84)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 128(R14)
+	PREFETCHT0 128(R14)(DI*1)
+	PREFETCHT0 128(R14)(DI*2)
+	PREFETCHT0 128(R14)(DX*1)
+
+l8:
 	VPANDD Z7, Z31, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z2, Z0
 	VPANDD Z4, Z31, Z2
@@ -25236,10 +27634,21 @@ l2:
 	VPSRLD $4, Z9, Z2
 	VPANDD Z31, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+112)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l9
 	PREFETCHT1 192(R14)
 	PREFETCHT1 192(R14)(DI*1)
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
+
+l9:
+	JEQ l10
+	PREFETCHT0 192(R14)
+	PREFETCHT0 192(R14)(DI*1)
+	PREFETCHT0 192(R14)(DI*2)
+	PREFETCHT0 192(R14)(DX*1)
+
+l10:
 	VPSRLD $4, Z10, Z2
 	VPANDD Z31, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+116)(SI), Z2, Z0
@@ -25302,10 +27711,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+136)(SI), Z2, Z0
 	VPANDD Z3, Z31, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+140)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l11
 	PREFETCHT1 256(R14)
 	PREFETCHT1 256(R14)(DI*1)
 	PREFETCHT1 256(R14)(DI*2)
 	PREFETCHT1 256(R14)(DX*1)
+
+l11:
+	JEQ l12
+	PREFETCHT0 256(R14)
+	PREFETCHT0 256(R14)(DI*1)
+	PREFETCHT0 256(R14)(DI*2)
+	PREFETCHT0 256(R14)(DX*1)
+
+l12:
 	VPANDD Z9, Z31, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+144)(SI), Z2, Z0
 	VPANDD Z10, Z31, Z2
@@ -25328,10 +27748,21 @@ l2:
 	VPSRLD $4, Z6, Z2
 	VPANDD Z31, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+168)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l13
 	PREFETCHT1 320(R14)
 	PREFETCHT1 320(R14)(DI*1)
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
+
+l13:
+	JEQ l14
+	PREFETCHT0 320(R14)
+	PREFETCHT0 320(R14)(DI*1)
+	PREFETCHT0 320(R14)(DI*2)
+	PREFETCHT0 320(R14)(DX*1)
+
+l14:
 	VPSRLD $4, Z3, Z2
 	VPANDD Z31, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z2, Z0
@@ -25396,10 +27827,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+192)(SI), Z2, Z0
 	VPANDD Z5, Z31, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+196)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l15
 	PREFETCHT1 384(R14)
 	PREFETCHT1 384(R14)(DI*1)
 	PREFETCHT1 384(R14)(DI*2)
 	PREFETCHT1 384(R14)(DX*1)
+
+l15:
+	JEQ l16
+	PREFETCHT0 384(R14)
+	PREFETCHT0 384(R14)(DI*1)
+	PREFETCHT0 384(R14)(DI*2)
+	PREFETCHT0 384(R14)(DX*1)
+
+l16:
 	VPANDD Z6, Z31, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z2, Z0
 	VPANDD Z3, Z31, Z2
@@ -25420,10 +27862,21 @@ l2:
 	VPANDD Z31, Z2, Z2
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+224)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l17
 	PREFETCHT1 448(R14)
 	PREFETCHT1 448(R14)(DI*1)
 	PREFETCHT1 448(R14)(DI*2)
 	PREFETCHT1 448(R14)(DX*1)
+
+l17:
+	JEQ l18
+	PREFETCHT0 448(R14)
+	PREFETCHT0 448(R14)(DI*1)
+	PREFETCHT0 448(R14)(DI*2)
+	PREFETCHT0 448(R14)(DX*1)
+
+l18:
 	VPSRLD $4, Z5, Z2
 	VPANDD Z31, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z2, Z0
@@ -25445,10 +27898,21 @@ l2:
 	VPSRLD $4, Z4, Z2
 	VPANDD Z31, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l19
 	PREFETCHT1 512(R14)
 	PREFETCHT1 512(R14)(DI*1)
 	PREFETCHT1 512(R14)(DI*2)
 	PREFETCHT1 512(R14)(DX*1)
+
+l19:
+	JEQ l20
+	PREFETCHT0 512(R14)
+	PREFETCHT0 512(R14)(DI*1)
+	PREFETCHT0 512(R14)(DI*2)
+	PREFETCHT0 512(R14)(DX*1)
+
+l20:
 	VMOVUPS 128(R15), Z2
 	VPSHUFB constant37<>(SB), Z2, Z2
 	VPMULLD Z2, Z0, Z11
@@ -25639,10 +28103,21 @@ l2:
 	VPANDD Z6, Z31, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VMOVUPS 128(R15), Z4
 	VPSHUFB constant34<>(SB), Z4, Z4
 	VPMULLD Z4, Z0, Z1
@@ -25677,10 +28152,21 @@ l2:
 	VPANDD Z31, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+56)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+56)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSRLD $4, Z6, Z4
 	VPANDD Z31, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z4, Z0
@@ -25751,10 +28237,21 @@ l2:
 	VPANDD Z12, Z31, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+84)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+84)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 128(R14)
+	PREFETCHT0 128(R14)(DI*1)
+	PREFETCHT0 128(R14)(DI*2)
+	PREFETCHT0 128(R14)(DX*1)
+
+l8:
 	VPANDD Z9, Z31, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+88)(SI), Z4, Z2
@@ -25789,10 +28286,21 @@ l2:
 	VPANDD Z31, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+112)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+112)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l9
 	PREFETCHT1 192(R14)
 	PREFETCHT1 192(R14)(DI*1)
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
+
+l9:
+	JEQ l10
+	PREFETCHT0 192(R14)
+	PREFETCHT0 192(R14)(DI*1)
+	PREFETCHT0 192(R14)(DI*2)
+	PREFETCHT0 192(R14)(DX*1)
+
+l10:
 	VPSRLD $4, Z12, Z4
 	VPANDD Z31, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+116)(SI), Z4, Z0
@@ -25865,10 +28373,21 @@ l2:
 	VPANDD Z5, Z31, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+140)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+140)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l11
 	PREFETCHT1 256(R14)
 	PREFETCHT1 256(R14)(DI*1)
 	PREFETCHT1 256(R14)(DI*2)
 	PREFETCHT1 256(R14)(DX*1)
+
+l11:
+	JEQ l12
+	PREFETCHT0 256(R14)
+	PREFETCHT0 256(R14)(DI*1)
+	PREFETCHT0 256(R14)(DI*2)
+	PREFETCHT0 256(R14)(DX*1)
+
+l12:
 	VPANDD Z11, Z31, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+144)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+144)(SI), Z4, Z2
@@ -25901,10 +28420,21 @@ l2:
 	VPANDD Z31, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+168)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+168)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l13
 	PREFETCHT1 320(R14)
 	PREFETCHT1 320(R14)(DI*1)
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
+
+l13:
+	JEQ l14
+	PREFETCHT0 320(R14)
+	PREFETCHT0 320(R14)(DI*1)
+	PREFETCHT0 320(R14)(DI*2)
+	PREFETCHT0 320(R14)(DX*1)
+
+l14:
 	VPSRLD $4, Z5, Z4
 	VPANDD Z31, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z4, Z0
@@ -25979,10 +28509,21 @@ l2:
 	VPANDD Z7, Z31, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+196)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+196)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l15
 	PREFETCHT1 384(R14)
 	PREFETCHT1 384(R14)(DI*1)
 	PREFETCHT1 384(R14)(DI*2)
 	PREFETCHT1 384(R14)(DX*1)
+
+l15:
+	JEQ l16
+	PREFETCHT0 384(R14)
+	PREFETCHT0 384(R14)(DI*1)
+	PREFETCHT0 384(R14)(DI*2)
+	PREFETCHT0 384(R14)(DX*1)
+
+l16:
 	VPANDD Z8, Z31, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+200)(SI), Z4, Z2
@@ -26013,10 +28554,21 @@ l2:
 	VPXORD X2, X2, X2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+224)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+224)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l17
 	PREFETCHT1 448(R14)
 	PREFETCHT1 448(R14)(DI*1)
 	PREFETCHT1 448(R14)(DI*2)
 	PREFETCHT1 448(R14)(DX*1)
+
+l17:
+	JEQ l18
+	PREFETCHT0 448(R14)
+	PREFETCHT0 448(R14)(DI*1)
+	PREFETCHT0 448(R14)(DI*2)
+	PREFETCHT0 448(R14)(DX*1)
+
+l18:
 	VPSRLD $4, Z7, Z4
 	VPANDD Z31, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z4, Z0
@@ -26045,10 +28597,21 @@ l2:
 	VPANDD Z31, Z4, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l19
 	PREFETCHT1 512(R14)
 	PREFETCHT1 512(R14)(DI*1)
 	PREFETCHT1 512(R14)(DI*2)
 	PREFETCHT1 512(R14)(DX*1)
+
+l19:
+	JEQ l20
+	PREFETCHT0 512(R14)
+	PREFETCHT0 512(R14)(DI*1)
+	PREFETCHT0 512(R14)(DI*2)
+	PREFETCHT0 512(R14)(DX*1)
+
+l20:
 	VMOVUPS 192(R15), Z4
 	VPSHUFB constant37<>(SB), Z4, Z4
 	VPMULLD Z4, Z0, Z13
@@ -26272,10 +28835,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VMOVUPS 192(R15), Z6
 	VPSHUFB constant34<>(SB), Z6, Z6
 	VPMULLD Z6, Z0, Z1
@@ -26319,10 +28893,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+56)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+56)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+56)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSRLD $4, Z8, Z6
 	VPANDD Z31, Z6, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z6, Z0
@@ -26403,10 +28988,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+84)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+84)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+84)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 128(R14)
+	PREFETCHT0 128(R14)(DI*1)
+	PREFETCHT0 128(R14)(DI*2)
+	PREFETCHT0 128(R14)(DX*1)
+
+l8:
 	VPANDD Z11, Z31, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+88)(SI), Z6, Z2
@@ -26451,10 +29047,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+112)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+112)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+112)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l9
 	PREFETCHT1 192(R14)
 	PREFETCHT1 192(R14)(DI*1)
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
+
+l9:
+	JEQ l10
+	PREFETCHT0 192(R14)
+	PREFETCHT0 192(R14)(DI*1)
+	PREFETCHT0 192(R14)(DI*2)
+	PREFETCHT0 192(R14)(DX*1)
+
+l10:
 	VPSRLD $4, Z14, Z6
 	VPANDD Z31, Z6, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+116)(SI), Z6, Z0
@@ -26537,10 +29144,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+140)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+140)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+140)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l11
 	PREFETCHT1 256(R14)
 	PREFETCHT1 256(R14)(DI*1)
 	PREFETCHT1 256(R14)(DI*2)
 	PREFETCHT1 256(R14)(DX*1)
+
+l11:
+	JEQ l12
+	PREFETCHT0 256(R14)
+	PREFETCHT0 256(R14)(DI*1)
+	PREFETCHT0 256(R14)(DI*2)
+	PREFETCHT0 256(R14)(DX*1)
+
+l12:
 	VPANDD Z13, Z31, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+144)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+144)(SI), Z6, Z2
@@ -26583,10 +29201,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+168)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+168)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+168)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l13
 	PREFETCHT1 320(R14)
 	PREFETCHT1 320(R14)(DI*1)
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
+
+l13:
+	JEQ l14
+	PREFETCHT0 320(R14)
+	PREFETCHT0 320(R14)(DI*1)
+	PREFETCHT0 320(R14)(DI*2)
+	PREFETCHT0 320(R14)(DX*1)
+
+l14:
 	VPSRLD $4, Z7, Z6
 	VPANDD Z31, Z6, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z6, Z0
@@ -26671,10 +29300,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+196)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+196)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+196)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l15
 	PREFETCHT1 384(R14)
 	PREFETCHT1 384(R14)(DI*1)
 	PREFETCHT1 384(R14)(DI*2)
 	PREFETCHT1 384(R14)(DX*1)
+
+l15:
+	JEQ l16
+	PREFETCHT0 384(R14)
+	PREFETCHT0 384(R14)(DI*1)
+	PREFETCHT0 384(R14)(DI*2)
+	PREFETCHT0 384(R14)(DX*1)
+
+l16:
 	VPANDD Z10, Z31, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+200)(SI), Z6, Z2
@@ -26715,10 +29355,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+224)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+224)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+224)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l17
 	PREFETCHT1 448(R14)
 	PREFETCHT1 448(R14)(DI*1)
 	PREFETCHT1 448(R14)(DI*2)
 	PREFETCHT1 448(R14)(DX*1)
+
+l17:
+	JEQ l18
+	PREFETCHT0 448(R14)
+	PREFETCHT0 448(R14)(DI*1)
+	PREFETCHT0 448(R14)(DI*2)
+	PREFETCHT0 448(R14)(DX*1)
+
+l18:
 	VPSRLD $4, Z9, Z6
 	VPANDD Z31, Z6, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z6, Z0
@@ -26754,10 +29405,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+252)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l19
 	PREFETCHT1 512(R14)
 	PREFETCHT1 512(R14)(DI*1)
 	PREFETCHT1 512(R14)(DI*2)
 	PREFETCHT1 512(R14)(DX*1)
+
+l19:
+	JEQ l20
+	PREFETCHT0 512(R14)
+	PREFETCHT0 512(R14)(DI*1)
+	PREFETCHT0 512(R14)(DI*2)
+	PREFETCHT0 512(R14)(DX*1)
+
+l20:
 	VMOVUPS 256(R15), Z6
 	VPSHUFB constant37<>(SB), Z6, Z6
 	VPMULLD Z6, Z0, Z15
@@ -27014,10 +29676,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VMOVUPS 256(R15), Z8
 	VPSHUFB constant34<>(SB), Z8, Z8
 	VPMULLD Z8, Z0, Z1
@@ -27070,10 +29743,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+56)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+56)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+56)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSRLD $4, Z10, Z8
 	VPANDD Z31, Z8, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z8, Z0
@@ -27164,10 +29848,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+84)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+84)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+84)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 128(R14)
+	PREFETCHT0 128(R14)(DI*1)
+	PREFETCHT0 128(R14)(DI*2)
+	PREFETCHT0 128(R14)(DX*1)
+
+l8:
 	VPANDD Z13, Z31, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+88)(SI), Z8, Z2
@@ -27222,10 +29917,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+112)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+112)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+112)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l9
 	PREFETCHT1 192(R14)
 	PREFETCHT1 192(R14)(DI*1)
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
+
+l9:
+	JEQ l10
+	PREFETCHT0 192(R14)
+	PREFETCHT0 192(R14)(DI*1)
+	PREFETCHT0 192(R14)(DI*2)
+	PREFETCHT0 192(R14)(DX*1)
+
+l10:
 	VPSRLD $4, Z16, Z8
 	VPANDD Z31, Z8, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+116)(SI), Z8, Z0
@@ -27318,10 +30024,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+140)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+140)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+140)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l11
 	PREFETCHT1 256(R14)
 	PREFETCHT1 256(R14)(DI*1)
 	PREFETCHT1 256(R14)(DI*2)
 	PREFETCHT1 256(R14)(DX*1)
+
+l11:
+	JEQ l12
+	PREFETCHT0 256(R14)
+	PREFETCHT0 256(R14)(DI*1)
+	PREFETCHT0 256(R14)(DI*2)
+	PREFETCHT0 256(R14)(DX*1)
+
+l12:
 	VPANDD Z15, Z31, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+144)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+144)(SI), Z8, Z2
@@ -27374,10 +30091,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+168)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+168)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+168)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l13
 	PREFETCHT1 320(R14)
 	PREFETCHT1 320(R14)(DI*1)
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
+
+l13:
+	JEQ l14
+	PREFETCHT0 320(R14)
+	PREFETCHT0 320(R14)(DI*1)
+	PREFETCHT0 320(R14)(DI*2)
+	PREFETCHT0 320(R14)(DX*1)
+
+l14:
 	VPSRLD $4, Z9, Z8
 	VPANDD Z31, Z8, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z8, Z0
@@ -27472,10 +30200,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+196)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+196)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+196)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l15
 	PREFETCHT1 384(R14)
 	PREFETCHT1 384(R14)(DI*1)
 	PREFETCHT1 384(R14)(DI*2)
 	PREFETCHT1 384(R14)(DX*1)
+
+l15:
+	JEQ l16
+	PREFETCHT0 384(R14)
+	PREFETCHT0 384(R14)(DI*1)
+	PREFETCHT0 384(R14)(DI*2)
+	PREFETCHT0 384(R14)(DX*1)
+
+l16:
 	VPANDD Z12, Z31, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+200)(SI), Z8, Z2
@@ -27526,10 +30265,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+224)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+224)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+224)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l17
 	PREFETCHT1 448(R14)
 	PREFETCHT1 448(R14)(DI*1)
 	PREFETCHT1 448(R14)(DI*2)
 	PREFETCHT1 448(R14)(DX*1)
+
+l17:
+	JEQ l18
+	PREFETCHT0 448(R14)
+	PREFETCHT0 448(R14)(DI*1)
+	PREFETCHT0 448(R14)(DI*2)
+	PREFETCHT0 448(R14)(DX*1)
+
+l18:
 	VPSRLD $4, Z11, Z8
 	VPANDD Z31, Z8, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z8, Z0
@@ -27572,10 +30322,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+252)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+252)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l19
 	PREFETCHT1 512(R14)
 	PREFETCHT1 512(R14)(DI*1)
 	PREFETCHT1 512(R14)(DI*2)
 	PREFETCHT1 512(R14)(DX*1)
+
+l19:
+	JEQ l20
+	PREFETCHT0 512(R14)
+	PREFETCHT0 512(R14)(DI*1)
+	PREFETCHT0 512(R14)(DI*2)
+	PREFETCHT0 512(R14)(DX*1)
+
+l20:
 	VMOVUPS 320(R15), Z8
 	VPSHUFB constant37<>(SB), Z8, Z8
 	VPMULLD Z8, Z0, Z17
@@ -27865,10 +30626,21 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z10, Z8
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VMOVUPS 320(R15), Z10
 	VPSHUFB constant34<>(SB), Z10, Z10
 	VPMULLD Z10, Z0, Z1
@@ -27930,10 +30702,21 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+56)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+56)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+56)(SI), Z10, Z8
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSRLD $4, Z12, Z10
 	VPANDD Z31, Z10, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z10, Z0
@@ -28034,10 +30817,21 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+84)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+84)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+84)(SI), Z10, Z8
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 128(R14)
+	PREFETCHT0 128(R14)(DI*1)
+	PREFETCHT0 128(R14)(DI*2)
+	PREFETCHT0 128(R14)(DX*1)
+
+l8:
 	VPANDD Z15, Z31, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+88)(SI), Z10, Z2
@@ -28102,10 +30896,21 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+112)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+112)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+112)(SI), Z10, Z8
+	CMPB productArgs_near(AX), $0
+	JNE l9
 	PREFETCHT1 192(R14)
 	PREFETCHT1 192(R14)(DI*1)
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
+
+l9:
+	JEQ l10
+	PREFETCHT0 192(R14)
+	PREFETCHT0 192(R14)(DI*1)
+	PREFETCHT0 192(R14)(DI*2)
+	PREFETCHT0 192(R14)(DX*1)
+
+l10:
 	VPSRLD $4, Z18, Z10
 	VPANDD Z31, Z10, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+116)(SI), Z10, Z0
@@ -28208,10 +31013,21 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+140)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+140)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+140)(SI), Z10, Z8
+	CMPB productArgs_near(AX), $0
+	JNE l11
 	PREFETCHT1 256(R14)
 	PREFETCHT1 256(R14)(DI*1)
 	PREFETCHT1 256(R14)(DI*2)
 	PREFETCHT1 256(R14)(DX*1)
+
+l11:
+	JEQ l12
+	PREFETCHT0 256(R14)
+	PREFETCHT0 256(R14)(DI*1)
+	PREFETCHT0 256(R14)(DI*2)
+	PREFETCHT0 256(R14)(DX*1)
+
+l12:
 	VPANDD Z17, Z31, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+144)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+144)(SI), Z10, Z2
@@ -28274,10 +31090,21 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+168)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+168)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+168)(SI), Z10, Z8
+	CMPB productArgs_near(AX), $0
+	JNE l13
 	PREFETCHT1 320(R14)
 	PREFETCHT1 320(R14)(DI*1)
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
+
+l13:
+	JEQ l14
+	PREFETCHT0 320(R14)
+	PREFETCHT0 320(R14)(DI*1)
+	PREFETCHT0 320(R14)(DI*2)
+	PREFETCHT0 320(R14)(DX*1)
+
+l14:
 	VPSRLD $4, Z11, Z10
 	VPANDD Z31, Z10, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z10, Z0
@@ -28382,10 +31209,21 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+196)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+196)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+196)(SI), Z10, Z8
+	CMPB productArgs_near(AX), $0
+	JNE l15
 	PREFETCHT1 384(R14)
 	PREFETCHT1 384(R14)(DI*1)
 	PREFETCHT1 384(R14)(DI*2)
 	PREFETCHT1 384(R14)(DX*1)
+
+l15:
+	JEQ l16
+	PREFETCHT0 384(R14)
+	PREFETCHT0 384(R14)(DI*1)
+	PREFETCHT0 384(R14)(DI*2)
+	PREFETCHT0 384(R14)(DX*1)
+
+l16:
 	VPANDD Z14, Z31, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+200)(SI), Z10, Z2
@@ -28446,10 +31284,21 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+224)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+224)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+224)(SI), Z10, Z8
+	CMPB productArgs_near(AX), $0
+	JNE l17
 	PREFETCHT1 448(R14)
 	PREFETCHT1 448(R14)(DI*1)
 	PREFETCHT1 448(R14)(DI*2)
 	PREFETCHT1 448(R14)(DX*1)
+
+l17:
+	JEQ l18
+	PREFETCHT0 448(R14)
+	PREFETCHT0 448(R14)(DI*1)
+	PREFETCHT0 448(R14)(DI*2)
+	PREFETCHT0 448(R14)(DX*1)
+
+l18:
 	VPSRLD $4, Z13, Z10
 	VPANDD Z31, Z10, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z10, Z0
@@ -28499,10 +31348,21 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+252)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+252)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+252)(SI), Z10, Z8
+	CMPB productArgs_near(AX), $0
+	JNE l19
 	PREFETCHT1 512(R14)
 	PREFETCHT1 512(R14)(DI*1)
 	PREFETCHT1 512(R14)(DI*2)
 	PREFETCHT1 512(R14)(DX*1)
+
+l19:
+	JEQ l20
+	PREFETCHT0 512(R14)
+	PREFETCHT0 512(R14)(DI*1)
+	PREFETCHT0 512(R14)(DI*2)
+	PREFETCHT0 512(R14)(DX*1)
+
+l20:
 	VMOVUPS 384(R15), Z10
 	VPSHUFB constant37<>(SB), Z10, Z10
 	VPMULLD Z10, Z0, Z19
@@ -28825,10 +31685,21 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z12, Z10
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VMOVUPS 384(R15), Z12
 	VPSHUFB constant34<>(SB), Z12, Z12
 	VPMULLD Z12, Z0, Z1
@@ -28899,10 +31770,21 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+56)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+56)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+56)(SI), Z12, Z10
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSRLD $4, Z14, Z12
 	VPANDD Z31, Z12, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z12, Z0
@@ -29013,10 +31895,21 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+84)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+84)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+84)(SI), Z12, Z10
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 128(R14)
+	PREFETCHT0 128(R14)(DI*1)
+	PREFETCHT0 128(R14)(DI*2)
+	PREFETCHT0 128(R14)(DX*1)
+
+l8:
 	VPANDD Z17, Z31, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+88)(SI), Z12, Z2
@@ -29091,10 +31984,21 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+112)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+112)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+112)(SI), Z12, Z10
+	CMPB productArgs_near(AX), $0
+	JNE l9
 	PREFETCHT1 192(R14)
 	PREFETCHT1 192(R14)(DI*1)
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
+
+l9:
+	JEQ l10
+	PREFETCHT0 192(R14)
+	PREFETCHT0 192(R14)(DI*1)
+	PREFETCHT0 192(R14)(DI*2)
+	PREFETCHT0 192(R14)(DX*1)
+
+l10:
 	VPSRLD $4, Z20, Z12
 	VPANDD Z31, Z12, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+116)(SI), Z12, Z0
@@ -29207,10 +32111,21 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+140)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+140)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+140)(SI), Z12, Z10
+	CMPB productArgs_near(AX), $0
+	JNE l11
 	PREFETCHT1 256(R14)
 	PREFETCHT1 256(R14)(DI*1)
 	PREFETCHT1 256(R14)(DI*2)
 	PREFETCHT1 256(R14)(DX*1)
+
+l11:
+	JEQ l12
+	PREFETCHT0 256(R14)
+	PREFETCHT0 256(R14)(DI*1)
+	PREFETCHT0 256(R14)(DI*2)
+	PREFETCHT0 256(R14)(DX*1)
+
+l12:
 	VPANDD Z19, Z31, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+144)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+144)(SI), Z12, Z2
@@ -29283,10 +32198,21 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+168)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+168)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+168)(SI), Z12, Z10
+	CMPB productArgs_near(AX), $0
+	JNE l13
 	PREFETCHT1 320(R14)
 	PREFETCHT1 320(R14)(DI*1)
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
+
+l13:
+	JEQ l14
+	PREFETCHT0 320(R14)
+	PREFETCHT0 320(R14)(DI*1)
+	PREFETCHT0 320(R14)(DI*2)
+	PREFETCHT0 320(R14)(DX*1)
+
+l14:
 	VPSRLD $4, Z13, Z12
 	VPANDD Z31, Z12, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z12, Z0
@@ -29401,10 +32327,21 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+196)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+196)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+196)(SI), Z12, Z10
+	CMPB productArgs_near(AX), $0
+	JNE l15
 	PREFETCHT1 384(R14)
 	PREFETCHT1 384(R14)(DI*1)
 	PREFETCHT1 384(R14)(DI*2)
 	PREFETCHT1 384(R14)(DX*1)
+
+l15:
+	JEQ l16
+	PREFETCHT0 384(R14)
+	PREFETCHT0 384(R14)(DI*1)
+	PREFETCHT0 384(R14)(DI*2)
+	PREFETCHT0 384(R14)(DX*1)
+
+l16:
 	VPANDD Z16, Z31, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+200)(SI), Z12, Z2
@@ -29475,10 +32412,21 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+224)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+224)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+224)(SI), Z12, Z10
+	CMPB productArgs_near(AX), $0
+	JNE l17
 	PREFETCHT1 448(R14)
 	PREFETCHT1 448(R14)(DI*1)
 	PREFETCHT1 448(R14)(DI*2)
 	PREFETCHT1 448(R14)(DX*1)
+
+l17:
+	JEQ l18
+	PREFETCHT0 448(R14)
+	PREFETCHT0 448(R14)(DI*1)
+	PREFETCHT0 448(R14)(DI*2)
+	PREFETCHT0 448(R14)(DX*1)
+
+l18:
 	VPSRLD $4, Z15, Z12
 	VPANDD Z31, Z12, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z12, Z0
@@ -29535,10 +32483,21 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+252)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+252)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+252)(SI), Z12, Z10
+	CMPB productArgs_near(AX), $0
+	JNE l19
 	PREFETCHT1 512(R14)
 	PREFETCHT1 512(R14)(DI*1)
 	PREFETCHT1 512(R14)(DI*2)
 	PREFETCHT1 512(R14)(DX*1)
+
+l19:
+	JEQ l20
+	PREFETCHT0 512(R14)
+	PREFETCHT0 512(R14)(DI*1)
+	PREFETCHT0 512(R14)(DI*2)
+	PREFETCHT0 512(R14)(DX*1)
+
+l20:
 	VMOVUPS 448(R15), Z12
 	VPSHUFB constant37<>(SB), Z12, Z12
 	VPMULLD Z12, Z0, Z21
@@ -29895,10 +32854,21 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+28)(SI), Z14, Z12
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VMOVUPS 448(R15), Z14
 	VPSHUFB constant34<>(SB), Z14, Z14
 	VPMULLD Z14, Z0, Z1
@@ -29978,10 +32948,21 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+56)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+56)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+56)(SI), Z14, Z12
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSRLD $4, 832(R15), Z14
 	VPANDD Z31, Z14, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z14, Z0
@@ -30103,10 +33084,21 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+84)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+84)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+84)(SI), Z14, Z12
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 128(R14)
+	PREFETCHT0 128(R14)(DI*1)
+	PREFETCHT0 128(R14)(DI*2)
+	PREFETCHT0 128(R14)(DX*1)
+
+l8:
 	VPANDD Z19, Z31, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+88)(SI), Z14, Z2
@@ -30191,10 +33183,21 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+112)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+112)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+112)(SI), Z14, Z12
+	CMPB productArgs_near(AX), $0
+	JNE l9
 	PREFETCHT1 192(R14)
 	PREFETCHT1 192(R14)(DI*1)
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
+
+l9:
+	JEQ l10
+	PREFETCHT0 192(R14)
+	PREFETCHT0 192(R14)(DI*1)
+	PREFETCHT0 192(R14)(DI*2)
+	PREFETCHT0 192(R14)(DX*1)
+
+l10:
 	VPSRLD $4, Z22, Z14
 	VPANDD Z31, Z14, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+116)(SI), Z14, Z0
@@ -30318,10 +33321,21 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+140)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+140)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+140)(SI), Z14, Z12
+	CMPB productArgs_near(AX), $0
+	JNE l11
 	PREFETCHT1 256(R14)
 	PREFETCHT1 256(R14)(DI*1)
 	PREFETCHT1 256(R14)(DI*2)
 	PREFETCHT1 256(R14)(DX*1)
+
+l11:
+	JEQ l12
+	PREFETCHT0 256(R14)
+	PREFETCHT0 256(R14)(DI*1)
+	PREFETCHT0 256(R14)(DI*2)
+	PREFETCHT0 256(R14)(DX*1)
+
+l12:
 	VPANDD Z21, Z31, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+144)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+144)(SI), Z14, Z2
@@ -30404,10 +33418,21 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+168)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+168)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+168)(SI), Z14, Z12
+	CMPB productArgs_near(AX), $0
+	JNE l13
 	PREFETCHT1 320(R14)
 	PREFETCHT1 320(R14)(DI*1)
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
+
+l13:
+	JEQ l14
+	PREFETCHT0 320(R14)
+	PREFETCHT0 320(R14)(DI*1)
+	PREFETCHT0 320(R14)(DI*2)
+	PREFETCHT0 320(R14)(DX*1)
+
+l14:
 	VPSRLD $4, Z15, Z14
 	VPANDD Z31, Z14, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z14, Z0
@@ -30533,10 +33558,21 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+196)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+196)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+196)(SI), Z14, Z12
+	CMPB productArgs_near(AX), $0
+	JNE l15
 	PREFETCHT1 384(R14)
 	PREFETCHT1 384(R14)(DI*1)
 	PREFETCHT1 384(R14)(DI*2)
 	PREFETCHT1 384(R14)(DX*1)
+
+l15:
+	JEQ l16
+	PREFETCHT0 384(R14)
+	PREFETCHT0 384(R14)(DI*1)
+	PREFETCHT0 384(R14)(DI*2)
+	PREFETCHT0 384(R14)(DX*1)
+
+l16:
 	VPANDD Z18, Z31, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+200)(SI), Z14, Z2
@@ -30617,10 +33653,21 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+224)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+224)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+224)(SI), Z14, Z12
+	CMPB productArgs_near(AX), $0
+	JNE l17
 	PREFETCHT1 448(R14)
 	PREFETCHT1 448(R14)(DI*1)
 	PREFETCHT1 448(R14)(DI*2)
 	PREFETCHT1 448(R14)(DX*1)
+
+l17:
+	JEQ l18
+	PREFETCHT0 448(R14)
+	PREFETCHT0 448(R14)(DI*1)
+	PREFETCHT0 448(R14)(DI*2)
+	PREFETCHT0 448(R14)(DX*1)
+
+l18:
 	VPSRLD $4, Z17, Z14
 	VPANDD Z31, Z14, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z14, Z0
@@ -30684,10 +33731,21 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+252)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+252)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+252)(SI), Z14, Z12
+	CMPB productArgs_near(AX), $0
+	JNE l19
 	PREFETCHT1 512(R14)
 	PREFETCHT1 512(R14)(DI*1)
 	PREFETCHT1 512(R14)(DI*2)
 	PREFETCHT1 512(R14)(DX*1)
+
+l19:
+	JEQ l20
+	PREFETCHT0 512(R14)
+	PREFETCHT0 512(R14)(DI*1)
+	PREFETCHT0 512(R14)(DI*2)
+	PREFETCHT0 512(R14)(DX*1)
+
+l20:
 	VMOVUPS 512(R15), Z14
 	VPSHUFB constant37<>(SB), Z14, Z14
 	VPMULLD Z14, Z0, Z16
@@ -31079,10 +34137,21 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+28)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+28)(SI), Z16, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VMOVUPS 512(R15), Z16
 	VPSHUFB constant34<>(SB), Z16, Z16
 	VPMULLD Z16, Z0, Z1
@@ -31171,10 +34240,21 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+56)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+56)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+56)(SI), Z16, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSRLD $4, 896(R15), Z16
 	VPANDD Z31, Z16, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z16, Z0
@@ -31308,10 +34388,21 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+84)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+84)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+84)(SI), Z16, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 128(R14)
+	PREFETCHT0 128(R14)(DI*1)
+	PREFETCHT0 128(R14)(DI*2)
+	PREFETCHT0 128(R14)(DX*1)
+
+l8:
 	VPANDD 1152(R15), Z31, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+88)(SI), Z16, Z2
@@ -31406,10 +34497,21 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+112)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+112)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+112)(SI), Z16, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l9
 	PREFETCHT1 192(R14)
 	PREFETCHT1 192(R14)(DI*1)
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
+
+l9:
+	JEQ l10
+	PREFETCHT0 192(R14)
+	PREFETCHT0 192(R14)(DI*1)
+	PREFETCHT0 192(R14)(DI*2)
+	PREFETCHT0 192(R14)(DX*1)
+
+l10:
 	VPSRLD $4, 1216(R15), Z16
 	VPANDD Z31, Z16, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+116)(SI), Z16, Z0
@@ -31545,10 +34647,21 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+140)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+140)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+140)(SI), Z16, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l11
 	PREFETCHT1 256(R14)
 	PREFETCHT1 256(R14)(DI*1)
 	PREFETCHT1 256(R14)(DI*2)
 	PREFETCHT1 256(R14)(DX*1)
+
+l11:
+	JEQ l12
+	PREFETCHT0 256(R14)
+	PREFETCHT0 256(R14)(DI*1)
+	PREFETCHT0 256(R14)(DI*2)
+	PREFETCHT0 256(R14)(DX*1)
+
+l12:
 	VPANDD Z23, Z31, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+144)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+144)(SI), Z16, Z2
@@ -31641,10 +34754,21 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+168)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+168)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+168)(SI), Z16, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l13
 	PREFETCHT1 320(R14)
 	PREFETCHT1 320(R14)(DI*1)
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
+
+l13:
+	JEQ l14
+	PREFETCHT0 320(R14)
+	PREFETCHT0 320(R14)(DI*1)
+	PREFETCHT0 320(R14)(DI*2)
+	PREFETCHT0 320(R14)(DX*1)
+
+l14:
 	VPSRLD $4, Z17, Z16
 	VPANDD Z31, Z16, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z16, Z0
@@ -31782,10 +34906,21 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+196)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+196)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+196)(SI), Z16, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l15
 	PREFETCHT1 384(R14)
 	PREFETCHT1 384(R14)(DI*1)
 	PREFETCHT1 384(R14)(DI*2)
 	PREFETCHT1 384(R14)(DX*1)
+
+l15:
+	JEQ l16
+	PREFETCHT0 384(R14)
+	PREFETCHT0 384(R14)(DI*1)
+	PREFETCHT0 384(R14)(DI*2)
+	PREFETCHT0 384(R14)(DX*1)
+
+l16:
 	VPANDD Z20, Z31, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+200)(SI), Z16, Z2
@@ -31876,10 +35011,21 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+224)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+224)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+224)(SI), Z16, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l17
 	PREFETCHT1 448(R14)
 	PREFETCHT1 448(R14)(DI*1)
 	PREFETCHT1 448(R14)(DI*2)
 	PREFETCHT1 448(R14)(DX*1)
+
+l17:
+	JEQ l18
+	PREFETCHT0 448(R14)
+	PREFETCHT0 448(R14)(DI*1)
+	PREFETCHT0 448(R14)(DI*2)
+	PREFETCHT0 448(R14)(DX*1)
+
+l18:
 	VPSRLD $4, Z19, Z16
 	VPANDD Z31, Z16, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z16, Z0
@@ -31950,10 +35096,21 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+252)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+252)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+252)(SI), Z16, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l19
 	PREFETCHT1 512(R14)
 	PREFETCHT1 512(R14)(DI*1)
 	PREFETCHT1 512(R14)(DI*2)
 	PREFETCHT1 512(R14)(DX*1)
+
+l19:
+	JEQ l20
+	PREFETCHT0 512(R14)
+	PREFETCHT0 512(R14)(DI*1)
+	PREFETCHT0 512(R14)(DI*2)
+	PREFETCHT0 512(R14)(DX*1)
+
+l20:
 	VMOVUPS 576(R15), Z16
 	VPSHUFB constant37<>(SB), Z16, Z16
 	VPMULLD Z16, Z0, Z18
@@ -32284,10 +35441,21 @@ l1:
 	VPSRLD $4, Z5, Z0
 	VPANDD Z31, Z0, Z0
 	VMOVUPS Z0, 960(BX)
+	CMPB productArgs_near(AX), $0
+	JNE l2
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l2:
+	JEQ l3
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l3:
 	ADDQ SI, R14
 	VPSRLD $4, Z2, Z0
 	VPANDD Z31, Z0, Z0
@@ -32369,10 +35537,21 @@ l1:
 	VPSRLD $4, Z7, Z0
 	VPANDD Z31, Z0, Z0
 	VMOVUPS Z0, 1984(BX)
+	CMPB productArgs_near(AX), $0
+	JNE l4
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l4:
+	JEQ l5
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l5:
 	ADDQ SI, R14
 	VPSRLD $4, Z8, Z0
 	VPANDD Z31, Z0, Z0
@@ -32454,10 +35633,21 @@ l1:
 	VPSRLD $4, Z4, Z0
 	VPANDD Z31, Z0, Z0
 	VMOVUPS Z0, 3008(BX)
+	CMPB productArgs_near(AX), $0
+	JNE l6
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l6:
+	JEQ l7
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l7:
 	ADDQ SI, R14
 	VPSRLD $4, Z1, Z0
 	VPANDD Z31, Z0, Z0
@@ -32539,10 +35729,21 @@ l1:
 	VPSRLD $4, Z6, Z0
 	VPANDD Z31, Z0, Z0
 	VMOVUPS Z0, 4032(BX)
+	CMPB productArgs_near(AX), $0
+	JNE l8
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l8:
+	JEQ l9
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l9:
 	ADDQ SI, R14
 	VPSRLD $4, Z3, Z0
 	VPANDD Z31, Z0, Z0
@@ -32767,10 +35968,21 @@ l3:
 	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z17, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l4
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l4:
+	JEQ l5
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l5:
 	ADDQ R8, R14
 	VMOVUPS 512(BX), Z16
 	VMOVUPS 5504(BX), Z17
@@ -33148,10 +36360,21 @@ l3:
 	VBROADCASTSS (4*wideBlock__size+wideBlock_values+28)(SI), Z22
 	VPDPBUSD Z22, Z20, Z16
 	VPDPBUSD Z22, Z21, Z18
+	CMPB productArgs_near(AX), $0
+	JNE l4
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l4:
+	JEQ l5
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l5:
 	ADDQ R8, R14
 	VMOVUPS 512(BX), Z20
 	VMOVUPS 5504(BX), Z21
@@ -33592,10 +36815,21 @@ l3:
 	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z25, Z22
+	CMPB productArgs_near(AX), $0
+	JNE l4
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l4:
+	JEQ l5
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l5:
 	ADDQ R8, R14
 	VMOVUPS 512(BX), Z24
 	VMOVUPS 5504(BX), Z25
@@ -34028,10 +37262,21 @@ l2:
 	VPSLLD $4, 384(R15), Z11
 	VPTERNLOGD $248, Z30, Z11, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPANDD Z7, Z31, Z2
 	VPSLLD $4, 448(R15), Z11
 	VPTERNLOGD $248, Z30, Z11, Z2
@@ -34064,10 +37309,21 @@ l2:
 	VPSLLD $3, 256(R15), Z11
 	VPTERNLOGD $248, Z30, Z11, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSRLD $4, Z9, Z2
 	VPANDD Z31, Z2, Z2
 	VPSLLD $3, 320(R15), Z11
@@ -34141,10 +37397,21 @@ l2:
 	VPSLLD $2, 128(R15), Z11
 	VPTERNLOGD $248, Z30, Z11, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+68)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 128(R14)
+	PREFETCHT0 128(R14)(DI*1)
+	PREFETCHT0 128(R14)(DI*2)
+	PREFETCHT0 128(R14)(DX*1)
+
+l8:
 	VPANDD Z6, Z31, Z2
 	VPSLLD $2, 192(R15), Z11
 	VPTERNLOGD $248, Z30, Z11, Z2
@@ -34169,10 +37436,21 @@ l2:
 	VPSLLD $2, 512(R15), Z11
 	VPTERNLOGD $248, Z30, Z11, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l9
 	PREFETCHT1 192(R14)
 	PREFETCHT1 192(R14)(DI*1)
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
+
+l9:
+	JEQ l10
+	PREFETCHT0 192(R14)
+	PREFETCHT0 192(R14)(DI*1)
+	PREFETCHT0 192(R14)(DI*2)
+	PREFETCHT0 192(R14)(DX*1)
+
+l10:
 	VMOVUPS 576(R15), Z2
 	VPSHUFB constant36<>(SB), Z2, Z2
 	VPMULLD Z2, Z0, Z11
@@ -34208,10 +37486,21 @@ l2:
 	VPSLLD $1, 384(R15), Z11
 	VPTERNLOGD $248, Z30, Z11, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+116)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l11
 	PREFETCHT1 256(R14)
 	PREFETCHT1 256(R14)(DI*1)
 	PREFETCHT1 256(R14)(DI*2)
 	PREFETCHT1 256(R14)(DX*1)
+
+l11:
+	JEQ l12
+	PREFETCHT0 256(R14)
+	PREFETCHT0 256(R14)(DI*1)
+	PREFETCHT0 256(R14)(DI*2)
+	PREFETCHT0 256(R14)(DX*1)
+
+l12:
 	VPSRLD $4, Z7, Z2
 	VPANDD Z31, Z2, Z2
 	VPSLLD $1, 448(R15), Z11
@@ -34279,10 +37568,21 @@ l2:
 	VPSLLD $0, 192(R15), Z11
 	VPTERNLOGD $248, Z30, Z11, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+136)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l13
 	PREFETCHT1 320(R14)
 	PREFETCHT1 320(R14)(DI*1)
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
+
+l13:
+	JEQ l14
+	PREFETCHT0 320(R14)
+	PREFETCHT0 320(R14)(DI*1)
+	PREFETCHT0 320(R14)(DI*2)
+	PREFETCHT0 320(R14)(DX*1)
+
+l14:
 	VPANDD Z3, Z31, Z2
 	VPSLLD $0, 256(R15), Z11
 	VPTERNLOGD $248, Z30, Z11, Z2
@@ -34313,10 +37613,21 @@ l2:
 	VPTERNLOGD $248, Z30, Z11, Z2
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+160)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l15
 	PREFETCHT1 384(R14)
 	PREFETCHT1 384(R14)(DI*1)
 	PREFETCHT1 384(R14)(DI*2)
 	PREFETCHT1 384(R14)(DX*1)
+
+l15:
+	JEQ l16
+	PREFETCHT0 384(R14)
+	PREFETCHT0 384(R14)(DI*1)
+	PREFETCHT0 384(R14)(DI*2)
+	PREFETCHT0 384(R14)(DX*1)
+
+l16:
 	VPSRLD $4, Z5, Z2
 	VPANDD Z31, Z2, Z2
 	VPSRLD $1, 128(R15), Z11
@@ -34347,10 +37658,21 @@ l2:
 	VPSRLD $1, 448(R15), Z11
 	VPTERNLOGD $248, Z30, Z11, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+184)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l17
 	PREFETCHT1 448(R14)
 	PREFETCHT1 448(R14)(DI*1)
 	PREFETCHT1 448(R14)(DI*2)
 	PREFETCHT1 448(R14)(DX*1)
+
+l17:
+	JEQ l18
+	PREFETCHT0 448(R14)
+	PREFETCHT0 448(R14)(DI*1)
+	PREFETCHT0 448(R14)(DI*2)
+	PREFETCHT0 448(R14)(DX*1)
+
+l18:
 	VPSRLD $4, Z4, Z2
 	VPANDD Z31, Z2, Z2
 	VPSRLD $1, 512(R15), Z11
@@ -34421,10 +37743,21 @@ l2:
 	VPSRLD $2, 320(R15), Z11
 	VPTERNLOGD $248, Z30, Z11, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+208)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l19
 	PREFETCHT1 512(R14)
 	PREFETCHT1 512(R14)(DI*1)
 	PREFETCHT1 512(R14)(DI*2)
 	PREFETCHT1 512(R14)(DX*1)
+
+l19:
+	JEQ l20
+	PREFETCHT0 512(R14)
+	PREFETCHT0 512(R14)(DI*1)
+	PREFETCHT0 512(R14)(DI*2)
+	PREFETCHT0 512(R14)(DX*1)
+
+l20:
 	VPANDD Z10, Z31, Z2
 	VPSRLD $2, 384(R15), Z11
 	VPTERNLOGD $248, Z30, Z11, Z2
@@ -34457,10 +37790,21 @@ l2:
 	VPSRLD $3, 192(R15), Z11
 	VPTERNLOGD $248, Z30, Z11, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+232)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l21
 	PREFETCHT1 576(R14)
 	PREFETCHT1 576(R14)(DI*1)
 	PREFETCHT1 576(R14)(DI*2)
 	PREFETCHT1 576(R14)(DX*1)
+
+l21:
+	JEQ l22
+	PREFETCHT0 576(R14)
+	PREFETCHT0 576(R14)(DI*1)
+	PREFETCHT0 576(R14)(DI*2)
+	PREFETCHT0 576(R14)(DX*1)
+
+l22:
 	VPSRLD $4, Z3, Z2
 	VPANDD Z31, Z2, Z2
 	VPSRLD $3, 256(R15), Z11
@@ -34486,10 +37830,21 @@ l2:
 	VPSRLD $3, 512(R15), Z11
 	VPTERNLOGD $248, Z30, Z11, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l23
 	PREFETCHT1 640(R14)
 	PREFETCHT1 640(R14)(DI*1)
 	PREFETCHT1 640(R14)(DI*2)
 	PREFETCHT1 640(R14)(DX*1)
+
+l23:
+	JEQ l24
+	PREFETCHT0 640(R14)
+	PREFETCHT0 640(R14)(DI*1)
+	PREFETCHT0 640(R14)(DI*2)
+	PREFETCHT0 640(R14)(DX*1)
+
+l24:
 	VMOVUPS 640(R15), Z2
 	VPSHUFB constant37<>(SB), Z2, Z2
 	VPMULLD Z2, Z0, Z11
@@ -34743,10 +38098,21 @@ l2:
 	VPTERNLOGD $248, Z30, Z13, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPANDD Z9, Z31, Z4
 	VPSLLD $4, 512(R15), Z13
 	VPTERNLOGD $248, Z30, Z13, Z4
@@ -34787,10 +38153,21 @@ l2:
 	VPTERNLOGD $248, Z30, Z13, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+44)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSRLD $4, Z11, Z4
 	VPANDD Z31, Z4, Z4
 	VPSLLD $3, 384(R15), Z13
@@ -34873,10 +38250,21 @@ l2:
 	VPTERNLOGD $248, Z30, Z13, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+68)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+68)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 128(R14)
+	PREFETCHT0 128(R14)(DI*1)
+	PREFETCHT0 128(R14)(DI*2)
+	PREFETCHT0 128(R14)(DX*1)
+
+l8:
 	VPANDD Z8, Z31, Z4
 	VPSLLD $2, 256(R15), Z13
 	VPTERNLOGD $248, Z30, Z13, Z4
@@ -34907,10 +38295,21 @@ l2:
 	VPTERNLOGD $248, Z30, Z13, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l9
 	PREFETCHT1 192(R14)
 	PREFETCHT1 192(R14)(DI*1)
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
+
+l9:
+	JEQ l10
+	PREFETCHT0 192(R14)
+	PREFETCHT0 192(R14)(DI*1)
+	PREFETCHT0 192(R14)(DI*2)
+	PREFETCHT0 192(R14)(DX*1)
+
+l10:
 	VMOVUPS 640(R15), Z4
 	VPSHUFB constant36<>(SB), Z4, Z4
 	VPMULLD Z4, Z0, Z13
@@ -34955,10 +38354,21 @@ l2:
 	VPTERNLOGD $248, Z30, Z13, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+116)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+116)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l11
 	PREFETCHT1 256(R14)
 	PREFETCHT1 256(R14)(DI*1)
 	PREFETCHT1 256(R14)(DI*2)
 	PREFETCHT1 256(R14)(DX*1)
+
+l11:
+	JEQ l12
+	PREFETCHT0 256(R14)
+	PREFETCHT0 256(R14)(DI*1)
+	PREFETCHT0 256(R14)(DI*2)
+	PREFETCHT0 256(R14)(DX*1)
+
+l12:
 	VPSRLD $4, Z9, Z4
 	VPANDD Z31, Z4, Z4
 	VPSLLD $1, 512(R15), Z13
@@ -35034,10 +38444,21 @@ l2:
 	VPTERNLOGD $248, Z30, Z13, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+136)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+136)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l13
 	PREFETCHT1 320(R14)
 	PREFETCHT1 320(R14)(DI*1)
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
+
+l13:
+	JEQ l14
+	PREFETCHT0 320(R14)
+	PREFETCHT0 320(R14)(DI*1)
+	PREFETCHT0 320(R14)(DI*2)
+	PREFETCHT0 320(R14)(DX*1)
+
+l14:
 	VPANDD Z5, Z31, Z4
 	VPSLLD $0, 320(R15), Z13
 	VPTERNLOGD $248, Z30, Z13, Z4
@@ -35077,10 +38498,21 @@ l2:
 	VPXORD X2, X2, X2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+160)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+160)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l15
 	PREFETCHT1 384(R14)
 	PREFETCHT1 384(R14)(DI*1)
 	PREFETCHT1 384(R14)(DI*2)
 	PREFETCHT1 384(R14)(DX*1)
+
+l15:
+	JEQ l16
+	PREFETCHT0 384(R14)
+	PREFETCHT0 384(R14)(DI*1)
+	PREFETCHT0 384(R14)(DI*2)
+	PREFETCHT0 384(R14)(DX*1)
+
+l16:
 	VPSRLD $4, Z7, Z4
 	VPANDD Z31, Z4, Z4
 	VPSRLD $1, 192(R15), Z13
@@ -35117,10 +38549,21 @@ l2:
 	VPTERNLOGD $248, Z30, Z13, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+184)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+184)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l17
 	PREFETCHT1 448(R14)
 	PREFETCHT1 448(R14)(DI*1)
 	PREFETCHT1 448(R14)(DI*2)
 	PREFETCHT1 448(R14)(DX*1)
+
+l17:
+	JEQ l18
+	PREFETCHT0 448(R14)
+	PREFETCHT0 448(R14)(DI*1)
+	PREFETCHT0 448(R14)(DI*2)
+	PREFETCHT0 448(R14)(DX*1)
+
+l18:
 	VPSRLD $4, Z6, Z4
 	VPANDD Z31, Z4, Z4
 	VPSRLD $1, 576(R15), Z13
@@ -35200,10 +38643,21 @@ l2:
 	VPTERNLOGD $248, Z30, Z13, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+208)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+208)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l19
 	PREFETCHT1 512(R14)
 	PREFETCHT1 512(R14)(DI*1)
 	PREFETCHT1 512(R14)(DI*2)
 	PREFETCHT1 512(R14)(DX*1)
+
+l19:
+	JEQ l20
+	PREFETCHT0 512(R14)
+	PREFETCHT0 512(R14)(DI*1)
+	PREFETCHT0 512(R14)(DI*2)
+	PREFETCHT0 512(R14)(DX*1)
+
+l20:
 	VPANDD Z12, Z31, Z4
 	VPSRLD $2, 448(R15), Z13
 	VPTERNLOGD $248, Z30, Z13, Z4
@@ -35245,10 +38699,21 @@ l2:
 	VPTERNLOGD $248, Z30, Z13, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+232)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+232)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l21
 	PREFETCHT1 576(R14)
 	PREFETCHT1 576(R14)(DI*1)
 	PREFETCHT1 576(R14)(DI*2)
 	PREFETCHT1 576(R14)(DX*1)
+
+l21:
+	JEQ l22
+	PREFETCHT0 576(R14)
+	PREFETCHT0 576(R14)(DI*1)
+	PREFETCHT0 576(R14)(DI*2)
+	PREFETCHT0 576(R14)(DX*1)
+
+l22:
 	VPSRLD $4, Z5, Z4
 	VPANDD Z31, Z4, Z4
 	VPSRLD $3, 320(R15), Z13
@@ -35279,10 +38744,21 @@ l2:
 	VPTERNLOGD $248, Z30, Z13, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l23
 	PREFETCHT1 640(R14)
 	PREFETCHT1 640(R14)(DI*1)
 	PREFETCHT1 640(R14)(DI*2)
 	PREFETCHT1 640(R14)(DX*1)
+
+l23:
+	JEQ l24
+	PREFETCHT0 640(R14)
+	PREFETCHT0 640(R14)(DI*1)
+	PREFETCHT0 640(R14)(DI*2)
+	PREFETCHT0 640(R14)(DX*1)
+
+l24:
 	VMOVUPS 704(R15), Z4
 	VPSHUFB constant37<>(SB), Z4, Z4
 	VPMULLD Z4, Z0, Z13
@@ -35567,10 +39043,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPANDD Z11, Z31, Z6
 	VPSLLD $4, 576(R15), Z15
 	VPTERNLOGD $248, Z30, Z15, Z6
@@ -35619,10 +39106,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+44)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+44)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSRLD $4, Z13, Z6
 	VPANDD Z31, Z6, Z6
 	VPSLLD $3, 448(R15), Z15
@@ -35714,10 +39212,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+68)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+68)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+68)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 128(R14)
+	PREFETCHT0 128(R14)(DI*1)
+	PREFETCHT0 128(R14)(DI*2)
+	PREFETCHT0 128(R14)(DX*1)
+
+l8:
 	VPANDD Z10, Z31, Z6
 	VPSLLD $2, 320(R15), Z15
 	VPTERNLOGD $248, Z30, Z15, Z6
@@ -35754,10 +39263,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+92)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l9
 	PREFETCHT1 192(R14)
 	PREFETCHT1 192(R14)(DI*1)
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
+
+l9:
+	JEQ l10
+	PREFETCHT0 192(R14)
+	PREFETCHT0 192(R14)(DI*1)
+	PREFETCHT0 192(R14)(DI*2)
+	PREFETCHT0 192(R14)(DX*1)
+
+l10:
 	VMOVUPS 704(R15), Z6
 	VPSHUFB constant36<>(SB), Z6, Z6
 	VPMULLD Z6, Z0, Z15
@@ -35811,10 +39331,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+116)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+116)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+116)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l11
 	PREFETCHT1 256(R14)
 	PREFETCHT1 256(R14)(DI*1)
 	PREFETCHT1 256(R14)(DI*2)
 	PREFETCHT1 256(R14)(DX*1)
+
+l11:
+	JEQ l12
+	PREFETCHT0 256(R14)
+	PREFETCHT0 256(R14)(DI*1)
+	PREFETCHT0 256(R14)(DI*2)
+	PREFETCHT0 256(R14)(DX*1)
+
+l12:
 	VPSRLD $4, Z11, Z6
 	VPANDD Z31, Z6, Z6
 	VPSLLD $1, 576(R15), Z15
@@ -35898,10 +39429,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+136)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+136)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+136)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l13
 	PREFETCHT1 320(R14)
 	PREFETCHT1 320(R14)(DI*1)
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
+
+l13:
+	JEQ l14
+	PREFETCHT0 320(R14)
+	PREFETCHT0 320(R14)(DI*1)
+	PREFETCHT0 320(R14)(DI*2)
+	PREFETCHT0 320(R14)(DX*1)
+
+l14:
 	VPANDD Z7, Z31, Z6
 	VPSLLD $0, 384(R15), Z15
 	VPTERNLOGD $248, Z30, Z15, Z6
@@ -35950,10 +39492,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+160)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+160)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+160)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l15
 	PREFETCHT1 384(R14)
 	PREFETCHT1 384(R14)(DI*1)
 	PREFETCHT1 384(R14)(DI*2)
 	PREFETCHT1 384(R14)(DX*1)
+
+l15:
+	JEQ l16
+	PREFETCHT0 384(R14)
+	PREFETCHT0 384(R14)(DI*1)
+	PREFETCHT0 384(R14)(DI*2)
+	PREFETCHT0 384(R14)(DX*1)
+
+l16:
 	VPSRLD $4, Z9, Z6
 	VPANDD Z31, Z6, Z6
 	VPSRLD $1, 256(R15), Z15
@@ -35996,10 +39549,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+184)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+184)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+184)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l17
 	PREFETCHT1 448(R14)
 	PREFETCHT1 448(R14)(DI*1)
 	PREFETCHT1 448(R14)(DI*2)
 	PREFETCHT1 448(R14)(DX*1)
+
+l17:
+	JEQ l18
+	PREFETCHT0 448(R14)
+	PREFETCHT0 448(R14)(DI*1)
+	PREFETCHT0 448(R14)(DI*2)
+	PREFETCHT0 448(R14)(DX*1)
+
+l18:
 	VPSRLD $4, Z8, Z6
 	VPANDD Z31, Z6, Z6
 	VPSRLD $1, 640(R15), Z15
@@ -36088,10 +39652,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+208)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+208)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+208)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l19
 	PREFETCHT1 512(R14)
 	PREFETCHT1 512(R14)(DI*1)
 	PREFETCHT1 512(R14)(DI*2)
 	PREFETCHT1 512(R14)(DX*1)
+
+l19:
+	JEQ l20
+	PREFETCHT0 512(R14)
+	PREFETCHT0 512(R14)(DI*1)
+	PREFETCHT0 512(R14)(DI*2)
+	PREFETCHT0 512(R14)(DX*1)
+
+l20:
 	VPANDD Z14, Z31, Z6
 	VPSRLD $2, 512(R15), Z15
 	VPTERNLOGD $248, Z30, Z15, Z6
@@ -36142,10 +39717,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+232)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+232)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+232)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l21
 	PREFETCHT1 576(R14)
 	PREFETCHT1 576(R14)(DI*1)
 	PREFETCHT1 576(R14)(DI*2)
 	PREFETCHT1 576(R14)(DX*1)
+
+l21:
+	JEQ l22
+	PREFETCHT0 576(R14)
+	PREFETCHT0 576(R14)(DI*1)
+	PREFETCHT0 576(R14)(DI*2)
+	PREFETCHT0 576(R14)(DX*1)
+
+l22:
 	VPSRLD $4, Z7, Z6
 	VPANDD Z31, Z6, Z6
 	VPSRLD $3, 384(R15), Z15
@@ -36181,10 +39767,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+252)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l23
 	PREFETCHT1 640(R14)
 	PREFETCHT1 640(R14)(DI*1)
 	PREFETCHT1 640(R14)(DI*2)
 	PREFETCHT1 640(R14)(DX*1)
+
+l23:
+	JEQ l24
+	PREFETCHT0 640(R14)
+	PREFETCHT0 640(R14)(DI*1)
+	PREFETCHT0 640(R14)(DI*2)
+	PREFETCHT0 640(R14)(DX*1)
+
+l24:
 	VMOVUPS 768(R15), Z6
 	VPSHUFB constant37<>(SB), Z6, Z6
 	VPMULLD Z6, Z0, Z15
@@ -36500,10 +40097,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPANDD Z13, Z31, Z8
 	VPSLLD $4, 640(R15), Z17
 	VPTERNLOGD $248, Z30, Z17, Z8
@@ -36560,10 +40168,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+44)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+44)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+44)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSRLD $4, Z15, Z8
 	VPANDD Z31, Z8, Z8
 	VPSLLD $3, 512(R15), Z17
@@ -36664,10 +40283,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+68)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+68)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+68)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 128(R14)
+	PREFETCHT0 128(R14)(DI*1)
+	PREFETCHT0 128(R14)(DI*2)
+	PREFETCHT0 128(R14)(DX*1)
+
+l8:
 	VPANDD Z12, Z31, Z8
 	VPSLLD $2, 384(R15), Z17
 	VPTERNLOGD $248, Z30, Z17, Z8
@@ -36710,10 +40340,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+92)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+92)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l9
 	PREFETCHT1 192(R14)
 	PREFETCHT1 192(R14)(DI*1)
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
+
+l9:
+	JEQ l10
+	PREFETCHT0 192(R14)
+	PREFETCHT0 192(R14)(DI*1)
+	PREFETCHT0 192(R14)(DI*2)
+	PREFETCHT0 192(R14)(DX*1)
+
+l10:
 	VMOVUPS 768(R15), Z8
 	VPSHUFB constant36<>(SB), Z8, Z8
 	VPMULLD Z8, Z0, Z17
@@ -36776,10 +40417,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+116)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+116)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+116)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l11
 	PREFETCHT1 256(R14)
 	PREFETCHT1 256(R14)(DI*1)
 	PREFETCHT1 256(R14)(DI*2)
 	PREFETCHT1 256(R14)(DX*1)
+
+l11:
+	JEQ l12
+	PREFETCHT0 256(R14)
+	PREFETCHT0 256(R14)(DI*1)
+	PREFETCHT0 256(R14)(DI*2)
+	PREFETCHT0 256(R14)(DX*1)
+
+l12:
 	VPSRLD $4, Z13, Z8
 	VPANDD Z31, Z8, Z8
 	VPSLLD $1, 640(R15), Z17
@@ -36871,10 +40523,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+136)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+136)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+136)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l13
 	PREFETCHT1 320(R14)
 	PREFETCHT1 320(R14)(DI*1)
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
+
+l13:
+	JEQ l14
+	PREFETCHT0 320(R14)
+	PREFETCHT0 320(R14)(DI*1)
+	PREFETCHT0 320(R14)(DI*2)
+	PREFETCHT0 320(R14)(DX*1)
+
+l14:
 	VPANDD Z9, Z31, Z8
 	VPSLLD $0, 448(R15), Z17
 	VPTERNLOGD $248, Z30, Z17, Z8
@@ -36932,10 +40595,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+160)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+160)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+160)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l15
 	PREFETCHT1 384(R14)
 	PREFETCHT1 384(R14)(DI*1)
 	PREFETCHT1 384(R14)(DI*2)
 	PREFETCHT1 384(R14)(DX*1)
+
+l15:
+	JEQ l16
+	PREFETCHT0 384(R14)
+	PREFETCHT0 384(R14)(DI*1)
+	PREFETCHT0 384(R14)(DI*2)
+	PREFETCHT0 384(R14)(DX*1)
+
+l16:
 	VPSRLD $4, Z11, Z8
 	VPANDD Z31, Z8, Z8
 	VPSRLD $1, 320(R15), Z17
@@ -36984,10 +40658,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+184)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+184)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+184)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l17
 	PREFETCHT1 448(R14)
 	PREFETCHT1 448(R14)(DI*1)
 	PREFETCHT1 448(R14)(DI*2)
 	PREFETCHT1 448(R14)(DX*1)
+
+l17:
+	JEQ l18
+	PREFETCHT0 448(R14)
+	PREFETCHT0 448(R14)(DI*1)
+	PREFETCHT0 448(R14)(DI*2)
+	PREFETCHT0 448(R14)(DX*1)
+
+l18:
 	VPSRLD $4, Z10, Z8
 	VPANDD Z31, Z8, Z8
 	VPSRLD $1, 704(R15), Z17
@@ -37085,10 +40770,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+208)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+208)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+208)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l19
 	PREFETCHT1 512(R14)
 	PREFETCHT1 512(R14)(DI*1)
 	PREFETCHT1 512(R14)(DI*2)
 	PREFETCHT1 512(R14)(DX*1)
+
+l19:
+	JEQ l20
+	PREFETCHT0 512(R14)
+	PREFETCHT0 512(R14)(DI*1)
+	PREFETCHT0 512(R14)(DI*2)
+	PREFETCHT0 512(R14)(DX*1)
+
+l20:
 	VPANDD Z16, Z31, Z8
 	VPSRLD $2, 576(R15), Z17
 	VPTERNLOGD $248, Z30, Z17, Z8
@@ -37148,10 +40844,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+232)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+232)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+232)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l21
 	PREFETCHT1 576(R14)
 	PREFETCHT1 576(R14)(DI*1)
 	PREFETCHT1 576(R14)(DI*2)
 	PREFETCHT1 576(R14)(DX*1)
+
+l21:
+	JEQ l22
+	PREFETCHT0 576(R14)
+	PREFETCHT0 576(R14)(DI*1)
+	PREFETCHT0 576(R14)(DI*2)
+	PREFETCHT0 576(R14)(DX*1)
+
+l22:
 	VPSRLD $4, Z9, Z8
 	VPANDD Z31, Z8, Z8
 	VPSRLD $3, 448(R15), Z17
@@ -37192,10 +40899,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+252)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+252)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l23
 	PREFETCHT1 640(R14)
 	PREFETCHT1 640(R14)(DI*1)
 	PREFETCHT1 640(R14)(DI*2)
 	PREFETCHT1 640(R14)(DX*1)
+
+l23:
+	JEQ l24
+	PREFETCHT0 640(R14)
+	PREFETCHT0 640(R14)(DI*1)
+	PREFETCHT0 640(R14)(DI*2)
+	PREFETCHT0 640(R14)(DX*1)
+
+l24:
 	VMOVUPS 832(R15), Z8
 	VPSHUFB constant37<>(SB), Z8, Z8
 	VPMULLD Z8, Z0, Z17
@@ -37495,10 +41213,21 @@ l1:
 	VPSLLD $4, 448(R15), Z9
 	VPTERNLOGD $248, Z30, Z9, Z0
 	VMOVUPS Z0, 448(BX)
+	CMPB productArgs_near(AX), $0
+	JNE l2
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l2:
+	JEQ l3
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l3:
 	ADDQ SI, R14
 	VMOVUPS 512(R15), Z0
 	VPSHUFB constant34<>(SB), Z0, Z0
@@ -37538,10 +41267,21 @@ l1:
 	VPSLLD $3, 384(R15), Z9
 	VPTERNLOGD $248, Z30, Z9, Z0
 	VMOVUPS Z0, 960(BX)
+	CMPB productArgs_near(AX), $0
+	JNE l4
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l4:
+	JEQ l5
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l5:
 	ADDQ SI, R14
 	VPSRLD $4, Z2, Z0
 	VPANDD Z31, Z0, Z0
@@ -37615,10 +41355,21 @@ l1:
 	VPSLLD $2, 320(R15), Z9
 	VPTERNLOGD $248, Z30, Z9, Z0
 	VMOVUPS Z0, 1472(BX)
+	CMPB productArgs_near(AX), $0
+	JNE l6
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l6:
+	JEQ l7
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l7:
 	ADDQ SI, R14
 	VPANDD Z5, Z31, Z0
 	VPSLLD $2, 384(R15), Z9
@@ -37656,10 +41407,21 @@ l1:
 	VPSLLD $1, 256(R15), Z9
 	VPTERNLOGD $248, Z30, Z9, Z0
 	VMOVUPS Z0, 1984(BX)
+	CMPB productArgs_near(AX), $0
+	JNE l8
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l8:
+	JEQ l9
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l9:
 	ADDQ SI, R14
 	VPSRLD $4, Z8, Z0
 	VPANDD Z31, Z0, Z0
@@ -37735,10 +41497,21 @@ l1:
 	VPSLLD $0, 192(R15), Z9
 	VPTERNLOGD $248, Z30, Z9, Z0
 	VMOVUPS Z0, 2496(BX)
+	CMPB productArgs_near(AX), $0
+	JNE l10
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l10:
+	JEQ l11
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l11:
 	ADDQ SI, R14
 	VPANDD Z7, Z31, Z0
 	VPSLLD $0, 256(R15), Z9
@@ -37774,10 +41547,21 @@ l1:
 	VPSRLD $1, 128(R15), Z9
 	VPTERNLOGD $248, Z30, Z9, Z0
 	VMOVUPS Z0, 3008(BX)
+	CMPB productArgs_near(AX), $0
+	JNE l12
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l12:
+	JEQ l13
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l13:
 	ADDQ SI, R14
 	VPSRLD $4, Z1, Z0
 	VPANDD Z31, Z0, Z0
@@ -37855,10 +41639,21 @@ l1:
 	VPSRLD $2, 64(R15), Z9
 	VPTERNLOGD $248, Z30, Z9, Z0
 	VMOVUPS Z0, 3520(BX)
+	CMPB productArgs_near(AX), $0
+	JNE l14
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l14:
+	JEQ l15
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l15:
 	ADDQ SI, R14
 	VPANDD Z4, Z31, Z0
 	VPSRLD $2, 128(R15), Z9
@@ -37892,10 +41687,21 @@ l1:
 	VPSRLD $3, 0(R15), Z9
 	VPTERNLOGD $248, Z30, Z9, Z0
 	VMOVUPS Z0, 4032(BX)
+	CMPB productArgs_near(AX), $0
+	JNE l16
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l16:
+	JEQ l17
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l17:
 	ADDQ SI, R14
 	VPSRLD $4, Z3, Z0
 	VPANDD Z31, Z0, Z0
@@ -38086,10 +41892,21 @@ l3:
 	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z17, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l4
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l4:
+	JEQ l5
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l5:
 	ADDQ R8, R14
 	VMOVUPS 256(BX), Z16
 	VMOVUPS 5248(BX), Z17
@@ -38139,10 +41956,21 @@ l3:
 	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z17, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l6
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l6:
+	JEQ l7
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l7:
 	ADDQ R8, R14
 	VMOVUPS 512(BX), Z16
 	VMOVUPS 5504(BX), Z17
@@ -38460,10 +42288,21 @@ l3:
 	VBROADCASTSS (4*wideBlock__size+wideBlock_values+12)(SI), Z22
 	VPDPBUSD Z22, Z20, Z16
 	VPDPBUSD Z22, Z21, Z18
+	CMPB productArgs_near(AX), $0
+	JNE l4
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l4:
+	JEQ l5
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l5:
 	ADDQ R8, R14
 	VMOVUPS 256(BX), Z20
 	VMOVUPS 5248(BX), Z21
@@ -38525,10 +42364,21 @@ l3:
 	VBROADCASTSS (4*wideBlock__size+wideBlock_values+28)(SI), Z22
 	VPDPBUSD Z22, Z20, Z16
 	VPDPBUSD Z22, Z21, Z18
+	CMPB productArgs_near(AX), $0
+	JNE l6
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l6:
+	JEQ l7
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l7:
 	ADDQ R8, R14
 	VMOVUPS 512(BX), Z20
 	VMOVUPS 5504(BX), Z21
@@ -38901,10 +42751,21 @@ l3:
 	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+12)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+12)(SI), Z25, Z22
+	CMPB productArgs_near(AX), $0
+	JNE l4
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l4:
+	JEQ l5
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l5:
 	ADDQ R8, R14
 	VMOVUPS 256(BX), Z24
 	VMOVUPS 5248(BX), Z25
@@ -38974,10 +42835,21 @@ l3:
 	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z25, Z22
+	CMPB productArgs_near(AX), $0
+	JNE l6
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l6:
+	JEQ l7
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l7:
 	ADDQ R8, R14
 	VMOVUPS 512(BX), Z24
 	VMOVUPS 5504(BX), Z25
@@ -39377,10 +43249,21 @@ l2:
 	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPANDD Z18, Z31, Z2
 	VPSLLD $4, Z10, Z19
 	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
@@ -39407,10 +43290,21 @@ l2:
 	VPANDD Z31, Z2, Z2
 	VPTERNLOGD $248, constant40<>(SB), Z5, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+68)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSRLD $4, Z14, Z2
 	VPANDD Z31, Z2, Z2
 	VPTERNLOGD $248, constant40<>(SB), Z6, Z2
@@ -39433,10 +43327,21 @@ l2:
 	VPANDD Z31, Z2, Z2
 	VPTERNLOGD $248, constant40<>(SB), Z10, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+84)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 128(R14)
+	PREFETCHT0 128(R14)(DI*1)
+	PREFETCHT0 128(R14)(DI*2)
+	PREFETCHT0 128(R14)(DX*1)
+
+l8:
 	VPSRLD $4, Z15, Z2
 	VPANDD Z31, Z2, Z2
 	VPTERNLOGD $248, constant40<>(SB), Z7, Z2
@@ -39503,10 +43408,21 @@ l2:
 	VPSLLD $2, Z6, Z19
 	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+40)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l9
 	PREFETCHT1 192(R14)
 	PREFETCHT1 192(R14)(DI*1)
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
+
+l9:
+	JEQ l10
+	PREFETCHT0 192(R14)
+	PREFETCHT0 192(R14)(DI*1)
+	PREFETCHT0 192(R14)(DI*2)
+	PREFETCHT0 192(R14)(DX*1)
+
+l10:
 	VPANDD Z11, Z31, Z2
 	VPSLLD $2, Z3, Z19
 	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
@@ -39529,10 +43445,21 @@ l2:
 	VPSLLD $2, Z7, Z19
 	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+56)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l11
 	PREFETCHT1 256(R14)
 	PREFETCHT1 256(R14)(DI*1)
 	PREFETCHT1 256(R14)(DI*2)
 	PREFETCHT1 256(R14)(DX*1)
+
+l11:
+	JEQ l12
+	PREFETCHT0 256(R14)
+	PREFETCHT0 256(R14)(DI*1)
+	PREFETCHT0 256(R14)(DI*2)
+	PREFETCHT0 256(R14)(DX*1)
+
+l12:
 	VPANDD Z12, Z31, Z2
 	VPSLLD $2, Z4, Z19
 	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
@@ -39563,10 +43490,21 @@ l2:
 	VPSRLD $2, Z3, Z19
 	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+108)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l13
 	PREFETCHT1 320(R14)
 	PREFETCHT1 320(R14)(DI*1)
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
+
+l13:
+	JEQ l14
+	PREFETCHT0 320(R14)
+	PREFETCHT0 320(R14)(DI*1)
+	PREFETCHT0 320(R14)(DI*2)
+	PREFETCHT0 320(R14)(DX*1)
+
+l14:
 	VMOVUPS 128(R15), Z2
 	VPSHUFB constant52<>(SB), Z2, Z2
 	VPSRAD $24, Z2, Z2
@@ -39593,10 +43531,21 @@ l2:
 	VPSRLD $2, Z4, Z19
 	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l15
 	PREFETCHT1 384(R14)
 	PREFETCHT1 384(R14)(DI*1)
 	PREFETCHT1 384(R14)(DI*2)
 	PREFETCHT1 384(R14)(DX*1)
+
+l15:
+	JEQ l16
+	PREFETCHT0 384(R14)
+	PREFETCHT0 384(R14)(DI*1)
+	PREFETCHT0 384(R14)(DI*2)
+	PREFETCHT0 384(R14)(DX*1)
+
+l16:
 	VMOVUPS 128(R15), Z2
 	VPSHUFB constant53<>(SB), Z2, Z2
 	VPSRAD $24, Z2, Z2
@@ -39709,10 +43658,21 @@ l2:
 	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+144)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l17
 	PREFETCHT1 448(R14)
 	PREFETCHT1 448(R14)(DI*1)
 	PREFETCHT1 448(R14)(DI*2)
 	PREFETCHT1 448(R14)(DX*1)
+
+l17:
+	JEQ l18
+	PREFETCHT0 448(R14)
+	PREFETCHT0 448(R14)(DI*1)
+	PREFETCHT0 448(R14)(DI*2)
+	PREFETCHT0 448(R14)(DX*1)
+
+l18:
 	VPANDD Z18, Z31, Z2
 	VPSLLD $4, Z10, Z19
 	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
@@ -39739,10 +43699,21 @@ l2:
 	VPANDD Z31, Z2, Z2
 	VPTERNLOGD $248, constant40<>(SB), Z5, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+196)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l19
 	PREFETCHT1 512(R14)
 	PREFETCHT1 512(R14)(DI*1)
 	PREFETCHT1 512(R14)(DI*2)
 	PREFETCHT1 512(R14)(DX*1)
+
+l19:
+	JEQ l20
+	PREFETCHT0 512(R14)
+	PREFETCHT0 512(R14)(DI*1)
+	PREFETCHT0 512(R14)(DI*2)
+	PREFETCHT0 512(R14)(DX*1)
+
+l20:
 	VPSRLD $4, Z14, Z2
 	VPANDD Z31, Z2, Z2
 	VPTERNLOGD $248, constant40<>(SB), Z6, Z2
@@ -39765,10 +43736,21 @@ l2:
 	VPANDD Z31, Z2, Z2
 	VPTERNLOGD $248, constant40<>(SB), Z10, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+212)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l21
 	PREFETCHT1 576(R14)
 	PREFETCHT1 576(R14)(DI*1)
 	PREFETCHT1 576(R14)(DI*2)
 	PREFETCHT1 576(R14)(DX*1)
+
+l21:
+	JEQ l22
+	PREFETCHT0 576(R14)
+	PREFETCHT0 576(R14)(DI*1)
+	PREFETCHT0 576(R14)(DI*2)
+	PREFETCHT0 576(R14)(DX*1)
+
+l22:
 	VPSRLD $4, Z15, Z2
 	VPANDD Z31, Z2, Z2
 	VPTERNLOGD $248, constant40<>(SB), Z7, Z2
@@ -39835,10 +43817,21 @@ l2:
 	VPSLLD $2, Z6, Z19
 	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+168)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l23
 	PREFETCHT1 640(R14)
 	PREFETCHT1 640(R14)(DI*1)
 	PREFETCHT1 640(R14)(DI*2)
 	PREFETCHT1 640(R14)(DX*1)
+
+l23:
+	JEQ l24
+	PREFETCHT0 640(R14)
+	PREFETCHT0 640(R14)(DI*1)
+	PREFETCHT0 640(R14)(DI*2)
+	PREFETCHT0 640(R14)(DX*1)
+
+l24:
 	VPANDD Z11, Z31, Z2
 	VPSLLD $2, Z3, Z19
 	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
@@ -39861,10 +43854,21 @@ l2:
 	VPSLLD $2, Z7, Z19
 	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+184)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l25
 	PREFETCHT1 704(R14)
 	PREFETCHT1 704(R14)(DI*1)
 	PREFETCHT1 704(R14)(DI*2)
 	PREFETCHT1 704(R14)(DX*1)
+
+l25:
+	JEQ l26
+	PREFETCHT0 704(R14)
+	PREFETCHT0 704(R14)(DI*1)
+	PREFETCHT0 704(R14)(DI*2)
+	PREFETCHT0 704(R14)(DX*1)
+
+l26:
 	VPANDD Z12, Z31, Z2
 	VPSLLD $2, Z4, Z19
 	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
@@ -39895,10 +43899,21 @@ l2:
 	VPSRLD $2, Z3, Z19
 	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+236)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l27
 	PREFETCHT1 768(R14)
 	PREFETCHT1 768(R14)(DI*1)
 	PREFETCHT1 768(R14)(DI*2)
 	PREFETCHT1 768(R14)(DX*1)
+
+l27:
+	JEQ l28
+	PREFETCHT0 768(R14)
+	PREFETCHT0 768(R14)(DI*1)
+	PREFETCHT0 768(R14)(DI*2)
+	PREFETCHT0 768(R14)(DX*1)
+
+l28:
 	VMOVUPS 256(R15), Z2
 	VPSHUFB constant52<>(SB), Z2, Z2
 	VPSRAD $24, Z2, Z2
@@ -39925,10 +43940,21 @@ l2:
 	VPSRLD $2, Z4, Z19
 	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z2, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l29
 	PREFETCHT1 832(R14)
 	PREFETCHT1 832(R14)(DI*1)
 	PREFETCHT1 832(R14)(DI*2)
 	PREFETCHT1 832(R14)(DX*1)
+
+l29:
+	JEQ l30
+	PREFETCHT0 832(R14)
+	PREFETCHT0 832(R14)(DI*1)
+	PREFETCHT0 832(R14)(DI*2)
+	PREFETCHT0 832(R14)(DX*1)
+
+l30:
 	VMOVUPS 256(R15), Z2
 	VPSHUFB constant53<>(SB), Z2, Z2
 	VPSRAD $24, Z2, Z2
@@ -40191,10 +44217,21 @@ l2:
 	VPXORD X2, X2, X2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPANDD Z20, Z31, Z4
 	VPSLLD $4, Z12, Z21
 	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
@@ -40229,10 +44266,21 @@ l2:
 	VPTERNLOGD $248, constant40<>(SB), Z7, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+68)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+68)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSRLD $4, Z16, Z4
 	VPANDD Z31, Z4, Z4
 	VPTERNLOGD $248, constant40<>(SB), Z8, Z4
@@ -40262,10 +44310,21 @@ l2:
 	VPTERNLOGD $248, constant40<>(SB), Z12, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+84)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+84)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 128(R14)
+	PREFETCHT0 128(R14)(DI*1)
+	PREFETCHT0 128(R14)(DI*2)
+	PREFETCHT0 128(R14)(DX*1)
+
+l8:
 	VPSRLD $4, Z17, Z4
 	VPANDD Z31, Z4, Z4
 	VPTERNLOGD $248, constant40<>(SB), Z9, Z4
@@ -40340,10 +44399,21 @@ l2:
 	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+40)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+40)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l9
 	PREFETCHT1 192(R14)
 	PREFETCHT1 192(R14)(DI*1)
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
+
+l9:
+	JEQ l10
+	PREFETCHT0 192(R14)
+	PREFETCHT0 192(R14)(DI*1)
+	PREFETCHT0 192(R14)(DI*2)
+	PREFETCHT0 192(R14)(DX*1)
+
+l10:
 	VPANDD Z13, Z31, Z4
 	VPSLLD $2, Z5, Z21
 	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
@@ -40373,10 +44443,21 @@ l2:
 	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+56)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+56)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l11
 	PREFETCHT1 256(R14)
 	PREFETCHT1 256(R14)(DI*1)
 	PREFETCHT1 256(R14)(DI*2)
 	PREFETCHT1 256(R14)(DX*1)
+
+l11:
+	JEQ l12
+	PREFETCHT0 256(R14)
+	PREFETCHT0 256(R14)(DI*1)
+	PREFETCHT0 256(R14)(DI*2)
+	PREFETCHT0 256(R14)(DX*1)
+
+l12:
 	VPANDD Z14, Z31, Z4
 	VPSLLD $2, Z6, Z21
 	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
@@ -40415,10 +44496,21 @@ l2:
 	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+108)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+108)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l13
 	PREFETCHT1 320(R14)
 	PREFETCHT1 320(R14)(DI*1)
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
+
+l13:
+	JEQ l14
+	PREFETCHT0 320(R14)
+	PREFETCHT0 320(R14)(DI*1)
+	PREFETCHT0 320(R14)(DI*2)
+	PREFETCHT0 320(R14)(DX*1)
+
+l14:
 	VMOVUPS 192(R15), Z4
 	VPSHUFB constant52<>(SB), Z4, Z4
 	VPSRAD $24, Z4, Z4
@@ -40452,10 +44544,21 @@ l2:
 	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l15
 	PREFETCHT1 384(R14)
 	PREFETCHT1 384(R14)(DI*1)
 	PREFETCHT1 384(R14)(DI*2)
 	PREFETCHT1 384(R14)(DX*1)
+
+l15:
+	JEQ l16
+	PREFETCHT0 384(R14)
+	PREFETCHT0 384(R14)(DI*1)
+	PREFETCHT0 384(R14)(DI*2)
+	PREFETCHT0 384(R14)(DX*1)
+
+l16:
 	VMOVUPS 192(R15), Z4
 	VPSHUFB constant53<>(SB), Z4, Z4
 	VPSRAD $24, Z4, Z4
@@ -40579,10 +44682,21 @@ l2:
 	VPXORD X2, X2, X2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+144)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+144)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l17
 	PREFETCHT1 448(R14)
 	PREFETCHT1 448(R14)(DI*1)
 	PREFETCHT1 448(R14)(DI*2)
 	PREFETCHT1 448(R14)(DX*1)
+
+l17:
+	JEQ l18
+	PREFETCHT0 448(R14)
+	PREFETCHT0 448(R14)(DI*1)
+	PREFETCHT0 448(R14)(DI*2)
+	PREFETCHT0 448(R14)(DX*1)
+
+l18:
 	VPANDD Z20, Z31, Z4
 	VPSLLD $4, Z12, Z21
 	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
@@ -40617,10 +44731,21 @@ l2:
 	VPTERNLOGD $248, constant40<>(SB), Z7, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+196)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+196)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l19
 	PREFETCHT1 512(R14)
 	PREFETCHT1 512(R14)(DI*1)
 	PREFETCHT1 512(R14)(DI*2)
 	PREFETCHT1 512(R14)(DX*1)
+
+l19:
+	JEQ l20
+	PREFETCHT0 512(R14)
+	PREFETCHT0 512(R14)(DI*1)
+	PREFETCHT0 512(R14)(DI*2)
+	PREFETCHT0 512(R14)(DX*1)
+
+l20:
 	VPSRLD $4, Z16, Z4
 	VPANDD Z31, Z4, Z4
 	VPTERNLOGD $248, constant40<>(SB), Z8, Z4
@@ -40650,10 +44775,21 @@ l2:
 	VPTERNLOGD $248, constant40<>(SB), Z12, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+212)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+212)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l21
 	PREFETCHT1 576(R14)
 	PREFETCHT1 576(R14)(DI*1)
 	PREFETCHT1 576(R14)(DI*2)
 	PREFETCHT1 576(R14)(DX*1)
+
+l21:
+	JEQ l22
+	PREFETCHT0 576(R14)
+	PREFETCHT0 576(R14)(DI*1)
+	PREFETCHT0 576(R14)(DI*2)
+	PREFETCHT0 576(R14)(DX*1)
+
+l22:
 	VPSRLD $4, Z17, Z4
 	VPANDD Z31, Z4, Z4
 	VPTERNLOGD $248, constant40<>(SB), Z9, Z4
@@ -40728,10 +44864,21 @@ l2:
 	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+168)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+168)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l23
 	PREFETCHT1 640(R14)
 	PREFETCHT1 640(R14)(DI*1)
 	PREFETCHT1 640(R14)(DI*2)
 	PREFETCHT1 640(R14)(DX*1)
+
+l23:
+	JEQ l24
+	PREFETCHT0 640(R14)
+	PREFETCHT0 640(R14)(DI*1)
+	PREFETCHT0 640(R14)(DI*2)
+	PREFETCHT0 640(R14)(DX*1)
+
+l24:
 	VPANDD Z13, Z31, Z4
 	VPSLLD $2, Z5, Z21
 	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
@@ -40761,10 +44908,21 @@ l2:
 	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+184)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+184)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l25
 	PREFETCHT1 704(R14)
 	PREFETCHT1 704(R14)(DI*1)
 	PREFETCHT1 704(R14)(DI*2)
 	PREFETCHT1 704(R14)(DX*1)
+
+l25:
+	JEQ l26
+	PREFETCHT0 704(R14)
+	PREFETCHT0 704(R14)(DI*1)
+	PREFETCHT0 704(R14)(DI*2)
+	PREFETCHT0 704(R14)(DX*1)
+
+l26:
 	VPANDD Z14, Z31, Z4
 	VPSLLD $2, Z6, Z21
 	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
@@ -40803,10 +44961,21 @@ l2:
 	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+236)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+236)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l27
 	PREFETCHT1 768(R14)
 	PREFETCHT1 768(R14)(DI*1)
 	PREFETCHT1 768(R14)(DI*2)
 	PREFETCHT1 768(R14)(DX*1)
+
+l27:
+	JEQ l28
+	PREFETCHT0 768(R14)
+	PREFETCHT0 768(R14)(DI*1)
+	PREFETCHT0 768(R14)(DI*2)
+	PREFETCHT0 768(R14)(DX*1)
+
+l28:
 	VMOVUPS 320(R15), Z4
 	VPSHUFB constant52<>(SB), Z4, Z4
 	VPSRAD $24, Z4, Z4
@@ -40840,10 +45009,21 @@ l2:
 	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z4, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l29
 	PREFETCHT1 832(R14)
 	PREFETCHT1 832(R14)(DI*1)
 	PREFETCHT1 832(R14)(DI*2)
 	PREFETCHT1 832(R14)(DX*1)
+
+l29:
+	JEQ l30
+	PREFETCHT0 832(R14)
+	PREFETCHT0 832(R14)(DI*1)
+	PREFETCHT0 832(R14)(DI*2)
+	PREFETCHT0 832(R14)(DX*1)
+
+l30:
 	VMOVUPS 320(R15), Z4
 	VPSHUFB constant53<>(SB), Z4, Z4
 	VPSRAD $24, Z4, Z4
@@ -41144,10 +45324,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPANDD Z22, Z31, Z6
 	VPSLLD $4, Z14, Z23
 	VPTERNLOGD $248, constant40<>(SB), Z23, Z6
@@ -41190,10 +45381,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+68)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+68)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+68)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSRLD $4, Z18, Z6
 	VPANDD Z31, Z6, Z6
 	VPTERNLOGD $248, constant40<>(SB), Z10, Z6
@@ -41230,10 +45432,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+84)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+84)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+84)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 128(R14)
+	PREFETCHT0 128(R14)(DI*1)
+	PREFETCHT0 128(R14)(DI*2)
+	PREFETCHT0 128(R14)(DX*1)
+
+l8:
 	VPSRLD $4, Z19, Z6
 	VPANDD Z31, Z6, Z6
 	VPTERNLOGD $248, constant40<>(SB), Z11, Z6
@@ -41317,10 +45530,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+40)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+40)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+40)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l9
 	PREFETCHT1 192(R14)
 	PREFETCHT1 192(R14)(DI*1)
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
+
+l9:
+	JEQ l10
+	PREFETCHT0 192(R14)
+	PREFETCHT0 192(R14)(DI*1)
+	PREFETCHT0 192(R14)(DI*2)
+	PREFETCHT0 192(R14)(DX*1)
+
+l10:
 	VPANDD Z15, Z31, Z6
 	VPSLLD $2, Z7, Z16
 	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
@@ -41357,10 +45581,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+56)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+56)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+56)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l11
 	PREFETCHT1 256(R14)
 	PREFETCHT1 256(R14)(DI*1)
 	PREFETCHT1 256(R14)(DI*2)
 	PREFETCHT1 256(R14)(DX*1)
+
+l11:
+	JEQ l12
+	PREFETCHT0 256(R14)
+	PREFETCHT0 256(R14)(DI*1)
+	PREFETCHT0 256(R14)(DI*2)
+	PREFETCHT0 256(R14)(DX*1)
+
+l12:
 	VPANDD 448(R15), Z31, Z6
 	VPSLLD $2, Z8, Z16
 	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
@@ -41407,10 +45642,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+108)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+108)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+108)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l13
 	PREFETCHT1 320(R14)
 	PREFETCHT1 320(R14)(DI*1)
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
+
+l13:
+	JEQ l14
+	PREFETCHT0 320(R14)
+	PREFETCHT0 320(R14)(DI*1)
+	PREFETCHT0 320(R14)(DI*2)
+	PREFETCHT0 320(R14)(DX*1)
+
+l14:
 	VMOVUPS 256(R15), Z6
 	VPSHUFB constant52<>(SB), Z6, Z6
 	VPSRAD $24, Z6, Z6
@@ -41451,10 +45697,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+124)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l15
 	PREFETCHT1 384(R14)
 	PREFETCHT1 384(R14)(DI*1)
 	PREFETCHT1 384(R14)(DI*2)
 	PREFETCHT1 384(R14)(DX*1)
+
+l15:
+	JEQ l16
+	PREFETCHT0 384(R14)
+	PREFETCHT0 384(R14)(DI*1)
+	PREFETCHT0 384(R14)(DI*2)
+	PREFETCHT0 384(R14)(DX*1)
+
+l16:
 	VMOVUPS 256(R15), Z6
 	VPSHUFB constant53<>(SB), Z6, Z6
 	VPSRAD $24, Z6, Z6
@@ -41590,10 +45847,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+144)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+144)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+144)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l17
 	PREFETCHT1 448(R14)
 	PREFETCHT1 448(R14)(DI*1)
 	PREFETCHT1 448(R14)(DI*2)
 	PREFETCHT1 448(R14)(DX*1)
+
+l17:
+	JEQ l18
+	PREFETCHT0 448(R14)
+	PREFETCHT0 448(R14)(DI*1)
+	PREFETCHT0 448(R14)(DI*2)
+	PREFETCHT0 448(R14)(DX*1)
+
+l18:
 	VPANDD Z22, Z31, Z6
 	VPSLLD $4, Z14, Z16
 	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
@@ -41636,10 +45904,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+196)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+196)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+196)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l19
 	PREFETCHT1 512(R14)
 	PREFETCHT1 512(R14)(DI*1)
 	PREFETCHT1 512(R14)(DI*2)
 	PREFETCHT1 512(R14)(DX*1)
+
+l19:
+	JEQ l20
+	PREFETCHT0 512(R14)
+	PREFETCHT0 512(R14)(DI*1)
+	PREFETCHT0 512(R14)(DI*2)
+	PREFETCHT0 512(R14)(DX*1)
+
+l20:
 	VPSRLD $4, Z18, Z6
 	VPANDD Z31, Z6, Z6
 	VPTERNLOGD $248, constant40<>(SB), Z10, Z6
@@ -41676,10 +45955,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+212)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+212)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+212)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l21
 	PREFETCHT1 576(R14)
 	PREFETCHT1 576(R14)(DI*1)
 	PREFETCHT1 576(R14)(DI*2)
 	PREFETCHT1 576(R14)(DX*1)
+
+l21:
+	JEQ l22
+	PREFETCHT0 576(R14)
+	PREFETCHT0 576(R14)(DI*1)
+	PREFETCHT0 576(R14)(DI*2)
+	PREFETCHT0 576(R14)(DX*1)
+
+l22:
 	VPSRLD $4, Z19, Z6
 	VPANDD Z31, Z6, Z6
 	VPTERNLOGD $248, constant40<>(SB), Z11, Z6
@@ -41763,10 +46053,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+168)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+168)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+168)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l23
 	PREFETCHT1 640(R14)
 	PREFETCHT1 640(R14)(DI*1)
 	PREFETCHT1 640(R14)(DI*2)
 	PREFETCHT1 640(R14)(DX*1)
+
+l23:
+	JEQ l24
+	PREFETCHT0 640(R14)
+	PREFETCHT0 640(R14)(DI*1)
+	PREFETCHT0 640(R14)(DI*2)
+	PREFETCHT0 640(R14)(DX*1)
+
+l24:
 	VPANDD Z15, Z31, Z6
 	VPSLLD $2, Z7, Z16
 	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
@@ -41803,10 +46104,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+184)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+184)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+184)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l25
 	PREFETCHT1 704(R14)
 	PREFETCHT1 704(R14)(DI*1)
 	PREFETCHT1 704(R14)(DI*2)
 	PREFETCHT1 704(R14)(DX*1)
+
+l25:
+	JEQ l26
+	PREFETCHT0 704(R14)
+	PREFETCHT0 704(R14)(DI*1)
+	PREFETCHT0 704(R14)(DI*2)
+	PREFETCHT0 704(R14)(DX*1)
+
+l26:
 	VPANDD 576(R15), Z31, Z6
 	VPSLLD $2, Z8, Z16
 	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
@@ -41853,10 +46165,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+236)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+236)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+236)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l27
 	PREFETCHT1 768(R14)
 	PREFETCHT1 768(R14)(DI*1)
 	PREFETCHT1 768(R14)(DI*2)
 	PREFETCHT1 768(R14)(DX*1)
+
+l27:
+	JEQ l28
+	PREFETCHT0 768(R14)
+	PREFETCHT0 768(R14)(DI*1)
+	PREFETCHT0 768(R14)(DI*2)
+	PREFETCHT0 768(R14)(DX*1)
+
+l28:
 	VMOVUPS 384(R15), Z6
 	VPSHUFB constant52<>(SB), Z6, Z6
 	VPSRAD $24, Z6, Z6
@@ -41897,10 +46220,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+252)(SI), Z6, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l29
 	PREFETCHT1 832(R14)
 	PREFETCHT1 832(R14)(DI*1)
 	PREFETCHT1 832(R14)(DI*2)
 	PREFETCHT1 832(R14)(DX*1)
+
+l29:
+	JEQ l30
+	PREFETCHT0 832(R14)
+	PREFETCHT0 832(R14)(DI*1)
+	PREFETCHT0 832(R14)(DI*2)
+	PREFETCHT0 832(R14)(DX*1)
+
+l30:
 	VMOVUPS 384(R15), Z6
 	VPSHUFB constant53<>(SB), Z6, Z6
 	VPSRAD $24, Z6, Z6
@@ -42241,10 +46575,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPANDD Z24, Z31, Z8
 	VPSLLD $4, Z16, Z18
 	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
@@ -42295,10 +46640,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+68)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+68)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+68)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSRLD $4, Z20, Z8
 	VPANDD Z31, Z8, Z8
 	VPTERNLOGD $248, constant40<>(SB), Z12, Z8
@@ -42342,10 +46698,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+84)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+84)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+84)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 128(R14)
+	PREFETCHT0 128(R14)(DI*1)
+	PREFETCHT0 128(R14)(DI*2)
+	PREFETCHT0 128(R14)(DX*1)
+
+l8:
 	VPSRLD $4, 576(R15), Z8
 	VPANDD Z31, Z8, Z8
 	VPTERNLOGD $248, constant40<>(SB), Z13, Z8
@@ -42439,10 +46806,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+40)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+40)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+40)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l9
 	PREFETCHT1 192(R14)
 	PREFETCHT1 192(R14)(DI*1)
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
+
+l9:
+	JEQ l10
+	PREFETCHT0 192(R14)
+	PREFETCHT0 192(R14)(DI*1)
+	PREFETCHT0 192(R14)(DI*2)
+	PREFETCHT0 192(R14)(DX*1)
+
+l10:
 	VPANDD Z17, Z31, Z8
 	VPSLLD $2, Z9, Z18
 	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
@@ -42486,10 +46864,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+56)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+56)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+56)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l11
 	PREFETCHT1 256(R14)
 	PREFETCHT1 256(R14)(DI*1)
 	PREFETCHT1 256(R14)(DI*2)
 	PREFETCHT1 256(R14)(DX*1)
+
+l11:
+	JEQ l12
+	PREFETCHT0 256(R14)
+	PREFETCHT0 256(R14)(DI*1)
+	PREFETCHT0 256(R14)(DI*2)
+	PREFETCHT0 256(R14)(DX*1)
+
+l12:
 	VPANDD 640(R15), Z31, Z8
 	VPSLLD $2, Z10, Z18
 	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
@@ -42544,10 +46933,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+108)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+108)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+108)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l13
 	PREFETCHT1 320(R14)
 	PREFETCHT1 320(R14)(DI*1)
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
+
+l13:
+	JEQ l14
+	PREFETCHT0 320(R14)
+	PREFETCHT0 320(R14)(DI*1)
+	PREFETCHT0 320(R14)(DI*2)
+	PREFETCHT0 320(R14)(DX*1)
+
+l14:
 	VMOVUPS 320(R15), Z8
 	VPSHUFB constant52<>(SB), Z8, Z8
 	VPSRAD $24, Z8, Z8
@@ -42595,10 +46995,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+124)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+124)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l15
 	PREFETCHT1 384(R14)
 	PREFETCHT1 384(R14)(DI*1)
 	PREFETCHT1 384(R14)(DI*2)
 	PREFETCHT1 384(R14)(DX*1)
+
+l15:
+	JEQ l16
+	PREFETCHT0 384(R14)
+	PREFETCHT0 384(R14)(DI*1)
+	PREFETCHT0 384(R14)(DI*2)
+	PREFETCHT0 384(R14)(DX*1)
+
+l16:
 	VMOVUPS 320(R15), Z8
 	VPSHUFB constant53<>(SB), Z8, Z8
 	VPSRAD $24, Z8, Z8
@@ -42747,10 +47158,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+144)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+144)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+144)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l17
 	PREFETCHT1 448(R14)
 	PREFETCHT1 448(R14)(DI*1)
 	PREFETCHT1 448(R14)(DI*2)
 	PREFETCHT1 448(R14)(DX*1)
+
+l17:
+	JEQ l18
+	PREFETCHT0 448(R14)
+	PREFETCHT0 448(R14)(DI*1)
+	PREFETCHT0 448(R14)(DI*2)
+	PREFETCHT0 448(R14)(DX*1)
+
+l18:
 	VPANDD 960(R15), Z31, Z8
 	VPSLLD $4, Z16, Z18
 	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
@@ -42801,10 +47223,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+196)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+196)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+196)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l19
 	PREFETCHT1 512(R14)
 	PREFETCHT1 512(R14)(DI*1)
 	PREFETCHT1 512(R14)(DI*2)
 	PREFETCHT1 512(R14)(DX*1)
+
+l19:
+	JEQ l20
+	PREFETCHT0 512(R14)
+	PREFETCHT0 512(R14)(DI*1)
+	PREFETCHT0 512(R14)(DI*2)
+	PREFETCHT0 512(R14)(DX*1)
+
+l20:
 	VPSRLD $4, Z20, Z8
 	VPANDD Z31, Z8, Z8
 	VPTERNLOGD $248, constant40<>(SB), Z12, Z8
@@ -42848,10 +47281,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+212)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+212)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+212)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l21
 	PREFETCHT1 576(R14)
 	PREFETCHT1 576(R14)(DI*1)
 	PREFETCHT1 576(R14)(DI*2)
 	PREFETCHT1 576(R14)(DX*1)
+
+l21:
+	JEQ l22
+	PREFETCHT0 576(R14)
+	PREFETCHT0 576(R14)(DI*1)
+	PREFETCHT0 576(R14)(DI*2)
+	PREFETCHT0 576(R14)(DX*1)
+
+l22:
 	VPSRLD $4, 896(R15), Z8
 	VPANDD Z31, Z8, Z8
 	VPTERNLOGD $248, constant40<>(SB), Z13, Z8
@@ -42945,10 +47389,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+168)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+168)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+168)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l23
 	PREFETCHT1 640(R14)
 	PREFETCHT1 640(R14)(DI*1)
 	PREFETCHT1 640(R14)(DI*2)
 	PREFETCHT1 640(R14)(DX*1)
+
+l23:
+	JEQ l24
+	PREFETCHT0 640(R14)
+	PREFETCHT0 640(R14)(DI*1)
+	PREFETCHT0 640(R14)(DI*2)
+	PREFETCHT0 640(R14)(DX*1)
+
+l24:
 	VPANDD Z17, Z31, Z8
 	VPSLLD $2, Z9, Z18
 	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
@@ -42992,10 +47447,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+184)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+184)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+184)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l25
 	PREFETCHT1 704(R14)
 	PREFETCHT1 704(R14)(DI*1)
 	PREFETCHT1 704(R14)(DI*2)
 	PREFETCHT1 704(R14)(DX*1)
+
+l25:
+	JEQ l26
+	PREFETCHT0 704(R14)
+	PREFETCHT0 704(R14)(DI*1)
+	PREFETCHT0 704(R14)(DI*2)
+	PREFETCHT0 704(R14)(DX*1)
+
+l26:
 	VPANDD 1024(R15), Z31, Z8
 	VPSLLD $2, Z10, Z18
 	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
@@ -43050,10 +47516,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+236)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+236)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+236)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l27
 	PREFETCHT1 768(R14)
 	PREFETCHT1 768(R14)(DI*1)
 	PREFETCHT1 768(R14)(DI*2)
 	PREFETCHT1 768(R14)(DX*1)
+
+l27:
+	JEQ l28
+	PREFETCHT0 768(R14)
+	PREFETCHT0 768(R14)(DI*1)
+	PREFETCHT0 768(R14)(DI*2)
+	PREFETCHT0 768(R14)(DX*1)
+
+l28:
 	VMOVUPS 448(R15), Z8
 	VPSHUFB constant52<>(SB), Z8, Z8
 	VPSRAD $24, Z8, Z8
@@ -43101,10 +47578,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+252)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+252)(SI), Z8, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l29
 	PREFETCHT1 832(R14)
 	PREFETCHT1 832(R14)(DI*1)
 	PREFETCHT1 832(R14)(DI*2)
 	PREFETCHT1 832(R14)(DX*1)
+
+l29:
+	JEQ l30
+	PREFETCHT0 832(R14)
+	PREFETCHT0 832(R14)(DI*1)
+	PREFETCHT0 832(R14)(DI*2)
+	PREFETCHT0 832(R14)(DX*1)
+
+l30:
 	VMOVUPS 448(R15), Z8
 	VPSHUFB constant53<>(SB), Z8, Z8
 	VPSRAD $24, Z8, Z8
@@ -43485,10 +47973,21 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+16)(SI), Z10, Z8
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPANDD 704(R15), Z31, Z10
 	VPSLLD $4, Z18, Z20
 	VPTERNLOGD $248, constant40<>(SB), Z20, Z10
@@ -43547,10 +48046,21 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+68)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+68)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+68)(SI), Z10, Z8
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSRLD $4, Z22, Z10
 	VPANDD Z31, Z10, Z10
 	VPTERNLOGD $248, constant40<>(SB), Z14, Z10
@@ -43601,10 +48111,21 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+84)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+84)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+84)(SI), Z10, Z8
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 128(R14)
+	PREFETCHT0 128(R14)(DI*1)
+	PREFETCHT0 128(R14)(DI*2)
+	PREFETCHT0 128(R14)(DX*1)
+
+l8:
 	VPSRLD $4, 640(R15), Z10
 	VPANDD Z31, Z10, Z10
 	VPTERNLOGD $248, constant40<>(SB), Z15, Z10
@@ -43708,10 +48229,21 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+40)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+40)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+40)(SI), Z10, Z8
+	CMPB productArgs_near(AX), $0
+	JNE l9
 	PREFETCHT1 192(R14)
 	PREFETCHT1 192(R14)(DI*1)
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
+
+l9:
+	JEQ l10
+	PREFETCHT0 192(R14)
+	PREFETCHT0 192(R14)(DI*1)
+	PREFETCHT0 192(R14)(DI*2)
+	PREFETCHT0 192(R14)(DX*1)
+
+l10:
 	VPANDD 1088(R15), Z31, Z10
 	VPSLLD $2, Z11, Z19
 	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
@@ -43762,10 +48294,21 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+56)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+56)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+56)(SI), Z10, Z8
+	CMPB productArgs_near(AX), $0
+	JNE l11
 	PREFETCHT1 256(R14)
 	PREFETCHT1 256(R14)(DI*1)
 	PREFETCHT1 256(R14)(DI*2)
 	PREFETCHT1 256(R14)(DX*1)
+
+l11:
+	JEQ l12
+	PREFETCHT0 256(R14)
+	PREFETCHT0 256(R14)(DI*1)
+	PREFETCHT0 256(R14)(DI*2)
+	PREFETCHT0 256(R14)(DX*1)
+
+l12:
 	VPANDD 832(R15), Z31, Z10
 	VPSLLD $2, Z12, Z19
 	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
@@ -43828,10 +48371,21 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+108)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+108)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+108)(SI), Z10, Z8
+	CMPB productArgs_near(AX), $0
+	JNE l13
 	PREFETCHT1 320(R14)
 	PREFETCHT1 320(R14)(DI*1)
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
+
+l13:
+	JEQ l14
+	PREFETCHT0 320(R14)
+	PREFETCHT0 320(R14)(DI*1)
+	PREFETCHT0 320(R14)(DI*2)
+	PREFETCHT0 320(R14)(DX*1)
+
+l14:
 	VMOVUPS 384(R15), Z10
 	VPSHUFB constant52<>(SB), Z10, Z10
 	VPSRAD $24, Z10, Z10
@@ -43886,10 +48440,21 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+124)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+124)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+124)(SI), Z10, Z8
+	CMPB productArgs_near(AX), $0
+	JNE l15
 	PREFETCHT1 384(R14)
 	PREFETCHT1 384(R14)(DI*1)
 	PREFETCHT1 384(R14)(DI*2)
 	PREFETCHT1 384(R14)(DX*1)
+
+l15:
+	JEQ l16
+	PREFETCHT0 384(R14)
+	PREFETCHT0 384(R14)(DI*1)
+	PREFETCHT0 384(R14)(DI*2)
+	PREFETCHT0 384(R14)(DX*1)
+
+l16:
 	VMOVUPS 384(R15), Z10
 	VPSHUFB constant53<>(SB), Z10, Z10
 	VPSRAD $24, Z10, Z10
@@ -44051,10 +48616,21 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+144)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+144)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+144)(SI), Z10, Z8
+	CMPB productArgs_near(AX), $0
+	JNE l17
 	PREFETCHT1 448(R14)
 	PREFETCHT1 448(R14)(DI*1)
 	PREFETCHT1 448(R14)(DI*2)
 	PREFETCHT1 448(R14)(DX*1)
+
+l17:
+	JEQ l18
+	PREFETCHT0 448(R14)
+	PREFETCHT0 448(R14)(DI*1)
+	PREFETCHT0 448(R14)(DI*2)
+	PREFETCHT0 448(R14)(DX*1)
+
+l18:
 	VPANDD 1280(R15), Z31, Z10
 	VPSLLD $4, Z18, Z19
 	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
@@ -44113,10 +48689,21 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+196)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+196)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+196)(SI), Z10, Z8
+	CMPB productArgs_near(AX), $0
+	JNE l19
 	PREFETCHT1 512(R14)
 	PREFETCHT1 512(R14)(DI*1)
 	PREFETCHT1 512(R14)(DI*2)
 	PREFETCHT1 512(R14)(DX*1)
+
+l19:
+	JEQ l20
+	PREFETCHT0 512(R14)
+	PREFETCHT0 512(R14)(DI*1)
+	PREFETCHT0 512(R14)(DI*2)
+	PREFETCHT0 512(R14)(DX*1)
+
+l20:
 	VPSRLD $4, Z22, Z10
 	VPANDD Z31, Z10, Z10
 	VPTERNLOGD $248, constant40<>(SB), Z14, Z10
@@ -44167,10 +48754,21 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+212)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+212)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+212)(SI), Z10, Z8
+	CMPB productArgs_near(AX), $0
+	JNE l21
 	PREFETCHT1 576(R14)
 	PREFETCHT1 576(R14)(DI*1)
 	PREFETCHT1 576(R14)(DI*2)
 	PREFETCHT1 576(R14)(DX*1)
+
+l21:
+	JEQ l22
+	PREFETCHT0 576(R14)
+	PREFETCHT0 576(R14)(DI*1)
+	PREFETCHT0 576(R14)(DI*2)
+	PREFETCHT0 576(R14)(DX*1)
+
+l22:
 	VPSRLD $4, 1216(R15), Z10
 	VPANDD Z31, Z10, Z10
 	VPTERNLOGD $248, constant40<>(SB), Z15, Z10
@@ -44274,10 +48872,21 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+168)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+168)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+168)(SI), Z10, Z8
+	CMPB productArgs_near(AX), $0
+	JNE l23
 	PREFETCHT1 640(R14)
 	PREFETCHT1 640(R14)(DI*1)
 	PREFETCHT1 640(R14)(DI*2)
 	PREFETCHT1 640(R14)(DX*1)
+
+l23:
+	JEQ l24
+	PREFETCHT0 640(R14)
+	PREFETCHT0 640(R14)(DI*1)
+	PREFETCHT0 640(R14)(DI*2)
+	PREFETCHT0 640(R14)(DX*1)
+
+l24:
 	VPANDD 1728(R15), Z31, Z10
 	VPSLLD $2, Z11, Z19
 	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
@@ -44328,10 +48937,21 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+184)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+184)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+184)(SI), Z10, Z8
+	CMPB productArgs_near(AX), $0
+	JNE l25
 	PREFETCHT1 704(R14)
 	PREFETCHT1 704(R14)(DI*1)
 	PREFETCHT1 704(R14)(DI*2)
 	PREFETCHT1 704(R14)(DX*1)
+
+l25:
+	JEQ l26
+	PREFETCHT0 704(R14)
+	PREFETCHT0 704(R14)(DI*1)
+	PREFETCHT0 704(R14)(DI*2)
+	PREFETCHT0 704(R14)(DX*1)
+
+l26:
 	VPANDD 1472(R15), Z31, Z10
 	VPSLLD $2, Z12, Z19
 	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
@@ -44394,10 +49014,21 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+236)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+236)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+236)(SI), Z10, Z8
+	CMPB productArgs_near(AX), $0
+	JNE l27
 	PREFETCHT1 768(R14)
 	PREFETCHT1 768(R14)(DI*1)
 	PREFETCHT1 768(R14)(DI*2)
 	PREFETCHT1 768(R14)(DX*1)
+
+l27:
+	JEQ l28
+	PREFETCHT0 768(R14)
+	PREFETCHT0 768(R14)(DI*1)
+	PREFETCHT0 768(R14)(DI*2)
+	PREFETCHT0 768(R14)(DX*1)
+
+l28:
 	VMOVUPS 512(R15), Z10
 	VPSHUFB constant52<>(SB), Z10, Z10
 	VPSRAD $24, Z10, Z10
@@ -44452,10 +49083,21 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+252)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+252)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+252)(SI), Z10, Z8
+	CMPB productArgs_near(AX), $0
+	JNE l29
 	PREFETCHT1 832(R14)
 	PREFETCHT1 832(R14)(DI*1)
 	PREFETCHT1 832(R14)(DI*2)
 	PREFETCHT1 832(R14)(DX*1)
+
+l29:
+	JEQ l30
+	PREFETCHT0 832(R14)
+	PREFETCHT0 832(R14)(DI*1)
+	PREFETCHT0 832(R14)(DI*2)
+	PREFETCHT0 832(R14)(DX*1)
+
+l30:
 	VMOVUPS 512(R15), Z10
 	VPSHUFB constant53<>(SB), Z10, Z10
 	VPSRAD $24, Z10, Z10
@@ -44876,10 +49518,21 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+16)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+16)(SI), Z12, Z10
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPANDD 768(R15), Z31, Z12
 	VPSLLD $4, Z20, Z21
 	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
@@ -44946,10 +49599,21 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+68)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+68)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+68)(SI), Z12, Z10
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSRLD $4, 960(R15), Z12
 	VPANDD Z31, Z12, Z12
 	VPTERNLOGD $248, constant40<>(SB), Z16, Z12
@@ -45007,10 +49671,21 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+84)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+84)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+84)(SI), Z12, Z10
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 128(R14)
+	PREFETCHT0 128(R14)(DI*1)
+	PREFETCHT0 128(R14)(DI*2)
+	PREFETCHT0 128(R14)(DX*1)
+
+l8:
 	VPSRLD $4, 704(R15), Z12
 	VPANDD Z31, Z12, Z12
 	VPTERNLOGD $248, constant40<>(SB), Z17, Z12
@@ -45124,10 +49799,21 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+40)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+40)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+40)(SI), Z12, Z10
+	CMPB productArgs_near(AX), $0
+	JNE l9
 	PREFETCHT1 192(R14)
 	PREFETCHT1 192(R14)(DI*1)
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
+
+l9:
+	JEQ l10
+	PREFETCHT0 192(R14)
+	PREFETCHT0 192(R14)(DI*1)
+	PREFETCHT0 192(R14)(DI*2)
+	PREFETCHT0 192(R14)(DX*1)
+
+l10:
 	VPANDD 1280(R15), Z31, Z12
 	VPSLLD $2, Z13, Z21
 	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
@@ -45185,10 +49871,21 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+56)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+56)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+56)(SI), Z12, Z10
+	CMPB productArgs_near(AX), $0
+	JNE l11
 	PREFETCHT1 256(R14)
 	PREFETCHT1 256(R14)(DI*1)
 	PREFETCHT1 256(R14)(DI*2)
 	PREFETCHT1 256(R14)(DX*1)
+
+l11:
+	JEQ l12
+	PREFETCHT0 256(R14)
+	PREFETCHT0 256(R14)(DI*1)
+	PREFETCHT0 256(R14)(DI*2)
+	PREFETCHT0 256(R14)(DX*1)
+
+l12:
 	VPANDD 1024(R15), Z31, Z12
 	VPSLLD $2, Z14, Z21
 	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
@@ -45259,10 +49956,21 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+108)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+108)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+108)(SI), Z12, Z10
+	CMPB productArgs_near(AX), $0
+	JNE l13
 	PREFETCHT1 320(R14)
 	PREFETCHT1 320(R14)(DI*1)
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
+
+l13:
+	JEQ l14
+	PREFETCHT0 320(R14)
+	PREFETCHT0 320(R14)(DI*1)
+	PREFETCHT0 320(R14)(DI*2)
+	PREFETCHT0 320(R14)(DX*1)
+
+l14:
 	VMOVUPS 448(R15), Z12
 	VPSHUFB constant52<>(SB), Z12, Z12
 	VPSRAD $24, Z12, Z12
@@ -45324,10 +50032,21 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+124)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+124)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+124)(SI), Z12, Z10
+	CMPB productArgs_near(AX), $0
+	JNE l15
 	PREFETCHT1 384(R14)
 	PREFETCHT1 384(R14)(DI*1)
 	PREFETCHT1 384(R14)(DI*2)
 	PREFETCHT1 384(R14)(DX*1)
+
+l15:
+	JEQ l16
+	PREFETCHT0 384(R14)
+	PREFETCHT0 384(R14)(DI*1)
+	PREFETCHT0 384(R14)(DI*2)
+	PREFETCHT0 384(R14)(DX*1)
+
+l16:
 	VMOVUPS 448(R15), Z12
 	VPSHUFB constant53<>(SB), Z12, Z12
 	VPSRAD $24, Z12, Z12
@@ -45502,10 +50221,21 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+144)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+144)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+144)(SI), Z12, Z10
+	CMPB productArgs_near(AX), $0
+	JNE l17
 	PREFETCHT1 448(R14)
 	PREFETCHT1 448(R14)(DI*1)
 	PREFETCHT1 448(R14)(DI*2)
 	PREFETCHT1 448(R14)(DX*1)
+
+l17:
+	JEQ l18
+	PREFETCHT0 448(R14)
+	PREFETCHT0 448(R14)(DI*1)
+	PREFETCHT0 448(R14)(DI*2)
+	PREFETCHT0 448(R14)(DX*1)
+
+l18:
 	VPANDD 1600(R15), Z31, Z12
 	VPSLLD $4, Z20, Z21
 	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
@@ -45572,10 +50302,21 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+196)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+196)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+196)(SI), Z12, Z10
+	CMPB productArgs_near(AX), $0
+	JNE l19
 	PREFETCHT1 512(R14)
 	PREFETCHT1 512(R14)(DI*1)
 	PREFETCHT1 512(R14)(DI*2)
 	PREFETCHT1 512(R14)(DX*1)
+
+l19:
+	JEQ l20
+	PREFETCHT0 512(R14)
+	PREFETCHT0 512(R14)(DI*1)
+	PREFETCHT0 512(R14)(DI*2)
+	PREFETCHT0 512(R14)(DX*1)
+
+l20:
 	VPSRLD $4, 1792(R15), Z12
 	VPANDD Z31, Z12, Z12
 	VPTERNLOGD $248, constant40<>(SB), Z16, Z12
@@ -45633,10 +50374,21 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+212)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+212)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+212)(SI), Z12, Z10
+	CMPB productArgs_near(AX), $0
+	JNE l21
 	PREFETCHT1 576(R14)
 	PREFETCHT1 576(R14)(DI*1)
 	PREFETCHT1 576(R14)(DI*2)
 	PREFETCHT1 576(R14)(DX*1)
+
+l21:
+	JEQ l22
+	PREFETCHT0 576(R14)
+	PREFETCHT0 576(R14)(DI*1)
+	PREFETCHT0 576(R14)(DI*2)
+	PREFETCHT0 576(R14)(DX*1)
+
+l22:
 	VPSRLD $4, 1536(R15), Z12
 	VPANDD Z31, Z12, Z12
 	VPTERNLOGD $248, constant40<>(SB), Z17, Z12
@@ -45750,10 +50502,21 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+168)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+168)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+168)(SI), Z12, Z10
+	CMPB productArgs_near(AX), $0
+	JNE l23
 	PREFETCHT1 640(R14)
 	PREFETCHT1 640(R14)(DI*1)
 	PREFETCHT1 640(R14)(DI*2)
 	PREFETCHT1 640(R14)(DX*1)
+
+l23:
+	JEQ l24
+	PREFETCHT0 640(R14)
+	PREFETCHT0 640(R14)(DI*1)
+	PREFETCHT0 640(R14)(DI*2)
+	PREFETCHT0 640(R14)(DX*1)
+
+l24:
 	VPANDD 2176(R15), Z31, Z12
 	VPSLLD $2, Z13, Z21
 	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
@@ -45811,10 +50574,21 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+184)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+184)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+184)(SI), Z12, Z10
+	CMPB productArgs_near(AX), $0
+	JNE l25
 	PREFETCHT1 704(R14)
 	PREFETCHT1 704(R14)(DI*1)
 	PREFETCHT1 704(R14)(DI*2)
 	PREFETCHT1 704(R14)(DX*1)
+
+l25:
+	JEQ l26
+	PREFETCHT0 704(R14)
+	PREFETCHT0 704(R14)(DI*1)
+	PREFETCHT0 704(R14)(DI*2)
+	PREFETCHT0 704(R14)(DX*1)
+
+l26:
 	VPANDD 1920(R15), Z31, Z12
 	VPSLLD $2, Z14, Z21
 	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
@@ -45885,10 +50659,21 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+236)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+236)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+236)(SI), Z12, Z10
+	CMPB productArgs_near(AX), $0
+	JNE l27
 	PREFETCHT1 768(R14)
 	PREFETCHT1 768(R14)(DI*1)
 	PREFETCHT1 768(R14)(DI*2)
 	PREFETCHT1 768(R14)(DX*1)
+
+l27:
+	JEQ l28
+	PREFETCHT0 768(R14)
+	PREFETCHT0 768(R14)(DI*1)
+	PREFETCHT0 768(R14)(DI*2)
+	PREFETCHT0 768(R14)(DX*1)
+
+l28:
 	VMOVUPS 576(R15), Z12
 	VPSHUFB constant52<>(SB), Z12, Z12
 	VPSRAD $24, Z12, Z12
@@ -45950,10 +50735,21 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+252)(SI), Z12, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+252)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+252)(SI), Z12, Z10
+	CMPB productArgs_near(AX), $0
+	JNE l29
 	PREFETCHT1 832(R14)
 	PREFETCHT1 832(R14)(DI*1)
 	PREFETCHT1 832(R14)(DI*2)
 	PREFETCHT1 832(R14)(DX*1)
+
+l29:
+	JEQ l30
+	PREFETCHT0 832(R14)
+	PREFETCHT0 832(R14)(DI*1)
+	PREFETCHT0 832(R14)(DI*2)
+	PREFETCHT0 832(R14)(DX*1)
+
+l30:
 	VMOVUPS 576(R15), Z12
 	VPSHUFB constant53<>(SB), Z12, Z12
 	VPSRAD $24, Z12, Z12
@@ -46414,10 +51210,21 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+16)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+16)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+16)(SI), Z14, Z12
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPANDD 832(R15), Z31, Z14
 	VPSLLD $4, Z22, Z23
 	VPTERNLOGD $248, constant40<>(SB), Z23, Z14
@@ -46492,10 +51299,21 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+68)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+68)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+68)(SI), Z14, Z12
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSRLD $4, 1024(R15), Z14
 	VPANDD Z31, Z14, Z14
 	VPTERNLOGD $248, constant40<>(SB), Z18, Z14
@@ -46560,10 +51378,21 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+84)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+84)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+84)(SI), Z14, Z12
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 128(R14)
+	PREFETCHT0 128(R14)(DI*1)
+	PREFETCHT0 128(R14)(DI*2)
+	PREFETCHT0 128(R14)(DX*1)
+
+l8:
 	VPSRLD $4, 768(R15), Z14
 	VPANDD Z31, Z14, Z14
 	VPTERNLOGD $248, constant40<>(SB), Z19, Z14
@@ -46686,10 +51515,21 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+40)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+40)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+40)(SI), Z14, Z12
+	CMPB productArgs_near(AX), $0
+	JNE l9
 	PREFETCHT1 192(R14)
 	PREFETCHT1 192(R14)(DI*1)
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
+
+l9:
+	JEQ l10
+	PREFETCHT0 192(R14)
+	PREFETCHT0 192(R14)(DI*1)
+	PREFETCHT0 192(R14)(DI*2)
+	PREFETCHT0 192(R14)(DX*1)
+
+l10:
 	VPANDD 1472(R15), Z31, Z14
 	VPSLLD $2, Z15, Z23
 	VPTERNLOGD $248, constant40<>(SB), Z23, Z14
@@ -46754,10 +51594,21 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+56)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+56)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+56)(SI), Z14, Z12
+	CMPB productArgs_near(AX), $0
+	JNE l11
 	PREFETCHT1 256(R14)
 	PREFETCHT1 256(R14)(DI*1)
 	PREFETCHT1 256(R14)(DI*2)
 	PREFETCHT1 256(R14)(DX*1)
+
+l11:
+	JEQ l12
+	PREFETCHT0 256(R14)
+	PREFETCHT0 256(R14)(DI*1)
+	PREFETCHT0 256(R14)(DI*2)
+	PREFETCHT0 256(R14)(DX*1)
+
+l12:
 	VPANDD 1216(R15), Z31, Z14
 	VPSLLD $2, Z16, Z23
 	VPTERNLOGD $248, constant40<>(SB), Z23, Z14
@@ -46836,10 +51687,21 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+108)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+108)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+108)(SI), Z14, Z12
+	CMPB productArgs_near(AX), $0
+	JNE l13
 	PREFETCHT1 320(R14)
 	PREFETCHT1 320(R14)(DI*1)
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
+
+l13:
+	JEQ l14
+	PREFETCHT0 320(R14)
+	PREFETCHT0 320(R14)(DI*1)
+	PREFETCHT0 320(R14)(DI*2)
+	PREFETCHT0 320(R14)(DX*1)
+
+l14:
 	VMOVUPS 512(R15), Z14
 	VPSHUFB constant52<>(SB), Z14, Z14
 	VPSRAD $24, Z14, Z14
@@ -46908,10 +51770,21 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+124)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+124)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+124)(SI), Z14, Z12
+	CMPB productArgs_near(AX), $0
+	JNE l15
 	PREFETCHT1 384(R14)
 	PREFETCHT1 384(R14)(DI*1)
 	PREFETCHT1 384(R14)(DI*2)
 	PREFETCHT1 384(R14)(DX*1)
+
+l15:
+	JEQ l16
+	PREFETCHT0 384(R14)
+	PREFETCHT0 384(R14)(DI*1)
+	PREFETCHT0 384(R14)(DI*2)
+	PREFETCHT0 384(R14)(DX*1)
+
+l16:
 	VMOVUPS 512(R15), Z14
 	VPSHUFB constant53<>(SB), Z14, Z14
 	VPSRAD $24, Z14, Z14
@@ -47099,10 +51972,21 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+144)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+144)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+144)(SI), Z14, Z12
+	CMPB productArgs_near(AX), $0
+	JNE l17
 	PREFETCHT1 448(R14)
 	PREFETCHT1 448(R14)(DI*1)
 	PREFETCHT1 448(R14)(DI*2)
 	PREFETCHT1 448(R14)(DX*1)
+
+l17:
+	JEQ l18
+	PREFETCHT0 448(R14)
+	PREFETCHT0 448(R14)(DI*1)
+	PREFETCHT0 448(R14)(DI*2)
+	PREFETCHT0 448(R14)(DX*1)
+
+l18:
 	VPANDD 1920(R15), Z31, Z14
 	VPSLLD $4, Z22, Z16
 	VPTERNLOGD $248, constant40<>(SB), Z16, Z14
@@ -47177,10 +52061,21 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+196)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+196)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+196)(SI), Z14, Z12
+	CMPB productArgs_near(AX), $0
+	JNE l19
 	PREFETCHT1 512(R14)
 	PREFETCHT1 512(R14)(DI*1)
 	PREFETCHT1 512(R14)(DI*2)
 	PREFETCHT1 512(R14)(DX*1)
+
+l19:
+	JEQ l20
+	PREFETCHT0 512(R14)
+	PREFETCHT0 512(R14)(DI*1)
+	PREFETCHT0 512(R14)(DI*2)
+	PREFETCHT0 512(R14)(DX*1)
+
+l20:
 	VPSRLD $4, 2112(R15), Z14
 	VPANDD Z31, Z14, Z14
 	VPTERNLOGD $248, constant40<>(SB), Z18, Z14
@@ -47245,10 +52140,21 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+212)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+212)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+212)(SI), Z14, Z12
+	CMPB productArgs_near(AX), $0
+	JNE l21
 	PREFETCHT1 576(R14)
 	PREFETCHT1 576(R14)(DI*1)
 	PREFETCHT1 576(R14)(DI*2)
 	PREFETCHT1 576(R14)(DX*1)
+
+l21:
+	JEQ l22
+	PREFETCHT0 576(R14)
+	PREFETCHT0 576(R14)(DI*1)
+	PREFETCHT0 576(R14)(DI*2)
+	PREFETCHT0 576(R14)(DX*1)
+
+l22:
 	VPSRLD $4, 1856(R15), Z14
 	VPANDD Z31, Z14, Z14
 	VPTERNLOGD $248, constant40<>(SB), Z19, Z14
@@ -47372,10 +52278,21 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+168)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+168)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+168)(SI), Z14, Z12
+	CMPB productArgs_near(AX), $0
+	JNE l23
 	PREFETCHT1 640(R14)
 	PREFETCHT1 640(R14)(DI*1)
 	PREFETCHT1 640(R14)(DI*2)
 	PREFETCHT1 640(R14)(DX*1)
+
+l23:
+	JEQ l24
+	PREFETCHT0 640(R14)
+	PREFETCHT0 640(R14)(DI*1)
+	PREFETCHT0 640(R14)(DI*2)
+	PREFETCHT0 640(R14)(DX*1)
+
+l24:
 	VPANDD 2560(R15), Z31, Z14
 	VPSLLD $2, Z15, Z16
 	VPTERNLOGD $248, constant40<>(SB), Z16, Z14
@@ -47440,10 +52357,21 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+184)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+184)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+184)(SI), Z14, Z12
+	CMPB productArgs_near(AX), $0
+	JNE l25
 	PREFETCHT1 704(R14)
 	PREFETCHT1 704(R14)(DI*1)
 	PREFETCHT1 704(R14)(DI*2)
 	PREFETCHT1 704(R14)(DX*1)
+
+l25:
+	JEQ l26
+	PREFETCHT0 704(R14)
+	PREFETCHT0 704(R14)(DI*1)
+	PREFETCHT0 704(R14)(DI*2)
+	PREFETCHT0 704(R14)(DX*1)
+
+l26:
 	VPANDD 2304(R15), Z31, Z14
 	VPSLLD $2, 1728(R15), Z16
 	VPTERNLOGD $248, constant40<>(SB), Z16, Z14
@@ -47522,10 +52450,21 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+236)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+236)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+236)(SI), Z14, Z12
+	CMPB productArgs_near(AX), $0
+	JNE l27
 	PREFETCHT1 768(R14)
 	PREFETCHT1 768(R14)(DI*1)
 	PREFETCHT1 768(R14)(DI*2)
 	PREFETCHT1 768(R14)(DX*1)
+
+l27:
+	JEQ l28
+	PREFETCHT0 768(R14)
+	PREFETCHT0 768(R14)(DI*1)
+	PREFETCHT0 768(R14)(DI*2)
+	PREFETCHT0 768(R14)(DX*1)
+
+l28:
 	VMOVUPS 640(R15), Z14
 	VPSHUFB constant52<>(SB), Z14, Z14
 	VPSRAD $24, Z14, Z14
@@ -47594,10 +52533,21 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+252)(SI), Z14, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+252)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+252)(SI), Z14, Z12
+	CMPB productArgs_near(AX), $0
+	JNE l29
 	PREFETCHT1 832(R14)
 	PREFETCHT1 832(R14)(DI*1)
 	PREFETCHT1 832(R14)(DI*2)
 	PREFETCHT1 832(R14)(DX*1)
+
+l29:
+	JEQ l30
+	PREFETCHT0 832(R14)
+	PREFETCHT0 832(R14)(DI*1)
+	PREFETCHT0 832(R14)(DI*2)
+	PREFETCHT0 832(R14)(DX*1)
+
+l30:
 	VMOVUPS 640(R15), Z14
 	VPSHUFB constant53<>(SB), Z14, Z14
 	VPSRAD $24, Z14, Z14
@@ -48098,10 +53048,21 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+16)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+16)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+16)(SI), Z16, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VPANDD 1024(R15), Z31, Z16
 	VPSLLD $4, Z24, Z18
 	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
@@ -48184,10 +53145,21 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+68)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+68)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+68)(SI), Z16, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSRLD $4, 1216(R15), Z16
 	VPANDD Z31, Z16, Z16
 	VPTERNLOGD $248, constant40<>(SB), Z20, Z16
@@ -48259,10 +53231,21 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+84)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+84)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+84)(SI), Z16, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 128(R14)
+	PREFETCHT0 128(R14)(DI*1)
+	PREFETCHT0 128(R14)(DI*2)
+	PREFETCHT0 128(R14)(DX*1)
+
+l8:
 	VPSRLD $4, 960(R15), Z16
 	VPANDD Z31, Z16, Z16
 	VPSLLD $0, 832(R15), Z18
@@ -48395,10 +53378,21 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+40)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+40)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+40)(SI), Z16, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l9
 	PREFETCHT1 192(R14)
 	PREFETCHT1 192(R14)(DI*1)
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
+
+l9:
+	JEQ l10
+	PREFETCHT0 192(R14)
+	PREFETCHT0 192(R14)(DI*1)
+	PREFETCHT0 192(R14)(DI*2)
+	PREFETCHT0 192(R14)(DX*1)
+
+l10:
 	VPANDD 1664(R15), Z31, Z16
 	VPSLLD $2, Z17, Z18
 	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
@@ -48470,10 +53464,21 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+56)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+56)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+56)(SI), Z16, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l11
 	PREFETCHT1 256(R14)
 	PREFETCHT1 256(R14)(DI*1)
 	PREFETCHT1 256(R14)(DI*2)
 	PREFETCHT1 256(R14)(DX*1)
+
+l11:
+	JEQ l12
+	PREFETCHT0 256(R14)
+	PREFETCHT0 256(R14)(DI*1)
+	PREFETCHT0 256(R14)(DI*2)
+	PREFETCHT0 256(R14)(DX*1)
+
+l12:
 	VPANDD 1408(R15), Z31, Z16
 	VPSLLD $2, 768(R15), Z18
 	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
@@ -48560,10 +53565,21 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+108)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+108)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+108)(SI), Z16, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l13
 	PREFETCHT1 320(R14)
 	PREFETCHT1 320(R14)(DI*1)
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
+
+l13:
+	JEQ l14
+	PREFETCHT0 320(R14)
+	PREFETCHT0 320(R14)(DI*1)
+	PREFETCHT0 320(R14)(DI*2)
+	PREFETCHT0 320(R14)(DX*1)
+
+l14:
 	VMOVUPS 576(R15), Z16
 	VPSHUFB constant52<>(SB), Z16, Z16
 	VPSRAD $24, Z16, Z16
@@ -48639,10 +53655,21 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+124)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+124)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+124)(SI), Z16, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l15
 	PREFETCHT1 384(R14)
 	PREFETCHT1 384(R14)(DI*1)
 	PREFETCHT1 384(R14)(DI*2)
 	PREFETCHT1 384(R14)(DX*1)
+
+l15:
+	JEQ l16
+	PREFETCHT0 384(R14)
+	PREFETCHT0 384(R14)(DI*1)
+	PREFETCHT0 384(R14)(DI*2)
+	PREFETCHT0 384(R14)(DX*1)
+
+l16:
 	VMOVUPS 576(R15), Z16
 	VPSHUFB constant53<>(SB), Z16, Z16
 	VPSRAD $24, Z16, Z16
@@ -48843,10 +53870,21 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+144)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+144)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+144)(SI), Z16, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l17
 	PREFETCHT1 448(R14)
 	PREFETCHT1 448(R14)(DI*1)
 	PREFETCHT1 448(R14)(DI*2)
 	PREFETCHT1 448(R14)(DX*1)
+
+l17:
+	JEQ l18
+	PREFETCHT0 448(R14)
+	PREFETCHT0 448(R14)(DI*1)
+	PREFETCHT0 448(R14)(DI*2)
+	PREFETCHT0 448(R14)(DX*1)
+
+l18:
 	VPANDD 2240(R15), Z31, Z16
 	VPSLLD $4, 2048(R15), Z18
 	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
@@ -48929,10 +53967,21 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+196)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+196)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+196)(SI), Z16, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l19
 	PREFETCHT1 512(R14)
 	PREFETCHT1 512(R14)(DI*1)
 	PREFETCHT1 512(R14)(DI*2)
 	PREFETCHT1 512(R14)(DX*1)
+
+l19:
+	JEQ l20
+	PREFETCHT0 512(R14)
+	PREFETCHT0 512(R14)(DI*1)
+	PREFETCHT0 512(R14)(DI*2)
+	PREFETCHT0 512(R14)(DX*1)
+
+l20:
 	VPSRLD $4, 2432(R15), Z16
 	VPANDD Z31, Z16, Z16
 	VPTERNLOGD $248, constant40<>(SB), Z20, Z16
@@ -49005,10 +54054,21 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+212)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+212)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+212)(SI), Z16, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l21
 	PREFETCHT1 576(R14)
 	PREFETCHT1 576(R14)(DI*1)
 	PREFETCHT1 576(R14)(DI*2)
 	PREFETCHT1 576(R14)(DX*1)
+
+l21:
+	JEQ l22
+	PREFETCHT0 576(R14)
+	PREFETCHT0 576(R14)(DI*1)
+	PREFETCHT0 576(R14)(DI*2)
+	PREFETCHT0 576(R14)(DX*1)
+
+l22:
 	VPSRLD $4, 2176(R15), Z16
 	VPANDD Z31, Z16, Z16
 	VPSLLD $0, 1984(R15), Z18
@@ -49141,10 +54201,21 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+168)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+168)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+168)(SI), Z16, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l23
 	PREFETCHT1 640(R14)
 	PREFETCHT1 640(R14)(DI*1)
 	PREFETCHT1 640(R14)(DI*2)
 	PREFETCHT1 640(R14)(DX*1)
+
+l23:
+	JEQ l24
+	PREFETCHT0 640(R14)
+	PREFETCHT0 640(R14)(DI*1)
+	PREFETCHT0 640(R14)(DI*2)
+	PREFETCHT0 640(R14)(DX*1)
+
+l24:
 	VPANDD 2880(R15), Z31, Z16
 	VPSLLD $2, Z17, Z18
 	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
@@ -49216,10 +54287,21 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+184)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+184)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+184)(SI), Z16, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l25
 	PREFETCHT1 704(R14)
 	PREFETCHT1 704(R14)(DI*1)
 	PREFETCHT1 704(R14)(DI*2)
 	PREFETCHT1 704(R14)(DX*1)
+
+l25:
+	JEQ l26
+	PREFETCHT0 704(R14)
+	PREFETCHT0 704(R14)(DI*1)
+	PREFETCHT0 704(R14)(DI*2)
+	PREFETCHT0 704(R14)(DX*1)
+
+l26:
 	VPANDD 2624(R15), Z31, Z16
 	VPSLLD $2, 1920(R15), Z18
 	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
@@ -49306,10 +54388,21 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+236)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+236)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+236)(SI), Z16, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l27
 	PREFETCHT1 768(R14)
 	PREFETCHT1 768(R14)(DI*1)
 	PREFETCHT1 768(R14)(DI*2)
 	PREFETCHT1 768(R14)(DX*1)
+
+l27:
+	JEQ l28
+	PREFETCHT0 768(R14)
+	PREFETCHT0 768(R14)(DI*1)
+	PREFETCHT0 768(R14)(DI*2)
+	PREFETCHT0 768(R14)(DX*1)
+
+l28:
 	VMOVUPS 704(R15), Z16
 	VPSHUFB constant52<>(SB), Z16, Z16
 	VPSRAD $24, Z16, Z16
@@ -49385,10 +54478,21 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+252)(SI), Z16, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+252)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+252)(SI), Z16, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l29
 	PREFETCHT1 832(R14)
 	PREFETCHT1 832(R14)(DI*1)
 	PREFETCHT1 832(R14)(DI*2)
 	PREFETCHT1 832(R14)(DX*1)
+
+l29:
+	JEQ l30
+	PREFETCHT0 832(R14)
+	PREFETCHT0 832(R14)(DI*1)
+	PREFETCHT0 832(R14)(DI*2)
+	PREFETCHT0 832(R14)(DX*1)
+
+l30:
 	VMOVUPS 704(R15), Z16
 	VPSHUFB constant53<>(SB), Z16, Z16
 	VPSRAD $24, Z16, Z16
@@ -49817,10 +54921,21 @@ l1:
 	VPSLLD $4, Z5, Z17
 	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
 	VMOVUPS Z0, 448(BX)
+	CMPB productArgs_near(AX), $0
+	JNE l2
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l2:
+	JEQ l3
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l3:
 	ADDQ SI, R14
 	VPANDD Z10, Z31, Z0
 	VPSLLD $4, Z2, Z17
@@ -49854,10 +54969,21 @@ l1:
 	VPANDD Z31, Z0, Z0
 	VPTERNLOGD $248, constant40<>(SB), Z7, Z0
 	VMOVUPS Z0, 1600(BX)
+	CMPB productArgs_near(AX), $0
+	JNE l4
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l4:
+	JEQ l5
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l5:
 	ADDQ SI, R14
 	VPSRLD $4, Z16, Z0
 	VPANDD Z31, Z0, Z0
@@ -49931,10 +55057,21 @@ l1:
 	VPSLLD $2, Z1, Z17
 	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
 	VMOVUPS Z0, 832(BX)
+	CMPB productArgs_near(AX), $0
+	JNE l6
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l6:
+	JEQ l7
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l7:
 	ADDQ SI, R14
 	VMOVUPS 0(R15), Z0
 	VPSHUFB constant52<>(SB), Z0, Z0
@@ -49970,10 +55107,21 @@ l1:
 	VPSRLD $2, Z3, Z17
 	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
 	VMOVUPS Z0, 1984(BX)
+	CMPB productArgs_near(AX), $0
+	JNE l8
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l8:
+	JEQ l9
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l9:
 	ADDQ SI, R14
 	VPSRLD $4, Z12, Z0
 	VPANDD Z31, Z0, Z0
@@ -50013,10 +55161,21 @@ l1:
 	VPSHUFB constant53<>(SB), Z0, Z0
 	VPSRAD $24, Z0, Z0
 	VMOVUPS Z0, 2496(BX)
+	CMPB productArgs_near(AX), $0
+	JNE l10
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l10:
+	JEQ l11
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l11:
 	ADDQ SI, R14
 	VMOVUPS 160(R8), Y0
 	VINSERTI64X4 $1, 160(R9), Z0, Z0
@@ -50130,10 +55289,21 @@ l1:
 	VPSLLD $4, Z5, Z17
 	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
 	VMOVUPS Z0, 3008(BX)
+	CMPB productArgs_near(AX), $0
+	JNE l12
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l12:
+	JEQ l13
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l13:
 	ADDQ SI, R14
 	VPANDD Z10, Z31, Z0
 	VPSLLD $4, Z2, Z17
@@ -50167,10 +55337,21 @@ l1:
 	VPANDD Z31, Z0, Z0
 	VPTERNLOGD $248, constant40<>(SB), Z7, Z0
 	VMOVUPS Z0, 4160(BX)
+	CMPB productArgs_near(AX), $0
+	JNE l14
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l14:
+	JEQ l15
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l15:
 	ADDQ SI, R14
 	VPSRLD $4, Z16, Z0
 	VPANDD Z31, Z0, Z0
@@ -50244,10 +55425,21 @@ l1:
 	VPSLLD $2, Z1, Z17
 	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
 	VMOVUPS Z0, 3392(BX)
+	CMPB productArgs_near(AX), $0
+	JNE l16
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l16:
+	JEQ l17
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l17:
 	ADDQ SI, R14
 	VMOVUPS 128(R15), Z0
 	VPSHUFB constant52<>(SB), Z0, Z0
@@ -50509,10 +55701,21 @@ l3:
 	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z17, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l4
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l4:
+	JEQ l5
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l5:
 	ADDQ R8, R14
 	VMOVUPS 256(BX), Z16
 	VMOVUPS 5952(BX), Z17
@@ -50588,10 +55791,21 @@ l3:
 	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z17, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l6
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l6:
+	JEQ l7
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l7:
 	ADDQ R8, R14
 	VMOVUPS 576(BX), Z16
 	VMOVUPS 6272(BX), Z17
@@ -50947,10 +56161,21 @@ l3:
 	VBROADCASTSS (4*wideBlock__size+wideBlock_values+12)(SI), Z22
 	VPDPBUSD Z22, Z20, Z16
 	VPDPBUSD Z22, Z21, Z18
+	CMPB productArgs_near(AX), $0
+	JNE l4
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l4:
+	JEQ l5
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l5:
 	ADDQ R8, R14
 	VMOVUPS 256(BX), Z20
 	VMOVUPS 5952(BX), Z21
@@ -51044,10 +56269,21 @@ l3:
 	VBROADCASTSS (4*wideBlock__size+wideBlock_values+28)(SI), Z22
 	VPDPBUSD Z22, Z20, Z16
 	VPDPBUSD Z22, Z21, Z18
+	CMPB productArgs_near(AX), $0
+	JNE l6
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l6:
+	JEQ l7
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l7:
 	ADDQ R8, R14
 	VMOVUPS 576(BX), Z20
 	VMOVUPS 6272(BX), Z21
@@ -51466,10 +56702,21 @@ l3:
 	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+12)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+12)(SI), Z25, Z22
+	CMPB productArgs_near(AX), $0
+	JNE l4
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l4:
+	JEQ l5
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l5:
 	ADDQ R8, R14
 	VMOVUPS 256(BX), Z24
 	VMOVUPS 5952(BX), Z25
@@ -51577,10 +56824,21 @@ l3:
 	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z25, Z22
+	CMPB productArgs_near(AX), $0
+	JNE l6
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l6:
+	JEQ l7
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l7:
 	ADDQ R8, R14
 	VMOVUPS 576(BX), Z24
 	VMOVUPS 6272(BX), Z25
@@ -52005,10 +57263,21 @@ l2:
 	VPANDD Z31, Z3, Z3
 	VPSHUFB Z3, Z30, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z3, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VMOVUPS 64(R15), Z3
 	VPSHUFB constant50<>(SB), Z3, Z3
 	VPSRAD $24, Z3, Z3
@@ -52062,10 +57331,21 @@ l2:
 	VPANDD Z31, Z4, Z4
 	VPSHUFB Z4, Z30, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+56)(SI), Z4, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSRLD $4, Z2, Z3
 	VPANDD Z31, Z3, Z3
 	VPSHUFB Z3, Z30, Z3
@@ -52120,10 +57400,21 @@ l2:
 	VPANDD Z31, Z4, Z4
 	VPSHUFB Z4, Z30, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+84)(SI), Z4, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 128(R14)
+	PREFETCHT0 128(R14)(DI*1)
+	PREFETCHT0 128(R14)(DI*2)
+	PREFETCHT0 128(R14)(DX*1)
+
+l8:
 	VPSRLD $4, Z3, Z4
 	VPANDD Z31, Z4, Z4
 	VPSHUFB Z4, Z30, Z4
@@ -52178,10 +57469,21 @@ l2:
 	VPANDD Z31, Z4, Z4
 	VPSHUFB Z4, Z30, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+112)(SI), Z4, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l9
 	PREFETCHT1 192(R14)
 	PREFETCHT1 192(R14)(DI*1)
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
+
+l9:
+	JEQ l10
+	PREFETCHT0 192(R14)
+	PREFETCHT0 192(R14)(DI*1)
+	PREFETCHT0 192(R14)(DI*2)
+	PREFETCHT0 192(R14)(DX*1)
+
+l10:
 	VPSRLD $4, Z6, Z4
 	VPANDD Z31, Z4, Z4
 	VPSHUFB Z4, Z30, Z4
@@ -52236,10 +57538,21 @@ l2:
 	VPANDD Z2, Z31, Z4
 	VPSHUFB Z4, Z30, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+140)(SI), Z4, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l11
 	PREFETCHT1 256(R14)
 	PREFETCHT1 256(R14)(DI*1)
 	PREFETCHT1 256(R14)(DI*2)
 	PREFETCHT1 256(R14)(DX*1)
+
+l11:
+	JEQ l12
+	PREFETCHT0 256(R14)
+	PREFETCHT0 256(R14)(DI*1)
+	PREFETCHT0 256(R14)(DI*2)
+	PREFETCHT0 256(R14)(DX*1)
+
+l12:
 	VPSRLD $4, Z5, Z4
 	VPANDD Z31, Z4, Z4
 	VPSHUFB Z4, Z30, Z4
@@ -52295,10 +57608,21 @@ l2:
 	VPANDD Z3, Z31, Z4
 	VPSHUFB Z4, Z30, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+168)(SI), Z4, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l13
 	PREFETCHT1 320(R14)
 	PREFETCHT1 320(R14)(DI*1)
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
+
+l13:
+	JEQ l14
+	PREFETCHT0 320(R14)
+	PREFETCHT0 320(R14)(DI*1)
+	PREFETCHT0 320(R14)(DI*2)
+	PREFETCHT0 320(R14)(DX*1)
+
+l14:
 	VPANDD Z2, Z31, Z4
 	VPSHUFB Z4, Z30, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z4, Z0
@@ -52354,10 +57678,21 @@ l2:
 	VPANDD Z6, Z31, Z4
 	VPSHUFB Z4, Z30, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+196)(SI), Z4, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l15
 	PREFETCHT1 384(R14)
 	PREFETCHT1 384(R14)(DI*1)
 	PREFETCHT1 384(R14)(DI*2)
 	PREFETCHT1 384(R14)(DX*1)
+
+l15:
+	JEQ l16
+	PREFETCHT0 384(R14)
+	PREFETCHT0 384(R14)(DI*1)
+	PREFETCHT0 384(R14)(DI*2)
+	PREFETCHT0 384(R14)(DX*1)
+
+l16:
 	VPANDD Z3, Z31, Z4
 	VPSHUFB Z4, Z30, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z4, Z0
@@ -52413,10 +57748,21 @@ l2:
 	VPSHUFB Z4, Z30, Z4
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+224)(SI), Z4, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l17
 	PREFETCHT1 448(R14)
 	PREFETCHT1 448(R14)(DI*1)
 	PREFETCHT1 448(R14)(DI*2)
 	PREFETCHT1 448(R14)(DX*1)
+
+l17:
+	JEQ l18
+	PREFETCHT0 448(R14)
+	PREFETCHT0 448(R14)(DI*1)
+	PREFETCHT0 448(R14)(DI*2)
+	PREFETCHT0 448(R14)(DX*1)
+
+l18:
 	VPANDD Z6, Z31, Z4
 	VPSHUFB Z4, Z30, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z4, Z0
@@ -52442,10 +57788,21 @@ l2:
 	VPANDD Z31, Z3, Z3
 	VPSHUFB Z3, Z30, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z3, Z0
+	CMPB productArgs_near(AX), $0
+	JNE l19
 	PREFETCHT1 512(R14)
 	PREFETCHT1 512(R14)(DI*1)
 	PREFETCHT1 512(R14)(DI*2)
 	PREFETCHT1 512(R14)(DX*1)
+
+l19:
+	JEQ l20
+	PREFETCHT0 512(R14)
+	PREFETCHT0 512(R14)(DI*1)
+	PREFETCHT0 512(R14)(DI*2)
+	PREFETCHT0 512(R14)(DX*1)
+
+l20:
 	VMOVUPS 128(R15), Z3
 	VPSHUFB constant53<>(SB), Z3, Z3
 	VPSRAD $24, Z3, Z3
@@ -52641,10 +57998,21 @@ l2:
 	VPSHUFB Z5, Z30, Z5
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z5, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VMOVUPS 128(R15), Z5
 	VPSHUFB constant50<>(SB), Z5, Z5
 	VPSRAD $24, Z5, Z5
@@ -52707,10 +58075,21 @@ l2:
 	VPSHUFB Z6, Z30, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+56)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+56)(SI), Z6, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSRLD $4, Z4, Z5
 	VPANDD Z31, Z5, Z5
 	VPSHUFB Z5, Z30, Z5
@@ -52775,10 +58154,21 @@ l2:
 	VPSHUFB Z6, Z30, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+84)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+84)(SI), Z6, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 128(R14)
+	PREFETCHT0 128(R14)(DI*1)
+	PREFETCHT0 128(R14)(DI*2)
+	PREFETCHT0 128(R14)(DX*1)
+
+l8:
 	VPSRLD $4, Z5, Z6
 	VPANDD Z31, Z6, Z6
 	VPSHUFB Z6, Z30, Z6
@@ -52843,10 +58233,21 @@ l2:
 	VPSHUFB Z6, Z30, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+112)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+112)(SI), Z6, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l9
 	PREFETCHT1 192(R14)
 	PREFETCHT1 192(R14)(DI*1)
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
+
+l9:
+	JEQ l10
+	PREFETCHT0 192(R14)
+	PREFETCHT0 192(R14)(DI*1)
+	PREFETCHT0 192(R14)(DI*2)
+	PREFETCHT0 192(R14)(DX*1)
+
+l10:
 	VPSRLD $4, Z8, Z6
 	VPANDD Z31, Z6, Z6
 	VPSHUFB Z6, Z30, Z6
@@ -52911,10 +58312,21 @@ l2:
 	VPSHUFB Z6, Z30, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+140)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+140)(SI), Z6, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l11
 	PREFETCHT1 256(R14)
 	PREFETCHT1 256(R14)(DI*1)
 	PREFETCHT1 256(R14)(DI*2)
 	PREFETCHT1 256(R14)(DX*1)
+
+l11:
+	JEQ l12
+	PREFETCHT0 256(R14)
+	PREFETCHT0 256(R14)(DI*1)
+	PREFETCHT0 256(R14)(DI*2)
+	PREFETCHT0 256(R14)(DX*1)
+
+l12:
 	VPSRLD $4, Z7, Z6
 	VPANDD Z31, Z6, Z6
 	VPSHUFB Z6, Z30, Z6
@@ -52980,10 +58392,21 @@ l2:
 	VPSHUFB Z6, Z30, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+168)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+168)(SI), Z6, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l13
 	PREFETCHT1 320(R14)
 	PREFETCHT1 320(R14)(DI*1)
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
+
+l13:
+	JEQ l14
+	PREFETCHT0 320(R14)
+	PREFETCHT0 320(R14)(DI*1)
+	PREFETCHT0 320(R14)(DI*2)
+	PREFETCHT0 320(R14)(DX*1)
+
+l14:
 	VPANDD Z4, Z31, Z6
 	VPSHUFB Z6, Z30, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z6, Z0
@@ -53049,10 +58472,21 @@ l2:
 	VPSHUFB Z6, Z30, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+196)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+196)(SI), Z6, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l15
 	PREFETCHT1 384(R14)
 	PREFETCHT1 384(R14)(DI*1)
 	PREFETCHT1 384(R14)(DI*2)
 	PREFETCHT1 384(R14)(DX*1)
+
+l15:
+	JEQ l16
+	PREFETCHT0 384(R14)
+	PREFETCHT0 384(R14)(DI*1)
+	PREFETCHT0 384(R14)(DI*2)
+	PREFETCHT0 384(R14)(DX*1)
+
+l16:
 	VPANDD Z5, Z31, Z6
 	VPSHUFB Z6, Z30, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z6, Z0
@@ -53118,10 +58552,21 @@ l2:
 	VPXORD X2, X2, X2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+224)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+224)(SI), Z6, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l17
 	PREFETCHT1 448(R14)
 	PREFETCHT1 448(R14)(DI*1)
 	PREFETCHT1 448(R14)(DI*2)
 	PREFETCHT1 448(R14)(DX*1)
+
+l17:
+	JEQ l18
+	PREFETCHT0 448(R14)
+	PREFETCHT0 448(R14)(DI*1)
+	PREFETCHT0 448(R14)(DI*2)
+	PREFETCHT0 448(R14)(DX*1)
+
+l18:
 	VPANDD Z8, Z31, Z6
 	VPSHUFB Z6, Z30, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z6, Z0
@@ -53154,10 +58599,21 @@ l2:
 	VPSHUFB Z5, Z30, Z5
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z5, Z2
+	CMPB productArgs_near(AX), $0
+	JNE l19
 	PREFETCHT1 512(R14)
 	PREFETCHT1 512(R14)(DI*1)
 	PREFETCHT1 512(R14)(DI*2)
 	PREFETCHT1 512(R14)(DX*1)
+
+l19:
+	JEQ l20
+	PREFETCHT0 512(R14)
+	PREFETCHT0 512(R14)(DI*1)
+	PREFETCHT0 512(R14)(DI*2)
+	PREFETCHT0 512(R14)(DX*1)
+
+l20:
 	VMOVUPS 192(R15), Z5
 	VPSHUFB constant53<>(SB), Z5, Z5
 	VPSRAD $24, Z5, Z5
@@ -53384,10 +58840,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z7, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VMOVUPS 192(R15), Z7
 	VPSHUFB constant50<>(SB), Z7, Z7
 	VPSRAD $24, Z7, Z7
@@ -53459,10 +58926,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+56)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+56)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+56)(SI), Z8, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSRLD $4, Z6, Z7
 	VPANDD Z31, Z7, Z7
 	VPSHUFB Z7, Z30, Z7
@@ -53537,10 +59015,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+84)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+84)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+84)(SI), Z8, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 128(R14)
+	PREFETCHT0 128(R14)(DI*1)
+	PREFETCHT0 128(R14)(DI*2)
+	PREFETCHT0 128(R14)(DX*1)
+
+l8:
 	VPSRLD $4, Z7, Z8
 	VPANDD Z31, Z8, Z8
 	VPSHUFB Z8, Z30, Z8
@@ -53615,10 +59104,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+112)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+112)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+112)(SI), Z8, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l9
 	PREFETCHT1 192(R14)
 	PREFETCHT1 192(R14)(DI*1)
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
+
+l9:
+	JEQ l10
+	PREFETCHT0 192(R14)
+	PREFETCHT0 192(R14)(DI*1)
+	PREFETCHT0 192(R14)(DI*2)
+	PREFETCHT0 192(R14)(DX*1)
+
+l10:
 	VPSRLD $4, Z10, Z8
 	VPANDD Z31, Z8, Z8
 	VPSHUFB Z8, Z30, Z8
@@ -53693,10 +59193,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+140)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+140)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+140)(SI), Z8, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l11
 	PREFETCHT1 256(R14)
 	PREFETCHT1 256(R14)(DI*1)
 	PREFETCHT1 256(R14)(DI*2)
 	PREFETCHT1 256(R14)(DX*1)
+
+l11:
+	JEQ l12
+	PREFETCHT0 256(R14)
+	PREFETCHT0 256(R14)(DI*1)
+	PREFETCHT0 256(R14)(DI*2)
+	PREFETCHT0 256(R14)(DX*1)
+
+l12:
 	VPSRLD $4, Z9, Z8
 	VPANDD Z31, Z8, Z8
 	VPSHUFB Z8, Z30, Z8
@@ -53772,10 +59283,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+168)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+168)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+168)(SI), Z8, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l13
 	PREFETCHT1 320(R14)
 	PREFETCHT1 320(R14)(DI*1)
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
+
+l13:
+	JEQ l14
+	PREFETCHT0 320(R14)
+	PREFETCHT0 320(R14)(DI*1)
+	PREFETCHT0 320(R14)(DI*2)
+	PREFETCHT0 320(R14)(DX*1)
+
+l14:
 	VPANDD Z6, Z31, Z8
 	VPSHUFB Z8, Z30, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z8, Z0
@@ -53851,10 +59373,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+196)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+196)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+196)(SI), Z8, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l15
 	PREFETCHT1 384(R14)
 	PREFETCHT1 384(R14)(DI*1)
 	PREFETCHT1 384(R14)(DI*2)
 	PREFETCHT1 384(R14)(DX*1)
+
+l15:
+	JEQ l16
+	PREFETCHT0 384(R14)
+	PREFETCHT0 384(R14)(DI*1)
+	PREFETCHT0 384(R14)(DI*2)
+	PREFETCHT0 384(R14)(DX*1)
+
+l16:
 	VPANDD Z7, Z31, Z8
 	VPSHUFB Z8, Z30, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z8, Z0
@@ -53930,10 +59463,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+224)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+224)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+224)(SI), Z8, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l17
 	PREFETCHT1 448(R14)
 	PREFETCHT1 448(R14)(DI*1)
 	PREFETCHT1 448(R14)(DI*2)
 	PREFETCHT1 448(R14)(DX*1)
+
+l17:
+	JEQ l18
+	PREFETCHT0 448(R14)
+	PREFETCHT0 448(R14)(DI*1)
+	PREFETCHT0 448(R14)(DI*2)
+	PREFETCHT0 448(R14)(DX*1)
+
+l18:
 	VPANDD Z10, Z31, Z8
 	VPSHUFB Z8, Z30, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z8, Z0
@@ -53973,10 +59517,21 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+252)(SI), Z7, Z4
+	CMPB productArgs_near(AX), $0
+	JNE l19
 	PREFETCHT1 512(R14)
 	PREFETCHT1 512(R14)(DI*1)
 	PREFETCHT1 512(R14)(DI*2)
 	PREFETCHT1 512(R14)(DX*1)
+
+l19:
+	JEQ l20
+	PREFETCHT0 512(R14)
+	PREFETCHT0 512(R14)(DI*1)
+	PREFETCHT0 512(R14)(DI*2)
+	PREFETCHT0 512(R14)(DX*1)
+
+l20:
 	VMOVUPS 256(R15), Z7
 	VPSHUFB constant53<>(SB), Z7, Z7
 	VPSRAD $24, Z7, Z7
@@ -54234,10 +59789,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z9, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	VMOVUPS 256(R15), Z9
 	VPSHUFB constant50<>(SB), Z9, Z9
 	VPSRAD $24, Z9, Z9
@@ -54318,10 +59884,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+56)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+56)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+56)(SI), Z10, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 64(R14)
+	PREFETCHT0 64(R14)(DI*1)
+	PREFETCHT0 64(R14)(DI*2)
+	PREFETCHT0 64(R14)(DX*1)
+
+l6:
 	VPSRLD $4, Z8, Z9
 	VPANDD Z31, Z9, Z9
 	VPSHUFB Z9, Z30, Z9
@@ -54406,10 +59983,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+84)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+84)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+84)(SI), Z10, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 128(R14)
+	PREFETCHT0 128(R14)(DI*1)
+	PREFETCHT0 128(R14)(DI*2)
+	PREFETCHT0 128(R14)(DX*1)
+
+l8:
 	VPSRLD $4, Z9, Z10
 	VPANDD Z31, Z10, Z10
 	VPSHUFB Z10, Z30, Z10
@@ -54494,10 +60082,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+112)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+112)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+112)(SI), Z10, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l9
 	PREFETCHT1 192(R14)
 	PREFETCHT1 192(R14)(DI*1)
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
+
+l9:
+	JEQ l10
+	PREFETCHT0 192(R14)
+	PREFETCHT0 192(R14)(DI*1)
+	PREFETCHT0 192(R14)(DI*2)
+	PREFETCHT0 192(R14)(DX*1)
+
+l10:
 	VPSRLD $4, Z12, Z10
 	VPANDD Z31, Z10, Z10
 	VPSHUFB Z10, Z30, Z10
@@ -54582,10 +60181,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+140)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+140)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+140)(SI), Z10, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l11
 	PREFETCHT1 256(R14)
 	PREFETCHT1 256(R14)(DI*1)
 	PREFETCHT1 256(R14)(DI*2)
 	PREFETCHT1 256(R14)(DX*1)
+
+l11:
+	JEQ l12
+	PREFETCHT0 256(R14)
+	PREFETCHT0 256(R14)(DI*1)
+	PREFETCHT0 256(R14)(DI*2)
+	PREFETCHT0 256(R14)(DX*1)
+
+l12:
 	VPSRLD $4, Z11, Z10
 	VPANDD Z31, Z10, Z10
 	VPSHUFB Z10, Z30, Z10
@@ -54671,10 +60281,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+168)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+168)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+168)(SI), Z10, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l13
 	PREFETCHT1 320(R14)
 	PREFETCHT1 320(R14)(DI*1)
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
+
+l13:
+	JEQ l14
+	PREFETCHT0 320(R14)
+	PREFETCHT0 320(R14)(DI*1)
+	PREFETCHT0 320(R14)(DI*2)
+	PREFETCHT0 320(R14)(DX*1)
+
+l14:
 	VPANDD Z8, Z31, Z10
 	VPSHUFB Z10, Z30, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z10, Z0
@@ -54760,10 +60381,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+196)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+196)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+196)(SI), Z10, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l15
 	PREFETCHT1 384(R14)
 	PREFETCHT1 384(R14)(DI*1)
 	PREFETCHT1 384(R14)(DI*2)
 	PREFETCHT1 384(R14)(DX*1)
+
+l15:
+	JEQ l16
+	PREFETCHT0 384(R14)
+	PREFETCHT0 384(R14)(DI*1)
+	PREFETCHT0 384(R14)(DI*2)
+	PREFETCHT0 384(R14)(DX*1)
+
+l16:
 	VPANDD Z9, Z31, Z10
 	VPSHUFB Z10, Z30, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z10, Z0
@@ -54849,10 +60481,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+224)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+224)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+224)(SI), Z10, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l17
 	PREFETCHT1 448(R14)
 	PREFETCHT1 448(R14)(DI*1)
 	PREFETCHT1 448(R14)(DI*2)
 	PREFETCHT1 448(R14)(DX*1)
+
+l17:
+	JEQ l18
+	PREFETCHT0 448(R14)
+	PREFETCHT0 448(R14)(DI*1)
+	PREFETCHT0 448(R14)(DI*2)
+	PREFETCHT0 448(R14)(DX*1)
+
+l18:
 	VPANDD Z12, Z31, Z10
 	VPSHUFB Z10, Z30, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z10, Z0
@@ -54899,10 +60542,21 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+252)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+252)(SI), Z9, Z6
+	CMPB productArgs_near(AX), $0
+	JNE l19
 	PREFETCHT1 512(R14)
 	PREFETCHT1 512(R14)(DI*1)
 	PREFETCHT1 512(R14)(DI*2)
 	PREFETCHT1 512(R14)(DX*1)
+
+l19:
+	JEQ l20
+	PREFETCHT0 512(R14)
+	PREFETCHT0 512(R14)(DI*1)
+	PREFETCHT0 512(R14)(DI*2)
+	PREFETCHT0 512(R14)(DX*1)
+
+l20:
 	VMOVUPS 320(R15), Z9
 	VPSHUFB constant53<>(SB), Z9, Z9
 	VPSRAD $24, Z9, Z9
@@ -55180,10 +60834,21 @@ l1:
 	VPANDD Z31, Z2, Z2
 	VPSHUFB Z2, Z30, Z2
 	VMOVUPS Z2, 960(BX)
+	CMPB productArgs_near(AX), $0
+	JNE l2
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l2:
+	JEQ l3
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l3:
 	ADDQ SI, R14
 	VPSRLD $4, Z0, Z1
 	VPANDD Z31, Z1, Z1
@@ -55289,10 +60954,21 @@ l1:
 	VPANDD Z31, Z2, Z2
 	VPSHUFB Z2, Z30, Z2
 	VMOVUPS Z2, 1984(BX)
+	CMPB productArgs_near(AX), $0
+	JNE l4
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l4:
+	JEQ l5
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l5:
 	ADDQ SI, R14
 	VPSRLD $4, Z4, Z2
 	VPANDD Z31, Z2, Z2
@@ -55399,10 +61075,21 @@ l1:
 	VPANDD Z1, Z31, Z2
 	VPSHUFB Z2, Z30, Z2
 	VMOVUPS Z2, 3008(BX)
+	CMPB productArgs_near(AX), $0
+	JNE l6
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l6:
+	JEQ l7
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l7:
 	ADDQ SI, R14
 	VPANDD Z0, Z31, Z2
 	VPSHUFB Z2, Z30, Z2
@@ -55510,10 +61197,21 @@ l1:
 	VPANDD Z3, Z31, Z2
 	VPSHUFB Z2, Z30, Z2
 	VMOVUPS Z2, 4032(BX)
+	CMPB productArgs_near(AX), $0
+	JNE l8
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l8:
+	JEQ l9
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l9:
 	ADDQ SI, R14
 	VPANDD Z4, Z31, Z2
 	VPSHUFB Z2, Z30, Z2
@@ -55745,10 +61443,21 @@ l3:
 	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z17, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l4
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l4:
+	JEQ l5
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l5:
 	ADDQ R8, R14
 	VMOVUPS 512(BX), Z16
 	VMOVUPS 5440(BX), Z17
@@ -56108,10 +61817,21 @@ l3:
 	VBROADCASTSS (4*wideBlock__size+wideBlock_values+28)(SI), Z22
 	VPDPBUSD Z22, Z20, Z16
 	VPDPBUSD Z22, Z21, Z18
+	CMPB productArgs_near(AX), $0
+	JNE l4
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l4:
+	JEQ l5
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l5:
 	ADDQ R8, R14
 	VMOVUPS 512(BX), Z20
 	VMOVUPS 5440(BX), Z21
@@ -56530,10 +62250,21 @@ l3:
 	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z25, Z22
+	CMPB productArgs_near(AX), $0
+	JNE l4
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l4:
+	JEQ l5
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l5:
 	ADDQ R8, R14
 	VMOVUPS 512(BX), Z24
 	VMOVUPS 5440(BX), Z25
@@ -57305,10 +63036,21 @@ l3:
 	MOVQ $-512, CX
 
 l4:
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ $56, R14
 	VMOVUPS 2112(R15)(CX*1), Z2
 	VPSHUFB constant26<>(SB), Z2, Z2
@@ -57789,10 +63531,21 @@ l3:
 	MOVQ $-512, CX
 
 l4:
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ $56, R14
 	VMOVUPS 2176(R15)(CX*1), Z4
 	VPSHUFB constant26<>(SB), Z4, Z4
@@ -58306,10 +64059,21 @@ l3:
 	MOVQ $-512, CX
 
 l4:
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ $56, R14
 	VMOVUPS 2240(R15)(CX*1), Z6
 	VPSHUFB constant26<>(SB), Z6, Z6
@@ -58856,10 +64620,21 @@ l3:
 	MOVQ $-512, CX
 
 l4:
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ $56, R14
 	VMOVUPS 2304(R15)(CX*1), Z8
 	VPSHUFB constant26<>(SB), Z8, Z8
@@ -59399,30 +65174,74 @@ l2:
 	VMOVUPS 2112(R15), Z0
 	VPSHUFB constant37<>(SB), Z0, Z0
 	VMOVUPS Z0, 4800(R15)
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	ADDQ SI, R14
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ SI, R14
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l8:
 	ADDQ SI, R14
+	CMPB productArgs_near(AX), $0
+	JNE l9
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l9:
+	JEQ l10
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l10:
 	ADDQ SI, R14
 	MOVQ CX, 4864(R15)
 	MOVQ $-512, CX
 
-l3:
+l11:
 	VMOVUPS 2048(R15)(CX*1), Z0
 	VPSHUFB constant26<>(SB), Z0, Z0
 	VMOVUPS 2688(R15)(CX*1), Z1
@@ -59491,7 +65310,7 @@ l3:
 	VMOVUPS Z0, 512(BX)
 	ADDQ $576, BX
 	ADDQ $64, CX
-	JNZ l3
+	JNZ l11
 	MOVQ 4864(R15), CX
 	ADDQ $-4608, BX
 	VMOVUPS 2048(R15), Z0
@@ -59812,10 +65631,21 @@ l3:
 	MOVQ $-512, CX
 
 l4:
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ $56, R14
 	VMOVUPS 1600(R15)(CX*1), Z2
 	VPANDD constant79<>(SB), Z2, Z2
@@ -60240,10 +66070,21 @@ l3:
 	MOVQ $-512, CX
 
 l4:
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ $56, R14
 	VMOVUPS 1664(R15)(CX*1), Z4
 	VPANDD constant79<>(SB), Z4, Z4
@@ -60701,10 +66542,21 @@ l3:
 	MOVQ $-512, CX
 
 l4:
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ $56, R14
 	VMOVUPS 1728(R15)(CX*1), Z6
 	VPANDD constant79<>(SB), Z6, Z6
@@ -61195,10 +67047,21 @@ l3:
 	MOVQ $-512, CX
 
 l4:
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ $56, R14
 	VMOVUPS 1792(R15)(CX*1), Z8
 	VPANDD constant79<>(SB), Z8, Z8
@@ -61682,30 +67545,74 @@ l2:
 	VMOVUPS 1600(R15), Z0
 	VPSHUFB constant37<>(SB), Z0, Z0
 	VMOVUPS Z0, 4288(R15)
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	ADDQ SI, R14
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ SI, R14
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l8:
 	ADDQ SI, R14
+	CMPB productArgs_near(AX), $0
+	JNE l9
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l9:
+	JEQ l10
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l10:
 	ADDQ SI, R14
 	MOVQ CX, 4352(R15)
 	MOVQ $-512, CX
 
-l3:
+l11:
 	VMOVUPS 1536(R15)(CX*1), Z0
 	VPANDD constant79<>(SB), Z0, Z0
 	VPSLLD $1, 1536(R15)(CX*1), Z1
@@ -61784,7 +67691,7 @@ l3:
 	VMOVUPS Z1, 512(BX)
 	ADDQ $576, BX
 	ADDQ $64, CX
-	JNZ l3
+	JNZ l11
 	MOVQ 4352(R15), CX
 	ADDQ $-4608, BX
 	VMOVUPS 1536(R15), Z0
@@ -62137,10 +68044,21 @@ l3:
 	MOVQ $-512, CX
 
 l4:
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ $48, R14
 	VMOVUPS 1088(R15)(CX*1), Z2
 	VPSHUFB constant26<>(SB), Z2, Z2
@@ -62606,10 +68524,21 @@ l3:
 	MOVQ $-512, CX
 
 l4:
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ $48, R14
 	VMOVUPS 1152(R15)(CX*1), Z4
 	VPSHUFB constant26<>(SB), Z4, Z4
@@ -63119,10 +69048,21 @@ l3:
 	MOVQ $-512, CX
 
 l4:
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ $48, R14
 	VMOVUPS 1216(R15)(CX*1), Z6
 	VPSHUFB constant26<>(SB), Z6, Z6
@@ -63676,10 +69616,21 @@ l3:
 	MOVQ $-512, CX
 
 l4:
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ $48, R14
 	VMOVUPS 1280(R15)(CX*1), Z8
 	VPSHUFB constant26<>(SB), Z8, Z8
@@ -64237,30 +70188,74 @@ l2:
 	VMOVUPS 1728(R15), Z0
 	VPSHUFB constant37<>(SB), Z0, Z0
 	VMOVUPS Z0, 3904(R15)
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	ADDQ SI, R14
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ SI, R14
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l8:
 	ADDQ SI, R14
+	CMPB productArgs_near(AX), $0
+	JNE l9
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l9:
+	JEQ l10
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l10:
 	ADDQ SI, R14
 	MOVQ CX, 3968(R15)
 	MOVQ $-512, CX
 
-l3:
+l11:
 	VMOVUPS 1024(R15)(CX*1), Z0
 	VPSHUFB constant26<>(SB), Z0, Z0
 	VMOVUPS 2304(R15)(CX*1), Z1
@@ -64327,7 +70322,7 @@ l3:
 	VMOVUPS Z0, 576(BX)
 	ADDQ $640, BX
 	ADDQ $64, CX
-	JNZ l3
+	JNZ l11
 	MOVQ 3968(R15), CX
 	ADDQ $-5120, BX
 	VMOVUPS 1536(R15), Z0
@@ -64593,10 +70588,21 @@ l3:
 	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z17, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l4
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l4:
+	JEQ l5
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l5:
 	ADDQ R8, R14
 	VMOVUPS 576(BX), Z16
 	VMOVUPS 6272(BX), Z17
@@ -65044,10 +71050,21 @@ l3:
 	VBROADCASTSS (4*wideBlock__size+wideBlock_values+28)(SI), Z22
 	VPDPBUSD Z22, Z20, Z16
 	VPDPBUSD Z22, Z21, Z18
+	CMPB productArgs_near(AX), $0
+	JNE l4
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l4:
+	JEQ l5
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l5:
 	ADDQ R8, R14
 	VMOVUPS 576(BX), Z20
 	VMOVUPS 6272(BX), Z21
@@ -65572,10 +71589,21 @@ l3:
 	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z25, Z22
+	CMPB productArgs_near(AX), $0
+	JNE l4
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l4:
+	JEQ l5
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l5:
 	ADDQ R8, R14
 	VMOVUPS 576(BX), Z24
 	VMOVUPS 6272(BX), Z25
@@ -66140,10 +72168,21 @@ l3:
 	MOVQ $-512, CX
 
 l4:
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ $40, R14
 	VMOVUPS 1088(R15)(CX*1), Z2
 	VPSHUFB constant92<>(SB), Z2, Z2
@@ -66591,10 +72630,21 @@ l3:
 	MOVQ $-512, CX
 
 l4:
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ $40, R14
 	VMOVUPS 1152(R15)(CX*1), Z4
 	VPSHUFB constant92<>(SB), Z4, Z4
@@ -67086,10 +73136,21 @@ l3:
 	MOVQ $-512, CX
 
 l4:
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ $40, R14
 	VMOVUPS 1216(R15)(CX*1), Z6
 	VPSHUFB constant92<>(SB), Z6, Z6
@@ -67625,10 +73686,21 @@ l3:
 	MOVQ $-512, CX
 
 l4:
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ $40, R14
 	VMOVUPS 1280(R15)(CX*1), Z8
 	VPSHUFB constant92<>(SB), Z8, Z8
@@ -68168,30 +74240,74 @@ l2:
 	VMOVUPS 1216(R15), Z0
 	VPSHUFB constant37<>(SB), Z0, Z0
 	VMOVUPS Z0, 3392(R15)
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	ADDQ SI, R14
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ SI, R14
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l8:
 	ADDQ SI, R14
+	CMPB productArgs_near(AX), $0
+	JNE l9
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l9:
+	JEQ l10
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l10:
 	ADDQ SI, R14
 	MOVQ CX, 3456(R15)
 	MOVQ $-512, CX
 
-l3:
+l11:
 	VMOVUPS 1024(R15)(CX*1), Z0
 	VPSHUFB constant92<>(SB), Z0, Z0
 	VMOVUPS 512(R15)(CX*1), Z1
@@ -68267,7 +74383,7 @@ l3:
 	VMOVUPS Z1, 576(BX)
 	ADDQ $640, BX
 	ADDQ $64, CX
-	JNZ l3
+	JNZ l11
 	MOVQ 3456(R15), CX
 	ADDQ $-5120, BX
 	VMOVUPS 1024(R15), Z0
@@ -68553,10 +74669,21 @@ l3:
 	MOVQ $-512, CX
 
 l4:
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ $40, R14
 	VMOVUPS 1088(R15)(CX*1), Z2
 	VPANDD constant79<>(SB), Z2, Z2
@@ -68925,10 +75052,21 @@ l3:
 	MOVQ $-512, CX
 
 l4:
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ $40, R14
 	VMOVUPS 1152(R15)(CX*1), Z4
 	VPANDD constant79<>(SB), Z4, Z4
@@ -69330,10 +75468,21 @@ l3:
 	MOVQ $-512, CX
 
 l4:
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ $40, R14
 	VMOVUPS 1216(R15)(CX*1), Z6
 	VPANDD constant79<>(SB), Z6, Z6
@@ -69768,10 +75917,21 @@ l3:
 	MOVQ $-512, CX
 
 l4:
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ $40, R14
 	VMOVUPS 1280(R15)(CX*1), Z8
 	VPANDD constant79<>(SB), Z8, Z8
@@ -70199,30 +76359,74 @@ l2:
 	VMOVUPS 1088(R15), Z0
 	VPSHUFB constant37<>(SB), Z0, Z0
 	VMOVUPS Z0, 2752(R15)
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	ADDQ SI, R14
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ SI, R14
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l8:
 	ADDQ SI, R14
+	CMPB productArgs_near(AX), $0
+	JNE l9
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l9:
+	JEQ l10
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l10:
 	ADDQ SI, R14
 	MOVQ CX, 2816(R15)
 	MOVQ $-512, CX
 
-l3:
+l11:
 	VMOVUPS 1024(R15)(CX*1), Z0
 	VPANDD constant79<>(SB), Z0, Z0
 	VPSLLD $1, 1024(R15)(CX*1), Z1
@@ -70297,7 +76501,7 @@ l3:
 	VMOVUPS Z1, 512(BX)
 	ADDQ $576, BX
 	ADDQ $64, CX
-	JNZ l3
+	JNZ l11
 	MOVQ 2816(R15), CX
 	ADDQ $-4608, BX
 	VMOVUPS 1024(R15), Z0
@@ -70656,10 +76860,21 @@ l3:
 	MOVQ $-512, CX
 
 l4:
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ $32, R14
 	VMOVUPS 1088(R15)(CX*1), Z2
 	VPSHUFB constant26<>(SB), Z2, Z2
@@ -71101,10 +77316,21 @@ l3:
 	MOVQ $-512, CX
 
 l4:
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ $32, R14
 	VMOVUPS 1152(R15)(CX*1), Z4
 	VPSHUFB constant26<>(SB), Z4, Z4
@@ -71588,10 +77814,21 @@ l3:
 	MOVQ $-512, CX
 
 l4:
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ $32, R14
 	VMOVUPS 1216(R15)(CX*1), Z6
 	VPSHUFB constant26<>(SB), Z6, Z6
@@ -72117,10 +78354,21 @@ l3:
 	MOVQ $-512, CX
 
 l4:
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ $32, R14
 	VMOVUPS 1280(R15)(CX*1), Z8
 	VPSHUFB constant26<>(SB), Z8, Z8
@@ -72648,30 +78896,74 @@ l2:
 	VMOVUPS 1472(R15), Z0
 	VPSHUFB constant37<>(SB), Z0, Z0
 	VMOVUPS Z0, 3712(R15)
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	ADDQ SI, R14
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ SI, R14
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l8:
 	ADDQ SI, R14
+	CMPB productArgs_near(AX), $0
+	JNE l9
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l9:
+	JEQ l10
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l10:
 	ADDQ SI, R14
 	MOVQ CX, 3776(R15)
 	MOVQ $-512, CX
 
-l3:
+l11:
 	VMOVUPS 1024(R15)(CX*1), Z0
 	VPSHUFB constant26<>(SB), Z0, Z0
 	VPSRLD $3, Z0, Z1
@@ -72738,7 +79030,7 @@ l3:
 	VMOVUPS Z0, 576(BX)
 	ADDQ $640, BX
 	ADDQ $64, CX
-	JNZ l3
+	JNZ l11
 	MOVQ 3776(R15), CX
 	ADDQ $-5120, BX
 	VMOVUPS 1024(R15), Z0
@@ -72997,10 +79289,21 @@ l3:
 	MOVQ $-512, CX
 
 l4:
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ $32, R14
 	VMOVUPS 1856(R15)(CX*1), Z2
 	VPSHUFB constant70<>(SB), Z2, Z2
@@ -73331,10 +79634,21 @@ l3:
 	MOVQ $-512, CX
 
 l4:
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ $32, R14
 	VMOVUPS 1920(R15)(CX*1), Z4
 	VPSHUFB constant70<>(SB), Z4, Z4
@@ -73697,10 +80011,21 @@ l3:
 	MOVQ $-512, CX
 
 l4:
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ $32, R14
 	VMOVUPS 1984(R15)(CX*1), Z6
 	VPSHUFB constant70<>(SB), Z6, Z6
@@ -74095,10 +80420,21 @@ l3:
 	MOVQ $-512, CX
 
 l4:
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ $32, R14
 	VMOVUPS 2048(R15)(CX*1), Z8
 	VPSHUFB constant70<>(SB), Z8, Z8
@@ -74485,30 +80821,74 @@ l2:
 	VMOVUPS 640(R15), Z0
 	VPSHUFB constant37<>(SB), Z0, Z0
 	VMOVUPS Z0, 2880(R15)
+	CMPB productArgs_near(AX), $0
+	JNE l3
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l3:
+	JEQ l4
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l4:
 	ADDQ SI, R14
+	CMPB productArgs_near(AX), $0
+	JNE l5
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l5:
+	JEQ l6
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l6:
 	ADDQ SI, R14
+	CMPB productArgs_near(AX), $0
+	JNE l7
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l7:
+	JEQ l8
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l8:
 	ADDQ SI, R14
+	CMPB productArgs_near(AX), $0
+	JNE l9
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l9:
+	JEQ l10
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l10:
 	ADDQ SI, R14
 	MOVQ CX, 2944(R15)
 	MOVQ $-512, CX
 
-l3:
+l11:
 	VMOVUPS 1792(R15)(CX*1), Z0
 	VPSHUFB constant70<>(SB), Z0, Z0
 	VPSRLVW Z28, Z0, Z0
@@ -74549,7 +80929,7 @@ l3:
 	VMOVUPS Z0, 512(BX)
 	ADDQ $576, BX
 	ADDQ $64, CX
-	JNZ l3
+	JNZ l11
 	MOVQ 2944(R15), CX
 	ADDQ $-4608, BX
 	VMOVUPS 576(R15), Z0
@@ -74769,10 +81149,21 @@ l3:
 	VPDPBUSD Z18, Z17, Z10
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z16, Z12
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z17, Z14
+	CMPB productArgs_near(AX), $0
+	JNE l4
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l4:
+	JEQ l5
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l5:
 	ADDQ R8, R14
 	VMOVUPS 512(BX), Z16
 	VMOVUPS 5440(BX), Z17
@@ -75124,10 +81515,21 @@ l3:
 	VBROADCASTSS (4*wideBlock__size+wideBlock_values+28)(SI), Z22
 	VPDPBUSD Z22, Z20, Z16
 	VPDPBUSD Z22, Z21, Z18
+	CMPB productArgs_near(AX), $0
+	JNE l4
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l4:
+	JEQ l5
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l5:
 	ADDQ R8, R14
 	VMOVUPS 512(BX), Z20
 	VMOVUPS 5440(BX), Z21
@@ -75536,10 +81938,21 @@ l3:
 	VPDPBUSD Z26, Z25, Z18
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z24, Z20
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z25, Z22
+	CMPB productArgs_near(AX), $0
+	JNE l4
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
+
+l4:
+	JEQ l5
+	PREFETCHT0 0(R14)
+	PREFETCHT0 0(R14)(DI*1)
+	PREFETCHT0 0(R14)(DI*2)
+	PREFETCHT0 0(R14)(DX*1)
+
+l5:
 	ADDQ R8, R14
 	VMOVUPS 512(BX), Z24
 	VMOVUPS 5440(BX), Z25

@@ -78,6 +78,7 @@ type productArgs struct {
 	// Kernels prefetch the weights that come next, in four streams a gap apart, and leave ahead where they got to.
 	ahead               uintptr
 	aheadGap, aheadStep int
+	near                bool // into the first-level cache
 }
 
 // A Workspace is one worker's scratch space.
@@ -108,7 +109,7 @@ func (s *Set) Runs(t gguf.Type, tokens int) int {
 func (s *Set) Multiply(w *Workspace, p *Product) {
 	rowBytes := p.rowBytes()
 	_, _ = p.Weights[p.Rows*rowBytes-1], p.Out[OutLen(p.Rows, p.Tokens)-1]
-	w.product.outBytes = 4 * p.OutStride
+	w.product.outBytes, w.product.near = 4*p.OutStride, s.fetchesNear
 	if p.In.Encoding == Float {
 		s.multiplyDense(w, p, rowBytes)
 		return

@@ -6,6 +6,8 @@ import (
 	"github.com/hotseat/hotseat/gguf"
 )
 
+const zen5Family = 0x1A
+
 func accelerated() (sets []*Set) {
 	if !cpuid.CPU.Supports(cpuid.AVX2, cpuid.FMA3, cpuid.F16C) {
 		return nil
@@ -19,6 +21,7 @@ func accelerated() (sets []*Set) {
 	}
 	if cpuid.CPU.Supports(cpuid.AVX512F, cpuid.AVX512BW, cpuid.AVX512DQ, cpuid.AVX512VL, cpuid.AVX512VNNI) {
 		s := newAVX512()
+		s.fetchesNear = cpuid.CPU.VendorID == cpuid.AMD && cpuid.CPU.Family >= zen5Family
 		if s.pairsBF16 = cpuid.CPU.Supports(cpuid.AVX512BF16); s.pairsBF16 {
 			s.dense[gguf.BF16] = pairedBF16Kernels()
 		}

@@ -52,6 +52,9 @@ type Set struct {
 	// spreads says that the direct kernels rely on the hardware's prefetcher, which needs each lane to read on through rows
 	// of its own. On a Zen 3 that reads half as fast again as instructions that prefetch the next rows.
 	spreads bool
+	// fetchesNear says that weights are prefetched into the first-level cache and not the second. On a Zen 5 that makes a
+	// step of several streams up to a sixth faster. On a Zen 4 it halves the speed of decoding.
+	fetchesNear bool
 	// A type with no entry in these is multiplied by the reference.
 	quantized map[gguf.Type]*quantizedKernels
 	dense     map[gguf.Type][]func(*productArgs) // by number of tokens

@@ -2,8 +2,8 @@ package x86
 
 import "github.com/hotseat/hotseat/kernels/internal/simd/gen/spec"
 
-// prefetchOp fetches into the second-level cache. Fetching into the first halves the speed of decoding on a Zen 4.
-const prefetchOp = "PREFETCHT1"
+// Rows that come next are fetched into the second-level cache, or into the first where simd.Set says that it pays.
+const prefetchOp, nearOp = "PREFETCHT1", "PREFETCHT0"
 
 // A prefetcher spreads the prefetches for one block evenly among its quads, in slots that each touch every stream.
 type prefetcher struct {
@@ -26,7 +26,7 @@ func nextRows(f *function, q *spec.Format, slots int, step operand) *prefetcher 
 // ownRows prefetches a little way down the rows being read. That shows the hardware streams that only ascend, whatever
 // order a block is read in.
 func ownRows(f *function, q *spec.Format, rows rowSet) *prefetcher {
-	return &prefetcher{f: f, slots: slotsFor(q, 4), quads: q.Type.BlockLen() / 4, op: "PREFETCHT0", lead: 320, streams: rows}
+	return &prefetcher{f: f, slots: slotsFor(q, 4), quads: q.Type.BlockLen() / 4, op: nearOp, lead: 320, streams: rows}
 }
 
 // slotsFor returns the slots in which four streams cover a block of so many rows.
@@ -72,9 +72,20 @@ func (p *prefetcher) giveUpTo(slots int) {
 }
 
 func (p *prefetcher) touch(offset int) {
-	for stream := range 4 * len(p.streams.bases) {
-		p.f.emit(p.op, p.streams.at(stream, offset))
+	with := func(op string) func() {
+		return func() {
+			for stream := range 4 * len(p.streams.bases) {
+				p.f.emit(op, p.streams.at(stream, offset))
+			}
+		}
 	}
+	if !p.f.avx512() {
+		with(p.op)()
+		return
+	}
+	p.f.emit("CMPB", arg("near"), imm(0))
+	p.f.unless("JNE", with(p.op))
+	p.f.unless("JEQ", with(nearOp))
 }
 
 // rounds emits a loop over a wide block, with all of the block's prefetches.
