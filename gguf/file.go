@@ -72,6 +72,17 @@ func OpenWith(path string, o OpenOptions) (*File, error) {
 	return f, nil
 }
 
+// FromBytes is [Open] for a whole file that is in memory, and must not be changed. The result needs no Close.
+func FromBytes(data []byte) (*File, error) {
+	h, err := parse(data)
+	if err != nil {
+		return nil, err
+	}
+	contents := mapped.Over(data)
+	h.identity = contents.Identity()
+	return &File{Header: h, parts: []*mapped.File{contents}}, nil
+}
+
 func openPart(path string, private bool) (*mapped.File, error) {
 	// Opening a named pipe would block, so look first.
 	switch info, err := os.Stat(path); {

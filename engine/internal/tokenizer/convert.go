@@ -65,7 +65,8 @@ func (d *draft) set(key string, value any) {
 }
 
 // Convert returns all the tokenizer.* keys for the Hugging Face model in dir, chat templates included. The vocabulary
-// is padded to vocabSize, the rows of the model's embedding; with 0 it keeps its own size.
+// is padded to vocabSize, the rows of the model's embedding; with 0 it keeps its own size. What [Load] would refuse is
+// an error.
 func Convert(dir string, vocabSize int) ([]gguf.Entry, error) {
 	keys, err := convert(dir, vocabSize)
 	if err != nil {
@@ -95,7 +96,24 @@ func convert(dir string, vocabSize int) ([]gguf.Entry, error) {
 	d.setIDs(keyRightStrip, d.rightStrip)
 	d.setSpecialTokens(s)
 	d.setTemplates(s.ChatTemplate)
-	return d.keys, nil
+	return d.keys, checkLoads(d.keys)
+}
+
+// checkLoads loads the vocabulary, so that conversion needs no copy of the limits.
+func checkLoads(keys []gguf.Entry) error {
+	var data bytes.Buffer
+	if err := gguf.Write(&data, keys, nil); err != nil {
+		return err
+	}
+	f, err := gguf.FromBytes(data.Bytes())
+	if err != nil {
+		return err
+	}
+	_, err = Load(f)
+	if flaw, ok := errors.AsType[flawError](err); ok { // whose advice is to convert again
+		return fmt.Errorf("%s, so the file would not load: download the tokenizer again, or use another model", string(flaw))
+	}
+	return err
 }
 
 func (d *draft) setIDs(key string, ids []int32) {

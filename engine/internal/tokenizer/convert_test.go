@@ -105,3 +105,17 @@ func TestConvertRefusesWhatItCannotMatch(t *testing.T) {
 	_, err := Convert(t.TempDir(), 10)
 	wantError(t, err, "neither tokenizer.json nor tokenizer.model")
 }
+
+func TestConvertRefusesWhatWouldNotLoad(t *testing.T) {
+	unigram := fuzzedTokenizers[3]
+	for _, c := range []struct{ tokenizer, old, replacement, want string }{
+		{tinyTokenizer, "<c>", strings.Repeat("c", maxAddedBytes+1), "added token 5 has 1025 bytes, over the limit of 1024"},
+		{unigram, "▁x", strings.Repeat("x", maxUnigramBytes+1), "a token has 257 bytes, over the limit of 256"},
+		{unigram, "CAAAAADkAQB4AQAAeQA=", "CAAAAA==", "is cut short"},
+	} {
+		_, err := Convert(writeFolder(t, map[string]string{fileTokenizer: strings.Replace(c.tokenizer, c.old, c.replacement, 1)}), 10)
+		wantError(t, err, c.want+", so the file would not load")
+	}
+	longest := strings.Replace(tinyTokenizer, "<c>", strings.Repeat("c", maxAddedBytes), 1)
+	mustLoad(t, convertFolder(t, writeFolder(t, map[string]string{fileTokenizer: longest}), 10))
+}

@@ -56,7 +56,7 @@ func put(t testing.TB, path string, data []byte) (remove func()) {
 	return func() { os.Remove(path) }
 }
 
-// FuzzConvert requires that what converts can be written to a file, and then passes checkEncoding.
+// FuzzConvert requires that what converts can be written to a file, loads, and passes checkEncoding.
 func FuzzConvert(f *testing.F) {
 	for _, tokenizer := range fuzzedTokenizers {
 		f.Add(tokenizer, "{}")
@@ -64,8 +64,8 @@ func FuzzConvert(f *testing.F) {
 	}
 	dir := f.TempDir()
 	f.Fuzz(func(t *testing.T, tokenizer, settings string) {
-		if file, err := convertTexts(t, dir, tokenizer, settings); err == nil {
-			checkEncoding(t, dir, file, fuzzedText)
+		if file, err := convertTexts(t, dir, tokenizer, settings); err == nil && !checkEncoding(t, dir, file, fuzzedText) {
+			t.Fatal("it converts, and does not load")
 		}
 	})
 }

@@ -90,9 +90,12 @@ func identify(m gguf.Metadata) (family, defaults, error) {
 
 const reconvert = "download or convert the model again"
 
-func malformed(format string, args ...any) error {
-	return fmt.Errorf("malformed vocabulary: %s: %s", fmt.Sprintf(format, args...), reconvert)
-}
+// A flawError says what is wrong with a file's vocabulary.
+type flawError string
+
+func (e flawError) Error() string { return "malformed vocabulary: " + string(e) + ": " + reconvert }
+
+func malformed(format string, args ...any) error { return flawError(fmt.Sprintf(format, args...)) }
 
 // Load builds the file's tokenizer, which keeps no pointer into the mapping.
 func Load(f *gguf.File) (*Tokenizer, error) {

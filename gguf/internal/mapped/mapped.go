@@ -27,7 +27,7 @@ type Identity struct {
 
 // File is an open file and its bytes. Its methods are safe for concurrent use.
 type File struct {
-	file     *os.File
+	file     *os.File // nil if the bytes are the caller's
 	identity Identity
 	private  bool
 
@@ -48,6 +48,11 @@ func Open(path string, private bool) (*File, error) {
 		return nil, fmt.Errorf("read %s: %w", path, err)
 	}
 	return f, nil
+}
+
+// Over returns a private File of bytes that are in memory already. Close leaves them alone.
+func Over(data []byte) *File {
+	return &File{identity: Identity{Size: int64(len(data))}, private: true, data: data}
 }
 
 func (f *File) load() (err error) {
@@ -173,7 +178,7 @@ func (f *File) Lock() error {
 func (f *File) Close() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.closed {
+	if f.closed || f.file == nil {
 		return nil
 	}
 	f.closed = true
