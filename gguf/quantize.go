@@ -31,23 +31,20 @@ var (
 	overhangs     = [][2]float32{
 		{0, 0}, {0.35, 0.35}, {-0.3, -0.3}, {0.3, -0.3}, {-0.3, 0.3}, {0.55, 0}, {0, 0.55}, {0, -0.6}, {-0.6, 0}, {0.75, 0.75},
 	}
-
-	q4Quantizer    = &quantizer{evenGrid(-8, 7), smallBlock, smallBlock, q4Bytes, 1, 1, spaced(-8.9, -6.8, 8), nil, packSmall}
-	q41Quantizer   = &quantizer{evenGrid(0, 15), smallBlock, smallBlock, 20, 1, 1, nil, overhangs, packQ4_1}
-	q5Quantizer    = &quantizer{evenGrid(-16, 15), smallBlock, smallBlock, 22, 1, 1, spaced(-16.8, -14.1, 10), nil, packQ5_0}
-	q51Quantizer   = &quantizer{evenGrid(0, 31), smallBlock, smallBlock, 24, 1, 1, nil, overhangs, packQ5_1}
-	iq4Quantizer   = &quantizer{curvedGrid, smallBlock, smallBlock, q4Bytes, 1, 1, curvedReaches, nil, packSmall}
-	q3kQuantizer   = &quantizer{evenGrid(-4, 3), 16, superBlock, 110, -32, 31, append(spaced(-5, -3, 6), 3.2), nil, packQ3K}
-	q4kQuantizer   = &quantizer{evenGrid(0, 15), 32, superBlock, q4kBytes, 0, 63, nil, overhangs, packQ4K}
-	q5kQuantizer   = &quantizer{evenGrid(0, 31), 32, superBlock, 176, 0, 63, nil, overhangs, packQ5K}
-	q6kQuantizer   = &quantizer{evenGrid(-32, 31), 16, superBlock, q6kBytes, -128, 127, spaced(-32.6, -28.7, 14), nil, packQ6K}
-	iq4xsQuantizer = &quantizer{curvedGrid, 32, superBlock, 136, -32, 31, curvedReaches, nil, packIQ4XS}
-
-	quantizers = map[Type]*quantizer{
-		Q4_0: q4Quantizer, Q4_1: q41Quantizer, Q5_0: q5Quantizer, Q5_1: q51Quantizer, IQ4_NL: iq4Quantizer,
-		Q3_K: q3kQuantizer, Q4_K: q4kQuantizer, Q5_K: q5kQuantizer, Q6_K: q6kQuantizer, IQ4_XS: iq4xsQuantizer,
-	}
 )
+
+var quantizers = map[Type]*quantizer{
+	Q4_0:   {evenGrid(-8, 7), smallBlock, smallBlock, q4Bytes, 1, 1, spaced(-8.9, -6.8, 8), nil, packSmall},
+	Q4_1:   {evenGrid(0, 15), smallBlock, smallBlock, 20, 1, 1, nil, overhangs, packQ4_1},
+	Q5_0:   {evenGrid(-16, 15), smallBlock, smallBlock, 22, 1, 1, spaced(-16.8, -14.1, 10), nil, packQ5_0},
+	Q5_1:   {evenGrid(0, 31), smallBlock, smallBlock, 24, 1, 1, nil, overhangs, packQ5_1},
+	IQ4_NL: {curvedGrid, smallBlock, smallBlock, q4Bytes, 1, 1, curvedReaches, nil, packSmall},
+	Q3_K:   {evenGrid(-4, 3), 16, superBlock, 110, -32, 31, append(spaced(-5, -3, 6), 3.2), nil, packQ3K},
+	Q4_K:   {evenGrid(0, 15), 32, superBlock, q4kBytes, 0, 63, nil, overhangs, packQ4K},
+	Q5_K:   {evenGrid(0, 31), 32, superBlock, 176, 0, 63, nil, overhangs, packQ5K},
+	Q6_K:   {evenGrid(-32, 31), 16, superBlock, q6kBytes, -128, 127, spaced(-32.6, -28.7, 14), nil, packQ6K},
+	IQ4_XS: {curvedGrid, 32, superBlock, 136, -32, 31, curvedReaches, nil, packIQ4XS},
+}
 
 // Quantizable reports whether Quantize works for the type.
 func (t Type) Quantizable() bool { return quantizers[t] != nil || t.Encodable() }
@@ -68,8 +65,8 @@ func (t Type) Quantize(dst []byte, src, importance []float32) {
 	q.quantize(dst[:t.wholeBlocks(len(src))], src, importance)
 }
 
-func encodeQ4K(dst []byte, src []float32) { q4kQuantizer.quantize(dst, src, nil) }
-func encodeQ6K(dst []byte, src []float32) { q6kQuantizer.quantize(dst, src, nil) }
+func encodeQ4K(dst []byte, src []float32) { quantizers[Q4_K].quantize(dst, src, nil) }
+func encodeQ6K(dst []byte, src []float32) { quantizers[Q6_K].quantize(dst, src, nil) }
 
 func (q *quantizer) quantize(dst []byte, src, importance []float32) {
 	clear(dst)
