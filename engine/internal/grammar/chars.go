@@ -35,6 +35,15 @@ func NewClass(ranges ...Range) Class {
 	return c
 }
 
+// ClassOf returns the characters of a text.
+func ClassOf(chars string) Class {
+	var ranges []Range
+	for _, r := range chars {
+		ranges = append(ranges, Range{r, r})
+	}
+	return NewClass(ranges...)
+}
+
 // Not returns all other characters.
 func (c Class) Not() Class {
 	gaps, from := make([]Range, 0, len(c)+1), rune(0)
@@ -72,6 +81,9 @@ func Char(c Class) Expr {
 	}
 	return Choice(ways...)
 }
+
+// OneOf matches one of the characters of a text.
+func OneOf(chars string) Expr { return Char(ClassOf(chars)) }
 
 // between matches the encodings from low to high, which are equally long.
 func between(low, high []byte) Expr {

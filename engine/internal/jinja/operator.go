@@ -281,14 +281,3 @@ func (r *renderer) contains(container, v Value) bool {
 	}
 	return slices.ContainsFunc(r.iterate(container), func(item Value) bool { return r.equal(item, v) })
 }
-
-// find is strings.Index, paid for.
-func (r *renderer) find(s, part string) int {
-	i := strings.Index(s, part)
-	if i < 0 {
-		r.scan(len(s))
-	} else {
-		r.scan(i + len(part))
-	}
-	return i
-}

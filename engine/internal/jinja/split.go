@@ -32,6 +32,17 @@ func strip(t Text, left, right bool, in func(rune) bool) Text {
 	return t
 }
 
+// find is strings.Index, paid for.
+func (r *renderer) find(s, part string) int {
+	i := strings.Index(s, part)
+	if i < 0 {
+		r.scan(len(s))
+	} else {
+		r.scan(i + len(part))
+	}
+	return i
+}
+
 // findLast is strings.LastIndex, paid for.
 func (r *renderer) findLast(s, part string) int {
 	i := strings.LastIndex(s, part)

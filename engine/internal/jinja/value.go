@@ -202,6 +202,14 @@ func mustText(v Value) Text {
 	return t
 }
 
+func mustDict(v Value) *Dict {
+	d, ok := v.(*Dict)
+	if !ok {
+		mismatch("a dict", v)
+	}
+	return d
+}
+
 func (r *renderer) length(v Value) int {
 	switch v := v.(type) {
 	case Text:
@@ -249,12 +257,4 @@ func (r *renderer) iterate(v Value) (items []Value) {
 		fail("%s is not iterable", typeName(v))
 	}
 	return items
-}
-
-func mustDict(v Value) *Dict {
-	d, ok := v.(*Dict)
-	if !ok {
-		mismatch("a dict", v)
-	}
-	return d
 }

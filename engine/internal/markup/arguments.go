@@ -65,7 +65,7 @@ func (b *builder) anyArguments() grammar.Expr {
 	const key = "$arguments"
 	if b.literals[key] == nil {
 		if b.syntax.parameter != "" {
-			name := grammar.Repeat(grammar.Char(classOf("<>\n").Not()), 1, longestWord/4)
+			name := grammar.Repeat(grammar.Char(grammar.ClassOf("<>\n").Not()), 1, longestWord/4)
 			b.literals[key] = grammar.Repeat(b.parameter(name, grammar.AnyText(b.syntax.valueClose)), 0, grammar.Unbounded)
 		} else {
 			g, _ := b.arguments(&tool{parameters: []byte("{}")}) // it has nothing to refuse

@@ -24,7 +24,7 @@ func (plan *Plan) constrain(ctx context.Context, r Request, format *grammar.Gram
 		plan.Grammar = format
 		return nil
 	}
-	b := &builder{Plan: plan, space: grammar.Repeat(oneOf(" \t\n"), 0, widestGap), literals: map[string]grammar.Expr{}}
+	b := &builder{Plan: plan, space: grammar.Repeat(grammar.OneOf(" \t\n"), 0, widestGap), literals: map[string]grammar.Expr{}}
 	calls, answer := grammar.Choice(), grammar.Choice()
 	if plan.readsCalls {
 		var err error
@@ -63,16 +63,6 @@ type builder struct {
 	literals map[string]grammar.Expr
 
 	hinted, compiled int // bytes of schemas that are not strict, and of all schemas' grammars
-}
-
-func oneOf(chars string) grammar.Expr { return grammar.Char(classOf(chars)) }
-
-func classOf(chars string) grammar.Class {
-	var ranges []grammar.Range
-	for _, r := range chars {
-		ranges = append(ranges, grammar.Range{Low: r, High: r})
-	}
-	return grammar.NewClass(ranges...)
 }
 
 // exact matches text, and those of its markers that are control tokens as such.
@@ -136,7 +126,7 @@ func (b *builder) prose() grammar.Expr {
 		return grammar.AnyText()
 	}
 	// Such a call is a JSON object with a name, at the very start.
-	plainStart := grammar.Sequence(b.space, grammar.Char(classOf("{< \t\r\n").Not()), grammar.AnyText())
+	plainStart := grammar.Sequence(b.space, grammar.Char(grammar.ClassOf("{< \t\r\n").Not()), grammar.AnyText())
 	return grammar.Choice(plainStart, grammar.AnyText(`"name"`, b.frame.think))
 }
 
@@ -198,14 +188,14 @@ func (b *builder) pattern(p pattern, name, arguments grammar.Expr) grammar.Expr 
 			parts[i] = b.exact(a.text)
 		case gap:
 			if parts[i] = b.space; i > 0 && p[i-1].kind == nameHole && isWord(p[i+1].text[0]) {
-				parts[i] = grammar.Repeat(oneOf(" \t\n"), 1, widestGap) // or the name would run on
+				parts[i] = grammar.Repeat(grammar.OneOf(" \t\n"), 1, widestGap) // or the name would run on
 			}
 		case nameHole:
 			parts[i] = name
 		case idHole:
-			parts[i] = grammar.Repeat(oneOf(digits+letters+strings.ToUpper(letters)), shortID, shortID)
+			parts[i] = grammar.Repeat(grammar.OneOf(digits+letters+strings.ToUpper(letters)), shortID, shortID)
 		case indexHole:
-			parts[i] = grammar.Repeat(oneOf(digits), 1, 6)
+			parts[i] = grammar.Repeat(grammar.OneOf(digits), 1, 6)
 		case argumentsHole:
 			parts[i] = arguments
 		}

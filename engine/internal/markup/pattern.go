@@ -38,13 +38,13 @@ var (
 // compilePattern reads text in which $name, $id, $index and $arguments are holes. White space is free wherever the text
 // has some, and around its markers and brackets, but does not come between a word and its quotes or tags.
 func compilePattern(text string) (p pattern) {
-	isWord := func(a atom) bool { return a.kind != literal && a.kind != argumentsHole }
+	takesSpace := func(a atom) bool { return a.kind == literal || a.kind == argumentsHole }
 	for _, word := range atoms.FindAllString(text, -1) {
 		a := atom{holes[word], word}
 		if strings.TrimSpace(word) == "" {
 			a.kind = gap
 		}
-		if len(p) > 0 && !isWord(a) && !isWord(p[len(p)-1]) {
+		if len(p) > 0 && takesSpace(a) && takesSpace(p[len(p)-1]) {
 			p = append(p, atom{kind: gap})
 		}
 		p = append(p, a)

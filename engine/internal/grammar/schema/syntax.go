@@ -23,7 +23,7 @@ type syntax struct {
 }
 
 func newSyntax() (s syntax) {
-	literal, sequence, choice, optional := grammar.Literal, grammar.Sequence, grammar.Choice, grammar.Optional
+	literal, sequence, choice, optional, oneOf := grammar.Literal, grammar.Sequence, grammar.Choice, grammar.Optional, grammar.OneOf
 	s.space = optional(choice(literal(" "), sequence(literal("\n"), grammar.Repeat(oneOf(" \t"), 0, maxIndent))))
 	s.comma, s.colon, s.quote = sequence(literal(","), s.space), sequence(literal(":"), s.space), literal(`"`)
 
@@ -42,14 +42,6 @@ func newSyntax() (s syntax) {
 		optional(sequence(literal("."), grammar.Repeat(digit, 1, maxFractionDigits))),
 		optional(sequence(oneOf("eE"), optional(oneOf("+-")), grammar.Repeat(digit, 1, 2))))
 	return s
-}
-
-func oneOf(chars string) grammar.Expr {
-	var ranges []grammar.Range
-	for _, r := range chars {
-		ranges = append(ranges, grammar.Range{Low: r, High: r})
-	}
-	return grammar.Char(grammar.NewClass(ranges...))
 }
 
 func unescaped(c grammar.Class) grammar.Class {
