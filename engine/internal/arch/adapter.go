@@ -9,10 +9,7 @@ import (
 // AdapterRules is [Conversion.Rules] for the weights that a LoRA adapter changes, which are only some of a checkpoint's.
 // Each rule is for a matrix, and has one source.
 func (c *Conversion) AdapterRules(weights []string) ([]Rule, error) {
-	saved := make(map[string]string, len(weights))
-	for _, name := range weights {
-		saved[c.checkpoint.shorten(name)] = name
-	}
+	saved := c.checkpoint.byShortName(weights)
 	tensors, err := c.Tensors(func(name string) bool {
 		_, found := c.checkpoint.find(name, saved)
 		return found

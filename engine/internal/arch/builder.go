@@ -34,8 +34,8 @@ type bufferKey struct {
 }
 
 func newBuilder(p Params, tensors tensorStore) *builder {
-	b := &builder{Params: p, Program: &kernels.Program{Whole: architectures[p.Architecture].encoder}, tensors: tensors, others: map[bufferKey]kernels.Buffer{}}
-	b.period = architectures[p.Architecture].period
+	a := architectures[p.Architecture]
+	b := &builder{Params: p, Program: &kernels.Program{Whole: a.encoder}, tensors: tensors, period: a.period, others: map[bufferKey]kernels.Buffer{}}
 	b.residual = b.NewBuffer(p.Width)
 	b.q, b.k, b.v = b.NewBuffer(b.queryWidth()), b.NewBuffer(b.keyWidth()), b.NewBuffer(b.keyWidth())
 	b.attended = b.NewBuffer(b.queryWidth())

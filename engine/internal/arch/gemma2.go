@@ -57,10 +57,10 @@ func plusOne(x float32) float32 { return x + 1 }
 
 // gemmaConfig is what the config.json of Gemma 2 and 3 has beyond Llama's.
 type gemmaConfig struct {
-	ScoreDivisor float64  `json:"query_pre_attn_scalar"` // squared
-	AttentionCap fraction `json:"attn_logit_softcapping"`
-	LogitCap     fraction `json:"final_logit_softcapping"`
-	BothWays     bool     `json:"use_bidirectional_attention"`
+	ScoreDivisor float64       `json:"query_pre_attn_scalar"` // squared
+	AttentionCap nullableFloat `json:"attn_logit_softcapping"`
+	LogitCap     nullableFloat `json:"final_logit_softcapping"`
+	BothWays     bool          `json:"use_bidirectional_attention"`
 }
 
 // gemmaReader adds the defaults that Gemma 2 and 3 share.

@@ -61,7 +61,7 @@ var gemma4Keys = ownKeys{
 		own := p.Sliding[:p.Layers-p.SharingLayers]
 		for layer, heads := range p.LayerKVHeads {
 			switch width := p.LayerFeedForward[layer]; {
-			case heads < 1 || p.Heads%heads != 0 || width < 1 || width > 1<<19:
+			case heads < 1 || p.Heads%heads != 0 || width < 1 || width > maxFeedForward:
 				return fmt.Errorf("layer %d has %d KV heads and a feed-forward length of %d", layer, heads, width)
 			case !slices.Contains(own, p.Sliding[layer]):
 				return fmt.Errorf("layer %d shares KV, and there is no earlier layer of its kind", layer)
@@ -104,12 +104,12 @@ type gemma4Config struct {
 		KVHeads int `json:"num_key_value_heads"`
 	} `json:"per_layer_config"`
 
-	LayerInput      nullable `json:"hidden_size_per_layer_input"`
-	LayerVocabulary int      `json:"vocab_size_per_layer_input"`
-	SharingLayers   int      `json:"num_kv_shared_layers"`
-	DoubleWide      bool     `json:"use_double_wide_mlp"`
-	LogitCap        fraction `json:"final_logit_softcapping"`
-	BothWays        string   `json:"use_bidirectional_attention"`
+	LayerInput      nullable      `json:"hidden_size_per_layer_input"`
+	LayerVocabulary int           `json:"vocab_size_per_layer_input"`
+	SharingLayers   int           `json:"num_kv_shared_layers"`
+	DoubleWide      bool          `json:"use_double_wide_mlp"`
+	LogitCap        nullableFloat `json:"final_logit_softcapping"`
+	BothWays        string        `json:"use_bidirectional_attention"`
 
 	HasExperts  bool `json:"enable_moe_block"`
 	Experts     int  `json:"num_experts"`

@@ -200,7 +200,7 @@ func readParams(h *gguf.Header) (Params, error) {
 func readPattern(k *keys, m gguf.Metadata, layers int) (sliding []bool) {
 	if list, ok := m.List(k.prefix + patternKey); ok || !slices.Contains(k.present, k.prefix+patternKey) {
 		for _, value := range list {
-			sliding = append(sliding, fmt.Sprint(value) != "0" && value != false)
+			sliding = append(sliding, isTrue(value))
 		}
 		return sliding
 	}
@@ -210,6 +210,9 @@ func readPattern(k *keys, m gguf.Metadata, layers int) (sliding []bool) {
 	}
 	return sliding
 }
+
+// isTrue reads an element of a list by layer, which files give as booleans or as numbers.
+func isTrue(value any) bool { return value != false && fmt.Sprint(value) != "0" }
 
 // unsupportedFeature names what the file asks for that would change its results and that no op does.
 func unsupportedFeature(k *keys, m gguf.Metadata, p Params) string {

@@ -43,9 +43,10 @@ type Params struct {
 func inPeriod(layer, period int) bool { return period == 0 || (layer+1)%period != 0 }
 
 const (
-	maxContext = 1 << 24
-	maxLayers  = 1 << 10
-	maxHeadDim = 1 << 10
+	maxContext     = 1 << 24
+	maxLayers      = 1 << 10
+	maxHeadDim     = 1 << 10
+	maxFeedForward = 1 << 19
 
 	maxEncoderContext = 1 << 16 // it runs in one step, whose buffers have a row for each position
 )
@@ -53,8 +54,8 @@ const (
 // validate bounds every size, far above any published model, so that no product of them overflows and nothing
 // allocated from them is large.
 func (p Params) validate() error {
-	longest := maxContext
-	if architectures[p.Architecture].encoder {
+	a, longest := architectures[p.Architecture], maxContext
+	if a.encoder {
 		longest = maxEncoderContext
 	}
 	for _, size := range []struct {
@@ -65,7 +66,7 @@ func (p Params) validate() error {
 		{"vocabulary size", p.Vocabulary, 1, 1 << 21},
 		{"layer count", p.Layers, 1, maxLayers},
 		{"embedding length", p.Width, 1, 1 << 16},
-		{"feed-forward length", p.FeedForward, 1, 1 << 19},
+		{"feed-forward length", p.FeedForward, 1, maxFeedForward},
 		{"head count", p.Heads, 1, 1 << 10},
 		{"KV head count", p.KVHeads, 1, p.Heads},
 		{"head size", p.HeadDim, 2, maxHeadDim},
@@ -73,7 +74,7 @@ func (p Params) validate() error {
 		{"original context length", p.OriginalContext, 0, maxContext},
 		{"expert count", p.Experts, 0, 1 << 12},
 		{"count of used experts", p.UsedExperts, min(p.Experts, 1), p.Experts},
-		{"feed-forward length of an expert", p.ExpertWidth, 0, 1 << 19},
+		{"feed-forward length of an expert", p.ExpertWidth, 0, maxFeedForward},
 		{"sliding window", p.Window, 0, math.MaxInt32},
 		{"pooling type", int(p.Pooling), 0, int(Rank)},
 		{"token type count", p.TokenTypes, 0, 1 << 8},
@@ -101,7 +102,7 @@ func (p Params) validate() error {
 			return fmt.Errorf("the %s is %g, outside %g to %g", factor.name, factor.value, factor.least, factor.most)
 		}
 	}
-	rotary := !architectures[p.Architecture].learnedPositions
+	rotary := !a.learnedPositions
 	switch {
 	case p.Heads%p.KVHeads != 0:
 		return fmt.Errorf("%d heads cannot share %d KV heads evenly", p.Heads, p.KVHeads)
@@ -111,12 +112,12 @@ func (p Params) validate() error {
 		return fmt.Errorf("%d elements of a head rotate, and rope needs an even number", p.rotated())
 	case rotary && !within(p.RopeBase, 1.001, 1e30):
 		return fmt.Errorf("the rope base is %g, outside 1 to 1e30", p.RopeBase)
-	case architectures[p.Architecture].defaults.LocalRopeBase != 0 && !within(p.LocalRopeBase, 1, 1e30):
+	case a.defaults.LocalRopeBase != 0 && !within(p.LocalRopeBase, 1, 1e30):
 		return fmt.Errorf("the rope base of the layers with a window is %g, outside 1 to 1e30", p.LocalRopeBase)
 	case p.Sliding != nil && len(p.Sliding) != p.Layers:
 		return fmt.Errorf("the pattern of windows has %d layers, and the model %d", len(p.Sliding), p.Layers)
-	case architectures[p.Architecture].own != nil:
-		return architectures[p.Architecture].own.check(p)
+	case a.own != nil:
+		return a.own.check(p)
 	}
 	return nil
 }

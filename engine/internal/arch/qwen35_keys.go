@@ -28,6 +28,7 @@ type Delta struct {
 
 const (
 	recurrentKey, intervalKey = "attention.recurrent_layers", "full_attention_interval"
+	sharedWidthKey            = "expert_shared_feed_forward_length"
 	usualInterval             = 4
 )
 
@@ -45,14 +46,14 @@ var hybridKeys = ownKeys{
 			*n.field.(*int) = required(k, m.Int, n.key)
 		}
 		p.Delta.ValueDim /= max(p.Delta.ValueHeads, 1)
-		p.SharedWidth = optional(k, m.Int, "expert_shared_feed_forward_length", 0)
+		p.SharedWidth = optional(k, m.Int, sharedWidthKey, 0)
 		p.DraftLayers = optional(k, m.Int, "nextn_predict_layers", 0)
 		p.Layers -= p.DraftLayers
 		interval := optional(k, m.Int, intervalKey, usualInterval)
 		listed, _ := m.List(k.prefix + recurrentKey)
 		for layer := range min(p.Layers, maxLayers) {
 			if layer < len(listed) {
-				p.Recurrent = append(p.Recurrent, listed[layer] != false && fmt.Sprint(listed[layer]) != "0")
+				p.Recurrent = append(p.Recurrent, isTrue(listed[layer]))
 			} else {
 				p.Recurrent = append(p.Recurrent, inPeriod(layer, interval))
 			}
@@ -64,7 +65,7 @@ var hybridKeys = ownKeys{
 			set(n.key, uint32(*n.field.(*int)))
 		}
 		if p.SharedWidth > 0 {
-			set("expert_shared_feed_forward_length", uint32(p.SharedWidth))
+			set(sharedWidthKey, uint32(p.SharedWidth))
 		}
 		set(recurrentKey, p.Recurrent)
 		set(intervalKey, uint32(cmp.Or(slices.Index(p.Recurrent, false)+1, p.Layers+1))) // for readers that know no list
@@ -78,7 +79,7 @@ var hybridKeys = ownKeys{
 			return fmt.Errorf("the sizes of the recurrent layers are %+v, and must be from 1 to %d", d, maxHeadDim)
 		case d.ValueHeads%d.KeyHeads != 0:
 			return fmt.Errorf("%d value heads cannot share %d key heads evenly", d.ValueHeads, d.KeyHeads)
-		case p.SharedWidth < 0 || p.SharedWidth > 1<<19 || p.DraftLayers < 0:
+		case p.SharedWidth < 0 || p.SharedWidth > maxFeedForward || p.DraftLayers < 0:
 			return errors.New("the width of the shared expert or the count of draft layers is out of range")
 		case len(p.Recurrent) != p.Layers:
 			return fmt.Errorf("the pattern of recurrences has %d layers, and the model %d", len(p.Recurrent), p.Layers)

@@ -77,10 +77,10 @@ func (n *nullable) UnmarshalJSON(text []byte) error {
 	return json.Unmarshal(text, (*int)(n))
 }
 
-// fraction is as nullable.
-type fraction float64
+// nullableFloat is as nullable.
+type nullableFloat float64
 
-func (f *fraction) UnmarshalJSON(text []byte) error {
+func (f *nullableFloat) UnmarshalJSON(text []byte) error {
 	*f = 0
 	return json.Unmarshal(text, (*float64)(f))
 }
@@ -171,4 +171,15 @@ func textOf(read configReader) configReader {
 		}
 		return read(outer.Text)
 	}
+}
+
+// tiedOutside returns the reader of a multimodal model that may tie its embeddings outside of its text_config.
+func tiedOutside(read configReader) configReader {
+	type outer struct {
+		Tied bool `json:"tie_word_embeddings"`
+	}
+	return extended(read, outer{}, func(o outer, to *Conversion) error {
+		to.Tied = to.Tied || o.Tied
+		return nil
+	})
 }

@@ -84,13 +84,18 @@ func (l checkpointLayout) shorten(name string) string {
 	return olderNames.Replace(name)
 }
 
+func (l checkpointLayout) byShortName(names []string) map[string]string {
+	full := make(map[string]string, len(names))
+	for _, name := range names {
+		full[l.shorten(name)] = name
+	}
+	return full
+}
+
 // Rules returns a rule for each tensor of the file, given the names in the checkpoint. A weight that is missing, or
 // that the file would have no place for, is an error.
 func (c *Conversion) Rules(names []string) ([]Rule, error) {
-	saved := make(map[string]string, len(names)) // full names, by the short ones
-	for _, name := range names {
-		saved[c.checkpoint.shorten(name)] = name
-	}
+	saved := c.checkpoint.byShortName(names)
 	tensors, err := c.Tensors(func(name string) bool {
 		if name == "output.weight" && c.Pooling != NoPooling {
 			return false

@@ -78,14 +78,3 @@ func (b *builder) groupWindows() {
 		}
 	}
 }
-
-// tiedOutside returns the reader of a multimodal model that may tie its embeddings outside of its text_config.
-func tiedOutside(read configReader) configReader {
-	type outer struct {
-		Tied bool `json:"tie_word_embeddings"`
-	}
-	return extended(read, outer{}, func(o outer, to *Conversion) error {
-		to.Tied = to.Tied || o.Tied
-		return nil
-	})
-}
