@@ -90,6 +90,9 @@ func (a *Authority) Identify(secret string) (*Caller, error) {
 // Guest returns a caller of the default tenant that was let in by other means than a stored key. Its usage is recorded
 // under the name.
 func (a *Authority) Guest(name string, scope Scope) *Caller {
+	if a.age() >= staleAge {
+		_ = a.refresh() // if it fails, Access does too
+	}
 	return a.callerOf(a.directory.Load(), &Key{ID: name, Tenant: DefaultTenant, Scope: scope})
 }
 
@@ -103,7 +106,7 @@ func (a *Authority) callerOf(d *directory, k *Key) *Caller {
 
 // current returns a directory that is under a second old. Requests keep it so: an idle server asks nothing.
 func (a *Authority) current() (*directory, error) {
-	switch age := a.now().Sub(*a.checkedAt.Load()); {
+	switch age := a.age(); {
 	case age >= staleAge || !a.directory.Load().stored: // looking for a file is cheap enough to do every time
 		if err := a.refresh(); err != nil {
 			return nil, err
@@ -116,6 +119,9 @@ func (a *Authority) current() (*directory, error) {
 	}
 	return a.directory.Load(), nil
 }
+
+// age is how long ago the directory was known to be current.
+func (a *Authority) age() time.Duration { return a.now().Sub(*a.checkedAt.Load()) }
 
 func (a *Authority) refresh() error { return a.refreshes.join(a.log, a.reload) }
 

@@ -119,6 +119,15 @@ func TestAModelMustSuitTheTenantAndTheKey(t *testing.T) {
 	}
 }
 
+func TestAChangeReachesTheFirstGuestOfAnIdleServer(t *testing.T) {
+	r := newRig(t, filepath.Join(t.TempDir(), "hotseat.db"))
+	a := r.server()
+	r.check(a.Create(t.Context()))
+	r.limitTenant(r.server(), DefaultTenant, Limits{Models: []string{"small"}})
+	r.skip(time.Second)
+	r.equal("another model is allowed", a.Guest("api-key-1", Admin).Allows("large"), false)
+}
+
 func TestServersThatStartAtOnceMakeOneDatabaseAndOneRemoteKey(t *testing.T) {
 	onBoth(t, func(r *rig) {
 		secrets, failures := make([]string, 4), make([]error, 4)
