@@ -189,9 +189,9 @@ func (a *account) restore(usage map[entry]*Tally, spent map[string]quota.Spent) 
 	}
 }
 
-func (a *account) close() error {
+// close makes the next report the last, and has it give everything back.
+func (a *account) close() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.closed = true
-	return a.reportUnlocked()
 }

@@ -76,9 +76,9 @@ func (a *Authority) Create(ctx context.Context) error {
 func (a *Authority) Close() error {
 	var failure error
 	for _, account := range a.allAccounts() {
-		if err := account.close(); err != nil {
-			failure = err
-			break // each would wait for the database in turn
+		account.close()
+		if failure == nil { // or each would wait for the database in turn
+			failure = account.report()
 		}
 	}
 	return errors.Join(failure, a.store.close())

@@ -263,6 +263,29 @@ func TestWhileTheDatabaseFailsNobodyNewGetsInAndNoUsageIsLost(t *testing.T) {
 	}
 }
 
+func TestAFailedCloseLeavesNoAccountRetrying(t *testing.T) {
+	r := newRig(t, filepath.Join(t.TempDir(), "hotseat.db"))
+	a := r.server()
+	var running []*Ticket
+	for _, tenant := range []string{"acme", "globex"} {
+		ticket, err := r.begin(a, r.key(a, tenant, Limits{}))
+		r.check(err)
+		running = append(running, ticket)
+	}
+	r.execute(a, `ALTER TABLE hotseat_books RENAME TO hidden`)
+	for _, ticket := range running {
+		r.check(ticket.Reserve(t.Context(), "m", 1))
+		ticket.End(false)
+	}
+	r.equal("closing fails", is[*StoreError](a.Close()), true)
+	for _, account := range a.allAccounts() {
+		account.tick() // as a timer that was set would
+		account.mu.Lock()
+		r.equal(account.tenant+"'s next report", account.due, time.Time{})
+		account.mu.Unlock()
+	}
+}
+
 func TestTheSQLiteFile(t *testing.T) {
 	folder := filepath.Join(t.TempDir(), "state")
 	r := newRig(t, filepath.Join(folder, "hotseat.db"))
