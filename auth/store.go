@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -232,4 +233,22 @@ func queryAll[T any](ctx context.Context, q querier, scan func(*sql.Rows) (T, er
 		all = append(all, value)
 	}
 	return all, rows.Err()
+}
+
+// list runs a query, which finds nothing while there is no database.
+func list[T any](ctx context.Context, s *store, scan func(*sql.Rows) (T, error), query string, args ...any) ([]T, error) {
+	db, err := s.connect(ctx, false)
+	if db == nil {
+		return []T{}, err
+	}
+	s.listing.Lock()
+	defer s.listing.Unlock()
+	all, err := queryAll(ctx, db.keys, scan, query, args...)
+	return all, s.failed(err)
+}
+
+// encode returns the JSON of a value that always has one.
+func encode(value any) string {
+	text, _ := json.Marshal(value)
+	return string(text)
 }

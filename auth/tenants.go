@@ -89,21 +89,3 @@ func (a *Authority) change(ctx context.Context, alter func(*sql.Tx) error) error
 	_ = a.refresh() // the change is made, and a stale directory admits nobody
 	return nil
 }
-
-// list runs a query, which finds nothing while there is no database.
-func list[T any](ctx context.Context, s *store, scan func(*sql.Rows) (T, error), query string, args ...any) ([]T, error) {
-	db, err := s.connect(ctx, false)
-	if db == nil {
-		return []T{}, err
-	}
-	s.listing.Lock()
-	defer s.listing.Unlock()
-	all, err := queryAll(ctx, db.keys, scan, query, args...)
-	return all, s.failed(err)
-}
-
-// encode returns the JSON of a value that always has one.
-func encode(value any) string {
-	text, _ := json.Marshal(value)
-	return string(text)
-}
