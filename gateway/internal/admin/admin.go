@@ -33,7 +33,7 @@ func (r Routes) SetTenant(ctx context.Context, c *api.Call) (any, error) {
 	return r.Authority.SetTenant(ctx, name, func(t *auth.Tenant) error {
 		form := limitsForm(&t.Limits)
 		form["name"] = func(field.Value) {}
-		form["weight"] = func(v field.Value) { t.Weight = *cmp.Or(v.Float(), new(1.0)) }
+		form["weight"] = func(v field.Value) { t.Weight = api.Or(v.Float(), 1) }
 		return form.read(c.Body)
 	})
 }

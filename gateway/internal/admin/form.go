@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -9,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hotseat/hotseat/auth"
+	"github.com/hotseat/hotseat/gateway/internal/api"
 	"github.com/hotseat/hotseat/gateway/internal/field"
 )
 
@@ -29,7 +29,7 @@ func (f form) read(body field.Object) error {
 
 func limitsForm(l *auth.Limits) form {
 	limit := func(into *int64) func(field.Value) {
-		return func(v field.Value) { *into = int64(*cmp.Or(v.Int(), new(0))) }
+		return func(v field.Value) { *into = int64(api.Or(v.Int(), 0)) }
 	}
 	return form{
 		"rpm": limit(&l.RPM), "tpm": limit(&l.TPM), "concurrency": limit(&l.Concurrency),

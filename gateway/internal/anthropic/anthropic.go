@@ -45,27 +45,19 @@ func Errors() api.ErrorShape {
 			// Agents know an overflow by Anthropic's words for it.
 			message = fmt.Sprintf("prompt is too long: %d tokens > %d maximum (%s)", long.Prompt, long.Context-1, message)
 		}
-		return object{"type": "error", "error": object{"type": errorType(e.Status), "message": message}}
+		return object{"type": "error", "error": object{"type": errorType(e), "message": message}}
 	}}
 }
 
-func errorType(status int) string {
-	switch status {
-	case http.StatusUnauthorized:
-		return "authentication_error"
-	case http.StatusForbidden:
-		return "permission_error"
-	case http.StatusNotFound:
-		return "not_found_error"
+func errorType(e *api.Error) string {
+	switch e.Status {
 	case http.StatusRequestEntityTooLarge:
 		return "request_too_large"
-	case http.StatusTooManyRequests:
-		return "rate_limit_error"
 	case http.StatusInternalServerError:
 		return "api_error"
 	case http.StatusServiceUnavailable:
 		return "overloaded_error"
 	default:
-		return "invalid_request_error"
+		return e.Type()
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hotseat/hotseat/engine"
 	"github.com/hotseat/hotseat/gateway/internal/field"
+	"github.com/hotseat/hotseat/pool"
 )
 
 // A Handler answers a call with a value to send as JSON, a *[Download] or a *[Generation].
@@ -21,13 +22,18 @@ type Call struct {
 	Rest  string // what the * of the route's path matched
 }
 
-// WithModel answers with the model that the body names, unless the body has a fault.
-func (c *Call) WithModel(ctx context.Context, answer func(*engine.Model) (any, error)) (any, error) {
+// Acquire leases the model that the body names, unless the body has a fault.
+func (c *Call) Acquire(ctx context.Context) (*pool.Lease, error) {
 	name := c.Body.Get("model").Text()
 	if err := c.Body.Err(); err != nil {
 		return nil, err
 	}
-	lease, err := c.Pool.Acquire(ctx, name)
+	return c.Pool.Acquire(ctx, name)
+}
+
+// WithModel answers with the model of [Call.Acquire].
+func (c *Call) WithModel(ctx context.Context, answer func(*engine.Model) (any, error)) (any, error) {
+	lease, err := c.Acquire(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -17,12 +17,10 @@ var lackingInChats = []Lack{
 // NewChat begins a chat with llama-server's fields, which every dialect takes.
 func NewChat(body field.Object) *engine.Chat {
 	Refuse(body, lackingInChats)
-	chat := &engine.Chat{TemplateArgs: body.Get("chat_template_kwargs").Object().Raw()}
-	budget := body.Get("thinking_budget", "thinking_budget_tokens", "reasoning_budget_tokens")
-	if !budget.Is("-1") { // llama-server's "no limit"
-		chat.ThinkingBudget = ReadCount(budget)
+	return &engine.Chat{
+		TemplateArgs:   body.Get("chat_template_kwargs").Object().Raw(),
+		ThinkingBudget: readLimit(body.Get("thinking_budget", "thinking_budget_tokens", "reasoning_budget_tokens")),
 	}
-	return chat
 }
 
 // ReadCount reads an integer of 0 or more, or returns nil.

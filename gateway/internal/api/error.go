@@ -26,6 +26,23 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Message }
 
+// Type returns the name of the failure's kind, as far as Anthropic and llama-server agree on it. Each has its own names
+// for the server's faults.
+func (e *Error) Type() string {
+	switch e.Status {
+	case http.StatusUnauthorized:
+		return "authentication_error"
+	case http.StatusForbidden:
+		return "permission_error"
+	case http.StatusNotFound:
+		return "not_found_error"
+	case http.StatusTooManyRequests:
+		return "rate_limit_error"
+	default:
+		return "invalid_request_error"
+	}
+}
+
 // Unavailable returns a failure that may pass in a moment.
 func Unavailable(message string) *Error {
 	return &Error{Status: http.StatusServiceUnavailable, Code: "unavailable", Message: message, RetryAfter: time.Second}

@@ -11,19 +11,24 @@ const (
 )
 
 // ReadPrompts returns a copy of the request for each raw prompt: text or token ids, or an array of either.
-func ReadPrompts(v field.Value, request engine.Request) (requests []engine.Request) {
+func ReadPrompts(v field.Value, request engine.Request) []engine.Request {
+	return ReadInputs(v, maxChoices, func(prompt field.Value) engine.Request { return readPrompt(prompt, request) })
+}
+
+// ReadInputs reads one input, or an array of at most limit. An array of numbers is one input: its token ids.
+func ReadInputs[T any](v field.Value, limit int, read func(field.Value) T) (inputs []T) {
 	if v.IsArray() {
-		for i, item := range v.Items(maxChoices) {
+		for i, item := range v.Items(limit) {
 			if i == 0 && item.IsNumber() {
 				break
 			}
-			requests = append(requests, readPrompt(item, request))
+			inputs = append(inputs, read(item))
 		}
 	}
-	if requests == nil {
-		requests = append(requests, readPrompt(v, request))
+	if inputs == nil {
+		return []T{read(v)}
 	}
-	return requests
+	return inputs
 }
 
 func readPrompt(v field.Value, request engine.Request) engine.Request {

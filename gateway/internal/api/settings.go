@@ -72,7 +72,7 @@ func ReadSettings(body field.Object, formats ...field.Value) engine.Request {
 			Seed:             readSeed(body.Get("seed")),
 			LogitBias:        readBiases(body.Get("logit_bias")),
 		},
-		MaxTokens: readMaxTokens(body.Get("max_completion_tokens", "max_output_tokens", "max_tokens", "n_predict")),
+		MaxTokens: readLimit(body.Get("max_completion_tokens", "max_output_tokens", "max_tokens", "n_predict")),
 		Stop:      readStops(body.Get("stop", "stop_sequences")),
 		IgnoreEOS: body.Get("ignore_eos").Bool(false),
 		NoCache:   !body.Get("cache_prompt").Bool(true),
@@ -100,15 +100,12 @@ func readSeed(v field.Value) *uint64 {
 	return v.Bits()
 }
 
-func readMaxTokens(v field.Value) *int {
-	n := v.Int()
-	if n == nil || *n >= 0 {
-		return n
+// readLimit reads a limit on tokens, or returns nil if there is none.
+func readLimit(v field.Value) *int {
+	if v.Is("-1") { // llama-server's "no limit"
+		return nil
 	}
-	if *n != -1 { // llama-server's "no limit"
-		v.Want("0 or more")
-	}
-	return nil
+	return ReadCount(v)
 }
 
 func readStops(v field.Value) (stops []string) {
@@ -166,10 +163,7 @@ func readBias(v field.Value) float64 {
 	if v.Is("false") { // llama-server's "never"
 		return math.Inf(-1)
 	}
-	if bias := v.Float(); bias != nil {
-		return *bias
-	}
-	return 0
+	return Or(v.Float(), 0)
 }
 
 // ReadToken reads a token id. Whether the vocabulary has it is for the engine to say.

@@ -50,17 +50,16 @@ type Timings struct {
 // Timings accounts for a reply that was made under the lease.
 func (l Lease) Timings(f *engine.Finish) *Timings {
 	t := &Timings{
-		CacheN:      f.CachedTokens,
-		PromptN:     f.PromptTokens - f.CachedTokens,
-		PromptMS:    Milliseconds(f.PromptTime),
-		PredictedN:  f.GeneratedTokens,
-		PredictedMS: Milliseconds(f.GenerateTime),
-		QueueMS:     Milliseconds(l.QueueTime + f.QueueTime),
-		LoadMS:      Milliseconds(l.LoadTime),
-		DroppedN:    f.DroppedTokens,
-		DraftN:      f.Drafted,
-
+		CacheN:         f.CachedTokens,
+		PromptN:        f.PromptTokens - f.CachedTokens,
+		PromptMS:       Milliseconds(f.PromptTime),
+		PredictedN:     f.GeneratedTokens,
+		PredictedMS:    Milliseconds(f.GenerateTime),
+		DraftN:         f.Drafted,
 		DraftNAccepted: f.DraftsAccepted,
+		QueueMS:        Milliseconds(l.QueueTime + f.QueueTime),
+		LoadMS:         Milliseconds(l.LoadTime),
+		DroppedN:       f.DroppedTokens,
 	}
 	t.PromptPerTokenMS, t.PromptPerSecond = rates(t.PromptN, t.PromptMS)
 	t.PredictedPerTokenMS, t.PredictedPerSecond = rates(t.PredictedN, t.PredictedMS)

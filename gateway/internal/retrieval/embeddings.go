@@ -76,11 +76,7 @@ func embed(ctx context.Context, c *api.Call) (model string, result engine.Embedd
 
 // run gives work to the model that the body names, unless the body has a fault, and returns the model's id too.
 func run[Result any](ctx context.Context, c *api.Call, work func(*pool.Lease, engine.Meter) (Result, error)) (model string, result Result, err error) {
-	name := c.Body.Get("model").Text()
-	if err := c.Body.Err(); err != nil {
-		return "", result, err
-	}
-	lease, err := c.Pool.Acquire(ctx, name)
+	lease, err := c.Acquire(ctx)
 	if err != nil {
 		return "", result, err
 	}
@@ -90,8 +86,8 @@ func run[Result any](ctx context.Context, c *api.Call, work func(*pool.Lease, en
 }
 
 func readEmbedRequest(body field.Object) engine.EmbedRequest {
-	r := engine.EmbedRequest{Inputs: readInputs(body.Get("input", "content")), Truncate: body.Get("truncate").Bool(false)}
-	r.Dimensions = readCount(body.Get("dimensions"))
+	r := engine.EmbedRequest{Inputs: api.ReadInputs(body.Get("input", "content"), maxInputs, readInput), Truncate: body.Get("truncate").Bool(false)}
+	r.Dimensions = readPositive(body.Get("dimensions"))
 	switch norm := body.Get("embd_normalize"); {
 	case norm.Is("-1"):
 		r.Unnormalized = true
@@ -101,8 +97,8 @@ func readEmbedRequest(body field.Object) engine.EmbedRequest {
 	return r
 }
 
-// readCount returns a positive integer, or 0 if none is given.
-func readCount(v field.Value) int {
+// readPositive returns a positive integer, or 0 if none is given.
+func readPositive(v field.Value) int {
 	n := v.Int()
 	if n == nil {
 		return 0
@@ -113,23 +109,7 @@ func readCount(v field.Value) int {
 	return *n
 }
 
-// readInputs reads text or token ids, or an array of either.
-func readInputs(v field.Value) (inputs []engine.EmbedInput) {
-	if !v.IsArray() {
-		return []engine.EmbedInput{readInput(v)}
-	}
-	for i, item := range v.Items(maxInputs) {
-		if i == 0 && item.IsNumber() {
-			break
-		}
-		inputs = append(inputs, readInput(item))
-	}
-	if inputs == nil {
-		inputs = append(inputs, readInput(v))
-	}
-	return inputs
-}
-
+// readInput reads text or token ids.
 func readInput(v field.Value) engine.EmbedInput {
 	if v.IsString() {
 		return engine.EmbedInput{Text: v.Text()}

@@ -31,7 +31,7 @@ func Rerank(ctx context.Context, c *api.Call) (any, error) {
 	request := engine.RerankRequest{
 		Query: readText(body.Get("query")), Documents: readTexts(body.Get("documents", "texts")), Truncate: body.Get("truncate").Bool(false),
 	}
-	top, echo := readCount(body.Get("top_n")), body.Get("return_documents", "return_text").Bool(false)
+	top, echo := readPositive(body.Get("top_n")), body.Get("return_documents", "return_text").Bool(false)
 	model, ranking, err := run(ctx, c, func(lease *pool.Lease, meter engine.Meter) (engine.Ranking, error) {
 		request.Tenant, request.Weight, request.Meter, request.Deadline = c.Pool.Caller.Tenant, c.Pool.Caller.Weight, meter, lease.Deadline()
 		return lease.Model().Rerank(ctx, request)
