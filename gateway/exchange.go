@@ -39,10 +39,8 @@ type exchange struct {
 	unwatch   func()
 	streaming bool // the reply outlives the handler, and ends the exchange itself
 
-	// For the log.
 	failure *api.Error
-	model   string
-	total   api.Total
+	total   api.Total // of the choices that have finished
 	observation
 }
 
@@ -107,28 +105,14 @@ func (x *exchange) answer(rest string) error {
 	if err != nil {
 		return err
 	}
-	if job, ok := reply.(*api.Generation); ok {
-		x.noteJob(job)
-		if err := httpd.Hold(x.http, copiedBytes(job, size)); err != nil {
-			return err
-		}
-		if job.Stream {
-			return x.sendStream(job)
-		}
-		return x.sendWhole(job)
+	switch reply := reply.(type) {
+	case *api.Generation:
+		return x.generate(reply, size)
+	case *api.Download:
+		x.sendFile(reply)
+	default:
+		x.sendJSON(reply)
 	}
-	if file, ok := reply.(*api.Download); ok {
-		x.http.SetContentType(file.Type)
-		if file.Name != "" {
-			x.http.Response.Header.Set("Content-Disposition", "attachment; filename="+file.Name)
-		}
-		if file.Policy != "" {
-			x.http.Response.Header.Set("Content-Security-Policy", file.Policy)
-		}
-		x.http.Response.SetBodyRaw(file.Body)
-		return nil
-	}
-	x.sendJSON(reply)
 	return nil
 }
 
@@ -158,6 +142,17 @@ func (x *exchange) sendJSON(value any) {
 	x.sendRates()
 	x.http.SetContentType("application/json")
 	x.http.Response.SetBodyRaw(append(api.AppendJSON(nil, value), '\n'))
+}
+
+func (x *exchange) sendFile(file *api.Download) {
+	x.http.SetContentType(file.Type)
+	if file.Name != "" {
+		x.http.Response.Header.Set("Content-Disposition", "attachment; filename="+file.Name)
+	}
+	if file.Policy != "" {
+		x.http.Response.Header.Set("Content-Security-Policy", file.Policy)
+	}
+	x.http.Response.SetBodyRaw(file.Body)
 }
 
 // fail records how the exchange went wrong.

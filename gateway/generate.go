@@ -11,6 +11,18 @@ import (
 	"github.com/hotseat/hotseat/pool"
 )
 
+// generate runs a job that was read from a body of so many bytes, and sends its reply.
+func (x *exchange) generate(job *api.Generation, body int) error {
+	x.noteJob(job)
+	if err := httpd.Hold(x.http, copiedBytes(job, body)); err != nil {
+		return err
+	}
+	if job.Stream {
+		return x.sendStream(job)
+	}
+	return x.sendWhole(job)
+}
+
 // A run is a generation's hold on a model.
 type run struct {
 	job        *api.Generation
@@ -37,10 +49,10 @@ func (r *run) submit(x *exchange) (err error) {
 	if r.lease, err = x.view.Acquire(x.ctx, r.job.Model); err != nil {
 		return err
 	}
-	x.model = r.lease.ID()
+	model := r.lease.ID()
 	defer func() { x.view.Work.Submitted = time.Now() }()
 	for _, request := range r.job.Requests {
-		x.view.Assign(x.ctx, x.model, &request)
+		x.view.Assign(x.ctx, model, &request)
 		stream, err := r.lease.Model().Generate(x.ctx, request)
 		if err != nil {
 			return err
@@ -48,7 +60,7 @@ func (r *run) submit(x *exchange) (err error) {
 		r.streams = append(r.streams, stream)
 	}
 	r.translator = r.job.Translate(api.Lease{
-		Model: x.model, Vocabulary: r.lease.Model().Vocabulary(), Prompt: r.streams[0].Prompt,
+		Model: model, Vocabulary: r.lease.Model().Vocabulary(), Prompt: r.streams[0].Prompt,
 		QueueTime: r.lease.QueueTime(), LoadTime: r.lease.LoadTime(),
 	})
 	return nil

@@ -67,10 +67,9 @@ func (o *observation) noteReply(choice int, r *engine.Reply) {
 
 // noteStreams follows the reading of a generation's streams, whether they ended or not.
 func (x *exchange) noteStreams(streams []*engine.Stream) {
-	switch r := &x.record; {
-	case len(r.FinishReasons) == len(streams):
+	if r := &x.record; len(r.FinishReasons) == len(streams) {
 		r.Queue, r.Prefill, r.Decode = x.total.QueueTime, x.total.PromptTime, x.total.GenerateTime
-	default:
+	} else {
 		r.Queue, r.Prefill, r.Decode = streams[0].Times()
 	}
 }

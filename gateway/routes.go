@@ -111,10 +111,7 @@ func (g *Gateway) match(method, path string) (r route, rest string) {
 	if strings.HasPrefix(short, "/v1/") {
 		short = strings.TrimPrefix(short, "/v1")
 	}
-	fallback := route{audience: users, errors: openai.Errors(), handler: failWith(&api.Error{
-		Status: http.StatusNotFound, Code: "unknown_url",
-		Message: fmt.Sprintf("there is no route %.100q: OpenAI's clients take this server's address and /v1 as their base URL", path),
-	})}
+	var other route // has the path, and lists its other methods
 	for _, r := range g.routes {
 		prefix, wild := strings.CutSuffix(r.path, "*")
 		rest, found := strings.CutPrefix(short, prefix)
@@ -124,15 +121,21 @@ func (g *Gateway) match(method, path string) (r route, rest string) {
 		if r.method == method {
 			return r, rest
 		}
-		if fallback.method != "" && fallback.path == r.path {
-			r.method = fallback.method + ", " + r.method
+		if other.path == r.path {
+			r.method = other.method + ", " + r.method
 		}
-		fallback = route{method: r.method, path: r.path, audience: users, errors: r.errors, handler: failWith(&api.Error{
-			Status: http.StatusMethodNotAllowed, Code: "method_not_allowed",
-			Message: fmt.Sprintf("%s takes %s, not %.16q", r.path, r.method, method),
-		})}
+		other = r
 	}
-	return fallback, ""
+	if other.path == "" {
+		return route{audience: users, errors: openai.Errors(), handler: failWith(&api.Error{
+			Status: http.StatusNotFound, Code: "unknown_url",
+			Message: fmt.Sprintf("there is no route %.100q: OpenAI's clients take this server's address and /v1 as their base URL", path),
+		})}, ""
+	}
+	return route{method: other.method, path: other.path, audience: users, errors: other.errors, handler: failWith(&api.Error{
+		Status: http.StatusMethodNotAllowed, Code: "method_not_allowed",
+		Message: fmt.Sprintf("%s takes %s, not %.16q", other.path, other.method, method),
+	})}, ""
 }
 
 func failWith(err error) api.Handler {
