@@ -2,7 +2,6 @@ package configs
 
 import (
 	"errors"
-	"math"
 	"strings"
 )
 
@@ -23,7 +22,7 @@ type ScaledPath struct {
 func parseScaledPath(text, dir string) (ScaledPath, error) {
 	colon := strings.LastIndexByte(text, ':')
 	scale, err := parseNumber(text[colon+1:])
-	if colon < 1 || err != nil || math.IsInf(scale, 0) {
+	if colon < 1 || err != nil {
 		return ScaledPath{}, errors.New("is not FILE:SCALE; write one such as adapter.gguf:0.5")
 	}
 	path, err := resolve(text[:colon], dir)

@@ -38,7 +38,7 @@ func Load(from Sources) (*Config, error) {
 		if f, err = readYAML(path, all, perModel); err != nil {
 			return nil, err
 		}
-		c.Files = append(c.Files, string(path))
+		c.watch(path)
 	}
 	environment, warnings, err := variables(all, from.Environ)
 	if err != nil {
@@ -56,7 +56,7 @@ func Load(from Sources) (*Config, error) {
 	if err := cmp.Or(c.readTemplate(&c.Chat), c.readFormat(&c.Format)); err != nil {
 		return nil, err
 	}
-	if err := c.checkServer(); err != nil {
+	if err := cmp.Or(c.readKeyFile(), c.Server.check()); err != nil {
 		return nil, err
 	}
 	if err := c.addSelection(); err != nil {
@@ -128,16 +128,21 @@ func (c *Config) watch(path Path) {
 	}
 }
 
-func (c *Config) checkServer() error {
+func (c *Config) readKeyFile() error {
 	s := &c.Server
-	if s.APIKeyFile != "" {
-		keys, err := ReadKeys(s.APIKeyFile)
-		if err != nil {
-			return fmt.Errorf("api-key-file: %w", err)
-		}
-		s.APIKeys = append(s.APIKeys, keys...)
-		c.Files = append(c.Files, string(s.APIKeyFile))
+	if s.APIKeyFile == "" {
+		return nil
 	}
+	keys, err := ReadKeys(s.APIKeyFile)
+	if err != nil {
+		return fmt.Errorf("api-key-file: %w", err)
+	}
+	s.APIKeys = append(s.APIKeys, keys...)
+	c.watch(s.APIKeyFile)
+	return nil
+}
+
+func (s *Server) check() error {
 	if s.NoAuth && len(s.APIKeys) > 0 {
 		return errors.New("no-auth is set together with an API key; keep one")
 	}

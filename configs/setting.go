@@ -62,7 +62,7 @@ func declared(t reflect.Type, group, only string) schema {
 				Key: key, Also: list("also"), Short: list("short"), Negated: tag("negated"),
 				Argument: tag("arg"), Bare: tag("bare"), OneOf: list("oneof"), Default: tag("default"),
 				Help: tag("help"), Group: group, Only: only,
-				typ: field.Type, min: tag("min"), max: tag("max"), commas: tag("commas") != "", rivals: strings.FieldsFunc(tag("rival"), func(r rune) bool { return r == ',' }),
+				typ: field.Type, min: tag("min"), max: tag("max"), commas: tag("commas") != "", rivals: list("rival"),
 			})
 		}
 	}

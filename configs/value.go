@@ -115,7 +115,7 @@ func (s Setting) convert(text string, typ reflect.Type, dir string) (any, error)
 		}
 		return strings.Trim(text, "[]"), nil
 	case Database:
-		if text == "" || strings.Contains(text, "://") {
+		if strings.Contains(text, "://") {
 			return Database(text), nil
 		}
 		path, err := resolve(text, dir)
