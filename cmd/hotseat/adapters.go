@@ -23,8 +23,8 @@ func engineAdapters(a configs.Adapters) (adapters []engine.Adapter) {
 	for _, s := range a.Scaled {
 		adapters = append(adapters, engine.Adapter{Path: string(s.Path), Scale: s.Scale})
 	}
-	for i := range adapters {
-		if a.Unapplied {
+	if a.Unapplied {
+		for i := range adapters {
 			adapters[i].Scale = 0
 		}
 	}

@@ -10,7 +10,6 @@ import (
 	"github.com/hotseat/hotseat/cmd/hotseat/internal/progress"
 	"github.com/hotseat/hotseat/configs"
 	"github.com/hotseat/hotseat/engine/convert"
-	"github.com/hotseat/hotseat/pool/hub"
 )
 
 type convertCommand struct {
@@ -50,16 +49,8 @@ func (c *convertCommand) Run() error {
 	}
 	ctx, stop := interruptible()
 	defer stop()
-	var bar hub.Bar
-	options := convert.Options{
-		Type: strings.ToLower(c.Outtype),
-		Progress: func(done, total int64) {
-			if bar == nil {
-				bar = progress.Start(os.Stderr, "converting to "+strings.ToUpper(c.Outtype), 0, total)
-			}
-			bar.Set(done)
-		},
-	}
+	task := progress.Task{Out: os.Stderr, Label: "converting to " + strings.ToUpper(c.Outtype)}
+	options := convert.Options{Type: strings.ToLower(c.Outtype), Progress: task.Report}
 	if isAdapter {
 		var config []byte
 		if config, err = baseConfig(ctx, dir, c.Base); err == nil {
@@ -68,9 +59,7 @@ func (c *convertCommand) Run() error {
 	} else {
 		err = convert.Folder(ctx, dir, outfile, options)
 	}
-	if bar != nil {
-		bar.End(err)
-	}
+	task.End(err)
 	if err == nil {
 		fmt.Println(outfile)
 	}

@@ -15,7 +15,6 @@ import (
 	"github.com/hotseat/hotseat/configs"
 	"github.com/hotseat/hotseat/engine/quantize"
 	"github.com/hotseat/hotseat/gguf"
-	"github.com/hotseat/hotseat/pool/hub"
 )
 
 type quantizeCommand struct {
@@ -49,13 +48,8 @@ func (c *quantizeCommand) Run() error {
 	if err != nil {
 		return err
 	}
-	var bar hub.Bar
-	options.Progress = func(done, total int64) {
-		if bar == nil {
-			bar = progress.Start(os.Stderr, "quantising to "+strings.ToUpper(options.Type), 0, total)
-		}
-		bar.Set(done)
-	}
+	task := progress.Task{Out: os.Stderr, Label: "quantising to " + strings.ToUpper(options.Type)}
+	options.Progress = task.Report
 	job, err := quantize.Plan(input, options)
 	if err != nil {
 		return err
@@ -70,9 +64,7 @@ func (c *quantizeCommand) Run() error {
 		outfile = floatSuffix.ReplaceAllString(whole, "") + "-" + job.Type + ".gguf"
 	}
 	err = job.Write(ctx, outfile)
-	if bar != nil {
-		bar.End(err)
-	}
+	task.End(err)
 	if err == nil {
 		fmt.Println(outfile)
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/hotseat/hotseat/configs"
 	"github.com/hotseat/hotseat/engine"
 	"github.com/hotseat/hotseat/pool"
+	"github.com/hotseat/hotseat/pool/hub"
 )
 
 type runCommand struct {
@@ -180,7 +181,7 @@ func chooseModel(config *configs.Config) (configs.Model, error) {
 		}
 	}
 	if len(candidates) == 0 {
-		pulled, err := newLocator().hub.List()
+		pulled, err := hub.FromEnv().List()
 		if err != nil {
 			return configs.Model{}, err
 		}

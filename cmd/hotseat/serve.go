@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -118,17 +119,14 @@ func announce(config *configs.Config, listener *listen.Listener, p *pool.Pool, a
 	models, status := p.Models(), p.Status()
 	log.Info("listening on "+cmp.Or(socket, url), "bound", listener.Addr().String(),
 		"models", len(models), "kernels", status.ISA, "threads", status.Threads)
-	access, _ := authority.Access() // a failure is logged
-	for _, m := range models {
-		if m.Err == nil && config.Log.JSON() {
-			return
-		} else if m.Err == nil {
-			fmt.Fprintf(os.Stderr, "\nTry it, or give an OpenAI client the base URL %s/v1:\n\n%s\n\n",
-				url, terminal.Text(example(url, socket, m, access == auth.Keyed || len(config.Server.APIKeys) > 0)))
-			return
-		}
+	usable := slices.IndexFunc(models, func(m pool.ModelStatus) bool { return m.Err == nil })
+	if usable < 0 {
+		log.Warn(`there is no model to serve yet; fetch one with "hotseat pull", or add a .gguf file to a served folder`)
+	} else if !config.Log.JSON() {
+		access, _ := authority.Access() // a failure is logged
+		fmt.Fprintf(os.Stderr, "\nTry it, or give an OpenAI client the base URL %s/v1:\n\n%s\n\n",
+			url, terminal.Text(example(url, socket, models[usable], access == auth.Keyed || len(config.Server.APIKeys) > 0)))
 	}
-	log.Warn(`there is no model to serve yet; fetch one with "hotseat pull", or add a .gguf file to a served folder`)
 }
 
 // example returns a request to paste into a shell.

@@ -10,7 +10,6 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/hotseat/hotseat/cmd/hotseat/internal/terminal"
 	"github.com/hotseat/hotseat/configs"
 	"github.com/hotseat/hotseat/engine"
 	"github.com/hotseat/hotseat/pool"
@@ -33,29 +32,6 @@ func (c Configured) sources(given []configs.Flag, models ...string) configs.Sour
 
 func settingsOf(command string) func(configs.Setting) bool {
 	return func(s configs.Setting) bool { return s.Only == "" || s.Only == command }
-}
-
-// newLogger returns the log of a server, or the quieter one of a command that someone is watching.
-func newLogger(l configs.Log, server bool) *slog.Logger {
-	level := slog.LevelWarn
-	switch {
-	case l.Disabled:
-		return slog.New(slog.DiscardHandler)
-	case l.Verbose:
-		level = slog.LevelDebug
-	case server:
-		level = slog.LevelInfo
-	}
-	if l.JSON() {
-		return newJSONLogger(level)
-	}
-	return terminal.NewLogger(os.Stderr, level, server)
-}
-
-func logWarnings(log *slog.Logger, c *configs.Config) {
-	for _, warning := range c.Warnings {
-		log.Warn(warning)
-	}
 }
 
 func ropeOptions(r configs.Rope) engine.Rope {

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"log/slog"
-	"os"
 	"time"
 
 	"github.com/hotseat/hotseat/configs"
@@ -21,14 +20,4 @@ func openTelemetry(ctx context.Context, l configs.Log, log *slog.Logger) (t *tel
 		defer cancel()
 		t.Shutdown(ctx)
 	}, err
-}
-
-// newJSONLogger writes durations in seconds, where slog would write nanoseconds.
-func newJSONLogger(level slog.Level) *slog.Logger {
-	return slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: level, ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
-		if a.Value.Kind() == slog.KindDuration {
-			a.Value = slog.Float64Value(a.Value.Duration().Seconds())
-		}
-		return a
-	}}))
 }

@@ -31,6 +31,28 @@ func Start(w io.Writer, label string, done, total int64) hub.Bar {
 	return &lines{w: w, label: label, total: total}
 }
 
+// A Task is shown from its first report on, which is when its size is known.
+type Task struct {
+	Out   io.Writer
+	Label string
+	bar   hub.Bar
+}
+
+// Report says how many of the task's bytes are done.
+func (t *Task) Report(done, total int64) {
+	if t.bar == nil {
+		t.bar = Start(t.Out, t.Label, 0, total)
+	}
+	t.bar.Set(done)
+}
+
+// End follows the last report, if there was any.
+func (t *Task) End(err error) {
+	if t.bar != nil {
+		t.bar.End(err)
+	}
+}
+
 // lines writes a line for each fifth of a task.
 type lines struct {
 	w             io.Writer
