@@ -77,7 +77,7 @@ func (m *Model) Embed(ctx context.Context, r EmbedRequest) (Embeddings, error) {
 		}
 		inputs[i] = &pooled{tokens: tokens, second: len(tokens), sum: make([]float64, cmp.Or(r.Dimensions, width))}
 	}
-	tokens, err := m.pool(ctx, inputs, r.Tenant, r.Weight, meterOr(r.Meter), r.Deadline)
+	tokens, err := m.runInputs(ctx, inputs, r.Tenant, r.Weight, meterOr(r.Meter), r.Deadline)
 	if err != nil {
 		return Embeddings{}, err
 	}
@@ -109,7 +109,7 @@ func (m *Model) Rerank(ctx context.Context, r RerankRequest) (Ranking, error) {
 		}
 		inputs[i] = &pooled{tokens: tokens, second: second, sum: make([]float64, 1)}
 	}
-	tokens, err := m.pool(ctx, inputs, r.Tenant, r.Weight, meterOr(r.Meter), r.Deadline)
+	tokens, err := m.runInputs(ctx, inputs, r.Tenant, r.Weight, meterOr(r.Meter), r.Deadline)
 	if err != nil {
 		return Ranking{}, err
 	}

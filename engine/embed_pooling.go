@@ -45,9 +45,9 @@ type pooled struct {
 	rows int
 }
 
-// pool runs the inputs and returns their number of tokens. It queues only enough to keep the slots full, so that other
-// requests get their turns between them.
-func (m *Model) pool(ctx context.Context, inputs []*pooled, tenant string, weight float64, meter Meter, deadline time.Time) (tokens int, err error) {
+// runInputs pools the inputs and returns their number of tokens. It queues only enough to keep the slots full, so that
+// other requests get their turns between them.
+func (m *Model) runInputs(ctx context.Context, inputs []*pooled, tenant string, weight float64, meter Meter, deadline time.Time) (tokens int, err error) {
 	for _, input := range inputs {
 		tokens += len(input.tokens)
 	}

@@ -62,7 +62,7 @@ func (m *Model) Generate(ctx context.Context, r Request) (*Stream, error) {
 		topLen:    min(r.TopLogprobs, m.vocabulary.Len()),
 	}
 	var plan *markup.Plan
-	if plan, g.constraint, err = m.plan(ctx, &r, tokens); err != nil {
+	if plan, g.constraint, err = m.planMarkup(ctx, &r, tokens); err != nil {
 		return nil, err
 	}
 	meter := meterOr(r.Meter)
@@ -91,7 +91,7 @@ func (m *Model) Generate(ctx context.Context, r Request) (*Stream, error) {
 	}
 	return &Stream{
 		runtime: m.runtime, sequence: s, generation: g, cancel: cancel, dropped: dropped,
-		fresh: plan != nil && !plan.Continues(), parts: newAssembly(plan, r.Stop),
+		fresh: plan != nil && !plan.Continues(), composer: newComposer(plan, r.Stop),
 		lines: lineLimit{minIndent: r.MinIndent, time: r.LineTime}, fare: fare{meter: meter},
 	}, nil
 }

@@ -17,14 +17,14 @@ func (rt *Runtime) loop() {
 		}
 	}
 	rt.reap()
-	rt.flush()
+	rt.flushDisk()
 	rt.evictWhile(func(int64) bool { return true })
 }
 
 // turn gives one model one step, and reports whether any had work.
 func (rt *Runtime) turn() bool {
 	rt.reap()
-	rt.adopt()
+	rt.adoptRestores()
 	rt.evictWhile(func(int64) bool { return rt.idleBytes() > rt.idleLimit() })
 	rt.survey()
 	m := rt.choose()
@@ -69,7 +69,7 @@ func (rt *Runtime) survey() {
 	}
 	rt.tenants.settle()
 	for _, m := range rt.models {
-		for _, s := range m.slots() {
+		for _, s := range m.seated {
 			s.starved = s.starved && !rt.relieved
 			// Its tenant's newcomers would only take the pages that a paused sequence hopes to find again.
 			s.account.Barred = s.account.Barred || !s.ended && !s.stalled && (s.starved || s.paused)
@@ -81,9 +81,9 @@ func (rt *Runtime) survey() {
 		rt.seat(m)
 		rt.shed(m)
 		m.share.Reset()
-		for _, s := range m.slots() {
+		for _, s := range m.seated {
 			rt.beginRestore(s)
-			rt.save(s)
+			rt.saveToDisk(s)
 			if s.ready() && m.err == nil {
 				m.share.Add(&s.account.Tenant, s.prompt-s.kv.Len(), rt.tenants.standing)
 			}
@@ -111,7 +111,7 @@ func (rt *Runtime) choose() *Model {
 func (rt *Runtime) usualGap(m *Model) (gap int64, streaming bool) {
 	gap = m.pace.Decode
 	for _, other := range rt.models {
-		if slices.ContainsFunc(other.slots(), (*sequence).decoding) && (!streaming || other.pace.Decode < gap) {
+		if slices.ContainsFunc(other.seated, (*sequence).decoding) && (!streaming || other.pace.Decode < gap) {
 			gap, streaming = other.pace.Decode, true
 		}
 	}

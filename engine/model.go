@@ -36,7 +36,7 @@ type instance struct {
 
 	// Guarded by the runtime's lock.
 	sequences []*sequence // in order of arrival
-	seated    []*sequence
+	seated    []*sequence // those that had a slot at the last survey, in order of their right to memory
 	share     schedule.Share
 	pace      schedule.Pace
 	meter     draft.Meter
@@ -237,6 +237,3 @@ func (m *Model) whileStepping(f func()) {
 	}()
 	m.runtime.unlocked(f)
 }
-
-// slots returns the sequences that had a slot at the last survey, in order of their right to memory.
-func (m *Model) slots() []*sequence { return m.seated }

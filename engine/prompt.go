@@ -40,6 +40,16 @@ func (m *Model) Render(ctx context.Context, c Chat) (string, error) {
 	return prompt.Text, err
 }
 
+// CountTokens returns the length of a conversation's prompt, even if the context cannot hold it. Only one that is too
+// long to be worth counting is a [ContextError].
+func (m *Model) CountTokens(ctx context.Context, c Chat) (int, error) {
+	tokens, err := m.encodeChat(ctx, c)
+	if long, ok := errors.AsType[*ContextError](err); ok && !long.AtLeast {
+		return long.Prompt, nil
+	}
+	return len(tokens), err
+}
+
 func (m *Model) render(ctx context.Context, c Chat) (chat.Prompt, error) {
 	protocol, err := m.blueprint.protocol()
 	switch {

@@ -126,7 +126,7 @@ func (rt *Runtime) end(s *sequence, err error) {
 	rt.dropShadow(s)
 	s.kv.Release(int64(rt.now()))
 	s.ended, s.err, rt.relieved = true, err, true
-	rt.save(s)
+	rt.saveToDisk(s)
 	s.unwatch()
 	close(s.results)
 	if !s.started {

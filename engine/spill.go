@@ -86,9 +86,9 @@ func (rt *Runtime) idleLimit() int64 {
 	return max(rt.idleKV, rt.idleKV+min(rt.spill.lingering, rt.spill.limit)) // the sum may overflow
 }
 
-// save queues what a sequence has computed, up to its first shift: each page as it fills, so that a killed process
-// loses little, and the partial one at the end.
-func (rt *Runtime) save(s *sequence) {
+// saveToDisk queues what a sequence has computed, up to its first shift: each page as it fills, so that a killed
+// process loses little, and the partial one at the end.
+func (rt *Runtime) saveToDisk(s *sequence) {
 	sp, t := rt.spill, s.trail
 	if t == nil {
 		return
@@ -132,7 +132,7 @@ func (rt *Runtime) writeTrails() {
 	for len(sp.unsaved) > 0 {
 		t := sp.next()
 		var err error
-		rt.unlocked(func() { err = rt.write(t) })
+		rt.unlocked(func() { err = rt.writeTrail(t) })
 		if err != nil {
 			rt.warnOfDisk("cannot write to the disk cache, so some prompts will be computed again; check the free space and permissions of --cache-dir", err)
 		}
@@ -144,8 +144,8 @@ func (rt *Runtime) writeTrails() {
 	sp.writing = false
 }
 
-// write saves a trail, a page at a time. It takes pages from the prefix index, where no private one is to be found.
-func (rt *Runtime) write(t trail) error {
+// writeTrail saves a trail, a page at a time. It takes pages from the prefix index, where no private one is to be found.
+func (rt *Runtime) writeTrail(t trail) error {
 	if t.lingering > 0 {
 		t.Rewind() // the pages were in use until now
 	}
@@ -198,8 +198,8 @@ func (rt *Runtime) warnOfDisk(message string, err error) {
 	}
 }
 
-// flush waits, within a bound, for the disk's work to end. The loop calls it last, when there can be no more.
-func (rt *Runtime) flush() {
+// flushDisk waits, within a bound, for the disk's work to end. The loop calls it last, when there can be no more.
+func (rt *Runtime) flushDisk() {
 	if sp := rt.spill; sp != nil {
 		rt.unlocked(func() {
 			select {
@@ -208,7 +208,7 @@ func (rt *Runtime) flush() {
 				rt.log.Warn("stopping with KV pages unsaved, as the disk is too slow", "waited", sp.patience)
 			}
 		})
-		rt.adopt()
+		rt.adoptRestores()
 	}
 }
 

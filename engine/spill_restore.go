@@ -109,12 +109,12 @@ func (rt *Runtime) beginRestore(s *sequence) {
 		entries: slices.Concat(found.entries[first:], found.side), full: len(found.entries) - first, first: first, sideFirst: found.sideFirst,
 	}
 	s.trail.reading, sp.restores = true, append(sp.restores, r)
-	sp.busy.Go(func() { rt.read(r) })
-	sp.busy.Go(func() { rt.watch(r) })
+	sp.busy.Go(func() { rt.readRestore(r) })
+	sp.busy.Go(func() { rt.watchRestore(r) })
 }
 
-// read takes what memory is to be had without pausing a request, and fills it.
-func (rt *Runtime) read(r *restore) {
+// readRestore takes what memory is to be had without pausing a request, and fills it.
+func (rt *Runtime) readRestore(r *restore) {
 	rt.mu.Lock()
 	defer rt.mu.Unlock()
 	for group := kernels.Full; len(r.pages) < len(r.entries) && !r.abandoned.Load(); {
@@ -165,8 +165,8 @@ func (r *restore) fill() error {
 	return cmp.Or(errs...)
 }
 
-// watch abandons a restore if its request leaves, or if the disk stops answering.
-func (rt *Runtime) watch(r *restore) {
+// watchRestore abandons a restore if its request leaves, or if the disk stops answering.
+func (rt *Runtime) watchRestore(r *restore) {
 	for {
 		select {
 		case _, reading := <-r.progress:
@@ -184,8 +184,8 @@ func (rt *Runtime) watch(r *restore) {
 	}
 }
 
-// adopt gives the pages that have been read to their sequences, and frees those that are of no use.
-func (rt *Runtime) adopt() {
+// adoptRestores gives the pages that have been read to their sequences, and frees those that are of no use.
+func (rt *Runtime) adoptRestores() {
 	if rt.spill == nil {
 		return
 	}

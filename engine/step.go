@@ -55,7 +55,7 @@ func (st *step) run(m *Model) {
 func (st *step) abort(err error) {
 	m, victims := st.model, st.ready
 	if len(victims) == 0 {
-		victims = m.slots()
+		victims = m.seated
 	}
 	m.runtime.log.Error("a step failed", "path", m.file.Path, "requests", len(victims), "error", err)
 	for _, s := range victims {
@@ -132,7 +132,7 @@ func (rt *Runtime) conclude(p *part, now time.Duration) {
 // plan lets each sequence take what it can from the cache, and then shares out the rows.
 func (st *step) plan() {
 	m := st.model
-	for _, s := range m.slots() {
+	for _, s := range m.seated {
 		if s.ready() {
 			m.runtime.catchUp(s)
 		}
@@ -141,7 +141,7 @@ func (st *step) plan() {
 		}
 	}
 	// Catching up may have paused some.
-	for _, s := range m.slots() {
+	for _, s := range m.seated {
 		if s.ready() && !slices.ContainsFunc(st.ready, func(leader *sequence) bool { return follows(s, leader) }) {
 			st.ready = append(st.ready, s)
 		}

@@ -19,7 +19,7 @@ type Stream struct {
 	fresh      bool // the reply begins a text, where a raw prompt's continues one
 
 	fare
-	parts     *assembly
+	composer  *composer
 	lines     lineLimit
 	generated int
 	firstAt   time.Duration
@@ -43,7 +43,7 @@ func (s *Stream) Events() iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
 		defer s.payForPartOfPrompt()
 		defer s.Close()
-		defer s.parts.close()
+		defer s.composer.close()
 		for {
 			r, err := s.runtime.receive(s.sequence)
 			if err == nil {
@@ -96,6 +96,26 @@ func (s *Stream) Collect() (whole Reply, err error) {
 	return whole, err
 }
 
+// Prompt counts the prompt's tokens, and those of them that came from the cache. The stream's reader may call it once
+// the reply has begun.
+func (s *Stream) Prompt() (tokens, cached int) { return s.sequence.prompt, s.sequence.cached }
+
+// Times returns the times that a [Finish] would have if the reply ended now. They describe one that was cut short. The
+// stream's reader may call it.
+func (s *Stream) Times() (queue, prompt, generate time.Duration) {
+	rt, seq := s.runtime, s.sequence
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	switch now := rt.now(); {
+	case !seq.started:
+		return now - seq.arrivedAt, 0, 0
+	case s.generated == 0:
+		return seq.admittedAt - seq.arrivedAt, now - seq.admittedAt, 0
+	default:
+		return seq.admittedAt - seq.arrivedAt, s.firstAt - seq.admittedAt, now - s.firstAt
+	}
+}
+
 // Close cancels the reply if it has not ended. Any goroutine may call it, at any time.
 func (s *Stream) Close() { s.cancel() }
 
@@ -121,10 +141,10 @@ func (s *Stream) events(r result) (events []Event, isLast bool) {
 		reason = OutOfTokens
 	}
 	if reason == "" {
-		return s.parts.take(), false
+		return s.composer.take(), false
 	}
 	seq := s.sequence
-	return s.parts.end(Finish{
+	return s.composer.end(Finish{
 		Reason: reason, End: end,
 		PromptTokens: seq.prompt, CachedTokens: seq.cached, GeneratedTokens: s.generated,
 		DroppedTokens: s.dropped + seq.window.Dropped(seq.prompt+s.generated-2), Drafted: r.drafted, DraftsAccepted: r.accepted,
@@ -144,7 +164,7 @@ func (s *Stream) write(r result) FinishReason {
 		piece, cut = s.lines.admit(piece, r.at-s.firstAt)
 	}
 	switch {
-	case s.parts.write(piece, control, s.score(r, piece)):
+	case s.composer.write(piece, control, s.score(r, piece)):
 		return Stopped
 	case cut:
 		return OutOfTokens

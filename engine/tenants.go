@@ -142,7 +142,7 @@ func (s *sequence) holder() schedule.Holder {
 // charge accounts for what a model's step has added to its sequences. Neither what the cache had nor what had to be
 // computed again costs a tenant anything.
 func (rt *Runtime) charge(m *Model) {
-	for _, s := range m.slots() {
+	for _, s := range m.seated {
 		prompt := max(min(s.reached, s.prompt)-s.paidPrompt, 0)
 		cached, reply := s.cached-s.paidCached, len(s.tokens)-s.prompt-s.paidReply
 		s.paidPrompt, s.paidCached, s.paidReply = s.paidPrompt+prompt, s.cached, s.paidReply+reply

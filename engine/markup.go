@@ -10,9 +10,9 @@ import (
 // openingTokens is more than any template writes to open an assistant's turn.
 const openingTokens = 256
 
-// plan returns how a request's reply is marked up, which is nil for a raw prompt, and what its tokens are held to,
+// planMarkup returns how a request's reply is marked up, which is nil for a raw prompt, and what its tokens are held to,
 // which is nil if they are free.
-func (m *Model) plan(ctx context.Context, r *Request, prompt []Token) (*markup.Plan, constraint, error) {
+func (m *Model) planMarkup(ctx context.Context, r *Request, prompt []Token) (*markup.Plan, constraint, error) {
 	format, err := m.format(r)
 	switch {
 	case err != nil, r.Chat == nil && format == nil:
