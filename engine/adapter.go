@@ -155,11 +155,8 @@ func (o *openAdapters) open(b *Blueprint, fingerprint bool) (err error) {
 		if a.err != nil {
 			continue
 		}
-		if o.files[i], err = gguf.OpenWith(a.path, gguf.OpenOptions{Known: a.header}); err != nil {
-			return fmt.Errorf("open the adapter: %w", err)
-		}
-		if o.files[i].Identity() != a.header.Identity() {
-			return fmt.Errorf("load the adapter %s: %w", a.path, gguf.ErrChanged)
+		if o.files[i], err = reopen("adapter", a.path, a.header); err != nil {
+			return err
 		}
 		if fingerprint {
 			if o.fingerprints[i], err = readFile(o.files[i], fileFingerprint); err != nil {

@@ -70,13 +70,9 @@ func (rt *Runtime) loadDraft(target *Blueprint) (*drafter, error) {
 	if b == nil {
 		return nil, nil
 	}
-	f, err := gguf.OpenWith(path, gguf.OpenOptions{Known: b.header})
+	f, err := reopen("draft model", path, b.header)
 	if err != nil {
-		return nil, fmt.Errorf("open the draft model: %w", err)
-	}
-	if f.Identity() != b.header.Identity() {
-		f.Close()
-		return nil, fmt.Errorf("load the draft model %s: %w", path, gguf.ErrChanged)
+		return nil, err
 	}
 	executor, err := rt.compile(b, f, openAdapters{})
 	if err != nil {

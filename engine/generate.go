@@ -39,12 +39,7 @@ func (m *Model) Generate(ctx context.Context, r Request) (*Stream, error) {
 	if err != nil {
 		return nil, err
 	}
-	limit := math.MaxInt
-	if r.MaxTokens != nil && *r.MaxTokens >= 0 {
-		limit = *r.MaxTokens
-	} else if r.MaxTokens == nil && m.blueprint.options.MaxTokens > 0 {
-		limit = m.blueprint.options.MaxTokens
-	}
+	limit := m.replyLimit(&r)
 	tokens, dropped, err := m.prompt(ctx, &r, limit)
 	if err != nil {
 		return nil, err
@@ -94,6 +89,17 @@ func (m *Model) Generate(ctx context.Context, r Request) (*Stream, error) {
 		fresh: plan != nil && !plan.Continues(), composer: newComposer(plan, r.Stop),
 		lines: lineLimit{minIndent: r.MinIndent, time: r.LineTime}, fare: fare{meter: meter},
 	}, nil
+}
+
+// replyLimit returns the most tokens that a reply may have, leaving the context aside.
+func (m *Model) replyLimit(r *Request) int {
+	switch fallback := m.blueprint.options.MaxTokens; {
+	case r.MaxTokens != nil && *r.MaxTokens >= 0:
+		return *r.MaxTokens
+	case r.MaxTokens == nil && fallback > 0:
+		return fallback
+	}
+	return math.MaxInt
 }
 
 func checkRequest(r *Request) error {

@@ -45,3 +45,16 @@ func readFile[T any](f *gguf.File, read func(*gguf.File) (T, error)) (value T, e
 	}
 	return value, cmp.Or(f.Changed(), err)
 }
+
+// reopen opens a file whose header a blueprint has kept, unless it has changed since. role names it in errors.
+func reopen(role, file string, known *gguf.Header) (*gguf.File, error) {
+	f, err := gguf.OpenWith(file, gguf.OpenOptions{Known: known})
+	if err != nil {
+		return nil, fmt.Errorf("open the %s: %w", role, err)
+	}
+	if f.Identity() != known.Identity() {
+		f.Close()
+		return nil, fmt.Errorf("load the %s %s: %w", role, file, gguf.ErrChanged)
+	}
+	return f, nil
+}

@@ -37,7 +37,7 @@ func (m *Model) encodeInfill(r *Request, maxTokens int) (tokens []Token, dropped
 	tokens = frame()
 
 	context := m.Info().Context
-	if over := len(tokens) - promptRoom(context, maxTokens); over > 0 && (r.Truncate || m.blueprint.options.Truncate) {
+	if over := len(tokens) - promptRoom(context, maxTokens); over > 0 && m.truncates(r) {
 		// The prompt's start moves by whole strides, so that most keystrokes find it in the cache.
 		stride := max(context/8, 1)
 		dropFront := func(part []Token) []Token {

@@ -134,17 +134,22 @@ func (rt *Runtime) LoadWith(b *Blueprint, f *gguf.File, o LoadOptions) (*Model, 
 		b.info.Placement.vacate()
 		return nil, rt.devices.Note(err)
 	}
+	rt.warnOfLoad(b, f.Path, templateErr)
+	return m, nil
+}
+
+// warnOfLoad logs where a model that has loaded falls short of its options.
+func (rt *Runtime) warnOfLoad(b *Blueprint, path string, templateErr error) {
 	for _, warning := range b.info.Placement.warnings {
-		rt.log.Warn(warning, "path", f.Path)
+		rt.log.Warn(warning, "path", path)
 	}
 	if templateErr != nil {
-		rt.log.Warn("the file's chat template does not compile, so chats need --chat-template", "path", f.Path, "error", templateErr)
+		rt.log.Warn("the file's chat template does not compile, so chats need --chat-template", "path", path, "error", templateErr)
 	}
 	if b.options.Context > b.info.TrainedContext {
-		rt.log.Warn("the context asked for is longer than the model was trained for", "path", f.Path,
+		rt.log.Warn("the context asked for is longer than the model was trained for", "path", path,
 			"asked", b.options.Context, "trained", b.info.TrainedContext, "using", b.info.Context)
 	}
-	return m, nil
 }
 
 func (rt *Runtime) compile(b *Blueprint, f *gguf.File, adapters openAdapters) (*kernels.Executor, error) {

@@ -15,7 +15,7 @@ import (
 // prompt returns a request's tokens, which leave room for a reply, and how many truncation dropped.
 func (m *Model) prompt(ctx context.Context, r *Request, maxTokens int) (tokens []Token, dropped int, err error) {
 	switch {
-	case r.Chat != nil && (r.Truncate || m.blueprint.options.Truncate):
+	case r.Chat != nil && m.truncates(r):
 		tokens, dropped, err = m.truncate(ctx, *r.Chat, maxTokens)
 	case r.Chat != nil:
 		tokens, err = m.encodeChat(ctx, *r.Chat)

@@ -12,7 +12,7 @@ import (
 // replyWindow returns how a request's context shifts, and the limit of its reply given that.
 func (m *Model) replyWindow(ctx context.Context, r *Request, tokens []Token, limit int) (schedule.Window, int, error) {
 	room := m.Info().Context - len(tokens)
-	if limit <= room || !r.Truncate && !m.blueprint.options.Truncate {
+	if limit <= room || !m.truncates(r) {
 		return schedule.Window{}, min(limit, room), nil
 	}
 	if reason := m.Info().CannotShift; reason != "" {

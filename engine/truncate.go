@@ -7,6 +7,8 @@ import (
 	"sort"
 )
 
+func (m *Model) truncates(r *Request) bool { return r.Truncate || m.blueprint.options.Truncate }
+
 // truncate tokenizes a conversation, without as many of its oldest messages as it takes to leave room for a reply.
 //
 // The places where it may cut are counted from the conversation's start, a quarter of the context apart. So the next
