@@ -1,5 +1,7 @@
 package kernels
 
+import "slices"
+
 // A Row is one token of a batch.
 type Row struct {
 	Seq    int32 // index into Batch.Pages
@@ -29,6 +31,10 @@ func (b *Batch) Tables(g Group) [][]Page {
 		return b.Windows
 	}
 	return b.Pages
+}
+
+func (b *Batch) shifted() bool {
+	return slices.ContainsFunc(b.Shifts, func(s Shift) bool { return s.Dropped != 0 })
 }
 
 // A Shift says that Dropped tokens were cut out of a sequence after its first KeptPages pages. Rows' positions count

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
-	"slices"
 	"time"
 
 	"github.com/hotseat/hotseat/gguf"
@@ -238,7 +237,7 @@ func (e *Executor) begin(b *Batch) error {
 	if len(b.Rows) > e.config.MaxRows {
 		return fmt.Errorf("step: %d rows, where %d fit", len(b.Rows), e.config.MaxRows)
 	}
-	if e.positions > 0 && slices.ContainsFunc(b.Shifts, func(s Shift) bool { return s.Dropped != 0 }) {
+	if e.positions > 0 && b.shifted() {
 		return errors.New("step: a model with learned positions cannot shift its context")
 	}
 	logits := 0

@@ -51,6 +51,22 @@ func (op Gate) compile(e *Executor) stage {
 	}}
 }
 
+func (op Extract) compile(e *Executor) stage {
+	in, out := e.buffer(op.In), e.buffer(op.Out)
+	return &inPlaceStage{e, func(_ *simd.Set, _ *worker, i int) {
+		for run := range out.width / op.Run {
+			copy(out.row(i)[run*op.Run:][:op.Run], in.row(i)[op.Offset+run*op.Stride:])
+		}
+	}}
+}
+
+func (op Activate) compile(e *Executor) stage {
+	rows, by := e.buffer(op.Buffer), e.buffer(op.By)
+	return &inPlaceStage{e, func(set *simd.Set, _ *worker, i int) {
+		set.Gate(rows.row(i), rows.row(i), by.row(i), activations[op.Activation].Sigmoid)
+	}}
+}
+
 func (s *inPlaceStage) run() { s.e.parallelRows(s) }
 
 func (s *inPlaceStage) Do(worker, task int) {

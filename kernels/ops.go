@@ -95,6 +95,18 @@ type Scale struct {
 // serves the whole row.
 type Gate struct{ Buffer, By Buffer }
 
+// Extract fills each row of Out with runs of Run values from In. The first begins at Offset, and they are Stride apart.
+type Extract struct {
+	In, Out             Buffer
+	Offset, Run, Stride int
+}
+
+// Activate replaces each value x of Buffer by Activation(x) times the value in its place in By.
+type Activate struct {
+	Buffer, By Buffer
+	Activation Activation
+}
+
 // Project normalises In, if Norm is set, and applies each projection to it.
 type Project struct {
 	In   Buffer
@@ -186,7 +198,7 @@ type Attend struct {
 	Cache  Cache
 	Scale  float32
 	// Window, if not 0, limits the row at position p to the positions from p-Window+1 to p, counted as in the page table.
-	// A page that lies wholly before the windows of all of its sequence's rows is not touched, and may be nil.
+	// A page that lies wholly before the windows of all of its sequence's rows is not touched, and may be absent.
 	Window int
 	// SoftCap, if not 0, replaces each score s by SoftCap·tanh(s/SoftCap).
 	SoftCap float32

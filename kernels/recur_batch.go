@@ -30,7 +30,7 @@ func (r *recurrences) begin(b *Batch) error {
 	if r.sequences == nil {
 		return nil
 	}
-	if slices.ContainsFunc(b.Shifts, func(s Shift) bool { return s.Dropped != 0 }) {
+	if b.shifted() {
 		return errors.New("step: a model with recurrent layers cannot shift its context")
 	}
 	r.sequences = r.sequences[:0]

@@ -127,6 +127,18 @@ func (op Gate) validate(v *validator) {
 	v.require(by == v.width(op.Buffer) || by == 1, "a gate of width %d does not fit a buffer of width %d", by, v.width(op.Buffer))
 }
 
+func (op Extract) validate(v *validator) {
+	in, out := v.width(op.In), v.width(op.Out)
+	v.require(op.In != op.Out, "it writes the buffer that it reads")
+	v.require(op.Run > 0 && out%op.Run == 0 && min(op.Offset, op.Stride) >= 0 && op.Offset+(out/op.Run-1)*op.Stride+op.Run <= in,
+		"runs of %d, %d apart from %d on, cannot take %d values from %d", op.Run, op.Stride, op.Offset, out, in)
+}
+
+func (op Activate) validate(v *validator) {
+	v.require(v.width(op.Buffer) == v.width(op.By), "its factors must be equally wide")
+	v.require(op.Activation >= SiLU && op.Activation <= ErfGELU, "it cannot apply activation %d", op.Activation)
+}
+
 func (op Project) validate(v *validator) {
 	v.norm(op.Norm, v.width(op.In))
 	v.require(len(op.To) > 0, "it has no projection")

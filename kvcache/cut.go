@@ -5,9 +5,6 @@ import "slices"
 // Dropped returns how many positions have been cut out of the sequence. [Sequence.Len] still counts them.
 func (s *Sequence) Dropped() int { return s.cut * s.cache.pageTokens }
 
-// Cap returns the length to which the sequence can grow with the pages that it has.
-func (s *Sequence) Cap() int { return (s.cut + len(s.table)) * s.cache.pageTokens }
-
 // Cut takes the full pages from first up to end out of the table, and reports whether it could. All that the sequence
 // writes from then on is private.
 //

@@ -37,6 +37,9 @@ func (c *Cache) OpenPrivate(scope Scope) *Sequence {
 // Len returns the number of positions whose keys and values are in the pages.
 func (s *Sequence) Len() int { return s.length }
 
+// Cap returns the length to which the sequence can grow with the pages that it has.
+func (s *Sequence) Cap() int { return (s.cut + len(s.table)) * s.cache.pageTokens }
+
 // Pages returns the length of the page table.
 func (s *Sequence) Pages() int { return len(s.table) }
 
