@@ -117,13 +117,13 @@ func (e *entry) working() bool { return e.facts != nil && (e.err == nil || e.loa
 
 // refusal is what a request gets when e cannot be served.
 func (e *entry) refusal(err error) error {
-	if passing(err) {
+	if transient(err) {
 		return &BusyError{ID: e.ID, Reason: err.Error(), RetryAfter: 5 * retryAfter}
 	}
 	return &LoadError{ID: e.ID, Err: err}
 }
 
-// passing reports whether a failure may end by itself.
-func passing(err error) bool {
+// transient reports whether a failure may end by itself.
+func transient(err error) bool {
 	return errors.Is(err, errBeingWritten) || errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) || errors.Is(err, syscall.ENOMEM)
 }

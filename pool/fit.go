@@ -68,9 +68,13 @@ func (p *Pool) fit(e *entry, f *facts, c *catalog) (fitting, error) {
 		alone.cost.Alone, alone.cost.Weights = true, min(weights, room-alone.cost.Context)
 		return alone, nil
 	}
+	return fitting{}, p.tooLarge(f, weights, pinned, least, most)
+}
 
-	kv := info.KVBytes(least)
-	need := p.config.Memory - room + weights + kv
+// tooLarge explains that a model needs the KV of least tokens, and has room for that of most.
+func (p *Pool) tooLarge(f *facts, weights, pinned int64, least, most int) error {
+	info, kv := f.info, f.info.KVBytes(least)
+	need := pinned + f.own() + f.derived + weights + kv
 	parts := fmt.Sprintf("weights %s, KV for %d tokens %s, scratch and tokenizer %s",
 		size(weights), least, size(kv), size(info.ScratchBytes+f.derived))
 	if info.DraftBytes > 0 {
@@ -89,7 +93,7 @@ func (p *Pool) fit(e *entry, f *facts, c *catalog) (fitting, error) {
 		parts += ", pinned models " + size(pinned)
 		cure += ", or unpin a model"
 	}
-	return fitting{}, fmt.Errorf("needs %s (%s) but the memory budget is %s; %s", size(need), parts, size(p.config.Memory), cure)
+	return fmt.Errorf("needs %s (%s) but the memory budget is %s; %s", size(need), parts, size(p.config.Memory), cure)
 }
 
 // pinnedBeside returns the bytes and the number of the pinned models other than e, and whether one has e's file.

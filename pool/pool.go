@@ -1,7 +1,7 @@
 // Package pool serves many models from a memory budget that holds a few of them.
 //
 // A [Pool] keeps a catalog of files and folders, loads a model when a request names it, and evicts the least recently
-// used ones to make room. A [Lease] keeps a model loaded for the length of a request. Files may be preload, removed
+// used ones to make room. A [Lease] keeps a model loaded for the length of a request. Files may be added, removed
 // and replaced at any time: requests in flight finish on the old weights and new ones get the new.
 //
 // The pool does not poll. It looks at a model's file on each request for it, and at the folders when it is asked

@@ -104,7 +104,7 @@ func (p *Pool) beginLoad(v *version, s *policy.State) {
 		} else {
 			if !errors.Is(err, errStale) {
 				v.answer(v.entry.refusal(err))
-				if !passing(err) {
+				if !transient(err) {
 					v.entry.loadErr = err
 				}
 			}
