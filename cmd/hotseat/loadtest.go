@@ -12,6 +12,7 @@ import (
 
 	"github.com/hotseat/hotseat/cmd/hotseat/internal/terminal"
 	"github.com/hotseat/hotseat/configs"
+	"github.com/hotseat/hotseat/internal/wholefile"
 	"github.com/hotseat/hotseat/loadtest"
 )
 
@@ -192,6 +193,9 @@ func (c *loadtestCommand) publish(report loadtest.Report) error {
 func (c *loadtestCommand) printsTables() bool { return c.JSON != "-" && c.HTML != "-" }
 
 func saveReport(path string, write func(io.Writer) error) error {
+	if old, err := os.Lstat(path); err == nil && old.Mode().IsRegular() { // it may hold the runs that are being compared
+		return wholefile.Write(path, write)
+	}
 	var b bytes.Buffer
 	if err := write(&b); err != nil {
 		return err

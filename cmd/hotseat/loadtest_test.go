@@ -1,6 +1,7 @@
 package main_test
 
 import (
+	"os"
 	"strings"
 	"testing"
 
@@ -32,6 +33,10 @@ func TestLoadtestMeasuresAGateway(t *testing.T) {
 	must(t, err)
 	equal(t, "tokens replayed", report.Runs[2].OutputTokens, 3)
 	contains(t, u.read("page.html"), "chat, 4 clients", "requests.jsonl, 1 client")
+
+	must(t, os.Link(u.path("page.html"), u.path("old.html")))
+	u.run(words("loadtest --compare runs.json --html page.html")...)
+	equal(t, "a report was overwritten in place, where a full disk would lose it", u.read("page.html") == u.read("old.html"), false)
 
 	p := u.start(u.command(words("loadtest --compare runs.json --require goodput>0 --require x:total.max<1us")...))
 	equal(t, "status after a missed threshold", p.wait(), 3)

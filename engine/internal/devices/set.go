@@ -91,6 +91,8 @@ func (s *Set) Named(name string) (*Device, error) {
 	if err == nil {
 		return d, nil
 	}
+	s.opening.Lock()
+	defer s.opening.Unlock()
 	infos, missing := s.hardware.List(true)
 	names := []string{"none"}
 	for _, info := range infos {
