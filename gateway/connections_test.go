@@ -30,7 +30,7 @@ func TestClientThatLeavesFreesItsSlot(t *testing.T) {
 			})
 		}
 		run("decoding", func(f *fixture) {
-			w := f.dial().send(request("endless", "hi"))
+			w := f.dial().send(request("endless", "hi")).drain()
 			f.awaitSlots("decoding")
 			w.Close()
 			f.awaitSlots()
@@ -59,7 +59,7 @@ func TestClientThatLeavesFreesItsSlot(t *testing.T) {
 			eventually(f.t, "it to leave the queue", func() bool { return f.pool.Status().Queued == 0 })
 		})
 		run("after pipelining another request", func(f *fixture) {
-			w := f.dial().send(request("endless", "hi"))
+			w := f.dial().send(request("endless", "hi")).drain()
 			f.awaitSlots("decoding")
 			w.send("GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n").Close()
 			f.awaitSlots()

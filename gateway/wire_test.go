@@ -53,6 +53,12 @@ func (w *wire) send(text string) *wire {
 	return w
 }
 
+// drain drops the reply as it comes. A stream that nobody reads is soon paused.
+func (w *wire) drain() *wire {
+	go func() { _, _ = io.Copy(io.Discard, w.reader) }()
+	return w
+}
+
 func (w *wire) receive() response {
 	w.t.Helper()
 	reply, err := http.ReadResponse(w.reader, nil)
