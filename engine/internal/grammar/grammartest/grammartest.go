@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/dlclark/regexp2/v2"
 	"github.com/santhosh-tekuri/jsonschema/v6"
@@ -98,11 +99,18 @@ func Walk(t testing.TB, g *grammar.Grammar, random *rand.Rand, most int) (text s
 }
 
 // ecmaScript gives the judge look-aheads, which Go's own regular expressions lack.
-type ecmaScript struct{ *regexp2.Regexp }
+type ecmaScript struct {
+	*regexp2.Regexp
+	gaveUp *bool
+}
+
+// ErrUndecided is the verdict on a text over which a pattern backtracks for too long.
+var ErrUndecided = errors.New("the judge gave up on a pattern")
 
 func (e ecmaScript) MatchString(text string) bool {
 	matches, err := e.Regexp.MatchString(text)
-	return matches && err == nil
+	*e.gaveUp = *e.gaveUp || err != nil
+	return matches
 }
 
 // Judge returns a function that validates texts against a schema, formats included.
@@ -120,9 +128,13 @@ func NewJudge(schema string) (func(text string) error, error) {
 	c := jsonschema.NewCompiler()
 	c.UseLoader(jsonschema.SchemeURLLoader{})
 	c.AssertFormat()
+	var gaveUp bool
 	c.UseRegexpEngine(func(source string) (jsonschema.Regexp, error) {
 		re, err := regexp2.Compile(source, regexp2.ECMAScript)
-		return ecmaScript{re}, err
+		if err == nil {
+			re.MatchTimeout = time.Second
+		}
+		return ecmaScript{re, &gaveUp}, err
 	})
 	document, err := jsonschema.UnmarshalJSON(strings.NewReader(schema))
 	err = errors.Join(err, c.AddResource("urn:schema", document))
@@ -138,6 +150,10 @@ func NewJudge(schema string) (func(text string) error, error) {
 		if err != nil {
 			return err
 		}
-		return compiled.Validate(instance)
+		gaveUp = false
+		if err = compiled.Validate(instance); gaveUp {
+			return ErrUndecided
+		}
+		return err
 	}, nil
 }

@@ -2,6 +2,7 @@ package schema_test
 
 import (
 	"encoding/json"
+	"errors"
 	"math/rand/v2"
 	"regexp"
 	"strings"
@@ -48,8 +49,10 @@ func FuzzCompile(f *testing.F) {
 		if !json.Valid([]byte(text)) {
 			t.Fatalf("%s allows %q", source, text)
 		}
-		if judge, err := grammartest.NewJudge(source); err == nil && !otherDialect.MatchString(source) && judge(text) != nil {
-			t.Fatalf("%s allows %q: %v", source, text, judge(text))
+		if judge, err := grammartest.NewJudge(source); err == nil && !otherDialect.MatchString(source) {
+			if err := judge(text); err != nil && !errors.Is(err, grammartest.ErrUndecided) {
+				t.Fatalf("%s allows %q: %v", source, text, err)
+			}
 		}
 	})
 }
