@@ -75,7 +75,10 @@ func TestLoadUnloadAndStatus(t *testing.T) {
 
 	f.occupy()
 	f.get("/v1/models/endless").is(200, "active", "1", "queued", "0")
-	f.get("/slots?model=endless").is(200, "#.is_processing", "[true]", "0.state", "decoding", "0.next_token.has_next_token", "true")
+	f.get("/slots?model=endless").is(200, "#.is_processing", "[true]", "0.next_token.has_next_token", "true")
+	eventually(t, "the slot to show as decoding", func() bool { // it is paused whenever its reader lags
+		return f.get("/slots?model=endless").json("0.state").String() == "decoding"
+	})
 	f.get("/slots?model=endless&fail_on_no_slot=1").is(503, "error.type", "unavailable_error")
 	f.get("/slots?model=a&fail_on_no_slot=1").is(200)
 }
