@@ -79,7 +79,10 @@ func (rt *Runtime) loadDraft(target *Blueprint) (*drafter, error) {
 		f.Close()
 		return nil, err
 	}
-	go f.Populate() // closing the file stops it
+	go func() { // closing the file stops these
+		f.Populate()
+		f.Gather()
+	}()
 	return &drafter{blueprint: b, file: f, executor: executor, kinds: kindsOf(executor), size: float64(f.Size()) / float64(target.info.WeightBytes)}, nil
 }
 

@@ -102,7 +102,8 @@ func (rt *Runtime) LoadWith(b *Blueprint, f *gguf.File, o LoadOptions) (*Model, 
 	building.Go(func() { m.vocabulary, vocabularyErr = b.loadVocabulary(f) })
 	go func() {
 		if !o.OnDemand {
-			f.Populate() // closing the file stops it
+			f.Populate() // closing the file stops these
+			defer f.Gather()
 		}
 		m.populated.Store(true)
 	}()

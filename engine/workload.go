@@ -67,9 +67,9 @@ func (m *Model) Time(ctx context.Context, w Workload) (timing Timing, err error)
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	if !m.populated.Load() { // a warm-up does not reach every expert
-		m.file.Populate()
-	}
+	// A warm-up does not reach every expert, and loading may still be at this.
+	m.file.Populate()
+	m.file.Gather()
 
 	streams := make([]*sequence, max(w.Streams, 1))
 	for i := range streams {

@@ -169,6 +169,14 @@ func (f *File) Populate() {
 	}
 }
 
+// Gather follows Populate. A file that was just downloaded or copied is cached in small pages, which are slower to
+// read. Where the system can, this moves them into huge ones, which stay in the cache that all processes share.
+func (f *File) Gather() {
+	for _, part := range f.parts {
+		part.Gather()
+	}
+}
+
 // Lock keeps the file in RAM until Close.
 func (f *File) Lock() error {
 	for _, part := range f.parts {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"runtime"
 	"runtime/debug"
 	"slices"
 	"sync"
@@ -36,6 +35,9 @@ type File struct {
 	closed bool
 }
 
+// headerRoom is more than the metadata of any model takes.
+const headerRoom = 64 << 20
+
 // Open maps a regular file, read-only and shared. If private is set, it reads the file into memory of its own instead.
 func Open(path string, private bool) (*File, error) {
 	file, err := openShared(path)
@@ -60,7 +62,10 @@ func (f *File) load() (err error) {
 		return err
 	}
 	if !f.private {
-		f.data, err = mapFile(f.file, int(f.identity.Size))
+		if f.data, err = mapFile(f.file, int(f.identity.Size)); err == nil {
+			// Reading ahead goes on as it began: a header read in small pages would have all the weights follow in small ones.
+			preferHugePages(f.data[:min(len(f.data), headerRoom)])
+		}
 		return err
 	}
 	if f.data, err = allocate(int(f.identity.Size)); err != nil {
@@ -129,41 +134,6 @@ func (f *File) compare() error {
 	return nil
 }
 
-// populatePiece bounds how long Close, and other threads' changes to the address space, wait for Populate.
-const populatePiece = 4 << 20
-
-// Populate pages the contents in. It gives up when the file is closed or has shrunk.
-func (f *File) Populate() {
-	if f.private {
-		return
-	}
-	// Where the file system can cache in huge pages, decoding is a tenth faster, and mapping the file again is nearly free.
-	_ = f.Read(func(data []byte) error {
-		preferHugePages(data)
-		return nil
-	})
-	for start := 0; start < int(f.identity.Size); start += populatePiece {
-		err := f.Read(func(data []byte) error {
-			piece := data[start:min(start+populatePiece, len(data))]
-			if !prefault(piece) {
-				touch(piece)
-			}
-			return nil
-		})
-		if err != nil {
-			return
-		}
-	}
-}
-
-func touch(data []byte) {
-	var sum byte
-	for i := 0; i < len(data); i += os.Getpagesize() {
-		sum += data[i]
-	}
-	runtime.KeepAlive(sum)
-}
-
 // Lock keeps the contents in RAM until Close.
 func (f *File) Lock() error {
 	return f.Read(func(data []byte) error {
@@ -185,7 +155,7 @@ func (f *File) Close() error {
 	var err error
 	if f.data != nil {
 		// Unmapping a gigabyte at once would hold up every other mapping, of a model or a KV page, for some 15 ms.
-		for part := range slices.Chunk(f.data, populatePiece) {
+		for part := range slices.Chunk(f.data, pieceBytes) {
 			dropPages(part)
 		}
 		err = release(f.data, f.private)
