@@ -48,7 +48,10 @@ linters:
         kernels:
           list-mode: lax
           files: ["${base-path}/kernels/**", "!$test"]
-          allow: [github.com/hotseat/hotseat/gguf, github.com/hotseat/hotseat/kernels]
+          allow:
+            - github.com/hotseat/hotseat/internal
+            - github.com/hotseat/hotseat/gguf
+            - github.com/hotseat/hotseat/kernels
           deny: *upstream
         engine:
           list-mode: lax

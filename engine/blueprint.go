@@ -6,7 +6,6 @@ import (
 	"math"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	"github.com/hotseat/hotseat/engine/internal/arch"
 	"github.com/hotseat/hotseat/engine/internal/chat"
@@ -74,7 +73,6 @@ type derived struct {
 	mu         sync.Mutex
 	vocabulary *Vocabulary
 	grammars   grammars
-	bytes      atomic.Int64
 }
 
 const (
@@ -139,9 +137,6 @@ func (b *Blueprint) Info() Info { return b.info }
 
 // Header returns the file's header, with which [gguf.OpenWith] can skip parsing.
 func (b *Blueprint) Header() *gguf.Header { return b.header }
-
-// DerivedBytes returns the heap that the tokenizer's tables and the chat template take: none until the first load.
-func (b *Blueprint) DerivedBytes() int64 { return b.bytes.Load() }
 
 // WithContext returns a blueprint that differs only in [Options.Context]. The two share what either derives.
 func (b *Blueprint) WithContext(n int) *Blueprint {
@@ -211,7 +206,6 @@ func (b *Blueprint) chooseTemplate() error {
 			template, err := chat.Compile(source)
 			if err == nil {
 				protocol = markup.Recognize(template, source)
-				d.bytes.Add(template.Bytes())
 			}
 			return err
 		})
@@ -237,7 +231,6 @@ func (d *derived) loadVocabulary(f *gguf.File) (*Vocabulary, error) {
 			return nil, err
 		}
 		d.vocabulary = v
-		d.bytes.Add(v.tokenizer.Bytes())
 	}
 	return d.vocabulary, nil
 }

@@ -201,8 +201,8 @@ func TestABlueprintKeepsWhatItDerives(t *testing.T) {
 	defer f.Close()
 	defer other.Close()
 	b := must(NewBlueprint(f, Options{}))
-	if b.DerivedBytes() != 0 || b.Info().Context != small.Context {
-		t.Errorf("a new blueprint has derived %d bytes and is %+v", b.DerivedBytes(), b.Info())
+	if b.vocabulary != nil || b.Info().Context != small.Context {
+		t.Errorf("a new blueprint has the vocabulary %p and is %+v", b.vocabulary, b.Info())
 	}
 	first := must(r.Load(b, f))
 	if first.Close(); log.Len() > 0 {
@@ -210,7 +210,7 @@ func TestABlueprintKeepsWhatItDerives(t *testing.T) {
 	}
 	second := must(r.Load(b.WithContext(5000), f))
 	defer second.Close()
-	if second.Vocabulary() != first.Vocabulary() || b.DerivedBytes() == 0 {
+	if second.Vocabulary() != first.Vocabulary() {
 		t.Error("the tokenizer was not kept")
 	}
 	if second.Info().Context != 5000 || !strings.Contains(log.String(), "asked=5000 trained=1024") {

@@ -46,7 +46,6 @@ func (m *Model) matcher(g *grammar.Grammar, r *Request) (*grammar.Matcher, error
 	d := m.blueprint.derived
 	d.grammars.once.Do(func() {
 		d.grammars.trie = grammar.NewVocabulary(m.vocabulary.tokenizer)
-		d.bytes.Add(int64(d.grammars.trie.Bytes()))
 	})
 	switch {
 	case r.IgnoreEOS:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/hotseat/hotseat/internal/prefix"
 	"github.com/hotseat/hotseat/kernels"
 	"github.com/hotseat/hotseat/kvcache"
 )
@@ -98,19 +99,12 @@ func follows(s, leader *sequence) bool {
 	if len(tokens) <= leader.kv.Len() {
 		return false
 	}
-	common := commonPrefix(tokens, leader.tokens[:min(leader.logitsFrom, leader.prompt)])
+	common := prefix.Common(tokens, leader.tokens[:min(leader.logitsFrom, leader.prompt)])
 	if common <= leader.kv.Len() || common < s.kv.Len()+worthWaiting {
 		return false
 	}
 	leader.kv.Mark(common)
 	return true
-}
-
-func commonPrefix(a, b []Token) (n int) {
-	for n < min(len(a), len(b)) && a[n] == b[n] {
-		n++
-	}
-	return n
 }
 
 // guessable returns how far towards end a sequence may run. A recurrence needs a journal to go past its sure tokens.

@@ -2,9 +2,7 @@ package engine
 
 import (
 	"errors"
-	"fmt"
 	"math"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -25,28 +23,10 @@ func TestAnyMixOfWindowsAndRecurrencesGivesTheBitsOfEachRequestAloneAndCold(t *t
 	allWindows := smallWindows
 	allWindows.Window, allWindows.Period = 70, 0
 	paths := []string{randomFile(t, smallWindows, 1), randomFile(t, smallHybrid, 2), randomFile(t, allWindows, 3)}
-	seen := map[string]int{}
-	for seed := range uint64(6) {
-		x := &mix{
-			Rand: rand.New(rand.NewPCG(seed, 1)), paths: paths, dir: t.TempDir(), seen: seen, tight: seed%3 > 0,
-			texts: [][]Token{randomTokens(seed, 100)},
-		}
-		for range paths {
-			x.options = append(x.options, x.newOptions())
-		}
-		for life := range 3 {
-			t.Run(fmt.Sprintf("seed %d life %d", seed, life), x.live)
-		}
-	}
-	t.Log(seen)
-	for what, least := range map[string]int{
+	runMixes(t, paths, 6, 1, map[string]int{
 		"whole replies": 100, "cached tokens": 1000, "tokens from disk": 500, "paused turns": 50, "shifted replies": 10,
 		"right guesses": 300, "wrong guesses": 100,
-	} {
-		if seen[what] < least {
-			t.Errorf("the mix is too tame: %d %s, want %d", seen[what], what, least)
-		}
-	}
+	})
 }
 
 func TestWindowsLetGoOfThePagesThatTheyHavePassed(t *testing.T) {

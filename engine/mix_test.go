@@ -11,10 +11,18 @@ func TestAnyMixGivesTheBitsOfEachRequestAloneAndCold(t *testing.T) {
 	wide := small
 	wide.KVHeads = 2 // pages of another size
 	paths := []string{randomFile(t, small, 1), randomFile(t, small, 2), randomFile(t, wide, 3)}
+	runMixes(t, paths, 10, 0, map[string]int{
+		"whole replies": 150, "broken-off replies": 20, "swaps": 10, "cached tokens": 1000, "tokens from disk": 500, "paused turns": 100,
+		"shifted replies": 20, "paused turns after a shift": 10, "right guesses": 500, "wrong guesses": 200,
+	})
+}
+
+// runMixes runs a mix of the models for each seed of a series. Between them they must see each thing so many times.
+func runMixes(t *testing.T, paths []string, seeds, series uint64, atLeast map[string]int) {
 	seen := map[string]int{}
-	for seed := range uint64(10) {
+	for seed := range seeds {
 		x := &mix{
-			Rand: rand.New(rand.NewPCG(seed, 0)), paths: paths, dir: t.TempDir(), seen: seen, tight: seed%3 > 0,
+			Rand: rand.New(rand.NewPCG(seed, series)), paths: paths, dir: t.TempDir(), seen: seen, tight: seed%3 > 0,
 			texts: [][]Token{randomTokens(seed, 100)},
 		}
 		for range paths {
@@ -25,10 +33,7 @@ func TestAnyMixGivesTheBitsOfEachRequestAloneAndCold(t *testing.T) {
 		}
 	}
 	t.Log(seen)
-	for what, least := range map[string]int{
-		"whole replies": 150, "broken-off replies": 20, "swaps": 10, "cached tokens": 1000, "tokens from disk": 500, "paused turns": 100,
-		"shifted replies": 20, "paused turns after a shift": 10, "right guesses": 500, "wrong guesses": 200,
-	} {
+	for what, least := range atLeast {
 		if seen[what] < least {
 			t.Errorf("the mix is too tame: %d %s, want %d", seen[what], what, least)
 		}

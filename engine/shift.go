@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/hotseat/hotseat/engine/internal/schedule"
+	"github.com/hotseat/hotseat/internal/prefix"
 	"github.com/hotseat/hotseat/kernels"
 )
 
@@ -48,7 +49,7 @@ func (m *Model) frame(ctx context.Context, c Chat, tokens []Token) (head, tail i
 	for tail < min(len(tokens), len(other)) && tokens[len(tokens)-1-tail] == other[len(other)-1-tail] {
 		tail++
 	}
-	return commonPrefix(tokens, other), tail
+	return prefix.Common(tokens, other), tail
 }
 
 // evaluationWindow returns how the context shifts in [Model.Evaluate] of so many tokens.

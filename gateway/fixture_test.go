@@ -96,7 +96,7 @@ func serveWith(t testing.TB, s setup, sources ...pool.Source) *fixture {
 	s.pool.Sources, s.pool.Threads, s.pool.Logger, s.config.Logger = sources, max(s.pool.Threads, 1), logger, logger
 	p, err := pool.New(s.pool)
 	check(t, err)
-	t.Cleanup(func() { check(t, p.Close()) })
+	t.Cleanup(p.Close)
 
 	l := defaultLimits()
 	if s.tweak != nil {

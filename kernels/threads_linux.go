@@ -1,14 +1,15 @@
 package kernels
 
 import (
+	"cmp"
 	"io/fs"
 	"os"
-	"path"
-	"slices"
 	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/hotseat/hotseat/internal/cgroup"
 )
 
 func usableCores() int {
@@ -25,51 +26,14 @@ func usableCores() int {
 	return countCores(os.DirFS("/"), allowed)
 }
 
-// countCores counts the physical cores among the allowed CPUs, up to the cgroup's quota.
+// countCores counts the physical cores among the allowed CPUs, up to the cgroup's quota. Workers spin, so a thread beyond
+// the quota would get all of them throttled.
 func countCores(root fs.FS, allowed []int) int {
 	cores := map[string]bool{}
 	for _, cpu := range allowed {
 		name := strconv.Itoa(cpu)
-		if siblings := fields(root, "sys/devices/system/cpu/cpu"+name+"/topology/thread_siblings_list"); len(siblings) > 0 {
-			name = siblings[0]
-		}
-		cores[name] = true
+		siblings, _ := fs.ReadFile(root, "sys/devices/system/cpu/cpu"+name+"/topology/thread_siblings_list")
+		cores[cmp.Or(strings.TrimSpace(string(siblings)), name)] = true
 	}
-	return slices.Min(append(quotas(root), len(cores)))
-}
-
-// quotas returns the whole cores that each limit on this process's cgroups allows. Workers spin, so a thread beyond the
-// quota would get all of them throttled.
-func quotas(root fs.FS) (cores []int) {
-	limit := func(quotaAndPeriod []string) {
-		if len(quotaAndPeriod) != 2 {
-			return
-		}
-		quota, _ := strconv.Atoi(quotaAndPeriod[0]) // "max" and -1 mean no limit
-		period, _ := strconv.Atoi(quotaAndPeriod[1])
-		if quota > 0 && period > 0 {
-			cores = append(cores, max(1, quota/period))
-		}
-	}
-	for _, line := range fields(root, "proc/self/cgroup") {
-		entry := strings.SplitN(line, ":", 3)
-		if len(entry) != 3 || entry[1] != "" && !slices.Contains(strings.Split(entry[1], ","), "cpu") {
-			continue
-		}
-		for group := path.Join("/", entry[2]); ; group = path.Dir(group) {
-			v2, v1 := path.Join("sys/fs/cgroup", group), path.Join("sys/fs/cgroup/cpu", group)
-			limit(fields(root, v2+"/cpu.max"))
-			limit(append(fields(root, v1+"/cpu.cfs_quota_us"), fields(root, v1+"/cpu.cfs_period_us")...))
-			if group == "/" {
-				break
-			}
-		}
-	}
-	return cores
-}
-
-// fields returns the words of a file, and none if it cannot be read.
-func fields(root fs.FS, name string) []string {
-	text, _ := fs.ReadFile(root, name)
-	return strings.Fields(string(text))
+	return cgroup.Cores(root, len(cores))
 }

@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+
+	"github.com/hotseat/hotseat/internal/prefix"
 )
 
 const size = 4
@@ -140,7 +142,7 @@ func TestAgainstAListOfAllThatWasComputed(t *testing.T) {
 				want := u.Len()
 				for _, old := range computed[u.scope] {
 					if !u.private {
-						want = max(want, commonPrefix(old, u.tokens))
+						want = max(want, prefix.Common(old, u.tokens))
 					}
 				}
 				if got := w.reuse(u); got > want || got < want && !lossy {

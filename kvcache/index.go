@@ -1,6 +1,10 @@
 package kvcache
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/hotseat/hotseat/internal/prefix"
+)
 
 // A node is a page's place in the prefix index, or the root of a scope's tree.
 type node struct {
@@ -47,7 +51,7 @@ func (n *node) closest(tokens []int32) (best *node, common int) {
 	}
 	i := n.search(tokens)
 	for _, child := range n.children[max(i-1, 0):min(i+1, len(n.children))] {
-		if k := commonPrefix(child.tokens, tokens); k > common {
+		if k := prefix.Common(child.tokens, tokens); k > common {
 			best, common = child, k
 		}
 	}
@@ -75,18 +79,8 @@ func (n *node) rank() int {
 func (n *node) redundant() bool {
 	siblings, i := n.parent.children, n.rank()
 	covers := func(j int) bool {
-		return j >= 0 && j < len(siblings) && commonPrefix(siblings[j].tokens, n.tokens) == len(n.tokens) &&
+		return j >= 0 && j < len(siblings) && prefix.Common(siblings[j].tokens, n.tokens) == len(n.tokens) &&
 			(n.window == nil || siblings[j].window != nil)
 	}
 	return covers(i-1) || covers(i+1)
-}
-
-func commonPrefix(a, b []int32) int {
-	n := min(len(a), len(b))
-	for i := range n {
-		if a[i] != b[i] {
-			return i
-		}
-	}
-	return n
 }

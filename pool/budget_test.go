@@ -264,7 +264,7 @@ func TestExpiryGivesMemoryBack(t *testing.T) {
 	}
 	lease.Release()
 	eventually(t, "the heap has shrunk", func() bool { return shrunk() && !p.HasDeadline() })
-	must(t, p.Close()) // which waits for the expiry to end
+	p.Close() // which waits for the expiry to end
 
 	// Go keeps a varying few megabytes whatever it is told, so the measure is what is still there to be given back.
 	_, held := heap()

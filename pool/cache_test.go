@@ -64,7 +64,7 @@ func TestConversationsStayWarm(t *testing.T) {
 		if c.between != nil {
 			c.between(p)
 		} else {
-			must(t, p.Close())
+			p.Close()
 			p = open(t, c.config, dir)
 		}
 		warm, _ := converse(t, p, "m", second)

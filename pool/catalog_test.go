@@ -140,7 +140,7 @@ func TestHealthIsTrueOnlyIfAModelCanAnswer(t *testing.T) {
 	must(t, p.Health())
 	must(t, os.Truncate(in(dir, "a").Path, 100))
 	wantError[error](t, p.Health(), "no model")
-	must(t, p.Close())
+	p.Close()
 	wantEqual(t, "health when closed", p.Health(), pool.ErrClosed)
 }
 

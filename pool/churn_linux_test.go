@@ -146,7 +146,7 @@ func TestChurnThroughTheGateway(t *testing.T) {
 	client.CloseIdleConnections()
 	must(t, g.Shutdown(context.WithoutCancel(t.Context())))
 	must(t, <-served)
-	must(t, p.Close())
+	p.Close()
 	wantEqual(t, "bytes used", p.Status().Used, 0)
 	wantEqual(t, "mappings", mappings(t, c.dir.Path), 0)
 	eventually(t, "the descriptors are closed", func() bool { return descriptors(t) <= files })

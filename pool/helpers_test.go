@@ -86,7 +86,7 @@ func open(t testing.TB, c pool.Config, sources ...pool.Source) *pool.Pool {
 	c.Sources, c.Threads = sources, 1
 	p, err := pool.New(c)
 	must(t, err)
-	t.Cleanup(func() { must(t, p.Close()) })
+	t.Cleanup(p.Close)
 	return p
 }
 

@@ -167,7 +167,7 @@ func TestCloseEndsRequestsButUnmapsNothingLeased(t *testing.T) {
 	go func() { refused.Store(errors.Is(p.Load(t.Context(), "b"), pool.ErrClosed)) }()
 	eventually(t, "b is queued", func() bool { return p.Status().Queued == 1 })
 
-	must(t, p.Close())
+	p.Close()
 	eventually(t, "the waiter is refused", refused.Load)
 	wantEqual(t, "a new request", p.Load(t.Context(), "c"), pool.ErrClosed)
 	wantEqual(t, "a reload", p.Reload(nil), pool.ErrClosed)

@@ -85,7 +85,8 @@ func newPool(c Config, machineMemory func() (int64, error)) (*Pool, error) {
 	}
 	p.timer = time.AfterFunc(policy.Never, p.tick)
 	if err := p.start(c.Sources); err != nil {
-		return nil, errors.Join(err, p.Close())
+		p.Close()
+		return nil, err
 	}
 	return p, nil
 }
@@ -150,11 +151,11 @@ func (p *Pool) Unload(ctx context.Context, name string) error {
 }
 
 // Close ends the requests that run or wait, and unloads every model. One that is leased goes when it is released.
-func (p *Pool) Close() error {
+func (p *Pool) Close() {
 	p.mu.Lock()
 	if p.closed {
 		p.mu.Unlock()
-		return nil
+		return
 	}
 	p.closed = true
 	for _, v := range p.live.Values() {
@@ -164,7 +165,6 @@ func (p *Pool) Close() error {
 	p.background.Wait()
 	p.runtime.Close()
 	p.reap()
-	return nil
 }
 
 // preloadLater loads entries in the background, where a failure is only logged.

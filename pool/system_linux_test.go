@@ -55,7 +55,7 @@ func TestMlock(t *testing.T) {
 		if t.Logf("limit %d: locked %v, warned %v", allowed, locked, warned); locked == warned {
 			t.Fail()
 		}
-		must(t, p.Close())
+		p.Close()
 		wantEqual(t, "kB locked after closing", kilobytes(t, "VmLck"), 0)
 	}
 }

@@ -52,8 +52,8 @@ type loadtestCommand struct {
 	Compare []string `group:"Reports" sep:"none" placeholder:"FILE" help:"Put the runs of an earlier --json in the reports too. Without --url, nothing is run."`
 }
 
-// exitThreshold is the status of a test that ran and missed a threshold.
-const exitThreshold = 3
+// errThreshold is the error of a test that ran and missed a threshold.
+var errThreshold = errors.New("missed a threshold")
 
 func (loadtestCommand) Help() string {
 	return `Examples:
@@ -217,7 +217,7 @@ func (c *loadtestCommand) judge(runs []*loadtest.Result) error {
 		}
 	}
 	if len(missed) > 0 {
-		fail(exitThreshold, errors.New("missed a threshold: "+strings.Join(missed, "; ")))
+		return fmt.Errorf("%w: %s", errThreshold, strings.Join(missed, "; "))
 	}
 	for _, run := range runs {
 		if run.Failed == run.Requests && len(run.Errors) > 0 {

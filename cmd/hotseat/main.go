@@ -44,6 +44,7 @@ const examples = `Examples:
 const (
 	exitFailure     = 1
 	exitUsage       = 2
+	exitThreshold   = 3
 	exitInterrupted = 130
 )
 
@@ -58,9 +59,12 @@ func main() {
 	if err != nil {
 		fail(exitUsage, err)
 	}
-	if err := command.Run(); errors.Is(err, context.Canceled) {
+	switch err := command.Run(); {
+	case errors.Is(err, context.Canceled):
 		fail(exitInterrupted, errors.New("interrupted"))
-	} else if err != nil {
+	case errors.Is(err, errThreshold):
+		fail(exitThreshold, err)
+	case err != nil:
 		fail(exitFailure, err)
 	}
 }

@@ -2,18 +2,15 @@ package convert
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/hotseat/hotseat/engine/internal/arch"
+	"github.com/hotseat/hotseat/engine/internal/sidecar"
 	"github.com/hotseat/hotseat/gguf"
-	"github.com/hotseat/hotseat/internal/userfile"
 )
 
 // The files in which sentence-transformers says what follows the transformer.
@@ -40,7 +37,7 @@ func MayLackModules(configJSON []byte, has func(path string) bool) bool {
 
 func readModules(dir string) (m modules, err error) {
 	var list []struct{ Path, Type string }
-	if _, err := readJSON(dir, modulesFile, &list); err != nil || list == nil {
+	if _, err := sidecar.ReadJSON(dir, modulesFile, &list); err != nil || list == nil {
 		return m, err
 	}
 	for i, module := range list {
@@ -57,7 +54,7 @@ func readModules(dir string) (m modules, err error) {
 				"use a model that is a Transformer in the top folder, then Pooling, and at most Normalize", modulesFile, module.Type, module.Path)
 		}
 	}
-	if _, err := readJSON(dir, transformerFile, &m); err != nil {
+	if _, err := sidecar.ReadJSON(dir, transformerFile, &m); err != nil {
 		return m, err
 	}
 	return m, checkPrompts(dir)
@@ -65,7 +62,7 @@ func readModules(dir string) (m modules, err error) {
 
 func readPooling(dir string) (arch.Pooling, error) {
 	var config map[string]any
-	if found, err := readJSON(dir, poolingFile, &config); !found {
+	if found, err := sidecar.ReadJSON(dir, poolingFile, &config); !found {
 		return 0, cmp.Or(err, errors.New("there is no "+poolingFile+": download all of the model again"))
 	}
 	// Newer files name one mode or list several. Older ones have a switch for each.
@@ -103,7 +100,7 @@ func (m modules) inputLength(dir string, context int) (int, error) {
 	var tokenizer struct {
 		MaxLength float64 `json:"model_max_length"`
 	}
-	_, err := readJSON(dir, "tokenizer_config.json", &tokenizer)
+	_, err := sidecar.ReadJSON(dir, "tokenizer_config.json", &tokenizer)
 	return int(min(max(cmp.Or(m.MaxLength, tokenizer.MaxLength), 0), float64(context))), err
 }
 
@@ -113,7 +110,7 @@ func checkPrompts(dir string) error {
 		Prompts map[string]string `json:"prompts"`
 		Default string            `json:"default_prompt_name"`
 	}
-	if _, err := readJSON(dir, promptsFile, &config); err != nil || config.Prompts[config.Default] == "" {
+	if _, err := sidecar.ReadJSON(dir, promptsFile, &config); err != nil || config.Prompts[config.Default] == "" {
 		return err
 	}
 	return fmt.Errorf("%s has the default prompt %.40q, which is not supported: "+
@@ -128,18 +125,4 @@ func (m modules) checkVocabulary(keys []gguf.Entry) error {
 			"set it to false in a copy of the folder, convert that, and send texts in lower case")
 	}
 	return nil
-}
-
-// readJSON leaves into as it is if there is no such file.
-func readJSON(dir, name string, into any) (found bool, err error) {
-	text, err := userfile.ReadFile(filepath.Join(dir, filepath.FromSlash(name)))
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	} else if err != nil {
-		return false, err
-	}
-	if err := json.Unmarshal(text, into); err != nil {
-		return false, fmt.Errorf("%s: %w: correct it, or download it again", name, err)
-	}
-	return true, nil
 }

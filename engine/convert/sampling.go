@@ -1,6 +1,9 @@
 package convert
 
-import "github.com/hotseat/hotseat/gguf"
+import (
+	"github.com/hotseat/hotseat/engine/internal/sidecar"
+	"github.com/hotseat/hotseat/gguf"
+)
 
 // samplingDefaults returns the sampling settings that the model's publisher recommends, as general.sampling keys.
 func samplingDefaults(dir string) ([]gguf.Entry, error) {
@@ -11,7 +14,7 @@ func samplingDefaults(dir string) ([]gguf.Entry, error) {
 		MinP          *float32 `json:"min_p"`
 		RepeatPenalty *float32 `json:"repetition_penalty"`
 	}
-	if _, err := readJSON(dir, "generation_config.json", &config); err != nil {
+	if _, err := sidecar.ReadJSON(dir, "generation_config.json", &config); err != nil {
 		return nil, err
 	}
 	entries := appendSetting(nil, "temp", config.Temperature)

@@ -54,7 +54,6 @@ func (e *InputError) Error() string { return e.Field + ": " + e.Message }
 // A Template is a compiled chat template. It is safe for concurrent use.
 type Template struct {
 	program *jinja.Template
-	bytes   int64
 	habits  func() habits // found at the first rendering, to keep loading quick
 }
 
@@ -64,13 +63,10 @@ func Compile(source string) (*Template, error) {
 	if err != nil {
 		return nil, fmt.Errorf("chat template: %w", err)
 	}
-	t := &Template{program: program, bytes: int64(len(source)) + program.Bytes()}
+	t := &Template{program: program}
 	t.habits = sync.OnceValue(t.probe)
 	return t, nil
 }
-
-// Bytes estimates the heap that the template holds.
-func (t *Template) Bytes() int64 { return t.bytes }
 
 // Render renders a conversation. The error is an [*InputError] or the context's, unless the template is at fault.
 func (t *Template) Render(ctx context.Context, in Input) (Prompt, error) {

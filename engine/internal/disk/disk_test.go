@@ -13,6 +13,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/hotseat/hotseat/internal/prefix"
 )
 
 const (
@@ -96,7 +98,7 @@ func TestFindsTheLongestPrefixOfAnythingSaved(t *testing.T) {
 		tokens := slices.Concat(base[:len(base)-random.IntN(2)*random.IntN(len(base)+1)], text(random.Uint64(), random.IntN(50)))
 		want := 0
 		for _, other := range saved {
-			want = max(want, commonPrefix(other, tokens))
+			want = max(want, prefix.Common(other, tokens))
 		}
 		expect(t, "tokens found", load(t, s, tokens), want)
 		save(t, s, tokens)

@@ -97,10 +97,3 @@ func claimedTokens(header []byte) []int32 {
 	}
 	return tokens
 }
-
-func commonPrefix[T comparable](a, b []T) (n int) {
-	for n < min(len(a), len(b)) && a[n] == b[n] {
-		n++
-	}
-	return n
-}

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+
+	"github.com/hotseat/hotseat/internal/prefix"
 )
 
 // FuzzEntry puts any bytes in a file, under a name that has some of a page's tags. It may count for no more tokens than
@@ -51,7 +53,7 @@ func FuzzEntry(f *testing.F) {
 				continue
 			}
 			listed := claimedTokens(file)
-			if held > commonPrefix(listed, tokens) || !bytes.Equal(file, append(paginate(root, listed)[0].header(contents), contents...)) {
+			if held > prefix.Common(listed, tokens) || !bytes.Equal(file, append(paginate(root, listed)[0].header(contents), contents...)) {
 				t.Fatalf("%d tokens were read from a header that lists %v", held, listed)
 			}
 			if !seal && !bytes.Equal(contents, sound) {

@@ -15,6 +15,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/hotseat/hotseat/internal/prefix"
 )
 
 // Folder is the folder, within the one that the user names, that holds all the entries.
@@ -68,7 +70,7 @@ func (s *Store) lookUp(p page, pageBytes int64) (best Entry) {
 		if !sibling || !strings.HasSuffix(tags, entrySuffix) {
 			continue
 		}
-		common := commonPrefix([]byte(tags), []byte(p.tags)) / tagDigits
+		common := prefix.Common([]byte(tags), []byte(p.tags)) / tagDigits
 		if path := s.path(file.Name()); common > best.Tokens && fileName.MatchString(file.Name()) && plausible(path, pageBytes) {
 			best = Entry{Tokens: common, wanted: p, path: path}
 		}
@@ -100,7 +102,7 @@ func (e Entry) Read(contents []byte) (tokens int, err error) {
 	if err == nil {
 		stored := paginate(e.wanted.before, claimedTokens(header))
 		if len(stored) == 1 && stored[0].name() == filepath.Base(e.path) && bytes.Equal(header, stored[0].header(contents)) {
-			return commonPrefix(stored[0].tokens, e.wanted.tokens), nil
+			return prefix.Common(stored[0].tokens, e.wanted.tokens), nil
 		}
 	}
 	os.Remove(e.path)

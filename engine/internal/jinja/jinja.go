@@ -15,8 +15,7 @@ import (
 
 // A Template is a parsed template. It is safe for concurrent use.
 type Template struct {
-	body   []statement
-	tokens int
+	body []statement
 }
 
 // Parse parses a template. A byte order mark is ignored, and any line ending counts as "\n".
@@ -28,11 +27,8 @@ func Parse(source string) (t *Template, err error) {
 	}
 	p := parser{tokens: lex(source, &line), line: &line}
 	body, _ := p.body()
-	return &Template{body: body, tokens: len(p.tokens)}, nil
+	return &Template{body: body}, nil
 }
-
-// Bytes estimates the heap that the parsed template holds, apart from its source.
-func (t *Template) Bytes() int64 { return int64(t.tokens) * 48 }
 
 // Options are the settings of one rendering.
 type Options struct {

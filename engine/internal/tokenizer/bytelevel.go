@@ -171,7 +171,6 @@ func (b *byteLevel) join(pair string, split int) (int32, uint32) {
 
 func (*byteLevel) fallback(ids []int32, _ string) []int32 { return ids }
 func (*byteLevel) addsSpace(bool) bool                    { return false }
-func (b *byteLevel) heapBytes() int64                     { return int64(4*len(b.first) + 6*len(b.next)) }
 
 // spellByteLevel reads ordinary tokens in GPT-2's alphabet. Others are written as they are.
 func spellByteLevel(dst []byte, token string, f flags) ([]byte, flags) {

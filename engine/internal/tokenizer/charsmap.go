@@ -114,10 +114,3 @@ func (c *charsmap) unit(at uint32) uint32 {
 	}
 	return c.units[at]
 }
-
-func (c *charsmap) heapBytes() int64 {
-	if c == nil {
-		return 0
-	}
-	return int64(4*len(c.units) + len(c.replacements))
-}

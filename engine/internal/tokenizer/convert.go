@@ -3,7 +3,6 @@ package tokenizer
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,8 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/hotseat/hotseat/engine/internal/sidecar"
 	"github.com/hotseat/hotseat/gguf"
-	"github.com/hotseat/hotseat/internal/userfile"
 )
 
 const (
@@ -125,7 +124,7 @@ func (d *draft) setIDs(key string, ids []int32) {
 // readDraft prefers tokenizer.json, as transformers does.
 func readDraft(dir string, s *settings) (*draft, error) {
 	var file tokenizerFile
-	found, err := readJSON(dir, fileTokenizer, &file)
+	found, err := sidecar.ReadJSON(dir, fileTokenizer, &file)
 	if err != nil {
 		return nil, err
 	}
@@ -222,31 +221,4 @@ func (d *draft) setSpecialTokens(s *settings) {
 	set(find(s.Padding), keyPadding)
 	d.set(keyAddBOS, len(bos) > 0 && *cmp.Or(s.AddBOS, &d.addBOS))
 	d.set(keyAddEOS, len(ends) > 0 && *cmp.Or(s.AddEOS, &d.addEOS))
-}
-
-// readText returns a file's text, or nil if there is no such file.
-func readText(dir, name string) ([]byte, error) {
-	text, err := userfile.ReadFile(filepath.Join(dir, name))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	return text, err
-}
-
-func readJSON(dir, name string, into any) (found bool, err error) {
-	text, err := readText(dir, name)
-	if text == nil || err != nil {
-		return false, err
-	}
-	if err := json.Unmarshal(text, into); err != nil {
-		return false, damaged(name, text, err)
-	}
-	return true, nil
-}
-
-func damaged(name string, content []byte, cause error) error {
-	if bytes.HasPrefix(content, []byte("version https://git-lfs")) {
-		return fmt.Errorf("%s is a Git LFS pointer: run git lfs pull", name)
-	}
-	return fmt.Errorf("%s is damaged (%w): download it again", name, cause)
 }

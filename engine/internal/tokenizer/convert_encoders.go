@@ -6,6 +6,8 @@ import (
 	"errors"
 	"slices"
 	"strings"
+
+	"github.com/hotseat/hotseat/engine/internal/sidecar"
 )
 
 const continuation = "##"
@@ -54,11 +56,11 @@ func (s *scoredToken) UnmarshalJSON(data []byte) error {
 func (f *tokenizerFile) draftUnigram() (*draft, error) {
 	var vocabulary []scoredToken
 	if err := json.Unmarshal(f.Model.Vocab, &vocabulary); err != nil {
-		return nil, damaged(fileTokenizer, nil, err)
+		return nil, sidecar.Damaged(fileTokenizer, nil, err)
 	}
 	unknown := f.Model.UnknownID
 	if unknown == nil || *unknown < 0 || *unknown >= len(vocabulary) {
-		return nil, damaged(fileTokenizer, nil, errors.New("it has no unknown token"))
+		return nil, sidecar.Damaged(fileTokenizer, nil, errors.New("it has no unknown token"))
 	}
 	if f.Model.ByteFallback {
 		return nil, unsupported("Unigram with byte fallback")

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/hotseat/hotseat/engine/internal/sidecar"
 )
 
 // tokenizerFile is tokenizer.json.
@@ -113,21 +115,21 @@ func (f *tokenizerFile) draft() (*draft, error) {
 	}
 	var ids map[string]int
 	if err := json.Unmarshal(f.Model.Vocab, &ids); err != nil {
-		return nil, damaged(fileTokenizer, nil, err)
+		return nil, sidecar.Damaged(fileTokenizer, nil, err)
 	}
 	d := &draft{added: f.AddedTokens, unknown: f.Model.Unknown}
 	for token, id := range ids {
 		if id < 0 || id >= maxTokens {
-			return nil, damaged(fileTokenizer, nil, fmt.Errorf("a token has the id %d", id))
+			return nil, sidecar.Damaged(fileTokenizer, nil, fmt.Errorf("a token has the id %d", id))
 		}
 		d.tokens = append(d.tokens, make([]string, max(0, id+1-len(d.tokens)))...)
 		if d.tokens[id] != "" {
-			return nil, damaged(fileTokenizer, nil, fmt.Errorf("two tokens have the id %d", id))
+			return nil, sidecar.Damaged(fileTokenizer, nil, fmt.Errorf("two tokens have the id %d", id))
 		}
 		d.tokens[id] = token
 	}
 	if len(d.tokens) == 0 {
-		return nil, damaged(fileTokenizer, nil, errors.New("it has no tokens"))
+		return nil, sidecar.Damaged(fileTokenizer, nil, errors.New("it has no tokens"))
 	}
 	d.types = slices.Repeat([]int32{typeNormal}, len(d.tokens))
 

@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
+
+	"github.com/hotseat/hotseat/engine/internal/sidecar"
 )
 
 // Field numbers and values of sentencepiece_model.proto.
@@ -41,7 +43,7 @@ func draftFromProto(data []byte, s *settings) (*draft, error) {
 	})
 	switch {
 	case err != nil || len(d.tokens) == 0:
-		return nil, damaged(fileSentencePiece, data, errNotProto)
+		return nil, sidecar.Damaged(fileSentencePiece, data, errNotProto)
 	case !isBPE:
 		return nil, unsupported("a SentencePiece model that is not BPE")
 	case rewrites || squeezes:

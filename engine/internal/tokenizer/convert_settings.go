@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/hotseat/hotseat/engine/internal/sidecar"
 )
 
 // settings is tokenizer_config.json, completed from the other small files beside it.
@@ -47,7 +49,7 @@ func readSettings(dir string) (*settings, error) {
 		{fileSettings, &s}, {fileSpecialTokens, &names}, {fileAddedTokens, &s.addedIDs},
 		{fileGeneration, &s.generation}, {fileModel, &s.model}, {fileTemplateJSON, &processor},
 	} {
-		if _, err := readJSON(dir, file.name, file.into); err != nil {
+		if _, err := sidecar.ReadJSON(dir, file.name, file.into); err != nil {
 			return nil, err
 		}
 	}
@@ -58,7 +60,7 @@ func readSettings(dir string) (*settings, error) {
 	all := templates{}
 	maps.Copy(all, processor.ChatTemplate)
 	maps.Copy(all, s.ChatTemplate)
-	source, err := readText(dir, fileTemplate)
+	source, err := sidecar.ReadText(dir, fileTemplate)
 	if len(source) > 0 {
 		all[defaultTemplate] = string(source)
 	}

@@ -169,10 +169,3 @@ func (s *sentencePiece) fallback(ids []int32, unit string) []int32 {
 	}
 	return ids
 }
-
-func (s *sentencePiece) heapBytes() int64 {
-	if s.merges != nil {
-		return s.merges.heapBytes()
-	}
-	return int64(4 * len(s.scores))
-}

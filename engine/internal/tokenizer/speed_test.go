@@ -3,6 +3,7 @@ package tokenizer
 import (
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -133,8 +134,18 @@ func TestLoadingIsFrugal(t *testing.T) {
 			t.Fatal(err)
 		}
 	})
-	if allocations > 200 || tok.Bytes() > 6<<20 {
-		t.Errorf("%.0f allocations, %d bytes kept", allocations, tok.Bytes())
+	live := func() int64 {
+		var memory runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&memory)
+		return int64(memory.HeapAlloc)
+	}
+	runtime.GC() // pools empty in two collections
+	with := live()
+	runtime.KeepAlive(tok)
+	tok = nil
+	if kept := with - live(); allocations > 200 || kept > 6<<20 || kept < 1<<20 {
+		t.Errorf("%.0f allocations, %d bytes kept", allocations, kept)
 	}
 }
 
@@ -142,11 +153,9 @@ func BenchmarkLoad(b *testing.B) {
 	f := largeVocabulary(b)
 	b.ReportAllocs()
 	for b.Loop() {
-		tok, err := Load(f)
-		if err != nil {
+		if _, err := Load(f); err != nil {
 			b.Fatal(err)
 		}
-		b.ReportMetric(float64(tok.Bytes()), "kept-B")
 	}
 }
 

@@ -28,7 +28,6 @@ type algorithm interface {
 	encode(e *encoder, text string, first bool)
 	// addsSpace reports whether encode puts a space before such a text.
 	addsSpace(first bool) bool
-	heapBytes() int64
 }
 
 // A family is one value of tokenizer.ggml.model.
@@ -249,8 +248,3 @@ func (t *Tokenizer) BOS() (int32, bool) { return t.bos, t.bos != none }
 
 // EOS returns the token that ends a sequence, if there is one. Others may end a turn too: see [Tokenizer.EndsTurn].
 func (t *Tokenizer) EOS() (int32, bool) { return t.eos, t.eos != none }
-
-// Bytes returns the size of the tokenizer's tables.
-func (t *Tokenizer) Bytes() int64 {
-	return t.vocab.heapBytes() + 4*int64(cap(t.added.ids)) + t.algorithm.heapBytes()
-}

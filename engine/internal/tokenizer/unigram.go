@@ -60,7 +60,6 @@ func loadUnigram(f *gguf.File, v *vocabulary) (algorithm, error) {
 }
 
 func (u *unigram) addsSpace(bool) bool { return u.addSpace }
-func (u *unigram) heapBytes() int64    { return int64(4*len(u.scores)) + u.characters.heapBytes() }
 
 func (u *unigram) encode(e *encoder, text string, _ bool) {
 	if text = u.characters.apply(text); !u.tidy {

@@ -127,7 +127,3 @@ func (v *vocabulary) probe(piece string) (slot *uint32, tag uint32) {
 		}
 	}
 }
-
-func (v *vocabulary) heapBytes() int64 {
-	return int64(len(v.pieces) + len(v.flags) + 4*len(v.offsets) + 4*len(v.slots))
-}

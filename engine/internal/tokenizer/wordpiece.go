@@ -43,7 +43,6 @@ func spellWordPiece(dst []byte, token string, f flags) ([]byte, flags) {
 }
 
 func (w *wordPiece) addsSpace(first bool) bool { return first }
-func (w *wordPiece) heapBytes() int64          { return 0 }
 
 func (w *wordPiece) encode(e *encoder, text string, _ bool) {
 	spaced := w.separate(text)

@@ -5,6 +5,8 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/hotseat/hotseat/internal/cgroup"
 )
 
 // Memory returns the bytes of RAM that the machine and the process's cgroup allow.
@@ -13,7 +15,7 @@ func Memory() (int64, error) {
 	if err := unix.Sysinfo(&info); err != nil {
 		return 0, err
 	}
-	return cgroupLimit(os.DirFS("/"), int64(info.Totalram)*int64(info.Unit)), nil
+	return cgroup.Memory(os.DirFS("/"), int64(info.Totalram)*int64(info.Unit)), nil
 }
 
 // OpenForWriting reports whether some process is known to have the file open for writing.
