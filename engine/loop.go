@@ -16,29 +16,34 @@ func (rt *Runtime) loop() {
 			rt.unlocked(func() { <-rt.wakeup })
 		}
 	}
-	rt.reap()
-	rt.flushDisk()
-	rt.evictWhile(func(int64) bool { return true })
+	rt.shield(func() {
+		rt.reap()
+		rt.flushDisk()
+		rt.evictWhile(func(int64) bool { return true })
+	})
 }
 
 // turn gives one model one step, and reports whether any had work.
-func (rt *Runtime) turn() bool {
-	rt.reap()
-	rt.adoptRestores()
-	rt.evictWhile(func(int64) bool { return rt.idleBytes() > rt.idleLimit() })
-	rt.survey()
-	m := rt.choose()
-	if m == nil {
-		return false
-	}
-	rt.step.run(m)
-	rt.charge(m)
-	return true
+func (rt *Runtime) turn() (worked bool) {
+	rt.shield(func() {
+		rt.reap()
+		rt.adoptRestores()
+		rt.evictWhile(func(int64) bool { return rt.idleBytes() > rt.idleLimit() })
+		rt.survey()
+		if m := rt.choose(); m != nil {
+			worked = true
+			rt.attend(m, func(m *Model) {
+				rt.step.run(m)
+				rt.charge(m)
+			})
+		}
+	})
+	return worked
 }
 
 // reap ends the sequences whose callers have left or whose model cannot go on, and forgets what has ended.
 func (rt *Runtime) reap() {
-	for _, m := range rt.models {
+	rt.attendEach(func(m *Model) {
 		for _, s := range m.sequences {
 			switch {
 			case s.ended:
@@ -49,7 +54,7 @@ func (rt *Runtime) reap() {
 			}
 		}
 		m.sequences = slices.DeleteFunc(m.sequences, func(s *sequence) bool { return s.ended })
-	}
+	})
 	rt.models = slices.DeleteFunc(rt.models, func(m *Model) bool { return m.closed })
 	if len(rt.models) == 0 {
 		rt.step, rt.shares = step{}, nil
@@ -58,7 +63,7 @@ func (rt *Runtime) reap() {
 
 // survey finds which sequences can run, and gives out the slots.
 func (rt *Runtime) survey() {
-	for _, m := range rt.models {
+	rt.attendEach(func(m *Model) {
 		for _, s := range m.sequences {
 			s.account.requests++
 			if stalled := s.started && s.waitsForReader(); stalled != s.stalled {
@@ -66,18 +71,18 @@ func (rt *Runtime) survey() {
 				s.stalled, rt.relieved = stalled, true
 			}
 		}
-	}
+	})
 	rt.tenants.settle()
-	for _, m := range rt.models {
+	rt.attendEach(func(m *Model) {
 		for _, s := range m.seated {
 			s.starved = s.starved && !rt.relieved
 			// Its tenant's newcomers would only take the pages that a paused sequence hopes to find again.
 			s.account.Barred = s.account.Barred || !s.ended && !s.stalled && (s.starved || s.paused)
 		}
-	}
+	})
 	rt.relieved = false
 
-	for _, m := range rt.models {
+	rt.attendEach(func(m *Model) {
 		rt.seat(m)
 		rt.shed(m)
 		m.share.Reset()
@@ -88,7 +93,7 @@ func (rt *Runtime) survey() {
 				m.share.Add(&s.account.Tenant, s.prompt-s.kv.Len(), rt.tenants.standing)
 			}
 		}
-	}
+	})
 }
 
 // choose returns the model whose turn it is, or nil.

@@ -121,12 +121,16 @@ func (m *Model) enqueue(s *sequence, tenant string) {
 	m.sequences = append(m.sequences, s)
 }
 
-// end frees a sequence's slot and leaves its work in the cache.
+// end frees a sequence's slot and leaves its work in the cache. Its reader is told even if that panics.
 func (rt *Runtime) end(s *sequence, err error) {
+	s.ended, s.err, rt.relieved = true, err, true
+	defer s.dismiss()
 	rt.dropShadow(s)
 	s.kv.Release(int64(rt.now()))
-	s.ended, s.err, rt.relieved = true, err, true
 	rt.saveToDisk(s)
+}
+
+func (s *sequence) dismiss() {
 	s.unwatch()
 	close(s.results)
 	if !s.started {
@@ -136,9 +140,9 @@ func (rt *Runtime) end(s *sequence, err error) {
 
 // fail ends a sequence whose pages are not to be trusted.
 func (rt *Runtime) fail(s *sequence, err error) {
-	s.kv.Discard(int64(rt.now()))
 	s.reached = 0 // so that nothing more is saved
-	rt.end(s, err)
+	defer rt.end(s, err)
+	s.kv.Discard(int64(rt.now()))
 }
 
 // abandon gives up on a sequence for which the system has no memory.

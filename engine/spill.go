@@ -132,7 +132,7 @@ func (rt *Runtime) writeTrails() {
 	for len(sp.unsaved) > 0 {
 		t := sp.next()
 		var err error
-		rt.unlocked(func() { err = rt.writeTrail(t) })
+		rt.unlocked(func() { err = catch(func() error { return rt.writeTrail(t) }) })
 		if err != nil {
 			rt.warnOfDisk("cannot write to the disk cache, so some prompts will be computed again; check the free space and permissions of --cache-dir", err)
 		}

@@ -198,18 +198,11 @@ func (rt *Runtime) adoptRestores() {
 		if !r.done {
 			return false
 		}
-		switch {
-		case abandoned || s.ended:
+		if abandoned || s.ended {
 			spare = append(spare, r.pages...)
-		case s.trail.side != nil:
-			spare = append(spare, rt.importAll(r)...)
-		default:
-			for i, page := range r.pages {
-				s.kv.Share(s.reusable())
-				if page = rt.graft(s.kv, s.tokens, r.first+i, page, r.held[i]); !page.Absent() {
-					spare = append(spare, page)
-				}
-			}
+		} else if err := catch(func() error { spare = append(spare, rt.adopt(r)...); return nil }); err != nil {
+			rt.log.Error("pages from the disk cache could not be used", "request", s.arrival, "error", err)
+			rt.failSafely(s, err)
 		}
 		rt.relieved = true
 		return true
@@ -217,6 +210,21 @@ func (rt *Runtime) adoptRestores() {
 	if len(spare) > 0 {
 		rt.free(spare...)
 	}
+}
+
+// adopt gives a sequence its pages, and returns those that are left over.
+func (rt *Runtime) adopt(r *restore) (spare []kernels.Page) {
+	s := r.sequence
+	if s.trail.side != nil {
+		return rt.importAll(r)
+	}
+	for i, page := range r.pages {
+		s.kv.Share(s.reusable())
+		if page = rt.graft(s.kv, s.tokens, r.first+i, page, r.held[i]); !page.Absent() {
+			spare = append(spare, page)
+		}
+	}
+	return spare
 }
 
 // graft makes a page that holds so many tokens the i-th of a sequence, if that takes the sequence further.
