@@ -68,7 +68,7 @@ func (m *Model) Generate(ctx context.Context, r Request) (*Stream, error) {
 	g.tops = make([]sample.Logprob, topSlots*g.topLen)
 	ctx, cancel := context.WithCancel(ctx)
 	s := &sequence{
-		ctx: ctx, consumer: g, results: make(chan result, readAhead), burst: 1,
+		ctx: ctx, consumer: g, results: make(chan result, readAhead), burst: 1, hurry: make(chan struct{}, 1),
 		tokens: slices.Grow(tokens, min(g.limit, usualReply)), logitsFrom: len(tokens) - 1, window: window,
 	}
 	if r.PromptLogprobs {
@@ -86,7 +86,7 @@ func (m *Model) Generate(ctx context.Context, r Request) (*Stream, error) {
 	}
 	return &Stream{
 		runtime: m.runtime, sequence: s, generation: g, cancel: cancel, dropped: dropped,
-		fresh: plan != nil && !plan.Continues(), composer: newComposer(plan, r.Stop),
+		fresh: plan != nil && !plan.Continues(), watchful: len(r.Stop) > 0 || r.Infill != nil, composer: newComposer(plan, r.Stop),
 		lines: lineLimit{minIndent: r.MinIndent, time: r.LineTime}, fare: fare{meter: meter},
 	}, nil
 }

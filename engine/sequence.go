@@ -32,6 +32,7 @@ type sequence struct {
 	burst   int
 	// unread stands in for len(results), which would not order the reader's use of a result before its reuse.
 	unread atomic.Int32
+	hurry  chan struct{} // for a reader that lets results gather
 
 	tokens     []Token
 	logitsFrom int // the first position whose logits the consumer has yet to see
@@ -133,6 +134,7 @@ func (rt *Runtime) end(s *sequence, err error) {
 func (s *sequence) dismiss() {
 	s.unwatch()
 	close(s.results)
+	s.hurryReader()
 	if !s.started {
 		close(s.dequeued)
 	}
@@ -153,8 +155,10 @@ func (rt *Runtime) abandon(s *sequence, err error) {
 }
 
 func (s *sequence) send(r result) {
-	s.unread.Add(1)
-	s.results <- r
+	unread := s.unread.Add(1)
+	if s.results <- r; int(unread) > cap(s.results)/4 {
+		s.hurryReader() // well before the sequence would stall
+	}
 }
 
 // receive waits for a sequence's next result, which its reader knows to be coming. The last one is then done with.

@@ -17,6 +17,7 @@ type Stream struct {
 	cancel     context.CancelFunc
 	dropped    int
 	fresh      bool // the reply begins a text, where a raw prompt's continues one
+	watchful   bool // the reader may well find the reply's end, so it must see each token at once
 
 	fare
 	composer  *composer
@@ -40,12 +41,16 @@ type Reply struct {
 // Events yields the reply's events, and ends with the one that has Finish set or with an error. Leaving the loop early
 // closes the stream.
 func (s *Stream) Events() iter.Seq2[Event, error] {
+	return s.read(func() (result, error) { return s.runtime.receive(s.sequence) })
+}
+
+func (s *Stream) read(next func() (result, error)) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
 		defer s.payForPartOfPrompt()
 		defer s.Close()
 		defer s.composer.close()
 		for {
-			r, err := s.runtime.receive(s.sequence)
+			r, err := next()
 			if err == nil {
 				err = s.pay(r)
 			}
@@ -73,7 +78,7 @@ func (s *Stream) Events() iter.Seq2[Event, error] {
 func (s *Stream) Collect() (whole Reply, err error) {
 	var reasoning, text strings.Builder
 	var arguments [][]byte
-	for event, eventErr := range s.Events() {
+	for event, eventErr := range s.Bursts(func() {}) {
 		err = eventErr
 		reasoning.WriteString(event.Reasoning)
 		text.WriteString(event.Text)

@@ -9,14 +9,18 @@ import (
 // ping is a comment with no blank line after it: that would make an empty event, which some clients parse as JSON.
 const ping = ": ping\n"
 
+// mostPending is about what the connection's buffer holds.
+const mostPending = 4 << 10
+
 // An eventWriter writes server-sent events, and pings in each interval that has had none.
 type eventWriter struct {
-	mu     sync.Mutex
-	w      io.Writer
-	timer  *time.Timer
-	spoke  bool // since the timer last fired
-	closed bool
-	err    error
+	mu      sync.Mutex
+	w       io.Writer
+	pending []byte
+	timer   *time.Timer
+	spoke   bool // since the timer last fired
+	closed  bool
+	err     error
 }
 
 func newEventWriter(w io.Writer, interval time.Duration) *eventWriter {
@@ -38,21 +42,36 @@ func newEventWriter(w io.Writer, interval time.Duration) *eventWriter {
 	return e
 }
 
-// send writes whole events. After one failure it writes no more.
-func (e *eventWriter) send(events []byte) error {
+// add takes whole events, to be written at the next flush or once there are many. It returns any write's failure.
+func (e *eventWriter) add(events []byte) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.err == nil && len(events) > 0 {
-		e.spoke = true
-		_, e.err = e.w.Write(events)
+	if e.pending = append(e.pending, events...); len(e.pending) >= mostPending {
+		e.write()
 	}
 	return e.err
 }
 
-// close ends the pings and returns the first failure.
+func (e *eventWriter) flush() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.write()
+}
+
+// write writes no more after one failure.
+func (e *eventWriter) write() {
+	if e.err == nil && len(e.pending) > 0 {
+		e.spoke = true
+		_, e.err = e.w.Write(e.pending)
+	}
+	e.pending = e.pending[:0]
+}
+
+// close flushes, ends the pings and returns the first failure.
 func (e *eventWriter) close() error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	e.write()
 	e.closed = true
 	e.timer.Stop()
 	return e.err

@@ -172,7 +172,7 @@ func (x *exchange) sendStream(job *api.Generation) error {
 		})
 		r.close()
 		if err != nil {
-			_ = events.send(x.failureEvent(job, err)) // close reports it
+			_ = events.add(x.failureEvent(job, err)) // close reports it
 		}
 		return events.close()
 	}
@@ -198,12 +198,12 @@ func (x *exchange) failureEvent(job *api.Generation, err error) []byte {
 	return api.AppendEvent(nil, x.route.errors.Event, x.route.errors.Body(x.fail(err)))
 }
 
-// relay sends each of the engine's events with one write, from one buffer.
+// relay sends each burst of the engine's events with one write.
 func (x *exchange) relay(r *run, events *eventWriter) error {
 	defer x.noteStreams(r.streams)
 	var turn sync.Mutex
-	buffer := make([]byte, 0, 1024)
-	send := func(choice int, event engine.Event) error {
+	encoded := make([]byte, 0, 1024)
+	add := func(choice int, event engine.Event) error {
 		turn.Lock()
 		defer turn.Unlock()
 		x.noteEvent(choice, &event)
@@ -212,15 +212,16 @@ func (x *exchange) relay(r *run, events *eventWriter) error {
 				x.endTicket()
 			}
 		}
-		buffer = r.translator.AppendEvent(buffer[:0], choice, event)
-		return events.send(buffer)
+		encoded = r.translator.AppendEvent(encoded[:0], choice, event)
+		return events.add(encoded)
 	}
 	return r.readAll(x, func(choice int, stream *engine.Stream) error {
-		for event, err := range stream.Events() {
+		defer events.flush()
+		for event, err := range stream.Bursts(events.flush) {
 			if err != nil {
 				return err
 			}
-			if send(choice, event) != nil {
+			if add(choice, event) != nil {
 				return httpd.ErrClientGone
 			}
 		}
