@@ -901,7 +901,9 @@ l1:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ8_0x1AVX2(SB), NOSPLIT, $0-8
+TEXT ·directQ8_0x1AVX2(SB), $96-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -1012,15 +1014,24 @@ l2:
 	PREFETCHT0 320(R9)(R12*1)
 	PREFETCHT0 320(R9)(R12*2)
 	PREFETCHT0 320(R9)(R13*1)
-	VPXOR X2, X2, X2
-	VPINSRW $0, 0(R8), X2, X2
-	VPINSRW $1, 0(R8)(R12*1), X2, X2
-	VPINSRW $2, 0(R8)(R12*2), X2, X2
-	VPINSRW $3, 0(R8)(R13*1), X2, X2
-	VPINSRW $4, 0(R9), X2, X2
-	VPINSRW $5, 0(R9)(R12*1), X2, X2
-	VPINSRW $6, 0(R9)(R12*2), X2, X2
-	VPINSRW $7, 0(R9)(R13*1), X2, X2
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X2
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X2, X2
+	MOVQ 0(R15), CX
 	VCVTPH2PS X2, Y2
 	VBROADCASTSS (0*splitBlock__size+splitBlock_scale+0)(SI), Y3
 	VCVTDQ2PS Y0, Y0
@@ -1039,7 +1050,9 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ8_0x2AVX2(SB), NOSPLIT, $0-8
+TEXT ·directQ8_0x2AVX2(SB), $96-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -1202,15 +1215,24 @@ l2:
 	PREFETCHT0 320(R9)(R12*1)
 	PREFETCHT0 320(R9)(R12*2)
 	PREFETCHT0 320(R9)(R13*1)
-	VPXOR X4, X4, X4
-	VPINSRW $0, 0(R8), X4, X4
-	VPINSRW $1, 0(R8)(R12*1), X4, X4
-	VPINSRW $2, 0(R8)(R12*2), X4, X4
-	VPINSRW $3, 0(R8)(R13*1), X4, X4
-	VPINSRW $4, 0(R9), X4, X4
-	VPINSRW $5, 0(R9)(R12*1), X4, X4
-	VPINSRW $6, 0(R9)(R12*2), X4, X4
-	VPINSRW $7, 0(R9)(R13*1), X4, X4
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVQ 0(R15), CX
 	VCVTPH2PS X4, Y4
 	VBROADCASTSS (0*splitBlock__size+splitBlock_scale+0)(SI), Y5
 	VCVTDQ2PS Y0, Y0
@@ -1235,7 +1257,7 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ8_0x3AVX2(SB), $160-8
+TEXT ·directQ8_0x3AVX2(SB), $192-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	MOVQ a+0(FP), AX
@@ -1455,15 +1477,24 @@ l2:
 	PREFETCHT0 320(R9)(R12*1)
 	PREFETCHT0 320(R9)(R12*2)
 	PREFETCHT0 320(R9)(R13*1)
-	VPXOR X3, X3, X3
-	VPINSRW $0, 0(R8), X3, X3
-	VPINSRW $1, 0(R8)(R12*1), X3, X3
-	VPINSRW $2, 0(R8)(R12*2), X3, X3
-	VPINSRW $3, 0(R8)(R13*1), X3, X3
-	VPINSRW $4, 0(R9), X3, X3
-	VPINSRW $5, 0(R9)(R12*1), X3, X3
-	VPINSRW $6, 0(R9)(R12*2), X3, X3
-	VPINSRW $7, 0(R9)(R13*1), X3, X3
+	MOVQ CX, 96(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X3
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X3, X3
+	MOVQ 96(R15), CX
 	VCVTPH2PS X3, Y3
 	VBROADCASTSS (0*splitBlock__size+splitBlock_scale+0)(SI), Y4
 	VCVTDQ2PS Y0, Y0
@@ -1500,7 +1531,7 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ8_0x4AVX2(SB), $192-8
+TEXT ·directQ8_0x4AVX2(SB), $224-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	MOVQ a+0(FP), AX
@@ -1773,15 +1804,24 @@ l2:
 	PREFETCHT0 320(R9)(R12*1)
 	PREFETCHT0 320(R9)(R12*2)
 	PREFETCHT0 320(R9)(R13*1)
-	VPXOR X4, X4, X4
-	VPINSRW $0, 0(R8), X4, X4
-	VPINSRW $1, 0(R8)(R12*1), X4, X4
-	VPINSRW $2, 0(R8)(R12*2), X4, X4
-	VPINSRW $3, 0(R8)(R13*1), X4, X4
-	VPINSRW $4, 0(R9), X4, X4
-	VPINSRW $5, 0(R9)(R12*1), X4, X4
-	VPINSRW $6, 0(R9)(R12*2), X4, X4
-	VPINSRW $7, 0(R9)(R13*1), X4, X4
+	MOVQ CX, 128(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVQ 128(R15), CX
 	VCVTPH2PS X4, Y4
 	VBROADCASTSS (0*splitBlock__size+splitBlock_scale+0)(SI), Y5
 	VCVTDQ2PS Y0, Y0
@@ -1826,7 +1866,9 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·unpackQ8_0AVX2(SB), NOSPLIT, $0-8
+TEXT ·unpackQ8_0AVX2(SB), $96-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -1885,15 +1927,24 @@ l1:
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
-	VPXOR X0, X0, X0
-	VPINSRW $0, 0(R8), X0, X0
-	VPINSRW $1, 0(R8)(R12*1), X0, X0
-	VPINSRW $2, 0(R8)(R12*2), X0, X0
-	VPINSRW $3, 0(R8)(R13*1), X0, X0
-	VPINSRW $4, 0(R9), X0, X0
-	VPINSRW $5, 0(R9)(R12*1), X0, X0
-	VPINSRW $6, 0(R9)(R12*2), X0, X0
-	VPINSRW $7, 0(R9)(R13*1), X0, X0
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X0
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X0, X0
+	MOVQ 0(R15), CX
 	VCVTPH2PS X0, Y0
 	VMOVUPS Y0, 256(BX)
 	ADDQ $34, R8
@@ -2324,7 +2375,10 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ4_0x1AVX2(SB), NOSPLIT, $0-8
+TEXT ·directQ4_0x1AVX2(SB), $96-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	VMOVUPS constant22<>(SB), Y15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -2361,38 +2415,38 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant22<>(SB), Y5, Y4
+	VPAND Y15, Y5, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y0
 	VPSRLD $4, Y5, Y4
-	VPAND constant22<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
-	VPAND constant22<>(SB), Y6, Y4
+	VPAND Y15, Y6, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y5
 	VPMADDUBSW Y5, Y4, Y7
 	VPADDW Y7, Y0, Y0
 	VPSRLD $4, Y6, Y4
-	VPAND constant22<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y5
 	VPMADDUBSW Y5, Y4, Y7
 	VPADDW Y7, Y0, Y0
-	VPAND constant22<>(SB), Y3, Y4
+	VPAND Y15, Y3, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y5
 	VPMADDUBSW Y5, Y4, Y6
 	VPADDW Y6, Y0, Y0
 	VPSRLD $4, Y3, Y4
-	VPAND constant22<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y5
 	VPMADDUBSW Y5, Y4, Y6
 	VPADDW Y6, Y0, Y0
-	VPAND constant22<>(SB), Y2, Y3
+	VPAND Y15, Y2, Y3
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y4
 	VPMADDUBSW Y4, Y3, Y5
 	VPADDW Y5, Y0, Y0
 	VPSRLD $4, Y2, Y3
-	VPAND constant22<>(SB), Y3, Y3
+	VPAND Y15, Y3, Y3
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y4
 	VPMADDUBSW Y4, Y3, Y5
 	VPADDW Y5, Y0, Y0
@@ -2404,15 +2458,24 @@ l2:
 	PREFETCHT0 320(R9)(R12*1)
 	PREFETCHT0 320(R9)(R12*2)
 	PREFETCHT0 320(R9)(R13*1)
-	VPXOR X2, X2, X2
-	VPINSRW $0, 0(R8), X2, X2
-	VPINSRW $1, 0(R8)(R12*1), X2, X2
-	VPINSRW $2, 0(R8)(R12*2), X2, X2
-	VPINSRW $3, 0(R8)(R13*1), X2, X2
-	VPINSRW $4, 0(R9), X2, X2
-	VPINSRW $5, 0(R9)(R12*1), X2, X2
-	VPINSRW $6, 0(R9)(R12*2), X2, X2
-	VPINSRW $7, 0(R9)(R13*1), X2, X2
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X2
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X2, X2
+	MOVQ 0(R15), CX
 	VCVTPH2PS X2, Y2
 	VMULPS constant23<>(SB), Y2, Y2
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y3
@@ -2435,7 +2498,11 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ4_0x2AVX2(SB), NOSPLIT, $0-8
+TEXT ·directQ4_0x2AVX2(SB), $96-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	VMOVUPS constant22<>(SB), Y15
+	VMOVUPS constant24<>(SB), Y14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -2475,20 +2542,20 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant22<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+0)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	VPAND constant22<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y7
 	VPMADDUBSW Y7, Y6, Y9
 	VPADDW Y9, Y0, Y0
@@ -2496,14 +2563,14 @@ l2:
 	VPMADDUBSW Y7, Y6, Y9
 	VPADDW Y9, Y2, Y2
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y7
 	VPMADDUBSW Y7, Y6, Y9
 	VPADDW Y9, Y0, Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+20)(SI), Y7
 	VPMADDUBSW Y7, Y6, Y9
 	VPADDW Y9, Y2, Y2
-	VPAND constant22<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y7
 	VPMADDUBSW Y7, Y6, Y8
 	VPADDW Y8, Y0, Y0
@@ -2511,14 +2578,14 @@ l2:
 	VPMADDUBSW Y7, Y6, Y8
 	VPADDW Y8, Y2, Y2
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y7
 	VPMADDUBSW Y7, Y6, Y8
 	VPADDW Y8, Y0, Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+24)(SI), Y7
 	VPMADDUBSW Y7, Y6, Y8
 	VPADDW Y8, Y2, Y2
-	VPAND constant22<>(SB), Y4, Y5
+	VPAND Y15, Y4, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y6
 	VPMADDUBSW Y6, Y5, Y7
 	VPADDW Y7, Y0, Y0
@@ -2526,7 +2593,7 @@ l2:
 	VPMADDUBSW Y6, Y5, Y7
 	VPADDW Y7, Y2, Y2
 	VPSRLD $4, Y4, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y6
 	VPMADDUBSW Y6, Y5, Y7
 	VPADDW Y7, Y0, Y0
@@ -2541,22 +2608,31 @@ l2:
 	PREFETCHT0 320(R9)(R12*1)
 	PREFETCHT0 320(R9)(R12*2)
 	PREFETCHT0 320(R9)(R13*1)
-	VPXOR X4, X4, X4
-	VPINSRW $0, 0(R8), X4, X4
-	VPINSRW $1, 0(R8)(R12*1), X4, X4
-	VPINSRW $2, 0(R8)(R12*2), X4, X4
-	VPINSRW $3, 0(R8)(R13*1), X4, X4
-	VPINSRW $4, 0(R9), X4, X4
-	VPINSRW $5, 0(R9)(R12*1), X4, X4
-	VPINSRW $6, 0(R9)(R12*2), X4, X4
-	VPINSRW $7, 0(R9)(R13*1), X4, X4
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVQ 0(R15), CX
 	VCVTPH2PS X4, Y4
 	VMULPS constant23<>(SB), Y4, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y5
-	VPMADDWD constant24<>(SB), Y0, Y0
+	VPMADDWD Y14, Y0, Y0
 	VPADDD Y5, Y0, Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Y5
-	VPMADDWD constant24<>(SB), Y2, Y2
+	VPMADDWD Y14, Y2, Y2
 	VPADDD Y5, Y2, Y2
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Y5
 	VCVTDQ2PS Y0, Y0
@@ -2581,9 +2657,11 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ4_0x3AVX2(SB), $160-8
+TEXT ·directQ4_0x3AVX2(SB), $192-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant22<>(SB), Y15
+	VMOVUPS constant24<>(SB), Y14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -2629,7 +2707,7 @@ l2:
 	VPUNPCKHQDQ Y4, Y7, Y7
 	VPUNPCKLQDQ Y5, Y3, Y4
 	VPUNPCKHQDQ Y5, Y3, Y3
-	VPAND constant22<>(SB), Y6, Y5
+	VPAND Y15, Y6, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y8
 	VPMADDUBSW Y8, Y5, Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+0)(SI), Y8
@@ -2637,7 +2715,7 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+0)(SI), Y8
 	VPMADDUBSW Y8, Y5, Y2
 	VPSRLD $4, Y6, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y8
 	VPMADDUBSW Y8, Y5, Y9
 	VPADDW Y9, Y0, Y0
@@ -2647,7 +2725,7 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+16)(SI), Y8
 	VPMADDUBSW Y8, Y5, Y9
 	VPADDW Y9, Y2, Y2
-	VPAND constant22<>(SB), Y7, Y5
+	VPAND Y15, Y7, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y6
 	VPMADDUBSW Y6, Y5, Y8
 	VPADDW Y8, Y0, Y0
@@ -2658,7 +2736,7 @@ l2:
 	VPMADDUBSW Y6, Y5, Y8
 	VPADDW Y8, Y2, Y2
 	VPSRLD $4, Y7, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y6
 	VPMADDUBSW Y6, Y5, Y8
 	VPADDW Y8, Y0, Y0
@@ -2668,7 +2746,7 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+20)(SI), Y6
 	VPMADDUBSW Y6, Y5, Y8
 	VPADDW Y8, Y2, Y2
-	VPAND constant22<>(SB), Y4, Y5
+	VPAND Y15, Y4, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y6
 	VPMADDUBSW Y6, Y5, Y7
 	VPADDW Y7, Y0, Y0
@@ -2679,7 +2757,7 @@ l2:
 	VPMADDUBSW Y6, Y5, Y7
 	VPADDW Y7, Y2, Y2
 	VPSRLD $4, Y4, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y6
 	VPMADDUBSW Y6, Y5, Y7
 	VPADDW Y7, Y0, Y0
@@ -2689,7 +2767,7 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+24)(SI), Y6
 	VPMADDUBSW Y6, Y5, Y7
 	VPADDW Y7, Y2, Y2
-	VPAND constant22<>(SB), Y3, Y4
+	VPAND Y15, Y3, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y5
 	VPMADDUBSW Y5, Y4, Y6
 	VPADDW Y6, Y0, Y0
@@ -2700,7 +2778,7 @@ l2:
 	VPMADDUBSW Y5, Y4, Y6
 	VPADDW Y6, Y2, Y2
 	VPSRLD $4, Y3, Y4
-	VPAND constant22<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y5
 	VPMADDUBSW Y5, Y4, Y6
 	VPADDW Y6, Y0, Y0
@@ -2718,25 +2796,34 @@ l2:
 	PREFETCHT0 320(R9)(R12*1)
 	PREFETCHT0 320(R9)(R12*2)
 	PREFETCHT0 320(R9)(R13*1)
-	VPXOR X3, X3, X3
-	VPINSRW $0, 0(R8), X3, X3
-	VPINSRW $1, 0(R8)(R12*1), X3, X3
-	VPINSRW $2, 0(R8)(R12*2), X3, X3
-	VPINSRW $3, 0(R8)(R13*1), X3, X3
-	VPINSRW $4, 0(R9), X3, X3
-	VPINSRW $5, 0(R9)(R12*1), X3, X3
-	VPINSRW $6, 0(R9)(R12*2), X3, X3
-	VPINSRW $7, 0(R9)(R13*1), X3, X3
+	MOVQ CX, 96(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X3
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X3, X3
+	MOVQ 96(R15), CX
 	VCVTPH2PS X3, Y3
 	VMULPS constant23<>(SB), Y3, Y3
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y4
-	VPMADDWD constant24<>(SB), Y0, Y0
+	VPMADDWD Y14, Y0, Y0
 	VPADDD Y4, Y0, Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Y4
-	VPMADDWD constant24<>(SB), Y1, Y1
+	VPMADDWD Y14, Y1, Y1
 	VPADDD Y4, Y1, Y1
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_start+0)(SI), Y4
-	VPMADDWD constant24<>(SB), Y2, Y2
+	VPMADDWD Y14, Y2, Y2
 	VPADDD Y4, Y2, Y2
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Y4
 	VCVTDQ2PS Y0, Y0
@@ -2773,9 +2860,11 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ4_0x4AVX2(SB), $192-8
+TEXT ·directQ4_0x4AVX2(SB), $224-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant22<>(SB), Y15
+	VMOVUPS constant24<>(SB), Y14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -2825,7 +2914,7 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant22<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+0)(SI), Y9
@@ -2835,7 +2924,7 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+0)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -2848,7 +2937,7 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+16)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	VPAND constant22<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y7
 	VPMADDUBSW Y7, Y6, Y9
 	VPADDW Y9, Y0, Y0
@@ -2862,7 +2951,7 @@ l2:
 	VPMADDUBSW Y7, Y6, Y9
 	VPADDW Y9, Y3, Y3
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y7
 	VPMADDUBSW Y7, Y6, Y9
 	VPADDW Y9, Y0, Y0
@@ -2875,7 +2964,7 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+20)(SI), Y7
 	VPMADDUBSW Y7, Y6, Y9
 	VPADDW Y9, Y3, Y3
-	VPAND constant22<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y7
 	VPMADDUBSW Y7, Y6, Y8
 	VPADDW Y8, Y0, Y0
@@ -2889,7 +2978,7 @@ l2:
 	VPMADDUBSW Y7, Y6, Y8
 	VPADDW Y8, Y3, Y3
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y7
 	VPMADDUBSW Y7, Y6, Y8
 	VPADDW Y8, Y0, Y0
@@ -2902,7 +2991,7 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+24)(SI), Y7
 	VPMADDUBSW Y7, Y6, Y8
 	VPADDW Y8, Y3, Y3
-	VPAND constant22<>(SB), Y4, Y5
+	VPAND Y15, Y4, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y6
 	VPMADDUBSW Y6, Y5, Y7
 	VPADDW Y7, Y0, Y0
@@ -2916,7 +3005,7 @@ l2:
 	VPMADDUBSW Y6, Y5, Y7
 	VPADDW Y7, Y3, Y3
 	VPSRLD $4, Y4, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y6
 	VPMADDUBSW Y6, Y5, Y7
 	VPADDW Y7, Y0, Y0
@@ -2937,28 +3026,37 @@ l2:
 	PREFETCHT0 320(R9)(R12*1)
 	PREFETCHT0 320(R9)(R12*2)
 	PREFETCHT0 320(R9)(R13*1)
-	VPXOR X4, X4, X4
-	VPINSRW $0, 0(R8), X4, X4
-	VPINSRW $1, 0(R8)(R12*1), X4, X4
-	VPINSRW $2, 0(R8)(R12*2), X4, X4
-	VPINSRW $3, 0(R8)(R13*1), X4, X4
-	VPINSRW $4, 0(R9), X4, X4
-	VPINSRW $5, 0(R9)(R12*1), X4, X4
-	VPINSRW $6, 0(R9)(R12*2), X4, X4
-	VPINSRW $7, 0(R9)(R13*1), X4, X4
+	MOVQ CX, 128(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVQ 128(R15), CX
 	VCVTPH2PS X4, Y4
 	VMULPS constant23<>(SB), Y4, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y5
-	VPMADDWD constant24<>(SB), Y0, Y0
+	VPMADDWD Y14, Y0, Y0
 	VPADDD Y5, Y0, Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Y5
-	VPMADDWD constant24<>(SB), Y1, Y1
+	VPMADDWD Y14, Y1, Y1
 	VPADDD Y5, Y1, Y1
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_start+0)(SI), Y5
-	VPMADDWD constant24<>(SB), Y2, Y2
+	VPMADDWD Y14, Y2, Y2
 	VPADDD Y5, Y2, Y2
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_start+0)(SI), Y5
-	VPMADDWD constant24<>(SB), Y3, Y3
+	VPMADDWD Y14, Y3, Y3
 	VPADDD Y5, Y3, Y3
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Y5
 	VCVTDQ2PS Y0, Y0
@@ -3003,7 +3101,10 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·unpackQ4_0AVX2(SB), NOSPLIT, $0-8
+TEXT ·unpackQ4_0AVX2(SB), $96-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	VMOVUPS constant22<>(SB), Y15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -3033,40 +3134,49 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPAND constant22<>(SB), Y3, Y2
+	VPAND Y15, Y3, Y2
 	VMOVUPS Y2, 0(BX)
 	VPSRLD $4, Y3, Y2
-	VPAND constant22<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 128(BX)
-	VPAND constant22<>(SB), Y4, Y2
+	VPAND Y15, Y4, Y2
 	VMOVUPS Y2, 32(BX)
 	VPSRLD $4, Y4, Y2
-	VPAND constant22<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 160(BX)
-	VPAND constant22<>(SB), Y1, Y2
+	VPAND Y15, Y1, Y2
 	VMOVUPS Y2, 64(BX)
 	VPSRLD $4, Y1, Y2
-	VPAND constant22<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 192(BX)
-	VPAND constant22<>(SB), Y0, Y1
+	VPAND Y15, Y0, Y1
 	VMOVUPS Y1, 96(BX)
 	VPSRLD $4, Y0, Y1
-	VPAND constant22<>(SB), Y1, Y1
+	VPAND Y15, Y1, Y1
 	VMOVUPS Y1, 224(BX)
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
-	VPXOR X0, X0, X0
-	VPINSRW $0, 0(R8), X0, X0
-	VPINSRW $1, 0(R8)(R12*1), X0, X0
-	VPINSRW $2, 0(R8)(R12*2), X0, X0
-	VPINSRW $3, 0(R8)(R13*1), X0, X0
-	VPINSRW $4, 0(R9), X0, X0
-	VPINSRW $5, 0(R9)(R12*1), X0, X0
-	VPINSRW $6, 0(R9)(R12*2), X0, X0
-	VPINSRW $7, 0(R9)(R13*1), X0, X0
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X0
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X0, X0
+	MOVQ 0(R15), CX
 	VCVTPH2PS X0, Y0
 	VMULPS constant23<>(SB), Y0, Y0
 	VMOVUPS Y0, 256(BX)
@@ -3082,6 +3192,7 @@ l1:
 TEXT ·tileQ4_0x3AVX2(SB), $256-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant24<>(SB), Y15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -3258,19 +3369,19 @@ l2:
 	VMOVUPS 256(BX), Y6
 	VMOVUPS 544(BX), Y7
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y8
-	VPMADDWD constant24<>(SB), Y0, Y0
+	VPMADDWD Y15, Y0, Y0
 	VPADDD Y8, Y0, Y0
-	VPMADDWD constant24<>(SB), Y1, Y1
+	VPMADDWD Y15, Y1, Y1
 	VPADDD Y8, Y1, Y1
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Y8
-	VPMADDWD constant24<>(SB), Y2, Y2
+	VPMADDWD Y15, Y2, Y2
 	VPADDD Y8, Y2, Y2
-	VPMADDWD constant24<>(SB), Y3, Y3
+	VPMADDWD Y15, Y3, Y3
 	VPADDD Y8, Y3, Y3
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_start+0)(SI), Y8
-	VPMADDWD constant24<>(SB), Y4, Y4
+	VPMADDWD Y15, Y4, Y4
 	VPADDD Y8, Y4, Y4
-	VPMADDWD constant24<>(SB), Y5, Y5
+	VPMADDWD Y15, Y5, Y5
 	VPADDD Y8, Y5, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Y8
 	VCVTDQ2PS Y0, Y0
@@ -3327,6 +3438,7 @@ l2:
 TEXT ·tileQ4_0x4AVX2(SB), $320-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant24<>(SB), Y15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -3548,24 +3660,24 @@ l2:
 	VMOVUPS 256(BX), Y8
 	VMOVUPS 544(BX), Y9
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y10
-	VPMADDWD constant24<>(SB), Y0, Y0
+	VPMADDWD Y15, Y0, Y0
 	VPADDD Y10, Y0, Y0
-	VPMADDWD constant24<>(SB), Y1, Y1
+	VPMADDWD Y15, Y1, Y1
 	VPADDD Y10, Y1, Y1
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Y10
-	VPMADDWD constant24<>(SB), Y2, Y2
+	VPMADDWD Y15, Y2, Y2
 	VPADDD Y10, Y2, Y2
-	VPMADDWD constant24<>(SB), Y3, Y3
+	VPMADDWD Y15, Y3, Y3
 	VPADDD Y10, Y3, Y3
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_start+0)(SI), Y10
-	VPMADDWD constant24<>(SB), Y4, Y4
+	VPMADDWD Y15, Y4, Y4
 	VPADDD Y10, Y4, Y4
-	VPMADDWD constant24<>(SB), Y5, Y5
+	VPMADDWD Y15, Y5, Y5
 	VPADDD Y10, Y5, Y5
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_start+0)(SI), Y10
-	VPMADDWD constant24<>(SB), Y6, Y6
+	VPMADDWD Y15, Y6, Y6
 	VPADDD Y10, Y6, Y6
-	VPMADDWD constant24<>(SB), Y7, Y7
+	VPMADDWD Y15, Y7, Y7
 	VPADDD Y10, Y7, Y7
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Y10
 	VCVTDQ2PS Y0, Y0
@@ -3634,6 +3746,7 @@ l2:
 	RET
 
 TEXT ·directQ4_1x1AVX2(SB), NOSPLIT, $0-8
+	VMOVUPS constant22<>(SB), Y15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -3670,38 +3783,38 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant22<>(SB), Y5, Y4
+	VPAND Y15, Y5, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y0
-	VPAND constant22<>(SB), Y6, Y4
+	VPAND Y15, Y6, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
-	VPAND constant22<>(SB), Y3, Y4
+	VPAND Y15, Y3, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
-	VPAND constant22<>(SB), Y2, Y4
+	VPAND Y15, Y2, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
 	VPSRLD $4, Y5, Y4
-	VPAND constant22<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
 	VPSRLD $4, Y6, Y4
-	VPAND constant22<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y5
 	VPMADDUBSW Y5, Y4, Y7
 	VPADDW Y7, Y0, Y0
 	VPSRLD $4, Y3, Y4
-	VPAND constant22<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y5
 	VPMADDUBSW Y5, Y4, Y6
 	VPADDW Y6, Y0, Y0
 	VPSRLD $4, Y2, Y3
-	VPAND constant22<>(SB), Y3, Y3
+	VPAND Y15, Y3, Y3
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y4
 	VPMADDUBSW Y4, Y3, Y5
 	VPADDW Y5, Y0, Y0
@@ -3755,6 +3868,8 @@ l2:
 	RET
 
 TEXT ·directQ4_1x2AVX2(SB), NOSPLIT, $0-8
+	VMOVUPS constant22<>(SB), Y15
+	VMOVUPS constant21<>(SB), Y14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -3794,26 +3909,26 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant22<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+0)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	VPAND constant22<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	VPAND constant22<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+8)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	VPAND constant22<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -3821,7 +3936,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -3829,7 +3944,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y7
 	VPMADDUBSW Y7, Y6, Y9
 	VPADDW Y9, Y0, Y0
@@ -3837,7 +3952,7 @@ l2:
 	VPMADDUBSW Y7, Y6, Y9
 	VPADDW Y9, Y2, Y2
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y7
 	VPMADDUBSW Y7, Y6, Y8
 	VPADDW Y8, Y0, Y0
@@ -3845,7 +3960,7 @@ l2:
 	VPMADDUBSW Y7, Y6, Y8
 	VPADDW Y8, Y2, Y2
 	VPSRLD $4, Y4, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y6
 	VPMADDUBSW Y6, Y5, Y7
 	VPADDW Y7, Y0, Y0
@@ -3882,13 +3997,13 @@ l2:
 	VMULPS constant27<>(SB), Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y4
 	VCVTDQ2PS Y4, Y4
-	VPMADDWD constant21<>(SB), Y0, Y0
+	VPMADDWD Y14, Y0, Y0
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y5, Y0, Y0
 	VFMADD231PS Y6, Y4, Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Y4
 	VCVTDQ2PS Y4, Y4
-	VPMADDWD constant21<>(SB), Y2, Y2
+	VPMADDWD Y14, Y2, Y2
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y5, Y2, Y2
 	VFMADD231PS Y6, Y4, Y2
@@ -3914,6 +4029,8 @@ l2:
 TEXT ·directQ4_1x3AVX2(SB), $160-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant22<>(SB), Y15
+	VMOVUPS constant21<>(SB), Y14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -3959,14 +4076,14 @@ l2:
 	VPUNPCKHQDQ Y4, Y7, Y7
 	VPUNPCKLQDQ Y5, Y3, Y4
 	VPUNPCKHQDQ Y5, Y3, Y3
-	VPAND constant22<>(SB), Y6, Y5
+	VPAND Y15, Y6, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y8
 	VPMADDUBSW Y8, Y5, Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+0)(SI), Y8
 	VPMADDUBSW Y8, Y5, Y1
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+0)(SI), Y8
 	VPMADDUBSW Y8, Y5, Y2
-	VPAND constant22<>(SB), Y7, Y5
+	VPAND Y15, Y7, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y8
 	VPMADDUBSW Y8, Y5, Y9
 	VPADDW Y9, Y0, Y0
@@ -3976,7 +4093,7 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+4)(SI), Y8
 	VPMADDUBSW Y8, Y5, Y9
 	VPADDW Y9, Y2, Y2
-	VPAND constant22<>(SB), Y4, Y5
+	VPAND Y15, Y4, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y8
 	VPMADDUBSW Y8, Y5, Y9
 	VPADDW Y9, Y0, Y0
@@ -3986,7 +4103,7 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+8)(SI), Y8
 	VPMADDUBSW Y8, Y5, Y9
 	VPADDW Y9, Y2, Y2
-	VPAND constant22<>(SB), Y3, Y5
+	VPAND Y15, Y3, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y8
 	VPMADDUBSW Y8, Y5, Y9
 	VPADDW Y9, Y0, Y0
@@ -3997,7 +4114,7 @@ l2:
 	VPMADDUBSW Y8, Y5, Y9
 	VPADDW Y9, Y2, Y2
 	VPSRLD $4, Y6, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y8
 	VPMADDUBSW Y8, Y5, Y9
 	VPADDW Y9, Y0, Y0
@@ -4008,7 +4125,7 @@ l2:
 	VPMADDUBSW Y8, Y5, Y9
 	VPADDW Y9, Y2, Y2
 	VPSRLD $4, Y7, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y6
 	VPMADDUBSW Y6, Y5, Y8
 	VPADDW Y8, Y0, Y0
@@ -4019,7 +4136,7 @@ l2:
 	VPMADDUBSW Y6, Y5, Y8
 	VPADDW Y8, Y2, Y2
 	VPSRLD $4, Y4, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y6
 	VPMADDUBSW Y6, Y5, Y7
 	VPADDW Y7, Y0, Y0
@@ -4030,7 +4147,7 @@ l2:
 	VPMADDUBSW Y6, Y5, Y7
 	VPADDW Y7, Y2, Y2
 	VPSRLD $4, Y3, Y4
-	VPAND constant22<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y5
 	VPMADDUBSW Y5, Y4, Y6
 	VPADDW Y6, Y0, Y0
@@ -4070,19 +4187,19 @@ l2:
 	VMULPS constant27<>(SB), Y5, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y3
 	VCVTDQ2PS Y3, Y3
-	VPMADDWD constant21<>(SB), Y0, Y0
+	VPMADDWD Y14, Y0, Y0
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y4, Y0, Y0
 	VFMADD231PS Y5, Y3, Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Y3
 	VCVTDQ2PS Y3, Y3
-	VPMADDWD constant21<>(SB), Y1, Y1
+	VPMADDWD Y14, Y1, Y1
 	VCVTDQ2PS Y1, Y1
 	VMULPS Y4, Y1, Y1
 	VFMADD231PS Y5, Y3, Y1
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_start+0)(SI), Y3
 	VCVTDQ2PS Y3, Y3
-	VPMADDWD constant21<>(SB), Y2, Y2
+	VPMADDWD Y14, Y2, Y2
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y4, Y2, Y2
 	VFMADD231PS Y5, Y3, Y2
@@ -4118,6 +4235,8 @@ l2:
 TEXT ·directQ4_1x4AVX2(SB), $192-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant22<>(SB), Y15
+	VMOVUPS constant21<>(SB), Y14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -4167,7 +4286,7 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant22<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+0)(SI), Y9
@@ -4176,7 +4295,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y2
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+0)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
-	VPAND constant22<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -4189,7 +4308,7 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+4)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	VPAND constant22<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -4202,7 +4321,7 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+8)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	VPAND constant22<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -4216,7 +4335,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -4230,7 +4349,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y7
 	VPMADDUBSW Y7, Y6, Y9
 	VPADDW Y9, Y0, Y0
@@ -4244,7 +4363,7 @@ l2:
 	VPMADDUBSW Y7, Y6, Y9
 	VPADDW Y9, Y3, Y3
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y7
 	VPMADDUBSW Y7, Y6, Y8
 	VPADDW Y8, Y0, Y0
@@ -4258,7 +4377,7 @@ l2:
 	VPMADDUBSW Y7, Y6, Y8
 	VPADDW Y8, Y3, Y3
 	VPSRLD $4, Y4, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y6
 	VPMADDUBSW Y6, Y5, Y7
 	VPADDW Y7, Y0, Y0
@@ -4301,25 +4420,25 @@ l2:
 	VMULPS constant27<>(SB), Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y4
 	VCVTDQ2PS Y4, Y4
-	VPMADDWD constant21<>(SB), Y0, Y0
+	VPMADDWD Y14, Y0, Y0
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y5, Y0, Y0
 	VFMADD231PS Y6, Y4, Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Y4
 	VCVTDQ2PS Y4, Y4
-	VPMADDWD constant21<>(SB), Y1, Y1
+	VPMADDWD Y14, Y1, Y1
 	VCVTDQ2PS Y1, Y1
 	VMULPS Y5, Y1, Y1
 	VFMADD231PS Y6, Y4, Y1
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_start+0)(SI), Y4
 	VCVTDQ2PS Y4, Y4
-	VPMADDWD constant21<>(SB), Y2, Y2
+	VPMADDWD Y14, Y2, Y2
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y5, Y2, Y2
 	VFMADD231PS Y6, Y4, Y2
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_start+0)(SI), Y4
 	VCVTDQ2PS Y4, Y4
-	VPMADDWD constant21<>(SB), Y3, Y3
+	VPMADDWD Y14, Y3, Y3
 	VCVTDQ2PS Y3, Y3
 	VMULPS Y5, Y3, Y3
 	VFMADD231PS Y6, Y4, Y3
@@ -4359,6 +4478,7 @@ l2:
 	RET
 
 TEXT ·unpackQ4_1AVX2(SB), NOSPLIT, $0-8
+	VMOVUPS constant22<>(SB), Y15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -4388,25 +4508,25 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPAND constant22<>(SB), Y3, Y2
+	VPAND Y15, Y3, Y2
 	VMOVUPS Y2, 0(BX)
-	VPAND constant22<>(SB), Y4, Y2
+	VPAND Y15, Y4, Y2
 	VMOVUPS Y2, 32(BX)
-	VPAND constant22<>(SB), Y1, Y2
+	VPAND Y15, Y1, Y2
 	VMOVUPS Y2, 64(BX)
-	VPAND constant22<>(SB), Y0, Y2
+	VPAND Y15, Y0, Y2
 	VMOVUPS Y2, 96(BX)
 	VPSRLD $4, Y3, Y2
-	VPAND constant22<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 128(BX)
 	VPSRLD $4, Y4, Y2
-	VPAND constant22<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 160(BX)
 	VPSRLD $4, Y1, Y2
-	VPAND constant22<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 192(BX)
 	VPSRLD $4, Y0, Y1
-	VPAND constant22<>(SB), Y1, Y1
+	VPAND Y15, Y1, Y1
 	VMOVUPS Y1, 224(BX)
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
@@ -4447,6 +4567,7 @@ l1:
 TEXT ·tileQ4_1x3AVX2(SB), $256-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant21<>(SB), Y15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -4626,31 +4747,31 @@ l2:
 	VMOVUPS 608(BX), Y9
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y10
 	VCVTDQ2PS Y10, Y10
-	VPMADDWD constant21<>(SB), Y0, Y0
+	VPMADDWD Y15, Y0, Y0
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y6, Y0, Y0
 	VFMADD231PS Y7, Y10, Y0
-	VPMADDWD constant21<>(SB), Y1, Y1
+	VPMADDWD Y15, Y1, Y1
 	VCVTDQ2PS Y1, Y1
 	VMULPS Y8, Y1, Y1
 	VFMADD231PS Y9, Y10, Y1
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Y10
 	VCVTDQ2PS Y10, Y10
-	VPMADDWD constant21<>(SB), Y2, Y2
+	VPMADDWD Y15, Y2, Y2
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y6, Y2, Y2
 	VFMADD231PS Y7, Y10, Y2
-	VPMADDWD constant21<>(SB), Y3, Y3
+	VPMADDWD Y15, Y3, Y3
 	VCVTDQ2PS Y3, Y3
 	VMULPS Y8, Y3, Y3
 	VFMADD231PS Y9, Y10, Y3
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_start+0)(SI), Y10
 	VCVTDQ2PS Y10, Y10
-	VPMADDWD constant21<>(SB), Y4, Y4
+	VPMADDWD Y15, Y4, Y4
 	VCVTDQ2PS Y4, Y4
 	VMULPS Y6, Y4, Y4
 	VFMADD231PS Y7, Y10, Y4
-	VPMADDWD constant21<>(SB), Y5, Y5
+	VPMADDWD Y15, Y5, Y5
 	VCVTDQ2PS Y5, Y5
 	VMULPS Y8, Y5, Y5
 	VFMADD231PS Y9, Y10, Y5
@@ -4697,6 +4818,7 @@ l2:
 TEXT ·tileQ4_1x4AVX2(SB), $320-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant21<>(SB), Y15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -4921,41 +5043,41 @@ l2:
 	VMOVUPS 608(BX), Y11
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y12
 	VCVTDQ2PS Y12, Y12
-	VPMADDWD constant21<>(SB), Y0, Y0
+	VPMADDWD Y15, Y0, Y0
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y8, Y0, Y0
 	VFMADD231PS Y9, Y12, Y0
-	VPMADDWD constant21<>(SB), Y1, Y1
+	VPMADDWD Y15, Y1, Y1
 	VCVTDQ2PS Y1, Y1
 	VMULPS Y10, Y1, Y1
 	VFMADD231PS Y11, Y12, Y1
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Y12
 	VCVTDQ2PS Y12, Y12
-	VPMADDWD constant21<>(SB), Y2, Y2
+	VPMADDWD Y15, Y2, Y2
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y8, Y2, Y2
 	VFMADD231PS Y9, Y12, Y2
-	VPMADDWD constant21<>(SB), Y3, Y3
+	VPMADDWD Y15, Y3, Y3
 	VCVTDQ2PS Y3, Y3
 	VMULPS Y10, Y3, Y3
 	VFMADD231PS Y11, Y12, Y3
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_start+0)(SI), Y12
 	VCVTDQ2PS Y12, Y12
-	VPMADDWD constant21<>(SB), Y4, Y4
+	VPMADDWD Y15, Y4, Y4
 	VCVTDQ2PS Y4, Y4
 	VMULPS Y8, Y4, Y4
 	VFMADD231PS Y9, Y12, Y4
-	VPMADDWD constant21<>(SB), Y5, Y5
+	VPMADDWD Y15, Y5, Y5
 	VCVTDQ2PS Y5, Y5
 	VMULPS Y10, Y5, Y5
 	VFMADD231PS Y11, Y12, Y5
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_start+0)(SI), Y12
 	VCVTDQ2PS Y12, Y12
-	VPMADDWD constant21<>(SB), Y6, Y6
+	VPMADDWD Y15, Y6, Y6
 	VCVTDQ2PS Y6, Y6
 	VMULPS Y8, Y6, Y6
 	VFMADD231PS Y9, Y12, Y6
-	VPMADDWD constant21<>(SB), Y7, Y7
+	VPMADDWD Y15, Y7, Y7
 	VCVTDQ2PS Y7, Y7
 	VMULPS Y10, Y7, Y7
 	VFMADD231PS Y11, Y12, Y7
@@ -5010,6 +5132,9 @@ l2:
 	RET
 
 TEXT ·directQ5_0x1AVX2(SB), NOSPLIT, $0-8
+	VMOVUPS constant22<>(SB), Y15
+	VMOVUPS constant29<>(SB), Y14
+	VMOVUPS constant30<>(SB), Y13
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -5058,15 +5183,15 @@ l2:
 	VPUNPCKHQDQ Y6, Y9, Y9
 	VPUNPCKLQDQ Y7, Y5, Y6
 	VPUNPCKHQDQ Y7, Y5, Y5
-	VPAND constant22<>(SB), Y8, Y7
+	VPAND Y15, Y8, Y7
 	VPSHUFB constant28<>(SB), Y4, Y10
-	VMOVUPS constant29<>(SB), Y11
-	VPAND constant30<>(SB), Y10, Y12
+	VMOVUPS Y14, Y11
+	VPAND Y13, Y10, Y12
 	VPSIGNB Y12, Y11, Y11
 	VPOR Y11, Y7, Y7
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y11
 	VPMADDUBSW Y11, Y7, Y0
-	VPAND constant22<>(SB), Y9, Y7
+	VPAND Y15, Y9, Y7
 	VMOVUPS constant31<>(SB), Y11
 	VPAND constant32<>(SB), Y10, Y12
 	VPSIGNB Y12, Y11, Y11
@@ -5074,16 +5199,16 @@ l2:
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y10
 	VPMADDUBSW Y10, Y7, Y11
 	VPADDW Y11, Y0, Y0
-	VPAND constant22<>(SB), Y6, Y7
+	VPAND Y15, Y6, Y7
 	VPSHUFB constant33<>(SB), Y4, Y10
-	VMOVUPS constant29<>(SB), Y11
-	VPAND constant30<>(SB), Y10, Y12
+	VMOVUPS Y14, Y11
+	VPAND Y13, Y10, Y12
 	VPSIGNB Y12, Y11, Y11
 	VPOR Y11, Y7, Y7
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y11
 	VPMADDUBSW Y11, Y7, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y5, Y7
+	VPAND Y15, Y5, Y7
 	VMOVUPS constant31<>(SB), Y11
 	VPAND constant32<>(SB), Y10, Y12
 	VPSIGNB Y12, Y11, Y11
@@ -5092,17 +5217,17 @@ l2:
 	VPMADDUBSW Y10, Y7, Y11
 	VPADDW Y11, Y0, Y0
 	VPSRLD $4, Y8, Y7
-	VPAND constant22<>(SB), Y7, Y7
+	VPAND Y15, Y7, Y7
 	VPSHUFB constant34<>(SB), Y3, Y10
-	VMOVUPS constant29<>(SB), Y11
-	VPAND constant30<>(SB), Y10, Y12
+	VMOVUPS Y14, Y11
+	VPAND Y13, Y10, Y12
 	VPSIGNB Y12, Y11, Y11
 	VPOR Y11, Y7, Y7
 	VPMADDWD constant21<>(SB), Y0, Y2
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y11
 	VPMADDUBSW Y11, Y7, Y0
 	VPSRLD $4, Y9, Y7
-	VPAND constant22<>(SB), Y7, Y7
+	VPAND Y15, Y7, Y7
 	VMOVUPS constant31<>(SB), Y8
 	VPAND constant32<>(SB), Y10, Y11
 	VPSIGNB Y11, Y8, Y8
@@ -5111,17 +5236,17 @@ l2:
 	VPMADDUBSW Y8, Y7, Y10
 	VPADDW Y10, Y0, Y0
 	VPSRLD $4, Y6, Y7
-	VPAND constant22<>(SB), Y7, Y7
+	VPAND Y15, Y7, Y7
 	VPSHUFB constant35<>(SB), Y3, Y8
-	VMOVUPS constant29<>(SB), Y9
-	VPAND constant30<>(SB), Y8, Y10
+	VMOVUPS Y14, Y9
+	VPAND Y13, Y8, Y10
 	VPSIGNB Y10, Y9, Y9
 	VPOR Y9, Y7, Y7
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y9
 	VPMADDUBSW Y9, Y7, Y10
 	VPADDW Y10, Y0, Y0
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS constant31<>(SB), Y7
 	VPAND constant32<>(SB), Y8, Y9
 	VPSIGNB Y9, Y7, Y7
@@ -5166,6 +5291,8 @@ l2:
 TEXT ·directQ5_0x2AVX2(SB), $128-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant22<>(SB), Y15
+	VMOVUPS constant21<>(SB), Y14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -5219,7 +5346,7 @@ l2:
 	VPUNPCKHQDQ Y10, Y8, Y8
 	VMOVUPS Y8, 0(R15)
 	VMOVUPS Y9, 32(R15)
-	VPAND constant22<>(SB), Y11, Y8
+	VPAND Y15, Y11, Y8
 	VPSHUFB constant28<>(SB), Y7, Y9
 	VMOVUPS constant29<>(SB), Y10
 	VPAND constant30<>(SB), Y9, Y13
@@ -5229,7 +5356,7 @@ l2:
 	VPMADDUBSW Y10, Y8, Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+0)(SI), Y10
 	VPMADDUBSW Y10, Y8, Y3
-	VPAND constant22<>(SB), Y12, Y8
+	VPAND Y15, Y12, Y8
 	VMOVUPS constant31<>(SB), Y10
 	VPAND constant32<>(SB), Y9, Y13
 	VPSIGNB Y13, Y10, Y10
@@ -5241,7 +5368,7 @@ l2:
 	VPMADDUBSW Y9, Y8, Y10
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 32(R15), Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSHUFB constant33<>(SB), Y7, Y9
 	VMOVUPS constant29<>(SB), Y10
 	VPAND constant30<>(SB), Y9, Y13
@@ -5254,7 +5381,7 @@ l2:
 	VPMADDUBSW Y10, Y8, Y13
 	VPADDW Y13, Y3, Y3
 	VMOVUPS 0(R15), Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS constant31<>(SB), Y10
 	VPAND constant32<>(SB), Y9, Y13
 	VPSIGNB Y13, Y10, Y10
@@ -5266,20 +5393,20 @@ l2:
 	VPMADDUBSW Y9, Y8, Y10
 	VPADDW Y10, Y3, Y3
 	VPSRLD $4, Y11, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSHUFB constant34<>(SB), Y6, Y9
 	VMOVUPS constant29<>(SB), Y10
 	VPAND constant30<>(SB), Y9, Y13
 	VPSIGNB Y13, Y10, Y10
 	VPOR Y10, Y8, Y8
-	VPMADDWD constant21<>(SB), Y0, Y2
-	VPMADDWD constant21<>(SB), Y3, Y5
+	VPMADDWD Y14, Y0, Y2
+	VPMADDWD Y14, Y3, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y10
 	VPMADDUBSW Y10, Y8, Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Y10
 	VPMADDUBSW Y10, Y8, Y3
 	VPSRLD $4, Y12, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS constant31<>(SB), Y10
 	VPAND constant32<>(SB), Y9, Y11
 	VPSIGNB Y11, Y10, Y10
@@ -5292,7 +5419,7 @@ l2:
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 32(R15), Y8
 	VPSRLD $4, Y8, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSHUFB constant35<>(SB), Y6, Y9
 	VMOVUPS constant29<>(SB), Y10
 	VPAND constant30<>(SB), Y9, Y11
@@ -5306,7 +5433,7 @@ l2:
 	VPADDW Y11, Y3, Y3
 	VMOVUPS 0(R15), Y8
 	VPSRLD $4, Y8, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS constant31<>(SB), Y10
 	VPAND constant32<>(SB), Y9, Y11
 	VPSIGNB Y11, Y10, Y10
@@ -5331,12 +5458,12 @@ l2:
 	VCVTPH2PS X6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y7
 	VPSRAD $3, Y7, Y7
-	VPMADDWD constant21<>(SB), Y0, Y0
+	VPMADDWD Y14, Y0, Y0
 	VPADDD Y2, Y0, Y0
 	VPADDD Y7, Y0, Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Y7
 	VPSRAD $3, Y7, Y7
-	VPMADDWD constant21<>(SB), Y3, Y3
+	VPMADDWD Y14, Y3, Y3
 	VPADDD Y5, Y3, Y3
 	VPADDD Y7, Y3, Y3
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Y7
@@ -5365,6 +5492,9 @@ l2:
 TEXT ·directQ5_0x3AVX2(SB), $256-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant22<>(SB), Y15
+	VMOVUPS constant21<>(SB), Y14
+	VMOVUPS constant29<>(SB), Y13
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -5422,9 +5552,9 @@ l2:
 	VPUNPCKHQDQ Y6, Y9, Y9
 	VPUNPCKLQDQ Y7, Y5, Y6
 	VPUNPCKHQDQ Y7, Y5, Y5
-	VPAND constant22<>(SB), Y8, Y7
+	VPAND Y15, Y8, Y7
 	VPSHUFB constant28<>(SB), Y4, Y10
-	VMOVUPS constant29<>(SB), Y11
+	VMOVUPS Y13, Y11
 	VPAND constant30<>(SB), Y10, Y12
 	VPSIGNB Y12, Y11, Y11
 	VPOR Y11, Y7, Y7
@@ -5434,7 +5564,7 @@ l2:
 	VPMADDUBSW Y11, Y7, Y1
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+0)(SI), Y11
 	VPMADDUBSW Y11, Y7, Y2
-	VPAND constant22<>(SB), Y9, Y7
+	VPAND Y15, Y9, Y7
 	VMOVUPS constant31<>(SB), Y11
 	VPAND constant32<>(SB), Y10, Y12
 	VPSIGNB Y12, Y11, Y11
@@ -5448,9 +5578,9 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+4)(SI), Y10
 	VPMADDUBSW Y10, Y7, Y11
 	VPADDW Y11, Y2, Y2
-	VPAND constant22<>(SB), Y6, Y7
+	VPAND Y15, Y6, Y7
 	VPSHUFB constant33<>(SB), Y4, Y10
-	VMOVUPS constant29<>(SB), Y11
+	VMOVUPS Y13, Y11
 	VPAND constant30<>(SB), Y10, Y12
 	VPSIGNB Y12, Y11, Y11
 	VPOR Y11, Y7, Y7
@@ -5463,7 +5593,7 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+8)(SI), Y11
 	VPMADDUBSW Y11, Y7, Y12
 	VPADDW Y12, Y2, Y2
-	VPAND constant22<>(SB), Y5, Y7
+	VPAND Y15, Y5, Y7
 	VMOVUPS constant31<>(SB), Y11
 	VPAND constant32<>(SB), Y10, Y12
 	VPSIGNB Y12, Y11, Y11
@@ -5478,17 +5608,17 @@ l2:
 	VPMADDUBSW Y10, Y7, Y11
 	VPADDW Y11, Y2, Y2
 	VPSRLD $4, Y8, Y7
-	VPAND constant22<>(SB), Y7, Y7
+	VPAND Y15, Y7, Y7
 	VPSHUFB constant34<>(SB), Y3, Y10
-	VMOVUPS constant29<>(SB), Y11
+	VMOVUPS Y13, Y11
 	VPAND constant30<>(SB), Y10, Y12
 	VPSIGNB Y12, Y11, Y11
 	VPOR Y11, Y7, Y7
-	VPMADDWD constant21<>(SB), Y0, Y11
+	VPMADDWD Y14, Y0, Y11
 	VMOVUPS Y11, 32(R15)
-	VPMADDWD constant21<>(SB), Y1, Y11
+	VPMADDWD Y14, Y1, Y11
 	VMOVUPS Y11, 96(R15)
-	VPMADDWD constant21<>(SB), Y2, Y11
+	VPMADDWD Y14, Y2, Y11
 	VMOVUPS Y11, 160(R15)
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y11
 	VPMADDUBSW Y11, Y7, Y0
@@ -5497,7 +5627,7 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+16)(SI), Y11
 	VPMADDUBSW Y11, Y7, Y2
 	VPSRLD $4, Y9, Y7
-	VPAND constant22<>(SB), Y7, Y7
+	VPAND Y15, Y7, Y7
 	VMOVUPS constant31<>(SB), Y8
 	VPAND constant32<>(SB), Y10, Y11
 	VPSIGNB Y11, Y8, Y8
@@ -5512,9 +5642,9 @@ l2:
 	VPMADDUBSW Y8, Y7, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $4, Y6, Y7
-	VPAND constant22<>(SB), Y7, Y7
+	VPAND Y15, Y7, Y7
 	VPSHUFB constant35<>(SB), Y3, Y8
-	VMOVUPS constant29<>(SB), Y9
+	VMOVUPS Y13, Y9
 	VPAND constant30<>(SB), Y8, Y10
 	VPSIGNB Y10, Y9, Y9
 	VPOR Y9, Y7, Y7
@@ -5528,7 +5658,7 @@ l2:
 	VPMADDUBSW Y9, Y7, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS constant31<>(SB), Y7
 	VPAND constant32<>(SB), Y8, Y9
 	VPSIGNB Y9, Y7, Y7
@@ -5556,17 +5686,17 @@ l2:
 	VCVTPH2PS X3, Y3
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y4
 	VPSRAD $3, Y4, Y4
-	VPMADDWD constant21<>(SB), Y0, Y0
+	VPMADDWD Y14, Y0, Y0
 	VPADDD 32(R15), Y0, Y0
 	VPADDD Y4, Y0, Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Y4
 	VPSRAD $3, Y4, Y4
-	VPMADDWD constant21<>(SB), Y1, Y1
+	VPMADDWD Y14, Y1, Y1
 	VPADDD 96(R15), Y1, Y1
 	VPADDD Y4, Y1, Y1
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_start+0)(SI), Y4
 	VPSRAD $3, Y4, Y4
-	VPMADDWD constant21<>(SB), Y2, Y2
+	VPMADDWD Y14, Y2, Y2
 	VPADDD 160(R15), Y2, Y2
 	VPADDD Y4, Y2, Y2
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Y4
@@ -5607,6 +5737,8 @@ l2:
 TEXT ·directQ5_0x4AVX2(SB), $320-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant21<>(SB), Y15
+	VMOVUPS constant22<>(SB), Y14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -5668,7 +5800,7 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y6, Y7
 	VPUNPCKHQDQ Y8, Y6, Y6
-	VPAND constant22<>(SB), Y9, Y8
+	VPAND Y14, Y9, Y8
 	VPSHUFB constant28<>(SB), Y5, Y11
 	VMOVUPS constant29<>(SB), Y12
 	VPAND constant30<>(SB), Y11, Y13
@@ -5682,7 +5814,7 @@ l2:
 	VPMADDUBSW Y12, Y8, Y2
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+0)(SI), Y12
 	VPMADDUBSW Y12, Y8, Y3
-	VPAND constant22<>(SB), Y10, Y8
+	VPAND Y14, Y10, Y8
 	VMOVUPS constant31<>(SB), Y12
 	VPAND constant32<>(SB), Y11, Y13
 	VPSIGNB Y13, Y12, Y12
@@ -5699,7 +5831,7 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+4)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y3, Y3
-	VPAND constant22<>(SB), Y7, Y8
+	VPAND Y14, Y7, Y8
 	VPSHUFB constant33<>(SB), Y5, Y11
 	VMOVUPS constant29<>(SB), Y12
 	VPAND constant30<>(SB), Y11, Y13
@@ -5717,7 +5849,7 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+8)(SI), Y12
 	VPMADDUBSW Y12, Y8, Y13
 	VPADDW Y13, Y3, Y3
-	VPAND constant22<>(SB), Y6, Y8
+	VPAND Y14, Y6, Y8
 	VMOVUPS constant31<>(SB), Y12
 	VPAND constant32<>(SB), Y11, Y13
 	VPSIGNB Y13, Y12, Y12
@@ -5735,19 +5867,19 @@ l2:
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y3, Y3
 	VPSRLD $4, Y9, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y14, Y8, Y8
 	VPSHUFB constant34<>(SB), Y4, Y11
 	VMOVUPS constant29<>(SB), Y12
 	VPAND constant30<>(SB), Y11, Y13
 	VPSIGNB Y13, Y12, Y12
 	VPOR Y12, Y8, Y8
-	VPMADDWD constant21<>(SB), Y0, Y12
+	VPMADDWD Y15, Y0, Y12
 	VMOVUPS Y12, 32(R15)
-	VPMADDWD constant21<>(SB), Y1, Y12
+	VPMADDWD Y15, Y1, Y12
 	VMOVUPS Y12, 96(R15)
-	VPMADDWD constant21<>(SB), Y2, Y12
+	VPMADDWD Y15, Y2, Y12
 	VMOVUPS Y12, 160(R15)
-	VPMADDWD constant21<>(SB), Y3, Y12
+	VPMADDWD Y15, Y3, Y12
 	VMOVUPS Y12, 224(R15)
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y12
 	VPMADDUBSW Y12, Y8, Y0
@@ -5758,7 +5890,7 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+16)(SI), Y12
 	VPMADDUBSW Y12, Y8, Y3
 	VPSRLD $4, Y10, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y14, Y8, Y8
 	VMOVUPS constant31<>(SB), Y9
 	VPAND constant32<>(SB), Y11, Y12
 	VPSIGNB Y12, Y9, Y9
@@ -5776,7 +5908,7 @@ l2:
 	VPMADDUBSW Y9, Y8, Y11
 	VPADDW Y11, Y3, Y3
 	VPSRLD $4, Y7, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y14, Y8, Y8
 	VPSHUFB constant35<>(SB), Y4, Y9
 	VMOVUPS constant29<>(SB), Y10
 	VPAND constant30<>(SB), Y9, Y11
@@ -5795,7 +5927,7 @@ l2:
 	VPMADDUBSW Y10, Y8, Y11
 	VPADDW Y11, Y3, Y3
 	VPSRLD $4, Y6, Y7
-	VPAND constant22<>(SB), Y7, Y7
+	VPAND Y14, Y7, Y7
 	VMOVUPS constant31<>(SB), Y8
 	VPAND constant32<>(SB), Y9, Y10
 	VPSIGNB Y10, Y8, Y8
@@ -5826,22 +5958,22 @@ l2:
 	VCVTPH2PS X4, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y5
 	VPSRAD $3, Y5, Y5
-	VPMADDWD constant21<>(SB), Y0, Y0
+	VPMADDWD Y15, Y0, Y0
 	VPADDD 32(R15), Y0, Y0
 	VPADDD Y5, Y0, Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Y5
 	VPSRAD $3, Y5, Y5
-	VPMADDWD constant21<>(SB), Y1, Y1
+	VPMADDWD Y15, Y1, Y1
 	VPADDD 96(R15), Y1, Y1
 	VPADDD Y5, Y1, Y1
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_start+0)(SI), Y5
 	VPSRAD $3, Y5, Y5
-	VPMADDWD constant21<>(SB), Y2, Y2
+	VPMADDWD Y15, Y2, Y2
 	VPADDD 160(R15), Y2, Y2
 	VPADDD Y5, Y2, Y2
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_start+0)(SI), Y5
 	VPSRAD $3, Y5, Y5
-	VPMADDWD constant21<>(SB), Y3, Y3
+	VPMADDWD Y15, Y3, Y3
 	VPADDD 224(R15), Y3, Y3
 	VPADDD Y5, Y3, Y3
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Y5
@@ -5888,6 +6020,11 @@ l2:
 	RET
 
 TEXT ·unpackQ5_0AVX2(SB), NOSPLIT, $0-8
+	VMOVUPS constant22<>(SB), Y15
+	VMOVUPS constant29<>(SB), Y14
+	VMOVUPS constant30<>(SB), Y13
+	VMOVUPS constant31<>(SB), Y12
+	VMOVUPS constant32<>(SB), Y11
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -5929,59 +6066,59 @@ l1:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant22<>(SB), Y5, Y4
+	VPAND Y15, Y5, Y4
 	VPSHUFB constant28<>(SB), Y1, Y7
-	VMOVUPS constant29<>(SB), Y8
-	VPAND constant30<>(SB), Y7, Y9
+	VMOVUPS Y14, Y8
+	VPAND Y13, Y7, Y9
 	VPSIGNB Y9, Y8, Y8
 	VPOR Y8, Y4, Y4
 	VMOVUPS Y4, 0(BX)
-	VPAND constant22<>(SB), Y6, Y4
-	VMOVUPS constant31<>(SB), Y8
-	VPAND constant32<>(SB), Y7, Y9
+	VPAND Y15, Y6, Y4
+	VMOVUPS Y12, Y8
+	VPAND Y11, Y7, Y9
 	VPSIGNB Y9, Y8, Y8
 	VPOR Y8, Y4, Y4
 	VMOVUPS Y4, 32(BX)
-	VPAND constant22<>(SB), Y3, Y4
+	VPAND Y15, Y3, Y4
 	VPSHUFB constant33<>(SB), Y1, Y7
-	VMOVUPS constant29<>(SB), Y8
-	VPAND constant30<>(SB), Y7, Y9
+	VMOVUPS Y14, Y8
+	VPAND Y13, Y7, Y9
 	VPSIGNB Y9, Y8, Y8
 	VPOR Y8, Y4, Y4
 	VMOVUPS Y4, 64(BX)
-	VPAND constant22<>(SB), Y2, Y4
-	VMOVUPS constant31<>(SB), Y8
-	VPAND constant32<>(SB), Y7, Y9
+	VPAND Y15, Y2, Y4
+	VMOVUPS Y12, Y8
+	VPAND Y11, Y7, Y9
 	VPSIGNB Y9, Y8, Y8
 	VPOR Y8, Y4, Y4
 	VMOVUPS Y4, 96(BX)
 	VPSRLD $4, Y5, Y4
-	VPAND constant22<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VPSHUFB constant34<>(SB), Y0, Y7
-	VMOVUPS constant29<>(SB), Y8
-	VPAND constant30<>(SB), Y7, Y9
+	VMOVUPS Y14, Y8
+	VPAND Y13, Y7, Y9
 	VPSIGNB Y9, Y8, Y8
 	VPOR Y8, Y4, Y4
 	VMOVUPS Y4, 128(BX)
 	VPSRLD $4, Y6, Y4
-	VPAND constant22<>(SB), Y4, Y4
-	VMOVUPS constant31<>(SB), Y5
-	VPAND constant32<>(SB), Y7, Y8
+	VPAND Y15, Y4, Y4
+	VMOVUPS Y12, Y5
+	VPAND Y11, Y7, Y8
 	VPSIGNB Y8, Y5, Y5
 	VPOR Y5, Y4, Y4
 	VMOVUPS Y4, 160(BX)
 	VPSRLD $4, Y3, Y4
-	VPAND constant22<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VPSHUFB constant35<>(SB), Y0, Y5
-	VMOVUPS constant29<>(SB), Y6
-	VPAND constant30<>(SB), Y5, Y7
+	VMOVUPS Y14, Y6
+	VPAND Y13, Y5, Y7
 	VPSIGNB Y7, Y6, Y6
 	VPOR Y6, Y4, Y4
 	VMOVUPS Y4, 192(BX)
 	VPSRLD $4, Y2, Y3
-	VPAND constant22<>(SB), Y3, Y3
-	VMOVUPS constant31<>(SB), Y4
-	VPAND constant32<>(SB), Y5, Y6
+	VPAND Y15, Y3, Y3
+	VMOVUPS Y12, Y4
+	VPAND Y11, Y5, Y6
 	VPSIGNB Y6, Y4, Y4
 	VPOR Y4, Y3, Y3
 	VMOVUPS Y3, 224(BX)
@@ -6007,6 +6144,7 @@ l1:
 TEXT ·tileQ5_0x3AVX2(SB), $448-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant21<>(SB), Y15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -6109,17 +6247,17 @@ l2:
 	VPADDW Y9, Y5, Y5
 	VMOVUPS 128(BX), Y6
 	VMOVUPS 416(BX), Y7
-	VPMADDWD constant21<>(SB), Y0, Y8
+	VPMADDWD Y15, Y0, Y8
 	VMOVUPS Y8, 32(R15)
-	VPMADDWD constant21<>(SB), Y1, Y8
+	VPMADDWD Y15, Y1, Y8
 	VMOVUPS Y8, 96(R15)
-	VPMADDWD constant21<>(SB), Y2, Y8
+	VPMADDWD Y15, Y2, Y8
 	VMOVUPS Y8, 160(R15)
-	VPMADDWD constant21<>(SB), Y3, Y8
+	VPMADDWD Y15, Y3, Y8
 	VMOVUPS Y8, 224(R15)
-	VPMADDWD constant21<>(SB), Y4, Y8
+	VPMADDWD Y15, Y4, Y8
 	VMOVUPS Y8, 288(R15)
-	VPMADDWD constant21<>(SB), Y5, Y8
+	VPMADDWD Y15, Y5, Y8
 	VMOVUPS Y8, 352(R15)
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y8
 	VPMADDUBSW Y8, Y6, Y0
@@ -6190,26 +6328,26 @@ l2:
 	VMOVUPS 544(BX), Y7
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y8
 	VPSRAD $3, Y8, Y8
-	VPMADDWD constant21<>(SB), Y0, Y0
+	VPMADDWD Y15, Y0, Y0
 	VPADDD 32(R15), Y0, Y0
 	VPADDD Y8, Y0, Y0
-	VPMADDWD constant21<>(SB), Y1, Y1
+	VPMADDWD Y15, Y1, Y1
 	VPADDD 96(R15), Y1, Y1
 	VPADDD Y8, Y1, Y1
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Y8
 	VPSRAD $3, Y8, Y8
-	VPMADDWD constant21<>(SB), Y2, Y2
+	VPMADDWD Y15, Y2, Y2
 	VPADDD 160(R15), Y2, Y2
 	VPADDD Y8, Y2, Y2
-	VPMADDWD constant21<>(SB), Y3, Y3
+	VPMADDWD Y15, Y3, Y3
 	VPADDD 224(R15), Y3, Y3
 	VPADDD Y8, Y3, Y3
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_start+0)(SI), Y8
 	VPSRAD $3, Y8, Y8
-	VPMADDWD constant21<>(SB), Y4, Y4
+	VPMADDWD Y15, Y4, Y4
 	VPADDD 288(R15), Y4, Y4
 	VPADDD Y8, Y4, Y4
-	VPMADDWD constant21<>(SB), Y5, Y5
+	VPMADDWD Y15, Y5, Y5
 	VPADDD 352(R15), Y5, Y5
 	VPADDD Y8, Y5, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Y8
@@ -6267,6 +6405,7 @@ l2:
 TEXT ·tileQ5_0x4AVX2(SB), $576-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant21<>(SB), Y15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -6394,21 +6533,21 @@ l2:
 	VPADDW Y11, Y7, Y7
 	VMOVUPS 128(BX), Y8
 	VMOVUPS 416(BX), Y9
-	VPMADDWD constant21<>(SB), Y0, Y10
+	VPMADDWD Y15, Y0, Y10
 	VMOVUPS Y10, 32(R15)
-	VPMADDWD constant21<>(SB), Y1, Y10
+	VPMADDWD Y15, Y1, Y10
 	VMOVUPS Y10, 96(R15)
-	VPMADDWD constant21<>(SB), Y2, Y10
+	VPMADDWD Y15, Y2, Y10
 	VMOVUPS Y10, 160(R15)
-	VPMADDWD constant21<>(SB), Y3, Y10
+	VPMADDWD Y15, Y3, Y10
 	VMOVUPS Y10, 224(R15)
-	VPMADDWD constant21<>(SB), Y4, Y10
+	VPMADDWD Y15, Y4, Y10
 	VMOVUPS Y10, 288(R15)
-	VPMADDWD constant21<>(SB), Y5, Y10
+	VPMADDWD Y15, Y5, Y10
 	VMOVUPS Y10, 352(R15)
-	VPMADDWD constant21<>(SB), Y6, Y10
+	VPMADDWD Y15, Y6, Y10
 	VMOVUPS Y10, 416(R15)
-	VPMADDWD constant21<>(SB), Y7, Y10
+	VPMADDWD Y15, Y7, Y10
 	VMOVUPS Y10, 480(R15)
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y10
 	VPMADDUBSW Y10, Y8, Y0
@@ -6497,34 +6636,34 @@ l2:
 	VMOVUPS 544(BX), Y9
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y10
 	VPSRAD $3, Y10, Y10
-	VPMADDWD constant21<>(SB), Y0, Y0
+	VPMADDWD Y15, Y0, Y0
 	VPADDD 32(R15), Y0, Y0
 	VPADDD Y10, Y0, Y0
-	VPMADDWD constant21<>(SB), Y1, Y1
+	VPMADDWD Y15, Y1, Y1
 	VPADDD 96(R15), Y1, Y1
 	VPADDD Y10, Y1, Y1
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Y10
 	VPSRAD $3, Y10, Y10
-	VPMADDWD constant21<>(SB), Y2, Y2
+	VPMADDWD Y15, Y2, Y2
 	VPADDD 160(R15), Y2, Y2
 	VPADDD Y10, Y2, Y2
-	VPMADDWD constant21<>(SB), Y3, Y3
+	VPMADDWD Y15, Y3, Y3
 	VPADDD 224(R15), Y3, Y3
 	VPADDD Y10, Y3, Y3
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_start+0)(SI), Y10
 	VPSRAD $3, Y10, Y10
-	VPMADDWD constant21<>(SB), Y4, Y4
+	VPMADDWD Y15, Y4, Y4
 	VPADDD 288(R15), Y4, Y4
 	VPADDD Y10, Y4, Y4
-	VPMADDWD constant21<>(SB), Y5, Y5
+	VPMADDWD Y15, Y5, Y5
 	VPADDD 352(R15), Y5, Y5
 	VPADDD Y10, Y5, Y5
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_start+0)(SI), Y10
 	VPSRAD $3, Y10, Y10
-	VPMADDWD constant21<>(SB), Y6, Y6
+	VPMADDWD Y15, Y6, Y6
 	VPADDD 416(R15), Y6, Y6
 	VPADDD Y10, Y6, Y6
-	VPMADDWD constant21<>(SB), Y7, Y7
+	VPMADDWD Y15, Y7, Y7
 	VPADDD 480(R15), Y7, Y7
 	VPADDD Y10, Y7, Y7
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Y10
@@ -6594,6 +6733,9 @@ l2:
 	RET
 
 TEXT ·directQ5_1x1AVX2(SB), NOSPLIT, $0-8
+	VMOVUPS constant22<>(SB), Y15
+	VMOVUPS constant29<>(SB), Y14
+	VMOVUPS constant30<>(SB), Y13
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -6642,15 +6784,15 @@ l2:
 	VPUNPCKHQDQ Y6, Y9, Y9
 	VPUNPCKLQDQ Y7, Y5, Y6
 	VPUNPCKHQDQ Y7, Y5, Y5
-	VPAND constant22<>(SB), Y8, Y7
+	VPAND Y15, Y8, Y7
 	VPSHUFB constant34<>(SB), Y3, Y10
-	VMOVUPS constant29<>(SB), Y11
-	VPAND constant30<>(SB), Y10, Y12
+	VMOVUPS Y14, Y11
+	VPAND Y13, Y10, Y12
 	VPSIGNB Y12, Y11, Y11
 	VPOR Y11, Y7, Y7
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y11
 	VPMADDUBSW Y11, Y7, Y0
-	VPAND constant22<>(SB), Y9, Y7
+	VPAND Y15, Y9, Y7
 	VMOVUPS constant31<>(SB), Y11
 	VPAND constant32<>(SB), Y10, Y12
 	VPSIGNB Y12, Y11, Y11
@@ -6658,16 +6800,16 @@ l2:
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y10
 	VPMADDUBSW Y10, Y7, Y11
 	VPADDW Y11, Y0, Y0
-	VPAND constant22<>(SB), Y6, Y7
+	VPAND Y15, Y6, Y7
 	VPSHUFB constant35<>(SB), Y3, Y10
-	VMOVUPS constant29<>(SB), Y11
-	VPAND constant30<>(SB), Y10, Y12
+	VMOVUPS Y14, Y11
+	VPAND Y13, Y10, Y12
 	VPSIGNB Y12, Y11, Y11
 	VPOR Y11, Y7, Y7
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y11
 	VPMADDUBSW Y11, Y7, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y5, Y7
+	VPAND Y15, Y5, Y7
 	VMOVUPS constant31<>(SB), Y11
 	VPAND constant32<>(SB), Y10, Y12
 	VPSIGNB Y12, Y11, Y11
@@ -6676,17 +6818,17 @@ l2:
 	VPMADDUBSW Y10, Y7, Y11
 	VPADDW Y11, Y0, Y0
 	VPSRLD $4, Y8, Y7
-	VPAND constant22<>(SB), Y7, Y7
+	VPAND Y15, Y7, Y7
 	VPSHUFB constant28<>(SB), Y3, Y10
-	VMOVUPS constant29<>(SB), Y11
-	VPAND constant30<>(SB), Y10, Y12
+	VMOVUPS Y14, Y11
+	VPAND Y13, Y10, Y12
 	VPSIGNB Y12, Y11, Y11
 	VPOR Y11, Y7, Y7
 	VPMADDWD constant21<>(SB), Y0, Y2
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y11
 	VPMADDUBSW Y11, Y7, Y0
 	VPSRLD $4, Y9, Y7
-	VPAND constant22<>(SB), Y7, Y7
+	VPAND Y15, Y7, Y7
 	VMOVUPS constant31<>(SB), Y8
 	VPAND constant32<>(SB), Y10, Y11
 	VPSIGNB Y11, Y8, Y8
@@ -6695,17 +6837,17 @@ l2:
 	VPMADDUBSW Y8, Y7, Y10
 	VPADDW Y10, Y0, Y0
 	VPSRLD $4, Y6, Y7
-	VPAND constant22<>(SB), Y7, Y7
+	VPAND Y15, Y7, Y7
 	VPSHUFB constant33<>(SB), Y3, Y8
-	VMOVUPS constant29<>(SB), Y9
-	VPAND constant30<>(SB), Y8, Y10
+	VMOVUPS Y14, Y9
+	VPAND Y13, Y8, Y10
 	VPSIGNB Y10, Y9, Y9
 	VPOR Y9, Y7, Y7
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y9
 	VPMADDUBSW Y9, Y7, Y10
 	VPADDW Y10, Y0, Y0
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS constant31<>(SB), Y7
 	VPAND constant32<>(SB), Y8, Y9
 	VPSIGNB Y9, Y7, Y7
@@ -6755,6 +6897,8 @@ l2:
 TEXT ·directQ5_1x2AVX2(SB), $128-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant22<>(SB), Y15
+	VMOVUPS constant21<>(SB), Y14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -6808,7 +6952,7 @@ l2:
 	VPUNPCKHQDQ Y10, Y8, Y8
 	VMOVUPS Y8, 0(R15)
 	VMOVUPS Y9, 32(R15)
-	VPAND constant22<>(SB), Y11, Y8
+	VPAND Y15, Y11, Y8
 	VPSHUFB constant34<>(SB), Y6, Y9
 	VMOVUPS constant29<>(SB), Y10
 	VPAND constant30<>(SB), Y9, Y13
@@ -6818,7 +6962,7 @@ l2:
 	VPMADDUBSW Y10, Y8, Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+0)(SI), Y10
 	VPMADDUBSW Y10, Y8, Y3
-	VPAND constant22<>(SB), Y12, Y8
+	VPAND Y15, Y12, Y8
 	VMOVUPS constant31<>(SB), Y10
 	VPAND constant32<>(SB), Y9, Y13
 	VPSIGNB Y13, Y10, Y10
@@ -6830,7 +6974,7 @@ l2:
 	VPMADDUBSW Y9, Y8, Y10
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 32(R15), Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSHUFB constant35<>(SB), Y6, Y9
 	VMOVUPS constant29<>(SB), Y10
 	VPAND constant30<>(SB), Y9, Y13
@@ -6843,7 +6987,7 @@ l2:
 	VPMADDUBSW Y10, Y8, Y13
 	VPADDW Y13, Y3, Y3
 	VMOVUPS 0(R15), Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS constant31<>(SB), Y10
 	VPAND constant32<>(SB), Y9, Y13
 	VPSIGNB Y13, Y10, Y10
@@ -6855,20 +6999,20 @@ l2:
 	VPMADDUBSW Y9, Y8, Y10
 	VPADDW Y10, Y3, Y3
 	VPSRLD $4, Y11, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSHUFB constant28<>(SB), Y6, Y9
 	VMOVUPS constant29<>(SB), Y10
 	VPAND constant30<>(SB), Y9, Y13
 	VPSIGNB Y13, Y10, Y10
 	VPOR Y10, Y8, Y8
-	VPMADDWD constant21<>(SB), Y0, Y2
-	VPMADDWD constant21<>(SB), Y3, Y5
+	VPMADDWD Y14, Y0, Y2
+	VPMADDWD Y14, Y3, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y10
 	VPMADDUBSW Y10, Y8, Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Y10
 	VPMADDUBSW Y10, Y8, Y3
 	VPSRLD $4, Y12, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS constant31<>(SB), Y10
 	VPAND constant32<>(SB), Y9, Y11
 	VPSIGNB Y11, Y10, Y10
@@ -6881,7 +7025,7 @@ l2:
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 32(R15), Y8
 	VPSRLD $4, Y8, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSHUFB constant33<>(SB), Y6, Y9
 	VMOVUPS constant29<>(SB), Y10
 	VPAND constant30<>(SB), Y9, Y11
@@ -6895,7 +7039,7 @@ l2:
 	VPADDW Y11, Y3, Y3
 	VMOVUPS 0(R15), Y8
 	VPSRLD $4, Y8, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS constant31<>(SB), Y10
 	VPAND constant32<>(SB), Y9, Y11
 	VPSIGNB Y11, Y10, Y10
@@ -6925,14 +7069,14 @@ l2:
 	VMULPS constant27<>(SB), Y8, Y8
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y7
 	VCVTDQ2PS Y7, Y7
-	VPMADDWD constant21<>(SB), Y0, Y0
+	VPMADDWD Y14, Y0, Y0
 	VPADDD Y2, Y0, Y0
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y6, Y0, Y0
 	VFMADD231PS Y8, Y7, Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Y7
 	VCVTDQ2PS Y7, Y7
-	VPMADDWD constant21<>(SB), Y3, Y3
+	VPMADDWD Y14, Y3, Y3
 	VPADDD Y5, Y3, Y3
 	VCVTDQ2PS Y3, Y3
 	VMULPS Y6, Y3, Y3
@@ -6959,6 +7103,9 @@ l2:
 TEXT ·directQ5_1x3AVX2(SB), $256-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant22<>(SB), Y15
+	VMOVUPS constant21<>(SB), Y14
+	VMOVUPS constant29<>(SB), Y13
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -7016,9 +7163,9 @@ l2:
 	VPUNPCKHQDQ Y6, Y9, Y9
 	VPUNPCKLQDQ Y7, Y5, Y6
 	VPUNPCKHQDQ Y7, Y5, Y5
-	VPAND constant22<>(SB), Y8, Y7
+	VPAND Y15, Y8, Y7
 	VPSHUFB constant34<>(SB), Y3, Y10
-	VMOVUPS constant29<>(SB), Y11
+	VMOVUPS Y13, Y11
 	VPAND constant30<>(SB), Y10, Y12
 	VPSIGNB Y12, Y11, Y11
 	VPOR Y11, Y7, Y7
@@ -7028,7 +7175,7 @@ l2:
 	VPMADDUBSW Y11, Y7, Y1
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+0)(SI), Y11
 	VPMADDUBSW Y11, Y7, Y2
-	VPAND constant22<>(SB), Y9, Y7
+	VPAND Y15, Y9, Y7
 	VMOVUPS constant31<>(SB), Y11
 	VPAND constant32<>(SB), Y10, Y12
 	VPSIGNB Y12, Y11, Y11
@@ -7042,9 +7189,9 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+4)(SI), Y10
 	VPMADDUBSW Y10, Y7, Y11
 	VPADDW Y11, Y2, Y2
-	VPAND constant22<>(SB), Y6, Y7
+	VPAND Y15, Y6, Y7
 	VPSHUFB constant35<>(SB), Y3, Y10
-	VMOVUPS constant29<>(SB), Y11
+	VMOVUPS Y13, Y11
 	VPAND constant30<>(SB), Y10, Y12
 	VPSIGNB Y12, Y11, Y11
 	VPOR Y11, Y7, Y7
@@ -7057,7 +7204,7 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+8)(SI), Y11
 	VPMADDUBSW Y11, Y7, Y12
 	VPADDW Y12, Y2, Y2
-	VPAND constant22<>(SB), Y5, Y7
+	VPAND Y15, Y5, Y7
 	VMOVUPS constant31<>(SB), Y11
 	VPAND constant32<>(SB), Y10, Y12
 	VPSIGNB Y12, Y11, Y11
@@ -7072,17 +7219,17 @@ l2:
 	VPMADDUBSW Y10, Y7, Y11
 	VPADDW Y11, Y2, Y2
 	VPSRLD $4, Y8, Y7
-	VPAND constant22<>(SB), Y7, Y7
+	VPAND Y15, Y7, Y7
 	VPSHUFB constant28<>(SB), Y3, Y10
-	VMOVUPS constant29<>(SB), Y11
+	VMOVUPS Y13, Y11
 	VPAND constant30<>(SB), Y10, Y12
 	VPSIGNB Y12, Y11, Y11
 	VPOR Y11, Y7, Y7
-	VPMADDWD constant21<>(SB), Y0, Y11
+	VPMADDWD Y14, Y0, Y11
 	VMOVUPS Y11, 32(R15)
-	VPMADDWD constant21<>(SB), Y1, Y11
+	VPMADDWD Y14, Y1, Y11
 	VMOVUPS Y11, 96(R15)
-	VPMADDWD constant21<>(SB), Y2, Y11
+	VPMADDWD Y14, Y2, Y11
 	VMOVUPS Y11, 160(R15)
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y11
 	VPMADDUBSW Y11, Y7, Y0
@@ -7091,7 +7238,7 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+16)(SI), Y11
 	VPMADDUBSW Y11, Y7, Y2
 	VPSRLD $4, Y9, Y7
-	VPAND constant22<>(SB), Y7, Y7
+	VPAND Y15, Y7, Y7
 	VMOVUPS constant31<>(SB), Y8
 	VPAND constant32<>(SB), Y10, Y11
 	VPSIGNB Y11, Y8, Y8
@@ -7106,9 +7253,9 @@ l2:
 	VPMADDUBSW Y8, Y7, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $4, Y6, Y7
-	VPAND constant22<>(SB), Y7, Y7
+	VPAND Y15, Y7, Y7
 	VPSHUFB constant33<>(SB), Y3, Y8
-	VMOVUPS constant29<>(SB), Y9
+	VMOVUPS Y13, Y9
 	VPAND constant30<>(SB), Y8, Y10
 	VPSIGNB Y10, Y9, Y9
 	VPOR Y9, Y7, Y7
@@ -7122,7 +7269,7 @@ l2:
 	VPMADDUBSW Y9, Y7, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS constant31<>(SB), Y7
 	VPAND constant32<>(SB), Y8, Y9
 	VPSIGNB Y9, Y7, Y7
@@ -7155,21 +7302,21 @@ l2:
 	VMULPS constant27<>(SB), Y5, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y4
 	VCVTDQ2PS Y4, Y4
-	VPMADDWD constant21<>(SB), Y0, Y0
+	VPMADDWD Y14, Y0, Y0
 	VPADDD 32(R15), Y0, Y0
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y3, Y0, Y0
 	VFMADD231PS Y5, Y4, Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Y4
 	VCVTDQ2PS Y4, Y4
-	VPMADDWD constant21<>(SB), Y1, Y1
+	VPMADDWD Y14, Y1, Y1
 	VPADDD 96(R15), Y1, Y1
 	VCVTDQ2PS Y1, Y1
 	VMULPS Y3, Y1, Y1
 	VFMADD231PS Y5, Y4, Y1
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_start+0)(SI), Y4
 	VCVTDQ2PS Y4, Y4
-	VPMADDWD constant21<>(SB), Y2, Y2
+	VPMADDWD Y14, Y2, Y2
 	VPADDD 160(R15), Y2, Y2
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y3, Y2, Y2
@@ -7206,6 +7353,8 @@ l2:
 TEXT ·directQ5_1x4AVX2(SB), $320-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant21<>(SB), Y15
+	VMOVUPS constant22<>(SB), Y14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -7267,7 +7416,7 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y6, Y7
 	VPUNPCKHQDQ Y8, Y6, Y6
-	VPAND constant22<>(SB), Y9, Y8
+	VPAND Y14, Y9, Y8
 	VPSHUFB constant34<>(SB), Y4, Y11
 	VMOVUPS constant29<>(SB), Y12
 	VPAND constant30<>(SB), Y11, Y13
@@ -7281,7 +7430,7 @@ l2:
 	VPMADDUBSW Y12, Y8, Y2
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+0)(SI), Y12
 	VPMADDUBSW Y12, Y8, Y3
-	VPAND constant22<>(SB), Y10, Y8
+	VPAND Y14, Y10, Y8
 	VMOVUPS constant31<>(SB), Y12
 	VPAND constant32<>(SB), Y11, Y13
 	VPSIGNB Y13, Y12, Y12
@@ -7298,7 +7447,7 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+4)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y3, Y3
-	VPAND constant22<>(SB), Y7, Y8
+	VPAND Y14, Y7, Y8
 	VPSHUFB constant35<>(SB), Y4, Y11
 	VMOVUPS constant29<>(SB), Y12
 	VPAND constant30<>(SB), Y11, Y13
@@ -7316,7 +7465,7 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+8)(SI), Y12
 	VPMADDUBSW Y12, Y8, Y13
 	VPADDW Y13, Y3, Y3
-	VPAND constant22<>(SB), Y6, Y8
+	VPAND Y14, Y6, Y8
 	VMOVUPS constant31<>(SB), Y12
 	VPAND constant32<>(SB), Y11, Y13
 	VPSIGNB Y13, Y12, Y12
@@ -7334,19 +7483,19 @@ l2:
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y3, Y3
 	VPSRLD $4, Y9, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y14, Y8, Y8
 	VPSHUFB constant28<>(SB), Y4, Y11
 	VMOVUPS constant29<>(SB), Y12
 	VPAND constant30<>(SB), Y11, Y13
 	VPSIGNB Y13, Y12, Y12
 	VPOR Y12, Y8, Y8
-	VPMADDWD constant21<>(SB), Y0, Y12
+	VPMADDWD Y15, Y0, Y12
 	VMOVUPS Y12, 32(R15)
-	VPMADDWD constant21<>(SB), Y1, Y12
+	VPMADDWD Y15, Y1, Y12
 	VMOVUPS Y12, 96(R15)
-	VPMADDWD constant21<>(SB), Y2, Y12
+	VPMADDWD Y15, Y2, Y12
 	VMOVUPS Y12, 160(R15)
-	VPMADDWD constant21<>(SB), Y3, Y12
+	VPMADDWD Y15, Y3, Y12
 	VMOVUPS Y12, 224(R15)
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y12
 	VPMADDUBSW Y12, Y8, Y0
@@ -7357,7 +7506,7 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+16)(SI), Y12
 	VPMADDUBSW Y12, Y8, Y3
 	VPSRLD $4, Y10, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y14, Y8, Y8
 	VMOVUPS constant31<>(SB), Y9
 	VPAND constant32<>(SB), Y11, Y12
 	VPSIGNB Y12, Y9, Y9
@@ -7375,7 +7524,7 @@ l2:
 	VPMADDUBSW Y9, Y8, Y11
 	VPADDW Y11, Y3, Y3
 	VPSRLD $4, Y7, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y14, Y8, Y8
 	VPSHUFB constant33<>(SB), Y4, Y9
 	VMOVUPS constant29<>(SB), Y10
 	VPAND constant30<>(SB), Y9, Y11
@@ -7394,7 +7543,7 @@ l2:
 	VPMADDUBSW Y10, Y8, Y11
 	VPADDW Y11, Y3, Y3
 	VPSRLD $4, Y6, Y7
-	VPAND constant22<>(SB), Y7, Y7
+	VPAND Y14, Y7, Y7
 	VMOVUPS constant31<>(SB), Y8
 	VPAND constant32<>(SB), Y9, Y10
 	VPSIGNB Y10, Y8, Y8
@@ -7430,28 +7579,28 @@ l2:
 	VMULPS constant27<>(SB), Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y5
 	VCVTDQ2PS Y5, Y5
-	VPMADDWD constant21<>(SB), Y0, Y0
+	VPMADDWD Y15, Y0, Y0
 	VPADDD 32(R15), Y0, Y0
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y4, Y0, Y0
 	VFMADD231PS Y6, Y5, Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Y5
 	VCVTDQ2PS Y5, Y5
-	VPMADDWD constant21<>(SB), Y1, Y1
+	VPMADDWD Y15, Y1, Y1
 	VPADDD 96(R15), Y1, Y1
 	VCVTDQ2PS Y1, Y1
 	VMULPS Y4, Y1, Y1
 	VFMADD231PS Y6, Y5, Y1
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_start+0)(SI), Y5
 	VCVTDQ2PS Y5, Y5
-	VPMADDWD constant21<>(SB), Y2, Y2
+	VPMADDWD Y15, Y2, Y2
 	VPADDD 160(R15), Y2, Y2
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y4, Y2, Y2
 	VFMADD231PS Y6, Y5, Y2
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_start+0)(SI), Y5
 	VCVTDQ2PS Y5, Y5
-	VPMADDWD constant21<>(SB), Y3, Y3
+	VPMADDWD Y15, Y3, Y3
 	VPADDD 224(R15), Y3, Y3
 	VCVTDQ2PS Y3, Y3
 	VMULPS Y4, Y3, Y3
@@ -7492,6 +7641,11 @@ l2:
 	RET
 
 TEXT ·unpackQ5_1AVX2(SB), NOSPLIT, $0-8
+	VMOVUPS constant22<>(SB), Y15
+	VMOVUPS constant29<>(SB), Y14
+	VMOVUPS constant30<>(SB), Y13
+	VMOVUPS constant31<>(SB), Y12
+	VMOVUPS constant32<>(SB), Y11
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -7533,59 +7687,59 @@ l1:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant22<>(SB), Y5, Y4
+	VPAND Y15, Y5, Y4
 	VPSHUFB constant34<>(SB), Y0, Y7
-	VMOVUPS constant29<>(SB), Y8
-	VPAND constant30<>(SB), Y7, Y9
+	VMOVUPS Y14, Y8
+	VPAND Y13, Y7, Y9
 	VPSIGNB Y9, Y8, Y8
 	VPOR Y8, Y4, Y4
 	VMOVUPS Y4, 0(BX)
-	VPAND constant22<>(SB), Y6, Y4
-	VMOVUPS constant31<>(SB), Y8
-	VPAND constant32<>(SB), Y7, Y9
+	VPAND Y15, Y6, Y4
+	VMOVUPS Y12, Y8
+	VPAND Y11, Y7, Y9
 	VPSIGNB Y9, Y8, Y8
 	VPOR Y8, Y4, Y4
 	VMOVUPS Y4, 32(BX)
-	VPAND constant22<>(SB), Y3, Y4
+	VPAND Y15, Y3, Y4
 	VPSHUFB constant35<>(SB), Y0, Y7
-	VMOVUPS constant29<>(SB), Y8
-	VPAND constant30<>(SB), Y7, Y9
+	VMOVUPS Y14, Y8
+	VPAND Y13, Y7, Y9
 	VPSIGNB Y9, Y8, Y8
 	VPOR Y8, Y4, Y4
 	VMOVUPS Y4, 64(BX)
-	VPAND constant22<>(SB), Y2, Y4
-	VMOVUPS constant31<>(SB), Y8
-	VPAND constant32<>(SB), Y7, Y9
+	VPAND Y15, Y2, Y4
+	VMOVUPS Y12, Y8
+	VPAND Y11, Y7, Y9
 	VPSIGNB Y9, Y8, Y8
 	VPOR Y8, Y4, Y4
 	VMOVUPS Y4, 96(BX)
 	VPSRLD $4, Y5, Y4
-	VPAND constant22<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VPSHUFB constant28<>(SB), Y0, Y7
-	VMOVUPS constant29<>(SB), Y8
-	VPAND constant30<>(SB), Y7, Y9
+	VMOVUPS Y14, Y8
+	VPAND Y13, Y7, Y9
 	VPSIGNB Y9, Y8, Y8
 	VPOR Y8, Y4, Y4
 	VMOVUPS Y4, 128(BX)
 	VPSRLD $4, Y6, Y4
-	VPAND constant22<>(SB), Y4, Y4
-	VMOVUPS constant31<>(SB), Y5
-	VPAND constant32<>(SB), Y7, Y8
+	VPAND Y15, Y4, Y4
+	VMOVUPS Y12, Y5
+	VPAND Y11, Y7, Y8
 	VPSIGNB Y8, Y5, Y5
 	VPOR Y5, Y4, Y4
 	VMOVUPS Y4, 160(BX)
 	VPSRLD $4, Y3, Y4
-	VPAND constant22<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VPSHUFB constant33<>(SB), Y0, Y5
-	VMOVUPS constant29<>(SB), Y6
-	VPAND constant30<>(SB), Y5, Y7
+	VMOVUPS Y14, Y6
+	VPAND Y13, Y5, Y7
 	VPSIGNB Y7, Y6, Y6
 	VPOR Y6, Y4, Y4
 	VMOVUPS Y4, 192(BX)
 	VPSRLD $4, Y2, Y3
-	VPAND constant22<>(SB), Y3, Y3
-	VMOVUPS constant31<>(SB), Y4
-	VPAND constant32<>(SB), Y5, Y6
+	VPAND Y15, Y3, Y3
+	VMOVUPS Y12, Y4
+	VPAND Y11, Y5, Y6
 	VPSIGNB Y6, Y4, Y4
 	VPOR Y4, Y3, Y3
 	VMOVUPS Y3, 224(BX)
@@ -7617,6 +7771,7 @@ l1:
 TEXT ·tileQ5_1x3AVX2(SB), $448-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant21<>(SB), Y15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -7719,17 +7874,17 @@ l2:
 	VPADDW Y9, Y5, Y5
 	VMOVUPS 128(BX), Y6
 	VMOVUPS 448(BX), Y7
-	VPMADDWD constant21<>(SB), Y0, Y8
+	VPMADDWD Y15, Y0, Y8
 	VMOVUPS Y8, 32(R15)
-	VPMADDWD constant21<>(SB), Y1, Y8
+	VPMADDWD Y15, Y1, Y8
 	VMOVUPS Y8, 96(R15)
-	VPMADDWD constant21<>(SB), Y2, Y8
+	VPMADDWD Y15, Y2, Y8
 	VMOVUPS Y8, 160(R15)
-	VPMADDWD constant21<>(SB), Y3, Y8
+	VPMADDWD Y15, Y3, Y8
 	VMOVUPS Y8, 224(R15)
-	VPMADDWD constant21<>(SB), Y4, Y8
+	VPMADDWD Y15, Y4, Y8
 	VMOVUPS Y8, 288(R15)
-	VPMADDWD constant21<>(SB), Y5, Y8
+	VPMADDWD Y15, Y5, Y8
 	VMOVUPS Y8, 352(R15)
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y8
 	VPMADDUBSW Y8, Y6, Y0
@@ -7802,36 +7957,36 @@ l2:
 	VMOVUPS 608(BX), Y9
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y10
 	VCVTDQ2PS Y10, Y10
-	VPMADDWD constant21<>(SB), Y0, Y0
+	VPMADDWD Y15, Y0, Y0
 	VPADDD 32(R15), Y0, Y0
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y6, Y0, Y0
 	VFMADD231PS Y7, Y10, Y0
-	VPMADDWD constant21<>(SB), Y1, Y1
+	VPMADDWD Y15, Y1, Y1
 	VPADDD 96(R15), Y1, Y1
 	VCVTDQ2PS Y1, Y1
 	VMULPS Y8, Y1, Y1
 	VFMADD231PS Y9, Y10, Y1
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Y10
 	VCVTDQ2PS Y10, Y10
-	VPMADDWD constant21<>(SB), Y2, Y2
+	VPMADDWD Y15, Y2, Y2
 	VPADDD 160(R15), Y2, Y2
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y6, Y2, Y2
 	VFMADD231PS Y7, Y10, Y2
-	VPMADDWD constant21<>(SB), Y3, Y3
+	VPMADDWD Y15, Y3, Y3
 	VPADDD 224(R15), Y3, Y3
 	VCVTDQ2PS Y3, Y3
 	VMULPS Y8, Y3, Y3
 	VFMADD231PS Y9, Y10, Y3
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_start+0)(SI), Y10
 	VCVTDQ2PS Y10, Y10
-	VPMADDWD constant21<>(SB), Y4, Y4
+	VPMADDWD Y15, Y4, Y4
 	VPADDD 288(R15), Y4, Y4
 	VCVTDQ2PS Y4, Y4
 	VMULPS Y6, Y4, Y4
 	VFMADD231PS Y7, Y10, Y4
-	VPMADDWD constant21<>(SB), Y5, Y5
+	VPMADDWD Y15, Y5, Y5
 	VPADDD 352(R15), Y5, Y5
 	VCVTDQ2PS Y5, Y5
 	VMULPS Y8, Y5, Y5
@@ -7879,6 +8034,7 @@ l2:
 TEXT ·tileQ5_1x4AVX2(SB), $576-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant21<>(SB), Y15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -8006,21 +8162,21 @@ l2:
 	VPADDW Y11, Y7, Y7
 	VMOVUPS 128(BX), Y8
 	VMOVUPS 448(BX), Y9
-	VPMADDWD constant21<>(SB), Y0, Y10
+	VPMADDWD Y15, Y0, Y10
 	VMOVUPS Y10, 32(R15)
-	VPMADDWD constant21<>(SB), Y1, Y10
+	VPMADDWD Y15, Y1, Y10
 	VMOVUPS Y10, 96(R15)
-	VPMADDWD constant21<>(SB), Y2, Y10
+	VPMADDWD Y15, Y2, Y10
 	VMOVUPS Y10, 160(R15)
-	VPMADDWD constant21<>(SB), Y3, Y10
+	VPMADDWD Y15, Y3, Y10
 	VMOVUPS Y10, 224(R15)
-	VPMADDWD constant21<>(SB), Y4, Y10
+	VPMADDWD Y15, Y4, Y10
 	VMOVUPS Y10, 288(R15)
-	VPMADDWD constant21<>(SB), Y5, Y10
+	VPMADDWD Y15, Y5, Y10
 	VMOVUPS Y10, 352(R15)
-	VPMADDWD constant21<>(SB), Y6, Y10
+	VPMADDWD Y15, Y6, Y10
 	VMOVUPS Y10, 416(R15)
-	VPMADDWD constant21<>(SB), Y7, Y10
+	VPMADDWD Y15, Y7, Y10
 	VMOVUPS Y10, 480(R15)
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y10
 	VPMADDUBSW Y10, Y8, Y0
@@ -8111,48 +8267,48 @@ l2:
 	VMOVUPS 608(BX), Y11
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y12
 	VCVTDQ2PS Y12, Y12
-	VPMADDWD constant21<>(SB), Y0, Y0
+	VPMADDWD Y15, Y0, Y0
 	VPADDD 32(R15), Y0, Y0
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y8, Y0, Y0
 	VFMADD231PS Y9, Y12, Y0
-	VPMADDWD constant21<>(SB), Y1, Y1
+	VPMADDWD Y15, Y1, Y1
 	VPADDD 96(R15), Y1, Y1
 	VCVTDQ2PS Y1, Y1
 	VMULPS Y10, Y1, Y1
 	VFMADD231PS Y11, Y12, Y1
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Y12
 	VCVTDQ2PS Y12, Y12
-	VPMADDWD constant21<>(SB), Y2, Y2
+	VPMADDWD Y15, Y2, Y2
 	VPADDD 160(R15), Y2, Y2
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y8, Y2, Y2
 	VFMADD231PS Y9, Y12, Y2
-	VPMADDWD constant21<>(SB), Y3, Y3
+	VPMADDWD Y15, Y3, Y3
 	VPADDD 224(R15), Y3, Y3
 	VCVTDQ2PS Y3, Y3
 	VMULPS Y10, Y3, Y3
 	VFMADD231PS Y11, Y12, Y3
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_start+0)(SI), Y12
 	VCVTDQ2PS Y12, Y12
-	VPMADDWD constant21<>(SB), Y4, Y4
+	VPMADDWD Y15, Y4, Y4
 	VPADDD 288(R15), Y4, Y4
 	VCVTDQ2PS Y4, Y4
 	VMULPS Y8, Y4, Y4
 	VFMADD231PS Y9, Y12, Y4
-	VPMADDWD constant21<>(SB), Y5, Y5
+	VPMADDWD Y15, Y5, Y5
 	VPADDD 352(R15), Y5, Y5
 	VCVTDQ2PS Y5, Y5
 	VMULPS Y10, Y5, Y5
 	VFMADD231PS Y11, Y12, Y5
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_start+0)(SI), Y12
 	VCVTDQ2PS Y12, Y12
-	VPMADDWD constant21<>(SB), Y6, Y6
+	VPMADDWD Y15, Y6, Y6
 	VPADDD 416(R15), Y6, Y6
 	VCVTDQ2PS Y6, Y6
 	VMULPS Y8, Y6, Y6
 	VFMADD231PS Y9, Y12, Y6
-	VPMADDWD constant21<>(SB), Y7, Y7
+	VPMADDWD Y15, Y7, Y7
 	VPADDD 480(R15), Y7, Y7
 	VCVTDQ2PS Y7, Y7
 	VMULPS Y10, Y7, Y7
@@ -8207,7 +8363,11 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ4NLx1AVX2(SB), NOSPLIT, $0-8
+TEXT ·directIQ4NLx1AVX2(SB), $96-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	VMOVUPS constant22<>(SB), Y15
+	VMOVUPS constant36<>(SB), Y14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -8244,8 +8404,8 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant22<>(SB), Y5, Y4
-	VMOVUPS constant36<>(SB), Y7
+	VPAND Y15, Y5, Y4
+	VMOVUPS Y14, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*splitBlock__size+splitBlock_start+0)(SI), Y0
 	VMOVUPS constant21<>(SB), Y7
@@ -8255,8 +8415,8 @@ l2:
 	VPMADDUBSW Y10, Y9, Y10
 	VPMADDWD Y7, Y10, Y10
 	VPADDD Y10, Y0, Y0
-	VPAND constant22<>(SB), Y6, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y6, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+4)(SI), Y8
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+4)(SI), Y9
@@ -8264,8 +8424,8 @@ l2:
 	VPMADDUBSW Y10, Y9, Y10
 	VPMADDWD Y7, Y10, Y10
 	VPADDD Y10, Y0, Y0
-	VPAND constant22<>(SB), Y3, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y3, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+8)(SI), Y8
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+8)(SI), Y9
@@ -8273,8 +8433,8 @@ l2:
 	VPMADDUBSW Y10, Y9, Y10
 	VPMADDWD Y7, Y10, Y10
 	VPADDD Y10, Y0, Y0
-	VPAND constant22<>(SB), Y2, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y2, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+12)(SI), Y8
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+12)(SI), Y9
@@ -8283,8 +8443,8 @@ l2:
 	VPMADDWD Y7, Y10, Y10
 	VPADDD Y10, Y0, Y0
 	VPSRLD $4, Y5, Y4
-	VPAND constant22<>(SB), Y4, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y4, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+16)(SI), Y8
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+16)(SI), Y9
@@ -8293,8 +8453,8 @@ l2:
 	VPMADDWD Y7, Y10, Y10
 	VPADDD Y10, Y0, Y0
 	VPSRLD $4, Y6, Y4
-	VPAND constant22<>(SB), Y4, Y4
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y4, Y4
+	VMOVUPS Y14, Y5
 	VPSHUFB Y4, Y5, Y4
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+20)(SI), Y5
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+20)(SI), Y8
@@ -8303,8 +8463,8 @@ l2:
 	VPMADDWD Y7, Y9, Y9
 	VPADDD Y9, Y0, Y0
 	VPSRLD $4, Y3, Y4
-	VPAND constant22<>(SB), Y4, Y4
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y4, Y4
+	VMOVUPS Y14, Y5
 	VPSHUFB Y4, Y5, Y4
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+24)(SI), Y5
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+24)(SI), Y6
@@ -8313,8 +8473,8 @@ l2:
 	VPMADDWD Y7, Y8, Y8
 	VPADDD Y8, Y0, Y0
 	VPSRLD $4, Y2, Y3
-	VPAND constant22<>(SB), Y3, Y3
-	VMOVUPS constant36<>(SB), Y4
+	VPAND Y15, Y3, Y3
+	VMOVUPS Y14, Y4
 	VPSHUFB Y3, Y4, Y3
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+28)(SI), Y4
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+28)(SI), Y5
@@ -8330,15 +8490,24 @@ l2:
 	PREFETCHT0 320(R9)(R12*1)
 	PREFETCHT0 320(R9)(R12*2)
 	PREFETCHT0 320(R9)(R13*1)
-	VPXOR X2, X2, X2
-	VPINSRW $0, 0(R8), X2, X2
-	VPINSRW $1, 0(R8)(R12*1), X2, X2
-	VPINSRW $2, 0(R8)(R12*2), X2, X2
-	VPINSRW $3, 0(R8)(R13*1), X2, X2
-	VPINSRW $4, 0(R9), X2, X2
-	VPINSRW $5, 0(R9)(R12*1), X2, X2
-	VPINSRW $6, 0(R9)(R12*2), X2, X2
-	VPINSRW $7, 0(R9)(R13*1), X2, X2
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X2
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X2, X2
+	MOVQ 0(R15), CX
 	VCVTPH2PS X2, Y2
 	VBROADCASTSS (0*splitBlock__size+splitBlock_scale+0)(SI), Y3
 	VCVTDQ2PS Y0, Y0
@@ -8357,7 +8526,11 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ4NLx2AVX2(SB), NOSPLIT, $0-8
+TEXT ·directIQ4NLx2AVX2(SB), $96-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	VMOVUPS constant22<>(SB), Y15
+	VMOVUPS constant36<>(SB), Y14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -8397,8 +8570,8 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant22<>(SB), Y7, Y6
-	VMOVUPS constant36<>(SB), Y9
+	VPAND Y15, Y7, Y6
+	VMOVUPS Y14, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*splitBlock__size+splitBlock_start+0)(SI), Y0
 	VBROADCASTSS (1*splitBlock__size+splitBlock_start+0)(SI), Y2
@@ -8415,8 +8588,8 @@ l2:
 	VPMADDUBSW Y12, Y11, Y12
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y2, Y2
-	VPAND constant22<>(SB), Y8, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y8, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+4)(SI), Y10
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+4)(SI), Y11
@@ -8430,8 +8603,8 @@ l2:
 	VPMADDUBSW Y12, Y11, Y12
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y2, Y2
-	VPAND constant22<>(SB), Y5, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y5, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+8)(SI), Y10
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+8)(SI), Y11
@@ -8445,8 +8618,8 @@ l2:
 	VPMADDUBSW Y12, Y11, Y12
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y2, Y2
-	VPAND constant22<>(SB), Y4, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y4, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+12)(SI), Y10
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+12)(SI), Y11
@@ -8461,8 +8634,8 @@ l2:
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y2, Y2
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y6, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+16)(SI), Y10
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+16)(SI), Y11
@@ -8477,8 +8650,8 @@ l2:
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y2, Y2
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VMOVUPS constant36<>(SB), Y7
+	VPAND Y15, Y6, Y6
+	VMOVUPS Y14, Y7
 	VPSHUFB Y6, Y7, Y6
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+20)(SI), Y7
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+20)(SI), Y10
@@ -8493,8 +8666,8 @@ l2:
 	VPMADDWD Y9, Y11, Y11
 	VPADDD Y11, Y2, Y2
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VMOVUPS constant36<>(SB), Y7
+	VPAND Y15, Y6, Y6
+	VMOVUPS Y14, Y7
 	VPSHUFB Y6, Y7, Y6
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+24)(SI), Y7
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+24)(SI), Y8
@@ -8509,8 +8682,8 @@ l2:
 	VPMADDWD Y9, Y10, Y10
 	VPADDD Y10, Y2, Y2
 	VPSRLD $4, Y4, Y5
-	VPAND constant22<>(SB), Y5, Y5
-	VMOVUPS constant36<>(SB), Y6
+	VPAND Y15, Y5, Y5
+	VMOVUPS Y14, Y6
 	VPSHUFB Y5, Y6, Y5
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+28)(SI), Y6
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+28)(SI), Y7
@@ -8532,15 +8705,24 @@ l2:
 	PREFETCHT0 320(R9)(R12*1)
 	PREFETCHT0 320(R9)(R12*2)
 	PREFETCHT0 320(R9)(R13*1)
-	VPXOR X4, X4, X4
-	VPINSRW $0, 0(R8), X4, X4
-	VPINSRW $1, 0(R8)(R12*1), X4, X4
-	VPINSRW $2, 0(R8)(R12*2), X4, X4
-	VPINSRW $3, 0(R8)(R13*1), X4, X4
-	VPINSRW $4, 0(R9), X4, X4
-	VPINSRW $5, 0(R9)(R12*1), X4, X4
-	VPINSRW $6, 0(R9)(R12*2), X4, X4
-	VPINSRW $7, 0(R9)(R13*1), X4, X4
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVQ 0(R15), CX
 	VCVTPH2PS X4, Y4
 	VBROADCASTSS (0*splitBlock__size+splitBlock_scale+0)(SI), Y5
 	VCVTDQ2PS Y0, Y0
@@ -8565,9 +8747,11 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ4NLx3AVX2(SB), $160-8
+TEXT ·directIQ4NLx3AVX2(SB), $192-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant22<>(SB), Y15
+	VMOVUPS constant36<>(SB), Y14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -8613,8 +8797,8 @@ l2:
 	VPUNPCKHQDQ Y4, Y7, Y7
 	VPUNPCKLQDQ Y5, Y3, Y4
 	VPUNPCKHQDQ Y5, Y3, Y3
-	VPAND constant22<>(SB), Y6, Y5
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y6, Y5
+	VMOVUPS Y14, Y8
 	VPSHUFB Y5, Y8, Y5
 	VBROADCASTSS (0*splitBlock__size+splitBlock_start+0)(SI), Y0
 	VBROADCASTSS (1*splitBlock__size+splitBlock_start+0)(SI), Y1
@@ -8638,8 +8822,8 @@ l2:
 	VPMADDUBSW Y11, Y10, Y11
 	VPMADDWD Y8, Y11, Y11
 	VPADDD Y11, Y2, Y2
-	VPAND constant22<>(SB), Y7, Y5
-	VMOVUPS constant36<>(SB), Y9
+	VPAND Y15, Y7, Y5
+	VMOVUPS Y14, Y9
 	VPSHUFB Y5, Y9, Y5
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+4)(SI), Y9
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+4)(SI), Y10
@@ -8659,8 +8843,8 @@ l2:
 	VPMADDUBSW Y11, Y10, Y11
 	VPMADDWD Y8, Y11, Y11
 	VPADDD Y11, Y2, Y2
-	VPAND constant22<>(SB), Y4, Y5
-	VMOVUPS constant36<>(SB), Y9
+	VPAND Y15, Y4, Y5
+	VMOVUPS Y14, Y9
 	VPSHUFB Y5, Y9, Y5
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+8)(SI), Y9
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+8)(SI), Y10
@@ -8680,8 +8864,8 @@ l2:
 	VPMADDUBSW Y11, Y10, Y11
 	VPMADDWD Y8, Y11, Y11
 	VPADDD Y11, Y2, Y2
-	VPAND constant22<>(SB), Y3, Y5
-	VMOVUPS constant36<>(SB), Y9
+	VPAND Y15, Y3, Y5
+	VMOVUPS Y14, Y9
 	VPSHUFB Y5, Y9, Y5
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+12)(SI), Y9
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+12)(SI), Y10
@@ -8702,8 +8886,8 @@ l2:
 	VPMADDWD Y8, Y11, Y11
 	VPADDD Y11, Y2, Y2
 	VPSRLD $4, Y6, Y5
-	VPAND constant22<>(SB), Y5, Y5
-	VMOVUPS constant36<>(SB), Y9
+	VPAND Y15, Y5, Y5
+	VMOVUPS Y14, Y9
 	VPSHUFB Y5, Y9, Y5
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+16)(SI), Y9
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+16)(SI), Y10
@@ -8724,8 +8908,8 @@ l2:
 	VPMADDWD Y8, Y11, Y11
 	VPADDD Y11, Y2, Y2
 	VPSRLD $4, Y7, Y5
-	VPAND constant22<>(SB), Y5, Y5
-	VMOVUPS constant36<>(SB), Y6
+	VPAND Y15, Y5, Y5
+	VMOVUPS Y14, Y6
 	VPSHUFB Y5, Y6, Y5
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+20)(SI), Y6
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+20)(SI), Y9
@@ -8746,8 +8930,8 @@ l2:
 	VPMADDWD Y8, Y10, Y10
 	VPADDD Y10, Y2, Y2
 	VPSRLD $4, Y4, Y5
-	VPAND constant22<>(SB), Y5, Y5
-	VMOVUPS constant36<>(SB), Y6
+	VPAND Y15, Y5, Y5
+	VMOVUPS Y14, Y6
 	VPSHUFB Y5, Y6, Y5
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+24)(SI), Y6
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+24)(SI), Y7
@@ -8768,8 +8952,8 @@ l2:
 	VPMADDWD Y8, Y9, Y9
 	VPADDD Y9, Y2, Y2
 	VPSRLD $4, Y3, Y4
-	VPAND constant22<>(SB), Y4, Y4
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y4, Y4
+	VMOVUPS Y14, Y5
 	VPSHUFB Y4, Y5, Y4
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+28)(SI), Y5
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+28)(SI), Y6
@@ -8797,15 +8981,24 @@ l2:
 	PREFETCHT0 320(R9)(R12*1)
 	PREFETCHT0 320(R9)(R12*2)
 	PREFETCHT0 320(R9)(R13*1)
-	VPXOR X3, X3, X3
-	VPINSRW $0, 0(R8), X3, X3
-	VPINSRW $1, 0(R8)(R12*1), X3, X3
-	VPINSRW $2, 0(R8)(R12*2), X3, X3
-	VPINSRW $3, 0(R8)(R13*1), X3, X3
-	VPINSRW $4, 0(R9), X3, X3
-	VPINSRW $5, 0(R9)(R12*1), X3, X3
-	VPINSRW $6, 0(R9)(R12*2), X3, X3
-	VPINSRW $7, 0(R9)(R13*1), X3, X3
+	MOVQ CX, 96(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X3
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X3, X3
+	MOVQ 96(R15), CX
 	VCVTPH2PS X3, Y3
 	VBROADCASTSS (0*splitBlock__size+splitBlock_scale+0)(SI), Y4
 	VCVTDQ2PS Y0, Y0
@@ -8842,9 +9035,11 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ4NLx4AVX2(SB), $192-8
+TEXT ·directIQ4NLx4AVX2(SB), $224-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant22<>(SB), Y15
+	VMOVUPS constant36<>(SB), Y14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -8894,8 +9089,8 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant22<>(SB), Y7, Y6
-	VMOVUPS constant36<>(SB), Y9
+	VPAND Y15, Y7, Y6
+	VMOVUPS Y14, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*splitBlock__size+splitBlock_start+0)(SI), Y0
 	VBROADCASTSS (1*splitBlock__size+splitBlock_start+0)(SI), Y1
@@ -8926,8 +9121,8 @@ l2:
 	VPMADDUBSW Y12, Y11, Y12
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y3, Y3
-	VPAND constant22<>(SB), Y8, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y8, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+4)(SI), Y10
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+4)(SI), Y11
@@ -8953,8 +9148,8 @@ l2:
 	VPMADDUBSW Y12, Y11, Y12
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y3, Y3
-	VPAND constant22<>(SB), Y5, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y5, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+8)(SI), Y10
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+8)(SI), Y11
@@ -8980,8 +9175,8 @@ l2:
 	VPMADDUBSW Y12, Y11, Y12
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y3, Y3
-	VPAND constant22<>(SB), Y4, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y4, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+12)(SI), Y10
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+12)(SI), Y11
@@ -9008,8 +9203,8 @@ l2:
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y3, Y3
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y6, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+16)(SI), Y10
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+16)(SI), Y11
@@ -9036,8 +9231,8 @@ l2:
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y3, Y3
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VMOVUPS constant36<>(SB), Y7
+	VPAND Y15, Y6, Y6
+	VMOVUPS Y14, Y7
 	VPSHUFB Y6, Y7, Y6
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+20)(SI), Y7
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+20)(SI), Y10
@@ -9064,8 +9259,8 @@ l2:
 	VPMADDWD Y9, Y11, Y11
 	VPADDD Y11, Y3, Y3
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VMOVUPS constant36<>(SB), Y7
+	VPAND Y15, Y6, Y6
+	VMOVUPS Y14, Y7
 	VPSHUFB Y6, Y7, Y6
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+24)(SI), Y7
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+24)(SI), Y8
@@ -9092,8 +9287,8 @@ l2:
 	VPMADDWD Y9, Y10, Y10
 	VPADDD Y10, Y3, Y3
 	VPSRLD $4, Y4, Y5
-	VPAND constant22<>(SB), Y5, Y5
-	VMOVUPS constant36<>(SB), Y6
+	VPAND Y15, Y5, Y5
+	VMOVUPS Y14, Y6
 	VPSHUFB Y5, Y6, Y5
 	VBROADCASTSS (0*splitBlock__size+splitBlock_signs+28)(SI), Y6
 	VBROADCASTSS (0*splitBlock__size+splitBlock_magnitudes+28)(SI), Y7
@@ -9127,15 +9322,24 @@ l2:
 	PREFETCHT0 320(R9)(R12*1)
 	PREFETCHT0 320(R9)(R12*2)
 	PREFETCHT0 320(R9)(R13*1)
-	VPXOR X4, X4, X4
-	VPINSRW $0, 0(R8), X4, X4
-	VPINSRW $1, 0(R8)(R12*1), X4, X4
-	VPINSRW $2, 0(R8)(R12*2), X4, X4
-	VPINSRW $3, 0(R8)(R13*1), X4, X4
-	VPINSRW $4, 0(R9), X4, X4
-	VPINSRW $5, 0(R9)(R12*1), X4, X4
-	VPINSRW $6, 0(R9)(R12*2), X4, X4
-	VPINSRW $7, 0(R9)(R13*1), X4, X4
+	MOVQ CX, 128(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVQ 128(R15), CX
 	VCVTPH2PS X4, Y4
 	VBROADCASTSS (0*splitBlock__size+splitBlock_scale+0)(SI), Y5
 	VCVTDQ2PS Y0, Y0
@@ -9180,7 +9384,11 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·unpackIQ4NLAVX2(SB), NOSPLIT, $0-8
+TEXT ·unpackIQ4NLAVX2(SB), $96-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	VMOVUPS constant22<>(SB), Y15
+	VMOVUPS constant36<>(SB), Y14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -9210,40 +9418,40 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPAND constant22<>(SB), Y3, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y3, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 0(BX)
-	VPAND constant22<>(SB), Y4, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y4, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 32(BX)
-	VPAND constant22<>(SB), Y1, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y1, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 64(BX)
-	VPAND constant22<>(SB), Y0, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y0, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 96(BX)
 	VPSRLD $4, Y3, Y2
-	VPAND constant22<>(SB), Y2, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y2, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 128(BX)
 	VPSRLD $4, Y4, Y2
-	VPAND constant22<>(SB), Y2, Y2
-	VMOVUPS constant36<>(SB), Y3
+	VPAND Y15, Y2, Y2
+	VMOVUPS Y14, Y3
 	VPSHUFB Y2, Y3, Y2
 	VMOVUPS Y2, 160(BX)
 	VPSRLD $4, Y1, Y2
-	VPAND constant22<>(SB), Y2, Y2
-	VMOVUPS constant36<>(SB), Y3
+	VPAND Y15, Y2, Y2
+	VMOVUPS Y14, Y3
 	VPSHUFB Y2, Y3, Y2
 	VMOVUPS Y2, 192(BX)
 	VPSRLD $4, Y0, Y1
-	VPAND constant22<>(SB), Y1, Y1
-	VMOVUPS constant36<>(SB), Y2
+	VPAND Y15, Y1, Y1
+	VMOVUPS Y14, Y2
 	VPSHUFB Y1, Y2, Y1
 	VMOVUPS Y1, 224(BX)
 	PREFETCHT1 0(R14)
@@ -9251,15 +9459,24 @@ l1:
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
-	VPXOR X0, X0, X0
-	VPINSRW $0, 0(R8), X0, X0
-	VPINSRW $1, 0(R8)(R12*1), X0, X0
-	VPINSRW $2, 0(R8)(R12*2), X0, X0
-	VPINSRW $3, 0(R8)(R13*1), X0, X0
-	VPINSRW $4, 0(R9), X0, X0
-	VPINSRW $5, 0(R9)(R12*1), X0, X0
-	VPINSRW $6, 0(R9)(R12*2), X0, X0
-	VPINSRW $7, 0(R9)(R13*1), X0, X0
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X0
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X0, X0
+	MOVQ 0(R15), CX
 	VCVTPH2PS X0, Y0
 	VMOVUPS Y0, 256(BX)
 	ADDQ $18, R8
@@ -9686,6 +9903,9 @@ l2:
 	RET
 
 TEXT ·directMXFP4x1AVX2(SB), NOSPLIT, $0-8
+	VMOVUPS constant22<>(SB), Y15
+	VMOVUPS constant37<>(SB), Y14
+	VMOVUPS constant21<>(SB), Y13
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -9722,53 +9942,53 @@ l2:
 	VPUNPCKHQDQ Y4, Y7, Y7
 	VPUNPCKLQDQ Y5, Y3, Y4
 	VPUNPCKHQDQ Y5, Y3, Y3
-	VPAND constant22<>(SB), Y6, Y5
-	VMOVUPS constant37<>(SB), Y8
+	VPAND Y15, Y6, Y5
+	VMOVUPS Y14, Y8
 	VPSHUFB Y5, Y8, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y8
 	VPMADDUBSW Y8, Y5, Y0
-	VPAND constant22<>(SB), Y7, Y5
-	VMOVUPS constant37<>(SB), Y8
+	VPAND Y15, Y7, Y5
+	VMOVUPS Y14, Y8
 	VPSHUFB Y5, Y8, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y8
 	VPMADDUBSW Y8, Y5, Y9
 	VPADDW Y9, Y0, Y0
-	VPAND constant22<>(SB), Y4, Y5
-	VMOVUPS constant37<>(SB), Y8
+	VPAND Y15, Y4, Y5
+	VMOVUPS Y14, Y8
 	VPSHUFB Y5, Y8, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y8
 	VPMADDUBSW Y8, Y5, Y9
 	VPADDW Y9, Y0, Y0
-	VPAND constant22<>(SB), Y3, Y5
-	VMOVUPS constant37<>(SB), Y8
+	VPAND Y15, Y3, Y5
+	VMOVUPS Y14, Y8
 	VPSHUFB Y5, Y8, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y8
 	VPMADDUBSW Y8, Y5, Y9
 	VPADDW Y9, Y0, Y0
 	VPSRLD $4, Y6, Y5
-	VPAND constant22<>(SB), Y5, Y5
-	VMOVUPS constant37<>(SB), Y8
+	VPAND Y15, Y5, Y5
+	VMOVUPS Y14, Y8
 	VPSHUFB Y5, Y8, Y5
-	VPMADDWD constant21<>(SB), Y0, Y2
+	VPMADDWD Y13, Y0, Y2
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y8
 	VPMADDUBSW Y8, Y5, Y0
 	VPSRLD $4, Y7, Y5
-	VPAND constant22<>(SB), Y5, Y5
-	VMOVUPS constant37<>(SB), Y6
+	VPAND Y15, Y5, Y5
+	VMOVUPS Y14, Y6
 	VPSHUFB Y5, Y6, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y6
 	VPMADDUBSW Y6, Y5, Y8
 	VPADDW Y8, Y0, Y0
 	VPSRLD $4, Y4, Y5
-	VPAND constant22<>(SB), Y5, Y5
-	VMOVUPS constant37<>(SB), Y6
+	VPAND Y15, Y5, Y5
+	VMOVUPS Y14, Y6
 	VPSHUFB Y5, Y6, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y6
 	VPMADDUBSW Y6, Y5, Y7
 	VPADDW Y7, Y0, Y0
 	VPSRLD $4, Y3, Y4
-	VPAND constant22<>(SB), Y4, Y4
-	VMOVUPS constant37<>(SB), Y5
+	VPAND Y15, Y4, Y4
+	VMOVUPS Y14, Y5
 	VPSHUFB Y4, Y5, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y5
 	VPMADDUBSW Y5, Y4, Y6
@@ -9800,7 +10020,7 @@ l2:
 	VPMAXSD Y5, Y4, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y3
 	VPSRAD $3, Y3, Y3
-	VPMADDWD constant21<>(SB), Y0, Y0
+	VPMADDWD Y13, Y0, Y0
 	VPADDD Y2, Y0, Y0
 	VPADDD Y3, Y0, Y0
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Y3
@@ -9821,6 +10041,9 @@ l2:
 	RET
 
 TEXT ·directMXFP4x2AVX2(SB), NOSPLIT, $0-8
+	VMOVUPS constant22<>(SB), Y15
+	VMOVUPS constant37<>(SB), Y14
+	VMOVUPS constant21<>(SB), Y13
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -9860,15 +10083,15 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y6, Y7
 	VPUNPCKHQDQ Y8, Y6, Y6
-	VPAND constant22<>(SB), Y9, Y8
-	VMOVUPS constant37<>(SB), Y11
+	VPAND Y15, Y9, Y8
+	VMOVUPS Y14, Y11
 	VPSHUFB Y8, Y11, Y8
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+0)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y3
-	VPAND constant22<>(SB), Y10, Y8
-	VMOVUPS constant37<>(SB), Y11
+	VPAND Y15, Y10, Y8
+	VMOVUPS Y14, Y11
 	VPSHUFB Y8, Y11, Y8
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -9876,8 +10099,8 @@ l2:
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y3, Y3
-	VPAND constant22<>(SB), Y7, Y8
-	VMOVUPS constant37<>(SB), Y11
+	VPAND Y15, Y7, Y8
+	VMOVUPS Y14, Y11
 	VPSHUFB Y8, Y11, Y8
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -9885,8 +10108,8 @@ l2:
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+8)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y3, Y3
-	VPAND constant22<>(SB), Y6, Y8
-	VMOVUPS constant37<>(SB), Y11
+	VPAND Y15, Y6, Y8
+	VMOVUPS Y14, Y11
 	VPSHUFB Y8, Y11, Y8
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -9895,18 +10118,18 @@ l2:
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y3, Y3
 	VPSRLD $4, Y9, Y8
-	VPAND constant22<>(SB), Y8, Y8
-	VMOVUPS constant37<>(SB), Y11
+	VPAND Y15, Y8, Y8
+	VMOVUPS Y14, Y11
 	VPSHUFB Y8, Y11, Y8
-	VPMADDWD constant21<>(SB), Y0, Y2
-	VPMADDWD constant21<>(SB), Y3, Y5
+	VPMADDWD Y13, Y0, Y2
+	VPMADDWD Y13, Y3, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y3
 	VPSRLD $4, Y10, Y8
-	VPAND constant22<>(SB), Y8, Y8
-	VMOVUPS constant37<>(SB), Y9
+	VPAND Y15, Y8, Y8
+	VMOVUPS Y14, Y9
 	VPSHUFB Y8, Y9, Y8
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y9
 	VPMADDUBSW Y9, Y8, Y11
@@ -9915,8 +10138,8 @@ l2:
 	VPMADDUBSW Y9, Y8, Y11
 	VPADDW Y11, Y3, Y3
 	VPSRLD $4, Y7, Y8
-	VPAND constant22<>(SB), Y8, Y8
-	VMOVUPS constant37<>(SB), Y9
+	VPAND Y15, Y8, Y8
+	VMOVUPS Y14, Y9
 	VPSHUFB Y8, Y9, Y8
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y9
 	VPMADDUBSW Y9, Y8, Y10
@@ -9925,8 +10148,8 @@ l2:
 	VPMADDUBSW Y9, Y8, Y10
 	VPADDW Y10, Y3, Y3
 	VPSRLD $4, Y6, Y7
-	VPAND constant22<>(SB), Y7, Y7
-	VMOVUPS constant37<>(SB), Y8
+	VPAND Y15, Y7, Y7
+	VMOVUPS Y14, Y8
 	VPSHUFB Y7, Y8, Y7
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y8
 	VPMADDUBSW Y8, Y7, Y9
@@ -9961,12 +10184,12 @@ l2:
 	VPMAXSD Y8, Y7, Y7
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y6
 	VPSRAD $3, Y6, Y6
-	VPMADDWD constant21<>(SB), Y0, Y0
+	VPMADDWD Y13, Y0, Y0
 	VPADDD Y2, Y0, Y0
 	VPADDD Y6, Y0, Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Y6
 	VPSRAD $3, Y6, Y6
-	VPMADDWD constant21<>(SB), Y3, Y3
+	VPMADDWD Y13, Y3, Y3
 	VPADDD Y5, Y3, Y3
 	VPADDD Y6, Y3, Y3
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Y6
@@ -9995,6 +10218,9 @@ l2:
 TEXT ·directMXFP4x3AVX2(SB), $256-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant22<>(SB), Y15
+	VMOVUPS constant37<>(SB), Y14
+	VMOVUPS constant21<>(SB), Y13
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -10040,8 +10266,8 @@ l2:
 	VPUNPCKHQDQ Y4, Y7, Y7
 	VPUNPCKLQDQ Y5, Y3, Y4
 	VPUNPCKHQDQ Y5, Y3, Y3
-	VPAND constant22<>(SB), Y6, Y5
-	VMOVUPS constant37<>(SB), Y8
+	VPAND Y15, Y6, Y5
+	VMOVUPS Y14, Y8
 	VPSHUFB Y5, Y8, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y8
 	VPMADDUBSW Y8, Y5, Y0
@@ -10049,8 +10275,8 @@ l2:
 	VPMADDUBSW Y8, Y5, Y1
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+0)(SI), Y8
 	VPMADDUBSW Y8, Y5, Y2
-	VPAND constant22<>(SB), Y7, Y5
-	VMOVUPS constant37<>(SB), Y8
+	VPAND Y15, Y7, Y5
+	VMOVUPS Y14, Y8
 	VPSHUFB Y5, Y8, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y8
 	VPMADDUBSW Y8, Y5, Y9
@@ -10061,8 +10287,8 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+4)(SI), Y8
 	VPMADDUBSW Y8, Y5, Y9
 	VPADDW Y9, Y2, Y2
-	VPAND constant22<>(SB), Y4, Y5
-	VMOVUPS constant37<>(SB), Y8
+	VPAND Y15, Y4, Y5
+	VMOVUPS Y14, Y8
 	VPSHUFB Y5, Y8, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y8
 	VPMADDUBSW Y8, Y5, Y9
@@ -10073,8 +10299,8 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+8)(SI), Y8
 	VPMADDUBSW Y8, Y5, Y9
 	VPADDW Y9, Y2, Y2
-	VPAND constant22<>(SB), Y3, Y5
-	VMOVUPS constant37<>(SB), Y8
+	VPAND Y15, Y3, Y5
+	VMOVUPS Y14, Y8
 	VPSHUFB Y5, Y8, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y8
 	VPMADDUBSW Y8, Y5, Y9
@@ -10086,14 +10312,14 @@ l2:
 	VPMADDUBSW Y8, Y5, Y9
 	VPADDW Y9, Y2, Y2
 	VPSRLD $4, Y6, Y5
-	VPAND constant22<>(SB), Y5, Y5
-	VMOVUPS constant37<>(SB), Y8
+	VPAND Y15, Y5, Y5
+	VMOVUPS Y14, Y8
 	VPSHUFB Y5, Y8, Y5
-	VPMADDWD constant21<>(SB), Y0, Y8
+	VPMADDWD Y13, Y0, Y8
 	VMOVUPS Y8, 32(R15)
-	VPMADDWD constant21<>(SB), Y1, Y8
+	VPMADDWD Y13, Y1, Y8
 	VMOVUPS Y8, 96(R15)
-	VPMADDWD constant21<>(SB), Y2, Y8
+	VPMADDWD Y13, Y2, Y8
 	VMOVUPS Y8, 160(R15)
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y8
 	VPMADDUBSW Y8, Y5, Y0
@@ -10102,8 +10328,8 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+16)(SI), Y8
 	VPMADDUBSW Y8, Y5, Y2
 	VPSRLD $4, Y7, Y5
-	VPAND constant22<>(SB), Y5, Y5
-	VMOVUPS constant37<>(SB), Y6
+	VPAND Y15, Y5, Y5
+	VMOVUPS Y14, Y6
 	VPSHUFB Y5, Y6, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y6
 	VPMADDUBSW Y6, Y5, Y8
@@ -10115,8 +10341,8 @@ l2:
 	VPMADDUBSW Y6, Y5, Y8
 	VPADDW Y8, Y2, Y2
 	VPSRLD $4, Y4, Y5
-	VPAND constant22<>(SB), Y5, Y5
-	VMOVUPS constant37<>(SB), Y6
+	VPAND Y15, Y5, Y5
+	VMOVUPS Y14, Y6
 	VPSHUFB Y5, Y6, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y6
 	VPMADDUBSW Y6, Y5, Y7
@@ -10128,8 +10354,8 @@ l2:
 	VPMADDUBSW Y6, Y5, Y7
 	VPADDW Y7, Y2, Y2
 	VPSRLD $4, Y3, Y4
-	VPAND constant22<>(SB), Y4, Y4
-	VMOVUPS constant37<>(SB), Y5
+	VPAND Y15, Y4, Y4
+	VMOVUPS Y14, Y5
 	VPSHUFB Y4, Y5, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y5
 	VPMADDUBSW Y5, Y4, Y6
@@ -10167,17 +10393,17 @@ l2:
 	VPMAXSD Y5, Y4, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y3
 	VPSRAD $3, Y3, Y3
-	VPMADDWD constant21<>(SB), Y0, Y0
+	VPMADDWD Y13, Y0, Y0
 	VPADDD 32(R15), Y0, Y0
 	VPADDD Y3, Y0, Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Y3
 	VPSRAD $3, Y3, Y3
-	VPMADDWD constant21<>(SB), Y1, Y1
+	VPMADDWD Y13, Y1, Y1
 	VPADDD 96(R15), Y1, Y1
 	VPADDD Y3, Y1, Y1
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_start+0)(SI), Y3
 	VPSRAD $3, Y3, Y3
-	VPMADDWD constant21<>(SB), Y2, Y2
+	VPMADDWD Y13, Y2, Y2
 	VPADDD 160(R15), Y2, Y2
 	VPADDD Y3, Y2, Y2
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Y3
@@ -10218,6 +10444,9 @@ l2:
 TEXT ·directMXFP4x4AVX2(SB), $320-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant21<>(SB), Y15
+	VMOVUPS constant22<>(SB), Y14
+	VMOVUPS constant37<>(SB), Y13
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -10267,8 +10496,8 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant22<>(SB), Y7, Y6
-	VMOVUPS constant37<>(SB), Y9
+	VPAND Y14, Y7, Y6
+	VMOVUPS Y13, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
@@ -10278,8 +10507,8 @@ l2:
 	VPMADDUBSW Y9, Y6, Y2
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+0)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
-	VPAND constant22<>(SB), Y8, Y6
-	VMOVUPS constant37<>(SB), Y9
+	VPAND Y14, Y8, Y6
+	VMOVUPS Y13, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -10293,8 +10522,8 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+4)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	VPAND constant22<>(SB), Y5, Y6
-	VMOVUPS constant37<>(SB), Y9
+	VPAND Y14, Y5, Y6
+	VMOVUPS Y13, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -10308,8 +10537,8 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+8)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	VPAND constant22<>(SB), Y4, Y6
-	VMOVUPS constant37<>(SB), Y9
+	VPAND Y14, Y4, Y6
+	VMOVUPS Y13, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -10324,16 +10553,16 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VMOVUPS constant37<>(SB), Y9
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y13, Y9
 	VPSHUFB Y6, Y9, Y6
-	VPMADDWD constant21<>(SB), Y0, Y9
+	VPMADDWD Y15, Y0, Y9
 	VMOVUPS Y9, 32(R15)
-	VPMADDWD constant21<>(SB), Y1, Y9
+	VPMADDWD Y15, Y1, Y9
 	VMOVUPS Y9, 96(R15)
-	VPMADDWD constant21<>(SB), Y2, Y9
+	VPMADDWD Y15, Y2, Y9
 	VMOVUPS Y9, 160(R15)
-	VPMADDWD constant21<>(SB), Y3, Y9
+	VPMADDWD Y15, Y3, Y9
 	VMOVUPS Y9, 224(R15)
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
@@ -10344,8 +10573,8 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+16)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VMOVUPS constant37<>(SB), Y7
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y13, Y7
 	VPSHUFB Y6, Y7, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y7
 	VPMADDUBSW Y7, Y6, Y9
@@ -10360,8 +10589,8 @@ l2:
 	VPMADDUBSW Y7, Y6, Y9
 	VPADDW Y9, Y3, Y3
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VMOVUPS constant37<>(SB), Y7
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y13, Y7
 	VPSHUFB Y6, Y7, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y7
 	VPMADDUBSW Y7, Y6, Y8
@@ -10376,8 +10605,8 @@ l2:
 	VPMADDUBSW Y7, Y6, Y8
 	VPADDW Y8, Y3, Y3
 	VPSRLD $4, Y4, Y5
-	VPAND constant22<>(SB), Y5, Y5
-	VMOVUPS constant37<>(SB), Y6
+	VPAND Y14, Y5, Y5
+	VMOVUPS Y13, Y6
 	VPSHUFB Y5, Y6, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y6
 	VPMADDUBSW Y6, Y5, Y7
@@ -10418,22 +10647,22 @@ l2:
 	VPMAXSD Y6, Y5, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y4
 	VPSRAD $3, Y4, Y4
-	VPMADDWD constant21<>(SB), Y0, Y0
+	VPMADDWD Y15, Y0, Y0
 	VPADDD 32(R15), Y0, Y0
 	VPADDD Y4, Y0, Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Y4
 	VPSRAD $3, Y4, Y4
-	VPMADDWD constant21<>(SB), Y1, Y1
+	VPMADDWD Y15, Y1, Y1
 	VPADDD 96(R15), Y1, Y1
 	VPADDD Y4, Y1, Y1
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_start+0)(SI), Y4
 	VPSRAD $3, Y4, Y4
-	VPMADDWD constant21<>(SB), Y2, Y2
+	VPMADDWD Y15, Y2, Y2
 	VPADDD 160(R15), Y2, Y2
 	VPADDD Y4, Y2, Y2
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_start+0)(SI), Y4
 	VPSRAD $3, Y4, Y4
-	VPMADDWD constant21<>(SB), Y3, Y3
+	VPMADDWD Y15, Y3, Y3
 	VPADDD 224(R15), Y3, Y3
 	VPADDD Y4, Y3, Y3
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Y4
@@ -10480,6 +10709,8 @@ l2:
 	RET
 
 TEXT ·unpackMXFP4AVX2(SB), NOSPLIT, $0-8
+	VMOVUPS constant22<>(SB), Y15
+	VMOVUPS constant37<>(SB), Y14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -10509,40 +10740,40 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPAND constant22<>(SB), Y3, Y2
-	VMOVUPS constant37<>(SB), Y5
+	VPAND Y15, Y3, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 0(BX)
-	VPAND constant22<>(SB), Y4, Y2
-	VMOVUPS constant37<>(SB), Y5
+	VPAND Y15, Y4, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 32(BX)
-	VPAND constant22<>(SB), Y1, Y2
-	VMOVUPS constant37<>(SB), Y5
+	VPAND Y15, Y1, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 64(BX)
-	VPAND constant22<>(SB), Y0, Y2
-	VMOVUPS constant37<>(SB), Y5
+	VPAND Y15, Y0, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 96(BX)
 	VPSRLD $4, Y3, Y2
-	VPAND constant22<>(SB), Y2, Y2
-	VMOVUPS constant37<>(SB), Y5
+	VPAND Y15, Y2, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 128(BX)
 	VPSRLD $4, Y4, Y2
-	VPAND constant22<>(SB), Y2, Y2
-	VMOVUPS constant37<>(SB), Y3
+	VPAND Y15, Y2, Y2
+	VMOVUPS Y14, Y3
 	VPSHUFB Y2, Y3, Y2
 	VMOVUPS Y2, 160(BX)
 	VPSRLD $4, Y1, Y2
-	VPAND constant22<>(SB), Y2, Y2
-	VMOVUPS constant37<>(SB), Y3
+	VPAND Y15, Y2, Y2
+	VMOVUPS Y14, Y3
 	VPSHUFB Y2, Y3, Y2
 	VMOVUPS Y2, 192(BX)
 	VPSRLD $4, Y0, Y1
-	VPAND constant22<>(SB), Y1, Y1
-	VMOVUPS constant37<>(SB), Y2
+	VPAND Y15, Y1, Y1
+	VMOVUPS Y14, Y2
 	VPSHUFB Y1, Y2, Y1
 	VMOVUPS Y1, 224(BX)
 	PREFETCHT1 0(R14)
@@ -10580,6 +10811,13 @@ l1:
 TEXT ·directQ2Kx1AVX2(SB), $352-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant41<>(SB), Y15
+	VMOVUPS constant22<>(SB), Y14
+	VMOVUPS constant42<>(SB), Y13
+	VMOVUPS constant43<>(SB), Y12
+	VMOVUPS constant44<>(SB), Y11
+	VMOVUPS constant45<>(SB), Y10
+	VMOVUPS constant46<>(SB), Y9
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -10617,25 +10855,25 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant22<>(SB), Y5, Y4
+	VPAND Y14, Y5, Y4
 	VMOVUPS Y4, 32(R15)
 	VPSRLD $4, Y5, Y4
-	VPAND constant22<>(SB), Y4, Y4
+	VPAND Y14, Y4, Y4
 	VMOVUPS Y4, 64(R15)
-	VPAND constant22<>(SB), Y6, Y4
+	VPAND Y14, Y6, Y4
 	VMOVUPS Y4, 96(R15)
 	VPSRLD $4, Y6, Y4
-	VPAND constant22<>(SB), Y4, Y4
+	VPAND Y14, Y4, Y4
 	VMOVUPS Y4, 128(R15)
-	VPAND constant22<>(SB), Y3, Y4
+	VPAND Y14, Y3, Y4
 	VMOVUPS Y4, 160(R15)
 	VPSRLD $4, Y3, Y4
-	VPAND constant22<>(SB), Y4, Y4
+	VPAND Y14, Y4, Y4
 	VMOVUPS Y4, 192(R15)
-	VPAND constant22<>(SB), Y2, Y3
+	VPAND Y14, Y2, Y3
 	VMOVUPS Y3, 224(R15)
 	VPSRLD $4, Y2, Y3
-	VPAND constant22<>(SB), Y3, Y3
+	VPAND Y14, Y3, Y3
 	VMOVUPS Y3, 256(R15)
 	VMOVUPS 16(R8), X2
 	VINSERTI128 $1, 16(R9), Y2, Y2
@@ -10653,91 +10891,91 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant41<>(SB), Y5, Y4
+	VPAND Y15, Y5, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y0
-	VPAND constant41<>(SB), Y6, Y4
+	VPAND Y15, Y6, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
-	VPAND constant41<>(SB), Y3, Y4
+	VPAND Y15, Y3, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
-	VPAND constant41<>(SB), Y2, Y4
+	VPAND Y15, Y2, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
 	VMOVUPS 32(R15), Y4
-	VPSHUFB constant42<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VPMADDWD Y4, Y0, Y1
 	VPSRLD $2, Y5, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y0
 	VPSRLD $2, Y6, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
 	VPSRLD $2, Y3, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
 	VPSRLD $2, Y2, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
 	VMOVUPS 32(R15), Y4
-	VPSHUFB constant43<>(SB), Y4, Y4
+	VPSHUFB Y12, Y4, Y4
 	VPMADDWD Y4, Y0, Y7
 	VPADDD Y7, Y1, Y1
 	VPSRLD $4, Y5, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y0
 	VPSRLD $4, Y6, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
 	VPSRLD $4, Y3, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
 	VPSRLD $4, Y2, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
 	VMOVUPS 96(R15), Y4
-	VPSHUFB constant42<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VPMADDWD Y4, Y0, Y7
 	VPADDD Y7, Y1, Y1
 	VPSRLD $6, Y5, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y0
 	VPSRLD $6, Y6, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
 	VPSRLD $6, Y3, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
 	VPSRLD $6, Y2, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
 	VMOVUPS 96(R15), Y4
-	VPSHUFB constant43<>(SB), Y4, Y4
+	VPSHUFB Y12, Y4, Y4
 	VPMADDWD Y4, Y0, Y7
 	VPADDD Y7, Y1, Y1
 	VMOVUPS 48(R8), X2
@@ -10756,87 +10994,87 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant41<>(SB), Y5, Y4
+	VPAND Y15, Y5, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y0
-	VPAND constant41<>(SB), Y6, Y4
+	VPAND Y15, Y6, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
-	VPAND constant41<>(SB), Y3, Y4
+	VPAND Y15, Y3, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
-	VPAND constant41<>(SB), Y2, Y4
+	VPAND Y15, Y2, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
 	VMOVUPS 160(R15), Y4
-	VPSHUFB constant42<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VPMADDWD Y4, Y0, Y7
 	VPADDD Y7, Y1, Y1
 	VPSRLD $2, Y5, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y0
 	VPSRLD $2, Y6, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
 	VPSRLD $2, Y3, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
 	VPSRLD $2, Y2, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
 	VMOVUPS 160(R15), Y4
-	VPSHUFB constant43<>(SB), Y4, Y4
+	VPSHUFB Y12, Y4, Y4
 	VPMADDWD Y4, Y0, Y7
 	VPADDD Y7, Y1, Y1
 	VPSRLD $4, Y5, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y0
 	VPSRLD $4, Y6, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
 	VPSRLD $4, Y3, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
 	VPSRLD $4, Y2, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
 	VMOVUPS 224(R15), Y4
-	VPSHUFB constant42<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VPMADDWD Y4, Y0, Y7
 	VPADDD Y7, Y1, Y1
 	VPSRLD $6, Y5, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y0
 	VPSRLD $6, Y6, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
 	VPSRLD $6, Y3, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
 	VPSRLD $6, Y2, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
@@ -10849,7 +11087,7 @@ l2:
 	PREFETCHT0 320(R9)(R12*2)
 	PREFETCHT0 320(R9)(R13*1)
 	VMOVUPS 224(R15), Y4
-	VPSHUFB constant43<>(SB), Y4, Y4
+	VPSHUFB Y12, Y4, Y4
 	VPMADDWD Y4, Y0, Y7
 	VPADDD Y7, Y1, Y1
 	VMOVUPS 32(R8), X2
@@ -10868,92 +11106,92 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant41<>(SB), Y5, Y4
+	VPAND Y15, Y5, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y0
-	VPAND constant41<>(SB), Y6, Y4
+	VPAND Y15, Y6, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
-	VPAND constant41<>(SB), Y3, Y4
+	VPAND Y15, Y3, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
-	VPAND constant41<>(SB), Y2, Y4
+	VPAND Y15, Y2, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
 	VMOVUPS 32(R15), Y4
-	VPSHUFB constant44<>(SB), Y4, Y4
+	VPSHUFB Y11, Y4, Y4
 	VPMADDWD Y4, Y0, Y7
 	VPADDD Y7, Y1, Y1
 	VPSRLD $2, Y5, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y0
 	VPSRLD $2, Y6, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
 	VPSRLD $2, Y3, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
 	VPSRLD $2, Y2, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
 	VMOVUPS 32(R15), Y4
-	VPSHUFB constant45<>(SB), Y4, Y4
+	VPSHUFB Y10, Y4, Y4
 	VPMADDWD Y4, Y0, Y7
 	VPADDD Y7, Y1, Y1
 	VPSRLD $4, Y5, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y0
 	VPSRLD $4, Y6, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
 	VPSRLD $4, Y3, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
 	VPSRLD $4, Y2, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
 	VMOVUPS 96(R15), Y4
-	VPSHUFB constant44<>(SB), Y4, Y4
+	VPSHUFB Y11, Y4, Y4
 	VPMADDWD Y4, Y0, Y7
 	VPADDD Y7, Y1, Y1
 	VPSRLD $6, Y5, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y0
 	VPSRLD $6, Y6, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
 	VPSRLD $6, Y3, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
 	VPSRLD $6, Y2, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
 	VMOVUPS 96(R15), Y4
-	VPSHUFB constant45<>(SB), Y4, Y4
+	VPSHUFB Y10, Y4, Y4
 	VPMADDWD Y4, Y0, Y7
 	VPADDD Y7, Y1, Y1
 	VMOVUPS 64(R8), X2
@@ -10972,87 +11210,87 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant41<>(SB), Y5, Y4
+	VPAND Y15, Y5, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y0
-	VPAND constant41<>(SB), Y6, Y4
+	VPAND Y15, Y6, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
-	VPAND constant41<>(SB), Y3, Y4
+	VPAND Y15, Y3, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
-	VPAND constant41<>(SB), Y2, Y4
+	VPAND Y15, Y2, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
 	VMOVUPS 160(R15), Y4
-	VPSHUFB constant44<>(SB), Y4, Y4
+	VPSHUFB Y11, Y4, Y4
 	VPMADDWD Y4, Y0, Y7
 	VPADDD Y7, Y1, Y1
 	VPSRLD $2, Y5, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y0
 	VPSRLD $2, Y6, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
 	VPSRLD $2, Y3, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
 	VPSRLD $2, Y2, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
 	VMOVUPS 160(R15), Y4
-	VPSHUFB constant45<>(SB), Y4, Y4
+	VPSHUFB Y10, Y4, Y4
 	VPMADDWD Y4, Y0, Y7
 	VPADDD Y7, Y1, Y1
 	VPSRLD $4, Y5, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y0
 	VPSRLD $4, Y6, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
 	VPSRLD $4, Y3, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
 	VPSRLD $4, Y2, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
 	VMOVUPS 224(R15), Y4
-	VPSHUFB constant44<>(SB), Y4, Y4
+	VPSHUFB Y11, Y4, Y4
 	VPMADDWD Y4, Y0, Y7
 	VPADDD Y7, Y1, Y1
 	VPSRLD $6, Y5, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y0
 	VPSRLD $6, Y6, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
 	VPSRLD $6, Y3, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
 	VPSRLD $6, Y2, Y4
-	VPAND constant41<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y7
 	VPMADDUBSW Y7, Y4, Y8
 	VPADDW Y8, Y0, Y0
@@ -11065,11 +11303,11 @@ l2:
 	PREFETCHT0 384(R9)(R12*2)
 	PREFETCHT0 384(R9)(R13*1)
 	VMOVUPS 224(R15), Y4
-	VPSHUFB constant45<>(SB), Y4, Y4
+	VPSHUFB Y10, Y4, Y4
 	VPMADDWD Y4, Y0, Y7
 	VPADDD Y7, Y1, Y1
 	VMOVUPS 64(R15), Y2
-	VPSHUFB constant46<>(SB), Y2, Y2
+	VPSHUFB Y9, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Y3
 	VPMADDWD Y3, Y2, Y0
 	VMOVUPS 64(R15), Y2
@@ -11078,7 +11316,7 @@ l2:
 	VPMADDWD Y3, Y2, Y4
 	VPADDD Y4, Y0, Y0
 	VMOVUPS 128(R15), Y2
-	VPSHUFB constant46<>(SB), Y2, Y2
+	VPSHUFB Y9, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Y3
 	VPMADDWD Y3, Y2, Y4
 	VPADDD Y4, Y0, Y0
@@ -11088,7 +11326,7 @@ l2:
 	VPMADDWD Y3, Y2, Y4
 	VPADDD Y4, Y0, Y0
 	VMOVUPS 192(R15), Y2
-	VPSHUFB constant46<>(SB), Y2, Y2
+	VPSHUFB Y9, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Y3
 	VPMADDWD Y3, Y2, Y4
 	VPADDD Y4, Y0, Y0
@@ -11098,7 +11336,7 @@ l2:
 	VPMADDWD Y3, Y2, Y4
 	VPADDD Y4, Y0, Y0
 	VMOVUPS 256(R15), Y2
-	VPSHUFB constant46<>(SB), Y2, Y2
+	VPSHUFB Y9, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Y3
 	VPMADDWD Y3, Y2, Y4
 	VPADDD Y4, Y0, Y0
@@ -11155,6 +11393,11 @@ l2:
 TEXT ·directQ2Kx2AVX2(SB), $384-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant41<>(SB), Y15
+	VMOVUPS constant22<>(SB), Y14
+	VMOVUPS constant42<>(SB), Y13
+	VMOVUPS constant43<>(SB), Y12
+	VMOVUPS constant44<>(SB), Y11
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -11196,25 +11439,25 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant22<>(SB), Y7, Y6
+	VPAND Y14, Y7, Y6
 	VMOVUPS Y6, 64(R15)
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VMOVUPS Y6, 96(R15)
-	VPAND constant22<>(SB), Y8, Y6
+	VPAND Y14, Y8, Y6
 	VMOVUPS Y6, 128(R15)
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VMOVUPS Y6, 160(R15)
-	VPAND constant22<>(SB), Y5, Y6
+	VPAND Y14, Y5, Y6
 	VMOVUPS Y6, 192(R15)
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VMOVUPS Y6, 224(R15)
-	VPAND constant22<>(SB), Y4, Y5
+	VPAND Y14, Y4, Y5
 	VMOVUPS Y5, 256(R15)
 	VPSRLD $4, Y4, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y14, Y5, Y5
 	VMOVUPS Y5, 288(R15)
 	VMOVUPS 16(R8), X4
 	VINSERTI128 $1, 16(R9), Y4, Y4
@@ -11232,26 +11475,26 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant41<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+0)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	VPAND constant41<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+4)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	VPAND constant41<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+8)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	VPAND constant41<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -11259,17 +11502,17 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 64(R15), Y6
-	VPSHUFB constant42<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VPMADDWD Y6, Y0, Y1
 	VPMADDWD Y6, Y2, Y3
 	VPSRLD $2, Y7, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+32)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $2, Y8, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -11277,7 +11520,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $2, Y5, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -11285,7 +11528,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $2, Y4, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -11293,19 +11536,19 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 64(R15), Y6
-	VPSHUFB constant43<>(SB), Y6, Y6
+	VPSHUFB Y12, Y6, Y6
 	VPMADDWD Y6, Y0, Y9
 	VPADDD Y9, Y1, Y1
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $4, Y7, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+64)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $4, Y8, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -11313,7 +11556,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $4, Y5, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -11321,7 +11564,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $4, Y4, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -11329,19 +11572,19 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 128(R15), Y6
-	VPSHUFB constant42<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VPMADDWD Y6, Y0, Y9
 	VPADDD Y9, Y1, Y1
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $6, Y7, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+96)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $6, Y8, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -11349,7 +11592,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $6, Y5, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -11357,7 +11600,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $6, Y4, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -11365,7 +11608,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 128(R15), Y6
-	VPSHUFB constant43<>(SB), Y6, Y6
+	VPSHUFB Y12, Y6, Y6
 	VPMADDWD Y6, Y0, Y9
 	VPADDD Y9, Y1, Y1
 	VPMADDWD Y6, Y2, Y9
@@ -11386,26 +11629,26 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant41<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+128)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	VPAND constant41<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+132)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	VPAND constant41<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+136)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	VPAND constant41<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -11413,19 +11656,19 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 192(R15), Y6
-	VPSHUFB constant42<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VPMADDWD Y6, Y0, Y9
 	VPADDD Y9, Y1, Y1
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $2, Y7, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+160)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $2, Y8, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -11433,7 +11676,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $2, Y5, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -11441,7 +11684,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $2, Y4, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -11449,19 +11692,19 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 192(R15), Y6
-	VPSHUFB constant43<>(SB), Y6, Y6
+	VPSHUFB Y12, Y6, Y6
 	VPMADDWD Y6, Y0, Y9
 	VPADDD Y9, Y1, Y1
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $4, Y7, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+192)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $4, Y8, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -11469,7 +11712,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $4, Y5, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -11477,7 +11720,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $4, Y4, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -11485,19 +11728,19 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 256(R15), Y6
-	VPSHUFB constant42<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VPMADDWD Y6, Y0, Y9
 	VPADDD Y9, Y1, Y1
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $6, Y7, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+224)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $6, Y8, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -11505,7 +11748,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $6, Y5, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -11513,7 +11756,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $6, Y4, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -11529,7 +11772,7 @@ l2:
 	PREFETCHT0 320(R9)(R12*2)
 	PREFETCHT0 320(R9)(R13*1)
 	VMOVUPS 256(R15), Y6
-	VPSHUFB constant43<>(SB), Y6, Y6
+	VPSHUFB Y12, Y6, Y6
 	VPMADDWD Y6, Y0, Y9
 	VPADDD Y9, Y1, Y1
 	VPMADDWD Y6, Y2, Y9
@@ -11550,26 +11793,26 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant41<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	VPAND constant41<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+20)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	VPAND constant41<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+24)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	VPAND constant41<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -11577,19 +11820,19 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 64(R15), Y6
-	VPSHUFB constant44<>(SB), Y6, Y6
+	VPSHUFB Y11, Y6, Y6
 	VPMADDWD Y6, Y0, Y9
 	VPADDD Y9, Y1, Y1
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $2, Y7, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+48)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $2, Y8, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -11597,7 +11840,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $2, Y5, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -11605,7 +11848,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $2, Y4, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -11619,13 +11862,13 @@ l2:
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $4, Y7, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+80)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $4, Y8, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -11633,7 +11876,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $4, Y5, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -11641,7 +11884,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $4, Y4, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -11649,19 +11892,19 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 128(R15), Y6
-	VPSHUFB constant44<>(SB), Y6, Y6
+	VPSHUFB Y11, Y6, Y6
 	VPMADDWD Y6, Y0, Y9
 	VPADDD Y9, Y1, Y1
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $6, Y7, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+112)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $6, Y8, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -11669,7 +11912,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $6, Y5, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -11677,7 +11920,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $6, Y4, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -11706,26 +11949,26 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant41<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+144)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	VPAND constant41<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+148)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	VPAND constant41<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+152)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	VPAND constant41<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -11733,19 +11976,19 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 192(R15), Y6
-	VPSHUFB constant44<>(SB), Y6, Y6
+	VPSHUFB Y11, Y6, Y6
 	VPMADDWD Y6, Y0, Y9
 	VPADDD Y9, Y1, Y1
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $2, Y7, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+176)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $2, Y8, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -11753,7 +11996,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $2, Y5, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -11761,7 +12004,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $2, Y4, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -11775,13 +12018,13 @@ l2:
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $4, Y7, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+208)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $4, Y8, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -11789,7 +12032,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $4, Y5, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -11797,7 +12040,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $4, Y4, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -11805,19 +12048,19 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 256(R15), Y6
-	VPSHUFB constant44<>(SB), Y6, Y6
+	VPSHUFB Y11, Y6, Y6
 	VPMADDWD Y6, Y0, Y9
 	VPADDD Y9, Y1, Y1
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $6, Y7, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+240)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $6, Y8, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -11825,7 +12068,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $6, Y5, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -11833,7 +12076,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $6, Y4, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -11974,6 +12217,14 @@ l2:
 TEXT ·unpackQ2KAVX2(SB), $320-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant41<>(SB), Y15
+	VMOVUPS constant22<>(SB), Y14
+	VMOVUPS constant42<>(SB), Y13
+	VMOVUPS constant43<>(SB), Y12
+	VMOVUPS constant44<>(SB), Y11
+	VMOVUPS constant45<>(SB), Y10
+	VMOVUPS constant46<>(SB), Y9
+	VMOVUPS constant47<>(SB), Y8
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -12003,25 +12254,25 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPAND constant22<>(SB), Y3, Y2
+	VPAND Y14, Y3, Y2
 	VMOVUPS Y2, 0(R15)
 	VPSRLD $4, Y3, Y2
-	VPAND constant22<>(SB), Y2, Y2
+	VPAND Y14, Y2, Y2
 	VMOVUPS Y2, 32(R15)
-	VPAND constant22<>(SB), Y4, Y2
+	VPAND Y14, Y4, Y2
 	VMOVUPS Y2, 64(R15)
 	VPSRLD $4, Y4, Y2
-	VPAND constant22<>(SB), Y2, Y2
+	VPAND Y14, Y2, Y2
 	VMOVUPS Y2, 96(R15)
-	VPAND constant22<>(SB), Y1, Y2
+	VPAND Y14, Y1, Y2
 	VMOVUPS Y2, 128(R15)
 	VPSRLD $4, Y1, Y2
-	VPAND constant22<>(SB), Y2, Y2
+	VPAND Y14, Y2, Y2
 	VMOVUPS Y2, 160(R15)
-	VPAND constant22<>(SB), Y0, Y1
+	VPAND Y14, Y0, Y1
 	VMOVUPS Y1, 192(R15)
 	VPSRLD $4, Y0, Y1
-	VPAND constant22<>(SB), Y1, Y1
+	VPAND Y14, Y1, Y1
 	VMOVUPS Y1, 224(R15)
 	VMOVUPS 16(R8), X0
 	VINSERTI128 $1, 16(R9), Y0, Y0
@@ -12039,49 +12290,49 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPAND constant41<>(SB), Y3, Y2
+	VPAND Y15, Y3, Y2
 	VMOVUPS Y2, 0(BX)
-	VPAND constant41<>(SB), Y4, Y2
+	VPAND Y15, Y4, Y2
 	VMOVUPS Y2, 32(BX)
-	VPAND constant41<>(SB), Y1, Y2
+	VPAND Y15, Y1, Y2
 	VMOVUPS Y2, 64(BX)
-	VPAND constant41<>(SB), Y0, Y2
+	VPAND Y15, Y0, Y2
 	VMOVUPS Y2, 96(BX)
 	VMOVUPS 0(R15), Y2
-	VPSHUFB constant42<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VMOVUPS Y2, 128(BX)
 	VPSRLD $2, Y3, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 320(BX)
 	VPSRLD $2, Y4, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 352(BX)
 	VPSRLD $2, Y1, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 384(BX)
 	VPSRLD $2, Y0, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 416(BX)
 	VMOVUPS 0(R15), Y2
-	VPSHUFB constant43<>(SB), Y2, Y2
+	VPSHUFB Y12, Y2, Y2
 	VMOVUPS Y2, 448(BX)
 	VPSRLD $4, Y3, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 640(BX)
 	VPSRLD $4, Y4, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 672(BX)
 	VPSRLD $4, Y1, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 704(BX)
 	VPSRLD $4, Y0, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 736(BX)
 	VMOVUPS 64(R15), Y2
-	VPSHUFB constant42<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VMOVUPS Y2, 768(BX)
 	VPSRLD $6, Y3, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 960(BX)
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
@@ -12089,16 +12340,16 @@ l1:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
 	VPSRLD $6, Y4, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 992(BX)
 	VPSRLD $6, Y1, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 1024(BX)
 	VPSRLD $6, Y0, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 1056(BX)
 	VMOVUPS 64(R15), Y2
-	VPSHUFB constant43<>(SB), Y2, Y2
+	VPSHUFB Y12, Y2, Y2
 	VMOVUPS Y2, 1088(BX)
 	VMOVUPS 48(R8), X0
 	VINSERTI128 $1, 48(R9), Y0, Y0
@@ -12116,37 +12367,37 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPAND constant41<>(SB), Y3, Y2
+	VPAND Y15, Y3, Y2
 	VMOVUPS Y2, 1280(BX)
-	VPAND constant41<>(SB), Y4, Y2
+	VPAND Y15, Y4, Y2
 	VMOVUPS Y2, 1312(BX)
-	VPAND constant41<>(SB), Y1, Y2
+	VPAND Y15, Y1, Y2
 	VMOVUPS Y2, 1344(BX)
-	VPAND constant41<>(SB), Y0, Y2
+	VPAND Y15, Y0, Y2
 	VMOVUPS Y2, 1376(BX)
 	VMOVUPS 128(R15), Y2
-	VPSHUFB constant42<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VMOVUPS Y2, 1408(BX)
 	VPSRLD $2, Y3, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 1600(BX)
 	VPSRLD $2, Y4, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 1632(BX)
 	VPSRLD $2, Y1, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 1664(BX)
 	VPSRLD $2, Y0, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 1696(BX)
 	VMOVUPS 128(R15), Y2
-	VPSHUFB constant43<>(SB), Y2, Y2
+	VPSHUFB Y12, Y2, Y2
 	VMOVUPS Y2, 1728(BX)
 	VPSRLD $4, Y3, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 1920(BX)
 	VPSRLD $4, Y4, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 1952(BX)
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
@@ -12154,28 +12405,28 @@ l1:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
 	VPSRLD $4, Y1, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 1984(BX)
 	VPSRLD $4, Y0, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 2016(BX)
 	VMOVUPS 192(R15), Y2
-	VPSHUFB constant42<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VMOVUPS Y2, 2048(BX)
 	VPSRLD $6, Y3, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 2240(BX)
 	VPSRLD $6, Y4, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 2272(BX)
 	VPSRLD $6, Y1, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 2304(BX)
 	VPSRLD $6, Y0, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 2336(BX)
 	VMOVUPS 192(R15), Y2
-	VPSHUFB constant43<>(SB), Y2, Y2
+	VPSHUFB Y12, Y2, Y2
 	VMOVUPS Y2, 2368(BX)
 	VMOVUPS 32(R8), X0
 	VINSERTI128 $1, 32(R9), Y0, Y0
@@ -12193,25 +12444,25 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPAND constant41<>(SB), Y3, Y2
+	VPAND Y15, Y3, Y2
 	VMOVUPS Y2, 160(BX)
-	VPAND constant41<>(SB), Y4, Y2
+	VPAND Y15, Y4, Y2
 	VMOVUPS Y2, 192(BX)
-	VPAND constant41<>(SB), Y1, Y2
+	VPAND Y15, Y1, Y2
 	VMOVUPS Y2, 224(BX)
-	VPAND constant41<>(SB), Y0, Y2
+	VPAND Y15, Y0, Y2
 	VMOVUPS Y2, 256(BX)
 	VMOVUPS 0(R15), Y2
-	VPSHUFB constant44<>(SB), Y2, Y2
+	VPSHUFB Y11, Y2, Y2
 	VMOVUPS Y2, 288(BX)
 	VPSRLD $2, Y3, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 480(BX)
 	VPSRLD $2, Y4, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 512(BX)
 	VPSRLD $2, Y1, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 544(BX)
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
@@ -12219,40 +12470,40 @@ l1:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
 	VPSRLD $2, Y0, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 576(BX)
 	VMOVUPS 0(R15), Y2
-	VPSHUFB constant45<>(SB), Y2, Y2
+	VPSHUFB Y10, Y2, Y2
 	VMOVUPS Y2, 608(BX)
 	VPSRLD $4, Y3, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 800(BX)
 	VPSRLD $4, Y4, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 832(BX)
 	VPSRLD $4, Y1, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 864(BX)
 	VPSRLD $4, Y0, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 896(BX)
 	VMOVUPS 64(R15), Y2
-	VPSHUFB constant44<>(SB), Y2, Y2
+	VPSHUFB Y11, Y2, Y2
 	VMOVUPS Y2, 928(BX)
 	VPSRLD $6, Y3, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 1120(BX)
 	VPSRLD $6, Y4, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 1152(BX)
 	VPSRLD $6, Y1, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 1184(BX)
 	VPSRLD $6, Y0, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 1216(BX)
 	VMOVUPS 64(R15), Y2
-	VPSHUFB constant45<>(SB), Y2, Y2
+	VPSHUFB Y10, Y2, Y2
 	VMOVUPS Y2, 1248(BX)
 	VMOVUPS 64(R8), X0
 	VINSERTI128 $1, 64(R9), Y0, Y0
@@ -12270,13 +12521,13 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPAND constant41<>(SB), Y3, Y2
+	VPAND Y15, Y3, Y2
 	VMOVUPS Y2, 1440(BX)
-	VPAND constant41<>(SB), Y4, Y2
+	VPAND Y15, Y4, Y2
 	VMOVUPS Y2, 1472(BX)
-	VPAND constant41<>(SB), Y1, Y2
+	VPAND Y15, Y1, Y2
 	VMOVUPS Y2, 1504(BX)
-	VPAND constant41<>(SB), Y0, Y2
+	VPAND Y15, Y0, Y2
 	VMOVUPS Y2, 1536(BX)
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
@@ -12284,76 +12535,76 @@ l1:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
 	VMOVUPS 128(R15), Y2
-	VPSHUFB constant44<>(SB), Y2, Y2
+	VPSHUFB Y11, Y2, Y2
 	VMOVUPS Y2, 1568(BX)
 	VPSRLD $2, Y3, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 1760(BX)
 	VPSRLD $2, Y4, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 1792(BX)
 	VPSRLD $2, Y1, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 1824(BX)
 	VPSRLD $2, Y0, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 1856(BX)
 	VMOVUPS 128(R15), Y2
-	VPSHUFB constant45<>(SB), Y2, Y2
+	VPSHUFB Y10, Y2, Y2
 	VMOVUPS Y2, 1888(BX)
 	VPSRLD $4, Y3, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 2080(BX)
 	VPSRLD $4, Y4, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 2112(BX)
 	VPSRLD $4, Y1, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 2144(BX)
 	VPSRLD $4, Y0, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 2176(BX)
 	VMOVUPS 192(R15), Y2
-	VPSHUFB constant44<>(SB), Y2, Y2
+	VPSHUFB Y11, Y2, Y2
 	VMOVUPS Y2, 2208(BX)
 	VPSRLD $6, Y3, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 2400(BX)
 	VPSRLD $6, Y4, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 2432(BX)
 	VPSRLD $6, Y1, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 2464(BX)
 	VPSRLD $6, Y0, Y2
-	VPAND constant41<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 2496(BX)
 	VMOVUPS 192(R15), Y2
-	VPSHUFB constant45<>(SB), Y2, Y2
+	VPSHUFB Y10, Y2, Y2
 	VMOVUPS Y2, 2528(BX)
 	VMOVUPS 32(R15), Y0
-	VPSHUFB constant46<>(SB), Y0, Y0
+	VPSHUFB Y9, Y0, Y0
 	VMOVUPS Y0, 2560(BX)
 	VMOVUPS 32(R15), Y0
-	VPSHUFB constant47<>(SB), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
 	VMOVUPS Y0, 2592(BX)
 	VMOVUPS 96(R15), Y0
-	VPSHUFB constant46<>(SB), Y0, Y0
+	VPSHUFB Y9, Y0, Y0
 	VMOVUPS Y0, 2624(BX)
 	VMOVUPS 96(R15), Y0
-	VPSHUFB constant47<>(SB), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
 	VMOVUPS Y0, 2656(BX)
 	VMOVUPS 160(R15), Y0
-	VPSHUFB constant46<>(SB), Y0, Y0
+	VPSHUFB Y9, Y0, Y0
 	VMOVUPS Y0, 2688(BX)
 	VMOVUPS 160(R15), Y0
-	VPSHUFB constant47<>(SB), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
 	VMOVUPS Y0, 2720(BX)
 	VMOVUPS 224(R15), Y0
-	VPSHUFB constant46<>(SB), Y0, Y0
+	VPSHUFB Y9, Y0, Y0
 	VMOVUPS Y0, 2752(BX)
 	VMOVUPS 224(R15), Y0
-	VPSHUFB constant47<>(SB), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
 	VMOVUPS Y0, 2784(BX)
 	VMOVUPS 68(R8), X0
 	VINSERTI128 $1, 68(R9), Y0, Y0
@@ -13367,9 +13618,12 @@ l3:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ3Kx1AVX2(SB), $224-8
+TEXT ·directQ3Kx1AVX2(SB), $256-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant41<>(SB), Y15
+	VMOVUPS constant50<>(SB), Y14
+	VMOVUPS constant22<>(SB), Y13
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -13407,26 +13661,26 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant22<>(SB), Y6, Y4
+	VPAND Y13, Y6, Y4
 	VPSLLD $4, Y2, Y5
 	VPAND constant48<>(SB), Y5, Y5
 	VPOR Y5, Y4, Y4
 	VPADDB constant49<>(SB), Y4, Y4
 	VMOVUPS Y4, 32(R15)
-	VPAND constant22<>(SB), Y3, Y4
+	VPAND Y13, Y3, Y4
 	VPSLLD $2, Y2, Y5
 	VPAND constant48<>(SB), Y5, Y5
 	VPOR Y5, Y4, Y4
 	VPADDB constant49<>(SB), Y4, Y4
 	VMOVUPS Y4, 64(R15)
 	VPSRLD $4, Y6, Y4
-	VPAND constant22<>(SB), Y4, Y4
+	VPAND Y13, Y4, Y4
 	VPAND constant48<>(SB), Y2, Y5
 	VPOR Y5, Y4, Y4
 	VPADDB constant49<>(SB), Y4, Y4
 	VMOVUPS Y4, 96(R15)
 	VPSRLD $4, Y3, Y4
-	VPAND constant22<>(SB), Y4, Y4
+	VPAND Y13, Y4, Y4
 	VPSRLD $2, Y2, Y5
 	VPAND constant48<>(SB), Y5, Y5
 	VPOR Y5, Y4, Y4
@@ -13464,29 +13718,29 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y4, Y7
 	VPUNPCKHQDQ Y8, Y4, Y4
-	VPAND constant41<>(SB), Y9, Y8
+	VPAND Y15, Y9, Y8
 	VPSLLD $2, Y5, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
-	VPAND constant41<>(SB), Y10, Y8
+	VPAND Y15, Y10, Y8
 	VPSLLD $2, Y6, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant41<>(SB), Y7, Y8
+	VPAND Y15, Y7, Y8
 	VPSLLD $2, Y3, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant41<>(SB), Y4, Y8
+	VPAND Y15, Y4, Y8
 	VPSLLD $2, Y2, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -13496,32 +13750,32 @@ l2:
 	VPSRAW $8, Y8, Y8
 	VPMADDWD Y8, Y0, Y1
 	VPSRLD $2, Y9, Y8
-	VPAND constant41<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSLLD $1, Y5, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
 	VPSRLD $2, Y10, Y8
-	VPAND constant41<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSLLD $1, Y6, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $2, Y7, Y8
-	VPAND constant41<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSLLD $1, Y3, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $2, Y4, Y8
-	VPAND constant41<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSLLD $1, Y2, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -13532,28 +13786,28 @@ l2:
 	VPMADDWD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $4, Y9, Y8
-	VPAND constant41<>(SB), Y8, Y8
-	VPAND constant50<>(SB), Y5, Y11
+	VPAND Y15, Y8, Y8
+	VPAND Y14, Y5, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
 	VPSRLD $4, Y10, Y8
-	VPAND constant41<>(SB), Y8, Y8
-	VPAND constant50<>(SB), Y6, Y11
+	VPAND Y15, Y8, Y8
+	VPAND Y14, Y6, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y7, Y8
-	VPAND constant41<>(SB), Y8, Y8
-	VPAND constant50<>(SB), Y3, Y11
+	VPAND Y15, Y8, Y8
+	VPAND Y14, Y3, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y4, Y8
-	VPAND constant41<>(SB), Y8, Y8
-	VPAND constant50<>(SB), Y2, Y11
+	VPAND Y15, Y8, Y8
+	VPAND Y14, Y2, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -13564,32 +13818,32 @@ l2:
 	VPMADDWD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $6, Y9, Y8
-	VPAND constant41<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $1, Y5, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
 	VPSRLD $6, Y10, Y8
-	VPAND constant41<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $1, Y6, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $6, Y7, Y8
-	VPAND constant41<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $1, Y3, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $6, Y4, Y8
-	VPAND constant41<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $1, Y2, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -13615,29 +13869,29 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y4, Y7
 	VPUNPCKHQDQ Y8, Y4, Y4
-	VPAND constant41<>(SB), Y9, Y8
+	VPAND Y15, Y9, Y8
 	VPSRLD $2, Y5, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
-	VPAND constant41<>(SB), Y10, Y8
+	VPAND Y15, Y10, Y8
 	VPSRLD $2, Y6, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant41<>(SB), Y7, Y8
+	VPAND Y15, Y7, Y8
 	VPSRLD $2, Y3, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant41<>(SB), Y4, Y8
+	VPAND Y15, Y4, Y8
 	VPSRLD $2, Y2, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -13648,32 +13902,32 @@ l2:
 	VPMADDWD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $2, Y9, Y8
-	VPAND constant41<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $3, Y5, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
 	VPSRLD $2, Y10, Y8
-	VPAND constant41<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $3, Y6, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $2, Y7, Y8
-	VPAND constant41<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $3, Y3, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $2, Y4, Y8
-	VPAND constant41<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $3, Y2, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -13684,32 +13938,32 @@ l2:
 	VPMADDWD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $4, Y9, Y8
-	VPAND constant41<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $4, Y5, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
 	VPSRLD $4, Y10, Y8
-	VPAND constant41<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $4, Y6, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y7, Y8
-	VPAND constant41<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $4, Y3, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y4, Y8
-	VPAND constant41<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $4, Y2, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -13720,32 +13974,32 @@ l2:
 	VPMADDWD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $6, Y9, Y8
-	VPAND constant41<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $5, Y5, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
 	VPSRLD $6, Y10, Y8
-	VPAND constant41<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $5, Y6, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $6, Y7, Y8
-	VPAND constant41<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $5, Y3, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $6, Y4, Y8
-	VPAND constant41<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $5, Y2, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -13795,29 +14049,29 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y4, Y7
 	VPUNPCKHQDQ Y8, Y4, Y4
-	VPAND constant41<>(SB), Y9, Y8
+	VPAND Y15, Y9, Y8
 	VPSLLD $2, Y5, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
-	VPAND constant41<>(SB), Y10, Y8
+	VPAND Y15, Y10, Y8
 	VPSLLD $2, Y6, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant41<>(SB), Y7, Y8
+	VPAND Y15, Y7, Y8
 	VPSLLD $2, Y3, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant41<>(SB), Y4, Y8
+	VPAND Y15, Y4, Y8
 	VPSLLD $2, Y2, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -13828,32 +14082,32 @@ l2:
 	VPMADDWD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $2, Y9, Y8
-	VPAND constant41<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSLLD $1, Y5, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
 	VPSRLD $2, Y10, Y8
-	VPAND constant41<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSLLD $1, Y6, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $2, Y7, Y8
-	VPAND constant41<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSLLD $1, Y3, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $2, Y4, Y8
-	VPAND constant41<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSLLD $1, Y2, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -13864,28 +14118,28 @@ l2:
 	VPMADDWD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $4, Y9, Y8
-	VPAND constant41<>(SB), Y8, Y8
-	VPAND constant50<>(SB), Y5, Y11
+	VPAND Y15, Y8, Y8
+	VPAND Y14, Y5, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
 	VPSRLD $4, Y10, Y8
-	VPAND constant41<>(SB), Y8, Y8
-	VPAND constant50<>(SB), Y6, Y11
+	VPAND Y15, Y8, Y8
+	VPAND Y14, Y6, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y7, Y8
-	VPAND constant41<>(SB), Y8, Y8
-	VPAND constant50<>(SB), Y3, Y11
+	VPAND Y15, Y8, Y8
+	VPAND Y14, Y3, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y4, Y8
-	VPAND constant41<>(SB), Y8, Y8
-	VPAND constant50<>(SB), Y2, Y11
+	VPAND Y15, Y8, Y8
+	VPAND Y14, Y2, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -13896,32 +14150,32 @@ l2:
 	VPMADDWD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $6, Y9, Y8
-	VPAND constant41<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $1, Y5, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
 	VPSRLD $6, Y10, Y8
-	VPAND constant41<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $1, Y6, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $6, Y7, Y8
-	VPAND constant41<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $1, Y3, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $6, Y4, Y8
-	VPAND constant41<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $1, Y2, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -13947,29 +14201,29 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y4, Y7
 	VPUNPCKHQDQ Y8, Y4, Y4
-	VPAND constant41<>(SB), Y9, Y8
+	VPAND Y15, Y9, Y8
 	VPSRLD $2, Y5, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
-	VPAND constant41<>(SB), Y10, Y8
+	VPAND Y15, Y10, Y8
 	VPSRLD $2, Y6, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant41<>(SB), Y7, Y8
+	VPAND Y15, Y7, Y8
 	VPSRLD $2, Y3, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant41<>(SB), Y4, Y8
+	VPAND Y15, Y4, Y8
 	VPSRLD $2, Y2, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -13980,32 +14234,32 @@ l2:
 	VPMADDWD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $2, Y9, Y8
-	VPAND constant41<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $3, Y5, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
 	VPSRLD $2, Y10, Y8
-	VPAND constant41<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $3, Y6, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $2, Y7, Y8
-	VPAND constant41<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $3, Y3, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $2, Y4, Y8
-	VPAND constant41<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $3, Y2, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -14016,32 +14270,32 @@ l2:
 	VPMADDWD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $4, Y9, Y8
-	VPAND constant41<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $4, Y5, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
 	VPSRLD $4, Y10, Y8
-	VPAND constant41<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $4, Y6, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y7, Y8
-	VPAND constant41<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $4, Y3, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y4, Y8
-	VPAND constant41<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $4, Y2, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -14052,32 +14306,32 @@ l2:
 	VPMADDWD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $6, Y9, Y8
-	VPAND constant41<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $5, Y5, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
 	VPSRLD $6, Y10, Y8
-	VPAND constant41<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $5, Y6, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $6, Y7, Y8
-	VPAND constant41<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $5, Y3, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $6, Y4, Y8
-	VPAND constant41<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $5, Y2, Y11
-	VPAND constant50<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -14143,15 +14397,24 @@ l2:
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Y3
 	VPMADDWD Y3, Y2, Y4
 	VPADDD Y4, Y1, Y1
-	VPXOR X2, X2, X2
-	VPINSRW $0, 108(R8), X2, X2
-	VPINSRW $1, 108(R8)(R12*1), X2, X2
-	VPINSRW $2, 108(R8)(R12*2), X2, X2
-	VPINSRW $3, 108(R8)(R13*1), X2, X2
-	VPINSRW $4, 108(R9), X2, X2
-	VPINSRW $5, 108(R9)(R12*1), X2, X2
-	VPINSRW $6, 108(R9)(R12*2), X2, X2
-	VPINSRW $7, 108(R9)(R13*1), X2, X2
+	MOVQ CX, 160(R15)
+	MOVWLZX 108(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 108(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 108(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 108(R8), CX
+	VMOVQ CX, X2
+	MOVWLZX 108(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 108(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 108(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 108(R9), CX
+	VPINSRQ $1, CX, X2, X2
+	MOVQ 160(R15), CX
 	VCVTPH2PS X2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Y3
 	VCVTDQ2PS Y1, Y4
@@ -14172,9 +14435,12 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ3Kx2AVX2(SB), $512-8
+TEXT ·directQ3Kx2AVX2(SB), $544-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant41<>(SB), Y15
+	VMOVUPS constant50<>(SB), Y14
+	VMOVUPS constant22<>(SB), Y13
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -14216,26 +14482,26 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant22<>(SB), Y8, Y6
+	VPAND Y13, Y8, Y6
 	VPSLLD $4, Y4, Y7
 	VPAND constant48<>(SB), Y7, Y7
 	VPOR Y7, Y6, Y6
 	VPADDB constant49<>(SB), Y6, Y6
 	VMOVUPS Y6, 64(R15)
-	VPAND constant22<>(SB), Y5, Y6
+	VPAND Y13, Y5, Y6
 	VPSLLD $2, Y4, Y7
 	VPAND constant48<>(SB), Y7, Y7
 	VPOR Y7, Y6, Y6
 	VPADDB constant49<>(SB), Y6, Y6
 	VMOVUPS Y6, 96(R15)
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y13, Y6, Y6
 	VPAND constant48<>(SB), Y4, Y7
 	VPOR Y7, Y6, Y6
 	VPADDB constant49<>(SB), Y6, Y6
 	VMOVUPS Y6, 128(R15)
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y13, Y6, Y6
 	VPSRLD $2, Y4, Y7
 	VPAND constant48<>(SB), Y7, Y7
 	VPOR Y7, Y6, Y6
@@ -14275,17 +14541,17 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 192(R15)
 	VMOVUPS Y9, 224(R15)
-	VPAND constant41<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VPSLLD $2, Y7, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+0)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	VPAND constant41<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VPSLLD $2, Y8, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -14294,9 +14560,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 224(R15), Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $2, Y5, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -14305,9 +14571,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 192(R15), Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $2, Y4, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -14321,18 +14587,18 @@ l2:
 	VPMADDWD Y6, Y0, Y1
 	VPMADDWD Y6, Y2, Y3
 	VPSRLD $2, Y11, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $1, Y7, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+32)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $2, Y12, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $1, Y8, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -14342,9 +14608,9 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 224(R15), Y6
 	VPSRLD $2, Y6, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $1, Y5, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -14354,9 +14620,9 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 192(R15), Y6
 	VPSRLD $2, Y6, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $1, Y4, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -14372,16 +14638,16 @@ l2:
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $4, Y11, Y6
-	VPAND constant41<>(SB), Y6, Y6
-	VPAND constant50<>(SB), Y7, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y7, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+64)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $4, Y12, Y6
-	VPAND constant41<>(SB), Y6, Y6
-	VPAND constant50<>(SB), Y8, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y8, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -14391,8 +14657,8 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 224(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant41<>(SB), Y6, Y6
-	VPAND constant50<>(SB), Y5, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y5, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -14402,8 +14668,8 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 192(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant41<>(SB), Y6, Y6
-	VPAND constant50<>(SB), Y4, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y4, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -14419,18 +14685,18 @@ l2:
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $6, Y11, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $1, Y7, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+96)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $6, Y12, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $1, Y8, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -14440,9 +14706,9 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 224(R15), Y6
 	VPSRLD $6, Y6, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $1, Y5, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -14452,9 +14718,9 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 192(R15), Y6
 	VPSRLD $6, Y6, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $1, Y4, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -14487,17 +14753,17 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 256(R15)
 	VMOVUPS Y9, 288(R15)
-	VPAND constant41<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VPSRLD $2, Y7, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+128)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	VPAND constant41<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VPSRLD $2, Y8, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -14506,9 +14772,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 288(R15), Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y5, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -14517,9 +14783,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 256(R15), Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y4, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -14535,18 +14801,18 @@ l2:
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $2, Y11, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $3, Y7, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+160)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $2, Y12, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $3, Y8, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -14556,9 +14822,9 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 288(R15), Y6
 	VPSRLD $2, Y6, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $3, Y5, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -14568,9 +14834,9 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 256(R15), Y6
 	VPSRLD $2, Y6, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $3, Y4, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -14586,18 +14852,18 @@ l2:
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $4, Y11, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $4, Y7, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+192)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $4, Y12, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $4, Y8, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -14607,9 +14873,9 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 288(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $4, Y5, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -14619,9 +14885,9 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 256(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $4, Y4, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -14637,18 +14903,18 @@ l2:
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $6, Y11, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $5, Y7, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+224)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $6, Y12, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $5, Y8, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -14658,9 +14924,9 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 288(R15), Y6
 	VPSRLD $6, Y6, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $5, Y5, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -14670,9 +14936,9 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 256(R15), Y6
 	VPSRLD $6, Y6, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $5, Y4, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -14729,17 +14995,17 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 320(R15)
 	VMOVUPS Y9, 352(R15)
-	VPAND constant41<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VPSLLD $2, Y7, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	VPAND constant41<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VPSLLD $2, Y8, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -14748,9 +15014,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 352(R15), Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $2, Y5, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -14759,9 +15025,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 320(R15), Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $2, Y4, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -14777,18 +15043,18 @@ l2:
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $2, Y11, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $1, Y7, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+48)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $2, Y12, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $1, Y8, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -14798,9 +15064,9 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 352(R15), Y6
 	VPSRLD $2, Y6, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $1, Y5, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -14810,9 +15076,9 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 320(R15), Y6
 	VPSRLD $2, Y6, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $1, Y4, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -14828,16 +15094,16 @@ l2:
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $4, Y11, Y6
-	VPAND constant41<>(SB), Y6, Y6
-	VPAND constant50<>(SB), Y7, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y7, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+80)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $4, Y12, Y6
-	VPAND constant41<>(SB), Y6, Y6
-	VPAND constant50<>(SB), Y8, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y8, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -14847,8 +15113,8 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 352(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant41<>(SB), Y6, Y6
-	VPAND constant50<>(SB), Y5, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y5, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -14858,8 +15124,8 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 320(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant41<>(SB), Y6, Y6
-	VPAND constant50<>(SB), Y4, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y4, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -14875,18 +15141,18 @@ l2:
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $6, Y11, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $1, Y7, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+112)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $6, Y12, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $1, Y8, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -14896,9 +15162,9 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 352(R15), Y6
 	VPSRLD $6, Y6, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $1, Y5, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -14908,9 +15174,9 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 320(R15), Y6
 	VPSRLD $6, Y6, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $1, Y4, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -14943,17 +15209,17 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 384(R15)
 	VMOVUPS Y9, 416(R15)
-	VPAND constant41<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VPSRLD $2, Y7, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+144)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	VPAND constant41<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VPSRLD $2, Y8, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -14962,9 +15228,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 416(R15), Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y5, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -14973,9 +15239,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 384(R15), Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y4, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -14991,18 +15257,18 @@ l2:
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $2, Y11, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $3, Y7, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+176)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $2, Y12, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $3, Y8, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -15012,9 +15278,9 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 416(R15), Y6
 	VPSRLD $2, Y6, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $3, Y5, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -15024,9 +15290,9 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 384(R15), Y6
 	VPSRLD $2, Y6, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $3, Y4, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -15042,18 +15308,18 @@ l2:
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $4, Y11, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $4, Y7, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+208)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $4, Y12, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $4, Y8, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -15063,9 +15329,9 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 416(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $4, Y5, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -15075,9 +15341,9 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 384(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $4, Y4, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -15093,18 +15359,18 @@ l2:
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $6, Y11, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $5, Y7, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+240)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $6, Y12, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $5, Y8, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -15114,9 +15380,9 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 416(R15), Y6
 	VPSRLD $6, Y6, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $5, Y5, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -15126,9 +15392,9 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 384(R15), Y6
 	VPSRLD $6, Y6, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $5, Y4, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -15223,15 +15489,24 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+28)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y3, Y3
-	VPXOR X4, X4, X4
-	VPINSRW $0, 108(R8), X4, X4
-	VPINSRW $1, 108(R8)(R12*1), X4, X4
-	VPINSRW $2, 108(R8)(R12*2), X4, X4
-	VPINSRW $3, 108(R8)(R13*1), X4, X4
-	VPINSRW $4, 108(R9), X4, X4
-	VPINSRW $5, 108(R9)(R12*1), X4, X4
-	VPINSRW $6, 108(R9)(R12*2), X4, X4
-	VPINSRW $7, 108(R9)(R13*1), X4, X4
+	MOVQ CX, 448(R15)
+	MOVWLZX 108(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 108(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 108(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 108(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 108(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 108(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 108(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 108(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVQ 448(R15), CX
 	VCVTPH2PS X4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Y5
 	VCVTDQ2PS Y1, Y6
@@ -15260,9 +15535,15 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·unpackQ3KAVX2(SB), $192-8
+TEXT ·unpackQ3KAVX2(SB), $224-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant41<>(SB), Y15
+	VMOVUPS constant50<>(SB), Y14
+	VMOVUPS constant22<>(SB), Y13
+	VMOVUPS constant48<>(SB), Y12
+	VMOVUPS constant49<>(SB), Y11
+	VMOVUPS constant51<>(SB), Y10
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -15292,30 +15573,30 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPAND constant22<>(SB), Y4, Y2
+	VPAND Y13, Y4, Y2
 	VPSLLD $4, Y0, Y3
-	VPAND constant48<>(SB), Y3, Y3
+	VPAND Y12, Y3, Y3
 	VPOR Y3, Y2, Y2
-	VPADDB constant49<>(SB), Y2, Y2
+	VPADDB Y11, Y2, Y2
 	VMOVUPS Y2, 0(R15)
-	VPAND constant22<>(SB), Y1, Y2
+	VPAND Y13, Y1, Y2
 	VPSLLD $2, Y0, Y3
-	VPAND constant48<>(SB), Y3, Y3
+	VPAND Y12, Y3, Y3
 	VPOR Y3, Y2, Y2
-	VPADDB constant49<>(SB), Y2, Y2
+	VPADDB Y11, Y2, Y2
 	VMOVUPS Y2, 32(R15)
 	VPSRLD $4, Y4, Y2
-	VPAND constant22<>(SB), Y2, Y2
-	VPAND constant48<>(SB), Y0, Y3
+	VPAND Y13, Y2, Y2
+	VPAND Y12, Y0, Y3
 	VPOR Y3, Y2, Y2
-	VPADDB constant49<>(SB), Y2, Y2
+	VPADDB Y11, Y2, Y2
 	VMOVUPS Y2, 64(R15)
 	VPSRLD $4, Y1, Y2
-	VPAND constant22<>(SB), Y2, Y2
+	VPAND Y13, Y2, Y2
 	VPSRLD $2, Y0, Y3
-	VPAND constant48<>(SB), Y3, Y3
+	VPAND Y12, Y3, Y3
 	VPOR Y3, Y2, Y2
-	VPADDB constant49<>(SB), Y2, Y2
+	VPADDB Y11, Y2, Y2
 	VMOVUPS Y2, 96(R15)
 	VMOVUPS 0(R8), X0
 	VINSERTI128 $1, 0(R9), Y0, Y0
@@ -15349,52 +15630,52 @@ l1:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y2, Y5
 	VPUNPCKHQDQ Y6, Y2, Y2
-	VPAND constant41<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VPSLLD $2, Y3, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 0(BX)
-	VPAND constant41<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VPSLLD $2, Y4, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 32(BX)
-	VPAND constant41<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VPSLLD $2, Y1, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 64(BX)
-	VPAND constant41<>(SB), Y2, Y6
+	VPAND Y15, Y2, Y6
 	VPSLLD $2, Y0, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 96(BX)
 	VMOVUPS 0(R15), Y6
-	VPSHUFB constant51<>(SB), Y6, Y6
+	VPSHUFB Y10, Y6, Y6
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 128(BX)
 	VPSRLD $2, Y7, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $1, Y3, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 320(BX)
 	VPSRLD $2, Y8, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $1, Y4, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 352(BX)
 	VPSRLD $2, Y5, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $1, Y1, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 384(BX)
 	VPSRLD $2, Y2, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $1, Y0, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 416(BX)
 	VMOVUPS 0(R15), Y6
@@ -15402,33 +15683,33 @@ l1:
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 448(BX)
 	VPSRLD $4, Y7, Y6
-	VPAND constant41<>(SB), Y6, Y6
-	VPAND constant50<>(SB), Y3, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y3, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 640(BX)
 	VPSRLD $4, Y8, Y6
-	VPAND constant41<>(SB), Y6, Y6
-	VPAND constant50<>(SB), Y4, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y4, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 672(BX)
 	VPSRLD $4, Y5, Y6
-	VPAND constant41<>(SB), Y6, Y6
-	VPAND constant50<>(SB), Y1, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y1, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 704(BX)
 	VPSRLD $4, Y2, Y6
-	VPAND constant41<>(SB), Y6, Y6
-	VPAND constant50<>(SB), Y0, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y0, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 736(BX)
 	VMOVUPS 32(R15), Y6
-	VPSHUFB constant51<>(SB), Y6, Y6
+	VPSHUFB Y10, Y6, Y6
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 768(BX)
 	VPSRLD $6, Y7, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $1, Y3, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 960(BX)
 	PREFETCHT1 0(R14)
@@ -15437,21 +15718,21 @@ l1:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
 	VPSRLD $6, Y8, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $1, Y4, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 992(BX)
 	VPSRLD $6, Y5, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $1, Y1, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1024(BX)
 	VPSRLD $6, Y2, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $1, Y0, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1056(BX)
 	VMOVUPS 32(R15), Y6
@@ -15474,52 +15755,52 @@ l1:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y2, Y5
 	VPUNPCKHQDQ Y6, Y2, Y2
-	VPAND constant41<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VPSRLD $2, Y3, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1280(BX)
-	VPAND constant41<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VPSRLD $2, Y4, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1312(BX)
-	VPAND constant41<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VPSRLD $2, Y1, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1344(BX)
-	VPAND constant41<>(SB), Y2, Y6
+	VPAND Y15, Y2, Y6
 	VPSRLD $2, Y0, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1376(BX)
 	VMOVUPS 64(R15), Y6
-	VPSHUFB constant51<>(SB), Y6, Y6
+	VPSHUFB Y10, Y6, Y6
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 1408(BX)
 	VPSRLD $2, Y7, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $3, Y3, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1600(BX)
 	VPSRLD $2, Y8, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $3, Y4, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1632(BX)
 	VPSRLD $2, Y5, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $3, Y1, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1664(BX)
 	VPSRLD $2, Y2, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $3, Y0, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1696(BX)
 	VMOVUPS 64(R15), Y6
@@ -15527,15 +15808,15 @@ l1:
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 1728(BX)
 	VPSRLD $4, Y7, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $4, Y3, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1920(BX)
 	VPSRLD $4, Y8, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $4, Y4, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1952(BX)
 	PREFETCHT1 0(R14)
@@ -15544,43 +15825,43 @@ l1:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
 	VPSRLD $4, Y5, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $4, Y1, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1984(BX)
 	VPSRLD $4, Y2, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $4, Y0, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2016(BX)
 	VMOVUPS 96(R15), Y6
-	VPSHUFB constant51<>(SB), Y6, Y6
+	VPSHUFB Y10, Y6, Y6
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 2048(BX)
 	VPSRLD $6, Y7, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $5, Y3, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2240(BX)
 	VPSRLD $6, Y8, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $5, Y4, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2272(BX)
 	VPSRLD $6, Y5, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $5, Y1, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2304(BX)
 	VPSRLD $6, Y2, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $5, Y0, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2336(BX)
 	VMOVUPS 96(R15), Y6
@@ -15619,24 +15900,24 @@ l1:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y2, Y5
 	VPUNPCKHQDQ Y6, Y2, Y2
-	VPAND constant41<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VPSLLD $2, Y3, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 160(BX)
-	VPAND constant41<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VPSLLD $2, Y4, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 192(BX)
-	VPAND constant41<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VPSLLD $2, Y1, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 224(BX)
-	VPAND constant41<>(SB), Y2, Y6
+	VPAND Y15, Y2, Y6
 	VPSLLD $2, Y0, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 256(BX)
 	VMOVUPS 0(R15), Y6
@@ -15644,21 +15925,21 @@ l1:
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 288(BX)
 	VPSRLD $2, Y7, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $1, Y3, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 480(BX)
 	VPSRLD $2, Y8, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $1, Y4, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 512(BX)
 	VPSRLD $2, Y5, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $1, Y1, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 544(BX)
 	PREFETCHT1 0(R14)
@@ -15667,9 +15948,9 @@ l1:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
 	VPSRLD $2, Y2, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $1, Y0, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 576(BX)
 	VMOVUPS 0(R15), Y6
@@ -15677,23 +15958,23 @@ l1:
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 608(BX)
 	VPSRLD $4, Y7, Y6
-	VPAND constant41<>(SB), Y6, Y6
-	VPAND constant50<>(SB), Y3, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y3, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 800(BX)
 	VPSRLD $4, Y8, Y6
-	VPAND constant41<>(SB), Y6, Y6
-	VPAND constant50<>(SB), Y4, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y4, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 832(BX)
 	VPSRLD $4, Y5, Y6
-	VPAND constant41<>(SB), Y6, Y6
-	VPAND constant50<>(SB), Y1, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y1, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 864(BX)
 	VPSRLD $4, Y2, Y6
-	VPAND constant41<>(SB), Y6, Y6
-	VPAND constant50<>(SB), Y0, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y0, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 896(BX)
 	VMOVUPS 32(R15), Y6
@@ -15701,27 +15982,27 @@ l1:
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 928(BX)
 	VPSRLD $6, Y7, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $1, Y3, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1120(BX)
 	VPSRLD $6, Y8, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $1, Y4, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1152(BX)
 	VPSRLD $6, Y5, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $1, Y1, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1184(BX)
 	VPSRLD $6, Y2, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $1, Y0, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1216(BX)
 	VMOVUPS 32(R15), Y6
@@ -15744,24 +16025,24 @@ l1:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y2, Y5
 	VPUNPCKHQDQ Y6, Y2, Y2
-	VPAND constant41<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VPSRLD $2, Y3, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1440(BX)
-	VPAND constant41<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VPSRLD $2, Y4, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1472(BX)
-	VPAND constant41<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VPSRLD $2, Y1, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1504(BX)
-	VPAND constant41<>(SB), Y2, Y6
+	VPAND Y15, Y2, Y6
 	VPSRLD $2, Y0, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1536(BX)
 	PREFETCHT1 0(R14)
@@ -15774,27 +16055,27 @@ l1:
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 1568(BX)
 	VPSRLD $2, Y7, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $3, Y3, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1760(BX)
 	VPSRLD $2, Y8, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $3, Y4, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1792(BX)
 	VPSRLD $2, Y5, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $3, Y1, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1824(BX)
 	VPSRLD $2, Y2, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $3, Y0, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1856(BX)
 	VMOVUPS 64(R15), Y6
@@ -15802,27 +16083,27 @@ l1:
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 1888(BX)
 	VPSRLD $4, Y7, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $4, Y3, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2080(BX)
 	VPSRLD $4, Y8, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $4, Y4, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2112(BX)
 	VPSRLD $4, Y5, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $4, Y1, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2144(BX)
 	VPSRLD $4, Y2, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $4, Y0, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2176(BX)
 	VMOVUPS 96(R15), Y6
@@ -15830,27 +16111,27 @@ l1:
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 2208(BX)
 	VPSRLD $6, Y7, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $5, Y3, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2400(BX)
 	VPSRLD $6, Y8, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $5, Y4, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2432(BX)
 	VPSRLD $6, Y5, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $5, Y1, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2464(BX)
 	VPSRLD $6, Y2, Y6
-	VPAND constant41<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $5, Y0, Y9
-	VPAND constant50<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2496(BX)
 	VMOVUPS 96(R15), Y6
@@ -15889,15 +16170,24 @@ l1:
 	VPSHUFB constant56<>(SB), Y0, Y0
 	VPSRAW $6, Y0, Y0
 	VMOVUPS Y0, 2784(BX)
-	VPXOR X0, X0, X0
-	VPINSRW $0, 108(R8), X0, X0
-	VPINSRW $1, 108(R8)(R12*1), X0, X0
-	VPINSRW $2, 108(R8)(R12*2), X0, X0
-	VPINSRW $3, 108(R8)(R13*1), X0, X0
-	VPINSRW $4, 108(R9), X0, X0
-	VPINSRW $5, 108(R9)(R12*1), X0, X0
-	VPINSRW $6, 108(R9)(R12*2), X0, X0
-	VPINSRW $7, 108(R9)(R13*1), X0, X0
+	MOVQ CX, 128(R15)
+	MOVWLZX 108(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 108(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 108(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 108(R8), CX
+	VMOVQ CX, X0
+	MOVWLZX 108(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 108(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 108(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 108(R9), CX
+	VPINSRQ $1, CX, X0, X0
+	MOVQ 128(R15), CX
 	VCVTPH2PS X0, Y0
 	VMOVUPS Y0, 2816(BX)
 	ADDQ $110, R8
@@ -16983,6 +17273,9 @@ l3:
 TEXT ·directQ4Kx1AVX2(SB), $288-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant22<>(SB), Y15
+	VMOVUPS constant42<>(SB), Y14
+	VMOVUPS constant43<>(SB), Y13
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -17021,7 +17314,7 @@ l2:
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
 	VPAND constant57<>(SB), Y6, Y4
-	VPAND constant22<>(SB), Y2, Y7
+	VPAND Y15, Y2, Y7
 	VPSRLD $2, Y6, Y8
 	VPAND constant48<>(SB), Y8, Y8
 	VPOR Y8, Y7, Y7
@@ -17029,7 +17322,7 @@ l2:
 	VMOVUPS Y7, 64(R15)
 	VPAND constant57<>(SB), Y3, Y4
 	VPSRLD $4, Y2, Y7
-	VPAND constant22<>(SB), Y7, Y7
+	VPAND Y15, Y7, Y7
 	VPSRLD $2, Y3, Y8
 	VPAND constant48<>(SB), Y8, Y8
 	VPOR Y8, Y7, Y7
@@ -17077,76 +17370,76 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y4, Y7
 	VPUNPCKHQDQ Y8, Y4, Y4
-	VPAND constant22<>(SB), Y5, Y8
+	VPAND Y15, Y5, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
-	VPAND constant22<>(SB), Y6, Y8
+	VPAND Y15, Y6, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y3, Y8
+	VPAND Y15, Y3, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y2, Y8
+	VPAND Y15, Y2, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y9, Y8
+	VPAND Y15, Y9, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y10, Y8
+	VPAND Y15, Y10, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y7, Y8
+	VPAND Y15, Y7, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y4, Y8
+	VPAND Y15, Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VMOVUPS 32(R15), Y8
-	VPSHUFB constant42<>(SB), Y8, Y8
+	VPSHUFB Y14, Y8, Y8
 	VPMADDWD Y8, Y0, Y1
 	VPSRLD $4, Y5, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
 	VPSRLD $4, Y6, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y3, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y2, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y9, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y10, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y7, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y4, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
@@ -17186,26 +17479,26 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y4, Y7
 	VPUNPCKHQDQ Y8, Y4, Y4
-	VPAND constant22<>(SB), Y5, Y8
+	VPAND Y15, Y5, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
-	VPAND constant22<>(SB), Y6, Y8
+	VPAND Y15, Y6, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y3, Y8
+	VPAND Y15, Y3, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y2, Y8
+	VPAND Y15, Y2, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y9, Y8
+	VPAND Y15, Y9, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y10, Y8
+	VPAND Y15, Y10, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
@@ -17217,54 +17510,54 @@ l2:
 	PREFETCHT0 320(R9)(R12*1)
 	PREFETCHT0 320(R9)(R12*2)
 	PREFETCHT0 320(R9)(R13*1)
-	VPAND constant22<>(SB), Y7, Y8
+	VPAND Y15, Y7, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y4, Y8
+	VPAND Y15, Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VMOVUPS 32(R15), Y8
-	VPSHUFB constant43<>(SB), Y8, Y8
+	VPSHUFB Y13, Y8, Y8
 	VPMADDWD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $4, Y5, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
 	VPSRLD $4, Y6, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y3, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y2, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y9, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y10, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y7, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y4, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
@@ -17304,52 +17597,52 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y4, Y7
 	VPUNPCKHQDQ Y8, Y4, Y4
-	VPAND constant22<>(SB), Y5, Y8
+	VPAND Y15, Y5, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
-	VPAND constant22<>(SB), Y6, Y8
+	VPAND Y15, Y6, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y3, Y8
+	VPAND Y15, Y3, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y2, Y8
+	VPAND Y15, Y2, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y9, Y8
+	VPAND Y15, Y9, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y10, Y8
+	VPAND Y15, Y10, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y7, Y8
+	VPAND Y15, Y7, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y4, Y8
+	VPAND Y15, Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VMOVUPS 64(R15), Y8
-	VPSHUFB constant42<>(SB), Y8, Y8
+	VPSHUFB Y14, Y8, Y8
 	VPMADDWD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $4, Y5, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
 	VPSRLD $4, Y6, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y3, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
@@ -17362,27 +17655,27 @@ l2:
 	PREFETCHT0 384(R9)(R12*2)
 	PREFETCHT0 384(R9)(R13*1)
 	VPSRLD $4, Y2, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y9, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y10, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y7, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y4, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
@@ -17422,77 +17715,77 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y4, Y7
 	VPUNPCKHQDQ Y8, Y4, Y4
-	VPAND constant22<>(SB), Y5, Y8
+	VPAND Y15, Y5, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
-	VPAND constant22<>(SB), Y6, Y8
+	VPAND Y15, Y6, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y3, Y8
+	VPAND Y15, Y3, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y2, Y8
+	VPAND Y15, Y2, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y9, Y8
+	VPAND Y15, Y9, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y10, Y8
+	VPAND Y15, Y10, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y7, Y8
+	VPAND Y15, Y7, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y4, Y8
+	VPAND Y15, Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VMOVUPS 64(R15), Y8
-	VPSHUFB constant43<>(SB), Y8, Y8
+	VPSHUFB Y13, Y8, Y8
 	VPMADDWD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $4, Y5, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
 	VPSRLD $4, Y6, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y3, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y2, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y9, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y10, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y7, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y4, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
@@ -17553,6 +17846,9 @@ l2:
 TEXT ·directQ4Kx2AVX2(SB), $576-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant22<>(SB), Y15
+	VMOVUPS constant42<>(SB), Y14
+	VMOVUPS constant43<>(SB), Y13
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -17595,7 +17891,7 @@ l2:
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
 	VPAND constant57<>(SB), Y8, Y6
-	VPAND constant22<>(SB), Y4, Y9
+	VPAND Y15, Y4, Y9
 	VPSRLD $2, Y8, Y10
 	VPAND constant48<>(SB), Y10, Y10
 	VPOR Y10, Y9, Y9
@@ -17603,7 +17899,7 @@ l2:
 	VMOVUPS Y9, 96(R15)
 	VPAND constant57<>(SB), Y5, Y6
 	VPSRLD $4, Y4, Y9
-	VPAND constant22<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPSRLD $2, Y5, Y10
 	VPAND constant48<>(SB), Y10, Y10
 	VPOR Y10, Y9, Y9
@@ -17653,40 +17949,40 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 256(R15)
 	VMOVUPS Y9, 288(R15)
-	VPAND constant22<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+0)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	VPAND constant22<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+4)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	VPAND constant22<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+8)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	VPAND constant22<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+12)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	VPAND constant22<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	VPAND constant22<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -17694,7 +17990,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 288(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -17702,7 +17998,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 256(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -17710,17 +18006,17 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 64(R15), Y6
-	VPSHUFB constant42<>(SB), Y6, Y6
+	VPSHUFB Y14, Y6, Y6
 	VPMADDWD Y6, Y0, Y1
 	VPMADDWD Y6, Y2, Y3
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+32)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -17728,7 +18024,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -17736,7 +18032,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $4, Y4, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -17744,7 +18040,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $4, Y11, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -17752,7 +18048,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $4, Y12, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -17761,7 +18057,7 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 288(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -17770,7 +18066,7 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 256(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -17817,40 +18113,40 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 320(R15)
 	VMOVUPS Y9, 352(R15)
-	VPAND constant22<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+64)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	VPAND constant22<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+68)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	VPAND constant22<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+72)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	VPAND constant22<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+76)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	VPAND constant22<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+80)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	VPAND constant22<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -17866,7 +18162,7 @@ l2:
 	PREFETCHT0 320(R9)(R12*2)
 	PREFETCHT0 320(R9)(R13*1)
 	VMOVUPS 352(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -17874,7 +18170,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 320(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -17882,19 +18178,19 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 64(R15), Y6
-	VPSHUFB constant43<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VPMADDWD Y6, Y0, Y9
 	VPADDD Y9, Y1, Y1
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+96)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -17902,7 +18198,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -17910,7 +18206,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $4, Y4, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -17918,7 +18214,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $4, Y11, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -17926,7 +18222,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $4, Y12, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -17935,7 +18231,7 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 352(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -17944,7 +18240,7 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 320(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -17991,40 +18287,40 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 384(R15)
 	VMOVUPS Y9, 416(R15)
-	VPAND constant22<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+128)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	VPAND constant22<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+132)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	VPAND constant22<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+136)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	VPAND constant22<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+140)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	VPAND constant22<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+144)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	VPAND constant22<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -18032,7 +18328,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 416(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -18040,7 +18336,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 384(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -18048,19 +18344,19 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 96(R15), Y6
-	VPSHUFB constant42<>(SB), Y6, Y6
+	VPSHUFB Y14, Y6, Y6
 	VPMADDWD Y6, Y0, Y9
 	VPADDD Y9, Y1, Y1
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+160)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -18068,7 +18364,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -18084,7 +18380,7 @@ l2:
 	PREFETCHT0 384(R9)(R12*2)
 	PREFETCHT0 384(R9)(R13*1)
 	VPSRLD $4, Y4, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -18092,7 +18388,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $4, Y11, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -18100,7 +18396,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $4, Y12, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -18109,7 +18405,7 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 416(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -18118,7 +18414,7 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 384(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -18165,40 +18461,40 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 448(R15)
 	VMOVUPS Y9, 480(R15)
-	VPAND constant22<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+192)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	VPAND constant22<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+196)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	VPAND constant22<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+200)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	VPAND constant22<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+204)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	VPAND constant22<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+208)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	VPAND constant22<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -18206,7 +18502,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 480(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -18214,7 +18510,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 448(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -18222,19 +18518,19 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 96(R15), Y6
-	VPSHUFB constant43<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VPMADDWD Y6, Y0, Y9
 	VPADDD Y9, Y1, Y1
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+224)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -18242,7 +18538,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -18250,7 +18546,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $4, Y4, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -18258,7 +18554,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $4, Y11, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -18266,7 +18562,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $4, Y12, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -18275,7 +18571,7 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 480(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -18284,7 +18580,7 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 448(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -18371,6 +18667,9 @@ l2:
 TEXT ·directQ4Kx3AVX2(SB), $576-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant22<>(SB), Y15
+	VMOVUPS constant42<>(SB), Y14
+	VMOVUPS constant43<>(SB), Y13
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -18417,7 +18716,7 @@ l2:
 	VPUNPCKLQDQ Y5, Y3, Y4
 	VPUNPCKHQDQ Y5, Y3, Y3
 	VPAND constant57<>(SB), Y7, Y5
-	VPAND constant22<>(SB), Y3, Y8
+	VPAND Y15, Y3, Y8
 	VPSRLD $2, Y7, Y9
 	VPAND constant48<>(SB), Y9, Y9
 	VPOR Y9, Y8, Y8
@@ -18425,7 +18724,7 @@ l2:
 	VMOVUPS Y8, 224(R15)
 	VPAND constant57<>(SB), Y4, Y5
 	VPSRLD $4, Y3, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $2, Y4, Y9
 	VPAND constant48<>(SB), Y9, Y9
 	VPOR Y9, Y8, Y8
@@ -18474,14 +18773,14 @@ l2:
 	VPUNPCKLQDQ Y9, Y5, Y8
 	VPUNPCKHQDQ Y9, Y5, Y5
 	VMOVUPS Y5, 384(R15)
-	VPAND constant22<>(SB), Y6, Y5
+	VPAND Y15, Y6, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+0)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y1
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y2
-	VPAND constant22<>(SB), Y7, Y5
+	VPAND Y15, Y7, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -18491,7 +18790,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	VPAND constant22<>(SB), Y4, Y5
+	VPAND Y15, Y4, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -18501,7 +18800,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	VPAND constant22<>(SB), Y3, Y5
+	VPAND Y15, Y3, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -18511,7 +18810,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	VPAND constant22<>(SB), Y10, Y5
+	VPAND Y15, Y10, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -18521,7 +18820,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	VPAND constant22<>(SB), Y11, Y5
+	VPAND Y15, Y11, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -18531,7 +18830,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	VPAND constant22<>(SB), Y8, Y5
+	VPAND Y15, Y8, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -18542,7 +18841,7 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VMOVUPS 384(R15), Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -18553,7 +18852,7 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VMOVUPS 192(R15), Y5
-	VPSHUFB constant42<>(SB), Y5, Y5
+	VPSHUFB Y14, Y5, Y5
 	VPMADDWD Y5, Y0, Y9
 	VMOVUPS Y9, 32(R15)
 	VPMADDWD Y5, Y1, Y9
@@ -18561,7 +18860,7 @@ l2:
 	VPMADDWD Y5, Y2, Y9
 	VMOVUPS Y9, 160(R15)
 	VPSRLD $4, Y6, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+32)(SI), Y9
@@ -18569,7 +18868,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+32)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y2
 	VPSRLD $4, Y7, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -18580,7 +18879,7 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VPSRLD $4, Y4, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -18591,7 +18890,7 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VPSRLD $4, Y3, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -18602,7 +18901,7 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VPSRLD $4, Y10, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -18613,7 +18912,7 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VPSRLD $4, Y11, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -18624,7 +18923,7 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VPSRLD $4, Y8, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -18636,7 +18935,7 @@ l2:
 	VPADDW Y12, Y2, Y2
 	VMOVUPS 384(R15), Y5
 	VPSRLD $4, Y5, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -18690,14 +18989,14 @@ l2:
 	VPUNPCKLQDQ Y9, Y5, Y8
 	VPUNPCKHQDQ Y9, Y5, Y5
 	VMOVUPS Y5, 416(R15)
-	VPAND constant22<>(SB), Y6, Y5
+	VPAND Y15, Y6, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+64)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y1
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+64)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y2
-	VPAND constant22<>(SB), Y7, Y5
+	VPAND Y15, Y7, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -18707,7 +19006,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+68)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	VPAND constant22<>(SB), Y4, Y5
+	VPAND Y15, Y4, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -18717,7 +19016,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+72)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	VPAND constant22<>(SB), Y3, Y5
+	VPAND Y15, Y3, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -18727,7 +19026,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+76)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	VPAND constant22<>(SB), Y10, Y5
+	VPAND Y15, Y10, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -18737,7 +19036,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+80)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	VPAND constant22<>(SB), Y11, Y5
+	VPAND Y15, Y11, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -18755,7 +19054,7 @@ l2:
 	PREFETCHT0 320(R9)(R12*1)
 	PREFETCHT0 320(R9)(R12*2)
 	PREFETCHT0 320(R9)(R13*1)
-	VPAND constant22<>(SB), Y8, Y5
+	VPAND Y15, Y8, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -18766,7 +19065,7 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VMOVUPS 416(R15), Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -18777,7 +19076,7 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VMOVUPS 192(R15), Y5
-	VPSHUFB constant43<>(SB), Y5, Y5
+	VPSHUFB Y13, Y5, Y5
 	VPMADDWD Y5, Y0, Y9
 	VPADDD 32(R15), Y9, Y9
 	VMOVUPS Y9, 32(R15)
@@ -18788,7 +19087,7 @@ l2:
 	VPADDD 160(R15), Y9, Y9
 	VMOVUPS Y9, 160(R15)
 	VPSRLD $4, Y6, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+96)(SI), Y9
@@ -18796,7 +19095,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+96)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y2
 	VPSRLD $4, Y7, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -18807,7 +19106,7 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VPSRLD $4, Y4, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -18818,7 +19117,7 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VPSRLD $4, Y3, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -18829,7 +19128,7 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VPSRLD $4, Y10, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -18840,7 +19139,7 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VPSRLD $4, Y11, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -18851,7 +19150,7 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VPSRLD $4, Y8, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -18863,7 +19162,7 @@ l2:
 	VPADDW Y12, Y2, Y2
 	VMOVUPS 416(R15), Y5
 	VPSRLD $4, Y5, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -18917,14 +19216,14 @@ l2:
 	VPUNPCKLQDQ Y9, Y5, Y8
 	VPUNPCKHQDQ Y9, Y5, Y5
 	VMOVUPS Y5, 448(R15)
-	VPAND constant22<>(SB), Y6, Y5
+	VPAND Y15, Y6, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+128)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y1
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+128)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y2
-	VPAND constant22<>(SB), Y7, Y5
+	VPAND Y15, Y7, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -18934,7 +19233,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+132)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	VPAND constant22<>(SB), Y4, Y5
+	VPAND Y15, Y4, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -18944,7 +19243,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+136)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	VPAND constant22<>(SB), Y3, Y5
+	VPAND Y15, Y3, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -18954,7 +19253,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+140)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	VPAND constant22<>(SB), Y10, Y5
+	VPAND Y15, Y10, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -18964,7 +19263,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+144)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	VPAND constant22<>(SB), Y11, Y5
+	VPAND Y15, Y11, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -18974,7 +19273,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+148)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	VPAND constant22<>(SB), Y8, Y5
+	VPAND Y15, Y8, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -18985,7 +19284,7 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VMOVUPS 448(R15), Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -18996,7 +19295,7 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VMOVUPS 224(R15), Y5
-	VPSHUFB constant42<>(SB), Y5, Y5
+	VPSHUFB Y14, Y5, Y5
 	VPMADDWD Y5, Y0, Y9
 	VPADDD 32(R15), Y9, Y9
 	VMOVUPS Y9, 32(R15)
@@ -19007,7 +19306,7 @@ l2:
 	VPADDD 160(R15), Y9, Y9
 	VMOVUPS Y9, 160(R15)
 	VPSRLD $4, Y6, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+160)(SI), Y9
@@ -19015,7 +19314,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+160)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y2
 	VPSRLD $4, Y7, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -19026,7 +19325,7 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VPSRLD $4, Y4, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -19045,7 +19344,7 @@ l2:
 	PREFETCHT0 384(R9)(R12*2)
 	PREFETCHT0 384(R9)(R13*1)
 	VPSRLD $4, Y3, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -19056,7 +19355,7 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VPSRLD $4, Y10, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -19067,7 +19366,7 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VPSRLD $4, Y11, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -19078,7 +19377,7 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VPSRLD $4, Y8, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -19090,7 +19389,7 @@ l2:
 	VPADDW Y12, Y2, Y2
 	VMOVUPS 448(R15), Y5
 	VPSRLD $4, Y5, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -19144,14 +19443,14 @@ l2:
 	VPUNPCKLQDQ Y9, Y5, Y8
 	VPUNPCKHQDQ Y9, Y5, Y5
 	VMOVUPS Y5, 480(R15)
-	VPAND constant22<>(SB), Y6, Y5
+	VPAND Y15, Y6, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+192)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y1
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+192)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y2
-	VPAND constant22<>(SB), Y7, Y5
+	VPAND Y15, Y7, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -19161,7 +19460,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+196)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	VPAND constant22<>(SB), Y4, Y5
+	VPAND Y15, Y4, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -19171,7 +19470,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+200)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	VPAND constant22<>(SB), Y3, Y5
+	VPAND Y15, Y3, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -19181,7 +19480,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+204)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	VPAND constant22<>(SB), Y10, Y5
+	VPAND Y15, Y10, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -19191,7 +19490,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+208)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	VPAND constant22<>(SB), Y11, Y5
+	VPAND Y15, Y11, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -19201,7 +19500,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+212)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	VPAND constant22<>(SB), Y8, Y5
+	VPAND Y15, Y8, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -19212,7 +19511,7 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VMOVUPS 480(R15), Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -19223,7 +19522,7 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VMOVUPS 224(R15), Y5
-	VPSHUFB constant43<>(SB), Y5, Y5
+	VPSHUFB Y13, Y5, Y5
 	VPMADDWD Y5, Y0, Y9
 	VPADDD 32(R15), Y9, Y9
 	VMOVUPS Y9, 32(R15)
@@ -19234,7 +19533,7 @@ l2:
 	VPADDD 160(R15), Y9, Y9
 	VMOVUPS Y9, 160(R15)
 	VPSRLD $4, Y6, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+224)(SI), Y9
@@ -19242,7 +19541,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+224)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y2
 	VPSRLD $4, Y7, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -19253,7 +19552,7 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VPSRLD $4, Y4, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -19264,7 +19563,7 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VPSRLD $4, Y3, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -19275,7 +19574,7 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VPSRLD $4, Y10, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -19286,7 +19585,7 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VPSRLD $4, Y11, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -19297,7 +19596,7 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VPSRLD $4, Y8, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -19309,7 +19608,7 @@ l2:
 	VPADDW Y12, Y2, Y2
 	VMOVUPS 480(R15), Y5
 	VPSRLD $4, Y5, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y0, Y0
@@ -19425,6 +19724,9 @@ l2:
 TEXT ·directQ4Kx4AVX2(SB), $768-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant22<>(SB), Y15
+	VMOVUPS constant42<>(SB), Y14
+	VMOVUPS constant43<>(SB), Y13
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -19475,7 +19777,7 @@ l2:
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
 	VPAND constant57<>(SB), Y8, Y6
-	VPAND constant22<>(SB), Y4, Y9
+	VPAND Y15, Y4, Y9
 	VPSRLD $2, Y8, Y10
 	VPAND constant48<>(SB), Y10, Y10
 	VPOR Y10, Y9, Y9
@@ -19483,7 +19785,7 @@ l2:
 	VMOVUPS Y9, 288(R15)
 	VPAND constant57<>(SB), Y5, Y6
 	VPSRLD $4, Y4, Y9
-	VPAND constant22<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPSRLD $2, Y5, Y10
 	VPAND constant48<>(SB), Y10, Y10
 	VPOR Y10, Y9, Y9
@@ -19533,7 +19835,7 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 448(R15)
 	VMOVUPS Y9, 480(R15)
-	VPAND constant22<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+0)(SI), Y9
@@ -19542,7 +19844,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y2
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+0)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
-	VPAND constant22<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -19555,7 +19857,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+4)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	VPAND constant22<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -19568,7 +19870,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+8)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	VPAND constant22<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -19581,7 +19883,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+12)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	VPAND constant22<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -19594,7 +19896,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	VPAND constant22<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -19608,7 +19910,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 480(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -19622,7 +19924,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 448(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -19636,7 +19938,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 256(R15), Y6
-	VPSHUFB constant42<>(SB), Y6, Y6
+	VPSHUFB Y14, Y6, Y6
 	VPMADDWD Y6, Y0, Y9
 	VMOVUPS Y9, 32(R15)
 	VPMADDWD Y6, Y1, Y9
@@ -19646,7 +19948,7 @@ l2:
 	VPMADDWD Y6, Y3, Y9
 	VMOVUPS Y9, 224(R15)
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+32)(SI), Y9
@@ -19656,7 +19958,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+32)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -19670,7 +19972,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -19684,7 +19986,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VPSRLD $4, Y4, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -19698,7 +20000,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VPSRLD $4, Y11, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -19712,7 +20014,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VPSRLD $4, Y12, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -19727,7 +20029,7 @@ l2:
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 480(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -19742,7 +20044,7 @@ l2:
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 448(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -19803,7 +20105,7 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 512(R15)
 	VMOVUPS Y9, 544(R15)
-	VPAND constant22<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+64)(SI), Y9
@@ -19812,7 +20114,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y2
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+64)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
-	VPAND constant22<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -19825,7 +20127,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+68)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	VPAND constant22<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -19838,7 +20140,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+72)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	VPAND constant22<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -19851,7 +20153,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+76)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	VPAND constant22<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -19864,7 +20166,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+80)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	VPAND constant22<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -19886,7 +20188,7 @@ l2:
 	PREFETCHT0 320(R9)(R12*2)
 	PREFETCHT0 320(R9)(R13*1)
 	VMOVUPS 544(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -19900,7 +20202,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 512(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -19914,7 +20216,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 256(R15), Y6
-	VPSHUFB constant43<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VPMADDWD Y6, Y0, Y9
 	VPADDD 32(R15), Y9, Y9
 	VMOVUPS Y9, 32(R15)
@@ -19928,7 +20230,7 @@ l2:
 	VPADDD 224(R15), Y9, Y9
 	VMOVUPS Y9, 224(R15)
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+96)(SI), Y9
@@ -19938,7 +20240,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+96)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -19952,7 +20254,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -19966,7 +20268,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VPSRLD $4, Y4, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -19980,7 +20282,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VPSRLD $4, Y11, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -19994,7 +20296,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VPSRLD $4, Y12, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -20009,7 +20311,7 @@ l2:
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 544(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -20024,7 +20326,7 @@ l2:
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 512(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -20085,7 +20387,7 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 576(R15)
 	VMOVUPS Y9, 608(R15)
-	VPAND constant22<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+128)(SI), Y9
@@ -20094,7 +20396,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y2
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+128)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
-	VPAND constant22<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -20107,7 +20409,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+132)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	VPAND constant22<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -20120,7 +20422,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+136)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	VPAND constant22<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -20133,7 +20435,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+140)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	VPAND constant22<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -20146,7 +20448,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+144)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	VPAND constant22<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -20160,7 +20462,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 608(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -20174,7 +20476,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 576(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -20188,7 +20490,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 288(R15), Y6
-	VPSHUFB constant42<>(SB), Y6, Y6
+	VPSHUFB Y14, Y6, Y6
 	VPMADDWD Y6, Y0, Y9
 	VPADDD 32(R15), Y9, Y9
 	VMOVUPS Y9, 32(R15)
@@ -20202,7 +20504,7 @@ l2:
 	VPADDD 224(R15), Y9, Y9
 	VMOVUPS Y9, 224(R15)
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+160)(SI), Y9
@@ -20212,7 +20514,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+160)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -20226,7 +20528,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -20248,7 +20550,7 @@ l2:
 	PREFETCHT0 384(R9)(R12*2)
 	PREFETCHT0 384(R9)(R13*1)
 	VPSRLD $4, Y4, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -20262,7 +20564,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VPSRLD $4, Y11, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -20276,7 +20578,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VPSRLD $4, Y12, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -20291,7 +20593,7 @@ l2:
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 608(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -20306,7 +20608,7 @@ l2:
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 576(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -20367,7 +20669,7 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 640(R15)
 	VMOVUPS Y9, 672(R15)
-	VPAND constant22<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+192)(SI), Y9
@@ -20376,7 +20678,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y2
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+192)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
-	VPAND constant22<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -20389,7 +20691,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+196)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	VPAND constant22<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -20402,7 +20704,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+200)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	VPAND constant22<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -20415,7 +20717,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+204)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	VPAND constant22<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -20428,7 +20730,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+208)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
-	VPAND constant22<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -20442,7 +20744,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 672(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -20456,7 +20758,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 640(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -20470,7 +20772,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 288(R15), Y6
-	VPSHUFB constant43<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VPMADDWD Y6, Y0, Y9
 	VPADDD 32(R15), Y9, Y9
 	VMOVUPS Y9, 32(R15)
@@ -20484,7 +20786,7 @@ l2:
 	VPADDD 224(R15), Y9, Y9
 	VMOVUPS Y9, 224(R15)
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+224)(SI), Y9
@@ -20494,7 +20796,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+224)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -20508,7 +20810,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -20522,7 +20824,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VPSRLD $4, Y4, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -20536,7 +20838,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VPSRLD $4, Y11, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -20550,7 +20852,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VPSRLD $4, Y12, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -20565,7 +20867,7 @@ l2:
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 672(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -20580,7 +20882,7 @@ l2:
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 640(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y0, Y0
@@ -20723,6 +21025,13 @@ l2:
 TEXT ·unpackQ4KAVX2(SB), $256-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant22<>(SB), Y15
+	VMOVUPS constant42<>(SB), Y14
+	VMOVUPS constant43<>(SB), Y13
+	VMOVUPS constant44<>(SB), Y12
+	VMOVUPS constant45<>(SB), Y11
+	VMOVUPS constant46<>(SB), Y10
+	VMOVUPS constant47<>(SB), Y9
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -20753,7 +21062,7 @@ l1:
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
 	VPAND constant57<>(SB), Y4, Y2
-	VPAND constant22<>(SB), Y0, Y5
+	VPAND Y15, Y0, Y5
 	VPSRLD $2, Y4, Y6
 	VPAND constant48<>(SB), Y6, Y6
 	VPOR Y6, Y5, Y5
@@ -20761,7 +21070,7 @@ l1:
 	VMOVUPS Y5, 32(R15)
 	VPAND constant57<>(SB), Y1, Y2
 	VPSRLD $4, Y0, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VPSRLD $2, Y1, Y6
 	VPAND constant48<>(SB), Y6, Y6
 	VPOR Y6, Y5, Y5
@@ -20809,45 +21118,45 @@ l1:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y2, Y5
 	VPUNPCKHQDQ Y6, Y2, Y2
-	VPAND constant22<>(SB), Y3, Y6
+	VPAND Y15, Y3, Y6
 	VMOVUPS Y6, 0(BX)
-	VPAND constant22<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VMOVUPS Y6, 32(BX)
-	VPAND constant22<>(SB), Y1, Y6
+	VPAND Y15, Y1, Y6
 	VMOVUPS Y6, 64(BX)
-	VPAND constant22<>(SB), Y0, Y6
+	VPAND Y15, Y0, Y6
 	VMOVUPS Y6, 96(BX)
-	VPAND constant22<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VMOVUPS Y6, 128(BX)
-	VPAND constant22<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VMOVUPS Y6, 160(BX)
-	VPAND constant22<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VMOVUPS Y6, 192(BX)
-	VPAND constant22<>(SB), Y2, Y6
+	VPAND Y15, Y2, Y6
 	VMOVUPS Y6, 224(BX)
 	VMOVUPS 0(R15), Y6
-	VPSHUFB constant42<>(SB), Y6, Y6
+	VPSHUFB Y14, Y6, Y6
 	VMOVUPS Y6, 256(BX)
 	VPSRLD $4, Y3, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 288(BX)
 	VPSRLD $4, Y4, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 320(BX)
 	VPSRLD $4, Y1, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 352(BX)
 	VPSRLD $4, Y0, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 384(BX)
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 416(BX)
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 448(BX)
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 480(BX)
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
@@ -20855,10 +21164,10 @@ l1:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
 	VPSRLD $4, Y2, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 512(BX)
 	VMOVUPS 0(R15), Y6
-	VPSHUFB constant44<>(SB), Y6, Y6
+	VPSHUFB Y12, Y6, Y6
 	VMOVUPS Y6, 544(BX)
 	VMOVUPS 48(R8), X0
 	VINSERTI128 $1, 48(R9), Y0, Y0
@@ -20892,39 +21201,39 @@ l1:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y2, Y5
 	VPUNPCKHQDQ Y6, Y2, Y2
-	VPAND constant22<>(SB), Y3, Y6
+	VPAND Y15, Y3, Y6
 	VMOVUPS Y6, 576(BX)
-	VPAND constant22<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VMOVUPS Y6, 608(BX)
-	VPAND constant22<>(SB), Y1, Y6
+	VPAND Y15, Y1, Y6
 	VMOVUPS Y6, 640(BX)
-	VPAND constant22<>(SB), Y0, Y6
+	VPAND Y15, Y0, Y6
 	VMOVUPS Y6, 672(BX)
-	VPAND constant22<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VMOVUPS Y6, 704(BX)
-	VPAND constant22<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VMOVUPS Y6, 736(BX)
-	VPAND constant22<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VMOVUPS Y6, 768(BX)
-	VPAND constant22<>(SB), Y2, Y6
+	VPAND Y15, Y2, Y6
 	VMOVUPS Y6, 800(BX)
 	VMOVUPS 0(R15), Y6
-	VPSHUFB constant43<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VMOVUPS Y6, 832(BX)
 	VPSRLD $4, Y3, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 864(BX)
 	VPSRLD $4, Y4, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 896(BX)
 	VPSRLD $4, Y1, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 928(BX)
 	VPSRLD $4, Y0, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 960(BX)
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 992(BX)
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
@@ -20932,16 +21241,16 @@ l1:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 1024(BX)
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 1056(BX)
 	VPSRLD $4, Y2, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 1088(BX)
 	VMOVUPS 0(R15), Y6
-	VPSHUFB constant45<>(SB), Y6, Y6
+	VPSHUFB Y11, Y6, Y6
 	VMOVUPS Y6, 1120(BX)
 	VMOVUPS 80(R8), X0
 	VINSERTI128 $1, 80(R9), Y0, Y0
@@ -20975,33 +21284,33 @@ l1:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y2, Y5
 	VPUNPCKHQDQ Y6, Y2, Y2
-	VPAND constant22<>(SB), Y3, Y6
+	VPAND Y15, Y3, Y6
 	VMOVUPS Y6, 1152(BX)
-	VPAND constant22<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VMOVUPS Y6, 1184(BX)
-	VPAND constant22<>(SB), Y1, Y6
+	VPAND Y15, Y1, Y6
 	VMOVUPS Y6, 1216(BX)
-	VPAND constant22<>(SB), Y0, Y6
+	VPAND Y15, Y0, Y6
 	VMOVUPS Y6, 1248(BX)
-	VPAND constant22<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VMOVUPS Y6, 1280(BX)
-	VPAND constant22<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VMOVUPS Y6, 1312(BX)
-	VPAND constant22<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VMOVUPS Y6, 1344(BX)
-	VPAND constant22<>(SB), Y2, Y6
+	VPAND Y15, Y2, Y6
 	VMOVUPS Y6, 1376(BX)
 	VMOVUPS 32(R15), Y6
-	VPSHUFB constant42<>(SB), Y6, Y6
+	VPSHUFB Y14, Y6, Y6
 	VMOVUPS Y6, 1408(BX)
 	VPSRLD $4, Y3, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 1440(BX)
 	VPSRLD $4, Y4, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 1472(BX)
 	VPSRLD $4, Y1, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 1504(BX)
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
@@ -21009,22 +21318,22 @@ l1:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
 	VPSRLD $4, Y0, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 1536(BX)
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 1568(BX)
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 1600(BX)
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 1632(BX)
 	VPSRLD $4, Y2, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 1664(BX)
 	VMOVUPS 32(R15), Y6
-	VPSHUFB constant44<>(SB), Y6, Y6
+	VPSHUFB Y12, Y6, Y6
 	VMOVUPS Y6, 1696(BX)
 	VMOVUPS 112(R8), X0
 	VINSERTI128 $1, 112(R9), Y0, Y0
@@ -21058,27 +21367,27 @@ l1:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y2, Y5
 	VPUNPCKHQDQ Y6, Y2, Y2
-	VPAND constant22<>(SB), Y3, Y6
+	VPAND Y15, Y3, Y6
 	VMOVUPS Y6, 1728(BX)
-	VPAND constant22<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VMOVUPS Y6, 1760(BX)
-	VPAND constant22<>(SB), Y1, Y6
+	VPAND Y15, Y1, Y6
 	VMOVUPS Y6, 1792(BX)
-	VPAND constant22<>(SB), Y0, Y6
+	VPAND Y15, Y0, Y6
 	VMOVUPS Y6, 1824(BX)
-	VPAND constant22<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VMOVUPS Y6, 1856(BX)
-	VPAND constant22<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VMOVUPS Y6, 1888(BX)
-	VPAND constant22<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VMOVUPS Y6, 1920(BX)
-	VPAND constant22<>(SB), Y2, Y6
+	VPAND Y15, Y2, Y6
 	VMOVUPS Y6, 1952(BX)
 	VMOVUPS 32(R15), Y6
-	VPSHUFB constant43<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VMOVUPS Y6, 1984(BX)
 	VPSRLD $4, Y3, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 2016(BX)
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
@@ -21086,40 +21395,40 @@ l1:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
 	VPSRLD $4, Y4, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 2048(BX)
 	VPSRLD $4, Y1, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 2080(BX)
 	VPSRLD $4, Y0, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 2112(BX)
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 2144(BX)
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 2176(BX)
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 2208(BX)
 	VPSRLD $4, Y2, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 2240(BX)
 	VMOVUPS 32(R15), Y6
-	VPSHUFB constant45<>(SB), Y6, Y6
+	VPSHUFB Y11, Y6, Y6
 	VMOVUPS Y6, 2272(BX)
 	VMOVUPS 64(R15), Y0
-	VPSHUFB constant46<>(SB), Y0, Y0
+	VPSHUFB Y10, Y0, Y0
 	VMOVUPS Y0, 2304(BX)
 	VMOVUPS 64(R15), Y0
-	VPSHUFB constant47<>(SB), Y0, Y0
+	VPSHUFB Y9, Y0, Y0
 	VMOVUPS Y0, 2336(BX)
 	VMOVUPS 96(R15), Y0
-	VPSHUFB constant46<>(SB), Y0, Y0
+	VPSHUFB Y10, Y0, Y0
 	VMOVUPS Y0, 2368(BX)
 	VMOVUPS 96(R15), Y0
-	VPSHUFB constant47<>(SB), Y0, Y0
+	VPSHUFB Y9, Y0, Y0
 	VMOVUPS Y0, 2400(BX)
 	VMOVUPS 128(R15), Y0
 	VMOVUPS Y0, 2432(BX)
@@ -21926,6 +22235,9 @@ l3:
 TEXT ·directQ5Kx1AVX2(SB), $544-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant22<>(SB), Y15
+	VMOVUPS constant29<>(SB), Y14
+	VMOVUPS constant42<>(SB), Y13
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -22004,7 +22316,7 @@ l2:
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
 	VPAND constant57<>(SB), Y6, Y4
-	VPAND constant22<>(SB), Y2, Y7
+	VPAND Y15, Y2, Y7
 	VPSRLD $2, Y6, Y8
 	VPAND constant48<>(SB), Y8, Y8
 	VPOR Y8, Y7, Y7
@@ -22012,7 +22324,7 @@ l2:
 	VMOVUPS Y7, 320(R15)
 	VPAND constant57<>(SB), Y3, Y4
 	VPSRLD $4, Y2, Y7
-	VPAND constant22<>(SB), Y7, Y7
+	VPAND Y15, Y7, Y7
 	VPSRLD $2, Y3, Y8
 	VPAND constant48<>(SB), Y8, Y8
 	VPOR Y8, Y7, Y7
@@ -22060,106 +22372,106 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y4, Y7
 	VPUNPCKHQDQ Y8, Y4, Y4
-	VPAND constant22<>(SB), Y5, Y8
+	VPAND Y15, Y5, Y8
 	VMOVUPS 32(R15), Y11
 	VPSLLD $4, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
-	VPAND constant22<>(SB), Y6, Y8
+	VPAND Y15, Y6, Y8
 	VMOVUPS 64(R15), Y11
 	VPSLLD $4, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y3, Y8
+	VPAND Y15, Y3, Y8
 	VMOVUPS 96(R15), Y11
 	VPSLLD $4, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y2, Y8
+	VPAND Y15, Y2, Y8
 	VMOVUPS 128(R15), Y11
 	VPSLLD $4, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VMOVUPS 288(R15), Y8
-	VPSHUFB constant42<>(SB), Y8, Y8
+	VPSHUFB Y13, Y8, Y8
 	VPMADDWD Y8, Y0, Y1
-	VPAND constant22<>(SB), Y9, Y8
+	VPAND Y15, Y9, Y8
 	VMOVUPS 160(R15), Y11
 	VPSLLD $4, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
-	VPAND constant22<>(SB), Y10, Y8
+	VPAND Y15, Y10, Y8
 	VMOVUPS 192(R15), Y11
 	VPSLLD $4, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y7, Y8
+	VPAND Y15, Y7, Y8
 	VMOVUPS 224(R15), Y11
 	VPSLLD $4, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y4, Y8
+	VPAND Y15, Y4, Y8
 	VMOVUPS 256(R15), Y11
 	VPSLLD $4, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VMOVUPS 288(R15), Y8
-	VPSHUFB constant42<>(SB), Y8, Y8
+	VPSHUFB Y13, Y8, Y8
 	VPMADDWD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $4, Y5, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 32(R15), Y11
 	VPSLLD $3, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
 	VPSRLD $4, Y6, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 64(R15), Y11
 	VPSLLD $3, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y3, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 96(R15), Y11
 	VPSLLD $3, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y2, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 128(R15), Y11
 	VPSLLD $3, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -22169,36 +22481,36 @@ l2:
 	VPMADDWD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $4, Y9, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 160(R15), Y11
 	VPSLLD $3, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
 	VPSRLD $4, Y10, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 192(R15), Y11
 	VPSLLD $3, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y7, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 224(R15), Y11
 	VPSLLD $3, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y4, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 256(R15), Y11
 	VPSLLD $3, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -22239,33 +22551,33 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y4, Y7
 	VPUNPCKHQDQ Y8, Y4, Y4
-	VPAND constant22<>(SB), Y5, Y8
+	VPAND Y15, Y5, Y8
 	VMOVUPS 32(R15), Y11
 	VPSLLD $2, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
-	VPAND constant22<>(SB), Y6, Y8
+	VPAND Y15, Y6, Y8
 	VMOVUPS 64(R15), Y11
 	VPSLLD $2, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y3, Y8
+	VPAND Y15, Y3, Y8
 	VMOVUPS 96(R15), Y11
 	VPSLLD $2, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y2, Y8
+	VPAND Y15, Y2, Y8
 	VMOVUPS 128(R15), Y11
 	VPSLLD $2, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -22274,17 +22586,17 @@ l2:
 	VPSHUFB constant43<>(SB), Y8, Y8
 	VPMADDWD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
-	VPAND constant22<>(SB), Y9, Y8
+	VPAND Y15, Y9, Y8
 	VMOVUPS 160(R15), Y11
 	VPSLLD $2, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
-	VPAND constant22<>(SB), Y10, Y8
+	VPAND Y15, Y10, Y8
 	VMOVUPS 192(R15), Y11
 	VPSLLD $2, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -22297,18 +22609,18 @@ l2:
 	PREFETCHT0 320(R9)(R12*1)
 	PREFETCHT0 320(R9)(R12*2)
 	PREFETCHT0 320(R9)(R13*1)
-	VPAND constant22<>(SB), Y7, Y8
+	VPAND Y15, Y7, Y8
 	VMOVUPS 224(R15), Y11
 	VPSLLD $2, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y4, Y8
+	VPAND Y15, Y4, Y8
 	VMOVUPS 256(R15), Y11
 	VPSLLD $2, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -22318,36 +22630,36 @@ l2:
 	VPMADDWD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $4, Y5, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 32(R15), Y11
 	VPSLLD $1, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
 	VPSRLD $4, Y6, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 64(R15), Y11
 	VPSLLD $1, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y3, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 96(R15), Y11
 	VPSLLD $1, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y2, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 128(R15), Y11
 	VPSLLD $1, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -22357,36 +22669,36 @@ l2:
 	VPMADDWD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $4, Y9, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 160(R15), Y11
 	VPSLLD $1, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
 	VPSRLD $4, Y10, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 192(R15), Y11
 	VPSLLD $1, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y7, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 224(R15), Y11
 	VPSLLD $1, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y4, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 256(R15), Y11
 	VPSLLD $1, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -22427,90 +22739,90 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y4, Y7
 	VPUNPCKHQDQ Y8, Y4, Y4
-	VPAND constant22<>(SB), Y5, Y8
+	VPAND Y15, Y5, Y8
 	VMOVUPS 32(R15), Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
-	VPAND constant22<>(SB), Y6, Y8
+	VPAND Y15, Y6, Y8
 	VMOVUPS 64(R15), Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y3, Y8
+	VPAND Y15, Y3, Y8
 	VMOVUPS 96(R15), Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y2, Y8
+	VPAND Y15, Y2, Y8
 	VMOVUPS 128(R15), Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VMOVUPS 320(R15), Y8
-	VPSHUFB constant42<>(SB), Y8, Y8
+	VPSHUFB Y13, Y8, Y8
 	VPMADDWD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
-	VPAND constant22<>(SB), Y9, Y8
+	VPAND Y15, Y9, Y8
 	VMOVUPS 160(R15), Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
-	VPAND constant22<>(SB), Y10, Y8
+	VPAND Y15, Y10, Y8
 	VMOVUPS 192(R15), Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y7, Y8
+	VPAND Y15, Y7, Y8
 	VMOVUPS 224(R15), Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y4, Y8
+	VPAND Y15, Y4, Y8
 	VMOVUPS 256(R15), Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VMOVUPS 320(R15), Y8
-	VPSHUFB constant42<>(SB), Y8, Y8
+	VPSHUFB Y13, Y8, Y8
 	VPMADDWD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $4, Y5, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 32(R15), Y11
 	VPSRLD $1, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
 	VPSRLD $4, Y6, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 64(R15), Y11
 	VPSRLD $1, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y3, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 96(R15), Y11
 	VPSRLD $1, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -22524,10 +22836,10 @@ l2:
 	PREFETCHT0 384(R9)(R12*2)
 	PREFETCHT0 384(R9)(R13*1)
 	VPSRLD $4, Y2, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 128(R15), Y11
 	VPSRLD $1, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -22537,36 +22849,36 @@ l2:
 	VPMADDWD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $4, Y9, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 160(R15), Y11
 	VPSRLD $1, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
 	VPSRLD $4, Y10, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 192(R15), Y11
 	VPSRLD $1, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y7, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 224(R15), Y11
 	VPSRLD $1, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y4, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 256(R15), Y11
 	VPSRLD $1, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -22607,33 +22919,33 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y4, Y7
 	VPUNPCKHQDQ Y8, Y4, Y4
-	VPAND constant22<>(SB), Y5, Y8
+	VPAND Y15, Y5, Y8
 	VMOVUPS 32(R15), Y11
 	VPSRLD $2, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
-	VPAND constant22<>(SB), Y6, Y8
+	VPAND Y15, Y6, Y8
 	VMOVUPS 64(R15), Y11
 	VPSRLD $2, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y3, Y8
+	VPAND Y15, Y3, Y8
 	VMOVUPS 96(R15), Y11
 	VPSRLD $2, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y2, Y8
+	VPAND Y15, Y2, Y8
 	VMOVUPS 128(R15), Y11
 	VPSRLD $2, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -22642,33 +22954,33 @@ l2:
 	VPSHUFB constant43<>(SB), Y8, Y8
 	VPMADDWD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
-	VPAND constant22<>(SB), Y9, Y8
+	VPAND Y15, Y9, Y8
 	VMOVUPS 160(R15), Y11
 	VPSRLD $2, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
-	VPAND constant22<>(SB), Y10, Y8
+	VPAND Y15, Y10, Y8
 	VMOVUPS 192(R15), Y11
 	VPSRLD $2, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y7, Y8
+	VPAND Y15, Y7, Y8
 	VMOVUPS 224(R15), Y11
 	VPSRLD $2, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y4, Y8
+	VPAND Y15, Y4, Y8
 	VMOVUPS 256(R15), Y11
 	VPSRLD $2, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -22678,36 +22990,36 @@ l2:
 	VPMADDWD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $4, Y5, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 32(R15), Y11
 	VPSRLD $3, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
 	VPSRLD $4, Y6, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 64(R15), Y11
 	VPSRLD $3, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y3, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 96(R15), Y11
 	VPSRLD $3, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y2, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 128(R15), Y11
 	VPSRLD $3, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -22717,36 +23029,36 @@ l2:
 	VPMADDWD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $4, Y9, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 160(R15), Y11
 	VPSRLD $3, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
 	VPSRLD $4, Y10, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 192(R15), Y11
 	VPSRLD $3, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y7, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 224(R15), Y11
 	VPSRLD $3, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y4, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 256(R15), Y11
 	VPSRLD $3, Y11, Y11
-	VPAND constant29<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -22808,6 +23120,9 @@ l2:
 TEXT ·directQ5Kx2AVX2(SB), $832-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant22<>(SB), Y15
+	VMOVUPS constant29<>(SB), Y14
+	VMOVUPS constant42<>(SB), Y13
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -22890,7 +23205,7 @@ l2:
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
 	VPAND constant57<>(SB), Y8, Y6
-	VPAND constant22<>(SB), Y4, Y9
+	VPAND Y15, Y4, Y9
 	VPSRLD $2, Y8, Y10
 	VPAND constant48<>(SB), Y10, Y10
 	VPOR Y10, Y9, Y9
@@ -22898,7 +23213,7 @@ l2:
 	VMOVUPS Y9, 352(R15)
 	VPAND constant57<>(SB), Y5, Y6
 	VPSRLD $4, Y4, Y9
-	VPAND constant22<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPSRLD $2, Y5, Y10
 	VPAND constant48<>(SB), Y10, Y10
 	VPOR Y10, Y9, Y9
@@ -22948,19 +23263,19 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 512(R15)
 	VMOVUPS Y9, 544(R15)
-	VPAND constant22<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VMOVUPS 64(R15), Y9
 	VPSLLD $4, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+0)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	VPAND constant22<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VMOVUPS 96(R15), Y9
 	VPSLLD $4, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -22968,10 +23283,10 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+4)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	VPAND constant22<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VMOVUPS 128(R15), Y9
 	VPSLLD $4, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -22979,10 +23294,10 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+8)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	VPAND constant22<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VMOVUPS 160(R15), Y9
 	VPSLLD $4, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -22991,22 +23306,22 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 320(R15), Y6
-	VPSHUFB constant42<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VPMADDWD Y6, Y0, Y1
 	VPMADDWD Y6, Y2, Y3
-	VPAND constant22<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VMOVUPS 192(R15), Y9
 	VPSLLD $4, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	VPAND constant22<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VMOVUPS 224(R15), Y9
 	VPSLLD $4, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23015,10 +23330,10 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 544(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 256(R15), Y9
 	VPSLLD $4, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23027,10 +23342,10 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 512(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 288(R15), Y9
 	VPSLLD $4, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23039,26 +23354,26 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 320(R15), Y6
-	VPSHUFB constant42<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VPMADDWD Y6, Y0, Y9
 	VPADDD Y9, Y1, Y1
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 64(R15), Y9
 	VPSLLD $3, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+32)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 96(R15), Y9
 	VPSLLD $3, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23067,10 +23382,10 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 128(R15), Y9
 	VPSLLD $3, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23079,10 +23394,10 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $4, Y4, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 160(R15), Y9
 	VPSLLD $3, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23097,20 +23412,20 @@ l2:
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $4, Y11, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 192(R15), Y9
 	VPSLLD $3, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+48)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $4, Y12, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 224(R15), Y9
 	VPSLLD $3, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23120,10 +23435,10 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 544(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 256(R15), Y9
 	VPSLLD $3, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23133,10 +23448,10 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 512(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 288(R15), Y9
 	VPSLLD $3, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23184,19 +23499,19 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 576(R15)
 	VMOVUPS Y9, 608(R15)
-	VPAND constant22<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VMOVUPS 64(R15), Y9
 	VPSLLD $2, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+64)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	VPAND constant22<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VMOVUPS 96(R15), Y9
 	VPSLLD $2, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23204,10 +23519,10 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+68)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	VPAND constant22<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VMOVUPS 128(R15), Y9
 	VPSLLD $2, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23215,10 +23530,10 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+72)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	VPAND constant22<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VMOVUPS 160(R15), Y9
 	VPSLLD $2, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23232,19 +23547,19 @@ l2:
 	VPADDD Y9, Y1, Y1
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
-	VPAND constant22<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VMOVUPS 192(R15), Y9
 	VPSLLD $2, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+80)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	VPAND constant22<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VMOVUPS 224(R15), Y9
 	VPSLLD $2, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23261,10 +23576,10 @@ l2:
 	PREFETCHT0 320(R9)(R12*2)
 	PREFETCHT0 320(R9)(R13*1)
 	VMOVUPS 608(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 256(R15), Y9
 	VPSLLD $2, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23273,10 +23588,10 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 576(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 288(R15), Y9
 	VPSLLD $2, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23291,20 +23606,20 @@ l2:
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 64(R15), Y9
 	VPSLLD $1, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+96)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 96(R15), Y9
 	VPSLLD $1, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23313,10 +23628,10 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 128(R15), Y9
 	VPSLLD $1, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23325,10 +23640,10 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $4, Y4, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 160(R15), Y9
 	VPSLLD $1, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23343,20 +23658,20 @@ l2:
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $4, Y11, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 192(R15), Y9
 	VPSLLD $1, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+112)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $4, Y12, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 224(R15), Y9
 	VPSLLD $1, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23366,10 +23681,10 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 608(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 256(R15), Y9
 	VPSLLD $1, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23379,10 +23694,10 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 576(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 288(R15), Y9
 	VPSLLD $1, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23430,17 +23745,17 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 640(R15)
 	VMOVUPS Y9, 672(R15)
-	VPAND constant22<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VMOVUPS 64(R15), Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+128)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	VPAND constant22<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VMOVUPS 96(R15), Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23448,9 +23763,9 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+132)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	VPAND constant22<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VMOVUPS 128(R15), Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23458,9 +23773,9 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+136)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	VPAND constant22<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VMOVUPS 160(R15), Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23469,22 +23784,22 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 352(R15), Y6
-	VPSHUFB constant42<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VPMADDWD Y6, Y0, Y9
 	VPADDD Y9, Y1, Y1
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
-	VPAND constant22<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VMOVUPS 192(R15), Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+144)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	VPAND constant22<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VMOVUPS 224(R15), Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23493,9 +23808,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 672(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 256(R15), Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23504,9 +23819,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 640(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 288(R15), Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23515,26 +23830,26 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 352(R15), Y6
-	VPSHUFB constant42<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VPMADDWD Y6, Y0, Y9
 	VPADDD Y9, Y1, Y1
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 64(R15), Y9
 	VPSRLD $1, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+160)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 96(R15), Y9
 	VPSRLD $1, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23543,10 +23858,10 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 128(R15), Y9
 	VPSRLD $1, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23563,10 +23878,10 @@ l2:
 	PREFETCHT0 384(R9)(R12*2)
 	PREFETCHT0 384(R9)(R13*1)
 	VPSRLD $4, Y4, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 160(R15), Y9
 	VPSRLD $1, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23581,20 +23896,20 @@ l2:
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $4, Y11, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 192(R15), Y9
 	VPSRLD $1, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+176)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $4, Y12, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 224(R15), Y9
 	VPSRLD $1, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23604,10 +23919,10 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 672(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 256(R15), Y9
 	VPSRLD $1, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23617,10 +23932,10 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 640(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 288(R15), Y9
 	VPSRLD $1, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23668,19 +23983,19 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 704(R15)
 	VMOVUPS Y9, 736(R15)
-	VPAND constant22<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VMOVUPS 64(R15), Y9
 	VPSRLD $2, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+192)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	VPAND constant22<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VMOVUPS 96(R15), Y9
 	VPSRLD $2, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23688,10 +24003,10 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+196)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	VPAND constant22<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VMOVUPS 128(R15), Y9
 	VPSRLD $2, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23699,10 +24014,10 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+200)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
-	VPAND constant22<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VMOVUPS 160(R15), Y9
 	VPSRLD $2, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23716,19 +24031,19 @@ l2:
 	VPADDD Y9, Y1, Y1
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
-	VPAND constant22<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VMOVUPS 192(R15), Y9
 	VPSRLD $2, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+208)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	VPAND constant22<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VMOVUPS 224(R15), Y9
 	VPSRLD $2, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23737,10 +24052,10 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 736(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 256(R15), Y9
 	VPSRLD $2, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23749,10 +24064,10 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 704(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 288(R15), Y9
 	VPSRLD $2, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23767,20 +24082,20 @@ l2:
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 64(R15), Y9
 	VPSRLD $3, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+224)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 96(R15), Y9
 	VPSRLD $3, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23789,10 +24104,10 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 128(R15), Y9
 	VPSRLD $3, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23801,10 +24116,10 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VPSRLD $4, Y4, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 160(R15), Y9
 	VPSRLD $3, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23819,20 +24134,20 @@ l2:
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $4, Y11, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 192(R15), Y9
 	VPSRLD $3, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+240)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $4, Y12, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 224(R15), Y9
 	VPSRLD $3, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23842,10 +24157,10 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 736(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 256(R15), Y9
 	VPSRLD $3, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23855,10 +24170,10 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 704(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 288(R15), Y9
 	VPSRLD $3, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -23946,6 +24261,12 @@ l2:
 TEXT ·unpackQ5KAVX2(SB), $512-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant22<>(SB), Y15
+	VMOVUPS constant29<>(SB), Y14
+	VMOVUPS constant42<>(SB), Y13
+	VMOVUPS constant43<>(SB), Y12
+	VMOVUPS constant44<>(SB), Y11
+	VMOVUPS constant45<>(SB), Y10
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -24016,7 +24337,7 @@ l1:
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
 	VPAND constant57<>(SB), Y4, Y2
-	VPAND constant22<>(SB), Y0, Y5
+	VPAND Y15, Y0, Y5
 	VPSRLD $2, Y4, Y6
 	VPAND constant48<>(SB), Y6, Y6
 	VPOR Y6, Y5, Y5
@@ -24024,7 +24345,7 @@ l1:
 	VMOVUPS Y5, 288(R15)
 	VPAND constant57<>(SB), Y1, Y2
 	VPSRLD $4, Y0, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VPSRLD $2, Y1, Y6
 	VPAND constant48<>(SB), Y6, Y6
 	VPOR Y6, Y5, Y5
@@ -24072,96 +24393,96 @@ l1:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y2, Y5
 	VPUNPCKHQDQ Y6, Y2, Y2
-	VPAND constant22<>(SB), Y3, Y6
+	VPAND Y15, Y3, Y6
 	VMOVUPS 0(R15), Y9
 	VPSLLD $4, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 0(BX)
-	VPAND constant22<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VMOVUPS 32(R15), Y9
 	VPSLLD $4, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 32(BX)
-	VPAND constant22<>(SB), Y1, Y6
+	VPAND Y15, Y1, Y6
 	VMOVUPS 64(R15), Y9
 	VPSLLD $4, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 64(BX)
-	VPAND constant22<>(SB), Y0, Y6
+	VPAND Y15, Y0, Y6
 	VMOVUPS 96(R15), Y9
 	VPSLLD $4, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 96(BX)
 	VMOVUPS 256(R15), Y6
-	VPSHUFB constant42<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VMOVUPS Y6, 128(BX)
-	VPAND constant22<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VMOVUPS 128(R15), Y9
 	VPSLLD $4, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 160(BX)
-	VPAND constant22<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VMOVUPS 160(R15), Y9
 	VPSLLD $4, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 192(BX)
-	VPAND constant22<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VMOVUPS 192(R15), Y9
 	VPSLLD $4, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 224(BX)
-	VPAND constant22<>(SB), Y2, Y6
+	VPAND Y15, Y2, Y6
 	VMOVUPS 224(R15), Y9
 	VPSLLD $4, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 256(BX)
 	VMOVUPS 256(R15), Y6
-	VPSHUFB constant42<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VMOVUPS Y6, 288(BX)
 	VPSRLD $4, Y3, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 0(R15), Y9
 	VPSLLD $3, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 320(BX)
 	VPSRLD $4, Y4, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 32(R15), Y9
 	VPSLLD $3, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 352(BX)
 	VPSRLD $4, Y1, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 64(R15), Y9
 	VPSLLD $3, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 384(BX)
 	VPSRLD $4, Y0, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 96(R15), Y9
 	VPSLLD $3, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 416(BX)
 	VMOVUPS 256(R15), Y6
-	VPSHUFB constant44<>(SB), Y6, Y6
+	VPSHUFB Y11, Y6, Y6
 	VMOVUPS Y6, 448(BX)
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 128(R15), Y9
 	VPSLLD $3, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 480(BX)
 	PREFETCHT1 0(R14)
@@ -24170,28 +24491,28 @@ l1:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 160(R15), Y9
 	VPSLLD $3, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 512(BX)
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 192(R15), Y9
 	VPSLLD $3, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 544(BX)
 	VPSRLD $4, Y2, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 224(R15), Y9
 	VPSLLD $3, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 576(BX)
 	VMOVUPS 256(R15), Y6
-	VPSHUFB constant44<>(SB), Y6, Y6
+	VPSHUFB Y11, Y6, Y6
 	VMOVUPS Y6, 608(BX)
 	VMOVUPS 80(R8), X0
 	VINSERTI128 $1, 80(R9), Y0, Y0
@@ -24225,72 +24546,72 @@ l1:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y2, Y5
 	VPUNPCKHQDQ Y6, Y2, Y2
-	VPAND constant22<>(SB), Y3, Y6
+	VPAND Y15, Y3, Y6
 	VMOVUPS 0(R15), Y9
 	VPSLLD $2, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 640(BX)
-	VPAND constant22<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VMOVUPS 32(R15), Y9
 	VPSLLD $2, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 672(BX)
-	VPAND constant22<>(SB), Y1, Y6
+	VPAND Y15, Y1, Y6
 	VMOVUPS 64(R15), Y9
 	VPSLLD $2, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 704(BX)
-	VPAND constant22<>(SB), Y0, Y6
+	VPAND Y15, Y0, Y6
 	VMOVUPS 96(R15), Y9
 	VPSLLD $2, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 736(BX)
 	VMOVUPS 256(R15), Y6
-	VPSHUFB constant43<>(SB), Y6, Y6
+	VPSHUFB Y12, Y6, Y6
 	VMOVUPS Y6, 768(BX)
-	VPAND constant22<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VMOVUPS 128(R15), Y9
 	VPSLLD $2, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 800(BX)
-	VPAND constant22<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VMOVUPS 160(R15), Y9
 	VPSLLD $2, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 832(BX)
-	VPAND constant22<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VMOVUPS 192(R15), Y9
 	VPSLLD $2, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 864(BX)
-	VPAND constant22<>(SB), Y2, Y6
+	VPAND Y15, Y2, Y6
 	VMOVUPS 224(R15), Y9
 	VPSLLD $2, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 896(BX)
 	VMOVUPS 256(R15), Y6
-	VPSHUFB constant43<>(SB), Y6, Y6
+	VPSHUFB Y12, Y6, Y6
 	VMOVUPS Y6, 928(BX)
 	VPSRLD $4, Y3, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 0(R15), Y9
 	VPSLLD $1, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 960(BX)
 	VPSRLD $4, Y4, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 32(R15), Y9
 	VPSLLD $1, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 992(BX)
 	PREFETCHT1 0(R14)
@@ -24299,52 +24620,52 @@ l1:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
 	VPSRLD $4, Y1, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 64(R15), Y9
 	VPSLLD $1, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1024(BX)
 	VPSRLD $4, Y0, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 96(R15), Y9
 	VPSLLD $1, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1056(BX)
 	VMOVUPS 256(R15), Y6
-	VPSHUFB constant45<>(SB), Y6, Y6
+	VPSHUFB Y10, Y6, Y6
 	VMOVUPS Y6, 1088(BX)
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 128(R15), Y9
 	VPSLLD $1, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1120(BX)
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 160(R15), Y9
 	VPSLLD $1, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1152(BX)
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 192(R15), Y9
 	VPSLLD $1, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1184(BX)
 	VPSRLD $4, Y2, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 224(R15), Y9
 	VPSLLD $1, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1216(BX)
 	VMOVUPS 256(R15), Y6
-	VPSHUFB constant45<>(SB), Y6, Y6
+	VPSHUFB Y10, Y6, Y6
 	VMOVUPS Y6, 1248(BX)
 	VMOVUPS 112(R8), X0
 	VINSERTI128 $1, 112(R9), Y0, Y0
@@ -24378,42 +24699,42 @@ l1:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y2, Y5
 	VPUNPCKHQDQ Y6, Y2, Y2
-	VPAND constant22<>(SB), Y3, Y6
+	VPAND Y15, Y3, Y6
 	VMOVUPS 0(R15), Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1280(BX)
-	VPAND constant22<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VMOVUPS 32(R15), Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1312(BX)
-	VPAND constant22<>(SB), Y1, Y6
+	VPAND Y15, Y1, Y6
 	VMOVUPS 64(R15), Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1344(BX)
-	VPAND constant22<>(SB), Y0, Y6
+	VPAND Y15, Y0, Y6
 	VMOVUPS 96(R15), Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1376(BX)
 	VMOVUPS 288(R15), Y6
-	VPSHUFB constant42<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VMOVUPS Y6, 1408(BX)
-	VPAND constant22<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VMOVUPS 128(R15), Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1440(BX)
-	VPAND constant22<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VMOVUPS 160(R15), Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1472(BX)
-	VPAND constant22<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VMOVUPS 192(R15), Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1504(BX)
 	PREFETCHT1 0(R14)
@@ -24421,75 +24742,75 @@ l1:
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
-	VPAND constant22<>(SB), Y2, Y6
+	VPAND Y15, Y2, Y6
 	VMOVUPS 224(R15), Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1536(BX)
 	VMOVUPS 288(R15), Y6
-	VPSHUFB constant42<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VMOVUPS Y6, 1568(BX)
 	VPSRLD $4, Y3, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 0(R15), Y9
 	VPSRLD $1, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1600(BX)
 	VPSRLD $4, Y4, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 32(R15), Y9
 	VPSRLD $1, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1632(BX)
 	VPSRLD $4, Y1, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 64(R15), Y9
 	VPSRLD $1, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1664(BX)
 	VPSRLD $4, Y0, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 96(R15), Y9
 	VPSRLD $1, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1696(BX)
 	VMOVUPS 288(R15), Y6
-	VPSHUFB constant44<>(SB), Y6, Y6
+	VPSHUFB Y11, Y6, Y6
 	VMOVUPS Y6, 1728(BX)
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 128(R15), Y9
 	VPSRLD $1, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1760(BX)
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 160(R15), Y9
 	VPSRLD $1, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1792(BX)
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 192(R15), Y9
 	VPSRLD $1, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1824(BX)
 	VPSRLD $4, Y2, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 224(R15), Y9
 	VPSRLD $1, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1856(BX)
 	VMOVUPS 288(R15), Y6
-	VPSHUFB constant44<>(SB), Y6, Y6
+	VPSHUFB Y11, Y6, Y6
 	VMOVUPS Y6, 1888(BX)
 	VMOVUPS 144(R8), X0
 	VINSERTI128 $1, 144(R9), Y0, Y0
@@ -24523,28 +24844,28 @@ l1:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y2, Y5
 	VPUNPCKHQDQ Y6, Y2, Y2
-	VPAND constant22<>(SB), Y3, Y6
+	VPAND Y15, Y3, Y6
 	VMOVUPS 0(R15), Y9
 	VPSRLD $2, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1920(BX)
-	VPAND constant22<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VMOVUPS 32(R15), Y9
 	VPSRLD $2, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1952(BX)
-	VPAND constant22<>(SB), Y1, Y6
+	VPAND Y15, Y1, Y6
 	VMOVUPS 64(R15), Y9
 	VPSRLD $2, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1984(BX)
-	VPAND constant22<>(SB), Y0, Y6
+	VPAND Y15, Y0, Y6
 	VMOVUPS 96(R15), Y9
 	VPSRLD $2, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2016(BX)
 	PREFETCHT1 0(R14)
@@ -24553,96 +24874,96 @@ l1:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
 	VMOVUPS 288(R15), Y6
-	VPSHUFB constant43<>(SB), Y6, Y6
+	VPSHUFB Y12, Y6, Y6
 	VMOVUPS Y6, 2048(BX)
-	VPAND constant22<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VMOVUPS 128(R15), Y9
 	VPSRLD $2, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2080(BX)
-	VPAND constant22<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VMOVUPS 160(R15), Y9
 	VPSRLD $2, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2112(BX)
-	VPAND constant22<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VMOVUPS 192(R15), Y9
 	VPSRLD $2, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2144(BX)
-	VPAND constant22<>(SB), Y2, Y6
+	VPAND Y15, Y2, Y6
 	VMOVUPS 224(R15), Y9
 	VPSRLD $2, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2176(BX)
 	VMOVUPS 288(R15), Y6
-	VPSHUFB constant43<>(SB), Y6, Y6
+	VPSHUFB Y12, Y6, Y6
 	VMOVUPS Y6, 2208(BX)
 	VPSRLD $4, Y3, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 0(R15), Y9
 	VPSRLD $3, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2240(BX)
 	VPSRLD $4, Y4, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 32(R15), Y9
 	VPSRLD $3, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2272(BX)
 	VPSRLD $4, Y1, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 64(R15), Y9
 	VPSRLD $3, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2304(BX)
 	VPSRLD $4, Y0, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 96(R15), Y9
 	VPSRLD $3, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2336(BX)
 	VMOVUPS 288(R15), Y6
-	VPSHUFB constant45<>(SB), Y6, Y6
+	VPSHUFB Y10, Y6, Y6
 	VMOVUPS Y6, 2368(BX)
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 128(R15), Y9
 	VPSRLD $3, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2400(BX)
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 160(R15), Y9
 	VPSRLD $3, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2432(BX)
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 192(R15), Y9
 	VPSRLD $3, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2464(BX)
 	VPSRLD $4, Y2, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 224(R15), Y9
 	VPSRLD $3, Y9, Y9
-	VPAND constant29<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2496(BX)
 	VMOVUPS 288(R15), Y6
-	VPSHUFB constant45<>(SB), Y6, Y6
+	VPSHUFB Y10, Y6, Y6
 	VMOVUPS Y6, 2528(BX)
 	VMOVUPS 320(R15), Y0
 	VPSHUFB constant46<>(SB), Y0, Y0
@@ -25490,9 +25811,12 @@ l3:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ6Kx1AVX2(SB), $224-8
+TEXT ·directQ6Kx1AVX2(SB), $256-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant22<>(SB), Y15
+	VMOVUPS constant48<>(SB), Y14
+	VMOVUPS constant51<>(SB), Y13
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -25566,68 +25890,68 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y4, Y7
 	VPUNPCKHQDQ Y8, Y4, Y4
-	VPAND constant22<>(SB), Y9, Y8
+	VPAND Y15, Y9, Y8
 	VPSLLD $4, Y5, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
-	VPAND constant22<>(SB), Y10, Y8
+	VPAND Y15, Y10, Y8
 	VPSLLD $4, Y6, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y7, Y8
+	VPAND Y15, Y7, Y8
 	VPSLLD $4, Y3, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y4, Y8
+	VPAND Y15, Y4, Y8
 	VPSLLD $4, Y2, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VMOVUPS 32(R15), Y8
-	VPSHUFB constant51<>(SB), Y8, Y8
+	VPSHUFB Y13, Y8, Y8
 	VPSRAW $8, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_centres+0)(SI), Y11
 	VPADDW Y11, Y0, Y0
 	VPMADDWD Y8, Y0, Y1
 	VPSRLD $4, Y9, Y8
-	VPAND constant22<>(SB), Y8, Y8
-	VPAND constant48<>(SB), Y5, Y11
+	VPAND Y15, Y8, Y8
+	VPAND Y14, Y5, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
 	VPSRLD $4, Y10, Y8
-	VPAND constant22<>(SB), Y8, Y8
-	VPAND constant48<>(SB), Y6, Y11
+	VPAND Y15, Y8, Y8
+	VPAND Y14, Y6, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y7, Y8
-	VPAND constant22<>(SB), Y8, Y8
-	VPAND constant48<>(SB), Y3, Y11
+	VPAND Y15, Y8, Y8
+	VPAND Y14, Y3, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y4, Y8
-	VPAND constant22<>(SB), Y8, Y8
-	VPAND constant48<>(SB), Y2, Y11
+	VPAND Y15, Y8, Y8
+	VPAND Y14, Y2, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VMOVUPS 64(R15), Y8
-	VPSHUFB constant51<>(SB), Y8, Y8
+	VPSHUFB Y13, Y8, Y8
 	VPSRAW $8, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_centres+16)(SI), Y11
 	VPADDW Y11, Y0, Y0
@@ -25649,29 +25973,29 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y4, Y7
 	VPUNPCKHQDQ Y8, Y4, Y4
-	VPAND constant22<>(SB), Y9, Y8
+	VPAND Y15, Y9, Y8
 	VPSLLD $2, Y5, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
-	VPAND constant22<>(SB), Y10, Y8
+	VPAND Y15, Y10, Y8
 	VPSLLD $2, Y6, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y7, Y8
+	VPAND Y15, Y7, Y8
 	VPSLLD $2, Y3, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y4, Y8
+	VPAND Y15, Y4, Y8
 	VPSLLD $2, Y2, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -25684,32 +26008,32 @@ l2:
 	VPMADDWD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $4, Y9, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $2, Y5, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
 	VPSRLD $4, Y10, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $2, Y6, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y7, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $2, Y3, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y4, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $2, Y2, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -25761,29 +26085,29 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y4, Y7
 	VPUNPCKHQDQ Y8, Y4, Y4
-	VPAND constant22<>(SB), Y9, Y8
+	VPAND Y15, Y9, Y8
 	VPSLLD $4, Y5, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
-	VPAND constant22<>(SB), Y10, Y8
+	VPAND Y15, Y10, Y8
 	VPSLLD $4, Y6, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y7, Y8
+	VPAND Y15, Y7, Y8
 	VPSLLD $4, Y3, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y4, Y8
+	VPAND Y15, Y4, Y8
 	VPSLLD $4, Y2, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -25796,28 +26120,28 @@ l2:
 	VPMADDWD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $4, Y9, Y8
-	VPAND constant22<>(SB), Y8, Y8
-	VPAND constant48<>(SB), Y5, Y11
+	VPAND Y15, Y8, Y8
+	VPAND Y14, Y5, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
 	VPSRLD $4, Y10, Y8
-	VPAND constant22<>(SB), Y8, Y8
-	VPAND constant48<>(SB), Y6, Y11
+	VPAND Y15, Y8, Y8
+	VPAND Y14, Y6, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y7, Y8
-	VPAND constant22<>(SB), Y8, Y8
-	VPAND constant48<>(SB), Y3, Y11
+	VPAND Y15, Y8, Y8
+	VPAND Y14, Y3, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y4, Y8
-	VPAND constant22<>(SB), Y8, Y8
-	VPAND constant48<>(SB), Y2, Y11
+	VPAND Y15, Y8, Y8
+	VPAND Y14, Y2, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -25845,29 +26169,29 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y4, Y7
 	VPUNPCKHQDQ Y8, Y4, Y4
-	VPAND constant22<>(SB), Y9, Y8
+	VPAND Y15, Y9, Y8
 	VPSLLD $2, Y5, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
-	VPAND constant22<>(SB), Y10, Y8
+	VPAND Y15, Y10, Y8
 	VPSLLD $2, Y6, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y7, Y8
+	VPAND Y15, Y7, Y8
 	VPSLLD $2, Y3, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y4, Y8
+	VPAND Y15, Y4, Y8
 	VPSLLD $2, Y2, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -25880,32 +26204,32 @@ l2:
 	VPMADDWD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $4, Y9, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $2, Y5, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
 	VPSRLD $4, Y10, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $2, Y6, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y7, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $2, Y3, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y4, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $2, Y2, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -25957,69 +26281,69 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y4, Y7
 	VPUNPCKHQDQ Y8, Y4, Y4
-	VPAND constant22<>(SB), Y9, Y8
+	VPAND Y15, Y9, Y8
 	VPSLLD $4, Y5, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
-	VPAND constant22<>(SB), Y10, Y8
+	VPAND Y15, Y10, Y8
 	VPSLLD $4, Y6, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y7, Y8
+	VPAND Y15, Y7, Y8
 	VPSLLD $4, Y3, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y4, Y8
+	VPAND Y15, Y4, Y8
 	VPSLLD $4, Y2, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VMOVUPS 96(R15), Y8
-	VPSHUFB constant51<>(SB), Y8, Y8
+	VPSHUFB Y13, Y8, Y8
 	VPSRAW $8, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_centres+32)(SI), Y11
 	VPADDW Y11, Y0, Y0
 	VPMADDWD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $4, Y9, Y8
-	VPAND constant22<>(SB), Y8, Y8
-	VPAND constant48<>(SB), Y5, Y11
+	VPAND Y15, Y8, Y8
+	VPAND Y14, Y5, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
 	VPSRLD $4, Y10, Y8
-	VPAND constant22<>(SB), Y8, Y8
-	VPAND constant48<>(SB), Y6, Y11
+	VPAND Y15, Y8, Y8
+	VPAND Y14, Y6, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y7, Y8
-	VPAND constant22<>(SB), Y8, Y8
-	VPAND constant48<>(SB), Y3, Y11
+	VPAND Y15, Y8, Y8
+	VPAND Y14, Y3, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y4, Y8
-	VPAND constant22<>(SB), Y8, Y8
-	VPAND constant48<>(SB), Y2, Y11
+	VPAND Y15, Y8, Y8
+	VPAND Y14, Y2, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VMOVUPS 128(R15), Y8
-	VPSHUFB constant51<>(SB), Y8, Y8
+	VPSHUFB Y13, Y8, Y8
 	VPSRAW $8, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_centres+48)(SI), Y11
 	VPADDW Y11, Y0, Y0
@@ -26041,29 +26365,29 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y4, Y7
 	VPUNPCKHQDQ Y8, Y4, Y4
-	VPAND constant22<>(SB), Y9, Y8
+	VPAND Y15, Y9, Y8
 	VPSLLD $2, Y5, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
-	VPAND constant22<>(SB), Y10, Y8
+	VPAND Y15, Y10, Y8
 	VPSLLD $2, Y6, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y7, Y8
+	VPAND Y15, Y7, Y8
 	VPSLLD $2, Y3, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y4, Y8
+	VPAND Y15, Y4, Y8
 	VPSLLD $2, Y2, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -26076,32 +26400,32 @@ l2:
 	VPMADDWD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $4, Y9, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $2, Y5, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
 	VPSRLD $4, Y10, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $2, Y6, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y7, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $2, Y3, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y4, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $2, Y2, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -26153,29 +26477,29 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y4, Y7
 	VPUNPCKHQDQ Y8, Y4, Y4
-	VPAND constant22<>(SB), Y9, Y8
+	VPAND Y15, Y9, Y8
 	VPSLLD $4, Y5, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
-	VPAND constant22<>(SB), Y10, Y8
+	VPAND Y15, Y10, Y8
 	VPSLLD $4, Y6, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y7, Y8
+	VPAND Y15, Y7, Y8
 	VPSLLD $4, Y3, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y4, Y8
+	VPAND Y15, Y4, Y8
 	VPSLLD $4, Y2, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -26188,28 +26512,28 @@ l2:
 	VPMADDWD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $4, Y9, Y8
-	VPAND constant22<>(SB), Y8, Y8
-	VPAND constant48<>(SB), Y5, Y11
+	VPAND Y15, Y8, Y8
+	VPAND Y14, Y5, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
 	VPSRLD $4, Y10, Y8
-	VPAND constant22<>(SB), Y8, Y8
-	VPAND constant48<>(SB), Y6, Y11
+	VPAND Y15, Y8, Y8
+	VPAND Y14, Y6, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y7, Y8
-	VPAND constant22<>(SB), Y8, Y8
-	VPAND constant48<>(SB), Y3, Y11
+	VPAND Y15, Y8, Y8
+	VPAND Y14, Y3, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y4, Y8
-	VPAND constant22<>(SB), Y8, Y8
-	VPAND constant48<>(SB), Y2, Y11
+	VPAND Y15, Y8, Y8
+	VPAND Y14, Y2, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -26237,29 +26561,29 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y4, Y7
 	VPUNPCKHQDQ Y8, Y4, Y4
-	VPAND constant22<>(SB), Y9, Y8
+	VPAND Y15, Y9, Y8
 	VPSLLD $2, Y5, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
-	VPAND constant22<>(SB), Y10, Y8
+	VPAND Y15, Y10, Y8
 	VPSLLD $2, Y6, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y7, Y8
+	VPAND Y15, Y7, Y8
 	VPSLLD $2, Y3, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
-	VPAND constant22<>(SB), Y4, Y8
+	VPAND Y15, Y4, Y8
 	VPSLLD $2, Y2, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -26272,32 +26596,32 @@ l2:
 	VPMADDWD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $4, Y9, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $2, Y5, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y0
 	VPSRLD $4, Y10, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $2, Y6, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y7, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $2, Y3, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
 	VPADDW Y12, Y0, Y0
 	VPSRLD $4, Y4, Y8
-	VPAND constant22<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $2, Y2, Y11
-	VPAND constant48<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y11
 	VPMADDUBSW Y11, Y8, Y12
@@ -26317,15 +26641,24 @@ l2:
 	VPADDW Y11, Y0, Y0
 	VPMADDWD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
-	VPXOR X2, X2, X2
-	VPINSRW $0, 208(R8), X2, X2
-	VPINSRW $1, 208(R8)(R12*1), X2, X2
-	VPINSRW $2, 208(R8)(R12*2), X2, X2
-	VPINSRW $3, 208(R8)(R13*1), X2, X2
-	VPINSRW $4, 208(R9), X2, X2
-	VPINSRW $5, 208(R9)(R12*1), X2, X2
-	VPINSRW $6, 208(R9)(R12*2), X2, X2
-	VPINSRW $7, 208(R9)(R13*1), X2, X2
+	MOVQ CX, 160(R15)
+	MOVWLZX 208(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R8), CX
+	VMOVQ CX, X2
+	MOVWLZX 208(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R9), CX
+	VPINSRQ $1, CX, X2, X2
+	MOVQ 160(R15), CX
 	VCVTPH2PS X2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Y3
 	VCVTDQ2PS Y1, Y4
@@ -26346,9 +26679,12 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ6Kx2AVX2(SB), $768-8
+TEXT ·directQ6Kx2AVX2(SB), $800-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant22<>(SB), Y15
+	VMOVUPS constant48<>(SB), Y14
+	VMOVUPS constant51<>(SB), Y13
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -26428,17 +26764,17 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 192(R15)
 	VMOVUPS Y9, 224(R15)
-	VPAND constant22<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VPSLLD $4, Y7, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+0)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	VPAND constant22<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VPSLLD $4, Y8, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -26447,9 +26783,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 224(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $4, Y5, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -26458,9 +26794,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 192(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $4, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -26469,7 +26805,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 64(R15), Y6
-	VPSHUFB constant51<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VPSRAW $8, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_centres+0)(SI), Y9
 	VPADDW Y9, Y0, Y0
@@ -26478,16 +26814,16 @@ l2:
 	VPMADDWD Y6, Y0, Y1
 	VPMADDWD Y6, Y2, Y3
 	VPSRLD $4, Y11, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y7, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y7, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+64)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $4, Y12, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y8, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y8, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -26497,8 +26833,8 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 224(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y5, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y5, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -26508,8 +26844,8 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 192(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y4, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y4, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -26518,7 +26854,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 96(R15), Y6
-	VPSHUFB constant51<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VPSRAW $8, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_centres+16)(SI), Y9
 	VPADDW Y9, Y0, Y0
@@ -26546,17 +26882,17 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 256(R15)
 	VMOVUPS Y9, 288(R15)
-	VPAND constant22<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VPSLLD $2, Y7, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+32)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	VPAND constant22<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VPSLLD $2, Y8, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -26565,9 +26901,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 288(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $2, Y5, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -26576,9 +26912,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 256(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $2, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -26598,18 +26934,18 @@ l2:
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $4, Y11, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y7, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+96)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $4, Y12, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y8, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -26619,9 +26955,9 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 288(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y5, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -26631,9 +26967,9 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 256(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -26694,17 +27030,17 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 320(R15)
 	VMOVUPS Y9, 352(R15)
-	VPAND constant22<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VPSLLD $4, Y7, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	VPAND constant22<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VPSLLD $4, Y8, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -26713,9 +27049,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 352(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $4, Y5, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -26724,9 +27060,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 320(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $4, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -26746,16 +27082,16 @@ l2:
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $4, Y11, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y7, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y7, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+80)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $4, Y12, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y8, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y8, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -26765,8 +27101,8 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 352(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y5, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y5, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -26776,8 +27112,8 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 320(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y4, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y4, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -26814,17 +27150,17 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 384(R15)
 	VMOVUPS Y9, 416(R15)
-	VPAND constant22<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VPSLLD $2, Y7, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+48)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	VPAND constant22<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VPSLLD $2, Y8, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -26833,9 +27169,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 416(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $2, Y5, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -26844,9 +27180,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 384(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $2, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -26866,18 +27202,18 @@ l2:
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $4, Y11, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y7, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+112)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $4, Y12, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y8, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -26887,9 +27223,9 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 416(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y5, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -26899,9 +27235,9 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 384(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -26962,17 +27298,17 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 448(R15)
 	VMOVUPS Y9, 480(R15)
-	VPAND constant22<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VPSLLD $4, Y7, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+128)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	VPAND constant22<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VPSLLD $4, Y8, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -26981,9 +27317,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 480(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $4, Y5, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -26992,9 +27328,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 448(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $4, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -27003,7 +27339,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 128(R15), Y6
-	VPSHUFB constant51<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VPSRAW $8, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_centres+32)(SI), Y9
 	VPADDW Y9, Y0, Y0
@@ -27014,16 +27350,16 @@ l2:
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $4, Y11, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y7, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y7, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+192)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $4, Y12, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y8, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y8, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -27033,8 +27369,8 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 480(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y5, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y5, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -27044,8 +27380,8 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 448(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y4, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y4, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -27054,7 +27390,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 160(R15), Y6
-	VPSHUFB constant51<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VPSRAW $8, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_centres+48)(SI), Y9
 	VPADDW Y9, Y0, Y0
@@ -27082,17 +27418,17 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 512(R15)
 	VMOVUPS Y9, 544(R15)
-	VPAND constant22<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VPSLLD $2, Y7, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+160)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	VPAND constant22<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VPSLLD $2, Y8, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -27101,9 +27437,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 544(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $2, Y5, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -27112,9 +27448,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 512(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $2, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -27134,18 +27470,18 @@ l2:
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $4, Y11, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y7, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+224)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $4, Y12, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y8, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -27155,9 +27491,9 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 544(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y5, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -27167,9 +27503,9 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 512(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -27230,17 +27566,17 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 576(R15)
 	VMOVUPS Y9, 608(R15)
-	VPAND constant22<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VPSLLD $4, Y7, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+144)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	VPAND constant22<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VPSLLD $4, Y8, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -27249,9 +27585,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 608(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $4, Y5, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -27260,9 +27596,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 576(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $4, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -27282,16 +27618,16 @@ l2:
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $4, Y11, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y7, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y7, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+208)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $4, Y12, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y8, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y8, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -27301,8 +27637,8 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 608(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y5, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y5, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -27312,8 +27648,8 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 576(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y4, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y4, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -27350,17 +27686,17 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 640(R15)
 	VMOVUPS Y9, 672(R15)
-	VPAND constant22<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VPSLLD $2, Y7, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+176)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
-	VPAND constant22<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VPSLLD $2, Y8, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -27369,9 +27705,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 672(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $2, Y5, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -27380,9 +27716,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 640(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $2, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -27402,18 +27738,18 @@ l2:
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $4, Y11, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y7, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+240)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y2
 	VPSRLD $4, Y12, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y8, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -27423,9 +27759,9 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 672(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y5, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -27435,9 +27771,9 @@ l2:
 	VPADDW Y10, Y2, Y2
 	VMOVUPS 640(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -27464,15 +27800,24 @@ l2:
 	VPADDD Y9, Y1, Y1
 	VPMADDWD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
-	VPXOR X4, X4, X4
-	VPINSRW $0, 208(R8), X4, X4
-	VPINSRW $1, 208(R8)(R12*1), X4, X4
-	VPINSRW $2, 208(R8)(R12*2), X4, X4
-	VPINSRW $3, 208(R8)(R13*1), X4, X4
-	VPINSRW $4, 208(R9), X4, X4
-	VPINSRW $5, 208(R9)(R12*1), X4, X4
-	VPINSRW $6, 208(R9)(R12*2), X4, X4
-	VPINSRW $7, 208(R9)(R13*1), X4, X4
+	MOVQ CX, 704(R15)
+	MOVWLZX 208(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 208(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVQ 704(R15), CX
 	VCVTPH2PS X4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Y5
 	VCVTDQ2PS Y1, Y6
@@ -27501,9 +27846,12 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ6Kx3AVX2(SB), $640-8
+TEXT ·directQ6Kx3AVX2(SB), $672-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant22<>(SB), Y15
+	VMOVUPS constant48<>(SB), Y14
+	VMOVUPS constant51<>(SB), Y13
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -27586,9 +27934,9 @@ l2:
 	VPUNPCKLQDQ Y9, Y5, Y8
 	VPUNPCKHQDQ Y9, Y5, Y5
 	VMOVUPS Y5, 320(R15)
-	VPAND constant22<>(SB), Y10, Y5
+	VPAND Y15, Y10, Y5
 	VPSLLD $4, Y6, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y0
@@ -27596,9 +27944,9 @@ l2:
 	VPMADDUBSW Y9, Y5, Y1
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y2
-	VPAND constant22<>(SB), Y11, Y5
+	VPAND Y15, Y11, Y5
 	VPSLLD $4, Y7, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -27609,9 +27957,9 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	VPAND constant22<>(SB), Y8, Y5
+	VPAND Y15, Y8, Y5
 	VPSLLD $4, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -27623,9 +27971,9 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VMOVUPS 320(R15), Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VPSLLD $4, Y3, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -27637,7 +27985,7 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VMOVUPS 192(R15), Y5
-	VPSHUFB constant51<>(SB), Y5, Y5
+	VPSHUFB Y13, Y5, Y5
 	VPSRAW $8, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_centres+0)(SI), Y9
 	VPADDW Y9, Y0, Y0
@@ -27652,8 +28000,8 @@ l2:
 	VPMADDWD Y5, Y2, Y9
 	VMOVUPS Y9, 160(R15)
 	VPSRLD $4, Y10, Y5
-	VPAND constant22<>(SB), Y5, Y5
-	VPAND constant48<>(SB), Y6, Y9
+	VPAND Y15, Y5, Y5
+	VPAND Y14, Y6, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y0
@@ -27662,8 +28010,8 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+64)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y2
 	VPSRLD $4, Y11, Y5
-	VPAND constant22<>(SB), Y5, Y5
-	VPAND constant48<>(SB), Y7, Y9
+	VPAND Y15, Y5, Y5
+	VPAND Y14, Y7, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -27675,8 +28023,8 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VPSRLD $4, Y8, Y5
-	VPAND constant22<>(SB), Y5, Y5
-	VPAND constant48<>(SB), Y4, Y9
+	VPAND Y15, Y5, Y5
+	VPAND Y14, Y4, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -27689,8 +28037,8 @@ l2:
 	VPADDW Y12, Y2, Y2
 	VMOVUPS 320(R15), Y5
 	VPSRLD $4, Y5, Y5
-	VPAND constant22<>(SB), Y5, Y5
-	VPAND constant48<>(SB), Y3, Y9
+	VPAND Y15, Y5, Y5
+	VPAND Y14, Y3, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -27702,7 +28050,7 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VMOVUPS 224(R15), Y5
-	VPSHUFB constant51<>(SB), Y5, Y5
+	VPSHUFB Y13, Y5, Y5
 	VPSRAW $8, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_centres+16)(SI), Y9
 	VPADDW Y9, Y0, Y0
@@ -27736,9 +28084,9 @@ l2:
 	VPUNPCKLQDQ Y9, Y5, Y8
 	VPUNPCKHQDQ Y9, Y5, Y5
 	VMOVUPS Y5, 352(R15)
-	VPAND constant22<>(SB), Y10, Y5
+	VPAND Y15, Y10, Y5
 	VPSLLD $2, Y6, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y0
@@ -27746,9 +28094,9 @@ l2:
 	VPMADDUBSW Y9, Y5, Y1
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+32)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y2
-	VPAND constant22<>(SB), Y11, Y5
+	VPAND Y15, Y11, Y5
 	VPSLLD $2, Y7, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -27759,9 +28107,9 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+36)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	VPAND constant22<>(SB), Y8, Y5
+	VPAND Y15, Y8, Y5
 	VPSLLD $2, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -27773,9 +28121,9 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VMOVUPS 352(R15), Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VPSLLD $2, Y3, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -27805,9 +28153,9 @@ l2:
 	VPADDD 160(R15), Y9, Y9
 	VMOVUPS Y9, 160(R15)
 	VPSRLD $4, Y10, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VPSRLD $2, Y6, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y0
@@ -27816,9 +28164,9 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+96)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y2
 	VPSRLD $4, Y11, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VPSRLD $2, Y7, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -27830,9 +28178,9 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VPSRLD $4, Y8, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VPSRLD $2, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -27845,9 +28193,9 @@ l2:
 	VPADDW Y12, Y2, Y2
 	VMOVUPS 352(R15), Y5
 	VPSRLD $4, Y5, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VPSRLD $2, Y3, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -27917,9 +28265,9 @@ l2:
 	VPUNPCKLQDQ Y9, Y5, Y8
 	VPUNPCKHQDQ Y9, Y5, Y5
 	VMOVUPS Y5, 384(R15)
-	VPAND constant22<>(SB), Y10, Y5
+	VPAND Y15, Y10, Y5
 	VPSLLD $4, Y6, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y0
@@ -27927,9 +28275,9 @@ l2:
 	VPMADDUBSW Y9, Y5, Y1
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y2
-	VPAND constant22<>(SB), Y11, Y5
+	VPAND Y15, Y11, Y5
 	VPSLLD $4, Y7, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -27940,9 +28288,9 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	VPAND constant22<>(SB), Y8, Y5
+	VPAND Y15, Y8, Y5
 	VPSLLD $4, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -27954,9 +28302,9 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VMOVUPS 384(R15), Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VPSLLD $4, Y3, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -27986,8 +28334,8 @@ l2:
 	VPADDD 160(R15), Y9, Y9
 	VMOVUPS Y9, 160(R15)
 	VPSRLD $4, Y10, Y5
-	VPAND constant22<>(SB), Y5, Y5
-	VPAND constant48<>(SB), Y6, Y9
+	VPAND Y15, Y5, Y5
+	VPAND Y14, Y6, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y0
@@ -27996,8 +28344,8 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+80)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y2
 	VPSRLD $4, Y11, Y5
-	VPAND constant22<>(SB), Y5, Y5
-	VPAND constant48<>(SB), Y7, Y9
+	VPAND Y15, Y5, Y5
+	VPAND Y14, Y7, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -28009,8 +28357,8 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VPSRLD $4, Y8, Y5
-	VPAND constant22<>(SB), Y5, Y5
-	VPAND constant48<>(SB), Y4, Y9
+	VPAND Y15, Y5, Y5
+	VPAND Y14, Y4, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -28023,8 +28371,8 @@ l2:
 	VPADDW Y12, Y2, Y2
 	VMOVUPS 384(R15), Y5
 	VPSRLD $4, Y5, Y5
-	VPAND constant22<>(SB), Y5, Y5
-	VPAND constant48<>(SB), Y3, Y9
+	VPAND Y15, Y5, Y5
+	VPAND Y14, Y3, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -28070,9 +28418,9 @@ l2:
 	VPUNPCKLQDQ Y9, Y5, Y8
 	VPUNPCKHQDQ Y9, Y5, Y5
 	VMOVUPS Y5, 416(R15)
-	VPAND constant22<>(SB), Y10, Y5
+	VPAND Y15, Y10, Y5
 	VPSLLD $2, Y6, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y0
@@ -28080,9 +28428,9 @@ l2:
 	VPMADDUBSW Y9, Y5, Y1
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+48)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y2
-	VPAND constant22<>(SB), Y11, Y5
+	VPAND Y15, Y11, Y5
 	VPSLLD $2, Y7, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -28093,9 +28441,9 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+52)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	VPAND constant22<>(SB), Y8, Y5
+	VPAND Y15, Y8, Y5
 	VPSLLD $2, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -28107,9 +28455,9 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VMOVUPS 416(R15), Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VPSLLD $2, Y3, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -28139,9 +28487,9 @@ l2:
 	VPADDD 160(R15), Y9, Y9
 	VMOVUPS Y9, 160(R15)
 	VPSRLD $4, Y10, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VPSRLD $2, Y6, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y0
@@ -28150,9 +28498,9 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+112)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y2
 	VPSRLD $4, Y11, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VPSRLD $2, Y7, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -28164,9 +28512,9 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VPSRLD $4, Y8, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VPSRLD $2, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -28179,9 +28527,9 @@ l2:
 	VPADDW Y12, Y2, Y2
 	VMOVUPS 416(R15), Y5
 	VPSRLD $4, Y5, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VPSRLD $2, Y3, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -28251,9 +28599,9 @@ l2:
 	VPUNPCKLQDQ Y9, Y5, Y8
 	VPUNPCKHQDQ Y9, Y5, Y5
 	VMOVUPS Y5, 448(R15)
-	VPAND constant22<>(SB), Y10, Y5
+	VPAND Y15, Y10, Y5
 	VPSLLD $4, Y6, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y0
@@ -28261,9 +28609,9 @@ l2:
 	VPMADDUBSW Y9, Y5, Y1
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+128)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y2
-	VPAND constant22<>(SB), Y11, Y5
+	VPAND Y15, Y11, Y5
 	VPSLLD $4, Y7, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -28274,9 +28622,9 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+132)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	VPAND constant22<>(SB), Y8, Y5
+	VPAND Y15, Y8, Y5
 	VPSLLD $4, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -28288,9 +28636,9 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VMOVUPS 448(R15), Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VPSLLD $4, Y3, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -28302,7 +28650,7 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VMOVUPS 256(R15), Y5
-	VPSHUFB constant51<>(SB), Y5, Y5
+	VPSHUFB Y13, Y5, Y5
 	VPSRAW $8, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_centres+32)(SI), Y9
 	VPADDW Y9, Y0, Y0
@@ -28320,8 +28668,8 @@ l2:
 	VPADDD 160(R15), Y9, Y9
 	VMOVUPS Y9, 160(R15)
 	VPSRLD $4, Y10, Y5
-	VPAND constant22<>(SB), Y5, Y5
-	VPAND constant48<>(SB), Y6, Y9
+	VPAND Y15, Y5, Y5
+	VPAND Y14, Y6, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y0
@@ -28330,8 +28678,8 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+192)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y2
 	VPSRLD $4, Y11, Y5
-	VPAND constant22<>(SB), Y5, Y5
-	VPAND constant48<>(SB), Y7, Y9
+	VPAND Y15, Y5, Y5
+	VPAND Y14, Y7, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -28343,8 +28691,8 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VPSRLD $4, Y8, Y5
-	VPAND constant22<>(SB), Y5, Y5
-	VPAND constant48<>(SB), Y4, Y9
+	VPAND Y15, Y5, Y5
+	VPAND Y14, Y4, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -28357,8 +28705,8 @@ l2:
 	VPADDW Y12, Y2, Y2
 	VMOVUPS 448(R15), Y5
 	VPSRLD $4, Y5, Y5
-	VPAND constant22<>(SB), Y5, Y5
-	VPAND constant48<>(SB), Y3, Y9
+	VPAND Y15, Y5, Y5
+	VPAND Y14, Y3, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -28370,7 +28718,7 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VMOVUPS 288(R15), Y5
-	VPSHUFB constant51<>(SB), Y5, Y5
+	VPSHUFB Y13, Y5, Y5
 	VPSRAW $8, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_centres+48)(SI), Y9
 	VPADDW Y9, Y0, Y0
@@ -28404,9 +28752,9 @@ l2:
 	VPUNPCKLQDQ Y9, Y5, Y8
 	VPUNPCKHQDQ Y9, Y5, Y5
 	VMOVUPS Y5, 480(R15)
-	VPAND constant22<>(SB), Y10, Y5
+	VPAND Y15, Y10, Y5
 	VPSLLD $2, Y6, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y0
@@ -28414,9 +28762,9 @@ l2:
 	VPMADDUBSW Y9, Y5, Y1
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+160)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y2
-	VPAND constant22<>(SB), Y11, Y5
+	VPAND Y15, Y11, Y5
 	VPSLLD $2, Y7, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -28427,9 +28775,9 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+164)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	VPAND constant22<>(SB), Y8, Y5
+	VPAND Y15, Y8, Y5
 	VPSLLD $2, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -28441,9 +28789,9 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VMOVUPS 480(R15), Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VPSLLD $2, Y3, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -28473,9 +28821,9 @@ l2:
 	VPADDD 160(R15), Y9, Y9
 	VMOVUPS Y9, 160(R15)
 	VPSRLD $4, Y10, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VPSRLD $2, Y6, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y0
@@ -28484,9 +28832,9 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+224)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y2
 	VPSRLD $4, Y11, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VPSRLD $2, Y7, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -28498,9 +28846,9 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VPSRLD $4, Y8, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VPSRLD $2, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -28513,9 +28861,9 @@ l2:
 	VPADDW Y12, Y2, Y2
 	VMOVUPS 480(R15), Y5
 	VPSRLD $4, Y5, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VPSRLD $2, Y3, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -28585,9 +28933,9 @@ l2:
 	VPUNPCKLQDQ Y9, Y5, Y8
 	VPUNPCKHQDQ Y9, Y5, Y5
 	VMOVUPS Y5, 512(R15)
-	VPAND constant22<>(SB), Y10, Y5
+	VPAND Y15, Y10, Y5
 	VPSLLD $4, Y6, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y0
@@ -28595,9 +28943,9 @@ l2:
 	VPMADDUBSW Y9, Y5, Y1
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+144)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y2
-	VPAND constant22<>(SB), Y11, Y5
+	VPAND Y15, Y11, Y5
 	VPSLLD $4, Y7, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -28608,9 +28956,9 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+148)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	VPAND constant22<>(SB), Y8, Y5
+	VPAND Y15, Y8, Y5
 	VPSLLD $4, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -28622,9 +28970,9 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VMOVUPS 512(R15), Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VPSLLD $4, Y3, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -28654,8 +29002,8 @@ l2:
 	VPADDD 160(R15), Y9, Y9
 	VMOVUPS Y9, 160(R15)
 	VPSRLD $4, Y10, Y5
-	VPAND constant22<>(SB), Y5, Y5
-	VPAND constant48<>(SB), Y6, Y9
+	VPAND Y15, Y5, Y5
+	VPAND Y14, Y6, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y0
@@ -28664,8 +29012,8 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+208)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y2
 	VPSRLD $4, Y11, Y5
-	VPAND constant22<>(SB), Y5, Y5
-	VPAND constant48<>(SB), Y7, Y9
+	VPAND Y15, Y5, Y5
+	VPAND Y14, Y7, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -28677,8 +29025,8 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VPSRLD $4, Y8, Y5
-	VPAND constant22<>(SB), Y5, Y5
-	VPAND constant48<>(SB), Y4, Y9
+	VPAND Y15, Y5, Y5
+	VPAND Y14, Y4, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -28691,8 +29039,8 @@ l2:
 	VPADDW Y12, Y2, Y2
 	VMOVUPS 512(R15), Y5
 	VPSRLD $4, Y5, Y5
-	VPAND constant22<>(SB), Y5, Y5
-	VPAND constant48<>(SB), Y3, Y9
+	VPAND Y15, Y5, Y5
+	VPAND Y14, Y3, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -28738,9 +29086,9 @@ l2:
 	VPUNPCKLQDQ Y9, Y5, Y8
 	VPUNPCKHQDQ Y9, Y5, Y5
 	VMOVUPS Y5, 544(R15)
-	VPAND constant22<>(SB), Y10, Y5
+	VPAND Y15, Y10, Y5
 	VPSLLD $2, Y6, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y0
@@ -28748,9 +29096,9 @@ l2:
 	VPMADDUBSW Y9, Y5, Y1
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+176)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y2
-	VPAND constant22<>(SB), Y11, Y5
+	VPAND Y15, Y11, Y5
 	VPSLLD $2, Y7, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -28761,9 +29109,9 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+180)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
-	VPAND constant22<>(SB), Y8, Y5
+	VPAND Y15, Y8, Y5
 	VPSLLD $2, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -28775,9 +29123,9 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VMOVUPS 544(R15), Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VPSLLD $2, Y3, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -28807,9 +29155,9 @@ l2:
 	VPADDD 160(R15), Y9, Y9
 	VMOVUPS Y9, 160(R15)
 	VPSRLD $4, Y10, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VPSRLD $2, Y6, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y0
@@ -28818,9 +29166,9 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+240)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y2
 	VPSRLD $4, Y11, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VPSRLD $2, Y7, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -28832,9 +29180,9 @@ l2:
 	VPMADDUBSW Y9, Y5, Y12
 	VPADDW Y12, Y2, Y2
 	VPSRLD $4, Y8, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VPSRLD $2, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -28847,9 +29195,9 @@ l2:
 	VPADDW Y12, Y2, Y2
 	VMOVUPS 544(R15), Y5
 	VPSRLD $4, Y5, Y5
-	VPAND constant22<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VPSRLD $2, Y3, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y9
 	VPMADDUBSW Y9, Y5, Y12
@@ -28886,15 +29234,24 @@ l2:
 	VPMADDWD Y5, Y2, Y9
 	VPADDD 160(R15), Y9, Y9
 	VMOVUPS Y9, 160(R15)
-	VPXOR X3, X3, X3
-	VPINSRW $0, 208(R8), X3, X3
-	VPINSRW $1, 208(R8)(R12*1), X3, X3
-	VPINSRW $2, 208(R8)(R12*2), X3, X3
-	VPINSRW $3, 208(R8)(R13*1), X3, X3
-	VPINSRW $4, 208(R9), X3, X3
-	VPINSRW $5, 208(R9)(R12*1), X3, X3
-	VPINSRW $6, 208(R9)(R12*2), X3, X3
-	VPINSRW $7, 208(R9)(R13*1), X3, X3
+	MOVQ CX, 576(R15)
+	MOVWLZX 208(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R8), CX
+	VMOVQ CX, X3
+	MOVWLZX 208(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R9), CX
+	VPINSRQ $1, CX, X3, X3
+	MOVQ 576(R15), CX
 	VCVTPH2PS X3, Y3
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Y4
 	VCVTDQ2PS 32(R15), Y5
@@ -28931,9 +29288,12 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ6Kx4AVX2(SB), $960-8
+TEXT ·directQ6Kx4AVX2(SB), $992-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant22<>(SB), Y15
+	VMOVUPS constant48<>(SB), Y14
+	VMOVUPS constant51<>(SB), Y13
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -29021,9 +29381,9 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 384(R15)
 	VMOVUPS Y9, 416(R15)
-	VPAND constant22<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VPSLLD $4, Y7, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
@@ -29033,9 +29393,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y2
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+0)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
-	VPAND constant22<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VPSLLD $4, Y8, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -29050,9 +29410,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 416(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $4, Y5, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -29067,9 +29427,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 384(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $4, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -29084,7 +29444,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 256(R15), Y6
-	VPSHUFB constant51<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VPSRAW $8, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_centres+0)(SI), Y9
 	VPADDW Y9, Y0, Y0
@@ -29103,8 +29463,8 @@ l2:
 	VPMADDWD Y6, Y3, Y9
 	VMOVUPS Y9, 224(R15)
 	VPSRLD $4, Y11, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y7, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y7, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
@@ -29115,8 +29475,8 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+64)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
 	VPSRLD $4, Y12, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y8, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y8, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -29132,8 +29492,8 @@ l2:
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 416(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y5, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y5, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -29149,8 +29509,8 @@ l2:
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 384(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y4, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y4, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -29165,7 +29525,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 288(R15), Y6
-	VPSHUFB constant51<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VPSRAW $8, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_centres+16)(SI), Y9
 	VPADDW Y9, Y0, Y0
@@ -29205,9 +29565,9 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 448(R15)
 	VMOVUPS Y9, 480(R15)
-	VPAND constant22<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VPSLLD $2, Y7, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
@@ -29217,9 +29577,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y2
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+32)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
-	VPAND constant22<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VPSLLD $2, Y8, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -29234,9 +29594,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 480(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $2, Y5, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -29251,9 +29611,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 448(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $2, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -29291,9 +29651,9 @@ l2:
 	VPADDD 224(R15), Y9, Y9
 	VMOVUPS Y9, 224(R15)
 	VPSRLD $4, Y11, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y7, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
@@ -29304,9 +29664,9 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+96)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
 	VPSRLD $4, Y12, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y8, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -29322,9 +29682,9 @@ l2:
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 480(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y5, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -29340,9 +29700,9 @@ l2:
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 448(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -29421,9 +29781,9 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 512(R15)
 	VMOVUPS Y9, 544(R15)
-	VPAND constant22<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VPSLLD $4, Y7, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
@@ -29433,9 +29793,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y2
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
-	VPAND constant22<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VPSLLD $4, Y8, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -29450,9 +29810,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 544(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $4, Y5, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -29467,9 +29827,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 512(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $4, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -29507,8 +29867,8 @@ l2:
 	VPADDD 224(R15), Y9, Y9
 	VMOVUPS Y9, 224(R15)
 	VPSRLD $4, Y11, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y7, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y7, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
@@ -29519,8 +29879,8 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+80)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
 	VPSRLD $4, Y12, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y8, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y8, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -29536,8 +29896,8 @@ l2:
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 544(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y5, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y5, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -29553,8 +29913,8 @@ l2:
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 512(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y4, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y4, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -29609,9 +29969,9 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 576(R15)
 	VMOVUPS Y9, 608(R15)
-	VPAND constant22<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VPSLLD $2, Y7, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
@@ -29621,9 +29981,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y2
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+48)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
-	VPAND constant22<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VPSLLD $2, Y8, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -29638,9 +29998,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 608(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $2, Y5, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -29655,9 +30015,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 576(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $2, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -29695,9 +30055,9 @@ l2:
 	VPADDD 224(R15), Y9, Y9
 	VMOVUPS Y9, 224(R15)
 	VPSRLD $4, Y11, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y7, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
@@ -29708,9 +30068,9 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+112)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
 	VPSRLD $4, Y12, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y8, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -29726,9 +30086,9 @@ l2:
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 608(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y5, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -29744,9 +30104,9 @@ l2:
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 576(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -29825,9 +30185,9 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 640(R15)
 	VMOVUPS Y9, 672(R15)
-	VPAND constant22<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VPSLLD $4, Y7, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
@@ -29837,9 +30197,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y2
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+128)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
-	VPAND constant22<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VPSLLD $4, Y8, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -29854,9 +30214,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 672(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $4, Y5, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -29871,9 +30231,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 640(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $4, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -29888,7 +30248,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 320(R15), Y6
-	VPSHUFB constant51<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VPSRAW $8, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_centres+32)(SI), Y9
 	VPADDW Y9, Y0, Y0
@@ -29911,8 +30271,8 @@ l2:
 	VPADDD 224(R15), Y9, Y9
 	VMOVUPS Y9, 224(R15)
 	VPSRLD $4, Y11, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y7, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y7, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
@@ -29923,8 +30283,8 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+192)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
 	VPSRLD $4, Y12, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y8, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y8, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -29940,8 +30300,8 @@ l2:
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 672(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y5, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y5, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -29957,8 +30317,8 @@ l2:
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 640(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y4, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y4, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -29973,7 +30333,7 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 352(R15), Y6
-	VPSHUFB constant51<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VPSRAW $8, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_centres+48)(SI), Y9
 	VPADDW Y9, Y0, Y0
@@ -30013,9 +30373,9 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 704(R15)
 	VMOVUPS Y9, 736(R15)
-	VPAND constant22<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VPSLLD $2, Y7, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
@@ -30025,9 +30385,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y2
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+160)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
-	VPAND constant22<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VPSLLD $2, Y8, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -30042,9 +30402,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 736(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $2, Y5, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -30059,9 +30419,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 704(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $2, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -30099,9 +30459,9 @@ l2:
 	VPADDD 224(R15), Y9, Y9
 	VMOVUPS Y9, 224(R15)
 	VPSRLD $4, Y11, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y7, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
@@ -30112,9 +30472,9 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+224)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
 	VPSRLD $4, Y12, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y8, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -30130,9 +30490,9 @@ l2:
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 736(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y5, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -30148,9 +30508,9 @@ l2:
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 704(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -30229,9 +30589,9 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 768(R15)
 	VMOVUPS Y9, 800(R15)
-	VPAND constant22<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VPSLLD $4, Y7, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
@@ -30241,9 +30601,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y2
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+144)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
-	VPAND constant22<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VPSLLD $4, Y8, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -30258,9 +30618,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 800(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $4, Y5, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -30275,9 +30635,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 768(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $4, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -30315,8 +30675,8 @@ l2:
 	VPADDD 224(R15), Y9, Y9
 	VMOVUPS Y9, 224(R15)
 	VPSRLD $4, Y11, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y7, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y7, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
@@ -30327,8 +30687,8 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+208)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
 	VPSRLD $4, Y12, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y8, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y8, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -30344,8 +30704,8 @@ l2:
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 800(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y5, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y5, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -30361,8 +30721,8 @@ l2:
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 768(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y4, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y4, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -30417,9 +30777,9 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 832(R15)
 	VMOVUPS Y9, 864(R15)
-	VPAND constant22<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VPSLLD $2, Y7, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
@@ -30429,9 +30789,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y2
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+176)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
-	VPAND constant22<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VPSLLD $2, Y8, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -30446,9 +30806,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 864(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $2, Y5, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -30463,9 +30823,9 @@ l2:
 	VPMADDUBSW Y9, Y6, Y10
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 832(R15), Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $2, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -30503,9 +30863,9 @@ l2:
 	VPADDD 224(R15), Y9, Y9
 	VMOVUPS Y9, 224(R15)
 	VPSRLD $4, Y11, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y7, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y0
@@ -30516,9 +30876,9 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+240)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y3
 	VPSRLD $4, Y12, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y8, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -30534,9 +30894,9 @@ l2:
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 864(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y5, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -30552,9 +30912,9 @@ l2:
 	VPADDW Y10, Y3, Y3
 	VMOVUPS 832(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y9
 	VPMADDUBSW Y9, Y6, Y10
@@ -30599,15 +30959,24 @@ l2:
 	VPMADDWD Y6, Y3, Y9
 	VPADDD 224(R15), Y9, Y9
 	VMOVUPS Y9, 224(R15)
-	VPXOR X4, X4, X4
-	VPINSRW $0, 208(R8), X4, X4
-	VPINSRW $1, 208(R8)(R12*1), X4, X4
-	VPINSRW $2, 208(R8)(R12*2), X4, X4
-	VPINSRW $3, 208(R8)(R13*1), X4, X4
-	VPINSRW $4, 208(R9), X4, X4
-	VPINSRW $5, 208(R9)(R12*1), X4, X4
-	VPINSRW $6, 208(R9)(R12*2), X4, X4
-	VPINSRW $7, 208(R9)(R13*1), X4, X4
+	MOVQ CX, 896(R15)
+	MOVWLZX 208(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 208(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVQ 896(R15), CX
 	VCVTPH2PS X4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Y5
 	VCVTDQ2PS 32(R15), Y6
@@ -30652,9 +31021,15 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·unpackQ6KAVX2(SB), $192-8
+TEXT ·unpackQ6KAVX2(SB), $224-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant22<>(SB), Y15
+	VMOVUPS constant48<>(SB), Y14
+	VMOVUPS constant51<>(SB), Y13
+	VMOVUPS constant52<>(SB), Y12
+	VMOVUPS constant53<>(SB), Y11
+	VMOVUPS constant54<>(SB), Y10
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -30720,52 +31095,52 @@ l1:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y2, Y5
 	VPUNPCKHQDQ Y6, Y2, Y2
-	VPAND constant22<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VPSLLD $4, Y3, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 0(BX)
-	VPAND constant22<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VPSLLD $4, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 32(BX)
-	VPAND constant22<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VPSLLD $4, Y1, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 64(BX)
-	VPAND constant22<>(SB), Y2, Y6
+	VPAND Y15, Y2, Y6
 	VPSLLD $4, Y0, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 96(BX)
 	VMOVUPS 0(R15), Y6
-	VPSHUFB constant51<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 128(BX)
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y3, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y3, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 640(BX)
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y4, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y4, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 672(BX)
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y1, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y1, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 704(BX)
 	VPSRLD $4, Y2, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y0, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y0, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 736(BX)
 	VMOVUPS 32(R15), Y6
-	VPSHUFB constant51<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 768(BX)
 	VMOVUPS 32(R8), X2
@@ -30784,34 +31159,34 @@ l1:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y2, Y5
 	VPUNPCKHQDQ Y6, Y2, Y2
-	VPAND constant22<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VPSLLD $2, Y3, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 320(BX)
-	VPAND constant22<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VPSLLD $2, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 352(BX)
-	VPAND constant22<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VPSLLD $2, Y1, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 384(BX)
-	VPAND constant22<>(SB), Y2, Y6
+	VPAND Y15, Y2, Y6
 	VPSLLD $2, Y0, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 416(BX)
 	VMOVUPS 0(R15), Y6
-	VPSHUFB constant52<>(SB), Y6, Y6
+	VPSHUFB Y12, Y6, Y6
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 448(BX)
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y3, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 960(BX)
 	PREFETCHT1 0(R14)
@@ -30820,25 +31195,25 @@ l1:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 992(BX)
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y1, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1024(BX)
 	VPSRLD $4, Y2, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y0, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1056(BX)
 	VMOVUPS 32(R15), Y6
-	VPSHUFB constant52<>(SB), Y6, Y6
+	VPSHUFB Y12, Y6, Y6
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 1088(BX)
 	VMOVUPS 144(R8), X0
@@ -30873,52 +31248,52 @@ l1:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y2, Y5
 	VPUNPCKHQDQ Y6, Y2, Y2
-	VPAND constant22<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VPSLLD $4, Y3, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 160(BX)
-	VPAND constant22<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VPSLLD $4, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 192(BX)
-	VPAND constant22<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VPSLLD $4, Y1, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 224(BX)
-	VPAND constant22<>(SB), Y2, Y6
+	VPAND Y15, Y2, Y6
 	VPSLLD $4, Y0, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 256(BX)
 	VMOVUPS 0(R15), Y6
-	VPSHUFB constant53<>(SB), Y6, Y6
+	VPSHUFB Y11, Y6, Y6
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 288(BX)
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y3, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y3, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 800(BX)
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y4, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y4, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 832(BX)
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y1, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y1, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 864(BX)
 	VPSRLD $4, Y2, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y0, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y0, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 896(BX)
 	VMOVUPS 32(R15), Y6
-	VPSHUFB constant53<>(SB), Y6, Y6
+	VPSHUFB Y11, Y6, Y6
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 928(BX)
 	VMOVUPS 48(R8), X2
@@ -30937,14 +31312,14 @@ l1:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y2, Y5
 	VPUNPCKHQDQ Y6, Y2, Y2
-	VPAND constant22<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VPSLLD $2, Y3, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 480(BX)
-	VPAND constant22<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VPSLLD $2, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 512(BX)
 	PREFETCHT1 0(R14)
@@ -30952,46 +31327,46 @@ l1:
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
-	VPAND constant22<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VPSLLD $2, Y1, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 544(BX)
-	VPAND constant22<>(SB), Y2, Y6
+	VPAND Y15, Y2, Y6
 	VPSLLD $2, Y0, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 576(BX)
 	VMOVUPS 0(R15), Y6
-	VPSHUFB constant54<>(SB), Y6, Y6
+	VPSHUFB Y10, Y6, Y6
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 608(BX)
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y3, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1120(BX)
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1152(BX)
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y1, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1184(BX)
 	VPSRLD $4, Y2, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y0, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1216(BX)
 	VMOVUPS 32(R15), Y6
-	VPSHUFB constant54<>(SB), Y6, Y6
+	VPSHUFB Y10, Y6, Y6
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 1248(BX)
 	VMOVUPS 160(R8), X0
@@ -31026,43 +31401,43 @@ l1:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y2, Y5
 	VPUNPCKHQDQ Y6, Y2, Y2
-	VPAND constant22<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VPSLLD $4, Y3, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1280(BX)
-	VPAND constant22<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VPSLLD $4, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1312(BX)
-	VPAND constant22<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VPSLLD $4, Y1, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1344(BX)
-	VPAND constant22<>(SB), Y2, Y6
+	VPAND Y15, Y2, Y6
 	VPSLLD $4, Y0, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1376(BX)
 	VMOVUPS 64(R15), Y6
-	VPSHUFB constant51<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 1408(BX)
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y3, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y3, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1920(BX)
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y4, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y4, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1952(BX)
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y1, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y1, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1984(BX)
 	PREFETCHT1 0(R14)
@@ -31071,12 +31446,12 @@ l1:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
 	VPSRLD $4, Y2, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y0, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y0, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2016(BX)
 	VMOVUPS 96(R15), Y6
-	VPSHUFB constant51<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 2048(BX)
 	VMOVUPS 96(R8), X2
@@ -31095,56 +31470,56 @@ l1:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y2, Y5
 	VPUNPCKHQDQ Y6, Y2, Y2
-	VPAND constant22<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VPSLLD $2, Y3, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1600(BX)
-	VPAND constant22<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VPSLLD $2, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1632(BX)
-	VPAND constant22<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VPSLLD $2, Y1, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1664(BX)
-	VPAND constant22<>(SB), Y2, Y6
+	VPAND Y15, Y2, Y6
 	VPSLLD $2, Y0, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1696(BX)
 	VMOVUPS 64(R15), Y6
-	VPSHUFB constant52<>(SB), Y6, Y6
+	VPSHUFB Y12, Y6, Y6
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 1728(BX)
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y3, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2240(BX)
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2272(BX)
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y1, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2304(BX)
 	VPSRLD $4, Y2, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y0, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2336(BX)
 	VMOVUPS 96(R15), Y6
-	VPSHUFB constant52<>(SB), Y6, Y6
+	VPSHUFB Y12, Y6, Y6
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 2368(BX)
 	VMOVUPS 176(R8), X0
@@ -31179,24 +31554,24 @@ l1:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y2, Y5
 	VPUNPCKHQDQ Y6, Y2, Y2
-	VPAND constant22<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VPSLLD $4, Y3, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1440(BX)
-	VPAND constant22<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VPSLLD $4, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1472(BX)
-	VPAND constant22<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VPSLLD $4, Y1, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1504(BX)
-	VPAND constant22<>(SB), Y2, Y6
+	VPAND Y15, Y2, Y6
 	VPSLLD $4, Y0, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1536(BX)
 	PREFETCHT1 0(R14)
@@ -31205,31 +31580,31 @@ l1:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
 	VMOVUPS 64(R15), Y6
-	VPSHUFB constant53<>(SB), Y6, Y6
+	VPSHUFB Y11, Y6, Y6
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 1568(BX)
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y3, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y3, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2080(BX)
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y4, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y4, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2112(BX)
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y1, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y1, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2144(BX)
 	VPSRLD $4, Y2, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VPAND constant48<>(SB), Y0, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y0, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2176(BX)
 	VMOVUPS 96(R15), Y6
-	VPSHUFB constant53<>(SB), Y6, Y6
+	VPSHUFB Y11, Y6, Y6
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 2208(BX)
 	VMOVUPS 112(R8), X2
@@ -31248,67 +31623,76 @@ l1:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y2, Y5
 	VPUNPCKHQDQ Y6, Y2, Y2
-	VPAND constant22<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VPSLLD $2, Y3, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1760(BX)
-	VPAND constant22<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VPSLLD $2, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1792(BX)
-	VPAND constant22<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VPSLLD $2, Y1, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1824(BX)
-	VPAND constant22<>(SB), Y2, Y6
+	VPAND Y15, Y2, Y6
 	VPSLLD $2, Y0, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1856(BX)
 	VMOVUPS 64(R15), Y6
-	VPSHUFB constant54<>(SB), Y6, Y6
+	VPSHUFB Y10, Y6, Y6
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 1888(BX)
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y3, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2400(BX)
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y4, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2432(BX)
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y1, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2464(BX)
 	VPSRLD $4, Y2, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y0, Y9
-	VPAND constant48<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2496(BX)
 	VMOVUPS 96(R15), Y6
-	VPSHUFB constant54<>(SB), Y6, Y6
+	VPSHUFB Y10, Y6, Y6
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 2528(BX)
-	VPXOR X0, X0, X0
-	VPINSRW $0, 208(R8), X0, X0
-	VPINSRW $1, 208(R8)(R12*1), X0, X0
-	VPINSRW $2, 208(R8)(R12*2), X0, X0
-	VPINSRW $3, 208(R8)(R13*1), X0, X0
-	VPINSRW $4, 208(R9), X0, X0
-	VPINSRW $5, 208(R9)(R12*1), X0, X0
-	VPINSRW $6, 208(R9)(R12*2), X0, X0
-	VPINSRW $7, 208(R9)(R13*1), X0, X0
+	MOVQ CX, 128(R15)
+	MOVWLZX 208(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R8), CX
+	VMOVQ CX, X0
+	MOVWLZX 208(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R9), CX
+	VPINSRQ $1, CX, X0, X0
+	MOVQ 128(R15), CX
 	VCVTPH2PS X0, Y0
 	VMOVUPS Y0, 2560(BX)
 	ADDQ $210, R8
@@ -32018,6 +32402,11 @@ l3:
 TEXT ·directIQ4XSx1AVX2(SB), $192-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant22<>(SB), Y15
+	VMOVUPS constant36<>(SB), Y14
+	VMOVUPS constant49<>(SB), Y13
+	VMOVUPS constant59<>(SB), Y12
+	VMOVUPS constant60<>(SB), Y11
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -32052,9 +32441,9 @@ l2:
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
 	VPSHUFB constant58<>(SB), Y2, Y4
-	VPAND constant59<>(SB), Y4, Y5
+	VPAND Y12, Y4, Y5
 	VPSRLD $4, Y4, Y6
-	VPAND constant60<>(SB), Y6, Y6
+	VPAND Y11, Y6, Y6
 	VPOR Y6, Y5, Y5
 	VPSRLD $12, Y3, Y4
 	VPAND constant61<>(SB), Y4, Y4
@@ -32067,12 +32456,12 @@ l2:
 	VPSLLD $6, Y3, Y4
 	VPAND constant64<>(SB), Y4, Y4
 	VPOR Y4, Y5, Y5
-	VPADDB constant49<>(SB), Y5, Y5
+	VPADDB Y13, Y5, Y5
 	VMOVUPS Y5, 32(R15)
 	VPSHUFB constant65<>(SB), Y2, Y4
-	VPAND constant59<>(SB), Y4, Y5
+	VPAND Y12, Y4, Y5
 	VPSRLD $4, Y4, Y6
-	VPAND constant60<>(SB), Y6, Y6
+	VPAND Y11, Y6, Y6
 	VPOR Y6, Y5, Y5
 	VPSRLD $20, Y3, Y4
 	VPAND constant61<>(SB), Y4, Y4
@@ -32086,7 +32475,7 @@ l2:
 	VPSRLD $2, Y3, Y4
 	VPAND constant64<>(SB), Y4, Y4
 	VPOR Y4, Y5, Y5
-	VPADDB constant49<>(SB), Y5, Y5
+	VPADDB Y13, Y5, Y5
 	VMOVUPS Y5, 64(R15)
 	VPSHUFB constant25<>(SB), Y3, Y4
 	VPACKUSDW Y4, Y4, Y4
@@ -32109,8 +32498,8 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant22<>(SB), Y5, Y4
-	VMOVUPS constant36<>(SB), Y7
+	VPAND Y15, Y5, Y4
+	VMOVUPS Y14, Y7
 	VPSHUFB Y4, Y7, Y4
 	VMOVUPS constant21<>(SB), Y7
 	VPABSB Y4, Y8
@@ -32118,8 +32507,8 @@ l2:
 	VPSIGNB Y4, Y9, Y10
 	VPMADDUBSW Y10, Y8, Y10
 	VPMADDWD Y7, Y10, Y0
-	VPAND constant22<>(SB), Y6, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y6, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VPABSB Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y9
@@ -32127,8 +32516,8 @@ l2:
 	VPMADDUBSW Y10, Y8, Y10
 	VPMADDWD Y7, Y10, Y10
 	VPADDD Y10, Y0, Y0
-	VPAND constant22<>(SB), Y3, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y3, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VPABSB Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y9
@@ -32136,8 +32525,8 @@ l2:
 	VPMADDUBSW Y10, Y8, Y10
 	VPMADDWD Y7, Y10, Y10
 	VPADDD Y10, Y0, Y0
-	VPAND constant22<>(SB), Y2, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y2, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VPABSB Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y9
@@ -32146,8 +32535,8 @@ l2:
 	VPMADDWD Y7, Y10, Y10
 	VPADDD Y10, Y0, Y0
 	VPSRLD $4, Y5, Y4
-	VPAND constant22<>(SB), Y4, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y4, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VPABSB Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y9
@@ -32156,8 +32545,8 @@ l2:
 	VPMADDWD Y7, Y10, Y10
 	VPADDD Y10, Y0, Y0
 	VPSRLD $4, Y6, Y4
-	VPAND constant22<>(SB), Y4, Y4
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y4, Y4
+	VMOVUPS Y14, Y5
 	VPSHUFB Y4, Y5, Y4
 	VPABSB Y4, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y8
@@ -32166,8 +32555,8 @@ l2:
 	VPMADDWD Y7, Y9, Y9
 	VPADDD Y9, Y0, Y0
 	VPSRLD $4, Y3, Y4
-	VPAND constant22<>(SB), Y4, Y4
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y4, Y4
+	VMOVUPS Y14, Y5
 	VPSHUFB Y4, Y5, Y4
 	VPABSB Y4, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y6
@@ -32176,8 +32565,8 @@ l2:
 	VPMADDWD Y7, Y8, Y8
 	VPADDD Y8, Y0, Y0
 	VPSRLD $4, Y2, Y3
-	VPAND constant22<>(SB), Y3, Y3
-	VMOVUPS constant36<>(SB), Y4
+	VPAND Y15, Y3, Y3
+	VMOVUPS Y14, Y4
 	VPSHUFB Y3, Y4, Y3
 	VPABSB Y3, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y5
@@ -32205,16 +32594,16 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant22<>(SB), Y5, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y5, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VPABSB Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Y9
 	VPSIGNB Y4, Y9, Y10
 	VPMADDUBSW Y10, Y8, Y10
 	VPMADDWD Y7, Y10, Y0
-	VPAND constant22<>(SB), Y6, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y6, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VPABSB Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y9
@@ -32222,8 +32611,8 @@ l2:
 	VPMADDUBSW Y10, Y8, Y10
 	VPMADDWD Y7, Y10, Y10
 	VPADDD Y10, Y0, Y0
-	VPAND constant22<>(SB), Y3, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y3, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VPABSB Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y9
@@ -32231,8 +32620,8 @@ l2:
 	VPMADDUBSW Y10, Y8, Y10
 	VPMADDWD Y7, Y10, Y10
 	VPADDD Y10, Y0, Y0
-	VPAND constant22<>(SB), Y2, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y2, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VPABSB Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y9
@@ -32241,8 +32630,8 @@ l2:
 	VPMADDWD Y7, Y10, Y10
 	VPADDD Y10, Y0, Y0
 	VPSRLD $4, Y5, Y4
-	VPAND constant22<>(SB), Y4, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y4, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VPABSB Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y9
@@ -32251,8 +32640,8 @@ l2:
 	VPMADDWD Y7, Y10, Y10
 	VPADDD Y10, Y0, Y0
 	VPSRLD $4, Y6, Y4
-	VPAND constant22<>(SB), Y4, Y4
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y4, Y4
+	VMOVUPS Y14, Y5
 	VPSHUFB Y4, Y5, Y4
 	VPABSB Y4, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y8
@@ -32261,8 +32650,8 @@ l2:
 	VPMADDWD Y7, Y9, Y9
 	VPADDD Y9, Y0, Y0
 	VPSRLD $4, Y3, Y4
-	VPAND constant22<>(SB), Y4, Y4
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y4, Y4
+	VMOVUPS Y14, Y5
 	VPSHUFB Y4, Y5, Y4
 	VPABSB Y4, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y6
@@ -32271,8 +32660,8 @@ l2:
 	VPMADDWD Y7, Y8, Y8
 	VPADDD Y8, Y0, Y0
 	VPSRLD $4, Y2, Y3
-	VPAND constant22<>(SB), Y3, Y3
-	VMOVUPS constant36<>(SB), Y4
+	VPAND Y15, Y3, Y3
+	VMOVUPS Y14, Y4
 	VPSHUFB Y3, Y4, Y3
 	VPABSB Y3, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y5
@@ -32301,16 +32690,16 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant22<>(SB), Y5, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y5, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VPABSB Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y9
 	VPSIGNB Y4, Y9, Y10
 	VPMADDUBSW Y10, Y8, Y10
 	VPMADDWD Y7, Y10, Y0
-	VPAND constant22<>(SB), Y6, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y6, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VPABSB Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y9
@@ -32318,8 +32707,8 @@ l2:
 	VPMADDUBSW Y10, Y8, Y10
 	VPMADDWD Y7, Y10, Y10
 	VPADDD Y10, Y0, Y0
-	VPAND constant22<>(SB), Y3, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y3, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VPABSB Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y9
@@ -32327,8 +32716,8 @@ l2:
 	VPMADDUBSW Y10, Y8, Y10
 	VPMADDWD Y7, Y10, Y10
 	VPADDD Y10, Y0, Y0
-	VPAND constant22<>(SB), Y2, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y2, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VPABSB Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y9
@@ -32337,8 +32726,8 @@ l2:
 	VPMADDWD Y7, Y10, Y10
 	VPADDD Y10, Y0, Y0
 	VPSRLD $4, Y5, Y4
-	VPAND constant22<>(SB), Y4, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y4, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VPABSB Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y9
@@ -32347,8 +32736,8 @@ l2:
 	VPMADDWD Y7, Y10, Y10
 	VPADDD Y10, Y0, Y0
 	VPSRLD $4, Y6, Y4
-	VPAND constant22<>(SB), Y4, Y4
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y4, Y4
+	VMOVUPS Y14, Y5
 	VPSHUFB Y4, Y5, Y4
 	VPABSB Y4, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y8
@@ -32365,8 +32754,8 @@ l2:
 	PREFETCHT0 320(R9)(R12*2)
 	PREFETCHT0 320(R9)(R13*1)
 	VPSRLD $4, Y3, Y4
-	VPAND constant22<>(SB), Y4, Y4
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y4, Y4
+	VMOVUPS Y14, Y5
 	VPSHUFB Y4, Y5, Y4
 	VPABSB Y4, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y6
@@ -32375,8 +32764,8 @@ l2:
 	VPMADDWD Y7, Y8, Y8
 	VPADDD Y8, Y0, Y0
 	VPSRLD $4, Y2, Y3
-	VPAND constant22<>(SB), Y3, Y3
-	VMOVUPS constant36<>(SB), Y4
+	VPAND Y15, Y3, Y3
+	VMOVUPS Y14, Y4
 	VPSHUFB Y3, Y4, Y3
 	VPABSB Y3, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y5
@@ -32405,16 +32794,16 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant22<>(SB), Y5, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y5, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VPABSB Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y9
 	VPSIGNB Y4, Y9, Y10
 	VPMADDUBSW Y10, Y8, Y10
 	VPMADDWD Y7, Y10, Y0
-	VPAND constant22<>(SB), Y6, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y6, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VPABSB Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y9
@@ -32422,8 +32811,8 @@ l2:
 	VPMADDUBSW Y10, Y8, Y10
 	VPMADDWD Y7, Y10, Y10
 	VPADDD Y10, Y0, Y0
-	VPAND constant22<>(SB), Y3, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y3, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VPABSB Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y9
@@ -32431,8 +32820,8 @@ l2:
 	VPMADDUBSW Y10, Y8, Y10
 	VPMADDWD Y7, Y10, Y10
 	VPADDD Y10, Y0, Y0
-	VPAND constant22<>(SB), Y2, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y2, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VPABSB Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y9
@@ -32441,8 +32830,8 @@ l2:
 	VPMADDWD Y7, Y10, Y10
 	VPADDD Y10, Y0, Y0
 	VPSRLD $4, Y5, Y4
-	VPAND constant22<>(SB), Y4, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y4, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VPABSB Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y9
@@ -32451,8 +32840,8 @@ l2:
 	VPMADDWD Y7, Y10, Y10
 	VPADDD Y10, Y0, Y0
 	VPSRLD $4, Y6, Y4
-	VPAND constant22<>(SB), Y4, Y4
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y4, Y4
+	VMOVUPS Y14, Y5
 	VPSHUFB Y4, Y5, Y4
 	VPABSB Y4, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y8
@@ -32461,8 +32850,8 @@ l2:
 	VPMADDWD Y7, Y9, Y9
 	VPADDD Y9, Y0, Y0
 	VPSRLD $4, Y3, Y4
-	VPAND constant22<>(SB), Y4, Y4
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y4, Y4
+	VMOVUPS Y14, Y5
 	VPSHUFB Y4, Y5, Y4
 	VPABSB Y4, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y6
@@ -32471,8 +32860,8 @@ l2:
 	VPMADDWD Y7, Y8, Y8
 	VPADDD Y8, Y0, Y0
 	VPSRLD $4, Y2, Y3
-	VPAND constant22<>(SB), Y3, Y3
-	VMOVUPS constant36<>(SB), Y4
+	VPAND Y15, Y3, Y3
+	VMOVUPS Y14, Y4
 	VPSHUFB Y3, Y4, Y3
 	VPABSB Y3, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y5
@@ -32501,16 +32890,16 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant22<>(SB), Y5, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y5, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VPABSB Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Y9
 	VPSIGNB Y4, Y9, Y10
 	VPMADDUBSW Y10, Y8, Y10
 	VPMADDWD Y7, Y10, Y0
-	VPAND constant22<>(SB), Y6, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y6, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VPABSB Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y9
@@ -32518,8 +32907,8 @@ l2:
 	VPMADDUBSW Y10, Y8, Y10
 	VPMADDWD Y7, Y10, Y10
 	VPADDD Y10, Y0, Y0
-	VPAND constant22<>(SB), Y3, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y3, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VPABSB Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y9
@@ -32527,8 +32916,8 @@ l2:
 	VPMADDUBSW Y10, Y8, Y10
 	VPMADDWD Y7, Y10, Y10
 	VPADDD Y10, Y0, Y0
-	VPAND constant22<>(SB), Y2, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y2, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VPABSB Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y9
@@ -32537,8 +32926,8 @@ l2:
 	VPMADDWD Y7, Y10, Y10
 	VPADDD Y10, Y0, Y0
 	VPSRLD $4, Y5, Y4
-	VPAND constant22<>(SB), Y4, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y4, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VPABSB Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y9
@@ -32547,8 +32936,8 @@ l2:
 	VPMADDWD Y7, Y10, Y10
 	VPADDD Y10, Y0, Y0
 	VPSRLD $4, Y6, Y4
-	VPAND constant22<>(SB), Y4, Y4
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y4, Y4
+	VMOVUPS Y14, Y5
 	VPSHUFB Y4, Y5, Y4
 	VPABSB Y4, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y8
@@ -32557,8 +32946,8 @@ l2:
 	VPMADDWD Y7, Y9, Y9
 	VPADDD Y9, Y0, Y0
 	VPSRLD $4, Y3, Y4
-	VPAND constant22<>(SB), Y4, Y4
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y4, Y4
+	VMOVUPS Y14, Y5
 	VPSHUFB Y4, Y5, Y4
 	VPABSB Y4, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y6
@@ -32567,8 +32956,8 @@ l2:
 	VPMADDWD Y7, Y8, Y8
 	VPADDD Y8, Y0, Y0
 	VPSRLD $4, Y2, Y3
-	VPAND constant22<>(SB), Y3, Y3
-	VMOVUPS constant36<>(SB), Y4
+	VPAND Y15, Y3, Y3
+	VMOVUPS Y14, Y4
 	VPSHUFB Y3, Y4, Y3
 	VPABSB Y3, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y5
@@ -32597,16 +32986,16 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant22<>(SB), Y5, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y5, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VPABSB Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y9
 	VPSIGNB Y4, Y9, Y10
 	VPMADDUBSW Y10, Y8, Y10
 	VPMADDWD Y7, Y10, Y0
-	VPAND constant22<>(SB), Y6, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y6, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VPABSB Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y9
@@ -32614,8 +33003,8 @@ l2:
 	VPMADDUBSW Y10, Y8, Y10
 	VPMADDWD Y7, Y10, Y10
 	VPADDD Y10, Y0, Y0
-	VPAND constant22<>(SB), Y3, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y3, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VPABSB Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y9
@@ -32631,8 +33020,8 @@ l2:
 	PREFETCHT0 384(R9)(R12*1)
 	PREFETCHT0 384(R9)(R12*2)
 	PREFETCHT0 384(R9)(R13*1)
-	VPAND constant22<>(SB), Y2, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y2, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VPABSB Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y9
@@ -32641,8 +33030,8 @@ l2:
 	VPMADDWD Y7, Y10, Y10
 	VPADDD Y10, Y0, Y0
 	VPSRLD $4, Y5, Y4
-	VPAND constant22<>(SB), Y4, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y4, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VPABSB Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y9
@@ -32651,8 +33040,8 @@ l2:
 	VPMADDWD Y7, Y10, Y10
 	VPADDD Y10, Y0, Y0
 	VPSRLD $4, Y6, Y4
-	VPAND constant22<>(SB), Y4, Y4
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y4, Y4
+	VMOVUPS Y14, Y5
 	VPSHUFB Y4, Y5, Y4
 	VPABSB Y4, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y8
@@ -32661,8 +33050,8 @@ l2:
 	VPMADDWD Y7, Y9, Y9
 	VPADDD Y9, Y0, Y0
 	VPSRLD $4, Y3, Y4
-	VPAND constant22<>(SB), Y4, Y4
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y4, Y4
+	VMOVUPS Y14, Y5
 	VPSHUFB Y4, Y5, Y4
 	VPABSB Y4, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y6
@@ -32671,8 +33060,8 @@ l2:
 	VPMADDWD Y7, Y8, Y8
 	VPADDD Y8, Y0, Y0
 	VPSRLD $4, Y2, Y3
-	VPAND constant22<>(SB), Y3, Y3
-	VMOVUPS constant36<>(SB), Y4
+	VPAND Y15, Y3, Y3
+	VMOVUPS Y14, Y4
 	VPSHUFB Y3, Y4, Y3
 	VPABSB Y3, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y5
@@ -32701,16 +33090,16 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant22<>(SB), Y5, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y5, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VPABSB Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y9
 	VPSIGNB Y4, Y9, Y10
 	VPMADDUBSW Y10, Y8, Y10
 	VPMADDWD Y7, Y10, Y0
-	VPAND constant22<>(SB), Y6, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y6, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VPABSB Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y9
@@ -32718,8 +33107,8 @@ l2:
 	VPMADDUBSW Y10, Y8, Y10
 	VPMADDWD Y7, Y10, Y10
 	VPADDD Y10, Y0, Y0
-	VPAND constant22<>(SB), Y3, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y3, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VPABSB Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y9
@@ -32727,8 +33116,8 @@ l2:
 	VPMADDUBSW Y10, Y8, Y10
 	VPMADDWD Y7, Y10, Y10
 	VPADDD Y10, Y0, Y0
-	VPAND constant22<>(SB), Y2, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y2, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VPABSB Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y9
@@ -32737,8 +33126,8 @@ l2:
 	VPMADDWD Y7, Y10, Y10
 	VPADDD Y10, Y0, Y0
 	VPSRLD $4, Y5, Y4
-	VPAND constant22<>(SB), Y4, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y4, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VPABSB Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y9
@@ -32747,8 +33136,8 @@ l2:
 	VPMADDWD Y7, Y10, Y10
 	VPADDD Y10, Y0, Y0
 	VPSRLD $4, Y6, Y4
-	VPAND constant22<>(SB), Y4, Y4
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y4, Y4
+	VMOVUPS Y14, Y5
 	VPSHUFB Y4, Y5, Y4
 	VPABSB Y4, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y8
@@ -32757,8 +33146,8 @@ l2:
 	VPMADDWD Y7, Y9, Y9
 	VPADDD Y9, Y0, Y0
 	VPSRLD $4, Y3, Y4
-	VPAND constant22<>(SB), Y4, Y4
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y4, Y4
+	VMOVUPS Y14, Y5
 	VPSHUFB Y4, Y5, Y4
 	VPABSB Y4, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y6
@@ -32767,8 +33156,8 @@ l2:
 	VPMADDWD Y7, Y8, Y8
 	VPADDD Y8, Y0, Y0
 	VPSRLD $4, Y2, Y3
-	VPAND constant22<>(SB), Y3, Y3
-	VMOVUPS constant36<>(SB), Y4
+	VPAND Y15, Y3, Y3
+	VMOVUPS Y14, Y4
 	VPSHUFB Y3, Y4, Y3
 	VPABSB Y3, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y5
@@ -32797,16 +33186,16 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant22<>(SB), Y5, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y5, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VPABSB Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y9
 	VPSIGNB Y4, Y9, Y10
 	VPMADDUBSW Y10, Y8, Y10
 	VPMADDWD Y7, Y10, Y0
-	VPAND constant22<>(SB), Y6, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y6, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VPABSB Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y9
@@ -32814,8 +33203,8 @@ l2:
 	VPMADDUBSW Y10, Y8, Y10
 	VPMADDWD Y7, Y10, Y10
 	VPADDD Y10, Y0, Y0
-	VPAND constant22<>(SB), Y3, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y3, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VPABSB Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y9
@@ -32823,8 +33212,8 @@ l2:
 	VPMADDUBSW Y10, Y8, Y10
 	VPMADDWD Y7, Y10, Y10
 	VPADDD Y10, Y0, Y0
-	VPAND constant22<>(SB), Y2, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y2, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VPABSB Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y9
@@ -32833,8 +33222,8 @@ l2:
 	VPMADDWD Y7, Y10, Y10
 	VPADDD Y10, Y0, Y0
 	VPSRLD $4, Y5, Y4
-	VPAND constant22<>(SB), Y4, Y4
-	VMOVUPS constant36<>(SB), Y8
+	VPAND Y15, Y4, Y4
+	VMOVUPS Y14, Y8
 	VPSHUFB Y4, Y8, Y4
 	VPABSB Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y9
@@ -32843,8 +33232,8 @@ l2:
 	VPMADDWD Y7, Y10, Y10
 	VPADDD Y10, Y0, Y0
 	VPSRLD $4, Y6, Y4
-	VPAND constant22<>(SB), Y4, Y4
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y4, Y4
+	VMOVUPS Y14, Y5
 	VPSHUFB Y4, Y5, Y4
 	VPABSB Y4, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y8
@@ -32853,8 +33242,8 @@ l2:
 	VPMADDWD Y7, Y9, Y9
 	VPADDD Y9, Y0, Y0
 	VPSRLD $4, Y3, Y4
-	VPAND constant22<>(SB), Y4, Y4
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y4, Y4
+	VMOVUPS Y14, Y5
 	VPSHUFB Y4, Y5, Y4
 	VPABSB Y4, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y6
@@ -32863,8 +33252,8 @@ l2:
 	VPMADDWD Y7, Y8, Y8
 	VPADDD Y8, Y0, Y0
 	VPSRLD $4, Y2, Y3
-	VPAND constant22<>(SB), Y3, Y3
-	VMOVUPS constant36<>(SB), Y4
+	VPAND Y15, Y3, Y3
+	VMOVUPS Y14, Y4
 	VPSHUFB Y3, Y4, Y3
 	VPABSB Y3, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y5
@@ -32908,6 +33297,9 @@ l2:
 TEXT ·directIQ4XSx2AVX2(SB), $224-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant22<>(SB), Y15
+	VMOVUPS constant36<>(SB), Y14
+	VMOVUPS constant49<>(SB), Y13
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -32961,7 +33353,7 @@ l2:
 	VPSLLD $6, Y5, Y6
 	VPAND constant64<>(SB), Y6, Y6
 	VPOR Y6, Y7, Y7
-	VPADDB constant49<>(SB), Y7, Y7
+	VPADDB Y13, Y7, Y7
 	VMOVUPS Y7, 64(R15)
 	VPSHUFB constant65<>(SB), Y4, Y6
 	VPAND constant59<>(SB), Y6, Y7
@@ -32980,7 +33372,7 @@ l2:
 	VPSRLD $2, Y5, Y6
 	VPAND constant64<>(SB), Y6, Y6
 	VPOR Y6, Y7, Y7
-	VPADDB constant49<>(SB), Y7, Y7
+	VPADDB Y13, Y7, Y7
 	VMOVUPS Y7, 96(R15)
 	VPSHUFB constant25<>(SB), Y5, Y6
 	VPACKUSDW Y6, Y6, Y6
@@ -33003,8 +33395,8 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant22<>(SB), Y7, Y6
-	VMOVUPS constant36<>(SB), Y9
+	VPAND Y15, Y7, Y6
+	VMOVUPS Y14, Y9
 	VPSHUFB Y6, Y9, Y6
 	VMOVUPS constant21<>(SB), Y9
 	VPABSB Y6, Y10
@@ -33016,8 +33408,8 @@ l2:
 	VPSIGNB Y6, Y11, Y12
 	VPMADDUBSW Y12, Y10, Y12
 	VPMADDWD Y9, Y12, Y2
-	VPAND constant22<>(SB), Y8, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y8, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VPABSB Y6, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y11
@@ -33030,8 +33422,8 @@ l2:
 	VPMADDUBSW Y12, Y10, Y12
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y2, Y2
-	VPAND constant22<>(SB), Y5, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y5, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VPABSB Y6, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y11
@@ -33044,8 +33436,8 @@ l2:
 	VPMADDUBSW Y12, Y10, Y12
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y2, Y2
-	VPAND constant22<>(SB), Y4, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y4, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VPABSB Y6, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y11
@@ -33059,8 +33451,8 @@ l2:
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y2, Y2
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y6, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VPABSB Y6, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y11
@@ -33074,8 +33466,8 @@ l2:
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y2, Y2
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VMOVUPS constant36<>(SB), Y7
+	VPAND Y15, Y6, Y6
+	VMOVUPS Y14, Y7
 	VPSHUFB Y6, Y7, Y6
 	VPABSB Y6, Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y10
@@ -33089,8 +33481,8 @@ l2:
 	VPMADDWD Y9, Y11, Y11
 	VPADDD Y11, Y2, Y2
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VMOVUPS constant36<>(SB), Y7
+	VPAND Y15, Y6, Y6
+	VMOVUPS Y14, Y7
 	VPSHUFB Y6, Y7, Y6
 	VPABSB Y6, Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y8
@@ -33104,8 +33496,8 @@ l2:
 	VPMADDWD Y9, Y10, Y10
 	VPADDD Y10, Y2, Y2
 	VPSRLD $4, Y4, Y5
-	VPAND constant22<>(SB), Y5, Y5
-	VMOVUPS constant36<>(SB), Y6
+	VPAND Y15, Y5, Y5
+	VMOVUPS Y14, Y6
 	VPSHUFB Y5, Y6, Y5
 	VPABSB Y5, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y7
@@ -33139,8 +33531,8 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant22<>(SB), Y7, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y7, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VPABSB Y6, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Y11
@@ -33151,8 +33543,8 @@ l2:
 	VPSIGNB Y6, Y11, Y12
 	VPMADDUBSW Y12, Y10, Y12
 	VPMADDWD Y9, Y12, Y2
-	VPAND constant22<>(SB), Y8, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y8, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VPABSB Y6, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y11
@@ -33165,8 +33557,8 @@ l2:
 	VPMADDUBSW Y12, Y10, Y12
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y2, Y2
-	VPAND constant22<>(SB), Y5, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y5, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VPABSB Y6, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y11
@@ -33179,8 +33571,8 @@ l2:
 	VPMADDUBSW Y12, Y10, Y12
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y2, Y2
-	VPAND constant22<>(SB), Y4, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y4, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VPABSB Y6, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y11
@@ -33194,8 +33586,8 @@ l2:
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y2, Y2
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y6, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VPABSB Y6, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y11
@@ -33209,8 +33601,8 @@ l2:
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y2, Y2
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VMOVUPS constant36<>(SB), Y7
+	VPAND Y15, Y6, Y6
+	VMOVUPS Y14, Y7
 	VPSHUFB Y6, Y7, Y6
 	VPABSB Y6, Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y10
@@ -33224,8 +33616,8 @@ l2:
 	VPMADDWD Y9, Y11, Y11
 	VPADDD Y11, Y2, Y2
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VMOVUPS constant36<>(SB), Y7
+	VPAND Y15, Y6, Y6
+	VMOVUPS Y14, Y7
 	VPSHUFB Y6, Y7, Y6
 	VPABSB Y6, Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y8
@@ -33239,8 +33631,8 @@ l2:
 	VPMADDWD Y9, Y10, Y10
 	VPADDD Y10, Y2, Y2
 	VPSRLD $4, Y4, Y5
-	VPAND constant22<>(SB), Y5, Y5
-	VMOVUPS constant36<>(SB), Y6
+	VPAND Y15, Y5, Y5
+	VMOVUPS Y14, Y6
 	VPSHUFB Y5, Y6, Y5
 	VPABSB Y5, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y7
@@ -33276,8 +33668,8 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant22<>(SB), Y7, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y7, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VPABSB Y6, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y11
@@ -33288,8 +33680,8 @@ l2:
 	VPSIGNB Y6, Y11, Y12
 	VPMADDUBSW Y12, Y10, Y12
 	VPMADDWD Y9, Y12, Y2
-	VPAND constant22<>(SB), Y8, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y8, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VPABSB Y6, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y11
@@ -33302,8 +33694,8 @@ l2:
 	VPMADDUBSW Y12, Y10, Y12
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y2, Y2
-	VPAND constant22<>(SB), Y5, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y5, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VPABSB Y6, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y11
@@ -33316,8 +33708,8 @@ l2:
 	VPMADDUBSW Y12, Y10, Y12
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y2, Y2
-	VPAND constant22<>(SB), Y4, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y4, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VPABSB Y6, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y11
@@ -33331,8 +33723,8 @@ l2:
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y2, Y2
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y6, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VPABSB Y6, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y11
@@ -33346,8 +33738,8 @@ l2:
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y2, Y2
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VMOVUPS constant36<>(SB), Y7
+	VPAND Y15, Y6, Y6
+	VMOVUPS Y14, Y7
 	VPSHUFB Y6, Y7, Y6
 	VPABSB Y6, Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y10
@@ -33369,8 +33761,8 @@ l2:
 	PREFETCHT0 320(R9)(R12*2)
 	PREFETCHT0 320(R9)(R13*1)
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VMOVUPS constant36<>(SB), Y7
+	VPAND Y15, Y6, Y6
+	VMOVUPS Y14, Y7
 	VPSHUFB Y6, Y7, Y6
 	VPABSB Y6, Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y8
@@ -33384,8 +33776,8 @@ l2:
 	VPMADDWD Y9, Y10, Y10
 	VPADDD Y10, Y2, Y2
 	VPSRLD $4, Y4, Y5
-	VPAND constant22<>(SB), Y5, Y5
-	VMOVUPS constant36<>(SB), Y6
+	VPAND Y15, Y5, Y5
+	VMOVUPS Y14, Y6
 	VPSHUFB Y5, Y6, Y5
 	VPABSB Y5, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y7
@@ -33421,8 +33813,8 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant22<>(SB), Y7, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y7, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VPABSB Y6, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y11
@@ -33433,8 +33825,8 @@ l2:
 	VPSIGNB Y6, Y11, Y12
 	VPMADDUBSW Y12, Y10, Y12
 	VPMADDWD Y9, Y12, Y2
-	VPAND constant22<>(SB), Y8, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y8, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VPABSB Y6, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y11
@@ -33447,8 +33839,8 @@ l2:
 	VPMADDUBSW Y12, Y10, Y12
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y2, Y2
-	VPAND constant22<>(SB), Y5, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y5, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VPABSB Y6, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y11
@@ -33461,8 +33853,8 @@ l2:
 	VPMADDUBSW Y12, Y10, Y12
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y2, Y2
-	VPAND constant22<>(SB), Y4, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y4, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VPABSB Y6, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y11
@@ -33476,8 +33868,8 @@ l2:
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y2, Y2
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y6, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VPABSB Y6, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y11
@@ -33491,8 +33883,8 @@ l2:
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y2, Y2
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VMOVUPS constant36<>(SB), Y7
+	VPAND Y15, Y6, Y6
+	VMOVUPS Y14, Y7
 	VPSHUFB Y6, Y7, Y6
 	VPABSB Y6, Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y10
@@ -33506,8 +33898,8 @@ l2:
 	VPMADDWD Y9, Y11, Y11
 	VPADDD Y11, Y2, Y2
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VMOVUPS constant36<>(SB), Y7
+	VPAND Y15, Y6, Y6
+	VMOVUPS Y14, Y7
 	VPSHUFB Y6, Y7, Y6
 	VPABSB Y6, Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y8
@@ -33521,8 +33913,8 @@ l2:
 	VPMADDWD Y9, Y10, Y10
 	VPADDD Y10, Y2, Y2
 	VPSRLD $4, Y4, Y5
-	VPAND constant22<>(SB), Y5, Y5
-	VMOVUPS constant36<>(SB), Y6
+	VPAND Y15, Y5, Y5
+	VMOVUPS Y14, Y6
 	VPSHUFB Y5, Y6, Y5
 	VPABSB Y5, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y7
@@ -33558,8 +33950,8 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant22<>(SB), Y7, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y7, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VPABSB Y6, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Y11
@@ -33570,8 +33962,8 @@ l2:
 	VPSIGNB Y6, Y11, Y12
 	VPMADDUBSW Y12, Y10, Y12
 	VPMADDWD Y9, Y12, Y2
-	VPAND constant22<>(SB), Y8, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y8, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VPABSB Y6, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y11
@@ -33584,8 +33976,8 @@ l2:
 	VPMADDUBSW Y12, Y10, Y12
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y2, Y2
-	VPAND constant22<>(SB), Y5, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y5, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VPABSB Y6, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y11
@@ -33598,8 +33990,8 @@ l2:
 	VPMADDUBSW Y12, Y10, Y12
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y2, Y2
-	VPAND constant22<>(SB), Y4, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y4, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VPABSB Y6, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y11
@@ -33613,8 +34005,8 @@ l2:
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y2, Y2
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y6, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VPABSB Y6, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y11
@@ -33628,8 +34020,8 @@ l2:
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y2, Y2
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VMOVUPS constant36<>(SB), Y7
+	VPAND Y15, Y6, Y6
+	VMOVUPS Y14, Y7
 	VPSHUFB Y6, Y7, Y6
 	VPABSB Y6, Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y10
@@ -33643,8 +34035,8 @@ l2:
 	VPMADDWD Y9, Y11, Y11
 	VPADDD Y11, Y2, Y2
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VMOVUPS constant36<>(SB), Y7
+	VPAND Y15, Y6, Y6
+	VMOVUPS Y14, Y7
 	VPSHUFB Y6, Y7, Y6
 	VPABSB Y6, Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y8
@@ -33658,8 +34050,8 @@ l2:
 	VPMADDWD Y9, Y10, Y10
 	VPADDD Y10, Y2, Y2
 	VPSRLD $4, Y4, Y5
-	VPAND constant22<>(SB), Y5, Y5
-	VMOVUPS constant36<>(SB), Y6
+	VPAND Y15, Y5, Y5
+	VMOVUPS Y14, Y6
 	VPSHUFB Y5, Y6, Y5
 	VPABSB Y5, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y7
@@ -33695,8 +34087,8 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant22<>(SB), Y7, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y7, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VPABSB Y6, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y11
@@ -33707,8 +34099,8 @@ l2:
 	VPSIGNB Y6, Y11, Y12
 	VPMADDUBSW Y12, Y10, Y12
 	VPMADDWD Y9, Y12, Y2
-	VPAND constant22<>(SB), Y8, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y8, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VPABSB Y6, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y11
@@ -33721,8 +34113,8 @@ l2:
 	VPMADDUBSW Y12, Y10, Y12
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y2, Y2
-	VPAND constant22<>(SB), Y5, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y5, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VPABSB Y6, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y11
@@ -33743,8 +34135,8 @@ l2:
 	PREFETCHT0 384(R9)(R12*1)
 	PREFETCHT0 384(R9)(R12*2)
 	PREFETCHT0 384(R9)(R13*1)
-	VPAND constant22<>(SB), Y4, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y4, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VPABSB Y6, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y11
@@ -33758,8 +34150,8 @@ l2:
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y2, Y2
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y6, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VPABSB Y6, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y11
@@ -33773,8 +34165,8 @@ l2:
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y2, Y2
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VMOVUPS constant36<>(SB), Y7
+	VPAND Y15, Y6, Y6
+	VMOVUPS Y14, Y7
 	VPSHUFB Y6, Y7, Y6
 	VPABSB Y6, Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y10
@@ -33788,8 +34180,8 @@ l2:
 	VPMADDWD Y9, Y11, Y11
 	VPADDD Y11, Y2, Y2
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VMOVUPS constant36<>(SB), Y7
+	VPAND Y15, Y6, Y6
+	VMOVUPS Y14, Y7
 	VPSHUFB Y6, Y7, Y6
 	VPABSB Y6, Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y8
@@ -33803,8 +34195,8 @@ l2:
 	VPMADDWD Y9, Y10, Y10
 	VPADDD Y10, Y2, Y2
 	VPSRLD $4, Y4, Y5
-	VPAND constant22<>(SB), Y5, Y5
-	VMOVUPS constant36<>(SB), Y6
+	VPAND Y15, Y5, Y5
+	VMOVUPS Y14, Y6
 	VPSHUFB Y5, Y6, Y5
 	VPABSB Y5, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y7
@@ -33840,8 +34232,8 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant22<>(SB), Y7, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y7, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VPABSB Y6, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y11
@@ -33852,8 +34244,8 @@ l2:
 	VPSIGNB Y6, Y11, Y12
 	VPMADDUBSW Y12, Y10, Y12
 	VPMADDWD Y9, Y12, Y2
-	VPAND constant22<>(SB), Y8, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y8, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VPABSB Y6, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y11
@@ -33866,8 +34258,8 @@ l2:
 	VPMADDUBSW Y12, Y10, Y12
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y2, Y2
-	VPAND constant22<>(SB), Y5, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y5, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VPABSB Y6, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y11
@@ -33880,8 +34272,8 @@ l2:
 	VPMADDUBSW Y12, Y10, Y12
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y2, Y2
-	VPAND constant22<>(SB), Y4, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y4, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VPABSB Y6, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y11
@@ -33895,8 +34287,8 @@ l2:
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y2, Y2
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y6, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VPABSB Y6, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y11
@@ -33910,8 +34302,8 @@ l2:
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y2, Y2
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VMOVUPS constant36<>(SB), Y7
+	VPAND Y15, Y6, Y6
+	VMOVUPS Y14, Y7
 	VPSHUFB Y6, Y7, Y6
 	VPABSB Y6, Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y10
@@ -33925,8 +34317,8 @@ l2:
 	VPMADDWD Y9, Y11, Y11
 	VPADDD Y11, Y2, Y2
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VMOVUPS constant36<>(SB), Y7
+	VPAND Y15, Y6, Y6
+	VMOVUPS Y14, Y7
 	VPSHUFB Y6, Y7, Y6
 	VPABSB Y6, Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y8
@@ -33940,8 +34332,8 @@ l2:
 	VPMADDWD Y9, Y10, Y10
 	VPADDD Y10, Y2, Y2
 	VPSRLD $4, Y4, Y5
-	VPAND constant22<>(SB), Y5, Y5
-	VMOVUPS constant36<>(SB), Y6
+	VPAND Y15, Y5, Y5
+	VMOVUPS Y14, Y6
 	VPSHUFB Y5, Y6, Y5
 	VPABSB Y5, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y7
@@ -33977,8 +34369,8 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant22<>(SB), Y7, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y7, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VPABSB Y6, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y11
@@ -33989,8 +34381,8 @@ l2:
 	VPSIGNB Y6, Y11, Y12
 	VPMADDUBSW Y12, Y10, Y12
 	VPMADDWD Y9, Y12, Y2
-	VPAND constant22<>(SB), Y8, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y8, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VPABSB Y6, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y11
@@ -34003,8 +34395,8 @@ l2:
 	VPMADDUBSW Y12, Y10, Y12
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y2, Y2
-	VPAND constant22<>(SB), Y5, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y5, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VPABSB Y6, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y11
@@ -34017,8 +34409,8 @@ l2:
 	VPMADDUBSW Y12, Y10, Y12
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y2, Y2
-	VPAND constant22<>(SB), Y4, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y4, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VPABSB Y6, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y11
@@ -34032,8 +34424,8 @@ l2:
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y2, Y2
 	VPSRLD $4, Y7, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VMOVUPS constant36<>(SB), Y10
+	VPAND Y15, Y6, Y6
+	VMOVUPS Y14, Y10
 	VPSHUFB Y6, Y10, Y6
 	VPABSB Y6, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y11
@@ -34047,8 +34439,8 @@ l2:
 	VPMADDWD Y9, Y12, Y12
 	VPADDD Y12, Y2, Y2
 	VPSRLD $4, Y8, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VMOVUPS constant36<>(SB), Y7
+	VPAND Y15, Y6, Y6
+	VMOVUPS Y14, Y7
 	VPSHUFB Y6, Y7, Y6
 	VPABSB Y6, Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y10
@@ -34062,8 +34454,8 @@ l2:
 	VPMADDWD Y9, Y11, Y11
 	VPADDD Y11, Y2, Y2
 	VPSRLD $4, Y5, Y6
-	VPAND constant22<>(SB), Y6, Y6
-	VMOVUPS constant36<>(SB), Y7
+	VPAND Y15, Y6, Y6
+	VMOVUPS Y14, Y7
 	VPSHUFB Y6, Y7, Y6
 	VPABSB Y6, Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y8
@@ -34077,8 +34469,8 @@ l2:
 	VPMADDWD Y9, Y10, Y10
 	VPADDD Y10, Y2, Y2
 	VPSRLD $4, Y4, Y5
-	VPAND constant22<>(SB), Y5, Y5
-	VMOVUPS constant36<>(SB), Y6
+	VPAND Y15, Y5, Y5
+	VMOVUPS Y14, Y6
 	VPSHUFB Y5, Y6, Y5
 	VPABSB Y5, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y7
@@ -34137,6 +34529,16 @@ l2:
 TEXT ·unpackIQ4XSAVX2(SB), $160-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant22<>(SB), Y15
+	VMOVUPS constant36<>(SB), Y14
+	VMOVUPS constant49<>(SB), Y13
+	VMOVUPS constant59<>(SB), Y12
+	VMOVUPS constant60<>(SB), Y11
+	VMOVUPS constant61<>(SB), Y10
+	VMOVUPS constant62<>(SB), Y9
+	VMOVUPS constant63<>(SB), Y8
+	VMOVUPS constant64<>(SB), Y7
+	VMOVUPS constant66<>(SB), Y6
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -34163,41 +34565,41 @@ l1:
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
 	VPSHUFB constant58<>(SB), Y0, Y2
-	VPAND constant59<>(SB), Y2, Y3
+	VPAND Y12, Y2, Y3
 	VPSRLD $4, Y2, Y4
-	VPAND constant60<>(SB), Y4, Y4
+	VPAND Y11, Y4, Y4
 	VPOR Y4, Y3, Y3
 	VPSRLD $12, Y1, Y2
-	VPAND constant61<>(SB), Y2, Y2
+	VPAND Y10, Y2, Y2
 	VPOR Y2, Y3, Y3
 	VPSRLD $6, Y1, Y2
-	VPAND constant62<>(SB), Y2, Y2
+	VPAND Y9, Y2, Y2
 	VPOR Y2, Y3, Y3
-	VPAND constant63<>(SB), Y1, Y2
+	VPAND Y8, Y1, Y2
 	VPOR Y2, Y3, Y3
 	VPSLLD $6, Y1, Y2
-	VPAND constant64<>(SB), Y2, Y2
+	VPAND Y7, Y2, Y2
 	VPOR Y2, Y3, Y3
-	VPADDB constant49<>(SB), Y3, Y3
+	VPADDB Y13, Y3, Y3
 	VMOVUPS Y3, 0(R15)
 	VPSHUFB constant65<>(SB), Y0, Y2
-	VPAND constant59<>(SB), Y2, Y3
+	VPAND Y12, Y2, Y3
 	VPSRLD $4, Y2, Y4
-	VPAND constant60<>(SB), Y4, Y4
+	VPAND Y11, Y4, Y4
 	VPOR Y4, Y3, Y3
 	VPSRLD $20, Y1, Y2
-	VPAND constant61<>(SB), Y2, Y2
+	VPAND Y10, Y2, Y2
 	VPOR Y2, Y3, Y3
 	VPSRLD $14, Y1, Y2
-	VPAND constant62<>(SB), Y2, Y2
+	VPAND Y9, Y2, Y2
 	VPOR Y2, Y3, Y3
 	VPSRLD $8, Y1, Y2
-	VPAND constant63<>(SB), Y2, Y2
+	VPAND Y8, Y2, Y2
 	VPOR Y2, Y3, Y3
 	VPSRLD $2, Y1, Y2
-	VPAND constant64<>(SB), Y2, Y2
+	VPAND Y7, Y2, Y2
 	VPOR Y2, Y3, Y3
-	VPADDB constant49<>(SB), Y3, Y3
+	VPADDB Y13, Y3, Y3
 	VMOVUPS Y3, 32(R15)
 	VPSHUFB constant25<>(SB), Y1, Y2
 	VPACKUSDW Y2, Y2, Y2
@@ -34220,44 +34622,44 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPAND constant22<>(SB), Y3, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y3, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 0(BX)
-	VPAND constant22<>(SB), Y4, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y4, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 32(BX)
-	VPAND constant22<>(SB), Y1, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y1, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 64(BX)
-	VPAND constant22<>(SB), Y0, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y0, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 96(BX)
 	VPSRLD $4, Y3, Y2
-	VPAND constant22<>(SB), Y2, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y2, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 128(BX)
 	VPSRLD $4, Y4, Y2
-	VPAND constant22<>(SB), Y2, Y2
-	VMOVUPS constant36<>(SB), Y3
+	VPAND Y15, Y2, Y2
+	VMOVUPS Y14, Y3
 	VPSHUFB Y2, Y3, Y2
 	VMOVUPS Y2, 160(BX)
 	VPSRLD $4, Y1, Y2
-	VPAND constant22<>(SB), Y2, Y2
-	VMOVUPS constant36<>(SB), Y3
+	VPAND Y15, Y2, Y2
+	VMOVUPS Y14, Y3
 	VPSHUFB Y2, Y3, Y2
 	VMOVUPS Y2, 192(BX)
 	VPSRLD $4, Y0, Y1
-	VPAND constant22<>(SB), Y1, Y1
-	VMOVUPS constant36<>(SB), Y2
+	VPAND Y15, Y1, Y1
+	VMOVUPS Y14, Y2
 	VPSHUFB Y1, Y2, Y1
 	VMOVUPS Y1, 224(BX)
 	VMOVUPS 0(R15), Y1
-	VPSHUFB constant66<>(SB), Y1, Y1
+	VPSHUFB Y6, Y1, Y1
 	VPSRAD $24, Y1, Y1
 	VMOVUPS Y1, 256(BX)
 	VMOVUPS 24(R8), X0
@@ -34276,35 +34678,35 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPAND constant22<>(SB), Y3, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y3, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 288(BX)
-	VPAND constant22<>(SB), Y4, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y4, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 320(BX)
-	VPAND constant22<>(SB), Y1, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y1, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 352(BX)
-	VPAND constant22<>(SB), Y0, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y0, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 384(BX)
 	VPSRLD $4, Y3, Y2
-	VPAND constant22<>(SB), Y2, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y2, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 416(BX)
 	VPSRLD $4, Y4, Y2
-	VPAND constant22<>(SB), Y2, Y2
-	VMOVUPS constant36<>(SB), Y3
+	VPAND Y15, Y2, Y2
+	VMOVUPS Y14, Y3
 	VPSHUFB Y2, Y3, Y2
 	VMOVUPS Y2, 448(BX)
 	VPSRLD $4, Y1, Y2
-	VPAND constant22<>(SB), Y2, Y2
-	VMOVUPS constant36<>(SB), Y3
+	VPAND Y15, Y2, Y2
+	VMOVUPS Y14, Y3
 	VPSHUFB Y2, Y3, Y2
 	VMOVUPS Y2, 480(BX)
 	PREFETCHT1 0(R14)
@@ -34313,8 +34715,8 @@ l1:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
 	VPSRLD $4, Y0, Y1
-	VPAND constant22<>(SB), Y1, Y1
-	VMOVUPS constant36<>(SB), Y2
+	VPAND Y15, Y1, Y1
+	VMOVUPS Y14, Y2
 	VPSHUFB Y1, Y2, Y1
 	VMOVUPS Y1, 512(BX)
 	VMOVUPS 0(R15), Y1
@@ -34337,40 +34739,40 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPAND constant22<>(SB), Y3, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y3, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 576(BX)
-	VPAND constant22<>(SB), Y4, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y4, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 608(BX)
-	VPAND constant22<>(SB), Y1, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y1, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 640(BX)
-	VPAND constant22<>(SB), Y0, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y0, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 672(BX)
 	VPSRLD $4, Y3, Y2
-	VPAND constant22<>(SB), Y2, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y2, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 704(BX)
 	VPSRLD $4, Y4, Y2
-	VPAND constant22<>(SB), Y2, Y2
-	VMOVUPS constant36<>(SB), Y3
+	VPAND Y15, Y2, Y2
+	VMOVUPS Y14, Y3
 	VPSHUFB Y2, Y3, Y2
 	VMOVUPS Y2, 736(BX)
 	VPSRLD $4, Y1, Y2
-	VPAND constant22<>(SB), Y2, Y2
-	VMOVUPS constant36<>(SB), Y3
+	VPAND Y15, Y2, Y2
+	VMOVUPS Y14, Y3
 	VPSHUFB Y2, Y3, Y2
 	VMOVUPS Y2, 768(BX)
 	VPSRLD $4, Y0, Y1
-	VPAND constant22<>(SB), Y1, Y1
-	VMOVUPS constant36<>(SB), Y2
+	VPAND Y15, Y1, Y1
+	VMOVUPS Y14, Y2
 	VPSHUFB Y1, Y2, Y1
 	VMOVUPS Y1, 800(BX)
 	VMOVUPS 0(R15), Y1
@@ -34393,25 +34795,25 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPAND constant22<>(SB), Y3, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y3, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 864(BX)
-	VPAND constant22<>(SB), Y4, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y4, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 896(BX)
-	VPAND constant22<>(SB), Y1, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y1, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 928(BX)
-	VPAND constant22<>(SB), Y0, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y0, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 960(BX)
 	VPSRLD $4, Y3, Y2
-	VPAND constant22<>(SB), Y2, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y2, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 992(BX)
 	PREFETCHT1 0(R14)
@@ -34420,18 +34822,18 @@ l1:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
 	VPSRLD $4, Y4, Y2
-	VPAND constant22<>(SB), Y2, Y2
-	VMOVUPS constant36<>(SB), Y3
+	VPAND Y15, Y2, Y2
+	VMOVUPS Y14, Y3
 	VPSHUFB Y2, Y3, Y2
 	VMOVUPS Y2, 1024(BX)
 	VPSRLD $4, Y1, Y2
-	VPAND constant22<>(SB), Y2, Y2
-	VMOVUPS constant36<>(SB), Y3
+	VPAND Y15, Y2, Y2
+	VMOVUPS Y14, Y3
 	VPSHUFB Y2, Y3, Y2
 	VMOVUPS Y2, 1056(BX)
 	VPSRLD $4, Y0, Y1
-	VPAND constant22<>(SB), Y1, Y1
-	VMOVUPS constant36<>(SB), Y2
+	VPAND Y15, Y1, Y1
+	VMOVUPS Y14, Y2
 	VPSHUFB Y1, Y2, Y1
 	VMOVUPS Y1, 1088(BX)
 	VMOVUPS 0(R15), Y1
@@ -34454,44 +34856,44 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPAND constant22<>(SB), Y3, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y3, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 1152(BX)
-	VPAND constant22<>(SB), Y4, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y4, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 1184(BX)
-	VPAND constant22<>(SB), Y1, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y1, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 1216(BX)
-	VPAND constant22<>(SB), Y0, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y0, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 1248(BX)
 	VPSRLD $4, Y3, Y2
-	VPAND constant22<>(SB), Y2, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y2, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 1280(BX)
 	VPSRLD $4, Y4, Y2
-	VPAND constant22<>(SB), Y2, Y2
-	VMOVUPS constant36<>(SB), Y3
+	VPAND Y15, Y2, Y2
+	VMOVUPS Y14, Y3
 	VPSHUFB Y2, Y3, Y2
 	VMOVUPS Y2, 1312(BX)
 	VPSRLD $4, Y1, Y2
-	VPAND constant22<>(SB), Y2, Y2
-	VMOVUPS constant36<>(SB), Y3
+	VPAND Y15, Y2, Y2
+	VMOVUPS Y14, Y3
 	VPSHUFB Y2, Y3, Y2
 	VMOVUPS Y2, 1344(BX)
 	VPSRLD $4, Y0, Y1
-	VPAND constant22<>(SB), Y1, Y1
-	VMOVUPS constant36<>(SB), Y2
+	VPAND Y15, Y1, Y1
+	VMOVUPS Y14, Y2
 	VPSHUFB Y1, Y2, Y1
 	VMOVUPS Y1, 1376(BX)
 	VMOVUPS 32(R15), Y1
-	VPSHUFB constant66<>(SB), Y1, Y1
+	VPSHUFB Y6, Y1, Y1
 	VPSRAD $24, Y1, Y1
 	VMOVUPS Y1, 1408(BX)
 	VMOVUPS 88(R8), X0
@@ -34510,16 +34912,16 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPAND constant22<>(SB), Y3, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y3, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 1440(BX)
-	VPAND constant22<>(SB), Y4, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y4, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 1472(BX)
-	VPAND constant22<>(SB), Y1, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y1, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 1504(BX)
 	PREFETCHT1 0(R14)
@@ -34527,28 +34929,28 @@ l1:
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
-	VPAND constant22<>(SB), Y0, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y0, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 1536(BX)
 	VPSRLD $4, Y3, Y2
-	VPAND constant22<>(SB), Y2, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y2, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 1568(BX)
 	VPSRLD $4, Y4, Y2
-	VPAND constant22<>(SB), Y2, Y2
-	VMOVUPS constant36<>(SB), Y3
+	VPAND Y15, Y2, Y2
+	VMOVUPS Y14, Y3
 	VPSHUFB Y2, Y3, Y2
 	VMOVUPS Y2, 1600(BX)
 	VPSRLD $4, Y1, Y2
-	VPAND constant22<>(SB), Y2, Y2
-	VMOVUPS constant36<>(SB), Y3
+	VPAND Y15, Y2, Y2
+	VMOVUPS Y14, Y3
 	VPSHUFB Y2, Y3, Y2
 	VMOVUPS Y2, 1632(BX)
 	VPSRLD $4, Y0, Y1
-	VPAND constant22<>(SB), Y1, Y1
-	VMOVUPS constant36<>(SB), Y2
+	VPAND Y15, Y1, Y1
+	VMOVUPS Y14, Y2
 	VPSHUFB Y1, Y2, Y1
 	VMOVUPS Y1, 1664(BX)
 	VMOVUPS 32(R15), Y1
@@ -34571,40 +34973,40 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPAND constant22<>(SB), Y3, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y3, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 1728(BX)
-	VPAND constant22<>(SB), Y4, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y4, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 1760(BX)
-	VPAND constant22<>(SB), Y1, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y1, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 1792(BX)
-	VPAND constant22<>(SB), Y0, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y0, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 1824(BX)
 	VPSRLD $4, Y3, Y2
-	VPAND constant22<>(SB), Y2, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y2, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 1856(BX)
 	VPSRLD $4, Y4, Y2
-	VPAND constant22<>(SB), Y2, Y2
-	VMOVUPS constant36<>(SB), Y3
+	VPAND Y15, Y2, Y2
+	VMOVUPS Y14, Y3
 	VPSHUFB Y2, Y3, Y2
 	VMOVUPS Y2, 1888(BX)
 	VPSRLD $4, Y1, Y2
-	VPAND constant22<>(SB), Y2, Y2
-	VMOVUPS constant36<>(SB), Y3
+	VPAND Y15, Y2, Y2
+	VMOVUPS Y14, Y3
 	VPSHUFB Y2, Y3, Y2
 	VMOVUPS Y2, 1920(BX)
 	VPSRLD $4, Y0, Y1
-	VPAND constant22<>(SB), Y1, Y1
-	VMOVUPS constant36<>(SB), Y2
+	VPAND Y15, Y1, Y1
+	VMOVUPS Y14, Y2
 	VPSHUFB Y1, Y2, Y1
 	VMOVUPS Y1, 1952(BX)
 	VMOVUPS 32(R15), Y1
@@ -34627,8 +35029,8 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPAND constant22<>(SB), Y3, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y3, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 2016(BX)
 	PREFETCHT1 0(R14)
@@ -34636,36 +35038,36 @@ l1:
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
-	VPAND constant22<>(SB), Y4, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y4, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 2048(BX)
-	VPAND constant22<>(SB), Y1, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y1, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 2080(BX)
-	VPAND constant22<>(SB), Y0, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y0, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 2112(BX)
 	VPSRLD $4, Y3, Y2
-	VPAND constant22<>(SB), Y2, Y2
-	VMOVUPS constant36<>(SB), Y5
+	VPAND Y15, Y2, Y2
+	VMOVUPS Y14, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 2144(BX)
 	VPSRLD $4, Y4, Y2
-	VPAND constant22<>(SB), Y2, Y2
-	VMOVUPS constant36<>(SB), Y3
+	VPAND Y15, Y2, Y2
+	VMOVUPS Y14, Y3
 	VPSHUFB Y2, Y3, Y2
 	VMOVUPS Y2, 2176(BX)
 	VPSRLD $4, Y1, Y2
-	VPAND constant22<>(SB), Y2, Y2
-	VMOVUPS constant36<>(SB), Y3
+	VPAND Y15, Y2, Y2
+	VMOVUPS Y14, Y3
 	VPSHUFB Y2, Y3, Y2
 	VMOVUPS Y2, 2208(BX)
 	VPSRLD $4, Y0, Y1
-	VPAND constant22<>(SB), Y1, Y1
-	VMOVUPS constant36<>(SB), Y2
+	VPAND Y15, Y1, Y1
+	VMOVUPS Y14, Y2
 	VPSHUFB Y1, Y2, Y1
 	VMOVUPS Y1, 2240(BX)
 	VMOVUPS 32(R15), Y1
@@ -35556,9 +35958,17 @@ l3:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ3Sx1AVX2(SB), $2528-8
+TEXT ·directIQ3Sx1AVX2(SB), $2560-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant29<>(SB), Y15
+	VMOVUPS constant70<>(SB), Y14
+	VMOVUPS constant30<>(SB), Y13
+	VMOVUPS constant32<>(SB), Y12
+	VMOVUPS constant46<>(SB), Y11
+	VMOVUPS constant47<>(SB), Y10
+	VMOVUPS constant74<>(SB), Y9
+	VMOVUPS constant75<>(SB), Y8
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -35672,27 +36082,27 @@ l2:
 	VPUNPCKLDQ Y5, Y4, Y4
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant70<>(SB), Y3, Y4
+	VPAND Y14, Y3, Y4
 	VMOVUPS Y4, 544(R15)
 	VPSRLD $8, Y3, Y4
-	VPAND constant70<>(SB), Y4, Y4
+	VPAND Y14, Y4, Y4
 	VMOVUPS Y4, 576(R15)
 	VPSRLD $16, Y3, Y4
-	VPAND constant70<>(SB), Y4, Y4
+	VPAND Y14, Y4, Y4
 	VMOVUPS Y4, 608(R15)
 	VPSRLD $24, Y3, Y4
-	VPAND constant70<>(SB), Y4, Y4
+	VPAND Y14, Y4, Y4
 	VMOVUPS Y4, 640(R15)
-	VPAND constant70<>(SB), Y2, Y4
+	VPAND Y14, Y2, Y4
 	VMOVUPS Y4, 672(R15)
 	VPSRLD $8, Y2, Y4
-	VPAND constant70<>(SB), Y4, Y4
+	VPAND Y14, Y4, Y4
 	VMOVUPS Y4, 704(R15)
 	VPSRLD $16, Y2, Y4
-	VPAND constant70<>(SB), Y4, Y4
+	VPAND Y14, Y4, Y4
 	VMOVUPS Y4, 736(R15)
 	VPSRLD $24, Y2, Y4
-	VPAND constant70<>(SB), Y4, Y4
+	VPAND Y14, Y4, Y4
 	VMOVUPS Y4, 768(R15)
 	VMOVUPS 74(R8), X2
 	VINSERTI128 $1, 74(R9), Y2, Y2
@@ -35771,28 +36181,28 @@ l2:
 
 l3:
 	VMOVUPS 288(R15)(CX*1), Y2
-	VPSHUFB constant46<>(SB), Y2, Y2
+	VPSHUFB Y11, Y2, Y2
 	VMOVUPS 288(R15)(CX*1), Y3
-	VPSHUFB constant47<>(SB), Y3, Y3
+	VPSHUFB Y10, Y3, Y3
 	VMOVUPS 544(R15)(CX*1), Y4
-	VPSHUFB constant46<>(SB), Y4, Y4
+	VPSHUFB Y11, Y4, Y4
 	VMOVUPS 544(R15)(CX*1), Y5
-	VPSHUFB constant47<>(SB), Y5, Y5
+	VPSHUFB Y10, Y5, Y5
 	VMOVUPS 800(R15)(CX*1), Y6
 	VPSLLD $15, Y6, Y6
 	VPAND constant73<>(SB), Y6, Y6
 	VPXOR 800(R15)(CX*1), Y6, Y6
 	VPSLLD $8, Y6, Y7
-	VPAND constant74<>(SB), Y7, Y7
+	VPAND Y9, Y7, Y7
 	VPOR Y7, Y2, Y2
 	VPSLLD $6, Y6, Y7
-	VPAND constant74<>(SB), Y7, Y7
+	VPAND Y9, Y7, Y7
 	VPOR Y7, Y3, Y3
 	VPSLLD $4, Y6, Y7
-	VPAND constant74<>(SB), Y7, Y7
+	VPAND Y9, Y7, Y7
 	VPOR Y7, Y4, Y4
 	VPSLLD $2, Y6, Y7
-	VPAND constant74<>(SB), Y7, Y7
+	VPAND Y9, Y7, Y7
 	VPOR Y7, Y5, Y5
 	VMOVUPS Y2, 1376(R15)(CX*1)
 	VMOVUPS Y3, 1632(R15)(CX*1)
@@ -35904,16 +36314,16 @@ l4:
 	VPBLENDD $128, Y5, Y3, Y3
 	VPBROADCASTD (R10)(R11*4), Y5
 	VPBLENDD $128, Y5, Y4, Y4
-	VPAND constant30<>(SB), Y2, Y5
-	VPADDB constant75<>(SB), Y5, Y5
+	VPAND Y13, Y2, Y5
+	VPADDB Y8, Y5, Y5
 	VPSIGNB Y5, Y3, Y3
-	VPADDB constant29<>(SB), Y3, Y3
+	VPADDB Y15, Y3, Y3
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y5
 	VPMADDUBSW Y5, Y3, Y0
-	VPAND constant32<>(SB), Y2, Y3
+	VPAND Y12, Y2, Y3
 	VPADDB constant76<>(SB), Y3, Y3
 	VPSIGNB Y3, Y4, Y4
-	VPADDB constant29<>(SB), Y4, Y4
+	VPADDB Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y2
 	VPMADDUBSW Y2, Y4, Y3
 	VPADDW Y3, Y0, Y0
@@ -35973,17 +36383,17 @@ l4:
 	VPBLENDD $128, Y5, Y3, Y3
 	VPBROADCASTD (R10)(R11*4), Y5
 	VPBLENDD $128, Y5, Y4, Y4
-	VPAND constant30<>(SB), Y2, Y5
-	VPADDB constant75<>(SB), Y5, Y5
+	VPAND Y13, Y2, Y5
+	VPADDB Y8, Y5, Y5
 	VPSIGNB Y5, Y3, Y3
-	VPADDB constant29<>(SB), Y3, Y3
+	VPADDB Y15, Y3, Y3
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y5
 	VPMADDUBSW Y5, Y3, Y6
 	VPADDW Y6, Y0, Y0
-	VPAND constant32<>(SB), Y2, Y3
+	VPAND Y12, Y2, Y3
 	VPADDB constant76<>(SB), Y3, Y3
 	VPSIGNB Y3, Y4, Y4
-	VPADDB constant29<>(SB), Y4, Y4
+	VPADDB Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y2
 	VPMADDUBSW Y2, Y4, Y3
 	VPADDW Y3, Y0, Y0
@@ -36046,16 +36456,16 @@ l4:
 	VPBLENDD $128, Y5, Y3, Y3
 	VPBROADCASTD (R10)(R11*4), Y5
 	VPBLENDD $128, Y5, Y4, Y4
-	VPAND constant30<>(SB), Y2, Y5
-	VPADDB constant75<>(SB), Y5, Y5
+	VPAND Y13, Y2, Y5
+	VPADDB Y8, Y5, Y5
 	VPSIGNB Y5, Y3, Y3
-	VPADDB constant29<>(SB), Y3, Y3
+	VPADDB Y15, Y3, Y3
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y5
 	VPMADDUBSW Y5, Y3, Y0
-	VPAND constant32<>(SB), Y2, Y3
+	VPAND Y12, Y2, Y3
 	VPADDB constant76<>(SB), Y3, Y3
 	VPSIGNB Y3, Y4, Y4
-	VPADDB constant29<>(SB), Y4, Y4
+	VPADDB Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y2
 	VPMADDUBSW Y2, Y4, Y3
 	VPADDW Y3, Y0, Y0
@@ -36115,18 +36525,18 @@ l4:
 	VPBLENDD $128, Y5, Y3, Y3
 	VPBROADCASTD (R10)(R11*4), Y5
 	VPBLENDD $128, Y5, Y4, Y4
-	VPAND constant30<>(SB), Y2, Y5
-	VPADDB constant75<>(SB), Y5, Y5
+	VPAND Y13, Y2, Y5
+	VPADDB Y8, Y5, Y5
 	VPSIGNB Y5, Y3, Y3
-	VPADDB constant29<>(SB), Y3, Y3
+	VPADDB Y15, Y3, Y3
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y5
 	VPMADDUBSW Y5, Y3, Y6
 	VPADDW Y6, Y0, Y0
 	MOVQ a+0(FP), AX
-	VPAND constant32<>(SB), Y2, Y3
+	VPAND Y12, Y2, Y3
 	VPADDB constant76<>(SB), Y3, Y3
 	VPSIGNB Y3, Y4, Y4
-	VPADDB constant29<>(SB), Y4, Y4
+	VPADDB Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y2
 	VPMADDUBSW Y2, Y4, Y3
 	VPADDW Y3, Y0, Y0
@@ -36139,38 +36549,47 @@ l4:
 	MOVQ 2432(R15), CX
 	ADDQ $-256, SI
 	VMOVUPS 1056(R15), Y2
-	VPSHUFB constant46<>(SB), Y2, Y2
+	VPSHUFB Y11, Y2, Y2
 	VPSLLW $4, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Y3
 	VPMADDWD Y3, Y2, Y4
 	VPADDD Y4, Y1, Y1
 	VMOVUPS 1056(R15), Y2
-	VPSHUFB constant47<>(SB), Y2, Y2
+	VPSHUFB Y10, Y2, Y2
 	VPSLLW $4, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Y3
 	VPMADDWD Y3, Y2, Y4
 	VPADDD Y4, Y1, Y1
 	VMOVUPS 1088(R15), Y2
-	VPSHUFB constant46<>(SB), Y2, Y2
+	VPSHUFB Y11, Y2, Y2
 	VPSLLW $4, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Y3
 	VPMADDWD Y3, Y2, Y4
 	VPADDD Y4, Y1, Y1
 	VMOVUPS 1088(R15), Y2
-	VPSHUFB constant47<>(SB), Y2, Y2
+	VPSHUFB Y10, Y2, Y2
 	VPSLLW $4, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Y3
 	VPMADDWD Y3, Y2, Y4
 	VPADDD Y4, Y1, Y1
-	VPXOR X2, X2, X2
-	VPINSRW $0, 0(R8), X2, X2
-	VPINSRW $1, 0(R8)(R12*1), X2, X2
-	VPINSRW $2, 0(R8)(R12*2), X2, X2
-	VPINSRW $3, 0(R8)(R13*1), X2, X2
-	VPINSRW $4, 0(R9), X2, X2
-	VPINSRW $5, 0(R9)(R12*1), X2, X2
-	VPINSRW $6, 0(R9)(R12*2), X2, X2
-	VPINSRW $7, 0(R9)(R13*1), X2, X2
+	MOVQ CX, 2464(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X2
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X2, X2
+	MOVQ 2464(R15), CX
 	VCVTPH2PS X2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Y3
 	VCVTDQ2PS Y1, Y4
@@ -36191,9 +36610,15 @@ l4:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ3Sx2AVX2(SB), $2560-8
+TEXT ·directIQ3Sx2AVX2(SB), $2592-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant29<>(SB), Y15
+	VMOVUPS constant70<>(SB), Y14
+	VMOVUPS constant30<>(SB), Y13
+	VMOVUPS constant32<>(SB), Y12
+	VMOVUPS constant46<>(SB), Y11
+	VMOVUPS constant47<>(SB), Y10
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -36311,27 +36736,27 @@ l2:
 	VPUNPCKLDQ Y7, Y6, Y6
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant70<>(SB), Y5, Y6
+	VPAND Y14, Y5, Y6
 	VMOVUPS Y6, 576(R15)
 	VPSRLD $8, Y5, Y6
-	VPAND constant70<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VMOVUPS Y6, 608(R15)
 	VPSRLD $16, Y5, Y6
-	VPAND constant70<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VMOVUPS Y6, 640(R15)
 	VPSRLD $24, Y5, Y6
-	VPAND constant70<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VMOVUPS Y6, 672(R15)
-	VPAND constant70<>(SB), Y4, Y6
+	VPAND Y14, Y4, Y6
 	VMOVUPS Y6, 704(R15)
 	VPSRLD $8, Y4, Y6
-	VPAND constant70<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VMOVUPS Y6, 736(R15)
 	VPSRLD $16, Y4, Y6
-	VPAND constant70<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VMOVUPS Y6, 768(R15)
 	VPSRLD $24, Y4, Y6
-	VPAND constant70<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VMOVUPS Y6, 800(R15)
 	VMOVUPS 74(R8), X4
 	VINSERTI128 $1, 74(R9), Y4, Y4
@@ -36410,13 +36835,13 @@ l2:
 
 l3:
 	VMOVUPS 320(R15)(CX*1), Y4
-	VPSHUFB constant46<>(SB), Y4, Y4
+	VPSHUFB Y11, Y4, Y4
 	VMOVUPS 320(R15)(CX*1), Y5
-	VPSHUFB constant47<>(SB), Y5, Y5
+	VPSHUFB Y10, Y5, Y5
 	VMOVUPS 576(R15)(CX*1), Y6
-	VPSHUFB constant46<>(SB), Y6, Y6
+	VPSHUFB Y11, Y6, Y6
 	VMOVUPS 576(R15)(CX*1), Y7
-	VPSHUFB constant47<>(SB), Y7, Y7
+	VPSHUFB Y10, Y7, Y7
 	VMOVUPS 832(R15)(CX*1), Y8
 	VPSLLD $15, Y8, Y8
 	VPAND constant73<>(SB), Y8, Y8
@@ -36545,18 +36970,18 @@ l4:
 	VPBLENDD $128, Y7, Y5, Y5
 	VPBROADCASTD (R10)(R11*4), Y7
 	VPBLENDD $128, Y7, Y6, Y6
-	VPAND constant30<>(SB), Y4, Y7
+	VPAND Y13, Y4, Y7
 	VPADDB constant75<>(SB), Y7, Y7
 	VPSIGNB Y7, Y5, Y5
-	VPADDB constant29<>(SB), Y5, Y5
+	VPADDB Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y7
 	VPMADDUBSW Y7, Y5, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+0)(SI), Y7
 	VPMADDUBSW Y7, Y5, Y2
-	VPAND constant32<>(SB), Y4, Y5
+	VPAND Y12, Y4, Y5
 	VPADDB constant76<>(SB), Y5, Y5
 	VPSIGNB Y5, Y6, Y6
-	VPADDB constant29<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y4
 	VPMADDUBSW Y4, Y6, Y5
 	VPADDW Y5, Y0, Y0
@@ -36619,20 +37044,20 @@ l4:
 	VPBLENDD $128, Y7, Y5, Y5
 	VPBROADCASTD (R10)(R11*4), Y7
 	VPBLENDD $128, Y7, Y6, Y6
-	VPAND constant30<>(SB), Y4, Y7
+	VPAND Y13, Y4, Y7
 	VPADDB constant75<>(SB), Y7, Y7
 	VPSIGNB Y7, Y5, Y5
-	VPADDB constant29<>(SB), Y5, Y5
+	VPADDB Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y7
 	VPMADDUBSW Y7, Y5, Y8
 	VPADDW Y8, Y0, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+8)(SI), Y7
 	VPMADDUBSW Y7, Y5, Y8
 	VPADDW Y8, Y2, Y2
-	VPAND constant32<>(SB), Y4, Y5
+	VPAND Y12, Y4, Y5
 	VPADDB constant76<>(SB), Y5, Y5
 	VPSIGNB Y5, Y6, Y6
-	VPADDB constant29<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y4
 	VPMADDUBSW Y4, Y6, Y5
 	VPADDW Y5, Y0, Y0
@@ -36700,18 +37125,18 @@ l4:
 	VPBLENDD $128, Y7, Y5, Y5
 	VPBROADCASTD (R10)(R11*4), Y7
 	VPBLENDD $128, Y7, Y6, Y6
-	VPAND constant30<>(SB), Y4, Y7
+	VPAND Y13, Y4, Y7
 	VPADDB constant75<>(SB), Y7, Y7
 	VPSIGNB Y7, Y5, Y5
-	VPADDB constant29<>(SB), Y5, Y5
+	VPADDB Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y7
 	VPMADDUBSW Y7, Y5, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+16)(SI), Y7
 	VPMADDUBSW Y7, Y5, Y2
-	VPAND constant32<>(SB), Y4, Y5
+	VPAND Y12, Y4, Y5
 	VPADDB constant76<>(SB), Y5, Y5
 	VPSIGNB Y5, Y6, Y6
-	VPADDB constant29<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y4
 	VPMADDUBSW Y4, Y6, Y5
 	VPADDW Y5, Y0, Y0
@@ -36774,10 +37199,10 @@ l4:
 	VPBLENDD $128, Y7, Y5, Y5
 	VPBROADCASTD (R10)(R11*4), Y7
 	VPBLENDD $128, Y7, Y6, Y6
-	VPAND constant30<>(SB), Y4, Y7
+	VPAND Y13, Y4, Y7
 	VPADDB constant75<>(SB), Y7, Y7
 	VPSIGNB Y7, Y5, Y5
-	VPADDB constant29<>(SB), Y5, Y5
+	VPADDB Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y7
 	VPMADDUBSW Y7, Y5, Y8
 	VPADDW Y8, Y0, Y0
@@ -36785,10 +37210,10 @@ l4:
 	VPMADDUBSW Y7, Y5, Y8
 	VPADDW Y8, Y2, Y2
 	MOVQ a+0(FP), AX
-	VPAND constant32<>(SB), Y4, Y5
+	VPAND Y12, Y4, Y5
 	VPADDB constant76<>(SB), Y5, Y5
 	VPSIGNB Y5, Y6, Y6
-	VPADDB constant29<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y4
 	VPMADDUBSW Y4, Y6, Y5
 	VPADDW Y5, Y0, Y0
@@ -36806,7 +37231,7 @@ l4:
 	MOVQ 2464(R15), CX
 	ADDQ $-256, SI
 	VMOVUPS 1088(R15), Y4
-	VPSHUFB constant46<>(SB), Y4, Y4
+	VPSHUFB Y11, Y4, Y4
 	VPSLLW $4, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
@@ -36815,7 +37240,7 @@ l4:
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y3, Y3
 	VMOVUPS 1088(R15), Y4
-	VPSHUFB constant47<>(SB), Y4, Y4
+	VPSHUFB Y10, Y4, Y4
 	VPSLLW $4, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
@@ -36824,7 +37249,7 @@ l4:
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y3, Y3
 	VMOVUPS 1120(R15), Y4
-	VPSHUFB constant46<>(SB), Y4, Y4
+	VPSHUFB Y11, Y4, Y4
 	VPSLLW $4, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
@@ -36833,7 +37258,7 @@ l4:
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y3, Y3
 	VMOVUPS 1120(R15), Y4
-	VPSHUFB constant47<>(SB), Y4, Y4
+	VPSHUFB Y10, Y4, Y4
 	VPSLLW $4, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
@@ -36841,15 +37266,24 @@ l4:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+12)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y3, Y3
-	VPXOR X4, X4, X4
-	VPINSRW $0, 0(R8), X4, X4
-	VPINSRW $1, 0(R8)(R12*1), X4, X4
-	VPINSRW $2, 0(R8)(R12*2), X4, X4
-	VPINSRW $3, 0(R8)(R13*1), X4, X4
-	VPINSRW $4, 0(R9), X4, X4
-	VPINSRW $5, 0(R9)(R12*1), X4, X4
-	VPINSRW $6, 0(R9)(R12*2), X4, X4
-	VPINSRW $7, 0(R9)(R13*1), X4, X4
+	MOVQ CX, 2496(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVQ 2496(R15), CX
 	VCVTPH2PS X4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Y5
 	VCVTDQ2PS Y1, Y6
@@ -36878,9 +37312,19 @@ l4:
 	VZEROUPPER
 	RET
 
-TEXT ·unpackIQ3SAVX2(SB), $2496-8
+TEXT ·unpackIQ3SAVX2(SB), $2528-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant29<>(SB), Y15
+	VMOVUPS constant70<>(SB), Y14
+	VMOVUPS constant30<>(SB), Y13
+	VMOVUPS constant32<>(SB), Y12
+	VMOVUPS constant46<>(SB), Y11
+	VMOVUPS constant47<>(SB), Y10
+	VMOVUPS constant74<>(SB), Y9
+	VMOVUPS constant75<>(SB), Y8
+	VMOVUPS constant76<>(SB), Y7
+	VMOVUPS constant18<>(SB), Y6
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -36986,27 +37430,27 @@ l1:
 	VPUNPCKLDQ Y3, Y2, Y2
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPAND constant70<>(SB), Y1, Y2
+	VPAND Y14, Y1, Y2
 	VMOVUPS Y2, 512(R15)
 	VPSRLD $8, Y1, Y2
-	VPAND constant70<>(SB), Y2, Y2
+	VPAND Y14, Y2, Y2
 	VMOVUPS Y2, 544(R15)
 	VPSRLD $16, Y1, Y2
-	VPAND constant70<>(SB), Y2, Y2
+	VPAND Y14, Y2, Y2
 	VMOVUPS Y2, 576(R15)
 	VPSRLD $24, Y1, Y2
-	VPAND constant70<>(SB), Y2, Y2
+	VPAND Y14, Y2, Y2
 	VMOVUPS Y2, 608(R15)
-	VPAND constant70<>(SB), Y0, Y2
+	VPAND Y14, Y0, Y2
 	VMOVUPS Y2, 640(R15)
 	VPSRLD $8, Y0, Y2
-	VPAND constant70<>(SB), Y2, Y2
+	VPAND Y14, Y2, Y2
 	VMOVUPS Y2, 672(R15)
 	VPSRLD $16, Y0, Y2
-	VPAND constant70<>(SB), Y2, Y2
+	VPAND Y14, Y2, Y2
 	VMOVUPS Y2, 704(R15)
 	VPSRLD $24, Y0, Y2
-	VPAND constant70<>(SB), Y2, Y2
+	VPAND Y14, Y2, Y2
 	VMOVUPS Y2, 736(R15)
 	VMOVUPS 74(R8), X0
 	VINSERTI128 $1, 74(R9), Y0, Y0
@@ -37070,7 +37514,7 @@ l1:
 	VPSRLD $3, Y1, Y3
 	VPAND constant72<>(SB), Y3, Y3
 	VPOR Y3, Y2, Y2
-	VPADDB constant18<>(SB), Y2, Y2
+	VPADDB Y6, Y2, Y2
 	VMOVUPS Y2, 1024(R15)
 	VPSHUFB constant65<>(SB), Y0, Y1
 	VPSLLD $1, Y1, Y2
@@ -37078,35 +37522,35 @@ l1:
 	VPSRLD $3, Y1, Y3
 	VPAND constant72<>(SB), Y3, Y3
 	VPOR Y3, Y2, Y2
-	VPADDB constant18<>(SB), Y2, Y2
+	VPADDB Y6, Y2, Y2
 	VMOVUPS Y2, 1056(R15)
 	MOVQ CX, 2112(R15)
 	MOVQ $-256, CX
 
 l2:
 	VMOVUPS 256(R15)(CX*1), Y0
-	VPSHUFB constant46<>(SB), Y0, Y0
+	VPSHUFB Y11, Y0, Y0
 	VMOVUPS 256(R15)(CX*1), Y1
-	VPSHUFB constant47<>(SB), Y1, Y1
+	VPSHUFB Y10, Y1, Y1
 	VMOVUPS 512(R15)(CX*1), Y2
-	VPSHUFB constant46<>(SB), Y2, Y2
+	VPSHUFB Y11, Y2, Y2
 	VMOVUPS 512(R15)(CX*1), Y3
-	VPSHUFB constant47<>(SB), Y3, Y3
+	VPSHUFB Y10, Y3, Y3
 	VMOVUPS 768(R15)(CX*1), Y4
 	VPSLLD $15, Y4, Y4
 	VPAND constant73<>(SB), Y4, Y4
 	VPXOR 768(R15)(CX*1), Y4, Y4
 	VPSLLD $8, Y4, Y5
-	VPAND constant74<>(SB), Y5, Y5
+	VPAND Y9, Y5, Y5
 	VPOR Y5, Y0, Y0
 	VPSLLD $6, Y4, Y5
-	VPAND constant74<>(SB), Y5, Y5
+	VPAND Y9, Y5, Y5
 	VPOR Y5, Y1, Y1
 	VPSLLD $4, Y4, Y5
-	VPAND constant74<>(SB), Y5, Y5
+	VPAND Y9, Y5, Y5
 	VPOR Y5, Y2, Y2
 	VPSLLD $2, Y4, Y5
-	VPAND constant74<>(SB), Y5, Y5
+	VPAND Y9, Y5, Y5
 	VPOR Y5, Y3, Y3
 	VMOVUPS Y0, 1344(R15)(CX*1)
 	VMOVUPS Y1, 1600(R15)(CX*1)
@@ -37220,15 +37664,15 @@ l3:
 	VPBLENDD $128, Y3, Y1, Y1
 	VPBROADCASTD (R10)(R11*4), Y3
 	VPBLENDD $128, Y3, Y2, Y2
-	VPAND constant30<>(SB), Y0, Y3
-	VPADDB constant75<>(SB), Y3, Y3
+	VPAND Y13, Y0, Y3
+	VPADDB Y8, Y3, Y3
 	VPSIGNB Y3, Y1, Y1
-	VPADDB constant29<>(SB), Y1, Y1
+	VPADDB Y15, Y1, Y1
 	VMOVUPS Y1, 0(BX)
-	VPAND constant32<>(SB), Y0, Y1
-	VPADDB constant76<>(SB), Y1, Y1
+	VPAND Y12, Y0, Y1
+	VPADDB Y7, Y1, Y1
 	VPSIGNB Y1, Y2, Y2
-	VPADDB constant29<>(SB), Y2, Y2
+	VPADDB Y15, Y2, Y2
 	VMOVUPS Y2, 32(BX)
 	VMOVUPS 1024(R15)(CX*1), Y0
 	VPSHUFB constant35<>(SB), Y0, Y0
@@ -37286,15 +37730,15 @@ l3:
 	VPBLENDD $128, Y3, Y1, Y1
 	VPBROADCASTD (R10)(R11*4), Y3
 	VPBLENDD $128, Y3, Y2, Y2
-	VPAND constant30<>(SB), Y0, Y3
-	VPADDB constant75<>(SB), Y3, Y3
+	VPAND Y13, Y0, Y3
+	VPADDB Y8, Y3, Y3
 	VPSIGNB Y3, Y1, Y1
-	VPADDB constant29<>(SB), Y1, Y1
+	VPADDB Y15, Y1, Y1
 	VMOVUPS Y1, 64(BX)
-	VPAND constant32<>(SB), Y0, Y1
-	VPADDB constant76<>(SB), Y1, Y1
+	VPAND Y12, Y0, Y1
+	VPADDB Y7, Y1, Y1
 	VPSIGNB Y1, Y2, Y2
-	VPADDB constant29<>(SB), Y2, Y2
+	VPADDB Y15, Y2, Y2
 	VMOVUPS Y2, 96(BX)
 	VMOVUPS 2400(R15)(CX*1), Y0
 	VMOVUPS Y0, 128(BX)
@@ -37354,15 +37798,15 @@ l3:
 	VPBLENDD $128, Y3, Y1, Y1
 	VPBROADCASTD (R10)(R11*4), Y3
 	VPBLENDD $128, Y3, Y2, Y2
-	VPAND constant30<>(SB), Y0, Y3
-	VPADDB constant75<>(SB), Y3, Y3
+	VPAND Y13, Y0, Y3
+	VPADDB Y8, Y3, Y3
 	VPSIGNB Y3, Y1, Y1
-	VPADDB constant29<>(SB), Y1, Y1
+	VPADDB Y15, Y1, Y1
 	VMOVUPS Y1, 160(BX)
-	VPAND constant32<>(SB), Y0, Y1
-	VPADDB constant76<>(SB), Y1, Y1
+	VPAND Y12, Y0, Y1
+	VPADDB Y7, Y1, Y1
 	VPSIGNB Y1, Y2, Y2
-	VPADDB constant29<>(SB), Y2, Y2
+	VPADDB Y15, Y2, Y2
 	VMOVUPS Y2, 192(BX)
 	VMOVUPS 1024(R15)(CX*1), Y0
 	VPSHUFB constant33<>(SB), Y0, Y0
@@ -37420,16 +37864,16 @@ l3:
 	VPBLENDD $128, Y3, Y1, Y1
 	VPBROADCASTD (R10)(R11*4), Y3
 	VPBLENDD $128, Y3, Y2, Y2
-	VPAND constant30<>(SB), Y0, Y3
-	VPADDB constant75<>(SB), Y3, Y3
+	VPAND Y13, Y0, Y3
+	VPADDB Y8, Y3, Y3
 	VPSIGNB Y3, Y1, Y1
-	VPADDB constant29<>(SB), Y1, Y1
+	VPADDB Y15, Y1, Y1
 	VMOVUPS Y1, 224(BX)
 	MOVQ a+0(FP), AX
-	VPAND constant32<>(SB), Y0, Y1
-	VPADDB constant76<>(SB), Y1, Y1
+	VPAND Y12, Y0, Y1
+	VPADDB Y7, Y1, Y1
 	VPSIGNB Y1, Y2, Y2
-	VPADDB constant29<>(SB), Y2, Y2
+	VPADDB Y15, Y2, Y2
 	VMOVUPS Y2, 256(BX)
 	VMOVUPS 2400(R15)(CX*1), Y0
 	VMOVUPS Y0, 288(BX)
@@ -37439,30 +37883,39 @@ l3:
 	MOVQ 2400(R15), CX
 	ADDQ $-2560, BX
 	VMOVUPS 1024(R15), Y0
-	VPSHUFB constant46<>(SB), Y0, Y0
+	VPSHUFB Y11, Y0, Y0
 	VPSLLW $4, Y0, Y0
 	VMOVUPS Y0, 2560(BX)
 	VMOVUPS 1024(R15), Y0
-	VPSHUFB constant47<>(SB), Y0, Y0
+	VPSHUFB Y10, Y0, Y0
 	VPSLLW $4, Y0, Y0
 	VMOVUPS Y0, 2592(BX)
 	VMOVUPS 1056(R15), Y0
-	VPSHUFB constant46<>(SB), Y0, Y0
+	VPSHUFB Y11, Y0, Y0
 	VPSLLW $4, Y0, Y0
 	VMOVUPS Y0, 2624(BX)
 	VMOVUPS 1056(R15), Y0
-	VPSHUFB constant47<>(SB), Y0, Y0
+	VPSHUFB Y10, Y0, Y0
 	VPSLLW $4, Y0, Y0
 	VMOVUPS Y0, 2656(BX)
-	VPXOR X0, X0, X0
-	VPINSRW $0, 0(R8), X0, X0
-	VPINSRW $1, 0(R8)(R12*1), X0, X0
-	VPINSRW $2, 0(R8)(R12*2), X0, X0
-	VPINSRW $3, 0(R8)(R13*1), X0, X0
-	VPINSRW $4, 0(R9), X0, X0
-	VPINSRW $5, 0(R9)(R12*1), X0, X0
-	VPINSRW $6, 0(R9)(R12*2), X0, X0
-	VPINSRW $7, 0(R9)(R13*1), X0, X0
+	MOVQ CX, 2432(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X0
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X0, X0
+	MOVQ 2432(R15), CX
 	VCVTPH2PS X0, Y0
 	VMOVUPS Y0, 2688(BX)
 	ADDQ $110, R8
@@ -38333,9 +38786,17 @@ l3:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ3XXSx1AVX2(SB), $2272-8
+TEXT ·directIQ3XXSx1AVX2(SB), $2304-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant86<>(SB), Y15
+	VMOVUPS constant30<>(SB), Y14
+	VMOVUPS constant32<>(SB), Y13
+	VMOVUPS constant75<>(SB), Y12
+	VMOVUPS constant76<>(SB), Y11
+	VMOVUPS constant18<>(SB), Y10
+	VMOVUPS constant22<>(SB), Y9
+	VMOVUPS constant42<>(SB), Y8
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -38467,7 +38928,7 @@ l2:
 	VPSRLD $3, Y2, Y3
 	VPAND constant80<>(SB), Y3, Y3
 	VPOR Y3, Y4, Y4
-	VPADDB constant18<>(SB), Y4, Y4
+	VPADDB Y10, Y4, Y4
 	VMOVUPS Y4, 800(R15)
 	VMOVUPS Y2, 640(R15)
 	VMOVUPS 82(R8), X2
@@ -38500,7 +38961,7 @@ l2:
 	VPSRLD $3, Y2, Y3
 	VPAND constant80<>(SB), Y3, Y3
 	VPOR Y3, Y4, Y4
-	VPADDB constant18<>(SB), Y4, Y4
+	VPADDB Y10, Y4, Y4
 	VMOVUPS Y4, 832(R15)
 	VMOVUPS Y2, 768(R15)
 	MOVQ CX, 1888(R15)
@@ -38524,7 +38985,7 @@ l3:
 	MOVQ 1888(R15), CX
 	MOVQ productArgs_book(AX), R10
 	VMOVUPS 800(R15), Y2
-	VPSHUFB constant42<>(SB), Y2, Y2
+	VPSHUFB Y8, Y2, Y2
 	VMOVUPS Y2, 1920(R15)
 	VMOVUPS 800(R15), Y2
 	VPSHUFB constant44<>(SB), Y2, Y2
@@ -38536,7 +38997,7 @@ l3:
 	VPSHUFB constant45<>(SB), Y2, Y2
 	VMOVUPS Y2, 2016(R15)
 	VMOVUPS 832(R15), Y2
-	VPSHUFB constant42<>(SB), Y2, Y2
+	VPSHUFB Y8, Y2, Y2
 	VMOVUPS Y2, 2048(R15)
 	VMOVUPS 832(R15), Y2
 	VPSHUFB constant44<>(SB), Y2, Y2
@@ -38584,9 +39045,9 @@ l4:
 	VPSLLD $3, Y3, Y3
 	VPAND constant84<>(SB), Y3, Y3
 	VPOR Y3, Y2, Y2
-	VPAND constant22<>(SB), Y2, Y3
+	VPAND Y9, Y2, Y3
 	VPSRLD $4, Y2, Y4
-	VPAND constant22<>(SB), Y4, Y4
+	VPAND Y9, Y4, Y4
 	VPXOR Y3, Y4, Y4
 	VMOVUPS constant85<>(SB), Y5
 	VPSHUFB Y4, Y5, Y4
@@ -38646,16 +39107,16 @@ l4:
 	VPBLENDD $128, Y6, Y4, Y4
 	VPBROADCASTD (R10)(R11*4), Y6
 	VPBLENDD $128, Y6, Y5, Y5
-	VPAND constant30<>(SB), Y3, Y6
-	VPADDB constant75<>(SB), Y6, Y6
+	VPAND Y14, Y3, Y6
+	VPADDB Y12, Y6, Y6
 	VPSIGNB Y6, Y4, Y4
-	VPADDB constant86<>(SB), Y4, Y4
+	VPADDB Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y6
 	VPMADDUBSW Y6, Y4, Y0
-	VPAND constant32<>(SB), Y3, Y4
-	VPADDB constant76<>(SB), Y4, Y4
+	VPAND Y13, Y3, Y4
+	VPADDB Y11, Y4, Y4
 	VPSIGNB Y4, Y5, Y5
-	VPADDB constant86<>(SB), Y5, Y5
+	VPADDB Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y3
 	VPMADDUBSW Y3, Y5, Y4
 	VPADDW Y4, Y0, Y0
@@ -38714,17 +39175,17 @@ l4:
 	VPBLENDD $128, Y6, Y4, Y4
 	VPBROADCASTD (R10)(R11*4), Y6
 	VPBLENDD $128, Y6, Y5, Y5
-	VPAND constant30<>(SB), Y3, Y6
-	VPADDB constant75<>(SB), Y6, Y6
+	VPAND Y14, Y3, Y6
+	VPADDB Y12, Y6, Y6
 	VPSIGNB Y6, Y4, Y4
-	VPADDB constant86<>(SB), Y4, Y4
+	VPADDB Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y6
 	VPMADDUBSW Y6, Y4, Y7
 	VPADDW Y7, Y0, Y0
-	VPAND constant32<>(SB), Y3, Y4
-	VPADDB constant76<>(SB), Y4, Y4
+	VPAND Y13, Y3, Y4
+	VPADDB Y11, Y4, Y4
 	VPSIGNB Y4, Y5, Y5
-	VPADDB constant86<>(SB), Y5, Y5
+	VPADDB Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y3
 	VPMADDUBSW Y3, Y5, Y4
 	VPADDW Y4, Y0, Y0
@@ -38788,16 +39249,16 @@ l4:
 	VPBLENDD $128, Y6, Y4, Y4
 	VPBROADCASTD (R10)(R11*4), Y6
 	VPBLENDD $128, Y6, Y5, Y5
-	VPAND constant30<>(SB), Y3, Y6
-	VPADDB constant75<>(SB), Y6, Y6
+	VPAND Y14, Y3, Y6
+	VPADDB Y12, Y6, Y6
 	VPSIGNB Y6, Y4, Y4
-	VPADDB constant86<>(SB), Y4, Y4
+	VPADDB Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y6
 	VPMADDUBSW Y6, Y4, Y0
-	VPAND constant32<>(SB), Y3, Y4
-	VPADDB constant76<>(SB), Y4, Y4
+	VPAND Y13, Y3, Y4
+	VPADDB Y11, Y4, Y4
 	VPSIGNB Y4, Y5, Y5
-	VPADDB constant86<>(SB), Y5, Y5
+	VPADDB Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y3
 	VPMADDUBSW Y3, Y5, Y4
 	VPADDW Y4, Y0, Y0
@@ -38856,18 +39317,18 @@ l4:
 	VPBLENDD $128, Y6, Y4, Y4
 	VPBROADCASTD (R10)(R11*4), Y6
 	VPBLENDD $128, Y6, Y5, Y5
-	VPAND constant30<>(SB), Y3, Y6
-	VPADDB constant75<>(SB), Y6, Y6
+	VPAND Y14, Y3, Y6
+	VPADDB Y12, Y6, Y6
 	VPSIGNB Y6, Y4, Y4
-	VPADDB constant86<>(SB), Y4, Y4
+	VPADDB Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y6
 	VPMADDUBSW Y6, Y4, Y7
 	VPADDW Y7, Y0, Y0
 	MOVQ a+0(FP), AX
-	VPAND constant32<>(SB), Y3, Y4
-	VPADDB constant76<>(SB), Y4, Y4
+	VPAND Y13, Y3, Y4
+	VPADDB Y11, Y4, Y4
 	VPSIGNB Y4, Y5, Y5
-	VPADDB constant86<>(SB), Y5, Y5
+	VPADDB Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y3
 	VPMADDUBSW Y3, Y5, Y4
 	VPADDW Y4, Y0, Y0
@@ -38883,15 +39344,24 @@ l4:
 	MOVQ 2176(R15), CX
 	ADDQ $-256, SI
 	ADDQ $-64, BX
-	VPXOR X2, X2, X2
-	VPINSRW $0, 0(R8), X2, X2
-	VPINSRW $1, 0(R8)(R12*1), X2, X2
-	VPINSRW $2, 0(R8)(R12*2), X2, X2
-	VPINSRW $3, 0(R8)(R13*1), X2, X2
-	VPINSRW $4, 0(R9), X2, X2
-	VPINSRW $5, 0(R9)(R12*1), X2, X2
-	VPINSRW $6, 0(R9)(R12*2), X2, X2
-	VPINSRW $7, 0(R9)(R13*1), X2, X2
+	MOVQ CX, 2208(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X2
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X2, X2
+	MOVQ 2208(R15), CX
 	VCVTPH2PS X2, Y2
 	VMULPS constant87<>(SB), Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Y3
@@ -38913,9 +39383,15 @@ l4:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ3XXSx2AVX2(SB), $2304-8
+TEXT ·directIQ3XXSx2AVX2(SB), $2336-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant86<>(SB), Y15
+	VMOVUPS constant30<>(SB), Y14
+	VMOVUPS constant32<>(SB), Y13
+	VMOVUPS constant75<>(SB), Y12
+	VMOVUPS constant76<>(SB), Y11
+	VMOVUPS constant18<>(SB), Y10
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -39051,7 +39527,7 @@ l2:
 	VPSRLD $3, Y4, Y5
 	VPAND constant80<>(SB), Y5, Y5
 	VPOR Y5, Y6, Y6
-	VPADDB constant18<>(SB), Y6, Y6
+	VPADDB Y10, Y6, Y6
 	VMOVUPS Y6, 832(R15)
 	VMOVUPS Y4, 672(R15)
 	VMOVUPS 82(R8), X4
@@ -39084,7 +39560,7 @@ l2:
 	VPSRLD $3, Y4, Y5
 	VPAND constant80<>(SB), Y5, Y5
 	VPOR Y5, Y6, Y6
-	VPADDB constant18<>(SB), Y6, Y6
+	VPADDB Y10, Y6, Y6
 	VMOVUPS Y6, 864(R15)
 	VMOVUPS Y4, 800(R15)
 	MOVQ CX, 1920(R15)
@@ -39232,18 +39708,18 @@ l4:
 	VPBLENDD $128, Y8, Y6, Y6
 	VPBROADCASTD (R10)(R11*4), Y8
 	VPBLENDD $128, Y8, Y7, Y7
-	VPAND constant30<>(SB), Y5, Y8
-	VPADDB constant75<>(SB), Y8, Y8
+	VPAND Y14, Y5, Y8
+	VPADDB Y12, Y8, Y8
 	VPSIGNB Y8, Y6, Y6
-	VPADDB constant86<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y8
 	VPMADDUBSW Y8, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+0)(SI), Y8
 	VPMADDUBSW Y8, Y6, Y2
-	VPAND constant32<>(SB), Y5, Y6
-	VPADDB constant76<>(SB), Y6, Y6
+	VPAND Y13, Y5, Y6
+	VPADDB Y11, Y6, Y6
 	VPSIGNB Y6, Y7, Y7
-	VPADDB constant86<>(SB), Y7, Y7
+	VPADDB Y15, Y7, Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y5
 	VPMADDUBSW Y5, Y7, Y6
 	VPADDW Y6, Y0, Y0
@@ -39305,20 +39781,20 @@ l4:
 	VPBLENDD $128, Y8, Y6, Y6
 	VPBROADCASTD (R10)(R11*4), Y8
 	VPBLENDD $128, Y8, Y7, Y7
-	VPAND constant30<>(SB), Y5, Y8
-	VPADDB constant75<>(SB), Y8, Y8
+	VPAND Y14, Y5, Y8
+	VPADDB Y12, Y8, Y8
 	VPSIGNB Y8, Y6, Y6
-	VPADDB constant86<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y8
 	VPMADDUBSW Y8, Y6, Y9
 	VPADDW Y9, Y0, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+8)(SI), Y8
 	VPMADDUBSW Y8, Y6, Y9
 	VPADDW Y9, Y2, Y2
-	VPAND constant32<>(SB), Y5, Y6
-	VPADDB constant76<>(SB), Y6, Y6
+	VPAND Y13, Y5, Y6
+	VPADDB Y11, Y6, Y6
 	VPSIGNB Y6, Y7, Y7
-	VPADDB constant86<>(SB), Y7, Y7
+	VPADDB Y15, Y7, Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y5
 	VPMADDUBSW Y5, Y7, Y6
 	VPADDW Y6, Y0, Y0
@@ -39389,18 +39865,18 @@ l4:
 	VPBLENDD $128, Y8, Y6, Y6
 	VPBROADCASTD (R10)(R11*4), Y8
 	VPBLENDD $128, Y8, Y7, Y7
-	VPAND constant30<>(SB), Y5, Y8
-	VPADDB constant75<>(SB), Y8, Y8
+	VPAND Y14, Y5, Y8
+	VPADDB Y12, Y8, Y8
 	VPSIGNB Y8, Y6, Y6
-	VPADDB constant86<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y8
 	VPMADDUBSW Y8, Y6, Y0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+16)(SI), Y8
 	VPMADDUBSW Y8, Y6, Y2
-	VPAND constant32<>(SB), Y5, Y6
-	VPADDB constant76<>(SB), Y6, Y6
+	VPAND Y13, Y5, Y6
+	VPADDB Y11, Y6, Y6
 	VPSIGNB Y6, Y7, Y7
-	VPADDB constant86<>(SB), Y7, Y7
+	VPADDB Y15, Y7, Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y5
 	VPMADDUBSW Y5, Y7, Y6
 	VPADDW Y6, Y0, Y0
@@ -39462,10 +39938,10 @@ l4:
 	VPBLENDD $128, Y8, Y6, Y6
 	VPBROADCASTD (R10)(R11*4), Y8
 	VPBLENDD $128, Y8, Y7, Y7
-	VPAND constant30<>(SB), Y5, Y8
-	VPADDB constant75<>(SB), Y8, Y8
+	VPAND Y14, Y5, Y8
+	VPADDB Y12, Y8, Y8
 	VPSIGNB Y8, Y6, Y6
-	VPADDB constant86<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y8
 	VPMADDUBSW Y8, Y6, Y9
 	VPADDW Y9, Y0, Y0
@@ -39473,10 +39949,10 @@ l4:
 	VPMADDUBSW Y8, Y6, Y9
 	VPADDW Y9, Y2, Y2
 	MOVQ a+0(FP), AX
-	VPAND constant32<>(SB), Y5, Y6
-	VPADDB constant76<>(SB), Y6, Y6
+	VPAND Y13, Y5, Y6
+	VPADDB Y11, Y6, Y6
 	VPSIGNB Y6, Y7, Y7
-	VPADDB constant86<>(SB), Y7, Y7
+	VPADDB Y15, Y7, Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y5
 	VPMADDUBSW Y5, Y7, Y6
 	VPADDW Y6, Y0, Y0
@@ -39499,15 +39975,24 @@ l4:
 	MOVQ 2208(R15), CX
 	ADDQ $-256, SI
 	ADDQ $-64, BX
-	VPXOR X4, X4, X4
-	VPINSRW $0, 0(R8), X4, X4
-	VPINSRW $1, 0(R8)(R12*1), X4, X4
-	VPINSRW $2, 0(R8)(R12*2), X4, X4
-	VPINSRW $3, 0(R8)(R13*1), X4, X4
-	VPINSRW $4, 0(R9), X4, X4
-	VPINSRW $5, 0(R9)(R12*1), X4, X4
-	VPINSRW $6, 0(R9)(R12*2), X4, X4
-	VPINSRW $7, 0(R9)(R13*1), X4, X4
+	MOVQ CX, 2240(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVQ 2240(R15), CX
 	VCVTPH2PS X4, Y4
 	VMULPS constant87<>(SB), Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Y5
@@ -39537,9 +40022,20 @@ l4:
 	VZEROUPPER
 	RET
 
-TEXT ·unpackIQ3XXSAVX2(SB), $2240-8
+TEXT ·unpackIQ3XXSAVX2(SB), $2272-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant86<>(SB), Y15
+	VMOVUPS constant30<>(SB), Y14
+	VMOVUPS constant32<>(SB), Y13
+	VMOVUPS constant75<>(SB), Y12
+	VMOVUPS constant76<>(SB), Y11
+	VMOVUPS constant18<>(SB), Y10
+	VMOVUPS constant22<>(SB), Y9
+	VMOVUPS constant42<>(SB), Y8
+	VMOVUPS constant43<>(SB), Y7
+	VMOVUPS constant44<>(SB), Y6
+	VMOVUPS constant45<>(SB), Y5
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -39663,7 +40159,7 @@ l1:
 	VPSRLD $3, Y0, Y1
 	VPAND constant80<>(SB), Y1, Y1
 	VPOR Y1, Y2, Y2
-	VPADDB constant18<>(SB), Y2, Y2
+	VPADDB Y10, Y2, Y2
 	VMOVUPS Y2, 768(R15)
 	VMOVUPS Y0, 608(R15)
 	VMOVUPS 82(R8), X0
@@ -39696,7 +40192,7 @@ l1:
 	VPSRLD $3, Y0, Y1
 	VPAND constant80<>(SB), Y1, Y1
 	VPOR Y1, Y2, Y2
-	VPADDB constant18<>(SB), Y2, Y2
+	VPADDB Y10, Y2, Y2
 	VMOVUPS Y2, 800(R15)
 	VMOVUPS Y0, 736(R15)
 	MOVQ CX, 1856(R15)
@@ -39720,28 +40216,28 @@ l2:
 	MOVQ 1856(R15), CX
 	MOVQ productArgs_book(AX), R10
 	VMOVUPS 768(R15), Y0
-	VPSHUFB constant42<>(SB), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
 	VMOVUPS Y0, 1888(R15)
 	VMOVUPS 768(R15), Y0
-	VPSHUFB constant44<>(SB), Y0, Y0
+	VPSHUFB Y6, Y0, Y0
 	VMOVUPS Y0, 1920(R15)
 	VMOVUPS 768(R15), Y0
-	VPSHUFB constant43<>(SB), Y0, Y0
+	VPSHUFB Y7, Y0, Y0
 	VMOVUPS Y0, 1952(R15)
 	VMOVUPS 768(R15), Y0
-	VPSHUFB constant45<>(SB), Y0, Y0
+	VPSHUFB Y5, Y0, Y0
 	VMOVUPS Y0, 1984(R15)
 	VMOVUPS 800(R15), Y0
-	VPSHUFB constant42<>(SB), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
 	VMOVUPS Y0, 2016(R15)
 	VMOVUPS 800(R15), Y0
-	VPSHUFB constant44<>(SB), Y0, Y0
+	VPSHUFB Y6, Y0, Y0
 	VMOVUPS Y0, 2048(R15)
 	VMOVUPS 800(R15), Y0
-	VPSHUFB constant43<>(SB), Y0, Y0
+	VPSHUFB Y7, Y0, Y0
 	VMOVUPS Y0, 2080(R15)
 	VMOVUPS 800(R15), Y0
-	VPSHUFB constant45<>(SB), Y0, Y0
+	VPSHUFB Y5, Y0, Y0
 	VMOVUPS Y0, 2112(R15)
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
@@ -39781,9 +40277,9 @@ l3:
 	VPSLLD $3, Y1, Y1
 	VPAND constant84<>(SB), Y1, Y1
 	VPOR Y1, Y0, Y0
-	VPAND constant22<>(SB), Y0, Y1
+	VPAND Y9, Y0, Y1
 	VPSRLD $4, Y0, Y2
-	VPAND constant22<>(SB), Y2, Y2
+	VPAND Y9, Y2, Y2
 	VPXOR Y1, Y2, Y2
 	VMOVUPS constant85<>(SB), Y3
 	VPSHUFB Y2, Y3, Y2
@@ -39843,15 +40339,15 @@ l3:
 	VPBLENDD $128, Y4, Y2, Y2
 	VPBROADCASTD (R10)(R11*4), Y4
 	VPBLENDD $128, Y4, Y3, Y3
-	VPAND constant30<>(SB), Y1, Y4
-	VPADDB constant75<>(SB), Y4, Y4
+	VPAND Y14, Y1, Y4
+	VPADDB Y12, Y4, Y4
 	VPSIGNB Y4, Y2, Y2
-	VPADDB constant86<>(SB), Y2, Y2
+	VPADDB Y15, Y2, Y2
 	VMOVUPS Y2, 0(BX)
-	VPAND constant32<>(SB), Y1, Y2
-	VPADDB constant76<>(SB), Y2, Y2
+	VPAND Y13, Y1, Y2
+	VPADDB Y11, Y2, Y2
 	VPSIGNB Y2, Y3, Y3
-	VPADDB constant86<>(SB), Y3, Y3
+	VPADDB Y15, Y3, Y3
 	VMOVUPS Y3, 32(BX)
 	VPSHUFB constant35<>(SB), Y0, Y1
 	MOVL 1344(R15)(CX*1), R11
@@ -39908,15 +40404,15 @@ l3:
 	VPBLENDD $128, Y4, Y2, Y2
 	VPBROADCASTD (R10)(R11*4), Y4
 	VPBLENDD $128, Y4, Y3, Y3
-	VPAND constant30<>(SB), Y1, Y4
-	VPADDB constant75<>(SB), Y4, Y4
+	VPAND Y14, Y1, Y4
+	VPADDB Y12, Y4, Y4
 	VPSIGNB Y4, Y2, Y2
-	VPADDB constant86<>(SB), Y2, Y2
+	VPADDB Y15, Y2, Y2
 	VMOVUPS Y2, 64(BX)
-	VPAND constant32<>(SB), Y1, Y2
-	VPADDB constant76<>(SB), Y2, Y2
+	VPAND Y13, Y1, Y2
+	VPADDB Y11, Y2, Y2
 	VPSIGNB Y2, Y3, Y3
-	VPADDB constant86<>(SB), Y3, Y3
+	VPADDB Y15, Y3, Y3
 	VMOVUPS Y3, 96(BX)
 	VMOVUPS 2144(R15)(CX*1), Y1
 	VMOVUPS Y1, 128(BX)
@@ -39975,15 +40471,15 @@ l3:
 	VPBLENDD $128, Y4, Y2, Y2
 	VPBROADCASTD (R10)(R11*4), Y4
 	VPBLENDD $128, Y4, Y3, Y3
-	VPAND constant30<>(SB), Y1, Y4
-	VPADDB constant75<>(SB), Y4, Y4
+	VPAND Y14, Y1, Y4
+	VPADDB Y12, Y4, Y4
 	VPSIGNB Y4, Y2, Y2
-	VPADDB constant86<>(SB), Y2, Y2
+	VPADDB Y15, Y2, Y2
 	VMOVUPS Y2, 160(BX)
-	VPAND constant32<>(SB), Y1, Y2
-	VPADDB constant76<>(SB), Y2, Y2
+	VPAND Y13, Y1, Y2
+	VPADDB Y11, Y2, Y2
 	VPSIGNB Y2, Y3, Y3
-	VPADDB constant86<>(SB), Y3, Y3
+	VPADDB Y15, Y3, Y3
 	VMOVUPS Y3, 192(BX)
 	VPSHUFB constant33<>(SB), Y0, Y1
 	MOVL 1856(R15)(CX*1), R11
@@ -40040,16 +40536,16 @@ l3:
 	VPBLENDD $128, Y4, Y2, Y2
 	VPBROADCASTD (R10)(R11*4), Y4
 	VPBLENDD $128, Y4, Y3, Y3
-	VPAND constant30<>(SB), Y1, Y4
-	VPADDB constant75<>(SB), Y4, Y4
+	VPAND Y14, Y1, Y4
+	VPADDB Y12, Y4, Y4
 	VPSIGNB Y4, Y2, Y2
-	VPADDB constant86<>(SB), Y2, Y2
+	VPADDB Y15, Y2, Y2
 	VMOVUPS Y2, 224(BX)
 	MOVQ a+0(FP), AX
-	VPAND constant32<>(SB), Y1, Y2
-	VPADDB constant76<>(SB), Y2, Y2
+	VPAND Y13, Y1, Y2
+	VPADDB Y11, Y2, Y2
 	VPSIGNB Y2, Y3, Y3
-	VPADDB constant86<>(SB), Y3, Y3
+	VPADDB Y15, Y3, Y3
 	VMOVUPS Y3, 256(BX)
 	VMOVUPS 2144(R15)(CX*1), Y1
 	VMOVUPS Y1, 288(BX)
@@ -40058,15 +40554,24 @@ l3:
 	JNZ l3
 	MOVQ 2144(R15), CX
 	ADDQ $-2560, BX
-	VPXOR X0, X0, X0
-	VPINSRW $0, 0(R8), X0, X0
-	VPINSRW $1, 0(R8)(R12*1), X0, X0
-	VPINSRW $2, 0(R8)(R12*2), X0, X0
-	VPINSRW $3, 0(R8)(R13*1), X0, X0
-	VPINSRW $4, 0(R9), X0, X0
-	VPINSRW $5, 0(R9)(R12*1), X0, X0
-	VPINSRW $6, 0(R9)(R12*2), X0, X0
-	VPINSRW $7, 0(R9)(R13*1), X0, X0
+	MOVQ CX, 2176(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X0
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X0, X0
+	MOVQ 2176(R15), CX
 	VCVTPH2PS X0, Y0
 	VMULPS constant87<>(SB), Y0, Y0
 	VMOVUPS Y0, 2560(BX)
@@ -40079,9 +40584,14 @@ l3:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ2Sx1AVX2(SB), $2080-8
+TEXT ·directIQ2Sx1AVX2(SB), $2112-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant70<>(SB), Y15
+	VMOVUPS constant93<>(SB), Y14
+	VMOVUPS constant46<>(SB), Y13
+	VMOVUPS constant47<>(SB), Y12
+	VMOVUPS constant18<>(SB), Y11
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -40199,27 +40709,27 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant70<>(SB), Y5, Y4
+	VPAND Y15, Y5, Y4
 	VMOVUPS Y4, 544(R15)
 	VPSRLD $8, Y5, Y4
-	VPAND constant70<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VMOVUPS Y4, 576(R15)
 	VPSRLD $16, Y5, Y4
-	VPAND constant70<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VMOVUPS Y4, 608(R15)
 	VPSRLD $24, Y5, Y4
-	VPAND constant70<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VMOVUPS Y4, 640(R15)
-	VPAND constant70<>(SB), Y6, Y4
+	VPAND Y15, Y6, Y4
 	VMOVUPS Y4, 672(R15)
 	VPSRLD $8, Y6, Y4
-	VPAND constant70<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VMOVUPS Y4, 704(R15)
 	VPSRLD $16, Y6, Y4
-	VPAND constant70<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VMOVUPS Y4, 736(R15)
 	VPSRLD $24, Y6, Y4
-	VPAND constant70<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VMOVUPS Y4, 768(R15)
 	VPSHUFB constant58<>(SB), Y3, Y4
 	VPSLLD $1, Y4, Y5
@@ -40227,7 +40737,7 @@ l2:
 	VPSRLD $3, Y4, Y6
 	VPAND constant72<>(SB), Y6, Y6
 	VPOR Y6, Y5, Y5
-	VPADDB constant18<>(SB), Y5, Y5
+	VPADDB Y11, Y5, Y5
 	VMOVUPS Y5, 800(R15)
 	VPSHUFB constant65<>(SB), Y3, Y4
 	VPSLLD $1, Y4, Y5
@@ -40235,7 +40745,7 @@ l2:
 	VPSRLD $3, Y4, Y6
 	VPAND constant72<>(SB), Y6, Y6
 	VPOR Y6, Y5, Y5
-	VPADDB constant18<>(SB), Y5, Y5
+	VPADDB Y11, Y5, Y5
 	VMOVUPS Y5, 832(R15)
 	VPSHUFB constant58<>(SB), Y2, Y4
 	VPSLLD $1, Y4, Y5
@@ -40243,7 +40753,7 @@ l2:
 	VPSRLD $3, Y4, Y6
 	VPAND constant72<>(SB), Y6, Y6
 	VPOR Y6, Y5, Y5
-	VPADDB constant18<>(SB), Y5, Y5
+	VPADDB Y11, Y5, Y5
 	VMOVUPS Y5, 864(R15)
 	VPSHUFB constant65<>(SB), Y2, Y4
 	VPSLLD $1, Y4, Y5
@@ -40251,16 +40761,16 @@ l2:
 	VPSRLD $3, Y4, Y6
 	VPAND constant72<>(SB), Y6, Y6
 	VPOR Y6, Y5, Y5
-	VPADDB constant18<>(SB), Y5, Y5
+	VPADDB Y11, Y5, Y5
 	VMOVUPS Y5, 896(R15)
 	MOVQ CX, 1440(R15)
 	MOVQ $-256, CX
 
 l3:
 	VMOVUPS 288(R15)(CX*1), Y2
-	VPSHUFB constant46<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VMOVUPS 288(R15)(CX*1), Y3
-	VPSHUFB constant47<>(SB), Y3, Y3
+	VPSHUFB Y12, Y3, Y3
 	VMOVUPS 800(R15)(CX*1), Y4
 	VPSLLD $14, Y4, Y4
 	VPAND constant73<>(SB), Y4, Y4
@@ -40405,7 +40915,7 @@ l4:
 	VPAND constant30<>(SB), Y2, Y8
 	VPADDB constant75<>(SB), Y8, Y8
 	VPSIGNB Y8, Y7, Y7
-	VPADDB constant93<>(SB), Y7, Y7
+	VPADDB Y14, Y7, Y7
 	VMOVUPS constant21<>(SB), Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y9
 	VPMADDUBSW Y9, Y7, Y10
@@ -40414,7 +40924,7 @@ l4:
 	VPAND constant32<>(SB), Y2, Y5
 	VPADDB constant76<>(SB), Y5, Y5
 	VPSIGNB Y5, Y3, Y3
-	VPADDB constant93<>(SB), Y3, Y3
+	VPADDB Y14, Y3, Y3
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y2
 	VPMADDUBSW Y2, Y3, Y5
 	VPMADDWD Y8, Y5, Y5
@@ -40425,7 +40935,7 @@ l4:
 	VPAND constant30<>(SB), Y2, Y5
 	VPADDB constant75<>(SB), Y5, Y5
 	VPSIGNB Y5, Y3, Y3
-	VPADDB constant93<>(SB), Y3, Y3
+	VPADDB Y14, Y3, Y3
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y5
 	VPMADDUBSW Y5, Y3, Y7
 	VPMADDWD Y8, Y7, Y7
@@ -40434,7 +40944,7 @@ l4:
 	VPAND constant32<>(SB), Y2, Y3
 	VPADDB constant76<>(SB), Y3, Y3
 	VPSIGNB Y3, Y4, Y4
-	VPADDB constant93<>(SB), Y4, Y4
+	VPADDB Y14, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y2
 	VPMADDUBSW Y2, Y4, Y3
 	VPMADDWD Y8, Y3, Y3
@@ -40500,7 +41010,7 @@ l4:
 	VPAND constant30<>(SB), Y2, Y9
 	VPADDB constant75<>(SB), Y9, Y9
 	VPSIGNB Y9, Y7, Y7
-	VPADDB constant93<>(SB), Y7, Y7
+	VPADDB Y14, Y7, Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VPMADDUBSW Y9, Y7, Y10
 	VPMADDWD Y8, Y10, Y0
@@ -40508,7 +41018,7 @@ l4:
 	VPAND constant32<>(SB), Y2, Y5
 	VPADDB constant76<>(SB), Y5, Y5
 	VPSIGNB Y5, Y3, Y3
-	VPADDB constant93<>(SB), Y3, Y3
+	VPADDB Y14, Y3, Y3
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y2
 	VPMADDUBSW Y2, Y3, Y5
 	VPMADDWD Y8, Y5, Y5
@@ -40519,7 +41029,7 @@ l4:
 	VPAND constant30<>(SB), Y2, Y5
 	VPADDB constant75<>(SB), Y5, Y5
 	VPSIGNB Y5, Y3, Y3
-	VPADDB constant93<>(SB), Y3, Y3
+	VPADDB Y14, Y3, Y3
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y5
 	VPMADDUBSW Y5, Y3, Y7
 	VPMADDWD Y8, Y7, Y7
@@ -40529,7 +41039,7 @@ l4:
 	VPAND constant32<>(SB), Y2, Y3
 	VPADDB constant76<>(SB), Y3, Y3
 	VPSIGNB Y3, Y4, Y4
-	VPADDB constant93<>(SB), Y4, Y4
+	VPADDB Y14, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y2
 	VPMADDUBSW Y2, Y4, Y3
 	VPMADDWD Y8, Y3, Y3
@@ -40543,62 +41053,71 @@ l4:
 	MOVQ 1984(R15), CX
 	ADDQ $-256, SI
 	VMOVUPS 800(R15), Y2
-	VPSHUFB constant46<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VPSLLW $6, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Y3
 	VPMADDWD Y3, Y2, Y4
 	VPADDD Y4, Y1, Y1
 	VMOVUPS 800(R15), Y2
-	VPSHUFB constant47<>(SB), Y2, Y2
+	VPSHUFB Y12, Y2, Y2
 	VPSLLW $6, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Y3
 	VPMADDWD Y3, Y2, Y4
 	VPADDD Y4, Y1, Y1
 	VMOVUPS 832(R15), Y2
-	VPSHUFB constant46<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VPSLLW $6, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Y3
 	VPMADDWD Y3, Y2, Y4
 	VPADDD Y4, Y1, Y1
 	VMOVUPS 832(R15), Y2
-	VPSHUFB constant47<>(SB), Y2, Y2
+	VPSHUFB Y12, Y2, Y2
 	VPSLLW $6, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Y3
 	VPMADDWD Y3, Y2, Y4
 	VPADDD Y4, Y1, Y1
 	VMOVUPS 864(R15), Y2
-	VPSHUFB constant46<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VPSLLW $6, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Y3
 	VPMADDWD Y3, Y2, Y4
 	VPADDD Y4, Y1, Y1
 	VMOVUPS 864(R15), Y2
-	VPSHUFB constant47<>(SB), Y2, Y2
+	VPSHUFB Y12, Y2, Y2
 	VPSLLW $6, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Y3
 	VPMADDWD Y3, Y2, Y4
 	VPADDD Y4, Y1, Y1
 	VMOVUPS 896(R15), Y2
-	VPSHUFB constant46<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VPSLLW $6, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Y3
 	VPMADDWD Y3, Y2, Y4
 	VPADDD Y4, Y1, Y1
 	VMOVUPS 896(R15), Y2
-	VPSHUFB constant47<>(SB), Y2, Y2
+	VPSHUFB Y12, Y2, Y2
 	VPSLLW $6, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Y3
 	VPMADDWD Y3, Y2, Y4
 	VPADDD Y4, Y1, Y1
-	VPXOR X2, X2, X2
-	VPINSRW $0, 0(R8), X2, X2
-	VPINSRW $1, 0(R8)(R12*1), X2, X2
-	VPINSRW $2, 0(R8)(R12*2), X2, X2
-	VPINSRW $3, 0(R8)(R13*1), X2, X2
-	VPINSRW $4, 0(R9), X2, X2
-	VPINSRW $5, 0(R9)(R12*1), X2, X2
-	VPINSRW $6, 0(R9)(R12*2), X2, X2
-	VPINSRW $7, 0(R9)(R13*1), X2, X2
+	MOVQ CX, 2016(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X2
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X2, X2
+	MOVQ 2016(R15), CX
 	VCVTPH2PS X2, Y2
 	VMULPS constant94<>(SB), Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Y3
@@ -40620,9 +41139,12 @@ l4:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ2Sx2AVX2(SB), $2112-8
+TEXT ·directIQ2Sx2AVX2(SB), $2144-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant70<>(SB), Y15
+	VMOVUPS constant93<>(SB), Y14
+	VMOVUPS constant46<>(SB), Y13
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -40744,27 +41266,27 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant70<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VMOVUPS Y6, 576(R15)
 	VPSRLD $8, Y7, Y6
-	VPAND constant70<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 608(R15)
 	VPSRLD $16, Y7, Y6
-	VPAND constant70<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 640(R15)
 	VPSRLD $24, Y7, Y6
-	VPAND constant70<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 672(R15)
-	VPAND constant70<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VMOVUPS Y6, 704(R15)
 	VPSRLD $8, Y8, Y6
-	VPAND constant70<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 736(R15)
 	VPSRLD $16, Y8, Y6
-	VPAND constant70<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 768(R15)
 	VPSRLD $24, Y8, Y6
-	VPAND constant70<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 800(R15)
 	VPSHUFB constant58<>(SB), Y5, Y6
 	VPSLLD $1, Y6, Y7
@@ -40803,7 +41325,7 @@ l2:
 
 l3:
 	VMOVUPS 320(R15)(CX*1), Y4
-	VPSHUFB constant46<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VMOVUPS 320(R15)(CX*1), Y5
 	VPSHUFB constant47<>(SB), Y5, Y5
 	VMOVUPS 832(R15)(CX*1), Y6
@@ -40952,7 +41474,7 @@ l4:
 	VPAND constant30<>(SB), Y4, Y10
 	VPADDB constant75<>(SB), Y10, Y10
 	VPSIGNB Y10, Y9, Y9
-	VPADDB constant93<>(SB), Y9, Y9
+	VPADDB Y14, Y9, Y9
 	VMOVUPS constant21<>(SB), Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y11
 	VPMADDUBSW Y11, Y9, Y12
@@ -40964,7 +41486,7 @@ l4:
 	VPAND constant32<>(SB), Y4, Y7
 	VPADDB constant76<>(SB), Y7, Y7
 	VPSIGNB Y7, Y5, Y5
-	VPADDB constant93<>(SB), Y5, Y5
+	VPADDB Y14, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y4
 	VPMADDUBSW Y4, Y5, Y7
 	VPMADDWD Y10, Y7, Y7
@@ -40979,7 +41501,7 @@ l4:
 	VPAND constant30<>(SB), Y4, Y7
 	VPADDB constant75<>(SB), Y7, Y7
 	VPSIGNB Y7, Y5, Y5
-	VPADDB constant93<>(SB), Y5, Y5
+	VPADDB Y14, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y7
 	VPMADDUBSW Y7, Y5, Y9
 	VPMADDWD Y10, Y9, Y9
@@ -40992,7 +41514,7 @@ l4:
 	VPAND constant32<>(SB), Y4, Y5
 	VPADDB constant76<>(SB), Y5, Y5
 	VPSIGNB Y5, Y6, Y6
-	VPADDB constant93<>(SB), Y6, Y6
+	VPADDB Y14, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y4
 	VPMADDUBSW Y4, Y6, Y5
 	VPMADDWD Y10, Y5, Y5
@@ -41064,7 +41586,7 @@ l4:
 	VPAND constant30<>(SB), Y4, Y11
 	VPADDB constant75<>(SB), Y11, Y11
 	VPSIGNB Y11, Y9, Y9
-	VPADDB constant93<>(SB), Y9, Y9
+	VPADDB Y14, Y9, Y9
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y11
 	VPMADDUBSW Y11, Y9, Y12
 	VPMADDWD Y10, Y12, Y0
@@ -41075,7 +41597,7 @@ l4:
 	VPAND constant32<>(SB), Y4, Y7
 	VPADDB constant76<>(SB), Y7, Y7
 	VPSIGNB Y7, Y5, Y5
-	VPADDB constant93<>(SB), Y5, Y5
+	VPADDB Y14, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y4
 	VPMADDUBSW Y4, Y5, Y7
 	VPMADDWD Y10, Y7, Y7
@@ -41090,7 +41612,7 @@ l4:
 	VPAND constant30<>(SB), Y4, Y7
 	VPADDB constant75<>(SB), Y7, Y7
 	VPSIGNB Y7, Y5, Y5
-	VPADDB constant93<>(SB), Y5, Y5
+	VPADDB Y14, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y7
 	VPMADDUBSW Y7, Y5, Y9
 	VPMADDWD Y10, Y9, Y9
@@ -41104,7 +41626,7 @@ l4:
 	VPAND constant32<>(SB), Y4, Y5
 	VPADDB constant76<>(SB), Y5, Y5
 	VPSIGNB Y5, Y6, Y6
-	VPADDB constant93<>(SB), Y6, Y6
+	VPADDB Y14, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y4
 	VPMADDUBSW Y4, Y6, Y5
 	VPMADDWD Y10, Y5, Y5
@@ -41124,7 +41646,7 @@ l4:
 	MOVQ 2016(R15), CX
 	ADDQ $-256, SI
 	VMOVUPS 832(R15), Y4
-	VPSHUFB constant46<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VPSLLW $6, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
@@ -41142,7 +41664,7 @@ l4:
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y3, Y3
 	VMOVUPS 864(R15), Y4
-	VPSHUFB constant46<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VPSLLW $6, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
@@ -41160,7 +41682,7 @@ l4:
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y3, Y3
 	VMOVUPS 896(R15), Y4
-	VPSHUFB constant46<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VPSLLW $6, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
@@ -41178,7 +41700,7 @@ l4:
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y3, Y3
 	VMOVUPS 928(R15), Y4
-	VPSHUFB constant46<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VPSLLW $6, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
@@ -41195,15 +41717,24 @@ l4:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+28)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y3, Y3
-	VPXOR X4, X4, X4
-	VPINSRW $0, 0(R8), X4, X4
-	VPINSRW $1, 0(R8)(R12*1), X4, X4
-	VPINSRW $2, 0(R8)(R12*2), X4, X4
-	VPINSRW $3, 0(R8)(R13*1), X4, X4
-	VPINSRW $4, 0(R9), X4, X4
-	VPINSRW $5, 0(R9)(R12*1), X4, X4
-	VPINSRW $6, 0(R9)(R12*2), X4, X4
-	VPINSRW $7, 0(R9)(R13*1), X4, X4
+	MOVQ CX, 2048(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVQ 2048(R15), CX
 	VCVTPH2PS X4, Y4
 	VMULPS constant94<>(SB), Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Y5
@@ -41233,9 +41764,18 @@ l4:
 	VZEROUPPER
 	RET
 
-TEXT ·unpackIQ2SAVX2(SB), $2048-8
+TEXT ·unpackIQ2SAVX2(SB), $2080-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant70<>(SB), Y15
+	VMOVUPS constant93<>(SB), Y14
+	VMOVUPS constant46<>(SB), Y13
+	VMOVUPS constant47<>(SB), Y12
+	VMOVUPS constant18<>(SB), Y11
+	VMOVUPS constant30<>(SB), Y10
+	VMOVUPS constant32<>(SB), Y9
+	VMOVUPS constant71<>(SB), Y8
+	VMOVUPS constant72<>(SB), Y7
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -41345,68 +41885,68 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPAND constant70<>(SB), Y3, Y2
+	VPAND Y15, Y3, Y2
 	VMOVUPS Y2, 512(R15)
 	VPSRLD $8, Y3, Y2
-	VPAND constant70<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 544(R15)
 	VPSRLD $16, Y3, Y2
-	VPAND constant70<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 576(R15)
 	VPSRLD $24, Y3, Y2
-	VPAND constant70<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 608(R15)
-	VPAND constant70<>(SB), Y4, Y2
+	VPAND Y15, Y4, Y2
 	VMOVUPS Y2, 640(R15)
 	VPSRLD $8, Y4, Y2
-	VPAND constant70<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 672(R15)
 	VPSRLD $16, Y4, Y2
-	VPAND constant70<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 704(R15)
 	VPSRLD $24, Y4, Y2
-	VPAND constant70<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 736(R15)
 	VPSHUFB constant58<>(SB), Y1, Y2
 	VPSLLD $1, Y2, Y3
-	VPAND constant71<>(SB), Y3, Y3
+	VPAND Y8, Y3, Y3
 	VPSRLD $3, Y2, Y4
-	VPAND constant72<>(SB), Y4, Y4
+	VPAND Y7, Y4, Y4
 	VPOR Y4, Y3, Y3
-	VPADDB constant18<>(SB), Y3, Y3
+	VPADDB Y11, Y3, Y3
 	VMOVUPS Y3, 768(R15)
 	VPSHUFB constant65<>(SB), Y1, Y2
 	VPSLLD $1, Y2, Y3
-	VPAND constant71<>(SB), Y3, Y3
+	VPAND Y8, Y3, Y3
 	VPSRLD $3, Y2, Y4
-	VPAND constant72<>(SB), Y4, Y4
+	VPAND Y7, Y4, Y4
 	VPOR Y4, Y3, Y3
-	VPADDB constant18<>(SB), Y3, Y3
+	VPADDB Y11, Y3, Y3
 	VMOVUPS Y3, 800(R15)
 	VPSHUFB constant58<>(SB), Y0, Y2
 	VPSLLD $1, Y2, Y3
-	VPAND constant71<>(SB), Y3, Y3
+	VPAND Y8, Y3, Y3
 	VPSRLD $3, Y2, Y4
-	VPAND constant72<>(SB), Y4, Y4
+	VPAND Y7, Y4, Y4
 	VPOR Y4, Y3, Y3
-	VPADDB constant18<>(SB), Y3, Y3
+	VPADDB Y11, Y3, Y3
 	VMOVUPS Y3, 832(R15)
 	VPSHUFB constant65<>(SB), Y0, Y2
 	VPSLLD $1, Y2, Y3
-	VPAND constant71<>(SB), Y3, Y3
+	VPAND Y8, Y3, Y3
 	VPSRLD $3, Y2, Y4
-	VPAND constant72<>(SB), Y4, Y4
+	VPAND Y7, Y4, Y4
 	VPOR Y4, Y3, Y3
-	VPADDB constant18<>(SB), Y3, Y3
+	VPADDB Y11, Y3, Y3
 	VMOVUPS Y3, 864(R15)
 	MOVQ CX, 1408(R15)
 	MOVQ $-256, CX
 
 l2:
 	VMOVUPS 256(R15)(CX*1), Y0
-	VPSHUFB constant46<>(SB), Y0, Y0
+	VPSHUFB Y13, Y0, Y0
 	VMOVUPS 256(R15)(CX*1), Y1
-	VPSHUFB constant47<>(SB), Y1, Y1
+	VPSHUFB Y12, Y1, Y1
 	VMOVUPS 768(R15)(CX*1), Y2
 	VPSLLD $14, Y2, Y2
 	VPAND constant73<>(SB), Y2, Y2
@@ -41550,30 +42090,30 @@ l3:
 	VPBROADCASTQ (R10)(R11*8), Y5
 	VPBLENDD $192, Y5, Y4, Y4
 	VSHUFPS $136, Y3, Y1, Y5
-	VPAND constant30<>(SB), Y0, Y6
+	VPAND Y10, Y0, Y6
 	VPADDB constant75<>(SB), Y6, Y6
 	VPSIGNB Y6, Y5, Y5
-	VPADDB constant93<>(SB), Y5, Y5
+	VPADDB Y14, Y5, Y5
 	VMOVUPS Y5, 0(BX)
 	VSHUFPS $221, Y3, Y1, Y1
-	VPAND constant32<>(SB), Y0, Y3
+	VPAND Y9, Y0, Y3
 	VPADDB constant76<>(SB), Y3, Y3
 	VPSIGNB Y3, Y1, Y1
-	VPADDB constant93<>(SB), Y1, Y1
+	VPADDB Y14, Y1, Y1
 	VMOVUPS Y1, 32(BX)
 	VMOVUPS 512(R15)(CX*1), Y0
 	VPSHUFB constant35<>(SB), Y0, Y0
 	VSHUFPS $136, Y4, Y2, Y1
-	VPAND constant30<>(SB), Y0, Y3
+	VPAND Y10, Y0, Y3
 	VPADDB constant75<>(SB), Y3, Y3
 	VPSIGNB Y3, Y1, Y1
-	VPADDB constant93<>(SB), Y1, Y1
+	VPADDB Y14, Y1, Y1
 	VMOVUPS Y1, 64(BX)
 	VSHUFPS $221, Y4, Y2, Y2
-	VPAND constant32<>(SB), Y0, Y1
+	VPAND Y9, Y0, Y1
 	VPADDB constant76<>(SB), Y1, Y1
 	VPSIGNB Y1, Y2, Y2
-	VPADDB constant93<>(SB), Y2, Y2
+	VPADDB Y14, Y2, Y2
 	VMOVUPS Y2, 96(BX)
 	VMOVUPS 1696(R15)(CX*1), Y0
 	VMOVUPS Y0, 128(BX)
@@ -41632,31 +42172,31 @@ l3:
 	VPBROADCASTQ (R10)(R11*8), Y5
 	VPBLENDD $192, Y5, Y4, Y4
 	VSHUFPS $136, Y3, Y1, Y5
-	VPAND constant30<>(SB), Y0, Y6
+	VPAND Y10, Y0, Y6
 	VPADDB constant75<>(SB), Y6, Y6
 	VPSIGNB Y6, Y5, Y5
-	VPADDB constant93<>(SB), Y5, Y5
+	VPADDB Y14, Y5, Y5
 	VMOVUPS Y5, 160(BX)
 	VSHUFPS $221, Y3, Y1, Y1
-	VPAND constant32<>(SB), Y0, Y3
+	VPAND Y9, Y0, Y3
 	VPADDB constant76<>(SB), Y3, Y3
 	VPSIGNB Y3, Y1, Y1
-	VPADDB constant93<>(SB), Y1, Y1
+	VPADDB Y14, Y1, Y1
 	VMOVUPS Y1, 192(BX)
 	VMOVUPS 512(R15)(CX*1), Y0
 	VPSHUFB constant33<>(SB), Y0, Y0
 	VSHUFPS $136, Y4, Y2, Y1
-	VPAND constant30<>(SB), Y0, Y3
+	VPAND Y10, Y0, Y3
 	VPADDB constant75<>(SB), Y3, Y3
 	VPSIGNB Y3, Y1, Y1
-	VPADDB constant93<>(SB), Y1, Y1
+	VPADDB Y14, Y1, Y1
 	VMOVUPS Y1, 224(BX)
 	MOVQ a+0(FP), AX
 	VSHUFPS $221, Y4, Y2, Y2
-	VPAND constant32<>(SB), Y0, Y1
+	VPAND Y9, Y0, Y1
 	VPADDB constant76<>(SB), Y1, Y1
 	VPSIGNB Y1, Y2, Y2
-	VPADDB constant93<>(SB), Y2, Y2
+	VPADDB Y14, Y2, Y2
 	VMOVUPS Y2, 256(BX)
 	VMOVUPS 1952(R15)(CX*1), Y0
 	VMOVUPS Y0, 288(BX)
@@ -41666,46 +42206,55 @@ l3:
 	MOVQ 1952(R15), CX
 	ADDQ $-2560, BX
 	VMOVUPS 768(R15), Y0
-	VPSHUFB constant46<>(SB), Y0, Y0
+	VPSHUFB Y13, Y0, Y0
 	VPSLLW $6, Y0, Y0
 	VMOVUPS Y0, 2560(BX)
 	VMOVUPS 768(R15), Y0
-	VPSHUFB constant47<>(SB), Y0, Y0
+	VPSHUFB Y12, Y0, Y0
 	VPSLLW $6, Y0, Y0
 	VMOVUPS Y0, 2592(BX)
 	VMOVUPS 800(R15), Y0
-	VPSHUFB constant46<>(SB), Y0, Y0
+	VPSHUFB Y13, Y0, Y0
 	VPSLLW $6, Y0, Y0
 	VMOVUPS Y0, 2624(BX)
 	VMOVUPS 800(R15), Y0
-	VPSHUFB constant47<>(SB), Y0, Y0
+	VPSHUFB Y12, Y0, Y0
 	VPSLLW $6, Y0, Y0
 	VMOVUPS Y0, 2656(BX)
 	VMOVUPS 832(R15), Y0
-	VPSHUFB constant46<>(SB), Y0, Y0
+	VPSHUFB Y13, Y0, Y0
 	VPSLLW $6, Y0, Y0
 	VMOVUPS Y0, 2688(BX)
 	VMOVUPS 832(R15), Y0
-	VPSHUFB constant47<>(SB), Y0, Y0
+	VPSHUFB Y12, Y0, Y0
 	VPSLLW $6, Y0, Y0
 	VMOVUPS Y0, 2720(BX)
 	VMOVUPS 864(R15), Y0
-	VPSHUFB constant46<>(SB), Y0, Y0
+	VPSHUFB Y13, Y0, Y0
 	VPSLLW $6, Y0, Y0
 	VMOVUPS Y0, 2752(BX)
 	VMOVUPS 864(R15), Y0
-	VPSHUFB constant47<>(SB), Y0, Y0
+	VPSHUFB Y12, Y0, Y0
 	VPSLLW $6, Y0, Y0
 	VMOVUPS Y0, 2784(BX)
-	VPXOR X0, X0, X0
-	VPINSRW $0, 0(R8), X0, X0
-	VPINSRW $1, 0(R8)(R12*1), X0, X0
-	VPINSRW $2, 0(R8)(R12*2), X0, X0
-	VPINSRW $3, 0(R8)(R13*1), X0, X0
-	VPINSRW $4, 0(R9), X0, X0
-	VPINSRW $5, 0(R9)(R12*1), X0, X0
-	VPINSRW $6, 0(R9)(R12*2), X0, X0
-	VPINSRW $7, 0(R9)(R13*1), X0, X0
+	MOVQ CX, 1984(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X0
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X0, X0
+	MOVQ 1984(R15), CX
 	VCVTPH2PS X0, Y0
 	VMULPS constant94<>(SB), Y0, Y0
 	VMOVUPS Y0, 2816(BX)
@@ -42903,9 +43452,13 @@ l3:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ2XSx1AVX2(SB), $1824-8
+TEXT ·directIQ2XSx1AVX2(SB), $1856-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant93<>(SB), Y15
+	VMOVUPS constant18<>(SB), Y14
+	VMOVUPS constant30<>(SB), Y13
+	VMOVUPS constant32<>(SB), Y12
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -43029,7 +43582,7 @@ l2:
 	VPSRLD $3, Y4, Y6
 	VPAND constant72<>(SB), Y6, Y6
 	VPOR Y6, Y5, Y5
-	VPADDB constant18<>(SB), Y5, Y5
+	VPADDB Y14, Y5, Y5
 	VMOVUPS Y5, 544(R15)
 	VPSHUFB constant65<>(SB), Y3, Y4
 	VPSLLD $1, Y4, Y5
@@ -43037,7 +43590,7 @@ l2:
 	VPSRLD $3, Y4, Y6
 	VPAND constant72<>(SB), Y6, Y6
 	VPOR Y6, Y5, Y5
-	VPADDB constant18<>(SB), Y5, Y5
+	VPADDB Y14, Y5, Y5
 	VMOVUPS Y5, 576(R15)
 	VPSHUFB constant58<>(SB), Y2, Y4
 	VPSLLD $1, Y4, Y5
@@ -43045,7 +43598,7 @@ l2:
 	VPSRLD $3, Y4, Y6
 	VPAND constant72<>(SB), Y6, Y6
 	VPOR Y6, Y5, Y5
-	VPADDB constant18<>(SB), Y5, Y5
+	VPADDB Y14, Y5, Y5
 	VMOVUPS Y5, 608(R15)
 	VPSHUFB constant65<>(SB), Y2, Y4
 	VPSLLD $1, Y4, Y5
@@ -43053,7 +43606,7 @@ l2:
 	VPSRLD $3, Y4, Y6
 	VPAND constant72<>(SB), Y6, Y6
 	VPOR Y6, Y5, Y5
-	VPADDB constant18<>(SB), Y5, Y5
+	VPADDB Y14, Y5, Y5
 	VMOVUPS Y5, 640(R15)
 	MOVQ CX, 1184(R15)
 	MOVQ $-256, CX
@@ -43207,38 +43760,38 @@ l4:
 	VPBROADCASTQ (R10)(R11*8), Y8
 	VPBLENDD $192, Y8, Y7, Y7
 	VSHUFPS $136, Y6, Y4, Y8
-	VPAND constant30<>(SB), Y3, Y9
+	VPAND Y13, Y3, Y9
 	VPADDB constant75<>(SB), Y9, Y9
 	VPSIGNB Y9, Y8, Y8
-	VPADDB constant93<>(SB), Y8, Y8
+	VPADDB Y15, Y8, Y8
 	VMOVUPS constant21<>(SB), Y9
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y10
 	VPMADDUBSW Y10, Y8, Y11
 	VPMADDWD Y9, Y11, Y0
 	VSHUFPS $221, Y6, Y4, Y4
-	VPAND constant32<>(SB), Y3, Y6
+	VPAND Y12, Y3, Y6
 	VPADDB constant76<>(SB), Y6, Y6
 	VPSIGNB Y6, Y4, Y4
-	VPADDB constant93<>(SB), Y4, Y4
+	VPADDB Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y3
 	VPMADDUBSW Y3, Y4, Y6
 	VPMADDWD Y9, Y6, Y6
 	VPADDD Y6, Y0, Y0
 	VPSHUFB constant35<>(SB), Y2, Y3
 	VSHUFPS $136, Y7, Y5, Y4
-	VPAND constant30<>(SB), Y3, Y6
+	VPAND Y13, Y3, Y6
 	VPADDB constant75<>(SB), Y6, Y6
 	VPSIGNB Y6, Y4, Y4
-	VPADDB constant93<>(SB), Y4, Y4
+	VPADDB Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y6
 	VPMADDUBSW Y6, Y4, Y8
 	VPMADDWD Y9, Y8, Y8
 	VPADDD Y8, Y0, Y0
 	VSHUFPS $221, Y7, Y5, Y5
-	VPAND constant32<>(SB), Y3, Y4
+	VPAND Y12, Y3, Y4
 	VPADDB constant76<>(SB), Y4, Y4
 	VPSIGNB Y4, Y5, Y5
-	VPADDB constant93<>(SB), Y5, Y5
+	VPADDB Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y3
 	VPMADDUBSW Y3, Y5, Y4
 	VPMADDWD Y9, Y4, Y4
@@ -43300,38 +43853,38 @@ l4:
 	VPBROADCASTQ (R10)(R11*8), Y8
 	VPBLENDD $192, Y8, Y7, Y7
 	VSHUFPS $136, Y6, Y4, Y8
-	VPAND constant30<>(SB), Y3, Y10
+	VPAND Y13, Y3, Y10
 	VPADDB constant75<>(SB), Y10, Y10
 	VPSIGNB Y10, Y8, Y8
-	VPADDB constant93<>(SB), Y8, Y8
+	VPADDB Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y10
 	VPMADDUBSW Y10, Y8, Y11
 	VPMADDWD Y9, Y11, Y0
 	VSHUFPS $221, Y6, Y4, Y4
-	VPAND constant32<>(SB), Y3, Y6
+	VPAND Y12, Y3, Y6
 	VPADDB constant76<>(SB), Y6, Y6
 	VPSIGNB Y6, Y4, Y4
-	VPADDB constant93<>(SB), Y4, Y4
+	VPADDB Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y3
 	VPMADDUBSW Y3, Y4, Y6
 	VPMADDWD Y9, Y6, Y6
 	VPADDD Y6, Y0, Y0
 	VPSHUFB constant33<>(SB), Y2, Y3
 	VSHUFPS $136, Y7, Y5, Y4
-	VPAND constant30<>(SB), Y3, Y6
+	VPAND Y13, Y3, Y6
 	VPADDB constant75<>(SB), Y6, Y6
 	VPSIGNB Y6, Y4, Y4
-	VPADDB constant93<>(SB), Y4, Y4
+	VPADDB Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y6
 	VPMADDUBSW Y6, Y4, Y8
 	VPMADDWD Y9, Y8, Y8
 	VPADDD Y8, Y0, Y0
 	MOVQ a+0(FP), AX
 	VSHUFPS $221, Y7, Y5, Y5
-	VPAND constant32<>(SB), Y3, Y4
+	VPAND Y12, Y3, Y4
 	VPADDB constant76<>(SB), Y4, Y4
 	VPSIGNB Y4, Y5, Y5
-	VPADDB constant93<>(SB), Y5, Y5
+	VPADDB Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y3
 	VPMADDUBSW Y3, Y5, Y4
 	VPMADDWD Y9, Y4, Y4
@@ -43392,15 +43945,24 @@ l4:
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Y3
 	VPMADDWD Y3, Y2, Y4
 	VPADDD Y4, Y1, Y1
-	VPXOR X2, X2, X2
-	VPINSRW $0, 0(R8), X2, X2
-	VPINSRW $1, 0(R8)(R12*1), X2, X2
-	VPINSRW $2, 0(R8)(R12*2), X2, X2
-	VPINSRW $3, 0(R8)(R13*1), X2, X2
-	VPINSRW $4, 0(R9), X2, X2
-	VPINSRW $5, 0(R9)(R12*1), X2, X2
-	VPINSRW $6, 0(R9)(R12*2), X2, X2
-	VPINSRW $7, 0(R9)(R13*1), X2, X2
+	MOVQ CX, 1760(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X2
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X2, X2
+	MOVQ 1760(R15), CX
 	VCVTPH2PS X2, Y2
 	VMULPS constant94<>(SB), Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Y3
@@ -43422,9 +43984,11 @@ l4:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ2XSx2AVX2(SB), $1856-8
+TEXT ·directIQ2XSx2AVX2(SB), $1888-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant93<>(SB), Y15
+	VMOVUPS constant18<>(SB), Y14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -43552,7 +44116,7 @@ l2:
 	VPSRLD $3, Y6, Y8
 	VPAND constant72<>(SB), Y8, Y8
 	VPOR Y8, Y7, Y7
-	VPADDB constant18<>(SB), Y7, Y7
+	VPADDB Y14, Y7, Y7
 	VMOVUPS Y7, 576(R15)
 	VPSHUFB constant65<>(SB), Y5, Y6
 	VPSLLD $1, Y6, Y7
@@ -43560,7 +44124,7 @@ l2:
 	VPSRLD $3, Y6, Y8
 	VPAND constant72<>(SB), Y8, Y8
 	VPOR Y8, Y7, Y7
-	VPADDB constant18<>(SB), Y7, Y7
+	VPADDB Y14, Y7, Y7
 	VMOVUPS Y7, 608(R15)
 	VPSHUFB constant58<>(SB), Y4, Y6
 	VPSLLD $1, Y6, Y7
@@ -43568,7 +44132,7 @@ l2:
 	VPSRLD $3, Y6, Y8
 	VPAND constant72<>(SB), Y8, Y8
 	VPOR Y8, Y7, Y7
-	VPADDB constant18<>(SB), Y7, Y7
+	VPADDB Y14, Y7, Y7
 	VMOVUPS Y7, 640(R15)
 	VPSHUFB constant65<>(SB), Y4, Y6
 	VPSLLD $1, Y6, Y7
@@ -43576,7 +44140,7 @@ l2:
 	VPSRLD $3, Y6, Y8
 	VPAND constant72<>(SB), Y8, Y8
 	VPOR Y8, Y7, Y7
-	VPADDB constant18<>(SB), Y7, Y7
+	VPADDB Y14, Y7, Y7
 	VMOVUPS Y7, 672(R15)
 	MOVQ CX, 1216(R15)
 	MOVQ $-256, CX
@@ -43735,7 +44299,7 @@ l4:
 	VPAND constant30<>(SB), Y5, Y11
 	VPADDB constant75<>(SB), Y11, Y11
 	VPSIGNB Y11, Y10, Y10
-	VPADDB constant93<>(SB), Y10, Y10
+	VPADDB Y15, Y10, Y10
 	VMOVUPS constant21<>(SB), Y11
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y12
 	VPMADDUBSW Y12, Y10, Y13
@@ -43747,7 +44311,7 @@ l4:
 	VPAND constant32<>(SB), Y5, Y8
 	VPADDB constant76<>(SB), Y8, Y8
 	VPSIGNB Y8, Y6, Y6
-	VPADDB constant93<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y5
 	VPMADDUBSW Y5, Y6, Y8
 	VPMADDWD Y11, Y8, Y8
@@ -43761,7 +44325,7 @@ l4:
 	VPAND constant30<>(SB), Y5, Y8
 	VPADDB constant75<>(SB), Y8, Y8
 	VPSIGNB Y8, Y6, Y6
-	VPADDB constant93<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y8
 	VPMADDUBSW Y8, Y6, Y10
 	VPMADDWD Y11, Y10, Y10
@@ -43774,7 +44338,7 @@ l4:
 	VPAND constant32<>(SB), Y5, Y6
 	VPADDB constant76<>(SB), Y6, Y6
 	VPSIGNB Y6, Y7, Y7
-	VPADDB constant93<>(SB), Y7, Y7
+	VPADDB Y15, Y7, Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y5
 	VPMADDUBSW Y5, Y7, Y6
 	VPMADDWD Y11, Y6, Y6
@@ -43845,7 +44409,7 @@ l4:
 	VPAND constant30<>(SB), Y5, Y12
 	VPADDB constant75<>(SB), Y12, Y12
 	VPSIGNB Y12, Y10, Y10
-	VPADDB constant93<>(SB), Y10, Y10
+	VPADDB Y15, Y10, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y12
 	VPMADDUBSW Y12, Y10, Y13
 	VPMADDWD Y11, Y13, Y0
@@ -43856,7 +44420,7 @@ l4:
 	VPAND constant32<>(SB), Y5, Y8
 	VPADDB constant76<>(SB), Y8, Y8
 	VPSIGNB Y8, Y6, Y6
-	VPADDB constant93<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y5
 	VPMADDUBSW Y5, Y6, Y8
 	VPMADDWD Y11, Y8, Y8
@@ -43870,7 +44434,7 @@ l4:
 	VPAND constant30<>(SB), Y5, Y8
 	VPADDB constant75<>(SB), Y8, Y8
 	VPSIGNB Y8, Y6, Y6
-	VPADDB constant93<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y8
 	VPMADDUBSW Y8, Y6, Y10
 	VPMADDWD Y11, Y10, Y10
@@ -43884,7 +44448,7 @@ l4:
 	VPAND constant32<>(SB), Y5, Y6
 	VPADDB constant76<>(SB), Y6, Y6
 	VPSIGNB Y6, Y7, Y7
-	VPADDB constant93<>(SB), Y7, Y7
+	VPADDB Y15, Y7, Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y5
 	VPMADDUBSW Y5, Y7, Y6
 	VPMADDWD Y11, Y6, Y6
@@ -43975,15 +44539,24 @@ l4:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+28)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y3, Y3
-	VPXOR X4, X4, X4
-	VPINSRW $0, 0(R8), X4, X4
-	VPINSRW $1, 0(R8)(R12*1), X4, X4
-	VPINSRW $2, 0(R8)(R12*2), X4, X4
-	VPINSRW $3, 0(R8)(R13*1), X4, X4
-	VPINSRW $4, 0(R9), X4, X4
-	VPINSRW $5, 0(R9)(R12*1), X4, X4
-	VPINSRW $6, 0(R9)(R12*2), X4, X4
-	VPINSRW $7, 0(R9)(R13*1), X4, X4
+	MOVQ CX, 1792(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVQ 1792(R15), CX
 	VCVTPH2PS X4, Y4
 	VMULPS constant94<>(SB), Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Y5
@@ -44013,9 +44586,17 @@ l4:
 	VZEROUPPER
 	RET
 
-TEXT ·unpackIQ2XSAVX2(SB), $1792-8
+TEXT ·unpackIQ2XSAVX2(SB), $1824-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant93<>(SB), Y15
+	VMOVUPS constant18<>(SB), Y14
+	VMOVUPS constant30<>(SB), Y13
+	VMOVUPS constant32<>(SB), Y12
+	VMOVUPS constant46<>(SB), Y11
+	VMOVUPS constant47<>(SB), Y10
+	VMOVUPS constant71<>(SB), Y9
+	VMOVUPS constant72<>(SB), Y8
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -44127,35 +44708,35 @@ l1:
 	VPUNPCKHQDQ Y2, Y0, Y0
 	VPSHUFB constant58<>(SB), Y1, Y2
 	VPSLLD $1, Y2, Y3
-	VPAND constant71<>(SB), Y3, Y3
+	VPAND Y9, Y3, Y3
 	VPSRLD $3, Y2, Y4
-	VPAND constant72<>(SB), Y4, Y4
+	VPAND Y8, Y4, Y4
 	VPOR Y4, Y3, Y3
-	VPADDB constant18<>(SB), Y3, Y3
+	VPADDB Y14, Y3, Y3
 	VMOVUPS Y3, 512(R15)
 	VPSHUFB constant65<>(SB), Y1, Y2
 	VPSLLD $1, Y2, Y3
-	VPAND constant71<>(SB), Y3, Y3
+	VPAND Y9, Y3, Y3
 	VPSRLD $3, Y2, Y4
-	VPAND constant72<>(SB), Y4, Y4
+	VPAND Y8, Y4, Y4
 	VPOR Y4, Y3, Y3
-	VPADDB constant18<>(SB), Y3, Y3
+	VPADDB Y14, Y3, Y3
 	VMOVUPS Y3, 544(R15)
 	VPSHUFB constant58<>(SB), Y0, Y2
 	VPSLLD $1, Y2, Y3
-	VPAND constant71<>(SB), Y3, Y3
+	VPAND Y9, Y3, Y3
 	VPSRLD $3, Y2, Y4
-	VPAND constant72<>(SB), Y4, Y4
+	VPAND Y8, Y4, Y4
 	VPOR Y4, Y3, Y3
-	VPADDB constant18<>(SB), Y3, Y3
+	VPADDB Y14, Y3, Y3
 	VMOVUPS Y3, 576(R15)
 	VPSHUFB constant65<>(SB), Y0, Y2
 	VPSLLD $1, Y2, Y3
-	VPAND constant71<>(SB), Y3, Y3
+	VPAND Y9, Y3, Y3
 	VPSRLD $3, Y2, Y4
-	VPAND constant72<>(SB), Y4, Y4
+	VPAND Y8, Y4, Y4
 	VPOR Y4, Y3, Y3
-	VPADDB constant18<>(SB), Y3, Y3
+	VPADDB Y14, Y3, Y3
 	VMOVUPS Y3, 608(R15)
 	MOVQ CX, 1152(R15)
 	MOVQ $-256, CX
@@ -44311,29 +44892,29 @@ l3:
 	VPBROADCASTQ (R10)(R11*8), Y6
 	VPBLENDD $192, Y6, Y5, Y5
 	VSHUFPS $136, Y4, Y2, Y6
-	VPAND constant30<>(SB), Y1, Y7
+	VPAND Y13, Y1, Y7
 	VPADDB constant75<>(SB), Y7, Y7
 	VPSIGNB Y7, Y6, Y6
-	VPADDB constant93<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VMOVUPS Y6, 0(BX)
 	VSHUFPS $221, Y4, Y2, Y2
-	VPAND constant32<>(SB), Y1, Y4
+	VPAND Y12, Y1, Y4
 	VPADDB constant76<>(SB), Y4, Y4
 	VPSIGNB Y4, Y2, Y2
-	VPADDB constant93<>(SB), Y2, Y2
+	VPADDB Y15, Y2, Y2
 	VMOVUPS Y2, 32(BX)
 	VPSHUFB constant35<>(SB), Y0, Y1
 	VSHUFPS $136, Y5, Y3, Y2
-	VPAND constant30<>(SB), Y1, Y4
+	VPAND Y13, Y1, Y4
 	VPADDB constant75<>(SB), Y4, Y4
 	VPSIGNB Y4, Y2, Y2
-	VPADDB constant93<>(SB), Y2, Y2
+	VPADDB Y15, Y2, Y2
 	VMOVUPS Y2, 64(BX)
 	VSHUFPS $221, Y5, Y3, Y3
-	VPAND constant32<>(SB), Y1, Y2
+	VPAND Y12, Y1, Y2
 	VPADDB constant76<>(SB), Y2, Y2
 	VPSIGNB Y2, Y3, Y3
-	VPADDB constant93<>(SB), Y3, Y3
+	VPADDB Y15, Y3, Y3
 	VMOVUPS Y3, 96(BX)
 	VMOVUPS 1440(R15)(CX*1), Y1
 	VMOVUPS Y1, 128(BX)
@@ -44391,30 +44972,30 @@ l3:
 	VPBROADCASTQ (R10)(R11*8), Y6
 	VPBLENDD $192, Y6, Y5, Y5
 	VSHUFPS $136, Y4, Y2, Y6
-	VPAND constant30<>(SB), Y1, Y7
+	VPAND Y13, Y1, Y7
 	VPADDB constant75<>(SB), Y7, Y7
 	VPSIGNB Y7, Y6, Y6
-	VPADDB constant93<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VMOVUPS Y6, 160(BX)
 	VSHUFPS $221, Y4, Y2, Y2
-	VPAND constant32<>(SB), Y1, Y4
+	VPAND Y12, Y1, Y4
 	VPADDB constant76<>(SB), Y4, Y4
 	VPSIGNB Y4, Y2, Y2
-	VPADDB constant93<>(SB), Y2, Y2
+	VPADDB Y15, Y2, Y2
 	VMOVUPS Y2, 192(BX)
 	VPSHUFB constant33<>(SB), Y0, Y1
 	VSHUFPS $136, Y5, Y3, Y2
-	VPAND constant30<>(SB), Y1, Y4
+	VPAND Y13, Y1, Y4
 	VPADDB constant75<>(SB), Y4, Y4
 	VPSIGNB Y4, Y2, Y2
-	VPADDB constant93<>(SB), Y2, Y2
+	VPADDB Y15, Y2, Y2
 	VMOVUPS Y2, 224(BX)
 	MOVQ a+0(FP), AX
 	VSHUFPS $221, Y5, Y3, Y3
-	VPAND constant32<>(SB), Y1, Y2
+	VPAND Y12, Y1, Y2
 	VPADDB constant76<>(SB), Y2, Y2
 	VPSIGNB Y2, Y3, Y3
-	VPADDB constant93<>(SB), Y3, Y3
+	VPADDB Y15, Y3, Y3
 	VMOVUPS Y3, 256(BX)
 	VMOVUPS 1696(R15)(CX*1), Y1
 	VMOVUPS Y1, 288(BX)
@@ -44424,46 +45005,55 @@ l3:
 	MOVQ 1696(R15), CX
 	ADDQ $-2560, BX
 	VMOVUPS 512(R15), Y0
-	VPSHUFB constant46<>(SB), Y0, Y0
+	VPSHUFB Y11, Y0, Y0
 	VPSLLW $6, Y0, Y0
 	VMOVUPS Y0, 2560(BX)
 	VMOVUPS 512(R15), Y0
-	VPSHUFB constant47<>(SB), Y0, Y0
+	VPSHUFB Y10, Y0, Y0
 	VPSLLW $6, Y0, Y0
 	VMOVUPS Y0, 2592(BX)
 	VMOVUPS 544(R15), Y0
-	VPSHUFB constant46<>(SB), Y0, Y0
+	VPSHUFB Y11, Y0, Y0
 	VPSLLW $6, Y0, Y0
 	VMOVUPS Y0, 2624(BX)
 	VMOVUPS 544(R15), Y0
-	VPSHUFB constant47<>(SB), Y0, Y0
+	VPSHUFB Y10, Y0, Y0
 	VPSLLW $6, Y0, Y0
 	VMOVUPS Y0, 2656(BX)
 	VMOVUPS 576(R15), Y0
-	VPSHUFB constant46<>(SB), Y0, Y0
+	VPSHUFB Y11, Y0, Y0
 	VPSLLW $6, Y0, Y0
 	VMOVUPS Y0, 2688(BX)
 	VMOVUPS 576(R15), Y0
-	VPSHUFB constant47<>(SB), Y0, Y0
+	VPSHUFB Y10, Y0, Y0
 	VPSLLW $6, Y0, Y0
 	VMOVUPS Y0, 2720(BX)
 	VMOVUPS 608(R15), Y0
-	VPSHUFB constant46<>(SB), Y0, Y0
+	VPSHUFB Y11, Y0, Y0
 	VPSLLW $6, Y0, Y0
 	VMOVUPS Y0, 2752(BX)
 	VMOVUPS 608(R15), Y0
-	VPSHUFB constant47<>(SB), Y0, Y0
+	VPSHUFB Y10, Y0, Y0
 	VPSLLW $6, Y0, Y0
 	VMOVUPS Y0, 2784(BX)
-	VPXOR X0, X0, X0
-	VPINSRW $0, 0(R8), X0, X0
-	VPINSRW $1, 0(R8)(R12*1), X0, X0
-	VPINSRW $2, 0(R8)(R12*2), X0, X0
-	VPINSRW $3, 0(R8)(R13*1), X0, X0
-	VPINSRW $4, 0(R9), X0, X0
-	VPINSRW $5, 0(R9)(R12*1), X0, X0
-	VPINSRW $6, 0(R9)(R12*2), X0, X0
-	VPINSRW $7, 0(R9)(R13*1), X0, X0
+	MOVQ CX, 1728(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X0
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X0, X0
+	MOVQ 1728(R15), CX
 	VCVTPH2PS X0, Y0
 	VMULPS constant94<>(SB), Y0, Y0
 	VMOVUPS Y0, 2816(BX)
@@ -44476,9 +45066,13 @@ l3:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ2XXSx1AVX2(SB), $1504-8
+TEXT ·directIQ2XXSx1AVX2(SB), $1536-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant93<>(SB), Y15
+	VMOVUPS constant30<>(SB), Y14
+	VMOVUPS constant32<>(SB), Y13
+	VMOVUPS constant75<>(SB), Y12
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -44741,38 +45335,38 @@ l4:
 	VPBROADCASTQ (R10)(R11*8), Y8
 	VPBLENDD $192, Y8, Y7, Y7
 	VSHUFPS $136, Y6, Y4, Y8
-	VPAND constant30<>(SB), Y3, Y9
-	VPADDB constant75<>(SB), Y9, Y9
+	VPAND Y14, Y3, Y9
+	VPADDB Y12, Y9, Y9
 	VPSIGNB Y9, Y8, Y8
-	VPADDB constant93<>(SB), Y8, Y8
+	VPADDB Y15, Y8, Y8
 	VMOVUPS constant21<>(SB), Y9
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y10
 	VPMADDUBSW Y10, Y8, Y11
 	VPMADDWD Y9, Y11, Y0
 	VSHUFPS $221, Y6, Y4, Y4
-	VPAND constant32<>(SB), Y3, Y6
+	VPAND Y13, Y3, Y6
 	VPADDB constant76<>(SB), Y6, Y6
 	VPSIGNB Y6, Y4, Y4
-	VPADDB constant93<>(SB), Y4, Y4
+	VPADDB Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y3
 	VPMADDUBSW Y3, Y4, Y6
 	VPMADDWD Y9, Y6, Y6
 	VPADDD Y6, Y0, Y0
 	VPSHUFB constant35<>(SB), Y2, Y3
 	VSHUFPS $136, Y7, Y5, Y4
-	VPAND constant30<>(SB), Y3, Y6
-	VPADDB constant75<>(SB), Y6, Y6
+	VPAND Y14, Y3, Y6
+	VPADDB Y12, Y6, Y6
 	VPSIGNB Y6, Y4, Y4
-	VPADDB constant93<>(SB), Y4, Y4
+	VPADDB Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y6
 	VPMADDUBSW Y6, Y4, Y8
 	VPMADDWD Y9, Y8, Y8
 	VPADDD Y8, Y0, Y0
 	VSHUFPS $221, Y7, Y5, Y5
-	VPAND constant32<>(SB), Y3, Y4
+	VPAND Y13, Y3, Y4
 	VPADDB constant76<>(SB), Y4, Y4
 	VPSIGNB Y4, Y5, Y5
-	VPADDB constant93<>(SB), Y5, Y5
+	VPADDB Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y3
 	VPMADDUBSW Y3, Y5, Y4
 	VPMADDWD Y9, Y4, Y4
@@ -44831,39 +45425,39 @@ l4:
 	VPBROADCASTQ (R10)(R11*8), Y8
 	VPBLENDD $192, Y8, Y7, Y7
 	VSHUFPS $136, Y6, Y4, Y8
-	VPAND constant30<>(SB), Y3, Y10
-	VPADDB constant75<>(SB), Y10, Y10
+	VPAND Y14, Y3, Y10
+	VPADDB Y12, Y10, Y10
 	VPSIGNB Y10, Y8, Y8
-	VPADDB constant93<>(SB), Y8, Y8
+	VPADDB Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y10
 	VPMADDUBSW Y10, Y8, Y11
 	VPMADDWD Y9, Y11, Y11
 	VPADDD Y11, Y0, Y0
 	VSHUFPS $221, Y6, Y4, Y4
-	VPAND constant32<>(SB), Y3, Y6
+	VPAND Y13, Y3, Y6
 	VPADDB constant76<>(SB), Y6, Y6
 	VPSIGNB Y6, Y4, Y4
-	VPADDB constant93<>(SB), Y4, Y4
+	VPADDB Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y3
 	VPMADDUBSW Y3, Y4, Y6
 	VPMADDWD Y9, Y6, Y6
 	VPADDD Y6, Y0, Y0
 	VPSHUFB constant33<>(SB), Y2, Y3
 	VSHUFPS $136, Y7, Y5, Y4
-	VPAND constant30<>(SB), Y3, Y6
-	VPADDB constant75<>(SB), Y6, Y6
+	VPAND Y14, Y3, Y6
+	VPADDB Y12, Y6, Y6
 	VPSIGNB Y6, Y4, Y4
-	VPADDB constant93<>(SB), Y4, Y4
+	VPADDB Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y6
 	VPMADDUBSW Y6, Y4, Y8
 	VPMADDWD Y9, Y8, Y8
 	VPADDD Y8, Y0, Y0
 	MOVQ a+0(FP), AX
 	VSHUFPS $221, Y7, Y5, Y5
-	VPAND constant32<>(SB), Y3, Y4
+	VPAND Y13, Y3, Y4
 	VPADDB constant76<>(SB), Y4, Y4
 	VPSIGNB Y4, Y5, Y5
-	VPADDB constant93<>(SB), Y5, Y5
+	VPADDB Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y3
 	VPMADDUBSW Y3, Y5, Y4
 	VPMADDWD Y9, Y4, Y4
@@ -44900,15 +45494,24 @@ l4:
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Y3
 	VPMADDWD Y3, Y2, Y4
 	VPADDD Y4, Y1, Y1
-	VPXOR X2, X2, X2
-	VPINSRW $0, 0(R8), X2, X2
-	VPINSRW $1, 0(R8)(R12*1), X2, X2
-	VPINSRW $2, 0(R8)(R12*2), X2, X2
-	VPINSRW $3, 0(R8)(R13*1), X2, X2
-	VPINSRW $4, 0(R9), X2, X2
-	VPINSRW $5, 0(R9)(R12*1), X2, X2
-	VPINSRW $6, 0(R9)(R12*2), X2, X2
-	VPINSRW $7, 0(R9)(R13*1), X2, X2
+	MOVQ CX, 1440(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X2
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X2, X2
+	MOVQ 1440(R15), CX
 	VCVTPH2PS X2, Y2
 	VMULPS constant94<>(SB), Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Y3
@@ -44930,9 +45533,11 @@ l4:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ2XXSx2AVX2(SB), $1536-8
+TEXT ·directIQ2XXSx2AVX2(SB), $1568-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant93<>(SB), Y15
+	VMOVUPS constant30<>(SB), Y14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -45201,10 +45806,10 @@ l4:
 	VPBROADCASTQ (R10)(R11*8), Y10
 	VPBLENDD $192, Y10, Y9, Y9
 	VSHUFPS $136, Y8, Y6, Y10
-	VPAND constant30<>(SB), Y5, Y11
+	VPAND Y14, Y5, Y11
 	VPADDB constant75<>(SB), Y11, Y11
 	VPSIGNB Y11, Y10, Y10
-	VPADDB constant93<>(SB), Y10, Y10
+	VPADDB Y15, Y10, Y10
 	VMOVUPS constant21<>(SB), Y11
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y12
 	VPMADDUBSW Y12, Y10, Y13
@@ -45216,7 +45821,7 @@ l4:
 	VPAND constant32<>(SB), Y5, Y8
 	VPADDB constant76<>(SB), Y8, Y8
 	VPSIGNB Y8, Y6, Y6
-	VPADDB constant93<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y5
 	VPMADDUBSW Y5, Y6, Y8
 	VPMADDWD Y11, Y8, Y8
@@ -45227,10 +45832,10 @@ l4:
 	VPADDD Y8, Y2, Y2
 	VPSHUFB constant35<>(SB), Y4, Y5
 	VSHUFPS $136, Y9, Y7, Y6
-	VPAND constant30<>(SB), Y5, Y8
+	VPAND Y14, Y5, Y8
 	VPADDB constant75<>(SB), Y8, Y8
 	VPSIGNB Y8, Y6, Y6
-	VPADDB constant93<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y8
 	VPMADDUBSW Y8, Y6, Y10
 	VPMADDWD Y11, Y10, Y10
@@ -45243,7 +45848,7 @@ l4:
 	VPAND constant32<>(SB), Y5, Y6
 	VPADDB constant76<>(SB), Y6, Y6
 	VPSIGNB Y6, Y7, Y7
-	VPADDB constant93<>(SB), Y7, Y7
+	VPADDB Y15, Y7, Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y5
 	VPMADDUBSW Y5, Y7, Y6
 	VPMADDWD Y11, Y6, Y6
@@ -45306,10 +45911,10 @@ l4:
 	VPBROADCASTQ (R10)(R11*8), Y10
 	VPBLENDD $192, Y10, Y9, Y9
 	VSHUFPS $136, Y8, Y6, Y10
-	VPAND constant30<>(SB), Y5, Y12
+	VPAND Y14, Y5, Y12
 	VPADDB constant75<>(SB), Y12, Y12
 	VPSIGNB Y12, Y10, Y10
-	VPADDB constant93<>(SB), Y10, Y10
+	VPADDB Y15, Y10, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y12
 	VPMADDUBSW Y12, Y10, Y13
 	VPMADDWD Y11, Y13, Y13
@@ -45322,7 +45927,7 @@ l4:
 	VPAND constant32<>(SB), Y5, Y8
 	VPADDB constant76<>(SB), Y8, Y8
 	VPSIGNB Y8, Y6, Y6
-	VPADDB constant93<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y5
 	VPMADDUBSW Y5, Y6, Y8
 	VPMADDWD Y11, Y8, Y8
@@ -45333,10 +45938,10 @@ l4:
 	VPADDD Y8, Y2, Y2
 	VPSHUFB constant33<>(SB), Y4, Y5
 	VSHUFPS $136, Y9, Y7, Y6
-	VPAND constant30<>(SB), Y5, Y8
+	VPAND Y14, Y5, Y8
 	VPADDB constant75<>(SB), Y8, Y8
 	VPSIGNB Y8, Y6, Y6
-	VPADDB constant93<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y8
 	VPMADDUBSW Y8, Y6, Y10
 	VPMADDWD Y11, Y10, Y10
@@ -45350,7 +45955,7 @@ l4:
 	VPAND constant32<>(SB), Y5, Y6
 	VPADDB constant76<>(SB), Y6, Y6
 	VPSIGNB Y6, Y7, Y7
-	VPADDB constant93<>(SB), Y7, Y7
+	VPADDB Y15, Y7, Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y5
 	VPMADDUBSW Y5, Y7, Y6
 	VPMADDWD Y11, Y6, Y6
@@ -45405,15 +46010,24 @@ l4:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+12)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y3, Y3
-	VPXOR X4, X4, X4
-	VPINSRW $0, 0(R8), X4, X4
-	VPINSRW $1, 0(R8)(R12*1), X4, X4
-	VPINSRW $2, 0(R8)(R12*2), X4, X4
-	VPINSRW $3, 0(R8)(R13*1), X4, X4
-	VPINSRW $4, 0(R9), X4, X4
-	VPINSRW $5, 0(R9)(R12*1), X4, X4
-	VPINSRW $6, 0(R9)(R12*2), X4, X4
-	VPINSRW $7, 0(R9)(R13*1), X4, X4
+	MOVQ CX, 1472(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVQ 1472(R15), CX
 	VCVTPH2PS X4, Y4
 	VMULPS constant94<>(SB), Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Y5
@@ -45443,9 +46057,17 @@ l4:
 	VZEROUPPER
 	RET
 
-TEXT ·unpackIQ2XXSAVX2(SB), $1472-8
+TEXT ·unpackIQ2XXSAVX2(SB), $1504-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant93<>(SB), Y15
+	VMOVUPS constant30<>(SB), Y14
+	VMOVUPS constant32<>(SB), Y13
+	VMOVUPS constant75<>(SB), Y12
+	VMOVUPS constant76<>(SB), Y11
+	VMOVUPS constant46<>(SB), Y10
+	VMOVUPS constant47<>(SB), Y9
+	VMOVUPS constant18<>(SB), Y8
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -45509,7 +46131,7 @@ l1:
 	VPSRLD $3, Y0, Y1
 	VPAND constant80<>(SB), Y1, Y1
 	VPOR Y1, Y2, Y2
-	VPADDB constant18<>(SB), Y2, Y2
+	VPADDB Y8, Y2, Y2
 	VMOVUPS Y2, 512(R15)
 	VMOVUPS Y0, 352(R15)
 	VMOVUPS 34(R8), X0
@@ -45562,7 +46184,7 @@ l1:
 	VPSRLD $3, Y0, Y1
 	VPAND constant80<>(SB), Y1, Y1
 	VPOR Y1, Y2, Y2
-	VPADDB constant18<>(SB), Y2, Y2
+	VPADDB Y8, Y2, Y2
 	VMOVUPS Y2, 544(R15)
 	VMOVUPS Y0, 480(R15)
 	MOVQ CX, 1088(R15)
@@ -45570,9 +46192,9 @@ l1:
 
 l2:
 	VMOVUPS 256(R15)(CX*1), Y0
-	VPSHUFB constant46<>(SB), Y0, Y0
+	VPSHUFB Y10, Y0, Y0
 	VMOVUPS 256(R15)(CX*1), Y1
-	VPSHUFB constant47<>(SB), Y1, Y1
+	VPSHUFB Y9, Y1, Y1
 	VMOVUPS Y0, 832(R15)(CX*1)
 	VMOVUPS Y1, 1088(R15)(CX*1)
 	ADDQ $32, CX
@@ -45702,29 +46324,29 @@ l3:
 	VPBROADCASTQ (R10)(R11*8), Y6
 	VPBLENDD $192, Y6, Y5, Y5
 	VSHUFPS $136, Y4, Y2, Y6
-	VPAND constant30<>(SB), Y1, Y7
-	VPADDB constant75<>(SB), Y7, Y7
+	VPAND Y14, Y1, Y7
+	VPADDB Y12, Y7, Y7
 	VPSIGNB Y7, Y6, Y6
-	VPADDB constant93<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VMOVUPS Y6, 0(BX)
 	VSHUFPS $221, Y4, Y2, Y2
-	VPAND constant32<>(SB), Y1, Y4
-	VPADDB constant76<>(SB), Y4, Y4
+	VPAND Y13, Y1, Y4
+	VPADDB Y11, Y4, Y4
 	VPSIGNB Y4, Y2, Y2
-	VPADDB constant93<>(SB), Y2, Y2
+	VPADDB Y15, Y2, Y2
 	VMOVUPS Y2, 32(BX)
 	VPSHUFB constant35<>(SB), Y0, Y1
 	VSHUFPS $136, Y5, Y3, Y2
-	VPAND constant30<>(SB), Y1, Y4
-	VPADDB constant75<>(SB), Y4, Y4
+	VPAND Y14, Y1, Y4
+	VPADDB Y12, Y4, Y4
 	VPSIGNB Y4, Y2, Y2
-	VPADDB constant93<>(SB), Y2, Y2
+	VPADDB Y15, Y2, Y2
 	VMOVUPS Y2, 64(BX)
 	VSHUFPS $221, Y5, Y3, Y3
-	VPAND constant32<>(SB), Y1, Y2
-	VPADDB constant76<>(SB), Y2, Y2
+	VPAND Y13, Y1, Y2
+	VPADDB Y11, Y2, Y2
 	VPSIGNB Y2, Y3, Y3
-	VPADDB constant93<>(SB), Y3, Y3
+	VPADDB Y15, Y3, Y3
 	VMOVUPS Y3, 96(BX)
 	VPSHUFB constant28<>(SB), Y0, Y1
 	MOVL 1088(R15)(CX*1), R11
@@ -45780,30 +46402,30 @@ l3:
 	VPBROADCASTQ (R10)(R11*8), Y6
 	VPBLENDD $192, Y6, Y5, Y5
 	VSHUFPS $136, Y4, Y2, Y6
-	VPAND constant30<>(SB), Y1, Y7
-	VPADDB constant75<>(SB), Y7, Y7
+	VPAND Y14, Y1, Y7
+	VPADDB Y12, Y7, Y7
 	VPSIGNB Y7, Y6, Y6
-	VPADDB constant93<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VMOVUPS Y6, 128(BX)
 	VSHUFPS $221, Y4, Y2, Y2
-	VPAND constant32<>(SB), Y1, Y4
-	VPADDB constant76<>(SB), Y4, Y4
+	VPAND Y13, Y1, Y4
+	VPADDB Y11, Y4, Y4
 	VPSIGNB Y4, Y2, Y2
-	VPADDB constant93<>(SB), Y2, Y2
+	VPADDB Y15, Y2, Y2
 	VMOVUPS Y2, 160(BX)
 	VPSHUFB constant33<>(SB), Y0, Y1
 	VSHUFPS $136, Y5, Y3, Y2
-	VPAND constant30<>(SB), Y1, Y4
-	VPADDB constant75<>(SB), Y4, Y4
+	VPAND Y14, Y1, Y4
+	VPADDB Y12, Y4, Y4
 	VPSIGNB Y4, Y2, Y2
-	VPADDB constant93<>(SB), Y2, Y2
+	VPADDB Y15, Y2, Y2
 	VMOVUPS Y2, 192(BX)
 	MOVQ a+0(FP), AX
 	VSHUFPS $221, Y5, Y3, Y3
-	VPAND constant32<>(SB), Y1, Y2
-	VPADDB constant76<>(SB), Y2, Y2
+	VPAND Y13, Y1, Y2
+	VPADDB Y11, Y2, Y2
 	VPSIGNB Y2, Y3, Y3
-	VPADDB constant93<>(SB), Y3, Y3
+	VPADDB Y15, Y3, Y3
 	VMOVUPS Y3, 224(BX)
 	VMOVUPS 1376(R15)(CX*1), Y1
 	VMOVUPS Y1, 256(BX)
@@ -45813,30 +46435,39 @@ l3:
 	MOVQ 1376(R15), CX
 	ADDQ $-2304, BX
 	VMOVUPS 512(R15), Y0
-	VPSHUFB constant46<>(SB), Y0, Y0
+	VPSHUFB Y10, Y0, Y0
 	VPSLLW $6, Y0, Y0
 	VMOVUPS Y0, 2304(BX)
 	VMOVUPS 512(R15), Y0
-	VPSHUFB constant47<>(SB), Y0, Y0
+	VPSHUFB Y9, Y0, Y0
 	VPSLLW $6, Y0, Y0
 	VMOVUPS Y0, 2336(BX)
 	VMOVUPS 544(R15), Y0
-	VPSHUFB constant46<>(SB), Y0, Y0
+	VPSHUFB Y10, Y0, Y0
 	VPSLLW $6, Y0, Y0
 	VMOVUPS Y0, 2368(BX)
 	VMOVUPS 544(R15), Y0
-	VPSHUFB constant47<>(SB), Y0, Y0
+	VPSHUFB Y9, Y0, Y0
 	VPSLLW $6, Y0, Y0
 	VMOVUPS Y0, 2400(BX)
-	VPXOR X0, X0, X0
-	VPINSRW $0, 0(R8), X0, X0
-	VPINSRW $1, 0(R8)(R12*1), X0, X0
-	VPINSRW $2, 0(R8)(R12*2), X0, X0
-	VPINSRW $3, 0(R8)(R13*1), X0, X0
-	VPINSRW $4, 0(R9), X0, X0
-	VPINSRW $5, 0(R9)(R12*1), X0, X0
-	VPINSRW $6, 0(R9)(R12*2), X0, X0
-	VPINSRW $7, 0(R9)(R13*1), X0, X0
+	MOVQ CX, 1408(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X0
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X0, X0
+	MOVQ 1408(R15), CX
 	VCVTPH2PS X0, Y0
 	VMULPS constant94<>(SB), Y0, Y0
 	VMOVUPS Y0, 2432(BX)
@@ -46793,6 +47424,13 @@ l3:
 TEXT ·directIQ1Mx1AVX2(SB), $1984-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant99<>(SB), Y15
+	VMOVUPS constant46<>(SB), Y14
+	VMOVUPS constant47<>(SB), Y13
+	VMOVUPS constant101<>(SB), Y12
+	VMOVUPS constant102<>(SB), Y11
+	VMOVUPS constant103<>(SB), Y10
+	VMOVUPS constant104<>(SB), Y9
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -46870,25 +47508,25 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant99<>(SB), Y5, Y4
+	VPAND Y15, Y5, Y4
 	VMOVUPS Y4, 288(R15)
 	VPSRLD $16, Y5, Y4
-	VPAND constant99<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VMOVUPS Y4, 320(R15)
-	VPAND constant99<>(SB), Y6, Y4
+	VPAND Y15, Y6, Y4
 	VMOVUPS Y4, 352(R15)
 	VPSRLD $16, Y6, Y4
-	VPAND constant99<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VMOVUPS Y4, 384(R15)
-	VPAND constant99<>(SB), Y3, Y4
+	VPAND Y15, Y3, Y4
 	VMOVUPS Y4, 416(R15)
 	VPSRLD $16, Y3, Y4
-	VPAND constant99<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VMOVUPS Y4, 448(R15)
-	VPAND constant99<>(SB), Y2, Y4
+	VPAND Y15, Y2, Y4
 	VMOVUPS Y4, 480(R15)
 	VPSRLD $16, Y2, Y4
-	VPAND constant99<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VMOVUPS Y4, 512(R15)
 	VMOVUPS 40(R8), X2
 	VINSERTI128 $1, 40(R9), Y2, Y2
@@ -46908,15 +47546,15 @@ l2:
 	VPUNPCKHQDQ Y4, Y2, Y2
 	VPSRLD $12, Y3, Y4
 	VPAND constant100<>(SB), Y4, Y4
-	VPAND constant101<>(SB), Y3, Y5
+	VPAND Y12, Y3, Y5
 	VPSLLD $5, Y3, Y6
-	VPAND constant102<>(SB), Y6, Y6
+	VPAND Y11, Y6, Y6
 	VPOR Y6, Y5, Y5
 	VPSLLD $10, Y3, Y6
-	VPAND constant103<>(SB), Y6, Y6
+	VPAND Y10, Y6, Y6
 	VPOR Y6, Y5, Y5
 	VPSLLD $15, Y3, Y6
-	VPAND constant104<>(SB), Y6, Y6
+	VPAND Y9, Y6, Y6
 	VPOR Y6, Y5, Y5
 	VPAND constant22<>(SB), Y5, Y6
 	VMOVUPS constant105<>(SB), Y7
@@ -46926,15 +47564,15 @@ l2:
 	VPSHUFB Y5, Y6, Y5
 	VMOVUPS Y5, 576(R15)
 	VPSRLD $16, Y3, Y5
-	VPAND constant101<>(SB), Y5, Y5
+	VPAND Y12, Y5, Y5
 	VPSRLD $11, Y3, Y6
-	VPAND constant102<>(SB), Y6, Y6
+	VPAND Y11, Y6, Y6
 	VPOR Y6, Y5, Y5
 	VPSRLD $6, Y3, Y6
-	VPAND constant103<>(SB), Y6, Y6
+	VPAND Y10, Y6, Y6
 	VPOR Y6, Y5, Y5
 	VPSRLD $1, Y3, Y6
-	VPAND constant104<>(SB), Y6, Y6
+	VPAND Y9, Y6, Y6
 	VPOR Y6, Y5, Y5
 	VPAND constant22<>(SB), Y5, Y6
 	VMOVUPS constant105<>(SB), Y7
@@ -46946,15 +47584,15 @@ l2:
 	VPSRLD $24, Y3, Y5
 	VPAND constant107<>(SB), Y5, Y5
 	VPOR Y5, Y4, Y4
-	VPAND constant101<>(SB), Y2, Y5
+	VPAND Y12, Y2, Y5
 	VPSLLD $5, Y2, Y6
-	VPAND constant102<>(SB), Y6, Y6
+	VPAND Y11, Y6, Y6
 	VPOR Y6, Y5, Y5
 	VPSLLD $10, Y2, Y6
-	VPAND constant103<>(SB), Y6, Y6
+	VPAND Y10, Y6, Y6
 	VPOR Y6, Y5, Y5
 	VPSLLD $15, Y2, Y6
-	VPAND constant104<>(SB), Y6, Y6
+	VPAND Y9, Y6, Y6
 	VPOR Y6, Y5, Y5
 	VPAND constant22<>(SB), Y5, Y6
 	VMOVUPS constant105<>(SB), Y7
@@ -46967,15 +47605,15 @@ l2:
 	VPAND constant108<>(SB), Y5, Y5
 	VPOR Y5, Y4, Y4
 	VPSRLD $16, Y2, Y5
-	VPAND constant101<>(SB), Y5, Y5
+	VPAND Y12, Y5, Y5
 	VPSRLD $11, Y2, Y6
-	VPAND constant102<>(SB), Y6, Y6
+	VPAND Y11, Y6, Y6
 	VPOR Y6, Y5, Y5
 	VPSRLD $6, Y2, Y6
-	VPAND constant103<>(SB), Y6, Y6
+	VPAND Y10, Y6, Y6
 	VPOR Y6, Y5, Y5
 	VPSRLD $1, Y2, Y6
-	VPAND constant104<>(SB), Y6, Y6
+	VPAND Y9, Y6, Y6
 	VPOR Y6, Y5, Y5
 	VPAND constant22<>(SB), Y5, Y6
 	VMOVUPS constant105<>(SB), Y7
@@ -46998,9 +47636,9 @@ l2:
 
 l3:
 	VMOVUPS 288(R15)(CX*1), Y2
-	VPSHUFB constant46<>(SB), Y2, Y2
+	VPSHUFB Y14, Y2, Y2
 	VMOVUPS 288(R15)(CX*1), Y3
-	VPSHUFB constant47<>(SB), Y3, Y3
+	VPSHUFB Y13, Y3, Y3
 	VMOVUPS 544(R15)(CX*1), Y4
 	VPSLLD $12, Y4, Y4
 	VPAND constant73<>(SB), Y4, Y4
@@ -47249,42 +47887,42 @@ l4:
 	MOVQ 1888(R15), CX
 	ADDQ $-256, SI
 	VMOVUPS 544(R15), Y2
-	VPSHUFB constant46<>(SB), Y2, Y2
+	VPSHUFB Y14, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Y3
 	VPMADDWD Y3, Y2, Y4
 	VPADDD Y4, Y1, Y1
 	VMOVUPS 544(R15), Y2
-	VPSHUFB constant47<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Y3
 	VPMADDWD Y3, Y2, Y4
 	VPADDD Y4, Y1, Y1
 	VMOVUPS 608(R15), Y2
-	VPSHUFB constant46<>(SB), Y2, Y2
+	VPSHUFB Y14, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Y3
 	VPMADDWD Y3, Y2, Y4
 	VPADDD Y4, Y1, Y1
 	VMOVUPS 608(R15), Y2
-	VPSHUFB constant47<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Y3
 	VPMADDWD Y3, Y2, Y4
 	VPADDD Y4, Y1, Y1
 	VMOVUPS 672(R15), Y2
-	VPSHUFB constant46<>(SB), Y2, Y2
+	VPSHUFB Y14, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Y3
 	VPMADDWD Y3, Y2, Y4
 	VPADDD Y4, Y1, Y1
 	VMOVUPS 672(R15), Y2
-	VPSHUFB constant47<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Y3
 	VPMADDWD Y3, Y2, Y4
 	VPADDD Y4, Y1, Y1
 	VMOVUPS 736(R15), Y2
-	VPSHUFB constant46<>(SB), Y2, Y2
+	VPSHUFB Y14, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Y3
 	VPMADDWD Y3, Y2, Y4
 	VPADDD Y4, Y1, Y1
 	VMOVUPS 736(R15), Y2
-	VPSHUFB constant47<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Y3
 	VPMADDWD Y3, Y2, Y4
 	VPADDD Y4, Y1, Y1
@@ -47311,6 +47949,11 @@ l4:
 TEXT ·directIQ1Mx2AVX2(SB), $2016-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant99<>(SB), Y15
+	VMOVUPS constant46<>(SB), Y14
+	VMOVUPS constant47<>(SB), Y13
+	VMOVUPS constant101<>(SB), Y12
+	VMOVUPS constant102<>(SB), Y11
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -47392,25 +48035,25 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant99<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VMOVUPS Y6, 320(R15)
 	VPSRLD $16, Y7, Y6
-	VPAND constant99<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 352(R15)
-	VPAND constant99<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VMOVUPS Y6, 384(R15)
 	VPSRLD $16, Y8, Y6
-	VPAND constant99<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 416(R15)
-	VPAND constant99<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VMOVUPS Y6, 448(R15)
 	VPSRLD $16, Y5, Y6
-	VPAND constant99<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 480(R15)
-	VPAND constant99<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VMOVUPS Y6, 512(R15)
 	VPSRLD $16, Y4, Y6
-	VPAND constant99<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 544(R15)
 	VMOVUPS 40(R8), X4
 	VINSERTI128 $1, 40(R9), Y4, Y4
@@ -47430,9 +48073,9 @@ l2:
 	VPUNPCKHQDQ Y6, Y4, Y4
 	VPSRLD $12, Y5, Y6
 	VPAND constant100<>(SB), Y6, Y6
-	VPAND constant101<>(SB), Y5, Y7
+	VPAND Y12, Y5, Y7
 	VPSLLD $5, Y5, Y8
-	VPAND constant102<>(SB), Y8, Y8
+	VPAND Y11, Y8, Y8
 	VPOR Y8, Y7, Y7
 	VPSLLD $10, Y5, Y8
 	VPAND constant103<>(SB), Y8, Y8
@@ -47448,9 +48091,9 @@ l2:
 	VPSHUFB Y7, Y8, Y7
 	VMOVUPS Y7, 608(R15)
 	VPSRLD $16, Y5, Y7
-	VPAND constant101<>(SB), Y7, Y7
+	VPAND Y12, Y7, Y7
 	VPSRLD $11, Y5, Y8
-	VPAND constant102<>(SB), Y8, Y8
+	VPAND Y11, Y8, Y8
 	VPOR Y8, Y7, Y7
 	VPSRLD $6, Y5, Y8
 	VPAND constant103<>(SB), Y8, Y8
@@ -47468,9 +48111,9 @@ l2:
 	VPSRLD $24, Y5, Y7
 	VPAND constant107<>(SB), Y7, Y7
 	VPOR Y7, Y6, Y6
-	VPAND constant101<>(SB), Y4, Y7
+	VPAND Y12, Y4, Y7
 	VPSLLD $5, Y4, Y8
-	VPAND constant102<>(SB), Y8, Y8
+	VPAND Y11, Y8, Y8
 	VPOR Y8, Y7, Y7
 	VPSLLD $10, Y4, Y8
 	VPAND constant103<>(SB), Y8, Y8
@@ -47489,9 +48132,9 @@ l2:
 	VPAND constant108<>(SB), Y7, Y7
 	VPOR Y7, Y6, Y6
 	VPSRLD $16, Y4, Y7
-	VPAND constant101<>(SB), Y7, Y7
+	VPAND Y12, Y7, Y7
 	VPSRLD $11, Y4, Y8
-	VPAND constant102<>(SB), Y8, Y8
+	VPAND Y11, Y8, Y8
 	VPOR Y8, Y7, Y7
 	VPSRLD $6, Y4, Y8
 	VPAND constant103<>(SB), Y8, Y8
@@ -47520,9 +48163,9 @@ l2:
 
 l3:
 	VMOVUPS 320(R15)(CX*1), Y4
-	VPSHUFB constant46<>(SB), Y4, Y4
+	VPSHUFB Y14, Y4, Y4
 	VMOVUPS 320(R15)(CX*1), Y5
-	VPSHUFB constant47<>(SB), Y5, Y5
+	VPSHUFB Y13, Y5, Y5
 	VMOVUPS 576(R15)(CX*1), Y6
 	VPSLLD $12, Y6, Y6
 	VPAND constant73<>(SB), Y6, Y6
@@ -47799,7 +48442,7 @@ l4:
 	MOVQ 1920(R15), CX
 	ADDQ $-256, SI
 	VMOVUPS 576(R15), Y4
-	VPSHUFB constant46<>(SB), Y4, Y4
+	VPSHUFB Y14, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y1, Y1
@@ -47807,7 +48450,7 @@ l4:
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y3, Y3
 	VMOVUPS 576(R15), Y4
-	VPSHUFB constant47<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y1, Y1
@@ -47815,7 +48458,7 @@ l4:
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y3, Y3
 	VMOVUPS 640(R15), Y4
-	VPSHUFB constant46<>(SB), Y4, Y4
+	VPSHUFB Y14, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y1, Y1
@@ -47823,7 +48466,7 @@ l4:
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y3, Y3
 	VMOVUPS 640(R15), Y4
-	VPSHUFB constant47<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y1, Y1
@@ -47831,7 +48474,7 @@ l4:
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y3, Y3
 	VMOVUPS 704(R15), Y4
-	VPSHUFB constant46<>(SB), Y4, Y4
+	VPSHUFB Y14, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y1, Y1
@@ -47839,7 +48482,7 @@ l4:
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y3, Y3
 	VMOVUPS 704(R15), Y4
-	VPSHUFB constant47<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y1, Y1
@@ -47847,7 +48490,7 @@ l4:
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y3, Y3
 	VMOVUPS 768(R15), Y4
-	VPSHUFB constant46<>(SB), Y4, Y4
+	VPSHUFB Y14, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y1, Y1
@@ -47855,7 +48498,7 @@ l4:
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y3, Y3
 	VMOVUPS 768(R15), Y4
-	VPSHUFB constant47<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y1, Y1
@@ -47893,6 +48536,16 @@ l4:
 TEXT ·unpackIQ1MAVX2(SB), $1952-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant99<>(SB), Y15
+	VMOVUPS constant46<>(SB), Y14
+	VMOVUPS constant47<>(SB), Y13
+	VMOVUPS constant101<>(SB), Y12
+	VMOVUPS constant102<>(SB), Y11
+	VMOVUPS constant103<>(SB), Y10
+	VMOVUPS constant104<>(SB), Y9
+	VMOVUPS constant105<>(SB), Y8
+	VMOVUPS constant106<>(SB), Y7
+	VMOVUPS constant18<>(SB), Y6
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -47962,25 +48615,25 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPAND constant99<>(SB), Y3, Y2
+	VPAND Y15, Y3, Y2
 	VMOVUPS Y2, 256(R15)
 	VPSRLD $16, Y3, Y2
-	VPAND constant99<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 288(R15)
-	VPAND constant99<>(SB), Y4, Y2
+	VPAND Y15, Y4, Y2
 	VMOVUPS Y2, 320(R15)
 	VPSRLD $16, Y4, Y2
-	VPAND constant99<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 352(R15)
-	VPAND constant99<>(SB), Y1, Y2
+	VPAND Y15, Y1, Y2
 	VMOVUPS Y2, 384(R15)
 	VPSRLD $16, Y1, Y2
-	VPAND constant99<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 416(R15)
-	VPAND constant99<>(SB), Y0, Y2
+	VPAND Y15, Y0, Y2
 	VMOVUPS Y2, 448(R15)
 	VPSRLD $16, Y0, Y2
-	VPAND constant99<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 480(R15)
 	VMOVUPS 40(R8), X0
 	VINSERTI128 $1, 40(R9), Y0, Y0
@@ -48000,80 +48653,80 @@ l1:
 	VPUNPCKHQDQ Y2, Y0, Y0
 	VPSRLD $12, Y1, Y2
 	VPAND constant100<>(SB), Y2, Y2
-	VPAND constant101<>(SB), Y1, Y3
+	VPAND Y12, Y1, Y3
 	VPSLLD $5, Y1, Y4
-	VPAND constant102<>(SB), Y4, Y4
+	VPAND Y11, Y4, Y4
 	VPOR Y4, Y3, Y3
 	VPSLLD $10, Y1, Y4
-	VPAND constant103<>(SB), Y4, Y4
+	VPAND Y10, Y4, Y4
 	VPOR Y4, Y3, Y3
 	VPSLLD $15, Y1, Y4
-	VPAND constant104<>(SB), Y4, Y4
+	VPAND Y9, Y4, Y4
 	VPOR Y4, Y3, Y3
 	VPAND constant22<>(SB), Y3, Y4
-	VMOVUPS constant105<>(SB), Y5
+	VMOVUPS Y8, Y5
 	VPSHUFB Y4, Y5, Y4
 	VMOVUPS Y4, 512(R15)
-	VMOVUPS constant106<>(SB), Y4
+	VMOVUPS Y7, Y4
 	VPSHUFB Y3, Y4, Y3
 	VMOVUPS Y3, 544(R15)
 	VPSRLD $16, Y1, Y3
-	VPAND constant101<>(SB), Y3, Y3
+	VPAND Y12, Y3, Y3
 	VPSRLD $11, Y1, Y4
-	VPAND constant102<>(SB), Y4, Y4
+	VPAND Y11, Y4, Y4
 	VPOR Y4, Y3, Y3
 	VPSRLD $6, Y1, Y4
-	VPAND constant103<>(SB), Y4, Y4
+	VPAND Y10, Y4, Y4
 	VPOR Y4, Y3, Y3
 	VPSRLD $1, Y1, Y4
-	VPAND constant104<>(SB), Y4, Y4
+	VPAND Y9, Y4, Y4
 	VPOR Y4, Y3, Y3
 	VPAND constant22<>(SB), Y3, Y4
-	VMOVUPS constant105<>(SB), Y5
+	VMOVUPS Y8, Y5
 	VPSHUFB Y4, Y5, Y4
 	VMOVUPS Y4, 576(R15)
-	VMOVUPS constant106<>(SB), Y4
+	VMOVUPS Y7, Y4
 	VPSHUFB Y3, Y4, Y3
 	VMOVUPS Y3, 608(R15)
 	VPSRLD $24, Y1, Y3
 	VPAND constant107<>(SB), Y3, Y3
 	VPOR Y3, Y2, Y2
-	VPAND constant101<>(SB), Y0, Y3
+	VPAND Y12, Y0, Y3
 	VPSLLD $5, Y0, Y4
-	VPAND constant102<>(SB), Y4, Y4
+	VPAND Y11, Y4, Y4
 	VPOR Y4, Y3, Y3
 	VPSLLD $10, Y0, Y4
-	VPAND constant103<>(SB), Y4, Y4
+	VPAND Y10, Y4, Y4
 	VPOR Y4, Y3, Y3
 	VPSLLD $15, Y0, Y4
-	VPAND constant104<>(SB), Y4, Y4
+	VPAND Y9, Y4, Y4
 	VPOR Y4, Y3, Y3
 	VPAND constant22<>(SB), Y3, Y4
-	VMOVUPS constant105<>(SB), Y5
+	VMOVUPS Y8, Y5
 	VPSHUFB Y4, Y5, Y4
 	VMOVUPS Y4, 640(R15)
-	VMOVUPS constant106<>(SB), Y4
+	VMOVUPS Y7, Y4
 	VPSHUFB Y3, Y4, Y3
 	VMOVUPS Y3, 672(R15)
 	VPSRLD $4, Y0, Y3
 	VPAND constant108<>(SB), Y3, Y3
 	VPOR Y3, Y2, Y2
 	VPSRLD $16, Y0, Y3
-	VPAND constant101<>(SB), Y3, Y3
+	VPAND Y12, Y3, Y3
 	VPSRLD $11, Y0, Y4
-	VPAND constant102<>(SB), Y4, Y4
+	VPAND Y11, Y4, Y4
 	VPOR Y4, Y3, Y3
 	VPSRLD $6, Y0, Y4
-	VPAND constant103<>(SB), Y4, Y4
+	VPAND Y10, Y4, Y4
 	VPOR Y4, Y3, Y3
 	VPSRLD $1, Y0, Y4
-	VPAND constant104<>(SB), Y4, Y4
+	VPAND Y9, Y4, Y4
 	VPOR Y4, Y3, Y3
 	VPAND constant22<>(SB), Y3, Y4
-	VMOVUPS constant105<>(SB), Y5
+	VMOVUPS Y8, Y5
 	VPSHUFB Y4, Y5, Y4
 	VMOVUPS Y4, 704(R15)
-	VMOVUPS constant106<>(SB), Y4
+	VMOVUPS Y7, Y4
 	VPSHUFB Y3, Y4, Y3
 	VMOVUPS Y3, 736(R15)
 	VPSRLD $16, Y0, Y3
@@ -48090,9 +48743,9 @@ l1:
 
 l2:
 	VMOVUPS 256(R15)(CX*1), Y0
-	VPSHUFB constant46<>(SB), Y0, Y0
+	VPSHUFB Y14, Y0, Y0
 	VMOVUPS 256(R15)(CX*1), Y1
-	VPSHUFB constant47<>(SB), Y1, Y1
+	VPSHUFB Y13, Y1, Y1
 	VMOVUPS 512(R15)(CX*1), Y2
 	VPSLLD $12, Y2, Y2
 	VPAND constant73<>(SB), Y2, Y2
@@ -48183,7 +48836,7 @@ l3:
 	VMOVUPS 512(R15)(CX*1), Y0
 	VPSHUFB constant34<>(SB), Y0, Y0
 	VPSRLD $3, Y0, Y1
-	VPAND constant18<>(SB), Y1, Y1
+	VPAND Y6, Y1, Y1
 	MOVL 1056(R15)(CX*1), R11
 	MOVWLZX R11, AX
 	SHRL $16, R11
@@ -48245,7 +48898,7 @@ l3:
 	VMOVUPS 512(R15)(CX*1), Y0
 	VPSHUFB constant34<>(SB), Y0, Y0
 	VPSRLD $7, Y0, Y1
-	VPAND constant18<>(SB), Y1, Y1
+	VPAND Y6, Y1, Y1
 	VSHUFPS $136, Y4, Y2, Y0
 	VPXOR Y1, Y0, Y0
 	VMOVUPS Y0, 64(BX)
@@ -48257,7 +48910,7 @@ l3:
 	VMOVUPS 512(R15)(CX*1), Y0
 	VPSHUFB constant35<>(SB), Y0, Y0
 	VPSRLD $3, Y0, Y1
-	VPAND constant18<>(SB), Y1, Y1
+	VPAND Y6, Y1, Y1
 	MOVL 1312(R15)(CX*1), R11
 	MOVWLZX R11, AX
 	SHRL $16, R11
@@ -48319,7 +48972,7 @@ l3:
 	VMOVUPS 512(R15)(CX*1), Y0
 	VPSHUFB constant35<>(SB), Y0, Y0
 	VPSRLD $7, Y0, Y1
-	VPAND constant18<>(SB), Y1, Y1
+	VPAND Y6, Y1, Y1
 	VSHUFPS $136, Y4, Y2, Y0
 	VPXOR Y1, Y0, Y0
 	VMOVUPS Y0, 224(BX)
@@ -48335,28 +48988,28 @@ l3:
 	MOVQ 1856(R15), CX
 	ADDQ $-2560, BX
 	VMOVUPS 512(R15), Y0
-	VPSHUFB constant46<>(SB), Y0, Y0
+	VPSHUFB Y14, Y0, Y0
 	VMOVUPS Y0, 2560(BX)
 	VMOVUPS 512(R15), Y0
-	VPSHUFB constant47<>(SB), Y0, Y0
+	VPSHUFB Y13, Y0, Y0
 	VMOVUPS Y0, 2592(BX)
 	VMOVUPS 576(R15), Y0
-	VPSHUFB constant46<>(SB), Y0, Y0
+	VPSHUFB Y14, Y0, Y0
 	VMOVUPS Y0, 2624(BX)
 	VMOVUPS 576(R15), Y0
-	VPSHUFB constant47<>(SB), Y0, Y0
+	VPSHUFB Y13, Y0, Y0
 	VMOVUPS Y0, 2656(BX)
 	VMOVUPS 640(R15), Y0
-	VPSHUFB constant46<>(SB), Y0, Y0
+	VPSHUFB Y14, Y0, Y0
 	VMOVUPS Y0, 2688(BX)
 	VMOVUPS 640(R15), Y0
-	VPSHUFB constant47<>(SB), Y0, Y0
+	VPSHUFB Y13, Y0, Y0
 	VMOVUPS Y0, 2720(BX)
 	VMOVUPS 704(R15), Y0
-	VPSHUFB constant46<>(SB), Y0, Y0
+	VPSHUFB Y14, Y0, Y0
 	VMOVUPS Y0, 2752(BX)
 	VMOVUPS 704(R15), Y0
-	VPSHUFB constant47<>(SB), Y0, Y0
+	VPSHUFB Y13, Y0, Y0
 	VMOVUPS Y0, 2784(BX)
 	VMOVUPS 768(R15), Y0
 	VMOVUPS Y0, 2816(BX)
@@ -48369,9 +49022,16 @@ l3:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ1Sx1AVX2(SB), $1568-8
+TEXT ·directIQ1Sx1AVX2(SB), $1600-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant99<>(SB), Y15
+	VMOVUPS constant22<>(SB), Y14
+	VMOVUPS constant46<>(SB), Y13
+	VMOVUPS constant47<>(SB), Y12
+	VMOVUPS constant110<>(SB), Y11
+	VMOVUPS constant111<>(SB), Y10
+	VMOVUPS constant112<>(SB), Y9
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -48453,65 +49113,65 @@ l2:
 	VPSHUFB constant97<>(SB), Y5, Y7
 	VPXOR Y4, Y7, Y7
 	VPSRLD $4, Y7, Y4
-	VPAND constant22<>(SB), Y4, Y4
-	VMOVUPS constant111<>(SB), Y8
+	VPAND Y14, Y4, Y4
+	VMOVUPS Y10, Y8
 	VPSHUFB Y4, Y8, Y4
 	VMOVUPS Y4, 288(R15)
 	VPSRLD $4, Y7, Y4
-	VPAND constant22<>(SB), Y4, Y4
-	VMOVUPS constant112<>(SB), Y8
+	VPAND Y14, Y4, Y4
+	VMOVUPS Y9, Y8
 	VPSHUFB Y4, Y8, Y4
 	VMOVUPS Y4, 320(R15)
 	VPSHUFB constant96<>(SB), Y2, Y4
 	VPSHUFB constant97<>(SB), Y3, Y7
 	VPXOR Y4, Y7, Y7
 	VPSRLD $4, Y7, Y4
-	VPAND constant22<>(SB), Y4, Y4
-	VMOVUPS constant111<>(SB), Y8
+	VPAND Y14, Y4, Y4
+	VMOVUPS Y10, Y8
 	VPSHUFB Y4, Y8, Y4
 	VMOVUPS Y4, 352(R15)
 	VPSRLD $4, Y7, Y4
-	VPAND constant22<>(SB), Y4, Y4
-	VMOVUPS constant112<>(SB), Y8
+	VPAND Y14, Y4, Y4
+	VMOVUPS Y9, Y8
 	VPSHUFB Y4, Y8, Y4
 	VMOVUPS Y4, 384(R15)
-	VPAND constant99<>(SB), Y5, Y4
+	VPAND Y15, Y5, Y4
 	VMOVUPS Y4, 416(R15)
 	VPSRLD $16, Y5, Y4
-	VPAND constant99<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VMOVUPS Y4, 448(R15)
-	VPAND constant99<>(SB), Y6, Y4
+	VPAND Y15, Y6, Y4
 	VMOVUPS Y4, 480(R15)
 	VPSRLD $16, Y6, Y4
-	VPAND constant99<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VMOVUPS Y4, 512(R15)
-	VPAND constant99<>(SB), Y3, Y4
+	VPAND Y15, Y3, Y4
 	VMOVUPS Y4, 544(R15)
 	VPSRLD $16, Y3, Y4
-	VPAND constant99<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VMOVUPS Y4, 576(R15)
-	VPAND constant99<>(SB), Y2, Y4
+	VPAND Y15, Y2, Y4
 	VMOVUPS Y4, 608(R15)
 	VPSRLD $16, Y2, Y4
-	VPAND constant99<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VMOVUPS Y4, 640(R15)
 	MOVQ CX, 1184(R15)
 	MOVQ $-256, CX
 
 l3:
 	VMOVUPS 288(R15)(CX*1), Y2
-	VPSHUFB constant46<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VMOVUPS 288(R15)(CX*1), Y3
-	VPSHUFB constant47<>(SB), Y3, Y3
+	VPSHUFB Y12, Y3, Y3
 	VMOVUPS 672(R15)(CX*1), Y4
 	VPSLLD $13, Y4, Y4
 	VPAND constant73<>(SB), Y4, Y4
 	VPXOR 672(R15)(CX*1), Y4, Y4
 	VPSLLD $8, Y4, Y5
-	VPAND constant110<>(SB), Y5, Y5
+	VPAND Y11, Y5, Y5
 	VPOR Y5, Y2, Y2
 	VPSLLD $2, Y4, Y5
-	VPAND constant110<>(SB), Y5, Y5
+	VPAND Y11, Y5, Y5
 	VPOR Y5, Y3, Y3
 	VMOVUPS Y2, 928(R15)(CX*1)
 	VMOVUPS Y3, 1184(R15)(CX*1)
@@ -48702,34 +49362,43 @@ l4:
 	MOVQ 1472(R15), CX
 	ADDQ $-256, SI
 	VMOVUPS 320(R15), Y2
-	VPSHUFB constant46<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Y3
 	VPMADDWD Y3, Y2, Y4
 	VPADDD Y4, Y1, Y1
 	VMOVUPS 320(R15), Y2
-	VPSHUFB constant47<>(SB), Y2, Y2
+	VPSHUFB Y12, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Y3
 	VPMADDWD Y3, Y2, Y4
 	VPADDD Y4, Y1, Y1
 	VMOVUPS 384(R15), Y2
-	VPSHUFB constant46<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Y3
 	VPMADDWD Y3, Y2, Y4
 	VPADDD Y4, Y1, Y1
 	VMOVUPS 384(R15), Y2
-	VPSHUFB constant47<>(SB), Y2, Y2
+	VPSHUFB Y12, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Y3
 	VPMADDWD Y3, Y2, Y4
 	VPADDD Y4, Y1, Y1
-	VPXOR X2, X2, X2
-	VPINSRW $0, 0(R8), X2, X2
-	VPINSRW $1, 0(R8)(R12*1), X2, X2
-	VPINSRW $2, 0(R8)(R12*2), X2, X2
-	VPINSRW $3, 0(R8)(R13*1), X2, X2
-	VPINSRW $4, 0(R9), X2, X2
-	VPINSRW $5, 0(R9)(R12*1), X2, X2
-	VPINSRW $6, 0(R9)(R12*2), X2, X2
-	VPINSRW $7, 0(R9)(R13*1), X2, X2
+	MOVQ CX, 1504(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X2
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X2, X2
+	MOVQ 1504(R15), CX
 	VCVTPH2PS X2, Y2
 	VMULPS constant94<>(SB), Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Y3
@@ -48751,9 +49420,14 @@ l4:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ1Sx2AVX2(SB), $1600-8
+TEXT ·directIQ1Sx2AVX2(SB), $1632-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant99<>(SB), Y15
+	VMOVUPS constant22<>(SB), Y14
+	VMOVUPS constant46<>(SB), Y13
+	VMOVUPS constant47<>(SB), Y12
+	VMOVUPS constant110<>(SB), Y11
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -48839,12 +49513,12 @@ l2:
 	VPSHUFB constant97<>(SB), Y7, Y9
 	VPXOR Y6, Y9, Y9
 	VPSRLD $4, Y9, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VMOVUPS constant111<>(SB), Y10
 	VPSHUFB Y6, Y10, Y6
 	VMOVUPS Y6, 320(R15)
 	VPSRLD $4, Y9, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VMOVUPS constant112<>(SB), Y10
 	VPSHUFB Y6, Y10, Y6
 	VMOVUPS Y6, 352(R15)
@@ -48852,52 +49526,52 @@ l2:
 	VPSHUFB constant97<>(SB), Y5, Y9
 	VPXOR Y6, Y9, Y9
 	VPSRLD $4, Y9, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VMOVUPS constant111<>(SB), Y10
 	VPSHUFB Y6, Y10, Y6
 	VMOVUPS Y6, 384(R15)
 	VPSRLD $4, Y9, Y6
-	VPAND constant22<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VMOVUPS constant112<>(SB), Y10
 	VPSHUFB Y6, Y10, Y6
 	VMOVUPS Y6, 416(R15)
-	VPAND constant99<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VMOVUPS Y6, 448(R15)
 	VPSRLD $16, Y7, Y6
-	VPAND constant99<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 480(R15)
-	VPAND constant99<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VMOVUPS Y6, 512(R15)
 	VPSRLD $16, Y8, Y6
-	VPAND constant99<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 544(R15)
-	VPAND constant99<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VMOVUPS Y6, 576(R15)
 	VPSRLD $16, Y5, Y6
-	VPAND constant99<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 608(R15)
-	VPAND constant99<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VMOVUPS Y6, 640(R15)
 	VPSRLD $16, Y4, Y6
-	VPAND constant99<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 672(R15)
 	MOVQ CX, 1216(R15)
 	MOVQ $-256, CX
 
 l3:
 	VMOVUPS 320(R15)(CX*1), Y4
-	VPSHUFB constant46<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VMOVUPS 320(R15)(CX*1), Y5
-	VPSHUFB constant47<>(SB), Y5, Y5
+	VPSHUFB Y12, Y5, Y5
 	VMOVUPS 704(R15)(CX*1), Y6
 	VPSLLD $13, Y6, Y6
 	VPAND constant73<>(SB), Y6, Y6
 	VPXOR 704(R15)(CX*1), Y6, Y6
 	VPSLLD $8, Y6, Y7
-	VPAND constant110<>(SB), Y7, Y7
+	VPAND Y11, Y7, Y7
 	VPOR Y7, Y4, Y4
 	VPSLLD $2, Y6, Y7
-	VPAND constant110<>(SB), Y7, Y7
+	VPAND Y11, Y7, Y7
 	VPOR Y7, Y5, Y5
 	VMOVUPS Y4, 960(R15)(CX*1)
 	VMOVUPS Y5, 1216(R15)(CX*1)
@@ -49115,7 +49789,7 @@ l4:
 	MOVQ 1504(R15), CX
 	ADDQ $-256, SI
 	VMOVUPS 352(R15), Y4
-	VPSHUFB constant46<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y1, Y1
@@ -49123,7 +49797,7 @@ l4:
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y3, Y3
 	VMOVUPS 352(R15), Y4
-	VPSHUFB constant47<>(SB), Y4, Y4
+	VPSHUFB Y12, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y1, Y1
@@ -49131,7 +49805,7 @@ l4:
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y3, Y3
 	VMOVUPS 416(R15), Y4
-	VPSHUFB constant46<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y1, Y1
@@ -49139,22 +49813,31 @@ l4:
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y3, Y3
 	VMOVUPS 416(R15), Y4
-	VPSHUFB constant47<>(SB), Y4, Y4
+	VPSHUFB Y12, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y1, Y1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+12)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
 	VPADDD Y6, Y3, Y3
-	VPXOR X4, X4, X4
-	VPINSRW $0, 0(R8), X4, X4
-	VPINSRW $1, 0(R8)(R12*1), X4, X4
-	VPINSRW $2, 0(R8)(R12*2), X4, X4
-	VPINSRW $3, 0(R8)(R13*1), X4, X4
-	VPINSRW $4, 0(R9), X4, X4
-	VPINSRW $5, 0(R9)(R12*1), X4, X4
-	VPINSRW $6, 0(R9)(R12*2), X4, X4
-	VPINSRW $7, 0(R9)(R13*1), X4, X4
+	MOVQ CX, 1536(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVQ 1536(R15), CX
 	VCVTPH2PS X4, Y4
 	VMULPS constant94<>(SB), Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Y5
@@ -49184,9 +49867,18 @@ l4:
 	VZEROUPPER
 	RET
 
-TEXT ·unpackIQ1SAVX2(SB), $1536-8
+TEXT ·unpackIQ1SAVX2(SB), $1568-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant99<>(SB), Y15
+	VMOVUPS constant22<>(SB), Y14
+	VMOVUPS constant46<>(SB), Y13
+	VMOVUPS constant47<>(SB), Y12
+	VMOVUPS constant110<>(SB), Y11
+	VMOVUPS constant111<>(SB), Y10
+	VMOVUPS constant112<>(SB), Y9
+	VMOVUPS constant42<>(SB), Y8
+	VMOVUPS constant43<>(SB), Y7
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -49260,65 +49952,65 @@ l1:
 	VPSHUFB constant97<>(SB), Y3, Y5
 	VPXOR Y2, Y5, Y5
 	VPSRLD $4, Y5, Y2
-	VPAND constant22<>(SB), Y2, Y2
-	VMOVUPS constant111<>(SB), Y6
+	VPAND Y14, Y2, Y2
+	VMOVUPS Y10, Y6
 	VPSHUFB Y2, Y6, Y2
 	VMOVUPS Y2, 256(R15)
 	VPSRLD $4, Y5, Y2
-	VPAND constant22<>(SB), Y2, Y2
-	VMOVUPS constant112<>(SB), Y6
+	VPAND Y14, Y2, Y2
+	VMOVUPS Y9, Y6
 	VPSHUFB Y2, Y6, Y2
 	VMOVUPS Y2, 288(R15)
 	VPSHUFB constant96<>(SB), Y0, Y2
 	VPSHUFB constant97<>(SB), Y1, Y5
 	VPXOR Y2, Y5, Y5
 	VPSRLD $4, Y5, Y2
-	VPAND constant22<>(SB), Y2, Y2
-	VMOVUPS constant111<>(SB), Y6
+	VPAND Y14, Y2, Y2
+	VMOVUPS Y10, Y6
 	VPSHUFB Y2, Y6, Y2
 	VMOVUPS Y2, 320(R15)
 	VPSRLD $4, Y5, Y2
-	VPAND constant22<>(SB), Y2, Y2
-	VMOVUPS constant112<>(SB), Y6
+	VPAND Y14, Y2, Y2
+	VMOVUPS Y9, Y6
 	VPSHUFB Y2, Y6, Y2
 	VMOVUPS Y2, 352(R15)
-	VPAND constant99<>(SB), Y3, Y2
+	VPAND Y15, Y3, Y2
 	VMOVUPS Y2, 384(R15)
 	VPSRLD $16, Y3, Y2
-	VPAND constant99<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 416(R15)
-	VPAND constant99<>(SB), Y4, Y2
+	VPAND Y15, Y4, Y2
 	VMOVUPS Y2, 448(R15)
 	VPSRLD $16, Y4, Y2
-	VPAND constant99<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 480(R15)
-	VPAND constant99<>(SB), Y1, Y2
+	VPAND Y15, Y1, Y2
 	VMOVUPS Y2, 512(R15)
 	VPSRLD $16, Y1, Y2
-	VPAND constant99<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 544(R15)
-	VPAND constant99<>(SB), Y0, Y2
+	VPAND Y15, Y0, Y2
 	VMOVUPS Y2, 576(R15)
 	VPSRLD $16, Y0, Y2
-	VPAND constant99<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 608(R15)
 	MOVQ CX, 1152(R15)
 	MOVQ $-256, CX
 
 l2:
 	VMOVUPS 256(R15)(CX*1), Y0
-	VPSHUFB constant46<>(SB), Y0, Y0
+	VPSHUFB Y13, Y0, Y0
 	VMOVUPS 256(R15)(CX*1), Y1
-	VPSHUFB constant47<>(SB), Y1, Y1
+	VPSHUFB Y12, Y1, Y1
 	VMOVUPS 640(R15)(CX*1), Y2
 	VPSLLD $13, Y2, Y2
 	VPAND constant73<>(SB), Y2, Y2
 	VPXOR 640(R15)(CX*1), Y2, Y2
 	VPSLLD $8, Y2, Y3
-	VPAND constant110<>(SB), Y3, Y3
+	VPAND Y11, Y3, Y3
 	VPOR Y3, Y0, Y0
 	VPSLLD $2, Y2, Y3
-	VPAND constant110<>(SB), Y3, Y3
+	VPAND Y11, Y3, Y3
 	VPOR Y3, Y1, Y1
 	VMOVUPS Y0, 896(R15)(CX*1)
 	VMOVUPS Y1, 1152(R15)(CX*1)
@@ -49327,25 +50019,25 @@ l2:
 	MOVQ 1152(R15), CX
 	MOVQ productArgs_book(AX), R10
 	VMOVUPS 256(R15), Y0
-	VPSHUFB constant42<>(SB), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
 	VMOVUPS Y0, 1184(R15)
 	VMOVUPS 256(R15), Y0
 	VPSHUFB constant44<>(SB), Y0, Y0
 	VMOVUPS Y0, 1216(R15)
 	VMOVUPS 256(R15), Y0
-	VPSHUFB constant43<>(SB), Y0, Y0
+	VPSHUFB Y7, Y0, Y0
 	VMOVUPS Y0, 1248(R15)
 	VMOVUPS 256(R15), Y0
 	VPSHUFB constant45<>(SB), Y0, Y0
 	VMOVUPS Y0, 1280(R15)
 	VMOVUPS 320(R15), Y0
-	VPSHUFB constant42<>(SB), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
 	VMOVUPS Y0, 1312(R15)
 	VMOVUPS 320(R15), Y0
 	VPSHUFB constant44<>(SB), Y0, Y0
 	VMOVUPS Y0, 1344(R15)
 	VMOVUPS 320(R15), Y0
-	VPSHUFB constant43<>(SB), Y0, Y0
+	VPSHUFB Y7, Y0, Y0
 	VMOVUPS Y0, 1376(R15)
 	VMOVUPS 320(R15), Y0
 	VPSHUFB constant45<>(SB), Y0, Y0
@@ -49503,26 +50195,35 @@ l3:
 	MOVQ 1440(R15), CX
 	ADDQ $-2304, BX
 	VMOVUPS 288(R15), Y0
-	VPSHUFB constant46<>(SB), Y0, Y0
+	VPSHUFB Y13, Y0, Y0
 	VMOVUPS Y0, 2304(BX)
 	VMOVUPS 288(R15), Y0
-	VPSHUFB constant47<>(SB), Y0, Y0
+	VPSHUFB Y12, Y0, Y0
 	VMOVUPS Y0, 2336(BX)
 	VMOVUPS 352(R15), Y0
-	VPSHUFB constant46<>(SB), Y0, Y0
+	VPSHUFB Y13, Y0, Y0
 	VMOVUPS Y0, 2368(BX)
 	VMOVUPS 352(R15), Y0
-	VPSHUFB constant47<>(SB), Y0, Y0
+	VPSHUFB Y12, Y0, Y0
 	VMOVUPS Y0, 2400(BX)
-	VPXOR X0, X0, X0
-	VPINSRW $0, 0(R8), X0, X0
-	VPINSRW $1, 0(R8)(R12*1), X0, X0
-	VPINSRW $2, 0(R8)(R12*2), X0, X0
-	VPINSRW $3, 0(R8)(R13*1), X0, X0
-	VPINSRW $4, 0(R9), X0, X0
-	VPINSRW $5, 0(R9)(R12*1), X0, X0
-	VPINSRW $6, 0(R9)(R12*2), X0, X0
-	VPINSRW $7, 0(R9)(R13*1), X0, X0
+	MOVQ CX, 1472(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X0
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X0, X0
+	MOVQ 1472(R15), CX
 	VCVTPH2PS X0, Y0
 	VMULPS constant94<>(SB), Y0, Y0
 	VMOVUPS Y0, 2432(BX)

@@ -408,7 +408,10 @@ l3:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ8_0x1AVX512(SB), NOSPLIT, $0-8
+TEXT ·directQ8_0x1AVX512(SB), $128-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	VMOVUPS constant13<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -473,12 +476,12 @@ l2:
 	VSHUFI32X4 $221, Z7, Z3, Z7
 	VSHUFI32X4 $136, Z4, Z2, Z3
 	VSHUFI32X4 $221, Z4, Z2, Z4
-	VPXORD constant13<>(SB), Z8, Z8
+	VPXORD Z31, Z8, Z8
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Z0
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+0)(SI), Z8, Z0
-	VPXORD constant13<>(SB), Z5, Z5
+	VPXORD Z31, Z5, Z5
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z5, Z0
-	VPXORD constant13<>(SB), Z6, Z6
+	VPXORD Z31, Z6, Z6
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z6, Z0
 	CMPB productArgs_near(AX), $0
 	JNE l3
@@ -495,11 +498,11 @@ l3:
 	PREFETCHT0 0(R14)(DX*1)
 
 l4:
-	VPXORD constant13<>(SB), Z3, Z3
+	VPXORD Z31, Z3, Z3
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z3, Z0
-	VPXORD constant13<>(SB), Z9, Z9
+	VPXORD Z31, Z9, Z9
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z9, Z0
-	VPXORD constant13<>(SB), Z10, Z10
+	VPXORD Z31, Z10, Z10
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z10, Z0
 	CMPB productArgs_near(AX), $0
 	JNE l5
@@ -516,9 +519,9 @@ l5:
 	PREFETCHT0 64(R14)(DX*1)
 
 l6:
-	VPXORD constant13<>(SB), Z7, Z7
+	VPXORD Z31, Z7, Z7
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z7, Z0
-	VPXORD constant13<>(SB), Z4, Z4
+	VPXORD Z31, Z4, Z4
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z4, Z0
 	CMPB productArgs_near(AX), $0
 	JNE l7
@@ -535,24 +538,40 @@ l7:
 	PREFETCHT0 128(R14)(DX*1)
 
 l8:
-	VPXORD X2, X2, X2
-	VPXORD X3, X3, X3
-	VPINSRW $0, 0(R8), X2, X2
-	VPINSRW $1, 0(R8)(R12*1), X2, X2
-	VPINSRW $2, 0(R8)(R12*2), X2, X2
-	VPINSRW $3, 0(R8)(R13*1), X2, X2
-	VPINSRW $4, 0(R9), X2, X2
-	VPINSRW $5, 0(R9)(R12*1), X2, X2
-	VPINSRW $6, 0(R9)(R12*2), X2, X2
-	VPINSRW $7, 0(R9)(R13*1), X2, X2
-	VPINSRW $0, 0(R10), X3, X3
-	VPINSRW $1, 0(R10)(R12*1), X3, X3
-	VPINSRW $2, 0(R10)(R12*2), X3, X3
-	VPINSRW $3, 0(R10)(R13*1), X3, X3
-	VPINSRW $4, 0(R11), X3, X3
-	VPINSRW $5, 0(R11)(R12*1), X3, X3
-	VPINSRW $6, 0(R11)(R12*2), X3, X3
-	VPINSRW $7, 0(R11)(R13*1), X3, X3
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X2
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X2, X2
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X3
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X3, X3
+	MOVQ 0(R15), CX
 	VINSERTI32X4 $1, X3, Y2, Y2
 	VCVTPH2PS Y2, Z2
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Z3
@@ -575,7 +594,10 @@ l8:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ8_0x2AVX512(SB), NOSPLIT, $0-8
+TEXT ·directQ8_0x2AVX512(SB), $128-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	VMOVUPS constant13<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -643,15 +665,15 @@ l2:
 	VSHUFI32X4 $221, Z9, Z5, Z9
 	VSHUFI32X4 $136, Z6, Z4, Z5
 	VSHUFI32X4 $221, Z6, Z4, Z6
-	VPXORD constant13<>(SB), Z10, Z10
+	VPXORD Z31, Z10, Z10
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Z0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Z2
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+0)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+0)(SI), Z10, Z2
-	VPXORD constant13<>(SB), Z7, Z7
+	VPXORD Z31, Z7, Z7
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z7, Z2
-	VPXORD constant13<>(SB), Z8, Z8
+	VPXORD Z31, Z8, Z8
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z8, Z2
 	CMPB productArgs_near(AX), $0
@@ -669,13 +691,13 @@ l3:
 	PREFETCHT0 0(R14)(DX*1)
 
 l4:
-	VPXORD constant13<>(SB), Z5, Z5
+	VPXORD Z31, Z5, Z5
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z5, Z2
-	VPXORD constant13<>(SB), Z11, Z11
+	VPXORD Z31, Z11, Z11
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z11, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z11, Z2
-	VPXORD constant13<>(SB), Z12, Z12
+	VPXORD Z31, Z12, Z12
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z12, Z2
 	CMPB productArgs_near(AX), $0
@@ -693,10 +715,10 @@ l5:
 	PREFETCHT0 64(R14)(DX*1)
 
 l6:
-	VPXORD constant13<>(SB), Z9, Z9
+	VPXORD Z31, Z9, Z9
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z9, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z9, Z2
-	VPXORD constant13<>(SB), Z6, Z6
+	VPXORD Z31, Z6, Z6
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z6, Z2
 	CMPB productArgs_near(AX), $0
@@ -714,24 +736,40 @@ l7:
 	PREFETCHT0 128(R14)(DX*1)
 
 l8:
-	VPXORD X4, X4, X4
-	VPXORD X5, X5, X5
-	VPINSRW $0, 0(R8), X4, X4
-	VPINSRW $1, 0(R8)(R12*1), X4, X4
-	VPINSRW $2, 0(R8)(R12*2), X4, X4
-	VPINSRW $3, 0(R8)(R13*1), X4, X4
-	VPINSRW $4, 0(R9), X4, X4
-	VPINSRW $5, 0(R9)(R12*1), X4, X4
-	VPINSRW $6, 0(R9)(R12*2), X4, X4
-	VPINSRW $7, 0(R9)(R13*1), X4, X4
-	VPINSRW $0, 0(R10), X5, X5
-	VPINSRW $1, 0(R10)(R12*1), X5, X5
-	VPINSRW $2, 0(R10)(R12*2), X5, X5
-	VPINSRW $3, 0(R10)(R13*1), X5, X5
-	VPINSRW $4, 0(R11), X5, X5
-	VPINSRW $5, 0(R11)(R12*1), X5, X5
-	VPINSRW $6, 0(R11)(R12*2), X5, X5
-	VPINSRW $7, 0(R11)(R13*1), X5, X5
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X5
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X5, X5
+	MOVQ 0(R15), CX
 	VINSERTI32X4 $1, X5, Y4, Y4
 	VCVTPH2PS Y4, Z4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Z5
@@ -760,7 +798,10 @@ l8:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ8_0x3AVX512(SB), NOSPLIT, $0-8
+TEXT ·directQ8_0x3AVX512(SB), $128-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	VMOVUPS constant13<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -831,18 +872,18 @@ l2:
 	VSHUFI32X4 $221, Z11, Z7, Z11
 	VSHUFI32X4 $136, Z8, Z6, Z7
 	VSHUFI32X4 $221, Z8, Z6, Z8
-	VPXORD constant13<>(SB), Z12, Z12
+	VPXORD Z31, Z12, Z12
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Z0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Z2
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_start+0)(SI), Z4
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+0)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+0)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+0)(SI), Z12, Z4
-	VPXORD constant13<>(SB), Z9, Z9
+	VPXORD Z31, Z9, Z9
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z9, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z9, Z4
-	VPXORD constant13<>(SB), Z10, Z10
+	VPXORD Z31, Z10, Z10
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z10, Z4
@@ -861,15 +902,15 @@ l3:
 	PREFETCHT0 0(R14)(DX*1)
 
 l4:
-	VPXORD constant13<>(SB), Z7, Z7
+	VPXORD Z31, Z7, Z7
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z7, Z4
-	VPXORD constant13<>(SB), Z13, Z13
+	VPXORD Z31, Z13, Z13
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z13, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z13, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z13, Z4
-	VPXORD constant13<>(SB), Z14, Z14
+	VPXORD Z31, Z14, Z14
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z14, Z4
@@ -888,11 +929,11 @@ l5:
 	PREFETCHT0 64(R14)(DX*1)
 
 l6:
-	VPXORD constant13<>(SB), Z11, Z11
+	VPXORD Z31, Z11, Z11
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z11, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z11, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z11, Z4
-	VPXORD constant13<>(SB), Z8, Z8
+	VPXORD Z31, Z8, Z8
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z8, Z4
@@ -911,24 +952,40 @@ l7:
 	PREFETCHT0 128(R14)(DX*1)
 
 l8:
-	VPXORD X6, X6, X6
-	VPXORD X7, X7, X7
-	VPINSRW $0, 0(R8), X6, X6
-	VPINSRW $1, 0(R8)(R12*1), X6, X6
-	VPINSRW $2, 0(R8)(R12*2), X6, X6
-	VPINSRW $3, 0(R8)(R13*1), X6, X6
-	VPINSRW $4, 0(R9), X6, X6
-	VPINSRW $5, 0(R9)(R12*1), X6, X6
-	VPINSRW $6, 0(R9)(R12*2), X6, X6
-	VPINSRW $7, 0(R9)(R13*1), X6, X6
-	VPINSRW $0, 0(R10), X7, X7
-	VPINSRW $1, 0(R10)(R12*1), X7, X7
-	VPINSRW $2, 0(R10)(R12*2), X7, X7
-	VPINSRW $3, 0(R10)(R13*1), X7, X7
-	VPINSRW $4, 0(R11), X7, X7
-	VPINSRW $5, 0(R11)(R12*1), X7, X7
-	VPINSRW $6, 0(R11)(R12*2), X7, X7
-	VPINSRW $7, 0(R11)(R13*1), X7, X7
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X6
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X6, X6
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X7
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X7, X7
+	MOVQ 0(R15), CX
 	VINSERTI32X4 $1, X7, Y6, Y6
 	VCVTPH2PS Y6, Z6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Z7
@@ -963,7 +1020,10 @@ l8:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ8_0x4AVX512(SB), NOSPLIT, $0-8
+TEXT ·directQ8_0x4AVX512(SB), $128-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	VMOVUPS constant13<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -1037,7 +1097,7 @@ l2:
 	VSHUFI32X4 $221, Z13, Z9, Z13
 	VSHUFI32X4 $136, Z10, Z8, Z9
 	VSHUFI32X4 $221, Z10, Z8, Z10
-	VPXORD constant13<>(SB), Z14, Z14
+	VPXORD Z31, Z14, Z14
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Z0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Z2
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_start+0)(SI), Z4
@@ -1046,12 +1106,12 @@ l2:
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+0)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+0)(SI), Z14, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+0)(SI), Z14, Z6
-	VPXORD constant13<>(SB), Z11, Z11
+	VPXORD Z31, Z11, Z11
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z11, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z11, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z11, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+4)(SI), Z11, Z6
-	VPXORD constant13<>(SB), Z12, Z12
+	VPXORD Z31, Z12, Z12
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z12, Z4
@@ -1071,17 +1131,17 @@ l3:
 	PREFETCHT0 0(R14)(DX*1)
 
 l4:
-	VPXORD constant13<>(SB), Z9, Z9
+	VPXORD Z31, Z9, Z9
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z9, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z9, Z6
-	VPXORD constant13<>(SB), Z15, Z15
+	VPXORD Z31, Z15, Z15
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z15, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z15, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z15, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+16)(SI), Z15, Z6
-	VPXORD constant13<>(SB), Z16, Z16
+	VPXORD Z31, Z16, Z16
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z4
@@ -1101,12 +1161,12 @@ l5:
 	PREFETCHT0 64(R14)(DX*1)
 
 l6:
-	VPXORD constant13<>(SB), Z13, Z13
+	VPXORD Z31, Z13, Z13
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z13, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z13, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z13, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+24)(SI), Z13, Z6
-	VPXORD constant13<>(SB), Z10, Z10
+	VPXORD Z31, Z10, Z10
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z10, Z4
@@ -1126,24 +1186,40 @@ l7:
 	PREFETCHT0 128(R14)(DX*1)
 
 l8:
-	VPXORD X8, X8, X8
-	VPXORD X9, X9, X9
-	VPINSRW $0, 0(R8), X8, X8
-	VPINSRW $1, 0(R8)(R12*1), X8, X8
-	VPINSRW $2, 0(R8)(R12*2), X8, X8
-	VPINSRW $3, 0(R8)(R13*1), X8, X8
-	VPINSRW $4, 0(R9), X8, X8
-	VPINSRW $5, 0(R9)(R12*1), X8, X8
-	VPINSRW $6, 0(R9)(R12*2), X8, X8
-	VPINSRW $7, 0(R9)(R13*1), X8, X8
-	VPINSRW $0, 0(R10), X9, X9
-	VPINSRW $1, 0(R10)(R12*1), X9, X9
-	VPINSRW $2, 0(R10)(R12*2), X9, X9
-	VPINSRW $3, 0(R10)(R13*1), X9, X9
-	VPINSRW $4, 0(R11), X9, X9
-	VPINSRW $5, 0(R11)(R12*1), X9, X9
-	VPINSRW $6, 0(R11)(R12*2), X9, X9
-	VPINSRW $7, 0(R11)(R13*1), X9, X9
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X8
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X8, X8
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X9
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X9, X9
+	MOVQ 0(R15), CX
 	VINSERTI32X4 $1, X9, Y8, Y8
 	VCVTPH2PS Y8, Z8
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Z9
@@ -1184,7 +1260,10 @@ l8:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ8_0x5AVX512(SB), NOSPLIT, $0-8
+TEXT ·directQ8_0x5AVX512(SB), $128-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	VMOVUPS constant13<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -1261,7 +1340,7 @@ l2:
 	VSHUFI32X4 $221, Z15, Z11, Z15
 	VSHUFI32X4 $136, Z12, Z10, Z11
 	VSHUFI32X4 $221, Z12, Z10, Z12
-	VPXORD constant13<>(SB), Z16, Z16
+	VPXORD Z31, Z16, Z16
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Z0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Z2
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_start+0)(SI), Z4
@@ -1272,13 +1351,13 @@ l2:
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+0)(SI), Z16, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+0)(SI), Z16, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+0)(SI), Z16, Z8
-	VPXORD constant13<>(SB), Z13, Z13
+	VPXORD Z31, Z13, Z13
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z13, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z13, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z13, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+4)(SI), Z13, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+4)(SI), Z13, Z8
-	VPXORD constant13<>(SB), Z14, Z14
+	VPXORD Z31, Z14, Z14
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z14, Z4
@@ -1299,19 +1378,19 @@ l3:
 	PREFETCHT0 0(R14)(DX*1)
 
 l4:
-	VPXORD constant13<>(SB), Z11, Z11
+	VPXORD Z31, Z11, Z11
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z11, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z11, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z11, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z11, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z11, Z8
-	VPXORD constant13<>(SB), Z17, Z17
+	VPXORD Z31, Z17, Z17
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z17, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z17, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z17, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+16)(SI), Z17, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+16)(SI), Z17, Z8
-	VPXORD constant13<>(SB), Z18, Z18
+	VPXORD Z31, Z18, Z18
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z18, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z18, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z18, Z4
@@ -1332,13 +1411,13 @@ l5:
 	PREFETCHT0 64(R14)(DX*1)
 
 l6:
-	VPXORD constant13<>(SB), Z15, Z15
+	VPXORD Z31, Z15, Z15
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z15, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z15, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z15, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+24)(SI), Z15, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+24)(SI), Z15, Z8
-	VPXORD constant13<>(SB), Z12, Z12
+	VPXORD Z31, Z12, Z12
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z12, Z4
@@ -1359,24 +1438,40 @@ l7:
 	PREFETCHT0 128(R14)(DX*1)
 
 l8:
-	VPXORD X10, X10, X10
-	VPXORD X11, X11, X11
-	VPINSRW $0, 0(R8), X10, X10
-	VPINSRW $1, 0(R8)(R12*1), X10, X10
-	VPINSRW $2, 0(R8)(R12*2), X10, X10
-	VPINSRW $3, 0(R8)(R13*1), X10, X10
-	VPINSRW $4, 0(R9), X10, X10
-	VPINSRW $5, 0(R9)(R12*1), X10, X10
-	VPINSRW $6, 0(R9)(R12*2), X10, X10
-	VPINSRW $7, 0(R9)(R13*1), X10, X10
-	VPINSRW $0, 0(R10), X11, X11
-	VPINSRW $1, 0(R10)(R12*1), X11, X11
-	VPINSRW $2, 0(R10)(R12*2), X11, X11
-	VPINSRW $3, 0(R10)(R13*1), X11, X11
-	VPINSRW $4, 0(R11), X11, X11
-	VPINSRW $5, 0(R11)(R12*1), X11, X11
-	VPINSRW $6, 0(R11)(R12*2), X11, X11
-	VPINSRW $7, 0(R11)(R13*1), X11, X11
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X10
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X10, X10
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X11
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X11, X11
+	MOVQ 0(R15), CX
 	VINSERTI32X4 $1, X11, Y10, Y10
 	VCVTPH2PS Y10, Z10
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Z11
@@ -1423,7 +1518,10 @@ l8:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ8_0x6AVX512(SB), NOSPLIT, $0-8
+TEXT ·directQ8_0x6AVX512(SB), $128-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	VMOVUPS constant13<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -1503,7 +1601,7 @@ l2:
 	VSHUFI32X4 $221, Z17, Z13, Z17
 	VSHUFI32X4 $136, Z14, Z12, Z13
 	VSHUFI32X4 $221, Z14, Z12, Z14
-	VPXORD constant13<>(SB), Z18, Z18
+	VPXORD Z31, Z18, Z18
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Z0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Z2
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_start+0)(SI), Z4
@@ -1516,14 +1614,14 @@ l2:
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+0)(SI), Z18, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+0)(SI), Z18, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+0)(SI), Z18, Z10
-	VPXORD constant13<>(SB), Z15, Z15
+	VPXORD Z31, Z15, Z15
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z15, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z15, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z15, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+4)(SI), Z15, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+4)(SI), Z15, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+4)(SI), Z15, Z10
-	VPXORD constant13<>(SB), Z16, Z16
+	VPXORD Z31, Z16, Z16
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z4
@@ -1545,21 +1643,21 @@ l3:
 	PREFETCHT0 0(R14)(DX*1)
 
 l4:
-	VPXORD constant13<>(SB), Z13, Z13
+	VPXORD Z31, Z13, Z13
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z13, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z13, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z13, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+12)(SI), Z13, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z13, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+12)(SI), Z13, Z10
-	VPXORD constant13<>(SB), Z19, Z19
+	VPXORD Z31, Z19, Z19
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z19, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z19, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z19, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+16)(SI), Z19, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+16)(SI), Z19, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+16)(SI), Z19, Z10
-	VPXORD constant13<>(SB), Z20, Z20
+	VPXORD Z31, Z20, Z20
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z4
@@ -1581,14 +1679,14 @@ l5:
 	PREFETCHT0 64(R14)(DX*1)
 
 l6:
-	VPXORD constant13<>(SB), Z17, Z17
+	VPXORD Z31, Z17, Z17
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z17, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z17, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z17, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+24)(SI), Z17, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+24)(SI), Z17, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+24)(SI), Z17, Z10
-	VPXORD constant13<>(SB), Z14, Z14
+	VPXORD Z31, Z14, Z14
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z14, Z4
@@ -1610,24 +1708,40 @@ l7:
 	PREFETCHT0 128(R14)(DX*1)
 
 l8:
-	VPXORD X12, X12, X12
-	VPXORD X13, X13, X13
-	VPINSRW $0, 0(R8), X12, X12
-	VPINSRW $1, 0(R8)(R12*1), X12, X12
-	VPINSRW $2, 0(R8)(R12*2), X12, X12
-	VPINSRW $3, 0(R8)(R13*1), X12, X12
-	VPINSRW $4, 0(R9), X12, X12
-	VPINSRW $5, 0(R9)(R12*1), X12, X12
-	VPINSRW $6, 0(R9)(R12*2), X12, X12
-	VPINSRW $7, 0(R9)(R13*1), X12, X12
-	VPINSRW $0, 0(R10), X13, X13
-	VPINSRW $1, 0(R10)(R12*1), X13, X13
-	VPINSRW $2, 0(R10)(R12*2), X13, X13
-	VPINSRW $3, 0(R10)(R13*1), X13, X13
-	VPINSRW $4, 0(R11), X13, X13
-	VPINSRW $5, 0(R11)(R12*1), X13, X13
-	VPINSRW $6, 0(R11)(R12*2), X13, X13
-	VPINSRW $7, 0(R11)(R13*1), X13, X13
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X12
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X12, X12
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X13
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X13, X13
+	MOVQ 0(R15), CX
 	VINSERTI32X4 $1, X13, Y12, Y12
 	VCVTPH2PS Y12, Z12
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Z13
@@ -1680,7 +1794,10 @@ l8:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ8_0x7AVX512(SB), NOSPLIT, $0-8
+TEXT ·directQ8_0x7AVX512(SB), $128-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	VMOVUPS constant13<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -1763,7 +1880,7 @@ l2:
 	VSHUFI32X4 $221, Z19, Z15, Z19
 	VSHUFI32X4 $136, Z16, Z14, Z15
 	VSHUFI32X4 $221, Z16, Z14, Z16
-	VPXORD constant13<>(SB), Z20, Z20
+	VPXORD Z31, Z20, Z20
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Z0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Z2
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_start+0)(SI), Z4
@@ -1778,7 +1895,7 @@ l2:
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+0)(SI), Z20, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+0)(SI), Z20, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+0)(SI), Z20, Z12
-	VPXORD constant13<>(SB), Z17, Z17
+	VPXORD Z31, Z17, Z17
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z17, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z17, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z17, Z4
@@ -1786,7 +1903,7 @@ l2:
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+4)(SI), Z17, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+4)(SI), Z17, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+4)(SI), Z17, Z12
-	VPXORD constant13<>(SB), Z18, Z18
+	VPXORD Z31, Z18, Z18
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z18, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z18, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z18, Z4
@@ -1809,7 +1926,7 @@ l3:
 	PREFETCHT0 0(R14)(DX*1)
 
 l4:
-	VPXORD constant13<>(SB), Z15, Z15
+	VPXORD Z31, Z15, Z15
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z15, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z15, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z15, Z4
@@ -1817,7 +1934,7 @@ l4:
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+12)(SI), Z15, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+12)(SI), Z15, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+12)(SI), Z15, Z12
-	VPXORD constant13<>(SB), Z21, Z21
+	VPXORD Z31, Z21, Z21
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z21, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z21, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z21, Z4
@@ -1825,7 +1942,7 @@ l4:
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+16)(SI), Z21, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+16)(SI), Z21, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+16)(SI), Z21, Z12
-	VPXORD constant13<>(SB), Z22, Z22
+	VPXORD Z31, Z22, Z22
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z22, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z22, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z22, Z4
@@ -1848,7 +1965,7 @@ l5:
 	PREFETCHT0 64(R14)(DX*1)
 
 l6:
-	VPXORD constant13<>(SB), Z19, Z19
+	VPXORD Z31, Z19, Z19
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z19, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z19, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z19, Z4
@@ -1856,7 +1973,7 @@ l6:
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+24)(SI), Z19, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+24)(SI), Z19, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+24)(SI), Z19, Z12
-	VPXORD constant13<>(SB), Z16, Z16
+	VPXORD Z31, Z16, Z16
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z4
@@ -1879,24 +1996,40 @@ l7:
 	PREFETCHT0 128(R14)(DX*1)
 
 l8:
-	VPXORD X14, X14, X14
-	VPXORD X15, X15, X15
-	VPINSRW $0, 0(R8), X14, X14
-	VPINSRW $1, 0(R8)(R12*1), X14, X14
-	VPINSRW $2, 0(R8)(R12*2), X14, X14
-	VPINSRW $3, 0(R8)(R13*1), X14, X14
-	VPINSRW $4, 0(R9), X14, X14
-	VPINSRW $5, 0(R9)(R12*1), X14, X14
-	VPINSRW $6, 0(R9)(R12*2), X14, X14
-	VPINSRW $7, 0(R9)(R13*1), X14, X14
-	VPINSRW $0, 0(R10), X15, X15
-	VPINSRW $1, 0(R10)(R12*1), X15, X15
-	VPINSRW $2, 0(R10)(R12*2), X15, X15
-	VPINSRW $3, 0(R10)(R13*1), X15, X15
-	VPINSRW $4, 0(R11), X15, X15
-	VPINSRW $5, 0(R11)(R12*1), X15, X15
-	VPINSRW $6, 0(R11)(R12*2), X15, X15
-	VPINSRW $7, 0(R11)(R13*1), X15, X15
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X14
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X14, X14
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X15
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X15, X15
+	MOVQ 0(R15), CX
 	VINSERTI32X4 $1, X15, Y14, Y14
 	VCVTPH2PS Y14, Z14
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Z15
@@ -1955,9 +2088,10 @@ l8:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ8_0x8AVX512(SB), $192-8
+TEXT ·directQ8_0x8AVX512(SB), $256-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant13<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -2045,7 +2179,7 @@ l2:
 	VSHUFI32X4 $221, Z18, Z16, Z18
 	VMOVUPS Z18, 0(R15)
 	VMOVUPS Z21, 64(R15)
-	VPXORD constant13<>(SB), Z22, Z22
+	VPXORD Z31, Z22, Z22
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Z0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Z2
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_start+0)(SI), Z4
@@ -2062,7 +2196,7 @@ l2:
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+0)(SI), Z22, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+0)(SI), Z22, Z12
 	VPDPBUSD.BCST (7*narrowBlock__size+narrowBlock_values+0)(SI), Z22, Z14
-	VPXORD constant13<>(SB), Z19, Z19
+	VPXORD Z31, Z19, Z19
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z19, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z19, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z19, Z4
@@ -2071,7 +2205,7 @@ l2:
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+4)(SI), Z19, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+4)(SI), Z19, Z12
 	VPDPBUSD.BCST (7*narrowBlock__size+narrowBlock_values+4)(SI), Z19, Z14
-	VPXORD constant13<>(SB), Z20, Z20
+	VPXORD Z31, Z20, Z20
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z20, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z20, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z20, Z4
@@ -2095,7 +2229,7 @@ l3:
 	PREFETCHT0 0(R14)(DX*1)
 
 l4:
-	VPXORD constant13<>(SB), Z17, Z17
+	VPXORD Z31, Z17, Z17
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z17, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z17, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z17, Z4
@@ -2104,7 +2238,7 @@ l4:
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+12)(SI), Z17, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+12)(SI), Z17, Z12
 	VPDPBUSD.BCST (7*narrowBlock__size+narrowBlock_values+12)(SI), Z17, Z14
-	VPXORD constant13<>(SB), Z23, Z23
+	VPXORD Z31, Z23, Z23
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z23, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z23, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z23, Z4
@@ -2113,7 +2247,7 @@ l4:
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+16)(SI), Z23, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+16)(SI), Z23, Z12
 	VPDPBUSD.BCST (7*narrowBlock__size+narrowBlock_values+16)(SI), Z23, Z14
-	VPXORD constant13<>(SB), Z24, Z24
+	VPXORD Z31, Z24, Z24
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z24, Z4
@@ -2138,7 +2272,7 @@ l5:
 
 l6:
 	VMOVUPS 64(R15), Z16
-	VPXORD constant13<>(SB), Z16, Z16
+	VPXORD Z31, Z16, Z16
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z16, Z4
@@ -2148,7 +2282,7 @@ l6:
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+24)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*narrowBlock__size+narrowBlock_values+24)(SI), Z16, Z14
 	VMOVUPS 0(R15), Z16
-	VPXORD constant13<>(SB), Z16, Z16
+	VPXORD Z31, Z16, Z16
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z16, Z4
@@ -2172,24 +2306,40 @@ l7:
 	PREFETCHT0 128(R14)(DX*1)
 
 l8:
-	VPXORD X16, X16, X16
-	VPXORD X17, X17, X17
-	VPINSRW $0, 0(R8), X16, X16
-	VPINSRW $1, 0(R8)(R12*1), X16, X16
-	VPINSRW $2, 0(R8)(R12*2), X16, X16
-	VPINSRW $3, 0(R8)(R13*1), X16, X16
-	VPINSRW $4, 0(R9), X16, X16
-	VPINSRW $5, 0(R9)(R12*1), X16, X16
-	VPINSRW $6, 0(R9)(R12*2), X16, X16
-	VPINSRW $7, 0(R9)(R13*1), X16, X16
-	VPINSRW $0, 0(R10), X17, X17
-	VPINSRW $1, 0(R10)(R12*1), X17, X17
-	VPINSRW $2, 0(R10)(R12*2), X17, X17
-	VPINSRW $3, 0(R10)(R13*1), X17, X17
-	VPINSRW $4, 0(R11), X17, X17
-	VPINSRW $5, 0(R11)(R12*1), X17, X17
-	VPINSRW $6, 0(R11)(R12*2), X17, X17
-	VPINSRW $7, 0(R11)(R13*1), X17, X17
+	MOVQ CX, 128(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X16
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X16, X16
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X17
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X17, X17
+	MOVQ 128(R15), CX
 	VINSERTI32X4 $1, X17, Y16, Y16
 	VCVTPH2PS Y16, Z16
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Z17
@@ -2254,7 +2404,10 @@ l8:
 	VZEROUPPER
 	RET
 
-TEXT ·unpackQ8_0AVX512(SB), NOSPLIT, $0-8
+TEXT ·unpackQ8_0AVX512(SB), $128-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	VMOVUPS constant13<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -2310,13 +2463,13 @@ l1:
 	VSHUFI32X4 $221, Z5, Z1, Z5
 	VSHUFI32X4 $136, Z2, Z0, Z1
 	VSHUFI32X4 $221, Z2, Z0, Z2
-	VPXORD constant13<>(SB), Z6, Z6
+	VPXORD Z31, Z6, Z6
 	VMOVUPS Z6, 0(BX)
-	VPXORD constant13<>(SB), Z3, Z3
+	VPXORD Z31, Z3, Z3
 	VMOVUPS Z3, 64(BX)
-	VPXORD constant13<>(SB), Z4, Z4
+	VPXORD Z31, Z4, Z4
 	VMOVUPS Z4, 128(BX)
-	VPXORD constant13<>(SB), Z1, Z1
+	VPXORD Z31, Z1, Z1
 	VMOVUPS Z1, 192(BX)
 	CMPB productArgs_near(AX), $0
 	JNE l2
@@ -2334,13 +2487,13 @@ l2:
 
 l3:
 	ADDQ SI, R14
-	VPXORD constant13<>(SB), Z7, Z7
+	VPXORD Z31, Z7, Z7
 	VMOVUPS Z7, 256(BX)
-	VPXORD constant13<>(SB), Z8, Z8
+	VPXORD Z31, Z8, Z8
 	VMOVUPS Z8, 320(BX)
-	VPXORD constant13<>(SB), Z5, Z5
+	VPXORD Z31, Z5, Z5
 	VMOVUPS Z5, 384(BX)
-	VPXORD constant13<>(SB), Z2, Z2
+	VPXORD Z31, Z2, Z2
 	VMOVUPS Z2, 448(BX)
 	CMPB productArgs_near(AX), $0
 	JNE l4
@@ -2358,24 +2511,40 @@ l4:
 
 l5:
 	ADDQ SI, R14
-	VPXORD X0, X0, X0
-	VPXORD X1, X1, X1
-	VPINSRW $0, 0(R8), X0, X0
-	VPINSRW $1, 0(R8)(R12*1), X0, X0
-	VPINSRW $2, 0(R8)(R12*2), X0, X0
-	VPINSRW $3, 0(R8)(R13*1), X0, X0
-	VPINSRW $4, 0(R9), X0, X0
-	VPINSRW $5, 0(R9)(R12*1), X0, X0
-	VPINSRW $6, 0(R9)(R12*2), X0, X0
-	VPINSRW $7, 0(R9)(R13*1), X0, X0
-	VPINSRW $0, 0(R10), X1, X1
-	VPINSRW $1, 0(R10)(R12*1), X1, X1
-	VPINSRW $2, 0(R10)(R12*2), X1, X1
-	VPINSRW $3, 0(R10)(R13*1), X1, X1
-	VPINSRW $4, 0(R11), X1, X1
-	VPINSRW $5, 0(R11)(R12*1), X1, X1
-	VPINSRW $6, 0(R11)(R12*2), X1, X1
-	VPINSRW $7, 0(R11)(R13*1), X1, X1
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X0
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X0, X0
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X1
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X1, X1
+	MOVQ 0(R15), CX
 	VINSERTI32X4 $1, X1, Y0, Y0
 	VCVTPH2PS Y0, Z0
 	VMOVUPS Z0, 512(BX)
@@ -3231,7 +3400,9 @@ l8:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ4_0x1AVX512(SB), NOSPLIT, $0-8
+TEXT ·directQ4_0x1AVX512(SB), $128-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
 	VMOVUPS constant14<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
@@ -3332,24 +3503,40 @@ l5:
 	PREFETCHT0 64(R14)(DX*1)
 
 l6:
-	VPXORD X2, X2, X2
-	VPXORD X3, X3, X3
-	VPINSRW $0, 0(R8), X2, X2
-	VPINSRW $1, 0(R8)(R12*1), X2, X2
-	VPINSRW $2, 0(R8)(R12*2), X2, X2
-	VPINSRW $3, 0(R8)(R13*1), X2, X2
-	VPINSRW $4, 0(R9), X2, X2
-	VPINSRW $5, 0(R9)(R12*1), X2, X2
-	VPINSRW $6, 0(R9)(R12*2), X2, X2
-	VPINSRW $7, 0(R9)(R13*1), X2, X2
-	VPINSRW $0, 0(R10), X3, X3
-	VPINSRW $1, 0(R10)(R12*1), X3, X3
-	VPINSRW $2, 0(R10)(R12*2), X3, X3
-	VPINSRW $3, 0(R10)(R13*1), X3, X3
-	VPINSRW $4, 0(R11), X3, X3
-	VPINSRW $5, 0(R11)(R12*1), X3, X3
-	VPINSRW $6, 0(R11)(R12*2), X3, X3
-	VPINSRW $7, 0(R11)(R13*1), X3, X3
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X2
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X2, X2
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X3
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X3, X3
+	MOVQ 0(R15), CX
 	VINSERTI32X4 $1, X3, Y2, Y2
 	VCVTPH2PS Y2, Z2
 	VMULPS constant15<>(SB), Z2, Z2
@@ -3373,7 +3560,9 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ4_0x2AVX512(SB), NOSPLIT, $0-8
+TEXT ·directQ4_0x2AVX512(SB), $128-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
 	VMOVUPS constant14<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
@@ -3486,24 +3675,40 @@ l5:
 	PREFETCHT0 64(R14)(DX*1)
 
 l6:
-	VPXORD X4, X4, X4
-	VPXORD X5, X5, X5
-	VPINSRW $0, 0(R8), X4, X4
-	VPINSRW $1, 0(R8)(R12*1), X4, X4
-	VPINSRW $2, 0(R8)(R12*2), X4, X4
-	VPINSRW $3, 0(R8)(R13*1), X4, X4
-	VPINSRW $4, 0(R9), X4, X4
-	VPINSRW $5, 0(R9)(R12*1), X4, X4
-	VPINSRW $6, 0(R9)(R12*2), X4, X4
-	VPINSRW $7, 0(R9)(R13*1), X4, X4
-	VPINSRW $0, 0(R10), X5, X5
-	VPINSRW $1, 0(R10)(R12*1), X5, X5
-	VPINSRW $2, 0(R10)(R12*2), X5, X5
-	VPINSRW $3, 0(R10)(R13*1), X5, X5
-	VPINSRW $4, 0(R11), X5, X5
-	VPINSRW $5, 0(R11)(R12*1), X5, X5
-	VPINSRW $6, 0(R11)(R12*2), X5, X5
-	VPINSRW $7, 0(R11)(R13*1), X5, X5
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X5
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X5, X5
+	MOVQ 0(R15), CX
 	VINSERTI32X4 $1, X5, Y4, Y4
 	VCVTPH2PS Y4, Z4
 	VMULPS constant15<>(SB), Z4, Z4
@@ -3533,7 +3738,9 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ4_0x3AVX512(SB), NOSPLIT, $0-8
+TEXT ·directQ4_0x3AVX512(SB), $128-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
 	VMOVUPS constant14<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
@@ -3658,24 +3865,40 @@ l5:
 	PREFETCHT0 64(R14)(DX*1)
 
 l6:
-	VPXORD X6, X6, X6
-	VPXORD X7, X7, X7
-	VPINSRW $0, 0(R8), X6, X6
-	VPINSRW $1, 0(R8)(R12*1), X6, X6
-	VPINSRW $2, 0(R8)(R12*2), X6, X6
-	VPINSRW $3, 0(R8)(R13*1), X6, X6
-	VPINSRW $4, 0(R9), X6, X6
-	VPINSRW $5, 0(R9)(R12*1), X6, X6
-	VPINSRW $6, 0(R9)(R12*2), X6, X6
-	VPINSRW $7, 0(R9)(R13*1), X6, X6
-	VPINSRW $0, 0(R10), X7, X7
-	VPINSRW $1, 0(R10)(R12*1), X7, X7
-	VPINSRW $2, 0(R10)(R12*2), X7, X7
-	VPINSRW $3, 0(R10)(R13*1), X7, X7
-	VPINSRW $4, 0(R11), X7, X7
-	VPINSRW $5, 0(R11)(R12*1), X7, X7
-	VPINSRW $6, 0(R11)(R12*2), X7, X7
-	VPINSRW $7, 0(R11)(R13*1), X7, X7
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X6
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X6, X6
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X7
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X7, X7
+	MOVQ 0(R15), CX
 	VINSERTI32X4 $1, X7, Y6, Y6
 	VCVTPH2PS Y6, Z6
 	VMULPS constant15<>(SB), Z6, Z6
@@ -3711,7 +3934,9 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ4_0x4AVX512(SB), NOSPLIT, $0-8
+TEXT ·directQ4_0x4AVX512(SB), $128-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
 	VMOVUPS constant14<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
@@ -3848,24 +4073,40 @@ l5:
 	PREFETCHT0 64(R14)(DX*1)
 
 l6:
-	VPXORD X8, X8, X8
-	VPXORD X9, X9, X9
-	VPINSRW $0, 0(R8), X8, X8
-	VPINSRW $1, 0(R8)(R12*1), X8, X8
-	VPINSRW $2, 0(R8)(R12*2), X8, X8
-	VPINSRW $3, 0(R8)(R13*1), X8, X8
-	VPINSRW $4, 0(R9), X8, X8
-	VPINSRW $5, 0(R9)(R12*1), X8, X8
-	VPINSRW $6, 0(R9)(R12*2), X8, X8
-	VPINSRW $7, 0(R9)(R13*1), X8, X8
-	VPINSRW $0, 0(R10), X9, X9
-	VPINSRW $1, 0(R10)(R12*1), X9, X9
-	VPINSRW $2, 0(R10)(R12*2), X9, X9
-	VPINSRW $3, 0(R10)(R13*1), X9, X9
-	VPINSRW $4, 0(R11), X9, X9
-	VPINSRW $5, 0(R11)(R12*1), X9, X9
-	VPINSRW $6, 0(R11)(R12*2), X9, X9
-	VPINSRW $7, 0(R11)(R13*1), X9, X9
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X8
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X8, X8
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X9
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X9, X9
+	MOVQ 0(R15), CX
 	VINSERTI32X4 $1, X9, Y8, Y8
 	VCVTPH2PS Y8, Z8
 	VMULPS constant15<>(SB), Z8, Z8
@@ -3907,7 +4148,9 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ4_0x5AVX512(SB), NOSPLIT, $0-8
+TEXT ·directQ4_0x5AVX512(SB), $128-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
 	VMOVUPS constant14<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
@@ -4056,24 +4299,40 @@ l5:
 	PREFETCHT0 64(R14)(DX*1)
 
 l6:
-	VPXORD X10, X10, X10
-	VPXORD X11, X11, X11
-	VPINSRW $0, 0(R8), X10, X10
-	VPINSRW $1, 0(R8)(R12*1), X10, X10
-	VPINSRW $2, 0(R8)(R12*2), X10, X10
-	VPINSRW $3, 0(R8)(R13*1), X10, X10
-	VPINSRW $4, 0(R9), X10, X10
-	VPINSRW $5, 0(R9)(R12*1), X10, X10
-	VPINSRW $6, 0(R9)(R12*2), X10, X10
-	VPINSRW $7, 0(R9)(R13*1), X10, X10
-	VPINSRW $0, 0(R10), X11, X11
-	VPINSRW $1, 0(R10)(R12*1), X11, X11
-	VPINSRW $2, 0(R10)(R12*2), X11, X11
-	VPINSRW $3, 0(R10)(R13*1), X11, X11
-	VPINSRW $4, 0(R11), X11, X11
-	VPINSRW $5, 0(R11)(R12*1), X11, X11
-	VPINSRW $6, 0(R11)(R12*2), X11, X11
-	VPINSRW $7, 0(R11)(R13*1), X11, X11
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X10
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X10, X10
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X11
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X11, X11
+	MOVQ 0(R15), CX
 	VINSERTI32X4 $1, X11, Y10, Y10
 	VCVTPH2PS Y10, Z10
 	VMULPS constant15<>(SB), Z10, Z10
@@ -4121,7 +4380,9 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ4_0x6AVX512(SB), NOSPLIT, $0-8
+TEXT ·directQ4_0x6AVX512(SB), $128-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
 	VMOVUPS constant14<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
@@ -4282,24 +4543,40 @@ l5:
 	PREFETCHT0 64(R14)(DX*1)
 
 l6:
-	VPXORD X12, X12, X12
-	VPXORD X13, X13, X13
-	VPINSRW $0, 0(R8), X12, X12
-	VPINSRW $1, 0(R8)(R12*1), X12, X12
-	VPINSRW $2, 0(R8)(R12*2), X12, X12
-	VPINSRW $3, 0(R8)(R13*1), X12, X12
-	VPINSRW $4, 0(R9), X12, X12
-	VPINSRW $5, 0(R9)(R12*1), X12, X12
-	VPINSRW $6, 0(R9)(R12*2), X12, X12
-	VPINSRW $7, 0(R9)(R13*1), X12, X12
-	VPINSRW $0, 0(R10), X13, X13
-	VPINSRW $1, 0(R10)(R12*1), X13, X13
-	VPINSRW $2, 0(R10)(R12*2), X13, X13
-	VPINSRW $3, 0(R10)(R13*1), X13, X13
-	VPINSRW $4, 0(R11), X13, X13
-	VPINSRW $5, 0(R11)(R12*1), X13, X13
-	VPINSRW $6, 0(R11)(R12*2), X13, X13
-	VPINSRW $7, 0(R11)(R13*1), X13, X13
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X12
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X12, X12
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X13
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X13, X13
+	MOVQ 0(R15), CX
 	VINSERTI32X4 $1, X13, Y12, Y12
 	VCVTPH2PS Y12, Z12
 	VMULPS constant15<>(SB), Z12, Z12
@@ -4353,7 +4630,9 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ4_0x7AVX512(SB), NOSPLIT, $0-8
+TEXT ·directQ4_0x7AVX512(SB), $128-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
 	VMOVUPS constant14<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
@@ -4526,24 +4805,40 @@ l5:
 	PREFETCHT0 64(R14)(DX*1)
 
 l6:
-	VPXORD X14, X14, X14
-	VPXORD X15, X15, X15
-	VPINSRW $0, 0(R8), X14, X14
-	VPINSRW $1, 0(R8)(R12*1), X14, X14
-	VPINSRW $2, 0(R8)(R12*2), X14, X14
-	VPINSRW $3, 0(R8)(R13*1), X14, X14
-	VPINSRW $4, 0(R9), X14, X14
-	VPINSRW $5, 0(R9)(R12*1), X14, X14
-	VPINSRW $6, 0(R9)(R12*2), X14, X14
-	VPINSRW $7, 0(R9)(R13*1), X14, X14
-	VPINSRW $0, 0(R10), X15, X15
-	VPINSRW $1, 0(R10)(R12*1), X15, X15
-	VPINSRW $2, 0(R10)(R12*2), X15, X15
-	VPINSRW $3, 0(R10)(R13*1), X15, X15
-	VPINSRW $4, 0(R11), X15, X15
-	VPINSRW $5, 0(R11)(R12*1), X15, X15
-	VPINSRW $6, 0(R11)(R12*2), X15, X15
-	VPINSRW $7, 0(R11)(R13*1), X15, X15
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X14
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X14, X14
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X15
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X15, X15
+	MOVQ 0(R15), CX
 	VINSERTI32X4 $1, X15, Y14, Y14
 	VCVTPH2PS Y14, Z14
 	VMULPS constant15<>(SB), Z14, Z14
@@ -4603,7 +4898,9 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ4_0x8AVX512(SB), NOSPLIT, $0-8
+TEXT ·directQ4_0x8AVX512(SB), $128-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
 	VMOVUPS constant14<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
@@ -4788,24 +5085,40 @@ l5:
 	PREFETCHT0 64(R14)(DX*1)
 
 l6:
-	VPXORD X16, X16, X16
-	VPXORD X17, X17, X17
-	VPINSRW $0, 0(R8), X16, X16
-	VPINSRW $1, 0(R8)(R12*1), X16, X16
-	VPINSRW $2, 0(R8)(R12*2), X16, X16
-	VPINSRW $3, 0(R8)(R13*1), X16, X16
-	VPINSRW $4, 0(R9), X16, X16
-	VPINSRW $5, 0(R9)(R12*1), X16, X16
-	VPINSRW $6, 0(R9)(R12*2), X16, X16
-	VPINSRW $7, 0(R9)(R13*1), X16, X16
-	VPINSRW $0, 0(R10), X17, X17
-	VPINSRW $1, 0(R10)(R12*1), X17, X17
-	VPINSRW $2, 0(R10)(R12*2), X17, X17
-	VPINSRW $3, 0(R10)(R13*1), X17, X17
-	VPINSRW $4, 0(R11), X17, X17
-	VPINSRW $5, 0(R11)(R12*1), X17, X17
-	VPINSRW $6, 0(R11)(R12*2), X17, X17
-	VPINSRW $7, 0(R11)(R13*1), X17, X17
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X16
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X16, X16
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X17
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X17, X17
+	MOVQ 0(R15), CX
 	VINSERTI32X4 $1, X17, Y16, Y16
 	VCVTPH2PS Y16, Z16
 	VMULPS constant15<>(SB), Z16, Z16
@@ -4871,7 +5184,9 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·unpackQ4_0AVX512(SB), NOSPLIT, $0-8
+TEXT ·unpackQ4_0AVX512(SB), $128-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
 	VMOVUPS constant14<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
@@ -4948,24 +5263,40 @@ l2:
 
 l3:
 	ADDQ SI, R14
-	VPXORD X0, X0, X0
-	VPXORD X1, X1, X1
-	VPINSRW $0, 0(R8), X0, X0
-	VPINSRW $1, 0(R8)(R12*1), X0, X0
-	VPINSRW $2, 0(R8)(R12*2), X0, X0
-	VPINSRW $3, 0(R8)(R13*1), X0, X0
-	VPINSRW $4, 0(R9), X0, X0
-	VPINSRW $5, 0(R9)(R12*1), X0, X0
-	VPINSRW $6, 0(R9)(R12*2), X0, X0
-	VPINSRW $7, 0(R9)(R13*1), X0, X0
-	VPINSRW $0, 0(R10), X1, X1
-	VPINSRW $1, 0(R10)(R12*1), X1, X1
-	VPINSRW $2, 0(R10)(R12*2), X1, X1
-	VPINSRW $3, 0(R10)(R13*1), X1, X1
-	VPINSRW $4, 0(R11), X1, X1
-	VPINSRW $5, 0(R11)(R12*1), X1, X1
-	VPINSRW $6, 0(R11)(R12*2), X1, X1
-	VPINSRW $7, 0(R11)(R13*1), X1, X1
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X0
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X0, X0
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X1
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X1, X1
+	MOVQ 0(R15), CX
 	VINSERTI32X4 $1, X1, Y0, Y0
 	VCVTPH2PS Y0, Z0
 	VMULPS constant15<>(SB), Z0, Z0
@@ -8542,6 +8873,7 @@ TEXT ·directQ5_0x1AVX512(SB), NOSPLIT, $0-8
 	VMOVUPS constant21<>(SB), Z30
 	VMOVUPS constant22<>(SB), Z29
 	VMOVUPS constant24<>(SB), Z28
+	VMOVUPS constant23<>(SB), Z27
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -8614,24 +8946,24 @@ l2:
 	VPSHUFB constant20<>(SB), Z3, Z9
 	VPTESTMB Z30, Z9, K1
 	VPADDB Z29, Z6, K1, Z6
-	VPADDB constant23<>(SB), Z6, Z6
+	VPADDB Z27, Z6, Z6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Z0
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+0)(SI), Z6, Z0
 	VPANDD Z8, Z31, Z6
 	VPTESTMB Z28, Z9, K1
 	VPADDB Z29, Z6, K1, Z6
-	VPADDB constant23<>(SB), Z6, Z6
+	VPADDB Z27, Z6, Z6
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z6, Z0
 	VPANDD Z5, Z31, Z6
 	VPSHUFB constant25<>(SB), Z3, Z9
 	VPTESTMB Z30, Z9, K1
 	VPADDB Z29, Z6, K1, Z6
-	VPADDB constant23<>(SB), Z6, Z6
+	VPADDB Z27, Z6, Z6
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z6, Z0
 	VPANDD Z4, Z31, Z6
 	VPTESTMB Z28, Z9, K1
 	VPADDB Z29, Z6, K1, Z6
-	VPADDB constant23<>(SB), Z6, Z6
+	VPADDB Z27, Z6, Z6
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z6, Z0
 	CMPB productArgs_near(AX), $0
 	JNE l3
@@ -8653,26 +8985,26 @@ l4:
 	VPSHUFB constant26<>(SB), Z2, Z9
 	VPTESTMB Z30, Z9, K1
 	VPADDB Z29, Z6, K1, Z6
-	VPADDB constant23<>(SB), Z6, Z6
+	VPADDB Z27, Z6, Z6
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z6, Z0
 	VPSRLD $4, Z8, Z6
 	VPANDD Z31, Z6, Z6
 	VPTESTMB Z28, Z9, K1
 	VPADDB Z29, Z6, K1, Z6
-	VPADDB constant23<>(SB), Z6, Z6
+	VPADDB Z27, Z6, Z6
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z6, Z0
 	VPSRLD $4, Z5, Z6
 	VPANDD Z31, Z6, Z6
 	VPSHUFB constant27<>(SB), Z2, Z7
 	VPTESTMB Z30, Z7, K1
 	VPADDB Z29, Z6, K1, Z6
-	VPADDB constant23<>(SB), Z6, Z6
+	VPADDB Z27, Z6, Z6
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z6, Z0
 	VPSRLD $4, Z4, Z5
 	VPANDD Z31, Z5, Z5
 	VPTESTMB Z28, Z7, K1
 	VPADDB Z29, Z5, K1, Z5
-	VPADDB constant23<>(SB), Z5, Z5
+	VPADDB Z27, Z5, Z5
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z5, Z0
 	CMPB productArgs_near(AX), $0
 	JNE l5
@@ -8717,6 +9049,7 @@ TEXT ·directQ5_0x2AVX512(SB), NOSPLIT, $0-8
 	VMOVUPS constant21<>(SB), Z30
 	VMOVUPS constant22<>(SB), Z29
 	VMOVUPS constant24<>(SB), Z28
+	VMOVUPS constant23<>(SB), Z27
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -8792,7 +9125,7 @@ l2:
 	VPSHUFB constant20<>(SB), Z5, Z11
 	VPTESTMB Z30, Z11, K1
 	VPADDB Z29, Z8, K1, Z8
-	VPADDB constant23<>(SB), Z8, Z8
+	VPADDB Z27, Z8, Z8
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Z0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Z2
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+0)(SI), Z8, Z0
@@ -8800,20 +9133,20 @@ l2:
 	VPANDD Z10, Z31, Z8
 	VPTESTMB Z28, Z11, K1
 	VPADDB Z29, Z8, K1, Z8
-	VPADDB constant23<>(SB), Z8, Z8
+	VPADDB Z27, Z8, Z8
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z8, Z2
 	VPANDD Z7, Z31, Z8
 	VPSHUFB constant25<>(SB), Z5, Z11
 	VPTESTMB Z30, Z11, K1
 	VPADDB Z29, Z8, K1, Z8
-	VPADDB constant23<>(SB), Z8, Z8
+	VPADDB Z27, Z8, Z8
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z8, Z2
 	VPANDD Z6, Z31, Z8
 	VPTESTMB Z28, Z11, K1
 	VPADDB Z29, Z8, K1, Z8
-	VPADDB constant23<>(SB), Z8, Z8
+	VPADDB Z27, Z8, Z8
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z8, Z2
 	CMPB productArgs_near(AX), $0
@@ -8836,14 +9169,14 @@ l4:
 	VPSHUFB constant26<>(SB), Z4, Z11
 	VPTESTMB Z30, Z11, K1
 	VPADDB Z29, Z8, K1, Z8
-	VPADDB constant23<>(SB), Z8, Z8
+	VPADDB Z27, Z8, Z8
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z8, Z2
 	VPSRLD $4, Z10, Z8
 	VPANDD Z31, Z8, Z8
 	VPTESTMB Z28, Z11, K1
 	VPADDB Z29, Z8, K1, Z8
-	VPADDB constant23<>(SB), Z8, Z8
+	VPADDB Z27, Z8, Z8
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z8, Z2
 	VPSRLD $4, Z7, Z8
@@ -8851,14 +9184,14 @@ l4:
 	VPSHUFB constant27<>(SB), Z4, Z9
 	VPTESTMB Z30, Z9, K1
 	VPADDB Z29, Z8, K1, Z8
-	VPADDB constant23<>(SB), Z8, Z8
+	VPADDB Z27, Z8, Z8
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z8, Z2
 	VPSRLD $4, Z6, Z7
 	VPANDD Z31, Z7, Z7
 	VPTESTMB Z28, Z9, K1
 	VPADDB Z29, Z7, K1, Z7
-	VPADDB constant23<>(SB), Z7, Z7
+	VPADDB Z27, Z7, Z7
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z7, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z7, Z2
 	CMPB productArgs_near(AX), $0
@@ -8910,6 +9243,7 @@ TEXT ·directQ5_0x3AVX512(SB), NOSPLIT, $0-8
 	VMOVUPS constant21<>(SB), Z30
 	VMOVUPS constant22<>(SB), Z29
 	VMOVUPS constant24<>(SB), Z28
+	VMOVUPS constant23<>(SB), Z27
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -8988,7 +9322,7 @@ l2:
 	VPSHUFB constant20<>(SB), Z7, Z13
 	VPTESTMB Z30, Z13, K1
 	VPADDB Z29, Z10, K1, Z10
-	VPADDB constant23<>(SB), Z10, Z10
+	VPADDB Z27, Z10, Z10
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Z0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Z2
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_start+0)(SI), Z4
@@ -8998,7 +9332,7 @@ l2:
 	VPANDD Z12, Z31, Z10
 	VPTESTMB Z28, Z13, K1
 	VPADDB Z29, Z10, K1, Z10
-	VPADDB constant23<>(SB), Z10, Z10
+	VPADDB Z27, Z10, Z10
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z10, Z4
@@ -9006,14 +9340,14 @@ l2:
 	VPSHUFB constant25<>(SB), Z7, Z13
 	VPTESTMB Z30, Z13, K1
 	VPADDB Z29, Z10, K1, Z10
-	VPADDB constant23<>(SB), Z10, Z10
+	VPADDB Z27, Z10, Z10
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z10, Z4
 	VPANDD Z8, Z31, Z10
 	VPTESTMB Z28, Z13, K1
 	VPADDB Z29, Z10, K1, Z10
-	VPADDB constant23<>(SB), Z10, Z10
+	VPADDB Z27, Z10, Z10
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z10, Z4
@@ -9037,7 +9371,7 @@ l4:
 	VPSHUFB constant26<>(SB), Z6, Z13
 	VPTESTMB Z30, Z13, K1
 	VPADDB Z29, Z10, K1, Z10
-	VPADDB constant23<>(SB), Z10, Z10
+	VPADDB Z27, Z10, Z10
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z10, Z4
@@ -9045,7 +9379,7 @@ l4:
 	VPANDD Z31, Z10, Z10
 	VPTESTMB Z28, Z13, K1
 	VPADDB Z29, Z10, K1, Z10
-	VPADDB constant23<>(SB), Z10, Z10
+	VPADDB Z27, Z10, Z10
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z10, Z4
@@ -9054,7 +9388,7 @@ l4:
 	VPSHUFB constant27<>(SB), Z6, Z11
 	VPTESTMB Z30, Z11, K1
 	VPADDB Z29, Z10, K1, Z10
-	VPADDB constant23<>(SB), Z10, Z10
+	VPADDB Z27, Z10, Z10
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z10, Z4
@@ -9062,7 +9396,7 @@ l4:
 	VPANDD Z31, Z9, Z9
 	VPTESTMB Z28, Z11, K1
 	VPADDB Z29, Z9, K1, Z9
-	VPADDB constant23<>(SB), Z9, Z9
+	VPADDB Z27, Z9, Z9
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z9, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z9, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z9, Z4
@@ -9121,6 +9455,7 @@ TEXT ·directQ5_0x4AVX512(SB), NOSPLIT, $0-8
 	VMOVUPS constant21<>(SB), Z30
 	VMOVUPS constant22<>(SB), Z29
 	VMOVUPS constant24<>(SB), Z28
+	VMOVUPS constant23<>(SB), Z27
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -9202,7 +9537,7 @@ l2:
 	VPSHUFB constant20<>(SB), Z9, Z15
 	VPTESTMB Z30, Z15, K1
 	VPADDB Z29, Z12, K1, Z12
-	VPADDB constant23<>(SB), Z12, Z12
+	VPADDB Z27, Z12, Z12
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Z0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Z2
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_start+0)(SI), Z4
@@ -9214,7 +9549,7 @@ l2:
 	VPANDD Z14, Z31, Z12
 	VPTESTMB Z28, Z15, K1
 	VPADDB Z29, Z12, K1, Z12
-	VPADDB constant23<>(SB), Z12, Z12
+	VPADDB Z27, Z12, Z12
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z12, Z4
@@ -9223,7 +9558,7 @@ l2:
 	VPSHUFB constant25<>(SB), Z9, Z15
 	VPTESTMB Z30, Z15, K1
 	VPADDB Z29, Z12, K1, Z12
-	VPADDB constant23<>(SB), Z12, Z12
+	VPADDB Z27, Z12, Z12
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z12, Z4
@@ -9231,7 +9566,7 @@ l2:
 	VPANDD Z10, Z31, Z12
 	VPTESTMB Z28, Z15, K1
 	VPADDB Z29, Z12, K1, Z12
-	VPADDB constant23<>(SB), Z12, Z12
+	VPADDB Z27, Z12, Z12
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z12, Z4
@@ -9256,7 +9591,7 @@ l4:
 	VPSHUFB constant26<>(SB), Z8, Z15
 	VPTESTMB Z30, Z15, K1
 	VPADDB Z29, Z12, K1, Z12
-	VPADDB constant23<>(SB), Z12, Z12
+	VPADDB Z27, Z12, Z12
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z12, Z4
@@ -9265,7 +9600,7 @@ l4:
 	VPANDD Z31, Z12, Z12
 	VPTESTMB Z28, Z15, K1
 	VPADDB Z29, Z12, K1, Z12
-	VPADDB constant23<>(SB), Z12, Z12
+	VPADDB Z27, Z12, Z12
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z12, Z4
@@ -9275,7 +9610,7 @@ l4:
 	VPSHUFB constant27<>(SB), Z8, Z13
 	VPTESTMB Z30, Z13, K1
 	VPADDB Z29, Z12, K1, Z12
-	VPADDB constant23<>(SB), Z12, Z12
+	VPADDB Z27, Z12, Z12
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z12, Z4
@@ -9284,7 +9619,7 @@ l4:
 	VPANDD Z31, Z11, Z11
 	VPTESTMB Z28, Z13, K1
 	VPADDB Z29, Z11, K1, Z11
-	VPADDB constant23<>(SB), Z11, Z11
+	VPADDB Z27, Z11, Z11
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z11, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z11, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z11, Z4
@@ -9350,6 +9685,7 @@ TEXT ·directQ5_0x5AVX512(SB), NOSPLIT, $0-8
 	VMOVUPS constant21<>(SB), Z30
 	VMOVUPS constant22<>(SB), Z29
 	VMOVUPS constant24<>(SB), Z28
+	VMOVUPS constant23<>(SB), Z27
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -9434,7 +9770,7 @@ l2:
 	VPSHUFB constant20<>(SB), Z11, Z17
 	VPTESTMB Z30, Z17, K1
 	VPADDB Z29, Z14, K1, Z14
-	VPADDB constant23<>(SB), Z14, Z14
+	VPADDB Z27, Z14, Z14
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Z0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Z2
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_start+0)(SI), Z4
@@ -9448,7 +9784,7 @@ l2:
 	VPANDD Z16, Z31, Z14
 	VPTESTMB Z28, Z17, K1
 	VPADDB Z29, Z14, K1, Z14
-	VPADDB constant23<>(SB), Z14, Z14
+	VPADDB Z27, Z14, Z14
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z14, Z4
@@ -9458,7 +9794,7 @@ l2:
 	VPSHUFB constant25<>(SB), Z11, Z17
 	VPTESTMB Z30, Z17, K1
 	VPADDB Z29, Z14, K1, Z14
-	VPADDB constant23<>(SB), Z14, Z14
+	VPADDB Z27, Z14, Z14
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z14, Z4
@@ -9467,7 +9803,7 @@ l2:
 	VPANDD Z12, Z31, Z14
 	VPTESTMB Z28, Z17, K1
 	VPADDB Z29, Z14, K1, Z14
-	VPADDB constant23<>(SB), Z14, Z14
+	VPADDB Z27, Z14, Z14
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z14, Z4
@@ -9493,7 +9829,7 @@ l4:
 	VPSHUFB constant26<>(SB), Z10, Z17
 	VPTESTMB Z30, Z17, K1
 	VPADDB Z29, Z14, K1, Z14
-	VPADDB constant23<>(SB), Z14, Z14
+	VPADDB Z27, Z14, Z14
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z14, Z4
@@ -9503,7 +9839,7 @@ l4:
 	VPANDD Z31, Z14, Z14
 	VPTESTMB Z28, Z17, K1
 	VPADDB Z29, Z14, K1, Z14
-	VPADDB constant23<>(SB), Z14, Z14
+	VPADDB Z27, Z14, Z14
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z14, Z4
@@ -9514,7 +9850,7 @@ l4:
 	VPSHUFB constant27<>(SB), Z10, Z15
 	VPTESTMB Z30, Z15, K1
 	VPADDB Z29, Z14, K1, Z14
-	VPADDB constant23<>(SB), Z14, Z14
+	VPADDB Z27, Z14, Z14
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z14, Z4
@@ -9524,7 +9860,7 @@ l4:
 	VPANDD Z31, Z13, Z13
 	VPTESTMB Z28, Z15, K1
 	VPADDB Z29, Z13, K1, Z13
-	VPADDB constant23<>(SB), Z13, Z13
+	VPADDB Z27, Z13, Z13
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z13, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z13, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z13, Z4
@@ -9597,6 +9933,7 @@ TEXT ·directQ5_0x6AVX512(SB), NOSPLIT, $0-8
 	VMOVUPS constant21<>(SB), Z30
 	VMOVUPS constant22<>(SB), Z29
 	VMOVUPS constant24<>(SB), Z28
+	VMOVUPS constant23<>(SB), Z27
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -9684,7 +10021,7 @@ l2:
 	VPSHUFB constant20<>(SB), Z13, Z19
 	VPTESTMB Z30, Z19, K1
 	VPADDB Z29, Z16, K1, Z16
-	VPADDB constant23<>(SB), Z16, Z16
+	VPADDB Z27, Z16, Z16
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Z0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Z2
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_start+0)(SI), Z4
@@ -9700,7 +10037,7 @@ l2:
 	VPANDD Z18, Z31, Z16
 	VPTESTMB Z28, Z19, K1
 	VPADDB Z29, Z16, K1, Z16
-	VPADDB constant23<>(SB), Z16, Z16
+	VPADDB Z27, Z16, Z16
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z16, Z4
@@ -9711,7 +10048,7 @@ l2:
 	VPSHUFB constant25<>(SB), Z13, Z19
 	VPTESTMB Z30, Z19, K1
 	VPADDB Z29, Z16, K1, Z16
-	VPADDB constant23<>(SB), Z16, Z16
+	VPADDB Z27, Z16, Z16
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z4
@@ -9721,7 +10058,7 @@ l2:
 	VPANDD Z14, Z31, Z16
 	VPTESTMB Z28, Z19, K1
 	VPADDB Z29, Z16, K1, Z16
-	VPADDB constant23<>(SB), Z16, Z16
+	VPADDB Z27, Z16, Z16
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z16, Z4
@@ -9748,7 +10085,7 @@ l4:
 	VPSHUFB constant26<>(SB), Z12, Z19
 	VPTESTMB Z30, Z19, K1
 	VPADDB Z29, Z16, K1, Z16
-	VPADDB constant23<>(SB), Z16, Z16
+	VPADDB Z27, Z16, Z16
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z16, Z4
@@ -9759,7 +10096,7 @@ l4:
 	VPANDD Z31, Z16, Z16
 	VPTESTMB Z28, Z19, K1
 	VPADDB Z29, Z16, K1, Z16
-	VPADDB constant23<>(SB), Z16, Z16
+	VPADDB Z27, Z16, Z16
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z4
@@ -9771,7 +10108,7 @@ l4:
 	VPSHUFB constant27<>(SB), Z12, Z17
 	VPTESTMB Z30, Z17, K1
 	VPADDB Z29, Z16, K1, Z16
-	VPADDB constant23<>(SB), Z16, Z16
+	VPADDB Z27, Z16, Z16
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z16, Z4
@@ -9782,7 +10119,7 @@ l4:
 	VPANDD Z31, Z15, Z15
 	VPTESTMB Z28, Z17, K1
 	VPADDB Z29, Z15, K1, Z15
-	VPADDB constant23<>(SB), Z15, Z15
+	VPADDB Z27, Z15, Z15
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z15, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z15, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z15, Z4
@@ -9862,6 +10199,7 @@ TEXT ·directQ5_0x7AVX512(SB), NOSPLIT, $0-8
 	VMOVUPS constant21<>(SB), Z30
 	VMOVUPS constant22<>(SB), Z29
 	VMOVUPS constant24<>(SB), Z28
+	VMOVUPS constant23<>(SB), Z27
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -9952,7 +10290,7 @@ l2:
 	VPSHUFB constant20<>(SB), Z15, Z21
 	VPTESTMB Z30, Z21, K1
 	VPADDB Z29, Z18, K1, Z18
-	VPADDB constant23<>(SB), Z18, Z18
+	VPADDB Z27, Z18, Z18
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Z0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Z2
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_start+0)(SI), Z4
@@ -9970,7 +10308,7 @@ l2:
 	VPANDD Z20, Z31, Z18
 	VPTESTMB Z28, Z21, K1
 	VPADDB Z29, Z18, K1, Z18
-	VPADDB constant23<>(SB), Z18, Z18
+	VPADDB Z27, Z18, Z18
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z18, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z18, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z18, Z4
@@ -9982,7 +10320,7 @@ l2:
 	VPSHUFB constant25<>(SB), Z15, Z21
 	VPTESTMB Z30, Z21, K1
 	VPADDB Z29, Z18, K1, Z18
-	VPADDB constant23<>(SB), Z18, Z18
+	VPADDB Z27, Z18, Z18
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z18, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z18, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z18, Z4
@@ -9993,7 +10331,7 @@ l2:
 	VPANDD Z16, Z31, Z18
 	VPTESTMB Z28, Z21, K1
 	VPADDB Z29, Z18, K1, Z18
-	VPADDB constant23<>(SB), Z18, Z18
+	VPADDB Z27, Z18, Z18
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z18, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z18, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z18, Z4
@@ -10021,7 +10359,7 @@ l4:
 	VPSHUFB constant26<>(SB), Z14, Z21
 	VPTESTMB Z30, Z21, K1
 	VPADDB Z29, Z18, K1, Z18
-	VPADDB constant23<>(SB), Z18, Z18
+	VPADDB Z27, Z18, Z18
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z18, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z18, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z18, Z4
@@ -10033,7 +10371,7 @@ l4:
 	VPANDD Z31, Z18, Z18
 	VPTESTMB Z28, Z21, K1
 	VPADDB Z29, Z18, K1, Z18
-	VPADDB constant23<>(SB), Z18, Z18
+	VPADDB Z27, Z18, Z18
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z18, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z18, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z18, Z4
@@ -10046,7 +10384,7 @@ l4:
 	VPSHUFB constant27<>(SB), Z14, Z19
 	VPTESTMB Z30, Z19, K1
 	VPADDB Z29, Z18, K1, Z18
-	VPADDB constant23<>(SB), Z18, Z18
+	VPADDB Z27, Z18, Z18
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z18, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z18, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z18, Z4
@@ -10058,7 +10396,7 @@ l4:
 	VPANDD Z31, Z17, Z17
 	VPTESTMB Z28, Z19, K1
 	VPADDB Z29, Z17, K1, Z17
-	VPADDB constant23<>(SB), Z17, Z17
+	VPADDB Z27, Z17, Z17
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z17, Z4
@@ -10145,6 +10483,7 @@ TEXT ·directQ5_0x8AVX512(SB), NOSPLIT, $0-8
 	VMOVUPS constant21<>(SB), Z30
 	VMOVUPS constant22<>(SB), Z29
 	VMOVUPS constant24<>(SB), Z28
+	VMOVUPS constant23<>(SB), Z27
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -10238,7 +10577,7 @@ l2:
 	VPSHUFB constant20<>(SB), Z17, Z23
 	VPTESTMB Z30, Z23, K1
 	VPADDB Z29, Z20, K1, Z20
-	VPADDB constant23<>(SB), Z20, Z20
+	VPADDB Z27, Z20, Z20
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Z0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Z2
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_start+0)(SI), Z4
@@ -10258,7 +10597,7 @@ l2:
 	VPANDD Z22, Z31, Z20
 	VPTESTMB Z28, Z23, K1
 	VPADDB Z29, Z20, K1, Z20
-	VPADDB constant23<>(SB), Z20, Z20
+	VPADDB Z27, Z20, Z20
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z20, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z20, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z20, Z4
@@ -10271,7 +10610,7 @@ l2:
 	VPSHUFB constant25<>(SB), Z17, Z23
 	VPTESTMB Z30, Z23, K1
 	VPADDB Z29, Z20, K1, Z20
-	VPADDB constant23<>(SB), Z20, Z20
+	VPADDB Z27, Z20, Z20
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z20, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+8)(SI), Z20, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+8)(SI), Z20, Z4
@@ -10283,7 +10622,7 @@ l2:
 	VPANDD Z18, Z31, Z20
 	VPTESTMB Z28, Z23, K1
 	VPADDB Z29, Z20, K1, Z20
-	VPADDB constant23<>(SB), Z20, Z20
+	VPADDB Z27, Z20, Z20
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+12)(SI), Z20, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+12)(SI), Z20, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+12)(SI), Z20, Z4
@@ -10312,7 +10651,7 @@ l4:
 	VPSHUFB constant26<>(SB), Z16, Z23
 	VPTESTMB Z30, Z23, K1
 	VPADDB Z29, Z20, K1, Z20
-	VPADDB constant23<>(SB), Z20, Z20
+	VPADDB Z27, Z20, Z20
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z20, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+16)(SI), Z20, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+16)(SI), Z20, Z4
@@ -10325,7 +10664,7 @@ l4:
 	VPANDD Z31, Z20, Z20
 	VPTESTMB Z28, Z23, K1
 	VPADDB Z29, Z20, K1, Z20
-	VPADDB constant23<>(SB), Z20, Z20
+	VPADDB Z27, Z20, Z20
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z4
@@ -10339,7 +10678,7 @@ l4:
 	VPSHUFB constant27<>(SB), Z16, Z21
 	VPTESTMB Z30, Z21, K1
 	VPADDB Z29, Z20, K1, Z20
-	VPADDB constant23<>(SB), Z20, Z20
+	VPADDB Z27, Z20, Z20
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z20, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+24)(SI), Z20, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+24)(SI), Z20, Z4
@@ -10352,7 +10691,7 @@ l4:
 	VPANDD Z31, Z19, Z19
 	VPTESTMB Z28, Z21, K1
 	VPADDB Z29, Z19, K1, Z19
-	VPADDB constant23<>(SB), Z19, Z19
+	VPADDB Z27, Z19, Z19
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+28)(SI), Z19, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+28)(SI), Z19, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+28)(SI), Z19, Z4
@@ -10446,6 +10785,7 @@ TEXT ·unpackQ5_0AVX512(SB), NOSPLIT, $0-8
 	VMOVUPS constant21<>(SB), Z30
 	VMOVUPS constant22<>(SB), Z29
 	VMOVUPS constant24<>(SB), Z28
+	VMOVUPS constant23<>(SB), Z27
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -10509,49 +10849,49 @@ l1:
 	VPSHUFB constant20<>(SB), Z1, Z7
 	VPTESTMB Z30, Z7, K1
 	VPADDB Z29, Z4, K1, Z4
-	VPADDB constant23<>(SB), Z4, Z4
+	VPADDB Z27, Z4, Z4
 	VMOVUPS Z4, 0(BX)
 	VPANDD Z6, Z31, Z4
 	VPTESTMB Z28, Z7, K1
 	VPADDB Z29, Z4, K1, Z4
-	VPADDB constant23<>(SB), Z4, Z4
+	VPADDB Z27, Z4, Z4
 	VMOVUPS Z4, 64(BX)
 	VPANDD Z3, Z31, Z4
 	VPSHUFB constant25<>(SB), Z1, Z7
 	VPTESTMB Z30, Z7, K1
 	VPADDB Z29, Z4, K1, Z4
-	VPADDB constant23<>(SB), Z4, Z4
+	VPADDB Z27, Z4, Z4
 	VMOVUPS Z4, 128(BX)
 	VPANDD Z2, Z31, Z4
 	VPTESTMB Z28, Z7, K1
 	VPADDB Z29, Z4, K1, Z4
-	VPADDB constant23<>(SB), Z4, Z4
+	VPADDB Z27, Z4, Z4
 	VMOVUPS Z4, 192(BX)
 	VPSRLD $4, Z5, Z4
 	VPANDD Z31, Z4, Z4
 	VPSHUFB constant26<>(SB), Z0, Z7
 	VPTESTMB Z30, Z7, K1
 	VPADDB Z29, Z4, K1, Z4
-	VPADDB constant23<>(SB), Z4, Z4
+	VPADDB Z27, Z4, Z4
 	VMOVUPS Z4, 256(BX)
 	VPSRLD $4, Z6, Z4
 	VPANDD Z31, Z4, Z4
 	VPTESTMB Z28, Z7, K1
 	VPADDB Z29, Z4, K1, Z4
-	VPADDB constant23<>(SB), Z4, Z4
+	VPADDB Z27, Z4, Z4
 	VMOVUPS Z4, 320(BX)
 	VPSRLD $4, Z3, Z4
 	VPANDD Z31, Z4, Z4
 	VPSHUFB constant27<>(SB), Z0, Z5
 	VPTESTMB Z30, Z5, K1
 	VPADDB Z29, Z4, K1, Z4
-	VPADDB constant23<>(SB), Z4, Z4
+	VPADDB Z27, Z4, Z4
 	VMOVUPS Z4, 384(BX)
 	VPSRLD $4, Z2, Z3
 	VPANDD Z31, Z3, Z3
 	VPTESTMB Z28, Z5, K1
 	VPADDB Z29, Z3, K1, Z3
-	VPADDB constant23<>(SB), Z3, Z3
+	VPADDB Z27, Z3, Z3
 	VMOVUPS Z3, 448(BX)
 	CMPB productArgs_near(AX), $0
 	JNE l2
@@ -12704,7 +13044,9 @@ l3:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ4NLx1AVX512(SB), NOSPLIT, $0-8
+TEXT ·directIQ4NLx1AVX512(SB), $128-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
 	VMOVUPS constant28<>(SB), Z30
 	MOVQ a+0(FP), AX
@@ -12814,24 +13156,40 @@ l5:
 	PREFETCHT0 64(R14)(DX*1)
 
 l6:
-	VPXORD X2, X2, X2
-	VPXORD X3, X3, X3
-	VPINSRW $0, 0(R8), X2, X2
-	VPINSRW $1, 0(R8)(R12*1), X2, X2
-	VPINSRW $2, 0(R8)(R12*2), X2, X2
-	VPINSRW $3, 0(R8)(R13*1), X2, X2
-	VPINSRW $4, 0(R9), X2, X2
-	VPINSRW $5, 0(R9)(R12*1), X2, X2
-	VPINSRW $6, 0(R9)(R12*2), X2, X2
-	VPINSRW $7, 0(R9)(R13*1), X2, X2
-	VPINSRW $0, 0(R10), X3, X3
-	VPINSRW $1, 0(R10)(R12*1), X3, X3
-	VPINSRW $2, 0(R10)(R12*2), X3, X3
-	VPINSRW $3, 0(R10)(R13*1), X3, X3
-	VPINSRW $4, 0(R11), X3, X3
-	VPINSRW $5, 0(R11)(R12*1), X3, X3
-	VPINSRW $6, 0(R11)(R12*2), X3, X3
-	VPINSRW $7, 0(R11)(R13*1), X3, X3
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X2
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X2, X2
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X3
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X3, X3
+	MOVQ 0(R15), CX
 	VINSERTI32X4 $1, X3, Y2, Y2
 	VCVTPH2PS Y2, Z2
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Z3
@@ -12854,7 +13212,9 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ4NLx2AVX512(SB), NOSPLIT, $0-8
+TEXT ·directIQ4NLx2AVX512(SB), $128-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
 	VMOVUPS constant28<>(SB), Z30
 	MOVQ a+0(FP), AX
@@ -12976,24 +13336,40 @@ l5:
 	PREFETCHT0 64(R14)(DX*1)
 
 l6:
-	VPXORD X4, X4, X4
-	VPXORD X5, X5, X5
-	VPINSRW $0, 0(R8), X4, X4
-	VPINSRW $1, 0(R8)(R12*1), X4, X4
-	VPINSRW $2, 0(R8)(R12*2), X4, X4
-	VPINSRW $3, 0(R8)(R13*1), X4, X4
-	VPINSRW $4, 0(R9), X4, X4
-	VPINSRW $5, 0(R9)(R12*1), X4, X4
-	VPINSRW $6, 0(R9)(R12*2), X4, X4
-	VPINSRW $7, 0(R9)(R13*1), X4, X4
-	VPINSRW $0, 0(R10), X5, X5
-	VPINSRW $1, 0(R10)(R12*1), X5, X5
-	VPINSRW $2, 0(R10)(R12*2), X5, X5
-	VPINSRW $3, 0(R10)(R13*1), X5, X5
-	VPINSRW $4, 0(R11), X5, X5
-	VPINSRW $5, 0(R11)(R12*1), X5, X5
-	VPINSRW $6, 0(R11)(R12*2), X5, X5
-	VPINSRW $7, 0(R11)(R13*1), X5, X5
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X5
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X5, X5
+	MOVQ 0(R15), CX
 	VINSERTI32X4 $1, X5, Y4, Y4
 	VCVTPH2PS Y4, Z4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Z5
@@ -13022,7 +13398,9 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ4NLx3AVX512(SB), NOSPLIT, $0-8
+TEXT ·directIQ4NLx3AVX512(SB), $128-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
 	VMOVUPS constant28<>(SB), Z30
 	MOVQ a+0(FP), AX
@@ -13156,24 +13534,40 @@ l5:
 	PREFETCHT0 64(R14)(DX*1)
 
 l6:
-	VPXORD X6, X6, X6
-	VPXORD X7, X7, X7
-	VPINSRW $0, 0(R8), X6, X6
-	VPINSRW $1, 0(R8)(R12*1), X6, X6
-	VPINSRW $2, 0(R8)(R12*2), X6, X6
-	VPINSRW $3, 0(R8)(R13*1), X6, X6
-	VPINSRW $4, 0(R9), X6, X6
-	VPINSRW $5, 0(R9)(R12*1), X6, X6
-	VPINSRW $6, 0(R9)(R12*2), X6, X6
-	VPINSRW $7, 0(R9)(R13*1), X6, X6
-	VPINSRW $0, 0(R10), X7, X7
-	VPINSRW $1, 0(R10)(R12*1), X7, X7
-	VPINSRW $2, 0(R10)(R12*2), X7, X7
-	VPINSRW $3, 0(R10)(R13*1), X7, X7
-	VPINSRW $4, 0(R11), X7, X7
-	VPINSRW $5, 0(R11)(R12*1), X7, X7
-	VPINSRW $6, 0(R11)(R12*2), X7, X7
-	VPINSRW $7, 0(R11)(R13*1), X7, X7
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X6
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X6, X6
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X7
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X7, X7
+	MOVQ 0(R15), CX
 	VINSERTI32X4 $1, X7, Y6, Y6
 	VCVTPH2PS Y6, Z6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Z7
@@ -13208,7 +13602,9 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ4NLx4AVX512(SB), NOSPLIT, $0-8
+TEXT ·directIQ4NLx4AVX512(SB), $128-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
 	VMOVUPS constant28<>(SB), Z30
 	MOVQ a+0(FP), AX
@@ -13354,24 +13750,40 @@ l5:
 	PREFETCHT0 64(R14)(DX*1)
 
 l6:
-	VPXORD X8, X8, X8
-	VPXORD X9, X9, X9
-	VPINSRW $0, 0(R8), X8, X8
-	VPINSRW $1, 0(R8)(R12*1), X8, X8
-	VPINSRW $2, 0(R8)(R12*2), X8, X8
-	VPINSRW $3, 0(R8)(R13*1), X8, X8
-	VPINSRW $4, 0(R9), X8, X8
-	VPINSRW $5, 0(R9)(R12*1), X8, X8
-	VPINSRW $6, 0(R9)(R12*2), X8, X8
-	VPINSRW $7, 0(R9)(R13*1), X8, X8
-	VPINSRW $0, 0(R10), X9, X9
-	VPINSRW $1, 0(R10)(R12*1), X9, X9
-	VPINSRW $2, 0(R10)(R12*2), X9, X9
-	VPINSRW $3, 0(R10)(R13*1), X9, X9
-	VPINSRW $4, 0(R11), X9, X9
-	VPINSRW $5, 0(R11)(R12*1), X9, X9
-	VPINSRW $6, 0(R11)(R12*2), X9, X9
-	VPINSRW $7, 0(R11)(R13*1), X9, X9
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X8
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X8, X8
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X9
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X9, X9
+	MOVQ 0(R15), CX
 	VINSERTI32X4 $1, X9, Y8, Y8
 	VCVTPH2PS Y8, Z8
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Z9
@@ -13412,7 +13824,9 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ4NLx5AVX512(SB), NOSPLIT, $0-8
+TEXT ·directIQ4NLx5AVX512(SB), $128-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
 	VMOVUPS constant28<>(SB), Z30
 	MOVQ a+0(FP), AX
@@ -13570,24 +13984,40 @@ l5:
 	PREFETCHT0 64(R14)(DX*1)
 
 l6:
-	VPXORD X10, X10, X10
-	VPXORD X11, X11, X11
-	VPINSRW $0, 0(R8), X10, X10
-	VPINSRW $1, 0(R8)(R12*1), X10, X10
-	VPINSRW $2, 0(R8)(R12*2), X10, X10
-	VPINSRW $3, 0(R8)(R13*1), X10, X10
-	VPINSRW $4, 0(R9), X10, X10
-	VPINSRW $5, 0(R9)(R12*1), X10, X10
-	VPINSRW $6, 0(R9)(R12*2), X10, X10
-	VPINSRW $7, 0(R9)(R13*1), X10, X10
-	VPINSRW $0, 0(R10), X11, X11
-	VPINSRW $1, 0(R10)(R12*1), X11, X11
-	VPINSRW $2, 0(R10)(R12*2), X11, X11
-	VPINSRW $3, 0(R10)(R13*1), X11, X11
-	VPINSRW $4, 0(R11), X11, X11
-	VPINSRW $5, 0(R11)(R12*1), X11, X11
-	VPINSRW $6, 0(R11)(R12*2), X11, X11
-	VPINSRW $7, 0(R11)(R13*1), X11, X11
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X10
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X10, X10
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X11
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X11, X11
+	MOVQ 0(R15), CX
 	VINSERTI32X4 $1, X11, Y10, Y10
 	VCVTPH2PS Y10, Z10
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Z11
@@ -13634,7 +14064,9 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ4NLx6AVX512(SB), NOSPLIT, $0-8
+TEXT ·directIQ4NLx6AVX512(SB), $128-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
 	VMOVUPS constant28<>(SB), Z30
 	MOVQ a+0(FP), AX
@@ -13804,24 +14236,40 @@ l5:
 	PREFETCHT0 64(R14)(DX*1)
 
 l6:
-	VPXORD X12, X12, X12
-	VPXORD X13, X13, X13
-	VPINSRW $0, 0(R8), X12, X12
-	VPINSRW $1, 0(R8)(R12*1), X12, X12
-	VPINSRW $2, 0(R8)(R12*2), X12, X12
-	VPINSRW $3, 0(R8)(R13*1), X12, X12
-	VPINSRW $4, 0(R9), X12, X12
-	VPINSRW $5, 0(R9)(R12*1), X12, X12
-	VPINSRW $6, 0(R9)(R12*2), X12, X12
-	VPINSRW $7, 0(R9)(R13*1), X12, X12
-	VPINSRW $0, 0(R10), X13, X13
-	VPINSRW $1, 0(R10)(R12*1), X13, X13
-	VPINSRW $2, 0(R10)(R12*2), X13, X13
-	VPINSRW $3, 0(R10)(R13*1), X13, X13
-	VPINSRW $4, 0(R11), X13, X13
-	VPINSRW $5, 0(R11)(R12*1), X13, X13
-	VPINSRW $6, 0(R11)(R12*2), X13, X13
-	VPINSRW $7, 0(R11)(R13*1), X13, X13
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X12
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X12, X12
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X13
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X13, X13
+	MOVQ 0(R15), CX
 	VINSERTI32X4 $1, X13, Y12, Y12
 	VCVTPH2PS Y12, Z12
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Z13
@@ -13874,7 +14322,9 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ4NLx7AVX512(SB), NOSPLIT, $0-8
+TEXT ·directIQ4NLx7AVX512(SB), $128-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
 	VMOVUPS constant28<>(SB), Z30
 	MOVQ a+0(FP), AX
@@ -14056,24 +14506,40 @@ l5:
 	PREFETCHT0 64(R14)(DX*1)
 
 l6:
-	VPXORD X14, X14, X14
-	VPXORD X15, X15, X15
-	VPINSRW $0, 0(R8), X14, X14
-	VPINSRW $1, 0(R8)(R12*1), X14, X14
-	VPINSRW $2, 0(R8)(R12*2), X14, X14
-	VPINSRW $3, 0(R8)(R13*1), X14, X14
-	VPINSRW $4, 0(R9), X14, X14
-	VPINSRW $5, 0(R9)(R12*1), X14, X14
-	VPINSRW $6, 0(R9)(R12*2), X14, X14
-	VPINSRW $7, 0(R9)(R13*1), X14, X14
-	VPINSRW $0, 0(R10), X15, X15
-	VPINSRW $1, 0(R10)(R12*1), X15, X15
-	VPINSRW $2, 0(R10)(R12*2), X15, X15
-	VPINSRW $3, 0(R10)(R13*1), X15, X15
-	VPINSRW $4, 0(R11), X15, X15
-	VPINSRW $5, 0(R11)(R12*1), X15, X15
-	VPINSRW $6, 0(R11)(R12*2), X15, X15
-	VPINSRW $7, 0(R11)(R13*1), X15, X15
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X14
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X14, X14
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X15
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X15, X15
+	MOVQ 0(R15), CX
 	VINSERTI32X4 $1, X15, Y14, Y14
 	VCVTPH2PS Y14, Z14
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Z15
@@ -14132,7 +14598,9 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ4NLx8AVX512(SB), NOSPLIT, $0-8
+TEXT ·directIQ4NLx8AVX512(SB), $128-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
 	VMOVUPS constant28<>(SB), Z30
 	MOVQ a+0(FP), AX
@@ -14326,24 +14794,40 @@ l5:
 	PREFETCHT0 64(R14)(DX*1)
 
 l6:
-	VPXORD X16, X16, X16
-	VPXORD X17, X17, X17
-	VPINSRW $0, 0(R8), X16, X16
-	VPINSRW $1, 0(R8)(R12*1), X16, X16
-	VPINSRW $2, 0(R8)(R12*2), X16, X16
-	VPINSRW $3, 0(R8)(R13*1), X16, X16
-	VPINSRW $4, 0(R9), X16, X16
-	VPINSRW $5, 0(R9)(R12*1), X16, X16
-	VPINSRW $6, 0(R9)(R12*2), X16, X16
-	VPINSRW $7, 0(R9)(R13*1), X16, X16
-	VPINSRW $0, 0(R10), X17, X17
-	VPINSRW $1, 0(R10)(R12*1), X17, X17
-	VPINSRW $2, 0(R10)(R12*2), X17, X17
-	VPINSRW $3, 0(R10)(R13*1), X17, X17
-	VPINSRW $4, 0(R11), X17, X17
-	VPINSRW $5, 0(R11)(R12*1), X17, X17
-	VPINSRW $6, 0(R11)(R12*2), X17, X17
-	VPINSRW $7, 0(R11)(R13*1), X17, X17
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X16
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X16, X16
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X17
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X17, X17
+	MOVQ 0(R15), CX
 	VINSERTI32X4 $1, X17, Y16, Y16
 	VCVTPH2PS Y16, Z16
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Z17
@@ -14408,7 +14892,9 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·unpackIQ4NLAVX512(SB), NOSPLIT, $0-8
+TEXT ·unpackIQ4NLAVX512(SB), $128-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
 	VMOVUPS constant28<>(SB), Z30
 	MOVQ a+0(FP), AX
@@ -14494,24 +14980,40 @@ l2:
 
 l3:
 	ADDQ SI, R14
-	VPXORD X0, X0, X0
-	VPXORD X1, X1, X1
-	VPINSRW $0, 0(R8), X0, X0
-	VPINSRW $1, 0(R8)(R12*1), X0, X0
-	VPINSRW $2, 0(R8)(R12*2), X0, X0
-	VPINSRW $3, 0(R8)(R13*1), X0, X0
-	VPINSRW $4, 0(R9), X0, X0
-	VPINSRW $5, 0(R9)(R12*1), X0, X0
-	VPINSRW $6, 0(R9)(R12*2), X0, X0
-	VPINSRW $7, 0(R9)(R13*1), X0, X0
-	VPINSRW $0, 0(R10), X1, X1
-	VPINSRW $1, 0(R10)(R12*1), X1, X1
-	VPINSRW $2, 0(R10)(R12*2), X1, X1
-	VPINSRW $3, 0(R10)(R13*1), X1, X1
-	VPINSRW $4, 0(R11), X1, X1
-	VPINSRW $5, 0(R11)(R12*1), X1, X1
-	VPINSRW $6, 0(R11)(R12*2), X1, X1
-	VPINSRW $7, 0(R11)(R13*1), X1, X1
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X0
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X0, X0
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X1
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X1, X1
+	MOVQ 0(R15), CX
 	VINSERTI32X4 $1, X1, Y0, Y0
 	VCVTPH2PS Y0, Z0
 	VMOVUPS Z0, 512(BX)
@@ -16398,6 +16900,12 @@ TEXT ·directQ2Kx1AVX512(SB), $640-8
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
 	VMOVUPS constant33<>(SB), Z30
+	VMOVUPS constant34<>(SB), Z29
+	VMOVUPS constant35<>(SB), Z28
+	VMOVUPS constant36<>(SB), Z27
+	VMOVUPS constant37<>(SB), Z26
+	VMOVUPS constant38<>(SB), Z25
+	VMOVUPS constant39<>(SB), Z24
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -16517,7 +17025,7 @@ l2:
 	VPANDD Z3, Z30, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z2, Z0
 	VMOVUPS 64(R15), Z2
-	VPSHUFB constant34<>(SB), Z2, Z2
+	VPSHUFB Z29, Z2, Z2
 	VPMADDWD Z2, Z0, Z1
 	VPANDD Z9, Z30, Z2
 	VPXORD X0, X0, X0
@@ -16529,7 +17037,7 @@ l2:
 	VPANDD Z4, Z30, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z2, Z0
 	VMOVUPS 64(R15), Z2
-	VPSHUFB constant35<>(SB), Z2, Z2
+	VPSHUFB Z28, Z2, Z2
 	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $2, Z8, Z2
 	VPANDD Z30, Z2, Z2
@@ -16560,7 +17068,7 @@ l4:
 	VPANDD Z30, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z2, Z0
 	VMOVUPS 64(R15), Z2
-	VPSHUFB constant36<>(SB), Z2, Z2
+	VPSHUFB Z27, Z2, Z2
 	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $2, Z9, Z2
 	VPANDD Z30, Z2, Z2
@@ -16576,7 +17084,7 @@ l4:
 	VPANDD Z30, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z2, Z0
 	VMOVUPS 64(R15), Z2
-	VPSHUFB constant37<>(SB), Z2, Z2
+	VPSHUFB Z26, Z2, Z2
 	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $4, Z8, Z2
 	VPANDD Z30, Z2, Z2
@@ -16592,7 +17100,7 @@ l4:
 	VPANDD Z30, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+76)(SI), Z2, Z0
 	VMOVUPS 192(R15), Z2
-	VPSHUFB constant34<>(SB), Z2, Z2
+	VPSHUFB Z29, Z2, Z2
 	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $4, Z9, Z2
 	VPANDD Z30, Z2, Z2
@@ -16623,7 +17131,7 @@ l6:
 	VPANDD Z30, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z2, Z0
 	VMOVUPS 192(R15), Z2
-	VPSHUFB constant35<>(SB), Z2, Z2
+	VPSHUFB Z28, Z2, Z2
 	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $6, Z8, Z2
 	VPANDD Z30, Z2, Z2
@@ -16639,7 +17147,7 @@ l6:
 	VPANDD Z30, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+108)(SI), Z2, Z0
 	VMOVUPS 192(R15), Z2
-	VPSHUFB constant36<>(SB), Z2, Z2
+	VPSHUFB Z27, Z2, Z2
 	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $6, Z9, Z2
 	VPANDD Z30, Z2, Z2
@@ -16670,7 +17178,7 @@ l7:
 
 l8:
 	VMOVUPS 192(R15), Z2
-	VPSHUFB constant37<>(SB), Z2, Z2
+	VPSHUFB Z26, Z2, Z2
 	VPDPWSSD Z2, Z0, Z1
 	VMOVUPS 48(R8), Y2
 	VINSERTI64X4 $1, 48(R9), Z2, Z2
@@ -16722,7 +17230,7 @@ l8:
 	VPANDD Z3, Z30, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+140)(SI), Z2, Z0
 	VMOVUPS 320(R15), Z2
-	VPSHUFB constant34<>(SB), Z2, Z2
+	VPSHUFB Z29, Z2, Z2
 	VPDPWSSD Z2, Z0, Z1
 	VPANDD Z9, Z30, Z2
 	VPXORD X0, X0, X0
@@ -16734,7 +17242,7 @@ l8:
 	VPANDD Z4, Z30, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z2, Z0
 	VMOVUPS 320(R15), Z2
-	VPSHUFB constant35<>(SB), Z2, Z2
+	VPSHUFB Z28, Z2, Z2
 	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $2, Z8, Z2
 	VPANDD Z30, Z2, Z2
@@ -16765,7 +17273,7 @@ l10:
 	VPANDD Z30, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z2, Z0
 	VMOVUPS 320(R15), Z2
-	VPSHUFB constant36<>(SB), Z2, Z2
+	VPSHUFB Z27, Z2, Z2
 	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $2, Z9, Z2
 	VPANDD Z30, Z2, Z2
@@ -16781,7 +17289,7 @@ l10:
 	VPANDD Z30, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z2, Z0
 	VMOVUPS 320(R15), Z2
-	VPSHUFB constant37<>(SB), Z2, Z2
+	VPSHUFB Z26, Z2, Z2
 	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $4, Z8, Z2
 	VPANDD Z30, Z2, Z2
@@ -16797,7 +17305,7 @@ l10:
 	VPANDD Z30, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+204)(SI), Z2, Z0
 	VMOVUPS 448(R15), Z2
-	VPSHUFB constant34<>(SB), Z2, Z2
+	VPSHUFB Z29, Z2, Z2
 	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $4, Z9, Z2
 	VPANDD Z30, Z2, Z2
@@ -16828,7 +17336,7 @@ l12:
 	VPANDD Z30, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z2, Z0
 	VMOVUPS 448(R15), Z2
-	VPSHUFB constant35<>(SB), Z2, Z2
+	VPSHUFB Z28, Z2, Z2
 	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $6, Z8, Z2
 	VPANDD Z30, Z2, Z2
@@ -16844,7 +17352,7 @@ l12:
 	VPANDD Z30, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+236)(SI), Z2, Z0
 	VMOVUPS 448(R15), Z2
-	VPSHUFB constant36<>(SB), Z2, Z2
+	VPSHUFB Z27, Z2, Z2
 	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $6, Z9, Z2
 	VPANDD Z30, Z2, Z2
@@ -16875,38 +17383,38 @@ l13:
 
 l14:
 	VMOVUPS 448(R15), Z2
-	VPSHUFB constant37<>(SB), Z2, Z2
+	VPSHUFB Z26, Z2, Z2
 	VPDPWSSD Z2, Z0, Z1
 	VMOVUPS 128(R15), Z2
-	VPSHUFB constant38<>(SB), Z2, Z2
+	VPSHUFB Z25, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Z3
 	VPMADDWD Z3, Z2, Z0
 	VMOVUPS 128(R15), Z2
-	VPSHUFB constant39<>(SB), Z2, Z2
+	VPSHUFB Z24, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Z3
 	VPDPWSSD Z3, Z2, Z0
 	VMOVUPS 256(R15), Z2
-	VPSHUFB constant38<>(SB), Z2, Z2
+	VPSHUFB Z25, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Z3
 	VPDPWSSD Z3, Z2, Z0
 	VMOVUPS 256(R15), Z2
-	VPSHUFB constant39<>(SB), Z2, Z2
+	VPSHUFB Z24, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Z3
 	VPDPWSSD Z3, Z2, Z0
 	VMOVUPS 384(R15), Z2
-	VPSHUFB constant38<>(SB), Z2, Z2
+	VPSHUFB Z25, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Z3
 	VPDPWSSD Z3, Z2, Z0
 	VMOVUPS 384(R15), Z2
-	VPSHUFB constant39<>(SB), Z2, Z2
+	VPSHUFB Z24, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Z3
 	VPDPWSSD Z3, Z2, Z0
 	VMOVUPS 512(R15), Z2
-	VPSHUFB constant38<>(SB), Z2, Z2
+	VPSHUFB Z25, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Z3
 	VPDPWSSD Z3, Z2, Z0
 	VMOVUPS 512(R15), Z2
-	VPSHUFB constant39<>(SB), Z2, Z2
+	VPSHUFB Z24, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Z3
 	VPDPWSSD Z3, Z2, Z0
 	VMOVUPS 68(R8), X2
@@ -16968,6 +17476,12 @@ TEXT ·directQ2Kx2AVX512(SB), $704-8
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
 	VMOVUPS constant33<>(SB), Z30
+	VMOVUPS constant34<>(SB), Z29
+	VMOVUPS constant35<>(SB), Z28
+	VMOVUPS constant36<>(SB), Z27
+	VMOVUPS constant37<>(SB), Z26
+	VMOVUPS constant38<>(SB), Z25
+	VMOVUPS constant39<>(SB), Z24
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -17096,7 +17610,7 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z4, Z2
 	VMOVUPS 128(R15), Z4
-	VPSHUFB constant34<>(SB), Z4, Z4
+	VPSHUFB Z29, Z4, Z4
 	VPMADDWD Z4, Z0, Z1
 	VPMADDWD Z4, Z2, Z3
 	VPANDD Z11, Z30, Z4
@@ -17114,7 +17628,7 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z4, Z2
 	VMOVUPS 128(R15), Z4
-	VPSHUFB constant35<>(SB), Z4, Z4
+	VPSHUFB Z28, Z4, Z4
 	VPDPWSSD Z4, Z0, Z1
 	VPDPWSSD Z4, Z2, Z3
 	VPSRLD $2, Z10, Z4
@@ -17151,7 +17665,7 @@ l4:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+44)(SI), Z4, Z2
 	VMOVUPS 128(R15), Z4
-	VPSHUFB constant36<>(SB), Z4, Z4
+	VPSHUFB Z27, Z4, Z4
 	VPDPWSSD Z4, Z0, Z1
 	VPDPWSSD Z4, Z2, Z3
 	VPSRLD $2, Z11, Z4
@@ -17173,7 +17687,7 @@ l4:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+60)(SI), Z4, Z2
 	VMOVUPS 128(R15), Z4
-	VPSHUFB constant37<>(SB), Z4, Z4
+	VPSHUFB Z26, Z4, Z4
 	VPDPWSSD Z4, Z0, Z1
 	VPDPWSSD Z4, Z2, Z3
 	VPSRLD $4, Z10, Z4
@@ -17195,7 +17709,7 @@ l4:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+76)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+76)(SI), Z4, Z2
 	VMOVUPS 256(R15), Z4
-	VPSHUFB constant34<>(SB), Z4, Z4
+	VPSHUFB Z29, Z4, Z4
 	VPDPWSSD Z4, Z0, Z1
 	VPDPWSSD Z4, Z2, Z3
 	VPSRLD $4, Z11, Z4
@@ -17232,7 +17746,7 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z4, Z2
 	VMOVUPS 256(R15), Z4
-	VPSHUFB constant35<>(SB), Z4, Z4
+	VPSHUFB Z28, Z4, Z4
 	VPDPWSSD Z4, Z0, Z1
 	VPDPWSSD Z4, Z2, Z3
 	VPSRLD $6, Z10, Z4
@@ -17254,7 +17768,7 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+108)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+108)(SI), Z4, Z2
 	VMOVUPS 256(R15), Z4
-	VPSHUFB constant36<>(SB), Z4, Z4
+	VPSHUFB Z27, Z4, Z4
 	VPDPWSSD Z4, Z0, Z1
 	VPDPWSSD Z4, Z2, Z3
 	VPSRLD $6, Z11, Z4
@@ -17291,7 +17805,7 @@ l7:
 
 l8:
 	VMOVUPS 256(R15), Z4
-	VPSHUFB constant37<>(SB), Z4, Z4
+	VPSHUFB Z26, Z4, Z4
 	VPDPWSSD Z4, Z0, Z1
 	VPDPWSSD Z4, Z2, Z3
 	VMOVUPS 48(R8), Y4
@@ -17349,7 +17863,7 @@ l8:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+140)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+140)(SI), Z4, Z2
 	VMOVUPS 384(R15), Z4
-	VPSHUFB constant34<>(SB), Z4, Z4
+	VPSHUFB Z29, Z4, Z4
 	VPDPWSSD Z4, Z0, Z1
 	VPDPWSSD Z4, Z2, Z3
 	VPANDD Z11, Z30, Z4
@@ -17367,7 +17881,7 @@ l8:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z4, Z2
 	VMOVUPS 384(R15), Z4
-	VPSHUFB constant35<>(SB), Z4, Z4
+	VPSHUFB Z28, Z4, Z4
 	VPDPWSSD Z4, Z0, Z1
 	VPDPWSSD Z4, Z2, Z3
 	VPSRLD $2, Z10, Z4
@@ -17404,7 +17918,7 @@ l10:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+172)(SI), Z4, Z2
 	VMOVUPS 384(R15), Z4
-	VPSHUFB constant36<>(SB), Z4, Z4
+	VPSHUFB Z27, Z4, Z4
 	VPDPWSSD Z4, Z0, Z1
 	VPDPWSSD Z4, Z2, Z3
 	VPSRLD $2, Z11, Z4
@@ -17426,7 +17940,7 @@ l10:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z4, Z2
 	VMOVUPS 384(R15), Z4
-	VPSHUFB constant37<>(SB), Z4, Z4
+	VPSHUFB Z26, Z4, Z4
 	VPDPWSSD Z4, Z0, Z1
 	VPDPWSSD Z4, Z2, Z3
 	VPSRLD $4, Z10, Z4
@@ -17448,7 +17962,7 @@ l10:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+204)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+204)(SI), Z4, Z2
 	VMOVUPS 512(R15), Z4
-	VPSHUFB constant34<>(SB), Z4, Z4
+	VPSHUFB Z29, Z4, Z4
 	VPDPWSSD Z4, Z0, Z1
 	VPDPWSSD Z4, Z2, Z3
 	VPSRLD $4, Z11, Z4
@@ -17485,7 +17999,7 @@ l12:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z4, Z2
 	VMOVUPS 512(R15), Z4
-	VPSHUFB constant35<>(SB), Z4, Z4
+	VPSHUFB Z28, Z4, Z4
 	VPDPWSSD Z4, Z0, Z1
 	VPDPWSSD Z4, Z2, Z3
 	VPSRLD $6, Z10, Z4
@@ -17507,7 +18021,7 @@ l12:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+236)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+236)(SI), Z4, Z2
 	VMOVUPS 512(R15), Z4
-	VPSHUFB constant36<>(SB), Z4, Z4
+	VPSHUFB Z27, Z4, Z4
 	VPDPWSSD Z4, Z0, Z1
 	VPDPWSSD Z4, Z2, Z3
 	VPSRLD $6, Z11, Z4
@@ -17544,53 +18058,53 @@ l13:
 
 l14:
 	VMOVUPS 512(R15), Z4
-	VPSHUFB constant37<>(SB), Z4, Z4
+	VPSHUFB Z26, Z4, Z4
 	VPDPWSSD Z4, Z0, Z1
 	VPDPWSSD Z4, Z2, Z3
 	VMOVUPS 192(R15), Z4
-	VPSHUFB constant38<>(SB), Z4, Z4
+	VPSHUFB Z25, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Z5
 	VPMADDWD Z5, Z4, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+0)(SI), Z5
 	VPMADDWD Z5, Z4, Z2
 	VMOVUPS 192(R15), Z4
-	VPSHUFB constant39<>(SB), Z4, Z4
+	VPSHUFB Z24, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Z5
 	VPDPWSSD Z5, Z4, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+4)(SI), Z5
 	VPDPWSSD Z5, Z4, Z2
 	VMOVUPS 320(R15), Z4
-	VPSHUFB constant38<>(SB), Z4, Z4
+	VPSHUFB Z25, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Z5
 	VPDPWSSD Z5, Z4, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+8)(SI), Z5
 	VPDPWSSD Z5, Z4, Z2
 	VMOVUPS 320(R15), Z4
-	VPSHUFB constant39<>(SB), Z4, Z4
+	VPSHUFB Z24, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Z5
 	VPDPWSSD Z5, Z4, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+12)(SI), Z5
 	VPDPWSSD Z5, Z4, Z2
 	VMOVUPS 448(R15), Z4
-	VPSHUFB constant38<>(SB), Z4, Z4
+	VPSHUFB Z25, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Z5
 	VPDPWSSD Z5, Z4, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+16)(SI), Z5
 	VPDPWSSD Z5, Z4, Z2
 	VMOVUPS 448(R15), Z4
-	VPSHUFB constant39<>(SB), Z4, Z4
+	VPSHUFB Z24, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Z5
 	VPDPWSSD Z5, Z4, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+20)(SI), Z5
 	VPDPWSSD Z5, Z4, Z2
 	VMOVUPS 576(R15), Z4
-	VPSHUFB constant38<>(SB), Z4, Z4
+	VPSHUFB Z25, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Z5
 	VPDPWSSD Z5, Z4, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+24)(SI), Z5
 	VPDPWSSD Z5, Z4, Z2
 	VMOVUPS 576(R15), Z4
-	VPSHUFB constant39<>(SB), Z4, Z4
+	VPSHUFB Z24, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Z5
 	VPDPWSSD Z5, Z4, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+28)(SI), Z5
@@ -17664,6 +18178,12 @@ TEXT ·directQ2Kx3AVX512(SB), $768-8
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
 	VMOVUPS constant33<>(SB), Z30
+	VMOVUPS constant34<>(SB), Z29
+	VMOVUPS constant35<>(SB), Z28
+	VMOVUPS constant36<>(SB), Z27
+	VMOVUPS constant37<>(SB), Z26
+	VMOVUPS constant38<>(SB), Z25
+	VMOVUPS constant39<>(SB), Z24
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -17801,7 +18321,7 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z6, Z4
 	VMOVUPS 192(R15), Z6
-	VPSHUFB constant34<>(SB), Z6, Z6
+	VPSHUFB Z29, Z6, Z6
 	VPMADDWD Z6, Z0, Z1
 	VPMADDWD Z6, Z2, Z3
 	VPMADDWD Z6, Z4, Z5
@@ -17825,7 +18345,7 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z6, Z4
 	VMOVUPS 192(R15), Z6
-	VPSHUFB constant35<>(SB), Z6, Z6
+	VPSHUFB Z28, Z6, Z6
 	VPDPWSSD Z6, Z0, Z1
 	VPDPWSSD Z6, Z2, Z3
 	VPDPWSSD Z6, Z4, Z5
@@ -17868,7 +18388,7 @@ l4:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+44)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+44)(SI), Z6, Z4
 	VMOVUPS 192(R15), Z6
-	VPSHUFB constant36<>(SB), Z6, Z6
+	VPSHUFB Z27, Z6, Z6
 	VPDPWSSD Z6, Z0, Z1
 	VPDPWSSD Z6, Z2, Z3
 	VPDPWSSD Z6, Z4, Z5
@@ -17896,7 +18416,7 @@ l4:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+60)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+60)(SI), Z6, Z4
 	VMOVUPS 192(R15), Z6
-	VPSHUFB constant37<>(SB), Z6, Z6
+	VPSHUFB Z26, Z6, Z6
 	VPDPWSSD Z6, Z0, Z1
 	VPDPWSSD Z6, Z2, Z3
 	VPDPWSSD Z6, Z4, Z5
@@ -17924,7 +18444,7 @@ l4:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+76)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+76)(SI), Z6, Z4
 	VMOVUPS 320(R15), Z6
-	VPSHUFB constant34<>(SB), Z6, Z6
+	VPSHUFB Z29, Z6, Z6
 	VPDPWSSD Z6, Z0, Z1
 	VPDPWSSD Z6, Z2, Z3
 	VPDPWSSD Z6, Z4, Z5
@@ -17967,7 +18487,7 @@ l6:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+92)(SI), Z6, Z4
 	VMOVUPS 320(R15), Z6
-	VPSHUFB constant35<>(SB), Z6, Z6
+	VPSHUFB Z28, Z6, Z6
 	VPDPWSSD Z6, Z0, Z1
 	VPDPWSSD Z6, Z2, Z3
 	VPDPWSSD Z6, Z4, Z5
@@ -17995,7 +18515,7 @@ l6:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+108)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+108)(SI), Z6, Z4
 	VMOVUPS 320(R15), Z6
-	VPSHUFB constant36<>(SB), Z6, Z6
+	VPSHUFB Z27, Z6, Z6
 	VPDPWSSD Z6, Z0, Z1
 	VPDPWSSD Z6, Z2, Z3
 	VPDPWSSD Z6, Z4, Z5
@@ -18038,7 +18558,7 @@ l7:
 
 l8:
 	VMOVUPS 320(R15), Z6
-	VPSHUFB constant37<>(SB), Z6, Z6
+	VPSHUFB Z26, Z6, Z6
 	VPDPWSSD Z6, Z0, Z1
 	VPDPWSSD Z6, Z2, Z3
 	VPDPWSSD Z6, Z4, Z5
@@ -18102,7 +18622,7 @@ l8:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+140)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+140)(SI), Z6, Z4
 	VMOVUPS 448(R15), Z6
-	VPSHUFB constant34<>(SB), Z6, Z6
+	VPSHUFB Z29, Z6, Z6
 	VPDPWSSD Z6, Z0, Z1
 	VPDPWSSD Z6, Z2, Z3
 	VPDPWSSD Z6, Z4, Z5
@@ -18126,7 +18646,7 @@ l8:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+156)(SI), Z6, Z4
 	VMOVUPS 448(R15), Z6
-	VPSHUFB constant35<>(SB), Z6, Z6
+	VPSHUFB Z28, Z6, Z6
 	VPDPWSSD Z6, Z0, Z1
 	VPDPWSSD Z6, Z2, Z3
 	VPDPWSSD Z6, Z4, Z5
@@ -18169,7 +18689,7 @@ l10:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+172)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+172)(SI), Z6, Z4
 	VMOVUPS 448(R15), Z6
-	VPSHUFB constant36<>(SB), Z6, Z6
+	VPSHUFB Z27, Z6, Z6
 	VPDPWSSD Z6, Z0, Z1
 	VPDPWSSD Z6, Z2, Z3
 	VPDPWSSD Z6, Z4, Z5
@@ -18197,7 +18717,7 @@ l10:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z6, Z4
 	VMOVUPS 448(R15), Z6
-	VPSHUFB constant37<>(SB), Z6, Z6
+	VPSHUFB Z26, Z6, Z6
 	VPDPWSSD Z6, Z0, Z1
 	VPDPWSSD Z6, Z2, Z3
 	VPDPWSSD Z6, Z4, Z5
@@ -18225,7 +18745,7 @@ l10:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+204)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+204)(SI), Z6, Z4
 	VMOVUPS 576(R15), Z6
-	VPSHUFB constant34<>(SB), Z6, Z6
+	VPSHUFB Z29, Z6, Z6
 	VPDPWSSD Z6, Z0, Z1
 	VPDPWSSD Z6, Z2, Z3
 	VPDPWSSD Z6, Z4, Z5
@@ -18268,7 +18788,7 @@ l12:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+220)(SI), Z6, Z4
 	VMOVUPS 576(R15), Z6
-	VPSHUFB constant35<>(SB), Z6, Z6
+	VPSHUFB Z28, Z6, Z6
 	VPDPWSSD Z6, Z0, Z1
 	VPDPWSSD Z6, Z2, Z3
 	VPDPWSSD Z6, Z4, Z5
@@ -18296,7 +18816,7 @@ l12:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+236)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+236)(SI), Z6, Z4
 	VMOVUPS 576(R15), Z6
-	VPSHUFB constant36<>(SB), Z6, Z6
+	VPSHUFB Z27, Z6, Z6
 	VPDPWSSD Z6, Z0, Z1
 	VPDPWSSD Z6, Z2, Z3
 	VPDPWSSD Z6, Z4, Z5
@@ -18339,12 +18859,12 @@ l13:
 
 l14:
 	VMOVUPS 576(R15), Z6
-	VPSHUFB constant37<>(SB), Z6, Z6
+	VPSHUFB Z26, Z6, Z6
 	VPDPWSSD Z6, Z0, Z1
 	VPDPWSSD Z6, Z2, Z3
 	VPDPWSSD Z6, Z4, Z5
 	VMOVUPS 256(R15), Z6
-	VPSHUFB constant38<>(SB), Z6, Z6
+	VPSHUFB Z25, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Z7
 	VPMADDWD Z7, Z6, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+0)(SI), Z7
@@ -18352,7 +18872,7 @@ l14:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+0)(SI), Z7
 	VPMADDWD Z7, Z6, Z4
 	VMOVUPS 256(R15), Z6
-	VPSHUFB constant39<>(SB), Z6, Z6
+	VPSHUFB Z24, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Z7
 	VPDPWSSD Z7, Z6, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+4)(SI), Z7
@@ -18360,7 +18880,7 @@ l14:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+4)(SI), Z7
 	VPDPWSSD Z7, Z6, Z4
 	VMOVUPS 384(R15), Z6
-	VPSHUFB constant38<>(SB), Z6, Z6
+	VPSHUFB Z25, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Z7
 	VPDPWSSD Z7, Z6, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+8)(SI), Z7
@@ -18368,7 +18888,7 @@ l14:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+8)(SI), Z7
 	VPDPWSSD Z7, Z6, Z4
 	VMOVUPS 384(R15), Z6
-	VPSHUFB constant39<>(SB), Z6, Z6
+	VPSHUFB Z24, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Z7
 	VPDPWSSD Z7, Z6, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+12)(SI), Z7
@@ -18376,7 +18896,7 @@ l14:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+12)(SI), Z7
 	VPDPWSSD Z7, Z6, Z4
 	VMOVUPS 512(R15), Z6
-	VPSHUFB constant38<>(SB), Z6, Z6
+	VPSHUFB Z25, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Z7
 	VPDPWSSD Z7, Z6, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+16)(SI), Z7
@@ -18384,7 +18904,7 @@ l14:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+16)(SI), Z7
 	VPDPWSSD Z7, Z6, Z4
 	VMOVUPS 512(R15), Z6
-	VPSHUFB constant39<>(SB), Z6, Z6
+	VPSHUFB Z24, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Z7
 	VPDPWSSD Z7, Z6, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+20)(SI), Z7
@@ -18392,7 +18912,7 @@ l14:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+20)(SI), Z7
 	VPDPWSSD Z7, Z6, Z4
 	VMOVUPS 640(R15), Z6
-	VPSHUFB constant38<>(SB), Z6, Z6
+	VPSHUFB Z25, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Z7
 	VPDPWSSD Z7, Z6, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+24)(SI), Z7
@@ -18400,7 +18920,7 @@ l14:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+24)(SI), Z7
 	VPDPWSSD Z7, Z6, Z4
 	VMOVUPS 640(R15), Z6
-	VPSHUFB constant39<>(SB), Z6, Z6
+	VPSHUFB Z24, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Z7
 	VPDPWSSD Z7, Z6, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+28)(SI), Z7
@@ -18486,6 +19006,12 @@ TEXT ·directQ2Kx4AVX512(SB), $832-8
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
 	VMOVUPS constant33<>(SB), Z30
+	VMOVUPS constant34<>(SB), Z29
+	VMOVUPS constant35<>(SB), Z28
+	VMOVUPS constant36<>(SB), Z27
+	VMOVUPS constant37<>(SB), Z26
+	VMOVUPS constant38<>(SB), Z25
+	VMOVUPS constant39<>(SB), Z24
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -18632,7 +19158,7 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z8, Z6
 	VMOVUPS 256(R15), Z8
-	VPSHUFB constant34<>(SB), Z8, Z8
+	VPSHUFB Z29, Z8, Z8
 	VPMADDWD Z8, Z0, Z1
 	VPMADDWD Z8, Z2, Z3
 	VPMADDWD Z8, Z4, Z5
@@ -18662,7 +19188,7 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z8, Z6
 	VMOVUPS 256(R15), Z8
-	VPSHUFB constant35<>(SB), Z8, Z8
+	VPSHUFB Z28, Z8, Z8
 	VPDPWSSD Z8, Z0, Z1
 	VPDPWSSD Z8, Z2, Z3
 	VPDPWSSD Z8, Z4, Z5
@@ -18711,7 +19237,7 @@ l4:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+44)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+44)(SI), Z8, Z6
 	VMOVUPS 256(R15), Z8
-	VPSHUFB constant36<>(SB), Z8, Z8
+	VPSHUFB Z27, Z8, Z8
 	VPDPWSSD Z8, Z0, Z1
 	VPDPWSSD Z8, Z2, Z3
 	VPDPWSSD Z8, Z4, Z5
@@ -18745,7 +19271,7 @@ l4:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+60)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+60)(SI), Z8, Z6
 	VMOVUPS 256(R15), Z8
-	VPSHUFB constant37<>(SB), Z8, Z8
+	VPSHUFB Z26, Z8, Z8
 	VPDPWSSD Z8, Z0, Z1
 	VPDPWSSD Z8, Z2, Z3
 	VPDPWSSD Z8, Z4, Z5
@@ -18779,7 +19305,7 @@ l4:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+76)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+76)(SI), Z8, Z6
 	VMOVUPS 384(R15), Z8
-	VPSHUFB constant34<>(SB), Z8, Z8
+	VPSHUFB Z29, Z8, Z8
 	VPDPWSSD Z8, Z0, Z1
 	VPDPWSSD Z8, Z2, Z3
 	VPDPWSSD Z8, Z4, Z5
@@ -18828,7 +19354,7 @@ l6:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+92)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+92)(SI), Z8, Z6
 	VMOVUPS 384(R15), Z8
-	VPSHUFB constant35<>(SB), Z8, Z8
+	VPSHUFB Z28, Z8, Z8
 	VPDPWSSD Z8, Z0, Z1
 	VPDPWSSD Z8, Z2, Z3
 	VPDPWSSD Z8, Z4, Z5
@@ -18862,7 +19388,7 @@ l6:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+108)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+108)(SI), Z8, Z6
 	VMOVUPS 384(R15), Z8
-	VPSHUFB constant36<>(SB), Z8, Z8
+	VPSHUFB Z27, Z8, Z8
 	VPDPWSSD Z8, Z0, Z1
 	VPDPWSSD Z8, Z2, Z3
 	VPDPWSSD Z8, Z4, Z5
@@ -18911,7 +19437,7 @@ l7:
 
 l8:
 	VMOVUPS 384(R15), Z8
-	VPSHUFB constant37<>(SB), Z8, Z8
+	VPSHUFB Z26, Z8, Z8
 	VPDPWSSD Z8, Z0, Z1
 	VPDPWSSD Z8, Z2, Z3
 	VPDPWSSD Z8, Z4, Z5
@@ -18981,7 +19507,7 @@ l8:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+140)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+140)(SI), Z8, Z6
 	VMOVUPS 512(R15), Z8
-	VPSHUFB constant34<>(SB), Z8, Z8
+	VPSHUFB Z29, Z8, Z8
 	VPDPWSSD Z8, Z0, Z1
 	VPDPWSSD Z8, Z2, Z3
 	VPDPWSSD Z8, Z4, Z5
@@ -19011,7 +19537,7 @@ l8:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+156)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+156)(SI), Z8, Z6
 	VMOVUPS 512(R15), Z8
-	VPSHUFB constant35<>(SB), Z8, Z8
+	VPSHUFB Z28, Z8, Z8
 	VPDPWSSD Z8, Z0, Z1
 	VPDPWSSD Z8, Z2, Z3
 	VPDPWSSD Z8, Z4, Z5
@@ -19060,7 +19586,7 @@ l10:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+172)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+172)(SI), Z8, Z6
 	VMOVUPS 512(R15), Z8
-	VPSHUFB constant36<>(SB), Z8, Z8
+	VPSHUFB Z27, Z8, Z8
 	VPDPWSSD Z8, Z0, Z1
 	VPDPWSSD Z8, Z2, Z3
 	VPDPWSSD Z8, Z4, Z5
@@ -19094,7 +19620,7 @@ l10:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+188)(SI), Z8, Z6
 	VMOVUPS 512(R15), Z8
-	VPSHUFB constant37<>(SB), Z8, Z8
+	VPSHUFB Z26, Z8, Z8
 	VPDPWSSD Z8, Z0, Z1
 	VPDPWSSD Z8, Z2, Z3
 	VPDPWSSD Z8, Z4, Z5
@@ -19128,7 +19654,7 @@ l10:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+204)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+204)(SI), Z8, Z6
 	VMOVUPS 640(R15), Z8
-	VPSHUFB constant34<>(SB), Z8, Z8
+	VPSHUFB Z29, Z8, Z8
 	VPDPWSSD Z8, Z0, Z1
 	VPDPWSSD Z8, Z2, Z3
 	VPDPWSSD Z8, Z4, Z5
@@ -19177,7 +19703,7 @@ l12:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+220)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+220)(SI), Z8, Z6
 	VMOVUPS 640(R15), Z8
-	VPSHUFB constant35<>(SB), Z8, Z8
+	VPSHUFB Z28, Z8, Z8
 	VPDPWSSD Z8, Z0, Z1
 	VPDPWSSD Z8, Z2, Z3
 	VPDPWSSD Z8, Z4, Z5
@@ -19211,7 +19737,7 @@ l12:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+236)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+236)(SI), Z8, Z6
 	VMOVUPS 640(R15), Z8
-	VPSHUFB constant36<>(SB), Z8, Z8
+	VPSHUFB Z27, Z8, Z8
 	VPDPWSSD Z8, Z0, Z1
 	VPDPWSSD Z8, Z2, Z3
 	VPDPWSSD Z8, Z4, Z5
@@ -19260,13 +19786,13 @@ l13:
 
 l14:
 	VMOVUPS 640(R15), Z8
-	VPSHUFB constant37<>(SB), Z8, Z8
+	VPSHUFB Z26, Z8, Z8
 	VPDPWSSD Z8, Z0, Z1
 	VPDPWSSD Z8, Z2, Z3
 	VPDPWSSD Z8, Z4, Z5
 	VPDPWSSD Z8, Z6, Z7
 	VMOVUPS 320(R15), Z8
-	VPSHUFB constant38<>(SB), Z8, Z8
+	VPSHUFB Z25, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Z9
 	VPMADDWD Z9, Z8, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+0)(SI), Z9
@@ -19276,7 +19802,7 @@ l14:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+0)(SI), Z9
 	VPMADDWD Z9, Z8, Z6
 	VMOVUPS 320(R15), Z8
-	VPSHUFB constant39<>(SB), Z8, Z8
+	VPSHUFB Z24, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Z9
 	VPDPWSSD Z9, Z8, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+4)(SI), Z9
@@ -19286,7 +19812,7 @@ l14:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+4)(SI), Z9
 	VPDPWSSD Z9, Z8, Z6
 	VMOVUPS 448(R15), Z8
-	VPSHUFB constant38<>(SB), Z8, Z8
+	VPSHUFB Z25, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Z9
 	VPDPWSSD Z9, Z8, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+8)(SI), Z9
@@ -19296,7 +19822,7 @@ l14:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+8)(SI), Z9
 	VPDPWSSD Z9, Z8, Z6
 	VMOVUPS 448(R15), Z8
-	VPSHUFB constant39<>(SB), Z8, Z8
+	VPSHUFB Z24, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Z9
 	VPDPWSSD Z9, Z8, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+12)(SI), Z9
@@ -19306,7 +19832,7 @@ l14:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+12)(SI), Z9
 	VPDPWSSD Z9, Z8, Z6
 	VMOVUPS 576(R15), Z8
-	VPSHUFB constant38<>(SB), Z8, Z8
+	VPSHUFB Z25, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Z9
 	VPDPWSSD Z9, Z8, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+16)(SI), Z9
@@ -19316,7 +19842,7 @@ l14:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+16)(SI), Z9
 	VPDPWSSD Z9, Z8, Z6
 	VMOVUPS 576(R15), Z8
-	VPSHUFB constant39<>(SB), Z8, Z8
+	VPSHUFB Z24, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Z9
 	VPDPWSSD Z9, Z8, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+20)(SI), Z9
@@ -19326,7 +19852,7 @@ l14:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+20)(SI), Z9
 	VPDPWSSD Z9, Z8, Z6
 	VMOVUPS 704(R15), Z8
-	VPSHUFB constant38<>(SB), Z8, Z8
+	VPSHUFB Z25, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Z9
 	VPDPWSSD Z9, Z8, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+24)(SI), Z9
@@ -19336,7 +19862,7 @@ l14:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+24)(SI), Z9
 	VPDPWSSD Z9, Z8, Z6
 	VMOVUPS 704(R15), Z8
-	VPSHUFB constant39<>(SB), Z8, Z8
+	VPSHUFB Z24, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Z9
 	VPDPWSSD Z9, Z8, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+28)(SI), Z9
@@ -19434,6 +19960,12 @@ TEXT ·unpackQ2KAVX512(SB), $576-8
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
 	VMOVUPS constant33<>(SB), Z30
+	VMOVUPS constant34<>(SB), Z29
+	VMOVUPS constant35<>(SB), Z28
+	VMOVUPS constant36<>(SB), Z27
+	VMOVUPS constant37<>(SB), Z26
+	VMOVUPS constant38<>(SB), Z25
+	VMOVUPS constant39<>(SB), Z24
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -19542,7 +20074,7 @@ l1:
 	VPANDD Z1, Z30, Z0
 	VMOVUPS Z0, 192(BX)
 	VMOVUPS 0(R15), Z0
-	VPSHUFB constant34<>(SB), Z0, Z0
+	VPSHUFB Z29, Z0, Z0
 	VMOVUPS Z0, 256(BX)
 	VPANDD Z7, Z30, Z0
 	VMOVUPS Z0, 320(BX)
@@ -19553,7 +20085,7 @@ l1:
 	VPANDD Z2, Z30, Z0
 	VMOVUPS Z0, 512(BX)
 	VMOVUPS 0(R15), Z0
-	VPSHUFB constant35<>(SB), Z0, Z0
+	VPSHUFB Z28, Z0, Z0
 	VMOVUPS Z0, 576(BX)
 	VPSRLD $2, Z6, Z0
 	VPANDD Z30, Z0, Z0
@@ -19568,7 +20100,7 @@ l1:
 	VPANDD Z30, Z0, Z0
 	VMOVUPS Z0, 832(BX)
 	VMOVUPS 0(R15), Z0
-	VPSHUFB constant36<>(SB), Z0, Z0
+	VPSHUFB Z27, Z0, Z0
 	VMOVUPS Z0, 896(BX)
 	VPSRLD $2, Z7, Z0
 	VPANDD Z30, Z0, Z0
@@ -19599,7 +20131,7 @@ l3:
 	VPANDD Z30, Z0, Z0
 	VMOVUPS Z0, 1152(BX)
 	VMOVUPS 0(R15), Z0
-	VPSHUFB constant37<>(SB), Z0, Z0
+	VPSHUFB Z26, Z0, Z0
 	VMOVUPS Z0, 1216(BX)
 	VPSRLD $4, Z6, Z0
 	VPANDD Z30, Z0, Z0
@@ -19614,7 +20146,7 @@ l3:
 	VPANDD Z30, Z0, Z0
 	VMOVUPS Z0, 1472(BX)
 	VMOVUPS 128(R15), Z0
-	VPSHUFB constant34<>(SB), Z0, Z0
+	VPSHUFB Z29, Z0, Z0
 	VMOVUPS Z0, 1536(BX)
 	VPSRLD $4, Z7, Z0
 	VPANDD Z30, Z0, Z0
@@ -19629,7 +20161,7 @@ l3:
 	VPANDD Z30, Z0, Z0
 	VMOVUPS Z0, 1792(BX)
 	VMOVUPS 128(R15), Z0
-	VPSHUFB constant35<>(SB), Z0, Z0
+	VPSHUFB Z28, Z0, Z0
 	VMOVUPS Z0, 1856(BX)
 	VPSRLD $6, Z6, Z0
 	VPANDD Z30, Z0, Z0
@@ -19660,7 +20192,7 @@ l5:
 	VPANDD Z30, Z0, Z0
 	VMOVUPS Z0, 2112(BX)
 	VMOVUPS 128(R15), Z0
-	VPSHUFB constant36<>(SB), Z0, Z0
+	VPSHUFB Z27, Z0, Z0
 	VMOVUPS Z0, 2176(BX)
 	VPSRLD $6, Z7, Z0
 	VPANDD Z30, Z0, Z0
@@ -19675,7 +20207,7 @@ l5:
 	VPANDD Z30, Z0, Z0
 	VMOVUPS Z0, 2432(BX)
 	VMOVUPS 128(R15), Z0
-	VPSHUFB constant37<>(SB), Z0, Z0
+	VPSHUFB Z26, Z0, Z0
 	VMOVUPS Z0, 2496(BX)
 	VMOVUPS 48(R8), Y0
 	VINSERTI64X4 $1, 48(R9), Z0, Z0
@@ -19726,7 +20258,7 @@ l5:
 	VPANDD Z1, Z30, Z0
 	VMOVUPS Z0, 2752(BX)
 	VMOVUPS 256(R15), Z0
-	VPSHUFB constant34<>(SB), Z0, Z0
+	VPSHUFB Z29, Z0, Z0
 	VMOVUPS Z0, 2816(BX)
 	VPANDD Z7, Z30, Z0
 	VMOVUPS Z0, 2880(BX)
@@ -19753,7 +20285,7 @@ l7:
 	VPANDD Z2, Z30, Z0
 	VMOVUPS Z0, 3072(BX)
 	VMOVUPS 256(R15), Z0
-	VPSHUFB constant35<>(SB), Z0, Z0
+	VPSHUFB Z28, Z0, Z0
 	VMOVUPS Z0, 3136(BX)
 	VPSRLD $2, Z6, Z0
 	VPANDD Z30, Z0, Z0
@@ -19768,7 +20300,7 @@ l7:
 	VPANDD Z30, Z0, Z0
 	VMOVUPS Z0, 3392(BX)
 	VMOVUPS 256(R15), Z0
-	VPSHUFB constant36<>(SB), Z0, Z0
+	VPSHUFB Z27, Z0, Z0
 	VMOVUPS Z0, 3456(BX)
 	VPSRLD $2, Z7, Z0
 	VPANDD Z30, Z0, Z0
@@ -19783,7 +20315,7 @@ l7:
 	VPANDD Z30, Z0, Z0
 	VMOVUPS Z0, 3712(BX)
 	VMOVUPS 256(R15), Z0
-	VPSHUFB constant37<>(SB), Z0, Z0
+	VPSHUFB Z26, Z0, Z0
 	VMOVUPS Z0, 3776(BX)
 	VPSRLD $4, Z6, Z0
 	VPANDD Z30, Z0, Z0
@@ -19814,7 +20346,7 @@ l8:
 l9:
 	ADDQ SI, R14
 	VMOVUPS 384(R15), Z0
-	VPSHUFB constant34<>(SB), Z0, Z0
+	VPSHUFB Z29, Z0, Z0
 	VMOVUPS Z0, 4096(BX)
 	VPSRLD $4, Z7, Z0
 	VPANDD Z30, Z0, Z0
@@ -19829,7 +20361,7 @@ l9:
 	VPANDD Z30, Z0, Z0
 	VMOVUPS Z0, 4352(BX)
 	VMOVUPS 384(R15), Z0
-	VPSHUFB constant35<>(SB), Z0, Z0
+	VPSHUFB Z28, Z0, Z0
 	VMOVUPS Z0, 4416(BX)
 	VPSRLD $6, Z6, Z0
 	VPANDD Z30, Z0, Z0
@@ -19844,7 +20376,7 @@ l9:
 	VPANDD Z30, Z0, Z0
 	VMOVUPS Z0, 4672(BX)
 	VMOVUPS 384(R15), Z0
-	VPSHUFB constant36<>(SB), Z0, Z0
+	VPSHUFB Z27, Z0, Z0
 	VMOVUPS Z0, 4736(BX)
 	VPSRLD $6, Z7, Z0
 	VPANDD Z30, Z0, Z0
@@ -19859,31 +20391,31 @@ l9:
 	VPANDD Z30, Z0, Z0
 	VMOVUPS Z0, 4992(BX)
 	VMOVUPS 384(R15), Z0
-	VPSHUFB constant37<>(SB), Z0, Z0
+	VPSHUFB Z26, Z0, Z0
 	VMOVUPS Z0, 5056(BX)
 	VMOVUPS 64(R15), Z0
-	VPSHUFB constant38<>(SB), Z0, Z0
+	VPSHUFB Z25, Z0, Z0
 	VMOVUPS Z0, 5120(BX)
 	VMOVUPS 64(R15), Z0
-	VPSHUFB constant39<>(SB), Z0, Z0
+	VPSHUFB Z24, Z0, Z0
 	VMOVUPS Z0, 5184(BX)
 	VMOVUPS 192(R15), Z0
-	VPSHUFB constant38<>(SB), Z0, Z0
+	VPSHUFB Z25, Z0, Z0
 	VMOVUPS Z0, 5248(BX)
 	VMOVUPS 192(R15), Z0
-	VPSHUFB constant39<>(SB), Z0, Z0
+	VPSHUFB Z24, Z0, Z0
 	VMOVUPS Z0, 5312(BX)
 	VMOVUPS 320(R15), Z0
-	VPSHUFB constant38<>(SB), Z0, Z0
+	VPSHUFB Z25, Z0, Z0
 	VMOVUPS Z0, 5376(BX)
 	VMOVUPS 320(R15), Z0
-	VPSHUFB constant39<>(SB), Z0, Z0
+	VPSHUFB Z24, Z0, Z0
 	VMOVUPS Z0, 5440(BX)
 	VMOVUPS 448(R15), Z0
-	VPSHUFB constant38<>(SB), Z0, Z0
+	VPSHUFB Z25, Z0, Z0
 	VMOVUPS Z0, 5504(BX)
 	VMOVUPS 448(R15), Z0
-	VPSHUFB constant39<>(SB), Z0, Z0
+	VPSHUFB Z24, Z0, Z0
 	VMOVUPS Z0, 5568(BX)
 	VMOVUPS 68(R8), X0
 	VINSERTI32X4 $1, 68(R9), Y0, Y0
@@ -21438,12 +21970,20 @@ l5:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ3Kx1AVX512(SB), $384-8
+TEXT ·directQ3Kx1AVX512(SB), $448-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
 	VMOVUPS constant33<>(SB), Z30
 	VMOVUPS constant42<>(SB), Z29
+	VMOVUPS constant40<>(SB), Z28
+	VMOVUPS constant41<>(SB), Z27
+	VMOVUPS constant43<>(SB), Z26
+	VMOVUPS constant44<>(SB), Z25
+	VMOVUPS constant45<>(SB), Z24
+	VMOVUPS constant46<>(SB), Z23
+	VMOVUPS constant47<>(SB), Z22
+	VMOVUPS constant48<>(SB), Z21
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -21495,24 +22035,24 @@ l2:
 	VPUNPCKHQDQ Z4, Z2, Z2
 	VPANDD Z6, Z31, Z4
 	VPSLLD $4, Z2, Z5
-	VPTERNLOGD $248, constant40<>(SB), Z5, Z4
-	VPADDB constant41<>(SB), Z4, Z4
+	VPTERNLOGD $248, Z28, Z5, Z4
+	VPADDB Z27, Z4, Z4
 	VMOVUPS Z4, 64(R15)
 	VPANDD Z3, Z31, Z4
 	VPSLLD $2, Z2, Z5
-	VPTERNLOGD $248, constant40<>(SB), Z5, Z4
-	VPADDB constant41<>(SB), Z4, Z4
+	VPTERNLOGD $248, Z28, Z5, Z4
+	VPADDB Z27, Z4, Z4
 	VMOVUPS Z4, 128(R15)
 	VPSRLD $4, Z6, Z4
 	VPANDD Z31, Z4, Z4
-	VPTERNLOGD $248, constant40<>(SB), Z2, Z4
-	VPADDB constant41<>(SB), Z4, Z4
+	VPTERNLOGD $248, Z28, Z2, Z4
+	VPADDB Z27, Z4, Z4
 	VMOVUPS Z4, 192(R15)
 	VPSRLD $4, Z3, Z4
 	VPANDD Z31, Z4, Z4
 	VPSRLD $2, Z2, Z5
-	VPTERNLOGD $248, constant40<>(SB), Z5, Z4
-	VPADDB constant41<>(SB), Z4, Z4
+	VPTERNLOGD $248, Z28, Z5, Z4
+	VPADDB Z27, Z4, Z4
 	VMOVUPS Z4, 256(R15)
 	VMOVUPS 0(R8), Y2
 	VINSERTI64X4 $1, 0(R9), Z2, Z2
@@ -21612,7 +22152,7 @@ l2:
 	VPTERNLOGD $248, Z29, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z2, Z0
 	VMOVUPS 64(R15), Z2
-	VPSHUFB constant43<>(SB), Z2, Z2
+	VPSHUFB Z26, Z2, Z2
 	VPSRAW $8, Z2, Z2
 	VPMADDWD Z2, Z0, Z1
 	VPANDD Z17, Z30, Z2
@@ -21633,7 +22173,7 @@ l2:
 	VPTERNLOGD $248, Z29, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z2, Z0
 	VMOVUPS 64(R15), Z2
-	VPSHUFB constant44<>(SB), Z2, Z2
+	VPSHUFB Z25, Z2, Z2
 	VPSRAW $8, Z2, Z2
 	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $2, Z16, Z2
@@ -21673,7 +22213,7 @@ l4:
 	VPTERNLOGD $248, Z29, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z2, Z0
 	VMOVUPS 64(R15), Z2
-	VPSHUFB constant45<>(SB), Z2, Z2
+	VPSHUFB Z24, Z2, Z2
 	VPSRAW $8, Z2, Z2
 	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $2, Z17, Z2
@@ -21698,7 +22238,7 @@ l4:
 	VPTERNLOGD $248, Z29, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z2, Z0
 	VMOVUPS 64(R15), Z2
-	VPSHUFB constant46<>(SB), Z2, Z2
+	VPSHUFB Z23, Z2, Z2
 	VPSRAW $8, Z2, Z2
 	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $4, Z16, Z2
@@ -21734,7 +22274,7 @@ l6:
 	VPTERNLOGD $248, Z29, Z3, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+76)(SI), Z2, Z0
 	VMOVUPS 128(R15), Z2
-	VPSHUFB constant43<>(SB), Z2, Z2
+	VPSHUFB Z26, Z2, Z2
 	VPSRAW $8, Z2, Z2
 	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $4, Z17, Z2
@@ -21755,7 +22295,7 @@ l6:
 	VPTERNLOGD $248, Z29, Z4, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z2, Z0
 	VMOVUPS 128(R15), Z2
-	VPSHUFB constant44<>(SB), Z2, Z2
+	VPSHUFB Z25, Z2, Z2
 	VPSRAW $8, Z2, Z2
 	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $6, Z16, Z2
@@ -21795,7 +22335,7 @@ l7:
 
 l8:
 	VMOVUPS 128(R15), Z2
-	VPSHUFB constant45<>(SB), Z2, Z2
+	VPSHUFB Z24, Z2, Z2
 	VPSRAW $8, Z2, Z2
 	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $6, Z17, Z2
@@ -21820,7 +22360,7 @@ l8:
 	VPTERNLOGD $248, Z29, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z2, Z0
 	VMOVUPS 128(R15), Z2
-	VPSHUFB constant46<>(SB), Z2, Z2
+	VPSHUFB Z23, Z2, Z2
 	VPSRAW $8, Z2, Z2
 	VPDPWSSD Z2, Z0, Z1
 	VMOVUPS 64(R8), Y2
@@ -21881,7 +22421,7 @@ l8:
 	VPTERNLOGD $248, Z29, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+140)(SI), Z2, Z0
 	VMOVUPS 192(R15), Z2
-	VPSHUFB constant43<>(SB), Z2, Z2
+	VPSHUFB Z26, Z2, Z2
 	VPSRAW $8, Z2, Z2
 	VPDPWSSD Z2, Z0, Z1
 	VPANDD Z17, Z30, Z2
@@ -21917,7 +22457,7 @@ l10:
 	VPTERNLOGD $248, Z29, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z2, Z0
 	VMOVUPS 192(R15), Z2
-	VPSHUFB constant44<>(SB), Z2, Z2
+	VPSHUFB Z25, Z2, Z2
 	VPSRAW $8, Z2, Z2
 	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $2, Z16, Z2
@@ -21942,7 +22482,7 @@ l10:
 	VPTERNLOGD $248, Z29, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z2, Z0
 	VMOVUPS 192(R15), Z2
-	VPSHUFB constant45<>(SB), Z2, Z2
+	VPSHUFB Z24, Z2, Z2
 	VPSRAW $8, Z2, Z2
 	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $2, Z17, Z2
@@ -21982,7 +22522,7 @@ l12:
 	VPTERNLOGD $248, Z29, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z2, Z0
 	VMOVUPS 192(R15), Z2
-	VPSHUFB constant46<>(SB), Z2, Z2
+	VPSHUFB Z23, Z2, Z2
 	VPSRAW $8, Z2, Z2
 	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $4, Z16, Z2
@@ -22007,7 +22547,7 @@ l12:
 	VPTERNLOGD $248, Z29, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+204)(SI), Z2, Z0
 	VMOVUPS 256(R15), Z2
-	VPSHUFB constant43<>(SB), Z2, Z2
+	VPSHUFB Z26, Z2, Z2
 	VPSRAW $8, Z2, Z2
 	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $4, Z17, Z2
@@ -22047,7 +22587,7 @@ l14:
 	VPTERNLOGD $248, Z29, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z2, Z0
 	VMOVUPS 256(R15), Z2
-	VPSHUFB constant44<>(SB), Z2, Z2
+	VPSHUFB Z25, Z2, Z2
 	VPSRAW $8, Z2, Z2
 	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $6, Z16, Z2
@@ -22072,7 +22612,7 @@ l14:
 	VPTERNLOGD $248, Z29, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+236)(SI), Z2, Z0
 	VMOVUPS 256(R15), Z2
-	VPSHUFB constant45<>(SB), Z2, Z2
+	VPSHUFB Z24, Z2, Z2
 	VPSRAW $8, Z2, Z2
 	VPDPWSSD Z2, Z0, Z1
 	VPSRLD $6, Z17, Z2
@@ -22112,67 +22652,83 @@ l15:
 
 l16:
 	VMOVUPS 256(R15), Z2
-	VPSHUFB constant46<>(SB), Z2, Z2
+	VPSHUFB Z23, Z2, Z2
 	VPSRAW $8, Z2, Z2
 	VPDPWSSD Z2, Z0, Z1
 	VMOVUPS 64(R15), Z2
-	VPSHUFB constant47<>(SB), Z2, Z2
+	VPSHUFB Z22, Z2, Z2
 	VPSRAW $6, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 64(R15), Z2
-	VPSHUFB constant48<>(SB), Z2, Z2
+	VPSHUFB Z21, Z2, Z2
 	VPSRAW $6, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 128(R15), Z2
-	VPSHUFB constant47<>(SB), Z2, Z2
+	VPSHUFB Z22, Z2, Z2
 	VPSRAW $6, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 128(R15), Z2
-	VPSHUFB constant48<>(SB), Z2, Z2
+	VPSHUFB Z21, Z2, Z2
 	VPSRAW $6, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 192(R15), Z2
-	VPSHUFB constant47<>(SB), Z2, Z2
+	VPSHUFB Z22, Z2, Z2
 	VPSRAW $6, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 192(R15), Z2
-	VPSHUFB constant48<>(SB), Z2, Z2
+	VPSHUFB Z21, Z2, Z2
 	VPSRAW $6, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 256(R15), Z2
-	VPSHUFB constant47<>(SB), Z2, Z2
+	VPSHUFB Z22, Z2, Z2
 	VPSRAW $6, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 256(R15), Z2
-	VPSHUFB constant48<>(SB), Z2, Z2
+	VPSHUFB Z21, Z2, Z2
 	VPSRAW $6, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
-	VPXORD X2, X2, X2
-	VPXORD X3, X3, X3
-	VPINSRW $0, 108(R8), X2, X2
-	VPINSRW $1, 108(R8)(R12*1), X2, X2
-	VPINSRW $2, 108(R8)(R12*2), X2, X2
-	VPINSRW $3, 108(R8)(R13*1), X2, X2
-	VPINSRW $4, 108(R9), X2, X2
-	VPINSRW $5, 108(R9)(R12*1), X2, X2
-	VPINSRW $6, 108(R9)(R12*2), X2, X2
-	VPINSRW $7, 108(R9)(R13*1), X2, X2
-	VPINSRW $0, 108(R10), X3, X3
-	VPINSRW $1, 108(R10)(R12*1), X3, X3
-	VPINSRW $2, 108(R10)(R12*2), X3, X3
-	VPINSRW $3, 108(R10)(R13*1), X3, X3
-	VPINSRW $4, 108(R11), X3, X3
-	VPINSRW $5, 108(R11)(R12*1), X3, X3
-	VPINSRW $6, 108(R11)(R12*2), X3, X3
-	VPINSRW $7, 108(R11)(R13*1), X3, X3
+	MOVQ CX, 320(R15)
+	MOVWLZX 108(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 108(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 108(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 108(R8), CX
+	VMOVQ CX, X2
+	MOVWLZX 108(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 108(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 108(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 108(R9), CX
+	VPINSRQ $1, CX, X2, X2
+	MOVWLZX 108(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 108(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 108(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 108(R10), CX
+	VMOVQ CX, X3
+	MOVWLZX 108(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 108(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 108(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 108(R11), CX
+	VPINSRQ $1, CX, X3, X3
+	MOVQ 320(R15), CX
 	VINSERTI32X4 $1, X3, Y2, Y2
 	VCVTPH2PS Y2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z3
@@ -22197,12 +22753,19 @@ l16:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ3Kx2AVX512(SB), $512-8
+TEXT ·directQ3Kx2AVX512(SB), $576-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
 	VMOVUPS constant33<>(SB), Z30
 	VMOVUPS constant42<>(SB), Z29
+	VMOVUPS constant40<>(SB), Z28
+	VMOVUPS constant41<>(SB), Z27
+	VMOVUPS constant43<>(SB), Z26
+	VMOVUPS constant44<>(SB), Z25
+	VMOVUPS constant45<>(SB), Z24
+	VMOVUPS constant46<>(SB), Z23
+	VMOVUPS constant47<>(SB), Z22
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -22258,24 +22821,24 @@ l2:
 	VPUNPCKHQDQ Z6, Z4, Z4
 	VPANDD Z8, Z31, Z6
 	VPSLLD $4, Z4, Z7
-	VPTERNLOGD $248, constant40<>(SB), Z7, Z6
-	VPADDB constant41<>(SB), Z6, Z6
+	VPTERNLOGD $248, Z28, Z7, Z6
+	VPADDB Z27, Z6, Z6
 	VMOVUPS Z6, 128(R15)
 	VPANDD Z5, Z31, Z6
 	VPSLLD $2, Z4, Z7
-	VPTERNLOGD $248, constant40<>(SB), Z7, Z6
-	VPADDB constant41<>(SB), Z6, Z6
+	VPTERNLOGD $248, Z28, Z7, Z6
+	VPADDB Z27, Z6, Z6
 	VMOVUPS Z6, 192(R15)
 	VPSRLD $4, Z8, Z6
 	VPANDD Z31, Z6, Z6
-	VPTERNLOGD $248, constant40<>(SB), Z4, Z6
-	VPADDB constant41<>(SB), Z6, Z6
+	VPTERNLOGD $248, Z28, Z4, Z6
+	VPADDB Z27, Z6, Z6
 	VMOVUPS Z6, 256(R15)
 	VPSRLD $4, Z5, Z6
 	VPANDD Z31, Z6, Z6
 	VPSRLD $2, Z4, Z7
-	VPTERNLOGD $248, constant40<>(SB), Z7, Z6
-	VPADDB constant41<>(SB), Z6, Z6
+	VPTERNLOGD $248, Z28, Z7, Z6
+	VPADDB Z27, Z6, Z6
 	VMOVUPS Z6, 320(R15)
 	VMOVUPS 0(R8), Y4
 	VINSERTI64X4 $1, 0(R9), Z4, Z4
@@ -22380,7 +22943,7 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z4, Z2
 	VMOVUPS 128(R15), Z4
-	VPSHUFB constant43<>(SB), Z4, Z4
+	VPSHUFB Z26, Z4, Z4
 	VPSRAW $8, Z4, Z4
 	VPMADDWD Z4, Z0, Z1
 	VPMADDWD Z4, Z2, Z3
@@ -22407,7 +22970,7 @@ l2:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z4, Z2
 	VMOVUPS 128(R15), Z4
-	VPSHUFB constant44<>(SB), Z4, Z4
+	VPSHUFB Z25, Z4, Z4
 	VPSRAW $8, Z4, Z4
 	VPDPWSSD Z4, Z0, Z1
 	VPDPWSSD Z4, Z2, Z3
@@ -22453,7 +23016,7 @@ l4:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+44)(SI), Z4, Z2
 	VMOVUPS 128(R15), Z4
-	VPSHUFB constant45<>(SB), Z4, Z4
+	VPSHUFB Z24, Z4, Z4
 	VPSRAW $8, Z4, Z4
 	VPDPWSSD Z4, Z0, Z1
 	VPDPWSSD Z4, Z2, Z3
@@ -22484,7 +23047,7 @@ l4:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+60)(SI), Z4, Z2
 	VMOVUPS 128(R15), Z4
-	VPSHUFB constant46<>(SB), Z4, Z4
+	VPSHUFB Z23, Z4, Z4
 	VPSRAW $8, Z4, Z4
 	VPDPWSSD Z4, Z0, Z1
 	VPDPWSSD Z4, Z2, Z3
@@ -22526,7 +23089,7 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+76)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+76)(SI), Z4, Z2
 	VMOVUPS 192(R15), Z4
-	VPSHUFB constant43<>(SB), Z4, Z4
+	VPSHUFB Z26, Z4, Z4
 	VPSRAW $8, Z4, Z4
 	VPDPWSSD Z4, Z0, Z1
 	VPDPWSSD Z4, Z2, Z3
@@ -22553,7 +23116,7 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z4, Z2
 	VMOVUPS 192(R15), Z4
-	VPSHUFB constant44<>(SB), Z4, Z4
+	VPSHUFB Z25, Z4, Z4
 	VPSRAW $8, Z4, Z4
 	VPDPWSSD Z4, Z0, Z1
 	VPDPWSSD Z4, Z2, Z3
@@ -22599,7 +23162,7 @@ l7:
 
 l8:
 	VMOVUPS 192(R15), Z4
-	VPSHUFB constant45<>(SB), Z4, Z4
+	VPSHUFB Z24, Z4, Z4
 	VPSRAW $8, Z4, Z4
 	VPDPWSSD Z4, Z0, Z1
 	VPDPWSSD Z4, Z2, Z3
@@ -22630,7 +23193,7 @@ l8:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z4, Z2
 	VMOVUPS 192(R15), Z4
-	VPSHUFB constant46<>(SB), Z4, Z4
+	VPSHUFB Z23, Z4, Z4
 	VPSRAW $8, Z4, Z4
 	VPDPWSSD Z4, Z0, Z1
 	VPDPWSSD Z4, Z2, Z3
@@ -22698,7 +23261,7 @@ l8:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+140)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+140)(SI), Z4, Z2
 	VMOVUPS 256(R15), Z4
-	VPSHUFB constant43<>(SB), Z4, Z4
+	VPSHUFB Z26, Z4, Z4
 	VPSRAW $8, Z4, Z4
 	VPDPWSSD Z4, Z0, Z1
 	VPDPWSSD Z4, Z2, Z3
@@ -22740,7 +23303,7 @@ l10:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z4, Z2
 	VMOVUPS 256(R15), Z4
-	VPSHUFB constant44<>(SB), Z4, Z4
+	VPSHUFB Z25, Z4, Z4
 	VPSRAW $8, Z4, Z4
 	VPDPWSSD Z4, Z0, Z1
 	VPDPWSSD Z4, Z2, Z3
@@ -22771,7 +23334,7 @@ l10:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+172)(SI), Z4, Z2
 	VMOVUPS 256(R15), Z4
-	VPSHUFB constant45<>(SB), Z4, Z4
+	VPSHUFB Z24, Z4, Z4
 	VPSRAW $8, Z4, Z4
 	VPDPWSSD Z4, Z0, Z1
 	VPDPWSSD Z4, Z2, Z3
@@ -22817,7 +23380,7 @@ l12:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z4, Z2
 	VMOVUPS 256(R15), Z4
-	VPSHUFB constant46<>(SB), Z4, Z4
+	VPSHUFB Z23, Z4, Z4
 	VPSRAW $8, Z4, Z4
 	VPDPWSSD Z4, Z0, Z1
 	VPDPWSSD Z4, Z2, Z3
@@ -22848,7 +23411,7 @@ l12:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+204)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+204)(SI), Z4, Z2
 	VMOVUPS 320(R15), Z4
-	VPSHUFB constant43<>(SB), Z4, Z4
+	VPSHUFB Z26, Z4, Z4
 	VPSRAW $8, Z4, Z4
 	VPDPWSSD Z4, Z0, Z1
 	VPDPWSSD Z4, Z2, Z3
@@ -22894,7 +23457,7 @@ l14:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z4, Z2
 	VMOVUPS 320(R15), Z4
-	VPSHUFB constant44<>(SB), Z4, Z4
+	VPSHUFB Z25, Z4, Z4
 	VPSRAW $8, Z4, Z4
 	VPDPWSSD Z4, Z0, Z1
 	VPDPWSSD Z4, Z2, Z3
@@ -22925,7 +23488,7 @@ l14:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+236)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+236)(SI), Z4, Z2
 	VMOVUPS 320(R15), Z4
-	VPSHUFB constant45<>(SB), Z4, Z4
+	VPSHUFB Z24, Z4, Z4
 	VPSRAW $8, Z4, Z4
 	VPDPWSSD Z4, Z0, Z1
 	VPDPWSSD Z4, Z2, Z3
@@ -22971,12 +23534,12 @@ l15:
 
 l16:
 	VMOVUPS 320(R15), Z4
-	VPSHUFB constant46<>(SB), Z4, Z4
+	VPSHUFB Z23, Z4, Z4
 	VPSRAW $8, Z4, Z4
 	VPDPWSSD Z4, Z0, Z1
 	VPDPWSSD Z4, Z2, Z3
 	VMOVUPS 128(R15), Z4
-	VPSHUFB constant47<>(SB), Z4, Z4
+	VPSHUFB Z22, Z4, Z4
 	VPSRAW $6, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
@@ -22990,7 +23553,7 @@ l16:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+4)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 192(R15), Z4
-	VPSHUFB constant47<>(SB), Z4, Z4
+	VPSHUFB Z22, Z4, Z4
 	VPSRAW $6, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
@@ -23004,7 +23567,7 @@ l16:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+12)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 256(R15), Z4
-	VPSHUFB constant47<>(SB), Z4, Z4
+	VPSHUFB Z22, Z4, Z4
 	VPSRAW $6, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
@@ -23018,7 +23581,7 @@ l16:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+20)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 320(R15), Z4
-	VPSHUFB constant47<>(SB), Z4, Z4
+	VPSHUFB Z22, Z4, Z4
 	VPSRAW $6, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
@@ -23031,24 +23594,40 @@ l16:
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+28)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
-	VPXORD X4, X4, X4
-	VPXORD X5, X5, X5
-	VPINSRW $0, 108(R8), X4, X4
-	VPINSRW $1, 108(R8)(R12*1), X4, X4
-	VPINSRW $2, 108(R8)(R12*2), X4, X4
-	VPINSRW $3, 108(R8)(R13*1), X4, X4
-	VPINSRW $4, 108(R9), X4, X4
-	VPINSRW $5, 108(R9)(R12*1), X4, X4
-	VPINSRW $6, 108(R9)(R12*2), X4, X4
-	VPINSRW $7, 108(R9)(R13*1), X4, X4
-	VPINSRW $0, 108(R10), X5, X5
-	VPINSRW $1, 108(R10)(R12*1), X5, X5
-	VPINSRW $2, 108(R10)(R12*2), X5, X5
-	VPINSRW $3, 108(R10)(R13*1), X5, X5
-	VPINSRW $4, 108(R11), X5, X5
-	VPINSRW $5, 108(R11)(R12*1), X5, X5
-	VPINSRW $6, 108(R11)(R12*2), X5, X5
-	VPINSRW $7, 108(R11)(R13*1), X5, X5
+	MOVQ CX, 448(R15)
+	MOVWLZX 108(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 108(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 108(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 108(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 108(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 108(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 108(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 108(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVWLZX 108(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 108(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 108(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 108(R10), CX
+	VMOVQ CX, X5
+	MOVWLZX 108(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 108(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 108(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 108(R11), CX
+	VPINSRQ $1, CX, X5, X5
+	MOVQ 448(R15), CX
 	VINSERTI32X4 $1, X5, Y4, Y4
 	VCVTPH2PS Y4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z5
@@ -23081,12 +23660,18 @@ l16:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ3Kx3AVX512(SB), $768-8
+TEXT ·directQ3Kx3AVX512(SB), $832-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
 	VMOVUPS constant33<>(SB), Z30
 	VMOVUPS constant42<>(SB), Z29
+	VMOVUPS constant40<>(SB), Z28
+	VMOVUPS constant41<>(SB), Z27
+	VMOVUPS constant43<>(SB), Z26
+	VMOVUPS constant44<>(SB), Z25
+	VMOVUPS constant45<>(SB), Z24
+	VMOVUPS constant46<>(SB), Z23
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -23146,24 +23731,24 @@ l2:
 	VPUNPCKHQDQ Z8, Z6, Z6
 	VPANDD Z10, Z31, Z8
 	VPSLLD $4, Z6, Z9
-	VPTERNLOGD $248, constant40<>(SB), Z9, Z8
-	VPADDB constant41<>(SB), Z8, Z8
+	VPTERNLOGD $248, Z28, Z9, Z8
+	VPADDB Z27, Z8, Z8
 	VMOVUPS Z8, 192(R15)
 	VPANDD Z7, Z31, Z8
 	VPSLLD $2, Z6, Z9
-	VPTERNLOGD $248, constant40<>(SB), Z9, Z8
-	VPADDB constant41<>(SB), Z8, Z8
+	VPTERNLOGD $248, Z28, Z9, Z8
+	VPADDB Z27, Z8, Z8
 	VMOVUPS Z8, 256(R15)
 	VPSRLD $4, Z10, Z8
 	VPANDD Z31, Z8, Z8
-	VPTERNLOGD $248, constant40<>(SB), Z6, Z8
-	VPADDB constant41<>(SB), Z8, Z8
+	VPTERNLOGD $248, Z28, Z6, Z8
+	VPADDB Z27, Z8, Z8
 	VMOVUPS Z8, 320(R15)
 	VPSRLD $4, Z7, Z8
 	VPANDD Z31, Z8, Z8
 	VPSRLD $2, Z6, Z9
-	VPTERNLOGD $248, constant40<>(SB), Z9, Z8
-	VPADDB constant41<>(SB), Z8, Z8
+	VPTERNLOGD $248, Z28, Z9, Z8
+	VPADDB Z27, Z8, Z8
 	VMOVUPS Z8, 384(R15)
 	VMOVUPS 0(R8), Y6
 	VINSERTI64X4 $1, 0(R9), Z6, Z6
@@ -23274,7 +23859,7 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z6, Z4
 	VMOVUPS 192(R15), Z6
-	VPSHUFB constant43<>(SB), Z6, Z6
+	VPSHUFB Z26, Z6, Z6
 	VPSRAW $8, Z6, Z6
 	VPMADDWD Z6, Z0, Z1
 	VPMADDWD Z6, Z2, Z3
@@ -23307,7 +23892,7 @@ l2:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z6, Z4
 	VMOVUPS 192(R15), Z6
-	VPSHUFB constant44<>(SB), Z6, Z6
+	VPSHUFB Z25, Z6, Z6
 	VPSRAW $8, Z6, Z6
 	VPDPWSSD Z6, Z0, Z1
 	VPDPWSSD Z6, Z2, Z3
@@ -23359,7 +23944,7 @@ l4:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+44)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+44)(SI), Z6, Z4
 	VMOVUPS 192(R15), Z6
-	VPSHUFB constant45<>(SB), Z6, Z6
+	VPSHUFB Z24, Z6, Z6
 	VPSRAW $8, Z6, Z6
 	VPDPWSSD Z6, Z0, Z1
 	VPDPWSSD Z6, Z2, Z3
@@ -23396,7 +23981,7 @@ l4:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+60)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+60)(SI), Z6, Z4
 	VMOVUPS 192(R15), Z6
-	VPSHUFB constant46<>(SB), Z6, Z6
+	VPSHUFB Z23, Z6, Z6
 	VPSRAW $8, Z6, Z6
 	VPDPWSSD Z6, Z0, Z1
 	VPDPWSSD Z6, Z2, Z3
@@ -23444,7 +24029,7 @@ l6:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+76)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+76)(SI), Z6, Z4
 	VMOVUPS 256(R15), Z6
-	VPSHUFB constant43<>(SB), Z6, Z6
+	VPSHUFB Z26, Z6, Z6
 	VPSRAW $8, Z6, Z6
 	VPDPWSSD Z6, Z0, Z1
 	VPDPWSSD Z6, Z2, Z3
@@ -23477,7 +24062,7 @@ l6:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+92)(SI), Z6, Z4
 	VMOVUPS 256(R15), Z6
-	VPSHUFB constant44<>(SB), Z6, Z6
+	VPSHUFB Z25, Z6, Z6
 	VPSRAW $8, Z6, Z6
 	VPDPWSSD Z6, Z0, Z1
 	VPDPWSSD Z6, Z2, Z3
@@ -23529,7 +24114,7 @@ l7:
 
 l8:
 	VMOVUPS 256(R15), Z6
-	VPSHUFB constant45<>(SB), Z6, Z6
+	VPSHUFB Z24, Z6, Z6
 	VPSRAW $8, Z6, Z6
 	VPDPWSSD Z6, Z0, Z1
 	VPDPWSSD Z6, Z2, Z3
@@ -23566,7 +24151,7 @@ l8:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+124)(SI), Z6, Z4
 	VMOVUPS 256(R15), Z6
-	VPSHUFB constant46<>(SB), Z6, Z6
+	VPSHUFB Z23, Z6, Z6
 	VPSRAW $8, Z6, Z6
 	VPDPWSSD Z6, Z0, Z1
 	VPDPWSSD Z6, Z2, Z3
@@ -23642,7 +24227,7 @@ l8:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+140)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+140)(SI), Z6, Z4
 	VMOVUPS 320(R15), Z6
-	VPSHUFB constant43<>(SB), Z6, Z6
+	VPSHUFB Z26, Z6, Z6
 	VPSRAW $8, Z6, Z6
 	VPDPWSSD Z6, Z0, Z1
 	VPDPWSSD Z6, Z2, Z3
@@ -23690,7 +24275,7 @@ l10:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+156)(SI), Z6, Z4
 	VMOVUPS 320(R15), Z6
-	VPSHUFB constant44<>(SB), Z6, Z6
+	VPSHUFB Z25, Z6, Z6
 	VPSRAW $8, Z6, Z6
 	VPDPWSSD Z6, Z0, Z1
 	VPDPWSSD Z6, Z2, Z3
@@ -23727,7 +24312,7 @@ l10:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+172)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+172)(SI), Z6, Z4
 	VMOVUPS 320(R15), Z6
-	VPSHUFB constant45<>(SB), Z6, Z6
+	VPSHUFB Z24, Z6, Z6
 	VPSRAW $8, Z6, Z6
 	VPDPWSSD Z6, Z0, Z1
 	VPDPWSSD Z6, Z2, Z3
@@ -23779,7 +24364,7 @@ l12:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z6, Z4
 	VMOVUPS 320(R15), Z6
-	VPSHUFB constant46<>(SB), Z6, Z6
+	VPSHUFB Z23, Z6, Z6
 	VPSRAW $8, Z6, Z6
 	VPDPWSSD Z6, Z0, Z1
 	VPDPWSSD Z6, Z2, Z3
@@ -23816,7 +24401,7 @@ l12:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+204)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+204)(SI), Z6, Z4
 	VMOVUPS 384(R15), Z6
-	VPSHUFB constant43<>(SB), Z6, Z6
+	VPSHUFB Z26, Z6, Z6
 	VPSRAW $8, Z6, Z6
 	VPDPWSSD Z6, Z0, Z1
 	VPDPWSSD Z6, Z2, Z3
@@ -23868,7 +24453,7 @@ l14:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+220)(SI), Z6, Z4
 	VMOVUPS 384(R15), Z6
-	VPSHUFB constant44<>(SB), Z6, Z6
+	VPSHUFB Z25, Z6, Z6
 	VPSRAW $8, Z6, Z6
 	VPDPWSSD Z6, Z0, Z1
 	VPDPWSSD Z6, Z2, Z3
@@ -23905,7 +24490,7 @@ l14:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+236)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+236)(SI), Z6, Z4
 	VMOVUPS 384(R15), Z6
-	VPSHUFB constant45<>(SB), Z6, Z6
+	VPSHUFB Z24, Z6, Z6
 	VPSRAW $8, Z6, Z6
 	VPDPWSSD Z6, Z0, Z1
 	VPDPWSSD Z6, Z2, Z3
@@ -23957,7 +24542,7 @@ l15:
 
 l16:
 	VMOVUPS 384(R15), Z6
-	VPSHUFB constant46<>(SB), Z6, Z6
+	VPSHUFB Z23, Z6, Z6
 	VPSRAW $8, Z6, Z6
 	VPDPWSSD Z6, Z0, Z1
 	VPDPWSSD Z6, Z2, Z3
@@ -24034,24 +24619,40 @@ l16:
 	VPDPWSSD Z7, Z6, Z3
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+28)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
-	VPXORD X6, X6, X6
-	VPXORD X7, X7, X7
-	VPINSRW $0, 108(R8), X6, X6
-	VPINSRW $1, 108(R8)(R12*1), X6, X6
-	VPINSRW $2, 108(R8)(R12*2), X6, X6
-	VPINSRW $3, 108(R8)(R13*1), X6, X6
-	VPINSRW $4, 108(R9), X6, X6
-	VPINSRW $5, 108(R9)(R12*1), X6, X6
-	VPINSRW $6, 108(R9)(R12*2), X6, X6
-	VPINSRW $7, 108(R9)(R13*1), X6, X6
-	VPINSRW $0, 108(R10), X7, X7
-	VPINSRW $1, 108(R10)(R12*1), X7, X7
-	VPINSRW $2, 108(R10)(R12*2), X7, X7
-	VPINSRW $3, 108(R10)(R13*1), X7, X7
-	VPINSRW $4, 108(R11), X7, X7
-	VPINSRW $5, 108(R11)(R12*1), X7, X7
-	VPINSRW $6, 108(R11)(R12*2), X7, X7
-	VPINSRW $7, 108(R11)(R13*1), X7, X7
+	MOVQ CX, 704(R15)
+	MOVWLZX 108(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 108(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 108(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 108(R8), CX
+	VMOVQ CX, X6
+	MOVWLZX 108(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 108(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 108(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 108(R9), CX
+	VPINSRQ $1, CX, X6, X6
+	MOVWLZX 108(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 108(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 108(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 108(R10), CX
+	VMOVQ CX, X7
+	MOVWLZX 108(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 108(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 108(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 108(R11), CX
+	VPINSRQ $1, CX, X7, X7
+	MOVQ 704(R15), CX
 	VINSERTI32X4 $1, X7, Y6, Y6
 	VCVTPH2PS Y6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z7
@@ -24092,12 +24693,16 @@ l16:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ3Kx4AVX512(SB), $1088-8
+TEXT ·directQ3Kx4AVX512(SB), $1152-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
 	VMOVUPS constant33<>(SB), Z30
 	VMOVUPS constant42<>(SB), Z29
+	VMOVUPS constant40<>(SB), Z28
+	VMOVUPS constant41<>(SB), Z27
+	VMOVUPS constant43<>(SB), Z26
+	VMOVUPS constant44<>(SB), Z25
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -24161,24 +24766,24 @@ l2:
 	VPUNPCKHQDQ Z10, Z8, Z8
 	VPANDD Z12, Z31, Z10
 	VPSLLD $4, Z8, Z11
-	VPTERNLOGD $248, constant40<>(SB), Z11, Z10
-	VPADDB constant41<>(SB), Z10, Z10
+	VPTERNLOGD $248, Z28, Z11, Z10
+	VPADDB Z27, Z10, Z10
 	VMOVUPS Z10, 256(R15)
 	VPANDD Z9, Z31, Z10
 	VPSLLD $2, Z8, Z11
-	VPTERNLOGD $248, constant40<>(SB), Z11, Z10
-	VPADDB constant41<>(SB), Z10, Z10
+	VPTERNLOGD $248, Z28, Z11, Z10
+	VPADDB Z27, Z10, Z10
 	VMOVUPS Z10, 320(R15)
 	VPSRLD $4, Z12, Z10
 	VPANDD Z31, Z10, Z10
-	VPTERNLOGD $248, constant40<>(SB), Z8, Z10
-	VPADDB constant41<>(SB), Z10, Z10
+	VPTERNLOGD $248, Z28, Z8, Z10
+	VPADDB Z27, Z10, Z10
 	VMOVUPS Z10, 384(R15)
 	VPSRLD $4, Z9, Z10
 	VPANDD Z31, Z10, Z10
 	VPSRLD $2, Z8, Z11
-	VPTERNLOGD $248, constant40<>(SB), Z11, Z10
-	VPADDB constant41<>(SB), Z10, Z10
+	VPTERNLOGD $248, Z28, Z11, Z10
+	VPADDB Z27, Z10, Z10
 	VMOVUPS Z10, 448(R15)
 	VMOVUPS 0(R8), Y8
 	VINSERTI64X4 $1, 0(R9), Z8, Z8
@@ -24296,7 +24901,7 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z8, Z6
 	VMOVUPS 256(R15), Z8
-	VPSHUFB constant43<>(SB), Z8, Z8
+	VPSHUFB Z26, Z8, Z8
 	VPSRAW $8, Z8, Z8
 	VPMADDWD Z8, Z0, Z1
 	VPMADDWD Z8, Z2, Z3
@@ -24335,7 +24940,7 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z8, Z6
 	VMOVUPS 256(R15), Z8
-	VPSHUFB constant44<>(SB), Z8, Z8
+	VPSHUFB Z25, Z8, Z8
 	VPSRAW $8, Z8, Z8
 	VPDPWSSD Z8, Z0, Z1
 	VPDPWSSD Z8, Z2, Z3
@@ -24490,7 +25095,7 @@ l6:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+76)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+76)(SI), Z8, Z6
 	VMOVUPS 320(R15), Z8
-	VPSHUFB constant43<>(SB), Z8, Z8
+	VPSHUFB Z26, Z8, Z8
 	VPSRAW $8, Z8, Z8
 	VPDPWSSD Z8, Z0, Z1
 	VPDPWSSD Z8, Z2, Z3
@@ -24529,7 +25134,7 @@ l6:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+92)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+92)(SI), Z8, Z6
 	VMOVUPS 320(R15), Z8
-	VPSHUFB constant44<>(SB), Z8, Z8
+	VPSHUFB Z25, Z8, Z8
 	VPSRAW $8, Z8, Z8
 	VPDPWSSD Z8, Z0, Z1
 	VPDPWSSD Z8, Z2, Z3
@@ -24714,7 +25319,7 @@ l8:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+140)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+140)(SI), Z8, Z6
 	VMOVUPS 384(R15), Z8
-	VPSHUFB constant43<>(SB), Z8, Z8
+	VPSHUFB Z26, Z8, Z8
 	VPSRAW $8, Z8, Z8
 	VPDPWSSD Z8, Z0, Z1
 	VPDPWSSD Z8, Z2, Z3
@@ -24768,7 +25373,7 @@ l10:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+156)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+156)(SI), Z8, Z6
 	VMOVUPS 384(R15), Z8
-	VPSHUFB constant44<>(SB), Z8, Z8
+	VPSHUFB Z25, Z8, Z8
 	VPSRAW $8, Z8, Z8
 	VPDPWSSD Z8, Z0, Z1
 	VPDPWSSD Z8, Z2, Z3
@@ -24912,7 +25517,7 @@ l12:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+204)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+204)(SI), Z8, Z6
 	VMOVUPS 448(R15), Z8
-	VPSHUFB constant43<>(SB), Z8, Z8
+	VPSHUFB Z26, Z8, Z8
 	VPSRAW $8, Z8, Z8
 	VPDPWSSD Z8, Z0, Z1
 	VPDPWSSD Z8, Z2, Z3
@@ -24970,7 +25575,7 @@ l14:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+220)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+220)(SI), Z8, Z6
 	VMOVUPS 448(R15), Z8
-	VPSHUFB constant44<>(SB), Z8, Z8
+	VPSHUFB Z25, Z8, Z8
 	VPSRAW $8, Z8, Z8
 	VPDPWSSD Z8, Z0, Z1
 	VPDPWSSD Z8, Z2, Z3
@@ -25165,24 +25770,40 @@ l16:
 	VPDPWSSD Z9, Z8, Z5
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+28)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
-	VPXORD X8, X8, X8
-	VPXORD X9, X9, X9
-	VPINSRW $0, 108(R8), X8, X8
-	VPINSRW $1, 108(R8)(R12*1), X8, X8
-	VPINSRW $2, 108(R8)(R12*2), X8, X8
-	VPINSRW $3, 108(R8)(R13*1), X8, X8
-	VPINSRW $4, 108(R9), X8, X8
-	VPINSRW $5, 108(R9)(R12*1), X8, X8
-	VPINSRW $6, 108(R9)(R12*2), X8, X8
-	VPINSRW $7, 108(R9)(R13*1), X8, X8
-	VPINSRW $0, 108(R10), X9, X9
-	VPINSRW $1, 108(R10)(R12*1), X9, X9
-	VPINSRW $2, 108(R10)(R12*2), X9, X9
-	VPINSRW $3, 108(R10)(R13*1), X9, X9
-	VPINSRW $4, 108(R11), X9, X9
-	VPINSRW $5, 108(R11)(R12*1), X9, X9
-	VPINSRW $6, 108(R11)(R12*2), X9, X9
-	VPINSRW $7, 108(R11)(R13*1), X9, X9
+	MOVQ CX, 1024(R15)
+	MOVWLZX 108(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 108(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 108(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 108(R8), CX
+	VMOVQ CX, X8
+	MOVWLZX 108(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 108(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 108(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 108(R9), CX
+	VPINSRQ $1, CX, X8, X8
+	MOVWLZX 108(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 108(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 108(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 108(R10), CX
+	VMOVQ CX, X9
+	MOVWLZX 108(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 108(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 108(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 108(R11), CX
+	VPINSRQ $1, CX, X9, X9
+	MOVQ 1024(R15), CX
 	VINSERTI32X4 $1, X9, Y8, Y8
 	VCVTPH2PS Y8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z9
@@ -25231,12 +25852,20 @@ l16:
 	VZEROUPPER
 	RET
 
-TEXT ·unpackQ3KAVX512(SB), $320-8
+TEXT ·unpackQ3KAVX512(SB), $384-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
 	VMOVUPS constant33<>(SB), Z30
 	VMOVUPS constant42<>(SB), Z29
+	VMOVUPS constant40<>(SB), Z28
+	VMOVUPS constant41<>(SB), Z27
+	VMOVUPS constant43<>(SB), Z26
+	VMOVUPS constant44<>(SB), Z25
+	VMOVUPS constant45<>(SB), Z24
+	VMOVUPS constant46<>(SB), Z23
+	VMOVUPS constant47<>(SB), Z22
+	VMOVUPS constant48<>(SB), Z21
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -25278,24 +25907,24 @@ l1:
 	VPUNPCKHQDQ Z2, Z0, Z0
 	VPANDD Z4, Z31, Z2
 	VPSLLD $4, Z0, Z3
-	VPTERNLOGD $248, constant40<>(SB), Z3, Z2
-	VPADDB constant41<>(SB), Z2, Z2
+	VPTERNLOGD $248, Z28, Z3, Z2
+	VPADDB Z27, Z2, Z2
 	VMOVUPS Z2, 0(R15)
 	VPANDD Z1, Z31, Z2
 	VPSLLD $2, Z0, Z3
-	VPTERNLOGD $248, constant40<>(SB), Z3, Z2
-	VPADDB constant41<>(SB), Z2, Z2
+	VPTERNLOGD $248, Z28, Z3, Z2
+	VPADDB Z27, Z2, Z2
 	VMOVUPS Z2, 64(R15)
 	VPSRLD $4, Z4, Z2
 	VPANDD Z31, Z2, Z2
-	VPTERNLOGD $248, constant40<>(SB), Z0, Z2
-	VPADDB constant41<>(SB), Z2, Z2
+	VPTERNLOGD $248, Z28, Z0, Z2
+	VPADDB Z27, Z2, Z2
 	VMOVUPS Z2, 128(R15)
 	VPSRLD $4, Z1, Z2
 	VPANDD Z31, Z2, Z2
 	VPSRLD $2, Z0, Z3
-	VPTERNLOGD $248, constant40<>(SB), Z3, Z2
-	VPADDB constant41<>(SB), Z2, Z2
+	VPTERNLOGD $248, Z28, Z3, Z2
+	VPADDB Z27, Z2, Z2
 	VMOVUPS Z2, 192(R15)
 	VMOVUPS 0(R8), Y0
 	VINSERTI64X4 $1, 0(R9), Z0, Z0
@@ -25394,7 +26023,7 @@ l1:
 	VPTERNLOGD $248, Z29, Z17, Z0
 	VMOVUPS Z0, 192(BX)
 	VMOVUPS 0(R15), Z0
-	VPSHUFB constant43<>(SB), Z0, Z0
+	VPSHUFB Z26, Z0, Z0
 	VPSRAW $8, Z0, Z0
 	VMOVUPS Z0, 256(BX)
 	VPANDD Z15, Z30, Z0
@@ -25414,7 +26043,7 @@ l1:
 	VPTERNLOGD $248, Z29, Z17, Z0
 	VMOVUPS Z0, 512(BX)
 	VMOVUPS 0(R15), Z0
-	VPSHUFB constant44<>(SB), Z0, Z0
+	VPSHUFB Z25, Z0, Z0
 	VPSRAW $8, Z0, Z0
 	VMOVUPS Z0, 576(BX)
 	VPSRLD $2, Z14, Z0
@@ -25438,7 +26067,7 @@ l1:
 	VPTERNLOGD $248, Z29, Z17, Z0
 	VMOVUPS Z0, 832(BX)
 	VMOVUPS 0(R15), Z0
-	VPSHUFB constant45<>(SB), Z0, Z0
+	VPSHUFB Z24, Z0, Z0
 	VPSRAW $8, Z0, Z0
 	VMOVUPS Z0, 896(BX)
 	VPSRLD $2, Z15, Z0
@@ -25478,7 +26107,7 @@ l3:
 	VPTERNLOGD $248, Z29, Z17, Z0
 	VMOVUPS Z0, 1152(BX)
 	VMOVUPS 0(R15), Z0
-	VPSHUFB constant46<>(SB), Z0, Z0
+	VPSHUFB Z23, Z0, Z0
 	VPSRAW $8, Z0, Z0
 	VMOVUPS Z0, 1216(BX)
 	VPSRLD $4, Z14, Z0
@@ -25498,7 +26127,7 @@ l3:
 	VPTERNLOGD $248, Z29, Z1, Z0
 	VMOVUPS Z0, 1472(BX)
 	VMOVUPS 64(R15), Z0
-	VPSHUFB constant43<>(SB), Z0, Z0
+	VPSHUFB Z26, Z0, Z0
 	VPSRAW $8, Z0, Z0
 	VMOVUPS Z0, 1536(BX)
 	VPSRLD $4, Z15, Z0
@@ -25518,7 +26147,7 @@ l3:
 	VPTERNLOGD $248, Z29, Z2, Z0
 	VMOVUPS Z0, 1792(BX)
 	VMOVUPS 64(R15), Z0
-	VPSHUFB constant44<>(SB), Z0, Z0
+	VPSHUFB Z25, Z0, Z0
 	VPSRAW $8, Z0, Z0
 	VMOVUPS Z0, 1856(BX)
 	VPSRLD $6, Z14, Z0
@@ -25558,7 +26187,7 @@ l5:
 	VPTERNLOGD $248, Z29, Z17, Z0
 	VMOVUPS Z0, 2112(BX)
 	VMOVUPS 64(R15), Z0
-	VPSHUFB constant45<>(SB), Z0, Z0
+	VPSHUFB Z24, Z0, Z0
 	VPSRAW $8, Z0, Z0
 	VMOVUPS Z0, 2176(BX)
 	VPSRLD $6, Z15, Z0
@@ -25582,7 +26211,7 @@ l5:
 	VPTERNLOGD $248, Z29, Z17, Z0
 	VMOVUPS Z0, 2432(BX)
 	VMOVUPS 64(R15), Z0
-	VPSHUFB constant46<>(SB), Z0, Z0
+	VPSHUFB Z23, Z0, Z0
 	VPSRAW $8, Z0, Z0
 	VMOVUPS Z0, 2496(BX)
 	VMOVUPS 64(R8), Y0
@@ -25642,7 +26271,7 @@ l5:
 	VPTERNLOGD $248, Z29, Z17, Z0
 	VMOVUPS Z0, 2752(BX)
 	VMOVUPS 128(R15), Z0
-	VPSHUFB constant43<>(SB), Z0, Z0
+	VPSHUFB Z26, Z0, Z0
 	VPSRAW $8, Z0, Z0
 	VMOVUPS Z0, 2816(BX)
 	VPANDD Z15, Z30, Z0
@@ -25678,7 +26307,7 @@ l7:
 	VPTERNLOGD $248, Z29, Z17, Z0
 	VMOVUPS Z0, 3072(BX)
 	VMOVUPS 128(R15), Z0
-	VPSHUFB constant44<>(SB), Z0, Z0
+	VPSHUFB Z25, Z0, Z0
 	VPSRAW $8, Z0, Z0
 	VMOVUPS Z0, 3136(BX)
 	VPSRLD $2, Z14, Z0
@@ -25702,7 +26331,7 @@ l7:
 	VPTERNLOGD $248, Z29, Z17, Z0
 	VMOVUPS Z0, 3392(BX)
 	VMOVUPS 128(R15), Z0
-	VPSHUFB constant45<>(SB), Z0, Z0
+	VPSHUFB Z24, Z0, Z0
 	VPSRAW $8, Z0, Z0
 	VMOVUPS Z0, 3456(BX)
 	VPSRLD $2, Z15, Z0
@@ -25726,7 +26355,7 @@ l7:
 	VPTERNLOGD $248, Z29, Z17, Z0
 	VMOVUPS Z0, 3712(BX)
 	VMOVUPS 128(R15), Z0
-	VPSHUFB constant46<>(SB), Z0, Z0
+	VPSHUFB Z23, Z0, Z0
 	VPSRAW $8, Z0, Z0
 	VMOVUPS Z0, 3776(BX)
 	VPSRLD $4, Z14, Z0
@@ -25766,7 +26395,7 @@ l8:
 l9:
 	ADDQ SI, R14
 	VMOVUPS 192(R15), Z0
-	VPSHUFB constant43<>(SB), Z0, Z0
+	VPSHUFB Z26, Z0, Z0
 	VPSRAW $8, Z0, Z0
 	VMOVUPS Z0, 4096(BX)
 	VPSRLD $4, Z15, Z0
@@ -25790,7 +26419,7 @@ l9:
 	VPTERNLOGD $248, Z29, Z17, Z0
 	VMOVUPS Z0, 4352(BX)
 	VMOVUPS 192(R15), Z0
-	VPSHUFB constant44<>(SB), Z0, Z0
+	VPSHUFB Z25, Z0, Z0
 	VPSRAW $8, Z0, Z0
 	VMOVUPS Z0, 4416(BX)
 	VPSRLD $6, Z14, Z0
@@ -25814,7 +26443,7 @@ l9:
 	VPTERNLOGD $248, Z29, Z17, Z0
 	VMOVUPS Z0, 4672(BX)
 	VMOVUPS 192(R15), Z0
-	VPSHUFB constant45<>(SB), Z0, Z0
+	VPSHUFB Z24, Z0, Z0
 	VPSRAW $8, Z0, Z0
 	VMOVUPS Z0, 4736(BX)
 	VPSRLD $6, Z15, Z0
@@ -25838,59 +26467,75 @@ l9:
 	VPTERNLOGD $248, Z29, Z17, Z0
 	VMOVUPS Z0, 4992(BX)
 	VMOVUPS 192(R15), Z0
-	VPSHUFB constant46<>(SB), Z0, Z0
+	VPSHUFB Z23, Z0, Z0
 	VPSRAW $8, Z0, Z0
 	VMOVUPS Z0, 5056(BX)
 	VMOVUPS 0(R15), Z0
-	VPSHUFB constant47<>(SB), Z0, Z0
+	VPSHUFB Z22, Z0, Z0
 	VPSRAW $6, Z0, Z0
 	VMOVUPS Z0, 5120(BX)
 	VMOVUPS 0(R15), Z0
-	VPSHUFB constant48<>(SB), Z0, Z0
+	VPSHUFB Z21, Z0, Z0
 	VPSRAW $6, Z0, Z0
 	VMOVUPS Z0, 5184(BX)
 	VMOVUPS 64(R15), Z0
-	VPSHUFB constant47<>(SB), Z0, Z0
+	VPSHUFB Z22, Z0, Z0
 	VPSRAW $6, Z0, Z0
 	VMOVUPS Z0, 5248(BX)
 	VMOVUPS 64(R15), Z0
-	VPSHUFB constant48<>(SB), Z0, Z0
+	VPSHUFB Z21, Z0, Z0
 	VPSRAW $6, Z0, Z0
 	VMOVUPS Z0, 5312(BX)
 	VMOVUPS 128(R15), Z0
-	VPSHUFB constant47<>(SB), Z0, Z0
+	VPSHUFB Z22, Z0, Z0
 	VPSRAW $6, Z0, Z0
 	VMOVUPS Z0, 5376(BX)
 	VMOVUPS 128(R15), Z0
-	VPSHUFB constant48<>(SB), Z0, Z0
+	VPSHUFB Z21, Z0, Z0
 	VPSRAW $6, Z0, Z0
 	VMOVUPS Z0, 5440(BX)
 	VMOVUPS 192(R15), Z0
-	VPSHUFB constant47<>(SB), Z0, Z0
+	VPSHUFB Z22, Z0, Z0
 	VPSRAW $6, Z0, Z0
 	VMOVUPS Z0, 5504(BX)
 	VMOVUPS 192(R15), Z0
-	VPSHUFB constant48<>(SB), Z0, Z0
+	VPSHUFB Z21, Z0, Z0
 	VPSRAW $6, Z0, Z0
 	VMOVUPS Z0, 5568(BX)
-	VPXORD X0, X0, X0
-	VPXORD X1, X1, X1
-	VPINSRW $0, 108(R8), X0, X0
-	VPINSRW $1, 108(R8)(R12*1), X0, X0
-	VPINSRW $2, 108(R8)(R12*2), X0, X0
-	VPINSRW $3, 108(R8)(R13*1), X0, X0
-	VPINSRW $4, 108(R9), X0, X0
-	VPINSRW $5, 108(R9)(R12*1), X0, X0
-	VPINSRW $6, 108(R9)(R12*2), X0, X0
-	VPINSRW $7, 108(R9)(R13*1), X0, X0
-	VPINSRW $0, 108(R10), X1, X1
-	VPINSRW $1, 108(R10)(R12*1), X1, X1
-	VPINSRW $2, 108(R10)(R12*2), X1, X1
-	VPINSRW $3, 108(R10)(R13*1), X1, X1
-	VPINSRW $4, 108(R11), X1, X1
-	VPINSRW $5, 108(R11)(R12*1), X1, X1
-	VPINSRW $6, 108(R11)(R12*2), X1, X1
-	VPINSRW $7, 108(R11)(R13*1), X1, X1
+	MOVQ CX, 256(R15)
+	MOVWLZX 108(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 108(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 108(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 108(R8), CX
+	VMOVQ CX, X0
+	MOVWLZX 108(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 108(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 108(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 108(R9), CX
+	VPINSRQ $1, CX, X0, X0
+	MOVWLZX 108(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 108(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 108(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 108(R10), CX
+	VMOVQ CX, X1
+	MOVWLZX 108(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 108(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 108(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 108(R11), CX
+	VPINSRQ $1, CX, X1, X1
+	MOVQ 256(R15), CX
 	VINSERTI32X4 $1, X1, Y0, Y0
 	VCVTPH2PS Y0, Z0
 	VMOVUPS Z0, 5632(BX)
@@ -27353,6 +27998,14 @@ TEXT ·directQ4Kx1AVX512(SB), $512-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
+	VMOVUPS constant34<>(SB), Z30
+	VMOVUPS constant35<>(SB), Z29
+	VMOVUPS constant36<>(SB), Z28
+	VMOVUPS constant37<>(SB), Z27
+	VMOVUPS constant38<>(SB), Z26
+	VMOVUPS constant39<>(SB), Z25
+	VMOVUPS constant40<>(SB), Z24
+	VMOVUPS constant49<>(SB), Z23
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -27402,17 +28055,17 @@ l2:
 	VPUNPCKHQDQ Z3, Z6, Z6
 	VPUNPCKLQDQ Z4, Z2, Z3
 	VPUNPCKHQDQ Z4, Z2, Z2
-	VPANDD constant49<>(SB), Z6, Z4
+	VPANDD Z23, Z6, Z4
 	VPANDD Z2, Z31, Z7
 	VPSRLD $2, Z6, Z8
-	VPTERNLOGD $248, constant40<>(SB), Z8, Z7
+	VPTERNLOGD $248, Z24, Z8, Z7
 	VMOVUPS Z4, 64(R15)
 	VMOVUPS Z7, 128(R15)
-	VPANDD constant49<>(SB), Z3, Z4
+	VPANDD Z23, Z3, Z4
 	VPSRLD $4, Z2, Z7
 	VPANDD Z31, Z7, Z7
 	VPSRLD $2, Z3, Z8
-	VPTERNLOGD $248, constant40<>(SB), Z8, Z7
+	VPTERNLOGD $248, Z24, Z8, Z7
 	VMOVUPS Z4, 192(R15)
 	VMOVUPS Z7, 256(R15)
 	VPSHUFB constant17<>(SB), Z5, Z4
@@ -27496,7 +28149,7 @@ l3:
 
 l4:
 	VMOVUPS 64(R15), Z2
-	VPSHUFB constant34<>(SB), Z2, Z2
+	VPSHUFB Z30, Z2, Z2
 	VPMULLD Z2, Z0, Z1
 	VPSRLD $4, Z8, Z2
 	VPANDD Z31, Z2, Z2
@@ -27539,7 +28192,7 @@ l6:
 	VPANDD Z31, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z2, Z0
 	VMOVUPS 64(R15), Z2
-	VPSHUFB constant35<>(SB), Z2, Z2
+	VPSHUFB Z29, Z2, Z2
 	VPMULLD Z2, Z0, Z11
 	VPADDD Z11, Z1, Z1
 	VMOVUPS 48(R8), Y2
@@ -27615,7 +28268,7 @@ l8:
 	VPANDD Z4, Z31, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z2, Z0
 	VMOVUPS 64(R15), Z2
-	VPSHUFB constant36<>(SB), Z2, Z2
+	VPSHUFB Z28, Z2, Z2
 	VPMULLD Z2, Z0, Z11
 	VPADDD Z11, Z1, Z1
 	VPSRLD $4, Z8, Z2
@@ -27659,7 +28312,7 @@ l10:
 	VPANDD Z31, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z2, Z0
 	VMOVUPS 64(R15), Z2
-	VPSHUFB constant37<>(SB), Z2, Z2
+	VPSHUFB Z27, Z2, Z2
 	VPMULLD Z2, Z0, Z11
 	VPADDD Z11, Z1, Z1
 	VMOVUPS 80(R8), Y2
@@ -27735,7 +28388,7 @@ l12:
 	VPANDD Z4, Z31, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z2, Z0
 	VMOVUPS 128(R15), Z2
-	VPSHUFB constant34<>(SB), Z2, Z2
+	VPSHUFB Z30, Z2, Z2
 	VPMULLD Z2, Z0, Z11
 	VPADDD Z11, Z1, Z1
 	VPSRLD $4, Z8, Z2
@@ -27779,7 +28432,7 @@ l14:
 	VPANDD Z31, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z2, Z0
 	VMOVUPS 128(R15), Z2
-	VPSHUFB constant35<>(SB), Z2, Z2
+	VPSHUFB Z29, Z2, Z2
 	VPMULLD Z2, Z0, Z11
 	VPADDD Z11, Z1, Z1
 	VMOVUPS 112(R8), Y2
@@ -27855,7 +28508,7 @@ l16:
 	VPANDD Z4, Z31, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z2, Z0
 	VMOVUPS 128(R15), Z2
-	VPSHUFB constant36<>(SB), Z2, Z2
+	VPSHUFB Z28, Z2, Z2
 	VPMULLD Z2, Z0, Z11
 	VPADDD Z11, Z1, Z1
 	VPSRLD $4, Z8, Z2
@@ -27914,23 +28567,23 @@ l19:
 
 l20:
 	VMOVUPS 128(R15), Z2
-	VPSHUFB constant37<>(SB), Z2, Z2
+	VPSHUFB Z27, Z2, Z2
 	VPMULLD Z2, Z0, Z11
 	VPADDD Z11, Z1, Z1
 	VMOVUPS 192(R15), Z2
-	VPSHUFB constant38<>(SB), Z2, Z2
+	VPSHUFB Z26, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Z3
 	VPMADDWD Z3, Z2, Z0
 	VMOVUPS 192(R15), Z2
-	VPSHUFB constant39<>(SB), Z2, Z2
+	VPSHUFB Z25, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Z3
 	VPDPWSSD Z3, Z2, Z0
 	VMOVUPS 256(R15), Z2
-	VPSHUFB constant38<>(SB), Z2, Z2
+	VPSHUFB Z26, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Z3
 	VPDPWSSD Z3, Z2, Z0
 	VMOVUPS 256(R15), Z2
-	VPSHUFB constant39<>(SB), Z2, Z2
+	VPSHUFB Z25, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Z3
 	VPDPWSSD Z3, Z2, Z0
 	VMOVUPS 320(R15), Z2
@@ -27963,6 +28616,14 @@ TEXT ·directQ4Kx2AVX512(SB), $576-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
+	VMOVUPS constant34<>(SB), Z30
+	VMOVUPS constant35<>(SB), Z29
+	VMOVUPS constant36<>(SB), Z28
+	VMOVUPS constant37<>(SB), Z27
+	VMOVUPS constant38<>(SB), Z26
+	VMOVUPS constant39<>(SB), Z25
+	VMOVUPS constant40<>(SB), Z24
+	VMOVUPS constant49<>(SB), Z23
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -28016,17 +28677,17 @@ l2:
 	VPUNPCKHQDQ Z5, Z8, Z8
 	VPUNPCKLQDQ Z6, Z4, Z5
 	VPUNPCKHQDQ Z6, Z4, Z4
-	VPANDD constant49<>(SB), Z8, Z6
+	VPANDD Z23, Z8, Z6
 	VPANDD Z4, Z31, Z9
 	VPSRLD $2, Z8, Z10
-	VPTERNLOGD $248, constant40<>(SB), Z10, Z9
+	VPTERNLOGD $248, Z24, Z10, Z9
 	VMOVUPS Z6, 128(R15)
 	VMOVUPS Z9, 192(R15)
-	VPANDD constant49<>(SB), Z5, Z6
+	VPANDD Z23, Z5, Z6
 	VPSRLD $4, Z4, Z9
 	VPANDD Z31, Z9, Z9
 	VPSRLD $2, Z5, Z10
-	VPTERNLOGD $248, constant40<>(SB), Z10, Z9
+	VPTERNLOGD $248, Z24, Z10, Z9
 	VMOVUPS Z6, 256(R15)
 	VMOVUPS Z9, 320(R15)
 	VPSHUFB constant17<>(SB), Z7, Z6
@@ -28119,7 +28780,7 @@ l3:
 
 l4:
 	VMOVUPS 128(R15), Z4
-	VPSHUFB constant34<>(SB), Z4, Z4
+	VPSHUFB Z30, Z4, Z4
 	VPMULLD Z4, Z0, Z1
 	VPMULLD Z4, Z2, Z3
 	VPSRLD $4, Z10, Z4
@@ -28172,7 +28833,7 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+60)(SI), Z4, Z2
 	VMOVUPS 128(R15), Z4
-	VPSHUFB constant35<>(SB), Z4, Z4
+	VPSHUFB Z29, Z4, Z4
 	VPMULLD Z4, Z0, Z13
 	VPADDD Z13, Z1, Z1
 	VPMULLD Z4, Z2, Z13
@@ -28259,7 +28920,7 @@ l8:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z4, Z2
 	VMOVUPS 128(R15), Z4
-	VPSHUFB constant36<>(SB), Z4, Z4
+	VPSHUFB Z28, Z4, Z4
 	VPMULLD Z4, Z0, Z13
 	VPADDD Z13, Z1, Z1
 	VPMULLD Z4, Z2, Z13
@@ -28314,7 +28975,7 @@ l10:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z4, Z2
 	VMOVUPS 128(R15), Z4
-	VPSHUFB constant37<>(SB), Z4, Z4
+	VPSHUFB Z27, Z4, Z4
 	VPMULLD Z4, Z0, Z13
 	VPADDD Z13, Z1, Z1
 	VPMULLD Z4, Z2, Z13
@@ -28401,7 +29062,7 @@ l12:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z4, Z2
 	VMOVUPS 192(R15), Z4
-	VPSHUFB constant34<>(SB), Z4, Z4
+	VPSHUFB Z30, Z4, Z4
 	VPMULLD Z4, Z0, Z13
 	VPADDD Z13, Z1, Z1
 	VPMULLD Z4, Z2, Z13
@@ -28456,7 +29117,7 @@ l14:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z4, Z2
 	VMOVUPS 192(R15), Z4
-	VPSHUFB constant35<>(SB), Z4, Z4
+	VPSHUFB Z29, Z4, Z4
 	VPMULLD Z4, Z0, Z13
 	VPADDD Z13, Z1, Z1
 	VPMULLD Z4, Z2, Z13
@@ -28543,7 +29204,7 @@ l16:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z4, Z2
 	VMOVUPS 192(R15), Z4
-	VPSHUFB constant36<>(SB), Z4, Z4
+	VPSHUFB Z28, Z4, Z4
 	VPMULLD Z4, Z0, Z13
 	VPADDD Z13, Z1, Z1
 	VPMULLD Z4, Z2, Z13
@@ -28613,31 +29274,31 @@ l19:
 
 l20:
 	VMOVUPS 192(R15), Z4
-	VPSHUFB constant37<>(SB), Z4, Z4
+	VPSHUFB Z27, Z4, Z4
 	VPMULLD Z4, Z0, Z13
 	VPADDD Z13, Z1, Z1
 	VPMULLD Z4, Z2, Z13
 	VPADDD Z13, Z3, Z3
 	VMOVUPS 256(R15), Z4
-	VPSHUFB constant38<>(SB), Z4, Z4
+	VPSHUFB Z26, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Z5
 	VPMADDWD Z5, Z4, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+0)(SI), Z5
 	VPMADDWD Z5, Z4, Z2
 	VMOVUPS 256(R15), Z4
-	VPSHUFB constant39<>(SB), Z4, Z4
+	VPSHUFB Z25, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Z5
 	VPDPWSSD Z5, Z4, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+4)(SI), Z5
 	VPDPWSSD Z5, Z4, Z2
 	VMOVUPS 320(R15), Z4
-	VPSHUFB constant38<>(SB), Z4, Z4
+	VPSHUFB Z26, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Z5
 	VPDPWSSD Z5, Z4, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+8)(SI), Z5
 	VPDPWSSD Z5, Z4, Z2
 	VMOVUPS 320(R15), Z4
-	VPSHUFB constant39<>(SB), Z4, Z4
+	VPSHUFB Z25, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Z5
 	VPDPWSSD Z5, Z4, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+12)(SI), Z5
@@ -28682,6 +29343,14 @@ TEXT ·directQ4Kx3AVX512(SB), $640-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
+	VMOVUPS constant34<>(SB), Z30
+	VMOVUPS constant35<>(SB), Z29
+	VMOVUPS constant36<>(SB), Z28
+	VMOVUPS constant37<>(SB), Z27
+	VMOVUPS constant38<>(SB), Z26
+	VMOVUPS constant39<>(SB), Z25
+	VMOVUPS constant40<>(SB), Z24
+	VMOVUPS constant49<>(SB), Z23
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -28739,17 +29408,17 @@ l2:
 	VPUNPCKHQDQ Z7, Z10, Z10
 	VPUNPCKLQDQ Z8, Z6, Z7
 	VPUNPCKHQDQ Z8, Z6, Z6
-	VPANDD constant49<>(SB), Z10, Z8
+	VPANDD Z23, Z10, Z8
 	VPANDD Z6, Z31, Z11
 	VPSRLD $2, Z10, Z12
-	VPTERNLOGD $248, constant40<>(SB), Z12, Z11
+	VPTERNLOGD $248, Z24, Z12, Z11
 	VMOVUPS Z8, 192(R15)
 	VMOVUPS Z11, 256(R15)
-	VPANDD constant49<>(SB), Z7, Z8
+	VPANDD Z23, Z7, Z8
 	VPSRLD $4, Z6, Z11
 	VPANDD Z31, Z11, Z11
 	VPSRLD $2, Z7, Z12
-	VPTERNLOGD $248, constant40<>(SB), Z12, Z11
+	VPTERNLOGD $248, Z24, Z12, Z11
 	VMOVUPS Z8, 320(R15)
 	VMOVUPS Z11, 384(R15)
 	VPSHUFB constant17<>(SB), Z9, Z8
@@ -28851,7 +29520,7 @@ l3:
 
 l4:
 	VMOVUPS 192(R15), Z6
-	VPSHUFB constant34<>(SB), Z6, Z6
+	VPSHUFB Z30, Z6, Z6
 	VPMULLD Z6, Z0, Z1
 	VPMULLD Z6, Z2, Z3
 	VPMULLD Z6, Z4, Z5
@@ -28914,7 +29583,7 @@ l6:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+60)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+60)(SI), Z6, Z4
 	VMOVUPS 192(R15), Z6
-	VPSHUFB constant35<>(SB), Z6, Z6
+	VPSHUFB Z29, Z6, Z6
 	VPMULLD Z6, Z0, Z15
 	VPADDD Z15, Z1, Z1
 	VPMULLD Z6, Z2, Z15
@@ -29012,7 +29681,7 @@ l8:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+92)(SI), Z6, Z4
 	VMOVUPS 192(R15), Z6
-	VPSHUFB constant36<>(SB), Z6, Z6
+	VPSHUFB Z28, Z6, Z6
 	VPMULLD Z6, Z0, Z15
 	VPADDD Z15, Z1, Z1
 	VPMULLD Z6, Z2, Z15
@@ -29078,7 +29747,7 @@ l10:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+124)(SI), Z6, Z4
 	VMOVUPS 192(R15), Z6
-	VPSHUFB constant37<>(SB), Z6, Z6
+	VPSHUFB Z27, Z6, Z6
 	VPMULLD Z6, Z0, Z15
 	VPADDD Z15, Z1, Z1
 	VPMULLD Z6, Z2, Z15
@@ -29176,7 +29845,7 @@ l12:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+156)(SI), Z6, Z4
 	VMOVUPS 256(R15), Z6
-	VPSHUFB constant34<>(SB), Z6, Z6
+	VPSHUFB Z30, Z6, Z6
 	VPMULLD Z6, Z0, Z15
 	VPADDD Z15, Z1, Z1
 	VPMULLD Z6, Z2, Z15
@@ -29242,7 +29911,7 @@ l14:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z6, Z4
 	VMOVUPS 256(R15), Z6
-	VPSHUFB constant35<>(SB), Z6, Z6
+	VPSHUFB Z29, Z6, Z6
 	VPMULLD Z6, Z0, Z15
 	VPADDD Z15, Z1, Z1
 	VPMULLD Z6, Z2, Z15
@@ -29340,7 +30009,7 @@ l16:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+220)(SI), Z6, Z4
 	VMOVUPS 256(R15), Z6
-	VPSHUFB constant36<>(SB), Z6, Z6
+	VPSHUFB Z28, Z6, Z6
 	VPMULLD Z6, Z0, Z15
 	VPADDD Z15, Z1, Z1
 	VPMULLD Z6, Z2, Z15
@@ -29421,7 +30090,7 @@ l19:
 
 l20:
 	VMOVUPS 256(R15), Z6
-	VPSHUFB constant37<>(SB), Z6, Z6
+	VPSHUFB Z27, Z6, Z6
 	VPMULLD Z6, Z0, Z15
 	VPADDD Z15, Z1, Z1
 	VPMULLD Z6, Z2, Z15
@@ -29429,7 +30098,7 @@ l20:
 	VPMULLD Z6, Z4, Z15
 	VPADDD Z15, Z5, Z5
 	VMOVUPS 320(R15), Z6
-	VPSHUFB constant38<>(SB), Z6, Z6
+	VPSHUFB Z26, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Z7
 	VPMADDWD Z7, Z6, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+0)(SI), Z7
@@ -29437,7 +30106,7 @@ l20:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+0)(SI), Z7
 	VPMADDWD Z7, Z6, Z4
 	VMOVUPS 320(R15), Z6
-	VPSHUFB constant39<>(SB), Z6, Z6
+	VPSHUFB Z25, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Z7
 	VPDPWSSD Z7, Z6, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+4)(SI), Z7
@@ -29445,7 +30114,7 @@ l20:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+4)(SI), Z7
 	VPDPWSSD Z7, Z6, Z4
 	VMOVUPS 384(R15), Z6
-	VPSHUFB constant38<>(SB), Z6, Z6
+	VPSHUFB Z26, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Z7
 	VPDPWSSD Z7, Z6, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+8)(SI), Z7
@@ -29453,7 +30122,7 @@ l20:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+8)(SI), Z7
 	VPDPWSSD Z7, Z6, Z4
 	VMOVUPS 384(R15), Z6
-	VPSHUFB constant39<>(SB), Z6, Z6
+	VPSHUFB Z25, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Z7
 	VPDPWSSD Z7, Z6, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+12)(SI), Z7
@@ -29510,6 +30179,14 @@ TEXT ·directQ4Kx4AVX512(SB), $704-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
+	VMOVUPS constant34<>(SB), Z30
+	VMOVUPS constant35<>(SB), Z29
+	VMOVUPS constant36<>(SB), Z28
+	VMOVUPS constant37<>(SB), Z27
+	VMOVUPS constant38<>(SB), Z26
+	VMOVUPS constant39<>(SB), Z25
+	VMOVUPS constant40<>(SB), Z24
+	VMOVUPS constant49<>(SB), Z23
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -29571,17 +30248,17 @@ l2:
 	VPUNPCKHQDQ Z9, Z12, Z12
 	VPUNPCKLQDQ Z10, Z8, Z9
 	VPUNPCKHQDQ Z10, Z8, Z8
-	VPANDD constant49<>(SB), Z12, Z10
+	VPANDD Z23, Z12, Z10
 	VPANDD Z8, Z31, Z13
 	VPSRLD $2, Z12, Z14
-	VPTERNLOGD $248, constant40<>(SB), Z14, Z13
+	VPTERNLOGD $248, Z24, Z14, Z13
 	VMOVUPS Z10, 256(R15)
 	VMOVUPS Z13, 320(R15)
-	VPANDD constant49<>(SB), Z9, Z10
+	VPANDD Z23, Z9, Z10
 	VPSRLD $4, Z8, Z13
 	VPANDD Z31, Z13, Z13
 	VPSRLD $2, Z9, Z14
-	VPTERNLOGD $248, constant40<>(SB), Z14, Z13
+	VPTERNLOGD $248, Z24, Z14, Z13
 	VMOVUPS Z10, 384(R15)
 	VMOVUPS Z13, 448(R15)
 	VPSHUFB constant17<>(SB), Z11, Z10
@@ -29692,7 +30369,7 @@ l3:
 
 l4:
 	VMOVUPS 256(R15), Z8
-	VPSHUFB constant34<>(SB), Z8, Z8
+	VPSHUFB Z30, Z8, Z8
 	VPMULLD Z8, Z0, Z1
 	VPMULLD Z8, Z2, Z3
 	VPMULLD Z8, Z4, Z5
@@ -29765,7 +30442,7 @@ l6:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+60)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+60)(SI), Z8, Z6
 	VMOVUPS 256(R15), Z8
-	VPSHUFB constant35<>(SB), Z8, Z8
+	VPSHUFB Z29, Z8, Z8
 	VPMULLD Z8, Z0, Z17
 	VPADDD Z17, Z1, Z1
 	VPMULLD Z8, Z2, Z17
@@ -29874,7 +30551,7 @@ l8:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+92)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+92)(SI), Z8, Z6
 	VMOVUPS 256(R15), Z8
-	VPSHUFB constant36<>(SB), Z8, Z8
+	VPSHUFB Z28, Z8, Z8
 	VPMULLD Z8, Z0, Z17
 	VPADDD Z17, Z1, Z1
 	VPMULLD Z8, Z2, Z17
@@ -29951,7 +30628,7 @@ l10:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+124)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+124)(SI), Z8, Z6
 	VMOVUPS 256(R15), Z8
-	VPSHUFB constant37<>(SB), Z8, Z8
+	VPSHUFB Z27, Z8, Z8
 	VPMULLD Z8, Z0, Z17
 	VPADDD Z17, Z1, Z1
 	VPMULLD Z8, Z2, Z17
@@ -30060,7 +30737,7 @@ l12:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+156)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+156)(SI), Z8, Z6
 	VMOVUPS 320(R15), Z8
-	VPSHUFB constant34<>(SB), Z8, Z8
+	VPSHUFB Z30, Z8, Z8
 	VPMULLD Z8, Z0, Z17
 	VPADDD Z17, Z1, Z1
 	VPMULLD Z8, Z2, Z17
@@ -30137,7 +30814,7 @@ l14:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+188)(SI), Z8, Z6
 	VMOVUPS 320(R15), Z8
-	VPSHUFB constant35<>(SB), Z8, Z8
+	VPSHUFB Z29, Z8, Z8
 	VPMULLD Z8, Z0, Z17
 	VPADDD Z17, Z1, Z1
 	VPMULLD Z8, Z2, Z17
@@ -30246,7 +30923,7 @@ l16:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+220)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+220)(SI), Z8, Z6
 	VMOVUPS 320(R15), Z8
-	VPSHUFB constant36<>(SB), Z8, Z8
+	VPSHUFB Z28, Z8, Z8
 	VPMULLD Z8, Z0, Z17
 	VPADDD Z17, Z1, Z1
 	VPMULLD Z8, Z2, Z17
@@ -30338,7 +31015,7 @@ l19:
 
 l20:
 	VMOVUPS 320(R15), Z8
-	VPSHUFB constant37<>(SB), Z8, Z8
+	VPSHUFB Z27, Z8, Z8
 	VPMULLD Z8, Z0, Z17
 	VPADDD Z17, Z1, Z1
 	VPMULLD Z8, Z2, Z17
@@ -30348,7 +31025,7 @@ l20:
 	VPMULLD Z8, Z6, Z17
 	VPADDD Z17, Z7, Z7
 	VMOVUPS 384(R15), Z8
-	VPSHUFB constant38<>(SB), Z8, Z8
+	VPSHUFB Z26, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Z9
 	VPMADDWD Z9, Z8, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+0)(SI), Z9
@@ -30358,7 +31035,7 @@ l20:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+0)(SI), Z9
 	VPMADDWD Z9, Z8, Z6
 	VMOVUPS 384(R15), Z8
-	VPSHUFB constant39<>(SB), Z8, Z8
+	VPSHUFB Z25, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Z9
 	VPDPWSSD Z9, Z8, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+4)(SI), Z9
@@ -30368,7 +31045,7 @@ l20:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+4)(SI), Z9
 	VPDPWSSD Z9, Z8, Z6
 	VMOVUPS 448(R15), Z8
-	VPSHUFB constant38<>(SB), Z8, Z8
+	VPSHUFB Z26, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Z9
 	VPDPWSSD Z9, Z8, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+8)(SI), Z9
@@ -30378,7 +31055,7 @@ l20:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+8)(SI), Z9
 	VPDPWSSD Z9, Z8, Z6
 	VMOVUPS 448(R15), Z8
-	VPSHUFB constant39<>(SB), Z8, Z8
+	VPSHUFB Z25, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Z9
 	VPDPWSSD Z9, Z8, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+12)(SI), Z9
@@ -30447,6 +31124,14 @@ TEXT ·directQ4Kx5AVX512(SB), $768-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
+	VMOVUPS constant34<>(SB), Z30
+	VMOVUPS constant35<>(SB), Z29
+	VMOVUPS constant36<>(SB), Z28
+	VMOVUPS constant37<>(SB), Z27
+	VMOVUPS constant38<>(SB), Z26
+	VMOVUPS constant39<>(SB), Z25
+	VMOVUPS constant40<>(SB), Z24
+	VMOVUPS constant49<>(SB), Z23
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -30512,17 +31197,17 @@ l2:
 	VPUNPCKHQDQ Z11, Z14, Z14
 	VPUNPCKLQDQ Z12, Z10, Z11
 	VPUNPCKHQDQ Z12, Z10, Z10
-	VPANDD constant49<>(SB), Z14, Z12
+	VPANDD Z23, Z14, Z12
 	VPANDD Z10, Z31, Z15
 	VPSRLD $2, Z14, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z15
+	VPTERNLOGD $248, Z24, Z16, Z15
 	VMOVUPS Z12, 320(R15)
 	VMOVUPS Z15, 384(R15)
-	VPANDD constant49<>(SB), Z11, Z12
+	VPANDD Z23, Z11, Z12
 	VPSRLD $4, Z10, Z15
 	VPANDD Z31, Z15, Z15
 	VPSRLD $2, Z11, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z15
+	VPTERNLOGD $248, Z24, Z16, Z15
 	VMOVUPS Z12, 448(R15)
 	VMOVUPS Z15, 512(R15)
 	VPSHUFB constant17<>(SB), Z13, Z12
@@ -30642,7 +31327,7 @@ l3:
 
 l4:
 	VMOVUPS 320(R15), Z10
-	VPSHUFB constant34<>(SB), Z10, Z10
+	VPSHUFB Z30, Z10, Z10
 	VPMULLD Z10, Z0, Z1
 	VPMULLD Z10, Z2, Z3
 	VPMULLD Z10, Z4, Z5
@@ -30725,7 +31410,7 @@ l6:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+60)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+60)(SI), Z10, Z8
 	VMOVUPS 320(R15), Z10
-	VPSHUFB constant35<>(SB), Z10, Z10
+	VPSHUFB Z29, Z10, Z10
 	VPMULLD Z10, Z0, Z19
 	VPADDD Z19, Z1, Z1
 	VPMULLD Z10, Z2, Z19
@@ -30845,7 +31530,7 @@ l8:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+92)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+92)(SI), Z10, Z8
 	VMOVUPS 320(R15), Z10
-	VPSHUFB constant36<>(SB), Z10, Z10
+	VPSHUFB Z28, Z10, Z10
 	VPMULLD Z10, Z0, Z19
 	VPADDD Z19, Z1, Z1
 	VPMULLD Z10, Z2, Z19
@@ -30933,7 +31618,7 @@ l10:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+124)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+124)(SI), Z10, Z8
 	VMOVUPS 320(R15), Z10
-	VPSHUFB constant37<>(SB), Z10, Z10
+	VPSHUFB Z27, Z10, Z10
 	VPMULLD Z10, Z0, Z19
 	VPADDD Z19, Z1, Z1
 	VPMULLD Z10, Z2, Z19
@@ -31053,7 +31738,7 @@ l12:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+156)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+156)(SI), Z10, Z8
 	VMOVUPS 384(R15), Z10
-	VPSHUFB constant34<>(SB), Z10, Z10
+	VPSHUFB Z30, Z10, Z10
 	VPMULLD Z10, Z0, Z19
 	VPADDD Z19, Z1, Z1
 	VPMULLD Z10, Z2, Z19
@@ -31141,7 +31826,7 @@ l14:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+188)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+188)(SI), Z10, Z8
 	VMOVUPS 384(R15), Z10
-	VPSHUFB constant35<>(SB), Z10, Z10
+	VPSHUFB Z29, Z10, Z10
 	VPMULLD Z10, Z0, Z19
 	VPADDD Z19, Z1, Z1
 	VPMULLD Z10, Z2, Z19
@@ -31261,7 +31946,7 @@ l16:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+220)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+220)(SI), Z10, Z8
 	VMOVUPS 384(R15), Z10
-	VPSHUFB constant36<>(SB), Z10, Z10
+	VPSHUFB Z28, Z10, Z10
 	VPMULLD Z10, Z0, Z19
 	VPADDD Z19, Z1, Z1
 	VPMULLD Z10, Z2, Z19
@@ -31364,7 +32049,7 @@ l19:
 
 l20:
 	VMOVUPS 384(R15), Z10
-	VPSHUFB constant37<>(SB), Z10, Z10
+	VPSHUFB Z27, Z10, Z10
 	VPMULLD Z10, Z0, Z19
 	VPADDD Z19, Z1, Z1
 	VPMULLD Z10, Z2, Z19
@@ -31376,7 +32061,7 @@ l20:
 	VPMULLD Z10, Z8, Z19
 	VPADDD Z19, Z9, Z9
 	VMOVUPS 448(R15), Z10
-	VPSHUFB constant38<>(SB), Z10, Z10
+	VPSHUFB Z26, Z10, Z10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Z11
 	VPMADDWD Z11, Z10, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+0)(SI), Z11
@@ -31388,7 +32073,7 @@ l20:
 	VBROADCASTSS (4*wideBlock__size+wideBlock_minus32+0)(SI), Z11
 	VPMADDWD Z11, Z10, Z8
 	VMOVUPS 448(R15), Z10
-	VPSHUFB constant39<>(SB), Z10, Z10
+	VPSHUFB Z25, Z10, Z10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Z11
 	VPDPWSSD Z11, Z10, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+4)(SI), Z11
@@ -31400,7 +32085,7 @@ l20:
 	VBROADCASTSS (4*wideBlock__size+wideBlock_minus32+4)(SI), Z11
 	VPDPWSSD Z11, Z10, Z8
 	VMOVUPS 512(R15), Z10
-	VPSHUFB constant38<>(SB), Z10, Z10
+	VPSHUFB Z26, Z10, Z10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Z11
 	VPDPWSSD Z11, Z10, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+8)(SI), Z11
@@ -31412,7 +32097,7 @@ l20:
 	VBROADCASTSS (4*wideBlock__size+wideBlock_minus32+8)(SI), Z11
 	VPDPWSSD Z11, Z10, Z8
 	VMOVUPS 512(R15), Z10
-	VPSHUFB constant39<>(SB), Z10, Z10
+	VPSHUFB Z25, Z10, Z10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Z11
 	VPDPWSSD Z11, Z10, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+12)(SI), Z11
@@ -31493,6 +32178,14 @@ TEXT ·directQ4Kx6AVX512(SB), $832-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
+	VMOVUPS constant34<>(SB), Z30
+	VMOVUPS constant35<>(SB), Z29
+	VMOVUPS constant36<>(SB), Z28
+	VMOVUPS constant37<>(SB), Z27
+	VMOVUPS constant38<>(SB), Z26
+	VMOVUPS constant39<>(SB), Z25
+	VMOVUPS constant40<>(SB), Z24
+	VMOVUPS constant49<>(SB), Z23
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -31562,17 +32255,17 @@ l2:
 	VPUNPCKHQDQ Z13, Z16, Z16
 	VPUNPCKLQDQ Z14, Z12, Z13
 	VPUNPCKHQDQ Z14, Z12, Z12
-	VPANDD constant49<>(SB), Z16, Z14
+	VPANDD Z23, Z16, Z14
 	VPANDD Z12, Z31, Z17
 	VPSRLD $2, Z16, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z17
+	VPTERNLOGD $248, Z24, Z18, Z17
 	VMOVUPS Z14, 384(R15)
 	VMOVUPS Z17, 448(R15)
-	VPANDD constant49<>(SB), Z13, Z14
+	VPANDD Z23, Z13, Z14
 	VPSRLD $4, Z12, Z17
 	VPANDD Z31, Z17, Z17
 	VPSRLD $2, Z13, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z17
+	VPTERNLOGD $248, Z24, Z18, Z17
 	VMOVUPS Z14, 512(R15)
 	VMOVUPS Z17, 576(R15)
 	VPSHUFB constant17<>(SB), Z15, Z14
@@ -31701,7 +32394,7 @@ l3:
 
 l4:
 	VMOVUPS 384(R15), Z12
-	VPSHUFB constant34<>(SB), Z12, Z12
+	VPSHUFB Z30, Z12, Z12
 	VPMULLD Z12, Z0, Z1
 	VPMULLD Z12, Z2, Z3
 	VPMULLD Z12, Z4, Z5
@@ -31794,7 +32487,7 @@ l6:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+60)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+60)(SI), Z12, Z10
 	VMOVUPS 384(R15), Z12
-	VPSHUFB constant35<>(SB), Z12, Z12
+	VPSHUFB Z29, Z12, Z12
 	VPMULLD Z12, Z0, Z21
 	VPADDD Z21, Z1, Z1
 	VPMULLD Z12, Z2, Z21
@@ -31925,7 +32618,7 @@ l8:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+92)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+92)(SI), Z12, Z10
 	VMOVUPS 384(R15), Z12
-	VPSHUFB constant36<>(SB), Z12, Z12
+	VPSHUFB Z28, Z12, Z12
 	VPMULLD Z12, Z0, Z21
 	VPADDD Z21, Z1, Z1
 	VPMULLD Z12, Z2, Z21
@@ -32024,7 +32717,7 @@ l10:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+124)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+124)(SI), Z12, Z10
 	VMOVUPS 384(R15), Z12
-	VPSHUFB constant37<>(SB), Z12, Z12
+	VPSHUFB Z27, Z12, Z12
 	VPMULLD Z12, Z0, Z21
 	VPADDD Z21, Z1, Z1
 	VPMULLD Z12, Z2, Z21
@@ -32155,7 +32848,7 @@ l12:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+156)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+156)(SI), Z12, Z10
 	VMOVUPS 448(R15), Z12
-	VPSHUFB constant34<>(SB), Z12, Z12
+	VPSHUFB Z30, Z12, Z12
 	VPMULLD Z12, Z0, Z21
 	VPADDD Z21, Z1, Z1
 	VPMULLD Z12, Z2, Z21
@@ -32254,7 +32947,7 @@ l14:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+188)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+188)(SI), Z12, Z10
 	VMOVUPS 448(R15), Z12
-	VPSHUFB constant35<>(SB), Z12, Z12
+	VPSHUFB Z29, Z12, Z12
 	VPMULLD Z12, Z0, Z21
 	VPADDD Z21, Z1, Z1
 	VPMULLD Z12, Z2, Z21
@@ -32385,7 +33078,7 @@ l16:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+220)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+220)(SI), Z12, Z10
 	VMOVUPS 448(R15), Z12
-	VPSHUFB constant36<>(SB), Z12, Z12
+	VPSHUFB Z28, Z12, Z12
 	VPMULLD Z12, Z0, Z21
 	VPADDD Z21, Z1, Z1
 	VPMULLD Z12, Z2, Z21
@@ -32499,7 +33192,7 @@ l19:
 
 l20:
 	VMOVUPS 448(R15), Z12
-	VPSHUFB constant37<>(SB), Z12, Z12
+	VPSHUFB Z27, Z12, Z12
 	VPMULLD Z12, Z0, Z21
 	VPADDD Z21, Z1, Z1
 	VPMULLD Z12, Z2, Z21
@@ -32513,7 +33206,7 @@ l20:
 	VPMULLD Z12, Z10, Z21
 	VPADDD Z21, Z11, Z11
 	VMOVUPS 512(R15), Z12
-	VPSHUFB constant38<>(SB), Z12, Z12
+	VPSHUFB Z26, Z12, Z12
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Z13
 	VPMADDWD Z13, Z12, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+0)(SI), Z13
@@ -32527,7 +33220,7 @@ l20:
 	VBROADCASTSS (5*wideBlock__size+wideBlock_minus32+0)(SI), Z13
 	VPMADDWD Z13, Z12, Z10
 	VMOVUPS 512(R15), Z12
-	VPSHUFB constant39<>(SB), Z12, Z12
+	VPSHUFB Z25, Z12, Z12
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Z13
 	VPDPWSSD Z13, Z12, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+4)(SI), Z13
@@ -32541,7 +33234,7 @@ l20:
 	VBROADCASTSS (5*wideBlock__size+wideBlock_minus32+4)(SI), Z13
 	VPDPWSSD Z13, Z12, Z10
 	VMOVUPS 576(R15), Z12
-	VPSHUFB constant38<>(SB), Z12, Z12
+	VPSHUFB Z26, Z12, Z12
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Z13
 	VPDPWSSD Z13, Z12, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+8)(SI), Z13
@@ -32555,7 +33248,7 @@ l20:
 	VBROADCASTSS (5*wideBlock__size+wideBlock_minus32+8)(SI), Z13
 	VPDPWSSD Z13, Z12, Z10
 	VMOVUPS 576(R15), Z12
-	VPSHUFB constant39<>(SB), Z12, Z12
+	VPSHUFB Z25, Z12, Z12
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Z13
 	VPDPWSSD Z13, Z12, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+12)(SI), Z13
@@ -32648,6 +33341,14 @@ TEXT ·directQ4Kx7AVX512(SB), $1152-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
+	VMOVUPS constant34<>(SB), Z30
+	VMOVUPS constant35<>(SB), Z29
+	VMOVUPS constant36<>(SB), Z28
+	VMOVUPS constant37<>(SB), Z27
+	VMOVUPS constant38<>(SB), Z26
+	VMOVUPS constant39<>(SB), Z25
+	VMOVUPS constant40<>(SB), Z24
+	VMOVUPS constant49<>(SB), Z23
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -32721,17 +33422,17 @@ l2:
 	VPUNPCKHQDQ Z15, Z18, Z18
 	VPUNPCKLQDQ Z16, Z14, Z15
 	VPUNPCKHQDQ Z16, Z14, Z14
-	VPANDD constant49<>(SB), Z18, Z16
+	VPANDD Z23, Z18, Z16
 	VPANDD Z14, Z31, Z19
 	VPSRLD $2, Z18, Z20
-	VPTERNLOGD $248, constant40<>(SB), Z20, Z19
+	VPTERNLOGD $248, Z24, Z20, Z19
 	VMOVUPS Z16, 448(R15)
 	VMOVUPS Z19, 512(R15)
-	VPANDD constant49<>(SB), Z15, Z16
+	VPANDD Z23, Z15, Z16
 	VPSRLD $4, Z14, Z19
 	VPANDD Z31, Z19, Z19
 	VPSRLD $2, Z15, Z20
-	VPTERNLOGD $248, constant40<>(SB), Z20, Z19
+	VPTERNLOGD $248, Z24, Z20, Z19
 	VMOVUPS Z16, 576(R15)
 	VMOVUPS Z19, 640(R15)
 	VPSHUFB constant17<>(SB), Z17, Z16
@@ -32870,7 +33571,7 @@ l3:
 
 l4:
 	VMOVUPS 448(R15), Z14
-	VPSHUFB constant34<>(SB), Z14, Z14
+	VPSHUFB Z30, Z14, Z14
 	VPMULLD Z14, Z0, Z1
 	VPMULLD Z14, Z2, Z3
 	VPMULLD Z14, Z4, Z5
@@ -32973,7 +33674,7 @@ l6:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+60)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+60)(SI), Z14, Z12
 	VMOVUPS 448(R15), Z14
-	VPSHUFB constant35<>(SB), Z14, Z14
+	VPSHUFB Z29, Z14, Z14
 	VPMULLD Z14, Z0, Z16
 	VPADDD Z16, Z1, Z1
 	VPMULLD Z14, Z2, Z16
@@ -33116,7 +33817,7 @@ l8:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+92)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+92)(SI), Z14, Z12
 	VMOVUPS 448(R15), Z14
-	VPSHUFB constant36<>(SB), Z14, Z14
+	VPSHUFB Z28, Z14, Z14
 	VPMULLD Z14, Z0, Z16
 	VPADDD Z16, Z1, Z1
 	VPMULLD Z14, Z2, Z16
@@ -33226,7 +33927,7 @@ l10:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+124)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+124)(SI), Z14, Z12
 	VMOVUPS 448(R15), Z14
-	VPSHUFB constant37<>(SB), Z14, Z14
+	VPSHUFB Z27, Z14, Z14
 	VPMULLD Z14, Z0, Z16
 	VPADDD Z16, Z1, Z1
 	VPMULLD Z14, Z2, Z16
@@ -33369,7 +34070,7 @@ l12:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+156)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+156)(SI), Z14, Z12
 	VMOVUPS 512(R15), Z14
-	VPSHUFB constant34<>(SB), Z14, Z14
+	VPSHUFB Z30, Z14, Z14
 	VPMULLD Z14, Z0, Z16
 	VPADDD Z16, Z1, Z1
 	VPMULLD Z14, Z2, Z16
@@ -33479,7 +34180,7 @@ l14:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+188)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+188)(SI), Z14, Z12
 	VMOVUPS 512(R15), Z14
-	VPSHUFB constant35<>(SB), Z14, Z14
+	VPSHUFB Z29, Z14, Z14
 	VPMULLD Z14, Z0, Z16
 	VPADDD Z16, Z1, Z1
 	VPMULLD Z14, Z2, Z16
@@ -33622,7 +34323,7 @@ l16:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+220)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+220)(SI), Z14, Z12
 	VMOVUPS 512(R15), Z14
-	VPSHUFB constant36<>(SB), Z14, Z14
+	VPSHUFB Z28, Z14, Z14
 	VPMULLD Z14, Z0, Z16
 	VPADDD Z16, Z1, Z1
 	VPMULLD Z14, Z2, Z16
@@ -33747,7 +34448,7 @@ l19:
 
 l20:
 	VMOVUPS 512(R15), Z14
-	VPSHUFB constant37<>(SB), Z14, Z14
+	VPSHUFB Z27, Z14, Z14
 	VPMULLD Z14, Z0, Z16
 	VPADDD Z16, Z1, Z1
 	VPMULLD Z14, Z2, Z16
@@ -33763,7 +34464,7 @@ l20:
 	VPMULLD Z14, Z12, Z16
 	VPADDD Z16, Z13, Z13
 	VMOVUPS 576(R15), Z14
-	VPSHUFB constant38<>(SB), Z14, Z14
+	VPSHUFB Z26, Z14, Z14
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Z15
 	VPMADDWD Z15, Z14, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+0)(SI), Z15
@@ -33779,7 +34480,7 @@ l20:
 	VBROADCASTSS (6*wideBlock__size+wideBlock_minus32+0)(SI), Z15
 	VPMADDWD Z15, Z14, Z12
 	VMOVUPS 576(R15), Z14
-	VPSHUFB constant39<>(SB), Z14, Z14
+	VPSHUFB Z25, Z14, Z14
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Z15
 	VPDPWSSD Z15, Z14, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+4)(SI), Z15
@@ -33795,7 +34496,7 @@ l20:
 	VBROADCASTSS (6*wideBlock__size+wideBlock_minus32+4)(SI), Z15
 	VPDPWSSD Z15, Z14, Z12
 	VMOVUPS 640(R15), Z14
-	VPSHUFB constant38<>(SB), Z14, Z14
+	VPSHUFB Z26, Z14, Z14
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Z15
 	VPDPWSSD Z15, Z14, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+8)(SI), Z15
@@ -33811,7 +34512,7 @@ l20:
 	VBROADCASTSS (6*wideBlock__size+wideBlock_minus32+8)(SI), Z15
 	VPDPWSSD Z15, Z14, Z12
 	VMOVUPS 640(R15), Z14
-	VPSHUFB constant39<>(SB), Z14, Z14
+	VPSHUFB Z25, Z14, Z14
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Z15
 	VPDPWSSD Z15, Z14, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+12)(SI), Z15
@@ -33916,6 +34617,12 @@ TEXT ·directQ4Kx8AVX512(SB), $1728-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
+	VMOVUPS constant34<>(SB), Z30
+	VMOVUPS constant35<>(SB), Z29
+	VMOVUPS constant36<>(SB), Z28
+	VMOVUPS constant37<>(SB), Z27
+	VMOVUPS constant38<>(SB), Z26
+	VMOVUPS constant39<>(SB), Z25
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -34153,7 +34860,7 @@ l3:
 
 l4:
 	VMOVUPS 512(R15), Z16
-	VPSHUFB constant34<>(SB), Z16, Z16
+	VPSHUFB Z30, Z16, Z16
 	VPMULLD Z16, Z0, Z1
 	VPMULLD Z16, Z2, Z3
 	VPMULLD Z16, Z4, Z5
@@ -34266,7 +34973,7 @@ l6:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+60)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+60)(SI), Z16, Z14
 	VMOVUPS 512(R15), Z16
-	VPSHUFB constant35<>(SB), Z16, Z16
+	VPSHUFB Z29, Z16, Z16
 	VPMULLD Z16, Z0, Z18
 	VPADDD Z18, Z1, Z1
 	VPMULLD Z16, Z2, Z18
@@ -34422,7 +35129,7 @@ l8:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+92)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+92)(SI), Z16, Z14
 	VMOVUPS 512(R15), Z16
-	VPSHUFB constant36<>(SB), Z16, Z16
+	VPSHUFB Z28, Z16, Z16
 	VPMULLD Z16, Z0, Z18
 	VPADDD Z18, Z1, Z1
 	VPMULLD Z16, Z2, Z18
@@ -34543,7 +35250,7 @@ l10:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+124)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+124)(SI), Z16, Z14
 	VMOVUPS 512(R15), Z16
-	VPSHUFB constant37<>(SB), Z16, Z16
+	VPSHUFB Z27, Z16, Z16
 	VPMULLD Z16, Z0, Z18
 	VPADDD Z18, Z1, Z1
 	VPMULLD Z16, Z2, Z18
@@ -34699,7 +35406,7 @@ l12:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+156)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+156)(SI), Z16, Z14
 	VMOVUPS 576(R15), Z16
-	VPSHUFB constant34<>(SB), Z16, Z16
+	VPSHUFB Z30, Z16, Z16
 	VPMULLD Z16, Z0, Z18
 	VPADDD Z18, Z1, Z1
 	VPMULLD Z16, Z2, Z18
@@ -34820,7 +35527,7 @@ l14:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+188)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+188)(SI), Z16, Z14
 	VMOVUPS 576(R15), Z16
-	VPSHUFB constant35<>(SB), Z16, Z16
+	VPSHUFB Z29, Z16, Z16
 	VPMULLD Z16, Z0, Z18
 	VPADDD Z18, Z1, Z1
 	VPMULLD Z16, Z2, Z18
@@ -34976,7 +35683,7 @@ l16:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+220)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+220)(SI), Z16, Z14
 	VMOVUPS 576(R15), Z16
-	VPSHUFB constant36<>(SB), Z16, Z16
+	VPSHUFB Z28, Z16, Z16
 	VPMULLD Z16, Z0, Z18
 	VPADDD Z18, Z1, Z1
 	VPMULLD Z16, Z2, Z18
@@ -35112,7 +35819,7 @@ l19:
 
 l20:
 	VMOVUPS 576(R15), Z16
-	VPSHUFB constant37<>(SB), Z16, Z16
+	VPSHUFB Z27, Z16, Z16
 	VPMULLD Z16, Z0, Z18
 	VPADDD Z18, Z1, Z1
 	VPMULLD Z16, Z2, Z18
@@ -35130,7 +35837,7 @@ l20:
 	VPMULLD Z16, Z14, Z18
 	VPADDD Z18, Z15, Z15
 	VMOVUPS 640(R15), Z16
-	VPSHUFB constant38<>(SB), Z16, Z16
+	VPSHUFB Z26, Z16, Z16
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Z17
 	VPMADDWD Z17, Z16, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+0)(SI), Z17
@@ -35148,7 +35855,7 @@ l20:
 	VBROADCASTSS (7*wideBlock__size+wideBlock_minus32+0)(SI), Z17
 	VPMADDWD Z17, Z16, Z14
 	VMOVUPS 640(R15), Z16
-	VPSHUFB constant39<>(SB), Z16, Z16
+	VPSHUFB Z25, Z16, Z16
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Z17
 	VPDPWSSD Z17, Z16, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+4)(SI), Z17
@@ -35166,7 +35873,7 @@ l20:
 	VBROADCASTSS (7*wideBlock__size+wideBlock_minus32+4)(SI), Z17
 	VPDPWSSD Z17, Z16, Z14
 	VMOVUPS 704(R15), Z16
-	VPSHUFB constant38<>(SB), Z16, Z16
+	VPSHUFB Z26, Z16, Z16
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Z17
 	VPDPWSSD Z17, Z16, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+8)(SI), Z17
@@ -35184,7 +35891,7 @@ l20:
 	VBROADCASTSS (7*wideBlock__size+wideBlock_minus32+8)(SI), Z17
 	VPDPWSSD Z17, Z16, Z14
 	VMOVUPS 704(R15), Z16
-	VPSHUFB constant39<>(SB), Z16, Z16
+	VPSHUFB Z25, Z16, Z16
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Z17
 	VPDPWSSD Z17, Z16, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+12)(SI), Z17
@@ -35301,6 +36008,14 @@ TEXT ·unpackQ4KAVX512(SB), $448-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
+	VMOVUPS constant34<>(SB), Z30
+	VMOVUPS constant35<>(SB), Z29
+	VMOVUPS constant36<>(SB), Z28
+	VMOVUPS constant37<>(SB), Z27
+	VMOVUPS constant38<>(SB), Z26
+	VMOVUPS constant39<>(SB), Z25
+	VMOVUPS constant40<>(SB), Z24
+	VMOVUPS constant49<>(SB), Z23
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -35340,17 +36055,17 @@ l1:
 	VPUNPCKHQDQ Z1, Z4, Z4
 	VPUNPCKLQDQ Z2, Z0, Z1
 	VPUNPCKHQDQ Z2, Z0, Z0
-	VPANDD constant49<>(SB), Z4, Z2
+	VPANDD Z23, Z4, Z2
 	VPANDD Z0, Z31, Z5
 	VPSRLD $2, Z4, Z6
-	VPTERNLOGD $248, constant40<>(SB), Z6, Z5
+	VPTERNLOGD $248, Z24, Z6, Z5
 	VMOVUPS Z2, 0(R15)
 	VMOVUPS Z5, 64(R15)
-	VPANDD constant49<>(SB), Z1, Z2
+	VPANDD Z23, Z1, Z2
 	VPSRLD $4, Z0, Z5
 	VPANDD Z31, Z5, Z5
 	VPSRLD $2, Z1, Z6
-	VPTERNLOGD $248, constant40<>(SB), Z6, Z5
+	VPTERNLOGD $248, Z24, Z6, Z5
 	VMOVUPS Z2, 128(R15)
 	VMOVUPS Z5, 192(R15)
 	VPSHUFB constant17<>(SB), Z3, Z2
@@ -35418,7 +36133,7 @@ l1:
 	VPANDD Z2, Z31, Z0
 	VMOVUPS Z0, 448(BX)
 	VMOVUPS 0(R15), Z0
-	VPSHUFB constant34<>(SB), Z0, Z0
+	VPSHUFB Z30, Z0, Z0
 	VMOVUPS Z0, 512(BX)
 	VPSRLD $4, Z6, Z0
 	VPANDD Z31, Z0, Z0
@@ -35461,7 +36176,7 @@ l3:
 	VPANDD Z31, Z0, Z0
 	VMOVUPS Z0, 1024(BX)
 	VMOVUPS 0(R15), Z0
-	VPSHUFB constant35<>(SB), Z0, Z0
+	VPSHUFB Z29, Z0, Z0
 	VMOVUPS Z0, 1088(BX)
 	VMOVUPS 48(R8), Y0
 	VINSERTI64X4 $1, 48(R9), Z0, Z0
@@ -35520,7 +36235,7 @@ l3:
 	VPANDD Z2, Z31, Z0
 	VMOVUPS Z0, 1600(BX)
 	VMOVUPS 0(R15), Z0
-	VPSHUFB constant36<>(SB), Z0, Z0
+	VPSHUFB Z28, Z0, Z0
 	VMOVUPS Z0, 1664(BX)
 	VPSRLD $4, Z6, Z0
 	VPANDD Z31, Z0, Z0
@@ -35563,7 +36278,7 @@ l5:
 	VPANDD Z31, Z0, Z0
 	VMOVUPS Z0, 2176(BX)
 	VMOVUPS 0(R15), Z0
-	VPSHUFB constant37<>(SB), Z0, Z0
+	VPSHUFB Z27, Z0, Z0
 	VMOVUPS Z0, 2240(BX)
 	VMOVUPS 80(R8), Y0
 	VINSERTI64X4 $1, 80(R9), Z0, Z0
@@ -35622,7 +36337,7 @@ l5:
 	VPANDD Z2, Z31, Z0
 	VMOVUPS Z0, 2752(BX)
 	VMOVUPS 64(R15), Z0
-	VPSHUFB constant34<>(SB), Z0, Z0
+	VPSHUFB Z30, Z0, Z0
 	VMOVUPS Z0, 2816(BX)
 	VPSRLD $4, Z6, Z0
 	VPANDD Z31, Z0, Z0
@@ -35665,7 +36380,7 @@ l7:
 	VPANDD Z31, Z0, Z0
 	VMOVUPS Z0, 3328(BX)
 	VMOVUPS 64(R15), Z0
-	VPSHUFB constant35<>(SB), Z0, Z0
+	VPSHUFB Z29, Z0, Z0
 	VMOVUPS Z0, 3392(BX)
 	VMOVUPS 112(R8), Y0
 	VINSERTI64X4 $1, 112(R9), Z0, Z0
@@ -35724,7 +36439,7 @@ l7:
 	VPANDD Z2, Z31, Z0
 	VMOVUPS Z0, 3904(BX)
 	VMOVUPS 64(R15), Z0
-	VPSHUFB constant36<>(SB), Z0, Z0
+	VPSHUFB Z28, Z0, Z0
 	VMOVUPS Z0, 3968(BX)
 	VPSRLD $4, Z6, Z0
 	VPANDD Z31, Z0, Z0
@@ -35767,19 +36482,19 @@ l9:
 	VPANDD Z31, Z0, Z0
 	VMOVUPS Z0, 4480(BX)
 	VMOVUPS 64(R15), Z0
-	VPSHUFB constant37<>(SB), Z0, Z0
+	VPSHUFB Z27, Z0, Z0
 	VMOVUPS Z0, 4544(BX)
 	VMOVUPS 128(R15), Z0
-	VPSHUFB constant38<>(SB), Z0, Z0
+	VPSHUFB Z26, Z0, Z0
 	VMOVUPS Z0, 4608(BX)
 	VMOVUPS 128(R15), Z0
-	VPSHUFB constant39<>(SB), Z0, Z0
+	VPSHUFB Z25, Z0, Z0
 	VMOVUPS Z0, 4672(BX)
 	VMOVUPS 192(R15), Z0
-	VPSHUFB constant38<>(SB), Z0, Z0
+	VPSHUFB Z26, Z0, Z0
 	VMOVUPS Z0, 4736(BX)
 	VMOVUPS 192(R15), Z0
-	VPSHUFB constant39<>(SB), Z0, Z0
+	VPSHUFB Z25, Z0, Z0
 	VMOVUPS Z0, 4800(BX)
 	VMOVUPS 256(R15), Z0
 	VMOVUPS Z0, 4864(BX)
@@ -37071,6 +37786,14 @@ TEXT ·directQ5Kx1AVX512(SB), $1024-8
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
 	VMOVUPS constant22<>(SB), Z30
+	VMOVUPS constant34<>(SB), Z29
+	VMOVUPS constant35<>(SB), Z28
+	VMOVUPS constant36<>(SB), Z27
+	VMOVUPS constant37<>(SB), Z26
+	VMOVUPS constant38<>(SB), Z25
+	VMOVUPS constant39<>(SB), Z24
+	VMOVUPS constant40<>(SB), Z23
+	VMOVUPS constant49<>(SB), Z22
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -37176,17 +37899,17 @@ l2:
 	VPUNPCKHQDQ Z3, Z6, Z6
 	VPUNPCKLQDQ Z4, Z2, Z3
 	VPUNPCKHQDQ Z4, Z2, Z2
-	VPANDD constant49<>(SB), Z6, Z4
+	VPANDD Z22, Z6, Z4
 	VPANDD Z2, Z31, Z7
 	VPSRLD $2, Z6, Z8
-	VPTERNLOGD $248, constant40<>(SB), Z8, Z7
+	VPTERNLOGD $248, Z23, Z8, Z7
 	VMOVUPS Z4, 576(R15)
 	VMOVUPS Z7, 640(R15)
-	VPANDD constant49<>(SB), Z3, Z4
+	VPANDD Z22, Z3, Z4
 	VPSRLD $4, Z2, Z7
 	VPANDD Z31, Z7, Z7
 	VPSRLD $2, Z3, Z8
-	VPTERNLOGD $248, constant40<>(SB), Z8, Z7
+	VPTERNLOGD $248, Z23, Z8, Z7
 	VMOVUPS Z4, 704(R15)
 	VMOVUPS Z7, 768(R15)
 	VPSHUFB constant17<>(SB), Z5, Z4
@@ -37286,7 +38009,7 @@ l4:
 	VPTERNLOGD $248, Z30, Z11, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z2, Z0
 	VMOVUPS 576(R15), Z2
-	VPSHUFB constant34<>(SB), Z2, Z2
+	VPSHUFB Z29, Z2, Z2
 	VPMULLD Z2, Z0, Z1
 	VPSRLD $4, Z8, Z2
 	VPANDD Z31, Z2, Z2
@@ -37345,7 +38068,7 @@ l6:
 	VPTERNLOGD $248, Z30, Z11, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z2, Z0
 	VMOVUPS 576(R15), Z2
-	VPSHUFB constant35<>(SB), Z2, Z2
+	VPSHUFB Z28, Z2, Z2
 	VPMULLD Z2, Z0, Z11
 	VPADDD Z11, Z1, Z1
 	VMOVUPS 80(R8), Y2
@@ -37452,7 +38175,7 @@ l9:
 
 l10:
 	VMOVUPS 576(R15), Z2
-	VPSHUFB constant36<>(SB), Z2, Z2
+	VPSHUFB Z27, Z2, Z2
 	VPMULLD Z2, Z0, Z11
 	VPADDD Z11, Z1, Z1
 	VPSRLD $4, Z8, Z2
@@ -37512,7 +38235,7 @@ l12:
 	VPTERNLOGD $248, Z30, Z11, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z2, Z0
 	VMOVUPS 576(R15), Z2
-	VPSHUFB constant37<>(SB), Z2, Z2
+	VPSHUFB Z26, Z2, Z2
 	VPMULLD Z2, Z0, Z11
 	VPADDD Z11, Z1, Z1
 	VMOVUPS 112(R8), Y2
@@ -37604,7 +38327,7 @@ l14:
 	VPTERNLOGD $248, Z30, Z11, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z2, Z0
 	VMOVUPS 640(R15), Z2
-	VPSHUFB constant34<>(SB), Z2, Z2
+	VPSHUFB Z29, Z2, Z2
 	VPMULLD Z2, Z0, Z11
 	VPADDD Z11, Z1, Z1
 	VPSRLD $4, Z8, Z2
@@ -37679,7 +38402,7 @@ l18:
 	VPTERNLOGD $248, Z30, Z11, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z2, Z0
 	VMOVUPS 640(R15), Z2
-	VPSHUFB constant35<>(SB), Z2, Z2
+	VPSHUFB Z28, Z2, Z2
 	VPMULLD Z2, Z0, Z11
 	VPADDD Z11, Z1, Z1
 	VMOVUPS 144(R8), Y2
@@ -37771,7 +38494,7 @@ l20:
 	VPTERNLOGD $248, Z30, Z11, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z2, Z0
 	VMOVUPS 640(R15), Z2
-	VPSHUFB constant36<>(SB), Z2, Z2
+	VPSHUFB Z27, Z2, Z2
 	VPMULLD Z2, Z0, Z11
 	VPADDD Z11, Z1, Z1
 	VPSRLD $4, Z8, Z2
@@ -37846,23 +38569,23 @@ l23:
 
 l24:
 	VMOVUPS 640(R15), Z2
-	VPSHUFB constant37<>(SB), Z2, Z2
+	VPSHUFB Z26, Z2, Z2
 	VPMULLD Z2, Z0, Z11
 	VPADDD Z11, Z1, Z1
 	VMOVUPS 704(R15), Z2
-	VPSHUFB constant38<>(SB), Z2, Z2
+	VPSHUFB Z25, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Z3
 	VPMADDWD Z3, Z2, Z0
 	VMOVUPS 704(R15), Z2
-	VPSHUFB constant39<>(SB), Z2, Z2
+	VPSHUFB Z24, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Z3
 	VPDPWSSD Z3, Z2, Z0
 	VMOVUPS 768(R15), Z2
-	VPSHUFB constant38<>(SB), Z2, Z2
+	VPSHUFB Z25, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Z3
 	VPDPWSSD Z3, Z2, Z0
 	VMOVUPS 768(R15), Z2
-	VPSHUFB constant39<>(SB), Z2, Z2
+	VPSHUFB Z24, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Z3
 	VPDPWSSD Z3, Z2, Z0
 	VMOVUPS 832(R15), Z2
@@ -37896,6 +38619,14 @@ TEXT ·directQ5Kx2AVX512(SB), $1088-8
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
 	VMOVUPS constant22<>(SB), Z30
+	VMOVUPS constant34<>(SB), Z29
+	VMOVUPS constant35<>(SB), Z28
+	VMOVUPS constant36<>(SB), Z27
+	VMOVUPS constant37<>(SB), Z26
+	VMOVUPS constant38<>(SB), Z25
+	VMOVUPS constant39<>(SB), Z24
+	VMOVUPS constant40<>(SB), Z23
+	VMOVUPS constant49<>(SB), Z22
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -38005,17 +38736,17 @@ l2:
 	VPUNPCKHQDQ Z5, Z8, Z8
 	VPUNPCKLQDQ Z6, Z4, Z5
 	VPUNPCKHQDQ Z6, Z4, Z4
-	VPANDD constant49<>(SB), Z8, Z6
+	VPANDD Z22, Z8, Z6
 	VPANDD Z4, Z31, Z9
 	VPSRLD $2, Z8, Z10
-	VPTERNLOGD $248, constant40<>(SB), Z10, Z9
+	VPTERNLOGD $248, Z23, Z10, Z9
 	VMOVUPS Z6, 640(R15)
 	VMOVUPS Z9, 704(R15)
-	VPANDD constant49<>(SB), Z5, Z6
+	VPANDD Z22, Z5, Z6
 	VPSRLD $4, Z4, Z9
 	VPANDD Z31, Z9, Z9
 	VPSRLD $2, Z5, Z10
-	VPTERNLOGD $248, constant40<>(SB), Z10, Z9
+	VPTERNLOGD $248, Z23, Z10, Z9
 	VMOVUPS Z6, 768(R15)
 	VMOVUPS Z9, 832(R15)
 	VPSHUFB constant17<>(SB), Z7, Z6
@@ -38124,7 +38855,7 @@ l4:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z4, Z2
 	VMOVUPS 640(R15), Z4
-	VPSHUFB constant34<>(SB), Z4, Z4
+	VPSHUFB Z29, Z4, Z4
 	VPMULLD Z4, Z0, Z1
 	VPMULLD Z4, Z2, Z3
 	VPSRLD $4, Z10, Z4
@@ -38193,7 +38924,7 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+60)(SI), Z4, Z2
 	VMOVUPS 640(R15), Z4
-	VPSHUFB constant35<>(SB), Z4, Z4
+	VPSHUFB Z28, Z4, Z4
 	VPMULLD Z4, Z0, Z13
 	VPADDD Z13, Z1, Z1
 	VPMULLD Z4, Z2, Z13
@@ -38311,7 +39042,7 @@ l9:
 
 l10:
 	VMOVUPS 640(R15), Z4
-	VPSHUFB constant36<>(SB), Z4, Z4
+	VPSHUFB Z27, Z4, Z4
 	VPMULLD Z4, Z0, Z13
 	VPADDD Z13, Z1, Z1
 	VPMULLD Z4, Z2, Z13
@@ -38382,7 +39113,7 @@ l12:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z4, Z2
 	VMOVUPS 640(R15), Z4
-	VPSHUFB constant37<>(SB), Z4, Z4
+	VPSHUFB Z26, Z4, Z4
 	VPMULLD Z4, Z0, Z13
 	VPADDD Z13, Z1, Z1
 	VPMULLD Z4, Z2, Z13
@@ -38485,7 +39216,7 @@ l14:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z4, Z2
 	VMOVUPS 704(R15), Z4
-	VPSHUFB constant34<>(SB), Z4, Z4
+	VPSHUFB Z29, Z4, Z4
 	VPMULLD Z4, Z0, Z13
 	VPADDD Z13, Z1, Z1
 	VPMULLD Z4, Z2, Z13
@@ -38571,7 +39302,7 @@ l18:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z4, Z2
 	VMOVUPS 704(R15), Z4
-	VPSHUFB constant35<>(SB), Z4, Z4
+	VPSHUFB Z28, Z4, Z4
 	VPMULLD Z4, Z0, Z13
 	VPADDD Z13, Z1, Z1
 	VPMULLD Z4, Z2, Z13
@@ -38674,7 +39405,7 @@ l20:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z4, Z2
 	VMOVUPS 704(R15), Z4
-	VPSHUFB constant36<>(SB), Z4, Z4
+	VPSHUFB Z27, Z4, Z4
 	VPMULLD Z4, Z0, Z13
 	VPADDD Z13, Z1, Z1
 	VPMULLD Z4, Z2, Z13
@@ -38760,31 +39491,31 @@ l23:
 
 l24:
 	VMOVUPS 704(R15), Z4
-	VPSHUFB constant37<>(SB), Z4, Z4
+	VPSHUFB Z26, Z4, Z4
 	VPMULLD Z4, Z0, Z13
 	VPADDD Z13, Z1, Z1
 	VPMULLD Z4, Z2, Z13
 	VPADDD Z13, Z3, Z3
 	VMOVUPS 768(R15), Z4
-	VPSHUFB constant38<>(SB), Z4, Z4
+	VPSHUFB Z25, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Z5
 	VPMADDWD Z5, Z4, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+0)(SI), Z5
 	VPMADDWD Z5, Z4, Z2
 	VMOVUPS 768(R15), Z4
-	VPSHUFB constant39<>(SB), Z4, Z4
+	VPSHUFB Z24, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Z5
 	VPDPWSSD Z5, Z4, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+4)(SI), Z5
 	VPDPWSSD Z5, Z4, Z2
 	VMOVUPS 832(R15), Z4
-	VPSHUFB constant38<>(SB), Z4, Z4
+	VPSHUFB Z25, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Z5
 	VPDPWSSD Z5, Z4, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+8)(SI), Z5
 	VPDPWSSD Z5, Z4, Z2
 	VMOVUPS 832(R15), Z4
-	VPSHUFB constant39<>(SB), Z4, Z4
+	VPSHUFB Z24, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Z5
 	VPDPWSSD Z5, Z4, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+12)(SI), Z5
@@ -38830,6 +39561,14 @@ TEXT ·directQ5Kx3AVX512(SB), $1152-8
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
 	VMOVUPS constant22<>(SB), Z30
+	VMOVUPS constant34<>(SB), Z29
+	VMOVUPS constant35<>(SB), Z28
+	VMOVUPS constant36<>(SB), Z27
+	VMOVUPS constant37<>(SB), Z26
+	VMOVUPS constant38<>(SB), Z25
+	VMOVUPS constant39<>(SB), Z24
+	VMOVUPS constant40<>(SB), Z23
+	VMOVUPS constant49<>(SB), Z22
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -38943,17 +39682,17 @@ l2:
 	VPUNPCKHQDQ Z7, Z10, Z10
 	VPUNPCKLQDQ Z8, Z6, Z7
 	VPUNPCKHQDQ Z8, Z6, Z6
-	VPANDD constant49<>(SB), Z10, Z8
+	VPANDD Z22, Z10, Z8
 	VPANDD Z6, Z31, Z11
 	VPSRLD $2, Z10, Z12
-	VPTERNLOGD $248, constant40<>(SB), Z12, Z11
+	VPTERNLOGD $248, Z23, Z12, Z11
 	VMOVUPS Z8, 704(R15)
 	VMOVUPS Z11, 768(R15)
-	VPANDD constant49<>(SB), Z7, Z8
+	VPANDD Z22, Z7, Z8
 	VPSRLD $4, Z6, Z11
 	VPANDD Z31, Z11, Z11
 	VPSRLD $2, Z7, Z12
-	VPTERNLOGD $248, constant40<>(SB), Z12, Z11
+	VPTERNLOGD $248, Z23, Z12, Z11
 	VMOVUPS Z8, 832(R15)
 	VMOVUPS Z11, 896(R15)
 	VPSHUFB constant17<>(SB), Z9, Z8
@@ -39071,7 +39810,7 @@ l4:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z6, Z4
 	VMOVUPS 704(R15), Z6
-	VPSHUFB constant34<>(SB), Z6, Z6
+	VPSHUFB Z29, Z6, Z6
 	VPMULLD Z6, Z0, Z1
 	VPMULLD Z6, Z2, Z3
 	VPMULLD Z6, Z4, Z5
@@ -39150,7 +39889,7 @@ l6:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+60)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+60)(SI), Z6, Z4
 	VMOVUPS 704(R15), Z6
-	VPSHUFB constant35<>(SB), Z6, Z6
+	VPSHUFB Z28, Z6, Z6
 	VPMULLD Z6, Z0, Z15
 	VPADDD Z15, Z1, Z1
 	VPMULLD Z6, Z2, Z15
@@ -39279,7 +40018,7 @@ l9:
 
 l10:
 	VMOVUPS 704(R15), Z6
-	VPSHUFB constant36<>(SB), Z6, Z6
+	VPSHUFB Z27, Z6, Z6
 	VPMULLD Z6, Z0, Z15
 	VPADDD Z15, Z1, Z1
 	VPMULLD Z6, Z2, Z15
@@ -39361,7 +40100,7 @@ l12:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+124)(SI), Z6, Z4
 	VMOVUPS 704(R15), Z6
-	VPSHUFB constant37<>(SB), Z6, Z6
+	VPSHUFB Z26, Z6, Z6
 	VPMULLD Z6, Z0, Z15
 	VPADDD Z15, Z1, Z1
 	VPMULLD Z6, Z2, Z15
@@ -39475,7 +40214,7 @@ l14:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+156)(SI), Z6, Z4
 	VMOVUPS 768(R15), Z6
-	VPSHUFB constant34<>(SB), Z6, Z6
+	VPSHUFB Z29, Z6, Z6
 	VPMULLD Z6, Z0, Z15
 	VPADDD Z15, Z1, Z1
 	VPMULLD Z6, Z2, Z15
@@ -39572,7 +40311,7 @@ l18:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z6, Z4
 	VMOVUPS 768(R15), Z6
-	VPSHUFB constant35<>(SB), Z6, Z6
+	VPSHUFB Z28, Z6, Z6
 	VPMULLD Z6, Z0, Z15
 	VPADDD Z15, Z1, Z1
 	VPMULLD Z6, Z2, Z15
@@ -39686,7 +40425,7 @@ l20:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+220)(SI), Z6, Z4
 	VMOVUPS 768(R15), Z6
-	VPSHUFB constant36<>(SB), Z6, Z6
+	VPSHUFB Z27, Z6, Z6
 	VPMULLD Z6, Z0, Z15
 	VPADDD Z15, Z1, Z1
 	VPMULLD Z6, Z2, Z15
@@ -39783,7 +40522,7 @@ l23:
 
 l24:
 	VMOVUPS 768(R15), Z6
-	VPSHUFB constant37<>(SB), Z6, Z6
+	VPSHUFB Z26, Z6, Z6
 	VPMULLD Z6, Z0, Z15
 	VPADDD Z15, Z1, Z1
 	VPMULLD Z6, Z2, Z15
@@ -39791,7 +40530,7 @@ l24:
 	VPMULLD Z6, Z4, Z15
 	VPADDD Z15, Z5, Z5
 	VMOVUPS 832(R15), Z6
-	VPSHUFB constant38<>(SB), Z6, Z6
+	VPSHUFB Z25, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Z7
 	VPMADDWD Z7, Z6, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+0)(SI), Z7
@@ -39799,7 +40538,7 @@ l24:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+0)(SI), Z7
 	VPMADDWD Z7, Z6, Z4
 	VMOVUPS 832(R15), Z6
-	VPSHUFB constant39<>(SB), Z6, Z6
+	VPSHUFB Z24, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Z7
 	VPDPWSSD Z7, Z6, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+4)(SI), Z7
@@ -39807,7 +40546,7 @@ l24:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+4)(SI), Z7
 	VPDPWSSD Z7, Z6, Z4
 	VMOVUPS 896(R15), Z6
-	VPSHUFB constant38<>(SB), Z6, Z6
+	VPSHUFB Z25, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Z7
 	VPDPWSSD Z7, Z6, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+8)(SI), Z7
@@ -39815,7 +40554,7 @@ l24:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+8)(SI), Z7
 	VPDPWSSD Z7, Z6, Z4
 	VMOVUPS 896(R15), Z6
-	VPSHUFB constant39<>(SB), Z6, Z6
+	VPSHUFB Z24, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Z7
 	VPDPWSSD Z7, Z6, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+12)(SI), Z7
@@ -39873,6 +40612,14 @@ TEXT ·directQ5Kx4AVX512(SB), $1216-8
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
 	VMOVUPS constant22<>(SB), Z30
+	VMOVUPS constant34<>(SB), Z29
+	VMOVUPS constant35<>(SB), Z28
+	VMOVUPS constant36<>(SB), Z27
+	VMOVUPS constant37<>(SB), Z26
+	VMOVUPS constant38<>(SB), Z25
+	VMOVUPS constant39<>(SB), Z24
+	VMOVUPS constant40<>(SB), Z23
+	VMOVUPS constant49<>(SB), Z22
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -39990,17 +40737,17 @@ l2:
 	VPUNPCKHQDQ Z9, Z12, Z12
 	VPUNPCKLQDQ Z10, Z8, Z9
 	VPUNPCKHQDQ Z10, Z8, Z8
-	VPANDD constant49<>(SB), Z12, Z10
+	VPANDD Z22, Z12, Z10
 	VPANDD Z8, Z31, Z13
 	VPSRLD $2, Z12, Z14
-	VPTERNLOGD $248, constant40<>(SB), Z14, Z13
+	VPTERNLOGD $248, Z23, Z14, Z13
 	VMOVUPS Z10, 768(R15)
 	VMOVUPS Z13, 832(R15)
-	VPANDD constant49<>(SB), Z9, Z10
+	VPANDD Z22, Z9, Z10
 	VPSRLD $4, Z8, Z13
 	VPANDD Z31, Z13, Z13
 	VPSRLD $2, Z9, Z14
-	VPTERNLOGD $248, constant40<>(SB), Z14, Z13
+	VPTERNLOGD $248, Z23, Z14, Z13
 	VMOVUPS Z10, 896(R15)
 	VMOVUPS Z13, 960(R15)
 	VPSHUFB constant17<>(SB), Z11, Z10
@@ -40127,7 +40874,7 @@ l4:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z8, Z6
 	VMOVUPS 768(R15), Z8
-	VPSHUFB constant34<>(SB), Z8, Z8
+	VPSHUFB Z29, Z8, Z8
 	VPMULLD Z8, Z0, Z1
 	VPMULLD Z8, Z2, Z3
 	VPMULLD Z8, Z4, Z5
@@ -40216,7 +40963,7 @@ l6:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+60)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+60)(SI), Z8, Z6
 	VMOVUPS 768(R15), Z8
-	VPSHUFB constant35<>(SB), Z8, Z8
+	VPSHUFB Z28, Z8, Z8
 	VPMULLD Z8, Z0, Z17
 	VPADDD Z17, Z1, Z1
 	VPMULLD Z8, Z2, Z17
@@ -40356,7 +41103,7 @@ l9:
 
 l10:
 	VMOVUPS 768(R15), Z8
-	VPSHUFB constant36<>(SB), Z8, Z8
+	VPSHUFB Z27, Z8, Z8
 	VPMULLD Z8, Z0, Z17
 	VPADDD Z17, Z1, Z1
 	VPMULLD Z8, Z2, Z17
@@ -40449,7 +41196,7 @@ l12:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+124)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+124)(SI), Z8, Z6
 	VMOVUPS 768(R15), Z8
-	VPSHUFB constant37<>(SB), Z8, Z8
+	VPSHUFB Z26, Z8, Z8
 	VPMULLD Z8, Z0, Z17
 	VPADDD Z17, Z1, Z1
 	VPMULLD Z8, Z2, Z17
@@ -40574,7 +41321,7 @@ l14:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+156)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+156)(SI), Z8, Z6
 	VMOVUPS 832(R15), Z8
-	VPSHUFB constant34<>(SB), Z8, Z8
+	VPSHUFB Z29, Z8, Z8
 	VPMULLD Z8, Z0, Z17
 	VPADDD Z17, Z1, Z1
 	VPMULLD Z8, Z2, Z17
@@ -40682,7 +41429,7 @@ l18:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+188)(SI), Z8, Z6
 	VMOVUPS 832(R15), Z8
-	VPSHUFB constant35<>(SB), Z8, Z8
+	VPSHUFB Z28, Z8, Z8
 	VPMULLD Z8, Z0, Z17
 	VPADDD Z17, Z1, Z1
 	VPMULLD Z8, Z2, Z17
@@ -40807,7 +41554,7 @@ l20:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+220)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+220)(SI), Z8, Z6
 	VMOVUPS 832(R15), Z8
-	VPSHUFB constant36<>(SB), Z8, Z8
+	VPSHUFB Z27, Z8, Z8
 	VPMULLD Z8, Z0, Z17
 	VPADDD Z17, Z1, Z1
 	VPMULLD Z8, Z2, Z17
@@ -40915,7 +41662,7 @@ l23:
 
 l24:
 	VMOVUPS 832(R15), Z8
-	VPSHUFB constant37<>(SB), Z8, Z8
+	VPSHUFB Z26, Z8, Z8
 	VPMULLD Z8, Z0, Z17
 	VPADDD Z17, Z1, Z1
 	VPMULLD Z8, Z2, Z17
@@ -40925,7 +41672,7 @@ l24:
 	VPMULLD Z8, Z6, Z17
 	VPADDD Z17, Z7, Z7
 	VMOVUPS 896(R15), Z8
-	VPSHUFB constant38<>(SB), Z8, Z8
+	VPSHUFB Z25, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Z9
 	VPMADDWD Z9, Z8, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+0)(SI), Z9
@@ -40935,7 +41682,7 @@ l24:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+0)(SI), Z9
 	VPMADDWD Z9, Z8, Z6
 	VMOVUPS 896(R15), Z8
-	VPSHUFB constant39<>(SB), Z8, Z8
+	VPSHUFB Z24, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Z9
 	VPDPWSSD Z9, Z8, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+4)(SI), Z9
@@ -40945,7 +41692,7 @@ l24:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+4)(SI), Z9
 	VPDPWSSD Z9, Z8, Z6
 	VMOVUPS 960(R15), Z8
-	VPSHUFB constant38<>(SB), Z8, Z8
+	VPSHUFB Z25, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Z9
 	VPDPWSSD Z9, Z8, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+8)(SI), Z9
@@ -40955,7 +41702,7 @@ l24:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+8)(SI), Z9
 	VPDPWSSD Z9, Z8, Z6
 	VMOVUPS 960(R15), Z8
-	VPSHUFB constant39<>(SB), Z8, Z8
+	VPSHUFB Z24, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Z9
 	VPDPWSSD Z9, Z8, Z0
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+12)(SI), Z9
@@ -41025,6 +41772,14 @@ TEXT ·unpackQ5KAVX512(SB), $960-8
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
 	VMOVUPS constant22<>(SB), Z30
+	VMOVUPS constant34<>(SB), Z29
+	VMOVUPS constant35<>(SB), Z28
+	VMOVUPS constant36<>(SB), Z27
+	VMOVUPS constant37<>(SB), Z26
+	VMOVUPS constant38<>(SB), Z25
+	VMOVUPS constant39<>(SB), Z24
+	VMOVUPS constant40<>(SB), Z23
+	VMOVUPS constant49<>(SB), Z22
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -41120,17 +41875,17 @@ l1:
 	VPUNPCKHQDQ Z1, Z4, Z4
 	VPUNPCKLQDQ Z2, Z0, Z1
 	VPUNPCKHQDQ Z2, Z0, Z0
-	VPANDD constant49<>(SB), Z4, Z2
+	VPANDD Z22, Z4, Z2
 	VPANDD Z0, Z31, Z5
 	VPSRLD $2, Z4, Z6
-	VPTERNLOGD $248, constant40<>(SB), Z6, Z5
+	VPTERNLOGD $248, Z23, Z6, Z5
 	VMOVUPS Z2, 512(R15)
 	VMOVUPS Z5, 576(R15)
-	VPANDD constant49<>(SB), Z1, Z2
+	VPANDD Z22, Z1, Z2
 	VPSRLD $4, Z0, Z5
 	VPANDD Z31, Z5, Z5
 	VPSRLD $2, Z1, Z6
-	VPTERNLOGD $248, constant40<>(SB), Z6, Z5
+	VPTERNLOGD $248, Z23, Z6, Z5
 	VMOVUPS Z2, 640(R15)
 	VMOVUPS Z5, 704(R15)
 	VPSHUFB constant17<>(SB), Z3, Z2
@@ -41230,7 +41985,7 @@ l2:
 l3:
 	ADDQ SI, R14
 	VMOVUPS 512(R15), Z0
-	VPSHUFB constant34<>(SB), Z0, Z0
+	VPSHUFB Z29, Z0, Z0
 	VMOVUPS Z0, 512(BX)
 	VPSRLD $4, Z6, Z0
 	VPANDD Z31, Z0, Z0
@@ -41289,7 +42044,7 @@ l5:
 	VPTERNLOGD $248, Z30, Z9, Z0
 	VMOVUPS Z0, 1024(BX)
 	VMOVUPS 512(R15), Z0
-	VPSHUFB constant35<>(SB), Z0, Z0
+	VPSHUFB Z28, Z0, Z0
 	VMOVUPS Z0, 1088(BX)
 	VMOVUPS 80(R8), Y0
 	VINSERTI64X4 $1, 80(R9), Z0, Z0
@@ -41380,7 +42135,7 @@ l7:
 	VPTERNLOGD $248, Z30, Z9, Z0
 	VMOVUPS Z0, 1600(BX)
 	VMOVUPS 512(R15), Z0
-	VPSHUFB constant36<>(SB), Z0, Z0
+	VPSHUFB Z27, Z0, Z0
 	VMOVUPS Z0, 1664(BX)
 	VPSRLD $4, Z6, Z0
 	VPANDD Z31, Z0, Z0
@@ -41439,7 +42194,7 @@ l9:
 	VPTERNLOGD $248, Z30, Z9, Z0
 	VMOVUPS Z0, 2176(BX)
 	VMOVUPS 512(R15), Z0
-	VPSHUFB constant37<>(SB), Z0, Z0
+	VPSHUFB Z26, Z0, Z0
 	VMOVUPS Z0, 2240(BX)
 	VMOVUPS 112(R8), Y0
 	VINSERTI64X4 $1, 112(R9), Z0, Z0
@@ -41530,7 +42285,7 @@ l11:
 	VPTERNLOGD $248, Z30, Z9, Z0
 	VMOVUPS Z0, 2752(BX)
 	VMOVUPS 576(R15), Z0
-	VPSHUFB constant34<>(SB), Z0, Z0
+	VPSHUFB Z29, Z0, Z0
 	VMOVUPS Z0, 2816(BX)
 	VPSRLD $4, Z6, Z0
 	VPANDD Z31, Z0, Z0
@@ -41589,7 +42344,7 @@ l13:
 	VPTERNLOGD $248, Z30, Z9, Z0
 	VMOVUPS Z0, 3328(BX)
 	VMOVUPS 576(R15), Z0
-	VPSHUFB constant35<>(SB), Z0, Z0
+	VPSHUFB Z28, Z0, Z0
 	VMOVUPS Z0, 3392(BX)
 	VMOVUPS 144(R8), Y0
 	VINSERTI64X4 $1, 144(R9), Z0, Z0
@@ -41680,7 +42435,7 @@ l15:
 	VPTERNLOGD $248, Z30, Z9, Z0
 	VMOVUPS Z0, 3904(BX)
 	VMOVUPS 576(R15), Z0
-	VPSHUFB constant36<>(SB), Z0, Z0
+	VPSHUFB Z27, Z0, Z0
 	VMOVUPS Z0, 3968(BX)
 	VPSRLD $4, Z6, Z0
 	VPANDD Z31, Z0, Z0
@@ -41739,19 +42494,19 @@ l17:
 	VPTERNLOGD $248, Z30, Z9, Z0
 	VMOVUPS Z0, 4480(BX)
 	VMOVUPS 576(R15), Z0
-	VPSHUFB constant37<>(SB), Z0, Z0
+	VPSHUFB Z26, Z0, Z0
 	VMOVUPS Z0, 4544(BX)
 	VMOVUPS 640(R15), Z0
-	VPSHUFB constant38<>(SB), Z0, Z0
+	VPSHUFB Z25, Z0, Z0
 	VMOVUPS Z0, 4608(BX)
 	VMOVUPS 640(R15), Z0
-	VPSHUFB constant39<>(SB), Z0, Z0
+	VPSHUFB Z24, Z0, Z0
 	VMOVUPS Z0, 4672(BX)
 	VMOVUPS 704(R15), Z0
-	VPSHUFB constant38<>(SB), Z0, Z0
+	VPSHUFB Z25, Z0, Z0
 	VMOVUPS Z0, 4736(BX)
 	VMOVUPS 704(R15), Z0
-	VPSHUFB constant39<>(SB), Z0, Z0
+	VPSHUFB Z24, Z0, Z0
 	VMOVUPS Z0, 4800(BX)
 	VMOVUPS 768(R15), Z0
 	VMOVUPS Z0, 4864(BX)
@@ -43086,10 +43841,17 @@ l7:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ6Kx1AVX512(SB), $384-8
+TEXT ·directQ6Kx1AVX512(SB), $448-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
+	VMOVUPS constant40<>(SB), Z30
+	VMOVUPS constant47<>(SB), Z29
+	VMOVUPS constant48<>(SB), Z28
+	VMOVUPS constant50<>(SB), Z27
+	VMOVUPS constant51<>(SB), Z26
+	VMOVUPS constant52<>(SB), Z25
+	VMOVUPS constant53<>(SB), Z24
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -43225,28 +43987,28 @@ l2:
 	VSHUFI32X4 $221, Z12, Z2, Z12
 	VPANDD Z16, Z31, Z2
 	VPSLLD $4, Z8, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z2, Z0
 	VPANDD Z13, Z31, Z2
 	VPSLLD $4, Z5, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z2, Z0
 	VPANDD Z14, Z31, Z2
 	VPSLLD $4, Z6, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z2, Z0
 	VPANDD Z11, Z31, Z2
 	VPSLLD $4, Z3, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z2, Z0
 	VMOVUPS 64(R15), Z2
-	VPSHUFB constant50<>(SB), Z2, Z2
+	VPSHUFB Z27, Z2, Z2
 	VPSRAD $24, Z2, Z2
 	VPMULLD Z2, Z0, Z1
 	VPANDD Z17, Z31, Z2
 	VPSLLD $4, Z9, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z2, Z0
 	CMPB productArgs_near(AX), $0
@@ -43266,29 +44028,29 @@ l3:
 l4:
 	VPANDD Z18, Z31, Z2
 	VPSLLD $4, Z10, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z2, Z0
 	VPANDD Z15, Z31, Z2
 	VPSLLD $4, Z7, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z2, Z0
 	VPANDD Z12, Z31, Z2
 	VPSLLD $4, Z4, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z2, Z0
 	VMOVUPS 64(R15), Z2
-	VPSHUFB constant51<>(SB), Z2, Z2
+	VPSHUFB Z26, Z2, Z2
 	VPSRAD $24, Z2, Z2
 	VPMULLD Z2, Z0, Z19
 	VPADDD Z19, Z1, Z1
 	VPSRLD $4, Z16, Z2
 	VPANDD Z31, Z2, Z2
-	VPTERNLOGD $248, constant40<>(SB), Z8, Z2
+	VPTERNLOGD $248, Z30, Z8, Z2
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+64)(SI), Z2, Z0
 	VPSRLD $4, Z13, Z2
 	VPANDD Z31, Z2, Z2
-	VPTERNLOGD $248, constant40<>(SB), Z5, Z2
+	VPTERNLOGD $248, Z30, Z5, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+68)(SI), Z2, Z0
 	CMPB productArgs_near(AX), $0
 	JNE l5
@@ -43307,25 +44069,25 @@ l5:
 l6:
 	VPSRLD $4, Z14, Z2
 	VPANDD Z31, Z2, Z2
-	VPTERNLOGD $248, constant40<>(SB), Z6, Z2
+	VPTERNLOGD $248, Z30, Z6, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+72)(SI), Z2, Z0
 	VPSRLD $4, Z11, Z2
 	VPANDD Z31, Z2, Z2
-	VPTERNLOGD $248, constant40<>(SB), Z3, Z2
+	VPTERNLOGD $248, Z30, Z3, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+76)(SI), Z2, Z0
 	VMOVUPS 128(R15), Z2
-	VPSHUFB constant50<>(SB), Z2, Z2
+	VPSHUFB Z27, Z2, Z2
 	VPSRAD $24, Z2, Z2
 	VPMULLD Z2, Z0, Z19
 	VPADDD Z19, Z1, Z1
 	VPSRLD $4, Z17, Z2
 	VPANDD Z31, Z2, Z2
-	VPTERNLOGD $248, constant40<>(SB), Z9, Z2
+	VPTERNLOGD $248, Z30, Z9, Z2
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+80)(SI), Z2, Z0
 	VPSRLD $4, Z18, Z2
 	VPANDD Z31, Z2, Z2
-	VPTERNLOGD $248, constant40<>(SB), Z10, Z2
+	VPTERNLOGD $248, Z30, Z10, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+84)(SI), Z2, Z0
 	CMPB productArgs_near(AX), $0
 	JNE l7
@@ -43344,14 +44106,14 @@ l7:
 l8:
 	VPSRLD $4, Z15, Z2
 	VPANDD Z31, Z2, Z2
-	VPTERNLOGD $248, constant40<>(SB), Z7, Z2
+	VPTERNLOGD $248, Z30, Z7, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z2, Z0
 	VPSRLD $4, Z12, Z2
 	VPANDD Z31, Z2, Z2
-	VPTERNLOGD $248, constant40<>(SB), Z4, Z2
+	VPTERNLOGD $248, Z30, Z4, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z2, Z0
 	VMOVUPS 128(R15), Z2
-	VPSHUFB constant51<>(SB), Z2, Z2
+	VPSHUFB Z26, Z2, Z2
 	VPSRAD $24, Z2, Z2
 	VPMULLD Z2, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -43397,16 +44159,16 @@ l8:
 	VSHUFI32X4 $221, Z12, Z2, Z12
 	VPANDD Z16, Z31, Z2
 	VPSLLD $2, Z8, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+32)(SI), Z2, Z0
 	VPANDD Z13, Z31, Z2
 	VPSLLD $2, Z5, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+36)(SI), Z2, Z0
 	VPANDD Z14, Z31, Z2
 	VPSLLD $2, Z6, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+40)(SI), Z2, Z0
 	CMPB productArgs_near(AX), $0
 	JNE l9
@@ -43425,25 +44187,25 @@ l9:
 l10:
 	VPANDD Z11, Z31, Z2
 	VPSLLD $2, Z3, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z2, Z0
 	VMOVUPS 64(R15), Z2
-	VPSHUFB constant52<>(SB), Z2, Z2
+	VPSHUFB Z25, Z2, Z2
 	VPSRAD $24, Z2, Z2
 	VPMULLD Z2, Z0, Z19
 	VPADDD Z19, Z1, Z1
 	VPANDD Z17, Z31, Z2
 	VPSLLD $2, Z9, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+48)(SI), Z2, Z0
 	VPANDD Z18, Z31, Z2
 	VPSLLD $2, Z10, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+52)(SI), Z2, Z0
 	VPANDD Z15, Z31, Z2
 	VPSLLD $2, Z7, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+56)(SI), Z2, Z0
 	CMPB productArgs_near(AX), $0
 	JNE l11
@@ -43462,33 +44224,33 @@ l11:
 l12:
 	VPANDD Z12, Z31, Z2
 	VPSLLD $2, Z4, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z2, Z0
 	VMOVUPS 64(R15), Z2
-	VPSHUFB constant53<>(SB), Z2, Z2
+	VPSHUFB Z24, Z2, Z2
 	VPSRAD $24, Z2, Z2
 	VPMULLD Z2, Z0, Z19
 	VPADDD Z19, Z1, Z1
 	VPSRLD $4, Z16, Z2
 	VPANDD Z31, Z2, Z2
 	VPSRLD $2, Z8, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+96)(SI), Z2, Z0
 	VPSRLD $4, Z13, Z2
 	VPANDD Z31, Z2, Z2
 	VPSRLD $2, Z5, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+100)(SI), Z2, Z0
 	VPSRLD $4, Z14, Z2
 	VPANDD Z31, Z2, Z2
 	VPSRLD $2, Z6, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+104)(SI), Z2, Z0
 	VPSRLD $4, Z11, Z2
 	VPANDD Z31, Z2, Z2
 	VPSRLD $2, Z3, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+108)(SI), Z2, Z0
 	CMPB productArgs_near(AX), $0
 	JNE l13
@@ -43506,30 +44268,30 @@ l13:
 
 l14:
 	VMOVUPS 128(R15), Z2
-	VPSHUFB constant52<>(SB), Z2, Z2
+	VPSHUFB Z25, Z2, Z2
 	VPSRAD $24, Z2, Z2
 	VPMULLD Z2, Z0, Z19
 	VPADDD Z19, Z1, Z1
 	VPSRLD $4, Z17, Z2
 	VPANDD Z31, Z2, Z2
 	VPSRLD $2, Z9, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+112)(SI), Z2, Z0
 	VPSRLD $4, Z18, Z2
 	VPANDD Z31, Z2, Z2
 	VPSRLD $2, Z10, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+116)(SI), Z2, Z0
 	VPSRLD $4, Z15, Z2
 	VPANDD Z31, Z2, Z2
 	VPSRLD $2, Z7, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+120)(SI), Z2, Z0
 	VPSRLD $4, Z12, Z2
 	VPANDD Z31, Z2, Z2
 	VPSRLD $2, Z4, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z2, Z0
 	CMPB productArgs_near(AX), $0
 	JNE l15
@@ -43547,7 +44309,7 @@ l15:
 
 l16:
 	VMOVUPS 128(R15), Z2
-	VPSHUFB constant53<>(SB), Z2, Z2
+	VPSHUFB Z24, Z2, Z2
 	VPSRAD $24, Z2, Z2
 	VPMULLD Z2, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -43633,29 +44395,29 @@ l16:
 	VSHUFI32X4 $221, Z12, Z2, Z12
 	VPANDD Z16, Z31, Z2
 	VPSLLD $4, Z8, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+128)(SI), Z2, Z0
 	VPANDD Z13, Z31, Z2
 	VPSLLD $4, Z5, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+132)(SI), Z2, Z0
 	VPANDD Z14, Z31, Z2
 	VPSLLD $4, Z6, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+136)(SI), Z2, Z0
 	VPANDD Z11, Z31, Z2
 	VPSLLD $4, Z3, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+140)(SI), Z2, Z0
 	VMOVUPS 192(R15), Z2
-	VPSHUFB constant50<>(SB), Z2, Z2
+	VPSHUFB Z27, Z2, Z2
 	VPSRAD $24, Z2, Z2
 	VPMULLD Z2, Z0, Z19
 	VPADDD Z19, Z1, Z1
 	VPANDD Z17, Z31, Z2
 	VPSLLD $4, Z9, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+144)(SI), Z2, Z0
 	CMPB productArgs_near(AX), $0
@@ -43675,29 +44437,29 @@ l17:
 l18:
 	VPANDD Z18, Z31, Z2
 	VPSLLD $4, Z10, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+148)(SI), Z2, Z0
 	VPANDD Z15, Z31, Z2
 	VPSLLD $4, Z7, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+152)(SI), Z2, Z0
 	VPANDD Z12, Z31, Z2
 	VPSLLD $4, Z4, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z2, Z0
 	VMOVUPS 192(R15), Z2
-	VPSHUFB constant51<>(SB), Z2, Z2
+	VPSHUFB Z26, Z2, Z2
 	VPSRAD $24, Z2, Z2
 	VPMULLD Z2, Z0, Z19
 	VPADDD Z19, Z1, Z1
 	VPSRLD $4, Z16, Z2
 	VPANDD Z31, Z2, Z2
-	VPTERNLOGD $248, constant40<>(SB), Z8, Z2
+	VPTERNLOGD $248, Z30, Z8, Z2
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+192)(SI), Z2, Z0
 	VPSRLD $4, Z13, Z2
 	VPANDD Z31, Z2, Z2
-	VPTERNLOGD $248, constant40<>(SB), Z5, Z2
+	VPTERNLOGD $248, Z30, Z5, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+196)(SI), Z2, Z0
 	CMPB productArgs_near(AX), $0
 	JNE l19
@@ -43716,25 +44478,25 @@ l19:
 l20:
 	VPSRLD $4, Z14, Z2
 	VPANDD Z31, Z2, Z2
-	VPTERNLOGD $248, constant40<>(SB), Z6, Z2
+	VPTERNLOGD $248, Z30, Z6, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z2, Z0
 	VPSRLD $4, Z11, Z2
 	VPANDD Z31, Z2, Z2
-	VPTERNLOGD $248, constant40<>(SB), Z3, Z2
+	VPTERNLOGD $248, Z30, Z3, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+204)(SI), Z2, Z0
 	VMOVUPS 256(R15), Z2
-	VPSHUFB constant50<>(SB), Z2, Z2
+	VPSHUFB Z27, Z2, Z2
 	VPSRAD $24, Z2, Z2
 	VPMULLD Z2, Z0, Z19
 	VPADDD Z19, Z1, Z1
 	VPSRLD $4, Z17, Z2
 	VPANDD Z31, Z2, Z2
-	VPTERNLOGD $248, constant40<>(SB), Z9, Z2
+	VPTERNLOGD $248, Z30, Z9, Z2
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+208)(SI), Z2, Z0
 	VPSRLD $4, Z18, Z2
 	VPANDD Z31, Z2, Z2
-	VPTERNLOGD $248, constant40<>(SB), Z10, Z2
+	VPTERNLOGD $248, Z30, Z10, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+212)(SI), Z2, Z0
 	CMPB productArgs_near(AX), $0
 	JNE l21
@@ -43753,14 +44515,14 @@ l21:
 l22:
 	VPSRLD $4, Z15, Z2
 	VPANDD Z31, Z2, Z2
-	VPTERNLOGD $248, constant40<>(SB), Z7, Z2
+	VPTERNLOGD $248, Z30, Z7, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+216)(SI), Z2, Z0
 	VPSRLD $4, Z12, Z2
 	VPANDD Z31, Z2, Z2
-	VPTERNLOGD $248, constant40<>(SB), Z4, Z2
+	VPTERNLOGD $248, Z30, Z4, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z2, Z0
 	VMOVUPS 256(R15), Z2
-	VPSHUFB constant51<>(SB), Z2, Z2
+	VPSHUFB Z26, Z2, Z2
 	VPSRAD $24, Z2, Z2
 	VPMULLD Z2, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -43806,16 +44568,16 @@ l22:
 	VSHUFI32X4 $221, Z12, Z2, Z12
 	VPANDD Z16, Z31, Z2
 	VPSLLD $2, Z8, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+160)(SI), Z2, Z0
 	VPANDD Z13, Z31, Z2
 	VPSLLD $2, Z5, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+164)(SI), Z2, Z0
 	VPANDD Z14, Z31, Z2
 	VPSLLD $2, Z6, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+168)(SI), Z2, Z0
 	CMPB productArgs_near(AX), $0
 	JNE l23
@@ -43834,25 +44596,25 @@ l23:
 l24:
 	VPANDD Z11, Z31, Z2
 	VPSLLD $2, Z3, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z2, Z0
 	VMOVUPS 192(R15), Z2
-	VPSHUFB constant52<>(SB), Z2, Z2
+	VPSHUFB Z25, Z2, Z2
 	VPSRAD $24, Z2, Z2
 	VPMULLD Z2, Z0, Z19
 	VPADDD Z19, Z1, Z1
 	VPANDD Z17, Z31, Z2
 	VPSLLD $2, Z9, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+176)(SI), Z2, Z0
 	VPANDD Z18, Z31, Z2
 	VPSLLD $2, Z10, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+180)(SI), Z2, Z0
 	VPANDD Z15, Z31, Z2
 	VPSLLD $2, Z7, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+184)(SI), Z2, Z0
 	CMPB productArgs_near(AX), $0
 	JNE l25
@@ -43871,33 +44633,33 @@ l25:
 l26:
 	VPANDD Z12, Z31, Z2
 	VPSLLD $2, Z4, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z2, Z0
 	VMOVUPS 192(R15), Z2
-	VPSHUFB constant53<>(SB), Z2, Z2
+	VPSHUFB Z24, Z2, Z2
 	VPSRAD $24, Z2, Z2
 	VPMULLD Z2, Z0, Z19
 	VPADDD Z19, Z1, Z1
 	VPSRLD $4, Z16, Z2
 	VPANDD Z31, Z2, Z2
 	VPSRLD $2, Z8, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+224)(SI), Z2, Z0
 	VPSRLD $4, Z13, Z2
 	VPANDD Z31, Z2, Z2
 	VPSRLD $2, Z5, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z2, Z0
 	VPSRLD $4, Z14, Z2
 	VPANDD Z31, Z2, Z2
 	VPSRLD $2, Z6, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+232)(SI), Z2, Z0
 	VPSRLD $4, Z11, Z2
 	VPANDD Z31, Z2, Z2
 	VPSRLD $2, Z3, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+236)(SI), Z2, Z0
 	CMPB productArgs_near(AX), $0
 	JNE l27
@@ -43915,30 +44677,30 @@ l27:
 
 l28:
 	VMOVUPS 256(R15), Z2
-	VPSHUFB constant52<>(SB), Z2, Z2
+	VPSHUFB Z25, Z2, Z2
 	VPSRAD $24, Z2, Z2
 	VPMULLD Z2, Z0, Z19
 	VPADDD Z19, Z1, Z1
 	VPSRLD $4, Z17, Z2
 	VPANDD Z31, Z2, Z2
 	VPSRLD $2, Z9, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+240)(SI), Z2, Z0
 	VPSRLD $4, Z18, Z2
 	VPANDD Z31, Z2, Z2
 	VPSRLD $2, Z10, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+244)(SI), Z2, Z0
 	VPSRLD $4, Z15, Z2
 	VPANDD Z31, Z2, Z2
 	VPSRLD $2, Z7, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+248)(SI), Z2, Z0
 	VPSRLD $4, Z12, Z2
 	VPANDD Z31, Z2, Z2
 	VPSRLD $2, Z4, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z2
+	VPTERNLOGD $248, Z30, Z19, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z2, Z0
 	CMPB productArgs_near(AX), $0
 	JNE l29
@@ -43956,68 +44718,84 @@ l29:
 
 l30:
 	VMOVUPS 256(R15), Z2
-	VPSHUFB constant53<>(SB), Z2, Z2
+	VPSHUFB Z24, Z2, Z2
 	VPSRAD $24, Z2, Z2
 	VPMULLD Z2, Z0, Z19
 	VPADDD Z19, Z1, Z1
 	VMOVUPS 64(R15), Z2
-	VPSHUFB constant47<>(SB), Z2, Z2
+	VPSHUFB Z29, Z2, Z2
 	VPSRAW $3, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 64(R15), Z2
-	VPSHUFB constant48<>(SB), Z2, Z2
+	VPSHUFB Z28, Z2, Z2
 	VPSRAW $3, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 128(R15), Z2
-	VPSHUFB constant47<>(SB), Z2, Z2
+	VPSHUFB Z29, Z2, Z2
 	VPSRAW $3, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 128(R15), Z2
-	VPSHUFB constant48<>(SB), Z2, Z2
+	VPSHUFB Z28, Z2, Z2
 	VPSRAW $3, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 192(R15), Z2
-	VPSHUFB constant47<>(SB), Z2, Z2
+	VPSHUFB Z29, Z2, Z2
 	VPSRAW $3, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 192(R15), Z2
-	VPSHUFB constant48<>(SB), Z2, Z2
+	VPSHUFB Z28, Z2, Z2
 	VPSRAW $3, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 256(R15), Z2
-	VPSHUFB constant47<>(SB), Z2, Z2
+	VPSHUFB Z29, Z2, Z2
 	VPSRAW $3, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 256(R15), Z2
-	VPSHUFB constant48<>(SB), Z2, Z2
+	VPSHUFB Z28, Z2, Z2
 	VPSRAW $3, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
-	VPXORD X2, X2, X2
-	VPXORD X3, X3, X3
-	VPINSRW $0, 208(R8), X2, X2
-	VPINSRW $1, 208(R8)(R12*1), X2, X2
-	VPINSRW $2, 208(R8)(R12*2), X2, X2
-	VPINSRW $3, 208(R8)(R13*1), X2, X2
-	VPINSRW $4, 208(R9), X2, X2
-	VPINSRW $5, 208(R9)(R12*1), X2, X2
-	VPINSRW $6, 208(R9)(R12*2), X2, X2
-	VPINSRW $7, 208(R9)(R13*1), X2, X2
-	VPINSRW $0, 208(R10), X3, X3
-	VPINSRW $1, 208(R10)(R12*1), X3, X3
-	VPINSRW $2, 208(R10)(R12*2), X3, X3
-	VPINSRW $3, 208(R10)(R13*1), X3, X3
-	VPINSRW $4, 208(R11), X3, X3
-	VPINSRW $5, 208(R11)(R12*1), X3, X3
-	VPINSRW $6, 208(R11)(R12*2), X3, X3
-	VPINSRW $7, 208(R11)(R13*1), X3, X3
+	MOVQ CX, 320(R15)
+	MOVWLZX 208(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R8), CX
+	VMOVQ CX, X2
+	MOVWLZX 208(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R9), CX
+	VPINSRQ $1, CX, X2, X2
+	MOVWLZX 208(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R10), CX
+	VMOVQ CX, X3
+	MOVWLZX 208(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R11), CX
+	VPINSRQ $1, CX, X3, X3
+	MOVQ 320(R15), CX
 	VINSERTI32X4 $1, X3, Y2, Y2
 	VCVTPH2PS Y2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z3
@@ -44042,10 +44820,17 @@ l30:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ6Kx2AVX512(SB), $448-8
+TEXT ·directQ6Kx2AVX512(SB), $512-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
+	VMOVUPS constant40<>(SB), Z30
+	VMOVUPS constant47<>(SB), Z29
+	VMOVUPS constant48<>(SB), Z28
+	VMOVUPS constant50<>(SB), Z27
+	VMOVUPS constant51<>(SB), Z26
+	VMOVUPS constant52<>(SB), Z25
+	VMOVUPS constant53<>(SB), Z24
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -44185,34 +44970,34 @@ l2:
 	VSHUFI32X4 $221, Z14, Z4, Z14
 	VPANDD Z18, Z31, Z4
 	VPSLLD $4, Z10, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z4, Z2
 	VPANDD Z15, Z31, Z4
 	VPSLLD $4, Z7, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z4, Z2
 	VPANDD Z16, Z31, Z4
 	VPSLLD $4, Z8, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z4, Z2
 	VPANDD Z13, Z31, Z4
 	VPSLLD $4, Z5, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z4, Z2
 	VMOVUPS 128(R15), Z4
-	VPSHUFB constant50<>(SB), Z4, Z4
+	VPSHUFB Z27, Z4, Z4
 	VPSRAD $24, Z4, Z4
 	VPMULLD Z4, Z0, Z1
 	VPMULLD Z4, Z2, Z3
 	VPANDD Z19, Z31, Z4
 	VPSLLD $4, Z11, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z4, Z0
@@ -44234,21 +45019,21 @@ l3:
 l4:
 	VPANDD Z20, Z31, Z4
 	VPSLLD $4, Z12, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z4, Z2
 	VPANDD Z17, Z31, Z4
 	VPSLLD $4, Z9, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z4, Z2
 	VPANDD Z14, Z31, Z4
 	VPSLLD $4, Z6, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z4, Z2
 	VMOVUPS 128(R15), Z4
-	VPSHUFB constant51<>(SB), Z4, Z4
+	VPSHUFB Z26, Z4, Z4
 	VPSRAD $24, Z4, Z4
 	VPMULLD Z4, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -44256,14 +45041,14 @@ l4:
 	VPADDD Z21, Z3, Z3
 	VPSRLD $4, Z18, Z4
 	VPANDD Z31, Z4, Z4
-	VPTERNLOGD $248, constant40<>(SB), Z10, Z4
+	VPTERNLOGD $248, Z30, Z10, Z4
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+64)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+64)(SI), Z4, Z2
 	VPSRLD $4, Z15, Z4
 	VPANDD Z31, Z4, Z4
-	VPTERNLOGD $248, constant40<>(SB), Z7, Z4
+	VPTERNLOGD $248, Z30, Z7, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+68)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+68)(SI), Z4, Z2
 	CMPB productArgs_near(AX), $0
@@ -44283,16 +45068,16 @@ l5:
 l6:
 	VPSRLD $4, Z16, Z4
 	VPANDD Z31, Z4, Z4
-	VPTERNLOGD $248, constant40<>(SB), Z8, Z4
+	VPTERNLOGD $248, Z30, Z8, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+72)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+72)(SI), Z4, Z2
 	VPSRLD $4, Z13, Z4
 	VPANDD Z31, Z4, Z4
-	VPTERNLOGD $248, constant40<>(SB), Z5, Z4
+	VPTERNLOGD $248, Z30, Z5, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+76)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+76)(SI), Z4, Z2
 	VMOVUPS 192(R15), Z4
-	VPSHUFB constant50<>(SB), Z4, Z4
+	VPSHUFB Z27, Z4, Z4
 	VPSRAD $24, Z4, Z4
 	VPMULLD Z4, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -44300,14 +45085,14 @@ l6:
 	VPADDD Z21, Z3, Z3
 	VPSRLD $4, Z19, Z4
 	VPANDD Z31, Z4, Z4
-	VPTERNLOGD $248, constant40<>(SB), Z11, Z4
+	VPTERNLOGD $248, Z30, Z11, Z4
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+80)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+80)(SI), Z4, Z2
 	VPSRLD $4, Z20, Z4
 	VPANDD Z31, Z4, Z4
-	VPTERNLOGD $248, constant40<>(SB), Z12, Z4
+	VPTERNLOGD $248, Z30, Z12, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+84)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+84)(SI), Z4, Z2
 	CMPB productArgs_near(AX), $0
@@ -44327,16 +45112,16 @@ l7:
 l8:
 	VPSRLD $4, Z17, Z4
 	VPANDD Z31, Z4, Z4
-	VPTERNLOGD $248, constant40<>(SB), Z9, Z4
+	VPTERNLOGD $248, Z30, Z9, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+88)(SI), Z4, Z2
 	VPSRLD $4, Z14, Z4
 	VPANDD Z31, Z4, Z4
-	VPTERNLOGD $248, constant40<>(SB), Z6, Z4
+	VPTERNLOGD $248, Z30, Z6, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z4, Z2
 	VMOVUPS 192(R15), Z4
-	VPSHUFB constant51<>(SB), Z4, Z4
+	VPSHUFB Z26, Z4, Z4
 	VPSRAD $24, Z4, Z4
 	VPMULLD Z4, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -44384,19 +45169,19 @@ l8:
 	VSHUFI32X4 $221, Z14, Z4, Z14
 	VPANDD Z18, Z31, Z4
 	VPSLLD $2, Z10, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+32)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+32)(SI), Z4, Z2
 	VPANDD Z15, Z31, Z4
 	VPSLLD $2, Z7, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+36)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+36)(SI), Z4, Z2
 	VPANDD Z16, Z31, Z4
 	VPSLLD $2, Z8, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+40)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+40)(SI), Z4, Z2
 	CMPB productArgs_near(AX), $0
@@ -44416,11 +45201,11 @@ l9:
 l10:
 	VPANDD Z13, Z31, Z4
 	VPSLLD $2, Z5, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+44)(SI), Z4, Z2
 	VMOVUPS 128(R15), Z4
-	VPSHUFB constant52<>(SB), Z4, Z4
+	VPSHUFB Z25, Z4, Z4
 	VPSRAD $24, Z4, Z4
 	VPMULLD Z4, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -44428,19 +45213,19 @@ l10:
 	VPADDD Z21, Z3, Z3
 	VPANDD Z19, Z31, Z4
 	VPSLLD $2, Z11, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+48)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+48)(SI), Z4, Z2
 	VPANDD Z20, Z31, Z4
 	VPSLLD $2, Z12, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+52)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+52)(SI), Z4, Z2
 	VPANDD Z17, Z31, Z4
 	VPSLLD $2, Z9, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+56)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+56)(SI), Z4, Z2
 	CMPB productArgs_near(AX), $0
@@ -44460,11 +45245,11 @@ l11:
 l12:
 	VPANDD Z14, Z31, Z4
 	VPSLLD $2, Z6, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+60)(SI), Z4, Z2
 	VMOVUPS 128(R15), Z4
-	VPSHUFB constant53<>(SB), Z4, Z4
+	VPSHUFB Z24, Z4, Z4
 	VPSRAD $24, Z4, Z4
 	VPMULLD Z4, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -44473,7 +45258,7 @@ l12:
 	VPSRLD $4, Z18, Z4
 	VPANDD Z31, Z4, Z4
 	VPSRLD $2, Z10, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+96)(SI), Z4, Z0
@@ -44481,19 +45266,19 @@ l12:
 	VPSRLD $4, Z15, Z4
 	VPANDD Z31, Z4, Z4
 	VPSRLD $2, Z7, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+100)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+100)(SI), Z4, Z2
 	VPSRLD $4, Z16, Z4
 	VPANDD Z31, Z4, Z4
 	VPSRLD $2, Z8, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+104)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+104)(SI), Z4, Z2
 	VPSRLD $4, Z13, Z4
 	VPANDD Z31, Z4, Z4
 	VPSRLD $2, Z5, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+108)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+108)(SI), Z4, Z2
 	CMPB productArgs_near(AX), $0
@@ -44512,7 +45297,7 @@ l13:
 
 l14:
 	VMOVUPS 192(R15), Z4
-	VPSHUFB constant52<>(SB), Z4, Z4
+	VPSHUFB Z25, Z4, Z4
 	VPSRAD $24, Z4, Z4
 	VPMULLD Z4, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -44521,7 +45306,7 @@ l14:
 	VPSRLD $4, Z19, Z4
 	VPANDD Z31, Z4, Z4
 	VPSRLD $2, Z11, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+112)(SI), Z4, Z0
@@ -44529,19 +45314,19 @@ l14:
 	VPSRLD $4, Z20, Z4
 	VPANDD Z31, Z4, Z4
 	VPSRLD $2, Z12, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+116)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+116)(SI), Z4, Z2
 	VPSRLD $4, Z17, Z4
 	VPANDD Z31, Z4, Z4
 	VPSRLD $2, Z9, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+120)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+120)(SI), Z4, Z2
 	VPSRLD $4, Z14, Z4
 	VPANDD Z31, Z4, Z4
 	VPSRLD $2, Z6, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z4, Z2
 	CMPB productArgs_near(AX), $0
@@ -44560,7 +45345,7 @@ l15:
 
 l16:
 	VMOVUPS 192(R15), Z4
-	VPSHUFB constant53<>(SB), Z4, Z4
+	VPSHUFB Z24, Z4, Z4
 	VPSRAD $24, Z4, Z4
 	VPMULLD Z4, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -44648,28 +45433,28 @@ l16:
 	VSHUFI32X4 $221, Z14, Z4, Z14
 	VPANDD Z18, Z31, Z4
 	VPSLLD $4, Z10, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+128)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+128)(SI), Z4, Z2
 	VPANDD Z15, Z31, Z4
 	VPSLLD $4, Z7, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+132)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+132)(SI), Z4, Z2
 	VPANDD Z16, Z31, Z4
 	VPSLLD $4, Z8, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+136)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+136)(SI), Z4, Z2
 	VPANDD Z13, Z31, Z4
 	VPSLLD $4, Z5, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+140)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+140)(SI), Z4, Z2
 	VMOVUPS 256(R15), Z4
-	VPSHUFB constant50<>(SB), Z4, Z4
+	VPSHUFB Z27, Z4, Z4
 	VPSRAD $24, Z4, Z4
 	VPMULLD Z4, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -44677,7 +45462,7 @@ l16:
 	VPADDD Z21, Z3, Z3
 	VPANDD Z19, Z31, Z4
 	VPSLLD $4, Z11, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+144)(SI), Z4, Z0
@@ -44699,21 +45484,21 @@ l17:
 l18:
 	VPANDD Z20, Z31, Z4
 	VPSLLD $4, Z12, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+148)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+148)(SI), Z4, Z2
 	VPANDD Z17, Z31, Z4
 	VPSLLD $4, Z9, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+152)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+152)(SI), Z4, Z2
 	VPANDD Z14, Z31, Z4
 	VPSLLD $4, Z6, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z4, Z2
 	VMOVUPS 256(R15), Z4
-	VPSHUFB constant51<>(SB), Z4, Z4
+	VPSHUFB Z26, Z4, Z4
 	VPSRAD $24, Z4, Z4
 	VPMULLD Z4, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -44721,14 +45506,14 @@ l18:
 	VPADDD Z21, Z3, Z3
 	VPSRLD $4, Z18, Z4
 	VPANDD Z31, Z4, Z4
-	VPTERNLOGD $248, constant40<>(SB), Z10, Z4
+	VPTERNLOGD $248, Z30, Z10, Z4
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+192)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+192)(SI), Z4, Z2
 	VPSRLD $4, Z15, Z4
 	VPANDD Z31, Z4, Z4
-	VPTERNLOGD $248, constant40<>(SB), Z7, Z4
+	VPTERNLOGD $248, Z30, Z7, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+196)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+196)(SI), Z4, Z2
 	CMPB productArgs_near(AX), $0
@@ -44748,16 +45533,16 @@ l19:
 l20:
 	VPSRLD $4, Z16, Z4
 	VPANDD Z31, Z4, Z4
-	VPTERNLOGD $248, constant40<>(SB), Z8, Z4
+	VPTERNLOGD $248, Z30, Z8, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+200)(SI), Z4, Z2
 	VPSRLD $4, Z13, Z4
 	VPANDD Z31, Z4, Z4
-	VPTERNLOGD $248, constant40<>(SB), Z5, Z4
+	VPTERNLOGD $248, Z30, Z5, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+204)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+204)(SI), Z4, Z2
 	VMOVUPS 320(R15), Z4
-	VPSHUFB constant50<>(SB), Z4, Z4
+	VPSHUFB Z27, Z4, Z4
 	VPSRAD $24, Z4, Z4
 	VPMULLD Z4, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -44765,14 +45550,14 @@ l20:
 	VPADDD Z21, Z3, Z3
 	VPSRLD $4, Z19, Z4
 	VPANDD Z31, Z4, Z4
-	VPTERNLOGD $248, constant40<>(SB), Z11, Z4
+	VPTERNLOGD $248, Z30, Z11, Z4
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+208)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+208)(SI), Z4, Z2
 	VPSRLD $4, Z20, Z4
 	VPANDD Z31, Z4, Z4
-	VPTERNLOGD $248, constant40<>(SB), Z12, Z4
+	VPTERNLOGD $248, Z30, Z12, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+212)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+212)(SI), Z4, Z2
 	CMPB productArgs_near(AX), $0
@@ -44792,16 +45577,16 @@ l21:
 l22:
 	VPSRLD $4, Z17, Z4
 	VPANDD Z31, Z4, Z4
-	VPTERNLOGD $248, constant40<>(SB), Z9, Z4
+	VPTERNLOGD $248, Z30, Z9, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+216)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+216)(SI), Z4, Z2
 	VPSRLD $4, Z14, Z4
 	VPANDD Z31, Z4, Z4
-	VPTERNLOGD $248, constant40<>(SB), Z6, Z4
+	VPTERNLOGD $248, Z30, Z6, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z4, Z2
 	VMOVUPS 320(R15), Z4
-	VPSHUFB constant51<>(SB), Z4, Z4
+	VPSHUFB Z26, Z4, Z4
 	VPSRAD $24, Z4, Z4
 	VPMULLD Z4, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -44849,19 +45634,19 @@ l22:
 	VSHUFI32X4 $221, Z14, Z4, Z14
 	VPANDD Z18, Z31, Z4
 	VPSLLD $2, Z10, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+160)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+160)(SI), Z4, Z2
 	VPANDD Z15, Z31, Z4
 	VPSLLD $2, Z7, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+164)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+164)(SI), Z4, Z2
 	VPANDD Z16, Z31, Z4
 	VPSLLD $2, Z8, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+168)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+168)(SI), Z4, Z2
 	CMPB productArgs_near(AX), $0
@@ -44881,11 +45666,11 @@ l23:
 l24:
 	VPANDD Z13, Z31, Z4
 	VPSLLD $2, Z5, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+172)(SI), Z4, Z2
 	VMOVUPS 256(R15), Z4
-	VPSHUFB constant52<>(SB), Z4, Z4
+	VPSHUFB Z25, Z4, Z4
 	VPSRAD $24, Z4, Z4
 	VPMULLD Z4, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -44893,19 +45678,19 @@ l24:
 	VPADDD Z21, Z3, Z3
 	VPANDD Z19, Z31, Z4
 	VPSLLD $2, Z11, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+176)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+176)(SI), Z4, Z2
 	VPANDD Z20, Z31, Z4
 	VPSLLD $2, Z12, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+180)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+180)(SI), Z4, Z2
 	VPANDD Z17, Z31, Z4
 	VPSLLD $2, Z9, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+184)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+184)(SI), Z4, Z2
 	CMPB productArgs_near(AX), $0
@@ -44925,11 +45710,11 @@ l25:
 l26:
 	VPANDD Z14, Z31, Z4
 	VPSLLD $2, Z6, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z4, Z2
 	VMOVUPS 256(R15), Z4
-	VPSHUFB constant53<>(SB), Z4, Z4
+	VPSHUFB Z24, Z4, Z4
 	VPSRAD $24, Z4, Z4
 	VPMULLD Z4, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -44938,7 +45723,7 @@ l26:
 	VPSRLD $4, Z18, Z4
 	VPANDD Z31, Z4, Z4
 	VPSRLD $2, Z10, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+224)(SI), Z4, Z0
@@ -44946,19 +45731,19 @@ l26:
 	VPSRLD $4, Z15, Z4
 	VPANDD Z31, Z4, Z4
 	VPSRLD $2, Z7, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+228)(SI), Z4, Z2
 	VPSRLD $4, Z16, Z4
 	VPANDD Z31, Z4, Z4
 	VPSRLD $2, Z8, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+232)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+232)(SI), Z4, Z2
 	VPSRLD $4, Z13, Z4
 	VPANDD Z31, Z4, Z4
 	VPSRLD $2, Z5, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+236)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+236)(SI), Z4, Z2
 	CMPB productArgs_near(AX), $0
@@ -44977,7 +45762,7 @@ l27:
 
 l28:
 	VMOVUPS 320(R15), Z4
-	VPSHUFB constant52<>(SB), Z4, Z4
+	VPSHUFB Z25, Z4, Z4
 	VPSRAD $24, Z4, Z4
 	VPMULLD Z4, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -44986,7 +45771,7 @@ l28:
 	VPSRLD $4, Z19, Z4
 	VPANDD Z31, Z4, Z4
 	VPSRLD $2, Z11, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+240)(SI), Z4, Z0
@@ -44994,19 +45779,19 @@ l28:
 	VPSRLD $4, Z20, Z4
 	VPANDD Z31, Z4, Z4
 	VPSRLD $2, Z12, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+244)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+244)(SI), Z4, Z2
 	VPSRLD $4, Z17, Z4
 	VPANDD Z31, Z4, Z4
 	VPSRLD $2, Z9, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+248)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+248)(SI), Z4, Z2
 	VPSRLD $4, Z14, Z4
 	VPANDD Z31, Z4, Z4
 	VPSRLD $2, Z6, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z4
+	VPTERNLOGD $248, Z30, Z21, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z4, Z2
 	CMPB productArgs_near(AX), $0
@@ -45025,86 +45810,102 @@ l29:
 
 l30:
 	VMOVUPS 320(R15), Z4
-	VPSHUFB constant53<>(SB), Z4, Z4
+	VPSHUFB Z24, Z4, Z4
 	VPSRAD $24, Z4, Z4
 	VPMULLD Z4, Z0, Z21
 	VPADDD Z21, Z1, Z1
 	VPMULLD Z4, Z2, Z21
 	VPADDD Z21, Z3, Z3
 	VMOVUPS 128(R15), Z4
-	VPSHUFB constant47<>(SB), Z4, Z4
+	VPSHUFB Z29, Z4, Z4
 	VPSRAW $3, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+0)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 128(R15), Z4
-	VPSHUFB constant48<>(SB), Z4, Z4
+	VPSHUFB Z28, Z4, Z4
 	VPSRAW $3, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+4)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 192(R15), Z4
-	VPSHUFB constant47<>(SB), Z4, Z4
+	VPSHUFB Z29, Z4, Z4
 	VPSRAW $3, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+8)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 192(R15), Z4
-	VPSHUFB constant48<>(SB), Z4, Z4
+	VPSHUFB Z28, Z4, Z4
 	VPSRAW $3, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+12)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 256(R15), Z4
-	VPSHUFB constant47<>(SB), Z4, Z4
+	VPSHUFB Z29, Z4, Z4
 	VPSRAW $3, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+16)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 256(R15), Z4
-	VPSHUFB constant48<>(SB), Z4, Z4
+	VPSHUFB Z28, Z4, Z4
 	VPSRAW $3, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+20)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 320(R15), Z4
-	VPSHUFB constant47<>(SB), Z4, Z4
+	VPSHUFB Z29, Z4, Z4
 	VPSRAW $3, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+24)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 320(R15), Z4
-	VPSHUFB constant48<>(SB), Z4, Z4
+	VPSHUFB Z28, Z4, Z4
 	VPSRAW $3, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+28)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
-	VPXORD X4, X4, X4
-	VPXORD X5, X5, X5
-	VPINSRW $0, 208(R8), X4, X4
-	VPINSRW $1, 208(R8)(R12*1), X4, X4
-	VPINSRW $2, 208(R8)(R12*2), X4, X4
-	VPINSRW $3, 208(R8)(R13*1), X4, X4
-	VPINSRW $4, 208(R9), X4, X4
-	VPINSRW $5, 208(R9)(R12*1), X4, X4
-	VPINSRW $6, 208(R9)(R12*2), X4, X4
-	VPINSRW $7, 208(R9)(R13*1), X4, X4
-	VPINSRW $0, 208(R10), X5, X5
-	VPINSRW $1, 208(R10)(R12*1), X5, X5
-	VPINSRW $2, 208(R10)(R12*2), X5, X5
-	VPINSRW $3, 208(R10)(R13*1), X5, X5
-	VPINSRW $4, 208(R11), X5, X5
-	VPINSRW $5, 208(R11)(R12*1), X5, X5
-	VPINSRW $6, 208(R11)(R12*2), X5, X5
-	VPINSRW $7, 208(R11)(R13*1), X5, X5
+	MOVQ CX, 384(R15)
+	MOVWLZX 208(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 208(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVWLZX 208(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R10), CX
+	VMOVQ CX, X5
+	MOVWLZX 208(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R11), CX
+	VPINSRQ $1, CX, X5, X5
+	MOVQ 384(R15), CX
 	VINSERTI32X4 $1, X5, Y4, Y4
 	VCVTPH2PS Y4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z5
@@ -45137,10 +45938,17 @@ l30:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ6Kx3AVX512(SB), $704-8
+TEXT ·directQ6Kx3AVX512(SB), $768-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
+	VMOVUPS constant40<>(SB), Z30
+	VMOVUPS constant47<>(SB), Z29
+	VMOVUPS constant48<>(SB), Z28
+	VMOVUPS constant50<>(SB), Z27
+	VMOVUPS constant51<>(SB), Z26
+	VMOVUPS constant52<>(SB), Z25
+	VMOVUPS constant53<>(SB), Z24
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -45284,7 +46092,7 @@ l2:
 	VSHUFI32X4 $221, Z16, Z6, Z16
 	VPANDD Z20, Z31, Z6
 	VPSLLD $4, Z12, Z23
-	VPTERNLOGD $248, constant40<>(SB), Z23, Z6
+	VPTERNLOGD $248, Z30, Z23, Z6
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -45293,31 +46101,31 @@ l2:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z6, Z4
 	VPANDD Z17, Z31, Z6
 	VPSLLD $4, Z9, Z23
-	VPTERNLOGD $248, constant40<>(SB), Z23, Z6
+	VPTERNLOGD $248, Z30, Z23, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z6, Z4
 	VPANDD Z18, Z31, Z6
 	VPSLLD $4, Z10, Z23
-	VPTERNLOGD $248, constant40<>(SB), Z23, Z6
+	VPTERNLOGD $248, Z30, Z23, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z6, Z4
 	VPANDD Z15, Z31, Z6
 	VPSLLD $4, Z7, Z23
-	VPTERNLOGD $248, constant40<>(SB), Z23, Z6
+	VPTERNLOGD $248, Z30, Z23, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z6, Z4
 	VMOVUPS 192(R15), Z6
-	VPSHUFB constant50<>(SB), Z6, Z6
+	VPSHUFB Z27, Z6, Z6
 	VPSRAD $24, Z6, Z6
 	VPMULLD Z6, Z0, Z1
 	VPMULLD Z6, Z2, Z3
 	VPMULLD Z6, Z4, Z5
 	VPANDD Z21, Z31, Z6
 	VPSLLD $4, Z13, Z23
-	VPTERNLOGD $248, constant40<>(SB), Z23, Z6
+	VPTERNLOGD $248, Z30, Z23, Z6
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -45341,24 +46149,24 @@ l3:
 l4:
 	VPANDD Z22, Z31, Z6
 	VPSLLD $4, Z14, Z23
-	VPTERNLOGD $248, constant40<>(SB), Z23, Z6
+	VPTERNLOGD $248, Z30, Z23, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z6, Z4
 	VPANDD Z19, Z31, Z6
 	VPSLLD $4, Z11, Z23
-	VPTERNLOGD $248, constant40<>(SB), Z23, Z6
+	VPTERNLOGD $248, Z30, Z23, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z6, Z4
 	VPANDD Z16, Z31, Z6
 	VPSLLD $4, Z8, Z23
-	VPTERNLOGD $248, constant40<>(SB), Z23, Z6
+	VPTERNLOGD $248, Z30, Z23, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z6, Z4
 	VMOVUPS 192(R15), Z6
-	VPSHUFB constant51<>(SB), Z6, Z6
+	VPSHUFB Z26, Z6, Z6
 	VPSRAD $24, Z6, Z6
 	VPMULLD Z6, Z0, Z23
 	VPADDD Z23, Z1, Z1
@@ -45368,7 +46176,7 @@ l4:
 	VPADDD Z23, Z5, Z5
 	VPSRLD $4, Z20, Z6
 	VPANDD Z31, Z6, Z6
-	VPTERNLOGD $248, constant40<>(SB), Z12, Z6
+	VPTERNLOGD $248, Z30, Z12, Z6
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -45377,7 +46185,7 @@ l4:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+64)(SI), Z6, Z4
 	VPSRLD $4, Z17, Z6
 	VPANDD Z31, Z6, Z6
-	VPTERNLOGD $248, constant40<>(SB), Z9, Z6
+	VPTERNLOGD $248, Z30, Z9, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+68)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+68)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+68)(SI), Z6, Z4
@@ -45398,18 +46206,18 @@ l5:
 l6:
 	VPSRLD $4, Z18, Z6
 	VPANDD Z31, Z6, Z6
-	VPTERNLOGD $248, constant40<>(SB), Z10, Z6
+	VPTERNLOGD $248, Z30, Z10, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+72)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+72)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+72)(SI), Z6, Z4
 	VPSRLD $4, Z15, Z6
 	VPANDD Z31, Z6, Z6
-	VPTERNLOGD $248, constant40<>(SB), Z7, Z6
+	VPTERNLOGD $248, Z30, Z7, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+76)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+76)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+76)(SI), Z6, Z4
 	VMOVUPS 256(R15), Z6
-	VPSHUFB constant50<>(SB), Z6, Z6
+	VPSHUFB Z27, Z6, Z6
 	VPSRAD $24, Z6, Z6
 	VPMULLD Z6, Z0, Z23
 	VPADDD Z23, Z1, Z1
@@ -45419,7 +46227,7 @@ l6:
 	VPADDD Z23, Z5, Z5
 	VPSRLD $4, Z21, Z6
 	VPANDD Z31, Z6, Z6
-	VPTERNLOGD $248, constant40<>(SB), Z13, Z6
+	VPTERNLOGD $248, Z30, Z13, Z6
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -45428,7 +46236,7 @@ l6:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+80)(SI), Z6, Z4
 	VPSRLD $4, Z22, Z6
 	VPANDD Z31, Z6, Z6
-	VPTERNLOGD $248, constant40<>(SB), Z14, Z6
+	VPTERNLOGD $248, Z30, Z14, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+84)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+84)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+84)(SI), Z6, Z4
@@ -45449,18 +46257,18 @@ l7:
 l8:
 	VPSRLD $4, Z19, Z6
 	VPANDD Z31, Z6, Z6
-	VPTERNLOGD $248, constant40<>(SB), Z11, Z6
+	VPTERNLOGD $248, Z30, Z11, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+88)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+88)(SI), Z6, Z4
 	VPSRLD $4, Z16, Z6
 	VPANDD Z31, Z6, Z6
-	VPTERNLOGD $248, constant40<>(SB), Z8, Z6
+	VPTERNLOGD $248, Z30, Z8, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+92)(SI), Z6, Z4
 	VMOVUPS 256(R15), Z6
-	VPSHUFB constant51<>(SB), Z6, Z6
+	VPSHUFB Z26, Z6, Z6
 	VPSRAD $24, Z6, Z6
 	VPMULLD Z6, Z0, Z23
 	VPADDD Z23, Z1, Z1
@@ -45511,7 +46319,7 @@ l8:
 	VMOVUPS Z16, 448(R15)
 	VPANDD Z20, Z31, Z6
 	VPSLLD $2, Z12, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
+	VPTERNLOGD $248, Z30, Z16, Z6
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -45520,13 +46328,13 @@ l8:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+32)(SI), Z6, Z4
 	VPANDD Z17, Z31, Z6
 	VPSLLD $2, Z9, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
+	VPTERNLOGD $248, Z30, Z16, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+36)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+36)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+36)(SI), Z6, Z4
 	VPANDD Z18, Z31, Z6
 	VPSLLD $2, Z10, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
+	VPTERNLOGD $248, Z30, Z16, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+40)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+40)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+40)(SI), Z6, Z4
@@ -45547,12 +46355,12 @@ l9:
 l10:
 	VPANDD Z15, Z31, Z6
 	VPSLLD $2, Z7, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
+	VPTERNLOGD $248, Z30, Z16, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+44)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+44)(SI), Z6, Z4
 	VMOVUPS 192(R15), Z6
-	VPSHUFB constant52<>(SB), Z6, Z6
+	VPSHUFB Z25, Z6, Z6
 	VPSRAD $24, Z6, Z6
 	VPMULLD Z6, Z0, Z16
 	VPADDD Z16, Z1, Z1
@@ -45562,7 +46370,7 @@ l10:
 	VPADDD Z16, Z5, Z5
 	VPANDD Z21, Z31, Z6
 	VPSLLD $2, Z13, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
+	VPTERNLOGD $248, Z30, Z16, Z6
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -45571,13 +46379,13 @@ l10:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+48)(SI), Z6, Z4
 	VPANDD Z22, Z31, Z6
 	VPSLLD $2, Z14, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
+	VPTERNLOGD $248, Z30, Z16, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+52)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+52)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+52)(SI), Z6, Z4
 	VPANDD Z19, Z31, Z6
 	VPSLLD $2, Z11, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
+	VPTERNLOGD $248, Z30, Z16, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+56)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+56)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+56)(SI), Z6, Z4
@@ -45598,12 +46406,12 @@ l11:
 l12:
 	VPANDD 448(R15), Z31, Z6
 	VPSLLD $2, Z8, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
+	VPTERNLOGD $248, Z30, Z16, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+60)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+60)(SI), Z6, Z4
 	VMOVUPS 192(R15), Z6
-	VPSHUFB constant53<>(SB), Z6, Z6
+	VPSHUFB Z24, Z6, Z6
 	VPSRAD $24, Z6, Z6
 	VPMULLD Z6, Z0, Z16
 	VPADDD Z16, Z1, Z1
@@ -45614,7 +46422,7 @@ l12:
 	VPSRLD $4, Z20, Z6
 	VPANDD Z31, Z6, Z6
 	VPSRLD $2, Z12, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
+	VPTERNLOGD $248, Z30, Z16, Z6
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -45624,21 +46432,21 @@ l12:
 	VPSRLD $4, Z17, Z6
 	VPANDD Z31, Z6, Z6
 	VPSRLD $2, Z9, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
+	VPTERNLOGD $248, Z30, Z16, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+100)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+100)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+100)(SI), Z6, Z4
 	VPSRLD $4, Z18, Z6
 	VPANDD Z31, Z6, Z6
 	VPSRLD $2, Z10, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
+	VPTERNLOGD $248, Z30, Z16, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+104)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+104)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+104)(SI), Z6, Z4
 	VPSRLD $4, Z15, Z6
 	VPANDD Z31, Z6, Z6
 	VPSRLD $2, Z7, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
+	VPTERNLOGD $248, Z30, Z16, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+108)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+108)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+108)(SI), Z6, Z4
@@ -45658,7 +46466,7 @@ l13:
 
 l14:
 	VMOVUPS 256(R15), Z6
-	VPSHUFB constant52<>(SB), Z6, Z6
+	VPSHUFB Z25, Z6, Z6
 	VPSRAD $24, Z6, Z6
 	VPMULLD Z6, Z0, Z16
 	VPADDD Z16, Z1, Z1
@@ -45669,7 +46477,7 @@ l14:
 	VPSRLD $4, Z21, Z6
 	VPANDD Z31, Z6, Z6
 	VPSRLD $2, Z13, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
+	VPTERNLOGD $248, Z30, Z16, Z6
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -45679,21 +46487,21 @@ l14:
 	VPSRLD $4, Z22, Z6
 	VPANDD Z31, Z6, Z6
 	VPSRLD $2, Z14, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
+	VPTERNLOGD $248, Z30, Z16, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+116)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+116)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+116)(SI), Z6, Z4
 	VPSRLD $4, Z19, Z6
 	VPANDD Z31, Z6, Z6
 	VPSRLD $2, Z11, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
+	VPTERNLOGD $248, Z30, Z16, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+120)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+120)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+120)(SI), Z6, Z4
 	VPSRLD $4, 448(R15), Z6
 	VPANDD Z31, Z6, Z6
 	VPSRLD $2, Z8, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
+	VPTERNLOGD $248, Z30, Z16, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+124)(SI), Z6, Z4
@@ -45713,7 +46521,7 @@ l15:
 
 l16:
 	VMOVUPS 256(R15), Z6
-	VPSHUFB constant53<>(SB), Z6, Z6
+	VPSHUFB Z24, Z6, Z6
 	VPSRAD $24, Z6, Z6
 	VPMULLD Z6, Z0, Z16
 	VPADDD Z16, Z1, Z1
@@ -45804,7 +46612,7 @@ l16:
 	VMOVUPS Z16, 512(R15)
 	VPANDD Z20, Z31, Z6
 	VPSLLD $4, Z12, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
+	VPTERNLOGD $248, Z30, Z16, Z6
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -45813,24 +46621,24 @@ l16:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+128)(SI), Z6, Z4
 	VPANDD Z17, Z31, Z6
 	VPSLLD $4, Z9, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
+	VPTERNLOGD $248, Z30, Z16, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+132)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+132)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+132)(SI), Z6, Z4
 	VPANDD Z18, Z31, Z6
 	VPSLLD $4, Z10, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
+	VPTERNLOGD $248, Z30, Z16, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+136)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+136)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+136)(SI), Z6, Z4
 	VPANDD Z15, Z31, Z6
 	VPSLLD $4, Z7, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
+	VPTERNLOGD $248, Z30, Z16, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+140)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+140)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+140)(SI), Z6, Z4
 	VMOVUPS 320(R15), Z6
-	VPSHUFB constant50<>(SB), Z6, Z6
+	VPSHUFB Z27, Z6, Z6
 	VPSRAD $24, Z6, Z6
 	VPMULLD Z6, Z0, Z16
 	VPADDD Z16, Z1, Z1
@@ -45840,7 +46648,7 @@ l16:
 	VPADDD Z16, Z5, Z5
 	VPANDD Z21, Z31, Z6
 	VPSLLD $4, Z13, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
+	VPTERNLOGD $248, Z30, Z16, Z6
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -45864,24 +46672,24 @@ l17:
 l18:
 	VPANDD Z22, Z31, Z6
 	VPSLLD $4, Z14, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
+	VPTERNLOGD $248, Z30, Z16, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+148)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+148)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+148)(SI), Z6, Z4
 	VPANDD Z19, Z31, Z6
 	VPSLLD $4, Z11, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
+	VPTERNLOGD $248, Z30, Z16, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+152)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+152)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+152)(SI), Z6, Z4
 	VPANDD 512(R15), Z31, Z6
 	VPSLLD $4, Z8, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
+	VPTERNLOGD $248, Z30, Z16, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+156)(SI), Z6, Z4
 	VMOVUPS 320(R15), Z6
-	VPSHUFB constant51<>(SB), Z6, Z6
+	VPSHUFB Z26, Z6, Z6
 	VPSRAD $24, Z6, Z6
 	VPMULLD Z6, Z0, Z16
 	VPADDD Z16, Z1, Z1
@@ -45891,7 +46699,7 @@ l18:
 	VPADDD Z16, Z5, Z5
 	VPSRLD $4, Z20, Z6
 	VPANDD Z31, Z6, Z6
-	VPTERNLOGD $248, constant40<>(SB), Z12, Z6
+	VPTERNLOGD $248, Z30, Z12, Z6
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -45900,7 +46708,7 @@ l18:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+192)(SI), Z6, Z4
 	VPSRLD $4, Z17, Z6
 	VPANDD Z31, Z6, Z6
-	VPTERNLOGD $248, constant40<>(SB), Z9, Z6
+	VPTERNLOGD $248, Z30, Z9, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+196)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+196)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+196)(SI), Z6, Z4
@@ -45921,18 +46729,18 @@ l19:
 l20:
 	VPSRLD $4, Z18, Z6
 	VPANDD Z31, Z6, Z6
-	VPTERNLOGD $248, constant40<>(SB), Z10, Z6
+	VPTERNLOGD $248, Z30, Z10, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+200)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+200)(SI), Z6, Z4
 	VPSRLD $4, Z15, Z6
 	VPANDD Z31, Z6, Z6
-	VPTERNLOGD $248, constant40<>(SB), Z7, Z6
+	VPTERNLOGD $248, Z30, Z7, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+204)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+204)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+204)(SI), Z6, Z4
 	VMOVUPS 384(R15), Z6
-	VPSHUFB constant50<>(SB), Z6, Z6
+	VPSHUFB Z27, Z6, Z6
 	VPSRAD $24, Z6, Z6
 	VPMULLD Z6, Z0, Z16
 	VPADDD Z16, Z1, Z1
@@ -45942,7 +46750,7 @@ l20:
 	VPADDD Z16, Z5, Z5
 	VPSRLD $4, Z21, Z6
 	VPANDD Z31, Z6, Z6
-	VPTERNLOGD $248, constant40<>(SB), Z13, Z6
+	VPTERNLOGD $248, Z30, Z13, Z6
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -45951,7 +46759,7 @@ l20:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+208)(SI), Z6, Z4
 	VPSRLD $4, Z22, Z6
 	VPANDD Z31, Z6, Z6
-	VPTERNLOGD $248, constant40<>(SB), Z14, Z6
+	VPTERNLOGD $248, Z30, Z14, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+212)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+212)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+212)(SI), Z6, Z4
@@ -45972,18 +46780,18 @@ l21:
 l22:
 	VPSRLD $4, Z19, Z6
 	VPANDD Z31, Z6, Z6
-	VPTERNLOGD $248, constant40<>(SB), Z11, Z6
+	VPTERNLOGD $248, Z30, Z11, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+216)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+216)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+216)(SI), Z6, Z4
 	VPSRLD $4, 512(R15), Z6
 	VPANDD Z31, Z6, Z6
-	VPTERNLOGD $248, constant40<>(SB), Z8, Z6
+	VPTERNLOGD $248, Z30, Z8, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+220)(SI), Z6, Z4
 	VMOVUPS 384(R15), Z6
-	VPSHUFB constant51<>(SB), Z6, Z6
+	VPSHUFB Z26, Z6, Z6
 	VPSRAD $24, Z6, Z6
 	VPMULLD Z6, Z0, Z16
 	VPADDD Z16, Z1, Z1
@@ -46034,7 +46842,7 @@ l22:
 	VMOVUPS Z16, 576(R15)
 	VPANDD Z20, Z31, Z6
 	VPSLLD $2, Z12, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
+	VPTERNLOGD $248, Z30, Z16, Z6
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -46043,13 +46851,13 @@ l22:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+160)(SI), Z6, Z4
 	VPANDD Z17, Z31, Z6
 	VPSLLD $2, Z9, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
+	VPTERNLOGD $248, Z30, Z16, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+164)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+164)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+164)(SI), Z6, Z4
 	VPANDD Z18, Z31, Z6
 	VPSLLD $2, Z10, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
+	VPTERNLOGD $248, Z30, Z16, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+168)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+168)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+168)(SI), Z6, Z4
@@ -46070,12 +46878,12 @@ l23:
 l24:
 	VPANDD Z15, Z31, Z6
 	VPSLLD $2, Z7, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
+	VPTERNLOGD $248, Z30, Z16, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+172)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+172)(SI), Z6, Z4
 	VMOVUPS 320(R15), Z6
-	VPSHUFB constant52<>(SB), Z6, Z6
+	VPSHUFB Z25, Z6, Z6
 	VPSRAD $24, Z6, Z6
 	VPMULLD Z6, Z0, Z16
 	VPADDD Z16, Z1, Z1
@@ -46085,7 +46893,7 @@ l24:
 	VPADDD Z16, Z5, Z5
 	VPANDD Z21, Z31, Z6
 	VPSLLD $2, Z13, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
+	VPTERNLOGD $248, Z30, Z16, Z6
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -46094,13 +46902,13 @@ l24:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+176)(SI), Z6, Z4
 	VPANDD Z22, Z31, Z6
 	VPSLLD $2, Z14, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
+	VPTERNLOGD $248, Z30, Z16, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+180)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+180)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+180)(SI), Z6, Z4
 	VPANDD Z19, Z31, Z6
 	VPSLLD $2, Z11, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
+	VPTERNLOGD $248, Z30, Z16, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+184)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+184)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+184)(SI), Z6, Z4
@@ -46121,12 +46929,12 @@ l25:
 l26:
 	VPANDD 576(R15), Z31, Z6
 	VPSLLD $2, Z8, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
+	VPTERNLOGD $248, Z30, Z16, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z6, Z4
 	VMOVUPS 320(R15), Z6
-	VPSHUFB constant53<>(SB), Z6, Z6
+	VPSHUFB Z24, Z6, Z6
 	VPSRAD $24, Z6, Z6
 	VPMULLD Z6, Z0, Z16
 	VPADDD Z16, Z1, Z1
@@ -46137,7 +46945,7 @@ l26:
 	VPSRLD $4, Z20, Z6
 	VPANDD Z31, Z6, Z6
 	VPSRLD $2, Z12, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
+	VPTERNLOGD $248, Z30, Z16, Z6
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -46147,21 +46955,21 @@ l26:
 	VPSRLD $4, Z17, Z6
 	VPANDD Z31, Z6, Z6
 	VPSRLD $2, Z9, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
+	VPTERNLOGD $248, Z30, Z16, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+228)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+228)(SI), Z6, Z4
 	VPSRLD $4, Z18, Z6
 	VPANDD Z31, Z6, Z6
 	VPSRLD $2, Z10, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
+	VPTERNLOGD $248, Z30, Z16, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+232)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+232)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+232)(SI), Z6, Z4
 	VPSRLD $4, Z15, Z6
 	VPANDD Z31, Z6, Z6
 	VPSRLD $2, Z7, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
+	VPTERNLOGD $248, Z30, Z16, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+236)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+236)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+236)(SI), Z6, Z4
@@ -46181,7 +46989,7 @@ l27:
 
 l28:
 	VMOVUPS 384(R15), Z6
-	VPSHUFB constant52<>(SB), Z6, Z6
+	VPSHUFB Z25, Z6, Z6
 	VPSRAD $24, Z6, Z6
 	VPMULLD Z6, Z0, Z16
 	VPADDD Z16, Z1, Z1
@@ -46192,7 +47000,7 @@ l28:
 	VPSRLD $4, Z21, Z6
 	VPANDD Z31, Z6, Z6
 	VPSRLD $2, Z13, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
+	VPTERNLOGD $248, Z30, Z16, Z6
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -46202,21 +47010,21 @@ l28:
 	VPSRLD $4, Z22, Z6
 	VPANDD Z31, Z6, Z6
 	VPSRLD $2, Z14, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
+	VPTERNLOGD $248, Z30, Z16, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+244)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+244)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+244)(SI), Z6, Z4
 	VPSRLD $4, Z19, Z6
 	VPANDD Z31, Z6, Z6
 	VPSRLD $2, Z11, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
+	VPTERNLOGD $248, Z30, Z16, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+248)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+248)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+248)(SI), Z6, Z4
 	VPSRLD $4, 576(R15), Z6
 	VPANDD Z31, Z6, Z6
 	VPSRLD $2, Z8, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z6
+	VPTERNLOGD $248, Z30, Z16, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+252)(SI), Z6, Z4
@@ -46236,7 +47044,7 @@ l29:
 
 l30:
 	VMOVUPS 384(R15), Z6
-	VPSHUFB constant53<>(SB), Z6, Z6
+	VPSHUFB Z24, Z6, Z6
 	VPSRAD $24, Z6, Z6
 	VPMULLD Z6, Z0, Z16
 	VPADDD Z16, Z1, Z1
@@ -46245,7 +47053,7 @@ l30:
 	VPMULLD Z6, Z4, Z16
 	VPADDD Z16, Z5, Z5
 	VMOVUPS 192(R15), Z6
-	VPSHUFB constant47<>(SB), Z6, Z6
+	VPSHUFB Z29, Z6, Z6
 	VPSRAW $3, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -46254,7 +47062,7 @@ l30:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+0)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 192(R15), Z6
-	VPSHUFB constant48<>(SB), Z6, Z6
+	VPSHUFB Z28, Z6, Z6
 	VPSRAW $3, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -46263,7 +47071,7 @@ l30:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+4)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 256(R15), Z6
-	VPSHUFB constant47<>(SB), Z6, Z6
+	VPSHUFB Z29, Z6, Z6
 	VPSRAW $3, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -46272,7 +47080,7 @@ l30:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+8)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 256(R15), Z6
-	VPSHUFB constant48<>(SB), Z6, Z6
+	VPSHUFB Z28, Z6, Z6
 	VPSRAW $3, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -46281,7 +47089,7 @@ l30:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+12)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 320(R15), Z6
-	VPSHUFB constant47<>(SB), Z6, Z6
+	VPSHUFB Z29, Z6, Z6
 	VPSRAW $3, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -46290,7 +47098,7 @@ l30:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+16)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 320(R15), Z6
-	VPSHUFB constant48<>(SB), Z6, Z6
+	VPSHUFB Z28, Z6, Z6
 	VPSRAW $3, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -46299,7 +47107,7 @@ l30:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+20)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 384(R15), Z6
-	VPSHUFB constant47<>(SB), Z6, Z6
+	VPSHUFB Z29, Z6, Z6
 	VPSRAW $3, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -46308,7 +47116,7 @@ l30:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+24)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 384(R15), Z6
-	VPSHUFB constant48<>(SB), Z6, Z6
+	VPSHUFB Z28, Z6, Z6
 	VPSRAW $3, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -46316,24 +47124,40 @@ l30:
 	VPDPWSSD Z7, Z6, Z3
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+28)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
-	VPXORD X6, X6, X6
-	VPXORD X7, X7, X7
-	VPINSRW $0, 208(R8), X6, X6
-	VPINSRW $1, 208(R8)(R12*1), X6, X6
-	VPINSRW $2, 208(R8)(R12*2), X6, X6
-	VPINSRW $3, 208(R8)(R13*1), X6, X6
-	VPINSRW $4, 208(R9), X6, X6
-	VPINSRW $5, 208(R9)(R12*1), X6, X6
-	VPINSRW $6, 208(R9)(R12*2), X6, X6
-	VPINSRW $7, 208(R9)(R13*1), X6, X6
-	VPINSRW $0, 208(R10), X7, X7
-	VPINSRW $1, 208(R10)(R12*1), X7, X7
-	VPINSRW $2, 208(R10)(R12*2), X7, X7
-	VPINSRW $3, 208(R10)(R13*1), X7, X7
-	VPINSRW $4, 208(R11), X7, X7
-	VPINSRW $5, 208(R11)(R12*1), X7, X7
-	VPINSRW $6, 208(R11)(R12*2), X7, X7
-	VPINSRW $7, 208(R11)(R13*1), X7, X7
+	MOVQ CX, 640(R15)
+	MOVWLZX 208(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R8), CX
+	VMOVQ CX, X6
+	MOVWLZX 208(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R9), CX
+	VPINSRQ $1, CX, X6, X6
+	MOVWLZX 208(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R10), CX
+	VMOVQ CX, X7
+	MOVWLZX 208(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R11), CX
+	VPINSRQ $1, CX, X7, X7
+	MOVQ 640(R15), CX
 	VINSERTI32X4 $1, X7, Y6, Y6
 	VCVTPH2PS Y6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z7
@@ -46374,10 +47198,16 @@ l30:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ6Kx4AVX512(SB), $1280-8
+TEXT ·directQ6Kx4AVX512(SB), $1344-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
+	VMOVUPS constant40<>(SB), Z30
+	VMOVUPS constant47<>(SB), Z29
+	VMOVUPS constant48<>(SB), Z28
+	VMOVUPS constant50<>(SB), Z27
+	VMOVUPS constant51<>(SB), Z26
+	VMOVUPS constant52<>(SB), Z25
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -46527,7 +47357,7 @@ l2:
 	VMOVUPS Z21, 576(R15)
 	VPANDD Z22, Z31, Z8
 	VPSLLD $4, Z14, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -46538,27 +47368,27 @@ l2:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z8, Z6
 	VPANDD Z19, Z31, Z8
 	VPSLLD $4, Z11, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z8, Z6
 	VPANDD Z20, Z31, Z8
 	VPSLLD $4, Z12, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z8, Z6
 	VPANDD Z17, Z31, Z8
 	VPSLLD $4, Z9, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z8, Z6
 	VMOVUPS 256(R15), Z8
-	VPSHUFB constant50<>(SB), Z8, Z8
+	VPSHUFB Z27, Z8, Z8
 	VPSRAD $24, Z8, Z8
 	VPMULLD Z8, Z0, Z1
 	VPMULLD Z8, Z2, Z3
@@ -46566,7 +47396,7 @@ l2:
 	VPMULLD Z8, Z6, Z7
 	VPANDD Z23, Z31, Z8
 	VPSLLD $4, Z15, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -46592,27 +47422,27 @@ l3:
 l4:
 	VPANDD Z24, Z31, Z8
 	VPSLLD $4, Z16, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z8, Z6
 	VPANDD 576(R15), Z31, Z8
 	VPSLLD $4, Z13, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z8, Z6
 	VPANDD 512(R15), Z31, Z8
 	VPSLLD $4, Z10, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z8, Z6
 	VMOVUPS 256(R15), Z8
-	VPSHUFB constant51<>(SB), Z8, Z8
+	VPSHUFB Z26, Z8, Z8
 	VPSRAD $24, Z8, Z8
 	VPMULLD Z8, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -46624,7 +47454,7 @@ l4:
 	VPADDD Z18, Z7, Z7
 	VPSRLD $4, Z22, Z8
 	VPANDD Z31, Z8, Z8
-	VPTERNLOGD $248, constant40<>(SB), Z14, Z8
+	VPTERNLOGD $248, Z30, Z14, Z8
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -46635,7 +47465,7 @@ l4:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+64)(SI), Z8, Z6
 	VPSRLD $4, Z19, Z8
 	VPANDD Z31, Z8, Z8
-	VPTERNLOGD $248, constant40<>(SB), Z11, Z8
+	VPTERNLOGD $248, Z30, Z11, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+68)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+68)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+68)(SI), Z8, Z4
@@ -46657,20 +47487,20 @@ l5:
 l6:
 	VPSRLD $4, Z20, Z8
 	VPANDD Z31, Z8, Z8
-	VPTERNLOGD $248, constant40<>(SB), Z12, Z8
+	VPTERNLOGD $248, Z30, Z12, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+72)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+72)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+72)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+72)(SI), Z8, Z6
 	VPSRLD $4, Z17, Z8
 	VPANDD Z31, Z8, Z8
-	VPTERNLOGD $248, constant40<>(SB), Z9, Z8
+	VPTERNLOGD $248, Z30, Z9, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+76)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+76)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+76)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+76)(SI), Z8, Z6
 	VMOVUPS 320(R15), Z8
-	VPSHUFB constant50<>(SB), Z8, Z8
+	VPSHUFB Z27, Z8, Z8
 	VPSRAD $24, Z8, Z8
 	VPMULLD Z8, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -46682,7 +47512,7 @@ l6:
 	VPADDD Z18, Z7, Z7
 	VPSRLD $4, Z23, Z8
 	VPANDD Z31, Z8, Z8
-	VPTERNLOGD $248, constant40<>(SB), Z15, Z8
+	VPTERNLOGD $248, Z30, Z15, Z8
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -46693,7 +47523,7 @@ l6:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+80)(SI), Z8, Z6
 	VPSRLD $4, Z24, Z8
 	VPANDD Z31, Z8, Z8
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z8
+	VPTERNLOGD $248, Z30, Z16, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+84)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+84)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+84)(SI), Z8, Z4
@@ -46715,20 +47545,20 @@ l7:
 l8:
 	VPSRLD $4, 576(R15), Z8
 	VPANDD Z31, Z8, Z8
-	VPTERNLOGD $248, constant40<>(SB), Z13, Z8
+	VPTERNLOGD $248, Z30, Z13, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+88)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+88)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+88)(SI), Z8, Z6
 	VPSRLD $4, 512(R15), Z8
 	VPANDD Z31, Z8, Z8
-	VPTERNLOGD $248, constant40<>(SB), Z10, Z8
+	VPTERNLOGD $248, Z30, Z10, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+92)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+92)(SI), Z8, Z6
 	VMOVUPS 320(R15), Z8
-	VPSHUFB constant51<>(SB), Z8, Z8
+	VPSHUFB Z26, Z8, Z8
 	VPSRAD $24, Z8, Z8
 	VPMULLD Z8, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -46783,7 +47613,7 @@ l8:
 	VMOVUPS Z24, 768(R15)
 	VPANDD Z22, Z31, Z8
 	VPSLLD $2, Z14, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -46794,14 +47624,14 @@ l8:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+32)(SI), Z8, Z6
 	VPANDD Z19, Z31, Z8
 	VPSLLD $2, Z11, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+36)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+36)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+36)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+36)(SI), Z8, Z6
 	VPANDD Z20, Z31, Z8
 	VPSLLD $2, Z12, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+40)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+40)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+40)(SI), Z8, Z4
@@ -46823,13 +47653,13 @@ l9:
 l10:
 	VPANDD Z17, Z31, Z8
 	VPSLLD $2, Z9, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+44)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+44)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+44)(SI), Z8, Z6
 	VMOVUPS 256(R15), Z8
-	VPSHUFB constant52<>(SB), Z8, Z8
+	VPSHUFB Z25, Z8, Z8
 	VPSRAD $24, Z8, Z8
 	VPMULLD Z8, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -46841,7 +47671,7 @@ l10:
 	VPADDD Z18, Z7, Z7
 	VPANDD Z23, Z31, Z8
 	VPSLLD $2, Z15, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -46852,14 +47682,14 @@ l10:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+48)(SI), Z8, Z6
 	VPANDD 768(R15), Z31, Z8
 	VPSLLD $2, Z16, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+52)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+52)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+52)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+52)(SI), Z8, Z6
 	VPANDD 704(R15), Z31, Z8
 	VPSLLD $2, Z13, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+56)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+56)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+56)(SI), Z8, Z4
@@ -46881,7 +47711,7 @@ l11:
 l12:
 	VPANDD 640(R15), Z31, Z8
 	VPSLLD $2, Z10, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+60)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+60)(SI), Z8, Z4
@@ -46900,7 +47730,7 @@ l12:
 	VPSRLD $4, Z22, Z8
 	VPANDD Z31, Z8, Z8
 	VPSRLD $2, Z14, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -46912,7 +47742,7 @@ l12:
 	VPSRLD $4, Z19, Z8
 	VPANDD Z31, Z8, Z8
 	VPSRLD $2, Z11, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+100)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+100)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+100)(SI), Z8, Z4
@@ -46920,7 +47750,7 @@ l12:
 	VPSRLD $4, Z20, Z8
 	VPANDD Z31, Z8, Z8
 	VPSRLD $2, Z12, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+104)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+104)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+104)(SI), Z8, Z4
@@ -46928,7 +47758,7 @@ l12:
 	VPSRLD $4, Z17, Z8
 	VPANDD Z31, Z8, Z8
 	VPSRLD $2, Z9, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+108)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+108)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+108)(SI), Z8, Z4
@@ -46949,7 +47779,7 @@ l13:
 
 l14:
 	VMOVUPS 320(R15), Z8
-	VPSHUFB constant52<>(SB), Z8, Z8
+	VPSHUFB Z25, Z8, Z8
 	VPSRAD $24, Z8, Z8
 	VPMULLD Z8, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -46962,7 +47792,7 @@ l14:
 	VPSRLD $4, Z23, Z8
 	VPANDD Z31, Z8, Z8
 	VPSRLD $2, Z15, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -46974,7 +47804,7 @@ l14:
 	VPSRLD $4, 768(R15), Z8
 	VPANDD Z31, Z8, Z8
 	VPSRLD $2, Z16, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+116)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+116)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+116)(SI), Z8, Z4
@@ -46982,7 +47812,7 @@ l14:
 	VPSRLD $4, 704(R15), Z8
 	VPANDD Z31, Z8, Z8
 	VPSRLD $2, Z13, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+120)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+120)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+120)(SI), Z8, Z4
@@ -46990,7 +47820,7 @@ l14:
 	VPSRLD $4, 640(R15), Z8
 	VPANDD Z31, Z8, Z8
 	VPSRLD $2, Z10, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+124)(SI), Z8, Z4
@@ -47106,7 +47936,7 @@ l16:
 	VMOVUPS Z24, 960(R15)
 	VPANDD Z22, Z31, Z8
 	VPSLLD $4, Z14, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -47117,27 +47947,27 @@ l16:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+128)(SI), Z8, Z6
 	VPANDD Z19, Z31, Z8
 	VPSLLD $4, Z11, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+132)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+132)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+132)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+132)(SI), Z8, Z6
 	VPANDD Z20, Z31, Z8
 	VPSLLD $4, Z12, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+136)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+136)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+136)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+136)(SI), Z8, Z6
 	VPANDD Z17, Z31, Z8
 	VPSLLD $4, Z9, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+140)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+140)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+140)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+140)(SI), Z8, Z6
 	VMOVUPS 384(R15), Z8
-	VPSHUFB constant50<>(SB), Z8, Z8
+	VPSHUFB Z27, Z8, Z8
 	VPSRAD $24, Z8, Z8
 	VPMULLD Z8, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -47149,7 +47979,7 @@ l16:
 	VPADDD Z18, Z7, Z7
 	VPANDD Z23, Z31, Z8
 	VPSLLD $4, Z15, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -47175,27 +48005,27 @@ l17:
 l18:
 	VPANDD 960(R15), Z31, Z8
 	VPSLLD $4, Z16, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+148)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+148)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+148)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+148)(SI), Z8, Z6
 	VPANDD 896(R15), Z31, Z8
 	VPSLLD $4, Z13, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+152)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+152)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+152)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+152)(SI), Z8, Z6
 	VPANDD 832(R15), Z31, Z8
 	VPSLLD $4, Z10, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+156)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+156)(SI), Z8, Z6
 	VMOVUPS 384(R15), Z8
-	VPSHUFB constant51<>(SB), Z8, Z8
+	VPSHUFB Z26, Z8, Z8
 	VPSRAD $24, Z8, Z8
 	VPMULLD Z8, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -47207,7 +48037,7 @@ l18:
 	VPADDD Z18, Z7, Z7
 	VPSRLD $4, Z22, Z8
 	VPANDD Z31, Z8, Z8
-	VPTERNLOGD $248, constant40<>(SB), Z14, Z8
+	VPTERNLOGD $248, Z30, Z14, Z8
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -47218,7 +48048,7 @@ l18:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+192)(SI), Z8, Z6
 	VPSRLD $4, Z19, Z8
 	VPANDD Z31, Z8, Z8
-	VPTERNLOGD $248, constant40<>(SB), Z11, Z8
+	VPTERNLOGD $248, Z30, Z11, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+196)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+196)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+196)(SI), Z8, Z4
@@ -47240,20 +48070,20 @@ l19:
 l20:
 	VPSRLD $4, Z20, Z8
 	VPANDD Z31, Z8, Z8
-	VPTERNLOGD $248, constant40<>(SB), Z12, Z8
+	VPTERNLOGD $248, Z30, Z12, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+200)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+200)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+200)(SI), Z8, Z6
 	VPSRLD $4, Z17, Z8
 	VPANDD Z31, Z8, Z8
-	VPTERNLOGD $248, constant40<>(SB), Z9, Z8
+	VPTERNLOGD $248, Z30, Z9, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+204)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+204)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+204)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+204)(SI), Z8, Z6
 	VMOVUPS 448(R15), Z8
-	VPSHUFB constant50<>(SB), Z8, Z8
+	VPSHUFB Z27, Z8, Z8
 	VPSRAD $24, Z8, Z8
 	VPMULLD Z8, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -47265,7 +48095,7 @@ l20:
 	VPADDD Z18, Z7, Z7
 	VPSRLD $4, Z23, Z8
 	VPANDD Z31, Z8, Z8
-	VPTERNLOGD $248, constant40<>(SB), Z15, Z8
+	VPTERNLOGD $248, Z30, Z15, Z8
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -47276,7 +48106,7 @@ l20:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+208)(SI), Z8, Z6
 	VPSRLD $4, 960(R15), Z8
 	VPANDD Z31, Z8, Z8
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z8
+	VPTERNLOGD $248, Z30, Z16, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+212)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+212)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+212)(SI), Z8, Z4
@@ -47298,20 +48128,20 @@ l21:
 l22:
 	VPSRLD $4, 896(R15), Z8
 	VPANDD Z31, Z8, Z8
-	VPTERNLOGD $248, constant40<>(SB), Z13, Z8
+	VPTERNLOGD $248, Z30, Z13, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+216)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+216)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+216)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+216)(SI), Z8, Z6
 	VPSRLD $4, 832(R15), Z8
 	VPANDD Z31, Z8, Z8
-	VPTERNLOGD $248, constant40<>(SB), Z10, Z8
+	VPTERNLOGD $248, Z30, Z10, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+220)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+220)(SI), Z8, Z6
 	VMOVUPS 448(R15), Z8
-	VPSHUFB constant51<>(SB), Z8, Z8
+	VPSHUFB Z26, Z8, Z8
 	VPSRAD $24, Z8, Z8
 	VPMULLD Z8, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -47366,7 +48196,7 @@ l22:
 	VMOVUPS Z24, 1152(R15)
 	VPANDD Z22, Z31, Z8
 	VPSLLD $2, Z14, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -47377,14 +48207,14 @@ l22:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+160)(SI), Z8, Z6
 	VPANDD Z19, Z31, Z8
 	VPSLLD $2, Z11, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+164)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+164)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+164)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+164)(SI), Z8, Z6
 	VPANDD Z20, Z31, Z8
 	VPSLLD $2, Z12, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+168)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+168)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+168)(SI), Z8, Z4
@@ -47406,13 +48236,13 @@ l23:
 l24:
 	VPANDD Z17, Z31, Z8
 	VPSLLD $2, Z9, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+172)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+172)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+172)(SI), Z8, Z6
 	VMOVUPS 384(R15), Z8
-	VPSHUFB constant52<>(SB), Z8, Z8
+	VPSHUFB Z25, Z8, Z8
 	VPSRAD $24, Z8, Z8
 	VPMULLD Z8, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -47424,7 +48254,7 @@ l24:
 	VPADDD Z18, Z7, Z7
 	VPANDD Z23, Z31, Z8
 	VPSLLD $2, Z15, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -47435,14 +48265,14 @@ l24:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+176)(SI), Z8, Z6
 	VPANDD 1152(R15), Z31, Z8
 	VPSLLD $2, Z16, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+180)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+180)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+180)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+180)(SI), Z8, Z6
 	VPANDD 1088(R15), Z31, Z8
 	VPSLLD $2, Z13, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+184)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+184)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+184)(SI), Z8, Z4
@@ -47464,7 +48294,7 @@ l25:
 l26:
 	VPANDD 1024(R15), Z31, Z8
 	VPSLLD $2, Z10, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z8, Z4
@@ -47483,7 +48313,7 @@ l26:
 	VPSRLD $4, Z22, Z8
 	VPANDD Z31, Z8, Z8
 	VPSRLD $2, Z14, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -47495,7 +48325,7 @@ l26:
 	VPSRLD $4, Z19, Z8
 	VPANDD Z31, Z8, Z8
 	VPSRLD $2, Z11, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+228)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+228)(SI), Z8, Z4
@@ -47503,7 +48333,7 @@ l26:
 	VPSRLD $4, Z20, Z8
 	VPANDD Z31, Z8, Z8
 	VPSRLD $2, Z12, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+232)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+232)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+232)(SI), Z8, Z4
@@ -47511,7 +48341,7 @@ l26:
 	VPSRLD $4, Z17, Z8
 	VPANDD Z31, Z8, Z8
 	VPSRLD $2, Z9, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+236)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+236)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+236)(SI), Z8, Z4
@@ -47532,7 +48362,7 @@ l27:
 
 l28:
 	VMOVUPS 448(R15), Z8
-	VPSHUFB constant52<>(SB), Z8, Z8
+	VPSHUFB Z25, Z8, Z8
 	VPSRAD $24, Z8, Z8
 	VPMULLD Z8, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -47545,7 +48375,7 @@ l28:
 	VPSRLD $4, Z23, Z8
 	VPANDD Z31, Z8, Z8
 	VPSRLD $2, Z15, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -47557,7 +48387,7 @@ l28:
 	VPSRLD $4, 1152(R15), Z8
 	VPANDD Z31, Z8, Z8
 	VPSRLD $2, Z16, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+244)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+244)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+244)(SI), Z8, Z4
@@ -47565,7 +48395,7 @@ l28:
 	VPSRLD $4, 1088(R15), Z8
 	VPANDD Z31, Z8, Z8
 	VPSRLD $2, Z13, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+248)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+248)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+248)(SI), Z8, Z4
@@ -47573,7 +48403,7 @@ l28:
 	VPSRLD $4, 1024(R15), Z8
 	VPANDD Z31, Z8, Z8
 	VPSRLD $2, Z10, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z8
+	VPTERNLOGD $248, Z30, Z18, Z8
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+252)(SI), Z8, Z4
@@ -47605,7 +48435,7 @@ l30:
 	VPMULLD Z8, Z6, Z18
 	VPADDD Z18, Z7, Z7
 	VMOVUPS 256(R15), Z8
-	VPSHUFB constant47<>(SB), Z8, Z8
+	VPSHUFB Z29, Z8, Z8
 	VPSRAW $3, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -47616,7 +48446,7 @@ l30:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+0)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 256(R15), Z8
-	VPSHUFB constant48<>(SB), Z8, Z8
+	VPSHUFB Z28, Z8, Z8
 	VPSRAW $3, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -47627,7 +48457,7 @@ l30:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+4)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 320(R15), Z8
-	VPSHUFB constant47<>(SB), Z8, Z8
+	VPSHUFB Z29, Z8, Z8
 	VPSRAW $3, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -47638,7 +48468,7 @@ l30:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+8)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 320(R15), Z8
-	VPSHUFB constant48<>(SB), Z8, Z8
+	VPSHUFB Z28, Z8, Z8
 	VPSRAW $3, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -47649,7 +48479,7 @@ l30:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+12)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 384(R15), Z8
-	VPSHUFB constant47<>(SB), Z8, Z8
+	VPSHUFB Z29, Z8, Z8
 	VPSRAW $3, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -47660,7 +48490,7 @@ l30:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+16)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 384(R15), Z8
-	VPSHUFB constant48<>(SB), Z8, Z8
+	VPSHUFB Z28, Z8, Z8
 	VPSRAW $3, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -47671,7 +48501,7 @@ l30:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+20)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 448(R15), Z8
-	VPSHUFB constant47<>(SB), Z8, Z8
+	VPSHUFB Z29, Z8, Z8
 	VPSRAW $3, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -47682,7 +48512,7 @@ l30:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+24)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 448(R15), Z8
-	VPSHUFB constant48<>(SB), Z8, Z8
+	VPSHUFB Z28, Z8, Z8
 	VPSRAW $3, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -47692,24 +48522,40 @@ l30:
 	VPDPWSSD Z9, Z8, Z5
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+28)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
-	VPXORD X8, X8, X8
-	VPXORD X9, X9, X9
-	VPINSRW $0, 208(R8), X8, X8
-	VPINSRW $1, 208(R8)(R12*1), X8, X8
-	VPINSRW $2, 208(R8)(R12*2), X8, X8
-	VPINSRW $3, 208(R8)(R13*1), X8, X8
-	VPINSRW $4, 208(R9), X8, X8
-	VPINSRW $5, 208(R9)(R12*1), X8, X8
-	VPINSRW $6, 208(R9)(R12*2), X8, X8
-	VPINSRW $7, 208(R9)(R13*1), X8, X8
-	VPINSRW $0, 208(R10), X9, X9
-	VPINSRW $1, 208(R10)(R12*1), X9, X9
-	VPINSRW $2, 208(R10)(R12*2), X9, X9
-	VPINSRW $3, 208(R10)(R13*1), X9, X9
-	VPINSRW $4, 208(R11), X9, X9
-	VPINSRW $5, 208(R11)(R12*1), X9, X9
-	VPINSRW $6, 208(R11)(R12*2), X9, X9
-	VPINSRW $7, 208(R11)(R13*1), X9, X9
+	MOVQ CX, 1216(R15)
+	MOVWLZX 208(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R8), CX
+	VMOVQ CX, X8
+	MOVWLZX 208(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R9), CX
+	VPINSRQ $1, CX, X8, X8
+	MOVWLZX 208(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R10), CX
+	VMOVQ CX, X9
+	MOVWLZX 208(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R11), CX
+	VPINSRQ $1, CX, X9, X9
+	MOVQ 1216(R15), CX
 	VINSERTI32X4 $1, X9, Y8, Y8
 	VCVTPH2PS Y8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z9
@@ -47758,10 +48604,14 @@ l30:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ6Kx5AVX512(SB), $1856-8
+TEXT ·directQ6Kx5AVX512(SB), $1920-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
+	VMOVUPS constant40<>(SB), Z30
+	VMOVUPS constant47<>(SB), Z29
+	VMOVUPS constant48<>(SB), Z28
+	VMOVUPS constant50<>(SB), Z27
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -47917,7 +48767,7 @@ l2:
 	VMOVUPS Z25, 768(R15)
 	VPANDD Z24, Z31, Z10
 	VPSLLD $4, Z16, Z20
-	VPTERNLOGD $248, constant40<>(SB), Z20, Z10
+	VPTERNLOGD $248, Z30, Z20, Z10
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -47930,7 +48780,7 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+0)(SI), Z10, Z8
 	VPANDD Z21, Z31, Z10
 	VPSLLD $4, Z13, Z20
-	VPTERNLOGD $248, constant40<>(SB), Z20, Z10
+	VPTERNLOGD $248, Z30, Z20, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z10, Z4
@@ -47938,7 +48788,7 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+4)(SI), Z10, Z8
 	VPANDD Z22, Z31, Z10
 	VPSLLD $4, Z14, Z20
-	VPTERNLOGD $248, constant40<>(SB), Z20, Z10
+	VPTERNLOGD $248, Z30, Z20, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z10, Z4
@@ -47946,14 +48796,14 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+8)(SI), Z10, Z8
 	VPANDD Z19, Z31, Z10
 	VPSLLD $4, Z11, Z20
-	VPTERNLOGD $248, constant40<>(SB), Z20, Z10
+	VPTERNLOGD $248, Z30, Z20, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z10, Z8
 	VMOVUPS 320(R15), Z10
-	VPSHUFB constant50<>(SB), Z10, Z10
+	VPSHUFB Z27, Z10, Z10
 	VPSRAD $24, Z10, Z10
 	VPMULLD Z10, Z0, Z1
 	VPMULLD Z10, Z2, Z3
@@ -47962,7 +48812,7 @@ l2:
 	VPMULLD Z10, Z8, Z9
 	VPANDD 768(R15), Z31, Z10
 	VPSLLD $4, Z17, Z20
-	VPTERNLOGD $248, constant40<>(SB), Z20, Z10
+	VPTERNLOGD $248, Z30, Z20, Z10
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -47990,7 +48840,7 @@ l3:
 l4:
 	VPANDD 704(R15), Z31, Z10
 	VPSLLD $4, Z18, Z20
-	VPTERNLOGD $248, constant40<>(SB), Z20, Z10
+	VPTERNLOGD $248, Z30, Z20, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z10, Z4
@@ -47998,7 +48848,7 @@ l4:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+20)(SI), Z10, Z8
 	VPANDD 640(R15), Z31, Z10
 	VPSLLD $4, Z15, Z20
-	VPTERNLOGD $248, constant40<>(SB), Z20, Z10
+	VPTERNLOGD $248, Z30, Z20, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z10, Z4
@@ -48006,7 +48856,7 @@ l4:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+24)(SI), Z10, Z8
 	VPANDD 576(R15), Z31, Z10
 	VPSLLD $4, Z12, Z20
-	VPTERNLOGD $248, constant40<>(SB), Z20, Z10
+	VPTERNLOGD $248, Z30, Z20, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z10, Z4
@@ -48027,7 +48877,7 @@ l4:
 	VPADDD Z20, Z9, Z9
 	VPSRLD $4, Z24, Z10
 	VPANDD Z31, Z10, Z10
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z10
+	VPTERNLOGD $248, Z30, Z16, Z10
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -48040,7 +48890,7 @@ l4:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+64)(SI), Z10, Z8
 	VPSRLD $4, Z21, Z10
 	VPANDD Z31, Z10, Z10
-	VPTERNLOGD $248, constant40<>(SB), Z13, Z10
+	VPTERNLOGD $248, Z30, Z13, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+68)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+68)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+68)(SI), Z10, Z4
@@ -48063,7 +48913,7 @@ l5:
 l6:
 	VPSRLD $4, Z22, Z10
 	VPANDD Z31, Z10, Z10
-	VPTERNLOGD $248, constant40<>(SB), Z14, Z10
+	VPTERNLOGD $248, Z30, Z14, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+72)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+72)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+72)(SI), Z10, Z4
@@ -48071,14 +48921,14 @@ l6:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+72)(SI), Z10, Z8
 	VPSRLD $4, Z19, Z10
 	VPANDD Z31, Z10, Z10
-	VPTERNLOGD $248, constant40<>(SB), Z11, Z10
+	VPTERNLOGD $248, Z30, Z11, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+76)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+76)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+76)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+76)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+76)(SI), Z10, Z8
 	VMOVUPS 384(R15), Z10
-	VPSHUFB constant50<>(SB), Z10, Z10
+	VPSHUFB Z27, Z10, Z10
 	VPSRAD $24, Z10, Z10
 	VPMULLD Z10, Z0, Z20
 	VPADDD Z20, Z1, Z1
@@ -48092,7 +48942,7 @@ l6:
 	VPADDD Z20, Z9, Z9
 	VPSRLD $4, 768(R15), Z10
 	VPANDD Z31, Z10, Z10
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z10
+	VPTERNLOGD $248, Z30, Z17, Z10
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -48105,7 +48955,7 @@ l6:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+80)(SI), Z10, Z8
 	VPSRLD $4, 704(R15), Z10
 	VPANDD Z31, Z10, Z10
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z10
+	VPTERNLOGD $248, Z30, Z18, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+84)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+84)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+84)(SI), Z10, Z4
@@ -48128,7 +48978,7 @@ l7:
 l8:
 	VPSRLD $4, 640(R15), Z10
 	VPANDD Z31, Z10, Z10
-	VPTERNLOGD $248, constant40<>(SB), Z15, Z10
+	VPTERNLOGD $248, Z30, Z15, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+88)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+88)(SI), Z10, Z4
@@ -48136,7 +48986,7 @@ l8:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+88)(SI), Z10, Z8
 	VPSRLD $4, 576(R15), Z10
 	VPANDD Z31, Z10, Z10
-	VPTERNLOGD $248, constant40<>(SB), Z12, Z10
+	VPTERNLOGD $248, Z30, Z12, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+92)(SI), Z10, Z4
@@ -48202,7 +49052,7 @@ l8:
 	VMOVUPS Z19, 1088(R15)
 	VPANDD Z24, Z31, Z10
 	VPSLLD $2, Z16, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
+	VPTERNLOGD $248, Z30, Z19, Z10
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -48215,7 +49065,7 @@ l8:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+32)(SI), Z10, Z8
 	VPANDD Z21, Z31, Z10
 	VPSLLD $2, Z13, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
+	VPTERNLOGD $248, Z30, Z19, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+36)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+36)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+36)(SI), Z10, Z4
@@ -48223,7 +49073,7 @@ l8:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+36)(SI), Z10, Z8
 	VPANDD Z22, Z31, Z10
 	VPSLLD $2, Z14, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
+	VPTERNLOGD $248, Z30, Z19, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+40)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+40)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+40)(SI), Z10, Z4
@@ -48246,7 +49096,7 @@ l9:
 l10:
 	VPANDD 1088(R15), Z31, Z10
 	VPSLLD $2, Z11, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
+	VPTERNLOGD $248, Z30, Z19, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+44)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+44)(SI), Z10, Z4
@@ -48267,7 +49117,7 @@ l10:
 	VPADDD Z19, Z9, Z9
 	VPANDD 1024(R15), Z31, Z10
 	VPSLLD $2, Z17, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
+	VPTERNLOGD $248, Z30, Z19, Z10
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -48280,7 +49130,7 @@ l10:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+48)(SI), Z10, Z8
 	VPANDD 960(R15), Z31, Z10
 	VPSLLD $2, Z18, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
+	VPTERNLOGD $248, Z30, Z19, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+52)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+52)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+52)(SI), Z10, Z4
@@ -48288,7 +49138,7 @@ l10:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+52)(SI), Z10, Z8
 	VPANDD 896(R15), Z31, Z10
 	VPSLLD $2, Z15, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
+	VPTERNLOGD $248, Z30, Z19, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+56)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+56)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+56)(SI), Z10, Z4
@@ -48311,7 +49161,7 @@ l11:
 l12:
 	VPANDD 832(R15), Z31, Z10
 	VPSLLD $2, Z12, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
+	VPTERNLOGD $248, Z30, Z19, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+60)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+60)(SI), Z10, Z4
@@ -48333,7 +49183,7 @@ l12:
 	VPSRLD $4, Z24, Z10
 	VPANDD Z31, Z10, Z10
 	VPSRLD $2, Z16, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
+	VPTERNLOGD $248, Z30, Z19, Z10
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -48347,7 +49197,7 @@ l12:
 	VPSRLD $4, Z21, Z10
 	VPANDD Z31, Z10, Z10
 	VPSRLD $2, Z13, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
+	VPTERNLOGD $248, Z30, Z19, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+100)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+100)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+100)(SI), Z10, Z4
@@ -48356,7 +49206,7 @@ l12:
 	VPSRLD $4, Z22, Z10
 	VPANDD Z31, Z10, Z10
 	VPSRLD $2, Z14, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
+	VPTERNLOGD $248, Z30, Z19, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+104)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+104)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+104)(SI), Z10, Z4
@@ -48365,7 +49215,7 @@ l12:
 	VPSRLD $4, 1088(R15), Z10
 	VPANDD Z31, Z10, Z10
 	VPSRLD $2, Z11, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
+	VPTERNLOGD $248, Z30, Z19, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+108)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+108)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+108)(SI), Z10, Z4
@@ -48402,7 +49252,7 @@ l14:
 	VPSRLD $4, 1024(R15), Z10
 	VPANDD Z31, Z10, Z10
 	VPSRLD $2, Z17, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
+	VPTERNLOGD $248, Z30, Z19, Z10
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -48416,7 +49266,7 @@ l14:
 	VPSRLD $4, 960(R15), Z10
 	VPANDD Z31, Z10, Z10
 	VPSRLD $2, Z18, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
+	VPTERNLOGD $248, Z30, Z19, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+116)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+116)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+116)(SI), Z10, Z4
@@ -48425,7 +49275,7 @@ l14:
 	VPSRLD $4, 896(R15), Z10
 	VPANDD Z31, Z10, Z10
 	VPSRLD $2, Z15, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
+	VPTERNLOGD $248, Z30, Z19, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+120)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+120)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+120)(SI), Z10, Z4
@@ -48434,7 +49284,7 @@ l14:
 	VPSRLD $4, 832(R15), Z10
 	VPANDD Z31, Z10, Z10
 	VPSRLD $2, Z12, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
+	VPTERNLOGD $248, Z30, Z19, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+124)(SI), Z10, Z4
@@ -48555,7 +49405,7 @@ l16:
 	VMOVUPS Z19, 1408(R15)
 	VPANDD Z24, Z31, Z10
 	VPSLLD $4, Z16, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
+	VPTERNLOGD $248, Z30, Z19, Z10
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -48568,7 +49418,7 @@ l16:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+128)(SI), Z10, Z8
 	VPANDD Z21, Z31, Z10
 	VPSLLD $4, Z13, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
+	VPTERNLOGD $248, Z30, Z19, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+132)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+132)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+132)(SI), Z10, Z4
@@ -48576,7 +49426,7 @@ l16:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+132)(SI), Z10, Z8
 	VPANDD Z22, Z31, Z10
 	VPSLLD $4, Z14, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
+	VPTERNLOGD $248, Z30, Z19, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+136)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+136)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+136)(SI), Z10, Z4
@@ -48584,14 +49434,14 @@ l16:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+136)(SI), Z10, Z8
 	VPANDD 1408(R15), Z31, Z10
 	VPSLLD $4, Z11, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
+	VPTERNLOGD $248, Z30, Z19, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+140)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+140)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+140)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+140)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+140)(SI), Z10, Z8
 	VMOVUPS 448(R15), Z10
-	VPSHUFB constant50<>(SB), Z10, Z10
+	VPSHUFB Z27, Z10, Z10
 	VPSRAD $24, Z10, Z10
 	VPMULLD Z10, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -48605,7 +49455,7 @@ l16:
 	VPADDD Z19, Z9, Z9
 	VPANDD 1344(R15), Z31, Z10
 	VPSLLD $4, Z17, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
+	VPTERNLOGD $248, Z30, Z19, Z10
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -48633,7 +49483,7 @@ l17:
 l18:
 	VPANDD 1280(R15), Z31, Z10
 	VPSLLD $4, Z18, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
+	VPTERNLOGD $248, Z30, Z19, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+148)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+148)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+148)(SI), Z10, Z4
@@ -48641,7 +49491,7 @@ l18:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+148)(SI), Z10, Z8
 	VPANDD 1216(R15), Z31, Z10
 	VPSLLD $4, Z15, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
+	VPTERNLOGD $248, Z30, Z19, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+152)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+152)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+152)(SI), Z10, Z4
@@ -48649,7 +49499,7 @@ l18:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+152)(SI), Z10, Z8
 	VPANDD 1152(R15), Z31, Z10
 	VPSLLD $4, Z12, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
+	VPTERNLOGD $248, Z30, Z19, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+156)(SI), Z10, Z4
@@ -48670,7 +49520,7 @@ l18:
 	VPADDD Z19, Z9, Z9
 	VPSRLD $4, Z24, Z10
 	VPANDD Z31, Z10, Z10
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z10
+	VPTERNLOGD $248, Z30, Z16, Z10
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -48683,7 +49533,7 @@ l18:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+192)(SI), Z10, Z8
 	VPSRLD $4, Z21, Z10
 	VPANDD Z31, Z10, Z10
-	VPTERNLOGD $248, constant40<>(SB), Z13, Z10
+	VPTERNLOGD $248, Z30, Z13, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+196)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+196)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+196)(SI), Z10, Z4
@@ -48706,7 +49556,7 @@ l19:
 l20:
 	VPSRLD $4, Z22, Z10
 	VPANDD Z31, Z10, Z10
-	VPTERNLOGD $248, constant40<>(SB), Z14, Z10
+	VPTERNLOGD $248, Z30, Z14, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+200)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+200)(SI), Z10, Z4
@@ -48714,14 +49564,14 @@ l20:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+200)(SI), Z10, Z8
 	VPSRLD $4, 1408(R15), Z10
 	VPANDD Z31, Z10, Z10
-	VPTERNLOGD $248, constant40<>(SB), Z11, Z10
+	VPTERNLOGD $248, Z30, Z11, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+204)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+204)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+204)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+204)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+204)(SI), Z10, Z8
 	VMOVUPS 512(R15), Z10
-	VPSHUFB constant50<>(SB), Z10, Z10
+	VPSHUFB Z27, Z10, Z10
 	VPSRAD $24, Z10, Z10
 	VPMULLD Z10, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -48735,7 +49585,7 @@ l20:
 	VPADDD Z19, Z9, Z9
 	VPSRLD $4, 1344(R15), Z10
 	VPANDD Z31, Z10, Z10
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z10
+	VPTERNLOGD $248, Z30, Z17, Z10
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -48748,7 +49598,7 @@ l20:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+208)(SI), Z10, Z8
 	VPSRLD $4, 1280(R15), Z10
 	VPANDD Z31, Z10, Z10
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z10
+	VPTERNLOGD $248, Z30, Z18, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+212)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+212)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+212)(SI), Z10, Z4
@@ -48771,7 +49621,7 @@ l21:
 l22:
 	VPSRLD $4, 1216(R15), Z10
 	VPANDD Z31, Z10, Z10
-	VPTERNLOGD $248, constant40<>(SB), Z15, Z10
+	VPTERNLOGD $248, Z30, Z15, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+216)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+216)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+216)(SI), Z10, Z4
@@ -48779,7 +49629,7 @@ l22:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+216)(SI), Z10, Z8
 	VPSRLD $4, 1152(R15), Z10
 	VPANDD Z31, Z10, Z10
-	VPTERNLOGD $248, constant40<>(SB), Z12, Z10
+	VPTERNLOGD $248, Z30, Z12, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+220)(SI), Z10, Z4
@@ -48845,7 +49695,7 @@ l22:
 	VMOVUPS Z19, 1728(R15)
 	VPANDD Z24, Z31, Z10
 	VPSLLD $2, Z16, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
+	VPTERNLOGD $248, Z30, Z19, Z10
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -48858,7 +49708,7 @@ l22:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+160)(SI), Z10, Z8
 	VPANDD Z21, Z31, Z10
 	VPSLLD $2, Z13, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
+	VPTERNLOGD $248, Z30, Z19, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+164)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+164)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+164)(SI), Z10, Z4
@@ -48866,7 +49716,7 @@ l22:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+164)(SI), Z10, Z8
 	VPANDD Z22, Z31, Z10
 	VPSLLD $2, Z14, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
+	VPTERNLOGD $248, Z30, Z19, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+168)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+168)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+168)(SI), Z10, Z4
@@ -48889,7 +49739,7 @@ l23:
 l24:
 	VPANDD 1728(R15), Z31, Z10
 	VPSLLD $2, Z11, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
+	VPTERNLOGD $248, Z30, Z19, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+172)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+172)(SI), Z10, Z4
@@ -48910,7 +49760,7 @@ l24:
 	VPADDD Z19, Z9, Z9
 	VPANDD 1664(R15), Z31, Z10
 	VPSLLD $2, Z17, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
+	VPTERNLOGD $248, Z30, Z19, Z10
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -48923,7 +49773,7 @@ l24:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+176)(SI), Z10, Z8
 	VPANDD 1600(R15), Z31, Z10
 	VPSLLD $2, Z18, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
+	VPTERNLOGD $248, Z30, Z19, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+180)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+180)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+180)(SI), Z10, Z4
@@ -48931,7 +49781,7 @@ l24:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+180)(SI), Z10, Z8
 	VPANDD 1536(R15), Z31, Z10
 	VPSLLD $2, Z15, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
+	VPTERNLOGD $248, Z30, Z19, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+184)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+184)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+184)(SI), Z10, Z4
@@ -48954,7 +49804,7 @@ l25:
 l26:
 	VPANDD 1472(R15), Z31, Z10
 	VPSLLD $2, Z12, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
+	VPTERNLOGD $248, Z30, Z19, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z10, Z4
@@ -48976,7 +49826,7 @@ l26:
 	VPSRLD $4, Z24, Z10
 	VPANDD Z31, Z10, Z10
 	VPSRLD $2, Z16, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
+	VPTERNLOGD $248, Z30, Z19, Z10
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -48990,7 +49840,7 @@ l26:
 	VPSRLD $4, Z21, Z10
 	VPANDD Z31, Z10, Z10
 	VPSRLD $2, Z13, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
+	VPTERNLOGD $248, Z30, Z19, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+228)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+228)(SI), Z10, Z4
@@ -48999,7 +49849,7 @@ l26:
 	VPSRLD $4, Z22, Z10
 	VPANDD Z31, Z10, Z10
 	VPSRLD $2, Z14, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
+	VPTERNLOGD $248, Z30, Z19, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+232)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+232)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+232)(SI), Z10, Z4
@@ -49008,7 +49858,7 @@ l26:
 	VPSRLD $4, 1728(R15), Z10
 	VPANDD Z31, Z10, Z10
 	VPSRLD $2, Z11, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
+	VPTERNLOGD $248, Z30, Z19, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+236)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+236)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+236)(SI), Z10, Z4
@@ -49045,7 +49895,7 @@ l28:
 	VPSRLD $4, 1664(R15), Z10
 	VPANDD Z31, Z10, Z10
 	VPSRLD $2, Z17, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
+	VPTERNLOGD $248, Z30, Z19, Z10
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -49059,7 +49909,7 @@ l28:
 	VPSRLD $4, 1600(R15), Z10
 	VPANDD Z31, Z10, Z10
 	VPSRLD $2, Z18, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
+	VPTERNLOGD $248, Z30, Z19, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+244)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+244)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+244)(SI), Z10, Z4
@@ -49068,7 +49918,7 @@ l28:
 	VPSRLD $4, 1536(R15), Z10
 	VPANDD Z31, Z10, Z10
 	VPSRLD $2, Z15, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
+	VPTERNLOGD $248, Z30, Z19, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+248)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+248)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+248)(SI), Z10, Z4
@@ -49077,7 +49927,7 @@ l28:
 	VPSRLD $4, 1472(R15), Z10
 	VPANDD Z31, Z10, Z10
 	VPSRLD $2, Z12, Z19
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z10
+	VPTERNLOGD $248, Z30, Z19, Z10
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z10, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+252)(SI), Z10, Z4
@@ -49112,7 +49962,7 @@ l30:
 	VPMULLD Z10, Z8, Z19
 	VPADDD Z19, Z9, Z9
 	VMOVUPS 320(R15), Z10
-	VPSHUFB constant47<>(SB), Z10, Z10
+	VPSHUFB Z29, Z10, Z10
 	VPSRAW $3, Z10, Z10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Z11
 	VPDPWSSD Z11, Z10, Z1
@@ -49125,7 +49975,7 @@ l30:
 	VBROADCASTSS (4*wideBlock__size+wideBlock_minus16+0)(SI), Z11
 	VPDPWSSD Z11, Z10, Z9
 	VMOVUPS 320(R15), Z10
-	VPSHUFB constant48<>(SB), Z10, Z10
+	VPSHUFB Z28, Z10, Z10
 	VPSRAW $3, Z10, Z10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Z11
 	VPDPWSSD Z11, Z10, Z1
@@ -49138,7 +49988,7 @@ l30:
 	VBROADCASTSS (4*wideBlock__size+wideBlock_minus16+4)(SI), Z11
 	VPDPWSSD Z11, Z10, Z9
 	VMOVUPS 384(R15), Z10
-	VPSHUFB constant47<>(SB), Z10, Z10
+	VPSHUFB Z29, Z10, Z10
 	VPSRAW $3, Z10, Z10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Z11
 	VPDPWSSD Z11, Z10, Z1
@@ -49151,7 +50001,7 @@ l30:
 	VBROADCASTSS (4*wideBlock__size+wideBlock_minus16+8)(SI), Z11
 	VPDPWSSD Z11, Z10, Z9
 	VMOVUPS 384(R15), Z10
-	VPSHUFB constant48<>(SB), Z10, Z10
+	VPSHUFB Z28, Z10, Z10
 	VPSRAW $3, Z10, Z10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Z11
 	VPDPWSSD Z11, Z10, Z1
@@ -49164,7 +50014,7 @@ l30:
 	VBROADCASTSS (4*wideBlock__size+wideBlock_minus16+12)(SI), Z11
 	VPDPWSSD Z11, Z10, Z9
 	VMOVUPS 448(R15), Z10
-	VPSHUFB constant47<>(SB), Z10, Z10
+	VPSHUFB Z29, Z10, Z10
 	VPSRAW $3, Z10, Z10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Z11
 	VPDPWSSD Z11, Z10, Z1
@@ -49177,7 +50027,7 @@ l30:
 	VBROADCASTSS (4*wideBlock__size+wideBlock_minus16+16)(SI), Z11
 	VPDPWSSD Z11, Z10, Z9
 	VMOVUPS 448(R15), Z10
-	VPSHUFB constant48<>(SB), Z10, Z10
+	VPSHUFB Z28, Z10, Z10
 	VPSRAW $3, Z10, Z10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Z11
 	VPDPWSSD Z11, Z10, Z1
@@ -49190,7 +50040,7 @@ l30:
 	VBROADCASTSS (4*wideBlock__size+wideBlock_minus16+20)(SI), Z11
 	VPDPWSSD Z11, Z10, Z9
 	VMOVUPS 512(R15), Z10
-	VPSHUFB constant47<>(SB), Z10, Z10
+	VPSHUFB Z29, Z10, Z10
 	VPSRAW $3, Z10, Z10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Z11
 	VPDPWSSD Z11, Z10, Z1
@@ -49203,7 +50053,7 @@ l30:
 	VBROADCASTSS (4*wideBlock__size+wideBlock_minus16+24)(SI), Z11
 	VPDPWSSD Z11, Z10, Z9
 	VMOVUPS 512(R15), Z10
-	VPSHUFB constant48<>(SB), Z10, Z10
+	VPSHUFB Z28, Z10, Z10
 	VPSRAW $3, Z10, Z10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Z11
 	VPDPWSSD Z11, Z10, Z1
@@ -49215,24 +50065,40 @@ l30:
 	VPDPWSSD Z11, Z10, Z7
 	VBROADCASTSS (4*wideBlock__size+wideBlock_minus16+28)(SI), Z11
 	VPDPWSSD Z11, Z10, Z9
-	VPXORD X10, X10, X10
-	VPXORD X11, X11, X11
-	VPINSRW $0, 208(R8), X10, X10
-	VPINSRW $1, 208(R8)(R12*1), X10, X10
-	VPINSRW $2, 208(R8)(R12*2), X10, X10
-	VPINSRW $3, 208(R8)(R13*1), X10, X10
-	VPINSRW $4, 208(R9), X10, X10
-	VPINSRW $5, 208(R9)(R12*1), X10, X10
-	VPINSRW $6, 208(R9)(R12*2), X10, X10
-	VPINSRW $7, 208(R9)(R13*1), X10, X10
-	VPINSRW $0, 208(R10), X11, X11
-	VPINSRW $1, 208(R10)(R12*1), X11, X11
-	VPINSRW $2, 208(R10)(R12*2), X11, X11
-	VPINSRW $3, 208(R10)(R13*1), X11, X11
-	VPINSRW $4, 208(R11), X11, X11
-	VPINSRW $5, 208(R11)(R12*1), X11, X11
-	VPINSRW $6, 208(R11)(R12*2), X11, X11
-	VPINSRW $7, 208(R11)(R13*1), X11, X11
+	MOVQ CX, 1792(R15)
+	MOVWLZX 208(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R8), CX
+	VMOVQ CX, X10
+	MOVWLZX 208(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R9), CX
+	VPINSRQ $1, CX, X10, X10
+	MOVWLZX 208(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R10), CX
+	VMOVQ CX, X11
+	MOVWLZX 208(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R11), CX
+	VPINSRQ $1, CX, X11, X11
+	MOVQ 1792(R15), CX
 	VINSERTI32X4 $1, X11, Y10, Y10
 	VCVTPH2PS Y10, Z10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z11
@@ -49289,10 +50155,12 @@ l30:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ6Kx6AVX512(SB), $2432-8
+TEXT ·directQ6Kx6AVX512(SB), $2496-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
+	VMOVUPS constant40<>(SB), Z30
+	VMOVUPS constant47<>(SB), Z29
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -49454,7 +50322,7 @@ l2:
 	VMOVUPS Z24, 960(R15)
 	VPANDD Z26, Z31, Z12
 	VPSLLD $4, Z18, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -49469,7 +50337,7 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+0)(SI), Z12, Z10
 	VPANDD Z23, Z31, Z12
 	VPSLLD $4, Z15, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z12, Z4
@@ -49478,7 +50346,7 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+4)(SI), Z12, Z10
 	VPANDD 960(R15), Z31, Z12
 	VPSLLD $4, Z16, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z12, Z4
@@ -49487,7 +50355,7 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+8)(SI), Z12, Z10
 	VPANDD 896(R15), Z31, Z12
 	VPSLLD $4, Z13, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z12, Z4
@@ -49505,7 +50373,7 @@ l2:
 	VPMULLD Z12, Z10, Z11
 	VPANDD 832(R15), Z31, Z12
 	VPSLLD $4, Z19, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -49535,7 +50403,7 @@ l3:
 l4:
 	VPANDD 768(R15), Z31, Z12
 	VPSLLD $4, Z20, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z12, Z4
@@ -49544,7 +50412,7 @@ l4:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+20)(SI), Z12, Z10
 	VPANDD 704(R15), Z31, Z12
 	VPSLLD $4, Z17, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z12, Z4
@@ -49553,7 +50421,7 @@ l4:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+24)(SI), Z12, Z10
 	VPANDD 640(R15), Z31, Z12
 	VPSLLD $4, Z14, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z12, Z4
@@ -49577,7 +50445,7 @@ l4:
 	VPADDD Z21, Z11, Z11
 	VPSRLD $4, Z26, Z12
 	VPANDD Z31, Z12, Z12
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z12
+	VPTERNLOGD $248, Z30, Z18, Z12
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -49592,7 +50460,7 @@ l4:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+64)(SI), Z12, Z10
 	VPSRLD $4, Z23, Z12
 	VPANDD Z31, Z12, Z12
-	VPTERNLOGD $248, constant40<>(SB), Z15, Z12
+	VPTERNLOGD $248, Z30, Z15, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+68)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+68)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+68)(SI), Z12, Z4
@@ -49616,7 +50484,7 @@ l5:
 l6:
 	VPSRLD $4, 960(R15), Z12
 	VPANDD Z31, Z12, Z12
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z12
+	VPTERNLOGD $248, Z30, Z16, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+72)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+72)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+72)(SI), Z12, Z4
@@ -49625,7 +50493,7 @@ l6:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+72)(SI), Z12, Z10
 	VPSRLD $4, 896(R15), Z12
 	VPANDD Z31, Z12, Z12
-	VPTERNLOGD $248, constant40<>(SB), Z13, Z12
+	VPTERNLOGD $248, Z30, Z13, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+76)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+76)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+76)(SI), Z12, Z4
@@ -49649,7 +50517,7 @@ l6:
 	VPADDD Z21, Z11, Z11
 	VPSRLD $4, 832(R15), Z12
 	VPANDD Z31, Z12, Z12
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z12
+	VPTERNLOGD $248, Z30, Z19, Z12
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -49664,7 +50532,7 @@ l6:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+80)(SI), Z12, Z10
 	VPSRLD $4, 768(R15), Z12
 	VPANDD Z31, Z12, Z12
-	VPTERNLOGD $248, constant40<>(SB), Z20, Z12
+	VPTERNLOGD $248, Z30, Z20, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+84)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+84)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+84)(SI), Z12, Z4
@@ -49688,7 +50556,7 @@ l7:
 l8:
 	VPSRLD $4, 704(R15), Z12
 	VPANDD Z31, Z12, Z12
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z12
+	VPTERNLOGD $248, Z30, Z17, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+88)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+88)(SI), Z12, Z4
@@ -49697,7 +50565,7 @@ l8:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+88)(SI), Z12, Z10
 	VPSRLD $4, 640(R15), Z12
 	VPANDD Z31, Z12, Z12
-	VPTERNLOGD $248, constant40<>(SB), Z14, Z12
+	VPTERNLOGD $248, Z30, Z14, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+92)(SI), Z12, Z4
@@ -49768,7 +50636,7 @@ l8:
 	VMOVUPS Z23, 1408(R15)
 	VPANDD Z26, Z31, Z12
 	VPSLLD $2, Z18, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -49783,7 +50651,7 @@ l8:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+32)(SI), Z12, Z10
 	VPANDD 1408(R15), Z31, Z12
 	VPSLLD $2, Z15, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+36)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+36)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+36)(SI), Z12, Z4
@@ -49792,7 +50660,7 @@ l8:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+36)(SI), Z12, Z10
 	VPANDD 1344(R15), Z31, Z12
 	VPSLLD $2, Z16, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+40)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+40)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+40)(SI), Z12, Z4
@@ -49816,7 +50684,7 @@ l9:
 l10:
 	VPANDD 1280(R15), Z31, Z12
 	VPSLLD $2, Z13, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+44)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+44)(SI), Z12, Z4
@@ -49840,7 +50708,7 @@ l10:
 	VPADDD Z21, Z11, Z11
 	VPANDD 1216(R15), Z31, Z12
 	VPSLLD $2, Z19, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -49855,7 +50723,7 @@ l10:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+48)(SI), Z12, Z10
 	VPANDD 1152(R15), Z31, Z12
 	VPSLLD $2, Z20, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+52)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+52)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+52)(SI), Z12, Z4
@@ -49864,7 +50732,7 @@ l10:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+52)(SI), Z12, Z10
 	VPANDD 1088(R15), Z31, Z12
 	VPSLLD $2, Z17, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+56)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+56)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+56)(SI), Z12, Z4
@@ -49888,7 +50756,7 @@ l11:
 l12:
 	VPANDD 1024(R15), Z31, Z12
 	VPSLLD $2, Z14, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+60)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+60)(SI), Z12, Z4
@@ -49913,7 +50781,7 @@ l12:
 	VPSRLD $4, Z26, Z12
 	VPANDD Z31, Z12, Z12
 	VPSRLD $2, Z18, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -49929,7 +50797,7 @@ l12:
 	VPSRLD $4, 1408(R15), Z12
 	VPANDD Z31, Z12, Z12
 	VPSRLD $2, Z15, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+100)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+100)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+100)(SI), Z12, Z4
@@ -49939,7 +50807,7 @@ l12:
 	VPSRLD $4, 1344(R15), Z12
 	VPANDD Z31, Z12, Z12
 	VPSRLD $2, Z16, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+104)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+104)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+104)(SI), Z12, Z4
@@ -49949,7 +50817,7 @@ l12:
 	VPSRLD $4, 1280(R15), Z12
 	VPANDD Z31, Z12, Z12
 	VPSRLD $2, Z13, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+108)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+108)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+108)(SI), Z12, Z4
@@ -49989,7 +50857,7 @@ l14:
 	VPSRLD $4, 1216(R15), Z12
 	VPANDD Z31, Z12, Z12
 	VPSRLD $2, Z19, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -50005,7 +50873,7 @@ l14:
 	VPSRLD $4, 1152(R15), Z12
 	VPANDD Z31, Z12, Z12
 	VPSRLD $2, Z20, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+116)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+116)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+116)(SI), Z12, Z4
@@ -50015,7 +50883,7 @@ l14:
 	VPSRLD $4, 1088(R15), Z12
 	VPANDD Z31, Z12, Z12
 	VPSRLD $2, Z17, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+120)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+120)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+120)(SI), Z12, Z4
@@ -50025,7 +50893,7 @@ l14:
 	VPSRLD $4, 1024(R15), Z12
 	VPANDD Z31, Z12, Z12
 	VPSRLD $2, Z14, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+124)(SI), Z12, Z4
@@ -50151,7 +51019,7 @@ l16:
 	VMOVUPS Z23, 1856(R15)
 	VPANDD Z26, Z31, Z12
 	VPSLLD $4, Z18, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -50166,7 +51034,7 @@ l16:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+128)(SI), Z12, Z10
 	VPANDD 1856(R15), Z31, Z12
 	VPSLLD $4, Z15, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+132)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+132)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+132)(SI), Z12, Z4
@@ -50175,7 +51043,7 @@ l16:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+132)(SI), Z12, Z10
 	VPANDD 1792(R15), Z31, Z12
 	VPSLLD $4, Z16, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+136)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+136)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+136)(SI), Z12, Z4
@@ -50184,7 +51052,7 @@ l16:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+136)(SI), Z12, Z10
 	VPANDD 1728(R15), Z31, Z12
 	VPSLLD $4, Z13, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+140)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+140)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+140)(SI), Z12, Z4
@@ -50208,7 +51076,7 @@ l16:
 	VPADDD Z21, Z11, Z11
 	VPANDD 1664(R15), Z31, Z12
 	VPSLLD $4, Z19, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -50238,7 +51106,7 @@ l17:
 l18:
 	VPANDD 1600(R15), Z31, Z12
 	VPSLLD $4, Z20, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+148)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+148)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+148)(SI), Z12, Z4
@@ -50247,7 +51115,7 @@ l18:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+148)(SI), Z12, Z10
 	VPANDD 1536(R15), Z31, Z12
 	VPSLLD $4, Z17, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+152)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+152)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+152)(SI), Z12, Z4
@@ -50256,7 +51124,7 @@ l18:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+152)(SI), Z12, Z10
 	VPANDD 1472(R15), Z31, Z12
 	VPSLLD $4, Z14, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+156)(SI), Z12, Z4
@@ -50280,7 +51148,7 @@ l18:
 	VPADDD Z21, Z11, Z11
 	VPSRLD $4, Z26, Z12
 	VPANDD Z31, Z12, Z12
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z12
+	VPTERNLOGD $248, Z30, Z18, Z12
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -50295,7 +51163,7 @@ l18:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+192)(SI), Z12, Z10
 	VPSRLD $4, 1856(R15), Z12
 	VPANDD Z31, Z12, Z12
-	VPTERNLOGD $248, constant40<>(SB), Z15, Z12
+	VPTERNLOGD $248, Z30, Z15, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+196)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+196)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+196)(SI), Z12, Z4
@@ -50319,7 +51187,7 @@ l19:
 l20:
 	VPSRLD $4, 1792(R15), Z12
 	VPANDD Z31, Z12, Z12
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z12
+	VPTERNLOGD $248, Z30, Z16, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+200)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+200)(SI), Z12, Z4
@@ -50328,7 +51196,7 @@ l20:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+200)(SI), Z12, Z10
 	VPSRLD $4, 1728(R15), Z12
 	VPANDD Z31, Z12, Z12
-	VPTERNLOGD $248, constant40<>(SB), Z13, Z12
+	VPTERNLOGD $248, Z30, Z13, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+204)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+204)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+204)(SI), Z12, Z4
@@ -50352,7 +51220,7 @@ l20:
 	VPADDD Z21, Z11, Z11
 	VPSRLD $4, 1664(R15), Z12
 	VPANDD Z31, Z12, Z12
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z12
+	VPTERNLOGD $248, Z30, Z19, Z12
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -50367,7 +51235,7 @@ l20:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+208)(SI), Z12, Z10
 	VPSRLD $4, 1600(R15), Z12
 	VPANDD Z31, Z12, Z12
-	VPTERNLOGD $248, constant40<>(SB), Z20, Z12
+	VPTERNLOGD $248, Z30, Z20, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+212)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+212)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+212)(SI), Z12, Z4
@@ -50391,7 +51259,7 @@ l21:
 l22:
 	VPSRLD $4, 1536(R15), Z12
 	VPANDD Z31, Z12, Z12
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z12
+	VPTERNLOGD $248, Z30, Z17, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+216)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+216)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+216)(SI), Z12, Z4
@@ -50400,7 +51268,7 @@ l22:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+216)(SI), Z12, Z10
 	VPSRLD $4, 1472(R15), Z12
 	VPANDD Z31, Z12, Z12
-	VPTERNLOGD $248, constant40<>(SB), Z14, Z12
+	VPTERNLOGD $248, Z30, Z14, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+220)(SI), Z12, Z4
@@ -50471,7 +51339,7 @@ l22:
 	VMOVUPS Z23, 2304(R15)
 	VPANDD Z26, Z31, Z12
 	VPSLLD $2, Z18, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -50486,7 +51354,7 @@ l22:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+160)(SI), Z12, Z10
 	VPANDD 2304(R15), Z31, Z12
 	VPSLLD $2, Z15, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+164)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+164)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+164)(SI), Z12, Z4
@@ -50495,7 +51363,7 @@ l22:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+164)(SI), Z12, Z10
 	VPANDD 2240(R15), Z31, Z12
 	VPSLLD $2, Z16, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+168)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+168)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+168)(SI), Z12, Z4
@@ -50519,7 +51387,7 @@ l23:
 l24:
 	VPANDD 2176(R15), Z31, Z12
 	VPSLLD $2, Z13, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+172)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+172)(SI), Z12, Z4
@@ -50543,7 +51411,7 @@ l24:
 	VPADDD Z21, Z11, Z11
 	VPANDD 2112(R15), Z31, Z12
 	VPSLLD $2, Z19, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -50558,7 +51426,7 @@ l24:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+176)(SI), Z12, Z10
 	VPANDD 2048(R15), Z31, Z12
 	VPSLLD $2, Z20, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+180)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+180)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+180)(SI), Z12, Z4
@@ -50567,7 +51435,7 @@ l24:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+180)(SI), Z12, Z10
 	VPANDD 1984(R15), Z31, Z12
 	VPSLLD $2, Z17, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+184)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+184)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+184)(SI), Z12, Z4
@@ -50591,7 +51459,7 @@ l25:
 l26:
 	VPANDD 1920(R15), Z31, Z12
 	VPSLLD $2, Z14, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z12, Z4
@@ -50616,7 +51484,7 @@ l26:
 	VPSRLD $4, Z26, Z12
 	VPANDD Z31, Z12, Z12
 	VPSRLD $2, Z18, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -50632,7 +51500,7 @@ l26:
 	VPSRLD $4, 2304(R15), Z12
 	VPANDD Z31, Z12, Z12
 	VPSRLD $2, Z15, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+228)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+228)(SI), Z12, Z4
@@ -50642,7 +51510,7 @@ l26:
 	VPSRLD $4, 2240(R15), Z12
 	VPANDD Z31, Z12, Z12
 	VPSRLD $2, Z16, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+232)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+232)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+232)(SI), Z12, Z4
@@ -50652,7 +51520,7 @@ l26:
 	VPSRLD $4, 2176(R15), Z12
 	VPANDD Z31, Z12, Z12
 	VPSRLD $2, Z13, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+236)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+236)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+236)(SI), Z12, Z4
@@ -50692,7 +51560,7 @@ l28:
 	VPSRLD $4, 2112(R15), Z12
 	VPANDD Z31, Z12, Z12
 	VPSRLD $2, Z19, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -50708,7 +51576,7 @@ l28:
 	VPSRLD $4, 2048(R15), Z12
 	VPANDD Z31, Z12, Z12
 	VPSRLD $2, Z20, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+244)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+244)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+244)(SI), Z12, Z4
@@ -50718,7 +51586,7 @@ l28:
 	VPSRLD $4, 1984(R15), Z12
 	VPANDD Z31, Z12, Z12
 	VPSRLD $2, Z17, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+248)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+248)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+248)(SI), Z12, Z4
@@ -50728,7 +51596,7 @@ l28:
 	VPSRLD $4, 1920(R15), Z12
 	VPANDD Z31, Z12, Z12
 	VPSRLD $2, Z14, Z21
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z12
+	VPTERNLOGD $248, Z30, Z21, Z12
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z12, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z12, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+252)(SI), Z12, Z4
@@ -50766,7 +51634,7 @@ l30:
 	VPMULLD Z12, Z10, Z21
 	VPADDD Z21, Z11, Z11
 	VMOVUPS 384(R15), Z12
-	VPSHUFB constant47<>(SB), Z12, Z12
+	VPSHUFB Z29, Z12, Z12
 	VPSRAW $3, Z12, Z12
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Z13
 	VPDPWSSD Z13, Z12, Z1
@@ -50796,7 +51664,7 @@ l30:
 	VBROADCASTSS (5*wideBlock__size+wideBlock_minus16+4)(SI), Z13
 	VPDPWSSD Z13, Z12, Z11
 	VMOVUPS 448(R15), Z12
-	VPSHUFB constant47<>(SB), Z12, Z12
+	VPSHUFB Z29, Z12, Z12
 	VPSRAW $3, Z12, Z12
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Z13
 	VPDPWSSD Z13, Z12, Z1
@@ -50826,7 +51694,7 @@ l30:
 	VBROADCASTSS (5*wideBlock__size+wideBlock_minus16+12)(SI), Z13
 	VPDPWSSD Z13, Z12, Z11
 	VMOVUPS 512(R15), Z12
-	VPSHUFB constant47<>(SB), Z12, Z12
+	VPSHUFB Z29, Z12, Z12
 	VPSRAW $3, Z12, Z12
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Z13
 	VPDPWSSD Z13, Z12, Z1
@@ -50856,7 +51724,7 @@ l30:
 	VBROADCASTSS (5*wideBlock__size+wideBlock_minus16+20)(SI), Z13
 	VPDPWSSD Z13, Z12, Z11
 	VMOVUPS 576(R15), Z12
-	VPSHUFB constant47<>(SB), Z12, Z12
+	VPSHUFB Z29, Z12, Z12
 	VPSRAW $3, Z12, Z12
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Z13
 	VPDPWSSD Z13, Z12, Z1
@@ -50885,24 +51753,40 @@ l30:
 	VPDPWSSD Z13, Z12, Z9
 	VBROADCASTSS (5*wideBlock__size+wideBlock_minus16+28)(SI), Z13
 	VPDPWSSD Z13, Z12, Z11
-	VPXORD X12, X12, X12
-	VPXORD X13, X13, X13
-	VPINSRW $0, 208(R8), X12, X12
-	VPINSRW $1, 208(R8)(R12*1), X12, X12
-	VPINSRW $2, 208(R8)(R12*2), X12, X12
-	VPINSRW $3, 208(R8)(R13*1), X12, X12
-	VPINSRW $4, 208(R9), X12, X12
-	VPINSRW $5, 208(R9)(R12*1), X12, X12
-	VPINSRW $6, 208(R9)(R12*2), X12, X12
-	VPINSRW $7, 208(R9)(R13*1), X12, X12
-	VPINSRW $0, 208(R10), X13, X13
-	VPINSRW $1, 208(R10)(R12*1), X13, X13
-	VPINSRW $2, 208(R10)(R12*2), X13, X13
-	VPINSRW $3, 208(R10)(R13*1), X13, X13
-	VPINSRW $4, 208(R11), X13, X13
-	VPINSRW $5, 208(R11)(R12*1), X13, X13
-	VPINSRW $6, 208(R11)(R12*2), X13, X13
-	VPINSRW $7, 208(R11)(R13*1), X13, X13
+	MOVQ CX, 2368(R15)
+	MOVWLZX 208(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R8), CX
+	VMOVQ CX, X12
+	MOVWLZX 208(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R9), CX
+	VPINSRQ $1, CX, X12, X12
+	MOVWLZX 208(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R10), CX
+	VMOVQ CX, X13
+	MOVWLZX 208(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R11), CX
+	VPINSRQ $1, CX, X13, X13
+	MOVQ 2368(R15), CX
 	VINSERTI32X4 $1, X13, Y12, Y12
 	VCVTPH2PS Y12, Z12
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z13
@@ -50967,7 +51851,7 @@ l30:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ6Kx7AVX512(SB), $2880-8
+TEXT ·directQ6Kx7AVX512(SB), $2944-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
@@ -52701,24 +53585,40 @@ l30:
 	VPDPWSSD Z15, Z14, Z11
 	VBROADCASTSS (6*wideBlock__size+wideBlock_minus16+28)(SI), Z15
 	VPDPWSSD Z15, Z14, Z13
-	VPXORD X14, X14, X14
-	VPXORD X15, X15, X15
-	VPINSRW $0, 208(R8), X14, X14
-	VPINSRW $1, 208(R8)(R12*1), X14, X14
-	VPINSRW $2, 208(R8)(R12*2), X14, X14
-	VPINSRW $3, 208(R8)(R13*1), X14, X14
-	VPINSRW $4, 208(R9), X14, X14
-	VPINSRW $5, 208(R9)(R12*1), X14, X14
-	VPINSRW $6, 208(R9)(R12*2), X14, X14
-	VPINSRW $7, 208(R9)(R13*1), X14, X14
-	VPINSRW $0, 208(R10), X15, X15
-	VPINSRW $1, 208(R10)(R12*1), X15, X15
-	VPINSRW $2, 208(R10)(R12*2), X15, X15
-	VPINSRW $3, 208(R10)(R13*1), X15, X15
-	VPINSRW $4, 208(R11), X15, X15
-	VPINSRW $5, 208(R11)(R12*1), X15, X15
-	VPINSRW $6, 208(R11)(R12*2), X15, X15
-	VPINSRW $7, 208(R11)(R13*1), X15, X15
+	MOVQ CX, 2816(R15)
+	MOVWLZX 208(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R8), CX
+	VMOVQ CX, X14
+	MOVWLZX 208(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R9), CX
+	VPINSRQ $1, CX, X14, X14
+	MOVWLZX 208(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R10), CX
+	VMOVQ CX, X15
+	MOVWLZX 208(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R11), CX
+	VPINSRQ $1, CX, X15, X15
+	MOVQ 2816(R15), CX
 	VINSERTI32X4 $1, X15, Y14, Y14
 	VCVTPH2PS Y14, Z14
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z15
@@ -52791,7 +53691,7 @@ l30:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ6Kx8AVX512(SB), $3200-8
+TEXT ·directQ6Kx8AVX512(SB), $3264-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
@@ -54664,24 +55564,40 @@ l30:
 	VPDPWSSD Z17, Z16, Z13
 	VBROADCASTSS (7*wideBlock__size+wideBlock_minus16+28)(SI), Z17
 	VPDPWSSD Z17, Z16, Z15
-	VPXORD X16, X16, X16
-	VPXORD X17, X17, X17
-	VPINSRW $0, 208(R8), X16, X16
-	VPINSRW $1, 208(R8)(R12*1), X16, X16
-	VPINSRW $2, 208(R8)(R12*2), X16, X16
-	VPINSRW $3, 208(R8)(R13*1), X16, X16
-	VPINSRW $4, 208(R9), X16, X16
-	VPINSRW $5, 208(R9)(R12*1), X16, X16
-	VPINSRW $6, 208(R9)(R12*2), X16, X16
-	VPINSRW $7, 208(R9)(R13*1), X16, X16
-	VPINSRW $0, 208(R10), X17, X17
-	VPINSRW $1, 208(R10)(R12*1), X17, X17
-	VPINSRW $2, 208(R10)(R12*2), X17, X17
-	VPINSRW $3, 208(R10)(R13*1), X17, X17
-	VPINSRW $4, 208(R11), X17, X17
-	VPINSRW $5, 208(R11)(R12*1), X17, X17
-	VPINSRW $6, 208(R11)(R12*2), X17, X17
-	VPINSRW $7, 208(R11)(R13*1), X17, X17
+	MOVQ CX, 3136(R15)
+	MOVWLZX 208(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R8), CX
+	VMOVQ CX, X16
+	MOVWLZX 208(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R9), CX
+	VPINSRQ $1, CX, X16, X16
+	MOVWLZX 208(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R10), CX
+	VMOVQ CX, X17
+	MOVWLZX 208(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R11), CX
+	VPINSRQ $1, CX, X17, X17
+	MOVQ 3136(R15), CX
 	VINSERTI32X4 $1, X17, Y16, Y16
 	VCVTPH2PS Y16, Z16
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z17
@@ -54762,10 +55678,17 @@ l30:
 	VZEROUPPER
 	RET
 
-TEXT ·unpackQ6KAVX512(SB), $320-8
+TEXT ·unpackQ6KAVX512(SB), $384-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
+	VMOVUPS constant40<>(SB), Z30
+	VMOVUPS constant47<>(SB), Z29
+	VMOVUPS constant48<>(SB), Z28
+	VMOVUPS constant50<>(SB), Z27
+	VMOVUPS constant51<>(SB), Z26
+	VMOVUPS constant52<>(SB), Z25
+	VMOVUPS constant53<>(SB), Z24
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -54891,35 +55814,35 @@ l1:
 	VSHUFI32X4 $221, Z10, Z0, Z10
 	VPANDD Z14, Z31, Z0
 	VPSLLD $4, Z6, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 0(BX)
 	VPANDD Z11, Z31, Z0
 	VPSLLD $4, Z3, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 64(BX)
 	VPANDD Z12, Z31, Z0
 	VPSLLD $4, Z4, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 128(BX)
 	VPANDD Z9, Z31, Z0
 	VPSLLD $4, Z1, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 192(BX)
 	VMOVUPS 0(R15), Z0
-	VPSHUFB constant50<>(SB), Z0, Z0
+	VPSHUFB Z27, Z0, Z0
 	VPSRAD $24, Z0, Z0
 	VMOVUPS Z0, 256(BX)
 	VPANDD Z15, Z31, Z0
 	VPSLLD $4, Z7, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 320(BX)
 	VPANDD Z16, Z31, Z0
 	VPSLLD $4, Z8, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 384(BX)
 	VPANDD Z13, Z31, Z0
 	VPSLLD $4, Z5, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 448(BX)
 	CMPB productArgs_near(AX), $0
 	JNE l2
@@ -54939,35 +55862,35 @@ l3:
 	ADDQ SI, R14
 	VPANDD Z10, Z31, Z0
 	VPSLLD $4, Z2, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 512(BX)
 	VMOVUPS 0(R15), Z0
-	VPSHUFB constant51<>(SB), Z0, Z0
+	VPSHUFB Z26, Z0, Z0
 	VPSRAD $24, Z0, Z0
 	VMOVUPS Z0, 576(BX)
 	VPSRLD $4, Z14, Z0
 	VPANDD Z31, Z0, Z0
-	VPTERNLOGD $248, constant40<>(SB), Z6, Z0
+	VPTERNLOGD $248, Z30, Z6, Z0
 	VMOVUPS Z0, 1280(BX)
 	VPSRLD $4, Z11, Z0
 	VPANDD Z31, Z0, Z0
-	VPTERNLOGD $248, constant40<>(SB), Z3, Z0
+	VPTERNLOGD $248, Z30, Z3, Z0
 	VMOVUPS Z0, 1344(BX)
 	VPSRLD $4, Z12, Z0
 	VPANDD Z31, Z0, Z0
-	VPTERNLOGD $248, constant40<>(SB), Z4, Z0
+	VPTERNLOGD $248, Z30, Z4, Z0
 	VMOVUPS Z0, 1408(BX)
 	VPSRLD $4, Z9, Z0
 	VPANDD Z31, Z0, Z0
-	VPTERNLOGD $248, constant40<>(SB), Z1, Z0
+	VPTERNLOGD $248, Z30, Z1, Z0
 	VMOVUPS Z0, 1472(BX)
 	VMOVUPS 64(R15), Z0
-	VPSHUFB constant50<>(SB), Z0, Z0
+	VPSHUFB Z27, Z0, Z0
 	VPSRAD $24, Z0, Z0
 	VMOVUPS Z0, 1536(BX)
 	VPSRLD $4, Z15, Z0
 	VPANDD Z31, Z0, Z0
-	VPTERNLOGD $248, constant40<>(SB), Z7, Z0
+	VPTERNLOGD $248, Z30, Z7, Z0
 	VMOVUPS Z0, 1600(BX)
 	CMPB productArgs_near(AX), $0
 	JNE l4
@@ -54987,18 +55910,18 @@ l5:
 	ADDQ SI, R14
 	VPSRLD $4, Z16, Z0
 	VPANDD Z31, Z0, Z0
-	VPTERNLOGD $248, constant40<>(SB), Z8, Z0
+	VPTERNLOGD $248, Z30, Z8, Z0
 	VMOVUPS Z0, 1664(BX)
 	VPSRLD $4, Z13, Z0
 	VPANDD Z31, Z0, Z0
-	VPTERNLOGD $248, constant40<>(SB), Z5, Z0
+	VPTERNLOGD $248, Z30, Z5, Z0
 	VMOVUPS Z0, 1728(BX)
 	VPSRLD $4, Z10, Z0
 	VPANDD Z31, Z0, Z0
-	VPTERNLOGD $248, constant40<>(SB), Z2, Z0
+	VPTERNLOGD $248, Z30, Z2, Z0
 	VMOVUPS Z0, 1792(BX)
 	VMOVUPS 64(R15), Z0
-	VPSHUFB constant51<>(SB), Z0, Z0
+	VPSHUFB Z26, Z0, Z0
 	VPSRAD $24, Z0, Z0
 	VMOVUPS Z0, 1856(BX)
 	VMOVUPS 32(R8), Y0
@@ -55043,19 +55966,19 @@ l5:
 	VSHUFI32X4 $221, Z10, Z0, Z10
 	VPANDD Z14, Z31, Z0
 	VPSLLD $2, Z6, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 640(BX)
 	VPANDD Z11, Z31, Z0
 	VPSLLD $2, Z3, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 704(BX)
 	VPANDD Z12, Z31, Z0
 	VPSLLD $2, Z4, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 768(BX)
 	VPANDD Z9, Z31, Z0
 	VPSLLD $2, Z1, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 832(BX)
 	CMPB productArgs_near(AX), $0
 	JNE l6
@@ -55074,38 +55997,38 @@ l6:
 l7:
 	ADDQ SI, R14
 	VMOVUPS 0(R15), Z0
-	VPSHUFB constant52<>(SB), Z0, Z0
+	VPSHUFB Z25, Z0, Z0
 	VPSRAD $24, Z0, Z0
 	VMOVUPS Z0, 896(BX)
 	VPANDD Z15, Z31, Z0
 	VPSLLD $2, Z7, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 960(BX)
 	VPANDD Z16, Z31, Z0
 	VPSLLD $2, Z8, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 1024(BX)
 	VPANDD Z13, Z31, Z0
 	VPSLLD $2, Z5, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 1088(BX)
 	VPANDD Z10, Z31, Z0
 	VPSLLD $2, Z2, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 1152(BX)
 	VMOVUPS 0(R15), Z0
-	VPSHUFB constant53<>(SB), Z0, Z0
+	VPSHUFB Z24, Z0, Z0
 	VPSRAD $24, Z0, Z0
 	VMOVUPS Z0, 1216(BX)
 	VPSRLD $4, Z14, Z0
 	VPANDD Z31, Z0, Z0
 	VPSRLD $2, Z6, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 1920(BX)
 	VPSRLD $4, Z11, Z0
 	VPANDD Z31, Z0, Z0
 	VPSRLD $2, Z3, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 1984(BX)
 	CMPB productArgs_near(AX), $0
 	JNE l8
@@ -55126,39 +56049,39 @@ l9:
 	VPSRLD $4, Z12, Z0
 	VPANDD Z31, Z0, Z0
 	VPSRLD $2, Z4, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 2048(BX)
 	VPSRLD $4, Z9, Z0
 	VPANDD Z31, Z0, Z0
 	VPSRLD $2, Z1, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 2112(BX)
 	VMOVUPS 64(R15), Z0
-	VPSHUFB constant52<>(SB), Z0, Z0
+	VPSHUFB Z25, Z0, Z0
 	VPSRAD $24, Z0, Z0
 	VMOVUPS Z0, 2176(BX)
 	VPSRLD $4, Z15, Z0
 	VPANDD Z31, Z0, Z0
 	VPSRLD $2, Z7, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 2240(BX)
 	VPSRLD $4, Z16, Z0
 	VPANDD Z31, Z0, Z0
 	VPSRLD $2, Z8, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 2304(BX)
 	VPSRLD $4, Z13, Z0
 	VPANDD Z31, Z0, Z0
 	VPSRLD $2, Z5, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 2368(BX)
 	VPSRLD $4, Z10, Z0
 	VPANDD Z31, Z0, Z0
 	VPSRLD $2, Z2, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 2432(BX)
 	VMOVUPS 64(R15), Z0
-	VPSHUFB constant53<>(SB), Z0, Z0
+	VPSHUFB Z24, Z0, Z0
 	VPSRAD $24, Z0, Z0
 	VMOVUPS Z0, 2496(BX)
 	CMPB productArgs_near(AX), $0
@@ -55259,35 +56182,35 @@ l11:
 	VSHUFI32X4 $221, Z10, Z0, Z10
 	VPANDD Z14, Z31, Z0
 	VPSLLD $4, Z6, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 2560(BX)
 	VPANDD Z11, Z31, Z0
 	VPSLLD $4, Z3, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 2624(BX)
 	VPANDD Z12, Z31, Z0
 	VPSLLD $4, Z4, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 2688(BX)
 	VPANDD Z9, Z31, Z0
 	VPSLLD $4, Z1, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 2752(BX)
 	VMOVUPS 128(R15), Z0
-	VPSHUFB constant50<>(SB), Z0, Z0
+	VPSHUFB Z27, Z0, Z0
 	VPSRAD $24, Z0, Z0
 	VMOVUPS Z0, 2816(BX)
 	VPANDD Z15, Z31, Z0
 	VPSLLD $4, Z7, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 2880(BX)
 	VPANDD Z16, Z31, Z0
 	VPSLLD $4, Z8, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 2944(BX)
 	VPANDD Z13, Z31, Z0
 	VPSLLD $4, Z5, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 3008(BX)
 	CMPB productArgs_near(AX), $0
 	JNE l12
@@ -55307,35 +56230,35 @@ l13:
 	ADDQ SI, R14
 	VPANDD Z10, Z31, Z0
 	VPSLLD $4, Z2, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 3072(BX)
 	VMOVUPS 128(R15), Z0
-	VPSHUFB constant51<>(SB), Z0, Z0
+	VPSHUFB Z26, Z0, Z0
 	VPSRAD $24, Z0, Z0
 	VMOVUPS Z0, 3136(BX)
 	VPSRLD $4, Z14, Z0
 	VPANDD Z31, Z0, Z0
-	VPTERNLOGD $248, constant40<>(SB), Z6, Z0
+	VPTERNLOGD $248, Z30, Z6, Z0
 	VMOVUPS Z0, 3840(BX)
 	VPSRLD $4, Z11, Z0
 	VPANDD Z31, Z0, Z0
-	VPTERNLOGD $248, constant40<>(SB), Z3, Z0
+	VPTERNLOGD $248, Z30, Z3, Z0
 	VMOVUPS Z0, 3904(BX)
 	VPSRLD $4, Z12, Z0
 	VPANDD Z31, Z0, Z0
-	VPTERNLOGD $248, constant40<>(SB), Z4, Z0
+	VPTERNLOGD $248, Z30, Z4, Z0
 	VMOVUPS Z0, 3968(BX)
 	VPSRLD $4, Z9, Z0
 	VPANDD Z31, Z0, Z0
-	VPTERNLOGD $248, constant40<>(SB), Z1, Z0
+	VPTERNLOGD $248, Z30, Z1, Z0
 	VMOVUPS Z0, 4032(BX)
 	VMOVUPS 192(R15), Z0
-	VPSHUFB constant50<>(SB), Z0, Z0
+	VPSHUFB Z27, Z0, Z0
 	VPSRAD $24, Z0, Z0
 	VMOVUPS Z0, 4096(BX)
 	VPSRLD $4, Z15, Z0
 	VPANDD Z31, Z0, Z0
-	VPTERNLOGD $248, constant40<>(SB), Z7, Z0
+	VPTERNLOGD $248, Z30, Z7, Z0
 	VMOVUPS Z0, 4160(BX)
 	CMPB productArgs_near(AX), $0
 	JNE l14
@@ -55355,18 +56278,18 @@ l15:
 	ADDQ SI, R14
 	VPSRLD $4, Z16, Z0
 	VPANDD Z31, Z0, Z0
-	VPTERNLOGD $248, constant40<>(SB), Z8, Z0
+	VPTERNLOGD $248, Z30, Z8, Z0
 	VMOVUPS Z0, 4224(BX)
 	VPSRLD $4, Z13, Z0
 	VPANDD Z31, Z0, Z0
-	VPTERNLOGD $248, constant40<>(SB), Z5, Z0
+	VPTERNLOGD $248, Z30, Z5, Z0
 	VMOVUPS Z0, 4288(BX)
 	VPSRLD $4, Z10, Z0
 	VPANDD Z31, Z0, Z0
-	VPTERNLOGD $248, constant40<>(SB), Z2, Z0
+	VPTERNLOGD $248, Z30, Z2, Z0
 	VMOVUPS Z0, 4352(BX)
 	VMOVUPS 192(R15), Z0
-	VPSHUFB constant51<>(SB), Z0, Z0
+	VPSHUFB Z26, Z0, Z0
 	VPSRAD $24, Z0, Z0
 	VMOVUPS Z0, 4416(BX)
 	VMOVUPS 96(R8), Y0
@@ -55411,19 +56334,19 @@ l15:
 	VSHUFI32X4 $221, Z10, Z0, Z10
 	VPANDD Z14, Z31, Z0
 	VPSLLD $2, Z6, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 3200(BX)
 	VPANDD Z11, Z31, Z0
 	VPSLLD $2, Z3, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 3264(BX)
 	VPANDD Z12, Z31, Z0
 	VPSLLD $2, Z4, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 3328(BX)
 	VPANDD Z9, Z31, Z0
 	VPSLLD $2, Z1, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 3392(BX)
 	CMPB productArgs_near(AX), $0
 	JNE l16
@@ -55442,127 +56365,143 @@ l16:
 l17:
 	ADDQ SI, R14
 	VMOVUPS 128(R15), Z0
-	VPSHUFB constant52<>(SB), Z0, Z0
+	VPSHUFB Z25, Z0, Z0
 	VPSRAD $24, Z0, Z0
 	VMOVUPS Z0, 3456(BX)
 	VPANDD Z15, Z31, Z0
 	VPSLLD $2, Z7, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 3520(BX)
 	VPANDD Z16, Z31, Z0
 	VPSLLD $2, Z8, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 3584(BX)
 	VPANDD Z13, Z31, Z0
 	VPSLLD $2, Z5, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 3648(BX)
 	VPANDD Z10, Z31, Z0
 	VPSLLD $2, Z2, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 3712(BX)
 	VMOVUPS 128(R15), Z0
-	VPSHUFB constant53<>(SB), Z0, Z0
+	VPSHUFB Z24, Z0, Z0
 	VPSRAD $24, Z0, Z0
 	VMOVUPS Z0, 3776(BX)
 	VPSRLD $4, Z14, Z0
 	VPANDD Z31, Z0, Z0
 	VPSRLD $2, Z6, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 4480(BX)
 	VPSRLD $4, Z11, Z0
 	VPANDD Z31, Z0, Z0
 	VPSRLD $2, Z3, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 4544(BX)
 	VPSRLD $4, Z12, Z0
 	VPANDD Z31, Z0, Z0
 	VPSRLD $2, Z4, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 4608(BX)
 	VPSRLD $4, Z9, Z0
 	VPANDD Z31, Z0, Z0
 	VPSRLD $2, Z1, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 4672(BX)
 	VMOVUPS 192(R15), Z0
-	VPSHUFB constant52<>(SB), Z0, Z0
+	VPSHUFB Z25, Z0, Z0
 	VPSRAD $24, Z0, Z0
 	VMOVUPS Z0, 4736(BX)
 	VPSRLD $4, Z15, Z0
 	VPANDD Z31, Z0, Z0
 	VPSRLD $2, Z7, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 4800(BX)
 	VPSRLD $4, Z16, Z0
 	VPANDD Z31, Z0, Z0
 	VPSRLD $2, Z8, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 4864(BX)
 	VPSRLD $4, Z13, Z0
 	VPANDD Z31, Z0, Z0
 	VPSRLD $2, Z5, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 4928(BX)
 	VPSRLD $4, Z10, Z0
 	VPANDD Z31, Z0, Z0
 	VPSRLD $2, Z2, Z17
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z0
+	VPTERNLOGD $248, Z30, Z17, Z0
 	VMOVUPS Z0, 4992(BX)
 	VMOVUPS 192(R15), Z0
-	VPSHUFB constant53<>(SB), Z0, Z0
+	VPSHUFB Z24, Z0, Z0
 	VPSRAD $24, Z0, Z0
 	VMOVUPS Z0, 5056(BX)
 	VMOVUPS 0(R15), Z0
-	VPSHUFB constant47<>(SB), Z0, Z0
+	VPSHUFB Z29, Z0, Z0
 	VPSRAW $3, Z0, Z0
 	VMOVUPS Z0, 5120(BX)
 	VMOVUPS 0(R15), Z0
-	VPSHUFB constant48<>(SB), Z0, Z0
+	VPSHUFB Z28, Z0, Z0
 	VPSRAW $3, Z0, Z0
 	VMOVUPS Z0, 5184(BX)
 	VMOVUPS 64(R15), Z0
-	VPSHUFB constant47<>(SB), Z0, Z0
+	VPSHUFB Z29, Z0, Z0
 	VPSRAW $3, Z0, Z0
 	VMOVUPS Z0, 5248(BX)
 	VMOVUPS 64(R15), Z0
-	VPSHUFB constant48<>(SB), Z0, Z0
+	VPSHUFB Z28, Z0, Z0
 	VPSRAW $3, Z0, Z0
 	VMOVUPS Z0, 5312(BX)
 	VMOVUPS 128(R15), Z0
-	VPSHUFB constant47<>(SB), Z0, Z0
+	VPSHUFB Z29, Z0, Z0
 	VPSRAW $3, Z0, Z0
 	VMOVUPS Z0, 5376(BX)
 	VMOVUPS 128(R15), Z0
-	VPSHUFB constant48<>(SB), Z0, Z0
+	VPSHUFB Z28, Z0, Z0
 	VPSRAW $3, Z0, Z0
 	VMOVUPS Z0, 5440(BX)
 	VMOVUPS 192(R15), Z0
-	VPSHUFB constant47<>(SB), Z0, Z0
+	VPSHUFB Z29, Z0, Z0
 	VPSRAW $3, Z0, Z0
 	VMOVUPS Z0, 5504(BX)
 	VMOVUPS 192(R15), Z0
-	VPSHUFB constant48<>(SB), Z0, Z0
+	VPSHUFB Z28, Z0, Z0
 	VPSRAW $3, Z0, Z0
 	VMOVUPS Z0, 5568(BX)
-	VPXORD X0, X0, X0
-	VPXORD X1, X1, X1
-	VPINSRW $0, 208(R8), X0, X0
-	VPINSRW $1, 208(R8)(R12*1), X0, X0
-	VPINSRW $2, 208(R8)(R12*2), X0, X0
-	VPINSRW $3, 208(R8)(R13*1), X0, X0
-	VPINSRW $4, 208(R9), X0, X0
-	VPINSRW $5, 208(R9)(R12*1), X0, X0
-	VPINSRW $6, 208(R9)(R12*2), X0, X0
-	VPINSRW $7, 208(R9)(R13*1), X0, X0
-	VPINSRW $0, 208(R10), X1, X1
-	VPINSRW $1, 208(R10)(R12*1), X1, X1
-	VPINSRW $2, 208(R10)(R12*2), X1, X1
-	VPINSRW $3, 208(R10)(R13*1), X1, X1
-	VPINSRW $4, 208(R11), X1, X1
-	VPINSRW $5, 208(R11)(R12*1), X1, X1
-	VPINSRW $6, 208(R11)(R12*2), X1, X1
-	VPINSRW $7, 208(R11)(R13*1), X1, X1
+	MOVQ CX, 256(R15)
+	MOVWLZX 208(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R8), CX
+	VMOVQ CX, X0
+	MOVWLZX 208(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R9), CX
+	VPINSRQ $1, CX, X0, X0
+	MOVWLZX 208(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R10), CX
+	VMOVQ CX, X1
+	MOVWLZX 208(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R11), CX
+	VPINSRQ $1, CX, X1, X1
+	MOVQ 256(R15), CX
 	VINSERTI32X4 $1, X1, Y0, Y0
 	VCVTPH2PS Y0, Z0
 	VMOVUPS Z0, 5632(BX)
@@ -57134,6 +58073,19 @@ TEXT ·directIQ4XSx1AVX512(SB), $320-8
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
 	VMOVUPS constant28<>(SB), Z30
+	VMOVUPS constant41<>(SB), Z29
+	VMOVUPS constant47<>(SB), Z28
+	VMOVUPS constant48<>(SB), Z27
+	VMOVUPS constant50<>(SB), Z26
+	VMOVUPS constant51<>(SB), Z25
+	VMOVUPS constant52<>(SB), Z24
+	VMOVUPS constant53<>(SB), Z23
+	VMOVUPS constant55<>(SB), Z22
+	VMOVUPS constant56<>(SB), Z21
+	VMOVUPS constant57<>(SB), Z20
+	VMOVUPS constant58<>(SB), Z19
+	VMOVUPS constant59<>(SB), Z18
+	VMOVUPS constant60<>(SB), Z17
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -57180,31 +58132,31 @@ l2:
 	VPUNPCKLQDQ Z4, Z2, Z3
 	VPUNPCKHQDQ Z4, Z2, Z2
 	VPSHUFB constant54<>(SB), Z2, Z4
-	VPANDD constant55<>(SB), Z4, Z5
+	VPANDD Z22, Z4, Z5
 	VPSRLD $4, Z4, Z6
-	VPTERNLOGD $248, constant56<>(SB), Z6, Z5
+	VPTERNLOGD $248, Z21, Z6, Z5
 	VPSRLD $12, Z3, Z4
-	VPTERNLOGD $248, constant57<>(SB), Z4, Z5
+	VPTERNLOGD $248, Z20, Z4, Z5
 	VPSRLD $6, Z3, Z4
-	VPTERNLOGD $248, constant58<>(SB), Z4, Z5
-	VPTERNLOGD $248, constant59<>(SB), Z3, Z5
+	VPTERNLOGD $248, Z19, Z4, Z5
+	VPTERNLOGD $248, Z18, Z3, Z5
 	VPSLLD $6, Z3, Z4
-	VPTERNLOGD $248, constant60<>(SB), Z4, Z5
-	VPADDB constant41<>(SB), Z5, Z5
+	VPTERNLOGD $248, Z17, Z4, Z5
+	VPADDB Z29, Z5, Z5
 	VMOVUPS Z5, 64(R15)
 	VPSHUFB constant61<>(SB), Z2, Z4
-	VPANDD constant55<>(SB), Z4, Z5
+	VPANDD Z22, Z4, Z5
 	VPSRLD $4, Z4, Z6
-	VPTERNLOGD $248, constant56<>(SB), Z6, Z5
+	VPTERNLOGD $248, Z21, Z6, Z5
 	VPSRLD $20, Z3, Z4
-	VPTERNLOGD $248, constant57<>(SB), Z4, Z5
+	VPTERNLOGD $248, Z20, Z4, Z5
 	VPSRLD $14, Z3, Z4
-	VPTERNLOGD $248, constant58<>(SB), Z4, Z5
+	VPTERNLOGD $248, Z19, Z4, Z5
 	VPSRLD $8, Z3, Z4
-	VPTERNLOGD $248, constant59<>(SB), Z4, Z5
+	VPTERNLOGD $248, Z18, Z4, Z5
 	VPSRLD $2, Z3, Z4
-	VPTERNLOGD $248, constant60<>(SB), Z4, Z5
-	VPADDB constant41<>(SB), Z5, Z5
+	VPTERNLOGD $248, Z17, Z4, Z5
+	VPADDB Z29, Z5, Z5
 	VMOVUPS Z5, 128(R15)
 	VPSHUFB constant17<>(SB), Z3, Z4
 	VPMOVDW Z4, Y4
@@ -57279,7 +58231,7 @@ l3:
 
 l4:
 	VMOVUPS 64(R15), Z3
-	VPSHUFB constant50<>(SB), Z3, Z3
+	VPSHUFB Z26, Z3, Z3
 	VPSRAD $24, Z3, Z3
 	VPMULLD Z3, Z0, Z1
 	VMOVUPS 24(R8), X2
@@ -57351,7 +58303,7 @@ l6:
 	VPSHUFB Z3, Z30, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z3, Z0
 	VMOVUPS 64(R15), Z3
-	VPSHUFB constant51<>(SB), Z3, Z3
+	VPSHUFB Z25, Z3, Z3
 	VPSRAD $24, Z3, Z3
 	VPMULLD Z3, Z0, Z4
 	VPADDD Z4, Z1, Z1
@@ -57424,7 +58376,7 @@ l8:
 	VPSHUFB Z3, Z30, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z3, Z0
 	VMOVUPS 64(R15), Z3
-	VPSHUFB constant52<>(SB), Z3, Z3
+	VPSHUFB Z24, Z3, Z3
 	VPSRAD $24, Z3, Z3
 	VPMULLD Z3, Z0, Z4
 	VPADDD Z4, Z1, Z1
@@ -57497,7 +58449,7 @@ l10:
 	VPSHUFB Z3, Z30, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z3, Z0
 	VMOVUPS 64(R15), Z3
-	VPSHUFB constant53<>(SB), Z3, Z3
+	VPSHUFB Z23, Z3, Z3
 	VPSRAD $24, Z3, Z3
 	VPMULLD Z3, Z0, Z4
 	VPADDD Z4, Z1, Z1
@@ -57570,7 +58522,7 @@ l12:
 	VPSHUFB Z3, Z30, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z3, Z0
 	VMOVUPS 128(R15), Z3
-	VPSHUFB constant50<>(SB), Z3, Z3
+	VPSHUFB Z26, Z3, Z3
 	VPSRAD $24, Z3, Z3
 	VPMULLD Z3, Z0, Z4
 	VPADDD Z4, Z1, Z1
@@ -57643,7 +58595,7 @@ l14:
 	VPSHUFB Z3, Z30, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z3, Z0
 	VMOVUPS 128(R15), Z3
-	VPSHUFB constant51<>(SB), Z3, Z3
+	VPSHUFB Z25, Z3, Z3
 	VPSRAD $24, Z3, Z3
 	VPMULLD Z3, Z0, Z4
 	VPADDD Z4, Z1, Z1
@@ -57716,7 +58668,7 @@ l16:
 	VPSHUFB Z3, Z30, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z3, Z0
 	VMOVUPS 128(R15), Z3
-	VPSHUFB constant52<>(SB), Z3, Z3
+	VPSHUFB Z24, Z3, Z3
 	VPSRAD $24, Z3, Z3
 	VPMULLD Z3, Z0, Z4
 	VPADDD Z4, Z1, Z1
@@ -57804,27 +58756,27 @@ l19:
 
 l20:
 	VMOVUPS 128(R15), Z3
-	VPSHUFB constant53<>(SB), Z3, Z3
+	VPSHUFB Z23, Z3, Z3
 	VPSRAD $24, Z3, Z3
 	VPMULLD Z3, Z0, Z4
 	VPADDD Z4, Z1, Z1
 	VMOVUPS 64(R15), Z2
-	VPSHUFB constant47<>(SB), Z2, Z2
+	VPSHUFB Z28, Z2, Z2
 	VPSRAW $1, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 64(R15), Z2
-	VPSHUFB constant48<>(SB), Z2, Z2
+	VPSHUFB Z27, Z2, Z2
 	VPSRAW $1, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 128(R15), Z2
-	VPSHUFB constant47<>(SB), Z2, Z2
+	VPSHUFB Z28, Z2, Z2
 	VPSRAW $1, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 128(R15), Z2
-	VPSHUFB constant48<>(SB), Z2, Z2
+	VPSHUFB Z27, Z2, Z2
 	VPSRAW $1, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
@@ -57856,6 +58808,19 @@ TEXT ·directIQ4XSx2AVX512(SB), $384-8
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
 	VMOVUPS constant28<>(SB), Z30
+	VMOVUPS constant41<>(SB), Z29
+	VMOVUPS constant47<>(SB), Z28
+	VMOVUPS constant48<>(SB), Z27
+	VMOVUPS constant50<>(SB), Z26
+	VMOVUPS constant51<>(SB), Z25
+	VMOVUPS constant52<>(SB), Z24
+	VMOVUPS constant53<>(SB), Z23
+	VMOVUPS constant55<>(SB), Z22
+	VMOVUPS constant56<>(SB), Z21
+	VMOVUPS constant57<>(SB), Z20
+	VMOVUPS constant58<>(SB), Z19
+	VMOVUPS constant59<>(SB), Z18
+	VMOVUPS constant60<>(SB), Z17
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -57906,31 +58871,31 @@ l2:
 	VPUNPCKLQDQ Z6, Z4, Z5
 	VPUNPCKHQDQ Z6, Z4, Z4
 	VPSHUFB constant54<>(SB), Z4, Z6
-	VPANDD constant55<>(SB), Z6, Z7
+	VPANDD Z22, Z6, Z7
 	VPSRLD $4, Z6, Z8
-	VPTERNLOGD $248, constant56<>(SB), Z8, Z7
+	VPTERNLOGD $248, Z21, Z8, Z7
 	VPSRLD $12, Z5, Z6
-	VPTERNLOGD $248, constant57<>(SB), Z6, Z7
+	VPTERNLOGD $248, Z20, Z6, Z7
 	VPSRLD $6, Z5, Z6
-	VPTERNLOGD $248, constant58<>(SB), Z6, Z7
-	VPTERNLOGD $248, constant59<>(SB), Z5, Z7
+	VPTERNLOGD $248, Z19, Z6, Z7
+	VPTERNLOGD $248, Z18, Z5, Z7
 	VPSLLD $6, Z5, Z6
-	VPTERNLOGD $248, constant60<>(SB), Z6, Z7
-	VPADDB constant41<>(SB), Z7, Z7
+	VPTERNLOGD $248, Z17, Z6, Z7
+	VPADDB Z29, Z7, Z7
 	VMOVUPS Z7, 128(R15)
 	VPSHUFB constant61<>(SB), Z4, Z6
-	VPANDD constant55<>(SB), Z6, Z7
+	VPANDD Z22, Z6, Z7
 	VPSRLD $4, Z6, Z8
-	VPTERNLOGD $248, constant56<>(SB), Z8, Z7
+	VPTERNLOGD $248, Z21, Z8, Z7
 	VPSRLD $20, Z5, Z6
-	VPTERNLOGD $248, constant57<>(SB), Z6, Z7
+	VPTERNLOGD $248, Z20, Z6, Z7
 	VPSRLD $14, Z5, Z6
-	VPTERNLOGD $248, constant58<>(SB), Z6, Z7
+	VPTERNLOGD $248, Z19, Z6, Z7
 	VPSRLD $8, Z5, Z6
-	VPTERNLOGD $248, constant59<>(SB), Z6, Z7
+	VPTERNLOGD $248, Z18, Z6, Z7
 	VPSRLD $2, Z5, Z6
-	VPTERNLOGD $248, constant60<>(SB), Z6, Z7
-	VPADDB constant41<>(SB), Z7, Z7
+	VPTERNLOGD $248, Z17, Z6, Z7
+	VPADDB Z29, Z7, Z7
 	VMOVUPS Z7, 192(R15)
 	VPSHUFB constant17<>(SB), Z5, Z6
 	VPMOVDW Z6, Y6
@@ -58014,7 +58979,7 @@ l3:
 
 l4:
 	VMOVUPS 128(R15), Z5
-	VPSHUFB constant50<>(SB), Z5, Z5
+	VPSHUFB Z26, Z5, Z5
 	VPSRAD $24, Z5, Z5
 	VPMULLD Z5, Z0, Z1
 	VPMULLD Z5, Z2, Z3
@@ -58096,7 +59061,7 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+60)(SI), Z5, Z2
 	VMOVUPS 128(R15), Z5
-	VPSHUFB constant51<>(SB), Z5, Z5
+	VPSHUFB Z25, Z5, Z5
 	VPSRAD $24, Z5, Z5
 	VPMULLD Z5, Z0, Z6
 	VPADDD Z6, Z1, Z1
@@ -58180,7 +59145,7 @@ l8:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z5, Z2
 	VMOVUPS 128(R15), Z5
-	VPSHUFB constant52<>(SB), Z5, Z5
+	VPSHUFB Z24, Z5, Z5
 	VPSRAD $24, Z5, Z5
 	VPMULLD Z5, Z0, Z6
 	VPADDD Z6, Z1, Z1
@@ -58264,7 +59229,7 @@ l10:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z5, Z2
 	VMOVUPS 128(R15), Z5
-	VPSHUFB constant53<>(SB), Z5, Z5
+	VPSHUFB Z23, Z5, Z5
 	VPSRAD $24, Z5, Z5
 	VPMULLD Z5, Z0, Z6
 	VPADDD Z6, Z1, Z1
@@ -58348,7 +59313,7 @@ l12:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z5, Z2
 	VMOVUPS 192(R15), Z5
-	VPSHUFB constant50<>(SB), Z5, Z5
+	VPSHUFB Z26, Z5, Z5
 	VPSRAD $24, Z5, Z5
 	VPMULLD Z5, Z0, Z6
 	VPADDD Z6, Z1, Z1
@@ -58432,7 +59397,7 @@ l14:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z5, Z2
 	VMOVUPS 192(R15), Z5
-	VPSHUFB constant51<>(SB), Z5, Z5
+	VPSHUFB Z25, Z5, Z5
 	VPSRAD $24, Z5, Z5
 	VPMULLD Z5, Z0, Z6
 	VPADDD Z6, Z1, Z1
@@ -58516,7 +59481,7 @@ l16:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z5, Z2
 	VMOVUPS 192(R15), Z5
-	VPSHUFB constant52<>(SB), Z5, Z5
+	VPSHUFB Z24, Z5, Z5
 	VPSRAD $24, Z5, Z5
 	VPMULLD Z5, Z0, Z6
 	VPADDD Z6, Z1, Z1
@@ -58615,35 +59580,35 @@ l19:
 
 l20:
 	VMOVUPS 192(R15), Z5
-	VPSHUFB constant53<>(SB), Z5, Z5
+	VPSHUFB Z23, Z5, Z5
 	VPSRAD $24, Z5, Z5
 	VPMULLD Z5, Z0, Z6
 	VPADDD Z6, Z1, Z1
 	VPMULLD Z5, Z2, Z6
 	VPADDD Z6, Z3, Z3
 	VMOVUPS 128(R15), Z4
-	VPSHUFB constant47<>(SB), Z4, Z4
+	VPSHUFB Z28, Z4, Z4
 	VPSRAW $1, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+0)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 128(R15), Z4
-	VPSHUFB constant48<>(SB), Z4, Z4
+	VPSHUFB Z27, Z4, Z4
 	VPSRAW $1, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+4)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 192(R15), Z4
-	VPSHUFB constant47<>(SB), Z4, Z4
+	VPSHUFB Z28, Z4, Z4
 	VPSRAW $1, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+8)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 192(R15), Z4
-	VPSHUFB constant48<>(SB), Z4, Z4
+	VPSHUFB Z27, Z4, Z4
 	VPSRAW $1, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
@@ -58685,6 +59650,19 @@ TEXT ·directIQ4XSx3AVX512(SB), $448-8
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
 	VMOVUPS constant28<>(SB), Z30
+	VMOVUPS constant41<>(SB), Z29
+	VMOVUPS constant47<>(SB), Z28
+	VMOVUPS constant48<>(SB), Z27
+	VMOVUPS constant50<>(SB), Z26
+	VMOVUPS constant51<>(SB), Z25
+	VMOVUPS constant52<>(SB), Z24
+	VMOVUPS constant53<>(SB), Z23
+	VMOVUPS constant55<>(SB), Z22
+	VMOVUPS constant56<>(SB), Z21
+	VMOVUPS constant57<>(SB), Z20
+	VMOVUPS constant58<>(SB), Z19
+	VMOVUPS constant59<>(SB), Z18
+	VMOVUPS constant60<>(SB), Z17
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -58739,31 +59717,31 @@ l2:
 	VPUNPCKLQDQ Z8, Z6, Z7
 	VPUNPCKHQDQ Z8, Z6, Z6
 	VPSHUFB constant54<>(SB), Z6, Z8
-	VPANDD constant55<>(SB), Z8, Z9
+	VPANDD Z22, Z8, Z9
 	VPSRLD $4, Z8, Z10
-	VPTERNLOGD $248, constant56<>(SB), Z10, Z9
+	VPTERNLOGD $248, Z21, Z10, Z9
 	VPSRLD $12, Z7, Z8
-	VPTERNLOGD $248, constant57<>(SB), Z8, Z9
+	VPTERNLOGD $248, Z20, Z8, Z9
 	VPSRLD $6, Z7, Z8
-	VPTERNLOGD $248, constant58<>(SB), Z8, Z9
-	VPTERNLOGD $248, constant59<>(SB), Z7, Z9
+	VPTERNLOGD $248, Z19, Z8, Z9
+	VPTERNLOGD $248, Z18, Z7, Z9
 	VPSLLD $6, Z7, Z8
-	VPTERNLOGD $248, constant60<>(SB), Z8, Z9
-	VPADDB constant41<>(SB), Z9, Z9
+	VPTERNLOGD $248, Z17, Z8, Z9
+	VPADDB Z29, Z9, Z9
 	VMOVUPS Z9, 192(R15)
 	VPSHUFB constant61<>(SB), Z6, Z8
-	VPANDD constant55<>(SB), Z8, Z9
+	VPANDD Z22, Z8, Z9
 	VPSRLD $4, Z8, Z10
-	VPTERNLOGD $248, constant56<>(SB), Z10, Z9
+	VPTERNLOGD $248, Z21, Z10, Z9
 	VPSRLD $20, Z7, Z8
-	VPTERNLOGD $248, constant57<>(SB), Z8, Z9
+	VPTERNLOGD $248, Z20, Z8, Z9
 	VPSRLD $14, Z7, Z8
-	VPTERNLOGD $248, constant58<>(SB), Z8, Z9
+	VPTERNLOGD $248, Z19, Z8, Z9
 	VPSRLD $8, Z7, Z8
-	VPTERNLOGD $248, constant59<>(SB), Z8, Z9
+	VPTERNLOGD $248, Z18, Z8, Z9
 	VPSRLD $2, Z7, Z8
-	VPTERNLOGD $248, constant60<>(SB), Z8, Z9
-	VPADDB constant41<>(SB), Z9, Z9
+	VPTERNLOGD $248, Z17, Z8, Z9
+	VPADDB Z29, Z9, Z9
 	VMOVUPS Z9, 256(R15)
 	VPSHUFB constant17<>(SB), Z7, Z8
 	VPMOVDW Z8, Y8
@@ -58856,7 +59834,7 @@ l3:
 
 l4:
 	VMOVUPS 192(R15), Z7
-	VPSHUFB constant50<>(SB), Z7, Z7
+	VPSHUFB Z26, Z7, Z7
 	VPSRAD $24, Z7, Z7
 	VPMULLD Z7, Z0, Z1
 	VPMULLD Z7, Z2, Z3
@@ -58948,7 +59926,7 @@ l6:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+60)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+60)(SI), Z7, Z4
 	VMOVUPS 192(R15), Z7
-	VPSHUFB constant51<>(SB), Z7, Z7
+	VPSHUFB Z25, Z7, Z7
 	VPSRAD $24, Z7, Z7
 	VPMULLD Z7, Z0, Z8
 	VPADDD Z8, Z1, Z1
@@ -59043,7 +60021,7 @@ l8:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+92)(SI), Z7, Z4
 	VMOVUPS 192(R15), Z7
-	VPSHUFB constant52<>(SB), Z7, Z7
+	VPSHUFB Z24, Z7, Z7
 	VPSRAD $24, Z7, Z7
 	VPMULLD Z7, Z0, Z8
 	VPADDD Z8, Z1, Z1
@@ -59138,7 +60116,7 @@ l10:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+124)(SI), Z7, Z4
 	VMOVUPS 192(R15), Z7
-	VPSHUFB constant53<>(SB), Z7, Z7
+	VPSHUFB Z23, Z7, Z7
 	VPSRAD $24, Z7, Z7
 	VPMULLD Z7, Z0, Z8
 	VPADDD Z8, Z1, Z1
@@ -59233,7 +60211,7 @@ l12:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+156)(SI), Z7, Z4
 	VMOVUPS 256(R15), Z7
-	VPSHUFB constant50<>(SB), Z7, Z7
+	VPSHUFB Z26, Z7, Z7
 	VPSRAD $24, Z7, Z7
 	VPMULLD Z7, Z0, Z8
 	VPADDD Z8, Z1, Z1
@@ -59328,7 +60306,7 @@ l14:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z7, Z4
 	VMOVUPS 256(R15), Z7
-	VPSHUFB constant51<>(SB), Z7, Z7
+	VPSHUFB Z25, Z7, Z7
 	VPSRAD $24, Z7, Z7
 	VPMULLD Z7, Z0, Z8
 	VPADDD Z8, Z1, Z1
@@ -59423,7 +60401,7 @@ l16:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+220)(SI), Z7, Z4
 	VMOVUPS 256(R15), Z7
-	VPSHUFB constant52<>(SB), Z7, Z7
+	VPSHUFB Z24, Z7, Z7
 	VPSRAD $24, Z7, Z7
 	VPMULLD Z7, Z0, Z8
 	VPADDD Z8, Z1, Z1
@@ -59533,7 +60511,7 @@ l19:
 
 l20:
 	VMOVUPS 256(R15), Z7
-	VPSHUFB constant53<>(SB), Z7, Z7
+	VPSHUFB Z23, Z7, Z7
 	VPSRAD $24, Z7, Z7
 	VPMULLD Z7, Z0, Z8
 	VPADDD Z8, Z1, Z1
@@ -59542,7 +60520,7 @@ l20:
 	VPMULLD Z7, Z4, Z8
 	VPADDD Z8, Z5, Z5
 	VMOVUPS 192(R15), Z6
-	VPSHUFB constant47<>(SB), Z6, Z6
+	VPSHUFB Z28, Z6, Z6
 	VPSRAW $1, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -59551,7 +60529,7 @@ l20:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+0)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 192(R15), Z6
-	VPSHUFB constant48<>(SB), Z6, Z6
+	VPSHUFB Z27, Z6, Z6
 	VPSRAW $1, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -59560,7 +60538,7 @@ l20:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+4)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 256(R15), Z6
-	VPSHUFB constant47<>(SB), Z6, Z6
+	VPSHUFB Z28, Z6, Z6
 	VPSRAW $1, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -59569,7 +60547,7 @@ l20:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+8)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 256(R15), Z6
-	VPSHUFB constant48<>(SB), Z6, Z6
+	VPSHUFB Z27, Z6, Z6
 	VPSRAW $1, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -59621,6 +60599,19 @@ TEXT ·directIQ4XSx4AVX512(SB), $512-8
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
 	VMOVUPS constant28<>(SB), Z30
+	VMOVUPS constant41<>(SB), Z29
+	VMOVUPS constant47<>(SB), Z28
+	VMOVUPS constant48<>(SB), Z27
+	VMOVUPS constant50<>(SB), Z26
+	VMOVUPS constant51<>(SB), Z25
+	VMOVUPS constant52<>(SB), Z24
+	VMOVUPS constant53<>(SB), Z23
+	VMOVUPS constant55<>(SB), Z22
+	VMOVUPS constant56<>(SB), Z21
+	VMOVUPS constant57<>(SB), Z20
+	VMOVUPS constant58<>(SB), Z19
+	VMOVUPS constant59<>(SB), Z18
+	VMOVUPS constant60<>(SB), Z17
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -59679,31 +60670,31 @@ l2:
 	VPUNPCKLQDQ Z10, Z8, Z9
 	VPUNPCKHQDQ Z10, Z8, Z8
 	VPSHUFB constant54<>(SB), Z8, Z10
-	VPANDD constant55<>(SB), Z10, Z11
+	VPANDD Z22, Z10, Z11
 	VPSRLD $4, Z10, Z12
-	VPTERNLOGD $248, constant56<>(SB), Z12, Z11
+	VPTERNLOGD $248, Z21, Z12, Z11
 	VPSRLD $12, Z9, Z10
-	VPTERNLOGD $248, constant57<>(SB), Z10, Z11
+	VPTERNLOGD $248, Z20, Z10, Z11
 	VPSRLD $6, Z9, Z10
-	VPTERNLOGD $248, constant58<>(SB), Z10, Z11
-	VPTERNLOGD $248, constant59<>(SB), Z9, Z11
+	VPTERNLOGD $248, Z19, Z10, Z11
+	VPTERNLOGD $248, Z18, Z9, Z11
 	VPSLLD $6, Z9, Z10
-	VPTERNLOGD $248, constant60<>(SB), Z10, Z11
-	VPADDB constant41<>(SB), Z11, Z11
+	VPTERNLOGD $248, Z17, Z10, Z11
+	VPADDB Z29, Z11, Z11
 	VMOVUPS Z11, 256(R15)
 	VPSHUFB constant61<>(SB), Z8, Z10
-	VPANDD constant55<>(SB), Z10, Z11
+	VPANDD Z22, Z10, Z11
 	VPSRLD $4, Z10, Z12
-	VPTERNLOGD $248, constant56<>(SB), Z12, Z11
+	VPTERNLOGD $248, Z21, Z12, Z11
 	VPSRLD $20, Z9, Z10
-	VPTERNLOGD $248, constant57<>(SB), Z10, Z11
+	VPTERNLOGD $248, Z20, Z10, Z11
 	VPSRLD $14, Z9, Z10
-	VPTERNLOGD $248, constant58<>(SB), Z10, Z11
+	VPTERNLOGD $248, Z19, Z10, Z11
 	VPSRLD $8, Z9, Z10
-	VPTERNLOGD $248, constant59<>(SB), Z10, Z11
+	VPTERNLOGD $248, Z18, Z10, Z11
 	VPSRLD $2, Z9, Z10
-	VPTERNLOGD $248, constant60<>(SB), Z10, Z11
-	VPADDB constant41<>(SB), Z11, Z11
+	VPTERNLOGD $248, Z17, Z10, Z11
+	VPADDB Z29, Z11, Z11
 	VMOVUPS Z11, 320(R15)
 	VPSHUFB constant17<>(SB), Z9, Z10
 	VPMOVDW Z10, Y10
@@ -59805,7 +60796,7 @@ l3:
 
 l4:
 	VMOVUPS 256(R15), Z9
-	VPSHUFB constant50<>(SB), Z9, Z9
+	VPSHUFB Z26, Z9, Z9
 	VPSRAD $24, Z9, Z9
 	VPMULLD Z9, Z0, Z1
 	VPMULLD Z9, Z2, Z3
@@ -59907,7 +60898,7 @@ l6:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+60)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+60)(SI), Z9, Z6
 	VMOVUPS 256(R15), Z9
-	VPSHUFB constant51<>(SB), Z9, Z9
+	VPSHUFB Z25, Z9, Z9
 	VPSRAD $24, Z9, Z9
 	VPMULLD Z9, Z0, Z10
 	VPADDD Z10, Z1, Z1
@@ -60013,7 +61004,7 @@ l8:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+92)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+92)(SI), Z9, Z6
 	VMOVUPS 256(R15), Z9
-	VPSHUFB constant52<>(SB), Z9, Z9
+	VPSHUFB Z24, Z9, Z9
 	VPSRAD $24, Z9, Z9
 	VPMULLD Z9, Z0, Z10
 	VPADDD Z10, Z1, Z1
@@ -60119,7 +61110,7 @@ l10:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+124)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+124)(SI), Z9, Z6
 	VMOVUPS 256(R15), Z9
-	VPSHUFB constant53<>(SB), Z9, Z9
+	VPSHUFB Z23, Z9, Z9
 	VPSRAD $24, Z9, Z9
 	VPMULLD Z9, Z0, Z10
 	VPADDD Z10, Z1, Z1
@@ -60225,7 +61216,7 @@ l12:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+156)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+156)(SI), Z9, Z6
 	VMOVUPS 320(R15), Z9
-	VPSHUFB constant50<>(SB), Z9, Z9
+	VPSHUFB Z26, Z9, Z9
 	VPSRAD $24, Z9, Z9
 	VPMULLD Z9, Z0, Z10
 	VPADDD Z10, Z1, Z1
@@ -60331,7 +61322,7 @@ l14:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+188)(SI), Z9, Z6
 	VMOVUPS 320(R15), Z9
-	VPSHUFB constant51<>(SB), Z9, Z9
+	VPSHUFB Z25, Z9, Z9
 	VPSRAD $24, Z9, Z9
 	VPMULLD Z9, Z0, Z10
 	VPADDD Z10, Z1, Z1
@@ -60437,7 +61428,7 @@ l16:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+220)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+220)(SI), Z9, Z6
 	VMOVUPS 320(R15), Z9
-	VPSHUFB constant52<>(SB), Z9, Z9
+	VPSHUFB Z24, Z9, Z9
 	VPSRAD $24, Z9, Z9
 	VPMULLD Z9, Z0, Z10
 	VPADDD Z10, Z1, Z1
@@ -60558,7 +61549,7 @@ l19:
 
 l20:
 	VMOVUPS 320(R15), Z9
-	VPSHUFB constant53<>(SB), Z9, Z9
+	VPSHUFB Z23, Z9, Z9
 	VPSRAD $24, Z9, Z9
 	VPMULLD Z9, Z0, Z10
 	VPADDD Z10, Z1, Z1
@@ -60569,7 +61560,7 @@ l20:
 	VPMULLD Z9, Z6, Z10
 	VPADDD Z10, Z7, Z7
 	VMOVUPS 256(R15), Z8
-	VPSHUFB constant47<>(SB), Z8, Z8
+	VPSHUFB Z28, Z8, Z8
 	VPSRAW $1, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -60580,7 +61571,7 @@ l20:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+0)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 256(R15), Z8
-	VPSHUFB constant48<>(SB), Z8, Z8
+	VPSHUFB Z27, Z8, Z8
 	VPSRAW $1, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -60591,7 +61582,7 @@ l20:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+4)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 320(R15), Z8
-	VPSHUFB constant47<>(SB), Z8, Z8
+	VPSHUFB Z28, Z8, Z8
 	VPSRAW $1, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -60602,7 +61593,7 @@ l20:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+8)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 320(R15), Z8
-	VPSHUFB constant48<>(SB), Z8, Z8
+	VPSHUFB Z27, Z8, Z8
 	VPSRAW $1, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -60664,6 +61655,19 @@ TEXT ·unpackIQ4XSAVX512(SB), $256-8
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
 	VMOVUPS constant28<>(SB), Z30
+	VMOVUPS constant41<>(SB), Z29
+	VMOVUPS constant47<>(SB), Z28
+	VMOVUPS constant48<>(SB), Z27
+	VMOVUPS constant50<>(SB), Z26
+	VMOVUPS constant51<>(SB), Z25
+	VMOVUPS constant52<>(SB), Z24
+	VMOVUPS constant53<>(SB), Z23
+	VMOVUPS constant55<>(SB), Z22
+	VMOVUPS constant56<>(SB), Z21
+	VMOVUPS constant57<>(SB), Z20
+	VMOVUPS constant58<>(SB), Z19
+	VMOVUPS constant59<>(SB), Z18
+	VMOVUPS constant60<>(SB), Z17
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -60700,31 +61704,31 @@ l1:
 	VPUNPCKLQDQ Z2, Z0, Z1
 	VPUNPCKHQDQ Z2, Z0, Z0
 	VPSHUFB constant54<>(SB), Z0, Z2
-	VPANDD constant55<>(SB), Z2, Z3
+	VPANDD Z22, Z2, Z3
 	VPSRLD $4, Z2, Z4
-	VPTERNLOGD $248, constant56<>(SB), Z4, Z3
+	VPTERNLOGD $248, Z21, Z4, Z3
 	VPSRLD $12, Z1, Z2
-	VPTERNLOGD $248, constant57<>(SB), Z2, Z3
+	VPTERNLOGD $248, Z20, Z2, Z3
 	VPSRLD $6, Z1, Z2
-	VPTERNLOGD $248, constant58<>(SB), Z2, Z3
-	VPTERNLOGD $248, constant59<>(SB), Z1, Z3
+	VPTERNLOGD $248, Z19, Z2, Z3
+	VPTERNLOGD $248, Z18, Z1, Z3
 	VPSLLD $6, Z1, Z2
-	VPTERNLOGD $248, constant60<>(SB), Z2, Z3
-	VPADDB constant41<>(SB), Z3, Z3
+	VPTERNLOGD $248, Z17, Z2, Z3
+	VPADDB Z29, Z3, Z3
 	VMOVUPS Z3, 0(R15)
 	VPSHUFB constant61<>(SB), Z0, Z2
-	VPANDD constant55<>(SB), Z2, Z3
+	VPANDD Z22, Z2, Z3
 	VPSRLD $4, Z2, Z4
-	VPTERNLOGD $248, constant56<>(SB), Z4, Z3
+	VPTERNLOGD $248, Z21, Z4, Z3
 	VPSRLD $20, Z1, Z2
-	VPTERNLOGD $248, constant57<>(SB), Z2, Z3
+	VPTERNLOGD $248, Z20, Z2, Z3
 	VPSRLD $14, Z1, Z2
-	VPTERNLOGD $248, constant58<>(SB), Z2, Z3
+	VPTERNLOGD $248, Z19, Z2, Z3
 	VPSRLD $8, Z1, Z2
-	VPTERNLOGD $248, constant59<>(SB), Z2, Z3
+	VPTERNLOGD $248, Z18, Z2, Z3
 	VPSRLD $2, Z1, Z2
-	VPTERNLOGD $248, constant60<>(SB), Z2, Z3
-	VPADDB constant41<>(SB), Z3, Z3
+	VPTERNLOGD $248, Z17, Z2, Z3
+	VPADDB Z29, Z3, Z3
 	VMOVUPS Z3, 64(R15)
 	VPSHUFB constant17<>(SB), Z1, Z2
 	VPMOVDW Z2, Y2
@@ -60783,7 +61787,7 @@ l1:
 	VPSHUFB Z1, Z30, Z1
 	VMOVUPS Z1, 448(BX)
 	VMOVUPS 0(R15), Z1
-	VPSHUFB constant50<>(SB), Z1, Z1
+	VPSHUFB Z26, Z1, Z1
 	VPSRAD $24, Z1, Z1
 	VMOVUPS Z1, 512(BX)
 	VMOVUPS 24(R8), X0
@@ -60855,7 +61859,7 @@ l3:
 	VPSHUFB Z1, Z30, Z1
 	VMOVUPS Z1, 1024(BX)
 	VMOVUPS 0(R15), Z1
-	VPSHUFB constant51<>(SB), Z1, Z1
+	VPSHUFB Z25, Z1, Z1
 	VPSRAD $24, Z1, Z1
 	VMOVUPS Z1, 1088(BX)
 	VMOVUPS 40(R8), X0
@@ -60911,7 +61915,7 @@ l3:
 	VPSHUFB Z1, Z30, Z1
 	VMOVUPS Z1, 1600(BX)
 	VMOVUPS 0(R15), Z1
-	VPSHUFB constant52<>(SB), Z1, Z1
+	VPSHUFB Z24, Z1, Z1
 	VPSRAD $24, Z1, Z1
 	VMOVUPS Z1, 1664(BX)
 	VMOVUPS 56(R8), X0
@@ -60983,7 +61987,7 @@ l5:
 	VPSHUFB Z1, Z30, Z1
 	VMOVUPS Z1, 2176(BX)
 	VMOVUPS 0(R15), Z1
-	VPSHUFB constant53<>(SB), Z1, Z1
+	VPSHUFB Z23, Z1, Z1
 	VPSRAD $24, Z1, Z1
 	VMOVUPS Z1, 2240(BX)
 	VMOVUPS 72(R8), X0
@@ -61039,7 +62043,7 @@ l5:
 	VPSHUFB Z1, Z30, Z1
 	VMOVUPS Z1, 2752(BX)
 	VMOVUPS 64(R15), Z1
-	VPSHUFB constant50<>(SB), Z1, Z1
+	VPSHUFB Z26, Z1, Z1
 	VPSRAD $24, Z1, Z1
 	VMOVUPS Z1, 2816(BX)
 	VMOVUPS 88(R8), X0
@@ -61111,7 +62115,7 @@ l7:
 	VPSHUFB Z1, Z30, Z1
 	VMOVUPS Z1, 3328(BX)
 	VMOVUPS 64(R15), Z1
-	VPSHUFB constant51<>(SB), Z1, Z1
+	VPSHUFB Z25, Z1, Z1
 	VPSRAD $24, Z1, Z1
 	VMOVUPS Z1, 3392(BX)
 	VMOVUPS 104(R8), X0
@@ -61167,7 +62171,7 @@ l7:
 	VPSHUFB Z1, Z30, Z1
 	VMOVUPS Z1, 3904(BX)
 	VMOVUPS 64(R15), Z1
-	VPSHUFB constant52<>(SB), Z1, Z1
+	VPSHUFB Z24, Z1, Z1
 	VPSRAD $24, Z1, Z1
 	VMOVUPS Z1, 3968(BX)
 	VMOVUPS 120(R8), X0
@@ -61239,23 +62243,23 @@ l9:
 	VPSHUFB Z1, Z30, Z1
 	VMOVUPS Z1, 4480(BX)
 	VMOVUPS 64(R15), Z1
-	VPSHUFB constant53<>(SB), Z1, Z1
+	VPSHUFB Z23, Z1, Z1
 	VPSRAD $24, Z1, Z1
 	VMOVUPS Z1, 4544(BX)
 	VMOVUPS 0(R15), Z0
-	VPSHUFB constant47<>(SB), Z0, Z0
+	VPSHUFB Z28, Z0, Z0
 	VPSRAW $1, Z0, Z0
 	VMOVUPS Z0, 4608(BX)
 	VMOVUPS 0(R15), Z0
-	VPSHUFB constant48<>(SB), Z0, Z0
+	VPSHUFB Z27, Z0, Z0
 	VPSRAW $1, Z0, Z0
 	VMOVUPS Z0, 4672(BX)
 	VMOVUPS 64(R15), Z0
-	VPSHUFB constant47<>(SB), Z0, Z0
+	VPSHUFB Z28, Z0, Z0
 	VPSRAW $1, Z0, Z0
 	VMOVUPS Z0, 4736(BX)
 	VMOVUPS 64(R15), Z0
-	VPSHUFB constant48<>(SB), Z0, Z0
+	VPSHUFB Z27, Z0, Z0
 	VPSRAW $1, Z0, Z0
 	VMOVUPS Z0, 4800(BX)
 	VMOVUPS 128(R15), Z0
@@ -62699,7 +63703,7 @@ l5:
 	JB l4
 	RET
 
-TEXT ·directIQ3Sx1AVX512(SB), $5056-8
+TEXT ·directIQ3Sx1AVX512(SB), $5120-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant71<>(SB), Z31
@@ -62707,6 +63711,19 @@ TEXT ·directIQ3Sx1AVX512(SB), $5056-8
 	VMOVUPS constant21<>(SB), Z29
 	VMOVUPS constant73<>(SB), Z28
 	VMOVUPS constant24<>(SB), Z27
+	VMOVUPS constant62<>(SB), Z26
+	VMOVUPS constant38<>(SB), Z25
+	VMOVUPS constant39<>(SB), Z24
+	VMOVUPS constant67<>(SB), Z23
+	VMOVUPS constant70<>(SB), Z22
+	VMOVUPS constant74<>(SB), Z21
+	VMOVUPS constant34<>(SB), Z20
+	VMOVUPS constant35<>(SB), Z19
+	VMOVUPS constant36<>(SB), Z18
+	VMOVUPS constant37<>(SB), Z17
+	VMOVUPS constant63<>(SB), Z16
+	VMOVUPS constant64<>(SB), Z15
+	VMOVUPS constant65<>(SB), Z14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -62848,27 +63865,27 @@ l2:
 	VPUNPCKLDQ Z5, Z4, Z4
 	VPUNPCKLQDQ Z4, Z2, Z3
 	VPUNPCKHQDQ Z4, Z2, Z2
-	VPANDD constant62<>(SB), Z3, Z4
+	VPANDD Z26, Z3, Z4
 	VMOVUPS Z4, 1088(R15)
 	VPSRLD $8, Z3, Z4
-	VPANDD constant62<>(SB), Z4, Z4
+	VPANDD Z26, Z4, Z4
 	VMOVUPS Z4, 1152(R15)
 	VPSRLD $16, Z3, Z4
-	VPANDD constant62<>(SB), Z4, Z4
+	VPANDD Z26, Z4, Z4
 	VMOVUPS Z4, 1216(R15)
 	VPSRLD $24, Z3, Z4
-	VPANDD constant62<>(SB), Z4, Z4
+	VPANDD Z26, Z4, Z4
 	VMOVUPS Z4, 1280(R15)
-	VPANDD constant62<>(SB), Z2, Z4
+	VPANDD Z26, Z2, Z4
 	VMOVUPS Z4, 1344(R15)
 	VPSRLD $8, Z2, Z4
-	VPANDD constant62<>(SB), Z4, Z4
+	VPANDD Z26, Z4, Z4
 	VMOVUPS Z4, 1408(R15)
 	VPSRLD $16, Z2, Z4
-	VPANDD constant62<>(SB), Z4, Z4
+	VPANDD Z26, Z4, Z4
 	VMOVUPS Z4, 1472(R15)
 	VPSRLD $24, Z2, Z4
-	VPANDD constant62<>(SB), Z4, Z4
+	VPANDD Z26, Z4, Z4
 	VMOVUPS Z4, 1536(R15)
 	VMOVUPS 74(R8), Y2
 	VINSERTI64X4 $1, 74(R9), Z2, Z2
@@ -62944,41 +63961,41 @@ l2:
 	VPUNPCKHQDQ Z4, Z2, Z2
 	VPSHUFB constant54<>(SB), Z2, Z3
 	VPSLLD $1, Z3, Z4
-	VPANDD constant63<>(SB), Z4, Z4
+	VPANDD Z16, Z4, Z4
 	VPSRLD $3, Z3, Z5
-	VPTERNLOGD $248, constant64<>(SB), Z5, Z4
-	VPADDB constant65<>(SB), Z4, Z4
+	VPTERNLOGD $248, Z15, Z5, Z4
+	VPADDB Z14, Z4, Z4
 	VMOVUPS Z4, 2112(R15)
 	VPSHUFB constant61<>(SB), Z2, Z3
 	VPSLLD $1, Z3, Z4
-	VPANDD constant63<>(SB), Z4, Z4
+	VPANDD Z16, Z4, Z4
 	VPSRLD $3, Z3, Z5
-	VPTERNLOGD $248, constant64<>(SB), Z5, Z4
-	VPADDB constant65<>(SB), Z4, Z4
+	VPTERNLOGD $248, Z15, Z5, Z4
+	VPADDB Z14, Z4, Z4
 	VMOVUPS Z4, 2176(R15)
 	MOVQ CX, 4288(R15)
 	MOVQ $-512, CX
 
 l3:
 	VMOVUPS 576(R15)(CX*1), Z2
-	VPSHUFB constant38<>(SB), Z2, Z2
+	VPSHUFB Z25, Z2, Z2
 	VMOVUPS 576(R15)(CX*1), Z3
-	VPSHUFB constant39<>(SB), Z3, Z3
+	VPSHUFB Z24, Z3, Z3
 	VMOVUPS 1088(R15)(CX*1), Z4
-	VPSHUFB constant38<>(SB), Z4, Z4
+	VPSHUFB Z25, Z4, Z4
 	VMOVUPS 1088(R15)(CX*1), Z5
-	VPSHUFB constant39<>(SB), Z5, Z5
+	VPSHUFB Z24, Z5, Z5
 	VPSLLD $15, 1600(R15)(CX*1), Z6
 	VPANDD constant66<>(SB), Z6, Z6
 	VPXORD 1600(R15)(CX*1), Z6, Z6
 	VPSLLD $8, Z6, Z7
-	VPTERNLOGD $248, constant67<>(SB), Z7, Z2
+	VPTERNLOGD $248, Z23, Z7, Z2
 	VPSLLD $6, Z6, Z7
-	VPTERNLOGD $248, constant67<>(SB), Z7, Z3
+	VPTERNLOGD $248, Z23, Z7, Z3
 	VPSLLD $4, Z6, Z7
-	VPTERNLOGD $248, constant67<>(SB), Z7, Z4
+	VPTERNLOGD $248, Z23, Z7, Z4
 	VPSLLD $2, Z6, Z7
-	VPTERNLOGD $248, constant67<>(SB), Z7, Z5
+	VPTERNLOGD $248, Z23, Z7, Z5
 	VMOVUPS Z2, 2752(R15)(CX*1)
 	VMOVUPS Z3, 3264(R15)(CX*1)
 	VMOVUPS Z4, 3776(R15)(CX*1)
@@ -63001,34 +64018,47 @@ l3:
 	VMOVUPS constant21<>(SB), Z29
 	VMOVUPS constant73<>(SB), Z28
 	VMOVUPS constant24<>(SB), Z27
+	VMOVUPS constant62<>(SB), Z26
+	VMOVUPS constant38<>(SB), Z25
+	VMOVUPS constant39<>(SB), Z24
+	VMOVUPS constant67<>(SB), Z23
+	VMOVUPS constant70<>(SB), Z22
+	VMOVUPS constant74<>(SB), Z21
+	VMOVUPS constant34<>(SB), Z20
+	VMOVUPS constant35<>(SB), Z19
+	VMOVUPS constant36<>(SB), Z18
+	VMOVUPS constant37<>(SB), Z17
+	VMOVUPS constant63<>(SB), Z16
+	VMOVUPS constant64<>(SB), Z15
+	VMOVUPS constant65<>(SB), Z14
 	MOVQ 4352(R15), R10
 	MOVQ 4360(R15), R11
 	MOVQ 4368(R15), R8
 	MOVQ 4376(R15), R9
 	MOVQ 4384(R15), CX
 	VMOVUPS 2112(R15), Z2
-	VPSHUFB constant34<>(SB), Z2, Z2
+	VPSHUFB Z20, Z2, Z2
 	VMOVUPS Z2, 4416(R15)
 	VMOVUPS 2112(R15), Z2
-	VPSHUFB constant35<>(SB), Z2, Z2
+	VPSHUFB Z19, Z2, Z2
 	VMOVUPS Z2, 4480(R15)
 	VMOVUPS 2112(R15), Z2
-	VPSHUFB constant36<>(SB), Z2, Z2
+	VPSHUFB Z18, Z2, Z2
 	VMOVUPS Z2, 4544(R15)
 	VMOVUPS 2112(R15), Z2
-	VPSHUFB constant37<>(SB), Z2, Z2
+	VPSHUFB Z17, Z2, Z2
 	VMOVUPS Z2, 4608(R15)
 	VMOVUPS 2176(R15), Z2
-	VPSHUFB constant34<>(SB), Z2, Z2
+	VPSHUFB Z20, Z2, Z2
 	VMOVUPS Z2, 4672(R15)
 	VMOVUPS 2176(R15), Z2
-	VPSHUFB constant35<>(SB), Z2, Z2
+	VPSHUFB Z19, Z2, Z2
 	VMOVUPS Z2, 4736(R15)
 	VMOVUPS 2176(R15), Z2
-	VPSHUFB constant36<>(SB), Z2, Z2
+	VPSHUFB Z18, Z2, Z2
 	VMOVUPS Z2, 4800(R15)
 	VMOVUPS 2176(R15), Z2
-	VPSHUFB constant37<>(SB), Z2, Z2
+	VPSHUFB Z17, Z2, Z2
 	VMOVUPS Z2, 4864(R15)
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
@@ -63055,7 +64085,7 @@ l6:
 	VMOVUPS 2112(R15)(CX*1), Z2
 	VPSHUFB constant26<>(SB), Z2, Z2
 	VMOVUPS 2752(R15)(CX*1), Z3
-	VPSHUFB constant70<>(SB), Z3, Z3
+	VPSHUFB Z22, Z3, Z3
 	VPSRLVW Z31, Z3, Z3
 	VPSHUFB Z3, Z30, Z3
 	VPTESTMB Z29, Z2, K1
@@ -63063,7 +64093,7 @@ l6:
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z3, Z0
 	VMOVUPS 2752(R15)(CX*1), Z3
-	VPSHUFB constant74<>(SB), Z3, Z3
+	VPSHUFB Z21, Z3, Z3
 	VPSRLVW Z31, Z3, Z3
 	VPSHUFB Z3, Z30, Z3
 	VPTESTMB Z27, Z2, K1
@@ -63072,14 +64102,14 @@ l6:
 	VMOVUPS 2112(R15)(CX*1), Z2
 	VPSHUFB constant27<>(SB), Z2, Z2
 	VMOVUPS 3264(R15)(CX*1), Z3
-	VPSHUFB constant70<>(SB), Z3, Z3
+	VPSHUFB Z22, Z3, Z3
 	VPSRLVW Z31, Z3, Z3
 	VPSHUFB Z3, Z30, Z3
 	VPTESTMB Z29, Z2, K1
 	VPSUBB Z3, Z28, K1, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z3, Z0
 	VMOVUPS 3264(R15)(CX*1), Z3
-	VPSHUFB constant74<>(SB), Z3, Z3
+	VPSHUFB Z21, Z3, Z3
 	VPSRLVW Z31, Z3, Z3
 	VPSHUFB Z3, Z30, Z3
 	VPTESTMB Z27, Z2, K1
@@ -63088,14 +64118,14 @@ l6:
 	VMOVUPS 2112(R15)(CX*1), Z2
 	VPSHUFB constant20<>(SB), Z2, Z2
 	VMOVUPS 3776(R15)(CX*1), Z3
-	VPSHUFB constant70<>(SB), Z3, Z3
+	VPSHUFB Z22, Z3, Z3
 	VPSRLVW Z31, Z3, Z3
 	VPSHUFB Z3, Z30, Z3
 	VPTESTMB Z29, Z2, K1
 	VPSUBB Z3, Z28, K1, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z3, Z0
 	VMOVUPS 3776(R15)(CX*1), Z3
-	VPSHUFB constant74<>(SB), Z3, Z3
+	VPSHUFB Z21, Z3, Z3
 	VPSRLVW Z31, Z3, Z3
 	VPSHUFB Z3, Z30, Z3
 	VPTESTMB Z27, Z2, K1
@@ -63104,14 +64134,14 @@ l6:
 	VMOVUPS 2112(R15)(CX*1), Z2
 	VPSHUFB constant25<>(SB), Z2, Z2
 	VMOVUPS 4288(R15)(CX*1), Z3
-	VPSHUFB constant70<>(SB), Z3, Z3
+	VPSHUFB Z22, Z3, Z3
 	VPSRLVW Z31, Z3, Z3
 	VPSHUFB Z3, Z30, Z3
 	VPTESTMB Z29, Z2, K1
 	VPSUBB Z3, Z28, K1, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z3, Z0
 	VMOVUPS 4288(R15)(CX*1), Z3
-	VPSHUFB constant74<>(SB), Z3, Z3
+	VPSHUFB Z21, Z3, Z3
 	VPSRLVW Z31, Z3, Z3
 	VPSHUFB Z3, Z30, Z3
 	VPTESTMB Z27, Z2, K1
@@ -63127,43 +64157,59 @@ l6:
 	SUBQ $448, R14
 	ADDQ $-256, SI
 	VMOVUPS 2112(R15), Z2
-	VPSHUFB constant38<>(SB), Z2, Z2
+	VPSHUFB Z25, Z2, Z2
 	VPSLLW $4, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 2112(R15), Z2
-	VPSHUFB constant39<>(SB), Z2, Z2
+	VPSHUFB Z24, Z2, Z2
 	VPSLLW $4, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 2176(R15), Z2
-	VPSHUFB constant38<>(SB), Z2, Z2
+	VPSHUFB Z25, Z2, Z2
 	VPSLLW $4, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 2176(R15), Z2
-	VPSHUFB constant39<>(SB), Z2, Z2
+	VPSHUFB Z24, Z2, Z2
 	VPSLLW $4, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
-	VPXORD X2, X2, X2
-	VPXORD X3, X3, X3
-	VPINSRW $0, 0(R8), X2, X2
-	VPINSRW $1, 0(R8)(R12*1), X2, X2
-	VPINSRW $2, 0(R8)(R12*2), X2, X2
-	VPINSRW $3, 0(R8)(R13*1), X2, X2
-	VPINSRW $4, 0(R9), X2, X2
-	VPINSRW $5, 0(R9)(R12*1), X2, X2
-	VPINSRW $6, 0(R9)(R12*2), X2, X2
-	VPINSRW $7, 0(R9)(R13*1), X2, X2
-	VPINSRW $0, 0(R10), X3, X3
-	VPINSRW $1, 0(R10)(R12*1), X3, X3
-	VPINSRW $2, 0(R10)(R12*2), X3, X3
-	VPINSRW $3, 0(R10)(R13*1), X3, X3
-	VPINSRW $4, 0(R11), X3, X3
-	VPINSRW $5, 0(R11)(R12*1), X3, X3
-	VPINSRW $6, 0(R11)(R12*2), X3, X3
-	VPINSRW $7, 0(R11)(R13*1), X3, X3
+	MOVQ CX, 4992(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X2
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X2, X2
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X3
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X3, X3
+	MOVQ 4992(R15), CX
 	VINSERTI32X4 $1, X3, Y2, Y2
 	VCVTPH2PS Y2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z3
@@ -63188,7 +64234,7 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ3Sx2AVX512(SB), $5120-8
+TEXT ·directIQ3Sx2AVX512(SB), $5184-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant71<>(SB), Z31
@@ -63196,6 +64242,19 @@ TEXT ·directIQ3Sx2AVX512(SB), $5120-8
 	VMOVUPS constant21<>(SB), Z29
 	VMOVUPS constant73<>(SB), Z28
 	VMOVUPS constant24<>(SB), Z27
+	VMOVUPS constant62<>(SB), Z26
+	VMOVUPS constant38<>(SB), Z25
+	VMOVUPS constant39<>(SB), Z24
+	VMOVUPS constant67<>(SB), Z23
+	VMOVUPS constant70<>(SB), Z22
+	VMOVUPS constant74<>(SB), Z21
+	VMOVUPS constant34<>(SB), Z20
+	VMOVUPS constant35<>(SB), Z19
+	VMOVUPS constant36<>(SB), Z18
+	VMOVUPS constant37<>(SB), Z17
+	VMOVUPS constant63<>(SB), Z16
+	VMOVUPS constant64<>(SB), Z15
+	VMOVUPS constant65<>(SB), Z14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -63341,27 +64400,27 @@ l2:
 	VPUNPCKLDQ Z7, Z6, Z6
 	VPUNPCKLQDQ Z6, Z4, Z5
 	VPUNPCKHQDQ Z6, Z4, Z4
-	VPANDD constant62<>(SB), Z5, Z6
+	VPANDD Z26, Z5, Z6
 	VMOVUPS Z6, 1152(R15)
 	VPSRLD $8, Z5, Z6
-	VPANDD constant62<>(SB), Z6, Z6
+	VPANDD Z26, Z6, Z6
 	VMOVUPS Z6, 1216(R15)
 	VPSRLD $16, Z5, Z6
-	VPANDD constant62<>(SB), Z6, Z6
+	VPANDD Z26, Z6, Z6
 	VMOVUPS Z6, 1280(R15)
 	VPSRLD $24, Z5, Z6
-	VPANDD constant62<>(SB), Z6, Z6
+	VPANDD Z26, Z6, Z6
 	VMOVUPS Z6, 1344(R15)
-	VPANDD constant62<>(SB), Z4, Z6
+	VPANDD Z26, Z4, Z6
 	VMOVUPS Z6, 1408(R15)
 	VPSRLD $8, Z4, Z6
-	VPANDD constant62<>(SB), Z6, Z6
+	VPANDD Z26, Z6, Z6
 	VMOVUPS Z6, 1472(R15)
 	VPSRLD $16, Z4, Z6
-	VPANDD constant62<>(SB), Z6, Z6
+	VPANDD Z26, Z6, Z6
 	VMOVUPS Z6, 1536(R15)
 	VPSRLD $24, Z4, Z6
-	VPANDD constant62<>(SB), Z6, Z6
+	VPANDD Z26, Z6, Z6
 	VMOVUPS Z6, 1600(R15)
 	VMOVUPS 74(R8), Y4
 	VINSERTI64X4 $1, 74(R9), Z4, Z4
@@ -63437,41 +64496,41 @@ l2:
 	VPUNPCKHQDQ Z6, Z4, Z4
 	VPSHUFB constant54<>(SB), Z4, Z5
 	VPSLLD $1, Z5, Z6
-	VPANDD constant63<>(SB), Z6, Z6
+	VPANDD Z16, Z6, Z6
 	VPSRLD $3, Z5, Z7
-	VPTERNLOGD $248, constant64<>(SB), Z7, Z6
-	VPADDB constant65<>(SB), Z6, Z6
+	VPTERNLOGD $248, Z15, Z7, Z6
+	VPADDB Z14, Z6, Z6
 	VMOVUPS Z6, 2176(R15)
 	VPSHUFB constant61<>(SB), Z4, Z5
 	VPSLLD $1, Z5, Z6
-	VPANDD constant63<>(SB), Z6, Z6
+	VPANDD Z16, Z6, Z6
 	VPSRLD $3, Z5, Z7
-	VPTERNLOGD $248, constant64<>(SB), Z7, Z6
-	VPADDB constant65<>(SB), Z6, Z6
+	VPTERNLOGD $248, Z15, Z7, Z6
+	VPADDB Z14, Z6, Z6
 	VMOVUPS Z6, 2240(R15)
 	MOVQ CX, 4352(R15)
 	MOVQ $-512, CX
 
 l3:
 	VMOVUPS 640(R15)(CX*1), Z4
-	VPSHUFB constant38<>(SB), Z4, Z4
+	VPSHUFB Z25, Z4, Z4
 	VMOVUPS 640(R15)(CX*1), Z5
-	VPSHUFB constant39<>(SB), Z5, Z5
+	VPSHUFB Z24, Z5, Z5
 	VMOVUPS 1152(R15)(CX*1), Z6
-	VPSHUFB constant38<>(SB), Z6, Z6
+	VPSHUFB Z25, Z6, Z6
 	VMOVUPS 1152(R15)(CX*1), Z7
-	VPSHUFB constant39<>(SB), Z7, Z7
+	VPSHUFB Z24, Z7, Z7
 	VPSLLD $15, 1664(R15)(CX*1), Z8
 	VPANDD constant66<>(SB), Z8, Z8
 	VPXORD 1664(R15)(CX*1), Z8, Z8
 	VPSLLD $8, Z8, Z9
-	VPTERNLOGD $248, constant67<>(SB), Z9, Z4
+	VPTERNLOGD $248, Z23, Z9, Z4
 	VPSLLD $6, Z8, Z9
-	VPTERNLOGD $248, constant67<>(SB), Z9, Z5
+	VPTERNLOGD $248, Z23, Z9, Z5
 	VPSLLD $4, Z8, Z9
-	VPTERNLOGD $248, constant67<>(SB), Z9, Z6
+	VPTERNLOGD $248, Z23, Z9, Z6
 	VPSLLD $2, Z8, Z9
-	VPTERNLOGD $248, constant67<>(SB), Z9, Z7
+	VPTERNLOGD $248, Z23, Z9, Z7
 	VMOVUPS Z4, 2816(R15)(CX*1)
 	VMOVUPS Z5, 3328(R15)(CX*1)
 	VMOVUPS Z6, 3840(R15)(CX*1)
@@ -63494,34 +64553,47 @@ l3:
 	VMOVUPS constant21<>(SB), Z29
 	VMOVUPS constant73<>(SB), Z28
 	VMOVUPS constant24<>(SB), Z27
+	VMOVUPS constant62<>(SB), Z26
+	VMOVUPS constant38<>(SB), Z25
+	VMOVUPS constant39<>(SB), Z24
+	VMOVUPS constant67<>(SB), Z23
+	VMOVUPS constant70<>(SB), Z22
+	VMOVUPS constant74<>(SB), Z21
+	VMOVUPS constant34<>(SB), Z20
+	VMOVUPS constant35<>(SB), Z19
+	VMOVUPS constant36<>(SB), Z18
+	VMOVUPS constant37<>(SB), Z17
+	VMOVUPS constant63<>(SB), Z16
+	VMOVUPS constant64<>(SB), Z15
+	VMOVUPS constant65<>(SB), Z14
 	MOVQ 4416(R15), R10
 	MOVQ 4424(R15), R11
 	MOVQ 4432(R15), R8
 	MOVQ 4440(R15), R9
 	MOVQ 4448(R15), CX
 	VMOVUPS 2176(R15), Z4
-	VPSHUFB constant34<>(SB), Z4, Z4
+	VPSHUFB Z20, Z4, Z4
 	VMOVUPS Z4, 4480(R15)
 	VMOVUPS 2176(R15), Z4
-	VPSHUFB constant35<>(SB), Z4, Z4
+	VPSHUFB Z19, Z4, Z4
 	VMOVUPS Z4, 4544(R15)
 	VMOVUPS 2176(R15), Z4
-	VPSHUFB constant36<>(SB), Z4, Z4
+	VPSHUFB Z18, Z4, Z4
 	VMOVUPS Z4, 4608(R15)
 	VMOVUPS 2176(R15), Z4
-	VPSHUFB constant37<>(SB), Z4, Z4
+	VPSHUFB Z17, Z4, Z4
 	VMOVUPS Z4, 4672(R15)
 	VMOVUPS 2240(R15), Z4
-	VPSHUFB constant34<>(SB), Z4, Z4
+	VPSHUFB Z20, Z4, Z4
 	VMOVUPS Z4, 4736(R15)
 	VMOVUPS 2240(R15), Z4
-	VPSHUFB constant35<>(SB), Z4, Z4
+	VPSHUFB Z19, Z4, Z4
 	VMOVUPS Z4, 4800(R15)
 	VMOVUPS 2240(R15), Z4
-	VPSHUFB constant36<>(SB), Z4, Z4
+	VPSHUFB Z18, Z4, Z4
 	VMOVUPS Z4, 4864(R15)
 	VMOVUPS 2240(R15), Z4
-	VPSHUFB constant37<>(SB), Z4, Z4
+	VPSHUFB Z17, Z4, Z4
 	VMOVUPS Z4, 4928(R15)
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
@@ -63550,7 +64622,7 @@ l6:
 	VMOVUPS 2176(R15)(CX*1), Z4
 	VPSHUFB constant26<>(SB), Z4, Z4
 	VMOVUPS 2816(R15)(CX*1), Z5
-	VPSHUFB constant70<>(SB), Z5, Z5
+	VPSHUFB Z22, Z5, Z5
 	VPSRLVW Z31, Z5, Z5
 	VPSHUFB Z5, Z30, Z5
 	VPTESTMB Z29, Z4, K1
@@ -63560,7 +64632,7 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z5, Z2
 	VMOVUPS 2816(R15)(CX*1), Z5
-	VPSHUFB constant74<>(SB), Z5, Z5
+	VPSHUFB Z21, Z5, Z5
 	VPSRLVW Z31, Z5, Z5
 	VPSHUFB Z5, Z30, Z5
 	VPTESTMB Z27, Z4, K1
@@ -63570,7 +64642,7 @@ l6:
 	VMOVUPS 2176(R15)(CX*1), Z4
 	VPSHUFB constant27<>(SB), Z4, Z4
 	VMOVUPS 3328(R15)(CX*1), Z5
-	VPSHUFB constant70<>(SB), Z5, Z5
+	VPSHUFB Z22, Z5, Z5
 	VPSRLVW Z31, Z5, Z5
 	VPSHUFB Z5, Z30, Z5
 	VPTESTMB Z29, Z4, K1
@@ -63578,7 +64650,7 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z5, Z2
 	VMOVUPS 3328(R15)(CX*1), Z5
-	VPSHUFB constant74<>(SB), Z5, Z5
+	VPSHUFB Z21, Z5, Z5
 	VPSRLVW Z31, Z5, Z5
 	VPSHUFB Z5, Z30, Z5
 	VPTESTMB Z27, Z4, K1
@@ -63588,7 +64660,7 @@ l6:
 	VMOVUPS 2176(R15)(CX*1), Z4
 	VPSHUFB constant20<>(SB), Z4, Z4
 	VMOVUPS 3840(R15)(CX*1), Z5
-	VPSHUFB constant70<>(SB), Z5, Z5
+	VPSHUFB Z22, Z5, Z5
 	VPSRLVW Z31, Z5, Z5
 	VPSHUFB Z5, Z30, Z5
 	VPTESTMB Z29, Z4, K1
@@ -63596,7 +64668,7 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z5, Z2
 	VMOVUPS 3840(R15)(CX*1), Z5
-	VPSHUFB constant74<>(SB), Z5, Z5
+	VPSHUFB Z21, Z5, Z5
 	VPSRLVW Z31, Z5, Z5
 	VPSHUFB Z5, Z30, Z5
 	VPTESTMB Z27, Z4, K1
@@ -63606,7 +64678,7 @@ l6:
 	VMOVUPS 2176(R15)(CX*1), Z4
 	VPSHUFB constant25<>(SB), Z4, Z4
 	VMOVUPS 4352(R15)(CX*1), Z5
-	VPSHUFB constant70<>(SB), Z5, Z5
+	VPSHUFB Z22, Z5, Z5
 	VPSRLVW Z31, Z5, Z5
 	VPSHUFB Z5, Z30, Z5
 	VPTESTMB Z29, Z4, K1
@@ -63614,7 +64686,7 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z5, Z2
 	VMOVUPS 4352(R15)(CX*1), Z5
-	VPSHUFB constant74<>(SB), Z5, Z5
+	VPSHUFB Z21, Z5, Z5
 	VPSRLVW Z31, Z5, Z5
 	VPSHUFB Z5, Z30, Z5
 	VPTESTMB Z27, Z4, K1
@@ -63633,51 +64705,67 @@ l6:
 	SUBQ $448, R14
 	ADDQ $-256, SI
 	VMOVUPS 2176(R15), Z4
-	VPSHUFB constant38<>(SB), Z4, Z4
+	VPSHUFB Z25, Z4, Z4
 	VPSLLW $4, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+0)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 2176(R15), Z4
-	VPSHUFB constant39<>(SB), Z4, Z4
+	VPSHUFB Z24, Z4, Z4
 	VPSLLW $4, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+4)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 2240(R15), Z4
-	VPSHUFB constant38<>(SB), Z4, Z4
+	VPSHUFB Z25, Z4, Z4
 	VPSLLW $4, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+8)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 2240(R15), Z4
-	VPSHUFB constant39<>(SB), Z4, Z4
+	VPSHUFB Z24, Z4, Z4
 	VPSLLW $4, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+12)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
-	VPXORD X4, X4, X4
-	VPXORD X5, X5, X5
-	VPINSRW $0, 0(R8), X4, X4
-	VPINSRW $1, 0(R8)(R12*1), X4, X4
-	VPINSRW $2, 0(R8)(R12*2), X4, X4
-	VPINSRW $3, 0(R8)(R13*1), X4, X4
-	VPINSRW $4, 0(R9), X4, X4
-	VPINSRW $5, 0(R9)(R12*1), X4, X4
-	VPINSRW $6, 0(R9)(R12*2), X4, X4
-	VPINSRW $7, 0(R9)(R13*1), X4, X4
-	VPINSRW $0, 0(R10), X5, X5
-	VPINSRW $1, 0(R10)(R12*1), X5, X5
-	VPINSRW $2, 0(R10)(R12*2), X5, X5
-	VPINSRW $3, 0(R10)(R13*1), X5, X5
-	VPINSRW $4, 0(R11), X5, X5
-	VPINSRW $5, 0(R11)(R12*1), X5, X5
-	VPINSRW $6, 0(R11)(R12*2), X5, X5
-	VPINSRW $7, 0(R11)(R13*1), X5, X5
+	MOVQ CX, 5056(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X5
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X5, X5
+	MOVQ 5056(R15), CX
 	VINSERTI32X4 $1, X5, Y4, Y4
 	VCVTPH2PS Y4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z5
@@ -63710,7 +64798,7 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ3Sx3AVX512(SB), $5184-8
+TEXT ·directIQ3Sx3AVX512(SB), $5248-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant71<>(SB), Z31
@@ -63718,6 +64806,18 @@ TEXT ·directIQ3Sx3AVX512(SB), $5184-8
 	VMOVUPS constant21<>(SB), Z29
 	VMOVUPS constant73<>(SB), Z28
 	VMOVUPS constant24<>(SB), Z27
+	VMOVUPS constant62<>(SB), Z26
+	VMOVUPS constant38<>(SB), Z25
+	VMOVUPS constant39<>(SB), Z24
+	VMOVUPS constant67<>(SB), Z23
+	VMOVUPS constant70<>(SB), Z22
+	VMOVUPS constant74<>(SB), Z21
+	VMOVUPS constant34<>(SB), Z20
+	VMOVUPS constant35<>(SB), Z19
+	VMOVUPS constant36<>(SB), Z18
+	VMOVUPS constant37<>(SB), Z17
+	VMOVUPS constant63<>(SB), Z16
+	VMOVUPS constant64<>(SB), Z15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -63867,27 +64967,27 @@ l2:
 	VPUNPCKLDQ Z9, Z8, Z8
 	VPUNPCKLQDQ Z8, Z6, Z7
 	VPUNPCKHQDQ Z8, Z6, Z6
-	VPANDD constant62<>(SB), Z7, Z8
+	VPANDD Z26, Z7, Z8
 	VMOVUPS Z8, 1216(R15)
 	VPSRLD $8, Z7, Z8
-	VPANDD constant62<>(SB), Z8, Z8
+	VPANDD Z26, Z8, Z8
 	VMOVUPS Z8, 1280(R15)
 	VPSRLD $16, Z7, Z8
-	VPANDD constant62<>(SB), Z8, Z8
+	VPANDD Z26, Z8, Z8
 	VMOVUPS Z8, 1344(R15)
 	VPSRLD $24, Z7, Z8
-	VPANDD constant62<>(SB), Z8, Z8
+	VPANDD Z26, Z8, Z8
 	VMOVUPS Z8, 1408(R15)
-	VPANDD constant62<>(SB), Z6, Z8
+	VPANDD Z26, Z6, Z8
 	VMOVUPS Z8, 1472(R15)
 	VPSRLD $8, Z6, Z8
-	VPANDD constant62<>(SB), Z8, Z8
+	VPANDD Z26, Z8, Z8
 	VMOVUPS Z8, 1536(R15)
 	VPSRLD $16, Z6, Z8
-	VPANDD constant62<>(SB), Z8, Z8
+	VPANDD Z26, Z8, Z8
 	VMOVUPS Z8, 1600(R15)
 	VPSRLD $24, Z6, Z8
-	VPANDD constant62<>(SB), Z8, Z8
+	VPANDD Z26, Z8, Z8
 	VMOVUPS Z8, 1664(R15)
 	VMOVUPS 74(R8), Y6
 	VINSERTI64X4 $1, 74(R9), Z6, Z6
@@ -63963,16 +65063,16 @@ l2:
 	VPUNPCKHQDQ Z8, Z6, Z6
 	VPSHUFB constant54<>(SB), Z6, Z7
 	VPSLLD $1, Z7, Z8
-	VPANDD constant63<>(SB), Z8, Z8
+	VPANDD Z16, Z8, Z8
 	VPSRLD $3, Z7, Z9
-	VPTERNLOGD $248, constant64<>(SB), Z9, Z8
+	VPTERNLOGD $248, Z15, Z9, Z8
 	VPADDB constant65<>(SB), Z8, Z8
 	VMOVUPS Z8, 2240(R15)
 	VPSHUFB constant61<>(SB), Z6, Z7
 	VPSLLD $1, Z7, Z8
-	VPANDD constant63<>(SB), Z8, Z8
+	VPANDD Z16, Z8, Z8
 	VPSRLD $3, Z7, Z9
-	VPTERNLOGD $248, constant64<>(SB), Z9, Z8
+	VPTERNLOGD $248, Z15, Z9, Z8
 	VPADDB constant65<>(SB), Z8, Z8
 	VMOVUPS Z8, 2304(R15)
 	MOVQ CX, 4416(R15)
@@ -63980,24 +65080,24 @@ l2:
 
 l3:
 	VMOVUPS 704(R15)(CX*1), Z6
-	VPSHUFB constant38<>(SB), Z6, Z6
+	VPSHUFB Z25, Z6, Z6
 	VMOVUPS 704(R15)(CX*1), Z7
-	VPSHUFB constant39<>(SB), Z7, Z7
+	VPSHUFB Z24, Z7, Z7
 	VMOVUPS 1216(R15)(CX*1), Z8
-	VPSHUFB constant38<>(SB), Z8, Z8
+	VPSHUFB Z25, Z8, Z8
 	VMOVUPS 1216(R15)(CX*1), Z9
-	VPSHUFB constant39<>(SB), Z9, Z9
+	VPSHUFB Z24, Z9, Z9
 	VPSLLD $15, 1728(R15)(CX*1), Z10
 	VPANDD constant66<>(SB), Z10, Z10
 	VPXORD 1728(R15)(CX*1), Z10, Z10
 	VPSLLD $8, Z10, Z11
-	VPTERNLOGD $248, constant67<>(SB), Z11, Z6
+	VPTERNLOGD $248, Z23, Z11, Z6
 	VPSLLD $6, Z10, Z11
-	VPTERNLOGD $248, constant67<>(SB), Z11, Z7
+	VPTERNLOGD $248, Z23, Z11, Z7
 	VPSLLD $4, Z10, Z11
-	VPTERNLOGD $248, constant67<>(SB), Z11, Z8
+	VPTERNLOGD $248, Z23, Z11, Z8
 	VPSLLD $2, Z10, Z11
-	VPTERNLOGD $248, constant67<>(SB), Z11, Z9
+	VPTERNLOGD $248, Z23, Z11, Z9
 	VMOVUPS Z6, 2880(R15)(CX*1)
 	VMOVUPS Z7, 3392(R15)(CX*1)
 	VMOVUPS Z8, 3904(R15)(CX*1)
@@ -64020,34 +65120,46 @@ l3:
 	VMOVUPS constant21<>(SB), Z29
 	VMOVUPS constant73<>(SB), Z28
 	VMOVUPS constant24<>(SB), Z27
+	VMOVUPS constant62<>(SB), Z26
+	VMOVUPS constant38<>(SB), Z25
+	VMOVUPS constant39<>(SB), Z24
+	VMOVUPS constant67<>(SB), Z23
+	VMOVUPS constant70<>(SB), Z22
+	VMOVUPS constant74<>(SB), Z21
+	VMOVUPS constant34<>(SB), Z20
+	VMOVUPS constant35<>(SB), Z19
+	VMOVUPS constant36<>(SB), Z18
+	VMOVUPS constant37<>(SB), Z17
+	VMOVUPS constant63<>(SB), Z16
+	VMOVUPS constant64<>(SB), Z15
 	MOVQ 4480(R15), R10
 	MOVQ 4488(R15), R11
 	MOVQ 4496(R15), R8
 	MOVQ 4504(R15), R9
 	MOVQ 4512(R15), CX
 	VMOVUPS 2240(R15), Z6
-	VPSHUFB constant34<>(SB), Z6, Z6
+	VPSHUFB Z20, Z6, Z6
 	VMOVUPS Z6, 4544(R15)
 	VMOVUPS 2240(R15), Z6
-	VPSHUFB constant35<>(SB), Z6, Z6
+	VPSHUFB Z19, Z6, Z6
 	VMOVUPS Z6, 4608(R15)
 	VMOVUPS 2240(R15), Z6
-	VPSHUFB constant36<>(SB), Z6, Z6
+	VPSHUFB Z18, Z6, Z6
 	VMOVUPS Z6, 4672(R15)
 	VMOVUPS 2240(R15), Z6
-	VPSHUFB constant37<>(SB), Z6, Z6
+	VPSHUFB Z17, Z6, Z6
 	VMOVUPS Z6, 4736(R15)
 	VMOVUPS 2304(R15), Z6
-	VPSHUFB constant34<>(SB), Z6, Z6
+	VPSHUFB Z20, Z6, Z6
 	VMOVUPS Z6, 4800(R15)
 	VMOVUPS 2304(R15), Z6
-	VPSHUFB constant35<>(SB), Z6, Z6
+	VPSHUFB Z19, Z6, Z6
 	VMOVUPS Z6, 4864(R15)
 	VMOVUPS 2304(R15), Z6
-	VPSHUFB constant36<>(SB), Z6, Z6
+	VPSHUFB Z18, Z6, Z6
 	VMOVUPS Z6, 4928(R15)
 	VMOVUPS 2304(R15), Z6
-	VPSHUFB constant37<>(SB), Z6, Z6
+	VPSHUFB Z17, Z6, Z6
 	VMOVUPS Z6, 4992(R15)
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
@@ -64078,7 +65190,7 @@ l6:
 	VMOVUPS 2240(R15)(CX*1), Z6
 	VPSHUFB constant26<>(SB), Z6, Z6
 	VMOVUPS 2880(R15)(CX*1), Z7
-	VPSHUFB constant70<>(SB), Z7, Z7
+	VPSHUFB Z22, Z7, Z7
 	VPSRLVW Z31, Z7, Z7
 	VPSHUFB Z7, Z30, Z7
 	VPTESTMB Z29, Z6, K1
@@ -64090,7 +65202,7 @@ l6:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z7, Z4
 	VMOVUPS 2880(R15)(CX*1), Z7
-	VPSHUFB constant74<>(SB), Z7, Z7
+	VPSHUFB Z21, Z7, Z7
 	VPSRLVW Z31, Z7, Z7
 	VPSHUFB Z7, Z30, Z7
 	VPTESTMB Z27, Z6, K1
@@ -64101,7 +65213,7 @@ l6:
 	VMOVUPS 2240(R15)(CX*1), Z6
 	VPSHUFB constant27<>(SB), Z6, Z6
 	VMOVUPS 3392(R15)(CX*1), Z7
-	VPSHUFB constant70<>(SB), Z7, Z7
+	VPSHUFB Z22, Z7, Z7
 	VPSRLVW Z31, Z7, Z7
 	VPSHUFB Z7, Z30, Z7
 	VPTESTMB Z29, Z6, K1
@@ -64110,7 +65222,7 @@ l6:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z7, Z4
 	VMOVUPS 3392(R15)(CX*1), Z7
-	VPSHUFB constant74<>(SB), Z7, Z7
+	VPSHUFB Z21, Z7, Z7
 	VPSRLVW Z31, Z7, Z7
 	VPSHUFB Z7, Z30, Z7
 	VPTESTMB Z27, Z6, K1
@@ -64121,7 +65233,7 @@ l6:
 	VMOVUPS 2240(R15)(CX*1), Z6
 	VPSHUFB constant20<>(SB), Z6, Z6
 	VMOVUPS 3904(R15)(CX*1), Z7
-	VPSHUFB constant70<>(SB), Z7, Z7
+	VPSHUFB Z22, Z7, Z7
 	VPSRLVW Z31, Z7, Z7
 	VPSHUFB Z7, Z30, Z7
 	VPTESTMB Z29, Z6, K1
@@ -64130,7 +65242,7 @@ l6:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z7, Z4
 	VMOVUPS 3904(R15)(CX*1), Z7
-	VPSHUFB constant74<>(SB), Z7, Z7
+	VPSHUFB Z21, Z7, Z7
 	VPSRLVW Z31, Z7, Z7
 	VPSHUFB Z7, Z30, Z7
 	VPTESTMB Z27, Z6, K1
@@ -64141,7 +65253,7 @@ l6:
 	VMOVUPS 2240(R15)(CX*1), Z6
 	VPSHUFB constant25<>(SB), Z6, Z6
 	VMOVUPS 4416(R15)(CX*1), Z7
-	VPSHUFB constant70<>(SB), Z7, Z7
+	VPSHUFB Z22, Z7, Z7
 	VPSRLVW Z31, Z7, Z7
 	VPSHUFB Z7, Z30, Z7
 	VPTESTMB Z29, Z6, K1
@@ -64150,7 +65262,7 @@ l6:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z7, Z4
 	VMOVUPS 4416(R15)(CX*1), Z7
-	VPSHUFB constant74<>(SB), Z7, Z7
+	VPSHUFB Z21, Z7, Z7
 	VPSRLVW Z31, Z7, Z7
 	VPSHUFB Z7, Z30, Z7
 	VPTESTMB Z27, Z6, K1
@@ -64172,7 +65284,7 @@ l6:
 	SUBQ $448, R14
 	ADDQ $-256, SI
 	VMOVUPS 2240(R15), Z6
-	VPSHUFB constant38<>(SB), Z6, Z6
+	VPSHUFB Z25, Z6, Z6
 	VPSLLW $4, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -64181,7 +65293,7 @@ l6:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+0)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 2240(R15), Z6
-	VPSHUFB constant39<>(SB), Z6, Z6
+	VPSHUFB Z24, Z6, Z6
 	VPSLLW $4, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -64190,7 +65302,7 @@ l6:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+4)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 2304(R15), Z6
-	VPSHUFB constant38<>(SB), Z6, Z6
+	VPSHUFB Z25, Z6, Z6
 	VPSLLW $4, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -64199,7 +65311,7 @@ l6:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+8)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 2304(R15), Z6
-	VPSHUFB constant39<>(SB), Z6, Z6
+	VPSHUFB Z24, Z6, Z6
 	VPSLLW $4, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -64207,24 +65319,40 @@ l6:
 	VPDPWSSD Z7, Z6, Z3
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+12)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
-	VPXORD X6, X6, X6
-	VPXORD X7, X7, X7
-	VPINSRW $0, 0(R8), X6, X6
-	VPINSRW $1, 0(R8)(R12*1), X6, X6
-	VPINSRW $2, 0(R8)(R12*2), X6, X6
-	VPINSRW $3, 0(R8)(R13*1), X6, X6
-	VPINSRW $4, 0(R9), X6, X6
-	VPINSRW $5, 0(R9)(R12*1), X6, X6
-	VPINSRW $6, 0(R9)(R12*2), X6, X6
-	VPINSRW $7, 0(R9)(R13*1), X6, X6
-	VPINSRW $0, 0(R10), X7, X7
-	VPINSRW $1, 0(R10)(R12*1), X7, X7
-	VPINSRW $2, 0(R10)(R12*2), X7, X7
-	VPINSRW $3, 0(R10)(R13*1), X7, X7
-	VPINSRW $4, 0(R11), X7, X7
-	VPINSRW $5, 0(R11)(R12*1), X7, X7
-	VPINSRW $6, 0(R11)(R12*2), X7, X7
-	VPINSRW $7, 0(R11)(R13*1), X7, X7
+	MOVQ CX, 5120(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X6
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X6, X6
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X7
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X7, X7
+	MOVQ 5120(R15), CX
 	VINSERTI32X4 $1, X7, Y6, Y6
 	VCVTPH2PS Y6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z7
@@ -64265,7 +65393,7 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ3Sx4AVX512(SB), $5248-8
+TEXT ·directIQ3Sx4AVX512(SB), $5312-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant71<>(SB), Z31
@@ -64273,6 +65401,16 @@ TEXT ·directIQ3Sx4AVX512(SB), $5248-8
 	VMOVUPS constant21<>(SB), Z29
 	VMOVUPS constant73<>(SB), Z28
 	VMOVUPS constant24<>(SB), Z27
+	VMOVUPS constant62<>(SB), Z26
+	VMOVUPS constant38<>(SB), Z25
+	VMOVUPS constant39<>(SB), Z24
+	VMOVUPS constant67<>(SB), Z23
+	VMOVUPS constant70<>(SB), Z22
+	VMOVUPS constant74<>(SB), Z21
+	VMOVUPS constant34<>(SB), Z20
+	VMOVUPS constant35<>(SB), Z19
+	VMOVUPS constant36<>(SB), Z18
+	VMOVUPS constant37<>(SB), Z17
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -64426,27 +65564,27 @@ l2:
 	VPUNPCKLDQ Z11, Z10, Z10
 	VPUNPCKLQDQ Z10, Z8, Z9
 	VPUNPCKHQDQ Z10, Z8, Z8
-	VPANDD constant62<>(SB), Z9, Z10
+	VPANDD Z26, Z9, Z10
 	VMOVUPS Z10, 1280(R15)
 	VPSRLD $8, Z9, Z10
-	VPANDD constant62<>(SB), Z10, Z10
+	VPANDD Z26, Z10, Z10
 	VMOVUPS Z10, 1344(R15)
 	VPSRLD $16, Z9, Z10
-	VPANDD constant62<>(SB), Z10, Z10
+	VPANDD Z26, Z10, Z10
 	VMOVUPS Z10, 1408(R15)
 	VPSRLD $24, Z9, Z10
-	VPANDD constant62<>(SB), Z10, Z10
+	VPANDD Z26, Z10, Z10
 	VMOVUPS Z10, 1472(R15)
-	VPANDD constant62<>(SB), Z8, Z10
+	VPANDD Z26, Z8, Z10
 	VMOVUPS Z10, 1536(R15)
 	VPSRLD $8, Z8, Z10
-	VPANDD constant62<>(SB), Z10, Z10
+	VPANDD Z26, Z10, Z10
 	VMOVUPS Z10, 1600(R15)
 	VPSRLD $16, Z8, Z10
-	VPANDD constant62<>(SB), Z10, Z10
+	VPANDD Z26, Z10, Z10
 	VMOVUPS Z10, 1664(R15)
 	VPSRLD $24, Z8, Z10
-	VPANDD constant62<>(SB), Z10, Z10
+	VPANDD Z26, Z10, Z10
 	VMOVUPS Z10, 1728(R15)
 	VMOVUPS 74(R8), Y8
 	VINSERTI64X4 $1, 74(R9), Z8, Z8
@@ -64539,24 +65677,24 @@ l2:
 
 l3:
 	VMOVUPS 768(R15)(CX*1), Z8
-	VPSHUFB constant38<>(SB), Z8, Z8
+	VPSHUFB Z25, Z8, Z8
 	VMOVUPS 768(R15)(CX*1), Z9
-	VPSHUFB constant39<>(SB), Z9, Z9
+	VPSHUFB Z24, Z9, Z9
 	VMOVUPS 1280(R15)(CX*1), Z10
-	VPSHUFB constant38<>(SB), Z10, Z10
+	VPSHUFB Z25, Z10, Z10
 	VMOVUPS 1280(R15)(CX*1), Z11
-	VPSHUFB constant39<>(SB), Z11, Z11
+	VPSHUFB Z24, Z11, Z11
 	VPSLLD $15, 1792(R15)(CX*1), Z12
 	VPANDD constant66<>(SB), Z12, Z12
 	VPXORD 1792(R15)(CX*1), Z12, Z12
 	VPSLLD $8, Z12, Z13
-	VPTERNLOGD $248, constant67<>(SB), Z13, Z8
+	VPTERNLOGD $248, Z23, Z13, Z8
 	VPSLLD $6, Z12, Z13
-	VPTERNLOGD $248, constant67<>(SB), Z13, Z9
+	VPTERNLOGD $248, Z23, Z13, Z9
 	VPSLLD $4, Z12, Z13
-	VPTERNLOGD $248, constant67<>(SB), Z13, Z10
+	VPTERNLOGD $248, Z23, Z13, Z10
 	VPSLLD $2, Z12, Z13
-	VPTERNLOGD $248, constant67<>(SB), Z13, Z11
+	VPTERNLOGD $248, Z23, Z13, Z11
 	VMOVUPS Z8, 2944(R15)(CX*1)
 	VMOVUPS Z9, 3456(R15)(CX*1)
 	VMOVUPS Z10, 3968(R15)(CX*1)
@@ -64579,34 +65717,44 @@ l3:
 	VMOVUPS constant21<>(SB), Z29
 	VMOVUPS constant73<>(SB), Z28
 	VMOVUPS constant24<>(SB), Z27
+	VMOVUPS constant62<>(SB), Z26
+	VMOVUPS constant38<>(SB), Z25
+	VMOVUPS constant39<>(SB), Z24
+	VMOVUPS constant67<>(SB), Z23
+	VMOVUPS constant70<>(SB), Z22
+	VMOVUPS constant74<>(SB), Z21
+	VMOVUPS constant34<>(SB), Z20
+	VMOVUPS constant35<>(SB), Z19
+	VMOVUPS constant36<>(SB), Z18
+	VMOVUPS constant37<>(SB), Z17
 	MOVQ 4544(R15), R10
 	MOVQ 4552(R15), R11
 	MOVQ 4560(R15), R8
 	MOVQ 4568(R15), R9
 	MOVQ 4576(R15), CX
 	VMOVUPS 2304(R15), Z8
-	VPSHUFB constant34<>(SB), Z8, Z8
+	VPSHUFB Z20, Z8, Z8
 	VMOVUPS Z8, 4608(R15)
 	VMOVUPS 2304(R15), Z8
-	VPSHUFB constant35<>(SB), Z8, Z8
+	VPSHUFB Z19, Z8, Z8
 	VMOVUPS Z8, 4672(R15)
 	VMOVUPS 2304(R15), Z8
-	VPSHUFB constant36<>(SB), Z8, Z8
+	VPSHUFB Z18, Z8, Z8
 	VMOVUPS Z8, 4736(R15)
 	VMOVUPS 2304(R15), Z8
-	VPSHUFB constant37<>(SB), Z8, Z8
+	VPSHUFB Z17, Z8, Z8
 	VMOVUPS Z8, 4800(R15)
 	VMOVUPS 2368(R15), Z8
-	VPSHUFB constant34<>(SB), Z8, Z8
+	VPSHUFB Z20, Z8, Z8
 	VMOVUPS Z8, 4864(R15)
 	VMOVUPS 2368(R15), Z8
-	VPSHUFB constant35<>(SB), Z8, Z8
+	VPSHUFB Z19, Z8, Z8
 	VMOVUPS Z8, 4928(R15)
 	VMOVUPS 2368(R15), Z8
-	VPSHUFB constant36<>(SB), Z8, Z8
+	VPSHUFB Z18, Z8, Z8
 	VMOVUPS Z8, 4992(R15)
 	VMOVUPS 2368(R15), Z8
-	VPSHUFB constant37<>(SB), Z8, Z8
+	VPSHUFB Z17, Z8, Z8
 	VMOVUPS Z8, 5056(R15)
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
@@ -64639,7 +65787,7 @@ l6:
 	VMOVUPS 2304(R15)(CX*1), Z8
 	VPSHUFB constant26<>(SB), Z8, Z8
 	VMOVUPS 2944(R15)(CX*1), Z9
-	VPSHUFB constant70<>(SB), Z9, Z9
+	VPSHUFB Z22, Z9, Z9
 	VPSRLVW Z31, Z9, Z9
 	VPSHUFB Z9, Z30, Z9
 	VPTESTMB Z29, Z8, K1
@@ -64653,7 +65801,7 @@ l6:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z9, Z6
 	VMOVUPS 2944(R15)(CX*1), Z9
-	VPSHUFB constant74<>(SB), Z9, Z9
+	VPSHUFB Z21, Z9, Z9
 	VPSRLVW Z31, Z9, Z9
 	VPSHUFB Z9, Z30, Z9
 	VPTESTMB Z27, Z8, K1
@@ -64665,7 +65813,7 @@ l6:
 	VMOVUPS 2304(R15)(CX*1), Z8
 	VPSHUFB constant27<>(SB), Z8, Z8
 	VMOVUPS 3456(R15)(CX*1), Z9
-	VPSHUFB constant70<>(SB), Z9, Z9
+	VPSHUFB Z22, Z9, Z9
 	VPSRLVW Z31, Z9, Z9
 	VPSHUFB Z9, Z30, Z9
 	VPTESTMB Z29, Z8, K1
@@ -64675,7 +65823,7 @@ l6:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z9, Z6
 	VMOVUPS 3456(R15)(CX*1), Z9
-	VPSHUFB constant74<>(SB), Z9, Z9
+	VPSHUFB Z21, Z9, Z9
 	VPSRLVW Z31, Z9, Z9
 	VPSHUFB Z9, Z30, Z9
 	VPTESTMB Z27, Z8, K1
@@ -64687,7 +65835,7 @@ l6:
 	VMOVUPS 2304(R15)(CX*1), Z8
 	VPSHUFB constant20<>(SB), Z8, Z8
 	VMOVUPS 3968(R15)(CX*1), Z9
-	VPSHUFB constant70<>(SB), Z9, Z9
+	VPSHUFB Z22, Z9, Z9
 	VPSRLVW Z31, Z9, Z9
 	VPSHUFB Z9, Z30, Z9
 	VPTESTMB Z29, Z8, K1
@@ -64697,7 +65845,7 @@ l6:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z9, Z6
 	VMOVUPS 3968(R15)(CX*1), Z9
-	VPSHUFB constant74<>(SB), Z9, Z9
+	VPSHUFB Z21, Z9, Z9
 	VPSRLVW Z31, Z9, Z9
 	VPSHUFB Z9, Z30, Z9
 	VPTESTMB Z27, Z8, K1
@@ -64709,7 +65857,7 @@ l6:
 	VMOVUPS 2304(R15)(CX*1), Z8
 	VPSHUFB constant25<>(SB), Z8, Z8
 	VMOVUPS 4480(R15)(CX*1), Z9
-	VPSHUFB constant70<>(SB), Z9, Z9
+	VPSHUFB Z22, Z9, Z9
 	VPSRLVW Z31, Z9, Z9
 	VPSHUFB Z9, Z30, Z9
 	VPTESTMB Z29, Z8, K1
@@ -64719,7 +65867,7 @@ l6:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z9, Z6
 	VMOVUPS 4480(R15)(CX*1), Z9
-	VPSHUFB constant74<>(SB), Z9, Z9
+	VPSHUFB Z21, Z9, Z9
 	VPSRLVW Z31, Z9, Z9
 	VPSHUFB Z9, Z30, Z9
 	VPTESTMB Z27, Z8, K1
@@ -64744,7 +65892,7 @@ l6:
 	SUBQ $448, R14
 	ADDQ $-256, SI
 	VMOVUPS 2304(R15), Z8
-	VPSHUFB constant38<>(SB), Z8, Z8
+	VPSHUFB Z25, Z8, Z8
 	VPSLLW $4, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -64755,7 +65903,7 @@ l6:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+0)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 2304(R15), Z8
-	VPSHUFB constant39<>(SB), Z8, Z8
+	VPSHUFB Z24, Z8, Z8
 	VPSLLW $4, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -64766,7 +65914,7 @@ l6:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+4)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 2368(R15), Z8
-	VPSHUFB constant38<>(SB), Z8, Z8
+	VPSHUFB Z25, Z8, Z8
 	VPSLLW $4, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -64777,7 +65925,7 @@ l6:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+8)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 2368(R15), Z8
-	VPSHUFB constant39<>(SB), Z8, Z8
+	VPSHUFB Z24, Z8, Z8
 	VPSLLW $4, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -64787,24 +65935,40 @@ l6:
 	VPDPWSSD Z9, Z8, Z5
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+12)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
-	VPXORD X8, X8, X8
-	VPXORD X9, X9, X9
-	VPINSRW $0, 0(R8), X8, X8
-	VPINSRW $1, 0(R8)(R12*1), X8, X8
-	VPINSRW $2, 0(R8)(R12*2), X8, X8
-	VPINSRW $3, 0(R8)(R13*1), X8, X8
-	VPINSRW $4, 0(R9), X8, X8
-	VPINSRW $5, 0(R9)(R12*1), X8, X8
-	VPINSRW $6, 0(R9)(R12*2), X8, X8
-	VPINSRW $7, 0(R9)(R13*1), X8, X8
-	VPINSRW $0, 0(R10), X9, X9
-	VPINSRW $1, 0(R10)(R12*1), X9, X9
-	VPINSRW $2, 0(R10)(R12*2), X9, X9
-	VPINSRW $3, 0(R10)(R13*1), X9, X9
-	VPINSRW $4, 0(R11), X9, X9
-	VPINSRW $5, 0(R11)(R12*1), X9, X9
-	VPINSRW $6, 0(R11)(R12*2), X9, X9
-	VPINSRW $7, 0(R11)(R13*1), X9, X9
+	MOVQ CX, 5184(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X8
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X8, X8
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X9
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X9, X9
+	MOVQ 5184(R15), CX
 	VINSERTI32X4 $1, X9, Y8, Y8
 	VCVTPH2PS Y8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z9
@@ -64853,7 +66017,7 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·unpackIQ3SAVX512(SB), $4992-8
+TEXT ·unpackIQ3SAVX512(SB), $5056-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant71<>(SB), Z31
@@ -64861,6 +66025,19 @@ TEXT ·unpackIQ3SAVX512(SB), $4992-8
 	VMOVUPS constant21<>(SB), Z29
 	VMOVUPS constant73<>(SB), Z28
 	VMOVUPS constant24<>(SB), Z27
+	VMOVUPS constant62<>(SB), Z26
+	VMOVUPS constant38<>(SB), Z25
+	VMOVUPS constant39<>(SB), Z24
+	VMOVUPS constant67<>(SB), Z23
+	VMOVUPS constant70<>(SB), Z22
+	VMOVUPS constant74<>(SB), Z21
+	VMOVUPS constant34<>(SB), Z20
+	VMOVUPS constant35<>(SB), Z19
+	VMOVUPS constant36<>(SB), Z18
+	VMOVUPS constant37<>(SB), Z17
+	VMOVUPS constant63<>(SB), Z16
+	VMOVUPS constant64<>(SB), Z15
+	VMOVUPS constant65<>(SB), Z14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -64992,27 +66169,27 @@ l1:
 	VPUNPCKLDQ Z3, Z2, Z2
 	VPUNPCKLQDQ Z2, Z0, Z1
 	VPUNPCKHQDQ Z2, Z0, Z0
-	VPANDD constant62<>(SB), Z1, Z2
+	VPANDD Z26, Z1, Z2
 	VMOVUPS Z2, 1024(R15)
 	VPSRLD $8, Z1, Z2
-	VPANDD constant62<>(SB), Z2, Z2
+	VPANDD Z26, Z2, Z2
 	VMOVUPS Z2, 1088(R15)
 	VPSRLD $16, Z1, Z2
-	VPANDD constant62<>(SB), Z2, Z2
+	VPANDD Z26, Z2, Z2
 	VMOVUPS Z2, 1152(R15)
 	VPSRLD $24, Z1, Z2
-	VPANDD constant62<>(SB), Z2, Z2
+	VPANDD Z26, Z2, Z2
 	VMOVUPS Z2, 1216(R15)
-	VPANDD constant62<>(SB), Z0, Z2
+	VPANDD Z26, Z0, Z2
 	VMOVUPS Z2, 1280(R15)
 	VPSRLD $8, Z0, Z2
-	VPANDD constant62<>(SB), Z2, Z2
+	VPANDD Z26, Z2, Z2
 	VMOVUPS Z2, 1344(R15)
 	VPSRLD $16, Z0, Z2
-	VPANDD constant62<>(SB), Z2, Z2
+	VPANDD Z26, Z2, Z2
 	VMOVUPS Z2, 1408(R15)
 	VPSRLD $24, Z0, Z2
-	VPANDD constant62<>(SB), Z2, Z2
+	VPANDD Z26, Z2, Z2
 	VMOVUPS Z2, 1472(R15)
 	VMOVUPS 74(R8), Y0
 	VINSERTI64X4 $1, 74(R9), Z0, Z0
@@ -65088,41 +66265,41 @@ l1:
 	VPUNPCKHQDQ Z2, Z0, Z0
 	VPSHUFB constant54<>(SB), Z0, Z1
 	VPSLLD $1, Z1, Z2
-	VPANDD constant63<>(SB), Z2, Z2
+	VPANDD Z16, Z2, Z2
 	VPSRLD $3, Z1, Z3
-	VPTERNLOGD $248, constant64<>(SB), Z3, Z2
-	VPADDB constant65<>(SB), Z2, Z2
+	VPTERNLOGD $248, Z15, Z3, Z2
+	VPADDB Z14, Z2, Z2
 	VMOVUPS Z2, 2048(R15)
 	VPSHUFB constant61<>(SB), Z0, Z1
 	VPSLLD $1, Z1, Z2
-	VPANDD constant63<>(SB), Z2, Z2
+	VPANDD Z16, Z2, Z2
 	VPSRLD $3, Z1, Z3
-	VPTERNLOGD $248, constant64<>(SB), Z3, Z2
-	VPADDB constant65<>(SB), Z2, Z2
+	VPTERNLOGD $248, Z15, Z3, Z2
+	VPADDB Z14, Z2, Z2
 	VMOVUPS Z2, 2112(R15)
 	MOVQ CX, 4224(R15)
 	MOVQ $-512, CX
 
 l2:
 	VMOVUPS 512(R15)(CX*1), Z0
-	VPSHUFB constant38<>(SB), Z0, Z0
+	VPSHUFB Z25, Z0, Z0
 	VMOVUPS 512(R15)(CX*1), Z1
-	VPSHUFB constant39<>(SB), Z1, Z1
+	VPSHUFB Z24, Z1, Z1
 	VMOVUPS 1024(R15)(CX*1), Z2
-	VPSHUFB constant38<>(SB), Z2, Z2
+	VPSHUFB Z25, Z2, Z2
 	VMOVUPS 1024(R15)(CX*1), Z3
-	VPSHUFB constant39<>(SB), Z3, Z3
+	VPSHUFB Z24, Z3, Z3
 	VPSLLD $15, 1536(R15)(CX*1), Z4
 	VPANDD constant66<>(SB), Z4, Z4
 	VPXORD 1536(R15)(CX*1), Z4, Z4
 	VPSLLD $8, Z4, Z5
-	VPTERNLOGD $248, constant67<>(SB), Z5, Z0
+	VPTERNLOGD $248, Z23, Z5, Z0
 	VPSLLD $6, Z4, Z5
-	VPTERNLOGD $248, constant67<>(SB), Z5, Z1
+	VPTERNLOGD $248, Z23, Z5, Z1
 	VPSLLD $4, Z4, Z5
-	VPTERNLOGD $248, constant67<>(SB), Z5, Z2
+	VPTERNLOGD $248, Z23, Z5, Z2
 	VPSLLD $2, Z4, Z5
-	VPTERNLOGD $248, constant67<>(SB), Z5, Z3
+	VPTERNLOGD $248, Z23, Z5, Z3
 	VMOVUPS Z0, 2688(R15)(CX*1)
 	VMOVUPS Z1, 3200(R15)(CX*1)
 	VMOVUPS Z2, 3712(R15)(CX*1)
@@ -65145,34 +66322,47 @@ l2:
 	VMOVUPS constant21<>(SB), Z29
 	VMOVUPS constant73<>(SB), Z28
 	VMOVUPS constant24<>(SB), Z27
+	VMOVUPS constant62<>(SB), Z26
+	VMOVUPS constant38<>(SB), Z25
+	VMOVUPS constant39<>(SB), Z24
+	VMOVUPS constant67<>(SB), Z23
+	VMOVUPS constant70<>(SB), Z22
+	VMOVUPS constant74<>(SB), Z21
+	VMOVUPS constant34<>(SB), Z20
+	VMOVUPS constant35<>(SB), Z19
+	VMOVUPS constant36<>(SB), Z18
+	VMOVUPS constant37<>(SB), Z17
+	VMOVUPS constant63<>(SB), Z16
+	VMOVUPS constant64<>(SB), Z15
+	VMOVUPS constant65<>(SB), Z14
 	MOVQ 4288(R15), R10
 	MOVQ 4296(R15), R11
 	MOVQ 4304(R15), R8
 	MOVQ 4312(R15), R9
 	MOVQ 4320(R15), CX
 	VMOVUPS 2048(R15), Z0
-	VPSHUFB constant34<>(SB), Z0, Z0
+	VPSHUFB Z20, Z0, Z0
 	VMOVUPS Z0, 4352(R15)
 	VMOVUPS 2048(R15), Z0
-	VPSHUFB constant35<>(SB), Z0, Z0
+	VPSHUFB Z19, Z0, Z0
 	VMOVUPS Z0, 4416(R15)
 	VMOVUPS 2048(R15), Z0
-	VPSHUFB constant36<>(SB), Z0, Z0
+	VPSHUFB Z18, Z0, Z0
 	VMOVUPS Z0, 4480(R15)
 	VMOVUPS 2048(R15), Z0
-	VPSHUFB constant37<>(SB), Z0, Z0
+	VPSHUFB Z17, Z0, Z0
 	VMOVUPS Z0, 4544(R15)
 	VMOVUPS 2112(R15), Z0
-	VPSHUFB constant34<>(SB), Z0, Z0
+	VPSHUFB Z20, Z0, Z0
 	VMOVUPS Z0, 4608(R15)
 	VMOVUPS 2112(R15), Z0
-	VPSHUFB constant35<>(SB), Z0, Z0
+	VPSHUFB Z19, Z0, Z0
 	VMOVUPS Z0, 4672(R15)
 	VMOVUPS 2112(R15), Z0
-	VPSHUFB constant36<>(SB), Z0, Z0
+	VPSHUFB Z18, Z0, Z0
 	VMOVUPS Z0, 4736(R15)
 	VMOVUPS 2112(R15), Z0
-	VPSHUFB constant37<>(SB), Z0, Z0
+	VPSHUFB Z17, Z0, Z0
 	VMOVUPS Z0, 4800(R15)
 	CMPB productArgs_near(AX), $0
 	JNE l3
@@ -65245,14 +66435,14 @@ l11:
 	VMOVUPS 2048(R15)(CX*1), Z0
 	VPSHUFB constant26<>(SB), Z0, Z0
 	VMOVUPS 2688(R15)(CX*1), Z1
-	VPSHUFB constant70<>(SB), Z1, Z1
+	VPSHUFB Z22, Z1, Z1
 	VPSRLVW Z31, Z1, Z1
 	VPSHUFB Z1, Z30, Z1
 	VPTESTMB Z29, Z0, K1
 	VPSUBB Z1, Z28, K1, Z1
 	VMOVUPS Z1, 0(BX)
 	VMOVUPS 2688(R15)(CX*1), Z1
-	VPSHUFB constant74<>(SB), Z1, Z1
+	VPSHUFB Z21, Z1, Z1
 	VPSRLVW Z31, Z1, Z1
 	VPSHUFB Z1, Z30, Z1
 	VPTESTMB Z27, Z0, K1
@@ -65261,14 +66451,14 @@ l11:
 	VMOVUPS 2048(R15)(CX*1), Z0
 	VPSHUFB constant27<>(SB), Z0, Z0
 	VMOVUPS 3200(R15)(CX*1), Z1
-	VPSHUFB constant70<>(SB), Z1, Z1
+	VPSHUFB Z22, Z1, Z1
 	VPSRLVW Z31, Z1, Z1
 	VPSHUFB Z1, Z30, Z1
 	VPTESTMB Z29, Z0, K1
 	VPSUBB Z1, Z28, K1, Z1
 	VMOVUPS Z1, 128(BX)
 	VMOVUPS 3200(R15)(CX*1), Z1
-	VPSHUFB constant74<>(SB), Z1, Z1
+	VPSHUFB Z21, Z1, Z1
 	VPSRLVW Z31, Z1, Z1
 	VPSHUFB Z1, Z30, Z1
 	VPTESTMB Z27, Z0, K1
@@ -65277,14 +66467,14 @@ l11:
 	VMOVUPS 2048(R15)(CX*1), Z0
 	VPSHUFB constant20<>(SB), Z0, Z0
 	VMOVUPS 3712(R15)(CX*1), Z1
-	VPSHUFB constant70<>(SB), Z1, Z1
+	VPSHUFB Z22, Z1, Z1
 	VPSRLVW Z31, Z1, Z1
 	VPSHUFB Z1, Z30, Z1
 	VPTESTMB Z29, Z0, K1
 	VPSUBB Z1, Z28, K1, Z1
 	VMOVUPS Z1, 256(BX)
 	VMOVUPS 3712(R15)(CX*1), Z1
-	VPSHUFB constant74<>(SB), Z1, Z1
+	VPSHUFB Z21, Z1, Z1
 	VPSRLVW Z31, Z1, Z1
 	VPSHUFB Z1, Z30, Z1
 	VPTESTMB Z27, Z0, K1
@@ -65293,14 +66483,14 @@ l11:
 	VMOVUPS 2048(R15)(CX*1), Z0
 	VPSHUFB constant25<>(SB), Z0, Z0
 	VMOVUPS 4224(R15)(CX*1), Z1
-	VPSHUFB constant70<>(SB), Z1, Z1
+	VPSHUFB Z22, Z1, Z1
 	VPSRLVW Z31, Z1, Z1
 	VPSHUFB Z1, Z30, Z1
 	VPTESTMB Z29, Z0, K1
 	VPSUBB Z1, Z28, K1, Z1
 	VMOVUPS Z1, 384(BX)
 	VMOVUPS 4224(R15)(CX*1), Z1
-	VPSHUFB constant74<>(SB), Z1, Z1
+	VPSHUFB Z21, Z1, Z1
 	VPSRLVW Z31, Z1, Z1
 	VPSHUFB Z1, Z30, Z1
 	VPTESTMB Z27, Z0, K1
@@ -65314,39 +66504,55 @@ l11:
 	MOVQ 4864(R15), CX
 	ADDQ $-4608, BX
 	VMOVUPS 2048(R15), Z0
-	VPSHUFB constant38<>(SB), Z0, Z0
+	VPSHUFB Z25, Z0, Z0
 	VPSLLW $4, Z0, Z0
 	VMOVUPS Z0, 4608(BX)
 	VMOVUPS 2048(R15), Z0
-	VPSHUFB constant39<>(SB), Z0, Z0
+	VPSHUFB Z24, Z0, Z0
 	VPSLLW $4, Z0, Z0
 	VMOVUPS Z0, 4672(BX)
 	VMOVUPS 2112(R15), Z0
-	VPSHUFB constant38<>(SB), Z0, Z0
+	VPSHUFB Z25, Z0, Z0
 	VPSLLW $4, Z0, Z0
 	VMOVUPS Z0, 4736(BX)
 	VMOVUPS 2112(R15), Z0
-	VPSHUFB constant39<>(SB), Z0, Z0
+	VPSHUFB Z24, Z0, Z0
 	VPSLLW $4, Z0, Z0
 	VMOVUPS Z0, 4800(BX)
-	VPXORD X0, X0, X0
-	VPXORD X1, X1, X1
-	VPINSRW $0, 0(R8), X0, X0
-	VPINSRW $1, 0(R8)(R12*1), X0, X0
-	VPINSRW $2, 0(R8)(R12*2), X0, X0
-	VPINSRW $3, 0(R8)(R13*1), X0, X0
-	VPINSRW $4, 0(R9), X0, X0
-	VPINSRW $5, 0(R9)(R12*1), X0, X0
-	VPINSRW $6, 0(R9)(R12*2), X0, X0
-	VPINSRW $7, 0(R9)(R13*1), X0, X0
-	VPINSRW $0, 0(R10), X1, X1
-	VPINSRW $1, 0(R10)(R12*1), X1, X1
-	VPINSRW $2, 0(R10)(R12*2), X1, X1
-	VPINSRW $3, 0(R10)(R13*1), X1, X1
-	VPINSRW $4, 0(R11), X1, X1
-	VPINSRW $5, 0(R11)(R12*1), X1, X1
-	VPINSRW $6, 0(R11)(R12*2), X1, X1
-	VPINSRW $7, 0(R11)(R13*1), X1, X1
+	MOVQ CX, 4928(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X0
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X0, X0
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X1
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X1, X1
+	MOVQ 4928(R15), CX
 	VINSERTI32X4 $1, X1, Y0, Y0
 	VCVTPH2PS Y0, Z0
 	VMOVUPS Z0, 4864(BX)
@@ -65361,7 +66567,7 @@ l11:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ3XXSx1AVX512(SB), $4544-8
+TEXT ·directIQ3XXSx1AVX512(SB), $4608-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
@@ -65371,6 +66577,19 @@ TEXT ·directIQ3XXSx1AVX512(SB), $4544-8
 	VMOVUPS constant21<>(SB), Z27
 	VMOVUPS constant85<>(SB), Z26
 	VMOVUPS constant24<>(SB), Z25
+	VMOVUPS constant38<>(SB), Z24
+	VMOVUPS constant39<>(SB), Z23
+	VMOVUPS constant70<>(SB), Z22
+	VMOVUPS constant74<>(SB), Z21
+	VMOVUPS constant34<>(SB), Z20
+	VMOVUPS constant35<>(SB), Z19
+	VMOVUPS constant36<>(SB), Z18
+	VMOVUPS constant37<>(SB), Z17
+	VMOVUPS constant65<>(SB), Z16
+	VMOVUPS constant75<>(SB), Z15
+	VMOVUPS constant76<>(SB), Z14
+	VMOVUPS constant77<>(SB), Z13
+	VMOVUPS constant78<>(SB), Z12
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -65533,31 +66752,31 @@ l2:
 	VSHUFI32X4 $136, Z4, Z2, Z3
 	VSHUFI32X4 $221, Z4, Z2, Z4
 	VPSRLD $27, Z8, Z2
-	VPANDD constant75<>(SB), Z2, Z2
+	VPANDD Z15, Z2, Z2
 	VMOVUPS Z8, 1088(R15)
 	VPSRLD $19, Z5, Z8
-	VPTERNLOGD $248, constant76<>(SB), Z8, Z2
+	VPTERNLOGD $248, Z14, Z8, Z2
 	VMOVUPS Z5, 1152(R15)
 	VPSRLD $11, Z6, Z5
-	VPTERNLOGD $248, constant77<>(SB), Z5, Z2
+	VPTERNLOGD $248, Z13, Z5, Z2
 	VMOVUPS Z6, 1216(R15)
 	VPSRLD $3, Z3, Z5
-	VPTERNLOGD $248, constant78<>(SB), Z5, Z2
-	VPADDB constant65<>(SB), Z2, Z2
+	VPTERNLOGD $248, Z12, Z5, Z2
+	VPADDB Z16, Z2, Z2
 	VMOVUPS Z2, 1600(R15)
 	VMOVUPS Z3, 1280(R15)
 	VPSRLD $27, Z9, Z2
-	VPANDD constant75<>(SB), Z2, Z2
+	VPANDD Z15, Z2, Z2
 	VMOVUPS Z9, 1344(R15)
 	VPSRLD $19, Z10, Z3
-	VPTERNLOGD $248, constant76<>(SB), Z3, Z2
+	VPTERNLOGD $248, Z14, Z3, Z2
 	VMOVUPS Z10, 1408(R15)
 	VPSRLD $11, Z7, Z3
-	VPTERNLOGD $248, constant77<>(SB), Z3, Z2
+	VPTERNLOGD $248, Z13, Z3, Z2
 	VMOVUPS Z7, 1472(R15)
 	VPSRLD $3, Z4, Z3
-	VPTERNLOGD $248, constant78<>(SB), Z3, Z2
-	VPADDB constant65<>(SB), Z2, Z2
+	VPTERNLOGD $248, Z12, Z3, Z2
+	VPADDB Z16, Z2, Z2
 	VMOVUPS Z2, 1664(R15)
 	VMOVUPS Z4, 1536(R15)
 	MOVQ CX, 3776(R15)
@@ -65565,13 +66784,13 @@ l2:
 
 l3:
 	VMOVUPS 576(R15)(CX*1), Z2
-	VPSHUFB constant38<>(SB), Z2, Z2
+	VPSHUFB Z24, Z2, Z2
 	VMOVUPS 576(R15)(CX*1), Z3
-	VPSHUFB constant39<>(SB), Z3, Z3
+	VPSHUFB Z23, Z3, Z3
 	VMOVUPS 1088(R15)(CX*1), Z4
-	VPSHUFB constant38<>(SB), Z4, Z4
+	VPSHUFB Z24, Z4, Z4
 	VMOVUPS 1088(R15)(CX*1), Z5
-	VPSHUFB constant39<>(SB), Z5, Z5
+	VPSHUFB Z23, Z5, Z5
 	VMOVUPS Z2, 2240(R15)(CX*1)
 	VMOVUPS Z3, 2752(R15)(CX*1)
 	VMOVUPS Z4, 3264(R15)(CX*1)
@@ -65596,34 +66815,47 @@ l3:
 	VMOVUPS constant21<>(SB), Z27
 	VMOVUPS constant85<>(SB), Z26
 	VMOVUPS constant24<>(SB), Z25
+	VMOVUPS constant38<>(SB), Z24
+	VMOVUPS constant39<>(SB), Z23
+	VMOVUPS constant70<>(SB), Z22
+	VMOVUPS constant74<>(SB), Z21
+	VMOVUPS constant34<>(SB), Z20
+	VMOVUPS constant35<>(SB), Z19
+	VMOVUPS constant36<>(SB), Z18
+	VMOVUPS constant37<>(SB), Z17
+	VMOVUPS constant65<>(SB), Z16
+	VMOVUPS constant75<>(SB), Z15
+	VMOVUPS constant76<>(SB), Z14
+	VMOVUPS constant77<>(SB), Z13
+	VMOVUPS constant78<>(SB), Z12
 	MOVQ 3840(R15), R10
 	MOVQ 3848(R15), R11
 	MOVQ 3856(R15), R8
 	MOVQ 3864(R15), R9
 	MOVQ 3872(R15), CX
 	VMOVUPS 1600(R15), Z2
-	VPSHUFB constant34<>(SB), Z2, Z2
+	VPSHUFB Z20, Z2, Z2
 	VMOVUPS Z2, 3904(R15)
 	VMOVUPS 1600(R15), Z2
-	VPSHUFB constant35<>(SB), Z2, Z2
+	VPSHUFB Z19, Z2, Z2
 	VMOVUPS Z2, 3968(R15)
 	VMOVUPS 1600(R15), Z2
-	VPSHUFB constant36<>(SB), Z2, Z2
+	VPSHUFB Z18, Z2, Z2
 	VMOVUPS Z2, 4032(R15)
 	VMOVUPS 1600(R15), Z2
-	VPSHUFB constant37<>(SB), Z2, Z2
+	VPSHUFB Z17, Z2, Z2
 	VMOVUPS Z2, 4096(R15)
 	VMOVUPS 1664(R15), Z2
-	VPSHUFB constant34<>(SB), Z2, Z2
+	VPSHUFB Z20, Z2, Z2
 	VMOVUPS Z2, 4160(R15)
 	VMOVUPS 1664(R15), Z2
-	VPSHUFB constant35<>(SB), Z2, Z2
+	VPSHUFB Z19, Z2, Z2
 	VMOVUPS Z2, 4224(R15)
 	VMOVUPS 1664(R15), Z2
-	VPSHUFB constant36<>(SB), Z2, Z2
+	VPSHUFB Z18, Z2, Z2
 	VMOVUPS Z2, 4288(R15)
 	VMOVUPS 1664(R15), Z2
-	VPSHUFB constant37<>(SB), Z2, Z2
+	VPSHUFB Z17, Z2, Z2
 	VMOVUPS Z2, 4352(R15)
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
@@ -65663,7 +66895,7 @@ l6:
 	VPXORD Z4, Z2, Z2
 	VPSHUFB constant26<>(SB), Z2, Z3
 	VMOVUPS 2240(R15)(CX*1), Z4
-	VPSHUFB constant70<>(SB), Z4, Z4
+	VPSHUFB Z22, Z4, Z4
 	VPSRLVW Z29, Z4, Z4
 	VPSHUFB Z4, Z28, Z4
 	VPTESTMB Z27, Z3, K1
@@ -65671,7 +66903,7 @@ l6:
 	VPXORD X0, X0, X0
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z4, Z0
 	VMOVUPS 2240(R15)(CX*1), Z4
-	VPSHUFB constant74<>(SB), Z4, Z4
+	VPSHUFB Z21, Z4, Z4
 	VPSRLVW Z29, Z4, Z4
 	VPSHUFB Z4, Z28, Z4
 	VPTESTMB Z25, Z3, K1
@@ -65679,14 +66911,14 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z4, Z0
 	VPSHUFB constant27<>(SB), Z2, Z3
 	VMOVUPS 2752(R15)(CX*1), Z4
-	VPSHUFB constant70<>(SB), Z4, Z4
+	VPSHUFB Z22, Z4, Z4
 	VPSRLVW Z29, Z4, Z4
 	VPSHUFB Z4, Z28, Z4
 	VPTESTMB Z27, Z3, K1
 	VPSUBB Z4, Z26, K1, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z4, Z0
 	VMOVUPS 2752(R15)(CX*1), Z4
-	VPSHUFB constant74<>(SB), Z4, Z4
+	VPSHUFB Z21, Z4, Z4
 	VPSRLVW Z29, Z4, Z4
 	VPSHUFB Z4, Z28, Z4
 	VPTESTMB Z25, Z3, K1
@@ -65694,14 +66926,14 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z4, Z0
 	VPSHUFB constant20<>(SB), Z2, Z3
 	VMOVUPS 3264(R15)(CX*1), Z4
-	VPSHUFB constant70<>(SB), Z4, Z4
+	VPSHUFB Z22, Z4, Z4
 	VPSRLVW Z29, Z4, Z4
 	VPSHUFB Z4, Z28, Z4
 	VPTESTMB Z27, Z3, K1
 	VPSUBB Z4, Z26, K1, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z4, Z0
 	VMOVUPS 3264(R15)(CX*1), Z4
-	VPSHUFB constant74<>(SB), Z4, Z4
+	VPSHUFB Z21, Z4, Z4
 	VPSRLVW Z29, Z4, Z4
 	VPSHUFB Z4, Z28, Z4
 	VPTESTMB Z25, Z3, K1
@@ -65709,14 +66941,14 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z4, Z0
 	VPSHUFB constant25<>(SB), Z2, Z3
 	VMOVUPS 3776(R15)(CX*1), Z4
-	VPSHUFB constant70<>(SB), Z4, Z4
+	VPSHUFB Z22, Z4, Z4
 	VPSRLVW Z29, Z4, Z4
 	VPSHUFB Z4, Z28, Z4
 	VPTESTMB Z27, Z3, K1
 	VPSUBB Z4, Z26, K1, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z4, Z0
 	VMOVUPS 3776(R15)(CX*1), Z4
-	VPSHUFB constant74<>(SB), Z4, Z4
+	VPSHUFB Z21, Z4, Z4
 	VPSRLVW Z29, Z4, Z4
 	VPSHUFB Z4, Z28, Z4
 	VPTESTMB Z25, Z3, K1
@@ -65732,43 +66964,59 @@ l6:
 	SUBQ $448, R14
 	ADDQ $-256, SI
 	VMOVUPS 1600(R15), Z2
-	VPSHUFB constant38<>(SB), Z2, Z2
+	VPSHUFB Z24, Z2, Z2
 	VPSLLW $5, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 1600(R15), Z2
-	VPSHUFB constant39<>(SB), Z2, Z2
+	VPSHUFB Z23, Z2, Z2
 	VPSLLW $5, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 1664(R15), Z2
-	VPSHUFB constant38<>(SB), Z2, Z2
+	VPSHUFB Z24, Z2, Z2
 	VPSLLW $5, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 1664(R15), Z2
-	VPSHUFB constant39<>(SB), Z2, Z2
+	VPSHUFB Z23, Z2, Z2
 	VPSLLW $5, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
-	VPXORD X2, X2, X2
-	VPXORD X3, X3, X3
-	VPINSRW $0, 0(R8), X2, X2
-	VPINSRW $1, 0(R8)(R12*1), X2, X2
-	VPINSRW $2, 0(R8)(R12*2), X2, X2
-	VPINSRW $3, 0(R8)(R13*1), X2, X2
-	VPINSRW $4, 0(R9), X2, X2
-	VPINSRW $5, 0(R9)(R12*1), X2, X2
-	VPINSRW $6, 0(R9)(R12*2), X2, X2
-	VPINSRW $7, 0(R9)(R13*1), X2, X2
-	VPINSRW $0, 0(R10), X3, X3
-	VPINSRW $1, 0(R10)(R12*1), X3, X3
-	VPINSRW $2, 0(R10)(R12*2), X3, X3
-	VPINSRW $3, 0(R10)(R13*1), X3, X3
-	VPINSRW $4, 0(R11), X3, X3
-	VPINSRW $5, 0(R11)(R12*1), X3, X3
-	VPINSRW $6, 0(R11)(R12*2), X3, X3
-	VPINSRW $7, 0(R11)(R13*1), X3, X3
+	MOVQ CX, 4480(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X2
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X2, X2
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X3
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X3, X3
+	MOVQ 4480(R15), CX
 	VINSERTI32X4 $1, X3, Y2, Y2
 	VCVTPH2PS Y2, Z2
 	VMULPS constant86<>(SB), Z2, Z2
@@ -65794,7 +67042,7 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ3XXSx2AVX512(SB), $4608-8
+TEXT ·directIQ3XXSx2AVX512(SB), $4672-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
@@ -65804,6 +67052,18 @@ TEXT ·directIQ3XXSx2AVX512(SB), $4608-8
 	VMOVUPS constant21<>(SB), Z27
 	VMOVUPS constant85<>(SB), Z26
 	VMOVUPS constant24<>(SB), Z25
+	VMOVUPS constant38<>(SB), Z24
+	VMOVUPS constant39<>(SB), Z23
+	VMOVUPS constant70<>(SB), Z22
+	VMOVUPS constant74<>(SB), Z21
+	VMOVUPS constant34<>(SB), Z20
+	VMOVUPS constant35<>(SB), Z19
+	VMOVUPS constant36<>(SB), Z18
+	VMOVUPS constant37<>(SB), Z17
+	VMOVUPS constant65<>(SB), Z16
+	VMOVUPS constant75<>(SB), Z15
+	VMOVUPS constant76<>(SB), Z14
+	VMOVUPS constant77<>(SB), Z13
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -65970,31 +67230,31 @@ l2:
 	VSHUFI32X4 $136, Z6, Z4, Z5
 	VSHUFI32X4 $221, Z6, Z4, Z6
 	VPSRLD $27, Z10, Z4
-	VPANDD constant75<>(SB), Z4, Z4
+	VPANDD Z15, Z4, Z4
 	VMOVUPS Z10, 1152(R15)
 	VPSRLD $19, Z7, Z10
-	VPTERNLOGD $248, constant76<>(SB), Z10, Z4
+	VPTERNLOGD $248, Z14, Z10, Z4
 	VMOVUPS Z7, 1216(R15)
 	VPSRLD $11, Z8, Z7
-	VPTERNLOGD $248, constant77<>(SB), Z7, Z4
+	VPTERNLOGD $248, Z13, Z7, Z4
 	VMOVUPS Z8, 1280(R15)
 	VPSRLD $3, Z5, Z7
 	VPTERNLOGD $248, constant78<>(SB), Z7, Z4
-	VPADDB constant65<>(SB), Z4, Z4
+	VPADDB Z16, Z4, Z4
 	VMOVUPS Z4, 1664(R15)
 	VMOVUPS Z5, 1344(R15)
 	VPSRLD $27, Z11, Z4
-	VPANDD constant75<>(SB), Z4, Z4
+	VPANDD Z15, Z4, Z4
 	VMOVUPS Z11, 1408(R15)
 	VPSRLD $19, Z12, Z5
-	VPTERNLOGD $248, constant76<>(SB), Z5, Z4
+	VPTERNLOGD $248, Z14, Z5, Z4
 	VMOVUPS Z12, 1472(R15)
 	VPSRLD $11, Z9, Z5
-	VPTERNLOGD $248, constant77<>(SB), Z5, Z4
+	VPTERNLOGD $248, Z13, Z5, Z4
 	VMOVUPS Z9, 1536(R15)
 	VPSRLD $3, Z6, Z5
 	VPTERNLOGD $248, constant78<>(SB), Z5, Z4
-	VPADDB constant65<>(SB), Z4, Z4
+	VPADDB Z16, Z4, Z4
 	VMOVUPS Z4, 1728(R15)
 	VMOVUPS Z6, 1600(R15)
 	MOVQ CX, 3840(R15)
@@ -66002,13 +67262,13 @@ l2:
 
 l3:
 	VMOVUPS 640(R15)(CX*1), Z4
-	VPSHUFB constant38<>(SB), Z4, Z4
+	VPSHUFB Z24, Z4, Z4
 	VMOVUPS 640(R15)(CX*1), Z5
-	VPSHUFB constant39<>(SB), Z5, Z5
+	VPSHUFB Z23, Z5, Z5
 	VMOVUPS 1152(R15)(CX*1), Z6
-	VPSHUFB constant38<>(SB), Z6, Z6
+	VPSHUFB Z24, Z6, Z6
 	VMOVUPS 1152(R15)(CX*1), Z7
-	VPSHUFB constant39<>(SB), Z7, Z7
+	VPSHUFB Z23, Z7, Z7
 	VMOVUPS Z4, 2304(R15)(CX*1)
 	VMOVUPS Z5, 2816(R15)(CX*1)
 	VMOVUPS Z6, 3328(R15)(CX*1)
@@ -66033,34 +67293,46 @@ l3:
 	VMOVUPS constant21<>(SB), Z27
 	VMOVUPS constant85<>(SB), Z26
 	VMOVUPS constant24<>(SB), Z25
+	VMOVUPS constant38<>(SB), Z24
+	VMOVUPS constant39<>(SB), Z23
+	VMOVUPS constant70<>(SB), Z22
+	VMOVUPS constant74<>(SB), Z21
+	VMOVUPS constant34<>(SB), Z20
+	VMOVUPS constant35<>(SB), Z19
+	VMOVUPS constant36<>(SB), Z18
+	VMOVUPS constant37<>(SB), Z17
+	VMOVUPS constant65<>(SB), Z16
+	VMOVUPS constant75<>(SB), Z15
+	VMOVUPS constant76<>(SB), Z14
+	VMOVUPS constant77<>(SB), Z13
 	MOVQ 3904(R15), R10
 	MOVQ 3912(R15), R11
 	MOVQ 3920(R15), R8
 	MOVQ 3928(R15), R9
 	MOVQ 3936(R15), CX
 	VMOVUPS 1664(R15), Z4
-	VPSHUFB constant34<>(SB), Z4, Z4
+	VPSHUFB Z20, Z4, Z4
 	VMOVUPS Z4, 3968(R15)
 	VMOVUPS 1664(R15), Z4
-	VPSHUFB constant35<>(SB), Z4, Z4
+	VPSHUFB Z19, Z4, Z4
 	VMOVUPS Z4, 4032(R15)
 	VMOVUPS 1664(R15), Z4
-	VPSHUFB constant36<>(SB), Z4, Z4
+	VPSHUFB Z18, Z4, Z4
 	VMOVUPS Z4, 4096(R15)
 	VMOVUPS 1664(R15), Z4
-	VPSHUFB constant37<>(SB), Z4, Z4
+	VPSHUFB Z17, Z4, Z4
 	VMOVUPS Z4, 4160(R15)
 	VMOVUPS 1728(R15), Z4
-	VPSHUFB constant34<>(SB), Z4, Z4
+	VPSHUFB Z20, Z4, Z4
 	VMOVUPS Z4, 4224(R15)
 	VMOVUPS 1728(R15), Z4
-	VPSHUFB constant35<>(SB), Z4, Z4
+	VPSHUFB Z19, Z4, Z4
 	VMOVUPS Z4, 4288(R15)
 	VMOVUPS 1728(R15), Z4
-	VPSHUFB constant36<>(SB), Z4, Z4
+	VPSHUFB Z18, Z4, Z4
 	VMOVUPS Z4, 4352(R15)
 	VMOVUPS 1728(R15), Z4
-	VPSHUFB constant37<>(SB), Z4, Z4
+	VPSHUFB Z17, Z4, Z4
 	VMOVUPS Z4, 4416(R15)
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
@@ -66102,7 +67374,7 @@ l6:
 	VPXORD Z6, Z4, Z4
 	VPSHUFB constant26<>(SB), Z4, Z5
 	VMOVUPS 2304(R15)(CX*1), Z6
-	VPSHUFB constant70<>(SB), Z6, Z6
+	VPSHUFB Z22, Z6, Z6
 	VPSRLVW Z29, Z6, Z6
 	VPSHUFB Z6, Z28, Z6
 	VPTESTMB Z27, Z5, K1
@@ -66112,7 +67384,7 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+0)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z6, Z2
 	VMOVUPS 2304(R15)(CX*1), Z6
-	VPSHUFB constant74<>(SB), Z6, Z6
+	VPSHUFB Z21, Z6, Z6
 	VPSRLVW Z29, Z6, Z6
 	VPSHUFB Z6, Z28, Z6
 	VPTESTMB Z25, Z5, K1
@@ -66121,7 +67393,7 @@ l6:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z6, Z2
 	VPSHUFB constant27<>(SB), Z4, Z5
 	VMOVUPS 2816(R15)(CX*1), Z6
-	VPSHUFB constant70<>(SB), Z6, Z6
+	VPSHUFB Z22, Z6, Z6
 	VPSRLVW Z29, Z6, Z6
 	VPSHUFB Z6, Z28, Z6
 	VPTESTMB Z27, Z5, K1
@@ -66129,7 +67401,7 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z6, Z2
 	VMOVUPS 2816(R15)(CX*1), Z6
-	VPSHUFB constant74<>(SB), Z6, Z6
+	VPSHUFB Z21, Z6, Z6
 	VPSRLVW Z29, Z6, Z6
 	VPSHUFB Z6, Z28, Z6
 	VPTESTMB Z25, Z5, K1
@@ -66138,7 +67410,7 @@ l6:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z6, Z2
 	VPSHUFB constant20<>(SB), Z4, Z5
 	VMOVUPS 3328(R15)(CX*1), Z6
-	VPSHUFB constant70<>(SB), Z6, Z6
+	VPSHUFB Z22, Z6, Z6
 	VPSRLVW Z29, Z6, Z6
 	VPSHUFB Z6, Z28, Z6
 	VPTESTMB Z27, Z5, K1
@@ -66146,7 +67418,7 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+16)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z6, Z2
 	VMOVUPS 3328(R15)(CX*1), Z6
-	VPSHUFB constant74<>(SB), Z6, Z6
+	VPSHUFB Z21, Z6, Z6
 	VPSRLVW Z29, Z6, Z6
 	VPSHUFB Z6, Z28, Z6
 	VPTESTMB Z25, Z5, K1
@@ -66155,7 +67427,7 @@ l6:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z6, Z2
 	VPSHUFB constant25<>(SB), Z4, Z5
 	VMOVUPS 3840(R15)(CX*1), Z6
-	VPSHUFB constant70<>(SB), Z6, Z6
+	VPSHUFB Z22, Z6, Z6
 	VPSRLVW Z29, Z6, Z6
 	VPSHUFB Z6, Z28, Z6
 	VPTESTMB Z27, Z5, K1
@@ -66163,7 +67435,7 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z6, Z2
 	VMOVUPS 3840(R15)(CX*1), Z6
-	VPSHUFB constant74<>(SB), Z6, Z6
+	VPSHUFB Z21, Z6, Z6
 	VPSRLVW Z29, Z6, Z6
 	VPSHUFB Z6, Z28, Z6
 	VPTESTMB Z25, Z5, K1
@@ -66182,51 +67454,67 @@ l6:
 	SUBQ $448, R14
 	ADDQ $-256, SI
 	VMOVUPS 1664(R15), Z4
-	VPSHUFB constant38<>(SB), Z4, Z4
+	VPSHUFB Z24, Z4, Z4
 	VPSLLW $5, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+0)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 1664(R15), Z4
-	VPSHUFB constant39<>(SB), Z4, Z4
+	VPSHUFB Z23, Z4, Z4
 	VPSLLW $5, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+4)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 1728(R15), Z4
-	VPSHUFB constant38<>(SB), Z4, Z4
+	VPSHUFB Z24, Z4, Z4
 	VPSLLW $5, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+8)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 1728(R15), Z4
-	VPSHUFB constant39<>(SB), Z4, Z4
+	VPSHUFB Z23, Z4, Z4
 	VPSLLW $5, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+12)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
-	VPXORD X4, X4, X4
-	VPXORD X5, X5, X5
-	VPINSRW $0, 0(R8), X4, X4
-	VPINSRW $1, 0(R8)(R12*1), X4, X4
-	VPINSRW $2, 0(R8)(R12*2), X4, X4
-	VPINSRW $3, 0(R8)(R13*1), X4, X4
-	VPINSRW $4, 0(R9), X4, X4
-	VPINSRW $5, 0(R9)(R12*1), X4, X4
-	VPINSRW $6, 0(R9)(R12*2), X4, X4
-	VPINSRW $7, 0(R9)(R13*1), X4, X4
-	VPINSRW $0, 0(R10), X5, X5
-	VPINSRW $1, 0(R10)(R12*1), X5, X5
-	VPINSRW $2, 0(R10)(R12*2), X5, X5
-	VPINSRW $3, 0(R10)(R13*1), X5, X5
-	VPINSRW $4, 0(R11), X5, X5
-	VPINSRW $5, 0(R11)(R12*1), X5, X5
-	VPINSRW $6, 0(R11)(R12*2), X5, X5
-	VPINSRW $7, 0(R11)(R13*1), X5, X5
+	MOVQ CX, 4544(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X5
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X5, X5
+	MOVQ 4544(R15), CX
 	VINSERTI32X4 $1, X5, Y4, Y4
 	VCVTPH2PS Y4, Z4
 	VMULPS constant86<>(SB), Z4, Z4
@@ -66260,7 +67548,7 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ3XXSx3AVX512(SB), $4672-8
+TEXT ·directIQ3XXSx3AVX512(SB), $4736-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
@@ -66270,6 +67558,16 @@ TEXT ·directIQ3XXSx3AVX512(SB), $4672-8
 	VMOVUPS constant21<>(SB), Z27
 	VMOVUPS constant85<>(SB), Z26
 	VMOVUPS constant24<>(SB), Z25
+	VMOVUPS constant38<>(SB), Z24
+	VMOVUPS constant39<>(SB), Z23
+	VMOVUPS constant70<>(SB), Z22
+	VMOVUPS constant74<>(SB), Z21
+	VMOVUPS constant34<>(SB), Z20
+	VMOVUPS constant35<>(SB), Z19
+	VMOVUPS constant36<>(SB), Z18
+	VMOVUPS constant37<>(SB), Z17
+	VMOVUPS constant65<>(SB), Z16
+	VMOVUPS constant75<>(SB), Z15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -66440,7 +67738,7 @@ l2:
 	VSHUFI32X4 $136, Z8, Z6, Z7
 	VSHUFI32X4 $221, Z8, Z6, Z8
 	VPSRLD $27, Z12, Z6
-	VPANDD constant75<>(SB), Z6, Z6
+	VPANDD Z15, Z6, Z6
 	VMOVUPS Z12, 1216(R15)
 	VPSRLD $19, Z9, Z12
 	VPTERNLOGD $248, constant76<>(SB), Z12, Z6
@@ -66450,11 +67748,11 @@ l2:
 	VMOVUPS Z10, 1344(R15)
 	VPSRLD $3, Z7, Z9
 	VPTERNLOGD $248, constant78<>(SB), Z9, Z6
-	VPADDB constant65<>(SB), Z6, Z6
+	VPADDB Z16, Z6, Z6
 	VMOVUPS Z6, 1728(R15)
 	VMOVUPS Z7, 1408(R15)
 	VPSRLD $27, Z13, Z6
-	VPANDD constant75<>(SB), Z6, Z6
+	VPANDD Z15, Z6, Z6
 	VMOVUPS Z13, 1472(R15)
 	VPSRLD $19, Z14, Z7
 	VPTERNLOGD $248, constant76<>(SB), Z7, Z6
@@ -66464,7 +67762,7 @@ l2:
 	VMOVUPS Z11, 1600(R15)
 	VPSRLD $3, Z8, Z7
 	VPTERNLOGD $248, constant78<>(SB), Z7, Z6
-	VPADDB constant65<>(SB), Z6, Z6
+	VPADDB Z16, Z6, Z6
 	VMOVUPS Z6, 1792(R15)
 	VMOVUPS Z8, 1664(R15)
 	MOVQ CX, 3904(R15)
@@ -66472,13 +67770,13 @@ l2:
 
 l3:
 	VMOVUPS 704(R15)(CX*1), Z6
-	VPSHUFB constant38<>(SB), Z6, Z6
+	VPSHUFB Z24, Z6, Z6
 	VMOVUPS 704(R15)(CX*1), Z7
-	VPSHUFB constant39<>(SB), Z7, Z7
+	VPSHUFB Z23, Z7, Z7
 	VMOVUPS 1216(R15)(CX*1), Z8
-	VPSHUFB constant38<>(SB), Z8, Z8
+	VPSHUFB Z24, Z8, Z8
 	VMOVUPS 1216(R15)(CX*1), Z9
-	VPSHUFB constant39<>(SB), Z9, Z9
+	VPSHUFB Z23, Z9, Z9
 	VMOVUPS Z6, 2368(R15)(CX*1)
 	VMOVUPS Z7, 2880(R15)(CX*1)
 	VMOVUPS Z8, 3392(R15)(CX*1)
@@ -66503,34 +67801,44 @@ l3:
 	VMOVUPS constant21<>(SB), Z27
 	VMOVUPS constant85<>(SB), Z26
 	VMOVUPS constant24<>(SB), Z25
+	VMOVUPS constant38<>(SB), Z24
+	VMOVUPS constant39<>(SB), Z23
+	VMOVUPS constant70<>(SB), Z22
+	VMOVUPS constant74<>(SB), Z21
+	VMOVUPS constant34<>(SB), Z20
+	VMOVUPS constant35<>(SB), Z19
+	VMOVUPS constant36<>(SB), Z18
+	VMOVUPS constant37<>(SB), Z17
+	VMOVUPS constant65<>(SB), Z16
+	VMOVUPS constant75<>(SB), Z15
 	MOVQ 3968(R15), R10
 	MOVQ 3976(R15), R11
 	MOVQ 3984(R15), R8
 	MOVQ 3992(R15), R9
 	MOVQ 4000(R15), CX
 	VMOVUPS 1728(R15), Z6
-	VPSHUFB constant34<>(SB), Z6, Z6
+	VPSHUFB Z20, Z6, Z6
 	VMOVUPS Z6, 4032(R15)
 	VMOVUPS 1728(R15), Z6
-	VPSHUFB constant35<>(SB), Z6, Z6
+	VPSHUFB Z19, Z6, Z6
 	VMOVUPS Z6, 4096(R15)
 	VMOVUPS 1728(R15), Z6
-	VPSHUFB constant36<>(SB), Z6, Z6
+	VPSHUFB Z18, Z6, Z6
 	VMOVUPS Z6, 4160(R15)
 	VMOVUPS 1728(R15), Z6
-	VPSHUFB constant37<>(SB), Z6, Z6
+	VPSHUFB Z17, Z6, Z6
 	VMOVUPS Z6, 4224(R15)
 	VMOVUPS 1792(R15), Z6
-	VPSHUFB constant34<>(SB), Z6, Z6
+	VPSHUFB Z20, Z6, Z6
 	VMOVUPS Z6, 4288(R15)
 	VMOVUPS 1792(R15), Z6
-	VPSHUFB constant35<>(SB), Z6, Z6
+	VPSHUFB Z19, Z6, Z6
 	VMOVUPS Z6, 4352(R15)
 	VMOVUPS 1792(R15), Z6
-	VPSHUFB constant36<>(SB), Z6, Z6
+	VPSHUFB Z18, Z6, Z6
 	VMOVUPS Z6, 4416(R15)
 	VMOVUPS 1792(R15), Z6
-	VPSHUFB constant37<>(SB), Z6, Z6
+	VPSHUFB Z17, Z6, Z6
 	VMOVUPS Z6, 4480(R15)
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
@@ -66574,7 +67882,7 @@ l6:
 	VPXORD Z8, Z6, Z6
 	VPSHUFB constant26<>(SB), Z6, Z7
 	VMOVUPS 2368(R15)(CX*1), Z8
-	VPSHUFB constant70<>(SB), Z8, Z8
+	VPSHUFB Z22, Z8, Z8
 	VPSRLVW Z29, Z8, Z8
 	VPSHUFB Z8, Z28, Z8
 	VPTESTMB Z27, Z7, K1
@@ -66586,7 +67894,7 @@ l6:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+0)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z8, Z4
 	VMOVUPS 2368(R15)(CX*1), Z8
-	VPSHUFB constant74<>(SB), Z8, Z8
+	VPSHUFB Z21, Z8, Z8
 	VPSRLVW Z29, Z8, Z8
 	VPSHUFB Z8, Z28, Z8
 	VPTESTMB Z25, Z7, K1
@@ -66596,7 +67904,7 @@ l6:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z8, Z4
 	VPSHUFB constant27<>(SB), Z6, Z7
 	VMOVUPS 2880(R15)(CX*1), Z8
-	VPSHUFB constant70<>(SB), Z8, Z8
+	VPSHUFB Z22, Z8, Z8
 	VPSRLVW Z29, Z8, Z8
 	VPSHUFB Z8, Z28, Z8
 	VPTESTMB Z27, Z7, K1
@@ -66605,7 +67913,7 @@ l6:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z8, Z4
 	VMOVUPS 2880(R15)(CX*1), Z8
-	VPSHUFB constant74<>(SB), Z8, Z8
+	VPSHUFB Z21, Z8, Z8
 	VPSRLVW Z29, Z8, Z8
 	VPSHUFB Z8, Z28, Z8
 	VPTESTMB Z25, Z7, K1
@@ -66615,7 +67923,7 @@ l6:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z8, Z4
 	VPSHUFB constant20<>(SB), Z6, Z7
 	VMOVUPS 3392(R15)(CX*1), Z8
-	VPSHUFB constant70<>(SB), Z8, Z8
+	VPSHUFB Z22, Z8, Z8
 	VPSRLVW Z29, Z8, Z8
 	VPSHUFB Z8, Z28, Z8
 	VPTESTMB Z27, Z7, K1
@@ -66624,7 +67932,7 @@ l6:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+16)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z8, Z4
 	VMOVUPS 3392(R15)(CX*1), Z8
-	VPSHUFB constant74<>(SB), Z8, Z8
+	VPSHUFB Z21, Z8, Z8
 	VPSRLVW Z29, Z8, Z8
 	VPSHUFB Z8, Z28, Z8
 	VPTESTMB Z25, Z7, K1
@@ -66634,7 +67942,7 @@ l6:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z8, Z4
 	VPSHUFB constant25<>(SB), Z6, Z7
 	VMOVUPS 3904(R15)(CX*1), Z8
-	VPSHUFB constant70<>(SB), Z8, Z8
+	VPSHUFB Z22, Z8, Z8
 	VPSRLVW Z29, Z8, Z8
 	VPSHUFB Z8, Z28, Z8
 	VPTESTMB Z27, Z7, K1
@@ -66643,7 +67951,7 @@ l6:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z8, Z4
 	VMOVUPS 3904(R15)(CX*1), Z8
-	VPSHUFB constant74<>(SB), Z8, Z8
+	VPSHUFB Z21, Z8, Z8
 	VPSRLVW Z29, Z8, Z8
 	VPSHUFB Z8, Z28, Z8
 	VPTESTMB Z25, Z7, K1
@@ -66665,7 +67973,7 @@ l6:
 	SUBQ $448, R14
 	ADDQ $-256, SI
 	VMOVUPS 1728(R15), Z6
-	VPSHUFB constant38<>(SB), Z6, Z6
+	VPSHUFB Z24, Z6, Z6
 	VPSLLW $5, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -66674,7 +67982,7 @@ l6:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+0)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 1728(R15), Z6
-	VPSHUFB constant39<>(SB), Z6, Z6
+	VPSHUFB Z23, Z6, Z6
 	VPSLLW $5, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -66683,7 +67991,7 @@ l6:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+4)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 1792(R15), Z6
-	VPSHUFB constant38<>(SB), Z6, Z6
+	VPSHUFB Z24, Z6, Z6
 	VPSLLW $5, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -66692,7 +68000,7 @@ l6:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+8)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 1792(R15), Z6
-	VPSHUFB constant39<>(SB), Z6, Z6
+	VPSHUFB Z23, Z6, Z6
 	VPSLLW $5, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -66700,24 +68008,40 @@ l6:
 	VPDPWSSD Z7, Z6, Z3
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+12)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
-	VPXORD X6, X6, X6
-	VPXORD X7, X7, X7
-	VPINSRW $0, 0(R8), X6, X6
-	VPINSRW $1, 0(R8)(R12*1), X6, X6
-	VPINSRW $2, 0(R8)(R12*2), X6, X6
-	VPINSRW $3, 0(R8)(R13*1), X6, X6
-	VPINSRW $4, 0(R9), X6, X6
-	VPINSRW $5, 0(R9)(R12*1), X6, X6
-	VPINSRW $6, 0(R9)(R12*2), X6, X6
-	VPINSRW $7, 0(R9)(R13*1), X6, X6
-	VPINSRW $0, 0(R10), X7, X7
-	VPINSRW $1, 0(R10)(R12*1), X7, X7
-	VPINSRW $2, 0(R10)(R12*2), X7, X7
-	VPINSRW $3, 0(R10)(R13*1), X7, X7
-	VPINSRW $4, 0(R11), X7, X7
-	VPINSRW $5, 0(R11)(R12*1), X7, X7
-	VPINSRW $6, 0(R11)(R12*2), X7, X7
-	VPINSRW $7, 0(R11)(R13*1), X7, X7
+	MOVQ CX, 4608(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X6
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X6, X6
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X7
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X7, X7
+	MOVQ 4608(R15), CX
 	VINSERTI32X4 $1, X7, Y6, Y6
 	VCVTPH2PS Y6, Z6
 	VMULPS constant86<>(SB), Z6, Z6
@@ -66759,7 +68083,7 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ3XXSx4AVX512(SB), $4736-8
+TEXT ·directIQ3XXSx4AVX512(SB), $4800-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
@@ -66769,6 +68093,14 @@ TEXT ·directIQ3XXSx4AVX512(SB), $4736-8
 	VMOVUPS constant21<>(SB), Z27
 	VMOVUPS constant85<>(SB), Z26
 	VMOVUPS constant24<>(SB), Z25
+	VMOVUPS constant38<>(SB), Z24
+	VMOVUPS constant39<>(SB), Z23
+	VMOVUPS constant70<>(SB), Z22
+	VMOVUPS constant74<>(SB), Z21
+	VMOVUPS constant34<>(SB), Z20
+	VMOVUPS constant35<>(SB), Z19
+	VMOVUPS constant36<>(SB), Z18
+	VMOVUPS constant37<>(SB), Z17
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -66975,13 +68307,13 @@ l2:
 
 l3:
 	VMOVUPS 768(R15)(CX*1), Z8
-	VPSHUFB constant38<>(SB), Z8, Z8
+	VPSHUFB Z24, Z8, Z8
 	VMOVUPS 768(R15)(CX*1), Z9
-	VPSHUFB constant39<>(SB), Z9, Z9
+	VPSHUFB Z23, Z9, Z9
 	VMOVUPS 1280(R15)(CX*1), Z10
-	VPSHUFB constant38<>(SB), Z10, Z10
+	VPSHUFB Z24, Z10, Z10
 	VMOVUPS 1280(R15)(CX*1), Z11
-	VPSHUFB constant39<>(SB), Z11, Z11
+	VPSHUFB Z23, Z11, Z11
 	VMOVUPS Z8, 2432(R15)(CX*1)
 	VMOVUPS Z9, 2944(R15)(CX*1)
 	VMOVUPS Z10, 3456(R15)(CX*1)
@@ -67006,34 +68338,42 @@ l3:
 	VMOVUPS constant21<>(SB), Z27
 	VMOVUPS constant85<>(SB), Z26
 	VMOVUPS constant24<>(SB), Z25
+	VMOVUPS constant38<>(SB), Z24
+	VMOVUPS constant39<>(SB), Z23
+	VMOVUPS constant70<>(SB), Z22
+	VMOVUPS constant74<>(SB), Z21
+	VMOVUPS constant34<>(SB), Z20
+	VMOVUPS constant35<>(SB), Z19
+	VMOVUPS constant36<>(SB), Z18
+	VMOVUPS constant37<>(SB), Z17
 	MOVQ 4032(R15), R10
 	MOVQ 4040(R15), R11
 	MOVQ 4048(R15), R8
 	MOVQ 4056(R15), R9
 	MOVQ 4064(R15), CX
 	VMOVUPS 1792(R15), Z8
-	VPSHUFB constant34<>(SB), Z8, Z8
+	VPSHUFB Z20, Z8, Z8
 	VMOVUPS Z8, 4096(R15)
 	VMOVUPS 1792(R15), Z8
-	VPSHUFB constant35<>(SB), Z8, Z8
+	VPSHUFB Z19, Z8, Z8
 	VMOVUPS Z8, 4160(R15)
 	VMOVUPS 1792(R15), Z8
-	VPSHUFB constant36<>(SB), Z8, Z8
+	VPSHUFB Z18, Z8, Z8
 	VMOVUPS Z8, 4224(R15)
 	VMOVUPS 1792(R15), Z8
-	VPSHUFB constant37<>(SB), Z8, Z8
+	VPSHUFB Z17, Z8, Z8
 	VMOVUPS Z8, 4288(R15)
 	VMOVUPS 1856(R15), Z8
-	VPSHUFB constant34<>(SB), Z8, Z8
+	VPSHUFB Z20, Z8, Z8
 	VMOVUPS Z8, 4352(R15)
 	VMOVUPS 1856(R15), Z8
-	VPSHUFB constant35<>(SB), Z8, Z8
+	VPSHUFB Z19, Z8, Z8
 	VMOVUPS Z8, 4416(R15)
 	VMOVUPS 1856(R15), Z8
-	VPSHUFB constant36<>(SB), Z8, Z8
+	VPSHUFB Z18, Z8, Z8
 	VMOVUPS Z8, 4480(R15)
 	VMOVUPS 1856(R15), Z8
-	VPSHUFB constant37<>(SB), Z8, Z8
+	VPSHUFB Z17, Z8, Z8
 	VMOVUPS Z8, 4544(R15)
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
@@ -67079,7 +68419,7 @@ l6:
 	VPXORD Z10, Z8, Z8
 	VPSHUFB constant26<>(SB), Z8, Z9
 	VMOVUPS 2432(R15)(CX*1), Z10
-	VPSHUFB constant70<>(SB), Z10, Z10
+	VPSHUFB Z22, Z10, Z10
 	VPSRLVW Z29, Z10, Z10
 	VPSHUFB Z10, Z28, Z10
 	VPTESTMB Z27, Z9, K1
@@ -67093,7 +68433,7 @@ l6:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+0)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+0)(SI), Z10, Z6
 	VMOVUPS 2432(R15)(CX*1), Z10
-	VPSHUFB constant74<>(SB), Z10, Z10
+	VPSHUFB Z21, Z10, Z10
 	VPSRLVW Z29, Z10, Z10
 	VPSHUFB Z10, Z28, Z10
 	VPTESTMB Z25, Z9, K1
@@ -67104,7 +68444,7 @@ l6:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z10, Z6
 	VPSHUFB constant27<>(SB), Z8, Z9
 	VMOVUPS 2944(R15)(CX*1), Z10
-	VPSHUFB constant70<>(SB), Z10, Z10
+	VPSHUFB Z22, Z10, Z10
 	VPSRLVW Z29, Z10, Z10
 	VPSHUFB Z10, Z28, Z10
 	VPTESTMB Z27, Z9, K1
@@ -67114,7 +68454,7 @@ l6:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+8)(SI), Z10, Z6
 	VMOVUPS 2944(R15)(CX*1), Z10
-	VPSHUFB constant74<>(SB), Z10, Z10
+	VPSHUFB Z21, Z10, Z10
 	VPSRLVW Z29, Z10, Z10
 	VPSHUFB Z10, Z28, Z10
 	VPTESTMB Z25, Z9, K1
@@ -67125,7 +68465,7 @@ l6:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z10, Z6
 	VPSHUFB constant20<>(SB), Z8, Z9
 	VMOVUPS 3456(R15)(CX*1), Z10
-	VPSHUFB constant70<>(SB), Z10, Z10
+	VPSHUFB Z22, Z10, Z10
 	VPSRLVW Z29, Z10, Z10
 	VPSHUFB Z10, Z28, Z10
 	VPTESTMB Z27, Z9, K1
@@ -67135,7 +68475,7 @@ l6:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+16)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+16)(SI), Z10, Z6
 	VMOVUPS 3456(R15)(CX*1), Z10
-	VPSHUFB constant74<>(SB), Z10, Z10
+	VPSHUFB Z21, Z10, Z10
 	VPSRLVW Z29, Z10, Z10
 	VPSHUFB Z10, Z28, Z10
 	VPTESTMB Z25, Z9, K1
@@ -67146,7 +68486,7 @@ l6:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z10, Z6
 	VPSHUFB constant25<>(SB), Z8, Z9
 	VMOVUPS 3968(R15)(CX*1), Z10
-	VPSHUFB constant70<>(SB), Z10, Z10
+	VPSHUFB Z22, Z10, Z10
 	VPSRLVW Z29, Z10, Z10
 	VPSHUFB Z10, Z28, Z10
 	VPTESTMB Z27, Z9, K1
@@ -67156,7 +68496,7 @@ l6:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+24)(SI), Z10, Z6
 	VMOVUPS 3968(R15)(CX*1), Z10
-	VPSHUFB constant74<>(SB), Z10, Z10
+	VPSHUFB Z21, Z10, Z10
 	VPSRLVW Z29, Z10, Z10
 	VPSHUFB Z10, Z28, Z10
 	VPTESTMB Z25, Z9, K1
@@ -67181,7 +68521,7 @@ l6:
 	SUBQ $448, R14
 	ADDQ $-256, SI
 	VMOVUPS 1792(R15), Z8
-	VPSHUFB constant38<>(SB), Z8, Z8
+	VPSHUFB Z24, Z8, Z8
 	VPSLLW $5, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -67192,7 +68532,7 @@ l6:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+0)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 1792(R15), Z8
-	VPSHUFB constant39<>(SB), Z8, Z8
+	VPSHUFB Z23, Z8, Z8
 	VPSLLW $5, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -67203,7 +68543,7 @@ l6:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+4)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 1856(R15), Z8
-	VPSHUFB constant38<>(SB), Z8, Z8
+	VPSHUFB Z24, Z8, Z8
 	VPSLLW $5, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -67214,7 +68554,7 @@ l6:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+8)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 1856(R15), Z8
-	VPSHUFB constant39<>(SB), Z8, Z8
+	VPSHUFB Z23, Z8, Z8
 	VPSLLW $5, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -67224,24 +68564,40 @@ l6:
 	VPDPWSSD Z9, Z8, Z5
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+12)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
-	VPXORD X8, X8, X8
-	VPXORD X9, X9, X9
-	VPINSRW $0, 0(R8), X8, X8
-	VPINSRW $1, 0(R8)(R12*1), X8, X8
-	VPINSRW $2, 0(R8)(R12*2), X8, X8
-	VPINSRW $3, 0(R8)(R13*1), X8, X8
-	VPINSRW $4, 0(R9), X8, X8
-	VPINSRW $5, 0(R9)(R12*1), X8, X8
-	VPINSRW $6, 0(R9)(R12*2), X8, X8
-	VPINSRW $7, 0(R9)(R13*1), X8, X8
-	VPINSRW $0, 0(R10), X9, X9
-	VPINSRW $1, 0(R10)(R12*1), X9, X9
-	VPINSRW $2, 0(R10)(R12*2), X9, X9
-	VPINSRW $3, 0(R10)(R13*1), X9, X9
-	VPINSRW $4, 0(R11), X9, X9
-	VPINSRW $5, 0(R11)(R12*1), X9, X9
-	VPINSRW $6, 0(R11)(R12*2), X9, X9
-	VPINSRW $7, 0(R11)(R13*1), X9, X9
+	MOVQ CX, 4672(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X8
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X8, X8
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X9
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X9, X9
+	MOVQ 4672(R15), CX
 	VINSERTI32X4 $1, X9, Y8, Y8
 	VCVTPH2PS Y8, Z8
 	VMULPS constant86<>(SB), Z8, Z8
@@ -67291,7 +68647,7 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·unpackIQ3XXSAVX512(SB), $4480-8
+TEXT ·unpackIQ3XXSAVX512(SB), $4544-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
@@ -67301,6 +68657,19 @@ TEXT ·unpackIQ3XXSAVX512(SB), $4480-8
 	VMOVUPS constant21<>(SB), Z27
 	VMOVUPS constant85<>(SB), Z26
 	VMOVUPS constant24<>(SB), Z25
+	VMOVUPS constant38<>(SB), Z24
+	VMOVUPS constant39<>(SB), Z23
+	VMOVUPS constant70<>(SB), Z22
+	VMOVUPS constant74<>(SB), Z21
+	VMOVUPS constant34<>(SB), Z20
+	VMOVUPS constant35<>(SB), Z19
+	VMOVUPS constant36<>(SB), Z18
+	VMOVUPS constant37<>(SB), Z17
+	VMOVUPS constant65<>(SB), Z16
+	VMOVUPS constant75<>(SB), Z15
+	VMOVUPS constant76<>(SB), Z14
+	VMOVUPS constant77<>(SB), Z13
+	VMOVUPS constant78<>(SB), Z12
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -67453,31 +68822,31 @@ l1:
 	VSHUFI32X4 $136, Z2, Z0, Z1
 	VSHUFI32X4 $221, Z2, Z0, Z2
 	VPSRLD $27, Z6, Z0
-	VPANDD constant75<>(SB), Z0, Z0
+	VPANDD Z15, Z0, Z0
 	VMOVUPS Z6, 1024(R15)
 	VPSRLD $19, Z3, Z6
-	VPTERNLOGD $248, constant76<>(SB), Z6, Z0
+	VPTERNLOGD $248, Z14, Z6, Z0
 	VMOVUPS Z3, 1088(R15)
 	VPSRLD $11, Z4, Z3
-	VPTERNLOGD $248, constant77<>(SB), Z3, Z0
+	VPTERNLOGD $248, Z13, Z3, Z0
 	VMOVUPS Z4, 1152(R15)
 	VPSRLD $3, Z1, Z3
-	VPTERNLOGD $248, constant78<>(SB), Z3, Z0
-	VPADDB constant65<>(SB), Z0, Z0
+	VPTERNLOGD $248, Z12, Z3, Z0
+	VPADDB Z16, Z0, Z0
 	VMOVUPS Z0, 1536(R15)
 	VMOVUPS Z1, 1216(R15)
 	VPSRLD $27, Z7, Z0
-	VPANDD constant75<>(SB), Z0, Z0
+	VPANDD Z15, Z0, Z0
 	VMOVUPS Z7, 1280(R15)
 	VPSRLD $19, Z8, Z1
-	VPTERNLOGD $248, constant76<>(SB), Z1, Z0
+	VPTERNLOGD $248, Z14, Z1, Z0
 	VMOVUPS Z8, 1344(R15)
 	VPSRLD $11, Z5, Z1
-	VPTERNLOGD $248, constant77<>(SB), Z1, Z0
+	VPTERNLOGD $248, Z13, Z1, Z0
 	VMOVUPS Z5, 1408(R15)
 	VPSRLD $3, Z2, Z1
-	VPTERNLOGD $248, constant78<>(SB), Z1, Z0
-	VPADDB constant65<>(SB), Z0, Z0
+	VPTERNLOGD $248, Z12, Z1, Z0
+	VPADDB Z16, Z0, Z0
 	VMOVUPS Z0, 1600(R15)
 	VMOVUPS Z2, 1472(R15)
 	MOVQ CX, 3712(R15)
@@ -67485,13 +68854,13 @@ l1:
 
 l2:
 	VMOVUPS 512(R15)(CX*1), Z0
-	VPSHUFB constant38<>(SB), Z0, Z0
+	VPSHUFB Z24, Z0, Z0
 	VMOVUPS 512(R15)(CX*1), Z1
-	VPSHUFB constant39<>(SB), Z1, Z1
+	VPSHUFB Z23, Z1, Z1
 	VMOVUPS 1024(R15)(CX*1), Z2
-	VPSHUFB constant38<>(SB), Z2, Z2
+	VPSHUFB Z24, Z2, Z2
 	VMOVUPS 1024(R15)(CX*1), Z3
-	VPSHUFB constant39<>(SB), Z3, Z3
+	VPSHUFB Z23, Z3, Z3
 	VMOVUPS Z0, 2176(R15)(CX*1)
 	VMOVUPS Z1, 2688(R15)(CX*1)
 	VMOVUPS Z2, 3200(R15)(CX*1)
@@ -67516,34 +68885,47 @@ l2:
 	VMOVUPS constant21<>(SB), Z27
 	VMOVUPS constant85<>(SB), Z26
 	VMOVUPS constant24<>(SB), Z25
+	VMOVUPS constant38<>(SB), Z24
+	VMOVUPS constant39<>(SB), Z23
+	VMOVUPS constant70<>(SB), Z22
+	VMOVUPS constant74<>(SB), Z21
+	VMOVUPS constant34<>(SB), Z20
+	VMOVUPS constant35<>(SB), Z19
+	VMOVUPS constant36<>(SB), Z18
+	VMOVUPS constant37<>(SB), Z17
+	VMOVUPS constant65<>(SB), Z16
+	VMOVUPS constant75<>(SB), Z15
+	VMOVUPS constant76<>(SB), Z14
+	VMOVUPS constant77<>(SB), Z13
+	VMOVUPS constant78<>(SB), Z12
 	MOVQ 3776(R15), R10
 	MOVQ 3784(R15), R11
 	MOVQ 3792(R15), R8
 	MOVQ 3800(R15), R9
 	MOVQ 3808(R15), CX
 	VMOVUPS 1536(R15), Z0
-	VPSHUFB constant34<>(SB), Z0, Z0
+	VPSHUFB Z20, Z0, Z0
 	VMOVUPS Z0, 3840(R15)
 	VMOVUPS 1536(R15), Z0
-	VPSHUFB constant35<>(SB), Z0, Z0
+	VPSHUFB Z19, Z0, Z0
 	VMOVUPS Z0, 3904(R15)
 	VMOVUPS 1536(R15), Z0
-	VPSHUFB constant36<>(SB), Z0, Z0
+	VPSHUFB Z18, Z0, Z0
 	VMOVUPS Z0, 3968(R15)
 	VMOVUPS 1536(R15), Z0
-	VPSHUFB constant37<>(SB), Z0, Z0
+	VPSHUFB Z17, Z0, Z0
 	VMOVUPS Z0, 4032(R15)
 	VMOVUPS 1600(R15), Z0
-	VPSHUFB constant34<>(SB), Z0, Z0
+	VPSHUFB Z20, Z0, Z0
 	VMOVUPS Z0, 4096(R15)
 	VMOVUPS 1600(R15), Z0
-	VPSHUFB constant35<>(SB), Z0, Z0
+	VPSHUFB Z19, Z0, Z0
 	VMOVUPS Z0, 4160(R15)
 	VMOVUPS 1600(R15), Z0
-	VPSHUFB constant36<>(SB), Z0, Z0
+	VPSHUFB Z18, Z0, Z0
 	VMOVUPS Z0, 4224(R15)
 	VMOVUPS 1600(R15), Z0
-	VPSHUFB constant37<>(SB), Z0, Z0
+	VPSHUFB Z17, Z0, Z0
 	VMOVUPS Z0, 4288(R15)
 	CMPB productArgs_near(AX), $0
 	JNE l3
@@ -67629,14 +69011,14 @@ l11:
 	VPXORD Z2, Z0, Z0
 	VPSHUFB constant26<>(SB), Z0, Z1
 	VMOVUPS 2176(R15)(CX*1), Z2
-	VPSHUFB constant70<>(SB), Z2, Z2
+	VPSHUFB Z22, Z2, Z2
 	VPSRLVW Z29, Z2, Z2
 	VPSHUFB Z2, Z28, Z2
 	VPTESTMB Z27, Z1, K1
 	VPSUBB Z2, Z26, K1, Z2
 	VMOVUPS Z2, 0(BX)
 	VMOVUPS 2176(R15)(CX*1), Z2
-	VPSHUFB constant74<>(SB), Z2, Z2
+	VPSHUFB Z21, Z2, Z2
 	VPSRLVW Z29, Z2, Z2
 	VPSHUFB Z2, Z28, Z2
 	VPTESTMB Z25, Z1, K1
@@ -67644,14 +69026,14 @@ l11:
 	VMOVUPS Z2, 64(BX)
 	VPSHUFB constant27<>(SB), Z0, Z1
 	VMOVUPS 2688(R15)(CX*1), Z2
-	VPSHUFB constant70<>(SB), Z2, Z2
+	VPSHUFB Z22, Z2, Z2
 	VPSRLVW Z29, Z2, Z2
 	VPSHUFB Z2, Z28, Z2
 	VPTESTMB Z27, Z1, K1
 	VPSUBB Z2, Z26, K1, Z2
 	VMOVUPS Z2, 128(BX)
 	VMOVUPS 2688(R15)(CX*1), Z2
-	VPSHUFB constant74<>(SB), Z2, Z2
+	VPSHUFB Z21, Z2, Z2
 	VPSRLVW Z29, Z2, Z2
 	VPSHUFB Z2, Z28, Z2
 	VPTESTMB Z25, Z1, K1
@@ -67659,14 +69041,14 @@ l11:
 	VMOVUPS Z2, 192(BX)
 	VPSHUFB constant20<>(SB), Z0, Z1
 	VMOVUPS 3200(R15)(CX*1), Z2
-	VPSHUFB constant70<>(SB), Z2, Z2
+	VPSHUFB Z22, Z2, Z2
 	VPSRLVW Z29, Z2, Z2
 	VPSHUFB Z2, Z28, Z2
 	VPTESTMB Z27, Z1, K1
 	VPSUBB Z2, Z26, K1, Z2
 	VMOVUPS Z2, 256(BX)
 	VMOVUPS 3200(R15)(CX*1), Z2
-	VPSHUFB constant74<>(SB), Z2, Z2
+	VPSHUFB Z21, Z2, Z2
 	VPSRLVW Z29, Z2, Z2
 	VPSHUFB Z2, Z28, Z2
 	VPTESTMB Z25, Z1, K1
@@ -67674,14 +69056,14 @@ l11:
 	VMOVUPS Z2, 320(BX)
 	VPSHUFB constant25<>(SB), Z0, Z1
 	VMOVUPS 3712(R15)(CX*1), Z2
-	VPSHUFB constant70<>(SB), Z2, Z2
+	VPSHUFB Z22, Z2, Z2
 	VPSRLVW Z29, Z2, Z2
 	VPSHUFB Z2, Z28, Z2
 	VPTESTMB Z27, Z1, K1
 	VPSUBB Z2, Z26, K1, Z2
 	VMOVUPS Z2, 384(BX)
 	VMOVUPS 3712(R15)(CX*1), Z2
-	VPSHUFB constant74<>(SB), Z2, Z2
+	VPSHUFB Z21, Z2, Z2
 	VPSRLVW Z29, Z2, Z2
 	VPSHUFB Z2, Z28, Z2
 	VPTESTMB Z25, Z1, K1
@@ -67695,39 +69077,55 @@ l11:
 	MOVQ 4352(R15), CX
 	ADDQ $-4608, BX
 	VMOVUPS 1536(R15), Z0
-	VPSHUFB constant38<>(SB), Z0, Z0
+	VPSHUFB Z24, Z0, Z0
 	VPSLLW $5, Z0, Z0
 	VMOVUPS Z0, 4608(BX)
 	VMOVUPS 1536(R15), Z0
-	VPSHUFB constant39<>(SB), Z0, Z0
+	VPSHUFB Z23, Z0, Z0
 	VPSLLW $5, Z0, Z0
 	VMOVUPS Z0, 4672(BX)
 	VMOVUPS 1600(R15), Z0
-	VPSHUFB constant38<>(SB), Z0, Z0
+	VPSHUFB Z24, Z0, Z0
 	VPSLLW $5, Z0, Z0
 	VMOVUPS Z0, 4736(BX)
 	VMOVUPS 1600(R15), Z0
-	VPSHUFB constant39<>(SB), Z0, Z0
+	VPSHUFB Z23, Z0, Z0
 	VPSLLW $5, Z0, Z0
 	VMOVUPS Z0, 4800(BX)
-	VPXORD X0, X0, X0
-	VPXORD X1, X1, X1
-	VPINSRW $0, 0(R8), X0, X0
-	VPINSRW $1, 0(R8)(R12*1), X0, X0
-	VPINSRW $2, 0(R8)(R12*2), X0, X0
-	VPINSRW $3, 0(R8)(R13*1), X0, X0
-	VPINSRW $4, 0(R9), X0, X0
-	VPINSRW $5, 0(R9)(R12*1), X0, X0
-	VPINSRW $6, 0(R9)(R12*2), X0, X0
-	VPINSRW $7, 0(R9)(R13*1), X0, X0
-	VPINSRW $0, 0(R10), X1, X1
-	VPINSRW $1, 0(R10)(R12*1), X1, X1
-	VPINSRW $2, 0(R10)(R12*2), X1, X1
-	VPINSRW $3, 0(R10)(R13*1), X1, X1
-	VPINSRW $4, 0(R11), X1, X1
-	VPINSRW $5, 0(R11)(R12*1), X1, X1
-	VPINSRW $6, 0(R11)(R12*2), X1, X1
-	VPINSRW $7, 0(R11)(R13*1), X1, X1
+	MOVQ CX, 4416(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X0
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X0, X0
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X1
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X1, X1
+	MOVQ 4416(R15), CX
 	VINSERTI32X4 $1, X1, Y0, Y0
 	VCVTPH2PS Y0, Z0
 	VMULPS constant86<>(SB), Z0, Z0
@@ -67743,7 +69141,7 @@ l11:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ2Sx1AVX512(SB), $4160-8
+TEXT ·directIQ2Sx1AVX512(SB), $4224-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant71<>(SB), Z31
@@ -67753,6 +69151,20 @@ TEXT ·directIQ2Sx1AVX512(SB), $4160-8
 	VMOVUPS constant13<>(SB), Z27
 	VMOVUPS constant89<>(SB), Z26
 	VMOVUPS constant24<>(SB), Z25
+	VMOVUPS constant62<>(SB), Z24
+	VMOVUPS constant38<>(SB), Z23
+	VMOVUPS constant39<>(SB), Z22
+	VMOVUPS constant34<>(SB), Z21
+	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant36<>(SB), Z19
+	VMOVUPS constant37<>(SB), Z18
+	VMOVUPS constant63<>(SB), Z17
+	VMOVUPS constant64<>(SB), Z16
+	VMOVUPS constant65<>(SB), Z15
+	VMOVUPS constant54<>(SB), Z14
+	VMOVUPS constant61<>(SB), Z13
+	VMOVUPS constant70<>(SB), Z12
+	VMOVUPS constant74<>(SB), Z11
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -67898,64 +69310,64 @@ l2:
 	VPUNPCKHQDQ Z3, Z6, Z6
 	VPUNPCKLQDQ Z4, Z2, Z3
 	VPUNPCKHQDQ Z4, Z2, Z2
-	VPANDD constant62<>(SB), Z5, Z4
+	VPANDD Z24, Z5, Z4
 	VMOVUPS Z4, 1088(R15)
 	VPSRLD $8, Z5, Z4
-	VPANDD constant62<>(SB), Z4, Z4
+	VPANDD Z24, Z4, Z4
 	VMOVUPS Z4, 1152(R15)
 	VPSRLD $16, Z5, Z4
-	VPANDD constant62<>(SB), Z4, Z4
+	VPANDD Z24, Z4, Z4
 	VMOVUPS Z4, 1216(R15)
 	VPSRLD $24, Z5, Z4
-	VPANDD constant62<>(SB), Z4, Z4
+	VPANDD Z24, Z4, Z4
 	VMOVUPS Z4, 1280(R15)
-	VPANDD constant62<>(SB), Z6, Z4
+	VPANDD Z24, Z6, Z4
 	VMOVUPS Z4, 1344(R15)
 	VPSRLD $8, Z6, Z4
-	VPANDD constant62<>(SB), Z4, Z4
+	VPANDD Z24, Z4, Z4
 	VMOVUPS Z4, 1408(R15)
 	VPSRLD $16, Z6, Z4
-	VPANDD constant62<>(SB), Z4, Z4
+	VPANDD Z24, Z4, Z4
 	VMOVUPS Z4, 1472(R15)
 	VPSRLD $24, Z6, Z4
-	VPANDD constant62<>(SB), Z4, Z4
+	VPANDD Z24, Z4, Z4
 	VMOVUPS Z4, 1536(R15)
-	VPSHUFB constant54<>(SB), Z3, Z4
+	VPSHUFB Z14, Z3, Z4
 	VPSLLD $1, Z4, Z5
-	VPANDD constant63<>(SB), Z5, Z5
+	VPANDD Z17, Z5, Z5
 	VPSRLD $3, Z4, Z6
-	VPTERNLOGD $248, constant64<>(SB), Z6, Z5
-	VPADDB constant65<>(SB), Z5, Z5
+	VPTERNLOGD $248, Z16, Z6, Z5
+	VPADDB Z15, Z5, Z5
 	VMOVUPS Z5, 1600(R15)
-	VPSHUFB constant61<>(SB), Z3, Z4
+	VPSHUFB Z13, Z3, Z4
 	VPSLLD $1, Z4, Z5
-	VPANDD constant63<>(SB), Z5, Z5
+	VPANDD Z17, Z5, Z5
 	VPSRLD $3, Z4, Z6
-	VPTERNLOGD $248, constant64<>(SB), Z6, Z5
-	VPADDB constant65<>(SB), Z5, Z5
+	VPTERNLOGD $248, Z16, Z6, Z5
+	VPADDB Z15, Z5, Z5
 	VMOVUPS Z5, 1664(R15)
-	VPSHUFB constant54<>(SB), Z2, Z4
+	VPSHUFB Z14, Z2, Z4
 	VPSLLD $1, Z4, Z5
-	VPANDD constant63<>(SB), Z5, Z5
+	VPANDD Z17, Z5, Z5
 	VPSRLD $3, Z4, Z6
-	VPTERNLOGD $248, constant64<>(SB), Z6, Z5
-	VPADDB constant65<>(SB), Z5, Z5
+	VPTERNLOGD $248, Z16, Z6, Z5
+	VPADDB Z15, Z5, Z5
 	VMOVUPS Z5, 1728(R15)
-	VPSHUFB constant61<>(SB), Z2, Z4
+	VPSHUFB Z13, Z2, Z4
 	VPSLLD $1, Z4, Z5
-	VPANDD constant63<>(SB), Z5, Z5
+	VPANDD Z17, Z5, Z5
 	VPSRLD $3, Z4, Z6
-	VPTERNLOGD $248, constant64<>(SB), Z6, Z5
-	VPADDB constant65<>(SB), Z5, Z5
+	VPTERNLOGD $248, Z16, Z6, Z5
+	VPADDB Z15, Z5, Z5
 	VMOVUPS Z5, 1792(R15)
 	MOVQ CX, 2880(R15)
 	MOVQ $-512, CX
 
 l3:
 	VMOVUPS 576(R15)(CX*1), Z2
-	VPSHUFB constant38<>(SB), Z2, Z2
+	VPSHUFB Z23, Z2, Z2
 	VMOVUPS 576(R15)(CX*1), Z3
-	VPSHUFB constant39<>(SB), Z3, Z3
+	VPSHUFB Z22, Z3, Z3
 	VPSLLD $14, 1600(R15)(CX*1), Z4
 	VPANDD constant66<>(SB), Z4, Z4
 	VPXORD 1600(R15)(CX*1), Z4, Z4
@@ -67985,58 +69397,72 @@ l3:
 	VMOVUPS constant13<>(SB), Z27
 	VMOVUPS constant89<>(SB), Z26
 	VMOVUPS constant24<>(SB), Z25
+	VMOVUPS constant62<>(SB), Z24
+	VMOVUPS constant38<>(SB), Z23
+	VMOVUPS constant39<>(SB), Z22
+	VMOVUPS constant34<>(SB), Z21
+	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant36<>(SB), Z19
+	VMOVUPS constant37<>(SB), Z18
+	VMOVUPS constant63<>(SB), Z17
+	VMOVUPS constant64<>(SB), Z16
+	VMOVUPS constant65<>(SB), Z15
+	VMOVUPS constant54<>(SB), Z14
+	VMOVUPS constant61<>(SB), Z13
+	VMOVUPS constant70<>(SB), Z12
+	VMOVUPS constant74<>(SB), Z11
 	MOVQ 2944(R15), R10
 	MOVQ 2952(R15), R11
 	MOVQ 2960(R15), R8
 	MOVQ 2968(R15), R9
 	MOVQ 2976(R15), CX
 	VMOVUPS 1600(R15), Z2
-	VPSHUFB constant34<>(SB), Z2, Z2
+	VPSHUFB Z21, Z2, Z2
 	VMOVUPS Z2, 3008(R15)
 	VMOVUPS 1600(R15), Z2
-	VPSHUFB constant36<>(SB), Z2, Z2
+	VPSHUFB Z19, Z2, Z2
 	VMOVUPS Z2, 3072(R15)
 	VMOVUPS 1664(R15), Z2
-	VPSHUFB constant34<>(SB), Z2, Z2
+	VPSHUFB Z21, Z2, Z2
 	VMOVUPS Z2, 3136(R15)
 	VMOVUPS 1664(R15), Z2
-	VPSHUFB constant36<>(SB), Z2, Z2
+	VPSHUFB Z19, Z2, Z2
 	VMOVUPS Z2, 3200(R15)
 	VMOVUPS 1728(R15), Z2
-	VPSHUFB constant34<>(SB), Z2, Z2
+	VPSHUFB Z21, Z2, Z2
 	VMOVUPS Z2, 3264(R15)
 	VMOVUPS 1728(R15), Z2
-	VPSHUFB constant36<>(SB), Z2, Z2
+	VPSHUFB Z19, Z2, Z2
 	VMOVUPS Z2, 3328(R15)
 	VMOVUPS 1792(R15), Z2
-	VPSHUFB constant34<>(SB), Z2, Z2
+	VPSHUFB Z21, Z2, Z2
 	VMOVUPS Z2, 3392(R15)
 	VMOVUPS 1792(R15), Z2
-	VPSHUFB constant36<>(SB), Z2, Z2
+	VPSHUFB Z19, Z2, Z2
 	VMOVUPS Z2, 3456(R15)
 	VMOVUPS 1600(R15), Z2
-	VPSHUFB constant35<>(SB), Z2, Z2
+	VPSHUFB Z20, Z2, Z2
 	VMOVUPS Z2, 3520(R15)
 	VMOVUPS 1600(R15), Z2
-	VPSHUFB constant37<>(SB), Z2, Z2
+	VPSHUFB Z18, Z2, Z2
 	VMOVUPS Z2, 3584(R15)
 	VMOVUPS 1664(R15), Z2
-	VPSHUFB constant35<>(SB), Z2, Z2
+	VPSHUFB Z20, Z2, Z2
 	VMOVUPS Z2, 3648(R15)
 	VMOVUPS 1664(R15), Z2
-	VPSHUFB constant37<>(SB), Z2, Z2
+	VPSHUFB Z18, Z2, Z2
 	VMOVUPS Z2, 3712(R15)
 	VMOVUPS 1728(R15), Z2
-	VPSHUFB constant35<>(SB), Z2, Z2
+	VPSHUFB Z20, Z2, Z2
 	VMOVUPS Z2, 3776(R15)
 	VMOVUPS 1728(R15), Z2
-	VPSHUFB constant37<>(SB), Z2, Z2
+	VPSHUFB Z18, Z2, Z2
 	VMOVUPS Z2, 3840(R15)
 	VMOVUPS 1792(R15), Z2
-	VPSHUFB constant35<>(SB), Z2, Z2
+	VPSHUFB Z20, Z2, Z2
 	VMOVUPS Z2, 3904(R15)
 	VMOVUPS 1792(R15), Z2
-	VPSHUFB constant37<>(SB), Z2, Z2
+	VPSHUFB Z18, Z2, Z2
 	VMOVUPS Z2, 3968(R15)
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
@@ -68063,7 +69489,7 @@ l6:
 	VMOVUPS 1088(R15)(CX*1), Z2
 	VPSHUFB constant26<>(SB), Z2, Z2
 	VMOVUPS 2368(R15)(CX*1), Z3
-	VPSHUFB constant70<>(SB), Z3, Z3
+	VPSHUFB Z12, Z3, Z3
 	VPSRLVW Z31, Z3, Z3
 	VPANDD Z30, Z3, Z3
 	VMOVUPS Z3, Z4
@@ -68079,7 +69505,7 @@ l6:
 	VMOVUPS 1088(R15)(CX*1), Z2
 	VPSHUFB constant27<>(SB), Z2, Z2
 	VMOVUPS 2368(R15)(CX*1), Z3
-	VPSHUFB constant74<>(SB), Z3, Z3
+	VPSHUFB Z11, Z3, Z3
 	VPSRLVW Z31, Z3, Z3
 	VPANDD Z30, Z3, Z3
 	VMOVUPS Z3, Z4
@@ -68097,7 +69523,7 @@ l6:
 	VMOVUPS 1088(R15)(CX*1), Z2
 	VPSHUFB constant20<>(SB), Z2, Z2
 	VMOVUPS 2880(R15)(CX*1), Z3
-	VPSHUFB constant70<>(SB), Z3, Z3
+	VPSHUFB Z12, Z3, Z3
 	VPSRLVW Z31, Z3, Z3
 	VPANDD Z30, Z3, Z3
 	VMOVUPS Z3, Z4
@@ -68113,7 +69539,7 @@ l6:
 	VMOVUPS 1088(R15)(CX*1), Z2
 	VPSHUFB constant25<>(SB), Z2, Z2
 	VMOVUPS 2880(R15)(CX*1), Z3
-	VPSHUFB constant74<>(SB), Z3, Z3
+	VPSHUFB Z11, Z3, Z3
 	VPSRLVW Z31, Z3, Z3
 	VPANDD Z30, Z3, Z3
 	VMOVUPS Z3, Z4
@@ -68135,63 +69561,79 @@ l6:
 	SUBQ $384, R14
 	ADDQ $-256, SI
 	VMOVUPS 1600(R15), Z2
-	VPSHUFB constant38<>(SB), Z2, Z2
+	VPSHUFB Z23, Z2, Z2
 	VPSLLW $6, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 1600(R15), Z2
-	VPSHUFB constant39<>(SB), Z2, Z2
+	VPSHUFB Z22, Z2, Z2
 	VPSLLW $6, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 1664(R15), Z2
-	VPSHUFB constant38<>(SB), Z2, Z2
+	VPSHUFB Z23, Z2, Z2
 	VPSLLW $6, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 1664(R15), Z2
-	VPSHUFB constant39<>(SB), Z2, Z2
+	VPSHUFB Z22, Z2, Z2
 	VPSLLW $6, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 1728(R15), Z2
-	VPSHUFB constant38<>(SB), Z2, Z2
+	VPSHUFB Z23, Z2, Z2
 	VPSLLW $6, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 1728(R15), Z2
-	VPSHUFB constant39<>(SB), Z2, Z2
+	VPSHUFB Z22, Z2, Z2
 	VPSLLW $6, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 1792(R15), Z2
-	VPSHUFB constant38<>(SB), Z2, Z2
+	VPSHUFB Z23, Z2, Z2
 	VPSLLW $6, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 1792(R15), Z2
-	VPSHUFB constant39<>(SB), Z2, Z2
+	VPSHUFB Z22, Z2, Z2
 	VPSLLW $6, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
-	VPXORD X2, X2, X2
-	VPXORD X3, X3, X3
-	VPINSRW $0, 0(R8), X2, X2
-	VPINSRW $1, 0(R8)(R12*1), X2, X2
-	VPINSRW $2, 0(R8)(R12*2), X2, X2
-	VPINSRW $3, 0(R8)(R13*1), X2, X2
-	VPINSRW $4, 0(R9), X2, X2
-	VPINSRW $5, 0(R9)(R12*1), X2, X2
-	VPINSRW $6, 0(R9)(R12*2), X2, X2
-	VPINSRW $7, 0(R9)(R13*1), X2, X2
-	VPINSRW $0, 0(R10), X3, X3
-	VPINSRW $1, 0(R10)(R12*1), X3, X3
-	VPINSRW $2, 0(R10)(R12*2), X3, X3
-	VPINSRW $3, 0(R10)(R13*1), X3, X3
-	VPINSRW $4, 0(R11), X3, X3
-	VPINSRW $5, 0(R11)(R12*1), X3, X3
-	VPINSRW $6, 0(R11)(R12*2), X3, X3
-	VPINSRW $7, 0(R11)(R13*1), X3, X3
+	MOVQ CX, 4096(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X2
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X2, X2
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X3
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X3, X3
+	MOVQ 4096(R15), CX
 	VINSERTI32X4 $1, X3, Y2, Y2
 	VCVTPH2PS Y2, Z2
 	VMULPS constant90<>(SB), Z2, Z2
@@ -68217,7 +69659,7 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ2Sx2AVX512(SB), $4224-8
+TEXT ·directIQ2Sx2AVX512(SB), $4288-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant71<>(SB), Z31
@@ -68227,6 +69669,18 @@ TEXT ·directIQ2Sx2AVX512(SB), $4224-8
 	VMOVUPS constant13<>(SB), Z27
 	VMOVUPS constant89<>(SB), Z26
 	VMOVUPS constant24<>(SB), Z25
+	VMOVUPS constant62<>(SB), Z24
+	VMOVUPS constant38<>(SB), Z23
+	VMOVUPS constant39<>(SB), Z22
+	VMOVUPS constant34<>(SB), Z21
+	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant36<>(SB), Z19
+	VMOVUPS constant37<>(SB), Z18
+	VMOVUPS constant63<>(SB), Z17
+	VMOVUPS constant64<>(SB), Z16
+	VMOVUPS constant65<>(SB), Z15
+	VMOVUPS constant54<>(SB), Z14
+	VMOVUPS constant61<>(SB), Z13
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -68376,64 +69830,64 @@ l2:
 	VPUNPCKHQDQ Z5, Z8, Z8
 	VPUNPCKLQDQ Z6, Z4, Z5
 	VPUNPCKHQDQ Z6, Z4, Z4
-	VPANDD constant62<>(SB), Z7, Z6
+	VPANDD Z24, Z7, Z6
 	VMOVUPS Z6, 1152(R15)
 	VPSRLD $8, Z7, Z6
-	VPANDD constant62<>(SB), Z6, Z6
+	VPANDD Z24, Z6, Z6
 	VMOVUPS Z6, 1216(R15)
 	VPSRLD $16, Z7, Z6
-	VPANDD constant62<>(SB), Z6, Z6
+	VPANDD Z24, Z6, Z6
 	VMOVUPS Z6, 1280(R15)
 	VPSRLD $24, Z7, Z6
-	VPANDD constant62<>(SB), Z6, Z6
+	VPANDD Z24, Z6, Z6
 	VMOVUPS Z6, 1344(R15)
-	VPANDD constant62<>(SB), Z8, Z6
+	VPANDD Z24, Z8, Z6
 	VMOVUPS Z6, 1408(R15)
 	VPSRLD $8, Z8, Z6
-	VPANDD constant62<>(SB), Z6, Z6
+	VPANDD Z24, Z6, Z6
 	VMOVUPS Z6, 1472(R15)
 	VPSRLD $16, Z8, Z6
-	VPANDD constant62<>(SB), Z6, Z6
+	VPANDD Z24, Z6, Z6
 	VMOVUPS Z6, 1536(R15)
 	VPSRLD $24, Z8, Z6
-	VPANDD constant62<>(SB), Z6, Z6
+	VPANDD Z24, Z6, Z6
 	VMOVUPS Z6, 1600(R15)
-	VPSHUFB constant54<>(SB), Z5, Z6
+	VPSHUFB Z14, Z5, Z6
 	VPSLLD $1, Z6, Z7
-	VPANDD constant63<>(SB), Z7, Z7
+	VPANDD Z17, Z7, Z7
 	VPSRLD $3, Z6, Z8
-	VPTERNLOGD $248, constant64<>(SB), Z8, Z7
-	VPADDB constant65<>(SB), Z7, Z7
+	VPTERNLOGD $248, Z16, Z8, Z7
+	VPADDB Z15, Z7, Z7
 	VMOVUPS Z7, 1664(R15)
-	VPSHUFB constant61<>(SB), Z5, Z6
+	VPSHUFB Z13, Z5, Z6
 	VPSLLD $1, Z6, Z7
-	VPANDD constant63<>(SB), Z7, Z7
+	VPANDD Z17, Z7, Z7
 	VPSRLD $3, Z6, Z8
-	VPTERNLOGD $248, constant64<>(SB), Z8, Z7
-	VPADDB constant65<>(SB), Z7, Z7
+	VPTERNLOGD $248, Z16, Z8, Z7
+	VPADDB Z15, Z7, Z7
 	VMOVUPS Z7, 1728(R15)
-	VPSHUFB constant54<>(SB), Z4, Z6
+	VPSHUFB Z14, Z4, Z6
 	VPSLLD $1, Z6, Z7
-	VPANDD constant63<>(SB), Z7, Z7
+	VPANDD Z17, Z7, Z7
 	VPSRLD $3, Z6, Z8
-	VPTERNLOGD $248, constant64<>(SB), Z8, Z7
-	VPADDB constant65<>(SB), Z7, Z7
+	VPTERNLOGD $248, Z16, Z8, Z7
+	VPADDB Z15, Z7, Z7
 	VMOVUPS Z7, 1792(R15)
-	VPSHUFB constant61<>(SB), Z4, Z6
+	VPSHUFB Z13, Z4, Z6
 	VPSLLD $1, Z6, Z7
-	VPANDD constant63<>(SB), Z7, Z7
+	VPANDD Z17, Z7, Z7
 	VPSRLD $3, Z6, Z8
-	VPTERNLOGD $248, constant64<>(SB), Z8, Z7
-	VPADDB constant65<>(SB), Z7, Z7
+	VPTERNLOGD $248, Z16, Z8, Z7
+	VPADDB Z15, Z7, Z7
 	VMOVUPS Z7, 1856(R15)
 	MOVQ CX, 2944(R15)
 	MOVQ $-512, CX
 
 l3:
 	VMOVUPS 640(R15)(CX*1), Z4
-	VPSHUFB constant38<>(SB), Z4, Z4
+	VPSHUFB Z23, Z4, Z4
 	VMOVUPS 640(R15)(CX*1), Z5
-	VPSHUFB constant39<>(SB), Z5, Z5
+	VPSHUFB Z22, Z5, Z5
 	VPSLLD $14, 1664(R15)(CX*1), Z6
 	VPANDD constant66<>(SB), Z6, Z6
 	VPXORD 1664(R15)(CX*1), Z6, Z6
@@ -68463,58 +69917,70 @@ l3:
 	VMOVUPS constant13<>(SB), Z27
 	VMOVUPS constant89<>(SB), Z26
 	VMOVUPS constant24<>(SB), Z25
+	VMOVUPS constant62<>(SB), Z24
+	VMOVUPS constant38<>(SB), Z23
+	VMOVUPS constant39<>(SB), Z22
+	VMOVUPS constant34<>(SB), Z21
+	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant36<>(SB), Z19
+	VMOVUPS constant37<>(SB), Z18
+	VMOVUPS constant63<>(SB), Z17
+	VMOVUPS constant64<>(SB), Z16
+	VMOVUPS constant65<>(SB), Z15
+	VMOVUPS constant54<>(SB), Z14
+	VMOVUPS constant61<>(SB), Z13
 	MOVQ 3008(R15), R10
 	MOVQ 3016(R15), R11
 	MOVQ 3024(R15), R8
 	MOVQ 3032(R15), R9
 	MOVQ 3040(R15), CX
 	VMOVUPS 1664(R15), Z4
-	VPSHUFB constant34<>(SB), Z4, Z4
+	VPSHUFB Z21, Z4, Z4
 	VMOVUPS Z4, 3072(R15)
 	VMOVUPS 1664(R15), Z4
-	VPSHUFB constant36<>(SB), Z4, Z4
+	VPSHUFB Z19, Z4, Z4
 	VMOVUPS Z4, 3136(R15)
 	VMOVUPS 1728(R15), Z4
-	VPSHUFB constant34<>(SB), Z4, Z4
+	VPSHUFB Z21, Z4, Z4
 	VMOVUPS Z4, 3200(R15)
 	VMOVUPS 1728(R15), Z4
-	VPSHUFB constant36<>(SB), Z4, Z4
+	VPSHUFB Z19, Z4, Z4
 	VMOVUPS Z4, 3264(R15)
 	VMOVUPS 1792(R15), Z4
-	VPSHUFB constant34<>(SB), Z4, Z4
+	VPSHUFB Z21, Z4, Z4
 	VMOVUPS Z4, 3328(R15)
 	VMOVUPS 1792(R15), Z4
-	VPSHUFB constant36<>(SB), Z4, Z4
+	VPSHUFB Z19, Z4, Z4
 	VMOVUPS Z4, 3392(R15)
 	VMOVUPS 1856(R15), Z4
-	VPSHUFB constant34<>(SB), Z4, Z4
+	VPSHUFB Z21, Z4, Z4
 	VMOVUPS Z4, 3456(R15)
 	VMOVUPS 1856(R15), Z4
-	VPSHUFB constant36<>(SB), Z4, Z4
+	VPSHUFB Z19, Z4, Z4
 	VMOVUPS Z4, 3520(R15)
 	VMOVUPS 1664(R15), Z4
-	VPSHUFB constant35<>(SB), Z4, Z4
+	VPSHUFB Z20, Z4, Z4
 	VMOVUPS Z4, 3584(R15)
 	VMOVUPS 1664(R15), Z4
-	VPSHUFB constant37<>(SB), Z4, Z4
+	VPSHUFB Z18, Z4, Z4
 	VMOVUPS Z4, 3648(R15)
 	VMOVUPS 1728(R15), Z4
-	VPSHUFB constant35<>(SB), Z4, Z4
+	VPSHUFB Z20, Z4, Z4
 	VMOVUPS Z4, 3712(R15)
 	VMOVUPS 1728(R15), Z4
-	VPSHUFB constant37<>(SB), Z4, Z4
+	VPSHUFB Z18, Z4, Z4
 	VMOVUPS Z4, 3776(R15)
 	VMOVUPS 1792(R15), Z4
-	VPSHUFB constant35<>(SB), Z4, Z4
+	VPSHUFB Z20, Z4, Z4
 	VMOVUPS Z4, 3840(R15)
 	VMOVUPS 1792(R15), Z4
-	VPSHUFB constant37<>(SB), Z4, Z4
+	VPSHUFB Z18, Z4, Z4
 	VMOVUPS Z4, 3904(R15)
 	VMOVUPS 1856(R15), Z4
-	VPSHUFB constant35<>(SB), Z4, Z4
+	VPSHUFB Z20, Z4, Z4
 	VMOVUPS Z4, 3968(R15)
 	VMOVUPS 1856(R15), Z4
-	VPSHUFB constant37<>(SB), Z4, Z4
+	VPSHUFB Z18, Z4, Z4
 	VMOVUPS Z4, 4032(R15)
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
@@ -68629,79 +70095,95 @@ l6:
 	SUBQ $384, R14
 	ADDQ $-256, SI
 	VMOVUPS 1664(R15), Z4
-	VPSHUFB constant38<>(SB), Z4, Z4
+	VPSHUFB Z23, Z4, Z4
 	VPSLLW $6, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+0)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 1664(R15), Z4
-	VPSHUFB constant39<>(SB), Z4, Z4
+	VPSHUFB Z22, Z4, Z4
 	VPSLLW $6, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+4)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 1728(R15), Z4
-	VPSHUFB constant38<>(SB), Z4, Z4
+	VPSHUFB Z23, Z4, Z4
 	VPSLLW $6, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+8)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 1728(R15), Z4
-	VPSHUFB constant39<>(SB), Z4, Z4
+	VPSHUFB Z22, Z4, Z4
 	VPSLLW $6, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+12)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 1792(R15), Z4
-	VPSHUFB constant38<>(SB), Z4, Z4
+	VPSHUFB Z23, Z4, Z4
 	VPSLLW $6, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+16)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 1792(R15), Z4
-	VPSHUFB constant39<>(SB), Z4, Z4
+	VPSHUFB Z22, Z4, Z4
 	VPSLLW $6, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+20)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 1856(R15), Z4
-	VPSHUFB constant38<>(SB), Z4, Z4
+	VPSHUFB Z23, Z4, Z4
 	VPSLLW $6, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+24)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 1856(R15), Z4
-	VPSHUFB constant39<>(SB), Z4, Z4
+	VPSHUFB Z22, Z4, Z4
 	VPSLLW $6, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+28)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
-	VPXORD X4, X4, X4
-	VPXORD X5, X5, X5
-	VPINSRW $0, 0(R8), X4, X4
-	VPINSRW $1, 0(R8)(R12*1), X4, X4
-	VPINSRW $2, 0(R8)(R12*2), X4, X4
-	VPINSRW $3, 0(R8)(R13*1), X4, X4
-	VPINSRW $4, 0(R9), X4, X4
-	VPINSRW $5, 0(R9)(R12*1), X4, X4
-	VPINSRW $6, 0(R9)(R12*2), X4, X4
-	VPINSRW $7, 0(R9)(R13*1), X4, X4
-	VPINSRW $0, 0(R10), X5, X5
-	VPINSRW $1, 0(R10)(R12*1), X5, X5
-	VPINSRW $2, 0(R10)(R12*2), X5, X5
-	VPINSRW $3, 0(R10)(R13*1), X5, X5
-	VPINSRW $4, 0(R11), X5, X5
-	VPINSRW $5, 0(R11)(R12*1), X5, X5
-	VPINSRW $6, 0(R11)(R12*2), X5, X5
-	VPINSRW $7, 0(R11)(R13*1), X5, X5
+	MOVQ CX, 4160(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X5
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X5, X5
+	MOVQ 4160(R15), CX
 	VINSERTI32X4 $1, X5, Y4, Y4
 	VCVTPH2PS Y4, Z4
 	VMULPS constant90<>(SB), Z4, Z4
@@ -68735,7 +70217,7 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ2Sx3AVX512(SB), $4288-8
+TEXT ·directIQ2Sx3AVX512(SB), $4352-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant71<>(SB), Z31
@@ -68745,6 +70227,16 @@ TEXT ·directIQ2Sx3AVX512(SB), $4288-8
 	VMOVUPS constant13<>(SB), Z27
 	VMOVUPS constant89<>(SB), Z26
 	VMOVUPS constant24<>(SB), Z25
+	VMOVUPS constant62<>(SB), Z24
+	VMOVUPS constant38<>(SB), Z23
+	VMOVUPS constant39<>(SB), Z22
+	VMOVUPS constant34<>(SB), Z21
+	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant36<>(SB), Z19
+	VMOVUPS constant37<>(SB), Z18
+	VMOVUPS constant63<>(SB), Z17
+	VMOVUPS constant64<>(SB), Z16
+	VMOVUPS constant65<>(SB), Z15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -68898,64 +70390,64 @@ l2:
 	VPUNPCKHQDQ Z7, Z10, Z10
 	VPUNPCKLQDQ Z8, Z6, Z7
 	VPUNPCKHQDQ Z8, Z6, Z6
-	VPANDD constant62<>(SB), Z9, Z8
+	VPANDD Z24, Z9, Z8
 	VMOVUPS Z8, 1216(R15)
 	VPSRLD $8, Z9, Z8
-	VPANDD constant62<>(SB), Z8, Z8
+	VPANDD Z24, Z8, Z8
 	VMOVUPS Z8, 1280(R15)
 	VPSRLD $16, Z9, Z8
-	VPANDD constant62<>(SB), Z8, Z8
+	VPANDD Z24, Z8, Z8
 	VMOVUPS Z8, 1344(R15)
 	VPSRLD $24, Z9, Z8
-	VPANDD constant62<>(SB), Z8, Z8
+	VPANDD Z24, Z8, Z8
 	VMOVUPS Z8, 1408(R15)
-	VPANDD constant62<>(SB), Z10, Z8
+	VPANDD Z24, Z10, Z8
 	VMOVUPS Z8, 1472(R15)
 	VPSRLD $8, Z10, Z8
-	VPANDD constant62<>(SB), Z8, Z8
+	VPANDD Z24, Z8, Z8
 	VMOVUPS Z8, 1536(R15)
 	VPSRLD $16, Z10, Z8
-	VPANDD constant62<>(SB), Z8, Z8
+	VPANDD Z24, Z8, Z8
 	VMOVUPS Z8, 1600(R15)
 	VPSRLD $24, Z10, Z8
-	VPANDD constant62<>(SB), Z8, Z8
+	VPANDD Z24, Z8, Z8
 	VMOVUPS Z8, 1664(R15)
 	VPSHUFB constant54<>(SB), Z7, Z8
 	VPSLLD $1, Z8, Z9
-	VPANDD constant63<>(SB), Z9, Z9
+	VPANDD Z17, Z9, Z9
 	VPSRLD $3, Z8, Z10
-	VPTERNLOGD $248, constant64<>(SB), Z10, Z9
-	VPADDB constant65<>(SB), Z9, Z9
+	VPTERNLOGD $248, Z16, Z10, Z9
+	VPADDB Z15, Z9, Z9
 	VMOVUPS Z9, 1728(R15)
 	VPSHUFB constant61<>(SB), Z7, Z8
 	VPSLLD $1, Z8, Z9
-	VPANDD constant63<>(SB), Z9, Z9
+	VPANDD Z17, Z9, Z9
 	VPSRLD $3, Z8, Z10
-	VPTERNLOGD $248, constant64<>(SB), Z10, Z9
-	VPADDB constant65<>(SB), Z9, Z9
+	VPTERNLOGD $248, Z16, Z10, Z9
+	VPADDB Z15, Z9, Z9
 	VMOVUPS Z9, 1792(R15)
 	VPSHUFB constant54<>(SB), Z6, Z8
 	VPSLLD $1, Z8, Z9
-	VPANDD constant63<>(SB), Z9, Z9
+	VPANDD Z17, Z9, Z9
 	VPSRLD $3, Z8, Z10
-	VPTERNLOGD $248, constant64<>(SB), Z10, Z9
-	VPADDB constant65<>(SB), Z9, Z9
+	VPTERNLOGD $248, Z16, Z10, Z9
+	VPADDB Z15, Z9, Z9
 	VMOVUPS Z9, 1856(R15)
 	VPSHUFB constant61<>(SB), Z6, Z8
 	VPSLLD $1, Z8, Z9
-	VPANDD constant63<>(SB), Z9, Z9
+	VPANDD Z17, Z9, Z9
 	VPSRLD $3, Z8, Z10
-	VPTERNLOGD $248, constant64<>(SB), Z10, Z9
-	VPADDB constant65<>(SB), Z9, Z9
+	VPTERNLOGD $248, Z16, Z10, Z9
+	VPADDB Z15, Z9, Z9
 	VMOVUPS Z9, 1920(R15)
 	MOVQ CX, 3008(R15)
 	MOVQ $-512, CX
 
 l3:
 	VMOVUPS 704(R15)(CX*1), Z6
-	VPSHUFB constant38<>(SB), Z6, Z6
+	VPSHUFB Z23, Z6, Z6
 	VMOVUPS 704(R15)(CX*1), Z7
-	VPSHUFB constant39<>(SB), Z7, Z7
+	VPSHUFB Z22, Z7, Z7
 	VPSLLD $14, 1728(R15)(CX*1), Z8
 	VPANDD constant66<>(SB), Z8, Z8
 	VPXORD 1728(R15)(CX*1), Z8, Z8
@@ -68985,58 +70477,68 @@ l3:
 	VMOVUPS constant13<>(SB), Z27
 	VMOVUPS constant89<>(SB), Z26
 	VMOVUPS constant24<>(SB), Z25
+	VMOVUPS constant62<>(SB), Z24
+	VMOVUPS constant38<>(SB), Z23
+	VMOVUPS constant39<>(SB), Z22
+	VMOVUPS constant34<>(SB), Z21
+	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant36<>(SB), Z19
+	VMOVUPS constant37<>(SB), Z18
+	VMOVUPS constant63<>(SB), Z17
+	VMOVUPS constant64<>(SB), Z16
+	VMOVUPS constant65<>(SB), Z15
 	MOVQ 3072(R15), R10
 	MOVQ 3080(R15), R11
 	MOVQ 3088(R15), R8
 	MOVQ 3096(R15), R9
 	MOVQ 3104(R15), CX
 	VMOVUPS 1728(R15), Z6
-	VPSHUFB constant34<>(SB), Z6, Z6
+	VPSHUFB Z21, Z6, Z6
 	VMOVUPS Z6, 3136(R15)
 	VMOVUPS 1728(R15), Z6
-	VPSHUFB constant36<>(SB), Z6, Z6
+	VPSHUFB Z19, Z6, Z6
 	VMOVUPS Z6, 3200(R15)
 	VMOVUPS 1792(R15), Z6
-	VPSHUFB constant34<>(SB), Z6, Z6
+	VPSHUFB Z21, Z6, Z6
 	VMOVUPS Z6, 3264(R15)
 	VMOVUPS 1792(R15), Z6
-	VPSHUFB constant36<>(SB), Z6, Z6
+	VPSHUFB Z19, Z6, Z6
 	VMOVUPS Z6, 3328(R15)
 	VMOVUPS 1856(R15), Z6
-	VPSHUFB constant34<>(SB), Z6, Z6
+	VPSHUFB Z21, Z6, Z6
 	VMOVUPS Z6, 3392(R15)
 	VMOVUPS 1856(R15), Z6
-	VPSHUFB constant36<>(SB), Z6, Z6
+	VPSHUFB Z19, Z6, Z6
 	VMOVUPS Z6, 3456(R15)
 	VMOVUPS 1920(R15), Z6
-	VPSHUFB constant34<>(SB), Z6, Z6
+	VPSHUFB Z21, Z6, Z6
 	VMOVUPS Z6, 3520(R15)
 	VMOVUPS 1920(R15), Z6
-	VPSHUFB constant36<>(SB), Z6, Z6
+	VPSHUFB Z19, Z6, Z6
 	VMOVUPS Z6, 3584(R15)
 	VMOVUPS 1728(R15), Z6
-	VPSHUFB constant35<>(SB), Z6, Z6
+	VPSHUFB Z20, Z6, Z6
 	VMOVUPS Z6, 3648(R15)
 	VMOVUPS 1728(R15), Z6
-	VPSHUFB constant37<>(SB), Z6, Z6
+	VPSHUFB Z18, Z6, Z6
 	VMOVUPS Z6, 3712(R15)
 	VMOVUPS 1792(R15), Z6
-	VPSHUFB constant35<>(SB), Z6, Z6
+	VPSHUFB Z20, Z6, Z6
 	VMOVUPS Z6, 3776(R15)
 	VMOVUPS 1792(R15), Z6
-	VPSHUFB constant37<>(SB), Z6, Z6
+	VPSHUFB Z18, Z6, Z6
 	VMOVUPS Z6, 3840(R15)
 	VMOVUPS 1856(R15), Z6
-	VPSHUFB constant35<>(SB), Z6, Z6
+	VPSHUFB Z20, Z6, Z6
 	VMOVUPS Z6, 3904(R15)
 	VMOVUPS 1856(R15), Z6
-	VPSHUFB constant37<>(SB), Z6, Z6
+	VPSHUFB Z18, Z6, Z6
 	VMOVUPS Z6, 3968(R15)
 	VMOVUPS 1920(R15), Z6
-	VPSHUFB constant35<>(SB), Z6, Z6
+	VPSHUFB Z20, Z6, Z6
 	VMOVUPS Z6, 4032(R15)
 	VMOVUPS 1920(R15), Z6
-	VPSHUFB constant37<>(SB), Z6, Z6
+	VPSHUFB Z18, Z6, Z6
 	VMOVUPS Z6, 4096(R15)
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
@@ -69167,7 +70669,7 @@ l6:
 	SUBQ $384, R14
 	ADDQ $-256, SI
 	VMOVUPS 1728(R15), Z6
-	VPSHUFB constant38<>(SB), Z6, Z6
+	VPSHUFB Z23, Z6, Z6
 	VPSLLW $6, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -69176,7 +70678,7 @@ l6:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+0)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 1728(R15), Z6
-	VPSHUFB constant39<>(SB), Z6, Z6
+	VPSHUFB Z22, Z6, Z6
 	VPSLLW $6, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -69185,7 +70687,7 @@ l6:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+4)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 1792(R15), Z6
-	VPSHUFB constant38<>(SB), Z6, Z6
+	VPSHUFB Z23, Z6, Z6
 	VPSLLW $6, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -69194,7 +70696,7 @@ l6:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+8)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 1792(R15), Z6
-	VPSHUFB constant39<>(SB), Z6, Z6
+	VPSHUFB Z22, Z6, Z6
 	VPSLLW $6, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -69203,7 +70705,7 @@ l6:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+12)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 1856(R15), Z6
-	VPSHUFB constant38<>(SB), Z6, Z6
+	VPSHUFB Z23, Z6, Z6
 	VPSLLW $6, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -69212,7 +70714,7 @@ l6:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+16)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 1856(R15), Z6
-	VPSHUFB constant39<>(SB), Z6, Z6
+	VPSHUFB Z22, Z6, Z6
 	VPSLLW $6, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -69221,7 +70723,7 @@ l6:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+20)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 1920(R15), Z6
-	VPSHUFB constant38<>(SB), Z6, Z6
+	VPSHUFB Z23, Z6, Z6
 	VPSLLW $6, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -69230,7 +70732,7 @@ l6:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+24)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 1920(R15), Z6
-	VPSHUFB constant39<>(SB), Z6, Z6
+	VPSHUFB Z22, Z6, Z6
 	VPSLLW $6, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -69238,24 +70740,40 @@ l6:
 	VPDPWSSD Z7, Z6, Z3
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+28)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
-	VPXORD X6, X6, X6
-	VPXORD X7, X7, X7
-	VPINSRW $0, 0(R8), X6, X6
-	VPINSRW $1, 0(R8)(R12*1), X6, X6
-	VPINSRW $2, 0(R8)(R12*2), X6, X6
-	VPINSRW $3, 0(R8)(R13*1), X6, X6
-	VPINSRW $4, 0(R9), X6, X6
-	VPINSRW $5, 0(R9)(R12*1), X6, X6
-	VPINSRW $6, 0(R9)(R12*2), X6, X6
-	VPINSRW $7, 0(R9)(R13*1), X6, X6
-	VPINSRW $0, 0(R10), X7, X7
-	VPINSRW $1, 0(R10)(R12*1), X7, X7
-	VPINSRW $2, 0(R10)(R12*2), X7, X7
-	VPINSRW $3, 0(R10)(R13*1), X7, X7
-	VPINSRW $4, 0(R11), X7, X7
-	VPINSRW $5, 0(R11)(R12*1), X7, X7
-	VPINSRW $6, 0(R11)(R12*2), X7, X7
-	VPINSRW $7, 0(R11)(R13*1), X7, X7
+	MOVQ CX, 4224(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X6
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X6, X6
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X7
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X7, X7
+	MOVQ 4224(R15), CX
 	VINSERTI32X4 $1, X7, Y6, Y6
 	VCVTPH2PS Y6, Z6
 	VMULPS constant90<>(SB), Z6, Z6
@@ -69297,7 +70815,7 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ2Sx4AVX512(SB), $4352-8
+TEXT ·directIQ2Sx4AVX512(SB), $4416-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant71<>(SB), Z31
@@ -69307,6 +70825,14 @@ TEXT ·directIQ2Sx4AVX512(SB), $4352-8
 	VMOVUPS constant13<>(SB), Z27
 	VMOVUPS constant89<>(SB), Z26
 	VMOVUPS constant24<>(SB), Z25
+	VMOVUPS constant62<>(SB), Z24
+	VMOVUPS constant38<>(SB), Z23
+	VMOVUPS constant39<>(SB), Z22
+	VMOVUPS constant34<>(SB), Z21
+	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant36<>(SB), Z19
+	VMOVUPS constant37<>(SB), Z18
+	VMOVUPS constant63<>(SB), Z17
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -69464,52 +70990,52 @@ l2:
 	VPUNPCKHQDQ Z9, Z12, Z12
 	VPUNPCKLQDQ Z10, Z8, Z9
 	VPUNPCKHQDQ Z10, Z8, Z8
-	VPANDD constant62<>(SB), Z11, Z10
+	VPANDD Z24, Z11, Z10
 	VMOVUPS Z10, 1280(R15)
 	VPSRLD $8, Z11, Z10
-	VPANDD constant62<>(SB), Z10, Z10
+	VPANDD Z24, Z10, Z10
 	VMOVUPS Z10, 1344(R15)
 	VPSRLD $16, Z11, Z10
-	VPANDD constant62<>(SB), Z10, Z10
+	VPANDD Z24, Z10, Z10
 	VMOVUPS Z10, 1408(R15)
 	VPSRLD $24, Z11, Z10
-	VPANDD constant62<>(SB), Z10, Z10
+	VPANDD Z24, Z10, Z10
 	VMOVUPS Z10, 1472(R15)
-	VPANDD constant62<>(SB), Z12, Z10
+	VPANDD Z24, Z12, Z10
 	VMOVUPS Z10, 1536(R15)
 	VPSRLD $8, Z12, Z10
-	VPANDD constant62<>(SB), Z10, Z10
+	VPANDD Z24, Z10, Z10
 	VMOVUPS Z10, 1600(R15)
 	VPSRLD $16, Z12, Z10
-	VPANDD constant62<>(SB), Z10, Z10
+	VPANDD Z24, Z10, Z10
 	VMOVUPS Z10, 1664(R15)
 	VPSRLD $24, Z12, Z10
-	VPANDD constant62<>(SB), Z10, Z10
+	VPANDD Z24, Z10, Z10
 	VMOVUPS Z10, 1728(R15)
 	VPSHUFB constant54<>(SB), Z9, Z10
 	VPSLLD $1, Z10, Z11
-	VPANDD constant63<>(SB), Z11, Z11
+	VPANDD Z17, Z11, Z11
 	VPSRLD $3, Z10, Z12
 	VPTERNLOGD $248, constant64<>(SB), Z12, Z11
 	VPADDB constant65<>(SB), Z11, Z11
 	VMOVUPS Z11, 1792(R15)
 	VPSHUFB constant61<>(SB), Z9, Z10
 	VPSLLD $1, Z10, Z11
-	VPANDD constant63<>(SB), Z11, Z11
+	VPANDD Z17, Z11, Z11
 	VPSRLD $3, Z10, Z12
 	VPTERNLOGD $248, constant64<>(SB), Z12, Z11
 	VPADDB constant65<>(SB), Z11, Z11
 	VMOVUPS Z11, 1856(R15)
 	VPSHUFB constant54<>(SB), Z8, Z10
 	VPSLLD $1, Z10, Z11
-	VPANDD constant63<>(SB), Z11, Z11
+	VPANDD Z17, Z11, Z11
 	VPSRLD $3, Z10, Z12
 	VPTERNLOGD $248, constant64<>(SB), Z12, Z11
 	VPADDB constant65<>(SB), Z11, Z11
 	VMOVUPS Z11, 1920(R15)
 	VPSHUFB constant61<>(SB), Z8, Z10
 	VPSLLD $1, Z10, Z11
-	VPANDD constant63<>(SB), Z11, Z11
+	VPANDD Z17, Z11, Z11
 	VPSRLD $3, Z10, Z12
 	VPTERNLOGD $248, constant64<>(SB), Z12, Z11
 	VPADDB constant65<>(SB), Z11, Z11
@@ -69519,9 +71045,9 @@ l2:
 
 l3:
 	VMOVUPS 768(R15)(CX*1), Z8
-	VPSHUFB constant38<>(SB), Z8, Z8
+	VPSHUFB Z23, Z8, Z8
 	VMOVUPS 768(R15)(CX*1), Z9
-	VPSHUFB constant39<>(SB), Z9, Z9
+	VPSHUFB Z22, Z9, Z9
 	VPSLLD $14, 1792(R15)(CX*1), Z10
 	VPANDD constant66<>(SB), Z10, Z10
 	VPXORD 1792(R15)(CX*1), Z10, Z10
@@ -69551,58 +71077,66 @@ l3:
 	VMOVUPS constant13<>(SB), Z27
 	VMOVUPS constant89<>(SB), Z26
 	VMOVUPS constant24<>(SB), Z25
+	VMOVUPS constant62<>(SB), Z24
+	VMOVUPS constant38<>(SB), Z23
+	VMOVUPS constant39<>(SB), Z22
+	VMOVUPS constant34<>(SB), Z21
+	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant36<>(SB), Z19
+	VMOVUPS constant37<>(SB), Z18
+	VMOVUPS constant63<>(SB), Z17
 	MOVQ 3136(R15), R10
 	MOVQ 3144(R15), R11
 	MOVQ 3152(R15), R8
 	MOVQ 3160(R15), R9
 	MOVQ 3168(R15), CX
 	VMOVUPS 1792(R15), Z8
-	VPSHUFB constant34<>(SB), Z8, Z8
+	VPSHUFB Z21, Z8, Z8
 	VMOVUPS Z8, 3200(R15)
 	VMOVUPS 1792(R15), Z8
-	VPSHUFB constant36<>(SB), Z8, Z8
+	VPSHUFB Z19, Z8, Z8
 	VMOVUPS Z8, 3264(R15)
 	VMOVUPS 1856(R15), Z8
-	VPSHUFB constant34<>(SB), Z8, Z8
+	VPSHUFB Z21, Z8, Z8
 	VMOVUPS Z8, 3328(R15)
 	VMOVUPS 1856(R15), Z8
-	VPSHUFB constant36<>(SB), Z8, Z8
+	VPSHUFB Z19, Z8, Z8
 	VMOVUPS Z8, 3392(R15)
 	VMOVUPS 1920(R15), Z8
-	VPSHUFB constant34<>(SB), Z8, Z8
+	VPSHUFB Z21, Z8, Z8
 	VMOVUPS Z8, 3456(R15)
 	VMOVUPS 1920(R15), Z8
-	VPSHUFB constant36<>(SB), Z8, Z8
+	VPSHUFB Z19, Z8, Z8
 	VMOVUPS Z8, 3520(R15)
 	VMOVUPS 1984(R15), Z8
-	VPSHUFB constant34<>(SB), Z8, Z8
+	VPSHUFB Z21, Z8, Z8
 	VMOVUPS Z8, 3584(R15)
 	VMOVUPS 1984(R15), Z8
-	VPSHUFB constant36<>(SB), Z8, Z8
+	VPSHUFB Z19, Z8, Z8
 	VMOVUPS Z8, 3648(R15)
 	VMOVUPS 1792(R15), Z8
-	VPSHUFB constant35<>(SB), Z8, Z8
+	VPSHUFB Z20, Z8, Z8
 	VMOVUPS Z8, 3712(R15)
 	VMOVUPS 1792(R15), Z8
-	VPSHUFB constant37<>(SB), Z8, Z8
+	VPSHUFB Z18, Z8, Z8
 	VMOVUPS Z8, 3776(R15)
 	VMOVUPS 1856(R15), Z8
-	VPSHUFB constant35<>(SB), Z8, Z8
+	VPSHUFB Z20, Z8, Z8
 	VMOVUPS Z8, 3840(R15)
 	VMOVUPS 1856(R15), Z8
-	VPSHUFB constant37<>(SB), Z8, Z8
+	VPSHUFB Z18, Z8, Z8
 	VMOVUPS Z8, 3904(R15)
 	VMOVUPS 1920(R15), Z8
-	VPSHUFB constant35<>(SB), Z8, Z8
+	VPSHUFB Z20, Z8, Z8
 	VMOVUPS Z8, 3968(R15)
 	VMOVUPS 1920(R15), Z8
-	VPSHUFB constant37<>(SB), Z8, Z8
+	VPSHUFB Z18, Z8, Z8
 	VMOVUPS Z8, 4032(R15)
 	VMOVUPS 1984(R15), Z8
-	VPSHUFB constant35<>(SB), Z8, Z8
+	VPSHUFB Z20, Z8, Z8
 	VMOVUPS Z8, 4096(R15)
 	VMOVUPS 1984(R15), Z8
-	VPSHUFB constant37<>(SB), Z8, Z8
+	VPSHUFB Z18, Z8, Z8
 	VMOVUPS Z8, 4160(R15)
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
@@ -69749,7 +71283,7 @@ l6:
 	SUBQ $384, R14
 	ADDQ $-256, SI
 	VMOVUPS 1792(R15), Z8
-	VPSHUFB constant38<>(SB), Z8, Z8
+	VPSHUFB Z23, Z8, Z8
 	VPSLLW $6, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -69760,7 +71294,7 @@ l6:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+0)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 1792(R15), Z8
-	VPSHUFB constant39<>(SB), Z8, Z8
+	VPSHUFB Z22, Z8, Z8
 	VPSLLW $6, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -69771,7 +71305,7 @@ l6:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+4)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 1856(R15), Z8
-	VPSHUFB constant38<>(SB), Z8, Z8
+	VPSHUFB Z23, Z8, Z8
 	VPSLLW $6, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -69782,7 +71316,7 @@ l6:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+8)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 1856(R15), Z8
-	VPSHUFB constant39<>(SB), Z8, Z8
+	VPSHUFB Z22, Z8, Z8
 	VPSLLW $6, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -69793,7 +71327,7 @@ l6:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+12)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 1920(R15), Z8
-	VPSHUFB constant38<>(SB), Z8, Z8
+	VPSHUFB Z23, Z8, Z8
 	VPSLLW $6, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -69804,7 +71338,7 @@ l6:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+16)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 1920(R15), Z8
-	VPSHUFB constant39<>(SB), Z8, Z8
+	VPSHUFB Z22, Z8, Z8
 	VPSLLW $6, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -69815,7 +71349,7 @@ l6:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+20)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 1984(R15), Z8
-	VPSHUFB constant38<>(SB), Z8, Z8
+	VPSHUFB Z23, Z8, Z8
 	VPSLLW $6, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -69826,7 +71360,7 @@ l6:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+24)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 1984(R15), Z8
-	VPSHUFB constant39<>(SB), Z8, Z8
+	VPSHUFB Z22, Z8, Z8
 	VPSLLW $6, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -69836,24 +71370,40 @@ l6:
 	VPDPWSSD Z9, Z8, Z5
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+28)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
-	VPXORD X8, X8, X8
-	VPXORD X9, X9, X9
-	VPINSRW $0, 0(R8), X8, X8
-	VPINSRW $1, 0(R8)(R12*1), X8, X8
-	VPINSRW $2, 0(R8)(R12*2), X8, X8
-	VPINSRW $3, 0(R8)(R13*1), X8, X8
-	VPINSRW $4, 0(R9), X8, X8
-	VPINSRW $5, 0(R9)(R12*1), X8, X8
-	VPINSRW $6, 0(R9)(R12*2), X8, X8
-	VPINSRW $7, 0(R9)(R13*1), X8, X8
-	VPINSRW $0, 0(R10), X9, X9
-	VPINSRW $1, 0(R10)(R12*1), X9, X9
-	VPINSRW $2, 0(R10)(R12*2), X9, X9
-	VPINSRW $3, 0(R10)(R13*1), X9, X9
-	VPINSRW $4, 0(R11), X9, X9
-	VPINSRW $5, 0(R11)(R12*1), X9, X9
-	VPINSRW $6, 0(R11)(R12*2), X9, X9
-	VPINSRW $7, 0(R11)(R13*1), X9, X9
+	MOVQ CX, 4288(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X8
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X8, X8
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X9
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X9, X9
+	MOVQ 4288(R15), CX
 	VINSERTI32X4 $1, X9, Y8, Y8
 	VCVTPH2PS Y8, Z8
 	VMULPS constant90<>(SB), Z8, Z8
@@ -69903,7 +71453,7 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·unpackIQ2SAVX512(SB), $4096-8
+TEXT ·unpackIQ2SAVX512(SB), $4160-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant71<>(SB), Z31
@@ -69913,6 +71463,21 @@ TEXT ·unpackIQ2SAVX512(SB), $4096-8
 	VMOVUPS constant13<>(SB), Z27
 	VMOVUPS constant89<>(SB), Z26
 	VMOVUPS constant24<>(SB), Z25
+	VMOVUPS constant62<>(SB), Z24
+	VMOVUPS constant38<>(SB), Z23
+	VMOVUPS constant39<>(SB), Z22
+	VMOVUPS constant34<>(SB), Z21
+	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant36<>(SB), Z19
+	VMOVUPS constant37<>(SB), Z18
+	VMOVUPS constant63<>(SB), Z17
+	VMOVUPS constant64<>(SB), Z16
+	VMOVUPS constant65<>(SB), Z15
+	VMOVUPS constant54<>(SB), Z14
+	VMOVUPS constant61<>(SB), Z13
+	VMOVUPS constant70<>(SB), Z12
+	VMOVUPS constant74<>(SB), Z11
+	VMOVUPS constant87<>(SB), Z10
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -70048,71 +71613,71 @@ l1:
 	VPUNPCKHQDQ Z1, Z4, Z4
 	VPUNPCKLQDQ Z2, Z0, Z1
 	VPUNPCKHQDQ Z2, Z0, Z0
-	VPANDD constant62<>(SB), Z3, Z2
+	VPANDD Z24, Z3, Z2
 	VMOVUPS Z2, 1024(R15)
 	VPSRLD $8, Z3, Z2
-	VPANDD constant62<>(SB), Z2, Z2
+	VPANDD Z24, Z2, Z2
 	VMOVUPS Z2, 1088(R15)
 	VPSRLD $16, Z3, Z2
-	VPANDD constant62<>(SB), Z2, Z2
+	VPANDD Z24, Z2, Z2
 	VMOVUPS Z2, 1152(R15)
 	VPSRLD $24, Z3, Z2
-	VPANDD constant62<>(SB), Z2, Z2
+	VPANDD Z24, Z2, Z2
 	VMOVUPS Z2, 1216(R15)
-	VPANDD constant62<>(SB), Z4, Z2
+	VPANDD Z24, Z4, Z2
 	VMOVUPS Z2, 1280(R15)
 	VPSRLD $8, Z4, Z2
-	VPANDD constant62<>(SB), Z2, Z2
+	VPANDD Z24, Z2, Z2
 	VMOVUPS Z2, 1344(R15)
 	VPSRLD $16, Z4, Z2
-	VPANDD constant62<>(SB), Z2, Z2
+	VPANDD Z24, Z2, Z2
 	VMOVUPS Z2, 1408(R15)
 	VPSRLD $24, Z4, Z2
-	VPANDD constant62<>(SB), Z2, Z2
+	VPANDD Z24, Z2, Z2
 	VMOVUPS Z2, 1472(R15)
-	VPSHUFB constant54<>(SB), Z1, Z2
+	VPSHUFB Z14, Z1, Z2
 	VPSLLD $1, Z2, Z3
-	VPANDD constant63<>(SB), Z3, Z3
+	VPANDD Z17, Z3, Z3
 	VPSRLD $3, Z2, Z4
-	VPTERNLOGD $248, constant64<>(SB), Z4, Z3
-	VPADDB constant65<>(SB), Z3, Z3
+	VPTERNLOGD $248, Z16, Z4, Z3
+	VPADDB Z15, Z3, Z3
 	VMOVUPS Z3, 1536(R15)
-	VPSHUFB constant61<>(SB), Z1, Z2
+	VPSHUFB Z13, Z1, Z2
 	VPSLLD $1, Z2, Z3
-	VPANDD constant63<>(SB), Z3, Z3
+	VPANDD Z17, Z3, Z3
 	VPSRLD $3, Z2, Z4
-	VPTERNLOGD $248, constant64<>(SB), Z4, Z3
-	VPADDB constant65<>(SB), Z3, Z3
+	VPTERNLOGD $248, Z16, Z4, Z3
+	VPADDB Z15, Z3, Z3
 	VMOVUPS Z3, 1600(R15)
-	VPSHUFB constant54<>(SB), Z0, Z2
+	VPSHUFB Z14, Z0, Z2
 	VPSLLD $1, Z2, Z3
-	VPANDD constant63<>(SB), Z3, Z3
+	VPANDD Z17, Z3, Z3
 	VPSRLD $3, Z2, Z4
-	VPTERNLOGD $248, constant64<>(SB), Z4, Z3
-	VPADDB constant65<>(SB), Z3, Z3
+	VPTERNLOGD $248, Z16, Z4, Z3
+	VPADDB Z15, Z3, Z3
 	VMOVUPS Z3, 1664(R15)
-	VPSHUFB constant61<>(SB), Z0, Z2
+	VPSHUFB Z13, Z0, Z2
 	VPSLLD $1, Z2, Z3
-	VPANDD constant63<>(SB), Z3, Z3
+	VPANDD Z17, Z3, Z3
 	VPSRLD $3, Z2, Z4
-	VPTERNLOGD $248, constant64<>(SB), Z4, Z3
-	VPADDB constant65<>(SB), Z3, Z3
+	VPTERNLOGD $248, Z16, Z4, Z3
+	VPADDB Z15, Z3, Z3
 	VMOVUPS Z3, 1728(R15)
 	MOVQ CX, 2816(R15)
 	MOVQ $-512, CX
 
 l2:
 	VMOVUPS 512(R15)(CX*1), Z0
-	VPSHUFB constant38<>(SB), Z0, Z0
+	VPSHUFB Z23, Z0, Z0
 	VMOVUPS 512(R15)(CX*1), Z1
-	VPSHUFB constant39<>(SB), Z1, Z1
+	VPSHUFB Z22, Z1, Z1
 	VPSLLD $14, 1536(R15)(CX*1), Z2
 	VPANDD constant66<>(SB), Z2, Z2
 	VPXORD 1536(R15)(CX*1), Z2, Z2
 	VPSLLD $8, Z2, Z3
-	VPTERNLOGD $248, constant87<>(SB), Z3, Z0
+	VPTERNLOGD $248, Z10, Z3, Z0
 	VPSLLD $4, Z2, Z3
-	VPTERNLOGD $248, constant87<>(SB), Z3, Z1
+	VPTERNLOGD $248, Z10, Z3, Z1
 	VMOVUPS Z0, 2304(R15)(CX*1)
 	VMOVUPS Z1, 2816(R15)(CX*1)
 	ADDQ $64, CX
@@ -70135,58 +71700,73 @@ l2:
 	VMOVUPS constant13<>(SB), Z27
 	VMOVUPS constant89<>(SB), Z26
 	VMOVUPS constant24<>(SB), Z25
+	VMOVUPS constant62<>(SB), Z24
+	VMOVUPS constant38<>(SB), Z23
+	VMOVUPS constant39<>(SB), Z22
+	VMOVUPS constant34<>(SB), Z21
+	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant36<>(SB), Z19
+	VMOVUPS constant37<>(SB), Z18
+	VMOVUPS constant63<>(SB), Z17
+	VMOVUPS constant64<>(SB), Z16
+	VMOVUPS constant65<>(SB), Z15
+	VMOVUPS constant54<>(SB), Z14
+	VMOVUPS constant61<>(SB), Z13
+	VMOVUPS constant70<>(SB), Z12
+	VMOVUPS constant74<>(SB), Z11
+	VMOVUPS constant87<>(SB), Z10
 	MOVQ 2880(R15), R10
 	MOVQ 2888(R15), R11
 	MOVQ 2896(R15), R8
 	MOVQ 2904(R15), R9
 	MOVQ 2912(R15), CX
 	VMOVUPS 1536(R15), Z0
-	VPSHUFB constant34<>(SB), Z0, Z0
+	VPSHUFB Z21, Z0, Z0
 	VMOVUPS Z0, 2944(R15)
 	VMOVUPS 1536(R15), Z0
-	VPSHUFB constant36<>(SB), Z0, Z0
+	VPSHUFB Z19, Z0, Z0
 	VMOVUPS Z0, 3008(R15)
 	VMOVUPS 1600(R15), Z0
-	VPSHUFB constant34<>(SB), Z0, Z0
+	VPSHUFB Z21, Z0, Z0
 	VMOVUPS Z0, 3072(R15)
 	VMOVUPS 1600(R15), Z0
-	VPSHUFB constant36<>(SB), Z0, Z0
+	VPSHUFB Z19, Z0, Z0
 	VMOVUPS Z0, 3136(R15)
 	VMOVUPS 1664(R15), Z0
-	VPSHUFB constant34<>(SB), Z0, Z0
+	VPSHUFB Z21, Z0, Z0
 	VMOVUPS Z0, 3200(R15)
 	VMOVUPS 1664(R15), Z0
-	VPSHUFB constant36<>(SB), Z0, Z0
+	VPSHUFB Z19, Z0, Z0
 	VMOVUPS Z0, 3264(R15)
 	VMOVUPS 1728(R15), Z0
-	VPSHUFB constant34<>(SB), Z0, Z0
+	VPSHUFB Z21, Z0, Z0
 	VMOVUPS Z0, 3328(R15)
 	VMOVUPS 1728(R15), Z0
-	VPSHUFB constant36<>(SB), Z0, Z0
+	VPSHUFB Z19, Z0, Z0
 	VMOVUPS Z0, 3392(R15)
 	VMOVUPS 1536(R15), Z0
-	VPSHUFB constant35<>(SB), Z0, Z0
+	VPSHUFB Z20, Z0, Z0
 	VMOVUPS Z0, 3456(R15)
 	VMOVUPS 1536(R15), Z0
-	VPSHUFB constant37<>(SB), Z0, Z0
+	VPSHUFB Z18, Z0, Z0
 	VMOVUPS Z0, 3520(R15)
 	VMOVUPS 1600(R15), Z0
-	VPSHUFB constant35<>(SB), Z0, Z0
+	VPSHUFB Z20, Z0, Z0
 	VMOVUPS Z0, 3584(R15)
 	VMOVUPS 1600(R15), Z0
-	VPSHUFB constant37<>(SB), Z0, Z0
+	VPSHUFB Z18, Z0, Z0
 	VMOVUPS Z0, 3648(R15)
 	VMOVUPS 1664(R15), Z0
-	VPSHUFB constant35<>(SB), Z0, Z0
+	VPSHUFB Z20, Z0, Z0
 	VMOVUPS Z0, 3712(R15)
 	VMOVUPS 1664(R15), Z0
-	VPSHUFB constant37<>(SB), Z0, Z0
+	VPSHUFB Z18, Z0, Z0
 	VMOVUPS Z0, 3776(R15)
 	VMOVUPS 1728(R15), Z0
-	VPSHUFB constant35<>(SB), Z0, Z0
+	VPSHUFB Z20, Z0, Z0
 	VMOVUPS Z0, 3840(R15)
 	VMOVUPS 1728(R15), Z0
-	VPSHUFB constant37<>(SB), Z0, Z0
+	VPSHUFB Z18, Z0, Z0
 	VMOVUPS Z0, 3904(R15)
 	CMPB productArgs_near(AX), $0
 	JNE l3
@@ -70259,7 +71839,7 @@ l11:
 	VMOVUPS 1024(R15)(CX*1), Z0
 	VPSHUFB constant26<>(SB), Z0, Z0
 	VMOVUPS 2304(R15)(CX*1), Z1
-	VPSHUFB constant70<>(SB), Z1, Z1
+	VPSHUFB Z12, Z1, Z1
 	VPSRLVW Z31, Z1, Z1
 	VPANDD Z30, Z1, Z1
 	VMOVUPS Z1, Z2
@@ -70274,7 +71854,7 @@ l11:
 	VMOVUPS 1024(R15)(CX*1), Z0
 	VPSHUFB constant27<>(SB), Z0, Z0
 	VMOVUPS 2304(R15)(CX*1), Z1
-	VPSHUFB constant74<>(SB), Z1, Z1
+	VPSHUFB Z11, Z1, Z1
 	VPSRLVW Z31, Z1, Z1
 	VPANDD Z30, Z1, Z1
 	VMOVUPS Z1, Z2
@@ -70291,7 +71871,7 @@ l11:
 	VMOVUPS 1024(R15)(CX*1), Z0
 	VPSHUFB constant20<>(SB), Z0, Z0
 	VMOVUPS 2816(R15)(CX*1), Z1
-	VPSHUFB constant70<>(SB), Z1, Z1
+	VPSHUFB Z12, Z1, Z1
 	VPSRLVW Z31, Z1, Z1
 	VPANDD Z30, Z1, Z1
 	VMOVUPS Z1, Z2
@@ -70306,7 +71886,7 @@ l11:
 	VMOVUPS 1024(R15)(CX*1), Z0
 	VPSHUFB constant25<>(SB), Z0, Z0
 	VMOVUPS 2816(R15)(CX*1), Z1
-	VPSHUFB constant74<>(SB), Z1, Z1
+	VPSHUFB Z11, Z1, Z1
 	VPSRLVW Z31, Z1, Z1
 	VPANDD Z30, Z1, Z1
 	VMOVUPS Z1, Z2
@@ -70326,55 +71906,71 @@ l11:
 	MOVQ 3968(R15), CX
 	ADDQ $-5120, BX
 	VMOVUPS 1536(R15), Z0
-	VPSHUFB constant38<>(SB), Z0, Z0
+	VPSHUFB Z23, Z0, Z0
 	VPSLLW $6, Z0, Z0
 	VMOVUPS Z0, 5120(BX)
 	VMOVUPS 1536(R15), Z0
-	VPSHUFB constant39<>(SB), Z0, Z0
+	VPSHUFB Z22, Z0, Z0
 	VPSLLW $6, Z0, Z0
 	VMOVUPS Z0, 5184(BX)
 	VMOVUPS 1600(R15), Z0
-	VPSHUFB constant38<>(SB), Z0, Z0
+	VPSHUFB Z23, Z0, Z0
 	VPSLLW $6, Z0, Z0
 	VMOVUPS Z0, 5248(BX)
 	VMOVUPS 1600(R15), Z0
-	VPSHUFB constant39<>(SB), Z0, Z0
+	VPSHUFB Z22, Z0, Z0
 	VPSLLW $6, Z0, Z0
 	VMOVUPS Z0, 5312(BX)
 	VMOVUPS 1664(R15), Z0
-	VPSHUFB constant38<>(SB), Z0, Z0
+	VPSHUFB Z23, Z0, Z0
 	VPSLLW $6, Z0, Z0
 	VMOVUPS Z0, 5376(BX)
 	VMOVUPS 1664(R15), Z0
-	VPSHUFB constant39<>(SB), Z0, Z0
+	VPSHUFB Z22, Z0, Z0
 	VPSLLW $6, Z0, Z0
 	VMOVUPS Z0, 5440(BX)
 	VMOVUPS 1728(R15), Z0
-	VPSHUFB constant38<>(SB), Z0, Z0
+	VPSHUFB Z23, Z0, Z0
 	VPSLLW $6, Z0, Z0
 	VMOVUPS Z0, 5504(BX)
 	VMOVUPS 1728(R15), Z0
-	VPSHUFB constant39<>(SB), Z0, Z0
+	VPSHUFB Z22, Z0, Z0
 	VPSLLW $6, Z0, Z0
 	VMOVUPS Z0, 5568(BX)
-	VPXORD X0, X0, X0
-	VPXORD X1, X1, X1
-	VPINSRW $0, 0(R8), X0, X0
-	VPINSRW $1, 0(R8)(R12*1), X0, X0
-	VPINSRW $2, 0(R8)(R12*2), X0, X0
-	VPINSRW $3, 0(R8)(R13*1), X0, X0
-	VPINSRW $4, 0(R9), X0, X0
-	VPINSRW $5, 0(R9)(R12*1), X0, X0
-	VPINSRW $6, 0(R9)(R12*2), X0, X0
-	VPINSRW $7, 0(R9)(R13*1), X0, X0
-	VPINSRW $0, 0(R10), X1, X1
-	VPINSRW $1, 0(R10)(R12*1), X1, X1
-	VPINSRW $2, 0(R10)(R12*2), X1, X1
-	VPINSRW $3, 0(R10)(R13*1), X1, X1
-	VPINSRW $4, 0(R11), X1, X1
-	VPINSRW $5, 0(R11)(R12*1), X1, X1
-	VPINSRW $6, 0(R11)(R12*2), X1, X1
-	VPINSRW $7, 0(R11)(R13*1), X1, X1
+	MOVQ CX, 4032(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X0
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X0, X0
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X1
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X1, X1
+	MOVQ 4032(R15), CX
 	VINSERTI32X4 $1, X1, Y0, Y0
 	VCVTPH2PS Y0, Z0
 	VMULPS constant90<>(SB), Z0, Z0
@@ -71894,7 +73490,7 @@ l5:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ2XSx1AVX512(SB), $3648-8
+TEXT ·directIQ2XSx1AVX512(SB), $3712-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
@@ -71905,6 +73501,19 @@ TEXT ·directIQ2XSx1AVX512(SB), $3648-8
 	VMOVUPS constant13<>(SB), Z26
 	VMOVUPS constant89<>(SB), Z25
 	VMOVUPS constant24<>(SB), Z24
+	VMOVUPS constant34<>(SB), Z23
+	VMOVUPS constant35<>(SB), Z22
+	VMOVUPS constant36<>(SB), Z21
+	VMOVUPS constant37<>(SB), Z20
+	VMOVUPS constant38<>(SB), Z19
+	VMOVUPS constant39<>(SB), Z18
+	VMOVUPS constant63<>(SB), Z17
+	VMOVUPS constant64<>(SB), Z16
+	VMOVUPS constant65<>(SB), Z15
+	VMOVUPS constant54<>(SB), Z14
+	VMOVUPS constant61<>(SB), Z13
+	VMOVUPS constant70<>(SB), Z12
+	VMOVUPS constant74<>(SB), Z11
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -72050,33 +73659,33 @@ l2:
 	VPUNPCKHQDQ Z3, Z6, Z6
 	VPUNPCKLQDQ Z4, Z2, Z3
 	VPUNPCKHQDQ Z4, Z2, Z2
-	VPSHUFB constant54<>(SB), Z3, Z4
+	VPSHUFB Z14, Z3, Z4
 	VPSLLD $1, Z4, Z5
-	VPANDD constant63<>(SB), Z5, Z5
+	VPANDD Z17, Z5, Z5
 	VPSRLD $3, Z4, Z6
-	VPTERNLOGD $248, constant64<>(SB), Z6, Z5
-	VPADDB constant65<>(SB), Z5, Z5
+	VPTERNLOGD $248, Z16, Z6, Z5
+	VPADDB Z15, Z5, Z5
 	VMOVUPS Z5, 1088(R15)
-	VPSHUFB constant61<>(SB), Z3, Z4
+	VPSHUFB Z13, Z3, Z4
 	VPSLLD $1, Z4, Z5
-	VPANDD constant63<>(SB), Z5, Z5
+	VPANDD Z17, Z5, Z5
 	VPSRLD $3, Z4, Z6
-	VPTERNLOGD $248, constant64<>(SB), Z6, Z5
-	VPADDB constant65<>(SB), Z5, Z5
+	VPTERNLOGD $248, Z16, Z6, Z5
+	VPADDB Z15, Z5, Z5
 	VMOVUPS Z5, 1152(R15)
-	VPSHUFB constant54<>(SB), Z2, Z4
+	VPSHUFB Z14, Z2, Z4
 	VPSLLD $1, Z4, Z5
-	VPANDD constant63<>(SB), Z5, Z5
+	VPANDD Z17, Z5, Z5
 	VPSRLD $3, Z4, Z6
-	VPTERNLOGD $248, constant64<>(SB), Z6, Z5
-	VPADDB constant65<>(SB), Z5, Z5
+	VPTERNLOGD $248, Z16, Z6, Z5
+	VPADDB Z15, Z5, Z5
 	VMOVUPS Z5, 1216(R15)
-	VPSHUFB constant61<>(SB), Z2, Z4
+	VPSHUFB Z13, Z2, Z4
 	VPSLLD $1, Z4, Z5
-	VPANDD constant63<>(SB), Z5, Z5
+	VPANDD Z17, Z5, Z5
 	VPSRLD $3, Z4, Z6
-	VPTERNLOGD $248, constant64<>(SB), Z6, Z5
-	VPADDB constant65<>(SB), Z5, Z5
+	VPTERNLOGD $248, Z16, Z6, Z5
+	VPADDB Z15, Z5, Z5
 	VMOVUPS Z5, 1280(R15)
 	MOVQ CX, 2368(R15)
 	MOVQ $-512, CX
@@ -72109,58 +73718,71 @@ l3:
 	VMOVUPS constant13<>(SB), Z26
 	VMOVUPS constant89<>(SB), Z25
 	VMOVUPS constant24<>(SB), Z24
+	VMOVUPS constant34<>(SB), Z23
+	VMOVUPS constant35<>(SB), Z22
+	VMOVUPS constant36<>(SB), Z21
+	VMOVUPS constant37<>(SB), Z20
+	VMOVUPS constant38<>(SB), Z19
+	VMOVUPS constant39<>(SB), Z18
+	VMOVUPS constant63<>(SB), Z17
+	VMOVUPS constant64<>(SB), Z16
+	VMOVUPS constant65<>(SB), Z15
+	VMOVUPS constant54<>(SB), Z14
+	VMOVUPS constant61<>(SB), Z13
+	VMOVUPS constant70<>(SB), Z12
+	VMOVUPS constant74<>(SB), Z11
 	MOVQ 2432(R15), R10
 	MOVQ 2440(R15), R11
 	MOVQ 2448(R15), R8
 	MOVQ 2456(R15), R9
 	MOVQ 2464(R15), CX
 	VMOVUPS 1088(R15), Z2
-	VPSHUFB constant34<>(SB), Z2, Z2
+	VPSHUFB Z23, Z2, Z2
 	VMOVUPS Z2, 2496(R15)
 	VMOVUPS 1088(R15), Z2
-	VPSHUFB constant36<>(SB), Z2, Z2
+	VPSHUFB Z21, Z2, Z2
 	VMOVUPS Z2, 2560(R15)
 	VMOVUPS 1152(R15), Z2
-	VPSHUFB constant34<>(SB), Z2, Z2
+	VPSHUFB Z23, Z2, Z2
 	VMOVUPS Z2, 2624(R15)
 	VMOVUPS 1152(R15), Z2
-	VPSHUFB constant36<>(SB), Z2, Z2
+	VPSHUFB Z21, Z2, Z2
 	VMOVUPS Z2, 2688(R15)
 	VMOVUPS 1216(R15), Z2
-	VPSHUFB constant34<>(SB), Z2, Z2
+	VPSHUFB Z23, Z2, Z2
 	VMOVUPS Z2, 2752(R15)
 	VMOVUPS 1216(R15), Z2
-	VPSHUFB constant36<>(SB), Z2, Z2
+	VPSHUFB Z21, Z2, Z2
 	VMOVUPS Z2, 2816(R15)
 	VMOVUPS 1280(R15), Z2
-	VPSHUFB constant34<>(SB), Z2, Z2
+	VPSHUFB Z23, Z2, Z2
 	VMOVUPS Z2, 2880(R15)
 	VMOVUPS 1280(R15), Z2
-	VPSHUFB constant36<>(SB), Z2, Z2
+	VPSHUFB Z21, Z2, Z2
 	VMOVUPS Z2, 2944(R15)
 	VMOVUPS 1088(R15), Z2
-	VPSHUFB constant35<>(SB), Z2, Z2
+	VPSHUFB Z22, Z2, Z2
 	VMOVUPS Z2, 3008(R15)
 	VMOVUPS 1088(R15), Z2
-	VPSHUFB constant37<>(SB), Z2, Z2
+	VPSHUFB Z20, Z2, Z2
 	VMOVUPS Z2, 3072(R15)
 	VMOVUPS 1152(R15), Z2
-	VPSHUFB constant35<>(SB), Z2, Z2
+	VPSHUFB Z22, Z2, Z2
 	VMOVUPS Z2, 3136(R15)
 	VMOVUPS 1152(R15), Z2
-	VPSHUFB constant37<>(SB), Z2, Z2
+	VPSHUFB Z20, Z2, Z2
 	VMOVUPS Z2, 3200(R15)
 	VMOVUPS 1216(R15), Z2
-	VPSHUFB constant35<>(SB), Z2, Z2
+	VPSHUFB Z22, Z2, Z2
 	VMOVUPS Z2, 3264(R15)
 	VMOVUPS 1216(R15), Z2
-	VPSHUFB constant37<>(SB), Z2, Z2
+	VPSHUFB Z20, Z2, Z2
 	VMOVUPS Z2, 3328(R15)
 	VMOVUPS 1280(R15), Z2
-	VPSHUFB constant35<>(SB), Z2, Z2
+	VPSHUFB Z22, Z2, Z2
 	VMOVUPS Z2, 3392(R15)
 	VMOVUPS 1280(R15), Z2
-	VPSHUFB constant37<>(SB), Z2, Z2
+	VPSHUFB Z20, Z2, Z2
 	VMOVUPS Z2, 3456(R15)
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
@@ -72199,7 +73821,7 @@ l6:
 	VPXORD Z5, Z2, Z2
 	VPSHUFB constant26<>(SB), Z2, Z3
 	VMOVUPS 1856(R15)(CX*1), Z4
-	VPSHUFB constant70<>(SB), Z4, Z4
+	VPSHUFB Z12, Z4, Z4
 	VPSRLVW Z29, Z4, Z4
 	VPANDD Z31, Z4, Z4
 	VMOVUPS Z4, Z5
@@ -72214,7 +73836,7 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z4, Z0
 	VPSHUFB constant27<>(SB), Z2, Z3
 	VMOVUPS 1856(R15)(CX*1), Z4
-	VPSHUFB constant74<>(SB), Z4, Z4
+	VPSHUFB Z11, Z4, Z4
 	VPSRLVW Z29, Z4, Z4
 	VPANDD Z31, Z4, Z4
 	VMOVUPS Z4, Z5
@@ -72231,7 +73853,7 @@ l6:
 	VPADDD Z4, Z1, Z1
 	VPSHUFB constant20<>(SB), Z2, Z3
 	VMOVUPS 2368(R15)(CX*1), Z4
-	VPSHUFB constant70<>(SB), Z4, Z4
+	VPSHUFB Z12, Z4, Z4
 	VPSRLVW Z29, Z4, Z4
 	VPANDD Z31, Z4, Z4
 	VMOVUPS Z4, Z5
@@ -72246,7 +73868,7 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z4, Z0
 	VPSHUFB constant25<>(SB), Z2, Z3
 	VMOVUPS 2368(R15)(CX*1), Z4
-	VPSHUFB constant74<>(SB), Z4, Z4
+	VPSHUFB Z11, Z4, Z4
 	VPSRLVW Z29, Z4, Z4
 	VPANDD Z31, Z4, Z4
 	VMOVUPS Z4, Z5
@@ -72268,63 +73890,79 @@ l6:
 	SUBQ $320, R14
 	ADDQ $-256, SI
 	VMOVUPS 1088(R15), Z2
-	VPSHUFB constant38<>(SB), Z2, Z2
+	VPSHUFB Z19, Z2, Z2
 	VPSLLW $6, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 1088(R15), Z2
-	VPSHUFB constant39<>(SB), Z2, Z2
+	VPSHUFB Z18, Z2, Z2
 	VPSLLW $6, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 1152(R15), Z2
-	VPSHUFB constant38<>(SB), Z2, Z2
+	VPSHUFB Z19, Z2, Z2
 	VPSLLW $6, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 1152(R15), Z2
-	VPSHUFB constant39<>(SB), Z2, Z2
+	VPSHUFB Z18, Z2, Z2
 	VPSLLW $6, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 1216(R15), Z2
-	VPSHUFB constant38<>(SB), Z2, Z2
+	VPSHUFB Z19, Z2, Z2
 	VPSLLW $6, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 1216(R15), Z2
-	VPSHUFB constant39<>(SB), Z2, Z2
+	VPSHUFB Z18, Z2, Z2
 	VPSLLW $6, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 1280(R15), Z2
-	VPSHUFB constant38<>(SB), Z2, Z2
+	VPSHUFB Z19, Z2, Z2
 	VPSLLW $6, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 1280(R15), Z2
-	VPSHUFB constant39<>(SB), Z2, Z2
+	VPSHUFB Z18, Z2, Z2
 	VPSLLW $6, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
-	VPXORD X2, X2, X2
-	VPXORD X3, X3, X3
-	VPINSRW $0, 0(R8), X2, X2
-	VPINSRW $1, 0(R8)(R12*1), X2, X2
-	VPINSRW $2, 0(R8)(R12*2), X2, X2
-	VPINSRW $3, 0(R8)(R13*1), X2, X2
-	VPINSRW $4, 0(R9), X2, X2
-	VPINSRW $5, 0(R9)(R12*1), X2, X2
-	VPINSRW $6, 0(R9)(R12*2), X2, X2
-	VPINSRW $7, 0(R9)(R13*1), X2, X2
-	VPINSRW $0, 0(R10), X3, X3
-	VPINSRW $1, 0(R10)(R12*1), X3, X3
-	VPINSRW $2, 0(R10)(R12*2), X3, X3
-	VPINSRW $3, 0(R10)(R13*1), X3, X3
-	VPINSRW $4, 0(R11), X3, X3
-	VPINSRW $5, 0(R11)(R12*1), X3, X3
-	VPINSRW $6, 0(R11)(R12*2), X3, X3
-	VPINSRW $7, 0(R11)(R13*1), X3, X3
+	MOVQ CX, 3584(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X2
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X2, X2
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X3
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X3, X3
+	MOVQ 3584(R15), CX
 	VINSERTI32X4 $1, X3, Y2, Y2
 	VCVTPH2PS Y2, Z2
 	VMULPS constant90<>(SB), Z2, Z2
@@ -72350,7 +73988,7 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ2XSx2AVX512(SB), $3712-8
+TEXT ·directIQ2XSx2AVX512(SB), $3776-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
@@ -72361,6 +73999,17 @@ TEXT ·directIQ2XSx2AVX512(SB), $3712-8
 	VMOVUPS constant13<>(SB), Z26
 	VMOVUPS constant89<>(SB), Z25
 	VMOVUPS constant24<>(SB), Z24
+	VMOVUPS constant34<>(SB), Z23
+	VMOVUPS constant35<>(SB), Z22
+	VMOVUPS constant36<>(SB), Z21
+	VMOVUPS constant37<>(SB), Z20
+	VMOVUPS constant38<>(SB), Z19
+	VMOVUPS constant39<>(SB), Z18
+	VMOVUPS constant63<>(SB), Z17
+	VMOVUPS constant64<>(SB), Z16
+	VMOVUPS constant65<>(SB), Z15
+	VMOVUPS constant54<>(SB), Z14
+	VMOVUPS constant61<>(SB), Z13
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -72510,33 +74159,33 @@ l2:
 	VPUNPCKHQDQ Z5, Z8, Z8
 	VPUNPCKLQDQ Z6, Z4, Z5
 	VPUNPCKHQDQ Z6, Z4, Z4
-	VPSHUFB constant54<>(SB), Z5, Z6
+	VPSHUFB Z14, Z5, Z6
 	VPSLLD $1, Z6, Z7
-	VPANDD constant63<>(SB), Z7, Z7
+	VPANDD Z17, Z7, Z7
 	VPSRLD $3, Z6, Z8
-	VPTERNLOGD $248, constant64<>(SB), Z8, Z7
-	VPADDB constant65<>(SB), Z7, Z7
+	VPTERNLOGD $248, Z16, Z8, Z7
+	VPADDB Z15, Z7, Z7
 	VMOVUPS Z7, 1152(R15)
-	VPSHUFB constant61<>(SB), Z5, Z6
+	VPSHUFB Z13, Z5, Z6
 	VPSLLD $1, Z6, Z7
-	VPANDD constant63<>(SB), Z7, Z7
+	VPANDD Z17, Z7, Z7
 	VPSRLD $3, Z6, Z8
-	VPTERNLOGD $248, constant64<>(SB), Z8, Z7
-	VPADDB constant65<>(SB), Z7, Z7
+	VPTERNLOGD $248, Z16, Z8, Z7
+	VPADDB Z15, Z7, Z7
 	VMOVUPS Z7, 1216(R15)
-	VPSHUFB constant54<>(SB), Z4, Z6
+	VPSHUFB Z14, Z4, Z6
 	VPSLLD $1, Z6, Z7
-	VPANDD constant63<>(SB), Z7, Z7
+	VPANDD Z17, Z7, Z7
 	VPSRLD $3, Z6, Z8
-	VPTERNLOGD $248, constant64<>(SB), Z8, Z7
-	VPADDB constant65<>(SB), Z7, Z7
+	VPTERNLOGD $248, Z16, Z8, Z7
+	VPADDB Z15, Z7, Z7
 	VMOVUPS Z7, 1280(R15)
-	VPSHUFB constant61<>(SB), Z4, Z6
+	VPSHUFB Z13, Z4, Z6
 	VPSLLD $1, Z6, Z7
-	VPANDD constant63<>(SB), Z7, Z7
+	VPANDD Z17, Z7, Z7
 	VPSRLD $3, Z6, Z8
-	VPTERNLOGD $248, constant64<>(SB), Z8, Z7
-	VPADDB constant65<>(SB), Z7, Z7
+	VPTERNLOGD $248, Z16, Z8, Z7
+	VPADDB Z15, Z7, Z7
 	VMOVUPS Z7, 1344(R15)
 	MOVQ CX, 2432(R15)
 	MOVQ $-512, CX
@@ -72569,58 +74218,69 @@ l3:
 	VMOVUPS constant13<>(SB), Z26
 	VMOVUPS constant89<>(SB), Z25
 	VMOVUPS constant24<>(SB), Z24
+	VMOVUPS constant34<>(SB), Z23
+	VMOVUPS constant35<>(SB), Z22
+	VMOVUPS constant36<>(SB), Z21
+	VMOVUPS constant37<>(SB), Z20
+	VMOVUPS constant38<>(SB), Z19
+	VMOVUPS constant39<>(SB), Z18
+	VMOVUPS constant63<>(SB), Z17
+	VMOVUPS constant64<>(SB), Z16
+	VMOVUPS constant65<>(SB), Z15
+	VMOVUPS constant54<>(SB), Z14
+	VMOVUPS constant61<>(SB), Z13
 	MOVQ 2496(R15), R10
 	MOVQ 2504(R15), R11
 	MOVQ 2512(R15), R8
 	MOVQ 2520(R15), R9
 	MOVQ 2528(R15), CX
 	VMOVUPS 1152(R15), Z4
-	VPSHUFB constant34<>(SB), Z4, Z4
+	VPSHUFB Z23, Z4, Z4
 	VMOVUPS Z4, 2560(R15)
 	VMOVUPS 1152(R15), Z4
-	VPSHUFB constant36<>(SB), Z4, Z4
+	VPSHUFB Z21, Z4, Z4
 	VMOVUPS Z4, 2624(R15)
 	VMOVUPS 1216(R15), Z4
-	VPSHUFB constant34<>(SB), Z4, Z4
+	VPSHUFB Z23, Z4, Z4
 	VMOVUPS Z4, 2688(R15)
 	VMOVUPS 1216(R15), Z4
-	VPSHUFB constant36<>(SB), Z4, Z4
+	VPSHUFB Z21, Z4, Z4
 	VMOVUPS Z4, 2752(R15)
 	VMOVUPS 1280(R15), Z4
-	VPSHUFB constant34<>(SB), Z4, Z4
+	VPSHUFB Z23, Z4, Z4
 	VMOVUPS Z4, 2816(R15)
 	VMOVUPS 1280(R15), Z4
-	VPSHUFB constant36<>(SB), Z4, Z4
+	VPSHUFB Z21, Z4, Z4
 	VMOVUPS Z4, 2880(R15)
 	VMOVUPS 1344(R15), Z4
-	VPSHUFB constant34<>(SB), Z4, Z4
+	VPSHUFB Z23, Z4, Z4
 	VMOVUPS Z4, 2944(R15)
 	VMOVUPS 1344(R15), Z4
-	VPSHUFB constant36<>(SB), Z4, Z4
+	VPSHUFB Z21, Z4, Z4
 	VMOVUPS Z4, 3008(R15)
 	VMOVUPS 1152(R15), Z4
-	VPSHUFB constant35<>(SB), Z4, Z4
+	VPSHUFB Z22, Z4, Z4
 	VMOVUPS Z4, 3072(R15)
 	VMOVUPS 1152(R15), Z4
-	VPSHUFB constant37<>(SB), Z4, Z4
+	VPSHUFB Z20, Z4, Z4
 	VMOVUPS Z4, 3136(R15)
 	VMOVUPS 1216(R15), Z4
-	VPSHUFB constant35<>(SB), Z4, Z4
+	VPSHUFB Z22, Z4, Z4
 	VMOVUPS Z4, 3200(R15)
 	VMOVUPS 1216(R15), Z4
-	VPSHUFB constant37<>(SB), Z4, Z4
+	VPSHUFB Z20, Z4, Z4
 	VMOVUPS Z4, 3264(R15)
 	VMOVUPS 1280(R15), Z4
-	VPSHUFB constant35<>(SB), Z4, Z4
+	VPSHUFB Z22, Z4, Z4
 	VMOVUPS Z4, 3328(R15)
 	VMOVUPS 1280(R15), Z4
-	VPSHUFB constant37<>(SB), Z4, Z4
+	VPSHUFB Z20, Z4, Z4
 	VMOVUPS Z4, 3392(R15)
 	VMOVUPS 1344(R15), Z4
-	VPSHUFB constant35<>(SB), Z4, Z4
+	VPSHUFB Z22, Z4, Z4
 	VMOVUPS Z4, 3456(R15)
 	VMOVUPS 1344(R15), Z4
-	VPSHUFB constant37<>(SB), Z4, Z4
+	VPSHUFB Z20, Z4, Z4
 	VMOVUPS Z4, 3520(R15)
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
@@ -72744,79 +74404,95 @@ l6:
 	SUBQ $320, R14
 	ADDQ $-256, SI
 	VMOVUPS 1152(R15), Z4
-	VPSHUFB constant38<>(SB), Z4, Z4
+	VPSHUFB Z19, Z4, Z4
 	VPSLLW $6, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+0)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 1152(R15), Z4
-	VPSHUFB constant39<>(SB), Z4, Z4
+	VPSHUFB Z18, Z4, Z4
 	VPSLLW $6, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+4)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 1216(R15), Z4
-	VPSHUFB constant38<>(SB), Z4, Z4
+	VPSHUFB Z19, Z4, Z4
 	VPSLLW $6, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+8)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 1216(R15), Z4
-	VPSHUFB constant39<>(SB), Z4, Z4
+	VPSHUFB Z18, Z4, Z4
 	VPSLLW $6, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+12)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 1280(R15), Z4
-	VPSHUFB constant38<>(SB), Z4, Z4
+	VPSHUFB Z19, Z4, Z4
 	VPSLLW $6, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+16)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 1280(R15), Z4
-	VPSHUFB constant39<>(SB), Z4, Z4
+	VPSHUFB Z18, Z4, Z4
 	VPSLLW $6, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+20)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 1344(R15), Z4
-	VPSHUFB constant38<>(SB), Z4, Z4
+	VPSHUFB Z19, Z4, Z4
 	VPSLLW $6, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+24)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 1344(R15), Z4
-	VPSHUFB constant39<>(SB), Z4, Z4
+	VPSHUFB Z18, Z4, Z4
 	VPSLLW $6, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+28)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
-	VPXORD X4, X4, X4
-	VPXORD X5, X5, X5
-	VPINSRW $0, 0(R8), X4, X4
-	VPINSRW $1, 0(R8)(R12*1), X4, X4
-	VPINSRW $2, 0(R8)(R12*2), X4, X4
-	VPINSRW $3, 0(R8)(R13*1), X4, X4
-	VPINSRW $4, 0(R9), X4, X4
-	VPINSRW $5, 0(R9)(R12*1), X4, X4
-	VPINSRW $6, 0(R9)(R12*2), X4, X4
-	VPINSRW $7, 0(R9)(R13*1), X4, X4
-	VPINSRW $0, 0(R10), X5, X5
-	VPINSRW $1, 0(R10)(R12*1), X5, X5
-	VPINSRW $2, 0(R10)(R12*2), X5, X5
-	VPINSRW $3, 0(R10)(R13*1), X5, X5
-	VPINSRW $4, 0(R11), X5, X5
-	VPINSRW $5, 0(R11)(R12*1), X5, X5
-	VPINSRW $6, 0(R11)(R12*2), X5, X5
-	VPINSRW $7, 0(R11)(R13*1), X5, X5
+	MOVQ CX, 3648(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X5
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X5, X5
+	MOVQ 3648(R15), CX
 	VINSERTI32X4 $1, X5, Y4, Y4
 	VCVTPH2PS Y4, Z4
 	VMULPS constant90<>(SB), Z4, Z4
@@ -72850,7 +74526,7 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ2XSx3AVX512(SB), $3776-8
+TEXT ·directIQ2XSx3AVX512(SB), $3840-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
@@ -72861,6 +74537,15 @@ TEXT ·directIQ2XSx3AVX512(SB), $3776-8
 	VMOVUPS constant13<>(SB), Z26
 	VMOVUPS constant89<>(SB), Z25
 	VMOVUPS constant24<>(SB), Z24
+	VMOVUPS constant34<>(SB), Z23
+	VMOVUPS constant35<>(SB), Z22
+	VMOVUPS constant36<>(SB), Z21
+	VMOVUPS constant37<>(SB), Z20
+	VMOVUPS constant38<>(SB), Z19
+	VMOVUPS constant39<>(SB), Z18
+	VMOVUPS constant63<>(SB), Z17
+	VMOVUPS constant64<>(SB), Z16
+	VMOVUPS constant65<>(SB), Z15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -73016,31 +74701,31 @@ l2:
 	VPUNPCKHQDQ Z8, Z6, Z6
 	VPSHUFB constant54<>(SB), Z7, Z8
 	VPSLLD $1, Z8, Z9
-	VPANDD constant63<>(SB), Z9, Z9
+	VPANDD Z17, Z9, Z9
 	VPSRLD $3, Z8, Z10
-	VPTERNLOGD $248, constant64<>(SB), Z10, Z9
-	VPADDB constant65<>(SB), Z9, Z9
+	VPTERNLOGD $248, Z16, Z10, Z9
+	VPADDB Z15, Z9, Z9
 	VMOVUPS Z9, 1216(R15)
 	VPSHUFB constant61<>(SB), Z7, Z8
 	VPSLLD $1, Z8, Z9
-	VPANDD constant63<>(SB), Z9, Z9
+	VPANDD Z17, Z9, Z9
 	VPSRLD $3, Z8, Z10
-	VPTERNLOGD $248, constant64<>(SB), Z10, Z9
-	VPADDB constant65<>(SB), Z9, Z9
+	VPTERNLOGD $248, Z16, Z10, Z9
+	VPADDB Z15, Z9, Z9
 	VMOVUPS Z9, 1280(R15)
 	VPSHUFB constant54<>(SB), Z6, Z8
 	VPSLLD $1, Z8, Z9
-	VPANDD constant63<>(SB), Z9, Z9
+	VPANDD Z17, Z9, Z9
 	VPSRLD $3, Z8, Z10
-	VPTERNLOGD $248, constant64<>(SB), Z10, Z9
-	VPADDB constant65<>(SB), Z9, Z9
+	VPTERNLOGD $248, Z16, Z10, Z9
+	VPADDB Z15, Z9, Z9
 	VMOVUPS Z9, 1344(R15)
 	VPSHUFB constant61<>(SB), Z6, Z8
 	VPSLLD $1, Z8, Z9
-	VPANDD constant63<>(SB), Z9, Z9
+	VPANDD Z17, Z9, Z9
 	VPSRLD $3, Z8, Z10
-	VPTERNLOGD $248, constant64<>(SB), Z10, Z9
-	VPADDB constant65<>(SB), Z9, Z9
+	VPTERNLOGD $248, Z16, Z10, Z9
+	VPADDB Z15, Z9, Z9
 	VMOVUPS Z9, 1408(R15)
 	MOVQ CX, 2496(R15)
 	MOVQ $-512, CX
@@ -73073,58 +74758,67 @@ l3:
 	VMOVUPS constant13<>(SB), Z26
 	VMOVUPS constant89<>(SB), Z25
 	VMOVUPS constant24<>(SB), Z24
+	VMOVUPS constant34<>(SB), Z23
+	VMOVUPS constant35<>(SB), Z22
+	VMOVUPS constant36<>(SB), Z21
+	VMOVUPS constant37<>(SB), Z20
+	VMOVUPS constant38<>(SB), Z19
+	VMOVUPS constant39<>(SB), Z18
+	VMOVUPS constant63<>(SB), Z17
+	VMOVUPS constant64<>(SB), Z16
+	VMOVUPS constant65<>(SB), Z15
 	MOVQ 2560(R15), R10
 	MOVQ 2568(R15), R11
 	MOVQ 2576(R15), R8
 	MOVQ 2584(R15), R9
 	MOVQ 2592(R15), CX
 	VMOVUPS 1216(R15), Z6
-	VPSHUFB constant34<>(SB), Z6, Z6
+	VPSHUFB Z23, Z6, Z6
 	VMOVUPS Z6, 2624(R15)
 	VMOVUPS 1216(R15), Z6
-	VPSHUFB constant36<>(SB), Z6, Z6
+	VPSHUFB Z21, Z6, Z6
 	VMOVUPS Z6, 2688(R15)
 	VMOVUPS 1280(R15), Z6
-	VPSHUFB constant34<>(SB), Z6, Z6
+	VPSHUFB Z23, Z6, Z6
 	VMOVUPS Z6, 2752(R15)
 	VMOVUPS 1280(R15), Z6
-	VPSHUFB constant36<>(SB), Z6, Z6
+	VPSHUFB Z21, Z6, Z6
 	VMOVUPS Z6, 2816(R15)
 	VMOVUPS 1344(R15), Z6
-	VPSHUFB constant34<>(SB), Z6, Z6
+	VPSHUFB Z23, Z6, Z6
 	VMOVUPS Z6, 2880(R15)
 	VMOVUPS 1344(R15), Z6
-	VPSHUFB constant36<>(SB), Z6, Z6
+	VPSHUFB Z21, Z6, Z6
 	VMOVUPS Z6, 2944(R15)
 	VMOVUPS 1408(R15), Z6
-	VPSHUFB constant34<>(SB), Z6, Z6
+	VPSHUFB Z23, Z6, Z6
 	VMOVUPS Z6, 3008(R15)
 	VMOVUPS 1408(R15), Z6
-	VPSHUFB constant36<>(SB), Z6, Z6
+	VPSHUFB Z21, Z6, Z6
 	VMOVUPS Z6, 3072(R15)
 	VMOVUPS 1216(R15), Z6
-	VPSHUFB constant35<>(SB), Z6, Z6
+	VPSHUFB Z22, Z6, Z6
 	VMOVUPS Z6, 3136(R15)
 	VMOVUPS 1216(R15), Z6
-	VPSHUFB constant37<>(SB), Z6, Z6
+	VPSHUFB Z20, Z6, Z6
 	VMOVUPS Z6, 3200(R15)
 	VMOVUPS 1280(R15), Z6
-	VPSHUFB constant35<>(SB), Z6, Z6
+	VPSHUFB Z22, Z6, Z6
 	VMOVUPS Z6, 3264(R15)
 	VMOVUPS 1280(R15), Z6
-	VPSHUFB constant37<>(SB), Z6, Z6
+	VPSHUFB Z20, Z6, Z6
 	VMOVUPS Z6, 3328(R15)
 	VMOVUPS 1344(R15), Z6
-	VPSHUFB constant35<>(SB), Z6, Z6
+	VPSHUFB Z22, Z6, Z6
 	VMOVUPS Z6, 3392(R15)
 	VMOVUPS 1344(R15), Z6
-	VPSHUFB constant37<>(SB), Z6, Z6
+	VPSHUFB Z20, Z6, Z6
 	VMOVUPS Z6, 3456(R15)
 	VMOVUPS 1408(R15), Z6
-	VPSHUFB constant35<>(SB), Z6, Z6
+	VPSHUFB Z22, Z6, Z6
 	VMOVUPS Z6, 3520(R15)
 	VMOVUPS 1408(R15), Z6
-	VPSHUFB constant37<>(SB), Z6, Z6
+	VPSHUFB Z20, Z6, Z6
 	VMOVUPS Z6, 3584(R15)
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
@@ -73264,7 +74958,7 @@ l6:
 	SUBQ $320, R14
 	ADDQ $-256, SI
 	VMOVUPS 1216(R15), Z6
-	VPSHUFB constant38<>(SB), Z6, Z6
+	VPSHUFB Z19, Z6, Z6
 	VPSLLW $6, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -73273,7 +74967,7 @@ l6:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+0)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 1216(R15), Z6
-	VPSHUFB constant39<>(SB), Z6, Z6
+	VPSHUFB Z18, Z6, Z6
 	VPSLLW $6, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -73282,7 +74976,7 @@ l6:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+4)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 1280(R15), Z6
-	VPSHUFB constant38<>(SB), Z6, Z6
+	VPSHUFB Z19, Z6, Z6
 	VPSLLW $6, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -73291,7 +74985,7 @@ l6:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+8)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 1280(R15), Z6
-	VPSHUFB constant39<>(SB), Z6, Z6
+	VPSHUFB Z18, Z6, Z6
 	VPSLLW $6, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -73300,7 +74994,7 @@ l6:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+12)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 1344(R15), Z6
-	VPSHUFB constant38<>(SB), Z6, Z6
+	VPSHUFB Z19, Z6, Z6
 	VPSLLW $6, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -73309,7 +75003,7 @@ l6:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+16)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 1344(R15), Z6
-	VPSHUFB constant39<>(SB), Z6, Z6
+	VPSHUFB Z18, Z6, Z6
 	VPSLLW $6, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -73318,7 +75012,7 @@ l6:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+20)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 1408(R15), Z6
-	VPSHUFB constant38<>(SB), Z6, Z6
+	VPSHUFB Z19, Z6, Z6
 	VPSLLW $6, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -73327,7 +75021,7 @@ l6:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+24)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 1408(R15), Z6
-	VPSHUFB constant39<>(SB), Z6, Z6
+	VPSHUFB Z18, Z6, Z6
 	VPSLLW $6, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -73335,24 +75029,40 @@ l6:
 	VPDPWSSD Z7, Z6, Z3
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+28)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
-	VPXORD X6, X6, X6
-	VPXORD X7, X7, X7
-	VPINSRW $0, 0(R8), X6, X6
-	VPINSRW $1, 0(R8)(R12*1), X6, X6
-	VPINSRW $2, 0(R8)(R12*2), X6, X6
-	VPINSRW $3, 0(R8)(R13*1), X6, X6
-	VPINSRW $4, 0(R9), X6, X6
-	VPINSRW $5, 0(R9)(R12*1), X6, X6
-	VPINSRW $6, 0(R9)(R12*2), X6, X6
-	VPINSRW $7, 0(R9)(R13*1), X6, X6
-	VPINSRW $0, 0(R10), X7, X7
-	VPINSRW $1, 0(R10)(R12*1), X7, X7
-	VPINSRW $2, 0(R10)(R12*2), X7, X7
-	VPINSRW $3, 0(R10)(R13*1), X7, X7
-	VPINSRW $4, 0(R11), X7, X7
-	VPINSRW $5, 0(R11)(R12*1), X7, X7
-	VPINSRW $6, 0(R11)(R12*2), X7, X7
-	VPINSRW $7, 0(R11)(R13*1), X7, X7
+	MOVQ CX, 3712(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X6
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X6, X6
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X7
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X7, X7
+	MOVQ 3712(R15), CX
 	VINSERTI32X4 $1, X7, Y6, Y6
 	VCVTPH2PS Y6, Z6
 	VMULPS constant90<>(SB), Z6, Z6
@@ -73394,7 +75104,7 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ2XSx4AVX512(SB), $3840-8
+TEXT ·directIQ2XSx4AVX512(SB), $3904-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
@@ -73405,6 +75115,13 @@ TEXT ·directIQ2XSx4AVX512(SB), $3840-8
 	VMOVUPS constant13<>(SB), Z26
 	VMOVUPS constant89<>(SB), Z25
 	VMOVUPS constant24<>(SB), Z24
+	VMOVUPS constant34<>(SB), Z23
+	VMOVUPS constant35<>(SB), Z22
+	VMOVUPS constant36<>(SB), Z21
+	VMOVUPS constant37<>(SB), Z20
+	VMOVUPS constant38<>(SB), Z19
+	VMOVUPS constant39<>(SB), Z18
+	VMOVUPS constant63<>(SB), Z17
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -73564,28 +75281,28 @@ l2:
 	VPUNPCKHQDQ Z10, Z8, Z8
 	VPSHUFB constant54<>(SB), Z9, Z10
 	VPSLLD $1, Z10, Z11
-	VPANDD constant63<>(SB), Z11, Z11
+	VPANDD Z17, Z11, Z11
 	VPSRLD $3, Z10, Z12
 	VPTERNLOGD $248, constant64<>(SB), Z12, Z11
 	VPADDB constant65<>(SB), Z11, Z11
 	VMOVUPS Z11, 1280(R15)
 	VPSHUFB constant61<>(SB), Z9, Z10
 	VPSLLD $1, Z10, Z11
-	VPANDD constant63<>(SB), Z11, Z11
+	VPANDD Z17, Z11, Z11
 	VPSRLD $3, Z10, Z12
 	VPTERNLOGD $248, constant64<>(SB), Z12, Z11
 	VPADDB constant65<>(SB), Z11, Z11
 	VMOVUPS Z11, 1344(R15)
 	VPSHUFB constant54<>(SB), Z8, Z10
 	VPSLLD $1, Z10, Z11
-	VPANDD constant63<>(SB), Z11, Z11
+	VPANDD Z17, Z11, Z11
 	VPSRLD $3, Z10, Z12
 	VPTERNLOGD $248, constant64<>(SB), Z12, Z11
 	VPADDB constant65<>(SB), Z11, Z11
 	VMOVUPS Z11, 1408(R15)
 	VPSHUFB constant61<>(SB), Z8, Z10
 	VPSLLD $1, Z10, Z11
-	VPANDD constant63<>(SB), Z11, Z11
+	VPANDD Z17, Z11, Z11
 	VPSRLD $3, Z10, Z12
 	VPTERNLOGD $248, constant64<>(SB), Z12, Z11
 	VPADDB constant65<>(SB), Z11, Z11
@@ -73621,58 +75338,65 @@ l3:
 	VMOVUPS constant13<>(SB), Z26
 	VMOVUPS constant89<>(SB), Z25
 	VMOVUPS constant24<>(SB), Z24
+	VMOVUPS constant34<>(SB), Z23
+	VMOVUPS constant35<>(SB), Z22
+	VMOVUPS constant36<>(SB), Z21
+	VMOVUPS constant37<>(SB), Z20
+	VMOVUPS constant38<>(SB), Z19
+	VMOVUPS constant39<>(SB), Z18
+	VMOVUPS constant63<>(SB), Z17
 	MOVQ 2624(R15), R10
 	MOVQ 2632(R15), R11
 	MOVQ 2640(R15), R8
 	MOVQ 2648(R15), R9
 	MOVQ 2656(R15), CX
 	VMOVUPS 1280(R15), Z8
-	VPSHUFB constant34<>(SB), Z8, Z8
+	VPSHUFB Z23, Z8, Z8
 	VMOVUPS Z8, 2688(R15)
 	VMOVUPS 1280(R15), Z8
-	VPSHUFB constant36<>(SB), Z8, Z8
+	VPSHUFB Z21, Z8, Z8
 	VMOVUPS Z8, 2752(R15)
 	VMOVUPS 1344(R15), Z8
-	VPSHUFB constant34<>(SB), Z8, Z8
+	VPSHUFB Z23, Z8, Z8
 	VMOVUPS Z8, 2816(R15)
 	VMOVUPS 1344(R15), Z8
-	VPSHUFB constant36<>(SB), Z8, Z8
+	VPSHUFB Z21, Z8, Z8
 	VMOVUPS Z8, 2880(R15)
 	VMOVUPS 1408(R15), Z8
-	VPSHUFB constant34<>(SB), Z8, Z8
+	VPSHUFB Z23, Z8, Z8
 	VMOVUPS Z8, 2944(R15)
 	VMOVUPS 1408(R15), Z8
-	VPSHUFB constant36<>(SB), Z8, Z8
+	VPSHUFB Z21, Z8, Z8
 	VMOVUPS Z8, 3008(R15)
 	VMOVUPS 1472(R15), Z8
-	VPSHUFB constant34<>(SB), Z8, Z8
+	VPSHUFB Z23, Z8, Z8
 	VMOVUPS Z8, 3072(R15)
 	VMOVUPS 1472(R15), Z8
-	VPSHUFB constant36<>(SB), Z8, Z8
+	VPSHUFB Z21, Z8, Z8
 	VMOVUPS Z8, 3136(R15)
 	VMOVUPS 1280(R15), Z8
-	VPSHUFB constant35<>(SB), Z8, Z8
+	VPSHUFB Z22, Z8, Z8
 	VMOVUPS Z8, 3200(R15)
 	VMOVUPS 1280(R15), Z8
-	VPSHUFB constant37<>(SB), Z8, Z8
+	VPSHUFB Z20, Z8, Z8
 	VMOVUPS Z8, 3264(R15)
 	VMOVUPS 1344(R15), Z8
-	VPSHUFB constant35<>(SB), Z8, Z8
+	VPSHUFB Z22, Z8, Z8
 	VMOVUPS Z8, 3328(R15)
 	VMOVUPS 1344(R15), Z8
-	VPSHUFB constant37<>(SB), Z8, Z8
+	VPSHUFB Z20, Z8, Z8
 	VMOVUPS Z8, 3392(R15)
 	VMOVUPS 1408(R15), Z8
-	VPSHUFB constant35<>(SB), Z8, Z8
+	VPSHUFB Z22, Z8, Z8
 	VMOVUPS Z8, 3456(R15)
 	VMOVUPS 1408(R15), Z8
-	VPSHUFB constant37<>(SB), Z8, Z8
+	VPSHUFB Z20, Z8, Z8
 	VMOVUPS Z8, 3520(R15)
 	VMOVUPS 1472(R15), Z8
-	VPSHUFB constant35<>(SB), Z8, Z8
+	VPSHUFB Z22, Z8, Z8
 	VMOVUPS Z8, 3584(R15)
 	VMOVUPS 1472(R15), Z8
-	VPSHUFB constant37<>(SB), Z8, Z8
+	VPSHUFB Z20, Z8, Z8
 	VMOVUPS Z8, 3648(R15)
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
@@ -73828,7 +75552,7 @@ l6:
 	SUBQ $320, R14
 	ADDQ $-256, SI
 	VMOVUPS 1280(R15), Z8
-	VPSHUFB constant38<>(SB), Z8, Z8
+	VPSHUFB Z19, Z8, Z8
 	VPSLLW $6, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -73839,7 +75563,7 @@ l6:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+0)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 1280(R15), Z8
-	VPSHUFB constant39<>(SB), Z8, Z8
+	VPSHUFB Z18, Z8, Z8
 	VPSLLW $6, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -73850,7 +75574,7 @@ l6:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+4)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 1344(R15), Z8
-	VPSHUFB constant38<>(SB), Z8, Z8
+	VPSHUFB Z19, Z8, Z8
 	VPSLLW $6, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -73861,7 +75585,7 @@ l6:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+8)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 1344(R15), Z8
-	VPSHUFB constant39<>(SB), Z8, Z8
+	VPSHUFB Z18, Z8, Z8
 	VPSLLW $6, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -73872,7 +75596,7 @@ l6:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+12)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 1408(R15), Z8
-	VPSHUFB constant38<>(SB), Z8, Z8
+	VPSHUFB Z19, Z8, Z8
 	VPSLLW $6, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -73883,7 +75607,7 @@ l6:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+16)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 1408(R15), Z8
-	VPSHUFB constant39<>(SB), Z8, Z8
+	VPSHUFB Z18, Z8, Z8
 	VPSLLW $6, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -73894,7 +75618,7 @@ l6:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+20)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 1472(R15), Z8
-	VPSHUFB constant38<>(SB), Z8, Z8
+	VPSHUFB Z19, Z8, Z8
 	VPSLLW $6, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -73905,7 +75629,7 @@ l6:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+24)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 1472(R15), Z8
-	VPSHUFB constant39<>(SB), Z8, Z8
+	VPSHUFB Z18, Z8, Z8
 	VPSLLW $6, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -73915,24 +75639,40 @@ l6:
 	VPDPWSSD Z9, Z8, Z5
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+28)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
-	VPXORD X8, X8, X8
-	VPXORD X9, X9, X9
-	VPINSRW $0, 0(R8), X8, X8
-	VPINSRW $1, 0(R8)(R12*1), X8, X8
-	VPINSRW $2, 0(R8)(R12*2), X8, X8
-	VPINSRW $3, 0(R8)(R13*1), X8, X8
-	VPINSRW $4, 0(R9), X8, X8
-	VPINSRW $5, 0(R9)(R12*1), X8, X8
-	VPINSRW $6, 0(R9)(R12*2), X8, X8
-	VPINSRW $7, 0(R9)(R13*1), X8, X8
-	VPINSRW $0, 0(R10), X9, X9
-	VPINSRW $1, 0(R10)(R12*1), X9, X9
-	VPINSRW $2, 0(R10)(R12*2), X9, X9
-	VPINSRW $3, 0(R10)(R13*1), X9, X9
-	VPINSRW $4, 0(R11), X9, X9
-	VPINSRW $5, 0(R11)(R12*1), X9, X9
-	VPINSRW $6, 0(R11)(R12*2), X9, X9
-	VPINSRW $7, 0(R11)(R13*1), X9, X9
+	MOVQ CX, 3776(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X8
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X8, X8
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X9
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X9, X9
+	MOVQ 3776(R15), CX
 	VINSERTI32X4 $1, X9, Y8, Y8
 	VCVTPH2PS Y8, Z8
 	VMULPS constant90<>(SB), Z8, Z8
@@ -73982,7 +75722,7 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·unpackIQ2XSAVX512(SB), $3584-8
+TEXT ·unpackIQ2XSAVX512(SB), $3648-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
@@ -73993,6 +75733,20 @@ TEXT ·unpackIQ2XSAVX512(SB), $3584-8
 	VMOVUPS constant13<>(SB), Z26
 	VMOVUPS constant89<>(SB), Z25
 	VMOVUPS constant24<>(SB), Z24
+	VMOVUPS constant34<>(SB), Z23
+	VMOVUPS constant35<>(SB), Z22
+	VMOVUPS constant36<>(SB), Z21
+	VMOVUPS constant37<>(SB), Z20
+	VMOVUPS constant38<>(SB), Z19
+	VMOVUPS constant39<>(SB), Z18
+	VMOVUPS constant63<>(SB), Z17
+	VMOVUPS constant64<>(SB), Z16
+	VMOVUPS constant65<>(SB), Z15
+	VMOVUPS constant54<>(SB), Z14
+	VMOVUPS constant61<>(SB), Z13
+	VMOVUPS constant70<>(SB), Z12
+	VMOVUPS constant74<>(SB), Z11
+	VMOVUPS constant91<>(SB), Z10
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -74128,42 +75882,42 @@ l1:
 	VPUNPCKHQDQ Z1, Z4, Z4
 	VPUNPCKLQDQ Z2, Z0, Z1
 	VPUNPCKHQDQ Z2, Z0, Z0
-	VPSHUFB constant54<>(SB), Z1, Z2
+	VPSHUFB Z14, Z1, Z2
 	VPSLLD $1, Z2, Z3
-	VPANDD constant63<>(SB), Z3, Z3
+	VPANDD Z17, Z3, Z3
 	VPSRLD $3, Z2, Z4
-	VPTERNLOGD $248, constant64<>(SB), Z4, Z3
-	VPADDB constant65<>(SB), Z3, Z3
+	VPTERNLOGD $248, Z16, Z4, Z3
+	VPADDB Z15, Z3, Z3
 	VMOVUPS Z3, 1024(R15)
-	VPSHUFB constant61<>(SB), Z1, Z2
+	VPSHUFB Z13, Z1, Z2
 	VPSLLD $1, Z2, Z3
-	VPANDD constant63<>(SB), Z3, Z3
+	VPANDD Z17, Z3, Z3
 	VPSRLD $3, Z2, Z4
-	VPTERNLOGD $248, constant64<>(SB), Z4, Z3
-	VPADDB constant65<>(SB), Z3, Z3
+	VPTERNLOGD $248, Z16, Z4, Z3
+	VPADDB Z15, Z3, Z3
 	VMOVUPS Z3, 1088(R15)
-	VPSHUFB constant54<>(SB), Z0, Z2
+	VPSHUFB Z14, Z0, Z2
 	VPSLLD $1, Z2, Z3
-	VPANDD constant63<>(SB), Z3, Z3
+	VPANDD Z17, Z3, Z3
 	VPSRLD $3, Z2, Z4
-	VPTERNLOGD $248, constant64<>(SB), Z4, Z3
-	VPADDB constant65<>(SB), Z3, Z3
+	VPTERNLOGD $248, Z16, Z4, Z3
+	VPADDB Z15, Z3, Z3
 	VMOVUPS Z3, 1152(R15)
-	VPSHUFB constant61<>(SB), Z0, Z2
+	VPSHUFB Z13, Z0, Z2
 	VPSLLD $1, Z2, Z3
-	VPANDD constant63<>(SB), Z3, Z3
+	VPANDD Z17, Z3, Z3
 	VPSRLD $3, Z2, Z4
-	VPTERNLOGD $248, constant64<>(SB), Z4, Z3
-	VPADDB constant65<>(SB), Z3, Z3
+	VPTERNLOGD $248, Z16, Z4, Z3
+	VPADDB Z15, Z3, Z3
 	VMOVUPS Z3, 1216(R15)
 	MOVQ CX, 2304(R15)
 	MOVQ $-512, CX
 
 l2:
 	VMOVUPS 512(R15)(CX*1), Z0
-	VPANDD constant91<>(SB), Z0, Z0
+	VPANDD Z10, Z0, Z0
 	VMOVUPS 1024(R15)(CX*1), Z1
-	VPANDD constant91<>(SB), Z1, Z1
+	VPANDD Z10, Z1, Z1
 	VMOVUPS Z0, 1792(R15)(CX*1)
 	VMOVUPS Z1, 2304(R15)(CX*1)
 	ADDQ $64, CX
@@ -74187,58 +75941,72 @@ l2:
 	VMOVUPS constant13<>(SB), Z26
 	VMOVUPS constant89<>(SB), Z25
 	VMOVUPS constant24<>(SB), Z24
+	VMOVUPS constant34<>(SB), Z23
+	VMOVUPS constant35<>(SB), Z22
+	VMOVUPS constant36<>(SB), Z21
+	VMOVUPS constant37<>(SB), Z20
+	VMOVUPS constant38<>(SB), Z19
+	VMOVUPS constant39<>(SB), Z18
+	VMOVUPS constant63<>(SB), Z17
+	VMOVUPS constant64<>(SB), Z16
+	VMOVUPS constant65<>(SB), Z15
+	VMOVUPS constant54<>(SB), Z14
+	VMOVUPS constant61<>(SB), Z13
+	VMOVUPS constant70<>(SB), Z12
+	VMOVUPS constant74<>(SB), Z11
+	VMOVUPS constant91<>(SB), Z10
 	MOVQ 2368(R15), R10
 	MOVQ 2376(R15), R11
 	MOVQ 2384(R15), R8
 	MOVQ 2392(R15), R9
 	MOVQ 2400(R15), CX
 	VMOVUPS 1024(R15), Z0
-	VPSHUFB constant34<>(SB), Z0, Z0
+	VPSHUFB Z23, Z0, Z0
 	VMOVUPS Z0, 2432(R15)
 	VMOVUPS 1024(R15), Z0
-	VPSHUFB constant36<>(SB), Z0, Z0
+	VPSHUFB Z21, Z0, Z0
 	VMOVUPS Z0, 2496(R15)
 	VMOVUPS 1088(R15), Z0
-	VPSHUFB constant34<>(SB), Z0, Z0
+	VPSHUFB Z23, Z0, Z0
 	VMOVUPS Z0, 2560(R15)
 	VMOVUPS 1088(R15), Z0
-	VPSHUFB constant36<>(SB), Z0, Z0
+	VPSHUFB Z21, Z0, Z0
 	VMOVUPS Z0, 2624(R15)
 	VMOVUPS 1152(R15), Z0
-	VPSHUFB constant34<>(SB), Z0, Z0
+	VPSHUFB Z23, Z0, Z0
 	VMOVUPS Z0, 2688(R15)
 	VMOVUPS 1152(R15), Z0
-	VPSHUFB constant36<>(SB), Z0, Z0
+	VPSHUFB Z21, Z0, Z0
 	VMOVUPS Z0, 2752(R15)
 	VMOVUPS 1216(R15), Z0
-	VPSHUFB constant34<>(SB), Z0, Z0
+	VPSHUFB Z23, Z0, Z0
 	VMOVUPS Z0, 2816(R15)
 	VMOVUPS 1216(R15), Z0
-	VPSHUFB constant36<>(SB), Z0, Z0
+	VPSHUFB Z21, Z0, Z0
 	VMOVUPS Z0, 2880(R15)
 	VMOVUPS 1024(R15), Z0
-	VPSHUFB constant35<>(SB), Z0, Z0
+	VPSHUFB Z22, Z0, Z0
 	VMOVUPS Z0, 2944(R15)
 	VMOVUPS 1024(R15), Z0
-	VPSHUFB constant37<>(SB), Z0, Z0
+	VPSHUFB Z20, Z0, Z0
 	VMOVUPS Z0, 3008(R15)
 	VMOVUPS 1088(R15), Z0
-	VPSHUFB constant35<>(SB), Z0, Z0
+	VPSHUFB Z22, Z0, Z0
 	VMOVUPS Z0, 3072(R15)
 	VMOVUPS 1088(R15), Z0
-	VPSHUFB constant37<>(SB), Z0, Z0
+	VPSHUFB Z20, Z0, Z0
 	VMOVUPS Z0, 3136(R15)
 	VMOVUPS 1152(R15), Z0
-	VPSHUFB constant35<>(SB), Z0, Z0
+	VPSHUFB Z22, Z0, Z0
 	VMOVUPS Z0, 3200(R15)
 	VMOVUPS 1152(R15), Z0
-	VPSHUFB constant37<>(SB), Z0, Z0
+	VPSHUFB Z20, Z0, Z0
 	VMOVUPS Z0, 3264(R15)
 	VMOVUPS 1216(R15), Z0
-	VPSHUFB constant35<>(SB), Z0, Z0
+	VPSHUFB Z22, Z0, Z0
 	VMOVUPS Z0, 3328(R15)
 	VMOVUPS 1216(R15), Z0
-	VPSHUFB constant37<>(SB), Z0, Z0
+	VPSHUFB Z20, Z0, Z0
 	VMOVUPS Z0, 3392(R15)
 	CMPB productArgs_near(AX), $0
 	JNE l3
@@ -74323,7 +76091,7 @@ l11:
 	VPXORD Z3, Z0, Z0
 	VPSHUFB constant26<>(SB), Z0, Z1
 	VMOVUPS 1792(R15)(CX*1), Z2
-	VPSHUFB constant70<>(SB), Z2, Z2
+	VPSHUFB Z12, Z2, Z2
 	VPSRLVW Z29, Z2, Z2
 	VPANDD Z31, Z2, Z2
 	VMOVUPS Z2, Z3
@@ -74337,7 +76105,7 @@ l11:
 	VMOVUPS Z2, 64(BX)
 	VPSHUFB constant27<>(SB), Z0, Z1
 	VMOVUPS 1792(R15)(CX*1), Z2
-	VPSHUFB constant74<>(SB), Z2, Z2
+	VPSHUFB Z11, Z2, Z2
 	VPSRLVW Z29, Z2, Z2
 	VPANDD Z31, Z2, Z2
 	VMOVUPS Z2, Z3
@@ -74353,7 +76121,7 @@ l11:
 	VMOVUPS Z1, 256(BX)
 	VPSHUFB constant20<>(SB), Z0, Z1
 	VMOVUPS 2304(R15)(CX*1), Z2
-	VPSHUFB constant70<>(SB), Z2, Z2
+	VPSHUFB Z12, Z2, Z2
 	VPSRLVW Z29, Z2, Z2
 	VPANDD Z31, Z2, Z2
 	VMOVUPS Z2, Z3
@@ -74367,7 +76135,7 @@ l11:
 	VMOVUPS Z2, 384(BX)
 	VPSHUFB constant25<>(SB), Z0, Z1
 	VMOVUPS 2304(R15)(CX*1), Z2
-	VPSHUFB constant74<>(SB), Z2, Z2
+	VPSHUFB Z11, Z2, Z2
 	VPSRLVW Z29, Z2, Z2
 	VPANDD Z31, Z2, Z2
 	VMOVUPS Z2, Z3
@@ -74387,55 +76155,71 @@ l11:
 	MOVQ 3456(R15), CX
 	ADDQ $-5120, BX
 	VMOVUPS 1024(R15), Z0
-	VPSHUFB constant38<>(SB), Z0, Z0
+	VPSHUFB Z19, Z0, Z0
 	VPSLLW $6, Z0, Z0
 	VMOVUPS Z0, 5120(BX)
 	VMOVUPS 1024(R15), Z0
-	VPSHUFB constant39<>(SB), Z0, Z0
+	VPSHUFB Z18, Z0, Z0
 	VPSLLW $6, Z0, Z0
 	VMOVUPS Z0, 5184(BX)
 	VMOVUPS 1088(R15), Z0
-	VPSHUFB constant38<>(SB), Z0, Z0
+	VPSHUFB Z19, Z0, Z0
 	VPSLLW $6, Z0, Z0
 	VMOVUPS Z0, 5248(BX)
 	VMOVUPS 1088(R15), Z0
-	VPSHUFB constant39<>(SB), Z0, Z0
+	VPSHUFB Z18, Z0, Z0
 	VPSLLW $6, Z0, Z0
 	VMOVUPS Z0, 5312(BX)
 	VMOVUPS 1152(R15), Z0
-	VPSHUFB constant38<>(SB), Z0, Z0
+	VPSHUFB Z19, Z0, Z0
 	VPSLLW $6, Z0, Z0
 	VMOVUPS Z0, 5376(BX)
 	VMOVUPS 1152(R15), Z0
-	VPSHUFB constant39<>(SB), Z0, Z0
+	VPSHUFB Z18, Z0, Z0
 	VPSLLW $6, Z0, Z0
 	VMOVUPS Z0, 5440(BX)
 	VMOVUPS 1216(R15), Z0
-	VPSHUFB constant38<>(SB), Z0, Z0
+	VPSHUFB Z19, Z0, Z0
 	VPSLLW $6, Z0, Z0
 	VMOVUPS Z0, 5504(BX)
 	VMOVUPS 1216(R15), Z0
-	VPSHUFB constant39<>(SB), Z0, Z0
+	VPSHUFB Z18, Z0, Z0
 	VPSLLW $6, Z0, Z0
 	VMOVUPS Z0, 5568(BX)
-	VPXORD X0, X0, X0
-	VPXORD X1, X1, X1
-	VPINSRW $0, 0(R8), X0, X0
-	VPINSRW $1, 0(R8)(R12*1), X0, X0
-	VPINSRW $2, 0(R8)(R12*2), X0, X0
-	VPINSRW $3, 0(R8)(R13*1), X0, X0
-	VPINSRW $4, 0(R9), X0, X0
-	VPINSRW $5, 0(R9)(R12*1), X0, X0
-	VPINSRW $6, 0(R9)(R12*2), X0, X0
-	VPINSRW $7, 0(R9)(R13*1), X0, X0
-	VPINSRW $0, 0(R10), X1, X1
-	VPINSRW $1, 0(R10)(R12*1), X1, X1
-	VPINSRW $2, 0(R10)(R12*2), X1, X1
-	VPINSRW $3, 0(R10)(R13*1), X1, X1
-	VPINSRW $4, 0(R11), X1, X1
-	VPINSRW $5, 0(R11)(R12*1), X1, X1
-	VPINSRW $6, 0(R11)(R12*2), X1, X1
-	VPINSRW $7, 0(R11)(R13*1), X1, X1
+	MOVQ CX, 3520(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X0
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X0, X0
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X1
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X1, X1
+	MOVQ 3520(R15), CX
 	VINSERTI32X4 $1, X1, Y0, Y0
 	VCVTPH2PS Y0, Z0
 	VMULPS constant90<>(SB), Z0, Z0
@@ -74451,7 +76235,7 @@ l11:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ2XXSx1AVX512(SB), $3008-8
+TEXT ·directIQ2XXSx1AVX512(SB), $3072-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
@@ -74462,6 +76246,19 @@ TEXT ·directIQ2XXSx1AVX512(SB), $3008-8
 	VMOVUPS constant13<>(SB), Z26
 	VMOVUPS constant89<>(SB), Z25
 	VMOVUPS constant24<>(SB), Z24
+	VMOVUPS constant38<>(SB), Z23
+	VMOVUPS constant39<>(SB), Z22
+	VMOVUPS constant34<>(SB), Z21
+	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant36<>(SB), Z19
+	VMOVUPS constant37<>(SB), Z18
+	VMOVUPS constant65<>(SB), Z17
+	VMOVUPS constant70<>(SB), Z16
+	VMOVUPS constant74<>(SB), Z15
+	VMOVUPS constant75<>(SB), Z14
+	VMOVUPS constant76<>(SB), Z13
+	VMOVUPS constant77<>(SB), Z12
+	VMOVUPS constant78<>(SB), Z11
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -74529,20 +76326,20 @@ l2:
 	VSHUFI32X4 $221, Z4, Z2, Z4
 	VMOVUPS Z8, 64(R15)
 	VPSRLD $27, Z5, Z2
-	VPANDD constant75<>(SB), Z2, Z2
+	VPANDD Z14, Z2, Z2
 	VMOVUPS Z5, 576(R15)
 	VMOVUPS Z6, 128(R15)
 	VPSRLD $19, Z3, Z5
-	VPTERNLOGD $248, constant76<>(SB), Z5, Z2
+	VPTERNLOGD $248, Z13, Z5, Z2
 	VMOVUPS Z3, 640(R15)
 	VMOVUPS Z9, 192(R15)
 	VPSRLD $11, Z10, Z3
-	VPTERNLOGD $248, constant77<>(SB), Z3, Z2
+	VPTERNLOGD $248, Z12, Z3, Z2
 	VMOVUPS Z10, 704(R15)
 	VMOVUPS Z7, 256(R15)
 	VPSRLD $3, Z4, Z3
-	VPTERNLOGD $248, constant78<>(SB), Z3, Z2
-	VPADDB constant65<>(SB), Z2, Z2
+	VPTERNLOGD $248, Z11, Z3, Z2
+	VPADDB Z17, Z2, Z2
 	VMOVUPS Z2, 1088(R15)
 	VMOVUPS Z4, 768(R15)
 	VMOVUPS 34(R8), Y2
@@ -74587,20 +76384,20 @@ l2:
 	VSHUFI32X4 $221, Z4, Z2, Z4
 	VMOVUPS Z8, 320(R15)
 	VPSRLD $27, Z5, Z2
-	VPANDD constant75<>(SB), Z2, Z2
+	VPANDD Z14, Z2, Z2
 	VMOVUPS Z5, 832(R15)
 	VMOVUPS Z6, 384(R15)
 	VPSRLD $19, Z3, Z5
-	VPTERNLOGD $248, constant76<>(SB), Z5, Z2
+	VPTERNLOGD $248, Z13, Z5, Z2
 	VMOVUPS Z3, 896(R15)
 	VMOVUPS Z9, 448(R15)
 	VPSRLD $11, Z10, Z3
-	VPTERNLOGD $248, constant77<>(SB), Z3, Z2
+	VPTERNLOGD $248, Z12, Z3, Z2
 	VMOVUPS Z10, 960(R15)
 	VMOVUPS Z7, 512(R15)
 	VPSRLD $3, Z4, Z3
-	VPTERNLOGD $248, constant78<>(SB), Z3, Z2
-	VPADDB constant65<>(SB), Z2, Z2
+	VPTERNLOGD $248, Z11, Z3, Z2
+	VPADDB Z17, Z2, Z2
 	VMOVUPS Z2, 1152(R15)
 	VMOVUPS Z4, 1024(R15)
 	MOVQ CX, 2240(R15)
@@ -74608,9 +76405,9 @@ l2:
 
 l3:
 	VMOVUPS 576(R15)(CX*1), Z2
-	VPSHUFB constant38<>(SB), Z2, Z2
+	VPSHUFB Z23, Z2, Z2
 	VMOVUPS 576(R15)(CX*1), Z3
-	VPSHUFB constant39<>(SB), Z3, Z3
+	VPSHUFB Z22, Z3, Z3
 	VMOVUPS Z2, 1728(R15)(CX*1)
 	VMOVUPS Z3, 2240(R15)(CX*1)
 	ADDQ $64, CX
@@ -74634,34 +76431,47 @@ l3:
 	VMOVUPS constant13<>(SB), Z26
 	VMOVUPS constant89<>(SB), Z25
 	VMOVUPS constant24<>(SB), Z24
+	VMOVUPS constant38<>(SB), Z23
+	VMOVUPS constant39<>(SB), Z22
+	VMOVUPS constant34<>(SB), Z21
+	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant36<>(SB), Z19
+	VMOVUPS constant37<>(SB), Z18
+	VMOVUPS constant65<>(SB), Z17
+	VMOVUPS constant70<>(SB), Z16
+	VMOVUPS constant74<>(SB), Z15
+	VMOVUPS constant75<>(SB), Z14
+	VMOVUPS constant76<>(SB), Z13
+	VMOVUPS constant77<>(SB), Z12
+	VMOVUPS constant78<>(SB), Z11
 	MOVQ 2304(R15), R10
 	MOVQ 2312(R15), R11
 	MOVQ 2320(R15), R8
 	MOVQ 2328(R15), R9
 	MOVQ 2336(R15), CX
 	VMOVUPS 1088(R15), Z2
-	VPSHUFB constant34<>(SB), Z2, Z2
+	VPSHUFB Z21, Z2, Z2
 	VMOVUPS Z2, 2368(R15)
 	VMOVUPS 1088(R15), Z2
-	VPSHUFB constant35<>(SB), Z2, Z2
+	VPSHUFB Z20, Z2, Z2
 	VMOVUPS Z2, 2432(R15)
 	VMOVUPS 1088(R15), Z2
-	VPSHUFB constant36<>(SB), Z2, Z2
+	VPSHUFB Z19, Z2, Z2
 	VMOVUPS Z2, 2496(R15)
 	VMOVUPS 1088(R15), Z2
-	VPSHUFB constant37<>(SB), Z2, Z2
+	VPSHUFB Z18, Z2, Z2
 	VMOVUPS Z2, 2560(R15)
 	VMOVUPS 1152(R15), Z2
-	VPSHUFB constant34<>(SB), Z2, Z2
+	VPSHUFB Z21, Z2, Z2
 	VMOVUPS Z2, 2624(R15)
 	VMOVUPS 1152(R15), Z2
-	VPSHUFB constant35<>(SB), Z2, Z2
+	VPSHUFB Z20, Z2, Z2
 	VMOVUPS Z2, 2688(R15)
 	VMOVUPS 1152(R15), Z2
-	VPSHUFB constant36<>(SB), Z2, Z2
+	VPSHUFB Z19, Z2, Z2
 	VMOVUPS Z2, 2752(R15)
 	VMOVUPS 1152(R15), Z2
-	VPSHUFB constant37<>(SB), Z2, Z2
+	VPSHUFB Z18, Z2, Z2
 	VMOVUPS Z2, 2816(R15)
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
@@ -74701,7 +76511,7 @@ l6:
 	VPXORD Z4, Z2, Z2
 	VPSHUFB constant26<>(SB), Z2, Z3
 	VMOVUPS 1728(R15)(CX*1), Z4
-	VPSHUFB constant70<>(SB), Z4, Z4
+	VPSHUFB Z16, Z4, Z4
 	VPSRLVW Z29, Z4, Z4
 	VPANDD Z31, Z4, Z4
 	VMOVUPS Z4, Z5
@@ -74716,7 +76526,7 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z4, Z0
 	VPSHUFB constant27<>(SB), Z2, Z3
 	VMOVUPS 1728(R15)(CX*1), Z4
-	VPSHUFB constant74<>(SB), Z4, Z4
+	VPSHUFB Z15, Z4, Z4
 	VPSRLVW Z29, Z4, Z4
 	VPANDD Z31, Z4, Z4
 	VMOVUPS Z4, Z5
@@ -74730,7 +76540,7 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z4, Z0
 	VPSHUFB constant20<>(SB), Z2, Z3
 	VMOVUPS 2240(R15)(CX*1), Z4
-	VPSHUFB constant70<>(SB), Z4, Z4
+	VPSHUFB Z16, Z4, Z4
 	VPSRLVW Z29, Z4, Z4
 	VPANDD Z31, Z4, Z4
 	VMOVUPS Z4, Z5
@@ -74744,7 +76554,7 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z4, Z0
 	VPSHUFB constant25<>(SB), Z2, Z3
 	VMOVUPS 2240(R15)(CX*1), Z4
-	VPSHUFB constant74<>(SB), Z4, Z4
+	VPSHUFB Z15, Z4, Z4
 	VPSRLVW Z29, Z4, Z4
 	VPANDD Z31, Z4, Z4
 	VMOVUPS Z4, Z5
@@ -74766,43 +76576,59 @@ l6:
 	SUBQ $320, R14
 	ADDQ $-256, SI
 	VMOVUPS 1088(R15), Z2
-	VPSHUFB constant38<>(SB), Z2, Z2
+	VPSHUFB Z23, Z2, Z2
 	VPSLLW $6, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 1088(R15), Z2
-	VPSHUFB constant39<>(SB), Z2, Z2
+	VPSHUFB Z22, Z2, Z2
 	VPSLLW $6, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 1152(R15), Z2
-	VPSHUFB constant38<>(SB), Z2, Z2
+	VPSHUFB Z23, Z2, Z2
 	VPSLLW $6, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 1152(R15), Z2
-	VPSHUFB constant39<>(SB), Z2, Z2
+	VPSHUFB Z22, Z2, Z2
 	VPSLLW $6, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
-	VPXORD X2, X2, X2
-	VPXORD X3, X3, X3
-	VPINSRW $0, 0(R8), X2, X2
-	VPINSRW $1, 0(R8)(R12*1), X2, X2
-	VPINSRW $2, 0(R8)(R12*2), X2, X2
-	VPINSRW $3, 0(R8)(R13*1), X2, X2
-	VPINSRW $4, 0(R9), X2, X2
-	VPINSRW $5, 0(R9)(R12*1), X2, X2
-	VPINSRW $6, 0(R9)(R12*2), X2, X2
-	VPINSRW $7, 0(R9)(R13*1), X2, X2
-	VPINSRW $0, 0(R10), X3, X3
-	VPINSRW $1, 0(R10)(R12*1), X3, X3
-	VPINSRW $2, 0(R10)(R12*2), X3, X3
-	VPINSRW $3, 0(R10)(R13*1), X3, X3
-	VPINSRW $4, 0(R11), X3, X3
-	VPINSRW $5, 0(R11)(R12*1), X3, X3
-	VPINSRW $6, 0(R11)(R12*2), X3, X3
-	VPINSRW $7, 0(R11)(R13*1), X3, X3
+	MOVQ CX, 2944(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X2
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X2, X2
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X3
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X3, X3
+	MOVQ 2944(R15), CX
 	VINSERTI32X4 $1, X3, Y2, Y2
 	VCVTPH2PS Y2, Z2
 	VMULPS constant90<>(SB), Z2, Z2
@@ -74828,7 +76654,7 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ2XXSx2AVX512(SB), $3072-8
+TEXT ·directIQ2XXSx2AVX512(SB), $3136-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
@@ -74839,6 +76665,17 @@ TEXT ·directIQ2XXSx2AVX512(SB), $3072-8
 	VMOVUPS constant13<>(SB), Z26
 	VMOVUPS constant89<>(SB), Z25
 	VMOVUPS constant24<>(SB), Z24
+	VMOVUPS constant38<>(SB), Z23
+	VMOVUPS constant39<>(SB), Z22
+	VMOVUPS constant34<>(SB), Z21
+	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant36<>(SB), Z19
+	VMOVUPS constant37<>(SB), Z18
+	VMOVUPS constant65<>(SB), Z17
+	VMOVUPS constant70<>(SB), Z16
+	VMOVUPS constant74<>(SB), Z15
+	VMOVUPS constant75<>(SB), Z14
+	VMOVUPS constant76<>(SB), Z13
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -74910,11 +76747,11 @@ l2:
 	VSHUFI32X4 $221, Z6, Z4, Z6
 	VMOVUPS Z10, 128(R15)
 	VPSRLD $27, Z7, Z4
-	VPANDD constant75<>(SB), Z4, Z4
+	VPANDD Z14, Z4, Z4
 	VMOVUPS Z7, 640(R15)
 	VMOVUPS Z8, 192(R15)
 	VPSRLD $19, Z5, Z7
-	VPTERNLOGD $248, constant76<>(SB), Z7, Z4
+	VPTERNLOGD $248, Z13, Z7, Z4
 	VMOVUPS Z5, 704(R15)
 	VMOVUPS Z11, 256(R15)
 	VPSRLD $11, Z12, Z5
@@ -74923,7 +76760,7 @@ l2:
 	VMOVUPS Z9, 320(R15)
 	VPSRLD $3, Z6, Z5
 	VPTERNLOGD $248, constant78<>(SB), Z5, Z4
-	VPADDB constant65<>(SB), Z4, Z4
+	VPADDB Z17, Z4, Z4
 	VMOVUPS Z4, 1152(R15)
 	VMOVUPS Z6, 832(R15)
 	VMOVUPS 34(R8), Y4
@@ -74968,11 +76805,11 @@ l2:
 	VSHUFI32X4 $221, Z6, Z4, Z6
 	VMOVUPS Z10, 384(R15)
 	VPSRLD $27, Z7, Z4
-	VPANDD constant75<>(SB), Z4, Z4
+	VPANDD Z14, Z4, Z4
 	VMOVUPS Z7, 896(R15)
 	VMOVUPS Z8, 448(R15)
 	VPSRLD $19, Z5, Z7
-	VPTERNLOGD $248, constant76<>(SB), Z7, Z4
+	VPTERNLOGD $248, Z13, Z7, Z4
 	VMOVUPS Z5, 960(R15)
 	VMOVUPS Z11, 512(R15)
 	VPSRLD $11, Z12, Z5
@@ -74981,7 +76818,7 @@ l2:
 	VMOVUPS Z9, 576(R15)
 	VPSRLD $3, Z6, Z5
 	VPTERNLOGD $248, constant78<>(SB), Z5, Z4
-	VPADDB constant65<>(SB), Z4, Z4
+	VPADDB Z17, Z4, Z4
 	VMOVUPS Z4, 1216(R15)
 	VMOVUPS Z6, 1088(R15)
 	MOVQ CX, 2304(R15)
@@ -74989,9 +76826,9 @@ l2:
 
 l3:
 	VMOVUPS 640(R15)(CX*1), Z4
-	VPSHUFB constant38<>(SB), Z4, Z4
+	VPSHUFB Z23, Z4, Z4
 	VMOVUPS 640(R15)(CX*1), Z5
-	VPSHUFB constant39<>(SB), Z5, Z5
+	VPSHUFB Z22, Z5, Z5
 	VMOVUPS Z4, 1792(R15)(CX*1)
 	VMOVUPS Z5, 2304(R15)(CX*1)
 	ADDQ $64, CX
@@ -75015,34 +76852,45 @@ l3:
 	VMOVUPS constant13<>(SB), Z26
 	VMOVUPS constant89<>(SB), Z25
 	VMOVUPS constant24<>(SB), Z24
+	VMOVUPS constant38<>(SB), Z23
+	VMOVUPS constant39<>(SB), Z22
+	VMOVUPS constant34<>(SB), Z21
+	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant36<>(SB), Z19
+	VMOVUPS constant37<>(SB), Z18
+	VMOVUPS constant65<>(SB), Z17
+	VMOVUPS constant70<>(SB), Z16
+	VMOVUPS constant74<>(SB), Z15
+	VMOVUPS constant75<>(SB), Z14
+	VMOVUPS constant76<>(SB), Z13
 	MOVQ 2368(R15), R10
 	MOVQ 2376(R15), R11
 	MOVQ 2384(R15), R8
 	MOVQ 2392(R15), R9
 	MOVQ 2400(R15), CX
 	VMOVUPS 1152(R15), Z4
-	VPSHUFB constant34<>(SB), Z4, Z4
+	VPSHUFB Z21, Z4, Z4
 	VMOVUPS Z4, 2432(R15)
 	VMOVUPS 1152(R15), Z4
-	VPSHUFB constant35<>(SB), Z4, Z4
+	VPSHUFB Z20, Z4, Z4
 	VMOVUPS Z4, 2496(R15)
 	VMOVUPS 1152(R15), Z4
-	VPSHUFB constant36<>(SB), Z4, Z4
+	VPSHUFB Z19, Z4, Z4
 	VMOVUPS Z4, 2560(R15)
 	VMOVUPS 1152(R15), Z4
-	VPSHUFB constant37<>(SB), Z4, Z4
+	VPSHUFB Z18, Z4, Z4
 	VMOVUPS Z4, 2624(R15)
 	VMOVUPS 1216(R15), Z4
-	VPSHUFB constant34<>(SB), Z4, Z4
+	VPSHUFB Z21, Z4, Z4
 	VMOVUPS Z4, 2688(R15)
 	VMOVUPS 1216(R15), Z4
-	VPSHUFB constant35<>(SB), Z4, Z4
+	VPSHUFB Z20, Z4, Z4
 	VMOVUPS Z4, 2752(R15)
 	VMOVUPS 1216(R15), Z4
-	VPSHUFB constant36<>(SB), Z4, Z4
+	VPSHUFB Z19, Z4, Z4
 	VMOVUPS Z4, 2816(R15)
 	VMOVUPS 1216(R15), Z4
-	VPSHUFB constant37<>(SB), Z4, Z4
+	VPSHUFB Z18, Z4, Z4
 	VMOVUPS Z4, 2880(R15)
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
@@ -75084,7 +76932,7 @@ l6:
 	VPXORD Z6, Z4, Z4
 	VPSHUFB constant26<>(SB), Z4, Z5
 	VMOVUPS 1792(R15)(CX*1), Z6
-	VPSHUFB constant70<>(SB), Z6, Z6
+	VPSHUFB Z16, Z6, Z6
 	VPSRLVW Z29, Z6, Z6
 	VPANDD Z31, Z6, Z6
 	VMOVUPS Z6, Z7
@@ -75102,7 +76950,7 @@ l6:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z6, Z2
 	VPSHUFB constant27<>(SB), Z4, Z5
 	VMOVUPS 1792(R15)(CX*1), Z6
-	VPSHUFB constant74<>(SB), Z6, Z6
+	VPSHUFB Z15, Z6, Z6
 	VPSRLVW Z29, Z6, Z6
 	VPANDD Z31, Z6, Z6
 	VMOVUPS Z6, Z7
@@ -75118,7 +76966,7 @@ l6:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z6, Z2
 	VPSHUFB constant20<>(SB), Z4, Z5
 	VMOVUPS 2304(R15)(CX*1), Z6
-	VPSHUFB constant70<>(SB), Z6, Z6
+	VPSHUFB Z16, Z6, Z6
 	VPSRLVW Z29, Z6, Z6
 	VPANDD Z31, Z6, Z6
 	VMOVUPS Z6, Z7
@@ -75134,7 +76982,7 @@ l6:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z6, Z2
 	VPSHUFB constant25<>(SB), Z4, Z5
 	VMOVUPS 2304(R15)(CX*1), Z6
-	VPSHUFB constant74<>(SB), Z6, Z6
+	VPSHUFB Z15, Z6, Z6
 	VPSRLVW Z29, Z6, Z6
 	VPANDD Z31, Z6, Z6
 	VMOVUPS Z6, Z7
@@ -75160,51 +77008,67 @@ l6:
 	SUBQ $320, R14
 	ADDQ $-256, SI
 	VMOVUPS 1152(R15), Z4
-	VPSHUFB constant38<>(SB), Z4, Z4
+	VPSHUFB Z23, Z4, Z4
 	VPSLLW $6, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+0)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 1152(R15), Z4
-	VPSHUFB constant39<>(SB), Z4, Z4
+	VPSHUFB Z22, Z4, Z4
 	VPSLLW $6, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+4)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 1216(R15), Z4
-	VPSHUFB constant38<>(SB), Z4, Z4
+	VPSHUFB Z23, Z4, Z4
 	VPSLLW $6, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+8)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 1216(R15), Z4
-	VPSHUFB constant39<>(SB), Z4, Z4
+	VPSHUFB Z22, Z4, Z4
 	VPSLLW $6, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+12)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
-	VPXORD X4, X4, X4
-	VPXORD X5, X5, X5
-	VPINSRW $0, 0(R8), X4, X4
-	VPINSRW $1, 0(R8)(R12*1), X4, X4
-	VPINSRW $2, 0(R8)(R12*2), X4, X4
-	VPINSRW $3, 0(R8)(R13*1), X4, X4
-	VPINSRW $4, 0(R9), X4, X4
-	VPINSRW $5, 0(R9)(R12*1), X4, X4
-	VPINSRW $6, 0(R9)(R12*2), X4, X4
-	VPINSRW $7, 0(R9)(R13*1), X4, X4
-	VPINSRW $0, 0(R10), X5, X5
-	VPINSRW $1, 0(R10)(R12*1), X5, X5
-	VPINSRW $2, 0(R10)(R12*2), X5, X5
-	VPINSRW $3, 0(R10)(R13*1), X5, X5
-	VPINSRW $4, 0(R11), X5, X5
-	VPINSRW $5, 0(R11)(R12*1), X5, X5
-	VPINSRW $6, 0(R11)(R12*2), X5, X5
-	VPINSRW $7, 0(R11)(R13*1), X5, X5
+	MOVQ CX, 3008(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X5
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X5, X5
+	MOVQ 3008(R15), CX
 	VINSERTI32X4 $1, X5, Y4, Y4
 	VCVTPH2PS Y4, Z4
 	VMULPS constant90<>(SB), Z4, Z4
@@ -75238,7 +77102,7 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ2XXSx3AVX512(SB), $3136-8
+TEXT ·directIQ2XXSx3AVX512(SB), $3200-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
@@ -75249,6 +77113,15 @@ TEXT ·directIQ2XXSx3AVX512(SB), $3136-8
 	VMOVUPS constant13<>(SB), Z26
 	VMOVUPS constant89<>(SB), Z25
 	VMOVUPS constant24<>(SB), Z24
+	VMOVUPS constant38<>(SB), Z23
+	VMOVUPS constant39<>(SB), Z22
+	VMOVUPS constant34<>(SB), Z21
+	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant36<>(SB), Z19
+	VMOVUPS constant37<>(SB), Z18
+	VMOVUPS constant65<>(SB), Z17
+	VMOVUPS constant70<>(SB), Z16
+	VMOVUPS constant74<>(SB), Z15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -75337,7 +77210,7 @@ l2:
 	VMOVUPS Z11, 384(R15)
 	VPSRLD $3, Z8, Z7
 	VPTERNLOGD $248, constant78<>(SB), Z7, Z6
-	VPADDB constant65<>(SB), Z6, Z6
+	VPADDB Z17, Z6, Z6
 	VMOVUPS Z6, 1216(R15)
 	VMOVUPS Z8, 896(R15)
 	VMOVUPS 34(R8), Y6
@@ -75395,7 +77268,7 @@ l2:
 	VMOVUPS Z11, 640(R15)
 	VPSRLD $3, Z8, Z7
 	VPTERNLOGD $248, constant78<>(SB), Z7, Z6
-	VPADDB constant65<>(SB), Z6, Z6
+	VPADDB Z17, Z6, Z6
 	VMOVUPS Z6, 1280(R15)
 	VMOVUPS Z8, 1152(R15)
 	MOVQ CX, 2368(R15)
@@ -75403,9 +77276,9 @@ l2:
 
 l3:
 	VMOVUPS 704(R15)(CX*1), Z6
-	VPSHUFB constant38<>(SB), Z6, Z6
+	VPSHUFB Z23, Z6, Z6
 	VMOVUPS 704(R15)(CX*1), Z7
-	VPSHUFB constant39<>(SB), Z7, Z7
+	VPSHUFB Z22, Z7, Z7
 	VMOVUPS Z6, 1856(R15)(CX*1)
 	VMOVUPS Z7, 2368(R15)(CX*1)
 	ADDQ $64, CX
@@ -75429,34 +77302,43 @@ l3:
 	VMOVUPS constant13<>(SB), Z26
 	VMOVUPS constant89<>(SB), Z25
 	VMOVUPS constant24<>(SB), Z24
+	VMOVUPS constant38<>(SB), Z23
+	VMOVUPS constant39<>(SB), Z22
+	VMOVUPS constant34<>(SB), Z21
+	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant36<>(SB), Z19
+	VMOVUPS constant37<>(SB), Z18
+	VMOVUPS constant65<>(SB), Z17
+	VMOVUPS constant70<>(SB), Z16
+	VMOVUPS constant74<>(SB), Z15
 	MOVQ 2432(R15), R10
 	MOVQ 2440(R15), R11
 	MOVQ 2448(R15), R8
 	MOVQ 2456(R15), R9
 	MOVQ 2464(R15), CX
 	VMOVUPS 1216(R15), Z6
-	VPSHUFB constant34<>(SB), Z6, Z6
+	VPSHUFB Z21, Z6, Z6
 	VMOVUPS Z6, 2496(R15)
 	VMOVUPS 1216(R15), Z6
-	VPSHUFB constant35<>(SB), Z6, Z6
+	VPSHUFB Z20, Z6, Z6
 	VMOVUPS Z6, 2560(R15)
 	VMOVUPS 1216(R15), Z6
-	VPSHUFB constant36<>(SB), Z6, Z6
+	VPSHUFB Z19, Z6, Z6
 	VMOVUPS Z6, 2624(R15)
 	VMOVUPS 1216(R15), Z6
-	VPSHUFB constant37<>(SB), Z6, Z6
+	VPSHUFB Z18, Z6, Z6
 	VMOVUPS Z6, 2688(R15)
 	VMOVUPS 1280(R15), Z6
-	VPSHUFB constant34<>(SB), Z6, Z6
+	VPSHUFB Z21, Z6, Z6
 	VMOVUPS Z6, 2752(R15)
 	VMOVUPS 1280(R15), Z6
-	VPSHUFB constant35<>(SB), Z6, Z6
+	VPSHUFB Z20, Z6, Z6
 	VMOVUPS Z6, 2816(R15)
 	VMOVUPS 1280(R15), Z6
-	VPSHUFB constant36<>(SB), Z6, Z6
+	VPSHUFB Z19, Z6, Z6
 	VMOVUPS Z6, 2880(R15)
 	VMOVUPS 1280(R15), Z6
-	VPSHUFB constant37<>(SB), Z6, Z6
+	VPSHUFB Z18, Z6, Z6
 	VMOVUPS Z6, 2944(R15)
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
@@ -75500,7 +77382,7 @@ l6:
 	VPXORD Z8, Z6, Z6
 	VPSHUFB constant26<>(SB), Z6, Z7
 	VMOVUPS 1856(R15)(CX*1), Z8
-	VPSHUFB constant70<>(SB), Z8, Z8
+	VPSHUFB Z16, Z8, Z8
 	VPSRLVW Z29, Z8, Z8
 	VPANDD Z31, Z8, Z8
 	VMOVUPS Z8, Z9
@@ -75521,7 +77403,7 @@ l6:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z8, Z4
 	VPSHUFB constant27<>(SB), Z6, Z7
 	VMOVUPS 1856(R15)(CX*1), Z8
-	VPSHUFB constant74<>(SB), Z8, Z8
+	VPSHUFB Z15, Z8, Z8
 	VPSRLVW Z29, Z8, Z8
 	VPANDD Z31, Z8, Z8
 	VMOVUPS Z8, Z9
@@ -75539,7 +77421,7 @@ l6:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z8, Z4
 	VPSHUFB constant20<>(SB), Z6, Z7
 	VMOVUPS 2368(R15)(CX*1), Z8
-	VPSHUFB constant70<>(SB), Z8, Z8
+	VPSHUFB Z16, Z8, Z8
 	VPSRLVW Z29, Z8, Z8
 	VPANDD Z31, Z8, Z8
 	VMOVUPS Z8, Z9
@@ -75557,7 +77439,7 @@ l6:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z8, Z4
 	VPSHUFB constant25<>(SB), Z6, Z7
 	VMOVUPS 2368(R15)(CX*1), Z8
-	VPSHUFB constant74<>(SB), Z8, Z8
+	VPSHUFB Z15, Z8, Z8
 	VPSRLVW Z29, Z8, Z8
 	VPANDD Z31, Z8, Z8
 	VMOVUPS Z8, Z9
@@ -75587,7 +77469,7 @@ l6:
 	SUBQ $320, R14
 	ADDQ $-256, SI
 	VMOVUPS 1216(R15), Z6
-	VPSHUFB constant38<>(SB), Z6, Z6
+	VPSHUFB Z23, Z6, Z6
 	VPSLLW $6, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -75596,7 +77478,7 @@ l6:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+0)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 1216(R15), Z6
-	VPSHUFB constant39<>(SB), Z6, Z6
+	VPSHUFB Z22, Z6, Z6
 	VPSLLW $6, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -75605,7 +77487,7 @@ l6:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+4)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 1280(R15), Z6
-	VPSHUFB constant38<>(SB), Z6, Z6
+	VPSHUFB Z23, Z6, Z6
 	VPSLLW $6, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -75614,7 +77496,7 @@ l6:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+8)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 1280(R15), Z6
-	VPSHUFB constant39<>(SB), Z6, Z6
+	VPSHUFB Z22, Z6, Z6
 	VPSLLW $6, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -75622,24 +77504,40 @@ l6:
 	VPDPWSSD Z7, Z6, Z3
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+12)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
-	VPXORD X6, X6, X6
-	VPXORD X7, X7, X7
-	VPINSRW $0, 0(R8), X6, X6
-	VPINSRW $1, 0(R8)(R12*1), X6, X6
-	VPINSRW $2, 0(R8)(R12*2), X6, X6
-	VPINSRW $3, 0(R8)(R13*1), X6, X6
-	VPINSRW $4, 0(R9), X6, X6
-	VPINSRW $5, 0(R9)(R12*1), X6, X6
-	VPINSRW $6, 0(R9)(R12*2), X6, X6
-	VPINSRW $7, 0(R9)(R13*1), X6, X6
-	VPINSRW $0, 0(R10), X7, X7
-	VPINSRW $1, 0(R10)(R12*1), X7, X7
-	VPINSRW $2, 0(R10)(R12*2), X7, X7
-	VPINSRW $3, 0(R10)(R13*1), X7, X7
-	VPINSRW $4, 0(R11), X7, X7
-	VPINSRW $5, 0(R11)(R12*1), X7, X7
-	VPINSRW $6, 0(R11)(R12*2), X7, X7
-	VPINSRW $7, 0(R11)(R13*1), X7, X7
+	MOVQ CX, 3072(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X6
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X6, X6
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X7
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X7, X7
+	MOVQ 3072(R15), CX
 	VINSERTI32X4 $1, X7, Y6, Y6
 	VCVTPH2PS Y6, Z6
 	VMULPS constant90<>(SB), Z6, Z6
@@ -75681,7 +77579,7 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ2XXSx4AVX512(SB), $3200-8
+TEXT ·directIQ2XXSx4AVX512(SB), $3264-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
@@ -75692,6 +77590,13 @@ TEXT ·directIQ2XXSx4AVX512(SB), $3200-8
 	VMOVUPS constant13<>(SB), Z26
 	VMOVUPS constant89<>(SB), Z25
 	VMOVUPS constant24<>(SB), Z24
+	VMOVUPS constant38<>(SB), Z23
+	VMOVUPS constant39<>(SB), Z22
+	VMOVUPS constant34<>(SB), Z21
+	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant36<>(SB), Z19
+	VMOVUPS constant37<>(SB), Z18
+	VMOVUPS constant65<>(SB), Z17
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -75784,7 +77689,7 @@ l2:
 	VMOVUPS Z13, 448(R15)
 	VPSRLD $3, Z10, Z9
 	VPTERNLOGD $248, constant78<>(SB), Z9, Z8
-	VPADDB constant65<>(SB), Z8, Z8
+	VPADDB Z17, Z8, Z8
 	VMOVUPS Z8, 1280(R15)
 	VMOVUPS Z10, 960(R15)
 	VMOVUPS 34(R8), Y8
@@ -75842,7 +77747,7 @@ l2:
 	VMOVUPS Z13, 704(R15)
 	VPSRLD $3, Z10, Z9
 	VPTERNLOGD $248, constant78<>(SB), Z9, Z8
-	VPADDB constant65<>(SB), Z8, Z8
+	VPADDB Z17, Z8, Z8
 	VMOVUPS Z8, 1344(R15)
 	VMOVUPS Z10, 1216(R15)
 	MOVQ CX, 2432(R15)
@@ -75850,9 +77755,9 @@ l2:
 
 l3:
 	VMOVUPS 768(R15)(CX*1), Z8
-	VPSHUFB constant38<>(SB), Z8, Z8
+	VPSHUFB Z23, Z8, Z8
 	VMOVUPS 768(R15)(CX*1), Z9
-	VPSHUFB constant39<>(SB), Z9, Z9
+	VPSHUFB Z22, Z9, Z9
 	VMOVUPS Z8, 1920(R15)(CX*1)
 	VMOVUPS Z9, 2432(R15)(CX*1)
 	ADDQ $64, CX
@@ -75876,34 +77781,41 @@ l3:
 	VMOVUPS constant13<>(SB), Z26
 	VMOVUPS constant89<>(SB), Z25
 	VMOVUPS constant24<>(SB), Z24
+	VMOVUPS constant38<>(SB), Z23
+	VMOVUPS constant39<>(SB), Z22
+	VMOVUPS constant34<>(SB), Z21
+	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant36<>(SB), Z19
+	VMOVUPS constant37<>(SB), Z18
+	VMOVUPS constant65<>(SB), Z17
 	MOVQ 2496(R15), R10
 	MOVQ 2504(R15), R11
 	MOVQ 2512(R15), R8
 	MOVQ 2520(R15), R9
 	MOVQ 2528(R15), CX
 	VMOVUPS 1280(R15), Z8
-	VPSHUFB constant34<>(SB), Z8, Z8
+	VPSHUFB Z21, Z8, Z8
 	VMOVUPS Z8, 2560(R15)
 	VMOVUPS 1280(R15), Z8
-	VPSHUFB constant35<>(SB), Z8, Z8
+	VPSHUFB Z20, Z8, Z8
 	VMOVUPS Z8, 2624(R15)
 	VMOVUPS 1280(R15), Z8
-	VPSHUFB constant36<>(SB), Z8, Z8
+	VPSHUFB Z19, Z8, Z8
 	VMOVUPS Z8, 2688(R15)
 	VMOVUPS 1280(R15), Z8
-	VPSHUFB constant37<>(SB), Z8, Z8
+	VPSHUFB Z18, Z8, Z8
 	VMOVUPS Z8, 2752(R15)
 	VMOVUPS 1344(R15), Z8
-	VPSHUFB constant34<>(SB), Z8, Z8
+	VPSHUFB Z21, Z8, Z8
 	VMOVUPS Z8, 2816(R15)
 	VMOVUPS 1344(R15), Z8
-	VPSHUFB constant35<>(SB), Z8, Z8
+	VPSHUFB Z20, Z8, Z8
 	VMOVUPS Z8, 2880(R15)
 	VMOVUPS 1344(R15), Z8
-	VPSHUFB constant36<>(SB), Z8, Z8
+	VPSHUFB Z19, Z8, Z8
 	VMOVUPS Z8, 2944(R15)
 	VMOVUPS 1344(R15), Z8
-	VPSHUFB constant37<>(SB), Z8, Z8
+	VPSHUFB Z18, Z8, Z8
 	VMOVUPS Z8, 3008(R15)
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
@@ -76047,7 +77959,7 @@ l6:
 	SUBQ $320, R14
 	ADDQ $-256, SI
 	VMOVUPS 1280(R15), Z8
-	VPSHUFB constant38<>(SB), Z8, Z8
+	VPSHUFB Z23, Z8, Z8
 	VPSLLW $6, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -76058,7 +77970,7 @@ l6:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+0)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 1280(R15), Z8
-	VPSHUFB constant39<>(SB), Z8, Z8
+	VPSHUFB Z22, Z8, Z8
 	VPSLLW $6, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -76069,7 +77981,7 @@ l6:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+4)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 1344(R15), Z8
-	VPSHUFB constant38<>(SB), Z8, Z8
+	VPSHUFB Z23, Z8, Z8
 	VPSLLW $6, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -76080,7 +77992,7 @@ l6:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+8)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 1344(R15), Z8
-	VPSHUFB constant39<>(SB), Z8, Z8
+	VPSHUFB Z22, Z8, Z8
 	VPSLLW $6, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -76090,24 +78002,40 @@ l6:
 	VPDPWSSD Z9, Z8, Z5
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+12)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
-	VPXORD X8, X8, X8
-	VPXORD X9, X9, X9
-	VPINSRW $0, 0(R8), X8, X8
-	VPINSRW $1, 0(R8)(R12*1), X8, X8
-	VPINSRW $2, 0(R8)(R12*2), X8, X8
-	VPINSRW $3, 0(R8)(R13*1), X8, X8
-	VPINSRW $4, 0(R9), X8, X8
-	VPINSRW $5, 0(R9)(R12*1), X8, X8
-	VPINSRW $6, 0(R9)(R12*2), X8, X8
-	VPINSRW $7, 0(R9)(R13*1), X8, X8
-	VPINSRW $0, 0(R10), X9, X9
-	VPINSRW $1, 0(R10)(R12*1), X9, X9
-	VPINSRW $2, 0(R10)(R12*2), X9, X9
-	VPINSRW $3, 0(R10)(R13*1), X9, X9
-	VPINSRW $4, 0(R11), X9, X9
-	VPINSRW $5, 0(R11)(R12*1), X9, X9
-	VPINSRW $6, 0(R11)(R12*2), X9, X9
-	VPINSRW $7, 0(R11)(R13*1), X9, X9
+	MOVQ CX, 3136(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X8
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X8, X8
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X9
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X9, X9
+	MOVQ 3136(R15), CX
 	VINSERTI32X4 $1, X9, Y8, Y8
 	VCVTPH2PS Y8, Z8
 	VMULPS constant90<>(SB), Z8, Z8
@@ -76157,7 +78085,7 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·unpackIQ2XXSAVX512(SB), $2944-8
+TEXT ·unpackIQ2XXSAVX512(SB), $3008-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
@@ -76168,6 +78096,19 @@ TEXT ·unpackIQ2XXSAVX512(SB), $2944-8
 	VMOVUPS constant13<>(SB), Z26
 	VMOVUPS constant89<>(SB), Z25
 	VMOVUPS constant24<>(SB), Z24
+	VMOVUPS constant38<>(SB), Z23
+	VMOVUPS constant39<>(SB), Z22
+	VMOVUPS constant34<>(SB), Z21
+	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant36<>(SB), Z19
+	VMOVUPS constant37<>(SB), Z18
+	VMOVUPS constant65<>(SB), Z17
+	VMOVUPS constant70<>(SB), Z16
+	VMOVUPS constant74<>(SB), Z15
+	VMOVUPS constant75<>(SB), Z14
+	VMOVUPS constant76<>(SB), Z13
+	VMOVUPS constant77<>(SB), Z12
+	VMOVUPS constant78<>(SB), Z11
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -76225,20 +78166,20 @@ l1:
 	VSHUFI32X4 $221, Z2, Z0, Z2
 	VMOVUPS Z6, 0(R15)
 	VPSRLD $27, Z3, Z0
-	VPANDD constant75<>(SB), Z0, Z0
+	VPANDD Z14, Z0, Z0
 	VMOVUPS Z3, 512(R15)
 	VMOVUPS Z4, 64(R15)
 	VPSRLD $19, Z1, Z3
-	VPTERNLOGD $248, constant76<>(SB), Z3, Z0
+	VPTERNLOGD $248, Z13, Z3, Z0
 	VMOVUPS Z1, 576(R15)
 	VMOVUPS Z7, 128(R15)
 	VPSRLD $11, Z8, Z1
-	VPTERNLOGD $248, constant77<>(SB), Z1, Z0
+	VPTERNLOGD $248, Z12, Z1, Z0
 	VMOVUPS Z8, 640(R15)
 	VMOVUPS Z5, 192(R15)
 	VPSRLD $3, Z2, Z1
-	VPTERNLOGD $248, constant78<>(SB), Z1, Z0
-	VPADDB constant65<>(SB), Z0, Z0
+	VPTERNLOGD $248, Z11, Z1, Z0
+	VPADDB Z17, Z0, Z0
 	VMOVUPS Z0, 1024(R15)
 	VMOVUPS Z2, 704(R15)
 	VMOVUPS 34(R8), Y0
@@ -76283,20 +78224,20 @@ l1:
 	VSHUFI32X4 $221, Z2, Z0, Z2
 	VMOVUPS Z6, 256(R15)
 	VPSRLD $27, Z3, Z0
-	VPANDD constant75<>(SB), Z0, Z0
+	VPANDD Z14, Z0, Z0
 	VMOVUPS Z3, 768(R15)
 	VMOVUPS Z4, 320(R15)
 	VPSRLD $19, Z1, Z3
-	VPTERNLOGD $248, constant76<>(SB), Z3, Z0
+	VPTERNLOGD $248, Z13, Z3, Z0
 	VMOVUPS Z1, 832(R15)
 	VMOVUPS Z7, 384(R15)
 	VPSRLD $11, Z8, Z1
-	VPTERNLOGD $248, constant77<>(SB), Z1, Z0
+	VPTERNLOGD $248, Z12, Z1, Z0
 	VMOVUPS Z8, 896(R15)
 	VMOVUPS Z5, 448(R15)
 	VPSRLD $3, Z2, Z1
-	VPTERNLOGD $248, constant78<>(SB), Z1, Z0
-	VPADDB constant65<>(SB), Z0, Z0
+	VPTERNLOGD $248, Z11, Z1, Z0
+	VPADDB Z17, Z0, Z0
 	VMOVUPS Z0, 1088(R15)
 	VMOVUPS Z2, 960(R15)
 	MOVQ CX, 2176(R15)
@@ -76304,9 +78245,9 @@ l1:
 
 l2:
 	VMOVUPS 512(R15)(CX*1), Z0
-	VPSHUFB constant38<>(SB), Z0, Z0
+	VPSHUFB Z23, Z0, Z0
 	VMOVUPS 512(R15)(CX*1), Z1
-	VPSHUFB constant39<>(SB), Z1, Z1
+	VPSHUFB Z22, Z1, Z1
 	VMOVUPS Z0, 1664(R15)(CX*1)
 	VMOVUPS Z1, 2176(R15)(CX*1)
 	ADDQ $64, CX
@@ -76330,34 +78271,47 @@ l2:
 	VMOVUPS constant13<>(SB), Z26
 	VMOVUPS constant89<>(SB), Z25
 	VMOVUPS constant24<>(SB), Z24
+	VMOVUPS constant38<>(SB), Z23
+	VMOVUPS constant39<>(SB), Z22
+	VMOVUPS constant34<>(SB), Z21
+	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant36<>(SB), Z19
+	VMOVUPS constant37<>(SB), Z18
+	VMOVUPS constant65<>(SB), Z17
+	VMOVUPS constant70<>(SB), Z16
+	VMOVUPS constant74<>(SB), Z15
+	VMOVUPS constant75<>(SB), Z14
+	VMOVUPS constant76<>(SB), Z13
+	VMOVUPS constant77<>(SB), Z12
+	VMOVUPS constant78<>(SB), Z11
 	MOVQ 2240(R15), R10
 	MOVQ 2248(R15), R11
 	MOVQ 2256(R15), R8
 	MOVQ 2264(R15), R9
 	MOVQ 2272(R15), CX
 	VMOVUPS 1024(R15), Z0
-	VPSHUFB constant34<>(SB), Z0, Z0
+	VPSHUFB Z21, Z0, Z0
 	VMOVUPS Z0, 2304(R15)
 	VMOVUPS 1024(R15), Z0
-	VPSHUFB constant35<>(SB), Z0, Z0
+	VPSHUFB Z20, Z0, Z0
 	VMOVUPS Z0, 2368(R15)
 	VMOVUPS 1024(R15), Z0
-	VPSHUFB constant36<>(SB), Z0, Z0
+	VPSHUFB Z19, Z0, Z0
 	VMOVUPS Z0, 2432(R15)
 	VMOVUPS 1024(R15), Z0
-	VPSHUFB constant37<>(SB), Z0, Z0
+	VPSHUFB Z18, Z0, Z0
 	VMOVUPS Z0, 2496(R15)
 	VMOVUPS 1088(R15), Z0
-	VPSHUFB constant34<>(SB), Z0, Z0
+	VPSHUFB Z21, Z0, Z0
 	VMOVUPS Z0, 2560(R15)
 	VMOVUPS 1088(R15), Z0
-	VPSHUFB constant35<>(SB), Z0, Z0
+	VPSHUFB Z20, Z0, Z0
 	VMOVUPS Z0, 2624(R15)
 	VMOVUPS 1088(R15), Z0
-	VPSHUFB constant36<>(SB), Z0, Z0
+	VPSHUFB Z19, Z0, Z0
 	VMOVUPS Z0, 2688(R15)
 	VMOVUPS 1088(R15), Z0
-	VPSHUFB constant37<>(SB), Z0, Z0
+	VPSHUFB Z18, Z0, Z0
 	VMOVUPS Z0, 2752(R15)
 	CMPB productArgs_near(AX), $0
 	JNE l3
@@ -76443,7 +78397,7 @@ l11:
 	VPXORD Z2, Z0, Z0
 	VPSHUFB constant26<>(SB), Z0, Z1
 	VMOVUPS 1664(R15)(CX*1), Z2
-	VPSHUFB constant70<>(SB), Z2, Z2
+	VPSHUFB Z16, Z2, Z2
 	VPSRLVW Z29, Z2, Z2
 	VPANDD Z31, Z2, Z2
 	VMOVUPS Z2, Z3
@@ -76457,7 +78411,7 @@ l11:
 	VMOVUPS Z2, 64(BX)
 	VPSHUFB constant27<>(SB), Z0, Z1
 	VMOVUPS 1664(R15)(CX*1), Z2
-	VPSHUFB constant74<>(SB), Z2, Z2
+	VPSHUFB Z15, Z2, Z2
 	VPSRLVW Z29, Z2, Z2
 	VPANDD Z31, Z2, Z2
 	VMOVUPS Z2, Z3
@@ -76471,7 +78425,7 @@ l11:
 	VMOVUPS Z2, 192(BX)
 	VPSHUFB constant20<>(SB), Z0, Z1
 	VMOVUPS 2176(R15)(CX*1), Z2
-	VPSHUFB constant70<>(SB), Z2, Z2
+	VPSHUFB Z16, Z2, Z2
 	VPSRLVW Z29, Z2, Z2
 	VPANDD Z31, Z2, Z2
 	VMOVUPS Z2, Z3
@@ -76485,7 +78439,7 @@ l11:
 	VMOVUPS Z2, 320(BX)
 	VPSHUFB constant25<>(SB), Z0, Z1
 	VMOVUPS 2176(R15)(CX*1), Z2
-	VPSHUFB constant74<>(SB), Z2, Z2
+	VPSHUFB Z15, Z2, Z2
 	VPSRLVW Z29, Z2, Z2
 	VPANDD Z31, Z2, Z2
 	VMOVUPS Z2, Z3
@@ -76505,39 +78459,55 @@ l11:
 	MOVQ 2816(R15), CX
 	ADDQ $-4608, BX
 	VMOVUPS 1024(R15), Z0
-	VPSHUFB constant38<>(SB), Z0, Z0
+	VPSHUFB Z23, Z0, Z0
 	VPSLLW $6, Z0, Z0
 	VMOVUPS Z0, 4608(BX)
 	VMOVUPS 1024(R15), Z0
-	VPSHUFB constant39<>(SB), Z0, Z0
+	VPSHUFB Z22, Z0, Z0
 	VPSLLW $6, Z0, Z0
 	VMOVUPS Z0, 4672(BX)
 	VMOVUPS 1088(R15), Z0
-	VPSHUFB constant38<>(SB), Z0, Z0
+	VPSHUFB Z23, Z0, Z0
 	VPSLLW $6, Z0, Z0
 	VMOVUPS Z0, 4736(BX)
 	VMOVUPS 1088(R15), Z0
-	VPSHUFB constant39<>(SB), Z0, Z0
+	VPSHUFB Z22, Z0, Z0
 	VPSLLW $6, Z0, Z0
 	VMOVUPS Z0, 4800(BX)
-	VPXORD X0, X0, X0
-	VPXORD X1, X1, X1
-	VPINSRW $0, 0(R8), X0, X0
-	VPINSRW $1, 0(R8)(R12*1), X0, X0
-	VPINSRW $2, 0(R8)(R12*2), X0, X0
-	VPINSRW $3, 0(R8)(R13*1), X0, X0
-	VPINSRW $4, 0(R9), X0, X0
-	VPINSRW $5, 0(R9)(R12*1), X0, X0
-	VPINSRW $6, 0(R9)(R12*2), X0, X0
-	VPINSRW $7, 0(R9)(R13*1), X0, X0
-	VPINSRW $0, 0(R10), X1, X1
-	VPINSRW $1, 0(R10)(R12*1), X1, X1
-	VPINSRW $2, 0(R10)(R12*2), X1, X1
-	VPINSRW $3, 0(R10)(R13*1), X1, X1
-	VPINSRW $4, 0(R11), X1, X1
-	VPINSRW $5, 0(R11)(R12*1), X1, X1
-	VPINSRW $6, 0(R11)(R12*2), X1, X1
-	VPINSRW $7, 0(R11)(R13*1), X1, X1
+	MOVQ CX, 2880(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X0
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X0, X0
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X1
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X1, X1
+	MOVQ 2880(R15), CX
 	VINSERTI32X4 $1, X1, Y0, Y0
 	VCVTPH2PS Y0, Z0
 	VMULPS constant90<>(SB), Z0, Z0
@@ -76562,6 +78532,21 @@ TEXT ·directIQ1Mx1AVX512(SB), $3968-8
 	VMOVUPS constant71<>(SB), Z28
 	VMOVUPS constant107<>(SB), Z27
 	VMOVUPS constant108<>(SB), Z26
+	VMOVUPS constant95<>(SB), Z25
+	VMOVUPS constant38<>(SB), Z24
+	VMOVUPS constant39<>(SB), Z23
+	VMOVUPS constant100<>(SB), Z22
+	VMOVUPS constant34<>(SB), Z21
+	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant36<>(SB), Z19
+	VMOVUPS constant37<>(SB), Z18
+	VMOVUPS constant65<>(SB), Z17
+	VMOVUPS constant97<>(SB), Z16
+	VMOVUPS constant98<>(SB), Z15
+	VMOVUPS constant99<>(SB), Z14
+	VMOVUPS constant106<>(SB), Z13
+	VMOVUPS constant26<>(SB), Z12
+	VMOVUPS constant27<>(SB), Z11
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -76659,25 +78644,25 @@ l2:
 	VPUNPCKHQDQ Z3, Z6, Z6
 	VPUNPCKLQDQ Z4, Z2, Z3
 	VPUNPCKHQDQ Z4, Z2, Z2
-	VPANDD constant95<>(SB), Z5, Z4
+	VPANDD Z25, Z5, Z4
 	VMOVUPS Z4, 576(R15)
 	VPSRLD $16, Z5, Z4
-	VPANDD constant95<>(SB), Z4, Z4
+	VPANDD Z25, Z4, Z4
 	VMOVUPS Z4, 640(R15)
-	VPANDD constant95<>(SB), Z6, Z4
+	VPANDD Z25, Z6, Z4
 	VMOVUPS Z4, 704(R15)
 	VPSRLD $16, Z6, Z4
-	VPANDD constant95<>(SB), Z4, Z4
+	VPANDD Z25, Z4, Z4
 	VMOVUPS Z4, 768(R15)
-	VPANDD constant95<>(SB), Z3, Z4
+	VPANDD Z25, Z3, Z4
 	VMOVUPS Z4, 832(R15)
 	VPSRLD $16, Z3, Z4
-	VPANDD constant95<>(SB), Z4, Z4
+	VPANDD Z25, Z4, Z4
 	VMOVUPS Z4, 896(R15)
-	VPANDD constant95<>(SB), Z2, Z4
+	VPANDD Z25, Z2, Z4
 	VMOVUPS Z4, 960(R15)
 	VPSRLD $16, Z2, Z4
-	VPANDD constant95<>(SB), Z4, Z4
+	VPANDD Z25, Z4, Z4
 	VMOVUPS Z4, 1024(R15)
 	VMOVUPS 40(R8), X2
 	VINSERTI32X4 $1, 40(R9), Y2, Y2
@@ -76705,26 +78690,26 @@ l2:
 	VPUNPCKHQDQ Z4, Z2, Z2
 	VPSRLD $12, Z3, Z4
 	VPANDD constant96<>(SB), Z4, Z4
-	VPANDD constant97<>(SB), Z3, Z5
+	VPANDD Z16, Z3, Z5
 	VPSLLD $5, Z3, Z6
-	VPTERNLOGD $248, constant98<>(SB), Z6, Z5
+	VPTERNLOGD $248, Z15, Z6, Z5
 	VPSLLD $10, Z3, Z6
-	VPTERNLOGD $248, constant99<>(SB), Z6, Z5
+	VPTERNLOGD $248, Z14, Z6, Z5
 	VPSLLD $15, Z3, Z6
-	VPTERNLOGD $248, constant100<>(SB), Z6, Z5
+	VPTERNLOGD $248, Z22, Z6, Z5
 	VPANDD Z5, Z31, Z6
 	VPSHUFB Z6, Z30, Z6
 	VMOVUPS Z6, 1088(R15)
 	VPSHUFB Z5, Z29, Z5
 	VMOVUPS Z5, 1152(R15)
 	VPSRLD $16, Z3, Z5
-	VPANDD constant97<>(SB), Z5, Z5
+	VPANDD Z16, Z5, Z5
 	VPSRLD $11, Z3, Z6
-	VPTERNLOGD $248, constant98<>(SB), Z6, Z5
+	VPTERNLOGD $248, Z15, Z6, Z5
 	VPSRLD $6, Z3, Z6
-	VPTERNLOGD $248, constant99<>(SB), Z6, Z5
+	VPTERNLOGD $248, Z14, Z6, Z5
 	VPSRLD $1, Z3, Z6
-	VPTERNLOGD $248, constant100<>(SB), Z6, Z5
+	VPTERNLOGD $248, Z22, Z6, Z5
 	VPANDD Z5, Z31, Z6
 	VPSHUFB Z6, Z30, Z6
 	VMOVUPS Z6, 1216(R15)
@@ -76732,13 +78717,13 @@ l2:
 	VMOVUPS Z5, 1280(R15)
 	VPSRLD $24, Z3, Z5
 	VPTERNLOGD $248, constant103<>(SB), Z5, Z4
-	VPANDD constant97<>(SB), Z2, Z5
+	VPANDD Z16, Z2, Z5
 	VPSLLD $5, Z2, Z6
-	VPTERNLOGD $248, constant98<>(SB), Z6, Z5
+	VPTERNLOGD $248, Z15, Z6, Z5
 	VPSLLD $10, Z2, Z6
-	VPTERNLOGD $248, constant99<>(SB), Z6, Z5
+	VPTERNLOGD $248, Z14, Z6, Z5
 	VPSLLD $15, Z2, Z6
-	VPTERNLOGD $248, constant100<>(SB), Z6, Z5
+	VPTERNLOGD $248, Z22, Z6, Z5
 	VPANDD Z5, Z31, Z6
 	VPSHUFB Z6, Z30, Z6
 	VMOVUPS Z6, 1344(R15)
@@ -76747,13 +78732,13 @@ l2:
 	VPSRLD $4, Z2, Z5
 	VPTERNLOGD $248, constant104<>(SB), Z5, Z4
 	VPSRLD $16, Z2, Z5
-	VPANDD constant97<>(SB), Z5, Z5
+	VPANDD Z16, Z5, Z5
 	VPSRLD $11, Z2, Z6
-	VPTERNLOGD $248, constant98<>(SB), Z6, Z5
+	VPTERNLOGD $248, Z15, Z6, Z5
 	VPSRLD $6, Z2, Z6
-	VPTERNLOGD $248, constant99<>(SB), Z6, Z5
+	VPTERNLOGD $248, Z14, Z6, Z5
 	VPSRLD $1, Z2, Z6
-	VPTERNLOGD $248, constant100<>(SB), Z6, Z5
+	VPTERNLOGD $248, Z22, Z6, Z5
 	VPANDD Z5, Z31, Z6
 	VPSHUFB Z6, Z30, Z6
 	VMOVUPS Z6, 1472(R15)
@@ -76771,15 +78756,15 @@ l2:
 
 l3:
 	VMOVUPS 576(R15)(CX*1), Z2
-	VPSHUFB constant38<>(SB), Z2, Z2
+	VPSHUFB Z24, Z2, Z2
 	VMOVUPS 576(R15)(CX*1), Z3
-	VPSHUFB constant39<>(SB), Z3, Z3
+	VPSHUFB Z23, Z3, Z3
 	VPSLLD $12, 1088(R15)(CX*1), Z4
 	VPANDD constant66<>(SB), Z4, Z4
 	VPXORD 1088(R15)(CX*1), Z4, Z4
 	VPSLLD $8, Z4, Z5
-	VPTERNLOGD $248, constant106<>(SB), Z5, Z2
-	VPTERNLOGD $248, constant106<>(SB), Z4, Z3
+	VPTERNLOGD $248, Z13, Z5, Z2
+	VPTERNLOGD $248, Z13, Z4, Z3
 	VMOVUPS Z2, 2176(R15)(CX*1)
 	VMOVUPS Z3, 2688(R15)(CX*1)
 	ADDQ $64, CX
@@ -76801,58 +78786,73 @@ l3:
 	VMOVUPS constant71<>(SB), Z28
 	VMOVUPS constant107<>(SB), Z27
 	VMOVUPS constant108<>(SB), Z26
+	VMOVUPS constant95<>(SB), Z25
+	VMOVUPS constant38<>(SB), Z24
+	VMOVUPS constant39<>(SB), Z23
+	VMOVUPS constant100<>(SB), Z22
+	VMOVUPS constant34<>(SB), Z21
+	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant36<>(SB), Z19
+	VMOVUPS constant37<>(SB), Z18
+	VMOVUPS constant65<>(SB), Z17
+	VMOVUPS constant97<>(SB), Z16
+	VMOVUPS constant98<>(SB), Z15
+	VMOVUPS constant99<>(SB), Z14
+	VMOVUPS constant106<>(SB), Z13
+	VMOVUPS constant26<>(SB), Z12
+	VMOVUPS constant27<>(SB), Z11
 	MOVQ 2752(R15), R10
 	MOVQ 2760(R15), R11
 	MOVQ 2768(R15), R8
 	MOVQ 2776(R15), R9
 	MOVQ 2784(R15), CX
 	VMOVUPS 1152(R15), Z2
-	VPSHUFB constant34<>(SB), Z2, Z2
+	VPSHUFB Z21, Z2, Z2
 	VMOVUPS Z2, 2816(R15)
 	VMOVUPS 1152(R15), Z2
-	VPSHUFB constant36<>(SB), Z2, Z2
+	VPSHUFB Z19, Z2, Z2
 	VMOVUPS Z2, 2880(R15)
 	VMOVUPS 1280(R15), Z2
-	VPSHUFB constant34<>(SB), Z2, Z2
+	VPSHUFB Z21, Z2, Z2
 	VMOVUPS Z2, 2944(R15)
 	VMOVUPS 1280(R15), Z2
-	VPSHUFB constant36<>(SB), Z2, Z2
+	VPSHUFB Z19, Z2, Z2
 	VMOVUPS Z2, 3008(R15)
 	VMOVUPS 1408(R15), Z2
-	VPSHUFB constant34<>(SB), Z2, Z2
+	VPSHUFB Z21, Z2, Z2
 	VMOVUPS Z2, 3072(R15)
 	VMOVUPS 1408(R15), Z2
-	VPSHUFB constant36<>(SB), Z2, Z2
+	VPSHUFB Z19, Z2, Z2
 	VMOVUPS Z2, 3136(R15)
 	VMOVUPS 1536(R15), Z2
-	VPSHUFB constant34<>(SB), Z2, Z2
+	VPSHUFB Z21, Z2, Z2
 	VMOVUPS Z2, 3200(R15)
 	VMOVUPS 1536(R15), Z2
-	VPSHUFB constant36<>(SB), Z2, Z2
+	VPSHUFB Z19, Z2, Z2
 	VMOVUPS Z2, 3264(R15)
 	VMOVUPS 1152(R15), Z2
-	VPSHUFB constant35<>(SB), Z2, Z2
+	VPSHUFB Z20, Z2, Z2
 	VMOVUPS Z2, 3328(R15)
 	VMOVUPS 1152(R15), Z2
-	VPSHUFB constant37<>(SB), Z2, Z2
+	VPSHUFB Z18, Z2, Z2
 	VMOVUPS Z2, 3392(R15)
 	VMOVUPS 1280(R15), Z2
-	VPSHUFB constant35<>(SB), Z2, Z2
+	VPSHUFB Z20, Z2, Z2
 	VMOVUPS Z2, 3456(R15)
 	VMOVUPS 1280(R15), Z2
-	VPSHUFB constant37<>(SB), Z2, Z2
+	VPSHUFB Z18, Z2, Z2
 	VMOVUPS Z2, 3520(R15)
 	VMOVUPS 1408(R15), Z2
-	VPSHUFB constant35<>(SB), Z2, Z2
+	VPSHUFB Z20, Z2, Z2
 	VMOVUPS Z2, 3584(R15)
 	VMOVUPS 1408(R15), Z2
-	VPSHUFB constant37<>(SB), Z2, Z2
+	VPSHUFB Z18, Z2, Z2
 	VMOVUPS Z2, 3648(R15)
 	VMOVUPS 1536(R15), Z2
-	VPSHUFB constant35<>(SB), Z2, Z2
+	VPSHUFB Z20, Z2, Z2
 	VMOVUPS Z2, 3712(R15)
 	VMOVUPS 1536(R15), Z2
-	VPSHUFB constant37<>(SB), Z2, Z2
+	VPSHUFB Z18, Z2, Z2
 	VMOVUPS Z2, 3776(R15)
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
@@ -76877,9 +78877,9 @@ l5:
 l6:
 	ADDQ $32, R14
 	VMOVUPS 1088(R15)(CX*1), Z2
-	VPSHUFB constant26<>(SB), Z2, Z2
+	VPSHUFB Z12, Z2, Z2
 	VPSRLD $3, Z2, Z3
-	VPANDD constant65<>(SB), Z3, Z3
+	VPANDD Z17, Z3, Z3
 	VMOVUPS 2176(R15)(CX*1), Z2
 	VPSHUFB constant70<>(SB), Z2, Z2
 	VPSRLVW Z28, Z2, Z2
@@ -76893,9 +78893,9 @@ l6:
 	VPXORD Z3, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z2, Z0
 	VMOVUPS 1088(R15)(CX*1), Z2
-	VPSHUFB constant26<>(SB), Z2, Z2
+	VPSHUFB Z12, Z2, Z2
 	VPSRLD $7, Z2, Z3
-	VPANDD constant65<>(SB), Z3, Z3
+	VPANDD Z17, Z3, Z3
 	VMOVUPS 2176(R15)(CX*1), Z2
 	VPSHUFB constant74<>(SB), Z2, Z2
 	VPSRLVW Z28, Z2, Z2
@@ -76910,9 +78910,9 @@ l6:
 	VMOVUPS 3328(R15)(CX*1), Z2
 	VPDPWSSD Z2, Z0, Z1
 	VMOVUPS 1088(R15)(CX*1), Z2
-	VPSHUFB constant27<>(SB), Z2, Z2
+	VPSHUFB Z11, Z2, Z2
 	VPSRLD $3, Z2, Z3
-	VPANDD constant65<>(SB), Z3, Z3
+	VPANDD Z17, Z3, Z3
 	VMOVUPS 2688(R15)(CX*1), Z2
 	VPSHUFB constant70<>(SB), Z2, Z2
 	VPSRLVW Z28, Z2, Z2
@@ -76926,9 +78926,9 @@ l6:
 	VPXORD Z3, Z2, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z2, Z0
 	VMOVUPS 1088(R15)(CX*1), Z2
-	VPSHUFB constant27<>(SB), Z2, Z2
+	VPSHUFB Z11, Z2, Z2
 	VPSRLD $7, Z2, Z3
-	VPANDD constant65<>(SB), Z3, Z3
+	VPANDD Z17, Z3, Z3
 	VMOVUPS 2688(R15)(CX*1), Z2
 	VPSHUFB constant74<>(SB), Z2, Z2
 	VPSRLVW Z28, Z2, Z2
@@ -76949,35 +78949,35 @@ l6:
 	SUBQ $256, R14
 	ADDQ $-256, SI
 	VMOVUPS 1088(R15), Z2
-	VPSHUFB constant38<>(SB), Z2, Z2
+	VPSHUFB Z24, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 1088(R15), Z2
-	VPSHUFB constant39<>(SB), Z2, Z2
+	VPSHUFB Z23, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 1216(R15), Z2
-	VPSHUFB constant38<>(SB), Z2, Z2
+	VPSHUFB Z24, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 1216(R15), Z2
-	VPSHUFB constant39<>(SB), Z2, Z2
+	VPSHUFB Z23, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 1344(R15), Z2
-	VPSHUFB constant38<>(SB), Z2, Z2
+	VPSHUFB Z24, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 1344(R15), Z2
-	VPSHUFB constant39<>(SB), Z2, Z2
+	VPSHUFB Z23, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 1472(R15), Z2
-	VPSHUFB constant38<>(SB), Z2, Z2
+	VPSHUFB Z24, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 1472(R15), Z2
-	VPSHUFB constant39<>(SB), Z2, Z2
+	VPSHUFB Z23, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 1600(R15), Z2
@@ -77012,6 +79012,19 @@ TEXT ·directIQ1Mx2AVX512(SB), $4032-8
 	VMOVUPS constant71<>(SB), Z28
 	VMOVUPS constant107<>(SB), Z27
 	VMOVUPS constant108<>(SB), Z26
+	VMOVUPS constant95<>(SB), Z25
+	VMOVUPS constant38<>(SB), Z24
+	VMOVUPS constant39<>(SB), Z23
+	VMOVUPS constant100<>(SB), Z22
+	VMOVUPS constant34<>(SB), Z21
+	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant36<>(SB), Z19
+	VMOVUPS constant37<>(SB), Z18
+	VMOVUPS constant65<>(SB), Z17
+	VMOVUPS constant97<>(SB), Z16
+	VMOVUPS constant98<>(SB), Z15
+	VMOVUPS constant99<>(SB), Z14
+	VMOVUPS constant106<>(SB), Z13
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -77113,25 +79126,25 @@ l2:
 	VPUNPCKHQDQ Z5, Z8, Z8
 	VPUNPCKLQDQ Z6, Z4, Z5
 	VPUNPCKHQDQ Z6, Z4, Z4
-	VPANDD constant95<>(SB), Z7, Z6
+	VPANDD Z25, Z7, Z6
 	VMOVUPS Z6, 640(R15)
 	VPSRLD $16, Z7, Z6
-	VPANDD constant95<>(SB), Z6, Z6
+	VPANDD Z25, Z6, Z6
 	VMOVUPS Z6, 704(R15)
-	VPANDD constant95<>(SB), Z8, Z6
+	VPANDD Z25, Z8, Z6
 	VMOVUPS Z6, 768(R15)
 	VPSRLD $16, Z8, Z6
-	VPANDD constant95<>(SB), Z6, Z6
+	VPANDD Z25, Z6, Z6
 	VMOVUPS Z6, 832(R15)
-	VPANDD constant95<>(SB), Z5, Z6
+	VPANDD Z25, Z5, Z6
 	VMOVUPS Z6, 896(R15)
 	VPSRLD $16, Z5, Z6
-	VPANDD constant95<>(SB), Z6, Z6
+	VPANDD Z25, Z6, Z6
 	VMOVUPS Z6, 960(R15)
-	VPANDD constant95<>(SB), Z4, Z6
+	VPANDD Z25, Z4, Z6
 	VMOVUPS Z6, 1024(R15)
 	VPSRLD $16, Z4, Z6
-	VPANDD constant95<>(SB), Z6, Z6
+	VPANDD Z25, Z6, Z6
 	VMOVUPS Z6, 1088(R15)
 	VMOVUPS 40(R8), X4
 	VINSERTI32X4 $1, 40(R9), Y4, Y4
@@ -77159,26 +79172,26 @@ l2:
 	VPUNPCKHQDQ Z6, Z4, Z4
 	VPSRLD $12, Z5, Z6
 	VPANDD constant96<>(SB), Z6, Z6
-	VPANDD constant97<>(SB), Z5, Z7
+	VPANDD Z16, Z5, Z7
 	VPSLLD $5, Z5, Z8
-	VPTERNLOGD $248, constant98<>(SB), Z8, Z7
+	VPTERNLOGD $248, Z15, Z8, Z7
 	VPSLLD $10, Z5, Z8
-	VPTERNLOGD $248, constant99<>(SB), Z8, Z7
+	VPTERNLOGD $248, Z14, Z8, Z7
 	VPSLLD $15, Z5, Z8
-	VPTERNLOGD $248, constant100<>(SB), Z8, Z7
+	VPTERNLOGD $248, Z22, Z8, Z7
 	VPANDD Z7, Z31, Z8
 	VPSHUFB Z8, Z30, Z8
 	VMOVUPS Z8, 1152(R15)
 	VPSHUFB Z7, Z29, Z7
 	VMOVUPS Z7, 1216(R15)
 	VPSRLD $16, Z5, Z7
-	VPANDD constant97<>(SB), Z7, Z7
+	VPANDD Z16, Z7, Z7
 	VPSRLD $11, Z5, Z8
-	VPTERNLOGD $248, constant98<>(SB), Z8, Z7
+	VPTERNLOGD $248, Z15, Z8, Z7
 	VPSRLD $6, Z5, Z8
-	VPTERNLOGD $248, constant99<>(SB), Z8, Z7
+	VPTERNLOGD $248, Z14, Z8, Z7
 	VPSRLD $1, Z5, Z8
-	VPTERNLOGD $248, constant100<>(SB), Z8, Z7
+	VPTERNLOGD $248, Z22, Z8, Z7
 	VPANDD Z7, Z31, Z8
 	VPSHUFB Z8, Z30, Z8
 	VMOVUPS Z8, 1280(R15)
@@ -77186,13 +79199,13 @@ l2:
 	VMOVUPS Z7, 1344(R15)
 	VPSRLD $24, Z5, Z7
 	VPTERNLOGD $248, constant103<>(SB), Z7, Z6
-	VPANDD constant97<>(SB), Z4, Z7
+	VPANDD Z16, Z4, Z7
 	VPSLLD $5, Z4, Z8
-	VPTERNLOGD $248, constant98<>(SB), Z8, Z7
+	VPTERNLOGD $248, Z15, Z8, Z7
 	VPSLLD $10, Z4, Z8
-	VPTERNLOGD $248, constant99<>(SB), Z8, Z7
+	VPTERNLOGD $248, Z14, Z8, Z7
 	VPSLLD $15, Z4, Z8
-	VPTERNLOGD $248, constant100<>(SB), Z8, Z7
+	VPTERNLOGD $248, Z22, Z8, Z7
 	VPANDD Z7, Z31, Z8
 	VPSHUFB Z8, Z30, Z8
 	VMOVUPS Z8, 1408(R15)
@@ -77201,13 +79214,13 @@ l2:
 	VPSRLD $4, Z4, Z7
 	VPTERNLOGD $248, constant104<>(SB), Z7, Z6
 	VPSRLD $16, Z4, Z7
-	VPANDD constant97<>(SB), Z7, Z7
+	VPANDD Z16, Z7, Z7
 	VPSRLD $11, Z4, Z8
-	VPTERNLOGD $248, constant98<>(SB), Z8, Z7
+	VPTERNLOGD $248, Z15, Z8, Z7
 	VPSRLD $6, Z4, Z8
-	VPTERNLOGD $248, constant99<>(SB), Z8, Z7
+	VPTERNLOGD $248, Z14, Z8, Z7
 	VPSRLD $1, Z4, Z8
-	VPTERNLOGD $248, constant100<>(SB), Z8, Z7
+	VPTERNLOGD $248, Z22, Z8, Z7
 	VPANDD Z7, Z31, Z8
 	VPSHUFB Z8, Z30, Z8
 	VMOVUPS Z8, 1536(R15)
@@ -77225,15 +79238,15 @@ l2:
 
 l3:
 	VMOVUPS 640(R15)(CX*1), Z4
-	VPSHUFB constant38<>(SB), Z4, Z4
+	VPSHUFB Z24, Z4, Z4
 	VMOVUPS 640(R15)(CX*1), Z5
-	VPSHUFB constant39<>(SB), Z5, Z5
+	VPSHUFB Z23, Z5, Z5
 	VPSLLD $12, 1152(R15)(CX*1), Z6
 	VPANDD constant66<>(SB), Z6, Z6
 	VPXORD 1152(R15)(CX*1), Z6, Z6
 	VPSLLD $8, Z6, Z7
-	VPTERNLOGD $248, constant106<>(SB), Z7, Z4
-	VPTERNLOGD $248, constant106<>(SB), Z6, Z5
+	VPTERNLOGD $248, Z13, Z7, Z4
+	VPTERNLOGD $248, Z13, Z6, Z5
 	VMOVUPS Z4, 2240(R15)(CX*1)
 	VMOVUPS Z5, 2752(R15)(CX*1)
 	ADDQ $64, CX
@@ -77255,58 +79268,71 @@ l3:
 	VMOVUPS constant71<>(SB), Z28
 	VMOVUPS constant107<>(SB), Z27
 	VMOVUPS constant108<>(SB), Z26
+	VMOVUPS constant95<>(SB), Z25
+	VMOVUPS constant38<>(SB), Z24
+	VMOVUPS constant39<>(SB), Z23
+	VMOVUPS constant100<>(SB), Z22
+	VMOVUPS constant34<>(SB), Z21
+	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant36<>(SB), Z19
+	VMOVUPS constant37<>(SB), Z18
+	VMOVUPS constant65<>(SB), Z17
+	VMOVUPS constant97<>(SB), Z16
+	VMOVUPS constant98<>(SB), Z15
+	VMOVUPS constant99<>(SB), Z14
+	VMOVUPS constant106<>(SB), Z13
 	MOVQ 2816(R15), R10
 	MOVQ 2824(R15), R11
 	MOVQ 2832(R15), R8
 	MOVQ 2840(R15), R9
 	MOVQ 2848(R15), CX
 	VMOVUPS 1216(R15), Z4
-	VPSHUFB constant34<>(SB), Z4, Z4
+	VPSHUFB Z21, Z4, Z4
 	VMOVUPS Z4, 2880(R15)
 	VMOVUPS 1216(R15), Z4
-	VPSHUFB constant36<>(SB), Z4, Z4
+	VPSHUFB Z19, Z4, Z4
 	VMOVUPS Z4, 2944(R15)
 	VMOVUPS 1344(R15), Z4
-	VPSHUFB constant34<>(SB), Z4, Z4
+	VPSHUFB Z21, Z4, Z4
 	VMOVUPS Z4, 3008(R15)
 	VMOVUPS 1344(R15), Z4
-	VPSHUFB constant36<>(SB), Z4, Z4
+	VPSHUFB Z19, Z4, Z4
 	VMOVUPS Z4, 3072(R15)
 	VMOVUPS 1472(R15), Z4
-	VPSHUFB constant34<>(SB), Z4, Z4
+	VPSHUFB Z21, Z4, Z4
 	VMOVUPS Z4, 3136(R15)
 	VMOVUPS 1472(R15), Z4
-	VPSHUFB constant36<>(SB), Z4, Z4
+	VPSHUFB Z19, Z4, Z4
 	VMOVUPS Z4, 3200(R15)
 	VMOVUPS 1600(R15), Z4
-	VPSHUFB constant34<>(SB), Z4, Z4
+	VPSHUFB Z21, Z4, Z4
 	VMOVUPS Z4, 3264(R15)
 	VMOVUPS 1600(R15), Z4
-	VPSHUFB constant36<>(SB), Z4, Z4
+	VPSHUFB Z19, Z4, Z4
 	VMOVUPS Z4, 3328(R15)
 	VMOVUPS 1216(R15), Z4
-	VPSHUFB constant35<>(SB), Z4, Z4
+	VPSHUFB Z20, Z4, Z4
 	VMOVUPS Z4, 3392(R15)
 	VMOVUPS 1216(R15), Z4
-	VPSHUFB constant37<>(SB), Z4, Z4
+	VPSHUFB Z18, Z4, Z4
 	VMOVUPS Z4, 3456(R15)
 	VMOVUPS 1344(R15), Z4
-	VPSHUFB constant35<>(SB), Z4, Z4
+	VPSHUFB Z20, Z4, Z4
 	VMOVUPS Z4, 3520(R15)
 	VMOVUPS 1344(R15), Z4
-	VPSHUFB constant37<>(SB), Z4, Z4
+	VPSHUFB Z18, Z4, Z4
 	VMOVUPS Z4, 3584(R15)
 	VMOVUPS 1472(R15), Z4
-	VPSHUFB constant35<>(SB), Z4, Z4
+	VPSHUFB Z20, Z4, Z4
 	VMOVUPS Z4, 3648(R15)
 	VMOVUPS 1472(R15), Z4
-	VPSHUFB constant37<>(SB), Z4, Z4
+	VPSHUFB Z18, Z4, Z4
 	VMOVUPS Z4, 3712(R15)
 	VMOVUPS 1600(R15), Z4
-	VPSHUFB constant35<>(SB), Z4, Z4
+	VPSHUFB Z20, Z4, Z4
 	VMOVUPS Z4, 3776(R15)
 	VMOVUPS 1600(R15), Z4
-	VPSHUFB constant37<>(SB), Z4, Z4
+	VPSHUFB Z18, Z4, Z4
 	VMOVUPS Z4, 3840(R15)
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
@@ -77335,7 +79361,7 @@ l6:
 	VMOVUPS 1152(R15)(CX*1), Z4
 	VPSHUFB constant26<>(SB), Z4, Z4
 	VPSRLD $3, Z4, Z5
-	VPANDD constant65<>(SB), Z5, Z5
+	VPANDD Z17, Z5, Z5
 	VMOVUPS 2240(R15)(CX*1), Z4
 	VPSHUFB constant70<>(SB), Z4, Z4
 	VPSRLVW Z28, Z4, Z4
@@ -77354,7 +79380,7 @@ l6:
 	VMOVUPS 1152(R15)(CX*1), Z4
 	VPSHUFB constant26<>(SB), Z4, Z4
 	VPSRLD $7, Z4, Z5
-	VPANDD constant65<>(SB), Z5, Z5
+	VPANDD Z17, Z5, Z5
 	VMOVUPS 2240(R15)(CX*1), Z4
 	VPSHUFB constant74<>(SB), Z4, Z4
 	VPSRLVW Z28, Z4, Z4
@@ -77374,7 +79400,7 @@ l6:
 	VMOVUPS 1152(R15)(CX*1), Z4
 	VPSHUFB constant27<>(SB), Z4, Z4
 	VPSRLD $3, Z4, Z5
-	VPANDD constant65<>(SB), Z5, Z5
+	VPANDD Z17, Z5, Z5
 	VMOVUPS 2752(R15)(CX*1), Z4
 	VPSHUFB constant70<>(SB), Z4, Z4
 	VPSRLVW Z28, Z4, Z4
@@ -77393,7 +79419,7 @@ l6:
 	VMOVUPS 1152(R15)(CX*1), Z4
 	VPSHUFB constant27<>(SB), Z4, Z4
 	VPSRLD $7, Z4, Z5
-	VPANDD constant65<>(SB), Z5, Z5
+	VPANDD Z17, Z5, Z5
 	VMOVUPS 2752(R15)(CX*1), Z4
 	VPSHUFB constant74<>(SB), Z4, Z4
 	VPSRLVW Z28, Z4, Z4
@@ -77417,49 +79443,49 @@ l6:
 	SUBQ $256, R14
 	ADDQ $-256, SI
 	VMOVUPS 1152(R15), Z4
-	VPSHUFB constant38<>(SB), Z4, Z4
+	VPSHUFB Z24, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+0)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 1152(R15), Z4
-	VPSHUFB constant39<>(SB), Z4, Z4
+	VPSHUFB Z23, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+4)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 1280(R15), Z4
-	VPSHUFB constant38<>(SB), Z4, Z4
+	VPSHUFB Z24, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+8)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 1280(R15), Z4
-	VPSHUFB constant39<>(SB), Z4, Z4
+	VPSHUFB Z23, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+12)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 1408(R15), Z4
-	VPSHUFB constant38<>(SB), Z4, Z4
+	VPSHUFB Z24, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+16)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 1408(R15), Z4
-	VPSHUFB constant39<>(SB), Z4, Z4
+	VPSHUFB Z23, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+20)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 1536(R15), Z4
-	VPSHUFB constant38<>(SB), Z4, Z4
+	VPSHUFB Z24, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+24)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 1536(R15), Z4
-	VPSHUFB constant39<>(SB), Z4, Z4
+	VPSHUFB Z23, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+28)(SI), Z5
@@ -77504,6 +79530,17 @@ TEXT ·directIQ1Mx3AVX512(SB), $4096-8
 	VMOVUPS constant71<>(SB), Z28
 	VMOVUPS constant107<>(SB), Z27
 	VMOVUPS constant108<>(SB), Z26
+	VMOVUPS constant95<>(SB), Z25
+	VMOVUPS constant38<>(SB), Z24
+	VMOVUPS constant39<>(SB), Z23
+	VMOVUPS constant100<>(SB), Z22
+	VMOVUPS constant34<>(SB), Z21
+	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant36<>(SB), Z19
+	VMOVUPS constant37<>(SB), Z18
+	VMOVUPS constant65<>(SB), Z17
+	VMOVUPS constant97<>(SB), Z16
+	VMOVUPS constant98<>(SB), Z15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -77609,25 +79646,25 @@ l2:
 	VPUNPCKHQDQ Z7, Z10, Z10
 	VPUNPCKLQDQ Z8, Z6, Z7
 	VPUNPCKHQDQ Z8, Z6, Z6
-	VPANDD constant95<>(SB), Z9, Z8
+	VPANDD Z25, Z9, Z8
 	VMOVUPS Z8, 704(R15)
 	VPSRLD $16, Z9, Z8
-	VPANDD constant95<>(SB), Z8, Z8
+	VPANDD Z25, Z8, Z8
 	VMOVUPS Z8, 768(R15)
-	VPANDD constant95<>(SB), Z10, Z8
+	VPANDD Z25, Z10, Z8
 	VMOVUPS Z8, 832(R15)
 	VPSRLD $16, Z10, Z8
-	VPANDD constant95<>(SB), Z8, Z8
+	VPANDD Z25, Z8, Z8
 	VMOVUPS Z8, 896(R15)
-	VPANDD constant95<>(SB), Z7, Z8
+	VPANDD Z25, Z7, Z8
 	VMOVUPS Z8, 960(R15)
 	VPSRLD $16, Z7, Z8
-	VPANDD constant95<>(SB), Z8, Z8
+	VPANDD Z25, Z8, Z8
 	VMOVUPS Z8, 1024(R15)
-	VPANDD constant95<>(SB), Z6, Z8
+	VPANDD Z25, Z6, Z8
 	VMOVUPS Z8, 1088(R15)
 	VPSRLD $16, Z6, Z8
-	VPANDD constant95<>(SB), Z8, Z8
+	VPANDD Z25, Z8, Z8
 	VMOVUPS Z8, 1152(R15)
 	VMOVUPS 40(R8), X6
 	VINSERTI32X4 $1, 40(R9), Y6, Y6
@@ -77655,26 +79692,26 @@ l2:
 	VPUNPCKHQDQ Z8, Z6, Z6
 	VPSRLD $12, Z7, Z8
 	VPANDD constant96<>(SB), Z8, Z8
-	VPANDD constant97<>(SB), Z7, Z9
+	VPANDD Z16, Z7, Z9
 	VPSLLD $5, Z7, Z10
-	VPTERNLOGD $248, constant98<>(SB), Z10, Z9
+	VPTERNLOGD $248, Z15, Z10, Z9
 	VPSLLD $10, Z7, Z10
 	VPTERNLOGD $248, constant99<>(SB), Z10, Z9
 	VPSLLD $15, Z7, Z10
-	VPTERNLOGD $248, constant100<>(SB), Z10, Z9
+	VPTERNLOGD $248, Z22, Z10, Z9
 	VPANDD Z9, Z31, Z10
 	VPSHUFB Z10, Z30, Z10
 	VMOVUPS Z10, 1216(R15)
 	VPSHUFB Z9, Z29, Z9
 	VMOVUPS Z9, 1280(R15)
 	VPSRLD $16, Z7, Z9
-	VPANDD constant97<>(SB), Z9, Z9
+	VPANDD Z16, Z9, Z9
 	VPSRLD $11, Z7, Z10
-	VPTERNLOGD $248, constant98<>(SB), Z10, Z9
+	VPTERNLOGD $248, Z15, Z10, Z9
 	VPSRLD $6, Z7, Z10
 	VPTERNLOGD $248, constant99<>(SB), Z10, Z9
 	VPSRLD $1, Z7, Z10
-	VPTERNLOGD $248, constant100<>(SB), Z10, Z9
+	VPTERNLOGD $248, Z22, Z10, Z9
 	VPANDD Z9, Z31, Z10
 	VPSHUFB Z10, Z30, Z10
 	VMOVUPS Z10, 1344(R15)
@@ -77682,13 +79719,13 @@ l2:
 	VMOVUPS Z9, 1408(R15)
 	VPSRLD $24, Z7, Z9
 	VPTERNLOGD $248, constant103<>(SB), Z9, Z8
-	VPANDD constant97<>(SB), Z6, Z9
+	VPANDD Z16, Z6, Z9
 	VPSLLD $5, Z6, Z10
-	VPTERNLOGD $248, constant98<>(SB), Z10, Z9
+	VPTERNLOGD $248, Z15, Z10, Z9
 	VPSLLD $10, Z6, Z10
 	VPTERNLOGD $248, constant99<>(SB), Z10, Z9
 	VPSLLD $15, Z6, Z10
-	VPTERNLOGD $248, constant100<>(SB), Z10, Z9
+	VPTERNLOGD $248, Z22, Z10, Z9
 	VPANDD Z9, Z31, Z10
 	VPSHUFB Z10, Z30, Z10
 	VMOVUPS Z10, 1472(R15)
@@ -77697,13 +79734,13 @@ l2:
 	VPSRLD $4, Z6, Z9
 	VPTERNLOGD $248, constant104<>(SB), Z9, Z8
 	VPSRLD $16, Z6, Z9
-	VPANDD constant97<>(SB), Z9, Z9
+	VPANDD Z16, Z9, Z9
 	VPSRLD $11, Z6, Z10
-	VPTERNLOGD $248, constant98<>(SB), Z10, Z9
+	VPTERNLOGD $248, Z15, Z10, Z9
 	VPSRLD $6, Z6, Z10
 	VPTERNLOGD $248, constant99<>(SB), Z10, Z9
 	VPSRLD $1, Z6, Z10
-	VPTERNLOGD $248, constant100<>(SB), Z10, Z9
+	VPTERNLOGD $248, Z22, Z10, Z9
 	VPANDD Z9, Z31, Z10
 	VPSHUFB Z10, Z30, Z10
 	VMOVUPS Z10, 1600(R15)
@@ -77721,9 +79758,9 @@ l2:
 
 l3:
 	VMOVUPS 704(R15)(CX*1), Z6
-	VPSHUFB constant38<>(SB), Z6, Z6
+	VPSHUFB Z24, Z6, Z6
 	VMOVUPS 704(R15)(CX*1), Z7
-	VPSHUFB constant39<>(SB), Z7, Z7
+	VPSHUFB Z23, Z7, Z7
 	VPSLLD $12, 1216(R15)(CX*1), Z8
 	VPANDD constant66<>(SB), Z8, Z8
 	VPXORD 1216(R15)(CX*1), Z8, Z8
@@ -77751,58 +79788,69 @@ l3:
 	VMOVUPS constant71<>(SB), Z28
 	VMOVUPS constant107<>(SB), Z27
 	VMOVUPS constant108<>(SB), Z26
+	VMOVUPS constant95<>(SB), Z25
+	VMOVUPS constant38<>(SB), Z24
+	VMOVUPS constant39<>(SB), Z23
+	VMOVUPS constant100<>(SB), Z22
+	VMOVUPS constant34<>(SB), Z21
+	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant36<>(SB), Z19
+	VMOVUPS constant37<>(SB), Z18
+	VMOVUPS constant65<>(SB), Z17
+	VMOVUPS constant97<>(SB), Z16
+	VMOVUPS constant98<>(SB), Z15
 	MOVQ 2880(R15), R10
 	MOVQ 2888(R15), R11
 	MOVQ 2896(R15), R8
 	MOVQ 2904(R15), R9
 	MOVQ 2912(R15), CX
 	VMOVUPS 1280(R15), Z6
-	VPSHUFB constant34<>(SB), Z6, Z6
+	VPSHUFB Z21, Z6, Z6
 	VMOVUPS Z6, 2944(R15)
 	VMOVUPS 1280(R15), Z6
-	VPSHUFB constant36<>(SB), Z6, Z6
+	VPSHUFB Z19, Z6, Z6
 	VMOVUPS Z6, 3008(R15)
 	VMOVUPS 1408(R15), Z6
-	VPSHUFB constant34<>(SB), Z6, Z6
+	VPSHUFB Z21, Z6, Z6
 	VMOVUPS Z6, 3072(R15)
 	VMOVUPS 1408(R15), Z6
-	VPSHUFB constant36<>(SB), Z6, Z6
+	VPSHUFB Z19, Z6, Z6
 	VMOVUPS Z6, 3136(R15)
 	VMOVUPS 1536(R15), Z6
-	VPSHUFB constant34<>(SB), Z6, Z6
+	VPSHUFB Z21, Z6, Z6
 	VMOVUPS Z6, 3200(R15)
 	VMOVUPS 1536(R15), Z6
-	VPSHUFB constant36<>(SB), Z6, Z6
+	VPSHUFB Z19, Z6, Z6
 	VMOVUPS Z6, 3264(R15)
 	VMOVUPS 1664(R15), Z6
-	VPSHUFB constant34<>(SB), Z6, Z6
+	VPSHUFB Z21, Z6, Z6
 	VMOVUPS Z6, 3328(R15)
 	VMOVUPS 1664(R15), Z6
-	VPSHUFB constant36<>(SB), Z6, Z6
+	VPSHUFB Z19, Z6, Z6
 	VMOVUPS Z6, 3392(R15)
 	VMOVUPS 1280(R15), Z6
-	VPSHUFB constant35<>(SB), Z6, Z6
+	VPSHUFB Z20, Z6, Z6
 	VMOVUPS Z6, 3456(R15)
 	VMOVUPS 1280(R15), Z6
-	VPSHUFB constant37<>(SB), Z6, Z6
+	VPSHUFB Z18, Z6, Z6
 	VMOVUPS Z6, 3520(R15)
 	VMOVUPS 1408(R15), Z6
-	VPSHUFB constant35<>(SB), Z6, Z6
+	VPSHUFB Z20, Z6, Z6
 	VMOVUPS Z6, 3584(R15)
 	VMOVUPS 1408(R15), Z6
-	VPSHUFB constant37<>(SB), Z6, Z6
+	VPSHUFB Z18, Z6, Z6
 	VMOVUPS Z6, 3648(R15)
 	VMOVUPS 1536(R15), Z6
-	VPSHUFB constant35<>(SB), Z6, Z6
+	VPSHUFB Z20, Z6, Z6
 	VMOVUPS Z6, 3712(R15)
 	VMOVUPS 1536(R15), Z6
-	VPSHUFB constant37<>(SB), Z6, Z6
+	VPSHUFB Z18, Z6, Z6
 	VMOVUPS Z6, 3776(R15)
 	VMOVUPS 1664(R15), Z6
-	VPSHUFB constant35<>(SB), Z6, Z6
+	VPSHUFB Z20, Z6, Z6
 	VMOVUPS Z6, 3840(R15)
 	VMOVUPS 1664(R15), Z6
-	VPSHUFB constant37<>(SB), Z6, Z6
+	VPSHUFB Z18, Z6, Z6
 	VMOVUPS Z6, 3904(R15)
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
@@ -77833,7 +79881,7 @@ l6:
 	VMOVUPS 1216(R15)(CX*1), Z6
 	VPSHUFB constant26<>(SB), Z6, Z6
 	VPSRLD $3, Z6, Z7
-	VPANDD constant65<>(SB), Z7, Z7
+	VPANDD Z17, Z7, Z7
 	VMOVUPS 2304(R15)(CX*1), Z6
 	VPSHUFB constant70<>(SB), Z6, Z6
 	VPSRLVW Z28, Z6, Z6
@@ -77855,7 +79903,7 @@ l6:
 	VMOVUPS 1216(R15)(CX*1), Z6
 	VPSHUFB constant26<>(SB), Z6, Z6
 	VPSRLD $7, Z6, Z7
-	VPANDD constant65<>(SB), Z7, Z7
+	VPANDD Z17, Z7, Z7
 	VMOVUPS 2304(R15)(CX*1), Z6
 	VPSHUFB constant74<>(SB), Z6, Z6
 	VPSRLVW Z28, Z6, Z6
@@ -77878,7 +79926,7 @@ l6:
 	VMOVUPS 1216(R15)(CX*1), Z6
 	VPSHUFB constant27<>(SB), Z6, Z6
 	VPSRLD $3, Z6, Z7
-	VPANDD constant65<>(SB), Z7, Z7
+	VPANDD Z17, Z7, Z7
 	VMOVUPS 2816(R15)(CX*1), Z6
 	VPSHUFB constant70<>(SB), Z6, Z6
 	VPSRLVW Z28, Z6, Z6
@@ -77900,7 +79948,7 @@ l6:
 	VMOVUPS 1216(R15)(CX*1), Z6
 	VPSHUFB constant27<>(SB), Z6, Z6
 	VPSRLD $7, Z6, Z7
-	VPANDD constant65<>(SB), Z7, Z7
+	VPANDD Z17, Z7, Z7
 	VMOVUPS 2816(R15)(CX*1), Z6
 	VPSHUFB constant74<>(SB), Z6, Z6
 	VPSRLVW Z28, Z6, Z6
@@ -77927,7 +79975,7 @@ l6:
 	SUBQ $256, R14
 	ADDQ $-256, SI
 	VMOVUPS 1216(R15), Z6
-	VPSHUFB constant38<>(SB), Z6, Z6
+	VPSHUFB Z24, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+0)(SI), Z7
@@ -77935,7 +79983,7 @@ l6:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+0)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 1216(R15), Z6
-	VPSHUFB constant39<>(SB), Z6, Z6
+	VPSHUFB Z23, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+4)(SI), Z7
@@ -77943,7 +79991,7 @@ l6:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+4)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 1344(R15), Z6
-	VPSHUFB constant38<>(SB), Z6, Z6
+	VPSHUFB Z24, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+8)(SI), Z7
@@ -77951,7 +79999,7 @@ l6:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+8)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 1344(R15), Z6
-	VPSHUFB constant39<>(SB), Z6, Z6
+	VPSHUFB Z23, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+12)(SI), Z7
@@ -77959,7 +80007,7 @@ l6:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+12)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 1472(R15), Z6
-	VPSHUFB constant38<>(SB), Z6, Z6
+	VPSHUFB Z24, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+16)(SI), Z7
@@ -77967,7 +80015,7 @@ l6:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+16)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 1472(R15), Z6
-	VPSHUFB constant39<>(SB), Z6, Z6
+	VPSHUFB Z23, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+20)(SI), Z7
@@ -77975,7 +80023,7 @@ l6:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+20)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 1600(R15), Z6
-	VPSHUFB constant38<>(SB), Z6, Z6
+	VPSHUFB Z24, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+24)(SI), Z7
@@ -77983,7 +80031,7 @@ l6:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+24)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 1600(R15), Z6
-	VPSHUFB constant39<>(SB), Z6, Z6
+	VPSHUFB Z23, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+28)(SI), Z7
@@ -78038,6 +80086,15 @@ TEXT ·directIQ1Mx4AVX512(SB), $4160-8
 	VMOVUPS constant71<>(SB), Z28
 	VMOVUPS constant107<>(SB), Z27
 	VMOVUPS constant108<>(SB), Z26
+	VMOVUPS constant95<>(SB), Z25
+	VMOVUPS constant38<>(SB), Z24
+	VMOVUPS constant39<>(SB), Z23
+	VMOVUPS constant100<>(SB), Z22
+	VMOVUPS constant34<>(SB), Z21
+	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant36<>(SB), Z19
+	VMOVUPS constant37<>(SB), Z18
+	VMOVUPS constant65<>(SB), Z17
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -78147,25 +80204,25 @@ l2:
 	VPUNPCKHQDQ Z9, Z12, Z12
 	VPUNPCKLQDQ Z10, Z8, Z9
 	VPUNPCKHQDQ Z10, Z8, Z8
-	VPANDD constant95<>(SB), Z11, Z10
+	VPANDD Z25, Z11, Z10
 	VMOVUPS Z10, 768(R15)
 	VPSRLD $16, Z11, Z10
-	VPANDD constant95<>(SB), Z10, Z10
+	VPANDD Z25, Z10, Z10
 	VMOVUPS Z10, 832(R15)
-	VPANDD constant95<>(SB), Z12, Z10
+	VPANDD Z25, Z12, Z10
 	VMOVUPS Z10, 896(R15)
 	VPSRLD $16, Z12, Z10
-	VPANDD constant95<>(SB), Z10, Z10
+	VPANDD Z25, Z10, Z10
 	VMOVUPS Z10, 960(R15)
-	VPANDD constant95<>(SB), Z9, Z10
+	VPANDD Z25, Z9, Z10
 	VMOVUPS Z10, 1024(R15)
 	VPSRLD $16, Z9, Z10
-	VPANDD constant95<>(SB), Z10, Z10
+	VPANDD Z25, Z10, Z10
 	VMOVUPS Z10, 1088(R15)
-	VPANDD constant95<>(SB), Z8, Z10
+	VPANDD Z25, Z8, Z10
 	VMOVUPS Z10, 1152(R15)
 	VPSRLD $16, Z8, Z10
-	VPANDD constant95<>(SB), Z10, Z10
+	VPANDD Z25, Z10, Z10
 	VMOVUPS Z10, 1216(R15)
 	VMOVUPS 40(R8), X8
 	VINSERTI32X4 $1, 40(R9), Y8, Y8
@@ -78199,7 +80256,7 @@ l2:
 	VPSLLD $10, Z9, Z12
 	VPTERNLOGD $248, constant99<>(SB), Z12, Z11
 	VPSLLD $15, Z9, Z12
-	VPTERNLOGD $248, constant100<>(SB), Z12, Z11
+	VPTERNLOGD $248, Z22, Z12, Z11
 	VPANDD Z11, Z31, Z12
 	VPSHUFB Z12, Z30, Z12
 	VMOVUPS Z12, 1280(R15)
@@ -78212,7 +80269,7 @@ l2:
 	VPSRLD $6, Z9, Z12
 	VPTERNLOGD $248, constant99<>(SB), Z12, Z11
 	VPSRLD $1, Z9, Z12
-	VPTERNLOGD $248, constant100<>(SB), Z12, Z11
+	VPTERNLOGD $248, Z22, Z12, Z11
 	VPANDD Z11, Z31, Z12
 	VPSHUFB Z12, Z30, Z12
 	VMOVUPS Z12, 1408(R15)
@@ -78226,7 +80283,7 @@ l2:
 	VPSLLD $10, Z8, Z12
 	VPTERNLOGD $248, constant99<>(SB), Z12, Z11
 	VPSLLD $15, Z8, Z12
-	VPTERNLOGD $248, constant100<>(SB), Z12, Z11
+	VPTERNLOGD $248, Z22, Z12, Z11
 	VPANDD Z11, Z31, Z12
 	VPSHUFB Z12, Z30, Z12
 	VMOVUPS Z12, 1536(R15)
@@ -78241,7 +80298,7 @@ l2:
 	VPSRLD $6, Z8, Z12
 	VPTERNLOGD $248, constant99<>(SB), Z12, Z11
 	VPSRLD $1, Z8, Z12
-	VPTERNLOGD $248, constant100<>(SB), Z12, Z11
+	VPTERNLOGD $248, Z22, Z12, Z11
 	VPANDD Z11, Z31, Z12
 	VPSHUFB Z12, Z30, Z12
 	VMOVUPS Z12, 1664(R15)
@@ -78259,9 +80316,9 @@ l2:
 
 l3:
 	VMOVUPS 768(R15)(CX*1), Z8
-	VPSHUFB constant38<>(SB), Z8, Z8
+	VPSHUFB Z24, Z8, Z8
 	VMOVUPS 768(R15)(CX*1), Z9
-	VPSHUFB constant39<>(SB), Z9, Z9
+	VPSHUFB Z23, Z9, Z9
 	VPSLLD $12, 1280(R15)(CX*1), Z10
 	VPANDD constant66<>(SB), Z10, Z10
 	VPXORD 1280(R15)(CX*1), Z10, Z10
@@ -78289,58 +80346,67 @@ l3:
 	VMOVUPS constant71<>(SB), Z28
 	VMOVUPS constant107<>(SB), Z27
 	VMOVUPS constant108<>(SB), Z26
+	VMOVUPS constant95<>(SB), Z25
+	VMOVUPS constant38<>(SB), Z24
+	VMOVUPS constant39<>(SB), Z23
+	VMOVUPS constant100<>(SB), Z22
+	VMOVUPS constant34<>(SB), Z21
+	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant36<>(SB), Z19
+	VMOVUPS constant37<>(SB), Z18
+	VMOVUPS constant65<>(SB), Z17
 	MOVQ 2944(R15), R10
 	MOVQ 2952(R15), R11
 	MOVQ 2960(R15), R8
 	MOVQ 2968(R15), R9
 	MOVQ 2976(R15), CX
 	VMOVUPS 1344(R15), Z8
-	VPSHUFB constant34<>(SB), Z8, Z8
+	VPSHUFB Z21, Z8, Z8
 	VMOVUPS Z8, 3008(R15)
 	VMOVUPS 1344(R15), Z8
-	VPSHUFB constant36<>(SB), Z8, Z8
+	VPSHUFB Z19, Z8, Z8
 	VMOVUPS Z8, 3072(R15)
 	VMOVUPS 1472(R15), Z8
-	VPSHUFB constant34<>(SB), Z8, Z8
+	VPSHUFB Z21, Z8, Z8
 	VMOVUPS Z8, 3136(R15)
 	VMOVUPS 1472(R15), Z8
-	VPSHUFB constant36<>(SB), Z8, Z8
+	VPSHUFB Z19, Z8, Z8
 	VMOVUPS Z8, 3200(R15)
 	VMOVUPS 1600(R15), Z8
-	VPSHUFB constant34<>(SB), Z8, Z8
+	VPSHUFB Z21, Z8, Z8
 	VMOVUPS Z8, 3264(R15)
 	VMOVUPS 1600(R15), Z8
-	VPSHUFB constant36<>(SB), Z8, Z8
+	VPSHUFB Z19, Z8, Z8
 	VMOVUPS Z8, 3328(R15)
 	VMOVUPS 1728(R15), Z8
-	VPSHUFB constant34<>(SB), Z8, Z8
+	VPSHUFB Z21, Z8, Z8
 	VMOVUPS Z8, 3392(R15)
 	VMOVUPS 1728(R15), Z8
-	VPSHUFB constant36<>(SB), Z8, Z8
+	VPSHUFB Z19, Z8, Z8
 	VMOVUPS Z8, 3456(R15)
 	VMOVUPS 1344(R15), Z8
-	VPSHUFB constant35<>(SB), Z8, Z8
+	VPSHUFB Z20, Z8, Z8
 	VMOVUPS Z8, 3520(R15)
 	VMOVUPS 1344(R15), Z8
-	VPSHUFB constant37<>(SB), Z8, Z8
+	VPSHUFB Z18, Z8, Z8
 	VMOVUPS Z8, 3584(R15)
 	VMOVUPS 1472(R15), Z8
-	VPSHUFB constant35<>(SB), Z8, Z8
+	VPSHUFB Z20, Z8, Z8
 	VMOVUPS Z8, 3648(R15)
 	VMOVUPS 1472(R15), Z8
-	VPSHUFB constant37<>(SB), Z8, Z8
+	VPSHUFB Z18, Z8, Z8
 	VMOVUPS Z8, 3712(R15)
 	VMOVUPS 1600(R15), Z8
-	VPSHUFB constant35<>(SB), Z8, Z8
+	VPSHUFB Z20, Z8, Z8
 	VMOVUPS Z8, 3776(R15)
 	VMOVUPS 1600(R15), Z8
-	VPSHUFB constant37<>(SB), Z8, Z8
+	VPSHUFB Z18, Z8, Z8
 	VMOVUPS Z8, 3840(R15)
 	VMOVUPS 1728(R15), Z8
-	VPSHUFB constant35<>(SB), Z8, Z8
+	VPSHUFB Z20, Z8, Z8
 	VMOVUPS Z8, 3904(R15)
 	VMOVUPS 1728(R15), Z8
-	VPSHUFB constant37<>(SB), Z8, Z8
+	VPSHUFB Z18, Z8, Z8
 	VMOVUPS Z8, 3968(R15)
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
@@ -78373,7 +80439,7 @@ l6:
 	VMOVUPS 1280(R15)(CX*1), Z8
 	VPSHUFB constant26<>(SB), Z8, Z8
 	VPSRLD $3, Z8, Z9
-	VPANDD constant65<>(SB), Z9, Z9
+	VPANDD Z17, Z9, Z9
 	VMOVUPS 2368(R15)(CX*1), Z8
 	VPSHUFB constant70<>(SB), Z8, Z8
 	VPSRLVW Z28, Z8, Z8
@@ -78398,7 +80464,7 @@ l6:
 	VMOVUPS 1280(R15)(CX*1), Z8
 	VPSHUFB constant26<>(SB), Z8, Z8
 	VPSRLD $7, Z8, Z9
-	VPANDD constant65<>(SB), Z9, Z9
+	VPANDD Z17, Z9, Z9
 	VMOVUPS 2368(R15)(CX*1), Z8
 	VPSHUFB constant74<>(SB), Z8, Z8
 	VPSRLVW Z28, Z8, Z8
@@ -78424,7 +80490,7 @@ l6:
 	VMOVUPS 1280(R15)(CX*1), Z8
 	VPSHUFB constant27<>(SB), Z8, Z8
 	VPSRLD $3, Z8, Z9
-	VPANDD constant65<>(SB), Z9, Z9
+	VPANDD Z17, Z9, Z9
 	VMOVUPS 2880(R15)(CX*1), Z8
 	VPSHUFB constant70<>(SB), Z8, Z8
 	VPSRLVW Z28, Z8, Z8
@@ -78449,7 +80515,7 @@ l6:
 	VMOVUPS 1280(R15)(CX*1), Z8
 	VPSHUFB constant27<>(SB), Z8, Z8
 	VPSRLD $7, Z8, Z9
-	VPANDD constant65<>(SB), Z9, Z9
+	VPANDD Z17, Z9, Z9
 	VMOVUPS 2880(R15)(CX*1), Z8
 	VPSHUFB constant74<>(SB), Z8, Z8
 	VPSRLVW Z28, Z8, Z8
@@ -78479,7 +80545,7 @@ l6:
 	SUBQ $256, R14
 	ADDQ $-256, SI
 	VMOVUPS 1280(R15), Z8
-	VPSHUFB constant38<>(SB), Z8, Z8
+	VPSHUFB Z24, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+0)(SI), Z9
@@ -78489,7 +80555,7 @@ l6:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+0)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 1280(R15), Z8
-	VPSHUFB constant39<>(SB), Z8, Z8
+	VPSHUFB Z23, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+4)(SI), Z9
@@ -78499,7 +80565,7 @@ l6:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+4)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 1408(R15), Z8
-	VPSHUFB constant38<>(SB), Z8, Z8
+	VPSHUFB Z24, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+8)(SI), Z9
@@ -78509,7 +80575,7 @@ l6:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+8)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 1408(R15), Z8
-	VPSHUFB constant39<>(SB), Z8, Z8
+	VPSHUFB Z23, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+12)(SI), Z9
@@ -78519,7 +80585,7 @@ l6:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+12)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 1536(R15), Z8
-	VPSHUFB constant38<>(SB), Z8, Z8
+	VPSHUFB Z24, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+16)(SI), Z9
@@ -78529,7 +80595,7 @@ l6:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+16)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 1536(R15), Z8
-	VPSHUFB constant39<>(SB), Z8, Z8
+	VPSHUFB Z23, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+20)(SI), Z9
@@ -78539,7 +80605,7 @@ l6:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+20)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 1664(R15), Z8
-	VPSHUFB constant38<>(SB), Z8, Z8
+	VPSHUFB Z24, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+24)(SI), Z9
@@ -78549,7 +80615,7 @@ l6:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+24)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 1664(R15), Z8
-	VPSHUFB constant39<>(SB), Z8, Z8
+	VPSHUFB Z23, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+28)(SI), Z9
@@ -78614,6 +80680,23 @@ TEXT ·unpackIQ1MAVX512(SB), $3904-8
 	VMOVUPS constant71<>(SB), Z28
 	VMOVUPS constant107<>(SB), Z27
 	VMOVUPS constant108<>(SB), Z26
+	VMOVUPS constant95<>(SB), Z25
+	VMOVUPS constant38<>(SB), Z24
+	VMOVUPS constant39<>(SB), Z23
+	VMOVUPS constant100<>(SB), Z22
+	VMOVUPS constant34<>(SB), Z21
+	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant36<>(SB), Z19
+	VMOVUPS constant37<>(SB), Z18
+	VMOVUPS constant65<>(SB), Z17
+	VMOVUPS constant97<>(SB), Z16
+	VMOVUPS constant98<>(SB), Z15
+	VMOVUPS constant99<>(SB), Z14
+	VMOVUPS constant106<>(SB), Z13
+	VMOVUPS constant26<>(SB), Z12
+	VMOVUPS constant27<>(SB), Z11
+	VMOVUPS constant70<>(SB), Z10
+	VMOVUPS constant74<>(SB), Z9
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -78701,25 +80784,25 @@ l1:
 	VPUNPCKHQDQ Z1, Z4, Z4
 	VPUNPCKLQDQ Z2, Z0, Z1
 	VPUNPCKHQDQ Z2, Z0, Z0
-	VPANDD constant95<>(SB), Z3, Z2
+	VPANDD Z25, Z3, Z2
 	VMOVUPS Z2, 512(R15)
 	VPSRLD $16, Z3, Z2
-	VPANDD constant95<>(SB), Z2, Z2
+	VPANDD Z25, Z2, Z2
 	VMOVUPS Z2, 576(R15)
-	VPANDD constant95<>(SB), Z4, Z2
+	VPANDD Z25, Z4, Z2
 	VMOVUPS Z2, 640(R15)
 	VPSRLD $16, Z4, Z2
-	VPANDD constant95<>(SB), Z2, Z2
+	VPANDD Z25, Z2, Z2
 	VMOVUPS Z2, 704(R15)
-	VPANDD constant95<>(SB), Z1, Z2
+	VPANDD Z25, Z1, Z2
 	VMOVUPS Z2, 768(R15)
 	VPSRLD $16, Z1, Z2
-	VPANDD constant95<>(SB), Z2, Z2
+	VPANDD Z25, Z2, Z2
 	VMOVUPS Z2, 832(R15)
-	VPANDD constant95<>(SB), Z0, Z2
+	VPANDD Z25, Z0, Z2
 	VMOVUPS Z2, 896(R15)
 	VPSRLD $16, Z0, Z2
-	VPANDD constant95<>(SB), Z2, Z2
+	VPANDD Z25, Z2, Z2
 	VMOVUPS Z2, 960(R15)
 	VMOVUPS 40(R8), X0
 	VINSERTI32X4 $1, 40(R9), Y0, Y0
@@ -78747,26 +80830,26 @@ l1:
 	VPUNPCKHQDQ Z2, Z0, Z0
 	VPSRLD $12, Z1, Z2
 	VPANDD constant96<>(SB), Z2, Z2
-	VPANDD constant97<>(SB), Z1, Z3
+	VPANDD Z16, Z1, Z3
 	VPSLLD $5, Z1, Z4
-	VPTERNLOGD $248, constant98<>(SB), Z4, Z3
+	VPTERNLOGD $248, Z15, Z4, Z3
 	VPSLLD $10, Z1, Z4
-	VPTERNLOGD $248, constant99<>(SB), Z4, Z3
+	VPTERNLOGD $248, Z14, Z4, Z3
 	VPSLLD $15, Z1, Z4
-	VPTERNLOGD $248, constant100<>(SB), Z4, Z3
+	VPTERNLOGD $248, Z22, Z4, Z3
 	VPANDD Z3, Z31, Z4
 	VPSHUFB Z4, Z30, Z4
 	VMOVUPS Z4, 1024(R15)
 	VPSHUFB Z3, Z29, Z3
 	VMOVUPS Z3, 1088(R15)
 	VPSRLD $16, Z1, Z3
-	VPANDD constant97<>(SB), Z3, Z3
+	VPANDD Z16, Z3, Z3
 	VPSRLD $11, Z1, Z4
-	VPTERNLOGD $248, constant98<>(SB), Z4, Z3
+	VPTERNLOGD $248, Z15, Z4, Z3
 	VPSRLD $6, Z1, Z4
-	VPTERNLOGD $248, constant99<>(SB), Z4, Z3
+	VPTERNLOGD $248, Z14, Z4, Z3
 	VPSRLD $1, Z1, Z4
-	VPTERNLOGD $248, constant100<>(SB), Z4, Z3
+	VPTERNLOGD $248, Z22, Z4, Z3
 	VPANDD Z3, Z31, Z4
 	VPSHUFB Z4, Z30, Z4
 	VMOVUPS Z4, 1152(R15)
@@ -78774,13 +80857,13 @@ l1:
 	VMOVUPS Z3, 1216(R15)
 	VPSRLD $24, Z1, Z3
 	VPTERNLOGD $248, constant103<>(SB), Z3, Z2
-	VPANDD constant97<>(SB), Z0, Z3
+	VPANDD Z16, Z0, Z3
 	VPSLLD $5, Z0, Z4
-	VPTERNLOGD $248, constant98<>(SB), Z4, Z3
+	VPTERNLOGD $248, Z15, Z4, Z3
 	VPSLLD $10, Z0, Z4
-	VPTERNLOGD $248, constant99<>(SB), Z4, Z3
+	VPTERNLOGD $248, Z14, Z4, Z3
 	VPSLLD $15, Z0, Z4
-	VPTERNLOGD $248, constant100<>(SB), Z4, Z3
+	VPTERNLOGD $248, Z22, Z4, Z3
 	VPANDD Z3, Z31, Z4
 	VPSHUFB Z4, Z30, Z4
 	VMOVUPS Z4, 1280(R15)
@@ -78789,13 +80872,13 @@ l1:
 	VPSRLD $4, Z0, Z3
 	VPTERNLOGD $248, constant104<>(SB), Z3, Z2
 	VPSRLD $16, Z0, Z3
-	VPANDD constant97<>(SB), Z3, Z3
+	VPANDD Z16, Z3, Z3
 	VPSRLD $11, Z0, Z4
-	VPTERNLOGD $248, constant98<>(SB), Z4, Z3
+	VPTERNLOGD $248, Z15, Z4, Z3
 	VPSRLD $6, Z0, Z4
-	VPTERNLOGD $248, constant99<>(SB), Z4, Z3
+	VPTERNLOGD $248, Z14, Z4, Z3
 	VPSRLD $1, Z0, Z4
-	VPTERNLOGD $248, constant100<>(SB), Z4, Z3
+	VPTERNLOGD $248, Z22, Z4, Z3
 	VPANDD Z3, Z31, Z4
 	VPSHUFB Z4, Z30, Z4
 	VMOVUPS Z4, 1408(R15)
@@ -78813,15 +80896,15 @@ l1:
 
 l2:
 	VMOVUPS 512(R15)(CX*1), Z0
-	VPSHUFB constant38<>(SB), Z0, Z0
+	VPSHUFB Z24, Z0, Z0
 	VMOVUPS 512(R15)(CX*1), Z1
-	VPSHUFB constant39<>(SB), Z1, Z1
+	VPSHUFB Z23, Z1, Z1
 	VPSLLD $12, 1024(R15)(CX*1), Z2
 	VPANDD constant66<>(SB), Z2, Z2
 	VPXORD 1024(R15)(CX*1), Z2, Z2
 	VPSLLD $8, Z2, Z3
-	VPTERNLOGD $248, constant106<>(SB), Z3, Z0
-	VPTERNLOGD $248, constant106<>(SB), Z2, Z1
+	VPTERNLOGD $248, Z13, Z3, Z0
+	VPTERNLOGD $248, Z13, Z2, Z1
 	VMOVUPS Z0, 2112(R15)(CX*1)
 	VMOVUPS Z1, 2624(R15)(CX*1)
 	ADDQ $64, CX
@@ -78843,58 +80926,75 @@ l2:
 	VMOVUPS constant71<>(SB), Z28
 	VMOVUPS constant107<>(SB), Z27
 	VMOVUPS constant108<>(SB), Z26
+	VMOVUPS constant95<>(SB), Z25
+	VMOVUPS constant38<>(SB), Z24
+	VMOVUPS constant39<>(SB), Z23
+	VMOVUPS constant100<>(SB), Z22
+	VMOVUPS constant34<>(SB), Z21
+	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant36<>(SB), Z19
+	VMOVUPS constant37<>(SB), Z18
+	VMOVUPS constant65<>(SB), Z17
+	VMOVUPS constant97<>(SB), Z16
+	VMOVUPS constant98<>(SB), Z15
+	VMOVUPS constant99<>(SB), Z14
+	VMOVUPS constant106<>(SB), Z13
+	VMOVUPS constant26<>(SB), Z12
+	VMOVUPS constant27<>(SB), Z11
+	VMOVUPS constant70<>(SB), Z10
+	VMOVUPS constant74<>(SB), Z9
 	MOVQ 2688(R15), R10
 	MOVQ 2696(R15), R11
 	MOVQ 2704(R15), R8
 	MOVQ 2712(R15), R9
 	MOVQ 2720(R15), CX
 	VMOVUPS 1088(R15), Z0
-	VPSHUFB constant34<>(SB), Z0, Z0
+	VPSHUFB Z21, Z0, Z0
 	VMOVUPS Z0, 2752(R15)
 	VMOVUPS 1088(R15), Z0
-	VPSHUFB constant36<>(SB), Z0, Z0
+	VPSHUFB Z19, Z0, Z0
 	VMOVUPS Z0, 2816(R15)
 	VMOVUPS 1216(R15), Z0
-	VPSHUFB constant34<>(SB), Z0, Z0
+	VPSHUFB Z21, Z0, Z0
 	VMOVUPS Z0, 2880(R15)
 	VMOVUPS 1216(R15), Z0
-	VPSHUFB constant36<>(SB), Z0, Z0
+	VPSHUFB Z19, Z0, Z0
 	VMOVUPS Z0, 2944(R15)
 	VMOVUPS 1344(R15), Z0
-	VPSHUFB constant34<>(SB), Z0, Z0
+	VPSHUFB Z21, Z0, Z0
 	VMOVUPS Z0, 3008(R15)
 	VMOVUPS 1344(R15), Z0
-	VPSHUFB constant36<>(SB), Z0, Z0
+	VPSHUFB Z19, Z0, Z0
 	VMOVUPS Z0, 3072(R15)
 	VMOVUPS 1472(R15), Z0
-	VPSHUFB constant34<>(SB), Z0, Z0
+	VPSHUFB Z21, Z0, Z0
 	VMOVUPS Z0, 3136(R15)
 	VMOVUPS 1472(R15), Z0
-	VPSHUFB constant36<>(SB), Z0, Z0
+	VPSHUFB Z19, Z0, Z0
 	VMOVUPS Z0, 3200(R15)
 	VMOVUPS 1088(R15), Z0
-	VPSHUFB constant35<>(SB), Z0, Z0
+	VPSHUFB Z20, Z0, Z0
 	VMOVUPS Z0, 3264(R15)
 	VMOVUPS 1088(R15), Z0
-	VPSHUFB constant37<>(SB), Z0, Z0
+	VPSHUFB Z18, Z0, Z0
 	VMOVUPS Z0, 3328(R15)
 	VMOVUPS 1216(R15), Z0
-	VPSHUFB constant35<>(SB), Z0, Z0
+	VPSHUFB Z20, Z0, Z0
 	VMOVUPS Z0, 3392(R15)
 	VMOVUPS 1216(R15), Z0
-	VPSHUFB constant37<>(SB), Z0, Z0
+	VPSHUFB Z18, Z0, Z0
 	VMOVUPS Z0, 3456(R15)
 	VMOVUPS 1344(R15), Z0
-	VPSHUFB constant35<>(SB), Z0, Z0
+	VPSHUFB Z20, Z0, Z0
 	VMOVUPS Z0, 3520(R15)
 	VMOVUPS 1344(R15), Z0
-	VPSHUFB constant37<>(SB), Z0, Z0
+	VPSHUFB Z18, Z0, Z0
 	VMOVUPS Z0, 3584(R15)
 	VMOVUPS 1472(R15), Z0
-	VPSHUFB constant35<>(SB), Z0, Z0
+	VPSHUFB Z20, Z0, Z0
 	VMOVUPS Z0, 3648(R15)
 	VMOVUPS 1472(R15), Z0
-	VPSHUFB constant37<>(SB), Z0, Z0
+	VPSHUFB Z18, Z0, Z0
 	VMOVUPS Z0, 3712(R15)
 	CMPB productArgs_near(AX), $0
 	JNE l3
@@ -78965,11 +81065,11 @@ l10:
 
 l11:
 	VMOVUPS 1024(R15)(CX*1), Z0
-	VPSHUFB constant26<>(SB), Z0, Z0
+	VPSHUFB Z12, Z0, Z0
 	VPSRLD $3, Z0, Z1
-	VPANDD constant65<>(SB), Z1, Z1
+	VPANDD Z17, Z1, Z1
 	VMOVUPS 2112(R15)(CX*1), Z0
-	VPSHUFB constant70<>(SB), Z0, Z0
+	VPSHUFB Z10, Z0, Z0
 	VPSRLVW Z28, Z0, Z0
 	VPANDD Z31, Z0, Z0
 	VMOVUPS Z0, Z2
@@ -78980,11 +81080,11 @@ l11:
 	VPXORD Z1, Z0, Z0
 	VMOVUPS Z0, 64(BX)
 	VMOVUPS 1024(R15)(CX*1), Z0
-	VPSHUFB constant26<>(SB), Z0, Z0
+	VPSHUFB Z12, Z0, Z0
 	VPSRLD $7, Z0, Z1
-	VPANDD constant65<>(SB), Z1, Z1
+	VPANDD Z17, Z1, Z1
 	VMOVUPS 2112(R15)(CX*1), Z0
-	VPSHUFB constant74<>(SB), Z0, Z0
+	VPSHUFB Z9, Z0, Z0
 	VPSRLVW Z28, Z0, Z0
 	VPANDD Z31, Z0, Z0
 	VMOVUPS Z0, Z2
@@ -78997,11 +81097,11 @@ l11:
 	VMOVUPS 3264(R15)(CX*1), Z0
 	VMOVUPS Z0, 256(BX)
 	VMOVUPS 1024(R15)(CX*1), Z0
-	VPSHUFB constant27<>(SB), Z0, Z0
+	VPSHUFB Z11, Z0, Z0
 	VPSRLD $3, Z0, Z1
-	VPANDD constant65<>(SB), Z1, Z1
+	VPANDD Z17, Z1, Z1
 	VMOVUPS 2624(R15)(CX*1), Z0
-	VPSHUFB constant70<>(SB), Z0, Z0
+	VPSHUFB Z10, Z0, Z0
 	VPSRLVW Z28, Z0, Z0
 	VPANDD Z31, Z0, Z0
 	VMOVUPS Z0, Z2
@@ -79012,11 +81112,11 @@ l11:
 	VPXORD Z1, Z0, Z0
 	VMOVUPS Z0, 384(BX)
 	VMOVUPS 1024(R15)(CX*1), Z0
-	VPSHUFB constant27<>(SB), Z0, Z0
+	VPSHUFB Z11, Z0, Z0
 	VPSRLD $7, Z0, Z1
-	VPANDD constant65<>(SB), Z1, Z1
+	VPANDD Z17, Z1, Z1
 	VMOVUPS 2624(R15)(CX*1), Z0
-	VPSHUFB constant74<>(SB), Z0, Z0
+	VPSHUFB Z9, Z0, Z0
 	VPSRLVW Z28, Z0, Z0
 	VPANDD Z31, Z0, Z0
 	VMOVUPS Z0, Z2
@@ -79034,28 +81134,28 @@ l11:
 	MOVQ 3776(R15), CX
 	ADDQ $-5120, BX
 	VMOVUPS 1024(R15), Z0
-	VPSHUFB constant38<>(SB), Z0, Z0
+	VPSHUFB Z24, Z0, Z0
 	VMOVUPS Z0, 5120(BX)
 	VMOVUPS 1024(R15), Z0
-	VPSHUFB constant39<>(SB), Z0, Z0
+	VPSHUFB Z23, Z0, Z0
 	VMOVUPS Z0, 5184(BX)
 	VMOVUPS 1152(R15), Z0
-	VPSHUFB constant38<>(SB), Z0, Z0
+	VPSHUFB Z24, Z0, Z0
 	VMOVUPS Z0, 5248(BX)
 	VMOVUPS 1152(R15), Z0
-	VPSHUFB constant39<>(SB), Z0, Z0
+	VPSHUFB Z23, Z0, Z0
 	VMOVUPS Z0, 5312(BX)
 	VMOVUPS 1280(R15), Z0
-	VPSHUFB constant38<>(SB), Z0, Z0
+	VPSHUFB Z24, Z0, Z0
 	VMOVUPS Z0, 5376(BX)
 	VMOVUPS 1280(R15), Z0
-	VPSHUFB constant39<>(SB), Z0, Z0
+	VPSHUFB Z23, Z0, Z0
 	VMOVUPS Z0, 5440(BX)
 	VMOVUPS 1408(R15), Z0
-	VPSHUFB constant38<>(SB), Z0, Z0
+	VPSHUFB Z24, Z0, Z0
 	VMOVUPS Z0, 5504(BX)
 	VMOVUPS 1408(R15), Z0
-	VPSHUFB constant39<>(SB), Z0, Z0
+	VPSHUFB Z23, Z0, Z0
 	VMOVUPS Z0, 5568(BX)
 	VMOVUPS 1536(R15), Z0
 	VMOVUPS Z0, 5632(BX)
@@ -79070,7 +81170,7 @@ l11:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ1Sx1AVX512(SB), $3136-8
+TEXT ·directIQ1Sx1AVX512(SB), $3200-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
@@ -79079,6 +81179,18 @@ TEXT ·directIQ1Sx1AVX512(SB), $3136-8
 	VMOVUPS constant71<>(SB), Z28
 	VMOVUPS constant111<>(SB), Z27
 	VMOVUPS constant112<>(SB), Z26
+	VMOVUPS constant95<>(SB), Z25
+	VMOVUPS constant38<>(SB), Z24
+	VMOVUPS constant39<>(SB), Z23
+	VMOVUPS constant106<>(SB), Z22
+	VMOVUPS constant34<>(SB), Z21
+	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant36<>(SB), Z19
+	VMOVUPS constant37<>(SB), Z18
+	VMOVUPS constant70<>(SB), Z17
+	VMOVUPS constant74<>(SB), Z16
+	VMOVUPS constant92<>(SB), Z15
+	VMOVUPS constant93<>(SB), Z14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -79176,8 +81288,8 @@ l2:
 	VPUNPCKHQDQ Z3, Z6, Z6
 	VPUNPCKLQDQ Z4, Z2, Z3
 	VPUNPCKHQDQ Z4, Z2, Z2
-	VPSHUFB constant92<>(SB), Z6, Z4
-	VPSHUFB constant93<>(SB), Z5, Z7
+	VPSHUFB Z15, Z6, Z4
+	VPSHUFB Z14, Z5, Z7
 	VPXORD Z4, Z7, Z7
 	VPSRLD $4, Z7, Z4
 	VPANDD Z31, Z4, Z4
@@ -79187,8 +81299,8 @@ l2:
 	VPANDD Z31, Z4, Z4
 	VPSHUFB Z4, Z29, Z4
 	VMOVUPS Z4, 640(R15)
-	VPSHUFB constant92<>(SB), Z2, Z4
-	VPSHUFB constant93<>(SB), Z3, Z7
+	VPSHUFB Z15, Z2, Z4
+	VPSHUFB Z14, Z3, Z7
 	VPXORD Z4, Z7, Z7
 	VPSRLD $4, Z7, Z4
 	VPANDD Z31, Z4, Z4
@@ -79198,41 +81310,41 @@ l2:
 	VPANDD Z31, Z4, Z4
 	VPSHUFB Z4, Z29, Z4
 	VMOVUPS Z4, 768(R15)
-	VPANDD constant95<>(SB), Z5, Z4
+	VPANDD Z25, Z5, Z4
 	VMOVUPS Z4, 832(R15)
 	VPSRLD $16, Z5, Z4
-	VPANDD constant95<>(SB), Z4, Z4
+	VPANDD Z25, Z4, Z4
 	VMOVUPS Z4, 896(R15)
-	VPANDD constant95<>(SB), Z6, Z4
+	VPANDD Z25, Z6, Z4
 	VMOVUPS Z4, 960(R15)
 	VPSRLD $16, Z6, Z4
-	VPANDD constant95<>(SB), Z4, Z4
+	VPANDD Z25, Z4, Z4
 	VMOVUPS Z4, 1024(R15)
-	VPANDD constant95<>(SB), Z3, Z4
+	VPANDD Z25, Z3, Z4
 	VMOVUPS Z4, 1088(R15)
 	VPSRLD $16, Z3, Z4
-	VPANDD constant95<>(SB), Z4, Z4
+	VPANDD Z25, Z4, Z4
 	VMOVUPS Z4, 1152(R15)
-	VPANDD constant95<>(SB), Z2, Z4
+	VPANDD Z25, Z2, Z4
 	VMOVUPS Z4, 1216(R15)
 	VPSRLD $16, Z2, Z4
-	VPANDD constant95<>(SB), Z4, Z4
+	VPANDD Z25, Z4, Z4
 	VMOVUPS Z4, 1280(R15)
 	MOVQ CX, 2368(R15)
 	MOVQ $-512, CX
 
 l3:
 	VMOVUPS 576(R15)(CX*1), Z2
-	VPSHUFB constant38<>(SB), Z2, Z2
+	VPSHUFB Z24, Z2, Z2
 	VMOVUPS 576(R15)(CX*1), Z3
-	VPSHUFB constant39<>(SB), Z3, Z3
+	VPSHUFB Z23, Z3, Z3
 	VPSLLD $13, 1344(R15)(CX*1), Z4
 	VPANDD constant66<>(SB), Z4, Z4
 	VPXORD 1344(R15)(CX*1), Z4, Z4
 	VPSLLD $8, Z4, Z5
-	VPTERNLOGD $248, constant106<>(SB), Z5, Z2
+	VPTERNLOGD $248, Z22, Z5, Z2
 	VPSLLD $2, Z4, Z5
-	VPTERNLOGD $248, constant106<>(SB), Z5, Z3
+	VPTERNLOGD $248, Z22, Z5, Z3
 	VMOVUPS Z2, 1856(R15)(CX*1)
 	VMOVUPS Z3, 2368(R15)(CX*1)
 	ADDQ $64, CX
@@ -79254,34 +81366,46 @@ l3:
 	VMOVUPS constant71<>(SB), Z28
 	VMOVUPS constant111<>(SB), Z27
 	VMOVUPS constant112<>(SB), Z26
+	VMOVUPS constant95<>(SB), Z25
+	VMOVUPS constant38<>(SB), Z24
+	VMOVUPS constant39<>(SB), Z23
+	VMOVUPS constant106<>(SB), Z22
+	VMOVUPS constant34<>(SB), Z21
+	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant36<>(SB), Z19
+	VMOVUPS constant37<>(SB), Z18
+	VMOVUPS constant70<>(SB), Z17
+	VMOVUPS constant74<>(SB), Z16
+	VMOVUPS constant92<>(SB), Z15
+	VMOVUPS constant93<>(SB), Z14
 	MOVQ 2432(R15), R10
 	MOVQ 2440(R15), R11
 	MOVQ 2448(R15), R8
 	MOVQ 2456(R15), R9
 	MOVQ 2464(R15), CX
 	VMOVUPS 576(R15), Z2
-	VPSHUFB constant34<>(SB), Z2, Z2
+	VPSHUFB Z21, Z2, Z2
 	VMOVUPS Z2, 2496(R15)
 	VMOVUPS 576(R15), Z2
-	VPSHUFB constant35<>(SB), Z2, Z2
+	VPSHUFB Z20, Z2, Z2
 	VMOVUPS Z2, 2560(R15)
 	VMOVUPS 576(R15), Z2
-	VPSHUFB constant36<>(SB), Z2, Z2
+	VPSHUFB Z19, Z2, Z2
 	VMOVUPS Z2, 2624(R15)
 	VMOVUPS 576(R15), Z2
-	VPSHUFB constant37<>(SB), Z2, Z2
+	VPSHUFB Z18, Z2, Z2
 	VMOVUPS Z2, 2688(R15)
 	VMOVUPS 704(R15), Z2
-	VPSHUFB constant34<>(SB), Z2, Z2
+	VPSHUFB Z21, Z2, Z2
 	VMOVUPS Z2, 2752(R15)
 	VMOVUPS 704(R15), Z2
-	VPSHUFB constant35<>(SB), Z2, Z2
+	VPSHUFB Z20, Z2, Z2
 	VMOVUPS Z2, 2816(R15)
 	VMOVUPS 704(R15), Z2
-	VPSHUFB constant36<>(SB), Z2, Z2
+	VPSHUFB Z19, Z2, Z2
 	VMOVUPS Z2, 2880(R15)
 	VMOVUPS 704(R15), Z2
-	VPSHUFB constant37<>(SB), Z2, Z2
+	VPSHUFB Z18, Z2, Z2
 	VMOVUPS Z2, 2944(R15)
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
@@ -79306,7 +81430,7 @@ l5:
 l6:
 	ADDQ $32, R14
 	VMOVUPS 1856(R15)(CX*1), Z2
-	VPSHUFB constant70<>(SB), Z2, Z2
+	VPSHUFB Z17, Z2, Z2
 	VPSRLVW Z28, Z2, Z2
 	VPANDD Z31, Z2, Z2
 	VMOVUPS Z2, Z3
@@ -79316,7 +81440,7 @@ l6:
 	VPSHUFB Z2, Z26, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z2, Z0
 	VMOVUPS 1856(R15)(CX*1), Z2
-	VPSHUFB constant74<>(SB), Z2, Z2
+	VPSHUFB Z16, Z2, Z2
 	VPSRLVW Z28, Z2, Z2
 	VPANDD Z31, Z2, Z2
 	VMOVUPS Z2, Z3
@@ -79325,7 +81449,7 @@ l6:
 	VPSHUFB Z2, Z26, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z2, Z0
 	VMOVUPS 2368(R15)(CX*1), Z2
-	VPSHUFB constant70<>(SB), Z2, Z2
+	VPSHUFB Z17, Z2, Z2
 	VPSRLVW Z28, Z2, Z2
 	VPANDD Z31, Z2, Z2
 	VMOVUPS Z2, Z3
@@ -79334,7 +81458,7 @@ l6:
 	VPSHUFB Z2, Z26, Z2
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z2, Z0
 	VMOVUPS 2368(R15)(CX*1), Z2
-	VPSHUFB constant74<>(SB), Z2, Z2
+	VPSHUFB Z16, Z2, Z2
 	VPSRLVW Z28, Z2, Z2
 	VPANDD Z31, Z2, Z2
 	VMOVUPS Z2, Z3
@@ -79351,39 +81475,55 @@ l6:
 	SUBQ $256, R14
 	ADDQ $-256, SI
 	VMOVUPS 640(R15), Z2
-	VPSHUFB constant38<>(SB), Z2, Z2
+	VPSHUFB Z24, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 640(R15), Z2
-	VPSHUFB constant39<>(SB), Z2, Z2
+	VPSHUFB Z23, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 768(R15), Z2
-	VPSHUFB constant38<>(SB), Z2, Z2
+	VPSHUFB Z24, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
 	VMOVUPS 768(R15), Z2
-	VPSHUFB constant39<>(SB), Z2, Z2
+	VPSHUFB Z23, Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Z3
 	VPDPWSSD Z3, Z2, Z1
-	VPXORD X2, X2, X2
-	VPXORD X3, X3, X3
-	VPINSRW $0, 0(R8), X2, X2
-	VPINSRW $1, 0(R8)(R12*1), X2, X2
-	VPINSRW $2, 0(R8)(R12*2), X2, X2
-	VPINSRW $3, 0(R8)(R13*1), X2, X2
-	VPINSRW $4, 0(R9), X2, X2
-	VPINSRW $5, 0(R9)(R12*1), X2, X2
-	VPINSRW $6, 0(R9)(R12*2), X2, X2
-	VPINSRW $7, 0(R9)(R13*1), X2, X2
-	VPINSRW $0, 0(R10), X3, X3
-	VPINSRW $1, 0(R10)(R12*1), X3, X3
-	VPINSRW $2, 0(R10)(R12*2), X3, X3
-	VPINSRW $3, 0(R10)(R13*1), X3, X3
-	VPINSRW $4, 0(R11), X3, X3
-	VPINSRW $5, 0(R11)(R12*1), X3, X3
-	VPINSRW $6, 0(R11)(R12*2), X3, X3
-	VPINSRW $7, 0(R11)(R13*1), X3, X3
+	MOVQ CX, 3072(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X2
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X2, X2
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X3
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X3, X3
+	MOVQ 3072(R15), CX
 	VINSERTI32X4 $1, X3, Y2, Y2
 	VCVTPH2PS Y2, Z2
 	VMULPS constant90<>(SB), Z2, Z2
@@ -79409,7 +81549,7 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ1Sx2AVX512(SB), $3200-8
+TEXT ·directIQ1Sx2AVX512(SB), $3264-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
@@ -79418,6 +81558,18 @@ TEXT ·directIQ1Sx2AVX512(SB), $3200-8
 	VMOVUPS constant71<>(SB), Z28
 	VMOVUPS constant111<>(SB), Z27
 	VMOVUPS constant112<>(SB), Z26
+	VMOVUPS constant95<>(SB), Z25
+	VMOVUPS constant38<>(SB), Z24
+	VMOVUPS constant39<>(SB), Z23
+	VMOVUPS constant106<>(SB), Z22
+	VMOVUPS constant34<>(SB), Z21
+	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant36<>(SB), Z19
+	VMOVUPS constant37<>(SB), Z18
+	VMOVUPS constant70<>(SB), Z17
+	VMOVUPS constant74<>(SB), Z16
+	VMOVUPS constant92<>(SB), Z15
+	VMOVUPS constant93<>(SB), Z14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -79519,8 +81671,8 @@ l2:
 	VPUNPCKHQDQ Z5, Z8, Z8
 	VPUNPCKLQDQ Z6, Z4, Z5
 	VPUNPCKHQDQ Z6, Z4, Z4
-	VPSHUFB constant92<>(SB), Z8, Z6
-	VPSHUFB constant93<>(SB), Z7, Z9
+	VPSHUFB Z15, Z8, Z6
+	VPSHUFB Z14, Z7, Z9
 	VPXORD Z6, Z9, Z9
 	VPSRLD $4, Z9, Z6
 	VPANDD Z31, Z6, Z6
@@ -79530,8 +81682,8 @@ l2:
 	VPANDD Z31, Z6, Z6
 	VPSHUFB Z6, Z29, Z6
 	VMOVUPS Z6, 704(R15)
-	VPSHUFB constant92<>(SB), Z4, Z6
-	VPSHUFB constant93<>(SB), Z5, Z9
+	VPSHUFB Z15, Z4, Z6
+	VPSHUFB Z14, Z5, Z9
 	VPXORD Z6, Z9, Z9
 	VPSRLD $4, Z9, Z6
 	VPANDD Z31, Z6, Z6
@@ -79541,41 +81693,41 @@ l2:
 	VPANDD Z31, Z6, Z6
 	VPSHUFB Z6, Z29, Z6
 	VMOVUPS Z6, 832(R15)
-	VPANDD constant95<>(SB), Z7, Z6
+	VPANDD Z25, Z7, Z6
 	VMOVUPS Z6, 896(R15)
 	VPSRLD $16, Z7, Z6
-	VPANDD constant95<>(SB), Z6, Z6
+	VPANDD Z25, Z6, Z6
 	VMOVUPS Z6, 960(R15)
-	VPANDD constant95<>(SB), Z8, Z6
+	VPANDD Z25, Z8, Z6
 	VMOVUPS Z6, 1024(R15)
 	VPSRLD $16, Z8, Z6
-	VPANDD constant95<>(SB), Z6, Z6
+	VPANDD Z25, Z6, Z6
 	VMOVUPS Z6, 1088(R15)
-	VPANDD constant95<>(SB), Z5, Z6
+	VPANDD Z25, Z5, Z6
 	VMOVUPS Z6, 1152(R15)
 	VPSRLD $16, Z5, Z6
-	VPANDD constant95<>(SB), Z6, Z6
+	VPANDD Z25, Z6, Z6
 	VMOVUPS Z6, 1216(R15)
-	VPANDD constant95<>(SB), Z4, Z6
+	VPANDD Z25, Z4, Z6
 	VMOVUPS Z6, 1280(R15)
 	VPSRLD $16, Z4, Z6
-	VPANDD constant95<>(SB), Z6, Z6
+	VPANDD Z25, Z6, Z6
 	VMOVUPS Z6, 1344(R15)
 	MOVQ CX, 2432(R15)
 	MOVQ $-512, CX
 
 l3:
 	VMOVUPS 640(R15)(CX*1), Z4
-	VPSHUFB constant38<>(SB), Z4, Z4
+	VPSHUFB Z24, Z4, Z4
 	VMOVUPS 640(R15)(CX*1), Z5
-	VPSHUFB constant39<>(SB), Z5, Z5
+	VPSHUFB Z23, Z5, Z5
 	VPSLLD $13, 1408(R15)(CX*1), Z6
 	VPANDD constant66<>(SB), Z6, Z6
 	VPXORD 1408(R15)(CX*1), Z6, Z6
 	VPSLLD $8, Z6, Z7
-	VPTERNLOGD $248, constant106<>(SB), Z7, Z4
+	VPTERNLOGD $248, Z22, Z7, Z4
 	VPSLLD $2, Z6, Z7
-	VPTERNLOGD $248, constant106<>(SB), Z7, Z5
+	VPTERNLOGD $248, Z22, Z7, Z5
 	VMOVUPS Z4, 1920(R15)(CX*1)
 	VMOVUPS Z5, 2432(R15)(CX*1)
 	ADDQ $64, CX
@@ -79597,34 +81749,46 @@ l3:
 	VMOVUPS constant71<>(SB), Z28
 	VMOVUPS constant111<>(SB), Z27
 	VMOVUPS constant112<>(SB), Z26
+	VMOVUPS constant95<>(SB), Z25
+	VMOVUPS constant38<>(SB), Z24
+	VMOVUPS constant39<>(SB), Z23
+	VMOVUPS constant106<>(SB), Z22
+	VMOVUPS constant34<>(SB), Z21
+	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant36<>(SB), Z19
+	VMOVUPS constant37<>(SB), Z18
+	VMOVUPS constant70<>(SB), Z17
+	VMOVUPS constant74<>(SB), Z16
+	VMOVUPS constant92<>(SB), Z15
+	VMOVUPS constant93<>(SB), Z14
 	MOVQ 2496(R15), R10
 	MOVQ 2504(R15), R11
 	MOVQ 2512(R15), R8
 	MOVQ 2520(R15), R9
 	MOVQ 2528(R15), CX
 	VMOVUPS 640(R15), Z4
-	VPSHUFB constant34<>(SB), Z4, Z4
+	VPSHUFB Z21, Z4, Z4
 	VMOVUPS Z4, 2560(R15)
 	VMOVUPS 640(R15), Z4
-	VPSHUFB constant35<>(SB), Z4, Z4
+	VPSHUFB Z20, Z4, Z4
 	VMOVUPS Z4, 2624(R15)
 	VMOVUPS 640(R15), Z4
-	VPSHUFB constant36<>(SB), Z4, Z4
+	VPSHUFB Z19, Z4, Z4
 	VMOVUPS Z4, 2688(R15)
 	VMOVUPS 640(R15), Z4
-	VPSHUFB constant37<>(SB), Z4, Z4
+	VPSHUFB Z18, Z4, Z4
 	VMOVUPS Z4, 2752(R15)
 	VMOVUPS 768(R15), Z4
-	VPSHUFB constant34<>(SB), Z4, Z4
+	VPSHUFB Z21, Z4, Z4
 	VMOVUPS Z4, 2816(R15)
 	VMOVUPS 768(R15), Z4
-	VPSHUFB constant35<>(SB), Z4, Z4
+	VPSHUFB Z20, Z4, Z4
 	VMOVUPS Z4, 2880(R15)
 	VMOVUPS 768(R15), Z4
-	VPSHUFB constant36<>(SB), Z4, Z4
+	VPSHUFB Z19, Z4, Z4
 	VMOVUPS Z4, 2944(R15)
 	VMOVUPS 768(R15), Z4
-	VPSHUFB constant37<>(SB), Z4, Z4
+	VPSHUFB Z18, Z4, Z4
 	VMOVUPS Z4, 3008(R15)
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
@@ -79651,7 +81815,7 @@ l5:
 l6:
 	ADDQ $32, R14
 	VMOVUPS 1920(R15)(CX*1), Z4
-	VPSHUFB constant70<>(SB), Z4, Z4
+	VPSHUFB Z17, Z4, Z4
 	VPSRLVW Z28, Z4, Z4
 	VPANDD Z31, Z4, Z4
 	VMOVUPS Z4, Z5
@@ -79664,7 +81828,7 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z4, Z2
 	VMOVUPS 1920(R15)(CX*1), Z4
-	VPSHUFB constant74<>(SB), Z4, Z4
+	VPSHUFB Z16, Z4, Z4
 	VPSRLVW Z28, Z4, Z4
 	VPANDD Z31, Z4, Z4
 	VMOVUPS Z4, Z5
@@ -79675,7 +81839,7 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z4, Z2
 	VMOVUPS 2432(R15)(CX*1), Z4
-	VPSHUFB constant70<>(SB), Z4, Z4
+	VPSHUFB Z17, Z4, Z4
 	VPSRLVW Z28, Z4, Z4
 	VPANDD Z31, Z4, Z4
 	VMOVUPS Z4, Z5
@@ -79686,7 +81850,7 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z4, Z2
 	VMOVUPS 2432(R15)(CX*1), Z4
-	VPSHUFB constant74<>(SB), Z4, Z4
+	VPSHUFB Z16, Z4, Z4
 	VPSRLVW Z28, Z4, Z4
 	VPANDD Z31, Z4, Z4
 	VMOVUPS Z4, Z5
@@ -79706,47 +81870,63 @@ l6:
 	SUBQ $256, R14
 	ADDQ $-256, SI
 	VMOVUPS 704(R15), Z4
-	VPSHUFB constant38<>(SB), Z4, Z4
+	VPSHUFB Z24, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+0)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 704(R15), Z4
-	VPSHUFB constant39<>(SB), Z4, Z4
+	VPSHUFB Z23, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+4)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 832(R15), Z4
-	VPSHUFB constant38<>(SB), Z4, Z4
+	VPSHUFB Z24, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+8)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 832(R15), Z4
-	VPSHUFB constant39<>(SB), Z4, Z4
+	VPSHUFB Z23, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+12)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
-	VPXORD X4, X4, X4
-	VPXORD X5, X5, X5
-	VPINSRW $0, 0(R8), X4, X4
-	VPINSRW $1, 0(R8)(R12*1), X4, X4
-	VPINSRW $2, 0(R8)(R12*2), X4, X4
-	VPINSRW $3, 0(R8)(R13*1), X4, X4
-	VPINSRW $4, 0(R9), X4, X4
-	VPINSRW $5, 0(R9)(R12*1), X4, X4
-	VPINSRW $6, 0(R9)(R12*2), X4, X4
-	VPINSRW $7, 0(R9)(R13*1), X4, X4
-	VPINSRW $0, 0(R10), X5, X5
-	VPINSRW $1, 0(R10)(R12*1), X5, X5
-	VPINSRW $2, 0(R10)(R12*2), X5, X5
-	VPINSRW $3, 0(R10)(R13*1), X5, X5
-	VPINSRW $4, 0(R11), X5, X5
-	VPINSRW $5, 0(R11)(R12*1), X5, X5
-	VPINSRW $6, 0(R11)(R12*2), X5, X5
-	VPINSRW $7, 0(R11)(R13*1), X5, X5
+	MOVQ CX, 3136(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X5
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X5, X5
+	MOVQ 3136(R15), CX
 	VINSERTI32X4 $1, X5, Y4, Y4
 	VCVTPH2PS Y4, Z4
 	VMULPS constant90<>(SB), Z4, Z4
@@ -79780,7 +81960,7 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ1Sx3AVX512(SB), $3264-8
+TEXT ·directIQ1Sx3AVX512(SB), $3328-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
@@ -79789,6 +81969,17 @@ TEXT ·directIQ1Sx3AVX512(SB), $3264-8
 	VMOVUPS constant71<>(SB), Z28
 	VMOVUPS constant111<>(SB), Z27
 	VMOVUPS constant112<>(SB), Z26
+	VMOVUPS constant95<>(SB), Z25
+	VMOVUPS constant38<>(SB), Z24
+	VMOVUPS constant39<>(SB), Z23
+	VMOVUPS constant106<>(SB), Z22
+	VMOVUPS constant34<>(SB), Z21
+	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant36<>(SB), Z19
+	VMOVUPS constant37<>(SB), Z18
+	VMOVUPS constant70<>(SB), Z17
+	VMOVUPS constant74<>(SB), Z16
+	VMOVUPS constant92<>(SB), Z15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -79894,7 +82085,7 @@ l2:
 	VPUNPCKHQDQ Z7, Z10, Z10
 	VPUNPCKLQDQ Z8, Z6, Z7
 	VPUNPCKHQDQ Z8, Z6, Z6
-	VPSHUFB constant92<>(SB), Z10, Z8
+	VPSHUFB Z15, Z10, Z8
 	VPSHUFB constant93<>(SB), Z9, Z11
 	VPXORD Z8, Z11, Z11
 	VPSRLD $4, Z11, Z8
@@ -79905,7 +82096,7 @@ l2:
 	VPANDD Z31, Z8, Z8
 	VPSHUFB Z8, Z29, Z8
 	VMOVUPS Z8, 768(R15)
-	VPSHUFB constant92<>(SB), Z6, Z8
+	VPSHUFB Z15, Z6, Z8
 	VPSHUFB constant93<>(SB), Z7, Z11
 	VPXORD Z8, Z11, Z11
 	VPSRLD $4, Z11, Z8
@@ -79916,41 +82107,41 @@ l2:
 	VPANDD Z31, Z8, Z8
 	VPSHUFB Z8, Z29, Z8
 	VMOVUPS Z8, 896(R15)
-	VPANDD constant95<>(SB), Z9, Z8
+	VPANDD Z25, Z9, Z8
 	VMOVUPS Z8, 960(R15)
 	VPSRLD $16, Z9, Z8
-	VPANDD constant95<>(SB), Z8, Z8
+	VPANDD Z25, Z8, Z8
 	VMOVUPS Z8, 1024(R15)
-	VPANDD constant95<>(SB), Z10, Z8
+	VPANDD Z25, Z10, Z8
 	VMOVUPS Z8, 1088(R15)
 	VPSRLD $16, Z10, Z8
-	VPANDD constant95<>(SB), Z8, Z8
+	VPANDD Z25, Z8, Z8
 	VMOVUPS Z8, 1152(R15)
-	VPANDD constant95<>(SB), Z7, Z8
+	VPANDD Z25, Z7, Z8
 	VMOVUPS Z8, 1216(R15)
 	VPSRLD $16, Z7, Z8
-	VPANDD constant95<>(SB), Z8, Z8
+	VPANDD Z25, Z8, Z8
 	VMOVUPS Z8, 1280(R15)
-	VPANDD constant95<>(SB), Z6, Z8
+	VPANDD Z25, Z6, Z8
 	VMOVUPS Z8, 1344(R15)
 	VPSRLD $16, Z6, Z8
-	VPANDD constant95<>(SB), Z8, Z8
+	VPANDD Z25, Z8, Z8
 	VMOVUPS Z8, 1408(R15)
 	MOVQ CX, 2496(R15)
 	MOVQ $-512, CX
 
 l3:
 	VMOVUPS 704(R15)(CX*1), Z6
-	VPSHUFB constant38<>(SB), Z6, Z6
+	VPSHUFB Z24, Z6, Z6
 	VMOVUPS 704(R15)(CX*1), Z7
-	VPSHUFB constant39<>(SB), Z7, Z7
+	VPSHUFB Z23, Z7, Z7
 	VPSLLD $13, 1472(R15)(CX*1), Z8
 	VPANDD constant66<>(SB), Z8, Z8
 	VPXORD 1472(R15)(CX*1), Z8, Z8
 	VPSLLD $8, Z8, Z9
-	VPTERNLOGD $248, constant106<>(SB), Z9, Z6
+	VPTERNLOGD $248, Z22, Z9, Z6
 	VPSLLD $2, Z8, Z9
-	VPTERNLOGD $248, constant106<>(SB), Z9, Z7
+	VPTERNLOGD $248, Z22, Z9, Z7
 	VMOVUPS Z6, 1984(R15)(CX*1)
 	VMOVUPS Z7, 2496(R15)(CX*1)
 	ADDQ $64, CX
@@ -79972,34 +82163,45 @@ l3:
 	VMOVUPS constant71<>(SB), Z28
 	VMOVUPS constant111<>(SB), Z27
 	VMOVUPS constant112<>(SB), Z26
+	VMOVUPS constant95<>(SB), Z25
+	VMOVUPS constant38<>(SB), Z24
+	VMOVUPS constant39<>(SB), Z23
+	VMOVUPS constant106<>(SB), Z22
+	VMOVUPS constant34<>(SB), Z21
+	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant36<>(SB), Z19
+	VMOVUPS constant37<>(SB), Z18
+	VMOVUPS constant70<>(SB), Z17
+	VMOVUPS constant74<>(SB), Z16
+	VMOVUPS constant92<>(SB), Z15
 	MOVQ 2560(R15), R10
 	MOVQ 2568(R15), R11
 	MOVQ 2576(R15), R8
 	MOVQ 2584(R15), R9
 	MOVQ 2592(R15), CX
 	VMOVUPS 704(R15), Z6
-	VPSHUFB constant34<>(SB), Z6, Z6
+	VPSHUFB Z21, Z6, Z6
 	VMOVUPS Z6, 2624(R15)
 	VMOVUPS 704(R15), Z6
-	VPSHUFB constant35<>(SB), Z6, Z6
+	VPSHUFB Z20, Z6, Z6
 	VMOVUPS Z6, 2688(R15)
 	VMOVUPS 704(R15), Z6
-	VPSHUFB constant36<>(SB), Z6, Z6
+	VPSHUFB Z19, Z6, Z6
 	VMOVUPS Z6, 2752(R15)
 	VMOVUPS 704(R15), Z6
-	VPSHUFB constant37<>(SB), Z6, Z6
+	VPSHUFB Z18, Z6, Z6
 	VMOVUPS Z6, 2816(R15)
 	VMOVUPS 832(R15), Z6
-	VPSHUFB constant34<>(SB), Z6, Z6
+	VPSHUFB Z21, Z6, Z6
 	VMOVUPS Z6, 2880(R15)
 	VMOVUPS 832(R15), Z6
-	VPSHUFB constant35<>(SB), Z6, Z6
+	VPSHUFB Z20, Z6, Z6
 	VMOVUPS Z6, 2944(R15)
 	VMOVUPS 832(R15), Z6
-	VPSHUFB constant36<>(SB), Z6, Z6
+	VPSHUFB Z19, Z6, Z6
 	VMOVUPS Z6, 3008(R15)
 	VMOVUPS 832(R15), Z6
-	VPSHUFB constant37<>(SB), Z6, Z6
+	VPSHUFB Z18, Z6, Z6
 	VMOVUPS Z6, 3072(R15)
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
@@ -80028,7 +82230,7 @@ l5:
 l6:
 	ADDQ $32, R14
 	VMOVUPS 1984(R15)(CX*1), Z6
-	VPSHUFB constant70<>(SB), Z6, Z6
+	VPSHUFB Z17, Z6, Z6
 	VPSRLVW Z28, Z6, Z6
 	VPANDD Z31, Z6, Z6
 	VMOVUPS Z6, Z7
@@ -80044,7 +82246,7 @@ l6:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z6, Z4
 	VMOVUPS 1984(R15)(CX*1), Z6
-	VPSHUFB constant74<>(SB), Z6, Z6
+	VPSHUFB Z16, Z6, Z6
 	VPSRLVW Z28, Z6, Z6
 	VPANDD Z31, Z6, Z6
 	VMOVUPS Z6, Z7
@@ -80057,7 +82259,7 @@ l6:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z6, Z4
 	VMOVUPS 2496(R15)(CX*1), Z6
-	VPSHUFB constant70<>(SB), Z6, Z6
+	VPSHUFB Z17, Z6, Z6
 	VPSRLVW Z28, Z6, Z6
 	VPANDD Z31, Z6, Z6
 	VMOVUPS Z6, Z7
@@ -80070,7 +82272,7 @@ l6:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z6, Z4
 	VMOVUPS 2496(R15)(CX*1), Z6
-	VPSHUFB constant74<>(SB), Z6, Z6
+	VPSHUFB Z16, Z6, Z6
 	VPSRLVW Z28, Z6, Z6
 	VPANDD Z31, Z6, Z6
 	VMOVUPS Z6, Z7
@@ -80093,7 +82295,7 @@ l6:
 	SUBQ $256, R14
 	ADDQ $-256, SI
 	VMOVUPS 768(R15), Z6
-	VPSHUFB constant38<>(SB), Z6, Z6
+	VPSHUFB Z24, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+0)(SI), Z7
@@ -80101,7 +82303,7 @@ l6:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+0)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 768(R15), Z6
-	VPSHUFB constant39<>(SB), Z6, Z6
+	VPSHUFB Z23, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+4)(SI), Z7
@@ -80109,7 +82311,7 @@ l6:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+4)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 896(R15), Z6
-	VPSHUFB constant38<>(SB), Z6, Z6
+	VPSHUFB Z24, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+8)(SI), Z7
@@ -80117,31 +82319,47 @@ l6:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+8)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 896(R15), Z6
-	VPSHUFB constant39<>(SB), Z6, Z6
+	VPSHUFB Z23, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+12)(SI), Z7
 	VPDPWSSD Z7, Z6, Z3
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus32+12)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
-	VPXORD X6, X6, X6
-	VPXORD X7, X7, X7
-	VPINSRW $0, 0(R8), X6, X6
-	VPINSRW $1, 0(R8)(R12*1), X6, X6
-	VPINSRW $2, 0(R8)(R12*2), X6, X6
-	VPINSRW $3, 0(R8)(R13*1), X6, X6
-	VPINSRW $4, 0(R9), X6, X6
-	VPINSRW $5, 0(R9)(R12*1), X6, X6
-	VPINSRW $6, 0(R9)(R12*2), X6, X6
-	VPINSRW $7, 0(R9)(R13*1), X6, X6
-	VPINSRW $0, 0(R10), X7, X7
-	VPINSRW $1, 0(R10)(R12*1), X7, X7
-	VPINSRW $2, 0(R10)(R12*2), X7, X7
-	VPINSRW $3, 0(R10)(R13*1), X7, X7
-	VPINSRW $4, 0(R11), X7, X7
-	VPINSRW $5, 0(R11)(R12*1), X7, X7
-	VPINSRW $6, 0(R11)(R12*2), X7, X7
-	VPINSRW $7, 0(R11)(R13*1), X7, X7
+	MOVQ CX, 3200(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X6
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X6, X6
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X7
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X7, X7
+	MOVQ 3200(R15), CX
 	VINSERTI32X4 $1, X7, Y6, Y6
 	VCVTPH2PS Y6, Z6
 	VMULPS constant90<>(SB), Z6, Z6
@@ -80183,7 +82401,7 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ1Sx4AVX512(SB), $3328-8
+TEXT ·directIQ1Sx4AVX512(SB), $3392-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
@@ -80192,6 +82410,15 @@ TEXT ·directIQ1Sx4AVX512(SB), $3328-8
 	VMOVUPS constant71<>(SB), Z28
 	VMOVUPS constant111<>(SB), Z27
 	VMOVUPS constant112<>(SB), Z26
+	VMOVUPS constant95<>(SB), Z25
+	VMOVUPS constant38<>(SB), Z24
+	VMOVUPS constant39<>(SB), Z23
+	VMOVUPS constant106<>(SB), Z22
+	VMOVUPS constant34<>(SB), Z21
+	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant36<>(SB), Z19
+	VMOVUPS constant37<>(SB), Z18
+	VMOVUPS constant70<>(SB), Z17
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -80323,41 +82550,41 @@ l2:
 	VPANDD Z31, Z10, Z10
 	VPSHUFB Z10, Z29, Z10
 	VMOVUPS Z10, 960(R15)
-	VPANDD constant95<>(SB), Z11, Z10
+	VPANDD Z25, Z11, Z10
 	VMOVUPS Z10, 1024(R15)
 	VPSRLD $16, Z11, Z10
-	VPANDD constant95<>(SB), Z10, Z10
+	VPANDD Z25, Z10, Z10
 	VMOVUPS Z10, 1088(R15)
-	VPANDD constant95<>(SB), Z12, Z10
+	VPANDD Z25, Z12, Z10
 	VMOVUPS Z10, 1152(R15)
 	VPSRLD $16, Z12, Z10
-	VPANDD constant95<>(SB), Z10, Z10
+	VPANDD Z25, Z10, Z10
 	VMOVUPS Z10, 1216(R15)
-	VPANDD constant95<>(SB), Z9, Z10
+	VPANDD Z25, Z9, Z10
 	VMOVUPS Z10, 1280(R15)
 	VPSRLD $16, Z9, Z10
-	VPANDD constant95<>(SB), Z10, Z10
+	VPANDD Z25, Z10, Z10
 	VMOVUPS Z10, 1344(R15)
-	VPANDD constant95<>(SB), Z8, Z10
+	VPANDD Z25, Z8, Z10
 	VMOVUPS Z10, 1408(R15)
 	VPSRLD $16, Z8, Z10
-	VPANDD constant95<>(SB), Z10, Z10
+	VPANDD Z25, Z10, Z10
 	VMOVUPS Z10, 1472(R15)
 	MOVQ CX, 2560(R15)
 	MOVQ $-512, CX
 
 l3:
 	VMOVUPS 768(R15)(CX*1), Z8
-	VPSHUFB constant38<>(SB), Z8, Z8
+	VPSHUFB Z24, Z8, Z8
 	VMOVUPS 768(R15)(CX*1), Z9
-	VPSHUFB constant39<>(SB), Z9, Z9
+	VPSHUFB Z23, Z9, Z9
 	VPSLLD $13, 1536(R15)(CX*1), Z10
 	VPANDD constant66<>(SB), Z10, Z10
 	VPXORD 1536(R15)(CX*1), Z10, Z10
 	VPSLLD $8, Z10, Z11
-	VPTERNLOGD $248, constant106<>(SB), Z11, Z8
+	VPTERNLOGD $248, Z22, Z11, Z8
 	VPSLLD $2, Z10, Z11
-	VPTERNLOGD $248, constant106<>(SB), Z11, Z9
+	VPTERNLOGD $248, Z22, Z11, Z9
 	VMOVUPS Z8, 2048(R15)(CX*1)
 	VMOVUPS Z9, 2560(R15)(CX*1)
 	ADDQ $64, CX
@@ -80379,34 +82606,43 @@ l3:
 	VMOVUPS constant71<>(SB), Z28
 	VMOVUPS constant111<>(SB), Z27
 	VMOVUPS constant112<>(SB), Z26
+	VMOVUPS constant95<>(SB), Z25
+	VMOVUPS constant38<>(SB), Z24
+	VMOVUPS constant39<>(SB), Z23
+	VMOVUPS constant106<>(SB), Z22
+	VMOVUPS constant34<>(SB), Z21
+	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant36<>(SB), Z19
+	VMOVUPS constant37<>(SB), Z18
+	VMOVUPS constant70<>(SB), Z17
 	MOVQ 2624(R15), R10
 	MOVQ 2632(R15), R11
 	MOVQ 2640(R15), R8
 	MOVQ 2648(R15), R9
 	MOVQ 2656(R15), CX
 	VMOVUPS 768(R15), Z8
-	VPSHUFB constant34<>(SB), Z8, Z8
+	VPSHUFB Z21, Z8, Z8
 	VMOVUPS Z8, 2688(R15)
 	VMOVUPS 768(R15), Z8
-	VPSHUFB constant35<>(SB), Z8, Z8
+	VPSHUFB Z20, Z8, Z8
 	VMOVUPS Z8, 2752(R15)
 	VMOVUPS 768(R15), Z8
-	VPSHUFB constant36<>(SB), Z8, Z8
+	VPSHUFB Z19, Z8, Z8
 	VMOVUPS Z8, 2816(R15)
 	VMOVUPS 768(R15), Z8
-	VPSHUFB constant37<>(SB), Z8, Z8
+	VPSHUFB Z18, Z8, Z8
 	VMOVUPS Z8, 2880(R15)
 	VMOVUPS 896(R15), Z8
-	VPSHUFB constant34<>(SB), Z8, Z8
+	VPSHUFB Z21, Z8, Z8
 	VMOVUPS Z8, 2944(R15)
 	VMOVUPS 896(R15), Z8
-	VPSHUFB constant35<>(SB), Z8, Z8
+	VPSHUFB Z20, Z8, Z8
 	VMOVUPS Z8, 3008(R15)
 	VMOVUPS 896(R15), Z8
-	VPSHUFB constant36<>(SB), Z8, Z8
+	VPSHUFB Z19, Z8, Z8
 	VMOVUPS Z8, 3072(R15)
 	VMOVUPS 896(R15), Z8
-	VPSHUFB constant37<>(SB), Z8, Z8
+	VPSHUFB Z18, Z8, Z8
 	VMOVUPS Z8, 3136(R15)
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
@@ -80437,7 +82673,7 @@ l5:
 l6:
 	ADDQ $32, R14
 	VMOVUPS 2048(R15)(CX*1), Z8
-	VPSHUFB constant70<>(SB), Z8, Z8
+	VPSHUFB Z17, Z8, Z8
 	VPSRLVW Z28, Z8, Z8
 	VPANDD Z31, Z8, Z8
 	VMOVUPS Z8, Z9
@@ -80471,7 +82707,7 @@ l6:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z8, Z6
 	VMOVUPS 2560(R15)(CX*1), Z8
-	VPSHUFB constant70<>(SB), Z8, Z8
+	VPSHUFB Z17, Z8, Z8
 	VPSRLVW Z28, Z8, Z8
 	VPANDD Z31, Z8, Z8
 	VMOVUPS Z8, Z9
@@ -80512,7 +82748,7 @@ l6:
 	SUBQ $256, R14
 	ADDQ $-256, SI
 	VMOVUPS 832(R15), Z8
-	VPSHUFB constant38<>(SB), Z8, Z8
+	VPSHUFB Z24, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+0)(SI), Z9
@@ -80522,7 +82758,7 @@ l6:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+0)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 832(R15), Z8
-	VPSHUFB constant39<>(SB), Z8, Z8
+	VPSHUFB Z23, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+4)(SI), Z9
@@ -80532,7 +82768,7 @@ l6:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+4)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 960(R15), Z8
-	VPSHUFB constant38<>(SB), Z8, Z8
+	VPSHUFB Z24, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+8)(SI), Z9
@@ -80542,7 +82778,7 @@ l6:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+8)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 960(R15), Z8
-	VPSHUFB constant39<>(SB), Z8, Z8
+	VPSHUFB Z23, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+12)(SI), Z9
@@ -80551,24 +82787,40 @@ l6:
 	VPDPWSSD Z9, Z8, Z5
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus32+12)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
-	VPXORD X8, X8, X8
-	VPXORD X9, X9, X9
-	VPINSRW $0, 0(R8), X8, X8
-	VPINSRW $1, 0(R8)(R12*1), X8, X8
-	VPINSRW $2, 0(R8)(R12*2), X8, X8
-	VPINSRW $3, 0(R8)(R13*1), X8, X8
-	VPINSRW $4, 0(R9), X8, X8
-	VPINSRW $5, 0(R9)(R12*1), X8, X8
-	VPINSRW $6, 0(R9)(R12*2), X8, X8
-	VPINSRW $7, 0(R9)(R13*1), X8, X8
-	VPINSRW $0, 0(R10), X9, X9
-	VPINSRW $1, 0(R10)(R12*1), X9, X9
-	VPINSRW $2, 0(R10)(R12*2), X9, X9
-	VPINSRW $3, 0(R10)(R13*1), X9, X9
-	VPINSRW $4, 0(R11), X9, X9
-	VPINSRW $5, 0(R11)(R12*1), X9, X9
-	VPINSRW $6, 0(R11)(R12*2), X9, X9
-	VPINSRW $7, 0(R11)(R13*1), X9, X9
+	MOVQ CX, 3264(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X8
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X8, X8
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X9
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X9, X9
+	MOVQ 3264(R15), CX
 	VINSERTI32X4 $1, X9, Y8, Y8
 	VCVTPH2PS Y8, Z8
 	VMULPS constant90<>(SB), Z8, Z8
@@ -80618,7 +82870,7 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·unpackIQ1SAVX512(SB), $3072-8
+TEXT ·unpackIQ1SAVX512(SB), $3136-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
@@ -80627,6 +82879,18 @@ TEXT ·unpackIQ1SAVX512(SB), $3072-8
 	VMOVUPS constant71<>(SB), Z28
 	VMOVUPS constant111<>(SB), Z27
 	VMOVUPS constant112<>(SB), Z26
+	VMOVUPS constant95<>(SB), Z25
+	VMOVUPS constant38<>(SB), Z24
+	VMOVUPS constant39<>(SB), Z23
+	VMOVUPS constant106<>(SB), Z22
+	VMOVUPS constant34<>(SB), Z21
+	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant36<>(SB), Z19
+	VMOVUPS constant37<>(SB), Z18
+	VMOVUPS constant70<>(SB), Z17
+	VMOVUPS constant74<>(SB), Z16
+	VMOVUPS constant92<>(SB), Z15
+	VMOVUPS constant93<>(SB), Z14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -80714,8 +82978,8 @@ l1:
 	VPUNPCKHQDQ Z1, Z4, Z4
 	VPUNPCKLQDQ Z2, Z0, Z1
 	VPUNPCKHQDQ Z2, Z0, Z0
-	VPSHUFB constant92<>(SB), Z4, Z2
-	VPSHUFB constant93<>(SB), Z3, Z5
+	VPSHUFB Z15, Z4, Z2
+	VPSHUFB Z14, Z3, Z5
 	VPXORD Z2, Z5, Z5
 	VPSRLD $4, Z5, Z2
 	VPANDD Z31, Z2, Z2
@@ -80725,8 +82989,8 @@ l1:
 	VPANDD Z31, Z2, Z2
 	VPSHUFB Z2, Z29, Z2
 	VMOVUPS Z2, 576(R15)
-	VPSHUFB constant92<>(SB), Z0, Z2
-	VPSHUFB constant93<>(SB), Z1, Z5
+	VPSHUFB Z15, Z0, Z2
+	VPSHUFB Z14, Z1, Z5
 	VPXORD Z2, Z5, Z5
 	VPSRLD $4, Z5, Z2
 	VPANDD Z31, Z2, Z2
@@ -80736,41 +83000,41 @@ l1:
 	VPANDD Z31, Z2, Z2
 	VPSHUFB Z2, Z29, Z2
 	VMOVUPS Z2, 704(R15)
-	VPANDD constant95<>(SB), Z3, Z2
+	VPANDD Z25, Z3, Z2
 	VMOVUPS Z2, 768(R15)
 	VPSRLD $16, Z3, Z2
-	VPANDD constant95<>(SB), Z2, Z2
+	VPANDD Z25, Z2, Z2
 	VMOVUPS Z2, 832(R15)
-	VPANDD constant95<>(SB), Z4, Z2
+	VPANDD Z25, Z4, Z2
 	VMOVUPS Z2, 896(R15)
 	VPSRLD $16, Z4, Z2
-	VPANDD constant95<>(SB), Z2, Z2
+	VPANDD Z25, Z2, Z2
 	VMOVUPS Z2, 960(R15)
-	VPANDD constant95<>(SB), Z1, Z2
+	VPANDD Z25, Z1, Z2
 	VMOVUPS Z2, 1024(R15)
 	VPSRLD $16, Z1, Z2
-	VPANDD constant95<>(SB), Z2, Z2
+	VPANDD Z25, Z2, Z2
 	VMOVUPS Z2, 1088(R15)
-	VPANDD constant95<>(SB), Z0, Z2
+	VPANDD Z25, Z0, Z2
 	VMOVUPS Z2, 1152(R15)
 	VPSRLD $16, Z0, Z2
-	VPANDD constant95<>(SB), Z2, Z2
+	VPANDD Z25, Z2, Z2
 	VMOVUPS Z2, 1216(R15)
 	MOVQ CX, 2304(R15)
 	MOVQ $-512, CX
 
 l2:
 	VMOVUPS 512(R15)(CX*1), Z0
-	VPSHUFB constant38<>(SB), Z0, Z0
+	VPSHUFB Z24, Z0, Z0
 	VMOVUPS 512(R15)(CX*1), Z1
-	VPSHUFB constant39<>(SB), Z1, Z1
+	VPSHUFB Z23, Z1, Z1
 	VPSLLD $13, 1280(R15)(CX*1), Z2
 	VPANDD constant66<>(SB), Z2, Z2
 	VPXORD 1280(R15)(CX*1), Z2, Z2
 	VPSLLD $8, Z2, Z3
-	VPTERNLOGD $248, constant106<>(SB), Z3, Z0
+	VPTERNLOGD $248, Z22, Z3, Z0
 	VPSLLD $2, Z2, Z3
-	VPTERNLOGD $248, constant106<>(SB), Z3, Z1
+	VPTERNLOGD $248, Z22, Z3, Z1
 	VMOVUPS Z0, 1792(R15)(CX*1)
 	VMOVUPS Z1, 2304(R15)(CX*1)
 	ADDQ $64, CX
@@ -80792,34 +83056,46 @@ l2:
 	VMOVUPS constant71<>(SB), Z28
 	VMOVUPS constant111<>(SB), Z27
 	VMOVUPS constant112<>(SB), Z26
+	VMOVUPS constant95<>(SB), Z25
+	VMOVUPS constant38<>(SB), Z24
+	VMOVUPS constant39<>(SB), Z23
+	VMOVUPS constant106<>(SB), Z22
+	VMOVUPS constant34<>(SB), Z21
+	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant36<>(SB), Z19
+	VMOVUPS constant37<>(SB), Z18
+	VMOVUPS constant70<>(SB), Z17
+	VMOVUPS constant74<>(SB), Z16
+	VMOVUPS constant92<>(SB), Z15
+	VMOVUPS constant93<>(SB), Z14
 	MOVQ 2368(R15), R10
 	MOVQ 2376(R15), R11
 	MOVQ 2384(R15), R8
 	MOVQ 2392(R15), R9
 	MOVQ 2400(R15), CX
 	VMOVUPS 512(R15), Z0
-	VPSHUFB constant34<>(SB), Z0, Z0
+	VPSHUFB Z21, Z0, Z0
 	VMOVUPS Z0, 2432(R15)
 	VMOVUPS 512(R15), Z0
-	VPSHUFB constant35<>(SB), Z0, Z0
+	VPSHUFB Z20, Z0, Z0
 	VMOVUPS Z0, 2496(R15)
 	VMOVUPS 512(R15), Z0
-	VPSHUFB constant36<>(SB), Z0, Z0
+	VPSHUFB Z19, Z0, Z0
 	VMOVUPS Z0, 2560(R15)
 	VMOVUPS 512(R15), Z0
-	VPSHUFB constant37<>(SB), Z0, Z0
+	VPSHUFB Z18, Z0, Z0
 	VMOVUPS Z0, 2624(R15)
 	VMOVUPS 640(R15), Z0
-	VPSHUFB constant34<>(SB), Z0, Z0
+	VPSHUFB Z21, Z0, Z0
 	VMOVUPS Z0, 2688(R15)
 	VMOVUPS 640(R15), Z0
-	VPSHUFB constant35<>(SB), Z0, Z0
+	VPSHUFB Z20, Z0, Z0
 	VMOVUPS Z0, 2752(R15)
 	VMOVUPS 640(R15), Z0
-	VPSHUFB constant36<>(SB), Z0, Z0
+	VPSHUFB Z19, Z0, Z0
 	VMOVUPS Z0, 2816(R15)
 	VMOVUPS 640(R15), Z0
-	VPSHUFB constant37<>(SB), Z0, Z0
+	VPSHUFB Z18, Z0, Z0
 	VMOVUPS Z0, 2880(R15)
 	CMPB productArgs_near(AX), $0
 	JNE l3
@@ -80890,7 +83166,7 @@ l10:
 
 l11:
 	VMOVUPS 1792(R15)(CX*1), Z0
-	VPSHUFB constant70<>(SB), Z0, Z0
+	VPSHUFB Z17, Z0, Z0
 	VPSRLVW Z28, Z0, Z0
 	VPANDD Z31, Z0, Z0
 	VMOVUPS Z0, Z1
@@ -80899,7 +83175,7 @@ l11:
 	VPSHUFB Z0, Z26, Z0
 	VMOVUPS Z0, 64(BX)
 	VMOVUPS 1792(R15)(CX*1), Z0
-	VPSHUFB constant74<>(SB), Z0, Z0
+	VPSHUFB Z16, Z0, Z0
 	VPSRLVW Z28, Z0, Z0
 	VPANDD Z31, Z0, Z0
 	VMOVUPS Z0, Z1
@@ -80908,7 +83184,7 @@ l11:
 	VPSHUFB Z0, Z26, Z0
 	VMOVUPS Z0, 192(BX)
 	VMOVUPS 2304(R15)(CX*1), Z0
-	VPSHUFB constant70<>(SB), Z0, Z0
+	VPSHUFB Z17, Z0, Z0
 	VPSRLVW Z28, Z0, Z0
 	VPANDD Z31, Z0, Z0
 	VMOVUPS Z0, Z1
@@ -80917,7 +83193,7 @@ l11:
 	VPSHUFB Z0, Z26, Z0
 	VMOVUPS Z0, 320(BX)
 	VMOVUPS 2304(R15)(CX*1), Z0
-	VPSHUFB constant74<>(SB), Z0, Z0
+	VPSHUFB Z16, Z0, Z0
 	VPSRLVW Z28, Z0, Z0
 	VPANDD Z31, Z0, Z0
 	VMOVUPS Z0, Z1
@@ -80933,35 +83209,51 @@ l11:
 	MOVQ 2944(R15), CX
 	ADDQ $-4608, BX
 	VMOVUPS 576(R15), Z0
-	VPSHUFB constant38<>(SB), Z0, Z0
+	VPSHUFB Z24, Z0, Z0
 	VMOVUPS Z0, 4608(BX)
 	VMOVUPS 576(R15), Z0
-	VPSHUFB constant39<>(SB), Z0, Z0
+	VPSHUFB Z23, Z0, Z0
 	VMOVUPS Z0, 4672(BX)
 	VMOVUPS 704(R15), Z0
-	VPSHUFB constant38<>(SB), Z0, Z0
+	VPSHUFB Z24, Z0, Z0
 	VMOVUPS Z0, 4736(BX)
 	VMOVUPS 704(R15), Z0
-	VPSHUFB constant39<>(SB), Z0, Z0
+	VPSHUFB Z23, Z0, Z0
 	VMOVUPS Z0, 4800(BX)
-	VPXORD X0, X0, X0
-	VPXORD X1, X1, X1
-	VPINSRW $0, 0(R8), X0, X0
-	VPINSRW $1, 0(R8)(R12*1), X0, X0
-	VPINSRW $2, 0(R8)(R12*2), X0, X0
-	VPINSRW $3, 0(R8)(R13*1), X0, X0
-	VPINSRW $4, 0(R9), X0, X0
-	VPINSRW $5, 0(R9)(R12*1), X0, X0
-	VPINSRW $6, 0(R9)(R12*2), X0, X0
-	VPINSRW $7, 0(R9)(R13*1), X0, X0
-	VPINSRW $0, 0(R10), X1, X1
-	VPINSRW $1, 0(R10)(R12*1), X1, X1
-	VPINSRW $2, 0(R10)(R12*2), X1, X1
-	VPINSRW $3, 0(R10)(R13*1), X1, X1
-	VPINSRW $4, 0(R11), X1, X1
-	VPINSRW $5, 0(R11)(R12*1), X1, X1
-	VPINSRW $6, 0(R11)(R12*2), X1, X1
-	VPINSRW $7, 0(R11)(R13*1), X1, X1
+	MOVQ CX, 3008(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X0
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X0, X0
+	MOVWLZX 0(R10)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R10)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X1
+	MOVWLZX 0(R11)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R11)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X1, X1
+	MOVQ 3008(R15), CX
 	VINSERTI32X4 $1, X1, Y0, Y0
 	VCVTPH2PS Y0, Z0
 	VMULPS constant90<>(SB), Z0, Z0

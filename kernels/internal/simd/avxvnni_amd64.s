@@ -9,7 +9,10 @@
 #define VEX(instruction, a, b, sum, head, tail) LONG $head; BYTE $tail
 #endif
 
-TEXT ·directQ8_0x1AVXVNNI(SB), NOSPLIT, $0-8
+TEXT ·directQ8_0x1AVXVNNI(SB), $96-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	VMOVUPS constant0<>(SB), Y15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -48,17 +51,17 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPXOR constant0<>(SB), Y5, Y5
+	VPXOR Y15, Y5, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y0
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y4
 	VEX(VPDPBUSD, Y4, Y5, Y0, 0x5055e2c4, 0xc4)
-	VPXOR constant0<>(SB), Y6, Y6
+	VPXOR Y15, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y4
 	VEX(VPDPBUSD, Y4, Y6, Y0, 0x504de2c4, 0xc4)
-	VPXOR constant0<>(SB), Y3, Y3
+	VPXOR Y15, Y3, Y3
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y4
 	VEX(VPDPBUSD, Y4, Y3, Y0, 0x5065e2c4, 0xc4)
-	VPXOR constant0<>(SB), Y2, Y2
+	VPXOR Y15, Y2, Y2
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y3
 	VEX(VPDPBUSD, Y3, Y2, Y0, 0x506de2c4, 0xc3)
 	PREFETCHT1 0(R14)
@@ -81,31 +84,40 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPXOR constant0<>(SB), Y5, Y5
+	VPXOR Y15, Y5, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y4
 	VEX(VPDPBUSD, Y4, Y5, Y0, 0x5055e2c4, 0xc4)
-	VPXOR constant0<>(SB), Y6, Y6
+	VPXOR Y15, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y4
 	VEX(VPDPBUSD, Y4, Y6, Y0, 0x504de2c4, 0xc4)
-	VPXOR constant0<>(SB), Y3, Y3
+	VPXOR Y15, Y3, Y3
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y4
 	VEX(VPDPBUSD, Y4, Y3, Y0, 0x5065e2c4, 0xc4)
-	VPXOR constant0<>(SB), Y2, Y2
+	VPXOR Y15, Y2, Y2
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y3
 	VEX(VPDPBUSD, Y3, Y2, Y0, 0x506de2c4, 0xc3)
 	PREFETCHT1 64(R14)
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
-	VPXOR X2, X2, X2
-	VPINSRW $0, 0(R8), X2, X2
-	VPINSRW $1, 0(R8)(R12*1), X2, X2
-	VPINSRW $2, 0(R8)(R12*2), X2, X2
-	VPINSRW $3, 0(R8)(R13*1), X2, X2
-	VPINSRW $4, 0(R9), X2, X2
-	VPINSRW $5, 0(R9)(R12*1), X2, X2
-	VPINSRW $6, 0(R9)(R12*2), X2, X2
-	VPINSRW $7, 0(R9)(R13*1), X2, X2
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X2
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X2, X2
+	MOVQ 0(R15), CX
 	VCVTPH2PS X2, Y2
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Y3
 	VCVTDQ2PS Y0, Y0
@@ -125,7 +137,10 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ8_0x2AVXVNNI(SB), NOSPLIT, $0-8
+TEXT ·directQ8_0x2AVXVNNI(SB), $96-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	VMOVUPS constant0<>(SB), Y15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -167,24 +182,24 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPXOR constant0<>(SB), Y7, Y7
+	VPXOR Y15, Y7, Y7
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Y2
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y7, Y0, 0x5045e2c4, 0xc6)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+0)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y7, Y2, 0x5045e2c4, 0xd6)
-	VPXOR constant0<>(SB), Y8, Y8
+	VPXOR Y15, Y8, Y8
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y8, Y0, 0x503de2c4, 0xc6)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y8, Y2, 0x503de2c4, 0xd6)
-	VPXOR constant0<>(SB), Y5, Y5
+	VPXOR Y15, Y5, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y0, 0x5055e2c4, 0xc6)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+8)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y2, 0x5055e2c4, 0xd6)
-	VPXOR constant0<>(SB), Y4, Y4
+	VPXOR Y15, Y4, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y0, 0x505de2c4, 0xc5)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+12)(SI), Y5
@@ -209,22 +224,22 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPXOR constant0<>(SB), Y7, Y7
+	VPXOR Y15, Y7, Y7
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y7, Y0, 0x5045e2c4, 0xc6)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y7, Y2, 0x5045e2c4, 0xd6)
-	VPXOR constant0<>(SB), Y8, Y8
+	VPXOR Y15, Y8, Y8
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y8, Y0, 0x503de2c4, 0xc6)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+20)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y8, Y2, 0x503de2c4, 0xd6)
-	VPXOR constant0<>(SB), Y5, Y5
+	VPXOR Y15, Y5, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y0, 0x5055e2c4, 0xc6)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+24)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y2, 0x5055e2c4, 0xd6)
-	VPXOR constant0<>(SB), Y4, Y4
+	VPXOR Y15, Y4, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y0, 0x505de2c4, 0xc5)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+28)(SI), Y5
@@ -233,15 +248,24 @@ l2:
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
-	VPXOR X4, X4, X4
-	VPINSRW $0, 0(R8), X4, X4
-	VPINSRW $1, 0(R8)(R12*1), X4, X4
-	VPINSRW $2, 0(R8)(R12*2), X4, X4
-	VPINSRW $3, 0(R8)(R13*1), X4, X4
-	VPINSRW $4, 0(R9), X4, X4
-	VPINSRW $5, 0(R9)(R12*1), X4, X4
-	VPINSRW $6, 0(R9)(R12*2), X4, X4
-	VPINSRW $7, 0(R9)(R13*1), X4, X4
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVQ 0(R15), CX
 	VCVTPH2PS X4, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Y5
 	VCVTDQ2PS Y0, Y0
@@ -267,9 +291,10 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ8_0x3AVXVNNI(SB), $160-8
+TEXT ·directQ8_0x3AVXVNNI(SB), $192-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant0<>(SB), Y15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -317,7 +342,7 @@ l2:
 	VPUNPCKHQDQ Y4, Y7, Y7
 	VPUNPCKLQDQ Y5, Y3, Y4
 	VPUNPCKHQDQ Y5, Y3, Y3
-	VPXOR constant0<>(SB), Y6, Y6
+	VPXOR Y15, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Y1
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_start+0)(SI), Y2
@@ -327,21 +352,21 @@ l2:
 	VEX(VPDPBUSD, Y5, Y6, Y1, 0x504de2c4, 0xcd)
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+0)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y6, Y2, 0x504de2c4, 0xd5)
-	VPXOR constant0<>(SB), Y7, Y7
+	VPXOR Y15, Y7, Y7
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y7, Y0, 0x5045e2c4, 0xc5)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y7, Y1, 0x5045e2c4, 0xcd)
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+4)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y7, Y2, 0x5045e2c4, 0xd5)
-	VPXOR constant0<>(SB), Y4, Y4
+	VPXOR Y15, Y4, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y0, 0x505de2c4, 0xc5)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+8)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y1, 0x505de2c4, 0xcd)
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+8)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y2, 0x505de2c4, 0xd5)
-	VPXOR constant0<>(SB), Y3, Y3
+	VPXOR Y15, Y3, Y3
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y4
 	VEX(VPDPBUSD, Y4, Y3, Y0, 0x5065e2c4, 0xc4)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+12)(SI), Y4
@@ -368,28 +393,28 @@ l2:
 	VPUNPCKHQDQ Y4, Y7, Y7
 	VPUNPCKLQDQ Y5, Y3, Y4
 	VPUNPCKHQDQ Y5, Y3, Y3
-	VPXOR constant0<>(SB), Y6, Y6
+	VPXOR Y15, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y6, Y0, 0x504de2c4, 0xc5)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y6, Y1, 0x504de2c4, 0xcd)
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+16)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y6, Y2, 0x504de2c4, 0xd5)
-	VPXOR constant0<>(SB), Y7, Y7
+	VPXOR Y15, Y7, Y7
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y7, Y0, 0x5045e2c4, 0xc5)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+20)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y7, Y1, 0x5045e2c4, 0xcd)
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+20)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y7, Y2, 0x5045e2c4, 0xd5)
-	VPXOR constant0<>(SB), Y4, Y4
+	VPXOR Y15, Y4, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y0, 0x505de2c4, 0xc5)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+24)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y1, 0x505de2c4, 0xcd)
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+24)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y2, 0x505de2c4, 0xd5)
-	VPXOR constant0<>(SB), Y3, Y3
+	VPXOR Y15, Y3, Y3
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y4
 	VEX(VPDPBUSD, Y4, Y3, Y0, 0x5065e2c4, 0xc4)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+28)(SI), Y4
@@ -400,15 +425,24 @@ l2:
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
-	VPXOR X3, X3, X3
-	VPINSRW $0, 0(R8), X3, X3
-	VPINSRW $1, 0(R8)(R12*1), X3, X3
-	VPINSRW $2, 0(R8)(R12*2), X3, X3
-	VPINSRW $3, 0(R8)(R13*1), X3, X3
-	VPINSRW $4, 0(R9), X3, X3
-	VPINSRW $5, 0(R9)(R12*1), X3, X3
-	VPINSRW $6, 0(R9)(R12*2), X3, X3
-	VPINSRW $7, 0(R9)(R13*1), X3, X3
+	MOVQ CX, 96(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X3
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X3, X3
+	MOVQ 96(R15), CX
 	VCVTPH2PS X3, Y3
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Y4
 	VCVTDQ2PS Y0, Y0
@@ -446,9 +480,10 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ8_0x4AVXVNNI(SB), $192-8
+TEXT ·directQ8_0x4AVXVNNI(SB), $224-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant0<>(SB), Y15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -500,7 +535,7 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPXOR constant0<>(SB), Y7, Y7
+	VPXOR Y15, Y7, Y7
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Y1
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_start+0)(SI), Y2
@@ -513,7 +548,7 @@ l2:
 	VEX(VPDPBUSD, Y6, Y7, Y2, 0x5045e2c4, 0xd6)
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+0)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y7, Y3, 0x5045e2c4, 0xde)
-	VPXOR constant0<>(SB), Y8, Y8
+	VPXOR Y15, Y8, Y8
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y8, Y0, 0x503de2c4, 0xc6)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Y6
@@ -522,7 +557,7 @@ l2:
 	VEX(VPDPBUSD, Y6, Y8, Y2, 0x503de2c4, 0xd6)
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+4)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y8, Y3, 0x503de2c4, 0xde)
-	VPXOR constant0<>(SB), Y5, Y5
+	VPXOR Y15, Y5, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y0, 0x5055e2c4, 0xc6)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+8)(SI), Y6
@@ -531,7 +566,7 @@ l2:
 	VEX(VPDPBUSD, Y6, Y5, Y2, 0x5055e2c4, 0xd6)
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+8)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y3, 0x5055e2c4, 0xde)
-	VPXOR constant0<>(SB), Y4, Y4
+	VPXOR Y15, Y4, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y0, 0x505de2c4, 0xc5)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+12)(SI), Y5
@@ -560,7 +595,7 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPXOR constant0<>(SB), Y7, Y7
+	VPXOR Y15, Y7, Y7
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y7, Y0, 0x5045e2c4, 0xc6)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Y6
@@ -569,7 +604,7 @@ l2:
 	VEX(VPDPBUSD, Y6, Y7, Y2, 0x5045e2c4, 0xd6)
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+16)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y7, Y3, 0x5045e2c4, 0xde)
-	VPXOR constant0<>(SB), Y8, Y8
+	VPXOR Y15, Y8, Y8
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y8, Y0, 0x503de2c4, 0xc6)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+20)(SI), Y6
@@ -578,7 +613,7 @@ l2:
 	VEX(VPDPBUSD, Y6, Y8, Y2, 0x503de2c4, 0xd6)
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+20)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y8, Y3, 0x503de2c4, 0xde)
-	VPXOR constant0<>(SB), Y5, Y5
+	VPXOR Y15, Y5, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y0, 0x5055e2c4, 0xc6)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+24)(SI), Y6
@@ -587,7 +622,7 @@ l2:
 	VEX(VPDPBUSD, Y6, Y5, Y2, 0x5055e2c4, 0xd6)
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+24)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y3, 0x5055e2c4, 0xde)
-	VPXOR constant0<>(SB), Y4, Y4
+	VPXOR Y15, Y4, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y0, 0x505de2c4, 0xc5)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+28)(SI), Y5
@@ -600,15 +635,24 @@ l2:
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
-	VPXOR X4, X4, X4
-	VPINSRW $0, 0(R8), X4, X4
-	VPINSRW $1, 0(R8)(R12*1), X4, X4
-	VPINSRW $2, 0(R8)(R12*2), X4, X4
-	VPINSRW $3, 0(R8)(R13*1), X4, X4
-	VPINSRW $4, 0(R9), X4, X4
-	VPINSRW $5, 0(R9)(R12*1), X4, X4
-	VPINSRW $6, 0(R9)(R12*2), X4, X4
-	VPINSRW $7, 0(R9)(R13*1), X4, X4
+	MOVQ CX, 128(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVQ 128(R15), CX
 	VCVTPH2PS X4, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Y5
 	VCVTDQ2PS Y0, Y0
@@ -654,7 +698,10 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·unpackQ8_0AVXVNNI(SB), NOSPLIT, $0-8
+TEXT ·unpackQ8_0AVXVNNI(SB), $96-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	VMOVUPS constant0<>(SB), Y15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -684,13 +731,13 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPXOR constant0<>(SB), Y3, Y3
+	VPXOR Y15, Y3, Y3
 	VMOVUPS Y3, 0(BX)
-	VPXOR constant0<>(SB), Y4, Y4
+	VPXOR Y15, Y4, Y4
 	VMOVUPS Y4, 32(BX)
-	VPXOR constant0<>(SB), Y1, Y1
+	VPXOR Y15, Y1, Y1
 	VMOVUPS Y1, 64(BX)
-	VPXOR constant0<>(SB), Y0, Y0
+	VPXOR Y15, Y0, Y0
 	VMOVUPS Y0, 96(BX)
 	VMOVUPS 18(R8), X0
 	VINSERTI128 $1, 18(R9), Y0, Y0
@@ -708,28 +755,37 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPXOR constant0<>(SB), Y3, Y3
+	VPXOR Y15, Y3, Y3
 	VMOVUPS Y3, 128(BX)
-	VPXOR constant0<>(SB), Y4, Y4
+	VPXOR Y15, Y4, Y4
 	VMOVUPS Y4, 160(BX)
-	VPXOR constant0<>(SB), Y1, Y1
+	VPXOR Y15, Y1, Y1
 	VMOVUPS Y1, 192(BX)
-	VPXOR constant0<>(SB), Y0, Y0
+	VPXOR Y15, Y0, Y0
 	VMOVUPS Y0, 224(BX)
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
-	VPXOR X0, X0, X0
-	VPINSRW $0, 0(R8), X0, X0
-	VPINSRW $1, 0(R8)(R12*1), X0, X0
-	VPINSRW $2, 0(R8)(R12*2), X0, X0
-	VPINSRW $3, 0(R8)(R13*1), X0, X0
-	VPINSRW $4, 0(R9), X0, X0
-	VPINSRW $5, 0(R9)(R12*1), X0, X0
-	VPINSRW $6, 0(R9)(R12*2), X0, X0
-	VPINSRW $7, 0(R9)(R13*1), X0, X0
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X0
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X0, X0
+	MOVQ 0(R15), CX
 	VCVTPH2PS X0, Y0
 	VMOVUPS Y0, 256(BX)
 	ADDQ $34, R8
@@ -1280,7 +1336,10 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ4_0x1AVXVNNI(SB), NOSPLIT, $0-8
+TEXT ·directQ4_0x1AVXVNNI(SB), $96-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	VMOVUPS constant1<>(SB), Y15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -1320,47 +1379,56 @@ l2:
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
 	VPSLLD $4, Y5, Y4
-	VPAND constant1<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y0
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant1<>(SB), Y5, Y4
+	VPAND Y15, Y5, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSLLD $4, Y6, Y4
-	VPAND constant1<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y0, 0x505de2c4, 0xc5)
-	VPAND constant1<>(SB), Y6, Y4
+	VPAND Y15, Y6, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y0, 0x505de2c4, 0xc5)
 	VPSLLD $4, Y3, Y4
-	VPAND constant1<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y0, 0x505de2c4, 0xc5)
-	VPAND constant1<>(SB), Y3, Y4
+	VPAND Y15, Y3, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y0, 0x505de2c4, 0xc5)
 	VPSLLD $4, Y2, Y3
-	VPAND constant1<>(SB), Y3, Y3
+	VPAND Y15, Y3, Y3
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y4
 	VEX(VPDPBUSD, Y4, Y3, Y0, 0x5065e2c4, 0xc4)
-	VPAND constant1<>(SB), Y2, Y3
+	VPAND Y15, Y2, Y3
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y4
 	VEX(VPDPBUSD, Y4, Y3, Y0, 0x5065e2c4, 0xc4)
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
-	VPXOR X2, X2, X2
-	VPINSRW $0, 0(R8), X2, X2
-	VPINSRW $1, 0(R8)(R12*1), X2, X2
-	VPINSRW $2, 0(R8)(R12*2), X2, X2
-	VPINSRW $3, 0(R8)(R13*1), X2, X2
-	VPINSRW $4, 0(R9), X2, X2
-	VPINSRW $5, 0(R9)(R12*1), X2, X2
-	VPINSRW $6, 0(R9)(R12*2), X2, X2
-	VPINSRW $7, 0(R9)(R13*1), X2, X2
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X2
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X2, X2
+	MOVQ 0(R15), CX
 	VCVTPH2PS X2, Y2
 	VMULPS constant2<>(SB), Y2, Y2
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Y3
@@ -1381,7 +1449,10 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ4_0x2AVXVNNI(SB), NOSPLIT, $0-8
+TEXT ·directQ4_0x2AVXVNNI(SB), $96-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	VMOVUPS constant1<>(SB), Y15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -1424,47 +1495,47 @@ l2:
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
 	VPSLLD $4, Y7, Y6
-	VPAND constant1<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Y2
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+0)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant1<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSLLD $4, Y8, Y6
-	VPAND constant1<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y0, 0x504de2c4, 0xc7)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y2, 0x504de2c4, 0xd7)
-	VPAND constant1<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y0, 0x504de2c4, 0xc7)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+20)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y2, 0x504de2c4, 0xd7)
 	VPSLLD $4, Y5, Y6
-	VPAND constant1<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y0, 0x504de2c4, 0xc7)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+8)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y2, 0x504de2c4, 0xd7)
-	VPAND constant1<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y0, 0x504de2c4, 0xc7)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+24)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y2, 0x504de2c4, 0xd7)
 	VPSLLD $4, Y4, Y5
-	VPAND constant1<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y0, 0x5055e2c4, 0xc6)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+12)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y2, 0x5055e2c4, 0xd6)
-	VPAND constant1<>(SB), Y4, Y5
+	VPAND Y15, Y4, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y0, 0x5055e2c4, 0xc6)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+28)(SI), Y6
@@ -1473,15 +1544,24 @@ l2:
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
-	VPXOR X4, X4, X4
-	VPINSRW $0, 0(R8), X4, X4
-	VPINSRW $1, 0(R8)(R12*1), X4, X4
-	VPINSRW $2, 0(R8)(R12*2), X4, X4
-	VPINSRW $3, 0(R8)(R13*1), X4, X4
-	VPINSRW $4, 0(R9), X4, X4
-	VPINSRW $5, 0(R9)(R12*1), X4, X4
-	VPINSRW $6, 0(R9)(R12*2), X4, X4
-	VPINSRW $7, 0(R9)(R13*1), X4, X4
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVQ 0(R15), CX
 	VCVTPH2PS X4, Y4
 	VMULPS constant2<>(SB), Y4, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Y5
@@ -1508,9 +1588,10 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ4_0x3AVXVNNI(SB), $160-8
+TEXT ·directQ4_0x3AVXVNNI(SB), $192-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant1<>(SB), Y15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -1559,7 +1640,7 @@ l2:
 	VPUNPCKLQDQ Y5, Y3, Y4
 	VPUNPCKHQDQ Y5, Y3, Y3
 	VPSLLD $4, Y6, Y5
-	VPAND constant1<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Y1
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_start+0)(SI), Y2
@@ -1569,7 +1650,7 @@ l2:
 	VEX(VPDPBUSD, Y8, Y5, Y1, 0x5055c2c4, 0xc8)
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+0)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y5, Y2, 0x5055c2c4, 0xd0)
-	VPAND constant1<>(SB), Y6, Y5
+	VPAND Y15, Y6, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y5, Y0, 0x5055c2c4, 0xc0)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Y8
@@ -1577,14 +1658,14 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+16)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y5, Y2, 0x5055c2c4, 0xd0)
 	VPSLLD $4, Y7, Y5
-	VPAND constant1<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y0, 0x5055e2c4, 0xc6)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y1, 0x5055e2c4, 0xce)
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+4)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y2, 0x5055e2c4, 0xd6)
-	VPAND constant1<>(SB), Y7, Y5
+	VPAND Y15, Y7, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y0, 0x5055e2c4, 0xc6)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+20)(SI), Y6
@@ -1592,14 +1673,14 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+20)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y2, 0x5055e2c4, 0xd6)
 	VPSLLD $4, Y4, Y5
-	VPAND constant1<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y0, 0x5055e2c4, 0xc6)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+8)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y1, 0x5055e2c4, 0xce)
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+8)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y2, 0x5055e2c4, 0xd6)
-	VPAND constant1<>(SB), Y4, Y5
+	VPAND Y15, Y4, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y0, 0x5055e2c4, 0xc6)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+24)(SI), Y6
@@ -1607,14 +1688,14 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+24)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y2, 0x5055e2c4, 0xd6)
 	VPSLLD $4, Y3, Y4
-	VPAND constant1<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y0, 0x505de2c4, 0xc5)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+12)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y1, 0x505de2c4, 0xcd)
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+12)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y2, 0x505de2c4, 0xd5)
-	VPAND constant1<>(SB), Y3, Y4
+	VPAND Y15, Y3, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y0, 0x505de2c4, 0xc5)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+28)(SI), Y5
@@ -1625,15 +1706,24 @@ l2:
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
-	VPXOR X3, X3, X3
-	VPINSRW $0, 0(R8), X3, X3
-	VPINSRW $1, 0(R8)(R12*1), X3, X3
-	VPINSRW $2, 0(R8)(R12*2), X3, X3
-	VPINSRW $3, 0(R8)(R13*1), X3, X3
-	VPINSRW $4, 0(R9), X3, X3
-	VPINSRW $5, 0(R9)(R12*1), X3, X3
-	VPINSRW $6, 0(R9)(R12*2), X3, X3
-	VPINSRW $7, 0(R9)(R13*1), X3, X3
+	MOVQ CX, 96(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X3
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X3, X3
+	MOVQ 96(R15), CX
 	VCVTPH2PS X3, Y3
 	VMULPS constant2<>(SB), Y3, Y3
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Y4
@@ -1672,9 +1762,10 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ4_0x4AVXVNNI(SB), $192-8
+TEXT ·directQ4_0x4AVXVNNI(SB), $224-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant1<>(SB), Y15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -1727,7 +1818,7 @@ l2:
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
 	VPSLLD $4, Y7, Y6
-	VPAND constant1<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Y1
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_start+0)(SI), Y2
@@ -1740,7 +1831,7 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+0)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
-	VPAND constant1<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Y9
@@ -1750,7 +1841,7 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+16)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VPSLLD $4, Y8, Y6
-	VPAND constant1<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y0, 0x504de2c4, 0xc7)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Y7
@@ -1759,7 +1850,7 @@ l2:
 	VEX(VPDPBUSD, Y7, Y6, Y2, 0x504de2c4, 0xd7)
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+4)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y3, 0x504de2c4, 0xdf)
-	VPAND constant1<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y0, 0x504de2c4, 0xc7)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+20)(SI), Y7
@@ -1769,7 +1860,7 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+20)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y3, 0x504de2c4, 0xdf)
 	VPSLLD $4, Y5, Y6
-	VPAND constant1<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y0, 0x504de2c4, 0xc7)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+8)(SI), Y7
@@ -1778,7 +1869,7 @@ l2:
 	VEX(VPDPBUSD, Y7, Y6, Y2, 0x504de2c4, 0xd7)
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+8)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y3, 0x504de2c4, 0xdf)
-	VPAND constant1<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y0, 0x504de2c4, 0xc7)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+24)(SI), Y7
@@ -1788,7 +1879,7 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+24)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y3, 0x504de2c4, 0xdf)
 	VPSLLD $4, Y4, Y5
-	VPAND constant1<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y0, 0x5055e2c4, 0xc6)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+12)(SI), Y6
@@ -1797,7 +1888,7 @@ l2:
 	VEX(VPDPBUSD, Y6, Y5, Y2, 0x5055e2c4, 0xd6)
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+12)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y3, 0x5055e2c4, 0xde)
-	VPAND constant1<>(SB), Y4, Y5
+	VPAND Y15, Y4, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y0, 0x5055e2c4, 0xc6)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+28)(SI), Y6
@@ -1810,15 +1901,24 @@ l2:
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
-	VPXOR X4, X4, X4
-	VPINSRW $0, 0(R8), X4, X4
-	VPINSRW $1, 0(R8)(R12*1), X4, X4
-	VPINSRW $2, 0(R8)(R12*2), X4, X4
-	VPINSRW $3, 0(R8)(R13*1), X4, X4
-	VPINSRW $4, 0(R9), X4, X4
-	VPINSRW $5, 0(R9)(R12*1), X4, X4
-	VPINSRW $6, 0(R9)(R12*2), X4, X4
-	VPINSRW $7, 0(R9)(R13*1), X4, X4
+	MOVQ CX, 128(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVQ 128(R15), CX
 	VCVTPH2PS X4, Y4
 	VMULPS constant2<>(SB), Y4, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Y5
@@ -1865,7 +1965,10 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·unpackQ4_0AVXVNNI(SB), NOSPLIT, $0-8
+TEXT ·unpackQ4_0AVXVNNI(SB), $96-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	VMOVUPS constant1<>(SB), Y15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -1896,39 +1999,48 @@ l1:
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
 	VPSLLD $4, Y3, Y2
-	VPAND constant1<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 0(BX)
-	VPAND constant1<>(SB), Y3, Y2
+	VPAND Y15, Y3, Y2
 	VMOVUPS Y2, 128(BX)
 	VPSLLD $4, Y4, Y2
-	VPAND constant1<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 32(BX)
-	VPAND constant1<>(SB), Y4, Y2
+	VPAND Y15, Y4, Y2
 	VMOVUPS Y2, 160(BX)
 	VPSLLD $4, Y1, Y2
-	VPAND constant1<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 64(BX)
-	VPAND constant1<>(SB), Y1, Y2
+	VPAND Y15, Y1, Y2
 	VMOVUPS Y2, 192(BX)
 	VPSLLD $4, Y0, Y1
-	VPAND constant1<>(SB), Y1, Y1
+	VPAND Y15, Y1, Y1
 	VMOVUPS Y1, 96(BX)
-	VPAND constant1<>(SB), Y0, Y1
+	VPAND Y15, Y0, Y1
 	VMOVUPS Y1, 224(BX)
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
-	VPXOR X0, X0, X0
-	VPINSRW $0, 0(R8), X0, X0
-	VPINSRW $1, 0(R8)(R12*1), X0, X0
-	VPINSRW $2, 0(R8)(R12*2), X0, X0
-	VPINSRW $3, 0(R8)(R13*1), X0, X0
-	VPINSRW $4, 0(R9), X0, X0
-	VPINSRW $5, 0(R9)(R12*1), X0, X0
-	VPINSRW $6, 0(R9)(R12*2), X0, X0
-	VPINSRW $7, 0(R9)(R13*1), X0, X0
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X0
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X0, X0
+	MOVQ 0(R15), CX
 	VCVTPH2PS X0, Y0
 	VMULPS constant2<>(SB), Y0, Y0
 	VMOVUPS Y0, 256(BX)
@@ -2471,6 +2583,7 @@ l2:
 	RET
 
 TEXT ·directQ4_1x1AVXVNNI(SB), NOSPLIT, $0-8
+	VMOVUPS constant3<>(SB), Y15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -2509,33 +2622,33 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant3<>(SB), Y5, Y4
+	VPAND Y15, Y5, Y4
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant3<>(SB), Y6, Y4
+	VPAND Y15, Y6, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant3<>(SB), Y3, Y4
+	VPAND Y15, Y3, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant3<>(SB), Y2, Y4
+	VPAND Y15, Y2, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $4, Y5, Y4
-	VPAND constant3<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $4, Y6, Y4
-	VPAND constant3<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y0, 0x505de2c4, 0xc5)
 	VPSRLD $4, Y3, Y4
-	VPAND constant3<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y0, 0x505de2c4, 0xc5)
 	VPSRLD $4, Y2, Y3
-	VPAND constant3<>(SB), Y3, Y3
+	VPAND Y15, Y3, Y3
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y4
 	VEX(VPDPBUSD, Y4, Y3, Y0, 0x5065e2c4, 0xc4)
 	PREFETCHT1 0(R14)
@@ -2584,6 +2697,7 @@ l2:
 	RET
 
 TEXT ·directQ4_1x2AVXVNNI(SB), NOSPLIT, $0-8
+	VMOVUPS constant3<>(SB), Y15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -2625,48 +2739,48 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant3<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+0)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+8)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+12)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y0, 0x504de2c4, 0xc7)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+20)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y2, 0x504de2c4, 0xd7)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y0, 0x504de2c4, 0xc7)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+24)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y2, 0x504de2c4, 0xd7)
 	VPSRLD $4, Y4, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y0, 0x5055e2c4, 0xc6)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+28)(SI), Y6
@@ -2728,6 +2842,7 @@ l2:
 TEXT ·directQ4_1x3AVXVNNI(SB), $160-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant3<>(SB), Y15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -2775,7 +2890,7 @@ l2:
 	VPUNPCKHQDQ Y4, Y7, Y7
 	VPUNPCKLQDQ Y5, Y3, Y4
 	VPUNPCKHQDQ Y5, Y3, Y3
-	VPAND constant3<>(SB), Y6, Y5
+	VPAND Y15, Y6, Y5
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
 	VPXOR X2, X2, X2
@@ -2785,21 +2900,21 @@ l2:
 	VEX(VPDPBUSD, Y8, Y5, Y1, 0x5055c2c4, 0xc8)
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+0)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y5, Y2, 0x5055c2c4, 0xd0)
-	VPAND constant3<>(SB), Y7, Y5
+	VPAND Y15, Y7, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y5, Y0, 0x5055c2c4, 0xc0)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y5, Y1, 0x5055c2c4, 0xc8)
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+4)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y5, Y2, 0x5055c2c4, 0xd0)
-	VPAND constant3<>(SB), Y4, Y5
+	VPAND Y15, Y4, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y5, Y0, 0x5055c2c4, 0xc0)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+8)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y5, Y1, 0x5055c2c4, 0xc8)
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+8)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y5, Y2, 0x5055c2c4, 0xd0)
-	VPAND constant3<>(SB), Y3, Y5
+	VPAND Y15, Y3, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y5, Y0, 0x5055c2c4, 0xc0)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+12)(SI), Y8
@@ -2807,7 +2922,7 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+12)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y5, Y2, 0x5055c2c4, 0xd0)
 	VPSRLD $4, Y6, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y5, Y0, 0x5055c2c4, 0xc0)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Y8
@@ -2815,7 +2930,7 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+16)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y5, Y2, 0x5055c2c4, 0xd0)
 	VPSRLD $4, Y7, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y0, 0x5055e2c4, 0xc6)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+20)(SI), Y6
@@ -2823,7 +2938,7 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+20)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y2, 0x5055e2c4, 0xd6)
 	VPSRLD $4, Y4, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y0, 0x5055e2c4, 0xc6)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+24)(SI), Y6
@@ -2831,7 +2946,7 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+24)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y2, 0x5055e2c4, 0xd6)
 	VPSRLD $4, Y3, Y4
-	VPAND constant3<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y0, 0x505de2c4, 0xc5)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+28)(SI), Y5
@@ -2910,6 +3025,7 @@ l2:
 TEXT ·directQ4_1x4AVXVNNI(SB), $192-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant3<>(SB), Y15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -2961,7 +3077,7 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant3<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
 	VPXOR X2, X2, X2
@@ -2974,7 +3090,7 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+0)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
-	VPAND constant3<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Y9
@@ -2983,7 +3099,7 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+4)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
-	VPAND constant3<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+8)(SI), Y9
@@ -2992,7 +3108,7 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+8)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
-	VPAND constant3<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+12)(SI), Y9
@@ -3002,7 +3118,7 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+12)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Y9
@@ -3012,7 +3128,7 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+16)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y0, 0x504de2c4, 0xc7)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+20)(SI), Y7
@@ -3022,7 +3138,7 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+20)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y3, 0x504de2c4, 0xdf)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y0, 0x504de2c4, 0xc7)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+24)(SI), Y7
@@ -3032,7 +3148,7 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+24)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y3, 0x504de2c4, 0xdf)
 	VPSRLD $4, Y4, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y0, 0x5055e2c4, 0xc6)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+28)(SI), Y6
@@ -3122,6 +3238,7 @@ l2:
 	RET
 
 TEXT ·unpackQ4_1AVXVNNI(SB), NOSPLIT, $0-8
+	VMOVUPS constant3<>(SB), Y15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -3151,25 +3268,25 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPAND constant3<>(SB), Y3, Y2
+	VPAND Y15, Y3, Y2
 	VMOVUPS Y2, 0(BX)
-	VPAND constant3<>(SB), Y4, Y2
+	VPAND Y15, Y4, Y2
 	VMOVUPS Y2, 32(BX)
-	VPAND constant3<>(SB), Y1, Y2
+	VPAND Y15, Y1, Y2
 	VMOVUPS Y2, 64(BX)
-	VPAND constant3<>(SB), Y0, Y2
+	VPAND Y15, Y0, Y2
 	VMOVUPS Y2, 96(BX)
 	VPSRLD $4, Y3, Y2
-	VPAND constant3<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 128(BX)
 	VPSRLD $4, Y4, Y2
-	VPAND constant3<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 160(BX)
 	VPSRLD $4, Y1, Y2
-	VPAND constant3<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 192(BX)
 	VPSRLD $4, Y0, Y1
-	VPAND constant3<>(SB), Y1, Y1
+	VPAND Y15, Y1, Y1
 	VMOVUPS Y1, 224(BX)
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
@@ -3777,6 +3894,10 @@ l2:
 	RET
 
 TEXT ·directQ5_0x1AVXVNNI(SB), NOSPLIT, $0-8
+	VMOVUPS constant10<>(SB), Y15
+	VMOVUPS constant3<>(SB), Y14
+	VMOVUPS constant11<>(SB), Y13
+	VMOVUPS constant12<>(SB), Y12
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -3827,77 +3948,77 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant3<>(SB), Y7, Y6
+	VPAND Y14, Y7, Y6
 	VPSHUFB constant7<>(SB), Y3, Y9
 	VMOVUPS constant8<>(SB), Y10
 	VPAND constant9<>(SB), Y9, Y11
 	VPSIGNB Y11, Y10, Y10
 	VPOR Y10, Y6, Y6
-	VPADDB constant10<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y0
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y10
 	VEX(VPDPBUSD, Y10, Y6, Y0, 0x504dc2c4, 0xc2)
-	VPAND constant3<>(SB), Y8, Y6
-	VMOVUPS constant11<>(SB), Y10
-	VPAND constant12<>(SB), Y9, Y11
+	VPAND Y14, Y8, Y6
+	VMOVUPS Y13, Y10
+	VPAND Y12, Y9, Y11
 	VPSIGNB Y11, Y10, Y10
 	VPOR Y10, Y6, Y6
-	VPADDB constant10<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
-	VPAND constant3<>(SB), Y5, Y6
+	VPAND Y14, Y5, Y6
 	VPSHUFB constant13<>(SB), Y3, Y9
 	VMOVUPS constant8<>(SB), Y10
 	VPAND constant9<>(SB), Y9, Y11
 	VPSIGNB Y11, Y10, Y10
 	VPOR Y10, Y6, Y6
-	VPADDB constant10<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y10
 	VEX(VPDPBUSD, Y10, Y6, Y0, 0x504dc2c4, 0xc2)
-	VPAND constant3<>(SB), Y4, Y6
-	VMOVUPS constant11<>(SB), Y10
-	VPAND constant12<>(SB), Y9, Y11
+	VPAND Y14, Y4, Y6
+	VMOVUPS Y13, Y10
+	VPAND Y12, Y9, Y11
 	VPSIGNB Y11, Y10, Y10
 	VPOR Y10, Y6, Y6
-	VPADDB constant10<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSHUFB constant14<>(SB), Y2, Y9
 	VMOVUPS constant8<>(SB), Y10
 	VPAND constant9<>(SB), Y9, Y11
 	VPSIGNB Y11, Y10, Y10
 	VPOR Y10, Y6, Y6
-	VPADDB constant10<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y10
 	VEX(VPDPBUSD, Y10, Y6, Y0, 0x504dc2c4, 0xc2)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VMOVUPS constant11<>(SB), Y7
-	VPAND constant12<>(SB), Y9, Y10
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y13, Y7
+	VPAND Y12, Y9, Y10
 	VPSIGNB Y10, Y7, Y7
 	VPOR Y7, Y6, Y6
-	VPADDB constant10<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y0, 0x504de2c4, 0xc7)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSHUFB constant15<>(SB), Y2, Y7
 	VMOVUPS constant8<>(SB), Y8
 	VPAND constant9<>(SB), Y7, Y9
 	VPSIGNB Y9, Y8, Y8
 	VPOR Y8, Y6, Y6
-	VPADDB constant10<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y6, Y0, 0x504dc2c4, 0xc0)
 	VPSRLD $4, Y4, Y5
-	VPAND constant3<>(SB), Y5, Y5
-	VMOVUPS constant11<>(SB), Y6
-	VPAND constant12<>(SB), Y7, Y8
+	VPAND Y14, Y5, Y5
+	VMOVUPS Y13, Y6
+	VPAND Y12, Y7, Y8
 	VPSIGNB Y8, Y6, Y6
 	VPOR Y6, Y5, Y5
-	VPADDB constant10<>(SB), Y5, Y5
+	VPADDB Y15, Y5, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y0, 0x5055e2c4, 0xc6)
 	PREFETCHT1 0(R14)
@@ -3927,6 +4048,8 @@ l2:
 	RET
 
 TEXT ·directQ5_0x2AVXVNNI(SB), NOSPLIT, $0-8
+	VMOVUPS constant10<>(SB), Y15
+	VMOVUPS constant3<>(SB), Y14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -3980,92 +4103,92 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y6, Y7
 	VPUNPCKHQDQ Y8, Y6, Y6
-	VPAND constant3<>(SB), Y9, Y8
+	VPAND Y14, Y9, Y8
 	VPSHUFB constant7<>(SB), Y5, Y11
 	VMOVUPS constant8<>(SB), Y12
 	VPAND constant9<>(SB), Y11, Y13
 	VPSIGNB Y13, Y12, Y12
 	VPOR Y12, Y8, Y8
-	VPADDB constant10<>(SB), Y8, Y8
+	VPADDB Y15, Y8, Y8
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Y2
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y12
 	VEX(VPDPBUSD, Y12, Y8, Y0, 0x503dc2c4, 0xc4)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+0)(SI), Y12
 	VEX(VPDPBUSD, Y12, Y8, Y2, 0x503dc2c4, 0xd4)
-	VPAND constant3<>(SB), Y10, Y8
+	VPAND Y14, Y10, Y8
 	VMOVUPS constant11<>(SB), Y12
 	VPAND constant12<>(SB), Y11, Y13
 	VPSIGNB Y13, Y12, Y12
 	VPOR Y12, Y8, Y8
-	VPADDB constant10<>(SB), Y8, Y8
+	VPADDB Y15, Y8, Y8
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y2, 0x503dc2c4, 0xd3)
-	VPAND constant3<>(SB), Y7, Y8
+	VPAND Y14, Y7, Y8
 	VPSHUFB constant13<>(SB), Y5, Y11
 	VMOVUPS constant8<>(SB), Y12
 	VPAND constant9<>(SB), Y11, Y13
 	VPSIGNB Y13, Y12, Y12
 	VPOR Y12, Y8, Y8
-	VPADDB constant10<>(SB), Y8, Y8
+	VPADDB Y15, Y8, Y8
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y12
 	VEX(VPDPBUSD, Y12, Y8, Y0, 0x503dc2c4, 0xc4)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+8)(SI), Y12
 	VEX(VPDPBUSD, Y12, Y8, Y2, 0x503dc2c4, 0xd4)
-	VPAND constant3<>(SB), Y6, Y8
+	VPAND Y14, Y6, Y8
 	VMOVUPS constant11<>(SB), Y12
 	VPAND constant12<>(SB), Y11, Y13
 	VPSIGNB Y13, Y12, Y12
 	VPOR Y12, Y8, Y8
-	VPADDB constant10<>(SB), Y8, Y8
+	VPADDB Y15, Y8, Y8
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+12)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y2, 0x503dc2c4, 0xd3)
 	VPSRLD $4, Y9, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y14, Y8, Y8
 	VPSHUFB constant14<>(SB), Y4, Y11
 	VMOVUPS constant8<>(SB), Y12
 	VPAND constant9<>(SB), Y11, Y13
 	VPSIGNB Y13, Y12, Y12
 	VPOR Y12, Y8, Y8
-	VPADDB constant10<>(SB), Y8, Y8
+	VPADDB Y15, Y8, Y8
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y12
 	VEX(VPDPBUSD, Y12, Y8, Y0, 0x503dc2c4, 0xc4)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Y12
 	VEX(VPDPBUSD, Y12, Y8, Y2, 0x503dc2c4, 0xd4)
 	VPSRLD $4, Y10, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y14, Y8, Y8
 	VMOVUPS constant11<>(SB), Y9
 	VPAND constant12<>(SB), Y11, Y12
 	VPSIGNB Y12, Y9, Y9
 	VPOR Y9, Y8, Y8
-	VPADDB constant10<>(SB), Y8, Y8
+	VPADDB Y15, Y8, Y8
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y8, Y0, 0x503dc2c4, 0xc1)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+20)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y8, Y2, 0x503dc2c4, 0xd1)
 	VPSRLD $4, Y7, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y14, Y8, Y8
 	VPSHUFB constant15<>(SB), Y4, Y9
 	VMOVUPS constant8<>(SB), Y10
 	VPAND constant9<>(SB), Y9, Y11
 	VPSIGNB Y11, Y10, Y10
 	VPOR Y10, Y8, Y8
-	VPADDB constant10<>(SB), Y8, Y8
+	VPADDB Y15, Y8, Y8
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y10
 	VEX(VPDPBUSD, Y10, Y8, Y0, 0x503dc2c4, 0xc2)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+24)(SI), Y10
 	VEX(VPDPBUSD, Y10, Y8, Y2, 0x503dc2c4, 0xd2)
 	VPSRLD $4, Y6, Y7
-	VPAND constant3<>(SB), Y7, Y7
+	VPAND Y14, Y7, Y7
 	VMOVUPS constant11<>(SB), Y8
 	VPAND constant12<>(SB), Y9, Y10
 	VPSIGNB Y10, Y8, Y8
 	VPOR Y8, Y7, Y7
-	VPADDB constant10<>(SB), Y7, Y7
+	VPADDB Y15, Y7, Y7
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y7, Y0, 0x5045c2c4, 0xc0)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+28)(SI), Y8
@@ -4105,6 +4228,9 @@ l2:
 TEXT ·directQ5_0x3AVXVNNI(SB), $160-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant10<>(SB), Y15
+	VMOVUPS constant3<>(SB), Y14
+	VMOVUPS constant11<>(SB), Y13
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -4164,13 +4290,13 @@ l2:
 	VPUNPCKHQDQ Y6, Y9, Y9
 	VPUNPCKLQDQ Y7, Y5, Y6
 	VPUNPCKHQDQ Y7, Y5, Y5
-	VPAND constant3<>(SB), Y8, Y7
+	VPAND Y14, Y8, Y7
 	VPSHUFB constant7<>(SB), Y4, Y10
 	VMOVUPS constant8<>(SB), Y11
 	VPAND constant9<>(SB), Y10, Y12
 	VPSIGNB Y12, Y11, Y11
 	VPOR Y11, Y7, Y7
-	VPADDB constant10<>(SB), Y7, Y7
+	VPADDB Y15, Y7, Y7
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Y1
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_start+0)(SI), Y2
@@ -4180,37 +4306,37 @@ l2:
 	VEX(VPDPBUSD, Y11, Y7, Y1, 0x5045c2c4, 0xcb)
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+0)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y7, Y2, 0x5045c2c4, 0xd3)
-	VPAND constant3<>(SB), Y9, Y7
-	VMOVUPS constant11<>(SB), Y11
+	VPAND Y14, Y9, Y7
+	VMOVUPS Y13, Y11
 	VPAND constant12<>(SB), Y10, Y12
 	VPSIGNB Y12, Y11, Y11
 	VPOR Y11, Y7, Y7
-	VPADDB constant10<>(SB), Y7, Y7
+	VPADDB Y15, Y7, Y7
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y10
 	VEX(VPDPBUSD, Y10, Y7, Y0, 0x5045c2c4, 0xc2)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Y10
 	VEX(VPDPBUSD, Y10, Y7, Y1, 0x5045c2c4, 0xca)
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+4)(SI), Y10
 	VEX(VPDPBUSD, Y10, Y7, Y2, 0x5045c2c4, 0xd2)
-	VPAND constant3<>(SB), Y6, Y7
+	VPAND Y14, Y6, Y7
 	VPSHUFB constant13<>(SB), Y4, Y10
 	VMOVUPS constant8<>(SB), Y11
 	VPAND constant9<>(SB), Y10, Y12
 	VPSIGNB Y12, Y11, Y11
 	VPOR Y11, Y7, Y7
-	VPADDB constant10<>(SB), Y7, Y7
+	VPADDB Y15, Y7, Y7
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y7, Y0, 0x5045c2c4, 0xc3)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+8)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y7, Y1, 0x5045c2c4, 0xcb)
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+8)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y7, Y2, 0x5045c2c4, 0xd3)
-	VPAND constant3<>(SB), Y5, Y7
-	VMOVUPS constant11<>(SB), Y11
+	VPAND Y14, Y5, Y7
+	VMOVUPS Y13, Y11
 	VPAND constant12<>(SB), Y10, Y12
 	VPSIGNB Y12, Y11, Y11
 	VPOR Y11, Y7, Y7
-	VPADDB constant10<>(SB), Y7, Y7
+	VPADDB Y15, Y7, Y7
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y10
 	VEX(VPDPBUSD, Y10, Y7, Y0, 0x5045c2c4, 0xc2)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+12)(SI), Y10
@@ -4218,13 +4344,13 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+12)(SI), Y10
 	VEX(VPDPBUSD, Y10, Y7, Y2, 0x5045c2c4, 0xd2)
 	VPSRLD $4, Y8, Y7
-	VPAND constant3<>(SB), Y7, Y7
+	VPAND Y14, Y7, Y7
 	VPSHUFB constant14<>(SB), Y3, Y10
 	VMOVUPS constant8<>(SB), Y11
 	VPAND constant9<>(SB), Y10, Y12
 	VPSIGNB Y12, Y11, Y11
 	VPOR Y11, Y7, Y7
-	VPADDB constant10<>(SB), Y7, Y7
+	VPADDB Y15, Y7, Y7
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y7, Y0, 0x5045c2c4, 0xc3)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Y11
@@ -4232,12 +4358,12 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+16)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y7, Y2, 0x5045c2c4, 0xd3)
 	VPSRLD $4, Y9, Y7
-	VPAND constant3<>(SB), Y7, Y7
-	VMOVUPS constant11<>(SB), Y8
+	VPAND Y14, Y7, Y7
+	VMOVUPS Y13, Y8
 	VPAND constant12<>(SB), Y10, Y11
 	VPSIGNB Y11, Y8, Y8
 	VPOR Y8, Y7, Y7
-	VPADDB constant10<>(SB), Y7, Y7
+	VPADDB Y15, Y7, Y7
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y7, Y0, 0x5045c2c4, 0xc0)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+20)(SI), Y8
@@ -4245,13 +4371,13 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+20)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y7, Y2, 0x5045c2c4, 0xd0)
 	VPSRLD $4, Y6, Y7
-	VPAND constant3<>(SB), Y7, Y7
+	VPAND Y14, Y7, Y7
 	VPSHUFB constant15<>(SB), Y3, Y8
 	VMOVUPS constant8<>(SB), Y9
 	VPAND constant9<>(SB), Y8, Y10
 	VPSIGNB Y10, Y9, Y9
 	VPOR Y9, Y7, Y7
-	VPADDB constant10<>(SB), Y7, Y7
+	VPADDB Y15, Y7, Y7
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y7, Y0, 0x5045c2c4, 0xc1)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+24)(SI), Y9
@@ -4259,12 +4385,12 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+24)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y7, Y2, 0x5045c2c4, 0xd1)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VMOVUPS constant11<>(SB), Y7
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y13, Y7
 	VPAND constant12<>(SB), Y8, Y9
 	VPSIGNB Y9, Y7, Y7
 	VPOR Y7, Y6, Y6
-	VPADDB constant10<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y0, 0x504de2c4, 0xc7)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+28)(SI), Y7
@@ -4318,6 +4444,8 @@ l2:
 TEXT ·directQ5_0x4AVXVNNI(SB), $192-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant10<>(SB), Y15
+	VMOVUPS constant3<>(SB), Y14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -4381,13 +4509,13 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y6, Y7
 	VPUNPCKHQDQ Y8, Y6, Y6
-	VPAND constant3<>(SB), Y9, Y8
+	VPAND Y14, Y9, Y8
 	VPSHUFB constant7<>(SB), Y5, Y11
 	VMOVUPS constant8<>(SB), Y12
 	VPAND constant9<>(SB), Y11, Y13
 	VPSIGNB Y13, Y12, Y12
 	VPOR Y12, Y8, Y8
-	VPADDB constant10<>(SB), Y8, Y8
+	VPADDB Y15, Y8, Y8
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Y1
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_start+0)(SI), Y2
@@ -4400,12 +4528,12 @@ l2:
 	VEX(VPDPBUSD, Y12, Y8, Y2, 0x503dc2c4, 0xd4)
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+0)(SI), Y12
 	VEX(VPDPBUSD, Y12, Y8, Y3, 0x503dc2c4, 0xdc)
-	VPAND constant3<>(SB), Y10, Y8
+	VPAND Y14, Y10, Y8
 	VMOVUPS constant11<>(SB), Y12
 	VPAND constant12<>(SB), Y11, Y13
 	VPSIGNB Y13, Y12, Y12
 	VPOR Y12, Y8, Y8
-	VPADDB constant10<>(SB), Y8, Y8
+	VPADDB Y15, Y8, Y8
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Y11
@@ -4414,13 +4542,13 @@ l2:
 	VEX(VPDPBUSD, Y11, Y8, Y2, 0x503dc2c4, 0xd3)
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+4)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y3, 0x503dc2c4, 0xdb)
-	VPAND constant3<>(SB), Y7, Y8
+	VPAND Y14, Y7, Y8
 	VPSHUFB constant13<>(SB), Y5, Y11
 	VMOVUPS constant8<>(SB), Y12
 	VPAND constant9<>(SB), Y11, Y13
 	VPSIGNB Y13, Y12, Y12
 	VPOR Y12, Y8, Y8
-	VPADDB constant10<>(SB), Y8, Y8
+	VPADDB Y15, Y8, Y8
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y12
 	VEX(VPDPBUSD, Y12, Y8, Y0, 0x503dc2c4, 0xc4)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+8)(SI), Y12
@@ -4429,12 +4557,12 @@ l2:
 	VEX(VPDPBUSD, Y12, Y8, Y2, 0x503dc2c4, 0xd4)
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+8)(SI), Y12
 	VEX(VPDPBUSD, Y12, Y8, Y3, 0x503dc2c4, 0xdc)
-	VPAND constant3<>(SB), Y6, Y8
+	VPAND Y14, Y6, Y8
 	VMOVUPS constant11<>(SB), Y12
 	VPAND constant12<>(SB), Y11, Y13
 	VPSIGNB Y13, Y12, Y12
 	VPOR Y12, Y8, Y8
-	VPADDB constant10<>(SB), Y8, Y8
+	VPADDB Y15, Y8, Y8
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+12)(SI), Y11
@@ -4444,13 +4572,13 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+12)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y3, 0x503dc2c4, 0xdb)
 	VPSRLD $4, Y9, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y14, Y8, Y8
 	VPSHUFB constant14<>(SB), Y4, Y11
 	VMOVUPS constant8<>(SB), Y12
 	VPAND constant9<>(SB), Y11, Y13
 	VPSIGNB Y13, Y12, Y12
 	VPOR Y12, Y8, Y8
-	VPADDB constant10<>(SB), Y8, Y8
+	VPADDB Y15, Y8, Y8
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y12
 	VEX(VPDPBUSD, Y12, Y8, Y0, 0x503dc2c4, 0xc4)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Y12
@@ -4460,12 +4588,12 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+16)(SI), Y12
 	VEX(VPDPBUSD, Y12, Y8, Y3, 0x503dc2c4, 0xdc)
 	VPSRLD $4, Y10, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y14, Y8, Y8
 	VMOVUPS constant11<>(SB), Y9
 	VPAND constant12<>(SB), Y11, Y12
 	VPSIGNB Y12, Y9, Y9
 	VPOR Y9, Y8, Y8
-	VPADDB constant10<>(SB), Y8, Y8
+	VPADDB Y15, Y8, Y8
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y8, Y0, 0x503dc2c4, 0xc1)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+20)(SI), Y9
@@ -4475,13 +4603,13 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+20)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y8, Y3, 0x503dc2c4, 0xd9)
 	VPSRLD $4, Y7, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y14, Y8, Y8
 	VPSHUFB constant15<>(SB), Y4, Y9
 	VMOVUPS constant8<>(SB), Y10
 	VPAND constant9<>(SB), Y9, Y11
 	VPSIGNB Y11, Y10, Y10
 	VPOR Y10, Y8, Y8
-	VPADDB constant10<>(SB), Y8, Y8
+	VPADDB Y15, Y8, Y8
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y10
 	VEX(VPDPBUSD, Y10, Y8, Y0, 0x503dc2c4, 0xc2)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+24)(SI), Y10
@@ -4491,12 +4619,12 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+24)(SI), Y10
 	VEX(VPDPBUSD, Y10, Y8, Y3, 0x503dc2c4, 0xda)
 	VPSRLD $4, Y6, Y7
-	VPAND constant3<>(SB), Y7, Y7
+	VPAND Y14, Y7, Y7
 	VMOVUPS constant11<>(SB), Y8
 	VPAND constant12<>(SB), Y9, Y10
 	VPSIGNB Y10, Y8, Y8
 	VPOR Y8, Y7, Y7
-	VPADDB constant10<>(SB), Y7, Y7
+	VPADDB Y15, Y7, Y7
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y7, Y0, 0x5045c2c4, 0xc0)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+28)(SI), Y8
@@ -4558,6 +4686,12 @@ l2:
 	RET
 
 TEXT ·unpackQ5_0AVXVNNI(SB), NOSPLIT, $0-8
+	VMOVUPS constant10<>(SB), Y15
+	VMOVUPS constant3<>(SB), Y14
+	VMOVUPS constant11<>(SB), Y13
+	VMOVUPS constant12<>(SB), Y12
+	VMOVUPS constant8<>(SB), Y11
+	VMOVUPS constant9<>(SB), Y10
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -4599,69 +4733,69 @@ l1:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant3<>(SB), Y5, Y4
+	VPAND Y14, Y5, Y4
 	VPSHUFB constant7<>(SB), Y1, Y7
-	VMOVUPS constant8<>(SB), Y8
-	VPAND constant9<>(SB), Y7, Y9
+	VMOVUPS Y11, Y8
+	VPAND Y10, Y7, Y9
 	VPSIGNB Y9, Y8, Y8
 	VPOR Y8, Y4, Y4
-	VPADDB constant10<>(SB), Y4, Y4
+	VPADDB Y15, Y4, Y4
 	VMOVUPS Y4, 0(BX)
-	VPAND constant3<>(SB), Y6, Y4
-	VMOVUPS constant11<>(SB), Y8
-	VPAND constant12<>(SB), Y7, Y9
+	VPAND Y14, Y6, Y4
+	VMOVUPS Y13, Y8
+	VPAND Y12, Y7, Y9
 	VPSIGNB Y9, Y8, Y8
 	VPOR Y8, Y4, Y4
-	VPADDB constant10<>(SB), Y4, Y4
+	VPADDB Y15, Y4, Y4
 	VMOVUPS Y4, 32(BX)
-	VPAND constant3<>(SB), Y3, Y4
+	VPAND Y14, Y3, Y4
 	VPSHUFB constant13<>(SB), Y1, Y7
-	VMOVUPS constant8<>(SB), Y8
-	VPAND constant9<>(SB), Y7, Y9
+	VMOVUPS Y11, Y8
+	VPAND Y10, Y7, Y9
 	VPSIGNB Y9, Y8, Y8
 	VPOR Y8, Y4, Y4
-	VPADDB constant10<>(SB), Y4, Y4
+	VPADDB Y15, Y4, Y4
 	VMOVUPS Y4, 64(BX)
-	VPAND constant3<>(SB), Y2, Y4
-	VMOVUPS constant11<>(SB), Y8
-	VPAND constant12<>(SB), Y7, Y9
+	VPAND Y14, Y2, Y4
+	VMOVUPS Y13, Y8
+	VPAND Y12, Y7, Y9
 	VPSIGNB Y9, Y8, Y8
 	VPOR Y8, Y4, Y4
-	VPADDB constant10<>(SB), Y4, Y4
+	VPADDB Y15, Y4, Y4
 	VMOVUPS Y4, 96(BX)
 	VPSRLD $4, Y5, Y4
-	VPAND constant3<>(SB), Y4, Y4
+	VPAND Y14, Y4, Y4
 	VPSHUFB constant14<>(SB), Y0, Y7
-	VMOVUPS constant8<>(SB), Y8
-	VPAND constant9<>(SB), Y7, Y9
+	VMOVUPS Y11, Y8
+	VPAND Y10, Y7, Y9
 	VPSIGNB Y9, Y8, Y8
 	VPOR Y8, Y4, Y4
-	VPADDB constant10<>(SB), Y4, Y4
+	VPADDB Y15, Y4, Y4
 	VMOVUPS Y4, 128(BX)
 	VPSRLD $4, Y6, Y4
-	VPAND constant3<>(SB), Y4, Y4
-	VMOVUPS constant11<>(SB), Y5
-	VPAND constant12<>(SB), Y7, Y8
+	VPAND Y14, Y4, Y4
+	VMOVUPS Y13, Y5
+	VPAND Y12, Y7, Y8
 	VPSIGNB Y8, Y5, Y5
 	VPOR Y5, Y4, Y4
-	VPADDB constant10<>(SB), Y4, Y4
+	VPADDB Y15, Y4, Y4
 	VMOVUPS Y4, 160(BX)
 	VPSRLD $4, Y3, Y4
-	VPAND constant3<>(SB), Y4, Y4
+	VPAND Y14, Y4, Y4
 	VPSHUFB constant15<>(SB), Y0, Y5
-	VMOVUPS constant8<>(SB), Y6
-	VPAND constant9<>(SB), Y5, Y7
+	VMOVUPS Y11, Y6
+	VPAND Y10, Y5, Y7
 	VPSIGNB Y7, Y6, Y6
 	VPOR Y6, Y4, Y4
-	VPADDB constant10<>(SB), Y4, Y4
+	VPADDB Y15, Y4, Y4
 	VMOVUPS Y4, 192(BX)
 	VPSRLD $4, Y2, Y3
-	VPAND constant3<>(SB), Y3, Y3
-	VMOVUPS constant11<>(SB), Y4
-	VPAND constant12<>(SB), Y5, Y6
+	VPAND Y14, Y3, Y3
+	VMOVUPS Y13, Y4
+	VPAND Y12, Y5, Y6
 	VPSIGNB Y6, Y4, Y4
 	VPOR Y4, Y3, Y3
-	VPADDB constant10<>(SB), Y3, Y3
+	VPADDB Y15, Y3, Y3
 	VMOVUPS Y3, 224(BX)
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
@@ -4683,6 +4817,10 @@ l1:
 	RET
 
 TEXT ·directQ5_1x1AVXVNNI(SB), NOSPLIT, $0-8
+	VMOVUPS constant3<>(SB), Y15
+	VMOVUPS constant11<>(SB), Y14
+	VMOVUPS constant12<>(SB), Y13
+	VMOVUPS constant8<>(SB), Y12
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -4733,67 +4871,67 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant3<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VPSHUFB constant14<>(SB), Y2, Y9
-	VMOVUPS constant8<>(SB), Y10
+	VMOVUPS Y12, Y10
 	VPAND constant9<>(SB), Y9, Y11
 	VPSIGNB Y11, Y10, Y10
 	VPOR Y10, Y6, Y6
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y10
 	VEX(VPDPBUSD, Y10, Y6, Y0, 0x504dc2c4, 0xc2)
-	VPAND constant3<>(SB), Y8, Y6
-	VMOVUPS constant11<>(SB), Y10
-	VPAND constant12<>(SB), Y9, Y11
+	VPAND Y15, Y8, Y6
+	VMOVUPS Y14, Y10
+	VPAND Y13, Y9, Y11
 	VPSIGNB Y11, Y10, Y10
 	VPOR Y10, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
-	VPAND constant3<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VPSHUFB constant15<>(SB), Y2, Y9
-	VMOVUPS constant8<>(SB), Y10
+	VMOVUPS Y12, Y10
 	VPAND constant9<>(SB), Y9, Y11
 	VPSIGNB Y11, Y10, Y10
 	VPOR Y10, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y10
 	VEX(VPDPBUSD, Y10, Y6, Y0, 0x504dc2c4, 0xc2)
-	VPAND constant3<>(SB), Y4, Y6
-	VMOVUPS constant11<>(SB), Y10
-	VPAND constant12<>(SB), Y9, Y11
+	VPAND Y15, Y4, Y6
+	VMOVUPS Y14, Y10
+	VPAND Y13, Y9, Y11
 	VPSIGNB Y11, Y10, Y10
 	VPOR Y10, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSHUFB constant7<>(SB), Y2, Y9
-	VMOVUPS constant8<>(SB), Y10
+	VMOVUPS Y12, Y10
 	VPAND constant9<>(SB), Y9, Y11
 	VPSIGNB Y11, Y10, Y10
 	VPOR Y10, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y10
 	VEX(VPDPBUSD, Y10, Y6, Y0, 0x504dc2c4, 0xc2)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VMOVUPS constant11<>(SB), Y7
-	VPAND constant12<>(SB), Y9, Y10
+	VPAND Y15, Y6, Y6
+	VMOVUPS Y14, Y7
+	VPAND Y13, Y9, Y10
 	VPSIGNB Y10, Y7, Y7
 	VPOR Y7, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y0, 0x504de2c4, 0xc7)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSHUFB constant13<>(SB), Y2, Y7
-	VMOVUPS constant8<>(SB), Y8
+	VMOVUPS Y12, Y8
 	VPAND constant9<>(SB), Y7, Y9
 	VPSIGNB Y9, Y8, Y8
 	VPOR Y8, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y6, Y0, 0x504dc2c4, 0xc0)
 	VPSRLD $4, Y4, Y5
-	VPAND constant3<>(SB), Y5, Y5
-	VMOVUPS constant11<>(SB), Y6
-	VPAND constant12<>(SB), Y7, Y8
+	VPAND Y15, Y5, Y5
+	VMOVUPS Y14, Y6
+	VPAND Y13, Y7, Y8
 	VPSIGNB Y8, Y6, Y6
 	VPOR Y6, Y5, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y6
@@ -4833,6 +4971,8 @@ l2:
 	RET
 
 TEXT ·directQ5_1x2AVXVNNI(SB), NOSPLIT, $0-8
+	VMOVUPS constant3<>(SB), Y15
+	VMOVUPS constant11<>(SB), Y14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -4886,7 +5026,7 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y6, Y7
 	VPUNPCKHQDQ Y8, Y6, Y6
-	VPAND constant3<>(SB), Y9, Y8
+	VPAND Y15, Y9, Y8
 	VPSHUFB constant14<>(SB), Y4, Y11
 	VMOVUPS constant8<>(SB), Y12
 	VPAND constant9<>(SB), Y11, Y13
@@ -4898,8 +5038,8 @@ l2:
 	VEX(VPDPBUSD, Y12, Y8, Y0, 0x503dc2c4, 0xc4)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+0)(SI), Y12
 	VEX(VPDPBUSD, Y12, Y8, Y2, 0x503dc2c4, 0xd4)
-	VPAND constant3<>(SB), Y10, Y8
-	VMOVUPS constant11<>(SB), Y12
+	VPAND Y15, Y10, Y8
+	VMOVUPS Y14, Y12
 	VPAND constant12<>(SB), Y11, Y13
 	VPSIGNB Y13, Y12, Y12
 	VPOR Y12, Y8, Y8
@@ -4907,7 +5047,7 @@ l2:
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y2, 0x503dc2c4, 0xd3)
-	VPAND constant3<>(SB), Y7, Y8
+	VPAND Y15, Y7, Y8
 	VPSHUFB constant15<>(SB), Y4, Y11
 	VMOVUPS constant8<>(SB), Y12
 	VPAND constant9<>(SB), Y11, Y13
@@ -4917,8 +5057,8 @@ l2:
 	VEX(VPDPBUSD, Y12, Y8, Y0, 0x503dc2c4, 0xc4)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+8)(SI), Y12
 	VEX(VPDPBUSD, Y12, Y8, Y2, 0x503dc2c4, 0xd4)
-	VPAND constant3<>(SB), Y6, Y8
-	VMOVUPS constant11<>(SB), Y12
+	VPAND Y15, Y6, Y8
+	VMOVUPS Y14, Y12
 	VPAND constant12<>(SB), Y11, Y13
 	VPSIGNB Y13, Y12, Y12
 	VPOR Y12, Y8, Y8
@@ -4927,7 +5067,7 @@ l2:
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+12)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y2, 0x503dc2c4, 0xd3)
 	VPSRLD $4, Y9, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSHUFB constant7<>(SB), Y4, Y11
 	VMOVUPS constant8<>(SB), Y12
 	VPAND constant9<>(SB), Y11, Y13
@@ -4938,8 +5078,8 @@ l2:
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Y12
 	VEX(VPDPBUSD, Y12, Y8, Y2, 0x503dc2c4, 0xd4)
 	VPSRLD $4, Y10, Y8
-	VPAND constant3<>(SB), Y8, Y8
-	VMOVUPS constant11<>(SB), Y9
+	VPAND Y15, Y8, Y8
+	VMOVUPS Y14, Y9
 	VPAND constant12<>(SB), Y11, Y12
 	VPSIGNB Y12, Y9, Y9
 	VPOR Y9, Y8, Y8
@@ -4948,7 +5088,7 @@ l2:
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+20)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y8, Y2, 0x503dc2c4, 0xd1)
 	VPSRLD $4, Y7, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSHUFB constant13<>(SB), Y4, Y9
 	VMOVUPS constant8<>(SB), Y10
 	VPAND constant9<>(SB), Y9, Y11
@@ -4959,8 +5099,8 @@ l2:
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+24)(SI), Y10
 	VEX(VPDPBUSD, Y10, Y8, Y2, 0x503dc2c4, 0xd2)
 	VPSRLD $4, Y6, Y7
-	VPAND constant3<>(SB), Y7, Y7
-	VMOVUPS constant11<>(SB), Y8
+	VPAND Y15, Y7, Y7
+	VMOVUPS Y14, Y8
 	VPAND constant12<>(SB), Y9, Y10
 	VPSIGNB Y10, Y8, Y8
 	VPOR Y8, Y7, Y7
@@ -5014,6 +5154,9 @@ l2:
 TEXT ·directQ5_1x3AVXVNNI(SB), $160-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant3<>(SB), Y15
+	VMOVUPS constant11<>(SB), Y14
+	VMOVUPS constant12<>(SB), Y13
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -5073,7 +5216,7 @@ l2:
 	VPUNPCKHQDQ Y6, Y9, Y9
 	VPUNPCKLQDQ Y7, Y5, Y6
 	VPUNPCKHQDQ Y7, Y5, Y5
-	VPAND constant3<>(SB), Y8, Y7
+	VPAND Y15, Y8, Y7
 	VPSHUFB constant14<>(SB), Y3, Y10
 	VMOVUPS constant8<>(SB), Y11
 	VPAND constant9<>(SB), Y10, Y12
@@ -5088,9 +5231,9 @@ l2:
 	VEX(VPDPBUSD, Y11, Y7, Y1, 0x5045c2c4, 0xcb)
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+0)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y7, Y2, 0x5045c2c4, 0xd3)
-	VPAND constant3<>(SB), Y9, Y7
-	VMOVUPS constant11<>(SB), Y11
-	VPAND constant12<>(SB), Y10, Y12
+	VPAND Y15, Y9, Y7
+	VMOVUPS Y14, Y11
+	VPAND Y13, Y10, Y12
 	VPSIGNB Y12, Y11, Y11
 	VPOR Y11, Y7, Y7
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y10
@@ -5099,7 +5242,7 @@ l2:
 	VEX(VPDPBUSD, Y10, Y7, Y1, 0x5045c2c4, 0xca)
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+4)(SI), Y10
 	VEX(VPDPBUSD, Y10, Y7, Y2, 0x5045c2c4, 0xd2)
-	VPAND constant3<>(SB), Y6, Y7
+	VPAND Y15, Y6, Y7
 	VPSHUFB constant15<>(SB), Y3, Y10
 	VMOVUPS constant8<>(SB), Y11
 	VPAND constant9<>(SB), Y10, Y12
@@ -5111,9 +5254,9 @@ l2:
 	VEX(VPDPBUSD, Y11, Y7, Y1, 0x5045c2c4, 0xcb)
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+8)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y7, Y2, 0x5045c2c4, 0xd3)
-	VPAND constant3<>(SB), Y5, Y7
-	VMOVUPS constant11<>(SB), Y11
-	VPAND constant12<>(SB), Y10, Y12
+	VPAND Y15, Y5, Y7
+	VMOVUPS Y14, Y11
+	VPAND Y13, Y10, Y12
 	VPSIGNB Y12, Y11, Y11
 	VPOR Y11, Y7, Y7
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y10
@@ -5123,7 +5266,7 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+12)(SI), Y10
 	VEX(VPDPBUSD, Y10, Y7, Y2, 0x5045c2c4, 0xd2)
 	VPSRLD $4, Y8, Y7
-	VPAND constant3<>(SB), Y7, Y7
+	VPAND Y15, Y7, Y7
 	VPSHUFB constant7<>(SB), Y3, Y10
 	VMOVUPS constant8<>(SB), Y11
 	VPAND constant9<>(SB), Y10, Y12
@@ -5136,9 +5279,9 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+16)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y7, Y2, 0x5045c2c4, 0xd3)
 	VPSRLD $4, Y9, Y7
-	VPAND constant3<>(SB), Y7, Y7
-	VMOVUPS constant11<>(SB), Y8
-	VPAND constant12<>(SB), Y10, Y11
+	VPAND Y15, Y7, Y7
+	VMOVUPS Y14, Y8
+	VPAND Y13, Y10, Y11
 	VPSIGNB Y11, Y8, Y8
 	VPOR Y8, Y7, Y7
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y8
@@ -5148,7 +5291,7 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+20)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y7, Y2, 0x5045c2c4, 0xd0)
 	VPSRLD $4, Y6, Y7
-	VPAND constant3<>(SB), Y7, Y7
+	VPAND Y15, Y7, Y7
 	VPSHUFB constant13<>(SB), Y3, Y8
 	VMOVUPS constant8<>(SB), Y9
 	VPAND constant9<>(SB), Y8, Y10
@@ -5161,9 +5304,9 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+24)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y7, Y2, 0x5045c2c4, 0xd1)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VMOVUPS constant11<>(SB), Y7
-	VPAND constant12<>(SB), Y8, Y9
+	VPAND Y15, Y6, Y6
+	VMOVUPS Y14, Y7
+	VPAND Y13, Y8, Y9
 	VPSIGNB Y9, Y7, Y7
 	VPOR Y7, Y6, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y7
@@ -5233,6 +5376,8 @@ l2:
 TEXT ·directQ5_1x4AVXVNNI(SB), $192-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant3<>(SB), Y15
+	VMOVUPS constant11<>(SB), Y14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -5296,7 +5441,7 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y6, Y7
 	VPUNPCKHQDQ Y8, Y6, Y6
-	VPAND constant3<>(SB), Y9, Y8
+	VPAND Y15, Y9, Y8
 	VPSHUFB constant14<>(SB), Y4, Y11
 	VMOVUPS constant8<>(SB), Y12
 	VPAND constant9<>(SB), Y11, Y13
@@ -5314,8 +5459,8 @@ l2:
 	VEX(VPDPBUSD, Y12, Y8, Y2, 0x503dc2c4, 0xd4)
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+0)(SI), Y12
 	VEX(VPDPBUSD, Y12, Y8, Y3, 0x503dc2c4, 0xdc)
-	VPAND constant3<>(SB), Y10, Y8
-	VMOVUPS constant11<>(SB), Y12
+	VPAND Y15, Y10, Y8
+	VMOVUPS Y14, Y12
 	VPAND constant12<>(SB), Y11, Y13
 	VPSIGNB Y13, Y12, Y12
 	VPOR Y12, Y8, Y8
@@ -5327,7 +5472,7 @@ l2:
 	VEX(VPDPBUSD, Y11, Y8, Y2, 0x503dc2c4, 0xd3)
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+4)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y3, 0x503dc2c4, 0xdb)
-	VPAND constant3<>(SB), Y7, Y8
+	VPAND Y15, Y7, Y8
 	VPSHUFB constant15<>(SB), Y4, Y11
 	VMOVUPS constant8<>(SB), Y12
 	VPAND constant9<>(SB), Y11, Y13
@@ -5341,8 +5486,8 @@ l2:
 	VEX(VPDPBUSD, Y12, Y8, Y2, 0x503dc2c4, 0xd4)
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+8)(SI), Y12
 	VEX(VPDPBUSD, Y12, Y8, Y3, 0x503dc2c4, 0xdc)
-	VPAND constant3<>(SB), Y6, Y8
-	VMOVUPS constant11<>(SB), Y12
+	VPAND Y15, Y6, Y8
+	VMOVUPS Y14, Y12
 	VPAND constant12<>(SB), Y11, Y13
 	VPSIGNB Y13, Y12, Y12
 	VPOR Y12, Y8, Y8
@@ -5355,7 +5500,7 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+12)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y3, 0x503dc2c4, 0xdb)
 	VPSRLD $4, Y9, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSHUFB constant7<>(SB), Y4, Y11
 	VMOVUPS constant8<>(SB), Y12
 	VPAND constant9<>(SB), Y11, Y13
@@ -5370,8 +5515,8 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+16)(SI), Y12
 	VEX(VPDPBUSD, Y12, Y8, Y3, 0x503dc2c4, 0xdc)
 	VPSRLD $4, Y10, Y8
-	VPAND constant3<>(SB), Y8, Y8
-	VMOVUPS constant11<>(SB), Y9
+	VPAND Y15, Y8, Y8
+	VMOVUPS Y14, Y9
 	VPAND constant12<>(SB), Y11, Y12
 	VPSIGNB Y12, Y9, Y9
 	VPOR Y9, Y8, Y8
@@ -5384,7 +5529,7 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+20)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y8, Y3, 0x503dc2c4, 0xd9)
 	VPSRLD $4, Y7, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSHUFB constant13<>(SB), Y4, Y9
 	VMOVUPS constant8<>(SB), Y10
 	VPAND constant9<>(SB), Y9, Y11
@@ -5399,8 +5544,8 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+24)(SI), Y10
 	VEX(VPDPBUSD, Y10, Y8, Y3, 0x503dc2c4, 0xda)
 	VPSRLD $4, Y6, Y7
-	VPAND constant3<>(SB), Y7, Y7
-	VMOVUPS constant11<>(SB), Y8
+	VPAND Y15, Y7, Y7
+	VMOVUPS Y14, Y8
 	VPAND constant12<>(SB), Y9, Y10
 	VPSIGNB Y10, Y8, Y8
 	VPOR Y8, Y7, Y7
@@ -5482,6 +5627,11 @@ l2:
 	RET
 
 TEXT ·unpackQ5_1AVXVNNI(SB), NOSPLIT, $0-8
+	VMOVUPS constant3<>(SB), Y15
+	VMOVUPS constant11<>(SB), Y14
+	VMOVUPS constant12<>(SB), Y13
+	VMOVUPS constant8<>(SB), Y12
+	VMOVUPS constant9<>(SB), Y11
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -5523,59 +5673,59 @@ l1:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant3<>(SB), Y5, Y4
+	VPAND Y15, Y5, Y4
 	VPSHUFB constant14<>(SB), Y0, Y7
-	VMOVUPS constant8<>(SB), Y8
-	VPAND constant9<>(SB), Y7, Y9
+	VMOVUPS Y12, Y8
+	VPAND Y11, Y7, Y9
 	VPSIGNB Y9, Y8, Y8
 	VPOR Y8, Y4, Y4
 	VMOVUPS Y4, 0(BX)
-	VPAND constant3<>(SB), Y6, Y4
-	VMOVUPS constant11<>(SB), Y8
-	VPAND constant12<>(SB), Y7, Y9
+	VPAND Y15, Y6, Y4
+	VMOVUPS Y14, Y8
+	VPAND Y13, Y7, Y9
 	VPSIGNB Y9, Y8, Y8
 	VPOR Y8, Y4, Y4
 	VMOVUPS Y4, 32(BX)
-	VPAND constant3<>(SB), Y3, Y4
+	VPAND Y15, Y3, Y4
 	VPSHUFB constant15<>(SB), Y0, Y7
-	VMOVUPS constant8<>(SB), Y8
-	VPAND constant9<>(SB), Y7, Y9
+	VMOVUPS Y12, Y8
+	VPAND Y11, Y7, Y9
 	VPSIGNB Y9, Y8, Y8
 	VPOR Y8, Y4, Y4
 	VMOVUPS Y4, 64(BX)
-	VPAND constant3<>(SB), Y2, Y4
-	VMOVUPS constant11<>(SB), Y8
-	VPAND constant12<>(SB), Y7, Y9
+	VPAND Y15, Y2, Y4
+	VMOVUPS Y14, Y8
+	VPAND Y13, Y7, Y9
 	VPSIGNB Y9, Y8, Y8
 	VPOR Y8, Y4, Y4
 	VMOVUPS Y4, 96(BX)
 	VPSRLD $4, Y5, Y4
-	VPAND constant3<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VPSHUFB constant7<>(SB), Y0, Y7
-	VMOVUPS constant8<>(SB), Y8
-	VPAND constant9<>(SB), Y7, Y9
+	VMOVUPS Y12, Y8
+	VPAND Y11, Y7, Y9
 	VPSIGNB Y9, Y8, Y8
 	VPOR Y8, Y4, Y4
 	VMOVUPS Y4, 128(BX)
 	VPSRLD $4, Y6, Y4
-	VPAND constant3<>(SB), Y4, Y4
-	VMOVUPS constant11<>(SB), Y5
-	VPAND constant12<>(SB), Y7, Y8
+	VPAND Y15, Y4, Y4
+	VMOVUPS Y14, Y5
+	VPAND Y13, Y7, Y8
 	VPSIGNB Y8, Y5, Y5
 	VPOR Y5, Y4, Y4
 	VMOVUPS Y4, 160(BX)
 	VPSRLD $4, Y3, Y4
-	VPAND constant3<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VPSHUFB constant13<>(SB), Y0, Y5
-	VMOVUPS constant8<>(SB), Y6
-	VPAND constant9<>(SB), Y5, Y7
+	VMOVUPS Y12, Y6
+	VPAND Y11, Y5, Y7
 	VPSIGNB Y7, Y6, Y6
 	VPOR Y6, Y4, Y4
 	VMOVUPS Y4, 192(BX)
 	VPSRLD $4, Y2, Y3
-	VPAND constant3<>(SB), Y3, Y3
-	VMOVUPS constant11<>(SB), Y4
-	VPAND constant12<>(SB), Y5, Y6
+	VPAND Y15, Y3, Y3
+	VMOVUPS Y14, Y4
+	VPAND Y13, Y5, Y6
 	VPSIGNB Y6, Y4, Y4
 	VPOR Y4, Y3, Y3
 	VMOVUPS Y3, 224(BX)
@@ -5604,7 +5754,11 @@ l1:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ4NLx1AVXVNNI(SB), NOSPLIT, $0-8
+TEXT ·directIQ4NLx1AVXVNNI(SB), $96-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	VMOVUPS constant16<>(SB), Y15
+	VMOVUPS constant3<>(SB), Y14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -5643,48 +5797,48 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant3<>(SB), Y5, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y5, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y0
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant3<>(SB), Y6, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y6, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant3<>(SB), Y3, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y3, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant3<>(SB), Y2, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y2, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $4, Y5, Y4
-	VPAND constant3<>(SB), Y4, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y4, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $4, Y6, Y4
-	VPAND constant3<>(SB), Y4, Y4
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y4, Y4
+	VMOVUPS Y15, Y5
 	VPSHUFB Y4, Y5, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y0, 0x505de2c4, 0xc5)
 	VPSRLD $4, Y3, Y4
-	VPAND constant3<>(SB), Y4, Y4
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y4, Y4
+	VMOVUPS Y15, Y5
 	VPSHUFB Y4, Y5, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y0, 0x505de2c4, 0xc5)
 	VPSRLD $4, Y2, Y3
-	VPAND constant3<>(SB), Y3, Y3
-	VMOVUPS constant16<>(SB), Y4
+	VPAND Y14, Y3, Y3
+	VMOVUPS Y15, Y4
 	VPSHUFB Y3, Y4, Y3
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y4
 	VEX(VPDPBUSD, Y4, Y3, Y0, 0x5065e2c4, 0xc4)
@@ -5692,15 +5846,24 @@ l2:
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
-	VPXOR X2, X2, X2
-	VPINSRW $0, 0(R8), X2, X2
-	VPINSRW $1, 0(R8)(R12*1), X2, X2
-	VPINSRW $2, 0(R8)(R12*2), X2, X2
-	VPINSRW $3, 0(R8)(R13*1), X2, X2
-	VPINSRW $4, 0(R9), X2, X2
-	VPINSRW $5, 0(R9)(R12*1), X2, X2
-	VPINSRW $6, 0(R9)(R12*2), X2, X2
-	VPINSRW $7, 0(R9)(R13*1), X2, X2
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X2
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X2, X2
+	MOVQ 0(R15), CX
 	VCVTPH2PS X2, Y2
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Y3
 	VCVTDQ2PS Y0, Y0
@@ -5720,7 +5883,11 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ4NLx2AVXVNNI(SB), NOSPLIT, $0-8
+TEXT ·directIQ4NLx2AVXVNNI(SB), $96-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	VMOVUPS constant16<>(SB), Y15
+	VMOVUPS constant3<>(SB), Y14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -5762,8 +5929,8 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant3<>(SB), Y7, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y7, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Y2
@@ -5771,54 +5938,54 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+0)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y8, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y8, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y5, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y5, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+8)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y4, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y4, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+12)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y15, Y7
 	VPSHUFB Y6, Y7, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y0, 0x504de2c4, 0xc7)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+20)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y2, 0x504de2c4, 0xd7)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y15, Y7
 	VPSHUFB Y6, Y7, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y0, 0x504de2c4, 0xc7)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+24)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y2, 0x504de2c4, 0xd7)
 	VPSRLD $4, Y4, Y5
-	VPAND constant3<>(SB), Y5, Y5
-	VMOVUPS constant16<>(SB), Y6
+	VPAND Y14, Y5, Y5
+	VMOVUPS Y15, Y6
 	VPSHUFB Y5, Y6, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y0, 0x5055e2c4, 0xc6)
@@ -5828,15 +5995,24 @@ l2:
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
-	VPXOR X4, X4, X4
-	VPINSRW $0, 0(R8), X4, X4
-	VPINSRW $1, 0(R8)(R12*1), X4, X4
-	VPINSRW $2, 0(R8)(R12*2), X4, X4
-	VPINSRW $3, 0(R8)(R13*1), X4, X4
-	VPINSRW $4, 0(R9), X4, X4
-	VPINSRW $5, 0(R9)(R12*1), X4, X4
-	VPINSRW $6, 0(R9)(R12*2), X4, X4
-	VPINSRW $7, 0(R9)(R13*1), X4, X4
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVQ 0(R15), CX
 	VCVTPH2PS X4, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Y5
 	VCVTDQ2PS Y0, Y0
@@ -5862,9 +6038,11 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ4NLx3AVXVNNI(SB), $160-8
+TEXT ·directIQ4NLx3AVXVNNI(SB), $192-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant16<>(SB), Y15
+	VMOVUPS constant3<>(SB), Y14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -5912,8 +6090,8 @@ l2:
 	VPUNPCKHQDQ Y4, Y7, Y7
 	VPUNPCKLQDQ Y5, Y3, Y4
 	VPUNPCKHQDQ Y5, Y3, Y3
-	VPAND constant3<>(SB), Y6, Y5
-	VMOVUPS constant16<>(SB), Y8
+	VPAND Y14, Y6, Y5
+	VMOVUPS Y15, Y8
 	VPSHUFB Y5, Y8, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Y1
@@ -5924,8 +6102,8 @@ l2:
 	VEX(VPDPBUSD, Y8, Y5, Y1, 0x5055c2c4, 0xc8)
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+0)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y5, Y2, 0x5055c2c4, 0xd0)
-	VPAND constant3<>(SB), Y7, Y5
-	VMOVUPS constant16<>(SB), Y8
+	VPAND Y14, Y7, Y5
+	VMOVUPS Y15, Y8
 	VPSHUFB Y5, Y8, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y5, Y0, 0x5055c2c4, 0xc0)
@@ -5933,8 +6111,8 @@ l2:
 	VEX(VPDPBUSD, Y8, Y5, Y1, 0x5055c2c4, 0xc8)
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+4)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y5, Y2, 0x5055c2c4, 0xd0)
-	VPAND constant3<>(SB), Y4, Y5
-	VMOVUPS constant16<>(SB), Y8
+	VPAND Y14, Y4, Y5
+	VMOVUPS Y15, Y8
 	VPSHUFB Y5, Y8, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y5, Y0, 0x5055c2c4, 0xc0)
@@ -5942,8 +6120,8 @@ l2:
 	VEX(VPDPBUSD, Y8, Y5, Y1, 0x5055c2c4, 0xc8)
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+8)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y5, Y2, 0x5055c2c4, 0xd0)
-	VPAND constant3<>(SB), Y3, Y5
-	VMOVUPS constant16<>(SB), Y8
+	VPAND Y14, Y3, Y5
+	VMOVUPS Y15, Y8
 	VPSHUFB Y5, Y8, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y5, Y0, 0x5055c2c4, 0xc0)
@@ -5952,8 +6130,8 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+12)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y5, Y2, 0x5055c2c4, 0xd0)
 	VPSRLD $4, Y6, Y5
-	VPAND constant3<>(SB), Y5, Y5
-	VMOVUPS constant16<>(SB), Y8
+	VPAND Y14, Y5, Y5
+	VMOVUPS Y15, Y8
 	VPSHUFB Y5, Y8, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y5, Y0, 0x5055c2c4, 0xc0)
@@ -5962,8 +6140,8 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+16)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y5, Y2, 0x5055c2c4, 0xd0)
 	VPSRLD $4, Y7, Y5
-	VPAND constant3<>(SB), Y5, Y5
-	VMOVUPS constant16<>(SB), Y6
+	VPAND Y14, Y5, Y5
+	VMOVUPS Y15, Y6
 	VPSHUFB Y5, Y6, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y0, 0x5055e2c4, 0xc6)
@@ -5972,8 +6150,8 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+20)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y2, 0x5055e2c4, 0xd6)
 	VPSRLD $4, Y4, Y5
-	VPAND constant3<>(SB), Y5, Y5
-	VMOVUPS constant16<>(SB), Y6
+	VPAND Y14, Y5, Y5
+	VMOVUPS Y15, Y6
 	VPSHUFB Y5, Y6, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y0, 0x5055e2c4, 0xc6)
@@ -5982,8 +6160,8 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+24)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y2, 0x5055e2c4, 0xd6)
 	VPSRLD $4, Y3, Y4
-	VPAND constant3<>(SB), Y4, Y4
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y4, Y4
+	VMOVUPS Y15, Y5
 	VPSHUFB Y4, Y5, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y0, 0x505de2c4, 0xc5)
@@ -5995,15 +6173,24 @@ l2:
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
-	VPXOR X3, X3, X3
-	VPINSRW $0, 0(R8), X3, X3
-	VPINSRW $1, 0(R8)(R12*1), X3, X3
-	VPINSRW $2, 0(R8)(R12*2), X3, X3
-	VPINSRW $3, 0(R8)(R13*1), X3, X3
-	VPINSRW $4, 0(R9), X3, X3
-	VPINSRW $5, 0(R9)(R12*1), X3, X3
-	VPINSRW $6, 0(R9)(R12*2), X3, X3
-	VPINSRW $7, 0(R9)(R13*1), X3, X3
+	MOVQ CX, 96(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X3
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X3, X3
+	MOVQ 96(R15), CX
 	VCVTPH2PS X3, Y3
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Y4
 	VCVTDQ2PS Y0, Y0
@@ -6041,9 +6228,11 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ4NLx4AVXVNNI(SB), $192-8
+TEXT ·directIQ4NLx4AVXVNNI(SB), $224-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant16<>(SB), Y15
+	VMOVUPS constant3<>(SB), Y14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -6095,8 +6284,8 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant3<>(SB), Y7, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y7, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Y1
@@ -6110,8 +6299,8 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+0)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
-	VPAND constant3<>(SB), Y8, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y8, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -6121,8 +6310,8 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+4)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
-	VPAND constant3<>(SB), Y5, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y5, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -6132,8 +6321,8 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+8)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
-	VPAND constant3<>(SB), Y4, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y4, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -6144,8 +6333,8 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+12)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -6156,8 +6345,8 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+16)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y15, Y7
 	VPSHUFB Y6, Y7, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y0, 0x504de2c4, 0xc7)
@@ -6168,8 +6357,8 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+20)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y3, 0x504de2c4, 0xdf)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y15, Y7
 	VPSHUFB Y6, Y7, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y0, 0x504de2c4, 0xc7)
@@ -6180,8 +6369,8 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+24)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y3, 0x504de2c4, 0xdf)
 	VPSRLD $4, Y4, Y5
-	VPAND constant3<>(SB), Y5, Y5
-	VMOVUPS constant16<>(SB), Y6
+	VPAND Y14, Y5, Y5
+	VMOVUPS Y15, Y6
 	VPSHUFB Y5, Y6, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y0, 0x5055e2c4, 0xc6)
@@ -6195,15 +6384,24 @@ l2:
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
-	VPXOR X4, X4, X4
-	VPINSRW $0, 0(R8), X4, X4
-	VPINSRW $1, 0(R8)(R12*1), X4, X4
-	VPINSRW $2, 0(R8)(R12*2), X4, X4
-	VPINSRW $3, 0(R8)(R13*1), X4, X4
-	VPINSRW $4, 0(R9), X4, X4
-	VPINSRW $5, 0(R9)(R12*1), X4, X4
-	VPINSRW $6, 0(R9)(R12*2), X4, X4
-	VPINSRW $7, 0(R9)(R13*1), X4, X4
+	MOVQ CX, 128(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVQ 128(R15), CX
 	VCVTPH2PS X4, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Y5
 	VCVTDQ2PS Y0, Y0
@@ -6249,7 +6447,11 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·unpackIQ4NLAVXVNNI(SB), NOSPLIT, $0-8
+TEXT ·unpackIQ4NLAVXVNNI(SB), $96-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	VMOVUPS constant16<>(SB), Y15
+	VMOVUPS constant3<>(SB), Y14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -6279,40 +6481,40 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPAND constant3<>(SB), Y3, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y3, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 0(BX)
-	VPAND constant3<>(SB), Y4, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y4, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 32(BX)
-	VPAND constant3<>(SB), Y1, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y1, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 64(BX)
-	VPAND constant3<>(SB), Y0, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y0, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 96(BX)
 	VPSRLD $4, Y3, Y2
-	VPAND constant3<>(SB), Y2, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y2, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 128(BX)
 	VPSRLD $4, Y4, Y2
-	VPAND constant3<>(SB), Y2, Y2
-	VMOVUPS constant16<>(SB), Y3
+	VPAND Y14, Y2, Y2
+	VMOVUPS Y15, Y3
 	VPSHUFB Y2, Y3, Y2
 	VMOVUPS Y2, 160(BX)
 	VPSRLD $4, Y1, Y2
-	VPAND constant3<>(SB), Y2, Y2
-	VMOVUPS constant16<>(SB), Y3
+	VPAND Y14, Y2, Y2
+	VMOVUPS Y15, Y3
 	VPSHUFB Y2, Y3, Y2
 	VMOVUPS Y2, 192(BX)
 	VPSRLD $4, Y0, Y1
-	VPAND constant3<>(SB), Y1, Y1
-	VMOVUPS constant16<>(SB), Y2
+	VPAND Y14, Y1, Y1
+	VMOVUPS Y15, Y2
 	VPSHUFB Y1, Y2, Y1
 	VMOVUPS Y1, 224(BX)
 	PREFETCHT1 0(R14)
@@ -6320,15 +6522,24 @@ l1:
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
-	VPXOR X0, X0, X0
-	VPINSRW $0, 0(R8), X0, X0
-	VPINSRW $1, 0(R8)(R12*1), X0, X0
-	VPINSRW $2, 0(R8)(R12*2), X0, X0
-	VPINSRW $3, 0(R8)(R13*1), X0, X0
-	VPINSRW $4, 0(R9), X0, X0
-	VPINSRW $5, 0(R9)(R12*1), X0, X0
-	VPINSRW $6, 0(R9)(R12*2), X0, X0
-	VPINSRW $7, 0(R9)(R13*1), X0, X0
+	MOVQ CX, 0(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X0
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X0, X0
+	MOVQ 0(R15), CX
 	VCVTPH2PS X0, Y0
 	VMOVUPS Y0, 256(BX)
 	ADDQ $18, R8
@@ -6341,6 +6552,8 @@ l1:
 	RET
 
 TEXT ·directMXFP4x1AVXVNNI(SB), NOSPLIT, $0-8
+	VMOVUPS constant17<>(SB), Y15
+	VMOVUPS constant3<>(SB), Y14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -6379,48 +6592,48 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant3<>(SB), Y5, Y4
-	VMOVUPS constant17<>(SB), Y7
+	VPAND Y14, Y5, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y0
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+0)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant3<>(SB), Y6, Y4
-	VMOVUPS constant17<>(SB), Y7
+	VPAND Y14, Y6, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant3<>(SB), Y3, Y4
-	VMOVUPS constant17<>(SB), Y7
+	VPAND Y14, Y3, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant3<>(SB), Y2, Y4
-	VMOVUPS constant17<>(SB), Y7
+	VPAND Y14, Y2, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $4, Y5, Y4
-	VPAND constant3<>(SB), Y4, Y4
-	VMOVUPS constant17<>(SB), Y7
+	VPAND Y14, Y4, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $4, Y6, Y4
-	VPAND constant3<>(SB), Y4, Y4
-	VMOVUPS constant17<>(SB), Y5
+	VPAND Y14, Y4, Y4
+	VMOVUPS Y15, Y5
 	VPSHUFB Y4, Y5, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y0, 0x505de2c4, 0xc5)
 	VPSRLD $4, Y3, Y4
-	VPAND constant3<>(SB), Y4, Y4
-	VMOVUPS constant17<>(SB), Y5
+	VPAND Y14, Y4, Y4
+	VMOVUPS Y15, Y5
 	VPSHUFB Y4, Y5, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y0, 0x505de2c4, 0xc5)
 	VPSRLD $4, Y2, Y3
-	VPAND constant3<>(SB), Y3, Y3
-	VMOVUPS constant17<>(SB), Y4
+	VPAND Y14, Y3, Y3
+	VMOVUPS Y15, Y4
 	VPSHUFB Y3, Y4, Y3
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y4
 	VEX(VPDPBUSD, Y4, Y3, Y0, 0x5065e2c4, 0xc4)
@@ -6464,6 +6677,8 @@ l2:
 	RET
 
 TEXT ·directMXFP4x2AVXVNNI(SB), NOSPLIT, $0-8
+	VMOVUPS constant17<>(SB), Y15
+	VMOVUPS constant3<>(SB), Y14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -6505,8 +6720,8 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant3<>(SB), Y7, Y6
-	VMOVUPS constant17<>(SB), Y9
+	VPAND Y14, Y7, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Y2
@@ -6514,54 +6729,54 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+0)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y8, Y6
-	VMOVUPS constant17<>(SB), Y9
+	VPAND Y14, Y8, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+4)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y5, Y6
-	VMOVUPS constant17<>(SB), Y9
+	VPAND Y14, Y5, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+8)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y4, Y6
-	VMOVUPS constant17<>(SB), Y9
+	VPAND Y14, Y4, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+12)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VMOVUPS constant17<>(SB), Y9
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+16)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VMOVUPS constant17<>(SB), Y7
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y15, Y7
 	VPSHUFB Y6, Y7, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y0, 0x504de2c4, 0xc7)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+20)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y2, 0x504de2c4, 0xd7)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VMOVUPS constant17<>(SB), Y7
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y15, Y7
 	VPSHUFB Y6, Y7, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y0, 0x504de2c4, 0xc7)
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_values+24)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y2, 0x504de2c4, 0xd7)
 	VPSRLD $4, Y4, Y5
-	VPAND constant3<>(SB), Y5, Y5
-	VMOVUPS constant17<>(SB), Y6
+	VPAND Y14, Y5, Y5
+	VMOVUPS Y15, Y6
 	VPSHUFB Y5, Y6, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y0, 0x5055e2c4, 0xc6)
@@ -6615,6 +6830,8 @@ l2:
 TEXT ·directMXFP4x3AVXVNNI(SB), $160-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant17<>(SB), Y15
+	VMOVUPS constant3<>(SB), Y14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -6662,8 +6879,8 @@ l2:
 	VPUNPCKHQDQ Y4, Y7, Y7
 	VPUNPCKLQDQ Y5, Y3, Y4
 	VPUNPCKHQDQ Y5, Y3, Y3
-	VPAND constant3<>(SB), Y6, Y5
-	VMOVUPS constant17<>(SB), Y8
+	VPAND Y14, Y6, Y5
+	VMOVUPS Y15, Y8
 	VPSHUFB Y5, Y8, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Y1
@@ -6674,8 +6891,8 @@ l2:
 	VEX(VPDPBUSD, Y8, Y5, Y1, 0x5055c2c4, 0xc8)
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+0)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y5, Y2, 0x5055c2c4, 0xd0)
-	VPAND constant3<>(SB), Y7, Y5
-	VMOVUPS constant17<>(SB), Y8
+	VPAND Y14, Y7, Y5
+	VMOVUPS Y15, Y8
 	VPSHUFB Y5, Y8, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y5, Y0, 0x5055c2c4, 0xc0)
@@ -6683,8 +6900,8 @@ l2:
 	VEX(VPDPBUSD, Y8, Y5, Y1, 0x5055c2c4, 0xc8)
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+4)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y5, Y2, 0x5055c2c4, 0xd0)
-	VPAND constant3<>(SB), Y4, Y5
-	VMOVUPS constant17<>(SB), Y8
+	VPAND Y14, Y4, Y5
+	VMOVUPS Y15, Y8
 	VPSHUFB Y5, Y8, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y5, Y0, 0x5055c2c4, 0xc0)
@@ -6692,8 +6909,8 @@ l2:
 	VEX(VPDPBUSD, Y8, Y5, Y1, 0x5055c2c4, 0xc8)
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+8)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y5, Y2, 0x5055c2c4, 0xd0)
-	VPAND constant3<>(SB), Y3, Y5
-	VMOVUPS constant17<>(SB), Y8
+	VPAND Y14, Y3, Y5
+	VMOVUPS Y15, Y8
 	VPSHUFB Y5, Y8, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y5, Y0, 0x5055c2c4, 0xc0)
@@ -6702,8 +6919,8 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+12)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y5, Y2, 0x5055c2c4, 0xd0)
 	VPSRLD $4, Y6, Y5
-	VPAND constant3<>(SB), Y5, Y5
-	VMOVUPS constant17<>(SB), Y8
+	VPAND Y14, Y5, Y5
+	VMOVUPS Y15, Y8
 	VPSHUFB Y5, Y8, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y5, Y0, 0x5055c2c4, 0xc0)
@@ -6712,8 +6929,8 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+16)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y5, Y2, 0x5055c2c4, 0xd0)
 	VPSRLD $4, Y7, Y5
-	VPAND constant3<>(SB), Y5, Y5
-	VMOVUPS constant17<>(SB), Y6
+	VPAND Y14, Y5, Y5
+	VMOVUPS Y15, Y6
 	VPSHUFB Y5, Y6, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y0, 0x5055e2c4, 0xc6)
@@ -6722,8 +6939,8 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+20)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y2, 0x5055e2c4, 0xd6)
 	VPSRLD $4, Y4, Y5
-	VPAND constant3<>(SB), Y5, Y5
-	VMOVUPS constant17<>(SB), Y6
+	VPAND Y14, Y5, Y5
+	VMOVUPS Y15, Y6
 	VPSHUFB Y5, Y6, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y0, 0x5055e2c4, 0xc6)
@@ -6732,8 +6949,8 @@ l2:
 	VBROADCASTSS (2*narrowBlock__size+narrowBlock_values+24)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y2, 0x5055e2c4, 0xd6)
 	VPSRLD $4, Y3, Y4
-	VPAND constant3<>(SB), Y4, Y4
-	VMOVUPS constant17<>(SB), Y5
+	VPAND Y14, Y4, Y4
+	VMOVUPS Y15, Y5
 	VPSHUFB Y4, Y5, Y4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y0, 0x505de2c4, 0xc5)
@@ -6801,6 +7018,8 @@ l2:
 TEXT ·directMXFP4x4AVXVNNI(SB), $192-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant17<>(SB), Y15
+	VMOVUPS constant3<>(SB), Y14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -6852,8 +7071,8 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant3<>(SB), Y7, Y6
-	VMOVUPS constant17<>(SB), Y9
+	VPAND Y14, Y7, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Y0
 	VBROADCASTSS (1*narrowBlock__size+narrowBlock_start+0)(SI), Y1
@@ -6867,8 +7086,8 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+0)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
-	VPAND constant3<>(SB), Y8, Y6
-	VMOVUPS constant17<>(SB), Y9
+	VPAND Y14, Y8, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+4)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -6878,8 +7097,8 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+4)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
-	VPAND constant3<>(SB), Y5, Y6
-	VMOVUPS constant17<>(SB), Y9
+	VPAND Y14, Y5, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+8)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -6889,8 +7108,8 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+8)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
-	VPAND constant3<>(SB), Y4, Y6
-	VMOVUPS constant17<>(SB), Y9
+	VPAND Y14, Y4, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+12)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -6901,8 +7120,8 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+12)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VMOVUPS constant17<>(SB), Y9
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+16)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -6913,8 +7132,8 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+16)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VMOVUPS constant17<>(SB), Y7
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y15, Y7
 	VPSHUFB Y6, Y7, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+20)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y0, 0x504de2c4, 0xc7)
@@ -6925,8 +7144,8 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+20)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y3, 0x504de2c4, 0xdf)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VMOVUPS constant17<>(SB), Y7
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y15, Y7
 	VPSHUFB Y6, Y7, Y6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+24)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y0, 0x504de2c4, 0xc7)
@@ -6937,8 +7156,8 @@ l2:
 	VBROADCASTSS (3*narrowBlock__size+narrowBlock_values+24)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y3, 0x504de2c4, 0xdf)
 	VPSRLD $4, Y4, Y5
-	VPAND constant3<>(SB), Y5, Y5
-	VMOVUPS constant17<>(SB), Y6
+	VPAND Y14, Y5, Y5
+	VMOVUPS Y15, Y6
 	VPSHUFB Y5, Y6, Y5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_values+28)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y0, 0x5055e2c4, 0xc6)
@@ -7014,6 +7233,8 @@ l2:
 	RET
 
 TEXT ·unpackMXFP4AVXVNNI(SB), NOSPLIT, $0-8
+	VMOVUPS constant17<>(SB), Y15
+	VMOVUPS constant3<>(SB), Y14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -7043,40 +7264,40 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPAND constant3<>(SB), Y3, Y2
-	VMOVUPS constant17<>(SB), Y5
+	VPAND Y14, Y3, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 0(BX)
-	VPAND constant3<>(SB), Y4, Y2
-	VMOVUPS constant17<>(SB), Y5
+	VPAND Y14, Y4, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 32(BX)
-	VPAND constant3<>(SB), Y1, Y2
-	VMOVUPS constant17<>(SB), Y5
+	VPAND Y14, Y1, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 64(BX)
-	VPAND constant3<>(SB), Y0, Y2
-	VMOVUPS constant17<>(SB), Y5
+	VPAND Y14, Y0, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 96(BX)
 	VPSRLD $4, Y3, Y2
-	VPAND constant3<>(SB), Y2, Y2
-	VMOVUPS constant17<>(SB), Y5
+	VPAND Y14, Y2, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 128(BX)
 	VPSRLD $4, Y4, Y2
-	VPAND constant3<>(SB), Y2, Y2
-	VMOVUPS constant17<>(SB), Y3
+	VPAND Y14, Y2, Y2
+	VMOVUPS Y15, Y3
 	VPSHUFB Y2, Y3, Y2
 	VMOVUPS Y2, 160(BX)
 	VPSRLD $4, Y1, Y2
-	VPAND constant3<>(SB), Y2, Y2
-	VMOVUPS constant17<>(SB), Y3
+	VPAND Y14, Y2, Y2
+	VMOVUPS Y15, Y3
 	VPSHUFB Y2, Y3, Y2
 	VMOVUPS Y2, 192(BX)
 	VPSRLD $4, Y0, Y1
-	VPAND constant3<>(SB), Y1, Y1
-	VMOVUPS constant17<>(SB), Y2
+	VPAND Y14, Y1, Y1
+	VMOVUPS Y15, Y2
 	VPSHUFB Y1, Y2, Y1
 	VMOVUPS Y1, 224(BX)
 	PREFETCHT1 0(R14)
@@ -7114,6 +7335,14 @@ l1:
 TEXT ·directQ2Kx1AVXVNNI(SB), $352-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant21<>(SB), Y15
+	VMOVUPS constant3<>(SB), Y14
+	VMOVUPS constant22<>(SB), Y13
+	VMOVUPS constant23<>(SB), Y12
+	VMOVUPS constant24<>(SB), Y11
+	VMOVUPS constant25<>(SB), Y10
+	VMOVUPS constant26<>(SB), Y9
+	VMOVUPS constant27<>(SB), Y8
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -7153,25 +7382,25 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant3<>(SB), Y5, Y4
+	VPAND Y14, Y5, Y4
 	VMOVUPS Y4, 32(R15)
 	VPSRLD $4, Y5, Y4
-	VPAND constant3<>(SB), Y4, Y4
+	VPAND Y14, Y4, Y4
 	VMOVUPS Y4, 64(R15)
-	VPAND constant3<>(SB), Y6, Y4
+	VPAND Y14, Y6, Y4
 	VMOVUPS Y4, 96(R15)
 	VPSRLD $4, Y6, Y4
-	VPAND constant3<>(SB), Y4, Y4
+	VPAND Y14, Y4, Y4
 	VMOVUPS Y4, 128(R15)
-	VPAND constant3<>(SB), Y3, Y4
+	VPAND Y14, Y3, Y4
 	VMOVUPS Y4, 160(R15)
 	VPSRLD $4, Y3, Y4
-	VPAND constant3<>(SB), Y4, Y4
+	VPAND Y14, Y4, Y4
 	VMOVUPS Y4, 192(R15)
-	VPAND constant3<>(SB), Y2, Y3
+	VPAND Y14, Y2, Y3
 	VMOVUPS Y3, 224(R15)
 	VPSRLD $4, Y2, Y3
-	VPAND constant3<>(SB), Y3, Y3
+	VPAND Y14, Y3, Y3
 	VMOVUPS Y3, 256(R15)
 	VMOVUPS 16(R8), X2
 	VINSERTI128 $1, 16(R9), Y2, Y2
@@ -7189,81 +7418,81 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant21<>(SB), Y5, Y4
+	VPAND Y15, Y5, Y4
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant21<>(SB), Y6, Y4
+	VPAND Y15, Y6, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant21<>(SB), Y3, Y4
+	VPAND Y15, Y3, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant21<>(SB), Y2, Y4
+	VPAND Y15, Y2, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VMOVUPS 32(R15), Y4
-	VPSHUFB constant22<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VPMADDWD Y4, Y0, Y1
 	VPSRLD $2, Y5, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $2, Y6, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $2, Y3, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $2, Y2, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VMOVUPS 32(R15), Y4
-	VPSHUFB constant23<>(SB), Y4, Y4
+	VPSHUFB Y12, Y4, Y4
 	VEX(VPDPWSSD, Y4, Y0, Y1, 0x527de2c4, 0xcc)
 	VPSRLD $4, Y5, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $4, Y6, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $4, Y3, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $4, Y2, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VMOVUPS 96(R15), Y4
-	VPSHUFB constant22<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VEX(VPDPWSSD, Y4, Y0, Y1, 0x527de2c4, 0xcc)
 	VPSRLD $6, Y5, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $6, Y6, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $6, Y3, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $6, Y2, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VMOVUPS 96(R15), Y4
-	VPSHUFB constant23<>(SB), Y4, Y4
+	VPSHUFB Y12, Y4, Y4
 	VEX(VPDPWSSD, Y4, Y0, Y1, 0x527de2c4, 0xcc)
 	VMOVUPS 48(R8), X2
 	VINSERTI128 $1, 48(R9), Y2, Y2
@@ -7281,29 +7510,29 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant21<>(SB), Y5, Y4
+	VPAND Y15, Y5, Y4
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant21<>(SB), Y6, Y4
+	VPAND Y15, Y6, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant21<>(SB), Y3, Y4
+	VPAND Y15, Y3, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant21<>(SB), Y2, Y4
+	VPAND Y15, Y2, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VMOVUPS 160(R15), Y4
-	VPSHUFB constant22<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VEX(VPDPWSSD, Y4, Y0, Y1, 0x527de2c4, 0xcc)
 	VPSRLD $2, Y5, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $2, Y6, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	PREFETCHT1 0(R14)
@@ -7311,55 +7540,55 @@ l2:
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
 	VPSRLD $2, Y3, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $2, Y2, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VMOVUPS 160(R15), Y4
-	VPSHUFB constant23<>(SB), Y4, Y4
+	VPSHUFB Y12, Y4, Y4
 	VEX(VPDPWSSD, Y4, Y0, Y1, 0x527de2c4, 0xcc)
 	VPSRLD $4, Y5, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $4, Y6, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $4, Y3, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $4, Y2, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VMOVUPS 224(R15), Y4
-	VPSHUFB constant22<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VEX(VPDPWSSD, Y4, Y0, Y1, 0x527de2c4, 0xcc)
 	VPSRLD $6, Y5, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $6, Y6, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $6, Y3, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $6, Y2, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VMOVUPS 224(R15), Y4
-	VPSHUFB constant23<>(SB), Y4, Y4
+	VPSHUFB Y12, Y4, Y4
 	VEX(VPDPWSSD, Y4, Y0, Y1, 0x527de2c4, 0xcc)
 	VMOVUPS 32(R8), X2
 	VINSERTI128 $1, 32(R9), Y2, Y2
@@ -7377,53 +7606,53 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant21<>(SB), Y5, Y4
+	VPAND Y15, Y5, Y4
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant21<>(SB), Y6, Y4
+	VPAND Y15, Y6, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant21<>(SB), Y3, Y4
+	VPAND Y15, Y3, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant21<>(SB), Y2, Y4
+	VPAND Y15, Y2, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VMOVUPS 32(R15), Y4
-	VPSHUFB constant24<>(SB), Y4, Y4
+	VPSHUFB Y11, Y4, Y4
 	VEX(VPDPWSSD, Y4, Y0, Y1, 0x527de2c4, 0xcc)
 	VPSRLD $2, Y5, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $2, Y6, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $2, Y3, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $2, Y2, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VMOVUPS 32(R15), Y4
-	VPSHUFB constant25<>(SB), Y4, Y4
+	VPSHUFB Y10, Y4, Y4
 	VEX(VPDPWSSD, Y4, Y0, Y1, 0x527de2c4, 0xcc)
 	VPSRLD $4, Y5, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $4, Y6, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $4, Y3, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	PREFETCHT1 64(R14)
@@ -7431,31 +7660,31 @@ l2:
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
 	VPSRLD $4, Y2, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VMOVUPS 96(R15), Y4
-	VPSHUFB constant24<>(SB), Y4, Y4
+	VPSHUFB Y11, Y4, Y4
 	VEX(VPDPWSSD, Y4, Y0, Y1, 0x527de2c4, 0xcc)
 	VPSRLD $6, Y5, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $6, Y6, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $6, Y3, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $6, Y2, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VMOVUPS 96(R15), Y4
-	VPSHUFB constant25<>(SB), Y4, Y4
+	VPSHUFB Y10, Y4, Y4
 	VEX(VPDPWSSD, Y4, Y0, Y1, 0x527de2c4, 0xcc)
 	VMOVUPS 64(R8), X2
 	VINSERTI128 $1, 64(R9), Y2, Y2
@@ -7473,77 +7702,77 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant21<>(SB), Y5, Y4
+	VPAND Y15, Y5, Y4
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant21<>(SB), Y6, Y4
+	VPAND Y15, Y6, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant21<>(SB), Y3, Y4
+	VPAND Y15, Y3, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant21<>(SB), Y2, Y4
+	VPAND Y15, Y2, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VMOVUPS 160(R15), Y4
-	VPSHUFB constant24<>(SB), Y4, Y4
+	VPSHUFB Y11, Y4, Y4
 	VEX(VPDPWSSD, Y4, Y0, Y1, 0x527de2c4, 0xcc)
 	VPSRLD $2, Y5, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $2, Y6, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $2, Y3, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $2, Y2, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VMOVUPS 160(R15), Y4
-	VPSHUFB constant25<>(SB), Y4, Y4
+	VPSHUFB Y10, Y4, Y4
 	VEX(VPDPWSSD, Y4, Y0, Y1, 0x527de2c4, 0xcc)
 	VPSRLD $4, Y5, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $4, Y6, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $4, Y3, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $4, Y2, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VMOVUPS 224(R15), Y4
-	VPSHUFB constant24<>(SB), Y4, Y4
+	VPSHUFB Y11, Y4, Y4
 	VEX(VPDPWSSD, Y4, Y0, Y1, 0x527de2c4, 0xcc)
 	VPSRLD $6, Y5, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $6, Y6, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $6, Y3, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $6, Y2, Y4
-	VPAND constant21<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	PREFETCHT1 128(R14)
@@ -7551,38 +7780,38 @@ l2:
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
 	VMOVUPS 224(R15), Y4
-	VPSHUFB constant25<>(SB), Y4, Y4
+	VPSHUFB Y10, Y4, Y4
 	VEX(VPDPWSSD, Y4, Y0, Y1, 0x527de2c4, 0xcc)
 	VMOVUPS 64(R15), Y2
-	VPSHUFB constant26<>(SB), Y2, Y2
+	VPSHUFB Y9, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Y3
 	VPMADDWD Y3, Y2, Y0
 	VMOVUPS 64(R15), Y2
-	VPSHUFB constant27<>(SB), Y2, Y2
+	VPSHUFB Y8, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y0, 0x526de2c4, 0xc3)
 	VMOVUPS 128(R15), Y2
-	VPSHUFB constant26<>(SB), Y2, Y2
+	VPSHUFB Y9, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y0, 0x526de2c4, 0xc3)
 	VMOVUPS 128(R15), Y2
-	VPSHUFB constant27<>(SB), Y2, Y2
+	VPSHUFB Y8, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y0, 0x526de2c4, 0xc3)
 	VMOVUPS 192(R15), Y2
-	VPSHUFB constant26<>(SB), Y2, Y2
+	VPSHUFB Y9, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y0, 0x526de2c4, 0xc3)
 	VMOVUPS 192(R15), Y2
-	VPSHUFB constant27<>(SB), Y2, Y2
+	VPSHUFB Y8, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y0, 0x526de2c4, 0xc3)
 	VMOVUPS 256(R15), Y2
-	VPSHUFB constant26<>(SB), Y2, Y2
+	VPSHUFB Y9, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y0, 0x526de2c4, 0xc3)
 	VMOVUPS 256(R15), Y2
-	VPSHUFB constant27<>(SB), Y2, Y2
+	VPSHUFB Y8, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y0, 0x526de2c4, 0xc3)
 	VMOVUPS 68(R8), X2
@@ -7634,6 +7863,12 @@ l2:
 TEXT ·directQ2Kx2AVXVNNI(SB), $384-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant21<>(SB), Y15
+	VMOVUPS constant3<>(SB), Y14
+	VMOVUPS constant22<>(SB), Y13
+	VMOVUPS constant23<>(SB), Y12
+	VMOVUPS constant24<>(SB), Y11
+	VMOVUPS constant25<>(SB), Y10
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -7677,25 +7912,25 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant3<>(SB), Y7, Y6
+	VPAND Y14, Y7, Y6
 	VMOVUPS Y6, 64(R15)
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VMOVUPS Y6, 96(R15)
-	VPAND constant3<>(SB), Y8, Y6
+	VPAND Y14, Y8, Y6
 	VMOVUPS Y6, 128(R15)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VMOVUPS Y6, 160(R15)
-	VPAND constant3<>(SB), Y5, Y6
+	VPAND Y14, Y5, Y6
 	VMOVUPS Y6, 192(R15)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VMOVUPS Y6, 224(R15)
-	VPAND constant3<>(SB), Y4, Y5
+	VPAND Y14, Y4, Y5
 	VMOVUPS Y5, 256(R15)
 	VPSRLD $4, Y4, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y14, Y5, Y5
 	VMOVUPS Y5, 288(R15)
 	VMOVUPS 16(R8), X4
 	VINSERTI128 $1, 16(R9), Y4, Y4
@@ -7713,34 +7948,34 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant21<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+0)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant21<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+4)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant21<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+8)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant21<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+12)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 64(R15), Y6
-	VPSHUFB constant22<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VPMADDWD Y6, Y0, Y1
 	VPMADDWD Y6, Y2, Y3
 	VPSRLD $2, Y7, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Y9
@@ -7748,29 +7983,29 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+32)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $2, Y8, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+36)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $2, Y5, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+40)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $2, Y4, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+44)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 64(R15), Y6
-	VPSHUFB constant23<>(SB), Y6, Y6
+	VPSHUFB Y12, Y6, Y6
 	VEX(VPDPWSSD, Y6, Y0, Y1, 0x527de2c4, 0xce)
 	VEX(VPDPWSSD, Y6, Y2, Y3, 0x526de2c4, 0xde)
 	VPSRLD $4, Y7, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y9
@@ -7778,29 +8013,29 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+64)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y8, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+68)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y5, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+72)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y4, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+76)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 128(R15), Y6
-	VPSHUFB constant22<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VEX(VPDPWSSD, Y6, Y0, Y1, 0x527de2c4, 0xce)
 	VEX(VPDPWSSD, Y6, Y2, Y3, 0x526de2c4, 0xde)
 	VPSRLD $6, Y7, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y9
@@ -7808,25 +8043,25 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+96)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $6, Y8, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+100)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $6, Y5, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+104)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $6, Y4, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+108)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 128(R15), Y6
-	VPSHUFB constant23<>(SB), Y6, Y6
+	VPSHUFB Y12, Y6, Y6
 	VEX(VPDPWSSD, Y6, Y0, Y1, 0x527de2c4, 0xce)
 	VEX(VPDPWSSD, Y6, Y2, Y3, 0x526de2c4, 0xde)
 	VMOVUPS 48(R8), X4
@@ -7845,34 +8080,34 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant21<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+128)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant21<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+132)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant21<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+136)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant21<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+140)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 192(R15), Y6
-	VPSHUFB constant22<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VEX(VPDPWSSD, Y6, Y0, Y1, 0x527de2c4, 0xce)
 	VEX(VPDPWSSD, Y6, Y2, Y3, 0x526de2c4, 0xde)
 	VPSRLD $2, Y7, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y9
@@ -7880,7 +8115,7 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+160)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $2, Y8, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+164)(SI), Y9
@@ -7890,23 +8125,23 @@ l2:
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
 	VPSRLD $2, Y5, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+168)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $2, Y4, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+172)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 192(R15), Y6
-	VPSHUFB constant23<>(SB), Y6, Y6
+	VPSHUFB Y12, Y6, Y6
 	VEX(VPDPWSSD, Y6, Y0, Y1, 0x527de2c4, 0xce)
 	VEX(VPDPWSSD, Y6, Y2, Y3, 0x526de2c4, 0xde)
 	VPSRLD $4, Y7, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y9
@@ -7914,29 +8149,29 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+192)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y8, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+196)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y5, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+200)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y4, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+204)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 256(R15), Y6
-	VPSHUFB constant22<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VEX(VPDPWSSD, Y6, Y0, Y1, 0x527de2c4, 0xce)
 	VEX(VPDPWSSD, Y6, Y2, Y3, 0x526de2c4, 0xde)
 	VPSRLD $6, Y7, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y9
@@ -7944,25 +8179,25 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+224)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $6, Y8, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+228)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $6, Y5, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+232)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $6, Y4, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+236)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 256(R15), Y6
-	VPSHUFB constant23<>(SB), Y6, Y6
+	VPSHUFB Y12, Y6, Y6
 	VEX(VPDPWSSD, Y6, Y0, Y1, 0x527de2c4, 0xce)
 	VEX(VPDPWSSD, Y6, Y2, Y3, 0x526de2c4, 0xde)
 	VMOVUPS 32(R8), X4
@@ -7981,34 +8216,34 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant21<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant21<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+20)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant21<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+24)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant21<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+28)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 64(R15), Y6
-	VPSHUFB constant24<>(SB), Y6, Y6
+	VPSHUFB Y11, Y6, Y6
 	VEX(VPDPWSSD, Y6, Y0, Y1, 0x527de2c4, 0xce)
 	VEX(VPDPWSSD, Y6, Y2, Y3, 0x526de2c4, 0xde)
 	VPSRLD $2, Y7, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y9
@@ -8016,29 +8251,29 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+48)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $2, Y8, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+52)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $2, Y5, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+56)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $2, Y4, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+60)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 64(R15), Y6
-	VPSHUFB constant25<>(SB), Y6, Y6
+	VPSHUFB Y10, Y6, Y6
 	VEX(VPDPWSSD, Y6, Y0, Y1, 0x527de2c4, 0xce)
 	VEX(VPDPWSSD, Y6, Y2, Y3, 0x526de2c4, 0xde)
 	VPSRLD $4, Y7, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y9
@@ -8046,13 +8281,13 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+80)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y8, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+84)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y5, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+88)(SI), Y9
@@ -8062,17 +8297,17 @@ l2:
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
 	VPSRLD $4, Y4, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+92)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 128(R15), Y6
-	VPSHUFB constant24<>(SB), Y6, Y6
+	VPSHUFB Y11, Y6, Y6
 	VEX(VPDPWSSD, Y6, Y0, Y1, 0x527de2c4, 0xce)
 	VEX(VPDPWSSD, Y6, Y2, Y3, 0x526de2c4, 0xde)
 	VPSRLD $6, Y7, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y9
@@ -8080,25 +8315,25 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+112)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $6, Y8, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+116)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $6, Y5, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+120)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $6, Y4, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+124)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 128(R15), Y6
-	VPSHUFB constant25<>(SB), Y6, Y6
+	VPSHUFB Y10, Y6, Y6
 	VEX(VPDPWSSD, Y6, Y0, Y1, 0x527de2c4, 0xce)
 	VEX(VPDPWSSD, Y6, Y2, Y3, 0x526de2c4, 0xde)
 	VMOVUPS 64(R8), X4
@@ -8117,34 +8352,34 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant21<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+144)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant21<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+148)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant21<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+152)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant21<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+156)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 192(R15), Y6
-	VPSHUFB constant24<>(SB), Y6, Y6
+	VPSHUFB Y11, Y6, Y6
 	VEX(VPDPWSSD, Y6, Y0, Y1, 0x527de2c4, 0xce)
 	VEX(VPDPWSSD, Y6, Y2, Y3, 0x526de2c4, 0xde)
 	VPSRLD $2, Y7, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y9
@@ -8152,29 +8387,29 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+176)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $2, Y8, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+180)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $2, Y5, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+184)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $2, Y4, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+188)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 192(R15), Y6
-	VPSHUFB constant25<>(SB), Y6, Y6
+	VPSHUFB Y10, Y6, Y6
 	VEX(VPDPWSSD, Y6, Y0, Y1, 0x527de2c4, 0xce)
 	VEX(VPDPWSSD, Y6, Y2, Y3, 0x526de2c4, 0xde)
 	VPSRLD $4, Y7, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y9
@@ -8182,29 +8417,29 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+208)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y8, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+212)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y5, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+216)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y4, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+220)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 256(R15), Y6
-	VPSHUFB constant24<>(SB), Y6, Y6
+	VPSHUFB Y11, Y6, Y6
 	VEX(VPDPWSSD, Y6, Y0, Y1, 0x527de2c4, 0xce)
 	VEX(VPDPWSSD, Y6, Y2, Y3, 0x526de2c4, 0xde)
 	VPSRLD $6, Y7, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y9
@@ -8212,19 +8447,19 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+240)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $6, Y8, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+244)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $6, Y5, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+248)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $6, Y4, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+252)(SI), Y9
@@ -8234,7 +8469,7 @@ l2:
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
 	VMOVUPS 256(R15), Y6
-	VPSHUFB constant25<>(SB), Y6, Y6
+	VPSHUFB Y10, Y6, Y6
 	VEX(VPDPWSSD, Y6, Y0, Y1, 0x527de2c4, 0xce)
 	VEX(VPDPWSSD, Y6, Y2, Y3, 0x526de2c4, 0xde)
 	VMOVUPS 96(R15), Y4
@@ -8344,6 +8579,14 @@ l2:
 TEXT ·unpackQ2KAVXVNNI(SB), $320-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant21<>(SB), Y15
+	VMOVUPS constant3<>(SB), Y14
+	VMOVUPS constant22<>(SB), Y13
+	VMOVUPS constant23<>(SB), Y12
+	VMOVUPS constant24<>(SB), Y11
+	VMOVUPS constant25<>(SB), Y10
+	VMOVUPS constant26<>(SB), Y9
+	VMOVUPS constant27<>(SB), Y8
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -8373,25 +8616,25 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPAND constant3<>(SB), Y3, Y2
+	VPAND Y14, Y3, Y2
 	VMOVUPS Y2, 0(R15)
 	VPSRLD $4, Y3, Y2
-	VPAND constant3<>(SB), Y2, Y2
+	VPAND Y14, Y2, Y2
 	VMOVUPS Y2, 32(R15)
-	VPAND constant3<>(SB), Y4, Y2
+	VPAND Y14, Y4, Y2
 	VMOVUPS Y2, 64(R15)
 	VPSRLD $4, Y4, Y2
-	VPAND constant3<>(SB), Y2, Y2
+	VPAND Y14, Y2, Y2
 	VMOVUPS Y2, 96(R15)
-	VPAND constant3<>(SB), Y1, Y2
+	VPAND Y14, Y1, Y2
 	VMOVUPS Y2, 128(R15)
 	VPSRLD $4, Y1, Y2
-	VPAND constant3<>(SB), Y2, Y2
+	VPAND Y14, Y2, Y2
 	VMOVUPS Y2, 160(R15)
-	VPAND constant3<>(SB), Y0, Y1
+	VPAND Y14, Y0, Y1
 	VMOVUPS Y1, 192(R15)
 	VPSRLD $4, Y0, Y1
-	VPAND constant3<>(SB), Y1, Y1
+	VPAND Y14, Y1, Y1
 	VMOVUPS Y1, 224(R15)
 	VMOVUPS 16(R8), X0
 	VINSERTI128 $1, 16(R9), Y0, Y0
@@ -8409,49 +8652,49 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPAND constant21<>(SB), Y3, Y2
+	VPAND Y15, Y3, Y2
 	VMOVUPS Y2, 0(BX)
-	VPAND constant21<>(SB), Y4, Y2
+	VPAND Y15, Y4, Y2
 	VMOVUPS Y2, 32(BX)
-	VPAND constant21<>(SB), Y1, Y2
+	VPAND Y15, Y1, Y2
 	VMOVUPS Y2, 64(BX)
-	VPAND constant21<>(SB), Y0, Y2
+	VPAND Y15, Y0, Y2
 	VMOVUPS Y2, 96(BX)
 	VMOVUPS 0(R15), Y2
-	VPSHUFB constant22<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VMOVUPS Y2, 128(BX)
 	VPSRLD $2, Y3, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 320(BX)
 	VPSRLD $2, Y4, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 352(BX)
 	VPSRLD $2, Y1, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 384(BX)
 	VPSRLD $2, Y0, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 416(BX)
 	VMOVUPS 0(R15), Y2
-	VPSHUFB constant23<>(SB), Y2, Y2
+	VPSHUFB Y12, Y2, Y2
 	VMOVUPS Y2, 448(BX)
 	VPSRLD $4, Y3, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 640(BX)
 	VPSRLD $4, Y4, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 672(BX)
 	VPSRLD $4, Y1, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 704(BX)
 	VPSRLD $4, Y0, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 736(BX)
 	VMOVUPS 64(R15), Y2
-	VPSHUFB constant22<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VMOVUPS Y2, 768(BX)
 	VPSRLD $6, Y3, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 960(BX)
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
@@ -8459,16 +8702,16 @@ l1:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
 	VPSRLD $6, Y4, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 992(BX)
 	VPSRLD $6, Y1, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 1024(BX)
 	VPSRLD $6, Y0, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 1056(BX)
 	VMOVUPS 64(R15), Y2
-	VPSHUFB constant23<>(SB), Y2, Y2
+	VPSHUFB Y12, Y2, Y2
 	VMOVUPS Y2, 1088(BX)
 	VMOVUPS 48(R8), X0
 	VINSERTI128 $1, 48(R9), Y0, Y0
@@ -8486,37 +8729,37 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPAND constant21<>(SB), Y3, Y2
+	VPAND Y15, Y3, Y2
 	VMOVUPS Y2, 1280(BX)
-	VPAND constant21<>(SB), Y4, Y2
+	VPAND Y15, Y4, Y2
 	VMOVUPS Y2, 1312(BX)
-	VPAND constant21<>(SB), Y1, Y2
+	VPAND Y15, Y1, Y2
 	VMOVUPS Y2, 1344(BX)
-	VPAND constant21<>(SB), Y0, Y2
+	VPAND Y15, Y0, Y2
 	VMOVUPS Y2, 1376(BX)
 	VMOVUPS 128(R15), Y2
-	VPSHUFB constant22<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VMOVUPS Y2, 1408(BX)
 	VPSRLD $2, Y3, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 1600(BX)
 	VPSRLD $2, Y4, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 1632(BX)
 	VPSRLD $2, Y1, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 1664(BX)
 	VPSRLD $2, Y0, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 1696(BX)
 	VMOVUPS 128(R15), Y2
-	VPSHUFB constant23<>(SB), Y2, Y2
+	VPSHUFB Y12, Y2, Y2
 	VMOVUPS Y2, 1728(BX)
 	VPSRLD $4, Y3, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 1920(BX)
 	VPSRLD $4, Y4, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 1952(BX)
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
@@ -8524,28 +8767,28 @@ l1:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
 	VPSRLD $4, Y1, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 1984(BX)
 	VPSRLD $4, Y0, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 2016(BX)
 	VMOVUPS 192(R15), Y2
-	VPSHUFB constant22<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VMOVUPS Y2, 2048(BX)
 	VPSRLD $6, Y3, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 2240(BX)
 	VPSRLD $6, Y4, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 2272(BX)
 	VPSRLD $6, Y1, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 2304(BX)
 	VPSRLD $6, Y0, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 2336(BX)
 	VMOVUPS 192(R15), Y2
-	VPSHUFB constant23<>(SB), Y2, Y2
+	VPSHUFB Y12, Y2, Y2
 	VMOVUPS Y2, 2368(BX)
 	VMOVUPS 32(R8), X0
 	VINSERTI128 $1, 32(R9), Y0, Y0
@@ -8563,25 +8806,25 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPAND constant21<>(SB), Y3, Y2
+	VPAND Y15, Y3, Y2
 	VMOVUPS Y2, 160(BX)
-	VPAND constant21<>(SB), Y4, Y2
+	VPAND Y15, Y4, Y2
 	VMOVUPS Y2, 192(BX)
-	VPAND constant21<>(SB), Y1, Y2
+	VPAND Y15, Y1, Y2
 	VMOVUPS Y2, 224(BX)
-	VPAND constant21<>(SB), Y0, Y2
+	VPAND Y15, Y0, Y2
 	VMOVUPS Y2, 256(BX)
 	VMOVUPS 0(R15), Y2
-	VPSHUFB constant24<>(SB), Y2, Y2
+	VPSHUFB Y11, Y2, Y2
 	VMOVUPS Y2, 288(BX)
 	VPSRLD $2, Y3, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 480(BX)
 	VPSRLD $2, Y4, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 512(BX)
 	VPSRLD $2, Y1, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 544(BX)
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
@@ -8589,40 +8832,40 @@ l1:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
 	VPSRLD $2, Y0, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 576(BX)
 	VMOVUPS 0(R15), Y2
-	VPSHUFB constant25<>(SB), Y2, Y2
+	VPSHUFB Y10, Y2, Y2
 	VMOVUPS Y2, 608(BX)
 	VPSRLD $4, Y3, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 800(BX)
 	VPSRLD $4, Y4, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 832(BX)
 	VPSRLD $4, Y1, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 864(BX)
 	VPSRLD $4, Y0, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 896(BX)
 	VMOVUPS 64(R15), Y2
-	VPSHUFB constant24<>(SB), Y2, Y2
+	VPSHUFB Y11, Y2, Y2
 	VMOVUPS Y2, 928(BX)
 	VPSRLD $6, Y3, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 1120(BX)
 	VPSRLD $6, Y4, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 1152(BX)
 	VPSRLD $6, Y1, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 1184(BX)
 	VPSRLD $6, Y0, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 1216(BX)
 	VMOVUPS 64(R15), Y2
-	VPSHUFB constant25<>(SB), Y2, Y2
+	VPSHUFB Y10, Y2, Y2
 	VMOVUPS Y2, 1248(BX)
 	VMOVUPS 64(R8), X0
 	VINSERTI128 $1, 64(R9), Y0, Y0
@@ -8640,13 +8883,13 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPAND constant21<>(SB), Y3, Y2
+	VPAND Y15, Y3, Y2
 	VMOVUPS Y2, 1440(BX)
-	VPAND constant21<>(SB), Y4, Y2
+	VPAND Y15, Y4, Y2
 	VMOVUPS Y2, 1472(BX)
-	VPAND constant21<>(SB), Y1, Y2
+	VPAND Y15, Y1, Y2
 	VMOVUPS Y2, 1504(BX)
-	VPAND constant21<>(SB), Y0, Y2
+	VPAND Y15, Y0, Y2
 	VMOVUPS Y2, 1536(BX)
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
@@ -8654,76 +8897,76 @@ l1:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
 	VMOVUPS 128(R15), Y2
-	VPSHUFB constant24<>(SB), Y2, Y2
+	VPSHUFB Y11, Y2, Y2
 	VMOVUPS Y2, 1568(BX)
 	VPSRLD $2, Y3, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 1760(BX)
 	VPSRLD $2, Y4, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 1792(BX)
 	VPSRLD $2, Y1, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 1824(BX)
 	VPSRLD $2, Y0, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 1856(BX)
 	VMOVUPS 128(R15), Y2
-	VPSHUFB constant25<>(SB), Y2, Y2
+	VPSHUFB Y10, Y2, Y2
 	VMOVUPS Y2, 1888(BX)
 	VPSRLD $4, Y3, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 2080(BX)
 	VPSRLD $4, Y4, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 2112(BX)
 	VPSRLD $4, Y1, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 2144(BX)
 	VPSRLD $4, Y0, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 2176(BX)
 	VMOVUPS 192(R15), Y2
-	VPSHUFB constant24<>(SB), Y2, Y2
+	VPSHUFB Y11, Y2, Y2
 	VMOVUPS Y2, 2208(BX)
 	VPSRLD $6, Y3, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 2400(BX)
 	VPSRLD $6, Y4, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 2432(BX)
 	VPSRLD $6, Y1, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 2464(BX)
 	VPSRLD $6, Y0, Y2
-	VPAND constant21<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 2496(BX)
 	VMOVUPS 192(R15), Y2
-	VPSHUFB constant25<>(SB), Y2, Y2
+	VPSHUFB Y10, Y2, Y2
 	VMOVUPS Y2, 2528(BX)
 	VMOVUPS 32(R15), Y0
-	VPSHUFB constant26<>(SB), Y0, Y0
+	VPSHUFB Y9, Y0, Y0
 	VMOVUPS Y0, 2560(BX)
 	VMOVUPS 32(R15), Y0
-	VPSHUFB constant27<>(SB), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
 	VMOVUPS Y0, 2592(BX)
 	VMOVUPS 96(R15), Y0
-	VPSHUFB constant26<>(SB), Y0, Y0
+	VPSHUFB Y9, Y0, Y0
 	VMOVUPS Y0, 2624(BX)
 	VMOVUPS 96(R15), Y0
-	VPSHUFB constant27<>(SB), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
 	VMOVUPS Y0, 2656(BX)
 	VMOVUPS 160(R15), Y0
-	VPSHUFB constant26<>(SB), Y0, Y0
+	VPSHUFB Y9, Y0, Y0
 	VMOVUPS Y0, 2688(BX)
 	VMOVUPS 160(R15), Y0
-	VPSHUFB constant27<>(SB), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
 	VMOVUPS Y0, 2720(BX)
 	VMOVUPS 224(R15), Y0
-	VPSHUFB constant26<>(SB), Y0, Y0
+	VPSHUFB Y9, Y0, Y0
 	VMOVUPS Y0, 2752(BX)
 	VMOVUPS 224(R15), Y0
-	VPSHUFB constant27<>(SB), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
 	VMOVUPS Y0, 2784(BX)
 	VMOVUPS 68(R8), X0
 	VINSERTI128 $1, 68(R9), Y0, Y0
@@ -9769,9 +10012,13 @@ l3:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ3Kx1AVXVNNI(SB), $224-8
+TEXT ·directQ3Kx1AVXVNNI(SB), $256-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant21<>(SB), Y15
+	VMOVUPS constant30<>(SB), Y14
+	VMOVUPS constant28<>(SB), Y13
+	VMOVUPS constant29<>(SB), Y12
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -9813,28 +10060,28 @@ l2:
 	VPUNPCKHQDQ Y4, Y2, Y2
 	VPAND constant3<>(SB), Y6, Y4
 	VPSLLD $4, Y2, Y5
-	VPAND constant28<>(SB), Y5, Y5
+	VPAND Y13, Y5, Y5
 	VPOR Y5, Y4, Y4
-	VPADDB constant29<>(SB), Y4, Y4
+	VPADDB Y12, Y4, Y4
 	VMOVUPS Y4, 32(R15)
 	VPAND constant3<>(SB), Y3, Y4
 	VPSLLD $2, Y2, Y5
-	VPAND constant28<>(SB), Y5, Y5
+	VPAND Y13, Y5, Y5
 	VPOR Y5, Y4, Y4
-	VPADDB constant29<>(SB), Y4, Y4
+	VPADDB Y12, Y4, Y4
 	VMOVUPS Y4, 64(R15)
 	VPSRLD $4, Y6, Y4
 	VPAND constant3<>(SB), Y4, Y4
-	VPAND constant28<>(SB), Y2, Y5
+	VPAND Y13, Y2, Y5
 	VPOR Y5, Y4, Y4
-	VPADDB constant29<>(SB), Y4, Y4
+	VPADDB Y12, Y4, Y4
 	VMOVUPS Y4, 96(R15)
 	VPSRLD $4, Y3, Y4
 	VPAND constant3<>(SB), Y4, Y4
 	VPSRLD $2, Y2, Y5
-	VPAND constant28<>(SB), Y5, Y5
+	VPAND Y13, Y5, Y5
 	VPOR Y5, Y4, Y4
-	VPADDB constant29<>(SB), Y4, Y4
+	VPADDB Y12, Y4, Y4
 	VMOVUPS Y4, 128(R15)
 	VMOVUPS 0(R8), X2
 	VINSERTI128 $1, 0(R9), Y2, Y2
@@ -9868,28 +10115,28 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y4, Y7
 	VPUNPCKHQDQ Y8, Y4, Y4
-	VPAND constant21<>(SB), Y9, Y8
+	VPAND Y15, Y9, Y8
 	VPSLLD $2, Y5, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant21<>(SB), Y10, Y8
+	VPAND Y15, Y10, Y8
 	VPSLLD $2, Y6, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant21<>(SB), Y7, Y8
+	VPAND Y15, Y7, Y8
 	VPSLLD $2, Y3, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant21<>(SB), Y4, Y8
+	VPAND Y15, Y4, Y8
 	VPSLLD $2, Y2, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -9898,31 +10145,31 @@ l2:
 	VPSRAW $8, Y8, Y8
 	VPMADDWD Y8, Y0, Y1
 	VPSRLD $2, Y9, Y8
-	VPAND constant21<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSLLD $1, Y5, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $2, Y10, Y8
-	VPAND constant21<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSLLD $1, Y6, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $2, Y7, Y8
-	VPAND constant21<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSLLD $1, Y3, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $2, Y4, Y8
-	VPAND constant21<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSLLD $1, Y2, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -9931,27 +10178,27 @@ l2:
 	VPSRAW $8, Y8, Y8
 	VEX(VPDPWSSD, Y8, Y0, Y1, 0x527dc2c4, 0xc8)
 	VPSRLD $4, Y9, Y8
-	VPAND constant21<>(SB), Y8, Y8
-	VPAND constant30<>(SB), Y5, Y11
+	VPAND Y15, Y8, Y8
+	VPAND Y14, Y5, Y11
 	VPOR Y11, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y10, Y8
-	VPAND constant21<>(SB), Y8, Y8
-	VPAND constant30<>(SB), Y6, Y11
+	VPAND Y15, Y8, Y8
+	VPAND Y14, Y6, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y7, Y8
-	VPAND constant21<>(SB), Y8, Y8
-	VPAND constant30<>(SB), Y3, Y11
+	VPAND Y15, Y8, Y8
+	VPAND Y14, Y3, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y4, Y8
-	VPAND constant21<>(SB), Y8, Y8
-	VPAND constant30<>(SB), Y2, Y11
+	VPAND Y15, Y8, Y8
+	VPAND Y14, Y2, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -9960,31 +10207,31 @@ l2:
 	VPSRAW $8, Y8, Y8
 	VEX(VPDPWSSD, Y8, Y0, Y1, 0x527dc2c4, 0xc8)
 	VPSRLD $6, Y9, Y8
-	VPAND constant21<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $1, Y5, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $6, Y10, Y8
-	VPAND constant21<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $1, Y6, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $6, Y7, Y8
-	VPAND constant21<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $1, Y3, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $6, Y4, Y8
-	VPAND constant21<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $1, Y2, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -10012,28 +10259,28 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y4, Y7
 	VPUNPCKHQDQ Y8, Y4, Y4
-	VPAND constant21<>(SB), Y9, Y8
+	VPAND Y15, Y9, Y8
 	VPSRLD $2, Y5, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant21<>(SB), Y10, Y8
+	VPAND Y15, Y10, Y8
 	VPSRLD $2, Y6, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant21<>(SB), Y7, Y8
+	VPAND Y15, Y7, Y8
 	VPSRLD $2, Y3, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant21<>(SB), Y4, Y8
+	VPAND Y15, Y4, Y8
 	VPSRLD $2, Y2, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -10042,31 +10289,31 @@ l2:
 	VPSRAW $8, Y8, Y8
 	VEX(VPDPWSSD, Y8, Y0, Y1, 0x527dc2c4, 0xc8)
 	VPSRLD $2, Y9, Y8
-	VPAND constant21<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $3, Y5, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $2, Y10, Y8
-	VPAND constant21<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $3, Y6, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $2, Y7, Y8
-	VPAND constant21<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $3, Y3, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $2, Y4, Y8
-	VPAND constant21<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $3, Y2, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -10075,31 +10322,31 @@ l2:
 	VPSRAW $8, Y8, Y8
 	VEX(VPDPWSSD, Y8, Y0, Y1, 0x527dc2c4, 0xc8)
 	VPSRLD $4, Y9, Y8
-	VPAND constant21<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $4, Y5, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y10, Y8
-	VPAND constant21<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $4, Y6, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y7, Y8
-	VPAND constant21<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $4, Y3, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y4, Y8
-	VPAND constant21<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $4, Y2, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -10108,31 +10355,31 @@ l2:
 	VPSRAW $8, Y8, Y8
 	VEX(VPDPWSSD, Y8, Y0, Y1, 0x527dc2c4, 0xc8)
 	VPSRLD $6, Y9, Y8
-	VPAND constant21<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $5, Y5, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $6, Y10, Y8
-	VPAND constant21<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $5, Y6, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $6, Y7, Y8
-	VPAND constant21<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $5, Y3, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $6, Y4, Y8
-	VPAND constant21<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $5, Y2, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -10176,28 +10423,28 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y4, Y7
 	VPUNPCKHQDQ Y8, Y4, Y4
-	VPAND constant21<>(SB), Y9, Y8
+	VPAND Y15, Y9, Y8
 	VPSLLD $2, Y5, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant21<>(SB), Y10, Y8
+	VPAND Y15, Y10, Y8
 	VPSLLD $2, Y6, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant21<>(SB), Y7, Y8
+	VPAND Y15, Y7, Y8
 	VPSLLD $2, Y3, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant21<>(SB), Y4, Y8
+	VPAND Y15, Y4, Y8
 	VPSLLD $2, Y2, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -10206,31 +10453,31 @@ l2:
 	VPSRAW $8, Y8, Y8
 	VEX(VPDPWSSD, Y8, Y0, Y1, 0x527dc2c4, 0xc8)
 	VPSRLD $2, Y9, Y8
-	VPAND constant21<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSLLD $1, Y5, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $2, Y10, Y8
-	VPAND constant21<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSLLD $1, Y6, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $2, Y7, Y8
-	VPAND constant21<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSLLD $1, Y3, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $2, Y4, Y8
-	VPAND constant21<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSLLD $1, Y2, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -10239,27 +10486,27 @@ l2:
 	VPSRAW $8, Y8, Y8
 	VEX(VPDPWSSD, Y8, Y0, Y1, 0x527dc2c4, 0xc8)
 	VPSRLD $4, Y9, Y8
-	VPAND constant21<>(SB), Y8, Y8
-	VPAND constant30<>(SB), Y5, Y11
+	VPAND Y15, Y8, Y8
+	VPAND Y14, Y5, Y11
 	VPOR Y11, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y10, Y8
-	VPAND constant21<>(SB), Y8, Y8
-	VPAND constant30<>(SB), Y6, Y11
+	VPAND Y15, Y8, Y8
+	VPAND Y14, Y6, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y7, Y8
-	VPAND constant21<>(SB), Y8, Y8
-	VPAND constant30<>(SB), Y3, Y11
+	VPAND Y15, Y8, Y8
+	VPAND Y14, Y3, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y4, Y8
-	VPAND constant21<>(SB), Y8, Y8
-	VPAND constant30<>(SB), Y2, Y11
+	VPAND Y15, Y8, Y8
+	VPAND Y14, Y2, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -10268,31 +10515,31 @@ l2:
 	VPSRAW $8, Y8, Y8
 	VEX(VPDPWSSD, Y8, Y0, Y1, 0x527dc2c4, 0xc8)
 	VPSRLD $6, Y9, Y8
-	VPAND constant21<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $1, Y5, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $6, Y10, Y8
-	VPAND constant21<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $1, Y6, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $6, Y7, Y8
-	VPAND constant21<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $1, Y3, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $6, Y4, Y8
-	VPAND constant21<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $1, Y2, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -10320,28 +10567,28 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y4, Y7
 	VPUNPCKHQDQ Y8, Y4, Y4
-	VPAND constant21<>(SB), Y9, Y8
+	VPAND Y15, Y9, Y8
 	VPSRLD $2, Y5, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant21<>(SB), Y10, Y8
+	VPAND Y15, Y10, Y8
 	VPSRLD $2, Y6, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant21<>(SB), Y7, Y8
+	VPAND Y15, Y7, Y8
 	VPSRLD $2, Y3, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant21<>(SB), Y4, Y8
+	VPAND Y15, Y4, Y8
 	VPSRLD $2, Y2, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -10350,31 +10597,31 @@ l2:
 	VPSRAW $8, Y8, Y8
 	VEX(VPDPWSSD, Y8, Y0, Y1, 0x527dc2c4, 0xc8)
 	VPSRLD $2, Y9, Y8
-	VPAND constant21<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $3, Y5, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $2, Y10, Y8
-	VPAND constant21<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $3, Y6, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $2, Y7, Y8
-	VPAND constant21<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $3, Y3, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $2, Y4, Y8
-	VPAND constant21<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $3, Y2, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -10383,31 +10630,31 @@ l2:
 	VPSRAW $8, Y8, Y8
 	VEX(VPDPWSSD, Y8, Y0, Y1, 0x527dc2c4, 0xc8)
 	VPSRLD $4, Y9, Y8
-	VPAND constant21<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $4, Y5, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y10, Y8
-	VPAND constant21<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $4, Y6, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y7, Y8
-	VPAND constant21<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $4, Y3, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y4, Y8
-	VPAND constant21<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $4, Y2, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -10416,31 +10663,31 @@ l2:
 	VPSRAW $8, Y8, Y8
 	VEX(VPDPWSSD, Y8, Y0, Y1, 0x527dc2c4, 0xc8)
 	VPSRLD $6, Y9, Y8
-	VPAND constant21<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $5, Y5, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $6, Y10, Y8
-	VPAND constant21<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $5, Y6, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $6, Y7, Y8
-	VPAND constant21<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $5, Y3, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $6, Y4, Y8
-	VPAND constant21<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $5, Y2, Y11
-	VPAND constant30<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -10492,15 +10739,24 @@ l2:
 	VPSRAW $6, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
-	VPXOR X2, X2, X2
-	VPINSRW $0, 108(R8), X2, X2
-	VPINSRW $1, 108(R8)(R12*1), X2, X2
-	VPINSRW $2, 108(R8)(R12*2), X2, X2
-	VPINSRW $3, 108(R8)(R13*1), X2, X2
-	VPINSRW $4, 108(R9), X2, X2
-	VPINSRW $5, 108(R9)(R12*1), X2, X2
-	VPINSRW $6, 108(R9)(R12*2), X2, X2
-	VPINSRW $7, 108(R9)(R13*1), X2, X2
+	MOVQ CX, 160(R15)
+	MOVWLZX 108(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 108(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 108(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 108(R8), CX
+	VMOVQ CX, X2
+	MOVWLZX 108(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 108(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 108(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 108(R9), CX
+	VPINSRQ $1, CX, X2, X2
+	MOVQ 160(R15), CX
 	VCVTPH2PS X2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Y3
 	VCVTDQ2PS Y1, Y4
@@ -10522,9 +10778,12 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ3Kx2AVXVNNI(SB), $512-8
+TEXT ·directQ3Kx2AVXVNNI(SB), $544-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant21<>(SB), Y15
+	VMOVUPS constant30<>(SB), Y14
+	VMOVUPS constant28<>(SB), Y13
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -10570,26 +10829,26 @@ l2:
 	VPUNPCKHQDQ Y6, Y4, Y4
 	VPAND constant3<>(SB), Y8, Y6
 	VPSLLD $4, Y4, Y7
-	VPAND constant28<>(SB), Y7, Y7
+	VPAND Y13, Y7, Y7
 	VPOR Y7, Y6, Y6
 	VPADDB constant29<>(SB), Y6, Y6
 	VMOVUPS Y6, 64(R15)
 	VPAND constant3<>(SB), Y5, Y6
 	VPSLLD $2, Y4, Y7
-	VPAND constant28<>(SB), Y7, Y7
+	VPAND Y13, Y7, Y7
 	VPOR Y7, Y6, Y6
 	VPADDB constant29<>(SB), Y6, Y6
 	VMOVUPS Y6, 96(R15)
 	VPSRLD $4, Y8, Y6
 	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y4, Y7
+	VPAND Y13, Y4, Y7
 	VPOR Y7, Y6, Y6
 	VPADDB constant29<>(SB), Y6, Y6
 	VMOVUPS Y6, 128(R15)
 	VPSRLD $4, Y5, Y6
 	VPAND constant3<>(SB), Y6, Y6
 	VPSRLD $2, Y4, Y7
-	VPAND constant28<>(SB), Y7, Y7
+	VPAND Y13, Y7, Y7
 	VPOR Y7, Y6, Y6
 	VPADDB constant29<>(SB), Y6, Y6
 	VMOVUPS Y6, 160(R15)
@@ -10627,9 +10886,9 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 192(R15)
 	VMOVUPS Y9, 224(R15)
-	VPAND constant21<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VPSLLD $2, Y7, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -10637,27 +10896,27 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+0)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant21<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VPSLLD $2, Y8, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+4)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 224(R15), Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $2, Y5, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+8)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 192(R15), Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $2, Y4, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -10669,9 +10928,9 @@ l2:
 	VPMADDWD Y6, Y0, Y1
 	VPMADDWD Y6, Y2, Y3
 	VPSRLD $2, Y11, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $1, Y7, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -10680,9 +10939,9 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+32)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $2, Y12, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $1, Y8, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -10690,9 +10949,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 224(R15), Y6
 	VPSRLD $2, Y6, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $1, Y5, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -10700,9 +10959,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 192(R15), Y6
 	VPSRLD $2, Y6, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $1, Y4, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -10714,8 +10973,8 @@ l2:
 	VEX(VPDPWSSD, Y6, Y0, Y1, 0x527de2c4, 0xce)
 	VEX(VPDPWSSD, Y6, Y2, Y3, 0x526de2c4, 0xde)
 	VPSRLD $4, Y11, Y6
-	VPAND constant21<>(SB), Y6, Y6
-	VPAND constant30<>(SB), Y7, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y7, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -10724,8 +10983,8 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+64)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y12, Y6
-	VPAND constant21<>(SB), Y6, Y6
-	VPAND constant30<>(SB), Y8, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y8, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -10733,8 +10992,8 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 224(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant21<>(SB), Y6, Y6
-	VPAND constant30<>(SB), Y5, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y5, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -10742,8 +11001,8 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 192(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant21<>(SB), Y6, Y6
-	VPAND constant30<>(SB), Y4, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y4, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -10755,9 +11014,9 @@ l2:
 	VEX(VPDPWSSD, Y6, Y0, Y1, 0x527de2c4, 0xce)
 	VEX(VPDPWSSD, Y6, Y2, Y3, 0x526de2c4, 0xde)
 	VPSRLD $6, Y11, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $1, Y7, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -10766,9 +11025,9 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+96)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $6, Y12, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $1, Y8, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -10776,9 +11035,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 224(R15), Y6
 	VPSRLD $6, Y6, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $1, Y5, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -10786,9 +11045,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 192(R15), Y6
 	VPSRLD $6, Y6, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $1, Y4, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -10821,9 +11080,9 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 256(R15)
 	VMOVUPS Y9, 288(R15)
-	VPAND constant21<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VPSRLD $2, Y7, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -10831,27 +11090,27 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+128)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant21<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VPSRLD $2, Y8, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+132)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 288(R15), Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y5, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+136)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 256(R15), Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y4, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -10863,9 +11122,9 @@ l2:
 	VEX(VPDPWSSD, Y6, Y0, Y1, 0x527de2c4, 0xce)
 	VEX(VPDPWSSD, Y6, Y2, Y3, 0x526de2c4, 0xde)
 	VPSRLD $2, Y11, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $3, Y7, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -10874,9 +11133,9 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+160)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $2, Y12, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $3, Y8, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -10884,9 +11143,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 288(R15), Y6
 	VPSRLD $2, Y6, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $3, Y5, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -10894,9 +11153,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 256(R15), Y6
 	VPSRLD $2, Y6, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $3, Y4, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -10908,9 +11167,9 @@ l2:
 	VEX(VPDPWSSD, Y6, Y0, Y1, 0x527de2c4, 0xce)
 	VEX(VPDPWSSD, Y6, Y2, Y3, 0x526de2c4, 0xde)
 	VPSRLD $4, Y11, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $4, Y7, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -10919,9 +11178,9 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+192)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y12, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $4, Y8, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -10929,9 +11188,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 288(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $4, Y5, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -10939,9 +11198,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 256(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $4, Y4, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -10953,9 +11212,9 @@ l2:
 	VEX(VPDPWSSD, Y6, Y0, Y1, 0x527de2c4, 0xce)
 	VEX(VPDPWSSD, Y6, Y2, Y3, 0x526de2c4, 0xde)
 	VPSRLD $6, Y11, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $5, Y7, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -10964,9 +11223,9 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+224)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $6, Y12, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $5, Y8, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -10974,9 +11233,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 288(R15), Y6
 	VPSRLD $6, Y6, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $5, Y5, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -10984,9 +11243,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 256(R15), Y6
 	VPSRLD $6, Y6, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $5, Y4, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -11035,9 +11294,9 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 320(R15)
 	VMOVUPS Y9, 352(R15)
-	VPAND constant21<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VPSLLD $2, Y7, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -11045,27 +11304,27 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant21<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VPSLLD $2, Y8, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+20)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 352(R15), Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $2, Y5, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+24)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 320(R15), Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $2, Y4, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -11077,9 +11336,9 @@ l2:
 	VEX(VPDPWSSD, Y6, Y0, Y1, 0x527de2c4, 0xce)
 	VEX(VPDPWSSD, Y6, Y2, Y3, 0x526de2c4, 0xde)
 	VPSRLD $2, Y11, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $1, Y7, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -11088,9 +11347,9 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+48)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $2, Y12, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $1, Y8, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -11098,9 +11357,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 352(R15), Y6
 	VPSRLD $2, Y6, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $1, Y5, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -11108,9 +11367,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 320(R15), Y6
 	VPSRLD $2, Y6, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $1, Y4, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -11122,8 +11381,8 @@ l2:
 	VEX(VPDPWSSD, Y6, Y0, Y1, 0x527de2c4, 0xce)
 	VEX(VPDPWSSD, Y6, Y2, Y3, 0x526de2c4, 0xde)
 	VPSRLD $4, Y11, Y6
-	VPAND constant21<>(SB), Y6, Y6
-	VPAND constant30<>(SB), Y7, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y7, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -11132,8 +11391,8 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+80)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y12, Y6
-	VPAND constant21<>(SB), Y6, Y6
-	VPAND constant30<>(SB), Y8, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y8, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -11141,8 +11400,8 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 352(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant21<>(SB), Y6, Y6
-	VPAND constant30<>(SB), Y5, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y5, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -11150,8 +11409,8 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 320(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant21<>(SB), Y6, Y6
-	VPAND constant30<>(SB), Y4, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y4, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -11163,9 +11422,9 @@ l2:
 	VEX(VPDPWSSD, Y6, Y0, Y1, 0x527de2c4, 0xce)
 	VEX(VPDPWSSD, Y6, Y2, Y3, 0x526de2c4, 0xde)
 	VPSRLD $6, Y11, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $1, Y7, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -11174,9 +11433,9 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+112)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $6, Y12, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $1, Y8, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -11184,9 +11443,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 352(R15), Y6
 	VPSRLD $6, Y6, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $1, Y5, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -11194,9 +11453,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 320(R15), Y6
 	VPSRLD $6, Y6, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $1, Y4, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -11229,9 +11488,9 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 384(R15)
 	VMOVUPS Y9, 416(R15)
-	VPAND constant21<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VPSRLD $2, Y7, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -11239,27 +11498,27 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+144)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant21<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VPSRLD $2, Y8, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+148)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 416(R15), Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y5, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+152)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 384(R15), Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $2, Y4, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -11271,9 +11530,9 @@ l2:
 	VEX(VPDPWSSD, Y6, Y0, Y1, 0x527de2c4, 0xce)
 	VEX(VPDPWSSD, Y6, Y2, Y3, 0x526de2c4, 0xde)
 	VPSRLD $2, Y11, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $3, Y7, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -11282,9 +11541,9 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+176)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $2, Y12, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $3, Y8, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -11292,9 +11551,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 416(R15), Y6
 	VPSRLD $2, Y6, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $3, Y5, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -11302,9 +11561,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 384(R15), Y6
 	VPSRLD $2, Y6, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $3, Y4, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -11316,9 +11575,9 @@ l2:
 	VEX(VPDPWSSD, Y6, Y0, Y1, 0x527de2c4, 0xce)
 	VEX(VPDPWSSD, Y6, Y2, Y3, 0x526de2c4, 0xde)
 	VPSRLD $4, Y11, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $4, Y7, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -11327,9 +11586,9 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+208)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y12, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $4, Y8, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -11337,9 +11596,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 416(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $4, Y5, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -11347,9 +11606,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 384(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $4, Y4, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -11361,9 +11620,9 @@ l2:
 	VEX(VPDPWSSD, Y6, Y0, Y1, 0x527de2c4, 0xce)
 	VEX(VPDPWSSD, Y6, Y2, Y3, 0x526de2c4, 0xde)
 	VPSRLD $6, Y11, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $5, Y7, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -11372,9 +11631,9 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+240)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $6, Y12, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $5, Y8, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -11382,9 +11641,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 416(R15), Y6
 	VPSRLD $6, Y6, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $5, Y5, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -11392,9 +11651,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 384(R15), Y6
 	VPSRLD $6, Y6, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $5, Y4, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -11465,15 +11724,24 @@ l2:
 	VEX(VPDPWSSD, Y5, Y4, Y1, 0x525de2c4, 0xcd)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+28)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y3, 0x525de2c4, 0xdd)
-	VPXOR X4, X4, X4
-	VPINSRW $0, 108(R8), X4, X4
-	VPINSRW $1, 108(R8)(R12*1), X4, X4
-	VPINSRW $2, 108(R8)(R12*2), X4, X4
-	VPINSRW $3, 108(R8)(R13*1), X4, X4
-	VPINSRW $4, 108(R9), X4, X4
-	VPINSRW $5, 108(R9)(R12*1), X4, X4
-	VPINSRW $6, 108(R9)(R12*2), X4, X4
-	VPINSRW $7, 108(R9)(R13*1), X4, X4
+	MOVQ CX, 448(R15)
+	MOVWLZX 108(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 108(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 108(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 108(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 108(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 108(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 108(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 108(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVQ 448(R15), CX
 	VCVTPH2PS X4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Y5
 	VCVTDQ2PS Y1, Y6
@@ -11503,9 +11771,15 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·unpackQ3KAVXVNNI(SB), $192-8
+TEXT ·unpackQ3KAVXVNNI(SB), $224-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant21<>(SB), Y15
+	VMOVUPS constant30<>(SB), Y14
+	VMOVUPS constant28<>(SB), Y13
+	VMOVUPS constant29<>(SB), Y12
+	VMOVUPS constant31<>(SB), Y11
+	VMOVUPS constant32<>(SB), Y10
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -11537,28 +11811,28 @@ l1:
 	VPUNPCKHQDQ Y2, Y0, Y0
 	VPAND constant3<>(SB), Y4, Y2
 	VPSLLD $4, Y0, Y3
-	VPAND constant28<>(SB), Y3, Y3
+	VPAND Y13, Y3, Y3
 	VPOR Y3, Y2, Y2
-	VPADDB constant29<>(SB), Y2, Y2
+	VPADDB Y12, Y2, Y2
 	VMOVUPS Y2, 0(R15)
 	VPAND constant3<>(SB), Y1, Y2
 	VPSLLD $2, Y0, Y3
-	VPAND constant28<>(SB), Y3, Y3
+	VPAND Y13, Y3, Y3
 	VPOR Y3, Y2, Y2
-	VPADDB constant29<>(SB), Y2, Y2
+	VPADDB Y12, Y2, Y2
 	VMOVUPS Y2, 32(R15)
 	VPSRLD $4, Y4, Y2
 	VPAND constant3<>(SB), Y2, Y2
-	VPAND constant28<>(SB), Y0, Y3
+	VPAND Y13, Y0, Y3
 	VPOR Y3, Y2, Y2
-	VPADDB constant29<>(SB), Y2, Y2
+	VPADDB Y12, Y2, Y2
 	VMOVUPS Y2, 64(R15)
 	VPSRLD $4, Y1, Y2
 	VPAND constant3<>(SB), Y2, Y2
 	VPSRLD $2, Y0, Y3
-	VPAND constant28<>(SB), Y3, Y3
+	VPAND Y13, Y3, Y3
 	VPOR Y3, Y2, Y2
-	VPADDB constant29<>(SB), Y2, Y2
+	VPADDB Y12, Y2, Y2
 	VMOVUPS Y2, 96(R15)
 	VMOVUPS 0(R8), X0
 	VINSERTI128 $1, 0(R9), Y0, Y0
@@ -11592,86 +11866,86 @@ l1:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y2, Y5
 	VPUNPCKHQDQ Y6, Y2, Y2
-	VPAND constant21<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VPSLLD $2, Y3, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 0(BX)
-	VPAND constant21<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VPSLLD $2, Y4, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 32(BX)
-	VPAND constant21<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VPSLLD $2, Y1, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 64(BX)
-	VPAND constant21<>(SB), Y2, Y6
+	VPAND Y15, Y2, Y6
 	VPSLLD $2, Y0, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 96(BX)
 	VMOVUPS 0(R15), Y6
-	VPSHUFB constant31<>(SB), Y6, Y6
+	VPSHUFB Y11, Y6, Y6
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 128(BX)
 	VPSRLD $2, Y7, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $1, Y3, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 320(BX)
 	VPSRLD $2, Y8, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $1, Y4, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 352(BX)
 	VPSRLD $2, Y5, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $1, Y1, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 384(BX)
 	VPSRLD $2, Y2, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $1, Y0, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 416(BX)
 	VMOVUPS 0(R15), Y6
-	VPSHUFB constant32<>(SB), Y6, Y6
+	VPSHUFB Y10, Y6, Y6
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 448(BX)
 	VPSRLD $4, Y7, Y6
-	VPAND constant21<>(SB), Y6, Y6
-	VPAND constant30<>(SB), Y3, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y3, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 640(BX)
 	VPSRLD $4, Y8, Y6
-	VPAND constant21<>(SB), Y6, Y6
-	VPAND constant30<>(SB), Y4, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y4, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 672(BX)
 	VPSRLD $4, Y5, Y6
-	VPAND constant21<>(SB), Y6, Y6
-	VPAND constant30<>(SB), Y1, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y1, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 704(BX)
 	VPSRLD $4, Y2, Y6
-	VPAND constant21<>(SB), Y6, Y6
-	VPAND constant30<>(SB), Y0, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y0, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 736(BX)
 	VMOVUPS 32(R15), Y6
-	VPSHUFB constant31<>(SB), Y6, Y6
+	VPSHUFB Y11, Y6, Y6
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 768(BX)
 	VPSRLD $6, Y7, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $1, Y3, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 960(BX)
 	PREFETCHT1 0(R14)
@@ -11680,25 +11954,25 @@ l1:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
 	VPSRLD $6, Y8, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $1, Y4, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 992(BX)
 	VPSRLD $6, Y5, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $1, Y1, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1024(BX)
 	VPSRLD $6, Y2, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $1, Y0, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1056(BX)
 	VMOVUPS 32(R15), Y6
-	VPSHUFB constant32<>(SB), Y6, Y6
+	VPSHUFB Y10, Y6, Y6
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 1088(BX)
 	VMOVUPS 64(R8), X2
@@ -11717,68 +11991,68 @@ l1:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y2, Y5
 	VPUNPCKHQDQ Y6, Y2, Y2
-	VPAND constant21<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VPSRLD $2, Y3, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1280(BX)
-	VPAND constant21<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VPSRLD $2, Y4, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1312(BX)
-	VPAND constant21<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VPSRLD $2, Y1, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1344(BX)
-	VPAND constant21<>(SB), Y2, Y6
+	VPAND Y15, Y2, Y6
 	VPSRLD $2, Y0, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1376(BX)
 	VMOVUPS 64(R15), Y6
-	VPSHUFB constant31<>(SB), Y6, Y6
+	VPSHUFB Y11, Y6, Y6
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 1408(BX)
 	VPSRLD $2, Y7, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $3, Y3, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1600(BX)
 	VPSRLD $2, Y8, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $3, Y4, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1632(BX)
 	VPSRLD $2, Y5, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $3, Y1, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1664(BX)
 	VPSRLD $2, Y2, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $3, Y0, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1696(BX)
 	VMOVUPS 64(R15), Y6
-	VPSHUFB constant32<>(SB), Y6, Y6
+	VPSHUFB Y10, Y6, Y6
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 1728(BX)
 	VPSRLD $4, Y7, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $4, Y3, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1920(BX)
 	VPSRLD $4, Y8, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $4, Y4, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1952(BX)
 	PREFETCHT1 0(R14)
@@ -11787,47 +12061,47 @@ l1:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
 	VPSRLD $4, Y5, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $4, Y1, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1984(BX)
 	VPSRLD $4, Y2, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $4, Y0, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2016(BX)
 	VMOVUPS 96(R15), Y6
-	VPSHUFB constant31<>(SB), Y6, Y6
+	VPSHUFB Y11, Y6, Y6
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 2048(BX)
 	VPSRLD $6, Y7, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $5, Y3, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2240(BX)
 	VPSRLD $6, Y8, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $5, Y4, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2272(BX)
 	VPSRLD $6, Y5, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $5, Y1, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2304(BX)
 	VPSRLD $6, Y2, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $5, Y0, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2336(BX)
 	VMOVUPS 96(R15), Y6
-	VPSHUFB constant32<>(SB), Y6, Y6
+	VPSHUFB Y10, Y6, Y6
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 2368(BX)
 	VMOVUPS 16(R8), X0
@@ -11862,24 +12136,24 @@ l1:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y2, Y5
 	VPUNPCKHQDQ Y6, Y2, Y2
-	VPAND constant21<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VPSLLD $2, Y3, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 160(BX)
-	VPAND constant21<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VPSLLD $2, Y4, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 192(BX)
-	VPAND constant21<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VPSLLD $2, Y1, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 224(BX)
-	VPAND constant21<>(SB), Y2, Y6
+	VPAND Y15, Y2, Y6
 	VPSLLD $2, Y0, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 256(BX)
 	VMOVUPS 0(R15), Y6
@@ -11887,21 +12161,21 @@ l1:
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 288(BX)
 	VPSRLD $2, Y7, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $1, Y3, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 480(BX)
 	VPSRLD $2, Y8, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $1, Y4, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 512(BX)
 	VPSRLD $2, Y5, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $1, Y1, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 544(BX)
 	PREFETCHT1 0(R14)
@@ -11910,9 +12184,9 @@ l1:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
 	VPSRLD $2, Y2, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSLLD $1, Y0, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 576(BX)
 	VMOVUPS 0(R15), Y6
@@ -11920,23 +12194,23 @@ l1:
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 608(BX)
 	VPSRLD $4, Y7, Y6
-	VPAND constant21<>(SB), Y6, Y6
-	VPAND constant30<>(SB), Y3, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y3, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 800(BX)
 	VPSRLD $4, Y8, Y6
-	VPAND constant21<>(SB), Y6, Y6
-	VPAND constant30<>(SB), Y4, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y4, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 832(BX)
 	VPSRLD $4, Y5, Y6
-	VPAND constant21<>(SB), Y6, Y6
-	VPAND constant30<>(SB), Y1, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y1, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 864(BX)
 	VPSRLD $4, Y2, Y6
-	VPAND constant21<>(SB), Y6, Y6
-	VPAND constant30<>(SB), Y0, Y9
+	VPAND Y15, Y6, Y6
+	VPAND Y14, Y0, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 896(BX)
 	VMOVUPS 32(R15), Y6
@@ -11944,27 +12218,27 @@ l1:
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 928(BX)
 	VPSRLD $6, Y7, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $1, Y3, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1120(BX)
 	VPSRLD $6, Y8, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $1, Y4, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1152(BX)
 	VPSRLD $6, Y5, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $1, Y1, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1184(BX)
 	VPSRLD $6, Y2, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $1, Y0, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1216(BX)
 	VMOVUPS 32(R15), Y6
@@ -11987,24 +12261,24 @@ l1:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y2, Y5
 	VPUNPCKHQDQ Y6, Y2, Y2
-	VPAND constant21<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VPSRLD $2, Y3, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1440(BX)
-	VPAND constant21<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VPSRLD $2, Y4, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1472(BX)
-	VPAND constant21<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VPSRLD $2, Y1, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1504(BX)
-	VPAND constant21<>(SB), Y2, Y6
+	VPAND Y15, Y2, Y6
 	VPSRLD $2, Y0, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1536(BX)
 	PREFETCHT1 0(R14)
@@ -12017,27 +12291,27 @@ l1:
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 1568(BX)
 	VPSRLD $2, Y7, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $3, Y3, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1760(BX)
 	VPSRLD $2, Y8, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $3, Y4, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1792(BX)
 	VPSRLD $2, Y5, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $3, Y1, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1824(BX)
 	VPSRLD $2, Y2, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $3, Y0, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1856(BX)
 	VMOVUPS 64(R15), Y6
@@ -12045,27 +12319,27 @@ l1:
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 1888(BX)
 	VPSRLD $4, Y7, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $4, Y3, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2080(BX)
 	VPSRLD $4, Y8, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $4, Y4, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2112(BX)
 	VPSRLD $4, Y5, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $4, Y1, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2144(BX)
 	VPSRLD $4, Y2, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $4, Y0, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2176(BX)
 	VMOVUPS 96(R15), Y6
@@ -12073,27 +12347,27 @@ l1:
 	VPSRAW $8, Y6, Y6
 	VMOVUPS Y6, 2208(BX)
 	VPSRLD $6, Y7, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $5, Y3, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2400(BX)
 	VPSRLD $6, Y8, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $5, Y4, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2432(BX)
 	VPSRLD $6, Y5, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $5, Y1, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2464(BX)
 	VPSRLD $6, Y2, Y6
-	VPAND constant21<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPSRLD $5, Y0, Y9
-	VPAND constant30<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2496(BX)
 	VMOVUPS 96(R15), Y6
@@ -12132,15 +12406,24 @@ l1:
 	VPSHUFB constant36<>(SB), Y0, Y0
 	VPSRAW $6, Y0, Y0
 	VMOVUPS Y0, 2784(BX)
-	VPXOR X0, X0, X0
-	VPINSRW $0, 108(R8), X0, X0
-	VPINSRW $1, 108(R8)(R12*1), X0, X0
-	VPINSRW $2, 108(R8)(R12*2), X0, X0
-	VPINSRW $3, 108(R8)(R13*1), X0, X0
-	VPINSRW $4, 108(R9), X0, X0
-	VPINSRW $5, 108(R9)(R12*1), X0, X0
-	VPINSRW $6, 108(R9)(R12*2), X0, X0
-	VPINSRW $7, 108(R9)(R13*1), X0, X0
+	MOVQ CX, 128(R15)
+	MOVWLZX 108(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 108(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 108(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 108(R8), CX
+	VMOVQ CX, X0
+	MOVWLZX 108(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 108(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 108(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 108(R9), CX
+	VPINSRQ $1, CX, X0, X0
+	MOVQ 128(R15), CX
 	VCVTPH2PS X0, Y0
 	VMOVUPS Y0, 2816(BX)
 	ADDQ $110, R8
@@ -13412,6 +13695,10 @@ l3:
 TEXT ·directQ4Kx1AVXVNNI(SB), $288-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant3<>(SB), Y15
+	VMOVUPS constant22<>(SB), Y14
+	VMOVUPS constant23<>(SB), Y13
+	VMOVUPS constant24<>(SB), Y12
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -13452,7 +13739,7 @@ l2:
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
 	VPAND constant37<>(SB), Y6, Y4
-	VPAND constant3<>(SB), Y2, Y7
+	VPAND Y15, Y2, Y7
 	VPSRLD $2, Y6, Y8
 	VPAND constant28<>(SB), Y8, Y8
 	VPOR Y8, Y7, Y7
@@ -13460,7 +13747,7 @@ l2:
 	VMOVUPS Y7, 64(R15)
 	VPAND constant37<>(SB), Y3, Y4
 	VPSRLD $4, Y2, Y7
-	VPAND constant3<>(SB), Y7, Y7
+	VPAND Y15, Y7, Y7
 	VPSRLD $2, Y3, Y8
 	VPAND constant28<>(SB), Y8, Y8
 	VPOR Y8, Y7, Y7
@@ -13508,53 +13795,53 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y4, Y7
 	VPUNPCKHQDQ Y8, Y4, Y4
-	VPAND constant3<>(SB), Y5, Y8
+	VPAND Y15, Y5, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y6, Y8
+	VPAND Y15, Y6, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y3, Y8
+	VPAND Y15, Y3, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y2, Y8
+	VPAND Y15, Y2, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y9, Y8
+	VPAND Y15, Y9, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y10, Y8
+	VPAND Y15, Y10, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y7, Y8
+	VPAND Y15, Y7, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y4, Y8
+	VPAND Y15, Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VMOVUPS 32(R15), Y8
-	VPSHUFB constant22<>(SB), Y8, Y8
+	VPSHUFB Y14, Y8, Y8
 	VPMULLD Y8, Y0, Y1
 	VPSRLD $4, Y5, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y6, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y3, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y2, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y9, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	PREFETCHT1 0(R14)
@@ -13562,19 +13849,19 @@ l2:
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
 	VPSRLD $4, Y10, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y7, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y4, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VMOVUPS 32(R15), Y8
-	VPSHUFB constant24<>(SB), Y8, Y8
+	VPSHUFB Y12, Y8, Y8
 	VPMULLD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VMOVUPS 48(R8), X2
@@ -13609,42 +13896,42 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y4, Y7
 	VPUNPCKHQDQ Y8, Y4, Y4
-	VPAND constant3<>(SB), Y5, Y8
+	VPAND Y15, Y5, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y6, Y8
+	VPAND Y15, Y6, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y3, Y8
+	VPAND Y15, Y3, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y2, Y8
+	VPAND Y15, Y2, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y9, Y8
+	VPAND Y15, Y9, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y10, Y8
+	VPAND Y15, Y10, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y7, Y8
+	VPAND Y15, Y7, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y4, Y8
+	VPAND Y15, Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VMOVUPS 32(R15), Y8
-	VPSHUFB constant23<>(SB), Y8, Y8
+	VPSHUFB Y13, Y8, Y8
 	VPMULLD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $4, Y5, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y6, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	PREFETCHT1 64(R14)
@@ -13652,27 +13939,27 @@ l2:
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
 	VPSRLD $4, Y3, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y2, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y9, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y10, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y7, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y4, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VMOVUPS 32(R15), Y8
@@ -13711,74 +13998,74 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y4, Y7
 	VPUNPCKHQDQ Y8, Y4, Y4
-	VPAND constant3<>(SB), Y5, Y8
+	VPAND Y15, Y5, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y6, Y8
+	VPAND Y15, Y6, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y3, Y8
+	VPAND Y15, Y3, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y2, Y8
+	VPAND Y15, Y2, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y9, Y8
+	VPAND Y15, Y9, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y10, Y8
+	VPAND Y15, Y10, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y7, Y8
+	VPAND Y15, Y7, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	PREFETCHT1 128(R14)
 	PREFETCHT1 128(R14)(DI*1)
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
-	VPAND constant3<>(SB), Y4, Y8
+	VPAND Y15, Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VMOVUPS 64(R15), Y8
-	VPSHUFB constant22<>(SB), Y8, Y8
+	VPSHUFB Y14, Y8, Y8
 	VPMULLD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $4, Y5, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y6, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y3, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y2, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y9, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y10, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y7, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y4, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VMOVUPS 64(R15), Y8
-	VPSHUFB constant24<>(SB), Y8, Y8
+	VPSHUFB Y12, Y8, Y8
 	VPMULLD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VMOVUPS 112(R8), X2
@@ -13813,70 +14100,70 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y4, Y7
 	VPUNPCKHQDQ Y8, Y4, Y4
-	VPAND constant3<>(SB), Y5, Y8
+	VPAND Y15, Y5, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y6, Y8
+	VPAND Y15, Y6, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y3, Y8
+	VPAND Y15, Y3, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y2, Y8
+	VPAND Y15, Y2, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	PREFETCHT1 192(R14)
 	PREFETCHT1 192(R14)(DI*1)
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
-	VPAND constant3<>(SB), Y9, Y8
+	VPAND Y15, Y9, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y10, Y8
+	VPAND Y15, Y10, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y7, Y8
+	VPAND Y15, Y7, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y4, Y8
+	VPAND Y15, Y4, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VMOVUPS 64(R15), Y8
-	VPSHUFB constant23<>(SB), Y8, Y8
+	VPSHUFB Y13, Y8, Y8
 	VPMULLD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $4, Y5, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y6, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y3, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y2, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y9, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y10, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y7, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y4, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	PREFETCHT1 256(R14)
@@ -13930,6 +14217,9 @@ l2:
 TEXT ·directQ4Kx2AVXVNNI(SB), $576-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant3<>(SB), Y15
+	VMOVUPS constant22<>(SB), Y14
+	VMOVUPS constant23<>(SB), Y13
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -13974,7 +14264,7 @@ l2:
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
 	VPAND constant37<>(SB), Y8, Y6
-	VPAND constant3<>(SB), Y4, Y9
+	VPAND Y15, Y4, Y9
 	VPSRLD $2, Y8, Y10
 	VPAND constant28<>(SB), Y10, Y10
 	VPOR Y10, Y9, Y9
@@ -13982,7 +14272,7 @@ l2:
 	VMOVUPS Y9, 96(R15)
 	VPAND constant37<>(SB), Y5, Y6
 	VPSRLD $4, Y4, Y9
-	VPAND constant3<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPSRLD $2, Y5, Y10
 	VPAND constant28<>(SB), Y10, Y10
 	VPOR Y10, Y9, Y9
@@ -14032,56 +14322,56 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 256(R15)
 	VMOVUPS Y9, 288(R15)
-	VPAND constant3<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+0)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+4)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+8)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+12)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+20)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 288(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+24)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 256(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+28)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 64(R15), Y6
-	VPSHUFB constant22<>(SB), Y6, Y6
+	VPSHUFB Y14, Y6, Y6
 	VPMULLD Y6, Y0, Y1
 	VPMULLD Y6, Y2, Y3
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Y9
@@ -14089,25 +14379,25 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+32)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+36)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+40)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y4, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+44)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y11, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+48)(SI), Y9
@@ -14117,21 +14407,21 @@ l2:
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
 	VPSRLD $4, Y12, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+52)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 288(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+56)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 256(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+60)(SI), Y9
@@ -14176,58 +14466,58 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 320(R15)
 	VMOVUPS Y9, 352(R15)
-	VPAND constant3<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+64)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+68)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+72)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+76)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+80)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+84)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 352(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+88)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 320(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+92)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 64(R15), Y6
-	VPSHUFB constant23<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VPMULLD Y6, Y0, Y9
 	VPADDD Y9, Y1, Y1
 	VPMULLD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y9
@@ -14235,7 +14525,7 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+96)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+100)(SI), Y9
@@ -14245,39 +14535,39 @@ l2:
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+104)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y4, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+108)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y11, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+112)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y12, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+116)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 352(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+120)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 320(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+124)(SI), Y9
@@ -14322,40 +14612,40 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 384(R15)
 	VMOVUPS Y9, 416(R15)
-	VPAND constant3<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+128)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+132)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+136)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+140)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+144)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+148)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 416(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+152)(SI), Y9
@@ -14365,19 +14655,19 @@ l2:
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
 	VMOVUPS 384(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+156)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 96(R15), Y6
-	VPSHUFB constant22<>(SB), Y6, Y6
+	VPSHUFB Y14, Y6, Y6
 	VPMULLD Y6, Y0, Y9
 	VPADDD Y9, Y1, Y1
 	VPMULLD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y9
@@ -14385,45 +14675,45 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+160)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+164)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+168)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y4, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+172)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y11, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+176)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y12, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+180)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 416(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+184)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 384(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+188)(SI), Y9
@@ -14468,24 +14758,24 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 448(R15)
 	VMOVUPS Y9, 480(R15)
-	VPAND constant3<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+192)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+196)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+200)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+204)(SI), Y9
@@ -14494,36 +14784,36 @@ l2:
 	PREFETCHT1 192(R14)(DI*1)
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
-	VPAND constant3<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+208)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+212)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 480(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+216)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 448(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+220)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 96(R15), Y6
-	VPSHUFB constant23<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VPMULLD Y6, Y0, Y9
 	VPADDD Y9, Y1, Y1
 	VPMULLD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y9
@@ -14531,45 +14821,45 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+224)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+228)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+232)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y4, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+236)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y11, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+240)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y12, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+244)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 480(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+248)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 448(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+252)(SI), Y9
@@ -14645,6 +14935,10 @@ l2:
 TEXT ·directQ4Kx3AVXVNNI(SB), $576-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant3<>(SB), Y15
+	VMOVUPS constant22<>(SB), Y14
+	VMOVUPS constant23<>(SB), Y13
+	VMOVUPS constant24<>(SB), Y12
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -14693,7 +14987,7 @@ l2:
 	VPUNPCKLQDQ Y5, Y3, Y4
 	VPUNPCKHQDQ Y5, Y3, Y3
 	VPAND constant37<>(SB), Y7, Y5
-	VPAND constant3<>(SB), Y3, Y8
+	VPAND Y15, Y3, Y8
 	VPSRLD $2, Y7, Y9
 	VPAND constant28<>(SB), Y9, Y9
 	VPOR Y9, Y8, Y8
@@ -14701,7 +14995,7 @@ l2:
 	VMOVUPS Y8, 224(R15)
 	VPAND constant37<>(SB), Y4, Y5
 	VPSRLD $4, Y3, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VPSRLD $2, Y4, Y9
 	VPAND constant28<>(SB), Y9, Y9
 	VPOR Y9, Y8, Y8
@@ -14750,7 +15044,7 @@ l2:
 	VPUNPCKLQDQ Y9, Y5, Y8
 	VPUNPCKHQDQ Y9, Y5, Y5
 	VMOVUPS Y5, 384(R15)
-	VPAND constant3<>(SB), Y6, Y5
+	VPAND Y15, Y6, Y5
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
 	VPXOR X2, X2, X2
@@ -14760,42 +15054,42 @@ l2:
 	VEX(VPDPBUSD, Y9, Y5, Y1, 0x5055c2c4, 0xc9)
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
-	VPAND constant3<>(SB), Y7, Y5
+	VPAND Y15, Y7, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+4)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y1, 0x5055c2c4, 0xc9)
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
-	VPAND constant3<>(SB), Y4, Y5
+	VPAND Y15, Y4, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+8)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y1, 0x5055c2c4, 0xc9)
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
-	VPAND constant3<>(SB), Y3, Y5
+	VPAND Y15, Y3, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+12)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y1, 0x5055c2c4, 0xc9)
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+12)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
-	VPAND constant3<>(SB), Y10, Y5
+	VPAND Y15, Y10, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y1, 0x5055c2c4, 0xc9)
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
-	VPAND constant3<>(SB), Y11, Y5
+	VPAND Y15, Y11, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+20)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y1, 0x5055c2c4, 0xc9)
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
-	VPAND constant3<>(SB), Y8, Y5
+	VPAND Y15, Y8, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+24)(SI), Y9
@@ -14803,7 +15097,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+24)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VMOVUPS 384(R15), Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+28)(SI), Y9
@@ -14811,7 +15105,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+28)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VMOVUPS 192(R15), Y5
-	VPSHUFB constant22<>(SB), Y5, Y5
+	VPSHUFB Y14, Y5, Y5
 	VPMULLD Y5, Y0, Y9
 	VMOVUPS Y9, 32(R15)
 	VPMULLD Y5, Y1, Y9
@@ -14819,7 +15113,7 @@ l2:
 	VPMULLD Y5, Y2, Y9
 	VMOVUPS Y9, 160(R15)
 	VPSRLD $4, Y6, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
 	VPXOR X2, X2, X2
@@ -14830,7 +15124,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+32)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VPSRLD $4, Y7, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+36)(SI), Y9
@@ -14838,7 +15132,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+36)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VPSRLD $4, Y4, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+40)(SI), Y9
@@ -14846,7 +15140,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+40)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VPSRLD $4, Y3, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+44)(SI), Y9
@@ -14854,7 +15148,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+44)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VPSRLD $4, Y10, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+48)(SI), Y9
@@ -14866,7 +15160,7 @@ l2:
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
 	VPSRLD $4, Y11, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+52)(SI), Y9
@@ -14874,7 +15168,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+52)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VPSRLD $4, Y8, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+56)(SI), Y9
@@ -14883,7 +15177,7 @@ l2:
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VMOVUPS 384(R15), Y5
 	VPSRLD $4, Y5, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+60)(SI), Y9
@@ -14891,7 +15185,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+60)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VMOVUPS 192(R15), Y5
-	VPSHUFB constant24<>(SB), Y5, Y5
+	VPSHUFB Y12, Y5, Y5
 	VPMULLD Y5, Y0, Y9
 	VPADDD 32(R15), Y9, Y9
 	VMOVUPS Y9, 32(R15)
@@ -14934,7 +15228,7 @@ l2:
 	VPUNPCKLQDQ Y9, Y5, Y8
 	VPUNPCKHQDQ Y9, Y5, Y5
 	VMOVUPS Y5, 416(R15)
-	VPAND constant3<>(SB), Y6, Y5
+	VPAND Y15, Y6, Y5
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
 	VPXOR X2, X2, X2
@@ -14944,42 +15238,42 @@ l2:
 	VEX(VPDPBUSD, Y9, Y5, Y1, 0x5055c2c4, 0xc9)
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+64)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
-	VPAND constant3<>(SB), Y7, Y5
+	VPAND Y15, Y7, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+68)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y1, 0x5055c2c4, 0xc9)
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+68)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
-	VPAND constant3<>(SB), Y4, Y5
+	VPAND Y15, Y4, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+72)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y1, 0x5055c2c4, 0xc9)
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+72)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
-	VPAND constant3<>(SB), Y3, Y5
+	VPAND Y15, Y3, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+76)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y1, 0x5055c2c4, 0xc9)
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+76)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
-	VPAND constant3<>(SB), Y10, Y5
+	VPAND Y15, Y10, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+80)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y1, 0x5055c2c4, 0xc9)
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+80)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
-	VPAND constant3<>(SB), Y11, Y5
+	VPAND Y15, Y11, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+84)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y1, 0x5055c2c4, 0xc9)
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+84)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
-	VPAND constant3<>(SB), Y8, Y5
+	VPAND Y15, Y8, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+88)(SI), Y9
@@ -14987,7 +15281,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+88)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VMOVUPS 416(R15), Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+92)(SI), Y9
@@ -14995,7 +15289,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+92)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VMOVUPS 192(R15), Y5
-	VPSHUFB constant23<>(SB), Y5, Y5
+	VPSHUFB Y13, Y5, Y5
 	VPMULLD Y5, Y0, Y9
 	VPADDD 32(R15), Y9, Y9
 	VMOVUPS Y9, 32(R15)
@@ -15006,7 +15300,7 @@ l2:
 	VPADDD 160(R15), Y9, Y9
 	VMOVUPS Y9, 160(R15)
 	VPSRLD $4, Y6, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
 	VPXOR X2, X2, X2
@@ -15017,7 +15311,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+96)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VPSRLD $4, Y7, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+100)(SI), Y9
@@ -15029,7 +15323,7 @@ l2:
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
 	VPSRLD $4, Y4, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+104)(SI), Y9
@@ -15037,7 +15331,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+104)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VPSRLD $4, Y3, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+108)(SI), Y9
@@ -15045,7 +15339,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+108)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VPSRLD $4, Y10, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+112)(SI), Y9
@@ -15053,7 +15347,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+112)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VPSRLD $4, Y11, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+116)(SI), Y9
@@ -15061,7 +15355,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+116)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VPSRLD $4, Y8, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+120)(SI), Y9
@@ -15070,7 +15364,7 @@ l2:
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VMOVUPS 416(R15), Y5
 	VPSRLD $4, Y5, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+124)(SI), Y9
@@ -15121,7 +15415,7 @@ l2:
 	VPUNPCKLQDQ Y9, Y5, Y8
 	VPUNPCKHQDQ Y9, Y5, Y5
 	VMOVUPS Y5, 448(R15)
-	VPAND constant3<>(SB), Y6, Y5
+	VPAND Y15, Y6, Y5
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
 	VPXOR X2, X2, X2
@@ -15131,42 +15425,42 @@ l2:
 	VEX(VPDPBUSD, Y9, Y5, Y1, 0x5055c2c4, 0xc9)
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+128)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
-	VPAND constant3<>(SB), Y7, Y5
+	VPAND Y15, Y7, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+132)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y1, 0x5055c2c4, 0xc9)
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+132)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
-	VPAND constant3<>(SB), Y4, Y5
+	VPAND Y15, Y4, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+136)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y1, 0x5055c2c4, 0xc9)
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+136)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
-	VPAND constant3<>(SB), Y3, Y5
+	VPAND Y15, Y3, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+140)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y1, 0x5055c2c4, 0xc9)
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+140)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
-	VPAND constant3<>(SB), Y10, Y5
+	VPAND Y15, Y10, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+144)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y1, 0x5055c2c4, 0xc9)
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+144)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
-	VPAND constant3<>(SB), Y11, Y5
+	VPAND Y15, Y11, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+148)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y1, 0x5055c2c4, 0xc9)
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+148)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
-	VPAND constant3<>(SB), Y8, Y5
+	VPAND Y15, Y8, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+152)(SI), Y9
@@ -15178,7 +15472,7 @@ l2:
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
 	VMOVUPS 448(R15), Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+156)(SI), Y9
@@ -15186,7 +15480,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+156)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VMOVUPS 224(R15), Y5
-	VPSHUFB constant22<>(SB), Y5, Y5
+	VPSHUFB Y14, Y5, Y5
 	VPMULLD Y5, Y0, Y9
 	VPADDD 32(R15), Y9, Y9
 	VMOVUPS Y9, 32(R15)
@@ -15197,7 +15491,7 @@ l2:
 	VPADDD 160(R15), Y9, Y9
 	VMOVUPS Y9, 160(R15)
 	VPSRLD $4, Y6, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
 	VPXOR X2, X2, X2
@@ -15208,7 +15502,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+160)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VPSRLD $4, Y7, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+164)(SI), Y9
@@ -15216,7 +15510,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+164)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VPSRLD $4, Y4, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+168)(SI), Y9
@@ -15224,7 +15518,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+168)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VPSRLD $4, Y3, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+172)(SI), Y9
@@ -15232,7 +15526,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+172)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VPSRLD $4, Y10, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+176)(SI), Y9
@@ -15240,7 +15534,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+176)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VPSRLD $4, Y11, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+180)(SI), Y9
@@ -15248,7 +15542,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+180)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VPSRLD $4, Y8, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+184)(SI), Y9
@@ -15257,7 +15551,7 @@ l2:
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VMOVUPS 448(R15), Y5
 	VPSRLD $4, Y5, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+188)(SI), Y9
@@ -15265,7 +15559,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+188)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VMOVUPS 224(R15), Y5
-	VPSHUFB constant24<>(SB), Y5, Y5
+	VPSHUFB Y12, Y5, Y5
 	VPMULLD Y5, Y0, Y9
 	VPADDD 32(R15), Y9, Y9
 	VMOVUPS Y9, 32(R15)
@@ -15308,7 +15602,7 @@ l2:
 	VPUNPCKLQDQ Y9, Y5, Y8
 	VPUNPCKHQDQ Y9, Y5, Y5
 	VMOVUPS Y5, 480(R15)
-	VPAND constant3<>(SB), Y6, Y5
+	VPAND Y15, Y6, Y5
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
 	VPXOR X2, X2, X2
@@ -15318,21 +15612,21 @@ l2:
 	VEX(VPDPBUSD, Y9, Y5, Y1, 0x5055c2c4, 0xc9)
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+192)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
-	VPAND constant3<>(SB), Y7, Y5
+	VPAND Y15, Y7, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+196)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y1, 0x5055c2c4, 0xc9)
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+196)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
-	VPAND constant3<>(SB), Y4, Y5
+	VPAND Y15, Y4, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+200)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y1, 0x5055c2c4, 0xc9)
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+200)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
-	VPAND constant3<>(SB), Y3, Y5
+	VPAND Y15, Y3, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+204)(SI), Y9
@@ -15343,21 +15637,21 @@ l2:
 	PREFETCHT1 192(R14)(DI*1)
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
-	VPAND constant3<>(SB), Y10, Y5
+	VPAND Y15, Y10, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+208)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y1, 0x5055c2c4, 0xc9)
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+208)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
-	VPAND constant3<>(SB), Y11, Y5
+	VPAND Y15, Y11, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+212)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y1, 0x5055c2c4, 0xc9)
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+212)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
-	VPAND constant3<>(SB), Y8, Y5
+	VPAND Y15, Y8, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+216)(SI), Y9
@@ -15365,7 +15659,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+216)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VMOVUPS 480(R15), Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+220)(SI), Y9
@@ -15373,7 +15667,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+220)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VMOVUPS 224(R15), Y5
-	VPSHUFB constant23<>(SB), Y5, Y5
+	VPSHUFB Y13, Y5, Y5
 	VPMULLD Y5, Y0, Y9
 	VPADDD 32(R15), Y9, Y9
 	VMOVUPS Y9, 32(R15)
@@ -15384,7 +15678,7 @@ l2:
 	VPADDD 160(R15), Y9, Y9
 	VMOVUPS Y9, 160(R15)
 	VPSRLD $4, Y6, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
 	VPXOR X2, X2, X2
@@ -15395,7 +15689,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+224)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VPSRLD $4, Y7, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+228)(SI), Y9
@@ -15403,7 +15697,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+228)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VPSRLD $4, Y4, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+232)(SI), Y9
@@ -15411,7 +15705,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+232)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VPSRLD $4, Y3, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+236)(SI), Y9
@@ -15419,7 +15713,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+236)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VPSRLD $4, Y10, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+240)(SI), Y9
@@ -15427,7 +15721,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+240)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VPSRLD $4, Y11, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+244)(SI), Y9
@@ -15435,7 +15729,7 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+244)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VPSRLD $4, Y8, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+248)(SI), Y9
@@ -15444,7 +15738,7 @@ l2:
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VMOVUPS 480(R15), Y5
 	VPSRLD $4, Y5, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+252)(SI), Y9
@@ -15545,6 +15839,9 @@ l2:
 TEXT ·directQ4Kx4AVXVNNI(SB), $768-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant3<>(SB), Y15
+	VMOVUPS constant22<>(SB), Y14
+	VMOVUPS constant23<>(SB), Y13
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -15597,7 +15894,7 @@ l2:
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
 	VPAND constant37<>(SB), Y8, Y6
-	VPAND constant3<>(SB), Y4, Y9
+	VPAND Y15, Y4, Y9
 	VPSRLD $2, Y8, Y10
 	VPAND constant28<>(SB), Y10, Y10
 	VPOR Y10, Y9, Y9
@@ -15605,7 +15902,7 @@ l2:
 	VMOVUPS Y9, 288(R15)
 	VPAND constant37<>(SB), Y5, Y6
 	VPSRLD $4, Y4, Y9
-	VPAND constant3<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPSRLD $2, Y5, Y10
 	VPAND constant28<>(SB), Y10, Y10
 	VPOR Y10, Y9, Y9
@@ -15655,7 +15952,7 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 448(R15)
 	VMOVUPS Y9, 480(R15)
-	VPAND constant3<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
 	VPXOR X2, X2, X2
@@ -15668,7 +15965,7 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+0)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
-	VPAND constant3<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+4)(SI), Y9
@@ -15677,7 +15974,7 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+4)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
-	VPAND constant3<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+8)(SI), Y9
@@ -15686,7 +15983,7 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+8)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
-	VPAND constant3<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+12)(SI), Y9
@@ -15695,7 +15992,7 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+12)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
-	VPAND constant3<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+16)(SI), Y9
@@ -15704,7 +16001,7 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
-	VPAND constant3<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+20)(SI), Y9
@@ -15714,7 +16011,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+20)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 480(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+24)(SI), Y9
@@ -15724,7 +16021,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+24)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 448(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+28)(SI), Y9
@@ -15734,7 +16031,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+28)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 256(R15), Y6
-	VPSHUFB constant22<>(SB), Y6, Y6
+	VPSHUFB Y14, Y6, Y6
 	VPMULLD Y6, Y0, Y9
 	VMOVUPS Y9, 32(R15)
 	VPMULLD Y6, Y1, Y9
@@ -15744,7 +16041,7 @@ l2:
 	VPMULLD Y6, Y3, Y9
 	VMOVUPS Y9, 224(R15)
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
 	VPXOR X2, X2, X2
@@ -15758,7 +16055,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+32)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+36)(SI), Y9
@@ -15768,7 +16065,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+36)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+40)(SI), Y9
@@ -15778,7 +16075,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+40)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VPSRLD $4, Y4, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+44)(SI), Y9
@@ -15788,7 +16085,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+44)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VPSRLD $4, Y11, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+48)(SI), Y9
@@ -15802,7 +16099,7 @@ l2:
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
 	VPSRLD $4, Y12, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+52)(SI), Y9
@@ -15813,7 +16110,7 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 480(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+56)(SI), Y9
@@ -15824,7 +16121,7 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 448(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+60)(SI), Y9
@@ -15881,7 +16178,7 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 512(R15)
 	VMOVUPS Y9, 544(R15)
-	VPAND constant3<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
 	VPXOR X2, X2, X2
@@ -15894,7 +16191,7 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+64)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
-	VPAND constant3<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+68)(SI), Y9
@@ -15903,7 +16200,7 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+68)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
-	VPAND constant3<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+72)(SI), Y9
@@ -15912,7 +16209,7 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+72)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
-	VPAND constant3<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+76)(SI), Y9
@@ -15921,7 +16218,7 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+76)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
-	VPAND constant3<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+80)(SI), Y9
@@ -15930,7 +16227,7 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+80)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
-	VPAND constant3<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+84)(SI), Y9
@@ -15940,7 +16237,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+84)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 544(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+88)(SI), Y9
@@ -15950,7 +16247,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+88)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 512(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+92)(SI), Y9
@@ -15960,7 +16257,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+92)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 256(R15), Y6
-	VPSHUFB constant23<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VPMULLD Y6, Y0, Y9
 	VPADDD 32(R15), Y9, Y9
 	VMOVUPS Y9, 32(R15)
@@ -15974,7 +16271,7 @@ l2:
 	VPADDD 224(R15), Y9, Y9
 	VMOVUPS Y9, 224(R15)
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
 	VPXOR X2, X2, X2
@@ -15988,7 +16285,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+96)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+100)(SI), Y9
@@ -16002,7 +16299,7 @@ l2:
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+104)(SI), Y9
@@ -16012,7 +16309,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+104)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VPSRLD $4, Y4, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+108)(SI), Y9
@@ -16022,7 +16319,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+108)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VPSRLD $4, Y11, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+112)(SI), Y9
@@ -16032,7 +16329,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+112)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VPSRLD $4, Y12, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+116)(SI), Y9
@@ -16043,7 +16340,7 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 544(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+120)(SI), Y9
@@ -16054,7 +16351,7 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 512(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+124)(SI), Y9
@@ -16111,7 +16408,7 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 576(R15)
 	VMOVUPS Y9, 608(R15)
-	VPAND constant3<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
 	VPXOR X2, X2, X2
@@ -16124,7 +16421,7 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+128)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
-	VPAND constant3<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+132)(SI), Y9
@@ -16133,7 +16430,7 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+132)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
-	VPAND constant3<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+136)(SI), Y9
@@ -16142,7 +16439,7 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+136)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
-	VPAND constant3<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+140)(SI), Y9
@@ -16151,7 +16448,7 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+140)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
-	VPAND constant3<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+144)(SI), Y9
@@ -16160,7 +16457,7 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+144)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
-	VPAND constant3<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+148)(SI), Y9
@@ -16170,7 +16467,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+148)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 608(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+152)(SI), Y9
@@ -16184,7 +16481,7 @@ l2:
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
 	VMOVUPS 576(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+156)(SI), Y9
@@ -16194,7 +16491,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+156)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 288(R15), Y6
-	VPSHUFB constant22<>(SB), Y6, Y6
+	VPSHUFB Y14, Y6, Y6
 	VPMULLD Y6, Y0, Y9
 	VPADDD 32(R15), Y9, Y9
 	VMOVUPS Y9, 32(R15)
@@ -16208,7 +16505,7 @@ l2:
 	VPADDD 224(R15), Y9, Y9
 	VMOVUPS Y9, 224(R15)
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
 	VPXOR X2, X2, X2
@@ -16222,7 +16519,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+160)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+164)(SI), Y9
@@ -16232,7 +16529,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+164)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+168)(SI), Y9
@@ -16242,7 +16539,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+168)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VPSRLD $4, Y4, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+172)(SI), Y9
@@ -16252,7 +16549,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+172)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VPSRLD $4, Y11, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+176)(SI), Y9
@@ -16262,7 +16559,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+176)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VPSRLD $4, Y12, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+180)(SI), Y9
@@ -16273,7 +16570,7 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 608(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+184)(SI), Y9
@@ -16284,7 +16581,7 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 576(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+188)(SI), Y9
@@ -16341,7 +16638,7 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 640(R15)
 	VMOVUPS Y9, 672(R15)
-	VPAND constant3<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
 	VPXOR X2, X2, X2
@@ -16354,7 +16651,7 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+192)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
-	VPAND constant3<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+196)(SI), Y9
@@ -16363,7 +16660,7 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+196)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
-	VPAND constant3<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+200)(SI), Y9
@@ -16372,7 +16669,7 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+200)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
-	VPAND constant3<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+204)(SI), Y9
@@ -16385,7 +16682,7 @@ l2:
 	PREFETCHT1 192(R14)(DI*1)
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
-	VPAND constant3<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+208)(SI), Y9
@@ -16394,7 +16691,7 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+208)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
-	VPAND constant3<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+212)(SI), Y9
@@ -16404,7 +16701,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+212)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 672(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+216)(SI), Y9
@@ -16414,7 +16711,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+216)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 640(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+220)(SI), Y9
@@ -16424,7 +16721,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+220)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 288(R15), Y6
-	VPSHUFB constant23<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VPMULLD Y6, Y0, Y9
 	VPADDD 32(R15), Y9, Y9
 	VMOVUPS Y9, 32(R15)
@@ -16438,7 +16735,7 @@ l2:
 	VPADDD 224(R15), Y9, Y9
 	VMOVUPS Y9, 224(R15)
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
 	VPXOR X2, X2, X2
@@ -16452,7 +16749,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+224)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+228)(SI), Y9
@@ -16462,7 +16759,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+228)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+232)(SI), Y9
@@ -16472,7 +16769,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+232)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VPSRLD $4, Y4, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+236)(SI), Y9
@@ -16482,7 +16779,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+236)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VPSRLD $4, Y11, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+240)(SI), Y9
@@ -16492,7 +16789,7 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+240)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VPSRLD $4, Y12, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+244)(SI), Y9
@@ -16503,7 +16800,7 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 672(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+248)(SI), Y9
@@ -16514,7 +16811,7 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 640(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+252)(SI), Y9
@@ -16638,6 +16935,13 @@ l2:
 TEXT ·unpackQ4KAVXVNNI(SB), $256-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant3<>(SB), Y15
+	VMOVUPS constant22<>(SB), Y14
+	VMOVUPS constant23<>(SB), Y13
+	VMOVUPS constant24<>(SB), Y12
+	VMOVUPS constant25<>(SB), Y11
+	VMOVUPS constant26<>(SB), Y10
+	VMOVUPS constant27<>(SB), Y9
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -16668,7 +16972,7 @@ l1:
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
 	VPAND constant37<>(SB), Y4, Y2
-	VPAND constant3<>(SB), Y0, Y5
+	VPAND Y15, Y0, Y5
 	VPSRLD $2, Y4, Y6
 	VPAND constant28<>(SB), Y6, Y6
 	VPOR Y6, Y5, Y5
@@ -16676,7 +16980,7 @@ l1:
 	VMOVUPS Y5, 32(R15)
 	VPAND constant37<>(SB), Y1, Y2
 	VPSRLD $4, Y0, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VPSRLD $2, Y1, Y6
 	VPAND constant28<>(SB), Y6, Y6
 	VPOR Y6, Y5, Y5
@@ -16724,45 +17028,45 @@ l1:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y2, Y5
 	VPUNPCKHQDQ Y6, Y2, Y2
-	VPAND constant3<>(SB), Y3, Y6
+	VPAND Y15, Y3, Y6
 	VMOVUPS Y6, 0(BX)
-	VPAND constant3<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VMOVUPS Y6, 32(BX)
-	VPAND constant3<>(SB), Y1, Y6
+	VPAND Y15, Y1, Y6
 	VMOVUPS Y6, 64(BX)
-	VPAND constant3<>(SB), Y0, Y6
+	VPAND Y15, Y0, Y6
 	VMOVUPS Y6, 96(BX)
-	VPAND constant3<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VMOVUPS Y6, 128(BX)
-	VPAND constant3<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VMOVUPS Y6, 160(BX)
-	VPAND constant3<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VMOVUPS Y6, 192(BX)
-	VPAND constant3<>(SB), Y2, Y6
+	VPAND Y15, Y2, Y6
 	VMOVUPS Y6, 224(BX)
 	VMOVUPS 0(R15), Y6
-	VPSHUFB constant22<>(SB), Y6, Y6
+	VPSHUFB Y14, Y6, Y6
 	VMOVUPS Y6, 256(BX)
 	VPSRLD $4, Y3, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 288(BX)
 	VPSRLD $4, Y4, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 320(BX)
 	VPSRLD $4, Y1, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 352(BX)
 	VPSRLD $4, Y0, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 384(BX)
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 416(BX)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 448(BX)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 480(BX)
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
@@ -16770,10 +17074,10 @@ l1:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
 	VPSRLD $4, Y2, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 512(BX)
 	VMOVUPS 0(R15), Y6
-	VPSHUFB constant24<>(SB), Y6, Y6
+	VPSHUFB Y12, Y6, Y6
 	VMOVUPS Y6, 544(BX)
 	VMOVUPS 48(R8), X0
 	VINSERTI128 $1, 48(R9), Y0, Y0
@@ -16807,39 +17111,39 @@ l1:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y2, Y5
 	VPUNPCKHQDQ Y6, Y2, Y2
-	VPAND constant3<>(SB), Y3, Y6
+	VPAND Y15, Y3, Y6
 	VMOVUPS Y6, 576(BX)
-	VPAND constant3<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VMOVUPS Y6, 608(BX)
-	VPAND constant3<>(SB), Y1, Y6
+	VPAND Y15, Y1, Y6
 	VMOVUPS Y6, 640(BX)
-	VPAND constant3<>(SB), Y0, Y6
+	VPAND Y15, Y0, Y6
 	VMOVUPS Y6, 672(BX)
-	VPAND constant3<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VMOVUPS Y6, 704(BX)
-	VPAND constant3<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VMOVUPS Y6, 736(BX)
-	VPAND constant3<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VMOVUPS Y6, 768(BX)
-	VPAND constant3<>(SB), Y2, Y6
+	VPAND Y15, Y2, Y6
 	VMOVUPS Y6, 800(BX)
 	VMOVUPS 0(R15), Y6
-	VPSHUFB constant23<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VMOVUPS Y6, 832(BX)
 	VPSRLD $4, Y3, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 864(BX)
 	VPSRLD $4, Y4, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 896(BX)
 	VPSRLD $4, Y1, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 928(BX)
 	VPSRLD $4, Y0, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 960(BX)
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 992(BX)
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
@@ -16847,16 +17151,16 @@ l1:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 1024(BX)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 1056(BX)
 	VPSRLD $4, Y2, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 1088(BX)
 	VMOVUPS 0(R15), Y6
-	VPSHUFB constant25<>(SB), Y6, Y6
+	VPSHUFB Y11, Y6, Y6
 	VMOVUPS Y6, 1120(BX)
 	VMOVUPS 80(R8), X0
 	VINSERTI128 $1, 80(R9), Y0, Y0
@@ -16890,33 +17194,33 @@ l1:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y2, Y5
 	VPUNPCKHQDQ Y6, Y2, Y2
-	VPAND constant3<>(SB), Y3, Y6
+	VPAND Y15, Y3, Y6
 	VMOVUPS Y6, 1152(BX)
-	VPAND constant3<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VMOVUPS Y6, 1184(BX)
-	VPAND constant3<>(SB), Y1, Y6
+	VPAND Y15, Y1, Y6
 	VMOVUPS Y6, 1216(BX)
-	VPAND constant3<>(SB), Y0, Y6
+	VPAND Y15, Y0, Y6
 	VMOVUPS Y6, 1248(BX)
-	VPAND constant3<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VMOVUPS Y6, 1280(BX)
-	VPAND constant3<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VMOVUPS Y6, 1312(BX)
-	VPAND constant3<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VMOVUPS Y6, 1344(BX)
-	VPAND constant3<>(SB), Y2, Y6
+	VPAND Y15, Y2, Y6
 	VMOVUPS Y6, 1376(BX)
 	VMOVUPS 32(R15), Y6
-	VPSHUFB constant22<>(SB), Y6, Y6
+	VPSHUFB Y14, Y6, Y6
 	VMOVUPS Y6, 1408(BX)
 	VPSRLD $4, Y3, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 1440(BX)
 	VPSRLD $4, Y4, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 1472(BX)
 	VPSRLD $4, Y1, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 1504(BX)
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
@@ -16924,22 +17228,22 @@ l1:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
 	VPSRLD $4, Y0, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 1536(BX)
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 1568(BX)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 1600(BX)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 1632(BX)
 	VPSRLD $4, Y2, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 1664(BX)
 	VMOVUPS 32(R15), Y6
-	VPSHUFB constant24<>(SB), Y6, Y6
+	VPSHUFB Y12, Y6, Y6
 	VMOVUPS Y6, 1696(BX)
 	VMOVUPS 112(R8), X0
 	VINSERTI128 $1, 112(R9), Y0, Y0
@@ -16973,27 +17277,27 @@ l1:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y2, Y5
 	VPUNPCKHQDQ Y6, Y2, Y2
-	VPAND constant3<>(SB), Y3, Y6
+	VPAND Y15, Y3, Y6
 	VMOVUPS Y6, 1728(BX)
-	VPAND constant3<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VMOVUPS Y6, 1760(BX)
-	VPAND constant3<>(SB), Y1, Y6
+	VPAND Y15, Y1, Y6
 	VMOVUPS Y6, 1792(BX)
-	VPAND constant3<>(SB), Y0, Y6
+	VPAND Y15, Y0, Y6
 	VMOVUPS Y6, 1824(BX)
-	VPAND constant3<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VMOVUPS Y6, 1856(BX)
-	VPAND constant3<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VMOVUPS Y6, 1888(BX)
-	VPAND constant3<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VMOVUPS Y6, 1920(BX)
-	VPAND constant3<>(SB), Y2, Y6
+	VPAND Y15, Y2, Y6
 	VMOVUPS Y6, 1952(BX)
 	VMOVUPS 32(R15), Y6
-	VPSHUFB constant23<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VMOVUPS Y6, 1984(BX)
 	VPSRLD $4, Y3, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 2016(BX)
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
@@ -17001,40 +17305,40 @@ l1:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
 	VPSRLD $4, Y4, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 2048(BX)
 	VPSRLD $4, Y1, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 2080(BX)
 	VPSRLD $4, Y0, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 2112(BX)
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 2144(BX)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 2176(BX)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 2208(BX)
 	VPSRLD $4, Y2, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 2240(BX)
 	VMOVUPS 32(R15), Y6
-	VPSHUFB constant25<>(SB), Y6, Y6
+	VPSHUFB Y11, Y6, Y6
 	VMOVUPS Y6, 2272(BX)
 	VMOVUPS 64(R15), Y0
-	VPSHUFB constant26<>(SB), Y0, Y0
+	VPSHUFB Y10, Y0, Y0
 	VMOVUPS Y0, 2304(BX)
 	VMOVUPS 64(R15), Y0
-	VPSHUFB constant27<>(SB), Y0, Y0
+	VPSHUFB Y9, Y0, Y0
 	VMOVUPS Y0, 2336(BX)
 	VMOVUPS 96(R15), Y0
-	VPSHUFB constant26<>(SB), Y0, Y0
+	VPSHUFB Y10, Y0, Y0
 	VMOVUPS Y0, 2368(BX)
 	VMOVUPS 96(R15), Y0
-	VPSHUFB constant27<>(SB), Y0, Y0
+	VPSHUFB Y9, Y0, Y0
 	VMOVUPS Y0, 2400(BX)
 	VMOVUPS 128(R15), Y0
 	VMOVUPS Y0, 2432(BX)
@@ -17861,6 +18165,10 @@ l3:
 TEXT ·directQ5Kx1AVXVNNI(SB), $544-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant3<>(SB), Y15
+	VMOVUPS constant8<>(SB), Y14
+	VMOVUPS constant22<>(SB), Y13
+	VMOVUPS constant23<>(SB), Y12
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -17941,7 +18249,7 @@ l2:
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
 	VPAND constant37<>(SB), Y6, Y4
-	VPAND constant3<>(SB), Y2, Y7
+	VPAND Y15, Y2, Y7
 	VPSRLD $2, Y6, Y8
 	VPAND constant28<>(SB), Y8, Y8
 	VPOR Y8, Y7, Y7
@@ -17949,7 +18257,7 @@ l2:
 	VMOVUPS Y7, 320(R15)
 	VPAND constant37<>(SB), Y3, Y4
 	VPSRLD $4, Y2, Y7
-	VPAND constant3<>(SB), Y7, Y7
+	VPAND Y15, Y7, Y7
 	VPSRLD $2, Y3, Y8
 	VPAND constant28<>(SB), Y8, Y8
 	VPOR Y8, Y7, Y7
@@ -17997,88 +18305,88 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y4, Y7
 	VPUNPCKHQDQ Y8, Y4, Y4
-	VPAND constant3<>(SB), Y5, Y8
+	VPAND Y15, Y5, Y8
 	VMOVUPS 32(R15), Y11
 	VPSLLD $4, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y6, Y8
+	VPAND Y15, Y6, Y8
 	VMOVUPS 64(R15), Y11
 	VPSLLD $4, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y3, Y8
+	VPAND Y15, Y3, Y8
 	VMOVUPS 96(R15), Y11
 	VPSLLD $4, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y2, Y8
+	VPAND Y15, Y2, Y8
 	VMOVUPS 128(R15), Y11
 	VPSLLD $4, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y9, Y8
+	VPAND Y15, Y9, Y8
 	VMOVUPS 160(R15), Y11
 	VPSLLD $4, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y10, Y8
+	VPAND Y15, Y10, Y8
 	VMOVUPS 192(R15), Y11
 	VPSLLD $4, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y7, Y8
+	VPAND Y15, Y7, Y8
 	VMOVUPS 224(R15), Y11
 	VPSLLD $4, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y4, Y8
+	VPAND Y15, Y4, Y8
 	VMOVUPS 256(R15), Y11
 	VPSLLD $4, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VMOVUPS 288(R15), Y8
-	VPSHUFB constant22<>(SB), Y8, Y8
+	VPSHUFB Y13, Y8, Y8
 	VPMULLD Y8, Y0, Y1
 	VPSRLD $4, Y5, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 32(R15), Y11
 	VPSLLD $3, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y6, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 64(R15), Y11
 	VPSLLD $3, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y3, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 96(R15), Y11
 	VPSLLD $3, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -18087,42 +18395,42 @@ l2:
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
 	VPSRLD $4, Y2, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 128(R15), Y11
 	VPSLLD $3, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y9, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 160(R15), Y11
 	VPSLLD $3, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y10, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 192(R15), Y11
 	VPSLLD $3, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y7, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 224(R15), Y11
 	VPSLLD $3, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y4, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 256(R15), Y11
 	VPSLLD $3, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -18162,46 +18470,46 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y4, Y7
 	VPUNPCKHQDQ Y8, Y4, Y4
-	VPAND constant3<>(SB), Y5, Y8
+	VPAND Y15, Y5, Y8
 	VMOVUPS 32(R15), Y11
 	VPSLLD $2, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y6, Y8
+	VPAND Y15, Y6, Y8
 	VMOVUPS 64(R15), Y11
 	VPSLLD $2, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y3, Y8
+	VPAND Y15, Y3, Y8
 	VMOVUPS 96(R15), Y11
 	VPSLLD $2, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y2, Y8
+	VPAND Y15, Y2, Y8
 	VMOVUPS 128(R15), Y11
 	VPSLLD $2, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y9, Y8
+	VPAND Y15, Y9, Y8
 	VMOVUPS 160(R15), Y11
 	VPSLLD $2, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y10, Y8
+	VPAND Y15, Y10, Y8
 	VMOVUPS 192(R15), Y11
 	VPSLLD $2, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -18209,86 +18517,86 @@ l2:
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
-	VPAND constant3<>(SB), Y7, Y8
+	VPAND Y15, Y7, Y8
 	VMOVUPS 224(R15), Y11
 	VPSLLD $2, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y4, Y8
+	VPAND Y15, Y4, Y8
 	VMOVUPS 256(R15), Y11
 	VPSLLD $2, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VMOVUPS 288(R15), Y8
-	VPSHUFB constant23<>(SB), Y8, Y8
+	VPSHUFB Y12, Y8, Y8
 	VPMULLD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $4, Y5, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 32(R15), Y11
 	VPSLLD $1, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y6, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 64(R15), Y11
 	VPSLLD $1, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y3, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 96(R15), Y11
 	VPSLLD $1, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y2, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 128(R15), Y11
 	VPSLLD $1, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y9, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 160(R15), Y11
 	VPSLLD $1, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y10, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 192(R15), Y11
 	VPSLLD $1, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y7, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 224(R15), Y11
 	VPSLLD $1, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y4, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 256(R15), Y11
 	VPSLLD $1, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -18332,81 +18640,81 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y4, Y7
 	VPUNPCKHQDQ Y8, Y4, Y4
-	VPAND constant3<>(SB), Y5, Y8
+	VPAND Y15, Y5, Y8
 	VMOVUPS 32(R15), Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y6, Y8
+	VPAND Y15, Y6, Y8
 	VMOVUPS 64(R15), Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y3, Y8
+	VPAND Y15, Y3, Y8
 	VMOVUPS 96(R15), Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y2, Y8
+	VPAND Y15, Y2, Y8
 	VMOVUPS 128(R15), Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y9, Y8
+	VPAND Y15, Y9, Y8
 	VMOVUPS 160(R15), Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y10, Y8
+	VPAND Y15, Y10, Y8
 	VMOVUPS 192(R15), Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y7, Y8
+	VPAND Y15, Y7, Y8
 	VMOVUPS 224(R15), Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y4, Y8
+	VPAND Y15, Y4, Y8
 	VMOVUPS 256(R15), Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VMOVUPS 320(R15), Y8
-	VPSHUFB constant22<>(SB), Y8, Y8
+	VPSHUFB Y13, Y8, Y8
 	VPMULLD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $4, Y5, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 32(R15), Y11
 	VPSRLD $1, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y6, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 64(R15), Y11
 	VPSRLD $1, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y3, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 96(R15), Y11
 	VPSRLD $1, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -18415,42 +18723,42 @@ l2:
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
 	VPSRLD $4, Y2, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 128(R15), Y11
 	VPSRLD $1, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y9, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 160(R15), Y11
 	VPSRLD $1, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y10, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 192(R15), Y11
 	VPSRLD $1, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y7, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 224(R15), Y11
 	VPSRLD $1, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y4, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 256(R15), Y11
 	VPSRLD $1, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -18490,46 +18798,46 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y4, Y7
 	VPUNPCKHQDQ Y8, Y4, Y4
-	VPAND constant3<>(SB), Y5, Y8
+	VPAND Y15, Y5, Y8
 	VMOVUPS 32(R15), Y11
 	VPSRLD $2, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y6, Y8
+	VPAND Y15, Y6, Y8
 	VMOVUPS 64(R15), Y11
 	VPSRLD $2, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y3, Y8
+	VPAND Y15, Y3, Y8
 	VMOVUPS 96(R15), Y11
 	VPSRLD $2, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y2, Y8
+	VPAND Y15, Y2, Y8
 	VMOVUPS 128(R15), Y11
 	VPSRLD $2, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y9, Y8
+	VPAND Y15, Y9, Y8
 	VMOVUPS 160(R15), Y11
 	VPSRLD $2, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y10, Y8
+	VPAND Y15, Y10, Y8
 	VMOVUPS 192(R15), Y11
 	VPSRLD $2, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -18537,86 +18845,86 @@ l2:
 	PREFETCHT1 256(R14)(DI*1)
 	PREFETCHT1 256(R14)(DI*2)
 	PREFETCHT1 256(R14)(DX*1)
-	VPAND constant3<>(SB), Y7, Y8
+	VPAND Y15, Y7, Y8
 	VMOVUPS 224(R15), Y11
 	VPSRLD $2, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y4, Y8
+	VPAND Y15, Y4, Y8
 	VMOVUPS 256(R15), Y11
 	VPSRLD $2, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VMOVUPS 320(R15), Y8
-	VPSHUFB constant23<>(SB), Y8, Y8
+	VPSHUFB Y12, Y8, Y8
 	VPMULLD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $4, Y5, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 32(R15), Y11
 	VPSRLD $3, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y6, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 64(R15), Y11
 	VPSRLD $3, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y3, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 96(R15), Y11
 	VPSRLD $3, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y2, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 128(R15), Y11
 	VPSRLD $3, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y9, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 160(R15), Y11
 	VPSRLD $3, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y10, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 192(R15), Y11
 	VPSRLD $3, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y7, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 224(R15), Y11
 	VPSRLD $3, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y4, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y15, Y8, Y8
 	VMOVUPS 256(R15), Y11
 	VPSRLD $3, Y11, Y11
-	VPAND constant8<>(SB), Y11, Y11
+	VPAND Y14, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -18671,6 +18979,9 @@ l2:
 TEXT ·directQ5Kx2AVXVNNI(SB), $832-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant3<>(SB), Y15
+	VMOVUPS constant8<>(SB), Y14
+	VMOVUPS constant22<>(SB), Y13
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -18755,7 +19066,7 @@ l2:
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
 	VPAND constant37<>(SB), Y8, Y6
-	VPAND constant3<>(SB), Y4, Y9
+	VPAND Y15, Y4, Y9
 	VPSRLD $2, Y8, Y10
 	VPAND constant28<>(SB), Y10, Y10
 	VPOR Y10, Y9, Y9
@@ -18763,7 +19074,7 @@ l2:
 	VMOVUPS Y9, 352(R15)
 	VPAND constant37<>(SB), Y5, Y6
 	VPSRLD $4, Y4, Y9
-	VPAND constant3<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPSRLD $2, Y5, Y10
 	VPAND constant28<>(SB), Y10, Y10
 	VPOR Y10, Y9, Y9
@@ -18813,10 +19124,10 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 512(R15)
 	VMOVUPS Y9, 544(R15)
-	VPAND constant3<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VMOVUPS 64(R15), Y9
 	VPSLLD $4, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -18824,80 +19135,80 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+0)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VMOVUPS 96(R15), Y9
 	VPSLLD $4, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+4)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VMOVUPS 128(R15), Y9
 	VPSLLD $4, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+8)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VMOVUPS 160(R15), Y9
 	VPSLLD $4, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+12)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VMOVUPS 192(R15), Y9
 	VPSLLD $4, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VMOVUPS 224(R15), Y9
 	VPSLLD $4, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+20)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 544(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 256(R15), Y9
 	VPSLLD $4, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+24)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 512(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 288(R15), Y9
 	VPSLLD $4, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+28)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 320(R15), Y6
-	VPSHUFB constant22<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VPMULLD Y6, Y0, Y1
 	VPMULLD Y6, Y2, Y3
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 64(R15), Y9
 	VPSLLD $3, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -18906,20 +19217,20 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+32)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 96(R15), Y9
 	VPSLLD $3, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+36)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 128(R15), Y9
 	VPSLLD $3, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -18930,30 +19241,30 @@ l2:
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
 	VPSRLD $4, Y4, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 160(R15), Y9
 	VPSLLD $3, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+44)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y11, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 192(R15), Y9
 	VPSLLD $3, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+48)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y12, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 224(R15), Y9
 	VPSLLD $3, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -18961,10 +19272,10 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 544(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 256(R15), Y9
 	VPSLLD $3, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -18972,10 +19283,10 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 512(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 288(R15), Y9
 	VPSLLD $3, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -19021,10 +19332,10 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 576(R15)
 	VMOVUPS Y9, 608(R15)
-	VPAND constant3<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VMOVUPS 64(R15), Y9
 	VPSLLD $2, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -19032,46 +19343,46 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+64)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VMOVUPS 96(R15), Y9
 	VPSLLD $2, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+68)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VMOVUPS 128(R15), Y9
 	VPSLLD $2, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+72)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VMOVUPS 160(R15), Y9
 	VPSLLD $2, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+76)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VMOVUPS 192(R15), Y9
 	VPSLLD $2, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+80)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VMOVUPS 224(R15), Y9
 	VPSLLD $2, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -19082,20 +19393,20 @@ l2:
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
 	VMOVUPS 608(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 256(R15), Y9
 	VPSLLD $2, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+88)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 576(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 288(R15), Y9
 	VPSLLD $2, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -19108,10 +19419,10 @@ l2:
 	VPMULLD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 64(R15), Y9
 	VPSLLD $1, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -19120,50 +19431,50 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+96)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 96(R15), Y9
 	VPSLLD $1, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+100)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 128(R15), Y9
 	VPSLLD $1, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+104)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y4, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 160(R15), Y9
 	VPSLLD $1, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+108)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y11, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 192(R15), Y9
 	VPSLLD $1, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+112)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y12, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 224(R15), Y9
 	VPSLLD $1, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -19171,10 +19482,10 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 608(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 256(R15), Y9
 	VPSLLD $1, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -19182,10 +19493,10 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 576(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 288(R15), Y9
 	VPSLLD $1, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -19235,9 +19546,9 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 640(R15)
 	VMOVUPS Y9, 672(R15)
-	VPAND constant3<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VMOVUPS 64(R15), Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -19245,75 +19556,75 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+128)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VMOVUPS 96(R15), Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+132)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VMOVUPS 128(R15), Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+136)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VMOVUPS 160(R15), Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+140)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VMOVUPS 192(R15), Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+144)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VMOVUPS 224(R15), Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+148)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 672(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 256(R15), Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+152)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 640(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 288(R15), Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+156)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 352(R15), Y6
-	VPSHUFB constant22<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VPMULLD Y6, Y0, Y9
 	VPADDD Y9, Y1, Y1
 	VPMULLD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 64(R15), Y9
 	VPSRLD $1, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -19322,20 +19633,20 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+160)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 96(R15), Y9
 	VPSRLD $1, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+164)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 128(R15), Y9
 	VPSRLD $1, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -19346,30 +19657,30 @@ l2:
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
 	VPSRLD $4, Y4, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 160(R15), Y9
 	VPSRLD $1, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+172)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y11, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 192(R15), Y9
 	VPSRLD $1, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+176)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y12, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 224(R15), Y9
 	VPSRLD $1, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -19377,10 +19688,10 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 672(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 256(R15), Y9
 	VPSRLD $1, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -19388,10 +19699,10 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 640(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 288(R15), Y9
 	VPSRLD $1, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -19437,10 +19748,10 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 704(R15)
 	VMOVUPS Y9, 736(R15)
-	VPAND constant3<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VMOVUPS 64(R15), Y9
 	VPSRLD $2, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -19448,46 +19759,46 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+192)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VMOVUPS 96(R15), Y9
 	VPSRLD $2, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+196)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VMOVUPS 128(R15), Y9
 	VPSRLD $2, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+200)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VMOVUPS 160(R15), Y9
 	VPSRLD $2, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+204)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y11, Y6
+	VPAND Y15, Y11, Y6
 	VMOVUPS 192(R15), Y9
 	VPSRLD $2, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+208)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y12, Y6
+	VPAND Y15, Y12, Y6
 	VMOVUPS 224(R15), Y9
 	VPSRLD $2, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -19498,20 +19809,20 @@ l2:
 	PREFETCHT1 256(R14)(DI*2)
 	PREFETCHT1 256(R14)(DX*1)
 	VMOVUPS 736(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 256(R15), Y9
 	VPSRLD $2, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+216)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 704(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 288(R15), Y9
 	VPSRLD $2, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -19524,10 +19835,10 @@ l2:
 	VPMULLD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 64(R15), Y9
 	VPSRLD $3, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -19536,50 +19847,50 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+224)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 96(R15), Y9
 	VPSRLD $3, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+228)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 128(R15), Y9
 	VPSRLD $3, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+232)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y4, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 160(R15), Y9
 	VPSRLD $3, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+236)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y11, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 192(R15), Y9
 	VPSRLD $3, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+240)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y12, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 224(R15), Y9
 	VPSRLD $3, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -19587,10 +19898,10 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 736(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 256(R15), Y9
 	VPSRLD $3, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -19598,10 +19909,10 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 704(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 288(R15), Y9
 	VPSRLD $3, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -19678,6 +19989,12 @@ l2:
 TEXT ·unpackQ5KAVXVNNI(SB), $512-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant3<>(SB), Y15
+	VMOVUPS constant8<>(SB), Y14
+	VMOVUPS constant22<>(SB), Y13
+	VMOVUPS constant23<>(SB), Y12
+	VMOVUPS constant24<>(SB), Y11
+	VMOVUPS constant25<>(SB), Y10
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -19748,7 +20065,7 @@ l1:
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
 	VPAND constant37<>(SB), Y4, Y2
-	VPAND constant3<>(SB), Y0, Y5
+	VPAND Y15, Y0, Y5
 	VPSRLD $2, Y4, Y6
 	VPAND constant28<>(SB), Y6, Y6
 	VPOR Y6, Y5, Y5
@@ -19756,7 +20073,7 @@ l1:
 	VMOVUPS Y5, 288(R15)
 	VPAND constant37<>(SB), Y1, Y2
 	VPSRLD $4, Y0, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y15, Y5, Y5
 	VPSRLD $2, Y1, Y6
 	VPAND constant28<>(SB), Y6, Y6
 	VPOR Y6, Y5, Y5
@@ -19804,104 +20121,104 @@ l1:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y2, Y5
 	VPUNPCKHQDQ Y6, Y2, Y2
-	VPAND constant3<>(SB), Y3, Y6
+	VPAND Y15, Y3, Y6
 	VMOVUPS 0(R15), Y9
 	VPSLLD $4, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 0(BX)
-	VPAND constant3<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VMOVUPS 32(R15), Y9
 	VPSLLD $4, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 32(BX)
-	VPAND constant3<>(SB), Y1, Y6
+	VPAND Y15, Y1, Y6
 	VMOVUPS 64(R15), Y9
 	VPSLLD $4, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 64(BX)
-	VPAND constant3<>(SB), Y0, Y6
+	VPAND Y15, Y0, Y6
 	VMOVUPS 96(R15), Y9
 	VPSLLD $4, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 96(BX)
-	VPAND constant3<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VMOVUPS 128(R15), Y9
 	VPSLLD $4, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 128(BX)
-	VPAND constant3<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VMOVUPS 160(R15), Y9
 	VPSLLD $4, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 160(BX)
-	VPAND constant3<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VMOVUPS 192(R15), Y9
 	VPSLLD $4, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 192(BX)
-	VPAND constant3<>(SB), Y2, Y6
+	VPAND Y15, Y2, Y6
 	VMOVUPS 224(R15), Y9
 	VPSLLD $4, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 224(BX)
 	VMOVUPS 256(R15), Y6
-	VPSHUFB constant22<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VMOVUPS Y6, 256(BX)
 	VPSRLD $4, Y3, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 0(R15), Y9
 	VPSLLD $3, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 288(BX)
 	VPSRLD $4, Y4, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 32(R15), Y9
 	VPSLLD $3, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 320(BX)
 	VPSRLD $4, Y1, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 64(R15), Y9
 	VPSLLD $3, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 352(BX)
 	VPSRLD $4, Y0, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 96(R15), Y9
 	VPSLLD $3, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 384(BX)
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 128(R15), Y9
 	VPSLLD $3, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 416(BX)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 160(R15), Y9
 	VPSLLD $3, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 448(BX)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 192(R15), Y9
 	VPSLLD $3, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 480(BX)
 	PREFETCHT1 0(R14)
@@ -19910,14 +20227,14 @@ l1:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
 	VPSRLD $4, Y2, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 224(R15), Y9
 	VPSLLD $3, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 512(BX)
 	VMOVUPS 256(R15), Y6
-	VPSHUFB constant24<>(SB), Y6, Y6
+	VPSHUFB Y11, Y6, Y6
 	VMOVUPS Y6, 544(BX)
 	VMOVUPS 80(R8), X0
 	VINSERTI128 $1, 80(R9), Y0, Y0
@@ -19951,90 +20268,90 @@ l1:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y2, Y5
 	VPUNPCKHQDQ Y6, Y2, Y2
-	VPAND constant3<>(SB), Y3, Y6
+	VPAND Y15, Y3, Y6
 	VMOVUPS 0(R15), Y9
 	VPSLLD $2, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 576(BX)
-	VPAND constant3<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VMOVUPS 32(R15), Y9
 	VPSLLD $2, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 608(BX)
-	VPAND constant3<>(SB), Y1, Y6
+	VPAND Y15, Y1, Y6
 	VMOVUPS 64(R15), Y9
 	VPSLLD $2, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 640(BX)
-	VPAND constant3<>(SB), Y0, Y6
+	VPAND Y15, Y0, Y6
 	VMOVUPS 96(R15), Y9
 	VPSLLD $2, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 672(BX)
-	VPAND constant3<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VMOVUPS 128(R15), Y9
 	VPSLLD $2, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 704(BX)
-	VPAND constant3<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VMOVUPS 160(R15), Y9
 	VPSLLD $2, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 736(BX)
-	VPAND constant3<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VMOVUPS 192(R15), Y9
 	VPSLLD $2, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 768(BX)
-	VPAND constant3<>(SB), Y2, Y6
+	VPAND Y15, Y2, Y6
 	VMOVUPS 224(R15), Y9
 	VPSLLD $2, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 800(BX)
 	VMOVUPS 256(R15), Y6
-	VPSHUFB constant23<>(SB), Y6, Y6
+	VPSHUFB Y12, Y6, Y6
 	VMOVUPS Y6, 832(BX)
 	VPSRLD $4, Y3, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 0(R15), Y9
 	VPSLLD $1, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 864(BX)
 	VPSRLD $4, Y4, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 32(R15), Y9
 	VPSLLD $1, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 896(BX)
 	VPSRLD $4, Y1, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 64(R15), Y9
 	VPSLLD $1, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 928(BX)
 	VPSRLD $4, Y0, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 96(R15), Y9
 	VPSLLD $1, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 960(BX)
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 128(R15), Y9
 	VPSLLD $1, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 992(BX)
 	PREFETCHT1 0(R14)
@@ -20043,28 +20360,28 @@ l1:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 160(R15), Y9
 	VPSLLD $1, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1024(BX)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 192(R15), Y9
 	VPSLLD $1, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1056(BX)
 	VPSRLD $4, Y2, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 224(R15), Y9
 	VPSLLD $1, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1088(BX)
 	VMOVUPS 256(R15), Y6
-	VPSHUFB constant25<>(SB), Y6, Y6
+	VPSHUFB Y10, Y6, Y6
 	VMOVUPS Y6, 1120(BX)
 	VMOVUPS 112(R8), X0
 	VINSERTI128 $1, 112(R9), Y0, Y0
@@ -20098,68 +20415,68 @@ l1:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y2, Y5
 	VPUNPCKHQDQ Y6, Y2, Y2
-	VPAND constant3<>(SB), Y3, Y6
+	VPAND Y15, Y3, Y6
 	VMOVUPS 0(R15), Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1152(BX)
-	VPAND constant3<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VMOVUPS 32(R15), Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1184(BX)
-	VPAND constant3<>(SB), Y1, Y6
+	VPAND Y15, Y1, Y6
 	VMOVUPS 64(R15), Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1216(BX)
-	VPAND constant3<>(SB), Y0, Y6
+	VPAND Y15, Y0, Y6
 	VMOVUPS 96(R15), Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1248(BX)
-	VPAND constant3<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VMOVUPS 128(R15), Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1280(BX)
-	VPAND constant3<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VMOVUPS 160(R15), Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1312(BX)
-	VPAND constant3<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VMOVUPS 192(R15), Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1344(BX)
-	VPAND constant3<>(SB), Y2, Y6
+	VPAND Y15, Y2, Y6
 	VMOVUPS 224(R15), Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1376(BX)
 	VMOVUPS 288(R15), Y6
-	VPSHUFB constant22<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VMOVUPS Y6, 1408(BX)
 	VPSRLD $4, Y3, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 0(R15), Y9
 	VPSRLD $1, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1440(BX)
 	VPSRLD $4, Y4, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 32(R15), Y9
 	VPSRLD $1, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1472(BX)
 	VPSRLD $4, Y1, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 64(R15), Y9
 	VPSRLD $1, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1504(BX)
 	PREFETCHT1 0(R14)
@@ -20168,42 +20485,42 @@ l1:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
 	VPSRLD $4, Y0, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 96(R15), Y9
 	VPSRLD $1, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1536(BX)
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 128(R15), Y9
 	VPSRLD $1, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1568(BX)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 160(R15), Y9
 	VPSRLD $1, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1600(BX)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 192(R15), Y9
 	VPSRLD $1, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1632(BX)
 	VPSRLD $4, Y2, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 224(R15), Y9
 	VPSRLD $1, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1664(BX)
 	VMOVUPS 288(R15), Y6
-	VPSHUFB constant24<>(SB), Y6, Y6
+	VPSHUFB Y11, Y6, Y6
 	VMOVUPS Y6, 1696(BX)
 	VMOVUPS 144(R8), X0
 	VINSERTI128 $1, 144(R9), Y0, Y0
@@ -20237,62 +20554,62 @@ l1:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y2, Y5
 	VPUNPCKHQDQ Y6, Y2, Y2
-	VPAND constant3<>(SB), Y3, Y6
+	VPAND Y15, Y3, Y6
 	VMOVUPS 0(R15), Y9
 	VPSRLD $2, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1728(BX)
-	VPAND constant3<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VMOVUPS 32(R15), Y9
 	VPSRLD $2, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1760(BX)
-	VPAND constant3<>(SB), Y1, Y6
+	VPAND Y15, Y1, Y6
 	VMOVUPS 64(R15), Y9
 	VPSRLD $2, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1792(BX)
-	VPAND constant3<>(SB), Y0, Y6
+	VPAND Y15, Y0, Y6
 	VMOVUPS 96(R15), Y9
 	VPSRLD $2, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1824(BX)
-	VPAND constant3<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VMOVUPS 128(R15), Y9
 	VPSRLD $2, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1856(BX)
-	VPAND constant3<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VMOVUPS 160(R15), Y9
 	VPSRLD $2, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1888(BX)
-	VPAND constant3<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VMOVUPS 192(R15), Y9
 	VPSRLD $2, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1920(BX)
-	VPAND constant3<>(SB), Y2, Y6
+	VPAND Y15, Y2, Y6
 	VMOVUPS 224(R15), Y9
 	VPSRLD $2, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1952(BX)
 	VMOVUPS 288(R15), Y6
-	VPSHUFB constant23<>(SB), Y6, Y6
+	VPSHUFB Y12, Y6, Y6
 	VMOVUPS Y6, 1984(BX)
 	VPSRLD $4, Y3, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 0(R15), Y9
 	VPSRLD $3, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2016(BX)
 	PREFETCHT1 0(R14)
@@ -20301,56 +20618,56 @@ l1:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
 	VPSRLD $4, Y4, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 32(R15), Y9
 	VPSRLD $3, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2048(BX)
 	VPSRLD $4, Y1, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 64(R15), Y9
 	VPSRLD $3, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2080(BX)
 	VPSRLD $4, Y0, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 96(R15), Y9
 	VPSRLD $3, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2112(BX)
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 128(R15), Y9
 	VPSRLD $3, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2144(BX)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 160(R15), Y9
 	VPSRLD $3, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2176(BX)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 192(R15), Y9
 	VPSRLD $3, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2208(BX)
 	VPSRLD $4, Y2, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS 224(R15), Y9
 	VPSRLD $3, Y9, Y9
-	VPAND constant8<>(SB), Y9, Y9
+	VPAND Y14, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2240(BX)
 	VMOVUPS 288(R15), Y6
-	VPSHUFB constant25<>(SB), Y6, Y6
+	VPSHUFB Y10, Y6, Y6
 	VMOVUPS Y6, 2272(BX)
 	VMOVUPS 320(R15), Y0
 	VPSHUFB constant26<>(SB), Y0, Y0
@@ -20377,9 +20694,13 @@ l1:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ6Kx1AVXVNNI(SB), $224-8
+TEXT ·directQ6Kx1AVXVNNI(SB), $256-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant28<>(SB), Y15
+	VMOVUPS constant3<>(SB), Y14
+	VMOVUPS constant35<>(SB), Y13
+	VMOVUPS constant36<>(SB), Y12
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -20455,28 +20776,28 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y4, Y7
 	VPUNPCKHQDQ Y8, Y4, Y4
-	VPAND constant3<>(SB), Y9, Y8
+	VPAND Y14, Y9, Y8
 	VPSLLD $4, Y5, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y10, Y8
+	VPAND Y14, Y10, Y8
 	VPSLLD $4, Y6, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y7, Y8
+	VPAND Y14, Y7, Y8
 	VPSLLD $4, Y3, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y4, Y8
+	VPAND Y14, Y4, Y8
 	VPSLLD $4, Y2, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -20485,27 +20806,27 @@ l2:
 	VPSRAD $24, Y8, Y8
 	VPMULLD Y8, Y0, Y1
 	VPSRLD $4, Y9, Y8
-	VPAND constant3<>(SB), Y8, Y8
-	VPAND constant28<>(SB), Y5, Y11
+	VPAND Y14, Y8, Y8
+	VPAND Y15, Y5, Y11
 	VPOR Y11, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y10, Y8
-	VPAND constant3<>(SB), Y8, Y8
-	VPAND constant28<>(SB), Y6, Y11
+	VPAND Y14, Y8, Y8
+	VPAND Y15, Y6, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y7, Y8
-	VPAND constant3<>(SB), Y8, Y8
-	VPAND constant28<>(SB), Y3, Y11
+	VPAND Y14, Y8, Y8
+	VPAND Y15, Y3, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y4, Y8
-	VPAND constant3<>(SB), Y8, Y8
-	VPAND constant28<>(SB), Y2, Y11
+	VPAND Y14, Y8, Y8
+	VPAND Y15, Y2, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -20530,16 +20851,16 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y4, Y7
 	VPUNPCKHQDQ Y8, Y4, Y4
-	VPAND constant3<>(SB), Y9, Y8
+	VPAND Y14, Y9, Y8
 	VPSLLD $2, Y5, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y10, Y8
+	VPAND Y14, Y10, Y8
 	VPSLLD $2, Y6, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -20547,15 +20868,15 @@ l2:
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
-	VPAND constant3<>(SB), Y7, Y8
+	VPAND Y14, Y7, Y8
 	VPSLLD $2, Y3, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y4, Y8
+	VPAND Y14, Y4, Y8
 	VPSLLD $2, Y2, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -20565,31 +20886,31 @@ l2:
 	VPMULLD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $4, Y9, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y14, Y8, Y8
 	VPSRLD $2, Y5, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y10, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y14, Y8, Y8
 	VPSRLD $2, Y6, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y7, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y14, Y8, Y8
 	VPSRLD $2, Y3, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y4, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y14, Y8, Y8
 	VPSRLD $2, Y2, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -20630,22 +20951,22 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y4, Y7
 	VPUNPCKHQDQ Y8, Y4, Y4
-	VPAND constant3<>(SB), Y9, Y8
+	VPAND Y14, Y9, Y8
 	VPSLLD $4, Y5, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y10, Y8
+	VPAND Y14, Y10, Y8
 	VPSLLD $4, Y6, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y7, Y8
+	VPAND Y14, Y7, Y8
 	VPSLLD $4, Y3, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -20653,9 +20974,9 @@ l2:
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
-	VPAND constant3<>(SB), Y4, Y8
+	VPAND Y14, Y4, Y8
 	VPSLLD $4, Y2, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -20665,27 +20986,27 @@ l2:
 	VPMULLD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $4, Y9, Y8
-	VPAND constant3<>(SB), Y8, Y8
-	VPAND constant28<>(SB), Y5, Y11
+	VPAND Y14, Y8, Y8
+	VPAND Y15, Y5, Y11
 	VPOR Y11, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y10, Y8
-	VPAND constant3<>(SB), Y8, Y8
-	VPAND constant28<>(SB), Y6, Y11
+	VPAND Y14, Y8, Y8
+	VPAND Y15, Y6, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y7, Y8
-	VPAND constant3<>(SB), Y8, Y8
-	VPAND constant28<>(SB), Y3, Y11
+	VPAND Y14, Y8, Y8
+	VPAND Y15, Y3, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y4, Y8
-	VPAND constant3<>(SB), Y8, Y8
-	VPAND constant28<>(SB), Y2, Y11
+	VPAND Y14, Y8, Y8
+	VPAND Y15, Y2, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -20710,28 +21031,28 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y4, Y7
 	VPUNPCKHQDQ Y8, Y4, Y4
-	VPAND constant3<>(SB), Y9, Y8
+	VPAND Y14, Y9, Y8
 	VPSLLD $2, Y5, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y10, Y8
+	VPAND Y14, Y10, Y8
 	VPSLLD $2, Y6, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y7, Y8
+	VPAND Y14, Y7, Y8
 	VPSLLD $2, Y3, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y4, Y8
+	VPAND Y14, Y4, Y8
 	VPSLLD $2, Y2, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -20745,31 +21066,31 @@ l2:
 	VPMULLD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $4, Y9, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y14, Y8, Y8
 	VPSRLD $2, Y5, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y10, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y14, Y8, Y8
 	VPSRLD $2, Y6, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y7, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y14, Y8, Y8
 	VPSRLD $2, Y3, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y4, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y14, Y8, Y8
 	VPSRLD $2, Y2, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -20810,28 +21131,28 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y4, Y7
 	VPUNPCKHQDQ Y8, Y4, Y4
-	VPAND constant3<>(SB), Y9, Y8
+	VPAND Y14, Y9, Y8
 	VPSLLD $4, Y5, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y10, Y8
+	VPAND Y14, Y10, Y8
 	VPSLLD $4, Y6, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y7, Y8
+	VPAND Y14, Y7, Y8
 	VPSLLD $4, Y3, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y4, Y8
+	VPAND Y14, Y4, Y8
 	VPSLLD $4, Y2, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -20841,8 +21162,8 @@ l2:
 	VPMULLD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $4, Y9, Y8
-	VPAND constant3<>(SB), Y8, Y8
-	VPAND constant28<>(SB), Y5, Y11
+	VPAND Y14, Y8, Y8
+	VPAND Y15, Y5, Y11
 	VPOR Y11, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y11
@@ -20852,20 +21173,20 @@ l2:
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
 	VPSRLD $4, Y10, Y8
-	VPAND constant3<>(SB), Y8, Y8
-	VPAND constant28<>(SB), Y6, Y11
+	VPAND Y14, Y8, Y8
+	VPAND Y15, Y6, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y7, Y8
-	VPAND constant3<>(SB), Y8, Y8
-	VPAND constant28<>(SB), Y3, Y11
+	VPAND Y14, Y8, Y8
+	VPAND Y15, Y3, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y4, Y8
-	VPAND constant3<>(SB), Y8, Y8
-	VPAND constant28<>(SB), Y2, Y11
+	VPAND Y14, Y8, Y8
+	VPAND Y15, Y2, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -20890,28 +21211,28 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y4, Y7
 	VPUNPCKHQDQ Y8, Y4, Y4
-	VPAND constant3<>(SB), Y9, Y8
+	VPAND Y14, Y9, Y8
 	VPSLLD $2, Y5, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y10, Y8
+	VPAND Y14, Y10, Y8
 	VPSLLD $2, Y6, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y7, Y8
+	VPAND Y14, Y7, Y8
 	VPSLLD $2, Y3, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y4, Y8
+	VPAND Y14, Y4, Y8
 	VPSLLD $2, Y2, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -20921,17 +21242,17 @@ l2:
 	VPMULLD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $4, Y9, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y14, Y8, Y8
 	VPSRLD $2, Y5, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y10, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y14, Y8, Y8
 	VPSRLD $2, Y6, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -20940,16 +21261,16 @@ l2:
 	PREFETCHT1 256(R14)(DI*2)
 	PREFETCHT1 256(R14)(DX*1)
 	VPSRLD $4, Y7, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y14, Y8, Y8
 	VPSRLD $2, Y3, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y4, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y14, Y8, Y8
 	VPSRLD $2, Y2, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -20990,28 +21311,28 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y4, Y7
 	VPUNPCKHQDQ Y8, Y4, Y4
-	VPAND constant3<>(SB), Y9, Y8
+	VPAND Y14, Y9, Y8
 	VPSLLD $4, Y5, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y10, Y8
+	VPAND Y14, Y10, Y8
 	VPSLLD $4, Y6, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y7, Y8
+	VPAND Y14, Y7, Y8
 	VPSLLD $4, Y3, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y4, Y8
+	VPAND Y14, Y4, Y8
 	VPSLLD $4, Y2, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -21021,21 +21342,21 @@ l2:
 	VPMULLD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $4, Y9, Y8
-	VPAND constant3<>(SB), Y8, Y8
-	VPAND constant28<>(SB), Y5, Y11
+	VPAND Y14, Y8, Y8
+	VPAND Y15, Y5, Y11
 	VPOR Y11, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y10, Y8
-	VPAND constant3<>(SB), Y8, Y8
-	VPAND constant28<>(SB), Y6, Y11
+	VPAND Y14, Y8, Y8
+	VPAND Y15, Y6, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y7, Y8
-	VPAND constant3<>(SB), Y8, Y8
-	VPAND constant28<>(SB), Y3, Y11
+	VPAND Y14, Y8, Y8
+	VPAND Y15, Y3, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -21044,8 +21365,8 @@ l2:
 	PREFETCHT1 320(R14)(DI*2)
 	PREFETCHT1 320(R14)(DX*1)
 	VPSRLD $4, Y4, Y8
-	VPAND constant3<>(SB), Y8, Y8
-	VPAND constant28<>(SB), Y2, Y11
+	VPAND Y14, Y8, Y8
+	VPAND Y15, Y2, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -21070,28 +21391,28 @@ l2:
 	VPUNPCKHQDQ Y7, Y10, Y10
 	VPUNPCKLQDQ Y8, Y4, Y7
 	VPUNPCKHQDQ Y8, Y4, Y4
-	VPAND constant3<>(SB), Y9, Y8
+	VPAND Y14, Y9, Y8
 	VPSLLD $2, Y5, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y10, Y8
+	VPAND Y14, Y10, Y8
 	VPSLLD $2, Y6, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y7, Y8
+	VPAND Y14, Y7, Y8
 	VPSLLD $2, Y3, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
-	VPAND constant3<>(SB), Y4, Y8
+	VPAND Y14, Y4, Y8
 	VPSLLD $2, Y2, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -21101,31 +21422,31 @@ l2:
 	VPMULLD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VPSRLD $4, Y9, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y14, Y8, Y8
 	VPSRLD $2, Y5, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y10, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y14, Y8, Y8
 	VPSRLD $2, Y6, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y7, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y14, Y8, Y8
 	VPSRLD $2, Y3, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
 	VPSRLD $4, Y4, Y8
-	VPAND constant3<>(SB), Y8, Y8
+	VPAND Y14, Y8, Y8
 	VPSRLD $2, Y2, Y11
-	VPAND constant28<>(SB), Y11, Y11
+	VPAND Y15, Y11, Y11
 	VPOR Y11, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y8, Y0, 0x503dc2c4, 0xc3)
@@ -21139,54 +21460,63 @@ l2:
 	VPMULLD Y8, Y0, Y11
 	VPADDD Y11, Y1, Y1
 	VMOVUPS 32(R15), Y2
-	VPSHUFB constant35<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VPSRAW $3, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
 	VMOVUPS 32(R15), Y2
-	VPSHUFB constant36<>(SB), Y2, Y2
+	VPSHUFB Y12, Y2, Y2
 	VPSRAW $3, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
 	VMOVUPS 64(R15), Y2
-	VPSHUFB constant35<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VPSRAW $3, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
 	VMOVUPS 64(R15), Y2
-	VPSHUFB constant36<>(SB), Y2, Y2
+	VPSHUFB Y12, Y2, Y2
 	VPSRAW $3, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
 	VMOVUPS 96(R15), Y2
-	VPSHUFB constant35<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VPSRAW $3, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
 	VMOVUPS 96(R15), Y2
-	VPSHUFB constant36<>(SB), Y2, Y2
+	VPSHUFB Y12, Y2, Y2
 	VPSRAW $3, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
 	VMOVUPS 128(R15), Y2
-	VPSHUFB constant35<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VPSRAW $3, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
 	VMOVUPS 128(R15), Y2
-	VPSHUFB constant36<>(SB), Y2, Y2
+	VPSHUFB Y12, Y2, Y2
 	VPSRAW $3, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
-	VPXOR X2, X2, X2
-	VPINSRW $0, 208(R8), X2, X2
-	VPINSRW $1, 208(R8)(R12*1), X2, X2
-	VPINSRW $2, 208(R8)(R12*2), X2, X2
-	VPINSRW $3, 208(R8)(R13*1), X2, X2
-	VPINSRW $4, 208(R9), X2, X2
-	VPINSRW $5, 208(R9)(R12*1), X2, X2
-	VPINSRW $6, 208(R9)(R12*2), X2, X2
-	VPINSRW $7, 208(R9)(R13*1), X2, X2
+	MOVQ CX, 160(R15)
+	MOVWLZX 208(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R8), CX
+	VMOVQ CX, X2
+	MOVWLZX 208(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R9), CX
+	VPINSRQ $1, CX, X2, X2
+	MOVQ 160(R15), CX
 	VCVTPH2PS X2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Y3
 	VCVTDQ2PS Y1, Y4
@@ -21208,9 +21538,12 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ6Kx2AVXVNNI(SB), $768-8
+TEXT ·directQ6Kx2AVXVNNI(SB), $800-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant28<>(SB), Y15
+	VMOVUPS constant3<>(SB), Y14
+	VMOVUPS constant35<>(SB), Y13
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -21292,9 +21625,9 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 192(R15)
 	VMOVUPS Y9, 224(R15)
-	VPAND constant3<>(SB), Y11, Y6
+	VPAND Y14, Y11, Y6
 	VPSLLD $4, Y7, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -21302,27 +21635,27 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+0)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y12, Y6
+	VPAND Y14, Y12, Y6
 	VPSLLD $4, Y8, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+4)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 224(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSLLD $4, Y5, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+8)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 192(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSLLD $4, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -21334,8 +21667,8 @@ l2:
 	VPMULLD Y6, Y0, Y1
 	VPMULLD Y6, Y2, Y3
 	VPSRLD $4, Y11, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y7, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y7, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -21344,8 +21677,8 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+64)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y12, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y8, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y8, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -21353,8 +21686,8 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 224(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y5, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y5, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -21362,8 +21695,8 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 192(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y4, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y4, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -21394,9 +21727,9 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 256(R15)
 	VMOVUPS Y9, 288(R15)
-	VPAND constant3<>(SB), Y11, Y6
+	VPAND Y14, Y11, Y6
 	VPSLLD $2, Y7, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -21404,9 +21737,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+32)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y12, Y6
+	VPAND Y14, Y12, Y6
 	VPSLLD $2, Y8, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -21417,18 +21750,18 @@ l2:
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
 	VMOVUPS 288(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSLLD $2, Y5, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+40)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 256(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSLLD $2, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -21442,9 +21775,9 @@ l2:
 	VPMULLD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $4, Y11, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y7, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -21453,9 +21786,9 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+96)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y12, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y8, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -21463,9 +21796,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 288(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y5, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -21473,9 +21806,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 256(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -21522,9 +21855,9 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 320(R15)
 	VMOVUPS Y9, 352(R15)
-	VPAND constant3<>(SB), Y11, Y6
+	VPAND Y14, Y11, Y6
 	VPSLLD $4, Y7, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -21532,18 +21865,18 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y12, Y6
+	VPAND Y14, Y12, Y6
 	VPSLLD $4, Y8, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+20)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 352(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSLLD $4, Y5, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -21554,9 +21887,9 @@ l2:
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
 	VMOVUPS 320(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSLLD $4, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -21570,8 +21903,8 @@ l2:
 	VPMULLD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $4, Y11, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y7, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y7, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -21580,8 +21913,8 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+80)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y12, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y8, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y8, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -21589,8 +21922,8 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 352(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y5, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y5, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -21598,8 +21931,8 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 320(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y4, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y4, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -21630,9 +21963,9 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 384(R15)
 	VMOVUPS Y9, 416(R15)
-	VPAND constant3<>(SB), Y11, Y6
+	VPAND Y14, Y11, Y6
 	VPSLLD $2, Y7, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -21640,27 +21973,27 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+48)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y12, Y6
+	VPAND Y14, Y12, Y6
 	VPSLLD $2, Y8, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+52)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 416(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSLLD $2, Y5, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+56)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 384(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSLLD $2, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -21678,9 +22011,9 @@ l2:
 	VPMULLD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $4, Y11, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y7, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -21689,9 +22022,9 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+112)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y12, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y8, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -21699,9 +22032,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 416(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y5, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -21709,9 +22042,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 384(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -21758,9 +22091,9 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 448(R15)
 	VMOVUPS Y9, 480(R15)
-	VPAND constant3<>(SB), Y11, Y6
+	VPAND Y14, Y11, Y6
 	VPSLLD $4, Y7, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -21768,27 +22101,27 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+128)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y12, Y6
+	VPAND Y14, Y12, Y6
 	VPSLLD $4, Y8, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+132)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 480(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSLLD $4, Y5, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+136)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 448(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSLLD $4, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -21802,8 +22135,8 @@ l2:
 	VPMULLD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $4, Y11, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y7, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y7, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -21816,8 +22149,8 @@ l2:
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
 	VPSRLD $4, Y12, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y8, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y8, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -21825,8 +22158,8 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 480(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y5, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y5, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -21834,8 +22167,8 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 448(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y4, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y4, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -21866,9 +22199,9 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 512(R15)
 	VMOVUPS Y9, 544(R15)
-	VPAND constant3<>(SB), Y11, Y6
+	VPAND Y14, Y11, Y6
 	VPSLLD $2, Y7, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -21876,27 +22209,27 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+160)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y12, Y6
+	VPAND Y14, Y12, Y6
 	VPSLLD $2, Y8, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+164)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 544(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSLLD $2, Y5, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+168)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 512(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSLLD $2, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -21910,9 +22243,9 @@ l2:
 	VPMULLD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $4, Y11, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y7, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -21921,9 +22254,9 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+224)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y12, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y8, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -21935,9 +22268,9 @@ l2:
 	PREFETCHT1 256(R14)(DX*1)
 	VMOVUPS 544(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y5, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -21945,9 +22278,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 512(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -21994,9 +22327,9 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 576(R15)
 	VMOVUPS Y9, 608(R15)
-	VPAND constant3<>(SB), Y11, Y6
+	VPAND Y14, Y11, Y6
 	VPSLLD $4, Y7, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -22004,27 +22337,27 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+144)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y12, Y6
+	VPAND Y14, Y12, Y6
 	VPSLLD $4, Y8, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+148)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 608(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSLLD $4, Y5, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+152)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 576(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSLLD $4, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -22038,8 +22371,8 @@ l2:
 	VPMULLD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $4, Y11, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y7, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y7, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -22048,8 +22381,8 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+208)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y12, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y8, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y8, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -22057,8 +22390,8 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 608(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y5, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y5, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -22070,8 +22403,8 @@ l2:
 	PREFETCHT1 320(R14)(DX*1)
 	VMOVUPS 576(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y4, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y4, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -22102,9 +22435,9 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 640(R15)
 	VMOVUPS Y9, 672(R15)
-	VPAND constant3<>(SB), Y11, Y6
+	VPAND Y14, Y11, Y6
 	VPSLLD $2, Y7, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -22112,27 +22445,27 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+176)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y12, Y6
+	VPAND Y14, Y12, Y6
 	VPSLLD $2, Y8, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+180)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 672(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSLLD $2, Y5, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+184)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 640(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSLLD $2, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -22146,9 +22479,9 @@ l2:
 	VPMULLD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VPSRLD $4, Y11, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y7, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -22157,9 +22490,9 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+240)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y12, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y8, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -22167,9 +22500,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 672(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y5, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -22177,9 +22510,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VMOVUPS 640(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -22197,7 +22530,7 @@ l2:
 	VPMULLD Y6, Y2, Y9
 	VPADDD Y9, Y3, Y3
 	VMOVUPS 64(R15), Y4
-	VPSHUFB constant35<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VPSRAW $3, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y1, 0x525de2c4, 0xcd)
@@ -22211,7 +22544,7 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+4)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y3, 0x525de2c4, 0xdd)
 	VMOVUPS 96(R15), Y4
-	VPSHUFB constant35<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VPSRAW $3, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y1, 0x525de2c4, 0xcd)
@@ -22225,7 +22558,7 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+12)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y3, 0x525de2c4, 0xdd)
 	VMOVUPS 128(R15), Y4
-	VPSHUFB constant35<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VPSRAW $3, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y1, 0x525de2c4, 0xcd)
@@ -22239,7 +22572,7 @@ l2:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+20)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y3, 0x525de2c4, 0xdd)
 	VMOVUPS 160(R15), Y4
-	VPSHUFB constant35<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VPSRAW $3, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y1, 0x525de2c4, 0xcd)
@@ -22252,15 +22585,24 @@ l2:
 	VEX(VPDPWSSD, Y5, Y4, Y1, 0x525de2c4, 0xcd)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+28)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y3, 0x525de2c4, 0xdd)
-	VPXOR X4, X4, X4
-	VPINSRW $0, 208(R8), X4, X4
-	VPINSRW $1, 208(R8)(R12*1), X4, X4
-	VPINSRW $2, 208(R8)(R12*2), X4, X4
-	VPINSRW $3, 208(R8)(R13*1), X4, X4
-	VPINSRW $4, 208(R9), X4, X4
-	VPINSRW $5, 208(R9)(R12*1), X4, X4
-	VPINSRW $6, 208(R9)(R12*2), X4, X4
-	VPINSRW $7, 208(R9)(R13*1), X4, X4
+	MOVQ CX, 704(R15)
+	MOVWLZX 208(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 208(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVQ 704(R15), CX
 	VCVTPH2PS X4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Y5
 	VCVTDQ2PS Y1, Y6
@@ -22290,9 +22632,13 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ6Kx3AVXVNNI(SB), $640-8
+TEXT ·directQ6Kx3AVXVNNI(SB), $672-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant28<>(SB), Y15
+	VMOVUPS constant3<>(SB), Y14
+	VMOVUPS constant35<>(SB), Y13
+	VMOVUPS constant36<>(SB), Y12
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -22377,9 +22723,9 @@ l2:
 	VPUNPCKLQDQ Y9, Y5, Y8
 	VPUNPCKHQDQ Y9, Y5, Y5
 	VMOVUPS Y5, 320(R15)
-	VPAND constant3<>(SB), Y10, Y5
+	VPAND Y14, Y10, Y5
 	VPSLLD $4, Y6, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
@@ -22390,9 +22736,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y5, Y1, 0x5055c2c4, 0xc9)
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+0)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
-	VPAND constant3<>(SB), Y11, Y5
+	VPAND Y14, Y11, Y5
 	VPSLLD $4, Y7, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -22400,9 +22746,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y5, Y1, 0x5055c2c4, 0xc9)
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+4)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
-	VPAND constant3<>(SB), Y8, Y5
+	VPAND Y14, Y8, Y5
 	VPSLLD $4, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -22411,9 +22757,9 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+8)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VMOVUPS 320(R15), Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y14, Y5, Y5
 	VPSLLD $4, Y3, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -22431,8 +22777,8 @@ l2:
 	VPMULLD Y5, Y2, Y9
 	VMOVUPS Y9, 160(R15)
 	VPSRLD $4, Y10, Y5
-	VPAND constant3<>(SB), Y5, Y5
-	VPAND constant28<>(SB), Y6, Y9
+	VPAND Y14, Y5, Y5
+	VPAND Y15, Y6, Y9
 	VPOR Y9, Y5, Y5
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
@@ -22444,8 +22790,8 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+64)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VPSRLD $4, Y11, Y5
-	VPAND constant3<>(SB), Y5, Y5
-	VPAND constant28<>(SB), Y7, Y9
+	VPAND Y14, Y5, Y5
+	VPAND Y15, Y7, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -22454,8 +22800,8 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+68)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VPSRLD $4, Y8, Y5
-	VPAND constant3<>(SB), Y5, Y5
-	VPAND constant28<>(SB), Y4, Y9
+	VPAND Y14, Y5, Y5
+	VPAND Y15, Y4, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -22465,8 +22811,8 @@ l2:
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VMOVUPS 320(R15), Y5
 	VPSRLD $4, Y5, Y5
-	VPAND constant3<>(SB), Y5, Y5
-	VPAND constant28<>(SB), Y3, Y9
+	VPAND Y14, Y5, Y5
+	VPAND Y15, Y3, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -22503,9 +22849,9 @@ l2:
 	VPUNPCKLQDQ Y9, Y5, Y8
 	VPUNPCKHQDQ Y9, Y5, Y5
 	VMOVUPS Y5, 352(R15)
-	VPAND constant3<>(SB), Y10, Y5
+	VPAND Y14, Y10, Y5
 	VPSLLD $2, Y6, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
@@ -22516,9 +22862,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y5, Y1, 0x5055c2c4, 0xc9)
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+32)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
-	VPAND constant3<>(SB), Y11, Y5
+	VPAND Y14, Y11, Y5
 	VPSLLD $2, Y7, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -22530,9 +22876,9 @@ l2:
 	PREFETCHT1 0(R14)(DI*1)
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
-	VPAND constant3<>(SB), Y8, Y5
+	VPAND Y14, Y8, Y5
 	VPSLLD $2, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -22541,9 +22887,9 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+40)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VMOVUPS 352(R15), Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y14, Y5, Y5
 	VPSLLD $2, Y3, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -22564,9 +22910,9 @@ l2:
 	VPADDD 160(R15), Y9, Y9
 	VMOVUPS Y9, 160(R15)
 	VPSRLD $4, Y10, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y14, Y5, Y5
 	VPSRLD $2, Y6, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
@@ -22578,9 +22924,9 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+96)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VPSRLD $4, Y11, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y14, Y5, Y5
 	VPSRLD $2, Y7, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -22589,9 +22935,9 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+100)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VPSRLD $4, Y8, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y14, Y5, Y5
 	VPSRLD $2, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -22601,9 +22947,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VMOVUPS 352(R15), Y5
 	VPSRLD $4, Y5, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y14, Y5, Y5
 	VPSRLD $2, Y3, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -22656,9 +23002,9 @@ l2:
 	VPUNPCKLQDQ Y9, Y5, Y8
 	VPUNPCKHQDQ Y9, Y5, Y5
 	VMOVUPS Y5, 384(R15)
-	VPAND constant3<>(SB), Y10, Y5
+	VPAND Y14, Y10, Y5
 	VPSLLD $4, Y6, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
@@ -22669,9 +23015,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y5, Y1, 0x5055c2c4, 0xc9)
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
-	VPAND constant3<>(SB), Y11, Y5
+	VPAND Y14, Y11, Y5
 	VPSLLD $4, Y7, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -22679,9 +23025,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y5, Y1, 0x5055c2c4, 0xc9)
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+20)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
-	VPAND constant3<>(SB), Y8, Y5
+	VPAND Y14, Y8, Y5
 	VPSLLD $4, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -22694,9 +23040,9 @@ l2:
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
 	VMOVUPS 384(R15), Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y14, Y5, Y5
 	VPSLLD $4, Y3, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -22717,8 +23063,8 @@ l2:
 	VPADDD 160(R15), Y9, Y9
 	VMOVUPS Y9, 160(R15)
 	VPSRLD $4, Y10, Y5
-	VPAND constant3<>(SB), Y5, Y5
-	VPAND constant28<>(SB), Y6, Y9
+	VPAND Y14, Y5, Y5
+	VPAND Y15, Y6, Y9
 	VPOR Y9, Y5, Y5
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
@@ -22730,8 +23076,8 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+80)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VPSRLD $4, Y11, Y5
-	VPAND constant3<>(SB), Y5, Y5
-	VPAND constant28<>(SB), Y7, Y9
+	VPAND Y14, Y5, Y5
+	VPAND Y15, Y7, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -22740,8 +23086,8 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+84)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VPSRLD $4, Y8, Y5
-	VPAND constant3<>(SB), Y5, Y5
-	VPAND constant28<>(SB), Y4, Y9
+	VPAND Y14, Y5, Y5
+	VPAND Y15, Y4, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -22751,8 +23097,8 @@ l2:
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VMOVUPS 384(R15), Y5
 	VPSRLD $4, Y5, Y5
-	VPAND constant3<>(SB), Y5, Y5
-	VPAND constant28<>(SB), Y3, Y9
+	VPAND Y14, Y5, Y5
+	VPAND Y15, Y3, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -22789,9 +23135,9 @@ l2:
 	VPUNPCKLQDQ Y9, Y5, Y8
 	VPUNPCKHQDQ Y9, Y5, Y5
 	VMOVUPS Y5, 416(R15)
-	VPAND constant3<>(SB), Y10, Y5
+	VPAND Y14, Y10, Y5
 	VPSLLD $2, Y6, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
@@ -22802,9 +23148,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y5, Y1, 0x5055c2c4, 0xc9)
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+48)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
-	VPAND constant3<>(SB), Y11, Y5
+	VPAND Y14, Y11, Y5
 	VPSLLD $2, Y7, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -22812,9 +23158,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y5, Y1, 0x5055c2c4, 0xc9)
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+52)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
-	VPAND constant3<>(SB), Y8, Y5
+	VPAND Y14, Y8, Y5
 	VPSLLD $2, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -22823,9 +23169,9 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+56)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VMOVUPS 416(R15), Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y14, Y5, Y5
 	VPSLLD $2, Y3, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -22850,9 +23196,9 @@ l2:
 	VPADDD 160(R15), Y9, Y9
 	VMOVUPS Y9, 160(R15)
 	VPSRLD $4, Y10, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y14, Y5, Y5
 	VPSRLD $2, Y6, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
@@ -22864,9 +23210,9 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+112)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VPSRLD $4, Y11, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y14, Y5, Y5
 	VPSRLD $2, Y7, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -22875,9 +23221,9 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+116)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VPSRLD $4, Y8, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y14, Y5, Y5
 	VPSRLD $2, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -22887,9 +23233,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VMOVUPS 416(R15), Y5
 	VPSRLD $4, Y5, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y14, Y5, Y5
 	VPSRLD $2, Y3, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -22942,9 +23288,9 @@ l2:
 	VPUNPCKLQDQ Y9, Y5, Y8
 	VPUNPCKHQDQ Y9, Y5, Y5
 	VMOVUPS Y5, 448(R15)
-	VPAND constant3<>(SB), Y10, Y5
+	VPAND Y14, Y10, Y5
 	VPSLLD $4, Y6, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
@@ -22955,9 +23301,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y5, Y1, 0x5055c2c4, 0xc9)
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+128)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
-	VPAND constant3<>(SB), Y11, Y5
+	VPAND Y14, Y11, Y5
 	VPSLLD $4, Y7, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -22965,9 +23311,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y5, Y1, 0x5055c2c4, 0xc9)
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+132)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
-	VPAND constant3<>(SB), Y8, Y5
+	VPAND Y14, Y8, Y5
 	VPSLLD $4, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -22976,9 +23322,9 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+136)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VMOVUPS 448(R15), Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y14, Y5, Y5
 	VPSLLD $4, Y3, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -22999,8 +23345,8 @@ l2:
 	VPADDD 160(R15), Y9, Y9
 	VMOVUPS Y9, 160(R15)
 	VPSRLD $4, Y10, Y5
-	VPAND constant3<>(SB), Y5, Y5
-	VPAND constant28<>(SB), Y6, Y9
+	VPAND Y14, Y5, Y5
+	VPAND Y15, Y6, Y9
 	VPOR Y9, Y5, Y5
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
@@ -23016,8 +23362,8 @@ l2:
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
 	VPSRLD $4, Y11, Y5
-	VPAND constant3<>(SB), Y5, Y5
-	VPAND constant28<>(SB), Y7, Y9
+	VPAND Y14, Y5, Y5
+	VPAND Y15, Y7, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -23026,8 +23372,8 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+196)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VPSRLD $4, Y8, Y5
-	VPAND constant3<>(SB), Y5, Y5
-	VPAND constant28<>(SB), Y4, Y9
+	VPAND Y14, Y5, Y5
+	VPAND Y15, Y4, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -23037,8 +23383,8 @@ l2:
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VMOVUPS 448(R15), Y5
 	VPSRLD $4, Y5, Y5
-	VPAND constant3<>(SB), Y5, Y5
-	VPAND constant28<>(SB), Y3, Y9
+	VPAND Y14, Y5, Y5
+	VPAND Y15, Y3, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -23075,9 +23421,9 @@ l2:
 	VPUNPCKLQDQ Y9, Y5, Y8
 	VPUNPCKHQDQ Y9, Y5, Y5
 	VMOVUPS Y5, 480(R15)
-	VPAND constant3<>(SB), Y10, Y5
+	VPAND Y14, Y10, Y5
 	VPSLLD $2, Y6, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
@@ -23088,9 +23434,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y5, Y1, 0x5055c2c4, 0xc9)
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+160)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
-	VPAND constant3<>(SB), Y11, Y5
+	VPAND Y14, Y11, Y5
 	VPSLLD $2, Y7, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -23098,9 +23444,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y5, Y1, 0x5055c2c4, 0xc9)
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+164)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
-	VPAND constant3<>(SB), Y8, Y5
+	VPAND Y14, Y8, Y5
 	VPSLLD $2, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -23109,9 +23455,9 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+168)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VMOVUPS 480(R15), Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y14, Y5, Y5
 	VPSLLD $2, Y3, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -23132,9 +23478,9 @@ l2:
 	VPADDD 160(R15), Y9, Y9
 	VMOVUPS Y9, 160(R15)
 	VPSRLD $4, Y10, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y14, Y5, Y5
 	VPSRLD $2, Y6, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
@@ -23146,9 +23492,9 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+224)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VPSRLD $4, Y11, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y14, Y5, Y5
 	VPSRLD $2, Y7, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -23161,9 +23507,9 @@ l2:
 	PREFETCHT1 256(R14)(DI*2)
 	PREFETCHT1 256(R14)(DX*1)
 	VPSRLD $4, Y8, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y14, Y5, Y5
 	VPSRLD $2, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -23173,9 +23519,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VMOVUPS 480(R15), Y5
 	VPSRLD $4, Y5, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y14, Y5, Y5
 	VPSRLD $2, Y3, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -23228,9 +23574,9 @@ l2:
 	VPUNPCKLQDQ Y9, Y5, Y8
 	VPUNPCKHQDQ Y9, Y5, Y5
 	VMOVUPS Y5, 512(R15)
-	VPAND constant3<>(SB), Y10, Y5
+	VPAND Y14, Y10, Y5
 	VPSLLD $4, Y6, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
@@ -23241,9 +23587,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y5, Y1, 0x5055c2c4, 0xc9)
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+144)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
-	VPAND constant3<>(SB), Y11, Y5
+	VPAND Y14, Y11, Y5
 	VPSLLD $4, Y7, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -23251,9 +23597,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y5, Y1, 0x5055c2c4, 0xc9)
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+148)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
-	VPAND constant3<>(SB), Y8, Y5
+	VPAND Y14, Y8, Y5
 	VPSLLD $4, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -23262,9 +23608,9 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+152)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VMOVUPS 512(R15), Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y14, Y5, Y5
 	VPSLLD $4, Y3, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -23285,8 +23631,8 @@ l2:
 	VPADDD 160(R15), Y9, Y9
 	VMOVUPS Y9, 160(R15)
 	VPSRLD $4, Y10, Y5
-	VPAND constant3<>(SB), Y5, Y5
-	VPAND constant28<>(SB), Y6, Y9
+	VPAND Y14, Y5, Y5
+	VPAND Y15, Y6, Y9
 	VPOR Y9, Y5, Y5
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
@@ -23298,8 +23644,8 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+208)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VPSRLD $4, Y11, Y5
-	VPAND constant3<>(SB), Y5, Y5
-	VPAND constant28<>(SB), Y7, Y9
+	VPAND Y14, Y5, Y5
+	VPAND Y15, Y7, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -23308,8 +23654,8 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+212)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VPSRLD $4, Y8, Y5
-	VPAND constant3<>(SB), Y5, Y5
-	VPAND constant28<>(SB), Y4, Y9
+	VPAND Y14, Y5, Y5
+	VPAND Y15, Y4, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -23323,8 +23669,8 @@ l2:
 	PREFETCHT1 320(R14)(DX*1)
 	VMOVUPS 512(R15), Y5
 	VPSRLD $4, Y5, Y5
-	VPAND constant3<>(SB), Y5, Y5
-	VPAND constant28<>(SB), Y3, Y9
+	VPAND Y14, Y5, Y5
+	VPAND Y15, Y3, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -23361,9 +23707,9 @@ l2:
 	VPUNPCKLQDQ Y9, Y5, Y8
 	VPUNPCKHQDQ Y9, Y5, Y5
 	VMOVUPS Y5, 544(R15)
-	VPAND constant3<>(SB), Y10, Y5
+	VPAND Y14, Y10, Y5
 	VPSLLD $2, Y6, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
@@ -23374,9 +23720,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y5, Y1, 0x5055c2c4, 0xc9)
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+176)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
-	VPAND constant3<>(SB), Y11, Y5
+	VPAND Y14, Y11, Y5
 	VPSLLD $2, Y7, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -23384,9 +23730,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y5, Y1, 0x5055c2c4, 0xc9)
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+180)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
-	VPAND constant3<>(SB), Y8, Y5
+	VPAND Y14, Y8, Y5
 	VPSLLD $2, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -23395,9 +23741,9 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+184)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VMOVUPS 544(R15), Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y14, Y5, Y5
 	VPSLLD $2, Y3, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -23418,9 +23764,9 @@ l2:
 	VPADDD 160(R15), Y9, Y9
 	VMOVUPS Y9, 160(R15)
 	VPSRLD $4, Y10, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y14, Y5, Y5
 	VPSRLD $2, Y6, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
@@ -23432,9 +23778,9 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+240)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VPSRLD $4, Y11, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y14, Y5, Y5
 	VPSRLD $2, Y7, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -23443,9 +23789,9 @@ l2:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_values+244)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VPSRLD $4, Y8, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y14, Y5, Y5
 	VPSRLD $2, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -23455,9 +23801,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y5, Y2, 0x5055c2c4, 0xd1)
 	VMOVUPS 544(R15), Y5
 	VPSRLD $4, Y5, Y5
-	VPAND constant3<>(SB), Y5, Y5
+	VPAND Y14, Y5, Y5
 	VPSRLD $2, Y3, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y5, Y0, 0x5055c2c4, 0xc1)
@@ -23482,7 +23828,7 @@ l2:
 	VPADDD 160(R15), Y9, Y9
 	VMOVUPS Y9, 160(R15)
 	VMOVUPS 192(R15), Y3
-	VPSHUFB constant35<>(SB), Y3, Y3
+	VPSHUFB Y13, Y3, Y3
 	VPSRAW $3, Y3, Y3
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Y4
 	VPMADDWD Y4, Y3, Y5
@@ -23497,7 +23843,7 @@ l2:
 	VPADDD 160(R15), Y5, Y5
 	VMOVUPS Y5, 160(R15)
 	VMOVUPS 192(R15), Y3
-	VPSHUFB constant36<>(SB), Y3, Y3
+	VPSHUFB Y12, Y3, Y3
 	VPSRAW $3, Y3, Y3
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Y4
 	VPMADDWD Y4, Y3, Y5
@@ -23512,7 +23858,7 @@ l2:
 	VPADDD 160(R15), Y5, Y5
 	VMOVUPS Y5, 160(R15)
 	VMOVUPS 224(R15), Y3
-	VPSHUFB constant35<>(SB), Y3, Y3
+	VPSHUFB Y13, Y3, Y3
 	VPSRAW $3, Y3, Y3
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Y4
 	VPMADDWD Y4, Y3, Y5
@@ -23527,7 +23873,7 @@ l2:
 	VPADDD 160(R15), Y5, Y5
 	VMOVUPS Y5, 160(R15)
 	VMOVUPS 224(R15), Y3
-	VPSHUFB constant36<>(SB), Y3, Y3
+	VPSHUFB Y12, Y3, Y3
 	VPSRAW $3, Y3, Y3
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Y4
 	VPMADDWD Y4, Y3, Y5
@@ -23542,7 +23888,7 @@ l2:
 	VPADDD 160(R15), Y5, Y5
 	VMOVUPS Y5, 160(R15)
 	VMOVUPS 256(R15), Y3
-	VPSHUFB constant35<>(SB), Y3, Y3
+	VPSHUFB Y13, Y3, Y3
 	VPSRAW $3, Y3, Y3
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Y4
 	VPMADDWD Y4, Y3, Y5
@@ -23557,7 +23903,7 @@ l2:
 	VPADDD 160(R15), Y5, Y5
 	VMOVUPS Y5, 160(R15)
 	VMOVUPS 256(R15), Y3
-	VPSHUFB constant36<>(SB), Y3, Y3
+	VPSHUFB Y12, Y3, Y3
 	VPSRAW $3, Y3, Y3
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Y4
 	VPMADDWD Y4, Y3, Y5
@@ -23572,7 +23918,7 @@ l2:
 	VPADDD 160(R15), Y5, Y5
 	VMOVUPS Y5, 160(R15)
 	VMOVUPS 288(R15), Y3
-	VPSHUFB constant35<>(SB), Y3, Y3
+	VPSHUFB Y13, Y3, Y3
 	VPSRAW $3, Y3, Y3
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Y4
 	VPMADDWD Y4, Y3, Y5
@@ -23587,7 +23933,7 @@ l2:
 	VPADDD 160(R15), Y5, Y5
 	VMOVUPS Y5, 160(R15)
 	VMOVUPS 288(R15), Y3
-	VPSHUFB constant36<>(SB), Y3, Y3
+	VPSHUFB Y12, Y3, Y3
 	VPSRAW $3, Y3, Y3
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Y4
 	VPMADDWD Y4, Y3, Y5
@@ -23601,15 +23947,24 @@ l2:
 	VPMADDWD Y4, Y3, Y5
 	VPADDD 160(R15), Y5, Y5
 	VMOVUPS Y5, 160(R15)
-	VPXOR X3, X3, X3
-	VPINSRW $0, 208(R8), X3, X3
-	VPINSRW $1, 208(R8)(R12*1), X3, X3
-	VPINSRW $2, 208(R8)(R12*2), X3, X3
-	VPINSRW $3, 208(R8)(R13*1), X3, X3
-	VPINSRW $4, 208(R9), X3, X3
-	VPINSRW $5, 208(R9)(R12*1), X3, X3
-	VPINSRW $6, 208(R9)(R12*2), X3, X3
-	VPINSRW $7, 208(R9)(R13*1), X3, X3
+	MOVQ CX, 576(R15)
+	MOVWLZX 208(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R8), CX
+	VMOVQ CX, X3
+	MOVWLZX 208(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R9), CX
+	VPINSRQ $1, CX, X3, X3
+	MOVQ 576(R15), CX
 	VCVTPH2PS X3, Y3
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Y4
 	VCVTDQ2PS 32(R15), Y5
@@ -23647,9 +24002,12 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ6Kx4AVXVNNI(SB), $960-8
+TEXT ·directQ6Kx4AVXVNNI(SB), $992-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant28<>(SB), Y15
+	VMOVUPS constant3<>(SB), Y14
+	VMOVUPS constant35<>(SB), Y13
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -23739,9 +24097,9 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 384(R15)
 	VMOVUPS Y9, 416(R15)
-	VPAND constant3<>(SB), Y11, Y6
+	VPAND Y14, Y11, Y6
 	VPSLLD $4, Y7, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
@@ -23755,9 +24113,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+0)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
-	VPAND constant3<>(SB), Y12, Y6
+	VPAND Y14, Y12, Y6
 	VPSLLD $4, Y8, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -23768,9 +24126,9 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+4)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 416(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSLLD $4, Y5, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -23781,9 +24139,9 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+8)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 384(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSLLD $4, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -23805,8 +24163,8 @@ l2:
 	VPMULLD Y6, Y3, Y9
 	VMOVUPS Y9, 224(R15)
 	VPSRLD $4, Y11, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y7, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y7, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
@@ -23821,8 +24179,8 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+64)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VPSRLD $4, Y12, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y8, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y8, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -23834,8 +24192,8 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 416(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y5, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y5, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -23847,8 +24205,8 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 384(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y4, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y4, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -23891,9 +24249,9 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 448(R15)
 	VMOVUPS Y9, 480(R15)
-	VPAND constant3<>(SB), Y11, Y6
+	VPAND Y14, Y11, Y6
 	VPSLLD $2, Y7, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
@@ -23907,9 +24265,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+32)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
-	VPAND constant3<>(SB), Y12, Y6
+	VPAND Y14, Y12, Y6
 	VPSLLD $2, Y8, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -23924,9 +24282,9 @@ l2:
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
 	VMOVUPS 480(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSLLD $2, Y5, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -23937,9 +24295,9 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+40)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 448(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSLLD $2, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -23965,9 +24323,9 @@ l2:
 	VPADDD 224(R15), Y9, Y9
 	VMOVUPS Y9, 224(R15)
 	VPSRLD $4, Y11, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y7, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
@@ -23982,9 +24340,9 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+96)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VPSRLD $4, Y12, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y8, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -23996,9 +24354,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 480(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y5, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -24010,9 +24368,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 448(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -24071,9 +24429,9 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 512(R15)
 	VMOVUPS Y9, 544(R15)
-	VPAND constant3<>(SB), Y11, Y6
+	VPAND Y14, Y11, Y6
 	VPSLLD $4, Y7, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
@@ -24087,9 +24445,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
-	VPAND constant3<>(SB), Y12, Y6
+	VPAND Y14, Y12, Y6
 	VPSLLD $4, Y8, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -24100,9 +24458,9 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+20)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 544(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSLLD $4, Y5, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -24117,9 +24475,9 @@ l2:
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
 	VMOVUPS 512(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSLLD $4, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -24145,8 +24503,8 @@ l2:
 	VPADDD 224(R15), Y9, Y9
 	VMOVUPS Y9, 224(R15)
 	VPSRLD $4, Y11, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y7, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y7, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
@@ -24161,8 +24519,8 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+80)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VPSRLD $4, Y12, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y8, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y8, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -24174,8 +24532,8 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 544(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y5, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y5, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -24187,8 +24545,8 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 512(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y4, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y4, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -24231,9 +24589,9 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 576(R15)
 	VMOVUPS Y9, 608(R15)
-	VPAND constant3<>(SB), Y11, Y6
+	VPAND Y14, Y11, Y6
 	VPSLLD $2, Y7, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
@@ -24247,9 +24605,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+48)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
-	VPAND constant3<>(SB), Y12, Y6
+	VPAND Y14, Y12, Y6
 	VPSLLD $2, Y8, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -24260,9 +24618,9 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+52)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 608(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSLLD $2, Y5, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -24273,9 +24631,9 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+56)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 576(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSLLD $2, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -24305,9 +24663,9 @@ l2:
 	VPADDD 224(R15), Y9, Y9
 	VMOVUPS Y9, 224(R15)
 	VPSRLD $4, Y11, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y7, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
@@ -24322,9 +24680,9 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+112)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VPSRLD $4, Y12, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y8, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -24336,9 +24694,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 608(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y5, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -24350,9 +24708,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 576(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -24411,9 +24769,9 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 640(R15)
 	VMOVUPS Y9, 672(R15)
-	VPAND constant3<>(SB), Y11, Y6
+	VPAND Y14, Y11, Y6
 	VPSLLD $4, Y7, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
@@ -24427,9 +24785,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+128)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
-	VPAND constant3<>(SB), Y12, Y6
+	VPAND Y14, Y12, Y6
 	VPSLLD $4, Y8, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -24440,9 +24798,9 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+132)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 672(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSLLD $4, Y5, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -24453,9 +24811,9 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+136)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 640(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSLLD $4, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -24481,8 +24839,8 @@ l2:
 	VPADDD 224(R15), Y9, Y9
 	VMOVUPS Y9, 224(R15)
 	VPSRLD $4, Y11, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y7, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y7, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
@@ -24501,8 +24859,8 @@ l2:
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
 	VPSRLD $4, Y12, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y8, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y8, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -24514,8 +24872,8 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 672(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y5, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y5, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -24527,8 +24885,8 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 640(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y4, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y4, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -24571,9 +24929,9 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 704(R15)
 	VMOVUPS Y9, 736(R15)
-	VPAND constant3<>(SB), Y11, Y6
+	VPAND Y14, Y11, Y6
 	VPSLLD $2, Y7, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
@@ -24587,9 +24945,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+160)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
-	VPAND constant3<>(SB), Y12, Y6
+	VPAND Y14, Y12, Y6
 	VPSLLD $2, Y8, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -24600,9 +24958,9 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+164)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 736(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSLLD $2, Y5, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -24613,9 +24971,9 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+168)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 704(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSLLD $2, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -24641,9 +24999,9 @@ l2:
 	VPADDD 224(R15), Y9, Y9
 	VMOVUPS Y9, 224(R15)
 	VPSRLD $4, Y11, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y7, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
@@ -24658,9 +25016,9 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+224)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VPSRLD $4, Y12, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y8, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -24676,9 +25034,9 @@ l2:
 	PREFETCHT1 256(R14)(DX*1)
 	VMOVUPS 736(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y5, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -24690,9 +25048,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 704(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -24751,9 +25109,9 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 768(R15)
 	VMOVUPS Y9, 800(R15)
-	VPAND constant3<>(SB), Y11, Y6
+	VPAND Y14, Y11, Y6
 	VPSLLD $4, Y7, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
@@ -24767,9 +25125,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+144)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
-	VPAND constant3<>(SB), Y12, Y6
+	VPAND Y14, Y12, Y6
 	VPSLLD $4, Y8, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -24780,9 +25138,9 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+148)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 800(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSLLD $4, Y5, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -24793,9 +25151,9 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+152)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 768(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSLLD $4, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -24821,8 +25179,8 @@ l2:
 	VPADDD 224(R15), Y9, Y9
 	VMOVUPS Y9, 224(R15)
 	VPSRLD $4, Y11, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y7, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y7, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
@@ -24837,8 +25195,8 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+208)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VPSRLD $4, Y12, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y8, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y8, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -24850,8 +25208,8 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 800(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y5, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y5, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -24867,8 +25225,8 @@ l2:
 	PREFETCHT1 320(R14)(DX*1)
 	VMOVUPS 768(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y4, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y4, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -24911,9 +25269,9 @@ l2:
 	VPUNPCKHQDQ Y10, Y6, Y6
 	VMOVUPS Y6, 832(R15)
 	VMOVUPS Y9, 864(R15)
-	VPAND constant3<>(SB), Y11, Y6
+	VPAND Y14, Y11, Y6
 	VPSLLD $2, Y7, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
@@ -24927,9 +25285,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+176)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
-	VPAND constant3<>(SB), Y12, Y6
+	VPAND Y14, Y12, Y6
 	VPSLLD $2, Y8, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -24940,9 +25298,9 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+180)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 864(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSLLD $2, Y5, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -24953,9 +25311,9 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+184)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 832(R15), Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSLLD $2, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -24981,9 +25339,9 @@ l2:
 	VPADDD 224(R15), Y9, Y9
 	VMOVUPS Y9, 224(R15)
 	VPSRLD $4, Y11, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y7, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
@@ -24998,9 +25356,9 @@ l2:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_values+240)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VPSRLD $4, Y12, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y8, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -25012,9 +25370,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 864(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y5, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -25026,9 +25384,9 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y3, 0x504dc2c4, 0xd9)
 	VMOVUPS 832(R15), Y6
 	VPSRLD $4, Y6, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -25058,7 +25416,7 @@ l2:
 	VPADDD 224(R15), Y9, Y9
 	VMOVUPS Y9, 224(R15)
 	VMOVUPS 256(R15), Y4
-	VPSHUFB constant35<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VPSRAW $3, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
@@ -25096,7 +25454,7 @@ l2:
 	VPADDD 224(R15), Y6, Y6
 	VMOVUPS Y6, 224(R15)
 	VMOVUPS 288(R15), Y4
-	VPSHUFB constant35<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VPSRAW $3, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
@@ -25134,7 +25492,7 @@ l2:
 	VPADDD 224(R15), Y6, Y6
 	VMOVUPS Y6, 224(R15)
 	VMOVUPS 320(R15), Y4
-	VPSHUFB constant35<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VPSRAW $3, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
@@ -25172,7 +25530,7 @@ l2:
 	VPADDD 224(R15), Y6, Y6
 	VMOVUPS Y6, 224(R15)
 	VMOVUPS 352(R15), Y4
-	VPSHUFB constant35<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VPSRAW $3, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Y5
 	VPMADDWD Y5, Y4, Y6
@@ -25209,15 +25567,24 @@ l2:
 	VPMADDWD Y5, Y4, Y6
 	VPADDD 224(R15), Y6, Y6
 	VMOVUPS Y6, 224(R15)
-	VPXOR X4, X4, X4
-	VPINSRW $0, 208(R8), X4, X4
-	VPINSRW $1, 208(R8)(R12*1), X4, X4
-	VPINSRW $2, 208(R8)(R12*2), X4, X4
-	VPINSRW $3, 208(R8)(R13*1), X4, X4
-	VPINSRW $4, 208(R9), X4, X4
-	VPINSRW $5, 208(R9)(R12*1), X4, X4
-	VPINSRW $6, 208(R9)(R12*2), X4, X4
-	VPINSRW $7, 208(R9)(R13*1), X4, X4
+	MOVQ CX, 896(R15)
+	MOVWLZX 208(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 208(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVQ 896(R15), CX
 	VCVTPH2PS X4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Y5
 	VCVTDQ2PS 32(R15), Y6
@@ -25263,9 +25630,15 @@ l2:
 	VZEROUPPER
 	RET
 
-TEXT ·unpackQ6KAVXVNNI(SB), $192-8
+TEXT ·unpackQ6KAVXVNNI(SB), $224-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant28<>(SB), Y15
+	VMOVUPS constant3<>(SB), Y14
+	VMOVUPS constant35<>(SB), Y13
+	VMOVUPS constant36<>(SB), Y12
+	VMOVUPS constant38<>(SB), Y11
+	VMOVUPS constant39<>(SB), Y10
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -25331,52 +25704,52 @@ l1:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y2, Y5
 	VPUNPCKHQDQ Y6, Y2, Y2
-	VPAND constant3<>(SB), Y7, Y6
+	VPAND Y14, Y7, Y6
 	VPSLLD $4, Y3, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 0(BX)
-	VPAND constant3<>(SB), Y8, Y6
+	VPAND Y14, Y8, Y6
 	VPSLLD $4, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 32(BX)
-	VPAND constant3<>(SB), Y5, Y6
+	VPAND Y14, Y5, Y6
 	VPSLLD $4, Y1, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 64(BX)
-	VPAND constant3<>(SB), Y2, Y6
+	VPAND Y14, Y2, Y6
 	VPSLLD $4, Y0, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 96(BX)
 	VMOVUPS 0(R15), Y6
-	VPSHUFB constant38<>(SB), Y6, Y6
+	VPSHUFB Y11, Y6, Y6
 	VPSRAD $24, Y6, Y6
 	VMOVUPS Y6, 128(BX)
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y3, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y3, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 640(BX)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y4, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y4, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 672(BX)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y1, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y1, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 704(BX)
 	VPSRLD $4, Y2, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y0, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y0, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 736(BX)
 	VMOVUPS 32(R15), Y6
-	VPSHUFB constant38<>(SB), Y6, Y6
+	VPSHUFB Y11, Y6, Y6
 	VPSRAD $24, Y6, Y6
 	VMOVUPS Y6, 768(BX)
 	VMOVUPS 32(R8), X2
@@ -25395,34 +25768,34 @@ l1:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y2, Y5
 	VPUNPCKHQDQ Y6, Y2, Y2
-	VPAND constant3<>(SB), Y7, Y6
+	VPAND Y14, Y7, Y6
 	VPSLLD $2, Y3, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 320(BX)
-	VPAND constant3<>(SB), Y8, Y6
+	VPAND Y14, Y8, Y6
 	VPSLLD $2, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 352(BX)
-	VPAND constant3<>(SB), Y5, Y6
+	VPAND Y14, Y5, Y6
 	VPSLLD $2, Y1, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 384(BX)
-	VPAND constant3<>(SB), Y2, Y6
+	VPAND Y14, Y2, Y6
 	VPSLLD $2, Y0, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 416(BX)
 	VMOVUPS 0(R15), Y6
-	VPSHUFB constant39<>(SB), Y6, Y6
+	VPSHUFB Y10, Y6, Y6
 	VPSRAD $24, Y6, Y6
 	VMOVUPS Y6, 448(BX)
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y3, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 960(BX)
 	PREFETCHT1 0(R14)
@@ -25431,25 +25804,25 @@ l1:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 992(BX)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y1, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1024(BX)
 	VPSRLD $4, Y2, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y0, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1056(BX)
 	VMOVUPS 32(R15), Y6
-	VPSHUFB constant39<>(SB), Y6, Y6
+	VPSHUFB Y10, Y6, Y6
 	VPSRAD $24, Y6, Y6
 	VMOVUPS Y6, 1088(BX)
 	VMOVUPS 144(R8), X0
@@ -25484,24 +25857,24 @@ l1:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y2, Y5
 	VPUNPCKHQDQ Y6, Y2, Y2
-	VPAND constant3<>(SB), Y7, Y6
+	VPAND Y14, Y7, Y6
 	VPSLLD $4, Y3, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 160(BX)
-	VPAND constant3<>(SB), Y8, Y6
+	VPAND Y14, Y8, Y6
 	VPSLLD $4, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 192(BX)
-	VPAND constant3<>(SB), Y5, Y6
+	VPAND Y14, Y5, Y6
 	VPSLLD $4, Y1, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 224(BX)
-	VPAND constant3<>(SB), Y2, Y6
+	VPAND Y14, Y2, Y6
 	VPSLLD $4, Y0, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 256(BX)
 	VMOVUPS 0(R15), Y6
@@ -25509,23 +25882,23 @@ l1:
 	VPSRAD $24, Y6, Y6
 	VMOVUPS Y6, 288(BX)
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y3, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y3, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 800(BX)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y4, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y4, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 832(BX)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y1, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y1, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 864(BX)
 	VPSRLD $4, Y2, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y0, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y0, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 896(BX)
 	VMOVUPS 32(R15), Y6
@@ -25548,14 +25921,14 @@ l1:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y2, Y5
 	VPUNPCKHQDQ Y6, Y2, Y2
-	VPAND constant3<>(SB), Y7, Y6
+	VPAND Y14, Y7, Y6
 	VPSLLD $2, Y3, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 480(BX)
-	VPAND constant3<>(SB), Y8, Y6
+	VPAND Y14, Y8, Y6
 	VPSLLD $2, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 512(BX)
 	PREFETCHT1 0(R14)
@@ -25563,14 +25936,14 @@ l1:
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
-	VPAND constant3<>(SB), Y5, Y6
+	VPAND Y14, Y5, Y6
 	VPSLLD $2, Y1, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 544(BX)
-	VPAND constant3<>(SB), Y2, Y6
+	VPAND Y14, Y2, Y6
 	VPSLLD $2, Y0, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 576(BX)
 	VMOVUPS 0(R15), Y6
@@ -25578,27 +25951,27 @@ l1:
 	VPSRAD $24, Y6, Y6
 	VMOVUPS Y6, 608(BX)
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y3, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1120(BX)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1152(BX)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y1, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1184(BX)
 	VPSRLD $4, Y2, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y0, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1216(BX)
 	VMOVUPS 32(R15), Y6
@@ -25637,43 +26010,43 @@ l1:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y2, Y5
 	VPUNPCKHQDQ Y6, Y2, Y2
-	VPAND constant3<>(SB), Y7, Y6
+	VPAND Y14, Y7, Y6
 	VPSLLD $4, Y3, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1280(BX)
-	VPAND constant3<>(SB), Y8, Y6
+	VPAND Y14, Y8, Y6
 	VPSLLD $4, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1312(BX)
-	VPAND constant3<>(SB), Y5, Y6
+	VPAND Y14, Y5, Y6
 	VPSLLD $4, Y1, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1344(BX)
-	VPAND constant3<>(SB), Y2, Y6
+	VPAND Y14, Y2, Y6
 	VPSLLD $4, Y0, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1376(BX)
 	VMOVUPS 64(R15), Y6
-	VPSHUFB constant38<>(SB), Y6, Y6
+	VPSHUFB Y11, Y6, Y6
 	VPSRAD $24, Y6, Y6
 	VMOVUPS Y6, 1408(BX)
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y3, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y3, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1920(BX)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y4, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y4, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1952(BX)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y1, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y1, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1984(BX)
 	PREFETCHT1 0(R14)
@@ -25682,12 +26055,12 @@ l1:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
 	VPSRLD $4, Y2, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y0, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y0, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2016(BX)
 	VMOVUPS 96(R15), Y6
-	VPSHUFB constant38<>(SB), Y6, Y6
+	VPSHUFB Y11, Y6, Y6
 	VPSRAD $24, Y6, Y6
 	VMOVUPS Y6, 2048(BX)
 	VMOVUPS 96(R8), X2
@@ -25706,56 +26079,56 @@ l1:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y2, Y5
 	VPUNPCKHQDQ Y6, Y2, Y2
-	VPAND constant3<>(SB), Y7, Y6
+	VPAND Y14, Y7, Y6
 	VPSLLD $2, Y3, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1600(BX)
-	VPAND constant3<>(SB), Y8, Y6
+	VPAND Y14, Y8, Y6
 	VPSLLD $2, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1632(BX)
-	VPAND constant3<>(SB), Y5, Y6
+	VPAND Y14, Y5, Y6
 	VPSLLD $2, Y1, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1664(BX)
-	VPAND constant3<>(SB), Y2, Y6
+	VPAND Y14, Y2, Y6
 	VPSLLD $2, Y0, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1696(BX)
 	VMOVUPS 64(R15), Y6
-	VPSHUFB constant39<>(SB), Y6, Y6
+	VPSHUFB Y10, Y6, Y6
 	VPSRAD $24, Y6, Y6
 	VMOVUPS Y6, 1728(BX)
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y3, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2240(BX)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2272(BX)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y1, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2304(BX)
 	VPSRLD $4, Y2, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y0, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2336(BX)
 	VMOVUPS 96(R15), Y6
-	VPSHUFB constant39<>(SB), Y6, Y6
+	VPSHUFB Y10, Y6, Y6
 	VPSRAD $24, Y6, Y6
 	VMOVUPS Y6, 2368(BX)
 	VMOVUPS 176(R8), X0
@@ -25790,24 +26163,24 @@ l1:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y2, Y5
 	VPUNPCKHQDQ Y6, Y2, Y2
-	VPAND constant3<>(SB), Y7, Y6
+	VPAND Y14, Y7, Y6
 	VPSLLD $4, Y3, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1440(BX)
-	VPAND constant3<>(SB), Y8, Y6
+	VPAND Y14, Y8, Y6
 	VPSLLD $4, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1472(BX)
-	VPAND constant3<>(SB), Y5, Y6
+	VPAND Y14, Y5, Y6
 	VPSLLD $4, Y1, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1504(BX)
-	VPAND constant3<>(SB), Y2, Y6
+	VPAND Y14, Y2, Y6
 	VPSLLD $4, Y0, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1536(BX)
 	PREFETCHT1 0(R14)
@@ -25820,23 +26193,23 @@ l1:
 	VPSRAD $24, Y6, Y6
 	VMOVUPS Y6, 1568(BX)
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y3, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y3, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2080(BX)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y4, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y4, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2112(BX)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y1, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y1, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2144(BX)
 	VPSRLD $4, Y2, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VPAND constant28<>(SB), Y0, Y9
+	VPAND Y14, Y6, Y6
+	VPAND Y15, Y0, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2176(BX)
 	VMOVUPS 96(R15), Y6
@@ -25859,24 +26232,24 @@ l1:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y2, Y5
 	VPUNPCKHQDQ Y6, Y2, Y2
-	VPAND constant3<>(SB), Y7, Y6
+	VPAND Y14, Y7, Y6
 	VPSLLD $2, Y3, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1760(BX)
-	VPAND constant3<>(SB), Y8, Y6
+	VPAND Y14, Y8, Y6
 	VPSLLD $2, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1792(BX)
-	VPAND constant3<>(SB), Y5, Y6
+	VPAND Y14, Y5, Y6
 	VPSLLD $2, Y1, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1824(BX)
-	VPAND constant3<>(SB), Y2, Y6
+	VPAND Y14, Y2, Y6
 	VPSLLD $2, Y0, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 1856(BX)
 	VMOVUPS 64(R15), Y6
@@ -25884,27 +26257,27 @@ l1:
 	VPSRAD $24, Y6, Y6
 	VMOVUPS Y6, 1888(BX)
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y3, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2400(BX)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y4, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2432(BX)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y1, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2464(BX)
 	VPSRLD $4, Y2, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VPSRLD $2, Y0, Y9
-	VPAND constant28<>(SB), Y9, Y9
+	VPAND Y15, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VMOVUPS Y6, 2496(BX)
 	VMOVUPS 96(R15), Y6
@@ -25912,46 +26285,55 @@ l1:
 	VPSRAD $24, Y6, Y6
 	VMOVUPS Y6, 2528(BX)
 	VMOVUPS 0(R15), Y0
-	VPSHUFB constant35<>(SB), Y0, Y0
+	VPSHUFB Y13, Y0, Y0
 	VPSRAW $3, Y0, Y0
 	VMOVUPS Y0, 2560(BX)
 	VMOVUPS 0(R15), Y0
-	VPSHUFB constant36<>(SB), Y0, Y0
+	VPSHUFB Y12, Y0, Y0
 	VPSRAW $3, Y0, Y0
 	VMOVUPS Y0, 2592(BX)
 	VMOVUPS 32(R15), Y0
-	VPSHUFB constant35<>(SB), Y0, Y0
+	VPSHUFB Y13, Y0, Y0
 	VPSRAW $3, Y0, Y0
 	VMOVUPS Y0, 2624(BX)
 	VMOVUPS 32(R15), Y0
-	VPSHUFB constant36<>(SB), Y0, Y0
+	VPSHUFB Y12, Y0, Y0
 	VPSRAW $3, Y0, Y0
 	VMOVUPS Y0, 2656(BX)
 	VMOVUPS 64(R15), Y0
-	VPSHUFB constant35<>(SB), Y0, Y0
+	VPSHUFB Y13, Y0, Y0
 	VPSRAW $3, Y0, Y0
 	VMOVUPS Y0, 2688(BX)
 	VMOVUPS 64(R15), Y0
-	VPSHUFB constant36<>(SB), Y0, Y0
+	VPSHUFB Y12, Y0, Y0
 	VPSRAW $3, Y0, Y0
 	VMOVUPS Y0, 2720(BX)
 	VMOVUPS 96(R15), Y0
-	VPSHUFB constant35<>(SB), Y0, Y0
+	VPSHUFB Y13, Y0, Y0
 	VPSRAW $3, Y0, Y0
 	VMOVUPS Y0, 2752(BX)
 	VMOVUPS 96(R15), Y0
-	VPSHUFB constant36<>(SB), Y0, Y0
+	VPSHUFB Y12, Y0, Y0
 	VPSRAW $3, Y0, Y0
 	VMOVUPS Y0, 2784(BX)
-	VPXOR X0, X0, X0
-	VPINSRW $0, 208(R8), X0, X0
-	VPINSRW $1, 208(R8)(R12*1), X0, X0
-	VPINSRW $2, 208(R8)(R12*2), X0, X0
-	VPINSRW $3, 208(R8)(R13*1), X0, X0
-	VPINSRW $4, 208(R9), X0, X0
-	VPINSRW $5, 208(R9)(R12*1), X0, X0
-	VPINSRW $6, 208(R9)(R12*2), X0, X0
-	VPINSRW $7, 208(R9)(R13*1), X0, X0
+	MOVQ CX, 128(R15)
+	MOVWLZX 208(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R8), CX
+	VMOVQ CX, X0
+	MOVWLZX 208(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 208(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 208(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 208(R9), CX
+	VPINSRQ $1, CX, X0, X0
+	MOVQ 128(R15), CX
 	VCVTPH2PS X0, Y0
 	VMOVUPS Y0, 2816(BX)
 	ADDQ $210, R8
@@ -27223,6 +27605,14 @@ l3:
 TEXT ·directIQ4XSx1AVXVNNI(SB), $192-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant16<>(SB), Y15
+	VMOVUPS constant3<>(SB), Y14
+	VMOVUPS constant29<>(SB), Y13
+	VMOVUPS constant35<>(SB), Y12
+	VMOVUPS constant36<>(SB), Y11
+	VMOVUPS constant38<>(SB), Y10
+	VMOVUPS constant39<>(SB), Y9
+	VMOVUPS constant40<>(SB), Y8
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -27274,7 +27664,7 @@ l2:
 	VPSLLD $6, Y3, Y4
 	VPAND constant48<>(SB), Y4, Y4
 	VPOR Y4, Y5, Y5
-	VPADDB constant29<>(SB), Y5, Y5
+	VPADDB Y13, Y5, Y5
 	VMOVUPS Y5, 32(R15)
 	VPSHUFB constant49<>(SB), Y2, Y4
 	VPAND constant43<>(SB), Y4, Y5
@@ -27293,7 +27683,7 @@ l2:
 	VPSRLD $2, Y3, Y4
 	VPAND constant48<>(SB), Y4, Y4
 	VPOR Y4, Y5, Y5
-	VPADDB constant29<>(SB), Y5, Y5
+	VPADDB Y13, Y5, Y5
 	VMOVUPS Y5, 64(R15)
 	VPSHUFB constant4<>(SB), Y3, Y4
 	VPACKUSDW Y4, Y4, Y4
@@ -27316,53 +27706,53 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant3<>(SB), Y5, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y5, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant3<>(SB), Y6, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y6, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant3<>(SB), Y3, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y3, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant3<>(SB), Y2, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y2, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $4, Y5, Y4
-	VPAND constant3<>(SB), Y4, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y4, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $4, Y6, Y4
-	VPAND constant3<>(SB), Y4, Y4
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y4, Y4
+	VMOVUPS Y15, Y5
 	VPSHUFB Y4, Y5, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y0, 0x505de2c4, 0xc5)
 	VPSRLD $4, Y3, Y4
-	VPAND constant3<>(SB), Y4, Y4
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y4, Y4
+	VMOVUPS Y15, Y5
 	VPSHUFB Y4, Y5, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y0, 0x505de2c4, 0xc5)
 	VPSRLD $4, Y2, Y3
-	VPAND constant3<>(SB), Y3, Y3
-	VMOVUPS constant16<>(SB), Y4
+	VPAND Y14, Y3, Y3
+	VMOVUPS Y15, Y4
 	VPSHUFB Y3, Y4, Y3
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y4
 	VEX(VPDPBUSD, Y4, Y3, Y0, 0x5065e2c4, 0xc4)
 	VMOVUPS 32(R15), Y3
-	VPSHUFB constant38<>(SB), Y3, Y3
+	VPSHUFB Y10, Y3, Y3
 	VPSRAD $24, Y3, Y3
 	VPMULLD Y3, Y0, Y1
 	VMOVUPS 24(R8), X2
@@ -27381,30 +27771,30 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant3<>(SB), Y5, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y5, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+32)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant3<>(SB), Y6, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y6, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant3<>(SB), Y3, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y3, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant3<>(SB), Y2, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y2, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $4, Y5, Y4
-	VPAND constant3<>(SB), Y4, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y4, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
@@ -27413,25 +27803,25 @@ l2:
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
 	VPSRLD $4, Y6, Y4
-	VPAND constant3<>(SB), Y4, Y4
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y4, Y4
+	VMOVUPS Y15, Y5
 	VPSHUFB Y4, Y5, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y0, 0x505de2c4, 0xc5)
 	VPSRLD $4, Y3, Y4
-	VPAND constant3<>(SB), Y4, Y4
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y4, Y4
+	VMOVUPS Y15, Y5
 	VPSHUFB Y4, Y5, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y0, 0x505de2c4, 0xc5)
 	VPSRLD $4, Y2, Y3
-	VPAND constant3<>(SB), Y3, Y3
-	VMOVUPS constant16<>(SB), Y4
+	VPAND Y14, Y3, Y3
+	VMOVUPS Y15, Y4
 	VPSHUFB Y3, Y4, Y3
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y4
 	VEX(VPDPBUSD, Y4, Y3, Y0, 0x5065e2c4, 0xc4)
 	VMOVUPS 32(R15), Y3
-	VPSHUFB constant40<>(SB), Y3, Y3
+	VPSHUFB Y8, Y3, Y3
 	VPSRAD $24, Y3, Y3
 	VPMULLD Y3, Y0, Y4
 	VPADDD Y4, Y1, Y1
@@ -27451,53 +27841,53 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant3<>(SB), Y5, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y5, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+64)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant3<>(SB), Y6, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y6, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant3<>(SB), Y3, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y3, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant3<>(SB), Y2, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y2, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $4, Y5, Y4
-	VPAND constant3<>(SB), Y4, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y4, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $4, Y6, Y4
-	VPAND constant3<>(SB), Y4, Y4
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y4, Y4
+	VMOVUPS Y15, Y5
 	VPSHUFB Y4, Y5, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y0, 0x505de2c4, 0xc5)
 	VPSRLD $4, Y3, Y4
-	VPAND constant3<>(SB), Y4, Y4
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y4, Y4
+	VMOVUPS Y15, Y5
 	VPSHUFB Y4, Y5, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y0, 0x505de2c4, 0xc5)
 	VPSRLD $4, Y2, Y3
-	VPAND constant3<>(SB), Y3, Y3
-	VMOVUPS constant16<>(SB), Y4
+	VPAND Y14, Y3, Y3
+	VMOVUPS Y15, Y4
 	VPSHUFB Y3, Y4, Y3
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y4
 	VEX(VPDPBUSD, Y4, Y3, Y0, 0x5065e2c4, 0xc4)
 	VMOVUPS 32(R15), Y3
-	VPSHUFB constant39<>(SB), Y3, Y3
+	VPSHUFB Y9, Y3, Y3
 	VPSRAD $24, Y3, Y3
 	VPMULLD Y3, Y0, Y4
 	VPADDD Y4, Y1, Y1
@@ -27517,14 +27907,14 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant3<>(SB), Y5, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y5, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+96)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant3<>(SB), Y6, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y6, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
@@ -27532,37 +27922,37 @@ l2:
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
-	VPAND constant3<>(SB), Y3, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y3, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant3<>(SB), Y2, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y2, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $4, Y5, Y4
-	VPAND constant3<>(SB), Y4, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y4, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $4, Y6, Y4
-	VPAND constant3<>(SB), Y4, Y4
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y4, Y4
+	VMOVUPS Y15, Y5
 	VPSHUFB Y4, Y5, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y0, 0x505de2c4, 0xc5)
 	VPSRLD $4, Y3, Y4
-	VPAND constant3<>(SB), Y4, Y4
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y4, Y4
+	VMOVUPS Y15, Y5
 	VPSHUFB Y4, Y5, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y0, 0x505de2c4, 0xc5)
 	VPSRLD $4, Y2, Y3
-	VPAND constant3<>(SB), Y3, Y3
-	VMOVUPS constant16<>(SB), Y4
+	VPAND Y14, Y3, Y3
+	VMOVUPS Y15, Y4
 	VPSHUFB Y3, Y4, Y3
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y4
 	VEX(VPDPBUSD, Y4, Y3, Y0, 0x5065e2c4, 0xc4)
@@ -27587,42 +27977,42 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant3<>(SB), Y5, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y5, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+128)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant3<>(SB), Y6, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y6, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant3<>(SB), Y3, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y3, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant3<>(SB), Y2, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y2, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $4, Y5, Y4
-	VPAND constant3<>(SB), Y4, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y4, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $4, Y6, Y4
-	VPAND constant3<>(SB), Y4, Y4
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y4, Y4
+	VMOVUPS Y15, Y5
 	VPSHUFB Y4, Y5, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y0, 0x505de2c4, 0xc5)
 	VPSRLD $4, Y3, Y4
-	VPAND constant3<>(SB), Y4, Y4
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y4, Y4
+	VMOVUPS Y15, Y5
 	VPSHUFB Y4, Y5, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y0, 0x505de2c4, 0xc5)
@@ -27631,13 +28021,13 @@ l2:
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
 	VPSRLD $4, Y2, Y3
-	VPAND constant3<>(SB), Y3, Y3
-	VMOVUPS constant16<>(SB), Y4
+	VPAND Y14, Y3, Y3
+	VMOVUPS Y15, Y4
 	VPSHUFB Y3, Y4, Y3
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y4
 	VEX(VPDPBUSD, Y4, Y3, Y0, 0x5065e2c4, 0xc4)
 	VMOVUPS 64(R15), Y3
-	VPSHUFB constant38<>(SB), Y3, Y3
+	VPSHUFB Y10, Y3, Y3
 	VPSRAD $24, Y3, Y3
 	VPMULLD Y3, Y0, Y4
 	VPADDD Y4, Y1, Y1
@@ -27657,53 +28047,53 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant3<>(SB), Y5, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y5, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+160)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant3<>(SB), Y6, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y6, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant3<>(SB), Y3, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y3, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant3<>(SB), Y2, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y2, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $4, Y5, Y4
-	VPAND constant3<>(SB), Y4, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y4, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $4, Y6, Y4
-	VPAND constant3<>(SB), Y4, Y4
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y4, Y4
+	VMOVUPS Y15, Y5
 	VPSHUFB Y4, Y5, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y0, 0x505de2c4, 0xc5)
 	VPSRLD $4, Y3, Y4
-	VPAND constant3<>(SB), Y4, Y4
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y4, Y4
+	VMOVUPS Y15, Y5
 	VPSHUFB Y4, Y5, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y0, 0x505de2c4, 0xc5)
 	VPSRLD $4, Y2, Y3
-	VPAND constant3<>(SB), Y3, Y3
-	VMOVUPS constant16<>(SB), Y4
+	VPAND Y14, Y3, Y3
+	VMOVUPS Y15, Y4
 	VPSHUFB Y3, Y4, Y3
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y4
 	VEX(VPDPBUSD, Y4, Y3, Y0, 0x5065e2c4, 0xc4)
 	VMOVUPS 64(R15), Y3
-	VPSHUFB constant40<>(SB), Y3, Y3
+	VPSHUFB Y8, Y3, Y3
 	VPSRAD $24, Y3, Y3
 	VPMULLD Y3, Y0, Y4
 	VPADDD Y4, Y1, Y1
@@ -27723,24 +28113,24 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant3<>(SB), Y5, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y5, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+192)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant3<>(SB), Y6, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y6, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant3<>(SB), Y3, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y3, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant3<>(SB), Y2, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y2, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
@@ -27749,31 +28139,31 @@ l2:
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
 	VPSRLD $4, Y5, Y4
-	VPAND constant3<>(SB), Y4, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y4, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $4, Y6, Y4
-	VPAND constant3<>(SB), Y4, Y4
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y4, Y4
+	VMOVUPS Y15, Y5
 	VPSHUFB Y4, Y5, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y0, 0x505de2c4, 0xc5)
 	VPSRLD $4, Y3, Y4
-	VPAND constant3<>(SB), Y4, Y4
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y4, Y4
+	VMOVUPS Y15, Y5
 	VPSHUFB Y4, Y5, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y0, 0x505de2c4, 0xc5)
 	VPSRLD $4, Y2, Y3
-	VPAND constant3<>(SB), Y3, Y3
-	VMOVUPS constant16<>(SB), Y4
+	VPAND Y14, Y3, Y3
+	VMOVUPS Y15, Y4
 	VPSHUFB Y3, Y4, Y3
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y4
 	VEX(VPDPBUSD, Y4, Y3, Y0, 0x5065e2c4, 0xc4)
 	VMOVUPS 64(R15), Y3
-	VPSHUFB constant39<>(SB), Y3, Y3
+	VPSHUFB Y9, Y3, Y3
 	VPSRAD $24, Y3, Y3
 	VPMULLD Y3, Y0, Y4
 	VPADDD Y4, Y1, Y1
@@ -27793,48 +28183,48 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant3<>(SB), Y5, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y5, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+224)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant3<>(SB), Y6, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y6, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant3<>(SB), Y3, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y3, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
-	VPAND constant3<>(SB), Y2, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y2, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $4, Y5, Y4
-	VPAND constant3<>(SB), Y4, Y4
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y4, Y4
+	VMOVUPS Y15, Y7
 	VPSHUFB Y4, Y7, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y4, Y0, 0x505de2c4, 0xc7)
 	VPSRLD $4, Y6, Y4
-	VPAND constant3<>(SB), Y4, Y4
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y4, Y4
+	VMOVUPS Y15, Y5
 	VPSHUFB Y4, Y5, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y0, 0x505de2c4, 0xc5)
 	VPSRLD $4, Y3, Y4
-	VPAND constant3<>(SB), Y4, Y4
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y4, Y4
+	VMOVUPS Y15, Y5
 	VPSHUFB Y4, Y5, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y4, Y0, 0x505de2c4, 0xc5)
 	VPSRLD $4, Y2, Y3
-	VPAND constant3<>(SB), Y3, Y3
-	VMOVUPS constant16<>(SB), Y4
+	VPAND Y14, Y3, Y3
+	VMOVUPS Y15, Y4
 	VPSHUFB Y3, Y4, Y3
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y4
 	VEX(VPDPBUSD, Y4, Y3, Y0, 0x5065e2c4, 0xc4)
@@ -27848,22 +28238,22 @@ l2:
 	VPMULLD Y3, Y0, Y4
 	VPADDD Y4, Y1, Y1
 	VMOVUPS 32(R15), Y2
-	VPSHUFB constant35<>(SB), Y2, Y2
+	VPSHUFB Y12, Y2, Y2
 	VPSRAW $1, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
 	VMOVUPS 32(R15), Y2
-	VPSHUFB constant36<>(SB), Y2, Y2
+	VPSHUFB Y11, Y2, Y2
 	VPSRAW $1, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
 	VMOVUPS 64(R15), Y2
-	VPSHUFB constant35<>(SB), Y2, Y2
+	VPSHUFB Y12, Y2, Y2
 	VPSRAW $1, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
 	VMOVUPS 64(R15), Y2
-	VPSHUFB constant36<>(SB), Y2, Y2
+	VPSHUFB Y11, Y2, Y2
 	VPSRAW $1, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
@@ -27891,6 +28281,12 @@ l2:
 TEXT ·directIQ4XSx2AVXVNNI(SB), $224-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant16<>(SB), Y15
+	VMOVUPS constant3<>(SB), Y14
+	VMOVUPS constant29<>(SB), Y13
+	VMOVUPS constant35<>(SB), Y12
+	VMOVUPS constant36<>(SB), Y11
+	VMOVUPS constant38<>(SB), Y10
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -27946,7 +28342,7 @@ l2:
 	VPSLLD $6, Y5, Y6
 	VPAND constant48<>(SB), Y6, Y6
 	VPOR Y6, Y7, Y7
-	VPADDB constant29<>(SB), Y7, Y7
+	VPADDB Y13, Y7, Y7
 	VMOVUPS Y7, 64(R15)
 	VPSHUFB constant49<>(SB), Y4, Y6
 	VPAND constant43<>(SB), Y6, Y7
@@ -27965,7 +28361,7 @@ l2:
 	VPSRLD $2, Y5, Y6
 	VPAND constant48<>(SB), Y6, Y6
 	VPOR Y6, Y7, Y7
-	VPADDB constant29<>(SB), Y7, Y7
+	VPADDB Y13, Y7, Y7
 	VMOVUPS Y7, 96(R15)
 	VPSHUFB constant4<>(SB), Y5, Y6
 	VPACKUSDW Y6, Y6, Y6
@@ -27988,8 +28384,8 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant3<>(SB), Y7, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y7, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -27997,61 +28393,61 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+0)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y8, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y8, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+4)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y5, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y5, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+8)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y4, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y4, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+12)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y15, Y7
 	VPSHUFB Y6, Y7, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y0, 0x504de2c4, 0xc7)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+20)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y2, 0x504de2c4, 0xd7)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y15, Y7
 	VPSHUFB Y6, Y7, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y0, 0x504de2c4, 0xc7)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+24)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y2, 0x504de2c4, 0xd7)
 	VPSRLD $4, Y4, Y5
-	VPAND constant3<>(SB), Y5, Y5
-	VMOVUPS constant16<>(SB), Y6
+	VPAND Y14, Y5, Y5
+	VMOVUPS Y15, Y6
 	VPSHUFB Y5, Y6, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y0, 0x5055e2c4, 0xc6)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+28)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y2, 0x5055e2c4, 0xd6)
 	VMOVUPS 64(R15), Y5
-	VPSHUFB constant38<>(SB), Y5, Y5
+	VPSHUFB Y10, Y5, Y5
 	VPSRAD $24, Y5, Y5
 	VPMULLD Y5, Y0, Y1
 	VPMULLD Y5, Y2, Y3
@@ -28071,8 +28467,8 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant3<>(SB), Y7, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y7, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -28080,30 +28476,30 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+32)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y8, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y8, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+36)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+36)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y5, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y5, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+40)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+40)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y4, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y4, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+44)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+44)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+48)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -28114,24 +28510,24 @@ l2:
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y15, Y7
 	VPSHUFB Y6, Y7, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+52)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y0, 0x504de2c4, 0xc7)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+52)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y2, 0x504de2c4, 0xd7)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y15, Y7
 	VPSHUFB Y6, Y7, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+56)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y0, 0x504de2c4, 0xc7)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+56)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y2, 0x504de2c4, 0xd7)
 	VPSRLD $4, Y4, Y5
-	VPAND constant3<>(SB), Y5, Y5
-	VMOVUPS constant16<>(SB), Y6
+	VPAND Y14, Y5, Y5
+	VMOVUPS Y15, Y6
 	VPSHUFB Y5, Y6, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+60)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y0, 0x5055e2c4, 0xc6)
@@ -28160,8 +28556,8 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant3<>(SB), Y7, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y7, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -28169,54 +28565,54 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+64)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y8, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y8, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+68)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+68)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y5, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y5, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+72)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+72)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y4, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y4, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+76)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+76)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+80)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+80)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y15, Y7
 	VPSHUFB Y6, Y7, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+84)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y0, 0x504de2c4, 0xc7)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+84)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y2, 0x504de2c4, 0xd7)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y15, Y7
 	VPSHUFB Y6, Y7, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+88)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y0, 0x504de2c4, 0xc7)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+88)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y2, 0x504de2c4, 0xd7)
 	VPSRLD $4, Y4, Y5
-	VPAND constant3<>(SB), Y5, Y5
-	VMOVUPS constant16<>(SB), Y6
+	VPAND Y14, Y5, Y5
+	VMOVUPS Y15, Y6
 	VPSHUFB Y5, Y6, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+92)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y0, 0x5055e2c4, 0xc6)
@@ -28245,8 +28641,8 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant3<>(SB), Y7, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y7, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -28254,8 +28650,8 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+96)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y8, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y8, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+100)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -28265,47 +28661,47 @@ l2:
 	PREFETCHT1 64(R14)(DI*1)
 	PREFETCHT1 64(R14)(DI*2)
 	PREFETCHT1 64(R14)(DX*1)
-	VPAND constant3<>(SB), Y5, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y5, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+104)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+104)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y4, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y4, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+108)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+108)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+112)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+112)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y15, Y7
 	VPSHUFB Y6, Y7, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+116)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y0, 0x504de2c4, 0xc7)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+116)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y2, 0x504de2c4, 0xd7)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y15, Y7
 	VPSHUFB Y6, Y7, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+120)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y0, 0x504de2c4, 0xc7)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+120)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y2, 0x504de2c4, 0xd7)
 	VPSRLD $4, Y4, Y5
-	VPAND constant3<>(SB), Y5, Y5
-	VMOVUPS constant16<>(SB), Y6
+	VPAND Y14, Y5, Y5
+	VMOVUPS Y15, Y6
 	VPSHUFB Y5, Y6, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+124)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y0, 0x5055e2c4, 0xc6)
@@ -28334,8 +28730,8 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant3<>(SB), Y7, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y7, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -28343,46 +28739,46 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+128)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y8, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y8, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+132)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+132)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y5, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y5, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+136)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+136)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y4, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y4, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+140)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+140)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+144)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+144)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y15, Y7
 	VPSHUFB Y6, Y7, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+148)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y0, 0x504de2c4, 0xc7)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+148)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y2, 0x504de2c4, 0xd7)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y15, Y7
 	VPSHUFB Y6, Y7, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+152)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y0, 0x504de2c4, 0xc7)
@@ -28393,15 +28789,15 @@ l2:
 	PREFETCHT1 128(R14)(DI*2)
 	PREFETCHT1 128(R14)(DX*1)
 	VPSRLD $4, Y4, Y5
-	VPAND constant3<>(SB), Y5, Y5
-	VMOVUPS constant16<>(SB), Y6
+	VPAND Y14, Y5, Y5
+	VMOVUPS Y15, Y6
 	VPSHUFB Y5, Y6, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+156)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y0, 0x5055e2c4, 0xc6)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+156)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y2, 0x5055e2c4, 0xd6)
 	VMOVUPS 96(R15), Y5
-	VPSHUFB constant38<>(SB), Y5, Y5
+	VPSHUFB Y10, Y5, Y5
 	VPSRAD $24, Y5, Y5
 	VPMULLD Y5, Y0, Y6
 	VPADDD Y6, Y1, Y1
@@ -28423,8 +28819,8 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant3<>(SB), Y7, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y7, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -28432,54 +28828,54 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+160)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y8, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y8, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+164)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+164)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y5, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y5, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+168)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+168)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y4, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y4, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+172)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+172)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+176)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+176)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y15, Y7
 	VPSHUFB Y6, Y7, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+180)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y0, 0x504de2c4, 0xc7)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+180)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y2, 0x504de2c4, 0xd7)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y15, Y7
 	VPSHUFB Y6, Y7, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+184)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y0, 0x504de2c4, 0xc7)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+184)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y2, 0x504de2c4, 0xd7)
 	VPSRLD $4, Y4, Y5
-	VPAND constant3<>(SB), Y5, Y5
-	VMOVUPS constant16<>(SB), Y6
+	VPAND Y14, Y5, Y5
+	VMOVUPS Y15, Y6
 	VPSHUFB Y5, Y6, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+188)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y0, 0x5055e2c4, 0xc6)
@@ -28508,8 +28904,8 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant3<>(SB), Y7, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y7, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -28517,22 +28913,22 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+192)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y8, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y8, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+196)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+196)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y5, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y5, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+200)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+200)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y4, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y4, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+204)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
@@ -28543,32 +28939,32 @@ l2:
 	PREFETCHT1 192(R14)(DI*2)
 	PREFETCHT1 192(R14)(DX*1)
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+208)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+208)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y15, Y7
 	VPSHUFB Y6, Y7, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+212)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y0, 0x504de2c4, 0xc7)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+212)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y2, 0x504de2c4, 0xd7)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y15, Y7
 	VPSHUFB Y6, Y7, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+216)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y0, 0x504de2c4, 0xc7)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+216)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y2, 0x504de2c4, 0xd7)
 	VPSRLD $4, Y4, Y5
-	VPAND constant3<>(SB), Y5, Y5
-	VMOVUPS constant16<>(SB), Y6
+	VPAND Y14, Y5, Y5
+	VMOVUPS Y15, Y6
 	VPSHUFB Y5, Y6, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+220)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y0, 0x5055e2c4, 0xc6)
@@ -28597,8 +28993,8 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant3<>(SB), Y7, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y7, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
@@ -28606,54 +29002,54 @@ l2:
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+224)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y8, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y8, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+228)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+228)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y5, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y5, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+232)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+232)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
-	VPAND constant3<>(SB), Y4, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y4, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+236)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+236)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y7, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VMOVUPS constant16<>(SB), Y9
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y15, Y9
 	VPSHUFB Y6, Y9, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+240)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y0, 0x504dc2c4, 0xc1)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+240)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y6, Y2, 0x504dc2c4, 0xd1)
 	VPSRLD $4, Y8, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y15, Y7
 	VPSHUFB Y6, Y7, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+244)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y0, 0x504de2c4, 0xc7)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+244)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y2, 0x504de2c4, 0xd7)
 	VPSRLD $4, Y5, Y6
-	VPAND constant3<>(SB), Y6, Y6
-	VMOVUPS constant16<>(SB), Y7
+	VPAND Y14, Y6, Y6
+	VMOVUPS Y15, Y7
 	VPSHUFB Y6, Y7, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+248)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y0, 0x504de2c4, 0xc7)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+248)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y6, Y2, 0x504de2c4, 0xd7)
 	VPSRLD $4, Y4, Y5
-	VPAND constant3<>(SB), Y5, Y5
-	VMOVUPS constant16<>(SB), Y6
+	VPAND Y14, Y5, Y5
+	VMOVUPS Y15, Y6
 	VPSHUFB Y5, Y6, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+252)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y5, Y0, 0x5055e2c4, 0xc6)
@@ -28671,28 +29067,28 @@ l2:
 	VPMULLD Y5, Y2, Y6
 	VPADDD Y6, Y3, Y3
 	VMOVUPS 64(R15), Y4
-	VPSHUFB constant35<>(SB), Y4, Y4
+	VPSHUFB Y12, Y4, Y4
 	VPSRAW $1, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y1, 0x525de2c4, 0xcd)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+0)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y3, 0x525de2c4, 0xdd)
 	VMOVUPS 64(R15), Y4
-	VPSHUFB constant36<>(SB), Y4, Y4
+	VPSHUFB Y11, Y4, Y4
 	VPSRAW $1, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y1, 0x525de2c4, 0xcd)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+4)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y3, 0x525de2c4, 0xdd)
 	VMOVUPS 96(R15), Y4
-	VPSHUFB constant35<>(SB), Y4, Y4
+	VPSHUFB Y12, Y4, Y4
 	VPSRAW $1, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y1, 0x525de2c4, 0xcd)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+8)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y3, 0x525de2c4, 0xdd)
 	VMOVUPS 96(R15), Y4
-	VPSHUFB constant36<>(SB), Y4, Y4
+	VPSHUFB Y11, Y4, Y4
 	VPSRAW $1, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y1, 0x525de2c4, 0xcd)
@@ -28730,6 +29126,16 @@ l2:
 TEXT ·unpackIQ4XSAVXVNNI(SB), $160-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant16<>(SB), Y15
+	VMOVUPS constant3<>(SB), Y14
+	VMOVUPS constant29<>(SB), Y13
+	VMOVUPS constant35<>(SB), Y12
+	VMOVUPS constant36<>(SB), Y11
+	VMOVUPS constant38<>(SB), Y10
+	VMOVUPS constant39<>(SB), Y9
+	VMOVUPS constant40<>(SB), Y8
+	VMOVUPS constant41<>(SB), Y7
+	VMOVUPS constant43<>(SB), Y6
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -28756,7 +29162,7 @@ l1:
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
 	VPSHUFB constant42<>(SB), Y0, Y2
-	VPAND constant43<>(SB), Y2, Y3
+	VPAND Y6, Y2, Y3
 	VPSRLD $4, Y2, Y4
 	VPAND constant44<>(SB), Y4, Y4
 	VPOR Y4, Y3, Y3
@@ -28771,10 +29177,10 @@ l1:
 	VPSLLD $6, Y1, Y2
 	VPAND constant48<>(SB), Y2, Y2
 	VPOR Y2, Y3, Y3
-	VPADDB constant29<>(SB), Y3, Y3
+	VPADDB Y13, Y3, Y3
 	VMOVUPS Y3, 0(R15)
 	VPSHUFB constant49<>(SB), Y0, Y2
-	VPAND constant43<>(SB), Y2, Y3
+	VPAND Y6, Y2, Y3
 	VPSRLD $4, Y2, Y4
 	VPAND constant44<>(SB), Y4, Y4
 	VPOR Y4, Y3, Y3
@@ -28790,7 +29196,7 @@ l1:
 	VPSRLD $2, Y1, Y2
 	VPAND constant48<>(SB), Y2, Y2
 	VPOR Y2, Y3, Y3
-	VPADDB constant29<>(SB), Y3, Y3
+	VPADDB Y13, Y3, Y3
 	VMOVUPS Y3, 32(R15)
 	VPSHUFB constant4<>(SB), Y1, Y2
 	VPACKUSDW Y2, Y2, Y2
@@ -28813,44 +29219,44 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPAND constant3<>(SB), Y3, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y3, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 0(BX)
-	VPAND constant3<>(SB), Y4, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y4, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 32(BX)
-	VPAND constant3<>(SB), Y1, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y1, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 64(BX)
-	VPAND constant3<>(SB), Y0, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y0, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 96(BX)
 	VPSRLD $4, Y3, Y2
-	VPAND constant3<>(SB), Y2, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y2, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 128(BX)
 	VPSRLD $4, Y4, Y2
-	VPAND constant3<>(SB), Y2, Y2
-	VMOVUPS constant16<>(SB), Y3
+	VPAND Y14, Y2, Y2
+	VMOVUPS Y15, Y3
 	VPSHUFB Y2, Y3, Y2
 	VMOVUPS Y2, 160(BX)
 	VPSRLD $4, Y1, Y2
-	VPAND constant3<>(SB), Y2, Y2
-	VMOVUPS constant16<>(SB), Y3
+	VPAND Y14, Y2, Y2
+	VMOVUPS Y15, Y3
 	VPSHUFB Y2, Y3, Y2
 	VMOVUPS Y2, 192(BX)
 	VPSRLD $4, Y0, Y1
-	VPAND constant3<>(SB), Y1, Y1
-	VMOVUPS constant16<>(SB), Y2
+	VPAND Y14, Y1, Y1
+	VMOVUPS Y15, Y2
 	VPSHUFB Y1, Y2, Y1
 	VMOVUPS Y1, 224(BX)
 	VMOVUPS 0(R15), Y1
-	VPSHUFB constant38<>(SB), Y1, Y1
+	VPSHUFB Y10, Y1, Y1
 	VPSRAD $24, Y1, Y1
 	VMOVUPS Y1, 256(BX)
 	VMOVUPS 24(R8), X0
@@ -28869,35 +29275,35 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPAND constant3<>(SB), Y3, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y3, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 288(BX)
-	VPAND constant3<>(SB), Y4, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y4, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 320(BX)
-	VPAND constant3<>(SB), Y1, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y1, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 352(BX)
-	VPAND constant3<>(SB), Y0, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y0, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 384(BX)
 	VPSRLD $4, Y3, Y2
-	VPAND constant3<>(SB), Y2, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y2, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 416(BX)
 	VPSRLD $4, Y4, Y2
-	VPAND constant3<>(SB), Y2, Y2
-	VMOVUPS constant16<>(SB), Y3
+	VPAND Y14, Y2, Y2
+	VMOVUPS Y15, Y3
 	VPSHUFB Y2, Y3, Y2
 	VMOVUPS Y2, 448(BX)
 	VPSRLD $4, Y1, Y2
-	VPAND constant3<>(SB), Y2, Y2
-	VMOVUPS constant16<>(SB), Y3
+	VPAND Y14, Y2, Y2
+	VMOVUPS Y15, Y3
 	VPSHUFB Y2, Y3, Y2
 	VMOVUPS Y2, 480(BX)
 	PREFETCHT1 0(R14)
@@ -28906,12 +29312,12 @@ l1:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
 	VPSRLD $4, Y0, Y1
-	VPAND constant3<>(SB), Y1, Y1
-	VMOVUPS constant16<>(SB), Y2
+	VPAND Y14, Y1, Y1
+	VMOVUPS Y15, Y2
 	VPSHUFB Y1, Y2, Y1
 	VMOVUPS Y1, 512(BX)
 	VMOVUPS 0(R15), Y1
-	VPSHUFB constant40<>(SB), Y1, Y1
+	VPSHUFB Y8, Y1, Y1
 	VPSRAD $24, Y1, Y1
 	VMOVUPS Y1, 544(BX)
 	VMOVUPS 40(R8), X0
@@ -28930,44 +29336,44 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPAND constant3<>(SB), Y3, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y3, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 576(BX)
-	VPAND constant3<>(SB), Y4, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y4, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 608(BX)
-	VPAND constant3<>(SB), Y1, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y1, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 640(BX)
-	VPAND constant3<>(SB), Y0, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y0, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 672(BX)
 	VPSRLD $4, Y3, Y2
-	VPAND constant3<>(SB), Y2, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y2, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 704(BX)
 	VPSRLD $4, Y4, Y2
-	VPAND constant3<>(SB), Y2, Y2
-	VMOVUPS constant16<>(SB), Y3
+	VPAND Y14, Y2, Y2
+	VMOVUPS Y15, Y3
 	VPSHUFB Y2, Y3, Y2
 	VMOVUPS Y2, 736(BX)
 	VPSRLD $4, Y1, Y2
-	VPAND constant3<>(SB), Y2, Y2
-	VMOVUPS constant16<>(SB), Y3
+	VPAND Y14, Y2, Y2
+	VMOVUPS Y15, Y3
 	VPSHUFB Y2, Y3, Y2
 	VMOVUPS Y2, 768(BX)
 	VPSRLD $4, Y0, Y1
-	VPAND constant3<>(SB), Y1, Y1
-	VMOVUPS constant16<>(SB), Y2
+	VPAND Y14, Y1, Y1
+	VMOVUPS Y15, Y2
 	VPSHUFB Y1, Y2, Y1
 	VMOVUPS Y1, 800(BX)
 	VMOVUPS 0(R15), Y1
-	VPSHUFB constant39<>(SB), Y1, Y1
+	VPSHUFB Y9, Y1, Y1
 	VPSRAD $24, Y1, Y1
 	VMOVUPS Y1, 832(BX)
 	VMOVUPS 56(R8), X0
@@ -28986,25 +29392,25 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPAND constant3<>(SB), Y3, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y3, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 864(BX)
-	VPAND constant3<>(SB), Y4, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y4, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 896(BX)
-	VPAND constant3<>(SB), Y1, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y1, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 928(BX)
-	VPAND constant3<>(SB), Y0, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y0, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 960(BX)
 	VPSRLD $4, Y3, Y2
-	VPAND constant3<>(SB), Y2, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y2, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 992(BX)
 	PREFETCHT1 0(R14)
@@ -29013,22 +29419,22 @@ l1:
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
 	VPSRLD $4, Y4, Y2
-	VPAND constant3<>(SB), Y2, Y2
-	VMOVUPS constant16<>(SB), Y3
+	VPAND Y14, Y2, Y2
+	VMOVUPS Y15, Y3
 	VPSHUFB Y2, Y3, Y2
 	VMOVUPS Y2, 1024(BX)
 	VPSRLD $4, Y1, Y2
-	VPAND constant3<>(SB), Y2, Y2
-	VMOVUPS constant16<>(SB), Y3
+	VPAND Y14, Y2, Y2
+	VMOVUPS Y15, Y3
 	VPSHUFB Y2, Y3, Y2
 	VMOVUPS Y2, 1056(BX)
 	VPSRLD $4, Y0, Y1
-	VPAND constant3<>(SB), Y1, Y1
-	VMOVUPS constant16<>(SB), Y2
+	VPAND Y14, Y1, Y1
+	VMOVUPS Y15, Y2
 	VPSHUFB Y1, Y2, Y1
 	VMOVUPS Y1, 1088(BX)
 	VMOVUPS 0(R15), Y1
-	VPSHUFB constant41<>(SB), Y1, Y1
+	VPSHUFB Y7, Y1, Y1
 	VPSRAD $24, Y1, Y1
 	VMOVUPS Y1, 1120(BX)
 	VMOVUPS 72(R8), X0
@@ -29047,44 +29453,44 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPAND constant3<>(SB), Y3, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y3, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 1152(BX)
-	VPAND constant3<>(SB), Y4, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y4, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 1184(BX)
-	VPAND constant3<>(SB), Y1, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y1, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 1216(BX)
-	VPAND constant3<>(SB), Y0, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y0, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 1248(BX)
 	VPSRLD $4, Y3, Y2
-	VPAND constant3<>(SB), Y2, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y2, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 1280(BX)
 	VPSRLD $4, Y4, Y2
-	VPAND constant3<>(SB), Y2, Y2
-	VMOVUPS constant16<>(SB), Y3
+	VPAND Y14, Y2, Y2
+	VMOVUPS Y15, Y3
 	VPSHUFB Y2, Y3, Y2
 	VMOVUPS Y2, 1312(BX)
 	VPSRLD $4, Y1, Y2
-	VPAND constant3<>(SB), Y2, Y2
-	VMOVUPS constant16<>(SB), Y3
+	VPAND Y14, Y2, Y2
+	VMOVUPS Y15, Y3
 	VPSHUFB Y2, Y3, Y2
 	VMOVUPS Y2, 1344(BX)
 	VPSRLD $4, Y0, Y1
-	VPAND constant3<>(SB), Y1, Y1
-	VMOVUPS constant16<>(SB), Y2
+	VPAND Y14, Y1, Y1
+	VMOVUPS Y15, Y2
 	VPSHUFB Y1, Y2, Y1
 	VMOVUPS Y1, 1376(BX)
 	VMOVUPS 32(R15), Y1
-	VPSHUFB constant38<>(SB), Y1, Y1
+	VPSHUFB Y10, Y1, Y1
 	VPSRAD $24, Y1, Y1
 	VMOVUPS Y1, 1408(BX)
 	VMOVUPS 88(R8), X0
@@ -29103,16 +29509,16 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPAND constant3<>(SB), Y3, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y3, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 1440(BX)
-	VPAND constant3<>(SB), Y4, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y4, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 1472(BX)
-	VPAND constant3<>(SB), Y1, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y1, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 1504(BX)
 	PREFETCHT1 0(R14)
@@ -29120,32 +29526,32 @@ l1:
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
-	VPAND constant3<>(SB), Y0, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y0, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 1536(BX)
 	VPSRLD $4, Y3, Y2
-	VPAND constant3<>(SB), Y2, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y2, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 1568(BX)
 	VPSRLD $4, Y4, Y2
-	VPAND constant3<>(SB), Y2, Y2
-	VMOVUPS constant16<>(SB), Y3
+	VPAND Y14, Y2, Y2
+	VMOVUPS Y15, Y3
 	VPSHUFB Y2, Y3, Y2
 	VMOVUPS Y2, 1600(BX)
 	VPSRLD $4, Y1, Y2
-	VPAND constant3<>(SB), Y2, Y2
-	VMOVUPS constant16<>(SB), Y3
+	VPAND Y14, Y2, Y2
+	VMOVUPS Y15, Y3
 	VPSHUFB Y2, Y3, Y2
 	VMOVUPS Y2, 1632(BX)
 	VPSRLD $4, Y0, Y1
-	VPAND constant3<>(SB), Y1, Y1
-	VMOVUPS constant16<>(SB), Y2
+	VPAND Y14, Y1, Y1
+	VMOVUPS Y15, Y2
 	VPSHUFB Y1, Y2, Y1
 	VMOVUPS Y1, 1664(BX)
 	VMOVUPS 32(R15), Y1
-	VPSHUFB constant40<>(SB), Y1, Y1
+	VPSHUFB Y8, Y1, Y1
 	VPSRAD $24, Y1, Y1
 	VMOVUPS Y1, 1696(BX)
 	VMOVUPS 104(R8), X0
@@ -29164,44 +29570,44 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPAND constant3<>(SB), Y3, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y3, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 1728(BX)
-	VPAND constant3<>(SB), Y4, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y4, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 1760(BX)
-	VPAND constant3<>(SB), Y1, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y1, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 1792(BX)
-	VPAND constant3<>(SB), Y0, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y0, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 1824(BX)
 	VPSRLD $4, Y3, Y2
-	VPAND constant3<>(SB), Y2, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y2, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 1856(BX)
 	VPSRLD $4, Y4, Y2
-	VPAND constant3<>(SB), Y2, Y2
-	VMOVUPS constant16<>(SB), Y3
+	VPAND Y14, Y2, Y2
+	VMOVUPS Y15, Y3
 	VPSHUFB Y2, Y3, Y2
 	VMOVUPS Y2, 1888(BX)
 	VPSRLD $4, Y1, Y2
-	VPAND constant3<>(SB), Y2, Y2
-	VMOVUPS constant16<>(SB), Y3
+	VPAND Y14, Y2, Y2
+	VMOVUPS Y15, Y3
 	VPSHUFB Y2, Y3, Y2
 	VMOVUPS Y2, 1920(BX)
 	VPSRLD $4, Y0, Y1
-	VPAND constant3<>(SB), Y1, Y1
-	VMOVUPS constant16<>(SB), Y2
+	VPAND Y14, Y1, Y1
+	VMOVUPS Y15, Y2
 	VPSHUFB Y1, Y2, Y1
 	VMOVUPS Y1, 1952(BX)
 	VMOVUPS 32(R15), Y1
-	VPSHUFB constant39<>(SB), Y1, Y1
+	VPSHUFB Y9, Y1, Y1
 	VPSRAD $24, Y1, Y1
 	VMOVUPS Y1, 1984(BX)
 	VMOVUPS 120(R8), X0
@@ -29220,8 +29626,8 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPAND constant3<>(SB), Y3, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y3, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 2016(BX)
 	PREFETCHT1 0(R14)
@@ -29229,56 +29635,56 @@ l1:
 	PREFETCHT1 0(R14)(DI*2)
 	PREFETCHT1 0(R14)(DX*1)
 	ADDQ SI, R14
-	VPAND constant3<>(SB), Y4, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y4, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 2048(BX)
-	VPAND constant3<>(SB), Y1, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y1, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 2080(BX)
-	VPAND constant3<>(SB), Y0, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y0, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 2112(BX)
 	VPSRLD $4, Y3, Y2
-	VPAND constant3<>(SB), Y2, Y2
-	VMOVUPS constant16<>(SB), Y5
+	VPAND Y14, Y2, Y2
+	VMOVUPS Y15, Y5
 	VPSHUFB Y2, Y5, Y2
 	VMOVUPS Y2, 2144(BX)
 	VPSRLD $4, Y4, Y2
-	VPAND constant3<>(SB), Y2, Y2
-	VMOVUPS constant16<>(SB), Y3
+	VPAND Y14, Y2, Y2
+	VMOVUPS Y15, Y3
 	VPSHUFB Y2, Y3, Y2
 	VMOVUPS Y2, 2176(BX)
 	VPSRLD $4, Y1, Y2
-	VPAND constant3<>(SB), Y2, Y2
-	VMOVUPS constant16<>(SB), Y3
+	VPAND Y14, Y2, Y2
+	VMOVUPS Y15, Y3
 	VPSHUFB Y2, Y3, Y2
 	VMOVUPS Y2, 2208(BX)
 	VPSRLD $4, Y0, Y1
-	VPAND constant3<>(SB), Y1, Y1
-	VMOVUPS constant16<>(SB), Y2
+	VPAND Y14, Y1, Y1
+	VMOVUPS Y15, Y2
 	VPSHUFB Y1, Y2, Y1
 	VMOVUPS Y1, 2240(BX)
 	VMOVUPS 32(R15), Y1
-	VPSHUFB constant41<>(SB), Y1, Y1
+	VPSHUFB Y7, Y1, Y1
 	VPSRAD $24, Y1, Y1
 	VMOVUPS Y1, 2272(BX)
 	VMOVUPS 0(R15), Y0
-	VPSHUFB constant35<>(SB), Y0, Y0
+	VPSHUFB Y12, Y0, Y0
 	VPSRAW $1, Y0, Y0
 	VMOVUPS Y0, 2304(BX)
 	VMOVUPS 0(R15), Y0
-	VPSHUFB constant36<>(SB), Y0, Y0
+	VPSHUFB Y11, Y0, Y0
 	VPSRAW $1, Y0, Y0
 	VMOVUPS Y0, 2336(BX)
 	VMOVUPS 32(R15), Y0
-	VPSHUFB constant35<>(SB), Y0, Y0
+	VPSHUFB Y12, Y0, Y0
 	VPSRAW $1, Y0, Y0
 	VMOVUPS Y0, 2368(BX)
 	VMOVUPS 32(R15), Y0
-	VPSHUFB constant36<>(SB), Y0, Y0
+	VPSHUFB Y11, Y0, Y0
 	VPSRAW $1, Y0, Y0
 	VMOVUPS Y0, 2400(BX)
 	VMOVUPS 64(R15), Y0
@@ -30205,9 +30611,17 @@ l3:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ3Sx1AVXVNNI(SB), $2528-8
+TEXT ·directIQ3Sx1AVXVNNI(SB), $2560-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant50<>(SB), Y15
+	VMOVUPS constant8<>(SB), Y14
+	VMOVUPS constant12<>(SB), Y13
+	VMOVUPS constant26<>(SB), Y12
+	VMOVUPS constant27<>(SB), Y11
+	VMOVUPS constant55<>(SB), Y10
+	VMOVUPS constant56<>(SB), Y9
+	VMOVUPS constant57<>(SB), Y8
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -30323,27 +30737,27 @@ l2:
 	VPUNPCKLDQ Y5, Y4, Y4
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant50<>(SB), Y3, Y4
+	VPAND Y15, Y3, Y4
 	VMOVUPS Y4, 544(R15)
 	VPSRLD $8, Y3, Y4
-	VPAND constant50<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VMOVUPS Y4, 576(R15)
 	VPSRLD $16, Y3, Y4
-	VPAND constant50<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VMOVUPS Y4, 608(R15)
 	VPSRLD $24, Y3, Y4
-	VPAND constant50<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VMOVUPS Y4, 640(R15)
-	VPAND constant50<>(SB), Y2, Y4
+	VPAND Y15, Y2, Y4
 	VMOVUPS Y4, 672(R15)
 	VPSRLD $8, Y2, Y4
-	VPAND constant50<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VMOVUPS Y4, 704(R15)
 	VPSRLD $16, Y2, Y4
-	VPAND constant50<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VMOVUPS Y4, 736(R15)
 	VPSRLD $24, Y2, Y4
-	VPAND constant50<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VMOVUPS Y4, 768(R15)
 	VMOVUPS 74(R8), X2
 	VINSERTI128 $1, 74(R9), Y2, Y2
@@ -30422,28 +30836,28 @@ l2:
 
 l3:
 	VMOVUPS 288(R15)(CX*1), Y2
-	VPSHUFB constant26<>(SB), Y2, Y2
+	VPSHUFB Y12, Y2, Y2
 	VMOVUPS 288(R15)(CX*1), Y3
-	VPSHUFB constant27<>(SB), Y3, Y3
+	VPSHUFB Y11, Y3, Y3
 	VMOVUPS 544(R15)(CX*1), Y4
-	VPSHUFB constant26<>(SB), Y4, Y4
+	VPSHUFB Y12, Y4, Y4
 	VMOVUPS 544(R15)(CX*1), Y5
-	VPSHUFB constant27<>(SB), Y5, Y5
+	VPSHUFB Y11, Y5, Y5
 	VMOVUPS 800(R15)(CX*1), Y6
 	VPSLLD $15, Y6, Y6
 	VPAND constant54<>(SB), Y6, Y6
 	VPXOR 800(R15)(CX*1), Y6, Y6
 	VPSLLD $8, Y6, Y7
-	VPAND constant55<>(SB), Y7, Y7
+	VPAND Y10, Y7, Y7
 	VPOR Y7, Y2, Y2
 	VPSLLD $6, Y6, Y7
-	VPAND constant55<>(SB), Y7, Y7
+	VPAND Y10, Y7, Y7
 	VPOR Y7, Y3, Y3
 	VPSLLD $4, Y6, Y7
-	VPAND constant55<>(SB), Y7, Y7
+	VPAND Y10, Y7, Y7
 	VPOR Y7, Y4, Y4
 	VPSLLD $2, Y6, Y7
-	VPAND constant55<>(SB), Y7, Y7
+	VPAND Y10, Y7, Y7
 	VPOR Y7, Y5, Y5
 	VMOVUPS Y2, 1376(R15)(CX*1)
 	VMOVUPS Y3, 1632(R15)(CX*1)
@@ -30545,16 +30959,16 @@ l4:
 	VPBROADCASTD (R10)(R11*4), Y5
 	VPBLENDD $128, Y5, Y4, Y4
 	VPAND constant9<>(SB), Y2, Y5
-	VPADDB constant56<>(SB), Y5, Y5
+	VPADDB Y9, Y5, Y5
 	VPSIGNB Y5, Y3, Y3
-	VPADDB constant8<>(SB), Y3, Y3
+	VPADDB Y14, Y3, Y3
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y3, Y0, 0x5065e2c4, 0xc5)
-	VPAND constant12<>(SB), Y2, Y3
-	VPADDB constant57<>(SB), Y3, Y3
+	VPAND Y13, Y2, Y3
+	VPADDB Y8, Y3, Y3
 	VPSIGNB Y3, Y4, Y4
-	VPADDB constant8<>(SB), Y4, Y4
+	VPADDB Y14, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y2
 	VEX(VPDPBUSD, Y2, Y4, Y0, 0x505de2c4, 0xc2)
 	VMOVUPS 1056(R15)(CX*1), Y2
@@ -30614,15 +31028,15 @@ l4:
 	VPBROADCASTD (R10)(R11*4), Y5
 	VPBLENDD $128, Y5, Y4, Y4
 	VPAND constant9<>(SB), Y2, Y5
-	VPADDB constant56<>(SB), Y5, Y5
+	VPADDB Y9, Y5, Y5
 	VPSIGNB Y5, Y3, Y3
-	VPADDB constant8<>(SB), Y3, Y3
+	VPADDB Y14, Y3, Y3
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y3, Y0, 0x5065e2c4, 0xc5)
-	VPAND constant12<>(SB), Y2, Y3
-	VPADDB constant57<>(SB), Y3, Y3
+	VPAND Y13, Y2, Y3
+	VPADDB Y8, Y3, Y3
 	VPSIGNB Y3, Y4, Y4
-	VPADDB constant8<>(SB), Y4, Y4
+	VPADDB Y14, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y2
 	VEX(VPDPBUSD, Y2, Y4, Y0, 0x505de2c4, 0xc2)
 	VMOVUPS 1056(R15)(CX*1), Y2
@@ -30682,15 +31096,15 @@ l4:
 	VPBROADCASTD (R10)(R11*4), Y5
 	VPBLENDD $128, Y5, Y4, Y4
 	VPAND constant9<>(SB), Y2, Y5
-	VPADDB constant56<>(SB), Y5, Y5
+	VPADDB Y9, Y5, Y5
 	VPSIGNB Y5, Y3, Y3
-	VPADDB constant8<>(SB), Y3, Y3
+	VPADDB Y14, Y3, Y3
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y3, Y0, 0x5065e2c4, 0xc5)
-	VPAND constant12<>(SB), Y2, Y3
-	VPADDB constant57<>(SB), Y3, Y3
+	VPAND Y13, Y2, Y3
+	VPADDB Y8, Y3, Y3
 	VPSIGNB Y3, Y4, Y4
-	VPADDB constant8<>(SB), Y4, Y4
+	VPADDB Y14, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y2
 	VEX(VPDPBUSD, Y2, Y4, Y0, 0x505de2c4, 0xc2)
 	VMOVUPS 1056(R15)(CX*1), Y2
@@ -30750,16 +31164,16 @@ l4:
 	VPBROADCASTD (R10)(R11*4), Y5
 	VPBLENDD $128, Y5, Y4, Y4
 	VPAND constant9<>(SB), Y2, Y5
-	VPADDB constant56<>(SB), Y5, Y5
+	VPADDB Y9, Y5, Y5
 	VPSIGNB Y5, Y3, Y3
-	VPADDB constant8<>(SB), Y3, Y3
+	VPADDB Y14, Y3, Y3
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y3, Y0, 0x5065e2c4, 0xc5)
 	MOVQ a+0(FP), AX
-	VPAND constant12<>(SB), Y2, Y3
-	VPADDB constant57<>(SB), Y3, Y3
+	VPAND Y13, Y2, Y3
+	VPADDB Y8, Y3, Y3
 	VPSIGNB Y3, Y4, Y4
-	VPADDB constant8<>(SB), Y4, Y4
+	VPADDB Y14, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y2
 	VEX(VPDPBUSD, Y2, Y4, Y0, 0x505de2c4, 0xc2)
 	VMOVUPS 2432(R15)(CX*1), Y2
@@ -30772,34 +31186,43 @@ l4:
 	SUBQ $256, R14
 	ADDQ $-256, SI
 	VMOVUPS 1056(R15), Y2
-	VPSHUFB constant26<>(SB), Y2, Y2
+	VPSHUFB Y12, Y2, Y2
 	VPSLLW $4, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
 	VMOVUPS 1056(R15), Y2
-	VPSHUFB constant27<>(SB), Y2, Y2
+	VPSHUFB Y11, Y2, Y2
 	VPSLLW $4, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
 	VMOVUPS 1088(R15), Y2
-	VPSHUFB constant26<>(SB), Y2, Y2
+	VPSHUFB Y12, Y2, Y2
 	VPSLLW $4, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
 	VMOVUPS 1088(R15), Y2
-	VPSHUFB constant27<>(SB), Y2, Y2
+	VPSHUFB Y11, Y2, Y2
 	VPSLLW $4, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
-	VPXOR X2, X2, X2
-	VPINSRW $0, 0(R8), X2, X2
-	VPINSRW $1, 0(R8)(R12*1), X2, X2
-	VPINSRW $2, 0(R8)(R12*2), X2, X2
-	VPINSRW $3, 0(R8)(R13*1), X2, X2
-	VPINSRW $4, 0(R9), X2, X2
-	VPINSRW $5, 0(R9)(R12*1), X2, X2
-	VPINSRW $6, 0(R9)(R12*2), X2, X2
-	VPINSRW $7, 0(R9)(R13*1), X2, X2
+	MOVQ CX, 2464(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X2
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X2, X2
+	MOVQ 2464(R15), CX
 	VCVTPH2PS X2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Y3
 	VCVTDQ2PS Y1, Y4
@@ -30821,9 +31244,15 @@ l4:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ3Sx2AVXVNNI(SB), $2560-8
+TEXT ·directIQ3Sx2AVXVNNI(SB), $2592-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant50<>(SB), Y15
+	VMOVUPS constant8<>(SB), Y14
+	VMOVUPS constant12<>(SB), Y13
+	VMOVUPS constant26<>(SB), Y12
+	VMOVUPS constant27<>(SB), Y11
+	VMOVUPS constant55<>(SB), Y10
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -30943,27 +31372,27 @@ l2:
 	VPUNPCKLDQ Y7, Y6, Y6
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant50<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VMOVUPS Y6, 576(R15)
 	VPSRLD $8, Y5, Y6
-	VPAND constant50<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 608(R15)
 	VPSRLD $16, Y5, Y6
-	VPAND constant50<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 640(R15)
 	VPSRLD $24, Y5, Y6
-	VPAND constant50<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 672(R15)
-	VPAND constant50<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VMOVUPS Y6, 704(R15)
 	VPSRLD $8, Y4, Y6
-	VPAND constant50<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 736(R15)
 	VPSRLD $16, Y4, Y6
-	VPAND constant50<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 768(R15)
 	VPSRLD $24, Y4, Y6
-	VPAND constant50<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 800(R15)
 	VMOVUPS 74(R8), X4
 	VINSERTI128 $1, 74(R9), Y4, Y4
@@ -31042,28 +31471,28 @@ l2:
 
 l3:
 	VMOVUPS 320(R15)(CX*1), Y4
-	VPSHUFB constant26<>(SB), Y4, Y4
+	VPSHUFB Y12, Y4, Y4
 	VMOVUPS 320(R15)(CX*1), Y5
-	VPSHUFB constant27<>(SB), Y5, Y5
+	VPSHUFB Y11, Y5, Y5
 	VMOVUPS 576(R15)(CX*1), Y6
-	VPSHUFB constant26<>(SB), Y6, Y6
+	VPSHUFB Y12, Y6, Y6
 	VMOVUPS 576(R15)(CX*1), Y7
-	VPSHUFB constant27<>(SB), Y7, Y7
+	VPSHUFB Y11, Y7, Y7
 	VMOVUPS 832(R15)(CX*1), Y8
 	VPSLLD $15, Y8, Y8
 	VPAND constant54<>(SB), Y8, Y8
 	VPXOR 832(R15)(CX*1), Y8, Y8
 	VPSLLD $8, Y8, Y9
-	VPAND constant55<>(SB), Y9, Y9
+	VPAND Y10, Y9, Y9
 	VPOR Y9, Y4, Y4
 	VPSLLD $6, Y8, Y9
-	VPAND constant55<>(SB), Y9, Y9
+	VPAND Y10, Y9, Y9
 	VPOR Y9, Y5, Y5
 	VPSLLD $4, Y8, Y9
-	VPAND constant55<>(SB), Y9, Y9
+	VPAND Y10, Y9, Y9
 	VPOR Y9, Y6, Y6
 	VPSLLD $2, Y8, Y9
-	VPAND constant55<>(SB), Y9, Y9
+	VPAND Y10, Y9, Y9
 	VPOR Y9, Y7, Y7
 	VMOVUPS Y4, 1408(R15)(CX*1)
 	VMOVUPS Y5, 1664(R15)(CX*1)
@@ -31169,17 +31598,17 @@ l4:
 	VPAND constant9<>(SB), Y4, Y7
 	VPADDB constant56<>(SB), Y7, Y7
 	VPSIGNB Y7, Y5, Y5
-	VPADDB constant8<>(SB), Y5, Y5
+	VPADDB Y14, Y5, Y5
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y5, Y0, 0x5055e2c4, 0xc7)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+0)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y5, Y2, 0x5055e2c4, 0xd7)
-	VPAND constant12<>(SB), Y4, Y5
+	VPAND Y13, Y4, Y5
 	VPADDB constant57<>(SB), Y5, Y5
 	VPSIGNB Y5, Y6, Y6
-	VPADDB constant8<>(SB), Y6, Y6
+	VPADDB Y14, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y4
 	VEX(VPDPBUSD, Y4, Y6, Y0, 0x504de2c4, 0xc4)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+4)(SI), Y4
@@ -31243,15 +31672,15 @@ l4:
 	VPAND constant9<>(SB), Y4, Y7
 	VPADDB constant56<>(SB), Y7, Y7
 	VPSIGNB Y7, Y5, Y5
-	VPADDB constant8<>(SB), Y5, Y5
+	VPADDB Y14, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y5, Y0, 0x5055e2c4, 0xc7)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+8)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y5, Y2, 0x5055e2c4, 0xd7)
-	VPAND constant12<>(SB), Y4, Y5
+	VPAND Y13, Y4, Y5
 	VPADDB constant57<>(SB), Y5, Y5
 	VPSIGNB Y5, Y6, Y6
-	VPADDB constant8<>(SB), Y6, Y6
+	VPADDB Y14, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y4
 	VEX(VPDPBUSD, Y4, Y6, Y0, 0x504de2c4, 0xc4)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+12)(SI), Y4
@@ -31315,15 +31744,15 @@ l4:
 	VPAND constant9<>(SB), Y4, Y7
 	VPADDB constant56<>(SB), Y7, Y7
 	VPSIGNB Y7, Y5, Y5
-	VPADDB constant8<>(SB), Y5, Y5
+	VPADDB Y14, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y5, Y0, 0x5055e2c4, 0xc7)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+16)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y5, Y2, 0x5055e2c4, 0xd7)
-	VPAND constant12<>(SB), Y4, Y5
+	VPAND Y13, Y4, Y5
 	VPADDB constant57<>(SB), Y5, Y5
 	VPSIGNB Y5, Y6, Y6
-	VPADDB constant8<>(SB), Y6, Y6
+	VPADDB Y14, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y4
 	VEX(VPDPBUSD, Y4, Y6, Y0, 0x504de2c4, 0xc4)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+20)(SI), Y4
@@ -31387,16 +31816,16 @@ l4:
 	VPAND constant9<>(SB), Y4, Y7
 	VPADDB constant56<>(SB), Y7, Y7
 	VPSIGNB Y7, Y5, Y5
-	VPADDB constant8<>(SB), Y5, Y5
+	VPADDB Y14, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y5, Y0, 0x5055e2c4, 0xc7)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+24)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y5, Y2, 0x5055e2c4, 0xd7)
 	MOVQ a+0(FP), AX
-	VPAND constant12<>(SB), Y4, Y5
+	VPAND Y13, Y4, Y5
 	VPADDB constant57<>(SB), Y5, Y5
 	VPSIGNB Y5, Y6, Y6
-	VPADDB constant8<>(SB), Y6, Y6
+	VPADDB Y14, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y4
 	VEX(VPDPBUSD, Y4, Y6, Y0, 0x504de2c4, 0xc4)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+28)(SI), Y4
@@ -31413,42 +31842,51 @@ l4:
 	SUBQ $256, R14
 	ADDQ $-256, SI
 	VMOVUPS 1088(R15), Y4
-	VPSHUFB constant26<>(SB), Y4, Y4
+	VPSHUFB Y12, Y4, Y4
 	VPSLLW $4, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y1, 0x525de2c4, 0xcd)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+0)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y3, 0x525de2c4, 0xdd)
 	VMOVUPS 1088(R15), Y4
-	VPSHUFB constant27<>(SB), Y4, Y4
+	VPSHUFB Y11, Y4, Y4
 	VPSLLW $4, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y1, 0x525de2c4, 0xcd)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+4)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y3, 0x525de2c4, 0xdd)
 	VMOVUPS 1120(R15), Y4
-	VPSHUFB constant26<>(SB), Y4, Y4
+	VPSHUFB Y12, Y4, Y4
 	VPSLLW $4, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y1, 0x525de2c4, 0xcd)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+8)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y3, 0x525de2c4, 0xdd)
 	VMOVUPS 1120(R15), Y4
-	VPSHUFB constant27<>(SB), Y4, Y4
+	VPSHUFB Y11, Y4, Y4
 	VPSLLW $4, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y1, 0x525de2c4, 0xcd)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+12)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y3, 0x525de2c4, 0xdd)
-	VPXOR X4, X4, X4
-	VPINSRW $0, 0(R8), X4, X4
-	VPINSRW $1, 0(R8)(R12*1), X4, X4
-	VPINSRW $2, 0(R8)(R12*2), X4, X4
-	VPINSRW $3, 0(R8)(R13*1), X4, X4
-	VPINSRW $4, 0(R9), X4, X4
-	VPINSRW $5, 0(R9)(R12*1), X4, X4
-	VPINSRW $6, 0(R9)(R12*2), X4, X4
-	VPINSRW $7, 0(R9)(R13*1), X4, X4
+	MOVQ CX, 2496(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVQ 2496(R15), CX
 	VCVTPH2PS X4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Y5
 	VCVTDQ2PS Y1, Y6
@@ -31478,9 +31916,19 @@ l4:
 	VZEROUPPER
 	RET
 
-TEXT ·unpackIQ3SAVXVNNI(SB), $2496-8
+TEXT ·unpackIQ3SAVXVNNI(SB), $2528-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant50<>(SB), Y15
+	VMOVUPS constant8<>(SB), Y14
+	VMOVUPS constant12<>(SB), Y13
+	VMOVUPS constant26<>(SB), Y12
+	VMOVUPS constant27<>(SB), Y11
+	VMOVUPS constant55<>(SB), Y10
+	VMOVUPS constant56<>(SB), Y9
+	VMOVUPS constant57<>(SB), Y8
+	VMOVUPS constant9<>(SB), Y7
+	VMOVUPS constant22<>(SB), Y6
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -31586,27 +32034,27 @@ l1:
 	VPUNPCKLDQ Y3, Y2, Y2
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPAND constant50<>(SB), Y1, Y2
+	VPAND Y15, Y1, Y2
 	VMOVUPS Y2, 512(R15)
 	VPSRLD $8, Y1, Y2
-	VPAND constant50<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 544(R15)
 	VPSRLD $16, Y1, Y2
-	VPAND constant50<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 576(R15)
 	VPSRLD $24, Y1, Y2
-	VPAND constant50<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 608(R15)
-	VPAND constant50<>(SB), Y0, Y2
+	VPAND Y15, Y0, Y2
 	VMOVUPS Y2, 640(R15)
 	VPSRLD $8, Y0, Y2
-	VPAND constant50<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 672(R15)
 	VPSRLD $16, Y0, Y2
-	VPAND constant50<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 704(R15)
 	VPSRLD $24, Y0, Y2
-	VPAND constant50<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 736(R15)
 	VMOVUPS 74(R8), X0
 	VINSERTI128 $1, 74(R9), Y0, Y0
@@ -31685,28 +32133,28 @@ l1:
 
 l2:
 	VMOVUPS 256(R15)(CX*1), Y0
-	VPSHUFB constant26<>(SB), Y0, Y0
+	VPSHUFB Y12, Y0, Y0
 	VMOVUPS 256(R15)(CX*1), Y1
-	VPSHUFB constant27<>(SB), Y1, Y1
+	VPSHUFB Y11, Y1, Y1
 	VMOVUPS 512(R15)(CX*1), Y2
-	VPSHUFB constant26<>(SB), Y2, Y2
+	VPSHUFB Y12, Y2, Y2
 	VMOVUPS 512(R15)(CX*1), Y3
-	VPSHUFB constant27<>(SB), Y3, Y3
+	VPSHUFB Y11, Y3, Y3
 	VMOVUPS 768(R15)(CX*1), Y4
 	VPSLLD $15, Y4, Y4
 	VPAND constant54<>(SB), Y4, Y4
 	VPXOR 768(R15)(CX*1), Y4, Y4
 	VPSLLD $8, Y4, Y5
-	VPAND constant55<>(SB), Y5, Y5
+	VPAND Y10, Y5, Y5
 	VPOR Y5, Y0, Y0
 	VPSLLD $6, Y4, Y5
-	VPAND constant55<>(SB), Y5, Y5
+	VPAND Y10, Y5, Y5
 	VPOR Y5, Y1, Y1
 	VPSLLD $4, Y4, Y5
-	VPAND constant55<>(SB), Y5, Y5
+	VPAND Y10, Y5, Y5
 	VPOR Y5, Y2, Y2
 	VPSLLD $2, Y4, Y5
-	VPAND constant55<>(SB), Y5, Y5
+	VPAND Y10, Y5, Y5
 	VPOR Y5, Y3, Y3
 	VMOVUPS Y0, 1344(R15)(CX*1)
 	VMOVUPS Y1, 1600(R15)(CX*1)
@@ -31717,7 +32165,7 @@ l2:
 	MOVQ 2112(R15), CX
 	MOVQ productArgs_book(AX), R10
 	VMOVUPS 1024(R15), Y0
-	VPSHUFB constant22<>(SB), Y0, Y0
+	VPSHUFB Y6, Y0, Y0
 	VMOVUPS Y0, 2144(R15)
 	VMOVUPS 1024(R15), Y0
 	VPSHUFB constant24<>(SB), Y0, Y0
@@ -31729,7 +32177,7 @@ l2:
 	VPSHUFB constant25<>(SB), Y0, Y0
 	VMOVUPS Y0, 2240(R15)
 	VMOVUPS 1056(R15), Y0
-	VPSHUFB constant22<>(SB), Y0, Y0
+	VPSHUFB Y6, Y0, Y0
 	VMOVUPS Y0, 2272(R15)
 	VMOVUPS 1056(R15), Y0
 	VPSHUFB constant24<>(SB), Y0, Y0
@@ -31820,15 +32268,15 @@ l3:
 	VPBLENDD $128, Y3, Y1, Y1
 	VPBROADCASTD (R10)(R11*4), Y3
 	VPBLENDD $128, Y3, Y2, Y2
-	VPAND constant9<>(SB), Y0, Y3
-	VPADDB constant56<>(SB), Y3, Y3
+	VPAND Y7, Y0, Y3
+	VPADDB Y9, Y3, Y3
 	VPSIGNB Y3, Y1, Y1
-	VPADDB constant8<>(SB), Y1, Y1
+	VPADDB Y14, Y1, Y1
 	VMOVUPS Y1, 0(BX)
-	VPAND constant12<>(SB), Y0, Y1
-	VPADDB constant57<>(SB), Y1, Y1
+	VPAND Y13, Y0, Y1
+	VPADDB Y8, Y1, Y1
 	VPSIGNB Y1, Y2, Y2
-	VPADDB constant8<>(SB), Y2, Y2
+	VPADDB Y14, Y2, Y2
 	VMOVUPS Y2, 32(BX)
 	VMOVUPS 1024(R15)(CX*1), Y0
 	VPSHUFB constant15<>(SB), Y0, Y0
@@ -31886,15 +32334,15 @@ l3:
 	VPBLENDD $128, Y3, Y1, Y1
 	VPBROADCASTD (R10)(R11*4), Y3
 	VPBLENDD $128, Y3, Y2, Y2
-	VPAND constant9<>(SB), Y0, Y3
-	VPADDB constant56<>(SB), Y3, Y3
+	VPAND Y7, Y0, Y3
+	VPADDB Y9, Y3, Y3
 	VPSIGNB Y3, Y1, Y1
-	VPADDB constant8<>(SB), Y1, Y1
+	VPADDB Y14, Y1, Y1
 	VMOVUPS Y1, 64(BX)
-	VPAND constant12<>(SB), Y0, Y1
-	VPADDB constant57<>(SB), Y1, Y1
+	VPAND Y13, Y0, Y1
+	VPADDB Y8, Y1, Y1
 	VPSIGNB Y1, Y2, Y2
-	VPADDB constant8<>(SB), Y2, Y2
+	VPADDB Y14, Y2, Y2
 	VMOVUPS Y2, 96(BX)
 	VMOVUPS 1024(R15)(CX*1), Y0
 	VPSHUFB constant7<>(SB), Y0, Y0
@@ -31952,15 +32400,15 @@ l3:
 	VPBLENDD $128, Y3, Y1, Y1
 	VPBROADCASTD (R10)(R11*4), Y3
 	VPBLENDD $128, Y3, Y2, Y2
-	VPAND constant9<>(SB), Y0, Y3
-	VPADDB constant56<>(SB), Y3, Y3
+	VPAND Y7, Y0, Y3
+	VPADDB Y9, Y3, Y3
 	VPSIGNB Y3, Y1, Y1
-	VPADDB constant8<>(SB), Y1, Y1
+	VPADDB Y14, Y1, Y1
 	VMOVUPS Y1, 128(BX)
-	VPAND constant12<>(SB), Y0, Y1
-	VPADDB constant57<>(SB), Y1, Y1
+	VPAND Y13, Y0, Y1
+	VPADDB Y8, Y1, Y1
 	VPSIGNB Y1, Y2, Y2
-	VPADDB constant8<>(SB), Y2, Y2
+	VPADDB Y14, Y2, Y2
 	VMOVUPS Y2, 160(BX)
 	VMOVUPS 1024(R15)(CX*1), Y0
 	VPSHUFB constant13<>(SB), Y0, Y0
@@ -32018,16 +32466,16 @@ l3:
 	VPBLENDD $128, Y3, Y1, Y1
 	VPBROADCASTD (R10)(R11*4), Y3
 	VPBLENDD $128, Y3, Y2, Y2
-	VPAND constant9<>(SB), Y0, Y3
-	VPADDB constant56<>(SB), Y3, Y3
+	VPAND Y7, Y0, Y3
+	VPADDB Y9, Y3, Y3
 	VPSIGNB Y3, Y1, Y1
-	VPADDB constant8<>(SB), Y1, Y1
+	VPADDB Y14, Y1, Y1
 	VMOVUPS Y1, 192(BX)
 	MOVQ a+0(FP), AX
-	VPAND constant12<>(SB), Y0, Y1
-	VPADDB constant57<>(SB), Y1, Y1
+	VPAND Y13, Y0, Y1
+	VPADDB Y8, Y1, Y1
 	VPSIGNB Y1, Y2, Y2
-	VPADDB constant8<>(SB), Y2, Y2
+	VPADDB Y14, Y2, Y2
 	VMOVUPS Y2, 224(BX)
 	VMOVUPS 2400(R15)(CX*1), Y0
 	VMOVUPS Y0, 256(BX)
@@ -32037,30 +32485,39 @@ l3:
 	MOVQ 2400(R15), CX
 	ADDQ $-2304, BX
 	VMOVUPS 1024(R15), Y0
-	VPSHUFB constant26<>(SB), Y0, Y0
+	VPSHUFB Y12, Y0, Y0
 	VPSLLW $4, Y0, Y0
 	VMOVUPS Y0, 2304(BX)
 	VMOVUPS 1024(R15), Y0
-	VPSHUFB constant27<>(SB), Y0, Y0
+	VPSHUFB Y11, Y0, Y0
 	VPSLLW $4, Y0, Y0
 	VMOVUPS Y0, 2336(BX)
 	VMOVUPS 1056(R15), Y0
-	VPSHUFB constant26<>(SB), Y0, Y0
+	VPSHUFB Y12, Y0, Y0
 	VPSLLW $4, Y0, Y0
 	VMOVUPS Y0, 2368(BX)
 	VMOVUPS 1056(R15), Y0
-	VPSHUFB constant27<>(SB), Y0, Y0
+	VPSHUFB Y11, Y0, Y0
 	VPSLLW $4, Y0, Y0
 	VMOVUPS Y0, 2400(BX)
-	VPXOR X0, X0, X0
-	VPINSRW $0, 0(R8), X0, X0
-	VPINSRW $1, 0(R8)(R12*1), X0, X0
-	VPINSRW $2, 0(R8)(R12*2), X0, X0
-	VPINSRW $3, 0(R8)(R13*1), X0, X0
-	VPINSRW $4, 0(R9), X0, X0
-	VPINSRW $5, 0(R9)(R12*1), X0, X0
-	VPINSRW $6, 0(R9)(R12*2), X0, X0
-	VPINSRW $7, 0(R9)(R13*1), X0, X0
+	MOVQ CX, 2432(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X0
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X0, X0
+	MOVQ 2432(R15), CX
 	VCVTPH2PS X0, Y0
 	VMOVUPS Y0, 2432(BX)
 	ADDQ $110, R8
@@ -32072,9 +32529,18 @@ l3:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ3XXSx1AVXVNNI(SB), $2272-8
+TEXT ·directIQ3XXSx1AVXVNNI(SB), $2304-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant67<>(SB), Y15
+	VMOVUPS constant12<>(SB), Y14
+	VMOVUPS constant26<>(SB), Y13
+	VMOVUPS constant27<>(SB), Y12
+	VMOVUPS constant56<>(SB), Y11
+	VMOVUPS constant57<>(SB), Y10
+	VMOVUPS constant9<>(SB), Y9
+	VMOVUPS constant22<>(SB), Y8
+	VMOVUPS constant23<>(SB), Y7
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -32249,13 +32715,13 @@ l2:
 
 l3:
 	VMOVUPS 288(R15)(CX*1), Y2
-	VPSHUFB constant26<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VMOVUPS 288(R15)(CX*1), Y3
-	VPSHUFB constant27<>(SB), Y3, Y3
+	VPSHUFB Y12, Y3, Y3
 	VMOVUPS 544(R15)(CX*1), Y4
-	VPSHUFB constant26<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VMOVUPS 544(R15)(CX*1), Y5
-	VPSHUFB constant27<>(SB), Y5, Y5
+	VPSHUFB Y12, Y5, Y5
 	VMOVUPS Y2, 1120(R15)(CX*1)
 	VMOVUPS Y3, 1376(R15)(CX*1)
 	VMOVUPS Y4, 1632(R15)(CX*1)
@@ -32265,25 +32731,25 @@ l3:
 	MOVQ 1888(R15), CX
 	MOVQ productArgs_book(AX), R10
 	VMOVUPS 800(R15), Y2
-	VPSHUFB constant22<>(SB), Y2, Y2
+	VPSHUFB Y8, Y2, Y2
 	VMOVUPS Y2, 1920(R15)
 	VMOVUPS 800(R15), Y2
 	VPSHUFB constant24<>(SB), Y2, Y2
 	VMOVUPS Y2, 1952(R15)
 	VMOVUPS 800(R15), Y2
-	VPSHUFB constant23<>(SB), Y2, Y2
+	VPSHUFB Y7, Y2, Y2
 	VMOVUPS Y2, 1984(R15)
 	VMOVUPS 800(R15), Y2
 	VPSHUFB constant25<>(SB), Y2, Y2
 	VMOVUPS Y2, 2016(R15)
 	VMOVUPS 832(R15), Y2
-	VPSHUFB constant22<>(SB), Y2, Y2
+	VPSHUFB Y8, Y2, Y2
 	VMOVUPS Y2, 2048(R15)
 	VMOVUPS 832(R15), Y2
 	VPSHUFB constant24<>(SB), Y2, Y2
 	VMOVUPS Y2, 2080(R15)
 	VMOVUPS 832(R15), Y2
-	VPSHUFB constant23<>(SB), Y2, Y2
+	VPSHUFB Y7, Y2, Y2
 	VMOVUPS Y2, 2112(R15)
 	VMOVUPS 832(R15), Y2
 	VPSHUFB constant25<>(SB), Y2, Y2
@@ -32375,17 +32841,17 @@ l4:
 	VPBLENDD $128, Y6, Y4, Y4
 	VPBROADCASTD (R10)(R11*4), Y6
 	VPBLENDD $128, Y6, Y5, Y5
-	VPAND constant9<>(SB), Y3, Y6
-	VPADDB constant56<>(SB), Y6, Y6
+	VPAND Y9, Y3, Y6
+	VPADDB Y11, Y6, Y6
 	VPSIGNB Y6, Y4, Y4
-	VPADDB constant67<>(SB), Y4, Y4
+	VPADDB Y15, Y4, Y4
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y4, Y0, 0x505de2c4, 0xc6)
-	VPAND constant12<>(SB), Y3, Y4
-	VPADDB constant57<>(SB), Y4, Y4
+	VPAND Y14, Y3, Y4
+	VPADDB Y10, Y4, Y4
 	VPSIGNB Y4, Y5, Y5
-	VPADDB constant67<>(SB), Y5, Y5
+	VPADDB Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y3
 	VEX(VPDPBUSD, Y3, Y5, Y0, 0x5055e2c4, 0xc3)
 	VPSHUFB constant15<>(SB), Y2, Y3
@@ -32443,16 +32909,16 @@ l4:
 	VPBLENDD $128, Y6, Y4, Y4
 	VPBROADCASTD (R10)(R11*4), Y6
 	VPBLENDD $128, Y6, Y5, Y5
-	VPAND constant9<>(SB), Y3, Y6
-	VPADDB constant56<>(SB), Y6, Y6
+	VPAND Y9, Y3, Y6
+	VPADDB Y11, Y6, Y6
 	VPSIGNB Y6, Y4, Y4
-	VPADDB constant67<>(SB), Y4, Y4
+	VPADDB Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y4, Y0, 0x505de2c4, 0xc6)
-	VPAND constant12<>(SB), Y3, Y4
-	VPADDB constant57<>(SB), Y4, Y4
+	VPAND Y14, Y3, Y4
+	VPADDB Y10, Y4, Y4
 	VPSIGNB Y4, Y5, Y5
-	VPADDB constant67<>(SB), Y5, Y5
+	VPADDB Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y3
 	VEX(VPDPBUSD, Y3, Y5, Y0, 0x5055e2c4, 0xc3)
 	VPSHUFB constant7<>(SB), Y2, Y3
@@ -32510,16 +32976,16 @@ l4:
 	VPBLENDD $128, Y6, Y4, Y4
 	VPBROADCASTD (R10)(R11*4), Y6
 	VPBLENDD $128, Y6, Y5, Y5
-	VPAND constant9<>(SB), Y3, Y6
-	VPADDB constant56<>(SB), Y6, Y6
+	VPAND Y9, Y3, Y6
+	VPADDB Y11, Y6, Y6
 	VPSIGNB Y6, Y4, Y4
-	VPADDB constant67<>(SB), Y4, Y4
+	VPADDB Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y4, Y0, 0x505de2c4, 0xc6)
-	VPAND constant12<>(SB), Y3, Y4
-	VPADDB constant57<>(SB), Y4, Y4
+	VPAND Y14, Y3, Y4
+	VPADDB Y10, Y4, Y4
 	VPSIGNB Y4, Y5, Y5
-	VPADDB constant67<>(SB), Y5, Y5
+	VPADDB Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y3
 	VEX(VPDPBUSD, Y3, Y5, Y0, 0x5055e2c4, 0xc3)
 	VPSHUFB constant13<>(SB), Y2, Y3
@@ -32577,17 +33043,17 @@ l4:
 	VPBLENDD $128, Y6, Y4, Y4
 	VPBROADCASTD (R10)(R11*4), Y6
 	VPBLENDD $128, Y6, Y5, Y5
-	VPAND constant9<>(SB), Y3, Y6
-	VPADDB constant56<>(SB), Y6, Y6
+	VPAND Y9, Y3, Y6
+	VPADDB Y11, Y6, Y6
 	VPSIGNB Y6, Y4, Y4
-	VPADDB constant67<>(SB), Y4, Y4
+	VPADDB Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y4, Y0, 0x505de2c4, 0xc6)
 	MOVQ a+0(FP), AX
-	VPAND constant12<>(SB), Y3, Y4
-	VPADDB constant57<>(SB), Y4, Y4
+	VPAND Y14, Y3, Y4
+	VPADDB Y10, Y4, Y4
 	VPSIGNB Y4, Y5, Y5
-	VPADDB constant67<>(SB), Y5, Y5
+	VPADDB Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y3
 	VEX(VPDPBUSD, Y3, Y5, Y0, 0x5055e2c4, 0xc3)
 	VMOVUPS 2176(R15)(CX*1), Y3
@@ -32600,34 +33066,43 @@ l4:
 	SUBQ $256, R14
 	ADDQ $-256, SI
 	VMOVUPS 800(R15), Y2
-	VPSHUFB constant26<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VPSLLW $5, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
 	VMOVUPS 800(R15), Y2
-	VPSHUFB constant27<>(SB), Y2, Y2
+	VPSHUFB Y12, Y2, Y2
 	VPSLLW $5, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
 	VMOVUPS 832(R15), Y2
-	VPSHUFB constant26<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VPSLLW $5, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
 	VMOVUPS 832(R15), Y2
-	VPSHUFB constant27<>(SB), Y2, Y2
+	VPSHUFB Y12, Y2, Y2
 	VPSLLW $5, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
-	VPXOR X2, X2, X2
-	VPINSRW $0, 0(R8), X2, X2
-	VPINSRW $1, 0(R8)(R12*1), X2, X2
-	VPINSRW $2, 0(R8)(R12*2), X2, X2
-	VPINSRW $3, 0(R8)(R13*1), X2, X2
-	VPINSRW $4, 0(R9), X2, X2
-	VPINSRW $5, 0(R9)(R12*1), X2, X2
-	VPINSRW $6, 0(R9)(R12*2), X2, X2
-	VPINSRW $7, 0(R9)(R13*1), X2, X2
+	MOVQ CX, 2208(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X2
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X2, X2
+	MOVQ 2208(R15), CX
 	VCVTPH2PS X2, Y2
 	VMULPS constant68<>(SB), Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Y3
@@ -32650,9 +33125,16 @@ l4:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ3XXSx2AVXVNNI(SB), $2304-8
+TEXT ·directIQ3XXSx2AVXVNNI(SB), $2336-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant67<>(SB), Y15
+	VMOVUPS constant12<>(SB), Y14
+	VMOVUPS constant26<>(SB), Y13
+	VMOVUPS constant27<>(SB), Y12
+	VMOVUPS constant56<>(SB), Y11
+	VMOVUPS constant57<>(SB), Y10
+	VMOVUPS constant9<>(SB), Y9
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -32831,13 +33313,13 @@ l2:
 
 l3:
 	VMOVUPS 320(R15)(CX*1), Y4
-	VPSHUFB constant26<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VMOVUPS 320(R15)(CX*1), Y5
-	VPSHUFB constant27<>(SB), Y5, Y5
+	VPSHUFB Y12, Y5, Y5
 	VMOVUPS 576(R15)(CX*1), Y6
-	VPSHUFB constant26<>(SB), Y6, Y6
+	VPSHUFB Y13, Y6, Y6
 	VMOVUPS 576(R15)(CX*1), Y7
-	VPSHUFB constant27<>(SB), Y7, Y7
+	VPSHUFB Y12, Y7, Y7
 	VMOVUPS Y4, 1152(R15)(CX*1)
 	VMOVUPS Y5, 1408(R15)(CX*1)
 	VMOVUPS Y6, 1664(R15)(CX*1)
@@ -32959,20 +33441,20 @@ l4:
 	VPBLENDD $128, Y8, Y6, Y6
 	VPBROADCASTD (R10)(R11*4), Y8
 	VPBLENDD $128, Y8, Y7, Y7
-	VPAND constant9<>(SB), Y5, Y8
-	VPADDB constant56<>(SB), Y8, Y8
+	VPAND Y9, Y5, Y8
+	VPADDB Y11, Y8, Y8
 	VPSIGNB Y8, Y6, Y6
-	VPADDB constant67<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y6, Y0, 0x504dc2c4, 0xc0)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+0)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y6, Y2, 0x504dc2c4, 0xd0)
-	VPAND constant12<>(SB), Y5, Y6
-	VPADDB constant57<>(SB), Y6, Y6
+	VPAND Y14, Y5, Y6
+	VPADDB Y10, Y6, Y6
 	VPSIGNB Y6, Y7, Y7
-	VPADDB constant67<>(SB), Y7, Y7
+	VPADDB Y15, Y7, Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y7, Y0, 0x5045e2c4, 0xc5)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+4)(SI), Y5
@@ -33032,18 +33514,18 @@ l4:
 	VPBLENDD $128, Y8, Y6, Y6
 	VPBROADCASTD (R10)(R11*4), Y8
 	VPBLENDD $128, Y8, Y7, Y7
-	VPAND constant9<>(SB), Y5, Y8
-	VPADDB constant56<>(SB), Y8, Y8
+	VPAND Y9, Y5, Y8
+	VPADDB Y11, Y8, Y8
 	VPSIGNB Y8, Y6, Y6
-	VPADDB constant67<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y6, Y0, 0x504dc2c4, 0xc0)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+8)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y6, Y2, 0x504dc2c4, 0xd0)
-	VPAND constant12<>(SB), Y5, Y6
-	VPADDB constant57<>(SB), Y6, Y6
+	VPAND Y14, Y5, Y6
+	VPADDB Y10, Y6, Y6
 	VPSIGNB Y6, Y7, Y7
-	VPADDB constant67<>(SB), Y7, Y7
+	VPADDB Y15, Y7, Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y7, Y0, 0x5045e2c4, 0xc5)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+12)(SI), Y5
@@ -33103,18 +33585,18 @@ l4:
 	VPBLENDD $128, Y8, Y6, Y6
 	VPBROADCASTD (R10)(R11*4), Y8
 	VPBLENDD $128, Y8, Y7, Y7
-	VPAND constant9<>(SB), Y5, Y8
-	VPADDB constant56<>(SB), Y8, Y8
+	VPAND Y9, Y5, Y8
+	VPADDB Y11, Y8, Y8
 	VPSIGNB Y8, Y6, Y6
-	VPADDB constant67<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y6, Y0, 0x504dc2c4, 0xc0)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+16)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y6, Y2, 0x504dc2c4, 0xd0)
-	VPAND constant12<>(SB), Y5, Y6
-	VPADDB constant57<>(SB), Y6, Y6
+	VPAND Y14, Y5, Y6
+	VPADDB Y10, Y6, Y6
 	VPSIGNB Y6, Y7, Y7
-	VPADDB constant67<>(SB), Y7, Y7
+	VPADDB Y15, Y7, Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y7, Y0, 0x5045e2c4, 0xc5)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+20)(SI), Y5
@@ -33174,19 +33656,19 @@ l4:
 	VPBLENDD $128, Y8, Y6, Y6
 	VPBROADCASTD (R10)(R11*4), Y8
 	VPBLENDD $128, Y8, Y7, Y7
-	VPAND constant9<>(SB), Y5, Y8
-	VPADDB constant56<>(SB), Y8, Y8
+	VPAND Y9, Y5, Y8
+	VPADDB Y11, Y8, Y8
 	VPSIGNB Y8, Y6, Y6
-	VPADDB constant67<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y6, Y0, 0x504dc2c4, 0xc0)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+24)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y6, Y2, 0x504dc2c4, 0xd0)
 	MOVQ a+0(FP), AX
-	VPAND constant12<>(SB), Y5, Y6
-	VPADDB constant57<>(SB), Y6, Y6
+	VPAND Y14, Y5, Y6
+	VPADDB Y10, Y6, Y6
 	VPSIGNB Y6, Y7, Y7
-	VPADDB constant67<>(SB), Y7, Y7
+	VPADDB Y15, Y7, Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y7, Y0, 0x5045e2c4, 0xc5)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+28)(SI), Y5
@@ -33203,42 +33685,51 @@ l4:
 	SUBQ $256, R14
 	ADDQ $-256, SI
 	VMOVUPS 832(R15), Y4
-	VPSHUFB constant26<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VPSLLW $5, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y1, 0x525de2c4, 0xcd)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+0)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y3, 0x525de2c4, 0xdd)
 	VMOVUPS 832(R15), Y4
-	VPSHUFB constant27<>(SB), Y4, Y4
+	VPSHUFB Y12, Y4, Y4
 	VPSLLW $5, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y1, 0x525de2c4, 0xcd)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+4)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y3, 0x525de2c4, 0xdd)
 	VMOVUPS 864(R15), Y4
-	VPSHUFB constant26<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VPSLLW $5, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y1, 0x525de2c4, 0xcd)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+8)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y3, 0x525de2c4, 0xdd)
 	VMOVUPS 864(R15), Y4
-	VPSHUFB constant27<>(SB), Y4, Y4
+	VPSHUFB Y12, Y4, Y4
 	VPSLLW $5, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y1, 0x525de2c4, 0xcd)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+12)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y3, 0x525de2c4, 0xdd)
-	VPXOR X4, X4, X4
-	VPINSRW $0, 0(R8), X4, X4
-	VPINSRW $1, 0(R8)(R12*1), X4, X4
-	VPINSRW $2, 0(R8)(R12*2), X4, X4
-	VPINSRW $3, 0(R8)(R13*1), X4, X4
-	VPINSRW $4, 0(R9), X4, X4
-	VPINSRW $5, 0(R9)(R12*1), X4, X4
-	VPINSRW $6, 0(R9)(R12*2), X4, X4
-	VPINSRW $7, 0(R9)(R13*1), X4, X4
+	MOVQ CX, 2240(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVQ 2240(R15), CX
 	VCVTPH2PS X4, Y4
 	VMULPS constant68<>(SB), Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Y5
@@ -33269,9 +33760,20 @@ l4:
 	VZEROUPPER
 	RET
 
-TEXT ·unpackIQ3XXSAVXVNNI(SB), $2240-8
+TEXT ·unpackIQ3XXSAVXVNNI(SB), $2272-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant67<>(SB), Y15
+	VMOVUPS constant12<>(SB), Y14
+	VMOVUPS constant26<>(SB), Y13
+	VMOVUPS constant27<>(SB), Y12
+	VMOVUPS constant56<>(SB), Y11
+	VMOVUPS constant57<>(SB), Y10
+	VMOVUPS constant9<>(SB), Y9
+	VMOVUPS constant22<>(SB), Y8
+	VMOVUPS constant23<>(SB), Y7
+	VMOVUPS constant24<>(SB), Y6
+	VMOVUPS constant25<>(SB), Y5
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -33436,13 +33938,13 @@ l1:
 
 l2:
 	VMOVUPS 256(R15)(CX*1), Y0
-	VPSHUFB constant26<>(SB), Y0, Y0
+	VPSHUFB Y13, Y0, Y0
 	VMOVUPS 256(R15)(CX*1), Y1
-	VPSHUFB constant27<>(SB), Y1, Y1
+	VPSHUFB Y12, Y1, Y1
 	VMOVUPS 512(R15)(CX*1), Y2
-	VPSHUFB constant26<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VMOVUPS 512(R15)(CX*1), Y3
-	VPSHUFB constant27<>(SB), Y3, Y3
+	VPSHUFB Y12, Y3, Y3
 	VMOVUPS Y0, 1088(R15)(CX*1)
 	VMOVUPS Y1, 1344(R15)(CX*1)
 	VMOVUPS Y2, 1600(R15)(CX*1)
@@ -33452,28 +33954,28 @@ l2:
 	MOVQ 1856(R15), CX
 	MOVQ productArgs_book(AX), R10
 	VMOVUPS 768(R15), Y0
-	VPSHUFB constant22<>(SB), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
 	VMOVUPS Y0, 1888(R15)
 	VMOVUPS 768(R15), Y0
-	VPSHUFB constant24<>(SB), Y0, Y0
+	VPSHUFB Y6, Y0, Y0
 	VMOVUPS Y0, 1920(R15)
 	VMOVUPS 768(R15), Y0
-	VPSHUFB constant23<>(SB), Y0, Y0
+	VPSHUFB Y7, Y0, Y0
 	VMOVUPS Y0, 1952(R15)
 	VMOVUPS 768(R15), Y0
-	VPSHUFB constant25<>(SB), Y0, Y0
+	VPSHUFB Y5, Y0, Y0
 	VMOVUPS Y0, 1984(R15)
 	VMOVUPS 800(R15), Y0
-	VPSHUFB constant22<>(SB), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
 	VMOVUPS Y0, 2016(R15)
 	VMOVUPS 800(R15), Y0
-	VPSHUFB constant24<>(SB), Y0, Y0
+	VPSHUFB Y6, Y0, Y0
 	VMOVUPS Y0, 2048(R15)
 	VMOVUPS 800(R15), Y0
-	VPSHUFB constant23<>(SB), Y0, Y0
+	VPSHUFB Y7, Y0, Y0
 	VMOVUPS Y0, 2080(R15)
 	VMOVUPS 800(R15), Y0
-	VPSHUFB constant25<>(SB), Y0, Y0
+	VPSHUFB Y5, Y0, Y0
 	VMOVUPS Y0, 2112(R15)
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
@@ -33575,15 +34077,15 @@ l3:
 	VPBLENDD $128, Y4, Y2, Y2
 	VPBROADCASTD (R10)(R11*4), Y4
 	VPBLENDD $128, Y4, Y3, Y3
-	VPAND constant9<>(SB), Y1, Y4
-	VPADDB constant56<>(SB), Y4, Y4
+	VPAND Y9, Y1, Y4
+	VPADDB Y11, Y4, Y4
 	VPSIGNB Y4, Y2, Y2
-	VPADDB constant67<>(SB), Y2, Y2
+	VPADDB Y15, Y2, Y2
 	VMOVUPS Y2, 0(BX)
-	VPAND constant12<>(SB), Y1, Y2
-	VPADDB constant57<>(SB), Y2, Y2
+	VPAND Y14, Y1, Y2
+	VPADDB Y10, Y2, Y2
 	VPSIGNB Y2, Y3, Y3
-	VPADDB constant67<>(SB), Y3, Y3
+	VPADDB Y15, Y3, Y3
 	VMOVUPS Y3, 32(BX)
 	VPSHUFB constant15<>(SB), Y0, Y1
 	MOVL 1344(R15)(CX*1), R11
@@ -33640,15 +34142,15 @@ l3:
 	VPBLENDD $128, Y4, Y2, Y2
 	VPBROADCASTD (R10)(R11*4), Y4
 	VPBLENDD $128, Y4, Y3, Y3
-	VPAND constant9<>(SB), Y1, Y4
-	VPADDB constant56<>(SB), Y4, Y4
+	VPAND Y9, Y1, Y4
+	VPADDB Y11, Y4, Y4
 	VPSIGNB Y4, Y2, Y2
-	VPADDB constant67<>(SB), Y2, Y2
+	VPADDB Y15, Y2, Y2
 	VMOVUPS Y2, 64(BX)
-	VPAND constant12<>(SB), Y1, Y2
-	VPADDB constant57<>(SB), Y2, Y2
+	VPAND Y14, Y1, Y2
+	VPADDB Y10, Y2, Y2
 	VPSIGNB Y2, Y3, Y3
-	VPADDB constant67<>(SB), Y3, Y3
+	VPADDB Y15, Y3, Y3
 	VMOVUPS Y3, 96(BX)
 	VPSHUFB constant7<>(SB), Y0, Y1
 	MOVL 1600(R15)(CX*1), R11
@@ -33705,15 +34207,15 @@ l3:
 	VPBLENDD $128, Y4, Y2, Y2
 	VPBROADCASTD (R10)(R11*4), Y4
 	VPBLENDD $128, Y4, Y3, Y3
-	VPAND constant9<>(SB), Y1, Y4
-	VPADDB constant56<>(SB), Y4, Y4
+	VPAND Y9, Y1, Y4
+	VPADDB Y11, Y4, Y4
 	VPSIGNB Y4, Y2, Y2
-	VPADDB constant67<>(SB), Y2, Y2
+	VPADDB Y15, Y2, Y2
 	VMOVUPS Y2, 128(BX)
-	VPAND constant12<>(SB), Y1, Y2
-	VPADDB constant57<>(SB), Y2, Y2
+	VPAND Y14, Y1, Y2
+	VPADDB Y10, Y2, Y2
 	VPSIGNB Y2, Y3, Y3
-	VPADDB constant67<>(SB), Y3, Y3
+	VPADDB Y15, Y3, Y3
 	VMOVUPS Y3, 160(BX)
 	VPSHUFB constant13<>(SB), Y0, Y1
 	MOVL 1856(R15)(CX*1), R11
@@ -33770,16 +34272,16 @@ l3:
 	VPBLENDD $128, Y4, Y2, Y2
 	VPBROADCASTD (R10)(R11*4), Y4
 	VPBLENDD $128, Y4, Y3, Y3
-	VPAND constant9<>(SB), Y1, Y4
-	VPADDB constant56<>(SB), Y4, Y4
+	VPAND Y9, Y1, Y4
+	VPADDB Y11, Y4, Y4
 	VPSIGNB Y4, Y2, Y2
-	VPADDB constant67<>(SB), Y2, Y2
+	VPADDB Y15, Y2, Y2
 	VMOVUPS Y2, 192(BX)
 	MOVQ a+0(FP), AX
-	VPAND constant12<>(SB), Y1, Y2
-	VPADDB constant57<>(SB), Y2, Y2
+	VPAND Y14, Y1, Y2
+	VPADDB Y10, Y2, Y2
 	VPSIGNB Y2, Y3, Y3
-	VPADDB constant67<>(SB), Y3, Y3
+	VPADDB Y15, Y3, Y3
 	VMOVUPS Y3, 224(BX)
 	VMOVUPS 2144(R15)(CX*1), Y1
 	VMOVUPS Y1, 256(BX)
@@ -33789,30 +34291,39 @@ l3:
 	MOVQ 2144(R15), CX
 	ADDQ $-2304, BX
 	VMOVUPS 768(R15), Y0
-	VPSHUFB constant26<>(SB), Y0, Y0
+	VPSHUFB Y13, Y0, Y0
 	VPSLLW $5, Y0, Y0
 	VMOVUPS Y0, 2304(BX)
 	VMOVUPS 768(R15), Y0
-	VPSHUFB constant27<>(SB), Y0, Y0
+	VPSHUFB Y12, Y0, Y0
 	VPSLLW $5, Y0, Y0
 	VMOVUPS Y0, 2336(BX)
 	VMOVUPS 800(R15), Y0
-	VPSHUFB constant26<>(SB), Y0, Y0
+	VPSHUFB Y13, Y0, Y0
 	VPSLLW $5, Y0, Y0
 	VMOVUPS Y0, 2368(BX)
 	VMOVUPS 800(R15), Y0
-	VPSHUFB constant27<>(SB), Y0, Y0
+	VPSHUFB Y12, Y0, Y0
 	VPSLLW $5, Y0, Y0
 	VMOVUPS Y0, 2400(BX)
-	VPXOR X0, X0, X0
-	VPINSRW $0, 0(R8), X0, X0
-	VPINSRW $1, 0(R8)(R12*1), X0, X0
-	VPINSRW $2, 0(R8)(R12*2), X0, X0
-	VPINSRW $3, 0(R8)(R13*1), X0, X0
-	VPINSRW $4, 0(R9), X0, X0
-	VPINSRW $5, 0(R9)(R12*1), X0, X0
-	VPINSRW $6, 0(R9)(R12*2), X0, X0
-	VPINSRW $7, 0(R9)(R13*1), X0, X0
+	MOVQ CX, 2176(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X0
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X0, X0
+	MOVQ 2176(R15), CX
 	VCVTPH2PS X0, Y0
 	VMULPS constant68<>(SB), Y0, Y0
 	VMOVUPS Y0, 2432(BX)
@@ -33825,9 +34336,16 @@ l3:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ2Sx1AVXVNNI(SB), $2080-8
+TEXT ·directIQ2Sx1AVXVNNI(SB), $2112-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant50<>(SB), Y15
+	VMOVUPS constant70<>(SB), Y14
+	VMOVUPS constant26<>(SB), Y13
+	VMOVUPS constant27<>(SB), Y12
+	VMOVUPS constant12<>(SB), Y11
+	VMOVUPS constant22<>(SB), Y10
+	VMOVUPS constant23<>(SB), Y9
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -33947,27 +34465,27 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant50<>(SB), Y5, Y4
+	VPAND Y15, Y5, Y4
 	VMOVUPS Y4, 544(R15)
 	VPSRLD $8, Y5, Y4
-	VPAND constant50<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VMOVUPS Y4, 576(R15)
 	VPSRLD $16, Y5, Y4
-	VPAND constant50<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VMOVUPS Y4, 608(R15)
 	VPSRLD $24, Y5, Y4
-	VPAND constant50<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VMOVUPS Y4, 640(R15)
-	VPAND constant50<>(SB), Y6, Y4
+	VPAND Y15, Y6, Y4
 	VMOVUPS Y4, 672(R15)
 	VPSRLD $8, Y6, Y4
-	VPAND constant50<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VMOVUPS Y4, 704(R15)
 	VPSRLD $16, Y6, Y4
-	VPAND constant50<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VMOVUPS Y4, 736(R15)
 	VPSRLD $24, Y6, Y4
-	VPAND constant50<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VMOVUPS Y4, 768(R15)
 	VPSHUFB constant42<>(SB), Y3, Y4
 	VPSLLD $1, Y4, Y5
@@ -34006,9 +34524,9 @@ l2:
 
 l3:
 	VMOVUPS 288(R15)(CX*1), Y2
-	VPSHUFB constant26<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VMOVUPS 288(R15)(CX*1), Y3
-	VPSHUFB constant27<>(SB), Y3, Y3
+	VPSHUFB Y12, Y3, Y3
 	VMOVUPS 800(R15)(CX*1), Y4
 	VPSLLD $14, Y4, Y4
 	VPAND constant54<>(SB), Y4, Y4
@@ -34026,28 +34544,28 @@ l3:
 	MOVQ 1440(R15), CX
 	MOVQ productArgs_book(AX), R10
 	VMOVUPS 800(R15), Y2
-	VPSHUFB constant22<>(SB), Y2, Y2
+	VPSHUFB Y10, Y2, Y2
 	VMOVUPS Y2, 1472(R15)
 	VMOVUPS 800(R15), Y2
-	VPSHUFB constant23<>(SB), Y2, Y2
+	VPSHUFB Y9, Y2, Y2
 	VMOVUPS Y2, 1504(R15)
 	VMOVUPS 832(R15), Y2
-	VPSHUFB constant22<>(SB), Y2, Y2
+	VPSHUFB Y10, Y2, Y2
 	VMOVUPS Y2, 1536(R15)
 	VMOVUPS 832(R15), Y2
-	VPSHUFB constant23<>(SB), Y2, Y2
+	VPSHUFB Y9, Y2, Y2
 	VMOVUPS Y2, 1568(R15)
 	VMOVUPS 864(R15), Y2
-	VPSHUFB constant22<>(SB), Y2, Y2
+	VPSHUFB Y10, Y2, Y2
 	VMOVUPS Y2, 1600(R15)
 	VMOVUPS 864(R15), Y2
-	VPSHUFB constant23<>(SB), Y2, Y2
+	VPSHUFB Y9, Y2, Y2
 	VMOVUPS Y2, 1632(R15)
 	VMOVUPS 896(R15), Y2
-	VPSHUFB constant22<>(SB), Y2, Y2
+	VPSHUFB Y10, Y2, Y2
 	VMOVUPS Y2, 1664(R15)
 	VMOVUPS 896(R15), Y2
-	VPSHUFB constant23<>(SB), Y2, Y2
+	VPSHUFB Y9, Y2, Y2
 	VMOVUPS Y2, 1696(R15)
 	VMOVUPS 800(R15), Y2
 	VPSHUFB constant24<>(SB), Y2, Y2
@@ -34142,15 +34660,15 @@ l4:
 	VPAND constant9<>(SB), Y2, Y8
 	VPADDB constant56<>(SB), Y8, Y8
 	VPSIGNB Y8, Y7, Y7
-	VPADDB constant70<>(SB), Y7, Y7
+	VPADDB Y14, Y7, Y7
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y7, Y0, 0x5045c2c4, 0xc0)
 	VSHUFPS $221, Y5, Y3, Y3
-	VPAND constant12<>(SB), Y2, Y5
+	VPAND Y11, Y2, Y5
 	VPADDB constant57<>(SB), Y5, Y5
 	VPSIGNB Y5, Y3, Y3
-	VPADDB constant70<>(SB), Y3, Y3
+	VPADDB Y14, Y3, Y3
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y2
 	VEX(VPDPBUSD, Y2, Y3, Y0, 0x5065e2c4, 0xc2)
 	VMOVUPS 544(R15)(CX*1), Y2
@@ -34159,14 +34677,14 @@ l4:
 	VPAND constant9<>(SB), Y2, Y5
 	VPADDB constant56<>(SB), Y5, Y5
 	VPSIGNB Y5, Y3, Y3
-	VPADDB constant70<>(SB), Y3, Y3
+	VPADDB Y14, Y3, Y3
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y3, Y0, 0x5065e2c4, 0xc5)
 	VSHUFPS $221, Y6, Y4, Y4
-	VPAND constant12<>(SB), Y2, Y3
+	VPAND Y11, Y2, Y3
 	VPADDB constant57<>(SB), Y3, Y3
 	VPSIGNB Y3, Y4, Y4
-	VPADDB constant70<>(SB), Y4, Y4
+	VPADDB Y14, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y2
 	VEX(VPDPBUSD, Y2, Y4, Y0, 0x505de2c4, 0xc2)
 	VMOVUPS 1728(R15)(CX*1), Y2
@@ -34230,15 +34748,15 @@ l4:
 	VPAND constant9<>(SB), Y2, Y8
 	VPADDB constant56<>(SB), Y8, Y8
 	VPSIGNB Y8, Y7, Y7
-	VPADDB constant70<>(SB), Y7, Y7
+	VPADDB Y14, Y7, Y7
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y7, Y0, 0x5045c2c4, 0xc0)
 	VSHUFPS $221, Y5, Y3, Y3
-	VPAND constant12<>(SB), Y2, Y5
+	VPAND Y11, Y2, Y5
 	VPADDB constant57<>(SB), Y5, Y5
 	VPSIGNB Y5, Y3, Y3
-	VPADDB constant70<>(SB), Y3, Y3
+	VPADDB Y14, Y3, Y3
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y2
 	VEX(VPDPBUSD, Y2, Y3, Y0, 0x5065e2c4, 0xc2)
 	VMOVUPS 544(R15)(CX*1), Y2
@@ -34247,15 +34765,15 @@ l4:
 	VPAND constant9<>(SB), Y2, Y5
 	VPADDB constant56<>(SB), Y5, Y5
 	VPSIGNB Y5, Y3, Y3
-	VPADDB constant70<>(SB), Y3, Y3
+	VPADDB Y14, Y3, Y3
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y3, Y0, 0x5065e2c4, 0xc5)
 	MOVQ a+0(FP), AX
 	VSHUFPS $221, Y6, Y4, Y4
-	VPAND constant12<>(SB), Y2, Y3
+	VPAND Y11, Y2, Y3
 	VPADDB constant57<>(SB), Y3, Y3
 	VPSIGNB Y3, Y4, Y4
-	VPADDB constant70<>(SB), Y4, Y4
+	VPADDB Y14, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y2
 	VEX(VPDPBUSD, Y2, Y4, Y0, 0x505de2c4, 0xc2)
 	VMOVUPS 1984(R15)(CX*1), Y2
@@ -34268,54 +34786,63 @@ l4:
 	SUBQ $192, R14
 	ADDQ $-256, SI
 	VMOVUPS 800(R15), Y2
-	VPSHUFB constant26<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VPSLLW $6, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
 	VMOVUPS 800(R15), Y2
-	VPSHUFB constant27<>(SB), Y2, Y2
+	VPSHUFB Y12, Y2, Y2
 	VPSLLW $6, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
 	VMOVUPS 832(R15), Y2
-	VPSHUFB constant26<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VPSLLW $6, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
 	VMOVUPS 832(R15), Y2
-	VPSHUFB constant27<>(SB), Y2, Y2
+	VPSHUFB Y12, Y2, Y2
 	VPSLLW $6, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
 	VMOVUPS 864(R15), Y2
-	VPSHUFB constant26<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VPSLLW $6, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
 	VMOVUPS 864(R15), Y2
-	VPSHUFB constant27<>(SB), Y2, Y2
+	VPSHUFB Y12, Y2, Y2
 	VPSLLW $6, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
 	VMOVUPS 896(R15), Y2
-	VPSHUFB constant26<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VPSLLW $6, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
 	VMOVUPS 896(R15), Y2
-	VPSHUFB constant27<>(SB), Y2, Y2
+	VPSHUFB Y12, Y2, Y2
 	VPSLLW $6, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
-	VPXOR X2, X2, X2
-	VPINSRW $0, 0(R8), X2, X2
-	VPINSRW $1, 0(R8)(R12*1), X2, X2
-	VPINSRW $2, 0(R8)(R12*2), X2, X2
-	VPINSRW $3, 0(R8)(R13*1), X2, X2
-	VPINSRW $4, 0(R9), X2, X2
-	VPINSRW $5, 0(R9)(R12*1), X2, X2
-	VPINSRW $6, 0(R9)(R12*2), X2, X2
-	VPINSRW $7, 0(R9)(R13*1), X2, X2
+	MOVQ CX, 2016(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X2
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X2, X2
+	MOVQ 2016(R15), CX
 	VCVTPH2PS X2, Y2
 	VMULPS constant71<>(SB), Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Y3
@@ -34338,9 +34865,14 @@ l4:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ2Sx2AVXVNNI(SB), $2112-8
+TEXT ·directIQ2Sx2AVXVNNI(SB), $2144-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant50<>(SB), Y15
+	VMOVUPS constant70<>(SB), Y14
+	VMOVUPS constant26<>(SB), Y13
+	VMOVUPS constant27<>(SB), Y12
+	VMOVUPS constant12<>(SB), Y11
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -34464,27 +34996,27 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant50<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VMOVUPS Y6, 576(R15)
 	VPSRLD $8, Y7, Y6
-	VPAND constant50<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 608(R15)
 	VPSRLD $16, Y7, Y6
-	VPAND constant50<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 640(R15)
 	VPSRLD $24, Y7, Y6
-	VPAND constant50<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 672(R15)
-	VPAND constant50<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VMOVUPS Y6, 704(R15)
 	VPSRLD $8, Y8, Y6
-	VPAND constant50<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 736(R15)
 	VPSRLD $16, Y8, Y6
-	VPAND constant50<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 768(R15)
 	VPSRLD $24, Y8, Y6
-	VPAND constant50<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 800(R15)
 	VPSHUFB constant42<>(SB), Y5, Y6
 	VPSLLD $1, Y6, Y7
@@ -34523,9 +35055,9 @@ l2:
 
 l3:
 	VMOVUPS 320(R15)(CX*1), Y4
-	VPSHUFB constant26<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VMOVUPS 320(R15)(CX*1), Y5
-	VPSHUFB constant27<>(SB), Y5, Y5
+	VPSHUFB Y12, Y5, Y5
 	VMOVUPS 832(R15)(CX*1), Y6
 	VPSLLD $14, Y6, Y6
 	VPAND constant54<>(SB), Y6, Y6
@@ -34661,7 +35193,7 @@ l4:
 	VPAND constant9<>(SB), Y4, Y10
 	VPADDB constant56<>(SB), Y10, Y10
 	VPSIGNB Y10, Y9, Y9
-	VPADDB constant70<>(SB), Y9, Y9
+	VPADDB Y14, Y9, Y9
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y10
@@ -34669,10 +35201,10 @@ l4:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+0)(SI), Y10
 	VEX(VPDPBUSD, Y10, Y9, Y2, 0x5035c2c4, 0xd2)
 	VSHUFPS $221, Y7, Y5, Y5
-	VPAND constant12<>(SB), Y4, Y7
+	VPAND Y11, Y4, Y7
 	VPADDB constant57<>(SB), Y7, Y7
 	VPSIGNB Y7, Y5, Y5
-	VPADDB constant70<>(SB), Y5, Y5
+	VPADDB Y14, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y4
 	VEX(VPDPBUSD, Y4, Y5, Y0, 0x5055e2c4, 0xc4)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+4)(SI), Y4
@@ -34683,16 +35215,16 @@ l4:
 	VPAND constant9<>(SB), Y4, Y7
 	VPADDB constant56<>(SB), Y7, Y7
 	VPSIGNB Y7, Y5, Y5
-	VPADDB constant70<>(SB), Y5, Y5
+	VPADDB Y14, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y5, Y0, 0x5055e2c4, 0xc7)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+8)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y5, Y2, 0x5055e2c4, 0xd7)
 	VSHUFPS $221, Y8, Y6, Y6
-	VPAND constant12<>(SB), Y4, Y5
+	VPAND Y11, Y4, Y5
 	VPADDB constant57<>(SB), Y5, Y5
 	VPSIGNB Y5, Y6, Y6
-	VPADDB constant70<>(SB), Y6, Y6
+	VPADDB Y14, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y4
 	VEX(VPDPBUSD, Y4, Y6, Y0, 0x504de2c4, 0xc4)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+12)(SI), Y4
@@ -34760,7 +35292,7 @@ l4:
 	VPAND constant9<>(SB), Y4, Y10
 	VPADDB constant56<>(SB), Y10, Y10
 	VPSIGNB Y10, Y9, Y9
-	VPADDB constant70<>(SB), Y9, Y9
+	VPADDB Y14, Y9, Y9
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y10
@@ -34768,10 +35300,10 @@ l4:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+16)(SI), Y10
 	VEX(VPDPBUSD, Y10, Y9, Y2, 0x5035c2c4, 0xd2)
 	VSHUFPS $221, Y7, Y5, Y5
-	VPAND constant12<>(SB), Y4, Y7
+	VPAND Y11, Y4, Y7
 	VPADDB constant57<>(SB), Y7, Y7
 	VPSIGNB Y7, Y5, Y5
-	VPADDB constant70<>(SB), Y5, Y5
+	VPADDB Y14, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y4
 	VEX(VPDPBUSD, Y4, Y5, Y0, 0x5055e2c4, 0xc4)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+20)(SI), Y4
@@ -34782,17 +35314,17 @@ l4:
 	VPAND constant9<>(SB), Y4, Y7
 	VPADDB constant56<>(SB), Y7, Y7
 	VPSIGNB Y7, Y5, Y5
-	VPADDB constant70<>(SB), Y5, Y5
+	VPADDB Y14, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y5, Y0, 0x5055e2c4, 0xc7)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+24)(SI), Y7
 	VEX(VPDPBUSD, Y7, Y5, Y2, 0x5055e2c4, 0xd7)
 	MOVQ a+0(FP), AX
 	VSHUFPS $221, Y8, Y6, Y6
-	VPAND constant12<>(SB), Y4, Y5
+	VPAND Y11, Y4, Y5
 	VPADDB constant57<>(SB), Y5, Y5
 	VPSIGNB Y5, Y6, Y6
-	VPADDB constant70<>(SB), Y6, Y6
+	VPADDB Y14, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y4
 	VEX(VPDPBUSD, Y4, Y6, Y0, 0x504de2c4, 0xc4)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+28)(SI), Y4
@@ -34809,70 +35341,79 @@ l4:
 	SUBQ $192, R14
 	ADDQ $-256, SI
 	VMOVUPS 832(R15), Y4
-	VPSHUFB constant26<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VPSLLW $6, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y1, 0x525de2c4, 0xcd)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+0)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y3, 0x525de2c4, 0xdd)
 	VMOVUPS 832(R15), Y4
-	VPSHUFB constant27<>(SB), Y4, Y4
+	VPSHUFB Y12, Y4, Y4
 	VPSLLW $6, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y1, 0x525de2c4, 0xcd)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+4)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y3, 0x525de2c4, 0xdd)
 	VMOVUPS 864(R15), Y4
-	VPSHUFB constant26<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VPSLLW $6, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y1, 0x525de2c4, 0xcd)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+8)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y3, 0x525de2c4, 0xdd)
 	VMOVUPS 864(R15), Y4
-	VPSHUFB constant27<>(SB), Y4, Y4
+	VPSHUFB Y12, Y4, Y4
 	VPSLLW $6, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y1, 0x525de2c4, 0xcd)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+12)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y3, 0x525de2c4, 0xdd)
 	VMOVUPS 896(R15), Y4
-	VPSHUFB constant26<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VPSLLW $6, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y1, 0x525de2c4, 0xcd)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+16)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y3, 0x525de2c4, 0xdd)
 	VMOVUPS 896(R15), Y4
-	VPSHUFB constant27<>(SB), Y4, Y4
+	VPSHUFB Y12, Y4, Y4
 	VPSLLW $6, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y1, 0x525de2c4, 0xcd)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+20)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y3, 0x525de2c4, 0xdd)
 	VMOVUPS 928(R15), Y4
-	VPSHUFB constant26<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VPSLLW $6, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y1, 0x525de2c4, 0xcd)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+24)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y3, 0x525de2c4, 0xdd)
 	VMOVUPS 928(R15), Y4
-	VPSHUFB constant27<>(SB), Y4, Y4
+	VPSHUFB Y12, Y4, Y4
 	VPSLLW $6, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y1, 0x525de2c4, 0xcd)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+28)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y3, 0x525de2c4, 0xdd)
-	VPXOR X4, X4, X4
-	VPINSRW $0, 0(R8), X4, X4
-	VPINSRW $1, 0(R8)(R12*1), X4, X4
-	VPINSRW $2, 0(R8)(R12*2), X4, X4
-	VPINSRW $3, 0(R8)(R13*1), X4, X4
-	VPINSRW $4, 0(R9), X4, X4
-	VPINSRW $5, 0(R9)(R12*1), X4, X4
-	VPINSRW $6, 0(R9)(R12*2), X4, X4
-	VPINSRW $7, 0(R9)(R13*1), X4, X4
+	MOVQ CX, 2048(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVQ 2048(R15), CX
 	VCVTPH2PS X4, Y4
 	VMULPS constant71<>(SB), Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Y5
@@ -34903,9 +35444,18 @@ l4:
 	VZEROUPPER
 	RET
 
-TEXT ·unpackIQ2SAVXVNNI(SB), $2048-8
+TEXT ·unpackIQ2SAVXVNNI(SB), $2080-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant50<>(SB), Y15
+	VMOVUPS constant70<>(SB), Y14
+	VMOVUPS constant26<>(SB), Y13
+	VMOVUPS constant27<>(SB), Y12
+	VMOVUPS constant12<>(SB), Y11
+	VMOVUPS constant22<>(SB), Y10
+	VMOVUPS constant23<>(SB), Y9
+	VMOVUPS constant24<>(SB), Y8
+	VMOVUPS constant25<>(SB), Y7
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -35015,27 +35565,27 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPAND constant50<>(SB), Y3, Y2
+	VPAND Y15, Y3, Y2
 	VMOVUPS Y2, 512(R15)
 	VPSRLD $8, Y3, Y2
-	VPAND constant50<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 544(R15)
 	VPSRLD $16, Y3, Y2
-	VPAND constant50<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 576(R15)
 	VPSRLD $24, Y3, Y2
-	VPAND constant50<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 608(R15)
-	VPAND constant50<>(SB), Y4, Y2
+	VPAND Y15, Y4, Y2
 	VMOVUPS Y2, 640(R15)
 	VPSRLD $8, Y4, Y2
-	VPAND constant50<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 672(R15)
 	VPSRLD $16, Y4, Y2
-	VPAND constant50<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 704(R15)
 	VPSRLD $24, Y4, Y2
-	VPAND constant50<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 736(R15)
 	VPSHUFB constant42<>(SB), Y1, Y2
 	VPSLLD $1, Y2, Y3
@@ -35074,9 +35624,9 @@ l1:
 
 l2:
 	VMOVUPS 256(R15)(CX*1), Y0
-	VPSHUFB constant26<>(SB), Y0, Y0
+	VPSHUFB Y13, Y0, Y0
 	VMOVUPS 256(R15)(CX*1), Y1
-	VPSHUFB constant27<>(SB), Y1, Y1
+	VPSHUFB Y12, Y1, Y1
 	VMOVUPS 768(R15)(CX*1), Y2
 	VPSLLD $14, Y2, Y2
 	VPAND constant54<>(SB), Y2, Y2
@@ -35094,52 +35644,52 @@ l2:
 	MOVQ 1408(R15), CX
 	MOVQ productArgs_book(AX), R10
 	VMOVUPS 768(R15), Y0
-	VPSHUFB constant22<>(SB), Y0, Y0
+	VPSHUFB Y10, Y0, Y0
 	VMOVUPS Y0, 1440(R15)
 	VMOVUPS 768(R15), Y0
-	VPSHUFB constant23<>(SB), Y0, Y0
+	VPSHUFB Y9, Y0, Y0
 	VMOVUPS Y0, 1472(R15)
 	VMOVUPS 800(R15), Y0
-	VPSHUFB constant22<>(SB), Y0, Y0
+	VPSHUFB Y10, Y0, Y0
 	VMOVUPS Y0, 1504(R15)
 	VMOVUPS 800(R15), Y0
-	VPSHUFB constant23<>(SB), Y0, Y0
+	VPSHUFB Y9, Y0, Y0
 	VMOVUPS Y0, 1536(R15)
 	VMOVUPS 832(R15), Y0
-	VPSHUFB constant22<>(SB), Y0, Y0
+	VPSHUFB Y10, Y0, Y0
 	VMOVUPS Y0, 1568(R15)
 	VMOVUPS 832(R15), Y0
-	VPSHUFB constant23<>(SB), Y0, Y0
+	VPSHUFB Y9, Y0, Y0
 	VMOVUPS Y0, 1600(R15)
 	VMOVUPS 864(R15), Y0
-	VPSHUFB constant22<>(SB), Y0, Y0
+	VPSHUFB Y10, Y0, Y0
 	VMOVUPS Y0, 1632(R15)
 	VMOVUPS 864(R15), Y0
-	VPSHUFB constant23<>(SB), Y0, Y0
+	VPSHUFB Y9, Y0, Y0
 	VMOVUPS Y0, 1664(R15)
 	VMOVUPS 768(R15), Y0
-	VPSHUFB constant24<>(SB), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
 	VMOVUPS Y0, 1696(R15)
 	VMOVUPS 768(R15), Y0
-	VPSHUFB constant25<>(SB), Y0, Y0
+	VPSHUFB Y7, Y0, Y0
 	VMOVUPS Y0, 1728(R15)
 	VMOVUPS 800(R15), Y0
-	VPSHUFB constant24<>(SB), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
 	VMOVUPS Y0, 1760(R15)
 	VMOVUPS 800(R15), Y0
-	VPSHUFB constant25<>(SB), Y0, Y0
+	VPSHUFB Y7, Y0, Y0
 	VMOVUPS Y0, 1792(R15)
 	VMOVUPS 832(R15), Y0
-	VPSHUFB constant24<>(SB), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
 	VMOVUPS Y0, 1824(R15)
 	VMOVUPS 832(R15), Y0
-	VPSHUFB constant25<>(SB), Y0, Y0
+	VPSHUFB Y7, Y0, Y0
 	VMOVUPS Y0, 1856(R15)
 	VMOVUPS 864(R15), Y0
-	VPSHUFB constant24<>(SB), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
 	VMOVUPS Y0, 1888(R15)
 	VMOVUPS 864(R15), Y0
-	VPSHUFB constant25<>(SB), Y0, Y0
+	VPSHUFB Y7, Y0, Y0
 	VMOVUPS Y0, 1920(R15)
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
@@ -35223,13 +35773,13 @@ l3:
 	VPAND constant9<>(SB), Y0, Y6
 	VPADDB constant56<>(SB), Y6, Y6
 	VPSIGNB Y6, Y5, Y5
-	VPADDB constant70<>(SB), Y5, Y5
+	VPADDB Y14, Y5, Y5
 	VMOVUPS Y5, 0(BX)
 	VSHUFPS $221, Y3, Y1, Y1
-	VPAND constant12<>(SB), Y0, Y3
+	VPAND Y11, Y0, Y3
 	VPADDB constant57<>(SB), Y3, Y3
 	VPSIGNB Y3, Y1, Y1
-	VPADDB constant70<>(SB), Y1, Y1
+	VPADDB Y14, Y1, Y1
 	VMOVUPS Y1, 32(BX)
 	VMOVUPS 512(R15)(CX*1), Y0
 	VPSHUFB constant15<>(SB), Y0, Y0
@@ -35237,13 +35787,13 @@ l3:
 	VPAND constant9<>(SB), Y0, Y3
 	VPADDB constant56<>(SB), Y3, Y3
 	VPSIGNB Y3, Y1, Y1
-	VPADDB constant70<>(SB), Y1, Y1
+	VPADDB Y14, Y1, Y1
 	VMOVUPS Y1, 64(BX)
 	VSHUFPS $221, Y4, Y2, Y2
-	VPAND constant12<>(SB), Y0, Y1
+	VPAND Y11, Y0, Y1
 	VPADDB constant57<>(SB), Y1, Y1
 	VPSIGNB Y1, Y2, Y2
-	VPADDB constant70<>(SB), Y2, Y2
+	VPADDB Y14, Y2, Y2
 	VMOVUPS Y2, 96(BX)
 	VMOVUPS 1696(R15)(CX*1), Y0
 	VMOVUPS Y0, 128(BX)
@@ -35305,13 +35855,13 @@ l3:
 	VPAND constant9<>(SB), Y0, Y6
 	VPADDB constant56<>(SB), Y6, Y6
 	VPSIGNB Y6, Y5, Y5
-	VPADDB constant70<>(SB), Y5, Y5
+	VPADDB Y14, Y5, Y5
 	VMOVUPS Y5, 160(BX)
 	VSHUFPS $221, Y3, Y1, Y1
-	VPAND constant12<>(SB), Y0, Y3
+	VPAND Y11, Y0, Y3
 	VPADDB constant57<>(SB), Y3, Y3
 	VPSIGNB Y3, Y1, Y1
-	VPADDB constant70<>(SB), Y1, Y1
+	VPADDB Y14, Y1, Y1
 	VMOVUPS Y1, 192(BX)
 	VMOVUPS 512(R15)(CX*1), Y0
 	VPSHUFB constant13<>(SB), Y0, Y0
@@ -35319,14 +35869,14 @@ l3:
 	VPAND constant9<>(SB), Y0, Y3
 	VPADDB constant56<>(SB), Y3, Y3
 	VPSIGNB Y3, Y1, Y1
-	VPADDB constant70<>(SB), Y1, Y1
+	VPADDB Y14, Y1, Y1
 	VMOVUPS Y1, 224(BX)
 	MOVQ a+0(FP), AX
 	VSHUFPS $221, Y4, Y2, Y2
-	VPAND constant12<>(SB), Y0, Y1
+	VPAND Y11, Y0, Y1
 	VPADDB constant57<>(SB), Y1, Y1
 	VPSIGNB Y1, Y2, Y2
-	VPADDB constant70<>(SB), Y2, Y2
+	VPADDB Y14, Y2, Y2
 	VMOVUPS Y2, 256(BX)
 	VMOVUPS 1952(R15)(CX*1), Y0
 	VMOVUPS Y0, 288(BX)
@@ -35336,46 +35886,55 @@ l3:
 	MOVQ 1952(R15), CX
 	ADDQ $-2560, BX
 	VMOVUPS 768(R15), Y0
-	VPSHUFB constant26<>(SB), Y0, Y0
+	VPSHUFB Y13, Y0, Y0
 	VPSLLW $6, Y0, Y0
 	VMOVUPS Y0, 2560(BX)
 	VMOVUPS 768(R15), Y0
-	VPSHUFB constant27<>(SB), Y0, Y0
+	VPSHUFB Y12, Y0, Y0
 	VPSLLW $6, Y0, Y0
 	VMOVUPS Y0, 2592(BX)
 	VMOVUPS 800(R15), Y0
-	VPSHUFB constant26<>(SB), Y0, Y0
+	VPSHUFB Y13, Y0, Y0
 	VPSLLW $6, Y0, Y0
 	VMOVUPS Y0, 2624(BX)
 	VMOVUPS 800(R15), Y0
-	VPSHUFB constant27<>(SB), Y0, Y0
+	VPSHUFB Y12, Y0, Y0
 	VPSLLW $6, Y0, Y0
 	VMOVUPS Y0, 2656(BX)
 	VMOVUPS 832(R15), Y0
-	VPSHUFB constant26<>(SB), Y0, Y0
+	VPSHUFB Y13, Y0, Y0
 	VPSLLW $6, Y0, Y0
 	VMOVUPS Y0, 2688(BX)
 	VMOVUPS 832(R15), Y0
-	VPSHUFB constant27<>(SB), Y0, Y0
+	VPSHUFB Y12, Y0, Y0
 	VPSLLW $6, Y0, Y0
 	VMOVUPS Y0, 2720(BX)
 	VMOVUPS 864(R15), Y0
-	VPSHUFB constant26<>(SB), Y0, Y0
+	VPSHUFB Y13, Y0, Y0
 	VPSLLW $6, Y0, Y0
 	VMOVUPS Y0, 2752(BX)
 	VMOVUPS 864(R15), Y0
-	VPSHUFB constant27<>(SB), Y0, Y0
+	VPSHUFB Y12, Y0, Y0
 	VPSLLW $6, Y0, Y0
 	VMOVUPS Y0, 2784(BX)
-	VPXOR X0, X0, X0
-	VPINSRW $0, 0(R8), X0, X0
-	VPINSRW $1, 0(R8)(R12*1), X0, X0
-	VPINSRW $2, 0(R8)(R12*2), X0, X0
-	VPINSRW $3, 0(R8)(R13*1), X0, X0
-	VPINSRW $4, 0(R9), X0, X0
-	VPINSRW $5, 0(R9)(R12*1), X0, X0
-	VPINSRW $6, 0(R9)(R12*2), X0, X0
-	VPINSRW $7, 0(R9)(R13*1), X0, X0
+	MOVQ CX, 1984(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X0
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X0, X0
+	MOVQ 1984(R15), CX
 	VCVTPH2PS X0, Y0
 	VMULPS constant71<>(SB), Y0, Y0
 	VMOVUPS Y0, 2816(BX)
@@ -35388,9 +35947,15 @@ l3:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ2XSx1AVXVNNI(SB), $1824-8
+TEXT ·directIQ2XSx1AVXVNNI(SB), $1856-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant70<>(SB), Y15
+	VMOVUPS constant12<>(SB), Y14
+	VMOVUPS constant22<>(SB), Y13
+	VMOVUPS constant23<>(SB), Y12
+	VMOVUPS constant24<>(SB), Y11
+	VMOVUPS constant25<>(SB), Y10
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -35557,52 +36122,52 @@ l3:
 	MOVQ 1184(R15), CX
 	MOVQ productArgs_book(AX), R10
 	VMOVUPS 544(R15), Y2
-	VPSHUFB constant22<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VMOVUPS Y2, 1216(R15)
 	VMOVUPS 544(R15), Y2
-	VPSHUFB constant23<>(SB), Y2, Y2
+	VPSHUFB Y12, Y2, Y2
 	VMOVUPS Y2, 1248(R15)
 	VMOVUPS 576(R15), Y2
-	VPSHUFB constant22<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VMOVUPS Y2, 1280(R15)
 	VMOVUPS 576(R15), Y2
-	VPSHUFB constant23<>(SB), Y2, Y2
+	VPSHUFB Y12, Y2, Y2
 	VMOVUPS Y2, 1312(R15)
 	VMOVUPS 608(R15), Y2
-	VPSHUFB constant22<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VMOVUPS Y2, 1344(R15)
 	VMOVUPS 608(R15), Y2
-	VPSHUFB constant23<>(SB), Y2, Y2
+	VPSHUFB Y12, Y2, Y2
 	VMOVUPS Y2, 1376(R15)
 	VMOVUPS 640(R15), Y2
-	VPSHUFB constant22<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VMOVUPS Y2, 1408(R15)
 	VMOVUPS 640(R15), Y2
-	VPSHUFB constant23<>(SB), Y2, Y2
+	VPSHUFB Y12, Y2, Y2
 	VMOVUPS Y2, 1440(R15)
 	VMOVUPS 544(R15), Y2
-	VPSHUFB constant24<>(SB), Y2, Y2
+	VPSHUFB Y11, Y2, Y2
 	VMOVUPS Y2, 1472(R15)
 	VMOVUPS 544(R15), Y2
-	VPSHUFB constant25<>(SB), Y2, Y2
+	VPSHUFB Y10, Y2, Y2
 	VMOVUPS Y2, 1504(R15)
 	VMOVUPS 576(R15), Y2
-	VPSHUFB constant24<>(SB), Y2, Y2
+	VPSHUFB Y11, Y2, Y2
 	VMOVUPS Y2, 1536(R15)
 	VMOVUPS 576(R15), Y2
-	VPSHUFB constant25<>(SB), Y2, Y2
+	VPSHUFB Y10, Y2, Y2
 	VMOVUPS Y2, 1568(R15)
 	VMOVUPS 608(R15), Y2
-	VPSHUFB constant24<>(SB), Y2, Y2
+	VPSHUFB Y11, Y2, Y2
 	VMOVUPS Y2, 1600(R15)
 	VMOVUPS 608(R15), Y2
-	VPSHUFB constant25<>(SB), Y2, Y2
+	VPSHUFB Y10, Y2, Y2
 	VMOVUPS Y2, 1632(R15)
 	VMOVUPS 640(R15), Y2
-	VPSHUFB constant24<>(SB), Y2, Y2
+	VPSHUFB Y11, Y2, Y2
 	VMOVUPS Y2, 1664(R15)
 	VMOVUPS 640(R15), Y2
-	VPSHUFB constant25<>(SB), Y2, Y2
+	VPSHUFB Y10, Y2, Y2
 	VMOVUPS Y2, 1696(R15)
 	VPXOR X0, X0, X0
 	VMOVUPS Y0, Y1
@@ -35686,15 +36251,15 @@ l4:
 	VPAND constant9<>(SB), Y3, Y9
 	VPADDB constant56<>(SB), Y9, Y9
 	VPSIGNB Y9, Y8, Y8
-	VPADDB constant70<>(SB), Y8, Y8
+	VPADDB Y15, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y8, Y0, 0x503dc2c4, 0xc1)
 	VSHUFPS $221, Y6, Y4, Y4
-	VPAND constant12<>(SB), Y3, Y6
+	VPAND Y14, Y3, Y6
 	VPADDB constant57<>(SB), Y6, Y6
 	VPSIGNB Y6, Y4, Y4
-	VPADDB constant70<>(SB), Y4, Y4
+	VPADDB Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y3
 	VEX(VPDPBUSD, Y3, Y4, Y0, 0x505de2c4, 0xc3)
 	VPSHUFB constant15<>(SB), Y2, Y3
@@ -35702,14 +36267,14 @@ l4:
 	VPAND constant9<>(SB), Y3, Y6
 	VPADDB constant56<>(SB), Y6, Y6
 	VPSIGNB Y6, Y4, Y4
-	VPADDB constant70<>(SB), Y4, Y4
+	VPADDB Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y4, Y0, 0x505de2c4, 0xc6)
 	VSHUFPS $221, Y7, Y5, Y5
-	VPAND constant12<>(SB), Y3, Y4
+	VPAND Y14, Y3, Y4
 	VPADDB constant57<>(SB), Y4, Y4
 	VPSIGNB Y4, Y5, Y5
-	VPADDB constant70<>(SB), Y5, Y5
+	VPADDB Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y3
 	VEX(VPDPBUSD, Y3, Y5, Y0, 0x5055e2c4, 0xc3)
 	VMOVUPS 1472(R15)(CX*1), Y3
@@ -35772,15 +36337,15 @@ l4:
 	VPAND constant9<>(SB), Y3, Y9
 	VPADDB constant56<>(SB), Y9, Y9
 	VPSIGNB Y9, Y8, Y8
-	VPADDB constant70<>(SB), Y8, Y8
+	VPADDB Y15, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y8, Y0, 0x503dc2c4, 0xc1)
 	VSHUFPS $221, Y6, Y4, Y4
-	VPAND constant12<>(SB), Y3, Y6
+	VPAND Y14, Y3, Y6
 	VPADDB constant57<>(SB), Y6, Y6
 	VPSIGNB Y6, Y4, Y4
-	VPADDB constant70<>(SB), Y4, Y4
+	VPADDB Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y3
 	VEX(VPDPBUSD, Y3, Y4, Y0, 0x505de2c4, 0xc3)
 	VPSHUFB constant13<>(SB), Y2, Y3
@@ -35788,15 +36353,15 @@ l4:
 	VPAND constant9<>(SB), Y3, Y6
 	VPADDB constant56<>(SB), Y6, Y6
 	VPSIGNB Y6, Y4, Y4
-	VPADDB constant70<>(SB), Y4, Y4
+	VPADDB Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y4, Y0, 0x505de2c4, 0xc6)
 	MOVQ a+0(FP), AX
 	VSHUFPS $221, Y7, Y5, Y5
-	VPAND constant12<>(SB), Y3, Y4
+	VPAND Y14, Y3, Y4
 	VPADDB constant57<>(SB), Y4, Y4
 	VPSIGNB Y4, Y5, Y5
-	VPADDB constant70<>(SB), Y5, Y5
+	VPADDB Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y3
 	VEX(VPDPBUSD, Y3, Y5, Y0, 0x5055e2c4, 0xc3)
 	VMOVUPS 1728(R15)(CX*1), Y3
@@ -35848,15 +36413,24 @@ l4:
 	VPSLLW $6, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
-	VPXOR X2, X2, X2
-	VPINSRW $0, 0(R8), X2, X2
-	VPINSRW $1, 0(R8)(R12*1), X2, X2
-	VPINSRW $2, 0(R8)(R12*2), X2, X2
-	VPINSRW $3, 0(R8)(R13*1), X2, X2
-	VPINSRW $4, 0(R9), X2, X2
-	VPINSRW $5, 0(R9)(R12*1), X2, X2
-	VPINSRW $6, 0(R9)(R12*2), X2, X2
-	VPINSRW $7, 0(R9)(R13*1), X2, X2
+	MOVQ CX, 1760(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X2
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X2, X2
+	MOVQ 1760(R15), CX
 	VCVTPH2PS X2, Y2
 	VMULPS constant71<>(SB), Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Y3
@@ -35879,9 +36453,13 @@ l4:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ2XSx2AVXVNNI(SB), $1856-8
+TEXT ·directIQ2XSx2AVXVNNI(SB), $1888-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant70<>(SB), Y15
+	VMOVUPS constant12<>(SB), Y14
+	VMOVUPS constant22<>(SB), Y13
+	VMOVUPS constant23<>(SB), Y12
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -36052,28 +36630,28 @@ l3:
 	MOVQ 1216(R15), CX
 	MOVQ productArgs_book(AX), R10
 	VMOVUPS 576(R15), Y4
-	VPSHUFB constant22<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VMOVUPS Y4, 1248(R15)
 	VMOVUPS 576(R15), Y4
-	VPSHUFB constant23<>(SB), Y4, Y4
+	VPSHUFB Y12, Y4, Y4
 	VMOVUPS Y4, 1280(R15)
 	VMOVUPS 608(R15), Y4
-	VPSHUFB constant22<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VMOVUPS Y4, 1312(R15)
 	VMOVUPS 608(R15), Y4
-	VPSHUFB constant23<>(SB), Y4, Y4
+	VPSHUFB Y12, Y4, Y4
 	VMOVUPS Y4, 1344(R15)
 	VMOVUPS 640(R15), Y4
-	VPSHUFB constant22<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VMOVUPS Y4, 1376(R15)
 	VMOVUPS 640(R15), Y4
-	VPSHUFB constant23<>(SB), Y4, Y4
+	VPSHUFB Y12, Y4, Y4
 	VMOVUPS Y4, 1408(R15)
 	VMOVUPS 672(R15), Y4
-	VPSHUFB constant22<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VMOVUPS Y4, 1440(R15)
 	VMOVUPS 672(R15), Y4
-	VPSHUFB constant23<>(SB), Y4, Y4
+	VPSHUFB Y12, Y4, Y4
 	VMOVUPS Y4, 1472(R15)
 	VMOVUPS 576(R15), Y4
 	VPSHUFB constant24<>(SB), Y4, Y4
@@ -36183,7 +36761,7 @@ l4:
 	VPAND constant9<>(SB), Y5, Y11
 	VPADDB constant56<>(SB), Y11, Y11
 	VPSIGNB Y11, Y10, Y10
-	VPADDB constant70<>(SB), Y10, Y10
+	VPADDB Y15, Y10, Y10
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y11
@@ -36191,10 +36769,10 @@ l4:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+0)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y10, Y2, 0x502dc2c4, 0xd3)
 	VSHUFPS $221, Y8, Y6, Y6
-	VPAND constant12<>(SB), Y5, Y8
+	VPAND Y14, Y5, Y8
 	VPADDB constant57<>(SB), Y8, Y8
 	VPSIGNB Y8, Y6, Y6
-	VPADDB constant70<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y6, Y0, 0x504de2c4, 0xc5)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+4)(SI), Y5
@@ -36204,16 +36782,16 @@ l4:
 	VPAND constant9<>(SB), Y5, Y8
 	VPADDB constant56<>(SB), Y8, Y8
 	VPSIGNB Y8, Y6, Y6
-	VPADDB constant70<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y6, Y0, 0x504dc2c4, 0xc0)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+8)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y6, Y2, 0x504dc2c4, 0xd0)
 	VSHUFPS $221, Y9, Y7, Y7
-	VPAND constant12<>(SB), Y5, Y6
+	VPAND Y14, Y5, Y6
 	VPADDB constant57<>(SB), Y6, Y6
 	VPSIGNB Y6, Y7, Y7
-	VPADDB constant70<>(SB), Y7, Y7
+	VPADDB Y15, Y7, Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y7, Y0, 0x5045e2c4, 0xc5)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+12)(SI), Y5
@@ -36280,7 +36858,7 @@ l4:
 	VPAND constant9<>(SB), Y5, Y11
 	VPADDB constant56<>(SB), Y11, Y11
 	VPSIGNB Y11, Y10, Y10
-	VPADDB constant70<>(SB), Y10, Y10
+	VPADDB Y15, Y10, Y10
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y11
@@ -36288,10 +36866,10 @@ l4:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+16)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y10, Y2, 0x502dc2c4, 0xd3)
 	VSHUFPS $221, Y8, Y6, Y6
-	VPAND constant12<>(SB), Y5, Y8
+	VPAND Y14, Y5, Y8
 	VPADDB constant57<>(SB), Y8, Y8
 	VPSIGNB Y8, Y6, Y6
-	VPADDB constant70<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y6, Y0, 0x504de2c4, 0xc5)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+20)(SI), Y5
@@ -36301,17 +36879,17 @@ l4:
 	VPAND constant9<>(SB), Y5, Y8
 	VPADDB constant56<>(SB), Y8, Y8
 	VPSIGNB Y8, Y6, Y6
-	VPADDB constant70<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y6, Y0, 0x504dc2c4, 0xc0)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+24)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y6, Y2, 0x504dc2c4, 0xd0)
 	MOVQ a+0(FP), AX
 	VSHUFPS $221, Y9, Y7, Y7
-	VPAND constant12<>(SB), Y5, Y6
+	VPAND Y14, Y5, Y6
 	VPADDB constant57<>(SB), Y6, Y6
 	VPSIGNB Y6, Y7, Y7
-	VPADDB constant70<>(SB), Y7, Y7
+	VPADDB Y15, Y7, Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y7, Y0, 0x5045e2c4, 0xc5)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+28)(SI), Y5
@@ -36383,15 +36961,24 @@ l4:
 	VEX(VPDPWSSD, Y5, Y4, Y1, 0x525de2c4, 0xcd)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+28)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y3, 0x525de2c4, 0xdd)
-	VPXOR X4, X4, X4
-	VPINSRW $0, 0(R8), X4, X4
-	VPINSRW $1, 0(R8)(R12*1), X4, X4
-	VPINSRW $2, 0(R8)(R12*2), X4, X4
-	VPINSRW $3, 0(R8)(R13*1), X4, X4
-	VPINSRW $4, 0(R9), X4, X4
-	VPINSRW $5, 0(R9)(R12*1), X4, X4
-	VPINSRW $6, 0(R9)(R12*2), X4, X4
-	VPINSRW $7, 0(R9)(R13*1), X4, X4
+	MOVQ CX, 1792(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVQ 1792(R15), CX
 	VCVTPH2PS X4, Y4
 	VMULPS constant71<>(SB), Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Y5
@@ -36422,9 +37009,17 @@ l4:
 	VZEROUPPER
 	RET
 
-TEXT ·unpackIQ2XSAVXVNNI(SB), $1792-8
+TEXT ·unpackIQ2XSAVXVNNI(SB), $1824-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant70<>(SB), Y15
+	VMOVUPS constant12<>(SB), Y14
+	VMOVUPS constant22<>(SB), Y13
+	VMOVUPS constant23<>(SB), Y12
+	VMOVUPS constant24<>(SB), Y11
+	VMOVUPS constant25<>(SB), Y10
+	VMOVUPS constant26<>(SB), Y9
+	VMOVUPS constant27<>(SB), Y8
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -36581,52 +37176,52 @@ l2:
 	MOVQ 1152(R15), CX
 	MOVQ productArgs_book(AX), R10
 	VMOVUPS 512(R15), Y0
-	VPSHUFB constant22<>(SB), Y0, Y0
+	VPSHUFB Y13, Y0, Y0
 	VMOVUPS Y0, 1184(R15)
 	VMOVUPS 512(R15), Y0
-	VPSHUFB constant23<>(SB), Y0, Y0
+	VPSHUFB Y12, Y0, Y0
 	VMOVUPS Y0, 1216(R15)
 	VMOVUPS 544(R15), Y0
-	VPSHUFB constant22<>(SB), Y0, Y0
+	VPSHUFB Y13, Y0, Y0
 	VMOVUPS Y0, 1248(R15)
 	VMOVUPS 544(R15), Y0
-	VPSHUFB constant23<>(SB), Y0, Y0
+	VPSHUFB Y12, Y0, Y0
 	VMOVUPS Y0, 1280(R15)
 	VMOVUPS 576(R15), Y0
-	VPSHUFB constant22<>(SB), Y0, Y0
+	VPSHUFB Y13, Y0, Y0
 	VMOVUPS Y0, 1312(R15)
 	VMOVUPS 576(R15), Y0
-	VPSHUFB constant23<>(SB), Y0, Y0
+	VPSHUFB Y12, Y0, Y0
 	VMOVUPS Y0, 1344(R15)
 	VMOVUPS 608(R15), Y0
-	VPSHUFB constant22<>(SB), Y0, Y0
+	VPSHUFB Y13, Y0, Y0
 	VMOVUPS Y0, 1376(R15)
 	VMOVUPS 608(R15), Y0
-	VPSHUFB constant23<>(SB), Y0, Y0
+	VPSHUFB Y12, Y0, Y0
 	VMOVUPS Y0, 1408(R15)
 	VMOVUPS 512(R15), Y0
-	VPSHUFB constant24<>(SB), Y0, Y0
+	VPSHUFB Y11, Y0, Y0
 	VMOVUPS Y0, 1440(R15)
 	VMOVUPS 512(R15), Y0
-	VPSHUFB constant25<>(SB), Y0, Y0
+	VPSHUFB Y10, Y0, Y0
 	VMOVUPS Y0, 1472(R15)
 	VMOVUPS 544(R15), Y0
-	VPSHUFB constant24<>(SB), Y0, Y0
+	VPSHUFB Y11, Y0, Y0
 	VMOVUPS Y0, 1504(R15)
 	VMOVUPS 544(R15), Y0
-	VPSHUFB constant25<>(SB), Y0, Y0
+	VPSHUFB Y10, Y0, Y0
 	VMOVUPS Y0, 1536(R15)
 	VMOVUPS 576(R15), Y0
-	VPSHUFB constant24<>(SB), Y0, Y0
+	VPSHUFB Y11, Y0, Y0
 	VMOVUPS Y0, 1568(R15)
 	VMOVUPS 576(R15), Y0
-	VPSHUFB constant25<>(SB), Y0, Y0
+	VPSHUFB Y10, Y0, Y0
 	VMOVUPS Y0, 1600(R15)
 	VMOVUPS 608(R15), Y0
-	VPSHUFB constant24<>(SB), Y0, Y0
+	VPSHUFB Y11, Y0, Y0
 	VMOVUPS Y0, 1632(R15)
 	VMOVUPS 608(R15), Y0
-	VPSHUFB constant25<>(SB), Y0, Y0
+	VPSHUFB Y10, Y0, Y0
 	VMOVUPS Y0, 1664(R15)
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
@@ -36723,26 +37318,26 @@ l3:
 	VPAND constant9<>(SB), Y1, Y7
 	VPADDB constant56<>(SB), Y7, Y7
 	VPSIGNB Y7, Y6, Y6
-	VPADDB constant70<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VMOVUPS Y6, 0(BX)
 	VSHUFPS $221, Y4, Y2, Y2
-	VPAND constant12<>(SB), Y1, Y4
+	VPAND Y14, Y1, Y4
 	VPADDB constant57<>(SB), Y4, Y4
 	VPSIGNB Y4, Y2, Y2
-	VPADDB constant70<>(SB), Y2, Y2
+	VPADDB Y15, Y2, Y2
 	VMOVUPS Y2, 32(BX)
 	VPSHUFB constant15<>(SB), Y0, Y1
 	VSHUFPS $136, Y5, Y3, Y2
 	VPAND constant9<>(SB), Y1, Y4
 	VPADDB constant56<>(SB), Y4, Y4
 	VPSIGNB Y4, Y2, Y2
-	VPADDB constant70<>(SB), Y2, Y2
+	VPADDB Y15, Y2, Y2
 	VMOVUPS Y2, 64(BX)
 	VSHUFPS $221, Y5, Y3, Y3
-	VPAND constant12<>(SB), Y1, Y2
+	VPAND Y14, Y1, Y2
 	VPADDB constant57<>(SB), Y2, Y2
 	VPSIGNB Y2, Y3, Y3
-	VPADDB constant70<>(SB), Y3, Y3
+	VPADDB Y15, Y3, Y3
 	VMOVUPS Y3, 96(BX)
 	VMOVUPS 1440(R15)(CX*1), Y1
 	VMOVUPS Y1, 128(BX)
@@ -36803,27 +37398,27 @@ l3:
 	VPAND constant9<>(SB), Y1, Y7
 	VPADDB constant56<>(SB), Y7, Y7
 	VPSIGNB Y7, Y6, Y6
-	VPADDB constant70<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VMOVUPS Y6, 160(BX)
 	VSHUFPS $221, Y4, Y2, Y2
-	VPAND constant12<>(SB), Y1, Y4
+	VPAND Y14, Y1, Y4
 	VPADDB constant57<>(SB), Y4, Y4
 	VPSIGNB Y4, Y2, Y2
-	VPADDB constant70<>(SB), Y2, Y2
+	VPADDB Y15, Y2, Y2
 	VMOVUPS Y2, 192(BX)
 	VPSHUFB constant13<>(SB), Y0, Y1
 	VSHUFPS $136, Y5, Y3, Y2
 	VPAND constant9<>(SB), Y1, Y4
 	VPADDB constant56<>(SB), Y4, Y4
 	VPSIGNB Y4, Y2, Y2
-	VPADDB constant70<>(SB), Y2, Y2
+	VPADDB Y15, Y2, Y2
 	VMOVUPS Y2, 224(BX)
 	MOVQ a+0(FP), AX
 	VSHUFPS $221, Y5, Y3, Y3
-	VPAND constant12<>(SB), Y1, Y2
+	VPAND Y14, Y1, Y2
 	VPADDB constant57<>(SB), Y2, Y2
 	VPSIGNB Y2, Y3, Y3
-	VPADDB constant70<>(SB), Y3, Y3
+	VPADDB Y15, Y3, Y3
 	VMOVUPS Y3, 256(BX)
 	VMOVUPS 1696(R15)(CX*1), Y1
 	VMOVUPS Y1, 288(BX)
@@ -36833,46 +37428,55 @@ l3:
 	MOVQ 1696(R15), CX
 	ADDQ $-2560, BX
 	VMOVUPS 512(R15), Y0
-	VPSHUFB constant26<>(SB), Y0, Y0
+	VPSHUFB Y9, Y0, Y0
 	VPSLLW $6, Y0, Y0
 	VMOVUPS Y0, 2560(BX)
 	VMOVUPS 512(R15), Y0
-	VPSHUFB constant27<>(SB), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
 	VPSLLW $6, Y0, Y0
 	VMOVUPS Y0, 2592(BX)
 	VMOVUPS 544(R15), Y0
-	VPSHUFB constant26<>(SB), Y0, Y0
+	VPSHUFB Y9, Y0, Y0
 	VPSLLW $6, Y0, Y0
 	VMOVUPS Y0, 2624(BX)
 	VMOVUPS 544(R15), Y0
-	VPSHUFB constant27<>(SB), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
 	VPSLLW $6, Y0, Y0
 	VMOVUPS Y0, 2656(BX)
 	VMOVUPS 576(R15), Y0
-	VPSHUFB constant26<>(SB), Y0, Y0
+	VPSHUFB Y9, Y0, Y0
 	VPSLLW $6, Y0, Y0
 	VMOVUPS Y0, 2688(BX)
 	VMOVUPS 576(R15), Y0
-	VPSHUFB constant27<>(SB), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
 	VPSLLW $6, Y0, Y0
 	VMOVUPS Y0, 2720(BX)
 	VMOVUPS 608(R15), Y0
-	VPSHUFB constant26<>(SB), Y0, Y0
+	VPSHUFB Y9, Y0, Y0
 	VPSLLW $6, Y0, Y0
 	VMOVUPS Y0, 2752(BX)
 	VMOVUPS 608(R15), Y0
-	VPSHUFB constant27<>(SB), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
 	VPSLLW $6, Y0, Y0
 	VMOVUPS Y0, 2784(BX)
-	VPXOR X0, X0, X0
-	VPINSRW $0, 0(R8), X0, X0
-	VPINSRW $1, 0(R8)(R12*1), X0, X0
-	VPINSRW $2, 0(R8)(R12*2), X0, X0
-	VPINSRW $3, 0(R8)(R13*1), X0, X0
-	VPINSRW $4, 0(R9), X0, X0
-	VPINSRW $5, 0(R9)(R12*1), X0, X0
-	VPINSRW $6, 0(R9)(R12*2), X0, X0
-	VPINSRW $7, 0(R9)(R13*1), X0, X0
+	MOVQ CX, 1728(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X0
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X0, X0
+	MOVQ 1728(R15), CX
 	VCVTPH2PS X0, Y0
 	VMULPS constant71<>(SB), Y0, Y0
 	VMOVUPS Y0, 2816(BX)
@@ -36885,9 +37489,15 @@ l3:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ2XXSx1AVXVNNI(SB), $1504-8
+TEXT ·directIQ2XXSx1AVXVNNI(SB), $1536-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant70<>(SB), Y15
+	VMOVUPS constant12<>(SB), Y14
+	VMOVUPS constant56<>(SB), Y13
+	VMOVUPS constant57<>(SB), Y12
+	VMOVUPS constant9<>(SB), Y11
+	VMOVUPS constant26<>(SB), Y10
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -37022,7 +37632,7 @@ l2:
 
 l3:
 	VMOVUPS 288(R15)(CX*1), Y2
-	VPSHUFB constant26<>(SB), Y2, Y2
+	VPSHUFB Y10, Y2, Y2
 	VMOVUPS 288(R15)(CX*1), Y3
 	VPSHUFB constant27<>(SB), Y3, Y3
 	VMOVUPS Y2, 864(R15)(CX*1)
@@ -37141,33 +37751,33 @@ l4:
 	VPBROADCASTQ (R10)(R11*8), Y8
 	VPBLENDD $192, Y8, Y7, Y7
 	VSHUFPS $136, Y6, Y4, Y8
-	VPAND constant9<>(SB), Y3, Y9
-	VPADDB constant56<>(SB), Y9, Y9
+	VPAND Y11, Y3, Y9
+	VPADDB Y13, Y9, Y9
 	VPSIGNB Y9, Y8, Y8
-	VPADDB constant70<>(SB), Y8, Y8
+	VPADDB Y15, Y8, Y8
 	VPXOR X0, X0, X0
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y8, Y0, 0x503dc2c4, 0xc1)
 	VSHUFPS $221, Y6, Y4, Y4
-	VPAND constant12<>(SB), Y3, Y6
-	VPADDB constant57<>(SB), Y6, Y6
+	VPAND Y14, Y3, Y6
+	VPADDB Y12, Y6, Y6
 	VPSIGNB Y6, Y4, Y4
-	VPADDB constant70<>(SB), Y4, Y4
+	VPADDB Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y3
 	VEX(VPDPBUSD, Y3, Y4, Y0, 0x505de2c4, 0xc3)
 	VPSHUFB constant15<>(SB), Y2, Y3
 	VSHUFPS $136, Y7, Y5, Y4
-	VPAND constant9<>(SB), Y3, Y6
-	VPADDB constant56<>(SB), Y6, Y6
+	VPAND Y11, Y3, Y6
+	VPADDB Y13, Y6, Y6
 	VPSIGNB Y6, Y4, Y4
-	VPADDB constant70<>(SB), Y4, Y4
+	VPADDB Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y4, Y0, 0x505de2c4, 0xc6)
 	VSHUFPS $221, Y7, Y5, Y5
-	VPAND constant12<>(SB), Y3, Y4
-	VPADDB constant57<>(SB), Y4, Y4
+	VPAND Y14, Y3, Y4
+	VPADDB Y12, Y4, Y4
 	VPSIGNB Y4, Y5, Y5
-	VPADDB constant70<>(SB), Y5, Y5
+	VPADDB Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y3
 	VEX(VPDPBUSD, Y3, Y5, Y0, 0x5055e2c4, 0xc3)
 	VPSHUFB constant7<>(SB), Y2, Y3
@@ -37224,33 +37834,33 @@ l4:
 	VPBROADCASTQ (R10)(R11*8), Y8
 	VPBLENDD $192, Y8, Y7, Y7
 	VSHUFPS $136, Y6, Y4, Y8
-	VPAND constant9<>(SB), Y3, Y9
-	VPADDB constant56<>(SB), Y9, Y9
+	VPAND Y11, Y3, Y9
+	VPADDB Y13, Y9, Y9
 	VPSIGNB Y9, Y8, Y8
-	VPADDB constant70<>(SB), Y8, Y8
+	VPADDB Y15, Y8, Y8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y9
 	VEX(VPDPBUSD, Y9, Y8, Y0, 0x503dc2c4, 0xc1)
 	VSHUFPS $221, Y6, Y4, Y4
-	VPAND constant12<>(SB), Y3, Y6
-	VPADDB constant57<>(SB), Y6, Y6
+	VPAND Y14, Y3, Y6
+	VPADDB Y12, Y6, Y6
 	VPSIGNB Y6, Y4, Y4
-	VPADDB constant70<>(SB), Y4, Y4
+	VPADDB Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y3
 	VEX(VPDPBUSD, Y3, Y4, Y0, 0x505de2c4, 0xc3)
 	VPSHUFB constant13<>(SB), Y2, Y3
 	VSHUFPS $136, Y7, Y5, Y4
-	VPAND constant9<>(SB), Y3, Y6
-	VPADDB constant56<>(SB), Y6, Y6
+	VPAND Y11, Y3, Y6
+	VPADDB Y13, Y6, Y6
 	VPSIGNB Y6, Y4, Y4
-	VPADDB constant70<>(SB), Y4, Y4
+	VPADDB Y15, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y6
 	VEX(VPDPBUSD, Y6, Y4, Y0, 0x505de2c4, 0xc6)
 	MOVQ a+0(FP), AX
 	VSHUFPS $221, Y7, Y5, Y5
-	VPAND constant12<>(SB), Y3, Y4
-	VPADDB constant57<>(SB), Y4, Y4
+	VPAND Y14, Y3, Y4
+	VPADDB Y12, Y4, Y4
 	VPSIGNB Y4, Y5, Y5
-	VPADDB constant70<>(SB), Y5, Y5
+	VPADDB Y15, Y5, Y5
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y3
 	VEX(VPDPBUSD, Y3, Y5, Y0, 0x5055e2c4, 0xc3)
 	VMOVUPS 1408(R15)(CX*1), Y3
@@ -37263,7 +37873,7 @@ l4:
 	SUBQ $192, R14
 	ADDQ $-256, SI
 	VMOVUPS 544(R15), Y2
-	VPSHUFB constant26<>(SB), Y2, Y2
+	VPSHUFB Y10, Y2, Y2
 	VPSLLW $6, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
@@ -37273,7 +37883,7 @@ l4:
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
 	VMOVUPS 576(R15), Y2
-	VPSHUFB constant26<>(SB), Y2, Y2
+	VPSHUFB Y10, Y2, Y2
 	VPSLLW $6, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
@@ -37282,15 +37892,24 @@ l4:
 	VPSLLW $6, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
-	VPXOR X2, X2, X2
-	VPINSRW $0, 0(R8), X2, X2
-	VPINSRW $1, 0(R8)(R12*1), X2, X2
-	VPINSRW $2, 0(R8)(R12*2), X2, X2
-	VPINSRW $3, 0(R8)(R13*1), X2, X2
-	VPINSRW $4, 0(R9), X2, X2
-	VPINSRW $5, 0(R9)(R12*1), X2, X2
-	VPINSRW $6, 0(R9)(R12*2), X2, X2
-	VPINSRW $7, 0(R9)(R13*1), X2, X2
+	MOVQ CX, 1440(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X2
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X2, X2
+	MOVQ 1440(R15), CX
 	VCVTPH2PS X2, Y2
 	VMULPS constant71<>(SB), Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Y3
@@ -37313,9 +37932,13 @@ l4:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ2XXSx2AVXVNNI(SB), $1536-8
+TEXT ·directIQ2XXSx2AVXVNNI(SB), $1568-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant70<>(SB), Y15
+	VMOVUPS constant12<>(SB), Y14
+	VMOVUPS constant56<>(SB), Y13
+	VMOVUPS constant57<>(SB), Y12
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -37576,9 +38199,9 @@ l4:
 	VPBLENDD $192, Y10, Y9, Y9
 	VSHUFPS $136, Y8, Y6, Y10
 	VPAND constant9<>(SB), Y5, Y11
-	VPADDB constant56<>(SB), Y11, Y11
+	VPADDB Y13, Y11, Y11
 	VPSIGNB Y11, Y10, Y10
-	VPADDB constant70<>(SB), Y10, Y10
+	VPADDB Y15, Y10, Y10
 	VPXOR X0, X0, X0
 	VPXOR X2, X2, X2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+0)(SI), Y11
@@ -37586,10 +38209,10 @@ l4:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+0)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y10, Y2, 0x502dc2c4, 0xd3)
 	VSHUFPS $221, Y8, Y6, Y6
-	VPAND constant12<>(SB), Y5, Y8
-	VPADDB constant57<>(SB), Y8, Y8
+	VPAND Y14, Y5, Y8
+	VPADDB Y12, Y8, Y8
 	VPSIGNB Y8, Y6, Y6
-	VPADDB constant70<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+4)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y6, Y0, 0x504de2c4, 0xc5)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+4)(SI), Y5
@@ -37597,18 +38220,18 @@ l4:
 	VPSHUFB constant15<>(SB), Y4, Y5
 	VSHUFPS $136, Y9, Y7, Y6
 	VPAND constant9<>(SB), Y5, Y8
-	VPADDB constant56<>(SB), Y8, Y8
+	VPADDB Y13, Y8, Y8
 	VPSIGNB Y8, Y6, Y6
-	VPADDB constant70<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+8)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y6, Y0, 0x504dc2c4, 0xc0)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+8)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y6, Y2, 0x504dc2c4, 0xd0)
 	VSHUFPS $221, Y9, Y7, Y7
-	VPAND constant12<>(SB), Y5, Y6
-	VPADDB constant57<>(SB), Y6, Y6
+	VPAND Y14, Y5, Y6
+	VPADDB Y12, Y6, Y6
 	VPSIGNB Y6, Y7, Y7
-	VPADDB constant70<>(SB), Y7, Y7
+	VPADDB Y15, Y7, Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+12)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y7, Y0, 0x5045e2c4, 0xc5)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+12)(SI), Y5
@@ -37668,18 +38291,18 @@ l4:
 	VPBLENDD $192, Y10, Y9, Y9
 	VSHUFPS $136, Y8, Y6, Y10
 	VPAND constant9<>(SB), Y5, Y11
-	VPADDB constant56<>(SB), Y11, Y11
+	VPADDB Y13, Y11, Y11
 	VPSIGNB Y11, Y10, Y10
-	VPADDB constant70<>(SB), Y10, Y10
+	VPADDB Y15, Y10, Y10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+16)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y10, Y0, 0x502dc2c4, 0xc3)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+16)(SI), Y11
 	VEX(VPDPBUSD, Y11, Y10, Y2, 0x502dc2c4, 0xd3)
 	VSHUFPS $221, Y8, Y6, Y6
-	VPAND constant12<>(SB), Y5, Y8
-	VPADDB constant57<>(SB), Y8, Y8
+	VPAND Y14, Y5, Y8
+	VPADDB Y12, Y8, Y8
 	VPSIGNB Y8, Y6, Y6
-	VPADDB constant70<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+20)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y6, Y0, 0x504de2c4, 0xc5)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+20)(SI), Y5
@@ -37687,19 +38310,19 @@ l4:
 	VPSHUFB constant13<>(SB), Y4, Y5
 	VSHUFPS $136, Y9, Y7, Y6
 	VPAND constant9<>(SB), Y5, Y8
-	VPADDB constant56<>(SB), Y8, Y8
+	VPADDB Y13, Y8, Y8
 	VPSIGNB Y8, Y6, Y6
-	VPADDB constant70<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+24)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y6, Y0, 0x504dc2c4, 0xc0)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+24)(SI), Y8
 	VEX(VPDPBUSD, Y8, Y6, Y2, 0x504dc2c4, 0xd0)
 	MOVQ a+0(FP), AX
 	VSHUFPS $221, Y9, Y7, Y7
-	VPAND constant12<>(SB), Y5, Y6
-	VPADDB constant57<>(SB), Y6, Y6
+	VPAND Y14, Y5, Y6
+	VPADDB Y12, Y6, Y6
 	VPSIGNB Y6, Y7, Y7
-	VPADDB constant70<>(SB), Y7, Y7
+	VPADDB Y15, Y7, Y7
 	VBROADCASTSS (0*wideBlock__size+wideBlock_values+28)(SI), Y5
 	VEX(VPDPBUSD, Y5, Y7, Y0, 0x5045e2c4, 0xc5)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_values+28)(SI), Y5
@@ -37743,15 +38366,24 @@ l4:
 	VEX(VPDPWSSD, Y5, Y4, Y1, 0x525de2c4, 0xcd)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+12)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y3, 0x525de2c4, 0xdd)
-	VPXOR X4, X4, X4
-	VPINSRW $0, 0(R8), X4, X4
-	VPINSRW $1, 0(R8)(R12*1), X4, X4
-	VPINSRW $2, 0(R8)(R12*2), X4, X4
-	VPINSRW $3, 0(R8)(R13*1), X4, X4
-	VPINSRW $4, 0(R9), X4, X4
-	VPINSRW $5, 0(R9)(R12*1), X4, X4
-	VPINSRW $6, 0(R9)(R12*2), X4, X4
-	VPINSRW $7, 0(R9)(R13*1), X4, X4
+	MOVQ CX, 1472(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVQ 1472(R15), CX
 	VCVTPH2PS X4, Y4
 	VMULPS constant71<>(SB), Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Y5
@@ -37782,9 +38414,17 @@ l4:
 	VZEROUPPER
 	RET
 
-TEXT ·unpackIQ2XXSAVXVNNI(SB), $1472-8
+TEXT ·unpackIQ2XXSAVXVNNI(SB), $1504-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant70<>(SB), Y15
+	VMOVUPS constant12<>(SB), Y14
+	VMOVUPS constant56<>(SB), Y13
+	VMOVUPS constant57<>(SB), Y12
+	VMOVUPS constant9<>(SB), Y11
+	VMOVUPS constant26<>(SB), Y10
+	VMOVUPS constant27<>(SB), Y9
+	VMOVUPS constant22<>(SB), Y8
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -37909,9 +38549,9 @@ l1:
 
 l2:
 	VMOVUPS 256(R15)(CX*1), Y0
-	VPSHUFB constant26<>(SB), Y0, Y0
+	VPSHUFB Y10, Y0, Y0
 	VMOVUPS 256(R15)(CX*1), Y1
-	VPSHUFB constant27<>(SB), Y1, Y1
+	VPSHUFB Y9, Y1, Y1
 	VMOVUPS Y0, 832(R15)(CX*1)
 	VMOVUPS Y1, 1088(R15)(CX*1)
 	ADDQ $32, CX
@@ -37919,7 +38559,7 @@ l2:
 	MOVQ 1088(R15), CX
 	MOVQ productArgs_book(AX), R10
 	VMOVUPS 512(R15), Y0
-	VPSHUFB constant22<>(SB), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
 	VMOVUPS Y0, 1120(R15)
 	VMOVUPS 512(R15), Y0
 	VPSHUFB constant24<>(SB), Y0, Y0
@@ -37931,7 +38571,7 @@ l2:
 	VPSHUFB constant25<>(SB), Y0, Y0
 	VMOVUPS Y0, 1216(R15)
 	VMOVUPS 544(R15), Y0
-	VPSHUFB constant22<>(SB), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
 	VMOVUPS Y0, 1248(R15)
 	VMOVUPS 544(R15), Y0
 	VPSHUFB constant24<>(SB), Y0, Y0
@@ -38041,29 +38681,29 @@ l3:
 	VPBROADCASTQ (R10)(R11*8), Y6
 	VPBLENDD $192, Y6, Y5, Y5
 	VSHUFPS $136, Y4, Y2, Y6
-	VPAND constant9<>(SB), Y1, Y7
-	VPADDB constant56<>(SB), Y7, Y7
+	VPAND Y11, Y1, Y7
+	VPADDB Y13, Y7, Y7
 	VPSIGNB Y7, Y6, Y6
-	VPADDB constant70<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VMOVUPS Y6, 0(BX)
 	VSHUFPS $221, Y4, Y2, Y2
-	VPAND constant12<>(SB), Y1, Y4
-	VPADDB constant57<>(SB), Y4, Y4
+	VPAND Y14, Y1, Y4
+	VPADDB Y12, Y4, Y4
 	VPSIGNB Y4, Y2, Y2
-	VPADDB constant70<>(SB), Y2, Y2
+	VPADDB Y15, Y2, Y2
 	VMOVUPS Y2, 32(BX)
 	VPSHUFB constant15<>(SB), Y0, Y1
 	VSHUFPS $136, Y5, Y3, Y2
-	VPAND constant9<>(SB), Y1, Y4
-	VPADDB constant56<>(SB), Y4, Y4
+	VPAND Y11, Y1, Y4
+	VPADDB Y13, Y4, Y4
 	VPSIGNB Y4, Y2, Y2
-	VPADDB constant70<>(SB), Y2, Y2
+	VPADDB Y15, Y2, Y2
 	VMOVUPS Y2, 64(BX)
 	VSHUFPS $221, Y5, Y3, Y3
-	VPAND constant12<>(SB), Y1, Y2
-	VPADDB constant57<>(SB), Y2, Y2
+	VPAND Y14, Y1, Y2
+	VPADDB Y12, Y2, Y2
 	VPSIGNB Y2, Y3, Y3
-	VPADDB constant70<>(SB), Y3, Y3
+	VPADDB Y15, Y3, Y3
 	VMOVUPS Y3, 96(BX)
 	VPSHUFB constant7<>(SB), Y0, Y1
 	MOVL 1088(R15)(CX*1), R11
@@ -38119,30 +38759,30 @@ l3:
 	VPBROADCASTQ (R10)(R11*8), Y6
 	VPBLENDD $192, Y6, Y5, Y5
 	VSHUFPS $136, Y4, Y2, Y6
-	VPAND constant9<>(SB), Y1, Y7
-	VPADDB constant56<>(SB), Y7, Y7
+	VPAND Y11, Y1, Y7
+	VPADDB Y13, Y7, Y7
 	VPSIGNB Y7, Y6, Y6
-	VPADDB constant70<>(SB), Y6, Y6
+	VPADDB Y15, Y6, Y6
 	VMOVUPS Y6, 128(BX)
 	VSHUFPS $221, Y4, Y2, Y2
-	VPAND constant12<>(SB), Y1, Y4
-	VPADDB constant57<>(SB), Y4, Y4
+	VPAND Y14, Y1, Y4
+	VPADDB Y12, Y4, Y4
 	VPSIGNB Y4, Y2, Y2
-	VPADDB constant70<>(SB), Y2, Y2
+	VPADDB Y15, Y2, Y2
 	VMOVUPS Y2, 160(BX)
 	VPSHUFB constant13<>(SB), Y0, Y1
 	VSHUFPS $136, Y5, Y3, Y2
-	VPAND constant9<>(SB), Y1, Y4
-	VPADDB constant56<>(SB), Y4, Y4
+	VPAND Y11, Y1, Y4
+	VPADDB Y13, Y4, Y4
 	VPSIGNB Y4, Y2, Y2
-	VPADDB constant70<>(SB), Y2, Y2
+	VPADDB Y15, Y2, Y2
 	VMOVUPS Y2, 192(BX)
 	MOVQ a+0(FP), AX
 	VSHUFPS $221, Y5, Y3, Y3
-	VPAND constant12<>(SB), Y1, Y2
-	VPADDB constant57<>(SB), Y2, Y2
+	VPAND Y14, Y1, Y2
+	VPADDB Y12, Y2, Y2
 	VPSIGNB Y2, Y3, Y3
-	VPADDB constant70<>(SB), Y3, Y3
+	VPADDB Y15, Y3, Y3
 	VMOVUPS Y3, 224(BX)
 	VMOVUPS 1376(R15)(CX*1), Y1
 	VMOVUPS Y1, 256(BX)
@@ -38152,30 +38792,39 @@ l3:
 	MOVQ 1376(R15), CX
 	ADDQ $-2304, BX
 	VMOVUPS 512(R15), Y0
-	VPSHUFB constant26<>(SB), Y0, Y0
+	VPSHUFB Y10, Y0, Y0
 	VPSLLW $6, Y0, Y0
 	VMOVUPS Y0, 2304(BX)
 	VMOVUPS 512(R15), Y0
-	VPSHUFB constant27<>(SB), Y0, Y0
+	VPSHUFB Y9, Y0, Y0
 	VPSLLW $6, Y0, Y0
 	VMOVUPS Y0, 2336(BX)
 	VMOVUPS 544(R15), Y0
-	VPSHUFB constant26<>(SB), Y0, Y0
+	VPSHUFB Y10, Y0, Y0
 	VPSLLW $6, Y0, Y0
 	VMOVUPS Y0, 2368(BX)
 	VMOVUPS 544(R15), Y0
-	VPSHUFB constant27<>(SB), Y0, Y0
+	VPSHUFB Y9, Y0, Y0
 	VPSLLW $6, Y0, Y0
 	VMOVUPS Y0, 2400(BX)
-	VPXOR X0, X0, X0
-	VPINSRW $0, 0(R8), X0, X0
-	VPINSRW $1, 0(R8)(R12*1), X0, X0
-	VPINSRW $2, 0(R8)(R12*2), X0, X0
-	VPINSRW $3, 0(R8)(R13*1), X0, X0
-	VPINSRW $4, 0(R9), X0, X0
-	VPINSRW $5, 0(R9)(R12*1), X0, X0
-	VPINSRW $6, 0(R9)(R12*2), X0, X0
-	VPINSRW $7, 0(R9)(R13*1), X0, X0
+	MOVQ CX, 1408(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X0
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X0, X0
+	MOVQ 1408(R15), CX
 	VCVTPH2PS X0, Y0
 	VMULPS constant71<>(SB), Y0, Y0
 	VMOVUPS Y0, 2432(BX)
@@ -38191,6 +38840,13 @@ l3:
 TEXT ·directIQ1Mx1AVXVNNI(SB), $1984-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant76<>(SB), Y15
+	VMOVUPS constant26<>(SB), Y14
+	VMOVUPS constant27<>(SB), Y13
+	VMOVUPS constant22<>(SB), Y12
+	VMOVUPS constant23<>(SB), Y11
+	VMOVUPS constant24<>(SB), Y10
+	VMOVUPS constant25<>(SB), Y9
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -38270,25 +38926,25 @@ l2:
 	VPUNPCKHQDQ Y3, Y6, Y6
 	VPUNPCKLQDQ Y4, Y2, Y3
 	VPUNPCKHQDQ Y4, Y2, Y2
-	VPAND constant76<>(SB), Y5, Y4
+	VPAND Y15, Y5, Y4
 	VMOVUPS Y4, 288(R15)
 	VPSRLD $16, Y5, Y4
-	VPAND constant76<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VMOVUPS Y4, 320(R15)
-	VPAND constant76<>(SB), Y6, Y4
+	VPAND Y15, Y6, Y4
 	VMOVUPS Y4, 352(R15)
 	VPSRLD $16, Y6, Y4
-	VPAND constant76<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VMOVUPS Y4, 384(R15)
-	VPAND constant76<>(SB), Y3, Y4
+	VPAND Y15, Y3, Y4
 	VMOVUPS Y4, 416(R15)
 	VPSRLD $16, Y3, Y4
-	VPAND constant76<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VMOVUPS Y4, 448(R15)
-	VPAND constant76<>(SB), Y2, Y4
+	VPAND Y15, Y2, Y4
 	VMOVUPS Y4, 480(R15)
 	VPSRLD $16, Y2, Y4
-	VPAND constant76<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VMOVUPS Y4, 512(R15)
 	VMOVUPS 40(R8), X2
 	VINSERTI128 $1, 40(R9), Y2, Y2
@@ -38398,9 +39054,9 @@ l2:
 
 l3:
 	VMOVUPS 288(R15)(CX*1), Y2
-	VPSHUFB constant26<>(SB), Y2, Y2
+	VPSHUFB Y14, Y2, Y2
 	VMOVUPS 288(R15)(CX*1), Y3
-	VPSHUFB constant27<>(SB), Y3, Y3
+	VPSHUFB Y13, Y3, Y3
 	VMOVUPS 544(R15)(CX*1), Y4
 	VPSLLD $12, Y4, Y4
 	VPAND constant54<>(SB), Y4, Y4
@@ -38417,52 +39073,52 @@ l3:
 	MOVQ 1344(R15), CX
 	MOVQ productArgs_book(AX), R10
 	VMOVUPS 576(R15), Y2
-	VPSHUFB constant22<>(SB), Y2, Y2
+	VPSHUFB Y12, Y2, Y2
 	VMOVUPS Y2, 1376(R15)
 	VMOVUPS 576(R15), Y2
-	VPSHUFB constant23<>(SB), Y2, Y2
+	VPSHUFB Y11, Y2, Y2
 	VMOVUPS Y2, 1408(R15)
 	VMOVUPS 640(R15), Y2
-	VPSHUFB constant22<>(SB), Y2, Y2
+	VPSHUFB Y12, Y2, Y2
 	VMOVUPS Y2, 1440(R15)
 	VMOVUPS 640(R15), Y2
-	VPSHUFB constant23<>(SB), Y2, Y2
+	VPSHUFB Y11, Y2, Y2
 	VMOVUPS Y2, 1472(R15)
 	VMOVUPS 704(R15), Y2
-	VPSHUFB constant22<>(SB), Y2, Y2
+	VPSHUFB Y12, Y2, Y2
 	VMOVUPS Y2, 1504(R15)
 	VMOVUPS 704(R15), Y2
-	VPSHUFB constant23<>(SB), Y2, Y2
+	VPSHUFB Y11, Y2, Y2
 	VMOVUPS Y2, 1536(R15)
 	VMOVUPS 768(R15), Y2
-	VPSHUFB constant22<>(SB), Y2, Y2
+	VPSHUFB Y12, Y2, Y2
 	VMOVUPS Y2, 1568(R15)
 	VMOVUPS 768(R15), Y2
-	VPSHUFB constant23<>(SB), Y2, Y2
+	VPSHUFB Y11, Y2, Y2
 	VMOVUPS Y2, 1600(R15)
 	VMOVUPS 576(R15), Y2
-	VPSHUFB constant24<>(SB), Y2, Y2
+	VPSHUFB Y10, Y2, Y2
 	VMOVUPS Y2, 1632(R15)
 	VMOVUPS 576(R15), Y2
-	VPSHUFB constant25<>(SB), Y2, Y2
+	VPSHUFB Y9, Y2, Y2
 	VMOVUPS Y2, 1664(R15)
 	VMOVUPS 640(R15), Y2
-	VPSHUFB constant24<>(SB), Y2, Y2
+	VPSHUFB Y10, Y2, Y2
 	VMOVUPS Y2, 1696(R15)
 	VMOVUPS 640(R15), Y2
-	VPSHUFB constant25<>(SB), Y2, Y2
+	VPSHUFB Y9, Y2, Y2
 	VMOVUPS Y2, 1728(R15)
 	VMOVUPS 704(R15), Y2
-	VPSHUFB constant24<>(SB), Y2, Y2
+	VPSHUFB Y10, Y2, Y2
 	VMOVUPS Y2, 1760(R15)
 	VMOVUPS 704(R15), Y2
-	VPSHUFB constant25<>(SB), Y2, Y2
+	VPSHUFB Y9, Y2, Y2
 	VMOVUPS Y2, 1792(R15)
 	VMOVUPS 768(R15), Y2
-	VPSHUFB constant24<>(SB), Y2, Y2
+	VPSHUFB Y10, Y2, Y2
 	VMOVUPS Y2, 1824(R15)
 	VMOVUPS 768(R15), Y2
-	VPSHUFB constant25<>(SB), Y2, Y2
+	VPSHUFB Y9, Y2, Y2
 	VMOVUPS Y2, 1856(R15)
 	VPXOR X0, X0, X0
 	VMOVUPS Y0, Y1
@@ -38641,35 +39297,35 @@ l4:
 	SUBQ $128, R14
 	ADDQ $-256, SI
 	VMOVUPS 544(R15), Y2
-	VPSHUFB constant26<>(SB), Y2, Y2
+	VPSHUFB Y14, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
 	VMOVUPS 544(R15), Y2
-	VPSHUFB constant27<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
 	VMOVUPS 608(R15), Y2
-	VPSHUFB constant26<>(SB), Y2, Y2
+	VPSHUFB Y14, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
 	VMOVUPS 608(R15), Y2
-	VPSHUFB constant27<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
 	VMOVUPS 672(R15), Y2
-	VPSHUFB constant26<>(SB), Y2, Y2
+	VPSHUFB Y14, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
 	VMOVUPS 672(R15), Y2
-	VPSHUFB constant27<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
 	VMOVUPS 736(R15), Y2
-	VPSHUFB constant26<>(SB), Y2, Y2
+	VPSHUFB Y14, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
 	VMOVUPS 736(R15), Y2
-	VPSHUFB constant27<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
 	VMOVUPS 800(R15), Y2
@@ -38696,6 +39352,11 @@ l4:
 TEXT ·directIQ1Mx2AVXVNNI(SB), $2016-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant76<>(SB), Y15
+	VMOVUPS constant26<>(SB), Y14
+	VMOVUPS constant27<>(SB), Y13
+	VMOVUPS constant22<>(SB), Y12
+	VMOVUPS constant23<>(SB), Y11
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -38779,25 +39440,25 @@ l2:
 	VPUNPCKHQDQ Y5, Y8, Y8
 	VPUNPCKLQDQ Y6, Y4, Y5
 	VPUNPCKHQDQ Y6, Y4, Y4
-	VPAND constant76<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VMOVUPS Y6, 320(R15)
 	VPSRLD $16, Y7, Y6
-	VPAND constant76<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 352(R15)
-	VPAND constant76<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VMOVUPS Y6, 384(R15)
 	VPSRLD $16, Y8, Y6
-	VPAND constant76<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 416(R15)
-	VPAND constant76<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VMOVUPS Y6, 448(R15)
 	VPSRLD $16, Y5, Y6
-	VPAND constant76<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 480(R15)
-	VPAND constant76<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VMOVUPS Y6, 512(R15)
 	VPSRLD $16, Y4, Y6
-	VPAND constant76<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 544(R15)
 	VMOVUPS 40(R8), X4
 	VINSERTI128 $1, 40(R9), Y4, Y4
@@ -38907,9 +39568,9 @@ l2:
 
 l3:
 	VMOVUPS 320(R15)(CX*1), Y4
-	VPSHUFB constant26<>(SB), Y4, Y4
+	VPSHUFB Y14, Y4, Y4
 	VMOVUPS 320(R15)(CX*1), Y5
-	VPSHUFB constant27<>(SB), Y5, Y5
+	VPSHUFB Y13, Y5, Y5
 	VMOVUPS 576(R15)(CX*1), Y6
 	VPSLLD $12, Y6, Y6
 	VPAND constant54<>(SB), Y6, Y6
@@ -38926,28 +39587,28 @@ l3:
 	MOVQ 1376(R15), CX
 	MOVQ productArgs_book(AX), R10
 	VMOVUPS 608(R15), Y4
-	VPSHUFB constant22<>(SB), Y4, Y4
+	VPSHUFB Y12, Y4, Y4
 	VMOVUPS Y4, 1408(R15)
 	VMOVUPS 608(R15), Y4
-	VPSHUFB constant23<>(SB), Y4, Y4
+	VPSHUFB Y11, Y4, Y4
 	VMOVUPS Y4, 1440(R15)
 	VMOVUPS 672(R15), Y4
-	VPSHUFB constant22<>(SB), Y4, Y4
+	VPSHUFB Y12, Y4, Y4
 	VMOVUPS Y4, 1472(R15)
 	VMOVUPS 672(R15), Y4
-	VPSHUFB constant23<>(SB), Y4, Y4
+	VPSHUFB Y11, Y4, Y4
 	VMOVUPS Y4, 1504(R15)
 	VMOVUPS 736(R15), Y4
-	VPSHUFB constant22<>(SB), Y4, Y4
+	VPSHUFB Y12, Y4, Y4
 	VMOVUPS Y4, 1536(R15)
 	VMOVUPS 736(R15), Y4
-	VPSHUFB constant23<>(SB), Y4, Y4
+	VPSHUFB Y11, Y4, Y4
 	VMOVUPS Y4, 1568(R15)
 	VMOVUPS 800(R15), Y4
-	VPSHUFB constant22<>(SB), Y4, Y4
+	VPSHUFB Y12, Y4, Y4
 	VMOVUPS Y4, 1600(R15)
 	VMOVUPS 800(R15), Y4
-	VPSHUFB constant23<>(SB), Y4, Y4
+	VPSHUFB Y11, Y4, Y4
 	VMOVUPS Y4, 1632(R15)
 	VMOVUPS 608(R15), Y4
 	VPSHUFB constant24<>(SB), Y4, Y4
@@ -39172,49 +39833,49 @@ l4:
 	SUBQ $128, R14
 	ADDQ $-256, SI
 	VMOVUPS 576(R15), Y4
-	VPSHUFB constant26<>(SB), Y4, Y4
+	VPSHUFB Y14, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y1, 0x525de2c4, 0xcd)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+0)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y3, 0x525de2c4, 0xdd)
 	VMOVUPS 576(R15), Y4
-	VPSHUFB constant27<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y1, 0x525de2c4, 0xcd)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+4)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y3, 0x525de2c4, 0xdd)
 	VMOVUPS 640(R15), Y4
-	VPSHUFB constant26<>(SB), Y4, Y4
+	VPSHUFB Y14, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y1, 0x525de2c4, 0xcd)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+8)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y3, 0x525de2c4, 0xdd)
 	VMOVUPS 640(R15), Y4
-	VPSHUFB constant27<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y1, 0x525de2c4, 0xcd)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+12)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y3, 0x525de2c4, 0xdd)
 	VMOVUPS 704(R15), Y4
-	VPSHUFB constant26<>(SB), Y4, Y4
+	VPSHUFB Y14, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y1, 0x525de2c4, 0xcd)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+16)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y3, 0x525de2c4, 0xdd)
 	VMOVUPS 704(R15), Y4
-	VPSHUFB constant27<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y1, 0x525de2c4, 0xcd)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+20)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y3, 0x525de2c4, 0xdd)
 	VMOVUPS 768(R15), Y4
-	VPSHUFB constant26<>(SB), Y4, Y4
+	VPSHUFB Y14, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y1, 0x525de2c4, 0xcd)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+24)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y3, 0x525de2c4, 0xdd)
 	VMOVUPS 768(R15), Y4
-	VPSHUFB constant27<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y1, 0x525de2c4, 0xcd)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+28)(SI), Y5
@@ -39251,6 +39912,16 @@ l4:
 TEXT ·unpackIQ1MAVXVNNI(SB), $1952-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant76<>(SB), Y15
+	VMOVUPS constant26<>(SB), Y14
+	VMOVUPS constant27<>(SB), Y13
+	VMOVUPS constant22<>(SB), Y12
+	VMOVUPS constant23<>(SB), Y11
+	VMOVUPS constant24<>(SB), Y10
+	VMOVUPS constant25<>(SB), Y9
+	VMOVUPS constant3<>(SB), Y8
+	VMOVUPS constant53<>(SB), Y7
+	VMOVUPS constant78<>(SB), Y6
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -39320,25 +39991,25 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPAND constant76<>(SB), Y3, Y2
+	VPAND Y15, Y3, Y2
 	VMOVUPS Y2, 256(R15)
 	VPSRLD $16, Y3, Y2
-	VPAND constant76<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 288(R15)
-	VPAND constant76<>(SB), Y4, Y2
+	VPAND Y15, Y4, Y2
 	VMOVUPS Y2, 320(R15)
 	VPSRLD $16, Y4, Y2
-	VPAND constant76<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 352(R15)
-	VPAND constant76<>(SB), Y1, Y2
+	VPAND Y15, Y1, Y2
 	VMOVUPS Y2, 384(R15)
 	VPSRLD $16, Y1, Y2
-	VPAND constant76<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 416(R15)
-	VPAND constant76<>(SB), Y0, Y2
+	VPAND Y15, Y0, Y2
 	VMOVUPS Y2, 448(R15)
 	VPSRLD $16, Y0, Y2
-	VPAND constant76<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 480(R15)
 	VMOVUPS 40(R8), X0
 	VINSERTI128 $1, 40(R9), Y0, Y0
@@ -39358,7 +40029,7 @@ l1:
 	VPUNPCKHQDQ Y2, Y0, Y0
 	VPSRLD $12, Y1, Y2
 	VPAND constant77<>(SB), Y2, Y2
-	VPAND constant78<>(SB), Y1, Y3
+	VPAND Y6, Y1, Y3
 	VPSLLD $5, Y1, Y4
 	VPAND constant79<>(SB), Y4, Y4
 	VPOR Y4, Y3, Y3
@@ -39368,7 +40039,7 @@ l1:
 	VPSLLD $15, Y1, Y4
 	VPAND constant81<>(SB), Y4, Y4
 	VPOR Y4, Y3, Y3
-	VPAND constant3<>(SB), Y3, Y4
+	VPAND Y8, Y3, Y4
 	VMOVUPS constant82<>(SB), Y5
 	VPSHUFB Y4, Y5, Y4
 	VMOVUPS Y4, 512(R15)
@@ -39376,7 +40047,7 @@ l1:
 	VPSHUFB Y3, Y4, Y3
 	VMOVUPS Y3, 544(R15)
 	VPSRLD $16, Y1, Y3
-	VPAND constant78<>(SB), Y3, Y3
+	VPAND Y6, Y3, Y3
 	VPSRLD $11, Y1, Y4
 	VPAND constant79<>(SB), Y4, Y4
 	VPOR Y4, Y3, Y3
@@ -39386,7 +40057,7 @@ l1:
 	VPSRLD $1, Y1, Y4
 	VPAND constant81<>(SB), Y4, Y4
 	VPOR Y4, Y3, Y3
-	VPAND constant3<>(SB), Y3, Y4
+	VPAND Y8, Y3, Y4
 	VMOVUPS constant82<>(SB), Y5
 	VPSHUFB Y4, Y5, Y4
 	VMOVUPS Y4, 576(R15)
@@ -39396,7 +40067,7 @@ l1:
 	VPSRLD $24, Y1, Y3
 	VPAND constant84<>(SB), Y3, Y3
 	VPOR Y3, Y2, Y2
-	VPAND constant78<>(SB), Y0, Y3
+	VPAND Y6, Y0, Y3
 	VPSLLD $5, Y0, Y4
 	VPAND constant79<>(SB), Y4, Y4
 	VPOR Y4, Y3, Y3
@@ -39406,7 +40077,7 @@ l1:
 	VPSLLD $15, Y0, Y4
 	VPAND constant81<>(SB), Y4, Y4
 	VPOR Y4, Y3, Y3
-	VPAND constant3<>(SB), Y3, Y4
+	VPAND Y8, Y3, Y4
 	VMOVUPS constant82<>(SB), Y5
 	VPSHUFB Y4, Y5, Y4
 	VMOVUPS Y4, 640(R15)
@@ -39417,7 +40088,7 @@ l1:
 	VPAND constant85<>(SB), Y3, Y3
 	VPOR Y3, Y2, Y2
 	VPSRLD $16, Y0, Y3
-	VPAND constant78<>(SB), Y3, Y3
+	VPAND Y6, Y3, Y3
 	VPSRLD $11, Y0, Y4
 	VPAND constant79<>(SB), Y4, Y4
 	VPOR Y4, Y3, Y3
@@ -39427,7 +40098,7 @@ l1:
 	VPSRLD $1, Y0, Y4
 	VPAND constant81<>(SB), Y4, Y4
 	VPOR Y4, Y3, Y3
-	VPAND constant3<>(SB), Y3, Y4
+	VPAND Y8, Y3, Y4
 	VMOVUPS constant82<>(SB), Y5
 	VPSHUFB Y4, Y5, Y4
 	VMOVUPS Y4, 704(R15)
@@ -39448,9 +40119,9 @@ l1:
 
 l2:
 	VMOVUPS 256(R15)(CX*1), Y0
-	VPSHUFB constant26<>(SB), Y0, Y0
+	VPSHUFB Y14, Y0, Y0
 	VMOVUPS 256(R15)(CX*1), Y1
-	VPSHUFB constant27<>(SB), Y1, Y1
+	VPSHUFB Y13, Y1, Y1
 	VMOVUPS 512(R15)(CX*1), Y2
 	VPSLLD $12, Y2, Y2
 	VPAND constant54<>(SB), Y2, Y2
@@ -39467,52 +40138,52 @@ l2:
 	MOVQ 1312(R15), CX
 	MOVQ productArgs_book(AX), R10
 	VMOVUPS 544(R15), Y0
-	VPSHUFB constant22<>(SB), Y0, Y0
+	VPSHUFB Y12, Y0, Y0
 	VMOVUPS Y0, 1344(R15)
 	VMOVUPS 544(R15), Y0
-	VPSHUFB constant23<>(SB), Y0, Y0
+	VPSHUFB Y11, Y0, Y0
 	VMOVUPS Y0, 1376(R15)
 	VMOVUPS 608(R15), Y0
-	VPSHUFB constant22<>(SB), Y0, Y0
+	VPSHUFB Y12, Y0, Y0
 	VMOVUPS Y0, 1408(R15)
 	VMOVUPS 608(R15), Y0
-	VPSHUFB constant23<>(SB), Y0, Y0
+	VPSHUFB Y11, Y0, Y0
 	VMOVUPS Y0, 1440(R15)
 	VMOVUPS 672(R15), Y0
-	VPSHUFB constant22<>(SB), Y0, Y0
+	VPSHUFB Y12, Y0, Y0
 	VMOVUPS Y0, 1472(R15)
 	VMOVUPS 672(R15), Y0
-	VPSHUFB constant23<>(SB), Y0, Y0
+	VPSHUFB Y11, Y0, Y0
 	VMOVUPS Y0, 1504(R15)
 	VMOVUPS 736(R15), Y0
-	VPSHUFB constant22<>(SB), Y0, Y0
+	VPSHUFB Y12, Y0, Y0
 	VMOVUPS Y0, 1536(R15)
 	VMOVUPS 736(R15), Y0
-	VPSHUFB constant23<>(SB), Y0, Y0
+	VPSHUFB Y11, Y0, Y0
 	VMOVUPS Y0, 1568(R15)
 	VMOVUPS 544(R15), Y0
-	VPSHUFB constant24<>(SB), Y0, Y0
+	VPSHUFB Y10, Y0, Y0
 	VMOVUPS Y0, 1600(R15)
 	VMOVUPS 544(R15), Y0
-	VPSHUFB constant25<>(SB), Y0, Y0
+	VPSHUFB Y9, Y0, Y0
 	VMOVUPS Y0, 1632(R15)
 	VMOVUPS 608(R15), Y0
-	VPSHUFB constant24<>(SB), Y0, Y0
+	VPSHUFB Y10, Y0, Y0
 	VMOVUPS Y0, 1664(R15)
 	VMOVUPS 608(R15), Y0
-	VPSHUFB constant25<>(SB), Y0, Y0
+	VPSHUFB Y9, Y0, Y0
 	VMOVUPS Y0, 1696(R15)
 	VMOVUPS 672(R15), Y0
-	VPSHUFB constant24<>(SB), Y0, Y0
+	VPSHUFB Y10, Y0, Y0
 	VMOVUPS Y0, 1728(R15)
 	VMOVUPS 672(R15), Y0
-	VPSHUFB constant25<>(SB), Y0, Y0
+	VPSHUFB Y9, Y0, Y0
 	VMOVUPS Y0, 1760(R15)
 	VMOVUPS 736(R15), Y0
-	VPSHUFB constant24<>(SB), Y0, Y0
+	VPSHUFB Y10, Y0, Y0
 	VMOVUPS Y0, 1792(R15)
 	VMOVUPS 736(R15), Y0
-	VPSHUFB constant25<>(SB), Y0, Y0
+	VPSHUFB Y9, Y0, Y0
 	VMOVUPS Y0, 1824(R15)
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
@@ -39541,7 +40212,7 @@ l3:
 	VMOVUPS 512(R15)(CX*1), Y0
 	VPSHUFB constant14<>(SB), Y0, Y0
 	VPSRLD $3, Y0, Y1
-	VPAND constant53<>(SB), Y1, Y1
+	VPAND Y7, Y1, Y1
 	MOVL 1056(R15)(CX*1), R11
 	MOVWLZX R11, AX
 	SHRL $16, R11
@@ -39603,7 +40274,7 @@ l3:
 	VMOVUPS 512(R15)(CX*1), Y0
 	VPSHUFB constant14<>(SB), Y0, Y0
 	VPSRLD $7, Y0, Y1
-	VPAND constant53<>(SB), Y1, Y1
+	VPAND Y7, Y1, Y1
 	VSHUFPS $136, Y4, Y2, Y0
 	VPXOR Y1, Y0, Y0
 	VMOVUPS Y0, 64(BX)
@@ -39615,7 +40286,7 @@ l3:
 	VMOVUPS 512(R15)(CX*1), Y0
 	VPSHUFB constant15<>(SB), Y0, Y0
 	VPSRLD $3, Y0, Y1
-	VPAND constant53<>(SB), Y1, Y1
+	VPAND Y7, Y1, Y1
 	MOVL 1312(R15)(CX*1), R11
 	MOVWLZX R11, AX
 	SHRL $16, R11
@@ -39677,7 +40348,7 @@ l3:
 	VMOVUPS 512(R15)(CX*1), Y0
 	VPSHUFB constant15<>(SB), Y0, Y0
 	VPSRLD $7, Y0, Y1
-	VPAND constant53<>(SB), Y1, Y1
+	VPAND Y7, Y1, Y1
 	VSHUFPS $136, Y4, Y2, Y0
 	VPXOR Y1, Y0, Y0
 	VMOVUPS Y0, 224(BX)
@@ -39693,28 +40364,28 @@ l3:
 	MOVQ 1856(R15), CX
 	ADDQ $-2560, BX
 	VMOVUPS 512(R15), Y0
-	VPSHUFB constant26<>(SB), Y0, Y0
+	VPSHUFB Y14, Y0, Y0
 	VMOVUPS Y0, 2560(BX)
 	VMOVUPS 512(R15), Y0
-	VPSHUFB constant27<>(SB), Y0, Y0
+	VPSHUFB Y13, Y0, Y0
 	VMOVUPS Y0, 2592(BX)
 	VMOVUPS 576(R15), Y0
-	VPSHUFB constant26<>(SB), Y0, Y0
+	VPSHUFB Y14, Y0, Y0
 	VMOVUPS Y0, 2624(BX)
 	VMOVUPS 576(R15), Y0
-	VPSHUFB constant27<>(SB), Y0, Y0
+	VPSHUFB Y13, Y0, Y0
 	VMOVUPS Y0, 2656(BX)
 	VMOVUPS 640(R15), Y0
-	VPSHUFB constant26<>(SB), Y0, Y0
+	VPSHUFB Y14, Y0, Y0
 	VMOVUPS Y0, 2688(BX)
 	VMOVUPS 640(R15), Y0
-	VPSHUFB constant27<>(SB), Y0, Y0
+	VPSHUFB Y13, Y0, Y0
 	VMOVUPS Y0, 2720(BX)
 	VMOVUPS 704(R15), Y0
-	VPSHUFB constant26<>(SB), Y0, Y0
+	VPSHUFB Y14, Y0, Y0
 	VMOVUPS Y0, 2752(BX)
 	VMOVUPS 704(R15), Y0
-	VPSHUFB constant27<>(SB), Y0, Y0
+	VPSHUFB Y13, Y0, Y0
 	VMOVUPS Y0, 2784(BX)
 	VMOVUPS 768(R15), Y0
 	VMOVUPS Y0, 2816(BX)
@@ -39727,9 +40398,16 @@ l3:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ1Sx1AVXVNNI(SB), $1568-8
+TEXT ·directIQ1Sx1AVXVNNI(SB), $1600-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant76<>(SB), Y15
+	VMOVUPS constant3<>(SB), Y14
+	VMOVUPS constant26<>(SB), Y13
+	VMOVUPS constant27<>(SB), Y12
+	VMOVUPS constant22<>(SB), Y11
+	VMOVUPS constant23<>(SB), Y10
+	VMOVUPS constant24<>(SB), Y9
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -39813,12 +40491,12 @@ l2:
 	VPSHUFB constant74<>(SB), Y5, Y7
 	VPXOR Y4, Y7, Y7
 	VPSRLD $4, Y7, Y4
-	VPAND constant3<>(SB), Y4, Y4
+	VPAND Y14, Y4, Y4
 	VMOVUPS constant88<>(SB), Y8
 	VPSHUFB Y4, Y8, Y4
 	VMOVUPS Y4, 288(R15)
 	VPSRLD $4, Y7, Y4
-	VPAND constant3<>(SB), Y4, Y4
+	VPAND Y14, Y4, Y4
 	VMOVUPS constant89<>(SB), Y8
 	VPSHUFB Y4, Y8, Y4
 	VMOVUPS Y4, 320(R15)
@@ -39826,43 +40504,43 @@ l2:
 	VPSHUFB constant74<>(SB), Y3, Y7
 	VPXOR Y4, Y7, Y7
 	VPSRLD $4, Y7, Y4
-	VPAND constant3<>(SB), Y4, Y4
+	VPAND Y14, Y4, Y4
 	VMOVUPS constant88<>(SB), Y8
 	VPSHUFB Y4, Y8, Y4
 	VMOVUPS Y4, 352(R15)
 	VPSRLD $4, Y7, Y4
-	VPAND constant3<>(SB), Y4, Y4
+	VPAND Y14, Y4, Y4
 	VMOVUPS constant89<>(SB), Y8
 	VPSHUFB Y4, Y8, Y4
 	VMOVUPS Y4, 384(R15)
-	VPAND constant76<>(SB), Y5, Y4
+	VPAND Y15, Y5, Y4
 	VMOVUPS Y4, 416(R15)
 	VPSRLD $16, Y5, Y4
-	VPAND constant76<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VMOVUPS Y4, 448(R15)
-	VPAND constant76<>(SB), Y6, Y4
+	VPAND Y15, Y6, Y4
 	VMOVUPS Y4, 480(R15)
 	VPSRLD $16, Y6, Y4
-	VPAND constant76<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VMOVUPS Y4, 512(R15)
-	VPAND constant76<>(SB), Y3, Y4
+	VPAND Y15, Y3, Y4
 	VMOVUPS Y4, 544(R15)
 	VPSRLD $16, Y3, Y4
-	VPAND constant76<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VMOVUPS Y4, 576(R15)
-	VPAND constant76<>(SB), Y2, Y4
+	VPAND Y15, Y2, Y4
 	VMOVUPS Y4, 608(R15)
 	VPSRLD $16, Y2, Y4
-	VPAND constant76<>(SB), Y4, Y4
+	VPAND Y15, Y4, Y4
 	VMOVUPS Y4, 640(R15)
 	MOVQ CX, 1184(R15)
 	MOVQ $-256, CX
 
 l3:
 	VMOVUPS 288(R15)(CX*1), Y2
-	VPSHUFB constant26<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VMOVUPS 288(R15)(CX*1), Y3
-	VPSHUFB constant27<>(SB), Y3, Y3
+	VPSHUFB Y12, Y3, Y3
 	VMOVUPS 672(R15)(CX*1), Y4
 	VPSLLD $13, Y4, Y4
 	VPAND constant54<>(SB), Y4, Y4
@@ -39880,25 +40558,25 @@ l3:
 	MOVQ 1184(R15), CX
 	MOVQ productArgs_book(AX), R10
 	VMOVUPS 288(R15), Y2
-	VPSHUFB constant22<>(SB), Y2, Y2
+	VPSHUFB Y11, Y2, Y2
 	VMOVUPS Y2, 1216(R15)
 	VMOVUPS 288(R15), Y2
-	VPSHUFB constant24<>(SB), Y2, Y2
+	VPSHUFB Y9, Y2, Y2
 	VMOVUPS Y2, 1248(R15)
 	VMOVUPS 288(R15), Y2
-	VPSHUFB constant23<>(SB), Y2, Y2
+	VPSHUFB Y10, Y2, Y2
 	VMOVUPS Y2, 1280(R15)
 	VMOVUPS 288(R15), Y2
 	VPSHUFB constant25<>(SB), Y2, Y2
 	VMOVUPS Y2, 1312(R15)
 	VMOVUPS 352(R15), Y2
-	VPSHUFB constant22<>(SB), Y2, Y2
+	VPSHUFB Y11, Y2, Y2
 	VMOVUPS Y2, 1344(R15)
 	VMOVUPS 352(R15), Y2
-	VPSHUFB constant24<>(SB), Y2, Y2
+	VPSHUFB Y9, Y2, Y2
 	VMOVUPS Y2, 1376(R15)
 	VMOVUPS 352(R15), Y2
-	VPSHUFB constant23<>(SB), Y2, Y2
+	VPSHUFB Y10, Y2, Y2
 	VMOVUPS Y2, 1408(R15)
 	VMOVUPS 352(R15), Y2
 	VPSHUFB constant25<>(SB), Y2, Y2
@@ -40053,30 +40731,39 @@ l4:
 	SUBQ $128, R14
 	ADDQ $-256, SI
 	VMOVUPS 320(R15), Y2
-	VPSHUFB constant26<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
 	VMOVUPS 320(R15), Y2
-	VPSHUFB constant27<>(SB), Y2, Y2
+	VPSHUFB Y12, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
 	VMOVUPS 384(R15), Y2
-	VPSHUFB constant26<>(SB), Y2, Y2
+	VPSHUFB Y13, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
 	VMOVUPS 384(R15), Y2
-	VPSHUFB constant27<>(SB), Y2, Y2
+	VPSHUFB Y12, Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Y3
 	VEX(VPDPWSSD, Y3, Y2, Y1, 0x526de2c4, 0xcb)
-	VPXOR X2, X2, X2
-	VPINSRW $0, 0(R8), X2, X2
-	VPINSRW $1, 0(R8)(R12*1), X2, X2
-	VPINSRW $2, 0(R8)(R12*2), X2, X2
-	VPINSRW $3, 0(R8)(R13*1), X2, X2
-	VPINSRW $4, 0(R9), X2, X2
-	VPINSRW $5, 0(R9)(R12*1), X2, X2
-	VPINSRW $6, 0(R9)(R12*2), X2, X2
-	VPINSRW $7, 0(R9)(R13*1), X2, X2
+	MOVQ CX, 1504(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X2
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X2, X2
+	MOVQ 1504(R15), CX
 	VCVTPH2PS X2, Y2
 	VMULPS constant71<>(SB), Y2, Y2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Y3
@@ -40099,9 +40786,14 @@ l4:
 	VZEROUPPER
 	RET
 
-TEXT ·directIQ1Sx2AVXVNNI(SB), $1600-8
+TEXT ·directIQ1Sx2AVXVNNI(SB), $1632-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant76<>(SB), Y15
+	VMOVUPS constant3<>(SB), Y14
+	VMOVUPS constant26<>(SB), Y13
+	VMOVUPS constant27<>(SB), Y12
+	VMOVUPS constant22<>(SB), Y11
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -40189,12 +40881,12 @@ l2:
 	VPSHUFB constant74<>(SB), Y7, Y9
 	VPXOR Y6, Y9, Y9
 	VPSRLD $4, Y9, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VMOVUPS constant88<>(SB), Y10
 	VPSHUFB Y6, Y10, Y6
 	VMOVUPS Y6, 320(R15)
 	VPSRLD $4, Y9, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VMOVUPS constant89<>(SB), Y10
 	VPSHUFB Y6, Y10, Y6
 	VMOVUPS Y6, 352(R15)
@@ -40202,43 +40894,43 @@ l2:
 	VPSHUFB constant74<>(SB), Y5, Y9
 	VPXOR Y6, Y9, Y9
 	VPSRLD $4, Y9, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VMOVUPS constant88<>(SB), Y10
 	VPSHUFB Y6, Y10, Y6
 	VMOVUPS Y6, 384(R15)
 	VPSRLD $4, Y9, Y6
-	VPAND constant3<>(SB), Y6, Y6
+	VPAND Y14, Y6, Y6
 	VMOVUPS constant89<>(SB), Y10
 	VPSHUFB Y6, Y10, Y6
 	VMOVUPS Y6, 416(R15)
-	VPAND constant76<>(SB), Y7, Y6
+	VPAND Y15, Y7, Y6
 	VMOVUPS Y6, 448(R15)
 	VPSRLD $16, Y7, Y6
-	VPAND constant76<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 480(R15)
-	VPAND constant76<>(SB), Y8, Y6
+	VPAND Y15, Y8, Y6
 	VMOVUPS Y6, 512(R15)
 	VPSRLD $16, Y8, Y6
-	VPAND constant76<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 544(R15)
-	VPAND constant76<>(SB), Y5, Y6
+	VPAND Y15, Y5, Y6
 	VMOVUPS Y6, 576(R15)
 	VPSRLD $16, Y5, Y6
-	VPAND constant76<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 608(R15)
-	VPAND constant76<>(SB), Y4, Y6
+	VPAND Y15, Y4, Y6
 	VMOVUPS Y6, 640(R15)
 	VPSRLD $16, Y4, Y6
-	VPAND constant76<>(SB), Y6, Y6
+	VPAND Y15, Y6, Y6
 	VMOVUPS Y6, 672(R15)
 	MOVQ CX, 1216(R15)
 	MOVQ $-256, CX
 
 l3:
 	VMOVUPS 320(R15)(CX*1), Y4
-	VPSHUFB constant26<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VMOVUPS 320(R15)(CX*1), Y5
-	VPSHUFB constant27<>(SB), Y5, Y5
+	VPSHUFB Y12, Y5, Y5
 	VMOVUPS 704(R15)(CX*1), Y6
 	VPSLLD $13, Y6, Y6
 	VPAND constant54<>(SB), Y6, Y6
@@ -40256,7 +40948,7 @@ l3:
 	MOVQ 1216(R15), CX
 	MOVQ productArgs_book(AX), R10
 	VMOVUPS 320(R15), Y4
-	VPSHUFB constant22<>(SB), Y4, Y4
+	VPSHUFB Y11, Y4, Y4
 	VMOVUPS Y4, 1248(R15)
 	VMOVUPS 320(R15), Y4
 	VPSHUFB constant24<>(SB), Y4, Y4
@@ -40268,7 +40960,7 @@ l3:
 	VPSHUFB constant25<>(SB), Y4, Y4
 	VMOVUPS Y4, 1344(R15)
 	VMOVUPS 384(R15), Y4
-	VPSHUFB constant22<>(SB), Y4, Y4
+	VPSHUFB Y11, Y4, Y4
 	VMOVUPS Y4, 1376(R15)
 	VMOVUPS 384(R15), Y4
 	VPSHUFB constant24<>(SB), Y4, Y4
@@ -40449,38 +41141,47 @@ l4:
 	SUBQ $128, R14
 	ADDQ $-256, SI
 	VMOVUPS 352(R15), Y4
-	VPSHUFB constant26<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+0)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y1, 0x525de2c4, 0xcd)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+0)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y3, 0x525de2c4, 0xdd)
 	VMOVUPS 352(R15), Y4
-	VPSHUFB constant27<>(SB), Y4, Y4
+	VPSHUFB Y12, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+4)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y1, 0x525de2c4, 0xcd)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+4)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y3, 0x525de2c4, 0xdd)
 	VMOVUPS 416(R15), Y4
-	VPSHUFB constant26<>(SB), Y4, Y4
+	VPSHUFB Y13, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+8)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y1, 0x525de2c4, 0xcd)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+8)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y3, 0x525de2c4, 0xdd)
 	VMOVUPS 416(R15), Y4
-	VPSHUFB constant27<>(SB), Y4, Y4
+	VPSHUFB Y12, Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus32+12)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y1, 0x525de2c4, 0xcd)
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus32+12)(SI), Y5
 	VEX(VPDPWSSD, Y5, Y4, Y3, 0x525de2c4, 0xdd)
-	VPXOR X4, X4, X4
-	VPINSRW $0, 0(R8), X4, X4
-	VPINSRW $1, 0(R8)(R12*1), X4, X4
-	VPINSRW $2, 0(R8)(R12*2), X4, X4
-	VPINSRW $3, 0(R8)(R13*1), X4, X4
-	VPINSRW $4, 0(R9), X4, X4
-	VPINSRW $5, 0(R9)(R12*1), X4, X4
-	VPINSRW $6, 0(R9)(R12*2), X4, X4
-	VPINSRW $7, 0(R9)(R13*1), X4, X4
+	MOVQ CX, 1536(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X4
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVQ 1536(R15), CX
 	VCVTPH2PS X4, Y4
 	VMULPS constant71<>(SB), Y4, Y4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Y5
@@ -40511,9 +41212,18 @@ l4:
 	VZEROUPPER
 	RET
 
-TEXT ·unpackIQ1SAVXVNNI(SB), $1536-8
+TEXT ·unpackIQ1SAVXVNNI(SB), $1568-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
+	VMOVUPS constant76<>(SB), Y15
+	VMOVUPS constant3<>(SB), Y14
+	VMOVUPS constant26<>(SB), Y13
+	VMOVUPS constant27<>(SB), Y12
+	VMOVUPS constant22<>(SB), Y11
+	VMOVUPS constant23<>(SB), Y10
+	VMOVUPS constant24<>(SB), Y9
+	VMOVUPS constant25<>(SB), Y8
+	VMOVUPS constant73<>(SB), Y7
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -40583,60 +41293,60 @@ l1:
 	VPUNPCKHQDQ Y1, Y4, Y4
 	VPUNPCKLQDQ Y2, Y0, Y1
 	VPUNPCKHQDQ Y2, Y0, Y0
-	VPSHUFB constant73<>(SB), Y4, Y2
+	VPSHUFB Y7, Y4, Y2
 	VPSHUFB constant74<>(SB), Y3, Y5
 	VPXOR Y2, Y5, Y5
 	VPSRLD $4, Y5, Y2
-	VPAND constant3<>(SB), Y2, Y2
+	VPAND Y14, Y2, Y2
 	VMOVUPS constant88<>(SB), Y6
 	VPSHUFB Y2, Y6, Y2
 	VMOVUPS Y2, 256(R15)
 	VPSRLD $4, Y5, Y2
-	VPAND constant3<>(SB), Y2, Y2
+	VPAND Y14, Y2, Y2
 	VMOVUPS constant89<>(SB), Y6
 	VPSHUFB Y2, Y6, Y2
 	VMOVUPS Y2, 288(R15)
-	VPSHUFB constant73<>(SB), Y0, Y2
+	VPSHUFB Y7, Y0, Y2
 	VPSHUFB constant74<>(SB), Y1, Y5
 	VPXOR Y2, Y5, Y5
 	VPSRLD $4, Y5, Y2
-	VPAND constant3<>(SB), Y2, Y2
+	VPAND Y14, Y2, Y2
 	VMOVUPS constant88<>(SB), Y6
 	VPSHUFB Y2, Y6, Y2
 	VMOVUPS Y2, 320(R15)
 	VPSRLD $4, Y5, Y2
-	VPAND constant3<>(SB), Y2, Y2
+	VPAND Y14, Y2, Y2
 	VMOVUPS constant89<>(SB), Y6
 	VPSHUFB Y2, Y6, Y2
 	VMOVUPS Y2, 352(R15)
-	VPAND constant76<>(SB), Y3, Y2
+	VPAND Y15, Y3, Y2
 	VMOVUPS Y2, 384(R15)
 	VPSRLD $16, Y3, Y2
-	VPAND constant76<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 416(R15)
-	VPAND constant76<>(SB), Y4, Y2
+	VPAND Y15, Y4, Y2
 	VMOVUPS Y2, 448(R15)
 	VPSRLD $16, Y4, Y2
-	VPAND constant76<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 480(R15)
-	VPAND constant76<>(SB), Y1, Y2
+	VPAND Y15, Y1, Y2
 	VMOVUPS Y2, 512(R15)
 	VPSRLD $16, Y1, Y2
-	VPAND constant76<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 544(R15)
-	VPAND constant76<>(SB), Y0, Y2
+	VPAND Y15, Y0, Y2
 	VMOVUPS Y2, 576(R15)
 	VPSRLD $16, Y0, Y2
-	VPAND constant76<>(SB), Y2, Y2
+	VPAND Y15, Y2, Y2
 	VMOVUPS Y2, 608(R15)
 	MOVQ CX, 1152(R15)
 	MOVQ $-256, CX
 
 l2:
 	VMOVUPS 256(R15)(CX*1), Y0
-	VPSHUFB constant26<>(SB), Y0, Y0
+	VPSHUFB Y13, Y0, Y0
 	VMOVUPS 256(R15)(CX*1), Y1
-	VPSHUFB constant27<>(SB), Y1, Y1
+	VPSHUFB Y12, Y1, Y1
 	VMOVUPS 640(R15)(CX*1), Y2
 	VPSLLD $13, Y2, Y2
 	VPAND constant54<>(SB), Y2, Y2
@@ -40654,28 +41364,28 @@ l2:
 	MOVQ 1152(R15), CX
 	MOVQ productArgs_book(AX), R10
 	VMOVUPS 256(R15), Y0
-	VPSHUFB constant22<>(SB), Y0, Y0
+	VPSHUFB Y11, Y0, Y0
 	VMOVUPS Y0, 1184(R15)
 	VMOVUPS 256(R15), Y0
-	VPSHUFB constant24<>(SB), Y0, Y0
+	VPSHUFB Y9, Y0, Y0
 	VMOVUPS Y0, 1216(R15)
 	VMOVUPS 256(R15), Y0
-	VPSHUFB constant23<>(SB), Y0, Y0
+	VPSHUFB Y10, Y0, Y0
 	VMOVUPS Y0, 1248(R15)
 	VMOVUPS 256(R15), Y0
-	VPSHUFB constant25<>(SB), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
 	VMOVUPS Y0, 1280(R15)
 	VMOVUPS 320(R15), Y0
-	VPSHUFB constant22<>(SB), Y0, Y0
+	VPSHUFB Y11, Y0, Y0
 	VMOVUPS Y0, 1312(R15)
 	VMOVUPS 320(R15), Y0
-	VPSHUFB constant24<>(SB), Y0, Y0
+	VPSHUFB Y9, Y0, Y0
 	VMOVUPS Y0, 1344(R15)
 	VMOVUPS 320(R15), Y0
-	VPSHUFB constant23<>(SB), Y0, Y0
+	VPSHUFB Y10, Y0, Y0
 	VMOVUPS Y0, 1376(R15)
 	VMOVUPS 320(R15), Y0
-	VPSHUFB constant25<>(SB), Y0, Y0
+	VPSHUFB Y8, Y0, Y0
 	VMOVUPS Y0, 1408(R15)
 	PREFETCHT1 0(R14)
 	PREFETCHT1 0(R14)(DI*1)
@@ -40830,26 +41540,35 @@ l3:
 	MOVQ 1440(R15), CX
 	ADDQ $-2304, BX
 	VMOVUPS 288(R15), Y0
-	VPSHUFB constant26<>(SB), Y0, Y0
+	VPSHUFB Y13, Y0, Y0
 	VMOVUPS Y0, 2304(BX)
 	VMOVUPS 288(R15), Y0
-	VPSHUFB constant27<>(SB), Y0, Y0
+	VPSHUFB Y12, Y0, Y0
 	VMOVUPS Y0, 2336(BX)
 	VMOVUPS 352(R15), Y0
-	VPSHUFB constant26<>(SB), Y0, Y0
+	VPSHUFB Y13, Y0, Y0
 	VMOVUPS Y0, 2368(BX)
 	VMOVUPS 352(R15), Y0
-	VPSHUFB constant27<>(SB), Y0, Y0
+	VPSHUFB Y12, Y0, Y0
 	VMOVUPS Y0, 2400(BX)
-	VPXOR X0, X0, X0
-	VPINSRW $0, 0(R8), X0, X0
-	VPINSRW $1, 0(R8)(R12*1), X0, X0
-	VPINSRW $2, 0(R8)(R12*2), X0, X0
-	VPINSRW $3, 0(R8)(R13*1), X0, X0
-	VPINSRW $4, 0(R9), X0, X0
-	VPINSRW $5, 0(R9)(R12*1), X0, X0
-	VPINSRW $6, 0(R9)(R12*2), X0, X0
-	VPINSRW $7, 0(R9)(R13*1), X0, X0
+	MOVQ CX, 1472(R15)
+	MOVWLZX 0(R8)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R8)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X0
+	MOVWLZX 0(R9)(R13*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*2), CX
+	SHLQ $16, CX
+	MOVW 0(R9)(R12*1), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X0, X0
+	MOVQ 1472(R15), CX
 	VCVTPH2PS X0, Y0
 	VMULPS constant71<>(SB), Y0, Y0
 	VMOVUPS Y0, 2432(BX)

@@ -2,7 +2,6 @@ package x86
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -30,6 +29,7 @@ type function struct {
 	residents []operand // the constants that are kept in the last of them
 	frame     int       // bytes of spill space
 	labels    int
+	loadBound bool // so it is worth keeping constants in whatever registers it leaves unused
 }
 
 // spillBase points at the frame's spill space, aligned for vectors.
@@ -41,11 +41,7 @@ func (u *unit) define(name, signature string, argBytes int, body func(f *functio
 	name += u.suffix
 	f := &function{unit: u, inUse: make([]bool, u.registers)}
 	body(f)
-	var loads strings.Builder
-	for i, constant := range f.residents {
-		fmt.Fprintf(&loads, "\tVMOVUPS %s, %s\n", constant, f.register(f.registers-1-i))
-	}
-	text := strings.ReplaceAll(loadResidents+f.body.String(), loadResidents, loads.String())
+	text := f.withResidents()
 	if same := u.byBody[signature+text]; same != "" {
 		return same
 	}
@@ -59,9 +55,6 @@ func (u *unit) define(name, signature string, argBytes int, body func(f *functio
 	u.text.WriteString(text + "\tVZEROUPPER\n\tRET\n")
 	return name
 }
-
-// loadResidents stands for the loads of a function's kept constants, until all of them are known.
-const loadResidents = "\tRESIDENTS\n"
 
 // call calls a subroutine, which is written once, has no frame, and may change any vector register.
 func (f *function) call(name string, body func(f *function)) {
@@ -127,27 +120,6 @@ func (t *target) register(i int) operand {
 	return fmt.Sprintf("%c%d", map[int]rune{8: 'Y', 16: 'Z'}[t.lanes], i)
 }
 
-// kept returns a register that holds a constant throughout the function, or the constant if none can be spared.
-func (f *function) kept(constant operand) operand {
-	i := slices.Index(f.residents, constant)
-	if i < 0 {
-		if i = len(f.residents); !f.avx512() || f.reached >= f.registers-i {
-			return constant
-		}
-		f.residents, f.inUse[f.registers-1-i] = append(f.residents, constant), true
-	}
-	return f.register(f.registers - 1 - i)
-}
-
-// withConstant lends use a constant in a register.
-func (f *function) withConstant(constant operand, use func(register operand)) {
-	if constant = f.kept(constant); inMemory(constant) {
-		constant = f.load(constant)
-		defer f.free(constant)
-	}
-	use(constant)
-}
-
 func (f *function) vectors(n int) []operand {
 	return spec.Collect(n, func(int) operand { return f.vector() })
 }
@@ -188,25 +160,6 @@ func (f *function) reserve(vectors int) int {
 }
 
 func (t *target) vectorBytes() int { return 4 * t.lanes }
-
-// pattern returns a constant vector in which the given words repeat.
-func (u *unit) pattern(words ...uint32) operand {
-	words = slices.Repeat(words, u.lanes/len(words))
-	key := fmt.Sprint(words)
-	if u.constants[key] == "" {
-		name := fmt.Sprintf("constant%d<>", len(u.constants))
-		u.data.WriteString("\n")
-		for i := 0; i < len(words); i += 2 {
-			fmt.Fprintf(&u.data, "DATA %s+%d(SB)/8, $0x%08x%08x\n", name, 4*i, words[i+1], words[i])
-		}
-		fmt.Fprintf(&u.data, "GLOBL %s(SB), RODATA|NOPTR, $%d\n", name, 4*len(words))
-		u.constants[key] = name + "(SB)"
-	}
-	return u.constants[key]
-}
-
-func (u *unit) floats(value float64) operand { return u.pattern(math.Float32bits(float32(value))) }
-func (u *unit) bytes(value byte) operand     { return u.pattern(spec.Bytes(value)) }
 
 func imm(n int) operand                   { return fmt.Sprintf("$%d", n) }
 func at(offset int, base operand) operand { return fmt.Sprintf("%d(%s)", offset, base) }

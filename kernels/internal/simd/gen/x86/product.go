@@ -22,6 +22,7 @@ func arg(field string) operand { return "productArgs_" + field + "(" + argsReg +
 
 func (u *unit) defineProduct(name string, body func(f *function)) string {
 	return u.define(name, "(a *productArgs)", 8, func(f *function) {
+		f.loadBound = true
 		f.emit("MOVQ", "a+0(FP)", argsReg)
 		f.emit("MOVQ", arg("blocks"), counterReg)
 		f.emit("MOVQ", arg("ahead"), aheadReg)

@@ -87,13 +87,24 @@ func (r *reader) everyFourth(row, offset int) operand {
 	return v
 }
 
+// Half collects four rows at a time in a general register, since the vector unit's loads are the scarcer.
 func (r *reader) Half(offset int) operand {
+	const four = counterReg
 	parts := r.vectors(r.lanes / 8)
-	r.zero(parts...)
-	for row := range r.lanes {
-		part := xmm(parts[row/8])
-		r.emit("VPINSRW", imm(row%8), r.rows.at(row, offset), part, part)
-	}
+	r.borrowing([]operand{four}, func() {
+		for first := 0; first < r.lanes; first += 4 {
+			r.emit("MOVWLZX", r.rows.at(first+3, offset), four)
+			for row := first + 2; row >= first; row-- {
+				r.emit("SHLQ", imm(16), four)
+				r.emit("MOVW", r.rows.at(row, offset), four)
+			}
+			if part := xmm(parts[first/8]); first%8 == 0 {
+				r.emit("VMOVQ", four, part)
+			} else {
+				r.emit("VPINSRQ", imm(1), four, part, part)
+			}
+		}
+	})
 	v := parts[0]
 	if r.avx512() {
 		r.emit("VINSERTI32X4", imm(1), xmm(parts[1]), ymm(v), ymm(v))

@@ -1,6 +1,7 @@
 // Package x86 generates the kernels for AVX2, AVX-VNNI and AVX-512.
 //
-//	asm.go          a function's text, its registers and its constants
+//	asm.go          a function's text and its registers
+//	constants.go    its constants, and which of them stay in registers
 //	vector.go       the vector operations, whatever their width
 //	encode.go       instructions that Go's assembler lacks
 //	reader.go       taking quantised blocks apart
