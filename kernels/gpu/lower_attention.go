@@ -68,7 +68,11 @@ func (l *lowering) attend(op kernels.Attend) {
 		Sharing:  uint32(v.sharing), Window: uint32(op.Window), Scale: op.Scale, SoftCap: op.SoftCap,
 		Rope: l.scratch.rope(c.rope), Cache: c.Cache,
 	}
-	launch(l, l.device.attendVariant(v.stored, w.tileQueries), args, v.heads, len(w.jobs.items))
+	pairs := l.step.pairs()
+	if op.Window > 0 {
+		pairs = min(pairs, int64(l.rows)*int64(op.Window))
+	}
+	launch(l, l.device.attendVariant(v.stored, w.tileQueries), args, v.heads, len(w.jobs.items)).Work = 2 * pairs * int64(l.width(op.Q))
 	if w.merges {
 		launch(l, l.plain(shader.Merge), args, v.heads, len(w.jobs.items))
 	}

@@ -100,7 +100,8 @@ func (l *lowering) multiply(o *operand, t gguf.Type, args shader.Product, indepe
 	}
 	// All workgroups are resident at once, and go the same number of rounds.
 	needed, room := l.subgroups(bandsOf(args, 2)), max(l.device.info.Units*l.device.tuning.vectorResidents/o.rows, 1)
-	launch(l, vector, args, ceilDiv(needed, ceilDiv(needed, room)), o.rows).Independent = independent
+	product := launch(l, vector, args, ceilDiv(needed, ceilDiv(needed, room)), o.rows)
+	product.Independent, product.Work = independent, workOf(args)
 }
 
 func (l *lowering) multiplyTiles(o *operand, t gguf.Type, args shader.Product) {
@@ -117,7 +118,7 @@ func (l *lowering) multiplyTiles(o *operand, t gguf.Type, args shader.Product) {
 	bands := bandsOf(args, shader.BandRows)
 	if o.visits != nil {
 		args.Experts, args.Splits = o.visits.tiles, 1
-		launch(l, l.tileVariant(t, o.visits.tileTokens), args, o.visits.tileCount, bands)
+		launch(l, l.tileVariant(t, o.visits.tileTokens), args, o.visits.tileCount, bands).Work = workOf(args)
 		return
 	}
 	// A small product is split by columns to fill the device.
@@ -125,7 +126,7 @@ func (l *lowering) multiplyTiles(o *operand, t gguf.Type, args shader.Product) {
 	tiles := ceilDiv(o.rows, v.Batch)
 	splits := max(min(room/(tiles*bands), o.columns/shader.StepWeights/splitSteps), 1)
 	args.Splits, args.Partials = uint32(splits), l.scratch.reserve(partials, room*shader.BandRows*min(o.capacity, slices.Max(shader.TileTokens)))
-	launch(l, v, args, tiles, bands, splits)
+	launch(l, v, args, tiles, bands, splits).Work = workOf(args)
 	if splits > 1 {
 		launch(l, l.plain(shader.Gather), args, ceilDiv(o.rows*shader.BandRows/8, shader.Threads), bands)
 	}
@@ -133,6 +134,11 @@ func (l *lowering) multiplyTiles(o *operand, t gguf.Type, args shader.Product) {
 
 func (l *lowering) tileVariant(t gguf.Type, tokens int) variant {
 	return l.device.largestFitting(shader.Kernel{Source: shader.Tile, Type: t}, shader.TileTokens, tokens)
+}
+
+// workOf returns a product's multiply-adds.
+func workOf(args shader.Product) int64 {
+	return int64(args.Tokens) * int64(args.Columns) * int64(args.First.Rows+args.Second.Rows+args.Third.Rows)
 }
 
 // bandsOf returns how many bands of some rows cover a product's matrices.

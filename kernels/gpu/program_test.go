@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"math/rand/v2"
 	"reflect"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/hotseat/hotseat/gguf"
 	"github.com/hotseat/hotseat/kernels"
+	"github.com/hotseat/hotseat/kernels/gpu/internal/driver"
 	"github.com/hotseat/hotseat/kernels/gpu/internal/shader"
 	"github.com/hotseat/hotseat/kernels/gpu/internal/trial"
 )
@@ -55,6 +57,48 @@ func TestAStepOfAKnownShapeAllocatesNothing(t *testing.T) {
 		advance(t, e, b, 0, 1)
 		if allocations := testing.AllocsPerRun(5, func() { b.Rows[0].Pos++; _ = e.Step(b) }); allocations > 0 {
 			t.Errorf("a step allocates %v times", allocations)
+		}
+	})
+}
+
+// A tally is a card that notes the work of its last recording.
+type tally struct {
+	driver.Device
+	work int64
+}
+
+func (c *tally) Record(commands []driver.Command, timed bool) (driver.Recording, error) {
+	c.work = 0
+	for _, command := range commands {
+		launch, _ := command.(driver.Launch)
+		c.work += launch.Work
+	}
+	return c.Device.Record(commands, timed)
+}
+
+func TestLaunchesSayHowMuchWorkTheyAre(t *testing.T) {
+	onEachDevice(t, func(t *testing.T, d *Device) {
+		card := &tally{Device: d.card}
+		d.card = card
+		perRow := int64(0)
+		for _, rows := range []int{1, 40} { // a vector, and tiles
+			products := trial.Trial{Model: trial.Products(64, 32), Types: []gguf.Type{gguf.Q4_0}, Steps: trial.Rows(rows)}
+			must(products.Run(newCPU(t), d))(t)
+			if perRow = cmp.Or(perRow, card.work); perRow < 64*32 || card.work != perRow*int64(rows) {
+				t.Errorf("the products of %d rows are %d multiply-adds, and those of one are %d", rows, card.work, perRow)
+			}
+		}
+
+		const depth = fewPairs / 8
+		e, b := attending(t, d, gguf.F16)
+		advance(t, e, b, 0, 8)
+		b.Pages[0] = slices.Repeat([]kernels.Page{filledPage(t, e, 0)}, depth/kernels.PageTokens+1)
+		for i := range b.Rows {
+			b.Rows[i].Pos += depth
+		}
+		must(0, e.Step(b))(t)
+		if card.work < 8*depth*2*40 {
+			t.Errorf("attention at a depth of %d is %d multiply-adds", depth, card.work)
 		}
 	})
 }

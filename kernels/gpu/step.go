@@ -14,6 +14,7 @@ import (
 // Steps of one shape differ only in the table's contents, and so share a recording. Its slices are reused.
 type step struct {
 	rows, outputs int
+	depth         int  // the class of how many keys its rows see: see pairs
 	rehearsal     bool // it has no table
 
 	// The table's parts.
@@ -100,8 +101,19 @@ func (s *step) describe(p *program, b *kernels.Batch) {
 		s.shape = appendInts(s.shape, len(w.jobs.items), w.tileQueries, int(shader.When(w.merges)))
 	}
 	s.pages.place(s, 512<<bits.Len(uint(len(s.pages.items)/512)))
-	s.shape = appendInts(s.shape, s.bytes)
+	var pairs uint64
+	for _, row := range s.all.items {
+		pairs += uint64(row.Seen)
+	}
+	s.depth = bits.Len64(pairs / fewPairs)
+	s.shape = appendInts(s.shape, s.bytes, s.depth)
 }
+
+// fewPairs is how many pairs of a row and a key take too little time to tell shapes apart by.
+const fewPairs = 1 << 18
+
+// pairs bounds the pairs of a row and a key that it sees, give or take fewPairs, in any step of this shape.
+func (s *step) pairs() int64 { return (1<<s.depth - 1) * fewPairs }
 
 func (s *step) listRows(b *kernels.Batch, whole bool) {
 	all, kept := s.all.items[:0], s.kept.items[:0]

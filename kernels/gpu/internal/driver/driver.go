@@ -107,6 +107,8 @@ type Launch struct {
 	Arguments [MaxArguments]byte
 	// Independent says that it needs nothing from the launch before it, and overwrites nothing that the launch reads.
 	Independent bool
+	// Work is about how many multiply-adds it does, or 0 if they are too few to matter.
+	Work int64
 }
 
 // A Copy moves bytes between allocations of one device.
@@ -119,9 +121,9 @@ type Copy struct {
 func (Launch) command() {}
 func (Copy) command()   {}
 
-// A Recording is a CUDA graph or a Vulkan command buffer.
+// A Recording is a CUDA graph or Vulkan command buffers.
 type Recording interface {
-	// Run submits the commands at once and waits until the host can see their results. It allocates as little as it can.
+	// Run submits the commands and waits until the host can see their results. It allocates as little as it can.
 	Run() error
 	// Times returns what each command of a timed recording took in the last run.
 	Times() ([]time.Duration, error)

@@ -71,7 +71,7 @@ func (a *adapter) open() (driver.Device, error) {
 	for _, q := range []*queue{d.compute, d.transfer} {
 		a.vk.GetDeviceQueue(d.handle, q.family, q.index, &q.handle)
 	}
-	if err := d.check("vkCreatePipelineLayout", a.vk.CreatePipelineLayout(d.handle, &vkPipelineLayoutCreateInfo{
+	if err := d.created("vkCreatePipelineLayout", &d.layout, a.vk.CreatePipelineLayout(d.handle, &vkPipelineLayoutCreateInfo{
 		link:                   link{sType: VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO},
 		pushConstantRangeCount: 1,
 		pPushConstantRanges:    &vkPushConstantRange{stageFlags: VK_SHADER_STAGE_COMPUTE_BIT, size: driver.MaxArguments},
@@ -96,6 +96,14 @@ func (d *device) check(function string, r result) error {
 		d.lost.Store(true)
 	}
 	return err
+}
+
+// created is check for a call that makes something. One that fails may leave anything in the handle, so that is cleared.
+func (d *device) created(function string, made *handle, r result) error {
+	if r != VK_SUCCESS {
+		*made = 0
+	}
+	return d.check(function, r)
 }
 
 func (d *device) Info() driver.Info { return d.info }
@@ -149,7 +157,7 @@ func (d *device) Load(code driver.Code) (driver.Kernel, error) {
 		create.stage.extend(&lanes.link, VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO)
 	}
 	k := &kernel{device: d}
-	if err := d.check("vkCreateComputePipelines", d.vk.CreateComputePipelines(d.handle, 0, 1, &create, nil, &k.pipeline)); err != nil {
+	if err := d.created("vkCreateComputePipelines", &k.pipeline, d.vk.CreateComputePipelines(d.handle, 0, 1, &create, nil, &k.pipeline)); err != nil {
 		k.Free()
 		return nil, err
 	}

@@ -190,7 +190,7 @@ func (m *memory) create(size int, types []uint32, imported unsafe.Pointer) error
 		pointer := vkImportMemoryHostPointerInfoEXT{handleType: external.handleTypes, pHostPointer: imported}
 		allocate.extend(&pointer.link, VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT)
 	}
-	if err := d.check("vkCreateBuffer", d.vk.CreateBuffer(d.handle, &create, nil, &m.buffer)); err != nil {
+	if err := d.created("vkCreateBuffer", &m.buffer, d.vk.CreateBuffer(d.handle, &create, nil, &m.buffer)); err != nil {
 		return err
 	}
 	var needs vkMemoryRequirements
@@ -205,10 +205,10 @@ func (m *memory) create(size int, types []uint32, imported unsafe.Pointer) error
 		if needs.memoryTypeBits&(1<<allocate.memoryTypeIndex) == 0 {
 			continue
 		}
-		if err = d.check("vkAllocateMemory", d.vk.AllocateMemory(d.handle, &allocate, nil, &m.allocation)); err == nil {
+		err = d.created("vkAllocateMemory", &m.allocation, d.vk.AllocateMemory(d.handle, &allocate, nil, &m.allocation))
+		if m.allocation != 0 {
 			break
 		}
-		m.allocation = 0
 	}
 	if err != nil {
 		return err

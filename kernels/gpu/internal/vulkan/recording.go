@@ -89,23 +89,26 @@ func (d *device) Copy(c driver.Copy) (err error) {
 	return s.run(copySpin)
 }
 
+// submissionWork bounds the multiply-adds of one submission. A driver resets a GPU that spends too long on one: Windows
+// allows two seconds, which this leaves to any that does 35 billion a second.
+const submissionWork = 1 << 36
+
 type recording struct {
-	*submission
-	queries handle // a timestamp before the commands and one after each, if it is timed
+	device  *device
+	parts   []*submission // which run in turn
+	queries handle        // a timestamp before the commands and one after each, if it is timed
 	length  int
 }
 
-func (d *device) Record(commands []driver.Command, timed bool) (driver.Recording, error) {
-	s, err := d.newSubmission(d.compute)
-	if err != nil {
-		return nil, err
-	}
-	r := &recording{submission: s, length: len(commands)}
+func (d *device) Record(commands []driver.Command, timed bool) (_ driver.Recording, err error) {
+	r := &recording{device: d, length: len(commands)}
 	if timed {
 		err = r.createQueries()
 	}
-	if err == nil {
-		err = s.record(func() error { return r.write(commands) })
+	for first := 0; err == nil && (first < len(commands) || len(r.parts) == 0); {
+		part := oneSubmission(commands[first:])
+		err = r.add(part, first)
+		first += len(part)
 	}
 	if err != nil {
 		r.Free()
@@ -114,22 +117,46 @@ func (d *device) Record(commands []driver.Command, timed bool) (driver.Recording
 	return r, nil
 }
 
+// oneSubmission returns as many commands as are within [submissionWork], and at least the first.
+func oneSubmission(commands []driver.Command) []driver.Command {
+	var work int64
+	for i, command := range commands {
+		launch, _ := command.(driver.Launch)
+		if work += launch.Work; work > submissionWork && i > 0 {
+			return commands[:i]
+		}
+	}
+	return commands
+}
+
+// add records a part. Its first command has the given number in the whole.
+func (r *recording) add(commands []driver.Command, first int) error {
+	s, err := r.device.newSubmission(r.device.compute)
+	if err != nil {
+		return err
+	}
+	r.parts = append(r.parts, s)
+	return s.record(func() error { return r.write(s, commands, first) })
+}
+
 func (r *recording) createQueries() error {
 	d := r.device
-	if d.families[r.queue.family].timestampValidBits == 0 {
+	if d.families[d.compute.family].timestampValidBits == 0 {
 		return fmt.Errorf("%s has no clock: %w", d.info.Name, errors.ErrUnsupported)
 	}
-	return d.check("vkCreateQueryPool", d.vk.CreateQueryPool(d.handle, &vkQueryPoolCreateInfo{
+	return d.created("vkCreateQueryPool", &r.queries, d.vk.CreateQueryPool(d.handle, &vkQueryPoolCreateInfo{
 		link: link{sType: VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO}, queryType: VK_QUERY_TYPE_TIMESTAMP, queryCount: uint32(r.length + 1),
 	}, nil, &r.queries))
 }
 
-func (r *recording) write(commands []driver.Command) error {
+func (r *recording) write(s *submission, commands []driver.Command, first int) error {
 	const compute, transfer = stage(VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT), stage(VK_PIPELINE_STAGE_TRANSFER_BIT)
-	if r.queries != 0 {
-		r.device.vk.CmdResetQueryPool(r.commands, r.queries, 0, uint32(r.length+1))
+	if first > 0 {
+		s.barrier(compute|transfer, compute|transfer) // which reaches back into earlier submissions
+	} else if r.queries != 0 {
+		r.device.vk.CmdResetQueryPool(s.commands, r.queries, 0, uint32(r.length+1))
+		r.stamp(s, 0)
 	}
-	r.stamp(0)
 	var (
 		used    stage // by the commands so far
 		last    stage
@@ -141,39 +168,46 @@ func (r *recording) write(commands []driver.Command) error {
 		case driver.Launch:
 			// Being independent of one launch says nothing of the one before that.
 			if overlaps := c.Independent && last == compute && running == 1 && r.queries == 0; i > 0 && !overlaps {
-				r.barrier(last, compute)
+				s.barrier(last, compute)
 				running = 0
 			}
-			last, err = compute, r.launch(&c)
+			last, err = compute, s.launch(&c)
 		case driver.Copy:
 			if i > 0 {
-				r.barrier(used, compute|transfer) // launches after the copy then need only wait for it
+				s.barrier(used, compute|transfer) // launches after the copy then need only wait for it
 				running = 0
 			}
-			last, err = transfer, r.copy(c)
+			last, err = transfer, s.copy(c)
 		default:
 			err = fmt.Errorf("a %T is not a command", c)
 		}
 		if err != nil {
-			return fmt.Errorf("command %d: %w", i, err)
+			return fmt.Errorf("command %d: %w", first+i, err)
 		}
 		used |= last
 		running++
-		r.stamp(i + 1)
+		r.stamp(s, first+i+1)
 	}
 	if used != 0 {
-		r.barrier(used, VK_PIPELINE_STAGE_HOST_BIT)
+		s.barrier(used, VK_PIPELINE_STAGE_HOST_BIT)
 	}
 	return nil
 }
 
-func (r *recording) stamp(query int) {
+func (r *recording) stamp(s *submission, query int) {
 	if r.queries != 0 {
-		r.device.vk.CmdWriteTimestamp(r.commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, r.queries, uint32(query))
+		r.device.vk.CmdWriteTimestamp(s.commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, r.queries, uint32(query))
 	}
 }
 
-func (r *recording) Run() error { return r.run(stepSpin) }
+func (r *recording) Run() error {
+	for _, part := range r.parts {
+		if err := part.run(stepSpin); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 func (r *recording) Times() ([]time.Duration, error) {
 	if r.queries == 0 {
@@ -184,7 +218,7 @@ func (r *recording) Times() ([]time.Duration, error) {
 		uintptr(8*len(stamps)), unsafe.Pointer(&stamps[0]), 8, VK_QUERY_RESULT_64_BIT)); err != nil {
 		return nil, err
 	}
-	valid := uint64(1)<<d.families[r.queue.family].timestampValidBits - 1
+	valid := uint64(1)<<d.families[d.compute.family].timestampValidBits - 1
 	times := make([]time.Duration, r.length)
 	for i := range times {
 		times[i] = time.Duration(float64((stamps[i+1]-stamps[i])&valid) * float64(d.limits.timestampPeriod))
@@ -194,5 +228,7 @@ func (r *recording) Times() ([]time.Duration, error) {
 
 func (r *recording) Free() {
 	r.device.vk.DestroyQueryPool(r.device.handle, r.queries, nil)
-	r.free()
+	for _, part := range r.parts {
+		part.free()
+	}
 }

@@ -22,7 +22,7 @@ type submission struct {
 
 func (d *device) newSubmission(q *queue) (*submission, error) {
 	s, vk := &submission{device: d, queue: q}, d.vk
-	err := d.check("vkCreateCommandPool", vk.CreateCommandPool(d.handle, &vkCommandPoolCreateInfo{
+	err := d.created("vkCreateCommandPool", &s.pool, vk.CreateCommandPool(d.handle, &vkCommandPoolCreateInfo{
 		link: link{sType: VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO}, queueFamilyIndex: q.family,
 	}, nil, &s.pool))
 	if err == nil {
@@ -31,7 +31,7 @@ func (d *device) newSubmission(q *queue) (*submission, error) {
 		}, &s.commands))
 	}
 	if err == nil {
-		err = d.check("vkCreateFence", vk.CreateFence(d.handle, &vkFenceCreateInfo{link: link{sType: VK_STRUCTURE_TYPE_FENCE_CREATE_INFO}}, nil, &s.fence))
+		err = d.created("vkCreateFence", &s.fence, vk.CreateFence(d.handle, &vkFenceCreateInfo{link: link{sType: VK_STRUCTURE_TYPE_FENCE_CREATE_INFO}}, nil, &s.fence))
 	}
 	if err != nil {
 		s.free()

@@ -1,10 +1,12 @@
 package vulkan
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -64,6 +66,44 @@ func TestValidationMessagesAreErrors(t *testing.T) {
 	d.vk.DestroyFence(d.handle, fence, nil)
 	if _, err := d.FreeMemory(); err == nil || !strings.Contains(err.Error(), "sType") {
 		t.Errorf("after a mislabelled structure, the error is %v", err)
+	}
+}
+
+func TestHeavyRecordingsAreSubmittedInParts(t *testing.T) {
+	const half = submissionWork / 2
+	var commands []driver.Command
+	for _, work := range []int64{half, half, 1, half, 3 * half, 0, half} {
+		commands = append(commands, driver.Launch{Work: work})
+	}
+	var lengths []int
+	for rest := append(commands, driver.Copy{}); len(rest) > 0; rest = rest[lengths[len(lengths)-1]:] {
+		lengths = append(lengths, len(oneSubmission(rest)))
+	}
+	if want := []int{2, 2, 1, 3}; !slices.Equal(lengths, want) {
+		t.Errorf("the parts have %v commands, want %v", lengths, want)
+	}
+}
+
+// The validation layer reports any use of what the failed calls leave in their handles.
+func TestAFailedCallsHandleIsNotUsed(t *testing.T) {
+	d := lavapipes(t)[0].(*device)
+	sound := d.vk.functions
+	defer func() { d.vk.functions = sound }()
+	record := func() error { _, err := d.Record(nil, true); return err }
+	allocate := func() error { _, err := d.Allocate(64); return err }
+	for name, use := range map[string]func() error{
+		"CreateQueryPool": record, "CreateCommandPool": record, "CreateFence": record, "CreateBuffer": allocate, "AllocateMemory": allocate,
+	} {
+		d.vk.functions = sound
+		function := reflect.ValueOf(&d.vk.functions).Elem().FieldByName(name)
+		function.Set(reflect.MakeFunc(function.Type(), func(args []reflect.Value) []reflect.Value {
+			args[len(args)-1].Elem().SetUint(0xbad0)
+			return []reflect.Value{reflect.ValueOf(result(VK_ERROR_OUT_OF_HOST_MEMORY))}
+		}))
+		err := use()
+		if _, afterwards := d.FreeMemory(); !errors.Is(err, driver.ErrNoMemory) || afterwards != nil {
+			t.Fatalf("%s: got %v, and then %v", name, err, afterwards)
+		}
 	}
 }
 

@@ -54,19 +54,21 @@ func counting(first uint32) (data []byte) {
 // Run tests a device, given the code of [Add].
 func Run(t *testing.T, d driver.Device, target driver.Target, add []byte) {
 	kernel := Keep(d.Load(driver.Code{Target: target, Binary: add, Threads: Threads, SharedBytes: SharedBytes}))(t)
-	t.Run("recording", func(t *testing.T) { testRecording(t, d, kernel, false) })
-	t.Run("timed", func(t *testing.T) { testRecording(t, d, kernel, true) })
+	for name, work := range map[string]int64{"light": 0, "heavy": 1 << 50} {
+		t.Run(name+" recording", func(t *testing.T) { testRecording(t, d, kernel, work, false) })
+		t.Run(name+" timed", func(t *testing.T) { testRecording(t, d, kernel, work, true) })
+	}
 	t.Run("copies", func(t *testing.T) { testCopies(t, d) })
 	t.Run("import", func(t *testing.T) { testImport(t, d, kernel) })
 	t.Run("memory", func(t *testing.T) { testMemory(t, d) })
 }
 
-func testRecording(t *testing.T, d driver.Device, kernel driver.Kernel, timed bool) {
+func testRecording(t *testing.T, d driver.Device, kernel driver.Kernel, work int64, timed bool) {
 	const size = 4 * words
 	host, local := Keep(d.AllocateHost(3*size))(t), Keep(d.Allocate(3*size))(t)
 	at := local.Address()
 	beside := Add(kernel, host.Address()+2*size, at, 100)
-	beside.Independent = true
+	beside.Independent, beside.Work = true, work
 	commands := []driver.Command{
 		driver.Copy{To: local, From: host, Bytes: size},
 		Add(kernel, at+size, at, 1),
