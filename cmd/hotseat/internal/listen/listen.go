@@ -10,9 +10,11 @@ import (
 	"net"
 	"os"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/hotseat/hotseat/configs"
+	"github.com/hotseat/hotseat/internal/userfile"
 )
 
 // A Listener accepts the gateway's connections.
@@ -60,8 +62,13 @@ func loadTLS(certFile, keyFile configs.Path) (*tls.Config, error) {
 	const limit = 1 << 20
 	chain, err := configs.ReadFile(certFile, limit)
 	key, keyErr := configs.ReadFile(keyFile, limit)
-	if err := cmp.Or(err, keyErr); err != nil {
+	switch err := cmp.Or(err, keyErr); {
+	case errors.Is(err, userfile.ErrNotText):
+		return nil, fmt.Errorf("%s and %s are not both PEM text; convert a DER or PKCS #12 file with openssl", certFile, keyFile)
+	case err != nil:
 		return nil, err
+	case strings.Contains(key, "BEGIN ENCRYPTED") || strings.Contains(key, "4,ENCRYPTED"):
+		return nil, fmt.Errorf("the key %s has a passphrase; write a copy without one with openssl pkey", keyFile)
 	}
 	certificate, err := tls.X509KeyPair([]byte(chain), []byte(key))
 	if err != nil {
