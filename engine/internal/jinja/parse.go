@@ -1,6 +1,7 @@
 package jinja
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -72,7 +73,7 @@ func (p *parser) name() string {
 // nest counts a level of recursion until the function that it returns is called.
 func (p *parser) nest() func() {
 	if p.nesting++; p.nesting > maxNesting {
-		overBudget("the template is nested too deeply")
+		overBudget(fmt.Sprintf("the template is nested more than %d deep", maxNesting))
 	}
 	return func() { p.nesting-- }
 }

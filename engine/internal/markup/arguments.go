@@ -26,7 +26,7 @@ func (b *builder) argumentsOf(t *tool, forced bool) (grammar.Expr, error) {
 		return nil, refuse(t.field+".parameters", "the tool %s is strict: %v", t.name, err)
 	}
 	if b.compiled += g.Bytes(); b.compiled > mostCompiled {
-		return nil, refuse("tools", "the strict tools' schemas are too large together: make fewer of them strict")
+		return nil, refuse("tools", "the strict tools' grammars are together over the limit of %d MiB: make fewer of them strict", mostCompiled>>20)
 	}
 	return g.Expr(), nil
 }

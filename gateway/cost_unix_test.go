@@ -54,100 +54,20 @@ func nested(depth int) string {
 }
 
 // chatDialects has each dialect's words for a conversation.
-var chatDialects = []struct{ path, messages, tool, call string }{
+var chatDialects = []struct{ path, messages, text, tool, call string }{
 	{
-		chatPath, "messages", `{"type":"function","function":{"name":"%s","strict":true,"parameters":%s}}`,
+		chatPath, "messages", "text", `{"type":"function","function":{"name":"%s","strict":true,"parameters":%s}}`,
 		`{"role":"assistant","tool_calls":[{"id":"c#","function":{"name":"f","arguments":%s}}]},{"role":"tool","tool_call_id":"c#","content":"done"}`,
 	},
 	{
-		messagesPath, "messages", `{"name":"%s","strict":true,"input_schema":%s}`,
+		messagesPath, "messages", "text", `{"name":"%s","strict":true,"input_schema":%s}`,
 		`{"role":"assistant","content":[{"type":"tool_use","id":"c#","name":"f","input":%s}]},` +
 			`{"role":"user","content":[{"type":"tool_result","tool_use_id":"c#","content":"done"}]}`,
 	},
 	{
-		responsesPath, "input", `{"type":"function","name":"%s","strict":true,"parameters":%s}`,
+		responsesPath, "input", "input_text", `{"type":"function","name":"%s","strict":true,"parameters":%s}`,
 		`{"type":"function_call","call_id":"c#","name":"f","arguments":%s},{"type":"function_call_output","call_id":"c#","output":"done"}`,
 	},
-}
-
-func TestPastALimitARequestIsRefusedCheaplyAndByName(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it sends hundreds of megabytes")
-	}
-	const mostBytes, mostCPU = 384 << 20, 5 * time.Second
-	f := serve(t, greeter(t), pooler(t, "mean"))
-	refuses := func(path, fields string, status int, phrase string) {
-		t.Helper()
-		var reply response
-		body := `{"model":"greeter",` + fields + "}"
-		spent := costOf(t, func() { reply = f.post(path, body) })
-		t.Logf("%-22s %-24s %4d MiB %v", path, phrase, spent.bytes>>20, spent.cpu.Round(time.Millisecond))
-		if reply.status != status || spent.bytes > mostBytes || spent.cpu > mostCPU {
-			t.Errorf("%s with %.60s: status %d, for %d MiB and %v", path, fields, reply.status, spent.bytes>>20, spent.cpu)
-		}
-		reply.says(phrase)
-		equal(t, "the refusal names the model's file", strings.Contains(reply.body, ".gguf"), false)
-	}
-	text := func(bytes int) string { return `"` + strings.Repeat("x", bytes) + `"` }
-
-	for _, c := range []struct {
-		fields string
-		status int
-		phrase string
-	}{
-		{`"user":` + text(32<<20), 413, "limit of 33554432 bytes"},
-		{`"user":` + nested(10000), 400, "limit of 10000"},
-		{times(1024, `"f#":0`), 400, "limit of 1024"},
-		{`"stop":[` + times(257, `"#"`) + "]", 400, "limit of 256"},
-		{`"stop":` + text(1025), 400, "at most 1024 bytes"},
-		{`"logit_bias":{` + times(1<<18+1, `"1":0`) + "}", 400, "limit of 262144"},
-		{`"lora":[` + times(4097, `{"id":0,"scale":1}`) + "]", 400, "limit of 4096"},
-		{`"json_schema":{"title":` + text(1<<20) + "}", 400, "1048576"},
-		{`"json_schema":` + nested(201), 400, "200 deep"},
-		{`"grammar":` + text(1<<20+1), 400, "1048576"},
-		{`"grammar":"root ::= ` + strings.Repeat("(", 257) + `"`, 400, "256 deep"},
-	} {
-		for _, path := range dialects {
-			refuses(path, inputFor(path)+","+c.fields, c.status, c.phrase)
-		}
-	}
-	for _, d := range chatDialects {
-		hi := inputFor(d.path) + ","
-		list := func(items string) string { return `"` + d.messages + `":[` + items + "]" }
-		tools := func(n int, name, schema string) string {
-			return hi + `"tools":[` + times(n, fmt.Sprintf(d.tool, name, schema)) + "]"
-		}
-		refuses(d.path, list(times(1<<16+1, `{"role":"user"}`)), 400, "limit of 65536")
-		refuses(d.path, list(times(22000, fmt.Sprintf(d.call, "{}"))), 400, "limit is 65536")
-		refuses(d.path, list(fmt.Sprintf(d.call, text(4<<20+1))), 400, "limit is 4194304")
-		refuses(d.path, list(`{"role":"user","content":`+text(4<<20)+"}"), 400, "context holds 4096")
-		refuses(d.path, tools(4097, "f#", "{}"), 400, "limit of 4096")
-		refuses(d.path, tools(1, strings.Repeat("f", 401), "{}"), 400, "limit is 400")
-		refuses(d.path, tools(1, "f", nested(201)), 400, "200 deep")
-		refuses(d.path, hi+`"chat_template_kwargs":`+nested(151), 400, "150 deep")
-		refuses(d.path, tools(1, "f", `{"enum":[`+strings.Repeat("[],", 3<<19)+"0]}"), 400, "limit is 4194304")
-	}
-	refuses(responsesPath, `"input":"hi","tools":[{"type":"namespace","name":`+text(1<<20)+`,"tools":[`+times(4096, `{"type":"function","name":"f#"}`)+"]}]",
-		400, "limit is 400")
-	// These are just within the limits on size, and in the shapes that cost the most.
-	refuses(chatPath, `"messages":[`+times(1<<16, `{"role":"user","content":"a"}`)+"]", 400, "context holds 4096")
-	refuses(chatPath, `"chat_template_kwargs":{"a":[`+strings.Repeat("[],", 4<<20/3-10)+`0]},"messages":[{"role":"user","content":`+text(4096)+"}]",
-		400, "context holds 4096")
-	refuses(chatPath, sayHi+`,"json_schema":{"properties":{`+times(60000, `"p#":{}`)+"}}", 400, "too complex")
-	refuses(chatPath, sayHi+`,"json_schema":{"enum":[`+times(90000, `"v#"`)+"]}", 400, "too many ways")
-	for _, path := range []string{textPath, "/completion"} {
-		refuses(path, `"prompt":"hi","n":129`, 400, "from 1 to 128")
-		refuses(path, `"prompt":[`+times(1025, `"hi"`)+"]", 400, "limit of 1024")
-		refuses(path, `"prompt":`+text(8<<20)+`,"n":128`, 413, "limit is 536870912")
-	}
-	refuses(textPath, `"prompt":[`+strings.Repeat("1,", 1<<22)+"1]", 400, "limit of 4194304")
-	refuses("/completion", `"prompt":"hi","response_fields":[`+times(65, `"#"`)+"]", 400, "limit of 64")
-	refuses("/tokenize", `"content":`+text(8<<20+1), 400, "limit is 8388608")
-	refuses("/tokenize", `"with_pieces":true,"content":"`+strings.Repeat("x ", 1<<19)+`x"`, 400, "limit is 1048576")
-	refuses("/detokenize", `"tokens":[`+strings.Repeat("261,", 700000)+"1]", 400, "limit is 8388608")
-	refuses(embeddingsPath, `"model":"mean","input":[`+times(2049, `"hi"`)+"]", 400, "limit of 2048")
-	refuses(rerankPath, `"query":"hi","documents":[`+times(2049, `"hi"`)+"]", 400, "limit of 2048")
-	f.post(chatPath, `{"model":"greeter",`+sayHi+"}").is(200, content, greeting)
 }
 
 // Each request is parsed, rendered, tokenized, compiled and queued, and then finds no slot. So the model's arithmetic is
