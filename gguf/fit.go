@@ -56,6 +56,13 @@ type group struct {
 	values, weights []float32
 }
 
+func (g group) totalWeight() (sum float32) {
+	for _, weight := range g.weights {
+		sum += weight
+	}
+	return sum
+}
+
 // round stores the code of the level that is nearest to each value.
 func (g group) round(codes []byte, l line) {
 	factor, shift := l.inverse()

@@ -124,44 +124,78 @@ func (q *quantizer) roundSingle(r *rounding, block group) {
 	block.round(r.codes[:], line{r.unit, r.offsetUnit})
 }
 
-// roundGroups fits each group freely, takes the units from the greatest scale and offset, and then tries the whole
-// numbers of those units on either side of each fit. The nearest is often not the best.
+// roundGroups fits each group freely, chooses the units, and then looks for each group's best line among the whole
+// numbers of those units.
 func (q *quantizer) roundGroups(r *rounding, block group) {
 	part := func(g int) group {
 		return group{q.grid, block.values[g*q.groupLen:][:q.groupLen], block.weights[g*q.groupLen:][:q.groupLen]}
 	}
 	var scales, offsets [superBlock / groupLen]float32
-	groups := q.blockLen / q.groupLen
+	groups, anchor, greatestStake := q.blockLen/q.groupLen, 0, float32(0)
 	for g := range groups {
 		l := q.fit(part(g))
 		scales[g], offsets[g] = l.scale, l.offset
+		if stake := part(g).totalWeight() * l.scale * l.scale; stake > greatestStake {
+			anchor, greatestStake = g, stake
+		}
 	}
-	widest := extreme([]float32{q.least, q.most})
-	r.unit, r.offsetUnit = unitFor(extreme(scales[:])/widest), unitFor(extreme(offsets[:])/widest)
+	r.unit, r.offsetUnit = q.unit(scales[:], anchor), q.unit(offsets[:], anchor)
 
 	for g := range groups {
-		values, least := part(g), float32(math.Inf(1))
-		var best line
-		for scale, last := q.around(scales[g], r.unit); scale <= last; scale++ {
-			wanted := offsets[g] + (scale*r.unit-scales[g])*q.high/2 // so that the middle of the grid stays where it was
-			for offset, last := q.around(wanted, r.offsetUnit); offset <= last; offset++ {
-				l := line{scale * r.unit, offset * r.offsetUnit}
-				if loss := values.loss(l); !(loss >= least) {
-					best, least, r.scales[g], r.offsets[g] = l, loss, int8(scale), int8(offset)
-				}
-			}
+		values, fit := part(g), line{scales[g], offsets[g]}
+		scale, offset, loss := q.nearby(values, fit, r, 1)
+		// A fit passes almost exactly through a value whose column far outweighs the others, and the lines next to it
+		// miss that value by a chance amount. Of many lines, one comes close again.
+		const tolerated = 1.25
+		if loss > tolerated*values.loss(fit) {
+			scale, offset, _ = q.nearby(values, fit, r, q.farSpread())
 		}
-		values.round(r.codes[g*q.groupLen:], best)
+		r.scales[g], r.offsets[g] = int8(scale), int8(offset)
+		values.round(r.codes[g*q.groupLen:], line{scale * r.unit, offset * r.offsetUnit})
 	}
 }
 
-// around returns the whole numbers of a unit just below and above x, as far as they can be stored.
-func (q *quantizer) around(x, unit float32) (first, last float32) {
+// unit returns the finest unit that reaches all the values and of which the anchor's is a whole number, so that the
+// group with the most at stake keeps its fit.
+func (q *quantizer) unit(values []float32, anchor int) float32 {
+	const fewest = 4 // a unit that went fewer times into the anchor's value could be too coarse for the others
+	peak, widest := extreme(values), extreme([]float32{q.least, q.most})
+	if whole := float32(math.Trunc(float64(values[anchor] / peak * widest))); abs(whole) >= fewest {
+		return unitFor(values[anchor] / whole)
+	}
+	return unitFor(peak / widest)
+}
+
+// farSpread is the spread at which [quantizer.nearby] tries some thirty lines.
+func (q *quantizer) farSpread() float32 {
+	if q.overhangs == nil {
+		return 16
+	}
+	return 3
+}
+
+// nearby tries spread whole numbers of r's units on either side of a fit's scale and offset, and returns the best pair.
+// The nearest is often not the best.
+func (q *quantizer) nearby(g group, fit line, r *rounding, spread float32) (bestScale, bestOffset, least float32) {
+	least = float32(math.Inf(1))
+	for scale, last := q.around(fit.scale, r.unit, spread); scale <= last; scale++ {
+		wanted := fit.offset + (scale*r.unit-fit.scale)*q.high/2 // so that the middle of the grid stays where it was
+		for offset, last := q.around(wanted, r.offsetUnit, spread); offset <= last; offset++ {
+			if loss := g.loss(line{scale * r.unit, offset * r.offsetUnit}); !(loss >= least) {
+				bestScale, bestOffset, least = scale, offset, loss
+			}
+		}
+	}
+	return bestScale, bestOffset, least
+}
+
+// around returns the range of spread whole numbers of a unit below x and as many above, as far as they can be stored.
+func (q *quantizer) around(x, unit, spread float32) (first, last float32) {
 	if unit == 0 {
 		return 0, 0
 	}
 	below := float32(math.Floor(float64(x / unit)))
-	return min(max(below, q.least), q.most), min(max(below+1, q.least), q.most)
+	return min(max(below+1-spread, q.least), q.most), min(max(below+spread, q.least), q.most)
 }
 
 const largestHalf = 65504

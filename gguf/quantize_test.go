@@ -42,9 +42,20 @@ func weightedError(got, want, importance []float32) (sum float64) {
 	return sum
 }
 
-func TestQuantizeIsAsCloseAsGGML(t *testing.T) {
-	const kinds = 2 // normal and heavy-tailed, between which real weights lie
-	values, importance, dir := sampleWeights()[:kinds*kindLen], sampleImportance(), t.TempDir()
+// toweringImportance has a few columns that outweigh the rest so many times, as do those of a down projection that meet a
+// model's massive activations.
+func toweringImportance(times float32) []float32 {
+	importance := sampleImportance()
+	for i := 77; i < len(importance); i += 777 {
+		importance[i] = times
+	}
+	return importance
+}
+
+// quantizedByGGML returns the values as each searched type holds them after ggml's encoder. The importance may be nil.
+func quantizedByGGML(t *testing.T, values, importance []float32) map[Type][]float32 {
+	t.Helper()
+	dir := t.TempDir()
 	must(t, os.WriteFile(filepath.Join(dir, "values"), encoded(F32, values), 0o600))
 	must(t, os.WriteFile(filepath.Join(dir, "importance"), encoded(F32, importance), 0o600))
 	args := []string{"testdata/quantize.py", dir}
@@ -54,26 +65,69 @@ func TestQuantizeIsAsCloseAsGGML(t *testing.T) {
 	if out, err := exec.Command(testenv.Oracle(t, "python"), args...).CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
+	results := map[Type][]float32{}
 	for _, typ := range searchedTypes {
-		var ratios []float64
-		for _, c := range []struct {
-			name       string
-			importance []float32
-		}{{"plain", nil}, {"stressed", importance}} {
-			data, err := os.ReadFile(filepath.Join(dir, fmt.Sprintf("%d.%s", typ, c.name)))
-			must(t, err)
-			ours, theirs := decoded(typ, quantized(typ, values, c.importance)), decoded(typ, data)
-			for kind := range kinds {
-				loss := func(got []float32) float64 {
-					return weightedError(got[kind*kindLen:], values[kind*kindLen:][:kindLen], c.importance)
-				}
-				ratio := loss(ours) / loss(theirs)
-				if ratios = append(ratios, ratio); !(ratio <= 1) {
-					t.Errorf("%v, %s, %s: the squared error is %.3f times ggml's", typ, c.name, weightKinds[kind].name, ratio)
+		data, err := os.ReadFile(filepath.Join(dir, fmt.Sprint(uint32(typ))))
+		must(t, err)
+		results[typ] = decoded(typ, data)
+	}
+	return results
+}
+
+func TestQuantizeIsAsCloseAsGGML(t *testing.T) {
+	const kinds = 2 // normal and heavy-tailed, between which real weights lie
+	values := sampleWeights()[:kinds*kindLen]
+	for _, c := range []struct {
+		name       string
+		importance []float32
+		bound      float64
+	}{
+		{"plain", nil, 1},
+		{"stressed", sampleImportance(), 1},
+		{"towering", toweringImportance(3e3), 1},
+		// Here most of the error is in those columns' values that round to zero at any scale, so the best is a tie.
+		{"overwhelming", toweringImportance(1e5), 1.01},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			theirs := quantizedByGGML(t, values, c.importance)
+			for _, typ := range searchedTypes {
+				ours := decoded(typ, quantized(typ, values, c.importance))
+				for kind := range kinds {
+					loss := func(got []float32) float64 {
+						return weightedError(got[kind*kindLen:], values[kind*kindLen:][:kindLen], c.importance)
+					}
+					ratio, report := loss(ours)/loss(theirs[typ]), t.Logf
+					if !(ratio <= c.bound) {
+						report = t.Errorf
+					}
+					report("%v, %s: the squared error is %.3f times ggml's", typ, weightKinds[kind].name, ratio)
 				}
 			}
+		})
+	}
+}
+
+// Two such columns in a block cannot both set its units, so one of them needs the search among the stored scales.
+func TestQuantizeSparesToweringColumns(t *testing.T) {
+	values, towers := sampleWeights()[:kindLen], make([]float32, superBlock)
+	towers[77], towers[200] = 1e5, 1e5
+	for block := range slices.Chunk(values, superBlock) { // no scale helps a value that rounds to zero
+		block[77], block[200] = 0.5*extreme(block[64:96]), 0.7*extreme(block[192:224])
+	}
+	importance := slices.Clone(towers)
+	for i := range importance {
+		importance[i]++
+	}
+	for _, typ := range searchedTypes {
+		loss := func(importance []float32) float64 {
+			return weightedError(decoded(typ, quantized(typ, values, importance)), values, towers)
 		}
-		t.Logf("%v: %.3f", typ, ratios)
+		const bound = 0.01
+		share, report := loss(importance)/loss(nil), t.Logf
+		if !(share <= bound) {
+			report = t.Errorf
+		}
+		report("%v: the columns keep %.4f of the squared error that they have with no importance", typ, share)
 	}
 }
 

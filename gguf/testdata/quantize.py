@@ -1,4 +1,4 @@
-"""Quantises the rows in a folder with the routine that llama-quantize calls, with and without their importance."""
+"""Quantises the rows in a folder with llama-quantize's routine, by their importance unless that file is empty."""
 
 import array
 import ctypes
@@ -15,18 +15,18 @@ def main(folder: Path, types: list[int]) -> None:
     library.ggml_quantize_chunk.restype = ctypes.c_size_t
     values, importance = floats(folder / "values"), floats(folder / "importance")
     out = ctypes.create_string_buffer(len(values))
+    width = len(importance) or len(values)
     for kind in types:
-        for name, weights in (("plain", None), ("stressed", importance.buffer_info()[0])):
-            size = library.ggml_quantize_chunk(
-                kind,
-                ctypes.c_void_p(values.buffer_info()[0]),
-                out,
-                ctypes.c_int64(0),
-                ctypes.c_int64(len(values) // len(importance)),
-                ctypes.c_int64(len(importance)),
-                ctypes.c_void_p(weights),
-            )
-            (folder / f"{kind}.{name}").write_bytes(out.raw[:size])
+        size = library.ggml_quantize_chunk(
+            kind,
+            ctypes.c_void_p(values.buffer_info()[0]),
+            out,
+            ctypes.c_int64(0),
+            ctypes.c_int64(len(values) // width),
+            ctypes.c_int64(width),
+            ctypes.c_void_p(importance.buffer_info()[0] if importance else None),
+        )
+        (folder / str(kind)).write_bytes(out.raw[:size])
 
 
 if __name__ == "__main__":
