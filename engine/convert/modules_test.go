@@ -49,7 +49,7 @@ func TestModulesThatWouldBeLostAreRefused(t *testing.T) {
 	for _, c := range []struct{ file, text, want string }{
 		{"modules.json", strings.ReplaceAll(modulesJSON, "Normalize", "Dense"), `module "sentence_transformers.models.Dense"`},
 		{"modules.json", strings.Replace(modulesJSON, "sentence_transformers.models", "custom", 1), `module "custom.Transformer"`},
-		{"modules.json", `{`, "modules.json: unexpected end"},
+		{"modules.json", `{`, "modules.json is damaged (unexpected end"},
 		{poolingFile, `{"pooling_mode_max_tokens": true}`, `pools by "max_tokens"`},
 		{poolingFile, `{"pooling_mode": ["cls", "mean"]}`, `pools by "cls and mean"`},
 		{poolingFile, `{"pooling_mode": "cls"}`, "sees none of the text"},
