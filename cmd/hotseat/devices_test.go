@@ -43,6 +43,10 @@ func TestMeasuringOnADevice(t *testing.T) {
 	if len(results) != 2 || results[0].Devices != "none" || results[1].Devices != "Vulkan0" || results[1].Layers != 4 || !(results[1].Rate*results[1].Limit > 0) {
 		t.Errorf("got %+v", results)
 	}
+
+	u.save("text", "Some words to score, and more.")
+	score := u.run(words("perplexity -m m.gguf -f text -c 8 --chunks 1 --device Vulkan0 --against-cpu")...)
+	equal(t, "the device rounds in its own way", figure(t, score, `perplexity +(\S+)`) != figure(t, score, `base perplexity +(\S+)`), true)
 }
 
 func TestTheRealModelAnswersOnADevice(t *testing.T) {

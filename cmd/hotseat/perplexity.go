@@ -53,6 +53,9 @@ func (c *perplexityCommand) Run() error {
 		return err
 	}
 	defer model.Close()
+	if c.AgainstCPU && len(model.Info().Placement.Shares) == 0 {
+		return fmt.Errorf(`%s runs on the CPU, so --against-cpu has no GPU to measure; name one of "hotseat run --list-devices" with --device`, c.Model)
+	}
 	var base perplexity.Model
 	from, baseModel := c.Context/2, model
 	if c.Against != "" || c.AgainstCPU {

@@ -90,6 +90,7 @@ func TestPerplexityAgainstAnotherFile(t *testing.T) {
 	equal(t, "the base's perplexity", figure(t, other, `base perplexity +(\S+)`), figure(t, same, `perplexity +(\S+)`))
 	equal(t, "Q4_0 diverges", figure(t, other, `divergence +(\S+)`) > 0, true)
 	u.fails(words("perplexity -f text -c 32 -m f32.gguf --against other.gguf"), "different vocabularies")
+	u.fails(words("perplexity -f text -c 32 -m f32.gguf --against-cpu"), "has no GPU to measure")
 }
 
 func TestPerplexityWithShifting(t *testing.T) {
