@@ -26,6 +26,7 @@ type Info struct {
 	Vocabulary     int
 	Parallel       int
 	Pooling        string // mean, cls or last if it embeds, rank if it reranks, and empty if it generates
+	Speculates     bool   // its replies may have guesses
 	FixedContext   bool   // it has learned its positions, so its context cannot grow
 	CannotShift    string // why its context cannot shift, or empty if it can
 
@@ -103,6 +104,7 @@ func newBlueprint(f *gguf.File, o Options, s site) (*Blueprint, error) {
 		FixedContext: described.FixedContext, Pooling: described.Pooling.String(),
 		Parallel: cmp.Or(o.Parallel, DefaultParallel), WeightBytes: f.Size(), PageTokens: kernels.PageTokens,
 	}
+	b.info.Speculates = b.info.Pooling == "" && (!o.Speculation.NoLookup || o.Speculation.Model != "")
 	b.setContext(o.Context)
 	if err := cmp.Or(b.configure(), b.chooseSampling(), b.chooseTemplate(), b.checkFormat()); err != nil {
 		return nil, err

@@ -63,7 +63,7 @@ func TestLoadUnloadAndStatus(t *testing.T) {
 
 	f.post("/models/load", `{"model":"a"}`).is(200, "success", "true")
 	f.get("/v1/models/a").is(200, "status.value", "loaded")
-	f.get("/slots").is(200, "#.is_processing", "[false,false]", "#.id", "[0,1]", "0.n_ctx", "512")
+	f.get("/slots").is(200, "#.is_processing", "[false,false]", "#.id", "[0,1]", "0.n_ctx", "512", "0.speculative", "true")
 	f.post("/models/unload", `{"model":"a"}`).is(200, "success", "true")
 	f.get("/v1/models/a").is(200, "status.value", "unloaded")
 

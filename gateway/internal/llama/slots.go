@@ -57,7 +57,7 @@ func Slots(_ context.Context, c *api.Call) (any, error) {
 func appendSlots(slots []slot, model pool.ModelStatus) []slot {
 	running := slices.DeleteFunc(slices.Clone(model.Slots), func(s engine.Slot) bool { return s.State == "queued" })
 	for i := range max(model.Info.Parallel, len(running)) {
-		s := slot{ID: i, Task: -1, Model: model.ID, Context: model.Context, State: "idle"}
+		s := slot{ID: i, Task: -1, Model: model.ID, Context: model.Context, Speculative: model.Info.Speculates, State: "idle"}
 		if i < len(running) {
 			r := running[i]
 			s.Task, s.Processing, s.State = r.ID, true, r.State
