@@ -1,6 +1,4 @@
-# From the root of a clone:
-#   docker build -f configs/Dockerfile -t hotseat .
-#   docker run -p 8080:8080 -v hotseat:/data hotseat serve HuggingFaceTB/SmolLM2-135M-Instruct
+# Build it from the root of a clone: see docs/replicas.md.
 
 FROM golang:1.26 AS build
 WORKDIR /src

@@ -16,8 +16,7 @@ ctx-size: 8192
 models:
   - model: HuggingFaceTB/SmolLM2-135M-Instruct # a hub name, pulled if need be
     alias: [small, gpt-4o-mini]                # the first is the model's id
-    pinned: true                               # never unloaded to make room
-    preload: true
+    pinned: true                               # loaded at the start, and never unloaded to make room
     temp: 0.2
 
   # - model: models/coder-Q4_K_M.gguf

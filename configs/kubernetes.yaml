@@ -29,7 +29,7 @@ spec:
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: hotseat
-          image: hotseat # built from configs/Dockerfile
+          image: hotseat # build configs/Dockerfile, push it to your registry, and name it here
           args: [serve, HuggingFaceTB/SmolLM2-135M-Instruct, --shutdown-timeout, 5m]
           env:
             - name: HOTSEAT_DATABASE
