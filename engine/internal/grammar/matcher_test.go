@@ -79,14 +79,10 @@ func TestExpressionsAgreeWithRegexp(t *testing.T) {
 }
 
 func TestFreeText(t *testing.T) {
-	free, until := must(grammar.Compile(grammar.AnyText("aab", "ba"))), must(grammar.Compile(grammar.Until("aba", "bb")))
+	free := must(grammar.Compile(grammar.AnyText("aab", "ba")))
 	for _, text := range texts("abc", 6) {
 		if want := !strings.Contains(text, "aab") && !strings.Contains(text, "ba"); grammartest.Matches(free, text) != want {
 			t.Errorf("AnyText with %q: want %v", text, want)
-		}
-		_, after, found := strings.Cut(text, "aba")
-		if want := found && after == "" && !strings.Contains(text, "bb"); grammartest.Matches(until, text) != want {
-			t.Errorf("Until with %q: want %v", text, want)
 		}
 	}
 }
@@ -141,7 +137,7 @@ func TestMasksAgreeWithReadingEachToken(t *testing.T) {
 		}
 	}
 	v := grammar.NewVocabulary(words)
-	grammars := []*grammar.Grammar{must(grammar.Compile(grammar.Until("<a", "b b")))}
+	grammars := []*grammar.Grammar{must(grammar.Compile(grammar.Sequence(grammar.AnyText("<a", "b b"), grammar.Literal("<a"))))}
 	for _, source := range []string{`"maxLength":9`, `"pattern":"^.{3,8}$"`, `"pattern":"^[^é]*$"`, `"pattern":"^[a-z ]*$","maxLength":11`} {
 		grammars = append(grammars, must(schema.Compile([]byte(`{"type":"array","minItems":9,"items":{"type":"string",`+source+`}}`))))
 	}

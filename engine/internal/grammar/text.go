@@ -6,33 +6,10 @@ import (
 )
 
 // AnyText matches any bytes, or none, in which none of the given strings occurs.
-func AnyText(except ...string) Expr { return scan("", except) }
-
-// Until matches any bytes up to and including the first occurrence of end. None of the other strings occurs in them.
-func Until(end string, except ...string) Expr {
-	except = slices.DeleteFunc(slices.Clone(except), func(s string) bool { return s == end })
-	switch {
-	case end == "":
-		return Sequence()
-	case slices.ContainsFunc(except, func(s string) bool { return s != "" && strings.Contains(end, s) }):
-		return Choice()
-	}
-	return scan(end, except)
-}
-
-// A scanner looks for marks in free text. Its state is the longest start of a mark that the text ends with.
-type scanner struct {
-	end    string
-	except []string
-	starts []string // by state
-	states map[string]int
-	marked byteSet // the bytes that occur in marks
-}
-
-func scan(end string, except []string) Expr {
-	s := &scanner{end: end, starts: []string{""}, states: map[string]int{"": 0}}
+func AnyText(except ...string) Expr {
+	s := &scanner{starts: []string{""}, states: map[string]int{"": 0}}
 	s.except = slices.DeleteFunc(slices.Clone(except), func(mark string) bool { return mark == "" })
-	for _, mark := range append([]string{end}, s.except...) {
+	for _, mark := range s.except {
 		for i := range len(mark) {
 			s.marked.add(mark[i], mark[i])
 			if _, known := s.states[mark[:i+1]]; !known {
@@ -44,10 +21,15 @@ func scan(end string, except []string) Expr {
 	return Run(s)
 }
 
+// A scanner looks for marks in free text. Its state is the longest start of a mark that the text ends with.
+type scanner struct {
+	except []string
+	starts []string // by state
+	states map[string]int
+	marked byteSet // the bytes that occur in marks
+}
+
 func (s *scanner) Moves(state int, move func(Expr, int)) bool {
-	if s.end != "" && s.starts[state] == s.end {
-		return true
-	}
 	var plain byteSet
 	for i := range 256 {
 		b := byte(i)
@@ -62,16 +44,13 @@ func (s *scanner) Moves(state int, move func(Expr, int)) bool {
 		}
 	}
 	move(&node{kind: kindBytes, bytes: plain}, 0)
-	return s.end == ""
+	return true
 }
 
 // after returns the state for the last bytes of a text, unless they complete a mark that is ruled out.
 func (s *scanner) after(text string) (state int, ok bool) {
 	if slices.ContainsFunc(s.except, func(mark string) bool { return strings.HasSuffix(text, mark) }) {
 		return 0, false
-	}
-	if s.end != "" && strings.HasSuffix(text, s.end) {
-		return s.states[s.end], true
 	}
 	for ; ; text = text[1:] {
 		if state, ok := s.states[text]; ok {
