@@ -149,11 +149,7 @@ func (r *restore) fill() error {
 			for i := next.Add(1) - 1; int(i) < len(r.pages) && !r.abandoned.Load(); i = next.Add(1) - 1 {
 				size := int(r.pages[i].Bytes())
 				contents = slices.Grow(contents[:0], size)[:size]
-				if r.held[i], errs[i] = r.entries[i].Read(contents); r.held[i] > 0 {
-					if errs[i] = r.pages[i].Restore(contents); errs[i] != nil {
-						r.held[i] = 0
-					}
-				}
+				errs[i] = catch(func() error { return r.fillPage(i, contents) })
 				select {
 				case r.progress <- struct{}{}:
 				default:
@@ -163,6 +159,17 @@ func (r *restore) fill() error {
 	}
 	readers.Wait()
 	return cmp.Or(errs...)
+}
+
+// fillPage counts a page's tokens as held only once they are in place.
+func (r *restore) fillPage(i int64, contents []byte) error {
+	held, err := r.entries[i].Read(contents)
+	if held > 0 {
+		if err = r.pages[i].Restore(contents); err == nil {
+			r.held[i] = held
+		}
+	}
+	return err
 }
 
 // watchRestore abandons a restore if its request leaves, or if the disk stops answering.
