@@ -211,7 +211,7 @@ func (p *expertPass) locate(task int) (*expertGroup, patch) {
 	}
 	g, runs := &groups[i], simd.RowAlign
 	for _, stack := range p.stacks {
-		runs = min(runs, p.e.cpu.set.Runs(stack.Weights.Type, g.count))
+		runs = min(runs, p.e.cpu.set.Runs(stack.Weights.Type, &g.inputs[stack.encoding], g.count))
 	}
 	return g, g.grids[p.index].patch(task, p.rows, g.count, runs)
 }

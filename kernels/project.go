@@ -91,7 +91,7 @@ func (s *productStage) locate(g grid, task int) (*target, patch) {
 	}
 	runs := simd.RowAlign
 	for i := range to.factors {
-		runs = min(runs, s.e.cpu.set.Runs(to.factors[i].Weights.Type, len(s.e.rows)))
+		runs = min(runs, s.e.cpu.set.Runs(to.factors[i].Weights.Type, to.factors[i].input, len(s.e.rows)))
 	}
 	return to, g.patch(task, to.out.width, len(s.e.rows), runs)
 }

@@ -411,7 +411,7 @@ TEXT ·deliverRunsAVX2(SB), NOSPLIT, $0-57
 	LEAQ (R8)(R12*4), R9
 	MOVQ src_base+24(FP), SI
 	MOVQ src_len+32(FP), CX
-	SHRQ $5, CX
+	LEAQ (SI)(CX*4), CX
 
 l1:
 	VMOVUPS 0(SI), Y0
@@ -453,8 +453,8 @@ l2:
 	ADDQ $16, R8
 	ADDQ $16, R9
 	ADDQ $128, SI
-	DECQ CX
-	JNZ l1
+	CMPQ SI, CX
+	JB l1
 	VZEROUPPER
 	RET
 

@@ -7,20 +7,21 @@ import "github.com/hotseat/hotseat/gguf"
 func newAVX512() *Set {
 	return &Set{
 		Name: "avx512", lanes: 16,
-		add:       addAVX512,
-		scale:     scaleAVX512,
-		blend:     blendAVX512,
-		normalize: normalizeAVX512,
-		gate:      gateAVX512,
-		sigmoid:   sigmoidAVX512,
-		clamp:     clampAVX512,
-		moments:   momentsAVX512,
-		rotate:    rotateAVX512,
-		twist:     twistAVX512,
-		toHalf:    toHalfAVX512,
-		softmax:   softmaxAVX512,
-		deliver:   deliverAVX512,
-		narrow:    quantizeNarrowAVX2, wide: quantizeWideAVX2,
+		add:         addAVX512,
+		scale:       scaleAVX512,
+		blend:       blendAVX512,
+		normalize:   normalizeAVX512,
+		gate:        gateAVX512,
+		sigmoid:     sigmoidAVX512,
+		clamp:       clampAVX512,
+		moments:     momentsAVX512,
+		rotate:      rotateAVX512,
+		twist:       twistAVX512,
+		toHalf:      toHalfAVX512,
+		softmax:     softmaxAVX512,
+		deliver:     deliverAVX512,
+		deliverRuns: deliverRunsAVX512,
+		narrow:      quantizeNarrowAVX2, wide: quantizeWideAVX2,
 		directTokens: 8, tiles: []int{4, 5, 6}, spreads: false,
 		quantized: map[gguf.Type]*quantizedKernels{
 			gguf.Q8_0: {
@@ -40,6 +41,7 @@ func newAVX512() *Set {
 					5: tileQ8_0x5AVX512,
 					6: tileQ8_0x6AVX512,
 				},
+				sweep: sweepQ8_0AVX512,
 				parts: 2, partBytes: 576,
 				aheadSlots: 3,
 			},
@@ -60,6 +62,7 @@ func newAVX512() *Set {
 					5: tileQ4_0x5AVX512,
 					6: tileQ4_0x6AVX512,
 				},
+				sweep: sweepQ4_0AVX512,
 				parts: 2, partBytes: 576,
 				aheadSlots: 2,
 			},
@@ -80,6 +83,7 @@ func newAVX512() *Set {
 					5: tileQ4_1x5AVX512,
 					6: tileQ4_1x6AVX512,
 				},
+				sweep: sweepQ4_1AVX512,
 				parts: 2, partBytes: 640,
 				aheadSlots: 2,
 			},
@@ -100,6 +104,7 @@ func newAVX512() *Set {
 					5: tileQ4_0x5AVX512,
 					6: tileQ4_0x6AVX512,
 				},
+				sweep: sweepQ5_0AVX512,
 				parts: 2, partBytes: 576,
 				aheadSlots: 2,
 			},
@@ -120,6 +125,7 @@ func newAVX512() *Set {
 					5: tileQ4_1x5AVX512,
 					6: tileQ4_1x6AVX512,
 				},
+				sweep: sweepQ5_1AVX512,
 				parts: 2, partBytes: 640,
 				aheadSlots: 2,
 			},
@@ -140,6 +146,7 @@ func newAVX512() *Set {
 					5: tileQ4_0x5AVX512,
 					6: tileQ4_0x6AVX512,
 				},
+				sweep: sweepIQ4NLAVX512,
 				parts: 2, partBytes: 576,
 				aheadSlots: 2,
 			},
@@ -160,6 +167,7 @@ func newAVX512() *Set {
 					5: tileQ4_0x5AVX512,
 					6: tileQ4_0x6AVX512,
 				},
+				sweep: sweepMXFP4AVX512,
 				parts: 2, partBytes: 576,
 				aheadSlots: 2,
 			},
@@ -176,6 +184,7 @@ func newAVX512() *Set {
 					5: tileQ2Kx5AVX512,
 					6: tileQ2Kx6AVX512,
 				},
+				sweep: sweepQ2KAVX512,
 				parts: 2, partBytes: 5760,
 				aheadSlots: 8,
 			},
@@ -192,6 +201,7 @@ func newAVX512() *Set {
 					5: tileQ3Kx5AVX512,
 					6: tileQ3Kx6AVX512,
 				},
+				sweep: sweepQ3KAVX512,
 				parts: 2, partBytes: 5696,
 				aheadSlots: 8,
 			},
@@ -212,6 +222,7 @@ func newAVX512() *Set {
 					5: tileQ4Kx5AVX512,
 					6: tileQ4Kx6AVX512,
 				},
+				sweep: sweepQ4KAVX512,
 				parts: 2, partBytes: 4992,
 				aheadSlots: 8,
 			},
@@ -228,6 +239,7 @@ func newAVX512() *Set {
 					5: tileQ5Kx5AVX512,
 					6: tileQ5Kx6AVX512,
 				},
+				sweep: sweepQ5KAVX512,
 				parts: 2, partBytes: 4992,
 				aheadSlots: 16,
 			},
@@ -248,6 +260,7 @@ func newAVX512() *Set {
 					5: tileQ6Kx5AVX512,
 					6: tileQ6Kx6AVX512,
 				},
+				sweep: sweepQ6KAVX512,
 				parts: 2, partBytes: 5696,
 				aheadSlots: 16,
 			},
@@ -264,6 +277,7 @@ func newAVX512() *Set {
 					5: tileIQ4XSx5AVX512,
 					6: tileIQ4XSx6AVX512,
 				},
+				sweep: sweepIQ4XSAVX512,
 				parts: 2, partBytes: 4928,
 				aheadSlots: 8,
 			},
@@ -546,6 +560,9 @@ func softmaxAVX512(x []float32) (peak, sum float32)
 func deliverAVX512(dst, src []float32, stride, width int, add bool)
 
 //go:noescape
+func deliverRunsAVX512(dst, src []float32, spread int, add bool)
+
+//go:noescape
 func directQ8_0x1AVX512(a *productArgs)
 
 //go:noescape
@@ -580,6 +597,9 @@ func tileQ8_0x5AVX512(a *productArgs)
 
 //go:noescape
 func tileQ8_0x6AVX512(a *productArgs)
+
+//go:noescape
+func sweepQ8_0AVX512(a *productArgs)
 
 //go:noescape
 func directQ4_0x1AVX512(a *productArgs)
@@ -618,6 +638,9 @@ func tileQ4_0x5AVX512(a *productArgs)
 func tileQ4_0x6AVX512(a *productArgs)
 
 //go:noescape
+func sweepQ4_0AVX512(a *productArgs)
+
+//go:noescape
 func directQ4_1x1AVX512(a *productArgs)
 
 //go:noescape
@@ -654,6 +677,9 @@ func tileQ4_1x5AVX512(a *productArgs)
 func tileQ4_1x6AVX512(a *productArgs)
 
 //go:noescape
+func sweepQ4_1AVX512(a *productArgs)
+
+//go:noescape
 func directQ5_0x1AVX512(a *productArgs)
 
 //go:noescape
@@ -679,6 +705,9 @@ func directQ5_0x8AVX512(a *productArgs)
 
 //go:noescape
 func unpackQ5_0AVX512(a *productArgs)
+
+//go:noescape
+func sweepQ5_0AVX512(a *productArgs)
 
 //go:noescape
 func directQ5_1x1AVX512(a *productArgs)
@@ -708,6 +737,9 @@ func directQ5_1x8AVX512(a *productArgs)
 func unpackQ5_1AVX512(a *productArgs)
 
 //go:noescape
+func sweepQ5_1AVX512(a *productArgs)
+
+//go:noescape
 func directIQ4NLx1AVX512(a *productArgs)
 
 //go:noescape
@@ -733,6 +765,9 @@ func directIQ4NLx8AVX512(a *productArgs)
 
 //go:noescape
 func unpackIQ4NLAVX512(a *productArgs)
+
+//go:noescape
+func sweepIQ4NLAVX512(a *productArgs)
 
 //go:noescape
 func directMXFP4x1AVX512(a *productArgs)
@@ -762,6 +797,9 @@ func directMXFP4x8AVX512(a *productArgs)
 func unpackMXFP4AVX512(a *productArgs)
 
 //go:noescape
+func sweepMXFP4AVX512(a *productArgs)
+
+//go:noescape
 func directQ2Kx1AVX512(a *productArgs)
 
 //go:noescape
@@ -786,6 +824,9 @@ func tileQ2Kx5AVX512(a *productArgs)
 func tileQ2Kx6AVX512(a *productArgs)
 
 //go:noescape
+func sweepQ2KAVX512(a *productArgs)
+
+//go:noescape
 func directQ3Kx1AVX512(a *productArgs)
 
 //go:noescape
@@ -808,6 +849,9 @@ func tileQ3Kx5AVX512(a *productArgs)
 
 //go:noescape
 func tileQ3Kx6AVX512(a *productArgs)
+
+//go:noescape
+func sweepQ3KAVX512(a *productArgs)
 
 //go:noescape
 func directQ4Kx1AVX512(a *productArgs)
@@ -846,6 +890,9 @@ func tileQ4Kx5AVX512(a *productArgs)
 func tileQ4Kx6AVX512(a *productArgs)
 
 //go:noescape
+func sweepQ4KAVX512(a *productArgs)
+
+//go:noescape
 func directQ5Kx1AVX512(a *productArgs)
 
 //go:noescape
@@ -868,6 +915,9 @@ func tileQ5Kx5AVX512(a *productArgs)
 
 //go:noescape
 func tileQ5Kx6AVX512(a *productArgs)
+
+//go:noescape
+func sweepQ5KAVX512(a *productArgs)
 
 //go:noescape
 func directQ6Kx1AVX512(a *productArgs)
@@ -906,6 +956,9 @@ func tileQ6Kx5AVX512(a *productArgs)
 func tileQ6Kx6AVX512(a *productArgs)
 
 //go:noescape
+func sweepQ6KAVX512(a *productArgs)
+
+//go:noescape
 func directIQ4XSx1AVX512(a *productArgs)
 
 //go:noescape
@@ -928,6 +981,9 @@ func tileIQ4XSx5AVX512(a *productArgs)
 
 //go:noescape
 func tileIQ4XSx6AVX512(a *productArgs)
+
+//go:noescape
+func sweepIQ4XSAVX512(a *productArgs)
 
 //go:noescape
 func directIQ3Sx1AVX512(a *productArgs)

@@ -408,10 +408,57 @@ l3:
 	VZEROUPPER
 	RET
 
+TEXT ·deliverRunsAVX512(SB), NOSPLIT, $0-57
+	MOVQ dst_base+0(FP), R8
+	MOVQ spread+48(FP), R12
+	SHLQ $2, R12
+	LEAQ (R12)(R12*2), R13
+	MOVQ src_base+24(FP), SI
+	MOVQ src_len+32(FP), CX
+	LEAQ (SI)(CX*4), CX
+
+l1:
+	VMOVUPS constant13<>(SB), Z0
+	VPERMPS 0(SI), Z0, Z0
+	VEXTRACTF32X4 $0, Z0, X1
+	CMPB add+56(FP), $0
+	JEQ l2
+	VADDPS 0(R8), X1, X1
+
+l2:
+	VMOVUPS X1, 0(R8)
+	VEXTRACTF32X4 $1, Z0, X1
+	CMPB add+56(FP), $0
+	JEQ l3
+	VADDPS 0(R8)(R12*1), X1, X1
+
+l3:
+	VMOVUPS X1, 0(R8)(R12*1)
+	VEXTRACTF32X4 $2, Z0, X1
+	CMPB add+56(FP), $0
+	JEQ l4
+	VADDPS 0(R8)(R12*2), X1, X1
+
+l4:
+	VMOVUPS X1, 0(R8)(R12*2)
+	VEXTRACTF32X4 $3, Z0, X1
+	CMPB add+56(FP), $0
+	JEQ l5
+	VADDPS 0(R8)(R13*1), X1, X1
+
+l5:
+	VMOVUPS X1, 0(R8)(R13*1)
+	ADDQ $16, R8
+	ADDQ $64, SI
+	CMPQ SI, CX
+	JB l1
+	VZEROUPPER
+	RET
+
 TEXT ·directQ8_0x1AVX512(SB), $128-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant13<>(SB), Z31
+	VMOVUPS constant14<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -597,7 +644,7 @@ l8:
 TEXT ·directQ8_0x2AVX512(SB), $128-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant13<>(SB), Z31
+	VMOVUPS constant14<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -801,7 +848,7 @@ l8:
 TEXT ·directQ8_0x3AVX512(SB), $128-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant13<>(SB), Z31
+	VMOVUPS constant14<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -1023,7 +1070,7 @@ l8:
 TEXT ·directQ8_0x4AVX512(SB), $128-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant13<>(SB), Z31
+	VMOVUPS constant14<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -1263,7 +1310,7 @@ l8:
 TEXT ·directQ8_0x5AVX512(SB), $128-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant13<>(SB), Z31
+	VMOVUPS constant14<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -1521,7 +1568,7 @@ l8:
 TEXT ·directQ8_0x6AVX512(SB), $128-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant13<>(SB), Z31
+	VMOVUPS constant14<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -1797,7 +1844,7 @@ l8:
 TEXT ·directQ8_0x7AVX512(SB), $128-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant13<>(SB), Z31
+	VMOVUPS constant14<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -2091,7 +2138,7 @@ l8:
 TEXT ·directQ8_0x8AVX512(SB), $256-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant13<>(SB), Z31
+	VMOVUPS constant14<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -2407,7 +2454,7 @@ l8:
 TEXT ·unpackQ8_0AVX512(SB), $128-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant13<>(SB), Z31
+	VMOVUPS constant14<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -3400,10 +3447,178 @@ l8:
 	VZEROUPPER
 	RET
 
+TEXT ·sweepQ8_0AVX512(SB), $128-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	VMOVUPS constant15<>(SB), Z31
+	VMOVUPS constant14<>(SB), Z30
+	MOVQ a+0(FP), AX
+	MOVQ productArgs_blocks(AX), CX
+	MOVQ productArgs_ahead(AX), R14
+	MOVQ productArgs_weights(AX), R8
+	MOVQ R8, R9
+	ADDQ productArgs_rowBytes(AX), R9
+	MOVQ R9, R10
+	ADDQ productArgs_rowBytes(AX), R10
+	MOVQ R10, R11
+	ADDQ productArgs_rowBytes(AX), R11
+	MOVQ productArgs_rows(AX), BX
+	MOVQ productArgs_out(AX), DI
+
+l1:
+	MOVQ productArgs_input(AX), SI
+	MOVQ productArgs_blocks(AX), CX
+	MOVQ productArgs_firstStep(AX), DX
+	VPXORD X1, X1, X1
+
+l2:
+	VMOVUPS 2(R8), Y2
+	VINSERTI64X4 $1, 2(R9), Z2, Z2
+	VMOVUPS 36(R8), Y3
+	VINSERTI64X4 $1, 36(R9), Z3, Z3
+	VMOVUPS 70(R8), Y4
+	VINSERTI64X4 $1, 70(R9), Z4, Z4
+	VMOVUPS 104(R8), Y5
+	VINSERTI64X4 $1, 104(R9), Z5, Z5
+	VPUNPCKLDQ Z3, Z2, Z6
+	VPUNPCKHDQ Z3, Z2, Z2
+	VPUNPCKLDQ Z5, Z4, Z3
+	VPUNPCKHDQ Z5, Z4, Z4
+	VPUNPCKLQDQ Z3, Z6, Z5
+	VPUNPCKHQDQ Z3, Z6, Z6
+	VPUNPCKLQDQ Z4, Z2, Z3
+	VPUNPCKHQDQ Z4, Z2, Z2
+	VMOVUPS 2(R10), Y4
+	VINSERTI64X4 $1, 2(R11), Z4, Z4
+	VMOVUPS 36(R10), Y7
+	VINSERTI64X4 $1, 36(R11), Z7, Z7
+	VMOVUPS 70(R10), Y8
+	VINSERTI64X4 $1, 70(R11), Z8, Z8
+	VMOVUPS 104(R10), Y9
+	VINSERTI64X4 $1, 104(R11), Z9, Z9
+	VPUNPCKLDQ Z7, Z4, Z10
+	VPUNPCKHDQ Z7, Z4, Z4
+	VPUNPCKLDQ Z9, Z8, Z7
+	VPUNPCKHDQ Z9, Z8, Z8
+	VPUNPCKLQDQ Z7, Z10, Z9
+	VPUNPCKHQDQ Z7, Z10, Z10
+	VPUNPCKLQDQ Z8, Z4, Z7
+	VPUNPCKHQDQ Z8, Z4, Z4
+	VSHUFI32X4 $136, Z9, Z5, Z8
+	VSHUFI32X4 $221, Z9, Z5, Z9
+	VSHUFI32X4 $136, Z10, Z6, Z5
+	VSHUFI32X4 $221, Z10, Z6, Z10
+	VSHUFI32X4 $136, Z7, Z3, Z6
+	VSHUFI32X4 $221, Z7, Z3, Z7
+	VSHUFI32X4 $136, Z4, Z2, Z3
+	VSHUFI32X4 $221, Z4, Z2, Z4
+	VPXORD Z30, Z8, Z8
+	VBROADCASTF32X4 ((narrowBlock_start+0)*4)(SI), Z0
+	VBROADCASTF32X4 ((narrowBlock_values+0)*4)(SI), Z2
+	VPDPBUSD Z2, Z8, Z0
+	VPXORD Z30, Z5, Z5
+	VBROADCASTF32X4 ((narrowBlock_values+4)*4)(SI), Z2
+	VPDPBUSD Z2, Z5, Z0
+	VPXORD Z30, Z6, Z6
+	VBROADCASTF32X4 ((narrowBlock_values+8)*4)(SI), Z2
+	VPDPBUSD Z2, Z6, Z0
+	PREFETCHT0 2048(R8)
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2048(R11)
+	VPXORD Z30, Z3, Z3
+	VBROADCASTF32X4 ((narrowBlock_values+12)*4)(SI), Z2
+	VPDPBUSD Z2, Z3, Z0
+	VPXORD Z30, Z9, Z9
+	VBROADCASTF32X4 ((narrowBlock_values+16)*4)(SI), Z2
+	VPDPBUSD Z2, Z9, Z0
+	VPXORD Z30, Z10, Z10
+	VBROADCASTF32X4 ((narrowBlock_values+20)*4)(SI), Z2
+	VPDPBUSD Z2, Z10, Z0
+	PREFETCHT0 2112(R8)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2112(R11)
+	VPXORD Z30, Z7, Z7
+	VBROADCASTF32X4 ((narrowBlock_values+24)*4)(SI), Z2
+	VPDPBUSD Z2, Z7, Z0
+	VPXORD Z30, Z4, Z4
+	VBROADCASTF32X4 ((narrowBlock_values+28)*4)(SI), Z2
+	VPDPBUSD Z2, Z4, Z0
+	PREFETCHT0 2176(R8)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2176(R11)
+	MOVQ CX, 0(R15)
+	MOVWLZX 102(R8), CX
+	SHLQ $16, CX
+	MOVW 68(R8), CX
+	SHLQ $16, CX
+	MOVW 34(R8), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X2
+	MOVWLZX 102(R9), CX
+	SHLQ $16, CX
+	MOVW 68(R9), CX
+	SHLQ $16, CX
+	MOVW 34(R9), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X2, X2
+	MOVWLZX 102(R10), CX
+	SHLQ $16, CX
+	MOVW 68(R10), CX
+	SHLQ $16, CX
+	MOVW 34(R10), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X3
+	MOVWLZX 102(R11), CX
+	SHLQ $16, CX
+	MOVW 68(R11), CX
+	SHLQ $16, CX
+	MOVW 34(R11), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X3, X3
+	MOVQ 0(R15), CX
+	VINSERTI32X4 $1, X3, Y2, Y2
+	VCVTPH2PS Y2, Z2
+	VBROADCASTF32X4 ((narrowBlock_scale+0)*4)(SI), Z3
+	VCVTDQ2PS Z0, Z0
+	VMULPS Z3, Z2, Z4
+	VFMADD231PS Z4, Z0, Z1
+	VPSHUFD $1, Z4, Z5
+	VPSHUFD $1, Z0, Z6
+	VFMADD231PS Z5, Z6, Z1
+	VPSHUFD $2, Z4, Z5
+	VPSHUFD $2, Z0, Z6
+	VFMADD231PS Z5, Z6, Z1
+	VPSHUFD $3, Z4, Z5
+	VPSHUFD $3, Z0, Z6
+	VFMADD231PS Z5, Z6, Z1
+	ADDQ DX, R8
+	ADDQ DX, R9
+	ADDQ DX, R10
+	ADDQ DX, R11
+	MOVQ $136, DX
+	ADDQ productArgs_inBytes(AX), SI
+	DECQ CX
+	JNZ l2
+	VPERMPS Z1, Z31, Z1
+	VMOVUPS X1, 0(DI)
+	ADDQ $16, DI
+	DECQ BX
+	JNZ l1
+	MOVQ R14, productArgs_ahead(AX)
+	VZEROUPPER
+	RET
+
 TEXT ·directQ4_0x1AVX512(SB), $128-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant14<>(SB), Z31
+	VMOVUPS constant16<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -3539,7 +3754,7 @@ l6:
 	MOVQ 0(R15), CX
 	VINSERTI32X4 $1, X3, Y2, Y2
 	VCVTPH2PS Y2, Z2
-	VMULPS constant15<>(SB), Z2, Z2
+	VMULPS constant17<>(SB), Z2, Z2
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Z3
 	VCVTDQ2PS Z0, Z0
 	VMULPS Z3, Z2, Z4
@@ -3563,7 +3778,7 @@ l6:
 TEXT ·directQ4_0x2AVX512(SB), $128-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant14<>(SB), Z31
+	VMOVUPS constant16<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -3711,7 +3926,7 @@ l6:
 	MOVQ 0(R15), CX
 	VINSERTI32X4 $1, X5, Y4, Y4
 	VCVTPH2PS Y4, Z4
-	VMULPS constant15<>(SB), Z4, Z4
+	VMULPS constant17<>(SB), Z4, Z4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Z5
 	VCVTDQ2PS Z0, Z0
 	VMULPS Z5, Z4, Z6
@@ -3741,7 +3956,7 @@ l6:
 TEXT ·directQ4_0x3AVX512(SB), $128-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant14<>(SB), Z31
+	VMOVUPS constant16<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -3901,7 +4116,7 @@ l6:
 	MOVQ 0(R15), CX
 	VINSERTI32X4 $1, X7, Y6, Y6
 	VCVTPH2PS Y6, Z6
-	VMULPS constant15<>(SB), Z6, Z6
+	VMULPS constant17<>(SB), Z6, Z6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Z7
 	VCVTDQ2PS Z0, Z0
 	VMULPS Z7, Z6, Z8
@@ -3937,7 +4152,7 @@ l6:
 TEXT ·directQ4_0x4AVX512(SB), $128-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant14<>(SB), Z31
+	VMOVUPS constant16<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -4109,7 +4324,7 @@ l6:
 	MOVQ 0(R15), CX
 	VINSERTI32X4 $1, X9, Y8, Y8
 	VCVTPH2PS Y8, Z8
-	VMULPS constant15<>(SB), Z8, Z8
+	VMULPS constant17<>(SB), Z8, Z8
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Z9
 	VCVTDQ2PS Z0, Z0
 	VMULPS Z9, Z8, Z10
@@ -4151,7 +4366,7 @@ l6:
 TEXT ·directQ4_0x5AVX512(SB), $128-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant14<>(SB), Z31
+	VMOVUPS constant16<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -4335,7 +4550,7 @@ l6:
 	MOVQ 0(R15), CX
 	VINSERTI32X4 $1, X11, Y10, Y10
 	VCVTPH2PS Y10, Z10
-	VMULPS constant15<>(SB), Z10, Z10
+	VMULPS constant17<>(SB), Z10, Z10
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Z11
 	VCVTDQ2PS Z0, Z0
 	VMULPS Z11, Z10, Z12
@@ -4383,7 +4598,7 @@ l6:
 TEXT ·directQ4_0x6AVX512(SB), $128-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant14<>(SB), Z31
+	VMOVUPS constant16<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -4579,7 +4794,7 @@ l6:
 	MOVQ 0(R15), CX
 	VINSERTI32X4 $1, X13, Y12, Y12
 	VCVTPH2PS Y12, Z12
-	VMULPS constant15<>(SB), Z12, Z12
+	VMULPS constant17<>(SB), Z12, Z12
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Z13
 	VCVTDQ2PS Z0, Z0
 	VMULPS Z13, Z12, Z14
@@ -4633,7 +4848,7 @@ l6:
 TEXT ·directQ4_0x7AVX512(SB), $128-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant14<>(SB), Z31
+	VMOVUPS constant16<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -4841,7 +5056,7 @@ l6:
 	MOVQ 0(R15), CX
 	VINSERTI32X4 $1, X15, Y14, Y14
 	VCVTPH2PS Y14, Z14
-	VMULPS constant15<>(SB), Z14, Z14
+	VMULPS constant17<>(SB), Z14, Z14
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Z15
 	VCVTDQ2PS Z0, Z0
 	VMULPS Z15, Z14, Z16
@@ -4901,7 +5116,7 @@ l6:
 TEXT ·directQ4_0x8AVX512(SB), $128-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant14<>(SB), Z31
+	VMOVUPS constant16<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -5121,7 +5336,7 @@ l6:
 	MOVQ 0(R15), CX
 	VINSERTI32X4 $1, X17, Y16, Y16
 	VCVTPH2PS Y16, Z16
-	VMULPS constant15<>(SB), Z16, Z16
+	VMULPS constant17<>(SB), Z16, Z16
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Z17
 	VCVTDQ2PS Z0, Z0
 	VMULPS Z17, Z16, Z18
@@ -5187,7 +5402,7 @@ l6:
 TEXT ·unpackQ4_0AVX512(SB), $128-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant14<>(SB), Z31
+	VMOVUPS constant16<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -5299,7 +5514,7 @@ l3:
 	MOVQ 0(R15), CX
 	VINSERTI32X4 $1, X1, Y0, Y0
 	VCVTPH2PS Y0, Z0
-	VMULPS constant15<>(SB), Z0, Z0
+	VMULPS constant17<>(SB), Z0, Z0
 	VMOVUPS Z0, 512(BX)
 	ADDQ $18, R8
 	ADDQ $18, R9
@@ -6105,8 +6320,161 @@ l6:
 	VZEROUPPER
 	RET
 
-TEXT ·directQ4_1x1AVX512(SB), NOSPLIT, $0-8
+TEXT ·sweepQ4_0AVX512(SB), $128-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
 	VMOVUPS constant16<>(SB), Z31
+	VMOVUPS constant15<>(SB), Z30
+	MOVQ a+0(FP), AX
+	MOVQ productArgs_blocks(AX), CX
+	MOVQ productArgs_ahead(AX), R14
+	MOVQ productArgs_weights(AX), R8
+	MOVQ R8, R9
+	ADDQ productArgs_rowBytes(AX), R9
+	MOVQ R9, R10
+	ADDQ productArgs_rowBytes(AX), R10
+	MOVQ R10, R11
+	ADDQ productArgs_rowBytes(AX), R11
+	MOVQ productArgs_rows(AX), BX
+	MOVQ productArgs_out(AX), DI
+
+l1:
+	MOVQ productArgs_input(AX), SI
+	MOVQ productArgs_blocks(AX), CX
+	MOVQ productArgs_firstStep(AX), DX
+	VPXORD X1, X1, X1
+
+l2:
+	VMOVUPS 2(R8), X2
+	VINSERTI32X4 $1, 2(R9), Y2, Y2
+	VINSERTI32X4 $2, 2(R10), Z2, Z2
+	VINSERTI32X4 $3, 2(R11), Z2, Z2
+	VMOVUPS 20(R8), X3
+	VINSERTI32X4 $1, 20(R9), Y3, Y3
+	VINSERTI32X4 $2, 20(R10), Z3, Z3
+	VINSERTI32X4 $3, 20(R11), Z3, Z3
+	VMOVUPS 38(R8), X4
+	VINSERTI32X4 $1, 38(R9), Y4, Y4
+	VINSERTI32X4 $2, 38(R10), Z4, Z4
+	VINSERTI32X4 $3, 38(R11), Z4, Z4
+	VMOVUPS 56(R8), X5
+	VINSERTI32X4 $1, 56(R9), Y5, Y5
+	VINSERTI32X4 $2, 56(R10), Z5, Z5
+	VINSERTI32X4 $3, 56(R11), Z5, Z5
+	VPUNPCKLDQ Z3, Z2, Z6
+	VPUNPCKHDQ Z3, Z2, Z2
+	VPUNPCKLDQ Z5, Z4, Z3
+	VPUNPCKHDQ Z5, Z4, Z4
+	VPUNPCKLQDQ Z3, Z6, Z5
+	VPUNPCKHQDQ Z3, Z6, Z6
+	VPUNPCKLQDQ Z4, Z2, Z3
+	VPUNPCKHQDQ Z4, Z2, Z2
+	VPSLLD $4, Z5, Z4
+	VPANDD Z31, Z4, Z4
+	VBROADCASTF32X4 ((narrowBlock_start+0)*4)(SI), Z0
+	VBROADCASTF32X4 ((narrowBlock_values+0)*4)(SI), Z7
+	VPDPBUSD Z7, Z4, Z0
+	VPANDD Z5, Z31, Z4
+	VBROADCASTF32X4 ((narrowBlock_values+16)*4)(SI), Z7
+	VPDPBUSD Z7, Z4, Z0
+	VPSLLD $4, Z6, Z4
+	VPANDD Z31, Z4, Z4
+	VBROADCASTF32X4 ((narrowBlock_values+4)*4)(SI), Z5
+	VPDPBUSD Z5, Z4, Z0
+	VPANDD Z6, Z31, Z4
+	VBROADCASTF32X4 ((narrowBlock_values+20)*4)(SI), Z5
+	VPDPBUSD Z5, Z4, Z0
+	PREFETCHT0 2048(R8)
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2048(R11)
+	VPSLLD $4, Z3, Z4
+	VPANDD Z31, Z4, Z4
+	VBROADCASTF32X4 ((narrowBlock_values+8)*4)(SI), Z5
+	VPDPBUSD Z5, Z4, Z0
+	VPANDD Z3, Z31, Z4
+	VBROADCASTF32X4 ((narrowBlock_values+24)*4)(SI), Z5
+	VPDPBUSD Z5, Z4, Z0
+	VPSLLD $4, Z2, Z3
+	VPANDD Z31, Z3, Z3
+	VBROADCASTF32X4 ((narrowBlock_values+12)*4)(SI), Z4
+	VPDPBUSD Z4, Z3, Z0
+	VPANDD Z2, Z31, Z3
+	VBROADCASTF32X4 ((narrowBlock_values+28)*4)(SI), Z4
+	VPDPBUSD Z4, Z3, Z0
+	PREFETCHT0 2112(R8)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2112(R11)
+	MOVQ CX, 0(R15)
+	MOVWLZX 54(R8), CX
+	SHLQ $16, CX
+	MOVW 36(R8), CX
+	SHLQ $16, CX
+	MOVW 18(R8), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X2
+	MOVWLZX 54(R9), CX
+	SHLQ $16, CX
+	MOVW 36(R9), CX
+	SHLQ $16, CX
+	MOVW 18(R9), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X2, X2
+	MOVWLZX 54(R10), CX
+	SHLQ $16, CX
+	MOVW 36(R10), CX
+	SHLQ $16, CX
+	MOVW 18(R10), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X3
+	MOVWLZX 54(R11), CX
+	SHLQ $16, CX
+	MOVW 36(R11), CX
+	SHLQ $16, CX
+	MOVW 18(R11), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X3, X3
+	MOVQ 0(R15), CX
+	VINSERTI32X4 $1, X3, Y2, Y2
+	VCVTPH2PS Y2, Z2
+	VMULPS constant17<>(SB), Z2, Z2
+	VBROADCASTF32X4 ((narrowBlock_scale+0)*4)(SI), Z3
+	VCVTDQ2PS Z0, Z0
+	VMULPS Z3, Z2, Z4
+	VFMADD231PS Z4, Z0, Z1
+	VPSHUFD $1, Z4, Z5
+	VPSHUFD $1, Z0, Z6
+	VFMADD231PS Z5, Z6, Z1
+	VPSHUFD $2, Z4, Z5
+	VPSHUFD $2, Z0, Z6
+	VFMADD231PS Z5, Z6, Z1
+	VPSHUFD $3, Z4, Z5
+	VPSHUFD $3, Z0, Z6
+	VFMADD231PS Z5, Z6, Z1
+	ADDQ DX, R8
+	ADDQ DX, R9
+	ADDQ DX, R10
+	ADDQ DX, R11
+	MOVQ $72, DX
+	ADDQ productArgs_inBytes(AX), SI
+	DECQ CX
+	JNZ l2
+	VPERMPS Z1, Z30, Z1
+	VMOVUPS X1, 0(DI)
+	ADDQ $16, DI
+	DECQ BX
+	JNZ l1
+	MOVQ R14, productArgs_ahead(AX)
+	VZEROUPPER
+	RET
+
+TEXT ·directQ4_1x1AVX512(SB), NOSPLIT, $0-8
+	VMOVUPS constant18<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -6225,13 +6593,13 @@ l6:
 	VPUNPCKLDQ Z3, Z2, Z2
 	VPUNPCKLDQ Z5, Z4, Z4
 	VPUNPCKLQDQ Z4, Z2, Z2
-	VPSHUFB constant17<>(SB), Z2, Z3
+	VPSHUFB constant19<>(SB), Z2, Z3
 	VPMOVDW Z3, Y3
 	VCVTPH2PS Y3, Z3
-	VPSHUFB constant18<>(SB), Z2, Z4
+	VPSHUFB constant20<>(SB), Z2, Z4
 	VPMOVDW Z4, Y4
 	VCVTPH2PS Y4, Z4
-	VMULPS constant19<>(SB), Z4, Z4
+	VMULPS constant21<>(SB), Z4, Z4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Z2
 	VCVTDQ2PS Z2, Z2
 	VCVTDQ2PS Z0, Z0
@@ -6256,7 +6624,7 @@ l6:
 	RET
 
 TEXT ·directQ4_1x2AVX512(SB), NOSPLIT, $0-8
-	VMOVUPS constant16<>(SB), Z31
+	VMOVUPS constant18<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -6387,13 +6755,13 @@ l6:
 	VPUNPCKLDQ Z5, Z4, Z4
 	VPUNPCKLDQ Z7, Z6, Z6
 	VPUNPCKLQDQ Z6, Z4, Z4
-	VPSHUFB constant17<>(SB), Z4, Z5
+	VPSHUFB constant19<>(SB), Z4, Z5
 	VPMOVDW Z5, Y5
 	VCVTPH2PS Y5, Z5
-	VPSHUFB constant18<>(SB), Z4, Z6
+	VPSHUFB constant20<>(SB), Z4, Z6
 	VPMOVDW Z6, Y6
 	VCVTPH2PS Y6, Z6
-	VMULPS constant19<>(SB), Z6, Z6
+	VMULPS constant21<>(SB), Z6, Z6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Z4
 	VCVTDQ2PS Z4, Z4
 	VCVTDQ2PS Z0, Z0
@@ -6427,7 +6795,7 @@ l6:
 	RET
 
 TEXT ·directQ4_1x3AVX512(SB), NOSPLIT, $0-8
-	VMOVUPS constant16<>(SB), Z31
+	VMOVUPS constant18<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -6570,13 +6938,13 @@ l6:
 	VPUNPCKLDQ Z7, Z6, Z6
 	VPUNPCKLDQ Z9, Z8, Z8
 	VPUNPCKLQDQ Z8, Z6, Z6
-	VPSHUFB constant17<>(SB), Z6, Z7
+	VPSHUFB constant19<>(SB), Z6, Z7
 	VPMOVDW Z7, Y7
 	VCVTPH2PS Y7, Z7
-	VPSHUFB constant18<>(SB), Z6, Z8
+	VPSHUFB constant20<>(SB), Z6, Z8
 	VPMOVDW Z8, Y8
 	VCVTPH2PS Y8, Z8
-	VMULPS constant19<>(SB), Z8, Z8
+	VMULPS constant21<>(SB), Z8, Z8
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Z6
 	VCVTDQ2PS Z6, Z6
 	VCVTDQ2PS Z0, Z0
@@ -6619,7 +6987,7 @@ l6:
 	RET
 
 TEXT ·directQ4_1x4AVX512(SB), NOSPLIT, $0-8
-	VMOVUPS constant16<>(SB), Z31
+	VMOVUPS constant18<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -6774,13 +7142,13 @@ l6:
 	VPUNPCKLDQ Z9, Z8, Z8
 	VPUNPCKLDQ Z11, Z10, Z10
 	VPUNPCKLQDQ Z10, Z8, Z8
-	VPSHUFB constant17<>(SB), Z8, Z9
+	VPSHUFB constant19<>(SB), Z8, Z9
 	VPMOVDW Z9, Y9
 	VCVTPH2PS Y9, Z9
-	VPSHUFB constant18<>(SB), Z8, Z10
+	VPSHUFB constant20<>(SB), Z8, Z10
 	VPMOVDW Z10, Y10
 	VCVTPH2PS Y10, Z10
-	VMULPS constant19<>(SB), Z10, Z10
+	VMULPS constant21<>(SB), Z10, Z10
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Z8
 	VCVTDQ2PS Z8, Z8
 	VCVTDQ2PS Z0, Z0
@@ -6832,7 +7200,7 @@ l6:
 	RET
 
 TEXT ·directQ4_1x5AVX512(SB), NOSPLIT, $0-8
-	VMOVUPS constant16<>(SB), Z31
+	VMOVUPS constant18<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -6999,13 +7367,13 @@ l6:
 	VPUNPCKLDQ Z11, Z10, Z10
 	VPUNPCKLDQ Z13, Z12, Z12
 	VPUNPCKLQDQ Z12, Z10, Z10
-	VPSHUFB constant17<>(SB), Z10, Z11
+	VPSHUFB constant19<>(SB), Z10, Z11
 	VPMOVDW Z11, Y11
 	VCVTPH2PS Y11, Z11
-	VPSHUFB constant18<>(SB), Z10, Z12
+	VPSHUFB constant20<>(SB), Z10, Z12
 	VPMOVDW Z12, Y12
 	VCVTPH2PS Y12, Z12
-	VMULPS constant19<>(SB), Z12, Z12
+	VMULPS constant21<>(SB), Z12, Z12
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Z10
 	VCVTDQ2PS Z10, Z10
 	VCVTDQ2PS Z0, Z0
@@ -7066,7 +7434,7 @@ l6:
 	RET
 
 TEXT ·directQ4_1x6AVX512(SB), NOSPLIT, $0-8
-	VMOVUPS constant16<>(SB), Z31
+	VMOVUPS constant18<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -7245,13 +7613,13 @@ l6:
 	VPUNPCKLDQ Z13, Z12, Z12
 	VPUNPCKLDQ Z15, Z14, Z14
 	VPUNPCKLQDQ Z14, Z12, Z12
-	VPSHUFB constant17<>(SB), Z12, Z13
+	VPSHUFB constant19<>(SB), Z12, Z13
 	VPMOVDW Z13, Y13
 	VCVTPH2PS Y13, Z13
-	VPSHUFB constant18<>(SB), Z12, Z14
+	VPSHUFB constant20<>(SB), Z12, Z14
 	VPMOVDW Z14, Y14
 	VCVTPH2PS Y14, Z14
-	VMULPS constant19<>(SB), Z14, Z14
+	VMULPS constant21<>(SB), Z14, Z14
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Z12
 	VCVTDQ2PS Z12, Z12
 	VCVTDQ2PS Z0, Z0
@@ -7321,7 +7689,7 @@ l6:
 	RET
 
 TEXT ·directQ4_1x7AVX512(SB), NOSPLIT, $0-8
-	VMOVUPS constant16<>(SB), Z31
+	VMOVUPS constant18<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -7512,13 +7880,13 @@ l6:
 	VPUNPCKLDQ Z15, Z14, Z14
 	VPUNPCKLDQ Z17, Z16, Z16
 	VPUNPCKLQDQ Z16, Z14, Z14
-	VPSHUFB constant17<>(SB), Z14, Z15
+	VPSHUFB constant19<>(SB), Z14, Z15
 	VPMOVDW Z15, Y15
 	VCVTPH2PS Y15, Z15
-	VPSHUFB constant18<>(SB), Z14, Z16
+	VPSHUFB constant20<>(SB), Z14, Z16
 	VPMOVDW Z16, Y16
 	VCVTPH2PS Y16, Z16
-	VMULPS constant19<>(SB), Z16, Z16
+	VMULPS constant21<>(SB), Z16, Z16
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Z14
 	VCVTDQ2PS Z14, Z14
 	VCVTDQ2PS Z0, Z0
@@ -7597,7 +7965,7 @@ l6:
 	RET
 
 TEXT ·directQ4_1x8AVX512(SB), NOSPLIT, $0-8
-	VMOVUPS constant16<>(SB), Z31
+	VMOVUPS constant18<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -7800,13 +8168,13 @@ l6:
 	VPUNPCKLDQ Z17, Z16, Z16
 	VPUNPCKLDQ Z19, Z18, Z18
 	VPUNPCKLQDQ Z18, Z16, Z16
-	VPSHUFB constant17<>(SB), Z16, Z17
+	VPSHUFB constant19<>(SB), Z16, Z17
 	VPMOVDW Z17, Y17
 	VCVTPH2PS Y17, Z17
-	VPSHUFB constant18<>(SB), Z16, Z18
+	VPSHUFB constant20<>(SB), Z16, Z18
 	VPMOVDW Z18, Y18
 	VCVTPH2PS Y18, Z18
-	VMULPS constant19<>(SB), Z18, Z18
+	VMULPS constant21<>(SB), Z18, Z18
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Z16
 	VCVTDQ2PS Z16, Z16
 	VCVTDQ2PS Z0, Z0
@@ -7894,7 +8262,7 @@ l6:
 	RET
 
 TEXT ·unpackQ4_1AVX512(SB), NOSPLIT, $0-8
-	VMOVUPS constant16<>(SB), Z31
+	VMOVUPS constant18<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -7989,13 +8357,13 @@ l3:
 	VPUNPCKLDQ Z1, Z0, Z0
 	VPUNPCKLDQ Z3, Z2, Z2
 	VPUNPCKLQDQ Z2, Z0, Z0
-	VPSHUFB constant17<>(SB), Z0, Z1
+	VPSHUFB constant19<>(SB), Z0, Z1
 	VPMOVDW Z1, Y1
 	VCVTPH2PS Y1, Z1
-	VPSHUFB constant18<>(SB), Z0, Z2
+	VPSHUFB constant20<>(SB), Z0, Z2
 	VPMOVDW Z2, Y2
 	VCVTPH2PS Y2, Z2
-	VMULPS constant19<>(SB), Z2, Z2
+	VMULPS constant21<>(SB), Z2, Z2
 	VMOVUPS Z1, 512(BX)
 	VMOVUPS Z2, 576(BX)
 	ADDQ $20, R8
@@ -8868,12 +9236,155 @@ l6:
 	VZEROUPPER
 	RET
 
+TEXT ·sweepQ4_1AVX512(SB), NOSPLIT, $0-8
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant15<>(SB), Z30
+	MOVQ a+0(FP), AX
+	MOVQ productArgs_blocks(AX), CX
+	MOVQ productArgs_ahead(AX), R14
+	MOVQ productArgs_weights(AX), R8
+	MOVQ R8, R9
+	ADDQ productArgs_rowBytes(AX), R9
+	MOVQ R9, R10
+	ADDQ productArgs_rowBytes(AX), R10
+	MOVQ R10, R11
+	ADDQ productArgs_rowBytes(AX), R11
+	MOVQ productArgs_rows(AX), BX
+	MOVQ productArgs_out(AX), DI
+
+l1:
+	MOVQ productArgs_input(AX), SI
+	MOVQ productArgs_blocks(AX), CX
+	MOVQ productArgs_firstStep(AX), DX
+	VPXORD X1, X1, X1
+
+l2:
+	VMOVUPS 4(R8), X2
+	VINSERTI32X4 $1, 4(R9), Y2, Y2
+	VINSERTI32X4 $2, 4(R10), Z2, Z2
+	VINSERTI32X4 $3, 4(R11), Z2, Z2
+	VMOVUPS 24(R8), X3
+	VINSERTI32X4 $1, 24(R9), Y3, Y3
+	VINSERTI32X4 $2, 24(R10), Z3, Z3
+	VINSERTI32X4 $3, 24(R11), Z3, Z3
+	VMOVUPS 44(R8), X4
+	VINSERTI32X4 $1, 44(R9), Y4, Y4
+	VINSERTI32X4 $2, 44(R10), Z4, Z4
+	VINSERTI32X4 $3, 44(R11), Z4, Z4
+	VMOVUPS 64(R8), X5
+	VINSERTI32X4 $1, 64(R9), Y5, Y5
+	VINSERTI32X4 $2, 64(R10), Z5, Z5
+	VINSERTI32X4 $3, 64(R11), Z5, Z5
+	VPUNPCKLDQ Z3, Z2, Z6
+	VPUNPCKHDQ Z3, Z2, Z2
+	VPUNPCKLDQ Z5, Z4, Z3
+	VPUNPCKHDQ Z5, Z4, Z4
+	VPUNPCKLQDQ Z3, Z6, Z5
+	VPUNPCKHQDQ Z3, Z6, Z6
+	VPUNPCKLQDQ Z4, Z2, Z3
+	VPUNPCKHQDQ Z4, Z2, Z2
+	VPANDD Z5, Z31, Z4
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((narrowBlock_values+0)*4)(SI), Z7
+	VPDPBUSD Z7, Z4, Z0
+	VPANDD Z6, Z31, Z4
+	VBROADCASTF32X4 ((narrowBlock_values+4)*4)(SI), Z7
+	VPDPBUSD Z7, Z4, Z0
+	VPANDD Z3, Z31, Z4
+	VBROADCASTF32X4 ((narrowBlock_values+8)*4)(SI), Z7
+	VPDPBUSD Z7, Z4, Z0
+	VPANDD Z2, Z31, Z4
+	VBROADCASTF32X4 ((narrowBlock_values+12)*4)(SI), Z7
+	VPDPBUSD Z7, Z4, Z0
+	PREFETCHT0 2048(R8)
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2048(R11)
+	VPSRLD $4, Z5, Z4
+	VPANDD Z31, Z4, Z4
+	VBROADCASTF32X4 ((narrowBlock_values+16)*4)(SI), Z7
+	VPDPBUSD Z7, Z4, Z0
+	VPSRLD $4, Z6, Z4
+	VPANDD Z31, Z4, Z4
+	VBROADCASTF32X4 ((narrowBlock_values+20)*4)(SI), Z5
+	VPDPBUSD Z5, Z4, Z0
+	VPSRLD $4, Z3, Z4
+	VPANDD Z31, Z4, Z4
+	VBROADCASTF32X4 ((narrowBlock_values+24)*4)(SI), Z5
+	VPDPBUSD Z5, Z4, Z0
+	VPSRLD $4, Z2, Z3
+	VPANDD Z31, Z3, Z3
+	VBROADCASTF32X4 ((narrowBlock_values+28)*4)(SI), Z4
+	VPDPBUSD Z4, Z3, Z0
+	PREFETCHT0 2112(R8)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2112(R11)
+	VMOVUPS 0(R8), X2
+	VINSERTI32X4 $1, 0(R9), Y2, Y2
+	VINSERTI32X4 $2, 0(R10), Z2, Z2
+	VINSERTI32X4 $3, 0(R11), Z2, Z2
+	VMOVUPS 20(R8), X3
+	VINSERTI32X4 $1, 20(R9), Y3, Y3
+	VINSERTI32X4 $2, 20(R10), Z3, Z3
+	VINSERTI32X4 $3, 20(R11), Z3, Z3
+	VMOVUPS 40(R8), X4
+	VINSERTI32X4 $1, 40(R9), Y4, Y4
+	VINSERTI32X4 $2, 40(R10), Z4, Z4
+	VINSERTI32X4 $3, 40(R11), Z4, Z4
+	VMOVUPS 60(R8), X5
+	VINSERTI32X4 $1, 60(R9), Y5, Y5
+	VINSERTI32X4 $2, 60(R10), Z5, Z5
+	VINSERTI32X4 $3, 60(R11), Z5, Z5
+	VPUNPCKLDQ Z3, Z2, Z2
+	VPUNPCKLDQ Z5, Z4, Z4
+	VPUNPCKLQDQ Z4, Z2, Z2
+	VPSHUFB constant19<>(SB), Z2, Z3
+	VPMOVDW Z3, Y3
+	VCVTPH2PS Y3, Z3
+	VPSHUFB constant20<>(SB), Z2, Z4
+	VPMOVDW Z4, Y4
+	VCVTPH2PS Y4, Z4
+	VMULPS constant21<>(SB), Z4, Z4
+	VBROADCASTF32X4 ((narrowBlock_start+0)*4)(SI), Z2
+	VCVTDQ2PS Z2, Z2
+	VCVTDQ2PS Z0, Z0
+	VMULPS Z3, Z0, Z0
+	VFMADD231PS Z4, Z2, Z0
+	VBROADCASTF32X4 ((narrowBlock_scale+0)*4)(SI), Z2
+	VFMADD231PS Z0, Z2, Z1
+	VPSHUFD $1, Z0, Z5
+	VPSHUFD $1, Z2, Z6
+	VFMADD231PS Z5, Z6, Z1
+	VPSHUFD $2, Z0, Z5
+	VPSHUFD $2, Z2, Z6
+	VFMADD231PS Z5, Z6, Z1
+	VPSHUFD $3, Z0, Z5
+	VPSHUFD $3, Z2, Z6
+	VFMADD231PS Z5, Z6, Z1
+	ADDQ DX, R8
+	ADDQ DX, R9
+	ADDQ DX, R10
+	ADDQ DX, R11
+	MOVQ $80, DX
+	ADDQ productArgs_inBytes(AX), SI
+	DECQ CX
+	JNZ l2
+	VPERMPS Z1, Z30, Z1
+	VMOVUPS X1, 0(DI)
+	ADDQ $16, DI
+	DECQ BX
+	JNZ l1
+	MOVQ R14, productArgs_ahead(AX)
+	VZEROUPPER
+	RET
+
 TEXT ·directQ5_0x1AVX512(SB), NOSPLIT, $0-8
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant21<>(SB), Z30
-	VMOVUPS constant22<>(SB), Z29
-	VMOVUPS constant24<>(SB), Z28
-	VMOVUPS constant23<>(SB), Z27
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant23<>(SB), Z30
+	VMOVUPS constant24<>(SB), Z29
+	VMOVUPS constant26<>(SB), Z28
+	VMOVUPS constant25<>(SB), Z27
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -8943,7 +9454,7 @@ l2:
 	VPUNPCKLQDQ Z6, Z4, Z5
 	VPUNPCKHQDQ Z6, Z4, Z4
 	VPANDD Z7, Z31, Z6
-	VPSHUFB constant20<>(SB), Z3, Z9
+	VPSHUFB constant22<>(SB), Z3, Z9
 	VPTESTMB Z30, Z9, K1
 	VPADDB Z29, Z6, K1, Z6
 	VPADDB Z27, Z6, Z6
@@ -8955,7 +9466,7 @@ l2:
 	VPADDB Z27, Z6, Z6
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z6, Z0
 	VPANDD Z5, Z31, Z6
-	VPSHUFB constant25<>(SB), Z3, Z9
+	VPSHUFB constant27<>(SB), Z3, Z9
 	VPTESTMB Z30, Z9, K1
 	VPADDB Z29, Z6, K1, Z6
 	VPADDB Z27, Z6, Z6
@@ -8982,7 +9493,7 @@ l3:
 l4:
 	VPSRLD $4, Z7, Z6
 	VPANDD Z31, Z6, Z6
-	VPSHUFB constant26<>(SB), Z2, Z9
+	VPSHUFB constant28<>(SB), Z2, Z9
 	VPTESTMB Z30, Z9, K1
 	VPADDB Z29, Z6, K1, Z6
 	VPADDB Z27, Z6, Z6
@@ -8995,7 +9506,7 @@ l4:
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z6, Z0
 	VPSRLD $4, Z5, Z6
 	VPANDD Z31, Z6, Z6
-	VPSHUFB constant27<>(SB), Z2, Z7
+	VPSHUFB constant29<>(SB), Z2, Z7
 	VPTESTMB Z30, Z7, K1
 	VPADDB Z29, Z6, K1, Z6
 	VPADDB Z27, Z6, Z6
@@ -9021,7 +9532,7 @@ l5:
 	PREFETCHT0 64(R14)(DX*1)
 
 l6:
-	VPSHUFB constant17<>(SB), Z3, Z2
+	VPSHUFB constant19<>(SB), Z3, Z2
 	VPMOVDW Z2, Y2
 	VCVTPH2PS Y2, Z2
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Z3
@@ -9045,11 +9556,11 @@ l6:
 	RET
 
 TEXT ·directQ5_0x2AVX512(SB), NOSPLIT, $0-8
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant21<>(SB), Z30
-	VMOVUPS constant22<>(SB), Z29
-	VMOVUPS constant24<>(SB), Z28
-	VMOVUPS constant23<>(SB), Z27
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant23<>(SB), Z30
+	VMOVUPS constant24<>(SB), Z29
+	VMOVUPS constant26<>(SB), Z28
+	VMOVUPS constant25<>(SB), Z27
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -9122,7 +9633,7 @@ l2:
 	VPUNPCKLQDQ Z8, Z6, Z7
 	VPUNPCKHQDQ Z8, Z6, Z6
 	VPANDD Z9, Z31, Z8
-	VPSHUFB constant20<>(SB), Z5, Z11
+	VPSHUFB constant22<>(SB), Z5, Z11
 	VPTESTMB Z30, Z11, K1
 	VPADDB Z29, Z8, K1, Z8
 	VPADDB Z27, Z8, Z8
@@ -9137,7 +9648,7 @@ l2:
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z8, Z2
 	VPANDD Z7, Z31, Z8
-	VPSHUFB constant25<>(SB), Z5, Z11
+	VPSHUFB constant27<>(SB), Z5, Z11
 	VPTESTMB Z30, Z11, K1
 	VPADDB Z29, Z8, K1, Z8
 	VPADDB Z27, Z8, Z8
@@ -9166,7 +9677,7 @@ l3:
 l4:
 	VPSRLD $4, Z9, Z8
 	VPANDD Z31, Z8, Z8
-	VPSHUFB constant26<>(SB), Z4, Z11
+	VPSHUFB constant28<>(SB), Z4, Z11
 	VPTESTMB Z30, Z11, K1
 	VPADDB Z29, Z8, K1, Z8
 	VPADDB Z27, Z8, Z8
@@ -9181,7 +9692,7 @@ l4:
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z8, Z2
 	VPSRLD $4, Z7, Z8
 	VPANDD Z31, Z8, Z8
-	VPSHUFB constant27<>(SB), Z4, Z9
+	VPSHUFB constant29<>(SB), Z4, Z9
 	VPTESTMB Z30, Z9, K1
 	VPADDB Z29, Z8, K1, Z8
 	VPADDB Z27, Z8, Z8
@@ -9209,7 +9720,7 @@ l5:
 	PREFETCHT0 64(R14)(DX*1)
 
 l6:
-	VPSHUFB constant17<>(SB), Z5, Z4
+	VPSHUFB constant19<>(SB), Z5, Z4
 	VPMOVDW Z4, Y4
 	VCVTPH2PS Y4, Z4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Z5
@@ -9239,11 +9750,11 @@ l6:
 	RET
 
 TEXT ·directQ5_0x3AVX512(SB), NOSPLIT, $0-8
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant21<>(SB), Z30
-	VMOVUPS constant22<>(SB), Z29
-	VMOVUPS constant24<>(SB), Z28
-	VMOVUPS constant23<>(SB), Z27
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant23<>(SB), Z30
+	VMOVUPS constant24<>(SB), Z29
+	VMOVUPS constant26<>(SB), Z28
+	VMOVUPS constant25<>(SB), Z27
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -9319,7 +9830,7 @@ l2:
 	VPUNPCKLQDQ Z10, Z8, Z9
 	VPUNPCKHQDQ Z10, Z8, Z8
 	VPANDD Z11, Z31, Z10
-	VPSHUFB constant20<>(SB), Z7, Z13
+	VPSHUFB constant22<>(SB), Z7, Z13
 	VPTESTMB Z30, Z13, K1
 	VPADDB Z29, Z10, K1, Z10
 	VPADDB Z27, Z10, Z10
@@ -9337,7 +9848,7 @@ l2:
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z10, Z4
 	VPANDD Z9, Z31, Z10
-	VPSHUFB constant25<>(SB), Z7, Z13
+	VPSHUFB constant27<>(SB), Z7, Z13
 	VPTESTMB Z30, Z13, K1
 	VPADDB Z29, Z10, K1, Z10
 	VPADDB Z27, Z10, Z10
@@ -9368,7 +9879,7 @@ l3:
 l4:
 	VPSRLD $4, Z11, Z10
 	VPANDD Z31, Z10, Z10
-	VPSHUFB constant26<>(SB), Z6, Z13
+	VPSHUFB constant28<>(SB), Z6, Z13
 	VPTESTMB Z30, Z13, K1
 	VPADDB Z29, Z10, K1, Z10
 	VPADDB Z27, Z10, Z10
@@ -9385,7 +9896,7 @@ l4:
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z10, Z4
 	VPSRLD $4, Z9, Z10
 	VPANDD Z31, Z10, Z10
-	VPSHUFB constant27<>(SB), Z6, Z11
+	VPSHUFB constant29<>(SB), Z6, Z11
 	VPTESTMB Z30, Z11, K1
 	VPADDB Z29, Z10, K1, Z10
 	VPADDB Z27, Z10, Z10
@@ -9415,7 +9926,7 @@ l5:
 	PREFETCHT0 64(R14)(DX*1)
 
 l6:
-	VPSHUFB constant17<>(SB), Z7, Z6
+	VPSHUFB constant19<>(SB), Z7, Z6
 	VPMOVDW Z6, Y6
 	VCVTPH2PS Y6, Z6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Z7
@@ -9451,11 +9962,11 @@ l6:
 	RET
 
 TEXT ·directQ5_0x4AVX512(SB), NOSPLIT, $0-8
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant21<>(SB), Z30
-	VMOVUPS constant22<>(SB), Z29
-	VMOVUPS constant24<>(SB), Z28
-	VMOVUPS constant23<>(SB), Z27
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant23<>(SB), Z30
+	VMOVUPS constant24<>(SB), Z29
+	VMOVUPS constant26<>(SB), Z28
+	VMOVUPS constant25<>(SB), Z27
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -9534,7 +10045,7 @@ l2:
 	VPUNPCKLQDQ Z12, Z10, Z11
 	VPUNPCKHQDQ Z12, Z10, Z10
 	VPANDD Z13, Z31, Z12
-	VPSHUFB constant20<>(SB), Z9, Z15
+	VPSHUFB constant22<>(SB), Z9, Z15
 	VPTESTMB Z30, Z15, K1
 	VPADDB Z29, Z12, K1, Z12
 	VPADDB Z27, Z12, Z12
@@ -9555,7 +10066,7 @@ l2:
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z12, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+4)(SI), Z12, Z6
 	VPANDD Z11, Z31, Z12
-	VPSHUFB constant25<>(SB), Z9, Z15
+	VPSHUFB constant27<>(SB), Z9, Z15
 	VPTESTMB Z30, Z15, K1
 	VPADDB Z29, Z12, K1, Z12
 	VPADDB Z27, Z12, Z12
@@ -9588,7 +10099,7 @@ l3:
 l4:
 	VPSRLD $4, Z13, Z12
 	VPANDD Z31, Z12, Z12
-	VPSHUFB constant26<>(SB), Z8, Z15
+	VPSHUFB constant28<>(SB), Z8, Z15
 	VPTESTMB Z30, Z15, K1
 	VPADDB Z29, Z12, K1, Z12
 	VPADDB Z27, Z12, Z12
@@ -9607,7 +10118,7 @@ l4:
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z12, Z6
 	VPSRLD $4, Z11, Z12
 	VPANDD Z31, Z12, Z12
-	VPSHUFB constant27<>(SB), Z8, Z13
+	VPSHUFB constant29<>(SB), Z8, Z13
 	VPTESTMB Z30, Z13, K1
 	VPADDB Z29, Z12, K1, Z12
 	VPADDB Z27, Z12, Z12
@@ -9639,7 +10150,7 @@ l5:
 	PREFETCHT0 64(R14)(DX*1)
 
 l6:
-	VPSHUFB constant17<>(SB), Z9, Z8
+	VPSHUFB constant19<>(SB), Z9, Z8
 	VPMOVDW Z8, Y8
 	VCVTPH2PS Y8, Z8
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Z9
@@ -9681,11 +10192,11 @@ l6:
 	RET
 
 TEXT ·directQ5_0x5AVX512(SB), NOSPLIT, $0-8
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant21<>(SB), Z30
-	VMOVUPS constant22<>(SB), Z29
-	VMOVUPS constant24<>(SB), Z28
-	VMOVUPS constant23<>(SB), Z27
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant23<>(SB), Z30
+	VMOVUPS constant24<>(SB), Z29
+	VMOVUPS constant26<>(SB), Z28
+	VMOVUPS constant25<>(SB), Z27
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -9767,7 +10278,7 @@ l2:
 	VPUNPCKLQDQ Z14, Z12, Z13
 	VPUNPCKHQDQ Z14, Z12, Z12
 	VPANDD Z15, Z31, Z14
-	VPSHUFB constant20<>(SB), Z11, Z17
+	VPSHUFB constant22<>(SB), Z11, Z17
 	VPTESTMB Z30, Z17, K1
 	VPADDB Z29, Z14, K1, Z14
 	VPADDB Z27, Z14, Z14
@@ -9791,7 +10302,7 @@ l2:
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+4)(SI), Z14, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+4)(SI), Z14, Z8
 	VPANDD Z13, Z31, Z14
-	VPSHUFB constant25<>(SB), Z11, Z17
+	VPSHUFB constant27<>(SB), Z11, Z17
 	VPTESTMB Z30, Z17, K1
 	VPADDB Z29, Z14, K1, Z14
 	VPADDB Z27, Z14, Z14
@@ -9826,7 +10337,7 @@ l3:
 l4:
 	VPSRLD $4, Z15, Z14
 	VPANDD Z31, Z14, Z14
-	VPSHUFB constant26<>(SB), Z10, Z17
+	VPSHUFB constant28<>(SB), Z10, Z17
 	VPTESTMB Z30, Z17, K1
 	VPADDB Z29, Z14, K1, Z14
 	VPADDB Z27, Z14, Z14
@@ -9847,7 +10358,7 @@ l4:
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+20)(SI), Z14, Z8
 	VPSRLD $4, Z13, Z14
 	VPANDD Z31, Z14, Z14
-	VPSHUFB constant27<>(SB), Z10, Z15
+	VPSHUFB constant29<>(SB), Z10, Z15
 	VPTESTMB Z30, Z15, K1
 	VPADDB Z29, Z14, K1, Z14
 	VPADDB Z27, Z14, Z14
@@ -9881,7 +10392,7 @@ l5:
 	PREFETCHT0 64(R14)(DX*1)
 
 l6:
-	VPSHUFB constant17<>(SB), Z11, Z10
+	VPSHUFB constant19<>(SB), Z11, Z10
 	VPMOVDW Z10, Y10
 	VCVTPH2PS Y10, Z10
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Z11
@@ -9929,11 +10440,11 @@ l6:
 	RET
 
 TEXT ·directQ5_0x6AVX512(SB), NOSPLIT, $0-8
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant21<>(SB), Z30
-	VMOVUPS constant22<>(SB), Z29
-	VMOVUPS constant24<>(SB), Z28
-	VMOVUPS constant23<>(SB), Z27
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant23<>(SB), Z30
+	VMOVUPS constant24<>(SB), Z29
+	VMOVUPS constant26<>(SB), Z28
+	VMOVUPS constant25<>(SB), Z27
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -10018,7 +10529,7 @@ l2:
 	VPUNPCKLQDQ Z16, Z14, Z15
 	VPUNPCKHQDQ Z16, Z14, Z14
 	VPANDD Z17, Z31, Z16
-	VPSHUFB constant20<>(SB), Z13, Z19
+	VPSHUFB constant22<>(SB), Z13, Z19
 	VPTESTMB Z30, Z19, K1
 	VPADDB Z29, Z16, K1, Z16
 	VPADDB Z27, Z16, Z16
@@ -10045,7 +10556,7 @@ l2:
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+4)(SI), Z16, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+4)(SI), Z16, Z10
 	VPANDD Z15, Z31, Z16
-	VPSHUFB constant25<>(SB), Z13, Z19
+	VPSHUFB constant27<>(SB), Z13, Z19
 	VPTESTMB Z30, Z19, K1
 	VPADDB Z29, Z16, K1, Z16
 	VPADDB Z27, Z16, Z16
@@ -10082,7 +10593,7 @@ l3:
 l4:
 	VPSRLD $4, Z17, Z16
 	VPANDD Z31, Z16, Z16
-	VPSHUFB constant26<>(SB), Z12, Z19
+	VPSHUFB constant28<>(SB), Z12, Z19
 	VPTESTMB Z30, Z19, K1
 	VPADDB Z29, Z16, K1, Z16
 	VPADDB Z27, Z16, Z16
@@ -10105,7 +10616,7 @@ l4:
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z10
 	VPSRLD $4, Z15, Z16
 	VPANDD Z31, Z16, Z16
-	VPSHUFB constant27<>(SB), Z12, Z17
+	VPSHUFB constant29<>(SB), Z12, Z17
 	VPTESTMB Z30, Z17, K1
 	VPADDB Z29, Z16, K1, Z16
 	VPADDB Z27, Z16, Z16
@@ -10141,7 +10652,7 @@ l5:
 	PREFETCHT0 64(R14)(DX*1)
 
 l6:
-	VPSHUFB constant17<>(SB), Z13, Z12
+	VPSHUFB constant19<>(SB), Z13, Z12
 	VPMOVDW Z12, Y12
 	VCVTPH2PS Y12, Z12
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Z13
@@ -10195,11 +10706,11 @@ l6:
 	RET
 
 TEXT ·directQ5_0x7AVX512(SB), NOSPLIT, $0-8
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant21<>(SB), Z30
-	VMOVUPS constant22<>(SB), Z29
-	VMOVUPS constant24<>(SB), Z28
-	VMOVUPS constant23<>(SB), Z27
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant23<>(SB), Z30
+	VMOVUPS constant24<>(SB), Z29
+	VMOVUPS constant26<>(SB), Z28
+	VMOVUPS constant25<>(SB), Z27
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -10287,7 +10798,7 @@ l2:
 	VPUNPCKLQDQ Z18, Z16, Z17
 	VPUNPCKHQDQ Z18, Z16, Z16
 	VPANDD Z19, Z31, Z18
-	VPSHUFB constant20<>(SB), Z15, Z21
+	VPSHUFB constant22<>(SB), Z15, Z21
 	VPTESTMB Z30, Z21, K1
 	VPADDB Z29, Z18, K1, Z18
 	VPADDB Z27, Z18, Z18
@@ -10317,7 +10828,7 @@ l2:
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+4)(SI), Z18, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+4)(SI), Z18, Z12
 	VPANDD Z17, Z31, Z18
-	VPSHUFB constant25<>(SB), Z15, Z21
+	VPSHUFB constant27<>(SB), Z15, Z21
 	VPTESTMB Z30, Z21, K1
 	VPADDB Z29, Z18, K1, Z18
 	VPADDB Z27, Z18, Z18
@@ -10356,7 +10867,7 @@ l3:
 l4:
 	VPSRLD $4, Z19, Z18
 	VPANDD Z31, Z18, Z18
-	VPSHUFB constant26<>(SB), Z14, Z21
+	VPSHUFB constant28<>(SB), Z14, Z21
 	VPTESTMB Z30, Z21, K1
 	VPADDB Z29, Z18, K1, Z18
 	VPADDB Z27, Z18, Z18
@@ -10381,7 +10892,7 @@ l4:
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+20)(SI), Z18, Z12
 	VPSRLD $4, Z17, Z18
 	VPANDD Z31, Z18, Z18
-	VPSHUFB constant27<>(SB), Z14, Z19
+	VPSHUFB constant29<>(SB), Z14, Z19
 	VPTESTMB Z30, Z19, K1
 	VPADDB Z29, Z18, K1, Z18
 	VPADDB Z27, Z18, Z18
@@ -10419,7 +10930,7 @@ l5:
 	PREFETCHT0 64(R14)(DX*1)
 
 l6:
-	VPSHUFB constant17<>(SB), Z15, Z14
+	VPSHUFB constant19<>(SB), Z15, Z14
 	VPMOVDW Z14, Y14
 	VCVTPH2PS Y14, Z14
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Z15
@@ -10479,11 +10990,11 @@ l6:
 	RET
 
 TEXT ·directQ5_0x8AVX512(SB), NOSPLIT, $0-8
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant21<>(SB), Z30
-	VMOVUPS constant22<>(SB), Z29
-	VMOVUPS constant24<>(SB), Z28
-	VMOVUPS constant23<>(SB), Z27
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant23<>(SB), Z30
+	VMOVUPS constant24<>(SB), Z29
+	VMOVUPS constant26<>(SB), Z28
+	VMOVUPS constant25<>(SB), Z27
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -10574,7 +11085,7 @@ l2:
 	VPUNPCKLQDQ Z20, Z18, Z19
 	VPUNPCKHQDQ Z20, Z18, Z18
 	VPANDD Z21, Z31, Z20
-	VPSHUFB constant20<>(SB), Z17, Z23
+	VPSHUFB constant22<>(SB), Z17, Z23
 	VPTESTMB Z30, Z23, K1
 	VPADDB Z29, Z20, K1, Z20
 	VPADDB Z27, Z20, Z20
@@ -10607,7 +11118,7 @@ l2:
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+4)(SI), Z20, Z12
 	VPDPBUSD.BCST (7*narrowBlock__size+narrowBlock_values+4)(SI), Z20, Z14
 	VPANDD Z19, Z31, Z20
-	VPSHUFB constant25<>(SB), Z17, Z23
+	VPSHUFB constant27<>(SB), Z17, Z23
 	VPTESTMB Z30, Z23, K1
 	VPADDB Z29, Z20, K1, Z20
 	VPADDB Z27, Z20, Z20
@@ -10648,7 +11159,7 @@ l3:
 l4:
 	VPSRLD $4, Z21, Z20
 	VPANDD Z31, Z20, Z20
-	VPSHUFB constant26<>(SB), Z16, Z23
+	VPSHUFB constant28<>(SB), Z16, Z23
 	VPTESTMB Z30, Z23, K1
 	VPADDB Z29, Z20, K1, Z20
 	VPADDB Z27, Z20, Z20
@@ -10675,7 +11186,7 @@ l4:
 	VPDPBUSD.BCST (7*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z14
 	VPSRLD $4, Z19, Z20
 	VPANDD Z31, Z20, Z20
-	VPSHUFB constant27<>(SB), Z16, Z21
+	VPSHUFB constant29<>(SB), Z16, Z21
 	VPTESTMB Z30, Z21, K1
 	VPADDB Z29, Z20, K1, Z20
 	VPADDB Z27, Z20, Z20
@@ -10715,7 +11226,7 @@ l5:
 	PREFETCHT0 64(R14)(DX*1)
 
 l6:
-	VPSHUFB constant17<>(SB), Z17, Z16
+	VPSHUFB constant19<>(SB), Z17, Z16
 	VPMOVDW Z16, Y16
 	VCVTPH2PS Y16, Z16
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Z17
@@ -10781,11 +11292,11 @@ l6:
 	RET
 
 TEXT ·unpackQ5_0AVX512(SB), NOSPLIT, $0-8
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant21<>(SB), Z30
-	VMOVUPS constant22<>(SB), Z29
-	VMOVUPS constant24<>(SB), Z28
-	VMOVUPS constant23<>(SB), Z27
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant23<>(SB), Z30
+	VMOVUPS constant24<>(SB), Z29
+	VMOVUPS constant26<>(SB), Z28
+	VMOVUPS constant25<>(SB), Z27
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -10846,7 +11357,7 @@ l1:
 	VPUNPCKLQDQ Z4, Z2, Z3
 	VPUNPCKHQDQ Z4, Z2, Z2
 	VPANDD Z5, Z31, Z4
-	VPSHUFB constant20<>(SB), Z1, Z7
+	VPSHUFB constant22<>(SB), Z1, Z7
 	VPTESTMB Z30, Z7, K1
 	VPADDB Z29, Z4, K1, Z4
 	VPADDB Z27, Z4, Z4
@@ -10857,7 +11368,7 @@ l1:
 	VPADDB Z27, Z4, Z4
 	VMOVUPS Z4, 64(BX)
 	VPANDD Z3, Z31, Z4
-	VPSHUFB constant25<>(SB), Z1, Z7
+	VPSHUFB constant27<>(SB), Z1, Z7
 	VPTESTMB Z30, Z7, K1
 	VPADDB Z29, Z4, K1, Z4
 	VPADDB Z27, Z4, Z4
@@ -10869,7 +11380,7 @@ l1:
 	VMOVUPS Z4, 192(BX)
 	VPSRLD $4, Z5, Z4
 	VPANDD Z31, Z4, Z4
-	VPSHUFB constant26<>(SB), Z0, Z7
+	VPSHUFB constant28<>(SB), Z0, Z7
 	VPTESTMB Z30, Z7, K1
 	VPADDB Z29, Z4, K1, Z4
 	VPADDB Z27, Z4, Z4
@@ -10882,7 +11393,7 @@ l1:
 	VMOVUPS Z4, 320(BX)
 	VPSRLD $4, Z3, Z4
 	VPANDD Z31, Z4, Z4
-	VPSHUFB constant27<>(SB), Z0, Z5
+	VPSHUFB constant29<>(SB), Z0, Z5
 	VPTESTMB Z30, Z5, K1
 	VPADDB Z29, Z4, K1, Z4
 	VPADDB Z27, Z4, Z4
@@ -10909,7 +11420,7 @@ l2:
 
 l3:
 	ADDQ SI, R14
-	VPSHUFB constant17<>(SB), Z1, Z0
+	VPSHUFB constant19<>(SB), Z1, Z0
 	VPMOVDW Z0, Y0
 	VCVTPH2PS Y0, Z0
 	VMOVUPS Z0, 512(BX)
@@ -10924,11 +11435,180 @@ l3:
 	VZEROUPPER
 	RET
 
+TEXT ·sweepQ5_0AVX512(SB), NOSPLIT, $0-8
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant23<>(SB), Z30
+	VMOVUPS constant24<>(SB), Z29
+	VMOVUPS constant26<>(SB), Z28
+	VMOVUPS constant15<>(SB), Z27
+	VMOVUPS constant25<>(SB), Z26
+	MOVQ a+0(FP), AX
+	MOVQ productArgs_blocks(AX), CX
+	MOVQ productArgs_ahead(AX), R14
+	MOVQ productArgs_weights(AX), R8
+	MOVQ R8, R9
+	ADDQ productArgs_rowBytes(AX), R9
+	MOVQ R9, R10
+	ADDQ productArgs_rowBytes(AX), R10
+	MOVQ R10, R11
+	ADDQ productArgs_rowBytes(AX), R11
+	MOVQ productArgs_rows(AX), BX
+	MOVQ productArgs_out(AX), DI
+
+l1:
+	MOVQ productArgs_input(AX), SI
+	MOVQ productArgs_blocks(AX), CX
+	MOVQ productArgs_firstStep(AX), DX
+	VPXORD X1, X1, X1
+
+l2:
+	VMOVUPS 0(R8), X2
+	VINSERTI32X4 $1, 0(R9), Y2, Y2
+	VINSERTI32X4 $2, 0(R10), Z2, Z2
+	VINSERTI32X4 $3, 0(R11), Z2, Z2
+	VMOVUPS 22(R8), X3
+	VINSERTI32X4 $1, 22(R9), Y3, Y3
+	VINSERTI32X4 $2, 22(R10), Z3, Z3
+	VINSERTI32X4 $3, 22(R11), Z3, Z3
+	VMOVUPS 44(R8), X4
+	VINSERTI32X4 $1, 44(R9), Y4, Y4
+	VINSERTI32X4 $2, 44(R10), Z4, Z4
+	VINSERTI32X4 $3, 44(R11), Z4, Z4
+	VMOVUPS 66(R8), X5
+	VINSERTI32X4 $1, 66(R9), Y5, Y5
+	VINSERTI32X4 $2, 66(R10), Z5, Z5
+	VINSERTI32X4 $3, 66(R11), Z5, Z5
+	VPUNPCKLDQ Z3, Z2, Z2
+	VPUNPCKLDQ Z5, Z4, Z4
+	VPUNPCKLQDQ Z4, Z2, Z3
+	VPUNPCKHQDQ Z4, Z2, Z2
+	VMOVUPS 6(R8), X4
+	VINSERTI32X4 $1, 6(R9), Y4, Y4
+	VINSERTI32X4 $2, 6(R10), Z4, Z4
+	VINSERTI32X4 $3, 6(R11), Z4, Z4
+	VMOVUPS 28(R8), X5
+	VINSERTI32X4 $1, 28(R9), Y5, Y5
+	VINSERTI32X4 $2, 28(R10), Z5, Z5
+	VINSERTI32X4 $3, 28(R11), Z5, Z5
+	VMOVUPS 50(R8), X6
+	VINSERTI32X4 $1, 50(R9), Y6, Y6
+	VINSERTI32X4 $2, 50(R10), Z6, Z6
+	VINSERTI32X4 $3, 50(R11), Z6, Z6
+	VMOVUPS 72(R8), X7
+	VINSERTI32X4 $1, 72(R9), Y7, Y7
+	VINSERTI32X4 $2, 72(R10), Z7, Z7
+	VINSERTI32X4 $3, 72(R11), Z7, Z7
+	VPUNPCKLDQ Z5, Z4, Z8
+	VPUNPCKHDQ Z5, Z4, Z4
+	VPUNPCKLDQ Z7, Z6, Z5
+	VPUNPCKHDQ Z7, Z6, Z6
+	VPUNPCKLQDQ Z5, Z8, Z7
+	VPUNPCKHQDQ Z5, Z8, Z8
+	VPUNPCKLQDQ Z6, Z4, Z5
+	VPUNPCKHQDQ Z6, Z4, Z4
+	VPANDD Z7, Z31, Z6
+	VPSHUFB constant22<>(SB), Z3, Z9
+	VPTESTMB Z30, Z9, K1
+	VPADDB Z29, Z6, K1, Z6
+	VPADDB Z26, Z6, Z6
+	VBROADCASTF32X4 ((narrowBlock_start+0)*4)(SI), Z0
+	VBROADCASTF32X4 ((narrowBlock_values+0)*4)(SI), Z10
+	VPDPBUSD Z10, Z6, Z0
+	VPANDD Z8, Z31, Z6
+	VPTESTMB Z28, Z9, K1
+	VPADDB Z29, Z6, K1, Z6
+	VPADDB Z26, Z6, Z6
+	VBROADCASTF32X4 ((narrowBlock_values+4)*4)(SI), Z9
+	VPDPBUSD Z9, Z6, Z0
+	VPANDD Z5, Z31, Z6
+	VPSHUFB constant27<>(SB), Z3, Z9
+	VPTESTMB Z30, Z9, K1
+	VPADDB Z29, Z6, K1, Z6
+	VPADDB Z26, Z6, Z6
+	VBROADCASTF32X4 ((narrowBlock_values+8)*4)(SI), Z10
+	VPDPBUSD Z10, Z6, Z0
+	VPANDD Z4, Z31, Z6
+	VPTESTMB Z28, Z9, K1
+	VPADDB Z29, Z6, K1, Z6
+	VPADDB Z26, Z6, Z6
+	VBROADCASTF32X4 ((narrowBlock_values+12)*4)(SI), Z9
+	VPDPBUSD Z9, Z6, Z0
+	PREFETCHT0 2048(R8)
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2048(R11)
+	VPSRLD $4, Z7, Z6
+	VPANDD Z31, Z6, Z6
+	VPSHUFB constant28<>(SB), Z2, Z9
+	VPTESTMB Z30, Z9, K1
+	VPADDB Z29, Z6, K1, Z6
+	VPADDB Z26, Z6, Z6
+	VBROADCASTF32X4 ((narrowBlock_values+16)*4)(SI), Z10
+	VPDPBUSD Z10, Z6, Z0
+	VPSRLD $4, Z8, Z6
+	VPANDD Z31, Z6, Z6
+	VPTESTMB Z28, Z9, K1
+	VPADDB Z29, Z6, K1, Z6
+	VPADDB Z26, Z6, Z6
+	VBROADCASTF32X4 ((narrowBlock_values+20)*4)(SI), Z7
+	VPDPBUSD Z7, Z6, Z0
+	VPSRLD $4, Z5, Z6
+	VPANDD Z31, Z6, Z6
+	VPSHUFB constant29<>(SB), Z2, Z7
+	VPTESTMB Z30, Z7, K1
+	VPADDB Z29, Z6, K1, Z6
+	VPADDB Z26, Z6, Z6
+	VBROADCASTF32X4 ((narrowBlock_values+24)*4)(SI), Z8
+	VPDPBUSD Z8, Z6, Z0
+	VPSRLD $4, Z4, Z5
+	VPANDD Z31, Z5, Z5
+	VPTESTMB Z28, Z7, K1
+	VPADDB Z29, Z5, K1, Z5
+	VPADDB Z26, Z5, Z5
+	VBROADCASTF32X4 ((narrowBlock_values+28)*4)(SI), Z6
+	VPDPBUSD Z6, Z5, Z0
+	PREFETCHT0 2112(R8)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2112(R11)
+	VPSHUFB constant19<>(SB), Z3, Z2
+	VPMOVDW Z2, Y2
+	VCVTPH2PS Y2, Z2
+	VBROADCASTF32X4 ((narrowBlock_scale+0)*4)(SI), Z3
+	VCVTDQ2PS Z0, Z0
+	VMULPS Z3, Z2, Z4
+	VFMADD231PS Z4, Z0, Z1
+	VPSHUFD $1, Z4, Z5
+	VPSHUFD $1, Z0, Z6
+	VFMADD231PS Z5, Z6, Z1
+	VPSHUFD $2, Z4, Z5
+	VPSHUFD $2, Z0, Z6
+	VFMADD231PS Z5, Z6, Z1
+	VPSHUFD $3, Z4, Z5
+	VPSHUFD $3, Z0, Z6
+	VFMADD231PS Z5, Z6, Z1
+	ADDQ DX, R8
+	ADDQ DX, R9
+	ADDQ DX, R10
+	ADDQ DX, R11
+	MOVQ $88, DX
+	ADDQ productArgs_inBytes(AX), SI
+	DECQ CX
+	JNZ l2
+	VPERMPS Z1, Z27, Z1
+	VMOVUPS X1, 0(DI)
+	ADDQ $16, DI
+	DECQ BX
+	JNZ l1
+	MOVQ R14, productArgs_ahead(AX)
+	VZEROUPPER
+	RET
+
 TEXT ·directQ5_1x1AVX512(SB), NOSPLIT, $0-8
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant21<>(SB), Z30
-	VMOVUPS constant22<>(SB), Z29
-	VMOVUPS constant24<>(SB), Z28
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant23<>(SB), Z30
+	VMOVUPS constant24<>(SB), Z29
+	VMOVUPS constant26<>(SB), Z28
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -10998,7 +11678,7 @@ l2:
 	VPUNPCKLQDQ Z6, Z4, Z5
 	VPUNPCKHQDQ Z6, Z4, Z4
 	VPANDD Z7, Z31, Z6
-	VPSHUFB constant26<>(SB), Z2, Z9
+	VPSHUFB constant28<>(SB), Z2, Z9
 	VPTESTMB Z30, Z9, K1
 	VPADDB Z29, Z6, K1, Z6
 	VPXORD X0, X0, X0
@@ -11008,7 +11688,7 @@ l2:
 	VPADDB Z29, Z6, K1, Z6
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z6, Z0
 	VPANDD Z5, Z31, Z6
-	VPSHUFB constant27<>(SB), Z2, Z9
+	VPSHUFB constant29<>(SB), Z2, Z9
 	VPTESTMB Z30, Z9, K1
 	VPADDB Z29, Z6, K1, Z6
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z6, Z0
@@ -11033,7 +11713,7 @@ l3:
 l4:
 	VPSRLD $4, Z7, Z6
 	VPANDD Z31, Z6, Z6
-	VPSHUFB constant20<>(SB), Z2, Z9
+	VPSHUFB constant22<>(SB), Z2, Z9
 	VPTESTMB Z30, Z9, K1
 	VPADDB Z29, Z6, K1, Z6
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z6, Z0
@@ -11044,7 +11724,7 @@ l4:
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+20)(SI), Z6, Z0
 	VPSRLD $4, Z5, Z6
 	VPANDD Z31, Z6, Z6
-	VPSHUFB constant25<>(SB), Z2, Z7
+	VPSHUFB constant27<>(SB), Z2, Z7
 	VPTESTMB Z30, Z7, K1
 	VPADDB Z29, Z6, K1, Z6
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z6, Z0
@@ -11068,13 +11748,13 @@ l5:
 	PREFETCHT0 64(R14)(DX*1)
 
 l6:
-	VPSHUFB constant17<>(SB), Z3, Z2
+	VPSHUFB constant19<>(SB), Z3, Z2
 	VPMOVDW Z2, Y2
 	VCVTPH2PS Y2, Z2
-	VPSHUFB constant18<>(SB), Z3, Z4
+	VPSHUFB constant20<>(SB), Z3, Z4
 	VPMOVDW Z4, Y4
 	VCVTPH2PS Y4, Z4
-	VMULPS constant19<>(SB), Z4, Z4
+	VMULPS constant21<>(SB), Z4, Z4
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Z3
 	VCVTDQ2PS Z3, Z3
 	VCVTDQ2PS Z0, Z0
@@ -11099,10 +11779,10 @@ l6:
 	RET
 
 TEXT ·directQ5_1x2AVX512(SB), NOSPLIT, $0-8
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant21<>(SB), Z30
-	VMOVUPS constant22<>(SB), Z29
-	VMOVUPS constant24<>(SB), Z28
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant23<>(SB), Z30
+	VMOVUPS constant24<>(SB), Z29
+	VMOVUPS constant26<>(SB), Z28
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -11175,7 +11855,7 @@ l2:
 	VPUNPCKLQDQ Z8, Z6, Z7
 	VPUNPCKHQDQ Z8, Z6, Z6
 	VPANDD Z9, Z31, Z8
-	VPSHUFB constant26<>(SB), Z4, Z11
+	VPSHUFB constant28<>(SB), Z4, Z11
 	VPTESTMB Z30, Z11, K1
 	VPADDB Z29, Z8, K1, Z8
 	VPXORD X0, X0, X0
@@ -11188,7 +11868,7 @@ l2:
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+4)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z8, Z2
 	VPANDD Z7, Z31, Z8
-	VPSHUFB constant27<>(SB), Z4, Z11
+	VPSHUFB constant29<>(SB), Z4, Z11
 	VPTESTMB Z30, Z11, K1
 	VPADDB Z29, Z8, K1, Z8
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z8, Z0
@@ -11215,7 +11895,7 @@ l3:
 l4:
 	VPSRLD $4, Z9, Z8
 	VPANDD Z31, Z8, Z8
-	VPSHUFB constant20<>(SB), Z4, Z11
+	VPSHUFB constant22<>(SB), Z4, Z11
 	VPTESTMB Z30, Z11, K1
 	VPADDB Z29, Z8, K1, Z8
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z8, Z0
@@ -11228,7 +11908,7 @@ l4:
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+20)(SI), Z8, Z2
 	VPSRLD $4, Z7, Z8
 	VPANDD Z31, Z8, Z8
-	VPSHUFB constant25<>(SB), Z4, Z9
+	VPSHUFB constant27<>(SB), Z4, Z9
 	VPTESTMB Z30, Z9, K1
 	VPADDB Z29, Z8, K1, Z8
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z8, Z0
@@ -11254,13 +11934,13 @@ l5:
 	PREFETCHT0 64(R14)(DX*1)
 
 l6:
-	VPSHUFB constant17<>(SB), Z5, Z4
+	VPSHUFB constant19<>(SB), Z5, Z4
 	VPMOVDW Z4, Y4
 	VCVTPH2PS Y4, Z4
-	VPSHUFB constant18<>(SB), Z5, Z6
+	VPSHUFB constant20<>(SB), Z5, Z6
 	VPMOVDW Z6, Y6
 	VCVTPH2PS Y6, Z6
-	VMULPS constant19<>(SB), Z6, Z6
+	VMULPS constant21<>(SB), Z6, Z6
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Z5
 	VCVTDQ2PS Z5, Z5
 	VCVTDQ2PS Z0, Z0
@@ -11294,10 +11974,10 @@ l6:
 	RET
 
 TEXT ·directQ5_1x3AVX512(SB), NOSPLIT, $0-8
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant21<>(SB), Z30
-	VMOVUPS constant22<>(SB), Z29
-	VMOVUPS constant24<>(SB), Z28
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant23<>(SB), Z30
+	VMOVUPS constant24<>(SB), Z29
+	VMOVUPS constant26<>(SB), Z28
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -11373,7 +12053,7 @@ l2:
 	VPUNPCKLQDQ Z10, Z8, Z9
 	VPUNPCKHQDQ Z10, Z8, Z8
 	VPANDD Z11, Z31, Z10
-	VPSHUFB constant26<>(SB), Z6, Z13
+	VPSHUFB constant28<>(SB), Z6, Z13
 	VPTESTMB Z30, Z13, K1
 	VPADDB Z29, Z10, K1, Z10
 	VPXORD X0, X0, X0
@@ -11389,7 +12069,7 @@ l2:
 	VPDPBUSD.BCST (1*narrowBlock__size+narrowBlock_values+4)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z10, Z4
 	VPANDD Z9, Z31, Z10
-	VPSHUFB constant27<>(SB), Z6, Z13
+	VPSHUFB constant29<>(SB), Z6, Z13
 	VPTESTMB Z30, Z13, K1
 	VPADDB Z29, Z10, K1, Z10
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z10, Z0
@@ -11418,7 +12098,7 @@ l3:
 l4:
 	VPSRLD $4, Z11, Z10
 	VPANDD Z31, Z10, Z10
-	VPSHUFB constant20<>(SB), Z6, Z13
+	VPSHUFB constant22<>(SB), Z6, Z13
 	VPTESTMB Z30, Z13, K1
 	VPADDB Z29, Z10, K1, Z10
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z10, Z0
@@ -11433,7 +12113,7 @@ l4:
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+20)(SI), Z10, Z4
 	VPSRLD $4, Z9, Z10
 	VPANDD Z31, Z10, Z10
-	VPSHUFB constant25<>(SB), Z6, Z11
+	VPSHUFB constant27<>(SB), Z6, Z11
 	VPTESTMB Z30, Z11, K1
 	VPADDB Z29, Z10, K1, Z10
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z10, Z0
@@ -11461,13 +12141,13 @@ l5:
 	PREFETCHT0 64(R14)(DX*1)
 
 l6:
-	VPSHUFB constant17<>(SB), Z7, Z6
+	VPSHUFB constant19<>(SB), Z7, Z6
 	VPMOVDW Z6, Y6
 	VCVTPH2PS Y6, Z6
-	VPSHUFB constant18<>(SB), Z7, Z8
+	VPSHUFB constant20<>(SB), Z7, Z8
 	VPMOVDW Z8, Y8
 	VCVTPH2PS Y8, Z8
-	VMULPS constant19<>(SB), Z8, Z8
+	VMULPS constant21<>(SB), Z8, Z8
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Z7
 	VCVTDQ2PS Z7, Z7
 	VCVTDQ2PS Z0, Z0
@@ -11510,10 +12190,10 @@ l6:
 	RET
 
 TEXT ·directQ5_1x4AVX512(SB), NOSPLIT, $0-8
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant21<>(SB), Z30
-	VMOVUPS constant22<>(SB), Z29
-	VMOVUPS constant24<>(SB), Z28
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant23<>(SB), Z30
+	VMOVUPS constant24<>(SB), Z29
+	VMOVUPS constant26<>(SB), Z28
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -11592,7 +12272,7 @@ l2:
 	VPUNPCKLQDQ Z12, Z10, Z11
 	VPUNPCKHQDQ Z12, Z10, Z10
 	VPANDD Z13, Z31, Z12
-	VPSHUFB constant26<>(SB), Z8, Z15
+	VPSHUFB constant28<>(SB), Z8, Z15
 	VPTESTMB Z30, Z15, K1
 	VPADDB Z29, Z12, K1, Z12
 	VPXORD X0, X0, X0
@@ -11611,7 +12291,7 @@ l2:
 	VPDPBUSD.BCST (2*narrowBlock__size+narrowBlock_values+4)(SI), Z12, Z4
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+4)(SI), Z12, Z6
 	VPANDD Z11, Z31, Z12
-	VPSHUFB constant27<>(SB), Z8, Z15
+	VPSHUFB constant29<>(SB), Z8, Z15
 	VPTESTMB Z30, Z15, K1
 	VPADDB Z29, Z12, K1, Z12
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z12, Z0
@@ -11642,7 +12322,7 @@ l3:
 l4:
 	VPSRLD $4, Z13, Z12
 	VPANDD Z31, Z12, Z12
-	VPSHUFB constant20<>(SB), Z8, Z15
+	VPSHUFB constant22<>(SB), Z8, Z15
 	VPTESTMB Z30, Z15, K1
 	VPADDB Z29, Z12, K1, Z12
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z12, Z0
@@ -11659,7 +12339,7 @@ l4:
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+20)(SI), Z12, Z6
 	VPSRLD $4, Z11, Z12
 	VPANDD Z31, Z12, Z12
-	VPSHUFB constant25<>(SB), Z8, Z13
+	VPSHUFB constant27<>(SB), Z8, Z13
 	VPTESTMB Z30, Z13, K1
 	VPADDB Z29, Z12, K1, Z12
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z12, Z0
@@ -11689,13 +12369,13 @@ l5:
 	PREFETCHT0 64(R14)(DX*1)
 
 l6:
-	VPSHUFB constant17<>(SB), Z9, Z8
+	VPSHUFB constant19<>(SB), Z9, Z8
 	VPMOVDW Z8, Y8
 	VCVTPH2PS Y8, Z8
-	VPSHUFB constant18<>(SB), Z9, Z10
+	VPSHUFB constant20<>(SB), Z9, Z10
 	VPMOVDW Z10, Y10
 	VCVTPH2PS Y10, Z10
-	VMULPS constant19<>(SB), Z10, Z10
+	VMULPS constant21<>(SB), Z10, Z10
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Z9
 	VCVTDQ2PS Z9, Z9
 	VCVTDQ2PS Z0, Z0
@@ -11747,10 +12427,10 @@ l6:
 	RET
 
 TEXT ·directQ5_1x5AVX512(SB), NOSPLIT, $0-8
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant21<>(SB), Z30
-	VMOVUPS constant22<>(SB), Z29
-	VMOVUPS constant24<>(SB), Z28
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant23<>(SB), Z30
+	VMOVUPS constant24<>(SB), Z29
+	VMOVUPS constant26<>(SB), Z28
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -11832,7 +12512,7 @@ l2:
 	VPUNPCKLQDQ Z14, Z12, Z13
 	VPUNPCKHQDQ Z14, Z12, Z12
 	VPANDD Z15, Z31, Z14
-	VPSHUFB constant26<>(SB), Z10, Z17
+	VPSHUFB constant28<>(SB), Z10, Z17
 	VPTESTMB Z30, Z17, K1
 	VPADDB Z29, Z14, K1, Z14
 	VPXORD X0, X0, X0
@@ -11854,7 +12534,7 @@ l2:
 	VPDPBUSD.BCST (3*narrowBlock__size+narrowBlock_values+4)(SI), Z14, Z6
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+4)(SI), Z14, Z8
 	VPANDD Z13, Z31, Z14
-	VPSHUFB constant27<>(SB), Z10, Z17
+	VPSHUFB constant29<>(SB), Z10, Z17
 	VPTESTMB Z30, Z17, K1
 	VPADDB Z29, Z14, K1, Z14
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z14, Z0
@@ -11887,7 +12567,7 @@ l3:
 l4:
 	VPSRLD $4, Z15, Z14
 	VPANDD Z31, Z14, Z14
-	VPSHUFB constant20<>(SB), Z10, Z17
+	VPSHUFB constant22<>(SB), Z10, Z17
 	VPTESTMB Z30, Z17, K1
 	VPADDB Z29, Z14, K1, Z14
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z14, Z0
@@ -11906,7 +12586,7 @@ l4:
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+20)(SI), Z14, Z8
 	VPSRLD $4, Z13, Z14
 	VPANDD Z31, Z14, Z14
-	VPSHUFB constant25<>(SB), Z10, Z15
+	VPSHUFB constant27<>(SB), Z10, Z15
 	VPTESTMB Z30, Z15, K1
 	VPADDB Z29, Z14, K1, Z14
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z14, Z0
@@ -11938,13 +12618,13 @@ l5:
 	PREFETCHT0 64(R14)(DX*1)
 
 l6:
-	VPSHUFB constant17<>(SB), Z11, Z10
+	VPSHUFB constant19<>(SB), Z11, Z10
 	VPMOVDW Z10, Y10
 	VCVTPH2PS Y10, Z10
-	VPSHUFB constant18<>(SB), Z11, Z12
+	VPSHUFB constant20<>(SB), Z11, Z12
 	VPMOVDW Z12, Y12
 	VCVTPH2PS Y12, Z12
-	VMULPS constant19<>(SB), Z12, Z12
+	VMULPS constant21<>(SB), Z12, Z12
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Z11
 	VCVTDQ2PS Z11, Z11
 	VCVTDQ2PS Z0, Z0
@@ -12005,10 +12685,10 @@ l6:
 	RET
 
 TEXT ·directQ5_1x6AVX512(SB), NOSPLIT, $0-8
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant21<>(SB), Z30
-	VMOVUPS constant22<>(SB), Z29
-	VMOVUPS constant24<>(SB), Z28
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant23<>(SB), Z30
+	VMOVUPS constant24<>(SB), Z29
+	VMOVUPS constant26<>(SB), Z28
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -12093,7 +12773,7 @@ l2:
 	VPUNPCKLQDQ Z16, Z14, Z15
 	VPUNPCKHQDQ Z16, Z14, Z14
 	VPANDD Z17, Z31, Z16
-	VPSHUFB constant26<>(SB), Z12, Z19
+	VPSHUFB constant28<>(SB), Z12, Z19
 	VPTESTMB Z30, Z19, K1
 	VPADDB Z29, Z16, K1, Z16
 	VPXORD X0, X0, X0
@@ -12118,7 +12798,7 @@ l2:
 	VPDPBUSD.BCST (4*narrowBlock__size+narrowBlock_values+4)(SI), Z16, Z8
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+4)(SI), Z16, Z10
 	VPANDD Z15, Z31, Z16
-	VPSHUFB constant27<>(SB), Z12, Z19
+	VPSHUFB constant29<>(SB), Z12, Z19
 	VPTESTMB Z30, Z19, K1
 	VPADDB Z29, Z16, K1, Z16
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z16, Z0
@@ -12153,7 +12833,7 @@ l3:
 l4:
 	VPSRLD $4, Z17, Z16
 	VPANDD Z31, Z16, Z16
-	VPSHUFB constant20<>(SB), Z12, Z19
+	VPSHUFB constant22<>(SB), Z12, Z19
 	VPTESTMB Z30, Z19, K1
 	VPADDB Z29, Z16, K1, Z16
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z16, Z0
@@ -12174,7 +12854,7 @@ l4:
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+20)(SI), Z16, Z10
 	VPSRLD $4, Z15, Z16
 	VPANDD Z31, Z16, Z16
-	VPSHUFB constant25<>(SB), Z12, Z17
+	VPSHUFB constant27<>(SB), Z12, Z17
 	VPTESTMB Z30, Z17, K1
 	VPADDB Z29, Z16, K1, Z16
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z16, Z0
@@ -12208,13 +12888,13 @@ l5:
 	PREFETCHT0 64(R14)(DX*1)
 
 l6:
-	VPSHUFB constant17<>(SB), Z13, Z12
+	VPSHUFB constant19<>(SB), Z13, Z12
 	VPMOVDW Z12, Y12
 	VCVTPH2PS Y12, Z12
-	VPSHUFB constant18<>(SB), Z13, Z14
+	VPSHUFB constant20<>(SB), Z13, Z14
 	VPMOVDW Z14, Y14
 	VCVTPH2PS Y14, Z14
-	VMULPS constant19<>(SB), Z14, Z14
+	VMULPS constant21<>(SB), Z14, Z14
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Z13
 	VCVTDQ2PS Z13, Z13
 	VCVTDQ2PS Z0, Z0
@@ -12284,10 +12964,10 @@ l6:
 	RET
 
 TEXT ·directQ5_1x7AVX512(SB), NOSPLIT, $0-8
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant21<>(SB), Z30
-	VMOVUPS constant22<>(SB), Z29
-	VMOVUPS constant24<>(SB), Z28
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant23<>(SB), Z30
+	VMOVUPS constant24<>(SB), Z29
+	VMOVUPS constant26<>(SB), Z28
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -12375,7 +13055,7 @@ l2:
 	VPUNPCKLQDQ Z18, Z16, Z17
 	VPUNPCKHQDQ Z18, Z16, Z16
 	VPANDD Z19, Z31, Z18
-	VPSHUFB constant26<>(SB), Z14, Z21
+	VPSHUFB constant28<>(SB), Z14, Z21
 	VPTESTMB Z30, Z21, K1
 	VPADDB Z29, Z18, K1, Z18
 	VPXORD X0, X0, X0
@@ -12403,7 +13083,7 @@ l2:
 	VPDPBUSD.BCST (5*narrowBlock__size+narrowBlock_values+4)(SI), Z18, Z10
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+4)(SI), Z18, Z12
 	VPANDD Z17, Z31, Z18
-	VPSHUFB constant27<>(SB), Z14, Z21
+	VPSHUFB constant29<>(SB), Z14, Z21
 	VPTESTMB Z30, Z21, K1
 	VPADDB Z29, Z18, K1, Z18
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z18, Z0
@@ -12440,7 +13120,7 @@ l3:
 l4:
 	VPSRLD $4, Z19, Z18
 	VPANDD Z31, Z18, Z18
-	VPSHUFB constant20<>(SB), Z14, Z21
+	VPSHUFB constant22<>(SB), Z14, Z21
 	VPTESTMB Z30, Z21, K1
 	VPADDB Z29, Z18, K1, Z18
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z18, Z0
@@ -12463,7 +13143,7 @@ l4:
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+20)(SI), Z18, Z12
 	VPSRLD $4, Z17, Z18
 	VPANDD Z31, Z18, Z18
-	VPSHUFB constant25<>(SB), Z14, Z19
+	VPSHUFB constant27<>(SB), Z14, Z19
 	VPTESTMB Z30, Z19, K1
 	VPADDB Z29, Z18, K1, Z18
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z18, Z0
@@ -12499,13 +13179,13 @@ l5:
 	PREFETCHT0 64(R14)(DX*1)
 
 l6:
-	VPSHUFB constant17<>(SB), Z15, Z14
+	VPSHUFB constant19<>(SB), Z15, Z14
 	VPMOVDW Z14, Y14
 	VCVTPH2PS Y14, Z14
-	VPSHUFB constant18<>(SB), Z15, Z16
+	VPSHUFB constant20<>(SB), Z15, Z16
 	VPMOVDW Z16, Y16
 	VCVTPH2PS Y16, Z16
-	VMULPS constant19<>(SB), Z16, Z16
+	VMULPS constant21<>(SB), Z16, Z16
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Z15
 	VCVTDQ2PS Z15, Z15
 	VCVTDQ2PS Z0, Z0
@@ -12584,10 +13264,10 @@ l6:
 	RET
 
 TEXT ·directQ5_1x8AVX512(SB), NOSPLIT, $0-8
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant21<>(SB), Z30
-	VMOVUPS constant22<>(SB), Z29
-	VMOVUPS constant24<>(SB), Z28
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant23<>(SB), Z30
+	VMOVUPS constant24<>(SB), Z29
+	VMOVUPS constant26<>(SB), Z28
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -12678,7 +13358,7 @@ l2:
 	VPUNPCKLQDQ Z20, Z18, Z19
 	VPUNPCKHQDQ Z20, Z18, Z18
 	VPANDD Z21, Z31, Z20
-	VPSHUFB constant26<>(SB), Z16, Z23
+	VPSHUFB constant28<>(SB), Z16, Z23
 	VPTESTMB Z30, Z23, K1
 	VPADDB Z29, Z20, K1, Z20
 	VPXORD X0, X0, X0
@@ -12709,7 +13389,7 @@ l2:
 	VPDPBUSD.BCST (6*narrowBlock__size+narrowBlock_values+4)(SI), Z20, Z12
 	VPDPBUSD.BCST (7*narrowBlock__size+narrowBlock_values+4)(SI), Z20, Z14
 	VPANDD Z19, Z31, Z20
-	VPSHUFB constant27<>(SB), Z16, Z23
+	VPSHUFB constant29<>(SB), Z16, Z23
 	VPTESTMB Z30, Z23, K1
 	VPADDB Z29, Z20, K1, Z20
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+8)(SI), Z20, Z0
@@ -12748,7 +13428,7 @@ l3:
 l4:
 	VPSRLD $4, Z21, Z20
 	VPANDD Z31, Z20, Z20
-	VPSHUFB constant20<>(SB), Z16, Z23
+	VPSHUFB constant22<>(SB), Z16, Z23
 	VPTESTMB Z30, Z23, K1
 	VPADDB Z29, Z20, K1, Z20
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+16)(SI), Z20, Z0
@@ -12773,7 +13453,7 @@ l4:
 	VPDPBUSD.BCST (7*narrowBlock__size+narrowBlock_values+20)(SI), Z20, Z14
 	VPSRLD $4, Z19, Z20
 	VPANDD Z31, Z20, Z20
-	VPSHUFB constant25<>(SB), Z16, Z21
+	VPSHUFB constant27<>(SB), Z16, Z21
 	VPTESTMB Z30, Z21, K1
 	VPADDB Z29, Z20, K1, Z20
 	VPDPBUSD.BCST (0*narrowBlock__size+narrowBlock_values+24)(SI), Z20, Z0
@@ -12811,13 +13491,13 @@ l5:
 	PREFETCHT0 64(R14)(DX*1)
 
 l6:
-	VPSHUFB constant17<>(SB), Z17, Z16
+	VPSHUFB constant19<>(SB), Z17, Z16
 	VPMOVDW Z16, Y16
 	VCVTPH2PS Y16, Z16
-	VPSHUFB constant18<>(SB), Z17, Z18
+	VPSHUFB constant20<>(SB), Z17, Z18
 	VPMOVDW Z18, Y18
 	VCVTPH2PS Y18, Z18
-	VMULPS constant19<>(SB), Z18, Z18
+	VMULPS constant21<>(SB), Z18, Z18
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_start+0)(SI), Z17
 	VCVTDQ2PS Z17, Z17
 	VCVTDQ2PS Z0, Z0
@@ -12905,10 +13585,10 @@ l6:
 	RET
 
 TEXT ·unpackQ5_1AVX512(SB), NOSPLIT, $0-8
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant21<>(SB), Z30
-	VMOVUPS constant22<>(SB), Z29
-	VMOVUPS constant24<>(SB), Z28
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant23<>(SB), Z30
+	VMOVUPS constant24<>(SB), Z29
+	VMOVUPS constant26<>(SB), Z28
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -12969,7 +13649,7 @@ l1:
 	VPUNPCKLQDQ Z4, Z2, Z3
 	VPUNPCKHQDQ Z4, Z2, Z2
 	VPANDD Z5, Z31, Z4
-	VPSHUFB constant26<>(SB), Z0, Z7
+	VPSHUFB constant28<>(SB), Z0, Z7
 	VPTESTMB Z30, Z7, K1
 	VPADDB Z29, Z4, K1, Z4
 	VMOVUPS Z4, 0(BX)
@@ -12978,7 +13658,7 @@ l1:
 	VPADDB Z29, Z4, K1, Z4
 	VMOVUPS Z4, 64(BX)
 	VPANDD Z3, Z31, Z4
-	VPSHUFB constant27<>(SB), Z0, Z7
+	VPSHUFB constant29<>(SB), Z0, Z7
 	VPTESTMB Z30, Z7, K1
 	VPADDB Z29, Z4, K1, Z4
 	VMOVUPS Z4, 128(BX)
@@ -12988,7 +13668,7 @@ l1:
 	VMOVUPS Z4, 192(BX)
 	VPSRLD $4, Z5, Z4
 	VPANDD Z31, Z4, Z4
-	VPSHUFB constant20<>(SB), Z0, Z7
+	VPSHUFB constant22<>(SB), Z0, Z7
 	VPTESTMB Z30, Z7, K1
 	VPADDB Z29, Z4, K1, Z4
 	VMOVUPS Z4, 256(BX)
@@ -12999,7 +13679,7 @@ l1:
 	VMOVUPS Z4, 320(BX)
 	VPSRLD $4, Z3, Z4
 	VPANDD Z31, Z4, Z4
-	VPSHUFB constant25<>(SB), Z0, Z5
+	VPSHUFB constant27<>(SB), Z0, Z5
 	VPTESTMB Z30, Z5, K1
 	VPADDB Z29, Z4, K1, Z4
 	VMOVUPS Z4, 384(BX)
@@ -13024,13 +13704,13 @@ l2:
 
 l3:
 	ADDQ SI, R14
-	VPSHUFB constant17<>(SB), Z1, Z0
+	VPSHUFB constant19<>(SB), Z1, Z0
 	VPMOVDW Z0, Y0
 	VCVTPH2PS Y0, Z0
-	VPSHUFB constant18<>(SB), Z1, Z2
+	VPSHUFB constant20<>(SB), Z1, Z2
 	VPMOVDW Z2, Y2
 	VCVTPH2PS Y2, Z2
-	VMULPS constant19<>(SB), Z2, Z2
+	VMULPS constant21<>(SB), Z2, Z2
 	VMOVUPS Z0, 512(BX)
 	VMOVUPS Z2, 576(BX)
 	ADDQ $24, R8
@@ -13044,11 +13724,178 @@ l3:
 	VZEROUPPER
 	RET
 
+TEXT ·sweepQ5_1AVX512(SB), NOSPLIT, $0-8
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant23<>(SB), Z30
+	VMOVUPS constant24<>(SB), Z29
+	VMOVUPS constant26<>(SB), Z28
+	VMOVUPS constant15<>(SB), Z27
+	MOVQ a+0(FP), AX
+	MOVQ productArgs_blocks(AX), CX
+	MOVQ productArgs_ahead(AX), R14
+	MOVQ productArgs_weights(AX), R8
+	MOVQ R8, R9
+	ADDQ productArgs_rowBytes(AX), R9
+	MOVQ R9, R10
+	ADDQ productArgs_rowBytes(AX), R10
+	MOVQ R10, R11
+	ADDQ productArgs_rowBytes(AX), R11
+	MOVQ productArgs_rows(AX), BX
+	MOVQ productArgs_out(AX), DI
+
+l1:
+	MOVQ productArgs_input(AX), SI
+	MOVQ productArgs_blocks(AX), CX
+	MOVQ productArgs_firstStep(AX), DX
+	VPXORD X1, X1, X1
+
+l2:
+	VMOVUPS 0(R8), X2
+	VINSERTI32X4 $1, 0(R9), Y2, Y2
+	VINSERTI32X4 $2, 0(R10), Z2, Z2
+	VINSERTI32X4 $3, 0(R11), Z2, Z2
+	VMOVUPS 24(R8), X3
+	VINSERTI32X4 $1, 24(R9), Y3, Y3
+	VINSERTI32X4 $2, 24(R10), Z3, Z3
+	VINSERTI32X4 $3, 24(R11), Z3, Z3
+	VMOVUPS 48(R8), X4
+	VINSERTI32X4 $1, 48(R9), Y4, Y4
+	VINSERTI32X4 $2, 48(R10), Z4, Z4
+	VINSERTI32X4 $3, 48(R11), Z4, Z4
+	VMOVUPS 72(R8), X5
+	VINSERTI32X4 $1, 72(R9), Y5, Y5
+	VINSERTI32X4 $2, 72(R10), Z5, Z5
+	VINSERTI32X4 $3, 72(R11), Z5, Z5
+	VPUNPCKLDQ Z3, Z2, Z2
+	VPUNPCKLDQ Z5, Z4, Z4
+	VPUNPCKLQDQ Z4, Z2, Z3
+	VPUNPCKHQDQ Z4, Z2, Z2
+	VMOVUPS 8(R8), X4
+	VINSERTI32X4 $1, 8(R9), Y4, Y4
+	VINSERTI32X4 $2, 8(R10), Z4, Z4
+	VINSERTI32X4 $3, 8(R11), Z4, Z4
+	VMOVUPS 32(R8), X5
+	VINSERTI32X4 $1, 32(R9), Y5, Y5
+	VINSERTI32X4 $2, 32(R10), Z5, Z5
+	VINSERTI32X4 $3, 32(R11), Z5, Z5
+	VMOVUPS 56(R8), X6
+	VINSERTI32X4 $1, 56(R9), Y6, Y6
+	VINSERTI32X4 $2, 56(R10), Z6, Z6
+	VINSERTI32X4 $3, 56(R11), Z6, Z6
+	VMOVUPS 80(R8), X7
+	VINSERTI32X4 $1, 80(R9), Y7, Y7
+	VINSERTI32X4 $2, 80(R10), Z7, Z7
+	VINSERTI32X4 $3, 80(R11), Z7, Z7
+	VPUNPCKLDQ Z5, Z4, Z8
+	VPUNPCKHDQ Z5, Z4, Z4
+	VPUNPCKLDQ Z7, Z6, Z5
+	VPUNPCKHDQ Z7, Z6, Z6
+	VPUNPCKLQDQ Z5, Z8, Z7
+	VPUNPCKHQDQ Z5, Z8, Z8
+	VPUNPCKLQDQ Z6, Z4, Z5
+	VPUNPCKHQDQ Z6, Z4, Z4
+	VPANDD Z7, Z31, Z6
+	VPSHUFB constant28<>(SB), Z2, Z9
+	VPTESTMB Z30, Z9, K1
+	VPADDB Z29, Z6, K1, Z6
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((narrowBlock_values+0)*4)(SI), Z10
+	VPDPBUSD Z10, Z6, Z0
+	VPANDD Z8, Z31, Z6
+	VPTESTMB Z28, Z9, K1
+	VPADDB Z29, Z6, K1, Z6
+	VBROADCASTF32X4 ((narrowBlock_values+4)*4)(SI), Z9
+	VPDPBUSD Z9, Z6, Z0
+	VPANDD Z5, Z31, Z6
+	VPSHUFB constant29<>(SB), Z2, Z9
+	VPTESTMB Z30, Z9, K1
+	VPADDB Z29, Z6, K1, Z6
+	VBROADCASTF32X4 ((narrowBlock_values+8)*4)(SI), Z10
+	VPDPBUSD Z10, Z6, Z0
+	VPANDD Z4, Z31, Z6
+	VPTESTMB Z28, Z9, K1
+	VPADDB Z29, Z6, K1, Z6
+	VBROADCASTF32X4 ((narrowBlock_values+12)*4)(SI), Z9
+	VPDPBUSD Z9, Z6, Z0
+	PREFETCHT0 2048(R8)
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2048(R11)
+	VPSRLD $4, Z7, Z6
+	VPANDD Z31, Z6, Z6
+	VPSHUFB constant22<>(SB), Z2, Z9
+	VPTESTMB Z30, Z9, K1
+	VPADDB Z29, Z6, K1, Z6
+	VBROADCASTF32X4 ((narrowBlock_values+16)*4)(SI), Z10
+	VPDPBUSD Z10, Z6, Z0
+	VPSRLD $4, Z8, Z6
+	VPANDD Z31, Z6, Z6
+	VPTESTMB Z28, Z9, K1
+	VPADDB Z29, Z6, K1, Z6
+	VBROADCASTF32X4 ((narrowBlock_values+20)*4)(SI), Z7
+	VPDPBUSD Z7, Z6, Z0
+	VPSRLD $4, Z5, Z6
+	VPANDD Z31, Z6, Z6
+	VPSHUFB constant27<>(SB), Z2, Z7
+	VPTESTMB Z30, Z7, K1
+	VPADDB Z29, Z6, K1, Z6
+	VBROADCASTF32X4 ((narrowBlock_values+24)*4)(SI), Z8
+	VPDPBUSD Z8, Z6, Z0
+	VPSRLD $4, Z4, Z5
+	VPANDD Z31, Z5, Z5
+	VPTESTMB Z28, Z7, K1
+	VPADDB Z29, Z5, K1, Z5
+	VBROADCASTF32X4 ((narrowBlock_values+28)*4)(SI), Z6
+	VPDPBUSD Z6, Z5, Z0
+	PREFETCHT0 2112(R8)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2112(R11)
+	VPSHUFB constant19<>(SB), Z3, Z2
+	VPMOVDW Z2, Y2
+	VCVTPH2PS Y2, Z2
+	VPSHUFB constant20<>(SB), Z3, Z4
+	VPMOVDW Z4, Y4
+	VCVTPH2PS Y4, Z4
+	VMULPS constant21<>(SB), Z4, Z4
+	VBROADCASTF32X4 ((narrowBlock_start+0)*4)(SI), Z3
+	VCVTDQ2PS Z3, Z3
+	VCVTDQ2PS Z0, Z0
+	VMULPS Z2, Z0, Z0
+	VFMADD231PS Z4, Z3, Z0
+	VBROADCASTF32X4 ((narrowBlock_scale+0)*4)(SI), Z3
+	VFMADD231PS Z0, Z3, Z1
+	VPSHUFD $1, Z0, Z5
+	VPSHUFD $1, Z3, Z6
+	VFMADD231PS Z5, Z6, Z1
+	VPSHUFD $2, Z0, Z5
+	VPSHUFD $2, Z3, Z6
+	VFMADD231PS Z5, Z6, Z1
+	VPSHUFD $3, Z0, Z5
+	VPSHUFD $3, Z3, Z6
+	VFMADD231PS Z5, Z6, Z1
+	ADDQ DX, R8
+	ADDQ DX, R9
+	ADDQ DX, R10
+	ADDQ DX, R11
+	MOVQ $96, DX
+	ADDQ productArgs_inBytes(AX), SI
+	DECQ CX
+	JNZ l2
+	VPERMPS Z1, Z27, Z1
+	VMOVUPS X1, 0(DI)
+	ADDQ $16, DI
+	DECQ BX
+	JNZ l1
+	MOVQ R14, productArgs_ahead(AX)
+	VZEROUPPER
+	RET
+
 TEXT ·directIQ4NLx1AVX512(SB), $128-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant28<>(SB), Z30
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant30<>(SB), Z30
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -13215,8 +14062,8 @@ l6:
 TEXT ·directIQ4NLx2AVX512(SB), $128-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant28<>(SB), Z30
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant30<>(SB), Z30
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -13401,8 +14248,8 @@ l6:
 TEXT ·directIQ4NLx3AVX512(SB), $128-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant28<>(SB), Z30
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant30<>(SB), Z30
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -13605,8 +14452,8 @@ l6:
 TEXT ·directIQ4NLx4AVX512(SB), $128-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant28<>(SB), Z30
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant30<>(SB), Z30
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -13827,8 +14674,8 @@ l6:
 TEXT ·directIQ4NLx5AVX512(SB), $128-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant28<>(SB), Z30
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant30<>(SB), Z30
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -14067,8 +14914,8 @@ l6:
 TEXT ·directIQ4NLx6AVX512(SB), $128-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant28<>(SB), Z30
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant30<>(SB), Z30
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -14325,8 +15172,8 @@ l6:
 TEXT ·directIQ4NLx7AVX512(SB), $128-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant28<>(SB), Z30
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant30<>(SB), Z30
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -14601,8 +15448,8 @@ l6:
 TEXT ·directIQ4NLx8AVX512(SB), $128-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant28<>(SB), Z30
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant30<>(SB), Z30
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -14895,8 +15742,8 @@ l6:
 TEXT ·unpackIQ4NLAVX512(SB), $128-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant28<>(SB), Z30
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant30<>(SB), Z30
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -15028,9 +15875,170 @@ l3:
 	VZEROUPPER
 	RET
 
+TEXT ·sweepIQ4NLAVX512(SB), $128-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant30<>(SB), Z30
+	VMOVUPS constant15<>(SB), Z29
+	MOVQ a+0(FP), AX
+	MOVQ productArgs_blocks(AX), CX
+	MOVQ productArgs_ahead(AX), R14
+	MOVQ productArgs_weights(AX), R8
+	MOVQ R8, R9
+	ADDQ productArgs_rowBytes(AX), R9
+	MOVQ R9, R10
+	ADDQ productArgs_rowBytes(AX), R10
+	MOVQ R10, R11
+	ADDQ productArgs_rowBytes(AX), R11
+	MOVQ productArgs_rows(AX), BX
+	MOVQ productArgs_out(AX), DI
+
+l1:
+	MOVQ productArgs_input(AX), SI
+	MOVQ productArgs_blocks(AX), CX
+	MOVQ productArgs_firstStep(AX), DX
+	VPXORD X1, X1, X1
+
+l2:
+	VMOVUPS 2(R8), X2
+	VINSERTI32X4 $1, 2(R9), Y2, Y2
+	VINSERTI32X4 $2, 2(R10), Z2, Z2
+	VINSERTI32X4 $3, 2(R11), Z2, Z2
+	VMOVUPS 20(R8), X3
+	VINSERTI32X4 $1, 20(R9), Y3, Y3
+	VINSERTI32X4 $2, 20(R10), Z3, Z3
+	VINSERTI32X4 $3, 20(R11), Z3, Z3
+	VMOVUPS 38(R8), X4
+	VINSERTI32X4 $1, 38(R9), Y4, Y4
+	VINSERTI32X4 $2, 38(R10), Z4, Z4
+	VINSERTI32X4 $3, 38(R11), Z4, Z4
+	VMOVUPS 56(R8), X5
+	VINSERTI32X4 $1, 56(R9), Y5, Y5
+	VINSERTI32X4 $2, 56(R10), Z5, Z5
+	VINSERTI32X4 $3, 56(R11), Z5, Z5
+	VPUNPCKLDQ Z3, Z2, Z6
+	VPUNPCKHDQ Z3, Z2, Z2
+	VPUNPCKLDQ Z5, Z4, Z3
+	VPUNPCKHDQ Z5, Z4, Z4
+	VPUNPCKLQDQ Z3, Z6, Z5
+	VPUNPCKHQDQ Z3, Z6, Z6
+	VPUNPCKLQDQ Z4, Z2, Z3
+	VPUNPCKHQDQ Z4, Z2, Z2
+	VPANDD Z5, Z31, Z4
+	VPSHUFB Z4, Z30, Z4
+	VBROADCASTF32X4 ((narrowBlock_start+0)*4)(SI), Z0
+	VBROADCASTF32X4 ((narrowBlock_values+0)*4)(SI), Z7
+	VPDPBUSD Z7, Z4, Z0
+	VPANDD Z6, Z31, Z4
+	VPSHUFB Z4, Z30, Z4
+	VBROADCASTF32X4 ((narrowBlock_values+4)*4)(SI), Z7
+	VPDPBUSD Z7, Z4, Z0
+	VPANDD Z3, Z31, Z4
+	VPSHUFB Z4, Z30, Z4
+	VBROADCASTF32X4 ((narrowBlock_values+8)*4)(SI), Z7
+	VPDPBUSD Z7, Z4, Z0
+	VPANDD Z2, Z31, Z4
+	VPSHUFB Z4, Z30, Z4
+	VBROADCASTF32X4 ((narrowBlock_values+12)*4)(SI), Z7
+	VPDPBUSD Z7, Z4, Z0
+	PREFETCHT0 2048(R8)
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2048(R11)
+	VPSRLD $4, Z5, Z4
+	VPANDD Z31, Z4, Z4
+	VPSHUFB Z4, Z30, Z4
+	VBROADCASTF32X4 ((narrowBlock_values+16)*4)(SI), Z7
+	VPDPBUSD Z7, Z4, Z0
+	VPSRLD $4, Z6, Z4
+	VPANDD Z31, Z4, Z4
+	VPSHUFB Z4, Z30, Z4
+	VBROADCASTF32X4 ((narrowBlock_values+20)*4)(SI), Z5
+	VPDPBUSD Z5, Z4, Z0
+	VPSRLD $4, Z3, Z4
+	VPANDD Z31, Z4, Z4
+	VPSHUFB Z4, Z30, Z4
+	VBROADCASTF32X4 ((narrowBlock_values+24)*4)(SI), Z5
+	VPDPBUSD Z5, Z4, Z0
+	VPSRLD $4, Z2, Z3
+	VPANDD Z31, Z3, Z3
+	VPSHUFB Z3, Z30, Z3
+	VBROADCASTF32X4 ((narrowBlock_values+28)*4)(SI), Z4
+	VPDPBUSD Z4, Z3, Z0
+	PREFETCHT0 2112(R8)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2112(R11)
+	MOVQ CX, 0(R15)
+	MOVWLZX 54(R8), CX
+	SHLQ $16, CX
+	MOVW 36(R8), CX
+	SHLQ $16, CX
+	MOVW 18(R8), CX
+	SHLQ $16, CX
+	MOVW 0(R8), CX
+	VMOVQ CX, X2
+	MOVWLZX 54(R9), CX
+	SHLQ $16, CX
+	MOVW 36(R9), CX
+	SHLQ $16, CX
+	MOVW 18(R9), CX
+	SHLQ $16, CX
+	MOVW 0(R9), CX
+	VPINSRQ $1, CX, X2, X2
+	MOVWLZX 54(R10), CX
+	SHLQ $16, CX
+	MOVW 36(R10), CX
+	SHLQ $16, CX
+	MOVW 18(R10), CX
+	SHLQ $16, CX
+	MOVW 0(R10), CX
+	VMOVQ CX, X3
+	MOVWLZX 54(R11), CX
+	SHLQ $16, CX
+	MOVW 36(R11), CX
+	SHLQ $16, CX
+	MOVW 18(R11), CX
+	SHLQ $16, CX
+	MOVW 0(R11), CX
+	VPINSRQ $1, CX, X3, X3
+	MOVQ 0(R15), CX
+	VINSERTI32X4 $1, X3, Y2, Y2
+	VCVTPH2PS Y2, Z2
+	VBROADCASTF32X4 ((narrowBlock_scale+0)*4)(SI), Z3
+	VCVTDQ2PS Z0, Z0
+	VMULPS Z3, Z2, Z4
+	VFMADD231PS Z4, Z0, Z1
+	VPSHUFD $1, Z4, Z5
+	VPSHUFD $1, Z0, Z6
+	VFMADD231PS Z5, Z6, Z1
+	VPSHUFD $2, Z4, Z5
+	VPSHUFD $2, Z0, Z6
+	VFMADD231PS Z5, Z6, Z1
+	VPSHUFD $3, Z4, Z5
+	VPSHUFD $3, Z0, Z6
+	VFMADD231PS Z5, Z6, Z1
+	ADDQ DX, R8
+	ADDQ DX, R9
+	ADDQ DX, R10
+	ADDQ DX, R11
+	MOVQ $72, DX
+	ADDQ productArgs_inBytes(AX), SI
+	DECQ CX
+	JNZ l2
+	VPERMPS Z1, Z29, Z1
+	VMOVUPS X1, 0(DI)
+	ADDQ $16, DI
+	DECQ BX
+	JNZ l1
+	MOVQ R14, productArgs_ahead(AX)
+	VZEROUPPER
+	RET
+
 TEXT ·directMXFP4x1AVX512(SB), NOSPLIT, $0-8
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant29<>(SB), Z30
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant31<>(SB), Z30
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -15158,10 +16166,10 @@ l6:
 	VPUNPCKLDQ Z5, Z4, Z4
 	VPUNPCKLQDQ Z4, Z2, Z2
 	VPSLLD $23, Z2, Z3
-	VPANDD constant30<>(SB), Z3, Z3
+	VPANDD constant32<>(SB), Z3, Z3
 	VPSRLD $2, Z3, Z4
-	VPADDD constant31<>(SB), Z4, Z4
-	VPSUBD constant32<>(SB), Z3, Z3
+	VPADDD constant33<>(SB), Z4, Z4
+	VPSUBD constant34<>(SB), Z3, Z3
 	VPMAXSD Z4, Z3, Z3
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Z2
 	VCVTDQ2PS Z0, Z0
@@ -15184,8 +16192,8 @@ l6:
 	RET
 
 TEXT ·directMXFP4x2AVX512(SB), NOSPLIT, $0-8
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant29<>(SB), Z30
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant31<>(SB), Z30
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -15325,10 +16333,10 @@ l6:
 	VPUNPCKLDQ Z7, Z6, Z6
 	VPUNPCKLQDQ Z6, Z4, Z4
 	VPSLLD $23, Z4, Z5
-	VPANDD constant30<>(SB), Z5, Z5
+	VPANDD constant32<>(SB), Z5, Z5
 	VPSRLD $2, Z5, Z6
-	VPADDD constant31<>(SB), Z6, Z6
-	VPSUBD constant32<>(SB), Z5, Z5
+	VPADDD constant33<>(SB), Z6, Z6
+	VPSUBD constant34<>(SB), Z5, Z5
 	VPMAXSD Z6, Z5, Z5
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Z4
 	VCVTDQ2PS Z0, Z0
@@ -15357,8 +16365,8 @@ l6:
 	RET
 
 TEXT ·directMXFP4x3AVX512(SB), NOSPLIT, $0-8
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant29<>(SB), Z30
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant31<>(SB), Z30
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -15510,10 +16518,10 @@ l6:
 	VPUNPCKLDQ Z9, Z8, Z8
 	VPUNPCKLQDQ Z8, Z6, Z6
 	VPSLLD $23, Z6, Z7
-	VPANDD constant30<>(SB), Z7, Z7
+	VPANDD constant32<>(SB), Z7, Z7
 	VPSRLD $2, Z7, Z8
-	VPADDD constant31<>(SB), Z8, Z8
-	VPSUBD constant32<>(SB), Z7, Z7
+	VPADDD constant33<>(SB), Z8, Z8
+	VPSUBD constant34<>(SB), Z7, Z7
 	VPMAXSD Z8, Z7, Z7
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Z6
 	VCVTDQ2PS Z0, Z0
@@ -15548,8 +16556,8 @@ l6:
 	RET
 
 TEXT ·directMXFP4x4AVX512(SB), NOSPLIT, $0-8
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant29<>(SB), Z30
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant31<>(SB), Z30
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -15713,10 +16721,10 @@ l6:
 	VPUNPCKLDQ Z11, Z10, Z10
 	VPUNPCKLQDQ Z10, Z8, Z8
 	VPSLLD $23, Z8, Z9
-	VPANDD constant30<>(SB), Z9, Z9
+	VPANDD constant32<>(SB), Z9, Z9
 	VPSRLD $2, Z9, Z10
-	VPADDD constant31<>(SB), Z10, Z10
-	VPSUBD constant32<>(SB), Z9, Z9
+	VPADDD constant33<>(SB), Z10, Z10
+	VPSUBD constant34<>(SB), Z9, Z9
 	VPMAXSD Z10, Z9, Z9
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Z8
 	VCVTDQ2PS Z0, Z0
@@ -15757,8 +16765,8 @@ l6:
 	RET
 
 TEXT ·directMXFP4x5AVX512(SB), NOSPLIT, $0-8
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant29<>(SB), Z30
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant31<>(SB), Z30
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -15934,10 +16942,10 @@ l6:
 	VPUNPCKLDQ Z13, Z12, Z12
 	VPUNPCKLQDQ Z12, Z10, Z10
 	VPSLLD $23, Z10, Z11
-	VPANDD constant30<>(SB), Z11, Z11
+	VPANDD constant32<>(SB), Z11, Z11
 	VPSRLD $2, Z11, Z12
-	VPADDD constant31<>(SB), Z12, Z12
-	VPSUBD constant32<>(SB), Z11, Z11
+	VPADDD constant33<>(SB), Z12, Z12
+	VPSUBD constant34<>(SB), Z11, Z11
 	VPMAXSD Z12, Z11, Z11
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Z10
 	VCVTDQ2PS Z0, Z0
@@ -15984,8 +16992,8 @@ l6:
 	RET
 
 TEXT ·directMXFP4x6AVX512(SB), NOSPLIT, $0-8
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant29<>(SB), Z30
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant31<>(SB), Z30
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -16173,10 +17181,10 @@ l6:
 	VPUNPCKLDQ Z15, Z14, Z14
 	VPUNPCKLQDQ Z14, Z12, Z12
 	VPSLLD $23, Z12, Z13
-	VPANDD constant30<>(SB), Z13, Z13
+	VPANDD constant32<>(SB), Z13, Z13
 	VPSRLD $2, Z13, Z14
-	VPADDD constant31<>(SB), Z14, Z14
-	VPSUBD constant32<>(SB), Z13, Z13
+	VPADDD constant33<>(SB), Z14, Z14
+	VPSUBD constant34<>(SB), Z13, Z13
 	VPMAXSD Z14, Z13, Z13
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Z12
 	VCVTDQ2PS Z0, Z0
@@ -16229,8 +17237,8 @@ l6:
 	RET
 
 TEXT ·directMXFP4x7AVX512(SB), NOSPLIT, $0-8
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant29<>(SB), Z30
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant31<>(SB), Z30
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -16430,10 +17438,10 @@ l6:
 	VPUNPCKLDQ Z17, Z16, Z16
 	VPUNPCKLQDQ Z16, Z14, Z14
 	VPSLLD $23, Z14, Z15
-	VPANDD constant30<>(SB), Z15, Z15
+	VPANDD constant32<>(SB), Z15, Z15
 	VPSRLD $2, Z15, Z16
-	VPADDD constant31<>(SB), Z16, Z16
-	VPSUBD constant32<>(SB), Z15, Z15
+	VPADDD constant33<>(SB), Z16, Z16
+	VPSUBD constant34<>(SB), Z15, Z15
 	VPMAXSD Z16, Z15, Z15
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Z14
 	VCVTDQ2PS Z0, Z0
@@ -16492,8 +17500,8 @@ l6:
 	RET
 
 TEXT ·directMXFP4x8AVX512(SB), NOSPLIT, $0-8
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant29<>(SB), Z30
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant31<>(SB), Z30
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -16705,10 +17713,10 @@ l6:
 	VPUNPCKLDQ Z19, Z18, Z18
 	VPUNPCKLQDQ Z18, Z16, Z16
 	VPSLLD $23, Z16, Z17
-	VPANDD constant30<>(SB), Z17, Z17
+	VPANDD constant32<>(SB), Z17, Z17
 	VPSRLD $2, Z17, Z18
-	VPADDD constant31<>(SB), Z18, Z18
-	VPSUBD constant32<>(SB), Z17, Z17
+	VPADDD constant33<>(SB), Z18, Z18
+	VPSUBD constant34<>(SB), Z17, Z17
 	VPMAXSD Z18, Z17, Z17
 	VBROADCASTSS (0*narrowBlock__size+narrowBlock_scale+0)(SI), Z16
 	VCVTDQ2PS Z0, Z0
@@ -16773,8 +17781,8 @@ l6:
 	RET
 
 TEXT ·unpackMXFP4AVX512(SB), NOSPLIT, $0-8
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant29<>(SB), Z30
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant31<>(SB), Z30
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -16878,10 +17886,10 @@ l3:
 	VPUNPCKLDQ Z3, Z2, Z2
 	VPUNPCKLQDQ Z2, Z0, Z0
 	VPSLLD $23, Z0, Z1
-	VPANDD constant30<>(SB), Z1, Z1
+	VPANDD constant32<>(SB), Z1, Z1
 	VPSRLD $2, Z1, Z2
-	VPADDD constant31<>(SB), Z2, Z2
-	VPSUBD constant32<>(SB), Z1, Z1
+	VPADDD constant33<>(SB), Z2, Z2
+	VPSUBD constant34<>(SB), Z1, Z1
 	VPMAXSD Z2, Z1, Z1
 	VMOVUPS Z1, 512(BX)
 	ADDQ $17, R8
@@ -16895,17 +17903,165 @@ l3:
 	VZEROUPPER
 	RET
 
+TEXT ·sweepMXFP4AVX512(SB), NOSPLIT, $0-8
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant31<>(SB), Z30
+	VMOVUPS constant15<>(SB), Z29
+	MOVQ a+0(FP), AX
+	MOVQ productArgs_blocks(AX), CX
+	MOVQ productArgs_ahead(AX), R14
+	MOVQ productArgs_weights(AX), R8
+	MOVQ R8, R9
+	ADDQ productArgs_rowBytes(AX), R9
+	MOVQ R9, R10
+	ADDQ productArgs_rowBytes(AX), R10
+	MOVQ R10, R11
+	ADDQ productArgs_rowBytes(AX), R11
+	MOVQ productArgs_rows(AX), BX
+	MOVQ productArgs_out(AX), DI
+
+l1:
+	MOVQ productArgs_input(AX), SI
+	MOVQ productArgs_blocks(AX), CX
+	MOVQ productArgs_firstStep(AX), DX
+	VPXORD X1, X1, X1
+
+l2:
+	VMOVUPS 1(R8), X2
+	VINSERTI32X4 $1, 1(R9), Y2, Y2
+	VINSERTI32X4 $2, 1(R10), Z2, Z2
+	VINSERTI32X4 $3, 1(R11), Z2, Z2
+	VMOVUPS 18(R8), X3
+	VINSERTI32X4 $1, 18(R9), Y3, Y3
+	VINSERTI32X4 $2, 18(R10), Z3, Z3
+	VINSERTI32X4 $3, 18(R11), Z3, Z3
+	VMOVUPS 35(R8), X4
+	VINSERTI32X4 $1, 35(R9), Y4, Y4
+	VINSERTI32X4 $2, 35(R10), Z4, Z4
+	VINSERTI32X4 $3, 35(R11), Z4, Z4
+	VMOVUPS 52(R8), X5
+	VINSERTI32X4 $1, 52(R9), Y5, Y5
+	VINSERTI32X4 $2, 52(R10), Z5, Z5
+	VINSERTI32X4 $3, 52(R11), Z5, Z5
+	VPUNPCKLDQ Z3, Z2, Z6
+	VPUNPCKHDQ Z3, Z2, Z2
+	VPUNPCKLDQ Z5, Z4, Z3
+	VPUNPCKHDQ Z5, Z4, Z4
+	VPUNPCKLQDQ Z3, Z6, Z5
+	VPUNPCKHQDQ Z3, Z6, Z6
+	VPUNPCKLQDQ Z4, Z2, Z3
+	VPUNPCKHQDQ Z4, Z2, Z2
+	VPANDD Z5, Z31, Z4
+	VPSHUFB Z4, Z30, Z4
+	VBROADCASTF32X4 ((narrowBlock_start+0)*4)(SI), Z0
+	VBROADCASTF32X4 ((narrowBlock_values+0)*4)(SI), Z7
+	VPDPBUSD Z7, Z4, Z0
+	VPANDD Z6, Z31, Z4
+	VPSHUFB Z4, Z30, Z4
+	VBROADCASTF32X4 ((narrowBlock_values+4)*4)(SI), Z7
+	VPDPBUSD Z7, Z4, Z0
+	VPANDD Z3, Z31, Z4
+	VPSHUFB Z4, Z30, Z4
+	VBROADCASTF32X4 ((narrowBlock_values+8)*4)(SI), Z7
+	VPDPBUSD Z7, Z4, Z0
+	VPANDD Z2, Z31, Z4
+	VPSHUFB Z4, Z30, Z4
+	VBROADCASTF32X4 ((narrowBlock_values+12)*4)(SI), Z7
+	VPDPBUSD Z7, Z4, Z0
+	PREFETCHT0 2048(R8)
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2048(R11)
+	VPSRLD $4, Z5, Z4
+	VPANDD Z31, Z4, Z4
+	VPSHUFB Z4, Z30, Z4
+	VBROADCASTF32X4 ((narrowBlock_values+16)*4)(SI), Z7
+	VPDPBUSD Z7, Z4, Z0
+	VPSRLD $4, Z6, Z4
+	VPANDD Z31, Z4, Z4
+	VPSHUFB Z4, Z30, Z4
+	VBROADCASTF32X4 ((narrowBlock_values+20)*4)(SI), Z5
+	VPDPBUSD Z5, Z4, Z0
+	VPSRLD $4, Z3, Z4
+	VPANDD Z31, Z4, Z4
+	VPSHUFB Z4, Z30, Z4
+	VBROADCASTF32X4 ((narrowBlock_values+24)*4)(SI), Z5
+	VPDPBUSD Z5, Z4, Z0
+	VPSRLD $4, Z2, Z3
+	VPANDD Z31, Z3, Z3
+	VPSHUFB Z3, Z30, Z3
+	VBROADCASTF32X4 ((narrowBlock_values+28)*4)(SI), Z4
+	VPDPBUSD Z4, Z3, Z0
+	PREFETCHT0 2112(R8)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2112(R11)
+	VMOVUPS 0(R8), X2
+	VINSERTI32X4 $1, 0(R9), Y2, Y2
+	VINSERTI32X4 $2, 0(R10), Z2, Z2
+	VINSERTI32X4 $3, 0(R11), Z2, Z2
+	VMOVUPS 17(R8), X3
+	VINSERTI32X4 $1, 17(R9), Y3, Y3
+	VINSERTI32X4 $2, 17(R10), Z3, Z3
+	VINSERTI32X4 $3, 17(R11), Z3, Z3
+	VMOVUPS 34(R8), X4
+	VINSERTI32X4 $1, 34(R9), Y4, Y4
+	VINSERTI32X4 $2, 34(R10), Z4, Z4
+	VINSERTI32X4 $3, 34(R11), Z4, Z4
+	VMOVUPS 51(R8), X5
+	VINSERTI32X4 $1, 51(R9), Y5, Y5
+	VINSERTI32X4 $2, 51(R10), Z5, Z5
+	VINSERTI32X4 $3, 51(R11), Z5, Z5
+	VPUNPCKLDQ Z3, Z2, Z2
+	VPUNPCKLDQ Z5, Z4, Z4
+	VPUNPCKLQDQ Z4, Z2, Z2
+	VPSLLD $23, Z2, Z3
+	VPANDD constant32<>(SB), Z3, Z3
+	VPSRLD $2, Z3, Z4
+	VPADDD constant33<>(SB), Z4, Z4
+	VPSUBD constant34<>(SB), Z3, Z3
+	VPMAXSD Z4, Z3, Z3
+	VBROADCASTF32X4 ((narrowBlock_scale+0)*4)(SI), Z2
+	VCVTDQ2PS Z0, Z0
+	VMULPS Z2, Z3, Z4
+	VFMADD231PS Z4, Z0, Z1
+	VPSHUFD $1, Z4, Z5
+	VPSHUFD $1, Z0, Z6
+	VFMADD231PS Z5, Z6, Z1
+	VPSHUFD $2, Z4, Z5
+	VPSHUFD $2, Z0, Z6
+	VFMADD231PS Z5, Z6, Z1
+	VPSHUFD $3, Z4, Z5
+	VPSHUFD $3, Z0, Z6
+	VFMADD231PS Z5, Z6, Z1
+	ADDQ DX, R8
+	ADDQ DX, R9
+	ADDQ DX, R10
+	ADDQ DX, R11
+	MOVQ $68, DX
+	ADDQ productArgs_inBytes(AX), SI
+	DECQ CX
+	JNZ l2
+	VPERMPS Z1, Z29, Z1
+	VMOVUPS X1, 0(DI)
+	ADDQ $16, DI
+	DECQ BX
+	JNZ l1
+	MOVQ R14, productArgs_ahead(AX)
+	VZEROUPPER
+	RET
+
 TEXT ·directQ2Kx1AVX512(SB), $640-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant33<>(SB), Z30
-	VMOVUPS constant34<>(SB), Z29
-	VMOVUPS constant35<>(SB), Z28
-	VMOVUPS constant36<>(SB), Z27
-	VMOVUPS constant37<>(SB), Z26
-	VMOVUPS constant38<>(SB), Z25
-	VMOVUPS constant39<>(SB), Z24
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant35<>(SB), Z30
+	VMOVUPS constant36<>(SB), Z29
+	VMOVUPS constant37<>(SB), Z28
+	VMOVUPS constant38<>(SB), Z27
+	VMOVUPS constant39<>(SB), Z26
+	VMOVUPS constant40<>(SB), Z25
+	VMOVUPS constant41<>(SB), Z24
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -17441,10 +18597,10 @@ l14:
 	VPUNPCKHQDQ Z3, Z6, Z6
 	VPUNPCKLQDQ Z4, Z2, Z3
 	VPUNPCKHQDQ Z4, Z2, Z2
-	VPSHUFB constant17<>(SB), Z2, Z3
+	VPSHUFB constant19<>(SB), Z2, Z3
 	VPMOVDW Z3, Y3
 	VCVTPH2PS Y3, Z3
-	VPSHUFB constant18<>(SB), Z2, Z4
+	VPSHUFB constant20<>(SB), Z2, Z4
 	VPMOVDW Z4, Y4
 	VCVTPH2PS Y4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z5
@@ -17474,14 +18630,14 @@ l14:
 TEXT ·directQ2Kx2AVX512(SB), $704-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant33<>(SB), Z30
-	VMOVUPS constant34<>(SB), Z29
-	VMOVUPS constant35<>(SB), Z28
-	VMOVUPS constant36<>(SB), Z27
-	VMOVUPS constant37<>(SB), Z26
-	VMOVUPS constant38<>(SB), Z25
-	VMOVUPS constant39<>(SB), Z24
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant35<>(SB), Z30
+	VMOVUPS constant36<>(SB), Z29
+	VMOVUPS constant37<>(SB), Z28
+	VMOVUPS constant38<>(SB), Z27
+	VMOVUPS constant39<>(SB), Z26
+	VMOVUPS constant40<>(SB), Z25
+	VMOVUPS constant41<>(SB), Z24
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -18133,10 +19289,10 @@ l14:
 	VPUNPCKHQDQ Z5, Z8, Z8
 	VPUNPCKLQDQ Z6, Z4, Z5
 	VPUNPCKHQDQ Z6, Z4, Z4
-	VPSHUFB constant17<>(SB), Z4, Z5
+	VPSHUFB constant19<>(SB), Z4, Z5
 	VPMOVDW Z5, Y5
 	VCVTPH2PS Y5, Z5
-	VPSHUFB constant18<>(SB), Z4, Z6
+	VPSHUFB constant20<>(SB), Z4, Z6
 	VPMOVDW Z6, Y6
 	VCVTPH2PS Y6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z7
@@ -18176,14 +19332,14 @@ l14:
 TEXT ·directQ2Kx3AVX512(SB), $768-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant33<>(SB), Z30
-	VMOVUPS constant34<>(SB), Z29
-	VMOVUPS constant35<>(SB), Z28
-	VMOVUPS constant36<>(SB), Z27
-	VMOVUPS constant37<>(SB), Z26
-	VMOVUPS constant38<>(SB), Z25
-	VMOVUPS constant39<>(SB), Z24
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant35<>(SB), Z30
+	VMOVUPS constant36<>(SB), Z29
+	VMOVUPS constant37<>(SB), Z28
+	VMOVUPS constant38<>(SB), Z27
+	VMOVUPS constant39<>(SB), Z26
+	VMOVUPS constant40<>(SB), Z25
+	VMOVUPS constant41<>(SB), Z24
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -18951,10 +20107,10 @@ l14:
 	VPUNPCKHQDQ Z7, Z10, Z10
 	VPUNPCKLQDQ Z8, Z6, Z7
 	VPUNPCKHQDQ Z8, Z6, Z6
-	VPSHUFB constant17<>(SB), Z6, Z7
+	VPSHUFB constant19<>(SB), Z6, Z7
 	VPMOVDW Z7, Y7
 	VCVTPH2PS Y7, Z7
-	VPSHUFB constant18<>(SB), Z6, Z8
+	VPSHUFB constant20<>(SB), Z6, Z8
 	VPMOVDW Z8, Y8
 	VCVTPH2PS Y8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z9
@@ -19004,14 +20160,14 @@ l14:
 TEXT ·directQ2Kx4AVX512(SB), $832-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant33<>(SB), Z30
-	VMOVUPS constant34<>(SB), Z29
-	VMOVUPS constant35<>(SB), Z28
-	VMOVUPS constant36<>(SB), Z27
-	VMOVUPS constant37<>(SB), Z26
-	VMOVUPS constant38<>(SB), Z25
-	VMOVUPS constant39<>(SB), Z24
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant35<>(SB), Z30
+	VMOVUPS constant36<>(SB), Z29
+	VMOVUPS constant37<>(SB), Z28
+	VMOVUPS constant38<>(SB), Z27
+	VMOVUPS constant39<>(SB), Z26
+	VMOVUPS constant40<>(SB), Z25
+	VMOVUPS constant41<>(SB), Z24
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -19895,10 +21051,10 @@ l14:
 	VPUNPCKHQDQ Z9, Z12, Z12
 	VPUNPCKLQDQ Z10, Z8, Z9
 	VPUNPCKHQDQ Z10, Z8, Z8
-	VPSHUFB constant17<>(SB), Z8, Z9
+	VPSHUFB constant19<>(SB), Z8, Z9
 	VPMOVDW Z9, Y9
 	VCVTPH2PS Y9, Z9
-	VPSHUFB constant18<>(SB), Z8, Z10
+	VPSHUFB constant20<>(SB), Z8, Z10
 	VPMOVDW Z10, Y10
 	VCVTPH2PS Y10, Z10
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z11
@@ -19958,14 +21114,14 @@ l14:
 TEXT ·unpackQ2KAVX512(SB), $576-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant33<>(SB), Z30
-	VMOVUPS constant34<>(SB), Z29
-	VMOVUPS constant35<>(SB), Z28
-	VMOVUPS constant36<>(SB), Z27
-	VMOVUPS constant37<>(SB), Z26
-	VMOVUPS constant38<>(SB), Z25
-	VMOVUPS constant39<>(SB), Z24
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant35<>(SB), Z30
+	VMOVUPS constant36<>(SB), Z29
+	VMOVUPS constant37<>(SB), Z28
+	VMOVUPS constant38<>(SB), Z27
+	VMOVUPS constant39<>(SB), Z26
+	VMOVUPS constant40<>(SB), Z25
+	VMOVUPS constant41<>(SB), Z24
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -20441,10 +21597,10 @@ l9:
 	VPUNPCKHQDQ Z1, Z4, Z4
 	VPUNPCKLQDQ Z2, Z0, Z1
 	VPUNPCKHQDQ Z2, Z0, Z0
-	VPSHUFB constant17<>(SB), Z0, Z1
+	VPSHUFB constant19<>(SB), Z0, Z1
 	VPMOVDW Z1, Y1
 	VCVTPH2PS Y1, Z1
-	VPSHUFB constant18<>(SB), Z0, Z2
+	VPSHUFB constant20<>(SB), Z0, Z2
 	VPMOVDW Z2, Y2
 	VCVTPH2PS Y2, Z2
 	VMOVUPS Z1, 5632(BX)
@@ -21970,20 +23126,598 @@ l5:
 	VZEROUPPER
 	RET
 
+TEXT ·sweepQ2KAVX512(SB), $640-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant35<>(SB), Z30
+	VMOVUPS constant15<>(SB), Z29
+	VMOVUPS constant36<>(SB), Z28
+	VMOVUPS constant37<>(SB), Z27
+	VMOVUPS constant38<>(SB), Z26
+	VMOVUPS constant39<>(SB), Z25
+	VMOVUPS constant40<>(SB), Z24
+	VMOVUPS constant41<>(SB), Z23
+	MOVQ a+0(FP), AX
+	MOVQ productArgs_blocks(AX), CX
+	MOVQ productArgs_ahead(AX), R14
+	MOVQ productArgs_weights(AX), R8
+	MOVQ R8, R9
+	ADDQ productArgs_rowBytes(AX), R9
+	MOVQ R9, R10
+	ADDQ productArgs_rowBytes(AX), R10
+	MOVQ R10, R11
+	ADDQ productArgs_rowBytes(AX), R11
+	MOVQ productArgs_rows(AX), BX
+	MOVQ productArgs_out(AX), DI
+
+l1:
+	MOVQ productArgs_input(AX), SI
+	MOVQ productArgs_blocks(AX), CX
+	MOVQ productArgs_firstStep(AX), DX
+	VPXORD X2, X2, X2
+
+l2:
+	VMOVUPS 0(R8), X3
+	VINSERTI32X4 $1, 0(R9), Y3, Y3
+	VINSERTI32X4 $2, 0(R10), Z3, Z3
+	VINSERTI32X4 $3, 0(R11), Z3, Z3
+	VMOVUPS 84(R8), X4
+	VINSERTI32X4 $1, 84(R9), Y4, Y4
+	VINSERTI32X4 $2, 84(R10), Z4, Z4
+	VINSERTI32X4 $3, 84(R11), Z4, Z4
+	VMOVUPS 168(R8), X5
+	VINSERTI32X4 $1, 168(R9), Y5, Y5
+	VINSERTI32X4 $2, 168(R10), Z5, Z5
+	VINSERTI32X4 $3, 168(R11), Z5, Z5
+	VMOVUPS 252(R8), X6
+	VINSERTI32X4 $1, 252(R9), Y6, Y6
+	VINSERTI32X4 $2, 252(R10), Z6, Z6
+	VINSERTI32X4 $3, 252(R11), Z6, Z6
+	VPUNPCKLDQ Z4, Z3, Z7
+	VPUNPCKHDQ Z4, Z3, Z3
+	VPUNPCKLDQ Z6, Z5, Z4
+	VPUNPCKHDQ Z6, Z5, Z5
+	VPUNPCKLQDQ Z4, Z7, Z6
+	VPUNPCKHQDQ Z4, Z7, Z7
+	VPUNPCKLQDQ Z5, Z3, Z4
+	VPUNPCKHQDQ Z5, Z3, Z3
+	VPANDD Z6, Z31, Z5
+	VMOVUPS Z5, 64(R15)
+	VPSRLD $4, Z6, Z5
+	VPANDD Z31, Z5, Z5
+	VMOVUPS Z5, 128(R15)
+	VPANDD Z7, Z31, Z5
+	VMOVUPS Z5, 192(R15)
+	VPSRLD $4, Z7, Z5
+	VPANDD Z31, Z5, Z5
+	VMOVUPS Z5, 256(R15)
+	VPANDD Z4, Z31, Z5
+	VMOVUPS Z5, 320(R15)
+	VPSRLD $4, Z4, Z5
+	VPANDD Z31, Z5, Z5
+	VMOVUPS Z5, 384(R15)
+	VPANDD Z3, Z31, Z4
+	VMOVUPS Z4, 448(R15)
+	VPSRLD $4, Z3, Z4
+	VPANDD Z31, Z4, Z4
+	VMOVUPS Z4, 512(R15)
+	VMOVUPS 16(R8), Y3
+	VINSERTI64X4 $1, 16(R9), Z3, Z3
+	VMOVUPS 100(R8), Y4
+	VINSERTI64X4 $1, 100(R9), Z4, Z4
+	VMOVUPS 184(R8), Y5
+	VINSERTI64X4 $1, 184(R9), Z5, Z5
+	VMOVUPS 268(R8), Y6
+	VINSERTI64X4 $1, 268(R9), Z6, Z6
+	VPUNPCKLDQ Z4, Z3, Z7
+	VPUNPCKHDQ Z4, Z3, Z3
+	VPUNPCKLDQ Z6, Z5, Z4
+	VPUNPCKHDQ Z6, Z5, Z5
+	VPUNPCKLQDQ Z4, Z7, Z6
+	VPUNPCKHQDQ Z4, Z7, Z7
+	VPUNPCKLQDQ Z5, Z3, Z4
+	VPUNPCKHQDQ Z5, Z3, Z3
+	VMOVUPS 16(R10), Y5
+	VINSERTI64X4 $1, 16(R11), Z5, Z5
+	VMOVUPS 100(R10), Y8
+	VINSERTI64X4 $1, 100(R11), Z8, Z8
+	VMOVUPS 184(R10), Y9
+	VINSERTI64X4 $1, 184(R11), Z9, Z9
+	VMOVUPS 268(R10), Y10
+	VINSERTI64X4 $1, 268(R11), Z10, Z10
+	VPUNPCKLDQ Z8, Z5, Z11
+	VPUNPCKHDQ Z8, Z5, Z5
+	VPUNPCKLDQ Z10, Z9, Z8
+	VPUNPCKHDQ Z10, Z9, Z9
+	VPUNPCKLQDQ Z8, Z11, Z10
+	VPUNPCKHQDQ Z8, Z11, Z11
+	VPUNPCKLQDQ Z9, Z5, Z8
+	VPUNPCKHQDQ Z9, Z5, Z5
+	VSHUFI32X4 $136, Z10, Z6, Z9
+	VSHUFI32X4 $221, Z10, Z6, Z10
+	VSHUFI32X4 $136, Z11, Z7, Z6
+	VSHUFI32X4 $221, Z11, Z7, Z11
+	VSHUFI32X4 $136, Z8, Z4, Z7
+	VSHUFI32X4 $221, Z8, Z4, Z8
+	VSHUFI32X4 $136, Z5, Z3, Z4
+	VSHUFI32X4 $221, Z5, Z3, Z5
+	VPANDD Z9, Z30, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+0)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z6, Z30, Z3
+	VBROADCASTF32X4 ((wideBlock_values+4)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z7, Z30, Z3
+	VBROADCASTF32X4 ((wideBlock_values+8)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z4, Z30, Z3
+	VBROADCASTF32X4 ((wideBlock_values+12)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VMOVUPS 64(R15), Z3
+	VPSHUFB Z28, Z3, Z3
+	VPMADDWD Z3, Z0, Z1
+	VPANDD Z10, Z30, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+16)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z11, Z30, Z3
+	VBROADCASTF32X4 ((wideBlock_values+20)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z8, Z30, Z3
+	VBROADCASTF32X4 ((wideBlock_values+24)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z5, Z30, Z3
+	VBROADCASTF32X4 ((wideBlock_values+28)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VMOVUPS 64(R15), Z3
+	VPSHUFB Z27, Z3, Z3
+	VPDPWSSD Z3, Z0, Z1
+	VPSRLD $2, Z9, Z3
+	VPANDD Z30, Z3, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+32)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $2, Z6, Z3
+	VPANDD Z30, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+36)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $2, Z7, Z3
+	VPANDD Z30, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+40)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	PREFETCHT0 2048(R8)
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2048(R11)
+	VPSRLD $2, Z4, Z3
+	VPANDD Z30, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+44)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VMOVUPS 64(R15), Z3
+	VPSHUFB Z26, Z3, Z3
+	VPDPWSSD Z3, Z0, Z1
+	VPSRLD $2, Z10, Z3
+	VPANDD Z30, Z3, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+48)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $2, Z11, Z3
+	VPANDD Z30, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+52)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $2, Z8, Z3
+	VPANDD Z30, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+56)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $2, Z5, Z3
+	VPANDD Z30, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+60)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VMOVUPS 64(R15), Z3
+	VPSHUFB Z25, Z3, Z3
+	VPDPWSSD Z3, Z0, Z1
+	VPSRLD $4, Z9, Z3
+	VPANDD Z30, Z3, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+64)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z6, Z3
+	VPANDD Z30, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+68)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z7, Z3
+	VPANDD Z30, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+72)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z4, Z3
+	VPANDD Z30, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+76)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VMOVUPS 192(R15), Z3
+	VPSHUFB Z28, Z3, Z3
+	VPDPWSSD Z3, Z0, Z1
+	VPSRLD $4, Z10, Z3
+	VPANDD Z30, Z3, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+80)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z11, Z3
+	VPANDD Z30, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+84)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	PREFETCHT0 2112(R8)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2112(R11)
+	VPSRLD $4, Z8, Z3
+	VPANDD Z30, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+88)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z5, Z3
+	VPANDD Z30, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+92)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VMOVUPS 192(R15), Z3
+	VPSHUFB Z27, Z3, Z3
+	VPDPWSSD Z3, Z0, Z1
+	VPSRLD $6, Z9, Z3
+	VPANDD Z30, Z3, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+96)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $6, Z6, Z3
+	VPANDD Z30, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+100)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $6, Z7, Z3
+	VPANDD Z30, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+104)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $6, Z4, Z3
+	VPANDD Z30, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+108)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VMOVUPS 192(R15), Z3
+	VPSHUFB Z26, Z3, Z3
+	VPDPWSSD Z3, Z0, Z1
+	VPSRLD $6, Z10, Z3
+	VPANDD Z30, Z3, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+112)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $6, Z11, Z3
+	VPANDD Z30, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+116)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $6, Z8, Z3
+	VPANDD Z30, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+120)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $6, Z5, Z3
+	VPANDD Z30, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+124)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	PREFETCHT0 2176(R8)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2176(R11)
+	VMOVUPS 192(R15), Z3
+	VPSHUFB Z25, Z3, Z3
+	VPDPWSSD Z3, Z0, Z1
+	VMOVUPS 48(R8), Y3
+	VINSERTI64X4 $1, 48(R9), Z3, Z3
+	VMOVUPS 132(R8), Y4
+	VINSERTI64X4 $1, 132(R9), Z4, Z4
+	VMOVUPS 216(R8), Y5
+	VINSERTI64X4 $1, 216(R9), Z5, Z5
+	VMOVUPS 300(R8), Y6
+	VINSERTI64X4 $1, 300(R9), Z6, Z6
+	VPUNPCKLDQ Z4, Z3, Z7
+	VPUNPCKHDQ Z4, Z3, Z3
+	VPUNPCKLDQ Z6, Z5, Z4
+	VPUNPCKHDQ Z6, Z5, Z5
+	VPUNPCKLQDQ Z4, Z7, Z6
+	VPUNPCKHQDQ Z4, Z7, Z7
+	VPUNPCKLQDQ Z5, Z3, Z4
+	VPUNPCKHQDQ Z5, Z3, Z3
+	VMOVUPS 48(R10), Y5
+	VINSERTI64X4 $1, 48(R11), Z5, Z5
+	VMOVUPS 132(R10), Y8
+	VINSERTI64X4 $1, 132(R11), Z8, Z8
+	VMOVUPS 216(R10), Y9
+	VINSERTI64X4 $1, 216(R11), Z9, Z9
+	VMOVUPS 300(R10), Y10
+	VINSERTI64X4 $1, 300(R11), Z10, Z10
+	VPUNPCKLDQ Z8, Z5, Z11
+	VPUNPCKHDQ Z8, Z5, Z5
+	VPUNPCKLDQ Z10, Z9, Z8
+	VPUNPCKHDQ Z10, Z9, Z9
+	VPUNPCKLQDQ Z8, Z11, Z10
+	VPUNPCKHQDQ Z8, Z11, Z11
+	VPUNPCKLQDQ Z9, Z5, Z8
+	VPUNPCKHQDQ Z9, Z5, Z5
+	VSHUFI32X4 $136, Z10, Z6, Z9
+	VSHUFI32X4 $221, Z10, Z6, Z10
+	VSHUFI32X4 $136, Z11, Z7, Z6
+	VSHUFI32X4 $221, Z11, Z7, Z11
+	VSHUFI32X4 $136, Z8, Z4, Z7
+	VSHUFI32X4 $221, Z8, Z4, Z8
+	VSHUFI32X4 $136, Z5, Z3, Z4
+	VSHUFI32X4 $221, Z5, Z3, Z5
+	VPANDD Z9, Z30, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+128)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z6, Z30, Z3
+	VBROADCASTF32X4 ((wideBlock_values+132)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z7, Z30, Z3
+	VBROADCASTF32X4 ((wideBlock_values+136)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z4, Z30, Z3
+	VBROADCASTF32X4 ((wideBlock_values+140)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VMOVUPS 320(R15), Z3
+	VPSHUFB Z28, Z3, Z3
+	VPDPWSSD Z3, Z0, Z1
+	VPANDD Z10, Z30, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+144)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z11, Z30, Z3
+	VBROADCASTF32X4 ((wideBlock_values+148)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z8, Z30, Z3
+	VBROADCASTF32X4 ((wideBlock_values+152)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z5, Z30, Z3
+	VBROADCASTF32X4 ((wideBlock_values+156)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VMOVUPS 320(R15), Z3
+	VPSHUFB Z27, Z3, Z3
+	VPDPWSSD Z3, Z0, Z1
+	VPSRLD $2, Z9, Z3
+	VPANDD Z30, Z3, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+160)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $2, Z6, Z3
+	VPANDD Z30, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+164)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $2, Z7, Z3
+	VPANDD Z30, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+168)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	PREFETCHT0 2240(R8)
+	PREFETCHT0 2240(R9)
+	PREFETCHT0 2240(R10)
+	PREFETCHT0 2240(R11)
+	VPSRLD $2, Z4, Z3
+	VPANDD Z30, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+172)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VMOVUPS 320(R15), Z3
+	VPSHUFB Z26, Z3, Z3
+	VPDPWSSD Z3, Z0, Z1
+	VPSRLD $2, Z10, Z3
+	VPANDD Z30, Z3, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+176)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $2, Z11, Z3
+	VPANDD Z30, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+180)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $2, Z8, Z3
+	VPANDD Z30, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+184)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $2, Z5, Z3
+	VPANDD Z30, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+188)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VMOVUPS 320(R15), Z3
+	VPSHUFB Z25, Z3, Z3
+	VPDPWSSD Z3, Z0, Z1
+	VPSRLD $4, Z9, Z3
+	VPANDD Z30, Z3, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+192)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z6, Z3
+	VPANDD Z30, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+196)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z7, Z3
+	VPANDD Z30, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+200)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z4, Z3
+	VPANDD Z30, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+204)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VMOVUPS 448(R15), Z3
+	VPSHUFB Z28, Z3, Z3
+	VPDPWSSD Z3, Z0, Z1
+	VPSRLD $4, Z10, Z3
+	VPANDD Z30, Z3, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+208)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z11, Z3
+	VPANDD Z30, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+212)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	PREFETCHT0 2304(R8)
+	PREFETCHT0 2304(R9)
+	PREFETCHT0 2304(R10)
+	PREFETCHT0 2304(R11)
+	VPSRLD $4, Z8, Z3
+	VPANDD Z30, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+216)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z5, Z3
+	VPANDD Z30, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+220)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VMOVUPS 448(R15), Z3
+	VPSHUFB Z27, Z3, Z3
+	VPDPWSSD Z3, Z0, Z1
+	VPSRLD $6, Z9, Z3
+	VPANDD Z30, Z3, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+224)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $6, Z6, Z3
+	VPANDD Z30, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+228)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $6, Z7, Z3
+	VPANDD Z30, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+232)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $6, Z4, Z3
+	VPANDD Z30, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+236)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VMOVUPS 448(R15), Z3
+	VPSHUFB Z26, Z3, Z3
+	VPDPWSSD Z3, Z0, Z1
+	VPSRLD $6, Z10, Z3
+	VPANDD Z30, Z3, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+240)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $6, Z11, Z3
+	VPANDD Z30, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+244)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $6, Z8, Z3
+	VPANDD Z30, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+248)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $6, Z5, Z3
+	VPANDD Z30, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+252)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	PREFETCHT0 2368(R8)
+	PREFETCHT0 2368(R9)
+	PREFETCHT0 2368(R10)
+	PREFETCHT0 2368(R11)
+	VMOVUPS 448(R15), Z3
+	VPSHUFB Z25, Z3, Z3
+	VPDPWSSD Z3, Z0, Z1
+	VMOVUPS 128(R15), Z3
+	VPSHUFB Z24, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_minus16+0)*4)(SI), Z4
+	VPMADDWD Z4, Z3, Z0
+	VMOVUPS 128(R15), Z3
+	VPSHUFB Z23, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_minus16+4)*4)(SI), Z4
+	VPDPWSSD Z4, Z3, Z0
+	VMOVUPS 256(R15), Z3
+	VPSHUFB Z24, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_minus16+8)*4)(SI), Z4
+	VPDPWSSD Z4, Z3, Z0
+	VMOVUPS 256(R15), Z3
+	VPSHUFB Z23, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_minus16+12)*4)(SI), Z4
+	VPDPWSSD Z4, Z3, Z0
+	VMOVUPS 384(R15), Z3
+	VPSHUFB Z24, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_minus16+16)*4)(SI), Z4
+	VPDPWSSD Z4, Z3, Z0
+	VMOVUPS 384(R15), Z3
+	VPSHUFB Z23, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_minus16+20)*4)(SI), Z4
+	VPDPWSSD Z4, Z3, Z0
+	VMOVUPS 512(R15), Z3
+	VPSHUFB Z24, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_minus16+24)*4)(SI), Z4
+	VPDPWSSD Z4, Z3, Z0
+	VMOVUPS 512(R15), Z3
+	VPSHUFB Z23, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_minus16+28)*4)(SI), Z4
+	VPDPWSSD Z4, Z3, Z0
+	VMOVUPS 68(R8), X3
+	VINSERTI32X4 $1, 68(R9), Y3, Y3
+	VINSERTI32X4 $2, 68(R10), Z3, Z3
+	VINSERTI32X4 $3, 68(R11), Z3, Z3
+	VMOVUPS 152(R8), X4
+	VINSERTI32X4 $1, 152(R9), Y4, Y4
+	VINSERTI32X4 $2, 152(R10), Z4, Z4
+	VINSERTI32X4 $3, 152(R11), Z4, Z4
+	VMOVUPS 236(R8), X5
+	VINSERTI32X4 $1, 236(R9), Y5, Y5
+	VINSERTI32X4 $2, 236(R10), Z5, Z5
+	VINSERTI32X4 $3, 236(R11), Z5, Z5
+	VMOVUPS 320(R8), X6
+	VINSERTI32X4 $1, 320(R9), Y6, Y6
+	VINSERTI32X4 $2, 320(R10), Z6, Z6
+	VINSERTI32X4 $3, 320(R11), Z6, Z6
+	VPUNPCKLDQ Z4, Z3, Z7
+	VPUNPCKHDQ Z4, Z3, Z3
+	VPUNPCKLDQ Z6, Z5, Z4
+	VPUNPCKHDQ Z6, Z5, Z5
+	VPUNPCKLQDQ Z4, Z7, Z6
+	VPUNPCKHQDQ Z4, Z7, Z7
+	VPUNPCKLQDQ Z5, Z3, Z4
+	VPUNPCKHQDQ Z5, Z3, Z3
+	VPSHUFB constant19<>(SB), Z3, Z4
+	VPMOVDW Z4, Y4
+	VCVTPH2PS Y4, Z4
+	VPSHUFB constant20<>(SB), Z3, Z5
+	VPMOVDW Z5, Y5
+	VCVTPH2PS Y5, Z5
+	VBROADCASTF32X4 ((wideBlock_scale+0)*4)(SI), Z6
+	VCVTDQ2PS Z1, Z7
+	VMULPS Z4, Z7, Z7
+	VCVTDQ2PS Z0, Z0
+	VFMADD231PS Z5, Z0, Z7
+	VFMADD231PS Z7, Z6, Z2
+	VPSHUFD $1, Z7, Z8
+	VPSHUFD $1, Z6, Z9
+	VFMADD231PS Z8, Z9, Z2
+	VPSHUFD $2, Z7, Z8
+	VPSHUFD $2, Z6, Z9
+	VFMADD231PS Z8, Z9, Z2
+	VPSHUFD $3, Z7, Z8
+	VPSHUFD $3, Z6, Z9
+	VFMADD231PS Z8, Z9, Z2
+	ADDQ DX, R8
+	ADDQ DX, R9
+	ADDQ DX, R10
+	ADDQ DX, R11
+	MOVQ $336, DX
+	ADDQ productArgs_inBytes(AX), SI
+	DECQ CX
+	JNZ l2
+	VPERMPS Z2, Z29, Z2
+	VMOVUPS X2, 0(DI)
+	ADDQ $16, DI
+	DECQ BX
+	JNZ l1
+	MOVQ R14, productArgs_ahead(AX)
+	VZEROUPPER
+	RET
+
 TEXT ·directQ3Kx1AVX512(SB), $448-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant33<>(SB), Z30
-	VMOVUPS constant42<>(SB), Z29
-	VMOVUPS constant40<>(SB), Z28
-	VMOVUPS constant41<>(SB), Z27
-	VMOVUPS constant43<>(SB), Z26
-	VMOVUPS constant44<>(SB), Z25
-	VMOVUPS constant45<>(SB), Z24
-	VMOVUPS constant46<>(SB), Z23
-	VMOVUPS constant47<>(SB), Z22
-	VMOVUPS constant48<>(SB), Z21
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant35<>(SB), Z30
+	VMOVUPS constant44<>(SB), Z29
+	VMOVUPS constant42<>(SB), Z28
+	VMOVUPS constant43<>(SB), Z27
+	VMOVUPS constant45<>(SB), Z26
+	VMOVUPS constant46<>(SB), Z25
+	VMOVUPS constant47<>(SB), Z24
+	VMOVUPS constant48<>(SB), Z23
+	VMOVUPS constant49<>(SB), Z22
+	VMOVUPS constant50<>(SB), Z21
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -22756,16 +24490,16 @@ l16:
 TEXT ·directQ3Kx2AVX512(SB), $576-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant33<>(SB), Z30
-	VMOVUPS constant42<>(SB), Z29
-	VMOVUPS constant40<>(SB), Z28
-	VMOVUPS constant41<>(SB), Z27
-	VMOVUPS constant43<>(SB), Z26
-	VMOVUPS constant44<>(SB), Z25
-	VMOVUPS constant45<>(SB), Z24
-	VMOVUPS constant46<>(SB), Z23
-	VMOVUPS constant47<>(SB), Z22
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant35<>(SB), Z30
+	VMOVUPS constant44<>(SB), Z29
+	VMOVUPS constant42<>(SB), Z28
+	VMOVUPS constant43<>(SB), Z27
+	VMOVUPS constant45<>(SB), Z26
+	VMOVUPS constant46<>(SB), Z25
+	VMOVUPS constant47<>(SB), Z24
+	VMOVUPS constant48<>(SB), Z23
+	VMOVUPS constant49<>(SB), Z22
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -23546,7 +25280,7 @@ l16:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+0)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 128(R15), Z4
-	VPSHUFB constant48<>(SB), Z4, Z4
+	VPSHUFB constant50<>(SB), Z4, Z4
 	VPSRAW $6, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
@@ -23560,7 +25294,7 @@ l16:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+8)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 192(R15), Z4
-	VPSHUFB constant48<>(SB), Z4, Z4
+	VPSHUFB constant50<>(SB), Z4, Z4
 	VPSRAW $6, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
@@ -23574,7 +25308,7 @@ l16:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+16)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 256(R15), Z4
-	VPSHUFB constant48<>(SB), Z4, Z4
+	VPSHUFB constant50<>(SB), Z4, Z4
 	VPSRAW $6, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
@@ -23588,7 +25322,7 @@ l16:
 	VBROADCASTSS (1*wideBlock__size+wideBlock_minus16+24)(SI), Z5
 	VPDPWSSD Z5, Z4, Z3
 	VMOVUPS 320(R15), Z4
-	VPSHUFB constant48<>(SB), Z4, Z4
+	VPSHUFB constant50<>(SB), Z4, Z4
 	VPSRAW $6, Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Z5
 	VPDPWSSD Z5, Z4, Z1
@@ -23663,15 +25397,15 @@ l16:
 TEXT ·directQ3Kx3AVX512(SB), $832-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant33<>(SB), Z30
-	VMOVUPS constant42<>(SB), Z29
-	VMOVUPS constant40<>(SB), Z28
-	VMOVUPS constant41<>(SB), Z27
-	VMOVUPS constant43<>(SB), Z26
-	VMOVUPS constant44<>(SB), Z25
-	VMOVUPS constant45<>(SB), Z24
-	VMOVUPS constant46<>(SB), Z23
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant35<>(SB), Z30
+	VMOVUPS constant44<>(SB), Z29
+	VMOVUPS constant42<>(SB), Z28
+	VMOVUPS constant43<>(SB), Z27
+	VMOVUPS constant45<>(SB), Z26
+	VMOVUPS constant46<>(SB), Z25
+	VMOVUPS constant47<>(SB), Z24
+	VMOVUPS constant48<>(SB), Z23
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -24548,7 +26282,7 @@ l16:
 	VPDPWSSD Z6, Z2, Z3
 	VPDPWSSD Z6, Z4, Z5
 	VMOVUPS 192(R15), Z6
-	VPSHUFB constant47<>(SB), Z6, Z6
+	VPSHUFB constant49<>(SB), Z6, Z6
 	VPSRAW $6, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -24557,7 +26291,7 @@ l16:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+0)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 192(R15), Z6
-	VPSHUFB constant48<>(SB), Z6, Z6
+	VPSHUFB constant50<>(SB), Z6, Z6
 	VPSRAW $6, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -24566,7 +26300,7 @@ l16:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+4)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 256(R15), Z6
-	VPSHUFB constant47<>(SB), Z6, Z6
+	VPSHUFB constant49<>(SB), Z6, Z6
 	VPSRAW $6, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -24575,7 +26309,7 @@ l16:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+8)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 256(R15), Z6
-	VPSHUFB constant48<>(SB), Z6, Z6
+	VPSHUFB constant50<>(SB), Z6, Z6
 	VPSRAW $6, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -24584,7 +26318,7 @@ l16:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+12)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 320(R15), Z6
-	VPSHUFB constant47<>(SB), Z6, Z6
+	VPSHUFB constant49<>(SB), Z6, Z6
 	VPSRAW $6, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -24593,7 +26327,7 @@ l16:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+16)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 320(R15), Z6
-	VPSHUFB constant48<>(SB), Z6, Z6
+	VPSHUFB constant50<>(SB), Z6, Z6
 	VPSRAW $6, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -24602,7 +26336,7 @@ l16:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+20)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 384(R15), Z6
-	VPSHUFB constant47<>(SB), Z6, Z6
+	VPSHUFB constant49<>(SB), Z6, Z6
 	VPSRAW $6, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -24611,7 +26345,7 @@ l16:
 	VBROADCASTSS (2*wideBlock__size+wideBlock_minus16+24)(SI), Z7
 	VPDPWSSD Z7, Z6, Z5
 	VMOVUPS 384(R15), Z6
-	VPSHUFB constant48<>(SB), Z6, Z6
+	VPSHUFB constant50<>(SB), Z6, Z6
 	VPSRAW $6, Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Z7
 	VPDPWSSD Z7, Z6, Z1
@@ -24696,13 +26430,13 @@ l16:
 TEXT ·directQ3Kx4AVX512(SB), $1152-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant33<>(SB), Z30
-	VMOVUPS constant42<>(SB), Z29
-	VMOVUPS constant40<>(SB), Z28
-	VMOVUPS constant41<>(SB), Z27
-	VMOVUPS constant43<>(SB), Z26
-	VMOVUPS constant44<>(SB), Z25
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant35<>(SB), Z30
+	VMOVUPS constant44<>(SB), Z29
+	VMOVUPS constant42<>(SB), Z28
+	VMOVUPS constant43<>(SB), Z27
+	VMOVUPS constant45<>(SB), Z26
+	VMOVUPS constant46<>(SB), Z25
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -24998,7 +26732,7 @@ l4:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+44)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+44)(SI), Z8, Z6
 	VMOVUPS 256(R15), Z8
-	VPSHUFB constant45<>(SB), Z8, Z8
+	VPSHUFB constant47<>(SB), Z8, Z8
 	VPSRAW $8, Z8, Z8
 	VPDPWSSD Z8, Z0, Z1
 	VPDPWSSD Z8, Z2, Z3
@@ -25041,7 +26775,7 @@ l4:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+60)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+60)(SI), Z8, Z6
 	VMOVUPS 256(R15), Z8
-	VPSHUFB constant46<>(SB), Z8, Z8
+	VPSHUFB constant48<>(SB), Z8, Z8
 	VPSRAW $8, Z8, Z8
 	VPDPWSSD Z8, Z0, Z1
 	VPDPWSSD Z8, Z2, Z3
@@ -25192,7 +26926,7 @@ l7:
 
 l8:
 	VMOVUPS 320(R15), Z8
-	VPSHUFB constant45<>(SB), Z8, Z8
+	VPSHUFB constant47<>(SB), Z8, Z8
 	VPSRAW $8, Z8, Z8
 	VPDPWSSD Z8, Z0, Z1
 	VPDPWSSD Z8, Z2, Z3
@@ -25235,7 +26969,7 @@ l8:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+124)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+124)(SI), Z8, Z6
 	VMOVUPS 320(R15), Z8
-	VPSHUFB constant46<>(SB), Z8, Z8
+	VPSHUFB constant48<>(SB), Z8, Z8
 	VPSRAW $8, Z8, Z8
 	VPDPWSSD Z8, Z0, Z1
 	VPDPWSSD Z8, Z2, Z3
@@ -25416,7 +27150,7 @@ l10:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+172)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+172)(SI), Z8, Z6
 	VMOVUPS 384(R15), Z8
-	VPSHUFB constant45<>(SB), Z8, Z8
+	VPSHUFB constant47<>(SB), Z8, Z8
 	VPSRAW $8, Z8, Z8
 	VPDPWSSD Z8, Z0, Z1
 	VPDPWSSD Z8, Z2, Z3
@@ -25474,7 +27208,7 @@ l12:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+188)(SI), Z8, Z6
 	VMOVUPS 384(R15), Z8
-	VPSHUFB constant46<>(SB), Z8, Z8
+	VPSHUFB constant48<>(SB), Z8, Z8
 	VPSRAW $8, Z8, Z8
 	VPDPWSSD Z8, Z0, Z1
 	VPDPWSSD Z8, Z2, Z3
@@ -25618,7 +27352,7 @@ l14:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+236)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+236)(SI), Z8, Z6
 	VMOVUPS 448(R15), Z8
-	VPSHUFB constant45<>(SB), Z8, Z8
+	VPSHUFB constant47<>(SB), Z8, Z8
 	VPSRAW $8, Z8, Z8
 	VPDPWSSD Z8, Z0, Z1
 	VPDPWSSD Z8, Z2, Z3
@@ -25676,14 +27410,14 @@ l15:
 
 l16:
 	VMOVUPS 448(R15), Z8
-	VPSHUFB constant46<>(SB), Z8, Z8
+	VPSHUFB constant48<>(SB), Z8, Z8
 	VPSRAW $8, Z8, Z8
 	VPDPWSSD Z8, Z0, Z1
 	VPDPWSSD Z8, Z2, Z3
 	VPDPWSSD Z8, Z4, Z5
 	VPDPWSSD Z8, Z6, Z7
 	VMOVUPS 256(R15), Z8
-	VPSHUFB constant47<>(SB), Z8, Z8
+	VPSHUFB constant49<>(SB), Z8, Z8
 	VPSRAW $6, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -25694,7 +27428,7 @@ l16:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+0)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 256(R15), Z8
-	VPSHUFB constant48<>(SB), Z8, Z8
+	VPSHUFB constant50<>(SB), Z8, Z8
 	VPSRAW $6, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -25705,7 +27439,7 @@ l16:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+4)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 320(R15), Z8
-	VPSHUFB constant47<>(SB), Z8, Z8
+	VPSHUFB constant49<>(SB), Z8, Z8
 	VPSRAW $6, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -25716,7 +27450,7 @@ l16:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+8)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 320(R15), Z8
-	VPSHUFB constant48<>(SB), Z8, Z8
+	VPSHUFB constant50<>(SB), Z8, Z8
 	VPSRAW $6, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -25727,7 +27461,7 @@ l16:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+12)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 384(R15), Z8
-	VPSHUFB constant47<>(SB), Z8, Z8
+	VPSHUFB constant49<>(SB), Z8, Z8
 	VPSRAW $6, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -25738,7 +27472,7 @@ l16:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+16)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 384(R15), Z8
-	VPSHUFB constant48<>(SB), Z8, Z8
+	VPSHUFB constant50<>(SB), Z8, Z8
 	VPSRAW $6, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -25749,7 +27483,7 @@ l16:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+20)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 448(R15), Z8
-	VPSHUFB constant47<>(SB), Z8, Z8
+	VPSHUFB constant49<>(SB), Z8, Z8
 	VPSRAW $6, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -25760,7 +27494,7 @@ l16:
 	VBROADCASTSS (3*wideBlock__size+wideBlock_minus16+24)(SI), Z9
 	VPDPWSSD Z9, Z8, Z7
 	VMOVUPS 448(R15), Z8
-	VPSHUFB constant48<>(SB), Z8, Z8
+	VPSHUFB constant50<>(SB), Z8, Z8
 	VPSRAW $6, Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Z9
 	VPDPWSSD Z9, Z8, Z1
@@ -25855,17 +27589,17 @@ l16:
 TEXT ·unpackQ3KAVX512(SB), $384-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant33<>(SB), Z30
-	VMOVUPS constant42<>(SB), Z29
-	VMOVUPS constant40<>(SB), Z28
-	VMOVUPS constant41<>(SB), Z27
-	VMOVUPS constant43<>(SB), Z26
-	VMOVUPS constant44<>(SB), Z25
-	VMOVUPS constant45<>(SB), Z24
-	VMOVUPS constant46<>(SB), Z23
-	VMOVUPS constant47<>(SB), Z22
-	VMOVUPS constant48<>(SB), Z21
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant35<>(SB), Z30
+	VMOVUPS constant44<>(SB), Z29
+	VMOVUPS constant42<>(SB), Z28
+	VMOVUPS constant43<>(SB), Z27
+	VMOVUPS constant45<>(SB), Z26
+	VMOVUPS constant46<>(SB), Z25
+	VMOVUPS constant47<>(SB), Z24
+	VMOVUPS constant48<>(SB), Z23
+	VMOVUPS constant49<>(SB), Z22
+	VMOVUPS constant50<>(SB), Z21
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -27994,18 +29728,791 @@ l5:
 	VZEROUPPER
 	RET
 
+TEXT ·sweepQ3KAVX512(SB), $448-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant35<>(SB), Z30
+	VMOVUPS constant44<>(SB), Z29
+	VMOVUPS constant15<>(SB), Z28
+	VMOVUPS constant42<>(SB), Z27
+	VMOVUPS constant43<>(SB), Z26
+	VMOVUPS constant45<>(SB), Z25
+	VMOVUPS constant46<>(SB), Z24
+	VMOVUPS constant47<>(SB), Z23
+	VMOVUPS constant48<>(SB), Z22
+	VMOVUPS constant49<>(SB), Z21
+	MOVQ a+0(FP), AX
+	MOVQ productArgs_blocks(AX), CX
+	MOVQ productArgs_ahead(AX), R14
+	MOVQ productArgs_weights(AX), R8
+	MOVQ R8, R9
+	ADDQ productArgs_rowBytes(AX), R9
+	MOVQ R9, R10
+	ADDQ productArgs_rowBytes(AX), R10
+	MOVQ R10, R11
+	ADDQ productArgs_rowBytes(AX), R11
+	MOVQ productArgs_rows(AX), BX
+	MOVQ productArgs_out(AX), DI
+
+l1:
+	MOVQ productArgs_input(AX), SI
+	MOVQ productArgs_blocks(AX), CX
+	MOVQ productArgs_firstStep(AX), DX
+	VPXORD X2, X2, X2
+
+l2:
+	VMOVUPS 92(R8), X3
+	VINSERTI32X4 $1, 92(R9), Y3, Y3
+	VINSERTI32X4 $2, 92(R10), Z3, Z3
+	VINSERTI32X4 $3, 92(R11), Z3, Z3
+	VMOVUPS 202(R8), X4
+	VINSERTI32X4 $1, 202(R9), Y4, Y4
+	VINSERTI32X4 $2, 202(R10), Z4, Z4
+	VINSERTI32X4 $3, 202(R11), Z4, Z4
+	VMOVUPS 312(R8), X5
+	VINSERTI32X4 $1, 312(R9), Y5, Y5
+	VINSERTI32X4 $2, 312(R10), Z5, Z5
+	VINSERTI32X4 $3, 312(R11), Z5, Z5
+	VMOVUPS 422(R8), X6
+	VINSERTI32X4 $1, 422(R9), Y6, Y6
+	VINSERTI32X4 $2, 422(R10), Z6, Z6
+	VINSERTI32X4 $3, 422(R11), Z6, Z6
+	VPUNPCKLDQ Z4, Z3, Z7
+	VPUNPCKHDQ Z4, Z3, Z3
+	VPUNPCKLDQ Z6, Z5, Z4
+	VPUNPCKHDQ Z6, Z5, Z5
+	VPUNPCKLQDQ Z4, Z7, Z6
+	VPUNPCKHQDQ Z4, Z7, Z7
+	VPUNPCKLQDQ Z5, Z3, Z4
+	VPUNPCKHQDQ Z5, Z3, Z3
+	VPANDD Z7, Z31, Z5
+	VPSLLD $4, Z3, Z6
+	VPTERNLOGD $248, Z27, Z6, Z5
+	VPADDB Z26, Z5, Z5
+	VMOVUPS Z5, 64(R15)
+	VPANDD Z4, Z31, Z5
+	VPSLLD $2, Z3, Z6
+	VPTERNLOGD $248, Z27, Z6, Z5
+	VPADDB Z26, Z5, Z5
+	VMOVUPS Z5, 128(R15)
+	VPSRLD $4, Z7, Z5
+	VPANDD Z31, Z5, Z5
+	VPTERNLOGD $248, Z27, Z3, Z5
+	VPADDB Z26, Z5, Z5
+	VMOVUPS Z5, 192(R15)
+	VPSRLD $4, Z4, Z5
+	VPANDD Z31, Z5, Z5
+	VPSRLD $2, Z3, Z6
+	VPTERNLOGD $248, Z27, Z6, Z5
+	VPADDB Z26, Z5, Z5
+	VMOVUPS Z5, 256(R15)
+	VMOVUPS 0(R8), Y3
+	VINSERTI64X4 $1, 0(R9), Z3, Z3
+	VMOVUPS 110(R8), Y4
+	VINSERTI64X4 $1, 110(R9), Z4, Z4
+	VMOVUPS 220(R8), Y5
+	VINSERTI64X4 $1, 220(R9), Z5, Z5
+	VMOVUPS 330(R8), Y6
+	VINSERTI64X4 $1, 330(R9), Z6, Z6
+	VPUNPCKLDQ Z4, Z3, Z7
+	VPUNPCKHDQ Z4, Z3, Z3
+	VPUNPCKLDQ Z6, Z5, Z4
+	VPUNPCKHDQ Z6, Z5, Z5
+	VPUNPCKLQDQ Z4, Z7, Z6
+	VPUNPCKHQDQ Z4, Z7, Z7
+	VPUNPCKLQDQ Z5, Z3, Z4
+	VPUNPCKHQDQ Z5, Z3, Z3
+	VMOVUPS 0(R10), Y5
+	VINSERTI64X4 $1, 0(R11), Z5, Z5
+	VMOVUPS 110(R10), Y8
+	VINSERTI64X4 $1, 110(R11), Z8, Z8
+	VMOVUPS 220(R10), Y9
+	VINSERTI64X4 $1, 220(R11), Z9, Z9
+	VMOVUPS 330(R10), Y10
+	VINSERTI64X4 $1, 330(R11), Z10, Z10
+	VPUNPCKLDQ Z8, Z5, Z11
+	VPUNPCKHDQ Z8, Z5, Z5
+	VPUNPCKLDQ Z10, Z9, Z8
+	VPUNPCKHDQ Z10, Z9, Z9
+	VPUNPCKLQDQ Z8, Z11, Z10
+	VPUNPCKHQDQ Z8, Z11, Z11
+	VPUNPCKLQDQ Z9, Z5, Z8
+	VPUNPCKHQDQ Z9, Z5, Z5
+	VSHUFI32X4 $136, Z10, Z6, Z9
+	VSHUFI32X4 $221, Z10, Z6, Z10
+	VSHUFI32X4 $136, Z11, Z7, Z6
+	VSHUFI32X4 $221, Z11, Z7, Z11
+	VSHUFI32X4 $136, Z8, Z4, Z7
+	VSHUFI32X4 $221, Z8, Z4, Z8
+	VSHUFI32X4 $136, Z5, Z3, Z4
+	VSHUFI32X4 $221, Z5, Z3, Z5
+	VMOVUPS 32(R8), Y3
+	VINSERTI64X4 $1, 32(R9), Z3, Z3
+	VMOVUPS 142(R8), Y12
+	VINSERTI64X4 $1, 142(R9), Z12, Z12
+	VMOVUPS 252(R8), Y13
+	VINSERTI64X4 $1, 252(R9), Z13, Z13
+	VMOVUPS 362(R8), Y14
+	VINSERTI64X4 $1, 362(R9), Z14, Z14
+	VPUNPCKLDQ Z12, Z3, Z15
+	VPUNPCKHDQ Z12, Z3, Z3
+	VPUNPCKLDQ Z14, Z13, Z12
+	VPUNPCKHDQ Z14, Z13, Z13
+	VPUNPCKLQDQ Z12, Z15, Z14
+	VPUNPCKHQDQ Z12, Z15, Z15
+	VPUNPCKLQDQ Z13, Z3, Z12
+	VPUNPCKHQDQ Z13, Z3, Z3
+	VMOVUPS 32(R10), Y13
+	VINSERTI64X4 $1, 32(R11), Z13, Z13
+	VMOVUPS 142(R10), Y16
+	VINSERTI64X4 $1, 142(R11), Z16, Z16
+	VMOVUPS 252(R10), Y17
+	VINSERTI64X4 $1, 252(R11), Z17, Z17
+	VMOVUPS 362(R10), Y18
+	VINSERTI64X4 $1, 362(R11), Z18, Z18
+	VPUNPCKLDQ Z16, Z13, Z19
+	VPUNPCKHDQ Z16, Z13, Z13
+	VPUNPCKLDQ Z18, Z17, Z16
+	VPUNPCKHDQ Z18, Z17, Z17
+	VPUNPCKLQDQ Z16, Z19, Z18
+	VPUNPCKHQDQ Z16, Z19, Z19
+	VPUNPCKLQDQ Z17, Z13, Z16
+	VPUNPCKHQDQ Z17, Z13, Z13
+	VSHUFI32X4 $136, Z18, Z14, Z17
+	VSHUFI32X4 $221, Z18, Z14, Z18
+	VSHUFI32X4 $136, Z19, Z15, Z14
+	VSHUFI32X4 $221, Z19, Z15, Z19
+	VSHUFI32X4 $136, Z16, Z12, Z15
+	VSHUFI32X4 $221, Z16, Z12, Z16
+	VSHUFI32X4 $136, Z13, Z3, Z12
+	VSHUFI32X4 $221, Z13, Z3, Z13
+	VPANDD Z17, Z30, Z3
+	VPSLLD $2, Z9, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+0)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPANDD Z14, Z30, Z3
+	VPSLLD $2, Z6, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+4)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPANDD Z15, Z30, Z3
+	VPSLLD $2, Z7, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+8)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPANDD Z12, Z30, Z3
+	VPSLLD $2, Z4, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+12)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VMOVUPS 64(R15), Z3
+	VPSHUFB Z25, Z3, Z3
+	VPSRAW $8, Z3, Z3
+	VPMADDWD Z3, Z0, Z1
+	VPANDD Z18, Z30, Z3
+	VPSLLD $2, Z10, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+16)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPANDD Z19, Z30, Z3
+	VPSLLD $2, Z11, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+20)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPANDD Z16, Z30, Z3
+	VPSLLD $2, Z8, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+24)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPANDD Z13, Z30, Z3
+	VPSLLD $2, Z5, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+28)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VMOVUPS 64(R15), Z3
+	VPSHUFB Z24, Z3, Z3
+	VPSRAW $8, Z3, Z3
+	VPDPWSSD Z3, Z0, Z1
+	VPSRLD $2, Z17, Z3
+	VPANDD Z30, Z3, Z3
+	VPSLLD $1, Z9, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+32)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $2, Z14, Z3
+	VPANDD Z30, Z3, Z3
+	VPSLLD $1, Z6, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+36)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	PREFETCHT0 2048(R8)
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2048(R11)
+	VPSRLD $2, Z15, Z3
+	VPANDD Z30, Z3, Z3
+	VPSLLD $1, Z7, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+40)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $2, Z12, Z3
+	VPANDD Z30, Z3, Z3
+	VPSLLD $1, Z4, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+44)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VMOVUPS 64(R15), Z3
+	VPSHUFB Z23, Z3, Z3
+	VPSRAW $8, Z3, Z3
+	VPDPWSSD Z3, Z0, Z1
+	VPSRLD $2, Z18, Z3
+	VPANDD Z30, Z3, Z3
+	VPSLLD $1, Z10, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+48)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $2, Z19, Z3
+	VPANDD Z30, Z3, Z3
+	VPSLLD $1, Z11, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+52)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $2, Z16, Z3
+	VPANDD Z30, Z3, Z3
+	VPSLLD $1, Z8, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+56)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $2, Z13, Z3
+	VPANDD Z30, Z3, Z3
+	VPSLLD $1, Z5, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+60)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VMOVUPS 64(R15), Z3
+	VPSHUFB Z22, Z3, Z3
+	VPSRAW $8, Z3, Z3
+	VPDPWSSD Z3, Z0, Z1
+	VPSRLD $4, Z17, Z3
+	VPANDD Z30, Z3, Z3
+	VPTERNLOGD $248, Z29, Z9, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+64)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $4, Z14, Z3
+	VPANDD Z30, Z3, Z3
+	VPTERNLOGD $248, Z29, Z6, Z3
+	VBROADCASTF32X4 ((wideBlock_values+68)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $4, Z15, Z3
+	VPANDD Z30, Z3, Z3
+	VPTERNLOGD $248, Z29, Z7, Z3
+	VBROADCASTF32X4 ((wideBlock_values+72)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	PREFETCHT0 2112(R8)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2112(R11)
+	VPSRLD $4, Z12, Z3
+	VPANDD Z30, Z3, Z3
+	VPTERNLOGD $248, Z29, Z4, Z3
+	VBROADCASTF32X4 ((wideBlock_values+76)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VMOVUPS 128(R15), Z3
+	VPSHUFB Z25, Z3, Z3
+	VPSRAW $8, Z3, Z3
+	VPDPWSSD Z3, Z0, Z1
+	VPSRLD $4, Z18, Z3
+	VPANDD Z30, Z3, Z3
+	VPTERNLOGD $248, Z29, Z10, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+80)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $4, Z19, Z3
+	VPANDD Z30, Z3, Z3
+	VPTERNLOGD $248, Z29, Z11, Z3
+	VBROADCASTF32X4 ((wideBlock_values+84)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $4, Z16, Z3
+	VPANDD Z30, Z3, Z3
+	VPTERNLOGD $248, Z29, Z8, Z3
+	VBROADCASTF32X4 ((wideBlock_values+88)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $4, Z13, Z3
+	VPANDD Z30, Z3, Z3
+	VPTERNLOGD $248, Z29, Z5, Z3
+	VBROADCASTF32X4 ((wideBlock_values+92)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VMOVUPS 128(R15), Z3
+	VPSHUFB Z24, Z3, Z3
+	VPSRAW $8, Z3, Z3
+	VPDPWSSD Z3, Z0, Z1
+	VPSRLD $6, Z17, Z3
+	VPANDD Z30, Z3, Z3
+	VPSRLD $1, Z9, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+96)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $6, Z14, Z3
+	VPANDD Z30, Z3, Z3
+	VPSRLD $1, Z6, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+100)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $6, Z15, Z3
+	VPANDD Z30, Z3, Z3
+	VPSRLD $1, Z7, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+104)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $6, Z12, Z3
+	VPANDD Z30, Z3, Z3
+	VPSRLD $1, Z4, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+108)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	PREFETCHT0 2176(R8)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2176(R11)
+	VMOVUPS 128(R15), Z3
+	VPSHUFB Z23, Z3, Z3
+	VPSRAW $8, Z3, Z3
+	VPDPWSSD Z3, Z0, Z1
+	VPSRLD $6, Z18, Z3
+	VPANDD Z30, Z3, Z3
+	VPSRLD $1, Z10, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+112)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $6, Z19, Z3
+	VPANDD Z30, Z3, Z3
+	VPSRLD $1, Z11, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+116)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $6, Z16, Z3
+	VPANDD Z30, Z3, Z3
+	VPSRLD $1, Z8, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+120)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $6, Z13, Z3
+	VPANDD Z30, Z3, Z3
+	VPSRLD $1, Z5, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+124)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VMOVUPS 128(R15), Z3
+	VPSHUFB Z22, Z3, Z3
+	VPSRAW $8, Z3, Z3
+	VPDPWSSD Z3, Z0, Z1
+	VMOVUPS 64(R8), Y3
+	VINSERTI64X4 $1, 64(R9), Z3, Z3
+	VMOVUPS 174(R8), Y12
+	VINSERTI64X4 $1, 174(R9), Z12, Z12
+	VMOVUPS 284(R8), Y13
+	VINSERTI64X4 $1, 284(R9), Z13, Z13
+	VMOVUPS 394(R8), Y14
+	VINSERTI64X4 $1, 394(R9), Z14, Z14
+	VPUNPCKLDQ Z12, Z3, Z15
+	VPUNPCKHDQ Z12, Z3, Z3
+	VPUNPCKLDQ Z14, Z13, Z12
+	VPUNPCKHDQ Z14, Z13, Z13
+	VPUNPCKLQDQ Z12, Z15, Z14
+	VPUNPCKHQDQ Z12, Z15, Z15
+	VPUNPCKLQDQ Z13, Z3, Z12
+	VPUNPCKHQDQ Z13, Z3, Z3
+	VMOVUPS 64(R10), Y13
+	VINSERTI64X4 $1, 64(R11), Z13, Z13
+	VMOVUPS 174(R10), Y16
+	VINSERTI64X4 $1, 174(R11), Z16, Z16
+	VMOVUPS 284(R10), Y17
+	VINSERTI64X4 $1, 284(R11), Z17, Z17
+	VMOVUPS 394(R10), Y18
+	VINSERTI64X4 $1, 394(R11), Z18, Z18
+	VPUNPCKLDQ Z16, Z13, Z19
+	VPUNPCKHDQ Z16, Z13, Z13
+	VPUNPCKLDQ Z18, Z17, Z16
+	VPUNPCKHDQ Z18, Z17, Z17
+	VPUNPCKLQDQ Z16, Z19, Z18
+	VPUNPCKHQDQ Z16, Z19, Z19
+	VPUNPCKLQDQ Z17, Z13, Z16
+	VPUNPCKHQDQ Z17, Z13, Z13
+	VSHUFI32X4 $136, Z18, Z14, Z17
+	VSHUFI32X4 $221, Z18, Z14, Z18
+	VSHUFI32X4 $136, Z19, Z15, Z14
+	VSHUFI32X4 $221, Z19, Z15, Z19
+	VSHUFI32X4 $136, Z16, Z12, Z15
+	VSHUFI32X4 $221, Z16, Z12, Z16
+	VSHUFI32X4 $136, Z13, Z3, Z12
+	VSHUFI32X4 $221, Z13, Z3, Z13
+	VPANDD Z17, Z30, Z3
+	VPSRLD $2, Z9, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+128)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPANDD Z14, Z30, Z3
+	VPSRLD $2, Z6, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+132)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPANDD Z15, Z30, Z3
+	VPSRLD $2, Z7, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+136)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPANDD Z12, Z30, Z3
+	VPSRLD $2, Z4, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+140)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VMOVUPS 192(R15), Z3
+	VPSHUFB Z25, Z3, Z3
+	VPSRAW $8, Z3, Z3
+	VPDPWSSD Z3, Z0, Z1
+	VPANDD Z18, Z30, Z3
+	VPSRLD $2, Z10, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+144)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	PREFETCHT0 2240(R8)
+	PREFETCHT0 2240(R9)
+	PREFETCHT0 2240(R10)
+	PREFETCHT0 2240(R11)
+	VPANDD Z19, Z30, Z3
+	VPSRLD $2, Z11, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+148)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPANDD Z16, Z30, Z3
+	VPSRLD $2, Z8, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+152)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPANDD Z13, Z30, Z3
+	VPSRLD $2, Z5, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+156)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VMOVUPS 192(R15), Z3
+	VPSHUFB Z24, Z3, Z3
+	VPSRAW $8, Z3, Z3
+	VPDPWSSD Z3, Z0, Z1
+	VPSRLD $2, Z17, Z3
+	VPANDD Z30, Z3, Z3
+	VPSRLD $3, Z9, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+160)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $2, Z14, Z3
+	VPANDD Z30, Z3, Z3
+	VPSRLD $3, Z6, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+164)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $2, Z15, Z3
+	VPANDD Z30, Z3, Z3
+	VPSRLD $3, Z7, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+168)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $2, Z12, Z3
+	VPANDD Z30, Z3, Z3
+	VPSRLD $3, Z4, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+172)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VMOVUPS 192(R15), Z3
+	VPSHUFB Z23, Z3, Z3
+	VPSRAW $8, Z3, Z3
+	VPDPWSSD Z3, Z0, Z1
+	VPSRLD $2, Z18, Z3
+	VPANDD Z30, Z3, Z3
+	VPSRLD $3, Z10, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+176)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $2, Z19, Z3
+	VPANDD Z30, Z3, Z3
+	VPSRLD $3, Z11, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+180)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	PREFETCHT0 2304(R8)
+	PREFETCHT0 2304(R9)
+	PREFETCHT0 2304(R10)
+	PREFETCHT0 2304(R11)
+	VPSRLD $2, Z16, Z3
+	VPANDD Z30, Z3, Z3
+	VPSRLD $3, Z8, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+184)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $2, Z13, Z3
+	VPANDD Z30, Z3, Z3
+	VPSRLD $3, Z5, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+188)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VMOVUPS 192(R15), Z3
+	VPSHUFB Z22, Z3, Z3
+	VPSRAW $8, Z3, Z3
+	VPDPWSSD Z3, Z0, Z1
+	VPSRLD $4, Z17, Z3
+	VPANDD Z30, Z3, Z3
+	VPSRLD $4, Z9, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+192)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $4, Z14, Z3
+	VPANDD Z30, Z3, Z3
+	VPSRLD $4, Z6, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+196)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $4, Z15, Z3
+	VPANDD Z30, Z3, Z3
+	VPSRLD $4, Z7, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+200)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $4, Z12, Z3
+	VPANDD Z30, Z3, Z3
+	VPSRLD $4, Z4, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+204)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VMOVUPS 256(R15), Z3
+	VPSHUFB Z25, Z3, Z3
+	VPSRAW $8, Z3, Z3
+	VPDPWSSD Z3, Z0, Z1
+	VPSRLD $4, Z18, Z3
+	VPANDD Z30, Z3, Z3
+	VPSRLD $4, Z10, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+208)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $4, Z19, Z3
+	VPANDD Z30, Z3, Z3
+	VPSRLD $4, Z11, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+212)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $4, Z16, Z3
+	VPANDD Z30, Z3, Z3
+	VPSRLD $4, Z8, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+216)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	PREFETCHT0 2368(R8)
+	PREFETCHT0 2368(R9)
+	PREFETCHT0 2368(R10)
+	PREFETCHT0 2368(R11)
+	VPSRLD $4, Z13, Z3
+	VPANDD Z30, Z3, Z3
+	VPSRLD $4, Z5, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+220)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VMOVUPS 256(R15), Z3
+	VPSHUFB Z24, Z3, Z3
+	VPSRAW $8, Z3, Z3
+	VPDPWSSD Z3, Z0, Z1
+	VPSRLD $6, Z17, Z3
+	VPANDD Z30, Z3, Z3
+	VPSRLD $5, Z9, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+224)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $6, Z14, Z3
+	VPANDD Z30, Z3, Z3
+	VPSRLD $5, Z6, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+228)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $6, Z15, Z3
+	VPANDD Z30, Z3, Z3
+	VPSRLD $5, Z7, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+232)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $6, Z12, Z3
+	VPANDD Z30, Z3, Z3
+	VPSRLD $5, Z4, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+236)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VMOVUPS 256(R15), Z3
+	VPSHUFB Z23, Z3, Z3
+	VPSRAW $8, Z3, Z3
+	VPDPWSSD Z3, Z0, Z1
+	VPSRLD $6, Z18, Z3
+	VPANDD Z30, Z3, Z3
+	VPSRLD $5, Z10, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+240)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $6, Z19, Z3
+	VPANDD Z30, Z3, Z3
+	VPSRLD $5, Z11, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+244)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $6, Z16, Z3
+	VPANDD Z30, Z3, Z3
+	VPSRLD $5, Z8, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+248)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $6, Z13, Z3
+	VPANDD Z30, Z3, Z3
+	VPSRLD $5, Z5, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+252)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	PREFETCHT0 2432(R8)
+	PREFETCHT0 2432(R9)
+	PREFETCHT0 2432(R10)
+	PREFETCHT0 2432(R11)
+	VMOVUPS 256(R15), Z3
+	VPSHUFB Z22, Z3, Z3
+	VPSRAW $8, Z3, Z3
+	VPDPWSSD Z3, Z0, Z1
+	VMOVUPS 64(R15), Z3
+	VPSHUFB Z21, Z3, Z3
+	VPSRAW $6, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_minus16+0)*4)(SI), Z4
+	VPDPWSSD Z4, Z3, Z1
+	VMOVUPS 64(R15), Z3
+	VPSHUFB constant50<>(SB), Z3, Z3
+	VPSRAW $6, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_minus16+4)*4)(SI), Z4
+	VPDPWSSD Z4, Z3, Z1
+	VMOVUPS 128(R15), Z3
+	VPSHUFB Z21, Z3, Z3
+	VPSRAW $6, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_minus16+8)*4)(SI), Z4
+	VPDPWSSD Z4, Z3, Z1
+	VMOVUPS 128(R15), Z3
+	VPSHUFB constant50<>(SB), Z3, Z3
+	VPSRAW $6, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_minus16+12)*4)(SI), Z4
+	VPDPWSSD Z4, Z3, Z1
+	VMOVUPS 192(R15), Z3
+	VPSHUFB Z21, Z3, Z3
+	VPSRAW $6, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_minus16+16)*4)(SI), Z4
+	VPDPWSSD Z4, Z3, Z1
+	VMOVUPS 192(R15), Z3
+	VPSHUFB constant50<>(SB), Z3, Z3
+	VPSRAW $6, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_minus16+20)*4)(SI), Z4
+	VPDPWSSD Z4, Z3, Z1
+	VMOVUPS 256(R15), Z3
+	VPSHUFB Z21, Z3, Z3
+	VPSRAW $6, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_minus16+24)*4)(SI), Z4
+	VPDPWSSD Z4, Z3, Z1
+	VMOVUPS 256(R15), Z3
+	VPSHUFB constant50<>(SB), Z3, Z3
+	VPSRAW $6, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_minus16+28)*4)(SI), Z4
+	VPDPWSSD Z4, Z3, Z1
+	MOVQ CX, 320(R15)
+	MOVWLZX 438(R8), CX
+	SHLQ $16, CX
+	MOVW 328(R8), CX
+	SHLQ $16, CX
+	MOVW 218(R8), CX
+	SHLQ $16, CX
+	MOVW 108(R8), CX
+	VMOVQ CX, X3
+	MOVWLZX 438(R9), CX
+	SHLQ $16, CX
+	MOVW 328(R9), CX
+	SHLQ $16, CX
+	MOVW 218(R9), CX
+	SHLQ $16, CX
+	MOVW 108(R9), CX
+	VPINSRQ $1, CX, X3, X3
+	MOVWLZX 438(R10), CX
+	SHLQ $16, CX
+	MOVW 328(R10), CX
+	SHLQ $16, CX
+	MOVW 218(R10), CX
+	SHLQ $16, CX
+	MOVW 108(R10), CX
+	VMOVQ CX, X4
+	MOVWLZX 438(R11), CX
+	SHLQ $16, CX
+	MOVW 328(R11), CX
+	SHLQ $16, CX
+	MOVW 218(R11), CX
+	SHLQ $16, CX
+	MOVW 108(R11), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVQ 320(R15), CX
+	VINSERTI32X4 $1, X4, Y3, Y3
+	VCVTPH2PS Y3, Z3
+	VBROADCASTF32X4 ((wideBlock_scale+0)*4)(SI), Z4
+	VCVTDQ2PS Z1, Z5
+	VMULPS Z3, Z5, Z5
+	VFMADD231PS Z5, Z4, Z2
+	VPSHUFD $1, Z5, Z6
+	VPSHUFD $1, Z4, Z7
+	VFMADD231PS Z6, Z7, Z2
+	VPSHUFD $2, Z5, Z6
+	VPSHUFD $2, Z4, Z7
+	VFMADD231PS Z6, Z7, Z2
+	VPSHUFD $3, Z5, Z6
+	VPSHUFD $3, Z4, Z7
+	VFMADD231PS Z6, Z7, Z2
+	ADDQ DX, R8
+	ADDQ DX, R9
+	ADDQ DX, R10
+	ADDQ DX, R11
+	MOVQ $440, DX
+	ADDQ productArgs_inBytes(AX), SI
+	DECQ CX
+	JNZ l2
+	VPERMPS Z2, Z28, Z2
+	VMOVUPS X2, 0(DI)
+	ADDQ $16, DI
+	DECQ BX
+	JNZ l1
+	MOVQ R14, productArgs_ahead(AX)
+	VZEROUPPER
+	RET
+
 TEXT ·directQ4Kx1AVX512(SB), $512-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant34<>(SB), Z30
-	VMOVUPS constant35<>(SB), Z29
-	VMOVUPS constant36<>(SB), Z28
-	VMOVUPS constant37<>(SB), Z27
-	VMOVUPS constant38<>(SB), Z26
-	VMOVUPS constant39<>(SB), Z25
-	VMOVUPS constant40<>(SB), Z24
-	VMOVUPS constant49<>(SB), Z23
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant36<>(SB), Z30
+	VMOVUPS constant37<>(SB), Z29
+	VMOVUPS constant38<>(SB), Z28
+	VMOVUPS constant39<>(SB), Z27
+	VMOVUPS constant40<>(SB), Z26
+	VMOVUPS constant41<>(SB), Z25
+	VMOVUPS constant42<>(SB), Z24
+	VMOVUPS constant51<>(SB), Z23
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -28068,10 +30575,10 @@ l2:
 	VPTERNLOGD $248, Z24, Z8, Z7
 	VMOVUPS Z4, 192(R15)
 	VMOVUPS Z7, 256(R15)
-	VPSHUFB constant17<>(SB), Z5, Z4
+	VPSHUFB constant19<>(SB), Z5, Z4
 	VPMOVDW Z4, Y4
 	VCVTPH2PS Y4, Z4
-	VPSHUFB constant18<>(SB), Z5, Z7
+	VPSHUFB constant20<>(SB), Z5, Z7
 	VPMOVDW Z7, Y7
 	VCVTPH2PS Y7, Z7
 	VMOVUPS Z4, 320(R15)
@@ -28615,15 +31122,15 @@ l20:
 TEXT ·directQ4Kx2AVX512(SB), $576-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant34<>(SB), Z30
-	VMOVUPS constant35<>(SB), Z29
-	VMOVUPS constant36<>(SB), Z28
-	VMOVUPS constant37<>(SB), Z27
-	VMOVUPS constant38<>(SB), Z26
-	VMOVUPS constant39<>(SB), Z25
-	VMOVUPS constant40<>(SB), Z24
-	VMOVUPS constant49<>(SB), Z23
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant36<>(SB), Z30
+	VMOVUPS constant37<>(SB), Z29
+	VMOVUPS constant38<>(SB), Z28
+	VMOVUPS constant39<>(SB), Z27
+	VMOVUPS constant40<>(SB), Z26
+	VMOVUPS constant41<>(SB), Z25
+	VMOVUPS constant42<>(SB), Z24
+	VMOVUPS constant51<>(SB), Z23
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -28690,10 +31197,10 @@ l2:
 	VPTERNLOGD $248, Z24, Z10, Z9
 	VMOVUPS Z6, 256(R15)
 	VMOVUPS Z9, 320(R15)
-	VPSHUFB constant17<>(SB), Z7, Z6
+	VPSHUFB constant19<>(SB), Z7, Z6
 	VPMOVDW Z6, Y6
 	VCVTPH2PS Y6, Z6
-	VPSHUFB constant18<>(SB), Z7, Z9
+	VPSHUFB constant20<>(SB), Z7, Z9
 	VPMOVDW Z9, Y9
 	VCVTPH2PS Y9, Z9
 	VMOVUPS Z6, 384(R15)
@@ -29342,15 +31849,15 @@ l20:
 TEXT ·directQ4Kx3AVX512(SB), $640-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant34<>(SB), Z30
-	VMOVUPS constant35<>(SB), Z29
-	VMOVUPS constant36<>(SB), Z28
-	VMOVUPS constant37<>(SB), Z27
-	VMOVUPS constant38<>(SB), Z26
-	VMOVUPS constant39<>(SB), Z25
-	VMOVUPS constant40<>(SB), Z24
-	VMOVUPS constant49<>(SB), Z23
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant36<>(SB), Z30
+	VMOVUPS constant37<>(SB), Z29
+	VMOVUPS constant38<>(SB), Z28
+	VMOVUPS constant39<>(SB), Z27
+	VMOVUPS constant40<>(SB), Z26
+	VMOVUPS constant41<>(SB), Z25
+	VMOVUPS constant42<>(SB), Z24
+	VMOVUPS constant51<>(SB), Z23
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -29421,10 +31928,10 @@ l2:
 	VPTERNLOGD $248, Z24, Z12, Z11
 	VMOVUPS Z8, 320(R15)
 	VMOVUPS Z11, 384(R15)
-	VPSHUFB constant17<>(SB), Z9, Z8
+	VPSHUFB constant19<>(SB), Z9, Z8
 	VPMOVDW Z8, Y8
 	VCVTPH2PS Y8, Z8
-	VPSHUFB constant18<>(SB), Z9, Z11
+	VPSHUFB constant20<>(SB), Z9, Z11
 	VPMOVDW Z11, Y11
 	VCVTPH2PS Y11, Z11
 	VMOVUPS Z8, 448(R15)
@@ -30178,15 +32685,15 @@ l20:
 TEXT ·directQ4Kx4AVX512(SB), $704-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant34<>(SB), Z30
-	VMOVUPS constant35<>(SB), Z29
-	VMOVUPS constant36<>(SB), Z28
-	VMOVUPS constant37<>(SB), Z27
-	VMOVUPS constant38<>(SB), Z26
-	VMOVUPS constant39<>(SB), Z25
-	VMOVUPS constant40<>(SB), Z24
-	VMOVUPS constant49<>(SB), Z23
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant36<>(SB), Z30
+	VMOVUPS constant37<>(SB), Z29
+	VMOVUPS constant38<>(SB), Z28
+	VMOVUPS constant39<>(SB), Z27
+	VMOVUPS constant40<>(SB), Z26
+	VMOVUPS constant41<>(SB), Z25
+	VMOVUPS constant42<>(SB), Z24
+	VMOVUPS constant51<>(SB), Z23
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -30261,10 +32768,10 @@ l2:
 	VPTERNLOGD $248, Z24, Z14, Z13
 	VMOVUPS Z10, 384(R15)
 	VMOVUPS Z13, 448(R15)
-	VPSHUFB constant17<>(SB), Z11, Z10
+	VPSHUFB constant19<>(SB), Z11, Z10
 	VPMOVDW Z10, Y10
 	VCVTPH2PS Y10, Z10
-	VPSHUFB constant18<>(SB), Z11, Z13
+	VPSHUFB constant20<>(SB), Z11, Z13
 	VPMOVDW Z13, Y13
 	VCVTPH2PS Y13, Z13
 	VMOVUPS Z10, 512(R15)
@@ -31123,15 +33630,15 @@ l20:
 TEXT ·directQ4Kx5AVX512(SB), $768-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant34<>(SB), Z30
-	VMOVUPS constant35<>(SB), Z29
-	VMOVUPS constant36<>(SB), Z28
-	VMOVUPS constant37<>(SB), Z27
-	VMOVUPS constant38<>(SB), Z26
-	VMOVUPS constant39<>(SB), Z25
-	VMOVUPS constant40<>(SB), Z24
-	VMOVUPS constant49<>(SB), Z23
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant36<>(SB), Z30
+	VMOVUPS constant37<>(SB), Z29
+	VMOVUPS constant38<>(SB), Z28
+	VMOVUPS constant39<>(SB), Z27
+	VMOVUPS constant40<>(SB), Z26
+	VMOVUPS constant41<>(SB), Z25
+	VMOVUPS constant42<>(SB), Z24
+	VMOVUPS constant51<>(SB), Z23
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -31210,10 +33717,10 @@ l2:
 	VPTERNLOGD $248, Z24, Z16, Z15
 	VMOVUPS Z12, 448(R15)
 	VMOVUPS Z15, 512(R15)
-	VPSHUFB constant17<>(SB), Z13, Z12
+	VPSHUFB constant19<>(SB), Z13, Z12
 	VPMOVDW Z12, Y12
 	VCVTPH2PS Y12, Z12
-	VPSHUFB constant18<>(SB), Z13, Z15
+	VPSHUFB constant20<>(SB), Z13, Z15
 	VPMOVDW Z15, Y15
 	VCVTPH2PS Y15, Z15
 	VMOVUPS Z12, 576(R15)
@@ -32177,15 +34684,15 @@ l20:
 TEXT ·directQ4Kx6AVX512(SB), $832-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant34<>(SB), Z30
-	VMOVUPS constant35<>(SB), Z29
-	VMOVUPS constant36<>(SB), Z28
-	VMOVUPS constant37<>(SB), Z27
-	VMOVUPS constant38<>(SB), Z26
-	VMOVUPS constant39<>(SB), Z25
-	VMOVUPS constant40<>(SB), Z24
-	VMOVUPS constant49<>(SB), Z23
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant36<>(SB), Z30
+	VMOVUPS constant37<>(SB), Z29
+	VMOVUPS constant38<>(SB), Z28
+	VMOVUPS constant39<>(SB), Z27
+	VMOVUPS constant40<>(SB), Z26
+	VMOVUPS constant41<>(SB), Z25
+	VMOVUPS constant42<>(SB), Z24
+	VMOVUPS constant51<>(SB), Z23
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -32268,10 +34775,10 @@ l2:
 	VPTERNLOGD $248, Z24, Z18, Z17
 	VMOVUPS Z14, 512(R15)
 	VMOVUPS Z17, 576(R15)
-	VPSHUFB constant17<>(SB), Z15, Z14
+	VPSHUFB constant19<>(SB), Z15, Z14
 	VPMOVDW Z14, Y14
 	VCVTPH2PS Y14, Z14
-	VPSHUFB constant18<>(SB), Z15, Z17
+	VPSHUFB constant20<>(SB), Z15, Z17
 	VPMOVDW Z17, Y17
 	VCVTPH2PS Y17, Z17
 	VMOVUPS Z14, 640(R15)
@@ -33340,15 +35847,15 @@ l20:
 TEXT ·directQ4Kx7AVX512(SB), $1152-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant34<>(SB), Z30
-	VMOVUPS constant35<>(SB), Z29
-	VMOVUPS constant36<>(SB), Z28
-	VMOVUPS constant37<>(SB), Z27
-	VMOVUPS constant38<>(SB), Z26
-	VMOVUPS constant39<>(SB), Z25
-	VMOVUPS constant40<>(SB), Z24
-	VMOVUPS constant49<>(SB), Z23
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant36<>(SB), Z30
+	VMOVUPS constant37<>(SB), Z29
+	VMOVUPS constant38<>(SB), Z28
+	VMOVUPS constant39<>(SB), Z27
+	VMOVUPS constant40<>(SB), Z26
+	VMOVUPS constant41<>(SB), Z25
+	VMOVUPS constant42<>(SB), Z24
+	VMOVUPS constant51<>(SB), Z23
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -33435,10 +35942,10 @@ l2:
 	VPTERNLOGD $248, Z24, Z20, Z19
 	VMOVUPS Z16, 576(R15)
 	VMOVUPS Z19, 640(R15)
-	VPSHUFB constant17<>(SB), Z17, Z16
+	VPSHUFB constant19<>(SB), Z17, Z16
 	VPMOVDW Z16, Y16
 	VCVTPH2PS Y16, Z16
-	VPSHUFB constant18<>(SB), Z17, Z19
+	VPSHUFB constant20<>(SB), Z17, Z19
 	VPMOVDW Z19, Y19
 	VCVTPH2PS Y19, Z19
 	VMOVUPS Z16, 704(R15)
@@ -34616,13 +37123,13 @@ l20:
 TEXT ·directQ4Kx8AVX512(SB), $1728-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant34<>(SB), Z30
-	VMOVUPS constant35<>(SB), Z29
-	VMOVUPS constant36<>(SB), Z28
-	VMOVUPS constant37<>(SB), Z27
-	VMOVUPS constant38<>(SB), Z26
-	VMOVUPS constant39<>(SB), Z25
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant36<>(SB), Z30
+	VMOVUPS constant37<>(SB), Z29
+	VMOVUPS constant38<>(SB), Z28
+	VMOVUPS constant39<>(SB), Z27
+	VMOVUPS constant40<>(SB), Z26
+	VMOVUPS constant41<>(SB), Z25
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -34700,23 +37207,23 @@ l2:
 	VPUNPCKHQDQ Z17, Z20, Z20
 	VPUNPCKLQDQ Z18, Z16, Z17
 	VPUNPCKHQDQ Z18, Z16, Z16
-	VPANDD constant49<>(SB), Z20, Z18
+	VPANDD constant51<>(SB), Z20, Z18
 	VPANDD Z16, Z31, Z21
 	VPSRLD $2, Z20, Z22
-	VPTERNLOGD $248, constant40<>(SB), Z22, Z21
+	VPTERNLOGD $248, constant42<>(SB), Z22, Z21
 	VMOVUPS Z18, 512(R15)
 	VMOVUPS Z21, 576(R15)
-	VPANDD constant49<>(SB), Z17, Z18
+	VPANDD constant51<>(SB), Z17, Z18
 	VPSRLD $4, Z16, Z21
 	VPANDD Z31, Z21, Z21
 	VPSRLD $2, Z17, Z22
-	VPTERNLOGD $248, constant40<>(SB), Z22, Z21
+	VPTERNLOGD $248, constant42<>(SB), Z22, Z21
 	VMOVUPS Z18, 640(R15)
 	VMOVUPS Z21, 704(R15)
-	VPSHUFB constant17<>(SB), Z19, Z18
+	VPSHUFB constant19<>(SB), Z19, Z18
 	VPMOVDW Z18, Y18
 	VCVTPH2PS Y18, Z18
-	VPSHUFB constant18<>(SB), Z19, Z21
+	VPSHUFB constant20<>(SB), Z19, Z21
 	VPMOVDW Z21, Y21
 	VCVTPH2PS Y21, Z21
 	VMOVUPS Z18, 768(R15)
@@ -36007,15 +38514,15 @@ l20:
 TEXT ·unpackQ4KAVX512(SB), $448-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant34<>(SB), Z30
-	VMOVUPS constant35<>(SB), Z29
-	VMOVUPS constant36<>(SB), Z28
-	VMOVUPS constant37<>(SB), Z27
-	VMOVUPS constant38<>(SB), Z26
-	VMOVUPS constant39<>(SB), Z25
-	VMOVUPS constant40<>(SB), Z24
-	VMOVUPS constant49<>(SB), Z23
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant36<>(SB), Z30
+	VMOVUPS constant37<>(SB), Z29
+	VMOVUPS constant38<>(SB), Z28
+	VMOVUPS constant39<>(SB), Z27
+	VMOVUPS constant40<>(SB), Z26
+	VMOVUPS constant41<>(SB), Z25
+	VMOVUPS constant42<>(SB), Z24
+	VMOVUPS constant51<>(SB), Z23
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -36068,10 +38575,10 @@ l1:
 	VPTERNLOGD $248, Z24, Z6, Z5
 	VMOVUPS Z2, 128(R15)
 	VMOVUPS Z5, 192(R15)
-	VPSHUFB constant17<>(SB), Z3, Z2
+	VPSHUFB constant19<>(SB), Z3, Z2
 	VPMOVDW Z2, Y2
 	VCVTPH2PS Y2, Z2
-	VPSHUFB constant18<>(SB), Z3, Z5
+	VPSHUFB constant20<>(SB), Z3, Z5
 	VPMOVDW Z5, Y5
 	VCVTPH2PS Y5, Z5
 	VMOVUPS Z2, 256(R15)
@@ -37781,19 +40288,606 @@ l5:
 	VZEROUPPER
 	RET
 
+TEXT ·sweepQ4KAVX512(SB), $512-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant15<>(SB), Z30
+	VMOVUPS constant36<>(SB), Z29
+	VMOVUPS constant37<>(SB), Z28
+	VMOVUPS constant38<>(SB), Z27
+	VMOVUPS constant39<>(SB), Z26
+	VMOVUPS constant40<>(SB), Z25
+	VMOVUPS constant41<>(SB), Z24
+	VMOVUPS constant42<>(SB), Z23
+	VMOVUPS constant51<>(SB), Z22
+	MOVQ a+0(FP), AX
+	MOVQ productArgs_blocks(AX), CX
+	MOVQ productArgs_ahead(AX), R14
+	MOVQ productArgs_weights(AX), R8
+	MOVQ R8, R9
+	ADDQ productArgs_rowBytes(AX), R9
+	MOVQ R9, R10
+	ADDQ productArgs_rowBytes(AX), R10
+	MOVQ R10, R11
+	ADDQ productArgs_rowBytes(AX), R11
+	MOVQ productArgs_rows(AX), BX
+	MOVQ productArgs_out(AX), DI
+
+l1:
+	MOVQ productArgs_input(AX), SI
+	MOVQ productArgs_blocks(AX), CX
+	MOVQ productArgs_firstStep(AX), DX
+	VPXORD X2, X2, X2
+
+l2:
+	VMOVUPS 0(R8), X3
+	VINSERTI32X4 $1, 0(R9), Y3, Y3
+	VINSERTI32X4 $2, 0(R10), Z3, Z3
+	VINSERTI32X4 $3, 0(R11), Z3, Z3
+	VMOVUPS 144(R8), X4
+	VINSERTI32X4 $1, 144(R9), Y4, Y4
+	VINSERTI32X4 $2, 144(R10), Z4, Z4
+	VINSERTI32X4 $3, 144(R11), Z4, Z4
+	VMOVUPS 288(R8), X5
+	VINSERTI32X4 $1, 288(R9), Y5, Y5
+	VINSERTI32X4 $2, 288(R10), Z5, Z5
+	VINSERTI32X4 $3, 288(R11), Z5, Z5
+	VMOVUPS 432(R8), X6
+	VINSERTI32X4 $1, 432(R9), Y6, Y6
+	VINSERTI32X4 $2, 432(R10), Z6, Z6
+	VINSERTI32X4 $3, 432(R11), Z6, Z6
+	VPUNPCKLDQ Z4, Z3, Z7
+	VPUNPCKHDQ Z4, Z3, Z3
+	VPUNPCKLDQ Z6, Z5, Z4
+	VPUNPCKHDQ Z6, Z5, Z5
+	VPUNPCKLQDQ Z4, Z7, Z6
+	VPUNPCKHQDQ Z4, Z7, Z7
+	VPUNPCKLQDQ Z5, Z3, Z4
+	VPUNPCKHQDQ Z5, Z3, Z3
+	VPANDD Z22, Z7, Z5
+	VPANDD Z3, Z31, Z8
+	VPSRLD $2, Z7, Z9
+	VPTERNLOGD $248, Z23, Z9, Z8
+	VMOVUPS Z5, 64(R15)
+	VMOVUPS Z8, 128(R15)
+	VPANDD Z22, Z4, Z5
+	VPSRLD $4, Z3, Z8
+	VPANDD Z31, Z8, Z8
+	VPSRLD $2, Z4, Z9
+	VPTERNLOGD $248, Z23, Z9, Z8
+	VMOVUPS Z5, 192(R15)
+	VMOVUPS Z8, 256(R15)
+	VPSHUFB constant19<>(SB), Z6, Z5
+	VPMOVDW Z5, Y5
+	VCVTPH2PS Y5, Z5
+	VPSHUFB constant20<>(SB), Z6, Z8
+	VPMOVDW Z8, Y8
+	VCVTPH2PS Y8, Z8
+	VMOVUPS Z5, 320(R15)
+	VMOVUPS Z8, 384(R15)
+	VMOVUPS 16(R8), Y3
+	VINSERTI64X4 $1, 16(R9), Z3, Z3
+	VMOVUPS 160(R8), Y4
+	VINSERTI64X4 $1, 160(R9), Z4, Z4
+	VMOVUPS 304(R8), Y5
+	VINSERTI64X4 $1, 304(R9), Z5, Z5
+	VMOVUPS 448(R8), Y6
+	VINSERTI64X4 $1, 448(R9), Z6, Z6
+	VPUNPCKLDQ Z4, Z3, Z7
+	VPUNPCKHDQ Z4, Z3, Z3
+	VPUNPCKLDQ Z6, Z5, Z4
+	VPUNPCKHDQ Z6, Z5, Z5
+	VPUNPCKLQDQ Z4, Z7, Z6
+	VPUNPCKHQDQ Z4, Z7, Z7
+	VPUNPCKLQDQ Z5, Z3, Z4
+	VPUNPCKHQDQ Z5, Z3, Z3
+	VMOVUPS 16(R10), Y5
+	VINSERTI64X4 $1, 16(R11), Z5, Z5
+	VMOVUPS 160(R10), Y8
+	VINSERTI64X4 $1, 160(R11), Z8, Z8
+	VMOVUPS 304(R10), Y9
+	VINSERTI64X4 $1, 304(R11), Z9, Z9
+	VMOVUPS 448(R10), Y10
+	VINSERTI64X4 $1, 448(R11), Z10, Z10
+	VPUNPCKLDQ Z8, Z5, Z11
+	VPUNPCKHDQ Z8, Z5, Z5
+	VPUNPCKLDQ Z10, Z9, Z8
+	VPUNPCKHDQ Z10, Z9, Z9
+	VPUNPCKLQDQ Z8, Z11, Z10
+	VPUNPCKHQDQ Z8, Z11, Z11
+	VPUNPCKLQDQ Z9, Z5, Z8
+	VPUNPCKHQDQ Z9, Z5, Z5
+	VSHUFI32X4 $136, Z10, Z6, Z9
+	VSHUFI32X4 $221, Z10, Z6, Z10
+	VSHUFI32X4 $136, Z11, Z7, Z6
+	VSHUFI32X4 $221, Z11, Z7, Z11
+	VSHUFI32X4 $136, Z8, Z4, Z7
+	VSHUFI32X4 $221, Z8, Z4, Z8
+	VSHUFI32X4 $136, Z5, Z3, Z4
+	VSHUFI32X4 $221, Z5, Z3, Z5
+	VPANDD Z9, Z31, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+0)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z6, Z31, Z3
+	VBROADCASTF32X4 ((wideBlock_values+4)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z7, Z31, Z3
+	VBROADCASTF32X4 ((wideBlock_values+8)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z4, Z31, Z3
+	VBROADCASTF32X4 ((wideBlock_values+12)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z10, Z31, Z3
+	VBROADCASTF32X4 ((wideBlock_values+16)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z11, Z31, Z3
+	VBROADCASTF32X4 ((wideBlock_values+20)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z8, Z31, Z3
+	VBROADCASTF32X4 ((wideBlock_values+24)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z5, Z31, Z3
+	VBROADCASTF32X4 ((wideBlock_values+28)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	PREFETCHT0 2048(R8)
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2048(R11)
+	VMOVUPS 64(R15), Z3
+	VPSHUFB Z29, Z3, Z3
+	VPMULLD Z3, Z0, Z1
+	VPSRLD $4, Z9, Z3
+	VPANDD Z31, Z3, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+32)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z6, Z3
+	VPANDD Z31, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+36)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z7, Z3
+	VPANDD Z31, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+40)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z4, Z3
+	VPANDD Z31, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+44)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z10, Z3
+	VPANDD Z31, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+48)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z11, Z3
+	VPANDD Z31, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+52)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z8, Z3
+	VPANDD Z31, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+56)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	PREFETCHT0 2112(R8)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2112(R11)
+	VPSRLD $4, Z5, Z3
+	VPANDD Z31, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+60)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VMOVUPS 64(R15), Z3
+	VPSHUFB Z28, Z3, Z3
+	VPMULLD Z3, Z0, Z12
+	VPADDD Z12, Z1, Z1
+	VMOVUPS 48(R8), Y3
+	VINSERTI64X4 $1, 48(R9), Z3, Z3
+	VMOVUPS 192(R8), Y4
+	VINSERTI64X4 $1, 192(R9), Z4, Z4
+	VMOVUPS 336(R8), Y5
+	VINSERTI64X4 $1, 336(R9), Z5, Z5
+	VMOVUPS 480(R8), Y6
+	VINSERTI64X4 $1, 480(R9), Z6, Z6
+	VPUNPCKLDQ Z4, Z3, Z7
+	VPUNPCKHDQ Z4, Z3, Z3
+	VPUNPCKLDQ Z6, Z5, Z4
+	VPUNPCKHDQ Z6, Z5, Z5
+	VPUNPCKLQDQ Z4, Z7, Z6
+	VPUNPCKHQDQ Z4, Z7, Z7
+	VPUNPCKLQDQ Z5, Z3, Z4
+	VPUNPCKHQDQ Z5, Z3, Z3
+	VMOVUPS 48(R10), Y5
+	VINSERTI64X4 $1, 48(R11), Z5, Z5
+	VMOVUPS 192(R10), Y8
+	VINSERTI64X4 $1, 192(R11), Z8, Z8
+	VMOVUPS 336(R10), Y9
+	VINSERTI64X4 $1, 336(R11), Z9, Z9
+	VMOVUPS 480(R10), Y10
+	VINSERTI64X4 $1, 480(R11), Z10, Z10
+	VPUNPCKLDQ Z8, Z5, Z11
+	VPUNPCKHDQ Z8, Z5, Z5
+	VPUNPCKLDQ Z10, Z9, Z8
+	VPUNPCKHDQ Z10, Z9, Z9
+	VPUNPCKLQDQ Z8, Z11, Z10
+	VPUNPCKHQDQ Z8, Z11, Z11
+	VPUNPCKLQDQ Z9, Z5, Z8
+	VPUNPCKHQDQ Z9, Z5, Z5
+	VSHUFI32X4 $136, Z10, Z6, Z9
+	VSHUFI32X4 $221, Z10, Z6, Z10
+	VSHUFI32X4 $136, Z11, Z7, Z6
+	VSHUFI32X4 $221, Z11, Z7, Z11
+	VSHUFI32X4 $136, Z8, Z4, Z7
+	VSHUFI32X4 $221, Z8, Z4, Z8
+	VSHUFI32X4 $136, Z5, Z3, Z4
+	VSHUFI32X4 $221, Z5, Z3, Z5
+	VPANDD Z9, Z31, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+64)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z6, Z31, Z3
+	VBROADCASTF32X4 ((wideBlock_values+68)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z7, Z31, Z3
+	VBROADCASTF32X4 ((wideBlock_values+72)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z4, Z31, Z3
+	VBROADCASTF32X4 ((wideBlock_values+76)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z10, Z31, Z3
+	VBROADCASTF32X4 ((wideBlock_values+80)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z11, Z31, Z3
+	VBROADCASTF32X4 ((wideBlock_values+84)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	PREFETCHT0 2176(R8)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2176(R11)
+	VPANDD Z8, Z31, Z3
+	VBROADCASTF32X4 ((wideBlock_values+88)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z5, Z31, Z3
+	VBROADCASTF32X4 ((wideBlock_values+92)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VMOVUPS 64(R15), Z3
+	VPSHUFB Z27, Z3, Z3
+	VPMULLD Z3, Z0, Z12
+	VPADDD Z12, Z1, Z1
+	VPSRLD $4, Z9, Z3
+	VPANDD Z31, Z3, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+96)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z6, Z3
+	VPANDD Z31, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+100)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z7, Z3
+	VPANDD Z31, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+104)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z4, Z3
+	VPANDD Z31, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+108)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z10, Z3
+	VPANDD Z31, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+112)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	PREFETCHT0 2240(R8)
+	PREFETCHT0 2240(R9)
+	PREFETCHT0 2240(R10)
+	PREFETCHT0 2240(R11)
+	VPSRLD $4, Z11, Z3
+	VPANDD Z31, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+116)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z8, Z3
+	VPANDD Z31, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+120)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z5, Z3
+	VPANDD Z31, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+124)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VMOVUPS 64(R15), Z3
+	VPSHUFB Z26, Z3, Z3
+	VPMULLD Z3, Z0, Z12
+	VPADDD Z12, Z1, Z1
+	VMOVUPS 80(R8), Y3
+	VINSERTI64X4 $1, 80(R9), Z3, Z3
+	VMOVUPS 224(R8), Y4
+	VINSERTI64X4 $1, 224(R9), Z4, Z4
+	VMOVUPS 368(R8), Y5
+	VINSERTI64X4 $1, 368(R9), Z5, Z5
+	VMOVUPS 512(R8), Y6
+	VINSERTI64X4 $1, 512(R9), Z6, Z6
+	VPUNPCKLDQ Z4, Z3, Z7
+	VPUNPCKHDQ Z4, Z3, Z3
+	VPUNPCKLDQ Z6, Z5, Z4
+	VPUNPCKHDQ Z6, Z5, Z5
+	VPUNPCKLQDQ Z4, Z7, Z6
+	VPUNPCKHQDQ Z4, Z7, Z7
+	VPUNPCKLQDQ Z5, Z3, Z4
+	VPUNPCKHQDQ Z5, Z3, Z3
+	VMOVUPS 80(R10), Y5
+	VINSERTI64X4 $1, 80(R11), Z5, Z5
+	VMOVUPS 224(R10), Y8
+	VINSERTI64X4 $1, 224(R11), Z8, Z8
+	VMOVUPS 368(R10), Y9
+	VINSERTI64X4 $1, 368(R11), Z9, Z9
+	VMOVUPS 512(R10), Y10
+	VINSERTI64X4 $1, 512(R11), Z10, Z10
+	VPUNPCKLDQ Z8, Z5, Z11
+	VPUNPCKHDQ Z8, Z5, Z5
+	VPUNPCKLDQ Z10, Z9, Z8
+	VPUNPCKHDQ Z10, Z9, Z9
+	VPUNPCKLQDQ Z8, Z11, Z10
+	VPUNPCKHQDQ Z8, Z11, Z11
+	VPUNPCKLQDQ Z9, Z5, Z8
+	VPUNPCKHQDQ Z9, Z5, Z5
+	VSHUFI32X4 $136, Z10, Z6, Z9
+	VSHUFI32X4 $221, Z10, Z6, Z10
+	VSHUFI32X4 $136, Z11, Z7, Z6
+	VSHUFI32X4 $221, Z11, Z7, Z11
+	VSHUFI32X4 $136, Z8, Z4, Z7
+	VSHUFI32X4 $221, Z8, Z4, Z8
+	VSHUFI32X4 $136, Z5, Z3, Z4
+	VSHUFI32X4 $221, Z5, Z3, Z5
+	VPANDD Z9, Z31, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+128)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z6, Z31, Z3
+	VBROADCASTF32X4 ((wideBlock_values+132)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z7, Z31, Z3
+	VBROADCASTF32X4 ((wideBlock_values+136)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z4, Z31, Z3
+	VBROADCASTF32X4 ((wideBlock_values+140)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	PREFETCHT0 2304(R8)
+	PREFETCHT0 2304(R9)
+	PREFETCHT0 2304(R10)
+	PREFETCHT0 2304(R11)
+	VPANDD Z10, Z31, Z3
+	VBROADCASTF32X4 ((wideBlock_values+144)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z11, Z31, Z3
+	VBROADCASTF32X4 ((wideBlock_values+148)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z8, Z31, Z3
+	VBROADCASTF32X4 ((wideBlock_values+152)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z5, Z31, Z3
+	VBROADCASTF32X4 ((wideBlock_values+156)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VMOVUPS 128(R15), Z3
+	VPSHUFB Z29, Z3, Z3
+	VPMULLD Z3, Z0, Z12
+	VPADDD Z12, Z1, Z1
+	VPSRLD $4, Z9, Z3
+	VPANDD Z31, Z3, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+160)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z6, Z3
+	VPANDD Z31, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+164)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z7, Z3
+	VPANDD Z31, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+168)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	PREFETCHT0 2368(R8)
+	PREFETCHT0 2368(R9)
+	PREFETCHT0 2368(R10)
+	PREFETCHT0 2368(R11)
+	VPSRLD $4, Z4, Z3
+	VPANDD Z31, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+172)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z10, Z3
+	VPANDD Z31, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+176)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z11, Z3
+	VPANDD Z31, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+180)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z8, Z3
+	VPANDD Z31, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+184)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z5, Z3
+	VPANDD Z31, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+188)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VMOVUPS 128(R15), Z3
+	VPSHUFB Z28, Z3, Z3
+	VPMULLD Z3, Z0, Z12
+	VPADDD Z12, Z1, Z1
+	VMOVUPS 112(R8), Y3
+	VINSERTI64X4 $1, 112(R9), Z3, Z3
+	VMOVUPS 256(R8), Y4
+	VINSERTI64X4 $1, 256(R9), Z4, Z4
+	VMOVUPS 400(R8), Y5
+	VINSERTI64X4 $1, 400(R9), Z5, Z5
+	VMOVUPS 544(R8), Y6
+	VINSERTI64X4 $1, 544(R9), Z6, Z6
+	VPUNPCKLDQ Z4, Z3, Z7
+	VPUNPCKHDQ Z4, Z3, Z3
+	VPUNPCKLDQ Z6, Z5, Z4
+	VPUNPCKHDQ Z6, Z5, Z5
+	VPUNPCKLQDQ Z4, Z7, Z6
+	VPUNPCKHQDQ Z4, Z7, Z7
+	VPUNPCKLQDQ Z5, Z3, Z4
+	VPUNPCKHQDQ Z5, Z3, Z3
+	VMOVUPS 112(R10), Y5
+	VINSERTI64X4 $1, 112(R11), Z5, Z5
+	VMOVUPS 256(R10), Y8
+	VINSERTI64X4 $1, 256(R11), Z8, Z8
+	VMOVUPS 400(R10), Y9
+	VINSERTI64X4 $1, 400(R11), Z9, Z9
+	VMOVUPS 544(R10), Y10
+	VINSERTI64X4 $1, 544(R11), Z10, Z10
+	VPUNPCKLDQ Z8, Z5, Z11
+	VPUNPCKHDQ Z8, Z5, Z5
+	VPUNPCKLDQ Z10, Z9, Z8
+	VPUNPCKHDQ Z10, Z9, Z9
+	VPUNPCKLQDQ Z8, Z11, Z10
+	VPUNPCKHQDQ Z8, Z11, Z11
+	VPUNPCKLQDQ Z9, Z5, Z8
+	VPUNPCKHQDQ Z9, Z5, Z5
+	VSHUFI32X4 $136, Z10, Z6, Z9
+	VSHUFI32X4 $221, Z10, Z6, Z10
+	VSHUFI32X4 $136, Z11, Z7, Z6
+	VSHUFI32X4 $221, Z11, Z7, Z11
+	VSHUFI32X4 $136, Z8, Z4, Z7
+	VSHUFI32X4 $221, Z8, Z4, Z8
+	VSHUFI32X4 $136, Z5, Z3, Z4
+	VSHUFI32X4 $221, Z5, Z3, Z5
+	VPANDD Z9, Z31, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+192)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z6, Z31, Z3
+	VBROADCASTF32X4 ((wideBlock_values+196)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	PREFETCHT0 2432(R8)
+	PREFETCHT0 2432(R9)
+	PREFETCHT0 2432(R10)
+	PREFETCHT0 2432(R11)
+	VPANDD Z7, Z31, Z3
+	VBROADCASTF32X4 ((wideBlock_values+200)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z4, Z31, Z3
+	VBROADCASTF32X4 ((wideBlock_values+204)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z10, Z31, Z3
+	VBROADCASTF32X4 ((wideBlock_values+208)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z11, Z31, Z3
+	VBROADCASTF32X4 ((wideBlock_values+212)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z8, Z31, Z3
+	VBROADCASTF32X4 ((wideBlock_values+216)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z5, Z31, Z3
+	VBROADCASTF32X4 ((wideBlock_values+220)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VMOVUPS 128(R15), Z3
+	VPSHUFB Z27, Z3, Z3
+	VPMULLD Z3, Z0, Z12
+	VPADDD Z12, Z1, Z1
+	VPSRLD $4, Z9, Z3
+	VPANDD Z31, Z3, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+224)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	PREFETCHT0 2496(R8)
+	PREFETCHT0 2496(R9)
+	PREFETCHT0 2496(R10)
+	PREFETCHT0 2496(R11)
+	VPSRLD $4, Z6, Z3
+	VPANDD Z31, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+228)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z7, Z3
+	VPANDD Z31, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+232)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z4, Z3
+	VPANDD Z31, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+236)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z10, Z3
+	VPANDD Z31, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+240)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z11, Z3
+	VPANDD Z31, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+244)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z8, Z3
+	VPANDD Z31, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+248)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z5, Z3
+	VPANDD Z31, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_values+252)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	PREFETCHT0 2560(R8)
+	PREFETCHT0 2560(R9)
+	PREFETCHT0 2560(R10)
+	PREFETCHT0 2560(R11)
+	VMOVUPS 128(R15), Z3
+	VPSHUFB Z26, Z3, Z3
+	VPMULLD Z3, Z0, Z12
+	VPADDD Z12, Z1, Z1
+	VMOVUPS 192(R15), Z3
+	VPSHUFB Z25, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_minus32+0)*4)(SI), Z4
+	VPMADDWD Z4, Z3, Z0
+	VMOVUPS 192(R15), Z3
+	VPSHUFB Z24, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_minus32+4)*4)(SI), Z4
+	VPDPWSSD Z4, Z3, Z0
+	VMOVUPS 256(R15), Z3
+	VPSHUFB Z25, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_minus32+8)*4)(SI), Z4
+	VPDPWSSD Z4, Z3, Z0
+	VMOVUPS 256(R15), Z3
+	VPSHUFB Z24, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_minus32+12)*4)(SI), Z4
+	VPDPWSSD Z4, Z3, Z0
+	VMOVUPS 320(R15), Z3
+	VMOVUPS 384(R15), Z4
+	VBROADCASTF32X4 ((wideBlock_scale+0)*4)(SI), Z5
+	VCVTDQ2PS Z1, Z6
+	VMULPS Z3, Z6, Z6
+	VCVTDQ2PS Z0, Z0
+	VFMADD231PS Z4, Z0, Z6
+	VFMADD231PS Z6, Z5, Z2
+	VPSHUFD $1, Z6, Z7
+	VPSHUFD $1, Z5, Z8
+	VFMADD231PS Z7, Z8, Z2
+	VPSHUFD $2, Z6, Z7
+	VPSHUFD $2, Z5, Z8
+	VFMADD231PS Z7, Z8, Z2
+	VPSHUFD $3, Z6, Z7
+	VPSHUFD $3, Z5, Z8
+	VFMADD231PS Z7, Z8, Z2
+	ADDQ DX, R8
+	ADDQ DX, R9
+	ADDQ DX, R10
+	ADDQ DX, R11
+	MOVQ $576, DX
+	ADDQ productArgs_inBytes(AX), SI
+	DECQ CX
+	JNZ l2
+	VPERMPS Z2, Z30, Z2
+	VMOVUPS X2, 0(DI)
+	ADDQ $16, DI
+	DECQ BX
+	JNZ l1
+	MOVQ R14, productArgs_ahead(AX)
+	VZEROUPPER
+	RET
+
 TEXT ·directQ5Kx1AVX512(SB), $1024-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant22<>(SB), Z30
-	VMOVUPS constant34<>(SB), Z29
-	VMOVUPS constant35<>(SB), Z28
-	VMOVUPS constant36<>(SB), Z27
-	VMOVUPS constant37<>(SB), Z26
-	VMOVUPS constant38<>(SB), Z25
-	VMOVUPS constant39<>(SB), Z24
-	VMOVUPS constant40<>(SB), Z23
-	VMOVUPS constant49<>(SB), Z22
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant24<>(SB), Z30
+	VMOVUPS constant36<>(SB), Z29
+	VMOVUPS constant37<>(SB), Z28
+	VMOVUPS constant38<>(SB), Z27
+	VMOVUPS constant39<>(SB), Z26
+	VMOVUPS constant40<>(SB), Z25
+	VMOVUPS constant41<>(SB), Z24
+	VMOVUPS constant42<>(SB), Z23
+	VMOVUPS constant51<>(SB), Z22
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -37912,10 +41006,10 @@ l2:
 	VPTERNLOGD $248, Z23, Z8, Z7
 	VMOVUPS Z4, 704(R15)
 	VMOVUPS Z7, 768(R15)
-	VPSHUFB constant17<>(SB), Z5, Z4
+	VPSHUFB constant19<>(SB), Z5, Z4
 	VPMOVDW Z4, Y4
 	VCVTPH2PS Y4, Z4
-	VPSHUFB constant18<>(SB), Z5, Z7
+	VPSHUFB constant20<>(SB), Z5, Z7
 	VPMOVDW Z7, Y7
 	VCVTPH2PS Y7, Z7
 	VMOVUPS Z4, 832(R15)
@@ -38617,16 +41711,16 @@ l24:
 TEXT ·directQ5Kx2AVX512(SB), $1088-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant22<>(SB), Z30
-	VMOVUPS constant34<>(SB), Z29
-	VMOVUPS constant35<>(SB), Z28
-	VMOVUPS constant36<>(SB), Z27
-	VMOVUPS constant37<>(SB), Z26
-	VMOVUPS constant38<>(SB), Z25
-	VMOVUPS constant39<>(SB), Z24
-	VMOVUPS constant40<>(SB), Z23
-	VMOVUPS constant49<>(SB), Z22
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant24<>(SB), Z30
+	VMOVUPS constant36<>(SB), Z29
+	VMOVUPS constant37<>(SB), Z28
+	VMOVUPS constant38<>(SB), Z27
+	VMOVUPS constant39<>(SB), Z26
+	VMOVUPS constant40<>(SB), Z25
+	VMOVUPS constant41<>(SB), Z24
+	VMOVUPS constant42<>(SB), Z23
+	VMOVUPS constant51<>(SB), Z22
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -38749,10 +41843,10 @@ l2:
 	VPTERNLOGD $248, Z23, Z10, Z9
 	VMOVUPS Z6, 768(R15)
 	VMOVUPS Z9, 832(R15)
-	VPSHUFB constant17<>(SB), Z7, Z6
+	VPSHUFB constant19<>(SB), Z7, Z6
 	VPMOVDW Z6, Y6
 	VCVTPH2PS Y6, Z6
-	VPSHUFB constant18<>(SB), Z7, Z9
+	VPSHUFB constant20<>(SB), Z7, Z9
 	VPMOVDW Z9, Y9
 	VCVTPH2PS Y9, Z9
 	VMOVUPS Z6, 896(R15)
@@ -39559,16 +42653,16 @@ l24:
 TEXT ·directQ5Kx3AVX512(SB), $1152-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant22<>(SB), Z30
-	VMOVUPS constant34<>(SB), Z29
-	VMOVUPS constant35<>(SB), Z28
-	VMOVUPS constant36<>(SB), Z27
-	VMOVUPS constant37<>(SB), Z26
-	VMOVUPS constant38<>(SB), Z25
-	VMOVUPS constant39<>(SB), Z24
-	VMOVUPS constant40<>(SB), Z23
-	VMOVUPS constant49<>(SB), Z22
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant24<>(SB), Z30
+	VMOVUPS constant36<>(SB), Z29
+	VMOVUPS constant37<>(SB), Z28
+	VMOVUPS constant38<>(SB), Z27
+	VMOVUPS constant39<>(SB), Z26
+	VMOVUPS constant40<>(SB), Z25
+	VMOVUPS constant41<>(SB), Z24
+	VMOVUPS constant42<>(SB), Z23
+	VMOVUPS constant51<>(SB), Z22
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -39695,10 +42789,10 @@ l2:
 	VPTERNLOGD $248, Z23, Z12, Z11
 	VMOVUPS Z8, 832(R15)
 	VMOVUPS Z11, 896(R15)
-	VPSHUFB constant17<>(SB), Z9, Z8
+	VPSHUFB constant19<>(SB), Z9, Z8
 	VPMOVDW Z8, Y8
 	VCVTPH2PS Y8, Z8
-	VPSHUFB constant18<>(SB), Z9, Z11
+	VPSHUFB constant20<>(SB), Z9, Z11
 	VPMOVDW Z11, Y11
 	VCVTPH2PS Y11, Z11
 	VMOVUPS Z8, 960(R15)
@@ -40610,16 +43704,16 @@ l24:
 TEXT ·directQ5Kx4AVX512(SB), $1216-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant22<>(SB), Z30
-	VMOVUPS constant34<>(SB), Z29
-	VMOVUPS constant35<>(SB), Z28
-	VMOVUPS constant36<>(SB), Z27
-	VMOVUPS constant37<>(SB), Z26
-	VMOVUPS constant38<>(SB), Z25
-	VMOVUPS constant39<>(SB), Z24
-	VMOVUPS constant40<>(SB), Z23
-	VMOVUPS constant49<>(SB), Z22
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant24<>(SB), Z30
+	VMOVUPS constant36<>(SB), Z29
+	VMOVUPS constant37<>(SB), Z28
+	VMOVUPS constant38<>(SB), Z27
+	VMOVUPS constant39<>(SB), Z26
+	VMOVUPS constant40<>(SB), Z25
+	VMOVUPS constant41<>(SB), Z24
+	VMOVUPS constant42<>(SB), Z23
+	VMOVUPS constant51<>(SB), Z22
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -40750,10 +43844,10 @@ l2:
 	VPTERNLOGD $248, Z23, Z14, Z13
 	VMOVUPS Z10, 896(R15)
 	VMOVUPS Z13, 960(R15)
-	VPSHUFB constant17<>(SB), Z11, Z10
+	VPSHUFB constant19<>(SB), Z11, Z10
 	VPMOVDW Z10, Y10
 	VCVTPH2PS Y10, Z10
-	VPSHUFB constant18<>(SB), Z11, Z13
+	VPSHUFB constant20<>(SB), Z11, Z13
 	VPMOVDW Z13, Y13
 	VCVTPH2PS Y13, Z13
 	VMOVUPS Z10, 1024(R15)
@@ -41770,16 +44864,16 @@ l24:
 TEXT ·unpackQ5KAVX512(SB), $960-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant22<>(SB), Z30
-	VMOVUPS constant34<>(SB), Z29
-	VMOVUPS constant35<>(SB), Z28
-	VMOVUPS constant36<>(SB), Z27
-	VMOVUPS constant37<>(SB), Z26
-	VMOVUPS constant38<>(SB), Z25
-	VMOVUPS constant39<>(SB), Z24
-	VMOVUPS constant40<>(SB), Z23
-	VMOVUPS constant49<>(SB), Z22
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant24<>(SB), Z30
+	VMOVUPS constant36<>(SB), Z29
+	VMOVUPS constant37<>(SB), Z28
+	VMOVUPS constant38<>(SB), Z27
+	VMOVUPS constant39<>(SB), Z26
+	VMOVUPS constant40<>(SB), Z25
+	VMOVUPS constant41<>(SB), Z24
+	VMOVUPS constant42<>(SB), Z23
+	VMOVUPS constant51<>(SB), Z22
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -41888,10 +44982,10 @@ l1:
 	VPTERNLOGD $248, Z23, Z6, Z5
 	VMOVUPS Z2, 640(R15)
 	VMOVUPS Z5, 704(R15)
-	VPSHUFB constant17<>(SB), Z3, Z2
+	VPSHUFB constant19<>(SB), Z3, Z2
 	VPMOVDW Z2, Y2
 	VCVTPH2PS Y2, Z2
-	VPSHUFB constant18<>(SB), Z3, Z5
+	VPSHUFB constant20<>(SB), Z3, Z5
 	VPMOVDW Z5, Y5
 	VCVTPH2PS Y5, Z5
 	VMOVUPS Z2, 768(R15)
@@ -43841,17 +46935,797 @@ l7:
 	VZEROUPPER
 	RET
 
+TEXT ·sweepQ5KAVX512(SB), $1024-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant24<>(SB), Z30
+	VMOVUPS constant15<>(SB), Z29
+	VMOVUPS constant36<>(SB), Z28
+	VMOVUPS constant37<>(SB), Z27
+	VMOVUPS constant38<>(SB), Z26
+	VMOVUPS constant39<>(SB), Z25
+	VMOVUPS constant40<>(SB), Z24
+	VMOVUPS constant41<>(SB), Z23
+	VMOVUPS constant42<>(SB), Z22
+	VMOVUPS constant51<>(SB), Z21
+	MOVQ a+0(FP), AX
+	MOVQ productArgs_blocks(AX), CX
+	MOVQ productArgs_ahead(AX), R14
+	MOVQ productArgs_weights(AX), R8
+	MOVQ R8, R9
+	ADDQ productArgs_rowBytes(AX), R9
+	MOVQ R9, R10
+	ADDQ productArgs_rowBytes(AX), R10
+	MOVQ R10, R11
+	ADDQ productArgs_rowBytes(AX), R11
+	MOVQ productArgs_rows(AX), BX
+	MOVQ productArgs_out(AX), DI
+
+l1:
+	MOVQ productArgs_input(AX), SI
+	MOVQ productArgs_blocks(AX), CX
+	MOVQ productArgs_firstStep(AX), DX
+	VPXORD X2, X2, X2
+
+l2:
+	VMOVUPS 16(R8), X3
+	VINSERTI32X4 $1, 16(R9), Y3, Y3
+	VINSERTI32X4 $2, 16(R10), Z3, Z3
+	VINSERTI32X4 $3, 16(R11), Z3, Z3
+	VMOVUPS 192(R8), X4
+	VINSERTI32X4 $1, 192(R9), Y4, Y4
+	VINSERTI32X4 $2, 192(R10), Z4, Z4
+	VINSERTI32X4 $3, 192(R11), Z4, Z4
+	VMOVUPS 368(R8), X5
+	VINSERTI32X4 $1, 368(R9), Y5, Y5
+	VINSERTI32X4 $2, 368(R10), Z5, Z5
+	VINSERTI32X4 $3, 368(R11), Z5, Z5
+	VMOVUPS 544(R8), X6
+	VINSERTI32X4 $1, 544(R9), Y6, Y6
+	VINSERTI32X4 $2, 544(R10), Z6, Z6
+	VINSERTI32X4 $3, 544(R11), Z6, Z6
+	VPUNPCKLDQ Z4, Z3, Z7
+	VPUNPCKHDQ Z4, Z3, Z3
+	VPUNPCKLDQ Z6, Z5, Z4
+	VPUNPCKHDQ Z6, Z5, Z5
+	VPUNPCKLQDQ Z4, Z7, Z6
+	VPUNPCKHQDQ Z4, Z7, Z7
+	VPUNPCKLQDQ Z5, Z3, Z4
+	VPUNPCKHQDQ Z5, Z3, Z3
+	VMOVUPS Z6, 64(R15)
+	VMOVUPS Z7, 128(R15)
+	VMOVUPS Z4, 192(R15)
+	VMOVUPS Z3, 256(R15)
+	VMOVUPS 32(R8), X3
+	VINSERTI32X4 $1, 32(R9), Y3, Y3
+	VINSERTI32X4 $2, 32(R10), Z3, Z3
+	VINSERTI32X4 $3, 32(R11), Z3, Z3
+	VMOVUPS 208(R8), X4
+	VINSERTI32X4 $1, 208(R9), Y4, Y4
+	VINSERTI32X4 $2, 208(R10), Z4, Z4
+	VINSERTI32X4 $3, 208(R11), Z4, Z4
+	VMOVUPS 384(R8), X5
+	VINSERTI32X4 $1, 384(R9), Y5, Y5
+	VINSERTI32X4 $2, 384(R10), Z5, Z5
+	VINSERTI32X4 $3, 384(R11), Z5, Z5
+	VMOVUPS 560(R8), X6
+	VINSERTI32X4 $1, 560(R9), Y6, Y6
+	VINSERTI32X4 $2, 560(R10), Z6, Z6
+	VINSERTI32X4 $3, 560(R11), Z6, Z6
+	VPUNPCKLDQ Z4, Z3, Z7
+	VPUNPCKHDQ Z4, Z3, Z3
+	VPUNPCKLDQ Z6, Z5, Z4
+	VPUNPCKHDQ Z6, Z5, Z5
+	VPUNPCKLQDQ Z4, Z7, Z6
+	VPUNPCKHQDQ Z4, Z7, Z7
+	VPUNPCKLQDQ Z5, Z3, Z4
+	VPUNPCKHQDQ Z5, Z3, Z3
+	VMOVUPS Z6, 320(R15)
+	VMOVUPS Z7, 384(R15)
+	VMOVUPS Z4, 448(R15)
+	VMOVUPS Z3, 512(R15)
+	VMOVUPS 0(R8), X3
+	VINSERTI32X4 $1, 0(R9), Y3, Y3
+	VINSERTI32X4 $2, 0(R10), Z3, Z3
+	VINSERTI32X4 $3, 0(R11), Z3, Z3
+	VMOVUPS 176(R8), X4
+	VINSERTI32X4 $1, 176(R9), Y4, Y4
+	VINSERTI32X4 $2, 176(R10), Z4, Z4
+	VINSERTI32X4 $3, 176(R11), Z4, Z4
+	VMOVUPS 352(R8), X5
+	VINSERTI32X4 $1, 352(R9), Y5, Y5
+	VINSERTI32X4 $2, 352(R10), Z5, Z5
+	VINSERTI32X4 $3, 352(R11), Z5, Z5
+	VMOVUPS 528(R8), X6
+	VINSERTI32X4 $1, 528(R9), Y6, Y6
+	VINSERTI32X4 $2, 528(R10), Z6, Z6
+	VINSERTI32X4 $3, 528(R11), Z6, Z6
+	VPUNPCKLDQ Z4, Z3, Z7
+	VPUNPCKHDQ Z4, Z3, Z3
+	VPUNPCKLDQ Z6, Z5, Z4
+	VPUNPCKHDQ Z6, Z5, Z5
+	VPUNPCKLQDQ Z4, Z7, Z6
+	VPUNPCKHQDQ Z4, Z7, Z7
+	VPUNPCKLQDQ Z5, Z3, Z4
+	VPUNPCKHQDQ Z5, Z3, Z3
+	VPANDD Z21, Z7, Z5
+	VPANDD Z3, Z31, Z8
+	VPSRLD $2, Z7, Z9
+	VPTERNLOGD $248, Z22, Z9, Z8
+	VMOVUPS Z5, 576(R15)
+	VMOVUPS Z8, 640(R15)
+	VPANDD Z21, Z4, Z5
+	VPSRLD $4, Z3, Z8
+	VPANDD Z31, Z8, Z8
+	VPSRLD $2, Z4, Z9
+	VPTERNLOGD $248, Z22, Z9, Z8
+	VMOVUPS Z5, 704(R15)
+	VMOVUPS Z8, 768(R15)
+	VPSHUFB constant19<>(SB), Z6, Z5
+	VPMOVDW Z5, Y5
+	VCVTPH2PS Y5, Z5
+	VPSHUFB constant20<>(SB), Z6, Z8
+	VPMOVDW Z8, Y8
+	VCVTPH2PS Y8, Z8
+	VMOVUPS Z5, 832(R15)
+	VMOVUPS Z8, 896(R15)
+	VMOVUPS 48(R8), Y3
+	VINSERTI64X4 $1, 48(R9), Z3, Z3
+	VMOVUPS 224(R8), Y4
+	VINSERTI64X4 $1, 224(R9), Z4, Z4
+	VMOVUPS 400(R8), Y5
+	VINSERTI64X4 $1, 400(R9), Z5, Z5
+	VMOVUPS 576(R8), Y6
+	VINSERTI64X4 $1, 576(R9), Z6, Z6
+	VPUNPCKLDQ Z4, Z3, Z7
+	VPUNPCKHDQ Z4, Z3, Z3
+	VPUNPCKLDQ Z6, Z5, Z4
+	VPUNPCKHDQ Z6, Z5, Z5
+	VPUNPCKLQDQ Z4, Z7, Z6
+	VPUNPCKHQDQ Z4, Z7, Z7
+	VPUNPCKLQDQ Z5, Z3, Z4
+	VPUNPCKHQDQ Z5, Z3, Z3
+	VMOVUPS 48(R10), Y5
+	VINSERTI64X4 $1, 48(R11), Z5, Z5
+	VMOVUPS 224(R10), Y8
+	VINSERTI64X4 $1, 224(R11), Z8, Z8
+	VMOVUPS 400(R10), Y9
+	VINSERTI64X4 $1, 400(R11), Z9, Z9
+	VMOVUPS 576(R10), Y10
+	VINSERTI64X4 $1, 576(R11), Z10, Z10
+	VPUNPCKLDQ Z8, Z5, Z11
+	VPUNPCKHDQ Z8, Z5, Z5
+	VPUNPCKLDQ Z10, Z9, Z8
+	VPUNPCKHDQ Z10, Z9, Z9
+	VPUNPCKLQDQ Z8, Z11, Z10
+	VPUNPCKHQDQ Z8, Z11, Z11
+	VPUNPCKLQDQ Z9, Z5, Z8
+	VPUNPCKHQDQ Z9, Z5, Z5
+	VSHUFI32X4 $136, Z10, Z6, Z9
+	VSHUFI32X4 $221, Z10, Z6, Z10
+	VSHUFI32X4 $136, Z11, Z7, Z6
+	VSHUFI32X4 $221, Z11, Z7, Z11
+	VSHUFI32X4 $136, Z8, Z4, Z7
+	VSHUFI32X4 $221, Z8, Z4, Z8
+	VSHUFI32X4 $136, Z5, Z3, Z4
+	VSHUFI32X4 $221, Z5, Z3, Z5
+	VPANDD Z9, Z31, Z3
+	VPSLLD $4, 64(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+0)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z6, Z31, Z3
+	VPSLLD $4, 128(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+4)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z7, Z31, Z3
+	VPSLLD $4, 192(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+8)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z4, Z31, Z3
+	VPSLLD $4, 256(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+12)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z10, Z31, Z3
+	VPSLLD $4, 320(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+16)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z11, Z31, Z3
+	VPSLLD $4, 384(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+20)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	PREFETCHT0 2048(R8)
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2048(R11)
+	VPANDD Z8, Z31, Z3
+	VPSLLD $4, 448(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+24)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z5, Z31, Z3
+	VPSLLD $4, 512(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+28)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VMOVUPS 576(R15), Z3
+	VPSHUFB Z28, Z3, Z3
+	VPMULLD Z3, Z0, Z1
+	VPSRLD $4, Z9, Z3
+	VPANDD Z31, Z3, Z3
+	VPSLLD $3, 64(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+32)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z6, Z3
+	VPANDD Z31, Z3, Z3
+	VPSLLD $3, 128(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+36)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z7, Z3
+	VPANDD Z31, Z3, Z3
+	VPSLLD $3, 192(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+40)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z4, Z3
+	VPANDD Z31, Z3, Z3
+	VPSLLD $3, 256(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+44)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	PREFETCHT0 2112(R8)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2112(R11)
+	VPSRLD $4, Z10, Z3
+	VPANDD Z31, Z3, Z3
+	VPSLLD $3, 320(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+48)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z11, Z3
+	VPANDD Z31, Z3, Z3
+	VPSLLD $3, 384(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+52)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z8, Z3
+	VPANDD Z31, Z3, Z3
+	VPSLLD $3, 448(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+56)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z5, Z3
+	VPANDD Z31, Z3, Z3
+	VPSLLD $3, 512(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+60)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VMOVUPS 576(R15), Z3
+	VPSHUFB Z27, Z3, Z3
+	VPMULLD Z3, Z0, Z12
+	VPADDD Z12, Z1, Z1
+	VMOVUPS 80(R8), Y3
+	VINSERTI64X4 $1, 80(R9), Z3, Z3
+	VMOVUPS 256(R8), Y4
+	VINSERTI64X4 $1, 256(R9), Z4, Z4
+	VMOVUPS 432(R8), Y5
+	VINSERTI64X4 $1, 432(R9), Z5, Z5
+	VMOVUPS 608(R8), Y6
+	VINSERTI64X4 $1, 608(R9), Z6, Z6
+	VPUNPCKLDQ Z4, Z3, Z7
+	VPUNPCKHDQ Z4, Z3, Z3
+	VPUNPCKLDQ Z6, Z5, Z4
+	VPUNPCKHDQ Z6, Z5, Z5
+	VPUNPCKLQDQ Z4, Z7, Z6
+	VPUNPCKHQDQ Z4, Z7, Z7
+	VPUNPCKLQDQ Z5, Z3, Z4
+	VPUNPCKHQDQ Z5, Z3, Z3
+	VMOVUPS 80(R10), Y5
+	VINSERTI64X4 $1, 80(R11), Z5, Z5
+	VMOVUPS 256(R10), Y8
+	VINSERTI64X4 $1, 256(R11), Z8, Z8
+	VMOVUPS 432(R10), Y9
+	VINSERTI64X4 $1, 432(R11), Z9, Z9
+	VMOVUPS 608(R10), Y10
+	VINSERTI64X4 $1, 608(R11), Z10, Z10
+	VPUNPCKLDQ Z8, Z5, Z11
+	VPUNPCKHDQ Z8, Z5, Z5
+	VPUNPCKLDQ Z10, Z9, Z8
+	VPUNPCKHDQ Z10, Z9, Z9
+	VPUNPCKLQDQ Z8, Z11, Z10
+	VPUNPCKHQDQ Z8, Z11, Z11
+	VPUNPCKLQDQ Z9, Z5, Z8
+	VPUNPCKHQDQ Z9, Z5, Z5
+	VSHUFI32X4 $136, Z10, Z6, Z9
+	VSHUFI32X4 $221, Z10, Z6, Z10
+	VSHUFI32X4 $136, Z11, Z7, Z6
+	VSHUFI32X4 $221, Z11, Z7, Z11
+	VSHUFI32X4 $136, Z8, Z4, Z7
+	VSHUFI32X4 $221, Z8, Z4, Z8
+	VSHUFI32X4 $136, Z5, Z3, Z4
+	VSHUFI32X4 $221, Z5, Z3, Z5
+	VPANDD Z9, Z31, Z3
+	VPSLLD $2, 64(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+64)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z6, Z31, Z3
+	VPSLLD $2, 128(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+68)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	PREFETCHT0 2176(R8)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2176(R11)
+	VPANDD Z7, Z31, Z3
+	VPSLLD $2, 192(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+72)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z4, Z31, Z3
+	VPSLLD $2, 256(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+76)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z10, Z31, Z3
+	VPSLLD $2, 320(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+80)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z11, Z31, Z3
+	VPSLLD $2, 384(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+84)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z8, Z31, Z3
+	VPSLLD $2, 448(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+88)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z5, Z31, Z3
+	VPSLLD $2, 512(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+92)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	PREFETCHT0 2240(R8)
+	PREFETCHT0 2240(R9)
+	PREFETCHT0 2240(R10)
+	PREFETCHT0 2240(R11)
+	VMOVUPS 576(R15), Z3
+	VPSHUFB Z26, Z3, Z3
+	VPMULLD Z3, Z0, Z12
+	VPADDD Z12, Z1, Z1
+	VPSRLD $4, Z9, Z3
+	VPANDD Z31, Z3, Z3
+	VPSLLD $1, 64(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+96)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z6, Z3
+	VPANDD Z31, Z3, Z3
+	VPSLLD $1, 128(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+100)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z7, Z3
+	VPANDD Z31, Z3, Z3
+	VPSLLD $1, 192(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+104)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z4, Z3
+	VPANDD Z31, Z3, Z3
+	VPSLLD $1, 256(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+108)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z10, Z3
+	VPANDD Z31, Z3, Z3
+	VPSLLD $1, 320(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+112)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z11, Z3
+	VPANDD Z31, Z3, Z3
+	VPSLLD $1, 384(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+116)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	PREFETCHT0 2304(R8)
+	PREFETCHT0 2304(R9)
+	PREFETCHT0 2304(R10)
+	PREFETCHT0 2304(R11)
+	VPSRLD $4, Z8, Z3
+	VPANDD Z31, Z3, Z3
+	VPSLLD $1, 448(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+120)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z5, Z3
+	VPANDD Z31, Z3, Z3
+	VPSLLD $1, 512(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+124)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VMOVUPS 576(R15), Z3
+	VPSHUFB Z25, Z3, Z3
+	VPMULLD Z3, Z0, Z12
+	VPADDD Z12, Z1, Z1
+	VMOVUPS 112(R8), Y3
+	VINSERTI64X4 $1, 112(R9), Z3, Z3
+	VMOVUPS 288(R8), Y4
+	VINSERTI64X4 $1, 288(R9), Z4, Z4
+	VMOVUPS 464(R8), Y5
+	VINSERTI64X4 $1, 464(R9), Z5, Z5
+	VMOVUPS 640(R8), Y6
+	VINSERTI64X4 $1, 640(R9), Z6, Z6
+	VPUNPCKLDQ Z4, Z3, Z7
+	VPUNPCKHDQ Z4, Z3, Z3
+	VPUNPCKLDQ Z6, Z5, Z4
+	VPUNPCKHDQ Z6, Z5, Z5
+	VPUNPCKLQDQ Z4, Z7, Z6
+	VPUNPCKHQDQ Z4, Z7, Z7
+	VPUNPCKLQDQ Z5, Z3, Z4
+	VPUNPCKHQDQ Z5, Z3, Z3
+	VMOVUPS 112(R10), Y5
+	VINSERTI64X4 $1, 112(R11), Z5, Z5
+	VMOVUPS 288(R10), Y8
+	VINSERTI64X4 $1, 288(R11), Z8, Z8
+	VMOVUPS 464(R10), Y9
+	VINSERTI64X4 $1, 464(R11), Z9, Z9
+	VMOVUPS 640(R10), Y10
+	VINSERTI64X4 $1, 640(R11), Z10, Z10
+	VPUNPCKLDQ Z8, Z5, Z11
+	VPUNPCKHDQ Z8, Z5, Z5
+	VPUNPCKLDQ Z10, Z9, Z8
+	VPUNPCKHDQ Z10, Z9, Z9
+	VPUNPCKLQDQ Z8, Z11, Z10
+	VPUNPCKHQDQ Z8, Z11, Z11
+	VPUNPCKLQDQ Z9, Z5, Z8
+	VPUNPCKHQDQ Z9, Z5, Z5
+	VSHUFI32X4 $136, Z10, Z6, Z9
+	VSHUFI32X4 $221, Z10, Z6, Z10
+	VSHUFI32X4 $136, Z11, Z7, Z6
+	VSHUFI32X4 $221, Z11, Z7, Z11
+	VSHUFI32X4 $136, Z8, Z4, Z7
+	VSHUFI32X4 $221, Z8, Z4, Z8
+	VSHUFI32X4 $136, Z5, Z3, Z4
+	VSHUFI32X4 $221, Z5, Z3, Z5
+	VPANDD Z9, Z31, Z3
+	VPSLLD $0, 64(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+128)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z6, Z31, Z3
+	VPSLLD $0, 128(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+132)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z7, Z31, Z3
+	VPSLLD $0, 192(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+136)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	PREFETCHT0 2368(R8)
+	PREFETCHT0 2368(R9)
+	PREFETCHT0 2368(R10)
+	PREFETCHT0 2368(R11)
+	VPANDD Z4, Z31, Z3
+	VPSLLD $0, 256(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+140)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z10, Z31, Z3
+	VPSLLD $0, 320(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+144)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z11, Z31, Z3
+	VPSLLD $0, 384(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+148)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z8, Z31, Z3
+	VPSLLD $0, 448(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+152)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z5, Z31, Z3
+	VPSLLD $0, 512(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+156)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VMOVUPS 640(R15), Z3
+	VPSHUFB Z28, Z3, Z3
+	VPMULLD Z3, Z0, Z12
+	VPADDD Z12, Z1, Z1
+	VPSRLD $4, Z9, Z3
+	VPANDD Z31, Z3, Z3
+	VPSRLD $1, 64(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+160)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	PREFETCHT0 2432(R8)
+	PREFETCHT0 2432(R9)
+	PREFETCHT0 2432(R10)
+	PREFETCHT0 2432(R11)
+	VPSRLD $4, Z6, Z3
+	VPANDD Z31, Z3, Z3
+	VPSRLD $1, 128(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+164)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z7, Z3
+	VPANDD Z31, Z3, Z3
+	VPSRLD $1, 192(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+168)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z4, Z3
+	VPANDD Z31, Z3, Z3
+	VPSRLD $1, 256(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+172)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z10, Z3
+	VPANDD Z31, Z3, Z3
+	VPSRLD $1, 320(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+176)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z11, Z3
+	VPANDD Z31, Z3, Z3
+	VPSRLD $1, 384(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+180)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z8, Z3
+	VPANDD Z31, Z3, Z3
+	VPSRLD $1, 448(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+184)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	PREFETCHT0 2496(R8)
+	PREFETCHT0 2496(R9)
+	PREFETCHT0 2496(R10)
+	PREFETCHT0 2496(R11)
+	VPSRLD $4, Z5, Z3
+	VPANDD Z31, Z3, Z3
+	VPSRLD $1, 512(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+188)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VMOVUPS 640(R15), Z3
+	VPSHUFB Z27, Z3, Z3
+	VPMULLD Z3, Z0, Z12
+	VPADDD Z12, Z1, Z1
+	VMOVUPS 144(R8), Y3
+	VINSERTI64X4 $1, 144(R9), Z3, Z3
+	VMOVUPS 320(R8), Y4
+	VINSERTI64X4 $1, 320(R9), Z4, Z4
+	VMOVUPS 496(R8), Y5
+	VINSERTI64X4 $1, 496(R9), Z5, Z5
+	VMOVUPS 672(R8), Y6
+	VINSERTI64X4 $1, 672(R9), Z6, Z6
+	VPUNPCKLDQ Z4, Z3, Z7
+	VPUNPCKHDQ Z4, Z3, Z3
+	VPUNPCKLDQ Z6, Z5, Z4
+	VPUNPCKHDQ Z6, Z5, Z5
+	VPUNPCKLQDQ Z4, Z7, Z6
+	VPUNPCKHQDQ Z4, Z7, Z7
+	VPUNPCKLQDQ Z5, Z3, Z4
+	VPUNPCKHQDQ Z5, Z3, Z3
+	VMOVUPS 144(R10), Y5
+	VINSERTI64X4 $1, 144(R11), Z5, Z5
+	VMOVUPS 320(R10), Y8
+	VINSERTI64X4 $1, 320(R11), Z8, Z8
+	VMOVUPS 496(R10), Y9
+	VINSERTI64X4 $1, 496(R11), Z9, Z9
+	VMOVUPS 672(R10), Y10
+	VINSERTI64X4 $1, 672(R11), Z10, Z10
+	VPUNPCKLDQ Z8, Z5, Z11
+	VPUNPCKHDQ Z8, Z5, Z5
+	VPUNPCKLDQ Z10, Z9, Z8
+	VPUNPCKHDQ Z10, Z9, Z9
+	VPUNPCKLQDQ Z8, Z11, Z10
+	VPUNPCKHQDQ Z8, Z11, Z11
+	VPUNPCKLQDQ Z9, Z5, Z8
+	VPUNPCKHQDQ Z9, Z5, Z5
+	VSHUFI32X4 $136, Z10, Z6, Z9
+	VSHUFI32X4 $221, Z10, Z6, Z10
+	VSHUFI32X4 $136, Z11, Z7, Z6
+	VSHUFI32X4 $221, Z11, Z7, Z11
+	VSHUFI32X4 $136, Z8, Z4, Z7
+	VSHUFI32X4 $221, Z8, Z4, Z8
+	VSHUFI32X4 $136, Z5, Z3, Z4
+	VSHUFI32X4 $221, Z5, Z3, Z5
+	VPANDD Z9, Z31, Z3
+	VPSRLD $2, 64(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+192)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z6, Z31, Z3
+	VPSRLD $2, 128(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+196)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z7, Z31, Z3
+	VPSRLD $2, 192(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+200)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z4, Z31, Z3
+	VPSRLD $2, 256(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+204)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z10, Z31, Z3
+	VPSRLD $2, 320(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+208)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	PREFETCHT0 2560(R8)
+	PREFETCHT0 2560(R9)
+	PREFETCHT0 2560(R10)
+	PREFETCHT0 2560(R11)
+	VPANDD Z11, Z31, Z3
+	VPSRLD $2, 384(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+212)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z8, Z31, Z3
+	VPSRLD $2, 448(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+216)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPANDD Z5, Z31, Z3
+	VPSRLD $2, 512(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+220)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VMOVUPS 640(R15), Z3
+	VPSHUFB Z26, Z3, Z3
+	VPMULLD Z3, Z0, Z12
+	VPADDD Z12, Z1, Z1
+	VPSRLD $4, Z9, Z3
+	VPANDD Z31, Z3, Z3
+	VPSRLD $3, 64(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+224)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z6, Z3
+	VPANDD Z31, Z3, Z3
+	VPSRLD $3, 128(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+228)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z7, Z3
+	VPANDD Z31, Z3, Z3
+	VPSRLD $3, 192(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+232)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	PREFETCHT0 2624(R8)
+	PREFETCHT0 2624(R9)
+	PREFETCHT0 2624(R10)
+	PREFETCHT0 2624(R11)
+	VPSRLD $4, Z4, Z3
+	VPANDD Z31, Z3, Z3
+	VPSRLD $3, 256(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+236)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z10, Z3
+	VPANDD Z31, Z3, Z3
+	VPSRLD $3, 320(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+240)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z11, Z3
+	VPANDD Z31, Z3, Z3
+	VPSRLD $3, 384(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+244)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z8, Z3
+	VPANDD Z31, Z3, Z3
+	VPSRLD $3, 448(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+248)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	VPSRLD $4, Z5, Z3
+	VPANDD Z31, Z3, Z3
+	VPSRLD $3, 512(R15), Z12
+	VPTERNLOGD $248, Z30, Z12, Z3
+	VBROADCASTF32X4 ((wideBlock_values+252)*4)(SI), Z12
+	VPDPBUSD Z12, Z3, Z0
+	PREFETCHT0 2688(R8)
+	PREFETCHT0 2688(R9)
+	PREFETCHT0 2688(R10)
+	PREFETCHT0 2688(R11)
+	VMOVUPS 640(R15), Z3
+	VPSHUFB Z25, Z3, Z3
+	VPMULLD Z3, Z0, Z12
+	VPADDD Z12, Z1, Z1
+	VMOVUPS 704(R15), Z3
+	VPSHUFB Z24, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_minus32+0)*4)(SI), Z4
+	VPMADDWD Z4, Z3, Z0
+	VMOVUPS 704(R15), Z3
+	VPSHUFB Z23, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_minus32+4)*4)(SI), Z4
+	VPDPWSSD Z4, Z3, Z0
+	VMOVUPS 768(R15), Z3
+	VPSHUFB Z24, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_minus32+8)*4)(SI), Z4
+	VPDPWSSD Z4, Z3, Z0
+	VMOVUPS 768(R15), Z3
+	VPSHUFB Z23, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_minus32+12)*4)(SI), Z4
+	VPDPWSSD Z4, Z3, Z0
+	VMOVUPS 832(R15), Z3
+	VMOVUPS 896(R15), Z4
+	VBROADCASTF32X4 ((wideBlock_scale+0)*4)(SI), Z5
+	VCVTDQ2PS Z1, Z6
+	VMULPS Z3, Z6, Z6
+	VCVTDQ2PS Z0, Z0
+	VFMADD231PS Z4, Z0, Z6
+	VFMADD231PS Z6, Z5, Z2
+	VPSHUFD $1, Z6, Z7
+	VPSHUFD $1, Z5, Z8
+	VFMADD231PS Z7, Z8, Z2
+	VPSHUFD $2, Z6, Z7
+	VPSHUFD $2, Z5, Z8
+	VFMADD231PS Z7, Z8, Z2
+	VPSHUFD $3, Z6, Z7
+	VPSHUFD $3, Z5, Z8
+	VFMADD231PS Z7, Z8, Z2
+	ADDQ DX, R8
+	ADDQ DX, R9
+	ADDQ DX, R10
+	ADDQ DX, R11
+	MOVQ $704, DX
+	ADDQ productArgs_inBytes(AX), SI
+	DECQ CX
+	JNZ l2
+	VPERMPS Z2, Z29, Z2
+	VMOVUPS X2, 0(DI)
+	ADDQ $16, DI
+	DECQ BX
+	JNZ l1
+	MOVQ R14, productArgs_ahead(AX)
+	VZEROUPPER
+	RET
+
 TEXT ·directQ6Kx1AVX512(SB), $448-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant40<>(SB), Z30
-	VMOVUPS constant47<>(SB), Z29
-	VMOVUPS constant48<>(SB), Z28
-	VMOVUPS constant50<>(SB), Z27
-	VMOVUPS constant51<>(SB), Z26
-	VMOVUPS constant52<>(SB), Z25
-	VMOVUPS constant53<>(SB), Z24
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant42<>(SB), Z30
+	VMOVUPS constant49<>(SB), Z29
+	VMOVUPS constant50<>(SB), Z28
+	VMOVUPS constant52<>(SB), Z27
+	VMOVUPS constant53<>(SB), Z26
+	VMOVUPS constant54<>(SB), Z25
+	VMOVUPS constant55<>(SB), Z24
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -44823,14 +48697,14 @@ l30:
 TEXT ·directQ6Kx2AVX512(SB), $512-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant40<>(SB), Z30
-	VMOVUPS constant47<>(SB), Z29
-	VMOVUPS constant48<>(SB), Z28
-	VMOVUPS constant50<>(SB), Z27
-	VMOVUPS constant51<>(SB), Z26
-	VMOVUPS constant52<>(SB), Z25
-	VMOVUPS constant53<>(SB), Z24
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant42<>(SB), Z30
+	VMOVUPS constant49<>(SB), Z29
+	VMOVUPS constant50<>(SB), Z28
+	VMOVUPS constant52<>(SB), Z27
+	VMOVUPS constant53<>(SB), Z26
+	VMOVUPS constant54<>(SB), Z25
+	VMOVUPS constant55<>(SB), Z24
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -45941,14 +49815,14 @@ l30:
 TEXT ·directQ6Kx3AVX512(SB), $768-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant40<>(SB), Z30
-	VMOVUPS constant47<>(SB), Z29
-	VMOVUPS constant48<>(SB), Z28
-	VMOVUPS constant50<>(SB), Z27
-	VMOVUPS constant51<>(SB), Z26
-	VMOVUPS constant52<>(SB), Z25
-	VMOVUPS constant53<>(SB), Z24
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant42<>(SB), Z30
+	VMOVUPS constant49<>(SB), Z29
+	VMOVUPS constant50<>(SB), Z28
+	VMOVUPS constant52<>(SB), Z27
+	VMOVUPS constant53<>(SB), Z26
+	VMOVUPS constant54<>(SB), Z25
+	VMOVUPS constant55<>(SB), Z24
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -47201,13 +51075,13 @@ l30:
 TEXT ·directQ6Kx4AVX512(SB), $1344-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant40<>(SB), Z30
-	VMOVUPS constant47<>(SB), Z29
-	VMOVUPS constant48<>(SB), Z28
-	VMOVUPS constant50<>(SB), Z27
-	VMOVUPS constant51<>(SB), Z26
-	VMOVUPS constant52<>(SB), Z25
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant42<>(SB), Z30
+	VMOVUPS constant49<>(SB), Z29
+	VMOVUPS constant50<>(SB), Z28
+	VMOVUPS constant52<>(SB), Z27
+	VMOVUPS constant53<>(SB), Z26
+	VMOVUPS constant54<>(SB), Z25
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -47717,7 +51591,7 @@ l12:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+60)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+60)(SI), Z8, Z6
 	VMOVUPS 256(R15), Z8
-	VPSHUFB constant53<>(SB), Z8, Z8
+	VPSHUFB constant55<>(SB), Z8, Z8
 	VPSRAD $24, Z8, Z8
 	VPMULLD Z8, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -47841,7 +51715,7 @@ l15:
 
 l16:
 	VMOVUPS 320(R15), Z8
-	VPSHUFB constant53<>(SB), Z8, Z8
+	VPSHUFB constant55<>(SB), Z8, Z8
 	VPSRAD $24, Z8, Z8
 	VPMULLD Z8, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -48300,7 +52174,7 @@ l26:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+188)(SI), Z8, Z6
 	VMOVUPS 384(R15), Z8
-	VPSHUFB constant53<>(SB), Z8, Z8
+	VPSHUFB constant55<>(SB), Z8, Z8
 	VPSRAD $24, Z8, Z8
 	VPMULLD Z8, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -48424,7 +52298,7 @@ l29:
 
 l30:
 	VMOVUPS 448(R15), Z8
-	VPSHUFB constant53<>(SB), Z8, Z8
+	VPSHUFB constant55<>(SB), Z8, Z8
 	VPSRAD $24, Z8, Z8
 	VPMULLD Z8, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -48607,11 +52481,11 @@ l30:
 TEXT ·directQ6Kx5AVX512(SB), $1920-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant40<>(SB), Z30
-	VMOVUPS constant47<>(SB), Z29
-	VMOVUPS constant48<>(SB), Z28
-	VMOVUPS constant50<>(SB), Z27
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant42<>(SB), Z30
+	VMOVUPS constant49<>(SB), Z29
+	VMOVUPS constant50<>(SB), Z28
+	VMOVUPS constant52<>(SB), Z27
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -48863,7 +52737,7 @@ l4:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+28)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z10, Z8
 	VMOVUPS 320(R15), Z10
-	VPSHUFB constant51<>(SB), Z10, Z10
+	VPSHUFB constant53<>(SB), Z10, Z10
 	VPSRAD $24, Z10, Z10
 	VPMULLD Z10, Z0, Z20
 	VPADDD Z20, Z1, Z1
@@ -48993,7 +52867,7 @@ l8:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+92)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+92)(SI), Z10, Z8
 	VMOVUPS 384(R15), Z10
-	VPSHUFB constant51<>(SB), Z10, Z10
+	VPSHUFB constant53<>(SB), Z10, Z10
 	VPSRAD $24, Z10, Z10
 	VPMULLD Z10, Z0, Z20
 	VPADDD Z20, Z1, Z1
@@ -49103,7 +52977,7 @@ l10:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+44)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+44)(SI), Z10, Z8
 	VMOVUPS 320(R15), Z10
-	VPSHUFB constant52<>(SB), Z10, Z10
+	VPSHUFB constant54<>(SB), Z10, Z10
 	VPSRAD $24, Z10, Z10
 	VPMULLD Z10, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -49168,7 +53042,7 @@ l12:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+60)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+60)(SI), Z10, Z8
 	VMOVUPS 320(R15), Z10
-	VPSHUFB constant53<>(SB), Z10, Z10
+	VPSHUFB constant55<>(SB), Z10, Z10
 	VPSRAD $24, Z10, Z10
 	VPMULLD Z10, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -49237,7 +53111,7 @@ l13:
 
 l14:
 	VMOVUPS 384(R15), Z10
-	VPSHUFB constant52<>(SB), Z10, Z10
+	VPSHUFB constant54<>(SB), Z10, Z10
 	VPSRAD $24, Z10, Z10
 	VPMULLD Z10, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -49306,7 +53180,7 @@ l15:
 
 l16:
 	VMOVUPS 384(R15), Z10
-	VPSHUFB constant53<>(SB), Z10, Z10
+	VPSHUFB constant55<>(SB), Z10, Z10
 	VPSRAD $24, Z10, Z10
 	VPMULLD Z10, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -49506,7 +53380,7 @@ l18:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+156)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+156)(SI), Z10, Z8
 	VMOVUPS 448(R15), Z10
-	VPSHUFB constant51<>(SB), Z10, Z10
+	VPSHUFB constant53<>(SB), Z10, Z10
 	VPSRAD $24, Z10, Z10
 	VPMULLD Z10, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -49636,7 +53510,7 @@ l22:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+220)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+220)(SI), Z10, Z8
 	VMOVUPS 512(R15), Z10
-	VPSHUFB constant51<>(SB), Z10, Z10
+	VPSHUFB constant53<>(SB), Z10, Z10
 	VPSRAD $24, Z10, Z10
 	VPMULLD Z10, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -49746,7 +53620,7 @@ l24:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+172)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+172)(SI), Z10, Z8
 	VMOVUPS 448(R15), Z10
-	VPSHUFB constant52<>(SB), Z10, Z10
+	VPSHUFB constant54<>(SB), Z10, Z10
 	VPSRAD $24, Z10, Z10
 	VPMULLD Z10, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -49811,7 +53685,7 @@ l26:
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+188)(SI), Z10, Z6
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+188)(SI), Z10, Z8
 	VMOVUPS 448(R15), Z10
-	VPSHUFB constant53<>(SB), Z10, Z10
+	VPSHUFB constant55<>(SB), Z10, Z10
 	VPSRAD $24, Z10, Z10
 	VPMULLD Z10, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -49880,7 +53754,7 @@ l27:
 
 l28:
 	VMOVUPS 512(R15), Z10
-	VPSHUFB constant52<>(SB), Z10, Z10
+	VPSHUFB constant54<>(SB), Z10, Z10
 	VPSRAD $24, Z10, Z10
 	VPMULLD Z10, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -49949,7 +53823,7 @@ l29:
 
 l30:
 	VMOVUPS 512(R15), Z10
-	VPSHUFB constant53<>(SB), Z10, Z10
+	VPSHUFB constant55<>(SB), Z10, Z10
 	VPSRAD $24, Z10, Z10
 	VPMULLD Z10, Z0, Z19
 	VPADDD Z19, Z1, Z1
@@ -50158,9 +54032,9 @@ l30:
 TEXT ·directQ6Kx6AVX512(SB), $2496-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant40<>(SB), Z30
-	VMOVUPS constant47<>(SB), Z29
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant42<>(SB), Z30
+	VMOVUPS constant49<>(SB), Z29
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -50363,7 +54237,7 @@ l2:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+12)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+12)(SI), Z12, Z10
 	VMOVUPS 384(R15), Z12
-	VPSHUFB constant50<>(SB), Z12, Z12
+	VPSHUFB constant52<>(SB), Z12, Z12
 	VPSRAD $24, Z12, Z12
 	VPMULLD Z12, Z0, Z1
 	VPMULLD Z12, Z2, Z3
@@ -50429,7 +54303,7 @@ l4:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+28)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z12, Z10
 	VMOVUPS 384(R15), Z12
-	VPSHUFB constant51<>(SB), Z12, Z12
+	VPSHUFB constant53<>(SB), Z12, Z12
 	VPSRAD $24, Z12, Z12
 	VPMULLD Z12, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -50501,7 +54375,7 @@ l6:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+76)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+76)(SI), Z12, Z10
 	VMOVUPS 448(R15), Z12
-	VPSHUFB constant50<>(SB), Z12, Z12
+	VPSHUFB constant52<>(SB), Z12, Z12
 	VPSRAD $24, Z12, Z12
 	VPMULLD Z12, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -50573,7 +54447,7 @@ l8:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+92)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+92)(SI), Z12, Z10
 	VMOVUPS 448(R15), Z12
-	VPSHUFB constant51<>(SB), Z12, Z12
+	VPSHUFB constant53<>(SB), Z12, Z12
 	VPSRAD $24, Z12, Z12
 	VPMULLD Z12, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -50692,7 +54566,7 @@ l10:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+44)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+44)(SI), Z12, Z10
 	VMOVUPS 384(R15), Z12
-	VPSHUFB constant52<>(SB), Z12, Z12
+	VPSHUFB constant54<>(SB), Z12, Z12
 	VPSRAD $24, Z12, Z12
 	VPMULLD Z12, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -50764,7 +54638,7 @@ l12:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+60)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+60)(SI), Z12, Z10
 	VMOVUPS 384(R15), Z12
-	VPSHUFB constant53<>(SB), Z12, Z12
+	VPSHUFB constant55<>(SB), Z12, Z12
 	VPSRAD $24, Z12, Z12
 	VPMULLD Z12, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -50840,7 +54714,7 @@ l13:
 
 l14:
 	VMOVUPS 448(R15), Z12
-	VPSHUFB constant52<>(SB), Z12, Z12
+	VPSHUFB constant54<>(SB), Z12, Z12
 	VPSRAD $24, Z12, Z12
 	VPMULLD Z12, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -50916,7 +54790,7 @@ l15:
 
 l16:
 	VMOVUPS 448(R15), Z12
-	VPSHUFB constant53<>(SB), Z12, Z12
+	VPSHUFB constant55<>(SB), Z12, Z12
 	VPSRAD $24, Z12, Z12
 	VPMULLD Z12, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -51060,7 +54934,7 @@ l16:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+140)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+140)(SI), Z12, Z10
 	VMOVUPS 512(R15), Z12
-	VPSHUFB constant50<>(SB), Z12, Z12
+	VPSHUFB constant52<>(SB), Z12, Z12
 	VPSRAD $24, Z12, Z12
 	VPMULLD Z12, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -51132,7 +55006,7 @@ l18:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+156)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+156)(SI), Z12, Z10
 	VMOVUPS 512(R15), Z12
-	VPSHUFB constant51<>(SB), Z12, Z12
+	VPSHUFB constant53<>(SB), Z12, Z12
 	VPSRAD $24, Z12, Z12
 	VPMULLD Z12, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -51204,7 +55078,7 @@ l20:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+204)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+204)(SI), Z12, Z10
 	VMOVUPS 576(R15), Z12
-	VPSHUFB constant50<>(SB), Z12, Z12
+	VPSHUFB constant52<>(SB), Z12, Z12
 	VPSRAD $24, Z12, Z12
 	VPMULLD Z12, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -51276,7 +55150,7 @@ l22:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+220)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+220)(SI), Z12, Z10
 	VMOVUPS 576(R15), Z12
-	VPSHUFB constant51<>(SB), Z12, Z12
+	VPSHUFB constant53<>(SB), Z12, Z12
 	VPSRAD $24, Z12, Z12
 	VPMULLD Z12, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -51395,7 +55269,7 @@ l24:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+172)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+172)(SI), Z12, Z10
 	VMOVUPS 512(R15), Z12
-	VPSHUFB constant52<>(SB), Z12, Z12
+	VPSHUFB constant54<>(SB), Z12, Z12
 	VPSRAD $24, Z12, Z12
 	VPMULLD Z12, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -51467,7 +55341,7 @@ l26:
 	VPDPBUSD.BCST (4*wideBlock__size+wideBlock_values+188)(SI), Z12, Z8
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+188)(SI), Z12, Z10
 	VMOVUPS 512(R15), Z12
-	VPSHUFB constant53<>(SB), Z12, Z12
+	VPSHUFB constant55<>(SB), Z12, Z12
 	VPSRAD $24, Z12, Z12
 	VPMULLD Z12, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -51543,7 +55417,7 @@ l27:
 
 l28:
 	VMOVUPS 576(R15), Z12
-	VPSHUFB constant52<>(SB), Z12, Z12
+	VPSHUFB constant54<>(SB), Z12, Z12
 	VPSRAD $24, Z12, Z12
 	VPMULLD Z12, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -51619,7 +55493,7 @@ l29:
 
 l30:
 	VMOVUPS 576(R15), Z12
-	VPSHUFB constant53<>(SB), Z12, Z12
+	VPSHUFB constant55<>(SB), Z12, Z12
 	VPSRAD $24, Z12, Z12
 	VPMULLD Z12, Z0, Z21
 	VPADDD Z21, Z1, Z1
@@ -51649,7 +55523,7 @@ l30:
 	VBROADCASTSS (5*wideBlock__size+wideBlock_minus16+0)(SI), Z13
 	VPDPWSSD Z13, Z12, Z11
 	VMOVUPS 384(R15), Z12
-	VPSHUFB constant48<>(SB), Z12, Z12
+	VPSHUFB constant50<>(SB), Z12, Z12
 	VPSRAW $3, Z12, Z12
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Z13
 	VPDPWSSD Z13, Z12, Z1
@@ -51679,7 +55553,7 @@ l30:
 	VBROADCASTSS (5*wideBlock__size+wideBlock_minus16+8)(SI), Z13
 	VPDPWSSD Z13, Z12, Z11
 	VMOVUPS 448(R15), Z12
-	VPSHUFB constant48<>(SB), Z12, Z12
+	VPSHUFB constant50<>(SB), Z12, Z12
 	VPSRAW $3, Z12, Z12
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Z13
 	VPDPWSSD Z13, Z12, Z1
@@ -51709,7 +55583,7 @@ l30:
 	VBROADCASTSS (5*wideBlock__size+wideBlock_minus16+16)(SI), Z13
 	VPDPWSSD Z13, Z12, Z11
 	VMOVUPS 512(R15), Z12
-	VPSHUFB constant48<>(SB), Z12, Z12
+	VPSHUFB constant50<>(SB), Z12, Z12
 	VPSRAW $3, Z12, Z12
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Z13
 	VPDPWSSD Z13, Z12, Z1
@@ -51739,7 +55613,7 @@ l30:
 	VBROADCASTSS (5*wideBlock__size+wideBlock_minus16+24)(SI), Z13
 	VPDPWSSD Z13, Z12, Z11
 	VMOVUPS 576(R15), Z12
-	VPSHUFB constant48<>(SB), Z12, Z12
+	VPSHUFB constant50<>(SB), Z12, Z12
 	VPSRAW $3, Z12, Z12
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Z13
 	VPDPWSSD Z13, Z12, Z1
@@ -51854,7 +55728,7 @@ l30:
 TEXT ·directQ6Kx7AVX512(SB), $2944-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
+	VMOVUPS constant18<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -52022,7 +55896,7 @@ l2:
 	VMOVUPS Z28, 1152(R15)
 	VPANDD 1152(R15), Z31, Z14
 	VPSLLD $4, Z20, Z23
-	VPTERNLOGD $248, constant40<>(SB), Z23, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z23, Z14
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -52039,7 +55913,7 @@ l2:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+0)(SI), Z14, Z12
 	VPANDD 1088(R15), Z31, Z14
 	VPSLLD $4, Z17, Z23
-	VPTERNLOGD $248, constant40<>(SB), Z23, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z23, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z14, Z4
@@ -52049,7 +55923,7 @@ l2:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+4)(SI), Z14, Z12
 	VPANDD 1024(R15), Z31, Z14
 	VPSLLD $4, Z18, Z23
-	VPTERNLOGD $248, constant40<>(SB), Z23, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z23, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z14, Z4
@@ -52059,7 +55933,7 @@ l2:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+8)(SI), Z14, Z12
 	VPANDD 960(R15), Z31, Z14
 	VPSLLD $4, Z15, Z23
-	VPTERNLOGD $248, constant40<>(SB), Z23, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z23, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z14, Z4
@@ -52068,7 +55942,7 @@ l2:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+12)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+12)(SI), Z14, Z12
 	VMOVUPS 448(R15), Z14
-	VPSHUFB constant50<>(SB), Z14, Z14
+	VPSHUFB constant52<>(SB), Z14, Z14
 	VPSRAD $24, Z14, Z14
 	VPMULLD Z14, Z0, Z1
 	VPMULLD Z14, Z2, Z3
@@ -52079,7 +55953,7 @@ l2:
 	VPMULLD Z14, Z12, Z13
 	VPANDD 896(R15), Z31, Z14
 	VPSLLD $4, Z21, Z23
-	VPTERNLOGD $248, constant40<>(SB), Z23, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z23, Z14
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -52111,7 +55985,7 @@ l3:
 l4:
 	VPANDD 832(R15), Z31, Z14
 	VPSLLD $4, Z22, Z23
-	VPTERNLOGD $248, constant40<>(SB), Z23, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z23, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z14, Z4
@@ -52121,7 +55995,7 @@ l4:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+20)(SI), Z14, Z12
 	VPANDD 768(R15), Z31, Z14
 	VPSLLD $4, Z19, Z23
-	VPTERNLOGD $248, constant40<>(SB), Z23, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z23, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z14, Z4
@@ -52131,7 +56005,7 @@ l4:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+24)(SI), Z14, Z12
 	VPANDD 704(R15), Z31, Z14
 	VPSLLD $4, Z16, Z23
-	VPTERNLOGD $248, constant40<>(SB), Z23, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z23, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z14, Z4
@@ -52140,7 +56014,7 @@ l4:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+28)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+28)(SI), Z14, Z12
 	VMOVUPS 448(R15), Z14
-	VPSHUFB constant51<>(SB), Z14, Z14
+	VPSHUFB constant53<>(SB), Z14, Z14
 	VPSRAD $24, Z14, Z14
 	VPMULLD Z14, Z0, Z23
 	VPADDD Z23, Z1, Z1
@@ -52158,7 +56032,7 @@ l4:
 	VPADDD Z23, Z13, Z13
 	VPSRLD $4, 1152(R15), Z14
 	VPANDD Z31, Z14, Z14
-	VPTERNLOGD $248, constant40<>(SB), Z20, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z20, Z14
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -52175,7 +56049,7 @@ l4:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+64)(SI), Z14, Z12
 	VPSRLD $4, 1088(R15), Z14
 	VPANDD Z31, Z14, Z14
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z17, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+68)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+68)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+68)(SI), Z14, Z4
@@ -52200,7 +56074,7 @@ l5:
 l6:
 	VPSRLD $4, 1024(R15), Z14
 	VPANDD Z31, Z14, Z14
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+72)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+72)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+72)(SI), Z14, Z4
@@ -52210,7 +56084,7 @@ l6:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+72)(SI), Z14, Z12
 	VPSRLD $4, 960(R15), Z14
 	VPANDD Z31, Z14, Z14
-	VPTERNLOGD $248, constant40<>(SB), Z15, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z15, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+76)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+76)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+76)(SI), Z14, Z4
@@ -52219,7 +56093,7 @@ l6:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+76)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+76)(SI), Z14, Z12
 	VMOVUPS 512(R15), Z14
-	VPSHUFB constant50<>(SB), Z14, Z14
+	VPSHUFB constant52<>(SB), Z14, Z14
 	VPSRAD $24, Z14, Z14
 	VPMULLD Z14, Z0, Z23
 	VPADDD Z23, Z1, Z1
@@ -52237,7 +56111,7 @@ l6:
 	VPADDD Z23, Z13, Z13
 	VPSRLD $4, 896(R15), Z14
 	VPANDD Z31, Z14, Z14
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z21, Z14
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -52254,7 +56128,7 @@ l6:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+80)(SI), Z14, Z12
 	VPSRLD $4, 832(R15), Z14
 	VPANDD Z31, Z14, Z14
-	VPTERNLOGD $248, constant40<>(SB), Z22, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z22, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+84)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+84)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+84)(SI), Z14, Z4
@@ -52279,7 +56153,7 @@ l7:
 l8:
 	VPSRLD $4, 768(R15), Z14
 	VPANDD Z31, Z14, Z14
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z19, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+88)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+88)(SI), Z14, Z4
@@ -52289,7 +56163,7 @@ l8:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+88)(SI), Z14, Z12
 	VPSRLD $4, 704(R15), Z14
 	VPANDD Z31, Z14, Z14
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z16, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+92)(SI), Z14, Z4
@@ -52298,7 +56172,7 @@ l8:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+92)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+92)(SI), Z14, Z12
 	VMOVUPS 512(R15), Z14
-	VPSHUFB constant51<>(SB), Z14, Z14
+	VPSHUFB constant53<>(SB), Z14, Z14
 	VPSRAD $24, Z14, Z14
 	VPMULLD Z14, Z0, Z23
 	VPADDD Z23, Z1, Z1
@@ -52364,7 +56238,7 @@ l8:
 	VMOVUPS Z28, 1664(R15)
 	VPANDD 1664(R15), Z31, Z14
 	VPSLLD $2, Z20, Z23
-	VPTERNLOGD $248, constant40<>(SB), Z23, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z23, Z14
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -52381,7 +56255,7 @@ l8:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+32)(SI), Z14, Z12
 	VPANDD 1600(R15), Z31, Z14
 	VPSLLD $2, Z17, Z23
-	VPTERNLOGD $248, constant40<>(SB), Z23, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z23, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+36)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+36)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+36)(SI), Z14, Z4
@@ -52391,7 +56265,7 @@ l8:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+36)(SI), Z14, Z12
 	VPANDD 1536(R15), Z31, Z14
 	VPSLLD $2, Z18, Z23
-	VPTERNLOGD $248, constant40<>(SB), Z23, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z23, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+40)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+40)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+40)(SI), Z14, Z4
@@ -52416,7 +56290,7 @@ l9:
 l10:
 	VPANDD 1472(R15), Z31, Z14
 	VPSLLD $2, Z15, Z23
-	VPTERNLOGD $248, constant40<>(SB), Z23, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z23, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+44)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+44)(SI), Z14, Z4
@@ -52425,7 +56299,7 @@ l10:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+44)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+44)(SI), Z14, Z12
 	VMOVUPS 448(R15), Z14
-	VPSHUFB constant52<>(SB), Z14, Z14
+	VPSHUFB constant54<>(SB), Z14, Z14
 	VPSRAD $24, Z14, Z14
 	VPMULLD Z14, Z0, Z23
 	VPADDD Z23, Z1, Z1
@@ -52443,7 +56317,7 @@ l10:
 	VPADDD Z23, Z13, Z13
 	VPANDD 1408(R15), Z31, Z14
 	VPSLLD $2, Z21, Z23
-	VPTERNLOGD $248, constant40<>(SB), Z23, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z23, Z14
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -52460,7 +56334,7 @@ l10:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+48)(SI), Z14, Z12
 	VPANDD 1344(R15), Z31, Z14
 	VPSLLD $2, Z22, Z23
-	VPTERNLOGD $248, constant40<>(SB), Z23, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z23, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+52)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+52)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+52)(SI), Z14, Z4
@@ -52470,7 +56344,7 @@ l10:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+52)(SI), Z14, Z12
 	VPANDD 1280(R15), Z31, Z14
 	VPSLLD $2, Z19, Z23
-	VPTERNLOGD $248, constant40<>(SB), Z23, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z23, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+56)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+56)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+56)(SI), Z14, Z4
@@ -52495,7 +56369,7 @@ l11:
 l12:
 	VPANDD 1216(R15), Z31, Z14
 	VPSLLD $2, Z16, Z23
-	VPTERNLOGD $248, constant40<>(SB), Z23, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z23, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+60)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+60)(SI), Z14, Z4
@@ -52504,7 +56378,7 @@ l12:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+60)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+60)(SI), Z14, Z12
 	VMOVUPS 448(R15), Z14
-	VPSHUFB constant53<>(SB), Z14, Z14
+	VPSHUFB constant55<>(SB), Z14, Z14
 	VPSRAD $24, Z14, Z14
 	VPMULLD Z14, Z0, Z23
 	VPADDD Z23, Z1, Z1
@@ -52523,7 +56397,7 @@ l12:
 	VPSRLD $4, 1664(R15), Z14
 	VPANDD Z31, Z14, Z14
 	VPSRLD $2, Z20, Z23
-	VPTERNLOGD $248, constant40<>(SB), Z23, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z23, Z14
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -52541,7 +56415,7 @@ l12:
 	VPSRLD $4, 1600(R15), Z14
 	VPANDD Z31, Z14, Z14
 	VPSRLD $2, Z17, Z23
-	VPTERNLOGD $248, constant40<>(SB), Z23, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z23, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+100)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+100)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+100)(SI), Z14, Z4
@@ -52552,7 +56426,7 @@ l12:
 	VPSRLD $4, 1536(R15), Z14
 	VPANDD Z31, Z14, Z14
 	VPSRLD $2, Z18, Z23
-	VPTERNLOGD $248, constant40<>(SB), Z23, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z23, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+104)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+104)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+104)(SI), Z14, Z4
@@ -52563,7 +56437,7 @@ l12:
 	VPSRLD $4, 1472(R15), Z14
 	VPANDD Z31, Z14, Z14
 	VPSRLD $2, Z15, Z23
-	VPTERNLOGD $248, constant40<>(SB), Z23, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z23, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+108)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+108)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+108)(SI), Z14, Z4
@@ -52587,7 +56461,7 @@ l13:
 
 l14:
 	VMOVUPS 512(R15), Z14
-	VPSHUFB constant52<>(SB), Z14, Z14
+	VPSHUFB constant54<>(SB), Z14, Z14
 	VPSRAD $24, Z14, Z14
 	VPMULLD Z14, Z0, Z23
 	VPADDD Z23, Z1, Z1
@@ -52606,7 +56480,7 @@ l14:
 	VPSRLD $4, 1408(R15), Z14
 	VPANDD Z31, Z14, Z14
 	VPSRLD $2, Z21, Z23
-	VPTERNLOGD $248, constant40<>(SB), Z23, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z23, Z14
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -52624,7 +56498,7 @@ l14:
 	VPSRLD $4, 1344(R15), Z14
 	VPANDD Z31, Z14, Z14
 	VPSRLD $2, Z22, Z23
-	VPTERNLOGD $248, constant40<>(SB), Z23, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z23, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+116)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+116)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+116)(SI), Z14, Z4
@@ -52635,7 +56509,7 @@ l14:
 	VPSRLD $4, 1280(R15), Z14
 	VPANDD Z31, Z14, Z14
 	VPSRLD $2, Z19, Z23
-	VPTERNLOGD $248, constant40<>(SB), Z23, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z23, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+120)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+120)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+120)(SI), Z14, Z4
@@ -52646,7 +56520,7 @@ l14:
 	VPSRLD $4, 1216(R15), Z14
 	VPANDD Z31, Z14, Z14
 	VPSRLD $2, Z16, Z23
-	VPTERNLOGD $248, constant40<>(SB), Z23, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z23, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+124)(SI), Z14, Z4
@@ -52670,7 +56544,7 @@ l15:
 
 l16:
 	VMOVUPS 512(R15), Z14
-	VPSHUFB constant53<>(SB), Z14, Z14
+	VPSHUFB constant55<>(SB), Z14, Z14
 	VPSRAD $24, Z14, Z14
 	VPMULLD Z14, Z0, Z23
 	VPADDD Z23, Z1, Z1
@@ -52777,7 +56651,7 @@ l16:
 	VMOVUPS Z27, 2240(R15)
 	VPANDD 2240(R15), Z31, Z14
 	VPSLLD $4, Z20, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z16, Z14
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -52794,7 +56668,7 @@ l16:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+128)(SI), Z14, Z12
 	VPANDD 2176(R15), Z31, Z14
 	VPSLLD $4, Z17, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z16, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+132)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+132)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+132)(SI), Z14, Z4
@@ -52804,7 +56678,7 @@ l16:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+132)(SI), Z14, Z12
 	VPANDD 2112(R15), Z31, Z14
 	VPSLLD $4, Z18, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z16, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+136)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+136)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+136)(SI), Z14, Z4
@@ -52814,7 +56688,7 @@ l16:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+136)(SI), Z14, Z12
 	VPANDD 2048(R15), Z31, Z14
 	VPSLLD $4, Z15, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z16, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+140)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+140)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+140)(SI), Z14, Z4
@@ -52823,7 +56697,7 @@ l16:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+140)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+140)(SI), Z14, Z12
 	VMOVUPS 576(R15), Z14
-	VPSHUFB constant50<>(SB), Z14, Z14
+	VPSHUFB constant52<>(SB), Z14, Z14
 	VPSRAD $24, Z14, Z14
 	VPMULLD Z14, Z0, Z16
 	VPADDD Z16, Z1, Z1
@@ -52841,7 +56715,7 @@ l16:
 	VPADDD Z16, Z13, Z13
 	VPANDD 1984(R15), Z31, Z14
 	VPSLLD $4, Z21, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z16, Z14
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -52873,7 +56747,7 @@ l17:
 l18:
 	VPANDD 1920(R15), Z31, Z14
 	VPSLLD $4, Z22, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z16, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+148)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+148)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+148)(SI), Z14, Z4
@@ -52883,7 +56757,7 @@ l18:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+148)(SI), Z14, Z12
 	VPANDD 1856(R15), Z31, Z14
 	VPSLLD $4, Z19, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z16, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+152)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+152)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+152)(SI), Z14, Z4
@@ -52893,7 +56767,7 @@ l18:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+152)(SI), Z14, Z12
 	VPANDD 1792(R15), Z31, Z14
 	VPSLLD $4, 1728(R15), Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z16, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+156)(SI), Z14, Z4
@@ -52902,7 +56776,7 @@ l18:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+156)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+156)(SI), Z14, Z12
 	VMOVUPS 576(R15), Z14
-	VPSHUFB constant51<>(SB), Z14, Z14
+	VPSHUFB constant53<>(SB), Z14, Z14
 	VPSRAD $24, Z14, Z14
 	VPMULLD Z14, Z0, Z16
 	VPADDD Z16, Z1, Z1
@@ -52920,7 +56794,7 @@ l18:
 	VPADDD Z16, Z13, Z13
 	VPSRLD $4, 2240(R15), Z14
 	VPANDD Z31, Z14, Z14
-	VPTERNLOGD $248, constant40<>(SB), Z20, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z20, Z14
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -52937,7 +56811,7 @@ l18:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+192)(SI), Z14, Z12
 	VPSRLD $4, 2176(R15), Z14
 	VPANDD Z31, Z14, Z14
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z17, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+196)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+196)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+196)(SI), Z14, Z4
@@ -52962,7 +56836,7 @@ l19:
 l20:
 	VPSRLD $4, 2112(R15), Z14
 	VPANDD Z31, Z14, Z14
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+200)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+200)(SI), Z14, Z4
@@ -52972,7 +56846,7 @@ l20:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+200)(SI), Z14, Z12
 	VPSRLD $4, 2048(R15), Z14
 	VPANDD Z31, Z14, Z14
-	VPTERNLOGD $248, constant40<>(SB), Z15, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z15, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+204)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+204)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+204)(SI), Z14, Z4
@@ -52981,7 +56855,7 @@ l20:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+204)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+204)(SI), Z14, Z12
 	VMOVUPS 640(R15), Z14
-	VPSHUFB constant50<>(SB), Z14, Z14
+	VPSHUFB constant52<>(SB), Z14, Z14
 	VPSRAD $24, Z14, Z14
 	VPMULLD Z14, Z0, Z16
 	VPADDD Z16, Z1, Z1
@@ -52999,7 +56873,7 @@ l20:
 	VPADDD Z16, Z13, Z13
 	VPSRLD $4, 1984(R15), Z14
 	VPANDD Z31, Z14, Z14
-	VPTERNLOGD $248, constant40<>(SB), Z21, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z21, Z14
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -53016,7 +56890,7 @@ l20:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+208)(SI), Z14, Z12
 	VPSRLD $4, 1920(R15), Z14
 	VPANDD Z31, Z14, Z14
-	VPTERNLOGD $248, constant40<>(SB), Z22, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z22, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+212)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+212)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+212)(SI), Z14, Z4
@@ -53041,7 +56915,7 @@ l21:
 l22:
 	VPSRLD $4, 1856(R15), Z14
 	VPANDD Z31, Z14, Z14
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z19, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+216)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+216)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+216)(SI), Z14, Z4
@@ -53052,7 +56926,7 @@ l22:
 	VPSRLD $4, 1792(R15), Z14
 	VPANDD Z31, Z14, Z14
 	VPSLLD $0, 1728(R15), Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z16, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+220)(SI), Z14, Z4
@@ -53061,7 +56935,7 @@ l22:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+220)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+220)(SI), Z14, Z12
 	VMOVUPS 640(R15), Z14
-	VPSHUFB constant51<>(SB), Z14, Z14
+	VPSHUFB constant53<>(SB), Z14, Z14
 	VPSRAD $24, Z14, Z14
 	VPMULLD Z14, Z0, Z16
 	VPADDD Z16, Z1, Z1
@@ -53127,7 +57001,7 @@ l22:
 	VMOVUPS Z27, 2752(R15)
 	VPANDD 2752(R15), Z31, Z14
 	VPSLLD $2, Z20, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z16, Z14
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -53144,7 +57018,7 @@ l22:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+160)(SI), Z14, Z12
 	VPANDD 2688(R15), Z31, Z14
 	VPSLLD $2, Z17, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z16, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+164)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+164)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+164)(SI), Z14, Z4
@@ -53154,7 +57028,7 @@ l22:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+164)(SI), Z14, Z12
 	VPANDD 2624(R15), Z31, Z14
 	VPSLLD $2, Z18, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z16, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+168)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+168)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+168)(SI), Z14, Z4
@@ -53179,7 +57053,7 @@ l23:
 l24:
 	VPANDD 2560(R15), Z31, Z14
 	VPSLLD $2, Z15, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z16, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+172)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+172)(SI), Z14, Z4
@@ -53188,7 +57062,7 @@ l24:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+172)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+172)(SI), Z14, Z12
 	VMOVUPS 576(R15), Z14
-	VPSHUFB constant52<>(SB), Z14, Z14
+	VPSHUFB constant54<>(SB), Z14, Z14
 	VPSRAD $24, Z14, Z14
 	VPMULLD Z14, Z0, Z16
 	VPADDD Z16, Z1, Z1
@@ -53206,7 +57080,7 @@ l24:
 	VPADDD Z16, Z13, Z13
 	VPANDD 2496(R15), Z31, Z14
 	VPSLLD $2, Z21, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z16, Z14
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -53223,7 +57097,7 @@ l24:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+176)(SI), Z14, Z12
 	VPANDD 2432(R15), Z31, Z14
 	VPSLLD $2, Z22, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z16, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+180)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+180)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+180)(SI), Z14, Z4
@@ -53233,7 +57107,7 @@ l24:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+180)(SI), Z14, Z12
 	VPANDD 2368(R15), Z31, Z14
 	VPSLLD $2, Z19, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z16, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+184)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+184)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+184)(SI), Z14, Z4
@@ -53258,7 +57132,7 @@ l25:
 l26:
 	VPANDD 2304(R15), Z31, Z14
 	VPSLLD $2, 1728(R15), Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z16, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z14, Z4
@@ -53267,7 +57141,7 @@ l26:
 	VPDPBUSD.BCST (5*wideBlock__size+wideBlock_values+188)(SI), Z14, Z10
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+188)(SI), Z14, Z12
 	VMOVUPS 576(R15), Z14
-	VPSHUFB constant53<>(SB), Z14, Z14
+	VPSHUFB constant55<>(SB), Z14, Z14
 	VPSRAD $24, Z14, Z14
 	VPMULLD Z14, Z0, Z16
 	VPADDD Z16, Z1, Z1
@@ -53286,7 +57160,7 @@ l26:
 	VPSRLD $4, 2752(R15), Z14
 	VPANDD Z31, Z14, Z14
 	VPSRLD $2, Z20, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z16, Z14
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -53304,7 +57178,7 @@ l26:
 	VPSRLD $4, 2688(R15), Z14
 	VPANDD Z31, Z14, Z14
 	VPSRLD $2, Z17, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z16, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+228)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+228)(SI), Z14, Z4
@@ -53315,7 +57189,7 @@ l26:
 	VPSRLD $4, 2624(R15), Z14
 	VPANDD Z31, Z14, Z14
 	VPSRLD $2, Z18, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z16, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+232)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+232)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+232)(SI), Z14, Z4
@@ -53326,7 +57200,7 @@ l26:
 	VPSRLD $4, 2560(R15), Z14
 	VPANDD Z31, Z14, Z14
 	VPSRLD $2, Z15, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z16, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+236)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+236)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+236)(SI), Z14, Z4
@@ -53350,7 +57224,7 @@ l27:
 
 l28:
 	VMOVUPS 640(R15), Z14
-	VPSHUFB constant52<>(SB), Z14, Z14
+	VPSHUFB constant54<>(SB), Z14, Z14
 	VPSRAD $24, Z14, Z14
 	VPMULLD Z14, Z0, Z16
 	VPADDD Z16, Z1, Z1
@@ -53369,7 +57243,7 @@ l28:
 	VPSRLD $4, 2496(R15), Z14
 	VPANDD Z31, Z14, Z14
 	VPSRLD $2, Z21, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z16, Z14
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -53387,7 +57261,7 @@ l28:
 	VPSRLD $4, 2432(R15), Z14
 	VPANDD Z31, Z14, Z14
 	VPSRLD $2, Z22, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z16, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+244)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+244)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+244)(SI), Z14, Z4
@@ -53398,7 +57272,7 @@ l28:
 	VPSRLD $4, 2368(R15), Z14
 	VPANDD Z31, Z14, Z14
 	VPSRLD $2, Z19, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z16, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+248)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+248)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+248)(SI), Z14, Z4
@@ -53409,7 +57283,7 @@ l28:
 	VPSRLD $4, 2304(R15), Z14
 	VPANDD Z31, Z14, Z14
 	VPSRLD $2, 1728(R15), Z16
-	VPTERNLOGD $248, constant40<>(SB), Z16, Z14
+	VPTERNLOGD $248, constant42<>(SB), Z16, Z14
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z14, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z14, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+252)(SI), Z14, Z4
@@ -53433,7 +57307,7 @@ l29:
 
 l30:
 	VMOVUPS 640(R15), Z14
-	VPSHUFB constant53<>(SB), Z14, Z14
+	VPSHUFB constant55<>(SB), Z14, Z14
 	VPSRAD $24, Z14, Z14
 	VPMULLD Z14, Z0, Z16
 	VPADDD Z16, Z1, Z1
@@ -53450,7 +57324,7 @@ l30:
 	VPMULLD Z14, Z12, Z16
 	VPADDD Z16, Z13, Z13
 	VMOVUPS 448(R15), Z14
-	VPSHUFB constant47<>(SB), Z14, Z14
+	VPSHUFB constant49<>(SB), Z14, Z14
 	VPSRAW $3, Z14, Z14
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Z15
 	VPDPWSSD Z15, Z14, Z1
@@ -53467,7 +57341,7 @@ l30:
 	VBROADCASTSS (6*wideBlock__size+wideBlock_minus16+0)(SI), Z15
 	VPDPWSSD Z15, Z14, Z13
 	VMOVUPS 448(R15), Z14
-	VPSHUFB constant48<>(SB), Z14, Z14
+	VPSHUFB constant50<>(SB), Z14, Z14
 	VPSRAW $3, Z14, Z14
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Z15
 	VPDPWSSD Z15, Z14, Z1
@@ -53484,7 +57358,7 @@ l30:
 	VBROADCASTSS (6*wideBlock__size+wideBlock_minus16+4)(SI), Z15
 	VPDPWSSD Z15, Z14, Z13
 	VMOVUPS 512(R15), Z14
-	VPSHUFB constant47<>(SB), Z14, Z14
+	VPSHUFB constant49<>(SB), Z14, Z14
 	VPSRAW $3, Z14, Z14
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Z15
 	VPDPWSSD Z15, Z14, Z1
@@ -53501,7 +57375,7 @@ l30:
 	VBROADCASTSS (6*wideBlock__size+wideBlock_minus16+8)(SI), Z15
 	VPDPWSSD Z15, Z14, Z13
 	VMOVUPS 512(R15), Z14
-	VPSHUFB constant48<>(SB), Z14, Z14
+	VPSHUFB constant50<>(SB), Z14, Z14
 	VPSRAW $3, Z14, Z14
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Z15
 	VPDPWSSD Z15, Z14, Z1
@@ -53518,7 +57392,7 @@ l30:
 	VBROADCASTSS (6*wideBlock__size+wideBlock_minus16+12)(SI), Z15
 	VPDPWSSD Z15, Z14, Z13
 	VMOVUPS 576(R15), Z14
-	VPSHUFB constant47<>(SB), Z14, Z14
+	VPSHUFB constant49<>(SB), Z14, Z14
 	VPSRAW $3, Z14, Z14
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Z15
 	VPDPWSSD Z15, Z14, Z1
@@ -53535,7 +57409,7 @@ l30:
 	VBROADCASTSS (6*wideBlock__size+wideBlock_minus16+16)(SI), Z15
 	VPDPWSSD Z15, Z14, Z13
 	VMOVUPS 576(R15), Z14
-	VPSHUFB constant48<>(SB), Z14, Z14
+	VPSHUFB constant50<>(SB), Z14, Z14
 	VPSRAW $3, Z14, Z14
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Z15
 	VPDPWSSD Z15, Z14, Z1
@@ -53552,7 +57426,7 @@ l30:
 	VBROADCASTSS (6*wideBlock__size+wideBlock_minus16+20)(SI), Z15
 	VPDPWSSD Z15, Z14, Z13
 	VMOVUPS 640(R15), Z14
-	VPSHUFB constant47<>(SB), Z14, Z14
+	VPSHUFB constant49<>(SB), Z14, Z14
 	VPSRAW $3, Z14, Z14
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Z15
 	VPDPWSSD Z15, Z14, Z1
@@ -53569,7 +57443,7 @@ l30:
 	VBROADCASTSS (6*wideBlock__size+wideBlock_minus16+24)(SI), Z15
 	VPDPWSSD Z15, Z14, Z13
 	VMOVUPS 640(R15), Z14
-	VPSHUFB constant48<>(SB), Z14, Z14
+	VPSHUFB constant50<>(SB), Z14, Z14
 	VPSRAW $3, Z14, Z14
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Z15
 	VPDPWSSD Z15, Z14, Z1
@@ -53694,7 +57568,7 @@ l30:
 TEXT ·directQ6Kx8AVX512(SB), $3264-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
+	VMOVUPS constant18<>(SB), Z31
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -53868,7 +57742,7 @@ l2:
 	VMOVUPS Z28, 1344(R15)
 	VPANDD 1344(R15), Z31, Z16
 	VPSLLD $4, Z22, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -53887,7 +57761,7 @@ l2:
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+0)(SI), Z16, Z14
 	VPANDD 1280(R15), Z31, Z16
 	VPSLLD $4, Z19, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z16, Z4
@@ -53898,7 +57772,7 @@ l2:
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+4)(SI), Z16, Z14
 	VPANDD 1216(R15), Z31, Z16
 	VPSLLD $4, Z20, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+8)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+8)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+8)(SI), Z16, Z4
@@ -53909,7 +57783,7 @@ l2:
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+8)(SI), Z16, Z14
 	VPANDD 1152(R15), Z31, Z16
 	VPSLLD $4, Z17, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z16, Z4
@@ -53919,7 +57793,7 @@ l2:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+12)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+12)(SI), Z16, Z14
 	VMOVUPS 512(R15), Z16
-	VPSHUFB constant50<>(SB), Z16, Z16
+	VPSHUFB constant52<>(SB), Z16, Z16
 	VPSRAD $24, Z16, Z16
 	VPMULLD Z16, Z0, Z1
 	VPMULLD Z16, Z2, Z3
@@ -53931,7 +57805,7 @@ l2:
 	VPMULLD Z16, Z14, Z15
 	VPANDD 1088(R15), Z31, Z16
 	VPSLLD $4, Z23, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -53965,7 +57839,7 @@ l3:
 l4:
 	VPANDD 1024(R15), Z31, Z16
 	VPSLLD $4, Z24, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z16, Z4
@@ -53976,7 +57850,7 @@ l4:
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+20)(SI), Z16, Z14
 	VPANDD 960(R15), Z31, Z16
 	VPSLLD $4, 832(R15), Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+24)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+24)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+24)(SI), Z16, Z4
@@ -53987,7 +57861,7 @@ l4:
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+24)(SI), Z16, Z14
 	VPANDD 896(R15), Z31, Z16
 	VPSLLD $4, 768(R15), Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+28)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+28)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+28)(SI), Z16, Z4
@@ -53997,7 +57871,7 @@ l4:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+28)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+28)(SI), Z16, Z14
 	VMOVUPS 512(R15), Z16
-	VPSHUFB constant51<>(SB), Z16, Z16
+	VPSHUFB constant53<>(SB), Z16, Z16
 	VPSRAD $24, Z16, Z16
 	VPMULLD Z16, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -54017,7 +57891,7 @@ l4:
 	VPADDD Z18, Z15, Z15
 	VPSRLD $4, 1344(R15), Z16
 	VPANDD Z31, Z16, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z22, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z22, Z16
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -54036,7 +57910,7 @@ l4:
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+64)(SI), Z16, Z14
 	VPSRLD $4, 1280(R15), Z16
 	VPANDD Z31, Z16, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z19, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+68)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+68)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+68)(SI), Z16, Z4
@@ -54062,7 +57936,7 @@ l5:
 l6:
 	VPSRLD $4, 1216(R15), Z16
 	VPANDD Z31, Z16, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z20, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z20, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+72)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+72)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+72)(SI), Z16, Z4
@@ -54073,7 +57947,7 @@ l6:
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+72)(SI), Z16, Z14
 	VPSRLD $4, 1152(R15), Z16
 	VPANDD Z31, Z16, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z17, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+76)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+76)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+76)(SI), Z16, Z4
@@ -54083,7 +57957,7 @@ l6:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+76)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+76)(SI), Z16, Z14
 	VMOVUPS 576(R15), Z16
-	VPSHUFB constant50<>(SB), Z16, Z16
+	VPSHUFB constant52<>(SB), Z16, Z16
 	VPSRAD $24, Z16, Z16
 	VPMULLD Z16, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -54103,7 +57977,7 @@ l6:
 	VPADDD Z18, Z15, Z15
 	VPSRLD $4, 1088(R15), Z16
 	VPANDD Z31, Z16, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z23, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z23, Z16
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -54122,7 +57996,7 @@ l6:
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+80)(SI), Z16, Z14
 	VPSRLD $4, 1024(R15), Z16
 	VPANDD Z31, Z16, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z24, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z24, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+84)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+84)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+84)(SI), Z16, Z4
@@ -54149,7 +58023,7 @@ l8:
 	VPSRLD $4, 960(R15), Z16
 	VPANDD Z31, Z16, Z16
 	VPSLLD $0, 832(R15), Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+88)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+88)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+88)(SI), Z16, Z4
@@ -54161,7 +58035,7 @@ l8:
 	VPSRLD $4, 896(R15), Z16
 	VPANDD Z31, Z16, Z16
 	VPSLLD $0, 768(R15), Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+92)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+92)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+92)(SI), Z16, Z4
@@ -54171,7 +58045,7 @@ l8:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+92)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+92)(SI), Z16, Z14
 	VMOVUPS 576(R15), Z16
-	VPSHUFB constant51<>(SB), Z16, Z16
+	VPSHUFB constant53<>(SB), Z16, Z16
 	VPSRAD $24, Z16, Z16
 	VPMULLD Z16, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -54239,7 +58113,7 @@ l8:
 	VMOVUPS Z28, 1856(R15)
 	VPANDD 1856(R15), Z31, Z16
 	VPSLLD $2, Z22, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -54258,7 +58132,7 @@ l8:
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+32)(SI), Z16, Z14
 	VPANDD 1792(R15), Z31, Z16
 	VPSLLD $2, Z19, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+36)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+36)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+36)(SI), Z16, Z4
@@ -54269,7 +58143,7 @@ l8:
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+36)(SI), Z16, Z14
 	VPANDD 1728(R15), Z31, Z16
 	VPSLLD $2, Z20, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+40)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+40)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+40)(SI), Z16, Z4
@@ -54295,7 +58169,7 @@ l9:
 l10:
 	VPANDD 1664(R15), Z31, Z16
 	VPSLLD $2, Z17, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+44)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+44)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+44)(SI), Z16, Z4
@@ -54305,7 +58179,7 @@ l10:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+44)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+44)(SI), Z16, Z14
 	VMOVUPS 512(R15), Z16
-	VPSHUFB constant52<>(SB), Z16, Z16
+	VPSHUFB constant54<>(SB), Z16, Z16
 	VPSRAD $24, Z16, Z16
 	VPMULLD Z16, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -54325,7 +58199,7 @@ l10:
 	VPADDD Z18, Z15, Z15
 	VPANDD 1600(R15), Z31, Z16
 	VPSLLD $2, Z23, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -54344,7 +58218,7 @@ l10:
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+48)(SI), Z16, Z14
 	VPANDD 1536(R15), Z31, Z16
 	VPSLLD $2, Z24, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+52)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+52)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+52)(SI), Z16, Z4
@@ -54355,7 +58229,7 @@ l10:
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+52)(SI), Z16, Z14
 	VPANDD 1472(R15), Z31, Z16
 	VPSLLD $2, 832(R15), Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+56)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+56)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+56)(SI), Z16, Z4
@@ -54381,7 +58255,7 @@ l11:
 l12:
 	VPANDD 1408(R15), Z31, Z16
 	VPSLLD $2, 768(R15), Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+60)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+60)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+60)(SI), Z16, Z4
@@ -54391,7 +58265,7 @@ l12:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+60)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+60)(SI), Z16, Z14
 	VMOVUPS 512(R15), Z16
-	VPSHUFB constant53<>(SB), Z16, Z16
+	VPSHUFB constant55<>(SB), Z16, Z16
 	VPSRAD $24, Z16, Z16
 	VPMULLD Z16, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -54412,7 +58286,7 @@ l12:
 	VPSRLD $4, 1856(R15), Z16
 	VPANDD Z31, Z16, Z16
 	VPSRLD $2, Z22, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -54432,7 +58306,7 @@ l12:
 	VPSRLD $4, 1792(R15), Z16
 	VPANDD Z31, Z16, Z16
 	VPSRLD $2, Z19, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+100)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+100)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+100)(SI), Z16, Z4
@@ -54444,7 +58318,7 @@ l12:
 	VPSRLD $4, 1728(R15), Z16
 	VPANDD Z31, Z16, Z16
 	VPSRLD $2, Z20, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+104)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+104)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+104)(SI), Z16, Z4
@@ -54456,7 +58330,7 @@ l12:
 	VPSRLD $4, 1664(R15), Z16
 	VPANDD Z31, Z16, Z16
 	VPSRLD $2, Z17, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+108)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+108)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+108)(SI), Z16, Z4
@@ -54481,7 +58355,7 @@ l13:
 
 l14:
 	VMOVUPS 576(R15), Z16
-	VPSHUFB constant52<>(SB), Z16, Z16
+	VPSHUFB constant54<>(SB), Z16, Z16
 	VPSRAD $24, Z16, Z16
 	VPMULLD Z16, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -54502,7 +58376,7 @@ l14:
 	VPSRLD $4, 1600(R15), Z16
 	VPANDD Z31, Z16, Z16
 	VPSRLD $2, Z23, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -54522,7 +58396,7 @@ l14:
 	VPSRLD $4, 1536(R15), Z16
 	VPANDD Z31, Z16, Z16
 	VPSRLD $2, Z24, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+116)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+116)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+116)(SI), Z16, Z4
@@ -54534,7 +58408,7 @@ l14:
 	VPSRLD $4, 1472(R15), Z16
 	VPANDD Z31, Z16, Z16
 	VPSRLD $2, 832(R15), Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+120)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+120)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+120)(SI), Z16, Z4
@@ -54546,7 +58420,7 @@ l14:
 	VPSRLD $4, 1408(R15), Z16
 	VPANDD Z31, Z16, Z16
 	VPSRLD $2, 768(R15), Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+124)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+124)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+124)(SI), Z16, Z4
@@ -54571,7 +58445,7 @@ l15:
 
 l16:
 	VMOVUPS 576(R15), Z16
-	VPSHUFB constant53<>(SB), Z16, Z16
+	VPSHUFB constant55<>(SB), Z16, Z16
 	VPSRAD $24, Z16, Z16
 	VPMULLD Z16, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -54682,7 +58556,7 @@ l16:
 	VMOVUPS Z27, 2560(R15)
 	VPANDD 2560(R15), Z31, Z16
 	VPSLLD $4, Z22, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -54701,7 +58575,7 @@ l16:
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+128)(SI), Z16, Z14
 	VPANDD 2496(R15), Z31, Z16
 	VPSLLD $4, Z19, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+132)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+132)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+132)(SI), Z16, Z4
@@ -54712,7 +58586,7 @@ l16:
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+132)(SI), Z16, Z14
 	VPANDD 2432(R15), Z31, Z16
 	VPSLLD $4, Z20, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+136)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+136)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+136)(SI), Z16, Z4
@@ -54723,7 +58597,7 @@ l16:
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+136)(SI), Z16, Z14
 	VPANDD 2368(R15), Z31, Z16
 	VPSLLD $4, Z17, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+140)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+140)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+140)(SI), Z16, Z4
@@ -54733,7 +58607,7 @@ l16:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+140)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+140)(SI), Z16, Z14
 	VMOVUPS 640(R15), Z16
-	VPSHUFB constant50<>(SB), Z16, Z16
+	VPSHUFB constant52<>(SB), Z16, Z16
 	VPSRAD $24, Z16, Z16
 	VPMULLD Z16, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -54753,7 +58627,7 @@ l16:
 	VPADDD Z18, Z15, Z15
 	VPANDD 2304(R15), Z31, Z16
 	VPSLLD $4, Z23, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -54787,7 +58661,7 @@ l17:
 l18:
 	VPANDD 2240(R15), Z31, Z16
 	VPSLLD $4, 2048(R15), Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+148)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+148)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+148)(SI), Z16, Z4
@@ -54798,7 +58672,7 @@ l18:
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+148)(SI), Z16, Z14
 	VPANDD 2176(R15), Z31, Z16
 	VPSLLD $4, 1984(R15), Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+152)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+152)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+152)(SI), Z16, Z4
@@ -54809,7 +58683,7 @@ l18:
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+152)(SI), Z16, Z14
 	VPANDD 2112(R15), Z31, Z16
 	VPSLLD $4, 1920(R15), Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+156)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+156)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+156)(SI), Z16, Z4
@@ -54819,7 +58693,7 @@ l18:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+156)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+156)(SI), Z16, Z14
 	VMOVUPS 640(R15), Z16
-	VPSHUFB constant51<>(SB), Z16, Z16
+	VPSHUFB constant53<>(SB), Z16, Z16
 	VPSRAD $24, Z16, Z16
 	VPMULLD Z16, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -54839,7 +58713,7 @@ l18:
 	VPADDD Z18, Z15, Z15
 	VPSRLD $4, 2560(R15), Z16
 	VPANDD Z31, Z16, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z22, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z22, Z16
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -54858,7 +58732,7 @@ l18:
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+192)(SI), Z16, Z14
 	VPSRLD $4, 2496(R15), Z16
 	VPANDD Z31, Z16, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z19, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z19, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+196)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+196)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+196)(SI), Z16, Z4
@@ -54884,7 +58758,7 @@ l19:
 l20:
 	VPSRLD $4, 2432(R15), Z16
 	VPANDD Z31, Z16, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z20, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z20, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+200)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+200)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+200)(SI), Z16, Z4
@@ -54895,7 +58769,7 @@ l20:
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+200)(SI), Z16, Z14
 	VPSRLD $4, 2368(R15), Z16
 	VPANDD Z31, Z16, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z17, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z17, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+204)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+204)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+204)(SI), Z16, Z4
@@ -54905,7 +58779,7 @@ l20:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+204)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+204)(SI), Z16, Z14
 	VMOVUPS 704(R15), Z16
-	VPSHUFB constant50<>(SB), Z16, Z16
+	VPSHUFB constant52<>(SB), Z16, Z16
 	VPSRAD $24, Z16, Z16
 	VPMULLD Z16, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -54925,7 +58799,7 @@ l20:
 	VPADDD Z18, Z15, Z15
 	VPSRLD $4, 2304(R15), Z16
 	VPANDD Z31, Z16, Z16
-	VPTERNLOGD $248, constant40<>(SB), Z23, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z23, Z16
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -54945,7 +58819,7 @@ l20:
 	VPSRLD $4, 2240(R15), Z16
 	VPANDD Z31, Z16, Z16
 	VPSLLD $0, 2048(R15), Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+212)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+212)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+212)(SI), Z16, Z4
@@ -54972,7 +58846,7 @@ l22:
 	VPSRLD $4, 2176(R15), Z16
 	VPANDD Z31, Z16, Z16
 	VPSLLD $0, 1984(R15), Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+216)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+216)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+216)(SI), Z16, Z4
@@ -54984,7 +58858,7 @@ l22:
 	VPSRLD $4, 2112(R15), Z16
 	VPANDD Z31, Z16, Z16
 	VPSLLD $0, 1920(R15), Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+220)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+220)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+220)(SI), Z16, Z4
@@ -54994,7 +58868,7 @@ l22:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+220)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+220)(SI), Z16, Z14
 	VMOVUPS 704(R15), Z16
-	VPSHUFB constant51<>(SB), Z16, Z16
+	VPSHUFB constant53<>(SB), Z16, Z16
 	VPSRAD $24, Z16, Z16
 	VPMULLD Z16, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -55062,7 +58936,7 @@ l22:
 	VMOVUPS Z27, 3072(R15)
 	VPANDD 3072(R15), Z31, Z16
 	VPSLLD $2, Z22, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -55081,7 +58955,7 @@ l22:
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+160)(SI), Z16, Z14
 	VPANDD 3008(R15), Z31, Z16
 	VPSLLD $2, Z19, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+164)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+164)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+164)(SI), Z16, Z4
@@ -55092,7 +58966,7 @@ l22:
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+164)(SI), Z16, Z14
 	VPANDD 2944(R15), Z31, Z16
 	VPSLLD $2, Z20, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+168)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+168)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+168)(SI), Z16, Z4
@@ -55118,7 +58992,7 @@ l23:
 l24:
 	VPANDD 2880(R15), Z31, Z16
 	VPSLLD $2, Z17, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+172)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+172)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+172)(SI), Z16, Z4
@@ -55128,7 +59002,7 @@ l24:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+172)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+172)(SI), Z16, Z14
 	VMOVUPS 640(R15), Z16
-	VPSHUFB constant52<>(SB), Z16, Z16
+	VPSHUFB constant54<>(SB), Z16, Z16
 	VPSRAD $24, Z16, Z16
 	VPMULLD Z16, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -55148,7 +59022,7 @@ l24:
 	VPADDD Z18, Z15, Z15
 	VPANDD 2816(R15), Z31, Z16
 	VPSLLD $2, Z23, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -55167,7 +59041,7 @@ l24:
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+176)(SI), Z16, Z14
 	VPANDD 2752(R15), Z31, Z16
 	VPSLLD $2, 2048(R15), Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+180)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+180)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+180)(SI), Z16, Z4
@@ -55178,7 +59052,7 @@ l24:
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+180)(SI), Z16, Z14
 	VPANDD 2688(R15), Z31, Z16
 	VPSLLD $2, 1984(R15), Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+184)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+184)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+184)(SI), Z16, Z4
@@ -55204,7 +59078,7 @@ l25:
 l26:
 	VPANDD 2624(R15), Z31, Z16
 	VPSLLD $2, 1920(R15), Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+188)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+188)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+188)(SI), Z16, Z4
@@ -55214,7 +59088,7 @@ l26:
 	VPDPBUSD.BCST (6*wideBlock__size+wideBlock_values+188)(SI), Z16, Z12
 	VPDPBUSD.BCST (7*wideBlock__size+wideBlock_values+188)(SI), Z16, Z14
 	VMOVUPS 640(R15), Z16
-	VPSHUFB constant53<>(SB), Z16, Z16
+	VPSHUFB constant55<>(SB), Z16, Z16
 	VPSRAD $24, Z16, Z16
 	VPMULLD Z16, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -55235,7 +59109,7 @@ l26:
 	VPSRLD $4, 3072(R15), Z16
 	VPANDD Z31, Z16, Z16
 	VPSRLD $2, Z22, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -55255,7 +59129,7 @@ l26:
 	VPSRLD $4, 3008(R15), Z16
 	VPANDD Z31, Z16, Z16
 	VPSRLD $2, Z19, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+228)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+228)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+228)(SI), Z16, Z4
@@ -55267,7 +59141,7 @@ l26:
 	VPSRLD $4, 2944(R15), Z16
 	VPANDD Z31, Z16, Z16
 	VPSRLD $2, Z20, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+232)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+232)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+232)(SI), Z16, Z4
@@ -55279,7 +59153,7 @@ l26:
 	VPSRLD $4, 2880(R15), Z16
 	VPANDD Z31, Z16, Z16
 	VPSRLD $2, Z17, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+236)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+236)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+236)(SI), Z16, Z4
@@ -55304,7 +59178,7 @@ l27:
 
 l28:
 	VMOVUPS 704(R15), Z16
-	VPSHUFB constant52<>(SB), Z16, Z16
+	VPSHUFB constant54<>(SB), Z16, Z16
 	VPSRAD $24, Z16, Z16
 	VPMULLD Z16, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -55325,7 +59199,7 @@ l28:
 	VPSRLD $4, 2816(R15), Z16
 	VPANDD Z31, Z16, Z16
 	VPSRLD $2, Z23, Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPXORD X0, X0, X0
 	VPXORD X2, X2, X2
 	VPXORD X4, X4, X4
@@ -55345,7 +59219,7 @@ l28:
 	VPSRLD $4, 2752(R15), Z16
 	VPANDD Z31, Z16, Z16
 	VPSRLD $2, 2048(R15), Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+244)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+244)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+244)(SI), Z16, Z4
@@ -55357,7 +59231,7 @@ l28:
 	VPSRLD $4, 2688(R15), Z16
 	VPANDD Z31, Z16, Z16
 	VPSRLD $2, 1984(R15), Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+248)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+248)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+248)(SI), Z16, Z4
@@ -55369,7 +59243,7 @@ l28:
 	VPSRLD $4, 2624(R15), Z16
 	VPANDD Z31, Z16, Z16
 	VPSRLD $2, 1920(R15), Z18
-	VPTERNLOGD $248, constant40<>(SB), Z18, Z16
+	VPTERNLOGD $248, constant42<>(SB), Z18, Z16
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+252)(SI), Z16, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+252)(SI), Z16, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+252)(SI), Z16, Z4
@@ -55394,7 +59268,7 @@ l29:
 
 l30:
 	VMOVUPS 704(R15), Z16
-	VPSHUFB constant53<>(SB), Z16, Z16
+	VPSHUFB constant55<>(SB), Z16, Z16
 	VPSRAD $24, Z16, Z16
 	VPMULLD Z16, Z0, Z18
 	VPADDD Z18, Z1, Z1
@@ -55413,7 +59287,7 @@ l30:
 	VPMULLD Z16, Z14, Z18
 	VPADDD Z18, Z15, Z15
 	VMOVUPS 512(R15), Z16
-	VPSHUFB constant47<>(SB), Z16, Z16
+	VPSHUFB constant49<>(SB), Z16, Z16
 	VPSRAW $3, Z16, Z16
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+0)(SI), Z17
 	VPDPWSSD Z17, Z16, Z1
@@ -55432,7 +59306,7 @@ l30:
 	VBROADCASTSS (7*wideBlock__size+wideBlock_minus16+0)(SI), Z17
 	VPDPWSSD Z17, Z16, Z15
 	VMOVUPS 512(R15), Z16
-	VPSHUFB constant48<>(SB), Z16, Z16
+	VPSHUFB constant50<>(SB), Z16, Z16
 	VPSRAW $3, Z16, Z16
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+4)(SI), Z17
 	VPDPWSSD Z17, Z16, Z1
@@ -55451,7 +59325,7 @@ l30:
 	VBROADCASTSS (7*wideBlock__size+wideBlock_minus16+4)(SI), Z17
 	VPDPWSSD Z17, Z16, Z15
 	VMOVUPS 576(R15), Z16
-	VPSHUFB constant47<>(SB), Z16, Z16
+	VPSHUFB constant49<>(SB), Z16, Z16
 	VPSRAW $3, Z16, Z16
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+8)(SI), Z17
 	VPDPWSSD Z17, Z16, Z1
@@ -55470,7 +59344,7 @@ l30:
 	VBROADCASTSS (7*wideBlock__size+wideBlock_minus16+8)(SI), Z17
 	VPDPWSSD Z17, Z16, Z15
 	VMOVUPS 576(R15), Z16
-	VPSHUFB constant48<>(SB), Z16, Z16
+	VPSHUFB constant50<>(SB), Z16, Z16
 	VPSRAW $3, Z16, Z16
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+12)(SI), Z17
 	VPDPWSSD Z17, Z16, Z1
@@ -55489,7 +59363,7 @@ l30:
 	VBROADCASTSS (7*wideBlock__size+wideBlock_minus16+12)(SI), Z17
 	VPDPWSSD Z17, Z16, Z15
 	VMOVUPS 640(R15), Z16
-	VPSHUFB constant47<>(SB), Z16, Z16
+	VPSHUFB constant49<>(SB), Z16, Z16
 	VPSRAW $3, Z16, Z16
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+16)(SI), Z17
 	VPDPWSSD Z17, Z16, Z1
@@ -55508,7 +59382,7 @@ l30:
 	VBROADCASTSS (7*wideBlock__size+wideBlock_minus16+16)(SI), Z17
 	VPDPWSSD Z17, Z16, Z15
 	VMOVUPS 640(R15), Z16
-	VPSHUFB constant48<>(SB), Z16, Z16
+	VPSHUFB constant50<>(SB), Z16, Z16
 	VPSRAW $3, Z16, Z16
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+20)(SI), Z17
 	VPDPWSSD Z17, Z16, Z1
@@ -55527,7 +59401,7 @@ l30:
 	VBROADCASTSS (7*wideBlock__size+wideBlock_minus16+20)(SI), Z17
 	VPDPWSSD Z17, Z16, Z15
 	VMOVUPS 704(R15), Z16
-	VPSHUFB constant47<>(SB), Z16, Z16
+	VPSHUFB constant49<>(SB), Z16, Z16
 	VPSRAW $3, Z16, Z16
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+24)(SI), Z17
 	VPDPWSSD Z17, Z16, Z1
@@ -55546,7 +59420,7 @@ l30:
 	VBROADCASTSS (7*wideBlock__size+wideBlock_minus16+24)(SI), Z17
 	VPDPWSSD Z17, Z16, Z15
 	VMOVUPS 704(R15), Z16
-	VPSHUFB constant48<>(SB), Z16, Z16
+	VPSHUFB constant50<>(SB), Z16, Z16
 	VPSRAW $3, Z16, Z16
 	VBROADCASTSS (0*wideBlock__size+wideBlock_minus16+28)(SI), Z17
 	VPDPWSSD Z17, Z16, Z1
@@ -55681,14 +59555,14 @@ l30:
 TEXT ·unpackQ6KAVX512(SB), $384-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant40<>(SB), Z30
-	VMOVUPS constant47<>(SB), Z29
-	VMOVUPS constant48<>(SB), Z28
-	VMOVUPS constant50<>(SB), Z27
-	VMOVUPS constant51<>(SB), Z26
-	VMOVUPS constant52<>(SB), Z25
-	VMOVUPS constant53<>(SB), Z24
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant42<>(SB), Z30
+	VMOVUPS constant49<>(SB), Z29
+	VMOVUPS constant50<>(SB), Z28
+	VMOVUPS constant52<>(SB), Z27
+	VMOVUPS constant53<>(SB), Z26
+	VMOVUPS constant54<>(SB), Z25
+	VMOVUPS constant55<>(SB), Z24
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -58068,24 +61942,917 @@ l7:
 	VZEROUPPER
 	RET
 
+TEXT ·sweepQ6KAVX512(SB), $448-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant15<>(SB), Z30
+	VMOVUPS constant42<>(SB), Z29
+	VMOVUPS constant49<>(SB), Z28
+	VMOVUPS constant50<>(SB), Z27
+	VMOVUPS constant52<>(SB), Z26
+	VMOVUPS constant53<>(SB), Z25
+	VMOVUPS constant54<>(SB), Z24
+	VMOVUPS constant55<>(SB), Z23
+	MOVQ a+0(FP), AX
+	MOVQ productArgs_blocks(AX), CX
+	MOVQ productArgs_ahead(AX), R14
+	MOVQ productArgs_weights(AX), R8
+	MOVQ R8, R9
+	ADDQ productArgs_rowBytes(AX), R9
+	MOVQ R9, R10
+	ADDQ productArgs_rowBytes(AX), R10
+	MOVQ R10, R11
+	ADDQ productArgs_rowBytes(AX), R11
+	MOVQ productArgs_rows(AX), BX
+	MOVQ productArgs_out(AX), DI
+
+l1:
+	MOVQ productArgs_input(AX), SI
+	MOVQ productArgs_blocks(AX), CX
+	MOVQ productArgs_firstStep(AX), DX
+	VPXORD X2, X2, X2
+
+l2:
+	VMOVUPS 192(R8), X3
+	VINSERTI32X4 $1, 192(R9), Y3, Y3
+	VINSERTI32X4 $2, 192(R10), Z3, Z3
+	VINSERTI32X4 $3, 192(R11), Z3, Z3
+	VMOVUPS 402(R8), X4
+	VINSERTI32X4 $1, 402(R9), Y4, Y4
+	VINSERTI32X4 $2, 402(R10), Z4, Z4
+	VINSERTI32X4 $3, 402(R11), Z4, Z4
+	VMOVUPS 612(R8), X5
+	VINSERTI32X4 $1, 612(R9), Y5, Y5
+	VINSERTI32X4 $2, 612(R10), Z5, Z5
+	VINSERTI32X4 $3, 612(R11), Z5, Z5
+	VMOVUPS 822(R8), X6
+	VINSERTI32X4 $1, 822(R9), Y6, Y6
+	VINSERTI32X4 $2, 822(R10), Z6, Z6
+	VINSERTI32X4 $3, 822(R11), Z6, Z6
+	VPUNPCKLDQ Z4, Z3, Z7
+	VPUNPCKHDQ Z4, Z3, Z3
+	VPUNPCKLDQ Z6, Z5, Z4
+	VPUNPCKHDQ Z6, Z5, Z5
+	VPUNPCKLQDQ Z4, Z7, Z6
+	VPUNPCKHQDQ Z4, Z7, Z7
+	VPUNPCKLQDQ Z5, Z3, Z4
+	VPUNPCKHQDQ Z5, Z3, Z3
+	VMOVUPS Z6, 64(R15)
+	VMOVUPS Z7, 128(R15)
+	VMOVUPS Z4, 192(R15)
+	VMOVUPS Z3, 256(R15)
+	VMOVUPS 128(R8), Y3
+	VINSERTI64X4 $1, 128(R9), Z3, Z3
+	VMOVUPS 338(R8), Y4
+	VINSERTI64X4 $1, 338(R9), Z4, Z4
+	VMOVUPS 548(R8), Y5
+	VINSERTI64X4 $1, 548(R9), Z5, Z5
+	VMOVUPS 758(R8), Y6
+	VINSERTI64X4 $1, 758(R9), Z6, Z6
+	VPUNPCKLDQ Z4, Z3, Z7
+	VPUNPCKHDQ Z4, Z3, Z3
+	VPUNPCKLDQ Z6, Z5, Z4
+	VPUNPCKHDQ Z6, Z5, Z5
+	VPUNPCKLQDQ Z4, Z7, Z6
+	VPUNPCKHQDQ Z4, Z7, Z7
+	VPUNPCKLQDQ Z5, Z3, Z4
+	VPUNPCKHQDQ Z5, Z3, Z3
+	VMOVUPS 128(R10), Y5
+	VINSERTI64X4 $1, 128(R11), Z5, Z5
+	VMOVUPS 338(R10), Y8
+	VINSERTI64X4 $1, 338(R11), Z8, Z8
+	VMOVUPS 548(R10), Y9
+	VINSERTI64X4 $1, 548(R11), Z9, Z9
+	VMOVUPS 758(R10), Y10
+	VINSERTI64X4 $1, 758(R11), Z10, Z10
+	VPUNPCKLDQ Z8, Z5, Z11
+	VPUNPCKHDQ Z8, Z5, Z5
+	VPUNPCKLDQ Z10, Z9, Z8
+	VPUNPCKHDQ Z10, Z9, Z9
+	VPUNPCKLQDQ Z8, Z11, Z10
+	VPUNPCKHQDQ Z8, Z11, Z11
+	VPUNPCKLQDQ Z9, Z5, Z8
+	VPUNPCKHQDQ Z9, Z5, Z5
+	VSHUFI32X4 $136, Z10, Z6, Z9
+	VSHUFI32X4 $221, Z10, Z6, Z10
+	VSHUFI32X4 $136, Z11, Z7, Z6
+	VSHUFI32X4 $221, Z11, Z7, Z11
+	VSHUFI32X4 $136, Z8, Z4, Z7
+	VSHUFI32X4 $221, Z8, Z4, Z8
+	VSHUFI32X4 $136, Z5, Z3, Z4
+	VSHUFI32X4 $221, Z5, Z3, Z5
+	VMOVUPS 0(R8), Y3
+	VINSERTI64X4 $1, 0(R9), Z3, Z3
+	VMOVUPS 210(R8), Y12
+	VINSERTI64X4 $1, 210(R9), Z12, Z12
+	VMOVUPS 420(R8), Y13
+	VINSERTI64X4 $1, 420(R9), Z13, Z13
+	VMOVUPS 630(R8), Y14
+	VINSERTI64X4 $1, 630(R9), Z14, Z14
+	VPUNPCKLDQ Z12, Z3, Z15
+	VPUNPCKHDQ Z12, Z3, Z3
+	VPUNPCKLDQ Z14, Z13, Z12
+	VPUNPCKHDQ Z14, Z13, Z13
+	VPUNPCKLQDQ Z12, Z15, Z14
+	VPUNPCKHQDQ Z12, Z15, Z15
+	VPUNPCKLQDQ Z13, Z3, Z12
+	VPUNPCKHQDQ Z13, Z3, Z3
+	VMOVUPS 0(R10), Y13
+	VINSERTI64X4 $1, 0(R11), Z13, Z13
+	VMOVUPS 210(R10), Y16
+	VINSERTI64X4 $1, 210(R11), Z16, Z16
+	VMOVUPS 420(R10), Y17
+	VINSERTI64X4 $1, 420(R11), Z17, Z17
+	VMOVUPS 630(R10), Y18
+	VINSERTI64X4 $1, 630(R11), Z18, Z18
+	VPUNPCKLDQ Z16, Z13, Z19
+	VPUNPCKHDQ Z16, Z13, Z13
+	VPUNPCKLDQ Z18, Z17, Z16
+	VPUNPCKHDQ Z18, Z17, Z17
+	VPUNPCKLQDQ Z16, Z19, Z18
+	VPUNPCKHQDQ Z16, Z19, Z19
+	VPUNPCKLQDQ Z17, Z13, Z16
+	VPUNPCKHQDQ Z17, Z13, Z13
+	VSHUFI32X4 $136, Z18, Z14, Z17
+	VSHUFI32X4 $221, Z18, Z14, Z18
+	VSHUFI32X4 $136, Z19, Z15, Z14
+	VSHUFI32X4 $221, Z19, Z15, Z19
+	VSHUFI32X4 $136, Z16, Z12, Z15
+	VSHUFI32X4 $221, Z16, Z12, Z16
+	VSHUFI32X4 $136, Z13, Z3, Z12
+	VSHUFI32X4 $221, Z13, Z3, Z13
+	VPANDD Z17, Z31, Z3
+	VPSLLD $4, Z9, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+0)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPANDD Z14, Z31, Z3
+	VPSLLD $4, Z6, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+4)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPANDD Z15, Z31, Z3
+	VPSLLD $4, Z7, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+8)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPANDD Z12, Z31, Z3
+	VPSLLD $4, Z4, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+12)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VMOVUPS 64(R15), Z3
+	VPSHUFB Z26, Z3, Z3
+	VPSRAD $24, Z3, Z3
+	VPMULLD Z3, Z0, Z1
+	VPANDD Z18, Z31, Z3
+	VPSLLD $4, Z10, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+16)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	PREFETCHT0 2048(R8)
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2048(R11)
+	VPANDD Z19, Z31, Z3
+	VPSLLD $4, Z11, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+20)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPANDD Z16, Z31, Z3
+	VPSLLD $4, Z8, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+24)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPANDD Z13, Z31, Z3
+	VPSLLD $4, Z5, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+28)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VMOVUPS 64(R15), Z3
+	VPSHUFB Z25, Z3, Z3
+	VPSRAD $24, Z3, Z3
+	VPMULLD Z3, Z0, Z20
+	VPADDD Z20, Z1, Z1
+	VPSRLD $4, Z17, Z3
+	VPANDD Z31, Z3, Z3
+	VPTERNLOGD $248, Z29, Z9, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+64)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $4, Z14, Z3
+	VPANDD Z31, Z3, Z3
+	VPTERNLOGD $248, Z29, Z6, Z3
+	VBROADCASTF32X4 ((wideBlock_values+68)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	PREFETCHT0 2112(R8)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2112(R11)
+	VPSRLD $4, Z15, Z3
+	VPANDD Z31, Z3, Z3
+	VPTERNLOGD $248, Z29, Z7, Z3
+	VBROADCASTF32X4 ((wideBlock_values+72)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $4, Z12, Z3
+	VPANDD Z31, Z3, Z3
+	VPTERNLOGD $248, Z29, Z4, Z3
+	VBROADCASTF32X4 ((wideBlock_values+76)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VMOVUPS 128(R15), Z3
+	VPSHUFB Z26, Z3, Z3
+	VPSRAD $24, Z3, Z3
+	VPMULLD Z3, Z0, Z20
+	VPADDD Z20, Z1, Z1
+	VPSRLD $4, Z18, Z3
+	VPANDD Z31, Z3, Z3
+	VPTERNLOGD $248, Z29, Z10, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+80)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $4, Z19, Z3
+	VPANDD Z31, Z3, Z3
+	VPTERNLOGD $248, Z29, Z11, Z3
+	VBROADCASTF32X4 ((wideBlock_values+84)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	PREFETCHT0 2176(R8)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2176(R11)
+	VPSRLD $4, Z16, Z3
+	VPANDD Z31, Z3, Z3
+	VPTERNLOGD $248, Z29, Z8, Z3
+	VBROADCASTF32X4 ((wideBlock_values+88)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $4, Z13, Z3
+	VPANDD Z31, Z3, Z3
+	VPTERNLOGD $248, Z29, Z5, Z3
+	VBROADCASTF32X4 ((wideBlock_values+92)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VMOVUPS 128(R15), Z3
+	VPSHUFB Z25, Z3, Z3
+	VPSRAD $24, Z3, Z3
+	VPMULLD Z3, Z0, Z20
+	VPADDD Z20, Z1, Z1
+	VMOVUPS 32(R8), Y3
+	VINSERTI64X4 $1, 32(R9), Z3, Z3
+	VMOVUPS 242(R8), Y12
+	VINSERTI64X4 $1, 242(R9), Z12, Z12
+	VMOVUPS 452(R8), Y13
+	VINSERTI64X4 $1, 452(R9), Z13, Z13
+	VMOVUPS 662(R8), Y14
+	VINSERTI64X4 $1, 662(R9), Z14, Z14
+	VPUNPCKLDQ Z12, Z3, Z15
+	VPUNPCKHDQ Z12, Z3, Z3
+	VPUNPCKLDQ Z14, Z13, Z12
+	VPUNPCKHDQ Z14, Z13, Z13
+	VPUNPCKLQDQ Z12, Z15, Z14
+	VPUNPCKHQDQ Z12, Z15, Z15
+	VPUNPCKLQDQ Z13, Z3, Z12
+	VPUNPCKHQDQ Z13, Z3, Z3
+	VMOVUPS 32(R10), Y13
+	VINSERTI64X4 $1, 32(R11), Z13, Z13
+	VMOVUPS 242(R10), Y16
+	VINSERTI64X4 $1, 242(R11), Z16, Z16
+	VMOVUPS 452(R10), Y17
+	VINSERTI64X4 $1, 452(R11), Z17, Z17
+	VMOVUPS 662(R10), Y18
+	VINSERTI64X4 $1, 662(R11), Z18, Z18
+	VPUNPCKLDQ Z16, Z13, Z19
+	VPUNPCKHDQ Z16, Z13, Z13
+	VPUNPCKLDQ Z18, Z17, Z16
+	VPUNPCKHDQ Z18, Z17, Z17
+	VPUNPCKLQDQ Z16, Z19, Z18
+	VPUNPCKHQDQ Z16, Z19, Z19
+	VPUNPCKLQDQ Z17, Z13, Z16
+	VPUNPCKHQDQ Z17, Z13, Z13
+	VSHUFI32X4 $136, Z18, Z14, Z17
+	VSHUFI32X4 $221, Z18, Z14, Z18
+	VSHUFI32X4 $136, Z19, Z15, Z14
+	VSHUFI32X4 $221, Z19, Z15, Z19
+	VSHUFI32X4 $136, Z16, Z12, Z15
+	VSHUFI32X4 $221, Z16, Z12, Z16
+	VSHUFI32X4 $136, Z13, Z3, Z12
+	VSHUFI32X4 $221, Z13, Z3, Z13
+	VPANDD Z17, Z31, Z3
+	VPSLLD $2, Z9, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+32)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPANDD Z14, Z31, Z3
+	VPSLLD $2, Z6, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+36)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPANDD Z15, Z31, Z3
+	VPSLLD $2, Z7, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+40)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	PREFETCHT0 2240(R8)
+	PREFETCHT0 2240(R9)
+	PREFETCHT0 2240(R10)
+	PREFETCHT0 2240(R11)
+	VPANDD Z12, Z31, Z3
+	VPSLLD $2, Z4, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+44)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VMOVUPS 64(R15), Z3
+	VPSHUFB Z24, Z3, Z3
+	VPSRAD $24, Z3, Z3
+	VPMULLD Z3, Z0, Z20
+	VPADDD Z20, Z1, Z1
+	VPANDD Z18, Z31, Z3
+	VPSLLD $2, Z10, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+48)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPANDD Z19, Z31, Z3
+	VPSLLD $2, Z11, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+52)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPANDD Z16, Z31, Z3
+	VPSLLD $2, Z8, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+56)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	PREFETCHT0 2304(R8)
+	PREFETCHT0 2304(R9)
+	PREFETCHT0 2304(R10)
+	PREFETCHT0 2304(R11)
+	VPANDD Z13, Z31, Z3
+	VPSLLD $2, Z5, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+60)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VMOVUPS 64(R15), Z3
+	VPSHUFB Z23, Z3, Z3
+	VPSRAD $24, Z3, Z3
+	VPMULLD Z3, Z0, Z20
+	VPADDD Z20, Z1, Z1
+	VPSRLD $4, Z17, Z3
+	VPANDD Z31, Z3, Z3
+	VPSRLD $2, Z9, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+96)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $4, Z14, Z3
+	VPANDD Z31, Z3, Z3
+	VPSRLD $2, Z6, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+100)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $4, Z15, Z3
+	VPANDD Z31, Z3, Z3
+	VPSRLD $2, Z7, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+104)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $4, Z12, Z3
+	VPANDD Z31, Z3, Z3
+	VPSRLD $2, Z4, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+108)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	PREFETCHT0 2368(R8)
+	PREFETCHT0 2368(R9)
+	PREFETCHT0 2368(R10)
+	PREFETCHT0 2368(R11)
+	VMOVUPS 128(R15), Z3
+	VPSHUFB Z24, Z3, Z3
+	VPSRAD $24, Z3, Z3
+	VPMULLD Z3, Z0, Z20
+	VPADDD Z20, Z1, Z1
+	VPSRLD $4, Z18, Z3
+	VPANDD Z31, Z3, Z3
+	VPSRLD $2, Z10, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+112)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $4, Z19, Z3
+	VPANDD Z31, Z3, Z3
+	VPSRLD $2, Z11, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+116)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $4, Z16, Z3
+	VPANDD Z31, Z3, Z3
+	VPSRLD $2, Z8, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+120)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $4, Z13, Z3
+	VPANDD Z31, Z3, Z3
+	VPSRLD $2, Z5, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+124)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	PREFETCHT0 2432(R8)
+	PREFETCHT0 2432(R9)
+	PREFETCHT0 2432(R10)
+	PREFETCHT0 2432(R11)
+	VMOVUPS 128(R15), Z3
+	VPSHUFB Z23, Z3, Z3
+	VPSRAD $24, Z3, Z3
+	VPMULLD Z3, Z0, Z20
+	VPADDD Z20, Z1, Z1
+	VMOVUPS 160(R8), Y3
+	VINSERTI64X4 $1, 160(R9), Z3, Z3
+	VMOVUPS 370(R8), Y4
+	VINSERTI64X4 $1, 370(R9), Z4, Z4
+	VMOVUPS 580(R8), Y5
+	VINSERTI64X4 $1, 580(R9), Z5, Z5
+	VMOVUPS 790(R8), Y6
+	VINSERTI64X4 $1, 790(R9), Z6, Z6
+	VPUNPCKLDQ Z4, Z3, Z7
+	VPUNPCKHDQ Z4, Z3, Z3
+	VPUNPCKLDQ Z6, Z5, Z4
+	VPUNPCKHDQ Z6, Z5, Z5
+	VPUNPCKLQDQ Z4, Z7, Z6
+	VPUNPCKHQDQ Z4, Z7, Z7
+	VPUNPCKLQDQ Z5, Z3, Z4
+	VPUNPCKHQDQ Z5, Z3, Z3
+	VMOVUPS 160(R10), Y5
+	VINSERTI64X4 $1, 160(R11), Z5, Z5
+	VMOVUPS 370(R10), Y8
+	VINSERTI64X4 $1, 370(R11), Z8, Z8
+	VMOVUPS 580(R10), Y9
+	VINSERTI64X4 $1, 580(R11), Z9, Z9
+	VMOVUPS 790(R10), Y10
+	VINSERTI64X4 $1, 790(R11), Z10, Z10
+	VPUNPCKLDQ Z8, Z5, Z11
+	VPUNPCKHDQ Z8, Z5, Z5
+	VPUNPCKLDQ Z10, Z9, Z8
+	VPUNPCKHDQ Z10, Z9, Z9
+	VPUNPCKLQDQ Z8, Z11, Z10
+	VPUNPCKHQDQ Z8, Z11, Z11
+	VPUNPCKLQDQ Z9, Z5, Z8
+	VPUNPCKHQDQ Z9, Z5, Z5
+	VSHUFI32X4 $136, Z10, Z6, Z9
+	VSHUFI32X4 $221, Z10, Z6, Z10
+	VSHUFI32X4 $136, Z11, Z7, Z6
+	VSHUFI32X4 $221, Z11, Z7, Z11
+	VSHUFI32X4 $136, Z8, Z4, Z7
+	VSHUFI32X4 $221, Z8, Z4, Z8
+	VSHUFI32X4 $136, Z5, Z3, Z4
+	VSHUFI32X4 $221, Z5, Z3, Z5
+	VMOVUPS 64(R8), Y3
+	VINSERTI64X4 $1, 64(R9), Z3, Z3
+	VMOVUPS 274(R8), Y12
+	VINSERTI64X4 $1, 274(R9), Z12, Z12
+	VMOVUPS 484(R8), Y13
+	VINSERTI64X4 $1, 484(R9), Z13, Z13
+	VMOVUPS 694(R8), Y14
+	VINSERTI64X4 $1, 694(R9), Z14, Z14
+	VPUNPCKLDQ Z12, Z3, Z15
+	VPUNPCKHDQ Z12, Z3, Z3
+	VPUNPCKLDQ Z14, Z13, Z12
+	VPUNPCKHDQ Z14, Z13, Z13
+	VPUNPCKLQDQ Z12, Z15, Z14
+	VPUNPCKHQDQ Z12, Z15, Z15
+	VPUNPCKLQDQ Z13, Z3, Z12
+	VPUNPCKHQDQ Z13, Z3, Z3
+	VMOVUPS 64(R10), Y13
+	VINSERTI64X4 $1, 64(R11), Z13, Z13
+	VMOVUPS 274(R10), Y16
+	VINSERTI64X4 $1, 274(R11), Z16, Z16
+	VMOVUPS 484(R10), Y17
+	VINSERTI64X4 $1, 484(R11), Z17, Z17
+	VMOVUPS 694(R10), Y18
+	VINSERTI64X4 $1, 694(R11), Z18, Z18
+	VPUNPCKLDQ Z16, Z13, Z19
+	VPUNPCKHDQ Z16, Z13, Z13
+	VPUNPCKLDQ Z18, Z17, Z16
+	VPUNPCKHDQ Z18, Z17, Z17
+	VPUNPCKLQDQ Z16, Z19, Z18
+	VPUNPCKHQDQ Z16, Z19, Z19
+	VPUNPCKLQDQ Z17, Z13, Z16
+	VPUNPCKHQDQ Z17, Z13, Z13
+	VSHUFI32X4 $136, Z18, Z14, Z17
+	VSHUFI32X4 $221, Z18, Z14, Z18
+	VSHUFI32X4 $136, Z19, Z15, Z14
+	VSHUFI32X4 $221, Z19, Z15, Z19
+	VSHUFI32X4 $136, Z16, Z12, Z15
+	VSHUFI32X4 $221, Z16, Z12, Z16
+	VSHUFI32X4 $136, Z13, Z3, Z12
+	VSHUFI32X4 $221, Z13, Z3, Z13
+	VPANDD Z17, Z31, Z3
+	VPSLLD $4, Z9, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+128)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPANDD Z14, Z31, Z3
+	VPSLLD $4, Z6, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+132)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPANDD Z15, Z31, Z3
+	VPSLLD $4, Z7, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+136)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPANDD Z12, Z31, Z3
+	VPSLLD $4, Z4, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+140)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VMOVUPS 192(R15), Z3
+	VPSHUFB Z26, Z3, Z3
+	VPSRAD $24, Z3, Z3
+	VPMULLD Z3, Z0, Z20
+	VPADDD Z20, Z1, Z1
+	VPANDD Z18, Z31, Z3
+	VPSLLD $4, Z10, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+144)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	PREFETCHT0 2496(R8)
+	PREFETCHT0 2496(R9)
+	PREFETCHT0 2496(R10)
+	PREFETCHT0 2496(R11)
+	VPANDD Z19, Z31, Z3
+	VPSLLD $4, Z11, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+148)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPANDD Z16, Z31, Z3
+	VPSLLD $4, Z8, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+152)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPANDD Z13, Z31, Z3
+	VPSLLD $4, Z5, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+156)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VMOVUPS 192(R15), Z3
+	VPSHUFB Z25, Z3, Z3
+	VPSRAD $24, Z3, Z3
+	VPMULLD Z3, Z0, Z20
+	VPADDD Z20, Z1, Z1
+	VPSRLD $4, Z17, Z3
+	VPANDD Z31, Z3, Z3
+	VPTERNLOGD $248, Z29, Z9, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+192)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $4, Z14, Z3
+	VPANDD Z31, Z3, Z3
+	VPTERNLOGD $248, Z29, Z6, Z3
+	VBROADCASTF32X4 ((wideBlock_values+196)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	PREFETCHT0 2560(R8)
+	PREFETCHT0 2560(R9)
+	PREFETCHT0 2560(R10)
+	PREFETCHT0 2560(R11)
+	VPSRLD $4, Z15, Z3
+	VPANDD Z31, Z3, Z3
+	VPTERNLOGD $248, Z29, Z7, Z3
+	VBROADCASTF32X4 ((wideBlock_values+200)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $4, Z12, Z3
+	VPANDD Z31, Z3, Z3
+	VPTERNLOGD $248, Z29, Z4, Z3
+	VBROADCASTF32X4 ((wideBlock_values+204)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VMOVUPS 256(R15), Z3
+	VPSHUFB Z26, Z3, Z3
+	VPSRAD $24, Z3, Z3
+	VPMULLD Z3, Z0, Z20
+	VPADDD Z20, Z1, Z1
+	VPSRLD $4, Z18, Z3
+	VPANDD Z31, Z3, Z3
+	VPTERNLOGD $248, Z29, Z10, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+208)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $4, Z19, Z3
+	VPANDD Z31, Z3, Z3
+	VPTERNLOGD $248, Z29, Z11, Z3
+	VBROADCASTF32X4 ((wideBlock_values+212)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	PREFETCHT0 2624(R8)
+	PREFETCHT0 2624(R9)
+	PREFETCHT0 2624(R10)
+	PREFETCHT0 2624(R11)
+	VPSRLD $4, Z16, Z3
+	VPANDD Z31, Z3, Z3
+	VPTERNLOGD $248, Z29, Z8, Z3
+	VBROADCASTF32X4 ((wideBlock_values+216)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $4, Z13, Z3
+	VPANDD Z31, Z3, Z3
+	VPTERNLOGD $248, Z29, Z5, Z3
+	VBROADCASTF32X4 ((wideBlock_values+220)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VMOVUPS 256(R15), Z3
+	VPSHUFB Z25, Z3, Z3
+	VPSRAD $24, Z3, Z3
+	VPMULLD Z3, Z0, Z20
+	VPADDD Z20, Z1, Z1
+	VMOVUPS 96(R8), Y3
+	VINSERTI64X4 $1, 96(R9), Z3, Z3
+	VMOVUPS 306(R8), Y12
+	VINSERTI64X4 $1, 306(R9), Z12, Z12
+	VMOVUPS 516(R8), Y13
+	VINSERTI64X4 $1, 516(R9), Z13, Z13
+	VMOVUPS 726(R8), Y14
+	VINSERTI64X4 $1, 726(R9), Z14, Z14
+	VPUNPCKLDQ Z12, Z3, Z15
+	VPUNPCKHDQ Z12, Z3, Z3
+	VPUNPCKLDQ Z14, Z13, Z12
+	VPUNPCKHDQ Z14, Z13, Z13
+	VPUNPCKLQDQ Z12, Z15, Z14
+	VPUNPCKHQDQ Z12, Z15, Z15
+	VPUNPCKLQDQ Z13, Z3, Z12
+	VPUNPCKHQDQ Z13, Z3, Z3
+	VMOVUPS 96(R10), Y13
+	VINSERTI64X4 $1, 96(R11), Z13, Z13
+	VMOVUPS 306(R10), Y16
+	VINSERTI64X4 $1, 306(R11), Z16, Z16
+	VMOVUPS 516(R10), Y17
+	VINSERTI64X4 $1, 516(R11), Z17, Z17
+	VMOVUPS 726(R10), Y18
+	VINSERTI64X4 $1, 726(R11), Z18, Z18
+	VPUNPCKLDQ Z16, Z13, Z19
+	VPUNPCKHDQ Z16, Z13, Z13
+	VPUNPCKLDQ Z18, Z17, Z16
+	VPUNPCKHDQ Z18, Z17, Z17
+	VPUNPCKLQDQ Z16, Z19, Z18
+	VPUNPCKHQDQ Z16, Z19, Z19
+	VPUNPCKLQDQ Z17, Z13, Z16
+	VPUNPCKHQDQ Z17, Z13, Z13
+	VSHUFI32X4 $136, Z18, Z14, Z17
+	VSHUFI32X4 $221, Z18, Z14, Z18
+	VSHUFI32X4 $136, Z19, Z15, Z14
+	VSHUFI32X4 $221, Z19, Z15, Z19
+	VSHUFI32X4 $136, Z16, Z12, Z15
+	VSHUFI32X4 $221, Z16, Z12, Z16
+	VSHUFI32X4 $136, Z13, Z3, Z12
+	VSHUFI32X4 $221, Z13, Z3, Z13
+	VPANDD Z17, Z31, Z3
+	VPSLLD $2, Z9, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+160)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPANDD Z14, Z31, Z3
+	VPSLLD $2, Z6, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+164)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPANDD Z15, Z31, Z3
+	VPSLLD $2, Z7, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+168)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	PREFETCHT0 2688(R8)
+	PREFETCHT0 2688(R9)
+	PREFETCHT0 2688(R10)
+	PREFETCHT0 2688(R11)
+	VPANDD Z12, Z31, Z3
+	VPSLLD $2, Z4, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+172)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VMOVUPS 192(R15), Z3
+	VPSHUFB Z24, Z3, Z3
+	VPSRAD $24, Z3, Z3
+	VPMULLD Z3, Z0, Z20
+	VPADDD Z20, Z1, Z1
+	VPANDD Z18, Z31, Z3
+	VPSLLD $2, Z10, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+176)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPANDD Z19, Z31, Z3
+	VPSLLD $2, Z11, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+180)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPANDD Z16, Z31, Z3
+	VPSLLD $2, Z8, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+184)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	PREFETCHT0 2752(R8)
+	PREFETCHT0 2752(R9)
+	PREFETCHT0 2752(R10)
+	PREFETCHT0 2752(R11)
+	VPANDD Z13, Z31, Z3
+	VPSLLD $2, Z5, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+188)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VMOVUPS 192(R15), Z3
+	VPSHUFB Z23, Z3, Z3
+	VPSRAD $24, Z3, Z3
+	VPMULLD Z3, Z0, Z20
+	VPADDD Z20, Z1, Z1
+	VPSRLD $4, Z17, Z3
+	VPANDD Z31, Z3, Z3
+	VPSRLD $2, Z9, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+224)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $4, Z14, Z3
+	VPANDD Z31, Z3, Z3
+	VPSRLD $2, Z6, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+228)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $4, Z15, Z3
+	VPANDD Z31, Z3, Z3
+	VPSRLD $2, Z7, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+232)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $4, Z12, Z3
+	VPANDD Z31, Z3, Z3
+	VPSRLD $2, Z4, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+236)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	PREFETCHT0 2816(R8)
+	PREFETCHT0 2816(R9)
+	PREFETCHT0 2816(R10)
+	PREFETCHT0 2816(R11)
+	VMOVUPS 256(R15), Z3
+	VPSHUFB Z24, Z3, Z3
+	VPSRAD $24, Z3, Z3
+	VPMULLD Z3, Z0, Z20
+	VPADDD Z20, Z1, Z1
+	VPSRLD $4, Z18, Z3
+	VPANDD Z31, Z3, Z3
+	VPSRLD $2, Z10, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+240)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $4, Z19, Z3
+	VPANDD Z31, Z3, Z3
+	VPSRLD $2, Z11, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+244)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $4, Z16, Z3
+	VPANDD Z31, Z3, Z3
+	VPSRLD $2, Z8, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+248)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	VPSRLD $4, Z13, Z3
+	VPANDD Z31, Z3, Z3
+	VPSRLD $2, Z5, Z20
+	VPTERNLOGD $248, Z29, Z20, Z3
+	VBROADCASTF32X4 ((wideBlock_values+252)*4)(SI), Z20
+	VPDPBUSD Z20, Z3, Z0
+	PREFETCHT0 2880(R8)
+	PREFETCHT0 2880(R9)
+	PREFETCHT0 2880(R10)
+	PREFETCHT0 2880(R11)
+	VMOVUPS 256(R15), Z3
+	VPSHUFB Z23, Z3, Z3
+	VPSRAD $24, Z3, Z3
+	VPMULLD Z3, Z0, Z20
+	VPADDD Z20, Z1, Z1
+	VMOVUPS 64(R15), Z3
+	VPSHUFB Z28, Z3, Z3
+	VPSRAW $3, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_minus16+0)*4)(SI), Z4
+	VPDPWSSD Z4, Z3, Z1
+	VMOVUPS 64(R15), Z3
+	VPSHUFB Z27, Z3, Z3
+	VPSRAW $3, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_minus16+4)*4)(SI), Z4
+	VPDPWSSD Z4, Z3, Z1
+	VMOVUPS 128(R15), Z3
+	VPSHUFB Z28, Z3, Z3
+	VPSRAW $3, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_minus16+8)*4)(SI), Z4
+	VPDPWSSD Z4, Z3, Z1
+	VMOVUPS 128(R15), Z3
+	VPSHUFB Z27, Z3, Z3
+	VPSRAW $3, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_minus16+12)*4)(SI), Z4
+	VPDPWSSD Z4, Z3, Z1
+	VMOVUPS 192(R15), Z3
+	VPSHUFB Z28, Z3, Z3
+	VPSRAW $3, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_minus16+16)*4)(SI), Z4
+	VPDPWSSD Z4, Z3, Z1
+	VMOVUPS 192(R15), Z3
+	VPSHUFB Z27, Z3, Z3
+	VPSRAW $3, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_minus16+20)*4)(SI), Z4
+	VPDPWSSD Z4, Z3, Z1
+	VMOVUPS 256(R15), Z3
+	VPSHUFB Z28, Z3, Z3
+	VPSRAW $3, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_minus16+24)*4)(SI), Z4
+	VPDPWSSD Z4, Z3, Z1
+	VMOVUPS 256(R15), Z3
+	VPSHUFB Z27, Z3, Z3
+	VPSRAW $3, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_minus16+28)*4)(SI), Z4
+	VPDPWSSD Z4, Z3, Z1
+	MOVQ CX, 320(R15)
+	MOVWLZX 838(R8), CX
+	SHLQ $16, CX
+	MOVW 628(R8), CX
+	SHLQ $16, CX
+	MOVW 418(R8), CX
+	SHLQ $16, CX
+	MOVW 208(R8), CX
+	VMOVQ CX, X3
+	MOVWLZX 838(R9), CX
+	SHLQ $16, CX
+	MOVW 628(R9), CX
+	SHLQ $16, CX
+	MOVW 418(R9), CX
+	SHLQ $16, CX
+	MOVW 208(R9), CX
+	VPINSRQ $1, CX, X3, X3
+	MOVWLZX 838(R10), CX
+	SHLQ $16, CX
+	MOVW 628(R10), CX
+	SHLQ $16, CX
+	MOVW 418(R10), CX
+	SHLQ $16, CX
+	MOVW 208(R10), CX
+	VMOVQ CX, X4
+	MOVWLZX 838(R11), CX
+	SHLQ $16, CX
+	MOVW 628(R11), CX
+	SHLQ $16, CX
+	MOVW 418(R11), CX
+	SHLQ $16, CX
+	MOVW 208(R11), CX
+	VPINSRQ $1, CX, X4, X4
+	MOVQ 320(R15), CX
+	VINSERTI32X4 $1, X4, Y3, Y3
+	VCVTPH2PS Y3, Z3
+	VBROADCASTF32X4 ((wideBlock_scale+0)*4)(SI), Z4
+	VCVTDQ2PS Z1, Z5
+	VMULPS Z3, Z5, Z5
+	VFMADD231PS Z5, Z4, Z2
+	VPSHUFD $1, Z5, Z6
+	VPSHUFD $1, Z4, Z7
+	VFMADD231PS Z6, Z7, Z2
+	VPSHUFD $2, Z5, Z6
+	VPSHUFD $2, Z4, Z7
+	VFMADD231PS Z6, Z7, Z2
+	VPSHUFD $3, Z5, Z6
+	VPSHUFD $3, Z4, Z7
+	VFMADD231PS Z6, Z7, Z2
+	ADDQ DX, R8
+	ADDQ DX, R9
+	ADDQ DX, R10
+	ADDQ DX, R11
+	MOVQ $840, DX
+	ADDQ productArgs_inBytes(AX), SI
+	DECQ CX
+	JNZ l2
+	VPERMPS Z2, Z30, Z2
+	VMOVUPS X2, 0(DI)
+	ADDQ $16, DI
+	DECQ BX
+	JNZ l1
+	MOVQ R14, productArgs_ahead(AX)
+	VZEROUPPER
+	RET
+
 TEXT ·directIQ4XSx1AVX512(SB), $320-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant28<>(SB), Z30
-	VMOVUPS constant41<>(SB), Z29
-	VMOVUPS constant47<>(SB), Z28
-	VMOVUPS constant48<>(SB), Z27
-	VMOVUPS constant50<>(SB), Z26
-	VMOVUPS constant51<>(SB), Z25
-	VMOVUPS constant52<>(SB), Z24
-	VMOVUPS constant53<>(SB), Z23
-	VMOVUPS constant55<>(SB), Z22
-	VMOVUPS constant56<>(SB), Z21
-	VMOVUPS constant57<>(SB), Z20
-	VMOVUPS constant58<>(SB), Z19
-	VMOVUPS constant59<>(SB), Z18
-	VMOVUPS constant60<>(SB), Z17
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant30<>(SB), Z30
+	VMOVUPS constant43<>(SB), Z29
+	VMOVUPS constant49<>(SB), Z28
+	VMOVUPS constant50<>(SB), Z27
+	VMOVUPS constant52<>(SB), Z26
+	VMOVUPS constant53<>(SB), Z25
+	VMOVUPS constant54<>(SB), Z24
+	VMOVUPS constant55<>(SB), Z23
+	VMOVUPS constant57<>(SB), Z22
+	VMOVUPS constant58<>(SB), Z21
+	VMOVUPS constant59<>(SB), Z20
+	VMOVUPS constant60<>(SB), Z19
+	VMOVUPS constant61<>(SB), Z18
+	VMOVUPS constant62<>(SB), Z17
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -58131,7 +62898,7 @@ l2:
 	VPUNPCKLDQ Z5, Z4, Z4
 	VPUNPCKLQDQ Z4, Z2, Z3
 	VPUNPCKHQDQ Z4, Z2, Z2
-	VPSHUFB constant54<>(SB), Z2, Z4
+	VPSHUFB constant56<>(SB), Z2, Z4
 	VPANDD Z22, Z4, Z5
 	VPSRLD $4, Z4, Z6
 	VPTERNLOGD $248, Z21, Z6, Z5
@@ -58144,7 +62911,7 @@ l2:
 	VPTERNLOGD $248, Z17, Z4, Z5
 	VPADDB Z29, Z5, Z5
 	VMOVUPS Z5, 64(R15)
-	VPSHUFB constant61<>(SB), Z2, Z4
+	VPSHUFB constant63<>(SB), Z2, Z4
 	VPANDD Z22, Z4, Z5
 	VPSRLD $4, Z4, Z6
 	VPTERNLOGD $248, Z21, Z6, Z5
@@ -58158,7 +62925,7 @@ l2:
 	VPTERNLOGD $248, Z17, Z4, Z5
 	VPADDB Z29, Z5, Z5
 	VMOVUPS Z5, 128(R15)
-	VPSHUFB constant17<>(SB), Z3, Z4
+	VPSHUFB constant19<>(SB), Z3, Z4
 	VPMOVDW Z4, Y4
 	VCVTPH2PS Y4, Z4
 	VMOVUPS Z4, 192(R15)
@@ -58806,21 +63573,21 @@ l20:
 TEXT ·directIQ4XSx2AVX512(SB), $384-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant28<>(SB), Z30
-	VMOVUPS constant41<>(SB), Z29
-	VMOVUPS constant47<>(SB), Z28
-	VMOVUPS constant48<>(SB), Z27
-	VMOVUPS constant50<>(SB), Z26
-	VMOVUPS constant51<>(SB), Z25
-	VMOVUPS constant52<>(SB), Z24
-	VMOVUPS constant53<>(SB), Z23
-	VMOVUPS constant55<>(SB), Z22
-	VMOVUPS constant56<>(SB), Z21
-	VMOVUPS constant57<>(SB), Z20
-	VMOVUPS constant58<>(SB), Z19
-	VMOVUPS constant59<>(SB), Z18
-	VMOVUPS constant60<>(SB), Z17
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant30<>(SB), Z30
+	VMOVUPS constant43<>(SB), Z29
+	VMOVUPS constant49<>(SB), Z28
+	VMOVUPS constant50<>(SB), Z27
+	VMOVUPS constant52<>(SB), Z26
+	VMOVUPS constant53<>(SB), Z25
+	VMOVUPS constant54<>(SB), Z24
+	VMOVUPS constant55<>(SB), Z23
+	VMOVUPS constant57<>(SB), Z22
+	VMOVUPS constant58<>(SB), Z21
+	VMOVUPS constant59<>(SB), Z20
+	VMOVUPS constant60<>(SB), Z19
+	VMOVUPS constant61<>(SB), Z18
+	VMOVUPS constant62<>(SB), Z17
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -58870,7 +63637,7 @@ l2:
 	VPUNPCKLDQ Z7, Z6, Z6
 	VPUNPCKLQDQ Z6, Z4, Z5
 	VPUNPCKHQDQ Z6, Z4, Z4
-	VPSHUFB constant54<>(SB), Z4, Z6
+	VPSHUFB constant56<>(SB), Z4, Z6
 	VPANDD Z22, Z6, Z7
 	VPSRLD $4, Z6, Z8
 	VPTERNLOGD $248, Z21, Z8, Z7
@@ -58883,7 +63650,7 @@ l2:
 	VPTERNLOGD $248, Z17, Z6, Z7
 	VPADDB Z29, Z7, Z7
 	VMOVUPS Z7, 128(R15)
-	VPSHUFB constant61<>(SB), Z4, Z6
+	VPSHUFB constant63<>(SB), Z4, Z6
 	VPANDD Z22, Z6, Z7
 	VPSRLD $4, Z6, Z8
 	VPTERNLOGD $248, Z21, Z8, Z7
@@ -58897,7 +63664,7 @@ l2:
 	VPTERNLOGD $248, Z17, Z6, Z7
 	VPADDB Z29, Z7, Z7
 	VMOVUPS Z7, 192(R15)
-	VPSHUFB constant17<>(SB), Z5, Z6
+	VPSHUFB constant19<>(SB), Z5, Z6
 	VPMOVDW Z6, Y6
 	VCVTPH2PS Y6, Z6
 	VMOVUPS Z6, 256(R15)
@@ -59648,21 +64415,21 @@ l20:
 TEXT ·directIQ4XSx3AVX512(SB), $448-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant28<>(SB), Z30
-	VMOVUPS constant41<>(SB), Z29
-	VMOVUPS constant47<>(SB), Z28
-	VMOVUPS constant48<>(SB), Z27
-	VMOVUPS constant50<>(SB), Z26
-	VMOVUPS constant51<>(SB), Z25
-	VMOVUPS constant52<>(SB), Z24
-	VMOVUPS constant53<>(SB), Z23
-	VMOVUPS constant55<>(SB), Z22
-	VMOVUPS constant56<>(SB), Z21
-	VMOVUPS constant57<>(SB), Z20
-	VMOVUPS constant58<>(SB), Z19
-	VMOVUPS constant59<>(SB), Z18
-	VMOVUPS constant60<>(SB), Z17
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant30<>(SB), Z30
+	VMOVUPS constant43<>(SB), Z29
+	VMOVUPS constant49<>(SB), Z28
+	VMOVUPS constant50<>(SB), Z27
+	VMOVUPS constant52<>(SB), Z26
+	VMOVUPS constant53<>(SB), Z25
+	VMOVUPS constant54<>(SB), Z24
+	VMOVUPS constant55<>(SB), Z23
+	VMOVUPS constant57<>(SB), Z22
+	VMOVUPS constant58<>(SB), Z21
+	VMOVUPS constant59<>(SB), Z20
+	VMOVUPS constant60<>(SB), Z19
+	VMOVUPS constant61<>(SB), Z18
+	VMOVUPS constant62<>(SB), Z17
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -59716,7 +64483,7 @@ l2:
 	VPUNPCKLDQ Z9, Z8, Z8
 	VPUNPCKLQDQ Z8, Z6, Z7
 	VPUNPCKHQDQ Z8, Z6, Z6
-	VPSHUFB constant54<>(SB), Z6, Z8
+	VPSHUFB constant56<>(SB), Z6, Z8
 	VPANDD Z22, Z8, Z9
 	VPSRLD $4, Z8, Z10
 	VPTERNLOGD $248, Z21, Z10, Z9
@@ -59729,7 +64496,7 @@ l2:
 	VPTERNLOGD $248, Z17, Z8, Z9
 	VPADDB Z29, Z9, Z9
 	VMOVUPS Z9, 192(R15)
-	VPSHUFB constant61<>(SB), Z6, Z8
+	VPSHUFB constant63<>(SB), Z6, Z8
 	VPANDD Z22, Z8, Z9
 	VPSRLD $4, Z8, Z10
 	VPTERNLOGD $248, Z21, Z10, Z9
@@ -59743,7 +64510,7 @@ l2:
 	VPTERNLOGD $248, Z17, Z8, Z9
 	VPADDB Z29, Z9, Z9
 	VMOVUPS Z9, 256(R15)
-	VPSHUFB constant17<>(SB), Z7, Z8
+	VPSHUFB constant19<>(SB), Z7, Z8
 	VPMOVDW Z8, Y8
 	VCVTPH2PS Y8, Z8
 	VMOVUPS Z8, 320(R15)
@@ -60597,21 +65364,21 @@ l20:
 TEXT ·directIQ4XSx4AVX512(SB), $512-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant28<>(SB), Z30
-	VMOVUPS constant41<>(SB), Z29
-	VMOVUPS constant47<>(SB), Z28
-	VMOVUPS constant48<>(SB), Z27
-	VMOVUPS constant50<>(SB), Z26
-	VMOVUPS constant51<>(SB), Z25
-	VMOVUPS constant52<>(SB), Z24
-	VMOVUPS constant53<>(SB), Z23
-	VMOVUPS constant55<>(SB), Z22
-	VMOVUPS constant56<>(SB), Z21
-	VMOVUPS constant57<>(SB), Z20
-	VMOVUPS constant58<>(SB), Z19
-	VMOVUPS constant59<>(SB), Z18
-	VMOVUPS constant60<>(SB), Z17
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant30<>(SB), Z30
+	VMOVUPS constant43<>(SB), Z29
+	VMOVUPS constant49<>(SB), Z28
+	VMOVUPS constant50<>(SB), Z27
+	VMOVUPS constant52<>(SB), Z26
+	VMOVUPS constant53<>(SB), Z25
+	VMOVUPS constant54<>(SB), Z24
+	VMOVUPS constant55<>(SB), Z23
+	VMOVUPS constant57<>(SB), Z22
+	VMOVUPS constant58<>(SB), Z21
+	VMOVUPS constant59<>(SB), Z20
+	VMOVUPS constant60<>(SB), Z19
+	VMOVUPS constant61<>(SB), Z18
+	VMOVUPS constant62<>(SB), Z17
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -60669,7 +65436,7 @@ l2:
 	VPUNPCKLDQ Z11, Z10, Z10
 	VPUNPCKLQDQ Z10, Z8, Z9
 	VPUNPCKHQDQ Z10, Z8, Z8
-	VPSHUFB constant54<>(SB), Z8, Z10
+	VPSHUFB constant56<>(SB), Z8, Z10
 	VPANDD Z22, Z10, Z11
 	VPSRLD $4, Z10, Z12
 	VPTERNLOGD $248, Z21, Z12, Z11
@@ -60682,7 +65449,7 @@ l2:
 	VPTERNLOGD $248, Z17, Z10, Z11
 	VPADDB Z29, Z11, Z11
 	VMOVUPS Z11, 256(R15)
-	VPSHUFB constant61<>(SB), Z8, Z10
+	VPSHUFB constant63<>(SB), Z8, Z10
 	VPANDD Z22, Z10, Z11
 	VPSRLD $4, Z10, Z12
 	VPTERNLOGD $248, Z21, Z12, Z11
@@ -60696,7 +65463,7 @@ l2:
 	VPTERNLOGD $248, Z17, Z10, Z11
 	VPADDB Z29, Z11, Z11
 	VMOVUPS Z11, 320(R15)
-	VPSHUFB constant17<>(SB), Z9, Z10
+	VPSHUFB constant19<>(SB), Z9, Z10
 	VPMOVDW Z10, Y10
 	VCVTPH2PS Y10, Z10
 	VMOVUPS Z10, 384(R15)
@@ -61653,21 +66420,21 @@ l20:
 TEXT ·unpackIQ4XSAVX512(SB), $256-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant28<>(SB), Z30
-	VMOVUPS constant41<>(SB), Z29
-	VMOVUPS constant47<>(SB), Z28
-	VMOVUPS constant48<>(SB), Z27
-	VMOVUPS constant50<>(SB), Z26
-	VMOVUPS constant51<>(SB), Z25
-	VMOVUPS constant52<>(SB), Z24
-	VMOVUPS constant53<>(SB), Z23
-	VMOVUPS constant55<>(SB), Z22
-	VMOVUPS constant56<>(SB), Z21
-	VMOVUPS constant57<>(SB), Z20
-	VMOVUPS constant58<>(SB), Z19
-	VMOVUPS constant59<>(SB), Z18
-	VMOVUPS constant60<>(SB), Z17
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant30<>(SB), Z30
+	VMOVUPS constant43<>(SB), Z29
+	VMOVUPS constant49<>(SB), Z28
+	VMOVUPS constant50<>(SB), Z27
+	VMOVUPS constant52<>(SB), Z26
+	VMOVUPS constant53<>(SB), Z25
+	VMOVUPS constant54<>(SB), Z24
+	VMOVUPS constant55<>(SB), Z23
+	VMOVUPS constant57<>(SB), Z22
+	VMOVUPS constant58<>(SB), Z21
+	VMOVUPS constant59<>(SB), Z20
+	VMOVUPS constant60<>(SB), Z19
+	VMOVUPS constant61<>(SB), Z18
+	VMOVUPS constant62<>(SB), Z17
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -61703,7 +66470,7 @@ l1:
 	VPUNPCKLDQ Z3, Z2, Z2
 	VPUNPCKLQDQ Z2, Z0, Z1
 	VPUNPCKHQDQ Z2, Z0, Z0
-	VPSHUFB constant54<>(SB), Z0, Z2
+	VPSHUFB constant56<>(SB), Z0, Z2
 	VPANDD Z22, Z2, Z3
 	VPSRLD $4, Z2, Z4
 	VPTERNLOGD $248, Z21, Z4, Z3
@@ -61716,7 +66483,7 @@ l1:
 	VPTERNLOGD $248, Z17, Z2, Z3
 	VPADDB Z29, Z3, Z3
 	VMOVUPS Z3, 0(R15)
-	VPSHUFB constant61<>(SB), Z0, Z2
+	VPSHUFB constant63<>(SB), Z0, Z2
 	VPANDD Z22, Z2, Z3
 	VPSRLD $4, Z2, Z4
 	VPTERNLOGD $248, Z21, Z4, Z3
@@ -61730,7 +66497,7 @@ l1:
 	VPTERNLOGD $248, Z17, Z2, Z3
 	VPADDB Z29, Z3, Z3
 	VMOVUPS Z3, 64(R15)
-	VPSHUFB constant17<>(SB), Z1, Z2
+	VPSHUFB constant19<>(SB), Z1, Z2
 	VPMOVDW Z2, Y2
 	VCVTPH2PS Y2, Z2
 	VMOVUPS Z2, 128(R15)
@@ -63479,6 +68246,710 @@ l5:
 	VZEROUPPER
 	RET
 
+TEXT ·sweepIQ4XSAVX512(SB), $320-8
+	LEAQ 63(SP), R15
+	ANDQ $-64, R15
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant30<>(SB), Z30
+	VMOVUPS constant15<>(SB), Z29
+	VMOVUPS constant43<>(SB), Z28
+	VMOVUPS constant49<>(SB), Z27
+	VMOVUPS constant50<>(SB), Z26
+	VMOVUPS constant52<>(SB), Z25
+	VMOVUPS constant53<>(SB), Z24
+	VMOVUPS constant54<>(SB), Z23
+	VMOVUPS constant55<>(SB), Z22
+	VMOVUPS constant57<>(SB), Z21
+	VMOVUPS constant58<>(SB), Z20
+	VMOVUPS constant59<>(SB), Z19
+	VMOVUPS constant60<>(SB), Z18
+	VMOVUPS constant61<>(SB), Z17
+	VMOVUPS constant62<>(SB), Z16
+	MOVQ a+0(FP), AX
+	MOVQ productArgs_blocks(AX), CX
+	MOVQ productArgs_ahead(AX), R14
+	MOVQ productArgs_weights(AX), R8
+	MOVQ R8, R9
+	ADDQ productArgs_rowBytes(AX), R9
+	MOVQ R9, R10
+	ADDQ productArgs_rowBytes(AX), R10
+	MOVQ R10, R11
+	ADDQ productArgs_rowBytes(AX), R11
+	MOVQ productArgs_rows(AX), BX
+	MOVQ productArgs_out(AX), DI
+
+l1:
+	MOVQ productArgs_input(AX), SI
+	MOVQ productArgs_blocks(AX), CX
+	MOVQ productArgs_firstStep(AX), DX
+	VPXORD X2, X2, X2
+
+l2:
+	VMOVUPS 0(R8), X3
+	VINSERTI32X4 $1, 0(R9), Y3, Y3
+	VINSERTI32X4 $2, 0(R10), Z3, Z3
+	VINSERTI32X4 $3, 0(R11), Z3, Z3
+	VMOVUPS 136(R8), X4
+	VINSERTI32X4 $1, 136(R9), Y4, Y4
+	VINSERTI32X4 $2, 136(R10), Z4, Z4
+	VINSERTI32X4 $3, 136(R11), Z4, Z4
+	VMOVUPS 272(R8), X5
+	VINSERTI32X4 $1, 272(R9), Y5, Y5
+	VINSERTI32X4 $2, 272(R10), Z5, Z5
+	VINSERTI32X4 $3, 272(R11), Z5, Z5
+	VMOVUPS 408(R8), X6
+	VINSERTI32X4 $1, 408(R9), Y6, Y6
+	VINSERTI32X4 $2, 408(R10), Z6, Z6
+	VINSERTI32X4 $3, 408(R11), Z6, Z6
+	VPUNPCKLDQ Z4, Z3, Z3
+	VPUNPCKLDQ Z6, Z5, Z5
+	VPUNPCKLQDQ Z5, Z3, Z4
+	VPUNPCKHQDQ Z5, Z3, Z3
+	VPSHUFB constant56<>(SB), Z3, Z5
+	VPANDD Z21, Z5, Z6
+	VPSRLD $4, Z5, Z7
+	VPTERNLOGD $248, Z20, Z7, Z6
+	VPSRLD $12, Z4, Z5
+	VPTERNLOGD $248, Z19, Z5, Z6
+	VPSRLD $6, Z4, Z5
+	VPTERNLOGD $248, Z18, Z5, Z6
+	VPTERNLOGD $248, Z17, Z4, Z6
+	VPSLLD $6, Z4, Z5
+	VPTERNLOGD $248, Z16, Z5, Z6
+	VPADDB Z28, Z6, Z6
+	VMOVUPS Z6, 64(R15)
+	VPSHUFB constant63<>(SB), Z3, Z5
+	VPANDD Z21, Z5, Z6
+	VPSRLD $4, Z5, Z7
+	VPTERNLOGD $248, Z20, Z7, Z6
+	VPSRLD $20, Z4, Z5
+	VPTERNLOGD $248, Z19, Z5, Z6
+	VPSRLD $14, Z4, Z5
+	VPTERNLOGD $248, Z18, Z5, Z6
+	VPSRLD $8, Z4, Z5
+	VPTERNLOGD $248, Z17, Z5, Z6
+	VPSRLD $2, Z4, Z5
+	VPTERNLOGD $248, Z16, Z5, Z6
+	VPADDB Z28, Z6, Z6
+	VMOVUPS Z6, 128(R15)
+	VPSHUFB constant19<>(SB), Z4, Z5
+	VPMOVDW Z5, Y5
+	VCVTPH2PS Y5, Z5
+	VMOVUPS Z5, 192(R15)
+	VMOVUPS 8(R8), X3
+	VINSERTI32X4 $1, 8(R9), Y3, Y3
+	VINSERTI32X4 $2, 8(R10), Z3, Z3
+	VINSERTI32X4 $3, 8(R11), Z3, Z3
+	VMOVUPS 144(R8), X4
+	VINSERTI32X4 $1, 144(R9), Y4, Y4
+	VINSERTI32X4 $2, 144(R10), Z4, Z4
+	VINSERTI32X4 $3, 144(R11), Z4, Z4
+	VMOVUPS 280(R8), X5
+	VINSERTI32X4 $1, 280(R9), Y5, Y5
+	VINSERTI32X4 $2, 280(R10), Z5, Z5
+	VINSERTI32X4 $3, 280(R11), Z5, Z5
+	VMOVUPS 416(R8), X6
+	VINSERTI32X4 $1, 416(R9), Y6, Y6
+	VINSERTI32X4 $2, 416(R10), Z6, Z6
+	VINSERTI32X4 $3, 416(R11), Z6, Z6
+	VPUNPCKLDQ Z4, Z3, Z7
+	VPUNPCKHDQ Z4, Z3, Z3
+	VPUNPCKLDQ Z6, Z5, Z4
+	VPUNPCKHDQ Z6, Z5, Z5
+	VPUNPCKLQDQ Z4, Z7, Z6
+	VPUNPCKHQDQ Z4, Z7, Z7
+	VPUNPCKLQDQ Z5, Z3, Z4
+	VPUNPCKHQDQ Z5, Z3, Z3
+	VPANDD Z6, Z31, Z5
+	VPSHUFB Z5, Z30, Z5
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+0)*4)(SI), Z8
+	VPDPBUSD Z8, Z5, Z0
+	VPANDD Z7, Z31, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+4)*4)(SI), Z8
+	VPDPBUSD Z8, Z5, Z0
+	VPANDD Z4, Z31, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+8)*4)(SI), Z8
+	VPDPBUSD Z8, Z5, Z0
+	VPANDD Z3, Z31, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+12)*4)(SI), Z8
+	VPDPBUSD Z8, Z5, Z0
+	VPSRLD $4, Z6, Z5
+	VPANDD Z31, Z5, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+16)*4)(SI), Z8
+	VPDPBUSD Z8, Z5, Z0
+	VPSRLD $4, Z7, Z5
+	VPANDD Z31, Z5, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+20)*4)(SI), Z6
+	VPDPBUSD Z6, Z5, Z0
+	VPSRLD $4, Z4, Z5
+	VPANDD Z31, Z5, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+24)*4)(SI), Z6
+	VPDPBUSD Z6, Z5, Z0
+	VPSRLD $4, Z3, Z4
+	VPANDD Z31, Z4, Z4
+	VPSHUFB Z4, Z30, Z4
+	VBROADCASTF32X4 ((wideBlock_values+28)*4)(SI), Z5
+	VPDPBUSD Z5, Z4, Z0
+	PREFETCHT0 2048(R8)
+	PREFETCHT0 2048(R9)
+	PREFETCHT0 2048(R10)
+	PREFETCHT0 2048(R11)
+	VMOVUPS 64(R15), Z4
+	VPSHUFB Z25, Z4, Z4
+	VPSRAD $24, Z4, Z4
+	VPMULLD Z4, Z0, Z1
+	VMOVUPS 24(R8), X3
+	VINSERTI32X4 $1, 24(R9), Y3, Y3
+	VINSERTI32X4 $2, 24(R10), Z3, Z3
+	VINSERTI32X4 $3, 24(R11), Z3, Z3
+	VMOVUPS 160(R8), X4
+	VINSERTI32X4 $1, 160(R9), Y4, Y4
+	VINSERTI32X4 $2, 160(R10), Z4, Z4
+	VINSERTI32X4 $3, 160(R11), Z4, Z4
+	VMOVUPS 296(R8), X5
+	VINSERTI32X4 $1, 296(R9), Y5, Y5
+	VINSERTI32X4 $2, 296(R10), Z5, Z5
+	VINSERTI32X4 $3, 296(R11), Z5, Z5
+	VMOVUPS 432(R8), X6
+	VINSERTI32X4 $1, 432(R9), Y6, Y6
+	VINSERTI32X4 $2, 432(R10), Z6, Z6
+	VINSERTI32X4 $3, 432(R11), Z6, Z6
+	VPUNPCKLDQ Z4, Z3, Z7
+	VPUNPCKHDQ Z4, Z3, Z3
+	VPUNPCKLDQ Z6, Z5, Z4
+	VPUNPCKHDQ Z6, Z5, Z5
+	VPUNPCKLQDQ Z4, Z7, Z6
+	VPUNPCKHQDQ Z4, Z7, Z7
+	VPUNPCKLQDQ Z5, Z3, Z4
+	VPUNPCKHQDQ Z5, Z3, Z3
+	VPANDD Z6, Z31, Z5
+	VPSHUFB Z5, Z30, Z5
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+32)*4)(SI), Z8
+	VPDPBUSD Z8, Z5, Z0
+	VPANDD Z7, Z31, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+36)*4)(SI), Z8
+	VPDPBUSD Z8, Z5, Z0
+	VPANDD Z4, Z31, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+40)*4)(SI), Z8
+	VPDPBUSD Z8, Z5, Z0
+	VPANDD Z3, Z31, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+44)*4)(SI), Z8
+	VPDPBUSD Z8, Z5, Z0
+	VPSRLD $4, Z6, Z5
+	VPANDD Z31, Z5, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+48)*4)(SI), Z8
+	VPDPBUSD Z8, Z5, Z0
+	VPSRLD $4, Z7, Z5
+	VPANDD Z31, Z5, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+52)*4)(SI), Z6
+	VPDPBUSD Z6, Z5, Z0
+	VPSRLD $4, Z4, Z5
+	VPANDD Z31, Z5, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+56)*4)(SI), Z6
+	VPDPBUSD Z6, Z5, Z0
+	PREFETCHT0 2112(R8)
+	PREFETCHT0 2112(R9)
+	PREFETCHT0 2112(R10)
+	PREFETCHT0 2112(R11)
+	VPSRLD $4, Z3, Z4
+	VPANDD Z31, Z4, Z4
+	VPSHUFB Z4, Z30, Z4
+	VBROADCASTF32X4 ((wideBlock_values+60)*4)(SI), Z5
+	VPDPBUSD Z5, Z4, Z0
+	VMOVUPS 64(R15), Z4
+	VPSHUFB Z24, Z4, Z4
+	VPSRAD $24, Z4, Z4
+	VPMULLD Z4, Z0, Z5
+	VPADDD Z5, Z1, Z1
+	VMOVUPS 40(R8), X3
+	VINSERTI32X4 $1, 40(R9), Y3, Y3
+	VINSERTI32X4 $2, 40(R10), Z3, Z3
+	VINSERTI32X4 $3, 40(R11), Z3, Z3
+	VMOVUPS 176(R8), X4
+	VINSERTI32X4 $1, 176(R9), Y4, Y4
+	VINSERTI32X4 $2, 176(R10), Z4, Z4
+	VINSERTI32X4 $3, 176(R11), Z4, Z4
+	VMOVUPS 312(R8), X5
+	VINSERTI32X4 $1, 312(R9), Y5, Y5
+	VINSERTI32X4 $2, 312(R10), Z5, Z5
+	VINSERTI32X4 $3, 312(R11), Z5, Z5
+	VMOVUPS 448(R8), X6
+	VINSERTI32X4 $1, 448(R9), Y6, Y6
+	VINSERTI32X4 $2, 448(R10), Z6, Z6
+	VINSERTI32X4 $3, 448(R11), Z6, Z6
+	VPUNPCKLDQ Z4, Z3, Z7
+	VPUNPCKHDQ Z4, Z3, Z3
+	VPUNPCKLDQ Z6, Z5, Z4
+	VPUNPCKHDQ Z6, Z5, Z5
+	VPUNPCKLQDQ Z4, Z7, Z6
+	VPUNPCKHQDQ Z4, Z7, Z7
+	VPUNPCKLQDQ Z5, Z3, Z4
+	VPUNPCKHQDQ Z5, Z3, Z3
+	VPANDD Z6, Z31, Z5
+	VPSHUFB Z5, Z30, Z5
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+64)*4)(SI), Z8
+	VPDPBUSD Z8, Z5, Z0
+	VPANDD Z7, Z31, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+68)*4)(SI), Z8
+	VPDPBUSD Z8, Z5, Z0
+	VPANDD Z4, Z31, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+72)*4)(SI), Z8
+	VPDPBUSD Z8, Z5, Z0
+	VPANDD Z3, Z31, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+76)*4)(SI), Z8
+	VPDPBUSD Z8, Z5, Z0
+	VPSRLD $4, Z6, Z5
+	VPANDD Z31, Z5, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+80)*4)(SI), Z8
+	VPDPBUSD Z8, Z5, Z0
+	VPSRLD $4, Z7, Z5
+	VPANDD Z31, Z5, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+84)*4)(SI), Z6
+	VPDPBUSD Z6, Z5, Z0
+	PREFETCHT0 2176(R8)
+	PREFETCHT0 2176(R9)
+	PREFETCHT0 2176(R10)
+	PREFETCHT0 2176(R11)
+	VPSRLD $4, Z4, Z5
+	VPANDD Z31, Z5, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+88)*4)(SI), Z6
+	VPDPBUSD Z6, Z5, Z0
+	VPSRLD $4, Z3, Z4
+	VPANDD Z31, Z4, Z4
+	VPSHUFB Z4, Z30, Z4
+	VBROADCASTF32X4 ((wideBlock_values+92)*4)(SI), Z5
+	VPDPBUSD Z5, Z4, Z0
+	VMOVUPS 64(R15), Z4
+	VPSHUFB Z23, Z4, Z4
+	VPSRAD $24, Z4, Z4
+	VPMULLD Z4, Z0, Z5
+	VPADDD Z5, Z1, Z1
+	VMOVUPS 56(R8), X3
+	VINSERTI32X4 $1, 56(R9), Y3, Y3
+	VINSERTI32X4 $2, 56(R10), Z3, Z3
+	VINSERTI32X4 $3, 56(R11), Z3, Z3
+	VMOVUPS 192(R8), X4
+	VINSERTI32X4 $1, 192(R9), Y4, Y4
+	VINSERTI32X4 $2, 192(R10), Z4, Z4
+	VINSERTI32X4 $3, 192(R11), Z4, Z4
+	VMOVUPS 328(R8), X5
+	VINSERTI32X4 $1, 328(R9), Y5, Y5
+	VINSERTI32X4 $2, 328(R10), Z5, Z5
+	VINSERTI32X4 $3, 328(R11), Z5, Z5
+	VMOVUPS 464(R8), X6
+	VINSERTI32X4 $1, 464(R9), Y6, Y6
+	VINSERTI32X4 $2, 464(R10), Z6, Z6
+	VINSERTI32X4 $3, 464(R11), Z6, Z6
+	VPUNPCKLDQ Z4, Z3, Z7
+	VPUNPCKHDQ Z4, Z3, Z3
+	VPUNPCKLDQ Z6, Z5, Z4
+	VPUNPCKHDQ Z6, Z5, Z5
+	VPUNPCKLQDQ Z4, Z7, Z6
+	VPUNPCKHQDQ Z4, Z7, Z7
+	VPUNPCKLQDQ Z5, Z3, Z4
+	VPUNPCKHQDQ Z5, Z3, Z3
+	VPANDD Z6, Z31, Z5
+	VPSHUFB Z5, Z30, Z5
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+96)*4)(SI), Z8
+	VPDPBUSD Z8, Z5, Z0
+	VPANDD Z7, Z31, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+100)*4)(SI), Z8
+	VPDPBUSD Z8, Z5, Z0
+	VPANDD Z4, Z31, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+104)*4)(SI), Z8
+	VPDPBUSD Z8, Z5, Z0
+	VPANDD Z3, Z31, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+108)*4)(SI), Z8
+	VPDPBUSD Z8, Z5, Z0
+	VPSRLD $4, Z6, Z5
+	VPANDD Z31, Z5, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+112)*4)(SI), Z8
+	VPDPBUSD Z8, Z5, Z0
+	PREFETCHT0 2240(R8)
+	PREFETCHT0 2240(R9)
+	PREFETCHT0 2240(R10)
+	PREFETCHT0 2240(R11)
+	VPSRLD $4, Z7, Z5
+	VPANDD Z31, Z5, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+116)*4)(SI), Z6
+	VPDPBUSD Z6, Z5, Z0
+	VPSRLD $4, Z4, Z5
+	VPANDD Z31, Z5, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+120)*4)(SI), Z6
+	VPDPBUSD Z6, Z5, Z0
+	VPSRLD $4, Z3, Z4
+	VPANDD Z31, Z4, Z4
+	VPSHUFB Z4, Z30, Z4
+	VBROADCASTF32X4 ((wideBlock_values+124)*4)(SI), Z5
+	VPDPBUSD Z5, Z4, Z0
+	VMOVUPS 64(R15), Z4
+	VPSHUFB Z22, Z4, Z4
+	VPSRAD $24, Z4, Z4
+	VPMULLD Z4, Z0, Z5
+	VPADDD Z5, Z1, Z1
+	VMOVUPS 72(R8), X3
+	VINSERTI32X4 $1, 72(R9), Y3, Y3
+	VINSERTI32X4 $2, 72(R10), Z3, Z3
+	VINSERTI32X4 $3, 72(R11), Z3, Z3
+	VMOVUPS 208(R8), X4
+	VINSERTI32X4 $1, 208(R9), Y4, Y4
+	VINSERTI32X4 $2, 208(R10), Z4, Z4
+	VINSERTI32X4 $3, 208(R11), Z4, Z4
+	VMOVUPS 344(R8), X5
+	VINSERTI32X4 $1, 344(R9), Y5, Y5
+	VINSERTI32X4 $2, 344(R10), Z5, Z5
+	VINSERTI32X4 $3, 344(R11), Z5, Z5
+	VMOVUPS 480(R8), X6
+	VINSERTI32X4 $1, 480(R9), Y6, Y6
+	VINSERTI32X4 $2, 480(R10), Z6, Z6
+	VINSERTI32X4 $3, 480(R11), Z6, Z6
+	VPUNPCKLDQ Z4, Z3, Z7
+	VPUNPCKHDQ Z4, Z3, Z3
+	VPUNPCKLDQ Z6, Z5, Z4
+	VPUNPCKHDQ Z6, Z5, Z5
+	VPUNPCKLQDQ Z4, Z7, Z6
+	VPUNPCKHQDQ Z4, Z7, Z7
+	VPUNPCKLQDQ Z5, Z3, Z4
+	VPUNPCKHQDQ Z5, Z3, Z3
+	VPANDD Z6, Z31, Z5
+	VPSHUFB Z5, Z30, Z5
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+128)*4)(SI), Z8
+	VPDPBUSD Z8, Z5, Z0
+	VPANDD Z7, Z31, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+132)*4)(SI), Z8
+	VPDPBUSD Z8, Z5, Z0
+	VPANDD Z4, Z31, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+136)*4)(SI), Z8
+	VPDPBUSD Z8, Z5, Z0
+	VPANDD Z3, Z31, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+140)*4)(SI), Z8
+	VPDPBUSD Z8, Z5, Z0
+	PREFETCHT0 2304(R8)
+	PREFETCHT0 2304(R9)
+	PREFETCHT0 2304(R10)
+	PREFETCHT0 2304(R11)
+	VPSRLD $4, Z6, Z5
+	VPANDD Z31, Z5, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+144)*4)(SI), Z8
+	VPDPBUSD Z8, Z5, Z0
+	VPSRLD $4, Z7, Z5
+	VPANDD Z31, Z5, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+148)*4)(SI), Z6
+	VPDPBUSD Z6, Z5, Z0
+	VPSRLD $4, Z4, Z5
+	VPANDD Z31, Z5, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+152)*4)(SI), Z6
+	VPDPBUSD Z6, Z5, Z0
+	VPSRLD $4, Z3, Z4
+	VPANDD Z31, Z4, Z4
+	VPSHUFB Z4, Z30, Z4
+	VBROADCASTF32X4 ((wideBlock_values+156)*4)(SI), Z5
+	VPDPBUSD Z5, Z4, Z0
+	VMOVUPS 128(R15), Z4
+	VPSHUFB Z25, Z4, Z4
+	VPSRAD $24, Z4, Z4
+	VPMULLD Z4, Z0, Z5
+	VPADDD Z5, Z1, Z1
+	VMOVUPS 88(R8), X3
+	VINSERTI32X4 $1, 88(R9), Y3, Y3
+	VINSERTI32X4 $2, 88(R10), Z3, Z3
+	VINSERTI32X4 $3, 88(R11), Z3, Z3
+	VMOVUPS 224(R8), X4
+	VINSERTI32X4 $1, 224(R9), Y4, Y4
+	VINSERTI32X4 $2, 224(R10), Z4, Z4
+	VINSERTI32X4 $3, 224(R11), Z4, Z4
+	VMOVUPS 360(R8), X5
+	VINSERTI32X4 $1, 360(R9), Y5, Y5
+	VINSERTI32X4 $2, 360(R10), Z5, Z5
+	VINSERTI32X4 $3, 360(R11), Z5, Z5
+	VMOVUPS 496(R8), X6
+	VINSERTI32X4 $1, 496(R9), Y6, Y6
+	VINSERTI32X4 $2, 496(R10), Z6, Z6
+	VINSERTI32X4 $3, 496(R11), Z6, Z6
+	VPUNPCKLDQ Z4, Z3, Z7
+	VPUNPCKHDQ Z4, Z3, Z3
+	VPUNPCKLDQ Z6, Z5, Z4
+	VPUNPCKHDQ Z6, Z5, Z5
+	VPUNPCKLQDQ Z4, Z7, Z6
+	VPUNPCKHQDQ Z4, Z7, Z7
+	VPUNPCKLQDQ Z5, Z3, Z4
+	VPUNPCKHQDQ Z5, Z3, Z3
+	VPANDD Z6, Z31, Z5
+	VPSHUFB Z5, Z30, Z5
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+160)*4)(SI), Z8
+	VPDPBUSD Z8, Z5, Z0
+	VPANDD Z7, Z31, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+164)*4)(SI), Z8
+	VPDPBUSD Z8, Z5, Z0
+	VPANDD Z4, Z31, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+168)*4)(SI), Z8
+	VPDPBUSD Z8, Z5, Z0
+	PREFETCHT0 2368(R8)
+	PREFETCHT0 2368(R9)
+	PREFETCHT0 2368(R10)
+	PREFETCHT0 2368(R11)
+	VPANDD Z3, Z31, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+172)*4)(SI), Z8
+	VPDPBUSD Z8, Z5, Z0
+	VPSRLD $4, Z6, Z5
+	VPANDD Z31, Z5, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+176)*4)(SI), Z8
+	VPDPBUSD Z8, Z5, Z0
+	VPSRLD $4, Z7, Z5
+	VPANDD Z31, Z5, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+180)*4)(SI), Z6
+	VPDPBUSD Z6, Z5, Z0
+	VPSRLD $4, Z4, Z5
+	VPANDD Z31, Z5, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+184)*4)(SI), Z6
+	VPDPBUSD Z6, Z5, Z0
+	VPSRLD $4, Z3, Z4
+	VPANDD Z31, Z4, Z4
+	VPSHUFB Z4, Z30, Z4
+	VBROADCASTF32X4 ((wideBlock_values+188)*4)(SI), Z5
+	VPDPBUSD Z5, Z4, Z0
+	VMOVUPS 128(R15), Z4
+	VPSHUFB Z24, Z4, Z4
+	VPSRAD $24, Z4, Z4
+	VPMULLD Z4, Z0, Z5
+	VPADDD Z5, Z1, Z1
+	VMOVUPS 104(R8), X3
+	VINSERTI32X4 $1, 104(R9), Y3, Y3
+	VINSERTI32X4 $2, 104(R10), Z3, Z3
+	VINSERTI32X4 $3, 104(R11), Z3, Z3
+	VMOVUPS 240(R8), X4
+	VINSERTI32X4 $1, 240(R9), Y4, Y4
+	VINSERTI32X4 $2, 240(R10), Z4, Z4
+	VINSERTI32X4 $3, 240(R11), Z4, Z4
+	VMOVUPS 376(R8), X5
+	VINSERTI32X4 $1, 376(R9), Y5, Y5
+	VINSERTI32X4 $2, 376(R10), Z5, Z5
+	VINSERTI32X4 $3, 376(R11), Z5, Z5
+	VMOVUPS 512(R8), X6
+	VINSERTI32X4 $1, 512(R9), Y6, Y6
+	VINSERTI32X4 $2, 512(R10), Z6, Z6
+	VINSERTI32X4 $3, 512(R11), Z6, Z6
+	VPUNPCKLDQ Z4, Z3, Z7
+	VPUNPCKHDQ Z4, Z3, Z3
+	VPUNPCKLDQ Z6, Z5, Z4
+	VPUNPCKHDQ Z6, Z5, Z5
+	VPUNPCKLQDQ Z4, Z7, Z6
+	VPUNPCKHQDQ Z4, Z7, Z7
+	VPUNPCKLQDQ Z5, Z3, Z4
+	VPUNPCKHQDQ Z5, Z3, Z3
+	VPANDD Z6, Z31, Z5
+	VPSHUFB Z5, Z30, Z5
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+192)*4)(SI), Z8
+	VPDPBUSD Z8, Z5, Z0
+	VPANDD Z7, Z31, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+196)*4)(SI), Z8
+	VPDPBUSD Z8, Z5, Z0
+	PREFETCHT0 2432(R8)
+	PREFETCHT0 2432(R9)
+	PREFETCHT0 2432(R10)
+	PREFETCHT0 2432(R11)
+	VPANDD Z4, Z31, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+200)*4)(SI), Z8
+	VPDPBUSD Z8, Z5, Z0
+	VPANDD Z3, Z31, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+204)*4)(SI), Z8
+	VPDPBUSD Z8, Z5, Z0
+	VPSRLD $4, Z6, Z5
+	VPANDD Z31, Z5, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+208)*4)(SI), Z8
+	VPDPBUSD Z8, Z5, Z0
+	VPSRLD $4, Z7, Z5
+	VPANDD Z31, Z5, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+212)*4)(SI), Z6
+	VPDPBUSD Z6, Z5, Z0
+	VPSRLD $4, Z4, Z5
+	VPANDD Z31, Z5, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+216)*4)(SI), Z6
+	VPDPBUSD Z6, Z5, Z0
+	VPSRLD $4, Z3, Z4
+	VPANDD Z31, Z4, Z4
+	VPSHUFB Z4, Z30, Z4
+	VBROADCASTF32X4 ((wideBlock_values+220)*4)(SI), Z5
+	VPDPBUSD Z5, Z4, Z0
+	VMOVUPS 128(R15), Z4
+	VPSHUFB Z23, Z4, Z4
+	VPSRAD $24, Z4, Z4
+	VPMULLD Z4, Z0, Z5
+	VPADDD Z5, Z1, Z1
+	VMOVUPS 120(R8), X3
+	VINSERTI32X4 $1, 120(R9), Y3, Y3
+	VINSERTI32X4 $2, 120(R10), Z3, Z3
+	VINSERTI32X4 $3, 120(R11), Z3, Z3
+	VMOVUPS 256(R8), X4
+	VINSERTI32X4 $1, 256(R9), Y4, Y4
+	VINSERTI32X4 $2, 256(R10), Z4, Z4
+	VINSERTI32X4 $3, 256(R11), Z4, Z4
+	VMOVUPS 392(R8), X5
+	VINSERTI32X4 $1, 392(R9), Y5, Y5
+	VINSERTI32X4 $2, 392(R10), Z5, Z5
+	VINSERTI32X4 $3, 392(R11), Z5, Z5
+	VMOVUPS 528(R8), X6
+	VINSERTI32X4 $1, 528(R9), Y6, Y6
+	VINSERTI32X4 $2, 528(R10), Z6, Z6
+	VINSERTI32X4 $3, 528(R11), Z6, Z6
+	VPUNPCKLDQ Z4, Z3, Z7
+	VPUNPCKHDQ Z4, Z3, Z3
+	VPUNPCKLDQ Z6, Z5, Z4
+	VPUNPCKHDQ Z6, Z5, Z5
+	VPUNPCKLQDQ Z4, Z7, Z6
+	VPUNPCKHQDQ Z4, Z7, Z7
+	VPUNPCKLQDQ Z5, Z3, Z4
+	VPUNPCKHQDQ Z5, Z3, Z3
+	VPANDD Z6, Z31, Z5
+	VPSHUFB Z5, Z30, Z5
+	VPXORD X0, X0, X0
+	VBROADCASTF32X4 ((wideBlock_values+224)*4)(SI), Z8
+	VPDPBUSD Z8, Z5, Z0
+	PREFETCHT0 2496(R8)
+	PREFETCHT0 2496(R9)
+	PREFETCHT0 2496(R10)
+	PREFETCHT0 2496(R11)
+	VPANDD Z7, Z31, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+228)*4)(SI), Z8
+	VPDPBUSD Z8, Z5, Z0
+	VPANDD Z4, Z31, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+232)*4)(SI), Z8
+	VPDPBUSD Z8, Z5, Z0
+	VPANDD Z3, Z31, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+236)*4)(SI), Z8
+	VPDPBUSD Z8, Z5, Z0
+	VPSRLD $4, Z6, Z5
+	VPANDD Z31, Z5, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+240)*4)(SI), Z8
+	VPDPBUSD Z8, Z5, Z0
+	VPSRLD $4, Z7, Z5
+	VPANDD Z31, Z5, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+244)*4)(SI), Z6
+	VPDPBUSD Z6, Z5, Z0
+	VPSRLD $4, Z4, Z5
+	VPANDD Z31, Z5, Z5
+	VPSHUFB Z5, Z30, Z5
+	VBROADCASTF32X4 ((wideBlock_values+248)*4)(SI), Z6
+	VPDPBUSD Z6, Z5, Z0
+	VPSRLD $4, Z3, Z4
+	VPANDD Z31, Z4, Z4
+	VPSHUFB Z4, Z30, Z4
+	VBROADCASTF32X4 ((wideBlock_values+252)*4)(SI), Z5
+	VPDPBUSD Z5, Z4, Z0
+	PREFETCHT0 2560(R8)
+	PREFETCHT0 2560(R9)
+	PREFETCHT0 2560(R10)
+	PREFETCHT0 2560(R11)
+	VMOVUPS 128(R15), Z4
+	VPSHUFB Z22, Z4, Z4
+	VPSRAD $24, Z4, Z4
+	VPMULLD Z4, Z0, Z5
+	VPADDD Z5, Z1, Z1
+	VMOVUPS 64(R15), Z3
+	VPSHUFB Z27, Z3, Z3
+	VPSRAW $1, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_minus32+0)*4)(SI), Z4
+	VPDPWSSD Z4, Z3, Z1
+	VMOVUPS 64(R15), Z3
+	VPSHUFB Z26, Z3, Z3
+	VPSRAW $1, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_minus32+4)*4)(SI), Z4
+	VPDPWSSD Z4, Z3, Z1
+	VMOVUPS 128(R15), Z3
+	VPSHUFB Z27, Z3, Z3
+	VPSRAW $1, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_minus32+8)*4)(SI), Z4
+	VPDPWSSD Z4, Z3, Z1
+	VMOVUPS 128(R15), Z3
+	VPSHUFB Z26, Z3, Z3
+	VPSRAW $1, Z3, Z3
+	VBROADCASTF32X4 ((wideBlock_minus32+12)*4)(SI), Z4
+	VPDPWSSD Z4, Z3, Z1
+	VMOVUPS 192(R15), Z3
+	VBROADCASTF32X4 ((wideBlock_scale+0)*4)(SI), Z4
+	VCVTDQ2PS Z1, Z5
+	VMULPS Z3, Z5, Z5
+	VFMADD231PS Z5, Z4, Z2
+	VPSHUFD $1, Z5, Z6
+	VPSHUFD $1, Z4, Z7
+	VFMADD231PS Z6, Z7, Z2
+	VPSHUFD $2, Z5, Z6
+	VPSHUFD $2, Z4, Z7
+	VFMADD231PS Z6, Z7, Z2
+	VPSHUFD $3, Z5, Z6
+	VPSHUFD $3, Z4, Z7
+	VFMADD231PS Z6, Z7, Z2
+	ADDQ DX, R8
+	ADDQ DX, R9
+	ADDQ DX, R10
+	ADDQ DX, R11
+	MOVQ $544, DX
+	ADDQ productArgs_inBytes(AX), SI
+	DECQ CX
+	JNZ l2
+	VPERMPS Z2, Z29, Z2
+	VMOVUPS X2, 0(DI)
+	ADDQ $16, DI
+	DECQ BX
+	JNZ l1
+	MOVQ R14, productArgs_ahead(AX)
+	VZEROUPPER
+	RET
+
 TEXT search<>(SB), NOSPLIT, $0
 	CMPB ·permutesBytes(SB), $0
 	JNE l1
@@ -63522,7 +68993,7 @@ l3:
 	VPERMI2W Z18, Z17, K1, Z6
 	VPCMPEQW Z16, Z15, K1
 	VPERMI2W Z18, Z17, K1, Z7
-	VPSUBW constant68<>(SB), Z16, Z16
+	VPSUBW constant70<>(SB), Z16, Z16
 	ADDQ $128, CX
 	CMPQ CX, R11
 	JB l3
@@ -63583,44 +69054,44 @@ l4:
 	VPSRLW $7, Z8, Z8
 	VPACKUSWB Z8, Z7, Z7
 	VMOVUPS 0(R8), Z8
-	VPANDD constant69<>(SB), Z8, Z8
+	VPANDD constant71<>(SB), Z8, Z8
 	VMOVUPS 64(R8), Z9
-	VPANDD constant69<>(SB), Z9, Z9
+	VPANDD constant71<>(SB), Z9, Z9
 	VPACKUSWB Z9, Z8, Z8
 	VMOVUPS 128(R8), Z9
-	VPANDD constant69<>(SB), Z9, Z9
+	VPANDD constant71<>(SB), Z9, Z9
 	VMOVUPS 192(R8), Z10
-	VPANDD constant69<>(SB), Z10, Z10
+	VPANDD constant71<>(SB), Z10, Z10
 	VPACKUSWB Z10, Z9, Z9
 	VMOVUPS 256(R8), Z10
-	VPANDD constant69<>(SB), Z10, Z10
+	VPANDD constant71<>(SB), Z10, Z10
 	VMOVUPS 320(R8), Z11
-	VPANDD constant69<>(SB), Z11, Z11
+	VPANDD constant71<>(SB), Z11, Z11
 	VPACKUSWB Z11, Z10, Z10
 	VMOVUPS 384(R8), Z11
-	VPANDD constant69<>(SB), Z11, Z11
+	VPANDD constant71<>(SB), Z11, Z11
 	VMOVUPS 448(R8), Z12
-	VPANDD constant69<>(SB), Z12, Z12
+	VPANDD constant71<>(SB), Z12, Z12
 	VPACKUSWB Z12, Z11, Z11
 	VMOVUPS 512(R8), Z12
-	VPANDD constant69<>(SB), Z12, Z12
+	VPANDD constant71<>(SB), Z12, Z12
 	VMOVUPS 576(R8), Z13
-	VPANDD constant69<>(SB), Z13, Z13
+	VPANDD constant71<>(SB), Z13, Z13
 	VPACKUSWB Z13, Z12, Z12
 	VMOVUPS 640(R8), Z13
-	VPANDD constant69<>(SB), Z13, Z13
+	VPANDD constant71<>(SB), Z13, Z13
 	VMOVUPS 704(R8), Z14
-	VPANDD constant69<>(SB), Z14, Z14
+	VPANDD constant71<>(SB), Z14, Z14
 	VPACKUSWB Z14, Z13, Z13
 	VMOVUPS 768(R8), Z14
-	VPANDD constant69<>(SB), Z14, Z14
+	VPANDD constant71<>(SB), Z14, Z14
 	VMOVUPS 832(R8), Z15
-	VPANDD constant69<>(SB), Z15, Z15
+	VPANDD constant71<>(SB), Z15, Z15
 	VPACKUSWB Z15, Z14, Z14
 	VMOVUPS 896(R8), Z15
-	VPANDD constant69<>(SB), Z15, Z15
+	VPANDD constant71<>(SB), Z15, Z15
 	VMOVUPS 960(R8), Z16
-	VPANDD constant69<>(SB), Z16, Z16
+	VPANDD constant71<>(SB), Z16, Z16
 	VPACKUSWB Z16, Z15, Z15
 	VMOVUPS Z8, Z16
 	VMOVUPS Z9, Z17
@@ -63662,7 +69133,7 @@ l5:
 	VPCMPEQB Z24, Z7, K1
 	VPERMI2B Z26, Z25, K1, Z15
 	VPERMI2B Z28, Z27, K1, Z23
-	VPSUBB constant68<>(SB), Z24, Z24
+	VPSUBB constant70<>(SB), Z24, Z24
 	ADDQ $256, CX
 	CMPQ CX, R11
 	JB l5
@@ -63706,24 +69177,24 @@ l5:
 TEXT ·directIQ3Sx1AVX512(SB), $5120-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant71<>(SB), Z31
-	VMOVUPS constant72<>(SB), Z30
-	VMOVUPS constant21<>(SB), Z29
-	VMOVUPS constant73<>(SB), Z28
-	VMOVUPS constant24<>(SB), Z27
-	VMOVUPS constant62<>(SB), Z26
-	VMOVUPS constant38<>(SB), Z25
-	VMOVUPS constant39<>(SB), Z24
-	VMOVUPS constant67<>(SB), Z23
-	VMOVUPS constant70<>(SB), Z22
-	VMOVUPS constant74<>(SB), Z21
-	VMOVUPS constant34<>(SB), Z20
-	VMOVUPS constant35<>(SB), Z19
-	VMOVUPS constant36<>(SB), Z18
-	VMOVUPS constant37<>(SB), Z17
-	VMOVUPS constant63<>(SB), Z16
-	VMOVUPS constant64<>(SB), Z15
-	VMOVUPS constant65<>(SB), Z14
+	VMOVUPS constant73<>(SB), Z31
+	VMOVUPS constant74<>(SB), Z30
+	VMOVUPS constant23<>(SB), Z29
+	VMOVUPS constant75<>(SB), Z28
+	VMOVUPS constant26<>(SB), Z27
+	VMOVUPS constant64<>(SB), Z26
+	VMOVUPS constant40<>(SB), Z25
+	VMOVUPS constant41<>(SB), Z24
+	VMOVUPS constant69<>(SB), Z23
+	VMOVUPS constant72<>(SB), Z22
+	VMOVUPS constant76<>(SB), Z21
+	VMOVUPS constant36<>(SB), Z20
+	VMOVUPS constant37<>(SB), Z19
+	VMOVUPS constant38<>(SB), Z18
+	VMOVUPS constant39<>(SB), Z17
+	VMOVUPS constant65<>(SB), Z16
+	VMOVUPS constant66<>(SB), Z15
+	VMOVUPS constant67<>(SB), Z14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -63959,14 +69430,14 @@ l2:
 	VPUNPCKHQDQ Z3, Z6, Z6
 	VPUNPCKLQDQ Z4, Z2, Z3
 	VPUNPCKHQDQ Z4, Z2, Z2
-	VPSHUFB constant54<>(SB), Z2, Z3
+	VPSHUFB constant56<>(SB), Z2, Z3
 	VPSLLD $1, Z3, Z4
 	VPANDD Z16, Z4, Z4
 	VPSRLD $3, Z3, Z5
 	VPTERNLOGD $248, Z15, Z5, Z4
 	VPADDB Z14, Z4, Z4
 	VMOVUPS Z4, 2112(R15)
-	VPSHUFB constant61<>(SB), Z2, Z3
+	VPSHUFB constant63<>(SB), Z2, Z3
 	VPSLLD $1, Z3, Z4
 	VPANDD Z16, Z4, Z4
 	VPSRLD $3, Z3, Z5
@@ -63986,7 +69457,7 @@ l3:
 	VMOVUPS 1088(R15)(CX*1), Z5
 	VPSHUFB Z24, Z5, Z5
 	VPSLLD $15, 1600(R15)(CX*1), Z6
-	VPANDD constant66<>(SB), Z6, Z6
+	VPANDD constant68<>(SB), Z6, Z6
 	VPXORD 1600(R15)(CX*1), Z6, Z6
 	VPSLLD $8, Z6, Z7
 	VPTERNLOGD $248, Z23, Z7, Z2
@@ -64013,24 +69484,24 @@ l3:
 	LEAQ 2240(R15), R8
 	LEAQ 4288(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant71<>(SB), Z31
-	VMOVUPS constant72<>(SB), Z30
-	VMOVUPS constant21<>(SB), Z29
-	VMOVUPS constant73<>(SB), Z28
-	VMOVUPS constant24<>(SB), Z27
-	VMOVUPS constant62<>(SB), Z26
-	VMOVUPS constant38<>(SB), Z25
-	VMOVUPS constant39<>(SB), Z24
-	VMOVUPS constant67<>(SB), Z23
-	VMOVUPS constant70<>(SB), Z22
-	VMOVUPS constant74<>(SB), Z21
-	VMOVUPS constant34<>(SB), Z20
-	VMOVUPS constant35<>(SB), Z19
-	VMOVUPS constant36<>(SB), Z18
-	VMOVUPS constant37<>(SB), Z17
-	VMOVUPS constant63<>(SB), Z16
-	VMOVUPS constant64<>(SB), Z15
-	VMOVUPS constant65<>(SB), Z14
+	VMOVUPS constant73<>(SB), Z31
+	VMOVUPS constant74<>(SB), Z30
+	VMOVUPS constant23<>(SB), Z29
+	VMOVUPS constant75<>(SB), Z28
+	VMOVUPS constant26<>(SB), Z27
+	VMOVUPS constant64<>(SB), Z26
+	VMOVUPS constant40<>(SB), Z25
+	VMOVUPS constant41<>(SB), Z24
+	VMOVUPS constant69<>(SB), Z23
+	VMOVUPS constant72<>(SB), Z22
+	VMOVUPS constant76<>(SB), Z21
+	VMOVUPS constant36<>(SB), Z20
+	VMOVUPS constant37<>(SB), Z19
+	VMOVUPS constant38<>(SB), Z18
+	VMOVUPS constant39<>(SB), Z17
+	VMOVUPS constant65<>(SB), Z16
+	VMOVUPS constant66<>(SB), Z15
+	VMOVUPS constant67<>(SB), Z14
 	MOVQ 4352(R15), R10
 	MOVQ 4360(R15), R11
 	MOVQ 4368(R15), R8
@@ -64083,7 +69554,7 @@ l5:
 l6:
 	ADDQ $56, R14
 	VMOVUPS 2112(R15)(CX*1), Z2
-	VPSHUFB constant26<>(SB), Z2, Z2
+	VPSHUFB constant28<>(SB), Z2, Z2
 	VMOVUPS 2752(R15)(CX*1), Z3
 	VPSHUFB Z22, Z3, Z3
 	VPSRLVW Z31, Z3, Z3
@@ -64100,7 +69571,7 @@ l6:
 	VPSUBB Z3, Z28, K1, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z3, Z0
 	VMOVUPS 2112(R15)(CX*1), Z2
-	VPSHUFB constant27<>(SB), Z2, Z2
+	VPSHUFB constant29<>(SB), Z2, Z2
 	VMOVUPS 3264(R15)(CX*1), Z3
 	VPSHUFB Z22, Z3, Z3
 	VPSRLVW Z31, Z3, Z3
@@ -64116,7 +69587,7 @@ l6:
 	VPSUBB Z3, Z28, K1, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z3, Z0
 	VMOVUPS 2112(R15)(CX*1), Z2
-	VPSHUFB constant20<>(SB), Z2, Z2
+	VPSHUFB constant22<>(SB), Z2, Z2
 	VMOVUPS 3776(R15)(CX*1), Z3
 	VPSHUFB Z22, Z3, Z3
 	VPSRLVW Z31, Z3, Z3
@@ -64132,7 +69603,7 @@ l6:
 	VPSUBB Z3, Z28, K1, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z3, Z0
 	VMOVUPS 2112(R15)(CX*1), Z2
-	VPSHUFB constant25<>(SB), Z2, Z2
+	VPSHUFB constant27<>(SB), Z2, Z2
 	VMOVUPS 4288(R15)(CX*1), Z3
 	VPSHUFB Z22, Z3, Z3
 	VPSRLVW Z31, Z3, Z3
@@ -64237,24 +69708,24 @@ l6:
 TEXT ·directIQ3Sx2AVX512(SB), $5184-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant71<>(SB), Z31
-	VMOVUPS constant72<>(SB), Z30
-	VMOVUPS constant21<>(SB), Z29
-	VMOVUPS constant73<>(SB), Z28
-	VMOVUPS constant24<>(SB), Z27
-	VMOVUPS constant62<>(SB), Z26
-	VMOVUPS constant38<>(SB), Z25
-	VMOVUPS constant39<>(SB), Z24
-	VMOVUPS constant67<>(SB), Z23
-	VMOVUPS constant70<>(SB), Z22
-	VMOVUPS constant74<>(SB), Z21
-	VMOVUPS constant34<>(SB), Z20
-	VMOVUPS constant35<>(SB), Z19
-	VMOVUPS constant36<>(SB), Z18
-	VMOVUPS constant37<>(SB), Z17
-	VMOVUPS constant63<>(SB), Z16
-	VMOVUPS constant64<>(SB), Z15
-	VMOVUPS constant65<>(SB), Z14
+	VMOVUPS constant73<>(SB), Z31
+	VMOVUPS constant74<>(SB), Z30
+	VMOVUPS constant23<>(SB), Z29
+	VMOVUPS constant75<>(SB), Z28
+	VMOVUPS constant26<>(SB), Z27
+	VMOVUPS constant64<>(SB), Z26
+	VMOVUPS constant40<>(SB), Z25
+	VMOVUPS constant41<>(SB), Z24
+	VMOVUPS constant69<>(SB), Z23
+	VMOVUPS constant72<>(SB), Z22
+	VMOVUPS constant76<>(SB), Z21
+	VMOVUPS constant36<>(SB), Z20
+	VMOVUPS constant37<>(SB), Z19
+	VMOVUPS constant38<>(SB), Z18
+	VMOVUPS constant39<>(SB), Z17
+	VMOVUPS constant65<>(SB), Z16
+	VMOVUPS constant66<>(SB), Z15
+	VMOVUPS constant67<>(SB), Z14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -64494,14 +69965,14 @@ l2:
 	VPUNPCKHQDQ Z5, Z8, Z8
 	VPUNPCKLQDQ Z6, Z4, Z5
 	VPUNPCKHQDQ Z6, Z4, Z4
-	VPSHUFB constant54<>(SB), Z4, Z5
+	VPSHUFB constant56<>(SB), Z4, Z5
 	VPSLLD $1, Z5, Z6
 	VPANDD Z16, Z6, Z6
 	VPSRLD $3, Z5, Z7
 	VPTERNLOGD $248, Z15, Z7, Z6
 	VPADDB Z14, Z6, Z6
 	VMOVUPS Z6, 2176(R15)
-	VPSHUFB constant61<>(SB), Z4, Z5
+	VPSHUFB constant63<>(SB), Z4, Z5
 	VPSLLD $1, Z5, Z6
 	VPANDD Z16, Z6, Z6
 	VPSRLD $3, Z5, Z7
@@ -64521,7 +69992,7 @@ l3:
 	VMOVUPS 1152(R15)(CX*1), Z7
 	VPSHUFB Z24, Z7, Z7
 	VPSLLD $15, 1664(R15)(CX*1), Z8
-	VPANDD constant66<>(SB), Z8, Z8
+	VPANDD constant68<>(SB), Z8, Z8
 	VPXORD 1664(R15)(CX*1), Z8, Z8
 	VPSLLD $8, Z8, Z9
 	VPTERNLOGD $248, Z23, Z9, Z4
@@ -64548,24 +70019,24 @@ l3:
 	LEAQ 2304(R15), R8
 	LEAQ 4352(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant71<>(SB), Z31
-	VMOVUPS constant72<>(SB), Z30
-	VMOVUPS constant21<>(SB), Z29
-	VMOVUPS constant73<>(SB), Z28
-	VMOVUPS constant24<>(SB), Z27
-	VMOVUPS constant62<>(SB), Z26
-	VMOVUPS constant38<>(SB), Z25
-	VMOVUPS constant39<>(SB), Z24
-	VMOVUPS constant67<>(SB), Z23
-	VMOVUPS constant70<>(SB), Z22
-	VMOVUPS constant74<>(SB), Z21
-	VMOVUPS constant34<>(SB), Z20
-	VMOVUPS constant35<>(SB), Z19
-	VMOVUPS constant36<>(SB), Z18
-	VMOVUPS constant37<>(SB), Z17
-	VMOVUPS constant63<>(SB), Z16
-	VMOVUPS constant64<>(SB), Z15
-	VMOVUPS constant65<>(SB), Z14
+	VMOVUPS constant73<>(SB), Z31
+	VMOVUPS constant74<>(SB), Z30
+	VMOVUPS constant23<>(SB), Z29
+	VMOVUPS constant75<>(SB), Z28
+	VMOVUPS constant26<>(SB), Z27
+	VMOVUPS constant64<>(SB), Z26
+	VMOVUPS constant40<>(SB), Z25
+	VMOVUPS constant41<>(SB), Z24
+	VMOVUPS constant69<>(SB), Z23
+	VMOVUPS constant72<>(SB), Z22
+	VMOVUPS constant76<>(SB), Z21
+	VMOVUPS constant36<>(SB), Z20
+	VMOVUPS constant37<>(SB), Z19
+	VMOVUPS constant38<>(SB), Z18
+	VMOVUPS constant39<>(SB), Z17
+	VMOVUPS constant65<>(SB), Z16
+	VMOVUPS constant66<>(SB), Z15
+	VMOVUPS constant67<>(SB), Z14
 	MOVQ 4416(R15), R10
 	MOVQ 4424(R15), R11
 	MOVQ 4432(R15), R8
@@ -64620,7 +70091,7 @@ l5:
 l6:
 	ADDQ $56, R14
 	VMOVUPS 2176(R15)(CX*1), Z4
-	VPSHUFB constant26<>(SB), Z4, Z4
+	VPSHUFB constant28<>(SB), Z4, Z4
 	VMOVUPS 2816(R15)(CX*1), Z5
 	VPSHUFB Z22, Z5, Z5
 	VPSRLVW Z31, Z5, Z5
@@ -64640,7 +70111,7 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z5, Z2
 	VMOVUPS 2176(R15)(CX*1), Z4
-	VPSHUFB constant27<>(SB), Z4, Z4
+	VPSHUFB constant29<>(SB), Z4, Z4
 	VMOVUPS 3328(R15)(CX*1), Z5
 	VPSHUFB Z22, Z5, Z5
 	VPSRLVW Z31, Z5, Z5
@@ -64658,7 +70129,7 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z5, Z2
 	VMOVUPS 2176(R15)(CX*1), Z4
-	VPSHUFB constant20<>(SB), Z4, Z4
+	VPSHUFB constant22<>(SB), Z4, Z4
 	VMOVUPS 3840(R15)(CX*1), Z5
 	VPSHUFB Z22, Z5, Z5
 	VPSRLVW Z31, Z5, Z5
@@ -64676,7 +70147,7 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z5, Z2
 	VMOVUPS 2176(R15)(CX*1), Z4
-	VPSHUFB constant25<>(SB), Z4, Z4
+	VPSHUFB constant27<>(SB), Z4, Z4
 	VMOVUPS 4352(R15)(CX*1), Z5
 	VPSHUFB Z22, Z5, Z5
 	VPSRLVW Z31, Z5, Z5
@@ -64801,23 +70272,23 @@ l6:
 TEXT ·directIQ3Sx3AVX512(SB), $5248-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant71<>(SB), Z31
-	VMOVUPS constant72<>(SB), Z30
-	VMOVUPS constant21<>(SB), Z29
-	VMOVUPS constant73<>(SB), Z28
-	VMOVUPS constant24<>(SB), Z27
-	VMOVUPS constant62<>(SB), Z26
-	VMOVUPS constant38<>(SB), Z25
-	VMOVUPS constant39<>(SB), Z24
-	VMOVUPS constant67<>(SB), Z23
-	VMOVUPS constant70<>(SB), Z22
-	VMOVUPS constant74<>(SB), Z21
-	VMOVUPS constant34<>(SB), Z20
-	VMOVUPS constant35<>(SB), Z19
-	VMOVUPS constant36<>(SB), Z18
-	VMOVUPS constant37<>(SB), Z17
-	VMOVUPS constant63<>(SB), Z16
-	VMOVUPS constant64<>(SB), Z15
+	VMOVUPS constant73<>(SB), Z31
+	VMOVUPS constant74<>(SB), Z30
+	VMOVUPS constant23<>(SB), Z29
+	VMOVUPS constant75<>(SB), Z28
+	VMOVUPS constant26<>(SB), Z27
+	VMOVUPS constant64<>(SB), Z26
+	VMOVUPS constant40<>(SB), Z25
+	VMOVUPS constant41<>(SB), Z24
+	VMOVUPS constant69<>(SB), Z23
+	VMOVUPS constant72<>(SB), Z22
+	VMOVUPS constant76<>(SB), Z21
+	VMOVUPS constant36<>(SB), Z20
+	VMOVUPS constant37<>(SB), Z19
+	VMOVUPS constant38<>(SB), Z18
+	VMOVUPS constant39<>(SB), Z17
+	VMOVUPS constant65<>(SB), Z16
+	VMOVUPS constant66<>(SB), Z15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -65061,19 +70532,19 @@ l2:
 	VPUNPCKHQDQ Z7, Z10, Z10
 	VPUNPCKLQDQ Z8, Z6, Z7
 	VPUNPCKHQDQ Z8, Z6, Z6
-	VPSHUFB constant54<>(SB), Z6, Z7
+	VPSHUFB constant56<>(SB), Z6, Z7
 	VPSLLD $1, Z7, Z8
 	VPANDD Z16, Z8, Z8
 	VPSRLD $3, Z7, Z9
 	VPTERNLOGD $248, Z15, Z9, Z8
-	VPADDB constant65<>(SB), Z8, Z8
+	VPADDB constant67<>(SB), Z8, Z8
 	VMOVUPS Z8, 2240(R15)
-	VPSHUFB constant61<>(SB), Z6, Z7
+	VPSHUFB constant63<>(SB), Z6, Z7
 	VPSLLD $1, Z7, Z8
 	VPANDD Z16, Z8, Z8
 	VPSRLD $3, Z7, Z9
 	VPTERNLOGD $248, Z15, Z9, Z8
-	VPADDB constant65<>(SB), Z8, Z8
+	VPADDB constant67<>(SB), Z8, Z8
 	VMOVUPS Z8, 2304(R15)
 	MOVQ CX, 4416(R15)
 	MOVQ $-512, CX
@@ -65088,7 +70559,7 @@ l3:
 	VMOVUPS 1216(R15)(CX*1), Z9
 	VPSHUFB Z24, Z9, Z9
 	VPSLLD $15, 1728(R15)(CX*1), Z10
-	VPANDD constant66<>(SB), Z10, Z10
+	VPANDD constant68<>(SB), Z10, Z10
 	VPXORD 1728(R15)(CX*1), Z10, Z10
 	VPSLLD $8, Z10, Z11
 	VPTERNLOGD $248, Z23, Z11, Z6
@@ -65115,23 +70586,23 @@ l3:
 	LEAQ 2368(R15), R8
 	LEAQ 4416(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant71<>(SB), Z31
-	VMOVUPS constant72<>(SB), Z30
-	VMOVUPS constant21<>(SB), Z29
-	VMOVUPS constant73<>(SB), Z28
-	VMOVUPS constant24<>(SB), Z27
-	VMOVUPS constant62<>(SB), Z26
-	VMOVUPS constant38<>(SB), Z25
-	VMOVUPS constant39<>(SB), Z24
-	VMOVUPS constant67<>(SB), Z23
-	VMOVUPS constant70<>(SB), Z22
-	VMOVUPS constant74<>(SB), Z21
-	VMOVUPS constant34<>(SB), Z20
-	VMOVUPS constant35<>(SB), Z19
-	VMOVUPS constant36<>(SB), Z18
-	VMOVUPS constant37<>(SB), Z17
-	VMOVUPS constant63<>(SB), Z16
-	VMOVUPS constant64<>(SB), Z15
+	VMOVUPS constant73<>(SB), Z31
+	VMOVUPS constant74<>(SB), Z30
+	VMOVUPS constant23<>(SB), Z29
+	VMOVUPS constant75<>(SB), Z28
+	VMOVUPS constant26<>(SB), Z27
+	VMOVUPS constant64<>(SB), Z26
+	VMOVUPS constant40<>(SB), Z25
+	VMOVUPS constant41<>(SB), Z24
+	VMOVUPS constant69<>(SB), Z23
+	VMOVUPS constant72<>(SB), Z22
+	VMOVUPS constant76<>(SB), Z21
+	VMOVUPS constant36<>(SB), Z20
+	VMOVUPS constant37<>(SB), Z19
+	VMOVUPS constant38<>(SB), Z18
+	VMOVUPS constant39<>(SB), Z17
+	VMOVUPS constant65<>(SB), Z16
+	VMOVUPS constant66<>(SB), Z15
 	MOVQ 4480(R15), R10
 	MOVQ 4488(R15), R11
 	MOVQ 4496(R15), R8
@@ -65188,7 +70659,7 @@ l5:
 l6:
 	ADDQ $56, R14
 	VMOVUPS 2240(R15)(CX*1), Z6
-	VPSHUFB constant26<>(SB), Z6, Z6
+	VPSHUFB constant28<>(SB), Z6, Z6
 	VMOVUPS 2880(R15)(CX*1), Z7
 	VPSHUFB Z22, Z7, Z7
 	VPSRLVW Z31, Z7, Z7
@@ -65211,7 +70682,7 @@ l6:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z7, Z4
 	VMOVUPS 2240(R15)(CX*1), Z6
-	VPSHUFB constant27<>(SB), Z6, Z6
+	VPSHUFB constant29<>(SB), Z6, Z6
 	VMOVUPS 3392(R15)(CX*1), Z7
 	VPSHUFB Z22, Z7, Z7
 	VPSRLVW Z31, Z7, Z7
@@ -65231,7 +70702,7 @@ l6:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z7, Z4
 	VMOVUPS 2240(R15)(CX*1), Z6
-	VPSHUFB constant20<>(SB), Z6, Z6
+	VPSHUFB constant22<>(SB), Z6, Z6
 	VMOVUPS 3904(R15)(CX*1), Z7
 	VPSHUFB Z22, Z7, Z7
 	VPSRLVW Z31, Z7, Z7
@@ -65251,7 +70722,7 @@ l6:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z7, Z4
 	VMOVUPS 2240(R15)(CX*1), Z6
-	VPSHUFB constant25<>(SB), Z6, Z6
+	VPSHUFB constant27<>(SB), Z6, Z6
 	VMOVUPS 4416(R15)(CX*1), Z7
 	VPSHUFB Z22, Z7, Z7
 	VPSRLVW Z31, Z7, Z7
@@ -65396,21 +70867,21 @@ l6:
 TEXT ·directIQ3Sx4AVX512(SB), $5312-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant71<>(SB), Z31
-	VMOVUPS constant72<>(SB), Z30
-	VMOVUPS constant21<>(SB), Z29
-	VMOVUPS constant73<>(SB), Z28
-	VMOVUPS constant24<>(SB), Z27
-	VMOVUPS constant62<>(SB), Z26
-	VMOVUPS constant38<>(SB), Z25
-	VMOVUPS constant39<>(SB), Z24
-	VMOVUPS constant67<>(SB), Z23
-	VMOVUPS constant70<>(SB), Z22
-	VMOVUPS constant74<>(SB), Z21
-	VMOVUPS constant34<>(SB), Z20
-	VMOVUPS constant35<>(SB), Z19
-	VMOVUPS constant36<>(SB), Z18
-	VMOVUPS constant37<>(SB), Z17
+	VMOVUPS constant73<>(SB), Z31
+	VMOVUPS constant74<>(SB), Z30
+	VMOVUPS constant23<>(SB), Z29
+	VMOVUPS constant75<>(SB), Z28
+	VMOVUPS constant26<>(SB), Z27
+	VMOVUPS constant64<>(SB), Z26
+	VMOVUPS constant40<>(SB), Z25
+	VMOVUPS constant41<>(SB), Z24
+	VMOVUPS constant69<>(SB), Z23
+	VMOVUPS constant72<>(SB), Z22
+	VMOVUPS constant76<>(SB), Z21
+	VMOVUPS constant36<>(SB), Z20
+	VMOVUPS constant37<>(SB), Z19
+	VMOVUPS constant38<>(SB), Z18
+	VMOVUPS constant39<>(SB), Z17
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -65658,19 +71129,19 @@ l2:
 	VPUNPCKHQDQ Z9, Z12, Z12
 	VPUNPCKLQDQ Z10, Z8, Z9
 	VPUNPCKHQDQ Z10, Z8, Z8
-	VPSHUFB constant54<>(SB), Z8, Z9
+	VPSHUFB constant56<>(SB), Z8, Z9
 	VPSLLD $1, Z9, Z10
-	VPANDD constant63<>(SB), Z10, Z10
+	VPANDD constant65<>(SB), Z10, Z10
 	VPSRLD $3, Z9, Z11
-	VPTERNLOGD $248, constant64<>(SB), Z11, Z10
-	VPADDB constant65<>(SB), Z10, Z10
+	VPTERNLOGD $248, constant66<>(SB), Z11, Z10
+	VPADDB constant67<>(SB), Z10, Z10
 	VMOVUPS Z10, 2304(R15)
-	VPSHUFB constant61<>(SB), Z8, Z9
+	VPSHUFB constant63<>(SB), Z8, Z9
 	VPSLLD $1, Z9, Z10
-	VPANDD constant63<>(SB), Z10, Z10
+	VPANDD constant65<>(SB), Z10, Z10
 	VPSRLD $3, Z9, Z11
-	VPTERNLOGD $248, constant64<>(SB), Z11, Z10
-	VPADDB constant65<>(SB), Z10, Z10
+	VPTERNLOGD $248, constant66<>(SB), Z11, Z10
+	VPADDB constant67<>(SB), Z10, Z10
 	VMOVUPS Z10, 2368(R15)
 	MOVQ CX, 4480(R15)
 	MOVQ $-512, CX
@@ -65685,7 +71156,7 @@ l3:
 	VMOVUPS 1280(R15)(CX*1), Z11
 	VPSHUFB Z24, Z11, Z11
 	VPSLLD $15, 1792(R15)(CX*1), Z12
-	VPANDD constant66<>(SB), Z12, Z12
+	VPANDD constant68<>(SB), Z12, Z12
 	VPXORD 1792(R15)(CX*1), Z12, Z12
 	VPSLLD $8, Z12, Z13
 	VPTERNLOGD $248, Z23, Z13, Z8
@@ -65712,21 +71183,21 @@ l3:
 	LEAQ 2432(R15), R8
 	LEAQ 4480(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant71<>(SB), Z31
-	VMOVUPS constant72<>(SB), Z30
-	VMOVUPS constant21<>(SB), Z29
-	VMOVUPS constant73<>(SB), Z28
-	VMOVUPS constant24<>(SB), Z27
-	VMOVUPS constant62<>(SB), Z26
-	VMOVUPS constant38<>(SB), Z25
-	VMOVUPS constant39<>(SB), Z24
-	VMOVUPS constant67<>(SB), Z23
-	VMOVUPS constant70<>(SB), Z22
-	VMOVUPS constant74<>(SB), Z21
-	VMOVUPS constant34<>(SB), Z20
-	VMOVUPS constant35<>(SB), Z19
-	VMOVUPS constant36<>(SB), Z18
-	VMOVUPS constant37<>(SB), Z17
+	VMOVUPS constant73<>(SB), Z31
+	VMOVUPS constant74<>(SB), Z30
+	VMOVUPS constant23<>(SB), Z29
+	VMOVUPS constant75<>(SB), Z28
+	VMOVUPS constant26<>(SB), Z27
+	VMOVUPS constant64<>(SB), Z26
+	VMOVUPS constant40<>(SB), Z25
+	VMOVUPS constant41<>(SB), Z24
+	VMOVUPS constant69<>(SB), Z23
+	VMOVUPS constant72<>(SB), Z22
+	VMOVUPS constant76<>(SB), Z21
+	VMOVUPS constant36<>(SB), Z20
+	VMOVUPS constant37<>(SB), Z19
+	VMOVUPS constant38<>(SB), Z18
+	VMOVUPS constant39<>(SB), Z17
 	MOVQ 4544(R15), R10
 	MOVQ 4552(R15), R11
 	MOVQ 4560(R15), R8
@@ -65785,7 +71256,7 @@ l5:
 l6:
 	ADDQ $56, R14
 	VMOVUPS 2304(R15)(CX*1), Z8
-	VPSHUFB constant26<>(SB), Z8, Z8
+	VPSHUFB constant28<>(SB), Z8, Z8
 	VMOVUPS 2944(R15)(CX*1), Z9
 	VPSHUFB Z22, Z9, Z9
 	VPSRLVW Z31, Z9, Z9
@@ -65811,7 +71282,7 @@ l6:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z9, Z6
 	VMOVUPS 2304(R15)(CX*1), Z8
-	VPSHUFB constant27<>(SB), Z8, Z8
+	VPSHUFB constant29<>(SB), Z8, Z8
 	VMOVUPS 3456(R15)(CX*1), Z9
 	VPSHUFB Z22, Z9, Z9
 	VPSRLVW Z31, Z9, Z9
@@ -65833,7 +71304,7 @@ l6:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z9, Z6
 	VMOVUPS 2304(R15)(CX*1), Z8
-	VPSHUFB constant20<>(SB), Z8, Z8
+	VPSHUFB constant22<>(SB), Z8, Z8
 	VMOVUPS 3968(R15)(CX*1), Z9
 	VPSHUFB Z22, Z9, Z9
 	VPSRLVW Z31, Z9, Z9
@@ -65855,7 +71326,7 @@ l6:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z9, Z6
 	VMOVUPS 2304(R15)(CX*1), Z8
-	VPSHUFB constant25<>(SB), Z8, Z8
+	VPSHUFB constant27<>(SB), Z8, Z8
 	VMOVUPS 4480(R15)(CX*1), Z9
 	VPSHUFB Z22, Z9, Z9
 	VPSRLVW Z31, Z9, Z9
@@ -66020,24 +71491,24 @@ l6:
 TEXT ·unpackIQ3SAVX512(SB), $5056-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant71<>(SB), Z31
-	VMOVUPS constant72<>(SB), Z30
-	VMOVUPS constant21<>(SB), Z29
-	VMOVUPS constant73<>(SB), Z28
-	VMOVUPS constant24<>(SB), Z27
-	VMOVUPS constant62<>(SB), Z26
-	VMOVUPS constant38<>(SB), Z25
-	VMOVUPS constant39<>(SB), Z24
-	VMOVUPS constant67<>(SB), Z23
-	VMOVUPS constant70<>(SB), Z22
-	VMOVUPS constant74<>(SB), Z21
-	VMOVUPS constant34<>(SB), Z20
-	VMOVUPS constant35<>(SB), Z19
-	VMOVUPS constant36<>(SB), Z18
-	VMOVUPS constant37<>(SB), Z17
-	VMOVUPS constant63<>(SB), Z16
-	VMOVUPS constant64<>(SB), Z15
-	VMOVUPS constant65<>(SB), Z14
+	VMOVUPS constant73<>(SB), Z31
+	VMOVUPS constant74<>(SB), Z30
+	VMOVUPS constant23<>(SB), Z29
+	VMOVUPS constant75<>(SB), Z28
+	VMOVUPS constant26<>(SB), Z27
+	VMOVUPS constant64<>(SB), Z26
+	VMOVUPS constant40<>(SB), Z25
+	VMOVUPS constant41<>(SB), Z24
+	VMOVUPS constant69<>(SB), Z23
+	VMOVUPS constant72<>(SB), Z22
+	VMOVUPS constant76<>(SB), Z21
+	VMOVUPS constant36<>(SB), Z20
+	VMOVUPS constant37<>(SB), Z19
+	VMOVUPS constant38<>(SB), Z18
+	VMOVUPS constant39<>(SB), Z17
+	VMOVUPS constant65<>(SB), Z16
+	VMOVUPS constant66<>(SB), Z15
+	VMOVUPS constant67<>(SB), Z14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -66263,14 +71734,14 @@ l1:
 	VPUNPCKHQDQ Z1, Z4, Z4
 	VPUNPCKLQDQ Z2, Z0, Z1
 	VPUNPCKHQDQ Z2, Z0, Z0
-	VPSHUFB constant54<>(SB), Z0, Z1
+	VPSHUFB constant56<>(SB), Z0, Z1
 	VPSLLD $1, Z1, Z2
 	VPANDD Z16, Z2, Z2
 	VPSRLD $3, Z1, Z3
 	VPTERNLOGD $248, Z15, Z3, Z2
 	VPADDB Z14, Z2, Z2
 	VMOVUPS Z2, 2048(R15)
-	VPSHUFB constant61<>(SB), Z0, Z1
+	VPSHUFB constant63<>(SB), Z0, Z1
 	VPSLLD $1, Z1, Z2
 	VPANDD Z16, Z2, Z2
 	VPSRLD $3, Z1, Z3
@@ -66290,7 +71761,7 @@ l2:
 	VMOVUPS 1024(R15)(CX*1), Z3
 	VPSHUFB Z24, Z3, Z3
 	VPSLLD $15, 1536(R15)(CX*1), Z4
-	VPANDD constant66<>(SB), Z4, Z4
+	VPANDD constant68<>(SB), Z4, Z4
 	VPXORD 1536(R15)(CX*1), Z4, Z4
 	VPSLLD $8, Z4, Z5
 	VPTERNLOGD $248, Z23, Z5, Z0
@@ -66317,24 +71788,24 @@ l2:
 	LEAQ 2176(R15), R8
 	LEAQ 4224(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant71<>(SB), Z31
-	VMOVUPS constant72<>(SB), Z30
-	VMOVUPS constant21<>(SB), Z29
-	VMOVUPS constant73<>(SB), Z28
-	VMOVUPS constant24<>(SB), Z27
-	VMOVUPS constant62<>(SB), Z26
-	VMOVUPS constant38<>(SB), Z25
-	VMOVUPS constant39<>(SB), Z24
-	VMOVUPS constant67<>(SB), Z23
-	VMOVUPS constant70<>(SB), Z22
-	VMOVUPS constant74<>(SB), Z21
-	VMOVUPS constant34<>(SB), Z20
-	VMOVUPS constant35<>(SB), Z19
-	VMOVUPS constant36<>(SB), Z18
-	VMOVUPS constant37<>(SB), Z17
-	VMOVUPS constant63<>(SB), Z16
-	VMOVUPS constant64<>(SB), Z15
-	VMOVUPS constant65<>(SB), Z14
+	VMOVUPS constant73<>(SB), Z31
+	VMOVUPS constant74<>(SB), Z30
+	VMOVUPS constant23<>(SB), Z29
+	VMOVUPS constant75<>(SB), Z28
+	VMOVUPS constant26<>(SB), Z27
+	VMOVUPS constant64<>(SB), Z26
+	VMOVUPS constant40<>(SB), Z25
+	VMOVUPS constant41<>(SB), Z24
+	VMOVUPS constant69<>(SB), Z23
+	VMOVUPS constant72<>(SB), Z22
+	VMOVUPS constant76<>(SB), Z21
+	VMOVUPS constant36<>(SB), Z20
+	VMOVUPS constant37<>(SB), Z19
+	VMOVUPS constant38<>(SB), Z18
+	VMOVUPS constant39<>(SB), Z17
+	VMOVUPS constant65<>(SB), Z16
+	VMOVUPS constant66<>(SB), Z15
+	VMOVUPS constant67<>(SB), Z14
 	MOVQ 4288(R15), R10
 	MOVQ 4296(R15), R11
 	MOVQ 4304(R15), R8
@@ -66433,7 +71904,7 @@ l10:
 
 l11:
 	VMOVUPS 2048(R15)(CX*1), Z0
-	VPSHUFB constant26<>(SB), Z0, Z0
+	VPSHUFB constant28<>(SB), Z0, Z0
 	VMOVUPS 2688(R15)(CX*1), Z1
 	VPSHUFB Z22, Z1, Z1
 	VPSRLVW Z31, Z1, Z1
@@ -66449,7 +71920,7 @@ l11:
 	VPSUBB Z1, Z28, K1, Z1
 	VMOVUPS Z1, 64(BX)
 	VMOVUPS 2048(R15)(CX*1), Z0
-	VPSHUFB constant27<>(SB), Z0, Z0
+	VPSHUFB constant29<>(SB), Z0, Z0
 	VMOVUPS 3200(R15)(CX*1), Z1
 	VPSHUFB Z22, Z1, Z1
 	VPSRLVW Z31, Z1, Z1
@@ -66465,7 +71936,7 @@ l11:
 	VPSUBB Z1, Z28, K1, Z1
 	VMOVUPS Z1, 192(BX)
 	VMOVUPS 2048(R15)(CX*1), Z0
-	VPSHUFB constant20<>(SB), Z0, Z0
+	VPSHUFB constant22<>(SB), Z0, Z0
 	VMOVUPS 3712(R15)(CX*1), Z1
 	VPSHUFB Z22, Z1, Z1
 	VPSRLVW Z31, Z1, Z1
@@ -66481,7 +71952,7 @@ l11:
 	VPSUBB Z1, Z28, K1, Z1
 	VMOVUPS Z1, 320(BX)
 	VMOVUPS 2048(R15)(CX*1), Z0
-	VPSHUFB constant25<>(SB), Z0, Z0
+	VPSHUFB constant27<>(SB), Z0, Z0
 	VMOVUPS 4224(R15)(CX*1), Z1
 	VPSHUFB Z22, Z1, Z1
 	VPSRLVW Z31, Z1, Z1
@@ -66570,26 +72041,26 @@ l11:
 TEXT ·directIQ3XXSx1AVX512(SB), $4608-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant83<>(SB), Z30
-	VMOVUPS constant71<>(SB), Z29
-	VMOVUPS constant84<>(SB), Z28
-	VMOVUPS constant21<>(SB), Z27
-	VMOVUPS constant85<>(SB), Z26
-	VMOVUPS constant24<>(SB), Z25
-	VMOVUPS constant38<>(SB), Z24
-	VMOVUPS constant39<>(SB), Z23
-	VMOVUPS constant70<>(SB), Z22
-	VMOVUPS constant74<>(SB), Z21
-	VMOVUPS constant34<>(SB), Z20
-	VMOVUPS constant35<>(SB), Z19
-	VMOVUPS constant36<>(SB), Z18
-	VMOVUPS constant37<>(SB), Z17
-	VMOVUPS constant65<>(SB), Z16
-	VMOVUPS constant75<>(SB), Z15
-	VMOVUPS constant76<>(SB), Z14
-	VMOVUPS constant77<>(SB), Z13
-	VMOVUPS constant78<>(SB), Z12
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant85<>(SB), Z30
+	VMOVUPS constant73<>(SB), Z29
+	VMOVUPS constant86<>(SB), Z28
+	VMOVUPS constant23<>(SB), Z27
+	VMOVUPS constant87<>(SB), Z26
+	VMOVUPS constant26<>(SB), Z25
+	VMOVUPS constant40<>(SB), Z24
+	VMOVUPS constant41<>(SB), Z23
+	VMOVUPS constant72<>(SB), Z22
+	VMOVUPS constant76<>(SB), Z21
+	VMOVUPS constant36<>(SB), Z20
+	VMOVUPS constant37<>(SB), Z19
+	VMOVUPS constant38<>(SB), Z18
+	VMOVUPS constant39<>(SB), Z17
+	VMOVUPS constant67<>(SB), Z16
+	VMOVUPS constant77<>(SB), Z15
+	VMOVUPS constant78<>(SB), Z14
+	VMOVUPS constant79<>(SB), Z13
+	VMOVUPS constant80<>(SB), Z12
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -66808,26 +72279,26 @@ l3:
 	LEAQ 1728(R15), R8
 	LEAQ 3776(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant83<>(SB), Z30
-	VMOVUPS constant71<>(SB), Z29
-	VMOVUPS constant84<>(SB), Z28
-	VMOVUPS constant21<>(SB), Z27
-	VMOVUPS constant85<>(SB), Z26
-	VMOVUPS constant24<>(SB), Z25
-	VMOVUPS constant38<>(SB), Z24
-	VMOVUPS constant39<>(SB), Z23
-	VMOVUPS constant70<>(SB), Z22
-	VMOVUPS constant74<>(SB), Z21
-	VMOVUPS constant34<>(SB), Z20
-	VMOVUPS constant35<>(SB), Z19
-	VMOVUPS constant36<>(SB), Z18
-	VMOVUPS constant37<>(SB), Z17
-	VMOVUPS constant65<>(SB), Z16
-	VMOVUPS constant75<>(SB), Z15
-	VMOVUPS constant76<>(SB), Z14
-	VMOVUPS constant77<>(SB), Z13
-	VMOVUPS constant78<>(SB), Z12
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant85<>(SB), Z30
+	VMOVUPS constant73<>(SB), Z29
+	VMOVUPS constant86<>(SB), Z28
+	VMOVUPS constant23<>(SB), Z27
+	VMOVUPS constant87<>(SB), Z26
+	VMOVUPS constant26<>(SB), Z25
+	VMOVUPS constant40<>(SB), Z24
+	VMOVUPS constant41<>(SB), Z23
+	VMOVUPS constant72<>(SB), Z22
+	VMOVUPS constant76<>(SB), Z21
+	VMOVUPS constant36<>(SB), Z20
+	VMOVUPS constant37<>(SB), Z19
+	VMOVUPS constant38<>(SB), Z18
+	VMOVUPS constant39<>(SB), Z17
+	VMOVUPS constant67<>(SB), Z16
+	VMOVUPS constant77<>(SB), Z15
+	VMOVUPS constant78<>(SB), Z14
+	VMOVUPS constant79<>(SB), Z13
+	VMOVUPS constant80<>(SB), Z12
 	MOVQ 3840(R15), R10
 	MOVQ 3848(R15), R11
 	MOVQ 3856(R15), R8
@@ -66880,20 +72351,20 @@ l5:
 l6:
 	ADDQ $56, R14
 	VMOVUPS 1600(R15)(CX*1), Z2
-	VPANDD constant79<>(SB), Z2, Z2
+	VPANDD constant81<>(SB), Z2, Z2
 	VPSLLD $1, 1600(R15)(CX*1), Z3
-	VPTERNLOGD $248, constant80<>(SB), Z3, Z2
-	VPSLLD $2, 1600(R15)(CX*1), Z3
-	VPTERNLOGD $248, constant81<>(SB), Z3, Z2
-	VPSLLD $3, 1600(R15)(CX*1), Z3
 	VPTERNLOGD $248, constant82<>(SB), Z3, Z2
+	VPSLLD $2, 1600(R15)(CX*1), Z3
+	VPTERNLOGD $248, constant83<>(SB), Z3, Z2
+	VPSLLD $3, 1600(R15)(CX*1), Z3
+	VPTERNLOGD $248, constant84<>(SB), Z3, Z2
 	VPANDD Z2, Z31, Z3
 	VPSRLD $4, Z2, Z4
 	VPANDD Z31, Z4, Z4
 	VPXORD Z3, Z4, Z4
 	VPSHUFB Z4, Z30, Z4
 	VPXORD Z4, Z2, Z2
-	VPSHUFB constant26<>(SB), Z2, Z3
+	VPSHUFB constant28<>(SB), Z2, Z3
 	VMOVUPS 2240(R15)(CX*1), Z4
 	VPSHUFB Z22, Z4, Z4
 	VPSRLVW Z29, Z4, Z4
@@ -66909,7 +72380,7 @@ l6:
 	VPTESTMB Z25, Z3, K1
 	VPSUBB Z4, Z26, K1, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z4, Z0
-	VPSHUFB constant27<>(SB), Z2, Z3
+	VPSHUFB constant29<>(SB), Z2, Z3
 	VMOVUPS 2752(R15)(CX*1), Z4
 	VPSHUFB Z22, Z4, Z4
 	VPSRLVW Z29, Z4, Z4
@@ -66924,7 +72395,7 @@ l6:
 	VPTESTMB Z25, Z3, K1
 	VPSUBB Z4, Z26, K1, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z4, Z0
-	VPSHUFB constant20<>(SB), Z2, Z3
+	VPSHUFB constant22<>(SB), Z2, Z3
 	VMOVUPS 3264(R15)(CX*1), Z4
 	VPSHUFB Z22, Z4, Z4
 	VPSRLVW Z29, Z4, Z4
@@ -66939,7 +72410,7 @@ l6:
 	VPTESTMB Z25, Z3, K1
 	VPSUBB Z4, Z26, K1, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z4, Z0
-	VPSHUFB constant25<>(SB), Z2, Z3
+	VPSHUFB constant27<>(SB), Z2, Z3
 	VMOVUPS 3776(R15)(CX*1), Z4
 	VPSHUFB Z22, Z4, Z4
 	VPSRLVW Z29, Z4, Z4
@@ -67019,7 +72490,7 @@ l6:
 	MOVQ 4480(R15), CX
 	VINSERTI32X4 $1, X3, Y2, Y2
 	VCVTPH2PS Y2, Z2
-	VMULPS constant86<>(SB), Z2, Z2
+	VMULPS constant88<>(SB), Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z3
 	VCVTDQ2PS Z1, Z4
 	VMULPS Z2, Z4, Z4
@@ -67045,25 +72516,25 @@ l6:
 TEXT ·directIQ3XXSx2AVX512(SB), $4672-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant83<>(SB), Z30
-	VMOVUPS constant71<>(SB), Z29
-	VMOVUPS constant84<>(SB), Z28
-	VMOVUPS constant21<>(SB), Z27
-	VMOVUPS constant85<>(SB), Z26
-	VMOVUPS constant24<>(SB), Z25
-	VMOVUPS constant38<>(SB), Z24
-	VMOVUPS constant39<>(SB), Z23
-	VMOVUPS constant70<>(SB), Z22
-	VMOVUPS constant74<>(SB), Z21
-	VMOVUPS constant34<>(SB), Z20
-	VMOVUPS constant35<>(SB), Z19
-	VMOVUPS constant36<>(SB), Z18
-	VMOVUPS constant37<>(SB), Z17
-	VMOVUPS constant65<>(SB), Z16
-	VMOVUPS constant75<>(SB), Z15
-	VMOVUPS constant76<>(SB), Z14
-	VMOVUPS constant77<>(SB), Z13
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant85<>(SB), Z30
+	VMOVUPS constant73<>(SB), Z29
+	VMOVUPS constant86<>(SB), Z28
+	VMOVUPS constant23<>(SB), Z27
+	VMOVUPS constant87<>(SB), Z26
+	VMOVUPS constant26<>(SB), Z25
+	VMOVUPS constant40<>(SB), Z24
+	VMOVUPS constant41<>(SB), Z23
+	VMOVUPS constant72<>(SB), Z22
+	VMOVUPS constant76<>(SB), Z21
+	VMOVUPS constant36<>(SB), Z20
+	VMOVUPS constant37<>(SB), Z19
+	VMOVUPS constant38<>(SB), Z18
+	VMOVUPS constant39<>(SB), Z17
+	VMOVUPS constant67<>(SB), Z16
+	VMOVUPS constant77<>(SB), Z15
+	VMOVUPS constant78<>(SB), Z14
+	VMOVUPS constant79<>(SB), Z13
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -67239,7 +72710,7 @@ l2:
 	VPTERNLOGD $248, Z13, Z7, Z4
 	VMOVUPS Z8, 1280(R15)
 	VPSRLD $3, Z5, Z7
-	VPTERNLOGD $248, constant78<>(SB), Z7, Z4
+	VPTERNLOGD $248, constant80<>(SB), Z7, Z4
 	VPADDB Z16, Z4, Z4
 	VMOVUPS Z4, 1664(R15)
 	VMOVUPS Z5, 1344(R15)
@@ -67253,7 +72724,7 @@ l2:
 	VPTERNLOGD $248, Z13, Z5, Z4
 	VMOVUPS Z9, 1536(R15)
 	VPSRLD $3, Z6, Z5
-	VPTERNLOGD $248, constant78<>(SB), Z5, Z4
+	VPTERNLOGD $248, constant80<>(SB), Z5, Z4
 	VPADDB Z16, Z4, Z4
 	VMOVUPS Z4, 1728(R15)
 	VMOVUPS Z6, 1600(R15)
@@ -67286,25 +72757,25 @@ l3:
 	LEAQ 1792(R15), R8
 	LEAQ 3840(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant83<>(SB), Z30
-	VMOVUPS constant71<>(SB), Z29
-	VMOVUPS constant84<>(SB), Z28
-	VMOVUPS constant21<>(SB), Z27
-	VMOVUPS constant85<>(SB), Z26
-	VMOVUPS constant24<>(SB), Z25
-	VMOVUPS constant38<>(SB), Z24
-	VMOVUPS constant39<>(SB), Z23
-	VMOVUPS constant70<>(SB), Z22
-	VMOVUPS constant74<>(SB), Z21
-	VMOVUPS constant34<>(SB), Z20
-	VMOVUPS constant35<>(SB), Z19
-	VMOVUPS constant36<>(SB), Z18
-	VMOVUPS constant37<>(SB), Z17
-	VMOVUPS constant65<>(SB), Z16
-	VMOVUPS constant75<>(SB), Z15
-	VMOVUPS constant76<>(SB), Z14
-	VMOVUPS constant77<>(SB), Z13
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant85<>(SB), Z30
+	VMOVUPS constant73<>(SB), Z29
+	VMOVUPS constant86<>(SB), Z28
+	VMOVUPS constant23<>(SB), Z27
+	VMOVUPS constant87<>(SB), Z26
+	VMOVUPS constant26<>(SB), Z25
+	VMOVUPS constant40<>(SB), Z24
+	VMOVUPS constant41<>(SB), Z23
+	VMOVUPS constant72<>(SB), Z22
+	VMOVUPS constant76<>(SB), Z21
+	VMOVUPS constant36<>(SB), Z20
+	VMOVUPS constant37<>(SB), Z19
+	VMOVUPS constant38<>(SB), Z18
+	VMOVUPS constant39<>(SB), Z17
+	VMOVUPS constant67<>(SB), Z16
+	VMOVUPS constant77<>(SB), Z15
+	VMOVUPS constant78<>(SB), Z14
+	VMOVUPS constant79<>(SB), Z13
 	MOVQ 3904(R15), R10
 	MOVQ 3912(R15), R11
 	MOVQ 3920(R15), R8
@@ -67359,20 +72830,20 @@ l5:
 l6:
 	ADDQ $56, R14
 	VMOVUPS 1664(R15)(CX*1), Z4
-	VPANDD constant79<>(SB), Z4, Z4
+	VPANDD constant81<>(SB), Z4, Z4
 	VPSLLD $1, 1664(R15)(CX*1), Z5
-	VPTERNLOGD $248, constant80<>(SB), Z5, Z4
-	VPSLLD $2, 1664(R15)(CX*1), Z5
-	VPTERNLOGD $248, constant81<>(SB), Z5, Z4
-	VPSLLD $3, 1664(R15)(CX*1), Z5
 	VPTERNLOGD $248, constant82<>(SB), Z5, Z4
+	VPSLLD $2, 1664(R15)(CX*1), Z5
+	VPTERNLOGD $248, constant83<>(SB), Z5, Z4
+	VPSLLD $3, 1664(R15)(CX*1), Z5
+	VPTERNLOGD $248, constant84<>(SB), Z5, Z4
 	VPANDD Z4, Z31, Z5
 	VPSRLD $4, Z4, Z6
 	VPANDD Z31, Z6, Z6
 	VPXORD Z5, Z6, Z6
 	VPSHUFB Z6, Z30, Z6
 	VPXORD Z6, Z4, Z4
-	VPSHUFB constant26<>(SB), Z4, Z5
+	VPSHUFB constant28<>(SB), Z4, Z5
 	VMOVUPS 2304(R15)(CX*1), Z6
 	VPSHUFB Z22, Z6, Z6
 	VPSRLVW Z29, Z6, Z6
@@ -67391,7 +72862,7 @@ l6:
 	VPSUBB Z6, Z26, K1, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z6, Z2
-	VPSHUFB constant27<>(SB), Z4, Z5
+	VPSHUFB constant29<>(SB), Z4, Z5
 	VMOVUPS 2816(R15)(CX*1), Z6
 	VPSHUFB Z22, Z6, Z6
 	VPSRLVW Z29, Z6, Z6
@@ -67408,7 +72879,7 @@ l6:
 	VPSUBB Z6, Z26, K1, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z6, Z2
-	VPSHUFB constant20<>(SB), Z4, Z5
+	VPSHUFB constant22<>(SB), Z4, Z5
 	VMOVUPS 3328(R15)(CX*1), Z6
 	VPSHUFB Z22, Z6, Z6
 	VPSRLVW Z29, Z6, Z6
@@ -67425,7 +72896,7 @@ l6:
 	VPSUBB Z6, Z26, K1, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z6, Z2
-	VPSHUFB constant25<>(SB), Z4, Z5
+	VPSHUFB constant27<>(SB), Z4, Z5
 	VMOVUPS 3840(R15)(CX*1), Z6
 	VPSHUFB Z22, Z6, Z6
 	VPSRLVW Z29, Z6, Z6
@@ -67517,7 +72988,7 @@ l6:
 	MOVQ 4544(R15), CX
 	VINSERTI32X4 $1, X5, Y4, Y4
 	VCVTPH2PS Y4, Z4
-	VMULPS constant86<>(SB), Z4, Z4
+	VMULPS constant88<>(SB), Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z5
 	VCVTDQ2PS Z1, Z6
 	VMULPS Z4, Z6, Z6
@@ -67551,23 +73022,23 @@ l6:
 TEXT ·directIQ3XXSx3AVX512(SB), $4736-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant83<>(SB), Z30
-	VMOVUPS constant71<>(SB), Z29
-	VMOVUPS constant84<>(SB), Z28
-	VMOVUPS constant21<>(SB), Z27
-	VMOVUPS constant85<>(SB), Z26
-	VMOVUPS constant24<>(SB), Z25
-	VMOVUPS constant38<>(SB), Z24
-	VMOVUPS constant39<>(SB), Z23
-	VMOVUPS constant70<>(SB), Z22
-	VMOVUPS constant74<>(SB), Z21
-	VMOVUPS constant34<>(SB), Z20
-	VMOVUPS constant35<>(SB), Z19
-	VMOVUPS constant36<>(SB), Z18
-	VMOVUPS constant37<>(SB), Z17
-	VMOVUPS constant65<>(SB), Z16
-	VMOVUPS constant75<>(SB), Z15
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant85<>(SB), Z30
+	VMOVUPS constant73<>(SB), Z29
+	VMOVUPS constant86<>(SB), Z28
+	VMOVUPS constant23<>(SB), Z27
+	VMOVUPS constant87<>(SB), Z26
+	VMOVUPS constant26<>(SB), Z25
+	VMOVUPS constant40<>(SB), Z24
+	VMOVUPS constant41<>(SB), Z23
+	VMOVUPS constant72<>(SB), Z22
+	VMOVUPS constant76<>(SB), Z21
+	VMOVUPS constant36<>(SB), Z20
+	VMOVUPS constant37<>(SB), Z19
+	VMOVUPS constant38<>(SB), Z18
+	VMOVUPS constant39<>(SB), Z17
+	VMOVUPS constant67<>(SB), Z16
+	VMOVUPS constant77<>(SB), Z15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -67741,13 +73212,13 @@ l2:
 	VPANDD Z15, Z6, Z6
 	VMOVUPS Z12, 1216(R15)
 	VPSRLD $19, Z9, Z12
-	VPTERNLOGD $248, constant76<>(SB), Z12, Z6
+	VPTERNLOGD $248, constant78<>(SB), Z12, Z6
 	VMOVUPS Z9, 1280(R15)
 	VPSRLD $11, Z10, Z9
-	VPTERNLOGD $248, constant77<>(SB), Z9, Z6
+	VPTERNLOGD $248, constant79<>(SB), Z9, Z6
 	VMOVUPS Z10, 1344(R15)
 	VPSRLD $3, Z7, Z9
-	VPTERNLOGD $248, constant78<>(SB), Z9, Z6
+	VPTERNLOGD $248, constant80<>(SB), Z9, Z6
 	VPADDB Z16, Z6, Z6
 	VMOVUPS Z6, 1728(R15)
 	VMOVUPS Z7, 1408(R15)
@@ -67755,13 +73226,13 @@ l2:
 	VPANDD Z15, Z6, Z6
 	VMOVUPS Z13, 1472(R15)
 	VPSRLD $19, Z14, Z7
-	VPTERNLOGD $248, constant76<>(SB), Z7, Z6
+	VPTERNLOGD $248, constant78<>(SB), Z7, Z6
 	VMOVUPS Z14, 1536(R15)
 	VPSRLD $11, Z11, Z7
-	VPTERNLOGD $248, constant77<>(SB), Z7, Z6
+	VPTERNLOGD $248, constant79<>(SB), Z7, Z6
 	VMOVUPS Z11, 1600(R15)
 	VPSRLD $3, Z8, Z7
-	VPTERNLOGD $248, constant78<>(SB), Z7, Z6
+	VPTERNLOGD $248, constant80<>(SB), Z7, Z6
 	VPADDB Z16, Z6, Z6
 	VMOVUPS Z6, 1792(R15)
 	VMOVUPS Z8, 1664(R15)
@@ -67794,23 +73265,23 @@ l3:
 	LEAQ 1856(R15), R8
 	LEAQ 3904(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant83<>(SB), Z30
-	VMOVUPS constant71<>(SB), Z29
-	VMOVUPS constant84<>(SB), Z28
-	VMOVUPS constant21<>(SB), Z27
-	VMOVUPS constant85<>(SB), Z26
-	VMOVUPS constant24<>(SB), Z25
-	VMOVUPS constant38<>(SB), Z24
-	VMOVUPS constant39<>(SB), Z23
-	VMOVUPS constant70<>(SB), Z22
-	VMOVUPS constant74<>(SB), Z21
-	VMOVUPS constant34<>(SB), Z20
-	VMOVUPS constant35<>(SB), Z19
-	VMOVUPS constant36<>(SB), Z18
-	VMOVUPS constant37<>(SB), Z17
-	VMOVUPS constant65<>(SB), Z16
-	VMOVUPS constant75<>(SB), Z15
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant85<>(SB), Z30
+	VMOVUPS constant73<>(SB), Z29
+	VMOVUPS constant86<>(SB), Z28
+	VMOVUPS constant23<>(SB), Z27
+	VMOVUPS constant87<>(SB), Z26
+	VMOVUPS constant26<>(SB), Z25
+	VMOVUPS constant40<>(SB), Z24
+	VMOVUPS constant41<>(SB), Z23
+	VMOVUPS constant72<>(SB), Z22
+	VMOVUPS constant76<>(SB), Z21
+	VMOVUPS constant36<>(SB), Z20
+	VMOVUPS constant37<>(SB), Z19
+	VMOVUPS constant38<>(SB), Z18
+	VMOVUPS constant39<>(SB), Z17
+	VMOVUPS constant67<>(SB), Z16
+	VMOVUPS constant77<>(SB), Z15
 	MOVQ 3968(R15), R10
 	MOVQ 3976(R15), R11
 	MOVQ 3984(R15), R8
@@ -67867,20 +73338,20 @@ l5:
 l6:
 	ADDQ $56, R14
 	VMOVUPS 1728(R15)(CX*1), Z6
-	VPANDD constant79<>(SB), Z6, Z6
+	VPANDD constant81<>(SB), Z6, Z6
 	VPSLLD $1, 1728(R15)(CX*1), Z7
-	VPTERNLOGD $248, constant80<>(SB), Z7, Z6
-	VPSLLD $2, 1728(R15)(CX*1), Z7
-	VPTERNLOGD $248, constant81<>(SB), Z7, Z6
-	VPSLLD $3, 1728(R15)(CX*1), Z7
 	VPTERNLOGD $248, constant82<>(SB), Z7, Z6
+	VPSLLD $2, 1728(R15)(CX*1), Z7
+	VPTERNLOGD $248, constant83<>(SB), Z7, Z6
+	VPSLLD $3, 1728(R15)(CX*1), Z7
+	VPTERNLOGD $248, constant84<>(SB), Z7, Z6
 	VPANDD Z6, Z31, Z7
 	VPSRLD $4, Z6, Z8
 	VPANDD Z31, Z8, Z8
 	VPXORD Z7, Z8, Z8
 	VPSHUFB Z8, Z30, Z8
 	VPXORD Z8, Z6, Z6
-	VPSHUFB constant26<>(SB), Z6, Z7
+	VPSHUFB constant28<>(SB), Z6, Z7
 	VMOVUPS 2368(R15)(CX*1), Z8
 	VPSHUFB Z22, Z8, Z8
 	VPSRLVW Z29, Z8, Z8
@@ -67902,7 +73373,7 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z8, Z4
-	VPSHUFB constant27<>(SB), Z6, Z7
+	VPSHUFB constant29<>(SB), Z6, Z7
 	VMOVUPS 2880(R15)(CX*1), Z8
 	VPSHUFB Z22, Z8, Z8
 	VPSRLVW Z29, Z8, Z8
@@ -67921,7 +73392,7 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z8, Z4
-	VPSHUFB constant20<>(SB), Z6, Z7
+	VPSHUFB constant22<>(SB), Z6, Z7
 	VMOVUPS 3392(R15)(CX*1), Z8
 	VPSHUFB Z22, Z8, Z8
 	VPSRLVW Z29, Z8, Z8
@@ -67940,7 +73411,7 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z8, Z4
-	VPSHUFB constant25<>(SB), Z6, Z7
+	VPSHUFB constant27<>(SB), Z6, Z7
 	VMOVUPS 3904(R15)(CX*1), Z8
 	VPSHUFB Z22, Z8, Z8
 	VPSRLVW Z29, Z8, Z8
@@ -68044,7 +73515,7 @@ l6:
 	MOVQ 4608(R15), CX
 	VINSERTI32X4 $1, X7, Y6, Y6
 	VCVTPH2PS Y6, Z6
-	VMULPS constant86<>(SB), Z6, Z6
+	VMULPS constant88<>(SB), Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z7
 	VCVTDQ2PS Z1, Z8
 	VMULPS Z6, Z8, Z8
@@ -68086,21 +73557,21 @@ l6:
 TEXT ·directIQ3XXSx4AVX512(SB), $4800-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant83<>(SB), Z30
-	VMOVUPS constant71<>(SB), Z29
-	VMOVUPS constant84<>(SB), Z28
-	VMOVUPS constant21<>(SB), Z27
-	VMOVUPS constant85<>(SB), Z26
-	VMOVUPS constant24<>(SB), Z25
-	VMOVUPS constant38<>(SB), Z24
-	VMOVUPS constant39<>(SB), Z23
-	VMOVUPS constant70<>(SB), Z22
-	VMOVUPS constant74<>(SB), Z21
-	VMOVUPS constant34<>(SB), Z20
-	VMOVUPS constant35<>(SB), Z19
-	VMOVUPS constant36<>(SB), Z18
-	VMOVUPS constant37<>(SB), Z17
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant85<>(SB), Z30
+	VMOVUPS constant73<>(SB), Z29
+	VMOVUPS constant86<>(SB), Z28
+	VMOVUPS constant23<>(SB), Z27
+	VMOVUPS constant87<>(SB), Z26
+	VMOVUPS constant26<>(SB), Z25
+	VMOVUPS constant40<>(SB), Z24
+	VMOVUPS constant41<>(SB), Z23
+	VMOVUPS constant72<>(SB), Z22
+	VMOVUPS constant76<>(SB), Z21
+	VMOVUPS constant36<>(SB), Z20
+	VMOVUPS constant37<>(SB), Z19
+	VMOVUPS constant38<>(SB), Z18
+	VMOVUPS constant39<>(SB), Z17
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -68275,31 +73746,31 @@ l2:
 	VSHUFI32X4 $136, Z10, Z8, Z9
 	VSHUFI32X4 $221, Z10, Z8, Z10
 	VPSRLD $27, Z14, Z8
-	VPANDD constant75<>(SB), Z8, Z8
+	VPANDD constant77<>(SB), Z8, Z8
 	VMOVUPS Z14, 1280(R15)
 	VPSRLD $19, Z11, Z14
-	VPTERNLOGD $248, constant76<>(SB), Z14, Z8
+	VPTERNLOGD $248, constant78<>(SB), Z14, Z8
 	VMOVUPS Z11, 1344(R15)
 	VPSRLD $11, Z12, Z11
-	VPTERNLOGD $248, constant77<>(SB), Z11, Z8
+	VPTERNLOGD $248, constant79<>(SB), Z11, Z8
 	VMOVUPS Z12, 1408(R15)
 	VPSRLD $3, Z9, Z11
-	VPTERNLOGD $248, constant78<>(SB), Z11, Z8
-	VPADDB constant65<>(SB), Z8, Z8
+	VPTERNLOGD $248, constant80<>(SB), Z11, Z8
+	VPADDB constant67<>(SB), Z8, Z8
 	VMOVUPS Z8, 1792(R15)
 	VMOVUPS Z9, 1472(R15)
 	VPSRLD $27, Z15, Z8
-	VPANDD constant75<>(SB), Z8, Z8
+	VPANDD constant77<>(SB), Z8, Z8
 	VMOVUPS Z15, 1536(R15)
 	VPSRLD $19, Z16, Z9
-	VPTERNLOGD $248, constant76<>(SB), Z9, Z8
+	VPTERNLOGD $248, constant78<>(SB), Z9, Z8
 	VMOVUPS Z16, 1600(R15)
 	VPSRLD $11, Z13, Z9
-	VPTERNLOGD $248, constant77<>(SB), Z9, Z8
+	VPTERNLOGD $248, constant79<>(SB), Z9, Z8
 	VMOVUPS Z13, 1664(R15)
 	VPSRLD $3, Z10, Z9
-	VPTERNLOGD $248, constant78<>(SB), Z9, Z8
-	VPADDB constant65<>(SB), Z8, Z8
+	VPTERNLOGD $248, constant80<>(SB), Z9, Z8
+	VPADDB constant67<>(SB), Z8, Z8
 	VMOVUPS Z8, 1856(R15)
 	VMOVUPS Z10, 1728(R15)
 	MOVQ CX, 3968(R15)
@@ -68331,21 +73802,21 @@ l3:
 	LEAQ 1920(R15), R8
 	LEAQ 3968(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant83<>(SB), Z30
-	VMOVUPS constant71<>(SB), Z29
-	VMOVUPS constant84<>(SB), Z28
-	VMOVUPS constant21<>(SB), Z27
-	VMOVUPS constant85<>(SB), Z26
-	VMOVUPS constant24<>(SB), Z25
-	VMOVUPS constant38<>(SB), Z24
-	VMOVUPS constant39<>(SB), Z23
-	VMOVUPS constant70<>(SB), Z22
-	VMOVUPS constant74<>(SB), Z21
-	VMOVUPS constant34<>(SB), Z20
-	VMOVUPS constant35<>(SB), Z19
-	VMOVUPS constant36<>(SB), Z18
-	VMOVUPS constant37<>(SB), Z17
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant85<>(SB), Z30
+	VMOVUPS constant73<>(SB), Z29
+	VMOVUPS constant86<>(SB), Z28
+	VMOVUPS constant23<>(SB), Z27
+	VMOVUPS constant87<>(SB), Z26
+	VMOVUPS constant26<>(SB), Z25
+	VMOVUPS constant40<>(SB), Z24
+	VMOVUPS constant41<>(SB), Z23
+	VMOVUPS constant72<>(SB), Z22
+	VMOVUPS constant76<>(SB), Z21
+	VMOVUPS constant36<>(SB), Z20
+	VMOVUPS constant37<>(SB), Z19
+	VMOVUPS constant38<>(SB), Z18
+	VMOVUPS constant39<>(SB), Z17
 	MOVQ 4032(R15), R10
 	MOVQ 4040(R15), R11
 	MOVQ 4048(R15), R8
@@ -68404,20 +73875,20 @@ l5:
 l6:
 	ADDQ $56, R14
 	VMOVUPS 1792(R15)(CX*1), Z8
-	VPANDD constant79<>(SB), Z8, Z8
+	VPANDD constant81<>(SB), Z8, Z8
 	VPSLLD $1, 1792(R15)(CX*1), Z9
-	VPTERNLOGD $248, constant80<>(SB), Z9, Z8
-	VPSLLD $2, 1792(R15)(CX*1), Z9
-	VPTERNLOGD $248, constant81<>(SB), Z9, Z8
-	VPSLLD $3, 1792(R15)(CX*1), Z9
 	VPTERNLOGD $248, constant82<>(SB), Z9, Z8
+	VPSLLD $2, 1792(R15)(CX*1), Z9
+	VPTERNLOGD $248, constant83<>(SB), Z9, Z8
+	VPSLLD $3, 1792(R15)(CX*1), Z9
+	VPTERNLOGD $248, constant84<>(SB), Z9, Z8
 	VPANDD Z8, Z31, Z9
 	VPSRLD $4, Z8, Z10
 	VPANDD Z31, Z10, Z10
 	VPXORD Z9, Z10, Z10
 	VPSHUFB Z10, Z30, Z10
 	VPXORD Z10, Z8, Z8
-	VPSHUFB constant26<>(SB), Z8, Z9
+	VPSHUFB constant28<>(SB), Z8, Z9
 	VMOVUPS 2432(R15)(CX*1), Z10
 	VPSHUFB Z22, Z10, Z10
 	VPSRLVW Z29, Z10, Z10
@@ -68442,7 +73913,7 @@ l6:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z10, Z6
-	VPSHUFB constant27<>(SB), Z8, Z9
+	VPSHUFB constant29<>(SB), Z8, Z9
 	VMOVUPS 2944(R15)(CX*1), Z10
 	VPSHUFB Z22, Z10, Z10
 	VPSRLVW Z29, Z10, Z10
@@ -68463,7 +73934,7 @@ l6:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z10, Z6
-	VPSHUFB constant20<>(SB), Z8, Z9
+	VPSHUFB constant22<>(SB), Z8, Z9
 	VMOVUPS 3456(R15)(CX*1), Z10
 	VPSHUFB Z22, Z10, Z10
 	VPSRLVW Z29, Z10, Z10
@@ -68484,7 +73955,7 @@ l6:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z10, Z6
-	VPSHUFB constant25<>(SB), Z8, Z9
+	VPSHUFB constant27<>(SB), Z8, Z9
 	VMOVUPS 3968(R15)(CX*1), Z10
 	VPSHUFB Z22, Z10, Z10
 	VPSRLVW Z29, Z10, Z10
@@ -68600,7 +74071,7 @@ l6:
 	MOVQ 4672(R15), CX
 	VINSERTI32X4 $1, X9, Y8, Y8
 	VCVTPH2PS Y8, Z8
-	VMULPS constant86<>(SB), Z8, Z8
+	VMULPS constant88<>(SB), Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z9
 	VCVTDQ2PS Z1, Z10
 	VMULPS Z8, Z10, Z10
@@ -68650,26 +74121,26 @@ l6:
 TEXT ·unpackIQ3XXSAVX512(SB), $4544-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant83<>(SB), Z30
-	VMOVUPS constant71<>(SB), Z29
-	VMOVUPS constant84<>(SB), Z28
-	VMOVUPS constant21<>(SB), Z27
-	VMOVUPS constant85<>(SB), Z26
-	VMOVUPS constant24<>(SB), Z25
-	VMOVUPS constant38<>(SB), Z24
-	VMOVUPS constant39<>(SB), Z23
-	VMOVUPS constant70<>(SB), Z22
-	VMOVUPS constant74<>(SB), Z21
-	VMOVUPS constant34<>(SB), Z20
-	VMOVUPS constant35<>(SB), Z19
-	VMOVUPS constant36<>(SB), Z18
-	VMOVUPS constant37<>(SB), Z17
-	VMOVUPS constant65<>(SB), Z16
-	VMOVUPS constant75<>(SB), Z15
-	VMOVUPS constant76<>(SB), Z14
-	VMOVUPS constant77<>(SB), Z13
-	VMOVUPS constant78<>(SB), Z12
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant85<>(SB), Z30
+	VMOVUPS constant73<>(SB), Z29
+	VMOVUPS constant86<>(SB), Z28
+	VMOVUPS constant23<>(SB), Z27
+	VMOVUPS constant87<>(SB), Z26
+	VMOVUPS constant26<>(SB), Z25
+	VMOVUPS constant40<>(SB), Z24
+	VMOVUPS constant41<>(SB), Z23
+	VMOVUPS constant72<>(SB), Z22
+	VMOVUPS constant76<>(SB), Z21
+	VMOVUPS constant36<>(SB), Z20
+	VMOVUPS constant37<>(SB), Z19
+	VMOVUPS constant38<>(SB), Z18
+	VMOVUPS constant39<>(SB), Z17
+	VMOVUPS constant67<>(SB), Z16
+	VMOVUPS constant77<>(SB), Z15
+	VMOVUPS constant78<>(SB), Z14
+	VMOVUPS constant79<>(SB), Z13
+	VMOVUPS constant80<>(SB), Z12
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -68878,26 +74349,26 @@ l2:
 	LEAQ 1664(R15), R8
 	LEAQ 3712(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant83<>(SB), Z30
-	VMOVUPS constant71<>(SB), Z29
-	VMOVUPS constant84<>(SB), Z28
-	VMOVUPS constant21<>(SB), Z27
-	VMOVUPS constant85<>(SB), Z26
-	VMOVUPS constant24<>(SB), Z25
-	VMOVUPS constant38<>(SB), Z24
-	VMOVUPS constant39<>(SB), Z23
-	VMOVUPS constant70<>(SB), Z22
-	VMOVUPS constant74<>(SB), Z21
-	VMOVUPS constant34<>(SB), Z20
-	VMOVUPS constant35<>(SB), Z19
-	VMOVUPS constant36<>(SB), Z18
-	VMOVUPS constant37<>(SB), Z17
-	VMOVUPS constant65<>(SB), Z16
-	VMOVUPS constant75<>(SB), Z15
-	VMOVUPS constant76<>(SB), Z14
-	VMOVUPS constant77<>(SB), Z13
-	VMOVUPS constant78<>(SB), Z12
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant85<>(SB), Z30
+	VMOVUPS constant73<>(SB), Z29
+	VMOVUPS constant86<>(SB), Z28
+	VMOVUPS constant23<>(SB), Z27
+	VMOVUPS constant87<>(SB), Z26
+	VMOVUPS constant26<>(SB), Z25
+	VMOVUPS constant40<>(SB), Z24
+	VMOVUPS constant41<>(SB), Z23
+	VMOVUPS constant72<>(SB), Z22
+	VMOVUPS constant76<>(SB), Z21
+	VMOVUPS constant36<>(SB), Z20
+	VMOVUPS constant37<>(SB), Z19
+	VMOVUPS constant38<>(SB), Z18
+	VMOVUPS constant39<>(SB), Z17
+	VMOVUPS constant67<>(SB), Z16
+	VMOVUPS constant77<>(SB), Z15
+	VMOVUPS constant78<>(SB), Z14
+	VMOVUPS constant79<>(SB), Z13
+	VMOVUPS constant80<>(SB), Z12
 	MOVQ 3776(R15), R10
 	MOVQ 3784(R15), R11
 	MOVQ 3792(R15), R8
@@ -68996,20 +74467,20 @@ l10:
 
 l11:
 	VMOVUPS 1536(R15)(CX*1), Z0
-	VPANDD constant79<>(SB), Z0, Z0
+	VPANDD constant81<>(SB), Z0, Z0
 	VPSLLD $1, 1536(R15)(CX*1), Z1
-	VPTERNLOGD $248, constant80<>(SB), Z1, Z0
-	VPSLLD $2, 1536(R15)(CX*1), Z1
-	VPTERNLOGD $248, constant81<>(SB), Z1, Z0
-	VPSLLD $3, 1536(R15)(CX*1), Z1
 	VPTERNLOGD $248, constant82<>(SB), Z1, Z0
+	VPSLLD $2, 1536(R15)(CX*1), Z1
+	VPTERNLOGD $248, constant83<>(SB), Z1, Z0
+	VPSLLD $3, 1536(R15)(CX*1), Z1
+	VPTERNLOGD $248, constant84<>(SB), Z1, Z0
 	VPANDD Z0, Z31, Z1
 	VPSRLD $4, Z0, Z2
 	VPANDD Z31, Z2, Z2
 	VPXORD Z1, Z2, Z2
 	VPSHUFB Z2, Z30, Z2
 	VPXORD Z2, Z0, Z0
-	VPSHUFB constant26<>(SB), Z0, Z1
+	VPSHUFB constant28<>(SB), Z0, Z1
 	VMOVUPS 2176(R15)(CX*1), Z2
 	VPSHUFB Z22, Z2, Z2
 	VPSRLVW Z29, Z2, Z2
@@ -69024,7 +74495,7 @@ l11:
 	VPTESTMB Z25, Z1, K1
 	VPSUBB Z2, Z26, K1, Z2
 	VMOVUPS Z2, 64(BX)
-	VPSHUFB constant27<>(SB), Z0, Z1
+	VPSHUFB constant29<>(SB), Z0, Z1
 	VMOVUPS 2688(R15)(CX*1), Z2
 	VPSHUFB Z22, Z2, Z2
 	VPSRLVW Z29, Z2, Z2
@@ -69039,7 +74510,7 @@ l11:
 	VPTESTMB Z25, Z1, K1
 	VPSUBB Z2, Z26, K1, Z2
 	VMOVUPS Z2, 192(BX)
-	VPSHUFB constant20<>(SB), Z0, Z1
+	VPSHUFB constant22<>(SB), Z0, Z1
 	VMOVUPS 3200(R15)(CX*1), Z2
 	VPSHUFB Z22, Z2, Z2
 	VPSRLVW Z29, Z2, Z2
@@ -69054,7 +74525,7 @@ l11:
 	VPTESTMB Z25, Z1, K1
 	VPSUBB Z2, Z26, K1, Z2
 	VMOVUPS Z2, 320(BX)
-	VPSHUFB constant25<>(SB), Z0, Z1
+	VPSHUFB constant27<>(SB), Z0, Z1
 	VMOVUPS 3712(R15)(CX*1), Z2
 	VPSHUFB Z22, Z2, Z2
 	VPSRLVW Z29, Z2, Z2
@@ -69128,7 +74599,7 @@ l11:
 	MOVQ 4416(R15), CX
 	VINSERTI32X4 $1, X1, Y0, Y0
 	VCVTPH2PS Y0, Z0
-	VMULPS constant86<>(SB), Z0, Z0
+	VMULPS constant88<>(SB), Z0, Z0
 	VMOVUPS Z0, 4864(BX)
 	ADDQ $98, R8
 	ADDQ $98, R9
@@ -69144,27 +74615,27 @@ l11:
 TEXT ·directIQ2Sx1AVX512(SB), $4224-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant71<>(SB), Z31
-	VMOVUPS constant16<>(SB), Z30
-	VMOVUPS constant88<>(SB), Z29
-	VMOVUPS constant21<>(SB), Z28
-	VMOVUPS constant13<>(SB), Z27
-	VMOVUPS constant89<>(SB), Z26
-	VMOVUPS constant24<>(SB), Z25
-	VMOVUPS constant62<>(SB), Z24
-	VMOVUPS constant38<>(SB), Z23
-	VMOVUPS constant39<>(SB), Z22
-	VMOVUPS constant34<>(SB), Z21
-	VMOVUPS constant35<>(SB), Z20
-	VMOVUPS constant36<>(SB), Z19
-	VMOVUPS constant37<>(SB), Z18
-	VMOVUPS constant63<>(SB), Z17
-	VMOVUPS constant64<>(SB), Z16
-	VMOVUPS constant65<>(SB), Z15
-	VMOVUPS constant54<>(SB), Z14
-	VMOVUPS constant61<>(SB), Z13
-	VMOVUPS constant70<>(SB), Z12
-	VMOVUPS constant74<>(SB), Z11
+	VMOVUPS constant73<>(SB), Z31
+	VMOVUPS constant18<>(SB), Z30
+	VMOVUPS constant90<>(SB), Z29
+	VMOVUPS constant23<>(SB), Z28
+	VMOVUPS constant14<>(SB), Z27
+	VMOVUPS constant91<>(SB), Z26
+	VMOVUPS constant26<>(SB), Z25
+	VMOVUPS constant64<>(SB), Z24
+	VMOVUPS constant40<>(SB), Z23
+	VMOVUPS constant41<>(SB), Z22
+	VMOVUPS constant36<>(SB), Z21
+	VMOVUPS constant37<>(SB), Z20
+	VMOVUPS constant38<>(SB), Z19
+	VMOVUPS constant39<>(SB), Z18
+	VMOVUPS constant65<>(SB), Z17
+	VMOVUPS constant66<>(SB), Z16
+	VMOVUPS constant67<>(SB), Z15
+	VMOVUPS constant56<>(SB), Z14
+	VMOVUPS constant63<>(SB), Z13
+	VMOVUPS constant72<>(SB), Z12
+	VMOVUPS constant76<>(SB), Z11
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -69369,12 +74840,12 @@ l3:
 	VMOVUPS 576(R15)(CX*1), Z3
 	VPSHUFB Z22, Z3, Z3
 	VPSLLD $14, 1600(R15)(CX*1), Z4
-	VPANDD constant66<>(SB), Z4, Z4
+	VPANDD constant68<>(SB), Z4, Z4
 	VPXORD 1600(R15)(CX*1), Z4, Z4
 	VPSLLD $8, Z4, Z5
-	VPTERNLOGD $248, constant87<>(SB), Z5, Z2
+	VPTERNLOGD $248, constant89<>(SB), Z5, Z2
 	VPSLLD $4, Z4, Z5
-	VPTERNLOGD $248, constant87<>(SB), Z5, Z3
+	VPTERNLOGD $248, constant89<>(SB), Z5, Z3
 	VMOVUPS Z2, 2368(R15)(CX*1)
 	VMOVUPS Z3, 2880(R15)(CX*1)
 	ADDQ $64, CX
@@ -69390,27 +74861,27 @@ l3:
 	LEAQ 1856(R15), R8
 	LEAQ 2880(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant71<>(SB), Z31
-	VMOVUPS constant16<>(SB), Z30
-	VMOVUPS constant88<>(SB), Z29
-	VMOVUPS constant21<>(SB), Z28
-	VMOVUPS constant13<>(SB), Z27
-	VMOVUPS constant89<>(SB), Z26
-	VMOVUPS constant24<>(SB), Z25
-	VMOVUPS constant62<>(SB), Z24
-	VMOVUPS constant38<>(SB), Z23
-	VMOVUPS constant39<>(SB), Z22
-	VMOVUPS constant34<>(SB), Z21
-	VMOVUPS constant35<>(SB), Z20
-	VMOVUPS constant36<>(SB), Z19
-	VMOVUPS constant37<>(SB), Z18
-	VMOVUPS constant63<>(SB), Z17
-	VMOVUPS constant64<>(SB), Z16
-	VMOVUPS constant65<>(SB), Z15
-	VMOVUPS constant54<>(SB), Z14
-	VMOVUPS constant61<>(SB), Z13
-	VMOVUPS constant70<>(SB), Z12
-	VMOVUPS constant74<>(SB), Z11
+	VMOVUPS constant73<>(SB), Z31
+	VMOVUPS constant18<>(SB), Z30
+	VMOVUPS constant90<>(SB), Z29
+	VMOVUPS constant23<>(SB), Z28
+	VMOVUPS constant14<>(SB), Z27
+	VMOVUPS constant91<>(SB), Z26
+	VMOVUPS constant26<>(SB), Z25
+	VMOVUPS constant64<>(SB), Z24
+	VMOVUPS constant40<>(SB), Z23
+	VMOVUPS constant41<>(SB), Z22
+	VMOVUPS constant36<>(SB), Z21
+	VMOVUPS constant37<>(SB), Z20
+	VMOVUPS constant38<>(SB), Z19
+	VMOVUPS constant39<>(SB), Z18
+	VMOVUPS constant65<>(SB), Z17
+	VMOVUPS constant66<>(SB), Z16
+	VMOVUPS constant67<>(SB), Z15
+	VMOVUPS constant56<>(SB), Z14
+	VMOVUPS constant63<>(SB), Z13
+	VMOVUPS constant72<>(SB), Z12
+	VMOVUPS constant76<>(SB), Z11
 	MOVQ 2944(R15), R10
 	MOVQ 2952(R15), R11
 	MOVQ 2960(R15), R8
@@ -69487,7 +74958,7 @@ l5:
 l6:
 	ADDQ $48, R14
 	VMOVUPS 1088(R15)(CX*1), Z2
-	VPSHUFB constant26<>(SB), Z2, Z2
+	VPSHUFB constant28<>(SB), Z2, Z2
 	VMOVUPS 2368(R15)(CX*1), Z3
 	VPSHUFB Z12, Z3, Z3
 	VPSRLVW Z31, Z3, Z3
@@ -69503,7 +74974,7 @@ l6:
 	VPSUBB Z3, Z27, K1, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z3, Z0
 	VMOVUPS 1088(R15)(CX*1), Z2
-	VPSHUFB constant27<>(SB), Z2, Z2
+	VPSHUFB constant29<>(SB), Z2, Z2
 	VMOVUPS 2368(R15)(CX*1), Z3
 	VPSHUFB Z11, Z3, Z3
 	VPSRLVW Z31, Z3, Z3
@@ -69521,7 +74992,7 @@ l6:
 	VPMULLD Z2, Z0, Z3
 	VPADDD Z3, Z1, Z1
 	VMOVUPS 1088(R15)(CX*1), Z2
-	VPSHUFB constant20<>(SB), Z2, Z2
+	VPSHUFB constant22<>(SB), Z2, Z2
 	VMOVUPS 2880(R15)(CX*1), Z3
 	VPSHUFB Z12, Z3, Z3
 	VPSRLVW Z31, Z3, Z3
@@ -69537,7 +75008,7 @@ l6:
 	VPSUBB Z3, Z27, K1, Z3
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z3, Z0
 	VMOVUPS 1088(R15)(CX*1), Z2
-	VPSHUFB constant25<>(SB), Z2, Z2
+	VPSHUFB constant27<>(SB), Z2, Z2
 	VMOVUPS 2880(R15)(CX*1), Z3
 	VPSHUFB Z11, Z3, Z3
 	VPSRLVW Z31, Z3, Z3
@@ -69636,7 +75107,7 @@ l6:
 	MOVQ 4096(R15), CX
 	VINSERTI32X4 $1, X3, Y2, Y2
 	VCVTPH2PS Y2, Z2
-	VMULPS constant90<>(SB), Z2, Z2
+	VMULPS constant92<>(SB), Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z3
 	VCVTDQ2PS Z1, Z4
 	VMULPS Z2, Z4, Z4
@@ -69662,25 +75133,25 @@ l6:
 TEXT ·directIQ2Sx2AVX512(SB), $4288-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant71<>(SB), Z31
-	VMOVUPS constant16<>(SB), Z30
-	VMOVUPS constant88<>(SB), Z29
-	VMOVUPS constant21<>(SB), Z28
-	VMOVUPS constant13<>(SB), Z27
-	VMOVUPS constant89<>(SB), Z26
-	VMOVUPS constant24<>(SB), Z25
-	VMOVUPS constant62<>(SB), Z24
-	VMOVUPS constant38<>(SB), Z23
-	VMOVUPS constant39<>(SB), Z22
-	VMOVUPS constant34<>(SB), Z21
-	VMOVUPS constant35<>(SB), Z20
-	VMOVUPS constant36<>(SB), Z19
-	VMOVUPS constant37<>(SB), Z18
-	VMOVUPS constant63<>(SB), Z17
-	VMOVUPS constant64<>(SB), Z16
-	VMOVUPS constant65<>(SB), Z15
-	VMOVUPS constant54<>(SB), Z14
-	VMOVUPS constant61<>(SB), Z13
+	VMOVUPS constant73<>(SB), Z31
+	VMOVUPS constant18<>(SB), Z30
+	VMOVUPS constant90<>(SB), Z29
+	VMOVUPS constant23<>(SB), Z28
+	VMOVUPS constant14<>(SB), Z27
+	VMOVUPS constant91<>(SB), Z26
+	VMOVUPS constant26<>(SB), Z25
+	VMOVUPS constant64<>(SB), Z24
+	VMOVUPS constant40<>(SB), Z23
+	VMOVUPS constant41<>(SB), Z22
+	VMOVUPS constant36<>(SB), Z21
+	VMOVUPS constant37<>(SB), Z20
+	VMOVUPS constant38<>(SB), Z19
+	VMOVUPS constant39<>(SB), Z18
+	VMOVUPS constant65<>(SB), Z17
+	VMOVUPS constant66<>(SB), Z16
+	VMOVUPS constant67<>(SB), Z15
+	VMOVUPS constant56<>(SB), Z14
+	VMOVUPS constant63<>(SB), Z13
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -69889,12 +75360,12 @@ l3:
 	VMOVUPS 640(R15)(CX*1), Z5
 	VPSHUFB Z22, Z5, Z5
 	VPSLLD $14, 1664(R15)(CX*1), Z6
-	VPANDD constant66<>(SB), Z6, Z6
+	VPANDD constant68<>(SB), Z6, Z6
 	VPXORD 1664(R15)(CX*1), Z6, Z6
 	VPSLLD $8, Z6, Z7
-	VPTERNLOGD $248, constant87<>(SB), Z7, Z4
+	VPTERNLOGD $248, constant89<>(SB), Z7, Z4
 	VPSLLD $4, Z6, Z7
-	VPTERNLOGD $248, constant87<>(SB), Z7, Z5
+	VPTERNLOGD $248, constant89<>(SB), Z7, Z5
 	VMOVUPS Z4, 2432(R15)(CX*1)
 	VMOVUPS Z5, 2944(R15)(CX*1)
 	ADDQ $64, CX
@@ -69910,25 +75381,25 @@ l3:
 	LEAQ 1920(R15), R8
 	LEAQ 2944(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant71<>(SB), Z31
-	VMOVUPS constant16<>(SB), Z30
-	VMOVUPS constant88<>(SB), Z29
-	VMOVUPS constant21<>(SB), Z28
-	VMOVUPS constant13<>(SB), Z27
-	VMOVUPS constant89<>(SB), Z26
-	VMOVUPS constant24<>(SB), Z25
-	VMOVUPS constant62<>(SB), Z24
-	VMOVUPS constant38<>(SB), Z23
-	VMOVUPS constant39<>(SB), Z22
-	VMOVUPS constant34<>(SB), Z21
-	VMOVUPS constant35<>(SB), Z20
-	VMOVUPS constant36<>(SB), Z19
-	VMOVUPS constant37<>(SB), Z18
-	VMOVUPS constant63<>(SB), Z17
-	VMOVUPS constant64<>(SB), Z16
-	VMOVUPS constant65<>(SB), Z15
-	VMOVUPS constant54<>(SB), Z14
-	VMOVUPS constant61<>(SB), Z13
+	VMOVUPS constant73<>(SB), Z31
+	VMOVUPS constant18<>(SB), Z30
+	VMOVUPS constant90<>(SB), Z29
+	VMOVUPS constant23<>(SB), Z28
+	VMOVUPS constant14<>(SB), Z27
+	VMOVUPS constant91<>(SB), Z26
+	VMOVUPS constant26<>(SB), Z25
+	VMOVUPS constant64<>(SB), Z24
+	VMOVUPS constant40<>(SB), Z23
+	VMOVUPS constant41<>(SB), Z22
+	VMOVUPS constant36<>(SB), Z21
+	VMOVUPS constant37<>(SB), Z20
+	VMOVUPS constant38<>(SB), Z19
+	VMOVUPS constant39<>(SB), Z18
+	VMOVUPS constant65<>(SB), Z17
+	VMOVUPS constant66<>(SB), Z16
+	VMOVUPS constant67<>(SB), Z15
+	VMOVUPS constant56<>(SB), Z14
+	VMOVUPS constant63<>(SB), Z13
 	MOVQ 3008(R15), R10
 	MOVQ 3016(R15), R11
 	MOVQ 3024(R15), R8
@@ -70007,9 +75478,9 @@ l5:
 l6:
 	ADDQ $48, R14
 	VMOVUPS 1152(R15)(CX*1), Z4
-	VPSHUFB constant26<>(SB), Z4, Z4
+	VPSHUFB constant28<>(SB), Z4, Z4
 	VMOVUPS 2432(R15)(CX*1), Z5
-	VPSHUFB constant70<>(SB), Z5, Z5
+	VPSHUFB constant72<>(SB), Z5, Z5
 	VPSRLVW Z31, Z5, Z5
 	VPANDD Z30, Z5, Z5
 	VMOVUPS Z5, Z6
@@ -70026,9 +75497,9 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z5, Z2
 	VMOVUPS 1152(R15)(CX*1), Z4
-	VPSHUFB constant27<>(SB), Z4, Z4
+	VPSHUFB constant29<>(SB), Z4, Z4
 	VMOVUPS 2432(R15)(CX*1), Z5
-	VPSHUFB constant74<>(SB), Z5, Z5
+	VPSHUFB constant76<>(SB), Z5, Z5
 	VPSRLVW Z31, Z5, Z5
 	VPANDD Z30, Z5, Z5
 	VMOVUPS Z5, Z6
@@ -70048,9 +75519,9 @@ l6:
 	VPMULLD Z4, Z2, Z5
 	VPADDD Z5, Z3, Z3
 	VMOVUPS 1152(R15)(CX*1), Z4
-	VPSHUFB constant20<>(SB), Z4, Z4
+	VPSHUFB constant22<>(SB), Z4, Z4
 	VMOVUPS 2944(R15)(CX*1), Z5
-	VPSHUFB constant70<>(SB), Z5, Z5
+	VPSHUFB constant72<>(SB), Z5, Z5
 	VPSRLVW Z31, Z5, Z5
 	VPANDD Z30, Z5, Z5
 	VMOVUPS Z5, Z6
@@ -70067,9 +75538,9 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z5, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z5, Z2
 	VMOVUPS 1152(R15)(CX*1), Z4
-	VPSHUFB constant25<>(SB), Z4, Z4
+	VPSHUFB constant27<>(SB), Z4, Z4
 	VMOVUPS 2944(R15)(CX*1), Z5
-	VPSHUFB constant74<>(SB), Z5, Z5
+	VPSHUFB constant76<>(SB), Z5, Z5
 	VPSRLVW Z31, Z5, Z5
 	VPANDD Z30, Z5, Z5
 	VMOVUPS Z5, Z6
@@ -70186,7 +75657,7 @@ l6:
 	MOVQ 4160(R15), CX
 	VINSERTI32X4 $1, X5, Y4, Y4
 	VCVTPH2PS Y4, Z4
-	VMULPS constant90<>(SB), Z4, Z4
+	VMULPS constant92<>(SB), Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z5
 	VCVTDQ2PS Z1, Z6
 	VMULPS Z4, Z6, Z6
@@ -70220,23 +75691,23 @@ l6:
 TEXT ·directIQ2Sx3AVX512(SB), $4352-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant71<>(SB), Z31
-	VMOVUPS constant16<>(SB), Z30
-	VMOVUPS constant88<>(SB), Z29
-	VMOVUPS constant21<>(SB), Z28
-	VMOVUPS constant13<>(SB), Z27
-	VMOVUPS constant89<>(SB), Z26
-	VMOVUPS constant24<>(SB), Z25
-	VMOVUPS constant62<>(SB), Z24
-	VMOVUPS constant38<>(SB), Z23
-	VMOVUPS constant39<>(SB), Z22
-	VMOVUPS constant34<>(SB), Z21
-	VMOVUPS constant35<>(SB), Z20
-	VMOVUPS constant36<>(SB), Z19
-	VMOVUPS constant37<>(SB), Z18
-	VMOVUPS constant63<>(SB), Z17
-	VMOVUPS constant64<>(SB), Z16
-	VMOVUPS constant65<>(SB), Z15
+	VMOVUPS constant73<>(SB), Z31
+	VMOVUPS constant18<>(SB), Z30
+	VMOVUPS constant90<>(SB), Z29
+	VMOVUPS constant23<>(SB), Z28
+	VMOVUPS constant14<>(SB), Z27
+	VMOVUPS constant91<>(SB), Z26
+	VMOVUPS constant26<>(SB), Z25
+	VMOVUPS constant64<>(SB), Z24
+	VMOVUPS constant40<>(SB), Z23
+	VMOVUPS constant41<>(SB), Z22
+	VMOVUPS constant36<>(SB), Z21
+	VMOVUPS constant37<>(SB), Z20
+	VMOVUPS constant38<>(SB), Z19
+	VMOVUPS constant39<>(SB), Z18
+	VMOVUPS constant65<>(SB), Z17
+	VMOVUPS constant66<>(SB), Z16
+	VMOVUPS constant67<>(SB), Z15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -70412,28 +75883,28 @@ l2:
 	VPSRLD $24, Z10, Z8
 	VPANDD Z24, Z8, Z8
 	VMOVUPS Z8, 1664(R15)
-	VPSHUFB constant54<>(SB), Z7, Z8
+	VPSHUFB constant56<>(SB), Z7, Z8
 	VPSLLD $1, Z8, Z9
 	VPANDD Z17, Z9, Z9
 	VPSRLD $3, Z8, Z10
 	VPTERNLOGD $248, Z16, Z10, Z9
 	VPADDB Z15, Z9, Z9
 	VMOVUPS Z9, 1728(R15)
-	VPSHUFB constant61<>(SB), Z7, Z8
+	VPSHUFB constant63<>(SB), Z7, Z8
 	VPSLLD $1, Z8, Z9
 	VPANDD Z17, Z9, Z9
 	VPSRLD $3, Z8, Z10
 	VPTERNLOGD $248, Z16, Z10, Z9
 	VPADDB Z15, Z9, Z9
 	VMOVUPS Z9, 1792(R15)
-	VPSHUFB constant54<>(SB), Z6, Z8
+	VPSHUFB constant56<>(SB), Z6, Z8
 	VPSLLD $1, Z8, Z9
 	VPANDD Z17, Z9, Z9
 	VPSRLD $3, Z8, Z10
 	VPTERNLOGD $248, Z16, Z10, Z9
 	VPADDB Z15, Z9, Z9
 	VMOVUPS Z9, 1856(R15)
-	VPSHUFB constant61<>(SB), Z6, Z8
+	VPSHUFB constant63<>(SB), Z6, Z8
 	VPSLLD $1, Z8, Z9
 	VPANDD Z17, Z9, Z9
 	VPSRLD $3, Z8, Z10
@@ -70449,12 +75920,12 @@ l3:
 	VMOVUPS 704(R15)(CX*1), Z7
 	VPSHUFB Z22, Z7, Z7
 	VPSLLD $14, 1728(R15)(CX*1), Z8
-	VPANDD constant66<>(SB), Z8, Z8
+	VPANDD constant68<>(SB), Z8, Z8
 	VPXORD 1728(R15)(CX*1), Z8, Z8
 	VPSLLD $8, Z8, Z9
-	VPTERNLOGD $248, constant87<>(SB), Z9, Z6
+	VPTERNLOGD $248, constant89<>(SB), Z9, Z6
 	VPSLLD $4, Z8, Z9
-	VPTERNLOGD $248, constant87<>(SB), Z9, Z7
+	VPTERNLOGD $248, constant89<>(SB), Z9, Z7
 	VMOVUPS Z6, 2496(R15)(CX*1)
 	VMOVUPS Z7, 3008(R15)(CX*1)
 	ADDQ $64, CX
@@ -70470,23 +75941,23 @@ l3:
 	LEAQ 1984(R15), R8
 	LEAQ 3008(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant71<>(SB), Z31
-	VMOVUPS constant16<>(SB), Z30
-	VMOVUPS constant88<>(SB), Z29
-	VMOVUPS constant21<>(SB), Z28
-	VMOVUPS constant13<>(SB), Z27
-	VMOVUPS constant89<>(SB), Z26
-	VMOVUPS constant24<>(SB), Z25
-	VMOVUPS constant62<>(SB), Z24
-	VMOVUPS constant38<>(SB), Z23
-	VMOVUPS constant39<>(SB), Z22
-	VMOVUPS constant34<>(SB), Z21
-	VMOVUPS constant35<>(SB), Z20
-	VMOVUPS constant36<>(SB), Z19
-	VMOVUPS constant37<>(SB), Z18
-	VMOVUPS constant63<>(SB), Z17
-	VMOVUPS constant64<>(SB), Z16
-	VMOVUPS constant65<>(SB), Z15
+	VMOVUPS constant73<>(SB), Z31
+	VMOVUPS constant18<>(SB), Z30
+	VMOVUPS constant90<>(SB), Z29
+	VMOVUPS constant23<>(SB), Z28
+	VMOVUPS constant14<>(SB), Z27
+	VMOVUPS constant91<>(SB), Z26
+	VMOVUPS constant26<>(SB), Z25
+	VMOVUPS constant64<>(SB), Z24
+	VMOVUPS constant40<>(SB), Z23
+	VMOVUPS constant41<>(SB), Z22
+	VMOVUPS constant36<>(SB), Z21
+	VMOVUPS constant37<>(SB), Z20
+	VMOVUPS constant38<>(SB), Z19
+	VMOVUPS constant39<>(SB), Z18
+	VMOVUPS constant65<>(SB), Z17
+	VMOVUPS constant66<>(SB), Z16
+	VMOVUPS constant67<>(SB), Z15
 	MOVQ 3072(R15), R10
 	MOVQ 3080(R15), R11
 	MOVQ 3088(R15), R8
@@ -70567,9 +76038,9 @@ l5:
 l6:
 	ADDQ $48, R14
 	VMOVUPS 1216(R15)(CX*1), Z6
-	VPSHUFB constant26<>(SB), Z6, Z6
+	VPSHUFB constant28<>(SB), Z6, Z6
 	VMOVUPS 2496(R15)(CX*1), Z7
-	VPSHUFB constant70<>(SB), Z7, Z7
+	VPSHUFB constant72<>(SB), Z7, Z7
 	VPSRLVW Z31, Z7, Z7
 	VPANDD Z30, Z7, Z7
 	VMOVUPS Z7, Z8
@@ -70589,9 +76060,9 @@ l6:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z7, Z4
 	VMOVUPS 1216(R15)(CX*1), Z6
-	VPSHUFB constant27<>(SB), Z6, Z6
+	VPSHUFB constant29<>(SB), Z6, Z6
 	VMOVUPS 2496(R15)(CX*1), Z7
-	VPSHUFB constant74<>(SB), Z7, Z7
+	VPSHUFB constant76<>(SB), Z7, Z7
 	VPSRLVW Z31, Z7, Z7
 	VPANDD Z30, Z7, Z7
 	VMOVUPS Z7, Z8
@@ -70615,9 +76086,9 @@ l6:
 	VPMULLD Z6, Z4, Z7
 	VPADDD Z7, Z5, Z5
 	VMOVUPS 1216(R15)(CX*1), Z6
-	VPSHUFB constant20<>(SB), Z6, Z6
+	VPSHUFB constant22<>(SB), Z6, Z6
 	VMOVUPS 3008(R15)(CX*1), Z7
-	VPSHUFB constant70<>(SB), Z7, Z7
+	VPSHUFB constant72<>(SB), Z7, Z7
 	VPSRLVW Z31, Z7, Z7
 	VPANDD Z30, Z7, Z7
 	VMOVUPS Z7, Z8
@@ -70637,9 +76108,9 @@ l6:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z7, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z7, Z4
 	VMOVUPS 1216(R15)(CX*1), Z6
-	VPSHUFB constant25<>(SB), Z6, Z6
+	VPSHUFB constant27<>(SB), Z6, Z6
 	VMOVUPS 3008(R15)(CX*1), Z7
-	VPSHUFB constant74<>(SB), Z7, Z7
+	VPSHUFB constant76<>(SB), Z7, Z7
 	VPSRLVW Z31, Z7, Z7
 	VPANDD Z30, Z7, Z7
 	VMOVUPS Z7, Z8
@@ -70776,7 +76247,7 @@ l6:
 	MOVQ 4224(R15), CX
 	VINSERTI32X4 $1, X7, Y6, Y6
 	VCVTPH2PS Y6, Z6
-	VMULPS constant90<>(SB), Z6, Z6
+	VMULPS constant92<>(SB), Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z7
 	VCVTDQ2PS Z1, Z8
 	VMULPS Z6, Z8, Z8
@@ -70818,21 +76289,21 @@ l6:
 TEXT ·directIQ2Sx4AVX512(SB), $4416-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant71<>(SB), Z31
-	VMOVUPS constant16<>(SB), Z30
-	VMOVUPS constant88<>(SB), Z29
-	VMOVUPS constant21<>(SB), Z28
-	VMOVUPS constant13<>(SB), Z27
-	VMOVUPS constant89<>(SB), Z26
-	VMOVUPS constant24<>(SB), Z25
-	VMOVUPS constant62<>(SB), Z24
-	VMOVUPS constant38<>(SB), Z23
-	VMOVUPS constant39<>(SB), Z22
-	VMOVUPS constant34<>(SB), Z21
-	VMOVUPS constant35<>(SB), Z20
-	VMOVUPS constant36<>(SB), Z19
-	VMOVUPS constant37<>(SB), Z18
-	VMOVUPS constant63<>(SB), Z17
+	VMOVUPS constant73<>(SB), Z31
+	VMOVUPS constant18<>(SB), Z30
+	VMOVUPS constant90<>(SB), Z29
+	VMOVUPS constant23<>(SB), Z28
+	VMOVUPS constant14<>(SB), Z27
+	VMOVUPS constant91<>(SB), Z26
+	VMOVUPS constant26<>(SB), Z25
+	VMOVUPS constant64<>(SB), Z24
+	VMOVUPS constant40<>(SB), Z23
+	VMOVUPS constant41<>(SB), Z22
+	VMOVUPS constant36<>(SB), Z21
+	VMOVUPS constant37<>(SB), Z20
+	VMOVUPS constant38<>(SB), Z19
+	VMOVUPS constant39<>(SB), Z18
+	VMOVUPS constant65<>(SB), Z17
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -71012,33 +76483,33 @@ l2:
 	VPSRLD $24, Z12, Z10
 	VPANDD Z24, Z10, Z10
 	VMOVUPS Z10, 1728(R15)
-	VPSHUFB constant54<>(SB), Z9, Z10
+	VPSHUFB constant56<>(SB), Z9, Z10
 	VPSLLD $1, Z10, Z11
 	VPANDD Z17, Z11, Z11
 	VPSRLD $3, Z10, Z12
-	VPTERNLOGD $248, constant64<>(SB), Z12, Z11
-	VPADDB constant65<>(SB), Z11, Z11
+	VPTERNLOGD $248, constant66<>(SB), Z12, Z11
+	VPADDB constant67<>(SB), Z11, Z11
 	VMOVUPS Z11, 1792(R15)
-	VPSHUFB constant61<>(SB), Z9, Z10
+	VPSHUFB constant63<>(SB), Z9, Z10
 	VPSLLD $1, Z10, Z11
 	VPANDD Z17, Z11, Z11
 	VPSRLD $3, Z10, Z12
-	VPTERNLOGD $248, constant64<>(SB), Z12, Z11
-	VPADDB constant65<>(SB), Z11, Z11
+	VPTERNLOGD $248, constant66<>(SB), Z12, Z11
+	VPADDB constant67<>(SB), Z11, Z11
 	VMOVUPS Z11, 1856(R15)
-	VPSHUFB constant54<>(SB), Z8, Z10
+	VPSHUFB constant56<>(SB), Z8, Z10
 	VPSLLD $1, Z10, Z11
 	VPANDD Z17, Z11, Z11
 	VPSRLD $3, Z10, Z12
-	VPTERNLOGD $248, constant64<>(SB), Z12, Z11
-	VPADDB constant65<>(SB), Z11, Z11
+	VPTERNLOGD $248, constant66<>(SB), Z12, Z11
+	VPADDB constant67<>(SB), Z11, Z11
 	VMOVUPS Z11, 1920(R15)
-	VPSHUFB constant61<>(SB), Z8, Z10
+	VPSHUFB constant63<>(SB), Z8, Z10
 	VPSLLD $1, Z10, Z11
 	VPANDD Z17, Z11, Z11
 	VPSRLD $3, Z10, Z12
-	VPTERNLOGD $248, constant64<>(SB), Z12, Z11
-	VPADDB constant65<>(SB), Z11, Z11
+	VPTERNLOGD $248, constant66<>(SB), Z12, Z11
+	VPADDB constant67<>(SB), Z11, Z11
 	VMOVUPS Z11, 1984(R15)
 	MOVQ CX, 3072(R15)
 	MOVQ $-512, CX
@@ -71049,12 +76520,12 @@ l3:
 	VMOVUPS 768(R15)(CX*1), Z9
 	VPSHUFB Z22, Z9, Z9
 	VPSLLD $14, 1792(R15)(CX*1), Z10
-	VPANDD constant66<>(SB), Z10, Z10
+	VPANDD constant68<>(SB), Z10, Z10
 	VPXORD 1792(R15)(CX*1), Z10, Z10
 	VPSLLD $8, Z10, Z11
-	VPTERNLOGD $248, constant87<>(SB), Z11, Z8
+	VPTERNLOGD $248, constant89<>(SB), Z11, Z8
 	VPSLLD $4, Z10, Z11
-	VPTERNLOGD $248, constant87<>(SB), Z11, Z9
+	VPTERNLOGD $248, constant89<>(SB), Z11, Z9
 	VMOVUPS Z8, 2560(R15)(CX*1)
 	VMOVUPS Z9, 3072(R15)(CX*1)
 	ADDQ $64, CX
@@ -71070,21 +76541,21 @@ l3:
 	LEAQ 2048(R15), R8
 	LEAQ 3072(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant71<>(SB), Z31
-	VMOVUPS constant16<>(SB), Z30
-	VMOVUPS constant88<>(SB), Z29
-	VMOVUPS constant21<>(SB), Z28
-	VMOVUPS constant13<>(SB), Z27
-	VMOVUPS constant89<>(SB), Z26
-	VMOVUPS constant24<>(SB), Z25
-	VMOVUPS constant62<>(SB), Z24
-	VMOVUPS constant38<>(SB), Z23
-	VMOVUPS constant39<>(SB), Z22
-	VMOVUPS constant34<>(SB), Z21
-	VMOVUPS constant35<>(SB), Z20
-	VMOVUPS constant36<>(SB), Z19
-	VMOVUPS constant37<>(SB), Z18
-	VMOVUPS constant63<>(SB), Z17
+	VMOVUPS constant73<>(SB), Z31
+	VMOVUPS constant18<>(SB), Z30
+	VMOVUPS constant90<>(SB), Z29
+	VMOVUPS constant23<>(SB), Z28
+	VMOVUPS constant14<>(SB), Z27
+	VMOVUPS constant91<>(SB), Z26
+	VMOVUPS constant26<>(SB), Z25
+	VMOVUPS constant64<>(SB), Z24
+	VMOVUPS constant40<>(SB), Z23
+	VMOVUPS constant41<>(SB), Z22
+	VMOVUPS constant36<>(SB), Z21
+	VMOVUPS constant37<>(SB), Z20
+	VMOVUPS constant38<>(SB), Z19
+	VMOVUPS constant39<>(SB), Z18
+	VMOVUPS constant65<>(SB), Z17
 	MOVQ 3136(R15), R10
 	MOVQ 3144(R15), R11
 	MOVQ 3152(R15), R8
@@ -71167,9 +76638,9 @@ l5:
 l6:
 	ADDQ $48, R14
 	VMOVUPS 1280(R15)(CX*1), Z8
-	VPSHUFB constant26<>(SB), Z8, Z8
+	VPSHUFB constant28<>(SB), Z8, Z8
 	VMOVUPS 2560(R15)(CX*1), Z9
-	VPSHUFB constant70<>(SB), Z9, Z9
+	VPSHUFB constant72<>(SB), Z9, Z9
 	VPSRLVW Z31, Z9, Z9
 	VPANDD Z30, Z9, Z9
 	VMOVUPS Z9, Z10
@@ -71192,9 +76663,9 @@ l6:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z9, Z6
 	VMOVUPS 1280(R15)(CX*1), Z8
-	VPSHUFB constant27<>(SB), Z8, Z8
+	VPSHUFB constant29<>(SB), Z8, Z8
 	VMOVUPS 2560(R15)(CX*1), Z9
-	VPSHUFB constant74<>(SB), Z9, Z9
+	VPSHUFB constant76<>(SB), Z9, Z9
 	VPSRLVW Z31, Z9, Z9
 	VPANDD Z30, Z9, Z9
 	VMOVUPS Z9, Z10
@@ -71222,9 +76693,9 @@ l6:
 	VPMULLD Z8, Z6, Z9
 	VPADDD Z9, Z7, Z7
 	VMOVUPS 1280(R15)(CX*1), Z8
-	VPSHUFB constant20<>(SB), Z8, Z8
+	VPSHUFB constant22<>(SB), Z8, Z8
 	VMOVUPS 3072(R15)(CX*1), Z9
-	VPSHUFB constant70<>(SB), Z9, Z9
+	VPSHUFB constant72<>(SB), Z9, Z9
 	VPSRLVW Z31, Z9, Z9
 	VPANDD Z30, Z9, Z9
 	VMOVUPS Z9, Z10
@@ -71247,9 +76718,9 @@ l6:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z9, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z9, Z6
 	VMOVUPS 1280(R15)(CX*1), Z8
-	VPSHUFB constant25<>(SB), Z8, Z8
+	VPSHUFB constant27<>(SB), Z8, Z8
 	VMOVUPS 3072(R15)(CX*1), Z9
-	VPSHUFB constant74<>(SB), Z9, Z9
+	VPSHUFB constant76<>(SB), Z9, Z9
 	VPSRLVW Z31, Z9, Z9
 	VPANDD Z30, Z9, Z9
 	VMOVUPS Z9, Z10
@@ -71406,7 +76877,7 @@ l6:
 	MOVQ 4288(R15), CX
 	VINSERTI32X4 $1, X9, Y8, Y8
 	VCVTPH2PS Y8, Z8
-	VMULPS constant90<>(SB), Z8, Z8
+	VMULPS constant92<>(SB), Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z9
 	VCVTDQ2PS Z1, Z10
 	VMULPS Z8, Z10, Z10
@@ -71456,28 +76927,28 @@ l6:
 TEXT ·unpackIQ2SAVX512(SB), $4160-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant71<>(SB), Z31
-	VMOVUPS constant16<>(SB), Z30
-	VMOVUPS constant88<>(SB), Z29
-	VMOVUPS constant21<>(SB), Z28
-	VMOVUPS constant13<>(SB), Z27
-	VMOVUPS constant89<>(SB), Z26
-	VMOVUPS constant24<>(SB), Z25
-	VMOVUPS constant62<>(SB), Z24
-	VMOVUPS constant38<>(SB), Z23
-	VMOVUPS constant39<>(SB), Z22
-	VMOVUPS constant34<>(SB), Z21
-	VMOVUPS constant35<>(SB), Z20
-	VMOVUPS constant36<>(SB), Z19
-	VMOVUPS constant37<>(SB), Z18
-	VMOVUPS constant63<>(SB), Z17
-	VMOVUPS constant64<>(SB), Z16
-	VMOVUPS constant65<>(SB), Z15
-	VMOVUPS constant54<>(SB), Z14
-	VMOVUPS constant61<>(SB), Z13
-	VMOVUPS constant70<>(SB), Z12
-	VMOVUPS constant74<>(SB), Z11
-	VMOVUPS constant87<>(SB), Z10
+	VMOVUPS constant73<>(SB), Z31
+	VMOVUPS constant18<>(SB), Z30
+	VMOVUPS constant90<>(SB), Z29
+	VMOVUPS constant23<>(SB), Z28
+	VMOVUPS constant14<>(SB), Z27
+	VMOVUPS constant91<>(SB), Z26
+	VMOVUPS constant26<>(SB), Z25
+	VMOVUPS constant64<>(SB), Z24
+	VMOVUPS constant40<>(SB), Z23
+	VMOVUPS constant41<>(SB), Z22
+	VMOVUPS constant36<>(SB), Z21
+	VMOVUPS constant37<>(SB), Z20
+	VMOVUPS constant38<>(SB), Z19
+	VMOVUPS constant39<>(SB), Z18
+	VMOVUPS constant65<>(SB), Z17
+	VMOVUPS constant66<>(SB), Z16
+	VMOVUPS constant67<>(SB), Z15
+	VMOVUPS constant56<>(SB), Z14
+	VMOVUPS constant63<>(SB), Z13
+	VMOVUPS constant72<>(SB), Z12
+	VMOVUPS constant76<>(SB), Z11
+	VMOVUPS constant89<>(SB), Z10
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -71672,7 +77143,7 @@ l2:
 	VMOVUPS 512(R15)(CX*1), Z1
 	VPSHUFB Z22, Z1, Z1
 	VPSLLD $14, 1536(R15)(CX*1), Z2
-	VPANDD constant66<>(SB), Z2, Z2
+	VPANDD constant68<>(SB), Z2, Z2
 	VPXORD 1536(R15)(CX*1), Z2, Z2
 	VPSLLD $8, Z2, Z3
 	VPTERNLOGD $248, Z10, Z3, Z0
@@ -71693,28 +77164,28 @@ l2:
 	LEAQ 1792(R15), R8
 	LEAQ 2816(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant71<>(SB), Z31
-	VMOVUPS constant16<>(SB), Z30
-	VMOVUPS constant88<>(SB), Z29
-	VMOVUPS constant21<>(SB), Z28
-	VMOVUPS constant13<>(SB), Z27
-	VMOVUPS constant89<>(SB), Z26
-	VMOVUPS constant24<>(SB), Z25
-	VMOVUPS constant62<>(SB), Z24
-	VMOVUPS constant38<>(SB), Z23
-	VMOVUPS constant39<>(SB), Z22
-	VMOVUPS constant34<>(SB), Z21
-	VMOVUPS constant35<>(SB), Z20
-	VMOVUPS constant36<>(SB), Z19
-	VMOVUPS constant37<>(SB), Z18
-	VMOVUPS constant63<>(SB), Z17
-	VMOVUPS constant64<>(SB), Z16
-	VMOVUPS constant65<>(SB), Z15
-	VMOVUPS constant54<>(SB), Z14
-	VMOVUPS constant61<>(SB), Z13
-	VMOVUPS constant70<>(SB), Z12
-	VMOVUPS constant74<>(SB), Z11
-	VMOVUPS constant87<>(SB), Z10
+	VMOVUPS constant73<>(SB), Z31
+	VMOVUPS constant18<>(SB), Z30
+	VMOVUPS constant90<>(SB), Z29
+	VMOVUPS constant23<>(SB), Z28
+	VMOVUPS constant14<>(SB), Z27
+	VMOVUPS constant91<>(SB), Z26
+	VMOVUPS constant26<>(SB), Z25
+	VMOVUPS constant64<>(SB), Z24
+	VMOVUPS constant40<>(SB), Z23
+	VMOVUPS constant41<>(SB), Z22
+	VMOVUPS constant36<>(SB), Z21
+	VMOVUPS constant37<>(SB), Z20
+	VMOVUPS constant38<>(SB), Z19
+	VMOVUPS constant39<>(SB), Z18
+	VMOVUPS constant65<>(SB), Z17
+	VMOVUPS constant66<>(SB), Z16
+	VMOVUPS constant67<>(SB), Z15
+	VMOVUPS constant56<>(SB), Z14
+	VMOVUPS constant63<>(SB), Z13
+	VMOVUPS constant72<>(SB), Z12
+	VMOVUPS constant76<>(SB), Z11
+	VMOVUPS constant89<>(SB), Z10
 	MOVQ 2880(R15), R10
 	MOVQ 2888(R15), R11
 	MOVQ 2896(R15), R8
@@ -71837,7 +77308,7 @@ l10:
 
 l11:
 	VMOVUPS 1024(R15)(CX*1), Z0
-	VPSHUFB constant26<>(SB), Z0, Z0
+	VPSHUFB constant28<>(SB), Z0, Z0
 	VMOVUPS 2304(R15)(CX*1), Z1
 	VPSHUFB Z12, Z1, Z1
 	VPSRLVW Z31, Z1, Z1
@@ -71852,7 +77323,7 @@ l11:
 	VPSUBB Z1, Z27, K1, Z1
 	VMOVUPS Z1, 64(BX)
 	VMOVUPS 1024(R15)(CX*1), Z0
-	VPSHUFB constant27<>(SB), Z0, Z0
+	VPSHUFB constant29<>(SB), Z0, Z0
 	VMOVUPS 2304(R15)(CX*1), Z1
 	VPSHUFB Z11, Z1, Z1
 	VPSRLVW Z31, Z1, Z1
@@ -71869,7 +77340,7 @@ l11:
 	VMOVUPS 3456(R15)(CX*1), Z0
 	VMOVUPS Z0, 256(BX)
 	VMOVUPS 1024(R15)(CX*1), Z0
-	VPSHUFB constant20<>(SB), Z0, Z0
+	VPSHUFB constant22<>(SB), Z0, Z0
 	VMOVUPS 2816(R15)(CX*1), Z1
 	VPSHUFB Z12, Z1, Z1
 	VPSRLVW Z31, Z1, Z1
@@ -71884,7 +77355,7 @@ l11:
 	VPSUBB Z1, Z27, K1, Z1
 	VMOVUPS Z1, 384(BX)
 	VMOVUPS 1024(R15)(CX*1), Z0
-	VPSHUFB constant25<>(SB), Z0, Z0
+	VPSHUFB constant27<>(SB), Z0, Z0
 	VMOVUPS 2816(R15)(CX*1), Z1
 	VPSHUFB Z11, Z1, Z1
 	VPSRLVW Z31, Z1, Z1
@@ -71973,7 +77444,7 @@ l11:
 	MOVQ 4032(R15), CX
 	VINSERTI32X4 $1, X1, Y0, Y0
 	VCVTPH2PS Y0, Z0
-	VMULPS constant90<>(SB), Z0, Z0
+	VMULPS constant92<>(SB), Z0, Z0
 	VMOVUPS Z0, 5632(BX)
 	ADDQ $82, R8
 	ADDQ $82, R9
@@ -73493,27 +78964,27 @@ l5:
 TEXT ·directIQ2XSx1AVX512(SB), $3712-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant83<>(SB), Z30
-	VMOVUPS constant71<>(SB), Z29
-	VMOVUPS constant88<>(SB), Z28
-	VMOVUPS constant21<>(SB), Z27
-	VMOVUPS constant13<>(SB), Z26
-	VMOVUPS constant89<>(SB), Z25
-	VMOVUPS constant24<>(SB), Z24
-	VMOVUPS constant34<>(SB), Z23
-	VMOVUPS constant35<>(SB), Z22
-	VMOVUPS constant36<>(SB), Z21
-	VMOVUPS constant37<>(SB), Z20
-	VMOVUPS constant38<>(SB), Z19
-	VMOVUPS constant39<>(SB), Z18
-	VMOVUPS constant63<>(SB), Z17
-	VMOVUPS constant64<>(SB), Z16
-	VMOVUPS constant65<>(SB), Z15
-	VMOVUPS constant54<>(SB), Z14
-	VMOVUPS constant61<>(SB), Z13
-	VMOVUPS constant70<>(SB), Z12
-	VMOVUPS constant74<>(SB), Z11
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant85<>(SB), Z30
+	VMOVUPS constant73<>(SB), Z29
+	VMOVUPS constant90<>(SB), Z28
+	VMOVUPS constant23<>(SB), Z27
+	VMOVUPS constant14<>(SB), Z26
+	VMOVUPS constant91<>(SB), Z25
+	VMOVUPS constant26<>(SB), Z24
+	VMOVUPS constant36<>(SB), Z23
+	VMOVUPS constant37<>(SB), Z22
+	VMOVUPS constant38<>(SB), Z21
+	VMOVUPS constant39<>(SB), Z20
+	VMOVUPS constant40<>(SB), Z19
+	VMOVUPS constant41<>(SB), Z18
+	VMOVUPS constant65<>(SB), Z17
+	VMOVUPS constant66<>(SB), Z16
+	VMOVUPS constant67<>(SB), Z15
+	VMOVUPS constant56<>(SB), Z14
+	VMOVUPS constant63<>(SB), Z13
+	VMOVUPS constant72<>(SB), Z12
+	VMOVUPS constant76<>(SB), Z11
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -73692,9 +79163,9 @@ l2:
 
 l3:
 	VMOVUPS 576(R15)(CX*1), Z2
-	VPANDD constant91<>(SB), Z2, Z2
+	VPANDD constant93<>(SB), Z2, Z2
 	VMOVUPS 1088(R15)(CX*1), Z3
-	VPANDD constant91<>(SB), Z3, Z3
+	VPANDD constant93<>(SB), Z3, Z3
 	VMOVUPS Z2, 1856(R15)(CX*1)
 	VMOVUPS Z3, 2368(R15)(CX*1)
 	ADDQ $64, CX
@@ -73710,27 +79181,27 @@ l3:
 	LEAQ 1344(R15), R8
 	LEAQ 2368(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant83<>(SB), Z30
-	VMOVUPS constant71<>(SB), Z29
-	VMOVUPS constant88<>(SB), Z28
-	VMOVUPS constant21<>(SB), Z27
-	VMOVUPS constant13<>(SB), Z26
-	VMOVUPS constant89<>(SB), Z25
-	VMOVUPS constant24<>(SB), Z24
-	VMOVUPS constant34<>(SB), Z23
-	VMOVUPS constant35<>(SB), Z22
-	VMOVUPS constant36<>(SB), Z21
-	VMOVUPS constant37<>(SB), Z20
-	VMOVUPS constant38<>(SB), Z19
-	VMOVUPS constant39<>(SB), Z18
-	VMOVUPS constant63<>(SB), Z17
-	VMOVUPS constant64<>(SB), Z16
-	VMOVUPS constant65<>(SB), Z15
-	VMOVUPS constant54<>(SB), Z14
-	VMOVUPS constant61<>(SB), Z13
-	VMOVUPS constant70<>(SB), Z12
-	VMOVUPS constant74<>(SB), Z11
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant85<>(SB), Z30
+	VMOVUPS constant73<>(SB), Z29
+	VMOVUPS constant90<>(SB), Z28
+	VMOVUPS constant23<>(SB), Z27
+	VMOVUPS constant14<>(SB), Z26
+	VMOVUPS constant91<>(SB), Z25
+	VMOVUPS constant26<>(SB), Z24
+	VMOVUPS constant36<>(SB), Z23
+	VMOVUPS constant37<>(SB), Z22
+	VMOVUPS constant38<>(SB), Z21
+	VMOVUPS constant39<>(SB), Z20
+	VMOVUPS constant40<>(SB), Z19
+	VMOVUPS constant41<>(SB), Z18
+	VMOVUPS constant65<>(SB), Z17
+	VMOVUPS constant66<>(SB), Z16
+	VMOVUPS constant67<>(SB), Z15
+	VMOVUPS constant56<>(SB), Z14
+	VMOVUPS constant63<>(SB), Z13
+	VMOVUPS constant72<>(SB), Z12
+	VMOVUPS constant76<>(SB), Z11
 	MOVQ 2432(R15), R10
 	MOVQ 2440(R15), R11
 	MOVQ 2448(R15), R8
@@ -73807,19 +79278,19 @@ l5:
 l6:
 	ADDQ $40, R14
 	VMOVUPS 1088(R15)(CX*1), Z2
-	VPSHUFB constant92<>(SB), Z2, Z2
+	VPSHUFB constant94<>(SB), Z2, Z2
 	VMOVUPS 576(R15)(CX*1), Z3
-	VPSHUFB constant93<>(SB), Z3, Z3
+	VPSHUFB constant95<>(SB), Z3, Z3
 	VPXORD Z2, Z3, Z3
 	VPSRLD $1, Z3, Z2
-	VPANDD constant94<>(SB), Z2, Z2
+	VPANDD constant96<>(SB), Z2, Z2
 	VPANDD Z2, Z31, Z4
 	VPSRLD $4, Z2, Z5
 	VPANDD Z31, Z5, Z5
 	VPXORD Z4, Z5, Z5
 	VPSHUFB Z5, Z30, Z5
 	VPXORD Z5, Z2, Z2
-	VPSHUFB constant26<>(SB), Z2, Z3
+	VPSHUFB constant28<>(SB), Z2, Z3
 	VMOVUPS 1856(R15)(CX*1), Z4
 	VPSHUFB Z12, Z4, Z4
 	VPSRLVW Z29, Z4, Z4
@@ -73834,7 +79305,7 @@ l6:
 	VPTESTMB Z24, Z3, K1
 	VPSUBB Z4, Z26, K1, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z4, Z0
-	VPSHUFB constant27<>(SB), Z2, Z3
+	VPSHUFB constant29<>(SB), Z2, Z3
 	VMOVUPS 1856(R15)(CX*1), Z4
 	VPSHUFB Z11, Z4, Z4
 	VPSRLVW Z29, Z4, Z4
@@ -73851,7 +79322,7 @@ l6:
 	VMOVUPS 3008(R15)(CX*1), Z3
 	VPMULLD Z3, Z0, Z4
 	VPADDD Z4, Z1, Z1
-	VPSHUFB constant20<>(SB), Z2, Z3
+	VPSHUFB constant22<>(SB), Z2, Z3
 	VMOVUPS 2368(R15)(CX*1), Z4
 	VPSHUFB Z12, Z4, Z4
 	VPSRLVW Z29, Z4, Z4
@@ -73866,7 +79337,7 @@ l6:
 	VPTESTMB Z24, Z3, K1
 	VPSUBB Z4, Z26, K1, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z4, Z0
-	VPSHUFB constant25<>(SB), Z2, Z3
+	VPSHUFB constant27<>(SB), Z2, Z3
 	VMOVUPS 2368(R15)(CX*1), Z4
 	VPSHUFB Z11, Z4, Z4
 	VPSRLVW Z29, Z4, Z4
@@ -73965,7 +79436,7 @@ l6:
 	MOVQ 3584(R15), CX
 	VINSERTI32X4 $1, X3, Y2, Y2
 	VCVTPH2PS Y2, Z2
-	VMULPS constant90<>(SB), Z2, Z2
+	VMULPS constant92<>(SB), Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z3
 	VCVTDQ2PS Z1, Z4
 	VMULPS Z2, Z4, Z4
@@ -73991,25 +79462,25 @@ l6:
 TEXT ·directIQ2XSx2AVX512(SB), $3776-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant83<>(SB), Z30
-	VMOVUPS constant71<>(SB), Z29
-	VMOVUPS constant88<>(SB), Z28
-	VMOVUPS constant21<>(SB), Z27
-	VMOVUPS constant13<>(SB), Z26
-	VMOVUPS constant89<>(SB), Z25
-	VMOVUPS constant24<>(SB), Z24
-	VMOVUPS constant34<>(SB), Z23
-	VMOVUPS constant35<>(SB), Z22
-	VMOVUPS constant36<>(SB), Z21
-	VMOVUPS constant37<>(SB), Z20
-	VMOVUPS constant38<>(SB), Z19
-	VMOVUPS constant39<>(SB), Z18
-	VMOVUPS constant63<>(SB), Z17
-	VMOVUPS constant64<>(SB), Z16
-	VMOVUPS constant65<>(SB), Z15
-	VMOVUPS constant54<>(SB), Z14
-	VMOVUPS constant61<>(SB), Z13
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant85<>(SB), Z30
+	VMOVUPS constant73<>(SB), Z29
+	VMOVUPS constant90<>(SB), Z28
+	VMOVUPS constant23<>(SB), Z27
+	VMOVUPS constant14<>(SB), Z26
+	VMOVUPS constant91<>(SB), Z25
+	VMOVUPS constant26<>(SB), Z24
+	VMOVUPS constant36<>(SB), Z23
+	VMOVUPS constant37<>(SB), Z22
+	VMOVUPS constant38<>(SB), Z21
+	VMOVUPS constant39<>(SB), Z20
+	VMOVUPS constant40<>(SB), Z19
+	VMOVUPS constant41<>(SB), Z18
+	VMOVUPS constant65<>(SB), Z17
+	VMOVUPS constant66<>(SB), Z16
+	VMOVUPS constant67<>(SB), Z15
+	VMOVUPS constant56<>(SB), Z14
+	VMOVUPS constant63<>(SB), Z13
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -74192,9 +79663,9 @@ l2:
 
 l3:
 	VMOVUPS 640(R15)(CX*1), Z4
-	VPANDD constant91<>(SB), Z4, Z4
+	VPANDD constant93<>(SB), Z4, Z4
 	VMOVUPS 1152(R15)(CX*1), Z5
-	VPANDD constant91<>(SB), Z5, Z5
+	VPANDD constant93<>(SB), Z5, Z5
 	VMOVUPS Z4, 1920(R15)(CX*1)
 	VMOVUPS Z5, 2432(R15)(CX*1)
 	ADDQ $64, CX
@@ -74210,25 +79681,25 @@ l3:
 	LEAQ 1408(R15), R8
 	LEAQ 2432(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant83<>(SB), Z30
-	VMOVUPS constant71<>(SB), Z29
-	VMOVUPS constant88<>(SB), Z28
-	VMOVUPS constant21<>(SB), Z27
-	VMOVUPS constant13<>(SB), Z26
-	VMOVUPS constant89<>(SB), Z25
-	VMOVUPS constant24<>(SB), Z24
-	VMOVUPS constant34<>(SB), Z23
-	VMOVUPS constant35<>(SB), Z22
-	VMOVUPS constant36<>(SB), Z21
-	VMOVUPS constant37<>(SB), Z20
-	VMOVUPS constant38<>(SB), Z19
-	VMOVUPS constant39<>(SB), Z18
-	VMOVUPS constant63<>(SB), Z17
-	VMOVUPS constant64<>(SB), Z16
-	VMOVUPS constant65<>(SB), Z15
-	VMOVUPS constant54<>(SB), Z14
-	VMOVUPS constant61<>(SB), Z13
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant85<>(SB), Z30
+	VMOVUPS constant73<>(SB), Z29
+	VMOVUPS constant90<>(SB), Z28
+	VMOVUPS constant23<>(SB), Z27
+	VMOVUPS constant14<>(SB), Z26
+	VMOVUPS constant91<>(SB), Z25
+	VMOVUPS constant26<>(SB), Z24
+	VMOVUPS constant36<>(SB), Z23
+	VMOVUPS constant37<>(SB), Z22
+	VMOVUPS constant38<>(SB), Z21
+	VMOVUPS constant39<>(SB), Z20
+	VMOVUPS constant40<>(SB), Z19
+	VMOVUPS constant41<>(SB), Z18
+	VMOVUPS constant65<>(SB), Z17
+	VMOVUPS constant66<>(SB), Z16
+	VMOVUPS constant67<>(SB), Z15
+	VMOVUPS constant56<>(SB), Z14
+	VMOVUPS constant63<>(SB), Z13
 	MOVQ 2496(R15), R10
 	MOVQ 2504(R15), R11
 	MOVQ 2512(R15), R8
@@ -74307,21 +79778,21 @@ l5:
 l6:
 	ADDQ $40, R14
 	VMOVUPS 1152(R15)(CX*1), Z4
-	VPSHUFB constant92<>(SB), Z4, Z4
+	VPSHUFB constant94<>(SB), Z4, Z4
 	VMOVUPS 640(R15)(CX*1), Z5
-	VPSHUFB constant93<>(SB), Z5, Z5
+	VPSHUFB constant95<>(SB), Z5, Z5
 	VPXORD Z4, Z5, Z5
 	VPSRLD $1, Z5, Z4
-	VPANDD constant94<>(SB), Z4, Z4
+	VPANDD constant96<>(SB), Z4, Z4
 	VPANDD Z4, Z31, Z6
 	VPSRLD $4, Z4, Z7
 	VPANDD Z31, Z7, Z7
 	VPXORD Z6, Z7, Z7
 	VPSHUFB Z7, Z30, Z7
 	VPXORD Z7, Z4, Z4
-	VPSHUFB constant26<>(SB), Z4, Z5
+	VPSHUFB constant28<>(SB), Z4, Z5
 	VMOVUPS 1920(R15)(CX*1), Z6
-	VPSHUFB constant70<>(SB), Z6, Z6
+	VPSHUFB constant72<>(SB), Z6, Z6
 	VPSRLVW Z29, Z6, Z6
 	VPANDD Z31, Z6, Z6
 	VMOVUPS Z6, Z7
@@ -74337,9 +79808,9 @@ l6:
 	VPSUBB Z6, Z26, K1, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z6, Z2
-	VPSHUFB constant27<>(SB), Z4, Z5
+	VPSHUFB constant29<>(SB), Z4, Z5
 	VMOVUPS 1920(R15)(CX*1), Z6
-	VPSHUFB constant74<>(SB), Z6, Z6
+	VPSHUFB constant76<>(SB), Z6, Z6
 	VPSRLVW Z29, Z6, Z6
 	VPANDD Z31, Z6, Z6
 	VMOVUPS Z6, Z7
@@ -74358,9 +79829,9 @@ l6:
 	VPADDD Z6, Z1, Z1
 	VPMULLD Z5, Z2, Z6
 	VPADDD Z6, Z3, Z3
-	VPSHUFB constant20<>(SB), Z4, Z5
+	VPSHUFB constant22<>(SB), Z4, Z5
 	VMOVUPS 2432(R15)(CX*1), Z6
-	VPSHUFB constant70<>(SB), Z6, Z6
+	VPSHUFB constant72<>(SB), Z6, Z6
 	VPSRLVW Z29, Z6, Z6
 	VPANDD Z31, Z6, Z6
 	VMOVUPS Z6, Z7
@@ -74376,9 +79847,9 @@ l6:
 	VPSUBB Z6, Z26, K1, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z6, Z2
-	VPSHUFB constant25<>(SB), Z4, Z5
+	VPSHUFB constant27<>(SB), Z4, Z5
 	VMOVUPS 2432(R15)(CX*1), Z6
-	VPSHUFB constant74<>(SB), Z6, Z6
+	VPSHUFB constant76<>(SB), Z6, Z6
 	VPSRLVW Z29, Z6, Z6
 	VPANDD Z31, Z6, Z6
 	VMOVUPS Z6, Z7
@@ -74495,7 +79966,7 @@ l6:
 	MOVQ 3648(R15), CX
 	VINSERTI32X4 $1, X5, Y4, Y4
 	VCVTPH2PS Y4, Z4
-	VMULPS constant90<>(SB), Z4, Z4
+	VMULPS constant92<>(SB), Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z5
 	VCVTDQ2PS Z1, Z6
 	VMULPS Z4, Z6, Z6
@@ -74529,23 +80000,23 @@ l6:
 TEXT ·directIQ2XSx3AVX512(SB), $3840-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant83<>(SB), Z30
-	VMOVUPS constant71<>(SB), Z29
-	VMOVUPS constant88<>(SB), Z28
-	VMOVUPS constant21<>(SB), Z27
-	VMOVUPS constant13<>(SB), Z26
-	VMOVUPS constant89<>(SB), Z25
-	VMOVUPS constant24<>(SB), Z24
-	VMOVUPS constant34<>(SB), Z23
-	VMOVUPS constant35<>(SB), Z22
-	VMOVUPS constant36<>(SB), Z21
-	VMOVUPS constant37<>(SB), Z20
-	VMOVUPS constant38<>(SB), Z19
-	VMOVUPS constant39<>(SB), Z18
-	VMOVUPS constant63<>(SB), Z17
-	VMOVUPS constant64<>(SB), Z16
-	VMOVUPS constant65<>(SB), Z15
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant85<>(SB), Z30
+	VMOVUPS constant73<>(SB), Z29
+	VMOVUPS constant90<>(SB), Z28
+	VMOVUPS constant23<>(SB), Z27
+	VMOVUPS constant14<>(SB), Z26
+	VMOVUPS constant91<>(SB), Z25
+	VMOVUPS constant26<>(SB), Z24
+	VMOVUPS constant36<>(SB), Z23
+	VMOVUPS constant37<>(SB), Z22
+	VMOVUPS constant38<>(SB), Z21
+	VMOVUPS constant39<>(SB), Z20
+	VMOVUPS constant40<>(SB), Z19
+	VMOVUPS constant41<>(SB), Z18
+	VMOVUPS constant65<>(SB), Z17
+	VMOVUPS constant66<>(SB), Z16
+	VMOVUPS constant67<>(SB), Z15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -74699,28 +80170,28 @@ l2:
 	VPUNPCKHQDQ Z7, Z10, Z10
 	VPUNPCKLQDQ Z8, Z6, Z7
 	VPUNPCKHQDQ Z8, Z6, Z6
-	VPSHUFB constant54<>(SB), Z7, Z8
+	VPSHUFB constant56<>(SB), Z7, Z8
 	VPSLLD $1, Z8, Z9
 	VPANDD Z17, Z9, Z9
 	VPSRLD $3, Z8, Z10
 	VPTERNLOGD $248, Z16, Z10, Z9
 	VPADDB Z15, Z9, Z9
 	VMOVUPS Z9, 1216(R15)
-	VPSHUFB constant61<>(SB), Z7, Z8
+	VPSHUFB constant63<>(SB), Z7, Z8
 	VPSLLD $1, Z8, Z9
 	VPANDD Z17, Z9, Z9
 	VPSRLD $3, Z8, Z10
 	VPTERNLOGD $248, Z16, Z10, Z9
 	VPADDB Z15, Z9, Z9
 	VMOVUPS Z9, 1280(R15)
-	VPSHUFB constant54<>(SB), Z6, Z8
+	VPSHUFB constant56<>(SB), Z6, Z8
 	VPSLLD $1, Z8, Z9
 	VPANDD Z17, Z9, Z9
 	VPSRLD $3, Z8, Z10
 	VPTERNLOGD $248, Z16, Z10, Z9
 	VPADDB Z15, Z9, Z9
 	VMOVUPS Z9, 1344(R15)
-	VPSHUFB constant61<>(SB), Z6, Z8
+	VPSHUFB constant63<>(SB), Z6, Z8
 	VPSLLD $1, Z8, Z9
 	VPANDD Z17, Z9, Z9
 	VPSRLD $3, Z8, Z10
@@ -74732,9 +80203,9 @@ l2:
 
 l3:
 	VMOVUPS 704(R15)(CX*1), Z6
-	VPANDD constant91<>(SB), Z6, Z6
+	VPANDD constant93<>(SB), Z6, Z6
 	VMOVUPS 1216(R15)(CX*1), Z7
-	VPANDD constant91<>(SB), Z7, Z7
+	VPANDD constant93<>(SB), Z7, Z7
 	VMOVUPS Z6, 1984(R15)(CX*1)
 	VMOVUPS Z7, 2496(R15)(CX*1)
 	ADDQ $64, CX
@@ -74750,23 +80221,23 @@ l3:
 	LEAQ 1472(R15), R8
 	LEAQ 2496(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant83<>(SB), Z30
-	VMOVUPS constant71<>(SB), Z29
-	VMOVUPS constant88<>(SB), Z28
-	VMOVUPS constant21<>(SB), Z27
-	VMOVUPS constant13<>(SB), Z26
-	VMOVUPS constant89<>(SB), Z25
-	VMOVUPS constant24<>(SB), Z24
-	VMOVUPS constant34<>(SB), Z23
-	VMOVUPS constant35<>(SB), Z22
-	VMOVUPS constant36<>(SB), Z21
-	VMOVUPS constant37<>(SB), Z20
-	VMOVUPS constant38<>(SB), Z19
-	VMOVUPS constant39<>(SB), Z18
-	VMOVUPS constant63<>(SB), Z17
-	VMOVUPS constant64<>(SB), Z16
-	VMOVUPS constant65<>(SB), Z15
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant85<>(SB), Z30
+	VMOVUPS constant73<>(SB), Z29
+	VMOVUPS constant90<>(SB), Z28
+	VMOVUPS constant23<>(SB), Z27
+	VMOVUPS constant14<>(SB), Z26
+	VMOVUPS constant91<>(SB), Z25
+	VMOVUPS constant26<>(SB), Z24
+	VMOVUPS constant36<>(SB), Z23
+	VMOVUPS constant37<>(SB), Z22
+	VMOVUPS constant38<>(SB), Z21
+	VMOVUPS constant39<>(SB), Z20
+	VMOVUPS constant40<>(SB), Z19
+	VMOVUPS constant41<>(SB), Z18
+	VMOVUPS constant65<>(SB), Z17
+	VMOVUPS constant66<>(SB), Z16
+	VMOVUPS constant67<>(SB), Z15
 	MOVQ 2560(R15), R10
 	MOVQ 2568(R15), R11
 	MOVQ 2576(R15), R8
@@ -74847,21 +80318,21 @@ l5:
 l6:
 	ADDQ $40, R14
 	VMOVUPS 1216(R15)(CX*1), Z6
-	VPSHUFB constant92<>(SB), Z6, Z6
+	VPSHUFB constant94<>(SB), Z6, Z6
 	VMOVUPS 704(R15)(CX*1), Z7
-	VPSHUFB constant93<>(SB), Z7, Z7
+	VPSHUFB constant95<>(SB), Z7, Z7
 	VPXORD Z6, Z7, Z7
 	VPSRLD $1, Z7, Z6
-	VPANDD constant94<>(SB), Z6, Z6
+	VPANDD constant96<>(SB), Z6, Z6
 	VPANDD Z6, Z31, Z8
 	VPSRLD $4, Z6, Z9
 	VPANDD Z31, Z9, Z9
 	VPXORD Z8, Z9, Z9
 	VPSHUFB Z9, Z30, Z9
 	VPXORD Z9, Z6, Z6
-	VPSHUFB constant26<>(SB), Z6, Z7
+	VPSHUFB constant28<>(SB), Z6, Z7
 	VMOVUPS 1984(R15)(CX*1), Z8
-	VPSHUFB constant70<>(SB), Z8, Z8
+	VPSHUFB constant72<>(SB), Z8, Z8
 	VPSRLVW Z29, Z8, Z8
 	VPANDD Z31, Z8, Z8
 	VMOVUPS Z8, Z9
@@ -74880,9 +80351,9 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z8, Z4
-	VPSHUFB constant27<>(SB), Z6, Z7
+	VPSHUFB constant29<>(SB), Z6, Z7
 	VMOVUPS 1984(R15)(CX*1), Z8
-	VPSHUFB constant74<>(SB), Z8, Z8
+	VPSHUFB constant76<>(SB), Z8, Z8
 	VPSRLVW Z29, Z8, Z8
 	VPANDD Z31, Z8, Z8
 	VMOVUPS Z8, Z9
@@ -74905,9 +80376,9 @@ l6:
 	VPADDD Z8, Z3, Z3
 	VPMULLD Z7, Z4, Z8
 	VPADDD Z8, Z5, Z5
-	VPSHUFB constant20<>(SB), Z6, Z7
+	VPSHUFB constant22<>(SB), Z6, Z7
 	VMOVUPS 2496(R15)(CX*1), Z8
-	VPSHUFB constant70<>(SB), Z8, Z8
+	VPSHUFB constant72<>(SB), Z8, Z8
 	VPSRLVW Z29, Z8, Z8
 	VPANDD Z31, Z8, Z8
 	VMOVUPS Z8, Z9
@@ -74926,9 +80397,9 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z8, Z4
-	VPSHUFB constant25<>(SB), Z6, Z7
+	VPSHUFB constant27<>(SB), Z6, Z7
 	VMOVUPS 2496(R15)(CX*1), Z8
-	VPSHUFB constant74<>(SB), Z8, Z8
+	VPSHUFB constant76<>(SB), Z8, Z8
 	VPSRLVW Z29, Z8, Z8
 	VPANDD Z31, Z8, Z8
 	VMOVUPS Z8, Z9
@@ -75065,7 +80536,7 @@ l6:
 	MOVQ 3712(R15), CX
 	VINSERTI32X4 $1, X7, Y6, Y6
 	VCVTPH2PS Y6, Z6
-	VMULPS constant90<>(SB), Z6, Z6
+	VMULPS constant92<>(SB), Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z7
 	VCVTDQ2PS Z1, Z8
 	VMULPS Z6, Z8, Z8
@@ -75107,21 +80578,21 @@ l6:
 TEXT ·directIQ2XSx4AVX512(SB), $3904-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant83<>(SB), Z30
-	VMOVUPS constant71<>(SB), Z29
-	VMOVUPS constant88<>(SB), Z28
-	VMOVUPS constant21<>(SB), Z27
-	VMOVUPS constant13<>(SB), Z26
-	VMOVUPS constant89<>(SB), Z25
-	VMOVUPS constant24<>(SB), Z24
-	VMOVUPS constant34<>(SB), Z23
-	VMOVUPS constant35<>(SB), Z22
-	VMOVUPS constant36<>(SB), Z21
-	VMOVUPS constant37<>(SB), Z20
-	VMOVUPS constant38<>(SB), Z19
-	VMOVUPS constant39<>(SB), Z18
-	VMOVUPS constant63<>(SB), Z17
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant85<>(SB), Z30
+	VMOVUPS constant73<>(SB), Z29
+	VMOVUPS constant90<>(SB), Z28
+	VMOVUPS constant23<>(SB), Z27
+	VMOVUPS constant14<>(SB), Z26
+	VMOVUPS constant91<>(SB), Z25
+	VMOVUPS constant26<>(SB), Z24
+	VMOVUPS constant36<>(SB), Z23
+	VMOVUPS constant37<>(SB), Z22
+	VMOVUPS constant38<>(SB), Z21
+	VMOVUPS constant39<>(SB), Z20
+	VMOVUPS constant40<>(SB), Z19
+	VMOVUPS constant41<>(SB), Z18
+	VMOVUPS constant65<>(SB), Z17
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -75279,42 +80750,42 @@ l2:
 	VPUNPCKHQDQ Z9, Z12, Z12
 	VPUNPCKLQDQ Z10, Z8, Z9
 	VPUNPCKHQDQ Z10, Z8, Z8
-	VPSHUFB constant54<>(SB), Z9, Z10
+	VPSHUFB constant56<>(SB), Z9, Z10
 	VPSLLD $1, Z10, Z11
 	VPANDD Z17, Z11, Z11
 	VPSRLD $3, Z10, Z12
-	VPTERNLOGD $248, constant64<>(SB), Z12, Z11
-	VPADDB constant65<>(SB), Z11, Z11
+	VPTERNLOGD $248, constant66<>(SB), Z12, Z11
+	VPADDB constant67<>(SB), Z11, Z11
 	VMOVUPS Z11, 1280(R15)
-	VPSHUFB constant61<>(SB), Z9, Z10
+	VPSHUFB constant63<>(SB), Z9, Z10
 	VPSLLD $1, Z10, Z11
 	VPANDD Z17, Z11, Z11
 	VPSRLD $3, Z10, Z12
-	VPTERNLOGD $248, constant64<>(SB), Z12, Z11
-	VPADDB constant65<>(SB), Z11, Z11
+	VPTERNLOGD $248, constant66<>(SB), Z12, Z11
+	VPADDB constant67<>(SB), Z11, Z11
 	VMOVUPS Z11, 1344(R15)
-	VPSHUFB constant54<>(SB), Z8, Z10
+	VPSHUFB constant56<>(SB), Z8, Z10
 	VPSLLD $1, Z10, Z11
 	VPANDD Z17, Z11, Z11
 	VPSRLD $3, Z10, Z12
-	VPTERNLOGD $248, constant64<>(SB), Z12, Z11
-	VPADDB constant65<>(SB), Z11, Z11
+	VPTERNLOGD $248, constant66<>(SB), Z12, Z11
+	VPADDB constant67<>(SB), Z11, Z11
 	VMOVUPS Z11, 1408(R15)
-	VPSHUFB constant61<>(SB), Z8, Z10
+	VPSHUFB constant63<>(SB), Z8, Z10
 	VPSLLD $1, Z10, Z11
 	VPANDD Z17, Z11, Z11
 	VPSRLD $3, Z10, Z12
-	VPTERNLOGD $248, constant64<>(SB), Z12, Z11
-	VPADDB constant65<>(SB), Z11, Z11
+	VPTERNLOGD $248, constant66<>(SB), Z12, Z11
+	VPADDB constant67<>(SB), Z11, Z11
 	VMOVUPS Z11, 1472(R15)
 	MOVQ CX, 2560(R15)
 	MOVQ $-512, CX
 
 l3:
 	VMOVUPS 768(R15)(CX*1), Z8
-	VPANDD constant91<>(SB), Z8, Z8
+	VPANDD constant93<>(SB), Z8, Z8
 	VMOVUPS 1280(R15)(CX*1), Z9
-	VPANDD constant91<>(SB), Z9, Z9
+	VPANDD constant93<>(SB), Z9, Z9
 	VMOVUPS Z8, 2048(R15)(CX*1)
 	VMOVUPS Z9, 2560(R15)(CX*1)
 	ADDQ $64, CX
@@ -75330,21 +80801,21 @@ l3:
 	LEAQ 1536(R15), R8
 	LEAQ 2560(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant83<>(SB), Z30
-	VMOVUPS constant71<>(SB), Z29
-	VMOVUPS constant88<>(SB), Z28
-	VMOVUPS constant21<>(SB), Z27
-	VMOVUPS constant13<>(SB), Z26
-	VMOVUPS constant89<>(SB), Z25
-	VMOVUPS constant24<>(SB), Z24
-	VMOVUPS constant34<>(SB), Z23
-	VMOVUPS constant35<>(SB), Z22
-	VMOVUPS constant36<>(SB), Z21
-	VMOVUPS constant37<>(SB), Z20
-	VMOVUPS constant38<>(SB), Z19
-	VMOVUPS constant39<>(SB), Z18
-	VMOVUPS constant63<>(SB), Z17
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant85<>(SB), Z30
+	VMOVUPS constant73<>(SB), Z29
+	VMOVUPS constant90<>(SB), Z28
+	VMOVUPS constant23<>(SB), Z27
+	VMOVUPS constant14<>(SB), Z26
+	VMOVUPS constant91<>(SB), Z25
+	VMOVUPS constant26<>(SB), Z24
+	VMOVUPS constant36<>(SB), Z23
+	VMOVUPS constant37<>(SB), Z22
+	VMOVUPS constant38<>(SB), Z21
+	VMOVUPS constant39<>(SB), Z20
+	VMOVUPS constant40<>(SB), Z19
+	VMOVUPS constant41<>(SB), Z18
+	VMOVUPS constant65<>(SB), Z17
 	MOVQ 2624(R15), R10
 	MOVQ 2632(R15), R11
 	MOVQ 2640(R15), R8
@@ -75427,21 +80898,21 @@ l5:
 l6:
 	ADDQ $40, R14
 	VMOVUPS 1280(R15)(CX*1), Z8
-	VPSHUFB constant92<>(SB), Z8, Z8
+	VPSHUFB constant94<>(SB), Z8, Z8
 	VMOVUPS 768(R15)(CX*1), Z9
-	VPSHUFB constant93<>(SB), Z9, Z9
+	VPSHUFB constant95<>(SB), Z9, Z9
 	VPXORD Z8, Z9, Z9
 	VPSRLD $1, Z9, Z8
-	VPANDD constant94<>(SB), Z8, Z8
+	VPANDD constant96<>(SB), Z8, Z8
 	VPANDD Z8, Z31, Z10
 	VPSRLD $4, Z8, Z11
 	VPANDD Z31, Z11, Z11
 	VPXORD Z10, Z11, Z11
 	VPSHUFB Z11, Z30, Z11
 	VPXORD Z11, Z8, Z8
-	VPSHUFB constant26<>(SB), Z8, Z9
+	VPSHUFB constant28<>(SB), Z8, Z9
 	VMOVUPS 2048(R15)(CX*1), Z10
-	VPSHUFB constant70<>(SB), Z10, Z10
+	VPSHUFB constant72<>(SB), Z10, Z10
 	VPSRLVW Z29, Z10, Z10
 	VPANDD Z31, Z10, Z10
 	VMOVUPS Z10, Z11
@@ -75463,9 +80934,9 @@ l6:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z10, Z6
-	VPSHUFB constant27<>(SB), Z8, Z9
+	VPSHUFB constant29<>(SB), Z8, Z9
 	VMOVUPS 2048(R15)(CX*1), Z10
-	VPSHUFB constant74<>(SB), Z10, Z10
+	VPSHUFB constant76<>(SB), Z10, Z10
 	VPSRLVW Z29, Z10, Z10
 	VPANDD Z31, Z10, Z10
 	VMOVUPS Z10, Z11
@@ -75492,9 +80963,9 @@ l6:
 	VPADDD Z10, Z5, Z5
 	VPMULLD Z9, Z6, Z10
 	VPADDD Z10, Z7, Z7
-	VPSHUFB constant20<>(SB), Z8, Z9
+	VPSHUFB constant22<>(SB), Z8, Z9
 	VMOVUPS 2560(R15)(CX*1), Z10
-	VPSHUFB constant70<>(SB), Z10, Z10
+	VPSHUFB constant72<>(SB), Z10, Z10
 	VPSRLVW Z29, Z10, Z10
 	VPANDD Z31, Z10, Z10
 	VMOVUPS Z10, Z11
@@ -75516,9 +80987,9 @@ l6:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z10, Z6
-	VPSHUFB constant25<>(SB), Z8, Z9
+	VPSHUFB constant27<>(SB), Z8, Z9
 	VMOVUPS 2560(R15)(CX*1), Z10
-	VPSHUFB constant74<>(SB), Z10, Z10
+	VPSHUFB constant76<>(SB), Z10, Z10
 	VPSRLVW Z29, Z10, Z10
 	VPANDD Z31, Z10, Z10
 	VMOVUPS Z10, Z11
@@ -75675,7 +81146,7 @@ l6:
 	MOVQ 3776(R15), CX
 	VINSERTI32X4 $1, X9, Y8, Y8
 	VCVTPH2PS Y8, Z8
-	VMULPS constant90<>(SB), Z8, Z8
+	VMULPS constant92<>(SB), Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z9
 	VCVTDQ2PS Z1, Z10
 	VMULPS Z8, Z10, Z10
@@ -75725,28 +81196,28 @@ l6:
 TEXT ·unpackIQ2XSAVX512(SB), $3648-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant83<>(SB), Z30
-	VMOVUPS constant71<>(SB), Z29
-	VMOVUPS constant88<>(SB), Z28
-	VMOVUPS constant21<>(SB), Z27
-	VMOVUPS constant13<>(SB), Z26
-	VMOVUPS constant89<>(SB), Z25
-	VMOVUPS constant24<>(SB), Z24
-	VMOVUPS constant34<>(SB), Z23
-	VMOVUPS constant35<>(SB), Z22
-	VMOVUPS constant36<>(SB), Z21
-	VMOVUPS constant37<>(SB), Z20
-	VMOVUPS constant38<>(SB), Z19
-	VMOVUPS constant39<>(SB), Z18
-	VMOVUPS constant63<>(SB), Z17
-	VMOVUPS constant64<>(SB), Z16
-	VMOVUPS constant65<>(SB), Z15
-	VMOVUPS constant54<>(SB), Z14
-	VMOVUPS constant61<>(SB), Z13
-	VMOVUPS constant70<>(SB), Z12
-	VMOVUPS constant74<>(SB), Z11
-	VMOVUPS constant91<>(SB), Z10
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant85<>(SB), Z30
+	VMOVUPS constant73<>(SB), Z29
+	VMOVUPS constant90<>(SB), Z28
+	VMOVUPS constant23<>(SB), Z27
+	VMOVUPS constant14<>(SB), Z26
+	VMOVUPS constant91<>(SB), Z25
+	VMOVUPS constant26<>(SB), Z24
+	VMOVUPS constant36<>(SB), Z23
+	VMOVUPS constant37<>(SB), Z22
+	VMOVUPS constant38<>(SB), Z21
+	VMOVUPS constant39<>(SB), Z20
+	VMOVUPS constant40<>(SB), Z19
+	VMOVUPS constant41<>(SB), Z18
+	VMOVUPS constant65<>(SB), Z17
+	VMOVUPS constant66<>(SB), Z16
+	VMOVUPS constant67<>(SB), Z15
+	VMOVUPS constant56<>(SB), Z14
+	VMOVUPS constant63<>(SB), Z13
+	VMOVUPS constant72<>(SB), Z12
+	VMOVUPS constant76<>(SB), Z11
+	VMOVUPS constant93<>(SB), Z10
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -75933,28 +81404,28 @@ l2:
 	LEAQ 1280(R15), R8
 	LEAQ 2304(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant83<>(SB), Z30
-	VMOVUPS constant71<>(SB), Z29
-	VMOVUPS constant88<>(SB), Z28
-	VMOVUPS constant21<>(SB), Z27
-	VMOVUPS constant13<>(SB), Z26
-	VMOVUPS constant89<>(SB), Z25
-	VMOVUPS constant24<>(SB), Z24
-	VMOVUPS constant34<>(SB), Z23
-	VMOVUPS constant35<>(SB), Z22
-	VMOVUPS constant36<>(SB), Z21
-	VMOVUPS constant37<>(SB), Z20
-	VMOVUPS constant38<>(SB), Z19
-	VMOVUPS constant39<>(SB), Z18
-	VMOVUPS constant63<>(SB), Z17
-	VMOVUPS constant64<>(SB), Z16
-	VMOVUPS constant65<>(SB), Z15
-	VMOVUPS constant54<>(SB), Z14
-	VMOVUPS constant61<>(SB), Z13
-	VMOVUPS constant70<>(SB), Z12
-	VMOVUPS constant74<>(SB), Z11
-	VMOVUPS constant91<>(SB), Z10
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant85<>(SB), Z30
+	VMOVUPS constant73<>(SB), Z29
+	VMOVUPS constant90<>(SB), Z28
+	VMOVUPS constant23<>(SB), Z27
+	VMOVUPS constant14<>(SB), Z26
+	VMOVUPS constant91<>(SB), Z25
+	VMOVUPS constant26<>(SB), Z24
+	VMOVUPS constant36<>(SB), Z23
+	VMOVUPS constant37<>(SB), Z22
+	VMOVUPS constant38<>(SB), Z21
+	VMOVUPS constant39<>(SB), Z20
+	VMOVUPS constant40<>(SB), Z19
+	VMOVUPS constant41<>(SB), Z18
+	VMOVUPS constant65<>(SB), Z17
+	VMOVUPS constant66<>(SB), Z16
+	VMOVUPS constant67<>(SB), Z15
+	VMOVUPS constant56<>(SB), Z14
+	VMOVUPS constant63<>(SB), Z13
+	VMOVUPS constant72<>(SB), Z12
+	VMOVUPS constant76<>(SB), Z11
+	VMOVUPS constant93<>(SB), Z10
 	MOVQ 2368(R15), R10
 	MOVQ 2376(R15), R11
 	MOVQ 2384(R15), R8
@@ -76077,19 +81548,19 @@ l10:
 
 l11:
 	VMOVUPS 1024(R15)(CX*1), Z0
-	VPSHUFB constant92<>(SB), Z0, Z0
+	VPSHUFB constant94<>(SB), Z0, Z0
 	VMOVUPS 512(R15)(CX*1), Z1
-	VPSHUFB constant93<>(SB), Z1, Z1
+	VPSHUFB constant95<>(SB), Z1, Z1
 	VPXORD Z0, Z1, Z1
 	VPSRLD $1, Z1, Z0
-	VPANDD constant94<>(SB), Z0, Z0
+	VPANDD constant96<>(SB), Z0, Z0
 	VPANDD Z0, Z31, Z2
 	VPSRLD $4, Z0, Z3
 	VPANDD Z31, Z3, Z3
 	VPXORD Z2, Z3, Z3
 	VPSHUFB Z3, Z30, Z3
 	VPXORD Z3, Z0, Z0
-	VPSHUFB constant26<>(SB), Z0, Z1
+	VPSHUFB constant28<>(SB), Z0, Z1
 	VMOVUPS 1792(R15)(CX*1), Z2
 	VPSHUFB Z12, Z2, Z2
 	VPSRLVW Z29, Z2, Z2
@@ -76103,7 +81574,7 @@ l11:
 	VPTESTMB Z24, Z1, K1
 	VPSUBB Z2, Z26, K1, Z2
 	VMOVUPS Z2, 64(BX)
-	VPSHUFB constant27<>(SB), Z0, Z1
+	VPSHUFB constant29<>(SB), Z0, Z1
 	VMOVUPS 1792(R15)(CX*1), Z2
 	VPSHUFB Z11, Z2, Z2
 	VPSRLVW Z29, Z2, Z2
@@ -76119,7 +81590,7 @@ l11:
 	VMOVUPS Z2, 192(BX)
 	VMOVUPS 2944(R15)(CX*1), Z1
 	VMOVUPS Z1, 256(BX)
-	VPSHUFB constant20<>(SB), Z0, Z1
+	VPSHUFB constant22<>(SB), Z0, Z1
 	VMOVUPS 2304(R15)(CX*1), Z2
 	VPSHUFB Z12, Z2, Z2
 	VPSRLVW Z29, Z2, Z2
@@ -76133,7 +81604,7 @@ l11:
 	VPTESTMB Z24, Z1, K1
 	VPSUBB Z2, Z26, K1, Z2
 	VMOVUPS Z2, 384(BX)
-	VPSHUFB constant25<>(SB), Z0, Z1
+	VPSHUFB constant27<>(SB), Z0, Z1
 	VMOVUPS 2304(R15)(CX*1), Z2
 	VPSHUFB Z11, Z2, Z2
 	VPSRLVW Z29, Z2, Z2
@@ -76222,7 +81693,7 @@ l11:
 	MOVQ 3520(R15), CX
 	VINSERTI32X4 $1, X1, Y0, Y0
 	VCVTPH2PS Y0, Z0
-	VMULPS constant90<>(SB), Z0, Z0
+	VMULPS constant92<>(SB), Z0, Z0
 	VMOVUPS Z0, 5632(BX)
 	ADDQ $74, R8
 	ADDQ $74, R9
@@ -76238,27 +81709,27 @@ l11:
 TEXT ·directIQ2XXSx1AVX512(SB), $3072-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant83<>(SB), Z30
-	VMOVUPS constant71<>(SB), Z29
-	VMOVUPS constant88<>(SB), Z28
-	VMOVUPS constant21<>(SB), Z27
-	VMOVUPS constant13<>(SB), Z26
-	VMOVUPS constant89<>(SB), Z25
-	VMOVUPS constant24<>(SB), Z24
-	VMOVUPS constant38<>(SB), Z23
-	VMOVUPS constant39<>(SB), Z22
-	VMOVUPS constant34<>(SB), Z21
-	VMOVUPS constant35<>(SB), Z20
-	VMOVUPS constant36<>(SB), Z19
-	VMOVUPS constant37<>(SB), Z18
-	VMOVUPS constant65<>(SB), Z17
-	VMOVUPS constant70<>(SB), Z16
-	VMOVUPS constant74<>(SB), Z15
-	VMOVUPS constant75<>(SB), Z14
-	VMOVUPS constant76<>(SB), Z13
-	VMOVUPS constant77<>(SB), Z12
-	VMOVUPS constant78<>(SB), Z11
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant85<>(SB), Z30
+	VMOVUPS constant73<>(SB), Z29
+	VMOVUPS constant90<>(SB), Z28
+	VMOVUPS constant23<>(SB), Z27
+	VMOVUPS constant14<>(SB), Z26
+	VMOVUPS constant91<>(SB), Z25
+	VMOVUPS constant26<>(SB), Z24
+	VMOVUPS constant40<>(SB), Z23
+	VMOVUPS constant41<>(SB), Z22
+	VMOVUPS constant36<>(SB), Z21
+	VMOVUPS constant37<>(SB), Z20
+	VMOVUPS constant38<>(SB), Z19
+	VMOVUPS constant39<>(SB), Z18
+	VMOVUPS constant67<>(SB), Z17
+	VMOVUPS constant72<>(SB), Z16
+	VMOVUPS constant76<>(SB), Z15
+	VMOVUPS constant77<>(SB), Z14
+	VMOVUPS constant78<>(SB), Z13
+	VMOVUPS constant79<>(SB), Z12
+	VMOVUPS constant80<>(SB), Z11
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -76423,27 +81894,27 @@ l3:
 	LEAQ 1216(R15), R8
 	LEAQ 2240(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant83<>(SB), Z30
-	VMOVUPS constant71<>(SB), Z29
-	VMOVUPS constant88<>(SB), Z28
-	VMOVUPS constant21<>(SB), Z27
-	VMOVUPS constant13<>(SB), Z26
-	VMOVUPS constant89<>(SB), Z25
-	VMOVUPS constant24<>(SB), Z24
-	VMOVUPS constant38<>(SB), Z23
-	VMOVUPS constant39<>(SB), Z22
-	VMOVUPS constant34<>(SB), Z21
-	VMOVUPS constant35<>(SB), Z20
-	VMOVUPS constant36<>(SB), Z19
-	VMOVUPS constant37<>(SB), Z18
-	VMOVUPS constant65<>(SB), Z17
-	VMOVUPS constant70<>(SB), Z16
-	VMOVUPS constant74<>(SB), Z15
-	VMOVUPS constant75<>(SB), Z14
-	VMOVUPS constant76<>(SB), Z13
-	VMOVUPS constant77<>(SB), Z12
-	VMOVUPS constant78<>(SB), Z11
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant85<>(SB), Z30
+	VMOVUPS constant73<>(SB), Z29
+	VMOVUPS constant90<>(SB), Z28
+	VMOVUPS constant23<>(SB), Z27
+	VMOVUPS constant14<>(SB), Z26
+	VMOVUPS constant91<>(SB), Z25
+	VMOVUPS constant26<>(SB), Z24
+	VMOVUPS constant40<>(SB), Z23
+	VMOVUPS constant41<>(SB), Z22
+	VMOVUPS constant36<>(SB), Z21
+	VMOVUPS constant37<>(SB), Z20
+	VMOVUPS constant38<>(SB), Z19
+	VMOVUPS constant39<>(SB), Z18
+	VMOVUPS constant67<>(SB), Z17
+	VMOVUPS constant72<>(SB), Z16
+	VMOVUPS constant76<>(SB), Z15
+	VMOVUPS constant77<>(SB), Z14
+	VMOVUPS constant78<>(SB), Z13
+	VMOVUPS constant79<>(SB), Z12
+	VMOVUPS constant80<>(SB), Z11
 	MOVQ 2304(R15), R10
 	MOVQ 2312(R15), R11
 	MOVQ 2320(R15), R8
@@ -76496,20 +81967,20 @@ l5:
 l6:
 	ADDQ $40, R14
 	VMOVUPS 1088(R15)(CX*1), Z2
-	VPANDD constant79<>(SB), Z2, Z2
+	VPANDD constant81<>(SB), Z2, Z2
 	VPSLLD $1, 1088(R15)(CX*1), Z3
-	VPTERNLOGD $248, constant80<>(SB), Z3, Z2
-	VPSLLD $2, 1088(R15)(CX*1), Z3
-	VPTERNLOGD $248, constant81<>(SB), Z3, Z2
-	VPSLLD $3, 1088(R15)(CX*1), Z3
 	VPTERNLOGD $248, constant82<>(SB), Z3, Z2
+	VPSLLD $2, 1088(R15)(CX*1), Z3
+	VPTERNLOGD $248, constant83<>(SB), Z3, Z2
+	VPSLLD $3, 1088(R15)(CX*1), Z3
+	VPTERNLOGD $248, constant84<>(SB), Z3, Z2
 	VPANDD Z2, Z31, Z3
 	VPSRLD $4, Z2, Z4
 	VPANDD Z31, Z4, Z4
 	VPXORD Z3, Z4, Z4
 	VPSHUFB Z4, Z30, Z4
 	VPXORD Z4, Z2, Z2
-	VPSHUFB constant26<>(SB), Z2, Z3
+	VPSHUFB constant28<>(SB), Z2, Z3
 	VMOVUPS 1728(R15)(CX*1), Z4
 	VPSHUFB Z16, Z4, Z4
 	VPSRLVW Z29, Z4, Z4
@@ -76524,7 +81995,7 @@ l6:
 	VPTESTMB Z24, Z3, K1
 	VPSUBB Z4, Z26, K1, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z4, Z0
-	VPSHUFB constant27<>(SB), Z2, Z3
+	VPSHUFB constant29<>(SB), Z2, Z3
 	VMOVUPS 1728(R15)(CX*1), Z4
 	VPSHUFB Z15, Z4, Z4
 	VPSRLVW Z29, Z4, Z4
@@ -76538,7 +82009,7 @@ l6:
 	VPTESTMB Z24, Z3, K1
 	VPSUBB Z4, Z26, K1, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z4, Z0
-	VPSHUFB constant20<>(SB), Z2, Z3
+	VPSHUFB constant22<>(SB), Z2, Z3
 	VMOVUPS 2240(R15)(CX*1), Z4
 	VPSHUFB Z16, Z4, Z4
 	VPSRLVW Z29, Z4, Z4
@@ -76552,7 +82023,7 @@ l6:
 	VPTESTMB Z24, Z3, K1
 	VPSUBB Z4, Z26, K1, Z4
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z4, Z0
-	VPSHUFB constant25<>(SB), Z2, Z3
+	VPSHUFB constant27<>(SB), Z2, Z3
 	VMOVUPS 2240(R15)(CX*1), Z4
 	VPSHUFB Z15, Z4, Z4
 	VPSRLVW Z29, Z4, Z4
@@ -76631,7 +82102,7 @@ l6:
 	MOVQ 2944(R15), CX
 	VINSERTI32X4 $1, X3, Y2, Y2
 	VCVTPH2PS Y2, Z2
-	VMULPS constant90<>(SB), Z2, Z2
+	VMULPS constant92<>(SB), Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z3
 	VCVTDQ2PS Z1, Z4
 	VMULPS Z2, Z4, Z4
@@ -76657,25 +82128,25 @@ l6:
 TEXT ·directIQ2XXSx2AVX512(SB), $3136-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant83<>(SB), Z30
-	VMOVUPS constant71<>(SB), Z29
-	VMOVUPS constant88<>(SB), Z28
-	VMOVUPS constant21<>(SB), Z27
-	VMOVUPS constant13<>(SB), Z26
-	VMOVUPS constant89<>(SB), Z25
-	VMOVUPS constant24<>(SB), Z24
-	VMOVUPS constant38<>(SB), Z23
-	VMOVUPS constant39<>(SB), Z22
-	VMOVUPS constant34<>(SB), Z21
-	VMOVUPS constant35<>(SB), Z20
-	VMOVUPS constant36<>(SB), Z19
-	VMOVUPS constant37<>(SB), Z18
-	VMOVUPS constant65<>(SB), Z17
-	VMOVUPS constant70<>(SB), Z16
-	VMOVUPS constant74<>(SB), Z15
-	VMOVUPS constant75<>(SB), Z14
-	VMOVUPS constant76<>(SB), Z13
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant85<>(SB), Z30
+	VMOVUPS constant73<>(SB), Z29
+	VMOVUPS constant90<>(SB), Z28
+	VMOVUPS constant23<>(SB), Z27
+	VMOVUPS constant14<>(SB), Z26
+	VMOVUPS constant91<>(SB), Z25
+	VMOVUPS constant26<>(SB), Z24
+	VMOVUPS constant40<>(SB), Z23
+	VMOVUPS constant41<>(SB), Z22
+	VMOVUPS constant36<>(SB), Z21
+	VMOVUPS constant37<>(SB), Z20
+	VMOVUPS constant38<>(SB), Z19
+	VMOVUPS constant39<>(SB), Z18
+	VMOVUPS constant67<>(SB), Z17
+	VMOVUPS constant72<>(SB), Z16
+	VMOVUPS constant76<>(SB), Z15
+	VMOVUPS constant77<>(SB), Z14
+	VMOVUPS constant78<>(SB), Z13
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -76755,11 +82226,11 @@ l2:
 	VMOVUPS Z5, 704(R15)
 	VMOVUPS Z11, 256(R15)
 	VPSRLD $11, Z12, Z5
-	VPTERNLOGD $248, constant77<>(SB), Z5, Z4
+	VPTERNLOGD $248, constant79<>(SB), Z5, Z4
 	VMOVUPS Z12, 768(R15)
 	VMOVUPS Z9, 320(R15)
 	VPSRLD $3, Z6, Z5
-	VPTERNLOGD $248, constant78<>(SB), Z5, Z4
+	VPTERNLOGD $248, constant80<>(SB), Z5, Z4
 	VPADDB Z17, Z4, Z4
 	VMOVUPS Z4, 1152(R15)
 	VMOVUPS Z6, 832(R15)
@@ -76813,11 +82284,11 @@ l2:
 	VMOVUPS Z5, 960(R15)
 	VMOVUPS Z11, 512(R15)
 	VPSRLD $11, Z12, Z5
-	VPTERNLOGD $248, constant77<>(SB), Z5, Z4
+	VPTERNLOGD $248, constant79<>(SB), Z5, Z4
 	VMOVUPS Z12, 1024(R15)
 	VMOVUPS Z9, 576(R15)
 	VPSRLD $3, Z6, Z5
-	VPTERNLOGD $248, constant78<>(SB), Z5, Z4
+	VPTERNLOGD $248, constant80<>(SB), Z5, Z4
 	VPADDB Z17, Z4, Z4
 	VMOVUPS Z4, 1216(R15)
 	VMOVUPS Z6, 1088(R15)
@@ -76844,25 +82315,25 @@ l3:
 	LEAQ 1280(R15), R8
 	LEAQ 2304(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant83<>(SB), Z30
-	VMOVUPS constant71<>(SB), Z29
-	VMOVUPS constant88<>(SB), Z28
-	VMOVUPS constant21<>(SB), Z27
-	VMOVUPS constant13<>(SB), Z26
-	VMOVUPS constant89<>(SB), Z25
-	VMOVUPS constant24<>(SB), Z24
-	VMOVUPS constant38<>(SB), Z23
-	VMOVUPS constant39<>(SB), Z22
-	VMOVUPS constant34<>(SB), Z21
-	VMOVUPS constant35<>(SB), Z20
-	VMOVUPS constant36<>(SB), Z19
-	VMOVUPS constant37<>(SB), Z18
-	VMOVUPS constant65<>(SB), Z17
-	VMOVUPS constant70<>(SB), Z16
-	VMOVUPS constant74<>(SB), Z15
-	VMOVUPS constant75<>(SB), Z14
-	VMOVUPS constant76<>(SB), Z13
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant85<>(SB), Z30
+	VMOVUPS constant73<>(SB), Z29
+	VMOVUPS constant90<>(SB), Z28
+	VMOVUPS constant23<>(SB), Z27
+	VMOVUPS constant14<>(SB), Z26
+	VMOVUPS constant91<>(SB), Z25
+	VMOVUPS constant26<>(SB), Z24
+	VMOVUPS constant40<>(SB), Z23
+	VMOVUPS constant41<>(SB), Z22
+	VMOVUPS constant36<>(SB), Z21
+	VMOVUPS constant37<>(SB), Z20
+	VMOVUPS constant38<>(SB), Z19
+	VMOVUPS constant39<>(SB), Z18
+	VMOVUPS constant67<>(SB), Z17
+	VMOVUPS constant72<>(SB), Z16
+	VMOVUPS constant76<>(SB), Z15
+	VMOVUPS constant77<>(SB), Z14
+	VMOVUPS constant78<>(SB), Z13
 	MOVQ 2368(R15), R10
 	MOVQ 2376(R15), R11
 	MOVQ 2384(R15), R8
@@ -76917,20 +82388,20 @@ l5:
 l6:
 	ADDQ $40, R14
 	VMOVUPS 1152(R15)(CX*1), Z4
-	VPANDD constant79<>(SB), Z4, Z4
+	VPANDD constant81<>(SB), Z4, Z4
 	VPSLLD $1, 1152(R15)(CX*1), Z5
-	VPTERNLOGD $248, constant80<>(SB), Z5, Z4
-	VPSLLD $2, 1152(R15)(CX*1), Z5
-	VPTERNLOGD $248, constant81<>(SB), Z5, Z4
-	VPSLLD $3, 1152(R15)(CX*1), Z5
 	VPTERNLOGD $248, constant82<>(SB), Z5, Z4
+	VPSLLD $2, 1152(R15)(CX*1), Z5
+	VPTERNLOGD $248, constant83<>(SB), Z5, Z4
+	VPSLLD $3, 1152(R15)(CX*1), Z5
+	VPTERNLOGD $248, constant84<>(SB), Z5, Z4
 	VPANDD Z4, Z31, Z5
 	VPSRLD $4, Z4, Z6
 	VPANDD Z31, Z6, Z6
 	VPXORD Z5, Z6, Z6
 	VPSHUFB Z6, Z30, Z6
 	VPXORD Z6, Z4, Z4
-	VPSHUFB constant26<>(SB), Z4, Z5
+	VPSHUFB constant28<>(SB), Z4, Z5
 	VMOVUPS 1792(R15)(CX*1), Z6
 	VPSHUFB Z16, Z6, Z6
 	VPSRLVW Z29, Z6, Z6
@@ -76948,7 +82419,7 @@ l6:
 	VPSUBB Z6, Z26, K1, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z6, Z2
-	VPSHUFB constant27<>(SB), Z4, Z5
+	VPSHUFB constant29<>(SB), Z4, Z5
 	VMOVUPS 1792(R15)(CX*1), Z6
 	VPSHUFB Z15, Z6, Z6
 	VPSRLVW Z29, Z6, Z6
@@ -76964,7 +82435,7 @@ l6:
 	VPSUBB Z6, Z26, K1, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z6, Z2
-	VPSHUFB constant20<>(SB), Z4, Z5
+	VPSHUFB constant22<>(SB), Z4, Z5
 	VMOVUPS 2304(R15)(CX*1), Z6
 	VPSHUFB Z16, Z6, Z6
 	VPSRLVW Z29, Z6, Z6
@@ -76980,7 +82451,7 @@ l6:
 	VPSUBB Z6, Z26, K1, Z6
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z6, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z6, Z2
-	VPSHUFB constant25<>(SB), Z4, Z5
+	VPSHUFB constant27<>(SB), Z4, Z5
 	VMOVUPS 2304(R15)(CX*1), Z6
 	VPSHUFB Z15, Z6, Z6
 	VPSRLVW Z29, Z6, Z6
@@ -77071,7 +82542,7 @@ l6:
 	MOVQ 3008(R15), CX
 	VINSERTI32X4 $1, X5, Y4, Y4
 	VCVTPH2PS Y4, Z4
-	VMULPS constant90<>(SB), Z4, Z4
+	VMULPS constant92<>(SB), Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z5
 	VCVTDQ2PS Z1, Z6
 	VMULPS Z4, Z6, Z6
@@ -77105,23 +82576,23 @@ l6:
 TEXT ·directIQ2XXSx3AVX512(SB), $3200-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant83<>(SB), Z30
-	VMOVUPS constant71<>(SB), Z29
-	VMOVUPS constant88<>(SB), Z28
-	VMOVUPS constant21<>(SB), Z27
-	VMOVUPS constant13<>(SB), Z26
-	VMOVUPS constant89<>(SB), Z25
-	VMOVUPS constant24<>(SB), Z24
-	VMOVUPS constant38<>(SB), Z23
-	VMOVUPS constant39<>(SB), Z22
-	VMOVUPS constant34<>(SB), Z21
-	VMOVUPS constant35<>(SB), Z20
-	VMOVUPS constant36<>(SB), Z19
-	VMOVUPS constant37<>(SB), Z18
-	VMOVUPS constant65<>(SB), Z17
-	VMOVUPS constant70<>(SB), Z16
-	VMOVUPS constant74<>(SB), Z15
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant85<>(SB), Z30
+	VMOVUPS constant73<>(SB), Z29
+	VMOVUPS constant90<>(SB), Z28
+	VMOVUPS constant23<>(SB), Z27
+	VMOVUPS constant14<>(SB), Z26
+	VMOVUPS constant91<>(SB), Z25
+	VMOVUPS constant26<>(SB), Z24
+	VMOVUPS constant40<>(SB), Z23
+	VMOVUPS constant41<>(SB), Z22
+	VMOVUPS constant36<>(SB), Z21
+	VMOVUPS constant37<>(SB), Z20
+	VMOVUPS constant38<>(SB), Z19
+	VMOVUPS constant39<>(SB), Z18
+	VMOVUPS constant67<>(SB), Z17
+	VMOVUPS constant72<>(SB), Z16
+	VMOVUPS constant76<>(SB), Z15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -77197,19 +82668,19 @@ l2:
 	VSHUFI32X4 $221, Z8, Z6, Z8
 	VMOVUPS Z12, 192(R15)
 	VPSRLD $27, Z9, Z6
-	VPANDD constant75<>(SB), Z6, Z6
+	VPANDD constant77<>(SB), Z6, Z6
 	VMOVUPS Z9, 704(R15)
 	VMOVUPS Z10, 256(R15)
 	VPSRLD $19, Z7, Z9
-	VPTERNLOGD $248, constant76<>(SB), Z9, Z6
+	VPTERNLOGD $248, constant78<>(SB), Z9, Z6
 	VMOVUPS Z7, 768(R15)
 	VMOVUPS Z13, 320(R15)
 	VPSRLD $11, Z14, Z7
-	VPTERNLOGD $248, constant77<>(SB), Z7, Z6
+	VPTERNLOGD $248, constant79<>(SB), Z7, Z6
 	VMOVUPS Z14, 832(R15)
 	VMOVUPS Z11, 384(R15)
 	VPSRLD $3, Z8, Z7
-	VPTERNLOGD $248, constant78<>(SB), Z7, Z6
+	VPTERNLOGD $248, constant80<>(SB), Z7, Z6
 	VPADDB Z17, Z6, Z6
 	VMOVUPS Z6, 1216(R15)
 	VMOVUPS Z8, 896(R15)
@@ -77255,19 +82726,19 @@ l2:
 	VSHUFI32X4 $221, Z8, Z6, Z8
 	VMOVUPS Z12, 448(R15)
 	VPSRLD $27, Z9, Z6
-	VPANDD constant75<>(SB), Z6, Z6
+	VPANDD constant77<>(SB), Z6, Z6
 	VMOVUPS Z9, 960(R15)
 	VMOVUPS Z10, 512(R15)
 	VPSRLD $19, Z7, Z9
-	VPTERNLOGD $248, constant76<>(SB), Z9, Z6
+	VPTERNLOGD $248, constant78<>(SB), Z9, Z6
 	VMOVUPS Z7, 1024(R15)
 	VMOVUPS Z13, 576(R15)
 	VPSRLD $11, Z14, Z7
-	VPTERNLOGD $248, constant77<>(SB), Z7, Z6
+	VPTERNLOGD $248, constant79<>(SB), Z7, Z6
 	VMOVUPS Z14, 1088(R15)
 	VMOVUPS Z11, 640(R15)
 	VPSRLD $3, Z8, Z7
-	VPTERNLOGD $248, constant78<>(SB), Z7, Z6
+	VPTERNLOGD $248, constant80<>(SB), Z7, Z6
 	VPADDB Z17, Z6, Z6
 	VMOVUPS Z6, 1280(R15)
 	VMOVUPS Z8, 1152(R15)
@@ -77294,23 +82765,23 @@ l3:
 	LEAQ 1344(R15), R8
 	LEAQ 2368(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant83<>(SB), Z30
-	VMOVUPS constant71<>(SB), Z29
-	VMOVUPS constant88<>(SB), Z28
-	VMOVUPS constant21<>(SB), Z27
-	VMOVUPS constant13<>(SB), Z26
-	VMOVUPS constant89<>(SB), Z25
-	VMOVUPS constant24<>(SB), Z24
-	VMOVUPS constant38<>(SB), Z23
-	VMOVUPS constant39<>(SB), Z22
-	VMOVUPS constant34<>(SB), Z21
-	VMOVUPS constant35<>(SB), Z20
-	VMOVUPS constant36<>(SB), Z19
-	VMOVUPS constant37<>(SB), Z18
-	VMOVUPS constant65<>(SB), Z17
-	VMOVUPS constant70<>(SB), Z16
-	VMOVUPS constant74<>(SB), Z15
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant85<>(SB), Z30
+	VMOVUPS constant73<>(SB), Z29
+	VMOVUPS constant90<>(SB), Z28
+	VMOVUPS constant23<>(SB), Z27
+	VMOVUPS constant14<>(SB), Z26
+	VMOVUPS constant91<>(SB), Z25
+	VMOVUPS constant26<>(SB), Z24
+	VMOVUPS constant40<>(SB), Z23
+	VMOVUPS constant41<>(SB), Z22
+	VMOVUPS constant36<>(SB), Z21
+	VMOVUPS constant37<>(SB), Z20
+	VMOVUPS constant38<>(SB), Z19
+	VMOVUPS constant39<>(SB), Z18
+	VMOVUPS constant67<>(SB), Z17
+	VMOVUPS constant72<>(SB), Z16
+	VMOVUPS constant76<>(SB), Z15
 	MOVQ 2432(R15), R10
 	MOVQ 2440(R15), R11
 	MOVQ 2448(R15), R8
@@ -77367,20 +82838,20 @@ l5:
 l6:
 	ADDQ $40, R14
 	VMOVUPS 1216(R15)(CX*1), Z6
-	VPANDD constant79<>(SB), Z6, Z6
+	VPANDD constant81<>(SB), Z6, Z6
 	VPSLLD $1, 1216(R15)(CX*1), Z7
-	VPTERNLOGD $248, constant80<>(SB), Z7, Z6
-	VPSLLD $2, 1216(R15)(CX*1), Z7
-	VPTERNLOGD $248, constant81<>(SB), Z7, Z6
-	VPSLLD $3, 1216(R15)(CX*1), Z7
 	VPTERNLOGD $248, constant82<>(SB), Z7, Z6
+	VPSLLD $2, 1216(R15)(CX*1), Z7
+	VPTERNLOGD $248, constant83<>(SB), Z7, Z6
+	VPSLLD $3, 1216(R15)(CX*1), Z7
+	VPTERNLOGD $248, constant84<>(SB), Z7, Z6
 	VPANDD Z6, Z31, Z7
 	VPSRLD $4, Z6, Z8
 	VPANDD Z31, Z8, Z8
 	VPXORD Z7, Z8, Z8
 	VPSHUFB Z8, Z30, Z8
 	VPXORD Z8, Z6, Z6
-	VPSHUFB constant26<>(SB), Z6, Z7
+	VPSHUFB constant28<>(SB), Z6, Z7
 	VMOVUPS 1856(R15)(CX*1), Z8
 	VPSHUFB Z16, Z8, Z8
 	VPSRLVW Z29, Z8, Z8
@@ -77401,7 +82872,7 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z8, Z4
-	VPSHUFB constant27<>(SB), Z6, Z7
+	VPSHUFB constant29<>(SB), Z6, Z7
 	VMOVUPS 1856(R15)(CX*1), Z8
 	VPSHUFB Z15, Z8, Z8
 	VPSRLVW Z29, Z8, Z8
@@ -77419,7 +82890,7 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+12)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z8, Z4
-	VPSHUFB constant20<>(SB), Z6, Z7
+	VPSHUFB constant22<>(SB), Z6, Z7
 	VMOVUPS 2368(R15)(CX*1), Z8
 	VPSHUFB Z16, Z8, Z8
 	VPSRLVW Z29, Z8, Z8
@@ -77437,7 +82908,7 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z8, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z8, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z8, Z4
-	VPSHUFB constant25<>(SB), Z6, Z7
+	VPSHUFB constant27<>(SB), Z6, Z7
 	VMOVUPS 2368(R15)(CX*1), Z8
 	VPSHUFB Z15, Z8, Z8
 	VPSRLVW Z29, Z8, Z8
@@ -77540,7 +83011,7 @@ l6:
 	MOVQ 3072(R15), CX
 	VINSERTI32X4 $1, X7, Y6, Y6
 	VCVTPH2PS Y6, Z6
-	VMULPS constant90<>(SB), Z6, Z6
+	VMULPS constant92<>(SB), Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z7
 	VCVTDQ2PS Z1, Z8
 	VMULPS Z6, Z8, Z8
@@ -77582,21 +83053,21 @@ l6:
 TEXT ·directIQ2XXSx4AVX512(SB), $3264-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant83<>(SB), Z30
-	VMOVUPS constant71<>(SB), Z29
-	VMOVUPS constant88<>(SB), Z28
-	VMOVUPS constant21<>(SB), Z27
-	VMOVUPS constant13<>(SB), Z26
-	VMOVUPS constant89<>(SB), Z25
-	VMOVUPS constant24<>(SB), Z24
-	VMOVUPS constant38<>(SB), Z23
-	VMOVUPS constant39<>(SB), Z22
-	VMOVUPS constant34<>(SB), Z21
-	VMOVUPS constant35<>(SB), Z20
-	VMOVUPS constant36<>(SB), Z19
-	VMOVUPS constant37<>(SB), Z18
-	VMOVUPS constant65<>(SB), Z17
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant85<>(SB), Z30
+	VMOVUPS constant73<>(SB), Z29
+	VMOVUPS constant90<>(SB), Z28
+	VMOVUPS constant23<>(SB), Z27
+	VMOVUPS constant14<>(SB), Z26
+	VMOVUPS constant91<>(SB), Z25
+	VMOVUPS constant26<>(SB), Z24
+	VMOVUPS constant40<>(SB), Z23
+	VMOVUPS constant41<>(SB), Z22
+	VMOVUPS constant36<>(SB), Z21
+	VMOVUPS constant37<>(SB), Z20
+	VMOVUPS constant38<>(SB), Z19
+	VMOVUPS constant39<>(SB), Z18
+	VMOVUPS constant67<>(SB), Z17
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -77676,19 +83147,19 @@ l2:
 	VSHUFI32X4 $221, Z10, Z8, Z10
 	VMOVUPS Z14, 256(R15)
 	VPSRLD $27, Z11, Z8
-	VPANDD constant75<>(SB), Z8, Z8
+	VPANDD constant77<>(SB), Z8, Z8
 	VMOVUPS Z11, 768(R15)
 	VMOVUPS Z12, 320(R15)
 	VPSRLD $19, Z9, Z11
-	VPTERNLOGD $248, constant76<>(SB), Z11, Z8
+	VPTERNLOGD $248, constant78<>(SB), Z11, Z8
 	VMOVUPS Z9, 832(R15)
 	VMOVUPS Z15, 384(R15)
 	VPSRLD $11, Z16, Z9
-	VPTERNLOGD $248, constant77<>(SB), Z9, Z8
+	VPTERNLOGD $248, constant79<>(SB), Z9, Z8
 	VMOVUPS Z16, 896(R15)
 	VMOVUPS Z13, 448(R15)
 	VPSRLD $3, Z10, Z9
-	VPTERNLOGD $248, constant78<>(SB), Z9, Z8
+	VPTERNLOGD $248, constant80<>(SB), Z9, Z8
 	VPADDB Z17, Z8, Z8
 	VMOVUPS Z8, 1280(R15)
 	VMOVUPS Z10, 960(R15)
@@ -77734,19 +83205,19 @@ l2:
 	VSHUFI32X4 $221, Z10, Z8, Z10
 	VMOVUPS Z14, 512(R15)
 	VPSRLD $27, Z11, Z8
-	VPANDD constant75<>(SB), Z8, Z8
+	VPANDD constant77<>(SB), Z8, Z8
 	VMOVUPS Z11, 1024(R15)
 	VMOVUPS Z12, 576(R15)
 	VPSRLD $19, Z9, Z11
-	VPTERNLOGD $248, constant76<>(SB), Z11, Z8
+	VPTERNLOGD $248, constant78<>(SB), Z11, Z8
 	VMOVUPS Z9, 1088(R15)
 	VMOVUPS Z15, 640(R15)
 	VPSRLD $11, Z16, Z9
-	VPTERNLOGD $248, constant77<>(SB), Z9, Z8
+	VPTERNLOGD $248, constant79<>(SB), Z9, Z8
 	VMOVUPS Z16, 1152(R15)
 	VMOVUPS Z13, 704(R15)
 	VPSRLD $3, Z10, Z9
-	VPTERNLOGD $248, constant78<>(SB), Z9, Z8
+	VPTERNLOGD $248, constant80<>(SB), Z9, Z8
 	VPADDB Z17, Z8, Z8
 	VMOVUPS Z8, 1344(R15)
 	VMOVUPS Z10, 1216(R15)
@@ -77773,21 +83244,21 @@ l3:
 	LEAQ 1408(R15), R8
 	LEAQ 2432(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant83<>(SB), Z30
-	VMOVUPS constant71<>(SB), Z29
-	VMOVUPS constant88<>(SB), Z28
-	VMOVUPS constant21<>(SB), Z27
-	VMOVUPS constant13<>(SB), Z26
-	VMOVUPS constant89<>(SB), Z25
-	VMOVUPS constant24<>(SB), Z24
-	VMOVUPS constant38<>(SB), Z23
-	VMOVUPS constant39<>(SB), Z22
-	VMOVUPS constant34<>(SB), Z21
-	VMOVUPS constant35<>(SB), Z20
-	VMOVUPS constant36<>(SB), Z19
-	VMOVUPS constant37<>(SB), Z18
-	VMOVUPS constant65<>(SB), Z17
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant85<>(SB), Z30
+	VMOVUPS constant73<>(SB), Z29
+	VMOVUPS constant90<>(SB), Z28
+	VMOVUPS constant23<>(SB), Z27
+	VMOVUPS constant14<>(SB), Z26
+	VMOVUPS constant91<>(SB), Z25
+	VMOVUPS constant26<>(SB), Z24
+	VMOVUPS constant40<>(SB), Z23
+	VMOVUPS constant41<>(SB), Z22
+	VMOVUPS constant36<>(SB), Z21
+	VMOVUPS constant37<>(SB), Z20
+	VMOVUPS constant38<>(SB), Z19
+	VMOVUPS constant39<>(SB), Z18
+	VMOVUPS constant67<>(SB), Z17
 	MOVQ 2496(R15), R10
 	MOVQ 2504(R15), R11
 	MOVQ 2512(R15), R8
@@ -77846,22 +83317,22 @@ l5:
 l6:
 	ADDQ $40, R14
 	VMOVUPS 1280(R15)(CX*1), Z8
-	VPANDD constant79<>(SB), Z8, Z8
+	VPANDD constant81<>(SB), Z8, Z8
 	VPSLLD $1, 1280(R15)(CX*1), Z9
-	VPTERNLOGD $248, constant80<>(SB), Z9, Z8
-	VPSLLD $2, 1280(R15)(CX*1), Z9
-	VPTERNLOGD $248, constant81<>(SB), Z9, Z8
-	VPSLLD $3, 1280(R15)(CX*1), Z9
 	VPTERNLOGD $248, constant82<>(SB), Z9, Z8
+	VPSLLD $2, 1280(R15)(CX*1), Z9
+	VPTERNLOGD $248, constant83<>(SB), Z9, Z8
+	VPSLLD $3, 1280(R15)(CX*1), Z9
+	VPTERNLOGD $248, constant84<>(SB), Z9, Z8
 	VPANDD Z8, Z31, Z9
 	VPSRLD $4, Z8, Z10
 	VPANDD Z31, Z10, Z10
 	VPXORD Z9, Z10, Z10
 	VPSHUFB Z10, Z30, Z10
 	VPXORD Z10, Z8, Z8
-	VPSHUFB constant26<>(SB), Z8, Z9
+	VPSHUFB constant28<>(SB), Z8, Z9
 	VMOVUPS 1920(R15)(CX*1), Z10
-	VPSHUFB constant70<>(SB), Z10, Z10
+	VPSHUFB constant72<>(SB), Z10, Z10
 	VPSRLVW Z29, Z10, Z10
 	VPANDD Z31, Z10, Z10
 	VMOVUPS Z10, Z11
@@ -77883,9 +83354,9 @@ l6:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z10, Z6
-	VPSHUFB constant27<>(SB), Z8, Z9
+	VPSHUFB constant29<>(SB), Z8, Z9
 	VMOVUPS 1920(R15)(CX*1), Z10
-	VPSHUFB constant74<>(SB), Z10, Z10
+	VPSHUFB constant76<>(SB), Z10, Z10
 	VPSRLVW Z29, Z10, Z10
 	VPANDD Z31, Z10, Z10
 	VMOVUPS Z10, Z11
@@ -77903,9 +83374,9 @@ l6:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+12)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+12)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+12)(SI), Z10, Z6
-	VPSHUFB constant20<>(SB), Z8, Z9
+	VPSHUFB constant22<>(SB), Z8, Z9
 	VMOVUPS 2432(R15)(CX*1), Z10
-	VPSHUFB constant70<>(SB), Z10, Z10
+	VPSHUFB constant72<>(SB), Z10, Z10
 	VPSRLVW Z29, Z10, Z10
 	VPANDD Z31, Z10, Z10
 	VMOVUPS Z10, Z11
@@ -77923,9 +83394,9 @@ l6:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z10, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z10, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z10, Z6
-	VPSHUFB constant25<>(SB), Z8, Z9
+	VPSHUFB constant27<>(SB), Z8, Z9
 	VMOVUPS 2432(R15)(CX*1), Z10
-	VPSHUFB constant74<>(SB), Z10, Z10
+	VPSHUFB constant76<>(SB), Z10, Z10
 	VPSRLVW Z29, Z10, Z10
 	VPANDD Z31, Z10, Z10
 	VMOVUPS Z10, Z11
@@ -78038,7 +83509,7 @@ l6:
 	MOVQ 3136(R15), CX
 	VINSERTI32X4 $1, X9, Y8, Y8
 	VCVTPH2PS Y8, Z8
-	VMULPS constant90<>(SB), Z8, Z8
+	VMULPS constant92<>(SB), Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z9
 	VCVTDQ2PS Z1, Z10
 	VMULPS Z8, Z10, Z10
@@ -78088,27 +83559,27 @@ l6:
 TEXT ·unpackIQ2XXSAVX512(SB), $3008-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant83<>(SB), Z30
-	VMOVUPS constant71<>(SB), Z29
-	VMOVUPS constant88<>(SB), Z28
-	VMOVUPS constant21<>(SB), Z27
-	VMOVUPS constant13<>(SB), Z26
-	VMOVUPS constant89<>(SB), Z25
-	VMOVUPS constant24<>(SB), Z24
-	VMOVUPS constant38<>(SB), Z23
-	VMOVUPS constant39<>(SB), Z22
-	VMOVUPS constant34<>(SB), Z21
-	VMOVUPS constant35<>(SB), Z20
-	VMOVUPS constant36<>(SB), Z19
-	VMOVUPS constant37<>(SB), Z18
-	VMOVUPS constant65<>(SB), Z17
-	VMOVUPS constant70<>(SB), Z16
-	VMOVUPS constant74<>(SB), Z15
-	VMOVUPS constant75<>(SB), Z14
-	VMOVUPS constant76<>(SB), Z13
-	VMOVUPS constant77<>(SB), Z12
-	VMOVUPS constant78<>(SB), Z11
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant85<>(SB), Z30
+	VMOVUPS constant73<>(SB), Z29
+	VMOVUPS constant90<>(SB), Z28
+	VMOVUPS constant23<>(SB), Z27
+	VMOVUPS constant14<>(SB), Z26
+	VMOVUPS constant91<>(SB), Z25
+	VMOVUPS constant26<>(SB), Z24
+	VMOVUPS constant40<>(SB), Z23
+	VMOVUPS constant41<>(SB), Z22
+	VMOVUPS constant36<>(SB), Z21
+	VMOVUPS constant37<>(SB), Z20
+	VMOVUPS constant38<>(SB), Z19
+	VMOVUPS constant39<>(SB), Z18
+	VMOVUPS constant67<>(SB), Z17
+	VMOVUPS constant72<>(SB), Z16
+	VMOVUPS constant76<>(SB), Z15
+	VMOVUPS constant77<>(SB), Z14
+	VMOVUPS constant78<>(SB), Z13
+	VMOVUPS constant79<>(SB), Z12
+	VMOVUPS constant80<>(SB), Z11
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -78263,27 +83734,27 @@ l2:
 	LEAQ 1152(R15), R8
 	LEAQ 2176(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant83<>(SB), Z30
-	VMOVUPS constant71<>(SB), Z29
-	VMOVUPS constant88<>(SB), Z28
-	VMOVUPS constant21<>(SB), Z27
-	VMOVUPS constant13<>(SB), Z26
-	VMOVUPS constant89<>(SB), Z25
-	VMOVUPS constant24<>(SB), Z24
-	VMOVUPS constant38<>(SB), Z23
-	VMOVUPS constant39<>(SB), Z22
-	VMOVUPS constant34<>(SB), Z21
-	VMOVUPS constant35<>(SB), Z20
-	VMOVUPS constant36<>(SB), Z19
-	VMOVUPS constant37<>(SB), Z18
-	VMOVUPS constant65<>(SB), Z17
-	VMOVUPS constant70<>(SB), Z16
-	VMOVUPS constant74<>(SB), Z15
-	VMOVUPS constant75<>(SB), Z14
-	VMOVUPS constant76<>(SB), Z13
-	VMOVUPS constant77<>(SB), Z12
-	VMOVUPS constant78<>(SB), Z11
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant85<>(SB), Z30
+	VMOVUPS constant73<>(SB), Z29
+	VMOVUPS constant90<>(SB), Z28
+	VMOVUPS constant23<>(SB), Z27
+	VMOVUPS constant14<>(SB), Z26
+	VMOVUPS constant91<>(SB), Z25
+	VMOVUPS constant26<>(SB), Z24
+	VMOVUPS constant40<>(SB), Z23
+	VMOVUPS constant41<>(SB), Z22
+	VMOVUPS constant36<>(SB), Z21
+	VMOVUPS constant37<>(SB), Z20
+	VMOVUPS constant38<>(SB), Z19
+	VMOVUPS constant39<>(SB), Z18
+	VMOVUPS constant67<>(SB), Z17
+	VMOVUPS constant72<>(SB), Z16
+	VMOVUPS constant76<>(SB), Z15
+	VMOVUPS constant77<>(SB), Z14
+	VMOVUPS constant78<>(SB), Z13
+	VMOVUPS constant79<>(SB), Z12
+	VMOVUPS constant80<>(SB), Z11
 	MOVQ 2240(R15), R10
 	MOVQ 2248(R15), R11
 	MOVQ 2256(R15), R8
@@ -78382,20 +83853,20 @@ l10:
 
 l11:
 	VMOVUPS 1024(R15)(CX*1), Z0
-	VPANDD constant79<>(SB), Z0, Z0
+	VPANDD constant81<>(SB), Z0, Z0
 	VPSLLD $1, 1024(R15)(CX*1), Z1
-	VPTERNLOGD $248, constant80<>(SB), Z1, Z0
-	VPSLLD $2, 1024(R15)(CX*1), Z1
-	VPTERNLOGD $248, constant81<>(SB), Z1, Z0
-	VPSLLD $3, 1024(R15)(CX*1), Z1
 	VPTERNLOGD $248, constant82<>(SB), Z1, Z0
+	VPSLLD $2, 1024(R15)(CX*1), Z1
+	VPTERNLOGD $248, constant83<>(SB), Z1, Z0
+	VPSLLD $3, 1024(R15)(CX*1), Z1
+	VPTERNLOGD $248, constant84<>(SB), Z1, Z0
 	VPANDD Z0, Z31, Z1
 	VPSRLD $4, Z0, Z2
 	VPANDD Z31, Z2, Z2
 	VPXORD Z1, Z2, Z2
 	VPSHUFB Z2, Z30, Z2
 	VPXORD Z2, Z0, Z0
-	VPSHUFB constant26<>(SB), Z0, Z1
+	VPSHUFB constant28<>(SB), Z0, Z1
 	VMOVUPS 1664(R15)(CX*1), Z2
 	VPSHUFB Z16, Z2, Z2
 	VPSRLVW Z29, Z2, Z2
@@ -78409,7 +83880,7 @@ l11:
 	VPTESTMB Z24, Z1, K1
 	VPSUBB Z2, Z26, K1, Z2
 	VMOVUPS Z2, 64(BX)
-	VPSHUFB constant27<>(SB), Z0, Z1
+	VPSHUFB constant29<>(SB), Z0, Z1
 	VMOVUPS 1664(R15)(CX*1), Z2
 	VPSHUFB Z15, Z2, Z2
 	VPSRLVW Z29, Z2, Z2
@@ -78423,7 +83894,7 @@ l11:
 	VPTESTMB Z24, Z1, K1
 	VPSUBB Z2, Z26, K1, Z2
 	VMOVUPS Z2, 192(BX)
-	VPSHUFB constant20<>(SB), Z0, Z1
+	VPSHUFB constant22<>(SB), Z0, Z1
 	VMOVUPS 2176(R15)(CX*1), Z2
 	VPSHUFB Z16, Z2, Z2
 	VPSRLVW Z29, Z2, Z2
@@ -78437,7 +83908,7 @@ l11:
 	VPTESTMB Z24, Z1, K1
 	VPSUBB Z2, Z26, K1, Z2
 	VMOVUPS Z2, 320(BX)
-	VPSHUFB constant25<>(SB), Z0, Z1
+	VPSHUFB constant27<>(SB), Z0, Z1
 	VMOVUPS 2176(R15)(CX*1), Z2
 	VPSHUFB Z15, Z2, Z2
 	VPSRLVW Z29, Z2, Z2
@@ -78510,7 +83981,7 @@ l11:
 	MOVQ 2880(R15), CX
 	VINSERTI32X4 $1, X1, Y0, Y0
 	VCVTPH2PS Y0, Z0
-	VMULPS constant90<>(SB), Z0, Z0
+	VMULPS constant92<>(SB), Z0, Z0
 	VMOVUPS Z0, 4864(BX)
 	ADDQ $66, R8
 	ADDQ $66, R9
@@ -78526,27 +83997,27 @@ l11:
 TEXT ·directIQ1Mx1AVX512(SB), $3968-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant101<>(SB), Z30
-	VMOVUPS constant102<>(SB), Z29
-	VMOVUPS constant71<>(SB), Z28
-	VMOVUPS constant107<>(SB), Z27
-	VMOVUPS constant108<>(SB), Z26
-	VMOVUPS constant95<>(SB), Z25
-	VMOVUPS constant38<>(SB), Z24
-	VMOVUPS constant39<>(SB), Z23
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant103<>(SB), Z30
+	VMOVUPS constant104<>(SB), Z29
+	VMOVUPS constant73<>(SB), Z28
+	VMOVUPS constant109<>(SB), Z27
+	VMOVUPS constant110<>(SB), Z26
+	VMOVUPS constant97<>(SB), Z25
+	VMOVUPS constant40<>(SB), Z24
+	VMOVUPS constant41<>(SB), Z23
 	VMOVUPS constant100<>(SB), Z22
-	VMOVUPS constant34<>(SB), Z21
-	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant101<>(SB), Z21
+	VMOVUPS constant102<>(SB), Z20
 	VMOVUPS constant36<>(SB), Z19
 	VMOVUPS constant37<>(SB), Z18
-	VMOVUPS constant65<>(SB), Z17
-	VMOVUPS constant97<>(SB), Z16
-	VMOVUPS constant98<>(SB), Z15
+	VMOVUPS constant38<>(SB), Z17
+	VMOVUPS constant39<>(SB), Z16
+	VMOVUPS constant67<>(SB), Z15
 	VMOVUPS constant99<>(SB), Z14
-	VMOVUPS constant106<>(SB), Z13
-	VMOVUPS constant26<>(SB), Z12
-	VMOVUPS constant27<>(SB), Z11
+	VMOVUPS constant108<>(SB), Z13
+	VMOVUPS constant28<>(SB), Z12
+	VMOVUPS constant29<>(SB), Z11
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -78689,67 +84160,67 @@ l2:
 	VPUNPCKLQDQ Z4, Z2, Z3
 	VPUNPCKHQDQ Z4, Z2, Z2
 	VPSRLD $12, Z3, Z4
-	VPANDD constant96<>(SB), Z4, Z4
-	VPANDD Z16, Z3, Z5
+	VPANDD constant98<>(SB), Z4, Z4
+	VPANDD Z14, Z3, Z5
 	VPSLLD $5, Z3, Z6
-	VPTERNLOGD $248, Z15, Z6, Z5
-	VPSLLD $10, Z3, Z6
-	VPTERNLOGD $248, Z14, Z6, Z5
-	VPSLLD $15, Z3, Z6
 	VPTERNLOGD $248, Z22, Z6, Z5
+	VPSLLD $10, Z3, Z6
+	VPTERNLOGD $248, Z21, Z6, Z5
+	VPSLLD $15, Z3, Z6
+	VPTERNLOGD $248, Z20, Z6, Z5
 	VPANDD Z5, Z31, Z6
 	VPSHUFB Z6, Z30, Z6
 	VMOVUPS Z6, 1088(R15)
 	VPSHUFB Z5, Z29, Z5
 	VMOVUPS Z5, 1152(R15)
 	VPSRLD $16, Z3, Z5
-	VPANDD Z16, Z5, Z5
+	VPANDD Z14, Z5, Z5
 	VPSRLD $11, Z3, Z6
-	VPTERNLOGD $248, Z15, Z6, Z5
-	VPSRLD $6, Z3, Z6
-	VPTERNLOGD $248, Z14, Z6, Z5
-	VPSRLD $1, Z3, Z6
 	VPTERNLOGD $248, Z22, Z6, Z5
+	VPSRLD $6, Z3, Z6
+	VPTERNLOGD $248, Z21, Z6, Z5
+	VPSRLD $1, Z3, Z6
+	VPTERNLOGD $248, Z20, Z6, Z5
 	VPANDD Z5, Z31, Z6
 	VPSHUFB Z6, Z30, Z6
 	VMOVUPS Z6, 1216(R15)
 	VPSHUFB Z5, Z29, Z5
 	VMOVUPS Z5, 1280(R15)
 	VPSRLD $24, Z3, Z5
-	VPTERNLOGD $248, constant103<>(SB), Z5, Z4
-	VPANDD Z16, Z2, Z5
+	VPTERNLOGD $248, constant105<>(SB), Z5, Z4
+	VPANDD Z14, Z2, Z5
 	VPSLLD $5, Z2, Z6
-	VPTERNLOGD $248, Z15, Z6, Z5
-	VPSLLD $10, Z2, Z6
-	VPTERNLOGD $248, Z14, Z6, Z5
-	VPSLLD $15, Z2, Z6
 	VPTERNLOGD $248, Z22, Z6, Z5
+	VPSLLD $10, Z2, Z6
+	VPTERNLOGD $248, Z21, Z6, Z5
+	VPSLLD $15, Z2, Z6
+	VPTERNLOGD $248, Z20, Z6, Z5
 	VPANDD Z5, Z31, Z6
 	VPSHUFB Z6, Z30, Z6
 	VMOVUPS Z6, 1344(R15)
 	VPSHUFB Z5, Z29, Z5
 	VMOVUPS Z5, 1408(R15)
 	VPSRLD $4, Z2, Z5
-	VPTERNLOGD $248, constant104<>(SB), Z5, Z4
+	VPTERNLOGD $248, constant106<>(SB), Z5, Z4
 	VPSRLD $16, Z2, Z5
-	VPANDD Z16, Z5, Z5
+	VPANDD Z14, Z5, Z5
 	VPSRLD $11, Z2, Z6
-	VPTERNLOGD $248, Z15, Z6, Z5
-	VPSRLD $6, Z2, Z6
-	VPTERNLOGD $248, Z14, Z6, Z5
-	VPSRLD $1, Z2, Z6
 	VPTERNLOGD $248, Z22, Z6, Z5
+	VPSRLD $6, Z2, Z6
+	VPTERNLOGD $248, Z21, Z6, Z5
+	VPSRLD $1, Z2, Z6
+	VPTERNLOGD $248, Z20, Z6, Z5
 	VPANDD Z5, Z31, Z6
 	VPSHUFB Z6, Z30, Z6
 	VMOVUPS Z6, 1472(R15)
 	VPSHUFB Z5, Z29, Z5
 	VMOVUPS Z5, 1536(R15)
 	VPSRLD $16, Z2, Z5
-	VPTERNLOGD $248, constant105<>(SB), Z5, Z4
-	VPSHUFB constant17<>(SB), Z4, Z5
+	VPTERNLOGD $248, constant107<>(SB), Z5, Z4
+	VPSHUFB constant19<>(SB), Z4, Z5
 	VPMOVDW Z5, Y5
 	VCVTPH2PS Y5, Z5
-	VMULPS constant90<>(SB), Z5, Z5
+	VMULPS constant92<>(SB), Z5, Z5
 	VMOVUPS Z5, 1600(R15)
 	MOVQ CX, 2688(R15)
 	MOVQ $-512, CX
@@ -78760,7 +84231,7 @@ l3:
 	VMOVUPS 576(R15)(CX*1), Z3
 	VPSHUFB Z23, Z3, Z3
 	VPSLLD $12, 1088(R15)(CX*1), Z4
-	VPANDD constant66<>(SB), Z4, Z4
+	VPANDD constant68<>(SB), Z4, Z4
 	VPXORD 1088(R15)(CX*1), Z4, Z4
 	VPSLLD $8, Z4, Z5
 	VPTERNLOGD $248, Z13, Z5, Z2
@@ -78780,79 +84251,79 @@ l3:
 	LEAQ 1664(R15), R8
 	LEAQ 2688(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant101<>(SB), Z30
-	VMOVUPS constant102<>(SB), Z29
-	VMOVUPS constant71<>(SB), Z28
-	VMOVUPS constant107<>(SB), Z27
-	VMOVUPS constant108<>(SB), Z26
-	VMOVUPS constant95<>(SB), Z25
-	VMOVUPS constant38<>(SB), Z24
-	VMOVUPS constant39<>(SB), Z23
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant103<>(SB), Z30
+	VMOVUPS constant104<>(SB), Z29
+	VMOVUPS constant73<>(SB), Z28
+	VMOVUPS constant109<>(SB), Z27
+	VMOVUPS constant110<>(SB), Z26
+	VMOVUPS constant97<>(SB), Z25
+	VMOVUPS constant40<>(SB), Z24
+	VMOVUPS constant41<>(SB), Z23
 	VMOVUPS constant100<>(SB), Z22
-	VMOVUPS constant34<>(SB), Z21
-	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant101<>(SB), Z21
+	VMOVUPS constant102<>(SB), Z20
 	VMOVUPS constant36<>(SB), Z19
 	VMOVUPS constant37<>(SB), Z18
-	VMOVUPS constant65<>(SB), Z17
-	VMOVUPS constant97<>(SB), Z16
-	VMOVUPS constant98<>(SB), Z15
+	VMOVUPS constant38<>(SB), Z17
+	VMOVUPS constant39<>(SB), Z16
+	VMOVUPS constant67<>(SB), Z15
 	VMOVUPS constant99<>(SB), Z14
-	VMOVUPS constant106<>(SB), Z13
-	VMOVUPS constant26<>(SB), Z12
-	VMOVUPS constant27<>(SB), Z11
+	VMOVUPS constant108<>(SB), Z13
+	VMOVUPS constant28<>(SB), Z12
+	VMOVUPS constant29<>(SB), Z11
 	MOVQ 2752(R15), R10
 	MOVQ 2760(R15), R11
 	MOVQ 2768(R15), R8
 	MOVQ 2776(R15), R9
 	MOVQ 2784(R15), CX
 	VMOVUPS 1152(R15), Z2
-	VPSHUFB Z21, Z2, Z2
+	VPSHUFB Z19, Z2, Z2
 	VMOVUPS Z2, 2816(R15)
 	VMOVUPS 1152(R15), Z2
-	VPSHUFB Z19, Z2, Z2
+	VPSHUFB Z17, Z2, Z2
 	VMOVUPS Z2, 2880(R15)
 	VMOVUPS 1280(R15), Z2
-	VPSHUFB Z21, Z2, Z2
+	VPSHUFB Z19, Z2, Z2
 	VMOVUPS Z2, 2944(R15)
 	VMOVUPS 1280(R15), Z2
-	VPSHUFB Z19, Z2, Z2
+	VPSHUFB Z17, Z2, Z2
 	VMOVUPS Z2, 3008(R15)
 	VMOVUPS 1408(R15), Z2
-	VPSHUFB Z21, Z2, Z2
+	VPSHUFB Z19, Z2, Z2
 	VMOVUPS Z2, 3072(R15)
 	VMOVUPS 1408(R15), Z2
-	VPSHUFB Z19, Z2, Z2
+	VPSHUFB Z17, Z2, Z2
 	VMOVUPS Z2, 3136(R15)
 	VMOVUPS 1536(R15), Z2
-	VPSHUFB Z21, Z2, Z2
+	VPSHUFB Z19, Z2, Z2
 	VMOVUPS Z2, 3200(R15)
 	VMOVUPS 1536(R15), Z2
-	VPSHUFB Z19, Z2, Z2
+	VPSHUFB Z17, Z2, Z2
 	VMOVUPS Z2, 3264(R15)
 	VMOVUPS 1152(R15), Z2
-	VPSHUFB Z20, Z2, Z2
+	VPSHUFB Z18, Z2, Z2
 	VMOVUPS Z2, 3328(R15)
 	VMOVUPS 1152(R15), Z2
-	VPSHUFB Z18, Z2, Z2
+	VPSHUFB Z16, Z2, Z2
 	VMOVUPS Z2, 3392(R15)
 	VMOVUPS 1280(R15), Z2
-	VPSHUFB Z20, Z2, Z2
+	VPSHUFB Z18, Z2, Z2
 	VMOVUPS Z2, 3456(R15)
 	VMOVUPS 1280(R15), Z2
-	VPSHUFB Z18, Z2, Z2
+	VPSHUFB Z16, Z2, Z2
 	VMOVUPS Z2, 3520(R15)
 	VMOVUPS 1408(R15), Z2
-	VPSHUFB Z20, Z2, Z2
+	VPSHUFB Z18, Z2, Z2
 	VMOVUPS Z2, 3584(R15)
 	VMOVUPS 1408(R15), Z2
-	VPSHUFB Z18, Z2, Z2
+	VPSHUFB Z16, Z2, Z2
 	VMOVUPS Z2, 3648(R15)
 	VMOVUPS 1536(R15), Z2
-	VPSHUFB Z20, Z2, Z2
+	VPSHUFB Z18, Z2, Z2
 	VMOVUPS Z2, 3712(R15)
 	VMOVUPS 1536(R15), Z2
-	VPSHUFB Z18, Z2, Z2
+	VPSHUFB Z16, Z2, Z2
 	VMOVUPS Z2, 3776(R15)
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
@@ -78879,9 +84350,9 @@ l6:
 	VMOVUPS 1088(R15)(CX*1), Z2
 	VPSHUFB Z12, Z2, Z2
 	VPSRLD $3, Z2, Z3
-	VPANDD Z17, Z3, Z3
+	VPANDD Z15, Z3, Z3
 	VMOVUPS 2176(R15)(CX*1), Z2
-	VPSHUFB constant70<>(SB), Z2, Z2
+	VPSHUFB constant72<>(SB), Z2, Z2
 	VPSRLVW Z28, Z2, Z2
 	VPANDD Z31, Z2, Z2
 	VMOVUPS Z2, Z4
@@ -78895,9 +84366,9 @@ l6:
 	VMOVUPS 1088(R15)(CX*1), Z2
 	VPSHUFB Z12, Z2, Z2
 	VPSRLD $7, Z2, Z3
-	VPANDD Z17, Z3, Z3
+	VPANDD Z15, Z3, Z3
 	VMOVUPS 2176(R15)(CX*1), Z2
-	VPSHUFB constant74<>(SB), Z2, Z2
+	VPSHUFB constant76<>(SB), Z2, Z2
 	VPSRLVW Z28, Z2, Z2
 	VPANDD Z31, Z2, Z2
 	VMOVUPS Z2, Z4
@@ -78912,9 +84383,9 @@ l6:
 	VMOVUPS 1088(R15)(CX*1), Z2
 	VPSHUFB Z11, Z2, Z2
 	VPSRLD $3, Z2, Z3
-	VPANDD Z17, Z3, Z3
+	VPANDD Z15, Z3, Z3
 	VMOVUPS 2688(R15)(CX*1), Z2
-	VPSHUFB constant70<>(SB), Z2, Z2
+	VPSHUFB constant72<>(SB), Z2, Z2
 	VPSRLVW Z28, Z2, Z2
 	VPANDD Z31, Z2, Z2
 	VMOVUPS Z2, Z4
@@ -78928,9 +84399,9 @@ l6:
 	VMOVUPS 1088(R15)(CX*1), Z2
 	VPSHUFB Z11, Z2, Z2
 	VPSRLD $7, Z2, Z3
-	VPANDD Z17, Z3, Z3
+	VPANDD Z15, Z3, Z3
 	VMOVUPS 2688(R15)(CX*1), Z2
-	VPSHUFB constant74<>(SB), Z2, Z2
+	VPSHUFB constant76<>(SB), Z2, Z2
 	VPSRLVW Z28, Z2, Z2
 	VPANDD Z31, Z2, Z2
 	VMOVUPS Z2, Z4
@@ -79006,25 +84477,25 @@ l6:
 TEXT ·directIQ1Mx2AVX512(SB), $4032-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant101<>(SB), Z30
-	VMOVUPS constant102<>(SB), Z29
-	VMOVUPS constant71<>(SB), Z28
-	VMOVUPS constant107<>(SB), Z27
-	VMOVUPS constant108<>(SB), Z26
-	VMOVUPS constant95<>(SB), Z25
-	VMOVUPS constant38<>(SB), Z24
-	VMOVUPS constant39<>(SB), Z23
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant103<>(SB), Z30
+	VMOVUPS constant104<>(SB), Z29
+	VMOVUPS constant73<>(SB), Z28
+	VMOVUPS constant109<>(SB), Z27
+	VMOVUPS constant110<>(SB), Z26
+	VMOVUPS constant97<>(SB), Z25
+	VMOVUPS constant40<>(SB), Z24
+	VMOVUPS constant41<>(SB), Z23
 	VMOVUPS constant100<>(SB), Z22
-	VMOVUPS constant34<>(SB), Z21
-	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant101<>(SB), Z21
+	VMOVUPS constant102<>(SB), Z20
 	VMOVUPS constant36<>(SB), Z19
 	VMOVUPS constant37<>(SB), Z18
-	VMOVUPS constant65<>(SB), Z17
-	VMOVUPS constant97<>(SB), Z16
-	VMOVUPS constant98<>(SB), Z15
+	VMOVUPS constant38<>(SB), Z17
+	VMOVUPS constant39<>(SB), Z16
+	VMOVUPS constant67<>(SB), Z15
 	VMOVUPS constant99<>(SB), Z14
-	VMOVUPS constant106<>(SB), Z13
+	VMOVUPS constant108<>(SB), Z13
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -79171,67 +84642,67 @@ l2:
 	VPUNPCKLQDQ Z6, Z4, Z5
 	VPUNPCKHQDQ Z6, Z4, Z4
 	VPSRLD $12, Z5, Z6
-	VPANDD constant96<>(SB), Z6, Z6
-	VPANDD Z16, Z5, Z7
+	VPANDD constant98<>(SB), Z6, Z6
+	VPANDD Z14, Z5, Z7
 	VPSLLD $5, Z5, Z8
-	VPTERNLOGD $248, Z15, Z8, Z7
-	VPSLLD $10, Z5, Z8
-	VPTERNLOGD $248, Z14, Z8, Z7
-	VPSLLD $15, Z5, Z8
 	VPTERNLOGD $248, Z22, Z8, Z7
+	VPSLLD $10, Z5, Z8
+	VPTERNLOGD $248, Z21, Z8, Z7
+	VPSLLD $15, Z5, Z8
+	VPTERNLOGD $248, Z20, Z8, Z7
 	VPANDD Z7, Z31, Z8
 	VPSHUFB Z8, Z30, Z8
 	VMOVUPS Z8, 1152(R15)
 	VPSHUFB Z7, Z29, Z7
 	VMOVUPS Z7, 1216(R15)
 	VPSRLD $16, Z5, Z7
-	VPANDD Z16, Z7, Z7
+	VPANDD Z14, Z7, Z7
 	VPSRLD $11, Z5, Z8
-	VPTERNLOGD $248, Z15, Z8, Z7
-	VPSRLD $6, Z5, Z8
-	VPTERNLOGD $248, Z14, Z8, Z7
-	VPSRLD $1, Z5, Z8
 	VPTERNLOGD $248, Z22, Z8, Z7
+	VPSRLD $6, Z5, Z8
+	VPTERNLOGD $248, Z21, Z8, Z7
+	VPSRLD $1, Z5, Z8
+	VPTERNLOGD $248, Z20, Z8, Z7
 	VPANDD Z7, Z31, Z8
 	VPSHUFB Z8, Z30, Z8
 	VMOVUPS Z8, 1280(R15)
 	VPSHUFB Z7, Z29, Z7
 	VMOVUPS Z7, 1344(R15)
 	VPSRLD $24, Z5, Z7
-	VPTERNLOGD $248, constant103<>(SB), Z7, Z6
-	VPANDD Z16, Z4, Z7
+	VPTERNLOGD $248, constant105<>(SB), Z7, Z6
+	VPANDD Z14, Z4, Z7
 	VPSLLD $5, Z4, Z8
-	VPTERNLOGD $248, Z15, Z8, Z7
-	VPSLLD $10, Z4, Z8
-	VPTERNLOGD $248, Z14, Z8, Z7
-	VPSLLD $15, Z4, Z8
 	VPTERNLOGD $248, Z22, Z8, Z7
+	VPSLLD $10, Z4, Z8
+	VPTERNLOGD $248, Z21, Z8, Z7
+	VPSLLD $15, Z4, Z8
+	VPTERNLOGD $248, Z20, Z8, Z7
 	VPANDD Z7, Z31, Z8
 	VPSHUFB Z8, Z30, Z8
 	VMOVUPS Z8, 1408(R15)
 	VPSHUFB Z7, Z29, Z7
 	VMOVUPS Z7, 1472(R15)
 	VPSRLD $4, Z4, Z7
-	VPTERNLOGD $248, constant104<>(SB), Z7, Z6
+	VPTERNLOGD $248, constant106<>(SB), Z7, Z6
 	VPSRLD $16, Z4, Z7
-	VPANDD Z16, Z7, Z7
+	VPANDD Z14, Z7, Z7
 	VPSRLD $11, Z4, Z8
-	VPTERNLOGD $248, Z15, Z8, Z7
-	VPSRLD $6, Z4, Z8
-	VPTERNLOGD $248, Z14, Z8, Z7
-	VPSRLD $1, Z4, Z8
 	VPTERNLOGD $248, Z22, Z8, Z7
+	VPSRLD $6, Z4, Z8
+	VPTERNLOGD $248, Z21, Z8, Z7
+	VPSRLD $1, Z4, Z8
+	VPTERNLOGD $248, Z20, Z8, Z7
 	VPANDD Z7, Z31, Z8
 	VPSHUFB Z8, Z30, Z8
 	VMOVUPS Z8, 1536(R15)
 	VPSHUFB Z7, Z29, Z7
 	VMOVUPS Z7, 1600(R15)
 	VPSRLD $16, Z4, Z7
-	VPTERNLOGD $248, constant105<>(SB), Z7, Z6
-	VPSHUFB constant17<>(SB), Z6, Z7
+	VPTERNLOGD $248, constant107<>(SB), Z7, Z6
+	VPSHUFB constant19<>(SB), Z6, Z7
 	VPMOVDW Z7, Y7
 	VCVTPH2PS Y7, Z7
-	VMULPS constant90<>(SB), Z7, Z7
+	VMULPS constant92<>(SB), Z7, Z7
 	VMOVUPS Z7, 1664(R15)
 	MOVQ CX, 2752(R15)
 	MOVQ $-512, CX
@@ -79242,7 +84713,7 @@ l3:
 	VMOVUPS 640(R15)(CX*1), Z5
 	VPSHUFB Z23, Z5, Z5
 	VPSLLD $12, 1152(R15)(CX*1), Z6
-	VPANDD constant66<>(SB), Z6, Z6
+	VPANDD constant68<>(SB), Z6, Z6
 	VPXORD 1152(R15)(CX*1), Z6, Z6
 	VPSLLD $8, Z6, Z7
 	VPTERNLOGD $248, Z13, Z7, Z4
@@ -79262,77 +84733,77 @@ l3:
 	LEAQ 1728(R15), R8
 	LEAQ 2752(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant101<>(SB), Z30
-	VMOVUPS constant102<>(SB), Z29
-	VMOVUPS constant71<>(SB), Z28
-	VMOVUPS constant107<>(SB), Z27
-	VMOVUPS constant108<>(SB), Z26
-	VMOVUPS constant95<>(SB), Z25
-	VMOVUPS constant38<>(SB), Z24
-	VMOVUPS constant39<>(SB), Z23
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant103<>(SB), Z30
+	VMOVUPS constant104<>(SB), Z29
+	VMOVUPS constant73<>(SB), Z28
+	VMOVUPS constant109<>(SB), Z27
+	VMOVUPS constant110<>(SB), Z26
+	VMOVUPS constant97<>(SB), Z25
+	VMOVUPS constant40<>(SB), Z24
+	VMOVUPS constant41<>(SB), Z23
 	VMOVUPS constant100<>(SB), Z22
-	VMOVUPS constant34<>(SB), Z21
-	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant101<>(SB), Z21
+	VMOVUPS constant102<>(SB), Z20
 	VMOVUPS constant36<>(SB), Z19
 	VMOVUPS constant37<>(SB), Z18
-	VMOVUPS constant65<>(SB), Z17
-	VMOVUPS constant97<>(SB), Z16
-	VMOVUPS constant98<>(SB), Z15
+	VMOVUPS constant38<>(SB), Z17
+	VMOVUPS constant39<>(SB), Z16
+	VMOVUPS constant67<>(SB), Z15
 	VMOVUPS constant99<>(SB), Z14
-	VMOVUPS constant106<>(SB), Z13
+	VMOVUPS constant108<>(SB), Z13
 	MOVQ 2816(R15), R10
 	MOVQ 2824(R15), R11
 	MOVQ 2832(R15), R8
 	MOVQ 2840(R15), R9
 	MOVQ 2848(R15), CX
 	VMOVUPS 1216(R15), Z4
-	VPSHUFB Z21, Z4, Z4
+	VPSHUFB Z19, Z4, Z4
 	VMOVUPS Z4, 2880(R15)
 	VMOVUPS 1216(R15), Z4
-	VPSHUFB Z19, Z4, Z4
+	VPSHUFB Z17, Z4, Z4
 	VMOVUPS Z4, 2944(R15)
 	VMOVUPS 1344(R15), Z4
-	VPSHUFB Z21, Z4, Z4
+	VPSHUFB Z19, Z4, Z4
 	VMOVUPS Z4, 3008(R15)
 	VMOVUPS 1344(R15), Z4
-	VPSHUFB Z19, Z4, Z4
+	VPSHUFB Z17, Z4, Z4
 	VMOVUPS Z4, 3072(R15)
 	VMOVUPS 1472(R15), Z4
-	VPSHUFB Z21, Z4, Z4
+	VPSHUFB Z19, Z4, Z4
 	VMOVUPS Z4, 3136(R15)
 	VMOVUPS 1472(R15), Z4
-	VPSHUFB Z19, Z4, Z4
+	VPSHUFB Z17, Z4, Z4
 	VMOVUPS Z4, 3200(R15)
 	VMOVUPS 1600(R15), Z4
-	VPSHUFB Z21, Z4, Z4
+	VPSHUFB Z19, Z4, Z4
 	VMOVUPS Z4, 3264(R15)
 	VMOVUPS 1600(R15), Z4
-	VPSHUFB Z19, Z4, Z4
+	VPSHUFB Z17, Z4, Z4
 	VMOVUPS Z4, 3328(R15)
 	VMOVUPS 1216(R15), Z4
-	VPSHUFB Z20, Z4, Z4
+	VPSHUFB Z18, Z4, Z4
 	VMOVUPS Z4, 3392(R15)
 	VMOVUPS 1216(R15), Z4
-	VPSHUFB Z18, Z4, Z4
+	VPSHUFB Z16, Z4, Z4
 	VMOVUPS Z4, 3456(R15)
 	VMOVUPS 1344(R15), Z4
-	VPSHUFB Z20, Z4, Z4
+	VPSHUFB Z18, Z4, Z4
 	VMOVUPS Z4, 3520(R15)
 	VMOVUPS 1344(R15), Z4
-	VPSHUFB Z18, Z4, Z4
+	VPSHUFB Z16, Z4, Z4
 	VMOVUPS Z4, 3584(R15)
 	VMOVUPS 1472(R15), Z4
-	VPSHUFB Z20, Z4, Z4
+	VPSHUFB Z18, Z4, Z4
 	VMOVUPS Z4, 3648(R15)
 	VMOVUPS 1472(R15), Z4
-	VPSHUFB Z18, Z4, Z4
+	VPSHUFB Z16, Z4, Z4
 	VMOVUPS Z4, 3712(R15)
 	VMOVUPS 1600(R15), Z4
-	VPSHUFB Z20, Z4, Z4
+	VPSHUFB Z18, Z4, Z4
 	VMOVUPS Z4, 3776(R15)
 	VMOVUPS 1600(R15), Z4
-	VPSHUFB Z18, Z4, Z4
+	VPSHUFB Z16, Z4, Z4
 	VMOVUPS Z4, 3840(R15)
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
@@ -79359,11 +84830,11 @@ l5:
 l6:
 	ADDQ $32, R14
 	VMOVUPS 1152(R15)(CX*1), Z4
-	VPSHUFB constant26<>(SB), Z4, Z4
+	VPSHUFB constant28<>(SB), Z4, Z4
 	VPSRLD $3, Z4, Z5
-	VPANDD Z17, Z5, Z5
+	VPANDD Z15, Z5, Z5
 	VMOVUPS 2240(R15)(CX*1), Z4
-	VPSHUFB constant70<>(SB), Z4, Z4
+	VPSHUFB constant72<>(SB), Z4, Z4
 	VPSRLVW Z28, Z4, Z4
 	VPANDD Z31, Z4, Z4
 	VMOVUPS Z4, Z6
@@ -79378,11 +84849,11 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+4)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z4, Z2
 	VMOVUPS 1152(R15)(CX*1), Z4
-	VPSHUFB constant26<>(SB), Z4, Z4
+	VPSHUFB constant28<>(SB), Z4, Z4
 	VPSRLD $7, Z4, Z5
-	VPANDD Z17, Z5, Z5
+	VPANDD Z15, Z5, Z5
 	VMOVUPS 2240(R15)(CX*1), Z4
-	VPSHUFB constant74<>(SB), Z4, Z4
+	VPSHUFB constant76<>(SB), Z4, Z4
 	VPSRLVW Z28, Z4, Z4
 	VPANDD Z31, Z4, Z4
 	VMOVUPS Z4, Z6
@@ -79398,11 +84869,11 @@ l6:
 	VPDPWSSD Z4, Z0, Z1
 	VPDPWSSD Z4, Z2, Z3
 	VMOVUPS 1152(R15)(CX*1), Z4
-	VPSHUFB constant27<>(SB), Z4, Z4
+	VPSHUFB constant29<>(SB), Z4, Z4
 	VPSRLD $3, Z4, Z5
-	VPANDD Z17, Z5, Z5
+	VPANDD Z15, Z5, Z5
 	VMOVUPS 2752(R15)(CX*1), Z4
-	VPSHUFB constant70<>(SB), Z4, Z4
+	VPSHUFB constant72<>(SB), Z4, Z4
 	VPSRLVW Z28, Z4, Z4
 	VPANDD Z31, Z4, Z4
 	VMOVUPS Z4, Z6
@@ -79417,11 +84888,11 @@ l6:
 	VPDPBUSD.BCST (0*wideBlock__size+wideBlock_values+20)(SI), Z4, Z0
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z4, Z2
 	VMOVUPS 1152(R15)(CX*1), Z4
-	VPSHUFB constant27<>(SB), Z4, Z4
+	VPSHUFB constant29<>(SB), Z4, Z4
 	VPSRLD $7, Z4, Z5
-	VPANDD Z17, Z5, Z5
+	VPANDD Z15, Z5, Z5
 	VMOVUPS 2752(R15)(CX*1), Z4
-	VPSHUFB constant74<>(SB), Z4, Z4
+	VPSHUFB constant76<>(SB), Z4, Z4
 	VPSRLVW Z28, Z4, Z4
 	VPANDD Z31, Z4, Z4
 	VMOVUPS Z4, Z6
@@ -79524,23 +84995,23 @@ l6:
 TEXT ·directIQ1Mx3AVX512(SB), $4096-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant101<>(SB), Z30
-	VMOVUPS constant102<>(SB), Z29
-	VMOVUPS constant71<>(SB), Z28
-	VMOVUPS constant107<>(SB), Z27
-	VMOVUPS constant108<>(SB), Z26
-	VMOVUPS constant95<>(SB), Z25
-	VMOVUPS constant38<>(SB), Z24
-	VMOVUPS constant39<>(SB), Z23
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant103<>(SB), Z30
+	VMOVUPS constant104<>(SB), Z29
+	VMOVUPS constant73<>(SB), Z28
+	VMOVUPS constant109<>(SB), Z27
+	VMOVUPS constant110<>(SB), Z26
+	VMOVUPS constant97<>(SB), Z25
+	VMOVUPS constant40<>(SB), Z24
+	VMOVUPS constant41<>(SB), Z23
 	VMOVUPS constant100<>(SB), Z22
-	VMOVUPS constant34<>(SB), Z21
-	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant101<>(SB), Z21
+	VMOVUPS constant102<>(SB), Z20
 	VMOVUPS constant36<>(SB), Z19
 	VMOVUPS constant37<>(SB), Z18
-	VMOVUPS constant65<>(SB), Z17
-	VMOVUPS constant97<>(SB), Z16
-	VMOVUPS constant98<>(SB), Z15
+	VMOVUPS constant38<>(SB), Z17
+	VMOVUPS constant39<>(SB), Z16
+	VMOVUPS constant67<>(SB), Z15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -79691,67 +85162,67 @@ l2:
 	VPUNPCKLQDQ Z8, Z6, Z7
 	VPUNPCKHQDQ Z8, Z6, Z6
 	VPSRLD $12, Z7, Z8
-	VPANDD constant96<>(SB), Z8, Z8
-	VPANDD Z16, Z7, Z9
+	VPANDD constant98<>(SB), Z8, Z8
+	VPANDD constant99<>(SB), Z7, Z9
 	VPSLLD $5, Z7, Z10
-	VPTERNLOGD $248, Z15, Z10, Z9
-	VPSLLD $10, Z7, Z10
-	VPTERNLOGD $248, constant99<>(SB), Z10, Z9
-	VPSLLD $15, Z7, Z10
 	VPTERNLOGD $248, Z22, Z10, Z9
+	VPSLLD $10, Z7, Z10
+	VPTERNLOGD $248, Z21, Z10, Z9
+	VPSLLD $15, Z7, Z10
+	VPTERNLOGD $248, Z20, Z10, Z9
 	VPANDD Z9, Z31, Z10
 	VPSHUFB Z10, Z30, Z10
 	VMOVUPS Z10, 1216(R15)
 	VPSHUFB Z9, Z29, Z9
 	VMOVUPS Z9, 1280(R15)
 	VPSRLD $16, Z7, Z9
-	VPANDD Z16, Z9, Z9
+	VPANDD constant99<>(SB), Z9, Z9
 	VPSRLD $11, Z7, Z10
-	VPTERNLOGD $248, Z15, Z10, Z9
-	VPSRLD $6, Z7, Z10
-	VPTERNLOGD $248, constant99<>(SB), Z10, Z9
-	VPSRLD $1, Z7, Z10
 	VPTERNLOGD $248, Z22, Z10, Z9
+	VPSRLD $6, Z7, Z10
+	VPTERNLOGD $248, Z21, Z10, Z9
+	VPSRLD $1, Z7, Z10
+	VPTERNLOGD $248, Z20, Z10, Z9
 	VPANDD Z9, Z31, Z10
 	VPSHUFB Z10, Z30, Z10
 	VMOVUPS Z10, 1344(R15)
 	VPSHUFB Z9, Z29, Z9
 	VMOVUPS Z9, 1408(R15)
 	VPSRLD $24, Z7, Z9
-	VPTERNLOGD $248, constant103<>(SB), Z9, Z8
-	VPANDD Z16, Z6, Z9
+	VPTERNLOGD $248, constant105<>(SB), Z9, Z8
+	VPANDD constant99<>(SB), Z6, Z9
 	VPSLLD $5, Z6, Z10
-	VPTERNLOGD $248, Z15, Z10, Z9
-	VPSLLD $10, Z6, Z10
-	VPTERNLOGD $248, constant99<>(SB), Z10, Z9
-	VPSLLD $15, Z6, Z10
 	VPTERNLOGD $248, Z22, Z10, Z9
+	VPSLLD $10, Z6, Z10
+	VPTERNLOGD $248, Z21, Z10, Z9
+	VPSLLD $15, Z6, Z10
+	VPTERNLOGD $248, Z20, Z10, Z9
 	VPANDD Z9, Z31, Z10
 	VPSHUFB Z10, Z30, Z10
 	VMOVUPS Z10, 1472(R15)
 	VPSHUFB Z9, Z29, Z9
 	VMOVUPS Z9, 1536(R15)
 	VPSRLD $4, Z6, Z9
-	VPTERNLOGD $248, constant104<>(SB), Z9, Z8
+	VPTERNLOGD $248, constant106<>(SB), Z9, Z8
 	VPSRLD $16, Z6, Z9
-	VPANDD Z16, Z9, Z9
+	VPANDD constant99<>(SB), Z9, Z9
 	VPSRLD $11, Z6, Z10
-	VPTERNLOGD $248, Z15, Z10, Z9
-	VPSRLD $6, Z6, Z10
-	VPTERNLOGD $248, constant99<>(SB), Z10, Z9
-	VPSRLD $1, Z6, Z10
 	VPTERNLOGD $248, Z22, Z10, Z9
+	VPSRLD $6, Z6, Z10
+	VPTERNLOGD $248, Z21, Z10, Z9
+	VPSRLD $1, Z6, Z10
+	VPTERNLOGD $248, Z20, Z10, Z9
 	VPANDD Z9, Z31, Z10
 	VPSHUFB Z10, Z30, Z10
 	VMOVUPS Z10, 1600(R15)
 	VPSHUFB Z9, Z29, Z9
 	VMOVUPS Z9, 1664(R15)
 	VPSRLD $16, Z6, Z9
-	VPTERNLOGD $248, constant105<>(SB), Z9, Z8
-	VPSHUFB constant17<>(SB), Z8, Z9
+	VPTERNLOGD $248, constant107<>(SB), Z9, Z8
+	VPSHUFB constant19<>(SB), Z8, Z9
 	VPMOVDW Z9, Y9
 	VCVTPH2PS Y9, Z9
-	VMULPS constant90<>(SB), Z9, Z9
+	VMULPS constant92<>(SB), Z9, Z9
 	VMOVUPS Z9, 1728(R15)
 	MOVQ CX, 2816(R15)
 	MOVQ $-512, CX
@@ -79762,11 +85233,11 @@ l3:
 	VMOVUPS 704(R15)(CX*1), Z7
 	VPSHUFB Z23, Z7, Z7
 	VPSLLD $12, 1216(R15)(CX*1), Z8
-	VPANDD constant66<>(SB), Z8, Z8
+	VPANDD constant68<>(SB), Z8, Z8
 	VPXORD 1216(R15)(CX*1), Z8, Z8
 	VPSLLD $8, Z8, Z9
-	VPTERNLOGD $248, constant106<>(SB), Z9, Z6
-	VPTERNLOGD $248, constant106<>(SB), Z8, Z7
+	VPTERNLOGD $248, constant108<>(SB), Z9, Z6
+	VPTERNLOGD $248, constant108<>(SB), Z8, Z7
 	VMOVUPS Z6, 2304(R15)(CX*1)
 	VMOVUPS Z7, 2816(R15)(CX*1)
 	ADDQ $64, CX
@@ -79782,75 +85253,75 @@ l3:
 	LEAQ 1792(R15), R8
 	LEAQ 2816(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant101<>(SB), Z30
-	VMOVUPS constant102<>(SB), Z29
-	VMOVUPS constant71<>(SB), Z28
-	VMOVUPS constant107<>(SB), Z27
-	VMOVUPS constant108<>(SB), Z26
-	VMOVUPS constant95<>(SB), Z25
-	VMOVUPS constant38<>(SB), Z24
-	VMOVUPS constant39<>(SB), Z23
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant103<>(SB), Z30
+	VMOVUPS constant104<>(SB), Z29
+	VMOVUPS constant73<>(SB), Z28
+	VMOVUPS constant109<>(SB), Z27
+	VMOVUPS constant110<>(SB), Z26
+	VMOVUPS constant97<>(SB), Z25
+	VMOVUPS constant40<>(SB), Z24
+	VMOVUPS constant41<>(SB), Z23
 	VMOVUPS constant100<>(SB), Z22
-	VMOVUPS constant34<>(SB), Z21
-	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant101<>(SB), Z21
+	VMOVUPS constant102<>(SB), Z20
 	VMOVUPS constant36<>(SB), Z19
 	VMOVUPS constant37<>(SB), Z18
-	VMOVUPS constant65<>(SB), Z17
-	VMOVUPS constant97<>(SB), Z16
-	VMOVUPS constant98<>(SB), Z15
+	VMOVUPS constant38<>(SB), Z17
+	VMOVUPS constant39<>(SB), Z16
+	VMOVUPS constant67<>(SB), Z15
 	MOVQ 2880(R15), R10
 	MOVQ 2888(R15), R11
 	MOVQ 2896(R15), R8
 	MOVQ 2904(R15), R9
 	MOVQ 2912(R15), CX
 	VMOVUPS 1280(R15), Z6
-	VPSHUFB Z21, Z6, Z6
+	VPSHUFB Z19, Z6, Z6
 	VMOVUPS Z6, 2944(R15)
 	VMOVUPS 1280(R15), Z6
-	VPSHUFB Z19, Z6, Z6
+	VPSHUFB Z17, Z6, Z6
 	VMOVUPS Z6, 3008(R15)
 	VMOVUPS 1408(R15), Z6
-	VPSHUFB Z21, Z6, Z6
+	VPSHUFB Z19, Z6, Z6
 	VMOVUPS Z6, 3072(R15)
 	VMOVUPS 1408(R15), Z6
-	VPSHUFB Z19, Z6, Z6
+	VPSHUFB Z17, Z6, Z6
 	VMOVUPS Z6, 3136(R15)
 	VMOVUPS 1536(R15), Z6
-	VPSHUFB Z21, Z6, Z6
+	VPSHUFB Z19, Z6, Z6
 	VMOVUPS Z6, 3200(R15)
 	VMOVUPS 1536(R15), Z6
-	VPSHUFB Z19, Z6, Z6
+	VPSHUFB Z17, Z6, Z6
 	VMOVUPS Z6, 3264(R15)
 	VMOVUPS 1664(R15), Z6
-	VPSHUFB Z21, Z6, Z6
+	VPSHUFB Z19, Z6, Z6
 	VMOVUPS Z6, 3328(R15)
 	VMOVUPS 1664(R15), Z6
-	VPSHUFB Z19, Z6, Z6
+	VPSHUFB Z17, Z6, Z6
 	VMOVUPS Z6, 3392(R15)
 	VMOVUPS 1280(R15), Z6
-	VPSHUFB Z20, Z6, Z6
+	VPSHUFB Z18, Z6, Z6
 	VMOVUPS Z6, 3456(R15)
 	VMOVUPS 1280(R15), Z6
-	VPSHUFB Z18, Z6, Z6
+	VPSHUFB Z16, Z6, Z6
 	VMOVUPS Z6, 3520(R15)
 	VMOVUPS 1408(R15), Z6
-	VPSHUFB Z20, Z6, Z6
+	VPSHUFB Z18, Z6, Z6
 	VMOVUPS Z6, 3584(R15)
 	VMOVUPS 1408(R15), Z6
-	VPSHUFB Z18, Z6, Z6
+	VPSHUFB Z16, Z6, Z6
 	VMOVUPS Z6, 3648(R15)
 	VMOVUPS 1536(R15), Z6
-	VPSHUFB Z20, Z6, Z6
+	VPSHUFB Z18, Z6, Z6
 	VMOVUPS Z6, 3712(R15)
 	VMOVUPS 1536(R15), Z6
-	VPSHUFB Z18, Z6, Z6
+	VPSHUFB Z16, Z6, Z6
 	VMOVUPS Z6, 3776(R15)
 	VMOVUPS 1664(R15), Z6
-	VPSHUFB Z20, Z6, Z6
+	VPSHUFB Z18, Z6, Z6
 	VMOVUPS Z6, 3840(R15)
 	VMOVUPS 1664(R15), Z6
-	VPSHUFB Z18, Z6, Z6
+	VPSHUFB Z16, Z6, Z6
 	VMOVUPS Z6, 3904(R15)
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
@@ -79879,11 +85350,11 @@ l5:
 l6:
 	ADDQ $32, R14
 	VMOVUPS 1216(R15)(CX*1), Z6
-	VPSHUFB constant26<>(SB), Z6, Z6
+	VPSHUFB constant28<>(SB), Z6, Z6
 	VPSRLD $3, Z6, Z7
-	VPANDD Z17, Z7, Z7
+	VPANDD Z15, Z7, Z7
 	VMOVUPS 2304(R15)(CX*1), Z6
-	VPSHUFB constant70<>(SB), Z6, Z6
+	VPSHUFB constant72<>(SB), Z6, Z6
 	VPSRLVW Z28, Z6, Z6
 	VPANDD Z31, Z6, Z6
 	VMOVUPS Z6, Z8
@@ -79901,11 +85372,11 @@ l6:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+4)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z6, Z4
 	VMOVUPS 1216(R15)(CX*1), Z6
-	VPSHUFB constant26<>(SB), Z6, Z6
+	VPSHUFB constant28<>(SB), Z6, Z6
 	VPSRLD $7, Z6, Z7
-	VPANDD Z17, Z7, Z7
+	VPANDD Z15, Z7, Z7
 	VMOVUPS 2304(R15)(CX*1), Z6
-	VPSHUFB constant74<>(SB), Z6, Z6
+	VPSHUFB constant76<>(SB), Z6, Z6
 	VPSRLVW Z28, Z6, Z6
 	VPANDD Z31, Z6, Z6
 	VMOVUPS Z6, Z8
@@ -79924,11 +85395,11 @@ l6:
 	VPDPWSSD Z6, Z2, Z3
 	VPDPWSSD Z6, Z4, Z5
 	VMOVUPS 1216(R15)(CX*1), Z6
-	VPSHUFB constant27<>(SB), Z6, Z6
+	VPSHUFB constant29<>(SB), Z6, Z6
 	VPSRLD $3, Z6, Z7
-	VPANDD Z17, Z7, Z7
+	VPANDD Z15, Z7, Z7
 	VMOVUPS 2816(R15)(CX*1), Z6
-	VPSHUFB constant70<>(SB), Z6, Z6
+	VPSHUFB constant72<>(SB), Z6, Z6
 	VPSRLVW Z28, Z6, Z6
 	VPANDD Z31, Z6, Z6
 	VMOVUPS Z6, Z8
@@ -79946,11 +85417,11 @@ l6:
 	VPDPBUSD.BCST (1*wideBlock__size+wideBlock_values+20)(SI), Z6, Z2
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z6, Z4
 	VMOVUPS 1216(R15)(CX*1), Z6
-	VPSHUFB constant27<>(SB), Z6, Z6
+	VPSHUFB constant29<>(SB), Z6, Z6
 	VPSRLD $7, Z6, Z7
-	VPANDD Z17, Z7, Z7
+	VPANDD Z15, Z7, Z7
 	VMOVUPS 2816(R15)(CX*1), Z6
-	VPSHUFB constant74<>(SB), Z6, Z6
+	VPSHUFB constant76<>(SB), Z6, Z6
 	VPSRLVW Z28, Z6, Z6
 	VPANDD Z31, Z6, Z6
 	VMOVUPS Z6, Z8
@@ -80080,21 +85551,21 @@ l6:
 TEXT ·directIQ1Mx4AVX512(SB), $4160-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant101<>(SB), Z30
-	VMOVUPS constant102<>(SB), Z29
-	VMOVUPS constant71<>(SB), Z28
-	VMOVUPS constant107<>(SB), Z27
-	VMOVUPS constant108<>(SB), Z26
-	VMOVUPS constant95<>(SB), Z25
-	VMOVUPS constant38<>(SB), Z24
-	VMOVUPS constant39<>(SB), Z23
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant103<>(SB), Z30
+	VMOVUPS constant104<>(SB), Z29
+	VMOVUPS constant73<>(SB), Z28
+	VMOVUPS constant109<>(SB), Z27
+	VMOVUPS constant110<>(SB), Z26
+	VMOVUPS constant97<>(SB), Z25
+	VMOVUPS constant40<>(SB), Z24
+	VMOVUPS constant41<>(SB), Z23
 	VMOVUPS constant100<>(SB), Z22
-	VMOVUPS constant34<>(SB), Z21
-	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant101<>(SB), Z21
+	VMOVUPS constant102<>(SB), Z20
 	VMOVUPS constant36<>(SB), Z19
 	VMOVUPS constant37<>(SB), Z18
-	VMOVUPS constant65<>(SB), Z17
+	VMOVUPS constant38<>(SB), Z17
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -80249,67 +85720,67 @@ l2:
 	VPUNPCKLQDQ Z10, Z8, Z9
 	VPUNPCKHQDQ Z10, Z8, Z8
 	VPSRLD $12, Z9, Z10
-	VPANDD constant96<>(SB), Z10, Z10
-	VPANDD constant97<>(SB), Z9, Z11
+	VPANDD constant98<>(SB), Z10, Z10
+	VPANDD constant99<>(SB), Z9, Z11
 	VPSLLD $5, Z9, Z12
-	VPTERNLOGD $248, constant98<>(SB), Z12, Z11
-	VPSLLD $10, Z9, Z12
-	VPTERNLOGD $248, constant99<>(SB), Z12, Z11
-	VPSLLD $15, Z9, Z12
 	VPTERNLOGD $248, Z22, Z12, Z11
+	VPSLLD $10, Z9, Z12
+	VPTERNLOGD $248, Z21, Z12, Z11
+	VPSLLD $15, Z9, Z12
+	VPTERNLOGD $248, Z20, Z12, Z11
 	VPANDD Z11, Z31, Z12
 	VPSHUFB Z12, Z30, Z12
 	VMOVUPS Z12, 1280(R15)
 	VPSHUFB Z11, Z29, Z11
 	VMOVUPS Z11, 1344(R15)
 	VPSRLD $16, Z9, Z11
-	VPANDD constant97<>(SB), Z11, Z11
+	VPANDD constant99<>(SB), Z11, Z11
 	VPSRLD $11, Z9, Z12
-	VPTERNLOGD $248, constant98<>(SB), Z12, Z11
-	VPSRLD $6, Z9, Z12
-	VPTERNLOGD $248, constant99<>(SB), Z12, Z11
-	VPSRLD $1, Z9, Z12
 	VPTERNLOGD $248, Z22, Z12, Z11
+	VPSRLD $6, Z9, Z12
+	VPTERNLOGD $248, Z21, Z12, Z11
+	VPSRLD $1, Z9, Z12
+	VPTERNLOGD $248, Z20, Z12, Z11
 	VPANDD Z11, Z31, Z12
 	VPSHUFB Z12, Z30, Z12
 	VMOVUPS Z12, 1408(R15)
 	VPSHUFB Z11, Z29, Z11
 	VMOVUPS Z11, 1472(R15)
 	VPSRLD $24, Z9, Z11
-	VPTERNLOGD $248, constant103<>(SB), Z11, Z10
-	VPANDD constant97<>(SB), Z8, Z11
+	VPTERNLOGD $248, constant105<>(SB), Z11, Z10
+	VPANDD constant99<>(SB), Z8, Z11
 	VPSLLD $5, Z8, Z12
-	VPTERNLOGD $248, constant98<>(SB), Z12, Z11
-	VPSLLD $10, Z8, Z12
-	VPTERNLOGD $248, constant99<>(SB), Z12, Z11
-	VPSLLD $15, Z8, Z12
 	VPTERNLOGD $248, Z22, Z12, Z11
+	VPSLLD $10, Z8, Z12
+	VPTERNLOGD $248, Z21, Z12, Z11
+	VPSLLD $15, Z8, Z12
+	VPTERNLOGD $248, Z20, Z12, Z11
 	VPANDD Z11, Z31, Z12
 	VPSHUFB Z12, Z30, Z12
 	VMOVUPS Z12, 1536(R15)
 	VPSHUFB Z11, Z29, Z11
 	VMOVUPS Z11, 1600(R15)
 	VPSRLD $4, Z8, Z11
-	VPTERNLOGD $248, constant104<>(SB), Z11, Z10
+	VPTERNLOGD $248, constant106<>(SB), Z11, Z10
 	VPSRLD $16, Z8, Z11
-	VPANDD constant97<>(SB), Z11, Z11
+	VPANDD constant99<>(SB), Z11, Z11
 	VPSRLD $11, Z8, Z12
-	VPTERNLOGD $248, constant98<>(SB), Z12, Z11
-	VPSRLD $6, Z8, Z12
-	VPTERNLOGD $248, constant99<>(SB), Z12, Z11
-	VPSRLD $1, Z8, Z12
 	VPTERNLOGD $248, Z22, Z12, Z11
+	VPSRLD $6, Z8, Z12
+	VPTERNLOGD $248, Z21, Z12, Z11
+	VPSRLD $1, Z8, Z12
+	VPTERNLOGD $248, Z20, Z12, Z11
 	VPANDD Z11, Z31, Z12
 	VPSHUFB Z12, Z30, Z12
 	VMOVUPS Z12, 1664(R15)
 	VPSHUFB Z11, Z29, Z11
 	VMOVUPS Z11, 1728(R15)
 	VPSRLD $16, Z8, Z11
-	VPTERNLOGD $248, constant105<>(SB), Z11, Z10
-	VPSHUFB constant17<>(SB), Z10, Z11
+	VPTERNLOGD $248, constant107<>(SB), Z11, Z10
+	VPSHUFB constant19<>(SB), Z10, Z11
 	VPMOVDW Z11, Y11
 	VCVTPH2PS Y11, Z11
-	VMULPS constant90<>(SB), Z11, Z11
+	VMULPS constant92<>(SB), Z11, Z11
 	VMOVUPS Z11, 1792(R15)
 	MOVQ CX, 2880(R15)
 	MOVQ $-512, CX
@@ -80320,11 +85791,11 @@ l3:
 	VMOVUPS 768(R15)(CX*1), Z9
 	VPSHUFB Z23, Z9, Z9
 	VPSLLD $12, 1280(R15)(CX*1), Z10
-	VPANDD constant66<>(SB), Z10, Z10
+	VPANDD constant68<>(SB), Z10, Z10
 	VPXORD 1280(R15)(CX*1), Z10, Z10
 	VPSLLD $8, Z10, Z11
-	VPTERNLOGD $248, constant106<>(SB), Z11, Z8
-	VPTERNLOGD $248, constant106<>(SB), Z10, Z9
+	VPTERNLOGD $248, constant108<>(SB), Z11, Z8
+	VPTERNLOGD $248, constant108<>(SB), Z10, Z9
 	VMOVUPS Z8, 2368(R15)(CX*1)
 	VMOVUPS Z9, 2880(R15)(CX*1)
 	ADDQ $64, CX
@@ -80340,73 +85811,73 @@ l3:
 	LEAQ 1856(R15), R8
 	LEAQ 2880(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant101<>(SB), Z30
-	VMOVUPS constant102<>(SB), Z29
-	VMOVUPS constant71<>(SB), Z28
-	VMOVUPS constant107<>(SB), Z27
-	VMOVUPS constant108<>(SB), Z26
-	VMOVUPS constant95<>(SB), Z25
-	VMOVUPS constant38<>(SB), Z24
-	VMOVUPS constant39<>(SB), Z23
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant103<>(SB), Z30
+	VMOVUPS constant104<>(SB), Z29
+	VMOVUPS constant73<>(SB), Z28
+	VMOVUPS constant109<>(SB), Z27
+	VMOVUPS constant110<>(SB), Z26
+	VMOVUPS constant97<>(SB), Z25
+	VMOVUPS constant40<>(SB), Z24
+	VMOVUPS constant41<>(SB), Z23
 	VMOVUPS constant100<>(SB), Z22
-	VMOVUPS constant34<>(SB), Z21
-	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant101<>(SB), Z21
+	VMOVUPS constant102<>(SB), Z20
 	VMOVUPS constant36<>(SB), Z19
 	VMOVUPS constant37<>(SB), Z18
-	VMOVUPS constant65<>(SB), Z17
+	VMOVUPS constant38<>(SB), Z17
 	MOVQ 2944(R15), R10
 	MOVQ 2952(R15), R11
 	MOVQ 2960(R15), R8
 	MOVQ 2968(R15), R9
 	MOVQ 2976(R15), CX
 	VMOVUPS 1344(R15), Z8
-	VPSHUFB Z21, Z8, Z8
+	VPSHUFB Z19, Z8, Z8
 	VMOVUPS Z8, 3008(R15)
 	VMOVUPS 1344(R15), Z8
-	VPSHUFB Z19, Z8, Z8
+	VPSHUFB Z17, Z8, Z8
 	VMOVUPS Z8, 3072(R15)
 	VMOVUPS 1472(R15), Z8
-	VPSHUFB Z21, Z8, Z8
+	VPSHUFB Z19, Z8, Z8
 	VMOVUPS Z8, 3136(R15)
 	VMOVUPS 1472(R15), Z8
-	VPSHUFB Z19, Z8, Z8
+	VPSHUFB Z17, Z8, Z8
 	VMOVUPS Z8, 3200(R15)
 	VMOVUPS 1600(R15), Z8
-	VPSHUFB Z21, Z8, Z8
+	VPSHUFB Z19, Z8, Z8
 	VMOVUPS Z8, 3264(R15)
 	VMOVUPS 1600(R15), Z8
-	VPSHUFB Z19, Z8, Z8
+	VPSHUFB Z17, Z8, Z8
 	VMOVUPS Z8, 3328(R15)
 	VMOVUPS 1728(R15), Z8
-	VPSHUFB Z21, Z8, Z8
+	VPSHUFB Z19, Z8, Z8
 	VMOVUPS Z8, 3392(R15)
 	VMOVUPS 1728(R15), Z8
-	VPSHUFB Z19, Z8, Z8
+	VPSHUFB Z17, Z8, Z8
 	VMOVUPS Z8, 3456(R15)
 	VMOVUPS 1344(R15), Z8
-	VPSHUFB Z20, Z8, Z8
+	VPSHUFB Z18, Z8, Z8
 	VMOVUPS Z8, 3520(R15)
 	VMOVUPS 1344(R15), Z8
-	VPSHUFB Z18, Z8, Z8
+	VPSHUFB constant39<>(SB), Z8, Z8
 	VMOVUPS Z8, 3584(R15)
 	VMOVUPS 1472(R15), Z8
-	VPSHUFB Z20, Z8, Z8
+	VPSHUFB Z18, Z8, Z8
 	VMOVUPS Z8, 3648(R15)
 	VMOVUPS 1472(R15), Z8
-	VPSHUFB Z18, Z8, Z8
+	VPSHUFB constant39<>(SB), Z8, Z8
 	VMOVUPS Z8, 3712(R15)
 	VMOVUPS 1600(R15), Z8
-	VPSHUFB Z20, Z8, Z8
+	VPSHUFB Z18, Z8, Z8
 	VMOVUPS Z8, 3776(R15)
 	VMOVUPS 1600(R15), Z8
-	VPSHUFB Z18, Z8, Z8
+	VPSHUFB constant39<>(SB), Z8, Z8
 	VMOVUPS Z8, 3840(R15)
 	VMOVUPS 1728(R15), Z8
-	VPSHUFB Z20, Z8, Z8
+	VPSHUFB Z18, Z8, Z8
 	VMOVUPS Z8, 3904(R15)
 	VMOVUPS 1728(R15), Z8
-	VPSHUFB Z18, Z8, Z8
+	VPSHUFB constant39<>(SB), Z8, Z8
 	VMOVUPS Z8, 3968(R15)
 	VPXORD X0, X0, X0
 	VMOVUPS Z0, Z1
@@ -80437,11 +85908,11 @@ l5:
 l6:
 	ADDQ $32, R14
 	VMOVUPS 1280(R15)(CX*1), Z8
-	VPSHUFB constant26<>(SB), Z8, Z8
+	VPSHUFB constant28<>(SB), Z8, Z8
 	VPSRLD $3, Z8, Z9
-	VPANDD Z17, Z9, Z9
+	VPANDD constant67<>(SB), Z9, Z9
 	VMOVUPS 2368(R15)(CX*1), Z8
-	VPSHUFB constant70<>(SB), Z8, Z8
+	VPSHUFB constant72<>(SB), Z8, Z8
 	VPSRLVW Z28, Z8, Z8
 	VPANDD Z31, Z8, Z8
 	VMOVUPS Z8, Z10
@@ -80462,11 +85933,11 @@ l6:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z8, Z6
 	VMOVUPS 1280(R15)(CX*1), Z8
-	VPSHUFB constant26<>(SB), Z8, Z8
+	VPSHUFB constant28<>(SB), Z8, Z8
 	VPSRLD $7, Z8, Z9
-	VPANDD Z17, Z9, Z9
+	VPANDD constant67<>(SB), Z9, Z9
 	VMOVUPS 2368(R15)(CX*1), Z8
-	VPSHUFB constant74<>(SB), Z8, Z8
+	VPSHUFB constant76<>(SB), Z8, Z8
 	VPSRLVW Z28, Z8, Z8
 	VPANDD Z31, Z8, Z8
 	VMOVUPS Z8, Z10
@@ -80488,11 +85959,11 @@ l6:
 	VPDPWSSD Z8, Z4, Z5
 	VPDPWSSD Z8, Z6, Z7
 	VMOVUPS 1280(R15)(CX*1), Z8
-	VPSHUFB constant27<>(SB), Z8, Z8
+	VPSHUFB constant29<>(SB), Z8, Z8
 	VPSRLD $3, Z8, Z9
-	VPANDD Z17, Z9, Z9
+	VPANDD constant67<>(SB), Z9, Z9
 	VMOVUPS 2880(R15)(CX*1), Z8
-	VPSHUFB constant70<>(SB), Z8, Z8
+	VPSHUFB constant72<>(SB), Z8, Z8
 	VPSRLVW Z28, Z8, Z8
 	VPANDD Z31, Z8, Z8
 	VMOVUPS Z8, Z10
@@ -80513,11 +85984,11 @@ l6:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z8, Z6
 	VMOVUPS 1280(R15)(CX*1), Z8
-	VPSHUFB constant27<>(SB), Z8, Z8
+	VPSHUFB constant29<>(SB), Z8, Z8
 	VPSRLD $7, Z8, Z9
-	VPANDD Z17, Z9, Z9
+	VPANDD constant67<>(SB), Z9, Z9
 	VMOVUPS 2880(R15)(CX*1), Z8
-	VPSHUFB constant74<>(SB), Z8, Z8
+	VPSHUFB constant76<>(SB), Z8, Z8
 	VPSRLVW Z28, Z8, Z8
 	VPANDD Z31, Z8, Z8
 	VMOVUPS Z8, Z10
@@ -80674,29 +86145,29 @@ l6:
 TEXT ·unpackIQ1MAVX512(SB), $3904-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant101<>(SB), Z30
-	VMOVUPS constant102<>(SB), Z29
-	VMOVUPS constant71<>(SB), Z28
-	VMOVUPS constant107<>(SB), Z27
-	VMOVUPS constant108<>(SB), Z26
-	VMOVUPS constant95<>(SB), Z25
-	VMOVUPS constant38<>(SB), Z24
-	VMOVUPS constant39<>(SB), Z23
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant103<>(SB), Z30
+	VMOVUPS constant104<>(SB), Z29
+	VMOVUPS constant73<>(SB), Z28
+	VMOVUPS constant109<>(SB), Z27
+	VMOVUPS constant110<>(SB), Z26
+	VMOVUPS constant97<>(SB), Z25
+	VMOVUPS constant40<>(SB), Z24
+	VMOVUPS constant41<>(SB), Z23
 	VMOVUPS constant100<>(SB), Z22
-	VMOVUPS constant34<>(SB), Z21
-	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant101<>(SB), Z21
+	VMOVUPS constant102<>(SB), Z20
 	VMOVUPS constant36<>(SB), Z19
 	VMOVUPS constant37<>(SB), Z18
-	VMOVUPS constant65<>(SB), Z17
-	VMOVUPS constant97<>(SB), Z16
-	VMOVUPS constant98<>(SB), Z15
+	VMOVUPS constant38<>(SB), Z17
+	VMOVUPS constant39<>(SB), Z16
+	VMOVUPS constant67<>(SB), Z15
 	VMOVUPS constant99<>(SB), Z14
-	VMOVUPS constant106<>(SB), Z13
-	VMOVUPS constant26<>(SB), Z12
-	VMOVUPS constant27<>(SB), Z11
-	VMOVUPS constant70<>(SB), Z10
-	VMOVUPS constant74<>(SB), Z9
+	VMOVUPS constant108<>(SB), Z13
+	VMOVUPS constant28<>(SB), Z12
+	VMOVUPS constant29<>(SB), Z11
+	VMOVUPS constant72<>(SB), Z10
+	VMOVUPS constant76<>(SB), Z9
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -80829,67 +86300,67 @@ l1:
 	VPUNPCKLQDQ Z2, Z0, Z1
 	VPUNPCKHQDQ Z2, Z0, Z0
 	VPSRLD $12, Z1, Z2
-	VPANDD constant96<>(SB), Z2, Z2
-	VPANDD Z16, Z1, Z3
+	VPANDD constant98<>(SB), Z2, Z2
+	VPANDD Z14, Z1, Z3
 	VPSLLD $5, Z1, Z4
-	VPTERNLOGD $248, Z15, Z4, Z3
-	VPSLLD $10, Z1, Z4
-	VPTERNLOGD $248, Z14, Z4, Z3
-	VPSLLD $15, Z1, Z4
 	VPTERNLOGD $248, Z22, Z4, Z3
+	VPSLLD $10, Z1, Z4
+	VPTERNLOGD $248, Z21, Z4, Z3
+	VPSLLD $15, Z1, Z4
+	VPTERNLOGD $248, Z20, Z4, Z3
 	VPANDD Z3, Z31, Z4
 	VPSHUFB Z4, Z30, Z4
 	VMOVUPS Z4, 1024(R15)
 	VPSHUFB Z3, Z29, Z3
 	VMOVUPS Z3, 1088(R15)
 	VPSRLD $16, Z1, Z3
-	VPANDD Z16, Z3, Z3
+	VPANDD Z14, Z3, Z3
 	VPSRLD $11, Z1, Z4
-	VPTERNLOGD $248, Z15, Z4, Z3
-	VPSRLD $6, Z1, Z4
-	VPTERNLOGD $248, Z14, Z4, Z3
-	VPSRLD $1, Z1, Z4
 	VPTERNLOGD $248, Z22, Z4, Z3
+	VPSRLD $6, Z1, Z4
+	VPTERNLOGD $248, Z21, Z4, Z3
+	VPSRLD $1, Z1, Z4
+	VPTERNLOGD $248, Z20, Z4, Z3
 	VPANDD Z3, Z31, Z4
 	VPSHUFB Z4, Z30, Z4
 	VMOVUPS Z4, 1152(R15)
 	VPSHUFB Z3, Z29, Z3
 	VMOVUPS Z3, 1216(R15)
 	VPSRLD $24, Z1, Z3
-	VPTERNLOGD $248, constant103<>(SB), Z3, Z2
-	VPANDD Z16, Z0, Z3
+	VPTERNLOGD $248, constant105<>(SB), Z3, Z2
+	VPANDD Z14, Z0, Z3
 	VPSLLD $5, Z0, Z4
-	VPTERNLOGD $248, Z15, Z4, Z3
-	VPSLLD $10, Z0, Z4
-	VPTERNLOGD $248, Z14, Z4, Z3
-	VPSLLD $15, Z0, Z4
 	VPTERNLOGD $248, Z22, Z4, Z3
+	VPSLLD $10, Z0, Z4
+	VPTERNLOGD $248, Z21, Z4, Z3
+	VPSLLD $15, Z0, Z4
+	VPTERNLOGD $248, Z20, Z4, Z3
 	VPANDD Z3, Z31, Z4
 	VPSHUFB Z4, Z30, Z4
 	VMOVUPS Z4, 1280(R15)
 	VPSHUFB Z3, Z29, Z3
 	VMOVUPS Z3, 1344(R15)
 	VPSRLD $4, Z0, Z3
-	VPTERNLOGD $248, constant104<>(SB), Z3, Z2
+	VPTERNLOGD $248, constant106<>(SB), Z3, Z2
 	VPSRLD $16, Z0, Z3
-	VPANDD Z16, Z3, Z3
+	VPANDD Z14, Z3, Z3
 	VPSRLD $11, Z0, Z4
-	VPTERNLOGD $248, Z15, Z4, Z3
-	VPSRLD $6, Z0, Z4
-	VPTERNLOGD $248, Z14, Z4, Z3
-	VPSRLD $1, Z0, Z4
 	VPTERNLOGD $248, Z22, Z4, Z3
+	VPSRLD $6, Z0, Z4
+	VPTERNLOGD $248, Z21, Z4, Z3
+	VPSRLD $1, Z0, Z4
+	VPTERNLOGD $248, Z20, Z4, Z3
 	VPANDD Z3, Z31, Z4
 	VPSHUFB Z4, Z30, Z4
 	VMOVUPS Z4, 1408(R15)
 	VPSHUFB Z3, Z29, Z3
 	VMOVUPS Z3, 1472(R15)
 	VPSRLD $16, Z0, Z3
-	VPTERNLOGD $248, constant105<>(SB), Z3, Z2
-	VPSHUFB constant17<>(SB), Z2, Z3
+	VPTERNLOGD $248, constant107<>(SB), Z3, Z2
+	VPSHUFB constant19<>(SB), Z2, Z3
 	VPMOVDW Z3, Y3
 	VCVTPH2PS Y3, Z3
-	VMULPS constant90<>(SB), Z3, Z3
+	VMULPS constant92<>(SB), Z3, Z3
 	VMOVUPS Z3, 1536(R15)
 	MOVQ CX, 2624(R15)
 	MOVQ $-512, CX
@@ -80900,7 +86371,7 @@ l2:
 	VMOVUPS 512(R15)(CX*1), Z1
 	VPSHUFB Z23, Z1, Z1
 	VPSLLD $12, 1024(R15)(CX*1), Z2
-	VPANDD constant66<>(SB), Z2, Z2
+	VPANDD constant68<>(SB), Z2, Z2
 	VPXORD 1024(R15)(CX*1), Z2, Z2
 	VPSLLD $8, Z2, Z3
 	VPTERNLOGD $248, Z13, Z3, Z0
@@ -80920,81 +86391,81 @@ l2:
 	LEAQ 1600(R15), R8
 	LEAQ 2624(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant101<>(SB), Z30
-	VMOVUPS constant102<>(SB), Z29
-	VMOVUPS constant71<>(SB), Z28
-	VMOVUPS constant107<>(SB), Z27
-	VMOVUPS constant108<>(SB), Z26
-	VMOVUPS constant95<>(SB), Z25
-	VMOVUPS constant38<>(SB), Z24
-	VMOVUPS constant39<>(SB), Z23
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant103<>(SB), Z30
+	VMOVUPS constant104<>(SB), Z29
+	VMOVUPS constant73<>(SB), Z28
+	VMOVUPS constant109<>(SB), Z27
+	VMOVUPS constant110<>(SB), Z26
+	VMOVUPS constant97<>(SB), Z25
+	VMOVUPS constant40<>(SB), Z24
+	VMOVUPS constant41<>(SB), Z23
 	VMOVUPS constant100<>(SB), Z22
-	VMOVUPS constant34<>(SB), Z21
-	VMOVUPS constant35<>(SB), Z20
+	VMOVUPS constant101<>(SB), Z21
+	VMOVUPS constant102<>(SB), Z20
 	VMOVUPS constant36<>(SB), Z19
 	VMOVUPS constant37<>(SB), Z18
-	VMOVUPS constant65<>(SB), Z17
-	VMOVUPS constant97<>(SB), Z16
-	VMOVUPS constant98<>(SB), Z15
+	VMOVUPS constant38<>(SB), Z17
+	VMOVUPS constant39<>(SB), Z16
+	VMOVUPS constant67<>(SB), Z15
 	VMOVUPS constant99<>(SB), Z14
-	VMOVUPS constant106<>(SB), Z13
-	VMOVUPS constant26<>(SB), Z12
-	VMOVUPS constant27<>(SB), Z11
-	VMOVUPS constant70<>(SB), Z10
-	VMOVUPS constant74<>(SB), Z9
+	VMOVUPS constant108<>(SB), Z13
+	VMOVUPS constant28<>(SB), Z12
+	VMOVUPS constant29<>(SB), Z11
+	VMOVUPS constant72<>(SB), Z10
+	VMOVUPS constant76<>(SB), Z9
 	MOVQ 2688(R15), R10
 	MOVQ 2696(R15), R11
 	MOVQ 2704(R15), R8
 	MOVQ 2712(R15), R9
 	MOVQ 2720(R15), CX
 	VMOVUPS 1088(R15), Z0
-	VPSHUFB Z21, Z0, Z0
+	VPSHUFB Z19, Z0, Z0
 	VMOVUPS Z0, 2752(R15)
 	VMOVUPS 1088(R15), Z0
-	VPSHUFB Z19, Z0, Z0
+	VPSHUFB Z17, Z0, Z0
 	VMOVUPS Z0, 2816(R15)
 	VMOVUPS 1216(R15), Z0
-	VPSHUFB Z21, Z0, Z0
+	VPSHUFB Z19, Z0, Z0
 	VMOVUPS Z0, 2880(R15)
 	VMOVUPS 1216(R15), Z0
-	VPSHUFB Z19, Z0, Z0
+	VPSHUFB Z17, Z0, Z0
 	VMOVUPS Z0, 2944(R15)
 	VMOVUPS 1344(R15), Z0
-	VPSHUFB Z21, Z0, Z0
+	VPSHUFB Z19, Z0, Z0
 	VMOVUPS Z0, 3008(R15)
 	VMOVUPS 1344(R15), Z0
-	VPSHUFB Z19, Z0, Z0
+	VPSHUFB Z17, Z0, Z0
 	VMOVUPS Z0, 3072(R15)
 	VMOVUPS 1472(R15), Z0
-	VPSHUFB Z21, Z0, Z0
+	VPSHUFB Z19, Z0, Z0
 	VMOVUPS Z0, 3136(R15)
 	VMOVUPS 1472(R15), Z0
-	VPSHUFB Z19, Z0, Z0
+	VPSHUFB Z17, Z0, Z0
 	VMOVUPS Z0, 3200(R15)
 	VMOVUPS 1088(R15), Z0
-	VPSHUFB Z20, Z0, Z0
+	VPSHUFB Z18, Z0, Z0
 	VMOVUPS Z0, 3264(R15)
 	VMOVUPS 1088(R15), Z0
-	VPSHUFB Z18, Z0, Z0
+	VPSHUFB Z16, Z0, Z0
 	VMOVUPS Z0, 3328(R15)
 	VMOVUPS 1216(R15), Z0
-	VPSHUFB Z20, Z0, Z0
+	VPSHUFB Z18, Z0, Z0
 	VMOVUPS Z0, 3392(R15)
 	VMOVUPS 1216(R15), Z0
-	VPSHUFB Z18, Z0, Z0
+	VPSHUFB Z16, Z0, Z0
 	VMOVUPS Z0, 3456(R15)
 	VMOVUPS 1344(R15), Z0
-	VPSHUFB Z20, Z0, Z0
+	VPSHUFB Z18, Z0, Z0
 	VMOVUPS Z0, 3520(R15)
 	VMOVUPS 1344(R15), Z0
-	VPSHUFB Z18, Z0, Z0
+	VPSHUFB Z16, Z0, Z0
 	VMOVUPS Z0, 3584(R15)
 	VMOVUPS 1472(R15), Z0
-	VPSHUFB Z20, Z0, Z0
+	VPSHUFB Z18, Z0, Z0
 	VMOVUPS Z0, 3648(R15)
 	VMOVUPS 1472(R15), Z0
-	VPSHUFB Z18, Z0, Z0
+	VPSHUFB Z16, Z0, Z0
 	VMOVUPS Z0, 3712(R15)
 	CMPB productArgs_near(AX), $0
 	JNE l3
@@ -81067,7 +86538,7 @@ l11:
 	VMOVUPS 1024(R15)(CX*1), Z0
 	VPSHUFB Z12, Z0, Z0
 	VPSRLD $3, Z0, Z1
-	VPANDD Z17, Z1, Z1
+	VPANDD Z15, Z1, Z1
 	VMOVUPS 2112(R15)(CX*1), Z0
 	VPSHUFB Z10, Z0, Z0
 	VPSRLVW Z28, Z0, Z0
@@ -81082,7 +86553,7 @@ l11:
 	VMOVUPS 1024(R15)(CX*1), Z0
 	VPSHUFB Z12, Z0, Z0
 	VPSRLD $7, Z0, Z1
-	VPANDD Z17, Z1, Z1
+	VPANDD Z15, Z1, Z1
 	VMOVUPS 2112(R15)(CX*1), Z0
 	VPSHUFB Z9, Z0, Z0
 	VPSRLVW Z28, Z0, Z0
@@ -81099,7 +86570,7 @@ l11:
 	VMOVUPS 1024(R15)(CX*1), Z0
 	VPSHUFB Z11, Z0, Z0
 	VPSRLD $3, Z0, Z1
-	VPANDD Z17, Z1, Z1
+	VPANDD Z15, Z1, Z1
 	VMOVUPS 2624(R15)(CX*1), Z0
 	VPSHUFB Z10, Z0, Z0
 	VPSRLVW Z28, Z0, Z0
@@ -81114,7 +86585,7 @@ l11:
 	VMOVUPS 1024(R15)(CX*1), Z0
 	VPSHUFB Z11, Z0, Z0
 	VPSRLD $7, Z0, Z1
-	VPANDD Z17, Z1, Z1
+	VPANDD Z15, Z1, Z1
 	VMOVUPS 2624(R15)(CX*1), Z0
 	VPSHUFB Z9, Z0, Z0
 	VPSRLVW Z28, Z0, Z0
@@ -81173,24 +86644,24 @@ l11:
 TEXT ·directIQ1Sx1AVX512(SB), $3200-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant109<>(SB), Z30
-	VMOVUPS constant110<>(SB), Z29
-	VMOVUPS constant71<>(SB), Z28
-	VMOVUPS constant111<>(SB), Z27
-	VMOVUPS constant112<>(SB), Z26
-	VMOVUPS constant95<>(SB), Z25
-	VMOVUPS constant38<>(SB), Z24
-	VMOVUPS constant39<>(SB), Z23
-	VMOVUPS constant106<>(SB), Z22
-	VMOVUPS constant34<>(SB), Z21
-	VMOVUPS constant35<>(SB), Z20
-	VMOVUPS constant36<>(SB), Z19
-	VMOVUPS constant37<>(SB), Z18
-	VMOVUPS constant70<>(SB), Z17
-	VMOVUPS constant74<>(SB), Z16
-	VMOVUPS constant92<>(SB), Z15
-	VMOVUPS constant93<>(SB), Z14
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant111<>(SB), Z30
+	VMOVUPS constant112<>(SB), Z29
+	VMOVUPS constant73<>(SB), Z28
+	VMOVUPS constant113<>(SB), Z27
+	VMOVUPS constant114<>(SB), Z26
+	VMOVUPS constant97<>(SB), Z25
+	VMOVUPS constant40<>(SB), Z24
+	VMOVUPS constant41<>(SB), Z23
+	VMOVUPS constant108<>(SB), Z22
+	VMOVUPS constant36<>(SB), Z21
+	VMOVUPS constant37<>(SB), Z20
+	VMOVUPS constant38<>(SB), Z19
+	VMOVUPS constant39<>(SB), Z18
+	VMOVUPS constant72<>(SB), Z17
+	VMOVUPS constant76<>(SB), Z16
+	VMOVUPS constant94<>(SB), Z15
+	VMOVUPS constant95<>(SB), Z14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -81339,7 +86810,7 @@ l3:
 	VMOVUPS 576(R15)(CX*1), Z3
 	VPSHUFB Z23, Z3, Z3
 	VPSLLD $13, 1344(R15)(CX*1), Z4
-	VPANDD constant66<>(SB), Z4, Z4
+	VPANDD constant68<>(SB), Z4, Z4
 	VPXORD 1344(R15)(CX*1), Z4, Z4
 	VPSLLD $8, Z4, Z5
 	VPTERNLOGD $248, Z22, Z5, Z2
@@ -81360,24 +86831,24 @@ l3:
 	LEAQ 1344(R15), R8
 	LEAQ 2368(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant109<>(SB), Z30
-	VMOVUPS constant110<>(SB), Z29
-	VMOVUPS constant71<>(SB), Z28
-	VMOVUPS constant111<>(SB), Z27
-	VMOVUPS constant112<>(SB), Z26
-	VMOVUPS constant95<>(SB), Z25
-	VMOVUPS constant38<>(SB), Z24
-	VMOVUPS constant39<>(SB), Z23
-	VMOVUPS constant106<>(SB), Z22
-	VMOVUPS constant34<>(SB), Z21
-	VMOVUPS constant35<>(SB), Z20
-	VMOVUPS constant36<>(SB), Z19
-	VMOVUPS constant37<>(SB), Z18
-	VMOVUPS constant70<>(SB), Z17
-	VMOVUPS constant74<>(SB), Z16
-	VMOVUPS constant92<>(SB), Z15
-	VMOVUPS constant93<>(SB), Z14
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant111<>(SB), Z30
+	VMOVUPS constant112<>(SB), Z29
+	VMOVUPS constant73<>(SB), Z28
+	VMOVUPS constant113<>(SB), Z27
+	VMOVUPS constant114<>(SB), Z26
+	VMOVUPS constant97<>(SB), Z25
+	VMOVUPS constant40<>(SB), Z24
+	VMOVUPS constant41<>(SB), Z23
+	VMOVUPS constant108<>(SB), Z22
+	VMOVUPS constant36<>(SB), Z21
+	VMOVUPS constant37<>(SB), Z20
+	VMOVUPS constant38<>(SB), Z19
+	VMOVUPS constant39<>(SB), Z18
+	VMOVUPS constant72<>(SB), Z17
+	VMOVUPS constant76<>(SB), Z16
+	VMOVUPS constant94<>(SB), Z15
+	VMOVUPS constant95<>(SB), Z14
 	MOVQ 2432(R15), R10
 	MOVQ 2440(R15), R11
 	MOVQ 2448(R15), R8
@@ -81526,7 +86997,7 @@ l6:
 	MOVQ 3072(R15), CX
 	VINSERTI32X4 $1, X3, Y2, Y2
 	VCVTPH2PS Y2, Z2
-	VMULPS constant90<>(SB), Z2, Z2
+	VMULPS constant92<>(SB), Z2, Z2
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z3
 	VCVTDQ2PS Z1, Z4
 	VMULPS Z2, Z4, Z4
@@ -81552,24 +87023,24 @@ l6:
 TEXT ·directIQ1Sx2AVX512(SB), $3264-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant109<>(SB), Z30
-	VMOVUPS constant110<>(SB), Z29
-	VMOVUPS constant71<>(SB), Z28
-	VMOVUPS constant111<>(SB), Z27
-	VMOVUPS constant112<>(SB), Z26
-	VMOVUPS constant95<>(SB), Z25
-	VMOVUPS constant38<>(SB), Z24
-	VMOVUPS constant39<>(SB), Z23
-	VMOVUPS constant106<>(SB), Z22
-	VMOVUPS constant34<>(SB), Z21
-	VMOVUPS constant35<>(SB), Z20
-	VMOVUPS constant36<>(SB), Z19
-	VMOVUPS constant37<>(SB), Z18
-	VMOVUPS constant70<>(SB), Z17
-	VMOVUPS constant74<>(SB), Z16
-	VMOVUPS constant92<>(SB), Z15
-	VMOVUPS constant93<>(SB), Z14
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant111<>(SB), Z30
+	VMOVUPS constant112<>(SB), Z29
+	VMOVUPS constant73<>(SB), Z28
+	VMOVUPS constant113<>(SB), Z27
+	VMOVUPS constant114<>(SB), Z26
+	VMOVUPS constant97<>(SB), Z25
+	VMOVUPS constant40<>(SB), Z24
+	VMOVUPS constant41<>(SB), Z23
+	VMOVUPS constant108<>(SB), Z22
+	VMOVUPS constant36<>(SB), Z21
+	VMOVUPS constant37<>(SB), Z20
+	VMOVUPS constant38<>(SB), Z19
+	VMOVUPS constant39<>(SB), Z18
+	VMOVUPS constant72<>(SB), Z17
+	VMOVUPS constant76<>(SB), Z16
+	VMOVUPS constant94<>(SB), Z15
+	VMOVUPS constant95<>(SB), Z14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -81722,7 +87193,7 @@ l3:
 	VMOVUPS 640(R15)(CX*1), Z5
 	VPSHUFB Z23, Z5, Z5
 	VPSLLD $13, 1408(R15)(CX*1), Z6
-	VPANDD constant66<>(SB), Z6, Z6
+	VPANDD constant68<>(SB), Z6, Z6
 	VPXORD 1408(R15)(CX*1), Z6, Z6
 	VPSLLD $8, Z6, Z7
 	VPTERNLOGD $248, Z22, Z7, Z4
@@ -81743,24 +87214,24 @@ l3:
 	LEAQ 1408(R15), R8
 	LEAQ 2432(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant109<>(SB), Z30
-	VMOVUPS constant110<>(SB), Z29
-	VMOVUPS constant71<>(SB), Z28
-	VMOVUPS constant111<>(SB), Z27
-	VMOVUPS constant112<>(SB), Z26
-	VMOVUPS constant95<>(SB), Z25
-	VMOVUPS constant38<>(SB), Z24
-	VMOVUPS constant39<>(SB), Z23
-	VMOVUPS constant106<>(SB), Z22
-	VMOVUPS constant34<>(SB), Z21
-	VMOVUPS constant35<>(SB), Z20
-	VMOVUPS constant36<>(SB), Z19
-	VMOVUPS constant37<>(SB), Z18
-	VMOVUPS constant70<>(SB), Z17
-	VMOVUPS constant74<>(SB), Z16
-	VMOVUPS constant92<>(SB), Z15
-	VMOVUPS constant93<>(SB), Z14
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant111<>(SB), Z30
+	VMOVUPS constant112<>(SB), Z29
+	VMOVUPS constant73<>(SB), Z28
+	VMOVUPS constant113<>(SB), Z27
+	VMOVUPS constant114<>(SB), Z26
+	VMOVUPS constant97<>(SB), Z25
+	VMOVUPS constant40<>(SB), Z24
+	VMOVUPS constant41<>(SB), Z23
+	VMOVUPS constant108<>(SB), Z22
+	VMOVUPS constant36<>(SB), Z21
+	VMOVUPS constant37<>(SB), Z20
+	VMOVUPS constant38<>(SB), Z19
+	VMOVUPS constant39<>(SB), Z18
+	VMOVUPS constant72<>(SB), Z17
+	VMOVUPS constant76<>(SB), Z16
+	VMOVUPS constant94<>(SB), Z15
+	VMOVUPS constant95<>(SB), Z14
 	MOVQ 2496(R15), R10
 	MOVQ 2504(R15), R11
 	MOVQ 2512(R15), R8
@@ -81929,7 +87400,7 @@ l6:
 	MOVQ 3136(R15), CX
 	VINSERTI32X4 $1, X5, Y4, Y4
 	VCVTPH2PS Y4, Z4
-	VMULPS constant90<>(SB), Z4, Z4
+	VMULPS constant92<>(SB), Z4, Z4
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z5
 	VCVTDQ2PS Z1, Z6
 	VMULPS Z4, Z6, Z6
@@ -81963,23 +87434,23 @@ l6:
 TEXT ·directIQ1Sx3AVX512(SB), $3328-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant109<>(SB), Z30
-	VMOVUPS constant110<>(SB), Z29
-	VMOVUPS constant71<>(SB), Z28
-	VMOVUPS constant111<>(SB), Z27
-	VMOVUPS constant112<>(SB), Z26
-	VMOVUPS constant95<>(SB), Z25
-	VMOVUPS constant38<>(SB), Z24
-	VMOVUPS constant39<>(SB), Z23
-	VMOVUPS constant106<>(SB), Z22
-	VMOVUPS constant34<>(SB), Z21
-	VMOVUPS constant35<>(SB), Z20
-	VMOVUPS constant36<>(SB), Z19
-	VMOVUPS constant37<>(SB), Z18
-	VMOVUPS constant70<>(SB), Z17
-	VMOVUPS constant74<>(SB), Z16
-	VMOVUPS constant92<>(SB), Z15
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant111<>(SB), Z30
+	VMOVUPS constant112<>(SB), Z29
+	VMOVUPS constant73<>(SB), Z28
+	VMOVUPS constant113<>(SB), Z27
+	VMOVUPS constant114<>(SB), Z26
+	VMOVUPS constant97<>(SB), Z25
+	VMOVUPS constant40<>(SB), Z24
+	VMOVUPS constant41<>(SB), Z23
+	VMOVUPS constant108<>(SB), Z22
+	VMOVUPS constant36<>(SB), Z21
+	VMOVUPS constant37<>(SB), Z20
+	VMOVUPS constant38<>(SB), Z19
+	VMOVUPS constant39<>(SB), Z18
+	VMOVUPS constant72<>(SB), Z17
+	VMOVUPS constant76<>(SB), Z16
+	VMOVUPS constant94<>(SB), Z15
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -82086,7 +87557,7 @@ l2:
 	VPUNPCKLQDQ Z8, Z6, Z7
 	VPUNPCKHQDQ Z8, Z6, Z6
 	VPSHUFB Z15, Z10, Z8
-	VPSHUFB constant93<>(SB), Z9, Z11
+	VPSHUFB constant95<>(SB), Z9, Z11
 	VPXORD Z8, Z11, Z11
 	VPSRLD $4, Z11, Z8
 	VPANDD Z31, Z8, Z8
@@ -82097,7 +87568,7 @@ l2:
 	VPSHUFB Z8, Z29, Z8
 	VMOVUPS Z8, 768(R15)
 	VPSHUFB Z15, Z6, Z8
-	VPSHUFB constant93<>(SB), Z7, Z11
+	VPSHUFB constant95<>(SB), Z7, Z11
 	VPXORD Z8, Z11, Z11
 	VPSRLD $4, Z11, Z8
 	VPANDD Z31, Z8, Z8
@@ -82136,7 +87607,7 @@ l3:
 	VMOVUPS 704(R15)(CX*1), Z7
 	VPSHUFB Z23, Z7, Z7
 	VPSLLD $13, 1472(R15)(CX*1), Z8
-	VPANDD constant66<>(SB), Z8, Z8
+	VPANDD constant68<>(SB), Z8, Z8
 	VPXORD 1472(R15)(CX*1), Z8, Z8
 	VPSLLD $8, Z8, Z9
 	VPTERNLOGD $248, Z22, Z9, Z6
@@ -82157,23 +87628,23 @@ l3:
 	LEAQ 1472(R15), R8
 	LEAQ 2496(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant109<>(SB), Z30
-	VMOVUPS constant110<>(SB), Z29
-	VMOVUPS constant71<>(SB), Z28
-	VMOVUPS constant111<>(SB), Z27
-	VMOVUPS constant112<>(SB), Z26
-	VMOVUPS constant95<>(SB), Z25
-	VMOVUPS constant38<>(SB), Z24
-	VMOVUPS constant39<>(SB), Z23
-	VMOVUPS constant106<>(SB), Z22
-	VMOVUPS constant34<>(SB), Z21
-	VMOVUPS constant35<>(SB), Z20
-	VMOVUPS constant36<>(SB), Z19
-	VMOVUPS constant37<>(SB), Z18
-	VMOVUPS constant70<>(SB), Z17
-	VMOVUPS constant74<>(SB), Z16
-	VMOVUPS constant92<>(SB), Z15
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant111<>(SB), Z30
+	VMOVUPS constant112<>(SB), Z29
+	VMOVUPS constant73<>(SB), Z28
+	VMOVUPS constant113<>(SB), Z27
+	VMOVUPS constant114<>(SB), Z26
+	VMOVUPS constant97<>(SB), Z25
+	VMOVUPS constant40<>(SB), Z24
+	VMOVUPS constant41<>(SB), Z23
+	VMOVUPS constant108<>(SB), Z22
+	VMOVUPS constant36<>(SB), Z21
+	VMOVUPS constant37<>(SB), Z20
+	VMOVUPS constant38<>(SB), Z19
+	VMOVUPS constant39<>(SB), Z18
+	VMOVUPS constant72<>(SB), Z17
+	VMOVUPS constant76<>(SB), Z16
+	VMOVUPS constant94<>(SB), Z15
 	MOVQ 2560(R15), R10
 	MOVQ 2568(R15), R11
 	MOVQ 2576(R15), R8
@@ -82362,7 +87833,7 @@ l6:
 	MOVQ 3200(R15), CX
 	VINSERTI32X4 $1, X7, Y6, Y6
 	VCVTPH2PS Y6, Z6
-	VMULPS constant90<>(SB), Z6, Z6
+	VMULPS constant92<>(SB), Z6, Z6
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z7
 	VCVTDQ2PS Z1, Z8
 	VMULPS Z6, Z8, Z8
@@ -82404,21 +87875,21 @@ l6:
 TEXT ·directIQ1Sx4AVX512(SB), $3392-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant109<>(SB), Z30
-	VMOVUPS constant110<>(SB), Z29
-	VMOVUPS constant71<>(SB), Z28
-	VMOVUPS constant111<>(SB), Z27
-	VMOVUPS constant112<>(SB), Z26
-	VMOVUPS constant95<>(SB), Z25
-	VMOVUPS constant38<>(SB), Z24
-	VMOVUPS constant39<>(SB), Z23
-	VMOVUPS constant106<>(SB), Z22
-	VMOVUPS constant34<>(SB), Z21
-	VMOVUPS constant35<>(SB), Z20
-	VMOVUPS constant36<>(SB), Z19
-	VMOVUPS constant37<>(SB), Z18
-	VMOVUPS constant70<>(SB), Z17
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant111<>(SB), Z30
+	VMOVUPS constant112<>(SB), Z29
+	VMOVUPS constant73<>(SB), Z28
+	VMOVUPS constant113<>(SB), Z27
+	VMOVUPS constant114<>(SB), Z26
+	VMOVUPS constant97<>(SB), Z25
+	VMOVUPS constant40<>(SB), Z24
+	VMOVUPS constant41<>(SB), Z23
+	VMOVUPS constant108<>(SB), Z22
+	VMOVUPS constant36<>(SB), Z21
+	VMOVUPS constant37<>(SB), Z20
+	VMOVUPS constant38<>(SB), Z19
+	VMOVUPS constant39<>(SB), Z18
+	VMOVUPS constant72<>(SB), Z17
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -82528,8 +87999,8 @@ l2:
 	VPUNPCKHQDQ Z9, Z12, Z12
 	VPUNPCKLQDQ Z10, Z8, Z9
 	VPUNPCKHQDQ Z10, Z8, Z8
-	VPSHUFB constant92<>(SB), Z12, Z10
-	VPSHUFB constant93<>(SB), Z11, Z13
+	VPSHUFB constant94<>(SB), Z12, Z10
+	VPSHUFB constant95<>(SB), Z11, Z13
 	VPXORD Z10, Z13, Z13
 	VPSRLD $4, Z13, Z10
 	VPANDD Z31, Z10, Z10
@@ -82539,8 +88010,8 @@ l2:
 	VPANDD Z31, Z10, Z10
 	VPSHUFB Z10, Z29, Z10
 	VMOVUPS Z10, 832(R15)
-	VPSHUFB constant92<>(SB), Z8, Z10
-	VPSHUFB constant93<>(SB), Z9, Z13
+	VPSHUFB constant94<>(SB), Z8, Z10
+	VPSHUFB constant95<>(SB), Z9, Z13
 	VPXORD Z10, Z13, Z13
 	VPSRLD $4, Z13, Z10
 	VPANDD Z31, Z10, Z10
@@ -82579,7 +88050,7 @@ l3:
 	VMOVUPS 768(R15)(CX*1), Z9
 	VPSHUFB Z23, Z9, Z9
 	VPSLLD $13, 1536(R15)(CX*1), Z10
-	VPANDD constant66<>(SB), Z10, Z10
+	VPANDD constant68<>(SB), Z10, Z10
 	VPXORD 1536(R15)(CX*1), Z10, Z10
 	VPSLLD $8, Z10, Z11
 	VPTERNLOGD $248, Z22, Z11, Z8
@@ -82600,21 +88071,21 @@ l3:
 	LEAQ 1536(R15), R8
 	LEAQ 2560(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant109<>(SB), Z30
-	VMOVUPS constant110<>(SB), Z29
-	VMOVUPS constant71<>(SB), Z28
-	VMOVUPS constant111<>(SB), Z27
-	VMOVUPS constant112<>(SB), Z26
-	VMOVUPS constant95<>(SB), Z25
-	VMOVUPS constant38<>(SB), Z24
-	VMOVUPS constant39<>(SB), Z23
-	VMOVUPS constant106<>(SB), Z22
-	VMOVUPS constant34<>(SB), Z21
-	VMOVUPS constant35<>(SB), Z20
-	VMOVUPS constant36<>(SB), Z19
-	VMOVUPS constant37<>(SB), Z18
-	VMOVUPS constant70<>(SB), Z17
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant111<>(SB), Z30
+	VMOVUPS constant112<>(SB), Z29
+	VMOVUPS constant73<>(SB), Z28
+	VMOVUPS constant113<>(SB), Z27
+	VMOVUPS constant114<>(SB), Z26
+	VMOVUPS constant97<>(SB), Z25
+	VMOVUPS constant40<>(SB), Z24
+	VMOVUPS constant41<>(SB), Z23
+	VMOVUPS constant108<>(SB), Z22
+	VMOVUPS constant36<>(SB), Z21
+	VMOVUPS constant37<>(SB), Z20
+	VMOVUPS constant38<>(SB), Z19
+	VMOVUPS constant39<>(SB), Z18
+	VMOVUPS constant72<>(SB), Z17
 	MOVQ 2624(R15), R10
 	MOVQ 2632(R15), R11
 	MOVQ 2640(R15), R8
@@ -82692,7 +88163,7 @@ l6:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+4)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+4)(SI), Z8, Z6
 	VMOVUPS 2048(R15)(CX*1), Z8
-	VPSHUFB constant74<>(SB), Z8, Z8
+	VPSHUFB constant76<>(SB), Z8, Z8
 	VPSRLVW Z28, Z8, Z8
 	VPANDD Z31, Z8, Z8
 	VMOVUPS Z8, Z9
@@ -82722,7 +88193,7 @@ l6:
 	VPDPBUSD.BCST (2*wideBlock__size+wideBlock_values+20)(SI), Z8, Z4
 	VPDPBUSD.BCST (3*wideBlock__size+wideBlock_values+20)(SI), Z8, Z6
 	VMOVUPS 2560(R15)(CX*1), Z8
-	VPSHUFB constant74<>(SB), Z8, Z8
+	VPSHUFB constant76<>(SB), Z8, Z8
 	VPSRLVW Z28, Z8, Z8
 	VPANDD Z31, Z8, Z8
 	VMOVUPS Z8, Z9
@@ -82823,7 +88294,7 @@ l6:
 	MOVQ 3264(R15), CX
 	VINSERTI32X4 $1, X9, Y8, Y8
 	VCVTPH2PS Y8, Z8
-	VMULPS constant90<>(SB), Z8, Z8
+	VMULPS constant92<>(SB), Z8, Z8
 	VBROADCASTSS (0*wideBlock__size+wideBlock_scale+0)(SI), Z9
 	VCVTDQ2PS Z1, Z10
 	VMULPS Z8, Z10, Z10
@@ -82873,24 +88344,24 @@ l6:
 TEXT ·unpackIQ1SAVX512(SB), $3136-8
 	LEAQ 63(SP), R15
 	ANDQ $-64, R15
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant109<>(SB), Z30
-	VMOVUPS constant110<>(SB), Z29
-	VMOVUPS constant71<>(SB), Z28
-	VMOVUPS constant111<>(SB), Z27
-	VMOVUPS constant112<>(SB), Z26
-	VMOVUPS constant95<>(SB), Z25
-	VMOVUPS constant38<>(SB), Z24
-	VMOVUPS constant39<>(SB), Z23
-	VMOVUPS constant106<>(SB), Z22
-	VMOVUPS constant34<>(SB), Z21
-	VMOVUPS constant35<>(SB), Z20
-	VMOVUPS constant36<>(SB), Z19
-	VMOVUPS constant37<>(SB), Z18
-	VMOVUPS constant70<>(SB), Z17
-	VMOVUPS constant74<>(SB), Z16
-	VMOVUPS constant92<>(SB), Z15
-	VMOVUPS constant93<>(SB), Z14
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant111<>(SB), Z30
+	VMOVUPS constant112<>(SB), Z29
+	VMOVUPS constant73<>(SB), Z28
+	VMOVUPS constant113<>(SB), Z27
+	VMOVUPS constant114<>(SB), Z26
+	VMOVUPS constant97<>(SB), Z25
+	VMOVUPS constant40<>(SB), Z24
+	VMOVUPS constant41<>(SB), Z23
+	VMOVUPS constant108<>(SB), Z22
+	VMOVUPS constant36<>(SB), Z21
+	VMOVUPS constant37<>(SB), Z20
+	VMOVUPS constant38<>(SB), Z19
+	VMOVUPS constant39<>(SB), Z18
+	VMOVUPS constant72<>(SB), Z17
+	VMOVUPS constant76<>(SB), Z16
+	VMOVUPS constant94<>(SB), Z15
+	VMOVUPS constant95<>(SB), Z14
 	MOVQ a+0(FP), AX
 	MOVQ productArgs_blocks(AX), CX
 	MOVQ productArgs_ahead(AX), R14
@@ -83029,7 +88500,7 @@ l2:
 	VMOVUPS 512(R15)(CX*1), Z1
 	VPSHUFB Z23, Z1, Z1
 	VPSLLD $13, 1280(R15)(CX*1), Z2
-	VPANDD constant66<>(SB), Z2, Z2
+	VPANDD constant68<>(SB), Z2, Z2
 	VPXORD 1280(R15)(CX*1), Z2, Z2
 	VPSLLD $8, Z2, Z3
 	VPTERNLOGD $248, Z22, Z3, Z0
@@ -83050,24 +88521,24 @@ l2:
 	LEAQ 1280(R15), R8
 	LEAQ 2304(R15), R9
 	CALL search<>(SB)
-	VMOVUPS constant16<>(SB), Z31
-	VMOVUPS constant109<>(SB), Z30
-	VMOVUPS constant110<>(SB), Z29
-	VMOVUPS constant71<>(SB), Z28
-	VMOVUPS constant111<>(SB), Z27
-	VMOVUPS constant112<>(SB), Z26
-	VMOVUPS constant95<>(SB), Z25
-	VMOVUPS constant38<>(SB), Z24
-	VMOVUPS constant39<>(SB), Z23
-	VMOVUPS constant106<>(SB), Z22
-	VMOVUPS constant34<>(SB), Z21
-	VMOVUPS constant35<>(SB), Z20
-	VMOVUPS constant36<>(SB), Z19
-	VMOVUPS constant37<>(SB), Z18
-	VMOVUPS constant70<>(SB), Z17
-	VMOVUPS constant74<>(SB), Z16
-	VMOVUPS constant92<>(SB), Z15
-	VMOVUPS constant93<>(SB), Z14
+	VMOVUPS constant18<>(SB), Z31
+	VMOVUPS constant111<>(SB), Z30
+	VMOVUPS constant112<>(SB), Z29
+	VMOVUPS constant73<>(SB), Z28
+	VMOVUPS constant113<>(SB), Z27
+	VMOVUPS constant114<>(SB), Z26
+	VMOVUPS constant97<>(SB), Z25
+	VMOVUPS constant40<>(SB), Z24
+	VMOVUPS constant41<>(SB), Z23
+	VMOVUPS constant108<>(SB), Z22
+	VMOVUPS constant36<>(SB), Z21
+	VMOVUPS constant37<>(SB), Z20
+	VMOVUPS constant38<>(SB), Z19
+	VMOVUPS constant39<>(SB), Z18
+	VMOVUPS constant72<>(SB), Z17
+	VMOVUPS constant76<>(SB), Z16
+	VMOVUPS constant94<>(SB), Z15
+	VMOVUPS constant95<>(SB), Z14
 	MOVQ 2368(R15), R10
 	MOVQ 2376(R15), R11
 	MOVQ 2384(R15), R8
@@ -83256,7 +88727,7 @@ l11:
 	MOVQ 3008(R15), CX
 	VINSERTI32X4 $1, X1, Y0, Y0
 	VCVTPH2PS Y0, Z0
-	VMULPS constant90<>(SB), Z0, Z0
+	VMULPS constant92<>(SB), Z0, Z0
 	VMOVUPS Z0, 4864(BX)
 	ADDQ $50, R8
 	ADDQ $50, R9
@@ -84444,7 +89915,7 @@ l5:
 	RET
 
 TEXT ·spinAVX512(SB), NOSPLIT, $0-8
-	VMOVUPS constant65<>(SB), Z12
+	VMOVUPS constant67<>(SB), Z12
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
 	VPXORD X2, X2, X2
@@ -90647,13 +96118,13 @@ l2:
 	VPBROADCASTW 0(BX), Y2
 	VCVTPH2PS Y2, Z2
 	VPMOVZXBD 2(BX), Z3
-	VPANDD constant96<>(SB), Z3, Z3
-	VPSUBD constant113<>(SB), Z3, Z3
+	VPANDD constant98<>(SB), Z3, Z3
+	VPSUBD constant115<>(SB), Z3, Z3
 	VCVTDQ2PS Z3, Z3
 	VMULPS Z2, Z3, Z3
 	VPMOVZXBD 2(BX), Z4
 	VPSRLD $4, Z4, Z4
-	VPSUBD constant113<>(SB), Z4, Z4
+	VPSUBD constant115<>(SB), Z4, Z4
 	VCVTDQ2PS Z4, Z4
 	VMULPS Z2, Z4, Z4
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z3, Z0
@@ -90693,13 +96164,13 @@ l2:
 	VPBROADCASTW 0(BX), Y4
 	VCVTPH2PS Y4, Z4
 	VPMOVZXBD 2(BX), Z5
-	VPANDD constant96<>(SB), Z5, Z5
-	VPSUBD constant113<>(SB), Z5, Z5
+	VPANDD constant98<>(SB), Z5, Z5
+	VPSUBD constant115<>(SB), Z5, Z5
 	VCVTDQ2PS Z5, Z5
 	VMULPS Z4, Z5, Z5
 	VPMOVZXBD 2(BX), Z6
 	VPSRLD $4, Z6, Z6
-	VPSUBD constant113<>(SB), Z6, Z6
+	VPSUBD constant115<>(SB), Z6, Z6
 	VCVTDQ2PS Z6, Z6
 	VMULPS Z4, Z6, Z6
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z5, Z0
@@ -90747,13 +96218,13 @@ l2:
 	VPBROADCASTW 0(BX), Y6
 	VCVTPH2PS Y6, Z6
 	VPMOVZXBD 2(BX), Z7
-	VPANDD constant96<>(SB), Z7, Z7
-	VPSUBD constant113<>(SB), Z7, Z7
+	VPANDD constant98<>(SB), Z7, Z7
+	VPSUBD constant115<>(SB), Z7, Z7
 	VCVTDQ2PS Z7, Z7
 	VMULPS Z6, Z7, Z7
 	VPMOVZXBD 2(BX), Z8
 	VPSRLD $4, Z8, Z8
-	VPSUBD constant113<>(SB), Z8, Z8
+	VPSUBD constant115<>(SB), Z8, Z8
 	VCVTDQ2PS Z8, Z8
 	VMULPS Z6, Z8, Z8
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z7, Z0
@@ -90809,13 +96280,13 @@ l2:
 	VPBROADCASTW 0(BX), Y8
 	VCVTPH2PS Y8, Z8
 	VPMOVZXBD 2(BX), Z9
-	VPANDD constant96<>(SB), Z9, Z9
-	VPSUBD constant113<>(SB), Z9, Z9
+	VPANDD constant98<>(SB), Z9, Z9
+	VPSUBD constant115<>(SB), Z9, Z9
 	VCVTDQ2PS Z9, Z9
 	VMULPS Z8, Z9, Z9
 	VPMOVZXBD 2(BX), Z10
 	VPSRLD $4, Z10, Z10
-	VPSUBD constant113<>(SB), Z10, Z10
+	VPSUBD constant115<>(SB), Z10, Z10
 	VCVTDQ2PS Z10, Z10
 	VMULPS Z8, Z10, Z10
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z9, Z0
@@ -90879,13 +96350,13 @@ l2:
 	VPBROADCASTW 0(BX), Y10
 	VCVTPH2PS Y10, Z10
 	VPMOVZXBD 2(BX), Z11
-	VPANDD constant96<>(SB), Z11, Z11
-	VPSUBD constant113<>(SB), Z11, Z11
+	VPANDD constant98<>(SB), Z11, Z11
+	VPSUBD constant115<>(SB), Z11, Z11
 	VCVTDQ2PS Z11, Z11
 	VMULPS Z10, Z11, Z11
 	VPMOVZXBD 2(BX), Z12
 	VPSRLD $4, Z12, Z12
-	VPSUBD constant113<>(SB), Z12, Z12
+	VPSUBD constant115<>(SB), Z12, Z12
 	VCVTDQ2PS Z12, Z12
 	VMULPS Z10, Z12, Z12
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z11, Z0
@@ -90957,13 +96428,13 @@ l2:
 	VPBROADCASTW 0(BX), Y12
 	VCVTPH2PS Y12, Z12
 	VPMOVZXBD 2(BX), Z13
-	VPANDD constant96<>(SB), Z13, Z13
-	VPSUBD constant113<>(SB), Z13, Z13
+	VPANDD constant98<>(SB), Z13, Z13
+	VPSUBD constant115<>(SB), Z13, Z13
 	VCVTDQ2PS Z13, Z13
 	VMULPS Z12, Z13, Z13
 	VPMOVZXBD 2(BX), Z14
 	VPSRLD $4, Z14, Z14
-	VPSUBD constant113<>(SB), Z14, Z14
+	VPSUBD constant115<>(SB), Z14, Z14
 	VCVTDQ2PS Z14, Z14
 	VMULPS Z12, Z14, Z14
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z13, Z0
@@ -91043,13 +96514,13 @@ l2:
 	VPBROADCASTW 0(BX), Y14
 	VCVTPH2PS Y14, Z14
 	VPMOVZXBD 2(BX), Z15
-	VPANDD constant96<>(SB), Z15, Z15
-	VPSUBD constant113<>(SB), Z15, Z15
+	VPANDD constant98<>(SB), Z15, Z15
+	VPSUBD constant115<>(SB), Z15, Z15
 	VCVTDQ2PS Z15, Z15
 	VMULPS Z14, Z15, Z15
 	VPMOVZXBD 2(BX), Z16
 	VPSRLD $4, Z16, Z16
-	VPSUBD constant113<>(SB), Z16, Z16
+	VPSUBD constant115<>(SB), Z16, Z16
 	VCVTDQ2PS Z16, Z16
 	VMULPS Z14, Z16, Z16
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z15, Z0
@@ -91137,13 +96608,13 @@ l2:
 	VPBROADCASTW 0(BX), Y16
 	VCVTPH2PS Y16, Z16
 	VPMOVZXBD 2(BX), Z17
-	VPANDD constant96<>(SB), Z17, Z17
-	VPSUBD constant113<>(SB), Z17, Z17
+	VPANDD constant98<>(SB), Z17, Z17
+	VPSUBD constant115<>(SB), Z17, Z17
 	VCVTDQ2PS Z17, Z17
 	VMULPS Z16, Z17, Z17
 	VPMOVZXBD 2(BX), Z18
 	VPSRLD $4, Z18, Z18
-	VPSUBD constant113<>(SB), Z18, Z18
+	VPSUBD constant115<>(SB), Z18, Z18
 	VCVTDQ2PS Z18, Z18
 	VMULPS Z16, Z18, Z18
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z17, Z0
@@ -91239,13 +96710,13 @@ l2:
 	VPBROADCASTW 0(BX), Y18
 	VCVTPH2PS Y18, Z18
 	VPMOVZXBD 2(BX), Z19
-	VPANDD constant96<>(SB), Z19, Z19
-	VPSUBD constant113<>(SB), Z19, Z19
+	VPANDD constant98<>(SB), Z19, Z19
+	VPSUBD constant115<>(SB), Z19, Z19
 	VCVTDQ2PS Z19, Z19
 	VMULPS Z18, Z19, Z19
 	VPMOVZXBD 2(BX), Z20
 	VPSRLD $4, Z20, Z20
-	VPSUBD constant113<>(SB), Z20, Z20
+	VPSUBD constant115<>(SB), Z20, Z20
 	VCVTDQ2PS Z20, Z20
 	VMULPS Z18, Z20, Z20
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z19, Z0
@@ -91349,13 +96820,13 @@ l2:
 	VPBROADCASTW 0(BX), Y20
 	VCVTPH2PS Y20, Z20
 	VPMOVZXBD 2(BX), Z21
-	VPANDD constant96<>(SB), Z21, Z21
-	VPSUBD constant113<>(SB), Z21, Z21
+	VPANDD constant98<>(SB), Z21, Z21
+	VPSUBD constant115<>(SB), Z21, Z21
 	VCVTDQ2PS Z21, Z21
 	VMULPS Z20, Z21, Z21
 	VPMOVZXBD 2(BX), Z22
 	VPSRLD $4, Z22, Z22
-	VPSUBD constant113<>(SB), Z22, Z22
+	VPSUBD constant115<>(SB), Z22, Z22
 	VCVTDQ2PS Z22, Z22
 	VMULPS Z20, Z22, Z22
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z21, Z0
@@ -91467,13 +96938,13 @@ l2:
 	VPBROADCASTW 0(BX), Y22
 	VCVTPH2PS Y22, Z22
 	VPMOVZXBD 2(BX), Z23
-	VPANDD constant96<>(SB), Z23, Z23
-	VPSUBD constant113<>(SB), Z23, Z23
+	VPANDD constant98<>(SB), Z23, Z23
+	VPSUBD constant115<>(SB), Z23, Z23
 	VCVTDQ2PS Z23, Z23
 	VMULPS Z22, Z23, Z23
 	VPMOVZXBD 2(BX), Z24
 	VPSRLD $4, Z24, Z24
-	VPSUBD constant113<>(SB), Z24, Z24
+	VPSUBD constant115<>(SB), Z24, Z24
 	VCVTDQ2PS Z24, Z24
 	VMULPS Z22, Z24, Z24
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z23, Z0
@@ -91593,13 +97064,13 @@ l2:
 	VPBROADCASTW 0(BX), Y24
 	VCVTPH2PS Y24, Z24
 	VPMOVZXBD 2(BX), Z25
-	VPANDD constant96<>(SB), Z25, Z25
-	VPSUBD constant113<>(SB), Z25, Z25
+	VPANDD constant98<>(SB), Z25, Z25
+	VPSUBD constant115<>(SB), Z25, Z25
 	VCVTDQ2PS Z25, Z25
 	VMULPS Z24, Z25, Z25
 	VPMOVZXBD 2(BX), Z26
 	VPSRLD $4, Z26, Z26
-	VPSUBD constant113<>(SB), Z26, Z26
+	VPSUBD constant115<>(SB), Z26, Z26
 	VCVTDQ2PS Z26, Z26
 	VMULPS Z24, Z26, Z26
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z25, Z0
@@ -91688,25 +97159,25 @@ l2:
 
 l3:
 	VPMOVZXBD 0(BX), Z2
-	VPANDD constant96<>(SB), Z2, Z2
-	VPSUBD constant113<>(SB), Z2, Z2
+	VPANDD constant98<>(SB), Z2, Z2
+	VPSUBD constant115<>(SB), Z2, Z2
 	VCVTDQ2PS Z2, Z2
 	VMULPS 0(R15), Z2, Z2
 	VPMOVZXBD 16(BX), Z3
-	VPANDD constant96<>(SB), Z3, Z3
-	VPSUBD constant113<>(SB), Z3, Z3
+	VPANDD constant98<>(SB), Z3, Z3
+	VPSUBD constant115<>(SB), Z3, Z3
 	VCVTDQ2PS Z3, Z3
 	VMULPS 64(R15), Z3, Z3
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z2, Z0
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z3, Z1
 	VPMOVZXBD 0(BX), Z2
 	VPSRLD $4, Z2, Z2
-	VPSUBD constant113<>(SB), Z2, Z2
+	VPSUBD constant115<>(SB), Z2, Z2
 	VCVTDQ2PS Z2, Z2
 	VMULPS 0(R15), Z2, Z2
 	VPMOVZXBD 16(BX), Z3
 	VPSRLD $4, Z3, Z3
-	VPSUBD constant113<>(SB), Z3, Z3
+	VPSUBD constant115<>(SB), Z3, Z3
 	VCVTDQ2PS Z3, Z3
 	VMULPS 64(R15), Z3, Z3
 	VFMADD231PS.BCST (0*const_QueryStride+64)(SI), Z2, Z0
@@ -91759,13 +97230,13 @@ l2:
 
 l3:
 	VPMOVZXBD 0(BX), Z4
-	VPANDD constant96<>(SB), Z4, Z4
-	VPSUBD constant113<>(SB), Z4, Z4
+	VPANDD constant98<>(SB), Z4, Z4
+	VPSUBD constant115<>(SB), Z4, Z4
 	VCVTDQ2PS Z4, Z4
 	VMULPS 0(R15), Z4, Z4
 	VPMOVZXBD 16(BX), Z5
-	VPANDD constant96<>(SB), Z5, Z5
-	VPSUBD constant113<>(SB), Z5, Z5
+	VPANDD constant98<>(SB), Z5, Z5
+	VPSUBD constant115<>(SB), Z5, Z5
 	VCVTDQ2PS Z5, Z5
 	VMULPS 64(R15), Z5, Z5
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z4, Z0
@@ -91774,12 +97245,12 @@ l3:
 	VFMADD231PS.BCST (4*const_QueryStride+0)(SI), Z5, Z3
 	VPMOVZXBD 0(BX), Z4
 	VPSRLD $4, Z4, Z4
-	VPSUBD constant113<>(SB), Z4, Z4
+	VPSUBD constant115<>(SB), Z4, Z4
 	VCVTDQ2PS Z4, Z4
 	VMULPS 0(R15), Z4, Z4
 	VPMOVZXBD 16(BX), Z5
 	VPSRLD $4, Z5, Z5
-	VPSUBD constant113<>(SB), Z5, Z5
+	VPSUBD constant115<>(SB), Z5, Z5
 	VCVTDQ2PS Z5, Z5
 	VMULPS 64(R15), Z5, Z5
 	VFMADD231PS.BCST (0*const_QueryStride+64)(SI), Z4, Z0
@@ -91840,13 +97311,13 @@ l2:
 
 l3:
 	VPMOVZXBD 0(BX), Z6
-	VPANDD constant96<>(SB), Z6, Z6
-	VPSUBD constant113<>(SB), Z6, Z6
+	VPANDD constant98<>(SB), Z6, Z6
+	VPSUBD constant115<>(SB), Z6, Z6
 	VCVTDQ2PS Z6, Z6
 	VMULPS 0(R15), Z6, Z6
 	VPMOVZXBD 16(BX), Z7
-	VPANDD constant96<>(SB), Z7, Z7
-	VPSUBD constant113<>(SB), Z7, Z7
+	VPANDD constant98<>(SB), Z7, Z7
+	VPSUBD constant115<>(SB), Z7, Z7
 	VCVTDQ2PS Z7, Z7
 	VMULPS 64(R15), Z7, Z7
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z6, Z0
@@ -91857,12 +97328,12 @@ l3:
 	VFMADD231PS.BCST (8*const_QueryStride+0)(SI), Z7, Z5
 	VPMOVZXBD 0(BX), Z6
 	VPSRLD $4, Z6, Z6
-	VPSUBD constant113<>(SB), Z6, Z6
+	VPSUBD constant115<>(SB), Z6, Z6
 	VCVTDQ2PS Z6, Z6
 	VMULPS 0(R15), Z6, Z6
 	VPMOVZXBD 16(BX), Z7
 	VPSRLD $4, Z7, Z7
-	VPSUBD constant113<>(SB), Z7, Z7
+	VPSUBD constant115<>(SB), Z7, Z7
 	VCVTDQ2PS Z7, Z7
 	VMULPS 64(R15), Z7, Z7
 	VFMADD231PS.BCST (0*const_QueryStride+64)(SI), Z6, Z0
@@ -91931,13 +97402,13 @@ l2:
 
 l3:
 	VPMOVZXBD 0(BX), Z8
-	VPANDD constant96<>(SB), Z8, Z8
-	VPSUBD constant113<>(SB), Z8, Z8
+	VPANDD constant98<>(SB), Z8, Z8
+	VPSUBD constant115<>(SB), Z8, Z8
 	VCVTDQ2PS Z8, Z8
 	VMULPS 0(R15), Z8, Z8
 	VPMOVZXBD 16(BX), Z9
-	VPANDD constant96<>(SB), Z9, Z9
-	VPSUBD constant113<>(SB), Z9, Z9
+	VPANDD constant98<>(SB), Z9, Z9
+	VPSUBD constant115<>(SB), Z9, Z9
 	VCVTDQ2PS Z9, Z9
 	VMULPS 64(R15), Z9, Z9
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z8, Z0
@@ -91950,12 +97421,12 @@ l3:
 	VFMADD231PS.BCST (12*const_QueryStride+0)(SI), Z9, Z7
 	VPMOVZXBD 0(BX), Z8
 	VPSRLD $4, Z8, Z8
-	VPSUBD constant113<>(SB), Z8, Z8
+	VPSUBD constant115<>(SB), Z8, Z8
 	VCVTDQ2PS Z8, Z8
 	VMULPS 0(R15), Z8, Z8
 	VPMOVZXBD 16(BX), Z9
 	VPSRLD $4, Z9, Z9
-	VPSUBD constant113<>(SB), Z9, Z9
+	VPSUBD constant115<>(SB), Z9, Z9
 	VCVTDQ2PS Z9, Z9
 	VMULPS 64(R15), Z9, Z9
 	VFMADD231PS.BCST (0*const_QueryStride+64)(SI), Z8, Z0
@@ -92032,13 +97503,13 @@ l2:
 
 l3:
 	VPMOVZXBD 0(BX), Z10
-	VPANDD constant96<>(SB), Z10, Z10
-	VPSUBD constant113<>(SB), Z10, Z10
+	VPANDD constant98<>(SB), Z10, Z10
+	VPSUBD constant115<>(SB), Z10, Z10
 	VCVTDQ2PS Z10, Z10
 	VMULPS 0(R15), Z10, Z10
 	VPMOVZXBD 16(BX), Z11
-	VPANDD constant96<>(SB), Z11, Z11
-	VPSUBD constant113<>(SB), Z11, Z11
+	VPANDD constant98<>(SB), Z11, Z11
+	VPSUBD constant115<>(SB), Z11, Z11
 	VCVTDQ2PS Z11, Z11
 	VMULPS 64(R15), Z11, Z11
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z10, Z0
@@ -92053,12 +97524,12 @@ l3:
 	VFMADD231PS.BCST (16*const_QueryStride+0)(SI), Z11, Z9
 	VPMOVZXBD 0(BX), Z10
 	VPSRLD $4, Z10, Z10
-	VPSUBD constant113<>(SB), Z10, Z10
+	VPSUBD constant115<>(SB), Z10, Z10
 	VCVTDQ2PS Z10, Z10
 	VMULPS 0(R15), Z10, Z10
 	VPMOVZXBD 16(BX), Z11
 	VPSRLD $4, Z11, Z11
-	VPSUBD constant113<>(SB), Z11, Z11
+	VPSUBD constant115<>(SB), Z11, Z11
 	VCVTDQ2PS Z11, Z11
 	VMULPS 64(R15), Z11, Z11
 	VFMADD231PS.BCST (0*const_QueryStride+64)(SI), Z10, Z0
@@ -92143,13 +97614,13 @@ l2:
 
 l3:
 	VPMOVZXBD 0(BX), Z12
-	VPANDD constant96<>(SB), Z12, Z12
-	VPSUBD constant113<>(SB), Z12, Z12
+	VPANDD constant98<>(SB), Z12, Z12
+	VPSUBD constant115<>(SB), Z12, Z12
 	VCVTDQ2PS Z12, Z12
 	VMULPS 0(R15), Z12, Z12
 	VPMOVZXBD 16(BX), Z13
-	VPANDD constant96<>(SB), Z13, Z13
-	VPSUBD constant113<>(SB), Z13, Z13
+	VPANDD constant98<>(SB), Z13, Z13
+	VPSUBD constant115<>(SB), Z13, Z13
 	VCVTDQ2PS Z13, Z13
 	VMULPS 64(R15), Z13, Z13
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z12, Z0
@@ -92166,12 +97637,12 @@ l3:
 	VFMADD231PS.BCST (20*const_QueryStride+0)(SI), Z13, Z11
 	VPMOVZXBD 0(BX), Z12
 	VPSRLD $4, Z12, Z12
-	VPSUBD constant113<>(SB), Z12, Z12
+	VPSUBD constant115<>(SB), Z12, Z12
 	VCVTDQ2PS Z12, Z12
 	VMULPS 0(R15), Z12, Z12
 	VPMOVZXBD 16(BX), Z13
 	VPSRLD $4, Z13, Z13
-	VPSUBD constant113<>(SB), Z13, Z13
+	VPSUBD constant115<>(SB), Z13, Z13
 	VCVTDQ2PS Z13, Z13
 	VMULPS 64(R15), Z13, Z13
 	VFMADD231PS.BCST (0*const_QueryStride+64)(SI), Z12, Z0
@@ -92264,13 +97735,13 @@ l2:
 
 l3:
 	VPMOVZXBD 0(BX), Z14
-	VPANDD constant96<>(SB), Z14, Z14
-	VPSUBD constant113<>(SB), Z14, Z14
+	VPANDD constant98<>(SB), Z14, Z14
+	VPSUBD constant115<>(SB), Z14, Z14
 	VCVTDQ2PS Z14, Z14
 	VMULPS 0(R15), Z14, Z14
 	VPMOVZXBD 16(BX), Z15
-	VPANDD constant96<>(SB), Z15, Z15
-	VPSUBD constant113<>(SB), Z15, Z15
+	VPANDD constant98<>(SB), Z15, Z15
+	VPSUBD constant115<>(SB), Z15, Z15
 	VCVTDQ2PS Z15, Z15
 	VMULPS 64(R15), Z15, Z15
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z14, Z0
@@ -92289,12 +97760,12 @@ l3:
 	VFMADD231PS.BCST (24*const_QueryStride+0)(SI), Z15, Z13
 	VPMOVZXBD 0(BX), Z14
 	VPSRLD $4, Z14, Z14
-	VPSUBD constant113<>(SB), Z14, Z14
+	VPSUBD constant115<>(SB), Z14, Z14
 	VCVTDQ2PS Z14, Z14
 	VMULPS 0(R15), Z14, Z14
 	VPMOVZXBD 16(BX), Z15
 	VPSRLD $4, Z15, Z15
-	VPSUBD constant113<>(SB), Z15, Z15
+	VPSUBD constant115<>(SB), Z15, Z15
 	VCVTDQ2PS Z15, Z15
 	VMULPS 64(R15), Z15, Z15
 	VFMADD231PS.BCST (0*const_QueryStride+64)(SI), Z14, Z0
@@ -92395,13 +97866,13 @@ l2:
 
 l3:
 	VPMOVZXBD 0(BX), Z16
-	VPANDD constant96<>(SB), Z16, Z16
-	VPSUBD constant113<>(SB), Z16, Z16
+	VPANDD constant98<>(SB), Z16, Z16
+	VPSUBD constant115<>(SB), Z16, Z16
 	VCVTDQ2PS Z16, Z16
 	VMULPS 0(R15), Z16, Z16
 	VPMOVZXBD 16(BX), Z17
-	VPANDD constant96<>(SB), Z17, Z17
-	VPSUBD constant113<>(SB), Z17, Z17
+	VPANDD constant98<>(SB), Z17, Z17
+	VPSUBD constant115<>(SB), Z17, Z17
 	VCVTDQ2PS Z17, Z17
 	VMULPS 64(R15), Z17, Z17
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z16, Z0
@@ -92422,12 +97893,12 @@ l3:
 	VFMADD231PS.BCST (28*const_QueryStride+0)(SI), Z17, Z15
 	VPMOVZXBD 0(BX), Z16
 	VPSRLD $4, Z16, Z16
-	VPSUBD constant113<>(SB), Z16, Z16
+	VPSUBD constant115<>(SB), Z16, Z16
 	VCVTDQ2PS Z16, Z16
 	VMULPS 0(R15), Z16, Z16
 	VPMOVZXBD 16(BX), Z17
 	VPSRLD $4, Z17, Z17
-	VPSUBD constant113<>(SB), Z17, Z17
+	VPSUBD constant115<>(SB), Z17, Z17
 	VCVTDQ2PS Z17, Z17
 	VMULPS 64(R15), Z17, Z17
 	VFMADD231PS.BCST (0*const_QueryStride+64)(SI), Z16, Z0
@@ -92536,13 +98007,13 @@ l2:
 
 l3:
 	VPMOVZXBD 0(BX), Z18
-	VPANDD constant96<>(SB), Z18, Z18
-	VPSUBD constant113<>(SB), Z18, Z18
+	VPANDD constant98<>(SB), Z18, Z18
+	VPSUBD constant115<>(SB), Z18, Z18
 	VCVTDQ2PS Z18, Z18
 	VMULPS 0(R15), Z18, Z18
 	VPMOVZXBD 16(BX), Z19
-	VPANDD constant96<>(SB), Z19, Z19
-	VPSUBD constant113<>(SB), Z19, Z19
+	VPANDD constant98<>(SB), Z19, Z19
+	VPSUBD constant115<>(SB), Z19, Z19
 	VCVTDQ2PS Z19, Z19
 	VMULPS 64(R15), Z19, Z19
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z18, Z0
@@ -92565,12 +98036,12 @@ l3:
 	VFMADD231PS.BCST (32*const_QueryStride+0)(SI), Z19, Z17
 	VPMOVZXBD 0(BX), Z18
 	VPSRLD $4, Z18, Z18
-	VPSUBD constant113<>(SB), Z18, Z18
+	VPSUBD constant115<>(SB), Z18, Z18
 	VCVTDQ2PS Z18, Z18
 	VMULPS 0(R15), Z18, Z18
 	VPMOVZXBD 16(BX), Z19
 	VPSRLD $4, Z19, Z19
-	VPSUBD constant113<>(SB), Z19, Z19
+	VPSUBD constant115<>(SB), Z19, Z19
 	VCVTDQ2PS Z19, Z19
 	VMULPS 64(R15), Z19, Z19
 	VFMADD231PS.BCST (0*const_QueryStride+64)(SI), Z18, Z0
@@ -92687,13 +98158,13 @@ l2:
 
 l3:
 	VPMOVZXBD 0(BX), Z20
-	VPANDD constant96<>(SB), Z20, Z20
-	VPSUBD constant113<>(SB), Z20, Z20
+	VPANDD constant98<>(SB), Z20, Z20
+	VPSUBD constant115<>(SB), Z20, Z20
 	VCVTDQ2PS Z20, Z20
 	VMULPS 0(R15), Z20, Z20
 	VPMOVZXBD 16(BX), Z21
-	VPANDD constant96<>(SB), Z21, Z21
-	VPSUBD constant113<>(SB), Z21, Z21
+	VPANDD constant98<>(SB), Z21, Z21
+	VPSUBD constant115<>(SB), Z21, Z21
 	VCVTDQ2PS Z21, Z21
 	VMULPS 64(R15), Z21, Z21
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z20, Z0
@@ -92718,12 +98189,12 @@ l3:
 	VFMADD231PS.BCST (36*const_QueryStride+0)(SI), Z21, Z19
 	VPMOVZXBD 0(BX), Z20
 	VPSRLD $4, Z20, Z20
-	VPSUBD constant113<>(SB), Z20, Z20
+	VPSUBD constant115<>(SB), Z20, Z20
 	VCVTDQ2PS Z20, Z20
 	VMULPS 0(R15), Z20, Z20
 	VPMOVZXBD 16(BX), Z21
 	VPSRLD $4, Z21, Z21
-	VPSUBD constant113<>(SB), Z21, Z21
+	VPSUBD constant115<>(SB), Z21, Z21
 	VCVTDQ2PS Z21, Z21
 	VMULPS 64(R15), Z21, Z21
 	VFMADD231PS.BCST (0*const_QueryStride+64)(SI), Z20, Z0
@@ -92848,13 +98319,13 @@ l2:
 
 l3:
 	VPMOVZXBD 0(BX), Z22
-	VPANDD constant96<>(SB), Z22, Z22
-	VPSUBD constant113<>(SB), Z22, Z22
+	VPANDD constant98<>(SB), Z22, Z22
+	VPSUBD constant115<>(SB), Z22, Z22
 	VCVTDQ2PS Z22, Z22
 	VMULPS 0(R15), Z22, Z22
 	VPMOVZXBD 16(BX), Z23
-	VPANDD constant96<>(SB), Z23, Z23
-	VPSUBD constant113<>(SB), Z23, Z23
+	VPANDD constant98<>(SB), Z23, Z23
+	VPSUBD constant115<>(SB), Z23, Z23
 	VCVTDQ2PS Z23, Z23
 	VMULPS 64(R15), Z23, Z23
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z22, Z0
@@ -92881,12 +98352,12 @@ l3:
 	VFMADD231PS.BCST (40*const_QueryStride+0)(SI), Z23, Z21
 	VPMOVZXBD 0(BX), Z22
 	VPSRLD $4, Z22, Z22
-	VPSUBD constant113<>(SB), Z22, Z22
+	VPSUBD constant115<>(SB), Z22, Z22
 	VCVTDQ2PS Z22, Z22
 	VMULPS 0(R15), Z22, Z22
 	VPMOVZXBD 16(BX), Z23
 	VPSRLD $4, Z23, Z23
-	VPSUBD constant113<>(SB), Z23, Z23
+	VPSUBD constant115<>(SB), Z23, Z23
 	VCVTDQ2PS Z23, Z23
 	VMULPS 64(R15), Z23, Z23
 	VFMADD231PS.BCST (0*const_QueryStride+64)(SI), Z22, Z0
@@ -93019,13 +98490,13 @@ l2:
 
 l3:
 	VPMOVZXBD 0(BX), Z24
-	VPANDD constant96<>(SB), Z24, Z24
-	VPSUBD constant113<>(SB), Z24, Z24
+	VPANDD constant98<>(SB), Z24, Z24
+	VPSUBD constant115<>(SB), Z24, Z24
 	VCVTDQ2PS Z24, Z24
 	VMULPS 0(R15), Z24, Z24
 	VPMOVZXBD 16(BX), Z25
-	VPANDD constant96<>(SB), Z25, Z25
-	VPSUBD constant113<>(SB), Z25, Z25
+	VPANDD constant98<>(SB), Z25, Z25
+	VPSUBD constant115<>(SB), Z25, Z25
 	VCVTDQ2PS Z25, Z25
 	VMULPS 64(R15), Z25, Z25
 	VFMADD231PS.BCST (0*const_QueryStride+0)(SI), Z24, Z0
@@ -93054,12 +98525,12 @@ l3:
 	VFMADD231PS.BCST (44*const_QueryStride+0)(SI), Z25, Z23
 	VPMOVZXBD 0(BX), Z24
 	VPSRLD $4, Z24, Z24
-	VPSUBD constant113<>(SB), Z24, Z24
+	VPSUBD constant115<>(SB), Z24, Z24
 	VCVTDQ2PS Z24, Z24
 	VMULPS 0(R15), Z24, Z24
 	VPMOVZXBD 16(BX), Z25
 	VPSRLD $4, Z25, Z25
-	VPSUBD constant113<>(SB), Z25, Z25
+	VPSUBD constant115<>(SB), Z25, Z25
 	VCVTDQ2PS Z25, Z25
 	VMULPS 64(R15), Z25, Z25
 	VFMADD231PS.BCST (0*const_QueryStride+64)(SI), Z24, Z0
@@ -94170,1012 +99641,1032 @@ DATA constant12<>+48(SB)/8, $0xff800000ff800000
 DATA constant12<>+56(SB)/8, $0xff800000ff800000
 GLOBL constant12<>(SB), RODATA|NOPTR, $64
 
-DATA constant13<>+0(SB)/8, $0x8080808080808080
-DATA constant13<>+8(SB)/8, $0x8080808080808080
-DATA constant13<>+16(SB)/8, $0x8080808080808080
-DATA constant13<>+24(SB)/8, $0x8080808080808080
-DATA constant13<>+32(SB)/8, $0x8080808080808080
-DATA constant13<>+40(SB)/8, $0x8080808080808080
-DATA constant13<>+48(SB)/8, $0x8080808080808080
-DATA constant13<>+56(SB)/8, $0x8080808080808080
+DATA constant13<>+0(SB)/8, $0x0000000400000000
+DATA constant13<>+8(SB)/8, $0x0000000c00000008
+DATA constant13<>+16(SB)/8, $0x0000000500000001
+DATA constant13<>+24(SB)/8, $0x0000000d00000009
+DATA constant13<>+32(SB)/8, $0x0000000600000002
+DATA constant13<>+40(SB)/8, $0x0000000e0000000a
+DATA constant13<>+48(SB)/8, $0x0000000700000003
+DATA constant13<>+56(SB)/8, $0x0000000f0000000b
 GLOBL constant13<>(SB), RODATA|NOPTR, $64
 
-DATA constant14<>+0(SB)/8, $0xf0f0f0f0f0f0f0f0
-DATA constant14<>+8(SB)/8, $0xf0f0f0f0f0f0f0f0
-DATA constant14<>+16(SB)/8, $0xf0f0f0f0f0f0f0f0
-DATA constant14<>+24(SB)/8, $0xf0f0f0f0f0f0f0f0
-DATA constant14<>+32(SB)/8, $0xf0f0f0f0f0f0f0f0
-DATA constant14<>+40(SB)/8, $0xf0f0f0f0f0f0f0f0
-DATA constant14<>+48(SB)/8, $0xf0f0f0f0f0f0f0f0
-DATA constant14<>+56(SB)/8, $0xf0f0f0f0f0f0f0f0
+DATA constant14<>+0(SB)/8, $0x8080808080808080
+DATA constant14<>+8(SB)/8, $0x8080808080808080
+DATA constant14<>+16(SB)/8, $0x8080808080808080
+DATA constant14<>+24(SB)/8, $0x8080808080808080
+DATA constant14<>+32(SB)/8, $0x8080808080808080
+DATA constant14<>+40(SB)/8, $0x8080808080808080
+DATA constant14<>+48(SB)/8, $0x8080808080808080
+DATA constant14<>+56(SB)/8, $0x8080808080808080
 GLOBL constant14<>(SB), RODATA|NOPTR, $64
 
-DATA constant15<>+0(SB)/8, $0x3d8000003d800000
-DATA constant15<>+8(SB)/8, $0x3d8000003d800000
-DATA constant15<>+16(SB)/8, $0x3d8000003d800000
-DATA constant15<>+24(SB)/8, $0x3d8000003d800000
-DATA constant15<>+32(SB)/8, $0x3d8000003d800000
-DATA constant15<>+40(SB)/8, $0x3d8000003d800000
-DATA constant15<>+48(SB)/8, $0x3d8000003d800000
-DATA constant15<>+56(SB)/8, $0x3d8000003d800000
+DATA constant15<>+0(SB)/8, $0x0000000400000000
+DATA constant15<>+8(SB)/8, $0x0000000c00000008
+DATA constant15<>+16(SB)/8, $0x0000000400000000
+DATA constant15<>+24(SB)/8, $0x0000000c00000008
+DATA constant15<>+32(SB)/8, $0x0000000400000000
+DATA constant15<>+40(SB)/8, $0x0000000c00000008
+DATA constant15<>+48(SB)/8, $0x0000000400000000
+DATA constant15<>+56(SB)/8, $0x0000000c00000008
 GLOBL constant15<>(SB), RODATA|NOPTR, $64
 
-DATA constant16<>+0(SB)/8, $0x0f0f0f0f0f0f0f0f
-DATA constant16<>+8(SB)/8, $0x0f0f0f0f0f0f0f0f
-DATA constant16<>+16(SB)/8, $0x0f0f0f0f0f0f0f0f
-DATA constant16<>+24(SB)/8, $0x0f0f0f0f0f0f0f0f
-DATA constant16<>+32(SB)/8, $0x0f0f0f0f0f0f0f0f
-DATA constant16<>+40(SB)/8, $0x0f0f0f0f0f0f0f0f
-DATA constant16<>+48(SB)/8, $0x0f0f0f0f0f0f0f0f
-DATA constant16<>+56(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA constant16<>+0(SB)/8, $0xf0f0f0f0f0f0f0f0
+DATA constant16<>+8(SB)/8, $0xf0f0f0f0f0f0f0f0
+DATA constant16<>+16(SB)/8, $0xf0f0f0f0f0f0f0f0
+DATA constant16<>+24(SB)/8, $0xf0f0f0f0f0f0f0f0
+DATA constant16<>+32(SB)/8, $0xf0f0f0f0f0f0f0f0
+DATA constant16<>+40(SB)/8, $0xf0f0f0f0f0f0f0f0
+DATA constant16<>+48(SB)/8, $0xf0f0f0f0f0f0f0f0
+DATA constant16<>+56(SB)/8, $0xf0f0f0f0f0f0f0f0
 GLOBL constant16<>(SB), RODATA|NOPTR, $64
 
-DATA constant17<>+0(SB)/8, $0x8080050480800100
-DATA constant17<>+8(SB)/8, $0x80800d0c80800908
-DATA constant17<>+16(SB)/8, $0x8080050480800100
-DATA constant17<>+24(SB)/8, $0x80800d0c80800908
-DATA constant17<>+32(SB)/8, $0x8080050480800100
-DATA constant17<>+40(SB)/8, $0x80800d0c80800908
-DATA constant17<>+48(SB)/8, $0x8080050480800100
-DATA constant17<>+56(SB)/8, $0x80800d0c80800908
+DATA constant17<>+0(SB)/8, $0x3d8000003d800000
+DATA constant17<>+8(SB)/8, $0x3d8000003d800000
+DATA constant17<>+16(SB)/8, $0x3d8000003d800000
+DATA constant17<>+24(SB)/8, $0x3d8000003d800000
+DATA constant17<>+32(SB)/8, $0x3d8000003d800000
+DATA constant17<>+40(SB)/8, $0x3d8000003d800000
+DATA constant17<>+48(SB)/8, $0x3d8000003d800000
+DATA constant17<>+56(SB)/8, $0x3d8000003d800000
 GLOBL constant17<>(SB), RODATA|NOPTR, $64
 
-DATA constant18<>+0(SB)/8, $0x8080070680800302
-DATA constant18<>+8(SB)/8, $0x80800f0e80800b0a
-DATA constant18<>+16(SB)/8, $0x8080070680800302
-DATA constant18<>+24(SB)/8, $0x80800f0e80800b0a
-DATA constant18<>+32(SB)/8, $0x8080070680800302
-DATA constant18<>+40(SB)/8, $0x80800f0e80800b0a
-DATA constant18<>+48(SB)/8, $0x8080070680800302
-DATA constant18<>+56(SB)/8, $0x80800f0e80800b0a
+DATA constant18<>+0(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA constant18<>+8(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA constant18<>+16(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA constant18<>+24(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA constant18<>+32(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA constant18<>+40(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA constant18<>+48(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA constant18<>+56(SB)/8, $0x0f0f0f0f0f0f0f0f
 GLOBL constant18<>(SB), RODATA|NOPTR, $64
 
-DATA constant19<>+0(SB)/8, $0xbc000000bc000000
-DATA constant19<>+8(SB)/8, $0xbc000000bc000000
-DATA constant19<>+16(SB)/8, $0xbc000000bc000000
-DATA constant19<>+24(SB)/8, $0xbc000000bc000000
-DATA constant19<>+32(SB)/8, $0xbc000000bc000000
-DATA constant19<>+40(SB)/8, $0xbc000000bc000000
-DATA constant19<>+48(SB)/8, $0xbc000000bc000000
-DATA constant19<>+56(SB)/8, $0xbc000000bc000000
+DATA constant19<>+0(SB)/8, $0x8080050480800100
+DATA constant19<>+8(SB)/8, $0x80800d0c80800908
+DATA constant19<>+16(SB)/8, $0x8080050480800100
+DATA constant19<>+24(SB)/8, $0x80800d0c80800908
+DATA constant19<>+32(SB)/8, $0x8080050480800100
+DATA constant19<>+40(SB)/8, $0x80800d0c80800908
+DATA constant19<>+48(SB)/8, $0x8080050480800100
+DATA constant19<>+56(SB)/8, $0x80800d0c80800908
 GLOBL constant19<>(SB), RODATA|NOPTR, $64
 
-DATA constant20<>+0(SB)/8, $0x0606060602020202
-DATA constant20<>+8(SB)/8, $0x0e0e0e0e0a0a0a0a
-DATA constant20<>+16(SB)/8, $0x0606060602020202
-DATA constant20<>+24(SB)/8, $0x0e0e0e0e0a0a0a0a
-DATA constant20<>+32(SB)/8, $0x0606060602020202
-DATA constant20<>+40(SB)/8, $0x0e0e0e0e0a0a0a0a
-DATA constant20<>+48(SB)/8, $0x0606060602020202
-DATA constant20<>+56(SB)/8, $0x0e0e0e0e0a0a0a0a
+DATA constant20<>+0(SB)/8, $0x8080070680800302
+DATA constant20<>+8(SB)/8, $0x80800f0e80800b0a
+DATA constant20<>+16(SB)/8, $0x8080070680800302
+DATA constant20<>+24(SB)/8, $0x80800f0e80800b0a
+DATA constant20<>+32(SB)/8, $0x8080070680800302
+DATA constant20<>+40(SB)/8, $0x80800f0e80800b0a
+DATA constant20<>+48(SB)/8, $0x8080070680800302
+DATA constant20<>+56(SB)/8, $0x80800f0e80800b0a
 GLOBL constant20<>(SB), RODATA|NOPTR, $64
 
-DATA constant21<>+0(SB)/8, $0x0804020108040201
-DATA constant21<>+8(SB)/8, $0x0804020108040201
-DATA constant21<>+16(SB)/8, $0x0804020108040201
-DATA constant21<>+24(SB)/8, $0x0804020108040201
-DATA constant21<>+32(SB)/8, $0x0804020108040201
-DATA constant21<>+40(SB)/8, $0x0804020108040201
-DATA constant21<>+48(SB)/8, $0x0804020108040201
-DATA constant21<>+56(SB)/8, $0x0804020108040201
+DATA constant21<>+0(SB)/8, $0xbc000000bc000000
+DATA constant21<>+8(SB)/8, $0xbc000000bc000000
+DATA constant21<>+16(SB)/8, $0xbc000000bc000000
+DATA constant21<>+24(SB)/8, $0xbc000000bc000000
+DATA constant21<>+32(SB)/8, $0xbc000000bc000000
+DATA constant21<>+40(SB)/8, $0xbc000000bc000000
+DATA constant21<>+48(SB)/8, $0xbc000000bc000000
+DATA constant21<>+56(SB)/8, $0xbc000000bc000000
 GLOBL constant21<>(SB), RODATA|NOPTR, $64
 
-DATA constant22<>+0(SB)/8, $0x1010101010101010
-DATA constant22<>+8(SB)/8, $0x1010101010101010
-DATA constant22<>+16(SB)/8, $0x1010101010101010
-DATA constant22<>+24(SB)/8, $0x1010101010101010
-DATA constant22<>+32(SB)/8, $0x1010101010101010
-DATA constant22<>+40(SB)/8, $0x1010101010101010
-DATA constant22<>+48(SB)/8, $0x1010101010101010
-DATA constant22<>+56(SB)/8, $0x1010101010101010
+DATA constant22<>+0(SB)/8, $0x0606060602020202
+DATA constant22<>+8(SB)/8, $0x0e0e0e0e0a0a0a0a
+DATA constant22<>+16(SB)/8, $0x0606060602020202
+DATA constant22<>+24(SB)/8, $0x0e0e0e0e0a0a0a0a
+DATA constant22<>+32(SB)/8, $0x0606060602020202
+DATA constant22<>+40(SB)/8, $0x0e0e0e0e0a0a0a0a
+DATA constant22<>+48(SB)/8, $0x0606060602020202
+DATA constant22<>+56(SB)/8, $0x0e0e0e0e0a0a0a0a
 GLOBL constant22<>(SB), RODATA|NOPTR, $64
 
-DATA constant23<>+0(SB)/8, $0x7070707070707070
-DATA constant23<>+8(SB)/8, $0x7070707070707070
-DATA constant23<>+16(SB)/8, $0x7070707070707070
-DATA constant23<>+24(SB)/8, $0x7070707070707070
-DATA constant23<>+32(SB)/8, $0x7070707070707070
-DATA constant23<>+40(SB)/8, $0x7070707070707070
-DATA constant23<>+48(SB)/8, $0x7070707070707070
-DATA constant23<>+56(SB)/8, $0x7070707070707070
+DATA constant23<>+0(SB)/8, $0x0804020108040201
+DATA constant23<>+8(SB)/8, $0x0804020108040201
+DATA constant23<>+16(SB)/8, $0x0804020108040201
+DATA constant23<>+24(SB)/8, $0x0804020108040201
+DATA constant23<>+32(SB)/8, $0x0804020108040201
+DATA constant23<>+40(SB)/8, $0x0804020108040201
+DATA constant23<>+48(SB)/8, $0x0804020108040201
+DATA constant23<>+56(SB)/8, $0x0804020108040201
 GLOBL constant23<>(SB), RODATA|NOPTR, $64
 
-DATA constant24<>+0(SB)/8, $0x8040201080402010
-DATA constant24<>+8(SB)/8, $0x8040201080402010
-DATA constant24<>+16(SB)/8, $0x8040201080402010
-DATA constant24<>+24(SB)/8, $0x8040201080402010
-DATA constant24<>+32(SB)/8, $0x8040201080402010
-DATA constant24<>+40(SB)/8, $0x8040201080402010
-DATA constant24<>+48(SB)/8, $0x8040201080402010
-DATA constant24<>+56(SB)/8, $0x8040201080402010
+DATA constant24<>+0(SB)/8, $0x1010101010101010
+DATA constant24<>+8(SB)/8, $0x1010101010101010
+DATA constant24<>+16(SB)/8, $0x1010101010101010
+DATA constant24<>+24(SB)/8, $0x1010101010101010
+DATA constant24<>+32(SB)/8, $0x1010101010101010
+DATA constant24<>+40(SB)/8, $0x1010101010101010
+DATA constant24<>+48(SB)/8, $0x1010101010101010
+DATA constant24<>+56(SB)/8, $0x1010101010101010
 GLOBL constant24<>(SB), RODATA|NOPTR, $64
 
-DATA constant25<>+0(SB)/8, $0x0707070703030303
-DATA constant25<>+8(SB)/8, $0x0f0f0f0f0b0b0b0b
-DATA constant25<>+16(SB)/8, $0x0707070703030303
-DATA constant25<>+24(SB)/8, $0x0f0f0f0f0b0b0b0b
-DATA constant25<>+32(SB)/8, $0x0707070703030303
-DATA constant25<>+40(SB)/8, $0x0f0f0f0f0b0b0b0b
-DATA constant25<>+48(SB)/8, $0x0707070703030303
-DATA constant25<>+56(SB)/8, $0x0f0f0f0f0b0b0b0b
+DATA constant25<>+0(SB)/8, $0x7070707070707070
+DATA constant25<>+8(SB)/8, $0x7070707070707070
+DATA constant25<>+16(SB)/8, $0x7070707070707070
+DATA constant25<>+24(SB)/8, $0x7070707070707070
+DATA constant25<>+32(SB)/8, $0x7070707070707070
+DATA constant25<>+40(SB)/8, $0x7070707070707070
+DATA constant25<>+48(SB)/8, $0x7070707070707070
+DATA constant25<>+56(SB)/8, $0x7070707070707070
 GLOBL constant25<>(SB), RODATA|NOPTR, $64
 
-DATA constant26<>+0(SB)/8, $0x0404040400000000
-DATA constant26<>+8(SB)/8, $0x0c0c0c0c08080808
-DATA constant26<>+16(SB)/8, $0x0404040400000000
-DATA constant26<>+24(SB)/8, $0x0c0c0c0c08080808
-DATA constant26<>+32(SB)/8, $0x0404040400000000
-DATA constant26<>+40(SB)/8, $0x0c0c0c0c08080808
-DATA constant26<>+48(SB)/8, $0x0404040400000000
-DATA constant26<>+56(SB)/8, $0x0c0c0c0c08080808
+DATA constant26<>+0(SB)/8, $0x8040201080402010
+DATA constant26<>+8(SB)/8, $0x8040201080402010
+DATA constant26<>+16(SB)/8, $0x8040201080402010
+DATA constant26<>+24(SB)/8, $0x8040201080402010
+DATA constant26<>+32(SB)/8, $0x8040201080402010
+DATA constant26<>+40(SB)/8, $0x8040201080402010
+DATA constant26<>+48(SB)/8, $0x8040201080402010
+DATA constant26<>+56(SB)/8, $0x8040201080402010
 GLOBL constant26<>(SB), RODATA|NOPTR, $64
 
-DATA constant27<>+0(SB)/8, $0x0505050501010101
-DATA constant27<>+8(SB)/8, $0x0d0d0d0d09090909
-DATA constant27<>+16(SB)/8, $0x0505050501010101
-DATA constant27<>+24(SB)/8, $0x0d0d0d0d09090909
-DATA constant27<>+32(SB)/8, $0x0505050501010101
-DATA constant27<>+40(SB)/8, $0x0d0d0d0d09090909
-DATA constant27<>+48(SB)/8, $0x0505050501010101
-DATA constant27<>+56(SB)/8, $0x0d0d0d0d09090909
+DATA constant27<>+0(SB)/8, $0x0707070703030303
+DATA constant27<>+8(SB)/8, $0x0f0f0f0f0b0b0b0b
+DATA constant27<>+16(SB)/8, $0x0707070703030303
+DATA constant27<>+24(SB)/8, $0x0f0f0f0f0b0b0b0b
+DATA constant27<>+32(SB)/8, $0x0707070703030303
+DATA constant27<>+40(SB)/8, $0x0f0f0f0f0b0b0b0b
+DATA constant27<>+48(SB)/8, $0x0707070703030303
+DATA constant27<>+56(SB)/8, $0x0f0f0f0f0b0b0b0b
 GLOBL constant27<>(SB), RODATA|NOPTR, $64
 
-DATA constant28<>+0(SB)/8, $0x766a5d4f3f2d1801
-DATA constant28<>+8(SB)/8, $0xf1d9c5b5a6998d81
-DATA constant28<>+16(SB)/8, $0x766a5d4f3f2d1801
-DATA constant28<>+24(SB)/8, $0xf1d9c5b5a6998d81
-DATA constant28<>+32(SB)/8, $0x766a5d4f3f2d1801
-DATA constant28<>+40(SB)/8, $0xf1d9c5b5a6998d81
-DATA constant28<>+48(SB)/8, $0x766a5d4f3f2d1801
-DATA constant28<>+56(SB)/8, $0xf1d9c5b5a6998d81
+DATA constant28<>+0(SB)/8, $0x0404040400000000
+DATA constant28<>+8(SB)/8, $0x0c0c0c0c08080808
+DATA constant28<>+16(SB)/8, $0x0404040400000000
+DATA constant28<>+24(SB)/8, $0x0c0c0c0c08080808
+DATA constant28<>+32(SB)/8, $0x0404040400000000
+DATA constant28<>+40(SB)/8, $0x0c0c0c0c08080808
+DATA constant28<>+48(SB)/8, $0x0404040400000000
+DATA constant28<>+56(SB)/8, $0x0c0c0c0c08080808
 GLOBL constant28<>(SB), RODATA|NOPTR, $64
 
-DATA constant29<>+0(SB)/8, $0x8c88868483828180
-DATA constant29<>+8(SB)/8, $0x74787a7c7d7e7f80
-DATA constant29<>+16(SB)/8, $0x8c88868483828180
-DATA constant29<>+24(SB)/8, $0x74787a7c7d7e7f80
-DATA constant29<>+32(SB)/8, $0x8c88868483828180
-DATA constant29<>+40(SB)/8, $0x74787a7c7d7e7f80
-DATA constant29<>+48(SB)/8, $0x8c88868483828180
-DATA constant29<>+56(SB)/8, $0x74787a7c7d7e7f80
+DATA constant29<>+0(SB)/8, $0x0505050501010101
+DATA constant29<>+8(SB)/8, $0x0d0d0d0d09090909
+DATA constant29<>+16(SB)/8, $0x0505050501010101
+DATA constant29<>+24(SB)/8, $0x0d0d0d0d09090909
+DATA constant29<>+32(SB)/8, $0x0505050501010101
+DATA constant29<>+40(SB)/8, $0x0d0d0d0d09090909
+DATA constant29<>+48(SB)/8, $0x0505050501010101
+DATA constant29<>+56(SB)/8, $0x0d0d0d0d09090909
 GLOBL constant29<>(SB), RODATA|NOPTR, $64
 
-DATA constant30<>+0(SB)/8, $0x7f8000007f800000
-DATA constant30<>+8(SB)/8, $0x7f8000007f800000
-DATA constant30<>+16(SB)/8, $0x7f8000007f800000
-DATA constant30<>+24(SB)/8, $0x7f8000007f800000
-DATA constant30<>+32(SB)/8, $0x7f8000007f800000
-DATA constant30<>+40(SB)/8, $0x7f8000007f800000
-DATA constant30<>+48(SB)/8, $0x7f8000007f800000
-DATA constant30<>+56(SB)/8, $0x7f8000007f800000
+DATA constant30<>+0(SB)/8, $0x766a5d4f3f2d1801
+DATA constant30<>+8(SB)/8, $0xf1d9c5b5a6998d81
+DATA constant30<>+16(SB)/8, $0x766a5d4f3f2d1801
+DATA constant30<>+24(SB)/8, $0xf1d9c5b5a6998d81
+DATA constant30<>+32(SB)/8, $0x766a5d4f3f2d1801
+DATA constant30<>+40(SB)/8, $0xf1d9c5b5a6998d81
+DATA constant30<>+48(SB)/8, $0x766a5d4f3f2d1801
+DATA constant30<>+56(SB)/8, $0xf1d9c5b5a6998d81
 GLOBL constant30<>(SB), RODATA|NOPTR, $64
 
-DATA constant31<>+0(SB)/8, $0x0020000000200000
-DATA constant31<>+8(SB)/8, $0x0020000000200000
-DATA constant31<>+16(SB)/8, $0x0020000000200000
-DATA constant31<>+24(SB)/8, $0x0020000000200000
-DATA constant31<>+32(SB)/8, $0x0020000000200000
-DATA constant31<>+40(SB)/8, $0x0020000000200000
-DATA constant31<>+48(SB)/8, $0x0020000000200000
-DATA constant31<>+56(SB)/8, $0x0020000000200000
+DATA constant31<>+0(SB)/8, $0x8c88868483828180
+DATA constant31<>+8(SB)/8, $0x74787a7c7d7e7f80
+DATA constant31<>+16(SB)/8, $0x8c88868483828180
+DATA constant31<>+24(SB)/8, $0x74787a7c7d7e7f80
+DATA constant31<>+32(SB)/8, $0x8c88868483828180
+DATA constant31<>+40(SB)/8, $0x74787a7c7d7e7f80
+DATA constant31<>+48(SB)/8, $0x8c88868483828180
+DATA constant31<>+56(SB)/8, $0x74787a7c7d7e7f80
 GLOBL constant31<>(SB), RODATA|NOPTR, $64
 
-DATA constant32<>+0(SB)/8, $0x0080000000800000
-DATA constant32<>+8(SB)/8, $0x0080000000800000
-DATA constant32<>+16(SB)/8, $0x0080000000800000
-DATA constant32<>+24(SB)/8, $0x0080000000800000
-DATA constant32<>+32(SB)/8, $0x0080000000800000
-DATA constant32<>+40(SB)/8, $0x0080000000800000
-DATA constant32<>+48(SB)/8, $0x0080000000800000
-DATA constant32<>+56(SB)/8, $0x0080000000800000
+DATA constant32<>+0(SB)/8, $0x7f8000007f800000
+DATA constant32<>+8(SB)/8, $0x7f8000007f800000
+DATA constant32<>+16(SB)/8, $0x7f8000007f800000
+DATA constant32<>+24(SB)/8, $0x7f8000007f800000
+DATA constant32<>+32(SB)/8, $0x7f8000007f800000
+DATA constant32<>+40(SB)/8, $0x7f8000007f800000
+DATA constant32<>+48(SB)/8, $0x7f8000007f800000
+DATA constant32<>+56(SB)/8, $0x7f8000007f800000
 GLOBL constant32<>(SB), RODATA|NOPTR, $64
 
-DATA constant33<>+0(SB)/8, $0x0303030303030303
-DATA constant33<>+8(SB)/8, $0x0303030303030303
-DATA constant33<>+16(SB)/8, $0x0303030303030303
-DATA constant33<>+24(SB)/8, $0x0303030303030303
-DATA constant33<>+32(SB)/8, $0x0303030303030303
-DATA constant33<>+40(SB)/8, $0x0303030303030303
-DATA constant33<>+48(SB)/8, $0x0303030303030303
-DATA constant33<>+56(SB)/8, $0x0303030303030303
+DATA constant33<>+0(SB)/8, $0x0020000000200000
+DATA constant33<>+8(SB)/8, $0x0020000000200000
+DATA constant33<>+16(SB)/8, $0x0020000000200000
+DATA constant33<>+24(SB)/8, $0x0020000000200000
+DATA constant33<>+32(SB)/8, $0x0020000000200000
+DATA constant33<>+40(SB)/8, $0x0020000000200000
+DATA constant33<>+48(SB)/8, $0x0020000000200000
+DATA constant33<>+56(SB)/8, $0x0020000000200000
 GLOBL constant33<>(SB), RODATA|NOPTR, $64
 
-DATA constant34<>+0(SB)/8, $0x8080800480808000
-DATA constant34<>+8(SB)/8, $0x8080800c80808008
-DATA constant34<>+16(SB)/8, $0x8080800480808000
-DATA constant34<>+24(SB)/8, $0x8080800c80808008
-DATA constant34<>+32(SB)/8, $0x8080800480808000
-DATA constant34<>+40(SB)/8, $0x8080800c80808008
-DATA constant34<>+48(SB)/8, $0x8080800480808000
-DATA constant34<>+56(SB)/8, $0x8080800c80808008
+DATA constant34<>+0(SB)/8, $0x0080000000800000
+DATA constant34<>+8(SB)/8, $0x0080000000800000
+DATA constant34<>+16(SB)/8, $0x0080000000800000
+DATA constant34<>+24(SB)/8, $0x0080000000800000
+DATA constant34<>+32(SB)/8, $0x0080000000800000
+DATA constant34<>+40(SB)/8, $0x0080000000800000
+DATA constant34<>+48(SB)/8, $0x0080000000800000
+DATA constant34<>+56(SB)/8, $0x0080000000800000
 GLOBL constant34<>(SB), RODATA|NOPTR, $64
 
-DATA constant35<>+0(SB)/8, $0x8080800580808001
-DATA constant35<>+8(SB)/8, $0x8080800d80808009
-DATA constant35<>+16(SB)/8, $0x8080800580808001
-DATA constant35<>+24(SB)/8, $0x8080800d80808009
-DATA constant35<>+32(SB)/8, $0x8080800580808001
-DATA constant35<>+40(SB)/8, $0x8080800d80808009
-DATA constant35<>+48(SB)/8, $0x8080800580808001
-DATA constant35<>+56(SB)/8, $0x8080800d80808009
+DATA constant35<>+0(SB)/8, $0x0303030303030303
+DATA constant35<>+8(SB)/8, $0x0303030303030303
+DATA constant35<>+16(SB)/8, $0x0303030303030303
+DATA constant35<>+24(SB)/8, $0x0303030303030303
+DATA constant35<>+32(SB)/8, $0x0303030303030303
+DATA constant35<>+40(SB)/8, $0x0303030303030303
+DATA constant35<>+48(SB)/8, $0x0303030303030303
+DATA constant35<>+56(SB)/8, $0x0303030303030303
 GLOBL constant35<>(SB), RODATA|NOPTR, $64
 
-DATA constant36<>+0(SB)/8, $0x8080800680808002
-DATA constant36<>+8(SB)/8, $0x8080800e8080800a
-DATA constant36<>+16(SB)/8, $0x8080800680808002
-DATA constant36<>+24(SB)/8, $0x8080800e8080800a
-DATA constant36<>+32(SB)/8, $0x8080800680808002
-DATA constant36<>+40(SB)/8, $0x8080800e8080800a
-DATA constant36<>+48(SB)/8, $0x8080800680808002
-DATA constant36<>+56(SB)/8, $0x8080800e8080800a
+DATA constant36<>+0(SB)/8, $0x8080800480808000
+DATA constant36<>+8(SB)/8, $0x8080800c80808008
+DATA constant36<>+16(SB)/8, $0x8080800480808000
+DATA constant36<>+24(SB)/8, $0x8080800c80808008
+DATA constant36<>+32(SB)/8, $0x8080800480808000
+DATA constant36<>+40(SB)/8, $0x8080800c80808008
+DATA constant36<>+48(SB)/8, $0x8080800480808000
+DATA constant36<>+56(SB)/8, $0x8080800c80808008
 GLOBL constant36<>(SB), RODATA|NOPTR, $64
 
-DATA constant37<>+0(SB)/8, $0x8080800780808003
-DATA constant37<>+8(SB)/8, $0x8080800f8080800b
-DATA constant37<>+16(SB)/8, $0x8080800780808003
-DATA constant37<>+24(SB)/8, $0x8080800f8080800b
-DATA constant37<>+32(SB)/8, $0x8080800780808003
-DATA constant37<>+40(SB)/8, $0x8080800f8080800b
-DATA constant37<>+48(SB)/8, $0x8080800780808003
-DATA constant37<>+56(SB)/8, $0x8080800f8080800b
+DATA constant37<>+0(SB)/8, $0x8080800580808001
+DATA constant37<>+8(SB)/8, $0x8080800d80808009
+DATA constant37<>+16(SB)/8, $0x8080800580808001
+DATA constant37<>+24(SB)/8, $0x8080800d80808009
+DATA constant37<>+32(SB)/8, $0x8080800580808001
+DATA constant37<>+40(SB)/8, $0x8080800d80808009
+DATA constant37<>+48(SB)/8, $0x8080800580808001
+DATA constant37<>+56(SB)/8, $0x8080800d80808009
 GLOBL constant37<>(SB), RODATA|NOPTR, $64
 
-DATA constant38<>+0(SB)/8, $0x8005800480018000
-DATA constant38<>+8(SB)/8, $0x800d800c80098008
-DATA constant38<>+16(SB)/8, $0x8005800480018000
-DATA constant38<>+24(SB)/8, $0x800d800c80098008
-DATA constant38<>+32(SB)/8, $0x8005800480018000
-DATA constant38<>+40(SB)/8, $0x800d800c80098008
-DATA constant38<>+48(SB)/8, $0x8005800480018000
-DATA constant38<>+56(SB)/8, $0x800d800c80098008
+DATA constant38<>+0(SB)/8, $0x8080800680808002
+DATA constant38<>+8(SB)/8, $0x8080800e8080800a
+DATA constant38<>+16(SB)/8, $0x8080800680808002
+DATA constant38<>+24(SB)/8, $0x8080800e8080800a
+DATA constant38<>+32(SB)/8, $0x8080800680808002
+DATA constant38<>+40(SB)/8, $0x8080800e8080800a
+DATA constant38<>+48(SB)/8, $0x8080800680808002
+DATA constant38<>+56(SB)/8, $0x8080800e8080800a
 GLOBL constant38<>(SB), RODATA|NOPTR, $64
 
-DATA constant39<>+0(SB)/8, $0x8007800680038002
-DATA constant39<>+8(SB)/8, $0x800f800e800b800a
-DATA constant39<>+16(SB)/8, $0x8007800680038002
-DATA constant39<>+24(SB)/8, $0x800f800e800b800a
-DATA constant39<>+32(SB)/8, $0x8007800680038002
-DATA constant39<>+40(SB)/8, $0x800f800e800b800a
-DATA constant39<>+48(SB)/8, $0x8007800680038002
-DATA constant39<>+56(SB)/8, $0x800f800e800b800a
+DATA constant39<>+0(SB)/8, $0x8080800780808003
+DATA constant39<>+8(SB)/8, $0x8080800f8080800b
+DATA constant39<>+16(SB)/8, $0x8080800780808003
+DATA constant39<>+24(SB)/8, $0x8080800f8080800b
+DATA constant39<>+32(SB)/8, $0x8080800780808003
+DATA constant39<>+40(SB)/8, $0x8080800f8080800b
+DATA constant39<>+48(SB)/8, $0x8080800780808003
+DATA constant39<>+56(SB)/8, $0x8080800f8080800b
 GLOBL constant39<>(SB), RODATA|NOPTR, $64
 
-DATA constant40<>+0(SB)/8, $0x3030303030303030
-DATA constant40<>+8(SB)/8, $0x3030303030303030
-DATA constant40<>+16(SB)/8, $0x3030303030303030
-DATA constant40<>+24(SB)/8, $0x3030303030303030
-DATA constant40<>+32(SB)/8, $0x3030303030303030
-DATA constant40<>+40(SB)/8, $0x3030303030303030
-DATA constant40<>+48(SB)/8, $0x3030303030303030
-DATA constant40<>+56(SB)/8, $0x3030303030303030
+DATA constant40<>+0(SB)/8, $0x8005800480018000
+DATA constant40<>+8(SB)/8, $0x800d800c80098008
+DATA constant40<>+16(SB)/8, $0x8005800480018000
+DATA constant40<>+24(SB)/8, $0x800d800c80098008
+DATA constant40<>+32(SB)/8, $0x8005800480018000
+DATA constant40<>+40(SB)/8, $0x800d800c80098008
+DATA constant40<>+48(SB)/8, $0x8005800480018000
+DATA constant40<>+56(SB)/8, $0x800d800c80098008
 GLOBL constant40<>(SB), RODATA|NOPTR, $64
 
-DATA constant41<>+0(SB)/8, $0xe0e0e0e0e0e0e0e0
-DATA constant41<>+8(SB)/8, $0xe0e0e0e0e0e0e0e0
-DATA constant41<>+16(SB)/8, $0xe0e0e0e0e0e0e0e0
-DATA constant41<>+24(SB)/8, $0xe0e0e0e0e0e0e0e0
-DATA constant41<>+32(SB)/8, $0xe0e0e0e0e0e0e0e0
-DATA constant41<>+40(SB)/8, $0xe0e0e0e0e0e0e0e0
-DATA constant41<>+48(SB)/8, $0xe0e0e0e0e0e0e0e0
-DATA constant41<>+56(SB)/8, $0xe0e0e0e0e0e0e0e0
+DATA constant41<>+0(SB)/8, $0x8007800680038002
+DATA constant41<>+8(SB)/8, $0x800f800e800b800a
+DATA constant41<>+16(SB)/8, $0x8007800680038002
+DATA constant41<>+24(SB)/8, $0x800f800e800b800a
+DATA constant41<>+32(SB)/8, $0x8007800680038002
+DATA constant41<>+40(SB)/8, $0x800f800e800b800a
+DATA constant41<>+48(SB)/8, $0x8007800680038002
+DATA constant41<>+56(SB)/8, $0x800f800e800b800a
 GLOBL constant41<>(SB), RODATA|NOPTR, $64
 
-DATA constant42<>+0(SB)/8, $0x0404040404040404
-DATA constant42<>+8(SB)/8, $0x0404040404040404
-DATA constant42<>+16(SB)/8, $0x0404040404040404
-DATA constant42<>+24(SB)/8, $0x0404040404040404
-DATA constant42<>+32(SB)/8, $0x0404040404040404
-DATA constant42<>+40(SB)/8, $0x0404040404040404
-DATA constant42<>+48(SB)/8, $0x0404040404040404
-DATA constant42<>+56(SB)/8, $0x0404040404040404
+DATA constant42<>+0(SB)/8, $0x3030303030303030
+DATA constant42<>+8(SB)/8, $0x3030303030303030
+DATA constant42<>+16(SB)/8, $0x3030303030303030
+DATA constant42<>+24(SB)/8, $0x3030303030303030
+DATA constant42<>+32(SB)/8, $0x3030303030303030
+DATA constant42<>+40(SB)/8, $0x3030303030303030
+DATA constant42<>+48(SB)/8, $0x3030303030303030
+DATA constant42<>+56(SB)/8, $0x3030303030303030
 GLOBL constant42<>(SB), RODATA|NOPTR, $64
 
-DATA constant43<>+0(SB)/8, $0x8080048080800080
-DATA constant43<>+8(SB)/8, $0x80800c8080800880
-DATA constant43<>+16(SB)/8, $0x8080048080800080
-DATA constant43<>+24(SB)/8, $0x80800c8080800880
-DATA constant43<>+32(SB)/8, $0x8080048080800080
-DATA constant43<>+40(SB)/8, $0x80800c8080800880
-DATA constant43<>+48(SB)/8, $0x8080048080800080
-DATA constant43<>+56(SB)/8, $0x80800c8080800880
+DATA constant43<>+0(SB)/8, $0xe0e0e0e0e0e0e0e0
+DATA constant43<>+8(SB)/8, $0xe0e0e0e0e0e0e0e0
+DATA constant43<>+16(SB)/8, $0xe0e0e0e0e0e0e0e0
+DATA constant43<>+24(SB)/8, $0xe0e0e0e0e0e0e0e0
+DATA constant43<>+32(SB)/8, $0xe0e0e0e0e0e0e0e0
+DATA constant43<>+40(SB)/8, $0xe0e0e0e0e0e0e0e0
+DATA constant43<>+48(SB)/8, $0xe0e0e0e0e0e0e0e0
+DATA constant43<>+56(SB)/8, $0xe0e0e0e0e0e0e0e0
 GLOBL constant43<>(SB), RODATA|NOPTR, $64
 
-DATA constant44<>+0(SB)/8, $0x8080058080800180
-DATA constant44<>+8(SB)/8, $0x80800d8080800980
-DATA constant44<>+16(SB)/8, $0x8080058080800180
-DATA constant44<>+24(SB)/8, $0x80800d8080800980
-DATA constant44<>+32(SB)/8, $0x8080058080800180
-DATA constant44<>+40(SB)/8, $0x80800d8080800980
-DATA constant44<>+48(SB)/8, $0x8080058080800180
-DATA constant44<>+56(SB)/8, $0x80800d8080800980
+DATA constant44<>+0(SB)/8, $0x0404040404040404
+DATA constant44<>+8(SB)/8, $0x0404040404040404
+DATA constant44<>+16(SB)/8, $0x0404040404040404
+DATA constant44<>+24(SB)/8, $0x0404040404040404
+DATA constant44<>+32(SB)/8, $0x0404040404040404
+DATA constant44<>+40(SB)/8, $0x0404040404040404
+DATA constant44<>+48(SB)/8, $0x0404040404040404
+DATA constant44<>+56(SB)/8, $0x0404040404040404
 GLOBL constant44<>(SB), RODATA|NOPTR, $64
 
-DATA constant45<>+0(SB)/8, $0x8080068080800280
-DATA constant45<>+8(SB)/8, $0x80800e8080800a80
-DATA constant45<>+16(SB)/8, $0x8080068080800280
-DATA constant45<>+24(SB)/8, $0x80800e8080800a80
-DATA constant45<>+32(SB)/8, $0x8080068080800280
-DATA constant45<>+40(SB)/8, $0x80800e8080800a80
-DATA constant45<>+48(SB)/8, $0x8080068080800280
-DATA constant45<>+56(SB)/8, $0x80800e8080800a80
+DATA constant45<>+0(SB)/8, $0x8080048080800080
+DATA constant45<>+8(SB)/8, $0x80800c8080800880
+DATA constant45<>+16(SB)/8, $0x8080048080800080
+DATA constant45<>+24(SB)/8, $0x80800c8080800880
+DATA constant45<>+32(SB)/8, $0x8080048080800080
+DATA constant45<>+40(SB)/8, $0x80800c8080800880
+DATA constant45<>+48(SB)/8, $0x8080048080800080
+DATA constant45<>+56(SB)/8, $0x80800c8080800880
 GLOBL constant45<>(SB), RODATA|NOPTR, $64
 
-DATA constant46<>+0(SB)/8, $0x8080078080800380
-DATA constant46<>+8(SB)/8, $0x80800f8080800b80
-DATA constant46<>+16(SB)/8, $0x8080078080800380
-DATA constant46<>+24(SB)/8, $0x80800f8080800b80
-DATA constant46<>+32(SB)/8, $0x8080078080800380
-DATA constant46<>+40(SB)/8, $0x80800f8080800b80
-DATA constant46<>+48(SB)/8, $0x8080078080800380
-DATA constant46<>+56(SB)/8, $0x80800f8080800b80
+DATA constant46<>+0(SB)/8, $0x8080058080800180
+DATA constant46<>+8(SB)/8, $0x80800d8080800980
+DATA constant46<>+16(SB)/8, $0x8080058080800180
+DATA constant46<>+24(SB)/8, $0x80800d8080800980
+DATA constant46<>+32(SB)/8, $0x8080058080800180
+DATA constant46<>+40(SB)/8, $0x80800d8080800980
+DATA constant46<>+48(SB)/8, $0x8080058080800180
+DATA constant46<>+56(SB)/8, $0x80800d8080800980
 GLOBL constant46<>(SB), RODATA|NOPTR, $64
 
-DATA constant47<>+0(SB)/8, $0x0580048001800080
-DATA constant47<>+8(SB)/8, $0x0d800c8009800880
-DATA constant47<>+16(SB)/8, $0x0580048001800080
-DATA constant47<>+24(SB)/8, $0x0d800c8009800880
-DATA constant47<>+32(SB)/8, $0x0580048001800080
-DATA constant47<>+40(SB)/8, $0x0d800c8009800880
-DATA constant47<>+48(SB)/8, $0x0580048001800080
-DATA constant47<>+56(SB)/8, $0x0d800c8009800880
+DATA constant47<>+0(SB)/8, $0x8080068080800280
+DATA constant47<>+8(SB)/8, $0x80800e8080800a80
+DATA constant47<>+16(SB)/8, $0x8080068080800280
+DATA constant47<>+24(SB)/8, $0x80800e8080800a80
+DATA constant47<>+32(SB)/8, $0x8080068080800280
+DATA constant47<>+40(SB)/8, $0x80800e8080800a80
+DATA constant47<>+48(SB)/8, $0x8080068080800280
+DATA constant47<>+56(SB)/8, $0x80800e8080800a80
 GLOBL constant47<>(SB), RODATA|NOPTR, $64
 
-DATA constant48<>+0(SB)/8, $0x0780068003800280
-DATA constant48<>+8(SB)/8, $0x0f800e800b800a80
-DATA constant48<>+16(SB)/8, $0x0780068003800280
-DATA constant48<>+24(SB)/8, $0x0f800e800b800a80
-DATA constant48<>+32(SB)/8, $0x0780068003800280
-DATA constant48<>+40(SB)/8, $0x0f800e800b800a80
-DATA constant48<>+48(SB)/8, $0x0780068003800280
-DATA constant48<>+56(SB)/8, $0x0f800e800b800a80
+DATA constant48<>+0(SB)/8, $0x8080078080800380
+DATA constant48<>+8(SB)/8, $0x80800f8080800b80
+DATA constant48<>+16(SB)/8, $0x8080078080800380
+DATA constant48<>+24(SB)/8, $0x80800f8080800b80
+DATA constant48<>+32(SB)/8, $0x8080078080800380
+DATA constant48<>+40(SB)/8, $0x80800f8080800b80
+DATA constant48<>+48(SB)/8, $0x8080078080800380
+DATA constant48<>+56(SB)/8, $0x80800f8080800b80
 GLOBL constant48<>(SB), RODATA|NOPTR, $64
 
-DATA constant49<>+0(SB)/8, $0x3f3f3f3f3f3f3f3f
-DATA constant49<>+8(SB)/8, $0x3f3f3f3f3f3f3f3f
-DATA constant49<>+16(SB)/8, $0x3f3f3f3f3f3f3f3f
-DATA constant49<>+24(SB)/8, $0x3f3f3f3f3f3f3f3f
-DATA constant49<>+32(SB)/8, $0x3f3f3f3f3f3f3f3f
-DATA constant49<>+40(SB)/8, $0x3f3f3f3f3f3f3f3f
-DATA constant49<>+48(SB)/8, $0x3f3f3f3f3f3f3f3f
-DATA constant49<>+56(SB)/8, $0x3f3f3f3f3f3f3f3f
+DATA constant49<>+0(SB)/8, $0x0580048001800080
+DATA constant49<>+8(SB)/8, $0x0d800c8009800880
+DATA constant49<>+16(SB)/8, $0x0580048001800080
+DATA constant49<>+24(SB)/8, $0x0d800c8009800880
+DATA constant49<>+32(SB)/8, $0x0580048001800080
+DATA constant49<>+40(SB)/8, $0x0d800c8009800880
+DATA constant49<>+48(SB)/8, $0x0580048001800080
+DATA constant49<>+56(SB)/8, $0x0d800c8009800880
 GLOBL constant49<>(SB), RODATA|NOPTR, $64
 
-DATA constant50<>+0(SB)/8, $0x0480808000808080
-DATA constant50<>+8(SB)/8, $0x0c80808008808080
-DATA constant50<>+16(SB)/8, $0x0480808000808080
-DATA constant50<>+24(SB)/8, $0x0c80808008808080
-DATA constant50<>+32(SB)/8, $0x0480808000808080
-DATA constant50<>+40(SB)/8, $0x0c80808008808080
-DATA constant50<>+48(SB)/8, $0x0480808000808080
-DATA constant50<>+56(SB)/8, $0x0c80808008808080
+DATA constant50<>+0(SB)/8, $0x0780068003800280
+DATA constant50<>+8(SB)/8, $0x0f800e800b800a80
+DATA constant50<>+16(SB)/8, $0x0780068003800280
+DATA constant50<>+24(SB)/8, $0x0f800e800b800a80
+DATA constant50<>+32(SB)/8, $0x0780068003800280
+DATA constant50<>+40(SB)/8, $0x0f800e800b800a80
+DATA constant50<>+48(SB)/8, $0x0780068003800280
+DATA constant50<>+56(SB)/8, $0x0f800e800b800a80
 GLOBL constant50<>(SB), RODATA|NOPTR, $64
 
-DATA constant51<>+0(SB)/8, $0x0580808001808080
-DATA constant51<>+8(SB)/8, $0x0d80808009808080
-DATA constant51<>+16(SB)/8, $0x0580808001808080
-DATA constant51<>+24(SB)/8, $0x0d80808009808080
-DATA constant51<>+32(SB)/8, $0x0580808001808080
-DATA constant51<>+40(SB)/8, $0x0d80808009808080
-DATA constant51<>+48(SB)/8, $0x0580808001808080
-DATA constant51<>+56(SB)/8, $0x0d80808009808080
+DATA constant51<>+0(SB)/8, $0x3f3f3f3f3f3f3f3f
+DATA constant51<>+8(SB)/8, $0x3f3f3f3f3f3f3f3f
+DATA constant51<>+16(SB)/8, $0x3f3f3f3f3f3f3f3f
+DATA constant51<>+24(SB)/8, $0x3f3f3f3f3f3f3f3f
+DATA constant51<>+32(SB)/8, $0x3f3f3f3f3f3f3f3f
+DATA constant51<>+40(SB)/8, $0x3f3f3f3f3f3f3f3f
+DATA constant51<>+48(SB)/8, $0x3f3f3f3f3f3f3f3f
+DATA constant51<>+56(SB)/8, $0x3f3f3f3f3f3f3f3f
 GLOBL constant51<>(SB), RODATA|NOPTR, $64
 
-DATA constant52<>+0(SB)/8, $0x0680808002808080
-DATA constant52<>+8(SB)/8, $0x0e8080800a808080
-DATA constant52<>+16(SB)/8, $0x0680808002808080
-DATA constant52<>+24(SB)/8, $0x0e8080800a808080
-DATA constant52<>+32(SB)/8, $0x0680808002808080
-DATA constant52<>+40(SB)/8, $0x0e8080800a808080
-DATA constant52<>+48(SB)/8, $0x0680808002808080
-DATA constant52<>+56(SB)/8, $0x0e8080800a808080
+DATA constant52<>+0(SB)/8, $0x0480808000808080
+DATA constant52<>+8(SB)/8, $0x0c80808008808080
+DATA constant52<>+16(SB)/8, $0x0480808000808080
+DATA constant52<>+24(SB)/8, $0x0c80808008808080
+DATA constant52<>+32(SB)/8, $0x0480808000808080
+DATA constant52<>+40(SB)/8, $0x0c80808008808080
+DATA constant52<>+48(SB)/8, $0x0480808000808080
+DATA constant52<>+56(SB)/8, $0x0c80808008808080
 GLOBL constant52<>(SB), RODATA|NOPTR, $64
 
-DATA constant53<>+0(SB)/8, $0x0780808003808080
-DATA constant53<>+8(SB)/8, $0x0f8080800b808080
-DATA constant53<>+16(SB)/8, $0x0780808003808080
-DATA constant53<>+24(SB)/8, $0x0f8080800b808080
-DATA constant53<>+32(SB)/8, $0x0780808003808080
-DATA constant53<>+40(SB)/8, $0x0f8080800b808080
-DATA constant53<>+48(SB)/8, $0x0780808003808080
-DATA constant53<>+56(SB)/8, $0x0f8080800b808080
+DATA constant53<>+0(SB)/8, $0x0580808001808080
+DATA constant53<>+8(SB)/8, $0x0d80808009808080
+DATA constant53<>+16(SB)/8, $0x0580808001808080
+DATA constant53<>+24(SB)/8, $0x0d80808009808080
+DATA constant53<>+32(SB)/8, $0x0580808001808080
+DATA constant53<>+40(SB)/8, $0x0d80808009808080
+DATA constant53<>+48(SB)/8, $0x0580808001808080
+DATA constant53<>+56(SB)/8, $0x0d80808009808080
 GLOBL constant53<>(SB), RODATA|NOPTR, $64
 
-DATA constant54<>+0(SB)/8, $0x0505040401010000
-DATA constant54<>+8(SB)/8, $0x0d0d0c0c09090808
-DATA constant54<>+16(SB)/8, $0x0505040401010000
-DATA constant54<>+24(SB)/8, $0x0d0d0c0c09090808
-DATA constant54<>+32(SB)/8, $0x0505040401010000
-DATA constant54<>+40(SB)/8, $0x0d0d0c0c09090808
-DATA constant54<>+48(SB)/8, $0x0505040401010000
-DATA constant54<>+56(SB)/8, $0x0d0d0c0c09090808
+DATA constant54<>+0(SB)/8, $0x0680808002808080
+DATA constant54<>+8(SB)/8, $0x0e8080800a808080
+DATA constant54<>+16(SB)/8, $0x0680808002808080
+DATA constant54<>+24(SB)/8, $0x0e8080800a808080
+DATA constant54<>+32(SB)/8, $0x0680808002808080
+DATA constant54<>+40(SB)/8, $0x0e8080800a808080
+DATA constant54<>+48(SB)/8, $0x0680808002808080
+DATA constant54<>+56(SB)/8, $0x0e8080800a808080
 GLOBL constant54<>(SB), RODATA|NOPTR, $64
 
-DATA constant55<>+0(SB)/8, $0x000f000f000f000f
-DATA constant55<>+8(SB)/8, $0x000f000f000f000f
-DATA constant55<>+16(SB)/8, $0x000f000f000f000f
-DATA constant55<>+24(SB)/8, $0x000f000f000f000f
-DATA constant55<>+32(SB)/8, $0x000f000f000f000f
-DATA constant55<>+40(SB)/8, $0x000f000f000f000f
-DATA constant55<>+48(SB)/8, $0x000f000f000f000f
-DATA constant55<>+56(SB)/8, $0x000f000f000f000f
+DATA constant55<>+0(SB)/8, $0x0780808003808080
+DATA constant55<>+8(SB)/8, $0x0f8080800b808080
+DATA constant55<>+16(SB)/8, $0x0780808003808080
+DATA constant55<>+24(SB)/8, $0x0f8080800b808080
+DATA constant55<>+32(SB)/8, $0x0780808003808080
+DATA constant55<>+40(SB)/8, $0x0f8080800b808080
+DATA constant55<>+48(SB)/8, $0x0780808003808080
+DATA constant55<>+56(SB)/8, $0x0f8080800b808080
 GLOBL constant55<>(SB), RODATA|NOPTR, $64
 
-DATA constant56<>+0(SB)/8, $0x0f000f000f000f00
-DATA constant56<>+8(SB)/8, $0x0f000f000f000f00
-DATA constant56<>+16(SB)/8, $0x0f000f000f000f00
-DATA constant56<>+24(SB)/8, $0x0f000f000f000f00
-DATA constant56<>+32(SB)/8, $0x0f000f000f000f00
-DATA constant56<>+40(SB)/8, $0x0f000f000f000f00
-DATA constant56<>+48(SB)/8, $0x0f000f000f000f00
-DATA constant56<>+56(SB)/8, $0x0f000f000f000f00
+DATA constant56<>+0(SB)/8, $0x0505040401010000
+DATA constant56<>+8(SB)/8, $0x0d0d0c0c09090808
+DATA constant56<>+16(SB)/8, $0x0505040401010000
+DATA constant56<>+24(SB)/8, $0x0d0d0c0c09090808
+DATA constant56<>+32(SB)/8, $0x0505040401010000
+DATA constant56<>+40(SB)/8, $0x0d0d0c0c09090808
+DATA constant56<>+48(SB)/8, $0x0505040401010000
+DATA constant56<>+56(SB)/8, $0x0d0d0c0c09090808
 GLOBL constant56<>(SB), RODATA|NOPTR, $64
 
-DATA constant57<>+0(SB)/8, $0x0000003000000030
-DATA constant57<>+8(SB)/8, $0x0000003000000030
-DATA constant57<>+16(SB)/8, $0x0000003000000030
-DATA constant57<>+24(SB)/8, $0x0000003000000030
-DATA constant57<>+32(SB)/8, $0x0000003000000030
-DATA constant57<>+40(SB)/8, $0x0000003000000030
-DATA constant57<>+48(SB)/8, $0x0000003000000030
-DATA constant57<>+56(SB)/8, $0x0000003000000030
+DATA constant57<>+0(SB)/8, $0x000f000f000f000f
+DATA constant57<>+8(SB)/8, $0x000f000f000f000f
+DATA constant57<>+16(SB)/8, $0x000f000f000f000f
+DATA constant57<>+24(SB)/8, $0x000f000f000f000f
+DATA constant57<>+32(SB)/8, $0x000f000f000f000f
+DATA constant57<>+40(SB)/8, $0x000f000f000f000f
+DATA constant57<>+48(SB)/8, $0x000f000f000f000f
+DATA constant57<>+56(SB)/8, $0x000f000f000f000f
 GLOBL constant57<>(SB), RODATA|NOPTR, $64
 
-DATA constant58<>+0(SB)/8, $0x0000300000003000
-DATA constant58<>+8(SB)/8, $0x0000300000003000
-DATA constant58<>+16(SB)/8, $0x0000300000003000
-DATA constant58<>+24(SB)/8, $0x0000300000003000
-DATA constant58<>+32(SB)/8, $0x0000300000003000
-DATA constant58<>+40(SB)/8, $0x0000300000003000
-DATA constant58<>+48(SB)/8, $0x0000300000003000
-DATA constant58<>+56(SB)/8, $0x0000300000003000
+DATA constant58<>+0(SB)/8, $0x0f000f000f000f00
+DATA constant58<>+8(SB)/8, $0x0f000f000f000f00
+DATA constant58<>+16(SB)/8, $0x0f000f000f000f00
+DATA constant58<>+24(SB)/8, $0x0f000f000f000f00
+DATA constant58<>+32(SB)/8, $0x0f000f000f000f00
+DATA constant58<>+40(SB)/8, $0x0f000f000f000f00
+DATA constant58<>+48(SB)/8, $0x0f000f000f000f00
+DATA constant58<>+56(SB)/8, $0x0f000f000f000f00
 GLOBL constant58<>(SB), RODATA|NOPTR, $64
 
-DATA constant59<>+0(SB)/8, $0x0030000000300000
-DATA constant59<>+8(SB)/8, $0x0030000000300000
-DATA constant59<>+16(SB)/8, $0x0030000000300000
-DATA constant59<>+24(SB)/8, $0x0030000000300000
-DATA constant59<>+32(SB)/8, $0x0030000000300000
-DATA constant59<>+40(SB)/8, $0x0030000000300000
-DATA constant59<>+48(SB)/8, $0x0030000000300000
-DATA constant59<>+56(SB)/8, $0x0030000000300000
+DATA constant59<>+0(SB)/8, $0x0000003000000030
+DATA constant59<>+8(SB)/8, $0x0000003000000030
+DATA constant59<>+16(SB)/8, $0x0000003000000030
+DATA constant59<>+24(SB)/8, $0x0000003000000030
+DATA constant59<>+32(SB)/8, $0x0000003000000030
+DATA constant59<>+40(SB)/8, $0x0000003000000030
+DATA constant59<>+48(SB)/8, $0x0000003000000030
+DATA constant59<>+56(SB)/8, $0x0000003000000030
 GLOBL constant59<>(SB), RODATA|NOPTR, $64
 
-DATA constant60<>+0(SB)/8, $0x3000000030000000
-DATA constant60<>+8(SB)/8, $0x3000000030000000
-DATA constant60<>+16(SB)/8, $0x3000000030000000
-DATA constant60<>+24(SB)/8, $0x3000000030000000
-DATA constant60<>+32(SB)/8, $0x3000000030000000
-DATA constant60<>+40(SB)/8, $0x3000000030000000
-DATA constant60<>+48(SB)/8, $0x3000000030000000
-DATA constant60<>+56(SB)/8, $0x3000000030000000
+DATA constant60<>+0(SB)/8, $0x0000300000003000
+DATA constant60<>+8(SB)/8, $0x0000300000003000
+DATA constant60<>+16(SB)/8, $0x0000300000003000
+DATA constant60<>+24(SB)/8, $0x0000300000003000
+DATA constant60<>+32(SB)/8, $0x0000300000003000
+DATA constant60<>+40(SB)/8, $0x0000300000003000
+DATA constant60<>+48(SB)/8, $0x0000300000003000
+DATA constant60<>+56(SB)/8, $0x0000300000003000
 GLOBL constant60<>(SB), RODATA|NOPTR, $64
 
-DATA constant61<>+0(SB)/8, $0x0707060603030202
-DATA constant61<>+8(SB)/8, $0x0f0f0e0e0b0b0a0a
-DATA constant61<>+16(SB)/8, $0x0707060603030202
-DATA constant61<>+24(SB)/8, $0x0f0f0e0e0b0b0a0a
-DATA constant61<>+32(SB)/8, $0x0707060603030202
-DATA constant61<>+40(SB)/8, $0x0f0f0e0e0b0b0a0a
-DATA constant61<>+48(SB)/8, $0x0707060603030202
-DATA constant61<>+56(SB)/8, $0x0f0f0e0e0b0b0a0a
+DATA constant61<>+0(SB)/8, $0x0030000000300000
+DATA constant61<>+8(SB)/8, $0x0030000000300000
+DATA constant61<>+16(SB)/8, $0x0030000000300000
+DATA constant61<>+24(SB)/8, $0x0030000000300000
+DATA constant61<>+32(SB)/8, $0x0030000000300000
+DATA constant61<>+40(SB)/8, $0x0030000000300000
+DATA constant61<>+48(SB)/8, $0x0030000000300000
+DATA constant61<>+56(SB)/8, $0x0030000000300000
 GLOBL constant61<>(SB), RODATA|NOPTR, $64
 
-DATA constant62<>+0(SB)/8, $0x000000ff000000ff
-DATA constant62<>+8(SB)/8, $0x000000ff000000ff
-DATA constant62<>+16(SB)/8, $0x000000ff000000ff
-DATA constant62<>+24(SB)/8, $0x000000ff000000ff
-DATA constant62<>+32(SB)/8, $0x000000ff000000ff
-DATA constant62<>+40(SB)/8, $0x000000ff000000ff
-DATA constant62<>+48(SB)/8, $0x000000ff000000ff
-DATA constant62<>+56(SB)/8, $0x000000ff000000ff
+DATA constant62<>+0(SB)/8, $0x3000000030000000
+DATA constant62<>+8(SB)/8, $0x3000000030000000
+DATA constant62<>+16(SB)/8, $0x3000000030000000
+DATA constant62<>+24(SB)/8, $0x3000000030000000
+DATA constant62<>+32(SB)/8, $0x3000000030000000
+DATA constant62<>+40(SB)/8, $0x3000000030000000
+DATA constant62<>+48(SB)/8, $0x3000000030000000
+DATA constant62<>+56(SB)/8, $0x3000000030000000
 GLOBL constant62<>(SB), RODATA|NOPTR, $64
 
-DATA constant63<>+0(SB)/8, $0x001e001e001e001e
-DATA constant63<>+8(SB)/8, $0x001e001e001e001e
-DATA constant63<>+16(SB)/8, $0x001e001e001e001e
-DATA constant63<>+24(SB)/8, $0x001e001e001e001e
-DATA constant63<>+32(SB)/8, $0x001e001e001e001e
-DATA constant63<>+40(SB)/8, $0x001e001e001e001e
-DATA constant63<>+48(SB)/8, $0x001e001e001e001e
-DATA constant63<>+56(SB)/8, $0x001e001e001e001e
+DATA constant63<>+0(SB)/8, $0x0707060603030202
+DATA constant63<>+8(SB)/8, $0x0f0f0e0e0b0b0a0a
+DATA constant63<>+16(SB)/8, $0x0707060603030202
+DATA constant63<>+24(SB)/8, $0x0f0f0e0e0b0b0a0a
+DATA constant63<>+32(SB)/8, $0x0707060603030202
+DATA constant63<>+40(SB)/8, $0x0f0f0e0e0b0b0a0a
+DATA constant63<>+48(SB)/8, $0x0707060603030202
+DATA constant63<>+56(SB)/8, $0x0f0f0e0e0b0b0a0a
 GLOBL constant63<>(SB), RODATA|NOPTR, $64
 
-DATA constant64<>+0(SB)/8, $0x1e001e001e001e00
-DATA constant64<>+8(SB)/8, $0x1e001e001e001e00
-DATA constant64<>+16(SB)/8, $0x1e001e001e001e00
-DATA constant64<>+24(SB)/8, $0x1e001e001e001e00
-DATA constant64<>+32(SB)/8, $0x1e001e001e001e00
-DATA constant64<>+40(SB)/8, $0x1e001e001e001e00
-DATA constant64<>+48(SB)/8, $0x1e001e001e001e00
-DATA constant64<>+56(SB)/8, $0x1e001e001e001e00
+DATA constant64<>+0(SB)/8, $0x000000ff000000ff
+DATA constant64<>+8(SB)/8, $0x000000ff000000ff
+DATA constant64<>+16(SB)/8, $0x000000ff000000ff
+DATA constant64<>+24(SB)/8, $0x000000ff000000ff
+DATA constant64<>+32(SB)/8, $0x000000ff000000ff
+DATA constant64<>+40(SB)/8, $0x000000ff000000ff
+DATA constant64<>+48(SB)/8, $0x000000ff000000ff
+DATA constant64<>+56(SB)/8, $0x000000ff000000ff
 GLOBL constant64<>(SB), RODATA|NOPTR, $64
 
-DATA constant65<>+0(SB)/8, $0x0101010101010101
-DATA constant65<>+8(SB)/8, $0x0101010101010101
-DATA constant65<>+16(SB)/8, $0x0101010101010101
-DATA constant65<>+24(SB)/8, $0x0101010101010101
-DATA constant65<>+32(SB)/8, $0x0101010101010101
-DATA constant65<>+40(SB)/8, $0x0101010101010101
-DATA constant65<>+48(SB)/8, $0x0101010101010101
-DATA constant65<>+56(SB)/8, $0x0101010101010101
+DATA constant65<>+0(SB)/8, $0x001e001e001e001e
+DATA constant65<>+8(SB)/8, $0x001e001e001e001e
+DATA constant65<>+16(SB)/8, $0x001e001e001e001e
+DATA constant65<>+24(SB)/8, $0x001e001e001e001e
+DATA constant65<>+32(SB)/8, $0x001e001e001e001e
+DATA constant65<>+40(SB)/8, $0x001e001e001e001e
+DATA constant65<>+48(SB)/8, $0x001e001e001e001e
+DATA constant65<>+56(SB)/8, $0x001e001e001e001e
 GLOBL constant65<>(SB), RODATA|NOPTR, $64
 
-DATA constant66<>+0(SB)/8, $0xffff0000ffff0000
-DATA constant66<>+8(SB)/8, $0xffff0000ffff0000
-DATA constant66<>+16(SB)/8, $0xffff0000ffff0000
-DATA constant66<>+24(SB)/8, $0xffff0000ffff0000
-DATA constant66<>+32(SB)/8, $0xffff0000ffff0000
-DATA constant66<>+40(SB)/8, $0xffff0000ffff0000
-DATA constant66<>+48(SB)/8, $0xffff0000ffff0000
-DATA constant66<>+56(SB)/8, $0xffff0000ffff0000
+DATA constant66<>+0(SB)/8, $0x1e001e001e001e00
+DATA constant66<>+8(SB)/8, $0x1e001e001e001e00
+DATA constant66<>+16(SB)/8, $0x1e001e001e001e00
+DATA constant66<>+24(SB)/8, $0x1e001e001e001e00
+DATA constant66<>+32(SB)/8, $0x1e001e001e001e00
+DATA constant66<>+40(SB)/8, $0x1e001e001e001e00
+DATA constant66<>+48(SB)/8, $0x1e001e001e001e00
+DATA constant66<>+56(SB)/8, $0x1e001e001e001e00
 GLOBL constant66<>(SB), RODATA|NOPTR, $64
 
-DATA constant67<>+0(SB)/8, $0x0100010001000100
-DATA constant67<>+8(SB)/8, $0x0100010001000100
-DATA constant67<>+16(SB)/8, $0x0100010001000100
-DATA constant67<>+24(SB)/8, $0x0100010001000100
-DATA constant67<>+32(SB)/8, $0x0100010001000100
-DATA constant67<>+40(SB)/8, $0x0100010001000100
-DATA constant67<>+48(SB)/8, $0x0100010001000100
-DATA constant67<>+56(SB)/8, $0x0100010001000100
+DATA constant67<>+0(SB)/8, $0x0101010101010101
+DATA constant67<>+8(SB)/8, $0x0101010101010101
+DATA constant67<>+16(SB)/8, $0x0101010101010101
+DATA constant67<>+24(SB)/8, $0x0101010101010101
+DATA constant67<>+32(SB)/8, $0x0101010101010101
+DATA constant67<>+40(SB)/8, $0x0101010101010101
+DATA constant67<>+48(SB)/8, $0x0101010101010101
+DATA constant67<>+56(SB)/8, $0x0101010101010101
 GLOBL constant67<>(SB), RODATA|NOPTR, $64
 
-DATA constant68<>+0(SB)/8, $0xffffffffffffffff
-DATA constant68<>+8(SB)/8, $0xffffffffffffffff
-DATA constant68<>+16(SB)/8, $0xffffffffffffffff
-DATA constant68<>+24(SB)/8, $0xffffffffffffffff
-DATA constant68<>+32(SB)/8, $0xffffffffffffffff
-DATA constant68<>+40(SB)/8, $0xffffffffffffffff
-DATA constant68<>+48(SB)/8, $0xffffffffffffffff
-DATA constant68<>+56(SB)/8, $0xffffffffffffffff
+DATA constant68<>+0(SB)/8, $0xffff0000ffff0000
+DATA constant68<>+8(SB)/8, $0xffff0000ffff0000
+DATA constant68<>+16(SB)/8, $0xffff0000ffff0000
+DATA constant68<>+24(SB)/8, $0xffff0000ffff0000
+DATA constant68<>+32(SB)/8, $0xffff0000ffff0000
+DATA constant68<>+40(SB)/8, $0xffff0000ffff0000
+DATA constant68<>+48(SB)/8, $0xffff0000ffff0000
+DATA constant68<>+56(SB)/8, $0xffff0000ffff0000
 GLOBL constant68<>(SB), RODATA|NOPTR, $64
 
-DATA constant69<>+0(SB)/8, $0x007f007f007f007f
-DATA constant69<>+8(SB)/8, $0x007f007f007f007f
-DATA constant69<>+16(SB)/8, $0x007f007f007f007f
-DATA constant69<>+24(SB)/8, $0x007f007f007f007f
-DATA constant69<>+32(SB)/8, $0x007f007f007f007f
-DATA constant69<>+40(SB)/8, $0x007f007f007f007f
-DATA constant69<>+48(SB)/8, $0x007f007f007f007f
-DATA constant69<>+56(SB)/8, $0x007f007f007f007f
+DATA constant69<>+0(SB)/8, $0x0100010001000100
+DATA constant69<>+8(SB)/8, $0x0100010001000100
+DATA constant69<>+16(SB)/8, $0x0100010001000100
+DATA constant69<>+24(SB)/8, $0x0100010001000100
+DATA constant69<>+32(SB)/8, $0x0100010001000100
+DATA constant69<>+40(SB)/8, $0x0100010001000100
+DATA constant69<>+48(SB)/8, $0x0100010001000100
+DATA constant69<>+56(SB)/8, $0x0100010001000100
 GLOBL constant69<>(SB), RODATA|NOPTR, $64
 
-DATA constant70<>+0(SB)/8, $0x0504050401000100
-DATA constant70<>+8(SB)/8, $0x0d0c0d0c09080908
-DATA constant70<>+16(SB)/8, $0x0504050401000100
-DATA constant70<>+24(SB)/8, $0x0d0c0d0c09080908
-DATA constant70<>+32(SB)/8, $0x0504050401000100
-DATA constant70<>+40(SB)/8, $0x0d0c0d0c09080908
-DATA constant70<>+48(SB)/8, $0x0504050401000100
-DATA constant70<>+56(SB)/8, $0x0d0c0d0c09080908
+DATA constant70<>+0(SB)/8, $0xffffffffffffffff
+DATA constant70<>+8(SB)/8, $0xffffffffffffffff
+DATA constant70<>+16(SB)/8, $0xffffffffffffffff
+DATA constant70<>+24(SB)/8, $0xffffffffffffffff
+DATA constant70<>+32(SB)/8, $0xffffffffffffffff
+DATA constant70<>+40(SB)/8, $0xffffffffffffffff
+DATA constant70<>+48(SB)/8, $0xffffffffffffffff
+DATA constant70<>+56(SB)/8, $0xffffffffffffffff
 GLOBL constant70<>(SB), RODATA|NOPTR, $64
 
-DATA constant71<>+0(SB)/8, $0x0004000000040000
-DATA constant71<>+8(SB)/8, $0x0004000000040000
-DATA constant71<>+16(SB)/8, $0x0004000000040000
-DATA constant71<>+24(SB)/8, $0x0004000000040000
-DATA constant71<>+32(SB)/8, $0x0004000000040000
-DATA constant71<>+40(SB)/8, $0x0004000000040000
-DATA constant71<>+48(SB)/8, $0x0004000000040000
-DATA constant71<>+56(SB)/8, $0x0004000000040000
+DATA constant71<>+0(SB)/8, $0x007f007f007f007f
+DATA constant71<>+8(SB)/8, $0x007f007f007f007f
+DATA constant71<>+16(SB)/8, $0x007f007f007f007f
+DATA constant71<>+24(SB)/8, $0x007f007f007f007f
+DATA constant71<>+32(SB)/8, $0x007f007f007f007f
+DATA constant71<>+40(SB)/8, $0x007f007f007f007f
+DATA constant71<>+48(SB)/8, $0x007f007f007f007f
+DATA constant71<>+56(SB)/8, $0x007f007f007f007f
 GLOBL constant71<>(SB), RODATA|NOPTR, $64
 
-DATA constant72<>+0(SB)/8, $0x1f1d1b1917151311
-DATA constant72<>+8(SB)/8, $0x1f1f1f1f1f1f1f1f
-DATA constant72<>+16(SB)/8, $0x1f1d1b1917151311
-DATA constant72<>+24(SB)/8, $0x1f1f1f1f1f1f1f1f
-DATA constant72<>+32(SB)/8, $0x1f1d1b1917151311
-DATA constant72<>+40(SB)/8, $0x1f1f1f1f1f1f1f1f
-DATA constant72<>+48(SB)/8, $0x1f1d1b1917151311
-DATA constant72<>+56(SB)/8, $0x1f1f1f1f1f1f1f1f
+DATA constant72<>+0(SB)/8, $0x0504050401000100
+DATA constant72<>+8(SB)/8, $0x0d0c0d0c09080908
+DATA constant72<>+16(SB)/8, $0x0504050401000100
+DATA constant72<>+24(SB)/8, $0x0d0c0d0c09080908
+DATA constant72<>+32(SB)/8, $0x0504050401000100
+DATA constant72<>+40(SB)/8, $0x0d0c0d0c09080908
+DATA constant72<>+48(SB)/8, $0x0504050401000100
+DATA constant72<>+56(SB)/8, $0x0d0c0d0c09080908
 GLOBL constant72<>(SB), RODATA|NOPTR, $64
 
-DATA constant73<>+0(SB)/8, $0x2020202020202020
-DATA constant73<>+8(SB)/8, $0x2020202020202020
-DATA constant73<>+16(SB)/8, $0x2020202020202020
-DATA constant73<>+24(SB)/8, $0x2020202020202020
-DATA constant73<>+32(SB)/8, $0x2020202020202020
-DATA constant73<>+40(SB)/8, $0x2020202020202020
-DATA constant73<>+48(SB)/8, $0x2020202020202020
-DATA constant73<>+56(SB)/8, $0x2020202020202020
+DATA constant73<>+0(SB)/8, $0x0004000000040000
+DATA constant73<>+8(SB)/8, $0x0004000000040000
+DATA constant73<>+16(SB)/8, $0x0004000000040000
+DATA constant73<>+24(SB)/8, $0x0004000000040000
+DATA constant73<>+32(SB)/8, $0x0004000000040000
+DATA constant73<>+40(SB)/8, $0x0004000000040000
+DATA constant73<>+48(SB)/8, $0x0004000000040000
+DATA constant73<>+56(SB)/8, $0x0004000000040000
 GLOBL constant73<>(SB), RODATA|NOPTR, $64
 
-DATA constant74<>+0(SB)/8, $0x0706070603020302
-DATA constant74<>+8(SB)/8, $0x0f0e0f0e0b0a0b0a
-DATA constant74<>+16(SB)/8, $0x0706070603020302
-DATA constant74<>+24(SB)/8, $0x0f0e0f0e0b0a0b0a
-DATA constant74<>+32(SB)/8, $0x0706070603020302
-DATA constant74<>+40(SB)/8, $0x0f0e0f0e0b0a0b0a
-DATA constant74<>+48(SB)/8, $0x0706070603020302
-DATA constant74<>+56(SB)/8, $0x0f0e0f0e0b0a0b0a
+DATA constant74<>+0(SB)/8, $0x1f1d1b1917151311
+DATA constant74<>+8(SB)/8, $0x1f1f1f1f1f1f1f1f
+DATA constant74<>+16(SB)/8, $0x1f1d1b1917151311
+DATA constant74<>+24(SB)/8, $0x1f1f1f1f1f1f1f1f
+DATA constant74<>+32(SB)/8, $0x1f1d1b1917151311
+DATA constant74<>+40(SB)/8, $0x1f1f1f1f1f1f1f1f
+DATA constant74<>+48(SB)/8, $0x1f1d1b1917151311
+DATA constant74<>+56(SB)/8, $0x1f1f1f1f1f1f1f1f
 GLOBL constant74<>(SB), RODATA|NOPTR, $64
 
-DATA constant75<>+0(SB)/8, $0x0000001e0000001e
-DATA constant75<>+8(SB)/8, $0x0000001e0000001e
-DATA constant75<>+16(SB)/8, $0x0000001e0000001e
-DATA constant75<>+24(SB)/8, $0x0000001e0000001e
-DATA constant75<>+32(SB)/8, $0x0000001e0000001e
-DATA constant75<>+40(SB)/8, $0x0000001e0000001e
-DATA constant75<>+48(SB)/8, $0x0000001e0000001e
-DATA constant75<>+56(SB)/8, $0x0000001e0000001e
+DATA constant75<>+0(SB)/8, $0x2020202020202020
+DATA constant75<>+8(SB)/8, $0x2020202020202020
+DATA constant75<>+16(SB)/8, $0x2020202020202020
+DATA constant75<>+24(SB)/8, $0x2020202020202020
+DATA constant75<>+32(SB)/8, $0x2020202020202020
+DATA constant75<>+40(SB)/8, $0x2020202020202020
+DATA constant75<>+48(SB)/8, $0x2020202020202020
+DATA constant75<>+56(SB)/8, $0x2020202020202020
 GLOBL constant75<>(SB), RODATA|NOPTR, $64
 
-DATA constant76<>+0(SB)/8, $0x00001e0000001e00
-DATA constant76<>+8(SB)/8, $0x00001e0000001e00
-DATA constant76<>+16(SB)/8, $0x00001e0000001e00
-DATA constant76<>+24(SB)/8, $0x00001e0000001e00
-DATA constant76<>+32(SB)/8, $0x00001e0000001e00
-DATA constant76<>+40(SB)/8, $0x00001e0000001e00
-DATA constant76<>+48(SB)/8, $0x00001e0000001e00
-DATA constant76<>+56(SB)/8, $0x00001e0000001e00
+DATA constant76<>+0(SB)/8, $0x0706070603020302
+DATA constant76<>+8(SB)/8, $0x0f0e0f0e0b0a0b0a
+DATA constant76<>+16(SB)/8, $0x0706070603020302
+DATA constant76<>+24(SB)/8, $0x0f0e0f0e0b0a0b0a
+DATA constant76<>+32(SB)/8, $0x0706070603020302
+DATA constant76<>+40(SB)/8, $0x0f0e0f0e0b0a0b0a
+DATA constant76<>+48(SB)/8, $0x0706070603020302
+DATA constant76<>+56(SB)/8, $0x0f0e0f0e0b0a0b0a
 GLOBL constant76<>(SB), RODATA|NOPTR, $64
 
-DATA constant77<>+0(SB)/8, $0x001e0000001e0000
-DATA constant77<>+8(SB)/8, $0x001e0000001e0000
-DATA constant77<>+16(SB)/8, $0x001e0000001e0000
-DATA constant77<>+24(SB)/8, $0x001e0000001e0000
-DATA constant77<>+32(SB)/8, $0x001e0000001e0000
-DATA constant77<>+40(SB)/8, $0x001e0000001e0000
-DATA constant77<>+48(SB)/8, $0x001e0000001e0000
-DATA constant77<>+56(SB)/8, $0x001e0000001e0000
+DATA constant77<>+0(SB)/8, $0x0000001e0000001e
+DATA constant77<>+8(SB)/8, $0x0000001e0000001e
+DATA constant77<>+16(SB)/8, $0x0000001e0000001e
+DATA constant77<>+24(SB)/8, $0x0000001e0000001e
+DATA constant77<>+32(SB)/8, $0x0000001e0000001e
+DATA constant77<>+40(SB)/8, $0x0000001e0000001e
+DATA constant77<>+48(SB)/8, $0x0000001e0000001e
+DATA constant77<>+56(SB)/8, $0x0000001e0000001e
 GLOBL constant77<>(SB), RODATA|NOPTR, $64
 
-DATA constant78<>+0(SB)/8, $0x1e0000001e000000
-DATA constant78<>+8(SB)/8, $0x1e0000001e000000
-DATA constant78<>+16(SB)/8, $0x1e0000001e000000
-DATA constant78<>+24(SB)/8, $0x1e0000001e000000
-DATA constant78<>+32(SB)/8, $0x1e0000001e000000
-DATA constant78<>+40(SB)/8, $0x1e0000001e000000
-DATA constant78<>+48(SB)/8, $0x1e0000001e000000
-DATA constant78<>+56(SB)/8, $0x1e0000001e000000
+DATA constant78<>+0(SB)/8, $0x00001e0000001e00
+DATA constant78<>+8(SB)/8, $0x00001e0000001e00
+DATA constant78<>+16(SB)/8, $0x00001e0000001e00
+DATA constant78<>+24(SB)/8, $0x00001e0000001e00
+DATA constant78<>+32(SB)/8, $0x00001e0000001e00
+DATA constant78<>+40(SB)/8, $0x00001e0000001e00
+DATA constant78<>+48(SB)/8, $0x00001e0000001e00
+DATA constant78<>+56(SB)/8, $0x00001e0000001e00
 GLOBL constant78<>(SB), RODATA|NOPTR, $64
 
-DATA constant79<>+0(SB)/8, $0x0000007f0000007f
-DATA constant79<>+8(SB)/8, $0x0000007f0000007f
-DATA constant79<>+16(SB)/8, $0x0000007f0000007f
-DATA constant79<>+24(SB)/8, $0x0000007f0000007f
-DATA constant79<>+32(SB)/8, $0x0000007f0000007f
-DATA constant79<>+40(SB)/8, $0x0000007f0000007f
-DATA constant79<>+48(SB)/8, $0x0000007f0000007f
-DATA constant79<>+56(SB)/8, $0x0000007f0000007f
+DATA constant79<>+0(SB)/8, $0x001e0000001e0000
+DATA constant79<>+8(SB)/8, $0x001e0000001e0000
+DATA constant79<>+16(SB)/8, $0x001e0000001e0000
+DATA constant79<>+24(SB)/8, $0x001e0000001e0000
+DATA constant79<>+32(SB)/8, $0x001e0000001e0000
+DATA constant79<>+40(SB)/8, $0x001e0000001e0000
+DATA constant79<>+48(SB)/8, $0x001e0000001e0000
+DATA constant79<>+56(SB)/8, $0x001e0000001e0000
 GLOBL constant79<>(SB), RODATA|NOPTR, $64
 
-DATA constant80<>+0(SB)/8, $0x00007f0000007f00
-DATA constant80<>+8(SB)/8, $0x00007f0000007f00
-DATA constant80<>+16(SB)/8, $0x00007f0000007f00
-DATA constant80<>+24(SB)/8, $0x00007f0000007f00
-DATA constant80<>+32(SB)/8, $0x00007f0000007f00
-DATA constant80<>+40(SB)/8, $0x00007f0000007f00
-DATA constant80<>+48(SB)/8, $0x00007f0000007f00
-DATA constant80<>+56(SB)/8, $0x00007f0000007f00
+DATA constant80<>+0(SB)/8, $0x1e0000001e000000
+DATA constant80<>+8(SB)/8, $0x1e0000001e000000
+DATA constant80<>+16(SB)/8, $0x1e0000001e000000
+DATA constant80<>+24(SB)/8, $0x1e0000001e000000
+DATA constant80<>+32(SB)/8, $0x1e0000001e000000
+DATA constant80<>+40(SB)/8, $0x1e0000001e000000
+DATA constant80<>+48(SB)/8, $0x1e0000001e000000
+DATA constant80<>+56(SB)/8, $0x1e0000001e000000
 GLOBL constant80<>(SB), RODATA|NOPTR, $64
 
-DATA constant81<>+0(SB)/8, $0x007f0000007f0000
-DATA constant81<>+8(SB)/8, $0x007f0000007f0000
-DATA constant81<>+16(SB)/8, $0x007f0000007f0000
-DATA constant81<>+24(SB)/8, $0x007f0000007f0000
-DATA constant81<>+32(SB)/8, $0x007f0000007f0000
-DATA constant81<>+40(SB)/8, $0x007f0000007f0000
-DATA constant81<>+48(SB)/8, $0x007f0000007f0000
-DATA constant81<>+56(SB)/8, $0x007f0000007f0000
+DATA constant81<>+0(SB)/8, $0x0000007f0000007f
+DATA constant81<>+8(SB)/8, $0x0000007f0000007f
+DATA constant81<>+16(SB)/8, $0x0000007f0000007f
+DATA constant81<>+24(SB)/8, $0x0000007f0000007f
+DATA constant81<>+32(SB)/8, $0x0000007f0000007f
+DATA constant81<>+40(SB)/8, $0x0000007f0000007f
+DATA constant81<>+48(SB)/8, $0x0000007f0000007f
+DATA constant81<>+56(SB)/8, $0x0000007f0000007f
 GLOBL constant81<>(SB), RODATA|NOPTR, $64
 
-DATA constant82<>+0(SB)/8, $0x7f0000007f000000
-DATA constant82<>+8(SB)/8, $0x7f0000007f000000
-DATA constant82<>+16(SB)/8, $0x7f0000007f000000
-DATA constant82<>+24(SB)/8, $0x7f0000007f000000
-DATA constant82<>+32(SB)/8, $0x7f0000007f000000
-DATA constant82<>+40(SB)/8, $0x7f0000007f000000
-DATA constant82<>+48(SB)/8, $0x7f0000007f000000
-DATA constant82<>+56(SB)/8, $0x7f0000007f000000
+DATA constant82<>+0(SB)/8, $0x00007f0000007f00
+DATA constant82<>+8(SB)/8, $0x00007f0000007f00
+DATA constant82<>+16(SB)/8, $0x00007f0000007f00
+DATA constant82<>+24(SB)/8, $0x00007f0000007f00
+DATA constant82<>+32(SB)/8, $0x00007f0000007f00
+DATA constant82<>+40(SB)/8, $0x00007f0000007f00
+DATA constant82<>+48(SB)/8, $0x00007f0000007f00
+DATA constant82<>+56(SB)/8, $0x00007f0000007f00
 GLOBL constant82<>(SB), RODATA|NOPTR, $64
 
-DATA constant83<>+0(SB)/8, $0x8000008000808000
-DATA constant83<>+8(SB)/8, $0x0080800080000080
-DATA constant83<>+16(SB)/8, $0x8000008000808000
-DATA constant83<>+24(SB)/8, $0x0080800080000080
-DATA constant83<>+32(SB)/8, $0x8000008000808000
-DATA constant83<>+40(SB)/8, $0x0080800080000080
-DATA constant83<>+48(SB)/8, $0x8000008000808000
-DATA constant83<>+56(SB)/8, $0x0080800080000080
+DATA constant83<>+0(SB)/8, $0x007f0000007f0000
+DATA constant83<>+8(SB)/8, $0x007f0000007f0000
+DATA constant83<>+16(SB)/8, $0x007f0000007f0000
+DATA constant83<>+24(SB)/8, $0x007f0000007f0000
+DATA constant83<>+32(SB)/8, $0x007f0000007f0000
+DATA constant83<>+40(SB)/8, $0x007f0000007f0000
+DATA constant83<>+48(SB)/8, $0x007f0000007f0000
+DATA constant83<>+56(SB)/8, $0x007f0000007f0000
 GLOBL constant83<>(SB), RODATA|NOPTR, $64
 
-DATA constant84<>+0(SB)/8, $0x3f3a36322e2a2622
-DATA constant84<>+8(SB)/8, $0x3f3f3f3f3f3f3f3f
-DATA constant84<>+16(SB)/8, $0x3f3a36322e2a2622
-DATA constant84<>+24(SB)/8, $0x3f3f3f3f3f3f3f3f
-DATA constant84<>+32(SB)/8, $0x3f3a36322e2a2622
-DATA constant84<>+40(SB)/8, $0x3f3f3f3f3f3f3f3f
-DATA constant84<>+48(SB)/8, $0x3f3a36322e2a2622
-DATA constant84<>+56(SB)/8, $0x3f3f3f3f3f3f3f3f
+DATA constant84<>+0(SB)/8, $0x7f0000007f000000
+DATA constant84<>+8(SB)/8, $0x7f0000007f000000
+DATA constant84<>+16(SB)/8, $0x7f0000007f000000
+DATA constant84<>+24(SB)/8, $0x7f0000007f000000
+DATA constant84<>+32(SB)/8, $0x7f0000007f000000
+DATA constant84<>+40(SB)/8, $0x7f0000007f000000
+DATA constant84<>+48(SB)/8, $0x7f0000007f000000
+DATA constant84<>+56(SB)/8, $0x7f0000007f000000
 GLOBL constant84<>(SB), RODATA|NOPTR, $64
 
-DATA constant85<>+0(SB)/8, $0x4040404040404040
-DATA constant85<>+8(SB)/8, $0x4040404040404040
-DATA constant85<>+16(SB)/8, $0x4040404040404040
-DATA constant85<>+24(SB)/8, $0x4040404040404040
-DATA constant85<>+32(SB)/8, $0x4040404040404040
-DATA constant85<>+40(SB)/8, $0x4040404040404040
-DATA constant85<>+48(SB)/8, $0x4040404040404040
-DATA constant85<>+56(SB)/8, $0x4040404040404040
+DATA constant85<>+0(SB)/8, $0x8000008000808000
+DATA constant85<>+8(SB)/8, $0x0080800080000080
+DATA constant85<>+16(SB)/8, $0x8000008000808000
+DATA constant85<>+24(SB)/8, $0x0080800080000080
+DATA constant85<>+32(SB)/8, $0x8000008000808000
+DATA constant85<>+40(SB)/8, $0x0080800080000080
+DATA constant85<>+48(SB)/8, $0x8000008000808000
+DATA constant85<>+56(SB)/8, $0x0080800080000080
 GLOBL constant85<>(SB), RODATA|NOPTR, $64
 
-DATA constant86<>+0(SB)/8, $0x3f0000003f000000
-DATA constant86<>+8(SB)/8, $0x3f0000003f000000
-DATA constant86<>+16(SB)/8, $0x3f0000003f000000
-DATA constant86<>+24(SB)/8, $0x3f0000003f000000
-DATA constant86<>+32(SB)/8, $0x3f0000003f000000
-DATA constant86<>+40(SB)/8, $0x3f0000003f000000
-DATA constant86<>+48(SB)/8, $0x3f0000003f000000
-DATA constant86<>+56(SB)/8, $0x3f0000003f000000
+DATA constant86<>+0(SB)/8, $0x3f3a36322e2a2622
+DATA constant86<>+8(SB)/8, $0x3f3f3f3f3f3f3f3f
+DATA constant86<>+16(SB)/8, $0x3f3a36322e2a2622
+DATA constant86<>+24(SB)/8, $0x3f3f3f3f3f3f3f3f
+DATA constant86<>+32(SB)/8, $0x3f3a36322e2a2622
+DATA constant86<>+40(SB)/8, $0x3f3f3f3f3f3f3f3f
+DATA constant86<>+48(SB)/8, $0x3f3a36322e2a2622
+DATA constant86<>+56(SB)/8, $0x3f3f3f3f3f3f3f3f
 GLOBL constant86<>(SB), RODATA|NOPTR, $64
 
-DATA constant87<>+0(SB)/8, $0x0300030003000300
-DATA constant87<>+8(SB)/8, $0x0300030003000300
-DATA constant87<>+16(SB)/8, $0x0300030003000300
-DATA constant87<>+24(SB)/8, $0x0300030003000300
-DATA constant87<>+32(SB)/8, $0x0300030003000300
-DATA constant87<>+40(SB)/8, $0x0300030003000300
-DATA constant87<>+48(SB)/8, $0x0300030003000300
-DATA constant87<>+56(SB)/8, $0x0300030003000300
+DATA constant87<>+0(SB)/8, $0x4040404040404040
+DATA constant87<>+8(SB)/8, $0x4040404040404040
+DATA constant87<>+16(SB)/8, $0x4040404040404040
+DATA constant87<>+24(SB)/8, $0x4040404040404040
+DATA constant87<>+32(SB)/8, $0x4040404040404040
+DATA constant87<>+40(SB)/8, $0x4040404040404040
+DATA constant87<>+48(SB)/8, $0x4040404040404040
+DATA constant87<>+56(SB)/8, $0x4040404040404040
 GLOBL constant87<>(SB), RODATA|NOPTR, $64
 
-DATA constant88<>+0(SB)/8, $0x6b6b59486b6b5948
-DATA constant88<>+8(SB)/8, $0x6b6b59486b6b5948
-DATA constant88<>+16(SB)/8, $0x6b6b59486b6b5948
-DATA constant88<>+24(SB)/8, $0x6b6b59486b6b5948
-DATA constant88<>+32(SB)/8, $0x6b6b59486b6b5948
-DATA constant88<>+40(SB)/8, $0x6b6b59486b6b5948
-DATA constant88<>+48(SB)/8, $0x6b6b59486b6b5948
-DATA constant88<>+56(SB)/8, $0x6b6b59486b6b5948
+DATA constant88<>+0(SB)/8, $0x3f0000003f000000
+DATA constant88<>+8(SB)/8, $0x3f0000003f000000
+DATA constant88<>+16(SB)/8, $0x3f0000003f000000
+DATA constant88<>+24(SB)/8, $0x3f0000003f000000
+DATA constant88<>+32(SB)/8, $0x3f0000003f000000
+DATA constant88<>+40(SB)/8, $0x3f0000003f000000
+DATA constant88<>+48(SB)/8, $0x3f0000003f000000
+DATA constant88<>+56(SB)/8, $0x3f0000003f000000
 GLOBL constant88<>(SB), RODATA|NOPTR, $64
 
-DATA constant89<>+0(SB)/8, $0x5959595948484848
-DATA constant89<>+8(SB)/8, $0x6b6b6b6b6b6b6b6b
-DATA constant89<>+16(SB)/8, $0x5959595948484848
-DATA constant89<>+24(SB)/8, $0x6b6b6b6b6b6b6b6b
-DATA constant89<>+32(SB)/8, $0x5959595948484848
-DATA constant89<>+40(SB)/8, $0x6b6b6b6b6b6b6b6b
-DATA constant89<>+48(SB)/8, $0x5959595948484848
-DATA constant89<>+56(SB)/8, $0x6b6b6b6b6b6b6b6b
+DATA constant89<>+0(SB)/8, $0x0300030003000300
+DATA constant89<>+8(SB)/8, $0x0300030003000300
+DATA constant89<>+16(SB)/8, $0x0300030003000300
+DATA constant89<>+24(SB)/8, $0x0300030003000300
+DATA constant89<>+32(SB)/8, $0x0300030003000300
+DATA constant89<>+40(SB)/8, $0x0300030003000300
+DATA constant89<>+48(SB)/8, $0x0300030003000300
+DATA constant89<>+56(SB)/8, $0x0300030003000300
 GLOBL constant89<>(SB), RODATA|NOPTR, $64
 
-DATA constant90<>+0(SB)/8, $0x3e0000003e000000
-DATA constant90<>+8(SB)/8, $0x3e0000003e000000
-DATA constant90<>+16(SB)/8, $0x3e0000003e000000
-DATA constant90<>+24(SB)/8, $0x3e0000003e000000
-DATA constant90<>+32(SB)/8, $0x3e0000003e000000
-DATA constant90<>+40(SB)/8, $0x3e0000003e000000
-DATA constant90<>+48(SB)/8, $0x3e0000003e000000
-DATA constant90<>+56(SB)/8, $0x3e0000003e000000
+DATA constant90<>+0(SB)/8, $0x6b6b59486b6b5948
+DATA constant90<>+8(SB)/8, $0x6b6b59486b6b5948
+DATA constant90<>+16(SB)/8, $0x6b6b59486b6b5948
+DATA constant90<>+24(SB)/8, $0x6b6b59486b6b5948
+DATA constant90<>+32(SB)/8, $0x6b6b59486b6b5948
+DATA constant90<>+40(SB)/8, $0x6b6b59486b6b5948
+DATA constant90<>+48(SB)/8, $0x6b6b59486b6b5948
+DATA constant90<>+56(SB)/8, $0x6b6b59486b6b5948
 GLOBL constant90<>(SB), RODATA|NOPTR, $64
 
-DATA constant91<>+0(SB)/8, $0x01ff01ff01ff01ff
-DATA constant91<>+8(SB)/8, $0x01ff01ff01ff01ff
-DATA constant91<>+16(SB)/8, $0x01ff01ff01ff01ff
-DATA constant91<>+24(SB)/8, $0x01ff01ff01ff01ff
-DATA constant91<>+32(SB)/8, $0x01ff01ff01ff01ff
-DATA constant91<>+40(SB)/8, $0x01ff01ff01ff01ff
-DATA constant91<>+48(SB)/8, $0x01ff01ff01ff01ff
-DATA constant91<>+56(SB)/8, $0x01ff01ff01ff01ff
+DATA constant91<>+0(SB)/8, $0x5959595948484848
+DATA constant91<>+8(SB)/8, $0x6b6b6b6b6b6b6b6b
+DATA constant91<>+16(SB)/8, $0x5959595948484848
+DATA constant91<>+24(SB)/8, $0x6b6b6b6b6b6b6b6b
+DATA constant91<>+32(SB)/8, $0x5959595948484848
+DATA constant91<>+40(SB)/8, $0x6b6b6b6b6b6b6b6b
+DATA constant91<>+48(SB)/8, $0x5959595948484848
+DATA constant91<>+56(SB)/8, $0x6b6b6b6b6b6b6b6b
 GLOBL constant91<>(SB), RODATA|NOPTR, $64
 
-DATA constant92<>+0(SB)/8, $0x0705808003018080
-DATA constant92<>+8(SB)/8, $0x0f0d80800b098080
-DATA constant92<>+16(SB)/8, $0x0705808003018080
-DATA constant92<>+24(SB)/8, $0x0f0d80800b098080
-DATA constant92<>+32(SB)/8, $0x0705808003018080
-DATA constant92<>+40(SB)/8, $0x0f0d80800b098080
-DATA constant92<>+48(SB)/8, $0x0705808003018080
-DATA constant92<>+56(SB)/8, $0x0f0d80800b098080
+DATA constant92<>+0(SB)/8, $0x3e0000003e000000
+DATA constant92<>+8(SB)/8, $0x3e0000003e000000
+DATA constant92<>+16(SB)/8, $0x3e0000003e000000
+DATA constant92<>+24(SB)/8, $0x3e0000003e000000
+DATA constant92<>+32(SB)/8, $0x3e0000003e000000
+DATA constant92<>+40(SB)/8, $0x3e0000003e000000
+DATA constant92<>+48(SB)/8, $0x3e0000003e000000
+DATA constant92<>+56(SB)/8, $0x3e0000003e000000
 GLOBL constant92<>(SB), RODATA|NOPTR, $64
 
-DATA constant93<>+0(SB)/8, $0x8080070580800301
-DATA constant93<>+8(SB)/8, $0x80800f0d80800b09
-DATA constant93<>+16(SB)/8, $0x8080070580800301
-DATA constant93<>+24(SB)/8, $0x80800f0d80800b09
-DATA constant93<>+32(SB)/8, $0x8080070580800301
-DATA constant93<>+40(SB)/8, $0x80800f0d80800b09
-DATA constant93<>+48(SB)/8, $0x8080070580800301
-DATA constant93<>+56(SB)/8, $0x80800f0d80800b09
+DATA constant93<>+0(SB)/8, $0x01ff01ff01ff01ff
+DATA constant93<>+8(SB)/8, $0x01ff01ff01ff01ff
+DATA constant93<>+16(SB)/8, $0x01ff01ff01ff01ff
+DATA constant93<>+24(SB)/8, $0x01ff01ff01ff01ff
+DATA constant93<>+32(SB)/8, $0x01ff01ff01ff01ff
+DATA constant93<>+40(SB)/8, $0x01ff01ff01ff01ff
+DATA constant93<>+48(SB)/8, $0x01ff01ff01ff01ff
+DATA constant93<>+56(SB)/8, $0x01ff01ff01ff01ff
 GLOBL constant93<>(SB), RODATA|NOPTR, $64
 
-DATA constant94<>+0(SB)/8, $0x7f7f7f7f7f7f7f7f
-DATA constant94<>+8(SB)/8, $0x7f7f7f7f7f7f7f7f
-DATA constant94<>+16(SB)/8, $0x7f7f7f7f7f7f7f7f
-DATA constant94<>+24(SB)/8, $0x7f7f7f7f7f7f7f7f
-DATA constant94<>+32(SB)/8, $0x7f7f7f7f7f7f7f7f
-DATA constant94<>+40(SB)/8, $0x7f7f7f7f7f7f7f7f
-DATA constant94<>+48(SB)/8, $0x7f7f7f7f7f7f7f7f
-DATA constant94<>+56(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA constant94<>+0(SB)/8, $0x0705808003018080
+DATA constant94<>+8(SB)/8, $0x0f0d80800b098080
+DATA constant94<>+16(SB)/8, $0x0705808003018080
+DATA constant94<>+24(SB)/8, $0x0f0d80800b098080
+DATA constant94<>+32(SB)/8, $0x0705808003018080
+DATA constant94<>+40(SB)/8, $0x0f0d80800b098080
+DATA constant94<>+48(SB)/8, $0x0705808003018080
+DATA constant94<>+56(SB)/8, $0x0f0d80800b098080
 GLOBL constant94<>(SB), RODATA|NOPTR, $64
 
-DATA constant95<>+0(SB)/8, $0x0000ffff0000ffff
-DATA constant95<>+8(SB)/8, $0x0000ffff0000ffff
-DATA constant95<>+16(SB)/8, $0x0000ffff0000ffff
-DATA constant95<>+24(SB)/8, $0x0000ffff0000ffff
-DATA constant95<>+32(SB)/8, $0x0000ffff0000ffff
-DATA constant95<>+40(SB)/8, $0x0000ffff0000ffff
-DATA constant95<>+48(SB)/8, $0x0000ffff0000ffff
-DATA constant95<>+56(SB)/8, $0x0000ffff0000ffff
+DATA constant95<>+0(SB)/8, $0x8080070580800301
+DATA constant95<>+8(SB)/8, $0x80800f0d80800b09
+DATA constant95<>+16(SB)/8, $0x8080070580800301
+DATA constant95<>+24(SB)/8, $0x80800f0d80800b09
+DATA constant95<>+32(SB)/8, $0x8080070580800301
+DATA constant95<>+40(SB)/8, $0x80800f0d80800b09
+DATA constant95<>+48(SB)/8, $0x8080070580800301
+DATA constant95<>+56(SB)/8, $0x80800f0d80800b09
 GLOBL constant95<>(SB), RODATA|NOPTR, $64
 
-DATA constant96<>+0(SB)/8, $0x0000000f0000000f
-DATA constant96<>+8(SB)/8, $0x0000000f0000000f
-DATA constant96<>+16(SB)/8, $0x0000000f0000000f
-DATA constant96<>+24(SB)/8, $0x0000000f0000000f
-DATA constant96<>+32(SB)/8, $0x0000000f0000000f
-DATA constant96<>+40(SB)/8, $0x0000000f0000000f
-DATA constant96<>+48(SB)/8, $0x0000000f0000000f
-DATA constant96<>+56(SB)/8, $0x0000000f0000000f
+DATA constant96<>+0(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA constant96<>+8(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA constant96<>+16(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA constant96<>+24(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA constant96<>+32(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA constant96<>+40(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA constant96<>+48(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA constant96<>+56(SB)/8, $0x7f7f7f7f7f7f7f7f
 GLOBL constant96<>(SB), RODATA|NOPTR, $64
 
-DATA constant97<>+0(SB)/8, $0x0000000700000007
-DATA constant97<>+8(SB)/8, $0x0000000700000007
-DATA constant97<>+16(SB)/8, $0x0000000700000007
-DATA constant97<>+24(SB)/8, $0x0000000700000007
-DATA constant97<>+32(SB)/8, $0x0000000700000007
-DATA constant97<>+40(SB)/8, $0x0000000700000007
-DATA constant97<>+48(SB)/8, $0x0000000700000007
-DATA constant97<>+56(SB)/8, $0x0000000700000007
+DATA constant97<>+0(SB)/8, $0x0000ffff0000ffff
+DATA constant97<>+8(SB)/8, $0x0000ffff0000ffff
+DATA constant97<>+16(SB)/8, $0x0000ffff0000ffff
+DATA constant97<>+24(SB)/8, $0x0000ffff0000ffff
+DATA constant97<>+32(SB)/8, $0x0000ffff0000ffff
+DATA constant97<>+40(SB)/8, $0x0000ffff0000ffff
+DATA constant97<>+48(SB)/8, $0x0000ffff0000ffff
+DATA constant97<>+56(SB)/8, $0x0000ffff0000ffff
 GLOBL constant97<>(SB), RODATA|NOPTR, $64
 
-DATA constant98<>+0(SB)/8, $0x0000070000000700
-DATA constant98<>+8(SB)/8, $0x0000070000000700
-DATA constant98<>+16(SB)/8, $0x0000070000000700
-DATA constant98<>+24(SB)/8, $0x0000070000000700
-DATA constant98<>+32(SB)/8, $0x0000070000000700
-DATA constant98<>+40(SB)/8, $0x0000070000000700
-DATA constant98<>+48(SB)/8, $0x0000070000000700
-DATA constant98<>+56(SB)/8, $0x0000070000000700
+DATA constant98<>+0(SB)/8, $0x0000000f0000000f
+DATA constant98<>+8(SB)/8, $0x0000000f0000000f
+DATA constant98<>+16(SB)/8, $0x0000000f0000000f
+DATA constant98<>+24(SB)/8, $0x0000000f0000000f
+DATA constant98<>+32(SB)/8, $0x0000000f0000000f
+DATA constant98<>+40(SB)/8, $0x0000000f0000000f
+DATA constant98<>+48(SB)/8, $0x0000000f0000000f
+DATA constant98<>+56(SB)/8, $0x0000000f0000000f
 GLOBL constant98<>(SB), RODATA|NOPTR, $64
 
-DATA constant99<>+0(SB)/8, $0x0007000000070000
-DATA constant99<>+8(SB)/8, $0x0007000000070000
-DATA constant99<>+16(SB)/8, $0x0007000000070000
-DATA constant99<>+24(SB)/8, $0x0007000000070000
-DATA constant99<>+32(SB)/8, $0x0007000000070000
-DATA constant99<>+40(SB)/8, $0x0007000000070000
-DATA constant99<>+48(SB)/8, $0x0007000000070000
-DATA constant99<>+56(SB)/8, $0x0007000000070000
+DATA constant99<>+0(SB)/8, $0x0000000700000007
+DATA constant99<>+8(SB)/8, $0x0000000700000007
+DATA constant99<>+16(SB)/8, $0x0000000700000007
+DATA constant99<>+24(SB)/8, $0x0000000700000007
+DATA constant99<>+32(SB)/8, $0x0000000700000007
+DATA constant99<>+40(SB)/8, $0x0000000700000007
+DATA constant99<>+48(SB)/8, $0x0000000700000007
+DATA constant99<>+56(SB)/8, $0x0000000700000007
 GLOBL constant99<>(SB), RODATA|NOPTR, $64
 
-DATA constant100<>+0(SB)/8, $0x0700000007000000
-DATA constant100<>+8(SB)/8, $0x0700000007000000
-DATA constant100<>+16(SB)/8, $0x0700000007000000
-DATA constant100<>+24(SB)/8, $0x0700000007000000
-DATA constant100<>+32(SB)/8, $0x0700000007000000
-DATA constant100<>+40(SB)/8, $0x0700000007000000
-DATA constant100<>+48(SB)/8, $0x0700000007000000
-DATA constant100<>+56(SB)/8, $0x0700000007000000
+DATA constant100<>+0(SB)/8, $0x0000070000000700
+DATA constant100<>+8(SB)/8, $0x0000070000000700
+DATA constant100<>+16(SB)/8, $0x0000070000000700
+DATA constant100<>+24(SB)/8, $0x0000070000000700
+DATA constant100<>+32(SB)/8, $0x0000070000000700
+DATA constant100<>+40(SB)/8, $0x0000070000000700
+DATA constant100<>+48(SB)/8, $0x0000070000000700
+DATA constant100<>+56(SB)/8, $0x0000070000000700
 GLOBL constant100<>(SB), RODATA|NOPTR, $64
 
-DATA constant101<>+0(SB)/8, $0x877563513f2d1b09
-DATA constant101<>+8(SB)/8, $0x1705f3e1cfbdab99
-DATA constant101<>+16(SB)/8, $0x877563513f2d1b09
-DATA constant101<>+24(SB)/8, $0x1705f3e1cfbdab99
-DATA constant101<>+32(SB)/8, $0x877563513f2d1b09
-DATA constant101<>+40(SB)/8, $0x1705f3e1cfbdab99
-DATA constant101<>+48(SB)/8, $0x877563513f2d1b09
-DATA constant101<>+56(SB)/8, $0x1705f3e1cfbdab99
+DATA constant101<>+0(SB)/8, $0x0007000000070000
+DATA constant101<>+8(SB)/8, $0x0007000000070000
+DATA constant101<>+16(SB)/8, $0x0007000000070000
+DATA constant101<>+24(SB)/8, $0x0007000000070000
+DATA constant101<>+32(SB)/8, $0x0007000000070000
+DATA constant101<>+40(SB)/8, $0x0007000000070000
+DATA constant101<>+48(SB)/8, $0x0007000000070000
+DATA constant101<>+56(SB)/8, $0x0007000000070000
 GLOBL constant101<>(SB), RODATA|NOPTR, $64
 
-DATA constant102<>+0(SB)/8, $0x1e1a16120e0a0602
-DATA constant102<>+8(SB)/8, $0x3e3a36322e2a2622
-DATA constant102<>+16(SB)/8, $0x1e1a16120e0a0602
-DATA constant102<>+24(SB)/8, $0x3e3a36322e2a2622
-DATA constant102<>+32(SB)/8, $0x1e1a16120e0a0602
-DATA constant102<>+40(SB)/8, $0x3e3a36322e2a2622
-DATA constant102<>+48(SB)/8, $0x1e1a16120e0a0602
-DATA constant102<>+56(SB)/8, $0x3e3a36322e2a2622
+DATA constant102<>+0(SB)/8, $0x0700000007000000
+DATA constant102<>+8(SB)/8, $0x0700000007000000
+DATA constant102<>+16(SB)/8, $0x0700000007000000
+DATA constant102<>+24(SB)/8, $0x0700000007000000
+DATA constant102<>+32(SB)/8, $0x0700000007000000
+DATA constant102<>+40(SB)/8, $0x0700000007000000
+DATA constant102<>+48(SB)/8, $0x0700000007000000
+DATA constant102<>+56(SB)/8, $0x0700000007000000
 GLOBL constant102<>(SB), RODATA|NOPTR, $64
 
-DATA constant103<>+0(SB)/8, $0x000000f0000000f0
-DATA constant103<>+8(SB)/8, $0x000000f0000000f0
-DATA constant103<>+16(SB)/8, $0x000000f0000000f0
-DATA constant103<>+24(SB)/8, $0x000000f0000000f0
-DATA constant103<>+32(SB)/8, $0x000000f0000000f0
-DATA constant103<>+40(SB)/8, $0x000000f0000000f0
-DATA constant103<>+48(SB)/8, $0x000000f0000000f0
-DATA constant103<>+56(SB)/8, $0x000000f0000000f0
+DATA constant103<>+0(SB)/8, $0x877563513f2d1b09
+DATA constant103<>+8(SB)/8, $0x1705f3e1cfbdab99
+DATA constant103<>+16(SB)/8, $0x877563513f2d1b09
+DATA constant103<>+24(SB)/8, $0x1705f3e1cfbdab99
+DATA constant103<>+32(SB)/8, $0x877563513f2d1b09
+DATA constant103<>+40(SB)/8, $0x1705f3e1cfbdab99
+DATA constant103<>+48(SB)/8, $0x877563513f2d1b09
+DATA constant103<>+56(SB)/8, $0x1705f3e1cfbdab99
 GLOBL constant103<>(SB), RODATA|NOPTR, $64
 
-DATA constant104<>+0(SB)/8, $0x00000f0000000f00
-DATA constant104<>+8(SB)/8, $0x00000f0000000f00
-DATA constant104<>+16(SB)/8, $0x00000f0000000f00
-DATA constant104<>+24(SB)/8, $0x00000f0000000f00
-DATA constant104<>+32(SB)/8, $0x00000f0000000f00
-DATA constant104<>+40(SB)/8, $0x00000f0000000f00
-DATA constant104<>+48(SB)/8, $0x00000f0000000f00
-DATA constant104<>+56(SB)/8, $0x00000f0000000f00
+DATA constant104<>+0(SB)/8, $0x1e1a16120e0a0602
+DATA constant104<>+8(SB)/8, $0x3e3a36322e2a2622
+DATA constant104<>+16(SB)/8, $0x1e1a16120e0a0602
+DATA constant104<>+24(SB)/8, $0x3e3a36322e2a2622
+DATA constant104<>+32(SB)/8, $0x1e1a16120e0a0602
+DATA constant104<>+40(SB)/8, $0x3e3a36322e2a2622
+DATA constant104<>+48(SB)/8, $0x1e1a16120e0a0602
+DATA constant104<>+56(SB)/8, $0x3e3a36322e2a2622
 GLOBL constant104<>(SB), RODATA|NOPTR, $64
 
-DATA constant105<>+0(SB)/8, $0x0000f0000000f000
-DATA constant105<>+8(SB)/8, $0x0000f0000000f000
-DATA constant105<>+16(SB)/8, $0x0000f0000000f000
-DATA constant105<>+24(SB)/8, $0x0000f0000000f000
-DATA constant105<>+32(SB)/8, $0x0000f0000000f000
-DATA constant105<>+40(SB)/8, $0x0000f0000000f000
-DATA constant105<>+48(SB)/8, $0x0000f0000000f000
-DATA constant105<>+56(SB)/8, $0x0000f0000000f000
+DATA constant105<>+0(SB)/8, $0x000000f0000000f0
+DATA constant105<>+8(SB)/8, $0x000000f0000000f0
+DATA constant105<>+16(SB)/8, $0x000000f0000000f0
+DATA constant105<>+24(SB)/8, $0x000000f0000000f0
+DATA constant105<>+32(SB)/8, $0x000000f0000000f0
+DATA constant105<>+40(SB)/8, $0x000000f0000000f0
+DATA constant105<>+48(SB)/8, $0x000000f0000000f0
+DATA constant105<>+56(SB)/8, $0x000000f0000000f0
 GLOBL constant105<>(SB), RODATA|NOPTR, $64
 
-DATA constant106<>+0(SB)/8, $0x0700070007000700
-DATA constant106<>+8(SB)/8, $0x0700070007000700
-DATA constant106<>+16(SB)/8, $0x0700070007000700
-DATA constant106<>+24(SB)/8, $0x0700070007000700
-DATA constant106<>+32(SB)/8, $0x0700070007000700
-DATA constant106<>+40(SB)/8, $0x0700070007000700
-DATA constant106<>+48(SB)/8, $0x0700070007000700
-DATA constant106<>+56(SB)/8, $0x0700070007000700
+DATA constant106<>+0(SB)/8, $0x00000f0000000f00
+DATA constant106<>+8(SB)/8, $0x00000f0000000f00
+DATA constant106<>+16(SB)/8, $0x00000f0000000f00
+DATA constant106<>+24(SB)/8, $0x00000f0000000f00
+DATA constant106<>+32(SB)/8, $0x00000f0000000f00
+DATA constant106<>+40(SB)/8, $0x00000f0000000f00
+DATA constant106<>+48(SB)/8, $0x00000f0000000f00
+DATA constant106<>+56(SB)/8, $0x00000f0000000f00
 GLOBL constant106<>(SB), RODATA|NOPTR, $64
 
-DATA constant107<>+0(SB)/8, $0x0909050109090501
-DATA constant107<>+8(SB)/8, $0x0909050109090501
-DATA constant107<>+16(SB)/8, $0x0909050109090501
-DATA constant107<>+24(SB)/8, $0x0909050109090501
-DATA constant107<>+32(SB)/8, $0x0909050109090501
-DATA constant107<>+40(SB)/8, $0x0909050109090501
-DATA constant107<>+48(SB)/8, $0x0909050109090501
-DATA constant107<>+56(SB)/8, $0x0909050109090501
+DATA constant107<>+0(SB)/8, $0x0000f0000000f000
+DATA constant107<>+8(SB)/8, $0x0000f0000000f000
+DATA constant107<>+16(SB)/8, $0x0000f0000000f000
+DATA constant107<>+24(SB)/8, $0x0000f0000000f000
+DATA constant107<>+32(SB)/8, $0x0000f0000000f000
+DATA constant107<>+40(SB)/8, $0x0000f0000000f000
+DATA constant107<>+48(SB)/8, $0x0000f0000000f000
+DATA constant107<>+56(SB)/8, $0x0000f0000000f000
 GLOBL constant107<>(SB), RODATA|NOPTR, $64
 
-DATA constant108<>+0(SB)/8, $0x0505050501010101
-DATA constant108<>+8(SB)/8, $0x0909090909090909
-DATA constant108<>+16(SB)/8, $0x0505050501010101
-DATA constant108<>+24(SB)/8, $0x0909090909090909
-DATA constant108<>+32(SB)/8, $0x0505050501010101
-DATA constant108<>+40(SB)/8, $0x0909090909090909
-DATA constant108<>+48(SB)/8, $0x0505050501010101
-DATA constant108<>+56(SB)/8, $0x0909090909090909
+DATA constant108<>+0(SB)/8, $0x0700070007000700
+DATA constant108<>+8(SB)/8, $0x0700070007000700
+DATA constant108<>+16(SB)/8, $0x0700070007000700
+DATA constant108<>+24(SB)/8, $0x0700070007000700
+DATA constant108<>+32(SB)/8, $0x0700070007000700
+DATA constant108<>+40(SB)/8, $0x0700070007000700
+DATA constant108<>+48(SB)/8, $0x0700070007000700
+DATA constant108<>+56(SB)/8, $0x0700070007000700
 GLOBL constant108<>(SB), RODATA|NOPTR, $64
 
-DATA constant109<>+0(SB)/8, $0x7868584838281808
-DATA constant109<>+8(SB)/8, $0x7868584838281808
-DATA constant109<>+16(SB)/8, $0x7868584838281808
-DATA constant109<>+24(SB)/8, $0x7868584838281808
-DATA constant109<>+32(SB)/8, $0x7868584838281808
-DATA constant109<>+40(SB)/8, $0x7868584838281808
-DATA constant109<>+48(SB)/8, $0x7868584838281808
-DATA constant109<>+56(SB)/8, $0x7868584838281808
+DATA constant109<>+0(SB)/8, $0x0909050109090501
+DATA constant109<>+8(SB)/8, $0x0909050109090501
+DATA constant109<>+16(SB)/8, $0x0909050109090501
+DATA constant109<>+24(SB)/8, $0x0909050109090501
+DATA constant109<>+32(SB)/8, $0x0909050109090501
+DATA constant109<>+40(SB)/8, $0x0909050109090501
+DATA constant109<>+48(SB)/8, $0x0909050109090501
+DATA constant109<>+56(SB)/8, $0x0909050109090501
 GLOBL constant109<>(SB), RODATA|NOPTR, $64
 
-DATA constant110<>+0(SB)/8, $0x695b4d3f31231507
-DATA constant110<>+8(SB)/8, $0x877563513f2d1b09
-DATA constant110<>+16(SB)/8, $0x695b4d3f31231507
-DATA constant110<>+24(SB)/8, $0x877563513f2d1b09
-DATA constant110<>+32(SB)/8, $0x695b4d3f31231507
-DATA constant110<>+40(SB)/8, $0x877563513f2d1b09
-DATA constant110<>+48(SB)/8, $0x695b4d3f31231507
-DATA constant110<>+56(SB)/8, $0x877563513f2d1b09
+DATA constant110<>+0(SB)/8, $0x0505050501010101
+DATA constant110<>+8(SB)/8, $0x0909090909090909
+DATA constant110<>+16(SB)/8, $0x0505050501010101
+DATA constant110<>+24(SB)/8, $0x0909090909090909
+DATA constant110<>+32(SB)/8, $0x0505050501010101
+DATA constant110<>+40(SB)/8, $0x0909090909090909
+DATA constant110<>+48(SB)/8, $0x0505050501010101
+DATA constant110<>+56(SB)/8, $0x0909090909090909
 GLOBL constant110<>(SB), RODATA|NOPTR, $64
 
-DATA constant111<>+0(SB)/8, $0x0202010002020100
-DATA constant111<>+8(SB)/8, $0x0202010002020100
-DATA constant111<>+16(SB)/8, $0x0202010002020100
-DATA constant111<>+24(SB)/8, $0x0202010002020100
-DATA constant111<>+32(SB)/8, $0x0202010002020100
-DATA constant111<>+40(SB)/8, $0x0202010002020100
-DATA constant111<>+48(SB)/8, $0x0202010002020100
-DATA constant111<>+56(SB)/8, $0x0202010002020100
+DATA constant111<>+0(SB)/8, $0x7868584838281808
+DATA constant111<>+8(SB)/8, $0x7868584838281808
+DATA constant111<>+16(SB)/8, $0x7868584838281808
+DATA constant111<>+24(SB)/8, $0x7868584838281808
+DATA constant111<>+32(SB)/8, $0x7868584838281808
+DATA constant111<>+40(SB)/8, $0x7868584838281808
+DATA constant111<>+48(SB)/8, $0x7868584838281808
+DATA constant111<>+56(SB)/8, $0x7868584838281808
 GLOBL constant111<>(SB), RODATA|NOPTR, $64
 
-DATA constant112<>+0(SB)/8, $0x0101010100000000
-DATA constant112<>+8(SB)/8, $0x0202020202020202
-DATA constant112<>+16(SB)/8, $0x0101010100000000
-DATA constant112<>+24(SB)/8, $0x0202020202020202
-DATA constant112<>+32(SB)/8, $0x0101010100000000
-DATA constant112<>+40(SB)/8, $0x0202020202020202
-DATA constant112<>+48(SB)/8, $0x0101010100000000
-DATA constant112<>+56(SB)/8, $0x0202020202020202
+DATA constant112<>+0(SB)/8, $0x695b4d3f31231507
+DATA constant112<>+8(SB)/8, $0x877563513f2d1b09
+DATA constant112<>+16(SB)/8, $0x695b4d3f31231507
+DATA constant112<>+24(SB)/8, $0x877563513f2d1b09
+DATA constant112<>+32(SB)/8, $0x695b4d3f31231507
+DATA constant112<>+40(SB)/8, $0x877563513f2d1b09
+DATA constant112<>+48(SB)/8, $0x695b4d3f31231507
+DATA constant112<>+56(SB)/8, $0x877563513f2d1b09
 GLOBL constant112<>(SB), RODATA|NOPTR, $64
 
-DATA constant113<>+0(SB)/8, $0x0000000800000008
-DATA constant113<>+8(SB)/8, $0x0000000800000008
-DATA constant113<>+16(SB)/8, $0x0000000800000008
-DATA constant113<>+24(SB)/8, $0x0000000800000008
-DATA constant113<>+32(SB)/8, $0x0000000800000008
-DATA constant113<>+40(SB)/8, $0x0000000800000008
-DATA constant113<>+48(SB)/8, $0x0000000800000008
-DATA constant113<>+56(SB)/8, $0x0000000800000008
+DATA constant113<>+0(SB)/8, $0x0202010002020100
+DATA constant113<>+8(SB)/8, $0x0202010002020100
+DATA constant113<>+16(SB)/8, $0x0202010002020100
+DATA constant113<>+24(SB)/8, $0x0202010002020100
+DATA constant113<>+32(SB)/8, $0x0202010002020100
+DATA constant113<>+40(SB)/8, $0x0202010002020100
+DATA constant113<>+48(SB)/8, $0x0202010002020100
+DATA constant113<>+56(SB)/8, $0x0202010002020100
 GLOBL constant113<>(SB), RODATA|NOPTR, $64
+
+DATA constant114<>+0(SB)/8, $0x0101010100000000
+DATA constant114<>+8(SB)/8, $0x0202020202020202
+DATA constant114<>+16(SB)/8, $0x0101010100000000
+DATA constant114<>+24(SB)/8, $0x0202020202020202
+DATA constant114<>+32(SB)/8, $0x0101010100000000
+DATA constant114<>+40(SB)/8, $0x0202020202020202
+DATA constant114<>+48(SB)/8, $0x0101010100000000
+DATA constant114<>+56(SB)/8, $0x0202020202020202
+GLOBL constant114<>(SB), RODATA|NOPTR, $64
+
+DATA constant115<>+0(SB)/8, $0x0000000800000008
+DATA constant115<>+8(SB)/8, $0x0000000800000008
+DATA constant115<>+16(SB)/8, $0x0000000800000008
+DATA constant115<>+24(SB)/8, $0x0000000800000008
+DATA constant115<>+32(SB)/8, $0x0000000800000008
+DATA constant115<>+40(SB)/8, $0x0000000800000008
+DATA constant115<>+48(SB)/8, $0x0000000800000008
+DATA constant115<>+56(SB)/8, $0x0000000800000008
+GLOBL constant115<>(SB), RODATA|NOPTR, $64

@@ -4,7 +4,7 @@ package simd
 func (s *Set) Deliver(dst []float32, stride int, p *Product, add bool) {
 	if p.Spread != 0 {
 		for t := range p.Tokens {
-			s.deliverRuns(dst[t*stride:][:(s.lanes-1)*p.Spread+p.Rows/s.lanes], p.Result(t), p.Spread, add)
+			s.deliverRuns(dst[t*stride:][:(s.runs()-1)*p.Spread+p.Rows/s.runs()], p.Result(t), p.Spread, add)
 		}
 		return
 	}
@@ -29,9 +29,9 @@ func (s *Set) AddBias(p *Product, bias []float32) {
 			s.Add(result, bias)
 			continue
 		}
-		for run := range s.lanes {
-			for i, b := range bias[run*p.Spread:][:p.Rows/s.lanes] {
-				result[i*s.lanes+run] += b
+		for run := range s.runs() {
+			for i, b := range bias[run*p.Spread:][:p.Rows/s.runs()] {
+				result[i*s.runs()+run] += b
 			}
 		}
 	}

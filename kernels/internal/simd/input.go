@@ -89,6 +89,7 @@ type Input struct {
 	Blocks     []byte // for the others
 	Tile       int
 	blockBytes int
+	swept      bool // its lone token is also kept in fours
 }
 
 // Shape readies an input for so many tokens of so many columns.
@@ -97,6 +98,7 @@ func (s *Set) Shape(in *Input, tokens, cols int) {
 	if in.Encoding == Full && s.split == nil {
 		in.blockBytes = blockSizes[Narrow]
 	}
+	in.swept = s.sweepsWith(in, tokens)
 	if tokens > s.directTokens {
 		in.Tile = cheapestTile(s.tilesFor(in.Encoding), tokens)
 	}
@@ -131,11 +133,17 @@ func (s *Set) Quantize(in *Input, token int, src []float32) {
 		quantize = s.split
 	}
 	quantize(in.block(token, 0), src[:in.Cols], in.Tile*in.blockBytes)
+	if in.swept {
+		in.fillFours()
+	}
 }
+
+// blocks returns how many a token has.
+func (in *Input) blocks() int { return in.Cols / blockLens[in.Encoding] }
 
 // block returns the memory from a token's i-th block on.
 func (in *Input) block(token, i int) []byte {
 	inTile := token % in.Tile
-	index := (token-inTile)*(in.Cols/blockLens[in.Encoding]) + i*in.Tile + inTile
+	index := (token-inTile)*in.blocks() + i*in.Tile + inTile
 	return in.Blocks[index*in.blockBytes:]
 }

@@ -51,6 +51,7 @@ func (p *Product) rowBytes() int { return p.Type.RowBytes(p.In.Cols) }
 type quantizedKernels struct {
 	// For a few tokens, direct[tokens] multiplies weights as it unpacks them.
 	direct []func(*productArgs)
+	sweep  func(*productArgs) // optional, for one token
 	// For more, unpack fills a part of a panel, which tile[tokens] then multiplies by each tile in turn.
 	unpack func(*productArgs)
 	tile   []func(*productArgs)
@@ -75,6 +76,8 @@ type productArgs struct {
 	outBytes int
 	keep     int // whether to add to out
 
+	rows, firstStep int // of a sweep: in each run, and the bytes from a row's first four blocks to its next
+
 	// Kernels prefetch the weights that come next, in four streams a gap apart, and leave ahead where they got to.
 	ahead               uintptr
 	aheadGap, aheadStep int
@@ -97,12 +100,20 @@ const PanelBytes = 512 << 10
 // NewWorkspace makes a workspace around memory that is aligned to a cache line.
 func NewWorkspace(panel []byte) *Workspace { return &Workspace{panel: panel} }
 
-// Runs returns how many runs to take a product's rows from, given all of the input's tokens. It divides [RowAlign].
-func (s *Set) Runs(t gguf.Type, tokens int) int {
-	if k := s.quantized[t]; s.spreads && k != nil && tokens < len(k.direct) {
-		return s.lanes
+// Runs returns how many runs to take a product's rows from, given its input and all of that's tokens. It divides [RowAlign].
+func (s *Set) Runs(t gguf.Type, in *Input, tokens int) int {
+	if k := s.quantized[t]; k != nil && (s.spreads && tokens < len(k.direct) || in.swept && k.sweep != nil) {
+		return s.runs()
 	}
 	return 1
+}
+
+// runs returns the number of runs in a product that has a spread.
+func (s *Set) runs() int {
+	if s.spreads {
+		return s.lanes
+	}
+	return sweepSide
 }
 
 // Multiply computes a product.
@@ -142,9 +153,13 @@ func (a *productArgs) aim(p *Product, row, span, rowBytes int) (rows int) {
 }
 
 func (s *Set) multiplyDirect(a *productArgs, p *Product, k *quantizedKernels, rowBytes int) {
-	a.blocks, a.input, a.keep = p.In.Cols/blockLens[p.In.Encoding], &p.In.block(p.First, 0)[0], 0
+	a.blocks, a.input, a.keep = p.In.blocks(), &p.In.block(p.First, 0)[0], 0
 	if p.Spread != 0 {
-		_, a.rowBytes = p.Weights[((s.lanes-1)*p.Spread+p.Rows/s.lanes)*rowBytes-1], p.Spread*rowBytes
+		_, a.rowBytes = p.Weights[((s.runs()-1)*p.Spread+p.Rows/s.runs())*rowBytes-1], p.Spread*rowBytes
+		if p.In.swept {
+			s.multiplySweeping(a, p, k)
+			return
+		}
 		for i := range p.Rows / s.lanes {
 			a.weights, a.out = &p.Weights[i*rowBytes], &p.Out[i*s.lanes]
 			k.direct[p.Tokens](a)
@@ -173,7 +188,7 @@ func (a *productArgs) look(l lookahead) { a.ahead, a.aheadGap, a.aheadStep = l.f
 
 func (s *Set) multiplyPanels(w *Workspace, p *Product, k *quantizedKernels, rowBytes int) {
 	a, tile, span := &w.product, p.In.Tile, k.parts*s.lanes
-	blocks, blockBytes := p.In.Cols/blockLens[p.In.Encoding], p.Type.BlockBytes()
+	blocks, blockBytes := p.In.blocks(), p.Type.BlockBytes()
 	panels := ceilDiv(blocks, max(1, s.panelBytes/(k.parts*k.partBytes)))
 	depth := ceilDiv(blocks, panels)
 	a.inBytes = tile * p.In.blockBytes

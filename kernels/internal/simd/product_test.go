@@ -109,6 +109,46 @@ func TestProductMatchesReferenceAtAnySize(t *testing.T) {
 	})
 }
 
+// Rows that are taken from runs must give the same bits, and reach their own places with their own biases.
+func TestProductsOfRuns(t *testing.T) {
+	eachSet(t, func(t *testing.T, s *Set, rng *rand.Rand) {
+		if s.deliverRuns == nil {
+			t.Skip("this set takes no rows from runs")
+		}
+		s.sweeps = !s.spreads && s.Name == "avx512"
+		for _, typ := range weightTypes {
+			for _, blocks := range []int{4, 5, 6, 7, 8, 13} {
+				const rows = 2 * RowAlign
+				runs, cols := s.runs(), blocks*typ.BlockLen()
+				length, spread := rows/runs, rows/runs+rng.IntN(3)
+				all := (runs-1)*spread + length
+				weights, token, bias := randomWeights(rng, typ, all, cols), randomTokens(rng, 1, cols), normals(rng, all, 1)
+				p := newProduct(t, s, typ, weights, rows, token)
+				if s.Runs(typ, p.In, 1) == 1 {
+					if typ == gguf.Q4_K && s.Name != "avxvnni" {
+						t.Fatalf("%d blocks of %v are not taken from runs", blocks, typ)
+					}
+					continue
+				}
+				p.Weights, p.Spread = guarded(t, weights, blocks == 5), spread
+				got := guarded(t, normals(rng, all, 1), false)
+				want, add := slices.Clone(got), blocks%2 == 0
+				for row, result := range multiply(t, reference(), typ, weights, all, token)[0] {
+					if result += bias[row]; row%spread < length && add {
+						want[row] += result
+					} else if row%spread < length {
+						want[row] = result
+					}
+				}
+				s.Multiply(testWorkspace, p)
+				s.AddBias(p, bias)
+				s.Deliver(got, 0, p, add)
+				assertClose(t, fmt.Sprintf("%v, %d blocks", typ, blocks), got, want, 0)
+			}
+		}
+	})
+}
+
 // The 16-bit sums of AVX2 have no room to spare: the largest weights times the largest activations must still be exact.
 func TestProductDoesNotOverflow(t *testing.T) {
 	eachSet(t, func(t *testing.T, s *Set, _ *rand.Rand) {

@@ -22,6 +22,7 @@ func accelerated() (sets []*Set) {
 	if cpuid.CPU.Supports(cpuid.AVX512F, cpuid.AVX512BW, cpuid.AVX512DQ, cpuid.AVX512VL, cpuid.AVX512VNNI) {
 		s := newAVX512()
 		s.fetchesNear = cpuid.CPU.VendorID == cpuid.AMD && cpuid.CPU.Family >= zen5Family
+		s.sweeps = s.fetchesNear
 		if s.pairsBF16 = cpuid.CPU.Supports(cpuid.AVX512BF16); s.pairsBF16 {
 			s.dense[gguf.BF16] = pairedBF16Kernels()
 		}

@@ -40,7 +40,7 @@ type Set struct {
 	softmax   func(x []float32) (peak, sum float32)
 	deliver   func(dst, src []float32, stride, width int, add bool) // optional; for rows of whole vectors
 
-	deliverRuns func(dst, src []float32, spread int, add bool) // where the set spreads; for a multiple of RowAlign
+	deliverRuns func(dst, src []float32, spread int, add bool) // where the set spreads or sweeps; for a multiple of RowAlign
 
 	// These quantise a token into blocks that lie a stride apart. split is optional.
 	narrow, split, wide func(dst []byte, src []float32, stride int)
@@ -55,6 +55,8 @@ type Set struct {
 	// fetchesNear says that weights are prefetched into the first-level cache and not the second. On a Zen 5 that makes a
 	// step of several streams up to a sixth faster. On a Zen 4 it halves the speed of decoding.
 	fetchesNear bool
+	// sweeps says that one token's products are sweeps, in the types that have a kernel for that.
+	sweeps bool
 	// A type with no entry in these is multiplied by the reference.
 	quantized map[gguf.Type]*quantizedKernels
 	dense     map[gguf.Type][]func(*productArgs) // by number of tokens

@@ -42,17 +42,21 @@ func ByCount(args string, counts []int, kernel func(n int) string) string {
 // Kernels is a type's row in the generated table of simd.quantizedKernels. Its strings are Go expressions.
 type Kernels struct {
 	Type                         gguf.Type
-	Direct, Unpack, Tile, Book   string
+	Direct, Unpack, Tile         string
+	Book, Sweep                  string // optional
 	Parts, PartBytes, AheadSlots int
 }
 
 func (k Kernels) String() string {
-	book := ""
+	optional := ""
 	if k.Book != "" {
-		book = "book: " + k.Book + ",\n"
+		optional += "book: " + k.Book + ",\n"
+	}
+	if k.Sweep != "" {
+		optional += "sweep: " + k.Sweep + ",\n"
 	}
 	return fmt.Sprintf("gguf.%v: {\ndirect: %s,\nunpack: %s,\ntile: %s,\n%sparts: %d, partBytes: %d,\naheadSlots: %d,\n},\n",
-		k.Type, k.Direct, k.Unpack, k.Tile, book, k.Parts, k.PartBytes, k.AheadSlots)
+		k.Type, k.Direct, k.Unpack, k.Tile, optional, k.Parts, k.PartBytes, k.AheadSlots)
 }
 
 // UpTo returns 1 to n.

@@ -16,6 +16,7 @@ type multiplier struct {
 	vectors, tokens int
 	cells           []*cell
 	ahead           *prefetcher
+	sweeps          bool    // its lanes are four blocks of each of four rows, and the input is laid out to match
 	ones            operand // in each 16 bits, once pairs have been widened
 
 	quads      int     // in the inner accumulators
@@ -53,11 +54,22 @@ func newMultiplier(f *function, q *spec.Format, vectors, tokens int, ahead *pref
 
 // input addresses a field of a token's block of activations.
 func (m *multiplier) input(token int, field string, offset int) operand {
+	if m.sweeps {
+		return fmt.Sprintf("((%s_%s+%d)*%d)(%s)", m.blockType(), field, offset, sweepSide, inputReg)
+	}
 	base := inputReg
 	if field == "centres" {
 		base = m.centresReg
 	}
 	return fmt.Sprintf("(%d*%s__size+%[2]s_%s+%d)(%s)", token, m.blockType(), field, offset, base)
+}
+
+// loadInput is the instruction that gives each lane its word of the input.
+func (m *multiplier) loadInput() string {
+	if m.sweeps {
+		return "VBROADCASTF32X4"
+	}
+	return "VBROADCASTSS"
 }
 
 // sumsPairs says whether a group is summed in 16 bits, which AVX2 does where they hold four quads.
@@ -133,7 +145,7 @@ func (m *multiplier) inRegisters(operands []operand) []operand {
 // across visits each cell with a word of its token's block in every lane.
 func (m *multiplier) across(field string, offset int, visit func(c *cell, x operand)) {
 	for token := range m.tokens {
-		x := m.broadcast(m.input(token, field, offset))
+		x := m.apply(m.loadInput(), m.input(token, field, offset))
 		for _, c := range m.cells[token*m.vectors:][:m.vectors] {
 			visit(c, x)
 		}
@@ -220,7 +232,7 @@ func (m *multiplier) startSums() {
 		case m.format.Wide() || m.format.Affine:
 			m.zero(c.inner)
 		default:
-			m.emit("VBROADCASTSS", m.input(c.token, "start", 0), c.inner)
+			m.emit(m.loadInput(), m.input(c.token, "start", 0), c.inner)
 		}
 	}
 }
@@ -231,13 +243,13 @@ func (m *multiplier) quadVNNI(i int, weights []operand) {
 		x, cells := m.input(token, "values", 4*i), m.cells[token*m.vectors:][:m.vectors]
 		// On a Zen 4, a separate broadcast takes a turn from the multipliers. One that is part of the instruction does not,
 		// but is a load for every product, and a Zen 5 has no more loads than multipliers. So tiles have some of each.
-		if m.avx512() && (m.vectors == 1 || token%2 == 1) {
+		if m.avx512() && !m.sweeps && (m.vectors == 1 || token%2 == 1) {
 			for _, c := range cells {
 				m.emit("VPDPBUSD.BCST", x, weights[c.vector], c.inner)
 			}
 			continue
 		}
-		x = m.broadcast(x)
+		x = m.apply(m.loadInput(), x)
 		for _, c := range cells {
 			m.dot("VPDPBUSD", x, weights[c.vector], c.inner)
 		}
@@ -406,10 +418,13 @@ func (m *multiplier) endAffine(scales [][]operand) {
 
 // addToTotal adds a*b to a cell's total in one rounding. It may overwrite a.
 func (m *multiplier) addToTotal(c *cell, a, b operand) {
-	if inMemory(c.total) {
+	switch {
+	case m.sweeps:
+		m.addInOrder(c.total, a, b)
+	case inMemory(c.total):
 		m.emit("VFMADD213PS", c.total, b, a)
 		m.move(a, c.total)
-	} else {
+	default:
 		m.emit("VFMADD231PS", a, b, c.total)
 	}
 }

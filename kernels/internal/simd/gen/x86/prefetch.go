@@ -29,6 +29,11 @@ func ownRows(f *function, q *spec.Format, rows rowSet) *prefetcher {
 	return &prefetcher{f: f, slots: slotsFor(q, 4), quads: q.Type.BlockLen() / 4, op: nearOp, lead: 320, streams: rows}
 }
 
+// downRuns is ownRows for a sweep, in which each base is a stream.
+func downRuns(f *function, q *spec.Format, runs rowSet) *prefetcher {
+	return &prefetcher{f: f, slots: slotsFor(q, f.lanes), quads: q.Type.BlockLen() / 4, op: nearOp, lead: sweepLead, streams: runs}
+}
+
 // slotsFor returns the slots in which four streams cover a block of so many rows.
 func slotsFor(q *spec.Format, rows int) int { return (rows/4*q.Type.BlockBytes() + 63) / 64 }
 
@@ -72,6 +77,12 @@ func (p *prefetcher) giveUpTo(slots int) {
 }
 
 func (p *prefetcher) touch(offset int) {
+	if p.streams.pitch != 0 {
+		for _, base := range p.streams.bases {
+			p.f.emit(p.op, at(offset, base))
+		}
+		return
+	}
 	with := func(op string) func() {
 		return func() {
 			for stream := range 4 * len(p.streams.bases) {

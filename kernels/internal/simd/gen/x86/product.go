@@ -50,8 +50,12 @@ func quantizedProducts(u *unit) string {
 		parts, tiles := u.tileShape(q)
 		unpack, panel, book := unpackKernel(u, q, parts)
 		tile := spec.ByCount("productArgs", tiles, func(n int) string { return tileKernel(u, q, panel, parts, n) })
+		sweep := ""
+		if u.avx512() && book == "" { // the others are bound by their lookups
+			sweep = sweepKernel(u, q)
+		}
 		table.WriteString(spec.Kernels{
-			Type: q.Type, Direct: direct, Unpack: unpack, Tile: tile, Book: book,
+			Type: q.Type, Direct: direct, Unpack: unpack, Tile: tile, Book: book, Sweep: sweep,
 			Parts: parts, PartBytes: panel.Pieces() * u.vectorBytes(), AheadSlots: u.tileSlots(q),
 		}.String())
 	}

@@ -157,10 +157,12 @@ func (f *function) fold(register operand, mnemonic string, last operand) operand
 	return f.update(register, mnemonic, last)
 }
 
-// A rowSet addresses rows that lie a stride apart, with a base register for every four.
+// A rowSet addresses rows that lie a stride apart, with a base register for every four. Within a four, a pitch may
+// stand for the stride's registers.
 type rowSet struct {
 	bases          []operand
 	stride, triple operand
+	pitch          int
 }
 
 // setUp fills the registers, given the first base and the stride.
@@ -173,6 +175,9 @@ func (r rowSet) setUp(f *function) rowSet {
 }
 
 func (r rowSet) at(row, offset int) operand {
+	if r.pitch != 0 {
+		return at(offset+row%4*r.pitch, r.bases[row/4])
+	}
 	return at(offset, r.bases[row/4]) + []string{"", "(" + r.stride + "*1)", "(" + r.stride + "*2)", "(" + r.triple + "*1)"}[row%4]
 }
 

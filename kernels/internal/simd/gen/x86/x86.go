@@ -9,6 +9,7 @@
 //	lookup.go       reading code books
 //	multiplier.go   multiplying the pieces
 //	product.go      the kernels made of those two: direct, unpack and tile
+//	sweep.go        one more, for one token, which reads few streams
 //	prefetch.go     how they fetch ahead
 //	dense.go        products with float weights
 //	mix.go          attention's products
