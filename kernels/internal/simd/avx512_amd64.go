@@ -222,8 +222,8 @@ func newAVX512() *Set {
 					5: tileQ4Kx5AVX512,
 					6: tileQ4Kx6AVX512,
 				},
-				sweep: sweepQ4KAVX512,
-				parts: 2, partBytes: 4992,
+				stroll: strollQ4KAVX512,
+				parts:  2, partBytes: 4992,
 				aheadSlots: 8,
 			},
 			gguf.Q5_K: {
@@ -239,8 +239,8 @@ func newAVX512() *Set {
 					5: tileQ5Kx5AVX512,
 					6: tileQ5Kx6AVX512,
 				},
-				sweep: sweepQ5KAVX512,
-				parts: 2, partBytes: 4992,
+				stroll: strollQ5KAVX512,
+				parts:  2, partBytes: 4992,
 				aheadSlots: 16,
 			},
 			gguf.Q6_K: {
@@ -260,8 +260,8 @@ func newAVX512() *Set {
 					5: tileQ6Kx5AVX512,
 					6: tileQ6Kx6AVX512,
 				},
-				sweep: sweepQ6KAVX512,
-				parts: 2, partBytes: 5696,
+				stroll: strollQ6KAVX512,
+				parts:  2, partBytes: 5696,
 				aheadSlots: 16,
 			},
 			gguf.IQ4_XS: {
@@ -890,7 +890,7 @@ func tileQ4Kx5AVX512(a *productArgs)
 func tileQ4Kx6AVX512(a *productArgs)
 
 //go:noescape
-func sweepQ4KAVX512(a *productArgs)
+func strollQ4KAVX512(a *productArgs)
 
 //go:noescape
 func directQ5Kx1AVX512(a *productArgs)
@@ -917,7 +917,7 @@ func tileQ5Kx5AVX512(a *productArgs)
 func tileQ5Kx6AVX512(a *productArgs)
 
 //go:noescape
-func sweepQ5KAVX512(a *productArgs)
+func strollQ5KAVX512(a *productArgs)
 
 //go:noescape
 func directQ6Kx1AVX512(a *productArgs)
@@ -956,7 +956,7 @@ func tileQ6Kx5AVX512(a *productArgs)
 func tileQ6Kx6AVX512(a *productArgs)
 
 //go:noescape
-func sweepQ6KAVX512(a *productArgs)
+func strollQ6KAVX512(a *productArgs)
 
 //go:noescape
 func directIQ4XSx1AVX512(a *productArgs)

@@ -51,7 +51,8 @@ func (p *Product) rowBytes() int { return p.Type.RowBytes(p.In.Cols) }
 type quantizedKernels struct {
 	// For a few tokens, direct[tokens] multiplies weights as it unpacks them.
 	direct []func(*productArgs)
-	sweep  func(*productArgs) // optional, for one token
+	// For one, a type may have either of these: see [Set.multiplySweeping].
+	sweep, stroll func(*productArgs)
 	// For more, unpack fills a part of a panel, which tile[tokens] then multiplies by each tile in turn.
 	unpack func(*productArgs)
 	tile   []func(*productArgs)
@@ -102,7 +103,7 @@ func NewWorkspace(panel []byte) *Workspace { return &Workspace{panel: panel} }
 
 // Runs returns how many runs to take a product's rows from, given its input and all of that's tokens. It divides [RowAlign].
 func (s *Set) Runs(t gguf.Type, in *Input, tokens int) int {
-	if k := s.quantized[t]; k != nil && (s.spreads && tokens < len(k.direct) || in.swept && k.sweep != nil) {
+	if k := s.quantized[t]; k != nil && (s.spreads && tokens < len(k.direct) || in.swept && (k.sweep != nil || k.stroll != nil)) {
 		return s.runs()
 	}
 	return 1

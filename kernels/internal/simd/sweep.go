@@ -42,9 +42,14 @@ func (in *Input) fillFours() {
 	}
 }
 
+// multiplySweeping takes the place of the direct kernel. A stroll is a sweep of one block a run, from the ordinary input.
 func (s *Set) multiplySweeping(a *productArgs, p *Product, k *quantizedKernels) {
 	a.weights, a.rows, a.out = &p.Weights[0], p.Rows/sweepSide, &p.Out[0]
+	if k.stroll != nil {
+		k.stroll(a)
+		return
+	}
 	a.blocks, a.firstStep = ceilDiv(p.In.blocks(), sweepSide), p.In.firstBlocks()*p.Type.BlockBytes()
-	a.input, a.inBytes = &View[byte](p.In.fours())[0], sweepSide*p.In.blockBytes
+	a.input = &View[byte](p.In.fours())[0]
 	k.sweep(a)
 }

@@ -43,17 +43,16 @@ func ByCount(args string, counts []int, kernel func(n int) string) string {
 type Kernels struct {
 	Type                         gguf.Type
 	Direct, Unpack, Tile         string
-	Book, Sweep                  string // optional
+	Book, Sweep, Stroll          string // optional
 	Parts, PartBytes, AheadSlots int
 }
 
 func (k Kernels) String() string {
 	optional := ""
-	if k.Book != "" {
-		optional += "book: " + k.Book + ",\n"
-	}
-	if k.Sweep != "" {
-		optional += "sweep: " + k.Sweep + ",\n"
+	for _, field := range [][2]string{{"book", k.Book}, {"sweep", k.Sweep}, {"stroll", k.Stroll}} {
+		if field[1] != "" {
+			optional += field[0] + ": " + field[1] + ",\n"
+		}
 	}
 	return fmt.Sprintf("gguf.%v: {\ndirect: %s,\nunpack: %s,\ntile: %s,\n%sparts: %d, partBytes: %d,\naheadSlots: %d,\n},\n",
 		k.Type, k.Direct, k.Unpack, k.Tile, optional, k.Parts, k.PartBytes, k.AheadSlots)

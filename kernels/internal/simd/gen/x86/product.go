@@ -50,12 +50,16 @@ func quantizedProducts(u *unit) string {
 		parts, tiles := u.tileShape(q)
 		unpack, panel, book := unpackKernel(u, q, parts)
 		tile := spec.ByCount("productArgs", tiles, func(n int) string { return tileKernel(u, q, panel, parts, n) })
-		sweep := ""
-		if u.avx512() && book == "" { // the others are bound by their lookups
+		var sweep, stroll string
+		switch {
+		case !u.avx512() || book != "": // those are bound by their lookups
+		case strolls[q.Type] != nil:
+			stroll = strollKernel(u, q)
+		default:
 			sweep = sweepKernel(u, q)
 		}
 		table.WriteString(spec.Kernels{
-			Type: q.Type, Direct: direct, Unpack: unpack, Tile: tile, Book: book, Sweep: sweep,
+			Type: q.Type, Direct: direct, Unpack: unpack, Tile: tile, Book: book, Sweep: sweep, Stroll: stroll,
 			Parts: parts, PartBytes: panel.Pieces() * u.vectorBytes(), AheadSlots: u.tileSlots(q),
 		}.String())
 	}

@@ -93,11 +93,7 @@ func (r *reader) Half(offset int) operand {
 	parts := r.vectors(r.lanes / 8)
 	r.borrowing([]operand{four}, func() {
 		for first := 0; first < r.lanes; first += 4 {
-			r.emit("MOVWLZX", r.rows.at(first+3, offset), four)
-			for row := first + 2; row >= first; row-- {
-				r.emit("SHLQ", imm(16), four)
-				r.emit("MOVW", r.rows.at(row, offset), four)
-			}
+			r.fourHalves(four, func(i int) operand { return r.rows.at(first+i, offset) })
 			if part := xmm(parts[first/8]); first%8 == 0 {
 				r.emit("VMOVQ", four, part)
 			} else {
@@ -112,6 +108,14 @@ func (r *reader) Half(offset int) operand {
 	}
 	r.emit("VCVTPH2PS", r.half(v), v)
 	return v
+}
+
+func (f *function) fourHalves(register operand, place func(i int) operand) {
+	f.emit("MOVWLZX", place(3), register)
+	for i := 2; i >= 0; i-- {
+		f.emit("SHLQ", imm(16), register)
+		f.emit("MOVW", place(i), register)
+	}
 }
 
 func (r *reader) HalfIn(words operand, first int) operand {

@@ -1,6 +1,8 @@
 package x86
 
 import (
+	"fmt"
+
 	"github.com/hotseat/hotseat/kernels/internal/simd/gen/spec"
 )
 
@@ -13,39 +15,49 @@ const (
 
 // sweepKernel multiplies the rows of four runs by one token. See simd.Set.multiplySweeping.
 func sweepKernel(u *unit, q *spec.Format) string {
-	const rowsReg, stepReg = panelReg, outBytesReg
+	const stepReg = outBytesReg
 	return u.defineProduct("sweep"+q.Name(), func(f *function) {
-		runs := rowSet{bases: []operand{"R8", "R9", "R10", "R11"}, pitch: q.Type.BlockBytes()}
-		f.emit("MOVQ", arg("weights"), runs.bases[0])
-		for i, base := range runs.bases[1:] {
-			f.emit("MOVQ", runs.bases[i], base)
-			f.emit("ADDQ", arg("rowBytes"), base)
-		}
-		m := newMultiplier(f, q, 1, 1, downRuns(f, q, runs))
-		m.sweeps = true
-		if inMemory(m.cells[0].total) {
-			m.cells[0].total = f.vector()
-		}
-		total := m.cells[0].total
-		f.emit("MOVQ", arg("rows"), rowsReg)
-		f.emit("MOVQ", arg("out"), outReg)
-		f.repeat(rowsReg, func() {
-			f.emit("MOVQ", arg("input"), inputReg)
-			f.emit("MOVQ", arg("blocks"), counterReg)
+		runs := rowSet{bases: f.sweptRuns(), pitch: q.Type.BlockBytes()}
+		m, total := newMultiplier(f, q, 1, 1, downRuns(f, q, runs)), f.vector()
+		m.sweeps, m.cells[0].total = true, total
+		f.eachSweptRow(total, func() {
 			f.emit("MOVQ", arg("firstStep"), stepReg)
-			f.zero(total)
 			f.repeat(counterReg, func() {
 				q.Unpack(&reader{function: f, format: q, rows: runs}, spec.Direct{M: m})
 				for _, base := range runs.bases {
 					f.emit("ADDQ", stepReg, base)
 				}
 				f.emit("MOVQ", imm(sweepSide*runs.pitch), stepReg)
-				f.emit("ADDQ", arg("inBytes"), inputReg)
+				f.emit("ADDQ", fmt.Sprintf("$(%d*%s__size)", sweepSide, m.blockType()), inputReg)
 			})
 			f.withConstant(f.pattern(0, 4, 8, 12), func(firsts operand) { f.emit("VPERMPS", total, firsts, total) })
-			f.move(xmm(total), at(0, outReg))
-			f.emit("ADDQ", imm(16), outReg)
 		})
+	})
+}
+
+// sweptRuns returns registers that point at the runs.
+func (f *function) sweptRuns() []operand {
+	runs := []operand{"R8", "R9", "R10", "R11"}
+	f.emit("MOVQ", arg("weights"), runs[0])
+	for i, run := range runs[1:] {
+		f.emit("MOVQ", runs[i], run)
+		f.emit("ADDQ", arg("rowBytes"), run)
+	}
+	return runs
+}
+
+// eachSweptRow emits a loop whose body takes a row from each run, and leaves their results at the start of total.
+func (f *function) eachSweptRow(total operand, body func()) {
+	const rowsReg = panelReg
+	f.emit("MOVQ", arg("rows"), rowsReg)
+	f.emit("MOVQ", arg("out"), outReg)
+	f.repeat(rowsReg, func() {
+		f.emit("MOVQ", arg("input"), inputReg)
+		f.emit("MOVQ", arg("blocks"), counterReg)
+		f.zero(total)
+		body()
+		f.move(xmm(total), at(0, outReg))
+		f.emit("ADDQ", imm(4*sweepSide), outReg)
 	})
 }
 

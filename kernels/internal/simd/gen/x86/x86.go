@@ -10,6 +10,7 @@
 //	multiplier.go   multiplying the pieces
 //	product.go      the kernels made of those two: direct, unpack and tile
 //	sweep.go        one more, for one token, which reads few streams
+//	stroll.go       the same by hand, for the commonest wide types
 //	prefetch.go     how they fetch ahead
 //	dense.go        products with float weights
 //	mix.go          attention's products
