@@ -14,13 +14,14 @@ import (
 )
 
 // engineRace sets hotseat bench against llama-batched-bench, which both time a prompt and then decoding after it.
+// One stream is bound by memory, which other tenants disturb most, so it has more rounds.
 var engineRace = race{
 	name:   "engine",
 	models: []string{"135m-q8_0", "1b-q4_k_m", "1b-q4_0", "1b-q8_0", "8b-q4_k_m"},
 	peers:  []contestant{llama, ik, ik + " -rtr"},
 	heats: []heat{
 		{name: "prefill", measure: pass{prompt: 512, streams: []int{1}}.measure},
-		{name: "decode", measure: pass{steps: 64, streams: []int{1}}.measure},
+		{name: "decode", moreRounds: 4, measure: pass{steps: 64, streams: []int{1}}.measure},
 		{name: "streams", measure: pass{steps: 12, streams: []int{4, 8, 16}}.measure},
 		{name: "long", moreRounds: -1, measure: pass{prompt: 4096, steps: 32, streams: []int{1}}.measure, entrants: screen},
 		{name: "agreement", moreRounds: once, measure: agreement, entrants: llamaAlone},
