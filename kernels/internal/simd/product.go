@@ -101,7 +101,7 @@ const PanelBytes = 512 << 10
 // NewWorkspace makes a workspace around memory that is aligned to a cache line.
 func NewWorkspace(panel []byte) *Workspace { return &Workspace{panel: panel} }
 
-// Runs returns how many runs to take a product's rows from, given its input and all of that's tokens. It divides [RowAlign].
+// Runs returns how many runs to take a product's rows from, given its input and the tokens in that. It divides [RowAlign].
 func (s *Set) Runs(t gguf.Type, in *Input, tokens int) int {
 	if k := s.quantized[t]; k != nil && (s.spreads && tokens < len(k.direct) || in.swept && (k.sweep != nil || k.stroll != nil)) {
 		return s.runs()

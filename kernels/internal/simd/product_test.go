@@ -112,10 +112,9 @@ func TestProductMatchesReferenceAtAnySize(t *testing.T) {
 // Rows that are taken from runs must give the same bits, and reach their own places with their own biases.
 func TestProductsOfRuns(t *testing.T) {
 	eachSet(t, func(t *testing.T, s *Set, rng *rand.Rand) {
-		if s.deliverRuns == nil {
+		if s.sweeps = s.Name == "avx512"; !s.sweeps && !s.spreads { // whatever the chip would choose
 			t.Skip("this set takes no rows from runs")
 		}
-		s.sweeps = !s.spreads && s.Name == "avx512"
 		for _, typ := range weightTypes {
 			for _, blocks := range []int{4, 5, 6, 7, 8, 13} {
 				const rows = 2 * RowAlign
@@ -125,7 +124,7 @@ func TestProductsOfRuns(t *testing.T) {
 				weights, token, bias := randomWeights(rng, typ, all, cols), randomTokens(rng, 1, cols), normals(rng, all, 1)
 				p := newProduct(t, s, typ, weights, rows, token)
 				if s.Runs(typ, p.In, 1) == 1 {
-					if typ == gguf.Q4_K && s.Name != "avxvnni" {
+					if typ == gguf.Q4_K || typ == gguf.Q8_0 {
 						t.Fatalf("%d blocks of %v are not taken from runs", blocks, typ)
 					}
 					continue

@@ -1,10 +1,9 @@
 package simd
 
-import "unsafe"
-
 // With one token a product is bound by memory, and a Zen 5 reads a few ascending streams much faster than 16 rows side by
-// side, however those are prefetched. A sweep is the product that reads so. It takes its rows from four runs, and its
-// lanes are four neighbouring blocks of a row in each. The blocks' terms are added in order, as on the other paths.
+// side, since it drops the prefetches that its queues have no room for. A sweep is the product that reads so. It takes its
+// rows from four runs, and its lanes are four neighbouring blocks of a row in each. The blocks' terms are added in
+// order, as on the other paths.
 const sweepSide = 4
 
 // sweepsWith says whether a set sweeps an input's products, in the types that have a kernel for it.
@@ -26,7 +25,7 @@ func (in *Input) firstBlocks() int { return (in.blocks()-1)%sweepSide + 1 }
 // fillFours transposes the token's blocks.
 func (in *Input) fillFours() {
 	words, fours := View[uint32](in.Blocks), in.fours()
-	size := in.blockBytes / int(unsafe.Sizeof(words[0]))
+	size := in.blockBytes / 4
 	clear(fours[:size])
 	for lane := range in.firstBlocks() {
 		for i, word := range words[lane*size:][:size] {

@@ -48,14 +48,14 @@ type Kernels struct {
 }
 
 func (k Kernels) String() string {
-	optional := ""
+	var optional strings.Builder
 	for _, field := range [][2]string{{"book", k.Book}, {"sweep", k.Sweep}, {"stroll", k.Stroll}} {
 		if field[1] != "" {
-			optional += field[0] + ": " + field[1] + ",\n"
+			fmt.Fprintf(&optional, "%s: %s,\n", field[0], field[1])
 		}
 	}
 	return fmt.Sprintf("gguf.%v: {\ndirect: %s,\nunpack: %s,\ntile: %s,\n%sparts: %d, partBytes: %d,\naheadSlots: %d,\n},\n",
-		k.Type, k.Direct, k.Unpack, k.Tile, optional, k.Parts, k.PartBytes, k.AheadSlots)
+		k.Type, k.Direct, k.Unpack, k.Tile, &optional, k.Parts, k.PartBytes, k.AheadSlots)
 }
 
 // UpTo returns 1 to n.
