@@ -22,15 +22,26 @@ import (
 )
 
 type options struct {
-	Targets []target `arg:"" optional:"" name:"target" enum:"${targets}" default:"${targets}" help:"Some of ${targets}; by default all."`
+	Targets []target `arg:"" optional:"" name:"target" enum:"${targets}" help:"Some of ${targets}; by default all."`
 	Out     string   `type:"path" default:"dist" placeholder:"DIR" help:"The folder for the archives and SHA256SUMS; by default dist."`
 }
 
+func parse(args []string) (o options, err error) {
+	parser := kong.Must(&o, kong.Description("Build hotseat's release archives."), kong.Vars{"targets": allTargets})
+	if _, err = parser.Parse(args); len(o.Targets) == 0 {
+		for name := range strings.SplitSeq(allTargets, ",") {
+			o.Targets = append(o.Targets, target(name))
+		}
+	}
+	return o, err
+}
+
 func main() {
-	var o options
-	kong.Parse(&o, kong.Description("Build hotseat's release archives."), kong.Vars{"targets": allTargets})
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := o.run(ctx)
+	o, err := parse(os.Args[1:])
+	if err == nil {
+		err = o.run(ctx)
+	}
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "release:", err)

@@ -9,6 +9,17 @@ import (
 
 // The archives themselves are tried by TestReleaseArchives in cmd/hotseat.
 
+func TestWithNoTargetsAllAreBuilt(t *testing.T) {
+	for args, want := range map[string]int{"": 8, "--out one": 8, "linux-amd64 --out one": 1, "darwin-arm64 windows-arm64": 2} {
+		if o, err := parse(strings.Fields(args)); err != nil || len(o.Targets) != want {
+			t.Errorf("%q: got %v and %v, want %d targets", args, o.Targets, err, want)
+		}
+	}
+	if _, err := parse([]string{"plan9-386"}); err == nil {
+		t.Error("an unknown target was accepted")
+	}
+}
+
 func TestLicences(t *testing.T) {
 	dir := t.TempDir()
 	for name, text := range map[string]string{
