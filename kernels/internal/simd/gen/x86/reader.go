@@ -166,8 +166,7 @@ func (r *reader) Insert(into, words operand, shift int, mask uint32) operand {
 		words = r.shifted(words, shift)
 		defer r.free(words)
 	}
-	r.emit("VPTERNLOGD", imm(0xF8), r.mask(mask), words, into) // into | words&mask
-	return into
+	return r.setMasked(into, words, r.mask(mask))
 }
 
 func (r *reader) Pick(words operand, from [4]int) operand { return r.pick(words, from) }

@@ -136,9 +136,9 @@ func (s *stroll) sixBitGroups(offset int, fifthBits bool) operand {
 	return terms
 }
 
-// insert consumes bits, and sets those of them that a mask has.
+// insert is setMasked for bits that are not needed again.
 func (s *stroll) insert(into, bits, mask operand) {
-	s.emit("VPTERNLOGD", imm(0xF8), mask, bits, into)
+	s.setMasked(into, bits, mask)
 	s.free(bits)
 }
 
@@ -157,7 +157,7 @@ func (s *stroll) q6K() operand {
 			if i%2 == 1 {
 				s.update(nibbles, "VPSRLD", imm(4))
 			}
-			s.emit("VPTERNLOGD", imm(0xF8), s.bytes(0x0F), nibbles, s.update(weights, "VPANDD", s.bytes(0x30)))
+			s.setMasked(s.update(weights, "VPANDD", s.bytes(0x30)), nibbles, s.bytes(0x0F))
 			groups := spec.Collect(s.lanes, func(lane int) uint32 { return 0x00010001 * uint32(4*i+lane/4) })
 			s.addProducts(sum, i, weights, s.permuted("VPERMW", scales, groups...))
 		}

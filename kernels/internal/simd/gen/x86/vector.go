@@ -71,6 +71,12 @@ func (f *function) shifted(v operand, count int) operand {
 	return f.apply(mnemonic, imm(count), v)
 }
 
+// setMasked sets in a register those of some bits that a mask has. It needs AVX-512.
+func (f *function) setMasked(register, bits, mask operand) operand {
+	f.emit("VPTERNLOGD", imm(0xF8), mask, bits, register)
+	return register
+}
+
 // none is the byte that [function.pick] turns into zero.
 const none = spec.None
 
